@@ -1,0 +1,1 @@
+//! The only way out of a guest: the package gateway.

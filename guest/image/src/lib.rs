@@ -1,0 +1,1 @@
+//! The recipe for the guest's kernel, initramfs and root image.

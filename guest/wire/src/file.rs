@@ -1,0 +1,203 @@
+//! File requests: the one way in which any tier reaches a job's workspace.
+//!
+//! Requests name a node, or one entry of a directory node; none carries a path. The guest resolves
+//! paths and follows symbolic links itself, so the host never does. It also checks permission bits,
+//! which protect nothing on the host.
+
+use bincode::{Decode, Encode};
+
+/// A file, directory or symbolic link. Ids are never reused within a workspace.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+pub struct NodeId(pub u64);
+
+impl NodeId {
+    /// The working directory.
+    pub const WORKSPACE: Self = Self(1);
+    /// `/tmp`, for a tier with no disk of its own. It counts against the quota and is never saved.
+    pub const TMP: Self = Self(2);
+}
+
+/// One entry of a directory, which may or may not exist.
+#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
+pub struct Place {
+    /// The directory.
+    pub parent: NodeId,
+    /// At most 255 bytes, without `/` or NUL, and neither empty, `.` nor `..`.
+    pub name: Vec<u8>,
+}
+
+/// What a node is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
+pub enum Kind {
+    /// A regular file.
+    File,
+    /// A directory.
+    Directory,
+    /// A symbolic link.
+    Symlink,
+}
+
+/// Nanoseconds since the Unix epoch.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct Timestamp(pub i64);
+
+/// A node's attributes. Its owner is always the job's user.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
+pub struct Attr {
+    /// The node.
+    pub node: NodeId,
+    /// What it is.
+    pub kind: Kind,
+    /// Its permission bits, at most `0o7777`.
+    pub mode: u16,
+    /// Its count of hard links.
+    pub links: u32,
+    /// Its length in bytes.
+    pub size: u64,
+    /// The last access time that was set.
+    pub accessed: Timestamp,
+    /// When its contents last changed.
+    pub modified: Timestamp,
+    /// When its contents or attributes last changed.
+    pub changed: Timestamp,
+}
+
+/// Attributes to change; `None` leaves one as it is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Encode, Decode)]
+pub struct AttrChange {
+    /// New permission bits.
+    pub mode: Option<u16>,
+    /// A length to cut or extend a file to.
+    pub size: Option<u64>,
+    /// A new access time.
+    pub accessed: Option<Timestamp>,
+    /// A new modification time.
+    pub modified: Option<Timestamp>,
+}
+
+/// One line of a directory listing.
+#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
+pub struct Entry {
+    /// Its name.
+    pub name: Vec<u8>,
+    /// The node that it names.
+    pub node: NodeId,
+    /// What that node is.
+    pub kind: Kind,
+    /// Where to go on listing after it: above zero, below 2^62, and still good when entries come
+    /// and go.
+    pub cursor: u64,
+}
+
+/// An operation, with the meaning and the errors of the Linux call of the like name.
+#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
+#[expect(missing_docs, reason = "each variant describes its fields")]
+pub enum Request {
+    /// Finds an entry. Gives [`Reply::Attr`].
+    Lookup(Place),
+    /// Gives [`Reply::Attr`].
+    GetAttr(NodeId),
+    /// Gives the new [`Reply::Attr`].
+    SetAttr(NodeId, AttrChange),
+    /// Makes an empty file where nothing is, and opens it. Gives [`Reply::Attr`].
+    Create { place: Place, mode: u16 },
+    /// Makes a directory. Gives [`Reply::Attr`].
+    MakeDirectory { place: Place, mode: u16 },
+    /// Makes a symbolic link. Gives [`Reply::Attr`].
+    Symlink { place: Place, target: Vec<u8> },
+    /// Gives `node` one more name. Gives [`Reply::Attr`].
+    Link { node: NodeId, place: Place },
+    /// Gives a symbolic link's target as [`Reply::Data`].
+    ReadLink(NodeId),
+    /// Removes an entry that is not a directory. Gives [`Reply::Done`].
+    Unlink(Place),
+    /// Removes an empty directory. Gives [`Reply::Done`].
+    RemoveDirectory(Place),
+    /// Moves an entry, over an existing one only if `replace` is set. Gives [`Reply::Done`].
+    Rename { from: Place, to: Place, replace: bool },
+    /// Keeps a node alive, even without a name, until [`Request::Close`]. Gives [`Reply::Done`].
+    Open(NodeId),
+    /// Undoes one [`Request::Open`] or [`Request::Create`]. Gives [`Reply::Done`].
+    Close(NodeId),
+    /// Gives `length` bytes as [`Reply::Data`], or fewer at the end of the file. `length` is at
+    /// most [`MAX_CHUNK`](crate::MAX_CHUNK).
+    Read { node: NodeId, offset: u64, length: u32 },
+    /// Writes all of `data` or none, at the end of the file if `offset` is `None`. Gives the new
+    /// [`Reply::Attr`].
+    Write { node: NodeId, offset: Option<u64>, data: Vec<u8> },
+    /// Gives the next few entries after `cursor` as [`Reply::Entries`], without `.` and `..`.
+    /// Zero starts the listing, and no entries end it.
+    List { node: NodeId, cursor: u64 },
+    /// Gives [`Reply::Space`].
+    Space,
+}
+
+/// The answer to a [`Request`] that succeeded.
+#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
+pub enum Reply {
+    /// There is nothing to tell.
+    Done,
+    /// A node's attributes.
+    Attr(Attr),
+    /// Bytes.
+    Data(Vec<u8>),
+    /// Part of a listing.
+    Entries(Vec<Entry>),
+    /// The quota and its use.
+    Space(Space),
+}
+
+/// The workspace's quota and how much of it is left.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
+pub struct Space {
+    /// The bytes that a job may write.
+    pub bytes: u64,
+    /// How many of them are left.
+    pub free_bytes: u64,
+    /// The files, directories and links that a job may make.
+    pub nodes: u64,
+    /// How many of them are left.
+    pub free_nodes: u64,
+}
+
+/// Why a [`Request`] failed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
+#[repr(u8)]
+pub enum Errno {
+    /// `EPERM`
+    NotPermitted = 1,
+    /// `ENOENT`
+    NotFound = 2,
+    /// `EIO`
+    Io = 5,
+    /// `EEXIST`
+    Exists = 17,
+    /// `EXDEV`
+    CrossDevice = 18,
+    /// `ENOTDIR`
+    NotDirectory = 20,
+    /// `EISDIR`
+    IsDirectory = 21,
+    /// `EINVAL`
+    Invalid = 22,
+    /// `EFBIG`
+    TooBig = 27,
+    /// `ENOSPC`
+    NoSpace = 28,
+    /// `EROFS`
+    ReadOnly = 30,
+    /// `ENAMETOOLONG`
+    NameTooLong = 36,
+    /// `ENOTEMPTY`
+    NotEmpty = 39,
+}
+
+impl Errno {
+    /// The error's number on Linux.
+    pub fn linux(self) -> i32 {
+        self as i32
+    }
+}
+
+/// The answer to a [`Request`].
+pub type Result = std::result::Result<Reply, Errno>;

@@ -1,0 +1,127 @@
+//! Debian's archive, through the host's apt with a private state folder.
+//!
+//! apt checks every index against Debian's keys and every file against its index. It keeps the
+//! host's proxy and certificate settings, and none of its sources, pins or hooks.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{Build, Error, PathContext, Result};
+
+/// The release that the guest runs and that the wasm interpreters are built from.
+pub const SUITE: &str = "trixie";
+
+const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+
+/// The archive, with its indexes fetched.
+pub struct Debian<'a> {
+    build: &'a Build<'a>,
+    mirror: String,
+    folder: PathBuf,
+}
+
+impl<'a> Debian<'a> {
+    /// The mirror to use: `RUNG_DEBIAN_MIRROR`, else the host's own, else mmdebstrap's default.
+    pub fn mirror(build: &Build<'_>) -> Result<String> {
+        build.require("apt-get", "apt")?;
+        if !Path::new(KEYRING).exists() {
+            let package = "debian-archive-keyring".to_owned();
+            return Err(Error::MissingTool { program: package.clone(), package });
+        }
+        if let Some(mirror) = std::env::var("RUNG_DEBIAN_MIRROR").ok().filter(|m| !m.is_empty()) {
+            return Ok(mirror);
+        }
+        let step = "finding a Debian mirror";
+        let mut apt = Command::new("apt-get");
+        apt.args(["indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"]);
+        if let Some(mirror) = build.output(step, &mut apt)?.lines().next() {
+            return Ok(mirror.to_owned());
+        }
+        build.require("mmdebstrap", "mmdebstrap")?;
+        let mut ask = Command::new("sh");
+        ask.args(["-c", include_str!("default_mirror.sh"), "sh", SUITE]);
+        Ok(build.output(step, &mut ask)?.trim().to_owned())
+    }
+
+    /// The lines of a `sources.list` for `mirror`.
+    pub fn sources(mirror: &str) -> String {
+        format!("deb [arch=amd64 signed-by={KEYRING}] {mirror} {SUITE} main\n")
+    }
+
+    /// Fetches the indexes of binary packages, and of source packages too if `with_sources`.
+    pub fn open(build: &'a Build<'a>, with_sources: bool) -> Result<Self> {
+        let mirror = Self::mirror(build)?;
+        let folder = build.work().join("apt");
+        for path in ["lists/partial", "archives/partial", "empty"].map(|name| folder.join(name)) {
+            fs::create_dir_all(&path).at("create", &path)?;
+        }
+        let mut sources = Self::sources(&mirror);
+        if with_sources {
+            sources += &sources.replacen("deb", "deb-src", 1);
+        }
+        build.write(folder.join("sources.list"), sources)?;
+        build.write(folder.join("status"), "")?;
+        let settings = include_str!("apt.conf").replace("@FOLDER@", &folder.to_string_lossy());
+        build.write(folder.join("apt.conf"), settings)?;
+
+        let debian = Self { build, mirror, folder };
+        debian.fetch("reading Debian's package index", debian.apt("apt-get").arg("update"))?;
+        Ok(debian)
+    }
+
+    /// The archive's record of a package, as `apt-cache show` prints it.
+    pub fn show(&self, package: &str) -> Result<String> {
+        self.build
+            .output("reading the package index", self.apt("apt-cache").args(["show", package]))
+    }
+
+    /// Unpacks `packages` into `root`, with all that they depend on if `with_dependencies`. None of
+    /// their scripts runs.
+    pub fn unpack(
+        &self,
+        step: &str,
+        packages: &[&str],
+        with_dependencies: bool,
+        root: &Path,
+    ) -> Result<()> {
+        let archives = self.folder.join("archives");
+        let mut apt = self.apt("apt-get");
+        match with_dependencies {
+            true => apt.args(["install", "--download-only", "--yes"]),
+            false => apt.arg("download").current_dir(&archives),
+        };
+        self.fetch(step, apt.args(packages))?;
+        fs::create_dir_all(root).at("create", root)?;
+        for entry in fs::read_dir(&archives).at("read", &archives)? {
+            let package = entry.at("read", &archives)?.path();
+            if package.extension().is_some_and(|extension| extension == "deb") {
+                let mut extract = Command::new("dpkg-deb");
+                self.build.output(step, extract.arg("--extract").arg(&package).arg(root))?;
+                fs::remove_file(&package).at("remove", &package)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Downloads the files of source `packages` into `folder`.
+    pub fn download_sources(&self, step: &str, packages: &[&str], folder: &Path) -> Result<()> {
+        fs::create_dir_all(folder).at("create", folder)?;
+        let mut apt = self.apt("apt-get");
+        apt.args(["source", "--download-only", "--only-source"]).current_dir(folder);
+        self.fetch(step, apt.args(packages))
+    }
+
+    fn apt(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.arg("--config-file").arg(self.folder.join("apt.conf"));
+        command
+    }
+
+    fn fetch(&self, step: &str, command: &mut Command) -> Result<()> {
+        self.build.run(step, command).map_err(|error| match error {
+            Error::Step { tail, .. } => Error::Download { mirror: self.mirror.clone(), tail },
+            other => other,
+        })
+    }
+}

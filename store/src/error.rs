@@ -1,0 +1,77 @@
+//! What goes wrong during set-up, and what to do about it.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// The result of a set-up step.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A set-up failure. The cache is as it was before.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message shows its fields")]
+pub enum Error {
+    #[error("there is no folder for rung's cache")]
+    NoHome,
+    #[error("the cache at {} belongs to another user, or others can write to it", path.display())]
+    NotPrivate { path: PathBuf },
+    #[error("cannot {action} {}: {source}", path.display())]
+    Io { action: &'static str, path: PathBuf, source: io::Error },
+    #[error("the disk that holds {} has {free_mib} MiB free, and set-up needs {needed_mib}", path.display())]
+    NoRoom { path: PathBuf, free_mib: u64, needed_mib: u64 },
+    #[error("set-up needs `{program}`, which is not installed")]
+    MissingTool { program: String, package: String },
+    #[error("cannot download from Debian's archive at {mirror}:\n{tail}")]
+    Download { mirror: String, tail: String },
+    #[error("{step} failed:\n{tail}")]
+    Step { step: String, tail: String, log: PathBuf },
+    #[error("set-up was interrupted")]
+    Interrupted,
+    /// A failure that only one recipe knows.
+    #[error("{message}")]
+    Recipe { message: String, hint: String },
+}
+
+impl Error {
+    /// What the user can do about it.
+    pub fn hint(&self) -> String {
+        const MAKE_ROOM: &str = "free some space, or point RUNG_HOME at a larger disk";
+        match self {
+            Self::NoHome | Self::NotPrivate { .. } => {
+                "set RUNG_HOME to a folder of your own".into()
+            }
+            Self::NoRoom { .. } => MAKE_ROOM.into(),
+            Self::Io { source, .. } => match source.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => MAKE_ROOM.into(),
+                _ => "check that RUNG_HOME names a folder that you can write to".into(),
+            },
+            Self::Download { tail, .. } | Self::Step { tail, .. }
+                if tail.contains("No space left on device") =>
+            {
+                MAKE_ROOM.into()
+            }
+            Self::MissingTool { package, .. } => format!("sudo apt-get install {package}"),
+            Self::Download { .. } => {
+                "check the network, or set RUNG_DEBIAN_MIRROR to a mirror that you can reach".into()
+            }
+            Self::Step { log, .. } => format!("the whole log is in {}", log.display()),
+            Self::Interrupted => "run `rung setup` to start it again".into(),
+            Self::Recipe { hint, .. } => hint.clone(),
+        }
+    }
+}
+
+/// Names the path in an I/O error.
+pub trait PathContext<T> {
+    /// Words the error as "cannot `action` `path`".
+    fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> PathContext<T> for std::result::Result<T, E> {
+    fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T> {
+        self.map_err(|source| Error::Io {
+            action,
+            path: path.as_ref().to_owned(),
+            source: source.into(),
+        })
+    }
+}

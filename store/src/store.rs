@@ -1,0 +1,289 @@
+//! Finding and making cache entries.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, io, thread};
+
+use sha2::{Digest, Sha256};
+
+use crate::{Build, Error, PathContext, Progress, Result};
+
+/// Names a cache entry by everything that goes into it.
+#[derive(Debug, Clone)]
+pub struct Recipe {
+    name: &'static str,
+    title: &'static str,
+    room_mib: u64,
+    hash: Sha256,
+}
+
+impl Recipe {
+    /// A recipe whose folder starts with `name`, which people know as `title`, and whose build
+    /// needs `room_mib` MiB of free disk.
+    pub fn new(name: &'static str, title: &'static str, room_mib: u64) -> Self {
+        Self { name, title, room_mib, hash: Sha256::new() }
+    }
+
+    /// Adds something whose change must cause a rebuild.
+    #[must_use]
+    pub fn input(mut self, bytes: impl AsRef<[u8]>) -> Self {
+        self.hash.update(bytes.as_ref().len().to_le_bytes());
+        self.hash.update(bytes);
+        self
+    }
+
+    /// The name of the entry's folder; as an input, it makes another recipe depend on this one.
+    pub fn key(&self) -> String {
+        format!("{}-{}", self.name, hex::encode(&self.hash.clone().finalize()[..12]))
+    }
+}
+
+/// rung's cache. Nothing is created on disk until an entry is built.
+#[derive(Debug, Clone)]
+pub struct Store {
+    root: PathBuf,
+}
+
+impl Store {
+    /// The cache at `RUNG_HOME`, else in the XDG cache folder.
+    pub fn from_env() -> Result<Self> {
+        let folder = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let root = folder("RUNG_HOME")
+            .or_else(|| Some(folder("XDG_CACHE_HOME")?.join("rung")))
+            .or_else(|| Some(env::home_dir()?.join(".cache/rung")))
+            .ok_or(Error::NoHome)?;
+        Self::at(root)
+    }
+
+    /// The cache at `root`.
+    pub fn at(root: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self { root: std::path::absolute(&root).at("resolve", &root)? })
+    }
+
+    /// The cache's folder.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// A private folder on the cache's disk, for files that have no name or live only as long as a job.
+    pub fn scratch(&self) -> Result<PathBuf> {
+        self.private_folder("tmp")
+    }
+
+    /// The entry's folder, if it has been built.
+    pub fn find(&self, recipe: &Recipe) -> Result<Option<PathBuf>> {
+        let entries = self.root.join("entries");
+        let entry = entries.join(recipe.key());
+        if !entry.try_exists().at("read", &entry)? {
+            return Ok(None);
+        }
+        check_private(&entries)?;
+        Ok(Some(entry))
+    }
+
+    /// The entry's folder, which `make` fills first if it is absent. Of several processes that
+    /// ask at once, one builds and the others wait.
+    pub fn ensure(
+        &self,
+        recipe: &Recipe,
+        progress: &dyn Progress,
+        make: impl FnOnce(&Build<'_>) -> Result<()>,
+    ) -> Result<PathBuf> {
+        if let Some(entry) = self.find(recipe)? {
+            return Ok(entry);
+        }
+        let entry = self.private_folder("entries")?.join(recipe.key());
+        let builds = self.private_folder("builds")?;
+        // Locks and work folders go by name, not by key, so that a build also clears what a killed
+        // build of an older recipe left.
+        let _lock = lock(&builds.join(format!("{}.lock", recipe.name)), recipe, progress)?;
+        if let Some(entry) = self.find(recipe)? {
+            return Ok(entry);
+        }
+        let folder = builds.join(recipe.name);
+        remove_tree(&folder).at("remove", &folder)?;
+        check_room(&self.root, recipe.room_mib)?;
+
+        let log = builds.join(format!("{}.log", recipe.name));
+        let built = Build::start(&folder, log, recipe.title, progress).and_then(|build| {
+            make(&build)?;
+            // A crash must not leave the name on disk without the contents.
+            sync_tree(build.out()).at("write", build.out())?;
+            fs::rename(build.out(), &entry).at("create", &entry)
+        });
+        // The next build tries again, and reports what it cannot remove.
+        let _ = remove_tree(&folder);
+        built?;
+        progress.done(recipe.title);
+        Ok(entry)
+    }
+
+    fn private_folder(&self, name: &str) -> Result<PathBuf> {
+        let path = self.root.join(name);
+        DirBuilder::new().recursive(true).mode(0o700).create(&path).at("create", &path)?;
+        check_private(&path)?;
+        Ok(path)
+    }
+}
+
+fn check_private(path: &Path) -> Result<()> {
+    let metadata = fs::metadata(path).at("read", path)?;
+    if metadata.uid() != rustix::process::geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
+        return Err(Error::NotPrivate { path: path.to_owned() });
+    }
+    Ok(())
+}
+
+fn check_room(path: &Path, needed_mib: u64) -> Result<()> {
+    let disk = rustix::fs::statvfs(path).at("read", path)?;
+    let free_mib = disk.f_bavail.saturating_mul(disk.f_frsize) >> 20;
+    if free_mib < needed_mib {
+        return Err(Error::NoRoom { path: path.to_owned(), free_mib, needed_mib });
+    }
+    Ok(())
+}
+
+fn lock(path: &Path, recipe: &Recipe, progress: &dyn Progress) -> Result<File> {
+    let file = File::create(path).at("create", path)?;
+    let mut announced = false;
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::Error(error)) => return Err(error).at("lock", path),
+            Err(TryLockError::WouldBlock) if progress.cancelled() => {
+                return Err(Error::Interrupted);
+            }
+            Err(TryLockError::WouldBlock) => {}
+        }
+        if !std::mem::replace(&mut announced, true) {
+            progress.step(recipe.title, "waiting for another rung that is building it");
+        }
+        thread::sleep(Duration::from_millis(100));
+    }
+}
+
+fn sync_tree(path: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(path)? {
+        let entry = entry?;
+        let kind = entry.file_type()?;
+        if kind.is_dir() {
+            sync_tree(&entry.path())?;
+        } else if kind.is_file() {
+            File::open(entry.path())?.sync_all()?;
+        }
+    }
+    File::open(path)?.sync_all()
+}
+
+/// Removes a tree if it exists, read-only folders included.
+fn remove_tree(path: &Path) -> io::Result<()> {
+    fn unlock(path: &Path) -> io::Result<()> {
+        fs::set_permissions(path, fs::Permissions::from_mode(0o700))?;
+        for entry in fs::read_dir(path)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                unlock(&entry.path())?;
+            }
+        }
+        Ok(())
+    }
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(_) => unlock(path).and_then(|()| fs::remove_dir_all(path)),
+        Ok(()) => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+    use crate::Silent;
+
+    fn fixture() -> (tempfile::TempDir, Store, Recipe) {
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::at(home.path()).unwrap();
+        (home, store, Recipe::new("thing", "a thing", 1).input("one"))
+    }
+
+    #[test]
+    fn inputs_do_not_run_together_in_a_key() {
+        let recipe = || Recipe::new("thing", "a thing", 1);
+        assert_ne!(recipe().input("ab").input("c").key(), recipe().input("a").input("bc").key());
+    }
+
+    #[test]
+    fn builders_that_race_build_once() {
+        let (_home, store, recipe) = fixture();
+        let builds = AtomicUsize::new(0);
+        thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    let entry = store.ensure(&recipe, &Silent, |build| {
+                        builds.fetch_add(1, Ordering::SeqCst);
+                        thread::sleep(Duration::from_millis(50));
+                        fs::write(build.out().join("file"), "whole").at("write", "file")
+                    });
+                    assert_eq!(fs::read(entry.unwrap().join("file")).unwrap(), b"whole");
+                });
+            }
+        });
+        assert_eq!(builds.into_inner(), 1);
+    }
+
+    #[test]
+    fn a_failed_step_shows_its_output_and_leaves_no_entry() {
+        let (_home, store, recipe) = fixture();
+        let failed = store.ensure(&recipe, &Silent, |build| {
+            build.write(build.out().join("half"), "")?;
+            build.run("trying", Command::new("sh").args(["-c", "echo the cause >&2; exit 1"]))
+        });
+        assert_eq!(failed.unwrap_err().to_string(), "trying failed:\n  the cause");
+        assert_eq!(store.find(&recipe).unwrap(), None);
+
+        let entry = store.ensure(&recipe, &Silent, |_| Ok(())).unwrap();
+        assert!(!entry.join("half").exists());
+    }
+
+    #[test]
+    fn cancelling_ends_the_steps_whole_process_tree() {
+        struct CancelOnce(PathBuf);
+        impl Progress for CancelOnce {
+            fn step(&self, _: &str, _: &str) {}
+            fn cancelled(&self) -> bool {
+                fs::read_to_string(&self.0).is_ok_and(|pid| pid.ends_with('\n'))
+            }
+        }
+        let (home, store, recipe) = fixture();
+        let progress = CancelOnce(home.path().join("pid"));
+        let failed = store.ensure(&recipe, &progress, |build| {
+            let script = "sleep 600 & echo $! > \"$0\"; wait";
+            build.run("sleeping", Command::new("sh").args(["-c", script]).arg(&progress.0))
+        });
+        assert!(matches!(failed, Err(Error::Interrupted)));
+        let stat = format!("/proc/{}/stat", fs::read_to_string(&progress.0).unwrap().trim());
+        let alive = || fs::read_to_string(&stat).is_ok_and(|stat| !stat.contains(") Z"));
+        assert!((0..1000).any(|_| !alive() || (thread::sleep(Duration::from_millis(10)), false).1));
+    }
+
+    #[test]
+    fn a_full_disk_is_named_before_the_build_starts() {
+        let (_home, store, _) = fixture();
+        let huge = Recipe::new("huge", "a huge thing", u64::MAX);
+        let error = store.ensure(&huge, &Silent, |_| panic!("started")).unwrap_err();
+        assert!(error.hint().contains("free some space"), "{error}");
+    }
+
+    #[test]
+    fn a_cache_that_others_can_write_is_refused() {
+        let (home, store, recipe) = fixture();
+        store.ensure(&recipe, &Silent, |_| Ok(())).unwrap();
+        let open = fs::Permissions::from_mode(0o777);
+        fs::set_permissions(home.path().join("entries"), open).unwrap();
+        assert!(matches!(store.find(&recipe), Err(Error::NotPrivate { .. })));
+    }
+}

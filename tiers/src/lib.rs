@@ -1,0 +1,1 @@
+//! Jobs, their outcomes, and the tiers that run them.

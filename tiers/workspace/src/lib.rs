@@ -1,0 +1,1 @@
+//! A job's files: grants under a copy-on-write layer.

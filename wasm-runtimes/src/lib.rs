@@ -1,0 +1,1 @@
+//! Builds, caches and instantiates the wasm interpreters.
