@@ -1,0 +1,81 @@
+//! The seccomp layer: compiles an allowlist and loads it.
+//!
+//! A call that is not listed fails with ENOSYS, the one error after which C libraries fall back
+//! from a newer call (`clone3`, `io_uring_setup`) to an older one. x32 calls have numbers of their
+//! own and so are never listed. An i386 call kills the process.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+use seccompiler::{
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
+    SeccompFilter, SeccompRule, TargetArch,
+};
+
+use crate::error::{Result, Step};
+
+/// A condition on one argument. It sees the low 32 bits, as the kernel does for every argument
+/// that is tested here.
+#[derive(Clone)]
+pub(crate) struct Test {
+    argument: u8,
+    comparison: SeccompCmpOp,
+    value: u32,
+}
+
+pub(crate) fn is(argument: u8, value: i32) -> Test {
+    Test { argument, comparison: SeccompCmpOp::Eq, value: value.cast_unsigned() }
+}
+
+pub(crate) fn is_not(argument: u8, value: i32) -> Test {
+    Test { argument, comparison: SeccompCmpOp::Ne, value: value.cast_unsigned() }
+}
+
+/// The argument's bits under `mask` are exactly `value`.
+pub(crate) fn masked(argument: u8, mask: i32, value: i32) -> Test {
+    let comparison = SeccompCmpOp::MaskedEq(mask.cast_unsigned().into());
+    Test { argument, comparison, value: value.cast_unsigned() }
+}
+
+/// The system calls that a process may make.
+#[derive(Default)]
+pub(crate) struct Allowlist {
+    always: BTreeSet<i64>,
+    sometimes: Vec<(i64, Vec<Test>)>,
+}
+
+impl Allowlist {
+    /// Allows `calls` whatever their arguments.
+    pub fn allow(&mut self, calls: &[i64]) {
+        self.always.extend(calls);
+    }
+
+    /// Allows `call` where all of `tests` hold. Several such rules for one call are alternatives.
+    pub fn allow_if(&mut self, call: i64, tests: impl Into<Vec<Test>>) {
+        self.sometimes.push((call, tests.into()));
+    }
+
+    fn compile(self) -> Result<BpfProgram, BackendError> {
+        let mut rules: BTreeMap<i64, Vec<SeccompRule>> = BTreeMap::new();
+        for (call, tests) in self.sometimes {
+            let conditions = tests.into_iter().map(|Test { argument, comparison, value }| {
+                SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison, value.into())
+            });
+            let rule = SeccompRule::new(conditions.collect::<Result<_, _>>()?)?;
+            rules.entry(call).or_default().push(rule);
+        }
+        rules.extend(self.always.into_iter().map(|call| (call, Vec::new())));
+        let refuse = SeccompAction::Errno(libc::ENOSYS.cast_unsigned());
+        SeccompFilter::new(rules, refuse, SeccompAction::Allow, TargetArch::x86_64)?.try_into()
+    }
+}
+
+pub(crate) fn apply(allowed: Allowlist) -> Result<()> {
+    let program = allowed.compile().map_err(io::Error::other).step("compile the seccomp filter")?;
+    seccompiler::apply_filter(&program)
+        .map_err(|error| match error {
+            seccompiler::Error::Seccomp(cause) => cause,
+            other => io::Error::other(other),
+        })
+        .step("load the seccomp filter")
+}

@@ -1,0 +1,53 @@
+//! The Landlock layer: everything that the kernel can restrict is denied, but for the grants.
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use landlock::{
+    ABI, Access, AccessFs, AccessNet, BitFlags, LandlockStatus, PathBeneath, RestrictionStatus,
+    Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope,
+};
+use rustix::fs::{Mode, OFlags};
+
+use crate::error::{Result, Step};
+use crate::profile::Grant;
+
+/// The newest version that this was written for. An older kernel enforces the part that it knows.
+const NEWEST: ABI = ABI::V10;
+
+pub(crate) fn apply(grants: &[Grant]) -> Result<()> {
+    let mut rules = Vec::new();
+    for grant in grants {
+        let file = rustix::fs::open(&grant.path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+            .step_on("open", &grant.path)?;
+        let mut access = BitFlags::from(AccessFs::ReadFile);
+        if grant.is_folder {
+            access |= AccessFs::ReadDir;
+        }
+        if grant.executable {
+            access |= AccessFs::Execute;
+        }
+        rules.push(PathBeneath::new(file, access));
+    }
+    restrict(rules).map_err(io::Error::other).and_then(enforced).step("apply Landlock")
+}
+
+fn restrict(rules: Vec<PathBeneath<OwnedFd>>) -> Result<RestrictionStatus, RulesetError> {
+    Ruleset::default()
+        .handle_access(AccessFs::from_all(NEWEST))?
+        .handle_access(AccessNet::from_all(NEWEST))?
+        .scope(Scope::from_all(NEWEST))?
+        .create()?
+        .add_rules(rules.into_iter().map(Ok::<_, RulesetError>))?
+        .restrict_self()
+}
+
+fn enforced(status: RestrictionStatus) -> io::Result<()> {
+    if status.ruleset != RulesetStatus::NotEnforced {
+        return Ok(());
+    }
+    Err(io::Error::other(match status.landlock {
+        LandlockStatus::NotEnabled => "it is not in the kernel's `lsm=` list",
+        _ => "the kernel lacks it, or a container hides it",
+    }))
+}

@@ -1,0 +1,115 @@
+//! Both halves of starting a child.
+//!
+//! `Command` keeps to `posix_spawn`, whose cost does not grow with the parent, only while it has
+//! no `pre_exec` hook. So the descriptors wait in a socket that is the child's stdin, and the
+//! child does the rest of the set-up itself.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
+
+use crate::error::{Error, Result, Step, checked};
+use crate::lifeline;
+
+const GREETING: &[u8] = b"rung-jail";
+
+/// Room for the most descriptors that Linux passes in one message.
+const CONTROL_LEN: usize = rustix::cmsg_space!(ScmRights(253));
+
+/// Prepares one run of `program`, which must call [`inherit`] first of all.
+///
+/// The child gets an empty environment and `descriptors`. Its stdout is null and its stderr is a
+/// pipe, since a hostile child could read from an inherited terminal. It is killed when this
+/// process ends, whichever thread spawned it.
+///
+/// Leave stdin alone, spawn the command once, and then drop it: until the child has taken the
+/// descriptors, the command keeps them open. `program` should be a path, such as
+/// `/proc/self/exe`; a bare name or a `pre_exec` hook costs a `fork`.
+pub fn command(program: impl AsRef<OsStr>, descriptors: Vec<OwnedFd>) -> Result<Command> {
+    let lifeline = lifeline::new()?;
+    let rights: Vec<_> = descriptors.iter().chain([&lifeline]).map(AsFd::as_fd).collect();
+    let mut space = [MaybeUninit::uninit(); CONTROL_LEN];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if !control.push(SendAncillaryMessage::ScmRights(&rights)) {
+        return Err(rustix::io::Errno::TOOMANYREFS).step("pass descriptors to a child");
+    }
+    let (ours, theirs) = UnixStream::pair().step("create a socket for a child")?;
+    rustix::net::sendmsg(&ours, &[IoSlice::new(GREETING)], &mut control, SendFlags::NOSIGNAL)
+        .step("pass descriptors to a child")?;
+
+    let mut command = Command::new(program);
+    command.env_clear().stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::piped());
+    Ok(command)
+}
+
+/// Takes the descriptors given to [`command`], as numbers 3, 4 and so on.
+///
+/// Also starts a new session, makes stdin null, and ties this process's life to the parent's
+/// through descriptor `3 + N`. Every other descriptor above 2 is closed, so call this before
+/// anything is opened.
+pub fn inherit<const N: usize>() -> Result<[OwnedFd; N]> {
+    static TAKEN: AtomicBool = AtomicBool::new(false);
+    if TAKEN.swap(true, Ordering::Relaxed) {
+        return Err(Error::AlreadyInherited);
+    }
+    // Received descriptors take the lowest free numbers, so the strays must go first.
+    close_strays()?;
+    let mut descriptors = receive()?;
+    lifeline::hold(descriptors.pop().ok_or(Error::NotAChild)?)?;
+    rustix::process::setsid().step("start a session")?;
+    let null = File::open("/dev/null").step_on("open", "/dev/null")?;
+    rustix::stdio::dup2_stdin(null).step("replace stdin")?;
+
+    let received = descriptors.len();
+    descriptors.try_into().map_err(|_| Error::DescriptorCount { expected: N, received })
+}
+
+fn receive() -> Result<Vec<OwnedFd>> {
+    let mut greeting = [0; GREETING.len()];
+    let mut space = [MaybeUninit::uninit(); CONTROL_LEN];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let received = rustix::net::recvmsg(
+        rustix::stdio::stdin(),
+        &mut [IoSliceMut::new(&mut greeting)],
+        &mut control,
+        RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC,
+    );
+    let Some(message) = received.ok().filter(|_| greeting == GREETING) else {
+        return Err(Error::NotAChild);
+    };
+    if message.flags.contains(rustix::net::ReturnFlags::CTRUNC) {
+        return Err(rustix::io::Errno::MFILE).step("receive every descriptor from rung");
+    }
+    match control.drain().next() {
+        Some(RecvAncillaryMessage::ScmRights(rights)) => Ok(rights.collect()),
+        _ => Err(Error::NotAChild),
+    }
+}
+
+fn close_strays() -> Result<()> {
+    // SAFETY: this runs once, before the process has opened anything, so nothing in it owns a
+    // descriptor above 2.
+    if checked(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) }).is_ok() {
+        return Ok(());
+    }
+    // Some container runtimes refuse `close_range`.
+    let entries: Vec<_> = fs::read_dir("/proc/self/fd")
+        .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect())
+        .step_on("list", "/proc/self/fd")?;
+    let numbers = entries.iter().filter_map(|name| name.to_str()?.parse().ok());
+    for number in numbers.filter(|&number| number > 2) {
+        // SAFETY: as above. The listing's own descriptor is closed already, and gives EBADF.
+        unsafe { libc::close(number) };
+    }
+    Ok(())
+}
