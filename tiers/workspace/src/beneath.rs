@@ -1,0 +1,54 @@
+//! Relative host paths, resolved by the kernel inside one folder and through no symbolic link.
+
+use std::ffi::OsStr;
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use cap_std::fs::Dir;
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+
+/// Opens `path`, or `root` itself if it is empty. cap-std's own methods would follow a link that
+/// stays inside `root`.
+fn open(root: &Dir, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+    let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+    let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
+    Ok(rustix::fs::openat2(root, path, flags | OFlags::CLOEXEC, Mode::empty(), resolve)?)
+}
+
+/// Opens a folder.
+pub(crate) fn folder(root: &Dir, path: &Path) -> io::Result<Dir> {
+    open(root, path, OFlags::PATH | OFlags::DIRECTORY).map(Dir::from)
+}
+
+/// Opens a file for reading, without waiting even if a FIFO has just taken its place.
+pub(crate) fn file(root: &Dir, path: &Path) -> io::Result<File> {
+    open(root, path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY).map(File::from)
+}
+
+/// What stands at a path.
+pub(crate) struct Found {
+    pub metadata: Metadata,
+    /// Where it points, if it is a symbolic link.
+    pub target: Option<Vec<u8>>,
+}
+
+/// Looks at `path` without opening a device or FIFO that stands there.
+pub(crate) fn inspect(root: &Dir, path: &Path) -> io::Result<Option<Found>> {
+    use io::ErrorKind::{NotADirectory, NotFound};
+    let handle = match open(root, path, OFlags::PATH | OFlags::NOFOLLOW) {
+        Ok(handle) => File::from(handle),
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(None),
+        Err(error) => return Err(error),
+    };
+    let metadata = handle.metadata()?;
+    let target = metadata.is_symlink().then(|| rustix::fs::readlinkat(&handle, "", Vec::new()));
+    Ok(Some(Found { metadata, target: target.transpose()?.map(|target| target.into_bytes()) }))
+}
+
+/// A guest's name as a piece of a host path.
+pub(crate) fn as_path(name: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(name))
+}

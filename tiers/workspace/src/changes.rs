@@ -1,0 +1,147 @@
+//! What differs between the working directory and the grants.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rung_wire::file::{Errno, Kind, NodeId};
+
+use crate::beneath::as_path;
+use crate::lower::Origin;
+use crate::tree::Workspace;
+
+/// A file or symbolic link that is not as it was granted.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Change {
+    /// Its path from the working directory. It need not be UTF-8.
+    pub path: PathBuf,
+    /// What happened to it.
+    pub kind: ChangeKind,
+    /// Its length in bytes now; zero if it was deleted.
+    pub size: u64,
+}
+
+/// What happened at a path. A move is a deletion and a creation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ChangeKind {
+    /// No file or link was there before.
+    Created,
+    /// Its bytes, mode or kind differ.
+    Modified,
+    /// No file or link is there now.
+    Deleted,
+}
+
+/// All that differs. Each list but the last is sorted by the bytes of its paths.
+#[derive(Default)]
+pub(crate) struct Difference {
+    /// Each change, with the node that is there now.
+    pub changes: Vec<(Change, Option<NodeId>)>,
+    /// Folders where none was, with their modes.
+    pub folders: Vec<(PathBuf, u16)>,
+    /// Granted folders that were moved, but that the host would not list.
+    pub unreadable: Vec<(PathBuf, io::Error)>,
+}
+
+/// One path, with what is there now and what was granted there.
+struct Pair {
+    path: PathBuf,
+    now: Option<NodeId>,
+    before: Option<Arc<Origin>>,
+}
+
+pub(crate) fn io_error(errno: Errno) -> io::Error {
+    io::Error::from_raw_os_error(errno.linux())
+}
+
+impl Workspace {
+    /// The files and links under the working directory that differ from the grants, sorted by
+    /// path. A file that ends with the bytes and mode that it began with has not changed.
+    ///
+    /// This reads granted files, so call it before saving into the granted folder.
+    pub fn changes(&mut self) -> Vec<Change> {
+        self.difference().changes.into_iter().map(|(change, _)| change).collect()
+    }
+
+    pub(crate) fn difference(&mut self) -> Difference {
+        let mut found = Difference::default();
+        if !self.written {
+            return found;
+        }
+        let before = self.node(NodeId::WORKSPACE).ok().and_then(|root| root.origin.clone());
+        let mut pending = vec![Pair { path: PathBuf::new(), now: Some(NodeId::WORKSPACE), before }];
+        while let Some(pair) = pending.pop() {
+            self.compare(&pair, &mut found);
+            if let Err(error) = self.descend(&pair, &mut pending) {
+                found.unreadable.push((pair.path, error));
+            }
+        }
+        let by_bytes =
+            |a: &PathBuf, b: &PathBuf| a.as_os_str().as_bytes().cmp(b.as_os_str().as_bytes());
+        found.changes.sort_unstable_by(|a, b| by_bytes(&a.0.path, &b.0.path));
+        found.folders.sort_unstable_by(|a, b| by_bytes(&a.0, &b.0));
+        found
+    }
+
+    fn compare(&mut self, pair: &Pair, found: &mut Difference) {
+        let node = pair.now.and_then(|id| self.nodes.get(&id));
+        let was_folder = pair.before.as_ref().is_some_and(|old| old.kind == Kind::Directory);
+        if let Some(node) = node.filter(|node| node.kind() == Kind::Directory && !was_folder) {
+            found.folders.push((pair.path.clone(), node.mode));
+        }
+        let now = node.and_then(|node| Some((node, node.content()?)));
+        let kind = match (now, pair.before.as_ref().filter(|_| !was_folder)) {
+            (None, None) => return,
+            (Some(_), None) => ChangeKind::Created,
+            (None, Some(_)) => ChangeKind::Deleted,
+            (Some((node, content)), Some(old)) => {
+                // What cannot be read back is not known to be the same.
+                if (node.kind(), node.mode) == (old.kind, old.mode)
+                    && content.equals(&mut self.disk, old).unwrap_or(false)
+                {
+                    return;
+                }
+                ChangeKind::Modified
+            }
+        };
+        let size = now.map_or(0, |(_, content)| content.size());
+        found.changes.push((Change { path: pair.path.clone(), kind, size }, now.and(pair.now)));
+    }
+
+    /// Queues the entries below `pair` that may differ.
+    fn descend(&mut self, pair: &Pair, pending: &mut Vec<Pair>) -> io::Result<()> {
+        let now = pair.now.filter(|id| self.directory(*id).is_ok());
+        let before = pair.before.as_ref().filter(|old| old.kind == Kind::Directory);
+        let unmoved = now.and_then(|id| self.origin_at(id, &pair.path)).is_some();
+
+        // In a granted folder that has not moved, only the names that the job used can differ.
+        let mut names = BTreeSet::new();
+        if let Some(id) = now {
+            let directory = self.directory(id).map_err(io_error)?;
+            names.extend(directory.entries.keys().chain(&directory.removed).cloned());
+            if !unmoved {
+                names.extend(self.granted_names(id)?.iter().cloned());
+            }
+        }
+        if before.is_some() && !unmoved {
+            // If the host will not list it, only deletions go unreported.
+            names.extend(self.disk.lower.grants.candidates(&pair.path).unwrap_or_default());
+        }
+        for name in names {
+            let path = pair.path.join(as_path(&name));
+            let now = now.map_or(Ok(None), |id| self.find(id, &name)).map_err(io_error)?;
+            let before = now
+                .and_then(|id| self.origin_at(id, &path))
+                .or_else(|| self.disk.lower.grants.child(&before?.path, &name).unwrap_or_default());
+            pending.push(Pair { path, now, before });
+        }
+        Ok(())
+    }
+
+    /// A node's origin, if it was granted at `path`.
+    fn origin_at(&self, id: NodeId, path: &PathBuf) -> Option<Arc<Origin>> {
+        self.nodes.get(&id)?.origin.clone().filter(|origin| origin.path == *path)
+    }
+}

@@ -1,0 +1,230 @@
+//! A file's bytes: written blocks over a granted file or over zeros.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rung_wire::file::Errno;
+
+use crate::lower::{Lower, Origin, errno};
+use crate::quota::Usage;
+use crate::store::{BLOCK, Store, index};
+
+/// The longest that a job can make a file, holes included: ext4's limit, so that it can be saved.
+pub(crate) const MAX_FILE: u64 = (1 << 44) - BLOCK;
+
+/// What all the files of a workspace share.
+pub(crate) struct Disk {
+    pub lower: Lower,
+    pub store: Store,
+    pub usage: Usage,
+}
+
+#[derive(Default)]
+pub(crate) struct Content {
+    size: u64,
+    base: Option<Arc<Origin>>,
+    /// How much of `base` still shows. Cutting the file lowers it for good.
+    base_size: u64,
+    /// Each written block's offset in the file, and its address in the store. The bytes of a block
+    /// past `size` are zero.
+    blocks: BTreeMap<u64, u64>,
+}
+
+/// Bytes that are adjacent both in a file and in the store.
+struct Run {
+    range: Range<u64>,
+    address: u64,
+}
+
+/// Cuts sorted blocks down to `within`, and joins neighbours to save system calls.
+fn runs<'a>(blocks: impl Iterator<Item = (&'a u64, &'a u64)>, within: &Range<u64>) -> Vec<Run> {
+    let mut runs: Vec<Run> = Vec::new();
+    for (&offset, &address) in blocks {
+        let range = offset.max(within.start)..(offset + BLOCK).min(within.end);
+        let address = address + (range.start - offset);
+        match runs.last_mut() {
+            Some(last)
+                if last.range.end == range.start
+                    && last.address + (last.range.end - last.range.start) == address =>
+            {
+                last.range.end = range.end;
+            }
+            _ => runs.push(Run { range, address }),
+        }
+    }
+    runs
+}
+
+/// Where `range` of a file lies in a buffer that begins at `start`.
+fn part(range: &Range<u64>, start: u64) -> Range<usize> {
+    index(range.start - start)..index(range.end - start)
+}
+
+fn block_start(offset: u64) -> u64 {
+    offset - offset % BLOCK
+}
+
+impl Content {
+    pub fn granted(origin: Arc<Origin>) -> Self {
+        let size = origin.size;
+        Self { size, base: Some(origin), base_size: size, blocks: BTreeMap::new() }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Gives `length` bytes, or fewer at the end of the file.
+    pub fn read(&self, disk: &mut Disk, offset: u64, length: u64) -> io::Result<Vec<u8>> {
+        let mut buffer = vec![0; index(length.min(self.size.saturating_sub(offset)))];
+        self.fill(disk, offset, &mut buffer)?;
+        Ok(buffer)
+    }
+
+    /// Copies the file over a buffer of zeros.
+    fn fill(&self, disk: &mut Disk, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        if buffer.is_empty() {
+            return Ok(());
+        }
+        let wanted = offset..offset + buffer.len() as u64;
+        let mut done = offset;
+        for run in self.written(&wanted) {
+            self.fill_from_base(disk, done, &mut buffer[part(&(done..run.range.start), offset)])?;
+            disk.store.read(run.address, &mut buffer[part(&run.range, offset)])?;
+            done = run.range.end;
+        }
+        self.fill_from_base(disk, done, &mut buffer[part(&(done..wanted.end), offset)])
+    }
+
+    fn fill_from_base(&self, disk: &mut Disk, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let length = index(self.base_size.saturating_sub(offset)).min(buffer.len());
+        match &self.base {
+            Some(base) if length > 0 => disk.lower.read(base, offset, &mut buffer[..length]),
+            _ => Ok(()),
+        }
+    }
+
+    fn written(&self, within: &Range<u64>) -> Vec<Run> {
+        runs(self.blocks.range(block_start(within.start)..within.end), within)
+    }
+
+    /// Writes `data`, which is not empty.
+    pub fn write(&mut self, disk: &mut Disk, offset: u64, data: &[u8]) -> Result<(), Errno> {
+        let end = offset.checked_add(data.len() as u64).filter(|end| *end <= MAX_FILE);
+        let range = offset..end.ok_or(Errno::TooBig)?;
+        let overwritten = self.written(&range);
+        // New blocks go first: only they can run out of room, and then nothing has changed yet.
+        self.add_blocks(disk, &range, data)?;
+        self.size = self.size.max(range.end);
+        for run in overwritten {
+            disk.store.write(run.address, &data[part(&run.range, offset)]).map_err(errno)?;
+        }
+        Ok(())
+    }
+
+    /// Writes the part of `data` that falls in blocks not written before.
+    fn add_blocks(
+        &mut self,
+        disk: &mut Disk,
+        range: &Range<u64>,
+        data: &[u8],
+    ) -> Result<(), Errno> {
+        let whole = block_start(range.start)..range.end.next_multiple_of(BLOCK);
+        let offsets = whole.clone().step_by(index(BLOCK));
+        let missing: Vec<u64> = offsets.filter(|at| !self.blocks.contains_key(at)).collect();
+        if missing.is_empty() {
+            return Ok(());
+        }
+        disk.usage.blocks.check(missing.len() as u64)?;
+
+        let mut padded = vec![0; index(whole.end - whole.start)];
+        padded[part(range, whole.start)].copy_from_slice(data);
+        for edge in [whole.start..range.start, range.end..whole.end] {
+            let buffer = &mut padded[part(&edge, whole.start)];
+            self.fill_from_base(disk, edge.start, buffer).map_err(errno)?;
+        }
+        let added: BTreeMap<_, _> = missing.iter().map(|at| (*at, disk.store.allocate())).collect();
+        for run in runs(added.iter(), &whole) {
+            let bytes = &padded[part(&run.range, whole.start)];
+            if let Err(error) = disk.store.write(run.address, bytes) {
+                added.values().for_each(|address| disk.store.release(*address));
+                return Err(errno(error));
+            }
+        }
+        disk.usage.blocks.take(added.len() as u64);
+        self.blocks.extend(added);
+        Ok(())
+    }
+
+    /// Cuts the file, or extends it with a hole.
+    pub fn resize(&mut self, disk: &mut Disk, size: u64) -> Result<(), Errno> {
+        if size > MAX_FILE {
+            return Err(Errno::TooBig);
+        }
+        if size < self.size {
+            let tail = size % BLOCK;
+            if let Some(address) = self.blocks.get(&block_start(size)).filter(|_| tail > 0) {
+                disk.store.write(address + tail, &vec![0; index(BLOCK - tail)]).map_err(errno)?;
+            }
+            self.release_from(disk, size);
+            self.base_size = self.base_size.min(size);
+        }
+        self.size = size;
+        Ok(())
+    }
+
+    /// Gives back the blocks that start at or after `offset`.
+    pub fn release_from(&mut self, disk: &mut Disk, offset: u64) {
+        for address in self.blocks.split_off(&offset).into_values() {
+            disk.store.release(address);
+            disk.usage.blocks.give_back(1);
+        }
+    }
+
+    /// Sorted, disjoint ranges outside which the file is a hole.
+    pub fn extents(&self) -> Vec<Range<u64>> {
+        let mut extents: Vec<_> = std::iter::once(0..self.base_size).collect();
+        for &offset in self.blocks.keys() {
+            let end = (offset + BLOCK).min(self.size);
+            match extents.last_mut() {
+                Some(last) if last.end >= offset => last.end = last.end.max(end),
+                _ => extents.push(offset..end),
+            }
+        }
+        extents
+    }
+
+    /// Whether the file holds the same bytes as `origin`.
+    pub fn equals(&self, disk: &mut Disk, origin: &Origin) -> io::Result<bool> {
+        if self.size != origin.size {
+            return Ok(false);
+        }
+        let whole = 0..self.size;
+        let over_origin = self.base.as_ref().is_some_and(|base| base.path == origin.path);
+        let suspects = if over_origin && self.base_size == self.size {
+            self.written(&whole).into_iter().map(|run| run.range).collect()
+        } else {
+            vec![whole]
+        };
+        for (offset, length) in chunks(suspects) {
+            let ours = self.read(disk, offset, length)?;
+            let mut theirs = vec![0; ours.len()];
+            disk.lower.read(origin, offset, &mut theirs)?;
+            if ours != theirs {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// Cuts ranges into offsets and lengths that suit one buffer.
+pub(crate) fn chunks(ranges: Vec<Range<u64>>) -> impl Iterator<Item = (u64, u64)> {
+    const CHUNK: u64 = 64 * BLOCK;
+    ranges.into_iter().flat_map(|range| {
+        let end = range.end;
+        range.step_by(index(CHUNK)).map(move |offset| (offset, CHUNK.min(end - offset)))
+    })
+}

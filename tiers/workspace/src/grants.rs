@@ -1,0 +1,172 @@
+//! What the working directory starts with.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cap_std::fs::Dir;
+use rung_wire::file::Kind;
+
+use crate::beneath;
+use crate::lower::{Origin, Source};
+use crate::names::check_name;
+
+/// The most that is read into memory from a pipe or a device.
+const MAX_COPY: u64 = 256 << 20;
+
+/// The files and the folder that a job is given. Clones share their descriptors and bytes.
+///
+/// A granted file hides the folder's entry of the same name.
+#[derive(Debug, Clone, Default)]
+pub struct Grants {
+    pub(crate) files: Arc<BTreeMap<Vec<u8>, Arc<Origin>>>,
+    pub(crate) folder: Option<Arc<Folder>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Folder {
+    pub dir: Dir,
+    pub origin: Arc<Origin>,
+}
+
+/// Why something cannot be granted.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message shows its fields")]
+pub enum GrantError {
+    #[error("{} does not exist", path.display())]
+    Missing { path: PathBuf },
+    #[error("cannot read {}: {source}", path.display())]
+    Unreadable { path: PathBuf, source: io::Error },
+    #[error("{} is a folder, not a file", path.display())]
+    IsFolder { path: PathBuf },
+    #[error("{} is not a folder", path.display())]
+    NotFolder { path: PathBuf },
+    #[error("cannot add {}: the job already has a file named {}", path.display(), name.display())]
+    SameName { path: PathBuf, name: OsString },
+    #[error("{name:?} is not a file name")]
+    BadName { name: OsString },
+    #[error("{} is a stream of more than {} MiB", path.display(), MAX_COPY >> 20)]
+    LongStream { path: PathBuf },
+}
+
+impl GrantError {
+    /// What the user can do about it.
+    pub fn hint(&self) -> &'static str {
+        match self {
+            Self::Missing { .. } => "check the path; a relative one starts at the current folder",
+            Self::Unreadable { .. } => "check that you can read it and the folders above it",
+            Self::IsFolder { .. } => "use --dir to show a folder as the working directory",
+            Self::NotFolder { .. } => "use --file to give the job a single file",
+            Self::SameName { .. } => "files are shown under their base names: rename one of them",
+            Self::BadName { .. } => "use 1 to 255 bytes without `/`, other than `.` and `..`",
+            Self::LongStream { .. } => "write it to a file first, and give the job that file",
+        }
+    }
+
+    fn at(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |source| match source.kind() {
+            io::ErrorKind::NotFound => Self::Missing { path: path.into() },
+            _ => Self::Unreadable { path: path.into(), source },
+        }
+    }
+}
+
+impl Grants {
+    /// Opens a file now, to be shown under its base name with its mode and times. A pipe is read
+    /// to its end, into memory.
+    pub fn add_file(&mut self, path: &Path) -> Result<(), GrantError> {
+        let file = File::open(path).map_err(GrantError::at(path))?;
+        let metadata = file.metadata().map_err(GrantError::at(path))?;
+        let Some(name) = path.file_name().filter(|_| !metadata.is_dir()) else {
+            return Err(GrantError::IsFolder { path: path.into() });
+        };
+        self.check_free(name, path)?;
+        // The files of /proc claim to be empty, so they are copied as pipes are.
+        let origin = if metadata.is_file() && metadata.len() > 0 {
+            Origin::new(name.into(), Kind::File, &metadata, Source::Open(file))
+        } else {
+            let mut bytes = Vec::new();
+            file.take(MAX_COPY + 1).read_to_end(&mut bytes).map_err(GrantError::at(path))?;
+            if bytes.len() as u64 > MAX_COPY {
+                return Err(GrantError::LongStream { path: path.into() });
+            }
+            if metadata.is_file() {
+                Origin::new(name.into(), Kind::File, &metadata, Source::Bytes(bytes))
+            } else {
+                Origin::of_bytes(name.into(), bytes)
+            }
+        };
+        Arc::make_mut(&mut self.files).insert(name.as_bytes().into(), Arc::new(origin));
+        Ok(())
+    }
+
+    /// Adds a file that holds `bytes`, with mode 0644.
+    pub fn add_bytes(
+        &mut self,
+        name: impl AsRef<OsStr>,
+        bytes: impl Into<Vec<u8>>,
+    ) -> Result<(), GrantError> {
+        let name = name.as_ref();
+        self.check_free(name, Path::new(name))?;
+        let origin = Origin::of_bytes(name.into(), bytes.into());
+        Arc::make_mut(&mut self.files).insert(name.as_bytes().into(), Arc::new(origin));
+        Ok(())
+    }
+
+    /// Shows a folder as the working directory, in place of any set before. Nothing in it is read
+    /// until a job asks. Its links are shown as links; its sockets, devices and FIFOs are left out.
+    pub fn set_dir(&mut self, path: impl AsRef<Path>) -> Result<(), GrantError> {
+        let path = path.as_ref();
+        let dir = match Dir::open_ambient_dir(path, cap_std::ambient_authority()) {
+            Err(error) if error.kind() == io::ErrorKind::NotADirectory => {
+                return Err(GrantError::NotFolder { path: path.into() });
+            }
+            opened => opened.map_err(GrantError::at(path))?,
+        };
+        // Opening it for reading finds out now, not in the job, if it cannot be listed.
+        let metadata = beneath::file(&dir, Path::new("")).and_then(|folder| folder.metadata());
+        let metadata = metadata.map_err(GrantError::at(path))?;
+        let origin = Origin::new(PathBuf::new(), Kind::Directory, &metadata, Source::Folder);
+        self.folder = Some(Arc::new(Folder { dir, origin: Arc::new(origin) }));
+        Ok(())
+    }
+
+    /// The sorted names that the working directory starts with. This lists the granted folder, so
+    /// prefer [`contains`](Self::contains). A folder that can no longer be read adds no names.
+    pub fn names(&self) -> Vec<OsString> {
+        let mut names: Vec<_> = self.files.keys().cloned().map(OsString::from_vec).collect();
+        let entries = self.folder.iter().flat_map(|folder| folder.dir.entries()).flatten();
+        for entry in entries.flatten() {
+            let typed = entry.file_type().is_ok_and(|t| t.is_file() || t.is_dir());
+            if typed || self.contains(entry.file_name()) {
+                names.push(entry.file_name());
+            }
+        }
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    /// Whether the working directory starts with a file, folder or link of this name.
+    pub fn contains(&self, name: impl AsRef<OsStr>) -> bool {
+        let name = name.as_ref().as_bytes();
+        check_name(name).is_ok() && matches!(self.child(Path::new(""), name), Ok(Some(_)))
+    }
+
+    /// Whether nothing is granted.
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.folder.is_none()
+    }
+
+    fn check_free(&self, name: &OsStr, path: &Path) -> Result<(), GrantError> {
+        check_name(name.as_bytes()).map_err(|_| GrantError::BadName { name: name.into() })?;
+        if self.files.contains_key(name.as_bytes()) {
+            return Err(GrantError::SameName { path: path.into(), name: name.into() });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,169 @@
+//! Files, folders and links in memory. They name each other by id, so nothing recurses.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use rung_wire::file::{Attr, Errno, Kind, NodeId, Timestamp};
+
+use crate::content::Content;
+use crate::lower::Origin;
+use crate::store::BLOCK;
+
+/// A listing gives granted names first, in order, with cursors up to this; then the job's own, as
+/// they were made. So its order does not depend on what a tier happened to look up.
+pub(crate) const LAST_GRANTED_CURSOR: u64 = 1 << 30;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Times {
+    pub accessed: Timestamp,
+    pub modified: Timestamp,
+    pub changed: Timestamp,
+}
+
+impl Times {
+    pub fn now() -> Self {
+        let now = now();
+        Self { accessed: now, modified: now, changed: now }
+    }
+}
+
+pub(crate) fn now() -> Timestamp {
+    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    Timestamp(i64::try_from(elapsed.as_nanos()).unwrap_or(i64::MAX))
+}
+
+pub(crate) struct Node {
+    pub body: Body,
+    pub mode: u16,
+    pub times: Times,
+    /// How many entries name it.
+    pub names: u64,
+    pub opens: u64,
+    /// The top of its tree: the working directory or `/tmp`.
+    pub root: NodeId,
+    /// What it started as, unless the job made it.
+    pub origin: Option<Arc<Origin>>,
+}
+
+pub(crate) enum Body {
+    File(Content),
+    Symlink(Content),
+    Directory(Box<Directory>),
+}
+
+#[derive(Default)]
+pub(crate) struct Directory {
+    /// The job's entries, and the granted ones that have been looked up.
+    pub entries: BTreeMap<Vec<u8>, Slot>,
+    /// The job's entries by cursor.
+    pub order: BTreeMap<u64, Vec<u8>>,
+    /// Granted names that the job took away.
+    pub removed: BTreeSet<Vec<u8>>,
+    /// The sorted granted names, once something has needed all of them.
+    pub granted: Option<Arc<[Vec<u8>]>>,
+    /// Its parent, and the length of its name there. A root has none.
+    pub above: Option<(NodeId, usize)>,
+    /// The length of the longest path that has been below it, with a leading slash.
+    pub reach: usize,
+    /// How many more folders it holds than it started with.
+    pub gained_folders: i64,
+    made: u64,
+}
+
+pub(crate) struct Slot {
+    pub node: NodeId,
+    /// A granted name has none.
+    pub cursor: Option<u64>,
+}
+
+impl Directory {
+    /// Points `name` at `node`. A name that is there already keeps its place in listings.
+    pub fn insert(&mut self, name: &[u8], node: NodeId) {
+        if let Some(slot) = self.entries.get_mut(name) {
+            slot.node = node;
+            return;
+        }
+        self.made += 1;
+        let cursor = LAST_GRANTED_CURSOR + self.made;
+        self.order.insert(cursor, name.into());
+        self.entries.insert(name.into(), Slot { node, cursor: Some(cursor) });
+    }
+
+    pub fn remove(&mut self, name: &[u8]) {
+        match self.entries.remove(name) {
+            Some(Slot { cursor: Some(cursor), .. }) => drop(self.order.remove(&cursor)),
+            Some(Slot { cursor: None, .. }) => drop(self.removed.insert(name.into())),
+            None => {}
+        }
+    }
+}
+
+impl Node {
+    pub fn new(body: Body, mode: u16, root: NodeId) -> Self {
+        Self { body, mode, times: Times::now(), names: 1, opens: 0, root, origin: None }
+    }
+
+    /// Each name of a granted file is a node of its own, whatever hard links the host has.
+    pub fn granted(origin: Arc<Origin>) -> Self {
+        let body = match origin.kind {
+            Kind::File => Body::File(Content::granted(origin.clone())),
+            Kind::Symlink => Body::Symlink(Content::granted(origin.clone())),
+            Kind::Directory => Body::Directory(Box::default()),
+        };
+        let node = Self::new(body, origin.mode, NodeId::WORKSPACE);
+        Self { times: origin.times, origin: Some(origin), ..node }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.body {
+            Body::File(_) => Kind::File,
+            Body::Symlink(_) => Kind::Symlink,
+            Body::Directory(_) => Kind::Directory,
+        }
+    }
+
+    /// A file's bytes or a link's target.
+    pub fn content(&self) -> Option<&Content> {
+        match &self.body {
+            Body::File(content) | Body::Symlink(content) => Some(content),
+            Body::Directory(_) => None,
+        }
+    }
+
+    pub fn file_mut(&mut self) -> Result<&mut Content, Errno> {
+        match &mut self.body {
+            Body::File(content) => Ok(content),
+            Body::Directory(_) => Err(Errno::IsDirectory),
+            Body::Symlink(_) => Err(Errno::Invalid),
+        }
+    }
+
+    pub fn mark_modified(&mut self) {
+        self.times.modified = now();
+        self.times.changed = self.times.modified;
+    }
+
+    pub fn attr(&self, node: NodeId) -> Attr {
+        let links = match &self.body {
+            Body::Directory(directory) if self.names > 0 => {
+                match self.origin.as_ref().map_or(2, |origin| origin.links) {
+                    // The host's file system does not count subfolders, and 1 says so.
+                    0 | 1 => 1,
+                    links => links.saturating_add_signed(directory.gained_folders).max(2),
+                }
+            }
+            _ => self.names,
+        };
+        Attr {
+            node,
+            kind: self.kind(),
+            mode: self.mode,
+            links: u32::try_from(links).unwrap_or(u32::MAX),
+            size: self.content().map_or(BLOCK, Content::size),
+            accessed: self.times.accessed,
+            modified: self.times.modified,
+            changed: self.times.changed,
+        }
+    }
+}

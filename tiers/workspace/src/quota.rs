@@ -1,0 +1,83 @@
+//! How much a job may make, and how much it has.
+
+use rung_wire::file::{Errno, Space};
+
+use crate::store::BLOCK;
+
+/// However few nodes a job may make, it may hold this many granted files open.
+const MIN_OPENS: u64 = 1024;
+
+/// The limits on what a job adds to its workspace, `/tmp` included. Grants are free.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Quota {
+    /// Written data and link targets, counted in blocks of 4 KiB. Holes are free.
+    pub bytes: u64,
+    /// Files, folders and links. Each further hard link counts, and so does a file that is open
+    /// but has lost its name. This also caps the opens not yet closed, though never below 1,024.
+    pub nodes: u64,
+}
+
+/// The use of one limit.
+pub(crate) struct Meter {
+    limit: u64,
+    used: u64,
+    hit: bool,
+}
+
+impl Meter {
+    fn new(limit: u64) -> Self {
+        Self { limit, used: 0, hit: false }
+    }
+
+    /// Fails, and remembers it, unless `amount` is left.
+    pub fn check(&mut self, amount: u64) -> Result<(), Errno> {
+        if amount > self.left() {
+            self.hit = true;
+            return Err(Errno::NoSpace);
+        }
+        Ok(())
+    }
+
+    /// Uses an amount that has been checked.
+    pub fn take(&mut self, amount: u64) {
+        self.used += amount;
+    }
+
+    pub fn give_back(&mut self, amount: u64) {
+        self.used -= amount;
+    }
+
+    fn left(&self) -> u64 {
+        self.limit - self.used
+    }
+}
+
+/// The use of a whole [`Quota`].
+pub(crate) struct Usage {
+    pub blocks: Meter,
+    pub nodes: Meter,
+    pub opens: Meter,
+}
+
+impl Usage {
+    pub fn new(quota: Quota) -> Self {
+        Self {
+            blocks: Meter::new(quota.bytes / BLOCK),
+            nodes: Meter::new(quota.nodes),
+            opens: Meter::new(quota.nodes.max(MIN_OPENS)),
+        }
+    }
+
+    pub fn hit(&self) -> bool {
+        self.blocks.hit || self.nodes.hit || self.opens.hit
+    }
+
+    pub fn space(&self) -> Space {
+        Space {
+            bytes: self.blocks.limit * BLOCK,
+            free_bytes: self.blocks.left() * BLOCK,
+            nodes: self.nodes.limit,
+            free_nodes: self.nodes.left(),
+        }
+    }
+}

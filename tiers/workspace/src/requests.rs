@@ -1,0 +1,119 @@
+//! Answering a guest's requests.
+
+use rung_wire::file::{self, AttrChange, Errno, Kind, NodeId, Reply, Request};
+use rung_wire::{MAX_CHUNK, MAX_MESSAGE};
+
+use crate::lower::errno;
+use crate::node::{Body, now};
+use crate::tree::Workspace;
+
+/// The most entries in one part of a listing.
+const PAGE: usize = 128;
+
+/// Linux's offsets are signed.
+fn check_offset(offset: u64, length: u64) -> Result<(), Errno> {
+    let end = offset.checked_add(length).ok_or(Errno::Invalid)?;
+    i64::try_from(end).map(drop).map_err(|_| Errno::Invalid)
+}
+
+impl Workspace {
+    /// Carries out one request. It may wait for the host's disk, but for nothing else.
+    pub fn handle(&mut self, request: Request) -> file::Result {
+        let done = |()| Reply::Done;
+        let id = match request {
+            Request::Lookup(place) => self.lookup(&place)?,
+            Request::GetAttr(node) => node,
+            Request::SetAttr(node, change) => self.set_attr(node, change)?,
+            Request::Create { place, mode } => self.create(&place, mode)?,
+            Request::MakeDirectory { place, mode } => self.make_directory(&place, mode)?,
+            Request::Symlink { place, target } => self.symlink(&place, &target)?,
+            Request::Link { node, place } => self.link(node, &place)?,
+            Request::Write { node, offset, data } => self.write(node, offset, &data)?,
+            Request::Read { node, offset, length } => {
+                return self.read(node, offset, length.into()).map(Reply::Data);
+            }
+            Request::ReadLink(node) => return self.read_link(node).map(Reply::Data),
+            Request::Unlink(place) => return self.unlink(&place).map(done),
+            Request::RemoveDirectory(place) => return self.remove_directory(&place).map(done),
+            Request::Rename { from, to, replace } => {
+                return self.rename(&from, &to, replace).map(done);
+            }
+            Request::Open(node) => return self.open(node).map(done),
+            Request::Close(node) => return self.close(node).map(done),
+            Request::List { node, cursor } => {
+                return self.list(node, cursor, PAGE).map(Reply::Entries);
+            }
+            Request::Space => return Ok(Reply::Space(self.disk.usage.space())),
+        };
+        Ok(Reply::Attr(self.node(id)?.attr(id)))
+    }
+
+    pub(crate) fn open(&mut self, id: NodeId) -> Result<(), Errno> {
+        let node = self.nodes.get_mut(&id).ok_or(Errno::NotFound)?;
+        self.disk.usage.opens.check(1)?;
+        self.disk.usage.opens.take(1);
+        node.opens += 1;
+        Ok(())
+    }
+
+    fn close(&mut self, id: NodeId) -> Result<(), Errno> {
+        let node = self.node_mut(id)?;
+        node.opens = node.opens.checked_sub(1).ok_or(Errno::Invalid)?;
+        self.disk.usage.opens.give_back(1);
+        self.collect(id);
+        Ok(())
+    }
+
+    fn read(&mut self, id: NodeId, offset: u64, length: u64) -> Result<Vec<u8>, Errno> {
+        let node = self.nodes.get_mut(&id).ok_or(Errno::NotFound)?;
+        check_offset(offset, length)?;
+        if length > MAX_CHUNK as u64 {
+            return Err(Errno::Invalid);
+        }
+        node.file_mut()?.read(&mut self.disk, offset, length).map_err(errno)
+    }
+
+    fn read_link(&mut self, id: NodeId) -> Result<Vec<u8>, Errno> {
+        match &self.nodes.get(&id).ok_or(Errno::NotFound)?.body {
+            Body::Symlink(target) => target.read(&mut self.disk, 0, target.size()).map_err(errno),
+            _ => Err(Errno::Invalid),
+        }
+    }
+
+    fn write(&mut self, id: NodeId, offset: Option<u64>, data: &[u8]) -> Result<NodeId, Errno> {
+        let node = self.nodes.get_mut(&id).ok_or(Errno::NotFound)?;
+        let in_workspace = node.root == NodeId::WORKSPACE;
+        let content = node.file_mut()?;
+        let offset = offset.unwrap_or(content.size());
+        check_offset(offset, data.len() as u64)?;
+        if data.len() > MAX_MESSAGE {
+            return Err(Errno::Invalid);
+        }
+        if !data.is_empty() {
+            self.written |= in_workspace;
+            content.write(&mut self.disk, offset, data)?;
+            node.mark_modified();
+        }
+        Ok(id)
+    }
+
+    fn set_attr(&mut self, id: NodeId, change: AttrChange) -> Result<NodeId, Errno> {
+        let node = self.nodes.get_mut(&id).ok_or(Errno::NotFound)?;
+        if change == AttrChange::default() {
+            return Ok(id);
+        } else if change.mode.is_some() && node.kind() == Kind::Symlink {
+            return Err(Errno::Invalid);
+        }
+        if let Some(size) = change.size {
+            check_offset(size, 0)?;
+            node.file_mut()?.resize(&mut self.disk, size)?;
+            node.mark_modified();
+        }
+        node.mode = change.mode.map_or(node.mode, |mode| mode & 0o7777);
+        node.times.accessed = change.accessed.unwrap_or(node.times.accessed);
+        node.times.modified = change.modified.unwrap_or(node.times.modified);
+        node.times.changed = now();
+        self.written |= node.root == NodeId::WORKSPACE;
+        Ok(id)
+    }
+}

@@ -1,0 +1,206 @@
+//! The table of nodes, filled from the grants as names are looked up.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rung_wire::file::{Entry, Errno, NodeId};
+
+use crate::content::Disk;
+use crate::grants::Grants;
+use crate::lower::{Lower, Origin, errno};
+use crate::node::{Body, Directory, LAST_GRANTED_CURSOR, Node, Slot};
+use crate::quota::{Quota, Usage};
+use crate::store::{Store, index};
+
+/// One job's working directory and `/tmp`. Dropping it drops all that the job wrote.
+pub struct Workspace {
+    /// Not a hash map, whose seed would cost a system call.
+    pub(crate) nodes: BTreeMap<NodeId, Node>,
+    last_id: u64,
+    pub(crate) disk: Disk,
+    /// Whether anything under the working directory may have changed.
+    pub(crate) written: bool,
+}
+
+impl Workspace {
+    /// Starts a workspace, without touching the host's files. Written data beyond 4 MiB goes to one
+    /// unnamed file in `scratch_folder`, which is made with mode 0700 when that first happens.
+    pub fn new(grants: &Grants, quota: Quota, scratch_folder: PathBuf) -> Self {
+        let origin = match &grants.folder {
+            Some(folder) => folder.origin.clone(),
+            None => Arc::new(Origin::empty_root()),
+        };
+        // The job may write to its working directory even if the host's folder is read-only.
+        let root = Node { mode: 0o755, ..Node::granted(origin) };
+        let tmp = Node::new(Body::Directory(Box::default()), 0o1777, NodeId::TMP);
+        Self {
+            nodes: BTreeMap::from([(NodeId::WORKSPACE, root), (NodeId::TMP, tmp)]),
+            last_id: NodeId::TMP.0,
+            disk: Disk {
+                lower: Lower::new(grants.clone()),
+                store: Store::new(scratch_folder),
+                usage: Usage::new(quota),
+            },
+            written: false,
+        }
+    }
+
+    /// Whether the quota has refused any request.
+    pub fn hit_quota(&self) -> bool {
+        self.disk.usage.hit()
+    }
+
+    /// Why the scratch folder last refused a write, if it has. The guest saw only an error number,
+    /// and the fault is the host's.
+    pub fn scratch_failure(&self) -> Option<&str> {
+        self.disk.store.failure.as_deref()
+    }
+
+    pub(crate) fn node(&self, id: NodeId) -> Result<&Node, Errno> {
+        self.nodes.get(&id).ok_or(Errno::NotFound)
+    }
+
+    pub(crate) fn node_mut(&mut self, id: NodeId) -> Result<&mut Node, Errno> {
+        self.nodes.get_mut(&id).ok_or(Errno::NotFound)
+    }
+
+    pub(crate) fn directory(&self, id: NodeId) -> Result<&Directory, Errno> {
+        match &self.node(id)?.body {
+            Body::Directory(directory) => Ok(directory),
+            _ => Err(Errno::NotDirectory),
+        }
+    }
+
+    pub(crate) fn directory_mut(&mut self, id: NodeId) -> Result<&mut Directory, Errno> {
+        match &mut self.node_mut(id)?.body {
+            Body::Directory(directory) => Ok(directory),
+            _ => Err(Errno::NotDirectory),
+        }
+    }
+
+    pub(crate) fn add(&mut self, node: Node) -> NodeId {
+        self.last_id += 1;
+        self.nodes.insert(NodeId(self.last_id), node);
+        NodeId(self.last_id)
+    }
+
+    /// Frees a node if nothing names it or holds it open.
+    pub(crate) fn collect(&mut self, id: NodeId) {
+        if self.nodes.get(&id).is_some_and(|node| node.names == 0 && node.opens == 0)
+            && let Some(node) = self.nodes.remove(&id)
+        {
+            self.disk.usage.nodes.give_back(node.origin.is_none().into());
+            if let Body::File(mut content) | Body::Symlink(mut content) = node.body {
+                content.release_from(&mut self.disk, 0);
+            }
+        }
+    }
+
+    /// The granted folder that shows through a directory, unless that has been removed.
+    fn backing(&self, id: NodeId) -> Option<Arc<Origin>> {
+        self.nodes.get(&id).filter(|node| node.names > 0)?.origin.clone()
+    }
+
+    /// The node that a valid name has in a directory.
+    pub(crate) fn find(&mut self, parent: NodeId, name: &[u8]) -> Result<Option<NodeId>, Errno> {
+        let directory = self.directory(parent)?;
+        if let Some(slot) = directory.entries.get(name) {
+            return Ok(Some(slot.node));
+        }
+        let unlisted =
+            |names: &Arc<[Vec<u8>]>| names.binary_search_by(|n| n[..].cmp(name)).is_err();
+        if directory.removed.contains(name) || directory.granted.as_ref().is_some_and(unlisted) {
+            return Ok(None);
+        }
+        let Some(backing) = self.backing(parent) else { return Ok(None) };
+        let Some(origin) = self.disk.lower.grants.child(&backing.path, name).map_err(errno)? else {
+            return Ok(None);
+        };
+        let node = self.add(Node::granted(origin));
+        self.directory_mut(parent)?.entries.insert(name.into(), Slot { node, cursor: None });
+        self.settle(node, parent, name.len());
+        Ok(Some(node))
+    }
+
+    /// Records that `node` now hangs in `parent` under a name of `name_length` bytes.
+    pub(crate) fn settle(&mut self, node: NodeId, parent: NodeId, name_length: usize) {
+        let mut reach = 0;
+        let mut above = Some((parent, name_length));
+        if let Ok(directory) = self.directory_mut(node) {
+            directory.above = above;
+            reach = directory.reach;
+        }
+        while let Some((id, name_length)) = above {
+            reach += 1 + name_length;
+            match self.directory_mut(id) {
+                Ok(directory) if directory.reach < reach => {
+                    directory.reach = reach;
+                    above = directory.above;
+                }
+                _ => break,
+            }
+        }
+    }
+
+    /// The directories above `id`, nearest first, each with the length of the name that leads back.
+    pub(crate) fn ancestors(&self, id: NodeId) -> impl Iterator<Item = (NodeId, usize)> {
+        let above = |id| self.directory(id).ok()?.above;
+        std::iter::successors(above(id), move |(id, _)| above(*id))
+    }
+
+    /// The sorted names that a directory started with. The host's folder is listed only once.
+    pub(crate) fn granted_names(&mut self, id: NodeId) -> io::Result<Arc<[Vec<u8>]>> {
+        let (Some(backing), Ok(directory)) = (self.backing(id), self.directory(id)) else {
+            return Ok(Arc::default());
+        };
+        if let Some(names) = &directory.granted {
+            return Ok(names.clone());
+        }
+        let mut names = self.disk.lower.grants.candidates(&backing.path)?;
+        // What the job has seen stays, even if the host has removed it since.
+        let seen = directory.entries.iter().filter(|(_, slot)| slot.cursor.is_none());
+        names.extend(seen.map(|(name, _)| name.clone()));
+        names.sort_unstable();
+        names.dedup();
+        let names: Arc<[_]> = names.into();
+        if let Ok(directory) = self.directory_mut(id) {
+            directory.granted = Some(names.clone());
+        }
+        Ok(names)
+    }
+
+    /// Up to `limit` entries after `cursor`.
+    pub(crate) fn list(
+        &mut self,
+        id: NodeId,
+        cursor: u64,
+        limit: usize,
+    ) -> Result<Vec<Entry>, Errno> {
+        self.directory(id)?;
+        let granted = self.granted_names(id).map_err(errno)?;
+        let mut entries = Vec::new();
+        let start = cursor.min(LAST_GRANTED_CURSOR);
+        let rest = granted.get(index(start)..).unwrap_or_default();
+        for (name, cursor) in rest.iter().zip(start + 1..=LAST_GRANTED_CURSOR) {
+            if entries.len() == limit {
+                break;
+            }
+            if !self.directory(id)?.removed.contains(name)
+                && let Some(node) = self.find(id, name)?
+                && self.directory(id)?.entries.get(name).is_some_and(|slot| slot.cursor.is_none())
+            {
+                let kind = self.node(node)?.kind();
+                entries.push(Entry { name: name.clone(), node, kind, cursor });
+            }
+        }
+        let directory = self.directory(id)?;
+        let made = directory.order.range(cursor.saturating_add(1)..);
+        for (&cursor, name) in made.take(limit - entries.len()) {
+            let node = directory.entries.get(name).ok_or(Errno::Io)?.node;
+            entries.push(Entry { name: name.clone(), node, kind: self.node(node)?.kind(), cursor });
+        }
+        Ok(entries)
+    }
+}
