@@ -45,6 +45,12 @@ impl Kernel {
         self.entry.join("vmlinux")
     }
 
+    /// The kernel's release, as `uname -r` prints it.
+    pub fn release(&self) -> Result<String> {
+        let path = self.entry.join("release");
+        fs::read_to_string(&path).at("read", &path)
+    }
+
     /// The uncompressed `.ko` files that provide `names`, each after those that it depends on. A
     /// module that is built in needs no file. As in the kernel, `-` and `_` are alike.
     pub fn modules(&self, names: &[&str]) -> Result<Vec<PathBuf>> {
@@ -57,7 +63,7 @@ impl Kernel {
     fn recipe() -> Recipe {
         // The number stands for the layout of the entry.
         Recipe::new("kernel", "the guest's kernel", 400)
-            .input("1")
+            .input("2")
             .input(SUITE)
             .input(METAPACKAGE)
             .input(KEPT.join(" "))
@@ -96,6 +102,7 @@ fn make(build: &Build<'_>) -> Result<()> {
     build.step("unpacking the kernel")?;
     let path = tree.join(format!("boot/vmlinuz-{release}"));
     build.write(build.out().join("vmlinux"), extract_elf(&fs::read(&path).at("read", &path)?)?)?;
+    build.write(build.out().join("release"), release)?;
     keep_modules(build, &tree.join("usr/lib/modules").join(release))
 }
 

@@ -1,0 +1,80 @@
+//! The way out: each connection to a loopback port becomes a stream to the host's gateway.
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rung_wire::Channel;
+use rung_wire::layout::GATEWAY_PORT;
+use tokio::io::copy_bidirectional_with_sizes;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+
+use crate::error::{Context, Result};
+
+/// Half of the channel's streams. The rest are room for those that are still closing.
+const MAX_CONNECTIONS: usize = crate::MAX_STREAMS / 2;
+
+pub async fn listen() -> Result<TcpListener> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, GATEWAY_PORT)).await.context("listen for the gateway")
+}
+
+/// Relays connections for ever. Those over the limit wait in the listener's backlog.
+pub async fn serve(listener: TcpListener, channel: Channel) {
+    let channel = Arc::new(channel);
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(slot) = slots.clone().acquire_owned().await {
+        let Ok((connection, _)) = listener.accept().await else {
+            // The kernel is short of memory or descriptors, which passes.
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        let channel = channel.clone();
+        tokio::spawn(async move {
+            // The program sees a failure as a closed connection.
+            let _ = relay(connection, &channel).await;
+            drop(slot);
+        });
+    }
+}
+
+async fn relay(mut connection: TcpStream, channel: &Channel) -> io::Result<()> {
+    connection.set_nodelay(true)?;
+    let mut stream = channel.open().await?;
+    copy_bidirectional_with_sizes(&mut connection, &mut stream, 8 << 10, 64 << 10).await.map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::time::timeout;
+
+    use super::*;
+    use crate::MAX_STREAMS;
+
+    #[tokio::test]
+    async fn a_connection_over_the_limit_waits_for_another_to_end() {
+        let (near, far) = tokio::io::duplex(4096);
+        let (_host, mut incoming) = Channel::host(near, MAX_STREAMS);
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(serve(listener, Channel::guest(far, MAX_STREAMS).0));
+
+        let mut open = Vec::new();
+        for _ in 0..MAX_CONNECTIONS {
+            let mut client = TcpStream::connect(address).await.unwrap();
+            client.write_u8(1).await.unwrap();
+            open.push((client, incoming.recv().await.unwrap()));
+        }
+        let mut late = TcpStream::connect(address).await.unwrap();
+        late.write_u8(2).await.unwrap();
+        assert!(timeout(Duration::from_millis(100), incoming.recv()).await.is_err());
+
+        open.pop();
+        let mut stream = timeout(Duration::from_secs(60), incoming.recv()).await.unwrap().unwrap();
+        assert_eq!(stream.read_u8().await.unwrap(), 2);
+        stream.write_u8(3).await.unwrap();
+        assert_eq!(late.read_u8().await.unwrap(), 3);
+    }
+}

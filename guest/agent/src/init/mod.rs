@@ -1,0 +1,81 @@
+//! Process 1: boots the machine, starts the agent, reaps orphans and powers off.
+//!
+//! The agent is a process of its own, so that reaping never takes the status of one of its children.
+
+mod root;
+mod system;
+
+use std::time::{Duration, Instant};
+use std::{io, process, thread};
+
+use rustix::process::{WaitOptions, wait};
+use rustix::system::{RebootCommand, reboot};
+
+use crate::error::{Context, Error, Result};
+
+/// How long a device may take to appear. Nested emulation on a busy host is very slow.
+const DEVICE_PATIENCE: Duration = Duration::from_secs(120);
+
+/// Runs `agent` in the booted machine, and powers off when it returns or anything fails.
+pub fn run(agent: fn() -> Result<()>) -> ! {
+    std::panic::set_hook(Box::new(|panic| report(panic.to_string().replace('\n', " "))));
+    if let Err(error) = boot().and_then(|()| supervise(agent)) {
+        report(error);
+    }
+    let _ = rustix::termios::tcdrain(io::stderr());
+    let _ = reboot(RebootCommand::PowerOff);
+    // The kernel panics when process 1 exits, which ends the machine too.
+    process::exit(1)
+}
+
+/// Asks `look` until it finds the device that is called `name`.
+pub fn wait_for<T>(name: &str, mut look: impl FnMut() -> Option<T>) -> Result<T> {
+    let deadline = Instant::now() + DEVICE_PATIENCE;
+    loop {
+        if let Some(found) = look() {
+            return Ok(found);
+        }
+        if Instant::now() > deadline {
+            return Err(Error::new(format!("find {name}"), "it did not appear in time"));
+        }
+        thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// Ends the agent from any of its threads, and so the machine.
+pub fn abandon(error: &Error) -> ! {
+    report(error);
+    process::exit(1)
+}
+
+fn report(problem: impl std::fmt::Display) {
+    eprintln!("rung-agent: {problem}");
+}
+
+fn boot() -> Result<()> {
+    system::load_modules()?;
+    root::switch()?;
+    system::configure()
+}
+
+fn supervise(agent: fn() -> Result<()>) -> Result<()> {
+    // SAFETY: this process has one thread, so the child may do anything that it could.
+    let child = match unsafe { libc::fork() } {
+        -1 => return Err(io::Error::last_os_error()).context("start the agent"),
+        0 => match agent() {
+            Ok(()) => process::exit(0),
+            Err(error) => abandon(&error),
+        },
+        child => child,
+    };
+    loop {
+        match wait(WaitOptions::empty()).context("wait for the agent")? {
+            Some((pid, status)) if pid.as_raw_pid() == child => {
+                return status.terminating_signal().map_or(Ok(()), |signal| {
+                    Err(Error::new("go on", format!("signal {signal} killed the agent")))
+                });
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Leaving the initramfs for the root image, under an overlay on the scratch disk.
+
+use std::ffi::CStr;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use rustix::mount::{MountFlags, mount_bind, mount_move};
+use rustix::process::{chdir, chroot};
+
+use crate::error::{Context, Error, Result};
+
+const ROOT_DISK: &str = "/dev/vda";
+const SCRATCH_DISK: &str = "/dev/vdb";
+/// The cell runner's folder, in the initramfs and in the root alike.
+const RUNNER: &str = "/usr/lib/rung";
+
+const PLAIN: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
+const DEVICES: MountFlags = MountFlags::NOSUID.union(MountFlags::NOEXEC);
+const KERNEL: MountFlags = PLAIN.union(MountFlags::NOEXEC);
+
+/// Makes the overlay this process's root, with the kernel's file systems in their places.
+pub fn switch() -> Result<()> {
+    mount("devtmpfs", "/dev", "devtmpfs", DEVICES, c"")?;
+    // A disk is probed while its driver loads, so one that is not here now will never come.
+    if let Some(disk) = [ROOT_DISK, SCRATCH_DISK].iter().find(|disk| !Path::new(disk).exists()) {
+        return Err(Error::new(format!("find {disk}"), "the machine needs two virtio disks"));
+    }
+    mount(ROOT_DISK, "/lower", "ext4", MountFlags::RDONLY, c"")?;
+    format_scratch()?;
+    // Nothing on this disk outlives the machine, so nothing needs to be made durable.
+    mount(SCRATCH_DISK, "/scratch", "ext4", MountFlags::NOATIME, c"nobarrier,noinit_itable")?;
+    for folder in ["/scratch/upper", "/scratch/work"] {
+        fs::create_dir(folder).context(format_args!("create {folder}"))?;
+    }
+    let layers =
+        c"lowerdir=/lower,upperdir=/scratch/upper,workdir=/scratch/work,redirect_dir=on,volatile";
+    mount("overlay", "/overlay", "overlay", PLAIN | MountFlags::NOATIME, layers)?;
+    mount_bind(RUNNER, format!("/overlay{RUNNER}")).context(format_args!("mount {RUNNER}"))?;
+    mount_move("/dev", "/overlay/dev").context("move /dev")?;
+
+    // The initramfs cannot be unmounted, so the new root is moved over it.
+    chdir("/overlay")
+        .and_then(|()| mount_move(".", "/"))
+        .and_then(|()| chroot("."))
+        .and_then(|()| chdir("/"))
+        .context("switch to the new root")?;
+    mount_kernel_file_systems()
+}
+
+fn format_scratch() -> Result<()> {
+    const FEATURES: &str = "none,dir_index,dir_nlink,ext_attr,extent,extra_isize,filetype,flex_bg,\
+                            huge_file,large_file,sparse_super,sparse_super2,uninit_bg";
+    mount_bind("/dev", "/lower/dev").context("lend /dev to the root image")?;
+    let mut mke2fs = Command::new("/usr/sbin/mke2fs");
+    mke2fs.args(["-q", "-F", "-b", "4096", "-I", "256", "-i", "8192", "-m", "0", "-O", FEATURES]);
+    mke2fs.args(["-E", "lazy_itable_init=1,nodiscard,num_backup_sb=0", SCRATCH_DISK]);
+    // SAFETY: the closure makes two system calls and allocates nothing.
+    unsafe { mke2fs.pre_exec(|| Ok(chroot(c"/lower").and_then(|()| chdir(c"/"))?)) };
+    let output = mke2fs.output().context("start mke2fs")?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let complaint = String::from_utf8_lossy(&output.stderr).trim().replace('\n', " ");
+    Err(Error::new("format the scratch disk", format!("{complaint} ({})", output.status)))
+}
+
+fn mount_kernel_file_systems() -> Result<()> {
+    mount("proc", "/proc", "proc", KERNEL, c"")?;
+    mount("sysfs", "/sys", "sysfs", KERNEL, c"")?;
+    // Without the option, every move into a cgroup waits for an RCU grace period.
+    mount("cgroup2", "/sys/fs/cgroup", "cgroup2", KERNEL, c"favordynmods")?;
+    mount("fusectl", "/sys/fs/fuse/connections", "fusectl", KERNEL, c"")?;
+    mount("devpts", "/dev/pts", "devpts", DEVICES, c"gid=5,mode=620,ptmxmode=666")?;
+    mount("tmpfs", "/dev/shm", "tmpfs", PLAIN, c"size=100%")?;
+    for (link, target) in [
+        ("/dev/fd", "/proc/self/fd"),
+        ("/dev/stdin", "/proc/self/fd/0"),
+        ("/dev/stdout", "/proc/self/fd/1"),
+        ("/dev/stderr", "/proc/self/fd/2"),
+    ] {
+        symlink(target, link).context(format_args!("create {link}"))?;
+    }
+    Ok(())
+}
+
+fn mount(source: &str, target: &str, kind: &str, flags: MountFlags, options: &CStr) -> Result<()> {
+    fs::create_dir_all(target).context(format_args!("create {target}"))?;
+    rustix::mount::mount(source, target, kind, flags, options)
+        .context(format_args!("mount {source} on {target}"))
+}

@@ -1,0 +1,111 @@
+//! The virtio-console port that carries the channel.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
+use std::task::{self, Poll, ready};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use tokio::io::unix::AsyncFd;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use crate::error::{Context, Result};
+use crate::init::wait_for;
+
+const NAME: &str = "rung";
+
+/// Opens the port, once the host has named it and connected to it.
+pub fn open() -> Result<File> {
+    let class = Path::new("/sys/class/virtio-ports");
+    let path = wait_for("the channel's port", || find(class))?;
+    let port = File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(&path);
+    let port = port.context(format_args!("open {}", path.display()))?;
+    // Until then the port reads as closed.
+    wait_for("the host's end of the channel", || is_connected(&port).then_some(()))?;
+    Ok(port)
+}
+
+fn find(class: &Path) -> Option<PathBuf> {
+    let is_ours = |port: &fs::DirEntry| {
+        fs::read_to_string(port.path().join("name")).is_ok_and(|name| name.trim_end() == NAME)
+    };
+    let port = fs::read_dir(class).ok()?.flatten().find(is_ours)?;
+    Some(Path::new("/dev").join(port.file_name()))
+}
+
+fn is_connected(port: &File) -> bool {
+    let mut watched = [PollFd::new(port, PollFlags::empty())];
+    poll(&mut watched, Some(&Timespec::default())) == Ok(0)
+}
+
+/// An open port, for the event loop.
+pub struct Port(AsyncFd<File>);
+
+impl Port {
+    pub fn new(port: File) -> io::Result<Self> {
+        // SAFETY: the `File` owns its descriptor, and nothing replaces it.
+        Ok(Self(unsafe { AsyncFd::register(port) }?))
+    }
+}
+
+impl AsyncRead for Port {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut task::Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        loop {
+            let mut readable = ready!(self.0.poll_read_ready(context))?;
+            let space = buffer.initialize_unfilled();
+            if let Ok(count) = readable.try_io(|port| port.get_ref().read(space)) {
+                return Poll::Ready(count.map(|count| buffer.advance(count)));
+            }
+        }
+    }
+}
+
+impl AsyncWrite for Port {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut task::Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        loop {
+            let mut writable = ready!(self.0.poll_write_ready(context))?;
+            // The driver answers a write to a closed port with "try again", for ever.
+            if writable.ready().is_write_closed() {
+                return Poll::Ready(Err(io::ErrorKind::BrokenPipe.into()));
+            }
+            if let Ok(count) = writable.try_io(|port| port.get_ref().write(bytes)) {
+                return Poll::Ready(count);
+            }
+        }
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut task::Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut task::Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_port_is_found_by_its_name_once_it_has_one() {
+        let class = tempfile::tempdir().unwrap();
+        for port in ["vport2p0", "vport2p1", "vport2p2"] {
+            fs::create_dir(class.path().join(port)).unwrap();
+        }
+        fs::write(class.path().join("vport2p2/name"), "rungs\n").unwrap();
+        assert_eq!(find(class.path()), None);
+        fs::write(class.path().join("vport2p1/name"), "rung\n").unwrap();
+        assert_eq!(find(class.path()), Some("/dev/vport2p1".into()));
+    }
+}

@@ -1,0 +1,89 @@
+//! The cgroup that limits, measures and kills a sandbox's programs.
+
+use std::fs::{self, File};
+use std::time::Duration;
+
+use crate::error::{Context, Error, Result};
+
+const ROOT: &str = "/sys/fs/cgroup";
+const FOLDER: &str = "/sys/fs/cgroup/job";
+/// The kernel refuses a larger `pids.max`.
+const MOST_PIDS: u32 = 4 << 20;
+
+/// Proof that the job's cgroup exists.
+pub struct Cgroup(());
+
+/// Totals since the sandbox was opened.
+pub struct Usage {
+    pub cpu: Duration,
+    pub peak_memory: u64,
+    pub oom_kills: u64,
+}
+
+impl Cgroup {
+    pub fn new(memory: u64, pids: u32) -> Result<Self> {
+        // With the `cpu` controller, all of a job's processes together weigh as much as the agent.
+        fs::write(format!("{ROOT}/cgroup.subtree_control"), "+cpu +memory +pids")
+            .context("enable the cgroup controllers")?;
+        fs::create_dir(FOLDER).context("create the job's cgroup")?;
+        write("memory.max", memory)?;
+        write("memory.swap.max", 0)?;
+        write("pids.max", pids.min(MOST_PIDS).into())?;
+        Ok(Self(()))
+    }
+
+    /// The file to which a process writes `0` to enter the cgroup.
+    pub fn entrance(&self) -> Result<File> {
+        File::create(format!("{FOLDER}/cgroup.procs")).context("open the job's cgroup")
+    }
+
+    pub fn kill(&self) -> Result<()> {
+        write("cgroup.kill", 1)
+    }
+
+    /// Kills every process, and waits until they are gone.
+    pub async fn empty(&self) -> Result<()> {
+        while read("cgroup.events", "populated ")? != 0 {
+            self.kill()?;
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        Ok(())
+    }
+
+    pub fn usage(&self) -> Result<Usage> {
+        Ok(Usage {
+            cpu: Duration::from_micros(read("cpu.stat", "usage_usec ")?),
+            peak_memory: read("memory.peak", "")?,
+            oom_kills: read("memory.events", "oom_kill ")?,
+        })
+    }
+}
+
+fn write(name: &str, value: u64) -> Result<()> {
+    fs::write(format!("{FOLDER}/{name}"), value.to_string())
+        .context(format_args!("set {name} to {value}"))
+}
+
+fn read(name: &str, label: &str) -> Result<u64> {
+    let text =
+        fs::read_to_string(format!("{FOLDER}/{name}")).context(format_args!("read {name}"))?;
+    number_after(label, &text)
+        .ok_or_else(|| Error::new(format!("read {name}"), format!("no number follows {label:?}")))
+}
+
+fn number_after(label: &str, text: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix(label)?.parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_counter_is_not_mistaken_for_one_of_a_like_name() {
+        let events = "oom 7\noom_group_kill 5\noom_kill 2\n";
+        assert_eq!(number_after("oom_kill ", events), Some(2));
+        assert_eq!(number_after("max ", events), None);
+        assert_eq!(number_after("", "4096\n"), Some(4096));
+    }
+}

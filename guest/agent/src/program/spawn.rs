@@ -1,0 +1,181 @@
+//! Starting a program's main process, as the job's user and with nothing of the agent's.
+
+use std::ffi::{CString, OsStr};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, fchown};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+
+use rung_wire::layout::{USER_ID, WORKSPACE};
+use rung_wire::{FromGuest, Program};
+use rustix::fs::{MemfdFlags, Mode, OFlags, memfd_create};
+use rustix::io::Errno;
+use rustix::process::{Gid, Uid};
+use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
+
+use super::pipes::Wrap;
+use crate::error::{Context, Error, Result};
+
+const PYTHON: &str = "/usr/bin/python3";
+const RUNNER: &str = "/usr/lib/rung/main.py";
+/// Where the cell runner finds its request, and where it writes its report.
+const RUNNER_DESCRIPTORS: [RawFd; 2] = [3, 4];
+/// Added to the number of an error that came before the exec. A number is all that a child can
+/// send back.
+const BEFORE_EXEC: i32 = 1 << 16;
+
+/// Occupies the runner's descriptors for good, so that filling them in a child overwrites nothing
+/// that the child still needs. Call it before anything else is opened.
+pub fn reserve_descriptors() -> Result<()> {
+    for wanted in RUNNER_DESCRIPTORS {
+        if File::open("/dev/null").context("open /dev/null")?.into_raw_fd() != wanted {
+            return Err(Error::new(format!("reserve descriptor {wanted}"), "it is in use"));
+        }
+    }
+    Ok(())
+}
+
+/// A process that is ready to start.
+pub struct Launch(Command);
+
+/// The agent's ends of a program's pipes.
+pub struct Ends {
+    pub stdin: OwnedFd,
+    pub outputs: Vec<(OwnedFd, Wrap)>,
+}
+
+/// Why a command could not be executed, as a shell would tell it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub code: u8,
+    pub line: String,
+}
+
+impl Launch {
+    pub fn new(program: Program, env: &[(String, String)], cgroup: File) -> Result<(Self, Ends)> {
+        let (stdin, stdout, stderr) = (pipe()?, pipe()?, pipe()?);
+        let mut outputs: Vec<(_, Wrap)> =
+            vec![(stdout.0, FromGuest::Stdout), (stderr.0, FromGuest::Stderr)];
+        let (mut command, passed) = match program {
+            Program::Command(words) => {
+                let mut words = words.iter().map(|word| OsStr::from_bytes(word));
+                let mut command = Command::new(words.next().unwrap_or_default());
+                command.args(words);
+                (command, Vec::new())
+            }
+            Program::Python(request) => {
+                let request = memory_file(&request).context("store the runner's request")?;
+                let report = pipe()?;
+                outputs.push((report.0, FromGuest::Report));
+                let mut command = Command::new(PYTHON);
+                command.arg(RUNNER);
+                (command, vec![request, report.1])
+            }
+        };
+        command.env_clear().envs(env.iter().cloned());
+        command.stdin(stdin.0).stdout(stdout.1).stderr(stderr.1);
+
+        let folder = CString::new(WORKSPACE).context("name the workspace")?;
+        let prepare = move || {
+            enter_sandbox(&cgroup, &passed, &folder)
+                .map_err(|error| io::Error::from_raw_os_error(BEFORE_EXEC + error.raw_os_error()))
+        };
+        // SAFETY: the closure only makes system calls; it takes no lock and allocates nothing.
+        unsafe { command.pre_exec(prepare) };
+        Ok((Self(command), Ends { stdin: stdin.1, outputs }))
+    }
+
+    /// Blocks until the exec. It closes the agent's copies of the child's descriptors.
+    pub fn spawn(mut self) -> Result<std::result::Result<Child, Refusal>> {
+        match self.0.spawn() {
+            Ok(child) => Ok(Ok(child)),
+            Err(error) => refusal(self.0.get_program(), &error).map(Err),
+        }
+    }
+}
+
+/// Runs between fork and exec. `Command` has already undone Rust's ignoring of `SIGPIPE`, the only
+/// disposition here that would survive an exec.
+fn enter_sandbox(cgroup: &File, passed: &[OwnedFd], folder: &CString) -> rustix::io::Result<()> {
+    let flags = OFlags::WRONLY | OFlags::CLOEXEC;
+    rustix::io::write(rustix::fs::open(c"/proc/self/oom_score_adj", flags, Mode::empty())?, b"0")?;
+    rustix::io::write(cgroup, b"0")?;
+    rustix::process::setsid()?;
+    for (source, target) in passed.iter().zip(RUNNER_DESCRIPTORS) {
+        // SAFETY: nothing owns the target; see `reserve_descriptors`.
+        if unsafe { libc::dup2(source.as_raw_fd(), target) } < 0 {
+            return Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::BADF));
+        }
+    }
+    rustix::process::umask(Mode::WGRP | Mode::WOTH);
+    // While still root, since an earlier program may have taken the folder's permissions away.
+    rustix::process::chdir(folder.as_c_str())?;
+    set_thread_groups(&[])?;
+    set_thread_gid(Gid::from_raw(USER_ID))?;
+    set_thread_uid(Uid::from_raw(USER_ID))
+}
+
+fn refusal(program: &OsStr, error: &io::Error) -> Result<Refusal> {
+    let (code, cause) = match error.raw_os_error() {
+        Some(number) if number > BEFORE_EXEC => {
+            let cause = io::Error::from_raw_os_error(number - BEFORE_EXEC);
+            return Err(Error::new("move the program into the sandbox", cause));
+        }
+        Some(libc::ENOENT) if !program.as_bytes().contains(&b'/') => {
+            (127, "command not found".into())
+        }
+        Some(libc::ENOENT) => (127, "no such file, or its interpreter is missing".into()),
+        _ => (126, format!("cannot execute: {error}")),
+    };
+    Ok(Refusal { code, line: format!("rung: {}: {cause}\n", program.display()) })
+}
+
+/// The read and write ends of a pipe. It is the user's, who can so reopen it as `/dev/stdout`.
+fn pipe() -> Result<(OwnedFd, OwnedFd)> {
+    let (reader, writer) = io::pipe().context("make a pipe")?;
+    fchown(&reader, Some(USER_ID), Some(USER_ID)).context("give a pipe to the job's user")?;
+    Ok((reader.into(), writer.into()))
+}
+
+fn memory_file(bytes: &[u8]) -> io::Result<OwnedFd> {
+    let file = File::from(memfd_create("request", MemfdFlags::CLOEXEC)?);
+    file.write_all_at(bytes, 0)?;
+    Ok(file.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refused(program: &str, number: i32) -> Result<Refusal> {
+        refusal(program.as_ref(), &io::Error::from_raw_os_error(number))
+    }
+
+    #[test]
+    fn a_failed_exec_gets_a_shells_status() {
+        for (program, number, code, start) in [
+            ("nope", libc::ENOENT, 127, "rung: nope: command not found\n"),
+            ("./nope", libc::ENOENT, 127, "rung: ./nope: no such file"),
+            ("./data", libc::EACCES, 126, "rung: ./data: cannot execute: Permission denied"),
+        ] {
+            let refusal = refused(program, number).unwrap();
+            assert_eq!(refusal.code, code);
+            assert!(refusal.line.starts_with(start), "{refusal:?}");
+        }
+    }
+
+    #[test]
+    fn a_failure_before_the_exec_is_not_blamed_on_the_command() {
+        let error = refused("ls", BEFORE_EXEC + libc::ENOENT).unwrap_err().to_string();
+        assert!(error.starts_with("cannot move the program into the sandbox: No such"), "{error}");
+    }
+
+    #[test]
+    fn a_request_is_read_from_its_start() {
+        let file = File::from(memory_file(b"request").unwrap());
+        assert_eq!(io::read_to_string(file).unwrap(), "request");
+    }
+}

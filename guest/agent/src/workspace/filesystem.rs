@@ -1,0 +1,355 @@
+//! FUSE operations as file requests.
+//!
+//! No operation waits: each hands its reply to a [`Call`], so many can be under way at once. One
+//! that is left out gets `ENOSYS`, and the kernel then does without it: it keeps locks itself, and
+//! counts a flush or an fsync as done, which is true since writes go straight through.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use fuser::{
+    BsdFileFlags, Errno, FileHandle, FileType, Filesystem, FopenFlags, Generation, INodeNo,
+    InitFlags, KernelConfig, LockOwner, OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyCreate,
+    ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, ReplyWrite,
+    Request as Caller, TimeOrNow, WriteFlags,
+};
+use rung_wire::file::{self, AttrChange, Reply, Request};
+use tokio::sync::mpsc;
+
+use super::Call;
+use super::convert::{
+    ABSENT, DOTS, TRANSFER, file_attr, file_type, node, permissions, place, timestamp,
+};
+
+/// How long the kernel may keep what it learns. Only this guest changes the workspace.
+const LIFETIME: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+/// Ids are never reused, so they need no generation, and an open file needs no handle.
+const GENERATION: Generation = Generation(0);
+const HANDLE: FileHandle = FileHandle(0);
+const KEEP_PAGES: FopenFlags = FopenFlags::FOPEN_KEEP_CACHE;
+
+/// The host's workspace.
+#[derive(Clone)]
+pub struct Remote {
+    calls: mpsc::UnboundedSender<Call>,
+}
+
+impl Remote {
+    pub fn new(calls: mpsc::UnboundedSender<Call>) -> Self {
+        Self { calls }
+    }
+
+    fn ask(&self, request: Request, answer: impl FnOnce(file::Result) + Send + 'static) {
+        // Once the session is over, the dropped reply tells the kernel `EIO`.
+        let _ = self.calls.send(Call { request, answer: Box::new(answer) });
+    }
+
+    fn ask_entry(&self, request: Request, reply: ReplyEntry) {
+        self.ask(request, |result| answer_entry(result, reply));
+    }
+
+    fn ask_attr(&self, request: Request, reply: ReplyAttr) {
+        self.ask(request, |result| match result {
+            Ok(Reply::Attr(attr)) => reply.attr(&LIFETIME, &file_attr(&attr)),
+            other => reply.error(errno(&other)),
+        });
+    }
+
+    fn ask_data(&self, request: Request, reply: ReplyData) {
+        self.ask(request, |result| match result {
+            Ok(Reply::Data(data)) => reply.data(&data),
+            other => reply.error(errno(&other)),
+        });
+    }
+
+    fn ask_done(&self, request: Request, reply: ReplyEmpty) {
+        self.ask(request, |result| match result {
+            Ok(Reply::Done) => reply.ok(),
+            other => reply.error(errno(&other)),
+        });
+    }
+}
+
+fn answer_entry(result: file::Result, reply: ReplyEntry) {
+    match result {
+        Ok(Reply::Attr(attr)) => reply.entry(&LIFETIME, &file_attr(&attr), GENERATION),
+        other => reply.error(errno(&other)),
+    }
+}
+
+/// The error for an answer that is not the expected kind of success.
+fn errno(result: &file::Result) -> Errno {
+    result.as_ref().err().map_or(Errno::EIO, |errno| Errno::from_i32(errno.linux()))
+}
+
+impl Filesystem for Remote {
+    fn init(&mut self, _: &Caller, config: &mut KernelConfig) -> io::Result<()> {
+        let wanted = InitFlags::FUSE_PARALLEL_DIROPS
+            | InitFlags::FUSE_CACHE_SYMLINKS
+            | InitFlags::FUSE_NO_OPENDIR_SUPPORT;
+        config
+            .add_capabilities(wanted)
+            .map_err(|missing| io::Error::other(format!("the kernel lacks {missing:?}")))?;
+        config
+            .set_max_write(TRANSFER)
+            .map_err(|most| io::Error::other(format!("a write holds at most {most} bytes")))?;
+        Ok(())
+    }
+
+    fn lookup(&self, _: &Caller, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        self.ask(Request::Lookup(place(parent, name)), |result| match result {
+            Err(file::Errno::NotFound) => answer_entry(Ok(Reply::Attr(ABSENT)), reply),
+            other => answer_entry(other, reply),
+        });
+    }
+
+    fn getattr(&self, _: &Caller, inode: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        self.ask_attr(Request::GetAttr(node(inode)), reply);
+    }
+
+    // The kernel lets the user change an owner only to what it already is.
+    fn setattr(
+        &self,
+        _: &Caller,
+        inode: INodeNo,
+        mode: Option<u32>,
+        _uid: Option<u32>,
+        _gid: Option<u32>,
+        size: Option<u64>,
+        accessed: Option<TimeOrNow>,
+        modified: Option<TimeOrNow>,
+        _: Option<SystemTime>,
+        _: Option<FileHandle>,
+        _: Option<SystemTime>,
+        _: Option<SystemTime>,
+        _: Option<SystemTime>,
+        _: Option<BsdFileFlags>,
+        _: bool,
+        reply: ReplyAttr,
+    ) {
+        let change = AttrChange {
+            mode: mode.map(permissions),
+            size,
+            accessed: accessed.map(timestamp),
+            modified: modified.map(timestamp),
+        };
+        self.ask_attr(Request::SetAttr(node(inode), change), reply);
+    }
+
+    fn readlink(&self, _: &Caller, inode: INodeNo, reply: ReplyData) {
+        self.ask_data(Request::ReadLink(node(inode)), reply);
+    }
+
+    fn mknod(
+        &self,
+        _: &Caller,
+        parent: INodeNo,
+        name: &OsStr,
+        mode: u32,
+        _umask: u32,
+        _device: u32,
+        _: Owner,
+        reply: ReplyEntry,
+    ) {
+        // A workspace holds no pipes, sockets or devices.
+        if mode & libc::S_IFMT != libc::S_IFREG {
+            return reply.error(Errno::EPERM);
+        }
+        let remote = self.clone();
+        let request = Request::Create { place: place(parent, name), mode: permissions(mode) };
+        self.ask(request, move |created| match created {
+            Ok(Reply::Attr(attr)) => {
+                remote.ask(Request::Close(attr.node), |_| answer_entry(created, reply));
+            }
+            other => reply.error(errno(&other)),
+        });
+    }
+
+    fn mkdir(
+        &self,
+        _: &Caller,
+        parent: INodeNo,
+        name: &OsStr,
+        mode: u32,
+        _umask: u32,
+        _: Owner,
+        reply: ReplyEntry,
+    ) {
+        let (place, mode) = (place(parent, name), permissions(mode));
+        self.ask_entry(Request::MakeDirectory { place, mode }, reply);
+    }
+
+    fn unlink(&self, _: &Caller, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        self.ask_done(Request::Unlink(place(parent, name)), reply);
+    }
+
+    fn rmdir(&self, _: &Caller, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        self.ask_done(Request::RemoveDirectory(place(parent, name)), reply);
+    }
+
+    fn symlink(
+        &self,
+        _: &Caller,
+        parent: INodeNo,
+        name: &OsStr,
+        target: &Path,
+        _: Owner,
+        reply: ReplyEntry,
+    ) {
+        let (place, target) = (place(parent, name), target.as_os_str().as_bytes().into());
+        self.ask_entry(Request::Symlink { place, target }, reply);
+    }
+
+    fn rename(
+        &self,
+        _: &Caller,
+        parent: INodeNo,
+        name: &OsStr,
+        new_parent: INodeNo,
+        new_name: &OsStr,
+        flags: RenameFlags,
+        _: Option<Owner>,
+        reply: ReplyEmpty,
+    ) {
+        if !RenameFlags::RENAME_NOREPLACE.contains(flags) {
+            return reply.error(Errno::EINVAL);
+        }
+        let (from, to) = (place(parent, name), place(new_parent, new_name));
+        self.ask_done(Request::Rename { from, to, replace: flags.is_empty() }, reply);
+    }
+
+    fn link(&self, _: &Caller, inode: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        self.ask_entry(Request::Link { node: node(inode), place: place(parent, name) }, reply);
+    }
+
+    fn open(&self, _: &Caller, inode: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
+        self.ask(Request::Open(node(inode)), |result| match result {
+            Ok(Reply::Done) => reply.opened(HANDLE, KEEP_PAGES),
+            other => reply.error(errno(&other)),
+        });
+    }
+
+    fn create(
+        &self,
+        _: &Caller,
+        parent: INodeNo,
+        name: &OsStr,
+        mode: u32,
+        _umask: u32,
+        _flags: i32,
+        _: bool,
+        _: Owner,
+        reply: ReplyCreate,
+    ) {
+        let request = Request::Create { place: place(parent, name), mode: permissions(mode) };
+        self.ask(request, |result| match result {
+            Ok(Reply::Attr(attr)) => {
+                reply.created(&LIFETIME, &file_attr(&attr), GENERATION, HANDLE, KEEP_PAGES);
+            }
+            other => reply.error(errno(&other)),
+        });
+    }
+
+    fn read(
+        &self,
+        _: &Caller,
+        inode: INodeNo,
+        _: FileHandle,
+        offset: u64,
+        length: u32,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        reply: ReplyData,
+    ) {
+        self.ask_data(Request::Read { node: node(inode), offset, length }, reply);
+    }
+
+    // The kernel knows every file's length, so the offset is right for `O_APPEND` too.
+    fn write(
+        &self,
+        _: &Caller,
+        inode: INodeNo,
+        _: FileHandle,
+        offset: u64,
+        data: &[u8],
+        _: WriteFlags,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        reply: ReplyWrite,
+    ) {
+        let Ok(length) = u32::try_from(data.len()) else { return reply.error(Errno::EINVAL) };
+        let request = Request::Write { node: node(inode), offset: Some(offset), data: data.into() };
+        self.ask(request, move |result| match result {
+            Ok(Reply::Attr(_)) => reply.written(length),
+            other => reply.error(errno(&other)),
+        });
+    }
+
+    fn release(
+        &self,
+        _: &Caller,
+        inode: INodeNo,
+        _: FileHandle,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        _flush: bool,
+        reply: ReplyEmpty,
+    ) {
+        self.ask_done(Request::Close(node(inode)), reply);
+    }
+
+    // The kernel then opens folders without asking, and caches their listings.
+    fn opendir(&self, _: &Caller, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
+        reply.error(Errno::ENOSYS);
+    }
+
+    fn readdir(
+        &self,
+        _: &Caller,
+        inode: INodeNo,
+        _: FileHandle,
+        offset: u64,
+        mut reply: ReplyDirectory,
+    ) {
+        let request = Request::List { node: node(inode), cursor: offset.saturating_sub(DOTS) };
+        self.ask(request, move |result| {
+            let Ok(Reply::Entries(entries)) = result else { return reply.error(errno(&result)) };
+            // The kernel resolves `..` itself; the number that is listed for it is not used.
+            let dots = [(1, "."), (DOTS, "..")].into_iter().filter(|&(next, _)| next > offset);
+            let dots = dots.map(|(next, name)| (inode, next, FileType::Directory, name.as_ref()));
+            let entries = entries.iter().map(|entry| {
+                let name = OsStr::from_bytes(&entry.name);
+                (INodeNo(entry.node.0), entry.cursor + DOTS, file_type(entry.kind), name)
+            });
+            for (inode, next, kind, name) in dots.chain(entries) {
+                let is_full = reply.add(inode, next, kind, name);
+                if is_full {
+                    break;
+                }
+            }
+            reply.ok();
+        });
+    }
+
+    fn statfs(&self, _: &Caller, _: INodeNo, reply: ReplyStatfs) {
+        const BLOCK: u32 = 4096;
+        const LONGEST_NAME: u32 = 255;
+        self.ask(Request::Space, |result| {
+            let Ok(Reply::Space(space)) = result else { return reply.error(errno(&result)) };
+            let [all, free] = [space.bytes, space.free_bytes].map(|n| n / u64::from(BLOCK));
+            reply.statfs(
+                all,
+                free,
+                free,
+                space.nodes,
+                space.free_nodes,
+                BLOCK,
+                LONGEST_NAME,
+                BLOCK,
+            );
+        });
+    }
+}
