@@ -1,1 +1,30 @@
-//! A small KVM monitor.
+//! A small KVM monitor: it boots a stock Linux kernel with disks, entropy, a serial log and one byte
+//! stream to the host. It knows nothing of jobs.
+//!
+//! It trusts the host's KVM and the files in its [`Config`]. It trusts nothing that the guest writes:
+//! every address, length and count is checked, and a guest that breaks a device's rules is stopped.
+//!
+//! [`Machine::new`] does all that needs a path and starts no thread, so the caller can jail the process
+//! before [`Machine::run`] lets the guest execute.
+
+mod acpi;
+mod boot;
+mod bus;
+mod config;
+mod cpuid;
+mod error;
+mod layout;
+mod machine;
+mod memory;
+mod probe;
+mod run;
+mod serial;
+mod vcpu;
+mod virtio;
+
+pub use config::{CMDLINE, Config, Disk, MAX_DISKS, MAX_VCPUS, MEMORY_BYTES};
+pub use error::{Error, Fault, Result, Stop};
+pub use machine::Machine;
+pub use probe::{Unusable, probe};
+pub use run::RUN_IOCTLS;
+pub use serial::SERIAL_CAP_BYTES;

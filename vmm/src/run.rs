@@ -1,0 +1,161 @@
+//! A machine's threads: one for each vCPU, and the caller's, which serves the devices.
+
+use std::io::ErrorKind;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use vmm_sys_util::epoll::{ControlOperation, Epoll, EpollEvent, EventSet};
+use vmm_sys_util::eventfd::{EFD_CLOEXEC, EFD_NONBLOCK, EventFd};
+use vmm_sys_util::signal::Killable;
+
+use crate::bus::Bus;
+use crate::error::Call;
+use crate::layout::Slot;
+use crate::memory::to_usize;
+use crate::vcpu::{Vcpu, kick_signal};
+use crate::{Error, Result, Stop};
+
+const KVM_RUN: u64 = 0xae80;
+
+/// Every ioctl request that [`Machine::run`](crate::Machine::run) makes, for a seccomp filter.
+pub const RUN_IOCTLS: &[u64] = &[KVM_RUN];
+
+/// How long a stopped guest's last bytes wait for the host to make room for them.
+const LINGER: Duration = Duration::from_secs(2);
+const STACK_BYTES: usize = 256 << 10;
+
+// An event's token is the slot of the device to serve, or else `VCPU_ENDED`.
+const CONSOLE: u64 = 0;
+const VCPU_ENDED: u64 = u64::MAX;
+
+/// All that the device thread waits for. Every source is edge-triggered: an eventfd need never be
+/// read, and a channel that the guest is not ready for does not wake the thread again and again.
+pub struct Events {
+    epoll: Epoll,
+    vcpu_ended: Arc<EventFd>,
+}
+
+impl Events {
+    pub fn new(channel: &UnixStream) -> Result<Self> {
+        let epoll = Epoll::new().call("epoll_create")?;
+        let vcpu_ended = Arc::new(EventFd::new(EFD_NONBLOCK | EFD_CLOEXEC).call("eventfd")?);
+        let events = Self { epoll, vcpu_ended };
+        events.add(channel, EventSet::IN | EventSet::OUT | EventSet::READ_HANG_UP, CONSOLE)?;
+        events.add(&*events.vcpu_ended, EventSet::IN, VCPU_ENDED)?;
+        Ok(events)
+    }
+
+    pub fn watch(&self, slot: Slot, doorbell: &EventFd) -> Result<()> {
+        self.add(doorbell, EventSet::IN, slot.0.into())
+    }
+
+    fn add(&self, source: &impl AsRawFd, set: EventSet, token: u64) -> Result<()> {
+        let event = EpollEvent::new(set | EventSet::EDGE_TRIGGERED, token);
+        self.epoll.ctl(ControlOperation::Add, source.as_raw_fd(), event).call("epoll_ctl")
+    }
+
+    fn wait<'a>(&self, timeout_ms: i32, ready: &'a mut [EpollEvent]) -> Result<&'a [EpollEvent]> {
+        match self.epoll.wait(timeout_ms, ready) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => Ok(&[]),
+            count => Ok(&ready[..count.call("epoll_wait")?]),
+        }
+    }
+}
+
+/// Runs until the machine stops. The vCPUs are back in `vcpus` afterwards, in order.
+pub fn run(vcpus: &mut Vec<Vcpu>, bus: &Arc<Bus>, events: &Events) -> Result<Stop> {
+    let mut threads = Threads::default();
+    for vcpu in vcpus.drain(..) {
+        threads.start(vcpu, Arc::clone(bus), Arc::clone(&events.vcpu_ended))?;
+    }
+    let by_devices = serve(bus, events);
+    let by_vcpus = threads.join(vcpus);
+    match (by_devices?, by_vcpus?) {
+        (Some(stop), _) => Ok(stop),
+        (None, Some(stop)) => linger(bus, events).map(|()| stop),
+        (None, None) => Err(Error::VcpuPanicked),
+    }
+}
+
+/// Serves the devices until one stops the machine, or gives `None` once a vCPU's thread has ended.
+fn serve(bus: &Bus, events: &Events) -> Result<Option<Stop>> {
+    let mut ready = [EpollEvent::default(); 8];
+    loop {
+        for event in events.wait(-1, &mut ready)? {
+            if event.event_set().intersects(EventSet::HANG_UP | EventSet::READ_HANG_UP) {
+                return Ok(Some(Stop::ChannelClosed));
+            }
+            let Some(device) = bus.virtio().get(to_usize(event.data())) else {
+                return Ok(None);
+            };
+            if let Some(stop) = device.serve()? {
+                return Ok(Some(stop));
+            }
+        }
+    }
+}
+
+/// Sends what the guest had queued for the host. A guest's write returns before its bytes leave.
+fn linger(bus: &Bus, events: &Events) -> Result<()> {
+    let Some(console) = bus.virtio().get(to_usize(CONSOLE)) else { return Ok(()) };
+    let deadline = Instant::now() + LINGER;
+    while console.serve()?.is_none() && console.has_backlog() && Instant::now() < deadline {
+        events.wait(50, &mut [EpollEvent::default()])?;
+    }
+    Ok(())
+}
+
+/// The vCPUs' threads. Dropping this ends them, so none can run once RAM is unmapped.
+#[derive(Default)]
+struct Threads {
+    leave: Arc<AtomicBool>,
+    handles: Vec<JoinHandle<(Vcpu, Result<Option<Stop>>)>>,
+}
+
+impl Threads {
+    fn start(&mut self, mut vcpu: Vcpu, bus: Arc<Bus>, ended: Arc<EventFd>) -> Result<()> {
+        /// Tells the device thread even of a panic.
+        struct Announce(Arc<EventFd>);
+        impl Drop for Announce {
+            fn drop(&mut self) {
+                let _ = self.0.write(1);
+            }
+        }
+        let leave = Arc::clone(&self.leave);
+        let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+            let _announce = Announce(ended);
+            let ending = vcpu.run(&bus, &leave);
+            (vcpu, ending)
+        });
+        self.handles.push(thread.call("starting a vCPU's thread")?);
+        Ok(())
+    }
+
+    /// Calls every vCPU out of the guest, and gives the first failure, or else the first stop.
+    fn join(&mut self, vcpus: &mut Vec<Vcpu>) -> Result<Option<Stop>> {
+        self.leave.store(true, Ordering::SeqCst);
+        for handle in &self.handles {
+            // This fails only for a thread that has ended already.
+            let _ = handle.kill(kick_signal());
+        }
+        let mut first = Ok(None);
+        for handle in self.handles.drain(..) {
+            let ending = handle.join().map_or(Err(Error::VcpuPanicked), |(vcpu, ending)| {
+                vcpus.push(vcpu);
+                ending
+            });
+            first = first.and_then(|stop: Option<Stop>| Ok(stop.or(ending?)));
+        }
+        first
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        let _ = self.join(&mut Vec::new());
+    }
+}

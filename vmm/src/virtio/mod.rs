@@ -1,0 +1,65 @@
+//! Virtio 1.x devices on the MMIO transport.
+//!
+//! Only [`chain`] and [`queue`] touch guest memory. A device sees requests as readers and writers
+//! over buffers that are known to be in RAM.
+
+mod block;
+mod chain;
+mod console;
+mod mmio;
+mod queue;
+mod rng;
+
+#[cfg(test)]
+mod driver;
+#[cfg(test)]
+mod hostile_tests;
+
+pub use block::Block;
+pub use console::Console;
+pub use mmio::{QUEUE_NOTIFY, Transport};
+pub use rng::Rng;
+
+use crate::memory::Memory;
+use crate::{Error, Fault};
+use queue::Virtqueue;
+
+/// What a driver learns about a device before it starts it.
+pub struct Description {
+    pub name: &'static str,
+    /// The device type's number in the virtio specification.
+    pub id: u32,
+    /// The type's own feature bits. The transport adds those that all types share.
+    pub features: u64,
+    /// The largest size of each queue, a power of two.
+    pub queue_sizes: &'static [u16],
+    /// The configuration space, which never changes.
+    pub config: Vec<u8>,
+}
+
+pub trait Device: Send {
+    fn describe(&self) -> Description;
+
+    /// Does the work that can be done now, without waiting for the guest or the channel. There is
+    /// a queue for each of the description's sizes.
+    fn serve(&mut self, queues: &mut [Virtqueue], memory: &Memory) -> Result<(), Halt>;
+
+    /// Forgets the driver.
+    fn reset(&mut self) {}
+
+    /// Whether the last turn left output from the guest unsent.
+    fn has_backlog(&self) -> bool {
+        false
+    }
+}
+
+/// Why a device cannot go on.
+#[derive(Debug, thiserror::Error)]
+pub enum Halt {
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    #[error("the channel is closed")]
+    ChannelClosed,
+    #[error(transparent)]
+    Failed(#[from] Error),
+}
