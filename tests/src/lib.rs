@@ -1,1 +1,7 @@
-//! What the end-to-end tests share: the KVM lab and a package index.
+//! What the end-to-end tests share: a lab with a real KVM, on any machine.
+//!
+//! It trusts the tests that call it, QEMU, and Debian's archive. It is no sandbox.
+
+#![forbid(unsafe_code)]
+
+pub mod lab;
