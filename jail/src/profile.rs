@@ -54,8 +54,8 @@ impl Profile {
         Self(Role::Emulator { qemu: qemu.into(), files })
     }
 
-    /// A network namespace would cost a worker more than all its other layers together, on every
-    /// run, and its filter lets it create no socket that could reach a network.
+    /// A network namespace would nearly double what a worker's jail costs on every run, and its
+    /// filter lets it create no socket that could reach a network.
     pub(crate) fn wants_network_namespace(&self) -> bool {
         !matches!(self.0, Role::Worker)
     }

@@ -18,20 +18,13 @@ pub(crate) fn allowed(profile: &Profile) -> Allowlist {
     threads_and_signals(&mut list);
     descriptors(&mut list);
     match &profile.0 {
-        Role::Worker => {
-            rust_runtime(&mut list);
-            ioctls(&mut list, &[PAGEMAP_SCAN]);
-            // For copy-on-write images of modules that were not loaded from a file.
-            list.allow(&[SYS_memfd_create]);
-            fcntls(&mut list, &[F_ADD_SEALS]);
-        }
+        Role::Worker => worker(&mut list),
         Role::Monitor { ioctls: requests } => {
-            rust_runtime(&mut list);
-            disks(&mut list);
+            devices(&mut list);
             ioctls(&mut list, requests);
         }
         Role::Emulator { .. } => {
-            disks(&mut list);
+            devices(&mut list);
             qemu(&mut list);
         }
     }
@@ -77,16 +70,21 @@ fn descriptors(list: &mut Allowlist) {
     ioctls(list, &[FIONBIO]);
 }
 
-fn disks(list: &mut Allowlist) {
-    list.allow(&[SYS_preadv, SYS_pwrite64, SYS_pwritev]);
+/// A virtual machine's disks and console.
+fn devices(list: &mut Allowlist) {
+    list.allow(&[SYS_preadv, SYS_pwrite64, SYS_pwritev, SYS_sendmsg]);
     list.allow(&[SYS_fallocate, SYS_fdatasync, SYS_fsync, SYS_ftruncate]);
 }
 
-/// tokio makes a socket pair for its signal driver. A datagram pair could send to any address. No
-/// profile has both this and `sendmsg`, which together would duplicate the lifeline.
-fn rust_runtime(list: &mut Allowlist) {
+fn worker(list: &mut Allowlist) {
+    // tokio makes a socket pair for its signal driver. A datagram pair could send to any address.
+    // No profile has both this and `sendmsg`, which together would duplicate the lifeline.
     let stream = masked(1, !(SOCK_CLOEXEC | SOCK_NONBLOCK), SOCK_STREAM);
     list.allow_if(SYS_socketpair, [is(0, AF_UNIX), stream]);
+    ioctls(list, &[PAGEMAP_SCAN]);
+    // For copy-on-write images of modules that were not loaded from a file.
+    list.allow(&[SYS_memfd_create]);
+    fcntls(list, &[F_ADD_SEALS]);
 }
 
 fn qemu(list: &mut Allowlist) {
@@ -101,7 +99,7 @@ fn qemu(list: &mut Allowlist) {
     list.allow(&[SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_getresuid, SYS_getresgid]);
     list.allow(&[SYS_uname, SYS_sysinfo, SYS_time, SYS_getcpu, SYS_membarrier]);
     list.allow(&[SYS_memfd_create, SYS_signalfd4, SYS_rt_sigtimedwait, SYS_rt_sigsuspend]);
-    list.allow(&[SYS_sendmsg, SYS_getsockname, SYS_getpeername, SYS_getsockopt]);
+    list.allow(&[SYS_getsockname, SYS_getpeername, SYS_getsockopt]);
     list.allow(&[SYS_preadv2, SYS_pwritev2, SYS_pselect6, SYS_epoll_pwait2]);
     list.allow_if(SYS_dup, [not_the_lifeline(0)]);
     list.allow_if(SYS_kill, [is(0, rustix::process::getpid().as_raw_pid())]);
