@@ -1,0 +1,159 @@
+//! Reading an index's page for a project, as JSON (PEP 691) or as HTML (PEP 503).
+//!
+//! As in pip, an entry that makes no sense is left out and does not spoil its page. Errors go on
+//! from "a page that".
+
+use std::collections::{BTreeMap, HashSet};
+
+use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
+use percent_encoding::percent_decode_str;
+use serde::Deserialize;
+use url::Url;
+
+use crate::page::{File, Hash, Page};
+use crate::route::is_file_name;
+
+/// The hashes that pip knows, best first, with their lengths in hex. The gateway checks the first
+/// itself, and hands the others on.
+const ALGORITHMS: [(&str, usize); 6] =
+    [("sha256", 64), ("sha512", 128), ("sha384", 96), ("sha224", 56), ("sha1", 40), ("md5", 32)];
+/// The most memory for one page's files. Short relative links can stand for very long URLs.
+const MAX_WEIGHT: usize = 128 << 20;
+
+/// The index gave a hash that no file can match.
+struct BadHash;
+
+fn best_hash<'a>(digest_of: impl Fn(&str) -> Option<&'a str>) -> Result<Option<Hash>, BadHash> {
+    for (algorithm, length) in ALGORITHMS {
+        if let Some(digest) = digest_of(algorithm) {
+            let valid = digest.len() == length && digest.bytes().all(|b| b.is_ascii_hexdigit());
+            let hash = Hash { algorithm, digest: digest.to_ascii_lowercase() };
+            return if valid { Ok(Some(hash)) } else { Err(BadHash) };
+        }
+    }
+    Ok(None)
+}
+
+/// Reads `sha256=...`, perhaps among other pairs.
+fn hash_in_text(text: &str) -> Result<Option<Hash>, BadHash> {
+    best_hash(|name| text.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')))
+}
+
+fn hash_in_map(hashes: &BTreeMap<String, String>) -> Result<Option<Hash>, BadHash> {
+    best_hash(|name| hashes.get(name).map(String::as_str))
+}
+
+fn collect(files: impl Iterator<Item = File>) -> Result<Page, String> {
+    let (mut page, mut names, mut weight) = (Page { files: Vec::new() }, HashSet::new(), 0);
+    for mut file in files {
+        let on_the_web = matches!(file.url.scheme(), "http" | "https");
+        if on_the_web && is_file_name(&file.name) && names.insert(file.name.clone()) {
+            file.url.set_fragment(None);
+            weight += file.weight();
+            if weight > MAX_WEIGHT {
+                return Err("lists too many files".into());
+            }
+            page.files.push(file);
+        }
+    }
+    Ok(page)
+}
+
+#[derive(Deserialize)]
+struct Document {
+    #[serde(default)]
+    meta: Meta,
+    files: Vec<Entry>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Meta {
+    api_version: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Entry {
+    filename: Option<String>,
+    url: Option<String>,
+    hashes: Option<BTreeMap<String, String>>,
+    requires_python: Option<String>,
+    yanked: Option<FlagOr<String>>,
+    core_metadata: Option<FlagOr<BTreeMap<String, String>>>,
+    /// The name of `core-metadata` before PEP 714.
+    dist_info_metadata: Option<FlagOr<BTreeMap<String, String>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum FlagOr<T> {
+    Flag(bool),
+    Detail(T),
+}
+
+impl<T: Default> FlagOr<T> {
+    fn detail(self) -> Option<T> {
+        match self {
+            Self::Flag(set) => set.then(T::default),
+            Self::Detail(detail) => Some(detail),
+        }
+    }
+}
+
+pub(crate) fn json(body: &[u8], url: &Url) -> Result<Page, String> {
+    // serde's message can quote the page, and the guest is not to see upstream links.
+    let document: Document = serde_json::from_slice(body).map_err(|error| {
+        format!("is not a JSON list of files (line {}, column {})", error.line(), error.column())
+    })?;
+    if document.meta.api_version.is_some_and(|version| !version.starts_with("1.")) {
+        return Err("is not in version 1 of the index API".into());
+    }
+    collect(document.files.into_iter().filter_map(|entry| {
+        let metadata = entry.core_metadata.or(entry.dist_info_metadata).and_then(FlagOr::detail);
+        Some(File {
+            name: entry.filename?,
+            url: url.join(&entry.url?).ok()?,
+            hash: hash_in_map(&entry.hashes.unwrap_or_default()).ok()?,
+            requires_python: entry.requires_python,
+            yanked: entry.yanked.and_then(FlagOr::detail),
+            metadata: metadata.and_then(|hashes| hash_in_map(&hashes).ok()),
+        })
+    }))
+}
+
+pub(crate) fn html(body: &[u8], url: &Url) -> Result<Page, String> {
+    let mut emitter = DefaultEmitter::default();
+    // Without this, the text of a script would be read as tags.
+    emitter.naively_switch_states(true);
+    let mut base = None;
+    collect(Tokenizer::new_with_emitter(body, emitter).flatten().filter_map(|token| {
+        let Token::StartTag(tag) = token else { return None };
+        match &tag.name[..] {
+            b"a" => anchor(&tag, base.as_ref().unwrap_or(url)),
+            b"base" if base.is_none() => {
+                base = url.join(&attribute(&tag, "href")?).ok();
+                None
+            }
+            _ => None,
+        }
+    }))
+}
+
+fn attribute(tag: &StartTag<()>, name: &str) -> Option<String> {
+    tag.attributes.get(name.as_bytes()).map(|value| String::from_utf8_lossy(value).into_owned())
+}
+
+fn anchor(tag: &StartTag<()>, base: &Url) -> Option<File> {
+    let url = base.join(&attribute(tag, "href")?).ok()?;
+    let metadata =
+        attribute(tag, "data-core-metadata").or(attribute(tag, "data-dist-info-metadata"));
+    Some(File {
+        name: percent_decode_str(url.path_segments()?.next_back()?).decode_utf8().ok()?.into(),
+        hash: hash_in_text(url.fragment().unwrap_or_default()).ok()?,
+        requires_python: attribute(tag, "data-requires-python"),
+        yanked: attribute(tag, "data-yanked"),
+        metadata: metadata.filter(|text| text != "false").and_then(|text| hash_in_text(&text).ok()),
+        url,
+    })
+}

@@ -1,0 +1,78 @@
+//! What the operator has set.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::time::Duration;
+
+/// The variables from which a gateway finds its index, and its limits.
+#[derive(Clone)]
+pub struct Settings {
+    /// The host's pip is run with these too.
+    pub(crate) variables: BTreeMap<OsString, OsString>,
+    /// Bounds on sizes and times.
+    pub limits: Limits,
+}
+
+/// Bounds on what a guest or an index can make the gateway hold or wait for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Limits {
+    /// The size of one project's page, both compressed and not.
+    pub page_bytes: usize,
+    /// The size of one file.
+    pub file_bytes: u64,
+    /// The memory for remembered pages. One that was forgotten is fetched again.
+    pub remembered_bytes: usize,
+    /// How long the index may stay silent.
+    pub index_silence: Duration,
+    /// How long one page may take in all.
+    pub page_time: Duration,
+    /// How long a guest may take to send a request's headers.
+    pub guest_silence: Duration,
+    /// How long one guest connection may last, downloads included.
+    pub connection_time: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            page_bytes: 64 << 20,
+            file_bytes: 8 << 30,
+            remembered_bytes: 64 << 20,
+            index_silence: Duration::from_secs(60),
+            page_time: Duration::from_secs(180),
+            guest_silence: Duration::from_secs(120),
+            connection_time: Duration::from_secs(3600),
+        }
+    }
+}
+
+impl Settings {
+    /// Takes the variables of this process.
+    pub fn from_env() -> Self {
+        Self::from_vars(std::env::vars_os())
+    }
+
+    /// Takes only these variables, such as `[("RUNG_PIP_INDEX", url)]`.
+    pub fn from_vars(
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into()));
+        Self { variables: variables.collect(), limits: Limits::default() }
+    }
+
+    /// A variable, unless it is unset or empty.
+    pub(crate) fn get(&self, name: &str) -> Option<&OsStr> {
+        self.variables.get(OsStr::new(name)).map(OsString::as_os_str).filter(|v| !v.is_empty())
+    }
+
+    pub(crate) fn text(&self, name: &str) -> Option<String> {
+        self.get(name).map(|value| value.to_string_lossy().into_owned())
+    }
+}
+
+impl std::fmt::Debug for Settings {
+    /// Leaves out the variables, which may hold secrets.
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Settings").field("limits", &self.limits).finish_non_exhaustive()
+    }
+}
