@@ -83,6 +83,11 @@ impl Gateway {
         lock(&self.last_failure).as_ref().map(|(_, failure)| failure.clone())
     }
 
+    /// The index's scheme, host and port. Finding them sends nothing to it.
+    pub async fn index_origin(&self) -> Result<String, Failure> {
+        Ok(crate::failure::origin(&self.upstream().await?.index))
+    }
+
     /// Serves one HTTP/1.1 connection from a guest, to its end. The runtime needs I/O and timers.
     pub async fn serve(&self, stream: impl AsyncRead + AsyncWrite) {
         let limits = &self.shared.settings.limits;

@@ -21,7 +21,7 @@ const MAX_REDIRECTS: usize = 10;
 pub(crate) struct Upstream {
     client: Client,
     /// It ends with a slash, and has no credentials.
-    index: Url,
+    pub index: Url,
     credentials: Credentials,
     limits: Limits,
 }

@@ -1,0 +1,13 @@
+#!/bin/sh
+# Stands in for the host's pip, and fails if it could have imported from the caller's folder.
+[ "$(pwd)" = / ] && [ -z "$PYTHONPATH" ] || exit 9
+case "$*" in
+"config list")
+    printf '%s\n' "$FAKE_CONFIGURATION"
+    exit "${FAKE_STATUS:-0}"
+    ;;
+"--isolated install --help")
+    printf '  -i, --index-url <url>  Base URL of the index (default\n    %s). More.\n' "$FAKE_DEFAULT"
+    ;;
+*) exit 8 ;;
+esac
