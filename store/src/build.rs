@@ -10,6 +10,8 @@ use std::{env, thread};
 
 use crate::{Error, PathContext, Result};
 
+const POLL: Duration = Duration::from_millis(20);
+
 /// Hears how set-up is going, and can call it off.
 pub trait Progress: Send + Sync {
     /// The build of `title` has reached `step`.
@@ -77,6 +79,22 @@ impl<'a> Build<'a> {
         writeln!(&self.log, "==> {step}").at("write", &self.log_path)
     }
 
+    /// Does long work that cannot be interrupted on a thread of its own, which is left to finish
+    /// alone if set-up is cancelled.
+    pub fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        let worker = thread::spawn(work);
+        while !worker.is_finished() {
+            if self.progress.cancelled() {
+                return Err(Error::Interrupted);
+            }
+            thread::sleep(POLL);
+        }
+        Ok(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    }
+
     /// Writes a file, and the folders that lead to it.
     pub fn write(&self, path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
         let path = path.as_ref();
@@ -131,7 +149,7 @@ impl<'a> Build<'a> {
                     let _ = child.wait();
                     return Err(Error::Interrupted);
                 }
-                None => thread::sleep(Duration::from_millis(20)),
+                None => thread::sleep(POLL),
             }
         };
         if status.success() {

@@ -10,6 +10,8 @@ use sha2::{Digest, Sha256};
 
 use crate::{Build, Error, PathContext, Progress, Result};
 
+const SCRATCH: &str = "tmp";
+
 /// Names a cache entry by everything that goes into it.
 #[derive(Debug, Clone)]
 pub struct Recipe {
@@ -69,7 +71,12 @@ impl Store {
 
     /// A private folder on the cache's disk, for files that have no name or live only as long as a job.
     pub fn scratch(&self) -> Result<PathBuf> {
-        self.private_folder("tmp")
+        self.private_folder(SCRATCH)
+    }
+
+    /// Where [`scratch`](Self::scratch) is, for a caller that may never need to create it.
+    pub fn scratch_path(&self) -> PathBuf {
+        self.root.join(SCRATCH)
     }
 
     /// The entry's folder, if it has been built.

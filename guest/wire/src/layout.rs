@@ -14,3 +14,12 @@ pub const HOSTNAME: &str = "rung";
 pub const GATEWAY_PORT: u16 = 3141;
 /// Where the gateway serves the Python simple index.
 pub const PYTHON_INDEX_PATH: &str = "/pypi/simple/";
+/// The variables that every job starts with.
+pub const ENVIRONMENT: [(&str, &str); 6] = [
+    ("HOME", HOME),
+    ("LANG", "C.UTF-8"),
+    ("LOGNAME", USER),
+    ("PATH", "/home/user/.local/bin:/usr/local/bin:/usr/bin:/bin"),
+    ("PWD", WORKSPACE),
+    ("USER", USER),
+];

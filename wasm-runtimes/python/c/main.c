@@ -1,0 +1,108 @@
+// The module's two entry points, and `_rung`, through which Python code reaches the host.
+
+#include <Python.h>
+#include <wasi/api.h>
+
+#include "host.h"
+
+// The C library's idea of the working directory.
+extern char *__wasilibc_cwd;
+
+static PyObject *serve;
+
+static PyObject *climb(PyObject *module, PyObject *reason) {
+    Py_ssize_t size;
+    const char *text = PyUnicode_AsUTF8AndSize(reason, &size);
+    if (text == NULL) {
+        text = "", size = 0;
+    }
+    host_climb(text, size);
+}
+
+static PyObject *report(PyObject *module, PyObject *bytes) {
+    char *start;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(bytes, &start, &size) < 0) {
+        return NULL;
+    }
+    host_report(start, size);
+    Py_RETURN_NONE;
+}
+
+static PyObject *cpu_time(PyObject *module, PyObject *unused) {
+    return PyLong_FromUnsignedLongLong(host_cpu_time());
+}
+
+// The sandbox's variables, each ended by a NUL. The C library's copy dates from the snapshot.
+static PyObject *environment(PyObject *module, PyObject *unused) {
+    __wasi_size_t count, size;
+    if (__wasi_environ_sizes_get(&count, &size) != 0) {
+        return PyErr_NoMemory();
+    }
+    PyObject *block = PyBytes_FromStringAndSize(NULL, size);
+    uint8_t **starts = PyMem_Calloc(count + 1, sizeof *starts);
+    if (!block || !starts || __wasi_environ_get(starts, (uint8_t *)PyBytes_AS_STRING(block)) != 0) {
+        Py_CLEAR(block);
+        PyErr_NoMemory();
+    }
+    PyMem_Free(starts);
+    return block;
+}
+
+static PyObject *create_module(void) {
+    static PyMethodDef methods[] = {
+        {"climb", climb, METH_O},
+        {"report", report, METH_O},
+        {"cpu_time", cpu_time, METH_NOARGS},
+        {"environment", environment, METH_NOARGS},
+        {NULL},
+    };
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_rung", .m_methods = methods};
+    return PyModuleDef_Init(&definition);
+}
+
+static _Noreturn void fail(void) {
+    PyErr_Print();
+    abort();
+}
+
+// Runs once, at set-up. Memory is snapshotted when it returns.
+__attribute__((export_name("rung_initialize"))) void rung_initialize(void) {
+    __wasilibc_cwd = "/workspace";
+    PyImport_AppendInittab("_rung", create_module);
+
+    PyConfig config;
+    PyConfig_InitPythonConfig(&config);
+    // `site` imports `os`, which must not happen before `posix` has been completed.
+    config.site_import = 0;
+    config.module_search_paths_set = 1;
+    PyWideStringList_Append(&config.module_search_paths, L"/usr/lib/python3.13");
+    PyWideStringList_Append(&config.module_search_paths, L"/usr/lib/rung");
+    PyConfig_SetString(&config, &config.home, L"/usr");
+    PyConfig_SetString(&config, &config.executable, L"/usr/bin/python3");
+    PyStatus status = Py_InitializeFromConfig(&config);
+    if (PyStatus_Exception(status)) {
+        Py_ExitStatusException(status);
+    }
+    PyConfig_Clear(&config);
+
+    PyObject *boot = PyImport_ImportModule("rung_wasm.boot");
+    if (!boot || !(serve = PyObject_CallMethod(boot, "prepare", NULL))) {
+        fail();
+    }
+}
+
+// Serves one request of `size` bytes, and gives the exit status.
+__attribute__((export_name("rung_run"))) int rung_run(size_t size) {
+    PyObject *request = PyBytes_FromStringAndSize(NULL, size);
+    if (request == NULL) {
+        fail();
+    }
+    host_read_request(PyBytes_AS_STRING(request));
+    PyObject *status = PyObject_CallOneArg(serve, request);
+    if (status == NULL) {
+        fail();
+    }
+    Py_DECREF(request);
+    return PyLong_AsLong(status);
+}

@@ -1,0 +1,103 @@
+# Builds CPython for WASI from Debian's sources, with Debian's clang.
+#
+# It runs in a folder that holds `debian` (the unpacked toolchain), `sources`, `recipe` and `c`,
+# with RUNG_WORK naming that folder and its `bin` first on the PATH. The results go to ../out.
+
+OUT := ../out
+PYTHON := python3.13
+CFLAGS := -O2 -DNDEBUG
+ARCHIVES := lib/libz.a lib/libbz2.a lib/liblzma.a lib/libsqlite3.a
+
+.PHONY: unpack configure compile link
+.DELETE_ON_ERROR:
+
+unpack: $(addsuffix /debian,$(PYTHON) sqlite3 zlib bzip2 xz-utils) include/errno.h
+configure: $(PYTHON)/Makefile $(ARCHIVES)
+compile: $(PYTHON)/libpython3.13.a
+link: $(OUT)/python.wasm $(OUT)/root
+
+%/debian:
+	sh recipe/unpack.sh $*
+
+bin/clang:
+	mkdir -p bin include lib
+	cd debian/usr/lib/llvm-19/lib/clang/19/lib && \
+	    install -D wasi/libclang_rt.builtins-wasm32.a wasm32-unknown-wasip1/libclang_rt.builtins.a
+	chmod +x recipe/tool.sh
+	for tool in clang wasm-ld-19 llvm-ar python3.13 tclsh; do ln -s ../recipe/tool.sh bin/$$tool; done
+
+include/errno.h: | bin/clang
+	python3.13 recipe/linux_errno.py debian/usr/include/wasm32-wasi/__errno_values.h > $@
+
+# The libraries under the standard library.
+
+# $(call archive,FOLDER,SOURCES,FLAGS)
+archive = cd $(1) && clang $(CFLAGS) $(3) -c $(2) && llvm-ar rcs ../$@ *.o
+
+lib/libz.a:
+	$(call archive,zlib,adler32.c compress.c crc32.c deflate.c inf*.c trees.c uncompr.c zutil.c)
+
+lib/libbz2.a:
+	$(call archive,bzip2,blocksort.c bzlib.c compress.c crctable.c decompress.c huffman.c randtable.c,-DBZ_NO_STDIO)
+
+LZMA_FILTERS := LZMA1 LZMA2 DELTA X86 POWERPC IA64 ARM ARMTHUMB ARM64 SPARC RISCV
+LZMA_HAS := STDBOOL_H STDINT_H INTTYPES_H ENCODERS DECODERS LZIP_DECODER \
+    $(addprefix CHECK_,CRC32 CRC64 SHA256) $(addprefix MF_,HC3 HC4 BT2 BT3 BT4) \
+    $(addprefix ENCODER_,$(LZMA_FILTERS)) $(addprefix DECODER_,$(LZMA_FILTERS))
+LZMA_SOURCES = $$(find src/liblzma -name '*.c' | grep -vE '_mt|_small|tablegen|cputhreads|physmem|outqueue')
+LZMA_FOLDERS := ../common api common check lz rangecoder lzma delta simple
+lib/liblzma.a:
+	$(call archive,xz-utils,$(LZMA_SOURCES),$(LZMA_HAS:%=-DHAVE_%) $(LZMA_FOLDERS:%=-Isrc/liblzma/%))
+
+# Debian's options, less threads and loadable extensions.
+SQLITE_FLAGS := $(addprefix -DSQLITE_,SECURE_DELETE SOUNDEX ALLOW_ROWID_IN_VIEW USE_URI \
+    LIKE_DOESNT_MATCH_BLOBS STRICT_SUBTYPE MAX_VARIABLE_NUMBER=250000 THREADSAFE=0 \
+    $(addprefix ENABLE_,COLUMN_METADATA FTS3 FTS3_PARENTHESIS FTS4 FTS5 RTREE MATH_FUNCTIONS \
+    DBSTAT_VTAB DBPAGE_VTAB STMTVTAB UPDATE_DELETE_LIMIT))
+sqlite3/one/sqlite3.c:
+	mkdir sqlite3/one
+	$(MAKE) -j1 -C sqlite3/one -f ../main.mk TOP=.. BCC=cc OPTS='$(SQLITE_FLAGS)' sqlite3.c
+
+lib/libsqlite3.a: sqlite3/one/sqlite3.c
+	cd sqlite3/one && clang $(CFLAGS) $(SQLITE_FLAGS) -c sqlite3.c
+	llvm-ar rcs $@ sqlite3/one/sqlite3.o
+
+# The interpreter.
+
+$(PYTHON)/Makefile: sqlite3/one/sqlite3.c
+	cp zlib/zlib.h zlib/zconf.h bzip2/bzlib.h sqlite3/one/sqlite3.h include
+	cp -r xz-utils/src/liblzma/api/lzma* include
+	install -D recipe/stat.h include/sys/stat.h
+	# With one thread nothing can end a wait early, and CPython's stand-ins would spin instead.
+	sed -i -E '/^pthread_cond_(timed)?wait\(/s/^/unused_/' $(PYTHON)/Python/thread_pthread_stubs.h
+	# As deep as on Linux.
+	sed -i '/__wasi__/,+2s/RECURSION_LIMIT .*/RECURSION_LIMIT 10000/' $(PYTHON)/Include/cpython/pystate.h
+	cd $(PYTHON) && CONFIG_SITE=../recipe/config.site ./configure --quiet \
+	    --host=wasm32-unknown-wasi --build=x86_64-pc-linux-gnu --prefix=/usr \
+	    --with-build-python=python3.13 --with-pymalloc --without-mimalloc --without-ensurepip \
+	    --with-pkg-config=no --disable-test-modules --disable-ipv6 \
+	    CC=clang AR=llvm-ar READELF=true OPT='$(CFLAGS)'
+
+PYTHON_ARCHIVES := libpython3.13.a Modules/_decimal/libmpdec/libmpdec.a Modules/expat/libexpat.a \
+    Modules/_hacl/libHacl_Hash_SHA2.a
+$(PYTHON)/libpython3.13.a:
+	$(MAKE) -C $(PYTHON) $(PYTHON_ARCHIVES)
+
+# The stack comes first in memory, so that overflowing it traps.
+WRAPPED := PyTraceBack_Here fstat stat lstat fstatat chmod fchmod fchmodat open openat mkdir mkdirat
+$(OUT)/python.wasm: $(wildcard c/*)
+	clang $(CFLAGS) -Wall -I$(PYTHON) -I$(PYTHON)/Include -o $@ c/*.c \
+	    $(PYTHON_ARCHIVES:%=$(PYTHON)/%) $(ARCHIVES) -ldl $(addprefix -lwasi-emulated-,signal getpid process-clocks) \
+	    -mexec-model=reactor -Wl,--stack-first,-z,stack-size=8388608,--strip-debug \
+	    $(WRAPPED:%=-Wl,--wrap=%)
+
+# What the interpreter sees of a file system: the guest image's own files, at the same paths.
+$(OUT)/root:
+	mkdir -p $@/usr/lib/rung $@/usr/share
+	cp -r debian/usr/lib/python3.13 $@/usr/lib
+	cd $@/usr/lib/python3.13 && rm -rf test sitecustomize.py EXTERNALLY-MANAGED lib-dynload/* config-*
+	find $@ -name __pycache__ -prune -exec rm -r {} +
+	cp -r debian/usr/share/zoneinfo $@/usr/share
+	rm -f $@/usr/share/zoneinfo/localtime
+	python3.13 -m compileall -q --invalidation-mode unchecked-hash -s $@ -p / $@/usr/lib/python3.13
+	python3.13 recipe/describe_linux.py > $@/usr/lib/rung/linux.txt

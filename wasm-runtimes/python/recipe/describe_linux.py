@@ -1,0 +1,54 @@
+"""Prints, as a Python literal, what the guest image's CPython has in its native modules.
+
+Runs on that very interpreter. The wasm build fills its gaps from this; see rung_wasm/shadows.py.
+"""
+
+import importlib.machinery
+import sys
+from pathlib import Path
+
+DESCRIBED = """posix time select _signal _thread _locale _socket _ssl _posixsubprocess _posixshmem
+_multiprocessing fcntl grp mmap pwd resource syslog termios""".split()
+
+# `ssl` looks these up while it is imported.
+SSL_PURPOSES = ["1.3.6.1.5.5.7.3.1", "1.3.6.1.5.5.7.3.2"]
+
+
+def describe(value: object) -> tuple[str, object]:
+    if isinstance(value, type) and issubclass(value, BaseException):
+        ancestors = [base.__name__ for base in value.__mro__ if base.__module__ == "builtins"]
+        return "exception", (value.__module__, value.__name__, ancestors[0])
+    if isinstance(value, type):
+        return "class", [name for name in vars(value) if not name.startswith("__")]
+    if callable(value):
+        return "function", None
+    if type(value) in (bool, int, float, str, bytes, tuple, dict):
+        return "constant", value
+    return "opaque", None
+
+
+def main() -> None:
+    modules = {}
+    for name in DESCRIBED:
+        members = vars(importlib.import_module(name)).items()
+        modules[name] = {
+            key: describe(value)
+            for key, value in members
+            if not key.startswith("__") and key != "environ"
+        }
+    shared = Path(sys.prefix, "lib/python3.13/lib-dynload").iterdir()
+    txt2obj = importlib.import_module("_ssl").txt2obj
+    description = {
+        "modules": modules,
+        "native": sorted({*sys.builtin_module_names, *(p.name.split(".")[0] for p in shared)}),
+        "ssl_purposes": {oid: txt2obj(oid, name=False) for oid in SSL_PURPOSES},
+        "extension_suffixes": importlib.machinery.EXTENSION_SUFFIXES,
+        "version": sys.version,
+        "multiarch": sys.implementation._multiarch,
+        "maxsize": sys.maxsize,
+    }
+    print(repr(description))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""Prepares the interpreter for its snapshot. Called once, at set-up, by c/main.c."""
+
+from __future__ import annotations
+
+import sys
+
+from rung_wasm import climbing, library, shadows, system
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+# The same as in the VM. The first is set for each job.
+PATH = [
+    "",
+    "/usr/lib/python313.zip",
+    "/usr/lib/python3.13",
+    "/usr/lib/python3.13/lib-dynload",
+    "/usr/local/lib/python3.13/dist-packages",
+    "/usr/lib/python3/dist-packages",
+]
+
+
+def prepare() -> Callable[[bytes], int]:
+    """Gives the function that serves a request."""
+    with open("/usr/lib/rung/linux.txt", encoding="utf-8") as file:
+        linux = eval(file.read())
+    system.install(linux)
+    shadows.install(linux["modules"])
+
+    import gc
+    import site
+
+    import rung_cell
+
+    from rung_wasm import process
+
+    site.setquit()
+    site.setcopyright()
+    site.sethelper()
+    rung_cell.prepare()
+    library.preload(linux)
+
+    sys.path[:] = PATH
+    # Only the VM has anything in these, and VmOnlyFinder knows what.
+    sys.path_importer_cache.update(dict.fromkeys([PATH[1], *PATH[3:]]))
+    sys.meta_path.append(shadows.VmOnlyFinder(linux["native"]))
+    shadows.find_native_files(linux["extension_suffixes"])
+    climbing.preloading = False
+    del linux
+
+    serve = process.Process().serve
+    # A collection in a job would otherwise write to every page of the snapshot.
+    gc.collect()
+    gc.freeze()
+    return serve

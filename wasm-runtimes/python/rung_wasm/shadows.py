@@ -1,0 +1,121 @@
+"""Stand-ins for the native code that the VM's Python has and this one lacks.
+
+A missing name would change a program's path: `hasattr(os, "fork")` would be false, and
+`except ImportError` would hide the gap. So every such name exists, and using it climbs. The names
+come from the VM's own interpreter, by way of recipe/describe_linux.py.
+"""
+
+from __future__ import annotations
+
+import builtins
+import sys
+
+from rung_wasm.climbing import climb, climber
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any, NoReturn
+
+# The packages that the guest image has beside the standard library.
+IMAGE_PACKAGES = ("packaging", "pip", "wheel")
+
+MODULE_NEEDS = {
+    "_multiprocessing": "a process",
+    "_posixsubprocess": "a process",
+    "_signal": "signals",
+    "_socket": "a socket",
+    "_ssl": "a socket",
+    "_thread": "a thread",
+}
+PROCESS_CALLS = ("exec", "fork", "kill", "pipe", "posix_spawn", "system", "wait")
+
+
+def need_of(module: str, name: str) -> str:
+    if module == "posix" and name.startswith(PROCESS_CALLS):
+        return "a process"
+    return MODULE_NEEDS.get(module, "a Linux kernel")
+
+
+def shadow_function(module: str, name: str) -> Any:
+    shown = "os" if module == "posix" else module.lstrip("_")
+    return climber(f"{shown}.{name}", need_of(module, name))
+
+
+def install(modules: dict[str, dict[str, tuple[str, Any]]]) -> None:
+    """Completes each described module, or makes it up whole."""
+    for name, members in modules.items():
+        if name in sys.builtin_module_names:
+            module = __import__(name)
+        else:
+            module = sys.modules[name] = _empty_module(name)
+        exceptions: dict[tuple[str, str, str], type] = {}
+        for key, (kind, detail) in members.items():
+            if hasattr(module, key):
+                continue
+            if kind == "constant":
+                setattr(module, key, detail)
+            elif kind == "function":
+                setattr(module, key, shadow_function(name, key))
+            elif kind == "class":
+                setattr(module, key, _shadow_class(name, key, detail))
+            elif kind == "exception":
+                setattr(module, key, exceptions.setdefault(detail, _exception(*detail)))
+
+
+def _empty_module(name: str) -> ModuleType:
+    module = type(sys)(name)
+    module.__spec__ = _spec(name, None)
+    return module
+
+
+def _spec(name: str, loader: object) -> ModuleSpec:
+    assert sys.__spec__ is not None
+    return type(sys.__spec__)(name, loader, origin="built-in")  # type: ignore[arg-type]
+
+
+def _shadow_class(module: str, name: str, attributes: Iterable[str]) -> type:
+    """A class that can be subclassed and inspected, and climbs when it is instantiated."""
+    stand_in = shadow_function(module, name)
+    members = dict.fromkeys(["__new__", *attributes], stand_in)
+    return type(name, (), {**members, "__module__": module})
+
+
+def _exception(module: str, name: str, ancestor: str) -> type:
+    base: type = getattr(builtins, ancestor)
+    return base if module == "builtins" else type(name, (base,), {"__module__": module})
+
+
+class VmOnlyFinder:
+    """The last finder: it knows the modules that only the VM has, and loading one climbs."""
+
+    def __init__(self, native: Iterable[str]) -> None:
+        self.needs = dict.fromkeys(native, "a native module")
+        self.needs.update(dict.fromkeys(IMAGE_PACKAGES, "a package of the VM's image"))
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return _spec(name, self) if name in self.needs else None
+
+    def create_module(self, spec: ModuleSpec) -> NoReturn:
+        climb(f"import {spec.name}", self.needs[spec.name])
+
+    def exec_module(self, module: ModuleType) -> None:
+        """Makes this a loader. Nothing gets past `create_module`."""
+
+
+def find_native_files(suffixes: list[str]) -> None:
+    """Makes a granted Linux extension module climb, where it would not be found at all."""
+    from importlib import machinery
+
+    class Loader(machinery.ExtensionFileLoader):
+        def create_module(self, spec: ModuleSpec) -> NoReturn:
+            climb(f"import {spec.name}", "a native module")
+
+    machinery.EXTENSION_SUFFIXES[:] = suffixes
+    sys.path_hooks[-1] = machinery.FileFinder.path_hook(
+        (Loader, suffixes),
+        (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
+        (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+    )

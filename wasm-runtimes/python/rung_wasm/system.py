@@ -1,0 +1,112 @@
+"""Answers that this tier can give as Linux does, where WASI gives none or another."""
+
+from __future__ import annotations
+
+import errno
+import posix
+import sys
+import time
+
+import _rung
+
+from rung_wasm.climbing import climb
+from rung_wasm.shadows import shadow_function
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, NoReturn
+
+JOB_USER = 1000
+# WASI's C library has these, and answers for a machine that is not the VM.
+MISLEADING = ("confstr", "cpu_count", "sysconf", "times", "uname")
+PLAIN_LOCALES = (None, "", "C", "POSIX", "C.UTF-8", "C.utf8")
+
+
+def install(linux: dict[str, Any]) -> None:
+    """Must run before `os` is imported, and before the shadows fill what is left."""
+    vars(sys).update(platform="linux", maxsize=linux["maxsize"], version=linux["version"])
+    vars(sys.implementation).update(_multiarch=linux["multiarch"])
+
+    constants = {
+        name: value
+        for name, (kind, value) in linux["modules"]["posix"].items()
+        if kind == "constant" and name.startswith("O_")
+    }
+    vars(posix).update(
+        {name: shadow_function("posix", name) for name in MISLEADING},
+        **dict.fromkeys(("getuid", "geteuid", "getgid", "getegid"), lambda: JOB_USER),
+        **constants,
+        open=_open_with_linux_flags(constants),
+        access=access,
+        get_terminal_size=get_terminal_size,
+        register_at_fork=lambda **hooks: None,
+    )
+    vars(time).update(
+        dict.fromkeys(("process_time", "thread_time"), lambda: _rung.cpu_time() / 1e9),
+        **dict.fromkeys(("process_time_ns", "thread_time_ns"), _rung.cpu_time),
+    )
+    vars(sys.modules["_thread"]).update(
+        {
+            name: shadow_function("_thread", name)
+            for name in ("start_new", "start_new_thread", "start_joinable_thread")
+        },
+        get_native_id=posix.getpid,
+    )
+    locale = __import__("_locale")
+    vars(locale).update(setlocale=_plain_locales_only(locale.setlocale))
+
+
+def _open_with_linux_flags(linux: dict[str, int]) -> Callable[..., int]:
+    wasi_open = posix.open
+    modes = {linux[name]: getattr(posix, name) for name in ("O_RDONLY", "O_WRONLY", "O_RDWR")}
+    kept = ("O_APPEND", "O_CREAT", "O_DIRECTORY", "O_EXCL", "O_NOFOLLOW", "O_NONBLOCK", "O_TRUNC")
+    bits = {linux[name]: getattr(posix, name) for name in kept}
+    bits.update({linux[name]: 0 for name in ("O_CLOEXEC", "O_NOCTTY", "O_SYNC", "O_DSYNC")})
+
+    def open(path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None) -> int:
+        if flags & linux["O_TMPFILE"] == linux["O_TMPFILE"]:
+            raise OSError(errno.EOPNOTSUPP, posix.strerror(errno.EOPNOTSUPP), path)
+        if flags & ~linux["O_ACCMODE"] & ~_union(bits) or flags & linux["O_ACCMODE"] not in modes:
+            climb(f"os.open with flags {flags:#o}", "a Linux kernel")
+        translated = _union(wasi for bit, wasi in bits.items() if flags & bit)
+        return wasi_open(path, modes[flags & linux["O_ACCMODE"]] | translated, mode, dir_fd=dir_fd)
+
+    return open
+
+
+def _union(flags: Any) -> int:
+    union = 0
+    for flag in flags:
+        union |= flag
+    return union
+
+
+def access(
+    path: Any,
+    mode: int,
+    *,
+    dir_fd: int | None = None,
+    effective_ids: bool = False,
+    follow_symlinks: bool = True,
+) -> bool:
+    try:
+        status = posix.stat(path, dir_fd=dir_fd, follow_symlinks=follow_symlinks)
+    except OSError:
+        return False
+    granted = status.st_mode >> 6 if status.st_uid == JOB_USER else status.st_mode
+    return not mode & ~granted & 0o7
+
+
+def get_terminal_size(fd: int = 1, /) -> NoReturn:
+    raise OSError(errno.ENOTTY, posix.strerror(errno.ENOTTY))
+
+
+def _plain_locales_only(wasi_setlocale: Callable[..., str]) -> Callable[..., str]:
+    def setlocale(category: int, locale: str | None = None, /) -> str:
+        # WASI's C library accepts any name, and then ignores it.
+        if locale not in PLAIN_LOCALES:
+            climb(f"the locale {locale!r}", "Linux's C library")
+        return wasi_setlocale(category, locale)
+
+    return setlocale

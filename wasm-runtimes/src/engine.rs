@@ -1,0 +1,51 @@
+//! wasmtime's settings, which the compiler and the worker must share.
+
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
+
+/// The native stack of wasm code. CPython's own recursion limits are meant to be met first.
+const WASM_STACK: usize = 32 << 20;
+/// What host calls get below that.
+const HOST_STACK: usize = 1 << 20;
+
+/// What compiled code depends on.
+pub fn config() -> wasmtime::Result<Config> {
+    let mut config = Config::new();
+    // One of two levels, and not this very processor, so that a cache can move between hosts.
+    config.target("x86_64-unknown-linux-gnu")?;
+    let modern = is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi1")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("fma")
+        && is_x86_feature_detected!("lzcnt");
+    // SAFETY: these only choose instructions, and wasmtime refuses to load code that the host's
+    // processor cannot run.
+    unsafe { config.cranelift_flag_enable(if modern { "x86-64-v3" } else { "x86-64-v2" }) };
+    config
+        .epoch_interruption(true)
+        .max_wasm_stack(WASM_STACK)
+        .async_stack_size(WASM_STACK + HOST_STACK)
+        // Below the snapshot's size, each instance would copy it instead of mapping it.
+        .memory_guaranteed_dense_image_size(256 << 20)
+        // A trap's backtrace is never shown, and these tables cost time at each load.
+        .wasm_backtrace_max_frames(None)
+        .generate_address_map(false)
+        .native_unwind_info(false);
+    Ok(config)
+}
+
+/// An engine that can hold `capacity` instances at once, and reuses their memory.
+pub fn pooled(capacity: u32) -> wasmtime::Result<Engine> {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_core_instances(capacity)
+        .total_memories(capacity)
+        .total_tables(capacity)
+        .total_stacks(capacity)
+        .table_elements(20_000)
+        .table_keep_resident(20_000 * size_of::<usize>());
+    // Where the kernel can list the pages that a job wrote, rewriting those is cheaper than letting
+    // the next job fault them in. Elsewhere this setting would rewrite pages that are clean.
+    if PoolingAllocationConfig::is_pagemap_scan_available() {
+        pool.pagemap_scan(Enabled::Auto).linear_memory_keep_resident(4 << 20);
+    }
+    Engine::new(config()?.allocation_strategy(pool))
+}

@@ -1,0 +1,199 @@
+//! Open files, and the calls that take a descriptor.
+
+use rung_wire::file::{AttrChange, Request};
+use rung_wire::{FromGuest, MAX_CHUNK};
+use wasmtime_wasi::p1::types::{Errno, Fd, Fdflags, Fdstat, Filetype, Rights, Whence};
+
+use super::tree::{Device, Node, Trail, Tree, inode};
+use super::{Host, Result};
+
+/// Linux's usual soft limit.
+const MAX_OPEN: usize = 1024;
+/// Where the C library finds the root.
+pub const ROOT_FD: u32 = 3;
+
+pub struct Open {
+    pub node: Node,
+    /// For a directory, the way to it; else empty.
+    pub trail: Trail,
+    pub offset: u64,
+    pub readable: bool,
+    pub writable: bool,
+    pub flags: Fdflags,
+}
+
+impl Open {
+    pub fn new(node: Node, readable: bool, writable: bool) -> Self {
+        Self { node, trail: Vec::new(), offset: 0, readable, writable, flags: Fdflags::empty() }
+    }
+
+    fn is_pipe(&self) -> bool {
+        matches!(self.node, Node::Device(Device::Stdin | Device::Stdout | Device::Stderr))
+    }
+}
+
+pub struct Descriptors(Vec<Option<Open>>);
+
+impl Descriptors {
+    pub fn new() -> Self {
+        let stream = |device, is_input: bool| Open::new(Node::Device(device), is_input, !is_input);
+        let root = Open { trail: vec![Tree::ROOT], ..Open::new(Tree::ROOT, true, false) };
+        let streams = [(Device::Stdin, true), (Device::Stdout, false), (Device::Stderr, false)];
+        let open = streams.into_iter().map(|(device, is_input)| stream(device, is_input));
+        Self(open.chain([root]).map(Some).collect())
+    }
+
+    pub fn get(&mut self, fd: Fd) -> Result<&mut Open> {
+        Ok(self.0.get_mut(u32::from(fd) as usize).and_then(Option::as_mut).ok_or(Errno::Badf)?)
+    }
+
+    /// The lowest free descriptor, and its slot.
+    pub fn vacant(&mut self) -> Result<(Fd, &mut Option<Open>)> {
+        if self.0.len() < MAX_OPEN && self.0.iter().all(Option::is_some) {
+            self.0.push(None);
+        }
+        let free = (0u32..).zip(&mut self.0).find(|(_, slot)| slot.is_none());
+        Ok(free.map(|(fd, slot)| (fd.into(), slot)).ok_or(Errno::Mfile)?)
+    }
+}
+
+impl Host {
+    pub(super) async fn close(&mut self, fd: Fd) -> Result<()> {
+        // To the program the root's descriptor is not open, as on Linux.
+        let slot = self.descriptors.0.get_mut(u32::from(fd) as usize);
+        let open = slot.filter(|_| u32::from(fd) != ROOT_FD).and_then(Option::take);
+        match open.ok_or(Errno::Badf)?.node {
+            Node::Work(node, _) => self.tree.link.tell(Request::Close(node)).await,
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn describe(&mut self, fd: Fd) -> Result<Fdstat> {
+        let open = self.descriptors.get(fd)?;
+        let mut rights = Rights::all();
+        rights.set(Rights::FD_READ | Rights::FD_READDIR, open.readable);
+        rights.set(Rights::FD_WRITE, open.writable);
+        Ok(Fdstat {
+            fs_filetype: self.tree.filetype(open.node),
+            fs_flags: open.flags,
+            fs_rights_base: rights,
+            fs_rights_inheriting: Rights::all(),
+        })
+    }
+
+    /// Reads at `offset`, or at the descriptor's own offset, which then moves.
+    pub(super) async fn read(
+        &mut self,
+        fd: Fd,
+        length: u32,
+        offset: Option<u64>,
+    ) -> Result<Vec<u8>> {
+        let open = self.descriptors.get(fd)?;
+        let start = offset.unwrap_or(open.offset);
+        let mut bytes = match open.node {
+            _ if !open.readable => return Err(Errno::Badf.into()),
+            _ if open.is_pipe() && offset.is_some() => return Err(Errno::Spipe.into()),
+            node if self.tree.filetype(node) == Filetype::Directory => {
+                return Err(Errno::Isdir.into());
+            }
+            Node::System(record) => {
+                let contents = self.tree.pack.contents(record);
+                let rest = usize::try_from(start).ok().and_then(|start| contents.get(start..));
+                rest.map_or(Vec::new(), |rest| rest[..rest.len().min(length as usize)].into())
+            }
+            Node::Work(node, _) => {
+                self.tree.link.ask_data(Request::Read { node, offset: start, length }).await?
+            }
+            Node::Device(Device::Stdin) => self.tree.link.read_stdin(length as usize).await?,
+            Node::Device(Device::Zero | Device::Random) => vec![0; length as usize],
+            Node::Device(_) => Vec::new(),
+        };
+        if open.node == Node::Device(Device::Random) {
+            let flags = rustix::rand::GetRandomFlags::empty();
+            let filled = rustix::rand::getrandom(&mut bytes[..], flags).map_err(|_| Errno::Io)?;
+            bytes.truncate(filled);
+        }
+        if offset.is_none() {
+            open.offset = start.saturating_add(bytes.len() as u64);
+        }
+        Ok(bytes)
+    }
+
+    /// Writes all of `data`, at most [`MAX_CHUNK`] bytes; `offset` is as for [`Host::read`].
+    pub(super) async fn write(&mut self, fd: Fd, data: Vec<u8>, offset: Option<u64>) -> Result<()> {
+        debug_assert!(data.len() <= MAX_CHUNK);
+        let open = self.descriptors.get(fd)?;
+        let link = &mut self.tree.link;
+        match open.node {
+            _ if !open.writable => Err(Errno::Badf.into()),
+            _ if open.is_pipe() && offset.is_some() => Err(Errno::Spipe.into()),
+            Node::Device(Device::Stdout) => link.say(FromGuest::Stdout(data)).await,
+            Node::Device(Device::Stderr) => link.say(FromGuest::Stderr(data)).await,
+            Node::Device(_) => Ok(()),
+            Node::System(_) => Err(Errno::Badf.into()),
+            Node::Work(node, _) => {
+                let appends = open.flags.contains(Fdflags::APPEND);
+                let start = (!appends).then(|| offset.unwrap_or(open.offset));
+                let length = data.len() as u64;
+                let attr = link.ask_attr(Request::Write { node, offset: start, data }).await?;
+                if offset.is_none() {
+                    open.offset = start.map_or(attr.size, |start| start + length);
+                }
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) async fn seek(&mut self, fd: Fd, distance: i64, whence: Whence) -> Result<u64> {
+        let open = self.descriptors.get(fd)?;
+        let base = match whence {
+            _ if open.is_pipe() => return Err(Errno::Spipe.into()),
+            Whence::Set => 0,
+            Whence::Cur => open.offset,
+            Whence::End => self.tree.stat(open.node).await?.size,
+        };
+        let target = base.checked_add_signed(distance).filter(|to| i64::try_from(*to).is_ok());
+        open.offset = target.ok_or(Errno::Inval)?;
+        Ok(open.offset)
+    }
+
+    pub(super) fn tell(&mut self, fd: Fd) -> Result<u64> {
+        let open = self.descriptors.get(fd)?;
+        if open.is_pipe() { Err(Errno::Spipe.into()) } else { Ok(open.offset) }
+    }
+
+    pub(super) async fn truncate(&mut self, fd: Fd, size: u64) -> Result<()> {
+        let open = self.descriptors.get(fd)?;
+        match open.node {
+            node @ Node::Work(..) if open.writable => {
+                self.change(node, AttrChange { size: Some(size), ..AttrChange::default() }).await
+            }
+            _ => Err(Errno::Inval.into()),
+        }
+    }
+
+    pub(super) async fn change(&mut self, node: Node, change: AttrChange) -> Result<()> {
+        let Node::Work(node, _) = node else { return Err(Errno::Perm.into()) };
+        self.tree.link.ask(Request::SetAttr(node, change)).await.map(drop)
+    }
+
+    /// WASI's `dirent` records from `cursor` on: `length` bytes of them, or fewer at the end.
+    pub(super) async fn list(&mut self, fd: Fd, mut cursor: u64, length: usize) -> Result<Vec<u8>> {
+        let node = self.descriptors.get(fd)?.node;
+        let mut bytes = Vec::new();
+        while bytes.len() < length {
+            let entries = self.tree.list(node, cursor).await?;
+            let Some(last) = entries.last() else { break };
+            cursor = last.cursor;
+            for entry in entries {
+                bytes.extend(entry.cursor.to_le_bytes());
+                bytes.extend(inode(entry.node).to_le_bytes());
+                bytes.extend(u32::try_from(entry.name.len())?.to_le_bytes());
+                bytes.extend([self.tree.filetype(entry.node).into(), 0, 0, 0]);
+                bytes.extend(entry.name);
+            }
+        }
+        bytes.truncate(length);
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,63 @@
+//! The `rung` module's functions. `python/c/host.h` describes each one.
+
+use rung_wire::file::AttrChange;
+use rung_wire::{FromGuest, MAX_CHUNK};
+use wasmtime::{Caller, Extern, Linker, Result, format_err};
+
+use super::{Halt, Host};
+
+const MODULE: &str = "rung";
+/// The bytes of a reason that are kept.
+const MAX_REASON: u32 = 300;
+const EPERM: u32 = 1;
+
+pub fn add_to_linker(linker: &mut Linker<Host>) -> Result<()> {
+    linker.func_wrap(MODULE, "read_request", |mut caller: Caller<'_, Host>, start: u32| {
+        let request = std::mem::take(&mut caller.data_mut().request);
+        bytes(&mut caller, start, u32::try_from(request.len())?)?.copy_from_slice(&request);
+        Ok(())
+    })?;
+    linker.func_wrap_async(MODULE, "report", |mut caller, (start, size): (u32, u32)| {
+        Box::new(async move {
+            for offset in (0..size as usize).step_by(MAX_CHUNK) {
+                let rest = &bytes(&mut caller, start, size)?[offset..];
+                let piece = FromGuest::Report(rest[..rest.len().min(MAX_CHUNK)].into());
+                caller.data_mut().tree.link.say(piece).await?;
+            }
+            Ok(())
+        })
+    })?;
+    linker.func_wrap(MODULE, "climb", |mut caller: Caller<'_, Host>, start: u32, size: u32| {
+        let reason = String::from_utf8_lossy(bytes(&mut caller, start, size.min(MAX_REASON))?);
+        Result::<()>::Err(Halt::Climb(reason.into_owned()).into())
+    })?;
+    linker.func_wrap(MODULE, "cpu_time", |caller: Caller<'_, Host>| caller.data().cpu.nanos())?;
+    linker.func_wrap(MODULE, "last_mode", |caller: Caller<'_, Host>| {
+        u32::from(caller.data().tree.last_read.1)
+    })?;
+    linker.func_wrap_async(MODULE, "set_last_mode", |mut caller, (mode,): (u32,)| {
+        Box::new(async move {
+            let host = caller.data_mut();
+            let change = AttrChange { mode: Some(permission_bits(mode)), ..AttrChange::default() };
+            match host.change(host.tree.last_read.0, change).await {
+                Ok(()) => Ok(0),
+                Err(error) => error.downcast().map(|_| EPERM),
+            }
+        })
+    })?;
+    linker.func_wrap(MODULE, "set_creation_mode", |mut caller: Caller<'_, Host>, mode: u32| {
+        caller.data_mut().tree.creation_mode = permission_bits(mode);
+    })?;
+    Ok(())
+}
+
+fn permission_bits(mode: u32) -> u16 {
+    (mode & 0o7777) as u16
+}
+
+fn bytes<'a>(caller: &'a mut Caller<'_, Host>, start: u32, size: u32) -> Result<&'a mut [u8]> {
+    let memory = caller.get_export("memory").and_then(Extern::into_memory);
+    let all = memory.ok_or_else(|| format_err!("the module has no memory"))?.data_mut(caller);
+    let range = all.get_mut(start as usize..).and_then(|rest| rest.get_mut(..size as usize));
+    range.ok_or_else(|| wasmtime::Trap::MemoryOutOfBounds.into())
+}

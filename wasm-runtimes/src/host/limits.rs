@@ -1,0 +1,87 @@
+//! An instance's memory and processor time.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+use wasmtime::ResourceLimiter;
+
+/// Caps what an instance adds to the memory that it starts with, which it shares with the snapshot.
+pub struct MemoryLimit {
+    limit: u64,
+    grown: u64,
+    refused: bool,
+}
+
+impl MemoryLimit {
+    pub fn new(limit: u64) -> Self {
+        Self { limit, grown: 0, refused: false }
+    }
+
+    /// Linear memory never shrinks, so this is also its present growth.
+    pub fn peak(&self) -> u64 {
+        self.grown
+    }
+
+    pub fn was_refused(&self) -> bool {
+        self.refused
+    }
+}
+
+impl ResourceLimiter for MemoryLimit {
+    fn memory_growing(
+        &mut self,
+        from: usize,
+        to: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        let grown = if from == 0 { 0 } else { self.grown.saturating_add((to - from) as u64) };
+        if grown > self.limit {
+            self.refused = true;
+            return Ok(false);
+        }
+        self.grown = grown;
+        Ok(true)
+    }
+
+    fn table_growing(&mut self, _: usize, _: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        // The pool bounds tables.
+        Ok(true)
+    }
+}
+
+/// The processor time of one instance, on a thread that it shares with others.
+#[derive(Default)]
+pub struct CpuClock {
+    finished_turns: AtomicU64,
+    /// The thread's clock when the present turn began, or zero between turns.
+    turn_began: AtomicU64,
+}
+
+impl CpuClock {
+    /// Counts `turn` as this instance's time.
+    pub fn measure<T>(&self, turn: impl FnOnce() -> T) -> T {
+        self.turn_began.store(thread_nanos(), Relaxed);
+        let result = turn();
+        self.finished_turns.store(self.nanos(), Relaxed);
+        self.turn_began.store(0, Relaxed);
+        result
+    }
+
+    pub fn nanos(&self) -> u64 {
+        let present = match self.turn_began.load(Relaxed) {
+            0 => 0,
+            began => thread_nanos() - began,
+        };
+        self.finished_turns.load(Relaxed) + present
+    }
+
+    pub fn used(&self) -> Duration {
+        Duration::from_nanos(self.nanos())
+    }
+}
+
+fn thread_nanos() -> u64 {
+    let time = clock_gettime(ClockId::ThreadCPUTime);
+    (time.tv_sec * 1_000_000_000 + time.tv_nsec).cast_unsigned()
+}

@@ -1,0 +1,488 @@
+//! WASI preview 1: moves each call's arguments and results across the guest's memory.
+
+use std::time::SystemTime;
+
+use rung_wire::MAX_CHUNK;
+use rung_wire::file::{AttrChange, Request, Timestamp};
+use wasmtime_wasi::p1::types::{
+    Advice, CiovecArray, Clockid, Errno, Event, Fd, Fdflags, Fdstat, Filestat, Fstflags,
+    IovecArray, Lookupflags, Oflags, Prestat, PrestatDir, Riflags, Rights, Roflags, Sdflags,
+    Signal, Subscription, SubscriptionU, Whence,
+};
+use wasmtime_wasi::p1::wasi_snapshot_preview1::WasiSnapshotPreview1;
+use wiggle::{GuestMemory, GuestPtr};
+
+use super::descriptors::ROOT_FD;
+use super::paths::At;
+use super::{Halt, Host, Result, climb};
+
+type Memory<'a> = GuestMemory<'a>;
+type Text = GuestPtr<str>;
+type Bytes = GuestPtr<u8>;
+
+/// Linux's limit on the buffers of one call.
+const MAX_BUFFERS: u32 = 1024;
+#[expect(clippy::cast_possible_truncation, reason = "it is 128 KiB")]
+const CHUNK: u32 = MAX_CHUNK as u32;
+
+/// Names are bytes on Linux, so they are not held to be UTF-8.
+fn text(memory: &Memory<'_>, text: Text) -> Result<Vec<u8>> {
+    if text.len() > CHUNK {
+        return Err(Errno::Nametoolong.into());
+    }
+    Ok(memory.to_vec(text.as_bytes())?)
+}
+
+fn at(memory: &Memory<'_>, directory: Fd, path: Text) -> Result<At> {
+    Ok(At { directory, path: text(memory, path)? })
+}
+
+fn follows(flags: Lookupflags) -> bool {
+    flags.contains(Lookupflags::SYMLINK_FOLLOW)
+}
+
+/// Copies as much of `bytes` as fits.
+fn fill(memory: &mut Memory<'_>, buffer: Bytes, length: u32, bytes: &[u8]) -> Result<u32> {
+    let length = length.min(u32::try_from(bytes.len())?);
+    memory.copy_from_slice(&bytes[..length as usize], buffer.as_array(length))?;
+    Ok(length)
+}
+
+fn times(accessed: u64, modified: u64, flags: Fstflags) -> Result<AttrChange> {
+    let time = |given: u64, use_given, use_now| -> Result<_> {
+        let nanos = match (flags.contains(use_given), flags.contains(use_now)) {
+            (true, _) => given.into(),
+            (_, true) => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos(),
+            _ => return Ok(None),
+        };
+        Ok(Some(Timestamp(nanos.try_into()?)))
+    };
+    Ok(AttrChange {
+        accessed: time(accessed, Fstflags::ATIM, Fstflags::ATIM_NOW)?,
+        modified: time(modified, Fstflags::MTIM, Fstflags::MTIM_NOW)?,
+        ..AttrChange::default()
+    })
+}
+
+fn no_sockets<T>() -> Result<T> {
+    Err(Errno::Notsock.into())
+}
+
+impl Host {
+    /// Fills the buffers in turn, and stops at the first short read.
+    async fn scatter(
+        &mut self,
+        memory: &mut Memory<'_>,
+        fd: Fd,
+        buffers: IovecArray,
+        offset: Option<u64>,
+    ) -> Result<u32> {
+        let mut total = 0u32;
+        for buffer in buffers.iter().take(MAX_BUFFERS as usize) {
+            let buffer = memory.read(buffer?)?;
+            let mut done = 0;
+            while done < buffer.buf_len {
+                let wanted = CHUNK.min(buffer.buf_len - done);
+                let offset = offset.map(|start| start.saturating_add(total.into()));
+                let bytes = self.read(fd, wanted, offset).await?;
+                let count = fill(memory, buffer.buf.add(done)?, wanted, &bytes)?;
+                (done, total) = (done + count, total.saturating_add(count));
+                if count < wanted || self.tell(fd).is_err() {
+                    return Ok(total);
+                }
+                tokio::task::coop::consume_budget().await;
+            }
+        }
+        self.descriptors.get(fd).map(|_| total)
+    }
+
+    /// Writes the buffers in turn. An error after some bytes is left for the next call to meet.
+    async fn gather(
+        &mut self,
+        memory: &Memory<'_>,
+        fd: Fd,
+        buffers: CiovecArray,
+        offset: Option<u64>,
+    ) -> Result<u32> {
+        let mut total = 0u32;
+        for buffer in buffers.iter().take(MAX_BUFFERS as usize) {
+            let buffer = memory.read(buffer?)?;
+            for done in (0..buffer.buf_len).step_by(MAX_CHUNK) {
+                let count = CHUNK.min(buffer.buf_len - done);
+                let bytes = memory.to_vec(buffer.buf.add(done)?.as_array(count))?;
+                let offset = offset.map(|start| start.saturating_add(total.into()));
+                match self.write(fd, bytes, offset).await {
+                    Err(error) if total > 0 && error.downcast_ref().is_some() => return Ok(total),
+                    written => written?,
+                }
+                total = total.saturating_add(count);
+                tokio::task::coop::consume_budget().await;
+            }
+        }
+        self.descriptors.get(fd).map(|_| total)
+    }
+}
+
+impl WasiSnapshotPreview1 for Host {
+    fn set_hostcall_fuel(&mut self, fuel: usize) {
+        self.wasi.set_hostcall_fuel(fuel);
+    }
+
+    fn args_get(
+        &mut self,
+        memory: &mut Memory<'_>,
+        starts: GuestPtr<Bytes>,
+        buffer: Bytes,
+    ) -> Result<()> {
+        self.wasi.args_get(memory, starts, buffer)
+    }
+
+    fn args_sizes_get(&mut self, memory: &mut Memory<'_>) -> Result<(u32, u32)> {
+        self.wasi.args_sizes_get(memory)
+    }
+
+    fn environ_get(
+        &mut self,
+        memory: &mut Memory<'_>,
+        starts: GuestPtr<Bytes>,
+        buffer: Bytes,
+    ) -> Result<()> {
+        self.wasi.environ_get(memory, starts, buffer)
+    }
+
+    fn environ_sizes_get(&mut self, memory: &mut Memory<'_>) -> Result<(u32, u32)> {
+        self.wasi.environ_sizes_get(memory)
+    }
+
+    fn clock_res_get(&mut self, memory: &mut Memory<'_>, clock: Clockid) -> Result<u64> {
+        self.wasi.clock_res_get(memory, clock)
+    }
+
+    fn clock_time_get(
+        &mut self,
+        memory: &mut Memory<'_>,
+        clock: Clockid,
+        precision: u64,
+    ) -> Result<u64> {
+        self.wasi.clock_time_get(memory, clock, precision)
+    }
+
+    fn random_get(&mut self, memory: &mut Memory<'_>, buffer: Bytes, length: u32) -> Result<()> {
+        self.wasi.random_get(memory, buffer, length)
+    }
+
+    async fn poll_oneoff(
+        &mut self,
+        memory: &mut Memory<'_>,
+        subscriptions: GuestPtr<Subscription>,
+        events: GuestPtr<Event>,
+        count: u32,
+    ) -> Result<u32> {
+        if count != 1 || !matches!(memory.read(subscriptions)?.u, SubscriptionU::Clock(_)) {
+            return Err(climb("waiting on a descriptor needs a Linux kernel".into()));
+        }
+        self.wasi.poll_oneoff(memory, subscriptions, events, count).await
+    }
+
+    fn sched_yield(&mut self, _: &mut Memory<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    fn proc_exit(&mut self, _: &mut Memory<'_>, status: u32) -> wasmtime::Error {
+        Halt::Exit(status.to_le_bytes()[0]).into()
+    }
+
+    fn proc_raise(&mut self, _: &mut Memory<'_>, _: Signal) -> Result<()> {
+        Err(climb("a signal needs a Linux kernel".into()))
+    }
+
+    async fn fd_advise(
+        &mut self,
+        _: &mut Memory<'_>,
+        fd: Fd,
+        _: u64,
+        _: u64,
+        _: Advice,
+    ) -> Result<()> {
+        self.descriptors.get(fd).map(drop)
+    }
+
+    fn fd_allocate(&mut self, _: &mut Memory<'_>, _: Fd, _: u64, _: u64) -> Result<()> {
+        Err(climb("posix_fallocate needs a Linux kernel".into()))
+    }
+
+    async fn fd_close(&mut self, _: &mut Memory<'_>, fd: Fd) -> Result<()> {
+        self.close(fd).await
+    }
+
+    async fn fd_datasync(&mut self, _: &mut Memory<'_>, fd: Fd) -> Result<()> {
+        self.descriptors.get(fd).map(drop)
+    }
+
+    async fn fd_sync(&mut self, _: &mut Memory<'_>, fd: Fd) -> Result<()> {
+        self.descriptors.get(fd).map(drop)
+    }
+
+    async fn fd_fdstat_get(&mut self, _: &mut Memory<'_>, fd: Fd) -> Result<Fdstat> {
+        self.describe(fd)
+    }
+
+    fn fd_fdstat_set_flags(&mut self, _: &mut Memory<'_>, fd: Fd, flags: Fdflags) -> Result<()> {
+        if flags.contains(Fdflags::NONBLOCK) && self.tell(fd).is_err() {
+            return Err(climb("a non-blocking pipe needs a Linux kernel".into()));
+        }
+        self.descriptors.get(fd).map(|open| open.flags = flags)
+    }
+
+    fn fd_fdstat_set_rights(
+        &mut self,
+        _: &mut Memory<'_>,
+        _: Fd,
+        _: Rights,
+        _: Rights,
+    ) -> Result<()> {
+        Err(Errno::Notsup.into())
+    }
+
+    async fn fd_filestat_get(&mut self, _: &mut Memory<'_>, fd: Fd) -> Result<Filestat> {
+        self.tree.stat(self.descriptors.get(fd)?.node).await
+    }
+
+    async fn fd_filestat_set_size(&mut self, _: &mut Memory<'_>, fd: Fd, size: u64) -> Result<()> {
+        self.truncate(fd, size).await
+    }
+
+    async fn fd_filestat_set_times(
+        &mut self,
+        _: &mut Memory<'_>,
+        fd: Fd,
+        accessed: u64,
+        modified: u64,
+        flags: Fstflags,
+    ) -> Result<()> {
+        let node = self.descriptors.get(fd)?.node;
+        self.change(node, times(accessed, modified, flags)?).await
+    }
+
+    async fn fd_read(
+        &mut self,
+        memory: &mut Memory<'_>,
+        fd: Fd,
+        buffers: IovecArray,
+    ) -> Result<u32> {
+        self.scatter(memory, fd, buffers, None).await
+    }
+
+    async fn fd_pread(
+        &mut self,
+        memory: &mut Memory<'_>,
+        fd: Fd,
+        buffers: IovecArray,
+        offset: u64,
+    ) -> Result<u32> {
+        self.scatter(memory, fd, buffers, Some(offset)).await
+    }
+
+    async fn fd_write(
+        &mut self,
+        memory: &mut Memory<'_>,
+        fd: Fd,
+        buffers: CiovecArray,
+    ) -> Result<u32> {
+        self.gather(memory, fd, buffers, None).await
+    }
+
+    async fn fd_pwrite(
+        &mut self,
+        memory: &mut Memory<'_>,
+        fd: Fd,
+        buffers: CiovecArray,
+        offset: u64,
+    ) -> Result<u32> {
+        self.gather(memory, fd, buffers, Some(offset)).await
+    }
+
+    fn fd_prestat_get(&mut self, _: &mut Memory<'_>, fd: Fd) -> Result<Prestat> {
+        match u32::from(fd) {
+            ROOT_FD => Ok(Prestat::Dir(PrestatDir { pr_name_len: 1 })),
+            _ => Err(Errno::Badf.into()),
+        }
+    }
+
+    fn fd_prestat_dir_name(
+        &mut self,
+        memory: &mut Memory<'_>,
+        fd: Fd,
+        buffer: Bytes,
+        length: u32,
+    ) -> Result<()> {
+        self.fd_prestat_get(memory, fd)?;
+        fill(memory, buffer, length, b"/").map(drop)
+    }
+
+    async fn fd_renumber(&mut self, _: &mut Memory<'_>, _: Fd, _: Fd) -> Result<()> {
+        Err(climb("dup2 needs a Linux kernel".into()))
+    }
+
+    async fn fd_seek(
+        &mut self,
+        _: &mut Memory<'_>,
+        fd: Fd,
+        distance: i64,
+        whence: Whence,
+    ) -> Result<u64> {
+        self.seek(fd, distance, whence).await
+    }
+
+    fn fd_tell(&mut self, _: &mut Memory<'_>, fd: Fd) -> Result<u64> {
+        self.tell(fd)
+    }
+
+    async fn fd_readdir(
+        &mut self,
+        memory: &mut Memory<'_>,
+        fd: Fd,
+        buffer: Bytes,
+        length: u32,
+        cursor: u64,
+    ) -> Result<u32> {
+        // The length bounds what the host allocates, so the buffer must really be there.
+        memory.as_slice(buffer.as_array(length))?;
+        let records = self.list(fd, cursor, length as usize).await?;
+        fill(memory, buffer, length, &records)
+    }
+
+    async fn path_create_directory(
+        &mut self,
+        memory: &mut Memory<'_>,
+        fd: Fd,
+        path: Text,
+    ) -> Result<()> {
+        self.make_directory(&at(memory, fd, path)?).await
+    }
+
+    async fn path_filestat_get(
+        &mut self,
+        memory: &mut Memory<'_>,
+        fd: Fd,
+        flags: Lookupflags,
+        path: Text,
+    ) -> Result<Filestat> {
+        let node = self.find(&at(memory, fd, path)?, follows(flags)).await?.existing()?;
+        self.tree.stat(node).await
+    }
+
+    async fn path_filestat_set_times(
+        &mut self,
+        memory: &mut Memory<'_>,
+        fd: Fd,
+        flags: Lookupflags,
+        path: Text,
+        accessed: u64,
+        modified: u64,
+        which: Fstflags,
+    ) -> Result<()> {
+        let node = self.find(&at(memory, fd, path)?, follows(flags)).await?.existing()?;
+        self.change(node, times(accessed, modified, which)?).await
+    }
+
+    async fn path_link(
+        &mut self,
+        memory: &mut Memory<'_>,
+        from_fd: Fd,
+        flags: Lookupflags,
+        from: Text,
+        to_fd: Fd,
+        to: Text,
+    ) -> Result<()> {
+        self.link(&at(memory, from_fd, from)?, follows(flags), &at(memory, to_fd, to)?).await
+    }
+
+    async fn path_open(
+        &mut self,
+        memory: &mut Memory<'_>,
+        fd: Fd,
+        lookup: Lookupflags,
+        path: Text,
+        how: Oflags,
+        rights: Rights,
+        _: Rights,
+        flags: Fdflags,
+    ) -> Result<Fd> {
+        self.open(&at(memory, fd, path)?, follows(lookup), how, rights, flags).await
+    }
+
+    async fn path_readlink(
+        &mut self,
+        memory: &mut Memory<'_>,
+        fd: Fd,
+        path: Text,
+        buffer: Bytes,
+        length: u32,
+    ) -> Result<u32> {
+        let node = self.find(&at(memory, fd, path)?, false).await?.existing()?;
+        let target = self.tree.read_link(node).await?;
+        fill(memory, buffer, length, &target)
+    }
+
+    async fn path_remove_directory(
+        &mut self,
+        memory: &mut Memory<'_>,
+        fd: Fd,
+        path: Text,
+    ) -> Result<()> {
+        self.remove(&at(memory, fd, path)?, Request::RemoveDirectory).await
+    }
+
+    async fn path_unlink_file(
+        &mut self,
+        memory: &mut Memory<'_>,
+        fd: Fd,
+        path: Text,
+    ) -> Result<()> {
+        self.remove(&at(memory, fd, path)?, Request::Unlink).await
+    }
+
+    async fn path_rename(
+        &mut self,
+        memory: &mut Memory<'_>,
+        from_fd: Fd,
+        from: Text,
+        to_fd: Fd,
+        to: Text,
+    ) -> Result<()> {
+        self.rename(&at(memory, from_fd, from)?, &at(memory, to_fd, to)?).await
+    }
+
+    async fn path_symlink(
+        &mut self,
+        memory: &mut Memory<'_>,
+        target: Text,
+        fd: Fd,
+        path: Text,
+    ) -> Result<()> {
+        self.symlink(text(memory, target)?, &at(memory, fd, path)?).await
+    }
+
+    fn sock_accept(&mut self, _: &mut Memory<'_>, _: Fd, _: Fdflags) -> Result<Fd> {
+        no_sockets()
+    }
+
+    fn sock_recv(
+        &mut self,
+        _: &mut Memory<'_>,
+        _: Fd,
+        _: IovecArray,
+        _: Riflags,
+    ) -> Result<(u32, Roflags)> {
+        no_sockets()
+    }
+
+    fn sock_send(&mut self, _: &mut Memory<'_>, _: Fd, _: CiovecArray, _: u16) -> Result<u32> {
+        no_sockets()
+    }
+
+    fn sock_shutdown(&mut self, _: &mut Memory<'_>, _: Fd, _: Sdflags) -> Result<()> {
+        no_sockets()
+    }
+}

@@ -1,0 +1,71 @@
+//! Compiles CPython for WASI. The steps themselves are in `python/recipe/Makefile`.
+
+use std::process::Command;
+use std::{env, thread};
+
+use rung_store::{Build, Debian, Error, Recipe, Result, SUITE};
+
+use super::embed;
+
+const FILES: [(&str, &str); 12] = embed!("python":
+    "recipe/Makefile", "recipe/config.site", "recipe/describe_linux.py", "recipe/linux_errno.py",
+    "recipe/stat.h", "recipe/tool.sh", "recipe/unpack.sh",
+    "c/errors.c", "c/files.c", "c/host.h", "c/main.c", "c/waits.c",
+);
+const TOOLCHAIN: [&str; 7] = [
+    "clang-19",
+    "libclang-rt-19-dev-wasm32",
+    "lld-19",
+    "python3.13",
+    "tcl8.6",
+    "tzdata",
+    "wasi-libc",
+];
+/// Wanted only for `llvm-ar`, whose libraries clang has already brought.
+const ARCHIVER: [&str; 1] = ["llvm-19"];
+const SOURCES: [&str; 5] = ["bzip2", "python3.13", "sqlite3", "xz-utils", "zlib"];
+
+pub fn recipe() -> Recipe {
+    let recipe = Recipe::new("cpython", "CPython for wasm", 1500).input(SUITE);
+    let packages = TOOLCHAIN.iter().chain(&ARCHIVER).chain(&SOURCES);
+    packages.chain(FILES.iter().map(|(_, text)| text)).fold(recipe, Recipe::input)
+}
+
+/// Fills the entry with `python.wasm` and with `root`, the files that it reads.
+pub fn make(build: &Build<'_>) -> Result<()> {
+    for (program, package) in [("make", "make"), ("cc", "gcc"), ("patch", "patch")] {
+        build.require(program, package)?;
+    }
+    build.require("xz", "xz-utils")?;
+    build.require("bzip2", "bzip2")?;
+    let work = build.work();
+    for (path, text) in FILES {
+        build.write(work.join(path), text)?;
+    }
+
+    let debian = Debian::open(build, true)?;
+    debian.unpack("downloading the compiler", &TOOLCHAIN, true, &work.join("debian"))?;
+    debian.unpack("downloading the archiver", &ARCHIVER, false, &work.join("debian"))?;
+    debian.download_sources("downloading the sources", &SOURCES, &work.join("sources"))?;
+
+    let host_path = env::var_os("PATH").unwrap_or_default();
+    let path = env::join_paths([work.join("bin")].into_iter().chain(env::split_paths(&host_path)))
+        .map_err(|_| Error::Recipe {
+            message: format!("cannot build in {}, whose path has a colon", work.display()),
+            hint: "set RUNG_HOME to another folder".into(),
+        })?;
+    let jobs = thread::available_parallelism().map_or(1, usize::from);
+    for (target, step) in [
+        ("unpack", "unpacking the sources"),
+        ("configure", "configuring CPython and compiling its libraries"),
+        ("compile", "compiling CPython"),
+        ("link", "linking, and byte-compiling the standard library"),
+    ] {
+        let mut make = Command::new("make");
+        make.args(["--file=recipe/Makefile", &format!("--jobs={jobs}"), target]);
+        // The user's own CFLAGS, PYTHONPATH and the like are not meant for this build.
+        make.env_clear().env("PATH", &path).env("RUNG_WORK", work).env("TMPDIR", work);
+        build.run(step, &mut make)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,36 @@
+//! How the interpreter's file tree relates to the VM's. A path that only the VM can answer for climbs.
+
+use rung_wire::layout::WORKSPACE;
+
+use crate::pack::{Kind, Tree};
+
+const LAYOUT: [(Kind, &str); 7] = [
+    (Kind::Workspace, WORKSPACE),
+    (Kind::Tmp, "/tmp"),
+    (
+        Kind::Device,
+        "/dev/null /dev/random /dev/stderr /dev/stdin /dev/stdout /dev/urandom /dev/zero",
+    ),
+    (
+        Kind::VmOnly,
+        "/bin /boot /home /lib /lib64 /media /mnt /opt /proc /root /run /sbin /srv /sys /var",
+    ),
+    (
+        Kind::PartialFolder,
+        "/usr /usr/lib /usr/lib/python3.13/lib-dynload /usr/lib/python3/dist-packages /usr/share",
+    ),
+    // gettext, and through it argparse, looks for translations here.
+    (Kind::Folder, "/usr/share/locale"),
+    // Where the standard library looks and finds nothing.
+    (
+        Kind::Absent,
+        "/etc/zoneinfo /usr/lib/python313.zip /usr/lib/zoneinfo /usr/share/lib \
+         /usr/share/locale-langpack",
+    ),
+];
+
+pub fn apply(tree: &mut Tree) {
+    for (kind, paths) in LAYOUT {
+        paths.split_whitespace().for_each(|path| tree.set(path, kind, b""));
+    }
+}

@@ -1,0 +1,85 @@
+//! The worker process: many sandboxes on one thread, one for each stream that the parent opens.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use rung_wire::Channel;
+use wasmtime::{InstancePre, Module};
+
+use crate::host::{self, Host};
+use crate::pack::Pack;
+use crate::ticker::Ticker;
+use crate::{engine, sandbox};
+
+/// The most memory that a job can have in wasm32, leaving room for the interpreter's own.
+pub const MAX_MEMORY: u64 = 3968 << 20;
+
+/// Why a worker cannot serve.
+#[derive(Debug, thiserror::Error)]
+pub enum WorkerError {
+    /// wasmtime refused the settings or the module.
+    #[error("cannot load the wasm runtime: {0:#}")]
+    Load(wasmtime::Error),
+    /// A system call failed.
+    #[error("the wasm worker cannot start: {0}")]
+    Io(#[from] io::Error),
+}
+
+/// A loaded runtime.
+pub struct Worker {
+    python: InstancePre<Host>,
+    pack: Arc<Pack>,
+    capacity: u32,
+}
+
+/// What the sandboxes of one worker share.
+pub(crate) struct Shared {
+    pub python: InstancePre<Host>,
+    pub pack: Arc<Pack>,
+    pub ticker: Ticker,
+}
+
+impl Worker {
+    /// Maps the files that [`Python::open`](crate::Python::open) gave, and reserves room for
+    /// `capacity` sandboxes. It starts no thread, and afterwards the worker opens no file.
+    pub fn load([module, pack]: [File; 2], capacity: u32) -> Result<Self, WorkerError> {
+        let load = || {
+            let engine = engine::pooled(capacity)?;
+            // SAFETY: the file is wasmtime's own output, from a cache that only this user can write
+            // and whose entries are never changed.
+            let module = unsafe { Module::deserialize_open_file(&engine, module) }?;
+            module.initialize_copy_on_write_image()?;
+            host::linker(&engine)?.instantiate_pre(&module)
+        };
+        let python = load().map_err(WorkerError::Load)?;
+        Ok(Self { python, pack: Arc::new(Pack::map(&pack)?), capacity })
+    }
+
+    /// Serves until the parent closes the channel.
+    pub fn serve(self, parent: UnixStream) -> Result<(), WorkerError> {
+        let Self { python, pack, capacity } = self;
+        let ticker = Ticker::start(python.module().engine().clone())?;
+        let shared = Arc::new(Shared { python, pack, ticker });
+        parent.set_nonblocking(true)?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let slots = Arc::new(tokio::sync::Semaphore::new(capacity as usize));
+        let served = runtime.block_on(async {
+            let parent = tokio::net::UnixStream::from_std(parent)?;
+            // A stream that the parent has closed counts here until its sandbox is gone.
+            let (_channel, mut incoming) = Channel::guest(parent, 4 * capacity as usize);
+            while let Some(stream) = incoming.recv().await {
+                let (shared, slots) = (shared.clone(), slots.clone());
+                tokio::spawn(async move {
+                    let _slot = slots.acquire().await;
+                    sandbox::serve(&shared, stream).await;
+                });
+            }
+            Ok(())
+        });
+        // The process is about to end, which is quicker than resetting its instances.
+        std::mem::forget(runtime);
+        served
+    }
+}
