@@ -1,1 +1,50 @@
-//! The benchmark behind rung bench.
+//! The benchmark behind `rung bench`: one job, started in every way, in one run.
+//!
+//! The ways take turns, so that a busy moment on the host falls on all of them. Every answer is
+//! checked. It trusts the `python3` that it finds on the host, and runs it unsandboxed.
+
+#![forbid(unsafe_code)]
+
+mod host;
+mod report;
+mod subject;
+
+use std::path::Path;
+
+use rung_scheduler::{Result, Scheduler, TierName};
+
+pub use report::{Report, Row};
+use subject::Subject;
+
+/// What is run.
+const CODE: &str = "print(1+1)";
+const ANSWER: &[u8] = b"2\n";
+
+/// Measures for `rounds` turns each. `rung` is this program, and `round_done` hears of each turn.
+pub async fn run(
+    scheduler: &Scheduler,
+    rung: &Path,
+    rounds: usize,
+    with_vm: bool,
+    mut round_done: impl FnMut(),
+) -> Result<Report> {
+    let python = host::fastest_python().await?;
+    let mut subjects = vec![
+        Subject::process("python3 -c", &python.path, &["-c", CODE]),
+        Subject::sandbox("fresh wasm sandbox", scheduler, TierName::Wasm, 100),
+        Subject::process("rung run -c", rung, &["run", "-c", CODE]),
+    ];
+    if with_vm {
+        subjects.push(Subject::sandbox("fresh VM", scheduler, TierName::Vm, 1));
+    }
+    for subject in &mut subjects {
+        subject.warm_up().await?;
+    }
+    for _ in 0..rounds {
+        for subject in &mut subjects {
+            subject.take_turn().await?;
+        }
+        round_done();
+    }
+    Ok(Report::new(host::describe(&python), subjects.into_iter().map(Subject::finish).collect()))
+}

@@ -1,2 +1,87 @@
-//! The `rung` command.
-fn main() {}
+//! The `rung` command: arguments in, text or JSON out.
+//!
+//! Data goes to stdout, and rung's own words go to stderr. It trusts its user, and no job.
+
+#![forbid(unsafe_code)]
+
+mod args;
+mod bench;
+mod doctor;
+mod job;
+mod printer;
+mod progress;
+mod run;
+mod signals;
+mod words;
+
+use std::sync::Arc;
+
+use rung_scheduler::{Error, Outcome, Result, Scheduler, Store, TierName};
+
+use crate::args::Command;
+use crate::progress::Meter;
+
+fn main() {
+    rung_scheduler::child_main();
+    let json = args::asks_for_json();
+    let status = args::parse().and_then(start).unwrap_or_else(|error| {
+        let outcome = Outcome::from(error);
+        words::conclude(&outcome, json);
+        outcome.process_status()
+    });
+    // Not by returning, which would wait for a thread that may be reading stdin.
+    std::process::exit(status.into());
+}
+
+/// Does what needs no sandbox at once, and the rest under a runtime. Gives the exit status.
+fn start(command: Command) -> Result<u8> {
+    // These may wait on a terminal or a pipe, so they come while Ctrl-C still kills.
+    let task = match command {
+        Command::Explain(explain) => return run::explain(explain),
+        Command::Run(run) => Task::Run(Box::new(job::from_source(run)?)),
+        Command::Exec(exec) => Task::Run(Box::new(job::from_command(exec)?)),
+        Command::Setup(setup) => Task::Setup(setup.tier),
+        Command::Doctor(doctor) => Task::Doctor(doctor),
+        Command::Bench(bench) => Task::Bench(bench),
+    };
+    let meter = Arc::new(Meter::default());
+    let scheduler = Scheduler::new(Store::from_env()?, meter.clone());
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Error::failed(format!("cannot start: {error}")))?;
+    let status = runtime.block_on(async {
+        let interrupted = signals::watch()?;
+        let ended = tokio::select! {
+            status = task.perform(&scheduler, &meter) => Ok(status),
+            signal = interrupted => Err(signal),
+        };
+        meter.cancel();
+        scheduler.shut_down().await;
+        ended.unwrap_or_else(|signal| Ok(signals::status_for(signal)))
+    });
+    runtime.shutdown_background();
+    status
+}
+
+enum Task {
+    Run(Box<job::Request>),
+    Setup(Option<TierName>),
+    Doctor(args::Doctor),
+    Bench(args::Bench),
+}
+
+impl Task {
+    async fn perform(self, scheduler: &Scheduler, meter: &Meter) -> Result<u8> {
+        match self {
+            Self::Run(request) => run::run(scheduler, meter, *request).await,
+            Self::Doctor(doctor) => doctor::run(scheduler, &doctor).await,
+            Self::Bench(bench) => bench::run(scheduler, &bench).await,
+            Self::Setup(only) => {
+                for tier in only.map_or(vec![TierName::Wasm, TierName::Vm], |tier| vec![tier]) {
+                    scheduler.set_up(tier).await?;
+                    words::say(format_args!("the {} tier is ready", tier.as_str()));
+                }
+                Ok(0)
+            }
+        }
+    }
+}

@@ -1,1 +1,36 @@
-//! Routes a job to a tier and moves it up when it must climb.
+//! Runs each job on the cheapest tier that can run it correctly, and moves it up when it must.
+//!
+//! This is rung's Rust API. Routing is a matter of speed only: a job that is sent to wasm and needs
+//! more climbs by itself, and neither tier grants more than the job's policy.
+//!
+//! ```no_run
+//! use rung_scheduler::{Job, Scheduler, Script, Work};
+//!
+//! fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     // Workers and monitors are copies of this program.
+//!     rung_scheduler::child_main();
+//!     tokio::runtime::Runtime::new()?.block_on(async {
+//!         let scheduler = Scheduler::from_env()?;
+//!         let job = Job::new(Work::Python(Script::inline("print(1 + 1)")));
+//!         assert_eq!(scheduler.run(&job).await.outcome.stdout, b"2\n");
+//!         Ok(())
+//!     })
+//! }
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod attempt;
+mod imports;
+mod route;
+mod scheduler;
+mod verdict;
+
+pub use route::{Route, route};
+pub use rung_store::{Progress, Silent, Store};
+pub use rung_tiers::{
+    Backend, ByteSize, Change, ChangeKind, Error, Escalation, Event, GrantError, Grants, Input,
+    Job, JobError, Layer, Origin, Outcome, Policy, Result, Script, Status, TierName, Usage, When,
+    Work, Workspace, child_main,
+};
+pub use scheduler::{Finished, Scheduler};

@@ -19,6 +19,7 @@ mod memory;
 mod probe;
 mod run;
 mod serial;
+mod tsc;
 mod vcpu;
 mod virtio;
 
@@ -28,3 +29,4 @@ pub use machine::Machine;
 pub use probe::{Unusable, probe};
 pub use run::RUN_IOCTLS;
 pub use serial::SERIAL_CAP_BYTES;
+pub use tsc::tsc_khz;

@@ -1,0 +1,197 @@
+//! The command line.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use rung_scheduler::{ByteSize, Error, Policy, Result, TierName};
+
+/// Runs code that nobody has read: in WebAssembly first, and in a microVM when it needs more.
+#[derive(Parser)]
+#[command(name = "rung", version, max_term_width = 100)]
+#[command(after_help = "Examples:
+  rung run -c 'print(1 + 1)'
+  rung run --file sales.csv --pip pandas --out results report.py
+  rung exec -- git --version")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a Python or bash script
+    #[command(override_usage = "rung run [OPTIONS] (FILE | -c CODE | -) [-- ARGS...]")]
+    Run(Run),
+    /// Run a native command in the VM
+    Exec(Exec),
+    /// Show the tier that a script would start in, and why
+    #[command(override_usage = "rung explain [OPTIONS] (FILE | -c CODE | -)")]
+    Explain(Run),
+    /// Build the runtimes now, rather than on first use
+    Setup(Setup),
+    /// Check what this host can do
+    Doctor(Doctor),
+    /// Time a small job in each tier, and against python3
+    Bench(Bench),
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// The script, or - to read it from stdin
+    #[arg(value_name = "FILE", required_unless_present = "code", conflicts_with = "code")]
+    pub script: Option<PathBuf>,
+    /// The script itself
+    #[arg(short, value_name = "CODE", allow_hyphen_values = true)]
+    pub code: Option<OsString>,
+    /// The script's language [default: by extension, else python]
+    #[arg(long)]
+    pub lang: Option<Language>,
+    /// The script's arguments
+    #[arg(last = true)]
+    pub args: Vec<OsString>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Args)]
+pub struct Exec {
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Language {
+    #[value(alias = "py")]
+    Python,
+    #[value(alias = "sh")]
+    Bash,
+}
+
+#[derive(Args)]
+pub struct Options {
+    /// Where to run; a named tier never climbs
+    #[arg(long, default_value = "auto", value_parser = tier(&["auto", "wasm", "vm"]))]
+    pub tier: std::option::Option<TierName>,
+    /// Fail rather than emulate the VM where there is no KVM
+    #[arg(long)]
+    pub require_kvm: bool,
+    /// Print the result as one line of JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Say on stderr where the job ran, why, and for how long
+    #[arg(short, long)]
+    pub verbose: bool,
+
+    /// Put a copy of a file in the working directory, /workspace
+    #[arg(long = "file", value_name = "PATH", help_heading = "Grants")]
+    pub files: Vec<PathBuf>,
+    /// Show a folder as the working directory; the folder itself never changes
+    #[arg(long, value_name = "PATH", help_heading = "Grants")]
+    pub dir: Option<PathBuf>,
+    /// Save what the job created or changed in its working directory
+    #[arg(long, value_name = "DIR", help_heading = "Grants")]
+    pub out: Option<PathBuf>,
+    /// Install a Python package first
+    #[arg(long, value_name = "SPEC", help_heading = "Grants")]
+    pub pip: Vec<String>,
+    /// Set a variable
+    #[arg(long, value_name = "K=V", value_parser = variable, help_heading = "Grants")]
+    pub env: Vec<(String, String)>,
+
+    /// Wall time for the job's own code [default: 30s; 300s in an emulated VM]
+    #[arg(long, value_name = "TIME", value_parser = duration, help_heading = "Limits")]
+    pub timeout: Option<Duration>,
+    /// The job's own memory
+    #[arg(long, value_name = "SIZE", default_value_t = Policy::default().memory, help_heading = "Limits")]
+    pub memory: ByteSize,
+    /// What the job may write to files
+    #[arg(long, value_name = "SIZE", default_value_t = Policy::default().disk, help_heading = "Limits")]
+    pub disk: ByteSize,
+    /// What is kept of stdout, and of stderr
+    #[arg(long, value_name = "SIZE", default_value_t = Policy::default().max_output, help_heading = "Limits")]
+    pub max_output: ByteSize,
+    /// Processes and threads
+    #[arg(long, value_name = "N", default_value_t = Policy::default().pids, help_heading = "Limits")]
+    pub pids: u32,
+    /// The VM's processors
+    #[arg(long, value_name = "N", default_value_t = Policy::default().cpus, help_heading = "Limits")]
+    pub cpus: u8,
+}
+
+#[derive(Args)]
+pub struct Setup {
+    /// The tier to build
+    #[arg(long, default_value = "all", value_parser = tier(&["all", "wasm", "vm"]))]
+    pub tier: std::option::Option<TierName>,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Print the findings as one line of JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Bench {
+    /// How many turns each way of running gets
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
+    pub rounds: u16,
+    /// Leave the VM out
+    #[arg(long)]
+    pub no_vm: bool,
+    /// Print the figures as one line of JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// Whether a job's result is wanted as JSON, for when the command line is refused.
+pub fn asks_for_json() -> bool {
+    let mut words = env::args_os().skip(1).take_while(|word| word != "--");
+    words.next().is_some_and(|command| command == "run" || command == "exec")
+        && words.any(|word| word == "--json")
+}
+
+/// The command to perform. Help and the version are printed here, and end the process.
+pub fn parse() -> Result<Command> {
+    match Cli::try_parse() {
+        Ok(cli) => Ok(cli.command),
+        Err(error) if !error.use_stderr() => error.exit(),
+        Err(error) if asks_for_json() => {
+            let text = error.to_string();
+            let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            Err(Error::denied(cause).hint("`rung run --help` lists the options"))
+        }
+        Err(error) => {
+            let _ = error.print();
+            // Not clap's 2, which a job could exit with too.
+            std::process::exit(125)
+        }
+    }
+}
+
+fn tier(names: &'static [&'static str]) -> impl TypedValueParser<Value = Option<TierName>> {
+    let named = |name: String| {
+        [TierName::Wasm, TierName::Vm].into_iter().find(|tier| tier.as_str() == name)
+    };
+    PossibleValuesParser::new(names).map(named)
+}
+
+fn variable(text: &str) -> std::result::Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
+/// A bare number is seconds.
+fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let time = seconds.or_else(|| humantime::parse_duration(text).ok());
+    time.ok_or("expected a time such as 30s, 500ms or 2m")
+}

@@ -1,0 +1,116 @@
+//! `rung doctor`: what this host can do, found by doing it. It builds nothing.
+
+use rung_scheduler::{Error, Job, Result, Scheduler, Script, Store, TierName, Work};
+use serde::Serialize;
+
+use crate::{args, words};
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Level {
+    Ok,
+    /// rung works, but more slowly or behind fewer walls than it could.
+    Warning,
+    Error,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    check: &'static str,
+    level: Level,
+    detail: String,
+    hint: Option<String>,
+}
+
+impl Finding {
+    fn new(check: &'static str, found: Result<String>, if_not: Level) -> Self {
+        match found {
+            Ok(detail) => Self { check, level: Level::Ok, detail, hint: None },
+            Err(error) => Self { check, level: if_not, detail: error.message, hint: error.hint },
+        }
+    }
+}
+
+pub async fn run(scheduler: &Scheduler, doctor: &args::Doctor) -> Result<u8> {
+    let store = Store::from_env()?;
+    let cache = store.scratch().map(|_| store.root().display().to_string()).map_err(Error::from);
+    let kvm =
+        scheduler.check_kvm().map(|()| "VMs run on rung's own monitor".into()).map_err(|why| {
+            Error { message: format!("VMs are emulated, and so far slower, because {why}"), ..why }
+        });
+    let jail = scheduler.check_jail().await.and_then(|missing| match &missing[..] {
+        [] => Ok("namespaces, Landlock and seccomp".into()),
+        _ => {
+            let missing: Vec<_> = missing.iter().map(ToString::to_string).collect();
+            Err(Error::failed(format!("weakened: {}", missing.join("; "))).hint("see docs/jail.md"))
+        }
+    });
+    let index =
+        scheduler.check_index().await.map(|origin| format!("pip installs come from {origin}"));
+    let mut findings = vec![
+        Finding::new("cache", cache, Level::Error),
+        Finding::new("jail", jail, Level::Warning),
+        Finding::new("kvm", kvm, Level::Warning),
+        Finding::new("packages", index, Level::Warning),
+    ];
+    for tier in [TierName::Wasm, TierName::Vm] {
+        findings.push(try_tier(scheduler, tier).await);
+    }
+
+    if doctor.json {
+        words::print_json(&serde_json::json!({ "findings": findings }));
+    } else {
+        findings.iter().for_each(show);
+    }
+    Ok(findings.iter().any(|finding| finding.level == Level::Error).into())
+}
+
+async fn try_tier(scheduler: &Scheduler, tier: TierName) -> Finding {
+    let check = tier.as_str();
+    match scheduler.is_set_up(tier) {
+        Ok(true) => {}
+        Ok(false) => {
+            let error = Error::failed("not built yet")
+                .hint("`rung setup` builds it, as does its first job");
+            return Finding::new(check, Err(error), Level::Warning);
+        }
+        Err(error) => return Finding::new(check, Err(error), Level::Error),
+    }
+    let mut job = Job::new(Work::Python(Script::inline(include_str!("version.py"))));
+    job.tier = Some(tier);
+    let outcome = scheduler.run(&job).await.outcome;
+    let found = match (outcome.error, outcome.backend) {
+        (None, Some(backend)) if outcome.exit_code == Some(0) => {
+            let version = String::from_utf8_lossy(&outcome.stdout);
+            Ok(format!(
+                "ran Python {} on {} in {:.1?}",
+                version.trim(),
+                backend.as_str(),
+                outcome.usage.wall
+            ))
+        }
+        (error, _) => {
+            let cause = error.map_or_else(
+                || String::from_utf8_lossy(&outcome.stderr).into(),
+                |error| error.message,
+            );
+            Err(Error {
+                hint: outcome.hint.filter(|hint| !hint.contains("doctor")),
+                ..Error::failed(cause)
+            })
+        }
+    };
+    Finding::new(check, found, Level::Error)
+}
+
+fn show(finding: &Finding) {
+    let level = match finding.level {
+        Level::Ok => "ok",
+        Level::Warning => "warning",
+        Level::Error => "error",
+    };
+    words::print(format_args!("{level:<8} {:<9} {}", finding.check, finding.detail));
+    if let Some(hint) = &finding.hint {
+        words::print(format_args!("{:<18} hint: {hint}", ""));
+    }
+}

@@ -1,0 +1,84 @@
+//! rung's standard streams, passed to and from a job on threads of their own, so that a slow reader
+//! holds up neither the job's deadline nor Ctrl-C.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::sync::mpsc;
+use std::thread;
+
+use rung_scheduler::{Error, Event, Input, Result};
+use tokio::sync::oneshot;
+
+/// The status of a program that SIGPIPE killed.
+const READER_GONE: u8 = 141;
+
+/// The job's input. In the background there is none to be had from a terminal: reading would stop rung.
+pub fn stdin() -> Input {
+    let foreground = rustix::termios::tcgetpgrp(io::stdin()).ok();
+    match io::stdin().is_terminal()
+        && foreground.is_some_and(|group| group != rustix::process::getpgrp())
+    {
+        true => Box::pin(tokio::io::empty()),
+        false => Box::pin(tokio::io::stdin()),
+    }
+}
+
+/// Takes what is to be printed. The job's output limit bounds what can wait.
+pub struct Printer(mpsc::Sender<Event>);
+
+/// Tells how printing ended.
+pub struct Printing(oneshot::Receiver<io::Result<()>>);
+
+impl Printer {
+    pub fn new() -> (Self, Printing) {
+        let (sender, events) = mpsc::channel();
+        let (done, printing) = oneshot::channel();
+        thread::spawn(move || done.send(events.into_iter().try_for_each(write)));
+        (Self(sender), Printing(printing))
+    }
+
+    pub fn print(&self, event: Event) {
+        let _ = self.0.send(event);
+    }
+
+    /// One line of rung's own, after the output so far.
+    pub fn say(&self, words: impl Display) {
+        self.print(Event::Stderr(format!("rung: {words}\n").into()));
+    }
+}
+
+impl Printing {
+    /// Waits until output cannot be written, and gives what rung should end with.
+    pub async fn failed(&mut self) -> Result<u8> {
+        match self.ended().await {
+            Some(status) => status,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Waits for all output. If it could not be written, gives what rung should end with.
+    pub async fn finish(mut self, printer: Printer) -> Option<Result<u8>> {
+        drop(printer);
+        self.ended().await
+    }
+
+    async fn ended(&mut self) -> Option<Result<u8>> {
+        let error = (&mut self.0).await.ok()?.err()?;
+        Some(match error.kind() {
+            io::ErrorKind::BrokenPipe => Ok(READER_GONE),
+            _ => Err(Error::failed(format!("cannot write the job's output: {error}"))),
+        })
+    }
+}
+
+fn write(event: Event) -> io::Result<()> {
+    match event {
+        Event::Stdout(bytes) => io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()),
+        Event::Stderr(bytes) => io::stderr().write_all(&bytes),
+        Event::Diverged => writeln!(
+            io::stderr(),
+            "rung: the job started again in the VM, and its output differs from here on"
+        ),
+        _ => Ok(()),
+    }
+}

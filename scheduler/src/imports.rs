@@ -1,0 +1,214 @@
+//! What a Python source plainly needs, from its syntax tree.
+//!
+//! A miss here costs only an abandoned attempt in wasm, so this looks for what is nearly certain
+//! and leaves the rest to run time.
+
+use std::collections::HashMap;
+
+use ruff_python_ast::visitor::{self, Visitor};
+use ruff_python_ast::{Expr, Stmt};
+
+/// Longer sources are not parsed.
+const MAX_SOURCE: usize = 256 << 10;
+/// Deeper nodes are not visited.
+const MAX_DEPTH: usize = 100;
+/// A tree can be as deep as its source is long, and dropping it recurses.
+const STACK_PER_BYTE: usize = 512;
+
+/// Dotted names, and what importing or naming them needs. A name covers all that is inside it, and
+/// one that ends in `*` is a prefix.
+const NEEDS: [(&str, &str); 4] = [
+    (
+        "a process",
+        "subprocess multiprocessing pty os.system os.popen os.fork os.forkpty os.exec* os.spawn* \
+         os.posix_spawn* asyncio.create_subprocess_* concurrent.futures.ProcessPoolExecutor",
+    ),
+    (
+        "a socket",
+        "socket socketserver ssl ftplib imaplib poplib smtplib http.server urllib.request.urlopen \
+         urllib.request.urlretrieve http.client.HTTPConnection http.client.HTTPSConnection \
+         asyncio.open_connection asyncio.start_server",
+    ),
+    (
+        "a thread",
+        "threading.Thread threading.Timer _thread.start_new_thread asyncio.to_thread \
+         concurrent.futures.ThreadPoolExecutor",
+    ),
+    ("a native module", "ctypes curses mmap"),
+];
+
+/// The first thing in `source` that needs the VM. `is_granted` says whether the working directory
+/// holds a name, since a module there hides the standard one.
+pub fn need(source: &[u8], is_granted: impl Fn(&str) -> bool) -> Option<String> {
+    if source.len() > MAX_SOURCE {
+        return None;
+    }
+    let source = String::from_utf8_lossy(source);
+    if !source.contains("import") {
+        return None;
+    }
+    let stack = (256 << 10) + source.len() * STACK_PER_BYTE;
+    stacker::maybe_grow(stack, stack, || {
+        // CPython words the syntax errors, and does so in wasm.
+        let module = ruff_python_parser::parse_module(&source).ok()?;
+        let mut search =
+            Search { is_granted: &is_granted, names: HashMap::new(), depth: 0, found: None };
+        search.visit_body(&module.syntax().body);
+        search.found
+    })
+}
+
+fn need_of(name: &str) -> Option<&'static str> {
+    let covers = |known: &str| match known.strip_suffix('*') {
+        Some(prefix) => name.starts_with(prefix),
+        None => {
+            name.strip_prefix(known).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        }
+    };
+    NEEDS.iter().find(|(_, names)| names.split_whitespace().any(covers)).map(|(need, _)| *need)
+}
+
+struct Search<'a> {
+    is_granted: &'a dyn Fn(&str) -> bool,
+    /// What each imported name stands for.
+    names: HashMap<&'a str, String>,
+    depth: usize,
+    found: Option<String>,
+}
+
+impl<'a> Search<'a> {
+    fn check(&mut self, verb: &str, name: &str) {
+        let top = name.split('.').next().unwrap_or(name);
+        if self.found.is_none()
+            && let Some(need) = need_of(name)
+            && !(self.is_granted)(&format!("{top}.py"))
+        {
+            self.found = Some(format!("{verb}{name} needs {need}"));
+        }
+    }
+
+    /// The dotted name that an expression such as `os.path.join` stands for.
+    fn resolve(&self, mut expression: &Expr) -> Option<String> {
+        let mut attributes = Vec::new();
+        while let Expr::Attribute(attribute) = expression {
+            attributes.push(attribute.attr.as_str());
+            expression = &attribute.value;
+        }
+        attributes.push(self.names.get(expression.as_name_expr()?.id.as_str())?);
+        attributes.reverse();
+        Some(attributes.join("."))
+    }
+
+    fn descend(&mut self, walk: impl FnOnce(&mut Self)) {
+        if self.found.is_none() && self.depth < MAX_DEPTH {
+            self.depth += 1;
+            walk(self);
+            self.depth -= 1;
+        }
+    }
+}
+
+impl<'a> Visitor<'a> for Search<'a> {
+    fn visit_stmt(&mut self, statement: &'a Stmt) {
+        match statement {
+            Stmt::Import(import) => {
+                for alias in &import.names {
+                    let name = alias.name.as_str();
+                    let top = name.split('.').next().unwrap_or(name);
+                    let (bound, meaning) =
+                        alias.asname.as_ref().map_or((top, top), |to| (to, name));
+                    self.names.insert(bound, meaning.into());
+                    self.check("import ", name);
+                }
+            }
+            Stmt::ImportFrom(import) if import.level == 0 => {
+                let Some(module) = &import.module else { return };
+                self.check("import ", module);
+                for alias in &import.names {
+                    let bound = alias.asname.as_ref().unwrap_or(&alias.name);
+                    self.names.insert(bound, format!("{module}.{}", alias.name));
+                }
+            }
+            Stmt::If(branch)
+                if self.resolve(&branch.test).as_deref() == Some("typing.TYPE_CHECKING") =>
+            {
+                for clause in &branch.elif_else_clauses {
+                    self.descend(|search| search.visit_body(&clause.body));
+                }
+            }
+            _ => self.descend(|search| visitor::walk_stmt(search, statement)),
+        }
+    }
+
+    fn visit_expr(&mut self, expression: &'a Expr) {
+        match self.resolve(expression) {
+            Some(name) => self.check("", &name),
+            None => self.descend(|search| visitor::walk_expr(search, expression)),
+        }
+    }
+
+    fn visit_annotation(&mut self, _: &'a Expr) {}
+
+    fn visit_pattern(&mut self, _: &'a ruff_python_ast::Pattern) {}
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn need(source: &str) -> Option<String> {
+        super::need(source.as_bytes(), |name| name == "pty.py")
+    }
+
+    #[test]
+    fn what_is_plainly_needed_is_named() {
+        for (source, reason) in [
+            ("import json, subprocess as sp", "import subprocess needs a process"),
+            (
+                "from multiprocessing.pool import Pool",
+                "import multiprocessing.pool needs a process",
+            ),
+            ("import os\nos.system('ls')", "os.system needs a process"),
+            ("import os.path\nprint(f\"{os.execvp('a', [])}\")", "os.execvp needs a process"),
+            ("from os import fork as f\nf()", "os.fork needs a process"),
+            ("import threading as t\nclass A(t.Thread): pass", "threading.Thread needs a thread"),
+            (
+                "from urllib import request\nrequest.urlopen(u).read()",
+                "urllib.request.urlopen needs a socket",
+            ),
+            ("def f():\n\timport ctypes", "import ctypes needs a native module"),
+            ("\u{feff}import socket\r\n", "import socket needs a socket"),
+        ] {
+            assert_eq!(need(source).as_deref(), Some(reason), "{source}");
+        }
+    }
+
+    #[test]
+    fn what_only_looks_like_a_need_is_left_to_run() {
+        for source in [
+            "print('import subprocess')  # import socket",
+            "import os, threading\nos.getcwd(), threading.Lock(), os.systemd",
+            "import json\nos.system('not imported')",
+            "import socketio, pty",
+            "from . import socket",
+            "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n  import socket",
+            "import threading\ndef f(t: threading.Thread): pass",
+            "import subprocess\nthis is not python(",
+        ] {
+            assert_eq!(need(source), None, "{source}");
+        }
+    }
+
+    #[test]
+    fn no_source_overflows_the_stack() {
+        for (open, close) in
+            [("-", ""), ("(", ")"), ("[", "]"), ("1+", ""), ("a.", ""), ("f'{", "}'")]
+        {
+            let depth = (MAX_SOURCE - 20) / (open.len() + close.len());
+            assert_eq!(
+                need(&format!("import a\n{}a{}", open.repeat(depth), close.repeat(depth))),
+                None
+            );
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The tier that a job starts in.
+
+use rung_tiers::{Job, TierName, WasmTier, Work};
+
+use crate::imports;
+
+/// Where a job starts, unless it is pinned to a tier.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Route {
+    /// The tier.
+    pub tier: TierName,
+    /// Why, for people.
+    pub reason: String,
+}
+
+/// Variables that Python or the C library reads at start-up, which in wasm is long past.
+const START_UP_PREFIXES: [&str; 3] = ["PYTHON", "LC_", "LANG"];
+/// Those of them that change nothing here.
+const HARMLESS: [&str; 1] = ["PYTHONDONTWRITEBYTECODE"];
+
+/// Decides from the request and from a parse of its source.
+pub fn route(job: &Job) -> Route {
+    let from_source = || match &job.work {
+        Work::Python(script) => imports::need(&script.source, |name| job.grants.contains(name)),
+        _ => None,
+    };
+    match beyond_wasm(job).or_else(from_source) {
+        Some(reason) => Route { tier: TierName::Vm, reason },
+        None => Route {
+            tier: TierName::Wasm,
+            reason: "nothing in the source needs a process, a socket, a thread or a native module"
+                .into(),
+        },
+    }
+}
+
+/// What the request itself asks for that wasm cannot even begin.
+pub(crate) fn beyond_wasm(job: &Job) -> Option<String> {
+    let read_at_start_up = |name: &&String| {
+        (*name == "TZ" || START_UP_PREFIXES.iter().any(|prefix| name.starts_with(prefix)))
+            && !HARMLESS.contains(&name.as_str())
+    };
+    if !job.pip.is_empty() {
+        return Some(format!("installing {} needs pip", job.pip.join(", ")));
+    }
+    match job.work {
+        Work::Python(_) => {}
+        Work::Bash(_) => return Some("a shell script needs processes".into()),
+        _ => return Some("a native command needs a process".into()),
+    }
+    if job.policy.memory > WasmTier::MAX_MEMORY {
+        return Some(format!("{} of memory needs 64-bit addresses", job.policy.memory));
+    }
+    let name = job.policy.env.keys().find(read_at_start_up)?;
+    Some(format!("the variable {name} needs a newly started Python"))
+}
+
+#[cfg(test)]
+mod tests {
+    use rung_tiers::{ByteSize, Script};
+
+    use super::*;
+
+    #[test]
+    fn the_request_decides_before_the_source() {
+        let cases: [(fn(&mut Job), _); 6] = [
+            (|job| job.pip = vec!["six".into()], Some("installing six needs pip")),
+            (
+                |job| job.work = Work::Bash(Script::inline("")),
+                Some("a shell script needs processes"),
+            ),
+            (
+                |job| job.policy.memory = ByteSize::mib(8192),
+                Some("8G of memory needs 64-bit addresses"),
+            ),
+            (
+                |job| drop(job.policy.env.insert("TZ".into(), "Asia/Tokyo".into())),
+                Some("the variable TZ needs a newly started Python"),
+            ),
+            (|job| drop(job.policy.env.insert("TZAR".into(), "1".into())), None),
+            (|_| {}, None),
+        ];
+        for (change, reason) in cases {
+            let mut job = Job::new(Work::Python(Script::inline("print(1)")));
+            change(&mut job);
+            let route = route(&job);
+            assert_eq!((route.tier == TierName::Vm).then_some(&*route.reason), reason);
+        }
+    }
+}

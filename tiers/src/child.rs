@@ -1,0 +1,208 @@
+//! rung's child processes, from both sides. Each is this same program with a hidden first argument.
+
+use std::env;
+use std::ffi::OsString;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rung_jail::Profile;
+use rung_wire::{Channel, Incoming};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::sync::{Notify, watch};
+use tokio::time::timeout;
+
+use crate::error::Doing;
+use crate::sandbox::printable;
+use crate::{Error, Layer, Result, vm, wasm};
+
+const MARKER: &str = "--rung-child";
+/// The bytes of a child's stderr, or of a guest's console, that are kept for an error message.
+const TAIL: usize = 2048;
+/// How long a child that has closed its channel may take to exit by itself.
+const LAST_WORDS: Duration = Duration::from_millis(500);
+
+/// A kind of child.
+#[derive(Clone, Copy)]
+pub(crate) struct Role {
+    /// Its argument, and its name in `ps`.
+    pub name: &'static std::ffi::CStr,
+    /// What error messages call it.
+    pub title: &'static str,
+    pub main: fn(Vec<OsString>) -> Result<()>,
+    /// The most streams that its channel may have open.
+    pub max_streams: usize,
+}
+
+/// Enters a jail, only to show that it can.
+const PROBE: Role = Role {
+    name: c"rung-probe",
+    title: "the jail's probe",
+    main: |_| {
+        let [parent] = rung_jail::inherit()?;
+        enter_jail(&parent.into(), &Profile::monitor(&[]))
+    },
+    max_streams: 1,
+};
+
+/// Becomes one of rung's child processes, and never returns, if this process was started as one.
+///
+/// A program that runs jobs must call this first thing in `main`.
+pub fn child_main() {
+    let mut arguments = env::args_os().skip(1);
+    if arguments.next().is_none_or(|first| first != MARKER) {
+        return;
+    }
+    let name = arguments.next().unwrap_or_default();
+    let roles = [PROBE, wasm::WORKER, vm::MONITOR, vm::EMULATOR];
+    let result = match roles.iter().find(|role| role.name.to_bytes() == name.as_encoded_bytes()) {
+        Some(role) => {
+            let _ = rustix::thread::set_name(role.name);
+            (role.main)(arguments.collect())
+        }
+        None => Err(rung_jail::Error::NotAChild.into()),
+    };
+    if let Err(error) = &result {
+        eprintln!("{error}");
+    }
+    std::process::exit(result.is_err().into());
+}
+
+/// In a child: enters the jail, and tells the parent how that went.
+pub(crate) fn enter_jail(parent: &UnixStream, profile: &Profile) -> Result<()> {
+    let entered = rung_jail::enter(profile);
+    rung_jail::write_report(parent, &entered)?;
+    Ok(entered.map(drop)?)
+}
+
+/// Knows whether any child process or build is still going.
+#[derive(Clone, Default)]
+pub struct Children(watch::Sender<()>);
+
+impl Children {
+    /// Waits until every child that has been dropped is gone, and every build has returned.
+    pub async fn gone(&self) {
+        self.0.closed().await;
+    }
+
+    /// The layers of the jail that this host lacks.
+    pub async fn probe_jail(&self) -> Result<Vec<Layer>> {
+        Ok(self.spawn(PROBE, &[], None::<OwnedFd>).await?.0.weakened)
+    }
+
+    /// Holds up [`gone`](Self::gone) until the result is dropped.
+    pub(crate) fn hold(&self) -> watch::Receiver<()> {
+        self.0.subscribe()
+    }
+
+    /// Starts a child, whose first descriptor is the channel, and waits until it is in its jail.
+    pub(crate) async fn spawn(
+        &self,
+        role: Role,
+        arguments: &[OsString],
+        files: impl IntoIterator<Item = impl Into<OwnedFd>>,
+    ) -> Result<(Child, Incoming)> {
+        let start = format!("start {}", role.title);
+        let (ours, theirs) = UnixStream::pair().doing(&start)?;
+        let descriptors = [theirs.into()].into_iter().chain(files.into_iter().map(Into::into));
+        let mut command = rung_jail::command("/proc/self/exe", descriptors.collect())?;
+        command.arg0("rung").arg(MARKER).arg(&*role.name.to_string_lossy()).args(arguments);
+        let process = tokio::process::Command::from(command).spawn().doing(&start)?;
+
+        let (kill, (ended, last_words)) = (Arc::new(Notify::new()), watch::channel(None));
+        let supervisor = Supervisor { title: role.title, kill: kill.clone(), last_words };
+        let running = self.hold();
+        tokio::spawn(async move {
+            ended.send_replace(Some(supervise(process, &kill).await));
+            drop(running);
+        });
+
+        ours.set_nonblocking(true).doing(&start)?;
+        let mut pipe = BufReader::new(tokio::net::UnixStream::from_std(ours).doing(&start)?);
+        let mut line = Vec::new();
+        let read = (&mut pipe).take(1 << 16).read_until(b'\n', &mut line).await;
+        if read.is_err() || line.is_empty() {
+            return Err(supervisor.lost().await);
+        }
+        let weakened = rung_jail::read_report(&line[..])?;
+        let (channel, incoming) = Channel::host(pipe, role.max_streams);
+        Ok((Child { channel, weakened, supervisor }, incoming))
+    }
+}
+
+/// A running child, in its jail. Dropping it kills it.
+pub(crate) struct Child {
+    pub channel: Channel,
+    pub weakened: Vec<Layer>,
+    supervisor: Supervisor,
+}
+
+impl Child {
+    pub fn kill(&self) {
+        self.supervisor.kill.notify_one();
+    }
+
+    /// The error for a child that has closed its channel.
+    pub async fn lost(&self) -> Error {
+        self.supervisor.lost().await
+    }
+
+    /// Kills the child, and gives an error that says that it `did` something.
+    pub async fn stop(&self, did: &str) -> Error {
+        self.supervisor.stop(did).await
+    }
+}
+
+/// The handle on the task that owns the process.
+struct Supervisor {
+    title: &'static str,
+    kill: Arc<Notify>,
+    last_words: watch::Receiver<Option<String>>,
+}
+
+impl Supervisor {
+    async fn lost(&self) -> Error {
+        let _ = timeout(LAST_WORDS, self.last_words.clone().wait_for(Option::is_some)).await;
+        self.stop("stopped unexpectedly").await
+    }
+
+    async fn stop(&self, did: &str) -> Error {
+        self.kill.notify_one();
+        let mut last_words = self.last_words.clone();
+        let words = last_words.wait_for(Option::is_some).await.ok().and_then(|words| words.clone());
+        Error::failed(format!("{} {did}{}", self.title, words.unwrap_or_default()))
+            .hint("`rung doctor` checks this host")
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        self.kill.notify_one();
+    }
+}
+
+/// Drains the child's stderr until it exits or must be killed, reaps it, and says how it ended.
+async fn supervise(mut process: tokio::process::Child, kill: &Notify) -> String {
+    let mut tail = Vec::new();
+    let mut stderr = process.stderr.take();
+    let drain = async {
+        while let Some(stderr) = &mut stderr
+            && stderr.read_buf(&mut tail).await.is_ok_and(|count| count > 0)
+        {
+            tail.drain(..tail.len().saturating_sub(TAIL));
+            tail.reserve(TAIL);
+        }
+    };
+    let status = tokio::select! {
+        status = async { drain.await; process.wait().await } => status.ok(),
+        () = kill.notified() => None,
+    };
+    let _ = process.kill().await;
+    let text = String::from_utf8_lossy(&tail);
+    let lines = text.lines().filter(|line| !line.trim().is_empty());
+    let mut words = status.map(|status| format!(" ({status})")).unwrap_or_default();
+    words.extend(lines.map(|line| format!("\n  {}", printable(line.trim_end(), TAIL))));
+    words
+}

@@ -1,0 +1,20 @@
+//! What happens while a job runs.
+
+use crate::Escalation;
+
+/// Something that a caller can show as it happens.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// The job wrote to its standard output.
+    Stdout(Vec<u8>),
+    /// The job wrote to its standard error.
+    Stderr(Vec<u8>),
+    /// The job is moving to the VM.
+    Climbed(Escalation),
+    /// After a climb, the job wrote something other than what has been sent. Output goes on from the
+    /// start of the line that differs, and the outcome holds only the new run's.
+    Diverged,
+    /// The declared packages are being installed.
+    Installing,
+}

@@ -1,0 +1,221 @@
+//! How a job ended, and the JSON that programs read.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use crate::{Backend, Change, ChangeKind, Error, Layer, TierName};
+
+/// The kind of ending.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// The job exited with 0.
+    Ok,
+    /// The job failed by itself.
+    Error,
+    /// Its time ran out.
+    Timeout,
+    /// It was killed at the memory limit, or did not catch a `MemoryError`.
+    OutOfMemory,
+    /// It failed after hitting another limit.
+    Quota,
+    /// The request itself was refused.
+    Denied,
+    /// It needs a tier that is not allowed.
+    Unsupported,
+    /// rung's fault, or its host's.
+    Failed,
+}
+
+/// Why a job left the wasm tier, or never entered it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Escalation {
+    /// When that was found out.
+    pub when: When,
+    /// What it needed.
+    pub reason: String,
+}
+
+/// When an [`Escalation`] was decided.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum When {
+    /// From the request alone.
+    Before,
+    /// While the job ran.
+    During,
+}
+
+/// The job's uncaught exception, or what rung has to say about its ending.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct JobError {
+    /// The exception's class, or one of rung's own names.
+    pub name: String,
+    /// Its text.
+    pub message: String,
+    /// As Python prints it. `None` where the error is rung's.
+    pub traceback: Option<String>,
+}
+
+/// What a job used.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// From start to end, with any boot and install, and without first-time set-up.
+    pub wall: Duration,
+    /// The processor time of the job's own code, in every tier that it ran in.
+    pub cpu: Duration,
+    /// The most memory that it held, in bytes.
+    pub peak_memory: u64,
+}
+
+/// How a job ended. It serialises as the object that `rung run --json` prints.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The kind of ending.
+    pub status: Status,
+    /// The job's exit status, or 128 plus the signal that killed it. `None` if rung ended it.
+    pub exit_code: Option<u8>,
+    /// Its standard output.
+    pub stdout: Vec<u8>,
+    /// Its standard error.
+    pub stderr: Vec<u8>,
+    /// Whether either was cut at the limit.
+    pub truncated: bool,
+    /// The `repr` of its last expression.
+    pub value: Option<String>,
+    /// What went wrong.
+    pub error: Option<JobError>,
+    /// What the user can do about that.
+    pub hint: Option<String>,
+    /// What it changed in its working directory.
+    pub files: Vec<Change>,
+    /// Where it ended. `None` if it never started.
+    pub backend: Option<Backend>,
+    /// The layers of the jail that this host lacks.
+    pub weakened: Vec<Layer>,
+    /// Why it climbed.
+    pub escalation: Option<Escalation>,
+    /// What it used.
+    pub usage: Usage,
+}
+
+impl Outcome {
+    /// An outcome with nothing in it yet.
+    pub fn new(status: Status) -> Self {
+        let (stdout, stderr, files, weakened, usage) = Default::default();
+        let (exit_code, value, error, hint, backend, escalation) = Default::default();
+        let truncated = false;
+        Self {
+            status,
+            exit_code,
+            stdout,
+            stderr,
+            truncated,
+            value,
+            error,
+            hint,
+            files,
+            backend,
+            weakened,
+            escalation,
+            usage,
+        }
+    }
+
+    /// Records an ending that rung, and not the job, has to explain.
+    pub fn explain(&mut self, status: Status, message: impl Into<String>, hint: Option<String>) {
+        let name = match status {
+            Status::Ok | Status::Error => "Error",
+            Status::Timeout => "Timeout",
+            Status::OutOfMemory => "OutOfMemory",
+            Status::Quota => "Quota",
+            Status::Denied => "Denied",
+            Status::Unsupported => "Unsupported",
+            Status::Failed => "Failed",
+        };
+        self.error = Some(JobError { name: name.into(), message: message.into(), traceback: None });
+        (self.status, self.hint) = (status, hint);
+    }
+
+    /// Records a refusal or a fault.
+    pub fn fail(&mut self, error: Error) {
+        self.explain(error.status, error.message, error.hint);
+    }
+
+    /// The tier where it ended.
+    pub fn tier(&self) -> Option<TierName> {
+        self.backend.map(Backend::tier)
+    }
+
+    /// The status that the `rung` command exits with.
+    pub fn process_status(&self) -> u8 {
+        match self.status {
+            Status::Ok => 0,
+            Status::Error => self.exit_code.unwrap_or(1),
+            Status::Timeout => 124,
+            Status::OutOfMemory => 137,
+            Status::Quota | Status::Denied | Status::Unsupported | Status::Failed => 125,
+        }
+    }
+}
+
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Self {
+        let mut outcome = Self::new(error.status);
+        outcome.fail(error);
+        outcome
+    }
+}
+
+impl Serialize for Outcome {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("status", &self.status)?;
+        map.serialize_entry("exit_code", &self.exit_code)?;
+        for (name, bytes) in [("stdout", &self.stdout), ("stderr", &self.stderr)] {
+            map.serialize_entry(name, &String::from_utf8_lossy(bytes))?;
+            if str::from_utf8(bytes).is_err() {
+                map.serialize_entry(&format!("{name}_base64"), &STANDARD.encode(bytes))?;
+            }
+        }
+        map.serialize_entry("truncated", &self.truncated)?;
+        map.serialize_entry("value", &self.value)?;
+        map.serialize_entry("error", &self.error)?;
+        map.serialize_entry("hint", &self.hint)?;
+        map.serialize_entry("outputs", &json!([]))?;
+        map.serialize_entry("files", &self.files.iter().map(file).collect::<Vec<_>>())?;
+        map.serialize_entry("tier", &self.tier().map(TierName::as_str))?;
+        map.serialize_entry("backend", &self.backend.map(Backend::as_str))?;
+        map.serialize_entry(
+            "weakened",
+            &self.weakened.iter().map(Layer::name).collect::<Vec<_>>(),
+        )?;
+        map.serialize_entry("escalation", &self.escalation)?;
+        let usage = json!({
+            "wall_ms": milliseconds(self.usage.wall),
+            "cpu_ms": milliseconds(self.usage.cpu),
+            "peak_memory_bytes": self.usage.peak_memory,
+        });
+        map.serialize_entry("usage", &usage)?;
+        map.end()
+    }
+}
+
+fn file(change: &Change) -> Value {
+    let kind = match change.kind {
+        ChangeKind::Created => "created",
+        ChangeKind::Modified => "modified",
+        ChangeKind::Deleted => "deleted",
+    };
+    json!({ "path": change.path.to_string_lossy(), "change": kind, "size": change.size })
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_micros() as f64 / 1000.0
+}
