@@ -20,7 +20,7 @@ pub fn allocate(bytes: u64) -> Result<Memory> {
     let memory =
         Memory::from_ranges(&ranges).map_err(|source| Error::MapMemory { bytes, source })?;
     for region in memory.iter() {
-        // Each first touch of a page is a VM exit, and a boot touches about 100 MiB. A host without
+        // Each first touch of a page is a VM exit, and a boot touches about 80 MiB. A host without
         // transparent huge pages refuses, and is only slower.
         // SAFETY: the range is a mapping of ours, and this advice leaves its contents alone.
         unsafe { libc::madvise(region.as_ptr().cast(), region.size(), libc::MADV_HUGEPAGE) };

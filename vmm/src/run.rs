@@ -68,6 +68,12 @@ impl Events {
 
 /// Runs until the machine stops. The vCPUs are back in `vcpus` afterwards, in order.
 pub fn run(vcpus: &mut Vec<Vcpu>, bus: &Arc<Bus>, events: &Events) -> Result<Stop> {
+    // glibc gives each thread a heap of its own, and reads files in /sys and /proc to manage those.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: this only sets a limit for heaps that are yet to be made.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
     let mut threads = Threads::default();
     for vcpu in vcpus.drain(..) {
         threads.start(vcpu, Arc::clone(bus), Arc::clone(&events.vcpu_ended))?;

@@ -1,6 +1,6 @@
 //! The monitor boots Debian's kernel on a real KVM: the lab's, in which this test runs itself again.
 
-#![expect(clippy::unwrap_used, reason = "all of this is test code")]
+#![allow(clippy::unwrap_used, reason = "all of this is test code")]
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use rung_image::{Initramfs, Kernel};
 use rung_store::{Silent, Store};
 use rung_tests::lab::{self, Lab};
-use rung_vmm::{CMDLINE, Config, Disk, Machine, Stop};
+use rung_vmm::{CMDLINE, Config, Disk, MAX_VCPUS, Machine, Stop};
 
 const MIB: usize = 1 << 20;
 
@@ -62,6 +62,7 @@ const CASES: [Case; 3] = [
 fn linux_boots_uses_every_device_and_stops() {
     if lab::inside() {
         rung_vmm::probe().unwrap();
+        stop_while_starting();
         return CASES.iter().for_each(boot);
     }
     let store = Store::from_env().unwrap();
@@ -81,6 +82,26 @@ fn linux_boots_uses_every_device_and_stops() {
     println!("{}", output.unwrap().text);
 }
 
+fn config(channel: UnixStream) -> Config {
+    Config {
+        kernel: File::open("/vmlinux").unwrap(),
+        initramfs: File::open("/initramfs").unwrap(),
+        cmdline: CMDLINE.into(),
+        memory_bytes: 256 << 20,
+        vcpus: 1,
+        disks: Vec::new(),
+        channel,
+        serial: tempfile::tempfile().unwrap(),
+    }
+}
+
+/// The order to stop reaches threads that are not yet in the guest, and vCPUs that were never started.
+fn stop_while_starting() {
+    let (_, channel) = UnixStream::pair().unwrap();
+    let machine = Machine::new(Config { vcpus: MAX_VCPUS, ..config(channel) }).unwrap();
+    assert_eq!(machine.run().unwrap(), Stop::ChannelClosed);
+}
+
 fn boot(case: &Case) {
     let folder = tempfile::tempdir().unwrap();
     let [source, target, serial] = ["vda", "vdb", "serial"].map(|name| folder.path().join(name));
@@ -94,14 +115,12 @@ fn boot(case: &Case) {
     let (host, channel) = UnixStream::pair().unwrap();
     let (echo_kib, ending) = (case.echo_bytes / 1024, case.ending);
     let config = Config {
-        kernel: File::open("/vmlinux").unwrap(),
-        initramfs: File::open("/initramfs").unwrap(),
         cmdline: format!("{CMDLINE} quiet echo_kib={echo_kib} ending={ending}"),
         memory_bytes: case.memory_mib << 20,
         vcpus: case.vcpus,
         disks: vec![disk(&source, false), disk(&target, true)],
-        channel,
         serial: File::create(&serial).unwrap(),
+        ..config(channel)
     };
 
     let threads = || fs::read_dir("/proc/self/task").unwrap().count();

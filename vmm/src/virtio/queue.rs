@@ -46,6 +46,8 @@ impl Virtqueue {
     /// after it, so the device must have a reason of its own to come back.
     pub fn put_back(&mut self) {
         self.ring.go_to_previous_position();
+        // Another turn now would only meet the same obstacle.
+        self.spent = 0;
     }
 
     /// Returns a chain to the guest, with `written` bytes in it.

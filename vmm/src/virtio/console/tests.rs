@@ -92,6 +92,16 @@ fn a_host_that_does_not_read_stalls_the_guest_and_loses_nothing() {
 }
 
 #[test]
+fn a_stalled_device_does_not_ask_for_another_turn() {
+    let (_host, mut driver) = console();
+    tell(&mut driver, PORT, PORT_OPEN, 1);
+    driver.offer(PORT_OUT, &[&vec![0; 8 << 20]], &[]);
+    driver.offer(PORT_IN, &[], &[8 << 20]);
+    driver.rang();
+    assert_eq!((driver.serve(), driver.rang()), (None, false));
+}
+
+#[test]
 fn a_closed_channel_stops_the_machine_in_either_direction() {
     for (queue, data, room) in [(PORT_OUT, &[&b"x"[..]][..], &[][..]), (PORT_IN, &[], &[64])] {
         let (host, mut driver) = console();
