@@ -13,7 +13,7 @@ const ARCHIVE: &str = "initramfs.cpio";
 /// The path, mode and contents of each file that `build.rs` gathered.
 const EMBEDDED: &[(&str, u32, &[u8])] = include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 
-/// The console comes first, so that the host names its port while the others load.
+/// The transport comes first, so that the host names the channel's port while the others load.
 const MODULES: &[&str] =
     &["virtio_mmio", "virtio_console", "virtio_rng", "virtio_blk", "ext4", "overlay", "fuse"];
 
@@ -49,7 +49,6 @@ fn write(writer: impl Write, modules: &[(String, Vec<u8>)]) -> io::Result<()> {
     for (path, mode, bytes) in EMBEDDED {
         archive.file(path, *mode, bytes)?;
     }
-    archive.folder("usr/lib/rung")?;
     // Init loads them in the order of their names.
     for (index, (name, bytes)) in modules.iter().enumerate() {
         archive.file(&format!("modules/{index:02}-{name}"), 0o644, bytes)?;

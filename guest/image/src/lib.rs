@@ -19,10 +19,28 @@ pub use archive::Initramfs;
 pub use kernel::Kernel;
 
 /// The kernel command line that the guest wants on every back end, which may add to it.
-pub const COMMAND_LINE: &str = "console=ttyS0 quiet panic=-1 reboot=t";
+pub const COMMAND_LINE: &str = concat!(
+    "console=ttyS0 quiet panic=-1 reboot=acpi",
+    // Hardware that the machine lacks, or has no need to check.
+    " pci=off 8250.nr_uarts=1 swiotlb=noforce no_timer_check",
+    // The boundary is the machine, so guarding this kernel from its one job buys nothing.
+    " mitigations=off init_on_alloc=0 audit=0 lsm=landlock",
+    // Self-tests, tracing, BPF congestion control and the RTC driver: slow to start, and unused.
+    " cryptomgr.notests initcall_blacklist=jent_mod_init,ftrace_check_for_weak_functions,",
+    "tracer_init_tracefs,trace_eval_init,init_kprobe_trace,bpf_tcp_ca_kfunc_init,cmos_init,",
+    "pci_arch_init",
+);
 
-/// The bytes of memory that the kernel and the agent need, on top of the job's.
+/// The bytes of memory that the kernel and the agent need on top of the job's, in a machine of any
+/// size. [`machine_memory`] adds the part that grows.
 pub const MEMORY_OVERHEAD: u64 = 128 << 20;
+
+/// The bytes of memory, in whole 2 MiB pages, for a machine whose job may use `job` bytes. The
+/// kernel's page records and hash tables take a share of whatever there is.
+pub fn machine_memory(job: u64) -> u64 {
+    const HUGE_PAGE: u64 = 2 << 20;
+    job.saturating_add(job / 32 + MEMORY_OVERHEAD + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE
+}
 
 /// Everything that a guest boots from.
 #[derive(Debug, Clone)]
@@ -64,5 +82,18 @@ impl Image {
     /// The root image: the guest's first disk, raw and read-only.
     pub fn root(&self) -> &Path {
         &self.root
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_machines_memory_covers_the_job_in_whole_pages() {
+        for (job, machine_mib) in [(1, 130), (512 << 20, 656), (8 << 30, 8576)] {
+            assert_eq!(machine_memory(job), machine_mib << 20);
+        }
+        assert!(machine_memory(u64::MAX) > u64::MAX / 2);
     }
 }

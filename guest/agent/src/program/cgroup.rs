@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::time::Duration;
 
+use super::thrashing::{self, Sample, Watch};
 use crate::error::{Context, Error, Result};
 
 const ROOT: &str = "/sys/fs/cgroup";
@@ -10,8 +11,10 @@ const FOLDER: &str = "/sys/fs/cgroup/job";
 /// The kernel refuses a larger `pids.max`.
 const MOST_PIDS: u32 = 4 << 20;
 
-/// Proof that the job's cgroup exists.
-pub struct Cgroup(());
+/// The job's cgroup.
+pub struct Cgroup {
+    memory: u64,
+}
 
 /// Totals since the sandbox was opened.
 pub struct Usage {
@@ -29,7 +32,7 @@ impl Cgroup {
         write("memory.max", memory)?;
         write("memory.swap.max", 0)?;
         write("pids.max", pids.min(MOST_PIDS).into())?;
-        Ok(Self(()))
+        Ok(Self { memory })
     }
 
     /// The file to which a process writes `0` to enter the cgroup.
@@ -50,6 +53,34 @@ impl Cgroup {
         Ok(())
     }
 
+    /// Returns once the programs are [thrashing] at the memory limit.
+    pub async fn thrashing(&self) -> Result<()> {
+        let mut watch = Watch::default();
+        loop {
+            tokio::time::sleep(thrashing::PERIOD).await;
+            let mut sample = Sample {
+                room: self.memory.saturating_sub(read("memory.current", "")?),
+                refaulted_pages: 0,
+            };
+            // `memory.stat` is long, and most programs never come near the limit.
+            if sample.is_cramped() {
+                let [active, inactive, slab, refaulted_pages] = read_many(
+                    "memory.stat",
+                    [
+                        "active_file ",
+                        "inactive_file ",
+                        "slab_reclaimable ",
+                        "workingset_refault_file ",
+                    ],
+                )?;
+                sample = Sample { room: sample.room + active + inactive + slab, refaulted_pages };
+            }
+            if watch.is_thrashing(&sample) {
+                return Ok(());
+            }
+        }
+    }
+
     pub fn usage(&self) -> Result<Usage> {
         Ok(Usage {
             cpu: Duration::from_micros(read("cpu.stat", "usage_usec ")?),
@@ -65,10 +96,18 @@ fn write(name: &str, value: u64) -> Result<()> {
 }
 
 fn read(name: &str, label: &str) -> Result<u64> {
+    read_many(name, [label]).map(|[number]| number)
+}
+
+fn read_many<const N: usize>(name: &str, labels: [&str; N]) -> Result<[u64; N]> {
     let text =
         fs::read_to_string(format!("{FOLDER}/{name}")).context(format_args!("read {name}"))?;
-    number_after(label, &text)
-        .ok_or_else(|| Error::new(format!("read {name}"), format!("no number follows {label:?}")))
+    let mut numbers = [0; N];
+    for (number, label) in numbers.iter_mut().zip(labels) {
+        let missing = || Error::new(format!("read {name}"), format!("no number follows {label:?}"));
+        *number = number_after(label, &text).ok_or_else(missing)?;
+    }
+    Ok(numbers)
 }
 
 fn number_after(label: &str, text: &str) -> Option<u64> {

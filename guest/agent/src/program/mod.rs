@@ -3,8 +3,8 @@
 mod cgroup;
 mod pipes;
 mod spawn;
+mod thrashing;
 
-use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -99,7 +99,7 @@ async fn run(
 
     let after = sandbox.cgroup.usage()?;
     let ending = match ended? {
-        Ended::Stopped => Ending::Stopped,
+        Ended::Killed(ending) => ending,
         Ended::Exited(status) => ending(status, after.oom_kills > before.oom_kills),
         Ended::Refused(Refusal { code, line }) => {
             let _ = events.send(FromGuest::Stderr(line.into_bytes())).await;
@@ -113,7 +113,8 @@ async fn run(
 enum Ended {
     Exited(ExitStatus),
     Refused(Refusal),
-    Stopped,
+    /// The agent killed it, for this reason.
+    Killed(Ending),
 }
 
 async fn supervise(launch: Launch, cgroup: &Cgroup, stop: &Notify) -> Result<Ended> {
@@ -126,17 +127,17 @@ async fn supervise(launch: Launch, cgroup: &Cgroup, stop: &Notify) -> Result<End
         }
         Err(refusal) => Ok(Ended::Refused(refusal)),
     });
-    tokio::select! {
+    let ending = tokio::select! {
         biased;
-        ended = &mut main => ended.map_err(io::Error::from).context("watch the program")?,
-        () = stop.notified() => {
-            // The first kill misses a process that has yet to enter the cgroup.
-            cgroup.kill()?;
-            let _ = has_started.await;
-            cgroup.kill()?;
-            main.await.context("watch the program")?.map(|_| Ended::Stopped)
-        }
-    }
+        ended = &mut main => return ended.context("watch the program")?,
+        () = stop.notified() => Ending::Stopped,
+        thrashing = cgroup.thrashing() => thrashing.map(|()| Ending::OutOfMemory)?,
+    };
+    // The first kill misses a process that has yet to enter the cgroup.
+    cgroup.kill()?;
+    let _ = has_started.await;
+    cgroup.kill()?;
+    main.await.context("watch the program")?.map(|_| Ended::Killed(ending))
 }
 
 /// A shell or pip whose child was killed for memory fails with a status of its own, so any failure

@@ -29,9 +29,9 @@ impl Privilege {
     /// The first way that works on this host.
     pub(super) fn find(build: &Build<'_>) -> Result<Self> {
         let is_root = rustix::process::geteuid().is_root();
-        let ways: &[_] = if is_root { &[Self::Root] } else { &[Self::SubordinateIds, Self::OneId] };
+        let best = if is_root { Self::Root } else { Self::SubordinateIds };
         let mut refusals = String::new();
-        for &way in ways {
+        for way in [best, Self::OneId] {
             let mut probe = way.command(&["mount", "-t", "tmpfs", "tmpfs", "/dev/shm"]);
             match build.output("making a namespace", &mut probe) {
                 Ok(_) => return Ok(way),
