@@ -23,11 +23,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run a Python or bash script
+    /// Run a Python script, a notebook or a bash script
     #[command(override_usage = "rung run [OPTIONS] (FILE | -c CODE | -) [-- ARGS...]")]
     Run(Run),
     /// Run a native command in the VM
     Exec(Exec),
+    /// Run Python a cell at a time, from a prompt
+    Repl(Options),
     /// Show the tier that a script would start in, and why
     #[command(override_usage = "rung explain [OPTIONS] (FILE | -c CODE | -)")]
     Explain(Run),
@@ -50,6 +52,9 @@ pub struct Run {
     /// The script's language [default: by extension, else python]
     #[arg(long)]
     pub lang: Option<Language>,
+    /// Run the parts between `# %%` lines as the cells of one session
+    #[arg(long)]
+    pub cells: bool,
     /// The script's arguments
     #[arg(last = true)]
     pub args: Vec<OsString>,
@@ -82,7 +87,7 @@ pub struct Options {
     /// Fail rather than emulate the VM where there is no KVM
     #[arg(long)]
     pub require_kvm: bool,
-    /// Print the result as one line of JSON
+    /// Print the result as one line of JSON, or one for each cell
     #[arg(long)]
     pub json: bool,
     /// Say on stderr where the job ran, why, and for how long
@@ -95,6 +100,9 @@ pub struct Options {
     /// Show a folder as the working directory; the folder itself never changes
     #[arg(long, value_name = "PATH", help_heading = "Grants")]
     pub dir: Option<PathBuf>,
+    /// Show a folder at a path of its own; with rw, the job's changes reach it when the job ends
+    #[arg(long = "mount", value_name = "HOST:GUEST[:ro|rw]", help_heading = "Grants")]
+    pub mounts: Vec<OsString>,
     /// Save what the job created or changed in its working directory
     #[arg(long, value_name = "DIR", help_heading = "Grants")]
     pub out: Option<PathBuf>,
@@ -155,7 +163,7 @@ pub struct Bench {
 /// Whether a job's result is wanted as JSON, for when the command line is refused.
 pub fn asks_for_json() -> bool {
     let mut words = env::args_os().skip(1).take_while(|word| word != "--");
-    words.next().is_some_and(|command| command == "run" || command == "exec")
+    words.next().is_some_and(|command| ["run", "exec", "repl"].iter().any(|it| command == *it))
         && words.any(|word| word == "--json")
 }
 

@@ -6,11 +6,16 @@
 
 mod args;
 mod bench;
+mod cells;
+mod deliver;
 mod doctor;
 mod job;
+mod lines;
 mod printer;
 mod progress;
+mod repl;
 mod run;
+mod show;
 mod signals;
 mod words;
 
@@ -26,7 +31,10 @@ fn main() {
     let json = args::asks_for_json();
     let status = args::parse().and_then(start).unwrap_or_else(|error| {
         let outcome = Outcome::from(error);
-        words::conclude(&outcome, json);
+        match json {
+            true => drop(words::print_json(&outcome)),
+            false => words::explanation(&outcome).for_each(words::say),
+        }
         outcome.process_status()
     });
     // Not by returning, which would wait for a thread that may be reading stdin.
@@ -40,6 +48,7 @@ fn start(command: Command) -> Result<u8> {
         Command::Explain(explain) => return run::explain(explain),
         Command::Run(run) => Task::Run(Box::new(job::from_source(run)?)),
         Command::Exec(exec) => Task::Run(Box::new(job::from_command(exec)?)),
+        Command::Repl(options) => Task::Run(Box::new(job::from_prompt(options)?)),
         Command::Setup(setup) => Task::Setup(setup.tier),
         Command::Doctor(doctor) => Task::Doctor(doctor),
         Command::Bench(bench) => Task::Bench(bench),
@@ -49,7 +58,8 @@ fn start(command: Command) -> Result<u8> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Error::failed(format!("cannot start: {error}")))?;
     let status = runtime.block_on(async {
-        let interrupted = signals::watch()?;
+        let for_cells = matches!(&task, Task::Run(request) if request.mode != job::Mode::Once);
+        let interrupted = signals::watch(for_cells)?;
         let ended = tokio::select! {
             status = task.perform(&scheduler, &meter) => Ok(status),
             signal = interrupted => Err(signal),

@@ -24,7 +24,12 @@ pub fn stdin() -> Input {
 }
 
 /// Takes what is to be printed. The job's output limit bounds what can wait.
-pub struct Printer(mpsc::Sender<Event>);
+pub struct Printer(mpsc::Sender<Work>);
+
+enum Work {
+    Print(Event),
+    Tell(oneshot::Sender<()>),
+}
 
 /// Tells how printing ended.
 pub struct Printing(oneshot::Receiver<io::Result<()>>);
@@ -38,7 +43,14 @@ impl Printer {
     }
 
     pub fn print(&self, event: Event) {
-        let _ = self.0.send(event);
+        let _ = self.0.send(Work::Print(event));
+    }
+
+    /// Waits for the output so far.
+    pub async fn flush(&self) {
+        let (tell, told) = oneshot::channel();
+        let _ = self.0.send(Work::Tell(tell));
+        let _ = told.await;
     }
 
     /// One line of rung's own, after the output so far.
@@ -71,7 +83,11 @@ impl Printing {
     }
 }
 
-fn write(event: Event) -> io::Result<()> {
+fn write(work: Work) -> io::Result<()> {
+    let event = match work {
+        Work::Print(event) => event,
+        Work::Tell(tell) => return tell.send(()).or(Ok(())),
+    };
     match event {
         Event::Stdout(bytes) => io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()),
         Event::Stderr(bytes) => io::stderr().write_all(&bytes),

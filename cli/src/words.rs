@@ -26,30 +26,29 @@ pub fn print_json(value: &impl serde::Serialize) -> bool {
     serde_json::to_string(value).is_ok_and(print)
 }
 
-/// The whole outcome as JSON, or else what the job's own output does not tell. Gives whether that
-/// was written.
-pub fn conclude(outcome: &Outcome, json: bool) -> bool {
-    if json {
-        return print_json(outcome);
-    }
+/// An outcome as `--json` prints it.
+pub fn json_line(outcome: &Outcome) -> Vec<u8> {
+    let mut line = serde_json::to_vec(outcome).unwrap_or_default();
+    line.push(b'\n');
+    line
+}
+
+/// What the job's own output does not tell.
+pub fn explanation(outcome: &Outcome) -> impl Iterator<Item = String> {
     // Python has printed its own traceback.
-    if let Some(error) = outcome.error.as_ref().filter(|error| error.traceback.is_none()) {
-        say(&error.message);
-    }
-    if let Some(hint) = &outcome.hint {
-        say(format_args!("hint: {hint}"));
-    }
-    true
+    let error = outcome.error.iter().filter(|error| error.traceback.is_none());
+    let hint = outcome.hint.iter().map(|hint| format!("hint: {hint}"));
+    error.map(|error| error.message.clone()).chain(hint)
 }
 
 /// Where a job ran, why, and for how long.
-pub fn summarise(outcome: &Outcome) {
-    let Some(backend) = outcome.backend else { return };
+pub fn summary(outcome: &Outcome) -> Option<String> {
+    let backend = outcome.backend?;
     let reason = match &outcome.escalation {
         Some(climb) if climb.when == When::During => format!("it climbed because {}", climb.reason),
         Some(climb) => climb.reason.clone(),
         None => "it did not climb".into(),
     };
     let (tier, time) = (backend.tier().as_str(), outcome.usage.wall);
-    say(format_args!("tier {tier} ({}), {time:.1?}: {reason}", backend.as_str()));
+    Some(format!("tier {tier} ({}), {time:.1?}: {reason}", backend.as_str()))
 }

@@ -1,106 +1,168 @@
-//! One try at a job, in one sandbox.
+//! The steps that a job and a session's cell share: getting a sandbox, running in it, and judging.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rung_tiers::{
-    Ending, Error, Event, Job, Outcome, Policy, Program, Result, Sandbox, Status, Streams, Tier,
-    Workspace,
+    Ending, Error, Escalation, Event, Job, Limits, Origin, Outcome, Policy, Program, Ran, Request,
+    Result, Sandbox, Script, Status, Stdin, Streams, Tier, When, Workspace,
 };
 
+use crate::imports;
 use crate::verdict::{self, Circumstances};
 
 /// The time for installing a job's declared packages, which is apart from its own.
 const INSTALL_LIMIT: Duration = Duration::from_secs(600);
 
-/// The tier cannot finish the job, for this reason.
-pub struct Climb(pub String);
-
-pub struct Attempt<'a, 'b> {
+/// One job or cell, over all of its tries.
+pub struct Attempts<'a> {
     pub job: &'a Job,
-    pub workspace: Workspace,
-    pub streams: &'a mut Streams<'b>,
-    /// Holds what earlier attempts used.
-    pub outcome: &'a mut Outcome,
-    /// How long the job's own code has run.
-    pub time_spent: &'a mut Duration,
+    pub streams: Streams<'a>,
+    pub outcome: Outcome,
+    /// How long its own code has run.
+    time_spent: Duration,
+    /// Whether the last try saw that code to an end.
+    is_judged: bool,
 }
 
-/// The workspace, if the job's own code ran; or the need to climb.
-type Attempted = std::result::Result<Option<Workspace>, Climb>;
-
-impl Attempt<'_, '_> {
-    pub async fn run(
-        mut self,
-        tier: &dyn Tier,
-        installer: Option<Program>,
-        program: Program,
-    ) -> Result<Attempted> {
-        tier.prepare(&self.job.policy).await?;
-        let start = Instant::now();
-        let result = self.in_sandbox(tier, installer, program).await;
-        self.outcome.usage.wall += start.elapsed();
-        Ok(result?.map(|ran| ran.then_some(self.workspace)))
+impl<'a> Attempts<'a> {
+    pub fn new(job: &'a Job, streams: Streams<'a>) -> Self {
+        let outcome = Outcome::new(Status::Failed);
+        Self { job, streams, outcome, time_spent: Duration::ZERO, is_judged: false }
     }
 
-    async fn in_sandbox(
+    pub fn escalate(&mut self, when: When, reason: String) {
+        let escalation = Escalation { when, reason };
+        self.streams.tell(Event::Climbed(escalation.clone()));
+        self.outcome.escalation = Some(escalation);
+    }
+
+    /// A sandbox with the declared packages. If they cannot be installed, the outcome says why.
+    pub async fn open(
         &mut self,
         tier: &dyn Tier,
-        installer: Option<Program>,
-        program: Program,
-    ) -> Result<std::result::Result<bool, Climb>> {
-        let policy = &self.job.policy;
-        let mut sandbox = tier.open(policy).await?;
-        self.outcome.backend = Some(sandbox.backend());
-        self.outcome.weakened = sandbox.weakened().into();
-        if let Some(installer) = installer
-            && !self.install(&mut sandbox, installer).await?
-        {
-            return Ok(Ok(false));
-        }
-
-        // The deadline is the job's, so an abandoned attempt's time is not given back.
-        let timeout = policy.timeout_on(sandbox.backend());
-        let left = timeout.saturating_sub(*self.time_spent);
+        workspace: &mut Workspace,
+    ) -> Result<Option<Sandbox>> {
+        let installer = self.job.installer()?;
+        tier.prepare(&self.job.policy).await?;
         let start = Instant::now();
-        let ran = sandbox.run(program, left, &mut self.workspace, self.streams).await?;
-        *self.time_spent += start.elapsed();
-        self.outcome.usage.cpu += ran.cpu;
-        self.outcome.usage.peak_memory = self.outcome.usage.peak_memory.max(ran.peak_memory);
-        if let Ending::Escalate(reason) = ran.ending {
-            return Ok(Err(Climb(reason)));
+        let opened = async {
+            let mut sandbox = tier.open(self.job).await?;
+            self.note_place(&sandbox);
+            let Some(installer) = installer else { return Ok(Some(sandbox)) };
+            Ok(self.install(&mut sandbox, installer, workspace).await?.then_some(sandbox))
         }
-        let circumstances = Circumstances {
-            policy,
-            timeout,
-            hit_quota: self.workspace.hit_quota(),
-            index_failure: sandbox.index_failure(),
-        };
-        verdict::judge(ran, circumstances, self.outcome);
-        self.outcome.files = self.workspace.changes();
-        Ok(Ok(true))
+        .await;
+        self.outcome.usage.wall += start.elapsed();
+        opened
     }
 
-    /// Installs the declared packages. If that fails, gives false, and the outcome says why.
-    async fn install(&mut self, sandbox: &mut Sandbox, installer: Program) -> Result<bool> {
+    /// Runs the job's own code.
+    pub async fn run(
+        &mut self,
+        sandbox: &mut Sandbox,
+        program: Program,
+        workspace: &mut Workspace,
+    ) -> Result<Ran> {
+        self.note_place(sandbox);
+        // The deadline is the job's, so an abandoned attempt's time is not given back.
+        let policy = &self.job.policy;
+        let left = policy.timeout_on(sandbox.backend()).saturating_sub(self.time_spent);
+        let start = Instant::now();
+        let ran = sandbox.run(program, Limits::new(left, policy), workspace, &mut self.streams).await;
+        let (usage, time) = (&mut self.outcome.usage, start.elapsed());
+        self.time_spent += time;
+        usage.wall += time;
+        ran.inspect(|ran| {
+            usage.cpu += ran.cpu;
+            usage.peak_memory = usage.peak_memory.max(ran.peak_memory);
+        })
+    }
+
+    /// Fills in how the job's own code ended.
+    pub fn judge(&mut self, ran: Ran, sandbox: &Sandbox, workspace: &mut Workspace) {
+        let circumstances = Circumstances {
+            policy: &self.job.policy,
+            timeout: self.job.policy.timeout_on(sandbox.backend()),
+            hit_quota: workspace.hit_quota(),
+            scratch_failure: workspace.scratch_failure(),
+            index_failure: sandbox.index_failure(),
+        };
+        verdict::judge(ran, circumstances, &mut self.outcome);
+        self.outcome.files = workspace.new_changes();
+        workspace.forget_refusals();
+        self.is_judged = true;
+    }
+
+    pub fn finish(mut self, result: Result<()>) -> Outcome {
+        if let Err(error) = result {
+            self.outcome.fail(error);
+        }
+        self.streams.finish(&mut self.outcome, self.is_judged);
+        self.outcome
+    }
+
+    fn note_place(&mut self, sandbox: &Sandbox) {
+        self.outcome.backend = Some(sandbox.backend());
+        self.outcome.weakened = sandbox.weakened().into();
+    }
+
+    async fn install(
+        &mut self,
+        sandbox: &mut Sandbox,
+        installer: Program,
+        workspace: &mut Workspace,
+    ) -> Result<bool> {
         self.streams.tell(Event::Installing);
-        let (input, mut events) = (Box::pin(tokio::io::empty()), drop);
-        let mut streams = Streams::new(&Policy::default(), input, &mut events);
         let limit = sandbox.backend().stretch(INSTALL_LIMIT);
-        let ran = sandbox.run(installer, limit, &mut self.workspace, &mut streams).await?;
-        if ran.ending == Ending::Code(0) {
+        let limits = Limits::new(limit, &Policy::default());
+        let (ran, log) = unseen(sandbox, installer, limits, workspace, &mut Stdin::empty()).await?;
+        if ran.ending == Ending::Code(0) && !ran.timed_out {
             return Ok(true);
         }
-        let mut log = Outcome::new(Status::Error);
-        streams.finish(&mut log, true);
         self.streams.write_stderr([log.stdout, log.stderr].concat());
         let what = format!("installing {}", self.job.pip.join(", "));
         if let Some(failure) = sandbox.index_failure() {
-            return Err(Error {
-                message: format!("{what} failed: {}", failure.message),
-                ..failure
-            });
+            let message = format!("{what} failed: {}", failure.message);
+            return Err(Error { message, ..failure });
         }
-        verdict::judge_install(ran.ending, &what, limit, self.outcome);
+        verdict::judge_install(ran.ending, &what, limit, &mut self.outcome);
         Ok(false)
     }
+}
+
+/// Runs a program whose output goes to nobody but the caller.
+pub async fn unseen(
+    sandbox: &mut Sandbox,
+    program: Program,
+    limits: Limits,
+    workspace: &mut Workspace,
+    stdin: &mut Stdin,
+) -> Result<(Ran, Outcome)> {
+    let mut events = drop;
+    let mut streams = Streams::new(&Policy::default(), stdin, &mut events);
+    let ran = sandbox.run(program, limits, workspace, &mut streams).await?;
+    let mut log = Outcome::new(Status::Ok);
+    streams.finish(&mut log, true);
+    Ok((ran, log))
+}
+
+/// Tells a wasm runner of the granted modules beside `script`. One that hides a preloaded module
+/// makes it climb.
+pub fn with_neighbours(request: Request, job: &Job, script: &Script, source: &[u8]) -> Request {
+    if job.grants.is_empty() {
+        return request;
+    }
+    let path = if let Origin::File(path) = &script.origin { path } else { Path::new("") };
+    let mut names = job.grants.modules(path.parent().unwrap_or(path), || imports::named(source));
+    // A script may have a standard module's name, as long as it does not import that.
+    names.retain(|name| {
+        path.file_stem() != Some(name.as_ref()) || imports::named(source).contains(name)
+    });
+    request.with("neighbours", names.join("/"))
+}
+
+pub fn pinned(reason: &str) -> Error {
+    Error::unsupported(format!("{reason}, and the job may not leave its tier"))
+        .hint("use --tier auto to let it climb to the VM")
 }

@@ -8,16 +8,14 @@ use std::collections::HashMap;
 use ruff_python_ast::visitor::{self, Visitor};
 use ruff_python_ast::{Expr, Stmt};
 
-/// Longer sources are not parsed.
-const MAX_SOURCE: usize = 256 << 10;
+use crate::syntax;
+
 /// Deeper nodes are not visited.
 const MAX_DEPTH: usize = 100;
-/// A tree can be as deep as its source is long, and dropping it recurses.
-const STACK_PER_BYTE: usize = 512;
 
 /// Dotted names, and what importing or naming them needs. A name covers all that is inside it, and
 /// one that ends in `*` is a prefix.
-const NEEDS: [(&str, &str); 4] = [
+const NEEDS: [(&str, &str); 5] = [
     (
         "a process",
         "subprocess multiprocessing pty os.system os.popen os.fork os.forkpty os.exec* os.spawn* \
@@ -35,27 +33,37 @@ const NEEDS: [(&str, &str); 4] = [
          concurrent.futures.ThreadPoolExecutor",
     ),
     ("a native module", "ctypes curses mmap"),
+    ("a native package", "PIL matplotlib numpy pandas scipy"),
 ];
 
 /// The first thing in `source` that needs the VM. `is_granted` says whether the working directory
 /// holds a name, since a module there hides the standard one.
 pub fn need(source: &[u8], is_granted: impl Fn(&str) -> bool) -> Option<String> {
-    if source.len() > MAX_SOURCE {
-        return None;
-    }
+    search(source, &is_granted, |search| search.found).flatten()
+}
+
+/// The top-level modules that `source` imports.
+pub fn named(source: &[u8]) -> Vec<String> {
+    search(source, &|_| true, |search| search.modules).unwrap_or_default()
+}
+
+fn search<T>(
+    source: &[u8],
+    is_granted: &dyn Fn(&str) -> bool,
+    take: impl FnOnce(Search<'_>) -> T,
+) -> Option<T> {
     let source = String::from_utf8_lossy(source);
     if !source.contains("import") {
         return None;
     }
-    let stack = (256 << 10) + source.len() * STACK_PER_BYTE;
-    stacker::maybe_grow(stack, stack, || {
+    syntax::inspect(&source, |parsed| {
         // CPython words the syntax errors, and does so in wasm.
-        let module = ruff_python_parser::parse_module(&source).ok()?;
-        let mut search =
-            Search { is_granted: &is_granted, names: HashMap::new(), depth: 0, found: None };
-        search.visit_body(&module.syntax().body);
-        search.found
-    })
+        let module = parsed.syntax().as_module().filter(|_| parsed.has_valid_syntax())?;
+        let (names, modules, depth, found) = Default::default();
+        let mut search = Search { is_granted, names, modules, depth, found };
+        search.visit_body(&module.body);
+        Some(take(search))
+    })?
 }
 
 fn need_of(name: &str) -> Option<&'static str> {
@@ -72,6 +80,7 @@ struct Search<'a> {
     is_granted: &'a dyn Fn(&str) -> bool,
     /// What each imported name stands for.
     names: HashMap<&'a str, String>,
+    modules: Vec<String>,
     depth: usize,
     found: Option<String>,
 }
@@ -79,6 +88,9 @@ struct Search<'a> {
 impl<'a> Search<'a> {
     fn check(&mut self, verb: &str, name: &str) {
         let top = name.split('.').next().unwrap_or(name);
+        if !verb.is_empty() {
+            self.modules.push(top.into());
+        }
         if self.found.is_none()
             && let Some(need) = need_of(name)
             && !(self.is_granted)(&format!("{top}.py"))
@@ -176,6 +188,7 @@ mod tests {
                 "from urllib import request\nrequest.urlopen(u).read()",
                 "urllib.request.urlopen needs a socket",
             ),
+            ("%cd a\nimport numpy.linalg", "import numpy.linalg needs a native package"),
             ("def f():\n\timport ctypes", "import ctypes needs a native module"),
             ("\u{feff}import socket\r\n", "import socket needs a socket"),
         ] {
@@ -204,7 +217,7 @@ mod tests {
         for (open, close) in
             [("-", ""), ("(", ")"), ("[", "]"), ("1+", ""), ("a.", ""), ("f'{", "}'")]
         {
-            let depth = (MAX_SOURCE - 20) / (open.len() + close.len());
+            let depth = (syntax::MAX_SOURCE - 20) / (open.len() + close.len());
             assert_eq!(
                 need(&format!("import a\n{}a{}", open.repeat(depth), close.repeat(depth))),
                 None

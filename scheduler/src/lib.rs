@@ -21,16 +21,22 @@
 #![forbid(unsafe_code)]
 
 mod attempt;
+mod cells;
 mod imports;
+mod moving;
 mod route;
 mod scheduler;
+mod session;
+mod syntax;
 mod verdict;
 
+pub use cells::Cell;
 pub use route::{Route, route};
 pub use rung_store::{Progress, Silent, Store};
 pub use rung_tiers::{
-    Backend, ByteSize, Change, ChangeKind, Error, Escalation, Event, GrantError, Grants, Input,
-    Job, JobError, Layer, Origin, Outcome, Policy, Result, Script, Status, TierName, Usage, When,
+    Access, Backend, ByteSize, Change, ChangeKind, Error, Escalation, Event, GrantError, Grants, Input, Interrupter,
+    Job, JobError, Layer, Means, Moved, Origin, Outcome, Policy, Result, Saved, Script, Status, TierName, Usage, When,
     Work, Workspace, child_main,
 };
 pub use scheduler::{Finished, Scheduler};
+pub use session::Session;

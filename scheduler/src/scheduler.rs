@@ -2,15 +2,14 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use rung_store::{Progress, Silent, Store};
 use rung_tiers::{
-    Children, Context, Error, Escalation, Event, Input, Job, Layer, Outcome, Policy, Result,
-    Status, Streams, Tier, TierName, VmTier, WasmTier, When, Workspace,
+    Children, Context, Ending, Event, Input, Job, Layer, Outcome, Policy, Result, Stdin, Streams,
+    Tier, TierName, VmTier, WasmTier, When, Workspace,
 };
 
-use crate::attempt::{Attempt, Climb};
+use crate::attempt::{Attempts, pinned, with_neighbours};
 use crate::route::{beyond_wasm, route};
 
 /// Runs jobs, any number at once. It needs a Tokio runtime with I/O and timers.
@@ -25,7 +24,7 @@ pub struct Scheduler {
 pub struct Finished {
     /// How it ended.
     pub outcome: Outcome,
-    /// Its files, to [`save`](Workspace::save). `None` if its code never ran to an end.
+    /// Its files, to [`save`](Workspace::save) and [`apply`](Workspace::apply). `None` if its code never ran to an end.
     pub workspace: Option<Workspace>,
 }
 
@@ -42,7 +41,11 @@ impl Scheduler {
         Self { wasm: WasmTier::new(context.clone()), vm: VmTier::new(context), children, scratch }
     }
 
-    fn tier(&self, name: TierName) -> &dyn Tier {
+    pub(crate) fn workspace(&self, job: &Job) -> Workspace {
+        Workspace::new(&job.grants, job.policy.quota(), self.scratch.clone())
+    }
+
+    pub(crate) fn tier(&self, name: TierName) -> &dyn Tier {
         match name {
             TierName::Wasm => &self.wasm,
             _ => &self.vm,
@@ -86,50 +89,44 @@ impl Scheduler {
         input: Input,
         events: &mut (dyn FnMut(Event) + Send),
     ) -> Finished {
-        let mut streams = Streams::new(&job.policy, input, events);
-        let mut outcome = Outcome::new(Status::Failed);
-        let workspace = match self.climb(job, &mut streams, &mut outcome).await {
-            Ok(workspace) => workspace,
-            Err(error) => {
-                outcome.fail(error);
-                None
-            }
+        let mut stdin = Stdin::new(input, &job.policy);
+        let mut attempts = Attempts::new(job, Streams::new(&job.policy, &mut stdin, events));
+        let (workspace, result) = match self.climb(&mut attempts).await {
+            Ok(workspace) => (workspace, Ok(())),
+            Err(error) => (None, Err(error)),
         };
-        streams.finish(&mut outcome, workspace.is_some());
-        Finished { outcome, workspace }
+        Finished { outcome: attempts.finish(result), workspace }
     }
 
     /// Tries the job on each tier in turn, until one sees it to its end.
-    async fn climb(
-        &self,
-        job: &Job,
-        streams: &mut Streams<'_>,
-        outcome: &mut Outcome,
-    ) -> Result<Option<Workspace>> {
+    async fn climb(&self, attempts: &mut Attempts<'_>) -> Result<Option<Workspace>> {
+        let job = attempts.job;
         job.policy.check()?;
-        let (mut tier, mut escalation) = start(job)?;
-        let mut time_spent = Duration::ZERO;
+        let mut tier = start(attempts)?;
+        let mut readings = None;
         loop {
-            let (program, installer) = (job.program()?, job.installer()?);
-            if let Some(escalation) = escalation.take() {
-                streams.tell(Event::Climbed(escalation.clone()));
-                outcome.escalation = Some(escalation);
-            }
+            let program = job.program(|script, request| match &readings {
+                _ if tier == TierName::Wasm => with_neighbours(request, job, script, &script.source),
+                Some(readings) => request.with("readings", readings),
+                None => request,
+            })?;
             let next = (tier == TierName::Wasm && job.tier.is_none()).then_some(TierName::Vm);
-            if next.is_some() {
-                streams.record();
+            if next.is_none() {
+                attempts.streams.stdin.stop_recording();
             }
             // An abandoned attempt's files go with its workspace.
-            let workspace = Workspace::new(&job.grants, job.policy.quota(), self.scratch.clone());
-            let attempt = Attempt { job, workspace, streams, outcome, time_spent: &mut time_spent };
-            match attempt.run(self.tier(tier), installer, program).await? {
-                Ok(workspace) => return Ok(workspace),
-                Err(Climb(reason)) => {
-                    tier = next.ok_or_else(|| pinned(&reason))?;
-                    escalation = Some(Escalation { when: When::During, reason });
-                    streams.rewind()?;
-                }
-            }
+            let mut workspace = self.workspace(job);
+            let opened = attempts.open(self.tier(tier), &mut workspace).await?;
+            let Some(mut sandbox) = opened else { return Ok(None) };
+            let ran = attempts.run(&mut sandbox, program, &mut workspace).await?;
+            let Ending::Escalate(reason) = ran.ending else {
+                attempts.judge(ran, &sandbox, &mut workspace);
+                return Ok(Some(workspace));
+            };
+            (tier, readings) = (next.ok_or_else(|| pinned(&reason))?, Some(ran.readings));
+            attempts.streams.stdin.return_to(0)?;
+            attempts.streams.rewind_output();
+            attempts.escalate(When::During, reason);
         }
     }
 
@@ -141,23 +138,20 @@ impl Scheduler {
     }
 }
 
-/// The first tier, and the escalation if that is not the lowest.
-fn start(job: &Job) -> Result<(TierName, Option<Escalation>)> {
-    match job.tier {
+/// The first tier.
+fn start(attempts: &mut Attempts<'_>) -> Result<TierName> {
+    match attempts.job.tier {
         // What the source only seems to need is left to run time.
         Some(TierName::Wasm) => {
-            beyond_wasm(job).map_or(Ok((TierName::Wasm, None)), |why| Err(pinned(&why)))
+            beyond_wasm(attempts.job).map_or(Ok(TierName::Wasm), |why| Err(pinned(&why)))
         }
-        Some(tier) => Ok((tier, None)),
+        Some(tier) => Ok(tier),
         None => {
-            let route = route(job);
-            let escalation = Escalation { when: When::Before, reason: route.reason };
-            Ok((route.tier, (route.tier != TierName::Wasm).then_some(escalation)))
+            let route = route(attempts.job);
+            if route.tier != TierName::Wasm {
+                attempts.escalate(When::Before, route.reason);
+            }
+            Ok(route.tier)
         }
     }
-}
-
-fn pinned(reason: &str) -> Error {
-    Error::unsupported(format!("{reason}, and the job may not leave its tier"))
-        .hint("use --tier auto to let it climb to the VM")
 }

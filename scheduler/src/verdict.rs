@@ -6,24 +6,38 @@ use rung_tiers::{Ending, Error, JobError, Outcome, Policy, Ran, Status};
 
 /// Modules whose package is certain, as `module` or `module=package`. A guessed name is never
 /// offered: it may be a squatter's.
-const WELL_KNOWN: &str = "PIL=pillow aiohttp bs4=beautifulsoup4 cv2=opencv-python-headless \
-    dateutil=python-dateutil docx=python-docx dotenv=python-dotenv httpx jinja2 lxml matplotlib \
-    networkx numpy openpyxl pandas plotly polars pyarrow pydantic pypdf pytest pytz requests scipy \
-    seaborn sklearn=scikit-learn sqlalchemy statsmodels sympy tabulate tqdm yaml=pyyaml";
+const WELL_KNOWN: &str = "Bio=biopython Crypto=pycryptodome aiohttp altair boto3 bs4=beautifulsoup4 \
+    click cryptography cv2=opencv-python-headless docx=python-docx dotenv=python-dotenv duckdb \
+    fastapi fitz=pymupdf flask httpx jinja2 jwt=pyjwt markdown networkx nltk numba openpyxl plotly \
+    polars pptx=python-pptx psutil pyarrow pydantic pypdf pytest reportlab requests rich seaborn \
+    shapely skimage=scikit-image sklearn=scikit-learn sqlalchemy statsmodels tabulate toml torch \
+    tqdm xgboost xlrd xlsxwriter yaml=pyyaml";
+
+const UNSEEN_FIGURE: &str =
+    "a figure was not drawn; --json gives it as PNG, and so does savefig with --out";
 
 pub struct Circumstances<'a> {
     pub policy: &'a Policy,
     pub timeout: Duration,
     pub hit_quota: bool,
+    pub scratch_failure: Option<&'a str>,
     pub index_failure: Option<Error>,
 }
 
 /// Fills in how the job's own code ended.
-pub fn judge(ran: Ran, circumstances: Circumstances<'_>, outcome: &mut Outcome) {
-    let Circumstances { policy, timeout, hit_quota, index_failure } = circumstances;
+pub fn judge(mut ran: Ran, circumstances: Circumstances<'_>, outcome: &mut Outcome) {
+    let Circumstances { policy, timeout, hit_quota, scratch_failure, index_failure } = circumstances;
     let more_memory = || format!("raise --memory, which is {}", policy.memory);
-    let code = match ran.ending {
-        Ending::Code(code) => code,
+    outcome.outputs = std::mem::take(&mut ran.report.outputs);
+    let says = |key| ran.report.get(key).is_some();
+    let (out_of_memory, unseen_figure) = (says("out_of_memory"), says("unseen_figure"));
+    outcome.truncated |= says("outputs_cut");
+    if let Some(failure) = scratch_failure {
+        let hint = "free some space there, or set RUNG_HOME to a folder on another disk";
+        return outcome.fail(Error::failed(failure).hint(hint));
+    }
+    let code = match if ran.timed_out { Ending::Stopped } else { ran.ending } {
+        Ending::Code(code) | Ending::Returned(code) => code,
         Ending::Signal(signal) => signal.saturating_add(128),
         Ending::Stopped => {
             let message = format!("the job ran out of time after {timeout:?}");
@@ -43,8 +57,8 @@ pub fn judge(ran: Ran, circumstances: Circumstances<'_>, outcome: &mut Outcome) 
     outcome.exit_code = Some(code);
     (outcome.value, outcome.error) = (ran.report.value, ran.report.error);
     (outcome.status, outcome.hint) = match code {
-        0 => (Status::Ok, None),
-        _ if ran.report.out_of_memory => (Status::OutOfMemory, Some(more_memory())),
+        0 => (Status::Ok, unseen_figure.then(|| UNSEEN_FIGURE.into())),
+        _ if out_of_memory => (Status::OutOfMemory, Some(more_memory())),
         _ if hit_quota => {
             let (disk, files) = (policy.disk, policy.quota().nodes);
             (
@@ -70,7 +84,7 @@ pub fn judge_install(ending: Ending, what: &str, limit: Duration, outcome: &mut 
         Ending::Failed(cause) | Ending::Escalate(cause) => {
             (Status::Failed, format!("failed: {cause}"), None)
         }
-        Ending::Code(_) | Ending::Signal(_) => (Status::Error, "failed".into(), None),
+        Ending::Code(_) | Ending::Returned(_) | Ending::Signal(_) => (Status::Error, "failed".into(), None),
     };
     outcome.explain(status, format!("{what} {how}"), hint.map(Into::into));
 }
@@ -99,13 +113,13 @@ mod tests {
             (Ending::OutOfMemory, false, Status::OutOfMemory, None, 137),
             (Ending::Failed("why".into()), false, Status::Failed, None, 125),
         ] {
-            let ran =
-                Ran { ending, cpu: Duration::ZERO, peak_memory: 0, report: Default::default() };
+            let (timed_out, interrupted, readings, cpu, peak_memory, report) = Default::default();
+            let ran = Ran { ending, timed_out, interrupted, readings, cpu, peak_memory, report };
             let (policy, timeout) = (&Policy::default(), Duration::ZERO);
             let mut outcome = Outcome::new(Status::Denied);
             judge(
                 ran,
-                Circumstances { policy, timeout, hit_quota, index_failure: None },
+                Circumstances { policy, timeout, hit_quota, scratch_failure: None, index_failure: None },
                 &mut outcome,
             );
             let seen = (outcome.status, outcome.exit_code, outcome.process_status());
@@ -124,7 +138,7 @@ mod tests {
             })
         };
         assert_eq!(hint("yaml").as_deref(), Some("install it with --pip pyyaml"));
-        assert_eq!(hint("numpy").as_deref(), Some("install it with --pip numpy"));
+        assert_eq!(hint("tqdm").as_deref(), Some("install it with --pip tqdm"));
         assert_eq!(hint("numpyy"), None);
     }
 }

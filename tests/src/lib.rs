@@ -4,4 +4,5 @@
 
 #![forbid(unsafe_code)]
 
+pub mod conformance;
 pub mod lab;

@@ -1,6 +1,6 @@
 //! What happens while a job runs.
 
-use crate::Escalation;
+use crate::{Escalation, Moved};
 
 /// Something that a caller can show as it happens.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -15,6 +15,8 @@ pub enum Event {
     /// After a climb, the job wrote something other than what has been sent. Output goes on from the
     /// start of the line that differs, and the outcome holds only the new run's.
     Diverged,
+    /// A session's state has reached the VM, or as much of it as could.
+    Moved(Moved),
     /// The declared packages are being installed.
     Installing,
 }

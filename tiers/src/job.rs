@@ -4,8 +4,11 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use rung_wire::Setup;
+use rung_wire::layout::ENVIRONMENT;
+
 use crate::policy::MAX_WORD;
-use crate::{ByteSize, Error, Grants, Policy, Program, Result, TierName, runner};
+use crate::{ByteSize, Error, Grants, Policy, Program, Request, Result, TierName};
 
 /// A request to run something once.
 #[derive(Debug, Clone)]
@@ -23,6 +26,10 @@ pub struct Job {
     pub tier: Option<TierName>,
     /// Whether to report the value of a last Python expression, which costs a call to `repr`.
     pub wants_value: bool,
+    /// Whether to report what is displayed. If not, `display` prints text and no figure is drawn.
+    pub wants_outputs: bool,
+    /// Whether its input is shared with a prompt, and so must not be read ahead.
+    pub shares_input: bool,
 }
 
 /// The code or command of a [`Job`].
@@ -63,6 +70,15 @@ impl Script {
     /// The longest source.
     pub const MAX_SOURCE: ByteSize = ByteSize::mib(16);
 
+    /// Refuses a source that is too long.
+    pub fn check_size(source: &[u8]) -> Result<()> {
+        if ByteSize(source.len() as u64) <= Self::MAX_SOURCE {
+            return Ok(());
+        }
+        Err(Error::denied(format!("the source is over {}", Self::MAX_SOURCE))
+            .hint("keep data out of the source, and grant it with --file"))
+    }
+
     /// A snippet with no arguments.
     pub fn inline(source: impl Into<Vec<u8>>) -> Self {
         Self { source: source.into(), origin: Origin::Inline, args: Vec::new() }
@@ -73,19 +89,33 @@ impl Job {
     /// A job with the default policy and no files.
     pub fn new(work: Work) -> Self {
         let (policy, grants, pip) = Default::default();
-        Self { work, policy, grants, pip, tier: None, wants_value: false }
+        let (wants_value, wants_outputs, shares_input) = Default::default();
+        Self { work, policy, grants, pip, tier: None, wants_value, wants_outputs, shares_input }
     }
 
-    /// What a sandbox runs for this job.
-    pub fn program(&self) -> Result<Program> {
+    pub(crate) fn setup(&self) -> Setup {
+        let Policy { env, memory, pids, .. } = &self.policy;
+        let standard = ENVIRONMENT.iter().filter(|(name, _)| !env.contains_key(*name));
+        let standard = standard.map(|&(name, value)| (name.into(), value.into()));
+        Setup {
+            env: standard.chain(env.clone()).collect(),
+            memory: memory.0,
+            pids: *pids,
+            mounts: self.grants.mounts(),
+            lazy_input: self.shares_input,
+        }
+    }
+
+    /// What a sandbox runs for this job. `finish` can add to a request for the Python runner.
+    pub fn program(&self, finish: impl FnOnce(&Script, Request) -> Request) -> Result<Program> {
+        if let Work::Python(script) | Work::Bash(script) = &self.work {
+            Script::check_size(&script.source)?;
+        }
         match &self.work {
-            Work::Python(script) | Work::Bash(script)
-                if ByteSize(script.source.len() as u64) > Script::MAX_SOURCE =>
-            {
-                Err(Error::denied(format!("the source is over {}", Script::MAX_SOURCE))
-                    .hint("keep data out of the source, and grant it with --file"))
+            Work::Python(script) => {
+                let request = Request::about(script, self).with("source", &script.source);
+                Ok(Program::Python(finish(script, request).into_bytes()))
             }
-            Work::Python(script) => Ok(Program::Python(runner::request(script, self.wants_value))),
             Work::Bash(script) => {
                 let start: Vec<&[u8]> = match &script.origin {
                     Origin::File(path) => vec![b"bash", b"--", path.as_os_str().as_bytes()],

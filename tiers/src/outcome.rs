@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::{Backend, Change, ChangeKind, Error, Layer, TierName};
 
@@ -51,6 +51,27 @@ pub enum When {
     During,
 }
 
+/// How a session's state reached the VM.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Moved {
+    /// The way that it went.
+    pub by: Means,
+    /// Whether all of it arrived.
+    pub whole: bool,
+    /// The variables that did not, and the library settings that did not, by dotted name.
+    pub lost: Vec<String>,
+}
+
+/// A way for a session's state to reach the VM.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Means {
+    /// Its values were copied from one guest to the other.
+    Transfer,
+    /// The earlier cells were run again, unseen.
+    Replay,
+}
+
 /// The job's uncaught exception, or what rung has to say about its ending.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 pub struct JobError {
@@ -85,7 +106,7 @@ pub struct Outcome {
     pub stdout: Vec<u8>,
     /// Its standard error.
     pub stderr: Vec<u8>,
-    /// Whether either was cut at the limit.
+    /// Whether either, or `outputs`, was cut at the limit.
     pub truncated: bool,
     /// The `repr` of its last expression.
     pub value: Option<String>,
@@ -93,6 +114,8 @@ pub struct Outcome {
     pub error: Option<JobError>,
     /// What the user can do about that.
     pub hint: Option<String>,
+    /// What it displayed, each by media type.
+    pub outputs: Vec<Map<String, Value>>,
     /// What it changed in its working directory.
     pub files: Vec<Change>,
     /// Where it ended. `None` if it never started.
@@ -101,6 +124,10 @@ pub struct Outcome {
     pub weakened: Vec<Layer>,
     /// Why it climbed.
     pub escalation: Option<Escalation>,
+    /// For a cell that climbed, what became of the cells before it.
+    pub moved: Option<Moved>,
+    /// For a cell, whether it ended the interpreter, so that the next starts without variables.
+    pub restarted: bool,
     /// What it used.
     pub usage: Usage,
 }
@@ -110,7 +137,7 @@ impl Outcome {
     pub fn new(status: Status) -> Self {
         let (stdout, stderr, files, weakened, usage) = Default::default();
         let (exit_code, value, error, hint, backend, escalation) = Default::default();
-        let truncated = false;
+        let (truncated, outputs, moved, restarted) = Default::default();
         Self {
             status,
             exit_code,
@@ -120,10 +147,13 @@ impl Outcome {
             value,
             error,
             hint,
+            outputs,
             files,
             backend,
             weakened,
             escalation,
+            moved,
+            restarted,
             usage,
         }
     }
@@ -188,7 +218,7 @@ impl Serialize for Outcome {
         map.serialize_entry("value", &self.value)?;
         map.serialize_entry("error", &self.error)?;
         map.serialize_entry("hint", &self.hint)?;
-        map.serialize_entry("outputs", &json!([]))?;
+        map.serialize_entry("outputs", &self.outputs)?;
         map.serialize_entry("files", &self.files.iter().map(file).collect::<Vec<_>>())?;
         map.serialize_entry("tier", &self.tier().map(TierName::as_str))?;
         map.serialize_entry("backend", &self.backend.map(Backend::as_str))?;
@@ -197,6 +227,8 @@ impl Serialize for Outcome {
             &self.weakened.iter().map(Layer::name).collect::<Vec<_>>(),
         )?;
         map.serialize_entry("escalation", &self.escalation)?;
+        map.serialize_entry("moved", &self.moved)?;
+        map.serialize_entry("restarted", &self.restarted)?;
         let usage = json!({
             "wall_ms": milliseconds(self.usage.wall),
             "cpu_ms": milliseconds(self.usage.cpu),

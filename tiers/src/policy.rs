@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
-use std::time::{Duration, SystemTime};
-
-use rung_wire::Setup;
-use rung_wire::layout::ENVIRONMENT;
+use std::time::Duration;
 
 use crate::{Backend, ByteSize, Error, Quota, Result};
 
@@ -85,17 +82,6 @@ impl Policy {
     /// The workspace's limits.
     pub fn quota(&self) -> Quota {
         Quota { bytes: self.disk.0, nodes: MAX_NODES }
-    }
-
-    pub(crate) fn setup(&self) -> Setup {
-        let standard = ENVIRONMENT.iter().filter(|(name, _)| !self.env.contains_key(*name));
-        let standard = standard.map(|&(name, value)| (name.into(), value.into()));
-        Setup {
-            env: standard.chain(self.env.clone()).collect(),
-            memory: self.memory.0,
-            pids: self.pids,
-            now: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
-        }
     }
 }
 

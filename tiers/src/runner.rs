@@ -1,63 +1,123 @@
-//! The host's side of `guest/python/rung_cell.py`, which describes the format.
+//! The host's side of `guest/python/rung_cell`, whose `records.py` describes the format.
 
+use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rung_wire::layout::WORKSPACE;
+use serde_json::{Map, Value};
 
-use crate::{JobError, Origin, Script};
+use crate::{Job, JobError, Origin, Script};
 
-/// The bytes of a report that are read.
-pub const MAX_REPORT: usize = 16 << 20;
+/// A request for the cell runner.
+#[derive(Debug, Clone, Default)]
+pub struct Request(Vec<u8>);
 
-pub fn request(script: &Script, wants_value: bool) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(script.source.len() + 128);
-    let mut record = |key: &str, value: &[u8]| {
-        bytes.extend(format!("{key} {}\n", value.len()).as_bytes());
-        bytes.extend(value);
-    };
-    let (filename, name) = match &script.origin {
-        Origin::Inline => ("<string>".into(), Path::new("-c")),
-        Origin::Stdin => ("<stdin>".into(), Path::new("-")),
-        Origin::File(path) => (Path::new(WORKSPACE).join(path), path.as_path()),
-    };
-    record("filename", filename.as_os_str().as_bytes());
-    record("argument", name.as_os_str().as_bytes());
-    script.args.iter().for_each(|argument| record("argument", argument.as_bytes()));
-    if wants_value {
-        record("wants_value", b"");
+impl Request {
+    /// One that names `script` and says what `job` wants to hear. It has no source yet.
+    pub fn about(script: &Script, job: &Job) -> Self {
+        let (filename, name) = match &script.origin {
+            Origin::Inline => ("<string>".into(), Path::new("-c")),
+            Origin::Stdin => ("<stdin>".into(), Path::new("-")),
+            Origin::File(path) => (Path::new(WORKSPACE).join(path), path.as_path()),
+        };
+        let mut request = Self::default().with("filename", filename.as_os_str().as_bytes());
+        for argument in [name.as_os_str()].into_iter().chain(script.args.iter().map(AsRef::as_ref)) {
+            request = request.with("argument", argument.as_bytes());
+        }
+        if job.wants_value {
+            request = request.with("wants_value", "");
+        }
+        if job.wants_outputs {
+            request = request.with("output_room", job.policy.max_output.0.to_string());
+        }
+        request
     }
-    record("source", &script.source);
-    bytes
+
+    /// Adds a record.
+    #[must_use]
+    pub fn with(mut self, key: &str, value: impl AsRef<[u8]>) -> Self {
+        self.0.extend(format!("{key} {}\n", value.as_ref().len()).as_bytes());
+        self.0.extend(value.as_ref());
+        self
+    }
+
+    /// Its bytes so far.
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    /// What is sent.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.0
+    }
 }
 
-/// What the runner said. The job could have written it, so it is only ever text to pass on.
+/// What the runner said. The job could have written it, so it is only ever data to pass on.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Report {
     /// The `repr` of the last expression.
     pub value: Option<String>,
     /// The uncaught exception.
     pub error: Option<JobError>,
-    /// Whether that was a `MemoryError`.
-    pub out_of_memory: bool,
+    /// What was displayed, each by media type.
+    pub outputs: Vec<Map<String, Value>>,
+    others: BTreeMap<&'static str, Vec<u8>>,
 }
 
 impl Report {
+    /// The bytes that a report may have beside its outputs.
+    pub(crate) const ROOM: u64 = 17 << 20;
+    /// A parsed value takes many times the room of its text, so few of them are taken.
+    const MAX_VALUES: usize = 1 << 20;
+    const OTHERS: [&str; 9] = [
+        "out_of_memory",
+        "outputs_cut",
+        "unseen_figure",
+        "names",
+        "unread",
+        "state",
+        "lost",
+        "hidden",
+        "plain",
+    ];
+
     /// Reads the records up to the first that is malformed.
     pub(crate) fn parse(mut bytes: &[u8]) -> Self {
         let mut report = Self::default();
+        let mut values = 0;
         while let Some((key, value)) = next_record(&mut bytes) {
-            let text = String::from_utf8_lossy(value).into_owned();
+            let text = || String::from_utf8_lossy(value).into_owned();
             match key {
-                "value" => report.value = Some(text),
-                "out_of_memory" => report.out_of_memory = true,
-                "error_name" => report.error.get_or_insert_default().name = text,
-                "error_message" => report.error.get_or_insert_default().message = text,
-                "error_traceback" => report.error.get_or_insert_default().traceback = Some(text),
-                _ => {}
+                "value" => report.value = Some(text()),
+                "error_name" => report.error.get_or_insert_default().name = text(),
+                "error_message" => report.error.get_or_insert_default().message = text(),
+                "error_traceback" => report.error.get_or_insert_default().traceback = Some(text()),
+                "output" => {
+                    values += value.iter().filter(|byte| b",[{".contains(byte)).count();
+                    match (values <= Self::MAX_VALUES).then(|| serde_json::from_slice(value)) {
+                        Some(Ok(bundle)) => report.outputs.push(bundle),
+                        _ => drop(report.others.insert("outputs_cut", Vec::new())),
+                    }
+                }
+                _ => {
+                    let known = Self::OTHERS.into_iter().find(|known| *known == key);
+                    report.others.extend(known.map(|key| (key, value.into())));
+                }
             }
         }
         report
+    }
+
+    /// The last record of a kind that has no field here.
+    pub fn get(&self, key: &str) -> Option<&[u8]> {
+        self.others.get(key).map(Vec::as_slice)
+    }
+
+    /// Such a record's words, made safe to show.
+    pub fn words(&self, key: &str) -> Vec<String> {
+        let text = String::from_utf8_lossy(self.get(key).unwrap_or_default());
+        text.split_whitespace().take(1000).map(|word| crate::sandbox::printable(word, 200)).collect()
     }
 }
 
@@ -78,6 +138,16 @@ mod tests {
         for bad in [&b"value 99\nx"[..], b"value -1\n", b"value\n", b"\xff 1\nx", b"value 1"] {
             let report = Report::parse(&[b"future 1\n\nvalue 3\na\nb", bad].concat());
             assert_eq!(report, Report { value: Some("a\nb".into()), ..Report::default() });
+        }
+    }
+
+    #[test]
+    fn an_output_that_is_not_a_strict_json_object_is_cut() {
+        let (deep, wide) = ("[".repeat(100_000), "0,".repeat(Report::MAX_VALUES));
+        for bad in ["[]", "{\"a\": NaN}", &format!("{{\"a\": {deep}"), &format!("{{\"a\": [{wide}0]}}")] {
+            let records = Request::default().with("output", "{\"text/plain\": \"1\"}").with("output", bad);
+            let report = Report::parse(&records.into_bytes());
+            assert_eq!((report.outputs.len(), report.get("outputs_cut")), (1, Some(&[][..])));
         }
     }
 }

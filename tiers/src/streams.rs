@@ -1,25 +1,28 @@
-//! A job's standard streams, which outlast any one attempt: a rerun reads the same input, and what
-//! it writes again is not sent twice.
+//! The standard streams of one job or cell. What a rerun writes again is not sent twice.
 
-use std::io::{self, Read, Seek, Write};
-use std::pin::Pin;
+use std::sync::Arc;
 
-use rung_wire::MAX_CHUNK;
-use tempfile::SpooledTempFile;
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::sync::Notify;
 
-use crate::error::Doing;
-use crate::{ByteSize, Error, Event, Outcome, Policy, Result};
+use crate::{ByteSize, Event, Outcome, Policy, Stdin};
 
-/// Recorded input beyond this goes to an unnamed file.
-const RECORDED_IN_MEMORY: usize = 8 << 20;
+/// Does to a session's running cell what Ctrl-C would. Clones reach the same session.
+#[derive(Debug, Clone, Default)]
+pub struct Interrupter(pub(crate) Arc<Notify>);
 
-/// A job's standard input. It is read only when the job asks.
-pub type Input = Pin<Box<dyn AsyncRead + Send>>;
+impl Interrupter {
+    /// Does nothing if no cell's own code is running.
+    pub fn interrupt(&self) {
+        self.0.notify_waiters();
+    }
+}
 
-/// A job's standard streams.
+/// The standard streams of one job or cell.
 pub struct Streams<'a> {
-    pub(crate) stdin: Stdin,
+    /// Its input.
+    pub stdin: &'a mut Stdin,
+    /// What can interrupt it.
+    pub interrupter: Interrupter,
     stdout: Output,
     stderr: Output,
     diverged: bool,
@@ -27,10 +30,15 @@ pub struct Streams<'a> {
 }
 
 impl<'a> Streams<'a> {
-    /// Streams that read `input` and tell `events` of all output.
-    pub fn new(policy: &Policy, input: Input, events: &'a mut (dyn FnMut(Event) + Send)) -> Self {
+    /// Streams that read `stdin` and tell `events` of all output.
+    pub fn new(
+        policy: &Policy,
+        stdin: &'a mut Stdin,
+        events: &'a mut (dyn FnMut(Event) + Send),
+    ) -> Self {
         Self {
-            stdin: Stdin { input, record: Record::Off, limit: policy.disk },
+            stdin,
+            interrupter: Interrupter::default(),
             stdout: Output::new(policy.max_output, Event::Stdout),
             stderr: Output::new(policy.max_output, Event::Stderr),
             diverged: false,
@@ -43,17 +51,16 @@ impl<'a> Streams<'a> {
         (self.events)(event);
     }
 
-    /// Starts an attempt that may be abandoned.
-    pub fn record(&mut self) {
-        self.stdin.record = Record::Writing(SpooledTempFile::new(RECORDED_IN_MEMORY), 0);
+    /// The standard output so far.
+    pub fn stdout(&self) -> &[u8] {
+        &self.stdout.sent
     }
 
-    /// Goes back to the start, for the next attempt.
-    pub fn rewind(&mut self) -> Result<()> {
+    /// Takes the output back to its start, for the next attempt.
+    pub fn rewind_output(&mut self) {
         for output in [&mut self.stdout, &mut self.stderr] {
             (output.position, output.truncated) = (0, false);
         }
-        self.stdin.rewind()
     }
 
     pub(crate) fn write_stdout(&mut self, bytes: Vec<u8>) {
@@ -82,7 +89,7 @@ impl<'a> Streams<'a> {
             let fell_short = [self.stdout.stop_here(), self.stderr.stop_here()].contains(&true);
             self.send((fell_short, None));
         }
-        outcome.truncated = self.stdout.truncated || self.stderr.truncated;
+        outcome.truncated |= self.stdout.truncated || self.stderr.truncated;
         (outcome.stdout, outcome.stderr) = (self.stdout.sent, self.stderr.sent);
     }
 }
@@ -133,62 +140,6 @@ impl Output {
     }
 }
 
-pub(crate) struct Stdin {
-    input: Input,
-    record: Record,
-    limit: ByteSize,
-}
-
-enum Record {
-    Off,
-    Writing(SpooledTempFile, u64),
-    Lost(String),
-    Reading(SpooledTempFile),
-}
-
-impl Stdin {
-    /// The next bytes, or none at the end. Cancelling it loses nothing.
-    pub async fn next(&mut self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(MAX_CHUNK);
-        if let Record::Reading(file) = &mut self.record {
-            file.take(MAX_CHUNK as u64).read_to_end(&mut bytes).doing("read the recorded input")?;
-            if !bytes.is_empty() {
-                return Ok(bytes);
-            }
-        }
-        self.input.read_buf(&mut bytes).await.doing("read standard input")?;
-        if let Record::Writing(file, length) = &mut self.record {
-            *length += bytes.len() as u64;
-            let kept = match ByteSize(*length) > self.limit {
-                true => {
-                    Err(io::Error::other(format!("it is over the disk limit of {}", self.limit)))
-                }
-                false => file.write_all(&bytes),
-            };
-            if let Err(error) = kept {
-                self.record = Record::Lost(error.to_string());
-            }
-        }
-        Ok(bytes)
-    }
-
-    fn rewind(&mut self) -> Result<()> {
-        match std::mem::replace(&mut self.record, Record::Off) {
-            Record::Off => {}
-            Record::Writing(mut file, _) | Record::Reading(mut file) => {
-                file.rewind().doing("read the recorded input")?;
-                self.record = Record::Reading(file);
-            }
-            Record::Lost(cause) => {
-                let message =
-                    format!("the job must climb, and the input that it read was not kept: {cause}");
-                return Err(Error::unsupported(message).hint("start it with --tier vm"));
-            }
-        }
-        Ok(())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -202,9 +153,10 @@ mod tests {
             _ => seen += "!",
         };
         let policy = Policy { max_output: ByteSize(8), ..Policy::default() };
-        let mut streams = Streams::new(&policy, Box::pin(tokio::io::empty()), &mut events);
+        let mut stdin = Stdin::empty();
+        let mut streams = Streams::new(&policy, &mut stdin, &mut events);
         first.iter().for_each(|piece| streams.write_stdout(piece.as_bytes().into()));
-        streams.rewind().unwrap();
+        streams.rewind_output();
         second.iter().for_each(|piece| streams.write_stdout(piece.as_bytes().into()));
         let mut outcome = Outcome::new(Status::Ok);
         streams.finish(&mut outcome, true);
@@ -222,28 +174,5 @@ mod tests {
         ] {
             assert_eq!(rerun(first, second), (seen.into(), kept.into()), "{first:?} {second:?}");
         }
-    }
-
-    #[tokio::test]
-    async fn a_rerun_reads_the_same_input_and_then_the_rest() {
-        let input = AsyncReadExt::chain(&b"one"[..], &b"two"[..]);
-        let mut events = drop;
-        let mut streams = Streams::new(&Policy::default(), Box::pin(input), &mut events);
-        streams.record();
-        assert_eq!(streams.stdin.next().await.unwrap(), b"one");
-        streams.rewind().unwrap();
-        for expected in [&b"one"[..], b"two", b""] {
-            assert_eq!(streams.stdin.next().await.unwrap(), expected);
-        }
-    }
-
-    #[tokio::test]
-    async fn input_too_large_to_keep_stops_a_climb() {
-        let policy = Policy { disk: ByteSize(2), ..Policy::default() };
-        let mut events = drop;
-        let mut streams = Streams::new(&policy, Box::pin(&b"one"[..]), &mut events);
-        streams.record();
-        streams.stdin.next().await.unwrap();
-        assert_eq!(streams.rewind().unwrap_err().status, Status::Unsupported);
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rung_store::{Progress, Store};
 
 use crate::error::Doing;
-use crate::{Children, Policy, Result, Sandbox};
+use crate::{Children, Job, Policy, Result, Sandbox};
 
 pub type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
 
@@ -20,7 +20,7 @@ pub trait Tier: Send + Sync {
     fn prepare<'a>(&'a self, policy: &'a Policy) -> Pending<'a, ()>;
 
     /// A fresh sandbox, which no other job has used.
-    fn open<'a>(&'a self, policy: &'a Policy) -> Pending<'a, Sandbox>;
+    fn open<'a>(&'a self, job: &'a Job) -> Pending<'a, Sandbox>;
 }
 
 /// What the tiers share.

@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use crate::child::{Child, Role, enter_jail};
 use crate::tier::Pending;
-use crate::{Backend, ByteSize, Context, Error, Policy, Result, Sandbox, Tier};
+use crate::{Backend, ByteSize, Context, Error, Job, Policy, Result, Sandbox, Tier};
 
 /// The sandboxes of one worker. Each slot costs a little at every start, so more jobs than this get
 /// more workers.
@@ -71,8 +71,8 @@ impl Tier for WasmTier {
         Box::pin(async { self.python().await.map(drop) })
     }
 
-    fn open<'a>(&'a self, policy: &'a Policy) -> Pending<'a, Sandbox> {
-        Box::pin(async { Sandbox::open(self.worker().await?, Backend::Wasmtime, policy).await })
+    fn open<'a>(&'a self, job: &'a Job) -> Pending<'a, Sandbox> {
+        Box::pin(async { Sandbox::open(self.worker().await?, Backend::Wasmtime, job).await })
     }
 }
 

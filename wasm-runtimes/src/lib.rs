@@ -10,6 +10,7 @@
 
 mod engine;
 mod host;
+mod instance;
 mod pack;
 mod python;
 mod sandbox;

@@ -35,6 +35,10 @@ pub async fn serve(stream: Stream) -> Result<()> {
             message = receiver.receive() => match message.context("hear the host")? {
                 None => return Ok(()),
                 Some(ToGuest::Open(_)) => return Err(out_of_turn("a second Open")),
+                Some(ToGuest::SetClock(now)) => {
+                    let now = Timespec::try_from(now).context("read the host's clock")?;
+                    clock_settime(ClockId::Realtime, now).context("set the clock")?;
+                }
                 Some(ToGuest::Run(_)) if running.is_some() => {
                     return Err(out_of_turn("a Run before Ended"));
                 }
@@ -44,9 +48,10 @@ pub async fn serve(stream: Stream) -> Result<()> {
                 Some(ToGuest::File(result)) => {
                     unanswered.pop_front().ok_or_else(|| out_of_turn("an unasked File"))?(result);
                 }
-                // Either of these may have crossed an `Ended`.
-                Some(ToGuest::Stdin(bytes)) => if let Some(running) = &running {
-                    running.feed(bytes);
+                // Any of these may have crossed an `Ended`.
+                Some(ToGuest::Stdin(bytes)) => sandbox.feed(bytes),
+                Some(ToGuest::Interrupt) => if let Some(running) = &running {
+                    running.interrupt();
                 }
                 Some(ToGuest::Stop) => if let Some(running) = &running {
                     running.stop();
@@ -71,9 +76,8 @@ pub async fn serve(stream: Stream) -> Result<()> {
 }
 
 fn open(setup: Setup, calls: mpsc::UnboundedSender<Call>) -> Result<Sandbox> {
-    let now = Timespec::try_from(setup.now).context("read the host's clock")?;
-    clock_settime(ClockId::Realtime, now).context("set the clock")?;
-    Sandbox::new(setup, workspace::Mount::new(calls)?)
+    let workspace = workspace::Workspace::new(calls, &setup.mounts)?;
+    Sandbox::new(setup, workspace)
 }
 
 fn out_of_turn(what: &str) -> Error {

@@ -10,8 +10,8 @@ use crate::Stream;
 
 /// The most bytes of output, input or file data that one message carries.
 pub const MAX_CHUNK: usize = 128 << 10;
-/// The longest message, in bytes. Only a program's source comes near it.
-pub const MAX_MESSAGE: usize = 17 << 20;
+/// The longest message, in bytes. Only a request for the cell runner comes near it.
+pub const MAX_MESSAGE: usize = 28 << 20;
 
 const HEADER: usize = size_of::<u32>();
 

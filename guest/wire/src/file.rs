@@ -46,6 +46,8 @@ pub struct Timestamp(pub i64);
 pub struct Attr {
     /// The node.
     pub node: NodeId,
+    /// The top of its tree.
+    pub root: NodeId,
     /// What it is.
     pub kind: Kind,
     /// Its permission bits, at most `0o7777`.
@@ -132,6 +134,14 @@ pub enum Request {
     Space,
 }
 
+impl Request {
+    /// Whether a later request could tell that this one was made.
+    pub fn changes_state(&self) -> bool {
+        use Request::{GetAttr, List, Lookup, Read, ReadLink, Space};
+        !matches!(self, Lookup(_) | GetAttr(_) | ReadLink(_) | Read { .. } | List { .. } | Space)
+    }
+}
+
 /// The answer to a [`Request`] that succeeded.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Reply {
@@ -170,6 +180,8 @@ pub enum Errno {
     NotFound = 2,
     /// `EIO`
     Io = 5,
+    /// `EBUSY`
+    Busy = 16,
     /// `EEXIST`
     Exists = 17,
     /// `EXDEV`

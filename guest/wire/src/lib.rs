@@ -18,4 +18,4 @@ mod message;
 
 pub use channel::{Channel, Incoming, Stream};
 pub use codec::{CodecError, MAX_CHUNK, MAX_MESSAGE, Receiver, Sender, split};
-pub use message::{Ending, Exit, FromGuest, Program, Setup, ToGuest};
+pub use message::{Ending, Exit, FromGuest, Mount, Program, Setup, ToGuest};

@@ -48,7 +48,8 @@ fn main(arguments: Vec<OsString>) -> Result<()> {
 fn options(machine: &Machine, [channel, serial, root, scratch]: [i32; 4]) -> Vec<OsString> {
     let Machine { memory_mib, cpus, .. } = machine;
     let words = format!(
-        "-M microvm,acpi=on,pcie=off,usb=off,pic=off,pit=off,rtc=on -accel tcg -cpu max \
+        "-M microvm,acpi=on,pcie=off,usb=off,pic=off,pit=off,rtc=on -accel tcg \
+         -cpu max,-la57,-erms,-pku,-pks,-smap,-smep,-mpx,-svm \
          -smp {cpus} -m {memory_mib}M -nodefaults -no-user-config -display none -no-reboot \
          -global virtio-mmio.force-legacy=false \
          -add-fd fd={serial},set=0 -add-fd fd={root},set=1 -add-fd fd={scratch},set=2 \
@@ -61,7 +62,7 @@ fn options(machine: &Machine, [channel, serial, root, scratch]: [i32; 4]) -> Vec
     );
     // Under emulation the guest reads the host's TSC, and its attempts to time it can hang the boot.
     let command_line = format!(
-        "{} pci=off tsc=reliable tsc_early_khz={}",
+        "{} tsc=reliable tsc_early_khz={}",
         rung_image::COMMAND_LINE,
         rung_vmm::tsc_khz()
     );

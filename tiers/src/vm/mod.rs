@@ -10,14 +10,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rung_egress::{Gateway, Settings};
-use rung_image::{Image, MEMORY_OVERHEAD};
+use rung_image::Image;
 use rung_store::PathContext;
 use tokio::sync::OnceCell;
 
 pub(crate) use self::emulator::EMULATOR;
 pub(crate) use self::monitor::MONITOR;
 use crate::tier::Pending;
-use crate::{Backend, Context, Error, Policy, Result, Sandbox, Tier};
+use crate::{Backend, Context, Error, Job, Policy, Result, Sandbox, Tier};
 
 /// The streams of one VM: its sandbox and its connections to the gateway. The agent has the same.
 const MAX_STREAMS: usize = 64;
@@ -78,7 +78,8 @@ impl VmTier {
         Ok([File::open(image.root()).at("open", image.root())?, scratch])
     }
 
-    async fn boot(&self, policy: &Policy) -> Result<Sandbox> {
+    async fn boot(&self, job: &Job) -> Result<Sandbox> {
+        let policy = &job.policy;
         let fallback = Self::fallback(policy)?;
         let image = self.image().await?;
         let mut arguments = Machine::new(image, policy).into_arguments();
@@ -101,7 +102,7 @@ impl VmTier {
                 connections.spawn(async move { gateway.serve(stream).await });
             }
         });
-        let mut sandbox = Sandbox::open(Arc::new(child), backend, policy).await?;
+        let mut sandbox = Sandbox::open(Arc::new(child), backend, job).await?;
         sandbox.gateway = Some(gateway);
         sandbox.ready(BOOT_LIMIT).await?;
         Ok(sandbox)
@@ -123,8 +124,8 @@ impl Tier for VmTier {
         })
     }
 
-    fn open<'a>(&'a self, policy: &'a Policy) -> Pending<'a, Sandbox> {
-        Box::pin(self.boot(policy))
+    fn open<'a>(&'a self, job: &'a Job) -> Pending<'a, Sandbox> {
+        Box::pin(self.boot(job))
     }
 }
 
@@ -138,12 +139,10 @@ struct Machine {
 
 impl Machine {
     fn new(image: &Image, policy: &Policy) -> Self {
-        // The kernel keeps 64 bytes about each page.
-        let memory = policy.memory.0 + policy.memory.0 / 48 + MEMORY_OVERHEAD;
         Self {
             kernel: image.kernel().into(),
             initramfs: image.initramfs().into(),
-            memory_mib: memory.div_ceil(2 << 20) * 2,
+            memory_mib: rung_image::machine_memory(policy.memory.0) >> 20,
             cpus: policy.cpus,
         }
     }

@@ -25,7 +25,7 @@ fn main(arguments: Vec<OsString>) -> Result<()> {
     let config = Config {
         kernel: File::open(&machine.kernel).at("open", &machine.kernel)?,
         initramfs: File::open(&machine.initramfs).at("open", &machine.initramfs)?,
-        cmdline: format!("{} {}", rung_image::COMMAND_LINE, rung_vmm::CMDLINE),
+        cmdline: rung_image::COMMAND_LINE.into(),
         memory_bytes: machine.memory_mib << 20,
         vcpus: machine.cpus,
         disks: vec![
@@ -40,5 +40,14 @@ fn main(arguments: Vec<OsString>) -> Result<()> {
     match machine.run().map_err(Error::failed)? {
         Stop::ChannelClosed => Ok(()),
         stop => Err(Error::failed(stop)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_guests_command_line_has_all_that_the_monitor_wants() {
+        let words: Vec<_> = rung_image::COMMAND_LINE.split(' ').collect();
+        assert!(rung_vmm::CMDLINE.split(' ').all(|word| words.contains(&word)));
     }
 }

@@ -34,13 +34,15 @@ pub enum ChangeKind {
     Deleted,
 }
 
-/// All that differs. Each list but the last is sorted by the bytes of its paths.
+/// All that differs. The first two lists are sorted by the bytes of its paths.
 #[derive(Default)]
 pub(crate) struct Difference {
     /// Each change, with the node that is there now.
     pub changes: Vec<(Change, Option<NodeId>)>,
     /// Folders where none was, with their modes.
     pub folders: Vec<(PathBuf, u16)>,
+    /// Folders that are gone, each after those inside it.
+    pub removed_folders: Vec<PathBuf>,
     /// Granted folders that were moved, but that the host would not list.
     pub unreadable: Vec<(PathBuf, io::Error)>,
 }
@@ -62,16 +64,16 @@ impl Workspace {
     ///
     /// This reads granted files, so call it before saving into the granted folder.
     pub fn changes(&mut self) -> Vec<Change> {
-        self.difference().changes.into_iter().map(|(change, _)| change).collect()
+        self.difference(NodeId::WORKSPACE).changes.into_iter().map(|(change, _)| change).collect()
     }
 
-    pub(crate) fn difference(&mut self) -> Difference {
+    pub(crate) fn difference(&mut self, top: NodeId) -> Difference {
         let mut found = Difference::default();
-        if !self.written {
+        if !self.written.contains(&top) {
             return found;
         }
-        let before = self.node(NodeId::WORKSPACE).ok().and_then(|root| root.origin.clone());
-        let mut pending = vec![Pair { path: PathBuf::new(), now: Some(NodeId::WORKSPACE), before }];
+        let before = self.node(top).ok().and_then(|root| root.origin.clone());
+        let mut pending = vec![Pair { path: PathBuf::new(), now: Some(top), before }];
         while let Some(pair) = pending.pop() {
             self.compare(&pair, &mut found);
             if let Err(error) = self.descend(&pair, &mut pending) {
@@ -82,6 +84,7 @@ impl Workspace {
             |a: &PathBuf, b: &PathBuf| a.as_os_str().as_bytes().cmp(b.as_os_str().as_bytes());
         found.changes.sort_unstable_by(|a, b| by_bytes(&a.0.path, &b.0.path));
         found.folders.sort_unstable_by(|a, b| by_bytes(&a.0, &b.0));
+        found.removed_folders.reverse();
         found
     }
 
@@ -90,6 +93,9 @@ impl Workspace {
         let was_folder = pair.before.as_ref().is_some_and(|old| old.kind == Kind::Directory);
         if let Some(node) = node.filter(|node| node.kind() == Kind::Directory && !was_folder) {
             found.folders.push((pair.path.clone(), node.mode));
+        }
+        if was_folder && node.is_none_or(|node| node.kind() != Kind::Directory) {
+            found.removed_folders.push(pair.path.clone());
         }
         let now = node.and_then(|node| Some((node, node.content()?)));
         let kind = match (now, pair.before.as_ref().filter(|_| !was_folder)) {
@@ -125,16 +131,19 @@ impl Workspace {
                 names.extend(self.granted_names(id)?.iter().cloned());
             }
         }
-        if before.is_some() && !unmoved {
+        if let Some(before) = before.filter(|_| !unmoved) {
             // If the host will not list it, only deletions go unreported.
-            names.extend(self.disk.lower.grants.candidates(&pair.path).unwrap_or_default());
+            names.extend(self.disk.lower.grants.candidates(before).unwrap_or_default());
         }
         for name in names {
             let path = pair.path.join(as_path(&name));
             let now = now.map_or(Ok(None), |id| self.find(id, &name)).map_err(io_error)?;
+            if now.is_some_and(|id| self.is_top(id)) {
+                continue;
+            }
             let before = now
                 .and_then(|id| self.origin_at(id, &path))
-                .or_else(|| self.disk.lower.grants.child(&before?.path, &name).unwrap_or_default());
+                .or_else(|| self.disk.lower.grants.child(before?, &name).unwrap_or_default());
             pending.push(Pair { path, now, before });
         }
         Ok(())

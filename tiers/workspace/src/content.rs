@@ -21,7 +21,7 @@ pub(crate) struct Disk {
     pub usage: Usage,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Content {
     size: u64,
     base: Option<Arc<Origin>>,
@@ -114,6 +114,9 @@ impl Content {
     pub fn write(&mut self, disk: &mut Disk, offset: u64, data: &[u8]) -> Result<(), Errno> {
         let end = offset.checked_add(data.len() as u64).filter(|end| *end <= MAX_FILE);
         let range = offset..end.ok_or(Errno::TooBig)?;
+        for (_, address) in self.blocks.range_mut(block_start(range.start)..range.end) {
+            disk.store.make_writable(address).map_err(errno)?;
+        }
         let overwritten = self.written(&range);
         // New blocks go first: only they can run out of room, and then nothing has changed yet.
         self.add_blocks(disk, &range, data)?;
@@ -165,8 +168,9 @@ impl Content {
         }
         if size < self.size {
             let tail = size % BLOCK;
-            if let Some(address) = self.blocks.get(&block_start(size)).filter(|_| tail > 0) {
-                disk.store.write(address + tail, &vec![0; index(BLOCK - tail)]).map_err(errno)?;
+            if let Some(address) = self.blocks.get_mut(&block_start(size)).filter(|_| tail > 0) {
+                disk.store.make_writable(address).map_err(errno)?;
+                disk.store.write(*address + tail, &vec![0; index(BLOCK - tail)]).map_err(errno)?;
             }
             self.release_from(disk, size);
             self.base_size = self.base_size.min(size);

@@ -13,24 +13,43 @@ use rung_wire::file::Kind;
 
 use crate::beneath;
 use crate::lower::{Origin, Source};
+use crate::mounts::Mount;
 use crate::names::check_name;
 
 /// The most that is read into memory from a pipe or a device.
 const MAX_COPY: u64 = 256 << 20;
 
-/// The files and the folder that a job is given. Clones share their descriptors and bytes.
+/// The files and folders that a job is given. Clones share their descriptors and bytes.
 ///
 /// A granted file hides the folder's entry of the same name.
 #[derive(Debug, Clone, Default)]
 pub struct Grants {
     pub(crate) files: Arc<BTreeMap<Vec<u8>, Arc<Origin>>>,
     pub(crate) folder: Option<Arc<Folder>>,
+    pub(crate) mounts: Arc<Vec<Mount>>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Folder {
-    pub dir: Dir,
+    pub dir: Arc<Dir>,
     pub origin: Arc<Origin>,
+}
+
+impl Folder {
+    pub fn open(path: &Path, is_working_directory: bool) -> Result<Self, GrantError> {
+        let dir = match Dir::open_ambient_dir(path, cap_std::ambient_authority()) {
+            Err(error) if error.kind() == io::ErrorKind::NotADirectory => {
+                return Err(GrantError::NotFolder { path: path.into() });
+            }
+            opened => Arc::new(opened.map_err(GrantError::at(path))?),
+        };
+        // Opening it for reading finds out now, not in the job, if it cannot be listed.
+        let metadata = beneath::file(&dir, Path::new("")).and_then(|folder| folder.metadata());
+        let (metadata, source) = (metadata.map_err(GrantError::at(path))?, Source::Folder(dir.clone()));
+        let mut origin = Origin::new(PathBuf::new(), Kind::Directory, &metadata, source);
+        origin.holds_files = is_working_directory;
+        Ok(Self { dir, origin: Arc::new(origin) })
+    }
 }
 
 /// Why something cannot be granted.
@@ -51,6 +70,10 @@ pub enum GrantError {
     BadName { name: OsString },
     #[error("{} is a stream of more than {} MiB", path.display(), MAX_COPY >> 20)]
     LongStream { path: PathBuf },
+    #[error("cannot write to {}: {source}", path.display())]
+    Unwritable { path: PathBuf, source: io::Error },
+    #[error("cannot mount at {path:?}: {why}")]
+    BadMountPoint { path: String, why: &'static str },
 }
 
 impl GrantError {
@@ -64,6 +87,8 @@ impl GrantError {
             Self::SameName { .. } => "files are shown under their base names: rename one of them",
             Self::BadName { .. } => "use 1 to 255 bytes without `/`, other than `.` and `..`",
             Self::LongStream { .. } => "write it to a file first, and give the job that file",
+            Self::Unwritable { .. } => "mount it read-only, and collect the results with --out",
+            Self::BadMountPoint { .. } => "use a path of its own, such as /data",
         }
     }
 
@@ -120,18 +145,7 @@ impl Grants {
     /// Shows a folder as the working directory, in place of any set before. Nothing in it is read
     /// until a job asks. Its links are shown as links; its sockets, devices and FIFOs are left out.
     pub fn set_dir(&mut self, path: impl AsRef<Path>) -> Result<(), GrantError> {
-        let path = path.as_ref();
-        let dir = match Dir::open_ambient_dir(path, cap_std::ambient_authority()) {
-            Err(error) if error.kind() == io::ErrorKind::NotADirectory => {
-                return Err(GrantError::NotFolder { path: path.into() });
-            }
-            opened => opened.map_err(GrantError::at(path))?,
-        };
-        // Opening it for reading finds out now, not in the job, if it cannot be listed.
-        let metadata = beneath::file(&dir, Path::new("")).and_then(|folder| folder.metadata());
-        let metadata = metadata.map_err(GrantError::at(path))?;
-        let origin = Origin::new(PathBuf::new(), Kind::Directory, &metadata, Source::Folder);
-        self.folder = Some(Arc::new(Folder { dir, origin: Arc::new(origin) }));
+        self.folder = Some(Arc::new(Folder::open(path.as_ref(), true)?));
         Ok(())
     }
 
@@ -154,12 +168,41 @@ impl Grants {
     /// Whether the working directory starts with a file, folder or link of this name.
     pub fn contains(&self, name: impl AsRef<OsStr>) -> bool {
         let name = name.as_ref().as_bytes();
-        check_name(name).is_ok() && matches!(self.child(Path::new(""), name), Ok(Some(_)))
+        let in_folder = |folder: &Arc<Folder>| matches!(self.child(&folder.origin, name), Ok(Some(_)));
+        check_name(name).is_ok()
+            && (self.files.contains_key(name) || self.folder.as_ref().is_some_and(in_folder))
+    }
+
+    /// The names of the Python modules and packages that start in `folder` of the working
+    /// directory. If it is too large to list quickly, only those among `suspects`.
+    pub fn modules(&self, folder: &Path, suspects: impl FnOnce() -> Vec<String>) -> Vec<String> {
+        /// A folder of this size holds a few hundred names at most.
+        const SMALL: u64 = 8192;
+        let child = |parent: &Origin, name: &[u8]| self.child(parent, name).ok().flatten();
+        let top = self.folder.as_ref().map(|folder| folder.origin.clone());
+        let top = top.unwrap_or_else(|| Arc::new(Origin::empty_root()));
+        let folder = folder.iter().try_fold(top, |at, name| child(&at, name.as_bytes()));
+        let Some(folder) = folder else { return Vec::new() };
+        let is_package = |name: &String| {
+            let package = child(&folder, name.as_bytes());
+            package.is_some_and(|package| child(&package, b"__init__.py").is_some())
+        };
+        if folder.size > SMALL {
+            let is_file = |name: &String| child(&folder, format!("{name}.py").as_bytes()).is_some();
+            return suspects().into_iter().filter(|name| is_file(name) || is_package(name)).collect();
+        }
+        let names = self.candidates(&folder).unwrap_or_default().into_iter();
+        let names = names.filter_map(|name| String::from_utf8(name).ok());
+        let module = |name: String| match name.strip_suffix(".py") {
+            Some(stem) => Some(stem.into()),
+            None => Some(name).filter(|name| !name.contains('.') && is_package(name)),
+        };
+        names.filter_map(module).collect()
     }
 
     /// Whether nothing is granted.
     pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.folder.is_none()
+        self.files.is_empty() && self.folder.is_none() && self.mounts.is_empty()
     }
 
     fn check_free(&self, name: &OsStr, path: &Path) -> Result<(), GrantError> {

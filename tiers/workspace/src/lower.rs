@@ -4,9 +4,10 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use cap_std::fs::Dir;
 use rung_wire::file::{Errno, Kind, Timestamp};
 
 use crate::beneath::{self, as_path};
@@ -19,13 +20,15 @@ const OPEN_FILES: usize = 4;
 /// A granted file, folder or link, as it was when first seen.
 #[derive(Debug)]
 pub(crate) struct Origin {
-    /// Where it started, relative to the working directory.
+    /// Where it started, relative to the top of its tree.
     pub path: PathBuf,
     pub kind: Kind,
     pub mode: u16,
     pub size: u64,
     pub links: u64,
     pub times: Times,
+    /// Whether it is the working directory, which the granted files are added to.
+    pub holds_files: bool,
     identity: Identity,
     source: Source,
 }
@@ -35,8 +38,8 @@ type Identity = (u64, u64);
 
 /// Where an [`Origin`]'s contents are.
 pub(crate) enum Source {
-    /// At its path in the granted folder.
-    Folder,
+    /// At its path in this granted folder.
+    Folder(Arc<Dir>),
     Open(File),
     Bytes(Vec<u8>),
 }
@@ -44,7 +47,7 @@ pub(crate) enum Source {
 impl std::fmt::Debug for Source {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Folder => formatter.write_str("Folder"),
+            Self::Folder(_) => formatter.write_str("Folder"),
             Self::Open(file) => file.fmt(formatter),
             Self::Bytes(bytes) => write!(formatter, "{} bytes", bytes.len()),
         }
@@ -70,6 +73,7 @@ impl Origin {
                 modified: time(metadata.mtime(), metadata.mtime_nsec()),
                 changed: time(metadata.ctime(), metadata.ctime_nsec()),
             },
+            holds_files: false,
             identity: (metadata.dev(), metadata.ino()),
             source,
         }
@@ -81,43 +85,44 @@ impl Origin {
 
     /// The working directory of a job that is granted no folder.
     pub fn empty_root() -> Self {
-        Self { links: 2, ..Self::unbacked(PathBuf::new(), Kind::Directory, 0o755, Vec::new()) }
+        let bare = Self::unbacked(PathBuf::new(), Kind::Directory, 0o755, Vec::new());
+        Self { links: 2, holds_files: true, ..bare }
     }
 
     fn unbacked(path: PathBuf, kind: Kind, mode: u16, bytes: Vec<u8>) -> Self {
         let (times, source) = (Times::now(), Source::Bytes(bytes));
-        Self { path, kind, mode, size: 0, links: 1, times, identity: (0, 0), source }
+        Self { path, kind, mode, size: 0, links: 1, times, holds_files: false, identity: (0, 0), source }
     }
 }
 
 impl Grants {
-    /// What is granted as `name` in the folder at `parent`.
-    pub(crate) fn child(&self, parent: &Path, name: &[u8]) -> io::Result<Option<Arc<Origin>>> {
-        if parent.as_os_str().is_empty()
+    /// What is granted as `name` in the folder `parent`.
+    pub(crate) fn child(&self, parent: &Origin, name: &[u8]) -> io::Result<Option<Arc<Origin>>> {
+        if parent.holds_files
             && let Some(file) = self.files.get(name)
         {
             return Ok(Some(file.clone()));
         }
-        let Some(folder) = &self.folder else { return Ok(None) };
-        let path = parent.join(as_path(name));
-        let Some(found) = beneath::inspect(&folder.dir, &path)? else { return Ok(None) };
+        let Source::Folder(folder) = &parent.source else { return Ok(None) };
+        let path = parent.path.join(as_path(name));
+        let Some(found) = beneath::inspect(folder, &path)? else { return Ok(None) };
         let (kind, source) = match found.target {
             Some(target) => (Kind::Symlink, Source::Bytes(target)),
-            None if found.metadata.is_dir() => (Kind::Directory, Source::Folder),
-            None if found.metadata.is_file() => (Kind::File, Source::Folder),
+            None if found.metadata.is_dir() => (Kind::Directory, Source::Folder(folder.clone())),
+            None if found.metadata.is_file() => (Kind::File, Source::Folder(folder.clone())),
             None => return Ok(None),
         };
         Ok(Some(Arc::new(Origin::new(path, kind, &found.metadata, source))))
     }
 
     /// Every name for which [`child`](Self::child) may find something, in no order.
-    pub(crate) fn candidates(&self, parent: &Path) -> io::Result<Vec<Vec<u8>>> {
+    pub(crate) fn candidates(&self, parent: &Origin) -> io::Result<Vec<Vec<u8>>> {
         let mut names = Vec::new();
-        if parent.as_os_str().is_empty() {
+        if parent.holds_files {
             names.extend(self.files.keys().cloned());
         }
-        if let Some(folder) = &self.folder {
-            for entry in beneath::folder(&folder.dir, parent)?.entries()? {
+        if let Source::Folder(folder) = &parent.source {
+            for entry in beneath::folder(folder, &parent.path)?.entries()? {
                 names.push(entry?.file_name().into_vec());
             }
         }
@@ -146,8 +151,8 @@ impl Lower {
                 let rest = usize::try_from(offset).ok().and_then(|start| bytes.get(start..));
                 io::Read::read_exact(&mut rest.unwrap_or_default(), buffer)
             }
-            Source::Folder => {
-                let file = self.take_open(origin)?;
+            Source::Folder(folder) => {
+                let file = self.take_open(folder, origin)?;
                 let result = file.read_exact_at(buffer, offset);
                 self.open.push((origin.identity, file));
                 result
@@ -155,15 +160,14 @@ impl Lower {
         }
     }
 
-    fn take_open(&mut self, origin: &Origin) -> io::Result<File> {
+    fn take_open(&mut self, folder: &Dir, origin: &Origin) -> io::Result<File> {
         if let Some(at) = self.open.iter().position(|(known, _)| *known == origin.identity) {
             return Ok(self.open.remove(at).1);
         }
         if self.open.len() == OPEN_FILES {
             self.open.remove(0);
         }
-        let folder = self.grants.folder.as_ref().ok_or(io::ErrorKind::NotFound)?;
-        let file = beneath::file(&folder.dir, &origin.path)?;
+        let file = beneath::file(folder, &origin.path)?;
         let metadata = file.metadata()?;
         if !metadata.is_file() || (metadata.dev(), metadata.ino()) != origin.identity {
             let path = origin.path.display();

@@ -127,6 +127,9 @@ impl Workspace {
 
     pub(crate) fn remove_directory(&mut self, place: &Place) -> Result<(), Errno> {
         let id = self.lookup(place)?;
+        if self.is_top(id) {
+            return Err(Errno::Busy);
+        }
         self.check_empty(id)?;
         self.detach(place, id)?;
         self.drop_name(id)
@@ -142,6 +145,8 @@ impl Workspace {
         let replaced = self.occupant(to)?;
         if replaced.is_some() && !replace {
             return Err(Errno::Exists);
+        } else if self.is_top(id) || replaced.is_some_and(|replaced| self.is_top(replaced)) {
+            return Err(Errno::Busy);
         } else if self.is_within(to.parent, id) {
             return Err(Errno::Invalid);
         }
@@ -190,8 +195,9 @@ impl Workspace {
         }
         let parent = self.node_mut(parent)?;
         parent.mark_modified();
-        let in_workspace = parent.root == NodeId::WORKSPACE;
-        self.written |= in_workspace;
+        let root = parent.root;
+        self.written.insert(root);
+        self.reported.is_stale = true;
         Ok(())
     }
 

@@ -33,6 +33,7 @@ pub(crate) fn now() -> Timestamp {
     Timestamp(i64::try_from(elapsed.as_nanos()).unwrap_or(i64::MAX))
 }
 
+#[derive(Clone)]
 pub(crate) struct Node {
     pub body: Body,
     pub mode: u16,
@@ -40,19 +41,20 @@ pub(crate) struct Node {
     /// How many entries name it.
     pub names: u64,
     pub opens: u64,
-    /// The top of its tree: the working directory or `/tmp`.
+    /// The top of its tree: the working directory, `/tmp` or a mount.
     pub root: NodeId,
     /// What it started as, unless the job made it.
     pub origin: Option<Arc<Origin>>,
 }
 
+#[derive(Clone)]
 pub(crate) enum Body {
     File(Content),
     Symlink(Content),
     Directory(Box<Directory>),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Directory {
     /// The job's entries, and the granted ones that have been looked up.
     pub entries: BTreeMap<Vec<u8>, Slot>,
@@ -71,6 +73,7 @@ pub(crate) struct Directory {
     made: u64,
 }
 
+#[derive(Clone)]
 pub(crate) struct Slot {
     pub node: NodeId,
     /// A granted name has none.
@@ -105,13 +108,13 @@ impl Node {
     }
 
     /// Each name of a granted file is a node of its own, whatever hard links the host has.
-    pub fn granted(origin: Arc<Origin>) -> Self {
+    pub fn granted(origin: Arc<Origin>, root: NodeId) -> Self {
         let body = match origin.kind {
             Kind::File => Body::File(Content::granted(origin.clone())),
             Kind::Symlink => Body::Symlink(Content::granted(origin.clone())),
             Kind::Directory => Body::Directory(Box::default()),
         };
-        let node = Self::new(body, origin.mode, NodeId::WORKSPACE);
+        let node = Self::new(body, origin.mode, root);
         Self { times: origin.times, origin: Some(origin), ..node }
     }
 
@@ -157,10 +160,13 @@ impl Node {
         };
         Attr {
             node,
+            root: self.root,
             kind: self.kind(),
             mode: self.mode,
             links: u32::try_from(links).unwrap_or(u32::MAX),
-            size: self.content().map_or(BLOCK, Content::size),
+            // A granted folder's size tells a guest whether it is worth listing.
+            size: (self.content().map(Content::size))
+                .unwrap_or_else(|| self.origin.as_ref().map_or(0, |it| it.size).max(BLOCK)),
             accessed: self.times.accessed,
             modified: self.times.modified,
             changed: self.times.changed,

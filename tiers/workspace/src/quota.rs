@@ -18,6 +18,7 @@ pub struct Quota {
 }
 
 /// The use of one limit.
+#[derive(Clone)]
 pub(crate) struct Meter {
     limit: u64,
     used: u64,
@@ -53,6 +54,7 @@ impl Meter {
 }
 
 /// The use of a whole [`Quota`].
+#[derive(Clone)]
 pub(crate) struct Usage {
     pub blocks: Meter,
     pub nodes: Meter,
@@ -70,6 +72,10 @@ impl Usage {
 
     pub fn hit(&self) -> bool {
         self.blocks.hit || self.nodes.hit || self.opens.hit
+    }
+
+    pub fn forget_hits(&mut self) {
+        (self.blocks.hit, self.nodes.hit, self.opens.hit) = (false, false, false);
     }
 
     pub fn space(&self) -> Space {

@@ -19,6 +19,10 @@ fn check_offset(offset: u64, length: u64) -> Result<(), Errno> {
 impl Workspace {
     /// Carries out one request. It may wait for the host's disk, but for nothing else.
     pub fn handle(&mut self, request: Request) -> file::Result {
+        if request.changes_state() {
+            self.check_access(&request)?;
+            self.prepare_change();
+        }
         let done = |()| Reply::Done;
         let id = match request {
             Request::Lookup(place) => self.lookup(&place)?,
@@ -82,7 +86,7 @@ impl Workspace {
 
     fn write(&mut self, id: NodeId, offset: Option<u64>, data: &[u8]) -> Result<NodeId, Errno> {
         let node = self.nodes.get_mut(&id).ok_or(Errno::NotFound)?;
-        let in_workspace = node.root == NodeId::WORKSPACE;
+        let root = node.root;
         let content = node.file_mut()?;
         let offset = offset.unwrap_or(content.size());
         check_offset(offset, data.len() as u64)?;
@@ -90,7 +94,8 @@ impl Workspace {
             return Err(Errno::Invalid);
         }
         if !data.is_empty() {
-            self.written |= in_workspace;
+            self.written.insert(root);
+            self.reported.is_stale = true;
             content.write(&mut self.disk, offset, data)?;
             node.mark_modified();
         }
@@ -113,7 +118,8 @@ impl Workspace {
         node.times.accessed = change.accessed.unwrap_or(node.times.accessed);
         node.times.modified = change.modified.unwrap_or(node.times.modified);
         node.times.changed = now();
-        self.written |= node.root == NodeId::WORKSPACE;
+        self.written.insert(node.root);
+        self.reported.is_stale = true;
         Ok(id)
     }
 }

@@ -1,9 +1,9 @@
 //! Writing what a job made into a folder on the host.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -12,9 +12,10 @@ use rung_wire::file::{Kind, NodeId};
 use rustix::io::Errno;
 
 use crate::beneath::{self, as_path};
-use crate::changes::io_error;
+use crate::changes::{Difference, io_error};
 use crate::content::chunks;
 use crate::link_check::stays_inside;
+use crate::mounts::Access;
 use crate::store::{BLOCK, index};
 use crate::tree::Workspace;
 
@@ -44,8 +45,9 @@ pub struct SaveFailure {
 #[error("cannot open the folder for the job's files: {0}")]
 pub struct SaveError(#[source] pub io::Error);
 
-/// A file under a temporary name, beside its final one.
+/// A file under a temporary name, in the nearest folder above its final one that is there and stays.
 struct Staged {
+    above: PathBuf,
     temporary: PathBuf,
     path: PathBuf,
 }
@@ -60,20 +62,35 @@ impl Workspace {
     /// granted files that the job changed or moved.
     pub fn save(&mut self, folder: &Dir) -> Result<Saved, SaveError> {
         beneath::folder(folder, Path::new("")).map_err(SaveError)?;
-        let difference = self.difference();
+        let mut difference = self.difference(NodeId::WORKSPACE);
+        difference.changes.retain(|(_, node)| node.is_some());
+        difference.removed_folders.clear();
+        Ok(self.write_out(difference, folder, false))
+    }
+
+    /// Makes each `rw` mount's folder on the host as the job left it, deletions included. Gives
+    /// each folder's path with what was done there. It goes as [`save`](Self::save) does, except
+    /// that a file keeps all of its permission bits. Call it last: it changes the grants.
+    pub fn apply(&mut self) -> Vec<(PathBuf, Saved)> {
+        let mounts = self.disk.lower.grants.mounts.clone();
+        let apply = |mount: &crate::mounts::Mount| {
+            let difference = self.difference(mount.root);
+            (mount.host.clone(), self.write_out(difference, &mount.folder.dir, true))
+        };
+        mounts.iter().filter(|mount| mount.access == Access::ReadWrite).map(apply).collect()
+    }
+
+    fn write_out(&mut self, difference: Difference, folder: &Dir, exact_modes: bool) -> Saved {
         let mut saved = Saved::default();
         let mut failures = difference.unreadable;
-        for (path, mode) in difference.folders {
-            let made = parent(folder, &path).and_then(|(at, name)| make_folder(&at, name, mode));
-            if let Err(error) = made {
-                failures.push((path, error));
-            }
-        }
-
+        let mut deleted = Vec::new();
         let mut files = Vec::new();
         let mut links = BTreeMap::new();
         for (change, id) in difference.changes {
-            let Some(id) = id else { continue };
+            let Some(id) = id else {
+                deleted.push(change.path);
+                continue;
+            };
             match self.link_target(id) {
                 Ok(target) => {
                     links.extend(target.map(|target| (change.path.clone(), target)));
@@ -86,6 +103,7 @@ impl Workspace {
         // All is staged before anything is replaced: `folder` may be the granted one, and one
         // file's bytes may come from a file that another is about to replace.
         let random = RandomState::new();
+        let removed: BTreeSet<_> = difference.removed_folders.iter().map(PathBuf::as_path).collect();
         let mut staged = Vec::new();
         let mut first_copies = BTreeMap::new();
         for (path, id) in files {
@@ -95,15 +113,27 @@ impl Workspace {
                 continue;
             }
             let temporary = PathBuf::from(format!(".rung-{:016x}", random.hash_one(&path)));
-            let file = Staged { temporary, path };
+            let stays = |above: &&Path| {
+                !removed.contains(above) && enter(folder, above).is_ok()
+            };
+            let above = path.ancestors().skip(1).find(stays).unwrap_or(Path::new("")).into();
+            let file = Staged { above, temporary, path };
             let first = first_copies.get(&id).and_then(|at| staged.get(*at));
-            match self.stage(folder, &file, id, first) {
+            match self.stage(folder, &file, id, first, exact_modes) {
                 Ok(()) => {
                     first_copies.entry(id).or_insert(staged.len());
                     staged.push(file);
                 }
                 Err(error) => failures.push((file.path, error)),
             }
+        }
+        let folders = difference.removed_folders.into_iter().map(|path| (path, true));
+        for (path, is_folder) in deleted.into_iter().map(|path| (path, false)).chain(folders) {
+            failures.extend(remove(folder, &path, is_folder).err().map(|error| (path, error)));
+        }
+        for (path, mode) in difference.folders {
+            let made = parent(folder, &path).and_then(|(at, name)| make_folder(&at, name, mode));
+            failures.extend(made.err().map(|error| (path, error)));
         }
         for file in staged {
             match publish(folder, &file) {
@@ -114,7 +144,7 @@ impl Workspace {
         saved
             .failures
             .extend(failures.into_iter().map(|(path, source)| SaveFailure { path, source }));
-        Ok(saved)
+        saved
     }
 
     fn link_target(&mut self, id: NodeId) -> io::Result<Option<Vec<u8>>> {
@@ -129,10 +159,11 @@ impl Workspace {
         file: &Staged,
         id: NodeId,
         first_copy: Option<&Staged>,
+        exact_mode: bool,
     ) -> io::Result<()> {
-        let (at, _) = parent(folder, &file.path)?;
+        let at = enter(folder, &file.above)?;
         if let Some(first) = first_copy {
-            return parent(folder, &first.path)?.0.hard_link(
+            return enter(folder, &first.above)?.hard_link(
                 &first.temporary,
                 &at,
                 &file.temporary,
@@ -144,7 +175,11 @@ impl Workspace {
         let mut options = OpenOptions::new();
         options.write(true).create_new(true).mode(mode.into());
         let copy = at.open_with(&file.temporary, &options)?.into_std();
-        self.copy_out(id, &copy).inspect_err(|_| discard(&at, file))
+        let permit = |()| match exact_mode {
+            true => copy.set_permissions(PermissionsExt::from_mode(mode.into())),
+            false => Ok(()),
+        };
+        self.copy_out(id, &copy).and_then(permit).inspect_err(|_| discard(&at, file))
     }
 
     fn copy_out(&mut self, id: NodeId, copy: &std::fs::File) -> io::Result<()> {
@@ -177,8 +212,19 @@ fn write_sparsely(file: &std::fs::File, mut offset: u64, data: &[u8]) -> io::Res
 }
 
 fn publish(folder: &Dir, file: &Staged) -> io::Result<()> {
-    let (at, name) = parent(folder, &file.path)?;
-    at.rename(&file.temporary, &at, name).inspect_err(|_| discard(&at, file))
+    let from = enter(folder, &file.above)?;
+    parent(folder, &file.path)
+        .and_then(|(at, name)| from.rename(&file.temporary, &at, name))
+        .inspect_err(|_| discard(&from, file))
+}
+
+fn remove(folder: &Dir, path: &Path, is_folder: bool) -> io::Result<()> {
+    let (above, name) = (path.parent().unwrap_or(path), path.file_name().unwrap_or_default());
+    let remove = |at: Dir| if is_folder { at.remove_dir(name) } else { at.remove_file(name) };
+    match enter(folder, above).and_then(remove) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
 }
 
 fn discard(at: &Dir, file: &Staged) {

@@ -24,26 +24,70 @@ pub(crate) struct Store {
     /// Reused lowest first, which keeps data in memory and runs of blocks together.
     free: BTreeSet<u64>,
     end: u64,
+    pinned: Option<Pinned>,
     /// Why the file last refused a write.
     pub failure: Option<String>,
+}
+
+/// What has happened to the blocks since those then in use were pinned.
+#[derive(Default)]
+struct Pinned {
+    allocated: BTreeSet<u64>,
+    released: Vec<u64>,
 }
 
 impl Store {
     pub fn new(folder: PathBuf) -> Self {
         let (memory, free) = (Vec::new(), BTreeSet::new());
-        Self { memory, folder, file: None, free, end: 0, failure: None }
+        Self { memory, folder, file: None, free, end: 0, pinned: None, failure: None }
     }
 
     /// The address of an unused block. It may hold old data, so all of it must be written.
     pub fn allocate(&mut self) -> u64 {
-        self.free.pop_first().unwrap_or_else(|| {
+        let address = self.free.pop_first().unwrap_or_else(|| {
             self.end += BLOCK;
             self.end - BLOCK
-        })
+        });
+        if let Some(pinned) = &mut self.pinned {
+            pinned.allocated.insert(address);
+        }
+        address
     }
 
     pub fn release(&mut self, address: u64) {
+        if let Some(pinned) = &mut self.pinned
+            && !pinned.allocated.remove(&address)
+        {
+            return pinned.released.push(address);
+        }
         self.free.insert(address);
+    }
+
+    /// From now on the blocks in use are not reused, and must not be overwritten.
+    pub fn pin(&mut self) {
+        self.pinned = Some(Pinned::default());
+    }
+
+    pub fn unpin(&mut self) {
+        self.free.extend(self.pinned.take().unwrap_or_default().released);
+    }
+
+    /// Frees every block but those that were pinned.
+    pub fn return_to_pinned(&mut self) {
+        self.free.extend(self.pinned.take().unwrap_or_default().allocated);
+    }
+
+    /// Moves a block to a new address if it is pinned.
+    pub fn make_writable(&mut self, address: &mut u64) -> io::Result<()> {
+        if self.pinned.as_ref().is_none_or(|pinned| pinned.allocated.contains(address)) {
+            return Ok(());
+        }
+        let mut block = vec![0; index(BLOCK)];
+        self.read(*address, &mut block)?;
+        let copy = self.allocate();
+        self.write(copy, &block).inspect_err(|_| self.release(copy))?;
+        self.release(std::mem::replace(address, copy));
+        Ok(())
     }
 
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> io::Result<()> {

@@ -1,6 +1,6 @@
 //! The table of nodes, filled from the grants as names are looked up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,18 +10,23 @@ use rung_wire::file::{Entry, Errno, NodeId};
 use crate::content::Disk;
 use crate::grants::Grants;
 use crate::lower::{Lower, Origin, errno};
+use crate::mounts::MAX_MOUNTS;
+use crate::news::Reported;
 use crate::node::{Body, Directory, LAST_GRANTED_CURSOR, Node, Slot};
 use crate::quota::{Quota, Usage};
 use crate::store::{Store, index};
+use crate::undo::Undo;
 
-/// One job's working directory and `/tmp`. Dropping it drops all that the job wrote.
+/// One job's working directory, `/tmp` and mounts. Dropping it drops all that the job wrote.
 pub struct Workspace {
     /// Not a hash map, whose seed would cost a system call.
     pub(crate) nodes: BTreeMap<NodeId, Node>,
     last_id: u64,
     pub(crate) disk: Disk,
-    /// Whether anything under the working directory may have changed.
-    pub(crate) written: bool,
+    /// The tops of the trees that may have changed.
+    pub(crate) written: BTreeSet<NodeId>,
+    pub(crate) reported: Reported,
+    pub(crate) undo: Undo,
 }
 
 impl Workspace {
@@ -33,23 +38,33 @@ impl Workspace {
             None => Arc::new(Origin::empty_root()),
         };
         // The job may write to its working directory even if the host's folder is read-only.
-        let root = Node { mode: 0o755, ..Node::granted(origin) };
+        let root = Node { mode: 0o755, ..Node::granted(origin, NodeId::WORKSPACE) };
         let tmp = Node::new(Body::Directory(Box::default()), 0o1777, NodeId::TMP);
-        Self {
+        let mut workspace = Self {
             nodes: BTreeMap::from([(NodeId::WORKSPACE, root), (NodeId::TMP, tmp)]),
-            last_id: NodeId::TMP.0,
+            last_id: NodeId::TMP.0 + MAX_MOUNTS as u64,
             disk: Disk {
                 lower: Lower::new(grants.clone()),
                 store: Store::new(scratch_folder),
                 usage: Usage::new(quota),
             },
-            written: false,
-        }
+            written: BTreeSet::new(),
+            reported: Reported::default(),
+            undo: Undo::Off,
+        };
+        workspace.mount_all(&grants.mounts);
+        workspace
     }
 
     /// Whether the quota has refused any request.
     pub fn hit_quota(&self) -> bool {
         self.disk.usage.hit()
+    }
+
+    /// Clears [`hit_quota`](Self::hit_quota) and [`scratch_failure`](Self::scratch_failure).
+    pub fn forget_refusals(&mut self) {
+        self.disk.usage.forget_hits();
+        self.disk.store.failure = None;
     }
 
     /// Why the scratch folder last refused a write, if it has. The guest saw only an error number,
@@ -115,10 +130,10 @@ impl Workspace {
             return Ok(None);
         }
         let Some(backing) = self.backing(parent) else { return Ok(None) };
-        let Some(origin) = self.disk.lower.grants.child(&backing.path, name).map_err(errno)? else {
+        let Some(origin) = self.disk.lower.grants.child(&backing, name).map_err(errno)? else {
             return Ok(None);
         };
-        let node = self.add(Node::granted(origin));
+        let node = self.add(Node::granted(origin, self.node(parent)?.root));
         self.directory_mut(parent)?.entries.insert(name.into(), Slot { node, cursor: None });
         self.settle(node, parent, name.len());
         Ok(Some(node))
@@ -158,7 +173,7 @@ impl Workspace {
         if let Some(names) = &directory.granted {
             return Ok(names.clone());
         }
-        let mut names = self.disk.lower.grants.candidates(&backing.path)?;
+        let mut names = self.disk.lower.grants.candidates(&backing)?;
         // What the job has seen stays, even if the host has removed it since.
         let seen = directory.entries.iter().filter(|(_, slot)| slot.cursor.is_none());
         names.extend(seen.map(|(name, _)| name.clone()));

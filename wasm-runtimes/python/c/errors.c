@@ -1,17 +1,27 @@
 // Errors as Linux gives them: its numbers (see recipe/linux_errno.py), and none that come only
-// from wasm's 32-bit sizes.
+// from wasm's 32-bit sizes or from what WASI lacks.
 
 #include <Python.h>
+#include <hooks.h>
 #include <wasi/api.h>
 
 #include "host.h"
 
 #undef errno
 
+void rung_climb(const char *reason) {
+    if (rung_is_serving) {
+        host_climb(reason, strlen(reason));
+    }
+}
+
 int *rung_errno(void) {
     static const unsigned char numbers[] = {RUNG_LINUX_NUMBERS};
     static int linux_errno;
     if (errno != 0) {
+        if (errno == __WASI_ERRNO_NOSYS || errno == __WASI_ERRNO_NOTSUP) {
+            rung_climb("a system call needs a Linux kernel");
+        }
         linux_errno = (size_t)errno < sizeof numbers ? numbers[errno] : EINVAL;
         errno = 0;
     }
@@ -33,30 +43,48 @@ void bz_internal_error(int code) {
     abort();
 }
 
-static int blames_word_size(PyObject *error) {
-    static const char *const signs[] = {
-        "to C long",    "to C unsigned long", "to C ssize_t", "to C size_t", "index-sized integer",
-        "sys.maxsize",
-    };
-    if (!Py_IS_TYPE(error, (PyTypeObject *)PyExc_OverflowError) &&
-        !Py_IS_TYPE(error, (PyTypeObject *)PyExc_IndexError) &&
-        !Py_IS_TYPE(error, (PyTypeObject *)PyExc_ValueError)) {
-        return 0;
-    }
+// Whether, since the last exception, a number was too large for 32 bits that fits in 64.
+static int needed_64_bits;
+
+void rung_too_large(PyObject *number) {
+    needed_64_bits = !PyLong_Check(number) || _PyLong_NumBits(number) <= 64;
+}
+
+// The message of an exception that C code raised.
+static const char *message_of(PyObject *error) {
     PyObject *args = ((PyBaseExceptionObject *)error)->args;
     if (args == NULL || PyTuple_GET_SIZE(args) != 1) {
-        return 0;
+        return "";
     }
-    PyObject *message = PyTuple_GET_ITEM(args, 0);
-    if (!PyUnicode_CheckExact(message) || !PyUnicode_IS_ASCII(message)) {
-        return 0;
-    }
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(signs); i++) {
-        if (strstr(PyUnicode_DATA(message), signs[i]) != NULL) {
-            return 1;
+    PyObject *text = PyTuple_GET_ITEM(args, 0);
+    return PyUnicode_CheckExact(text) && PyUnicode_IS_ASCII(text) ? PyUnicode_DATA(text) : "";
+}
+
+// Why Linux might not have raised `error`.
+static const char *doubt(PyObject *error) {
+    static const char size[] = "a size or an index needs 64 bits";
+    static const char call[] = "a system call needs a Linux kernel";
+    const struct {
+        int applies;
+        PyObject *type;
+        const char *sign, *reason;
+    } doubts[] = {
+        {needed_64_bits, PyExc_OverflowError, "", size},
+        {needed_64_bits, PyExc_IndexError, "index-sized integer", size},
+        {needed_64_bits, PyExc_ValueError, "index-sized integer", size},
+        {needed_64_bits, PyExc_ValueError, "sys.maxsize", size},
+        {1, PyExc_ValueError, "valid range for prec", size},
+        {1, PyExc_ValueError, "valid range for Em", size},
+        {1, PyExc_NotImplementedError, "unavailable on this platform", call},
+        {1, PyExc_TypeError, "os.PathLike or None, not int", call},
+    };
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(doubts); i++) {
+        if (doubts[i].applies && (PyObject *)Py_TYPE(error) == doubts[i].type &&
+            strstr(message_of(error), doubts[i].sign) != NULL) {
+            return doubts[i].reason;
         }
     }
-    return 0;
+    return NULL;
 }
 
 int __real_PyTraceBack_Here(PyFrameObject *frame);
@@ -64,9 +92,10 @@ int __real_PyTraceBack_Here(PyFrameObject *frame);
 // The evaluation loop calls this when an exception reaches Python code, before any handler runs.
 // Errors that C code raises and handles by itself never come here.
 int __wrap_PyTraceBack_Here(PyFrameObject *frame) {
-    if (blames_word_size(PyThreadState_Get()->current_exception)) {
-        static const char reason[] = "a size or an index needs 64 bits";
-        host_climb(reason, sizeof reason - 1);
+    const char *reason = doubt(PyThreadState_Get()->current_exception);
+    if (reason != NULL) {
+        rung_climb(reason);
     }
+    needed_64_bits = 0;
     return __real_PyTraceBack_Here(frame);
 }

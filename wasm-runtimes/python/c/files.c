@@ -1,13 +1,15 @@
-// Permission bits and owners, which WASI leaves out.
+// Permission bits, owners and a true working directory, which WASI leaves out.
 
 #include <errno.h>
 #include <fcntl.h>
+#include <hooks.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "host.h"
 
-enum { JOB_USER = 1000, WORKSPACE_DEVICE = 2 };
+enum { JOB_USER = 1000, SYSTEM_DEVICE = 1 };
 
 static mode_t mask = 022;
 
@@ -19,8 +21,9 @@ mode_t umask(mode_t next) {
 
 static int complete(int result, struct stat *status) {
     if (result == 0) {
-        status->st_mode |= host_last_mode();
-        status->st_uid = status->st_gid = status->st_dev == WORKSPACE_DEVICE ? JOB_USER : 0;
+        // WASI has no type for a pipe.
+        status->st_mode |= host_last_mode() | (status->st_mode & S_IFMT ? 0 : S_IFIFO);
+        status->st_uid = status->st_gid = status->st_dev == SYSTEM_DEVICE ? 0 : JOB_USER;
         status->st_blksize = 4096;
         status->st_blocks = (status->st_size + 511) / 512;
     }
@@ -70,36 +73,82 @@ int __wrap_chmod(const char *path, mode_t mode) {
     return __wrap_fchmodat(AT_FDCWD, path, mode, 0);
 }
 
-static void prepare_creation(int flags, va_list rest) {
+// For a path from the working directory, the C library's openat and mkdirat call open and mkdir,
+// and so would come back through these wrappers.
+int __real_open(const char *path, int flags, ...);
+int __real_openat(int folder, const char *path, int flags, ...);
+int __real_mkdir(const char *path, mode_t mode);
+int __real_mkdirat(int folder, const char *path, mode_t mode);
+
+static int is_from_cwd(int folder, const char *path) {
+    return folder == AT_FDCWD || path[0] == '/';
+}
+
+static int open_with_mode(int folder, const char *path, int flags, va_list rest) {
     if (flags & O_CREAT) {
         host_set_creation_mode(va_arg(rest, int) & ~mask);
     }
+    return is_from_cwd(folder, path) ? __real_open(path, flags) : __real_openat(folder, path, flags);
 }
 
-int __real_openat(int folder, const char *path, int flags, ...);
 int __wrap_openat(int folder, const char *path, int flags, ...) {
     va_list rest;
     va_start(rest, flags);
-    prepare_creation(flags, rest);
+    int fd = open_with_mode(folder, path, flags, rest);
     va_end(rest);
-    return __real_openat(folder, path, flags);
+    return fd;
 }
 
-int __real_open(const char *path, int flags, ...);
 int __wrap_open(const char *path, int flags, ...) {
     va_list rest;
     va_start(rest, flags);
-    prepare_creation(flags, rest);
+    int fd = open_with_mode(AT_FDCWD, path, flags, rest);
     va_end(rest);
-    return __real_open(path, flags);
+    return fd;
 }
 
-int __real_mkdirat(int folder, const char *path, mode_t mode);
 int __wrap_mkdirat(int folder, const char *path, mode_t mode) {
     host_set_creation_mode(mode & ~mask);
-    return __real_mkdirat(folder, path, mode);
+    return is_from_cwd(folder, path) ? __real_mkdir(path, mode) : __real_mkdirat(folder, path, mode);
 }
 
 int __wrap_mkdir(const char *path, mode_t mode) {
     return __wrap_mkdirat(AT_FDCWD, path, mode);
+}
+
+// The C library keeps the working directory as a path, where Linux holds the folder itself.
+static ino_t working_directory;
+
+int __real_chdir(const char *path);
+int __wrap_chdir(const char *path) {
+    struct stat status;
+    char *real = __real_stat(path, &status) < 0 ? NULL : realpath(path, NULL);
+    int result = real == NULL ? -1 : __real_chdir(real);
+    free(real);
+    if (result == 0) {
+        working_directory = status.st_ino;
+    }
+    return result;
+}
+
+static void check_working_directory(void) {
+    struct stat status;
+    if (working_directory && (__real_stat(".", &status) < 0 || status.st_ino != working_directory)) {
+        rung_climb("a working directory that was moved or removed needs a Linux kernel");
+    }
+}
+
+char *__real_getcwd(char *buffer, size_t size);
+char *__wrap_getcwd(char *buffer, size_t size) {
+    check_working_directory();
+    return __real_getcwd(buffer, size);
+}
+
+int __real_rename(const char *from, const char *to);
+int __wrap_rename(const char *from, const char *to) {
+    int result = __real_rename(from, to);
+    if (result == 0) {
+        check_working_directory();
+    }
+    return result;
 }

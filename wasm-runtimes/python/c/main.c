@@ -1,13 +1,19 @@
 // The module's two entry points, and `_rung`, through which Python code reaches the host.
 
 #include <Python.h>
+#include <signal.h>
 #include <wasi/api.h>
+#include <wasi/libc.h>
 
 #include "host.h"
 
 // The C library's idea of the working directory.
 extern char *__wasilibc_cwd;
 
+// Past the descriptors that a program can have. src/host/descriptors.rs has the same.
+enum { ROOT_FD = 1024 };
+
+int rung_is_serving;
 static PyObject *serve;
 
 static PyObject *climb(PyObject *module, PyObject *reason) {
@@ -30,7 +36,17 @@ static PyObject *report(PyObject *module, PyObject *bytes) {
 }
 
 static PyObject *cpu_time(PyObject *module, PyObject *unused) {
-    return PyLong_FromUnsignedLongLong(host_cpu_time());
+    return PyLong_FromLongLong(host_read_clock(HOST_PROCESSOR));
+}
+
+static PyObject *unrecorded_time(PyObject *module, PyObject *unused) {
+    PyTime_t now;
+    return PyTime_Time(&now) < 0 ? NULL : PyLong_FromLongLong(now);
+}
+
+static PyObject *wait(PyObject *module, PyObject *time) {
+    long long nanoseconds = PyLong_AsLongLong(time);
+    return PyErr_Occurred() || rung_wait(nanoseconds) < 0 ? NULL : Py_None;
 }
 
 // The sandbox's variables, each ended by a NUL. The C library's copy dates from the snapshot.
@@ -54,6 +70,8 @@ static PyObject *create_module(void) {
         {"climb", climb, METH_O},
         {"report", report, METH_O},
         {"cpu_time", cpu_time, METH_NOARGS},
+        {"unrecorded_time", unrecorded_time, METH_NOARGS},
+        {"wait", wait, METH_O},
         {"environment", environment, METH_NOARGS},
         {NULL},
     };
@@ -68,6 +86,7 @@ static _Noreturn void fail(void) {
 
 // Runs once, at set-up. Memory is snapshotted when it returns.
 __attribute__((export_name("rung_initialize"))) void rung_initialize(void) {
+    __wasilibc_register_preopened_fd(ROOT_FD, "/");
     __wasilibc_cwd = "/workspace";
     PyImport_AppendInittab("_rung", create_module);
 
@@ -75,6 +94,9 @@ __attribute__((export_name("rung_initialize"))) void rung_initialize(void) {
     PyConfig_InitPythonConfig(&config);
     // `site` imports `os`, which must not happen before `posix` has been completed.
     config.site_import = 0;
+    // As in the VM, so that a set of strings keeps its order across a climb.
+    config.use_hash_seed = 1;
+    config.hash_seed = 1;
     config.module_search_paths_set = 1;
     PyWideStringList_Append(&config.module_search_paths, L"/usr/lib/python3.13");
     PyWideStringList_Append(&config.module_search_paths, L"/usr/lib/rung");
@@ -90,6 +112,8 @@ __attribute__((export_name("rung_initialize"))) void rung_initialize(void) {
     if (!boot || !(serve = PyObject_CallMethod(boot, "prepare", NULL))) {
         fail();
     }
+    rung_prepare_interrupts();
+    rung_is_serving = 1;
 }
 
 // Serves one request of `size` bytes, and gives the exit status.
@@ -99,10 +123,15 @@ __attribute__((export_name("rung_run"))) int rung_run(size_t size) {
         fail();
     }
     host_read_request(PyBytes_AS_STRING(request));
+    rung_forget_interrupt();
     PyObject *status = PyObject_CallOneArg(serve, request);
+    Py_DECREF(request);
+    if (status == NULL && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
+        PyErr_Clear();
+        return 128 + SIGINT;
+    }
     if (status == NULL) {
         fail();
     }
-    Py_DECREF(request);
     return PyLong_AsLong(status);
 }

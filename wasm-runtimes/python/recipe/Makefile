@@ -14,7 +14,7 @@ ARCHIVES := lib/libz.a lib/libbz2.a lib/liblzma.a lib/libsqlite3.a
 unpack: $(addsuffix /debian,$(PYTHON) sqlite3 zlib bzip2 xz-utils) include/errno.h
 configure: $(PYTHON)/Makefile $(ARCHIVES)
 compile: $(PYTHON)/libpython3.13.a
-link: $(OUT)/python.wasm $(OUT)/root
+link: $(OUT)/python.wasm $(OUT)/root $(OUT)/suite
 
 %/debian:
 	sh recipe/unpack.sh $*
@@ -68,14 +68,12 @@ $(PYTHON)/Makefile: sqlite3/one/sqlite3.c
 	cp zlib/zlib.h zlib/zconf.h bzip2/bzlib.h sqlite3/one/sqlite3.h include
 	cp -r xz-utils/src/liblzma/api/lzma* include
 	install -D recipe/stat.h include/sys/stat.h
-	# With one thread nothing can end a wait early, and CPython's stand-ins would spin instead.
-	sed -i -E '/^pthread_cond_(timed)?wait\(/s/^/unused_/' $(PYTHON)/Python/thread_pthread_stubs.h
-	# As deep as on Linux.
-	sed -i '/__wasi__/,+2s/RECURSION_LIMIT .*/RECURSION_LIMIT 10000/' $(PYTHON)/Include/cpython/pystate.h
+	cp recipe/hooks.h include
+	cd $(PYTHON) && python3.13 ../recipe/adapt.py
 	cd $(PYTHON) && CONFIG_SITE=../recipe/config.site ./configure --quiet \
 	    --host=wasm32-unknown-wasi --build=x86_64-pc-linux-gnu --prefix=/usr \
 	    --with-build-python=python3.13 --with-pymalloc --without-mimalloc --without-ensurepip \
-	    --with-pkg-config=no --disable-test-modules --disable-ipv6 \
+	    --with-hash-algorithm=siphash13 --with-pkg-config=no --disable-test-modules --disable-ipv6 \
 	    CC=clang AR=llvm-ar READELF=true OPT='$(CFLAGS)'
 
 PYTHON_ARCHIVES := libpython3.13.a Modules/_decimal/libmpdec/libmpdec.a Modules/expat/libexpat.a \
@@ -84,11 +82,13 @@ $(PYTHON)/libpython3.13.a:
 	$(MAKE) -C $(PYTHON) $(PYTHON_ARCHIVES)
 
 # The stack comes first in memory, so that overflowing it traps.
-WRAPPED := PyTraceBack_Here fstat stat lstat fstatat chmod fchmod fchmodat open openat mkdir mkdirat
+WRAPPED := PyTraceBack_Here fstat stat lstat fstatat chmod fchmod fchmodat open openat mkdir mkdirat \
+    chdir getcwd rename
 $(OUT)/python.wasm: $(wildcard c/*)
-	clang $(CFLAGS) -Wall -I$(PYTHON) -I$(PYTHON)/Include -o $@ c/*.c \
+	clang $(CFLAGS) -Wall -I$(PYTHON) -I$(PYTHON)/Include -I$(PYTHON)/Include/internal -o $@ c/*.c \
 	    $(PYTHON_ARCHIVES:%=$(PYTHON)/%) $(ARCHIVES) -ldl $(addprefix -lwasi-emulated-,signal getpid process-clocks) \
 	    -mexec-model=reactor -Wl,--stack-first,-z,stack-size=8388608,--strip-debug \
+	    -Wl,--export=rung_interrupt_words \
 	    $(WRAPPED:%=-Wl,--wrap=%)
 
 # What the interpreter sees of a file system: the guest image's own files, at the same paths.
@@ -101,3 +101,9 @@ $(OUT)/root:
 	rm -f $@/usr/share/zoneinfo/localtime
 	python3.13 -m compileall -q --invalidation-mode unchecked-hash -s $@ -p / $@/usr/lib/python3.13
 	python3.13 recipe/describe_linux.py > $@/usr/lib/rung/linux.txt
+
+# CPython's own tests, with which the tiers are compared.
+$(OUT)/suite:
+	mkdir $@
+	cp -r $(PYTHON)/Lib/test $@
+	python3.13 -m compileall -q --invalidation-mode unchecked-hash -s $@ -p /suite $@/test/support

@@ -3,12 +3,14 @@
 Runs on that very interpreter. The wasm build fills its gaps from this; see rung_wasm/shadows.py.
 """
 
+import ast
 import importlib.machinery
 import sys
 from pathlib import Path
 
-DESCRIBED = """posix time select _signal _thread _locale _socket _ssl _posixsubprocess _posixshmem
-_multiprocessing fcntl grp mmap pwd resource syslog termios""".split()
+DESCRIBED = """posix time select _decimal _locale _signal _sqlite3 _thread
+_dbm _multiprocessing _posixshmem _posixsubprocess _socket _ssl fcntl grp mmap pwd readline resource syslog
+termios _testbuffer _testcapi _testclinic _testinternalcapi _testlimitedcapi""".split()
 
 # `ssl` looks these up while it is imported.
 SSL_PURPOSES = ["1.3.6.1.5.5.7.3.1", "1.3.6.1.5.5.7.3.2"]
@@ -22,9 +24,11 @@ def describe(value: object) -> tuple[str, object]:
         return "class", [name for name in vars(value) if not name.startswith("__")]
     if callable(value):
         return "function", None
-    if type(value) in (bool, int, float, str, bytes, tuple, dict):
-        return "constant", value
-    return "opaque", None
+    try:
+        is_literal = type(value) is type(ast.literal_eval(repr(value)))
+    except (SyntaxError, ValueError):
+        is_literal = False
+    return ("constant", value) if is_literal else ("opaque", None)
 
 
 def main() -> None:

@@ -26,30 +26,33 @@ def prepare() -> Callable[[bytes], int]:
     with open("/usr/lib/rung/linux.txt", encoding="utf-8") as file:
         linux = eval(file.read())
     system.install(linux)
-    shadows.install(linux["modules"])
+    shadows.install(linux)
 
     import gc
     import site
 
-    import rung_cell
+    from rung_cell import runner
 
-    from rung_wasm import process
-
+    at_start = set(sys.modules)
     site.setquit()
     site.setcopyright()
     site.sethelper()
-    rung_cell.prepare()
+    runner.prepare()
     library.preload(linux)
+
+    from rung_wasm import baseline, process
 
     sys.path[:] = PATH
     # Only the VM has anything in these, and VmOnlyFinder knows what.
     sys.path_importer_cache.update(dict.fromkeys([PATH[1], *PATH[3:]]))
-    sys.meta_path.append(shadows.VmOnlyFinder(linux["native"]))
     shadows.find_native_files(linux["extension_suffixes"])
     climbing.preloading = False
     del linux
 
-    serve = process.Process().serve
+    # In the VM these are not loaded yet, so a granted module of the same name would hide them.
+    hideable = {name for name in sys.modules if "." not in name} - at_start
+    serve = process.Process(hideable - set(sys.builtin_module_names)).serve
+    baseline.note_all()
     # A collection in a job would otherwise write to every page of the snapshot.
     gc.collect()
     gc.freeze()

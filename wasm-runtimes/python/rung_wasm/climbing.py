@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import NoReturn
 
 LIBRARY_CODE = ("/usr/lib/python3.13/", "<frozen ")
+VAGUE_NEEDS = ("a Linux kernel", "a native module")
 
 # Modules probe the system while they are preloaded, and are then told that the call is missing.
 preloading = True
@@ -23,7 +24,9 @@ def climb(what: str, need: str) -> NoReturn:
     """Ends this attempt, in a way that no `except` or `finally` sees."""
     if preloading:
         raise OSError(errno.ENOSYS, f"{what} needs {need}")
-    _rung.climb(f"{_outermost_library_call() or what} needs {need}")
+    call = _outermost_library_call() or what
+    detail = f" ({what})" if call != what and need in VAGUE_NEEDS else ""
+    _rung.climb(f"{call} needs {need}{detail}")
 
 
 def climber(what: str, need: str) -> Callable[..., NoReturn]:

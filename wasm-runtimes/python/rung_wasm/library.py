@@ -4,7 +4,8 @@ without."""
 from __future__ import annotations
 
 import sys
-import time
+
+import _rung
 
 from rung_wasm.climbing import climb, climber
 
@@ -22,6 +23,11 @@ math numbers operator os pathlib pickle platform pprint queue random re secrets 
 statistics string struct subprocess tempfile textwrap threading timeit tomllib traceback types typing
 unicodedata unittest urllib.parse uuid warnings weakref xml.etree.ElementTree zipfile zlib
 zoneinfo""".split()
+RUNNER = "failure ipython magics notebook outputs".split()
+# The bytes that seed a generator; rung_cell/readings.py takes as many.
+SEED = 32
+# How often a waiting event loop looks whether it has been woken, in seconds.
+GLANCE = 0.25
 
 
 def preload(linux: dict[str, Any]) -> None:
@@ -30,12 +36,15 @@ def preload(linux: dict[str, Any]) -> None:
     def txt2obj(txt: str, name: bool = False) -> object:
         return purposes.get(txt) or climb("ssl", "a native module")
 
-    vars(sys.modules["_ssl"]).update(txt2obj=txt2obj)
-    for name in PRELOADED:
+    vars(__import__("_ssl")).update(txt2obj=txt2obj)
+    for name in PRELOADED + [f"rung_cell.{name}" for name in RUNNER]:
         __import__(name)
     _copy_files_plainly()
     _run_asyncio_without_sockets()
     _climb_for_openssl()
+    _seed_as_on_linux()
+    _clamp_limits()
+    _name_the_platform()
 
 
 def _copy_files_plainly() -> None:
@@ -46,22 +55,28 @@ def _copy_files_plainly() -> None:
 
 
 def _run_asyncio_without_sockets() -> None:
-    """The loop's socket pair only lets another thread or a signal wake it, and there are none."""
+    """The loop's socket pair is for waking it, which only an interrupt's handler can do here."""
     import selectors
     from asyncio import selector_events
+
+    wakes: set[object] = set()
 
     class TimersOnly(selectors.SelectSelector):
         def register(self, *args: object, **kwargs: object) -> NoReturn:
             climb("waiting on a descriptor", "a Linux kernel")
 
         def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-            if timeout is None or timeout > 0:
-                time.sleep(3600 if timeout is None else timeout)
+            left = float("inf") if timeout is None else timeout
+            wakes.clear()
+            while left > 0 and not wakes:
+                _rung.wait(int(min(left, GLANCE) * 1e9) + 1)
+                left -= GLANCE
             return []
 
     vars(selectors).update(DefaultSelector=TimersOnly)
-    for name in ("_make_self_pipe", "_close_self_pipe", "_write_to_self"):
-        setattr(selector_events.BaseSelectorEventLoop, name, lambda loop: None)
+    loop: Any = selector_events.BaseSelectorEventLoop
+    loop._make_self_pipe = loop._close_self_pipe = lambda self: None
+    loop._write_to_self = lambda self: wakes.add(None)
 
 
 def _climb_for_openssl() -> None:
@@ -80,3 +95,53 @@ def _climb_for_openssl() -> None:
     derivations = ("pbkdf2_hmac", "scrypt")
     vars(hashlib).update({name: climber(f"hashlib.{name}", "OpenSSL") for name in derivations})
     vars(hashlib).update(new=new, __all__=(*hashlib.__all__, *derivations))
+
+
+def _seed_as_on_linux() -> None:
+    """A float seeds by its 61-bit hash. Entropy comes through `os.urandom`, which is recorded."""
+    import _random
+    import math
+    import os
+
+    generator: Any = _random.Random
+    real_seed, urandom, modulus = generator.seed, os.urandom, 2**61 - 1
+
+    def seed(self: object, n: object = None, /) -> None:
+        if n is None:
+            n = int.from_bytes(urandom(SEED))
+        elif isinstance(n, float) and math.isfinite(n):
+            top, bottom = n.as_integer_ratio()
+            size = abs(top) * pow(bottom, -1, modulus) % modulus
+            n = size if top >= 0 else 2**64 - max(size, 2)
+        elif not isinstance(n, int):
+            climb("seeding from a hash", "64 bits")
+        real_seed(self, n)
+
+    generator.seed = seed
+
+
+def _clamp_limits() -> None:
+    """`csv.field_size_limit(sys.maxsize)` is common, and no field here can reach 2 GiB."""
+    import _csv
+
+    real: Any = _csv.field_size_limit
+    given = [real()]
+
+    def field_size_limit(*new_limit: int) -> int:
+        real(*(min(limit, 2**31 - 1) if type(limit) is int else limit for limit in new_limit))
+        previous = given[0]
+        given[:] = new_limit or given
+        return previous
+
+    vars(sys.modules["csv"]).update(field_size_limit=field_size_limit)
+
+
+def _name_the_platform() -> None:
+    """These would ask for the kernel's release too, and not use it."""
+    import os
+
+    names = os.uname()
+    vars(sys.modules["platform"]).update(
+        system=lambda: names.sysname, node=lambda: names.nodename, machine=lambda: names.machine
+    )
+    vars(sys.modules["sysconfig"]).update(get_platform=lambda: f"linux-{names.machine}")

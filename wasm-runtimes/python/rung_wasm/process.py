@@ -3,14 +3,16 @@
 import atexit
 import gc
 import io
+import logging
 import os
 import random
 import sys
-from collections.abc import Iterable
-from typing import Any
 
 import _rung
-import rung_cell
+from rung_cell import runner
+from rung_cell.records import Request
+
+from rung_wasm import baseline, packing
 
 FILE_LAYERS = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO}
 
@@ -18,19 +20,36 @@ FILE_LAYERS = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO
 class Process:
     """Made last thing before the snapshot."""
 
-    def __init__(self) -> None:
+    def __init__(self, preloaded_for_speed: set[str]) -> None:
         self.environment = _rung.environment()
         # How many modules stay when `__main__` has been dropped.
         self.preloaded = len(sys.modules) - 1
+        self.unexpected = preloaded_for_speed
 
-    def serve(self, request: bytes) -> int:
-        self._start()
-        status = rung_cell.run(request, _rung.report)
+    def serve(self, data: bytes) -> int:
+        request = Request(data)
+        if request.action == "pack":
+            return packing.pack()
+        if request.action == "close":
+            return self._end(0)
+        if names := request.fields.get(b"neighbours"):
+            for name in self.unexpected.intersection(names.decode().split("/")):
+                _rung.climb(f"a granted module named {name} needs a newly started Python")
+        if runner.State.namespace is None:
+            self._start()
+            if request.is_cell:
+                baseline.note_later_imports()
+        status = runner.serve(request, _rung.report)
+        return status if request.is_cell else self._end(status)
+
+    def _end(self, status: int) -> int:
         atexit._run_exitfuncs()
         self._finalise()
-        return status if _flush((sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)) else 120
+        streams = (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
+        return status if runner.flush(streams) else 120
 
     def _start(self) -> None:
+        vars(logging)["_startTime"] = _rung.unrecorded_time()
         random.seed()
         environment = _rung.environment()
         if environment != self.environment:
@@ -43,23 +62,13 @@ class Process:
         """Drops the job's modules, so that `__del__` runs and files left open are written out."""
         # The collector finalises in any order, so a file could close under a buffer that has data.
         files = [item for item in gc.get_objects() if type(item) in FILE_LAYERS]
-        _flush(files)
+        runner.flush(files)
         buffers = [file for file in files if not isinstance(file, io.TextIOWrapper)]
         del files
+        runner.State.namespace = None
         sys.modules.pop("__main__", None)
         if len(sys.modules) > self.preloaded:
             for name in list(sys.modules)[self.preloaded :]:
                 del sys.modules[name]
         gc.collect()
-        _flush(buffers)
-
-
-def _flush(streams: Iterable[Any]) -> bool:
-    flushed = True
-    for stream in streams:
-        try:
-            if stream is not None and not getattr(stream, "closed", False):
-                stream.flush()
-        except Exception:
-            flushed = False
-    return flushed
+        runner.flush(buffers)

@@ -8,8 +8,10 @@ come from the VM's own interpreter, by way of recipe/describe_linux.py.
 from __future__ import annotations
 
 import builtins
+import marshal
 import sys
 
+from rung_wasm import climbing
 from rung_wasm.climbing import climb, climber
 
 TYPE_CHECKING = False
@@ -20,10 +22,13 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 # The packages that the guest image has beside the standard library.
-IMAGE_PACKAGES = ("packaging", "pip", "wheel")
+IMAGE_PACKAGES = """PIL _brotli attr attrs brotli contourpy cycler dateutil decorator fontTools fs
+isympy kiwisolver lxml lz4 matplotlib mpl_toolkits mpmath numpy packaging pandas pip platformdirs pylab
+pyparsing pytz scipy sympy ufoLib2 unicodedata2 wheel zopfli""".split()
 
 MODULE_NEEDS = {
     "_multiprocessing": "a process",
+    "_posixshmem": "a process",
     "_posixsubprocess": "a process",
     "_signal": "signals",
     "_socket": "a socket",
@@ -36,7 +41,7 @@ PROCESS_CALLS = ("exec", "fork", "kill", "pipe", "posix_spawn", "system", "wait"
 def need_of(module: str, name: str) -> str:
     if module == "posix" and name.startswith(PROCESS_CALLS):
         return "a process"
-    return MODULE_NEEDS.get(module, "a Linux kernel")
+    return MODULE_NEEDS.get(module, "a native module" if "_test" in module else "a Linux kernel")
 
 
 def shadow_function(module: str, name: str) -> Any:
@@ -44,31 +49,37 @@ def shadow_function(module: str, name: str) -> Any:
     return climber(f"{shown}.{name}", need_of(module, name))
 
 
-def install(modules: dict[str, dict[str, tuple[str, Any]]]) -> None:
-    """Completes each described module, or makes it up whole."""
-    for name, members in modules.items():
+def install(linux: dict[str, Any]) -> None:
+    """Completes the built-in modules, and has the rest made up when they are imported."""
+    for name, members in linux["modules"].items():
         if name in sys.builtin_module_names:
-            module = __import__(name)
-        else:
-            module = sys.modules[name] = _empty_module(name)
-        exceptions: dict[tuple[str, str, str], type] = {}
-        for key, (kind, detail) in members.items():
-            if hasattr(module, key):
-                continue
-            if kind == "constant":
-                setattr(module, key, detail)
-            elif kind == "function":
-                setattr(module, key, shadow_function(name, key))
-            elif kind == "class":
-                setattr(module, key, _shadow_class(name, key, detail))
-            elif kind == "exception":
-                setattr(module, key, exceptions.setdefault(detail, _exception(*detail)))
+            _complete(__import__(name), members)
+    sys.meta_path.append(VmOnlyFinder(linux))
 
 
-def _empty_module(name: str) -> ModuleType:
-    module = type(sys)(name)
-    module.__spec__ = _spec(name, None)
-    return module
+def _complete(module: ModuleType, members: dict[str, tuple[str, Any]]) -> None:
+    name = module.__name__
+    exceptions: dict[tuple[str, str, str], type] = {}
+    for key, (kind, detail) in members.items():
+        if kind == "constant" and (isinstance(detail, int) or not hasattr(module, key)):
+            setattr(module, key, detail)
+        elif hasattr(module, key):
+            continue
+        elif kind == "function":
+            setattr(module, key, shadow_function(name, key))
+        elif kind == "class":
+            setattr(module, key, _shadow_class(name, key, detail))
+        elif kind == "exception":
+            setattr(module, key, exceptions.setdefault(detail, _exception(*detail)))
+    missing = {key for key in members if not hasattr(module, key)}
+
+    def __getattr__(key: str) -> NoReturn:
+        if key in missing and not climbing.preloading:
+            climb(f"{name}.{key}", need_of(name, key))
+        raise AttributeError(f"module {name!r} has no attribute {key!r}")
+
+    if missing:
+        vars(module)["__getattr__"] = __getattr__
 
 
 def _spec(name: str, loader: object) -> ModuleSpec:
@@ -80,7 +91,7 @@ def _shadow_class(module: str, name: str, attributes: Iterable[str]) -> type:
     """A class that can be subclassed and inspected, and climbs when it is instantiated."""
     stand_in = shadow_function(module, name)
     members = dict.fromkeys(["__new__", *attributes], stand_in)
-    return type(name, (), {**members, "__module__": module})
+    return type(name, (), {**members, "__module__": module, "__slots__": ()})
 
 
 def _exception(module: str, name: str, ancestor: str) -> type:
@@ -89,20 +100,27 @@ def _exception(module: str, name: str, ancestor: str) -> type:
 
 
 class VmOnlyFinder:
-    """The last finder: it knows the modules that only the VM has, and loading one climbs."""
+    """The last finder: it knows the modules that only the VM has. A described one can be loaded."""
 
-    def __init__(self, native: Iterable[str]) -> None:
-        self.needs = dict.fromkeys(native, "a native module")
+    def __init__(self, linux: dict[str, Any]) -> None:
+        self.described = {name: marshal.dumps(it) for name, it in linux["modules"].items()}
+        self.needs = dict.fromkeys(linux["native"], "a native module")
         self.needs.update(dict.fromkeys(IMAGE_PACKAGES, "a package of the VM's image"))
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return _spec(name, self) if name in self.needs else None
+        known = self.described if climbing.preloading else self.needs
+        return _spec(name, self) if name in known else None
 
-    def create_module(self, spec: ModuleSpec) -> NoReturn:
-        climb(f"import {spec.name}", self.needs[spec.name])
+    def create_module(self, spec: ModuleSpec) -> None:
+        if spec.name not in self.described:
+            climb(f"import {spec.name}", self.needs[spec.name])
 
     def exec_module(self, module: ModuleType) -> None:
-        """Makes this a loader. Nothing gets past `create_module`."""
+        if module.__name__ == "readline":
+            # pdb, and so doctest, sets these. With no terminal they have no effect.
+            for name in ("set_completer", "set_completer_delims", "parse_and_bind"):
+                setattr(module, name, lambda *setting: None)
+        _complete(module, marshal.loads(self.described[module.__name__]))
 
 
 def find_native_files(suffixes: list[str]) -> None:

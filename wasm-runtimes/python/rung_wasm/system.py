@@ -17,9 +17,14 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, NoReturn
 
+LIBRARY = "/usr/lib/python3.13"
 JOB_USER = 1000
+# See src/host/tree.rs.
+READ_ONLY_DEVICE = 1 << 16
 # WASI's C library has these, and answers for a machine that is not the VM.
-MISLEADING = ("confstr", "cpu_count", "sysconf", "times", "uname")
+MISLEADING = ("confstr", "cpu_count", "times")
+BY_CLOCK_ID = ("clock_getres", "clock_gettime", "clock_gettime_ns")
+SYSCONF = {"SC_CLK_TCK": 100, "SC_IOV_MAX": 1024, "SC_OPEN_MAX": 1024, "SC_PAGE_SIZE": 4096}
 PLAIN_LOCALES = (None, "", "C", "POSIX", "C.UTF-8", "C.utf8")
 
 
@@ -27,6 +32,11 @@ def install(linux: dict[str, Any]) -> None:
     """Must run before `os` is imported, and before the shadows fill what is left."""
     vars(sys).update(platform="linux", maxsize=linux["maxsize"], version=linux["version"])
     vars(sys.implementation).update(_multiarch=linux["multiarch"])
+
+    vars(sys).update(_stdlib_dir=LIBRARY)
+    for name in ("abc", "codecs", "io", "zipimport"):
+        vars(sys.modules[name]).update(__file__=f"{LIBRARY}/{name}.py")
+    _renumber_sig_ign(sys.modules["_signal"])
 
     constants = {
         name: value
@@ -39,12 +49,20 @@ def install(linux: dict[str, Any]) -> None:
         **constants,
         open=_open_with_linux_flags(constants),
         access=access,
+        sysconf=sysconf,
+        uname=Uname,
         get_terminal_size=get_terminal_size,
         register_at_fork=lambda **hooks: None,
     )
     vars(time).update(
         dict.fromkeys(("process_time", "thread_time"), lambda: _rung.cpu_time() / 1e9),
         **dict.fromkeys(("process_time_ns", "thread_time_ns"), _rung.cpu_time),
+        **{name: shadow_function("time", name) for name in BY_CLOCK_ID},
+        tzset=tzset,
+        timezone=0,
+        altzone=0,
+        daylight=0,
+        tzname=("UTC", "UTC"),
     )
     vars(sys.modules["_thread"]).update(
         {
@@ -55,6 +73,20 @@ def install(linux: dict[str, Any]) -> None:
     )
     locale = __import__("_locale")
     vars(locale).update(setlocale=_plain_locales_only(locale.setlocale))
+
+
+def _renumber_sig_ign(module: Any) -> None:
+    """In WASI it is a function's address. The shadows give the constant Linux's 1."""
+    ignore, set_handler, get_handler = module.SIG_IGN, module.signal, module.getsignal
+
+    def on_linux(handler: object) -> object:
+        return 1 if handler == ignore else handler
+
+    def signal(signalnum: int, handler: object, /) -> object:
+        return on_linux(set_handler(signalnum, ignore if handler == 1 else handler))
+
+    vars(module).update(signal=signal, getsignal=lambda number, /: on_linux(get_handler(number)))
+    vars(module).update(strsignal=shadow_function("_signal", "strsignal"))
 
 
 def _open_with_linux_flags(linux: dict[str, int]) -> Callable[..., int]:
@@ -94,8 +126,34 @@ def access(
         status = posix.stat(path, dir_fd=dir_fd, follow_symlinks=follow_symlinks)
     except OSError:
         return False
+    if mode & posix.W_OK and status.st_dev & READ_ONLY_DEVICE:
+        return False
     granted = status.st_mode >> 6 if status.st_uid == JOB_USER else status.st_mode
     return not mode & ~granted & 0o7
+
+
+class Uname:
+    """Only the VM knows its kernel's release and version."""
+
+    sysname, nodename, machine = "Linux", "rung", "x86_64"
+
+    def __getitem__(self, index: object) -> str:
+        known: dict[object, str] = {0: self.sysname, 1: self.nodename, 4: self.machine}
+        return (type(index) is int and known.get(index)) or self.__getattr__()
+
+    def __getattr__(self, *unused: object) -> NoReturn:
+        climb("os.uname", "a Linux kernel")
+
+    __repr__ = __len__ = __eq__ = __hash__ = __iter__ = __getattr__
+
+
+def sysconf(name: str, /) -> int:
+    return SYSCONF.get(name) or climb("os.sysconf", "a Linux kernel")
+
+
+def tzset() -> None:
+    if sys.modules["os"].environ.get("TZ", "UTC") != "UTC":
+        climb("a local time zone", "Linux's C library")
 
 
 def get_terminal_size(fd: int = 1, /) -> NoReturn:

@@ -9,9 +9,10 @@ use super::{Host, Result};
 
 /// Linux's usual soft limit.
 const MAX_OPEN: usize = 1024;
-/// Where the C library finds the root.
-pub const ROOT_FD: u32 = 3;
+/// Where the C library finds the root: `python/c/main.c` has the same.
+const ROOT_FD: u32 = 1024;
 
+#[derive(Clone)]
 pub struct Open {
     pub node: Node,
     /// For a directory, the way to it; else empty.
@@ -32,19 +33,24 @@ impl Open {
     }
 }
 
-pub struct Descriptors(Vec<Option<Open>>);
+#[derive(Clone)]
+pub struct Descriptors(Vec<Option<Open>>, Open);
 
-impl Descriptors {
-    pub fn new() -> Self {
+impl Default for Descriptors {
+    fn default() -> Self {
         let stream = |device, is_input: bool| Open::new(Node::Device(device), is_input, !is_input);
         let root = Open { trail: vec![Tree::ROOT], ..Open::new(Tree::ROOT, true, false) };
         let streams = [(Device::Stdin, true), (Device::Stdout, false), (Device::Stderr, false)];
-        let open = streams.into_iter().map(|(device, is_input)| stream(device, is_input));
-        Self(open.chain([root]).map(Some).collect())
+        Self(streams.map(|(device, is_input)| Some(stream(device, is_input))).into(), root)
     }
+}
 
+impl Descriptors {
     pub fn get(&mut self, fd: Fd) -> Result<&mut Open> {
-        Ok(self.0.get_mut(u32::from(fd) as usize).and_then(Option::as_mut).ok_or(Errno::Badf)?)
+        match u32::from(fd) {
+            ROOT_FD => Ok(&mut self.1),
+            fd => Ok(self.0.get_mut(fd as usize).and_then(Option::as_mut).ok_or(Errno::Badf)?),
+        }
     }
 
     /// The lowest free descriptor, and its slot.
@@ -59,9 +65,7 @@ impl Descriptors {
 
 impl Host {
     pub(super) async fn close(&mut self, fd: Fd) -> Result<()> {
-        // To the program the root's descriptor is not open, as on Linux.
-        let slot = self.descriptors.0.get_mut(u32::from(fd) as usize);
-        let open = slot.filter(|_| u32::from(fd) != ROOT_FD).and_then(Option::take);
+        let open = self.descriptors.0.get_mut(u32::from(fd) as usize).and_then(Option::take);
         match open.ok_or(Errno::Badf)?.node {
             Node::Work(node, _) => self.tree.link.tell(Request::Close(node)).await,
             _ => Ok(()),
@@ -106,15 +110,13 @@ impl Host {
             }
             Node::Device(Device::Stdin) => self.tree.link.read_stdin(length as usize).await?,
             Node::Device(Device::Zero | Device::Random) => vec![0; length as usize],
-            Node::Device(_) => Vec::new(),
+            Node::Device(_) | Node::Way(_) => Vec::new(),
         };
-        if open.node == Node::Device(Device::Random) {
-            let flags = rustix::rand::GetRandomFlags::empty();
-            let filled = rustix::rand::getrandom(&mut bytes[..], flags).map_err(|_| Errno::Io)?;
-            bytes.truncate(filled);
-        }
         if offset.is_none() {
             open.offset = start.saturating_add(bytes.len() as u64);
+        }
+        if open.node == Node::Device(Device::Random) {
+            self.fill_with_entropy(&mut bytes)?;
         }
         Ok(bytes)
     }
@@ -130,7 +132,7 @@ impl Host {
             Node::Device(Device::Stdout) => link.say(FromGuest::Stdout(data)).await,
             Node::Device(Device::Stderr) => link.say(FromGuest::Stderr(data)).await,
             Node::Device(_) => Ok(()),
-            Node::System(_) => Err(Errno::Badf.into()),
+            Node::System(_) | Node::Way(_) => Err(Errno::Badf.into()),
             Node::Work(node, _) => {
                 let appends = open.flags.contains(Fdflags::APPEND);
                 let start = (!appends).then(|| offset.unwrap_or(open.offset));

@@ -3,13 +3,14 @@
 use rung_wire::file::AttrChange;
 use rung_wire::{FromGuest, MAX_CHUNK};
 use wasmtime::{Caller, Extern, Linker, Result, format_err};
+use wiggle::GuestMemory;
 
+use super::readings::Source;
 use super::{Halt, Host};
 
 const MODULE: &str = "rung";
 /// The bytes of a reason that are kept.
 const MAX_REASON: u32 = 300;
-const EPERM: u32 = 1;
 
 pub fn add_to_linker(linker: &mut Linker<Host>) -> Result<()> {
     linker.func_wrap(MODULE, "read_request", |mut caller: Caller<'_, Host>, start: u32| {
@@ -31,7 +32,43 @@ pub fn add_to_linker(linker: &mut Linker<Host>) -> Result<()> {
         let reason = String::from_utf8_lossy(bytes(&mut caller, start, size.min(MAX_REASON))?);
         Result::<()>::Err(Halt::Climb(reason.into_owned()).into())
     })?;
-    linker.func_wrap(MODULE, "cpu_time", |caller: Caller<'_, Host>| caller.data().cpu.nanos())?;
+    add_readings(linker)?;
+    add_modes(linker)
+}
+
+fn add_readings(linker: &mut Linker<Host>) -> Result<()> {
+    linker.func_wrap(MODULE, "read_clock", |mut caller: Caller<'_, Host>, clock: u32| {
+        let clock = [Source::Wall, Source::Monotonic, Source::Processor][clock.min(2) as usize];
+        let reading = caller.data_mut().read_clock(clock);
+        caller.data_mut().readings.keep(clock, &reading.to_le_bytes());
+        reading
+    })?;
+    linker.func_wrap_async(MODULE, "read_entropy", |mut caller, (start, size): (u32, u32)| {
+        Box::new(async move {
+            let (buffer, host) = with_host(&mut caller, start, size)?;
+            for piece in buffer.chunks_mut(MAX_CHUNK) {
+                host.fill_with_entropy(piece)?;
+                host.readings.keep(Source::Entropy, piece);
+                tokio::task::coop::consume_budget().await;
+            }
+            Ok(())
+        })
+    })?;
+    linker.func_wrap(MODULE, "note_sleep", |mut caller: Caller<'_, Host>| {
+        caller.data_mut().readings.keep(Source::Sleep, b".");
+    })?;
+    linker.func_wrap_async(MODULE, "wait", |mut caller, (nanoseconds,): (i64,)| {
+        Box::new(async move {
+            let (memory, host) = memory(&mut caller)?;
+            let left = host.wait(nanoseconds).await;
+            host.deliver_interrupt(&mut GuestMemory::Unshared(memory));
+            Ok(left)
+        })
+    })?;
+    Ok(())
+}
+
+fn add_modes(linker: &mut Linker<Host>) -> Result<()> {
     linker.func_wrap(MODULE, "last_mode", |caller: Caller<'_, Host>| {
         u32::from(caller.data().tree.last_read.1)
     })?;
@@ -41,7 +78,7 @@ pub fn add_to_linker(linker: &mut Linker<Host>) -> Result<()> {
             let change = AttrChange { mode: Some(permission_bits(mode)), ..AttrChange::default() };
             match host.change(host.tree.last_read.0, change).await {
                 Ok(()) => Ok(0),
-                Err(error) => error.downcast().map(|_| EPERM),
+                Err(error) => error.downcast().map(u16::from).map(u32::from),
             }
         })
     })?;
@@ -55,9 +92,19 @@ fn permission_bits(mode: u32) -> u16 {
     (mode & 0o7777) as u16
 }
 
-fn bytes<'a>(caller: &'a mut Caller<'_, Host>, start: u32, size: u32) -> Result<&'a mut [u8]> {
+type Both<'a> = (&'a mut [u8], &'a mut Host);
+
+fn memory<'a>(caller: &'a mut Caller<'_, Host>) -> Result<Both<'a>> {
     let memory = caller.get_export("memory").and_then(Extern::into_memory);
-    let all = memory.ok_or_else(|| format_err!("the module has no memory"))?.data_mut(caller);
+    Ok(memory.ok_or_else(|| format_err!("the module has no memory"))?.data_and_store_mut(caller))
+}
+
+fn with_host<'a>(caller: &'a mut Caller<'_, Host>, start: u32, size: u32) -> Result<Both<'a>> {
+    let (all, host) = memory(caller)?;
     let range = all.get_mut(start as usize..).and_then(|rest| rest.get_mut(..size as usize));
-    range.ok_or_else(|| wasmtime::Trap::MemoryOutOfBounds.into())
+    Ok((range.ok_or(wasmtime::Trap::MemoryOutOfBounds)?, host))
+}
+
+fn bytes<'a>(caller: &'a mut Caller<'_, Host>, start: u32, size: u32) -> Result<&'a mut [u8]> {
+    with_host(caller, start, size).map(|(bytes, _)| bytes)
 }

@@ -35,7 +35,9 @@ impl ResourceLimiter for MemoryLimit {
         to: usize,
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
+        // A new instance starts the count afresh.
         let grown = if from == 0 { 0 } else { self.grown.saturating_add((to - from) as u64) };
+        self.refused &= from != 0;
         if grown > self.limit {
             self.refused = true;
             return Ok(false);

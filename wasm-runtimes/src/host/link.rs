@@ -1,6 +1,7 @@
 //! An instance's line to the parent: output, input and the workspace.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 
 use rung_wire::file::{self, Attr, NodeId, Reply, Request};
 use rung_wire::{FromGuest, ToGuest};
@@ -8,6 +9,8 @@ use tokio::sync::mpsc;
 use wasmtime_wasi::p1::types::{self, Errno};
 
 use super::Result;
+use super::interrupt::Interrupt;
+use super::journal::{Heard, Journal};
 
 /// The messages that may wait for the parent before the instance is held up.
 const BACKLOG: usize = 64;
@@ -16,80 +19,133 @@ const KNOWN: usize = 1024;
 
 pub struct Link {
     said: mpsc::Sender<FromGuest>,
-    answers: mpsc::UnboundedReceiver<ToGuest>,
-    /// Requests whose answers nobody waits for.
-    unheeded: usize,
+    answers: mpsc::UnboundedReceiver<file::Result>,
+    input: mpsc::UnboundedReceiver<Vec<u8>>,
+    /// File requests whose answers have not been taken.
+    unanswered: usize,
+    pub(super) interrupt: Arc<Interrupt>,
+    pub(super) journal: Journal,
+    pub(super) learnt: Learnt,
+}
+
+/// What a link holds for the instance, and what so belongs to the instance's state.
+#[derive(Clone, Default)]
+pub struct Learnt {
     /// Only this instance changes its workspace, so these hold until it does.
     known: HashMap<NodeId, Attr>,
     stdin: VecDeque<u8>,
-    stdin_ended: bool,
+}
+
+/// Where the parent's words for an instance go.
+pub struct Ear {
+    answers: mpsc::UnboundedSender<file::Result>,
+    input: mpsc::UnboundedSender<Vec<u8>>,
+    interrupt: Arc<Interrupt>,
+}
+
+impl Ear {
+    pub fn hear(&self, message: ToGuest) {
+        match message {
+            ToGuest::File(answer) => drop(self.answers.send(answer)),
+            ToGuest::Stdin(bytes) => drop(self.input.send(bytes)),
+            ToGuest::Interrupt => self.interrupt.raise(),
+            ToGuest::Open(_) | ToGuest::SetClock(_) | ToGuest::Run(_) | ToGuest::Stop => {}
+        }
+    }
+
+    pub fn forget_interrupt(&self) {
+        self.interrupt.take();
+    }
 }
 
 impl Link {
     /// A link, what is said on it, and where its answers go.
-    pub fn new() -> (Self, mpsc::Receiver<FromGuest>, mpsc::UnboundedSender<ToGuest>) {
+    pub fn new() -> (Self, mpsc::Receiver<FromGuest>, Ear) {
         let (said, heard) = mpsc::channel(BACKLOG);
-        let (answer, answers) = mpsc::unbounded_channel();
-        let (known, stdin) = Default::default();
-        (Self { said, answers, unheeded: 0, known, stdin, stdin_ended: false }, heard, answer)
+        let ((answer, answers), (give, input)) =
+            (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let (interrupt, journal, learnt): (Arc<Interrupt>, _, _) = Default::default();
+        let ear = Ear { answers: answer, input: give, interrupt: interrupt.clone() };
+        (Self { said, answers, input, unanswered: 0, interrupt, journal, learnt }, heard, ear)
     }
 
     pub(super) async fn say(&mut self, message: FromGuest) -> Result<()> {
-        self.said.send(message).await.map_err(|_| broken())
-    }
-
-    async fn exchange(&mut self, message: FromGuest) -> Result<ToGuest> {
-        self.say(message).await?;
-        loop {
-            match self.answers.recv().await.ok_or_else(broken)? {
-                ToGuest::File(_) if self.unheeded > 0 => self.unheeded -= 1,
-                answer => return Ok(answer),
-            }
+        if self.journal.is_reading() {
+            return Ok(());
         }
+        self.said.send(message).await.map_err(|_| broken())
     }
 
     /// At most `length` bytes of standard input, and none only at its end.
     pub(super) async fn read_stdin(&mut self, length: usize) -> Result<Vec<u8>> {
-        if self.stdin.is_empty() && !self.stdin_ended {
-            let ToGuest::Stdin(bytes) = self.exchange(FromGuest::WantStdin).await? else {
-                return Err(broken());
-            };
-            self.stdin_ended = bytes.is_empty();
-            self.stdin = bytes.into();
+        if self.learnt.stdin.is_empty() {
+            self.learnt.stdin = self.next_input().await?.into();
         }
-        Ok(self.stdin.drain(..length.min(self.stdin.len())).collect())
+        let stdin = &mut self.learnt.stdin;
+        Ok(stdin.drain(..length.min(stdin.len())).collect())
+    }
+
+    async fn next_input(&mut self) -> Result<Vec<u8>> {
+        if let Some(Heard::Bytes(bytes)) = self.journal.recall() {
+            return Ok(bytes);
+        }
+        // An interrupted read's answer may have come since.
+        if self.input.is_empty() {
+            self.say(FromGuest::WantStdin).await?;
+        }
+        let bytes = tokio::select! {
+            biased;
+            bytes = self.input.recv() => bytes.ok_or_else(broken)?,
+            () = self.interrupt.pending() => return Err(Errno::Intr.into()),
+        };
+        self.journal.note(|| Heard::Bytes(bytes.clone()));
+        Ok(bytes)
     }
 
     pub(super) async fn ask(&mut self, request: Request) -> Result<Reply> {
-        use Request::{GetAttr, List, Lookup, Read, ReadLink};
-        let reads =
-            matches!(request, Lookup(_) | GetAttr(_) | ReadLink(_) | Read { .. } | List { .. });
-        if !reads || self.known.len() >= KNOWN {
-            self.known.clear();
+        if request.changes_state() || self.learnt.known.len() >= KNOWN {
+            self.learnt.known.clear();
         }
-        let ToGuest::File(result) = self.exchange(FromGuest::File(request)).await? else {
-            return Err(broken());
+        let reply = match self.journal.recall() {
+            Some(Heard::File(result)) => result,
+            _ if self.journal.is_reading() => return Err(broken()),
+            _ => {
+                self.tell(request).await?;
+                let result = self.drain_to(0).await?.ok_or_else(broken)?;
+                self.journal.note(|| Heard::File(result.clone()));
+                result
+            }
         };
-        let reply = result.map_err(wasi_errno)?;
+        let reply = reply.map_err(wasi_errno)?;
         if let Reply::Attr(attr) = reply {
-            self.known.insert(attr.node, attr);
+            self.learnt.known.insert(attr.node, attr);
         }
         Ok(reply)
     }
 
     /// Makes a request that changes no attribute, without waiting for its answer.
     pub(super) async fn tell(&mut self, request: Request) -> Result<()> {
-        while self.unheeded >= BACKLOG {
-            self.answers.recv().await.ok_or_else(broken)?;
-            self.unheeded -= 1;
+        if !self.journal.is_reading() {
+            self.drain_to(BACKLOG).await?;
+            self.say(FromGuest::File(request)).await?;
+            self.unanswered += 1;
         }
-        self.unheeded += 1;
-        self.say(FromGuest::File(request)).await
+        Ok(())
+    }
+
+    /// Takes answers until at most `count` are due, and gives the last.
+    async fn drain_to(&mut self, count: usize) -> Result<Option<file::Result>> {
+        let mut last = None;
+        while self.unanswered > count {
+            last = Some(self.answers.recv().await.ok_or_else(broken)?);
+            self.unanswered -= 1;
+        }
+        Ok(last)
     }
 
     pub(super) async fn ask_attr(&mut self, request: Request) -> Result<Attr> {
         if let Request::GetAttr(node) = request
-            && let Some(attr) = self.known.get(&node)
+            && let Some(attr) = self.learnt.known.get(&node)
         {
             return Ok(*attr);
         }
@@ -123,6 +179,7 @@ fn wasi_errno(errno: file::Errno) -> Errno {
         file::Errno::NotPermitted => Errno::Perm,
         file::Errno::NotFound => Errno::Noent,
         file::Errno::Io => Errno::Io,
+        file::Errno::Busy => Errno::Busy,
         file::Errno::Exists => Errno::Exist,
         file::Errno::CrossDevice => Errno::Xdev,
         file::Errno::NotDirectory => Errno::Notdir,

@@ -1,26 +1,34 @@
 //! Everything that an instance can call.
 //!
-//! wasmtime-wasi defines the interface and serves its clocks, entropy and variables. Files and
-//! standard streams are rung's own, because they lead to the parent.
+//! wasmtime-wasi defines the interface and serves its variables. Files and standard streams are
+//! rung's own, because they lead to the parent; so are clocks and entropy, which go on record.
 
 mod descriptors;
 mod extensions;
+mod interrupt;
+mod journal;
 mod limits;
 mod link;
+mod mounts;
 mod paths;
+mod readings;
 mod tree;
 mod wasi;
 
 use std::sync::Arc;
 
 use rung_wire::Setup;
-use wasmtime::{Engine, Linker, Store, UpdateDeadline};
+use wasmtime::{Engine, Linker, Memory, Store, UpdateDeadline};
 use wasmtime_wasi::WasiCtx;
 use wasmtime_wasi::p1::{WasiP1Ctx, types, wasi_snapshot_preview1};
+use wiggle::GuestMemory;
 
 use self::descriptors::Descriptors;
 use self::limits::{CpuClock, MemoryLimit};
-pub use self::link::Link;
+pub use self::journal::{Heard, Journal, MAX_JOURNAL};
+use self::link::Learnt;
+pub use self::link::{Ear, Link};
+use self::readings::Readings;
 use self::tree::Tree;
 use crate::pack::Pack;
 
@@ -49,26 +57,67 @@ pub struct Host {
     pub request: Vec<u8>,
     pub memory: MemoryLimit,
     pub cpu: Arc<CpuClock>,
+    pub readings: Readings,
+    pub linear_memory: Option<Memory>,
+    /// Where the guest lists what an interrupt must write.
+    pub interrupt_words: u32,
+}
+
+/// What a [`Host`] holds of its instance's state between two cells.
+#[derive(Clone, Default)]
+pub struct Saved {
+    descriptors: Descriptors,
+    learnt: Learnt,
 }
 
 impl Host {
-    pub fn store(engine: &Engine, setup: &Setup, pack: Arc<Pack>, link: Link) -> Store<Self> {
-        let host = Self {
+    pub fn new(setup: &Setup, pack: Arc<Pack>, link: Link) -> Self {
+        Self {
             wasi: WasiCtx::builder().envs(&setup.env).build_p1(),
-            tree: Tree::new(pack, link),
-            descriptors: Descriptors::new(),
+            tree: Tree::new(pack, link, &setup.mounts),
+            descriptors: Descriptors::default(),
             request: Vec::new(),
             memory: MemoryLimit::new(setup.memory),
             cpu: Arc::default(),
-        };
-        let mut store = Store::new(engine, host);
+            readings: Readings::new(),
+            linear_memory: None,
+            interrupt_words: 0,
+        }
+    }
+
+    pub fn into_store(self, engine: &Engine) -> Store<Self> {
+        let mut store = Store::new(engine, self);
         store.limiter(|host| &mut host.memory);
         store.set_epoch_deadline(1);
-        // Tokio's own yield also polls the channel, which is how a busy loop hears that it must stop.
-        store.epoch_deadline_callback(|_| {
+        store.epoch_deadline_callback(|mut store| {
+            if let Some(memory) = store.data().linear_memory {
+                let (bytes, host) = memory.data_and_store_mut(&mut store);
+                host.deliver_interrupt(&mut GuestMemory::Unshared(bytes));
+            }
+            // Tokio's own yield also polls the channel, which is how a busy loop hears the parent.
             Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
         });
         store
+    }
+
+    pub fn journal(&mut self) -> &mut Journal {
+        &mut self.tree.link.journal
+    }
+
+    pub fn save(&self) -> Saved {
+        Saved { descriptors: self.descriptors.clone(), learnt: self.tree.link.learnt.clone() }
+    }
+
+    /// Gets ready for a new instance, which is to have the state that was saved, or else none.
+    pub fn restore(&mut self, saved: Option<&Saved>) {
+        Saved { descriptors: self.descriptors, learnt: self.tree.link.learnt } =
+            saved.cloned().unwrap_or_default();
+        (self.tree.link.journal, self.linear_memory) = (Journal::Off, None);
+    }
+
+    /// Lets the interpreter's start-up search for files that only the VM has, and find none.
+    pub fn hide_the_vm(&mut self) {
+        self.tree.is_whole = true;
     }
 }
 

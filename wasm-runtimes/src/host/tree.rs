@@ -2,23 +2,28 @@
 
 use std::sync::Arc;
 
+use rung_wire::Mount;
 use rung_wire::file::{self, NodeId, Place, Request};
 use wasmtime_wasi::p1::types::{Errno, Filestat, Filetype};
 
+use super::mounts::Mounts;
 use super::{Link, Result, climb};
 use crate::pack::{Kind, Pack, Record};
 
 const MAX_PATH: usize = 4095;
 const MAX_LINKS: usize = 40;
-/// `st_dev` for the pack and for the workspace. `python/c/files.c` tells owners apart by it.
+/// `st_dev` for the pack. `python/c/files.c` tells owners apart by it.
 const SYSTEM_DEVICE: u64 = 1;
-const WORKSPACE_DEVICE: u64 = 2;
+/// Set in the `st_dev` of a read-only mount, for `access` in `python/rung_wasm/system.py`.
+const READ_ONLY_DEVICE: u64 = 1 << 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Node {
     System(Record),
     Work(NodeId, file::Kind),
     Device(Device),
+    /// A folder on the way to a mount. Only the VM knows what else it holds.
+    Way(usize),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,17 +65,21 @@ pub struct Entry {
 pub struct Tree {
     pub pack: Arc<Pack>,
     pub link: Link,
+    mounts: Mounts,
     /// The node whose attributes the guest read last, and its permission bits.
     pub last_read: (Node, u16),
     /// The permission bits for what the guest makes next.
     pub creation_mode: u16,
+    /// Whether what only the VM has is taken to be absent, and does not climb.
+    pub is_whole: bool,
 }
 
 impl Tree {
     pub const ROOT: Node = Node::System(Record::ROOT);
 
-    pub fn new(pack: Arc<Pack>, link: Link) -> Self {
-        Self { pack, link, last_read: (Self::ROOT, 0), creation_mode: 0o755 }
+    pub fn new(pack: Arc<Pack>, link: Link, mounts: &[Mount]) -> Self {
+        let (mounts, last_read) = (Mounts::new(mounts, &pack), (Self::ROOT, 0));
+        Self { pack, link, mounts, last_read, creation_mode: 0o755, is_whole: false }
     }
 
     /// Walks `path` from `trail`, following a link at its end only if `follow` is set.
@@ -117,12 +126,17 @@ impl Tree {
     }
 
     async fn lookup(&mut self, trail: &Trail, name: &[u8], path: &[u8]) -> Result<Option<Node>> {
+        if let Some(node) = trail.last().and_then(|folder| self.mounts.find(*folder, name)) {
+            return Ok(Some(node));
+        }
         match trail.last().copied() {
+            Some(Node::Way(_)) => Err(needs_vm(path)),
             Some(Node::System(folder)) => {
                 let record = self.pack.find(folder, name);
                 match record.map(|record| self.pack.kind(record)) {
                     None if self.pack.kind(folder) == Kind::Folder => Ok(None),
                     Some(Kind::Absent) => Ok(None),
+                    None | Some(Kind::VmOnly) if self.is_whole => Ok(None),
                     None | Some(Kind::VmOnly) => Err(needs_vm(path)),
                     Some(_) => Ok(record.map(|record| self.system_node(record))),
                 }
@@ -171,8 +185,14 @@ impl Tree {
     /// Fails unless the job has the owner's permission `bits` on `node`.
     pub async fn permit(&mut self, node: Node, bits: u16) -> Result<()> {
         let granted = match node {
-            Node::Work(node, _) => self.link.ask_attr(Request::GetAttr(node)).await?.mode,
-            Node::System(_) => 0o500,
+            Node::Work(node, _) => {
+                let attr = self.link.ask_attr(Request::GetAttr(node)).await?;
+                if bits & 0o200 != 0 && self.mounts.is_read_only(attr.root) {
+                    return Err(Errno::Rofs.into());
+                }
+                attr.mode
+            }
+            Node::System(_) | Node::Way(_) => 0o500,
             Node::Device(_) => 0o600,
         };
         if bits & !granted != 0 {
@@ -189,7 +209,7 @@ impl Tree {
                 _ => Filetype::Directory,
             },
             Node::Work(_, file::Kind::File) => Filetype::RegularFile,
-            Node::Work(_, file::Kind::Directory) => Filetype::Directory,
+            Node::Work(_, file::Kind::Directory) | Node::Way(_) => Filetype::Directory,
             Node::Work(_, file::Kind::Symlink) => Filetype::SymbolicLink,
             // WASI has no type for a pipe.
             Node::Device(Device::Stdin | Device::Stdout | Device::Stderr) => Filetype::Unknown,
@@ -205,13 +225,14 @@ impl Tree {
         let mode = match (node, filetype) {
             (Node::Work(node, _), _) => {
                 let attr = self.link.ask_attr(Request::GetAttr(node)).await?;
-                (stat.dev, stat.nlink, stat.size) =
-                    (WORKSPACE_DEVICE, attr.links.into(), attr.size);
+                let flag = if self.mounts.is_read_only(attr.root) { READ_ONLY_DEVICE } else { 0 };
+                stat.dev = SYSTEM_DEVICE + attr.root.0 + flag;
+                (stat.nlink, stat.size) = (attr.links.into(), attr.size);
                 [stat.atim, stat.mtim, stat.ctim] = [attr.accessed, attr.modified, attr.changed]
                     .map(|time| u64::try_from(time.0).unwrap_or(0));
                 attr.mode
             }
-            (Node::System(_), Filetype::Directory) => 0o755,
+            (Node::System(_), Filetype::Directory) | (Node::Way(_), _) => 0o755,
             (Node::System(record), _) => {
                 stat.size = self.pack.contents(record).len() as u64;
                 0o644
@@ -232,7 +253,9 @@ impl Tree {
 
     /// The next few entries after `cursor`; none at the end.
     pub async fn list(&mut self, node: Node, cursor: u64) -> Result<Vec<Entry>> {
+        let in_the_vm = || Err(climb("listing a system folder needs the VM's files".into()));
         match node {
+            _ if self.mounts.adds_to(node) => in_the_vm(),
             Node::Work(node, _) => Ok((self.link.list(node, cursor).await?.into_iter())
                 .map(|entry| Entry {
                     name: entry.name,
@@ -251,12 +274,10 @@ impl Tree {
                         cursor: record.0 as u64,
                     })
                     .collect()),
-                Kind::PartialFolder => {
-                    Err(climb("listing a system folder needs the VM's files".into()))
-                }
+                Kind::PartialFolder => in_the_vm(),
                 _ => Err(Errno::Notdir.into()),
             },
-            Node::Device(_) => Err(Errno::Notdir.into()),
+            Node::Device(_) | Node::Way(_) => Err(Errno::Notdir.into()),
         }
     }
 }
@@ -267,6 +288,7 @@ pub fn inode(node: Node) -> u64 {
         Node::Work(node, _) => node.0,
         Node::Device(device) => 1 + device as u64,
         Node::System(record) => 16 + record.0 as u64,
+        Node::Way(index) => (1 << 32) + index as u64,
     }
 }
 

@@ -5,15 +5,15 @@ use std::time::SystemTime;
 use rung_wire::MAX_CHUNK;
 use rung_wire::file::{AttrChange, Request, Timestamp};
 use wasmtime_wasi::p1::types::{
-    Advice, CiovecArray, Clockid, Errno, Event, Fd, Fdflags, Fdstat, Filestat, Fstflags,
-    IovecArray, Lookupflags, Oflags, Prestat, PrestatDir, Riflags, Rights, Roflags, Sdflags,
-    Signal, Subscription, SubscriptionU, Whence,
+    Advice, CiovecArray, Clockid, Errno, Event, EventFdReadwrite, Eventrwflags, Eventtype, Fd, Fdflags, Fdstat, Filestat, Fstflags,
+    IovecArray, Lookupflags, Oflags, Prestat, Riflags, Rights, Roflags, Sdflags,
+    Signal, Subclockflags, Subscription, SubscriptionU, Whence,
 };
 use wasmtime_wasi::p1::wasi_snapshot_preview1::WasiSnapshotPreview1;
 use wiggle::{GuestMemory, GuestPtr};
 
-use super::descriptors::ROOT_FD;
 use super::paths::At;
+use super::readings::Source;
 use super::{Halt, Host, Result, climb};
 
 type Memory<'a> = GuestMemory<'a>;
@@ -64,6 +64,14 @@ fn times(accessed: u64, modified: u64, flags: Fstflags) -> Result<AttrChange> {
     })
 }
 
+fn source(clock: Clockid) -> Source {
+    match clock {
+        Clockid::Realtime => Source::Wall,
+        Clockid::Monotonic => Source::Monotonic,
+        Clockid::ProcessCputimeId | Clockid::ThreadCputimeId => Source::Processor,
+    }
+}
+
 fn no_sockets<T>() -> Result<T> {
     Err(Errno::Notsock.into())
 }
@@ -84,7 +92,8 @@ impl Host {
             while done < buffer.buf_len {
                 let wanted = CHUNK.min(buffer.buf_len - done);
                 let offset = offset.map(|start| start.saturating_add(total.into()));
-                let bytes = self.read(fd, wanted, offset).await?;
+                let bytes = self.read(fd, wanted, offset).await;
+                let bytes = bytes.inspect_err(|_| self.deliver_interrupt(memory))?;
                 let count = fill(memory, buffer.buf.add(done)?, wanted, &bytes)?;
                 (done, total) = (done + count, total.saturating_add(count));
                 if count < wanted || self.tell(fd).is_err() {
@@ -158,17 +167,18 @@ impl WasiSnapshotPreview1 for Host {
         self.wasi.clock_res_get(memory, clock)
     }
 
-    fn clock_time_get(
-        &mut self,
-        memory: &mut Memory<'_>,
-        clock: Clockid,
-        precision: u64,
-    ) -> Result<u64> {
-        self.wasi.clock_time_get(memory, clock, precision)
+    fn clock_time_get(&mut self, _: &mut Memory<'_>, clock: Clockid, _: u64) -> Result<u64> {
+        Ok(self.read_clock(source(clock)).cast_unsigned())
     }
 
+    // The interpreter's own needs, which are small.
     fn random_get(&mut self, memory: &mut Memory<'_>, buffer: Bytes, length: u32) -> Result<()> {
-        self.wasi.random_get(memory, buffer, length)
+        let mut bytes = vec![0; CHUNK.min(length) as usize];
+        self.fill_with_entropy(&mut bytes)?;
+        match fill(memory, buffer, length, &bytes)? == length {
+            true => Ok(()),
+            false => Err(Errno::Inval.into()),
+        }
     }
 
     async fn poll_oneoff(
@@ -178,10 +188,21 @@ impl WasiSnapshotPreview1 for Host {
         events: GuestPtr<Event>,
         count: u32,
     ) -> Result<u32> {
-        if count != 1 || !matches!(memory.read(subscriptions)?.u, SubscriptionU::Clock(_)) {
+        let only = (count == 1).then(|| memory.read(subscriptions)).transpose()?;
+        let Some(Subscription { userdata, u: SubscriptionU::Clock(timer) }) = only else {
             return Err(climb("waiting on a descriptor needs a Linux kernel".into()));
+        };
+        let mut time = i64::try_from(timer.timeout).unwrap_or(i64::MAX);
+        if timer.flags.contains(Subclockflags::SUBSCRIPTION_CLOCK_ABSTIME) {
+            time -= self.read_clock(source(timer.id));
         }
-        self.wasi.poll_oneoff(memory, subscriptions, events, count).await
+        if self.wait(time).await > 0 {
+            self.deliver_interrupt(memory);
+            return Err(Errno::Intr.into());
+        }
+        let fd_readwrite = EventFdReadwrite { nbytes: 0, flags: Eventrwflags::empty() };
+        let event = Event { userdata, error: Errno::Success, type_: Eventtype::Clock, fd_readwrite };
+        Ok(memory.write(events, event).map(|()| 1)?)
     }
 
     fn sched_yield(&mut self, _: &mut Memory<'_>) -> Result<()> {
@@ -302,22 +323,13 @@ impl WasiSnapshotPreview1 for Host {
         self.gather(memory, fd, buffers, Some(offset)).await
     }
 
-    fn fd_prestat_get(&mut self, _: &mut Memory<'_>, fd: Fd) -> Result<Prestat> {
-        match u32::from(fd) {
-            ROOT_FD => Ok(Prestat::Dir(PrestatDir { pr_name_len: 1 })),
-            _ => Err(Errno::Badf.into()),
-        }
+    // `python/c/main.c` tells the C library of the root itself.
+    fn fd_prestat_get(&mut self, _: &mut Memory<'_>, _: Fd) -> Result<Prestat> {
+        Err(Errno::Badf.into())
     }
 
-    fn fd_prestat_dir_name(
-        &mut self,
-        memory: &mut Memory<'_>,
-        fd: Fd,
-        buffer: Bytes,
-        length: u32,
-    ) -> Result<()> {
-        self.fd_prestat_get(memory, fd)?;
-        fill(memory, buffer, length, b"/").map(drop)
+    fn fd_prestat_dir_name(&mut self, _: &mut Memory<'_>, _: Fd, _: Bytes, _: u32) -> Result<()> {
+        Err(Errno::Badf.into())
     }
 
     async fn fd_renumber(&mut self, _: &mut Memory<'_>, _: Fd, _: Fd) -> Result<()> {

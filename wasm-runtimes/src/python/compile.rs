@@ -7,18 +7,20 @@ use rung_store::{Build, Debian, Error, Recipe, Result, SUITE};
 
 use super::embed;
 
-const FILES: [(&str, &str); 12] = embed!("python":
-    "recipe/Makefile", "recipe/config.site", "recipe/describe_linux.py", "recipe/linux_errno.py",
-    "recipe/stat.h", "recipe/tool.sh", "recipe/unpack.sh",
-    "c/errors.c", "c/files.c", "c/host.h", "c/main.c", "c/waits.c",
+const FILES: [(&str, &str); 16] = embed!("python":
+    "recipe/Makefile", "recipe/adapt.py", "recipe/config.site", "recipe/describe_linux.py",
+    "recipe/hooks.h", "recipe/linux_errno.py", "recipe/stat.h", "recipe/tool.sh",
+    "recipe/unpack.sh",
+    "c/errors.c", "c/files.c", "c/host.h", "c/main.c", "c/readings.c", "c/strftime.c", "c/waits.c",
 );
-const TOOLCHAIN: [&str; 7] = [
+const TOOLCHAIN: [&str; 8] = [
     "clang-19",
     "libclang-rt-19-dev-wasm32",
     "lld-19",
     "python3.13",
     "tcl8.6",
     "tzdata",
+    "tzdata-legacy",
     "wasi-libc",
 ];
 /// Wanted only for `llvm-ar`, whose libraries clang has already brought.
@@ -31,7 +33,7 @@ pub fn recipe() -> Recipe {
     packages.chain(FILES.iter().map(|(_, text)| text)).fold(recipe, Recipe::input)
 }
 
-/// Fills the entry with `python.wasm` and with `root`, the files that it reads.
+/// Fills the entry with `python.wasm`, with `root`, the files that it reads, and with its `suite`.
 pub fn make(build: &Build<'_>) -> Result<()> {
     for (program, package) in [("make", "make"), ("cc", "gcc"), ("patch", "patch")] {
         build.require(program, package)?;

@@ -13,7 +13,8 @@ const LAYOUT: [(Kind, &str); 7] = [
     ),
     (
         Kind::VmOnly,
-        "/bin /boot /home /lib /lib64 /media /mnt /opt /proc /root /run /sbin /srv /sys /var",
+        "/bin /boot /lib /lib64 /media /mnt /opt /proc /root /run /sbin /srv /sys /var \
+         /usr/lib/python3.13/ensurepip /usr/lib/python3.13/test /usr/lib/python3.13/tkinter",
     ),
     (
         Kind::PartialFolder,
@@ -24,7 +25,7 @@ const LAYOUT: [(Kind, &str); 7] = [
     // Where the standard library looks and finds nothing.
     (
         Kind::Absent,
-        "/etc/zoneinfo /usr/lib/python313.zip /usr/lib/zoneinfo /usr/share/lib \
+        "/etc/zoneinfo /home/user/.netrc /home/user/.pdbrc /usr/lib/python313.zip /usr/lib/zoneinfo /usr/share/lib \
          /usr/share/locale-langpack",
     ),
 ];

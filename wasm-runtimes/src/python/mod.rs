@@ -6,7 +6,7 @@ mod layout;
 mod snapshot;
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rung_store::{PathContext, Progress, Result, Store};
 
@@ -42,6 +42,16 @@ impl Python {
         let interpreter = store.ensure(&compile::recipe(), progress, compile::make)?;
         let entry = store.ensure(&recipe, progress, |build| snapshot::make(build, &interpreter))?;
         Ok(Self { entry })
+    }
+
+    /// The folder that holds CPython's own `test` package, from the interpreter's source.
+    pub fn test_suite(store: &Store, progress: &dyn Progress) -> Result<PathBuf> {
+        Ok(store.ensure(&compile::recipe(), progress, compile::make)?.join("suite"))
+    }
+
+    /// Its cache entry.
+    pub fn folder(&self) -> &Path {
+        &self.entry
     }
 
     /// Opens the compiled module and the pack, in the order that [`Worker::load`](crate::Worker::load)

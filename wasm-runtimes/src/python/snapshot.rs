@@ -4,23 +4,19 @@ use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use rung_store::{Build, Error, PathContext, Recipe, Result};
-use rung_wire::{FromGuest, Setup, layout::ENVIRONMENT};
+use rung_wire::{FromGuest, Setup, ToGuest, file::Errno, layout::ENVIRONMENT};
 use wasmtime::{Engine, Instance, Module, OptLevel, RegallocAlgorithm, Store, Val, bail};
 use wasmtime_wizer::{InstanceState, SnapshotVal, ValType, Wizer};
 
-use super::{MODULE, PACK, compile, embed, layout};
+use super::{MODULE, PACK, compile, layout};
 use crate::engine;
 use crate::host::{self, Host, Link};
 use crate::pack::{Kind, Pack, Tree};
 
-const RUNNER: [(&str, &str); 1] = embed!("../guest/python": "rung_cell.py");
-const SUPPORT: [(&str, &str); 7] = embed!("python":
-    "rung_wasm/__init__.py", "rung_wasm/boot.py", "rung_wasm/climbing.py", "rung_wasm/library.py",
-    "rung_wasm/process.py", "rung_wasm/shadows.py", "rung_wasm/system.py",
-);
+/// Each Python file of the cell runner and of `rung_wasm`, by its path under `/usr/lib/rung`.
+const OWN_CODE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/own_code.rs"));
 /// The Rust code that shapes the entry.
 const BUILDERS: [&str; 4] = [
     include_str!("../engine.rs"),
@@ -39,7 +35,7 @@ pub fn recipe() -> Result<Recipe> {
     let recipe = Recipe::new("python", "the wasm tier", 300)
         .input(compile::recipe().key())
         .input(compiler.finish().to_le_bytes());
-    let python = RUNNER.iter().chain(&SUPPORT).map(|(_, text)| text);
+    let python = OWN_CODE.iter().map(|(_, text)| text);
     Ok(python.chain(&BUILDERS).fold(recipe, Recipe::input))
 }
 
@@ -48,10 +44,11 @@ pub fn make(build: &Build<'_>, interpreter: &Path) -> Result<()> {
     let root = interpreter.join("root");
     let mut tree = Tree::read(&root).at("read", &root)?;
     layout::apply(&mut tree);
-    for (path, text) in RUNNER.iter().chain(&SUPPORT) {
-        tree.set(&format!("/usr/lib/rung/{path}"), Kind::File, text.as_bytes());
+    for (path, text) in OWN_CODE {
+        let path = format!("/usr/lib/rung/{path}");
+        tree.set(&path, Kind::File, text.as_bytes());
+        tree.set(path.rsplit_once('/').unwrap_or_default().0, Kind::Folder, b"");
     }
-    tree.set("/usr/lib/rung/rung_wasm", Kind::Folder, b"");
     let pack = build.out().join(PACK);
     build.write(&pack, tree.to_bytes().at("write", &pack)?)?;
     let pack = File::open(&pack).and_then(|file| Pack::map(&file)).at("open", &pack)?;
@@ -75,10 +72,11 @@ fn failed(error: wasmtime::Error) -> Error {
 
 /// Gives `wasm` again, with the memory that it has after [`INITIALIZE`].
 fn initialize(wasm: &[u8], pack: Pack) -> wasmtime::Result<Vec<u8>> {
-    // This code runs once, so it is compiled in haste.
+    // This code runs once, so it is compiled in haste, which makes its stack frames huge.
     let mut config = engine::config()?;
     config.cranelift_opt_level(OptLevel::None);
     config.cranelift_regalloc_algorithm(RegallocAlgorithm::SinglePass);
+    config.max_wasm_stack(511 << 20).async_stack_size(512 << 20);
     let engine = Engine::new(&config)?;
     let mut wizer = Wizer::new();
     wizer.init_func(INITIALIZE);
@@ -86,9 +84,10 @@ fn initialize(wasm: &[u8], pack: Pack) -> wasmtime::Result<Vec<u8>> {
     let module = Module::new(&engine, instrumented)?;
 
     let env = ENVIRONMENT.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    let setup = Setup { env, memory: 1 << 30, pids: 1, now: Duration::ZERO };
-    let (link, mut said, _answers) = Link::new();
-    let mut store = Host::store(&engine, &setup, Arc::new(pack), link);
+    let setup = Setup { env, memory: 1 << 30, pids: 1, ..Setup::default() };
+    let (link, mut said, ear) = Link::new();
+    let mut store = Host::new(&setup, Arc::new(pack), link).into_store(&engine);
+    store.data_mut().hide_the_vm();
     let start = async {
         let instance = host::linker(&engine)?.instantiate_async(&mut store, &module).await?;
         for name in ["_initialize", INITIALIZE] {
@@ -102,6 +101,8 @@ fn initialize(wasm: &[u8], pack: Pack) -> wasmtime::Result<Vec<u8>> {
         loop {
             match said.recv().await {
                 Some(FromGuest::Stdout(bytes) | FromGuest::Stderr(bytes)) => output.extend(bytes),
+                // There is no workspace yet.
+                Some(FromGuest::File(_)) => ear.hear(ToGuest::File(Err(Errno::NotFound))),
                 other => bail!("start-up must not depend on a job, and asked for {other:?}"),
             }
         }

@@ -53,6 +53,13 @@ impl Cgroup {
         Ok(())
     }
 
+    /// Whether any process is blocked in a `read` of descriptor 0.
+    pub fn is_reading_stdin(&self) -> bool {
+        let processes = fs::read_to_string(format!("{FOLDER}/cgroup.procs")).unwrap_or_default();
+        let mut calls = processes.lines().map(|id| fs::read(format!("/proc/{id}/syscall")));
+        calls.any(|call| call.is_ok_and(|call| call.starts_with(b"0 0x0 ")))
+    }
+
     /// Returns once the programs are [thrashing] at the memory limit.
     pub async fn thrashing(&self) -> Result<()> {
         let mut watch = Watch::default();

@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod pipes;
+mod process;
 mod spawn;
 mod thrashing;
 
@@ -11,14 +12,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rung_wire::{Ending, Exit, FromGuest, Program, Setup};
-use tokio::sync::{Notify, mpsc, oneshot, watch};
-use tokio::task::{JoinSet, spawn_blocking};
+use tokio::sync::{Mutex, mpsc, watch};
+use tokio::task::JoinSet;
 
 use self::cgroup::Cgroup;
+use self::process::{Controls, Ended, Process};
 pub use self::spawn::reserve_descriptors;
 use self::spawn::{Launch, Refusal};
 use crate::error::{Context, Result};
-use crate::workspace::Mount;
+use crate::workspace::Workspace;
 
 /// Where a program's messages go. It is bounded, which is what holds a flood of output back.
 type Events = mpsc::Sender<FromGuest>;
@@ -26,79 +28,106 @@ type Events = mpsc::Sender<FromGuest>;
 /// What the programs of one sandbox share.
 pub struct Sandbox {
     env: Vec<(String, String)>,
+    lazy_input: bool,
     cgroup: Cgroup,
-    workspace: Mount,
+    workspace: Workspace,
+    give_input: mpsc::UnboundedSender<Vec<u8>>,
+    /// The host's answers about input, and the interpreter that waits for a cell.
+    between: Mutex<(mpsc::UnboundedReceiver<Vec<u8>>, Option<Process>)>,
 }
 
 impl Sandbox {
-    pub fn new(setup: Setup, workspace: Mount) -> Result<Self> {
-        Ok(Self { cgroup: Cgroup::new(setup.memory, setup.pids)?, env: setup.env, workspace })
+    pub fn new(setup: Setup, workspace: Workspace) -> Result<Self> {
+        let cgroup = Cgroup::new(setup.memory, setup.pids)?;
+        let (give_input, input) = mpsc::unbounded_channel();
+        let Setup { env, lazy_input, .. } = setup;
+        Ok(Self { env, lazy_input, cgroup, workspace, give_input, between: (input, None).into() })
+    }
+
+    /// Hands over the answer to a [`FromGuest::WantStdin`].
+    pub fn feed(&self, bytes: Vec<u8>) {
+        let _ = self.give_input.send(bytes);
     }
 }
 
 /// The host's hold on a program.
-pub struct Running {
-    stdin: mpsc::Sender<Vec<u8>>,
-    stop: Arc<Notify>,
-}
+pub struct Running(Arc<Controls>);
 
 impl Running {
     /// Starts `program`. Whatever happens, its last event is [`FromGuest::Ended`].
     pub fn start(sandbox: Arc<Sandbox>, program: Program, events: Events) -> Self {
-        let (stdin, input) = mpsc::channel(1);
-        let stop = Arc::new(Notify::new());
-        let running = Self { stdin, stop: stop.clone() };
+        let controls = Arc::new(Controls::default());
+        let running = Self(controls.clone());
         tokio::spawn(async move {
-            let exit =
-                run(&sandbox, program, input, &stop, &events).await.unwrap_or_else(|error| {
-                    let ending = Ending::Failed(error.to_string());
-                    Exit { ending, cpu: Duration::ZERO, peak_memory: 0 }
-                });
+            let exit = run(&sandbox, program, &controls, &events).await.unwrap_or_else(|error| {
+                let ending = Ending::Failed(error.to_string());
+                Exit { ending, cpu: Duration::ZERO, peak_memory: 0 }
+            });
             let _ = events.send(FromGuest::Ended(exit)).await;
         });
         running
     }
 
-    /// Hands over the answer to a [`FromGuest::WantStdin`], unless the program is past reading it.
-    pub fn feed(&self, bytes: Vec<u8>) {
-        let _ = self.stdin.try_send(bytes);
-    }
-
     /// Kills the program and all that it started.
     pub fn stop(&self) {
-        self.stop.notify_one();
+        self.0.stop.notify_one();
+    }
+
+    /// Sends SIGINT to its process group.
+    pub fn interrupt(&self) {
+        self.0.interrupt.notify_one();
     }
 }
 
 async fn run(
     sandbox: &Sandbox,
     program: Program,
-    input: mpsc::Receiver<Vec<u8>>,
-    stop: &Notify,
+    controls: &Controls,
     events: &Events,
 ) -> Result<Exit> {
-    let before = sandbox.cgroup.usage()?;
-    let (launch, ends) = Launch::new(program, &sandbox.env, sandbox.cgroup.entrance()?)?;
+    let Sandbox { cgroup, workspace, .. } = sandbox;
+    workspace.mount_the_rest().await?;
+    let before = cgroup.usage()?;
+    let (input, interpreter) = &mut *sandbox.between.lock().await;
+    let Process { mut main, mut stdin, outputs } = match (interpreter.take(), &program) {
+        (Some(waiting), Program::Cell(_)) => waiting,
+        (waiting, _) => {
+            if waiting.is_some() {
+                cgroup.empty().await?;
+            }
+            while input.try_recv().is_ok() {}
+            let (launch, ends) = Launch::new(&program, &sandbox.env, cgroup.entrance()?)?;
+            Process::start(launch, ends).await?
+        }
+    };
 
     // Dropping a set ends its tasks, so that none can speak after `Ended`.
-    let (mut feeder, mut forwarders) = (JoinSet::new(), JoinSet::new());
+    let mut forwarders = JoinSet::new();
     let (finished, is_finished) = watch::channel(false);
-    feeder.spawn(pipes::feed(ends.stdin, input, events.clone()));
-    for (pipe, wrap) in ends.outputs {
-        forwarders.spawn(pipes::forward(pipe, wrap, is_finished.clone(), events.clone()));
+    for output in outputs {
+        forwarders.spawn(output.forward(is_finished.clone(), events.clone()));
     }
-
-    let ended = supervise(launch, &sandbox.cgroup, stop).await;
-    feeder.shutdown().await;
-    sandbox.cgroup.empty().await?;
+    let cell = if let Program::Cell(request) = program { Some(request) } else { None };
+    let is_wanted = || !sandbox.lazy_input || cgroup.is_reading_stdin();
+    let ended = tokio::select! {
+        ended = main.supervise(cell, cgroup, controls) => ended,
+        never = stdin.feed(input, is_wanted, events) => never,
+    };
+    let stays = matches!(ended, Ok(Ended::Returned(_)));
+    if !stays {
+        cgroup.empty().await?;
+    }
     finished.send_replace(true);
-    for forwarded in forwarders.join_all().await {
-        forwarded.context("read the program's output")?;
-    }
-    sandbox.workspace.settle().await?;
+    let outputs = forwarders.join_all().await.into_iter().collect::<std::io::Result<_>>();
+    let outputs = outputs.context("read the program's output")?;
+    workspace.settle(stays).await?;
 
-    let after = sandbox.cgroup.usage()?;
+    let after = cgroup.usage()?;
     let ending = match ended? {
+        Ended::Returned(status) => {
+            *interpreter = Some(Process { main, stdin, outputs });
+            Ending::Returned(status)
+        }
         Ended::Killed(ending) => ending,
         Ended::Exited(status) => ending(status, after.oom_kills > before.oom_kills),
         Ended::Refused(Refusal { code, line }) => {
@@ -107,37 +136,6 @@ async fn run(
         }
     };
     Ok(Exit { ending, cpu: after.cpu.saturating_sub(before.cpu), peak_memory: after.peak_memory })
-}
-
-/// What became of a program's main process.
-enum Ended {
-    Exited(ExitStatus),
-    Refused(Refusal),
-    /// The agent killed it, for this reason.
-    Killed(Ending),
-}
-
-async fn supervise(launch: Launch, cgroup: &Cgroup, stop: &Notify) -> Result<Ended> {
-    let (started, has_started) = oneshot::channel();
-    // Starting blocks until the exec, which may need the event loop to reach the workspace.
-    let mut main = spawn_blocking(move || match launch.spawn()? {
-        Ok(mut child) => {
-            let _ = started.send(());
-            child.wait().map(Ended::Exited).context("wait for the program")
-        }
-        Err(refusal) => Ok(Ended::Refused(refusal)),
-    });
-    let ending = tokio::select! {
-        biased;
-        ended = &mut main => return ended.context("watch the program")?,
-        () = stop.notified() => Ending::Stopped,
-        thrashing = cgroup.thrashing() => thrashing.map(|()| Ending::OutOfMemory)?,
-    };
-    // The first kill misses a process that has yet to enter the cgroup.
-    cgroup.kill()?;
-    let _ = has_started.await;
-    cgroup.kill()?;
-    main.await.context("watch the program")?.map(|_| Ended::Killed(ending))
 }
 
 /// A shell or pip whose child was killed for memory fails with a status of its own, so any failure

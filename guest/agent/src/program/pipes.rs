@@ -1,11 +1,11 @@
 //! Moving bytes between a program's pipes and the host.
 
+use std::collections::VecDeque;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::time::Duration;
 
 use rung_wire::FromGuest;
-use rustix::buffer::spare_capacity;
-use rustix::io::Errno;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, watch};
@@ -14,60 +14,95 @@ use super::Events;
 
 /// What a pipe holds by default.
 const PIECE: usize = 64 << 10;
+/// How often to look whether input is wanted.
+const GLANCE: Duration = Duration::from_millis(20);
 
 /// Makes the message that carries a pipe's bytes.
 pub type Wrap = fn(Vec<u8>) -> FromGuest;
 
-/// Fills a program's standard input, asking for a piece only once the last one is in the pipe.
-/// It fails when the program closes its end.
-pub async fn feed(
-    pipe: OwnedFd,
-    mut input: mpsc::Receiver<Vec<u8>>,
-    events: Events,
-) -> io::Result<()> {
-    let mut pipe = pipe::Sender::from_owned_fd(pipe)?;
-    while events.send(FromGuest::WantStdin).await.is_ok() {
-        match input.recv().await {
-            Some(bytes) if !bytes.is_empty() => pipe.write_all(&bytes).await?,
-            _ => break,
-        }
-    }
-    Ok(())
+/// A program's standard input.
+pub struct Input {
+    /// `None` once either side has ended it.
+    pipe: Option<pipe::Sender>,
+    unwritten: VecDeque<u8>,
 }
 
-/// Sends on what a program writes, until the pipe closes, or is empty once `finished` is true.
-/// A write end can outlive every process, in flight on a Unix socket.
-pub async fn forward(
-    pipe: OwnedFd,
-    wrap: Wrap,
-    mut finished: watch::Receiver<bool>,
-    events: Events,
-) -> io::Result<()> {
-    let mut pipe = pipe::Receiver::from_owned_fd(pipe)?;
-    let mut buffer = Vec::with_capacity(PIECE);
-    loop {
-        buffer.clear();
-        tokio::select! {
-            biased;
-            read = pipe.read_buf(&mut buffer) => drop(read?),
-            // The event loop may not have heard of the last bytes yet, so the kernel is asked.
-            _ = finished.wait_for(|&finished| finished) => {
-                match rustix::io::read(&pipe, spare_capacity(&mut buffer)) {
-                    Ok(_) | Err(Errno::AGAIN) => {}
-                    Err(error) => return Err(error.into()),
+impl Input {
+    pub fn new(pipe: OwnedFd) -> io::Result<Self> {
+        Ok(Self { pipe: Some(pipe::Sender::from_owned_fd(pipe)?), unwritten: VecDeque::new() })
+    }
+
+    /// Asks for a piece only once the last one is in the pipe. It never returns, and cancelling it
+    /// loses nothing.
+    pub async fn feed<Never>(
+        &mut self,
+        answers: &mut mpsc::UnboundedReceiver<Vec<u8>>,
+        is_wanted: impl Fn() -> bool,
+        events: &Events,
+    ) -> Never {
+        while let Some(pipe) = &mut self.pipe {
+            if self.unwritten.is_empty() {
+                while answers.is_empty() && !is_wanted() {
+                    tokio::time::sleep(GLANCE).await;
                 }
+                if answers.is_empty() {
+                    let _ = events.send(FromGuest::WantStdin).await;
+                }
+                self.unwritten = answers.recv().await.unwrap_or_default().into();
+            }
+            match pipe.write(self.unwritten.as_slices().0).await {
+                Ok(0) | Err(_) => self.pipe = None,
+                Ok(count) => drop(self.unwritten.drain(..count)),
             }
         }
-        if buffer.is_empty() || events.send(wrap(buffer.clone())).await.is_err() {
-            return Ok(());
+        std::future::pending().await
+    }
+}
+
+/// One of a program's output streams.
+pub struct Output {
+    pipe: pipe::Receiver,
+    wrap: Wrap,
+}
+
+impl Output {
+    pub fn new(pipe: OwnedFd, wrap: Wrap) -> io::Result<Self> {
+        Ok(Self { pipe: pipe::Receiver::from_owned_fd(pipe)?, wrap })
+    }
+
+    /// Sends on what a program writes, until the pipe closes, and no further than what it holds
+    /// when `finished` becomes true. A writer can remain: a session's, or one in flight on a socket.
+    pub async fn forward(
+        mut self,
+        mut finished: watch::Receiver<bool>,
+        events: Events,
+    ) -> io::Result<Self> {
+        while !*finished.borrow() {
+            let mut piece = Vec::with_capacity(PIECE);
+            tokio::select! {
+                read = self.pipe.read_buf(&mut piece) => drop(read?),
+                _ = finished.wait_for(|&finished| finished) => break,
+            }
+            if piece.is_empty() || events.send((self.wrap)(piece)).await.is_err() {
+                return Ok(self);
+            }
         }
+        // The event loop may not have heard of the last bytes yet, so the kernel is asked.
+        let mut left = usize::try_from(rustix::io::ioctl_fionread(&self.pipe)?).unwrap_or(0);
+        while left > 0 {
+            let mut piece = vec![0; left.min(PIECE)];
+            let Ok(count @ 1..) = rustix::io::read(&self.pipe, &mut piece) else { break };
+            piece.truncate(count);
+            left -= count;
+            let _ = events.send((self.wrap)(piece)).await;
+        }
+        Ok(self)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::io::{Read, Write};
-    use std::time::Duration;
+    use std::io::Write;
 
     use super::*;
 
@@ -77,7 +112,7 @@ mod tests {
         writer.write_all(b"last words").unwrap();
         let (events, mut heard) = mpsc::channel(4);
         let (_finish, finished) = watch::channel(true);
-        forward(reader.into(), FromGuest::Stderr, finished, events).await.unwrap();
+        Output::new(reader.into(), FromGuest::Stderr).unwrap().forward(finished, events).await.unwrap();
         assert_eq!(heard.recv().await, Some(FromGuest::Stderr(b"last words".into())));
         assert_eq!(heard.recv().await, None);
     }
@@ -87,7 +122,7 @@ mod tests {
         let (reader, writer) = io::pipe().unwrap();
         let (events, _never_read) = mpsc::channel(1);
         let (_finish, finished) = watch::channel(false);
-        tokio::spawn(forward(reader.into(), FromGuest::Stdout, finished, events));
+        tokio::spawn(Output::new(reader.into(), FromGuest::Stdout).unwrap().forward(finished, events));
         let mut writer = pipe::Sender::from_owned_fd(writer.into()).unwrap();
         let flood = vec![0; 64 * PIECE];
         let written = tokio::time::timeout(Duration::from_millis(200), writer.write_all(&flood));
@@ -96,18 +131,17 @@ mod tests {
 
     #[tokio::test]
     async fn input_is_asked_for_piece_by_piece_until_its_end() {
-        let (mut reader, writer) = io::pipe().unwrap();
+        let (reader, writer) = io::pipe().unwrap();
         let (events, mut heard) = mpsc::channel(4);
-        let (answers, input) = mpsc::channel(1);
-        tokio::spawn(feed(writer.into(), input, events));
+        let (answers, mut input) = mpsc::unbounded_channel();
+        let mut stdin = Input::new(writer.into()).unwrap();
+        tokio::spawn(async move { stdin.feed::<()>(&mut input, || true, &events).await });
         for piece in ["one ", "two", ""] {
             assert_eq!(heard.recv().await, Some(FromGuest::WantStdin));
             assert!(heard.is_empty());
-            answers.send(piece.into()).await.unwrap();
+            answers.send(piece.into()).unwrap();
         }
-        assert_eq!(heard.recv().await, None);
-        let mut text = String::new();
-        reader.read_to_string(&mut text).unwrap();
-        assert_eq!(text, "one two");
+        let text = tokio::task::spawn_blocking(move || io::read_to_string(reader));
+        assert_eq!(text.await.unwrap().unwrap(), "one two");
     }
 }

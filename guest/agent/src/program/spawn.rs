@@ -6,6 +6,7 @@ use std::io;
 use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, fchown};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 
@@ -21,7 +22,8 @@ use crate::error::{Context, Error, Result};
 
 const PYTHON: &str = "/usr/bin/python3";
 const RUNNER: &str = "/usr/lib/rung/main.py";
-/// Where the cell runner finds its request, and where it writes its report.
+const HASH_SEED: &str = "PYTHONHASHSEED";
+/// Where the cell runner finds its requests, and where it writes its report.
 const RUNNER_DESCRIPTORS: [RawFd; 2] = [3, 4];
 /// Added to the number of an error that came before the exec. A number is all that a child can
 /// send back.
@@ -45,6 +47,8 @@ pub struct Launch(Command);
 pub struct Ends {
     pub stdin: OwnedFd,
     pub outputs: Vec<(OwnedFd, Wrap)>,
+    /// For an interpreter that serves cells.
+    pub cells: Option<UnixStream>,
 }
 
 /// Why a command could not be executed, as a shell would tell it.
@@ -55,27 +59,41 @@ pub struct Refusal {
 }
 
 impl Launch {
-    pub fn new(program: Program, env: &[(String, String)], cgroup: File) -> Result<(Self, Ends)> {
+    pub fn new(program: &Program, env: &[(String, String)], cgroup: File) -> Result<(Self, Ends)> {
         let (stdin, stdout, stderr) = (pipe()?, pipe()?, pipe()?);
         let mut outputs: Vec<(_, Wrap)> =
             vec![(stdout.0, FromGuest::Stdout), (stderr.0, FromGuest::Stderr)];
-        let (mut command, passed) = match program {
+        let (mut cells, mut passed) = (None, Vec::new());
+        let mut command = Command::new(PYTHON);
+        match program {
             Program::Command(words) => {
                 let mut words = words.iter().map(|word| OsStr::from_bytes(word));
-                let mut command = Command::new(words.next().unwrap_or_default());
+                command = Command::new(words.next().unwrap_or_default());
                 command.args(words);
-                (command, Vec::new())
             }
             Program::Python(request) => {
-                let request = memory_file(&request).context("store the runner's request")?;
-                let report = pipe()?;
-                outputs.push((report.0, FromGuest::Report));
-                let mut command = Command::new(PYTHON);
+                passed.push(memory_file(request).context("store the runner's request")?);
                 command.arg(RUNNER);
-                (command, vec![request, report.1])
             }
-        };
+            Program::Cell(_) => {
+                let (ours, theirs) = UnixStream::pair().context("make the runner's socket")?;
+                ours.set_nonblocking(true).context("make the runner's socket")?;
+                cells = Some(ours);
+                passed.push(theirs.into());
+                command.args([RUNNER, "cells"]);
+            }
+            Program::Rewind => return Err(Error::new("rewind", "only wasm can")),
+        }
         command.env_clear().envs(env.iter().cloned());
+        if !passed.is_empty() {
+            let report = pipe()?;
+            outputs.push((report.0, FromGuest::Report));
+            passed.push(report.1);
+            // The wasm tier's seed. The runner takes the variable away again.
+            if env.iter().all(|(name, _)| name != HASH_SEED) {
+                command.env(HASH_SEED, "1").arg("seeded");
+            }
+        }
         command.stdin(stdin.0).stdout(stdout.1).stderr(stderr.1);
 
         let folder = CString::new(WORKSPACE).context("name the workspace")?;
@@ -85,7 +103,7 @@ impl Launch {
         };
         // SAFETY: the closure only makes system calls; it takes no lock and allocates nothing.
         unsafe { command.pre_exec(prepare) };
-        Ok((Self(command), Ends { stdin: stdin.1, outputs }))
+        Ok((Self(command), Ends { stdin: stdin.1, outputs, cells }))
     }
 
     /// Blocks until the exec. It closes the agent's copies of the child's descriptors.

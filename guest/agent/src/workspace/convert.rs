@@ -1,12 +1,10 @@
 //! Between FUSE's types and the channel's.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use fuser::{FileAttr, FileType, INodeNo, TimeOrNow};
 use rung_wire::MAX_CHUNK;
-use rung_wire::file::{Attr, Kind, NodeId, Place, Timestamp};
+use rung_wire::file::{Attr, Kind, NodeId, Timestamp};
 use rung_wire::layout::USER_ID;
 
 /// The size of transfer that suits the workspace. Programs size their buffers by it.
@@ -15,17 +13,6 @@ pub const TRANSFER: u32 = MAX_CHUNK as u32;
 
 /// The listing offsets that `.` and `..` take up, ahead of the host's cursors.
 pub const DOTS: u64 = 2;
-
-// Node ids serve as inode numbers.
-const _: () = assert!(NodeId::WORKSPACE.0 == INodeNo::ROOT.0);
-
-pub fn node(inode: INodeNo) -> NodeId {
-    NodeId(inode.0)
-}
-
-pub fn place(parent: INodeNo, name: &OsStr) -> Place {
-    Place { parent: node(parent), name: name.as_bytes().into() }
-}
 
 pub fn permissions(mode: u32) -> u16 {
     (mode & 0o7777) as u16
@@ -62,6 +49,7 @@ pub fn file_attr(attr: &Attr) -> FileAttr {
 /// What a lookup finds where nothing is. Unlike an error, the kernel caches it.
 pub const ABSENT: Attr = Attr {
     node: NodeId(0),
+    root: NodeId(0),
     kind: Kind::File,
     mode: 0,
     links: 0,

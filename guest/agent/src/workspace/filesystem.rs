@@ -16,12 +16,12 @@ use fuser::{
     ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, ReplyWrite,
     Request as Caller, TimeOrNow, WriteFlags,
 };
-use rung_wire::file::{self, AttrChange, Reply, Request};
+use rung_wire::file::{self, AttrChange, NodeId, Place, Reply, Request};
 use tokio::sync::mpsc;
 
 use super::Call;
 use super::convert::{
-    ABSENT, DOTS, TRANSFER, file_attr, file_type, node, permissions, place, timestamp,
+    ABSENT, DOTS, TRANSFER, file_attr, file_type, permissions, timestamp,
 };
 
 /// How long the kernel may keep what it learns. Only this guest changes the workspace.
@@ -31,15 +31,25 @@ const GENERATION: Generation = Generation(0);
 const HANDLE: FileHandle = FileHandle(0);
 const KEEP_PAGES: FopenFlags = FopenFlags::FOPEN_KEEP_CACHE;
 
-/// The host's workspace.
+/// One tree of the host's workspace.
 #[derive(Clone)]
 pub struct Remote {
     calls: mpsc::UnboundedSender<Call>,
+    root: NodeId,
 }
 
 impl Remote {
-    pub fn new(calls: mpsc::UnboundedSender<Call>) -> Self {
-        Self { calls }
+    pub fn new(calls: mpsc::UnboundedSender<Call>, root: NodeId) -> Self {
+        Self { calls, root }
+    }
+
+    /// Node ids serve as inode numbers, except that every mount's top has the same number.
+    fn node(&self, inode: INodeNo) -> NodeId {
+        if inode == INodeNo::ROOT { self.root } else { NodeId(inode.0) }
+    }
+
+    fn place(&self, parent: INodeNo, name: &OsStr) -> Place {
+        Place { parent: self.node(parent), name: name.as_bytes().into() }
     }
 
     fn ask(&self, request: Request, answer: impl FnOnce(file::Result) + Send + 'static) {
@@ -100,14 +110,14 @@ impl Filesystem for Remote {
     }
 
     fn lookup(&self, _: &Caller, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        self.ask(Request::Lookup(place(parent, name)), |result| match result {
+        self.ask(Request::Lookup(self.place(parent, name)), |result| match result {
             Err(file::Errno::NotFound) => answer_entry(Ok(Reply::Attr(ABSENT)), reply),
             other => answer_entry(other, reply),
         });
     }
 
     fn getattr(&self, _: &Caller, inode: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        self.ask_attr(Request::GetAttr(node(inode)), reply);
+        self.ask_attr(Request::GetAttr(self.node(inode)), reply);
     }
 
     // The kernel lets the user change an owner only to what it already is.
@@ -136,11 +146,11 @@ impl Filesystem for Remote {
             accessed: accessed.map(timestamp),
             modified: modified.map(timestamp),
         };
-        self.ask_attr(Request::SetAttr(node(inode), change), reply);
+        self.ask_attr(Request::SetAttr(self.node(inode), change), reply);
     }
 
     fn readlink(&self, _: &Caller, inode: INodeNo, reply: ReplyData) {
-        self.ask_data(Request::ReadLink(node(inode)), reply);
+        self.ask_data(Request::ReadLink(self.node(inode)), reply);
     }
 
     fn mknod(
@@ -159,7 +169,7 @@ impl Filesystem for Remote {
             return reply.error(Errno::EPERM);
         }
         let remote = self.clone();
-        let request = Request::Create { place: place(parent, name), mode: permissions(mode) };
+        let request = Request::Create { place: self.place(parent, name), mode: permissions(mode) };
         self.ask(request, move |created| match created {
             Ok(Reply::Attr(attr)) => {
                 remote.ask(Request::Close(attr.node), |_| answer_entry(created, reply));
@@ -178,16 +188,16 @@ impl Filesystem for Remote {
         _: Owner,
         reply: ReplyEntry,
     ) {
-        let (place, mode) = (place(parent, name), permissions(mode));
+        let (place, mode) = (self.place(parent, name), permissions(mode));
         self.ask_entry(Request::MakeDirectory { place, mode }, reply);
     }
 
     fn unlink(&self, _: &Caller, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.ask_done(Request::Unlink(place(parent, name)), reply);
+        self.ask_done(Request::Unlink(self.place(parent, name)), reply);
     }
 
     fn rmdir(&self, _: &Caller, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.ask_done(Request::RemoveDirectory(place(parent, name)), reply);
+        self.ask_done(Request::RemoveDirectory(self.place(parent, name)), reply);
     }
 
     fn symlink(
@@ -199,7 +209,7 @@ impl Filesystem for Remote {
         _: Owner,
         reply: ReplyEntry,
     ) {
-        let (place, target) = (place(parent, name), target.as_os_str().as_bytes().into());
+        let (place, target) = (self.place(parent, name), target.as_os_str().as_bytes().into());
         self.ask_entry(Request::Symlink { place, target }, reply);
     }
 
@@ -217,16 +227,16 @@ impl Filesystem for Remote {
         if !RenameFlags::RENAME_NOREPLACE.contains(flags) {
             return reply.error(Errno::EINVAL);
         }
-        let (from, to) = (place(parent, name), place(new_parent, new_name));
+        let (from, to) = (self.place(parent, name), self.place(new_parent, new_name));
         self.ask_done(Request::Rename { from, to, replace: flags.is_empty() }, reply);
     }
 
     fn link(&self, _: &Caller, inode: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        self.ask_entry(Request::Link { node: node(inode), place: place(parent, name) }, reply);
+        self.ask_entry(Request::Link { node: self.node(inode), place: self.place(parent, name) }, reply);
     }
 
     fn open(&self, _: &Caller, inode: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
-        self.ask(Request::Open(node(inode)), |result| match result {
+        self.ask(Request::Open(self.node(inode)), |result| match result {
             Ok(Reply::Done) => reply.opened(HANDLE, KEEP_PAGES),
             other => reply.error(errno(&other)),
         });
@@ -244,7 +254,7 @@ impl Filesystem for Remote {
         _: Owner,
         reply: ReplyCreate,
     ) {
-        let request = Request::Create { place: place(parent, name), mode: permissions(mode) };
+        let request = Request::Create { place: self.place(parent, name), mode: permissions(mode) };
         self.ask(request, |result| match result {
             Ok(Reply::Attr(attr)) => {
                 reply.created(&LIFETIME, &file_attr(&attr), GENERATION, HANDLE, KEEP_PAGES);
@@ -264,7 +274,7 @@ impl Filesystem for Remote {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        self.ask_data(Request::Read { node: node(inode), offset, length }, reply);
+        self.ask_data(Request::Read { node: self.node(inode), offset, length }, reply);
     }
 
     // The kernel knows every file's length, so the offset is right for `O_APPEND` too.
@@ -281,7 +291,7 @@ impl Filesystem for Remote {
         reply: ReplyWrite,
     ) {
         let Ok(length) = u32::try_from(data.len()) else { return reply.error(Errno::EINVAL) };
-        let request = Request::Write { node: node(inode), offset: Some(offset), data: data.into() };
+        let request = Request::Write { node: self.node(inode), offset: Some(offset), data: data.into() };
         self.ask(request, move |result| match result {
             Ok(Reply::Attr(_)) => reply.written(length),
             other => reply.error(errno(&other)),
@@ -298,7 +308,7 @@ impl Filesystem for Remote {
         _flush: bool,
         reply: ReplyEmpty,
     ) {
-        self.ask_done(Request::Close(node(inode)), reply);
+        self.ask_done(Request::Close(self.node(inode)), reply);
     }
 
     // The kernel then opens folders without asking, and caches their listings.
@@ -314,7 +324,7 @@ impl Filesystem for Remote {
         offset: u64,
         mut reply: ReplyDirectory,
     ) {
-        let request = Request::List { node: node(inode), cursor: offset.saturating_sub(DOTS) };
+        let request = Request::List { node: self.node(inode), cursor: offset.saturating_sub(DOTS) };
         self.ask(request, move |result| {
             let Ok(Reply::Entries(entries)) = result else { return reply.error(errno(&result)) };
             // The kernel resolves `..` itself; the number that is listed for it is not used.

@@ -1,4 +1,4 @@
-//! `/workspace`: a FUSE file system whose every operation is a request to the host.
+//! `/workspace` and the mounts: FUSE file systems whose every operation is a request to the host.
 
 mod convert;
 mod filesystem;
@@ -6,13 +6,14 @@ mod filesystem;
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
-use std::path::PathBuf;
+use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
 use fuser::{Config, Session, SessionACL};
 use rung_wire::layout::{USER_ID, WORKSPACE};
-use rung_wire::{MAX_CHUNK, file};
+use rung_wire::file::{self, NodeId};
+use rung_wire::{MAX_CHUNK, Mount};
 use rustix::mount::{MountFlags, mount};
 use tokio::sync::mpsc;
 
@@ -31,47 +32,73 @@ pub struct Call {
 }
 
 /// The mounted workspace.
-pub struct Mount {
-    /// The kernel's count of the requests that have no answer yet.
-    waiting: PathBuf,
+pub struct Workspace {
+    calls: mpsc::UnboundedSender<Call>,
+    unmounted: Mutex<Vec<Mount>>,
 }
 
-impl Mount {
-    /// Mounts the workspace and serves it from a new thread. Mounting makes no call.
-    pub fn new(calls: mpsc::UnboundedSender<Call>) -> Result<Self> {
-        let device = File::options().read(true).write(true).open("/dev/fuse");
-        let device = device.context("open /dev/fuse")?;
-        let options = format!(
-            "fd={},rootmode=40000,user_id={USER_ID},group_id={USER_ID},max_read={MAX_CHUNK},\
-             default_permissions,allow_other",
-            device.as_raw_fd()
-        );
-        let options = CString::new(options).context("word the workspace's options")?;
-        let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOATIME;
-        mount("workspace", WORKSPACE, "fuse", flags, options.as_c_str())
-            .context("mount the workspace")?;
-        let session =
-            Session::from_fd(Remote::new(calls), device.into(), SessionACL::All, Config::default())
-                .context("start the workspace's FUSE session")?;
-        let serve = move || {
-            let cause = session.run().err().map_or("it was unmounted".into(), |e| e.to_string());
-            crate::init::abandon(&Error::new("serve the workspace", cause))
-        };
-        thread::Builder::new().spawn(serve).context("start the workspace's thread")?;
+impl Workspace {
+    /// Mounts the working directory, which makes no call.
+    pub fn new(calls: mpsc::UnboundedSender<Call>, mounts: &[Mount]) -> Result<Self> {
+        let (own, rest): (Vec<_>, _) =
+            mounts.iter().cloned().partition(|mount| mount.root == NodeId::WORKSPACE);
+        let writable = own.iter().all(|mount| mount.writable);
+        serve(&Mount { path: WORKSPACE.into(), root: NodeId::WORKSPACE, writable }, calls.clone())?;
+        Ok(Self { calls, unmounted: rest.into() })
+    }
 
-        let connection = fs::read_dir(CONNECTIONS)
-            .and_then(|mut entries| entries.next().transpose())
-            .context(format_args!("list {CONNECTIONS}"))?
-            .ok_or_else(|| Error::new("find the workspace's connection", "none is listed"))?;
-        Ok(Self { waiting: connection.path().join("waiting") })
+    /// Mounts the other trees, once. Their paths may lead through the working directory, so the
+    /// host must be answering.
+    pub async fn mount_the_rest(&self) -> Result<()> {
+        let rest = self.unmounted.lock().map(|mut rest| std::mem::take(&mut *rest));
+        for tree in rest.unwrap_or_default() {
+            let calls = self.calls.clone();
+            let work = tokio::task::spawn_blocking(move || {
+                fs::create_dir_all(&tree.path).context(format_args!("create {}", tree.path))?;
+                serve(&tree, calls)
+            });
+            work.await.context("mount a folder")??;
+        }
+        Ok(())
     }
 
     /// Waits until the host has answered everything. A `write` waits for its own answer, but the
     /// pages of a shared mapping and the closing of files follow a process's end in the background.
-    pub async fn settle(&self) -> Result<()> {
-        while fs::read(&self.waiting).context("count the workspace's requests")? != b"0\n" {
-            tokio::time::sleep(Duration::from_millis(1)).await;
+    /// While processes are `alive` there may always be more, so that wait is short.
+    pub async fn settle(&self, alive: bool) -> Result<()> {
+        let mut patience = if alive { 0..20 } else { 0..u32::MAX };
+        for connection in fs::read_dir(CONNECTIONS).context("list the FUSE connections")? {
+            let waiting = connection.context("list the FUSE connections")?.path().join("waiting");
+            while fs::read(&waiting).context("count the workspace's requests")? != b"0\n"
+                && patience.next().is_some()
+            {
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
         }
         Ok(())
     }
+}
+
+/// Mounts a tree, and serves it from a new thread.
+fn serve(tree: &Mount, calls: mpsc::UnboundedSender<Call>) -> Result<()> {
+    let device = File::options().read(true).write(true).open("/dev/fuse");
+    let device = device.context("open /dev/fuse")?;
+    let options = format!(
+        "fd={},rootmode=40000,user_id={USER_ID},group_id={USER_ID},max_read={MAX_CHUNK},\
+         default_permissions,allow_other",
+        device.as_raw_fd()
+    );
+    let options = CString::new(options).context("word the workspace's options")?;
+    let mut flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOATIME;
+    flags.set(MountFlags::RDONLY, !tree.writable);
+    mount("workspace", &tree.path, "fuse", flags, options.as_c_str())
+        .context(format_args!("mount {}", tree.path))?;
+    let remote = Remote::new(calls, tree.root);
+    let session = Session::from_fd(remote, device.into(), SessionACL::All, Config::default())
+        .context("start the workspace's FUSE session")?;
+    let serve = move || {
+        let cause = session.run().err().map_or("it was unmounted".into(), |e| e.to_string());
+        crate::init::abandon(&Error::new("serve the workspace", cause))
+    };
+    thread::Builder::new().spawn(serve).map(drop).context("start the workspace's thread")
 }

@@ -20,9 +20,12 @@ tree=$scratch/tree
 (
     cd "$scratch"
     export TMPDIR="$scratch" HOME="$scratch"
+    # The last hook makes matplotlib's list of fonts, which each VM would otherwise make again.
     mmdebstrap --mode=root --variant=apt --architectures=amd64 --include="$PACKAGES" \
         --skip=chroot/mount --aptopt=inputs/apt.conf --dpkgopt=inputs/dpkg.cfg \
-        --setup-hook='sh inputs/devices.sh "$1"' "$SUITE" tree inputs/sources.list
+        --setup-hook='sh inputs/devices.sh "$1"' \
+        --customize-hook='chroot "$1" env HOME='"$USER_HOME"' python3 -m matplotlib.font_manager' \
+        "$SUITE" tree inputs/sources.list
     sh inputs/configure.sh "$tree"
 )
 

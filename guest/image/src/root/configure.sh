@@ -29,6 +29,8 @@ for package in usr/lib/python3/dist-packages/*.dist-info; do
     : >"$package/RECORD"
 done
 
+install -D -m 644 "$inputs/matplotlibrc" ".$USER_HOME/.config/matplotlib/matplotlibrc"
+
 # Every way of building gives the same owners and modes.
 chown -hR 0:0 .
 find . -perm /6000 ! -type l -exec chmod ug-s {} +

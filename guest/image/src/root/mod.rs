@@ -20,11 +20,19 @@ const PACKAGES: &[&str] = &[
     "ca-certificates",
     "curl",
     "e2fsprogs",
+    "fonts-lohit-deva",
+    "fonts-tlwg-loma-otf",
+    "fonts-wqy-microhei",
     "git",
+    "libopenblas0-pthread",
     "procps",
     "python-is-python3",
     "python3",
     "python3-gdbm",
+    "python3-matplotlib",
+    "python3-numpy",
+    "python3-pandas",
+    "python3-pil",
     "python3-pip",
     "python3-venv",
     "tzdata",
@@ -40,12 +48,12 @@ pub(crate) fn find(store: &Store) -> Result<Option<PathBuf>> {
 }
 
 fn recipe() -> Recipe {
-    let recipe = Recipe::new("root", "the guest's root image", 900);
+    let recipe = Recipe::new("root", "the guest's root image", 2500);
     inputs().iter().fold(recipe, |recipe, (_, text)| recipe.input(text))
 }
 
 /// The files that `build.sh` reads and that are the same on every host.
-fn inputs() -> [(&'static str, String); 6] {
+fn inputs() -> [(&'static str, String); 7] {
     let settings = [
         ("SUITE", SUITE),
         ("PACKAGES", &PACKAGES.join(",")),
@@ -63,6 +71,7 @@ fn inputs() -> [(&'static str, String); 6] {
         ("devices.sh", include_str!("devices.sh").into()),
         ("configure.sh", include_str!("configure.sh").into()),
         ("dpkg.cfg", include_str!("dpkg.cfg").into()),
+        ("matplotlibrc", include_str!("matplotlibrc").into()),
         ("pip.conf", include_str!("pip.conf").replace("@INDEX_URL@", &index)),
     ]
 }
@@ -91,7 +100,7 @@ fn make(build: &Build<'_>) -> Result<()> {
     set_mode(&folder, 0o755)?;
     set_mode(build.work(), 0o755)?;
 
-    let step = "installing Debian, Python and git";
+    let step = "installing Debian, Python, pandas and git";
     privilege.run(build, step, "inputs/build.sh").map_err(|error| match error {
         Error::Step { tail, .. } if is_failed_download(&tail) => Error::Download { mirror, tail },
         other => other,

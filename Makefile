@@ -1,0 +1,37 @@
+# `make demo` and `make test` do all of their own set-up, given Rust.
+
+RUNG := target/release/rung
+LINTERS := target/linters/bin
+PYTHON_SOURCE := guest/python wasm-runtimes/python bench/src cli/src examples
+
+.PHONY: demo test lint bench build packages
+
+demo: build
+	@$(RUNG) setup
+	@printf '\n1. A CSV analysis with the standard library\n'
+	$(RUNG) run --verbose --file examples/sales.csv examples/revenue.py
+	@printf '\n2. A job that installs a native extension\n'
+	$(RUNG) run --verbose --file examples/sales.csv --pip xxhash examples/fingerprint.py
+
+test: packages
+	cargo test --locked --workspace --no-fail-fast
+
+lint: packages $(LINTERS)/mypy
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(LINTERS)/ruff format --check
+	$(LINTERS)/ruff check
+	$(LINTERS)/mypy $(PYTHON_SOURCE)
+
+bench: build
+	$(RUNG) bench
+
+build: packages
+	cargo build --locked --release
+
+packages:
+	@sh scripts/install-packages.sh
+
+$(LINTERS)/mypy: | packages
+	python3 -m venv target/linters
+	$(LINTERS)/pip install --quiet ruff==0.14.0 mypy==1.18.2

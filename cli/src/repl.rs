@@ -1,0 +1,96 @@
+//! `rung repl`.
+
+use std::io::{self, IsTerminal};
+
+use rung_scheduler::{Cell, Error, Event, Result};
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
+use tokio::io::{AsyncBufReadExt, BufReader};
+
+use crate::cells::{CtrlC, close};
+use crate::deliver::Out;
+use crate::lines::Lines;
+use crate::show::Show;
+use crate::signals;
+
+/// Alone in a cell, these end the session. Anywhere else they end only their cell.
+const FAREWELLS: [&str; 4] = ["exit", "exit()", "quit", "quit()"];
+
+pub async fn run(show: &mut Show<'_>, out: Option<Out>) -> Result<u8> {
+    let lines = Lines::new();
+    let mut session = show.scheduler.session(show.job.clone(), Box::pin(lines.clone()))?;
+    let mut ctrl_c = CtrlC::new(&session)?;
+    let mut prompt = Prompt::Plain(BufReader::new(lines));
+    if io::stdin().is_terminal() {
+        prompt = Prompt::Terminal(Some(Box::new(DefaultEditor::new().map_err(unreadable)?)));
+        show.printer.say("Python in a sandbox. Ctrl-D ends the session.");
+    }
+    loop {
+        show.printer.flush().await;
+        let Some(source) = prompt.next_cell().await? else { break };
+        if FAREWELLS.iter().any(|word| word.as_bytes() == source.trim_ascii()) {
+            break;
+        } else if source.trim_ascii().is_empty() {
+            continue;
+        }
+        ctrl_c.reset()?;
+        let Some(outcome) = ctrl_c.run(&mut session, &Cell::new(source), show).await else {
+            return Ok(signals::status_for(signals::INTERRUPT));
+        };
+        if let Some(value) = outcome.value.as_ref().filter(|_| !show.json) {
+            show.event(Event::Stdout(format!("{value}\n").into()));
+        }
+        show.outcome(&outcome);
+        if !session.has_started() {
+            return Ok(outcome.process_status());
+        }
+    }
+    close(session, out, show).await.map(|()| 0)
+}
+
+enum Prompt {
+    /// Empty while a thread has it.
+    Terminal(Option<Box<DefaultEditor>>),
+    Plain(BufReader<Lines>),
+}
+
+impl Prompt {
+    /// `None` at the end of the input.
+    async fn next_cell(&mut self) -> Result<Option<Vec<u8>>> {
+        match self {
+            Self::Plain(lines) => {
+                let mut source = Vec::new();
+                while lines.read_until(b'\n', &mut source).await.map_err(unreadable)? > 0
+                    && Cell::is_unfinished(&String::from_utf8_lossy(&source))
+                {}
+                Ok(Some(source).filter(|source| !source.is_empty()))
+            }
+            Self::Terminal(slot) => {
+                let Some(mut editor) = slot.take() else { return Ok(None) };
+                let typing = tokio::task::spawn_blocking(move || (type_cell(&mut editor), editor));
+                let (source, editor) = typing.await.map_err(unreadable)?;
+                *slot = Some(editor);
+                source
+            }
+        }
+    }
+}
+
+fn type_cell(editor: &mut DefaultEditor) -> Result<Option<Vec<u8>>> {
+    let mut source = String::new();
+    while source.is_empty() || Cell::is_unfinished(&source) {
+        match editor.readline(if source.is_empty() { ">>> " } else { "... " }) {
+            Ok(line) => source += &(line + "\n"),
+            Err(ReadlineError::Interrupted) => source.clear(),
+            Err(ReadlineError::Eof) if source.is_empty() => return Ok(None),
+            Err(ReadlineError::Eof) => break,
+            Err(error) => return Err(unreadable(error)),
+        }
+    }
+    editor.add_history_entry(source.trim_end()).map_err(unreadable)?;
+    Ok(Some(source.into()))
+}
+
+fn unreadable(error: impl std::error::Error) -> Error {
+    Error::failed(format!("cannot read standard input: {error}"))
+}

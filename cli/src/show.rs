@@ -1,0 +1,76 @@
+//! What the user sees of a job or a cell, while it runs and when it has ended.
+
+use rung_scheduler::{Backend, Event, Job, Moved, Outcome, Scheduler};
+
+use crate::printer::Printer;
+use crate::progress::Meter;
+use crate::words;
+
+pub struct Show<'a> {
+    pub scheduler: &'a Scheduler,
+    pub meter: &'a Meter,
+    pub printer: &'a Printer,
+    pub job: &'a Job,
+    pub json: bool,
+    pub verbose: bool,
+    /// What has been said of the back end, which is said only once.
+    pub described: Option<Backend>,
+}
+
+impl Show<'_> {
+    pub fn event(&self, event: Event) {
+        match event {
+            Event::Climbed(_) => self.meter.spin("starting a VM"),
+            Event::Installing => self.meter.spin(&format!("installing {}", self.job.pip.join(", "))),
+            _ if self.json => {}
+            event => {
+                self.meter.clear();
+                match event {
+                    Event::Moved(moved) => losses(&moved).iter().for_each(|it| self.printer.say(it)),
+                    output => self.printer.print(output),
+                }
+            }
+        }
+    }
+
+    pub fn outcome(&mut self, outcome: &Outcome) {
+        self.meter.clear();
+        if !self.json {
+            self.warn(outcome);
+        }
+        let summary = self.verbose.then(|| words::summary(outcome)).flatten();
+        summary.iter().for_each(|line| self.printer.say(line));
+        match self.json {
+            true => self.printer.print(Event::Stdout(words::json_line(outcome))),
+            false => words::explanation(outcome).for_each(|line| self.printer.say(line)),
+        }
+    }
+
+    /// Says what a reader of the JSON would see in its fields.
+    fn warn(&mut self, outcome: &Outcome) {
+        let printer = self.printer;
+        if outcome.truncated {
+            printer.say(format_args!("output was cut at {} (--max-output)", self.job.policy.max_output));
+        }
+        if outcome.restarted {
+            printer.say("the interpreter has ended, and its variables with it; the files remain");
+        }
+        if outcome.backend.is_none() || outcome.backend == self.described {
+            return;
+        }
+        self.described = outcome.backend;
+        if outcome.backend == Some(Backend::Emulated)
+            && let Err(why) = self.scheduler.check_kvm()
+        {
+            printer.say(format_args!("the VM was emulated, because {why}"));
+        }
+        for layer in &outcome.weakened {
+            printer.say(format_args!("the jail was weakened: {layer}"));
+        }
+    }
+}
+
+fn losses(moved: &Moved) -> Option<String> {
+    let what = if moved.lost.is_empty() { "its variables".into() } else { moved.lost.join(", ") };
+    (!moved.whole).then(|| format!("the session moved to the VM without {what}"))
+}

@@ -1,0 +1,68 @@
+"""matplotlib's figures as outputs: when they are shown, and else when the job or cell ends."""
+
+import functools
+import importlib
+import io
+import sys
+import weakref
+from typing import Any
+
+from rung_cell import outputs
+from rung_cell.records import Request, write
+from rung_cell.runner import State
+
+# The request in which each figure was last shown.
+_shown: weakref.WeakKeyDictionary[Any, Request] = weakref.WeakKeyDictionary()
+
+
+class Closed:
+    """The figure that `pyplot.show` closed last."""
+
+    figure: Any = None
+
+
+def install() -> None:
+    """Called while pyplot is being imported."""
+    importlib.import_module("matplotlib.backend_bases").FigureManagerBase.show = _show_and_close
+
+
+def show(figure: Any, again: bool = False) -> None:
+    if _shown.get(figure) is State.request and not again:
+        return
+    _shown[figure] = State.request
+    if not outputs.are_wanted():
+        write(State.send, b"unseen_figure")
+        return
+    image = io.BytesIO()
+    figure.savefig(image, format="png", bbox_inches="tight")
+    outputs.emit({"text/plain": repr(figure), "image/png": image.getvalue()})
+
+
+def show_the_rest() -> None:
+    """Shows the open figures. In a session it closes them too, as a notebook does."""
+    registry = sys.modules["matplotlib._pylab_helpers"].Gcf
+    for manager in sorted(registry.get_all_fig_managers(), key=lambda manager: manager.num):
+        figure = manager.canvas.figure
+        try:
+            if outputs.are_wanted() and (figure.axes or figure.texts or figure.images):
+                show(figure)
+        except Exception as error:
+            print(f"rung: cannot draw figure {manager.num}: {error}", file=sys.stderr)
+    if State.request.is_cell:
+        registry.destroy_all()
+
+
+def _show_and_close(manager: Any) -> None:
+    """As on a desktop, the next plot gets a new figure. `savefig` still finds this one."""
+    pyplot: Any = sys.modules["matplotlib.pyplot"]
+    show(manager.canvas.figure)
+    if Closed.figure is None:
+        save = pyplot.savefig
+
+        @functools.wraps(save)
+        def savefig(*args: object, **options: object) -> object:
+            return (save if pyplot.get_fignums() else Closed.figure.savefig)(*args, **options)
+
+        pyplot.savefig = savefig
+    Closed.figure = manager.canvas.figure
+    pyplot.close(Closed.figure)

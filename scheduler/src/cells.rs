@@ -1,0 +1,165 @@
+//! Where one cell ends and the next begins: in a script, in a notebook and at a prompt.
+
+use ruff_python_ast::token::TokenKind;
+use ruff_python_parser::{InterpolatedStringErrorType, LexicalErrorType, ParseErrorType};
+use rung_tiers::{Error, Result};
+use serde_json::Value;
+
+use crate::syntax;
+
+/// Source for a [`Session`](crate::Session).
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Cell {
+    /// Python, with a notebook's `!` and `%` lines.
+    pub source: Vec<u8>,
+    /// Its first line's number in the session's script, if it is part of that.
+    pub line: Option<usize>,
+}
+
+impl Cell {
+    /// A cell that stands alone.
+    pub fn new(source: impl Into<Vec<u8>>) -> Self {
+        Self { source: source.into(), line: None }
+    }
+
+    /// Cuts a script at its `# %%` lines. Markdown cells are left out, and so is what comes before
+    /// the first such line if it has no code.
+    pub fn split(script: &[u8]) -> Vec<Self> {
+        let script = script.strip_prefix(b"\xef\xbb\xbf").unwrap_or(script);
+        let strings = strings(script);
+        let mut cells = vec![(true, Self { source: Vec::new(), line: Some(1) })];
+        let mut offset = 0;
+        for (index, line) in script.split_inclusive(|byte| *byte == b'\n').enumerate() {
+            let title = line.strip_prefix(b"#").map(<[u8]>::trim_ascii_start);
+            let title = title.and_then(|rest| rest.strip_prefix(b"%%"));
+            let title = title.filter(|rest| rest.first().is_none_or(u8::is_ascii_whitespace));
+            match title.filter(|_| !strings.iter().any(|string| string.contains(&offset))) {
+                Some(title) => {
+                    let title = String::from_utf8_lossy(title);
+                    let is_code = !["[markdown]", "[md]", "[raw]"].iter().any(|it| title.contains(it));
+                    cells.push((is_code, Self { source: Vec::new(), line: Some(index + 2) }));
+                }
+                None => cells.iter_mut().last().into_iter().for_each(|(_, cell)| cell.source.extend(line)),
+            }
+            offset += line.len();
+        }
+        let is_code = |line: &[u8]| line.trim_ascii().first().is_some_and(|byte| *byte != b'#');
+        cells[0].0 = cells.len() == 1 || cells[0].1.source.split(|byte| *byte == b'\n').any(is_code);
+        cells.into_iter().filter_map(|(is_code, cell)| is_code.then_some(cell)).collect()
+    }
+
+    /// The code cells of a Jupyter notebook, format 4.
+    pub fn of_notebook(json: &[u8]) -> Result<Vec<Self>> {
+        let refuse = |why: String| {
+            Error::denied(format!("this is not a notebook that rung can run: {why}"))
+                .hint("save it from Jupyter as a Python notebook, in format 4")
+        };
+        let json = json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json);
+        let notebook: Value = serde_json::from_slice(json).map_err(|why| refuse(why.to_string()))?;
+        let language = ["/metadata/kernelspec/language", "/metadata/language_info/name"];
+        let language = language.into_iter().find_map(|path| notebook.pointer(path)?.as_str());
+        if let Some(other) = language.filter(|name| !name.to_lowercase().contains("python")) {
+            return Err(refuse(format!("its language is {other:?}")));
+        }
+        let cells = notebook["cells"].as_array().ok_or_else(|| refuse("it has no list of cells".into()))?;
+        let code = cells.iter().enumerate().filter(|(_, cell)| cell["cell_type"] == "code");
+        code.map(|(index, cell)| {
+            let source: Option<String> = match &cell["source"] {
+                Value::Array(lines) => lines.iter().map(Value::as_str).collect(),
+                whole => whole.as_str().map(Into::into),
+            };
+            source.map(Self::new).ok_or_else(|| refuse(format!("cell {} has no text", index + 1)))
+        })
+        .collect()
+    }
+
+    /// Whether a prompt that has been given these lines should wait for another.
+    pub fn is_unfinished(lines: &str) -> bool {
+        use {InterpolatedStringErrorType::UnterminatedTripleQuotedString, LexicalErrorType as Lexical};
+        let ends_blank = lines.lines().next_back().is_none_or(|line| line.trim().is_empty());
+        if lines.starts_with("%%") {
+            return !ends_blank;
+        }
+        let judge = |parsed: &ruff_python_parser::Parsed<_>| {
+            let is_open = parsed.errors().iter().any(|error| match &error.error {
+                ParseErrorType::Lexical(Lexical::Eof | Lexical::FStringError(UnterminatedTripleQuotedString)) => true,
+                ParseErrorType::Lexical(Lexical::UnclosedStringError) => {
+                    let quoted = lines[error.location].trim_start_matches(char::is_alphabetic);
+                    quoted.starts_with("'''") || quoted.starts_with("\"\"\"")
+                }
+                _ => false,
+            });
+            let kinds = parsed.tokens().iter().map(|token| token.kind());
+            let mut kinds = kinds.filter(|kind| !kind.is_trivia() && *kind != TokenKind::Newline);
+            let is_block = kinds.clone().next() == Some(TokenKind::At)
+                || kinds.clone().any(|kind| kind == TokenKind::Indent)
+                || kinds.next_back() == Some(TokenKind::Colon);
+            is_open || lines.ends_with("\\\n") || (is_block && !ends_blank)
+        };
+        syntax::inspect(lines, judge).unwrap_or(!ends_blank)
+    }
+}
+
+/// Where the strings are, if the script is valid as a whole.
+fn strings(script: &[u8]) -> Vec<std::ops::Range<usize>> {
+    let find = |parsed: &ruff_python_parser::Parsed<_>| {
+        let tokens = parsed.tokens().iter().filter(|_| parsed.has_valid_syntax());
+        let is_text = |kind| matches!(kind, TokenKind::String | TokenKind::FStringMiddle);
+        let strings = tokens.filter(|token| is_text(token.kind()));
+        strings.map(|token| token.as_tuple().1.into()).collect()
+    };
+    str::from_utf8(script).ok().and_then(|script| syntax::inspect(script, find)).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(cells: Vec<Cell>) -> String {
+        let show = |cell: Cell| format!("{}:{}", cell.line.unwrap_or(0), cell.source.escape_ascii());
+        cells.into_iter().map(show).collect::<Vec<_>>().join("|")
+    }
+
+    #[test]
+    fn a_script_is_cut_at_its_markers() {
+        for (script, cells) in [
+            ("", "1:"),
+            ("a\n# %%\nb", r"1:a\n|3:b"),
+            ("\u{feff}#!/bin/env python\n\n#%% one\r\na\r\n# %%\n# %%", r"4:a\r\n|6:|7:"),
+            ("# %% [markdown]\n# words\n# %% Title\na\n", r"4:a\n"),
+            ("a = '''\n# %%\n'''\n# %%\nb", r"1:a = \'\'\'\n# %%\n\'\'\'\n|5:b"),
+            ("a = '''\n# %%\nb", r"1:a = \'\'\'\n|3:b"),
+            ("# %%time\na # %%\n  # %%", r"1:# %%time\na # %%\n  # %%"),
+        ] {
+            assert_eq!(shown(Cell::split(script.as_bytes())), cells, "{script:?}");
+        }
+    }
+
+    #[test]
+    fn a_notebook_gives_its_code_or_says_what_is_wrong() {
+        let cells = r#"{"cells": [{"cell_type": "code", "source": ["a\n", "b"]},
+            {"cell_type": "markdown", "source": "c"}, {"cell_type": "code", "source": "d"}]}"#;
+        assert_eq!(shown(Cell::of_notebook(cells.as_bytes()).unwrap()), r"0:a\nb|0:d");
+        for (json, why) in [
+            ("print(1)", "line 1 column 1"),
+            (r#"{"worksheets": []}"#, "no list of cells"),
+            (r#"{"cells": [{"cell_type": "code", "source": [1]}]}"#, "cell 1 has no text"),
+            (r#"{"cells": [], "metadata": {"kernelspec": {"language": "R"}}}"#, "is \"R\""),
+        ] {
+            let error = Cell::of_notebook(json.as_bytes()).unwrap_err();
+            assert!(error.message.contains(why), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_prompt_waits_for_what_is_still_open() {
+        let open = ["f(1,\n", "[\n\n", "s = '''a\n\n", "f'''{1}\n", "1 + \\\n", "if a:  # so\n"];
+        for lines in open.into_iter().chain(["def f():\n  a\n", "@cache\n", "%%bash\nls\n"]) {
+            assert!(Cell::is_unfinished(lines), "{lines:?}");
+        }
+        let done = ["\n", "a = {1: 2}\n", "'a\n", "1 +\n", ")\n", "if a:\n  b\n\n", "!ls (\n"];
+        for lines in done.into_iter().chain(["%%bash\nls\n\n", "if a: b\n", "# if a:\n"]) {
+            assert!(!Cell::is_unfinished(lines), "{lines:?}");
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! Getting a session's state from wasm to a VM.
+//!
+//! The wasm runner packs its values, and the VM's unpacks them; to the host they are only bytes.
+//! If that would leave anything behind, the earlier cells are replayed in the VM instead. If that
+//! does not give what they gave before, the values that can go do, and the rest are named.
+
+use std::hash::{DefaultHasher, Hasher};
+use std::time::{Duration, Instant};
+
+use rung_tiers::{
+    Ending, Error, Event, Job, Limits, Means, Moved, Policy, Program, Ran, Report, Request, Result,
+    Sandbox, Stdin, TierName, Workspace,
+};
+
+use crate::Scheduler;
+use crate::attempt::{Attempts, unseen};
+
+/// The bytes of sources and readings that are kept for a replay.
+const MAX_HISTORY: usize = 64 << 20;
+/// The bytes of packed state in one request.
+const PIECE: usize = 4 << 20;
+
+/// The cells that a wasm interpreter has run.
+#[derive(Default)]
+pub struct History {
+    cells: Vec<Past>,
+    bytes: usize,
+    /// Whether `cells` do not lead from the grants to the present.
+    has_gap: bool,
+}
+
+struct Past {
+    request: Request,
+    ending: Ending,
+    stdout: u64,
+}
+
+impl History {
+    pub fn is_empty(&self) -> bool {
+        self.cells.is_empty() && !self.has_gap
+    }
+
+    pub fn start_over(&mut self) {
+        *self = Self { has_gap: true, ..Self::default() };
+    }
+
+    pub fn add(&mut self, request: &Request, ran: &Ran, stdout: &[u8]) {
+        let request = request.clone().with("readings", &ran.readings);
+        self.bytes += request.size();
+        let is_repeatable = !ran.interrupted && matches!(ran.ending, Ending::Returned(_));
+        if self.has_gap || !is_repeatable || self.bytes > MAX_HISTORY {
+            return self.start_over();
+        }
+        self.cells.push(Past { request, ending: ran.ending.clone(), stdout: digest(stdout) });
+    }
+}
+
+/// Tells outputs apart, but not by the addresses in them. A replay's is cut at the default limit.
+fn digest(output: &[u8]) -> u64 {
+    let output = &output[..output.len().min(1 << 20)];
+    let (mut hasher, mut in_address) = (DefaultHasher::new(), false);
+    for (index, byte) in output.iter().enumerate() {
+        in_address = output[..index].ends_with(b" at 0x") || (in_address && byte.is_ascii_hexdigit());
+        if !in_address {
+            hasher.write_u8(*byte);
+        }
+    }
+    hasher.finish()
+}
+
+pub struct Move<'a, 'b> {
+    pub scheduler: &'a Scheduler,
+    pub attempts: &'a mut Attempts<'b>,
+    pub workspace: &'a mut Workspace,
+    pub history: &'a History,
+}
+
+impl Move<'_, '_> {
+    /// The time for each step, which is apart from the cell's own.
+    pub fn time(job: &Job, sandbox: &Sandbox) -> Duration {
+        let [own, usual] = [&job.policy, &Policy::default()].map(|it| it.timeout_on(sandbox.backend()));
+        own.max(usual) * 2
+    }
+
+    /// Gives a VM that has the state of `wasm`.
+    pub async fn make(mut self, wasm: Option<&mut Sandbox>) -> Result<Sandbox> {
+        let mut vm = self.boot().await?;
+        if self.history.is_empty() {
+            return Ok(vm);
+        }
+        let (start, booting) = (Instant::now(), self.attempts.outcome.usage.wall);
+        let packed = match wasm {
+            Some(wasm) => self.pack(wasm).await,
+            None => Report::default(),
+        };
+        let unread = packed.words("unread").first().and_then(|count| count.parse().ok());
+        let position = self.attempts.streams.stdin.position().saturating_sub(unread.unwrap_or(0));
+        let mut lost = [packed.words("lost"), packed.words("hidden")].concat();
+        let mut state = packed.get("state");
+
+        let mut by = None;
+        let mut is_used = false;
+        if let Some(whole) = state.take_if(|_| lost.is_empty()) {
+            by = self.unpack(&mut vm, whole, position).await?.then_some(Means::Transfer);
+            is_used = true;
+        }
+        if by.is_none() && !self.history.has_gap {
+            vm = self.unused(vm, is_used).await?;
+            by = self.replay(&mut vm, packed.get("plain")).await?.then_some(Means::Replay);
+            is_used = true;
+        }
+        if by.is_none() {
+            vm = self.unused(vm, is_used).await?;
+            if !self.unpack(&mut vm, state.unwrap_or_default(), position).await? {
+                vm = self.unused(vm, true).await?;
+                self.attempts.streams.stdin.return_to(position)?;
+                lost = packed.words("names");
+            }
+        }
+        let whole = by.is_some();
+        lost.retain(|_| !whole);
+        let moved = Moved { by: by.unwrap_or(Means::Transfer), whole, lost };
+        self.attempts.streams.tell(Event::Moved(moved.clone()));
+        self.attempts.outcome.moved = Some(moved);
+        self.attempts.outcome.usage.wall = booting + start.elapsed();
+        Ok(vm)
+    }
+
+    async fn boot(&mut self) -> Result<Sandbox> {
+        let vm = self.attempts.open(self.scheduler.tier(TierName::Vm), self.workspace).await?;
+        vm.ok_or_else(|| Error::failed("a session with packages to install was started in wasm"))
+    }
+
+    async fn unused(&mut self, vm: Sandbox, is_used: bool) -> Result<Sandbox> {
+        if !is_used {
+            return Ok(vm);
+        }
+        drop(vm);
+        self.boot().await
+    }
+
+    fn limits(&self, sandbox: &Sandbox) -> Limits {
+        let job = self.attempts.job;
+        Limits { time: Self::time(job, sandbox), report: job.policy.memory.0 }
+    }
+
+    /// What the runner got as far as saying.
+    async fn pack(&mut self, wasm: &mut Sandbox) -> Report {
+        let program = Program::Cell(Request::default().with("action", "pack").into_bytes());
+        let (limits, mut stdin) = (self.limits(wasm), Stdin::empty());
+        let packing = unseen(wasm, program, limits, self.workspace, &mut stdin);
+        packing.await.map(|(ran, _)| ran.report).unwrap_or_default()
+    }
+
+    /// Gives whether the state is in place. The VM's input goes on from `position`.
+    async fn unpack(&mut self, vm: &mut Sandbox, state: &[u8], position: u64) -> Result<bool> {
+        self.attempts.streams.stdin.return_to(position)?;
+        let limits = self.limits(vm);
+        deliver(vm, "unpack", state, limits, self.workspace, self.attempts.streams.stdin).await
+    }
+
+    /// Runs the earlier cells on new files, and keeps those if each ends as it did before.
+    async fn replay(&mut self, vm: &mut Sandbox, plain: Option<&[u8]>) -> Result<bool> {
+        let (limits, mut workspace) = (self.limits(vm), self.scheduler.workspace(self.attempts.job));
+        let stdin = &mut *self.attempts.streams.stdin;
+        if stdin.return_to(0).is_err() {
+            return Ok(false);
+        }
+        let uncut = self.attempts.job.policy.max_output.0.try_into().unwrap_or(usize::MAX);
+        for past in &self.history.cells {
+            let program = Program::Cell(past.request.clone().into_bytes());
+            let (ran, log) = unseen(vm, program, limits, &mut workspace, stdin).await?;
+            let stdout = &log.stdout[..log.stdout.len().min(uncut)];
+            if ran.timed_out || ran.ending != past.ending || digest(stdout) != past.stdout {
+                return Ok(false);
+            }
+        }
+        if let Some(plain) = plain
+            && !deliver(vm, "mend", plain, limits, &mut workspace, stdin).await?
+        {
+            return Ok(false);
+        }
+        workspace.new_changes();
+        workspace.forget_refusals();
+        *self.workspace = workspace;
+        Ok(true)
+    }
+}
+
+/// Sends `bytes` in pieces, and gives whether the runner's `action` on them succeeded.
+async fn deliver(
+    vm: &mut Sandbox,
+    action: &str,
+    bytes: &[u8],
+    limits: Limits,
+    workspace: &mut Workspace,
+    stdin: &mut Stdin,
+) -> Result<bool> {
+    let mut pieces = bytes.chunks(PIECE).peekable();
+    while let Some(piece) = pieces.next() {
+        let action = if pieces.peek().is_some() { "hold" } else { action };
+        let request = Request::default().with("action", action).with("source", piece);
+        let (ran, _) = unseen(vm, Program::Cell(request.into_bytes()), limits, workspace, stdin).await?;
+        if ran.ending != Ending::Returned(0) {
+            return Ok(false);
+        }
+    }
+    Ok(!bytes.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_addresses_are_left_out_of_a_digest() {
+        assert_eq!(digest(b"<f at 0x1a2b> 7"), digest(b"<f at 0x7f001a2b3c40> 7"));
+        assert_ne!(digest(b"<f at 0x1a2b> 7"), digest(b"<f at 0x1a2b> 8"));
+        assert_ne!(digest(b"0x1a"), digest(b"0x1b"));
+    }
+}

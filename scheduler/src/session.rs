@@ -1,0 +1,217 @@
+//! Cells that share one interpreter, and climb with its state.
+
+use std::time::Duration;
+
+use rung_tiers::{
+    Ending, Error, Event, Input, Interrupter, Job, Limits, Outcome, Program, Request, Result,
+    Sandbox, Script, Stdin, Streams, TierName, When, Work, Workspace,
+};
+
+use crate::attempt::{Attempts, pinned, unseen, with_neighbours};
+use crate::moving::{History, Move};
+use crate::route::beyond_wasm;
+use crate::{Cell, Scheduler, imports};
+
+/// The time for an interpreter to end in good order.
+const CLOSING: Duration = Duration::from_secs(3);
+
+/// A Python interpreter and its files, kept from cell to cell. Dropping it ends them.
+pub struct Session<'a> {
+    job: Job,
+    stdin: Stdin,
+    interrupter: Interrupter,
+    state: State<'a>,
+}
+
+struct State<'a> {
+    scheduler: &'a Scheduler,
+    script: Script,
+    tier: TierName,
+    sandbox: Option<Sandbox>,
+    workspace: Workspace,
+    history: History,
+    cells_begun: usize,
+    has_started: bool,
+}
+
+impl Scheduler {
+    /// A session with the grants, policy, packages and tier of a Python `job`. Its script gives
+    /// only a name, arguments and a coding line. Nothing starts until the first cell.
+    pub fn session(&self, mut job: Job, input: Input) -> Result<Session<'_>> {
+        job.policy.check()?;
+        let Work::Python(script) = &mut job.work else {
+            return Err(Error::unsupported("only Python runs as cells").hint("leave --cells out"));
+        };
+        let head = script.source.split_inclusive(|byte| *byte == b'\n').take(2).flatten();
+        script.source = head.take(1024).copied().collect();
+        let state = State {
+            scheduler: self,
+            script: script.clone(),
+            tier: job.tier.unwrap_or(TierName::Wasm),
+            sandbox: None,
+            workspace: self.workspace(&job),
+            history: History::default(),
+            cells_begun: 0,
+            has_started: false,
+        };
+        let (stdin, interrupter) = (Stdin::new(input, &job.policy), Interrupter::default());
+        Ok(Session { job, stdin, interrupter, state })
+    }
+}
+
+impl Session<'_> {
+    /// What interrupts this session's cells.
+    pub fn interrupter(&self) -> Interrupter {
+        self.interrupter.clone()
+    }
+
+    /// Whether it has ever had a sandbox. If a cell leaves this false, so will the next.
+    pub fn has_started(&self) -> bool {
+        self.state.has_started
+    }
+
+    /// Runs a cell, and tells `events` what happens meanwhile. If the future is dropped, the next
+    /// cell gets a new interpreter.
+    pub async fn run(&mut self, cell: &Cell, events: &mut (dyn FnMut(Event) + Send)) -> Outcome {
+        let mut streams = Streams::new(&self.job.policy, &mut self.stdin, events);
+        streams.interrupter = self.interrupter.clone();
+        let mut attempts = Attempts::new(&self.job, streams);
+        let had_interpreter = self.state.sandbox.is_some();
+        let result = self.state.run(cell, &mut attempts).await;
+        attempts.outcome.restarted |= had_interpreter && self.state.sandbox.is_none();
+        attempts.finish(result)
+    }
+
+    /// Ends the interpreter as Python does, so that exit handlers run and open files are written
+    /// out. Gives the files, unless it never started.
+    pub async fn close(mut self, events: &mut (dyn FnMut(Event) + Send)) -> Option<Workspace> {
+        let State { sandbox, mut workspace, has_started, .. } = self.state;
+        workspace.keep_changes();
+        if let Some(mut sandbox) = sandbox {
+            let program = Program::Cell(Request::default().with("action", "close").into_bytes());
+            let limits = Limits::new(sandbox.backend().stretch(CLOSING), &self.job.policy);
+            let mut streams = Streams::new(&self.job.policy, &mut self.stdin, events);
+            // However that goes, the files are as the cells left them.
+            let _ = sandbox.run(program, limits, &mut workspace, &mut streams).await;
+        }
+        has_started.then_some(workspace)
+    }
+}
+
+impl State<'_> {
+    async fn run(&mut self, cell: &Cell, attempts: &mut Attempts<'_>) -> Result<()> {
+        Script::check_size(&cell.source)?;
+        let job = attempts.job;
+        self.cells_begun += 1;
+        let request = Request::about(&self.script, job)
+            .with("cell", self.cells_begun.to_string())
+            .with("head", &self.script.source)
+            .with("line", cell.line.unwrap_or(0).to_string())
+            .with("source", &cell.source);
+
+        if self.tier == TierName::Wasm {
+            let from_source = || imports::need(&cell.source, |name| job.grants.contains(name));
+            match (beyond_wasm(job), job.tier) {
+                (Some(reason), Some(_)) => return Err(pinned(&reason)),
+                (None, Some(_)) => {}
+                (reason, None) => {
+                    if let Some(reason) = reason.or_else(from_source) {
+                        attempts.escalate(When::Before, reason);
+                        self.climb(attempts).await?;
+                    }
+                }
+            }
+        }
+        let mut request = request;
+        if self.tier == TierName::Wasm {
+            let Some(readings) = self.run_in_wasm(cell, &request, attempts).await? else {
+                return Ok(());
+            };
+            self.climb(attempts).await?;
+            attempts.streams.rewind_output();
+            request = request.with("readings", readings);
+        }
+
+        attempts.streams.stdin.stop_recording();
+        let Some(mut sandbox) = self.take_sandbox(attempts).await? else { return Ok(()) };
+        let program = Program::Cell(request.into_bytes());
+        let ran = attempts.run(&mut sandbox, program, &mut self.workspace).await?;
+        attempts.outcome.restarted = !matches!(ran.ending, Ending::Returned(_));
+        attempts.judge(ran, &sandbox, &mut self.workspace);
+        // The agent starts a new interpreter by itself, and what was installed stays.
+        self.sandbox = Some(sandbox).filter(Sandbox::is_alive);
+        Ok(())
+    }
+
+    async fn take_sandbox(&mut self, attempts: &mut Attempts<'_>) -> Result<Option<Sandbox>> {
+        let sandbox = match self.sandbox.take() {
+            None => {
+                if self.has_started {
+                    self.history.start_over();
+                }
+                attempts.open(self.scheduler.tier(self.tier), &mut self.workspace).await?
+            }
+            kept => kept,
+        };
+        self.has_started |= sandbox.is_some();
+        Ok(sandbox)
+    }
+
+    /// If the cell must climb, undoes it and gives its readings.
+    async fn run_in_wasm(
+        &mut self,
+        cell: &Cell,
+        request: &Request,
+        attempts: &mut Attempts<'_>,
+    ) -> Result<Option<Vec<u8>>> {
+        let job = attempts.job;
+        let mut whole = request.clone();
+        if self.sandbox.is_none() || cell.source.windows(6).any(|word| word == b"import") {
+            whole = with_neighbours(whole, job, &self.script, &cell.source);
+        }
+        let Some(mut sandbox) = self.take_sandbox(attempts).await? else { return Ok(None) };
+        self.workspace.checkpoint();
+        let position = attempts.streams.stdin.position();
+        let program = Program::Cell(whole.into_bytes());
+        let ran = attempts.run(&mut sandbox, program, &mut self.workspace).await?;
+
+        let Ending::Escalate(reason) = ran.ending else {
+            let stays = matches!(ran.ending, Ending::Returned(_));
+            self.history.add(request, &ran, attempts.streams.stdout());
+            attempts.judge(ran, &sandbox, &mut self.workspace);
+            if !stays {
+                (attempts.outcome.restarted, self.history) = (true, History::default());
+            }
+            self.sandbox = stays.then_some(sandbox);
+            return Ok(None);
+        };
+        self.workspace.roll_back();
+        let limits = Limits::new(Move::time(job, &sandbox), &job.policy);
+        let mut empty = Stdin::empty();
+        let rewind = unseen(&mut sandbox, Program::Rewind, limits, &mut self.workspace, &mut empty);
+        // Without it, the earlier cells can still be replayed in the VM.
+        if rewind.await.is_ok_and(|(ran, _)| ran.ending == Ending::Returned(0)) {
+            self.sandbox = Some(sandbox);
+        }
+        attempts.streams.stdin.return_to(position)?;
+        if job.tier.is_some() {
+            return Err(pinned(&reason));
+        }
+        attempts.escalate(When::During, reason);
+        Ok(Some(ran.readings))
+    }
+
+    /// Moves to the VM. If there is none to be had, the session stays in wasm as it was.
+    async fn climb(&mut self, attempts: &mut Attempts<'_>) -> Result<()> {
+        self.workspace.keep_changes();
+        if self.history.is_empty() && !self.has_started {
+            self.scheduler.tier(TierName::Vm).prepare(&attempts.job.policy).await?;
+        } else {
+            let Self { scheduler, sandbox, workspace, history, .. } = self;
+            let vm = Move { scheduler, attempts, workspace, history }.make(sandbox.as_mut()).await?;
+            self.sandbox = Some(vm);
+        }
+        (self.tier, self.history) = (TierName::Vm, History::default());
+        Ok(())
+    }
+}

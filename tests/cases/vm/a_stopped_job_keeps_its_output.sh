@@ -1,0 +1,4 @@
+# {"options": "--timeout 10s --pids 20", "status": "timeout", "stdout": "started\n"}
+echo started
+trap '' TERM
+while true; do sleep 10000 & done 2>/dev/null

@@ -1,0 +1,5 @@
+# {"options": "--memory 32M", "stdout": "caught\n"}
+try:
+    bytearray(64 << 20)
+except MemoryError:
+    print("caught")

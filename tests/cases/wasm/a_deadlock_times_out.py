@@ -1,0 +1,4 @@
+# {"options": "--timeout 200ms", "status": "timeout"}
+import threading
+
+threading.Event().wait()

@@ -1,0 +1,44 @@
+//! End-to-end tests of the `rung` binary.
+//!
+//! Tests named `vm::…` run twice: here on back end `emulated`, and in the lab on `kvm`, where this
+//! same program runs them.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "all of this is test code")]
+
+mod cases;
+mod command_line;
+mod index;
+mod lab;
+mod lifetime;
+mod packages;
+mod rung;
+mod setup;
+
+use libtest_mimic::{Arguments, Trial};
+
+/// One test for each function, named by its path.
+macro_rules! trials {
+    ($prefix:literal: $($test:ident),+ $(,)?) => {
+        vec![$(libtest_mimic::Trial::test(concat!($prefix, stringify!($test)), || Ok($test()))),+]
+    };
+}
+use trials;
+
+/// The tests that boot a VM.
+fn vm_trials() -> Vec<Trial> {
+    [cases::vm_trials(), packages::trials(), lifetime::vm_trials()].into_iter().flatten().collect()
+}
+
+fn main() {
+    let arguments = Arguments::from_args();
+    let mut trials = vm_trials();
+    if !rung_tests::lab::inside() {
+        trials.extend(lab::trials(trials.len()));
+        let rest = [cases::wasm_trials(), command_line::trials(), lifetime::trials(), setup::trials()];
+        trials.extend(rest.into_iter().flatten());
+        if !arguments.list {
+            rung::set_up();
+        }
+    }
+    libtest_mimic::run(&arguments, trials).exit();
+}

@@ -1,0 +1,121 @@
+//! A job's standard input, which outlasts any one attempt: a rerun reads the same bytes.
+
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::pin::Pin;
+
+use rung_wire::MAX_CHUNK;
+use tempfile::SpooledTempFile;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use crate::error::Doing;
+use crate::{ByteSize, Error, Policy, Result};
+
+/// Recorded input beyond this goes to an unnamed file.
+const RECORDED_IN_MEMORY: usize = 8 << 20;
+
+/// Where a job's standard input comes from. It is read only when the job asks.
+pub type Input = Pin<Box<dyn AsyncRead + Send>>;
+
+/// An [`Input`] that can go back.
+pub struct Stdin {
+    input: Input,
+    /// The first `recorded` bytes, or why they were not kept.
+    record: io::Result<SpooledTempFile>,
+    recorded: u64,
+    is_recording: bool,
+    position: u64,
+    limit: ByteSize,
+}
+
+impl Stdin {
+    /// Starts recording `input`, up to the policy's disk limit.
+    pub fn new(input: Input, policy: &Policy) -> Self {
+        let record = Ok(SpooledTempFile::new(RECORDED_IN_MEMORY));
+        Self { input, record, recorded: 0, is_recording: true, position: 0, limit: policy.disk }
+    }
+
+    /// An input that is at its end.
+    pub fn empty() -> Self {
+        Self::new(Box::pin(tokio::io::empty()), &Policy::default())
+    }
+
+    /// Says that it will not go back again.
+    pub fn stop_recording(&mut self) {
+        self.is_recording = false;
+    }
+
+    /// How many bytes have been given out.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// Goes to a position that it has had.
+    pub fn return_to(&mut self, position: u64) -> Result<()> {
+        if let Err(cause) = &self.record
+            && position != self.position
+        {
+            let message =
+                format!("the job must climb, and the input that it read was not kept: {cause}");
+            return Err(Error::unsupported(message).hint("start it with --tier vm"));
+        }
+        self.position = position;
+        Ok(())
+    }
+
+    /// The next bytes, or none at the end. Cancelling it loses nothing.
+    pub(crate) async fn next(&mut self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(MAX_CHUNK);
+        match &mut self.record {
+            Ok(file) if self.position < self.recorded => {
+                file.seek(SeekFrom::Start(self.position))
+                    .and_then(|_| file.take(MAX_CHUNK as u64).read_to_end(&mut bytes))
+                    .doing("read the recorded input")?;
+            }
+            _ => {
+                self.input.read_buf(&mut bytes).await.doing("read standard input")?;
+                self.keep(&bytes);
+            }
+        }
+        self.position += bytes.len() as u64;
+        Ok(bytes)
+    }
+
+    fn keep(&mut self, bytes: &[u8]) {
+        let (Ok(file), true) = (&mut self.record, self.is_recording) else { return };
+        self.recorded += bytes.len() as u64;
+        let kept = match ByteSize(self.recorded) > self.limit {
+            true => Err(io::Error::other(format!("it is over the disk limit of {}", self.limit))),
+            false => file.seek(SeekFrom::End(0)).and_then(|_| file.write_all(bytes)),
+        };
+        if let Err(error) = kept {
+            self.record = Err(error);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Status;
+
+    #[tokio::test]
+    async fn a_rerun_reads_the_same_input_and_then_the_rest() {
+        let input = AsyncReadExt::chain(&b"one"[..], &b"two"[..]);
+        let mut stdin = Stdin::new(Box::pin(input), &Policy::default());
+        assert_eq!(stdin.next().await.unwrap(), b"one");
+        stdin.return_to(1).unwrap();
+        for expected in [&b"ne"[..], b"two", b""] {
+            assert_eq!(stdin.next().await.unwrap(), expected);
+        }
+        stdin.return_to(0).unwrap();
+        assert_eq!(stdin.next().await.unwrap(), b"onetwo");
+    }
+
+    #[tokio::test]
+    async fn input_too_large_to_keep_stops_a_climb() {
+        let policy = Policy { disk: ByteSize(2), ..Policy::default() };
+        let mut stdin = Stdin::new(Box::pin(&b"one"[..]), &policy);
+        stdin.next().await.unwrap();
+        assert_eq!(stdin.return_to(0).unwrap_err().status, Status::Unsupported);
+    }
+}

@@ -1,0 +1,58 @@
+//! What has changed in the working directory since the last time of asking.
+
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use rung_wire::file::{NodeId, Timestamp};
+
+use crate::changes::{Change, ChangeKind};
+use crate::tree::Workspace;
+
+/// What the last call saw of each path that differed from the grants.
+#[derive(Default)]
+pub(crate) struct Reported {
+    paths: BTreeMap<PathBuf, (ChangeKind, Option<(NodeId, Timestamp)>)>,
+    /// Whether there may be news.
+    pub is_stale: bool,
+}
+
+impl Workspace {
+    /// Like [`changes`](Self::changes), but against the state at the last call to this.
+    pub fn new_changes(&mut self) -> Vec<Change> {
+        if !std::mem::take(&mut self.reported.is_stale) {
+            return Vec::new();
+        }
+        let mut before = std::mem::take(&mut self.reported.paths);
+        let mut news = Vec::new();
+        for (change, id) in self.difference(NodeId::WORKSPACE).changes {
+            let stamp = id.and_then(|id| Some((id, self.nodes.get(&id)?.times.changed)));
+            self.reported.paths.insert(change.path.clone(), (change.kind, stamp));
+            let kind = match before.remove(&change.path) {
+                None => change.kind,
+                Some((_, old)) if old == stamp => continue,
+                Some(_) if stamp.is_none() => ChangeKind::Deleted,
+                Some((ChangeKind::Deleted, _)) => ChangeKind::Created,
+                Some(_) => ChangeKind::Modified,
+            };
+            news.push(Change { kind, ..change });
+        }
+        // These are as they were granted again.
+        for (path, (was, _)) in before {
+            let kind = match was {
+                ChangeKind::Created => ChangeKind::Deleted,
+                ChangeKind::Modified => ChangeKind::Modified,
+                ChangeKind::Deleted => ChangeKind::Created,
+            };
+            news.push(Change { size: self.size_at(&path).unwrap_or(0), path, kind });
+        }
+        news.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+        news
+    }
+
+    fn size_at(&mut self, path: &std::path::Path) -> Option<u64> {
+        let step = |at, name: &std::ffi::OsStr| self.find(at, name.as_bytes()).ok().flatten();
+        let id = path.iter().try_fold(NodeId::WORKSPACE, step)?;
+        Some(self.nodes.get(&id)?.content()?.size())
+    }
+}

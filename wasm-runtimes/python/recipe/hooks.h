@@ -1,0 +1,29 @@
+// What adapt.py makes CPython call. It comes before Python.h, so it includes nothing.
+#pragma once
+
+struct _object;
+struct tm;
+
+// c/errors.c
+void rung_climb(const char *reason);
+void rung_too_large(struct _object *number);
+
+// c/readings.c
+int rung_wall(long long *nanoseconds);
+int rung_monotonic(long long *nanoseconds);
+long long rung_seconds(void);
+int rung_entropy(void *buffer, long size);
+int rung_sleep(long long nanoseconds);
+
+// c/strftime.c
+__SIZE_TYPE__ rung_wcsftime(__WCHAR_TYPE__ *buffer, __SIZE_TYPE__ size,
+                            const __WCHAR_TYPE__ *format, const struct tm *time);
+
+// The `struct` format character that has here the size that `format` has on Linux.
+static inline char rung_widened(char format) {
+    switch (format) {
+    case 'l': case 'n': return 'q';
+    case 'L': case 'N': case 'P': return 'Q';
+    default: return format;
+    }
+}

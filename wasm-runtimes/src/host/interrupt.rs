@@ -1,0 +1,69 @@
+//! Ctrl-C for an instance, and the waits that it ends.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
+use wiggle::{GuestMemory, GuestPtr};
+
+use super::Host;
+use super::journal::{Heard, Journal};
+
+/// The parent's wish to interrupt, until the instance has been told.
+#[derive(Default)]
+pub struct Interrupt {
+    pending: AtomicBool,
+    raised: Notify,
+}
+
+impl Interrupt {
+    pub fn raise(&self) {
+        self.pending.store(true, Relaxed);
+        self.raised.notify_one();
+    }
+
+    /// Whether one was pending.
+    pub fn take(&self) -> bool {
+        self.pending.swap(false, Relaxed)
+    }
+
+    /// Waits until one is pending, and leaves it so.
+    pub(super) async fn pending(&self) {
+        while !self.pending.load(Relaxed) {
+            self.raised.notified().await;
+        }
+    }
+}
+
+impl Host {
+    /// Does what a signal's handler would, if an interrupt is pending. See `python/c/waits.c`.
+    pub(super) fn deliver_interrupt(&mut self, memory: &mut GuestMemory<'_>) {
+        if !self.tree.link.interrupt.take() {
+            return;
+        }
+        // The moment cannot be found again.
+        self.tree.link.journal = Journal::Off;
+        let table = GuestPtr::<u32>::new(self.interrupt_words);
+        // A guest that has spoilt the table only goes uninterrupted.
+        let _ = (0..3).try_for_each(|index| {
+            let word = GuestPtr::<u32>::new(memory.read(table.add(2 * index)?)?);
+            memory.write(word, memory.read(word)? | memory.read(table.add(2 * index + 1)?)?)
+        });
+    }
+
+    /// Gives the nanoseconds that were left when an interrupt came, or zero.
+    pub(super) async fn wait(&mut self, nanoseconds: i64) -> i64 {
+        let link = &mut self.tree.link;
+        if let Some(Heard::Number(left)) = link.journal.recall() {
+            return left;
+        }
+        let (time, start) = (Duration::from_nanos(nanoseconds.max(0).cast_unsigned()), Instant::now());
+        // The timer would round a wait of nothing up to a millisecond.
+        if !time.is_zero() && timeout(time, link.interrupt.pending()).await.is_ok() {
+            return time.saturating_sub(start.elapsed()).as_nanos().try_into().unwrap_or(0).max(1);
+        }
+        link.journal.note(|| Heard::Number(0));
+        0
+    }
+}

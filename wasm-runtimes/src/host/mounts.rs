@@ -1,0 +1,59 @@
+//! Where the job's mounts hang in the pack's tree. The workspace itself shows those below it.
+
+use rung_wire::Mount;
+use rung_wire::file::{Kind, NodeId};
+
+use super::tree::{Node, Tree};
+use crate::pack::{self, Pack};
+
+/// Entries that are added to folders, or that hide theirs.
+#[derive(Default)]
+pub struct Mounts {
+    entries: Vec<(Node, Vec<u8>, Node)>,
+    read_only: Vec<NodeId>,
+}
+
+impl Mounts {
+    pub fn new(mounts: &[Mount], pack: &Pack) -> Self {
+        let mut all = Self::default();
+        for mount in mounts {
+            all.read_only.extend((!mount.writable).then_some(mount.root));
+            all.hang(mount, pack);
+        }
+        all
+    }
+
+    fn hang(&mut self, mount: &Mount, pack: &Pack) {
+        let mut names = mount.path.split('/').skip(1).map(str::as_bytes).peekable();
+        let mut folder = Tree::ROOT;
+        while let Some(name) = names.next() {
+            let packed = match folder {
+                Node::System(record) => pack.find(record, name),
+                _ => None,
+            };
+            let made = match (self.find(folder, name), packed.map(|it| (it, pack.kind(it)))) {
+                (_, Some((_, pack::Kind::Workspace | pack::Kind::Tmp))) => return,
+                _ if names.peek().is_none() => Node::Work(mount.root, Kind::Directory),
+                (Some(way), _) => {
+                    folder = way;
+                    continue;
+                }
+                (None, _) => Node::Way(self.entries.len()),
+            };
+            self.entries.push((folder, name.into(), made));
+            folder = made;
+        }
+    }
+
+    pub fn find(&self, folder: Node, name: &[u8]) -> Option<Node> {
+        self.entries.iter().find(|entry| entry.0 == folder && entry.1 == name).map(|entry| entry.2)
+    }
+
+    pub fn adds_to(&self, folder: Node) -> bool {
+        self.entries.iter().any(|entry| entry.0 == folder)
+    }
+
+    pub fn is_read_only(&self, root: NodeId) -> bool {
+        self.read_only.contains(&root)
+    }
+}

@@ -1,0 +1,96 @@
+//! Clocks and entropy, and the record of what a program saw of them.
+//!
+//! The record is for a rerun in the VM, where `guest/python/rung_cell/readings.py` reads it.
+
+use std::time::{Instant, SystemTime};
+
+use rustix::rand::{GetRandomFlags, getrandom};
+use wasmtime_wasi::p1::types::Errno;
+
+use super::journal::Heard;
+use super::{Host, Result};
+
+/// The bytes that are kept of each kind. Later readings are not repeated in a rerun.
+const MAX_KIND: usize = 2 << 20;
+/// Where the monotonic clock starts. Programs take zero to mean long ago.
+const UPTIME: i64 = 1_000_000_000;
+
+/// A kind of reading. `python/c/host.h` numbers the clocks in this order.
+#[derive(Clone, Copy)]
+pub enum Source {
+    Wall,
+    Monotonic,
+    Processor,
+    Entropy,
+    Sleep,
+}
+
+const NAMES: [&str; 5] = ["wall", "monotonic", "processor", "entropy", "sleep"];
+
+pub struct Readings {
+    started: Instant,
+    kept: [Vec<u8>; NAMES.len()],
+}
+
+impl Readings {
+    pub fn new() -> Self {
+        Self { started: Instant::now(), kept: Default::default() }
+    }
+
+    pub fn keep(&mut self, source: Source, bytes: &[u8]) {
+        let kept = &mut self.kept[source as usize];
+        kept.extend(&bytes[..bytes.len().min(MAX_KIND - kept.len())]);
+    }
+
+    /// The record so far, in the cell runner's format. It starts afresh.
+    pub fn take(&mut self) -> Vec<u8> {
+        let origin = (wall() - self.monotonic()).to_le_bytes().to_vec();
+        let origin = (!self.kept[Source::Monotonic as usize].is_empty()).then_some(origin);
+        let kinds = NAMES.into_iter().zip(std::mem::take(&mut self.kept));
+        let mut records = Vec::new();
+        for (name, bytes) in kinds.chain(origin.map(|origin| ("origin", origin))) {
+            if !bytes.is_empty() {
+                records.extend(format!("{name} {}\n", bytes.len()).as_bytes());
+                records.extend(bytes);
+            }
+        }
+        records
+    }
+
+    fn monotonic(&self) -> i64 {
+        UPTIME.saturating_add(self.started.elapsed().as_nanos().try_into().unwrap_or(i64::MAX))
+    }
+}
+
+fn wall() -> i64 {
+    let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    elapsed.as_nanos().try_into().unwrap_or(i64::MAX)
+}
+
+impl Host {
+    /// A clock's nanoseconds.
+    pub(super) fn read_clock(&mut self, clock: Source) -> i64 {
+        self.tree.link.journal.number(|| match clock {
+            Source::Wall => wall(),
+            Source::Monotonic => self.readings.monotonic(),
+            _ => self.cpu.nanos().cast_signed(),
+        })
+    }
+
+    /// Fills a buffer that is short enough to hold no other instance up.
+    pub(super) fn fill_with_entropy(&mut self, buffer: &mut [u8]) -> Result<()> {
+        let journal = &mut self.tree.link.journal;
+        if let Some(Heard::Bytes(bytes)) = journal.recall()
+            && bytes.len() == buffer.len()
+        {
+            buffer.copy_from_slice(&bytes);
+            return Ok(());
+        }
+        let mut filled = 0;
+        while let rest @ [_, ..] = &mut buffer[filled..] {
+            filled += getrandom(rest, GetRandomFlags::empty()).map_err(|_| Errno::Io)?;
+        }
+        journal.note(|| Heard::Bytes(buffer.into()));
+        Ok(())
+    }
+}
