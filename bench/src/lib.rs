@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod folders;
 mod host;
 mod report;
 mod subject;
@@ -37,6 +38,19 @@ pub async fn run(
     if with_vm {
         subjects.push(Subject::sandbox("fresh VM", scheduler, TierName::Vm, 1));
     }
+    let starts = subjects.len();
+    subjects.push(Subject::routing("routing 200 lines"));
+    subjects.push(Subject::cell("warm cell", scheduler)?);
+    let folders = folders::Folders::make()?;
+    for tier in [TierName::Wasm].into_iter().chain(with_vm.then_some(TierName::Vm)) {
+        subjects.push(Subject::reader("read from --dir of 1", scheduler, tier, &folders.small())?);
+        subjects.push(Subject::reader(
+            "read from --dir of 50,000",
+            scheduler,
+            tier,
+            &folders.large(),
+        )?);
+    }
     for subject in &mut subjects {
         subject.warm_up().await?;
     }
@@ -46,5 +60,7 @@ pub async fn run(
         }
         round_done();
     }
-    Ok(Report::new(host::describe(&python), subjects.into_iter().map(Subject::finish).collect()))
+    let mut rows: Vec<_> = subjects.into_iter().map(Subject::finish).collect();
+    let parts = rows.split_off(starts);
+    Ok(Report::new(host::describe(&python), rows, parts))
 }

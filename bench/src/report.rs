@@ -16,6 +16,8 @@ pub struct Report {
     host: Host,
     /// The first is `python3`.
     pub results: Vec<Row>,
+    /// Other things that a job or a session waits for.
+    pub parts: Vec<Row>,
 }
 
 /// One way of running the job.
@@ -31,8 +33,8 @@ pub struct Row {
     pub median_ms: f64,
     /// The time that 99 in 100 did not exceed.
     pub p99_ms: f64,
-    /// `python3`'s median divided by this one.
-    pub speedup: f64,
+    /// `python3`'s median divided by this one, if it does the same job.
+    pub speedup: Option<f64>,
 }
 
 impl Row {
@@ -53,16 +55,16 @@ impl Row {
             samples: times.len(),
             median_ms,
             p99_ms,
-            speedup: 1.0,
+            speedup: None,
         }
     }
 }
 
 impl Report {
-    pub(crate) fn new(host: Host, mut results: Vec<Row>) -> Self {
+    pub(crate) fn new(host: Host, mut results: Vec<Row>, parts: Vec<Row>) -> Self {
         let baseline = results.first().map_or(f64::NAN, |python| python.median_ms);
-        results.iter_mut().for_each(|row| row.speedup = baseline / row.median_ms);
-        Self { job: CODE, host, results }
+        results.iter_mut().for_each(|row| row.speedup = Some(baseline / row.median_ms));
+        Self { job: CODE, host, results, parts }
     }
 }
 
@@ -73,21 +75,24 @@ impl fmt::Display for Report {
         writeln!(f, "against Python {python}\n")?;
         writeln!(
             f,
-            "{:<32}{:>12}{:>12}{:>9}  against python3",
+            "{:<38}{:>12}{:>12}{:>9}  against python3",
             "", "median ms", "p99 ms", "samples"
         )?;
-        for (index, row) in self.results.iter().enumerate() {
+        for (index, row) in self.results.iter().chain(&self.parts).enumerate() {
+            if index == self.results.len() {
+                writeln!(f)?;
+            }
             let name =
                 row.backend.map_or(row.name.into(), |backend| format!("{} ({backend})", row.name));
-            write!(f, "{name:<32}{:>12.3}{:>12.3}{:>9}", row.median_ms, row.p99_ms, row.samples)?;
-            match row.speedup {
-                _ if index == 0 => writeln!(f)?,
-                1.0.. => writeln!(f, "  {:.1} times faster", row.speedup)?,
-                _ => writeln!(f, "  {:.1} times slower", 1.0 / row.speedup)?,
+            write!(f, "{name:<38}{:>12.3}{:>12.3}{:>9}", row.median_ms, row.p99_ms, row.samples)?;
+            match row.speedup.filter(|_| index > 0) {
+                None => writeln!(f)?,
+                Some(ratio @ 1.0..) => writeln!(f, "  {ratio:.1} times faster")?,
+                Some(ratio) => writeln!(f, "  {:.1} times slower", 1.0 / ratio)?,
             }
         }
         if self.results.iter().any(|row| row.backend == Some(Backend::Emulated.as_str())) {
-            writeln!(f, "\nThe VM ran on software emulation. That figure says nothing about KVM.")?;
+            writeln!(f, "\nThe VM ran on software emulation. Its figures say nothing about KVM.")?;
         }
         if !optimised {
             writeln!(f, "\nThis is a debug build. Measure a release build.")?;

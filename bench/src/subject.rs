@@ -4,7 +4,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use rung_scheduler::{Backend, Error, Job, Result, Scheduler, Script, TierName, Work};
+use rung_scheduler::{
+    Backend, Cell, Error, Job, Outcome, Result, Scheduler, Script, Session, TierName, Work, route,
+};
 
 use crate::{ANSWER, CODE, Row};
 
@@ -15,6 +17,10 @@ enum Way<'a> {
     Process(Command),
     /// A call to a running scheduler, from the request to the outcome.
     Sandbox(&'a Scheduler, Job),
+    /// One more cell of a session that has started.
+    Cell(Box<Session<'a>>),
+    /// Choosing a tier, and no more.
+    Route(Job),
 }
 
 pub struct Subject<'a> {
@@ -44,6 +50,37 @@ impl<'a> Subject<'a> {
         Self::new(name, Way::Sandbox(scheduler, job), per_turn)
     }
 
+    /// A sandbox whose job imports a module and reads `answer.json` in `folder`.
+    pub fn reader(
+        name: &'static str,
+        scheduler: &'a Scheduler,
+        tier: TierName,
+        folder: &Path,
+    ) -> Result<Self> {
+        let mut job = Job::new(Work::Python(Script::inline(include_str!("jobs/read_one.py"))));
+        job.grants.set_dir(folder)?;
+        job.tier = (tier != TierName::Wasm).then_some(tier);
+        Ok(Self::new(
+            name,
+            Way::Sandbox(scheduler, job),
+            if tier == TierName::Wasm { 100 } else { 1 },
+        ))
+    }
+
+    pub fn cell(name: &'static str, scheduler: &'a Scheduler) -> Result<Self> {
+        let job = Job::new(Work::Python(Script::inline("")));
+        let session = scheduler.session(job, Box::pin(tokio::io::empty()))?;
+        Ok(Self::new(name, Way::Cell(Box::new(session)), 100))
+    }
+
+    /// The source needs nothing of the VM, so all of it is searched.
+    pub fn routing(name: &'static str) -> Self {
+        let lines = include_str!("jobs/analysis.py").split_inclusive('\n');
+        let source: String = lines.clone().cycle().take(lines.count() * 10).collect();
+        debug_assert_eq!(source.lines().count(), 200);
+        Self::new(name, Way::Route(Job::new(Work::Python(Script::inline(source)))), 100)
+    }
+
     fn new(name: &'static str, way: Way<'a>, per_turn: usize) -> Self {
         Self { name, way, per_turn, backend: None, times: Vec::new() }
     }
@@ -65,6 +102,11 @@ impl<'a> Subject<'a> {
 
     pub async fn once(&mut self) -> Result<Duration> {
         let name = self.name;
+        let mut of_outcome = |outcome: Outcome| {
+            self.backend = outcome.backend;
+            let climbed = outcome.escalation.map(|escalation| escalation.reason);
+            (outcome.stdout, outcome.error.map(|error| error.message).or(climbed))
+        };
         let start = Instant::now();
         let (stdout, trouble) = match &mut self.way {
             Way::Process(command) => {
@@ -76,11 +118,11 @@ impl<'a> Subject<'a> {
                         .then(|| String::from_utf8_lossy(&output.stderr).into()),
                 )
             }
-            Way::Sandbox(scheduler, job) => {
-                let outcome = scheduler.run(job).await.outcome;
-                self.backend = outcome.backend;
-                let climbed = outcome.escalation.map(|escalation| escalation.reason);
-                (outcome.stdout, outcome.error.map(|error| error.message).or(climbed))
+            Way::Sandbox(scheduler, job) => of_outcome(scheduler.run(job).await.outcome),
+            Way::Cell(session) => of_outcome(session.run(&Cell::new(CODE), &mut drop).await),
+            Way::Route(job) => {
+                let route = route(job);
+                (ANSWER.into(), (route.tier != TierName::Wasm).then_some(route.reason))
             }
         };
         let time = start.elapsed();

@@ -90,9 +90,9 @@ fn extension(path: &Path) -> String {
 fn by_extension(path: Option<&Path>) -> Result<Language> {
     match &*path.map(extension).unwrap_or_default() {
         "sh" | "bash" => Ok(Language::Bash),
-        other @ ("js" | "mjs" | "cjs" | "ts" | "wasm") => Err(Error::unsupported(
-            format!("rung cannot run .{other} files"),
-        )
+        other @ ("js" | "mjs" | "cjs" | "ts" | "wasm") => Err(Error::unsupported(format!(
+            "rung cannot run .{other} files"
+        ))
         .hint("it runs Python and bash; name the language with --lang if this is one of them")),
         _ => Ok(Language::Python),
     }
@@ -101,12 +101,10 @@ fn by_extension(path: Option<&Path>) -> Result<Language> {
 /// Reads one byte more than `limit`, so that a longer file can be refused.
 fn read(name: &Path, opened: io::Result<impl Read>, limit: ByteSize) -> Result<Vec<u8>> {
     let mut source = Vec::new();
-    opened.and_then(|file| file.take(limit.0 + 1).read_to_end(&mut source)).map_err(
-        |error| {
-            Error::denied(format!("cannot read {}: {error}", name.display()))
-                .hint("give the path of a script, or the code itself with -c")
-        },
-    )?;
+    opened.and_then(|file| file.take(limit.0 + 1).read_to_end(&mut source)).map_err(|error| {
+        Error::denied(format!("cannot read {}: {error}", name.display()))
+            .hint("give the path of a script, or the code itself with -c")
+    })?;
     Ok(source)
 }
 
@@ -180,5 +178,11 @@ fn request(work: Work, grants: Grants, options: Options) -> Request {
     policy.cpus = options.cpus;
     policy.env = options.env.into_iter().collect();
     policy.require_kvm = options.require_kvm;
-    Request { job, mode: Mode::Once, out: options.out, json: options.json, verbose: options.verbose }
+    Request {
+        job,
+        mode: Mode::Once,
+        out: options.out,
+        json: options.json,
+        verbose: options.verbose,
+    }
 }

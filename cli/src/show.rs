@@ -21,12 +21,16 @@ impl Show<'_> {
     pub fn event(&self, event: Event) {
         match event {
             Event::Climbed(_) => self.meter.spin("starting a VM"),
-            Event::Installing => self.meter.spin(&format!("installing {}", self.job.pip.join(", "))),
+            Event::Installing => {
+                self.meter.spin(&format!("installing {}", self.job.pip.join(", ")))
+            }
             _ if self.json => {}
             event => {
                 self.meter.clear();
                 match event {
-                    Event::Moved(moved) => losses(&moved).iter().for_each(|it| self.printer.say(it)),
+                    Event::Moved(moved) => {
+                        losses(&moved).iter().for_each(|it| self.printer.say(it))
+                    }
                     output => self.printer.print(output),
                 }
             }
@@ -50,7 +54,10 @@ impl Show<'_> {
     fn warn(&mut self, outcome: &Outcome) {
         let printer = self.printer;
         if outcome.truncated {
-            printer.say(format_args!("output was cut at {} (--max-output)", self.job.policy.max_output));
+            printer.say(format_args!(
+                "output was cut at {} (--max-output)",
+                self.job.policy.max_output
+            ));
         }
         if outcome.restarted {
             printer.say("the interpreter has ended, and its variables with it; the files remain");

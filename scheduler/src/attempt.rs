@@ -69,7 +69,8 @@ impl<'a> Attempts<'a> {
         let policy = &self.job.policy;
         let left = policy.timeout_on(sandbox.backend()).saturating_sub(self.time_spent);
         let start = Instant::now();
-        let ran = sandbox.run(program, Limits::new(left, policy), workspace, &mut self.streams).await;
+        let ran =
+            sandbox.run(program, Limits::new(left, policy), workspace, &mut self.streams).await;
         let (usage, time) = (&mut self.outcome.usage, start.elapsed());
         self.time_spent += time;
         usage.wall += time;

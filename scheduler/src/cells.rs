@@ -36,15 +36,21 @@ impl Cell {
             match title.filter(|_| !strings.iter().any(|string| string.contains(&offset))) {
                 Some(title) => {
                     let title = String::from_utf8_lossy(title);
-                    let is_code = !["[markdown]", "[md]", "[raw]"].iter().any(|it| title.contains(it));
+                    let is_code =
+                        !["[markdown]", "[md]", "[raw]"].iter().any(|it| title.contains(it));
                     cells.push((is_code, Self { source: Vec::new(), line: Some(index + 2) }));
                 }
-                None => cells.iter_mut().last().into_iter().for_each(|(_, cell)| cell.source.extend(line)),
+                None => cells
+                    .iter_mut()
+                    .last()
+                    .into_iter()
+                    .for_each(|(_, cell)| cell.source.extend(line)),
             }
             offset += line.len();
         }
         let is_code = |line: &[u8]| line.trim_ascii().first().is_some_and(|byte| *byte != b'#');
-        cells[0].0 = cells.len() == 1 || cells[0].1.source.split(|byte| *byte == b'\n').any(is_code);
+        cells[0].0 =
+            cells.len() == 1 || cells[0].1.source.split(|byte| *byte == b'\n').any(is_code);
         cells.into_iter().filter_map(|(is_code, cell)| is_code.then_some(cell)).collect()
     }
 
@@ -55,13 +61,15 @@ impl Cell {
                 .hint("save it from Jupyter as a Python notebook, in format 4")
         };
         let json = json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json);
-        let notebook: Value = serde_json::from_slice(json).map_err(|why| refuse(why.to_string()))?;
+        let notebook: Value =
+            serde_json::from_slice(json).map_err(|why| refuse(why.to_string()))?;
         let language = ["/metadata/kernelspec/language", "/metadata/language_info/name"];
         let language = language.into_iter().find_map(|path| notebook.pointer(path)?.as_str());
         if let Some(other) = language.filter(|name| !name.to_lowercase().contains("python")) {
             return Err(refuse(format!("its language is {other:?}")));
         }
-        let cells = notebook["cells"].as_array().ok_or_else(|| refuse("it has no list of cells".into()))?;
+        let cells =
+            notebook["cells"].as_array().ok_or_else(|| refuse("it has no list of cells".into()))?;
         let code = cells.iter().enumerate().filter(|(_, cell)| cell["cell_type"] == "code");
         code.map(|(index, cell)| {
             let source: Option<String> = match &cell["source"] {
@@ -75,14 +83,19 @@ impl Cell {
 
     /// Whether a prompt that has been given these lines should wait for another.
     pub fn is_unfinished(lines: &str) -> bool {
-        use {InterpolatedStringErrorType::UnterminatedTripleQuotedString, LexicalErrorType as Lexical};
+        use {
+            InterpolatedStringErrorType::UnterminatedTripleQuotedString,
+            LexicalErrorType as Lexical,
+        };
         let ends_blank = lines.lines().next_back().is_none_or(|line| line.trim().is_empty());
         if lines.starts_with("%%") {
             return !ends_blank;
         }
         let judge = |parsed: &ruff_python_parser::Parsed<_>| {
             let is_open = parsed.errors().iter().any(|error| match &error.error {
-                ParseErrorType::Lexical(Lexical::Eof | Lexical::FStringError(UnterminatedTripleQuotedString)) => true,
+                ParseErrorType::Lexical(
+                    Lexical::Eof | Lexical::FStringError(UnterminatedTripleQuotedString),
+                ) => true,
                 ParseErrorType::Lexical(Lexical::UnclosedStringError) => {
                     let quoted = lines[error.location].trim_start_matches(char::is_alphabetic);
                     quoted.starts_with("'''") || quoted.starts_with("\"\"\"")
@@ -116,7 +129,8 @@ mod tests {
     use super::*;
 
     fn shown(cells: Vec<Cell>) -> String {
-        let show = |cell: Cell| format!("{}:{}", cell.line.unwrap_or(0), cell.source.escape_ascii());
+        let show =
+            |cell: Cell| format!("{}:{}", cell.line.unwrap_or(0), cell.source.escape_ascii());
         cells.into_iter().map(show).collect::<Vec<_>>().join("|")
     }
 

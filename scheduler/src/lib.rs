@@ -34,9 +34,9 @@ pub use cells::Cell;
 pub use route::{Route, route};
 pub use rung_store::{Progress, Silent, Store};
 pub use rung_tiers::{
-    Access, Backend, ByteSize, Change, ChangeKind, Error, Escalation, Event, GrantError, Grants, Input, Interrupter,
-    Job, JobError, Layer, Means, Moved, Origin, Outcome, Policy, Result, Saved, Script, Status, TierName, Usage, When,
-    Work, Workspace, child_main,
+    Access, Backend, ByteSize, Change, ChangeKind, Error, Escalation, Event, GrantError, Grants,
+    Input, Interrupter, Job, JobError, Layer, Means, Moved, Origin, Outcome, Policy, Result, Saved,
+    Script, Status, TierName, Usage, When, Work, Workspace, child_main,
 };
 pub use scheduler::{Finished, Scheduler};
 pub use session::Session;

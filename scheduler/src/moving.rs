@@ -60,7 +60,8 @@ fn digest(output: &[u8]) -> u64 {
     let output = &output[..output.len().min(1 << 20)];
     let (mut hasher, mut in_address) = (DefaultHasher::new(), false);
     for (index, byte) in output.iter().enumerate() {
-        in_address = output[..index].ends_with(b" at 0x") || (in_address && byte.is_ascii_hexdigit());
+        in_address =
+            output[..index].ends_with(b" at 0x") || (in_address && byte.is_ascii_hexdigit());
         if !in_address {
             hasher.write_u8(*byte);
         }
@@ -78,7 +79,8 @@ pub struct Move<'a, 'b> {
 impl Move<'_, '_> {
     /// The time for each step, which is apart from the cell's own.
     pub fn time(job: &Job, sandbox: &Sandbox) -> Duration {
-        let [own, usual] = [&job.policy, &Policy::default()].map(|it| it.timeout_on(sandbox.backend()));
+        let [own, usual] =
+            [&job.policy, &Policy::default()].map(|it| it.timeout_on(sandbox.backend()));
         own.max(usual) * 2
     }
 
@@ -161,7 +163,8 @@ impl Move<'_, '_> {
 
     /// Runs the earlier cells on new files, and keeps those if each ends as it did before.
     async fn replay(&mut self, vm: &mut Sandbox, plain: Option<&[u8]>) -> Result<bool> {
-        let (limits, mut workspace) = (self.limits(vm), self.scheduler.workspace(self.attempts.job));
+        let (limits, mut workspace) =
+            (self.limits(vm), self.scheduler.workspace(self.attempts.job));
         let stdin = &mut *self.attempts.streams.stdin;
         if stdin.return_to(0).is_err() {
             return Ok(false);
@@ -200,7 +203,8 @@ async fn deliver(
     while let Some(piece) = pieces.next() {
         let action = if pieces.peek().is_some() { "hold" } else { action };
         let request = Request::default().with("action", action).with("source", piece);
-        let (ran, _) = unseen(vm, Program::Cell(request.into_bytes()), limits, workspace, stdin).await?;
+        let (ran, _) =
+            unseen(vm, Program::Cell(request.into_bytes()), limits, workspace, stdin).await?;
         if ran.ending != Ending::Returned(0) {
             return Ok(false);
         }

@@ -106,7 +106,9 @@ impl Scheduler {
         let mut readings = None;
         loop {
             let program = job.program(|script, request| match &readings {
-                _ if tier == TierName::Wasm => with_neighbours(request, job, script, &script.source),
+                _ if tier == TierName::Wasm => {
+                    with_neighbours(request, job, script, &script.source)
+                }
                 Some(readings) => request.with("readings", readings),
                 None => request,
             })?;

@@ -208,7 +208,8 @@ impl State<'_> {
             self.scheduler.tier(TierName::Vm).prepare(&attempts.job.policy).await?;
         } else {
             let Self { scheduler, sandbox, workspace, history, .. } = self;
-            let vm = Move { scheduler, attempts, workspace, history }.make(sandbox.as_mut()).await?;
+            let vm =
+                Move { scheduler, attempts, workspace, history }.make(sandbox.as_mut()).await?;
             self.sandbox = Some(vm);
         }
         (self.tier, self.history) = (TierName::Vm, History::default());

@@ -26,7 +26,8 @@ pub struct Circumstances<'a> {
 
 /// Fills in how the job's own code ended.
 pub fn judge(mut ran: Ran, circumstances: Circumstances<'_>, outcome: &mut Outcome) {
-    let Circumstances { policy, timeout, hit_quota, scratch_failure, index_failure } = circumstances;
+    let Circumstances { policy, timeout, hit_quota, scratch_failure, index_failure } =
+        circumstances;
     let more_memory = || format!("raise --memory, which is {}", policy.memory);
     outcome.outputs = std::mem::take(&mut ran.report.outputs);
     let says = |key| ran.report.get(key).is_some();
@@ -84,7 +85,9 @@ pub fn judge_install(ending: Ending, what: &str, limit: Duration, outcome: &mut 
         Ending::Failed(cause) | Ending::Escalate(cause) => {
             (Status::Failed, format!("failed: {cause}"), None)
         }
-        Ending::Code(_) | Ending::Returned(_) | Ending::Signal(_) => (Status::Error, "failed".into(), None),
+        Ending::Code(_) | Ending::Returned(_) | Ending::Signal(_) => {
+            (Status::Error, "failed".into(), None)
+        }
     };
     outcome.explain(status, format!("{what} {how}"), hint.map(Into::into));
 }
@@ -119,7 +122,13 @@ mod tests {
             let mut outcome = Outcome::new(Status::Denied);
             judge(
                 ran,
-                Circumstances { policy, timeout, hit_quota, scratch_failure: None, index_failure: None },
+                Circumstances {
+                    policy,
+                    timeout,
+                    hit_quota,
+                    scratch_failure: None,
+                    index_failure: None,
+                },
                 &mut outcome,
             );
             let seen = (outcome.status, outcome.exit_code, outcome.process_status());

@@ -1,59 +1,92 @@
 //! Runs the scripts under `tests/cases`.
 //!
 //! A script opens with a comment that holds one JSON object: `options` for `rung run`, `stdin`, and
-//! what the result must include. Unless it says otherwise, that is status `ok`.
+//! what the result must include. Unless it says otherwise, that is status `ok`. With `plain`, it
+//! also runs without `--json`, and must not diverge when it climbs.
+//!
+//! A script with `# %%` lines runs as cells, and each such line can say what that cell's result must
+//! include.
 //!
 //! | Folder | Runs |
 //! |---|---|
 //! | `both` | under `auto`, where it must stay in wasm, and under `--tier vm` |
 //! | `wasm` | under `auto`, where it must stay in wasm |
+//! | `wasm_sessions` | as `wasm` |
+//! | `sessions` | under `auto`, where its last cell must run in the VM |
 //! | `vm` | under `auto`, where it must end in the VM |
 
 use std::fs;
 use std::path::Path;
 
 use libtest_mimic::Trial;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use crate::rung::{Run, TESTS, assert_includes, rung, vm_backend};
+use crate::rung::{Run, TESTS, assert_includes, json_lines, rung, text, vm_backend};
 
 pub fn wasm_trials() -> Vec<Trial> {
     let place = json!({"tier": "wasm", "backend": "wasmtime", "escalation": null});
-    ["both", "wasm"].into_iter().flat_map(|folder| trials("wasm", folder, "auto", &place)).collect()
+    let folders = ["both", "wasm", "wasm_sessions"];
+    folders.into_iter().flat_map(|folder| trials("wasm", folder, "auto", &place)).collect()
 }
 
 pub fn vm_trials() -> Vec<Trial> {
     let place = json!({"tier": "vm", "backend": vm_backend()});
-    let folders = [("both", "vm"), ("vm", "auto")];
+    let folders = [("both", "vm"), ("vm", "auto"), ("sessions", "auto")];
     folders.into_iter().flat_map(|(folder, tier)| trials("vm", folder, tier, &place)).collect()
 }
 
 fn trials(prefix: &str, folder: &str, tier: &'static str, place: &Value) -> Vec<Trial> {
     let folder = Path::new(TESTS).join("cases").join(folder);
-    let mut paths: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut paths: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
     let trial = |path: std::path::PathBuf| {
-        let (name, place) = (format!("{prefix}::{}", path.file_stem().unwrap().display()), place.clone());
-        Trial::test(name, move || Ok(check(&path, tier, &place)))
+        let (name, place) =
+            (format!("{prefix}::{}", path.file_stem().unwrap().display()), place.clone());
+        crate::trial(name, move || check(&path, tier, &place))
     };
     paths.into_iter().map(trial).collect()
 }
 
 fn check(path: &Path, tier: &str, place: &Value) {
     let source = fs::read_to_string(path).unwrap();
-    let header: String = source.lines().map_while(|line| line.strip_prefix('#')).collect();
-    let mut expected: serde_json::Map<_, _> = serde_json::from_str(&header).unwrap();
-    let options = expected.remove("options").unwrap_or(json!(""));
-    let stdin = expected.remove("stdin").unwrap_or(json!(""));
-    expected.entry("status").or_insert(json!("ok"));
+    let header = source.lines().take_while(|line| !line.starts_with("# %%"));
+    let header: String = header.map_while(|line| line.strip_prefix('#')).collect();
+    let mut expected: Map<_, _> = serde_json::from_str(&header).unwrap();
+    let mut take = |key| expected.remove(key).unwrap_or_default();
+    let (options, stdin, plain) = (take("options"), take("stdin"), take("plain"));
+    let options = options.as_str().unwrap_or_default();
+    let marks = source.lines().filter_map(|line| line.strip_prefix("# %%"));
+    let mut cells: Vec<Map<_, _>> = marks
+        .map(|mark| {
+            serde_json::from_str(mark)
+                .or_else(|why| if mark.is_empty() { Ok(Map::new()) } else { Err(why) })
+                .unwrap()
+        })
+        .collect();
 
-    let mut command = rung(["run", "--json"]);
-    let options = options.as_str().unwrap();
-    if !options.contains("--tier") {
-        command.args(["--tier", tier]);
+    let run = |format: &[&str]| {
+        let mut command = rung(["run"]);
+        command.args(format).args((!cells.is_empty()).then_some("--cells"));
+        if !options.contains("--tier") {
+            command.args(["--tier", tier]);
+        }
+        command.arg(path).args(options.split_whitespace());
+        command.current_dir(Path::new(TESTS).join("fixtures"));
+        command.run_with_input(stdin.as_str().unwrap_or_default().as_bytes())
+    };
+    if plain == true {
+        let output = run(&[]);
+        assert!(output.status.success() && !text(&output.stderr).contains("differs"), "{output:?}");
     }
-    command.arg(path).args(options.split_whitespace()).current_dir(Path::new(TESTS).join("fixtures"));
-    let result = crate::rung::json(&command.run_with_input(stdin.as_str().unwrap().as_bytes()));
-    assert_includes(&result, &expected.into());
-    assert_includes(&result, place);
+    let results = json_lines(&run(&["--json"]));
+    if cells.is_empty() {
+        cells.push(expected);
+    }
+    assert_eq!(results.len(), cells.len(), "{results:#?}");
+    for (result, mut expected) in results.iter().zip(cells) {
+        expected.entry("status").or_insert(json!("ok"));
+        assert_includes(result, &expected.into());
+    }
+    assert_includes(results.last().unwrap(), place);
 }

@@ -35,14 +35,20 @@ fn output_and_status_pass_through() {
 
 fn bytes_that_are_not_utf8_reach_json_whole() {
     let result = json(&rung(["run", "--json", "-c", RAW_BYTES]).run());
-    assert_includes(&result, &json!({"stdout": "a\u{fffd}\0", "stdout_base64": "Yf8A", "exit_code": 3}));
+    assert_includes(
+        &result,
+        &json!({"stdout": "a\u{fffd}\0", "stdout_base64": "Yf8A", "exit_code": 3}),
+    );
     assert_eq!(result.get("stderr_base64"), None);
 }
 
 fn a_refusal_has_every_field() {
     let fields = |arguments: &[&str]| {
         let result = json(&rung(["run", "--json"]).args(arguments).run());
-        (result["status"].clone(), result.as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" "))
+        (
+            result["status"].clone(),
+            result.as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" "),
+        )
     };
     let all = "backend error escalation exit_code files hint moved outputs restarted status stderr stdout tier \
                truncated usage value weakened";
@@ -73,6 +79,15 @@ fn bad_requests_name_their_cause() {
         ("run -c 1 --tier fast", &["auto, wasm, vm"]),
         ("run -c 1 --pip=--pre", &["not a requirement"]),
         ("run -c 1 --timout 1s", &["--timeout"]),
+        ("run -c 1 --mount /", &["not a mount", "HOST:GUEST"]),
+        ("run -c 1 --mount .:/data:rx", &["not a mount"]),
+        ("run -c 1 --mount missing:/data", &["missing does not exist"]),
+        ("run -c 1 --mount .:/usr/lib", &["the guest's own files", "hint: "]),
+        ("run -c 1 --mount .:/a/../b", &["no `..`"]),
+        ("run -c 1 --mount .:/a --mount .:/a/b", &["another granted folder"]),
+        ("run -c 1 --dir . --mount .:/workspace", &["another granted folder"]),
+        ("run -c ls --lang bash --cells", &["only Python"]),
+        ("run missing.ipynb", &["missing.ipynb", "No such file"]),
         ("exec --tier wasm -- ls", &["needs a process", "--tier auto"]),
     ] {
         assert_says(&rung(arguments.split(' ')).run(), 125, phrases);
@@ -115,7 +130,8 @@ fn out_saves_changes_and_grants_stay_as_they_were() {
     fs::write(at("project/src/main.py"), include_str!("../fixtures/change_files.py")).unwrap();
     fs::write(at("project/old.txt"), "old").unwrap();
     fs::write(at("notes.txt"), "one ").unwrap();
-    let arguments = "run --json --dir project --file notes.txt --out saved/here project/src/main.py";
+    let arguments =
+        "run --json --dir project --file notes.txt --out saved/here project/src/main.py";
     let output = rung(arguments.split(' ')).current_dir(&folder).run();
 
     let files = json!([
@@ -140,8 +156,12 @@ fn out_saves_changes_and_grants_stay_as_they_were() {
 fn every_job_has_fresh_randomness() {
     let code = "import os, random, secrets, tempfile, uuid\n\
                 print(random.random(), os.urandom(9).hex(), secrets.token_hex(), uuid.uuid4(), tempfile.mktemp())";
-    let [first, second] = [(); 2].map(|()| text(&rung(["run", "--tier", "wasm", "-c", code]).run().stdout));
-    assert_eq!(first.split(' ').zip(second.split(' ')).filter(|(one, other)| one != other).count(), 5);
+    let [first, second] =
+        [(); 2].map(|()| text(&rung(["run", "--tier", "wasm", "-c", code]).run().stdout));
+    assert_eq!(
+        first.split(' ').zip(second.split(' ')).filter(|(one, other)| one != other).count(),
+        5
+    );
 }
 
 fn explain_gives_the_tier_and_why() {
@@ -165,7 +185,8 @@ fn doctor_tries_both_tiers() {
 fn bench_compares_every_way_in_one_run() {
     let report = json(&rung(["bench", "--json", "--rounds", "1"]).run());
     let rows = report["results"].as_array().unwrap().iter();
-    let rows: Vec<_> = rows.map(|row| json!([row["name"], row["backend"], row["samples"]])).collect();
+    let rows: Vec<_> =
+        rows.map(|row| json!([row["name"], row["backend"], row["samples"]])).collect();
     let expected = json!([
         ["python3 -c", null, 10],
         ["fresh wasm sandbox", "wasmtime", 100],
@@ -173,13 +194,16 @@ fn bench_compares_every_way_in_one_run() {
         ["fresh VM", "emulated", 1],
     ]);
     assert_eq!(json!(rows), expected);
+    assert_eq!(report["parts"].as_array().unwrap().len(), 6);
 }
 
 fn each_need_is_named_when_the_job_may_not_climb() {
     for line in include_str!("../fixtures/needs.txt").lines() {
         let (code, reason) = line.split_once("  =>  ").unwrap();
         // Neither handler may see it.
-        let code = format!("try:\n  {code}\nexcept BaseException:\n  print('caught')\nfinally:\n  print('finally')");
+        let code = format!(
+            "try:\n  {code}\nexcept BaseException:\n  print('caught')\nfinally:\n  print('finally')"
+        );
         let result = json(&rung(["run", "--json", "--tier", "wasm", "-c", &code]).run());
         let error = json!({"message": format!("{reason}, and the job may not leave its tier")});
         assert_includes(&result, &json!({"status": "unsupported", "stdout": "", "error": error}));

@@ -28,9 +28,12 @@ impl Server {
             for stream in listener.incoming().map(Result::unwrap) {
                 let lines = BufReader::new(&stream).lines().map_while(Result::ok);
                 let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-                let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else { continue };
+                let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else {
+                    continue;
+                };
                 log.lock().unwrap().push(path.to_owned());
-                let (status, body) = answer(path).map_or(("404 Not Found", Vec::new()), |body| ("200 OK", body));
+                let (status, body) =
+                    answer(path).map_or(("404 Not Found", Vec::new()), |body| ("200 OK", body));
                 let length = body.len();
                 let head = format!(
                     "HTTP/1.1 {status}\r\nContent-Type: text/html\r\nContent-Length: {length}\r\n\

@@ -14,7 +14,7 @@ use crate::rung::{BINARY, TESTS};
 
 /// `count` is how many tests must pass there.
 pub fn trials(count: usize) -> Vec<Trial> {
-    vec![Trial::test("lab::the_vm_tests_pass_on_kvm", move || Ok(run(count)))]
+    vec![crate::trial("lab::the_vm_tests_pass_on_kvm", move || run(count))]
 }
 
 fn run(count: usize) {
@@ -27,7 +27,8 @@ fn run(count: usize) {
 
     let home = Path::new("/home/user/.cache/rung/entries");
     let store = Store::from_env().unwrap();
-    let (image, python) = (Image::find(&store).unwrap().unwrap(), Python::find(&store).unwrap().unwrap());
+    let (image, python) =
+        (Image::find(&store).unwrap().unwrap(), Python::find(&store).unwrap().unwrap());
     let files = [image.kernel(), image.initramfs(), image.root()];
     for entry in files.map(|file| file.parent().unwrap()).into_iter().chain([python.folder()]) {
         lab = lab.folder(entry, home.join(entry.file_name().unwrap()));

@@ -7,11 +7,14 @@
 
 mod cases;
 mod command_line;
+mod conformance;
 mod index;
 mod lab;
 mod lifetime;
+mod mounts;
 mod packages;
 mod rung;
+mod sessions;
 mod setup;
 
 use libtest_mimic::{Arguments, Trial};
@@ -19,14 +22,24 @@ use libtest_mimic::{Arguments, Trial};
 /// One test for each function, named by its path.
 macro_rules! trials {
     ($prefix:literal: $($test:ident),+ $(,)?) => {
-        vec![$(libtest_mimic::Trial::test(concat!($prefix, stringify!($test)), || Ok($test()))),+]
+        vec![$($crate::trial(concat!($prefix, stringify!($test)), $test)),+]
     };
 }
 use trials;
 
+fn trial(name: impl Into<String>, test: impl FnOnce() + Send + 'static) -> Trial {
+    Trial::test(name, || {
+        test();
+        Ok(())
+    })
+}
+
 /// The tests that boot a VM.
 fn vm_trials() -> Vec<Trial> {
-    [cases::vm_trials(), packages::trials(), lifetime::vm_trials()].into_iter().flatten().collect()
+    [cases::vm_trials(), packages::trials(), lifetime::vm_trials(), mounts::vm_trials()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn main() {
@@ -34,7 +47,15 @@ fn main() {
     let mut trials = vm_trials();
     if !rung_tests::lab::inside() {
         trials.extend(lab::trials(trials.len()));
-        let rest = [cases::wasm_trials(), command_line::trials(), lifetime::trials(), setup::trials()];
+        let rest = [
+            cases::wasm_trials(),
+            command_line::trials(),
+            lifetime::trials(),
+            setup::trials(),
+            mounts::trials(),
+            sessions::trials(),
+            conformance::trials(),
+        ];
         trials.extend(rest.into_iter().flatten());
         if !arguments.list {
             rung::set_up();

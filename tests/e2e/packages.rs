@@ -41,9 +41,15 @@ fn pip_works_as_a_command_and_the_guest_reaches_nothing_else() {
 }
 
 fn a_failed_install_names_its_cause() {
-    let install = |url: &str| rung(["run", "--pip", "absent", "-c", "print(1)"]).env("RUNG_PIP_INDEX", url).run();
+    let install = |url: &str| {
+        rung(["run", "--pip", "absent", "-c", "print(1)"]).env("RUNG_PIP_INDEX", url).run()
+    };
     let output = install(&Server::package_index().url);
-    assert_says(&output, 1, &["No matching distribution found for absent", "installing absent failed"]);
+    assert_says(
+        &output,
+        1,
+        &["No matching distribution found for absent", "installing absent failed"],
+    );
     assert_eq!(output.stdout, b"");
 
     // A server of this test's that hangs up on everyone.

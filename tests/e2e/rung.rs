@@ -1,7 +1,7 @@
 //! Running the binary under test.
 
 use std::ffi::OsStr;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::mpsc;
 use std::thread;
@@ -14,7 +14,7 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_rung");
 pub const TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests");
 
 /// Only a hang takes this long, even in the lab.
-const PATIENCE: Duration = Duration::from_secs(900);
+const PATIENCE: Duration = Duration::from_secs(400);
 
 /// The back end that VMs must run on here.
 pub fn vm_backend() -> &'static str {
@@ -50,6 +50,14 @@ pub fn finish(child: Child) -> Output {
     })
 }
 
+/// A command's output as it comes. It ends early if a line is too long in coming.
+pub fn lines_of(child: &mut Child) -> impl Iterator<Item = String> + use<> {
+    let (sender, lines) = mpsc::channel();
+    let stdout = BufReader::new(child.stdout.take().unwrap());
+    thread::spawn(move || stdout.lines().try_for_each(|line| sender.send(line.unwrap())));
+    std::iter::from_fn(move || lines.recv_timeout(PATIENCE).ok())
+}
+
 pub trait Run {
     fn run(&mut self) -> Output;
     fn run_with_input(&mut self, input: &[u8]) -> Output;
@@ -79,6 +87,11 @@ pub fn json(output: &Output) -> Value {
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
+/// The lines that `--json` printed for a session.
+pub fn json_lines(output: &Output) -> Vec<Value> {
+    text(&output.stdout).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
 /// Fails unless `actual` has all that `expected` has. A string that ends in `…` is a prefix.
 #[track_caller]
 pub fn assert_includes(actual: &Value, expected: &Value) {
@@ -87,13 +100,17 @@ pub fn assert_includes(actual: &Value, expected: &Value) {
             (Value::Object(actual), Value::Object(expected)) => expected
                 .iter()
                 .all(|(key, value)| actual.get(key).is_some_and(|found| includes(found, value))),
+            (Value::Array(actual), Value::Array(expected)) if actual.len() == expected.len() => {
+                actual.iter().zip(expected).all(|(actual, expected)| includes(actual, expected))
+            }
             (Value::String(actual), Value::String(expected)) if expected.ends_with('…') => {
                 actual.starts_with(expected.trim_end_matches('…'))
             }
             _ => actual == expected,
         }
     }
-    let shown: String = format!("{actual:#}").lines().map(|line| format!("{line:.3000}\n")).collect();
+    let shown: String =
+        format!("{actual:#}").lines().map(|line| format!("{line:.1500}\n")).collect();
     assert!(includes(actual, expected), "expected {expected:#}\nin {shown}");
 }
 

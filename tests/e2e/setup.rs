@@ -34,7 +34,11 @@ fn a_failed_download_is_explained_and_caches_nothing() {
     let (home, mirror) = (tempfile::tempdir().unwrap(), Server::start(|_| None));
     for tier in ["wasm", "vm"] {
         let output = set_up(tier, home.path(), &mirror).run();
-        assert_says(&output, 125, &["cannot download", &mirror.url, "hint: ", "RUNG_DEBIAN_MIRROR"]);
+        assert_says(
+            &output,
+            125,
+            &["cannot download", &mirror.url, "hint: ", "RUNG_DEBIAN_MIRROR"],
+        );
     }
     assert_eq!(entries(home.path()), 0);
 }
@@ -42,8 +46,10 @@ fn a_failed_download_is_explained_and_caches_nothing() {
 fn an_interrupted_set_up_leaves_no_process_and_caches_nothing() {
     for (tier, how) in [("wasm", Signal::INT), ("vm", Signal::INT), ("wasm", Signal::KILL)] {
         let home = tempfile::tempdir().unwrap();
-        let stalled = Server::start(|_| loop {
-            std::thread::park();
+        let stalled = Server::start(|_| {
+            loop {
+                std::thread::park();
+            }
         });
         let child = set_up(tier, home.path(), &stalled).spawn().unwrap();
         eventually(|| !stalled.requests().is_empty());

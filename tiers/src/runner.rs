@@ -22,8 +22,12 @@ impl Request {
             Origin::File(path) => (Path::new(WORKSPACE).join(path), path.as_path()),
         };
         let mut request = Self::default().with("filename", filename.as_os_str().as_bytes());
-        for argument in [name.as_os_str()].into_iter().chain(script.args.iter().map(AsRef::as_ref)) {
+        for argument in [name.as_os_str()].into_iter().chain(script.args.iter().map(AsRef::as_ref))
+        {
             request = request.with("argument", argument.as_bytes());
+        }
+        if job.policy.cpus != 1 {
+            request = request.with("cpus", job.policy.cpus.to_string());
         }
         if job.wants_value {
             request = request.with("wants_value", "");
@@ -117,7 +121,10 @@ impl Report {
     /// Such a record's words, made safe to show.
     pub fn words(&self, key: &str) -> Vec<String> {
         let text = String::from_utf8_lossy(self.get(key).unwrap_or_default());
-        text.split_whitespace().take(1000).map(|word| crate::sandbox::printable(word, 200)).collect()
+        text.split_whitespace()
+            .take(1000)
+            .map(|word| crate::sandbox::printable(word, 200))
+            .collect()
     }
 }
 
@@ -144,8 +151,11 @@ mod tests {
     #[test]
     fn an_output_that_is_not_a_strict_json_object_is_cut() {
         let (deep, wide) = ("[".repeat(100_000), "0,".repeat(Report::MAX_VALUES));
-        for bad in ["[]", "{\"a\": NaN}", &format!("{{\"a\": {deep}"), &format!("{{\"a\": [{wide}0]}}")] {
-            let records = Request::default().with("output", "{\"text/plain\": \"1\"}").with("output", bad);
+        for bad in
+            ["[]", "{\"a\": NaN}", &format!("{{\"a\": {deep}"), &format!("{{\"a\": [{wide}0]}}")]
+        {
+            let records =
+                Request::default().with("output", "{\"text/plain\": \"1\"}").with("output", bad);
             let report = Report::parse(&records.into_bytes());
             assert_eq!((report.outputs.len(), report.get("outputs_cut")), (1, Some(&[][..])));
         }

@@ -9,7 +9,9 @@ use tokio::time::timeout;
 
 use crate::child::Child;
 use crate::error::Doing;
-use crate::{Backend, Ending, Error, Job, Layer, Policy, Program, Report, Result, Streams, Workspace};
+use crate::{
+    Backend, Ending, Error, Job, Layer, Policy, Program, Report, Result, Streams, Workspace,
+};
 
 /// How long a guest has to obey a stop, before its process is killed.
 const GRACE: Duration = Duration::from_secs(2);
@@ -189,7 +191,7 @@ impl Sandbox {
                 biased;
                 () = &mut interrupt => {
                     interrupt.set(interrupter.notified());
-                    progress.interrupted = true;
+                    (progress.interrupted, progress.wants_stdin) = (true, false);
                     ToGuest::Interrupt
                 }
                 bytes = streams.stdin.next(), if progress.wants_stdin => {

@@ -67,7 +67,9 @@ async fn run(slot: &mut Option<Instance<'_>>, program: Program) -> Ending {
         (Program::Command(_), _) => {
             return Ending::Escalate("a native program needs a Linux kernel".into());
         }
-        (Program::Python(request), Some(instance)) => instance.call(request).await.map(Ending::Code),
+        (Program::Python(request), Some(instance)) => {
+            instance.call(request).await.map(Ending::Code)
+        }
         (Program::Cell(request), Some(instance)) => {
             instance.call_cell(request).await.map(Ending::Returned)
         }
@@ -75,7 +77,11 @@ async fn run(slot: &mut Option<Instance<'_>>, program: Program) -> Ending {
             let Some(instance) = slot.take() else {
                 return Ending::Failed("the interpreter is gone".into());
             };
-            instance.rewind().await.map(|rewound| *slot = Some(rewound)).map(|()| Ending::Returned(0))
+            instance
+                .rewind()
+                .await
+                .map(|rewound| *slot = Some(rewound))
+                .map(|()| Ending::Returned(0))
         }
     };
     result.unwrap_or_else(|error| explain(&error, slot.as_ref()))

@@ -133,21 +133,24 @@ def _execute(request: Request, namespace: dict[str, Any]) -> object:
         lines = request.source.decode("utf-8-sig", "replace")
         for code in codes:
             linecache._register_code(code, lines, filename)  # type: ignore[attr-defined]
+    if not any(code.co_flags & CO_COROUTINE for code in codes):
+        return [eval(code, namespace) for code in codes][-1]
+    import asyncio
+
+    loop = State.loop = State.loop or asyncio.Runner()
     try:
-        return [_evaluate(code, namespace) for code in codes][-1]
+        return loop.run(_await_each(codes, namespace))
     finally:
-        if State.loop and not request.is_cell:
-            State.loop.close()
+        if not request.is_cell:
+            loop.close()
 
 
-def _evaluate(code: CodeType, namespace: dict[str, Any]) -> object:
-    result = eval(code, namespace)
-    if code.co_flags & CO_COROUTINE:
-        import asyncio
-
-        State.loop = State.loop or asyncio.Runner()
-        return State.loop.run(result)
-    return result
+async def _await_each(codes: list[CodeType], namespace: dict[str, Any]) -> object:
+    for code in codes:
+        value = eval(code, namespace)
+        if code.co_flags & CO_COROUTINE:
+            value = await value
+    return value
 
 
 def _report_value(value: object, request: Request, send: Send) -> None:

@@ -46,8 +46,8 @@ pub enum FromGuest {
     Stdout(Vec<u8>),
     /// Bytes that the program wrote to its standard error.
     Stderr(Vec<u8>),
-    /// Asks for the next piece of standard input. One that is unanswered at [`FromGuest::Ended`]
-    /// lapses. A late answer is kept if that ending was [`Ending::Returned`], and else dropped.
+    /// Asks for the next piece of standard input. One that is unanswered at an interrupt or at
+    /// [`FromGuest::Ended`] lapses. A late answer is kept for as long as the interpreter stays.
     WantStdin,
     /// Asks the workspace for something.
     File(file::Request),

@@ -59,7 +59,9 @@ impl Conformance {
         thread::scope(|scope| {
             let count = thread::available_parallelism().map_or(1, usize::from);
             let threads: Vec<_> = (0..count).map(|_| scope.spawn(work)).collect();
-            threads.into_iter().try_for_each(|it| it.join().map_err(|_| io::Error::other("a thread failed"))?)
+            threads
+                .into_iter()
+                .try_for_each(|it| it.join().map_err(|_| io::Error::other("a thread failed"))?)
         })?;
         total.into_inner().map_err(|_| io::Error::other("a thread failed"))
     }
@@ -67,7 +69,8 @@ impl Conformance {
     fn module(&self, module: &str) -> io::Result<Tally> {
         let driver = self.records.join("driver.py");
         let whole = |tier| {
-            let results = self.rung(&format!("{module}.{tier}"), &["--tier", tier], &driver, module)?;
+            let results =
+                self.rung(&format!("{module}.{tier}"), &["--tier", tier], &driver, module)?;
             let result = results.into_iter().next().unwrap_or_default();
             io::Result::Ok((verdicts(&result), result["tier"] == "wasm"))
         };
@@ -81,9 +84,13 @@ impl Conformance {
     }
 
     fn case_by_case(&self, module: &str, cases: &[String]) -> io::Result<Verdicts> {
-        let cells = cases.iter().map(|case| format!("# %%\ndriver.run({})\n", Value::from(&**case)));
+        let cells =
+            cases.iter().map(|case| format!("# %%\ndriver.run({})\n", Value::from(&**case)));
         let script = self.records.join(format!("{module}_cases.py"));
-        fs::write(&script, format!("import driver\ndriver.load({module:?})\n{}", cells.collect::<String>()))?;
+        fs::write(
+            &script,
+            format!("import driver\ndriver.load({module:?})\n{}", cells.collect::<String>()),
+        )?;
         let driver = self.records.join("driver.py");
         let options = ["--tier", "wasm", "--cells", "--file", &driver.to_string_lossy()];
         let results = self.rung(&format!("{module}.cases"), &options, &script, module)?;
@@ -101,7 +108,13 @@ impl Conformance {
     }
 
     /// The JSON lines of one `rung run`.
-    fn rung(&self, name: &str, options: &[&str], script: &Path, module: &str) -> io::Result<Vec<Value>> {
+    fn rung(
+        &self,
+        name: &str,
+        options: &[&str],
+        script: &Path,
+        module: &str,
+    ) -> io::Result<Vec<Value>> {
         let record = self.records.join(format!("{name}.jsonl"));
         if !record.exists() {
             let mut command = Command::new(&self.rung);
@@ -119,7 +132,8 @@ fn verdicts(result: &Value) -> Verdicts {
     let lines = result["stdout"].as_str().unwrap_or_default().lines();
     let parse = |line: &str| {
         let (case, rest) = line.strip_prefix("@case ")?.split_once(' ')?;
-        let verdict = if rest.starts_with("pass") { Verdict::Passed } else { Verdict::Other(rest.into()) };
+        let verdict =
+            if rest.starts_with("pass") { Verdict::Passed } else { Verdict::Other(rest.into()) };
         Some((case.into(), verdict))
     };
     lines.filter_map(parse).collect()

@@ -24,13 +24,21 @@ pub struct Tally {
 
 impl Tally {
     pub(super) fn of(cases: &[String], auto: &Verdicts, stayed: bool, alone: &Verdicts) -> Self {
-        let mut tally =
-            Self { modules: 1, whole_in_wasm: stayed.into(), cases: cases.len(), ..Self::default() };
+        let mut tally = Self {
+            modules: 1,
+            whole_in_wasm: stayed.into(),
+            cases: cases.len(),
+            ..Self::default()
+        };
         for case in cases {
-            for (verdicts, faults) in [(auto, &mut tally.auto_faults), (alone, &mut tally.wasm_faults)] {
+            for (verdicts, faults) in
+                [(auto, &mut tally.auto_faults), (alone, &mut tally.wasm_faults)]
+            {
                 match verdicts.get(case) {
                     Some(Verdict::Passed) => {}
-                    Some(Verdict::Climbed(why)) => *tally.climbs.entry(why.clone()).or_default() += 1,
+                    Some(Verdict::Climbed(why)) => {
+                        *tally.climbs.entry(why.clone()).or_default() += 1
+                    }
                     Some(Verdict::Other(why)) => faults.push(format!("{case}: {why}")),
                     None => faults.push(format!("{case}: it did not run")),
                 }
@@ -64,7 +72,9 @@ impl Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (way, faults) in [("under auto", &self.auto_faults), ("alone in wasm", &self.wasm_faults)] {
+        for (way, faults) in
+            [("under auto", &self.auto_faults), ("alone in wasm", &self.wasm_faults)]
+        {
             faults.iter().try_for_each(|fault| writeln!(f, "differs {way}: {fault}"))?;
         }
         let mut climbs: Vec<_> = self.climbs.iter().collect();

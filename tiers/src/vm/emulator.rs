@@ -61,11 +61,8 @@ fn options(machine: &Machine, [channel, serial, root, scratch]: [i32; 4]) -> Vec
          -chardev socket,id=rung,fd={channel} -device virtserialport,chardev=rung,nr=1,name=rung"
     );
     // Under emulation the guest reads the host's TSC, and its attempts to time it can hang the boot.
-    let command_line = format!(
-        "{} tsc=reliable tsc_early_khz={}",
-        rung_image::COMMAND_LINE,
-        rung_vmm::tsc_khz()
-    );
+    let command_line =
+        format!("{} tsc=reliable tsc_early_khz={}", rung_image::COMMAND_LINE, rung_vmm::tsc_khz());
     let files = [("-kernel", machine.kernel.clone()), ("-initrd", machine.initramfs.clone())];
     let pairs = files.into_iter().chain([("-append", command_line.into())]);
     let pairs = pairs.flat_map(|(option, value)| [option.into(), value]);

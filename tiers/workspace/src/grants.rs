@@ -45,7 +45,8 @@ impl Folder {
         };
         // Opening it for reading finds out now, not in the job, if it cannot be listed.
         let metadata = beneath::file(&dir, Path::new("")).and_then(|folder| folder.metadata());
-        let (metadata, source) = (metadata.map_err(GrantError::at(path))?, Source::Folder(dir.clone()));
+        let (metadata, source) =
+            (metadata.map_err(GrantError::at(path))?, Source::Folder(dir.clone()));
         let mut origin = Origin::new(PathBuf::new(), Kind::Directory, &metadata, source);
         origin.holds_files = is_working_directory;
         Ok(Self { dir, origin: Arc::new(origin) })
@@ -168,7 +169,8 @@ impl Grants {
     /// Whether the working directory starts with a file, folder or link of this name.
     pub fn contains(&self, name: impl AsRef<OsStr>) -> bool {
         let name = name.as_ref().as_bytes();
-        let in_folder = |folder: &Arc<Folder>| matches!(self.child(&folder.origin, name), Ok(Some(_)));
+        let in_folder =
+            |folder: &Arc<Folder>| matches!(self.child(&folder.origin, name), Ok(Some(_)));
         check_name(name).is_ok()
             && (self.files.contains_key(name) || self.folder.as_ref().is_some_and(in_folder))
     }
@@ -189,7 +191,10 @@ impl Grants {
         };
         if folder.size > SMALL {
             let is_file = |name: &String| child(&folder, format!("{name}.py").as_bytes()).is_some();
-            return suspects().into_iter().filter(|name| is_file(name) || is_package(name)).collect();
+            return suspects()
+                .into_iter()
+                .filter(|name| is_file(name) || is_package(name))
+                .collect();
         }
         let names = self.candidates(&folder).unwrap_or_default().into_iter();
         let names = names.filter_map(|name| String::from_utf8(name).ok());

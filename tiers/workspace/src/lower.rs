@@ -91,7 +91,17 @@ impl Origin {
 
     fn unbacked(path: PathBuf, kind: Kind, mode: u16, bytes: Vec<u8>) -> Self {
         let (times, source) = (Times::now(), Source::Bytes(bytes));
-        Self { path, kind, mode, size: 0, links: 1, times, holds_files: false, identity: (0, 0), source }
+        Self {
+            path,
+            kind,
+            mode,
+            size: 0,
+            links: 1,
+            times,
+            holds_files: false,
+            identity: (0, 0),
+            source,
+        }
     }
 }
 

@@ -39,7 +39,12 @@ pub(crate) struct Mount {
 impl Grants {
     /// Shows the folder `host` at the absolute path `guest`. At `/workspace` it is the working
     /// directory, in place of [`set_dir`](Self::set_dir).
-    pub fn add_mount(&mut self, host: &Path, guest: &str, access: Access) -> Result<(), GrantError> {
+    pub fn add_mount(
+        &mut self,
+        host: &Path,
+        guest: &str,
+        access: Access,
+    ) -> Result<(), GrantError> {
         let refuse = |why| GrantError::BadMountPoint { path: guest.into(), why };
         let guest = normalise(guest).map_err(refuse)?;
         let nested = |a: &str, b: &str| a == b || (b != WORKSPACE && Path::new(a).starts_with(b));
@@ -52,13 +57,20 @@ impl Grants {
         let folder = Arc::new(Folder::open(host, guest == WORKSPACE)?);
         if access == Access::ReadWrite {
             let writable = rustix::fs::access(host, rustix::fs::Access::WRITE_OK);
-            writable.map_err(|why| GrantError::Unwritable { path: host.into(), source: why.into() })?;
+            writable
+                .map_err(|why| GrantError::Unwritable { path: host.into(), source: why.into() })?;
         }
         let mut root = NodeId(NodeId::TMP.0 + 1 + self.mounts.len() as u64);
         if guest == WORKSPACE {
             (self.folder, root) = (Some(folder.clone()), NodeId::WORKSPACE);
         }
-        Arc::make_mut(&mut self.mounts).push(Mount { host: host.into(), guest, folder, access, root });
+        Arc::make_mut(&mut self.mounts).push(Mount {
+            host: host.into(),
+            guest,
+            folder,
+            access,
+            root,
+        });
         Ok(())
     }
 

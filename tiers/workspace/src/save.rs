@@ -103,7 +103,8 @@ impl Workspace {
         // All is staged before anything is replaced: `folder` may be the granted one, and one
         // file's bytes may come from a file that another is about to replace.
         let random = RandomState::new();
-        let removed: BTreeSet<_> = difference.removed_folders.iter().map(PathBuf::as_path).collect();
+        let removed: BTreeSet<_> =
+            difference.removed_folders.iter().map(PathBuf::as_path).collect();
         let mut staged = Vec::new();
         let mut first_copies = BTreeMap::new();
         for (path, id) in files {
@@ -113,9 +114,7 @@ impl Workspace {
                 continue;
             }
             let temporary = PathBuf::from(format!(".rung-{:016x}", random.hash_one(&path)));
-            let stays = |above: &&Path| {
-                !removed.contains(above) && enter(folder, above).is_ok()
-            };
+            let stays = |above: &&Path| !removed.contains(above) && enter(folder, above).is_ok();
             let above = path.ancestors().skip(1).find(stays).unwrap_or(Path::new("")).into();
             let file = Staged { above, temporary, path };
             let first = first_copies.get(&id).and_then(|at| staged.get(*at));
@@ -163,11 +162,7 @@ impl Workspace {
     ) -> io::Result<()> {
         let at = enter(folder, &file.above)?;
         if let Some(first) = first_copy {
-            return enter(folder, &first.above)?.hard_link(
-                &first.temporary,
-                &at,
-                &file.temporary,
-            );
+            return enter(folder, &first.above)?.hard_link(&first.temporary, &at, &file.temporary);
         } else if let Some(target) = self.link_target(id)? {
             return at.symlink(as_path(&target), &file.temporary);
         }

@@ -73,6 +73,7 @@ static const char *doubt(PyObject *error) {
         {needed_64_bits, PyExc_IndexError, "index-sized integer", size},
         {needed_64_bits, PyExc_ValueError, "index-sized integer", size},
         {needed_64_bits, PyExc_ValueError, "sys.maxsize", size},
+        {needed_64_bits, PyExc_ValueError, "islice", size},
         {1, PyExc_ValueError, "valid range for prec", size},
         {1, PyExc_ValueError, "valid range for Em", size},
         {1, PyExc_NotImplementedError, "unavailable on this platform", call},

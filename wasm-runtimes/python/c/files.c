@@ -1,4 +1,4 @@
-// Permission bits, owners and a true working directory, which WASI leaves out.
+// Permission bits, owners, locks and a true working directory, which WASI leaves out.
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,6 +8,9 @@
 #include <sys/stat.h>
 
 #include "host.h"
+
+// The C library's own variable, which holds WASI's numbers.
+#undef errno
 
 enum { JOB_USER = 1000, SYSTEM_DEVICE = 1 };
 
@@ -66,7 +69,13 @@ int __wrap_fchmod(int fd, mode_t mode) {
 
 int __wrap_fchmodat(int folder, const char *path, mode_t mode, int flags) {
     struct stat status;
-    return __real_fstatat(folder, path, &status, flags) < 0 ? -1 : set_last_mode(mode);
+    if (__real_fstatat(folder, path, &status, flags) < 0) {
+        return -1;
+    }
+    if (S_ISLNK(status.st_mode)) {
+        rung_climb("a link's mode needs a Linux kernel");
+    }
+    return set_last_mode(mode);
 }
 
 int __wrap_chmod(const char *path, mode_t mode) {
@@ -151,4 +160,16 @@ int __wrap_rename(const char *from, const char *to) {
         check_working_directory();
     }
     return result;
+}
+
+// SQLite's fcntl, with its own numbers. No other process can hold a lock.
+int rung_fcntl(int fd, int command, ...) {
+    enum { GET_LOCK_64 = 5, GET_LOCK_32 = 12, UNLOCKED = 2 };
+    if (command == GET_LOCK_64 || command == GET_LOCK_32) {
+        va_list rest;
+        va_start(rest, command);
+        va_arg(rest, struct flock *)->l_type = UNLOCKED;
+        va_end(rest);
+    }
+    return 0;
 }

@@ -17,6 +17,19 @@ struct number {
     char padding;
 };
 
+// The local zone is UTC, for which glibc makes up a summer time when it is asked for one.
+static void refuse_summer_time(const struct tm *time) {
+    if (time->tm_isdst > 0) {
+        rung_climb("summer time needs Linux's C library");
+    }
+}
+
+time_t __real_mktime(struct tm *time);
+time_t __wrap_mktime(struct tm *time) {
+    refuse_summer_time(time);
+    return __real_mktime(time);
+}
+
 static long long from_library(const char *format, const struct tm *time) {
     char digits[LONGEST] = "";
     long long value = 0;
@@ -42,7 +55,7 @@ static struct number numeric(wchar_t conversion, const struct tm *time) {
     case 'M': return (struct number){time->tm_min, 2, '0'};
     case 'm': return (struct number){time->tm_mon + 1, 2, '0'};
     case 'S': return (struct number){time->tm_sec, 2, '0'};
-    case 's': return (struct number){timegm(&(struct tm[]){*time}[0]), 1, ' '};
+    case 's': return (struct number){mktime(&(struct tm[]){*time}[0]), 1, ' '};
     case 'U': return (struct number){from_library("%U", time), 2, '0'};
     case 'u': return (struct number){(time->tm_wday + 6) % 7 + 1, 1, '0'};
     case 'V': return (struct number){from_library("%V", time), 2, '0'};
@@ -80,6 +93,7 @@ static int textual(char *text, wchar_t conversion, const struct tm *time) {
         if (time->tm_zone && *time->tm_zone) {
             snprintf(text, LONGEST, "%s", time->tm_zone);
         } else if (time->tm_isdst >= 0) {
+            refuse_summer_time(time);
             strcpy(text, "UTC");
         }
         return 1;

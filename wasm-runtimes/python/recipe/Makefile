@@ -58,8 +58,12 @@ sqlite3/one/sqlite3.c:
 	mkdir sqlite3/one
 	$(MAKE) -j1 -C sqlite3/one -f ../main.mk TOP=.. BCC=cc OPTS='$(SQLITE_FLAGS)' sqlite3.c
 
+# On WASI it would have no WAL, and one lock for a whole file. `unix-excl` has both as on Linux, among
+# the connections of one process, and asks the system only for locks that c/files.c grants.
 lib/libsqlite3.a: sqlite3/one/sqlite3.c
-	cd sqlite3/one && clang $(CFLAGS) $(SQLITE_FLAGS) -c sqlite3.c
+	sed -i '/define SQLITE_OMIT_WAL 1/d' $<
+	cd sqlite3/one && clang $(CFLAGS) $(SQLITE_FLAGS) -DSQLITE_DEFAULT_UNIX_VFS='"unix-excl"' \
+	    -Dfcntl=rung_fcntl -D_WASI_EMULATED_MMAN -include sys/mman.h -c sqlite3.c
 	llvm-ar rcs $@ sqlite3/one/sqlite3.o
 
 # The interpreter.
@@ -83,7 +87,7 @@ $(PYTHON)/libpython3.13.a:
 
 # The stack comes first in memory, so that overflowing it traps.
 WRAPPED := PyTraceBack_Here fstat stat lstat fstatat chmod fchmod fchmodat open openat mkdir mkdirat \
-    chdir getcwd rename
+    chdir getcwd rename mktime
 $(OUT)/python.wasm: $(wildcard c/*)
 	clang $(CFLAGS) -Wall -I$(PYTHON) -I$(PYTHON)/Include -I$(PYTHON)/Include/internal -o $@ c/*.c \
 	    $(PYTHON_ARCHIVES:%=$(PYTHON)/%) $(ARCHIVES) -ldl $(addprefix -lwasi-emulated-,signal getpid process-clocks) \

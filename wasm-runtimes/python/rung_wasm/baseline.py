@@ -19,18 +19,17 @@ from typing import Any
 LIBRARY = ("/usr/lib/", "built-in", "frozen")
 # The flag of a class written in Python whose instances have a `__dict__`.
 MANAGED_DICT = 1 << 4
-# Caches, and what packing.py takes along by name.
+# What packing.py takes along by name, and what is only ever filled in on demand. So is anything
+# with "cache" in its name.
 UNWATCHED = set(
-    """_strptime._TimeRE_cache _strptime._regex_cache _strptime._cache_lock builtins._ builtins.exit
-    builtins.quit encodings._cache linecache.cache linecache._interactive_cache os.environ os.environb
-    posix.environ random._inst re._cache re._cache2 sys.argv sys.path sys.modules sys.meta_path
-    sys.path_importer_cache tempfile.tempdir tempfile._name_sequence warnings.filters
-    _warnings.filters logging._startTime _frozen_importlib._module_locks _frozen_importlib._blocking_on
-    _frozen_importlib._load_unlocked _frozen_importlib_external._NamespacePath._epoch
-    base64._b32tab2 base64._b32rev base64._a85chars base64._a85chars2 base64._b85chars
-    base64._b85chars2 base64._b85dec hashlib.__builtin_constructor_cache zipimport._zip_directory_cache
-    asyncio.events._event_loop_policy urllib.parse._hextobyte typing._overload_registry
-    platform._sys_version_cache sysconfig._CONFIG_VARS sysconfig._CONFIG_VARS_INITIALIZED""".split()
+    """builtins._ builtins.exit builtins.quit os.environ os.environb posix.environ random._inst
+    sys.argv sys.meta_path sys.modules sys.path warnings.filters _warnings.filters
+    _frozen_importlib._blocking_on _frozen_importlib._load_unlocked _frozen_importlib._module_locks
+    _frozen_importlib_external._NamespacePath._epoch asyncio.events._event_loop_policy
+    base64._a85chars base64._a85chars2 base64._b32rev base64._b32tab2 base64._b85chars
+    base64._b85chars2 base64._b85dec logging._startTime sysconfig._CONFIG_VARS
+    sysconfig._CONFIG_VARS_INITIALIZED tempfile._name_sequence tempfile.tempdir
+    typing._overload_registry urllib.parse._hextobyte""".split()
 )
 UNWATCHED_NAMES = {
     "__annotations__",
@@ -103,12 +102,16 @@ def _changed_members(path: str, members: Any, before: dict[Any, Any]) -> list[st
     if len(members) == len(before) and all(map(operator.is_, members.values(), before.values())):
         return []
     changed = []
-    for name in {*members, *before} - UNWATCHED_NAMES:
+    for name in filter(_is_watched, {*members, *before}):
         value = members.get(name, changed)
         is_new_submodule = name not in before and isinstance(value, ModuleType)
         if value is not before.get(name, changed) and not is_new_submodule:
             changed.append(f"{path}.{name}" if isinstance(name, str) else path)
     return sorted({name for name in changed if name not in UNWATCHED})
+
+
+def _is_watched(name: object) -> bool:
+    return name not in UNWATCHED_NAMES and not (isinstance(name, str) and "cache" in name)
 
 
 def _registrations() -> list[int]:
@@ -121,7 +124,7 @@ def _native_settings() -> dict[str, object]:
         "signal": [_signal.getsignal(number) for number in range(1, _signal.NSIG)],
         "sys.settrace": (sys.gettrace(), sys.getprofile()),
         "sys.stdout": (out.closed, out.encoding, out.errors, out.write_through),
-        "contextvars": [key for key in contextvars.copy_context() if key.name != "current_context"],
+        "contextvars": [key for key in contextvars.copy_context() if key.name != "decimal_context"],
     }
 
 
@@ -143,8 +146,7 @@ def _note(names: Iterable[str]) -> None:
         elif type(item) is dict or isinstance(item, type) or _is_plain_instance(item):
             members = item if type(item) is dict else vars(item)
             _noted.append((path, members, dict(members)))
-            watched = (name for name in members if name not in UNWATCHED_NAMES)
-            pending += ((f"{path}.{name}", members[name]) for name in watched)
+            pending += ((f"{path}.{name}", members[name]) for name in filter(_is_watched, members))
         else:
             _seen.remove(id(item))
 

@@ -26,6 +26,9 @@ def prepare() -> Callable[[bytes], int]:
     with open("/usr/lib/rung/linux.txt", encoding="utf-8") as file:
         linux = eval(file.read())
     system.install(linux)
+    # It asks for the largest precision, which must be this tier's own.
+    __import__("_pylong")
+    del sys.modules["decimal"]
     shadows.install(linux)
 
     import gc

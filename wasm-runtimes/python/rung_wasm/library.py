@@ -41,7 +41,7 @@ def preload(linux: dict[str, Any]) -> None:
         __import__(name)
     _copy_files_plainly()
     _run_asyncio_without_sockets()
-    _climb_for_openssl()
+    _climb_for_openssl(linux["digests"])
     _seed_as_on_linux()
     _clamp_limits()
     _name_the_platform()
@@ -79,11 +79,12 @@ def _run_asyncio_without_sockets() -> None:
     loop._write_to_self = lambda self: wakes.add(None)
 
 
-def _climb_for_openssl() -> None:
+def _climb_for_openssl(digests: list[str]) -> None:
     """The usual digests are built in. The rest of hashlib is OpenSSL's."""
     import hashlib
 
     built_in = hashlib.new
+    vars(hashlib).update(algorithms_available=set(digests))
 
     def new(name: str, data: Any = b"", **options: Any) -> object:
         if not isinstance(name, str):
@@ -133,6 +134,7 @@ def _clamp_limits() -> None:
         given[:] = new_limit or given
         return previous
 
+    field_size_limit.__module__, field_size_limit.__qualname__ = "csv", "field_size_limit"
     vars(sys.modules["csv"]).update(field_size_limit=field_size_limit)
 
 

@@ -8,6 +8,7 @@ come from the VM's own interpreter, by way of recipe/describe_linux.py.
 from __future__ import annotations
 
 import builtins
+import gc
 import marshal
 import sys
 
@@ -41,7 +42,7 @@ PROCESS_CALLS = ("exec", "fork", "kill", "pipe", "posix_spawn", "system", "wait"
 def need_of(module: str, name: str) -> str:
     if module == "posix" and name.startswith(PROCESS_CALLS):
         return "a process"
-    return MODULE_NEEDS.get(module, "a native module" if "_test" in module else "a Linux kernel")
+    return MODULE_NEEDS.get(module, "a Linux kernel")
 
 
 def shadow_function(module: str, name: str) -> Any:
@@ -63,6 +64,10 @@ def _complete(module: ModuleType, members: dict[str, tuple[str, Any]]) -> None:
     for key, (kind, detail) in members.items():
         if kind == "constant" and (isinstance(detail, int) or not hasattr(module, key)):
             setattr(module, key, detail)
+        elif kind == "class" and hasattr(module, key):
+            # The type is immutable, but not the dictionary behind it.
+            [methods] = gc.get_referents(vars(getattr(module, key)))
+            methods.update({it: shadow_function(name, it) for it in detail if it not in methods})
         elif hasattr(module, key):
             continue
         elif kind == "function":
@@ -96,7 +101,7 @@ def _shadow_class(module: str, name: str, attributes: Iterable[str]) -> type:
 
 def _exception(module: str, name: str, ancestor: str) -> type:
     base: type = getattr(builtins, ancestor)
-    return base if module == "builtins" else type(name, (base,), {"__module__": module})
+    return base if name == ancestor else type(name, (base,), {"__module__": module})
 
 
 class VmOnlyFinder:

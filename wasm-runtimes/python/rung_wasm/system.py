@@ -9,7 +9,7 @@ import time
 
 import _rung
 
-from rung_wasm.climbing import climb
+from rung_wasm.climbing import climb, climber
 from rung_wasm.shadows import shadow_function
 
 TYPE_CHECKING = False
@@ -21,8 +21,6 @@ LIBRARY = "/usr/lib/python3.13"
 JOB_USER = 1000
 # See src/host/tree.rs.
 READ_ONLY_DEVICE = 1 << 16
-# WASI's C library has these, and answers for a machine that is not the VM.
-MISLEADING = ("confstr", "cpu_count", "times")
 BY_CLOCK_ID = ("clock_getres", "clock_gettime", "clock_gettime_ns")
 SYSCONF = {"SC_CLK_TCK": 100, "SC_IOV_MAX": 1024, "SC_OPEN_MAX": 1024, "SC_PAGE_SIZE": 4096}
 PLAIN_LOCALES = (None, "", "C", "POSIX", "C.UTF-8", "C.utf8")
@@ -33,22 +31,27 @@ def install(linux: dict[str, Any]) -> None:
     vars(sys).update(platform="linux", maxsize=linux["maxsize"], version=linux["version"])
     vars(sys.implementation).update(_multiarch=linux["multiarch"])
 
-    vars(sys).update(_stdlib_dir=LIBRARY)
+    vars(sys).update(_stdlib_dir=LIBRARY, getsizeof=climber("sys.getsizeof", "64 bits"))
     for name in ("abc", "codecs", "io", "zipimport"):
         vars(sys.modules[name]).update(__file__=f"{LIBRARY}/{name}.py")
     _renumber_sig_ign(sys.modules["_signal"])
 
+    libc = {"CS_GNU_LIBC_VERSION": linux["libc"]}
     constants = {
         name: value
         for name, (kind, value) in linux["modules"]["posix"].items()
         if kind == "constant" and name.startswith("O_")
     }
     vars(posix).update(
-        {name: shadow_function("posix", name) for name in MISLEADING},
         **dict.fromkeys(("getuid", "geteuid", "getgid", "getegid"), lambda: JOB_USER),
         **constants,
         open=_open_with_linux_flags(constants),
+        times=shadow_function("posix", "times"),
         access=access,
+        cpu_count=cpu_count,
+        sched_getaffinity=lambda pid, /: set(range(cpu_count())),
+        waitpid=waitpid,
+        confstr=lambda name, /: libc.get(name) or climb("os.confstr", "Linux's C library"),
         sysconf=sysconf,
         uname=Uname,
         get_terminal_size=get_terminal_size,
@@ -145,6 +148,16 @@ class Uname:
         climb("os.uname", "a Linux kernel")
 
     __repr__ = __len__ = __eq__ = __hash__ = __iter__ = __getattr__
+
+
+def cpu_count() -> int:
+    """The VM's."""
+    return int(sys.modules["rung_cell.runner"].State.request.fields.get(b"cpus", 1))
+
+
+def waitpid(pid: int, options: int, /) -> NoReturn:
+    """Starting a child would have climbed."""
+    raise OSError(errno.ECHILD, posix.strerror(errno.ECHILD))
 
 
 def sysconf(name: str, /) -> int:

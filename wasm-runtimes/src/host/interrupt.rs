@@ -58,7 +58,8 @@ impl Host {
         if let Some(Heard::Number(left)) = link.journal.recall() {
             return left;
         }
-        let (time, start) = (Duration::from_nanos(nanoseconds.max(0).cast_unsigned()), Instant::now());
+        let (time, start) =
+            (Duration::from_nanos(nanoseconds.max(0).cast_unsigned()), Instant::now());
         // The timer would round a wait of nothing up to a millisecond.
         if !time.is_zero() && timeout(time, link.interrupt.pending()).await.is_ok() {
             return time.saturating_sub(start.elapsed()).as_nanos().try_into().unwrap_or(0).max(1);

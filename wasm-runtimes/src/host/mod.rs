@@ -24,8 +24,8 @@ use wasmtime_wasi::p1::{WasiP1Ctx, types, wasi_snapshot_preview1};
 use wiggle::GuestMemory;
 
 use self::descriptors::Descriptors;
-use self::limits::{CpuClock, MemoryLimit};
 pub use self::journal::{Heard, Journal, MAX_JOURNAL};
+use self::limits::{CpuClock, MemoryLimit};
 use self::link::Learnt;
 pub use self::link::{Ear, Link};
 use self::readings::Readings;

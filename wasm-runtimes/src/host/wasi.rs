@@ -5,9 +5,9 @@ use std::time::SystemTime;
 use rung_wire::MAX_CHUNK;
 use rung_wire::file::{AttrChange, Request, Timestamp};
 use wasmtime_wasi::p1::types::{
-    Advice, CiovecArray, Clockid, Errno, Event, EventFdReadwrite, Eventrwflags, Eventtype, Fd, Fdflags, Fdstat, Filestat, Fstflags,
-    IovecArray, Lookupflags, Oflags, Prestat, Riflags, Rights, Roflags, Sdflags,
-    Signal, Subclockflags, Subscription, SubscriptionU, Whence,
+    Advice, CiovecArray, Clockid, Errno, Event, EventFdReadwrite, Eventrwflags, Eventtype, Fd,
+    Fdflags, Fdstat, Filestat, Fstflags, IovecArray, Lookupflags, Oflags, Prestat, Riflags, Rights,
+    Roflags, Sdflags, Signal, Subclockflags, Subscription, SubscriptionU, Whence,
 };
 use wasmtime_wasi::p1::wasi_snapshot_preview1::WasiSnapshotPreview1;
 use wiggle::{GuestMemory, GuestPtr};
@@ -201,7 +201,8 @@ impl WasiSnapshotPreview1 for Host {
             return Err(Errno::Intr.into());
         }
         let fd_readwrite = EventFdReadwrite { nbytes: 0, flags: Eventrwflags::empty() };
-        let event = Event { userdata, error: Errno::Success, type_: Eventtype::Clock, fd_readwrite };
+        let event =
+            Event { userdata, error: Errno::Success, type_: Eventtype::Clock, fd_readwrite };
         Ok(memory.write(events, event).map(|()| 1)?)
     }
 

@@ -109,9 +109,17 @@ async fn run(
     }
     let cell = if let Program::Cell(request) = program { Some(request) } else { None };
     let is_wanted = || !sandbox.lazy_input || cgroup.is_reading_stdin();
+    let feed = async {
+        loop {
+            tokio::select! {
+                () = controls.interrupted.notified() => {}
+                () = stdin.feed(input, is_wanted, events) => {}
+            }
+        }
+    };
     let ended = tokio::select! {
         ended = main.supervise(cell, cgroup, controls) => ended,
-        never = stdin.feed(input, is_wanted, events) => never,
+        never = feed => never,
     };
     let stays = matches!(ended, Ok(Ended::Returned(_)));
     if !stays {

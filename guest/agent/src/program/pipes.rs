@@ -34,12 +34,12 @@ impl Input {
 
     /// Asks for a piece only once the last one is in the pipe. It never returns, and cancelling it
     /// loses nothing.
-    pub async fn feed<Never>(
+    pub async fn feed(
         &mut self,
         answers: &mut mpsc::UnboundedReceiver<Vec<u8>>,
         is_wanted: impl Fn() -> bool,
         events: &Events,
-    ) -> Never {
+    ) {
         while let Some(pipe) = &mut self.pipe {
             if self.unwritten.is_empty() {
                 while answers.is_empty() && !is_wanted() {
@@ -112,7 +112,11 @@ mod tests {
         writer.write_all(b"last words").unwrap();
         let (events, mut heard) = mpsc::channel(4);
         let (_finish, finished) = watch::channel(true);
-        Output::new(reader.into(), FromGuest::Stderr).unwrap().forward(finished, events).await.unwrap();
+        Output::new(reader.into(), FromGuest::Stderr)
+            .unwrap()
+            .forward(finished, events)
+            .await
+            .unwrap();
         assert_eq!(heard.recv().await, Some(FromGuest::Stderr(b"last words".into())));
         assert_eq!(heard.recv().await, None);
     }
@@ -122,7 +126,9 @@ mod tests {
         let (reader, writer) = io::pipe().unwrap();
         let (events, _never_read) = mpsc::channel(1);
         let (_finish, finished) = watch::channel(false);
-        tokio::spawn(Output::new(reader.into(), FromGuest::Stdout).unwrap().forward(finished, events));
+        tokio::spawn(
+            Output::new(reader.into(), FromGuest::Stdout).unwrap().forward(finished, events),
+        );
         let mut writer = pipe::Sender::from_owned_fd(writer.into()).unwrap();
         let flood = vec![0; 64 * PIECE];
         let written = tokio::time::timeout(Duration::from_millis(200), writer.write_all(&flood));
@@ -135,7 +141,7 @@ mod tests {
         let (events, mut heard) = mpsc::channel(4);
         let (answers, mut input) = mpsc::unbounded_channel();
         let mut stdin = Input::new(writer.into()).unwrap();
-        tokio::spawn(async move { stdin.feed::<()>(&mut input, || true, &events).await });
+        tokio::spawn(async move { stdin.feed(&mut input, || true, &events).await });
         for piece in ["one ", "two", ""] {
             assert_eq!(heard.recv().await, Some(FromGuest::WantStdin));
             assert!(heard.is_empty());

@@ -19,6 +19,8 @@ use crate::error::{Context, Result};
 pub struct Controls {
     pub stop: Notify,
     pub interrupt: Notify,
+    /// Tells that an interrupt has been passed on.
+    pub interrupted: Notify,
 }
 
 pub struct Process {
@@ -58,7 +60,11 @@ impl Process {
         let watch = || {
             let cells = ends.cells.map(UnixStream::from_std).transpose()?;
             let outputs = ends.outputs.into_iter().map(|(pipe, wrap)| Output::new(pipe, wrap));
-            std::io::Result::Ok((cells, Input::new(ends.stdin)?, outputs.collect::<std::io::Result<_>>()?))
+            std::io::Result::Ok((
+                cells,
+                Input::new(ends.stdin)?,
+                outputs.collect::<std::io::Result<_>>()?,
+            ))
         };
         let (cells, stdin, outputs) = watch().context("watch the program's pipes")?;
         Ok(Self { main: Main { id: id.await.ok(), ended, cells }, stdin, outputs })
@@ -83,6 +89,7 @@ impl Main {
             loop {
                 controls.interrupt.notified().await;
                 let _ = self.id.map(|leader| kill_process_group(leader, Signal::INT));
+                controls.interrupted.notify_one();
             }
         };
         let ending = tokio::select! {

@@ -20,9 +20,7 @@ use rung_wire::file::{self, AttrChange, NodeId, Place, Reply, Request};
 use tokio::sync::mpsc;
 
 use super::Call;
-use super::convert::{
-    ABSENT, DOTS, TRANSFER, file_attr, file_type, permissions, timestamp,
-};
+use super::convert::{ABSENT, DOTS, TRANSFER, file_attr, file_type, permissions, timestamp};
 
 /// How long the kernel may keep what it learns. Only this guest changes the workspace.
 const LIFETIME: Duration = Duration::from_secs(365 * 24 * 60 * 60);
@@ -232,7 +230,10 @@ impl Filesystem for Remote {
     }
 
     fn link(&self, _: &Caller, inode: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        self.ask_entry(Request::Link { node: self.node(inode), place: self.place(parent, name) }, reply);
+        self.ask_entry(
+            Request::Link { node: self.node(inode), place: self.place(parent, name) },
+            reply,
+        );
     }
 
     fn open(&self, _: &Caller, inode: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
@@ -291,7 +292,8 @@ impl Filesystem for Remote {
         reply: ReplyWrite,
     ) {
         let Ok(length) = u32::try_from(data.len()) else { return reply.error(Errno::EINVAL) };
-        let request = Request::Write { node: self.node(inode), offset: Some(offset), data: data.into() };
+        let request =
+            Request::Write { node: self.node(inode), offset: Some(offset), data: data.into() };
         self.ask(request, move |result| match result {
             Ok(Reply::Attr(_)) => reply.written(length),
             other => reply.error(errno(&other)),

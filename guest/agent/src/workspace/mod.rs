@@ -11,8 +11,8 @@ use std::thread;
 use std::time::Duration;
 
 use fuser::{Config, Session, SessionACL};
-use rung_wire::layout::{USER_ID, WORKSPACE};
 use rung_wire::file::{self, NodeId};
+use rung_wire::layout::{USER_ID, WORKSPACE};
 use rung_wire::{MAX_CHUNK, Mount};
 use rustix::mount::{MountFlags, mount};
 use tokio::sync::mpsc;

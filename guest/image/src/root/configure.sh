@@ -22,6 +22,8 @@ echo "$USER_NAME:x:$USER_ID:" >>etc/group
 mkdir -p ".$USER_HOME" ".$WORKSPACE" usr/lib/rung
 
 cp "$inputs/pip.conf" etc/pip.conf
+# These exist only to test CPython, and the wasm tier has none of them.
+rm usr/lib/python3.*/lib-dynload/*test*.so usr/lib/python3.*/lib-dynload/xx*.so
 rm usr/lib/python3.*/EXTERNALLY-MANAGED
 # pip refuses to upgrade a package that has no RECORD. With an empty one, it leaves Debian's files
 # alone and installs the new version in /usr/local, which comes first on the path.

@@ -1,0 +1,4 @@
+import json
+
+with open("answer.json") as file:
+    print(json.load(file))

@@ -1,0 +1,80 @@
+//! `--mount`, and granted modules.
+
+use std::fs;
+
+use libtest_mimic::Trial;
+use serde_json::json;
+
+use crate::rung::{Run, TESTS, assert_includes, json, rung};
+
+pub fn trials() -> Vec<Trial> {
+    crate::trials!("mounts::":
+        mounts_work_in_wasm,
+        a_mount_can_be_the_working_directory,
+        a_granted_module_hides_a_standard_one,
+    )
+}
+
+pub fn vm_trials() -> Vec<Trial> {
+    crate::trials!("vm::mounts::": a_climb_changes_a_mount_once)
+}
+
+fn use_mounts(climb: &str, tier: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name: &str| folder.path().join(name);
+    for name in ["r:o/note", "rw/log", "rw/old", "rw/tree/a/b", "rw/file"] {
+        fs::create_dir_all(at(name).parent().unwrap()).unwrap();
+        fs::write(at(name), "read").unwrap();
+    }
+    let mut command =
+        rung(["run", "--json", "--env", climb, &format!("{TESTS}/fixtures/use_mounts.py")]);
+    for mount in ["r:o:/mnt/my data", "r:o:/workspace/deep/inner:ro", "rw:/shared/:rw"] {
+        command.args(["--mount", mount]);
+    }
+    let expected = json!({"status": "ok", "tier": tier, "files": [{"path": "made"}]});
+    assert_includes(&json(&command.current_dir(&folder).run()), &expected);
+    for (path, contents) in [
+        ("r:o/note", "read"),
+        ("rw/log", "read+once"),
+        ("rw/renamed", "read"),
+        ("rw/tree", "a file now"),
+        ("rw/file/inside", "new"),
+    ] {
+        assert_eq!(fs::read_to_string(at(path)).unwrap(), contents);
+    }
+    assert_eq!(["r:o", "rw"].map(|name| fs::read_dir(at(name)).unwrap().count()), [1, 4]);
+}
+
+fn mounts_work_in_wasm() {
+    use_mounts("CLIMB=", "wasm");
+}
+
+fn a_climb_changes_a_mount_once() {
+    use_mounts("CLIMB=1", "vm");
+}
+
+fn a_mount_can_be_the_working_directory() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("job.py"), "open('made', 'w')").unwrap();
+    for (mount, status) in [(".:/workspace", "error"), (".:/workspace:rw", "ok")] {
+        let output = rung(["run", "--json", "--mount", mount, "job.py"]).current_dir(&folder).run();
+        assert_includes(&json(&output), &json!({"status": status}));
+        assert_eq!(folder.path().join("made").exists(), status == "ok");
+    }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+}
+
+fn a_granted_module_hides_a_standard_one() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("statistics.py"), "mean = 'mine'\nmean").unwrap();
+    let run = |arguments: &[&str]| {
+        json(&rung(["run", "--json"]).args(arguments).current_dir(&folder).run())
+    };
+    assert_includes(&run(&["statistics.py"]), &json!({"value": "'mine'", "tier": "wasm"}));
+    let code = "import statistics; statistics.mean";
+    assert_includes(&run(&["--dir", ".", "-c", code]), &json!({"value": "'mine'"}));
+    // Too many to list.
+    (0..2000)
+        .for_each(|number| fs::write(folder.path().join(format!("file {number}")), "").unwrap());
+    assert_includes(&run(&["--dir", ".", "-c", code]), &json!({"value": "'mine'"}));
+}
