@@ -2,9 +2,9 @@
 
 RUNG := target/release/rung
 LINTERS := target/linters/bin
-PYTHON_SOURCE := guest/python wasm-runtimes/python bench/src cli/src examples
+PYTHON_SOURCE := guest/python wasm-runtimes/python bench/src cli/src examples tests/conformance
 
-.PHONY: demo test lint bench build packages
+.PHONY: demo test lint bench conformance build packages
 
 demo: build
 	@$(RUNG) setup
@@ -25,6 +25,11 @@ lint: packages $(LINTERS)/mypy
 
 bench: build
 	$(RUNG) bench
+
+conformance: build
+	$(RUNG) setup
+	rm -rf target/conformance
+	cargo run --locked --release -p rung-tests --bin conformance -- $(RUNG) target/conformance
 
 build: packages
 	cargo build --locked --release

@@ -40,7 +40,8 @@ pub async fn run(
     }
     let starts = subjects.len();
     subjects.push(Subject::routing("routing 200 lines"));
-    subjects.push(Subject::cell("warm cell", scheduler)?);
+    subjects.push(Subject::cell("warm cell, empty", scheduler, "")?);
+    subjects.push(Subject::cell("warm cell", scheduler, CODE)?);
     let folders = folders::Folders::make()?;
     for tier in [TierName::Wasm].into_iter().chain(with_vm.then_some(TierName::Vm)) {
         subjects.push(Subject::reader("read from --dir of 1", scheduler, tier, &folders.small())?);

@@ -18,7 +18,7 @@ enum Way<'a> {
     /// A call to a running scheduler, from the request to the outcome.
     Sandbox(&'a Scheduler, Job),
     /// One more cell of a session that has started.
-    Cell(Box<Session<'a>>),
+    Cell(Box<Session<'a>>, &'static str),
     /// Choosing a tier, and no more.
     Route(Job),
 }
@@ -67,10 +67,10 @@ impl<'a> Subject<'a> {
         ))
     }
 
-    pub fn cell(name: &'static str, scheduler: &'a Scheduler) -> Result<Self> {
+    pub fn cell(name: &'static str, scheduler: &'a Scheduler, code: &'static str) -> Result<Self> {
         let job = Job::new(Work::Python(Script::inline("")));
         let session = scheduler.session(job, Box::pin(tokio::io::empty()))?;
-        Ok(Self::new(name, Way::Cell(Box::new(session)), 100))
+        Ok(Self::new(name, Way::Cell(Box::new(session), code), 100))
     }
 
     /// The source needs nothing of the VM, so all of it is searched.
@@ -119,15 +119,17 @@ impl<'a> Subject<'a> {
                 )
             }
             Way::Sandbox(scheduler, job) => of_outcome(scheduler.run(job).await.outcome),
-            Way::Cell(session) => of_outcome(session.run(&Cell::new(CODE), &mut drop).await),
+            Way::Cell(session, code) => of_outcome(session.run(&Cell::new(*code), &mut drop).await),
             Way::Route(job) => {
                 let route = route(job);
-                (ANSWER.into(), (route.tier != TierName::Wasm).then_some(route.reason))
+                (Vec::new(), (route.tier != TierName::Wasm).then_some(route.reason))
             }
         };
         let time = start.elapsed();
+        let is_silent = matches!(self.way, Way::Route(_) | Way::Cell(_, ""));
+        let answer = if is_silent { b"" } else { ANSWER };
         match trouble
-            .or_else(|| (stdout != ANSWER).then(|| format!("it printed {}", stdout.escape_ascii())))
+            .or_else(|| (stdout != answer).then(|| format!("it printed {}", stdout.escape_ascii())))
         {
             Some(trouble) => Err(Error::failed(format!("{name} gave a wrong answer: {trouble}"))),
             None => Ok(time),

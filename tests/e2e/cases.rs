@@ -21,7 +21,7 @@ use std::path::Path;
 use libtest_mimic::Trial;
 use serde_json::{Map, Value, json};
 
-use crate::rung::{Run, TESTS, assert_includes, json_lines, rung, text, vm_backend};
+use crate::rung::{AMPLE_TIME, Run, TESTS, assert_includes, json_lines, rung, text, vm_backend};
 
 pub fn wasm_trials() -> Vec<Trial> {
     let place = json!({"tier": "wasm", "backend": "wasmtime", "escalation": null});
@@ -70,6 +70,9 @@ fn check(path: &Path, tier: &str, place: &Value) {
         command.args(format).args((!cells.is_empty()).then_some("--cells"));
         if !options.contains("--tier") {
             command.args(["--tier", tier]);
+        }
+        if !options.contains("--timeout") {
+            command.arg(AMPLE_TIME);
         }
         command.arg(path).args(options.split_whitespace());
         command.current_dir(Path::new(TESTS).join("fixtures"));

@@ -194,7 +194,7 @@ fn bench_compares_every_way_in_one_run() {
         ["fresh VM", "emulated", 1],
     ]);
     assert_eq!(json!(rows), expected);
-    assert_eq!(report["parts"].as_array().unwrap().len(), 6);
+    assert_eq!(report["parts"].as_array().unwrap().len(), 7);
 }
 
 fn each_need_is_named_when_the_job_may_not_climb() {

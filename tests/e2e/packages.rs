@@ -6,7 +6,7 @@ use libtest_mimic::Trial;
 use serde_json::json;
 
 use crate::index::Server;
-use crate::rung::{Run, assert_includes, assert_says, json, rung, text, vm_backend};
+use crate::rung::{AMPLE_TIME, Run, assert_includes, assert_says, json, rung, text, vm_backend};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials!("vm::packages::":
@@ -33,7 +33,7 @@ fn a_declared_native_package_is_installed_and_the_job_climbs() {
 fn pip_works_as_a_command_and_the_guest_reaches_nothing_else() {
     let index = Server::package_index();
     let script = include_str!("../fixtures/reach.sh");
-    let mut command = rung(["exec", "--", "bash", "-c", script, "bash", &index.url]);
+    let mut command = rung(["exec", AMPLE_TIME, "--", "bash", "-c", script, "bash", &index.url]);
     let output = command.env("RUNG_PIP_INDEX", &index.url).run();
     let expected = "installed 1.0\ninterfaces lo\ndirect 000\nproxied 403\nother path 404\n";
     assert_eq!(text(&output.stdout), expected, "{}", text(&output.stderr));

@@ -13,6 +13,9 @@ use serde_json::Value;
 pub const BINARY: &str = env!("CARGO_BIN_EXE_rung");
 pub const TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests");
 
+/// The lab is as slow as emulation, and its back end gets no longer default.
+pub const AMPLE_TIME: &str = "--timeout=300s";
+
 /// Only a hang takes this long, even in the lab.
 const PATIENCE: Duration = Duration::from_secs(400);
 

@@ -16,6 +16,7 @@ pub fn trials() -> Vec<Trial> {
         a_failed_download_is_explained_and_caches_nothing,
         an_interrupted_set_up_leaves_no_process_and_caches_nothing,
         a_cache_that_cannot_be_made_is_explained,
+        a_cache_that_cannot_take_a_jobs_files_is_explained,
         doctor_builds_nothing,
     )
 }
@@ -78,6 +79,16 @@ fn a_cache_that_cannot_be_made_is_explained() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let output = rung(["run", "-c", "1"]).env("RUNG_HOME", file.path()).run();
     assert_says(&output, 125, &[&file.path().to_string_lossy(), "hint: ", "RUNG_HOME"]);
+}
+
+fn a_cache_that_cannot_take_a_jobs_files_is_explained() {
+    let home = tempfile::Builder::new().prefix("with a space").tempdir().unwrap();
+    let entries = rung_store::Store::from_env().unwrap().root().join("entries");
+    std::os::unix::fs::symlink(entries, home.path().join("entries")).unwrap();
+    fs::write(home.path().join("tmp"), "in the way").unwrap();
+    let mut command = rung(["run", "-c", "open('f', 'wb').write(bytes(1 << 23))"]);
+    let output = command.env("RUNG_HOME", home.path()).run();
+    assert_says(&output, 125, &["cannot keep the job's files in", "hint: free some space"]);
 }
 
 fn doctor_builds_nothing() {

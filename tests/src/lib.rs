@@ -1,4 +1,4 @@
-//! What the end-to-end tests share: a lab with a real KVM, on any machine.
+//! What the end-to-end tests share: a lab with a real KVM, on any machine, and the conformance run.
 //!
 //! It trusts the tests that call it, QEMU, and Debian's archive. It is no sandbox.
 

@@ -14,8 +14,8 @@ class Shown:
 
     kind = "text/plain"
 
-    def __init__(self, data: Any = None, *, filename: str | None = None, **options: object) -> None:
-        self.data = Path(filename).read_bytes() if filename else data
+    def __init__(self, data: Any = None, *, filename: Any = None, **options: object) -> None:
+        self.data: Any = Path(filename).read_bytes() if filename else data
 
     def __repr__(self) -> str:
         return f"<IPython.core.display.{type(self).__name__} object>"
@@ -50,7 +50,7 @@ class SVG(Shown):
 
 
 class Image(Shown):
-    def __init__(self, data: Any = None, *, filename: str | None = None, **options: object) -> None:
+    def __init__(self, data: Any = None, *, filename: Any = None, **options: object) -> None:
         super().__init__(data, filename=data if isinstance(data, (str, Path)) else filename)
         self.kind = {b"\xff\xd8": "image/jpeg", b"GI": "image/gif"}.get(self.data[:2], "image/png")
 
@@ -69,7 +69,7 @@ class Loader:
         # matplotlib and pandas ask these of any IPython that they find loaded.
         vars(module).update(get_ipython=lambda: None, version_info=(9, 0, 0, ""))
         if module.__name__ == "IPython.display":
-            members = [display, clear_output, *Shown.__subclasses__()]
+            members: list[Any] = [display, clear_output, *Shown.__subclasses__()]
             vars(module).update({member.__name__: member for member in members})
         else:
             vars(module)["display"] = sys.modules["IPython.display"] = ModuleType("IPython.display")

@@ -68,7 +68,9 @@ def _take(kind: bytes, size: int) -> bytes:
 def _wall() -> int:
     # In wasm, `logging` was imported long before the job began.
     caller = sys._getframe(3).f_code
-    is_import = caller.co_name == "<module>" and caller.co_filename.endswith("3/logging/__init__.py")
+    is_import = caller.co_name == "<module>" and caller.co_filename.endswith(
+        "3/logging/__init__.py"
+    )
     return int.from_bytes(b"" if is_import else _take(b"wall", 8), "little") or _real_wall()
 
 
@@ -163,7 +165,9 @@ def _install_monotonic() -> None:
 def _install_processor() -> None:
     thread_time = time.thread_time_ns
     _replace_clock("process_time", _processor)
-    _replace_clock("thread_time", lambda: _processor() if _left.get(b"processor") else thread_time())
+    _replace_clock(
+        "thread_time", lambda: _processor() if _left.get(b"processor") else thread_time()
+    )
 
 
 def _install_sleep() -> None:

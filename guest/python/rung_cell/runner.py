@@ -30,6 +30,8 @@ class State:
     namespace: dict[str, Any] | None = None
     # For top-level `await`. Its tasks outlive a cell.
     loop: Runner | None = None
+    # The module of that name, in a session.
+    notebook: Any
     request: Request
     send: Send
 
@@ -106,6 +108,7 @@ def start(request: Request, is_session: bool) -> dict[str, Any]:
     if is_session:
         from rung_cell import notebook
 
+        State.notebook = notebook
         notebook.start()
     return namespace
 
@@ -115,9 +118,7 @@ def _execute(request: Request, namespace: dict[str, Any]) -> object:
     source: Any = request.source
     filename = request.filename
     if request.is_cell:
-        from rung_cell import notebook
-
-        source, filename = notebook.to_python(request)
+        source, filename = State.notebook.to_python(request)
     flags = PyCF_ALLOW_TOP_LEVEL_AWAIT
     last = None
     if request.wants_value or request.is_cell:
@@ -125,7 +126,7 @@ def _execute(request: Request, namespace: dict[str, Any]) -> object:
         is_hushed = request.is_cell and text.rstrip().endswith(";")
         if source.body and isinstance(source.body[-1], Expr) and not is_hushed:
             last = Expression(source.body.pop().value)
-    codes = [compile(source, filename, "exec", flags, True)]
+    codes = [] if last and not source.body else [compile(source, filename, "exec", flags, True)]
     if last:
         codes.append(compile(last, filename, "eval", flags, True))
     if not request.is_file and not request.is_cell:

@@ -55,7 +55,7 @@ def _unpack(file: io.BytesIO, request: Request) -> dict[str, Any]:
             return made[index]
 
     unpickler = Unpickler(file)
-    settings = {}
+    settings: dict[str, Any] = {}
     while batch := unpickler.load():
         for owner, name, value in batch:
             _set(settings if owner is None else made[owner], name, value)

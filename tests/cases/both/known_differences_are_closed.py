@@ -39,7 +39,9 @@ assert random.Random(1.5).random() == random.Random(2**60 + 1).random()
 
 moment = datetime.datetime(987, 3, 4, 15, 6, tzinfo=zoneinfo.ZoneInfo("US/Eastern"))
 assert f"{moment:%Y %-d %e %l%P %^b %Z}" == "987 4  4  3pm MAR LMT"
-assert time.strftime("%c %s %Z %z %Q", time.gmtime(60)) == "Thu Jan  1 00:01:00 1970 60 GMT +0000 %Q"
+assert (
+    time.strftime("%c %s %Z %z %Q", time.gmtime(60)) == "Thu Jan  1 00:01:00 1970 60 GMT +0000 %Q"
+)
 assert (platform.system(), platform.machine(), os.cpu_count()) == ("Linux", "x86_64", 1)
 assert signal.getsignal(signal.SIGPIPE) is signal.SIG_IGN == 1
 

@@ -118,7 +118,12 @@ square, refusal, bag = Square(3), Refusal("no", 7), Bag(a=shared)
 area, by_point = square.area, {Point(1): Colour.RED, Colour.BLUE: Level.LOW | Level.HIGH}
 rows = [Row("a", 1.5), collections.namedtuple("Pair", "a b")(1, shared)]
 counts = collections.defaultdict(lambda: 9, a=collections.Counter("aab"))
-values = [fractions.Fraction(1, 3), re.compile("a+"), pathlib.Path("a/b"), functools.partial(add, 0)]
+values = [
+    fractions.Fraction(1, 3),
+    re.compile("a+"),
+    pathlib.Path("a/b"),
+    functools.partial(add, 0),
+]
 began, tick, numbers = datetime.datetime.now(), time.perf_counter(), iter([1, 2, 3])
 next(numbers)
 

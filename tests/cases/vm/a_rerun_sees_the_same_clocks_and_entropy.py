@@ -1,4 +1,4 @@
-# {"escalation": {"when": "during"}, "options": "--timeout 300s", "plain": true}
+# {"escalation": {"when": "during"}, "plain": true}
 import datetime
 import os
 import random

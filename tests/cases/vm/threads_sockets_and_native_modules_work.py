@@ -3,15 +3,11 @@
 import ctypes
 import multiprocessing
 import os
-import pkgutil
 import socket
 import threading
 
 assert os.cpu_count() == 2
 assert ctypes.CDLL(None).abs(-3) == 3
-# The wasm tier has this list too: IMAGE_PACKAGES in rung_wasm/shadows.py.
-packages = pkgutil.iter_modules(["/usr/lib/python3/dist-packages"])
-assert [package.name for package in packages] == ["packaging", "pip", "wheel"]
 
 with socket.create_server(("127.0.0.1", 0)) as server:
     socket.create_connection(server.getsockname()).sendall(b"ping")

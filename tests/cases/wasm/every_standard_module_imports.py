@@ -4,8 +4,8 @@ import sys
 import warnings
 
 # These climb, or are for other systems, or Debian packages them apart, or they act when imported.
-ELSEWHERE = """ctypes curses readline rlcompleter msvcrt nt winreg winsound ensurepip idlelib tkinter
-turtle turtledemo antigravity this""".split()
+ELSEWHERE = """ctypes curses readline rlcompleter msvcrt nt winreg winsound ensurepip idlelib
+tkinter turtle turtledemo antigravity this""".split()
 
 warnings.simplefilter("ignore")
 failures = []

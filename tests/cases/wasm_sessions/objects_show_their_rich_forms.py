@@ -17,7 +17,7 @@ class Rich:
 Rich()
 
 # %% {"outputs": [{"text/plain": "1"}, {"text/markdown": "# ?"}], "value": "<class '__main__.Rich'>"}
-from IPython.display import Markdown, display  # noqa: E402
+from IPython.display import Markdown, display
 
 display(1, Markdown("# \ud800"))
 Rich  # noqa: B018

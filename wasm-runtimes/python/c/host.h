@@ -34,6 +34,8 @@ void HOST(set_creation_mode)(uint32_t mode);
 extern int rung_is_serving;
 // Waits, and gives -1 if a signal's handler raised meanwhile.
 int rung_wait(int64_t nanoseconds);
+// Gives -1 if it raised.
+int rung_prepare_snapshot(void);
 // Tells the host how to interrupt.
 void rung_prepare_interrupts(void);
 // Drops an interrupt that came too late for the request that it was meant for.

@@ -109,7 +109,8 @@ __attribute__((export_name("rung_initialize"))) void rung_initialize(void) {
     PyConfig_Clear(&config);
 
     PyObject *boot = PyImport_ImportModule("rung_wasm.boot");
-    if (!boot || !(serve = PyObject_CallMethod(boot, "prepare", NULL))) {
+    if (!boot || !(serve = PyObject_CallMethod(boot, "prepare", NULL)) ||
+        rung_prepare_snapshot() < 0) {
         fail();
     }
     rung_prepare_interrupts();

@@ -8,7 +8,9 @@ import re
 import sys
 from pathlib import Path
 
-TOO_LARGE = r'(?=PyErr_SetString\(PyExc_OverflowError,\s+"Python int too large to convert[\s"]+to C '
+TOO_LARGE = (
+    r'(?=PyErr_SetString\(PyExc_OverflowError,\s+"Python int too large to convert[\s"]+to C '
+)
 
 # For each file: a pattern, its replacement, and how many times it occurs.
 EDITS = {
@@ -25,7 +27,11 @@ EDITS = {
     ],
     "Modules/arraymodule.c": [
         (r"sizeof\(long\), l_\w+, l_\w+, l_\w+", "8, q_getitem, q_setitem, q_compareitems", 1),
-        (r"sizeof\(long\), LL_\w+, LL_\w+, LL_\w+", "8, QQ_getitem, QQ_setitem, QQ_compareitems", 1),
+        (
+            r"sizeof\(long\), LL_\w+, LL_\w+, LL_\w+",
+            "8, QQ_getitem, QQ_setitem, QQ_compareitems",
+            1,
+        ),
         (r"(?<=intsize = )sizeof\(long\)", "8", 2),
     ],
     "Objects/memoryobject.c": [
@@ -38,7 +44,7 @@ EDITS = {
     # What 64 bits would have held is noted, or climbs.
     "Objects/longobject.c": [
         (TOO_LARGE + "long)", "rung_too_large(obj), ", 1),
-        (TOO_LARGE + "(ssize_t|size_t|unsigned long)\")", "rung_too_large(vv), ", 3),
+        (TOO_LARGE + '(ssize_t|size_t|unsigned long)")', "rung_too_large(vv), ", 3),
     ],
     "Modules/_decimal/_decimal.c": [
         (r"(?=/\* we want exact results \*/)", 'rung_climb("a huge exponent needs 64 bits");', 2),

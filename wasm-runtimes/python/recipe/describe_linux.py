@@ -11,8 +11,8 @@ import os
 import sys
 from pathlib import Path
 
-DESCRIBED = """posix time select _decimal _locale _signal _sqlite3 _thread
-_dbm _multiprocessing _posixshmem _posixsubprocess _socket _ssl fcntl grp mmap pwd readline resource syslog
+DESCRIBED = """posix time select _decimal _locale _signal _sqlite3 _thread _dbm _multiprocessing
+_posixshmem _posixsubprocess _socket _ssl fcntl grp mmap pwd readline resource syslog
 termios""".split()
 
 # `ssl` looks these up while it is imported.

@@ -101,7 +101,7 @@ def changes() -> list[str]:
 def _changed_members(path: str, members: Any, before: dict[Any, Any]) -> list[str]:
     if len(members) == len(before) and all(map(operator.is_, members.values(), before.values())):
         return []
-    changed = []
+    changed: list[str] = []
     for name in filter(_is_watched, {*members, *before}):
         value = members.get(name, changed)
         is_new_submodule = name not in before and isinstance(value, ModuleType)

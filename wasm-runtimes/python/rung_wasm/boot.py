@@ -31,7 +31,6 @@ def prepare() -> Callable[[bytes], int]:
     del sys.modules["decimal"]
     shadows.install(linux)
 
-    import gc
     import site
 
     from rung_cell import runner
@@ -56,7 +55,4 @@ def prepare() -> Callable[[bytes], int]:
     hideable = {name for name in sys.modules if "." not in name} - at_start
     serve = process.Process(hideable - set(sys.builtin_module_names)).serve
     baseline.note_all()
-    # A collection in a job would otherwise write to every page of the snapshot.
-    gc.collect()
-    gc.freeze()
     return serve

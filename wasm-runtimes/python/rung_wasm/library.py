@@ -6,7 +6,6 @@ from __future__ import annotations
 import sys
 
 import _rung
-
 from rung_wasm.climbing import climb, climber
 
 TYPE_CHECKING = False
@@ -18,11 +17,11 @@ PRELOADED = """_strptime abc argparse array ast asyncio base64 bisect bz2 calend
 collections.abc configparser contextlib copy csv dataclasses datetime decimal difflib
 encodings.ascii encodings.cp1252 encodings.cp437 encodings.idna encodings.latin_1 encodings.utf_16
 encodings.utf_8_sig encodings.unicode_escape enum fnmatch fractions functools glob graphlib gzip
-hashlib heapq hmac html html.parser inspect io ipaddress itertools json linecache locale logging lzma
-math numbers operator os pathlib pickle platform pprint queue random re secrets shlex shutil sqlite3
-statistics string struct subprocess tempfile textwrap threading timeit tomllib traceback types typing
-unicodedata unittest urllib.parse uuid warnings weakref xml.etree.ElementTree zipfile zlib
-zoneinfo""".split()
+hashlib heapq hmac html html.parser inspect io ipaddress itertools json linecache locale logging
+lzma math numbers operator os pathlib pickle platform pprint queue random re secrets shlex shutil
+sqlite3 statistics string struct subprocess tempfile textwrap threading timeit tomllib traceback
+types typing unicodedata unittest urllib.parse uuid warnings weakref xml.etree.ElementTree zipfile
+zlib zoneinfo""".split()
 RUNNER = "failure ipython magics notebook outputs".split()
 # The bytes that seed a generator; rung_cell/readings.py takes as many.
 SEED = 32
@@ -126,7 +125,7 @@ def _clamp_limits() -> None:
     import _csv
 
     real: Any = _csv.field_size_limit
-    given = [real()]
+    given: list[int] = [real()]
 
     def field_size_limit(*new_limit: int) -> int:
         real(*(min(limit, 2**31 - 1) if type(limit) is int else limit for limit in new_limit))

@@ -19,7 +19,6 @@ from typing import Any
 import _rung
 from rung_cell import runner
 from rung_cell.records import write, write_text
-
 from rung_wasm import baseline
 from rung_wasm.pickler import FILES, Library, Packer
 
@@ -31,7 +30,7 @@ FIRST_FIELD_LIMIT = csv.field_size_limit()
 
 
 def pack() -> int:
-    """Each record is sent as soon as it is known, since the job's own objects may derail the rest."""
+    """Sends each record as soon as it is known, since the job's objects may derail the rest."""
     send = _rung.report
     namespace = runner.State.namespace or {}
     write_text(send, b"names", " ".join(name for name in namespace if not name.startswith("__")))

@@ -15,7 +15,6 @@ import types
 from typing import Any
 
 from rung_cell import unpack
-
 from rung_wasm.baseline import is_library
 
 ATOMS = {type(None), bool, int, float, str, bytes}
@@ -55,9 +54,12 @@ class Library:
 
     def find(self, item: Any) -> tuple[types.ModuleType, str] | None:
         if isinstance(item, (type, types.FunctionType, types.BuiltinFunctionType)):
-            module = self.modules.get(item.__module__)
+            module: Any = self.modules.get(item.__module__)
             try:
-                if module and functools.reduce(getattr, item.__qualname__.split("."), module) is item:
+                if (
+                    module
+                    and functools.reduce(getattr, item.__qualname__.split("."), module) is item
+                ):
                     return module, item.__qualname__
             except AttributeError:
                 pass
@@ -147,7 +149,7 @@ class Packer(pickle.Pickler):
         elif kind == "globals":
             members = item
         elif kind == "cell":
-            members = {"cell_contents": content for content in gc.get_referents(item)}
+            members = dict(zip(["cell_contents"], gc.get_referents(item), strict=False))
         elif kind == "class":
             names = (name for name in vars(item) if name != "_abc_impl")
             members = {name: vars(item)[name] for name in names if not _is_layout(item, name)}

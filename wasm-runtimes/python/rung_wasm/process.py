@@ -11,7 +11,6 @@ import sys
 import _rung
 from rung_cell import runner
 from rung_cell.records import Request
-
 from rung_wasm import baseline, packing
 
 FILE_LAYERS = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO}

@@ -8,7 +8,6 @@ import sys
 import time
 
 import _rung
-
 from rung_wasm.climbing import climb, climber
 from rung_wasm.shadows import shadow_function
 

@@ -7,11 +7,12 @@ use rung_store::{Build, Debian, Error, Recipe, Result, SUITE};
 
 use super::embed;
 
-const FILES: [(&str, &str); 16] = embed!("python":
+const FILES: [(&str, &str); 17] = embed!("python":
     "recipe/Makefile", "recipe/adapt.py", "recipe/config.site", "recipe/describe_linux.py",
     "recipe/hooks.h", "recipe/linux_errno.py", "recipe/stat.h", "recipe/tool.sh",
     "recipe/unpack.sh",
-    "c/errors.c", "c/files.c", "c/host.h", "c/main.c", "c/readings.c", "c/strftime.c", "c/waits.c",
+    "c/errors.c", "c/files.c", "c/host.h", "c/main.c", "c/readings.c", "c/snapshot.c",
+    "c/strftime.c", "c/waits.c",
 );
 const TOOLCHAIN: [&str; 8] = [
     "clang-19",

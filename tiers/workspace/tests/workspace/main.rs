@@ -10,3 +10,4 @@ mod hostile;
 mod quota;
 mod save;
 mod semantics;
+mod undo;
