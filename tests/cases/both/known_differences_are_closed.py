@@ -5,6 +5,7 @@ import csv
 import datetime
 import decimal
 import json
+import locale
 import os
 import platform
 import random
@@ -44,6 +45,10 @@ assert (
 )
 assert (platform.system(), platform.machine(), os.cpu_count()) == ("Linux", "x86_64", 1)
 assert signal.getsignal(signal.SIGPIPE) is signal.SIG_IGN == 1
+before = locale.setlocale(locale.LC_ALL)
+assert before.startswith("LC_CTYPE=C.UTF-8;LC_NUMERIC=C;") and before.endswith("IDENTIFICATION=C")
+assert locale.setlocale(locale.LC_ALL, "") == locale.setlocale(locale.LC_TIME) == "C.UTF-8"
+assert locale.setlocale(locale.LC_ALL, before) == before
 
 one, other = sqlite3.connect("shared.db"), sqlite3.connect("shared.db", timeout=0)
 assert one.execute("pragma journal_mode = wal").fetchone() == ("wal",)

@@ -18,16 +18,19 @@ struct number {
 };
 
 // The local zone is UTC, for which glibc makes up a summer time when it is asked for one.
-static void refuse_summer_time(const struct tm *time) {
+time_t __real_mktime(struct tm *time);
+time_t __wrap_mktime(struct tm *time) {
     if (time->tm_isdst > 0) {
         rung_climb("summer time needs Linux's C library");
     }
+    return __real_mktime(time);
 }
 
-time_t __real_mktime(struct tm *time);
-time_t __wrap_mktime(struct tm *time) {
-    refuse_summer_time(time);
-    return __real_mktime(time);
+struct tm *__real_gmtime_r(const time_t *seconds, struct tm *time);
+struct tm *__wrap_gmtime_r(const time_t *seconds, struct tm *time) {
+    struct tm *result = __real_gmtime_r(seconds, time);
+    time->tm_zone = "GMT";
+    return result;
 }
 
 static long long from_library(const char *format, const struct tm *time) {
@@ -93,7 +96,6 @@ static int textual(char *text, wchar_t conversion, const struct tm *time) {
         if (time->tm_zone && *time->tm_zone) {
             snprintf(text, LONGEST, "%s", time->tm_zone);
         } else if (time->tm_isdst >= 0) {
-            refuse_summer_time(time);
             strcpy(text, "UTC");
         }
         return 1;

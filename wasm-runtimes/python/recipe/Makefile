@@ -87,7 +87,7 @@ $(PYTHON)/libpython3.13.a:
 
 # The stack comes first in memory, so that overflowing it traps.
 WRAPPED := PyTraceBack_Here fstat stat lstat fstatat chmod fchmod fchmodat open openat mkdir mkdirat \
-    chdir getcwd rename mktime
+    chdir getcwd rename mktime gmtime_r
 $(OUT)/python.wasm: $(wildcard c/*)
 	clang $(CFLAGS) -Wall -I$(PYTHON) -I$(PYTHON)/Include -I$(PYTHON)/Include/internal -o $@ c/*.c \
 	    $(PYTHON_ARCHIVES:%=$(PYTHON)/%) $(ARCHIVES) -ldl $(addprefix -lwasi-emulated-,signal getpid process-clocks) \

@@ -122,6 +122,7 @@ def _native_settings() -> dict[str, object]:
     out: Any = sys.__stdout__
     return {
         "signal": [_signal.getsignal(number) for number in range(1, _signal.NSIG)],
+        "locale": sys.modules["_locale"].setlocale(sys.modules["_locale"].LC_ALL),
         "sys.settrace": (sys.gettrace(), sys.getprofile()),
         "sys.stdout": (out.closed, out.encoding, out.errors, out.write_through),
         "contextvars": [key for key in contextvars.copy_context() if key.name != "decimal_context"],

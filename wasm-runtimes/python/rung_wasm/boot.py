@@ -36,6 +36,8 @@ def prepare() -> Callable[[bytes], int]:
     from rung_cell import runner
 
     at_start = set(sys.modules)
+    site.ENABLE_USER_SITE = True
+    site.getusersitepackages()
     site.setquit()
     site.setcopyright()
     site.sethelper()

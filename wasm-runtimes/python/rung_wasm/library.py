@@ -48,6 +48,7 @@ def preload(linux: dict[str, Any]) -> None:
 
 def _copy_files_plainly() -> None:
     """No sendfile, and no extended attributes, which the workspace has in no tier."""
+    vars(sys.modules["os"]).update(fwalk=climber("os.fwalk", "a Linux kernel"))
     vars(sys.modules["shutil"]).update(
         _USE_CP_SENDFILE=False, _copyxattr=lambda *paths, **options: None
     )

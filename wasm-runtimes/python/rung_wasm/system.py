@@ -8,6 +8,7 @@ import sys
 import time
 
 import _rung
+from rung_wasm import locales
 from rung_wasm.climbing import climb, climber
 from rung_wasm.shadows import shadow_function
 
@@ -22,7 +23,6 @@ JOB_USER = 1000
 READ_ONLY_DEVICE = 1 << 16
 BY_CLOCK_ID = ("clock_getres", "clock_gettime", "clock_gettime_ns")
 SYSCONF = {"SC_CLK_TCK": 100, "SC_IOV_MAX": 1024, "SC_OPEN_MAX": 1024, "SC_PAGE_SIZE": 4096}
-PLAIN_LOCALES = (None, "", "C", "POSIX", "C.UTF-8", "C.utf8")
 
 
 def install(linux: dict[str, Any]) -> None:
@@ -33,7 +33,7 @@ def install(linux: dict[str, Any]) -> None:
     vars(sys).update(_stdlib_dir=LIBRARY, getsizeof=climber("sys.getsizeof", "64 bits"))
     for name in ("abc", "codecs", "io", "zipimport"):
         vars(sys.modules[name]).update(__file__=f"{LIBRARY}/{name}.py")
-    _renumber_sig_ign(sys.modules["_signal"])
+    _adapt_signals(sys.modules["_signal"])
 
     libc = {"CS_GNU_LIBC_VERSION": linux["libc"]}
     constants = {
@@ -45,7 +45,7 @@ def install(linux: dict[str, Any]) -> None:
         **dict.fromkeys(("getuid", "geteuid", "getgid", "getegid"), lambda: JOB_USER),
         **constants,
         open=_open_with_linux_flags(constants),
-        times=shadow_function("posix", "times"),
+        **{name: shadow_function("posix", name) for name in ("dup", "times")},
         access=access,
         cpu_count=cpu_count,
         sched_getaffinity=lambda pid, /: set(range(cpu_count())),
@@ -56,6 +56,8 @@ def install(linux: dict[str, Any]) -> None:
         get_terminal_size=get_terminal_size,
         register_at_fork=lambda **hooks: None,
     )
+    for name in ("O_EXEC", "O_SEARCH", "O_TTY_INIT"):
+        delattr(posix, name)
     vars(time).update(
         dict.fromkeys(("process_time", "thread_time"), lambda: _rung.cpu_time() / 1e9),
         **dict.fromkeys(("process_time_ns", "thread_time_ns"), _rung.cpu_time),
@@ -73,13 +75,13 @@ def install(linux: dict[str, Any]) -> None:
         },
         get_native_id=posix.getpid,
     )
-    locale = __import__("_locale")
-    vars(locale).update(setlocale=_plain_locales_only(locale.setlocale))
+    locales.install()
 
 
-def _renumber_sig_ign(module: Any) -> None:
-    """In WASI it is a function's address. The shadows give the constant Linux's 1."""
+def _adapt_signals(module: Any) -> None:
+    """In WASI, SIG_IGN is a function's address. The shadows give the constant Linux's 1."""
     ignore, set_handler, get_handler = module.SIG_IGN, module.signal, module.getsignal
+    send = module.raise_signal
 
     def on_linux(handler: object) -> object:
         return 1 if handler == ignore else handler
@@ -87,8 +89,15 @@ def _renumber_sig_ign(module: Any) -> None:
     def signal(signalnum: int, handler: object, /) -> object:
         return on_linux(set_handler(signalnum, ignore if handler == 1 else handler))
 
+    def raise_signal(signalnum: int, /) -> None:
+        if not callable(get_handler(signalnum)):
+            climb("a signal's default action", "a Linux kernel")
+        send(signalnum)
+
     vars(module).update(signal=signal, getsignal=lambda number, /: on_linux(get_handler(number)))
-    vars(module).update(strsignal=shadow_function("_signal", "strsignal"))
+    vars(module).update(
+        raise_signal=raise_signal, strsignal=shadow_function("_signal", "strsignal")
+    )
 
 
 def _open_with_linux_flags(linux: dict[str, int]) -> Callable[..., int]:
@@ -170,13 +179,3 @@ def tzset() -> None:
 
 def get_terminal_size(fd: int = 1, /) -> NoReturn:
     raise OSError(errno.ENOTTY, posix.strerror(errno.ENOTTY))
-
-
-def _plain_locales_only(wasi_setlocale: Callable[..., str]) -> Callable[..., str]:
-    def setlocale(category: int, locale: str | None = None, /) -> str:
-        # WASI's C library accepts any name, and then ignores it.
-        if locale not in PLAIN_LOCALES:
-            climb(f"the locale {locale!r}", "Linux's C library")
-        return wasi_setlocale(category, locale)
-
-    return setlocale
