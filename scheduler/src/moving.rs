@@ -55,7 +55,7 @@ impl History {
     }
 }
 
-/// Tells outputs apart, but not by the addresses in them. A replay's is cut at the default limit.
+/// Tells outputs apart by their first MiB, and not by the addresses in them.
 fn digest(output: &[u8]) -> u64 {
     let output = &output[..output.len().min(1 << 20)];
     let (mut hasher, mut in_address) = (DefaultHasher::new(), false);

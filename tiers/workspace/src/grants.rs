@@ -181,9 +181,7 @@ impl Grants {
         /// A folder of this size holds a few hundred names at most.
         const SMALL: u64 = 8192;
         let child = |parent: &Origin, name: &[u8]| self.child(parent, name).ok().flatten();
-        let top = self.folder.as_ref().map(|folder| folder.origin.clone());
-        let top = top.unwrap_or_else(|| Arc::new(Origin::empty_root()));
-        let folder = folder.iter().try_fold(top, |at, name| child(&at, name.as_bytes()));
+        let folder = folder.iter().try_fold(self.top(), |at, name| child(&at, name.as_bytes()));
         let Some(folder) = folder else { return Vec::new() };
         let is_package = |name: &String| {
             let package = child(&folder, name.as_bytes());
@@ -208,6 +206,11 @@ impl Grants {
     /// Whether nothing is granted.
     pub fn is_empty(&self) -> bool {
         self.files.is_empty() && self.folder.is_none() && self.mounts.is_empty()
+    }
+
+    /// What the working directory starts as.
+    pub(crate) fn top(&self) -> Arc<Origin> {
+        self.folder.as_ref().map_or_else(|| Arc::new(Origin::empty_root()), |it| it.origin.clone())
     }
 
     fn check_free(&self, name: &OsStr, path: &Path) -> Result<(), GrantError> {

@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use rung_wire::file::{Errno, NodeId, Place, Request};
+use rung_wire::file::{Errno, Kind, NodeId, Place, Request};
 use rung_wire::layout::{HOME, WORKSPACE};
 
 use crate::grants::{Folder, GrantError, Grants};
@@ -53,6 +53,8 @@ impl Grants {
             return Err(refuse("another granted folder is there, above it or inside it"));
         } else if self.mounts.len() == MAX_MOUNTS {
             return Err(refuse("a job can have only 16 mounts"));
+        } else if self.blocks(&guest) {
+            return Err(refuse("a granted file or link is in the way"));
         }
         let folder = Arc::new(Folder::open(host, guest == WORKSPACE)?);
         if access == Access::ReadWrite {
@@ -72,6 +74,19 @@ impl Grants {
             root,
         });
         Ok(())
+    }
+
+    /// Whether the working directory has anything but a folder above `guest`.
+    fn blocks(&self, guest: &str) -> bool {
+        let way = Path::new(guest).strip_prefix(WORKSPACE).ok().and_then(Path::parent);
+        let mut at = self.top();
+        for name in way.into_iter().flatten() {
+            match self.child(&at, name.as_encoded_bytes()) {
+                Ok(Some(next)) if next.kind == Kind::Directory => at = next,
+                other => return !matches!(other, Ok(None)),
+            }
+        }
+        false
     }
 
     /// The mounts, as a guest is told of them.
@@ -111,7 +126,7 @@ impl Workspace {
             self.nodes.insert(mount.root, Node::granted(mount.folder.origin.clone(), mount.root));
             for (top, start) in [(WORKSPACE, NodeId::WORKSPACE), ("/tmp", NodeId::TMP)] {
                 if let Ok(way) = Path::new(&mount.guest).strip_prefix(top) {
-                    // A granted file in the way leaves the mount out of reach, as it says it is.
+                    // Only what was granted after the mount can be in the way, and then it stays.
                     let _ = self.graft(start, way, mount.root);
                 }
             }

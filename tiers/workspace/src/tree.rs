@@ -33,12 +33,8 @@ impl Workspace {
     /// Starts a workspace, without touching the host's files. Written data beyond 4 MiB goes to one
     /// unnamed file in `scratch_folder`, which is made with mode 0700 when that first happens.
     pub fn new(grants: &Grants, quota: Quota, scratch_folder: PathBuf) -> Self {
-        let origin = match &grants.folder {
-            Some(folder) => folder.origin.clone(),
-            None => Arc::new(Origin::empty_root()),
-        };
         // The job may write to its working directory even if the host's folder is read-only.
-        let root = Node { mode: 0o755, ..Node::granted(origin, NodeId::WORKSPACE) };
+        let root = Node { mode: 0o755, ..Node::granted(grants.top(), NodeId::WORKSPACE) };
         let tmp = Node::new(Body::Directory(Box::default()), 0o1777, NodeId::TMP);
         let mut workspace = Self {
             nodes: BTreeMap::from([(NodeId::WORKSPACE, root), (NodeId::TMP, tmp)]),
