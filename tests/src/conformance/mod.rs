@@ -77,10 +77,7 @@ impl Conformance {
         let ((vm, _), (auto, stayed)) = (whole("vm")?, whole("auto")?);
         let passed = vm.into_iter().filter(|(_, verdict)| *verdict == Verdict::Passed);
         let cases: Vec<_> = passed.map(|(case, _)| case).collect();
-        if cases.is_empty() {
-            return Err(io::Error::other(format!("no case of {module} passed in the VM")));
-        }
-        Ok(Tally::of(&cases, &auto, stayed, &self.case_by_case(module, &cases)?))
+        Ok(Tally::of(module, &cases, &auto, stayed, &self.case_by_case(module, &cases)?))
     }
 
     fn case_by_case(&self, module: &str, cases: &[String]) -> io::Result<Verdicts> {

@@ -12,6 +12,8 @@ pub struct Tally {
     pub modules: usize,
     /// Those that ran to their end in wasm.
     pub whole_in_wasm: usize,
+    /// Those of which no case passes in the VM, and which so show nothing.
+    pub empty: Vec<String>,
     /// The cases that pass in the VM.
     pub cases: usize,
     /// Those that do not pass when their module runs under `auto`, each with the cause.
@@ -23,13 +25,20 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub(super) fn of(cases: &[String], auto: &Verdicts, stayed: bool, alone: &Verdicts) -> Self {
+    pub(super) fn of(
+        module: &str,
+        cases: &[String],
+        auto: &Verdicts,
+        stayed: bool,
+        alone: &Verdicts,
+    ) -> Self {
         let mut tally = Self {
             modules: 1,
             whole_in_wasm: stayed.into(),
             cases: cases.len(),
             ..Self::default()
         };
+        tally.empty.extend(cases.is_empty().then(|| module.into()));
         for case in cases {
             for (verdicts, faults) in
                 [(auto, &mut tally.auto_faults), (alone, &mut tally.wasm_faults)]
@@ -50,6 +59,7 @@ impl Tally {
     pub(super) fn add(&mut self, other: Self) {
         self.modules += other.modules;
         self.whole_in_wasm += other.whole_in_wasm;
+        self.empty.extend(other.empty);
         self.cases += other.cases;
         self.auto_faults.extend(other.auto_faults);
         self.wasm_faults.extend(other.wasm_faults);
@@ -66,7 +76,9 @@ impl Tally {
     /// Whether 99.5% give the VM's answer, both ways, and 85% stay in wasm.
     pub fn meets_the_targets(&self) -> bool {
         let faults = self.auto_faults.len().max(self.wasm_faults.len());
-        faults * 1000 <= self.cases * 5 && self.climbed() * 100 <= self.cases * 15
+        self.empty.is_empty()
+            && faults * 1000 <= self.cases * 5
+            && self.climbed() * 100 <= self.cases * 15
     }
 }
 
@@ -77,6 +89,7 @@ impl fmt::Display for Tally {
         {
             faults.iter().try_for_each(|fault| writeln!(f, "differs {way}: {fault}"))?;
         }
+        self.empty.iter().try_for_each(|module| writeln!(f, "nothing passes in {module}"))?;
         let mut climbs: Vec<_> = self.climbs.iter().collect();
         climbs.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
         climbs.iter().try_for_each(|(reason, count)| writeln!(f, "{count:>6} climb: {reason}"))?;
