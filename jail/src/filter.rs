@@ -42,6 +42,7 @@ pub(crate) fn masked(argument: u8, mask: i32, value: i32) -> Test {
 pub(crate) struct Allowlist {
     always: BTreeSet<i64>,
     sometimes: Vec<(i64, Vec<Test>)>,
+    feigned: Vec<(i64, Vec<Test>)>,
 }
 
 impl Allowlist {
@@ -55,19 +56,60 @@ impl Allowlist {
         self.sometimes.push((call, tests.into()));
     }
 
-    fn compile(self) -> Result<BpfProgram, BackendError> {
-        let mut rules: BTreeMap<i64, Vec<SeccompRule>> = BTreeMap::new();
-        for (call, tests) in self.sometimes {
-            let conditions = tests.into_iter().map(|Test { argument, comparison, value }| {
-                SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison, value.into())
-            });
-            let rule = SeccompRule::new(conditions.collect::<Result<_, _>>()?)?;
-            rules.entry(call).or_default().push(rule);
-        }
-        rules.extend(self.always.into_iter().map(|call| (call, Vec::new())));
-        let refuse = SeccompAction::Errno(libc::ENOSYS.cast_unsigned());
-        SeccompFilter::new(rules, refuse, SeccompAction::Allow, TargetArch::x86_64)?.try_into()
+    /// Makes `call` return 0 without running it, where all of `tests` hold.
+    pub fn feign(&mut self, call: i64, tests: impl Into<Vec<Test>>) {
+        self.feigned.push((call, tests.into()));
     }
+
+    fn compile(self) -> Result<BpfProgram, BackendError> {
+        let mut allowed = rules(self.sometimes)?;
+        allowed.extend(self.always.into_iter().map(|call| (call, Vec::new())));
+        let refuse = SeccompAction::Errno(libc::ENOSYS.cast_unsigned());
+        let allowlist = program(allowed, SeccompAction::Allow, refuse)?;
+        if self.feigned.is_empty() {
+            return Ok(allowlist);
+        }
+        let feigned = program(rules(self.feigned)?, SeccompAction::Errno(0), SeccompAction::Allow)?;
+        Ok(chain(feigned, allowlist))
+    }
+}
+
+type Rules = BTreeMap<i64, Vec<SeccompRule>>;
+
+fn rules(calls: Vec<(i64, Vec<Test>)>) -> Result<Rules, BackendError> {
+    let mut rules = Rules::new();
+    for (call, tests) in calls {
+        let conditions = tests.into_iter().map(|Test { argument, comparison, value }| {
+            SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison, value.into())
+        });
+        let rule = SeccompRule::new(conditions.collect::<Result<_, _>>()?)?;
+        rules.entry(call).or_default().push(rule);
+    }
+    Ok(rules)
+}
+
+fn program(
+    rules: Rules,
+    on_match: SeccompAction,
+    otherwise: SeccompAction,
+) -> Result<BpfProgram, BackendError> {
+    SeccompFilter::new(rules, otherwise, on_match, TargetArch::x86_64)?.try_into()
+}
+
+/// One program, in which `second` decides whatever `first` would allow.
+///
+/// Of two stacked filters that both give an error number the later one wins, so the allowlist would
+/// have to let a feigned call pass, and would be safe only on top of the other.
+fn chain(mut first: BpfProgram, second: BpfProgram) -> BpfProgram {
+    const RETURN: u16 = 0x06;
+    const JUMP: u16 = 0x05;
+    for (instruction, to_the_end) in first.iter_mut().rev().zip(0..) {
+        if (instruction.code, instruction.k) == (RETURN, libc::SECCOMP_RET_ALLOW) {
+            (instruction.code, instruction.k) = (JUMP, to_the_end);
+        }
+    }
+    first.extend(second);
+    first
 }
 
 pub(crate) fn apply(allowed: Allowlist) -> Result<()> {

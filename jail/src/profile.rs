@@ -21,7 +21,7 @@ pub struct Profile(pub(crate) Role);
 pub(crate) enum Role {
     Worker,
     Monitor { ioctls: Vec<u64> },
-    Emulator { qemu: PathBuf, files: Vec<PathBuf> },
+    Emulator { qemu: PathBuf, files: Vec<PathBuf>, memory_on_stdin: bool },
 }
 
 /// A file or folder that stays readable in the jail, under the same path.
@@ -51,7 +51,20 @@ impl Profile {
         files: impl IntoIterator<Item = impl Into<PathBuf>>,
     ) -> Self {
         let files = files.into_iter().map(Into::into).collect();
-        Self(Role::Emulator { qemu: qemu.into(), files })
+        Self(Role::Emulator { qemu: qemu.into(), files, memory_on_stdin: false })
+    }
+
+    /// Gives QEMU's `memory-backend-file` descriptor 0, whatever its `mem-path`.
+    ///
+    /// That object takes only a path, and opens it for writing even to map it privately. The filter
+    /// answers this one call with 0 and opens nothing. Make the memory file stdin beforehand:
+    /// read-only for `share=off`, writable for `share=on`. Other profiles stay as they are.
+    #[must_use]
+    pub fn with_memory_on_stdin(mut self) -> Self {
+        if let Role::Emulator { memory_on_stdin, .. } = &mut self.0 {
+            *memory_on_stdin = true;
+        }
+        self
     }
 
     /// A network namespace would nearly double what a worker's jail costs on every run, and its

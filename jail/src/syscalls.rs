@@ -23,9 +23,12 @@ pub(crate) fn allowed(profile: &Profile) -> Allowlist {
             devices(&mut list);
             ioctls(&mut list, requests);
         }
-        Role::Emulator { .. } => {
+        Role::Emulator { memory_on_stdin, .. } => {
             devices(&mut list);
             qemu(&mut list);
+            if *memory_on_stdin {
+                list.feign(SYS_openat, [is(2, O_RDWR)]);
+            }
         }
     }
     list
