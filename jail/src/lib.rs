@@ -2,11 +2,12 @@
 //!
 //! The parent runs its own binary through [`command`]. The child calls [`inherit`] first, opens
 //! whatever needs a path, calls [`enter`], tells the parent with [`write_report`], and then serves
-//! or calls [`exec`].
+//! or calls [`exec`]. The parent limits what the child uses with a [`Cgroup`].
 //!
 //! Trusted: the host's kernel, the parent, and the child until [`enter`] returns. From then on
 //! the child is taken to be hostile, and has only the descriptors that it holds.
 
+mod cgroup;
 mod error;
 mod filter;
 mod landlock;
@@ -27,6 +28,7 @@ use std::sync::OnceLock;
 
 use rustix::io::FdFlags;
 
+pub use cgroup::{Budget, Cgroup};
 use error::Step;
 pub use error::{Error, Result};
 pub use profile::Profile;

@@ -1,0 +1,117 @@
+//! Limits on a child's memory, threads and CPU, where the host delegates a cgroup v2 subtree.
+
+mod delegation;
+mod subtree;
+#[cfg(test)]
+mod tests;
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use delegation::Host;
+use subtree::Subtree;
+
+/// The kernel refuses a larger `pids.max`.
+const MOST_THREADS: u32 = 4 << 20;
+const CPU_PERIOD_MICROSECONDS: u32 = 100_000;
+
+/// Whether the subtree may hold cgroups that nothing owns.
+static UNTIDY: AtomicBool = AtomicBool::new(true);
+
+/// The most that one child may use, its own overhead included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Budget {
+    /// Bytes of memory, with no swap on top.
+    pub memory: u64,
+    /// Threads at one time.
+    pub threads: u32,
+    /// Processors' worth of time; 0 counts as 1.
+    pub cpus: u8,
+}
+
+/// One child's cgroup. Drop it after the child is reaped, which removes it.
+#[derive(Debug)]
+pub struct Cgroup {
+    folder: PathBuf,
+    /// Tells other rungs that this is no leftover. Unlike a process id, it holds across namespaces.
+    _lock: File,
+}
+
+impl Cgroup {
+    /// Moves the child `pid`, which must not have been reaped, to a new cgroup with `budget`.
+    ///
+    /// Gives `None` where nothing is delegated, or the kernel refuses. Memory that the child has
+    /// already touched is not counted, so call this before giving it work.
+    pub fn confine(pid: u32, budget: Budget) -> Option<Cgroup> {
+        static SUBTREE: OnceLock<Option<Subtree>> = OnceLock::new();
+        let claim = || {
+            let subtree = Host::real().ok()?.subtree().ok()?;
+            subtree.prepare().is_ok().then_some(subtree)
+        };
+        let subtree = SUBTREE.get_or_init(claim).as_ref()?;
+        if UNTIDY.swap(false, Relaxed) {
+            subtree.remove_leftovers();
+        }
+        // A name can be taken, and another rung can remove a cgroup that is not yet locked.
+        (0..3).find_map(|_| Self::create(subtree, pid, budget).ok())
+    }
+
+    /// The folder under which [`confine`](Self::confine) works, or why there is none.
+    ///
+    /// Changes nothing.
+    pub fn check() -> Result<PathBuf, String> {
+        Ok(Host::real()?.subtree()?.folder)
+    }
+
+    /// Whether the kernel has killed the child for want of memory.
+    pub fn ran_out_of_memory(&self) -> bool {
+        let events = read(&self.folder, "memory.events");
+        events.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|kills| kills != "0"))
+    }
+
+    fn create(subtree: &Subtree, pid: u32, budget: Budget) -> io::Result<Self> {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        // To the kernel, 0 means the writer.
+        if pid == 0 {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        let folder = subtree.folder.join(subtree::name(COUNT.fetch_add(1, Relaxed)));
+        fs::create_dir(&folder)?;
+        let lock = File::open(&folder)?;
+        lock.try_lock()?;
+        let cgroup = Self { folder, _lock: lock };
+
+        cgroup.set("memory.max", budget.memory)?;
+        // Absent where the kernel does not account for swap.
+        cgroup.set("memory.swap.max", 0).ok();
+        if subtree.controllers.contains(&"pids") {
+            cgroup.set("pids.max", budget.threads.min(MOST_THREADS))?;
+        }
+        if subtree.controllers.contains(&"cpu") {
+            let quota = u32::from(budget.cpus.max(1)) * CPU_PERIOD_MICROSECONDS;
+            cgroup.set("cpu.max", format!("{quota} {CPU_PERIOD_MICROSECONDS}"))?;
+        }
+        cgroup.set("cgroup.procs", pid)?;
+        Ok(cgroup)
+    }
+
+    fn set(&self, name: &str, value: impl ToString) -> io::Result<()> {
+        fs::write(self.folder.join(name), value.to_string())
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        if fs::remove_dir(&self.folder).is_err() {
+            UNTIDY.store(true, Relaxed);
+        }
+    }
+}
+
+/// A cgroup's file, or nothing if it has none of that name.
+fn read(folder: &Path, name: &str) -> String {
+    fs::read_to_string(folder.join(name)).unwrap_or_default()
+}
