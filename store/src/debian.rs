@@ -22,6 +22,14 @@ pub struct Debian<'a> {
 }
 
 impl<'a> Debian<'a> {
+    /// The arguments with which `apt-get` lists the host's own mirrors, one a line.
+    pub const LIST_MIRRORS: [&'static str; 5] =
+        ["indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"];
+
+    /// The arguments with which `sh`, in a scratch folder, prints mmdebstrap's default mirror.
+    pub const PRINT_DEFAULT_MIRROR: [&'static str; 4] =
+        ["-c", include_str!("default_mirror.sh"), "sh", SUITE];
+
     /// The mirror to use: `RUNG_DEBIAN_MIRROR`, else the host's own, else mmdebstrap's default.
     pub fn mirror(build: &Build<'_>) -> Result<String> {
         build.require("apt-get", "apt")?;
@@ -34,13 +42,13 @@ impl<'a> Debian<'a> {
         }
         let step = "finding a Debian mirror";
         let mut apt = Command::new("apt-get");
-        apt.args(["indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"]);
+        apt.args(Self::LIST_MIRRORS);
         if let Some(mirror) = build.output(step, &mut apt)?.lines().next() {
             return Ok(mirror.to_owned());
         }
         build.require("mmdebstrap", "mmdebstrap")?;
         let mut ask = Command::new("sh");
-        ask.args(["-c", include_str!("default_mirror.sh"), "sh", SUITE]);
+        ask.args(Self::PRINT_DEFAULT_MIRROR);
         Ok(build.output(step, &mut ask)?.trim().to_owned())
     }
 
