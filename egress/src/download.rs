@@ -1,69 +1,64 @@
-//! A file on its way from the index to a guest.
+//! A file on its way from a server to a guest.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use hyper::body::{Body, Frame, SizeHint};
-use sha2::{Digest, Sha256};
-use url::Url;
 
-use crate::failure::Failure;
+use crate::failure::{Failure, Peer};
+use crate::hash::{Check, Hash};
 
-/// A body that reads from the index only as fast as the guest reads from it.
+/// Is given a file's sha256 once it has passed its checks, and can still keep it from the guest.
+pub(crate) type Receipt = Box<dyn FnOnce(String) -> Result<(), Failure> + Send>;
+
+/// A body that reads from the server only as fast as the guest reads from it.
 pub(crate) struct Download {
     source: reqwest::Body,
-    url: Url,
+    peer: Peer,
     name: String,
-    expected_sha256: Option<String>,
-    hasher: Sha256,
+    /// `None` once the source has ended.
+    check: Option<Check>,
+    receipt: Option<Receipt>,
     max_bytes: u64,
     received: u64,
     /// The latest chunk. It waits for the next, or for the hash to match, so that a guest never
-    /// has the whole of a wrong file.
+    /// has the whole of a wrong or unrecorded file.
     held: Option<Bytes>,
-    ended: bool,
 }
 
 impl Download {
     pub fn new(
-        response: reqwest::Response,
+        source: reqwest::Body,
+        peer: Peer,
         name: &str,
-        expected_sha256: Option<String>,
+        promised: Option<Hash>,
         max_bytes: u64,
     ) -> Result<Self, Failure> {
-        let download = Self {
-            url: response.url().clone(),
-            source: response.into(),
-            name: name.into(),
-            expected_sha256,
-            hasher: Sha256::new(),
-            max_bytes,
-            received: 0,
-            held: None,
-            ended: false,
-        };
+        let (name, check) = (name.into(), Some(Check::new(promised)));
+        let download =
+            Self { source, peer, name, check, receipt: None, max_bytes, received: 0, held: None };
         download.check_size(download.source.size_hint().lower())?;
         Ok(download)
+    }
+
+    pub fn with_receipt(self, receipt: Option<Receipt>) -> Self {
+        Self { receipt, ..self }
     }
 
     fn check_size(&self, size: u64) -> Result<(), Failure> {
         if size > self.max_bytes {
             let problem = format!("has {} at over {} bytes", self.name, self.max_bytes);
-            return Err(Failure::bad_answer(&self.url, problem));
+            return Err(self.peer.bad_answer(problem));
         }
         Ok(())
     }
 
-    fn check_hash(&mut self) -> Result<(), Failure> {
-        let actual = hex::encode(self.hasher.finalize_reset());
-        match &self.expected_sha256 {
-            Some(expected) if *expected != actual => {
-                let problem = format!("sent {} with sha256 {actual}, not {expected}", self.name);
-                Err(Failure::bad_answer(&self.url, problem))
-            }
-            _ => Ok(()),
-        }
+    fn finish(&mut self) -> Result<(), Failure> {
+        let Some(check) = self.check.take() else { return Ok(()) };
+        let wrong = |how| self.peer.bad_answer(format!("sent {} with {how}", self.name));
+        let sha256 = check.finish().map_err(wrong)?;
+        self.receipt.take().map_or(Ok(()), |receipt| receipt(sha256))
     }
 }
 
@@ -72,24 +67,24 @@ impl Body for Download {
     type Error = Failure;
 
     fn poll_frame(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        while !self.ended {
-            let Some(frame) = ready!(Pin::new(&mut self.source).poll_frame(context)) else {
-                self.ended = true;
-                let last = self.held.take();
-                self.check_hash()?;
+        let this = self.get_mut();
+        while let Some(check) = &mut this.check {
+            let Some(frame) = ready!(Pin::new(&mut this.source).poll_frame(context)) else {
+                let last = this.held.take();
+                this.finish()?;
                 return Poll::Ready(last.map(|last| Ok(Frame::data(last))));
             };
-            let frame = frame.map_err(|error| Failure::network(&self.url, error))?;
+            let frame = frame.map_err(|error| this.peer.network(error))?;
             let Some(chunk) = frame.into_data().ok().filter(|chunk| !chunk.is_empty()) else {
                 continue;
             };
-            self.received += chunk.len() as u64;
-            self.check_size(self.received)?;
-            self.hasher.update(&chunk);
-            if let Some(earlier) = self.held.replace(chunk) {
+            check.update(&chunk);
+            this.received += chunk.len() as u64;
+            this.check_size(this.received)?;
+            if let Some(earlier) = this.held.replace(chunk) {
                 return Poll::Ready(Some(Ok(Frame::data(earlier))));
             }
         }

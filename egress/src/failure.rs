@@ -1,12 +1,15 @@
-//! Why the index could not be used, and what to do about it.
+//! Why an upstream server could not be used, and what to do about it.
 
 use std::error::Error;
+use std::fmt::Display;
 
 use hyper::StatusCode;
 use url::Url;
 
+use crate::ecosystem::{Ecosystem, Terms};
+
 /// A failure on the host's side of the gateway. The guest is shown its message too, so that names
-/// an address only by its [`origin`], and holds none of pip's output.
+/// an address only by its origin, and holds none of the output of the host's tools.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{cause}")]
 pub struct Failure {
@@ -16,49 +19,85 @@ pub struct Failure {
     pub hint: String,
 }
 
-pub(crate) const SET_INDEX: &str = "set RUNG_PIP_INDEX to the URL of a package index";
-const TRY_AGAIN: &str = "try again, or set RUNG_PIP_INDEX to another index";
+impl Failure {
+    pub(crate) fn new(cause: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { cause: cause.into(), hint: hint.into() }
+    }
+
+    pub(crate) fn bug(cause: String) -> Self {
+        Self::new(cause, "report this as a bug in rung")
+    }
+}
 
 /// A URL without the parts that can hold a password or a token.
 pub(crate) fn origin(url: &Url) -> String {
     url.origin().ascii_serialization()
 }
 
-impl Failure {
-    pub(crate) fn new(cause: impl Into<String>, hint: &str) -> Self {
-        Self { cause: cause.into(), hint: hint.into() }
+/// An upstream server, as a failure names it.
+#[derive(Clone)]
+pub(crate) struct Peer {
+    ecosystem: Ecosystem,
+    origin: String,
+}
+
+impl Peer {
+    pub fn new(ecosystem: Ecosystem, url: &Url) -> Self {
+        Self { ecosystem, origin: origin(url) }
     }
 
-    /// The index sent something that cannot be used.
-    pub(crate) fn bad_answer(url: &Url, problem: impl std::fmt::Display) -> Self {
-        Self::new(format!("{} {problem}", origin(url)), TRY_AGAIN)
+    /// It sent something that cannot be used.
+    pub fn bad_answer(&self, problem: impl Display) -> Failure {
+        let Terms { address, server, .. } = self.ecosystem.terms();
+        let hint = format!("try again, or set {address} to another {server}");
+        Failure::new(format!("{} {problem}", self.origin), hint)
     }
 
-    pub(crate) fn status(url: &Url, status: StatusCode, withheld_credentials: bool) -> Self {
+    pub fn status(&self, status: StatusCode, withheld_credentials: bool) -> Failure {
+        let Terms { address, server, opt_in, .. } = self.ecosystem.terms();
+        let failure = self.bad_answer(format!("answered {status}"));
         let hint = match status {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if withheld_credentials => {
-                "set RUNG_PIP_CREDENTIALS=1 to let rung use the credentials in pip's index URL"
+                let tool = self.ecosystem;
+                format!("set {opt_in}=1 to let rung use the credentials in {tool}'s settings")
             }
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                "give RUNG_PIP_INDEX a user and password that the index accepts"
+                format!("give {address} a user and password that the {server} accepts")
             }
-            StatusCode::PROXY_AUTHENTICATION_REQUIRED => "check the password in the proxy's URL",
-            _ => TRY_AGAIN,
+            StatusCode::PROXY_AUTHENTICATION_REQUIRED => {
+                "check the password in the proxy's URL".into()
+            }
+            _ => return failure,
         };
-        Self::new(format!("{} answered {status}", origin(url)), hint)
+        Failure { hint, ..failure }
     }
 
-    pub(crate) fn network(url: &Url, error: reqwest::Error) -> Self {
-        let mut cause = format!("cannot fetch from {}", origin(url));
+    pub fn network(&self, error: reqwest::Error) -> Failure {
+        let Terms { address, server, authority, .. } = self.ecosystem.terms();
+        let mut cause = format!("cannot fetch from {}", self.origin);
         let error = error.without_url();
         // The outermost message only says that a request failed.
         let causes = std::iter::successors(error.source(), |&error| error.source());
         causes.for_each(|error| cause += &format!(": {error}"));
         let hint = if cause.contains("certificate") {
-            "set PIP_CERT or SSL_CERT_FILE to a PEM file with the index's certificate authority"
+            format!(
+                "set {authority} or SSL_CERT_FILE to a PEM file with the {server}'s certificate \
+                 authority"
+            )
         } else {
-            "check the network and HTTPS_PROXY, or set RUNG_PIP_INDEX to an index that you can reach"
+            format!(
+                "check the network and HTTPS_PROXY, or set {address} to a {server} that you can \
+                 reach"
+            )
         };
-        Self::new(cause, hint)
+        Failure::new(cause, hint)
     }
+}
+
+/// Runs work that is too long for the runtime's own threads.
+pub(crate) async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|error| Failure::bug(format!("the gateway stopped: {error}")))?
 }

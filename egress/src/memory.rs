@@ -1,14 +1,14 @@
-//! Recent pages, remembered so that a download need not fetch its project's page again.
+//! Recent pages, remembered so that a download need not fetch its package's page again.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::page::{File, Page};
-use crate::route::Project;
+use crate::listing::Listing;
+use crate::package::Package;
 
-const MAX_PAGES: usize = 1024;
-/// Some indexes sign their links for a short time only.
+const MAX_PAGES: usize = 4096;
+/// Some servers sign their links for a short time only.
 const MAX_AGE: Duration = Duration::from_secs(300);
 
 /// The oldest page comes first.
@@ -16,31 +16,31 @@ const MAX_AGE: Duration = Duration::from_secs(300);
 pub(crate) struct Memory(VecDeque<Remembered>);
 
 struct Remembered {
-    project: Project,
-    page: Arc<Page>,
+    package: Package,
+    listing: Arc<Listing>,
     weight: usize,
     fetched: Instant,
 }
 
 impl Memory {
-    pub fn recall(&self, project: &Project) -> Option<Arc<Page>> {
-        let known = self.0.iter().find(|known| known.project == *project)?;
-        (known.fetched.elapsed() < MAX_AGE).then(|| known.page.clone())
+    pub fn recall(&self, package: &Package) -> Option<Arc<Listing>> {
+        let known = self.0.iter().find(|known| known.package == *package)?;
+        (known.fetched.elapsed() < MAX_AGE).then(|| known.listing.clone())
     }
 
-    pub fn forget(&mut self, project: &Project) {
-        self.0.retain(|known| known.project != *project);
+    pub fn forget(&mut self, package: &Package) {
+        self.0.retain(|known| known.package != *package);
     }
 
-    pub fn remember(&mut self, project: &Project, page: Arc<Page>, max_bytes: usize) {
-        self.forget(project);
-        let weight = page.files.iter().map(File::weight).sum();
+    pub fn remember(&mut self, package: &Package, listing: Arc<Listing>, max_bytes: usize) {
+        self.forget(package);
+        let weight = listing.weight();
         if weight > max_bytes {
             return;
         }
         self.0.push_back(Remembered {
-            project: project.clone(),
-            page,
+            package: package.clone(),
+            listing,
             weight,
             fetched: Instant::now(),
         });

@@ -2,27 +2,33 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// The variables from which a gateway finds its index, and its limits.
+use crate::ecosystem::Ecosystem;
+
+/// The variables from which a gateway finds its servers, and its limits.
 #[derive(Clone)]
 pub struct Settings {
-    /// The host's pip is run with these too.
+    /// The host's tools are run with these too.
     pub(crate) variables: BTreeMap<OsString, OsString>,
+    pub(crate) notes: Option<PathBuf>,
     /// Bounds on sizes and times.
     pub limits: Limits,
 }
 
-/// Bounds on what a guest or an index can make the gateway hold or wait for.
+/// Bounds on what a guest or a server can make the gateway hold or wait for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Limits {
-    /// The size of one project's page, both compressed and not.
+    /// The size of one package's page, both compressed and not.
     pub page_bytes: usize,
     /// The size of one file.
     pub file_bytes: u64,
+    /// How many different package files one job may have.
+    pub files: usize,
     /// The memory for remembered pages. One that was forgotten is fetched again.
     pub remembered_bytes: usize,
-    /// How long the index may stay silent.
+    /// How long a server may stay silent.
     pub index_silence: Duration,
     /// How long one page may take in all.
     pub page_time: Duration,
@@ -37,6 +43,7 @@ impl Default for Limits {
         Self {
             page_bytes: 64 << 20,
             file_bytes: 8 << 30,
+            files: 100_000,
             remembered_bytes: 64 << 20,
             index_silence: Duration::from_secs(60),
             page_time: Duration::from_secs(180),
@@ -57,7 +64,26 @@ impl Settings {
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Self {
         let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into()));
-        Self { variables: variables.collect(), limits: Limits::default() }
+        Self { variables: variables.collect(), notes: None, limits: Limits::default() }
+    }
+
+    /// Keeps what the host's tools say in `folder`, without credentials, so that a later process
+    /// need not ask again until they, their files or their variables change. The folder is made
+    /// when first needed. It must be the user's alone, since it decides where packages come from.
+    pub fn remember_in(self, folder: PathBuf) -> Self {
+        Self { notes: Some(folder), ..self }
+    }
+
+    /// Whether the operator lets jobs use the credentials of the host's tool.
+    pub(crate) fn opted_in(&self, ecosystem: Ecosystem) -> bool {
+        self.get(ecosystem.terms().opt_in).is_some_and(|value| value == "1")
+    }
+
+    pub(crate) fn expand_home(&self, path: impl AsRef<Path>) -> PathBuf {
+        match (path.as_ref().strip_prefix("~"), self.get("HOME")) {
+            (Ok(rest), Some(home)) => Path::new(home).join(rest),
+            _ => path.as_ref().into(),
+        }
     }
 
     /// A variable, unless it is unset or empty.

@@ -1,219 +1,192 @@
-//! The index: where it is, and the only requests that are ever sent to it.
+//! An ecosystem's server, and the only requests that are ever sent to it.
 
 use std::io::Read;
 
 use hyper::StatusCode;
-use hyper::header::{self, HeaderName};
-use percent_encoding::percent_decode_str;
+use hyper::header::{self, HeaderName, HeaderValue};
 use reqwest::{Client, Response};
 use url::Url;
 
-use crate::failure::{Failure, SET_INDEX, origin};
-use crate::host_pip::HostPip;
-use crate::page::{JSON, Page};
-use crate::parse;
-use crate::route::Project;
+use crate::apt::Item;
+use crate::download::Download;
+use crate::ecosystem::Ecosystem;
+use crate::failure::{Failure, Peer, off_thread, origin};
+use crate::hash::Hash;
+use crate::listing::Listed;
+use crate::location::{Credentials, Location, Server, strip_credentials};
+use crate::package::{Fetched, Form, Package, Page};
 use crate::settings::{Limits, Settings};
-use crate::transport::{self, PipOptions, is_loopback};
+use crate::transport::{self, is_loopback};
 
 const MAX_REDIRECTS: usize = 10;
 
 pub(crate) struct Upstream {
+    ecosystem: Ecosystem,
+    pub location: Location,
     client: Client,
-    /// It ends with a slash, and has no credentials.
-    pub index: Url,
-    credentials: Credentials,
     limits: Limits,
 }
 
-enum Credentials {
-    None,
-    /// pip's URL has some, but the operator has not opted in.
-    Withheld,
-    Basic {
-        user: String,
-        password: String,
-    },
-}
-
-fn parse_index(text: &str, source: &str) -> Result<Url, Failure> {
-    // The text is not shown: where it does not parse, nobody can tell which part is a password.
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let cause = || Failure::new(format!("{source} is not an http or https URL"), SET_INDEX);
-    let mut url = url.ok_or_else(cause)?;
-    url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
-    Ok(url)
-}
-
-fn strip_credentials(url: &mut Url) {
-    // These fail only for a URL that cannot have credentials.
-    let _ = (url.set_username(""), url.set_password(None));
-}
-
-/// The index that `pip install` would use on the host.
-async fn index_of_pip(settings: &Settings, pip: Option<&HostPip<'_>>) -> Result<Url, Failure> {
-    if let Some(text) = settings.text("PIP_INDEX_URL") {
-        return parse_index(&text, "PIP_INDEX_URL");
-    }
-    let Some(pip) = pip else {
-        let hint = format!("{SET_INDEX}, or install pip: sudo apt-get install python3-pip");
-        return Err(Failure::new("no package index is set, and the host has no pip to ask", &hint));
-    };
-    let is_true = |text: String| matches!(&*text.to_lowercase(), "1" | "true" | "yes" | "on");
-    if pip.get("no-index").is_some_and(is_true) {
-        return Err(Failure::new("the host's pip is set to use no index", SET_INDEX));
-    }
-    match pip.get("index-url") {
-        Some(text) => parse_index(&text, "pip's index-url"),
-        None => parse_index(&pip.built_in_index().await?, "pip's default index"),
-    }
-}
-
-/// Runs work that is too long for the runtime's own threads.
-async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
-) -> Result<T, Failure> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| {
-        Failure::new(format!("the gateway stopped: {error}"), "report this as a bug in rung")
-    })?
+fn is_missing(response: &Response) -> bool {
+    matches!(response.status(), StatusCode::NOT_FOUND | StatusCode::GONE)
 }
 
 impl Upstream {
-    pub async fn discover(settings: &Settings) -> Result<Self, Failure> {
-        let own = settings.text("RUNG_PIP_INDEX").map(|text| parse_index(&text, "RUNG_PIP_INDEX"));
-        let own = own.transpose()?;
-        let pip = match &own {
-            // This needs no proxy or certificate, and pip is slow to start.
-            Some(index) if index.scheme() == "http" && is_loopback(index) => None,
-            // Naming the index is the way round a broken pip.
-            Some(_) => HostPip::find(settings).await.unwrap_or(None),
-            None => HostPip::find(settings).await?,
-        };
-        let opted_in = own.is_some() || settings.get("RUNG_PIP_CREDENTIALS") == Some("1".as_ref());
-        let mut index = match own {
-            Some(index) => index,
-            None => index_of_pip(settings, pip.as_ref()).await?,
-        };
-        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let credentials = match (index.username(), index.password()) {
-            ("", None) => Credentials::None,
-            _ if !opted_in => Credentials::Withheld,
-            (user, password) => {
-                Credentials::Basic { user: decode(user), password: decode(password.unwrap_or("")) }
-            }
-        };
-        strip_credentials(&mut index);
-
-        let options = pip.map(|pip| PipOptions { proxy: pip.get("proxy"), cert: pip.get("cert") });
-        let (settings, limits) = (settings.clone(), settings.limits);
-        let client = off_thread(move || transport::client(&settings, &options.unwrap_or_default()));
-        Ok(Self { client: client.await?, index, credentials, limits })
+    /// Sends nothing yet.
+    pub async fn open(
+        settings: &Settings,
+        ecosystem: Ecosystem,
+        location: Location,
+    ) -> Result<Self, Failure> {
+        let (settings, limits, access) =
+            (settings.clone(), settings.limits, location.access.clone());
+        let client = off_thread(move || transport::client(&settings, ecosystem, &access)).await?;
+        Ok(Self { ecosystem, location, client, limits })
     }
 
-    /// A project's page, or `None` if the index has no such project.
-    pub async fn page(&self, project: &Project) -> Result<Option<Page>, Failure> {
-        let fetch = tokio::time::timeout(self.limits.page_time, self.fetch_page(project));
-        fetch.await.map_err(|_| {
-            let time = self.limits.page_time;
-            Failure::bad_answer(&self.index, format!("took over {time:?} to send {project}'s page"))
+    /// A package's page, or `None` if the server has no such package.
+    pub async fn page(&self, package: &Package, form: Form) -> Result<Option<Page>, Failure> {
+        let time = self.limits.page_time;
+        tokio::time::timeout(time, self.fetch_page(package, form)).await.map_err(|_| {
+            let problem = format!("took over {time:?} to send {package}'s page");
+            self.peer(&package.server(&self.location).url).bad_answer(problem)
         })?
     }
 
-    async fn fetch_page(&self, project: &Project) -> Result<Option<Page>, Failure> {
-        let mut url = self.index.clone();
-        url.set_path(&format!("{}{project}/", self.index.path()));
-        let accept = format!("{JSON}, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1");
-        let mut response = self.get(url, &accept, "gzip").await?;
-        if matches!(response.status(), StatusCode::NOT_FOUND | StatusCode::GONE) {
+    async fn fetch_page(&self, package: &Package, form: Form) -> Result<Option<Page>, Failure> {
+        let (server, (path, accept)) = (package.server(&self.location), package.request(form));
+        let mut response = self.get(server, server.below(&path), &accept, "gzip").await?;
+        if is_missing(&response) {
             return Ok(None);
         }
-        self.check_status(&response)?;
+        let peer = self.check_status(server, &response)?;
 
         let (url, limit) = (response.url().clone(), self.limits.page_bytes);
         let has = |name: HeaderName, word| {
             let value = response.headers().get(name).and_then(|value| value.to_str().ok());
             value.is_some_and(|value| value.to_ascii_lowercase().contains(word))
         };
-        let (json, gzip) =
+        let (is_json, gzip) =
             (has(header::CONTENT_TYPE, "json"), has(header::CONTENT_ENCODING, "gzip"));
         let mut body = Vec::new();
         while body.len() <= limit
-            && let Some(chunk) = response.chunk().await.map_err(|e| Failure::network(&url, e))?
+            && let Some(chunk) = response.chunk().await.map_err(|error| peer.network(error))?
         {
             body.extend_from_slice(&chunk);
         }
-        let project = project.clone();
+        let package = package.clone();
         off_thread(move || {
-            read_page(body, gzip, json, limit, &url).map(Some).map_err(|problem| {
-                Failure::bad_answer(&url, format!("sent a page for {project} that {problem}"))
+            let page = unpack(body, gzip, limit)
+                .and_then(|body| package.read(&Fetched { url, is_json, body }, form));
+            page.map(Some).map_err(|problem| {
+                peer.bad_answer(format!("sent a page for {package} that {problem}"))
             })
         })
         .await
     }
 
-    /// Starts to download a file that a page listed.
-    pub async fn file(&self, url: &Url) -> Result<Response, Failure> {
-        let response = self.get(url.clone(), "*/*", "identity").await?;
-        self.check_status(&response)?;
-        Ok(response)
+    /// Starts to download a file that a package's page listed.
+    pub async fn listed_file(
+        &self,
+        package: &Package,
+        name: &str,
+        listed: Listed,
+    ) -> Result<Download, Failure> {
+        let server = package.server(&self.location);
+        let response = self.get(server, listed.url, "*/*", "identity").await?;
+        self.download(server, response, name, listed.hash)
     }
 
-    fn check_status(&self, response: &Response) -> Result<(), Failure> {
-        let withheld = matches!(self.credentials, Credentials::Withheld);
+    /// Starts to download from Debian's archive. `None` if the mirror has no such file, which apt
+    /// expects of some.
+    pub async fn debian_file(&self, item: &Item) -> Result<Option<Download>, Failure> {
+        let server = &self.location.server;
+        let response = self.get(server, server.below(&item.path()), "*/*", "identity").await?;
+        if is_missing(&response) {
+            let problem = item.problem_if_missing();
+            return problem.map_or(Ok(None), |what| Err(self.peer(&server.url).bad_answer(what)));
+        }
+        self.download(server, response, item.name(), item.hash()).map(Some)
+    }
+
+    fn download(
+        &self,
+        server: &Server,
+        response: Response,
+        name: &str,
+        hash: Option<Hash>,
+    ) -> Result<Download, Failure> {
+        let peer = self.check_status(server, &response)?;
+        Download::new(response.into(), peer, name, hash, self.limits.file_bytes)
+    }
+
+    fn peer(&self, url: &Url) -> Peer {
+        Peer::new(self.ecosystem, url)
+    }
+
+    fn check_status(&self, server: &Server, response: &Response) -> Result<Peer, Failure> {
+        let peer = self.peer(response.url());
         match response.status() {
-            StatusCode::OK => Ok(()),
-            status => Err(Failure::status(response.url(), status, withheld)),
+            StatusCode::OK => Ok(peer),
+            status => Err(peer.status(status, server.credentials == Credentials::Withheld)),
         }
     }
 
     /// Follows redirects itself, so that each step is checked and gets only its own credentials.
-    async fn get(&self, mut url: Url, accept: &str, encoding: &str) -> Result<Response, Failure> {
+    async fn get(
+        &self,
+        server: &Server,
+        mut url: Url,
+        accept: &str,
+        encoding: &str,
+    ) -> Result<Response, Failure> {
         for _ in 0..=MAX_REDIRECTS {
-            if let Some(problem) = objection(&self.index, &url) {
-                let target = origin(&url);
-                return Err(Failure::bad_answer(
-                    &self.index,
-                    format!("leads to {target}, {problem}"),
-                ));
+            if let Some(problem) = objection(&server.url, &url) {
+                let problem = format!("leads to {}, {problem}", origin(&url));
+                return Err(self.peer(&server.url).bad_answer(problem));
             }
             strip_credentials(&mut url);
             let mut request = self.client.get(url.clone());
             request =
                 request.header(header::ACCEPT, accept).header(header::ACCEPT_ENCODING, encoding);
-            if let Credentials::Basic { user, password } = &self.credentials
-                && url.origin() == self.index.origin()
+            if let Credentials::Header(value) = &server.credentials
+                && url.origin() == server.url.origin()
             {
-                request = request.basic_auth(user, Some(password));
+                request = request.header(header::AUTHORIZATION, self.secret(value)?);
             }
-            let response = request.send().await.map_err(|error| Failure::network(&url, error))?;
+            let peer = self.peer(&url);
+            let response = request.send().await.map_err(|error| peer.network(error))?;
             if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
                 return Ok(response);
             }
             let location = response.headers().get(header::LOCATION);
             let next = location.and_then(|location| url.join(location.to_str().ok()?).ok());
-            url = next.ok_or_else(|| Failure::bad_answer(&url, "redirected to no valid URL"))?;
+            url = next.ok_or_else(|| peer.bad_answer("redirected to no valid URL"))?;
         }
-        Err(Failure::bad_answer(&url, format!("redirected more than {MAX_REDIRECTS} times")))
+        Err(self.peer(&url).bad_answer(format!("redirected more than {MAX_REDIRECTS} times")))
+    }
+
+    fn secret(&self, text: &str) -> Result<HeaderValue, Failure> {
+        let mut value = HeaderValue::from_str(text).map_err(|_| {
+            let cause = format!("{}'s credentials on the host cannot be sent", self.ecosystem);
+            Failure::new(cause, "remove the line break or control character from them")
+        })?;
+        value.set_sensitive(true);
+        Ok(value)
     }
 }
 
-/// Why a link or a redirect from `index` to `url` is not followed, if it is not.
-fn objection(index: &Url, url: &Url) -> Option<&'static str> {
-    match (index.scheme(), url.scheme()) {
-        _ if is_loopback(url) && !is_loopback(index) => Some("which is the host itself"),
+/// Why a link or a redirect from `server` to `url` is not followed, if it is not.
+fn objection(server: &Url, url: &Url) -> Option<&'static str> {
+    match (server.scheme(), url.scheme()) {
+        _ if is_loopback(url) && !is_loopback(server) => Some("which is the host itself"),
         ("https", "http") => Some("which is not encrypted"),
         (_, "http" | "https") => None,
         _ => Some("which is not an http or https URL"),
     }
 }
 
-fn read_page(
-    mut body: Vec<u8>,
-    gzip: bool,
-    json: bool,
-    limit: usize,
-    url: &Url,
-) -> Result<Page, String> {
+fn unpack(mut body: Vec<u8>, gzip: bool, limit: usize) -> Result<Vec<u8>, String> {
     if gzip && body.len() <= limit {
         let mut plain = Vec::new();
         let mut decoder = flate2::read::MultiGzDecoder::new(&body[..]).take(limit as u64 + 1);
@@ -223,5 +196,5 @@ fn read_page(
     if body.len() > limit {
         return Err(format!("is over {limit} bytes long"));
     }
-    if json { parse::json(&body, url) } else { parse::html(&body, url) }
+    Ok(body)
 }

@@ -1,43 +1,59 @@
 //! Asking the host's own pip how it is set up.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::time::Duration;
 
-use tokio::process::Command;
-
-use crate::failure::{Failure, SET_INDEX};
-use crate::settings::Settings;
+use crate::ecosystem::Ecosystem;
+use crate::failure::Failure;
+use crate::host::{Inquiry, Said};
+use crate::location::{Access, Authority, Location, Server};
 
 /// Ways to start pip. `-I` keeps Python from importing anything from the current folder.
 const LAUNCHERS: [(&str, &[&str]); 3] =
     [("python3", &["-I", "-m", "pip"]), ("pip3", &[]), ("pip", &[])];
-const DEADLINE: Duration = Duration::from_secs(60);
 
 /// A pip that runs, and its configuration.
-pub(crate) struct HostPip<'a> {
-    launcher: Launcher<'a>,
+struct HostPip {
+    launcher: Launcher,
     configuration: BTreeMap<String, String>,
 }
 
-struct Launcher<'a> {
-    settings: &'a Settings,
+struct Launcher {
     program: PathBuf,
     arguments: &'static [&'static str],
 }
 
-impl<'a> HostPip<'a> {
-    /// Gives `None` if the host has no pip. One that fails is an error: going on without its
-    /// settings could send package names to an index that the operator did not mean.
-    pub async fn find(settings: &'a Settings) -> Result<Option<Self>, Failure> {
+/// The index that `pip install` would use on the host, or else `own`.
+pub(crate) async fn locate(
+    inquiry: &mut Inquiry<'_>,
+    own: Option<Server>,
+) -> Result<Location, Failure> {
+    inquiry.watch_variables(&["PIP_", "XDG_CONFIG_", "VIRTUAL_ENV", "PYTHONHOME"]);
+    let pip = HostPip::find(inquiry).await;
+    let pip = inquiry.excuse(pip)?;
+    let server = match (own, inquiry.settings.text("PIP_INDEX_URL"), &pip) {
+        (Some(own), ..) => own,
+        (None, Some(text), _) => inquiry.server("PIP_INDEX_URL", &text)?,
+        (None, None, Some(pip)) => pip.index(inquiry).await?,
+        (None, None, None) => return Err(inquiry.missing("pip", "python3-pip")),
+    };
+    let get = |option| pip.as_ref()?.get(option);
+    let mut access = Access::through(get("proxy"));
+    let cert = get("cert").map(|path| ("pip's cert".into(), Authority::Path(path.into())));
+    access.authorities.extend(cert);
+    Ok(Location::new(server, access))
+}
+
+impl HostPip {
+    /// Gives `None` if the host has no pip.
+    async fn find(inquiry: &mut Inquiry<'_>) -> Result<Option<Self>, Failure> {
         let mut failure = None;
         for (name, arguments) in LAUNCHERS {
-            let Some(program) = search_path(settings, name) else { continue };
-            let launcher = Launcher { settings, program, arguments };
-            match launcher.run(&["config", "list"], None).await {
+            let Some(program) = inquiry.find(name) else { continue };
+            let launcher = Launcher { program, arguments };
+            match launcher.run(inquiry, &["config", "list", "-v"], None).await {
                 Ok(Some(listing)) => {
+                    watch_files(inquiry, &listing);
                     return Ok(Some(Self { launcher, configuration: parse_listing(&listing) }));
                 }
                 Ok(None) => {}
@@ -48,63 +64,65 @@ impl<'a> HostPip<'a> {
     }
 
     /// The value that `pip install` would use for an option, if one is configured.
-    pub fn get(&self, option: &str) -> Option<String> {
+    fn get(&self, option: &str) -> Option<String> {
         let value = |section| self.configuration.get(&format!("{section}.{option}"));
         let mut values = [":env:", "install", "global"].into_iter().filter_map(value);
         values.find(|value| !value.is_empty()).cloned()
     }
 
-    /// The index that pip uses when nothing is configured.
-    pub async fn built_in_index(&self) -> Result<String, Failure> {
-        let no_files = Some(Path::new("/dev/null"));
-        let help = self.launcher.run(&["--isolated", "install", "--help"], no_files).await?;
-        let index = help.as_deref().and_then(default_in_help).map(str::to_owned);
-        index.ok_or_else(|| Failure::new("the host's pip names no default index", SET_INDEX))
+    async fn index(&self, inquiry: &Inquiry<'_>) -> Result<Server, Failure> {
+        let no_index = |cause: &str| Failure::new(cause, Ecosystem::Pip.set_address());
+        let is_true = |text: String| matches!(&*text.to_lowercase(), "1" | "true" | "yes" | "on");
+        if self.get("no-index").is_some_and(is_true) {
+            return Err(no_index("the host's pip is set to use no index"));
+        }
+        if let Some(text) = self.get("index-url") {
+            return inquiry.server("pip's index-url", &text);
+        }
+        let (arguments, no_files) = (["--isolated", "install", "--help"], Path::new("/dev/null"));
+        let help = self.launcher.run(inquiry, &arguments, Some(no_files)).await?;
+        let index = help.as_deref().and_then(default_in_help);
+        let index = index.ok_or_else(|| no_index("the host's pip names no default index"))?;
+        inquiry.server("pip's default index", index)
     }
 }
 
-impl Launcher<'_> {
+impl Launcher {
     /// Gives what pip prints, or `None` if this Python has no pip.
     async fn run(
         &self,
+        inquiry: &Inquiry<'_>,
         arguments: &[&str],
         configuration_file: Option<&Path>,
     ) -> Result<Option<String>, Failure> {
-        let mut command = Command::new(&self.program);
-        command.args(self.arguments).args(arguments);
-        command.env_clear().envs(&self.settings.variables).env_remove("PYTHONPATH");
+        let mut command = inquiry.command(&self.program);
+        command.args(self.arguments).args(arguments).env_remove("PYTHONPATH");
         // Plain, unwrapped output, whatever the operator prefers to see.
-        command.envs([("COLUMNS", "1000"), ("NO_COLOR", "1"), ("PIP_QUIET", "0")]);
-        let file = configuration_file.or(self.settings.get("PIP_CONFIG_FILE").map(Path::new));
+        command.envs([("COLUMNS", "1000"), ("PIP_QUIET", "0")]);
+        let file = configuration_file.or(inquiry.settings.get("PIP_CONFIG_FILE").map(Path::new));
         if let Some(Ok(file)) = file.map(std::path::absolute) {
             command.env("PIP_CONFIG_FILE", file);
         }
-        // The current folder may hold a job's files.
-        command.current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
-
         let line = format!("pip {}", arguments.join(" "));
-        let problem = match tokio::time::timeout(DEADLINE, command.output()).await {
-            Ok(Ok(output)) if output.status.success() => {
-                return Ok(Some(String::from_utf8_lossy(&output.stdout).into_owned()));
-            }
-            Ok(Ok(output)) if output.stderr.trim_ascii_end().ends_with(b"No module named pip") => {
-                return Ok(None);
-            }
-            Ok(Ok(output)) => output.status.to_string(),
-            Ok(Err(error)) => error.to_string(),
-            Err(_) => format!("no answer in {DEADLINE:?}"),
-        };
-        let hint = format!("run `{line}` to see why, or {SET_INDEX}");
-        Err(Failure::new(format!("`{line}` failed on the host: {problem}"), &hint))
+        let Said { stdout, stderr } = inquiry.run(&line, &mut command).await;
+        if stdout.is_err() && stderr.trim_ascii_end().ends_with(b"No module named pip") {
+            return Ok(None);
+        }
+        stdout.map(Some)
     }
 }
 
-/// Finds a program, passing over the relative folders in `PATH`.
-fn search_path(settings: &Settings, name: &str) -> Option<PathBuf> {
-    let folders = std::env::split_paths(settings.get("PATH")?).filter(|path| path.is_absolute());
-    folders.map(|folder| folder.join(name)).find(|path| {
-        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    })
+/// Reads lines such as `For variant 'user', will try loading 'PATH'`.
+fn watch_files(inquiry: &mut Inquiry<'_>, listing: &str) {
+    for (variant, path) in listing.lines().filter_map(|line| line.split_once(" will try loading "))
+    {
+        let path = Path::new(path.trim_matches('\''));
+        inquiry.watch(path);
+        // This file is in Python's own prefix, where a new pip would also replace its script.
+        if variant.contains("'site'") {
+            inquiry.watch(path.with_file_name("bin/pip3"));
+        }
+    }
 }
 
 /// Reads lines such as `global.timeout='60'`, whose values are Python string literals.

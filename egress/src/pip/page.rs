@@ -4,17 +4,18 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::route::{FILES_PATH, Project};
-
-pub(crate) const JSON: &str = "application/vnd.pypi.simple.v1+json";
-pub(crate) const HTML: &str = "text/html; charset=utf-8";
+use super::project::{FILES_PATH, Project};
+use crate::hash::Hash;
+use crate::listing::{Listed, Listing};
 
 /// The files that the index lists for one project, each under a valid name of its own.
-pub(crate) struct Page {
-    pub files: Vec<File>,
+#[derive(Default)]
+pub(super) struct Files {
+    files: Vec<File>,
+    pub listing: Listing,
 }
 
-pub(crate) struct File {
+pub(super) struct File {
     pub name: String,
     /// Its upstream address, which the guest never sees.
     pub url: Url,
@@ -26,40 +27,26 @@ pub(crate) struct File {
     pub metadata: Option<Option<Hash>>,
 }
 
-#[derive(Clone)]
-pub(crate) struct Hash {
-    pub algorithm: &'static str,
-    /// Lower-case hex.
-    pub digest: String,
-}
-
-impl std::fmt::Display for Hash {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{}={}", self.algorithm, self.digest)
-    }
-}
-
-/// Something that the gateway may fetch.
-pub(crate) struct Listed {
-    pub url: Url,
-    pub sha256: Option<String>,
-}
-
-impl Page {
-    /// Finds a listed file, or the metadata of one.
-    pub fn find(&self, name: &str) -> Option<Listed> {
-        let named = |name: &str| self.files.iter().find(|file| file.name == name);
-        let (url, hash) = match named(name) {
-            Some(file) => (file.url.clone(), &file.hash),
-            None => {
-                let file = named(name.strip_suffix(".metadata")?)?;
-                let mut url = file.url.clone();
-                url.set_path(&format!("{}.metadata", file.url.path()));
-                (url, file.metadata.as_ref()?)
+impl Files {
+    /// Keeps the files that can be served, with their metadata.
+    pub fn collect(files: impl Iterator<Item = File>) -> Result<Self, String> {
+        let mut kept = Self::default();
+        for mut file in files {
+            let (mut url, hash) = (file.url.clone(), file.hash.clone());
+            let listed = Listed { url: url.clone(), hash, is_metadata: false };
+            if !kept.listing.add(&file.name, listed)? {
+                continue;
             }
-        };
-        let sha256 = hash.as_ref().filter(|hash| hash.algorithm == "sha256");
-        Some(Listed { url, sha256: sha256.map(|hash| hash.digest.clone()) })
+            if let Some(hash) = file.metadata.clone() {
+                url.set_path(&format!("{}.metadata", file.url.path()));
+                let name = format!("{}.metadata", file.name);
+                if !kept.listing.add(&name, Listed { url, hash, is_metadata: true })? {
+                    file.metadata = None;
+                }
+            }
+            kept.files.push(file);
+        }
+        Ok(kept)
     }
 
     /// The page as PEP 691 has it.
@@ -128,17 +115,6 @@ impl Page {
 impl File {
     fn link(&self, project: &Project) -> String {
         format!("{FILES_PATH}{project}/{}", self.name)
-    }
-
-    /// About how much memory it takes.
-    pub fn weight(&self) -> usize {
-        const HASHES: usize = 256;
-        let notes = [&self.requires_python, &self.yanked].into_iter().flatten().map(String::len);
-        size_of::<Self>()
-            + HASHES
-            + self.name.len()
-            + self.url.as_str().len()
-            + notes.sum::<usize>()
     }
 }
 

@@ -3,60 +3,23 @@
 //! As in pip, an entry that makes no sense is left out and does not spoil its page. Errors go on
 //! from "a page that".
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use url::Url;
 
-use crate::page::{File, Hash, Page};
-use crate::route::is_file_name;
-
-/// The hashes that pip knows, best first, with their lengths in hex. The gateway checks the first
-/// itself, and hands the others on.
-const ALGORITHMS: [(&str, usize); 6] =
-    [("sha256", 64), ("sha512", 128), ("sha384", 96), ("sha224", 56), ("sha1", 40), ("md5", 32)];
-/// The most memory for one page's files. Short relative links can stand for very long URLs.
-const MAX_WEIGHT: usize = 128 << 20;
-
-/// The index gave a hash that no file can match.
-struct BadHash;
-
-fn best_hash<'a>(digest_of: impl Fn(&str) -> Option<&'a str>) -> Result<Option<Hash>, BadHash> {
-    for (algorithm, length) in ALGORITHMS {
-        if let Some(digest) = digest_of(algorithm) {
-            let valid = digest.len() == length && digest.bytes().all(|b| b.is_ascii_hexdigit());
-            let hash = Hash { algorithm, digest: digest.to_ascii_lowercase() };
-            return if valid { Ok(Some(hash)) } else { Err(BadHash) };
-        }
-    }
-    Ok(None)
-}
+use super::page::{File, Files};
+use crate::hash::{BadHash, Hash};
 
 /// Reads `sha256=...`, perhaps among other pairs.
 fn hash_in_text(text: &str) -> Result<Option<Hash>, BadHash> {
-    best_hash(|name| text.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')))
+    Hash::best(|name| text.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')))
 }
 
 fn hash_in_map(hashes: &BTreeMap<String, String>) -> Result<Option<Hash>, BadHash> {
-    best_hash(|name| hashes.get(name).map(String::as_str))
-}
-
-fn collect(files: impl Iterator<Item = File>) -> Result<Page, String> {
-    let (mut page, mut names, mut weight) = (Page { files: Vec::new() }, HashSet::new(), 0);
-    for mut file in files {
-        let on_the_web = matches!(file.url.scheme(), "http" | "https");
-        if on_the_web && is_file_name(&file.name) && names.insert(file.name.clone()) {
-            file.url.set_fragment(None);
-            weight += file.weight();
-            if weight > MAX_WEIGHT {
-                return Err("lists too many files".into());
-            }
-            page.files.push(file);
-        }
-    }
-    Ok(page)
+    Hash::best(|name| hashes.get(name))
 }
 
 #[derive(Deserialize)]
@@ -101,7 +64,7 @@ impl<T: Default> FlagOr<T> {
     }
 }
 
-pub(crate) fn json(body: &[u8], url: &Url) -> Result<Page, String> {
+pub(super) fn json(body: &[u8], url: &Url) -> Result<Files, String> {
     // serde's message can quote the page, and the guest is not to see upstream links.
     let document: Document = serde_json::from_slice(body).map_err(|error| {
         format!("is not a JSON list of files (line {}, column {})", error.line(), error.column())
@@ -109,7 +72,7 @@ pub(crate) fn json(body: &[u8], url: &Url) -> Result<Page, String> {
     if document.meta.api_version.is_some_and(|version| !version.starts_with("1.")) {
         return Err("is not in version 1 of the index API".into());
     }
-    collect(document.files.into_iter().filter_map(|entry| {
+    Files::collect(document.files.into_iter().filter_map(|entry| {
         let metadata = entry.core_metadata.or(entry.dist_info_metadata).and_then(FlagOr::detail);
         Some(File {
             name: entry.filename?,
@@ -122,12 +85,12 @@ pub(crate) fn json(body: &[u8], url: &Url) -> Result<Page, String> {
     }))
 }
 
-pub(crate) fn html(body: &[u8], url: &Url) -> Result<Page, String> {
+pub(super) fn html(body: &[u8], url: &Url) -> Result<Files, String> {
     let mut emitter = DefaultEmitter::default();
     // Without this, the text of a script would be read as tags.
     emitter.naively_switch_states(true);
     let mut base = None;
-    collect(Tokenizer::new_with_emitter(body, emitter).flatten().filter_map(|token| {
+    Files::collect(Tokenizer::new_with_emitter(body, emitter).flatten().filter_map(|token| {
         let Token::StartTag(tag) = token else { return None };
         match &tag.name[..] {
             b"a" => anchor(&tag, base.as_ref().unwrap_or(url)),

@@ -2,41 +2,10 @@
 //!
 //! `index.invalid` is only ever asked of a test's own proxy, so it is never resolved.
 
-use rung_egress::{Gateway, Settings};
-use tempfile::TempDir;
-
+use crate::fake_host::{BASIC, Host, with_password};
 use crate::rig::{Index, get, response};
 
 const PAGE: &str = "/pypi/simple/demo/";
-/// `name:p@ss`, as Basic authentication sends it.
-const BASIC: &str = "authorization: Basic bmFtZTpwQHNz\r\n";
-
-/// A host whose only program is `pip.sh`, as `pip`.
-struct Host(TempDir);
-
-impl Host {
-    fn new() -> Self {
-        let folder = TempDir::new().unwrap();
-        let pip = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gateway/pip.sh");
-        std::os::unix::fs::symlink(pip, folder.path().join("pip")).unwrap();
-        Self(folder)
-    }
-
-    fn gateway(&self, variables: &[(&str, &str)]) -> Gateway {
-        let always = [("PATH", self.0.path().to_str().unwrap()), ("PYTHONPATH", ".")];
-        Gateway::new(Settings::from_vars(always.iter().chain(variables).copied()))
-    }
-
-    fn file(&self, name: &str, contents: &str) -> String {
-        let path = self.0.path().join(name);
-        std::fs::write(&path, contents).unwrap();
-        path.display().to_string()
-    }
-}
-
-fn with_password(url: &str) -> String {
-    url.replace("://", "://name:p%40ss@")
-}
 
 #[tokio::test]
 async fn the_index_is_the_first_that_is_set() {
@@ -66,7 +35,7 @@ async fn unusable_settings_are_explained_without_their_secrets() {
     let url = index.url();
     let cases: [(&[_], _, _); 6] = [
         (&[("PATH", "tests/gateway")], "has no pip", "RUNG_PIP_INDEX"),
-        (&[("FAKE_STATUS", "2")], "`pip config list` failed", "to see why"),
+        (&[("FAKE_STATUS", "2")], "`pip config list -v` failed", "to see why"),
         (&[("FAKE_CONFIGURATION", "global.no-index='true'")], "no index", "RUNG_PIP_INDEX"),
         (&[("PIP_INDEX_URL", "name:secret@nowhere")], "PIP_INDEX_URL is not", "RUNG_PIP_INDEX"),
         (&[("RUNG_PIP_INDEX", &*url), ("PIP_CERT", "missing.pem")], "PIP_CERT", "missing.pem"),

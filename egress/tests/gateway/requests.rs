@@ -17,7 +17,7 @@ async fn anything_but_a_package_is_refused_with_a_reason_and_never_sent_on() {
         (format!("CONNECT {}", &index.origin["http://".len()..]), 403, "not a proxy"),
         (format!("GET {}/pypi/simple/demo/", index.origin), 403, "not a proxy"),
         ("GET /pypi/simple/".into(), 403, "by name"),
-        ("GET /".into(), 404, "only Python packages"),
+        ("GET /".into(), 404, "only pip, npm and apt packages"),
         ("GET /pypi/simple/../admin/".into(), 404, "package name"),
         ("GET /pypi/simple/demo/more/".into(), 404, "package name"),
         ("GET /pypi/simple/a%2fb/".into(), 404, "package name"),

@@ -105,6 +105,11 @@ impl Index {
         self.heard.lock().unwrap().clone()
     }
 
+    /// The target of each request so far.
+    pub fn targets(&self) -> Vec<String> {
+        self.heard().iter().map(|head| head.split(' ').nth(1).unwrap().into()).collect()
+    }
+
     /// How many answers have been sent to their end.
     pub fn finished(&self) -> usize {
         *self.finished.lock().unwrap()
@@ -119,7 +124,11 @@ impl Index {
     }
 
     pub fn limited(&self, limits: Limits) -> Gateway {
-        let mut settings = Settings::from_vars([("RUNG_PIP_INDEX", self.url())]);
+        let mut settings = Settings::from_vars([
+            ("RUNG_PIP_INDEX", self.url()),
+            ("RUNG_NPM_REGISTRY", format!("{}/registry", self.origin)),
+            ("RUNG_DEBIAN_MIRROR", format!("{}/mirror", self.origin)),
+        ]);
         settings.limits = limits;
         Gateway::new(settings)
     }
@@ -144,6 +153,19 @@ pub fn connect(gateway: &Gateway) -> DuplexStream {
     let gateway = gateway.clone();
     tokio::spawn(async move { gateway.serve(host).await });
     guest
+}
+
+/// Serves a gateway to real clients, and gives its origin.
+pub async fn listen(gateway: &Gateway) -> String {
+    let (listener, gateway) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), gateway.clone());
+    let origin = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            let gateway = gateway.clone();
+            tokio::spawn(async move { gateway.serve(stream).await });
+        }
+    });
+    origin
 }
 
 pub async fn send(gateway: &Gateway, request: &str) -> Answer {

@@ -1,0 +1,136 @@
+//! The files of Debian's archive that a guest may have.
+
+use hyper::StatusCode;
+use percent_encoding::percent_decode_str;
+use rung_store::SUITE;
+
+use crate::hash::Hash;
+use crate::listing::is_file_name;
+use crate::route::{BAD_FILE, BAD_PACKAGE, Refusal, Route};
+
+/// Where the gateway serves the archive.
+const ARCHIVE_PATH: &str = "/debian/";
+const ARCHITECTURES: [&str; 2] = ["amd64", "all"];
+const RELEASES: [&str; 3] = ["InRelease", "Release", "Release.gpg"];
+const INDEXES: [&str; 3] = ["Packages.xz", "Packages.gz", "Packages"];
+const HASHES: [&str; 2] = ["SHA256", "SHA512"];
+const MAX_NAME: usize = 128;
+
+const NOT_SERVED: Refusal =
+    (StatusCode::NOT_FOUND, "only the binary packages of the guest's suite are served, from main");
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Item {
+    Release(&'static str),
+    Index { architecture: &'static str, name: &'static str },
+    IndexByHash { architecture: &'static str, hash: Hash },
+    Deb { source: String, package: String, file: String },
+}
+
+/// `None` if the path is not apt's.
+pub(crate) fn route(path: &str) -> Option<Result<Route, Refusal>> {
+    let parts = path.strip_prefix(ARCHIVE_PATH)?.split('/');
+    let parts: Vec<_> = parts.map(|part| percent_decode_str(part).decode_utf8_lossy()).collect();
+    let parts: Vec<&str> = parts.iter().map(|part| &**part).collect();
+    let item = match parts[..] {
+        ["dists", SUITE, ref rest @ ..] => suite_file(rest).ok_or(NOT_SERVED),
+        ["pool", "main", initial, source, file] => deb(initial, source, file),
+        _ => Err(NOT_SERVED),
+    };
+    Some(item.map(Route::Debian))
+}
+
+fn among(known: &[&'static str], name: &str) -> Option<&'static str> {
+    known.iter().copied().find(|known| *known == name)
+}
+
+fn suite_file(parts: &[&str]) -> Option<Item> {
+    let architecture = |folder: &str| among(&ARCHITECTURES, folder.strip_prefix("binary-")?);
+    Some(match *parts {
+        [name] => Item::Release(among(&RELEASES, name)?),
+        ["main", folder, name] => {
+            Item::Index { architecture: architecture(folder)?, name: among(&INDEXES, name)? }
+        }
+        ["main", folder, "by-hash", algorithm, digest] => {
+            let algorithm = among(&HASHES, algorithm)?;
+            let hash = Hash::best(|name| name.eq_ignore_ascii_case(algorithm).then_some(digest));
+            Item::IndexByHash { architecture: architecture(folder)?, hash: hash.ok()?? }
+        }
+        _ => return None,
+    })
+}
+
+/// Reads `PACKAGE_VERSION_ARCHITECTURE.deb`, in the folder of its source package.
+fn deb(folder: &str, source: &str, file: &str) -> Result<Item, Refusal> {
+    let fields: Vec<_> = file.strip_suffix(".deb").ok_or(NOT_SERVED)?.split('_').collect();
+    let [package, version, architecture] = fields[..] else { return Err(BAD_FILE) };
+    if !is_package(source) || !is_package(package) || folder != initial(source) {
+        return Err(BAD_PACKAGE);
+    }
+    if !is_file_name(file) || !is_version(version) {
+        return Err(BAD_FILE);
+    }
+    among(&ARCHITECTURES, architecture).ok_or(NOT_SERVED)?;
+    Ok(Item::Deb { source: source.into(), package: package.into(), file: file.into() })
+}
+
+fn is_package(name: &str) -> bool {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    (2..=MAX_NAME).contains(&name.len())
+        && name.starts_with(plain)
+        && name.chars().all(|c| plain(c) || "+-.".contains(c))
+}
+
+/// A file's name has the version without its epoch.
+fn is_version(version: &str) -> bool {
+    version.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && version.chars().all(|c| c.is_ascii_alphanumeric() || ".+~-".contains(c))
+}
+
+/// The pool's folder for a valid name: `b` for bash, `libx` for libxml2.
+fn initial(source: &str) -> &str {
+    let length = if source.starts_with("lib") { 4 } else { 1 };
+    source.get(..length).unwrap_or(source)
+}
+
+impl Item {
+    /// Its path below the mirror's URL.
+    pub fn path(&self) -> String {
+        let indexes = |architecture: &str| format!("dists/{SUITE}/main/binary-{architecture}");
+        match self {
+            Self::Release(name) => format!("dists/{SUITE}/{name}"),
+            Self::Index { architecture, name } => format!("{}/{name}", indexes(architecture)),
+            Self::IndexByHash { architecture, hash } => {
+                let algorithm = hash.algorithm.to_ascii_uppercase();
+                format!("{}/by-hash/{algorithm}/{}", indexes(architecture), hash.digest)
+            }
+            // As apt has it, since some mirrors read a plus as a space.
+            Self::Deb { source, file, .. } => {
+                format!("pool/main/{}/{source}/{file}", initial(source)).replace('+', "%2b")
+            }
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Release(name) | Self::Index { name, .. } => name,
+            Self::IndexByHash { .. } => "Packages",
+            Self::Deb { file, .. } => file,
+        }
+    }
+
+    /// The package that it installs, if it is one.
+    pub fn package(&self) -> Option<&str> {
+        if let Self::Deb { package, .. } = self { Some(package) } else { None }
+    }
+
+    /// The hash that its name promises.
+    pub fn hash(&self) -> Option<Hash> {
+        if let Self::IndexByHash { hash, .. } = self { Some(hash.clone()) } else { None }
+    }
+
+    /// What is wrong with a mirror that lacks it. apt asks for `Release` as its last resort.
+    pub fn problem_if_missing(&self) -> Option<String> {
+        matches!(self, Self::Release("Release")).then(|| format!("has no Debian suite {SUITE}"))
+    }
+}

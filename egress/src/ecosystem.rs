@@ -1,0 +1,79 @@
+//! The kinds of package that the gateway serves.
+
+/// A package manager, and the servers that it installs from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Ecosystem {
+    /// Python packages, from an index.
+    Pip,
+    /// JavaScript packages, from a registry.
+    Npm,
+    /// Debian packages, from a mirror.
+    Apt,
+}
+
+/// What an ecosystem's server and settings are called.
+pub(crate) struct Terms {
+    pub server: &'static str,
+    /// The variable that names the server.
+    pub address: &'static str,
+    /// The variable that opts in to the host's credentials.
+    pub opt_in: &'static str,
+    /// Where an operator would name a certificate authority.
+    pub authority: &'static str,
+    /// Where an operator would name a proxy.
+    pub proxy: &'static str,
+    /// The variables that name certificate authorities.
+    pub authority_variables: &'static [&'static str],
+}
+
+impl Ecosystem {
+    /// The package manager's name: `pip`, `npm` or `apt`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pip => "pip",
+            Self::Npm => "npm",
+            Self::Apt => "apt",
+        }
+    }
+
+    pub(crate) fn terms(self) -> Terms {
+        match self {
+            Self::Pip => Terms {
+                server: "package index",
+                address: "RUNG_PIP_INDEX",
+                opt_in: "RUNG_PIP_CREDENTIALS",
+                authority: "PIP_CERT",
+                proxy: "PIP_PROXY",
+                authority_variables: &["PIP_CERT", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"],
+            },
+            Self::Npm => Terms {
+                server: "registry",
+                address: "RUNG_NPM_REGISTRY",
+                opt_in: "RUNG_NPM_CREDENTIALS",
+                authority: "npm's cafile",
+                proxy: "npm's https-proxy",
+                authority_variables: &["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"],
+            },
+            Self::Apt => Terms {
+                server: "Debian mirror",
+                address: "RUNG_DEBIAN_MIRROR",
+                opt_in: "RUNG_DEBIAN_CREDENTIALS",
+                authority: "apt's Acquire::https::CaInfo",
+                proxy: "apt's Acquire::http::Proxy",
+                authority_variables: &["SSL_CERT_FILE"],
+            },
+        }
+    }
+
+    /// The hint that gets round any trouble with the host's own settings.
+    pub(crate) fn set_address(self) -> String {
+        let Terms { address, server, .. } = self.terms();
+        format!("set {address} to the URL of a {server}")
+    }
+}
+
+impl std::fmt::Display for Ecosystem {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(self.as_str())
+    }
+}

@@ -1,0 +1,140 @@
+//! Running the host's tools, while keeping track of what their answers depend on.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use super::note::Grounds;
+use crate::ecosystem::Ecosystem;
+use crate::failure::Failure;
+use crate::location::Server;
+use crate::settings::Settings;
+
+const DEADLINE: Duration = Duration::from_secs(60);
+
+pub(crate) struct Inquiry<'a> {
+    pub settings: &'a Settings,
+    ecosystem: Ecosystem,
+    server_is_named: bool,
+    grounds: Grounds,
+    excused_a_failure: bool,
+}
+
+/// What a tool printed, and how it ended.
+pub(crate) struct Said {
+    pub stdout: Result<String, Failure>,
+    pub stderr: Vec<u8>,
+}
+
+impl<'a> Inquiry<'a> {
+    pub(super) fn new(settings: &'a Settings, ecosystem: Ecosystem, server_is_named: bool) -> Self {
+        let mut grounds = Grounds::new();
+        let opt_in = ecosystem.terms().opt_in;
+        grounds.variables.extend([ecosystem.terms().address, opt_in, "HOME"].map(String::from));
+        Self { settings, ecosystem, server_is_named, grounds, excused_a_failure: false }
+    }
+
+    /// What the answer rests on, unless it is not one to remember.
+    pub(super) fn grounds(self) -> Option<Grounds> {
+        (!self.excused_a_failure).then_some(self.grounds)
+    }
+
+    /// The answer depends on this file or folder, or on its absence.
+    pub fn watch(&mut self, path: impl Into<PathBuf>) {
+        self.grounds.files.insert(path.into());
+    }
+
+    /// The answer depends on the variables whose names start like this, in either case.
+    pub fn watch_variables(&mut self, prefixes: &[&str]) {
+        self.grounds.variables.extend(prefixes.iter().map(|prefix| prefix.to_string()));
+    }
+
+    /// Finds a program, passing over the relative folders in `PATH`.
+    pub fn find(&mut self, name: &str) -> Option<PathBuf> {
+        self.watch_variables(&["PATH"]);
+        let folders = std::env::split_paths(self.settings.get("PATH")?);
+        for folder in folders.filter(|folder| folder.is_absolute()) {
+            let path = folder.join(name);
+            self.watch(&path);
+            if path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+            {
+                if folder.ends_with("shims") {
+                    self.watch_version_manager(&folder);
+                }
+                return Some(path);
+            }
+        }
+        None
+    }
+
+    /// A shim stays the same when its manager chooses another version.
+    fn watch_version_manager(&mut self, shims: &Path) {
+        self.watch_variables(&["PYENV_VERSION", "NODENV_VERSION", "ASDF_", "MISE_"]);
+        self.watch(shims.with_file_name("version"));
+        for name in ["~/.tool-versions", "~/.config/mise/config.toml"] {
+            self.watch(self.settings.expand_home(name));
+        }
+    }
+
+    /// A command that sees the settings' variables, and not the current folder, which may hold a
+    /// job's files.
+    pub fn command(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.settings.variables).env("NO_COLOR", "1");
+        command.current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
+        command
+    }
+
+    /// Runs a command, which a failure calls `line`.
+    pub async fn run(&self, line: &str, command: &mut Command) -> Said {
+        let (problem, stderr) = match tokio::time::timeout(DEADLINE, command.output()).await {
+            Ok(Ok(output)) if output.status.success() => {
+                let stdout = Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+                return Said { stdout, stderr: output.stderr };
+            }
+            Ok(Ok(output)) => (output.status.to_string(), output.stderr),
+            Ok(Err(error)) => (error.to_string(), Vec::new()),
+            Err(_) => (format!("no answer in {DEADLINE:?}"), Vec::new()),
+        };
+        Said { stdout: Err(self.failed(line, &problem)), stderr }
+    }
+
+    pub fn failed(&self, line: &str, problem: &str) -> Failure {
+        let hint = format!("run `{line}` to see why, or {}", self.ecosystem.set_address());
+        Failure::new(format!("`{line}` failed on the host: {problem}"), hint)
+    }
+
+    /// Naming the server is the way round a broken tool. Otherwise its failure stands: going on
+    /// without its settings could send package names to a server that the operator did not mean.
+    pub fn excuse<T>(&mut self, answer: Result<Option<T>, Failure>) -> Result<Option<T>, Failure> {
+        if answer.is_err() && self.server_is_named {
+            self.excused_a_failure = true;
+            return Ok(None);
+        }
+        answer
+    }
+
+    /// There is no server, and no `tool` to ask for one; Debian's `package` has it.
+    pub fn missing(&self, tool: &str, package: &str) -> Failure {
+        let (server, set) = (self.ecosystem.terms().server, self.ecosystem.set_address());
+        let hint = format!("{set}, or install {tool}: sudo apt-get install {package}");
+        Failure::new(format!("no {server} is set, and the host has no {tool} to ask"), hint)
+    }
+
+    /// The server that one of the host's settings names.
+    pub fn server(&self, setting: &str, text: &str) -> Result<Server, Failure> {
+        Server::parse(self.ecosystem, setting, text, self.settings.opted_in(self.ecosystem))
+    }
+
+    /// A folder for what a tool insists on writing.
+    pub fn scratch(&self) -> Result<TempDir, Failure> {
+        TempDir::with_prefix("rung-").map_err(|error| {
+            let cause = format!("cannot make a temporary folder on the host: {}", error.kind());
+            Failure::new(cause, "set TMPDIR to a folder that you can write to")
+        })
+    }
+}

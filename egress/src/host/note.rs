@@ -1,0 +1,103 @@
+//! What the host's tools said, kept on disk for as long as they would say it again.
+
+use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use crate::ecosystem::Ecosystem;
+use crate::hash::sha256;
+use crate::location::Location;
+use crate::settings::Settings;
+
+/// A tool can depend on something that nobody watches, such as a file that a wrapper reads.
+const MAX_AGE: Duration = Duration::from_secs(24 * 3600);
+
+/// What an answer depends on.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Grounds {
+    asked: SystemTime,
+    /// How the variables' names start, in either case.
+    pub variables: BTreeSet<String>,
+    pub files: BTreeSet<PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Note {
+    grounds: Grounds,
+    fingerprint: String,
+    pub source: String,
+    /// Left out if it holds a secret. The tool is then asked again, once a guest wants a package.
+    pub location: Option<Location>,
+}
+
+/// When a file's contents, name or mode last changed.
+fn changed(file: &fs::Metadata) -> Option<SystemTime> {
+    let since = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
+    UNIX_EPOCH.checked_add(since)
+}
+
+impl Grounds {
+    pub fn new() -> Self {
+        Self { asked: SystemTime::now(), variables: BTreeSet::new(), files: BTreeSet::new() }
+    }
+
+    /// A hash of the state of the variables and files. There is none once a file has changed since
+    /// the question, for the tool may have read it before or after.
+    fn fingerprint(&self, settings: &Settings) -> Option<String> {
+        let mut state = String::from(env!("CARGO_PKG_VERSION"));
+        for (name, value) in &settings.variables {
+            let starts = |prefix: &String| {
+                let start = name.as_encoded_bytes().get(..prefix.len());
+                start.is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
+            };
+            if self.variables.iter().any(starts) {
+                state += &format!("{name:?}={value:?}\n");
+            }
+        }
+        for path in &self.files {
+            if let Ok(file) = path.metadata() {
+                let changed = changed(&file).filter(|changed| *changed <= self.asked)?;
+                state += &format!("{path:?} {} {} {changed:?}\n", file.ino(), file.size());
+            }
+        }
+        Some(sha256(state))
+    }
+}
+
+impl Note {
+    fn path(folder: &Path, ecosystem: Ecosystem) -> PathBuf {
+        folder.join(format!("{ecosystem}.json"))
+    }
+
+    /// The note, if there is one that still holds.
+    pub fn read(settings: &Settings, ecosystem: Ecosystem) -> Option<Self> {
+        let bytes = fs::read(Self::path(settings.notes.as_ref()?, ecosystem)).ok()?;
+        let note: Self = serde_json::from_slice(&bytes).ok()?;
+        let recent = note.grounds.asked.elapsed().is_ok_and(|age| age < MAX_AGE);
+        (recent && note.grounds.fingerprint(settings)? == note.fingerprint).then_some(note)
+    }
+
+    pub fn write(settings: &Settings, ecosystem: Ecosystem, grounds: Grounds, found: &Location) {
+        let Some(folder) = &settings.notes else { return };
+        let Some(fingerprint) = grounds.fingerprint(settings) else { return };
+        let location = (!found.holds_secrets()).then(|| found.clone());
+        // Without a note, the tool is only asked again.
+        let _ =
+            Self { grounds, fingerprint, source: found.source(), location }.save(folder, ecosystem);
+    }
+
+    fn save(&self, folder: &Path, ecosystem: Ecosystem) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        // This has mode 0600.
+        let mut file = NamedTempFile::new_in(folder)?;
+        file.write_all(&serde_json::to_vec(self)?)?;
+        file.persist(Self::path(folder, ecosystem))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,60 @@
+//! The files that a package's page lists: all that may be fetched for that package.
+
+use std::collections::BTreeMap;
+
+use url::Url;
+
+use crate::hash::Hash;
+
+/// The most memory for one page's files. Short relative links can stand for very long URLs.
+const MAX_WEIGHT: usize = 128 << 20;
+
+#[derive(Clone)]
+pub(crate) struct Listed {
+    /// Its upstream address, which the guest never sees.
+    pub url: Url,
+    pub hash: Option<Hash>,
+    /// Whether it only describes another file.
+    pub is_metadata: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Listing {
+    files: BTreeMap<String, Listed>,
+    weight: usize,
+}
+
+/// Whether a file's name is one that needs no escaping in a link, a message or a folder.
+pub(crate) fn is_file_name(name: &str) -> bool {
+    (1..=255).contains(&name.len())
+        && !name.starts_with('.')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-+!~".contains(c))
+}
+
+impl Listing {
+    /// Adds a file, unless its name is taken or invalid or it is not on the web, and says whether
+    /// it did. The error goes on from "a page that".
+    pub fn add(&mut self, name: &str, mut file: Listed) -> Result<bool, String> {
+        const HASH_AND_NODE: usize = 256;
+        let on_the_web = matches!(file.url.scheme(), "http" | "https");
+        if !on_the_web || !is_file_name(name) || self.files.contains_key(name) {
+            return Ok(false);
+        }
+        file.url.set_fragment(None);
+        self.weight += size_of::<Listed>() + HASH_AND_NODE + name.len() + file.url.as_str().len();
+        if self.weight > MAX_WEIGHT {
+            return Err("lists too many files".into());
+        }
+        self.files.insert(name.into(), file);
+        Ok(true)
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Listed> {
+        self.files.get(name)
+    }
+
+    /// About how much memory it takes.
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+}

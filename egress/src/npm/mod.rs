@@ -1,0 +1,10 @@
+//! JavaScript packages, from an npm registry.
+
+mod host;
+mod name;
+mod npmrc;
+mod packument;
+
+pub(crate) use host::locate;
+pub(crate) use name::{Name, route};
+pub(crate) use packument::{ABBREVIATED, read, request};

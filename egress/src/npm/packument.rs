@@ -1,0 +1,114 @@
+//! A registry's page for a package, with its links turned to the gateway.
+//!
+//! Only the way to each version's `dist` is taken apart; the rest is copied as it stands. A version
+//! that makes no sense is left out and does not spoil its page.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use rung_wire::layout::GATEWAY_PORT;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+use url::Url;
+
+use super::name::{Name, REGISTRY_PATH};
+use crate::hash::{BadHash, Hash};
+use crate::listing::{Listed, Listing};
+use crate::package::{Fetched, Form, Page};
+
+pub(crate) const ABBREVIATED: &str = "application/vnd.npm.install-v1+json";
+const FULL: &str = "application/json";
+
+type Object<'a> = BTreeMap<String, &'a RawValue>;
+
+/// The parts of a version's `dist` that a guest sees. Others can hold upstream links.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Dist {
+    tarball: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    integrity: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shasum: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file_count: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unpacked_size: Option<Box<RawValue>>,
+}
+
+impl Dist {
+    /// The best in `integrity`, which reads `sha512-BASE64?options ...`, or else `shasum`.
+    fn hash(&self) -> Result<Option<Hash>, BadHash> {
+        Hash::best(|algorithm| {
+            let mut entries = self.integrity.iter().flat_map(|text| text.split_whitespace());
+            match entries.find_map(|entry| entry.strip_prefix(algorithm)?.strip_prefix('-')) {
+                Some(entry) => {
+                    let base64 = entry.split(['=', '?']).next().unwrap_or_default();
+                    Some(hex::encode(BASE64_STANDARD_NO_PAD.decode(base64).unwrap_or_default()))
+                }
+                None => self.shasum.clone().filter(|sum| algorithm == "sha1" && !sum.is_empty()),
+            }
+        })
+    }
+}
+
+pub(crate) fn request(name: &Name, form: Form) -> (String, String) {
+    let accept = match form {
+        Form::Compact => format!("{ABBREVIATED}; q=1.0, {FULL}; q=0.8, */*"),
+        Form::Classic => FULL.into(),
+    };
+    (name.to_string().replace('/', "%2f"), accept)
+}
+
+pub(crate) fn read(name: &Name, fetched: &Fetched, form: Form) -> Result<Page, String> {
+    // serde's message can quote the page, and the guest is not to see upstream links.
+    let not_a_packument = |_| "is not a JSON list of versions".to_owned();
+    let mut document: Object = serde_json::from_slice(&fetched.body).map_err(not_a_packument)?;
+    let versions = match document.get("versions") {
+        Some(versions) => versions.get(),
+        // A package that was unpublished keeps only its dates.
+        None if document.contains_key("time") => "{}",
+        None => return Err("lists no versions".into()),
+    };
+    let versions: Object = serde_json::from_str(versions).map_err(not_a_packument)?;
+
+    let (mut listing, mut kept, mut aliases) = (Listing::default(), BTreeMap::new(), Vec::new());
+    for (version, manifest) in versions {
+        // Lock files have this name, whatever a mirror calls the file.
+        let file = format!("{}-{version}.tgz", name.without_scope());
+        let link = format!("http://127.0.0.1:{GATEWAY_PORT}{REGISTRY_PATH}{name}/-/{file}");
+        let Some((manifest, listed)) = relink(manifest, link, &fetched.url) else { continue };
+        let own_name = listed.url.path().rsplit('/').next().filter(|own| own.ends_with(".tgz"));
+        let alias = own_name.filter(|own| *own != file).map(str::to_owned);
+        if listing.add(&file, listed)? {
+            kept.insert(version, manifest);
+            aliases.extend(alias.map(|alias| (alias, file)));
+        }
+    }
+    // A few old tarballs are not named for their versions, and lock files have those names.
+    for (alias, file) in aliases {
+        if let Some(listed) = listing.find(&file).cloned() {
+            listing.add(&alias, listed)?;
+        }
+    }
+
+    let kept = to_raw_value(&kept).map_err(not_a_packument)?;
+    document.insert("versions".into(), &kept);
+    // Some registries put whole tarballs or their own links in these.
+    document.retain(|key, _| !matches!(key.as_str(), "_attachments" | "_distfiles" | "_uplinks"));
+    let body = serde_json::to_vec(&document).map_err(not_a_packument)?;
+    let content_type = if form == Form::Compact { ABBREVIATED } else { FULL };
+    Ok(Page { listing: Arc::new(listing), content_type, body })
+}
+
+/// A version's manifest with `link` for its tarball, and where that tarball really is.
+fn relink(manifest: &RawValue, link: String, page: &Url) -> Option<(Box<RawValue>, Listed)> {
+    let mut manifest: Object = serde_json::from_str(manifest.get()).ok()?;
+    let dist: Dist = serde_json::from_str(manifest.get("dist")?.get()).ok()?;
+    let (url, hash) = (page.join(&dist.tarball).ok()?, dist.hash().ok()?);
+    let dist = to_raw_value(&Dist { tarball: link, ..dist }).ok()?;
+    manifest.insert("dist".into(), &dist);
+    manifest.remove("_resolved");
+    Some((to_raw_value(&manifest).ok()?, Listed { url, hash, is_metadata: false }))
+}

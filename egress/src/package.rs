@@ -1,0 +1,92 @@
+//! Packages that have a page of their own upstream, which lists their files.
+
+use std::sync::Arc;
+
+use url::Url;
+
+use crate::ecosystem::Ecosystem;
+use crate::listing::Listing;
+use crate::location::{Location, Server};
+use crate::{npm, pip};
+
+/// A package's valid name.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Package {
+    Pip(pip::Project),
+    Npm(npm::Name),
+}
+
+/// Which of a page's two forms a guest gets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    /// The one made for installers: JSON for pip, the abbreviated packument for npm.
+    Compact,
+    /// HTML for pip, the full packument for npm.
+    Classic,
+}
+
+/// A page as the server sent it, uncompressed.
+pub(crate) struct Fetched {
+    /// Where it was found, after redirects.
+    pub url: Url,
+    pub is_json: bool,
+    pub body: Vec<u8>,
+}
+
+/// A page as a guest sees it, and the files behind its links.
+pub(crate) struct Page {
+    pub listing: Arc<Listing>,
+    pub content_type: &'static str,
+    pub body: Vec<u8>,
+}
+
+impl Package {
+    pub fn ecosystem(&self) -> Ecosystem {
+        match self {
+            Self::Pip(_) => Ecosystem::Pip,
+            Self::Npm(_) => Ecosystem::Npm,
+        }
+    }
+
+    /// The form that a guest's `Accept` header asks for.
+    pub fn form(&self, accept: &str) -> Form {
+        let compact = match self {
+            Self::Pip(_) => pip::JSON,
+            Self::Npm(_) => npm::ABBREVIATED,
+        };
+        if accept.contains(compact) { Form::Compact } else { Form::Classic }
+    }
+
+    pub fn server<'a>(&self, location: &'a Location) -> &'a Server {
+        let scope = match self {
+            Self::Pip(_) => None,
+            Self::Npm(name) => name.scope(),
+        };
+        scope.and_then(|scope| location.scopes.get(scope)).unwrap_or(&location.server)
+    }
+
+    /// The page's path below the server's URL, and the `Accept` header to ask with.
+    pub fn request(&self, form: Form) -> (String, String) {
+        match self {
+            Self::Pip(project) => pip::request(project),
+            Self::Npm(name) => npm::request(name, form),
+        }
+    }
+
+    /// Errors go on from "a page that".
+    pub fn read(&self, fetched: &Fetched, form: Form) -> Result<Page, String> {
+        match self {
+            Self::Pip(project) => pip::read(project, fetched, form),
+            Self::Npm(name) => npm::read(name, fetched, form),
+        }
+    }
+}
+
+impl std::fmt::Display for Package {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Pip(project) => project.fmt(formatter),
+            Self::Npm(name) => name.fmt(formatter),
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Python packages, from an index that speaks the simple API.
+
+mod host;
+mod page;
+mod parse;
+mod project;
+
+use std::sync::Arc;
+
+pub(crate) use host::locate;
+pub(crate) use project::{Project, route};
+
+use crate::package::{Fetched, Form, Page};
+
+pub(crate) const JSON: &str = "application/vnd.pypi.simple.v1+json";
+const HTML: &str = "text/html; charset=utf-8";
+
+pub(crate) fn request(project: &Project) -> (String, String) {
+    let accept = format!("{JSON}, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1");
+    (format!("{project}/"), accept)
+}
+
+pub(crate) fn read(project: &Project, fetched: &Fetched, form: Form) -> Result<Page, String> {
+    let Fetched { url, is_json, body } = fetched;
+    let files = if *is_json { parse::json(body, url) } else { parse::html(body, url) }?;
+    let (content_type, body) = match form {
+        Form::Compact => (JSON, files.to_json(project)),
+        Form::Classic => (HTML, files.to_html(project)),
+    };
+    Ok(Page { listing: Arc::new(files.listing), content_type, body })
+}
