@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rung_wire::file::{Errno, Kind, NodeId};
@@ -47,6 +47,15 @@ pub(crate) struct Difference {
     pub unreadable: Vec<(PathBuf, io::Error)>,
 }
 
+impl Difference {
+    pub fn sort(&mut self) {
+        let by_bytes =
+            |a: &PathBuf, b: &PathBuf| a.as_os_str().as_bytes().cmp(b.as_os_str().as_bytes());
+        self.changes.sort_unstable_by(|a, b| by_bytes(&a.0.path, &b.0.path));
+        self.folders.sort_unstable_by(|a, b| by_bytes(&a.0, &b.0));
+    }
+}
+
 /// One path, with what is there now and what was granted there.
 struct Pair {
     path: PathBuf,
@@ -62,11 +71,12 @@ impl Workspace {
     /// The files and links under the working directory that differ from the grants, sorted by
     /// path. A file that ends with the bytes and mode that it began with has not changed.
     ///
-    /// This reads granted files, so call it before saving into the granted folder.
+    /// What has been [applied](Self::apply) is still listed.
     pub fn changes(&mut self) -> Vec<Change> {
-        self.difference(NodeId::WORKSPACE).changes.into_iter().map(|(change, _)| change).collect()
+        self.total_difference().changes.into_iter().map(|(change, _)| change).collect()
     }
 
+    /// What differs between one tree and the host.
     pub(crate) fn difference(&mut self, top: NodeId) -> Difference {
         let mut found = Difference::default();
         if !self.written.contains(&top) {
@@ -80,10 +90,7 @@ impl Workspace {
                 found.unreadable.push((pair.path, error));
             }
         }
-        let by_bytes =
-            |a: &PathBuf, b: &PathBuf| a.as_os_str().as_bytes().cmp(b.as_os_str().as_bytes());
-        found.changes.sort_unstable_by(|a, b| by_bytes(&a.0.path, &b.0.path));
-        found.folders.sort_unstable_by(|a, b| by_bytes(&a.0, &b.0));
+        found.sort();
         found.removed_folders.reverse();
         found
     }
@@ -137,6 +144,9 @@ impl Workspace {
         }
         for name in names {
             let path = pair.path.join(as_path(&name));
+            // What the host has put under one of the job's new names is not the job's to delete.
+            let covers = |id| self.directory(id).is_ok_and(|directory| directory.covers(&name));
+            let before = before.filter(|_| !unmoved || now.is_some_and(covers));
             let now = now.map_or(Ok(None), |id| self.find(id, &name)).map_err(io_error)?;
             if now.is_some_and(|id| self.is_top(id)) {
                 continue;
@@ -150,7 +160,7 @@ impl Workspace {
     }
 
     /// A node's origin, if it was granted at `path`.
-    fn origin_at(&self, id: NodeId, path: &PathBuf) -> Option<Arc<Origin>> {
-        self.nodes.get(&id)?.origin.clone().filter(|origin| origin.path == *path)
+    pub(crate) fn origin_at(&self, id: NodeId, path: &Path) -> Option<Arc<Origin>> {
+        self.nodes.get(&id)?.origin.clone().filter(|origin| origin.is_at(path))
     }
 }

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use rung_wire::file::Errno;
 
-use crate::lower::{Lower, Origin, errno};
+use crate::extents::{chunks, joined};
+use crate::kept::Kept;
+use crate::lower::{Lower, Origin, Source, errno};
 use crate::quota::Usage;
 use crate::store::{BLOCK, Store, index};
 
@@ -23,23 +25,28 @@ pub(crate) struct Disk {
 
 #[derive(Clone, Default)]
 pub(crate) struct Content {
-    size: u64,
-    base: Option<Arc<Origin>>,
+    pub size: u64,
+    /// Whether it has been written or resized since it was granted or applied.
+    pub is_edited: bool,
+    pub base: Option<Arc<Origin>>,
     /// How much of `base` still shows. Cutting the file lowers it for good.
-    base_size: u64,
+    pub base_size: u64,
     /// Each written block's offset in the file, and its address in the store. The bytes of a block
-    /// past `size` are zero.
-    blocks: BTreeMap<u64, u64>,
+    /// past `size` are zero. Forks and checkpoints share the map until it changes.
+    pub blocks: Arc<BTreeMap<u64, u64>>,
 }
 
 /// Bytes that are adjacent both in a file and in the store.
-struct Run {
-    range: Range<u64>,
-    address: u64,
+pub(crate) struct Run {
+    pub range: Range<u64>,
+    pub address: u64,
 }
 
 /// Cuts sorted blocks down to `within`, and joins neighbours to save system calls.
-fn runs<'a>(blocks: impl Iterator<Item = (&'a u64, &'a u64)>, within: &Range<u64>) -> Vec<Run> {
+pub(crate) fn runs<'a>(
+    blocks: impl Iterator<Item = (&'a u64, &'a u64)>,
+    within: &Range<u64>,
+) -> Vec<Run> {
     let mut runs: Vec<Run> = Vec::new();
     for (&offset, &address) in blocks {
         let range = offset.max(within.start)..(offset + BLOCK).min(within.end);
@@ -58,18 +65,42 @@ fn runs<'a>(blocks: impl Iterator<Item = (&'a u64, &'a u64)>, within: &Range<u64
 }
 
 /// Where `range` of a file lies in a buffer that begins at `start`.
-fn part(range: &Range<u64>, start: u64) -> Range<usize> {
+pub(crate) fn part(range: &Range<u64>, start: u64) -> Range<usize> {
     index(range.start - start)..index(range.end - start)
 }
 
-fn block_start(offset: u64) -> u64 {
+pub(crate) fn block_start(offset: u64) -> u64 {
     offset - offset % BLOCK
 }
 
 impl Content {
     pub fn granted(origin: Arc<Origin>) -> Self {
         let size = origin.size;
-        Self { size, base: Some(origin), base_size: size, blocks: BTreeMap::new() }
+        Self { size, base: Some(origin), base_size: size, ..Self::default() }
+    }
+
+    pub fn rests_on(&self, origin: &Arc<Origin>) -> bool {
+        self.base.as_ref().is_some_and(|base| Arc::ptr_eq(base, origin))
+    }
+
+    /// Takes as its base a file of the same bytes. Written blocks stay, and count, as before.
+    pub fn rest_on(&mut self, origin: Arc<Origin>) {
+        (self.base_size, self.base, self.is_edited) = (self.size, Some(origin), false);
+    }
+
+    /// Copies what shows of the base, unless the host has already taken it away.
+    pub fn keep_base(&mut self, disk: &mut Disk) -> io::Result<()> {
+        let Some(base) = &self.base else { return Ok(()) };
+        let mut kept = Kept::new(disk.store.pool.clone());
+        let take = |offset, bytes: &[u8]| match self.blocks.contains_key(&offset) {
+            true => Ok(()),
+            false => kept.add(offset, bytes),
+        };
+        if disk.lower.each_block(base, self.base_size, take)? {
+            let copy = Origin::unbacked(self.base_size, Source::Kept(Arc::new(kept)));
+            self.base = Some(Arc::new(copy));
+        }
+        Ok(())
     }
 
     pub fn size(&self) -> u64 {
@@ -114,13 +145,14 @@ impl Content {
     pub fn write(&mut self, disk: &mut Disk, offset: u64, data: &[u8]) -> Result<(), Errno> {
         let end = offset.checked_add(data.len() as u64).filter(|end| *end <= MAX_FILE);
         let range = offset..end.ok_or(Errno::TooBig)?;
-        for (_, address) in self.blocks.range_mut(block_start(range.start)..range.end) {
+        let blocks = Arc::make_mut(&mut self.blocks);
+        for (_, address) in blocks.range_mut(block_start(range.start)..range.end) {
             disk.store.make_writable(address).map_err(errno)?;
         }
         let overwritten = self.written(&range);
         // New blocks go first: only they can run out of room, and then nothing has changed yet.
         self.add_blocks(disk, &range, data)?;
-        self.size = self.size.max(range.end);
+        (self.size, self.is_edited) = (self.size.max(range.end), true);
         for run in overwritten {
             disk.store.write(run.address, &data[part(&run.range, offset)]).map_err(errno)?;
         }
@@ -157,7 +189,7 @@ impl Content {
             }
         }
         disk.usage.blocks.take(added.len() as u64);
-        self.blocks.extend(added);
+        Arc::make_mut(&mut self.blocks).extend(added);
         Ok(())
     }
 
@@ -168,49 +200,48 @@ impl Content {
         }
         if size < self.size {
             let tail = size % BLOCK;
-            if let Some(address) = self.blocks.get_mut(&block_start(size)).filter(|_| tail > 0) {
+            let blocks = Arc::make_mut(&mut self.blocks);
+            if let Some(address) = blocks.get_mut(&block_start(size)).filter(|_| tail > 0) {
                 disk.store.make_writable(address).map_err(errno)?;
                 disk.store.write(*address + tail, &vec![0; index(BLOCK - tail)]).map_err(errno)?;
             }
             self.release_from(disk, size);
             self.base_size = self.base_size.min(size);
         }
+        self.is_edited |= size != self.size;
         self.size = size;
         Ok(())
     }
 
     /// Gives back the blocks that start at or after `offset`.
     pub fn release_from(&mut self, disk: &mut Disk, offset: u64) {
-        for address in self.blocks.split_off(&offset).into_values() {
+        for address in Arc::make_mut(&mut self.blocks).split_off(&offset).into_values() {
             disk.store.release(address);
             disk.usage.blocks.give_back(1);
         }
     }
 
     /// Sorted, disjoint ranges outside which the file is a hole.
-    pub fn extents(&self) -> Vec<Range<u64>> {
-        let mut extents: Vec<_> = std::iter::once(0..self.base_size).collect();
-        for &offset in self.blocks.keys() {
-            let end = (offset + BLOCK).min(self.size);
-            match extents.last_mut() {
-                Some(last) if last.end >= offset => last.end = last.end.max(end),
-                _ => extents.push(offset..end),
-            }
+    pub fn extents(&self, disk: &mut Disk) -> io::Result<Vec<Range<u64>>> {
+        let mut extents: Vec<_> = self.blocks.keys().map(|at| *at..at + BLOCK).collect();
+        if let Some(base) = &self.base {
+            extents.extend(disk.lower.extents(base, self.base_size)?);
         }
-        extents
+        Ok(joined(extents, self.size))
     }
 
     /// Whether the file holds the same bytes as `origin`.
-    pub fn equals(&self, disk: &mut Disk, origin: &Origin) -> io::Result<bool> {
+    pub fn equals(&self, disk: &mut Disk, origin: &Arc<Origin>) -> io::Result<bool> {
         if self.size != origin.size {
             return Ok(false);
         }
-        let whole = 0..self.size;
-        let over_origin = self.base.as_ref().is_some_and(|base| base.path == origin.path);
-        let suspects = if over_origin && self.base_size == self.size {
-            self.written(&whole).into_iter().map(|run| run.range).collect()
+        let suspects = if !self.rests_on(origin) || self.base_size < self.size {
+            let both = [self.extents(disk)?, disk.lower.extents(origin, self.size)?];
+            joined(both.concat(), self.size)
+        } else if self.is_edited {
+            self.written(&(0..self.size)).into_iter().map(|run| run.range).collect()
         } else {
-            vec![whole]
+            Vec::new()
         };
         for (offset, length) in chunks(suspects) {
             let ours = self.read(disk, offset, length)?;
@@ -222,13 +253,4 @@ impl Content {
         }
         Ok(true)
     }
-}
-
-/// Cuts ranges into offsets and lengths that suit one buffer.
-pub(crate) fn chunks(ranges: Vec<Range<u64>>) -> impl Iterator<Item = (u64, u64)> {
-    const CHUNK: u64 = 64 * BLOCK;
-    ranges.into_iter().flat_map(|range| {
-        let end = range.end;
-        range.step_by(index(CHUNK)).map(move |offset| (offset, CHUNK.min(end - offset)))
-    })
 }

@@ -31,6 +31,8 @@ pub struct Grants {
 
 #[derive(Debug)]
 pub(crate) struct Folder {
+    /// Absolute, for opening it again after a pause.
+    pub path: PathBuf,
     pub dir: Arc<Dir>,
     pub origin: Arc<Origin>,
 }
@@ -49,7 +51,8 @@ impl Folder {
             (metadata.map_err(GrantError::at(path))?, Source::Folder(dir.clone()));
         let mut origin = Origin::new(PathBuf::new(), Kind::Directory, &metadata, source);
         origin.holds_files = is_working_directory;
-        Ok(Self { dir, origin: Arc::new(origin) })
+        let path = path.canonicalize().map_err(GrantError::at(path))?;
+        Ok(Self { path, dir, origin: Arc::new(origin) })
     }
 }
 
@@ -113,7 +116,7 @@ impl Grants {
         self.check_free(name, path)?;
         // The files of /proc claim to be empty, so they are copied as pipes are.
         let origin = if metadata.is_file() && metadata.len() > 0 {
-            Origin::new(name.into(), Kind::File, &metadata, Source::Open(file))
+            Origin::new(name.into(), Kind::File, &metadata, Source::Open(file.into()))
         } else {
             let mut bytes = Vec::new();
             file.take(MAX_COPY + 1).read_to_end(&mut bytes).map_err(GrantError::at(path))?;
@@ -121,7 +124,7 @@ impl Grants {
                 return Err(GrantError::LongStream { path: path.into() });
             }
             if metadata.is_file() {
-                Origin::new(name.into(), Kind::File, &metadata, Source::Bytes(bytes))
+                Origin::new(name.into(), Kind::File, &metadata, Source::Bytes(bytes.into()))
             } else {
                 Origin::of_bytes(name.into(), bytes)
             }

@@ -1,10 +1,12 @@
 //! The read-only layer: granted files and folders as the host has them.
 
+use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
 use std::io;
+use std::io::ErrorKind::{NotADirectory, NotFound, PermissionDenied, UnexpectedEof};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_std::fs::Dir;
@@ -12,16 +14,20 @@ use rung_wire::file::{Errno, Kind, Timestamp};
 
 use crate::beneath::{self, as_path};
 use crate::grants::Grants;
+use crate::kept::Kept;
 use crate::node::Times;
+use crate::version::Seen;
 
 /// How many of the granted folder's files one workspace keeps open.
 const OPEN_FILES: usize = 4;
 
 /// A granted file, folder or link, as it was when first seen.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Origin {
     /// Where it started, relative to the top of its tree.
     pub path: PathBuf,
+    /// Its other paths, if it was applied with several names.
+    pub links_elsewhere: BTreeSet<PathBuf>,
     pub kind: Kind,
     pub mode: u16,
     pub size: u64,
@@ -29,19 +35,24 @@ pub(crate) struct Origin {
     pub times: Times,
     /// Whether it is the working directory, which the granted files are added to.
     pub holds_files: bool,
-    identity: Identity,
-    source: Source,
+    pub identity: Identity,
+    pub source: Source,
+    pub seen: Arc<Seen>,
 }
 
 /// A device and an inode number.
-type Identity = (u64, u64);
+pub(crate) type Identity = (u64, u64);
 
 /// Where an [`Origin`]'s contents are.
+#[derive(Clone)]
 pub(crate) enum Source {
     /// At its path in this granted folder.
     Folder(Arc<Dir>),
-    Open(File),
-    Bytes(Vec<u8>),
+    Open(Arc<File>),
+    Bytes(Arc<Vec<u8>>),
+    Kept(Arc<Kept>),
+    /// Nowhere: the host has changed or deleted it.
+    Gone,
 }
 
 impl std::fmt::Debug for Source {
@@ -50,17 +61,25 @@ impl std::fmt::Debug for Source {
             Self::Folder(_) => formatter.write_str("Folder"),
             Self::Open(file) => file.fmt(formatter),
             Self::Bytes(bytes) => write!(formatter, "{} bytes", bytes.len()),
+            Self::Kept(_) => formatter.write_str("Kept"),
+            Self::Gone => formatter.write_str("Gone"),
         }
     }
 }
 
+fn time(seconds: i64, nanoseconds: i64) -> Timestamp {
+    Timestamp(seconds.saturating_mul(1_000_000_000).saturating_add(nanoseconds))
+}
+
+pub(crate) fn modified(metadata: &Metadata) -> Timestamp {
+    time(metadata.mtime(), metadata.mtime_nsec())
+}
+
 impl Origin {
     pub fn new(path: PathBuf, kind: Kind, metadata: &Metadata, source: Source) -> Self {
-        let time = |seconds: i64, nanoseconds| {
-            Timestamp(seconds.saturating_mul(1_000_000_000).saturating_add(nanoseconds))
-        };
         Self {
             path,
+            links_elsewhere: BTreeSet::new(),
             kind,
             mode: (metadata.mode() & 0o7777) as u16,
             size: match &source {
@@ -70,38 +89,45 @@ impl Origin {
             links: metadata.nlink(),
             times: Times {
                 accessed: time(metadata.atime(), metadata.atime_nsec()),
-                modified: time(metadata.mtime(), metadata.mtime_nsec()),
+                modified: modified(metadata),
                 changed: time(metadata.ctime(), metadata.ctime_nsec()),
             },
             holds_files: false,
             identity: (metadata.dev(), metadata.ino()),
             source,
+            seen: Arc::default(),
         }
     }
 
     pub fn of_bytes(path: PathBuf, bytes: Vec<u8>) -> Self {
-        Self { size: bytes.len() as u64, ..Self::unbacked(path, Kind::File, 0o644, bytes) }
+        Self { path, ..Self::unbacked(bytes.len() as u64, Source::Bytes(bytes.into())) }
     }
 
     /// The working directory of a job that is granted no folder.
     pub fn empty_root() -> Self {
-        let bare = Self::unbacked(PathBuf::new(), Kind::Directory, 0o755, Vec::new());
-        Self { links: 2, holds_files: true, ..bare }
+        let bare = Self::unbacked(0, Source::Gone);
+        Self { kind: Kind::Directory, mode: 0o755, links: 2, holds_files: true, ..bare }
     }
 
-    fn unbacked(path: PathBuf, kind: Kind, mode: u16, bytes: Vec<u8>) -> Self {
-        let (times, source) = (Times::now(), Source::Bytes(bytes));
+    /// A file that is nowhere on the host.
+    pub fn unbacked(size: u64, source: Source) -> Self {
         Self {
-            path,
-            kind,
-            mode,
-            size: 0,
+            path: PathBuf::new(),
+            links_elsewhere: BTreeSet::new(),
+            kind: Kind::File,
+            mode: 0o644,
+            size,
             links: 1,
-            times,
+            times: Times::now(),
             holds_files: false,
             identity: (0, 0),
             source,
+            seen: Arc::default(),
         }
+    }
+
+    pub fn is_at(&self, path: &Path) -> bool {
+        self.path == path || self.links_elsewhere.contains(path)
     }
 }
 
@@ -113,11 +139,24 @@ impl Grants {
         {
             return Ok(Some(file.clone()));
         }
-        let Source::Folder(folder) = &parent.source else { return Ok(None) };
-        let path = parent.path.join(as_path(name));
+        Self::look(parent, parent.path.join(as_path(name)))
+    }
+
+    /// What is granted now at a path from `top`, unless the host will not say.
+    pub(crate) fn at(&self, top: &Origin, path: &Path) -> Option<Arc<Origin>> {
+        if path.as_os_str().is_empty() {
+            let found = Arc::unwrap_or_clone(Self::look(top, PathBuf::new()).ok()??);
+            return Some(Arc::new(Origin { holds_files: top.holds_files, ..found }));
+        }
+        self.child(top, path.as_os_str().as_encoded_bytes()).ok()?
+    }
+
+    /// What stands at `path` in the granted folder that `within` comes from.
+    fn look(within: &Origin, path: PathBuf) -> io::Result<Option<Arc<Origin>>> {
+        let Source::Folder(folder) = &within.source else { return Ok(None) };
         let Some(found) = beneath::inspect(folder, &path)? else { return Ok(None) };
         let (kind, source) = match found.target {
-            Some(target) => (Kind::Symlink, Source::Bytes(target)),
+            Some(target) => (Kind::Symlink, Source::Bytes(target.into())),
             None if found.metadata.is_dir() => (Kind::Directory, Source::Folder(folder.clone())),
             None if found.metadata.is_file() => (Kind::File, Source::Folder(folder.clone())),
             None => return Ok(None),
@@ -132,7 +171,11 @@ impl Grants {
             names.extend(self.files.keys().cloned());
         }
         if let Source::Folder(folder) = &parent.source {
-            for entry in beneath::folder(folder, &parent.path)?.entries()? {
+            let folder = match beneath::folder(folder, &parent.path) {
+                Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(names),
+                opened => opened?,
+            };
+            for entry in folder.entries()? {
                 names.push(entry?.file_name().into_vec());
             }
         }
@@ -155,18 +198,32 @@ impl Lower {
     /// Fills `buffer` from a range within the origin's size. A file that the host has since cut
     /// short or replaced gives an error, not a mixture of two versions.
     pub fn read(&mut self, origin: &Origin, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        origin.seen.mark_read();
         match &origin.source {
-            Source::Open(file) => file.read_exact_at(buffer, offset),
             Source::Bytes(bytes) => {
                 let rest = usize::try_from(offset).ok().and_then(|start| bytes.get(start..));
                 io::Read::read_exact(&mut rest.unwrap_or_default(), buffer)
             }
+            Source::Kept(kept) => kept.read(offset, buffer),
+            _ => self.with_file(origin, |file| file.read_exact_at(buffer, offset)),
+        }
+    }
+
+    /// Gives `work` the host's file.
+    pub fn with_file<T>(
+        &mut self,
+        origin: &Origin,
+        work: impl FnOnce(&File) -> io::Result<T>,
+    ) -> io::Result<T> {
+        match &origin.source {
+            Source::Open(file) => work(file),
             Source::Folder(folder) => {
                 let file = self.take_open(folder, origin)?;
-                let result = file.read_exact_at(buffer, offset);
+                let result = work(&file);
                 self.open.push((origin.identity, file));
                 result
             }
+            _ => Err(replaced()),
         }
     }
 
@@ -180,17 +237,27 @@ impl Lower {
         let file = beneath::file(folder, &origin.path)?;
         let metadata = file.metadata()?;
         if !metadata.is_file() || (metadata.dev(), metadata.ino()) != origin.identity {
-            let path = origin.path.display();
-            return Err(io::Error::other(format!("{path} was replaced while the job ran")));
+            return Err(replaced());
         }
         Ok(file)
     }
 }
 
+fn replaced() -> io::Error {
+    io::Error::new(NotFound, "the host replaced the granted file after the job had seen it")
+}
+
+/// Whether reading a granted file failed for good, by the host's doing.
+pub(crate) fn is_gone(error: &io::Error) -> bool {
+    use rustix::io::Errno;
+    matches!(error.kind(), NotFound | NotADirectory | PermissionDenied | UnexpectedEof)
+        || matches!(Errno::from_io_error(error), Some(Errno::LOOP | Errno::NXIO | Errno::STALE))
+}
+
 /// What a guest is told of a failure on the host.
 pub(crate) fn errno(error: io::Error) -> Errno {
     match error.kind() {
-        io::ErrorKind::PermissionDenied => Errno::NotPermitted,
+        PermissionDenied => Errno::NotPermitted,
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Errno::NoSpace,
         io::ErrorKind::InvalidFilename => Errno::NameTooLong,
         _ => Errno::Io,

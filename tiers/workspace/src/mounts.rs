@@ -45,6 +45,22 @@ impl Grants {
         guest: &str,
         access: Access,
     ) -> Result<(), GrantError> {
+        if let Ok(path) = normalise(guest)
+            && self.blocks(&path)
+        {
+            let why = "a granted file or link is in the way";
+            return Err(GrantError::BadMountPoint { path: guest.into(), why });
+        }
+        self.restore_mount(host, guest, access)
+    }
+
+    /// Adds a mount without a look at the way to it, which a stored tree has already.
+    pub(crate) fn restore_mount(
+        &mut self,
+        host: &Path,
+        guest: &str,
+        access: Access,
+    ) -> Result<(), GrantError> {
         let refuse = |why| GrantError::BadMountPoint { path: guest.into(), why };
         let guest = normalise(guest).map_err(refuse)?;
         let nested = |a: &str, b: &str| a == b || (b != WORKSPACE && Path::new(a).starts_with(b));
@@ -53,8 +69,6 @@ impl Grants {
             return Err(refuse("another granted folder is there, above it or inside it"));
         } else if self.mounts.len() == MAX_MOUNTS {
             return Err(refuse("a job can have only 16 mounts"));
-        } else if self.blocks(&guest) {
-            return Err(refuse("a granted file or link is in the way"));
         }
         let folder = Arc::new(Folder::open(host, guest == WORKSPACE)?);
         if access == Access::ReadWrite {
@@ -87,6 +101,14 @@ impl Grants {
             }
         }
         false
+    }
+
+    /// The granted folder that the tree of `top` shows.
+    pub(crate) fn folder_of(&self, top: NodeId) -> Option<&Arc<Folder>> {
+        match top {
+            NodeId::WORKSPACE => self.folder.as_ref(),
+            _ => self.mounts.iter().find(|mount| mount.root == top).map(|mount| &mount.folder),
+        }
     }
 
     /// The mounts, as a guest is told of them.

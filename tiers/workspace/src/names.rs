@@ -90,7 +90,8 @@ impl Workspace {
     }
 
     fn make(&mut self, place: &Place, body: Body, mode: u16) -> Result<NodeId, Errno> {
-        let id = self.add(Node::new(body, mode, self.node(place.parent)?.root));
+        let id = self
+            .add(Node { is_counted: true, ..Node::new(body, mode, self.node(place.parent)?.root) });
         self.disk.usage.nodes.take(1);
         self.attach(place, id)?;
         Ok(id)
@@ -201,7 +202,7 @@ impl Workspace {
         Ok(())
     }
 
-    fn drop_name(&mut self, id: NodeId) -> Result<(), Errno> {
+    pub(crate) fn drop_name(&mut self, id: NodeId) -> Result<(), Errno> {
         let node = self.node_mut(id)?;
         node.names -= 1;
         node.times.changed = now();

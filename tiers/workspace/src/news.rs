@@ -1,7 +1,6 @@
 //! What has changed in the working directory since the last time of asking.
 
 use std::collections::BTreeMap;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use rung_wire::file::{NodeId, Timestamp};
@@ -10,9 +9,9 @@ use crate::changes::{Change, ChangeKind};
 use crate::tree::Workspace;
 
 /// What the last call saw of each path that differed from the grants.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Reported {
-    paths: BTreeMap<PathBuf, (ChangeKind, Option<(NodeId, Timestamp)>)>,
+    pub paths: BTreeMap<PathBuf, (ChangeKind, Option<(NodeId, Timestamp)>)>,
     /// Whether there may be news.
     pub is_stale: bool,
 }
@@ -25,7 +24,7 @@ impl Workspace {
         }
         let mut before = std::mem::take(&mut self.reported.paths);
         let mut news = Vec::new();
-        for (change, id) in self.difference(NodeId::WORKSPACE).changes {
+        for (change, id) in self.total_difference().changes {
             let stamp = id.and_then(|id| Some((id, self.nodes.get(&id)?.times.changed)));
             self.reported.paths.insert(change.path.clone(), (change.kind, stamp));
             let kind = match before.remove(&change.path) {
@@ -51,8 +50,7 @@ impl Workspace {
     }
 
     fn size_at(&mut self, path: &std::path::Path) -> Option<u64> {
-        let step = |at, name: &std::ffi::OsStr| self.find(at, name.as_bytes()).ok().flatten();
-        let id = path.iter().try_fold(NodeId::WORKSPACE, step)?;
+        let id = self.resolve(path)?;
         Some(self.nodes.get(&id)?.content()?.size())
     }
 }

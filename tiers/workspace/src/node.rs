@@ -43,7 +43,9 @@ pub(crate) struct Node {
     pub opens: u64,
     /// The top of its tree: the working directory, `/tmp` or a mount.
     pub root: NodeId,
-    /// What it started as, unless the job made it.
+    /// Whether the job made it, so that the quota counts it.
+    pub is_counted: bool,
+    /// What it was granted or last applied as.
     pub origin: Option<Arc<Origin>>,
 }
 
@@ -70,7 +72,8 @@ pub(crate) struct Directory {
     pub reach: usize,
     /// How many more folders it holds than it started with.
     pub gained_folders: i64,
-    made: u64,
+    /// How many cursors it has given to entries.
+    pub made: u64,
 }
 
 #[derive(Clone)]
@@ -78,33 +81,43 @@ pub(crate) struct Slot {
     pub node: NodeId,
     /// A granted name has none.
     pub cursor: Option<u64>,
+    /// Whether the host has something of this name, which must be hidden if the entry goes.
+    pub on_host: bool,
 }
 
 impl Directory {
     /// Points `name` at `node`. A name that is there already keeps its place in listings.
-    pub fn insert(&mut self, name: &[u8], node: NodeId) {
-        if let Some(slot) = self.entries.get_mut(name) {
-            slot.node = node;
-            return;
-        }
-        self.made += 1;
-        let cursor = LAST_GRANTED_CURSOR + self.made;
-        self.order.insert(cursor, name.into());
-        self.entries.insert(name.into(), Slot { node, cursor: Some(cursor) });
+    pub fn insert(&mut self, name: &[u8], node: NodeId) -> &mut Slot {
+        let slot = self.entries.entry(name.into()).or_insert_with(|| {
+            self.made += 1;
+            let cursor = LAST_GRANTED_CURSOR + self.made;
+            self.order.insert(cursor, name.into());
+            Slot { node, cursor: Some(cursor), on_host: false }
+        });
+        slot.node = node;
+        slot
     }
 
     pub fn remove(&mut self, name: &[u8]) {
-        match self.entries.remove(name) {
-            Some(Slot { cursor: Some(cursor), .. }) => drop(self.order.remove(&cursor)),
-            Some(Slot { cursor: None, .. }) => drop(self.removed.insert(name.into())),
-            None => {}
+        let Some(slot) = self.entries.remove(name) else { return };
+        if let Some(cursor) = slot.cursor {
+            self.order.remove(&cursor);
         }
+        if slot.on_host {
+            self.removed.insert(name.into());
+        }
+    }
+
+    /// Whether the job has met something of this name on the host.
+    pub fn covers(&self, name: &[u8]) -> bool {
+        self.removed.contains(name) || self.entries.get(name).is_some_and(|slot| slot.on_host)
     }
 }
 
 impl Node {
     pub fn new(body: Body, mode: u16, root: NodeId) -> Self {
-        Self { body, mode, times: Times::now(), names: 1, opens: 0, root, origin: None }
+        let times = Times::now();
+        Self { body, mode, times, names: 1, opens: 0, root, is_counted: false, origin: None }
     }
 
     /// Each name of a granted file is a node of its own, whatever hard links the host has.
@@ -129,6 +142,13 @@ impl Node {
     /// A file's bytes or a link's target.
     pub fn content(&self) -> Option<&Content> {
         match &self.body {
+            Body::File(content) | Body::Symlink(content) => Some(content),
+            Body::Directory(_) => None,
+        }
+    }
+
+    pub fn content_mut(&mut self) -> Option<&mut Content> {
+        match &mut self.body {
             Body::File(content) | Body::Symlink(content) => Some(content),
             Body::Directory(_) => None,
         }

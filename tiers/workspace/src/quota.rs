@@ -22,7 +22,7 @@ pub struct Quota {
 pub(crate) struct Meter {
     limit: u64,
     used: u64,
-    hit: bool,
+    pub hit: bool,
 }
 
 impl Meter {
@@ -42,6 +42,11 @@ impl Meter {
     /// Uses an amount that has been checked.
     pub fn take(&mut self, amount: u64) {
         self.used += amount;
+    }
+
+    /// Uses `amount` if it is left, and gives whether it was.
+    pub fn claim(&mut self, amount: u64) -> bool {
+        self.check(amount).map(|()| self.take(amount)).is_ok()
     }
 
     pub fn give_back(&mut self, amount: u64) {

@@ -13,9 +13,8 @@ use rustix::io::Errno;
 
 use crate::beneath::{self, as_path};
 use crate::changes::{Difference, io_error};
-use crate::content::chunks;
+use crate::extents::chunks;
 use crate::link_check::stays_inside;
-use crate::mounts::Access;
 use crate::store::{BLOCK, index};
 use crate::tree::Workspace;
 
@@ -62,25 +61,23 @@ impl Workspace {
     /// granted files that the job changed or moved.
     pub fn save(&mut self, folder: &Dir) -> Result<Saved, SaveError> {
         beneath::folder(folder, Path::new("")).map_err(SaveError)?;
-        let mut difference = self.difference(NodeId::WORKSPACE);
+        let mut difference = self.total_difference();
         difference.changes.retain(|(_, node)| node.is_some());
         difference.removed_folders.clear();
+        // The folder may be a granted one, and the job may go on.
+        if let Err(source) = self.rescue_before(&difference, folder, None) {
+            let failures = vec![SaveFailure { path: ".".into(), source }];
+            return Ok(Saved { failures, ..Saved::default() });
+        }
         Ok(self.write_out(difference, folder, false))
     }
 
-    /// Makes each `rw` mount's folder on the host as the job left it, deletions included. Gives
-    /// each folder's path with what was done there. It goes as [`save`](Self::save) does, except
-    /// that a file keeps all of its permission bits. Call it last: it changes the grants.
-    pub fn apply(&mut self) -> Vec<(PathBuf, Saved)> {
-        let mounts = self.disk.lower.grants.mounts.clone();
-        let apply = |mount: &crate::mounts::Mount| {
-            let difference = self.difference(mount.root);
-            (mount.host.clone(), self.write_out(difference, &mount.folder.dir, true))
-        };
-        mounts.iter().filter(|mount| mount.access == Access::ReadWrite).map(apply).collect()
-    }
-
-    fn write_out(&mut self, difference: Difference, folder: &Dir, exact_modes: bool) -> Saved {
+    pub(crate) fn write_out(
+        &mut self,
+        difference: Difference,
+        folder: &Dir,
+        exact_modes: bool,
+    ) -> Saved {
         let mut saved = Saved::default();
         let mut failures = difference.unreadable;
         let mut deleted = Vec::new();
@@ -180,7 +177,7 @@ impl Workspace {
     fn copy_out(&mut self, id: NodeId, copy: &std::fs::File) -> io::Result<()> {
         let node = self.nodes.get(&id).ok_or(io::ErrorKind::NotFound)?;
         let content = node.content().ok_or(io::ErrorKind::IsADirectory)?;
-        for (offset, length) in chunks(content.extents()) {
+        for (offset, length) in chunks(content.extents(&mut self.disk)?) {
             write_sparsely(copy, offset, &content.read(&mut self.disk, offset, length)?)?;
         }
         copy.set_len(content.size())?;

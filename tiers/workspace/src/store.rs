@@ -1,15 +1,13 @@
-//! Where written blocks live: one address space that starts in memory and goes on in a file.
+//! The blocks of the pool that one workspace holds.
 
 use std::collections::BTreeSet;
-use std::fs::{DirBuilder, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileExt};
-use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::pool::Pool;
 
 /// The unit of copy-on-write and of the quota.
 pub(crate) const BLOCK: u64 = 4096;
-/// Addresses below this are in memory.
-const MEMORY: u64 = 4 << 20;
 
 /// A length that the caller has bounded by a buffer's.
 pub(crate) fn index(length: u64) -> usize {
@@ -17,15 +15,11 @@ pub(crate) fn index(length: u64) -> usize {
 }
 
 pub(crate) struct Store {
-    memory: Vec<u8>,
-    folder: PathBuf,
-    /// It has no name, so that even a killed process leaves nothing behind.
-    file: Option<File>,
-    /// Reused lowest first, which keeps data in memory and runs of blocks together.
-    free: BTreeSet<u64>,
-    end: u64,
+    pub pool: Arc<Pool>,
+    /// For each block of the pool, whether this holds it.
+    held: Vec<bool>,
     pinned: Option<Pinned>,
-    /// Why the file last refused a write.
+    /// Why the pool last refused a write.
     pub failure: Option<String>,
 }
 
@@ -37,17 +31,27 @@ struct Pinned {
 }
 
 impl Store {
-    pub fn new(folder: PathBuf) -> Self {
-        let (memory, free) = (Vec::new(), BTreeSet::new());
-        Self { memory, folder, file: None, free, end: 0, pinned: None, failure: None }
+    pub fn new(pool: Arc<Pool>) -> Self {
+        Self { pool, held: Vec::new(), pinned: None, failure: None }
+    }
+
+    /// A second holder of the same blocks. None may be pinned.
+    pub fn fork(&self) -> Self {
+        self.pool.share(self.addresses());
+        let (pool, held) = (self.pool.clone(), self.held.clone());
+        Self { pool, held, pinned: None, failure: self.failure.clone() }
+    }
+
+    fn addresses(&self) -> impl Iterator<Item = u64> {
+        (0..).zip(&self.held).filter(|(_, held)| **held).map(|(number, _)| number * BLOCK)
     }
 
     /// The address of an unused block. It may hold old data, so all of it must be written.
     pub fn allocate(&mut self) -> u64 {
-        let address = self.free.pop_first().unwrap_or_else(|| {
-            self.end += BLOCK;
-            self.end - BLOCK
-        });
+        let address = self.pool.allocate();
+        let number = index(address / BLOCK);
+        self.held.resize(self.held.len().max(number + 1), false);
+        self.held[number] = true;
         if let Some(pinned) = &mut self.pinned {
             pinned.allocated.insert(address);
         }
@@ -60,7 +64,8 @@ impl Store {
         {
             return pinned.released.push(address);
         }
-        self.free.insert(address);
+        self.held[index(address / BLOCK)] = false;
+        self.pool.release([address]);
     }
 
     /// From now on the blocks in use are not reused, and must not be overwritten.
@@ -69,17 +74,21 @@ impl Store {
     }
 
     pub fn unpin(&mut self) {
-        self.free.extend(self.pinned.take().unwrap_or_default().released);
+        let released = self.pinned.take().unwrap_or_default().released;
+        released.into_iter().for_each(|address| self.release(address));
     }
 
     /// Frees every block but those that were pinned.
     pub fn return_to_pinned(&mut self) {
-        self.free.extend(self.pinned.take().unwrap_or_default().allocated);
+        let allocated = self.pinned.take().unwrap_or_default().allocated;
+        allocated.into_iter().for_each(|address| self.release(address));
     }
 
-    /// Moves a block to a new address if it is pinned.
+    /// Moves a block to a new address if it is pinned, or if a fork holds it too.
     pub fn make_writable(&mut self, address: &mut u64) -> io::Result<()> {
-        if self.pinned.as_ref().is_none_or(|pinned| pinned.allocated.contains(address)) {
+        if self.pinned.as_ref().is_none_or(|pinned| pinned.allocated.contains(address))
+            && !self.pool.is_shared(*address)
+        {
             return Ok(());
         }
         let mut block = vec![0; index(BLOCK)];
@@ -91,48 +100,19 @@ impl Store {
     }
 
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> io::Result<()> {
-        let (near, far) = buffer.split_at_mut(in_memory(address, buffer.len()));
-        if !near.is_empty() {
-            near.copy_from_slice(&self.memory[index(address)..][..near.len()]);
-        }
-        if !far.is_empty() {
-            let file = self.file.as_ref().ok_or(io::ErrorKind::UnexpectedEof)?;
-            file.read_exact_at(far, address.saturating_sub(MEMORY))?;
-        }
-        Ok(())
+        self.pool.read(address, buffer)
     }
 
     pub fn write(&mut self, address: u64, data: &[u8]) -> io::Result<()> {
-        let (near, far) = data.split_at(in_memory(address, data.len()));
-        if !near.is_empty() {
-            let range = index(address)..index(address) + near.len();
-            if self.memory.len() < range.end {
-                self.memory.resize(range.end, 0);
-            }
-            self.memory[range].copy_from_slice(near);
-        }
-        if far.is_empty() {
-            return Ok(());
-        }
-        self.spill(address.saturating_sub(MEMORY), far).inspect_err(|error| {
-            let folder = self.folder.display();
-            self.failure = Some(format!("cannot keep the job's files in {folder}: {error}"));
-        })
-    }
-
-    fn spill(&mut self, offset: u64, data: &[u8]) -> io::Result<()> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            none => {
-                DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-                none.insert(tempfile::tempfile_in(&self.folder)?)
-            }
-        };
-        file.write_all_at(data, offset)
+        self.pool.write(address, data).inspect_err(|error| self.failure = Some(error.to_string()))
     }
 }
 
-/// How many of `length` bytes at `address` are in memory.
-fn in_memory(address: u64, length: usize) -> usize {
-    index(MEMORY.saturating_sub(address)).min(length)
+impl Drop for Store {
+    fn drop(&mut self) {
+        // The last holder takes the whole pool with it.
+        if Arc::strong_count(&self.pool) > 1 {
+            self.pool.release(self.addresses());
+        }
+    }
 }

@@ -7,25 +7,31 @@ use std::sync::Arc;
 
 use rung_wire::file::{Entry, Errno, NodeId};
 
+use crate::applied::Applied;
 use crate::content::Disk;
 use crate::grants::Grants;
 use crate::lower::{Lower, Origin, errno};
 use crate::mounts::MAX_MOUNTS;
 use crate::news::Reported;
 use crate::node::{Body, Directory, LAST_GRANTED_CURSOR, Node, Slot};
+use crate::pool::Pool;
 use crate::quota::{Quota, Usage};
 use crate::store::{Store, index};
 use crate::undo::Undo;
+
+/// The ids up to this are kept for the tops of trees.
+pub(crate) const FIRST_IDS: u64 = NodeId::TMP.0 + MAX_MOUNTS as u64;
 
 /// One job's working directory, `/tmp` and mounts. Dropping it drops all that the job wrote.
 pub struct Workspace {
     /// Not a hash map, whose seed would cost a system call.
     pub(crate) nodes: BTreeMap<NodeId, Node>,
-    last_id: u64,
+    pub(crate) last_id: u64,
     pub(crate) disk: Disk,
     /// The tops of the trees that may have changed.
     pub(crate) written: BTreeSet<NodeId>,
     pub(crate) reported: Reported,
+    pub(crate) applied: Applied,
     pub(crate) undo: Undo,
 }
 
@@ -38,18 +44,24 @@ impl Workspace {
         let tmp = Node::new(Body::Directory(Box::default()), 0o1777, NodeId::TMP);
         let mut workspace = Self {
             nodes: BTreeMap::from([(NodeId::WORKSPACE, root), (NodeId::TMP, tmp)]),
-            last_id: NodeId::TMP.0 + MAX_MOUNTS as u64,
+            last_id: FIRST_IDS,
             disk: Disk {
                 lower: Lower::new(grants.clone()),
-                store: Store::new(scratch_folder),
+                store: Store::new(Arc::new(Pool::new(scratch_folder))),
                 usage: Usage::new(quota),
             },
             written: BTreeSet::new(),
             reported: Reported::default(),
+            applied: Applied::default(),
             undo: Undo::Off,
         };
         workspace.mount_all(&grants.mounts);
         workspace
+    }
+
+    /// What the job was given, less any granted file that has been applied over.
+    pub fn grants(&self) -> &Grants {
+        &self.disk.lower.grants
     }
 
     /// Whether the quota has refused any request.
@@ -102,7 +114,7 @@ impl Workspace {
         if self.nodes.get(&id).is_some_and(|node| node.names == 0 && node.opens == 0)
             && let Some(node) = self.nodes.remove(&id)
         {
-            self.disk.usage.nodes.give_back(node.origin.is_none().into());
+            self.disk.usage.nodes.give_back(node.is_counted.into());
             if let Body::File(mut content) | Body::Symlink(mut content) = node.body {
                 content.release_from(&mut self.disk, 0);
             }
@@ -130,7 +142,8 @@ impl Workspace {
             return Ok(None);
         };
         let node = self.add(Node::granted(origin, self.node(parent)?.root));
-        self.directory_mut(parent)?.entries.insert(name.into(), Slot { node, cursor: None });
+        let slot = Slot { node, cursor: None, on_host: true };
+        self.directory_mut(parent)?.entries.insert(name.into(), slot);
         self.settle(node, parent, name.len());
         Ok(Some(node))
     }

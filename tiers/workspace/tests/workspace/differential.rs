@@ -1,4 +1,5 @@
-//! Random operations give the same results in a workspace and in a real folder.
+//! Random operations give the same results in a workspace and in a real folder, through forks,
+//! pauses and applications.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
@@ -8,7 +9,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use fastrand::Rng;
-use rung_wire::file::{Errno, Kind, Reply, Request};
+use rung_wire::file::{Entry, Errno, Kind, NodeId, Reply, Request};
 use rung_workspace::ChangeKind;
 use rustix::fs::{CWD, RenameFlags};
 
@@ -149,10 +150,96 @@ fn expected_changes(before: &Tree, after: &Tree) -> Vec<(String, ChangeKind)> {
     paths.into_iter().filter_map(change).collect()
 }
 
+/// Every folder's entries, with their ids and cursors.
+fn listings(guest: &mut Guest) -> Vec<Entry> {
+    let (mut all, mut folders) = (Vec::new(), vec![NodeId::WORKSPACE]);
+    while let Some(folder) = folders.pop() {
+        let entries = guest.entries(folder);
+        folders.extend(entries.iter().filter(|it| it.kind == Kind::Directory).map(|it| it.node));
+        all.extend(entries);
+    }
+    all
+}
+
+/// Does what a job must not notice. Looking first hides faults in what is not yet looked up, so
+/// it looks only now and then.
+fn unnoticed(rng: &mut Rng, guest: &mut Guest, what: impl FnOnce(&mut Guest)) {
+    let look = |guest: &mut Guest| {
+        let listings = listings(guest);
+        let attr = |entry: &Entry| guest.ask(Request::GetAttr(entry.node));
+        let leaves = listings.iter().filter(|entry| entry.kind != Kind::Directory);
+        (leaves.map(attr).collect::<Vec<_>>(), listings, guest.space())
+    };
+    let before = (rng.u8(..3) == 0).then(|| look(guest));
+    what(guest);
+    if let Some(before) = before {
+        assert_eq!(look(guest), before);
+    }
+}
+
+/// Takes one step on both sides, and gives whether it did anything.
+fn agree(seed: u64, rng: &mut Rng, guest: &mut Guest, real: &Path) -> bool {
+    let (what, got, expected) = step(rng, guest, real);
+    let expected = expected.map_err(|error| error.raw_os_error().unwrap());
+    assert_eq!(got.map_err(Errno::linux), expected, "seed {seed}: {what}");
+    got.is_ok()
+}
+
+fn layout() -> String {
+    let long = "0123456789".repeat(1000);
+    format!("a/ a/a/ a/a/a={long} a/a/b=x a/b={long} a/l->b b/ c={long}")
+}
+
+/// Applying does not link a new name to a file that it has no need to write.
+fn without_link_counts(tree: Tree) -> Tree {
+    tree.into_iter().map(|(path, (kind, mode, bytes, _))| (path, (kind, mode, bytes, 0))).collect()
+}
+
+#[test]
+fn a_mount_follows_a_real_folder_through_a_session_in_which_the_host_edits_too() {
+    let mut edits = 0;
+    for seed in 0..100 {
+        let mut rng = Rng::with_seed(seed);
+        let mut guest = Guest::mounted(&layout());
+        let (real, granted) = (guest.host("real"), guest.host("granted"));
+        fs::create_dir(&real).unwrap();
+        populate(&real, &layout());
+        for _ in 0..8 {
+            for _ in 0..rng.usize(..40) {
+                agree(seed, &mut rng, &mut guest, &real);
+                if rng.u8(..30) == 0 {
+                    guest.pause_for(|_| ());
+                }
+            }
+            unnoticed(&mut rng, &mut guest, |guest| drop(guest.apply()));
+            let expected = host_tree(&real);
+            let applied = without_link_counts(host_tree(&granted));
+            assert!(applied == without_link_counts(expected.clone()), "seed {seed}");
+            assert!(guest.save("out").failures.iter().all(|it| it.path != Path::new(".")));
+            if rng.bool() {
+                continue;
+            }
+            let single = expected.iter().filter(|(_, item)| item.0 == Kind::File && item.3 == 1);
+            let Some((path, item)) = rng.choice(single.collect::<Vec<_>>()) else { continue };
+            let (verb, bytes) = (rng.u8(..3), vec![rng.u8(..); item.2.len()]);
+            let edit = |root: &Path| match verb {
+                0 => fs::remove_file(root.join(path)).unwrap(),
+                1 => fs::write(root.join(path), &bytes).unwrap(),
+                _ => fs::write(root.join(path), "the user's").unwrap(),
+            };
+            edit(&real);
+            guest.pause_for(edit);
+            assert_eq!(guest.apply(), [] as [&Path; 0], "seed {seed}");
+            edits += 1;
+        }
+        assert!(guest_tree(&mut guest) == host_tree(&real), "seed {seed}: the trees differ");
+    }
+    assert!(edits > 100, "the host made only {edits} edits");
+}
+
 #[test]
 fn a_workspace_behaves_as_a_real_folder_does() {
-    let long = "0123456789".repeat(1000);
-    let layout = format!("a/ a/a/ a/a/a={long} a/a/b=x a/b={long} a/l->b b/ c={long}");
+    let layout = layout();
     let mut successes = 0;
     for seed in 0..150 {
         let mut rng = Rng::with_seed(seed);
@@ -162,11 +249,16 @@ fn a_workspace_behaves_as_a_real_folder_does() {
         populate(&real, &layout);
         let (before, granted) = (host_tree(&real), host_tree(&guest.host("granted")));
 
+        let mut left_behind = Vec::new();
         for _ in 0..rng.usize(1..300) {
-            let (what, got, expected) = step(&mut rng, &mut guest, &real);
-            let expected = expected.map_err(|error| error.raw_os_error().unwrap());
-            assert_eq!(got.map_err(Errno::linux), expected, "seed {seed}: {what}");
-            successes += usize::from(got.is_ok());
+            successes += usize::from(agree(seed, &mut rng, &mut guest, &real));
+            match rng.u8(..60) {
+                0 => unnoticed(&mut rng, &mut guest, |guest| guest.pause_for(|_| ())),
+                1 => unnoticed(&mut rng, &mut guest, |guest| drop(guest.fork())),
+                2 => left_behind.push((guest.fork(), host_tree(&real))),
+                3 => left_behind.push((guest.workspace.fork().unwrap(), host_tree(&real))),
+                _ => {}
+            }
         }
 
         // Changes come first, while parts of the granted folder are still unread.
@@ -181,6 +273,10 @@ fn a_workspace_behaves_as_a_real_folder_does() {
             assert!(out[path].2 == after[path].2, "seed {seed}: {path} was saved wrongly");
         }
         assert!(host_tree(&guest.host("granted")) == granted, "seed {seed}: the grant changed");
+        for (workspace, tree) in left_behind {
+            guest.workspace = workspace;
+            assert!(guest_tree(&mut guest) == tree, "seed {seed}: a fork changed another");
+        }
     }
     assert!(successes > 3000, "only {successes} operations did anything");
 }

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rung_wire::file::{self, Attr, AttrChange, Entry, Errno, NodeId, Place, Reply, Request};
-use rung_workspace::{Grants, Quota, Saved, Workspace};
+use rung_workspace::{Access, Grants, Quota, Saved, Workspace};
 use tempfile::TempDir;
 
 pub const ROOMY: Quota = Quota { bytes: 64 << 20, nodes: 10_000 };
@@ -77,6 +77,49 @@ impl Guest {
         let mut guest = Self::over("");
         guest.workspace = Workspace::new(grants, ROOMY, guest.host("scratch"));
         guest
+    }
+
+    /// The working directory is an `rw` mount.
+    pub fn mounted(layout: &str) -> Self {
+        let mut guest = Self::over(layout);
+        let mut grants = Grants::default();
+        grants.add_mount(&guest.host("granted"), "/workspace", Access::ReadWrite).unwrap();
+        guest.workspace = Workspace::new(&grants, ROOMY, guest.host("scratch"));
+        guest
+    }
+
+    /// Goes on in a fork, and gives the original.
+    pub fn fork(&mut self) -> Workspace {
+        let fork = self.workspace.fork().unwrap();
+        std::mem::replace(&mut self.workspace, fork)
+    }
+
+    pub fn pause(&mut self) -> Vec<u8> {
+        let mut stream = Vec::new();
+        self.workspace.write_to(&mut stream).unwrap();
+        stream
+    }
+
+    pub fn resume(&mut self, stream: &[u8]) {
+        self.workspace = Workspace::read_from(stream, self.host("scratch")).unwrap();
+    }
+
+    /// Lets `host` work in the granted folder during a pause.
+    pub fn pause_for(&mut self, host: impl FnOnce(&Path)) {
+        let stream = self.pause();
+        host(&self.host("granted"));
+        self.resume(&stream);
+    }
+
+    /// Gives the paths that were written. Nothing may fail.
+    pub fn apply(&mut self) -> Vec<PathBuf> {
+        let saved = self.workspace.apply().remove(0).1;
+        assert!(saved.failures.is_empty(), "{:?}", saved.failures);
+        saved.written
+    }
+
+    pub fn text(&mut self, path: &str) -> Result<String, Errno> {
+        self.read(path).map(|bytes| String::from_utf8(bytes).unwrap())
     }
 
     pub fn host(&self, path: &str) -> PathBuf {

@@ -2,12 +2,16 @@
 
 #![expect(clippy::unwrap_used, clippy::panic, reason = "test helpers fail by panicking")]
 
+mod apply;
 mod changes;
 mod differential;
+mod fork;
 mod grants;
 mod guest;
 mod hostile;
+mod pause;
 mod quota;
 mod save;
 mod semantics;
+mod stream;
 mod undo;

@@ -1,0 +1,66 @@
+//! Changes to the working directory that have been applied, and so no longer differ from the host.
+//! They are still the job's changes, to be listed and saved.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use rung_wire::file::{Kind, NodeId};
+
+use crate::changes::ChangeKind::{self, Created, Deleted, Modified};
+use crate::changes::{Change, Difference};
+use crate::tree::Workspace;
+
+#[derive(Clone, Default)]
+pub(crate) struct Applied {
+    pub changes: BTreeMap<PathBuf, ChangeKind>,
+    pub folders: BTreeSet<PathBuf>,
+}
+
+/// Two changes at one path, as one.
+fn combined(earlier: Option<ChangeKind>, later: ChangeKind) -> Option<ChangeKind> {
+    match (earlier, later) {
+        (Some(Created), Deleted) => None,
+        (None, _) | (_, Deleted) => Some(later),
+        (Some(Created), _) => Some(Created),
+        _ => Some(Modified),
+    }
+}
+
+impl Workspace {
+    pub(crate) fn note_applied(&mut self, difference: &Difference) {
+        for (change, _) in &difference.changes {
+            let kind = combined(self.applied.changes.remove(&change.path), change.kind);
+            self.applied.changes.extend(kind.map(|kind| (change.path.clone(), kind)));
+        }
+        for path in &difference.removed_folders {
+            self.applied.folders.remove(path);
+        }
+        self.applied.folders.extend(difference.folders.iter().map(|(path, _)| path.clone()));
+    }
+
+    /// All that the job has changed in the working directory, applied or not.
+    pub(crate) fn total_difference(&mut self) -> Difference {
+        let mut total = self.difference(NodeId::WORKSPACE);
+        let Applied { mut changes, mut folders } = self.applied.clone();
+        total.changes.retain_mut(|(change, _)| {
+            let kind = combined(changes.remove(&change.path), change.kind);
+            kind.inspect(|kind| change.kind = *kind).is_some()
+        });
+        for (path, kind) in changes {
+            let id = if kind == Deleted { None } else { self.resolve(&path) };
+            match id.and_then(|id| Some(self.nodes.get(&id)?.content()?.size())) {
+                Some(size) => total.changes.push((Change { path, kind, size }, id)),
+                None if kind == Created => {}
+                None => total.changes.push((Change { path, kind: Deleted, size: 0 }, None)),
+            }
+        }
+        total.folders.iter().for_each(|(path, _)| drop(folders.take(path)));
+        for path in folders {
+            let node = self.resolve(&path).and_then(|id| self.nodes.get(&id));
+            let folder = node.filter(|node| node.kind() == Kind::Directory);
+            total.folders.extend(folder.map(|folder| (path, folder.mode)));
+        }
+        total.sort();
+        total
+    }
+}

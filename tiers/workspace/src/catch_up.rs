@@ -1,0 +1,133 @@
+//! Taking in what the host did to the granted folders during a pause.
+//!
+//! What the job changed stays the job's. Any other name shows what the host has now, and under a
+//! new id if its bytes differ, so that no cache or descriptor of the guest mixes two versions.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use rung_wire::file::{Errno, Kind, NodeId};
+
+use crate::lower::{Origin, Source};
+use crate::node::Node;
+use crate::tree::Workspace;
+use crate::version::Version;
+use crate::walk::Spot;
+
+impl Workspace {
+    /// The origins of the files in `versions` have no source yet. Each gets one if it is the same.
+    pub(crate) fn catch_up(&mut self, versions: &BTreeMap<NodeId, Version>) -> Result<(), Errno> {
+        for root in self.granted_tops() {
+            let Some(top) = self.grants().folder_of(root).map(|it| it.origin.clone()) else {
+                continue;
+            };
+            let spots = self.walk(root);
+            let mut outdated = BTreeSet::new();
+            for (id, names) in self.leaves(&spots) {
+                let is_untouched = self.is_untouched(id, &names);
+                if !self.find_again(&top, id, versions.get(&id), is_untouched)? && is_untouched {
+                    outdated.insert(id);
+                }
+            }
+            // A folder comes after all that is in it, and goes if nothing is left there.
+            for spot in spots.iter().rev() {
+                let is_granted_folder = spot.in_place
+                    && self.directory(spot.node).is_ok()
+                    && self.origin_at(spot.node, &spot.path).is_some();
+                let is_removed = is_granted_folder
+                    && !self.catch_up_folder(&top, spot.node, &spot.path)?
+                    && self.directory(spot.node)?.entries.is_empty();
+                if is_removed || outdated.contains(&spot.node) {
+                    self.forget(root, spot)?;
+                }
+            }
+            self.catch_up_folder(&top, root, Path::new(""))?;
+        }
+        Ok(())
+    }
+
+    /// Whether the host still has what a file or link started as, at each of its paths.
+    fn find_again(
+        &mut self,
+        top: &Arc<Origin>,
+        id: NodeId,
+        version: Option<&Version>,
+        is_untouched: bool,
+    ) -> Result<bool, Errno> {
+        let Some(old) = self.node(id)?.origin.clone() else { return Ok(false) };
+        let lower = &mut self.disk.lower;
+        let mut same_at = |path: &Path| {
+            lower.grants.at(top, path).filter(|found| match (version, &old.source, &found.source) {
+                (Some(version), ..) => lower.is_same(&old, *version, found),
+                (None, Source::Bytes(was), Source::Bytes(is)) => was == is,
+                (None, ..) => Arc::ptr_eq(&old, found),
+            })
+        };
+        let Some(found) = same_at(&old.path) else { return Ok(false) };
+        if !old.links_elsewhere.iter().all(|path| same_at(path).is_some()) {
+            return Ok(false);
+        } else if version.is_none() {
+            return Ok(true);
+        }
+
+        let node = self.node_mut(id)?;
+        let mut mode = old.mode;
+        if is_untouched && (found.mode ^ old.mode) & 0o777 != 0 {
+            (mode, node.mode) = (found.mode, found.mode);
+        }
+        if is_untouched && found.times.modified != old.times.modified {
+            node.times.modified = found.times.modified;
+        }
+        let links_elsewhere = old.links_elsewhere.clone();
+        let origin = Arc::new(Origin { mode, links_elsewhere, ..Origin::clone(&found) });
+        if let Some(content) = node.content_mut().filter(|content| content.rests_on(&old)) {
+            content.base = Some(origin.clone());
+        }
+        node.origin = Some(origin);
+        Ok(true)
+    }
+
+    /// Gives whether the host still has the folder.
+    fn catch_up_folder(&mut self, top: &Arc<Origin>, id: NodeId, at: &Path) -> Result<bool, Errno> {
+        let found = self.grants().at(top, at).filter(|found| found.kind == Kind::Directory);
+        let Some(found) = found else { return Ok(false) };
+        let node = self.node_mut(id)?;
+        let (root, old) = (node.root, node.origin.replace(found.clone()));
+        // Python's importer, for one, lists a folder again only if this moves.
+        if old.is_some_and(|old| old.times.modified != found.times.modified) {
+            node.mark_modified();
+        }
+
+        // Cursors count the names that were listed, so new ones go at the end.
+        let Some(listed) = self.directory(id)?.granted.clone() else { return Ok(true) };
+        let mut names = self.grants().candidates(&found).unwrap_or_default();
+        names.retain(|name| listed.binary_search(name).is_err());
+        names.sort_unstable();
+        for name in names {
+            let directory = self.directory(id)?;
+            if !directory.entries.contains_key(&name)
+                && !directory.removed.contains(&name)
+                && let Ok(Some(origin)) = self.grants().child(&found, &name)
+            {
+                let node = self.add(Node::granted(origin, root));
+                self.directory_mut(id)?.insert(&name, node).on_host = true;
+                self.settle(node, id, name.len());
+            }
+        }
+        Ok(true)
+    }
+
+    /// Takes a name away without hiding what the host has there.
+    fn forget(&mut self, root: NodeId, spot: &Spot) -> Result<(), Errno> {
+        let parent = self.directory_mut(spot.parent)?;
+        parent.remove(spot.name());
+        parent.removed.remove(spot.name());
+        if root == NodeId::WORKSPACE {
+            self.reported.paths.remove(&spot.path);
+            self.applied.changes.remove(&spot.path);
+            self.applied.folders.remove(&spot.path);
+        }
+        self.drop_name(spot.node)
+    }
+}

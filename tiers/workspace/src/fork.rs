@@ -1,0 +1,40 @@
+//! Independent copies of a workspace.
+
+use std::io;
+
+use crate::content::Disk;
+use crate::lower::Lower;
+use crate::mounts::Access;
+use crate::tree::Workspace;
+use crate::undo::Undo;
+
+impl Workspace {
+    /// An independent copy, with the same ids, opens, listing cursors, quota use and reported
+    /// changes. Neither has a checkpoint afterwards. They share written blocks until one changes
+    /// them, and each has the whole quota.
+    ///
+    /// They show the same host folders, so what one [applies](Self::apply) is to the other an edit
+    /// by the host. It fails if the scratch folder cannot take the granted bytes of the files that
+    /// the job has changed in `rw` mounts, which are copied so that neither can spoil the other's.
+    pub fn fork(&mut self) -> io::Result<Self> {
+        self.keep_changes();
+        let mounts = self.grants().mounts.clone();
+        for mount in mounts.iter().filter(|mount| mount.access == Access::ReadWrite) {
+            self.difference(mount.root);
+            self.dependents(mount.root).into_iter().try_for_each(|file| self.rescue(file.node))?;
+        }
+        Ok(Self {
+            nodes: self.nodes.clone(),
+            last_id: self.last_id,
+            disk: Disk {
+                lower: Lower::new(self.grants().clone()),
+                store: self.disk.store.fork(),
+                usage: self.disk.usage.clone(),
+            },
+            written: self.written.clone(),
+            reported: self.reported.clone(),
+            applied: self.applied.clone(),
+            undo: Undo::Off,
+        })
+    }
+}

@@ -1,0 +1,121 @@
+//! Where blocks live: one address space that starts in memory and goes on in a file. A workspace
+//! shares it with its forks.
+
+use std::collections::BTreeSet;
+use std::fs::{DirBuilder, File};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use crate::store::{BLOCK, index};
+
+/// Addresses below this are in memory.
+const MEMORY: u64 = 4 << 20;
+
+pub(crate) struct Pool {
+    folder: PathBuf,
+    /// It has no name, so that even a killed process leaves nothing behind.
+    file: OnceLock<File>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    memory: Vec<u8>,
+    /// How many hold each block. Only a sole holder may write to it.
+    holders: Vec<u32>,
+    /// Reused lowest first, which keeps data in memory and runs of blocks together.
+    free: BTreeSet<u64>,
+}
+
+impl Pool {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, file: OnceLock::new(), state: Mutex::default() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The address of an unused block. It may hold old data, so all of it must be written.
+    pub fn allocate(&self) -> u64 {
+        let mut state = self.state();
+        let address = state.free.pop_first().unwrap_or_else(|| {
+            state.holders.push(0);
+            (state.holders.len() as u64 - 1) * BLOCK
+        });
+        state.holders[index(address / BLOCK)] = 1;
+        address
+    }
+
+    pub fn share(&self, addresses: impl IntoIterator<Item = u64>) {
+        let mut state = self.state();
+        addresses.into_iter().for_each(|address| state.holders[index(address / BLOCK)] += 1);
+    }
+
+    pub fn release(&self, addresses: impl IntoIterator<Item = u64>) {
+        let mut state = self.state();
+        for address in addresses {
+            let holders = &mut state.holders[index(address / BLOCK)];
+            *holders -= 1;
+            if *holders == 0 {
+                state.free.insert(address);
+            }
+        }
+    }
+
+    pub fn is_shared(&self, address: u64) -> bool {
+        self.state().holders[index(address / BLOCK)] > 1
+    }
+
+    pub fn read(&self, address: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let (near, far) = buffer.split_at_mut(in_memory(address, buffer.len()));
+        if !near.is_empty() {
+            near.copy_from_slice(&self.state().memory[index(address)..][..near.len()]);
+        }
+        if !far.is_empty() {
+            let file = self.file.get().ok_or(io::ErrorKind::UnexpectedEof)?;
+            file.read_exact_at(far, address.saturating_sub(MEMORY))?;
+        }
+        Ok(())
+    }
+
+    /// An error names the folder.
+    pub fn write(&self, address: u64, data: &[u8]) -> io::Result<()> {
+        let (near, far) = data.split_at(in_memory(address, data.len()));
+        if !near.is_empty() {
+            let range = index(address)..index(address) + near.len();
+            let memory = &mut self.state().memory;
+            if memory.len() < range.end {
+                memory.resize(range.end, 0);
+            }
+            memory[range].copy_from_slice(near);
+        }
+        if far.is_empty() {
+            return Ok(());
+        }
+        self.spill(address.saturating_sub(MEMORY), far).map_err(|error| {
+            let folder = self.folder.display();
+            let message = format!("cannot keep the job's files in {folder}: {error}");
+            io::Error::new(error.kind(), message)
+        })
+    }
+
+    fn spill(&self, offset: u64, data: &[u8]) -> io::Result<()> {
+        let file = match self.file.get() {
+            Some(file) => file,
+            None => {
+                DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+                let file = tempfile::tempfile_in(&self.folder)?;
+                self.file.get_or_init(|| file)
+            }
+        };
+        file.write_all_at(data, offset)
+    }
+}
+
+/// How many of `length` bytes at `address` are in memory.
+fn in_memory(address: u64, length: usize) -> usize {
+    index(MEMORY.saturating_sub(address)).min(length)
+}

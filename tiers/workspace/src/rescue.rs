@@ -1,0 +1,73 @@
+//! Copying the granted bytes that show through a job's files, before the host's files go.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use cap_std::fs::Dir;
+use rung_wire::file::NodeId;
+
+use crate::beneath;
+use crate::changes::Difference;
+use crate::lower::{Origin, Source};
+use crate::tree::Workspace;
+
+/// A file of the job's that still reads from a granted folder.
+pub(crate) struct Dependent {
+    pub node: NodeId,
+    base: Arc<Origin>,
+    /// Whether its only name is the one that it was granted under.
+    stays: bool,
+}
+
+impl Workspace {
+    /// The dependents in one tree. Those in a moved folder are there once a difference is taken.
+    pub(crate) fn dependents(&self, top: NodeId) -> Vec<Dependent> {
+        if !self.written.contains(&top) {
+            return Vec::new();
+        }
+        let spots = self.walk(top);
+        let leaves = self.leaves(&spots);
+        let nodes = self.nodes.iter().filter(|(_, node)| node.root == top);
+        let dependents = nodes.filter_map(|(id, node)| {
+            let base = node.content()?.base.as_ref()?;
+            let names = leaves.get(id).map_or(&[][..], Vec::as_slice);
+            let stays = matches!(names, [only] if only.path == base.path);
+            (matches!(base.source, Source::Folder(_)) && !self.is_untouched(*id, names))
+                .then(|| Dependent { node: *id, base: base.clone(), stays })
+        });
+        dependents.collect()
+    }
+
+    pub(crate) fn rescue(&mut self, id: NodeId) -> io::Result<()> {
+        match self.nodes.get_mut(&id).and_then(|node| node.content_mut()) {
+            Some(content) => content.keep_base(&mut self.disk),
+            None => Ok(()),
+        }
+    }
+
+    /// Rescues the dependents of whatever writing `difference` to `folder` replaces or deletes.
+    /// A file of the tree that is being `applied` needs none if only its own new copy replaces it.
+    pub(crate) fn rescue_before(
+        &mut self,
+        difference: &Difference,
+        folder: &Dir,
+        applied: Option<NodeId>,
+    ) -> io::Result<()> {
+        let mut dependents = Vec::new();
+        for top in self.granted_tops() {
+            let at_risk = |file: &Dependent| !(file.stays && applied == Some(top));
+            dependents.extend(self.dependents(top).into_iter().filter(at_risk));
+        }
+        if dependents.is_empty() {
+            return Ok(());
+        }
+        let paths = difference.changes.iter().map(|(change, _)| &change.path);
+        let standing = paths.filter_map(|path| beneath::inspect(folder, path).ok().flatten());
+        let doomed: BTreeSet<_> =
+            standing.map(|found| (found.metadata.dev(), found.metadata.ino())).collect();
+        dependents.retain(|file| doomed.contains(&file.base.identity));
+        dependents.into_iter().try_for_each(|file| self.rescue(file.node))
+    }
+}

@@ -1,0 +1,101 @@
+//! A workspace as a stream of bytes. Users keep these for years: change nothing in version 1.
+//!
+//! ```text
+//! stream  = "rungwork" 1 quota grants last-id [node] [written top] reported applied "workdone"
+//! quota   = bytes nodes (blocks, nodes, opens: refused?)
+//! grants  = [host guest writable?] (working directory's host)? [name mode size times data]
+//! node    = id top kind mode times opens counted? origin? (folder | content)
+//! origin  = path [path of a further link] mode size links times source
+//! source  = 0 gone | 1 folder | 2 granted file | 3 target
+//!         | 4 unread | 5 dated | 6 digest (inode change-time)?
+//! folder  = made reach gained [name id cursor? on-host?] [removed name] [granted name]?
+//! content = size edited? base-size (0 none | 1 origin | 2 data) blocks
+//! data    = blocks whole?
+//! blocks  = [offset bytes]
+//! times   = accessed modified changed
+//! reported = stale? [path change (id change-time)?]
+//! applied = [path change] [folder's path]
+//! ```
+//!
+//! A number is 8 bytes, little-endian; a time counts nanoseconds. Bytes, names and paths follow
+//! their length. A tag is one byte, and so is a `flag?`. An `option?` is a flag and then perhaps the
+//! value, and a `[list]` is options up to the first absent one. Kinds count from 0 as file, folder,
+//! link, and changes as created, modified, deleted. A block is 4 KiB less its final zeros. A digest
+//! is the SHA-256 of the offset and bytes of each block that is not empty.
+
+mod check;
+mod decoder;
+mod encoder;
+mod read;
+mod read_node;
+mod write;
+
+use std::io;
+
+use rung_wire::file::Kind;
+
+use crate::changes::ChangeKind;
+use crate::grants::GrantError;
+
+const MAGIC: &[u8; 8] = b"rungwork";
+const END: &[u8; 8] = b"workdone";
+const FORMAT: u64 = 1;
+
+/// The tag of each is its place here.
+const KINDS: [Kind; 3] = [Kind::File, Kind::Directory, Kind::Symlink];
+const CHANGES: [ChangeKind; 3] = [ChangeKind::Created, ChangeKind::Modified, ChangeKind::Deleted];
+
+mod source {
+    pub const GONE: u8 = 0;
+    pub const FOLDER: u8 = 1;
+    pub const GRANTED_FILE: u8 = 2;
+    pub const TARGET: u8 = 3;
+    pub const UNREAD: u8 = 4;
+    pub const DATED: u8 = 5;
+    pub const DIGESTED: u8 = 6;
+}
+
+mod base {
+    pub const NONE: u8 = 0;
+    pub const ORIGIN: u8 = 1;
+    pub const DATA: u8 = 2;
+}
+
+/// Why a stored workspace cannot be opened.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    /// The reader failed.
+    #[error("cannot read the session's files: {0}")]
+    Read(#[source] io::Error),
+    /// The stream is cut short or makes no sense.
+    #[error("the session's files are damaged: {0}")]
+    Damaged(&'static str),
+    /// The stream is of this other format.
+    #[error("the session's files have format {0}, and this rung reads format {FORMAT}")]
+    Format(u64),
+    /// A granted folder cannot be opened again.
+    #[error("the session needs a folder that it was granted: {0}")]
+    Grant(#[from] GrantError),
+    /// The scratch folder refused a write.
+    #[error(transparent)]
+    Scratch(io::Error),
+}
+
+impl LoadError {
+    /// What the user can do about it.
+    pub fn hint(&self) -> &'static str {
+        match self {
+            Self::Read(_) => "check the disk that holds the session, and try again",
+            Self::Damaged(_) => "restore the session from a backup, or start a new one",
+            Self::Format(_) => "upgrade rung",
+            Self::Grant(_) => "put the folder back at that path, or make an empty one there",
+            Self::Scratch(_) => "make room there, or point RUNG_HOME at another disk",
+        }
+    }
+}
+
+type Result<T> = std::result::Result<T, LoadError>;
+
+fn require(holds: bool, otherwise: &'static str) -> Result<()> {
+    if holds { Ok(()) } else { Err(LoadError::Damaged(otherwise)) }
+}

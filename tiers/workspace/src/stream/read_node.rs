@@ -1,0 +1,127 @@
+//! Reading one node from a stream.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use rung_wire::file::{Kind, NodeId};
+
+use super::decoder::{Decoder, LARGEST_COUNT, LONGEST_PATH};
+use super::{KINDS, LoadError, Result, base, require, source};
+use crate::content::{Content, Disk};
+use crate::grants::Grants;
+use crate::kept::padded;
+use crate::lower::{Origin, Source};
+use crate::node::{Body, Directory, LAST_GRANTED_CURSOR, Node, Slot};
+use crate::store::{BLOCK, index};
+use crate::version::Version;
+
+impl<R: Read> Decoder<R> {
+    /// A node without names. If it has a version, its origin is yet to be found on the host.
+    pub(super) fn node(&mut self, disk: &mut Disk, id: NodeId) -> Result<(Node, Option<Version>)> {
+        let (root, kind, mode) = (self.id()?, self.one_of(&KINDS)?, self.mode()?);
+        let (times, opens, is_counted) =
+            (self.times()?, self.at_most(LARGEST_COUNT)?, self.flag()?);
+        let origin = self.option(|input| input.origin(&disk.lower.grants, id, root, kind))?;
+        let (origin, version) = origin.unzip();
+        let body = match kind {
+            Kind::Directory => Body::Directory(Box::new(self.folder()?)),
+            Kind::File => Body::File(self.content(disk, origin.as_ref())?),
+            Kind::Symlink => Body::Symlink(self.content(disk, origin.as_ref())?),
+        };
+        let is_long = matches!(&body, Body::Symlink(target) if target.size() > BLOCK);
+        require(!is_long, "a link's target is too long")?;
+        let node = Node { body, mode, times, names: 0, opens, root, is_counted, origin };
+        Ok((node, version.flatten()))
+    }
+
+    fn origin(
+        &mut self,
+        grants: &Grants,
+        id: NodeId,
+        root: NodeId,
+        kind: Kind,
+    ) -> Result<(Arc<Origin>, Option<Version>)> {
+        let mut origin = Origin {
+            path: self.path()?,
+            links_elsewhere: self.list(Self::path)?,
+            mode: self.mode()?,
+            size: self.size()?,
+            links: self.number()?,
+            times: self.times()?,
+            kind,
+            holds_files: id == NodeId::WORKSPACE,
+            ..Origin::unbacked(0, Source::Gone)
+        };
+        let ungranted = || LoadError::Damaged("a node comes from something that is not granted");
+        let mut version = None;
+        match (self.tag()?, kind) {
+            (source::GONE, _) => {}
+            (source::FOLDER, Kind::Directory) => {
+                origin.source = grants.folder_of(root).ok_or_else(ungranted)?.origin.source.clone();
+            }
+            (source::GRANTED_FILE, Kind::File) => {
+                let file = grants.files.get(origin.path.as_os_str().as_encoded_bytes());
+                return Ok((file.ok_or_else(ungranted)?.clone(), None));
+            }
+            (source::TARGET, Kind::Symlink) => {
+                origin.source = Source::Bytes(self.bytes(BLOCK)?.into());
+            }
+            (source::UNREAD, Kind::File) => version = Some(Version::Unread),
+            (source::DATED, Kind::File) => version = Some(Version::Dated),
+            (source::DIGESTED, Kind::File) => {
+                let digest = self.raw()?;
+                let stamp = self.option(|input| Ok((input.number()?, input.time()?)))?;
+                version = Some(Version::Digested(digest, stamp));
+            }
+            _ => return Err(LoadError::Damaged("a tag is unknown")),
+        }
+        Ok((Arc::new(origin), version))
+    }
+
+    fn folder(&mut self) -> Result<Directory> {
+        let mut directory = Directory {
+            made: self.at_most(LARGEST_COUNT)?,
+            reach: index(self.at_most(LONGEST_PATH)?),
+            gained_folders: self.number()?.cast_signed(),
+            ..Directory::default()
+        };
+        require(directory.gained_folders.unsigned_abs() < LARGEST_COUNT, "a number is too large")?;
+        while self.flag()? {
+            let (name, node) = (self.name()?, self.id()?);
+            let cursor =
+                self.option(|input| input.at_most(LAST_GRANTED_CURSOR + directory.made))?;
+            if let Some(cursor) = cursor {
+                let is_new = directory.order.insert(cursor, name.clone()).is_none();
+                require(is_new && cursor > LAST_GRANTED_CURSOR, "a cursor is used twice")?;
+            }
+            let slot = Slot { node, cursor, on_host: self.flag()? };
+            require(directory.entries.insert(name, slot).is_none(), "a name is used twice")?;
+        }
+        directory.removed = self.list(Self::name)?;
+        directory.granted = self.option(|input| input.list(Self::name))?;
+        let is_sorted = directory.granted.iter().all(|names| names.is_sorted_by(|a, b| a < b));
+        require(is_sorted, "a listing is out of order").map(|()| directory)
+    }
+
+    fn content(&mut self, disk: &mut Disk, origin: Option<&Arc<Origin>>) -> Result<Content> {
+        let (size, is_edited) = (self.size()?, self.flag()?);
+        let base_size = self.at_most(size)?;
+        let base = match self.tag()? {
+            base::NONE => None,
+            base::ORIGIN => origin.filter(|origin| origin.size >= base_size).cloned(),
+            base::DATA => {
+                Some(Arc::new(Origin::unbacked(base_size, self.data(&disk.store.pool, base_size)?)))
+            }
+            _ => return Err(LoadError::Damaged("a tag is unknown")),
+        };
+        require(base.is_some() || base_size == 0, "a file lacks its granted bytes")?;
+        let mut content = Content { size, is_edited, base, base_size, blocks: Arc::default() };
+        self.blocks(size, |offset, bytes| {
+            require(disk.usage.blocks.claim(1), "they are over their quota")?;
+            let address = disk.store.allocate();
+            Arc::make_mut(&mut content.blocks).insert(offset, address);
+            disk.store.write(address, &padded(bytes)).map_err(LoadError::Scratch)
+        })?;
+        Ok(content)
+    }
+}

@@ -1,0 +1,191 @@
+//! Writing a workspace to a stream.
+
+use std::collections::BTreeSet;
+use std::io::{BufWriter, Result, Write};
+use std::sync::Arc;
+
+use rung_wire::file::{Kind, NodeId};
+
+use super::encoder::Encoder;
+use super::{CHANGES, END, FORMAT, KINDS, MAGIC, base, source};
+use crate::content::{Content, Disk};
+use crate::grants::Grants;
+use crate::kept::trimmed;
+use crate::lower::{Lower, Origin, Source};
+use crate::mounts::Access;
+use crate::node::{Body, Directory, Node};
+use crate::store::{BLOCK, index};
+use crate::tree::Workspace;
+use crate::version::Version;
+
+impl Workspace {
+    /// Writes all that [`read_from`](Self::read_from) needs, but for a checkpoint, and flushes.
+    ///
+    /// Granted files are in the stream, and so is all of any file that the job changed, moved or
+    /// holds open after deleting it. Granted folders are named by their absolute paths.
+    pub fn write_to(&mut self, writer: impl Write) -> Result<()> {
+        let mut dependents = BTreeSet::new();
+        for top in self.granted_tops() {
+            // This looks up all that is in the folders that were moved.
+            self.difference(top);
+            dependents.extend(self.dependents(top).into_iter().map(|file| file.node));
+        }
+        let mut out = Encoder(BufWriter::with_capacity(64 << 10, writer));
+        out.raw(MAGIC)?;
+        out.number(FORMAT)?;
+        let usage = &self.disk.usage;
+        out.number(usage.space().bytes)?;
+        out.number(usage.space().nodes)?;
+        [&usage.blocks, &usage.nodes, &usage.opens].iter().try_for_each(|it| out.flag(it.hit))?;
+        out.grants(&mut self.disk.lower)?;
+        out.number(self.last_id)?;
+        out.list(&self.nodes, |out, (id, node)| {
+            out.node(&mut self.disk, *id, node, dependents.contains(id))
+        })?;
+        out.list(&self.written, |out, top| out.number(top.0))?;
+        out.flag(self.reported.is_stale)?;
+        out.list(&self.reported.paths, |out, (path, (change, stamp))| {
+            out.path(path)?;
+            out.one_of(CHANGES, *change)?;
+            out.option(stamp.map(|(id, time)| (id.0, time)), Encoder::stamp)
+        })?;
+        out.list(&self.applied.changes, |out, (path, change)| {
+            out.path(path)?;
+            out.one_of(CHANGES, *change)
+        })?;
+        out.list(&self.applied.folders, |out, path| out.path(path))?;
+        out.raw(END)?;
+        out.0.flush()
+    }
+}
+
+fn is_granted_file(grants: &Grants, origin: &Origin) -> bool {
+    let file = grants.files.get(origin.path.as_os_str().as_encoded_bytes());
+    file.is_some_and(|file| Arc::ptr_eq(&file.seen, &origin.seen))
+}
+
+impl<W: Write> Encoder<W> {
+    fn grants(&mut self, lower: &mut Lower) -> Result<()> {
+        let Grants { files, folder, mounts } = lower.grants.clone();
+        self.list(mounts.iter(), |out, mount| {
+            out.path(&mount.folder.path)?;
+            out.bytes(mount.guest.as_bytes())?;
+            out.flag(mount.access == Access::ReadWrite)
+        })?;
+        let folder = folder.filter(|it| !mounts.iter().any(|mount| Arc::ptr_eq(&mount.folder, it)));
+        self.option(folder, |out, folder| out.path(&folder.path))?;
+        self.list(files.iter(), |out, (name, file)| {
+            out.bytes(name)?;
+            out.number(file.mode.into())?;
+            out.number(file.size)?;
+            out.times(file.times)?;
+            out.data(lower, file, file.size, |_| true)
+        })
+    }
+
+    fn data(
+        &mut self,
+        lower: &mut Lower,
+        origin: &Origin,
+        size: u64,
+        shows: impl Fn(u64) -> bool,
+    ) -> Result<()> {
+        let take = |offset, bytes: &[u8]| match shows(offset) {
+            true => self.block(offset, bytes),
+            false => Ok(()),
+        };
+        let is_whole = lower.each_block(origin, size, take)?;
+        self.flag(false)?;
+        self.flag(is_whole)
+    }
+
+    fn node(&mut self, disk: &mut Disk, id: NodeId, node: &Node, is_dependent: bool) -> Result<()> {
+        self.number(id.0)?;
+        self.number(node.root.0)?;
+        self.one_of(KINDS, node.kind())?;
+        self.number(node.mode.into())?;
+        self.times(node.times)?;
+        self.number(node.opens)?;
+        self.flag(node.is_counted)?;
+        self.option(node.origin.as_ref(), |out, origin| out.origin(&mut disk.lower, origin))?;
+        let content = match &node.body {
+            Body::Directory(directory) => return self.folder(directory),
+            Body::File(content) | Body::Symlink(content) => content,
+        };
+        let origin_returns = node.origin.as_ref().is_some_and(|origin| {
+            content.rests_on(origin)
+                && match origin.source {
+                    Source::Folder(_) => !is_dependent,
+                    _ => {
+                        origin.kind == Kind::Symlink || is_granted_file(&disk.lower.grants, origin)
+                    }
+                }
+        });
+        self.content(disk, content, origin_returns)
+    }
+
+    fn origin(&mut self, lower: &mut Lower, origin: &Origin) -> Result<()> {
+        self.path(&origin.path)?;
+        self.list(&origin.links_elsewhere, |out, path| out.path(path))?;
+        self.number(origin.mode.into())?;
+        self.number(origin.size)?;
+        self.number(origin.links)?;
+        self.times(origin.times)?;
+        match (origin.kind, &origin.source) {
+            (Kind::Directory, Source::Folder(_)) => self.tag(source::FOLDER),
+            (Kind::Symlink, Source::Bytes(target)) => {
+                self.tag(source::TARGET)?;
+                self.bytes(target)
+            }
+            (Kind::File, Source::Folder(_)) => match lower.version(origin)? {
+                None => self.tag(source::GONE),
+                Some(Version::Unread) => self.tag(source::UNREAD),
+                Some(Version::Dated) => self.tag(source::DATED),
+                Some(Version::Digested(digest, stamp)) => {
+                    self.tag(source::DIGESTED)?;
+                    self.raw(&digest)?;
+                    self.option(stamp, Self::stamp)
+                }
+            },
+            _ if is_granted_file(&lower.grants, origin) => self.tag(source::GRANTED_FILE),
+            _ => self.tag(source::GONE),
+        }
+    }
+
+    fn folder(&mut self, directory: &Directory) -> Result<()> {
+        self.number(directory.made)?;
+        self.number(directory.reach as u64)?;
+        self.number(directory.gained_folders.cast_unsigned())?;
+        self.list(&directory.entries, |out, (name, slot)| {
+            out.bytes(name)?;
+            out.number(slot.node.0)?;
+            out.option(slot.cursor, Self::number)?;
+            out.flag(slot.on_host)
+        })?;
+        self.list(&directory.removed, |out, name| out.bytes(name))?;
+        self.option(directory.granted.as_ref(), |out, names| {
+            out.list(names.iter(), |out, name| out.bytes(name))
+        })
+    }
+
+    fn content(&mut self, disk: &mut Disk, content: &Content, origin_returns: bool) -> Result<()> {
+        self.number(content.size())?;
+        self.flag(content.is_edited)?;
+        self.number(content.base_size)?;
+        match &content.base {
+            None => self.tag(base::NONE)?,
+            Some(_) if origin_returns => self.tag(base::ORIGIN)?,
+            Some(origin) => {
+                self.tag(base::DATA)?;
+                let shows = |offset| !content.blocks.contains_key(&offset);
+                self.data(&mut disk.lower, origin, content.base_size, shows)?;
+            }
+        }
+        let mut block = vec![0; index(BLOCK)];
+        for (offset, address) in content.blocks.iter() {
+            disk.store.read(*address, &mut block)?;
+            self.block(*offset, trimmed(&block))?;
+        }
+        self.flag(false)
+    }
+}

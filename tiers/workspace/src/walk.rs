@@ -1,0 +1,84 @@
+//! Where the nodes of a tree stand, and which are still just what the host has there.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rung_wire::file::{Kind, NodeId};
+
+use crate::beneath::as_path;
+use crate::node::Body;
+use crate::tree::Workspace;
+
+/// One name of a node.
+pub(crate) struct Spot {
+    pub path: PathBuf,
+    pub parent: NodeId,
+    pub node: NodeId,
+    /// Whether every folder above it is the granted one of that path.
+    pub in_place: bool,
+}
+
+impl Spot {
+    pub fn name(&self) -> &[u8] {
+        self.path.file_name().unwrap_or_default().as_bytes()
+    }
+}
+
+impl Workspace {
+    /// The tops of the trees that show something granted.
+    pub(crate) fn granted_tops(&self) -> BTreeSet<NodeId> {
+        self.grants().mounts.iter().map(|mount| mount.root).chain([NodeId::WORKSPACE]).collect()
+    }
+
+    /// The names in memory below `top`, each after the folder that holds it, without other trees.
+    pub(crate) fn walk(&self, top: NodeId) -> Vec<Spot> {
+        let mut spots = Vec::new();
+        let mut pending = vec![(top, PathBuf::new(), true)];
+        while let Some((parent, above, in_place)) = pending.pop() {
+            let Ok(directory) = self.directory(parent) else { continue };
+            let in_place = in_place && self.origin_at(parent, &above).is_some();
+            for (name, slot) in directory.entries.iter().filter(|it| !self.is_top(it.1.node)) {
+                let path = above.join(as_path(name));
+                if self.directory(slot.node).is_ok() {
+                    pending.push((slot.node, path.clone(), in_place));
+                }
+                spots.push(Spot { path, parent, node: slot.node, in_place });
+            }
+        }
+        spots
+    }
+
+    /// The files and links among `spots`, each with all of its names.
+    pub(crate) fn leaves<'a>(&self, spots: &'a [Spot]) -> BTreeMap<NodeId, Vec<&'a Spot>> {
+        let mut leaves = BTreeMap::<_, Vec<_>>::new();
+        for spot in spots {
+            if self.node(spot.node).is_ok_and(|node| node.kind() != Kind::Directory) {
+                leaves.entry(spot.node).or_default().push(spot);
+            }
+        }
+        leaves
+    }
+
+    /// Whether the job has left a file or link as it was granted or last applied: the same bytes,
+    /// mode and names. Such a node is the host's; any other is the job's.
+    pub(crate) fn is_untouched(&self, id: NodeId, names: &[&Spot]) -> bool {
+        let Ok(node) = self.node(id) else { return false };
+        let (Some(origin), Body::File(content) | Body::Symlink(content)) =
+            (&node.origin, &node.body)
+        else {
+            return false;
+        };
+        content.rests_on(origin)
+            && !content.is_edited
+            && node.mode == origin.mode
+            && names.len() == 1 + origin.links_elsewhere.len()
+            && names.iter().all(|spot| spot.in_place && origin.is_at(&spot.path))
+    }
+
+    /// The node at a path from the working directory.
+    pub(crate) fn resolve(&mut self, path: &Path) -> Option<NodeId> {
+        let step = |at, name: &std::ffi::OsStr| self.find(at, name.as_bytes()).ok().flatten();
+        path.iter().try_fold(NodeId::WORKSPACE, step)
+    }
+}
