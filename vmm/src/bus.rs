@@ -4,13 +4,21 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::layout::{self, Slot};
-use crate::serial::Serial;
-use crate::virtio::Transport;
-use crate::{Stop, acpi};
+use crate::serial::{self, Serial};
+use crate::snapshot::record;
+use crate::virtio::{self, Transport};
+use crate::{BadState, Result, Stop, acpi};
 
 pub struct Bus {
     serial: Mutex<Serial>,
     virtio: Vec<Transport>,
+}
+
+record! {
+    pub struct Saved {
+        pub serial: serial::Saved,
+        pub virtio: Vec<virtio::Saved>,
+    }
 }
 
 impl Bus {
@@ -52,6 +60,20 @@ impl Bus {
         if let Some((device, offset)) = self.device_at(address) {
             device.write(offset, data);
         }
+    }
+
+    pub fn save(&self) -> Saved {
+        let virtio = self.virtio.iter().map(Transport::save).collect();
+        Saved { serial: self.serial().save(), virtio }
+    }
+
+    /// Devices raise their pending interrupts, so the interrupt controllers must have been restored.
+    pub fn restore(&self, saved: &Saved) -> Result<()> {
+        if saved.virtio.len() != self.virtio.len() {
+            return Err(BadState::OtherDevices.into());
+        }
+        self.serial().restore(&saved.serial)?;
+        self.virtio.iter().zip(&saved.virtio).try_for_each(|(device, saved)| device.restore(saved))
     }
 
     fn device_at(&self, address: u64) -> Option<(&Transport, u32)> {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::ops::RangeInclusive;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
 use crate::{Error, Result};
@@ -37,12 +38,21 @@ pub struct Config {
     pub memory_bytes: u64,
     /// How many vCPUs: the cores of one package, with one thread each.
     pub vcpus: u8,
+    /// Its ties to the host.
+    pub ports: Ports,
+}
+
+/// What ties a machine to the host. A restored machine gets new ones.
+#[derive(Debug)]
+pub struct Ports {
     /// `vda`, `vdb` and so on.
     pub disks: Vec<Disk>,
     /// The other end of the guest's port `rung`. The machine stops when its peer closes.
     pub channel: UnixStream,
     /// Takes the serial port's output. A pipe must be drained, or the guest waits for it.
     pub serial: File,
+    /// A socket, pipe or eventfd. The machine pauses when it is readable, and never reads it.
+    pub control: OwnedFd,
 }
 
 /// A raw disk image. Bytes after its last whole sector are not shown.
@@ -56,18 +66,26 @@ pub struct Disk {
 
 impl Config {
     pub(crate) fn check(&self) -> Result<()> {
-        let within = |what, value, range: RangeInclusive<u64>| match range.contains(&value) {
-            true => Ok(()),
-            false => Err(Error::OutOfRange { what, min: *range.start(), max: *range.end(), value }),
-        };
         within("the number of vCPUs", self.vcpus.into(), 1..=MAX_VCPUS.into())?;
-        within("the number of disks", self.disks.len() as u64, 0..=MAX_DISKS.into())?;
         within("guest memory in bytes", self.memory_bytes, MEMORY_BYTES)?;
         within("the command line's length", self.cmdline.len() as u64, 0..=MAX_CMDLINE_BYTES)?;
         if self.cmdline.contains('\0') {
             return Err(Error::NulInCmdline);
         }
-        Ok(())
+        self.ports.check()
+    }
+}
+
+impl Ports {
+    pub(crate) fn check(&self) -> Result<()> {
+        within("the number of disks", self.disks.len() as u64, 0..=MAX_DISKS.into())
+    }
+}
+
+fn within(what: &'static str, value: u64, range: RangeInclusive<u64>) -> Result<()> {
+    match range.contains(&value) {
+        true => Ok(()),
+        false => Err(Error::OutOfRange { what, min: *range.start(), max: *range.end(), value }),
     }
 }
 
@@ -88,9 +106,12 @@ mod tests {
                 cmdline: CMDLINE.into(),
                 memory_bytes: 256 << 20,
                 vcpus: 1,
-                disks: Vec::new(),
-                channel: UnixStream::pair().unwrap().0,
-                serial: file(),
+                ports: Ports {
+                    disks: Vec::new(),
+                    channel: UnixStream::pair().unwrap().0,
+                    serial: file(),
+                    control: file().into(),
+                },
             };
             config.check().unwrap();
             change(&mut config);
@@ -103,7 +124,7 @@ mod tests {
         assert!(refusal(|c| c.cmdline = "x".repeat(2048)).contains("command line"));
         assert!(refusal(|c| c.cmdline.push('\0')).contains("NUL"));
         let too_many = |c: &mut Config| {
-            c.disks.resize_with(17, || Disk { file: file(), writable: false });
+            c.ports.disks.resize_with(17, || Disk { file: file(), writable: false });
         };
         assert!(refusal(too_many).contains("disks"));
     }

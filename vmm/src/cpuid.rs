@@ -1,6 +1,8 @@
 //! The CPU that a guest sees: what KVM supports, less what a sandbox has no use for, as one package
 //! of single-threaded cores.
 
+mod features;
+
 use std::arch::x86_64::__cpuid;
 
 use kvm_bindings::{
@@ -10,6 +12,7 @@ use kvm_ioctls::Kvm;
 
 use crate::Result;
 use crate::error::Call;
+pub use features::{Features, host_key};
 
 const VENDOR: u32 = 0;
 const FEATURES: u32 = 1;
@@ -40,13 +43,18 @@ const DEBUG_STORE: u32 = 1 << 21;
 const MULTI_CORE: u32 = 1 << 28;
 // MORE_FEATURES: subleaf 0's ecx and edx, then subleaf 1's eax and edx.
 const WAITPKG: u32 = 1 << 5;
+const SHADOW_STACK: u32 = 1 << 7;
+const BRANCH_TRACKING: u32 = 1 << 20;
 const AMX: u32 = 1 << 22 | 1 << 24 | 1 << 25;
 const ARCH_LBR: u32 = 1 << 19;
 const ARCH_CAPABILITIES: u32 = 1 << 29;
+const FRED: u32 = 1 << 17;
 const AMX_FP16: u32 = 1 << 21;
 const AMX_COMPLEX: u32 = 1 << 8;
 // XSAVE: subleaf 0's eax. Subleaves 17 and 18 describe these two.
 const AMX_STATE: u32 = 1 << 17 | 1 << 18;
+// XSAVE: subleaf 1's ecx.
+const CET_STATE: u32 = 1 << 11 | 1 << 12;
 // EXTENDED_FEATURES: ecx.
 const SVM: u32 = 1 << 2;
 const TOPOLOGY_EXTENSIONS: u32 = 1 << 22;
@@ -119,16 +127,20 @@ impl Cpu {
                 // TPAUSE and UMWAIT would let a guest idle the host's core.
                 *ecx &= !WAITPKG;
                 *edx &= !(AMX | ARCH_LBR);
+                // These two and FRED have registers that a snapshot does not hold.
+                *ecx &= !SHADOW_STACK;
+                *edx &= !BRANCH_TRACKING;
                 if self.amd {
                     // KVM claims this Intel register on AMD too.
                     *edx &= !ARCH_CAPABILITIES;
                 }
             }
             (MORE_FEATURES, 1) => {
-                *eax &= !AMX_FP16;
+                *eax &= !(AMX_FP16 | FRED);
                 *edx &= !AMX_COMPLEX;
             }
             (XSAVE, 0) => *eax &= !AMX_STATE,
+            (XSAVE, 1) => *ecx &= !CET_STATE,
             (XSAVE, 17 | 18) | (INTEL_PMU | AMX_TILES | AMX_MULTIPLIER | AMD_SVM | AMD_PMU, _) => {
                 (*eax, *ebx, *ecx, *edx) = (0, 0, 0, 0);
             }

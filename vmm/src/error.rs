@@ -35,6 +35,37 @@ pub enum Error {
     VcpuExit { vcpu: u8, exit: String },
     #[error("a vCPU's thread panicked")]
     VcpuPanicked,
+    #[error("the machine has stopped for good, so it can neither run nor be saved")]
+    Ended,
+    #[error("the file to save memory in is not empty")]
+    MemoryFileNotEmpty,
+    #[error("the saved machine has {expected} bytes of RAM, but its memory file has {found}")]
+    MemoryFileLength { expected: u64, found: u64 },
+    #[error(transparent)]
+    BadState(#[from] BadState),
+    #[error(
+        "the machine was saved on another kind of host: \
+         CPUID leaf {leaf:#x}.{subleaf} differs in bits {bits:#x}"
+    )]
+    CpuDiffers { leaf: u32, subleaf: u32, bits: u32 },
+}
+
+/// Why a saved state is refused.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum BadState {
+    #[error("this is not a machine's saved state")]
+    Magic,
+    #[error("the saved state is in format {0}, which this version of rung cannot read")]
+    Version(u32),
+    #[error("the saved state is damaged: its checksum is wrong")]
+    Checksum,
+    #[error("the saved state is too short or too long")]
+    Length,
+    #[error("the saved state has an invalid {0}")]
+    Invalid(&'static str),
+    #[error("the machine was saved with disks of another number, size or writability")]
+    OtherDevices,
 }
 
 /// Names the system call or ioctl in an error.
@@ -51,6 +82,8 @@ impl<T, E: Into<io::Error>> Call<T> for std::result::Result<T, E> {
 /// Why a machine stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stop {
+    /// The control descriptor is readable. Only after this can the machine be saved, or run again.
+    Paused,
     /// The guest powered off.
     PowerOff,
     /// The guest rebooted or triple-faulted. A kernel panic ends in a reboot.
@@ -69,6 +102,7 @@ pub enum Stop {
 impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Paused => f.write_str("the host paused the machine"),
             Self::PowerOff => f.write_str("the guest powered off"),
             Self::Reset => f.write_str("the guest rebooted, or its kernel panicked"),
             Self::ChannelClosed => f.write_str("the host closed the channel"),

@@ -3,9 +3,10 @@
 //!
 //! It trusts the host's KVM and the files in its [`Config`]. It trusts nothing that the guest writes:
 //! every address, length and count is checked, and a guest that breaks a device's rules is stopped.
+//! Nor does it trust a saved state, which a compromised monitor may have written.
 //!
-//! [`Machine::new`] does all that needs a path and starts no thread, so the caller can jail the process
-//! before [`Machine::run`] lets the guest execute.
+//! [`Machine::new`] and [`Machine::restore`] do all that needs a path and start no thread, so the
+//! caller can jail the process before [`Machine::run`] lets the guest execute.
 
 mod acpi;
 mod boot;
@@ -13,20 +14,24 @@ mod bus;
 mod config;
 mod cpuid;
 mod error;
+mod ioctls;
 mod layout;
 mod machine;
 mod memory;
 mod probe;
 mod run;
 mod serial;
+mod snapshot;
 mod tsc;
 mod vcpu;
 mod virtio;
 
-pub use config::{CMDLINE, Config, Disk, MAX_DISKS, MAX_VCPUS, MEMORY_BYTES};
-pub use error::{Error, Fault, Result, Stop};
+pub use config::{CMDLINE, Config, Disk, MAX_DISKS, MAX_VCPUS, MEMORY_BYTES, Ports};
+pub use cpuid::host_key;
+pub use error::{BadState, Error, Fault, Result, Stop};
+pub use ioctls::JAILED_IOCTLS;
 pub use machine::Machine;
 pub use probe::{Unusable, probe};
-pub use run::RUN_IOCTLS;
 pub use serial::SERIAL_CAP_BYTES;
+pub use snapshot::MAX_STATE_BYTES;
 pub use tsc::tsc_khz;

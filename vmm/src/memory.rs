@@ -1,15 +1,22 @@
 //! Guest RAM.
 
+use std::fs::File;
+use std::io;
+use std::sync::Arc;
+
 use kvm_bindings::kvm_userspace_memory_region;
 use kvm_ioctls::VmFd;
-use vm_memory::{GuestAddress, GuestMemoryBackend, GuestMemoryMmap, GuestMemoryRegion};
+use vm_memory::{
+    FileOffset, GuestAddress, GuestMemoryBackend, GuestMemoryMmap, GuestMemoryRegion,
+    GuestRegionMmap, MmapRegion,
+};
 
 use crate::error::Call;
 use crate::{Error, Result, layout};
 
 pub type Memory = GuestMemoryMmap<()>;
 
-const HUGE_PAGE: u64 = 2 << 20;
+pub const HUGE_PAGE: u64 = 2 << 20;
 
 /// Maps zeroed RAM, which costs the host nothing until it is touched.
 pub fn allocate(bytes: u64) -> Result<Memory> {
@@ -26,6 +33,34 @@ pub fn allocate(bytes: u64) -> Result<Memory> {
         unsafe { libc::madvise(region.as_ptr().cast(), region.size(), libc::MADV_HUGEPAGE) };
     }
     Ok(memory)
+}
+
+/// Maps the `bytes` of RAM that `file` holds, copy-on-write. A page is shared with every other machine
+/// on that file until the guest writes to it, so nothing is prefaulted and no huge page is asked for.
+pub fn map(file: File, bytes: u64) -> Result<Memory> {
+    // A page past the file's end would be a SIGBUS.
+    let found = file.metadata().call("examining the memory file")?.len();
+    if found != bytes {
+        return Err(Error::MemoryFileLength { expected: bytes, found });
+    }
+    let (file, mut offset, mut regions) = (Arc::new(file), 0, Vec::new());
+    for ram in layout::ram(bytes) {
+        let mapping = MmapRegion::build(
+            Some(FileOffset::from_arc(Arc::clone(&file), offset)),
+            to_usize(ram.end - ram.start),
+            libc::PROT_READ | libc::PROT_WRITE,
+            libc::MAP_PRIVATE | libc::MAP_NORESERVE,
+        );
+        let mapping = mapping.map_err(io::Error::other).call("mapping the memory file")?;
+        regions.extend(GuestRegionMmap::new(mapping, GuestAddress(ram.start)));
+        offset += ram.end - ram.start;
+    }
+    Memory::from_regions(regions).map_err(io::Error::other).call("mapping the memory file")
+}
+
+/// How many bytes of RAM there are.
+pub fn size(memory: &Memory) -> u64 {
+    memory.iter().map(GuestMemoryRegion::len).sum()
 }
 
 /// Makes `memory` the RAM of `vm`.

@@ -1,7 +1,7 @@
 //! A machine's threads: one for each vCPU, and the caller's, which serves the devices.
 
 use std::io::ErrorKind;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,33 +17,33 @@ use crate::error::Call;
 use crate::layout::Slot;
 use crate::memory::to_usize;
 use crate::vcpu::{Vcpu, kick_signal};
+use crate::virtio::Transport;
 use crate::{Error, Result, Stop};
-
-const KVM_RUN: u64 = 0xae80;
-
-/// Every ioctl request that [`Machine::run`](crate::Machine::run) makes, for a seccomp filter.
-pub const RUN_IOCTLS: &[u64] = &[KVM_RUN];
 
 /// How long a stopped guest's last bytes wait for the host to make room for them.
 const LINGER: Duration = Duration::from_secs(2);
 const STACK_BYTES: usize = 256 << 10;
 
-// An event's token is the slot of the device to serve, or else `VCPU_ENDED`.
+// An event's token is the slot of the device to serve, or one of the last two.
 const CONSOLE: u64 = 0;
+const CONTROL: u64 = u64::MAX - 1;
 const VCPU_ENDED: u64 = u64::MAX;
 
-/// All that the device thread waits for. Every source is edge-triggered: an eventfd need never be
-/// read, and a channel that the guest is not ready for does not wake the thread again and again.
+/// All that the device thread waits for. The devices' sources are edge-triggered: an eventfd need
+/// not be read, and a channel that the guest is not ready for does not wake the thread again and again.
 pub struct Events {
     epoll: Epoll,
     vcpu_ended: Arc<EventFd>,
+    control: OwnedFd,
 }
 
 impl Events {
-    pub fn new(channel: &UnixStream) -> Result<Self> {
+    pub fn new(channel: &UnixStream, control: OwnedFd) -> Result<Self> {
         let epoll = Epoll::new().call("epoll_create")?;
         let vcpu_ended = Arc::new(EventFd::new(EFD_NONBLOCK | EFD_CLOEXEC).call("eventfd")?);
-        let events = Self { epoll, vcpu_ended };
+        let events = Self { epoll, vcpu_ended, control };
+        // Level-triggered, so that an order which the caller has not read pauses the next run too.
+        events.watch_control(ControlOperation::Add)?;
         events.add(channel, EventSet::IN | EventSet::OUT | EventSet::READ_HANG_UP, CONSOLE)?;
         events.add(&*events.vcpu_ended, EventSet::IN, VCPU_ENDED)?;
         Ok(events)
@@ -51,6 +51,11 @@ impl Events {
 
     pub fn watch(&self, slot: Slot, doorbell: &EventFd) -> Result<()> {
         self.add(doorbell, EventSet::IN, slot.0.into())
+    }
+
+    fn watch_control(&self, operation: ControlOperation) -> Result<()> {
+        let event = EpollEvent::new(EventSet::IN, CONTROL);
+        self.epoll.ctl(operation, self.control.as_raw_fd(), event).call("epoll_ctl")
     }
 
     fn add(&self, source: &impl AsRawFd, set: EventSet, token: u64) -> Result<()> {
@@ -74,6 +79,9 @@ pub fn run(vcpus: &mut Vec<Vcpu>, bus: &Arc<Bus>, events: &Events) -> Result<Sto
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1);
     }
+    // The last run's threads announced their end, and a paused or restored device may have work left.
+    let _ = events.vcpu_ended.read();
+    bus.virtio().iter().for_each(Transport::ring);
     let mut threads = Threads::default();
     for vcpu in vcpus.drain(..) {
         threads.start(vcpu, Arc::clone(bus), Arc::clone(&events.vcpu_ended))?;
@@ -81,8 +89,9 @@ pub fn run(vcpus: &mut Vec<Vcpu>, bus: &Arc<Bus>, events: &Events) -> Result<Sto
     let by_devices = serve(bus, events);
     let by_vcpus = threads.join(vcpus);
     match (by_devices?, by_vcpus?) {
+        (None | Some(Stop::Paused), Some(stop)) => linger(bus, events).map(|()| stop),
+        (Some(Stop::Paused), None) => settle(vcpus, bus),
         (Some(stop), _) => Ok(stop),
-        (None, Some(stop)) => linger(bus, events).map(|()| stop),
         (None, None) => Err(Error::VcpuPanicked),
     }
 }
@@ -91,7 +100,13 @@ pub fn run(vcpus: &mut Vec<Vcpu>, bus: &Arc<Bus>, events: &Events) -> Result<Sto
 fn serve(bus: &Bus, events: &Events) -> Result<Option<Stop>> {
     let mut ready = [EpollEvent::default(); 8];
     loop {
+        // An edge comes only once, so a pause waits for the rest of its batch.
+        let mut pause = false;
         for event in events.wait(-1, &mut ready)? {
+            if event.data() == CONTROL {
+                pause = true;
+                continue;
+            }
             if event.event_set().intersects(EventSet::HANG_UP | EventSet::READ_HANG_UP) {
                 return Ok(Some(Stop::ChannelClosed));
             }
@@ -102,12 +117,28 @@ fn serve(bus: &Bus, events: &Events) -> Result<Option<Stop>> {
                 return Ok(Some(stop));
             }
         }
+        if pause {
+            return Ok(Some(Stop::Paused));
+        }
     }
+}
+
+/// Completes a pause, once the vCPUs are out of the guest.
+fn settle(vcpus: &[Vcpu], bus: &Bus) -> Result<Stop> {
+    for device in bus.virtio() {
+        if let Some(stop) = device.drain()? {
+            return Ok(stop);
+        }
+    }
+    vcpus.iter().for_each(Vcpu::excuse_pause);
+    Ok(Stop::Paused)
 }
 
 /// Sends what the guest had queued for the host. A guest's write returns before its bytes leave.
 fn linger(bus: &Bus, events: &Events) -> Result<()> {
     let Some(console) = bus.virtio().get(to_usize(CONSOLE)) else { return Ok(()) };
+    // An order to pause would turn the wait into a spin.
+    events.watch_control(ControlOperation::Delete)?;
     let deadline = Instant::now() + LINGER;
     while console.serve()?.is_none() && console.has_backlog() && Instant::now() < deadline {
         events.wait(50, &mut [EpollEvent::default()])?;

@@ -70,6 +70,16 @@ impl Vcpu {
         }
     }
 
+    pub fn fd(&self) -> &VcpuFd {
+        &self.fd
+    }
+
+    /// Tells the guest that the host stopped it, so that its watchdogs report no stall.
+    pub fn excuse_pause(&self) {
+        // This fails only if the guest has not turned kvmclock on.
+        let _ = self.fd.kvmclock_ctrl();
+    }
+
     /// Sets the state that PVH promises at `entry`: flat 32-bit protected mode, without paging.
     pub fn enter_at(&self, entry: GuestAddress) -> Result<()> {
         let mut sregs = self.fd.get_sregs().call("KVM_GET_SREGS")?;

@@ -10,6 +10,10 @@ for module in /modules/*.ko; do insmod "$module"; done
 port=/sys/class/virtio-ports/vport0p1
 until grep -qs . $port/name; do sleep 0.1; done
 exec 3<>/dev/vport0p1
+if [ "$ending" = shell ]; then
+    dmesg -c >/dev/null
+    exec sh <&3 >&3 2>&3
+fi
 {
     echo "ports $(ls /sys/class/virtio-ports) $(cat $port/name)"
     echo "cpus $(nproc), siblings $(cat /sys/devices/system/cpu/cpu0/topology/package_cpus_list)"

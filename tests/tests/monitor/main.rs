@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "all of this is test code")]
 
+mod snapshots;
+
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -12,7 +14,7 @@ use std::time::{Duration, Instant};
 use rung_image::{Initramfs, Kernel};
 use rung_store::{Silent, Store};
 use rung_tests::lab::{self, Lab};
-use rung_vmm::{CMDLINE, Config, Disk, MAX_VCPUS, Machine, Stop};
+use rung_vmm::{CMDLINE, Config, Disk, MAX_VCPUS, Machine, Ports, Stop};
 
 const MIB: usize = 1 << 20;
 
@@ -65,11 +67,17 @@ fn linux_boots_uses_every_device_and_stops() {
         stop_while_starting();
         return CASES.iter().for_each(boot);
     }
+    in_the_lab("linux_boots_uses_every_device_and_stops");
+}
+
+/// Runs the test `name` in a lab that has the guest's files.
+fn in_the_lab(name: &str) {
     let store = Store::from_env().unwrap();
     let kernel = Kernel::ensure(&store, &Silent).unwrap();
     let mut initramfs = Initramfs::new(tempfile::NamedTempFile::new().unwrap());
     let mut add = |path: &str, bytes: &[u8]| initramfs.file(path, 0o755, bytes).unwrap();
     add("init", include_bytes!("init.sh"));
+    add("check.sh", include_bytes!("check.sh"));
     add("bin/busybox", &fs::read(lab::busybox(&store).unwrap()).unwrap());
     let modules = kernel.modules(&["virtio_mmio", "virtio_console", "virtio_blk", "virtio_rng"]);
     for (index, module) in modules.unwrap().iter().enumerate() {
@@ -78,27 +86,31 @@ fn linux_boots_uses_every_device_and_stops() {
     let initramfs = initramfs.finish().unwrap();
 
     let lab = Lab::new().unwrap().file(kernel.elf(), "/vmlinux").file(&initramfs, "/initramfs");
-    let output = lab.run_test("linux_boots_uses_every_device_and_stops", Duration::from_secs(900));
+    let output = lab.run_test(name, Duration::from_secs(900));
     println!("{}", output.unwrap().text);
 }
 
-fn config(channel: UnixStream) -> Config {
+fn config(ports: Ports) -> Config {
     Config {
         kernel: File::open("/vmlinux").unwrap(),
         initramfs: File::open("/initramfs").unwrap(),
         cmdline: CMDLINE.into(),
         memory_bytes: 256 << 20,
         vcpus: 1,
-        disks: Vec::new(),
-        channel,
-        serial: tempfile::tempfile().unwrap(),
+        ports,
     }
+}
+
+/// Ports with no disk, whose control is never readable.
+fn ports(channel: UnixStream) -> Ports {
+    let control = rustix::event::eventfd(0, rustix::event::EventfdFlags::CLOEXEC).unwrap();
+    Ports { disks: Vec::new(), channel, serial: tempfile::tempfile().unwrap(), control }
 }
 
 /// The order to stop reaches threads that are not yet in the guest, and vCPUs that were never started.
 fn stop_while_starting() {
     let (_, channel) = UnixStream::pair().unwrap();
-    let machine = Machine::new(Config { vcpus: MAX_VCPUS, ..config(channel) }).unwrap();
+    let mut machine = Machine::new(Config { vcpus: MAX_VCPUS, ..config(ports(channel)) }).unwrap();
     assert_eq!(machine.run().unwrap(), Stop::ChannelClosed);
 }
 
@@ -118,19 +130,23 @@ fn boot(case: &Case) {
         cmdline: format!("{CMDLINE} quiet echo_kib={echo_kib} ending={ending}"),
         memory_bytes: case.memory_mib << 20,
         vcpus: case.vcpus,
-        disks: vec![disk(&source, false), disk(&target, true)],
-        serial: File::create(&serial).unwrap(),
-        ..config(channel)
+        ..config(Ports {
+            disks: vec![disk(&source, false), disk(&target, true)],
+            serial: File::create(&serial).unwrap(),
+            ..ports(channel)
+        })
     };
 
     let threads = || fs::read_dir("/proc/self/task").unwrap().count();
     let (start, threads_before) = (Instant::now(), threads());
-    let machine = Machine::new(config).unwrap();
+    let mut machine = Machine::new(config).unwrap();
     assert!(threads() <= threads_before, "a process with threads cannot enter a user namespace");
     let built = start.elapsed();
     let (stop, heard) = thread::scope(|scope| {
         let talker = scope.spawn(|| talk(host, case));
-        (machine.run().unwrap(), talker.join())
+        let stop = machine.run().unwrap();
+        drop(machine);
+        (stop, talker.join())
     });
     let log = fs::read_to_string(&serial).unwrap();
     println!(

@@ -7,9 +7,10 @@ use std::io::{self, ErrorKind};
 use std::os::unix::net::UnixStream;
 
 use super::queue::Virtqueue;
-use super::{Description, Device, Halt};
-use crate::memory::Memory;
-use crate::{Error, Fault};
+use super::{Description, Device, Halt, chain};
+use crate::memory::{Memory, to_usize};
+use crate::snapshot::{Field, record};
+use crate::{BadState, Error, Fault};
 
 /// Port 0 is set aside for a terminal, so it has queues but is never announced.
 const PORT: u32 = 1;
@@ -28,15 +29,17 @@ pub struct Console {
     state: State,
 }
 
-#[derive(Default)]
-struct State {
-    /// The control messages that the guest is owed. Asking twice does not lengthen the list.
-    owed: Vec<u16>,
-    /// Whether a program in the guest has the port open. Until then Linux discards what arrives.
-    open: bool,
-    /// How much of the first chain in the outgoing queue has been sent.
-    sent: usize,
-    backlog: bool,
+record! {
+    #[derive(Default)]
+    struct State {
+        /// The control messages that the guest is owed. Asking twice does not lengthen the list.
+        owed: Vec<u16>,
+        /// Whether a program in the guest has the port open. Until then Linux discards what arrives.
+        open: bool,
+        /// How much of the first chain in the outgoing queue has been sent.
+        sent: u64,
+        backlog: bool,
+    }
 }
 
 impl Console {
@@ -80,7 +83,7 @@ impl Console {
     fn send(&mut self, queue: &mut Virtqueue, memory: &Memory) -> Result<(), Halt> {
         self.state.backlog = true;
         while let Some(mut chain) = queue.pop(memory)? {
-            chain.reader.skip(self.state.sent);
+            chain.reader.skip(to_usize(self.state.sent));
             while chain.reader.remaining() > 0 {
                 let Some(count) =
                     moved("sending on the channel", chain.reader.send(&self.channel))?
@@ -88,7 +91,7 @@ impl Console {
                     queue.put_back();
                     return Ok(());
                 };
-                self.state.sent += count;
+                self.state.sent += count as u64;
             }
             self.state.sent = 0;
             queue.complete(memory, chain.head, 0)?;
@@ -158,6 +161,20 @@ impl Device for Console {
 
     fn has_backlog(&self) -> bool {
         self.state.backlog
+    }
+
+    fn save(&self) -> Vec<u8> {
+        self.state.to_bytes()
+    }
+
+    fn restore(&mut self, saved: &[u8]) -> Result<(), BadState> {
+        let state = State::from_bytes(saved)?;
+        let owed = matches!(state.owed[..], [] | [DEVICE_ADD] | [NAME, PORT_OPEN] | [PORT_OPEN]);
+        if !owed || state.sent > chain::MAX_BYTES.into() {
+            return Err(BadState::Invalid("console"));
+        }
+        self.state = state;
+        Ok(())
     }
 }
 

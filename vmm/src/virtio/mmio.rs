@@ -1,5 +1,7 @@
 //! The virtio-mmio transport, version 2: a device's registers, doorbell and interrupt.
 
+mod saved;
+
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -10,7 +12,9 @@ use super::queue::Virtqueue;
 use super::{Description, Device, Halt};
 use crate::error::Call;
 use crate::memory::Memory;
+use crate::snapshot::record;
 use crate::{Result, Stop};
+pub use saved::Saved;
 
 const MAGIC: u32 = 0x00;
 const VERSION: u32 = 0x04;
@@ -64,13 +68,15 @@ struct State {
     registers: Registers,
 }
 
-#[derive(Default)]
-struct Registers {
-    status: u32,
-    device_features_page: u32,
-    driver_features_page: u32,
-    driver_features: u64,
-    queue: u32,
+record! {
+    #[derive(Default, Clone, Copy)]
+    struct Registers {
+        status: u32,
+        device_features_page: u32,
+        driver_features_page: u32,
+        driver_features: u64,
+        queue: u32,
+    }
 }
 
 impl Transport {
@@ -112,6 +118,19 @@ impl Transport {
             Err(Halt::ChannelClosed) => Ok(Some(Stop::ChannelClosed)),
             Err(Halt::Failed(error)) => Err(error),
         }
+    }
+
+    /// Serves all that a stopped guest has queued, as far as the channel allows.
+    pub fn drain(&self) -> Result<Option<Stop>> {
+        // A turn takes at least one chain. The count is for a read that refills its own queue.
+        for _ in 0..self.description.queue_sizes.iter().copied().max().unwrap_or(0) {
+            let _ = self.doorbell.read();
+            match self.serve()? {
+                None if self.doorbell.read().is_ok() => {}
+                stop => return Ok(stop),
+            }
+        }
+        Ok(None)
     }
 
     pub fn has_backlog(&self) -> bool {
@@ -179,7 +198,8 @@ impl Transport {
         }
     }
 
-    fn ring(&self) {
+    /// Asks for a turn.
+    pub fn ring(&self) {
         // This fails only after 2^64 rings.
         let _ = self.doorbell.write(1);
     }
@@ -270,6 +290,14 @@ mod tests {
         driver.set(STATUS, 0);
         driver.serve();
         assert_eq!((driver.take(0), driver.get(QUEUE_READY)), (None, 0));
+    }
+
+    #[test]
+    fn draining_leaves_no_request_behind() {
+        let mut driver = Driver::new(Rng);
+        (0..16).for_each(|_| driver.offer(0, &[], &[4 << 20]));
+        assert_eq!(driver.transport.drain().unwrap(), None);
+        assert_eq!(driver.returned(0), 16);
     }
 
     #[test]

@@ -17,11 +17,11 @@ mod hostile_tests;
 
 pub use block::Block;
 pub use console::Console;
-pub use mmio::{QUEUE_NOTIFY, Transport};
+pub use mmio::{QUEUE_NOTIFY, Saved, Transport};
 pub use rng::Rng;
 
 use crate::memory::Memory;
-use crate::{Error, Fault};
+use crate::{BadState, Error, Fault};
 use queue::Virtqueue;
 
 /// What a driver learns about a device before it starts it.
@@ -50,6 +50,16 @@ pub trait Device: Send {
     /// Whether the last turn left output from the guest unsent.
     fn has_backlog(&self) -> bool {
         false
+    }
+
+    /// What the device remembers between turns.
+    fn save(&self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    /// Takes on what [`save`](Self::save) gave.
+    fn restore(&mut self, saved: &[u8]) -> Result<(), BadState> {
+        if saved.is_empty() { Ok(()) } else { Err(BadState::Length) }
     }
 }
 
