@@ -14,6 +14,8 @@ mod bus;
 mod config;
 mod cpuid;
 mod error;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod ioctls;
 mod layout;
 mod machine;

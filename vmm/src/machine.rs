@@ -16,7 +16,7 @@ use crate::run::Events;
 use crate::serial::Serial;
 use crate::snapshot::{Chips, Clock, Cpu, Pages, State, XsaveSize};
 use crate::vcpu::{self, Vcpu};
-use crate::virtio::{Block, Console, Device, QUEUE_NOTIFY, Rng, Transport};
+use crate::virtio::{self, QUEUE_NOTIFY, Transport};
 use crate::{Config, Error, Ports, Result, Stop, acpi, boot, cpuid, probe, run};
 
 /// A virtual machine that is not executing, except during [`run`](Self::run).
@@ -128,12 +128,7 @@ impl Machine {
         vm.create_pit2(timer).call("KVM_CREATE_PIT2")?;
 
         let events = Events::new(&ports.channel, ports.control)?;
-        // The console is first, where `Events` expects it.
-        let mut devices: Vec<Box<dyn Device>> =
-            vec![Box::new(Console::new(ports.channel)), Box::new(Rng)];
-        for disk in ports.disks {
-            devices.push(Box::new(Block::new(disk)?));
-        }
+        let devices = virtio::devices(ports.channel, ports.disks)?;
         let mut virtio = Vec::new();
         for (slot, device) in slots().zip(devices) {
             let doorbell = doorbell(&vm, slot)?;

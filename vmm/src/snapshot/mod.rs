@@ -88,3 +88,6 @@ pub fn unseal(bytes: &[u8]) -> Result<&[u8], BadState> {
         false => Err(BadState::Checksum),
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,5 +1,7 @@
-//! A guest's driver, for tests. It goes through the registers and rings, with the offsets of the
+//! A guest's driver, for tests and fuzzers. It goes through the registers and rings, with the offsets of the
 //! specification written out afresh, and needs no KVM.
+
+#![cfg_attr(not(test), allow(clippy::unwrap_used, dead_code, reason = "this is test code"))]
 
 use std::collections::VecDeque;
 
@@ -48,7 +50,7 @@ pub fn available(queue: u32) -> u32 {
     table(queue) + 0x2000
 }
 
-fn used(queue: u32) -> u32 {
+pub fn used(queue: u32) -> u32 {
     table(queue) + 0x4000
 }
 

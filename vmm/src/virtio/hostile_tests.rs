@@ -1,11 +1,9 @@
 //! What the devices do with chains, rings and register writes that no driver would make.
 
-use std::io::{Read, Write};
-use std::os::unix::net::UnixStream;
-
+use super::Rng;
 use super::driver::{BUFFERS, Descriptor, Driver, INDIRECT, NEXT, RAM, WRITE, available, table};
-use super::{Block, Console, Rng};
-use crate::{Disk, Fault, Stop};
+use crate::fuzzing::{self, noise};
+use crate::{Fault, Stop};
 
 const AT: u64 = BUFFERS as u64;
 
@@ -57,85 +55,13 @@ fn a_ring_that_is_overfull_or_outside_ram_is_a_fault() {
     }
 }
 
-/// A seeded xorshift generator.
-struct Dice(u64);
-
-impl Dice {
-    fn below<T: TryFrom<u64>>(&mut self, limit: u64) -> T {
-        self.0 ^= self.0 << 13;
-        self.0 ^= self.0 >> 7;
-        self.0 ^= self.0 << 17;
-        T::try_from(self.0 % limit).ok().unwrap()
-    }
-
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.below::<usize>(choices.len() as u64)]
-    }
-
-    /// One thing that a guest might do. Most are nearly right, so that they get past the first check.
-    fn meddle(&mut self, driver: &mut Driver, queue: u32) {
-        match self.below(12) {
-            0 => {
-                let (register, width) =
-                    (self.below::<u32>(0x48) * 4, self.pick(&[1, 2, 4, 4, 4, 8]));
-                let any = self.below(u64::MAX);
-                let value: u64 = self.pick(&[0, 1, 2, 0xf, u64::from(RAM) - 16, u64::MAX, any]);
-                driver.transport.write(register, &value.to_le_bytes()[..width]);
-                driver.transport.read(self.below(0x1000), &mut [0; 8][..width]);
-            }
-            1 => driver.poke(available(queue) + self.below::<u32>(32), &[self.below(256)]),
-            2 => {
-                let address = self.pick(&[AT, table(queue).into(), (RAM - 8).into(), u64::MAX]);
-                let length = self.pick(&[0, 1, 16, 48, 513, 1 << 31, u32::MAX]);
-                let descriptor = (address, length, self.below(8), self.below(10));
-                driver.describe(table(queue), self.below(8), descriptor);
-                driver.publish(queue, self.below(10));
-            }
-            _ => {
-                // It reads as a block request, and its first half as a control message.
-                let sector = self.pick(&[0, 1, 7, 8, u64::MAX]);
-                let (kind, event) = (self.pick(&[0, 1, 1, 8]), self.below::<u32>(8) | 1 << 16);
-                let header =
-                    [&u32::to_le_bytes(kind)[..], &event.to_le_bytes(), &sector.to_le_bytes()];
-                let data = vec![0xee; self.pick(&[0, 3, 512, 1024])];
-                driver.offer(queue, &[&header.concat(), &data], &[self.pick(&[0, 12, 512]), 1]);
-            }
-        }
-    }
-}
-
 #[test]
 fn random_input_neither_panics_nor_hangs_nor_writes_where_it_may_not() {
-    let image = tempfile::NamedTempFile::new().unwrap();
     let (mut served, mut faults) = ([0; 4], [0; 4]);
-    for seed in 1..=2000_u64 {
-        let mut dice = Dice(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        let (mut host, channel) = UnixStream::pair().unwrap();
-        host.set_nonblocking(true).unwrap();
-        host.write_all(&[1; 4096]).unwrap();
-        image.reopen().unwrap().write_all(&[7; 4096]).unwrap();
-        let block =
-            |writable| Block::new(Disk { file: image.reopen().unwrap(), writable }).unwrap();
-        let kind: usize = dice.below(4);
-        let (mut driver, queues) = match kind {
-            0 => (Driver::new(block(true)), 1),
-            1 => (Driver::new(block(false)), 1),
-            2 => (Driver::new(Console::new(channel)), 6),
-            _ => (Driver::new(Rng), 1),
-        };
-        for _ in 0..60 {
-            let queue = dice.below(queues);
-            dice.meddle(&mut driver, queue);
-            if fault(&driver).is_some() {
-                faults[kind] += 1;
-                break;
-            }
-            served[kind] += u32::from(driver.returned(queue) > 0);
-            let _ = host.read(&mut [0; 600]);
-        }
-        let after = std::fs::read(&image).unwrap();
-        assert_eq!(after.len(), 4096, "seed {seed}");
-        assert!(kind == 0 || after == [7; 4096], "seed {seed}");
+    for seed in 1..=2000 {
+        let outcome = fuzzing::devices(&noise(seed, 600));
+        served[outcome.device] += u32::from(outcome.served);
+        faults[outcome.device] += u32::from(matches!(outcome.stop, Some(Stop::GuestFault { .. })));
     }
     // Input that every device refuses at once, or never, would test little.
     assert!(served.iter().chain(&faults).all(|count| *count > 100), "{served:?} {faults:?}");

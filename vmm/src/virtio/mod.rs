@@ -10,10 +10,12 @@ mod mmio;
 mod queue;
 mod rng;
 
-#[cfg(test)]
-mod driver;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod driver;
 #[cfg(test)]
 mod hostile_tests;
+
+use std::os::unix::net::UnixStream;
 
 pub use block::Block;
 pub use console::Console;
@@ -21,8 +23,18 @@ pub use mmio::{QUEUE_NOTIFY, Saved, Transport};
 pub use rng::Rng;
 
 use crate::memory::Memory;
-use crate::{BadState, Error, Fault};
+use crate::{BadState, Disk, Error, Fault};
 use queue::Virtqueue;
+
+/// A machine's devices, in the order of their slots. The console is first, where the device thread
+/// expects it.
+pub fn devices(channel: UnixStream, disks: Vec<Disk>) -> crate::Result<Vec<Box<dyn Device>>> {
+    let mut devices: Vec<Box<dyn Device>> = vec![Box::new(Console::new(channel)), Box::new(Rng)];
+    for disk in disks {
+        devices.push(Box::new(Block::new(disk)?));
+    }
+    Ok(devices)
+}
 
 /// What a driver learns about a device before it starts it.
 pub struct Description {
