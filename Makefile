@@ -4,7 +4,7 @@ RUNG := target/release/rung
 LINTERS := target/linters/bin
 PYTHON_SOURCE := guest/python wasm-runtimes/python bench/src cli/src examples tests/conformance
 
-.PHONY: demo test lint bench conformance build packages
+.PHONY: demo test lint style bench conformance build packages
 
 demo: build
 	@$(RUNG) setup
@@ -16,9 +16,11 @@ demo: build
 test: packages
 	cargo test --locked --workspace --no-fail-fast
 
-lint: packages $(LINTERS)/mypy
-	cargo fmt --all --check
+lint: style
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+
+style: packages $(LINTERS)/mypy
+	cargo fmt --all --check
 	$(LINTERS)/ruff format --check
 	$(LINTERS)/ruff check
 	$(LINTERS)/mypy $(PYTHON_SOURCE)

@@ -1,7 +1,8 @@
 //! A guest's driver, for tests and fuzzers. It goes through the registers and rings, with the offsets of the
 //! specification written out afresh, and needs no KVM.
 
-#![cfg_attr(not(test), allow(clippy::unwrap_used, dead_code, reason = "this is test code"))]
+#![allow(clippy::unwrap_used, reason = "this is test code")]
+#![cfg_attr(not(test), allow(dead_code, reason = "a fuzzer needs less of it than the tests"))]
 
 use std::collections::VecDeque;
 
