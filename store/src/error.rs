@@ -1,4 +1,4 @@
-//! What goes wrong during set-up, and what to do about it.
+//! What goes wrong on disk and during set-up, and what to do about it.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -6,13 +6,25 @@ use std::path::{Path, PathBuf};
 /// The result of a set-up step.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// A set-up failure. The cache is as it was before.
+/// A failure that has left the cache and the data folder as they were.
 #[derive(Debug, thiserror::Error)]
 #[expect(missing_docs, reason = "each message shows its fields")]
 pub enum Error {
     #[error("there is no folder for rung's cache")]
     NoHome,
-    #[error("the cache at {} belongs to another user, or others can write to it", path.display())]
+    #[error("there is no folder for rung's data")]
+    NoData,
+    #[error("{name:?} cannot be the name of a {kind}")]
+    BadName { kind: &'static str, name: String },
+    #[error("there is no {kind} named {name}")]
+    NotStored { kind: &'static str, name: String },
+    #[error("another rung is using the {kind} {name}")]
+    InUse { kind: &'static str, name: String },
+    #[error("the {kind} at {} is damaged: {why}", path.display())]
+    Damaged { kind: &'static str, path: PathBuf, why: String },
+    #[error("the {kind} at {} has format {version}, which only a later rung reads", path.display())]
+    Later { kind: &'static str, path: PathBuf, version: u32 },
+    #[error("the folder {} belongs to another user, or others can write to it", path.display())]
     NotPrivate { path: PathBuf },
     #[error("cannot {action} {}: {source}", path.display())]
     Io { action: &'static str, path: PathBuf, source: io::Error },
@@ -32,17 +44,32 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether it was the request that was wrong.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::BadName { .. } | Self::NotStored { .. } | Self::InUse { .. })
+    }
+
     /// What the user can do about it.
     pub fn hint(&self) -> String {
-        const MAKE_ROOM: &str = "free some space, or point RUNG_HOME at a larger disk";
+        const MAKE_ROOM: &str = "free some space, or point RUNG_HOME or RUNG_DATA at a larger disk";
         match self {
-            Self::NoHome | Self::NotPrivate { .. } => {
-                "set RUNG_HOME to a folder of your own".into()
+            Self::NoHome | Self::NoData | Self::NotPrivate { .. } => {
+                "set RUNG_HOME, for the cache, and RUNG_DATA to folders of your own".into()
             }
+            Self::BadName { .. } => {
+                "use up to 64 letters, digits, `.`, `_` and `-`, with a letter or digit first"
+                    .into()
+            }
+            Self::NotStored { kind, .. } => {
+                format!("`rung {kind} list` shows those that there are")
+            }
+            Self::InUse { .. } => "wait until it has finished".into(),
+            Self::Damaged { .. } => "it was left as it is; restore it from a backup".into(),
+            Self::Later { .. } => "update rung".into(),
             Self::NoRoom { .. } => MAKE_ROOM.into(),
             Self::Io { source, .. } => match source.kind() {
                 io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => MAKE_ROOM.into(),
-                _ => "check that RUNG_HOME names a folder that you can write to".into(),
+                _ => "check that RUNG_HOME and RUNG_DATA name folders that you can write to".into(),
             },
             Self::Download { tail, .. } | Self::Step { tail, .. }
                 if tail.contains("No space left on device") =>

@@ -1,4 +1,4 @@
-//! The cache of built runtimes and images, and the Debian archive that feeds it.
+//! What rung keeps on disk: the cache, with the Debian archive that feeds it, and the [`Data`] folder.
 //!
 //! An entry is a folder named by the hash of its [`Recipe`]. It is built aside, under a lock, and
 //! renamed into place, so it is whole or absent whatever interrupts the build. Entries hold native
@@ -7,11 +7,23 @@
 #![forbid(unsafe_code)]
 
 mod build;
+mod data;
 mod debian;
+mod draft;
 mod error;
+mod part;
+mod seal;
+mod sparse;
 mod store;
+mod usage;
 
 pub use build::{Build, Progress, Silent};
+pub use data::{Data, Slot, Stored};
 pub use debian::{Debian, SUITE};
+pub use draft::Draft;
 pub use error::{Error, PathContext, Result};
+pub use part::Part;
+pub use seal::{Check, Format, SEAL};
+pub use sparse::copy_sparse;
 pub use store::{Recipe, Store};
+pub use usage::Entry;

@@ -1,15 +1,16 @@
 //! Finding and making cache entries.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, io, thread};
+use std::{env, thread};
 
 use sha2::{Digest, Sha256};
 
-use crate::{Build, Error, PathContext, Progress, Result};
+use crate::draft::{check_private, private_folder, remove_tree, sync_tree};
+use crate::{Build, Draft, Error, PathContext, Progress, Result};
 
+const ENTRIES: &str = "entries";
 const SCRATCH: &str = "tmp";
 
 /// Names a cache entry by everything that goes into it.
@@ -51,12 +52,7 @@ pub struct Store {
 impl Store {
     /// The cache at `RUNG_HOME`, else in the XDG cache folder.
     pub fn from_env() -> Result<Self> {
-        let folder = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let root = folder("RUNG_HOME")
-            .or_else(|| Some(folder("XDG_CACHE_HOME")?.join("rung")))
-            .or_else(|| Some(env::home_dir()?.join(".cache/rung")))
-            .ok_or(Error::NoHome)?;
-        Self::at(root)
+        Self::at(folder_from_env("RUNG_HOME", "XDG_CACHE_HOME", ".cache").ok_or(Error::NoHome)?)
     }
 
     /// The cache at `root`.
@@ -81,7 +77,7 @@ impl Store {
 
     /// The entry's folder, if it has been built.
     pub fn find(&self, recipe: &Recipe) -> Result<Option<PathBuf>> {
-        let entries = self.root.join("entries");
+        let entries = self.root.join(ENTRIES);
         let entry = entries.join(recipe.key());
         if !entry.try_exists().at("read", &entry)? {
             return Ok(None);
@@ -101,7 +97,7 @@ impl Store {
         if let Some(entry) = self.find(recipe)? {
             return Ok(entry);
         }
-        let entry = self.private_folder("entries")?.join(recipe.key());
+        let entry = self.private_folder(ENTRIES)?.join(recipe.key());
         let builds = self.private_folder("builds")?;
         // Locks and work folders go by name, not by key, so that a build also clears what a killed
         // build of an older recipe left.
@@ -111,7 +107,7 @@ impl Store {
         }
         let folder = builds.join(recipe.name);
         remove_tree(&folder).at("remove", &folder)?;
-        check_room(&self.root, recipe.room_mib)?;
+        self.check_room(recipe)?;
 
         let log = builds.join(format!("{}.log", recipe.name));
         let built = Build::start(&folder, log, recipe.title, progress).and_then(|build| {
@@ -127,20 +123,42 @@ impl Store {
         Ok(entry)
     }
 
+    /// A folder to fill for the entry `key`, for a builder that [`ensure`](Self::ensure) does not
+    /// suit. `None` while someone else is building it.
+    pub fn draft(&self, key: &str) -> Result<Option<Draft>> {
+        Draft::try_new(&private_folder(self.drafts_path())?, key)
+    }
+
+    /// Makes a draft the entry, in place of any that is there.
+    pub fn publish(&self, draft: &Draft, recipe: &Recipe) -> Result<PathBuf> {
+        let entry = self.private_folder(ENTRIES)?.join(recipe.key());
+        draft.publish(&entry).map(|()| entry)
+    }
+
+    /// Fails unless the cache's disk has the room that `recipe` needs.
+    pub fn check_room(&self, recipe: &Recipe) -> Result<()> {
+        check_room(&self.root, recipe.room_mib)
+    }
+
+    /// Where the entry `key` is, or would be.
+    pub fn entry_path(&self, key: &str) -> PathBuf {
+        self.root.join(ENTRIES).join(key)
+    }
+
+    pub(crate) fn drafts_path(&self) -> PathBuf {
+        self.root.join("drafts")
+    }
+
     fn private_folder(&self, name: &str) -> Result<PathBuf> {
-        let path = self.root.join(name);
-        DirBuilder::new().recursive(true).mode(0o700).create(&path).at("create", &path)?;
-        check_private(&path)?;
-        Ok(path)
+        private_folder(self.root.join(name))
     }
 }
 
-fn check_private(path: &Path) -> Result<()> {
-    let metadata = fs::metadata(path).at("read", path)?;
-    if metadata.uid() != rustix::process::geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
-        return Err(Error::NotPrivate { path: path.to_owned() });
-    }
-    Ok(())
+/// The folder that the variable `own` names, else `rung` in the XDG folder `xdg`, which is `usual`.
+pub(crate) fn folder_from_env(own: &str, xdg: &str, usual: &str) -> Option<PathBuf> {
+    let folder = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    folder(own)
+        .or_else(|| Some(folder(xdg).or_else(|| Some(env::home_dir()?.join(usual)))?.join("rung")))
 }
 
 fn check_room(path: &Path, needed_mib: u64) -> Result<()> {
@@ -171,40 +189,9 @@ fn lock(path: &Path, recipe: &Recipe, progress: &dyn Progress) -> Result<File> {
     }
 }
 
-fn sync_tree(path: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(path)? {
-        let entry = entry?;
-        let kind = entry.file_type()?;
-        if kind.is_dir() {
-            sync_tree(&entry.path())?;
-        } else if kind.is_file() {
-            File::open(entry.path())?.sync_all()?;
-        }
-    }
-    File::open(path)?.sync_all()
-}
-
-/// Removes a tree if it exists, read-only folders included.
-fn remove_tree(path: &Path) -> io::Result<()> {
-    fn unlock(path: &Path) -> io::Result<()> {
-        fs::set_permissions(path, fs::Permissions::from_mode(0o700))?;
-        for entry in fs::read_dir(path)? {
-            let entry = entry?;
-            if entry.file_type()?.is_dir() {
-                unlock(&entry.path())?;
-            }
-        }
-        Ok(())
-    }
-    match fs::remove_dir_all(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        Err(_) => unlock(path).and_then(|()| fs::remove_dir_all(path)),
-        Ok(()) => Ok(()),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::os::unix::fs::PermissionsExt;
     use std::process::Command;
     use std::sync::atomic::{AtomicUsize, Ordering};
 

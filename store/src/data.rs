@@ -1,0 +1,279 @@
+//! The data folder: what users store, with every file that it depends on.
+//!
+//! | Path | Holds |
+//! |---|---|
+//! | `sessions/NAME`, `templates/NAME` | a sealed folder, whose file `parts` has the id of each part that it needs |
+//! | `parts/ID` | a sealed folder with one file: a hard link to the cache's, or else a copy |
+//! | `drafts` | what is being written, and locks |
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use rustix::fs::{AtFlags, CWD, linkat};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::draft::{check_private, disk_use, names_in, private_folder};
+use crate::store::folder_from_env;
+use crate::{Check, Draft, Error, Format, Part, PathContext, Result, SEAL, copy_sparse};
+
+const PARTS: &str = "parts";
+const PART: Format = Format { kind: "part", version: 1 };
+const FILE: &str = "file";
+/// The formats that have a shelf.
+const SHELVES: [Format; 2] = [Data::SESSION, Data::TEMPLATE];
+
+/// rung's data folder. Nothing is created on disk until something is stored.
+#[derive(Debug, Clone)]
+pub struct Data {
+    root: PathBuf,
+}
+
+/// One thing on a shelf.
+#[derive(Debug, Clone)]
+pub struct Stored {
+    /// What the user called it.
+    pub name: String,
+    /// The disk that it takes, without its parts.
+    pub bytes: u64,
+    /// When it was stored.
+    pub written: SystemTime,
+}
+
+/// The right to change what has one name. No one else gets it until all its clones are dropped.
+#[derive(Debug, Clone)]
+pub struct Slot {
+    data: Data,
+    format: Format,
+    name: String,
+    _held: Arc<Draft>,
+}
+
+impl Data {
+    /// A paused session.
+    pub const SESSION: Format = Format { kind: "session", version: 1 };
+    /// A named template.
+    pub const TEMPLATE: Format = Format { kind: "template", version: 1 };
+
+    /// The folder at `RUNG_DATA`, else in the XDG data folder.
+    pub fn from_env() -> Result<Self> {
+        Self::at(
+            folder_from_env("RUNG_DATA", "XDG_DATA_HOME", ".local/share").ok_or(Error::NoData)?,
+        )
+    }
+
+    /// The folder at `root`.
+    pub fn at(root: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self { root: std::path::absolute(&root).at("resolve", &root)? })
+    }
+
+    fn shelf(&self, format: Format) -> PathBuf {
+        self.root.join(format!("{}s", format.kind))
+    }
+
+    fn place(&self, format: Format, name: &str) -> Result<PathBuf> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        if name.len() > 64
+            || !name.starts_with(char::is_alphanumeric)
+            || !name.chars().all(is_plain)
+        {
+            return Err(Error::BadName { kind: format.kind, name: name.into() });
+        }
+        Ok(self.shelf(format).join(name))
+    }
+
+    /// The folder of something that is stored.
+    pub fn folder(&self, format: Format, name: &str) -> Result<PathBuf> {
+        let folder = self.place(format, name)?;
+        if !folder.try_exists().at("read", &folder)? {
+            return Err(Error::NotStored { kind: format.kind, name: name.into() });
+        }
+        check_private(&self.shelf(format)).map(|()| folder)
+    }
+
+    /// All that is stored in one format, by name.
+    pub fn list(&self, format: Format) -> Result<Vec<Stored>> {
+        let describe = |name: String| {
+            let folder = self.shelf(format).join(&name);
+            let written = fs::metadata(&folder).and_then(|it| it.modified()).ok()?;
+            Some(Stored { name, bytes: disk_use(&folder), written })
+        };
+        Ok(names_in(&self.shelf(format))?.into_iter().filter_map(describe).collect())
+    }
+
+    /// What something was stored with, and its parts in their order.
+    pub fn open<T: DeserializeOwned>(&self, format: Format, name: &str) -> Result<(T, Vec<Part>)> {
+        let folder = self.folder(format, name)?;
+        let about = format.unseal(&folder, Check::Full)?;
+        let ids = fs::read_to_string(folder.join(PARTS)).at("read", folder.join(PARTS))?;
+        let open = |id| {
+            let folder = self.root.join(PARTS).join(id);
+            PART.unseal::<()>(&folder, Check::Quick)?;
+            Ok(Part::open(folder.join(FILE))?.known_as(id))
+        };
+        Ok((about, ids.lines().map(open).collect::<Result<_>>()?))
+    }
+
+    /// Takes a name, whether or not anything has it yet.
+    pub fn claim(&self, format: Format, name: &str) -> Result<Slot> {
+        self.place(format, name)?;
+        let held = self.draft(&format!("claim-{}-{name}", format.kind))?;
+        let held = held.ok_or_else(|| Error::InUse { kind: format.kind, name: name.into() })?;
+        Ok(Slot { data: self.clone(), format, name: name.into(), _held: held.into() })
+    }
+
+    fn draft(&self, name: &str) -> Result<Option<Draft>> {
+        Draft::try_new(&private_folder(self.root.join("drafts"))?, name)
+    }
+
+    /// Keeps all others from adding or removing parts until the result is dropped.
+    fn lock_parts(&self) -> Result<File> {
+        let folder = private_folder(self.root.join(PARTS))?;
+        File::open(&folder).and_then(|file| file.lock().map(|()| file)).at("lock", &folder)
+    }
+
+    fn keep(&self, part: &Part) -> Result<()> {
+        let folder = self.root.join(PARTS).join(part.id());
+        if PART.unseal::<()>(&folder, Check::Quick).is_ok() {
+            return Ok(());
+        }
+        let in_use = || Error::InUse { kind: PART.kind, name: part.id().into() };
+        let draft = self.draft(PART.kind)?.ok_or_else(in_use)?;
+        let path = draft.path().join(FILE);
+        if linkat(CWD, part.link(), CWD, &path, AtFlags::SYMLINK_FOLLOW).is_err() {
+            let from = part.reopen()?;
+            File::create(&path).and_then(|to| copy_sparse(&from, &to)).at("write", &path)?;
+        }
+        PART.seal(draft.path(), &())?;
+        draft.publish(&folder)
+    }
+
+    /// Removes the parts that nothing needs. While anything is damaged, that cannot be known.
+    fn collect(&self) -> Result<()> {
+        let mut needed = String::new();
+        for format in SHELVES {
+            for name in names_in(&self.shelf(format))? {
+                let folder = self.shelf(format).join(name);
+                format.unseal_file(&folder, PARTS)?;
+                needed += &fs::read_to_string(folder.join(PARTS)).at("read", &folder)?;
+            }
+        }
+        for id in names_in(&self.root.join(PARTS))? {
+            if needed.lines().all(|line| line != id)
+                && let Some(draft) = self.draft(PART.kind)?
+            {
+                draft.discard(&self.root.join(PARTS).join(id))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Slot {
+    /// The name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The data folder that it is in.
+    pub fn data(&self) -> &Data {
+        &self.data
+    }
+
+    /// Whether anything is stored under it.
+    pub fn is_taken(&self) -> bool {
+        self.data.shelf(self.format).join(&self.name).exists()
+    }
+
+    /// A folder to fill for [`store`](Self::store).
+    pub fn draft(&self) -> Result<Draft> {
+        let Self { format: Format { kind, .. }, name, .. } = self;
+        let draft = self.data.draft(&format!("new-{kind}-{name}"))?;
+        draft.ok_or_else(|| Error::InUse { kind, name: name.clone() })
+    }
+
+    /// A draft that has the files of what is stored under another name.
+    pub fn draft_like(&self, other: &str) -> Result<Draft> {
+        let (draft, folder) = (self.draft()?, self.data.folder(self.format, other)?);
+        for name in names_in(&folder)?.iter().filter(|name| ![SEAL, PARTS].contains(&name.as_str()))
+        {
+            let (from, to) = (folder.join(name), draft.path().join(name));
+            let copy = |_| copy_sparse(&File::open(&from)?, &File::create(&to)?);
+            fs::hard_link(&from, &to).or_else(copy).at("write", &to)?;
+        }
+        Ok(draft)
+    }
+
+    /// Seals a draft and stores it, in place of what was there. If that fails, the old one stays.
+    /// Any of `parts` that is in the draft is moved out of it.
+    pub fn store(&self, draft: Draft, about: &impl Serialize, parts: &[Part]) -> Result<()> {
+        let ids: String = parts.iter().map(|part| format!("{}\n", part.id())).collect();
+        fs::write(draft.path().join(PARTS), ids).at("write", draft.path())?;
+        let _parts = self.data.lock_parts()?;
+        for part in parts {
+            self.data.keep(part)?;
+            if part.path().starts_with(draft.path()) {
+                fs::remove_file(part.path()).at("remove", part.path())?;
+            }
+        }
+        self.format.seal(draft.path(), about)?;
+        draft.publish(&private_folder(self.data.shelf(self.format))?.join(&self.name))?;
+        self.tidy();
+        Ok(())
+    }
+
+    /// Removes what is stored under the name, whole or damaged.
+    pub fn remove(&self) -> Result<()> {
+        let folder = self.data.folder(self.format, &self.name)?;
+        let _parts = self.data.lock_parts()?;
+        self.draft()?.discard(&folder)?;
+        self.tidy();
+        Ok(())
+    }
+
+    /// What stays behind only takes room, and the next change tries again.
+    fn tidy(&self) {
+        Draft::sweep(&self.data.root.join("drafts"));
+        let _ = self.data.collect();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_part_outlives_the_cache_and_goes_with_its_last_user() {
+        let home = tempfile::tempdir().unwrap();
+        let (data, cached) =
+            (Data::at(home.path().join("data")).unwrap(), home.path().join("root"));
+        fs::write(&cached, "image").unwrap();
+        let part = Part::open(&cached).unwrap();
+        fs::remove_file(&cached).unwrap();
+
+        let slots = ["a", "b"].map(|name| data.claim(Data::SESSION, name).unwrap());
+        assert!(matches!(data.claim(Data::SESSION, "a"), Err(Error::InUse { .. })));
+        for slot in &slots {
+            slot.store(slot.draft().unwrap(), &7, std::slice::from_ref(&part)).unwrap();
+        }
+        slots[0].remove().unwrap();
+        let (about, parts) = data.open::<u8>(Data::SESSION, "b").unwrap();
+        assert_eq!((about, parts[0].id()), (7, part.id()));
+        assert_eq!(fs::read(parts[0].path()).unwrap(), b"image");
+        slots[1].remove().unwrap();
+        assert!(!parts[0].path().exists());
+    }
+
+    #[test]
+    fn a_name_cannot_be_a_path() {
+        let data = Data::at("/nowhere").unwrap();
+        for name in ["", ".", "..", "a/b", "-a", "é", "a b", &"a".repeat(65)] {
+            assert!(
+                matches!(data.claim(Data::SESSION, name), Err(Error::BadName { .. })),
+                "{name}"
+            );
+        }
+    }
+}

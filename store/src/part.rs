@@ -1,0 +1,52 @@
+//! A file that never changes, and that something saved depends on byte for byte.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::seal::modified_ns;
+use crate::{PathContext, Result};
+
+/// Such a file. It stays readable even if the cache is pruned.
+#[derive(Debug, Clone)]
+pub struct Part {
+    id: String,
+    path: PathBuf,
+    file: Arc<File>,
+}
+
+impl Part {
+    /// Opens it. One recipe can give different bytes on different days, so its id is of this very file.
+    pub fn open(path: impl Into<PathBuf>) -> Result<Self> {
+        let path = path.into();
+        let file = File::open(&path).at("open", &path)?;
+        let metadata = file.metadata().at("read", &path)?;
+        let name = path.file_name().unwrap_or_default().display();
+        let id = format!("{name}-{:x}-{:x}", metadata.len(), modified_ns(&metadata));
+        Ok(Self { id, path, file: file.into() })
+    }
+
+    pub(crate) fn known_as(self, id: &str) -> Self {
+        Self { id: id.into(), ..self }
+    }
+
+    /// Tells it from all others, also once it has been kept in the data folder.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Where it was opened.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// A read-only descriptor that shares no offset or flag with any other.
+    pub fn reopen(&self) -> Result<File> {
+        File::open(self.link()).at("open", &self.path)
+    }
+
+    pub(crate) fn link(&self) -> String {
+        format!("/proc/self/fd/{}", self.file.as_raw_fd())
+    }
+}

@@ -1,0 +1,90 @@
+//! What the cache holds, and making it hold less.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::time::SystemTime;
+
+use crate::draft::{disk_use, names_in};
+use crate::{Draft, Result, Store};
+
+/// One folder of the cache.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Entry {
+    /// Its recipe's key.
+    pub name: String,
+    /// The disk that it takes.
+    pub bytes: u64,
+    /// When it was last [noted as used](Store::note_use), or else built.
+    pub used: SystemTime,
+}
+
+impl Entry {
+    /// Its recipe's name.
+    pub fn kind(&self) -> &str {
+        self.name.rsplit_once('-').map_or(&self.name, |(kind, _)| kind)
+    }
+}
+
+impl Store {
+    /// Every entry, the longest unused first.
+    pub fn entries(&self) -> Result<Vec<Entry>> {
+        let describe = |name: String| {
+            let folder = self.entry_path(&name);
+            let used = fs::metadata(&folder).and_then(|it| it.modified()).ok()?;
+            Some(Entry { name, bytes: disk_use(&folder), used })
+        };
+        let mut all: Vec<_> =
+            names_in(&self.entry_path(""))?.into_iter().filter_map(describe).collect();
+        all.sort_by_key(|entry| entry.used);
+        Ok(all)
+    }
+
+    /// Moves an entry to the back of the line for pruning, unless the cache is read-only.
+    pub fn note_use(entry: &Path) {
+        let _ = File::open(entry).and_then(|folder| folder.set_modified(SystemTime::now()));
+    }
+
+    /// Removes entries that `may_go`, the longest unused first, until all together take at most
+    /// `cap` bytes. Gives those that went. A job that has one open is not disturbed.
+    pub fn prune(&self, cap: u64, may_go: impl Fn(&Entry) -> bool) -> Result<Vec<Entry>> {
+        Draft::sweep(&self.drafts_path());
+        let entries = self.entries()?;
+        let mut total: u64 = entries.iter().map(|entry| entry.bytes).sum();
+        let mut removed = Vec::new();
+        for entry in entries.into_iter().filter(may_go) {
+            // One that is being built again stays.
+            if total > cap
+                && let Some(draft) = self.draft(&entry.name)?
+            {
+                draft.discard(&self.entry_path(&entry.name))?;
+                total -= entry.bytes;
+                removed.push(entry);
+            }
+        }
+        Ok(removed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Recipe, Silent};
+
+    #[test]
+    fn the_longest_unused_go_first_and_only_down_to_the_cap() {
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::at(home.path()).unwrap();
+        for (age, name) in [(9, "needed"), (5, "old"), (7, "used"), (3, "new")] {
+            let fill = |build: &crate::Build<'_>| build.write(build.out().join("a"), [1; 1 << 20]);
+            let entry = store.ensure(&Recipe::new(name, "", 0), &Silent, fill).unwrap();
+            let then = SystemTime::now() - std::time::Duration::from_secs(age);
+            File::open(&entry).unwrap().set_modified(then).unwrap();
+            if name == "used" {
+                Store::note_use(&entry);
+            }
+        }
+        let removed = store.prune(5 << 19, |entry| entry.kind() != "needed").unwrap();
+        assert_eq!(removed.iter().map(Entry::kind).collect::<Vec<_>>(), ["old", "new"]);
+        assert_eq!(store.entries().unwrap().len(), 2);
+    }
+}
