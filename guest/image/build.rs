@@ -1,4 +1,4 @@
-//! Builds the agent as a static executable, and gathers it and the cell runner for embedding.
+//! Builds the agent as a static executable, and gathers it and the guest's scripts for embedding.
 
 use std::error::Error;
 use std::fmt::Write;
@@ -15,20 +15,16 @@ const TARGET: &str = "x86_64-unknown-linux-gnu";
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let guest = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("..");
-    for input in ["agent", "wire", "python", "../Cargo.toml", "../Cargo.lock"] {
+    for input in ["agent", "wire", "python", "node", "../Cargo.toml", "../Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", guest.join(input).display());
     }
 
     let mut files = vec![("init".to_owned(), 0o755, build_agent(&guest, &out)?)];
-    let python = guest.join("python");
-    let sources =
-        python_files(&python).map_err(|error| format!("{}: {error}", python.display()))?;
-    for path in sources {
-        files.push((
-            format!("usr/lib/rung/{}", path.strip_prefix(&python)?.display()),
-            0o644,
-            path,
-        ));
+    for folder in ["python", "node"].map(|name| guest.join(name)) {
+        for path in scripts(&folder).map_err(|error| format!("{}: {error}", folder.display()))? {
+            let name = format!("usr/lib/rung/{}", path.strip_prefix(&folder)?.display());
+            files.push((name, 0o644, path));
+        }
     }
     files.sort();
 
@@ -68,13 +64,14 @@ fn build_agent(guest: &Path, out: &Path) -> Result<PathBuf> {
     Ok(target_dir.join(TARGET).join("guest/rung-agent"))
 }
 
-fn python_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+fn scripts(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();
         if path.is_dir() {
-            found.extend(python_files(&path)?);
-        } else if path.extension().is_some_and(|extension| extension == "py") {
+            found.extend(scripts(&path)?);
+        } else if path.extension().is_some_and(|extension| extension == "py" || extension == "cjs")
+        {
             found.push(path);
         }
     }

@@ -1,14 +1,14 @@
 """The cell runner's way in, in the VM.
 
-The agent gives the request on 3 and takes the report on 4. With the argument `cells`, 3 is a socket
-that brings each request after its length, and takes a byte of status.
+The agent brings each request on the socket 3, after its length, and takes the report on 4. Unless
+the request says `once`, it then takes a byte of status, and may bring another.
 """
 
 import _signal
 import os
 import sys
 
-from rung_cell import runner
+from rung_cell import generators, runner
 from rung_cell.records import Request
 
 # Out of the way of the job's own descriptors.
@@ -36,22 +36,29 @@ class PyplotWatcher:
             plots.install()
 
 
-def serve_cells() -> int:
-    with open(REQUESTS, "rb") as requests:
-        while True:
-            # An interrupt is for a cell, and one that comes too late is dropped.
-            handler = _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
-            request = Request(requests.read(int.from_bytes(requests.read(4), "little")))
-            if request.action == "close":
-                return 0
-            try:
-                _signal.signal(_signal.SIGINT, handler or _signal.SIG_DFL)
-                status = runner.serve(request, send)
-            except KeyboardInterrupt:
-                status = runner.INTERRUPTED
-            if os.getpid() != OWN_PROCESS:
-                os._exit(status)
-            os.write(REQUESTS, bytes([status]))
+def preload(request: Request) -> int:
+    """In a template, before there is a job."""
+    for name in request.values(b"module"):
+        __import__(name)
+    return 0
+
+
+def meet_the_job(variables: list[str]) -> None:
+    """Makes an interpreter from a template like one that was started for this job."""
+    os.chdir("/workspace")
+    os.environ.update(variable.split("=", 1) for variable in variables)
+    generators.reseed(os.urandom(32))
+
+
+def serve(request: Request) -> int:
+    if request.action == "preload":
+        return preload(request)
+    variables = request.values(b"variable")
+    if variables:
+        meet_the_job(variables)
+    if (variables or b"woken" in request.fields) and "_ssl" in sys.modules:
+        sys.modules["_ssl"].RAND_add(os.urandom(32), 32.0)
+    return runner.serve(request, send)
 
 
 def main() -> int:
@@ -62,11 +69,25 @@ def main() -> int:
         del os.environ["PYTHONHASHSEED"]
     runner.prepare()
     sys.meta_path.insert(0, PyplotWatcher)
-    if "cells" in sys.argv:
-        return serve_cells()
-    with open(REQUESTS, "rb") as file:
-        request = Request(file.read())
-    return runner.serve(request, send)
+    with open(REQUESTS, "rb") as requests:
+        while True:
+            # An interrupt is for a cell, and one that comes too late is dropped.
+            handler = _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
+            request = Request(requests.read(int.from_bytes(requests.read(4), "little")))
+            if request.action == "close":
+                return 0
+            try:
+                _signal.signal(_signal.SIGINT, handler or _signal.SIG_DFL)
+                if b"once" in request.fields:
+                    requests.close()
+                status = serve(request)
+            except KeyboardInterrupt:
+                status = runner.INTERRUPTED
+            if requests.closed:
+                return status
+            if os.getpid() != OWN_PROCESS:
+                os._exit(status)
+            os.write(REQUESTS, bytes([status]))
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ use error::Step;
 pub use error::{Error, Result};
 pub use profile::Profile;
 pub use report::{Layer, LayerKind, read_report, write_report};
-pub use spawn::{command, inherit};
+pub use spawn::{command, inherit, inherit_all};
 
 /// The program that [`exec`] runs. Set only once the emulator's jail is known to hold.
 static EMULATOR: OnceLock<PathBuf> = OnceLock::new();

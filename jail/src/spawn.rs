@@ -58,6 +58,13 @@ pub fn command(program: impl AsRef<OsStr>, descriptors: Vec<OwnedFd>) -> Result<
 /// through descriptor `3 + N`. Every other descriptor above 2 is closed, so call this before
 /// anything is opened.
 pub fn inherit<const N: usize>() -> Result<[OwnedFd; N]> {
+    let descriptors = inherit_all()?;
+    let received = descriptors.len();
+    descriptors.try_into().map_err(|_| Error::DescriptorCount { expected: N, received })
+}
+
+/// Like [`inherit`], for a child that does not know how many there are.
+pub fn inherit_all() -> Result<Vec<OwnedFd>> {
     static TAKEN: AtomicBool = AtomicBool::new(false);
     if TAKEN.swap(true, Ordering::Relaxed) {
         return Err(Error::AlreadyInherited);
@@ -69,9 +76,7 @@ pub fn inherit<const N: usize>() -> Result<[OwnedFd; N]> {
     rustix::process::setsid().step("start a session")?;
     let null = File::open("/dev/null").step_on("open", "/dev/null")?;
     rustix::stdio::dup2_stdin(null).step("replace stdin")?;
-
-    let received = descriptors.len();
-    descriptors.try_into().map_err(|_| Error::DescriptorCount { expected: N, received })
+    Ok(descriptors)
 }
 
 fn receive() -> Result<Vec<OwnedFd>> {

@@ -10,6 +10,7 @@ use rung_wire::layout::GATEWAY_PORT;
 use tokio::io::copy_bidirectional_with_sizes;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 
 use crate::error::{Context, Result};
 
@@ -21,17 +22,19 @@ pub async fn listen() -> Result<TcpListener> {
 }
 
 /// Relays connections for ever. Those over the limit wait in the listener's backlog.
-pub async fn serve(listener: TcpListener, channel: Channel) {
-    let channel = Arc::new(channel);
+pub async fn serve(listener: &TcpListener, channel: Arc<Channel>) {
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    // They end with the channel.
+    let mut relays = JoinSet::new();
     while let Ok(slot) = slots.clone().acquire_owned().await {
+        while relays.try_join_next().is_some() {}
         let Ok((connection, _)) = listener.accept().await else {
             // The kernel is short of memory or descriptors, which passes.
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
         let channel = channel.clone();
-        tokio::spawn(async move {
+        relays.spawn(async move {
             // The program sees a failure as a closed connection.
             let _ = relay(connection, &channel).await;
             drop(slot);
@@ -59,7 +62,8 @@ mod tests {
         let (_host, mut incoming) = Channel::host(near, MAX_STREAMS);
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
         let address = listener.local_addr().unwrap();
-        tokio::spawn(serve(listener, Channel::guest(far, MAX_STREAMS).0));
+        let guest = Arc::new(Channel::guest(far, MAX_STREAMS).0);
+        tokio::spawn(async move { serve(&listener, guest).await });
 
         let mut open = Vec::new();
         for _ in 0..MAX_CONNECTIONS {

@@ -11,13 +11,19 @@ mod init;
 mod port;
 mod program;
 mod session;
+mod wake;
 mod workspace;
 
+use std::fs::File;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use rung_wire::Channel;
+use rung_wire::{Channel, await_greeting, send_greeting};
+use tokio::io::BufReader;
 
 use crate::error::{Context, Result};
+use crate::port::Port;
+use crate::session::{Parting, Session};
 
 /// The streams that may be open at once; the host allows as many.
 const MAX_STREAMS: usize = 64;
@@ -36,16 +42,36 @@ fn serve() -> Result<()> {
     let port = port::open()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.context("start the event loop")?;
-    let served = runtime.block_on(async {
-        let port = port::Port::new(port).context("watch the channel's port")?;
-        let (channel, mut incoming) = Channel::guest(port, MAX_STREAMS);
-        tokio::spawn(gateway::serve(gateway::listen().await?, channel));
-        match incoming.recv().await {
-            Some(stream) => session::serve(stream).await,
-            None => Ok(()),
-        }
-    });
+    let served = runtime.block_on(serve_channels(port));
     // A thread may still be waiting for a program.
     runtime.shutdown_background();
     served
+}
+
+/// Serves one channel after another, for as long as each ends with the machine parked.
+async fn serve_channels(port: File) -> Result<()> {
+    let port = Port::new(port).context("watch the channel's port")?;
+    let (listener, mut session) = (gateway::listen().await?, Session::new()?);
+    // The last channel stays until the next begins, since it may not have sent `Parked` yet.
+    let mut last = None;
+    loop {
+        let (pipe, lease) = port.lend();
+        let mut pipe = BufReader::new(pipe);
+        if await_greeting(&mut pipe).await.is_err() {
+            return Ok(());
+        }
+        drop(last.take());
+        send_greeting(&mut pipe).await.context("greet the host")?;
+        let (channel, mut incoming) = Channel::guest(pipe, MAX_STREAMS);
+        let Some(stream) = incoming.recv().await else { return Ok(()) };
+        let channel = Arc::new(channel);
+        let parting = tokio::select! {
+            parting = session.serve(stream, &lease) => parting?,
+            () = gateway::serve(&listener, channel.clone()) => Parting::Closed,
+        };
+        match parting {
+            Parting::Closed => return Ok(()),
+            Parting::Parked => last = Some((lease, channel)),
+        }
+    }
 }

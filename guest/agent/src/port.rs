@@ -5,6 +5,8 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{self, Poll, ready};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -41,23 +43,59 @@ fn is_connected(port: &File) -> bool {
 }
 
 /// An open port, for the event loop.
-pub struct Port(AsyncFd<File>);
+pub struct Port(Arc<AsyncFd<File>>);
+
+/// The port, as one channel has it.
+pub struct Pipe {
+    port: Arc<AsyncFd<File>>,
+    state: Arc<State>,
+}
+
+#[derive(Default)]
+struct State {
+    is_deaf: AtomicBool,
+    is_mute: AtomicBool,
+}
+
+/// Takes the port back from a [`Pipe`], which writes nothing more once this is dropped.
+pub struct Lease(Arc<State>);
+
+impl Lease {
+    /// Leaves whatever comes from now on to the next pipe.
+    pub fn stop_reading(&self) {
+        self.0.is_deaf.store(true, Relaxed);
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.0.is_mute.store(true, Relaxed);
+    }
+}
 
 impl Port {
     pub fn new(port: File) -> io::Result<Self> {
         // SAFETY: the `File` owns its descriptor, and nothing replaces it.
-        Ok(Self(unsafe { AsyncFd::register(port) }?))
+        Ok(Self(Arc::new(unsafe { AsyncFd::register(port) }?)))
+    }
+
+    pub fn lend(&self) -> (Pipe, Lease) {
+        let state = Arc::<State>::default();
+        (Pipe { port: self.0.clone(), state: state.clone() }, Lease(state))
     }
 }
 
-impl AsyncRead for Port {
+impl AsyncRead for Pipe {
     fn poll_read(
         self: Pin<&mut Self>,
         context: &mut task::Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        if self.state.is_deaf.load(Relaxed) {
+            return Poll::Pending;
+        }
         loop {
-            let mut readable = ready!(self.0.poll_read_ready(context))?;
+            let mut readable = ready!(self.port.poll_read_ready(context))?;
             let space = buffer.initialize_unfilled();
             if let Ok(count) = readable.try_io(|port| port.get_ref().read(space)) {
                 return Poll::Ready(count.map(|count| buffer.advance(count)));
@@ -66,14 +104,17 @@ impl AsyncRead for Port {
     }
 }
 
-impl AsyncWrite for Port {
+impl AsyncWrite for Pipe {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut task::Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
+        if self.state.is_mute.load(Relaxed) {
+            return Poll::Ready(Err(io::ErrorKind::BrokenPipe.into()));
+        }
         loop {
-            let mut writable = ready!(self.0.poll_write_ready(context))?;
+            let mut writable = ready!(self.port.poll_write_ready(context))?;
             // The driver answers a write to a closed port with "try again", for ever.
             if writable.ready().is_write_closed() {
                 return Poll::Ready(Err(io::ErrorKind::BrokenPipe.into()));

@@ -36,7 +36,7 @@ pub(crate) fn find(store: &Store, kernel: &Kernel) -> Result<Option<PathBuf>> {
     Ok(store.find(&recipe(kernel)?)?.map(|entry| entry.join(ARCHIVE)))
 }
 
-fn recipe(kernel: &Kernel) -> Result<Recipe> {
+pub(crate) fn recipe(kernel: &Kernel) -> Result<Recipe> {
     // Modules fit one release only, and a kernel that is fetched again may be a newer one.
     Ok(Recipe::new("initramfs", "the guest's initramfs", 16)
         .input(env!("EMBEDDED_DIGEST"))

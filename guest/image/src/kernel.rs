@@ -60,7 +60,7 @@ impl Kernel {
         Ok(files.iter().map(|name| self.entry.join(format!("modules/{name}.ko"))).collect())
     }
 
-    fn recipe() -> Recipe {
+    pub(crate) fn recipe() -> Recipe {
         // The number stands for the layout of the entry.
         Recipe::new("kernel", "the guest's kernel", 400)
             .input("2")

@@ -69,6 +69,13 @@ impl Image {
         Ok(initramfs.map(|initramfs| Self { kernel: kernel.elf(), initramfs, root }))
     }
 
+    /// The names of the cache entries that this rung builds the image in.
+    pub fn entries(store: &Store) -> Result<Vec<String>> {
+        let initramfs = Kernel::find(store)?.as_ref().map(initramfs::recipe).transpose()?;
+        let recipes = [root::recipe(), Kernel::recipe()].into_iter().chain(initramfs);
+        Ok(recipes.map(|recipe| recipe.key()).collect())
+    }
+
     /// The kernel, as an ELF file with a PVH entry point.
     pub fn kernel(&self) -> &Path {
         &self.kernel

@@ -52,5 +52,5 @@ class Request:
         self.wants_value = b"wants_value" in fields
         self.is_cell = b"cell" in fields
 
-    def arguments(self) -> list[str]:
-        return [os.fsdecode(value) for key, value in self.records if key == b"argument"]
+    def values(self, wanted: bytes) -> list[str]:
+        return [os.fsdecode(value) for key, value in self.records if key == wanted]

@@ -8,7 +8,7 @@ import os
 import sys
 from _ast import Expr, Expression, PyCF_ALLOW_TOP_LEVEL_AWAIT, PyCF_ONLY_AST
 
-from rung_cell import folders
+from rung_cell import folders, generators
 from rung_cell.records import Request, write_text
 
 TYPE_CHECKING = False
@@ -65,6 +65,8 @@ def serve(request: Request, send: Send) -> int:
         from rung_cell.readings import repeat
 
         repeat(readings, is_first=State.namespace is None, is_cell=request.is_cell)
+    if seed := request.fields.get(b"woken"):
+        generators.reseed(seed)
     try:
         return _run(request, send)
     finally:
@@ -103,7 +105,7 @@ def start(request: Request, is_session: bool) -> dict[str, Any]:
     namespace.update(__annotations__={}, __builtins__=builtins)
     if request.is_file:
         namespace.update(__file__=request.filename, __cached__=None)
-    sys.argv = request.arguments()
+    sys.argv = request.values(b"argument")
     sys.path[0] = os.path.dirname(request.filename) if request.is_file else ""
     if is_session:
         from rung_cell import notebook
@@ -129,11 +131,11 @@ def _execute(request: Request, namespace: dict[str, Any]) -> object:
     codes = [] if last and not source.body else [compile(source, filename, "exec", flags, True)]
     if last:
         codes.append(compile(last, filename, "eval", flags, True))
-    if not request.is_file and not request.is_cell:
-        # As `python3 -c` does, so that tracebacks show the lines.
+    if not request.is_file and not request.is_cell and hasattr(linecache, "_register_code"):
+        # As `python3 -c` does, so that tracebacks show the lines. An OCI image's may be older.
         lines = request.source.decode("utf-8-sig", "replace")
         for code in codes:
-            linecache._register_code(code, lines, filename)  # type: ignore[attr-defined]
+            linecache._register_code(code, lines, filename)
     if not any(code.co_flags & CO_COROUTINE for code in codes):
         return [eval(code, namespace) for code in codes][-1]
     import asyncio

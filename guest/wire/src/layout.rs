@@ -23,3 +23,12 @@ pub const ENVIRONMENT: [(&str, &str); 6] = [
     ("PWD", WORKSPACE),
     ("USER", USER),
 ];
+/// The folder of a layer that, if it is there, is the root in place of all below it.
+pub const NEW_ROOT: &str = "/.rung-root";
+
+/// Whether Python or the C library reads this variable as it starts, so that an interpreter which
+/// is running already cannot honour it.
+pub fn is_read_at_start(name: &str) -> bool {
+    (name == "TZ" || ["PYTHON", "LC_", "LANG"].iter().any(|prefix| name.starts_with(prefix)))
+        && name != "PYTHONDONTWRITEBYTECODE"
+}

@@ -5,17 +5,21 @@
 //! [`ToGuest`] and [`FromGuest`] messages on it. Each stream that a guest opens is one connection
 //! to the host's gateway, and carries plain bytes.
 //!
-//! Neither end trusts the other: messages, buffers and streams are all bounded. Both ends come
-//! from one build of rung, so the encoding has no version.
+//! Neither end trusts the other: messages, buffers and streams are all bounded.
+//!
+//! A paused VM holds the agent of the rung that started it, so the encoding must not change: a new
+//! variant goes at the end of its enum, and no field is added, moved or removed.
 
 #![forbid(unsafe_code)]
 
 mod channel;
 mod codec;
 pub mod file;
+mod greeting;
 pub mod layout;
 mod message;
 
 pub use channel::{Channel, Incoming, Stream};
 pub use codec::{CodecError, MAX_CHUNK, MAX_MESSAGE, Receiver, Sender, split};
-pub use message::{Ending, Exit, FromGuest, Mount, Program, Setup, ToGuest};
+pub use greeting::{await_greeting, greet, send_greeting};
+pub use message::{Ending, Exit, FromGuest, Mount, Program, Setup, ToGuest, Window};

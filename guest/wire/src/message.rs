@@ -10,7 +10,15 @@
 //! Run(program)       ->     and so on
 //! ```
 //!
-//! Closing the stream ends the sandbox.
+//! Closing the stream ends the sandbox, unless it is a VM that has been parked:
+//!
+//! ```text
+//! Park               ->
+//!                    <-     Parked, after which the machine can be saved
+//! a greeting, a new channel and a new stream
+//! Wake               ->
+//! Open(setup)        ->     unless the same job goes on
+//! ```
 
 use std::time::Duration;
 
@@ -21,10 +29,15 @@ use crate::file;
 /// What the host says.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum ToGuest {
-    /// The first message, sent once.
+    /// Sets the sandbox up. Sent again, it changes the limits, adds mounts and starts a new input.
     Open(Setup),
-    /// Gives a guest that has a clock of its own the time since the Unix epoch.
-    SetClock(Duration),
+    /// Lets a VM's programs run, after setting its clock and reseeding its kernel.
+    Wake {
+        /// The time since the Unix epoch.
+        now: Duration,
+        /// Entropy that no other machine has been given.
+        seed: [u8; 32],
+    },
     /// Starts a program. The one before it has ended.
     Run(Program),
     /// Answers one [`FromGuest::WantStdin`]. No bytes mean end of file.
@@ -35,6 +48,10 @@ pub enum ToGuest {
     Interrupt,
     /// Kills the running program and all that it started. [`FromGuest::Ended`] follows.
     Stop,
+    /// Between programs: makes a VM freeze its processes, write out its disk and wait for a greeting.
+    Park,
+    /// Resizes the running program's terminal.
+    Resize(Window),
 }
 
 /// What a guest says.
@@ -57,6 +74,17 @@ pub enum FromGuest {
     Readings(Vec<u8>),
     /// The program is over, and all its output has been sent.
     Ended(Exit),
+    /// Answers [`ToGuest::Park`]. File requests that are unanswered now are made again later.
+    Parked,
+}
+
+/// A terminal's size, in characters.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
+pub struct Window {
+    /// Its height.
+    pub rows: u16,
+    /// Its width.
+    pub columns: u16,
 }
 
 /// What holds for the whole life of a sandbox.
@@ -97,6 +125,16 @@ pub enum Program {
     Rewind,
     /// A native program, looked up on the job's `PATH`, and its arguments.
     Command(Vec<Vec<u8>>),
+    /// Such a program, on a terminal. All of its output is [`FromGuest::Stdout`].
+    Terminal(Vec<Vec<u8>>, Window),
+    /// Such a program, as root and in `/`. No job's code is run so.
+    Privileged(Vec<Vec<u8>>),
+    /// A request for a VM's interpreter, which then waits in `/` for the first job's own.
+    Prestart(Vec<u8>),
+    /// Makes a wasm sandbox report its interpreter's state, as the record `state`.
+    Save,
+    /// A piece of such a state. The empty piece ends it, and puts it in place.
+    Load(Vec<u8>),
 }
 
 /// The end of a program.
@@ -127,4 +165,36 @@ pub enum Ending {
     Escalate(String),
     /// The sandbox itself broke, for the reason given.
     Failed(String),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bytes(message: impl Encode) -> String {
+        let encoded = bincode::encode_to_vec(message, bincode::config::standard()).unwrap();
+        encoded.iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
+    #[test]
+    fn what_a_paused_vm_says_and_hears_keeps_its_encoding() {
+        let mount = Mount { path: "/m".into(), root: file::NodeId(3), writable: true };
+        let env = vec![("A".into(), "b".into())];
+        let setup = Setup { env, memory: 7, pids: 8, mounts: vec![mount], lazy_input: true };
+        assert_eq!(bytes(ToGuest::Open(setup)), "000101410162070801022f6d030101");
+        let wake = ToGuest::Wake { now: Duration::new(5, 6), seed: [0; 32] };
+        assert_eq!(bytes(wake), format!("010506{}", "00".repeat(32)));
+        let missing = ToGuest::File(Err(file::Errno::NotFound));
+        let said = [ToGuest::Run(Program::Cell(vec![9])), ToGuest::Stdin(vec![9]), missing];
+        assert_eq!(said.map(bytes), ["02010109", "030109", "040101"]);
+        assert_eq!(
+            [ToGuest::Interrupt, ToGuest::Stop, ToGuest::Park].map(bytes),
+            ["05", "06", "07"]
+        );
+
+        let exit = Exit { ending: Ending::Returned(1), cpu: Duration::new(2, 3), peak_memory: 4 };
+        let heard =
+            [FromGuest::File(file::Request::Space), FromGuest::Ended(exit), FromGuest::Parked];
+        assert_eq!(heard.map(bytes), ["0410", "070101020304", "08"]);
+    }
 }

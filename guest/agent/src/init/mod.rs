@@ -11,6 +11,7 @@ use std::{io, process, thread};
 use rustix::process::{WaitOptions, wait};
 use rustix::system::{RebootCommand, reboot};
 
+pub use self::root::sync_scratch;
 use crate::error::{Context, Error, Result};
 
 /// How long a device may take to appear. Nested emulation on a busy host is very slow.

@@ -1,12 +1,13 @@
-//! Leaving the initramfs for the root image, under an overlay on the scratch disk.
+//! Leaving the initramfs for the root image and its layers, under an overlay on the scratch disk.
 
-use std::ffi::CStr;
-use std::fs;
-use std::os::unix::fs::symlink;
+use std::ffi::{CStr, CString};
+use std::fs::{self, File};
+use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
+use rung_wire::layout::NEW_ROOT;
 use rustix::mount::{MountFlags, mount_bind, mount_move};
 use rustix::process::{chdir, chroot};
 
@@ -14,6 +15,8 @@ use crate::error::{Context, Error, Result};
 
 const ROOT_DISK: &str = "/dev/vda";
 const SCRATCH_DISK: &str = "/dev/vdb";
+/// Where the scratch disk ends up: in a file system that is part of no layer.
+const SCRATCH: &str = "/dev/.scratch";
 /// The cell runner's folder, in the initramfs and in the root alike.
 const RUNNER: &str = "/usr/lib/rung";
 
@@ -29,15 +32,15 @@ pub fn switch() -> Result<()> {
         return Err(Error::new(format!("find {disk}"), "the machine needs two virtio disks"));
     }
     mount(ROOT_DISK, "/lower", "ext4", MountFlags::RDONLY, c"")?;
-    format_scratch()?;
-    // Nothing on this disk outlives the machine, so nothing needs to be made durable.
-    mount(SCRATCH_DISK, "/scratch", "ext4", MountFlags::NOATIME, c"nobarrier,noinit_itable")?;
-    for folder in ["/scratch/upper", "/scratch/work"] {
-        fs::create_dir(folder).context(format_args!("create {folder}"))?;
-    }
-    let layers =
-        c"lowerdir=/lower,upperdir=/scratch/upper,workdir=/scratch/work,redirect_dir=on,volatile";
-    mount("overlay", "/overlay", "overlay", PLAIN | MountFlags::NOATIME, layers)?;
+    mount_scratch()?;
+    let options = format!(
+        "lowerdir={},upperdir=/scratch/upper,workdir=/scratch/work,redirect_dir=on,volatile",
+        mount_layers()?.join(":")
+    );
+    let options = CString::new(options).context("word the overlay's options")?;
+    mount("overlay", "/overlay", "overlay", PLAIN | MountFlags::NOATIME, &options)?;
+    fs::create_dir(SCRATCH).context(format_args!("create {SCRATCH}"))?;
+    mount_move("/scratch", SCRATCH).context("move the scratch disk")?;
     mount_bind(RUNNER, format!("/overlay{RUNNER}")).context(format_args!("mount {RUNNER}"))?;
     mount_move("/dev", "/overlay/dev").context("move /dev")?;
 
@@ -48,6 +51,49 @@ pub fn switch() -> Result<()> {
         .and_then(|()| chdir("/"))
         .context("switch to the new root")?;
     mount_kernel_file_systems()
+}
+
+/// Makes the scratch disk hold all that has been written, as a file system that can be mounted.
+pub fn sync_scratch() -> Result<()> {
+    let sync = |top| Ok(rustix::fs::syncfs(top)?);
+    File::open(SCRATCH).and_then(sync).context("write out the scratch disk")
+}
+
+/// The disk is empty, unless it is that of a session whose memory could not be restored.
+fn mount_scratch() -> Result<()> {
+    const EXT4_MAGIC: (u64, [u8; 2]) = (1080, [0x53, 0xef]);
+    let mut magic = [0; 2];
+    let read =
+        File::open(SCRATCH_DISK).and_then(|disk| disk.read_exact_at(&mut magic, EXT4_MAGIC.0));
+    read.context("read the scratch disk")?;
+    if magic != EXT4_MAGIC.1 {
+        format_scratch()?;
+    }
+    // The host saves this disk only after `sync_scratch`, so nothing else needs to be durable.
+    mount(SCRATCH_DISK, "/scratch", "ext4", MountFlags::NOATIME, c"nobarrier,noinit_itable")?;
+    // A volatile overlay leaves a mark there, which would stop the next.
+    let _ = fs::remove_dir_all("/scratch/work");
+    for folder in ["/scratch/upper", "/scratch/work"] {
+        fs::create_dir_all(folder).context(format_args!("create {folder}"))?;
+    }
+    fs::set_permissions("/scratch", PermissionsExt::from_mode(0o700)).context("hide /scratch")
+}
+
+/// Gives the overlay's lower folders, topmost first. Each disk after the second is a layer: the
+/// scratch disk of the machine that built it.
+fn mount_layers() -> Result<Vec<String>> {
+    let mut folders = vec!["/lower".to_owned()];
+    let disks = ('c'..='z').map(|letter| format!("/dev/vd{letter}"));
+    for (index, disk) in disks.take_while(|disk| Path::new(disk).exists()).enumerate() {
+        let place = format!("/layer{index}");
+        mount(&disk, &place, "ext4", MountFlags::RDONLY, c"")?;
+        let new_root = format!("{place}/upper{NEW_ROOT}");
+        match Path::new(&new_root).is_dir() {
+            true => folders = vec![new_root],
+            false => folders.insert(0, format!("{place}/upper")),
+        }
+    }
+    Ok(folders)
 }
 
 fn format_scratch() -> Result<()> {

@@ -12,27 +12,33 @@ const FOLDER: &str = "/sys/fs/cgroup/job";
 const MOST_PIDS: u32 = 4 << 20;
 
 /// The job's cgroup.
-pub struct Cgroup {
-    memory: u64,
-}
+pub struct Cgroup;
 
 /// Totals since the sandbox was opened.
 pub struct Usage {
     pub cpu: Duration,
     pub peak_memory: u64,
     pub oom_kills: u64,
+    pub refused_forks: u64,
 }
 
 impl Cgroup {
-    pub fn new(memory: u64, pids: u32) -> Result<Self> {
+    pub fn new() -> Result<Self> {
         // With the `cpu` controller, all of a job's processes together weigh as much as the agent.
         fs::write(format!("{ROOT}/cgroup.subtree_control"), "+cpu +memory +pids")
             .context("enable the cgroup controllers")?;
         fs::create_dir(FOLDER).context("create the job's cgroup")?;
+        write("memory.swap.max", 0).map(|()| Self)
+    }
+
+    pub fn limit(&self, memory: u64, pids: u32) -> Result<()> {
         write("memory.max", memory)?;
-        write("memory.swap.max", 0)?;
-        write("pids.max", pids.min(MOST_PIDS).into())?;
-        Ok(Self { memory })
+        write("pids.max", pids.min(MOST_PIDS).into())
+    }
+
+    /// Keeps every process from running its own code, or lets them again.
+    pub fn freeze(&self, frozen: bool) -> Result<()> {
+        write("cgroup.freeze", frozen.into())
     }
 
     /// The file to which a process writes `0` to enter the cgroup.
@@ -66,7 +72,7 @@ impl Cgroup {
         loop {
             tokio::time::sleep(thrashing::PERIOD).await;
             let mut sample = Sample {
-                room: self.memory.saturating_sub(read("memory.current", "")?),
+                room: read("memory.max", "")?.saturating_sub(read("memory.current", "")?),
                 refaulted_pages: 0,
             };
             // `memory.stat` is long, and most programs never come near the limit.
@@ -93,6 +99,7 @@ impl Cgroup {
             cpu: Duration::from_micros(read("cpu.stat", "usage_usec ")?),
             peak_memory: read("memory.peak", "")?,
             oom_kills: read("memory.events", "oom_kill ")?,
+            refused_forks: read("pids.events", "max ")?,
         })
     }
 }

@@ -3,7 +3,9 @@
 mod cgroup;
 mod pipes;
 mod process;
+mod request;
 mod spawn;
+mod terminal;
 mod thrashing;
 
 use std::os::unix::process::ExitStatusExt;
@@ -11,12 +13,13 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rung_wire::{Ending, Exit, FromGuest, Program, Setup};
+use rung_wire::{Ending, Exit, FromGuest, Program, Setup, Window};
 use tokio::sync::{Mutex, mpsc, watch};
 use tokio::task::JoinSet;
 
 use self::cgroup::Cgroup;
 use self::process::{Controls, Ended, Process};
+use self::request::Variables;
 pub use self::spawn::reserve_descriptors;
 use self::spawn::{Launch, Refusal};
 use crate::error::{Context, Result};
@@ -27,26 +30,76 @@ type Events = mpsc::Sender<FromGuest>;
 
 /// What the programs of one sandbox share.
 pub struct Sandbox {
-    env: Vec<(String, String)>,
-    lazy_input: bool,
-    cgroup: Cgroup,
+    setup: watch::Sender<Setup>,
+    pub cgroup: Cgroup,
     workspace: Workspace,
     give_input: mpsc::UnboundedSender<Vec<u8>>,
-    /// The host's answers about input, and the interpreter that waits for a cell.
-    between: Mutex<(mpsc::UnboundedReceiver<Vec<u8>>, Option<Process>)>,
+    between: Mutex<Between>,
+}
+
+/// What one program leaves to the next.
+struct Between {
+    /// The host's answers about input.
+    input: mpsc::UnboundedReceiver<Vec<u8>>,
+    /// The interpreter that waits for a request.
+    interpreter: Option<Process>,
+    /// The variables that it was started with, if it has served no job yet.
+    unused: Option<Variables>,
 }
 
 impl Sandbox {
-    pub fn new(setup: Setup, workspace: Workspace) -> Result<Self> {
-        let cgroup = Cgroup::new(setup.memory, setup.pids)?;
+    pub fn new(workspace: Workspace) -> Result<Self> {
         let (give_input, input) = mpsc::unbounded_channel();
-        let Setup { env, lazy_input, .. } = setup;
-        Ok(Self { env, lazy_input, cgroup, workspace, give_input, between: (input, None).into() })
+        let between = Between { input, interpreter: None, unused: None }.into();
+        Ok(Self {
+            setup: Default::default(),
+            cgroup: Cgroup::new()?,
+            workspace,
+            give_input,
+            between,
+        })
+    }
+
+    /// Takes on a job's settings, while no program runs.
+    pub async fn open(&self, setup: Setup) -> Result<()> {
+        self.cgroup.limit(setup.memory, setup.pids)?;
+        self.workspace.plan(&setup.mounts)?;
+        self.setup.send_replace(setup);
+        let Between { input, interpreter, unused } = &mut *self.between.lock().await;
+        while input.try_recv().is_ok() {}
+        match interpreter.as_mut().filter(|_| unused.is_none()) {
+            Some(process) => process.stdin.renew().context("give the interpreter a new input"),
+            None => Ok(()),
+        }
     }
 
     /// Hands over the answer to a [`FromGuest::WantStdin`].
     pub fn feed(&self, bytes: Vec<u8>) {
         let _ = self.give_input.send(bytes);
+    }
+
+    /// The process for `program`, and what to send it first.
+    async fn start(&self, program: Program, between: &mut Between) -> Result<(Process, Vec<u8>)> {
+        let env = self.setup.borrow().env.clone();
+        let (waiting, started_with) = (between.interpreter.take(), between.unused.take());
+        let is_python = matches!(program, Program::Python(_) | Program::Cell(_));
+        let serves = match &started_with {
+            Some(old) => is_python && request::can_change(old, &env),
+            None => matches!(program, Program::Cell(_)),
+        };
+        let process = match waiting {
+            Some(waiting) if serves => waiting,
+            waiting => {
+                if waiting.is_some() {
+                    self.cgroup.empty().await?;
+                }
+                while between.input.try_recv().is_ok() {}
+                let (launch, ends) = Launch::new(&program, &env, self.cgroup.entrance()?)?;
+                Process::start(launch, ends).await?
+            }
+        };
+        let request = request::of(program, (serves && started_with.is_some()).then_some(&env));
+        Ok((process, request))
     }
 }
 
@@ -77,6 +130,10 @@ impl Running {
     pub fn interrupt(&self) {
         self.0.interrupt.notify_one();
     }
+
+    pub fn resize(&self, window: Window) {
+        self.0.window.send_replace(Some(window));
+    }
 }
 
 async fn run(
@@ -88,18 +145,10 @@ async fn run(
     let Sandbox { cgroup, workspace, .. } = sandbox;
     workspace.mount_the_rest().await?;
     let before = cgroup.usage()?;
-    let (input, interpreter) = &mut *sandbox.between.lock().await;
-    let Process { mut main, mut stdin, outputs } = match (interpreter.take(), &program) {
-        (Some(waiting), Program::Cell(_)) => waiting,
-        (waiting, _) => {
-            if waiting.is_some() {
-                cgroup.empty().await?;
-            }
-            while input.try_recv().is_ok() {}
-            let (launch, ends) = Launch::new(&program, &sandbox.env, cgroup.entrance()?)?;
-            Process::start(launch, ends).await?
-        }
-    };
+    let between = &mut *sandbox.between.lock().await;
+    let is_prestart = matches!(program, Program::Prestart(_));
+    let (Process { mut main, mut stdin, outputs }, request) =
+        sandbox.start(program, between).await?;
 
     // Dropping a set ends its tasks, so that none can speak after `Ended`.
     let mut forwarders = JoinSet::new();
@@ -107,18 +156,18 @@ async fn run(
     for output in outputs {
         forwarders.spawn(output.forward(is_finished.clone(), events.clone()));
     }
-    let cell = if let Program::Cell(request) = program { Some(request) } else { None };
-    let is_wanted = || !sandbox.lazy_input || cgroup.is_reading_stdin();
+    let is_lazy = sandbox.setup.borrow().lazy_input;
+    let is_wanted = || !is_prestart && (!is_lazy || cgroup.is_reading_stdin());
     let feed = async {
         loop {
             tokio::select! {
                 () = controls.interrupted.notified() => {}
-                () = stdin.feed(input, is_wanted, events) => {}
+                () = stdin.feed(&mut between.input, is_wanted, events) => {}
             }
         }
     };
     let ended = tokio::select! {
-        ended = main.supervise(cell, cgroup, controls) => ended,
+        ended = main.supervise(request, cgroup, controls) => ended,
         never = feed => never,
     };
     let stays = matches!(ended, Ok(Ended::Returned(_)));
@@ -131,9 +180,13 @@ async fn run(
     workspace.settle(stays).await?;
 
     let after = cgroup.usage()?;
+    if after.refused_forks > before.refused_forks {
+        let _ = events.send(FromGuest::Report(request::record("hit_pids", b""))).await;
+    }
     let ending = match ended? {
         Ended::Returned(status) => {
-            *interpreter = Some(Process { main, stdin, outputs });
+            between.interpreter = Some(Process { main, stdin, outputs });
+            between.unused = is_prestart.then(|| sandbox.setup.borrow().env.clone());
             Ending::Returned(status)
         }
         Ended::Killed(ending) => ending,

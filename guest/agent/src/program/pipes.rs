@@ -1,8 +1,10 @@
 //! Moving bytes between a program's pipes and the host.
 
 use std::collections::VecDeque;
-use std::io;
-use std::os::fd::OwnedFd;
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
 use rung_wire::FromGuest;
@@ -17,6 +19,9 @@ const PIECE: usize = 64 << 10;
 /// How often to look whether input is wanted.
 const GLANCE: Duration = Duration::from_millis(20);
 
+/// What a terminal takes for the end of input.
+const CONTROL_D: u8 = 4;
+
 /// Makes the message that carries a pipe's bytes.
 pub type Wrap = fn(Vec<u8>) -> FromGuest;
 
@@ -25,11 +30,30 @@ pub struct Input {
     /// `None` once either side has ended it.
     pipe: Option<pipe::Sender>,
     unwritten: VecDeque<u8>,
+    /// Names the pipe without being one of its ends.
+    name: File,
+}
+
+fn reopen(file: &impl AsRawFd, write: bool, flags: i32) -> io::Result<File> {
+    let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+    File::options().read(!write).write(write).custom_flags(flags).open(path)
 }
 
 impl Input {
     pub fn new(pipe: OwnedFd) -> io::Result<Self> {
-        Ok(Self { pipe: Some(pipe::Sender::from_owned_fd(pipe)?), unwritten: VecDeque::new() })
+        rustix::io::ioctl_fionbio(&pipe, true)?;
+        let name = reopen(&pipe, false, libc::O_PATH)?;
+        let pipe = Some(pipe::Sender::from_owned_fd_unchecked(pipe)?);
+        Ok(Self { pipe, unwritten: VecDeque::new(), name })
+    }
+
+    /// Drops what is unread, and takes input again even if it had ended.
+    pub fn renew(&mut self) -> io::Result<()> {
+        let mut reader = reopen(&self.name, false, libc::O_NONBLOCK)?;
+        let writer = reopen(&self.name, true, libc::O_NONBLOCK)?;
+        // It ends with "try again".
+        let _ = io::copy(&mut reader, &mut io::sink());
+        Self::new(writer.into()).map(|new| *self = new)
     }
 
     /// Asks for a piece only once the last one is in the pipe. It never returns, and cancelling it
@@ -51,6 +75,11 @@ impl Input {
                 self.unwritten = answers.recv().await.unwrap_or_default().into();
             }
             match pipe.write(self.unwritten.as_slices().0).await {
+                Ok(0) if pipe.as_fd().is_terminal() => {
+                    // The first may only end a line.
+                    let _ = pipe.write_all(&[CONTROL_D; 2]).await;
+                    self.pipe = None;
+                }
                 Ok(0) | Err(_) => self.pipe = None,
                 Ok(count) => drop(self.unwritten.drain(..count)),
             }
@@ -63,11 +92,14 @@ impl Input {
 pub struct Output {
     pipe: pipe::Receiver,
     wrap: Wrap,
+    is_terminal: bool,
 }
 
 impl Output {
     pub fn new(pipe: OwnedFd, wrap: Wrap) -> io::Result<Self> {
-        Ok(Self { pipe: pipe::Receiver::from_owned_fd(pipe)?, wrap })
+        rustix::io::ioctl_fionbio(&pipe, true)?;
+        let is_terminal = pipe.is_terminal();
+        Ok(Self { pipe: pipe::Receiver::from_owned_fd_unchecked(pipe)?, wrap, is_terminal })
     }
 
     /// Sends on what a program writes, until the pipe closes, and no further than what it holds
@@ -80,7 +112,10 @@ impl Output {
         while !*finished.borrow() {
             let mut piece = Vec::with_capacity(PIECE);
             tokio::select! {
-                read = self.pipe.read_buf(&mut piece) => drop(read?),
+                // A terminal ends with an error.
+                read = self.pipe.read_buf(&mut piece) => if !self.is_terminal {
+                    read?;
+                },
                 _ = finished.wait_for(|&finished| finished) => break,
             }
             if piece.is_empty() || events.send((self.wrap)(piece)).await.is_err() {
@@ -89,6 +124,8 @@ impl Output {
         }
         // The event loop may not have heard of the last bytes yet, so the kernel is asked.
         let mut left = usize::try_from(rustix::io::ioctl_fionread(&self.pipe)?).unwrap_or(0);
+        // A terminal does not count all that it holds.
+        left += if self.is_terminal { 16 * PIECE } else { 0 };
         while left > 0 {
             let mut piece = vec![0; left.min(PIECE)];
             let Ok(count @ 1..) = rustix::io::read(&self.pipe, &mut piece) else { break };
@@ -133,6 +170,17 @@ mod tests {
         let flood = vec![0; 64 * PIECE];
         let written = tokio::time::timeout(Duration::from_millis(200), writer.write_all(&flood));
         assert!(written.await.is_err());
+    }
+
+    #[tokio::test]
+    async fn a_renewed_input_has_nothing_of_the_last() {
+        let (reader, mut writer) = io::pipe().unwrap();
+        writer.write_all(b"old").unwrap();
+        let mut stdin = Input::new(writer.into()).unwrap();
+        stdin.pipe = None;
+        stdin.renew().unwrap();
+        stdin.pipe.take().unwrap().write_all(b"new").await.unwrap();
+        assert_eq!(io::read_to_string(reader).unwrap(), "new");
     }
 
     #[tokio::test]

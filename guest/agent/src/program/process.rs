@@ -1,12 +1,13 @@
 //! A main process and its pipes. It serves one program, or each cell of a session in turn.
 
+use std::os::fd::OwnedFd;
 use std::process::ExitStatus;
 
-use rung_wire::Ending;
+use rung_wire::{Ending, Window};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, oneshot, watch};
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::cgroup::Cgroup;
@@ -21,6 +22,7 @@ pub struct Controls {
     pub interrupt: Notify,
     /// Tells that an interrupt has been passed on.
     pub interrupted: Notify,
+    pub window: watch::Sender<Option<Window>>,
 }
 
 pub struct Process {
@@ -33,8 +35,9 @@ pub struct Main {
     /// `None` if it could not be executed.
     id: Option<Pid>,
     ended: JoinHandle<Result<Ended>>,
-    /// Takes each cell's request after its length, and gives a byte of status.
-    cells: Option<UnixStream>,
+    /// An interpreter's. It takes each request after its length, and gives a byte of status.
+    requests: Option<UnixStream>,
+    terminal: Option<OwnedFd>,
 }
 
 /// What became of a program.
@@ -58,29 +61,30 @@ impl Process {
             Err(refusal) => Ok(Ended::Refused(refusal)),
         });
         let watch = || {
-            let cells = ends.cells.map(UnixStream::from_std).transpose()?;
+            let requests = ends.requests.map(UnixStream::from_std).transpose()?;
             let outputs = ends.outputs.into_iter().map(|(pipe, wrap)| Output::new(pipe, wrap));
             std::io::Result::Ok((
-                cells,
+                requests,
                 Input::new(ends.stdin)?,
                 outputs.collect::<std::io::Result<_>>()?,
             ))
         };
-        let (cells, stdin, outputs) = watch().context("watch the program's pipes")?;
-        Ok(Self { main: Main { id: id.await.ok(), ended, cells }, stdin, outputs })
+        let (requests, stdin, outputs) = watch().context("watch the program's pipes")?;
+        let main = Main { id: id.await.ok(), ended, requests, terminal: ends.terminal };
+        Ok(Self { main, stdin, outputs })
     }
 }
 
 impl Main {
-    /// Waits for its end, or for that of the `cell` that it is given.
+    /// Waits for its end, or until an interpreter has served `request`.
     pub async fn supervise(
         &mut self,
-        cell: Option<Vec<u8>>,
+        request: Vec<u8>,
         cgroup: &Cgroup,
         controls: &Controls,
     ) -> Result<Ended> {
         let returned = async {
-            let (socket, request) = self.cells.as_mut().zip(cell)?;
+            let socket = self.requests.as_mut()?;
             socket.write_u32_le(u32::try_from(request.len()).ok()?).await.ok()?;
             socket.write_all(&request).await.ok()?;
             socket.read_u8().await.ok()
@@ -92,6 +96,16 @@ impl Main {
                 controls.interrupted.notify_one();
             }
         };
+        let mut window = controls.window.subscribe();
+        window.mark_changed();
+        let pass_sizes = async {
+            while window.changed().await.is_ok() {
+                if let Some((master, size)) = self.terminal.as_ref().zip(*window.borrow()) {
+                    let _ = super::terminal::resize(master, size);
+                }
+            }
+            std::future::pending().await
+        };
         let ending = tokio::select! {
             biased;
             ended = &mut self.ended => return ended.context("watch the program")?,
@@ -99,6 +113,7 @@ impl Main {
             () = controls.stop.notified() => Ending::Stopped,
             thrashing = cgroup.thrashing() => thrashing.map(|()| Ending::OutOfMemory)?,
             never = pass_interrupts => never,
+            never = pass_sizes => never,
         };
         cgroup.kill()?;
         (&mut self.ended).await.context("watch the program")?.map(|_| Ended::Killed(ending))

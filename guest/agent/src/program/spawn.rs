@@ -5,22 +5,27 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, fchown};
+use std::os::unix::fs::fchown;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command};
 
 use rung_wire::layout::{USER_ID, WORKSPACE};
 use rung_wire::{FromGuest, Program};
-use rustix::fs::{MemfdFlags, Mode, OFlags, memfd_create};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Gid, Uid};
 use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 
 use super::pipes::Wrap;
+use super::terminal;
 use crate::error::{Context, Error, Result};
 
-const PYTHON: &str = "/usr/bin/python3";
+/// Debian's, and where an OCI image usually has it.
+const PYTHONS: [&str; 2] = ["/usr/bin/python3", "/usr/local/bin/python3"];
+const ROOT_ENVIRONMENT: [(&str, &str); 4] =
+    [("HOME", "/root"), ("LOGNAME", "root"), ("PWD", "/"), ("USER", "root")];
 const RUNNER: &str = "/usr/lib/rung/main.py";
 const HASH_SEED: &str = "PYTHONHASHSEED";
 /// Where the cell runner finds its requests, and where it writes its report.
@@ -47,8 +52,10 @@ pub struct Launch(Command);
 pub struct Ends {
     pub stdin: OwnedFd,
     pub outputs: Vec<(OwnedFd, Wrap)>,
-    /// For an interpreter that serves cells.
-    pub cells: Option<UnixStream>,
+    /// For an interpreter.
+    pub requests: Option<UnixStream>,
+    /// The master side, for a program that has one.
+    pub terminal: Option<OwnedFd>,
 }
 
 /// Why a command could not be executed, as a shell would tell it.
@@ -58,52 +65,69 @@ pub struct Refusal {
     pub line: String,
 }
 
+/// Who runs a program, and where.
+struct Entry {
+    cgroup: File,
+    /// What becomes the runner's descriptors.
+    passed: Vec<OwnedFd>,
+    folder: CString,
+    is_privileged: bool,
+    has_terminal: bool,
+}
+
 impl Launch {
     pub fn new(program: &Program, env: &[(String, String)], cgroup: File) -> Result<(Self, Ends)> {
-        let (stdin, stdout, stderr) = (pipe()?, pipe()?, pipe()?);
-        let mut outputs: Vec<(_, Wrap)> =
-            vec![(stdout.0, FromGuest::Stdout), (stderr.0, FromGuest::Stderr)];
-        let (mut cells, mut passed) = (None, Vec::new());
-        let mut command = Command::new(PYTHON);
-        match program {
-            Program::Command(words) => {
+        let mut command = match program {
+            Program::Command(words) | Program::Terminal(words, _) | Program::Privileged(words) => {
                 let mut words = words.iter().map(|word| OsStr::from_bytes(word));
-                command = Command::new(words.next().unwrap_or_default());
+                let mut command = Command::new(words.next().unwrap_or_default());
                 command.args(words);
+                command
             }
-            Program::Python(request) => {
-                passed.push(memory_file(request).context("store the runner's request")?);
-                command.arg(RUNNER);
+            Program::Python(_) | Program::Cell(_) | Program::Prestart(_) => interpreter(),
+            Program::Rewind | Program::Save | Program::Load(_) => {
+                return Err(Error::new("handle an interpreter's memory", "only wasm can"));
             }
-            Program::Cell(_) => {
-                let (ours, theirs) = UnixStream::pair().context("make the runner's socket")?;
-                ours.set_nonblocking(true).context("make the runner's socket")?;
-                cells = Some(ours);
-                passed.push(theirs.into());
-                command.args([RUNNER, "cells"]);
-            }
-            Program::Rewind => return Err(Error::new("rewind", "only wasm can")),
-        }
+        };
         command.env_clear().envs(env.iter().cloned());
-        if !passed.is_empty() {
+        let mut ends = match program {
+            Program::Terminal(_, window) => {
+                terminal::attach(&mut command, *window).context("make a terminal")?
+            }
+            _ => attach_pipes(&mut command)?,
+        };
+        let mut passed = Vec::new();
+        if let Program::Python(_) | Program::Cell(_) | Program::Prestart(_) = program {
+            let (ours, theirs) = UnixStream::pair().context("make the runner's socket")?;
+            ours.set_nonblocking(true).context("make the runner's socket")?;
             let report = pipe()?;
-            outputs.push((report.0, FromGuest::Report));
-            passed.push(report.1);
+            ends.requests = Some(ours);
+            ends.outputs.push((report.0, FromGuest::Report));
+            passed = vec![theirs.into(), report.1];
             // The wasm tier's seed. The runner takes the variable away again.
             if env.iter().all(|(name, _)| name != HASH_SEED) {
                 command.env(HASH_SEED, "1").arg("seeded");
             }
         }
-        command.stdin(stdin.0).stdout(stdout.1).stderr(stderr.1);
 
-        let folder = CString::new(WORKSPACE).context("name the workspace")?;
+        let is_privileged = matches!(program, Program::Privileged(_));
+        if is_privileged {
+            let path = env.iter().find(|(name, _)| name == "PATH").map_or("", |(_, path)| path);
+            command.envs(ROOT_ENVIRONMENT).env("PATH", format!("{path}:/usr/sbin:/sbin"));
+        }
+        // The kernel would remember the workspace of a template for every job.
+        let is_outside = is_privileged || matches!(program, Program::Prestart(_));
+        let folder = CString::new(if is_outside { "/" } else { WORKSPACE });
+        let folder = folder.context("name the workspace")?;
+        let has_terminal = ends.terminal.is_some();
+        let entry = Entry { cgroup, passed, folder, is_privileged, has_terminal };
         let prepare = move || {
-            enter_sandbox(&cgroup, &passed, &folder)
+            enter_sandbox(&entry)
                 .map_err(|error| io::Error::from_raw_os_error(BEFORE_EXEC + error.raw_os_error()))
         };
         // SAFETY: the closure only makes system calls; it takes no lock and allocates nothing.
         unsafe { command.pre_exec(prepare) };
-        Ok((Self(command), Ends { stdin: stdin.1, outputs, cells }))
+        Ok((Self(command), ends))
     }
 
     /// Blocks until the exec. It closes the agent's copies of the child's descriptors.
@@ -115,13 +139,32 @@ impl Launch {
     }
 }
 
+fn interpreter() -> Command {
+    let found = PYTHONS.into_iter().find(|path| Path::new(path).exists());
+    let mut command = Command::new(found.unwrap_or("python3"));
+    command.arg(RUNNER);
+    command
+}
+
+fn attach_pipes(command: &mut Command) -> Result<Ends> {
+    let (stdin, stdout, stderr) = (pipe()?, pipe()?, pipe()?);
+    command.stdin(stdin.0).stdout(stdout.1).stderr(stderr.1);
+    let outputs: Vec<(_, Wrap)> =
+        vec![(stdout.0, FromGuest::Stdout), (stderr.0, FromGuest::Stderr)];
+    Ok(Ends { stdin: stdin.1, outputs, requests: None, terminal: None })
+}
+
 /// Runs between fork and exec. `Command` has already undone Rust's ignoring of `SIGPIPE`, the only
 /// disposition here that would survive an exec.
-fn enter_sandbox(cgroup: &File, passed: &[OwnedFd], folder: &CString) -> rustix::io::Result<()> {
+fn enter_sandbox(entry: &Entry) -> rustix::io::Result<()> {
+    let Entry { cgroup, passed, folder, is_privileged, has_terminal } = entry;
     let flags = OFlags::WRONLY | OFlags::CLOEXEC;
     rustix::io::write(rustix::fs::open(c"/proc/self/oom_score_adj", flags, Mode::empty())?, b"0")?;
     rustix::io::write(cgroup, b"0")?;
     rustix::process::setsid()?;
+    if *has_terminal {
+        rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+    }
     for (source, target) in passed.iter().zip(RUNNER_DESCRIPTORS) {
         // SAFETY: nothing owns the target; see `reserve_descriptors`.
         if unsafe { libc::dup2(source.as_raw_fd(), target) } < 0 {
@@ -131,6 +174,9 @@ fn enter_sandbox(cgroup: &File, passed: &[OwnedFd], folder: &CString) -> rustix:
     rustix::process::umask(Mode::WGRP | Mode::WOTH);
     // While still root, since an earlier program may have taken the folder's permissions away.
     rustix::process::chdir(folder.as_c_str())?;
+    if *is_privileged {
+        return Ok(());
+    }
     set_thread_groups(&[])?;
     set_thread_gid(Gid::from_raw(USER_ID))?;
     set_thread_uid(Uid::from_raw(USER_ID))
@@ -158,12 +204,6 @@ fn pipe() -> Result<(OwnedFd, OwnedFd)> {
     Ok((reader.into(), writer.into()))
 }
 
-fn memory_file(bytes: &[u8]) -> io::Result<OwnedFd> {
-    let file = File::from(memfd_create("request", MemfdFlags::CLOEXEC)?);
-    file.write_all_at(bytes, 0)?;
-    Ok(file.into())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -189,11 +229,5 @@ mod tests {
     fn a_failure_before_the_exec_is_not_blamed_on_the_command() {
         let error = refused("ls", BEFORE_EXEC + libc::ENOENT).unwrap_err().to_string();
         assert!(error.starts_with("cannot move the program into the sandbox: No such"), "{error}");
-    }
-
-    #[test]
-    fn a_request_is_read_from_its_start() {
-        let file = File::from(memory_file(b"request").unwrap());
-        assert_eq!(io::read_to_string(file).unwrap(), "request");
     }
 }

@@ -6,7 +6,7 @@ mod filesystem;
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
@@ -14,13 +14,14 @@ use fuser::{Config, Session, SessionACL};
 use rung_wire::file::{self, NodeId};
 use rung_wire::layout::{USER_ID, WORKSPACE};
 use rung_wire::{MAX_CHUNK, Mount};
-use rustix::mount::{MountFlags, mount};
+use rustix::mount::{MountFlags, mount, mount_remount};
 use tokio::sync::mpsc;
 
 use self::filesystem::Remote;
 use crate::error::{Context, Error, Result};
 
 const CONNECTIONS: &str = "/sys/fs/fuse/connections";
+const FLAGS: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOATIME);
 
 /// Passes the host's answer on to the kernel, without blocking.
 pub type Answer = Box<dyn FnOnce(file::Result) + Send>;
@@ -34,24 +35,40 @@ pub struct Call {
 /// The mounted workspace.
 pub struct Workspace {
     calls: mpsc::UnboundedSender<Call>,
-    unmounted: Mutex<Vec<Mount>>,
+    /// The trees beside the working directory, and whether each has been mounted.
+    others: Mutex<Vec<(Mount, bool)>>,
 }
 
 impl Workspace {
     /// Mounts the working directory, which makes no call.
-    pub fn new(calls: mpsc::UnboundedSender<Call>, mounts: &[Mount]) -> Result<Self> {
-        let (own, rest): (Vec<_>, _) =
-            mounts.iter().cloned().partition(|mount| mount.root == NodeId::WORKSPACE);
-        let writable = own.iter().all(|mount| mount.writable);
-        serve(&Mount { path: WORKSPACE.into(), root: NodeId::WORKSPACE, writable }, calls.clone())?;
-        Ok(Self { calls, unmounted: rest.into() })
+    pub fn new(calls: mpsc::UnboundedSender<Call>) -> Result<Self> {
+        let own = Mount { path: WORKSPACE.into(), root: NodeId::WORKSPACE, writable: true };
+        serve(&own, calls.clone())?;
+        Ok(Self { calls, others: Mutex::default() })
+    }
+
+    /// Takes note of a job's mounts, which makes no call either.
+    pub fn plan(&self, mounts: &[Mount]) -> Result<()> {
+        let mut others = self.others.lock().unwrap_or_else(PoisonError::into_inner);
+        for tree in mounts {
+            if tree.root != NodeId::WORKSPACE && others.iter().all(|(known, _)| known != tree) {
+                others.push((tree.clone(), false));
+            } else if tree.root == NodeId::WORKSPACE && !tree.writable {
+                mount_remount(WORKSPACE, FLAGS | MountFlags::BIND | MountFlags::RDONLY, c"")
+                    .context("make the workspace read-only")?;
+            }
+        }
+        Ok(())
     }
 
     /// Mounts the other trees, once. Their paths may lead through the working directory, so the
     /// host must be answering.
     pub async fn mount_the_rest(&self) -> Result<()> {
-        let rest = self.unmounted.lock().map(|mut rest| std::mem::take(&mut *rest));
-        for tree in rest.unwrap_or_default() {
+        let mut rest = Vec::new();
+        for (tree, is_mounted) in &mut *self.others.lock().unwrap_or_else(PoisonError::into_inner) {
+            rest.extend((!std::mem::replace(is_mounted, true)).then(|| tree.clone()));
+        }
+        for tree in rest {
             let calls = self.calls.clone();
             let work = tokio::task::spawn_blocking(move || {
                 fs::create_dir_all(&tree.path).context(format_args!("create {}", tree.path))?;
@@ -89,7 +106,7 @@ fn serve(tree: &Mount, calls: mpsc::UnboundedSender<Call>) -> Result<()> {
         device.as_raw_fd()
     );
     let options = CString::new(options).context("word the workspace's options")?;
-    let mut flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOATIME;
+    let mut flags = FLAGS;
     flags.set(MountFlags::RDONLY, !tree.writable);
     mount("workspace", &tree.path, "fuse", flags, options.as_c_str())
         .context(format_args!("mount {}", tree.path))?;

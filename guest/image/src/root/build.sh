@@ -9,7 +9,7 @@ umask 022
 if [ "$1" = memory ]; then
     # The tree vanishes with the namespace, so even a killed build leaves no file of another id.
     scratch=/dev/shm
-    mount -t tmpfs -o mode=0755,size=2g tmpfs "$scratch"
+    mount -t tmpfs -o mode=0755,size=3g tmpfs "$scratch"
 else
     scratch=$PWD/scratch
     mkdir "$scratch"

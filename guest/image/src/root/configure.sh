@@ -21,7 +21,9 @@ echo "$USER_NAME:x:$USER_ID:$USER_ID::$USER_HOME:/bin/bash" >>etc/passwd
 echo "$USER_NAME:x:$USER_ID:" >>etc/group
 mkdir -p ".$USER_HOME" ".$WORKSPACE" usr/lib/rung
 
-cp "$inputs/pip.conf" etc/pip.conf
+cp "$inputs/pip.conf" "$inputs/npmrc" etc/
+# node looks in each folder above a script, for `import` as for `require`.
+ln -s usr/local/node_modules node_modules
 # These exist only to test CPython, and the wasm tier has none of them.
 rm usr/lib/python3.*/lib-dynload/*test*.so usr/lib/python3.*/lib-dynload/xx*.so
 rm usr/lib/python3.*/EXTERNALLY-MANAGED

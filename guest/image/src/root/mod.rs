@@ -23,11 +23,17 @@ const PACKAGES: &[&str] = &[
     "fonts-lohit-deva",
     "fonts-tlwg-loma-otf",
     "fonts-wqy-microhei",
+    "g++",
     "git",
     "libopenblas0-pthread",
+    "make",
+    "nodejs",
+    "npm",
+    "pkgconf",
     "procps",
     "python-is-python3",
     "python3",
+    "python3-dev",
     "python3-gdbm",
     "python3-matplotlib",
     "python3-numpy",
@@ -47,13 +53,13 @@ pub(crate) fn find(store: &Store) -> Result<Option<PathBuf>> {
     Ok(store.find(&recipe())?.map(|entry| entry.join(IMAGE)))
 }
 
-fn recipe() -> Recipe {
-    let recipe = Recipe::new("root", "the guest's root image", 2500);
+pub(crate) fn recipe() -> Recipe {
+    let recipe = Recipe::new("root", "the guest's root image", 3500);
     inputs().iter().fold(recipe, |recipe, (_, text)| recipe.input(text))
 }
 
 /// The files that `build.sh` reads and that are the same on every host.
-fn inputs() -> [(&'static str, String); 7] {
+fn inputs() -> [(&'static str, String); 8] {
     let settings = [
         ("SUITE", SUITE),
         ("PACKAGES", &PACKAGES.join(",")),
@@ -64,7 +70,8 @@ fn inputs() -> [(&'static str, String); 7] {
         ("WORKSPACE", layout::WORKSPACE),
     ]
     .map(|(name, value)| format!("{name}={value}\n"));
-    let index = format!("http://127.0.0.1:{}{}", layout::GATEWAY_PORT, layout::PYTHON_INDEX_PATH);
+    let gateway = format!("http://127.0.0.1:{}", layout::GATEWAY_PORT);
+    let index = format!("{gateway}{}", layout::PYTHON_INDEX_PATH);
     [
         ("settings", settings.concat()),
         ("build.sh", include_str!("build.sh").into()),
@@ -72,6 +79,7 @@ fn inputs() -> [(&'static str, String); 7] {
         ("configure.sh", include_str!("configure.sh").into()),
         ("dpkg.cfg", include_str!("dpkg.cfg").into()),
         ("matplotlibrc", include_str!("matplotlibrc").into()),
+        ("npmrc", include_str!("npmrc").replace("@GATEWAY@", &gateway)),
         ("pip.conf", include_str!("pip.conf").replace("@INDEX_URL@", &index)),
     ]
 }
@@ -100,7 +108,7 @@ fn make(build: &Build<'_>) -> Result<()> {
     set_mode(&folder, 0o755)?;
     set_mode(build.work(), 0o755)?;
 
-    let step = "installing Debian, Python, pandas and git";
+    let step = "installing Debian, Python, pandas, node and a compiler";
     privilege.run(build, step, "inputs/build.sh").map_err(|error| match error {
         Error::Step { tail, .. } if is_failed_download(&tail) => Error::Download { mirror, tail },
         other => other,
