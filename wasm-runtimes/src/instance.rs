@@ -9,15 +9,16 @@ use std::time::Duration;
 
 use wasmtime::{InstancePre, Result, Store, TypedFunc, ensure, format_err};
 
-use crate::host::{Heard, Host, Journal, MAX_JOURNAL, Saved};
+use crate::host::{Heard, Host, Journal, MAX_JOURNAL};
+use crate::state::State;
+use crate::worker::Shared;
 
 /// How long cells may take to repeat, for each MiB of memory that a copy would have. Copying takes
 /// about a tenth of that.
 const REPEAT_PER_MIB: Duration = Duration::from_millis(4);
-const PAGE: usize = 64 << 10;
 
 pub struct Instance<'a> {
-    python: &'a InstancePre<Host>,
+    shared: &'a Shared,
     pub store: Store<Host>,
     entry: Option<TypedFunc<u32, u32>>,
     past: Past,
@@ -26,7 +27,7 @@ pub struct Instance<'a> {
 /// The way from a new instance to this one.
 #[derive(Default)]
 struct Past {
-    copy: Option<(Vec<u8>, Saved)>,
+    copy: Option<State>,
     cells: Vec<(Vec<u8>, Vec<Heard>)>,
     bytes: usize,
     /// The instance's processor time when the copy was made.
@@ -35,9 +36,9 @@ struct Past {
 
 impl<'a> Instance<'a> {
     /// Takes no slot of the pool until its first call.
-    pub fn new(python: &'a InstancePre<Host>, host: Host) -> Self {
-        let store = host.into_store(python.module().engine());
-        Self { python, store, entry: None, past: Past::default() }
+    pub fn new(shared: &'a Shared, host: Host) -> Self {
+        let store = host.into_store(shared.python.module().engine());
+        Self { shared, store, entry: None, past: Past::default() }
     }
 
     /// Serves a request, and gives its status.
@@ -58,8 +59,7 @@ impl<'a> Instance<'a> {
         let status = self.call(request.clone()).await?;
         let host = self.store.data_mut();
         let (journal, spent) = (std::mem::take(host.journal()), host.cpu.used());
-        let memory = self.memory()?.data(&self.store);
-        let patience = REPEAT_PER_MIB * u32::try_from(memory.len() >> 20)?;
+        let patience = REPEAT_PER_MIB * u32::try_from(self.memory()?.data_size(&self.store) >> 20)?;
         match journal {
             Journal::Writing(heard, bytes)
                 if self.past.bytes + bytes <= MAX_JOURNAL && spent - self.past.since < patience =>
@@ -67,27 +67,39 @@ impl<'a> Instance<'a> {
                 self.past.cells.push((request, heard));
                 self.past.bytes += bytes;
             }
-            _ => {
-                // The old copy goes first, so that there are never two.
-                self.past = Past { since: spent, ..Past::default() };
-                self.past.copy = Some((memory.into(), self.store.data().save()));
-            }
+            _ => drop(self.copy().await?),
         }
         Ok(status)
     }
 
+    /// Its state, which is also what it goes back to from now on.
+    pub async fn copy(&mut self) -> Result<&State> {
+        self.entry().await?;
+        // The old copy goes first, so that there are never two.
+        self.past = Past { since: self.store.data().cpu.used(), ..Past::default() };
+        let (saved, memory) = (self.store.data_mut().save(), self.memory()?);
+        let mut new = self.shared.unused.lock().await;
+        let start = new.memory(&self.shared.python).await?;
+        Ok(self.past.copy.insert(State::of(memory.data(&self.store), start, saved)))
+    }
+
+    /// Becomes another sandbox's interpreter, with an input of its own.
+    pub async fn load(mut self, mut state: State) -> Result<Self> {
+        state.host.stdin.clear();
+        self.store.data_mut().continue_clocks(state.host.clocks);
+        self.past = Past { copy: Some(state), ..Past::default() };
+        self.rewind().await
+    }
+
     /// Drops what the last cell, which did not return, has done.
     pub async fn rewind(self) -> Result<Self> {
-        let Self { python, store, mut past, .. } = self;
+        let Self { shared, store, mut past, .. } = self;
         let mut host = store.into_data();
-        host.restore(past.copy.as_ref().map(|(_, saved)| saved));
-        let mut new = Self::new(python, host);
-        if let Some((bytes, _)) = &past.copy {
+        host.restore(past.copy.as_ref().map(|state| &state.host));
+        let mut new = Self::new(shared, host);
+        if let Some(state) = &past.copy {
             new.entry().await?;
-            let memory = new.memory()?;
-            let missing = bytes.len() - memory.data_size(&new.store);
-            memory.grow_async(&mut new.store, (missing / PAGE) as u64).await?;
-            memory.data_mut(&mut new.store).copy_from_slice(bytes);
+            state.fill(new.memory()?, &mut new.store).await?;
         }
         for (request, heard) in &past.cells {
             *new.store.data_mut().journal() = Journal::Reading(heard.iter().cloned().collect());
@@ -106,7 +118,7 @@ impl<'a> Instance<'a> {
         if let Some(entry) = &self.entry {
             return Ok(entry.clone());
         }
-        let instance = self.python.instantiate_async(&mut *store).await?;
+        let instance = self.shared.python.instantiate_async(&mut *store).await?;
         let words = instance.get_global(&mut *store, "rung_interrupt_words");
         let words = words.and_then(|address| address.get(&mut *store).i32());
         let memory = instance.get_memory(&mut *store, "memory");
@@ -117,5 +129,24 @@ impl<'a> Instance<'a> {
 
     fn memory(&self) -> Result<wasmtime::Memory> {
         self.store.data().linear_memory.ok_or_else(|| format_err!("the module has no memory"))
+    }
+}
+
+/// An instance that never runs, to compare the others with.
+pub struct Unused(Store<Host>, Option<wasmtime::Memory>);
+
+impl Unused {
+    /// Takes no slot of the pool until it is first looked at.
+    pub fn new(python: &InstancePre<Host>, host: Host) -> Self {
+        Self(host.into_store(python.module().engine()), None)
+    }
+
+    async fn memory(&mut self, python: &InstancePre<Host>) -> Result<&[u8]> {
+        let Self(store, memory) = self;
+        if memory.is_none() {
+            *memory =
+                python.instantiate_async(&mut *store).await?.get_memory(&mut *store, "memory");
+        }
+        Ok(memory.ok_or_else(|| format_err!("the module has no memory"))?.data(&*store))
     }
 }

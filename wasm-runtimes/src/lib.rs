@@ -14,6 +14,7 @@ mod instance;
 mod pack;
 mod python;
 mod sandbox;
+mod state;
 mod ticker;
 mod worker;
 

@@ -121,7 +121,7 @@ impl Tree {
 }
 
 /// A record's place in the table.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, bincode::Encode, bincode::Decode)]
 pub struct Record(pub usize);
 
 impl Record {

@@ -8,6 +8,7 @@ use wasmtime::Trap;
 
 use crate::host::{Ear, Halt, Host, Link};
 use crate::instance::Instance;
+use crate::state::State;
 use crate::worker::Shared;
 
 /// Serves one stream to its end.
@@ -15,7 +16,7 @@ pub async fn serve(shared: &Shared, stream: Stream) {
     let (sender, mut receiver) = rung_wire::split(stream);
     let Ok(Some(ToGuest::Open(setup))) = receiver.receive().await else { return };
     let (link, said, ear) = Link::new();
-    let instance = Instance::new(&shared.python, Host::new(&setup, shared.pack.clone(), link));
+    let instance = Instance::new(shared, Host::new(&setup, shared.pack.clone(), link));
     // If the stream breaks, there is nobody left to tell.
     let _ = Parent { sender, receiver, said, ear }.serve(shared, instance).await;
 }
@@ -33,21 +34,31 @@ impl Parent {
         self.sender.queue(&FromGuest::Ready)?;
         let cpu = instance.store.data().cpu.clone();
         let mut instance = Some(instance);
+        // An interpreter's state, on its way in or out.
+        let mut state = Vec::new();
         while let Some(message) = self.receiver.receive().await? {
             let ToGuest::Run(program) = message else {
                 self.ear.hear(message);
                 continue;
             };
             self.ear.forget_interrupt();
+            let is_saving = program == Program::Save;
             let (before, _running) = (cpu.used(), shared.ticker.run());
             // Output waits while the instance runs, and goes in one write when it yields.
             let ending = tokio::select! {
                 biased;
                 () = listen(&mut self.receiver, &self.ear) => Ending::Stopped,
-                ending = run(&mut instance, program) => ending,
+                ending = run(&mut instance, program, &mut state) => ending,
                 error = forward(&mut self.said, &mut self.sender) => return Err(error),
             };
             queue_all(None, &mut self.said, &mut self.sender)?;
+            if is_saving {
+                let state = std::mem::take(&mut state);
+                let head = format!("state {}\n", state.len());
+                for piece in [head.as_bytes()].into_iter().chain(state.chunks(MAX_CHUNK)) {
+                    self.sender.send(&FromGuest::Report(piece.into())).await?;
+                }
+            }
             let host = instance.as_mut().map(|instance| instance.store.data_mut());
             let peak_memory = host.as_ref().map_or(0, |host| host.memory.peak());
             if let (Some(host), Ending::Returned(_) | Ending::Escalate(_)) = (host, &ending) {
@@ -62,29 +73,28 @@ impl Parent {
     }
 }
 
-async fn run(slot: &mut Option<Instance<'_>>, program: Program) -> Ending {
-    let result = match (program, slot.as_mut()) {
-        (Program::Command(_), _) => {
-            return Ending::Escalate("a native program needs a Linux kernel".into());
+async fn run(slot: &mut Option<Instance<'_>>, program: Program, state: &mut Vec<u8>) -> Ending {
+    const DONE: Ending = Ending::Returned(0);
+    let result = async {
+        let gone = || wasmtime::format_err!("the interpreter is gone");
+        let instance = slot.as_mut().ok_or_else(gone)?;
+        match program {
+            Program::Python(request) => return instance.call(request).await.map(Ending::Code),
+            Program::Cell(request) => {
+                return instance.call_cell(request).await.map(Ending::Returned);
+            }
+            Program::Rewind => *slot = Some(slot.take().ok_or_else(gone)?.rewind().await?),
+            Program::Save => *state = instance.copy().await?.encode()?,
+            Program::Load(piece) if !piece.is_empty() => state.extend(piece),
+            Program::Load(_) => {
+                let state = State::decode(&std::mem::take(state))?;
+                *slot = Some(slot.take().ok_or_else(gone)?.load(state).await?);
+            }
+            _ => return Ok(Ending::Escalate("a native program needs a Linux kernel".into())),
         }
-        (Program::Python(request), Some(instance)) => {
-            instance.call(request).await.map(Ending::Code)
-        }
-        (Program::Cell(request), Some(instance)) => {
-            instance.call_cell(request).await.map(Ending::Returned)
-        }
-        _ => {
-            let Some(instance) = slot.take() else {
-                return Ending::Failed("the interpreter is gone".into());
-            };
-            instance
-                .rewind()
-                .await
-                .map(|rewound| *slot = Some(rewound))
-                .map(|()| Ending::Returned(0))
-        }
+        Ok(DONE)
     };
-    result.unwrap_or_else(|error| explain(&error, slot.as_ref()))
+    result.await.unwrap_or_else(|error| explain(&error, slot.as_ref()))
 }
 
 /// Why the instance stopped without returning.

@@ -5,10 +5,12 @@ use std::io;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use rung_wire::Channel;
+use rung_wire::{Channel, Setup};
+use tokio::sync::Mutex;
 use wasmtime::{InstancePre, Module};
 
-use crate::host::{self, Host};
+use crate::host::{self, Host, Link};
+use crate::instance::Unused;
 use crate::pack::Pack;
 use crate::ticker::Ticker;
 use crate::{engine, sandbox};
@@ -39,14 +41,15 @@ pub(crate) struct Shared {
     pub python: InstancePre<Host>,
     pub pack: Arc<Pack>,
     pub ticker: Ticker,
+    pub unused: Mutex<Unused>,
 }
 
 impl Worker {
-    /// Maps the files that [`Python::open`](crate::Python::open) gave, and reserves room for
+    /// Maps a [`Python`](crate::Python)'s native module and pack, and reserves room for
     /// `capacity` sandboxes. It starts no thread, and afterwards the worker opens no file.
     pub fn load([module, pack]: [File; 2], capacity: u32) -> Result<Self, WorkerError> {
         let load = || {
-            let engine = engine::pooled(capacity)?;
+            let engine = engine::pooled(capacity + 1)?;
             // SAFETY: the file is wasmtime's own output, from a cache that only this user can write
             // and whose entries are never changed.
             let module = unsafe { Module::deserialize_open_file(&engine, module) }?;
@@ -61,7 +64,9 @@ impl Worker {
     pub fn serve(self, parent: UnixStream) -> Result<(), WorkerError> {
         let Self { python, pack, capacity } = self;
         let ticker = Ticker::start(python.module().engine().clone())?;
-        let shared = Arc::new(Shared { python, pack, ticker });
+        let nobody = Host::new(&Setup::default(), pack.clone(), Link::new().0);
+        let unused = Unused::new(&python, nobody).into();
+        let shared = Arc::new(Shared { python, pack, ticker, unused });
         parent.set_nonblocking(true)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let slots = Arc::new(tokio::sync::Semaphore::new(capacity as usize));

@@ -1,5 +1,6 @@
 //! Open files, and the calls that take a descriptor.
 
+use bincode::{Decode, Encode};
 use rung_wire::file::{AttrChange, Request};
 use rung_wire::{FromGuest, MAX_CHUNK};
 use wasmtime_wasi::p1::types::{Errno, Fd, Fdflags, Fdstat, Filetype, Rights, Whence};
@@ -12,7 +13,7 @@ const MAX_OPEN: usize = 1024;
 /// Where the C library finds the root: `python/c/main.c` has the same.
 const ROOT_FD: u32 = 1024;
 
-#[derive(Clone)]
+#[derive(Clone, Encode, Decode)]
 pub struct Open {
     pub node: Node,
     /// For a directory, the way to it; else empty.
@@ -20,12 +21,21 @@ pub struct Open {
     pub offset: u64,
     pub readable: bool,
     pub writable: bool,
-    pub flags: Fdflags,
+    /// WASI's `fdflags`.
+    flags: u16,
 }
 
 impl Open {
     pub fn new(node: Node, readable: bool, writable: bool) -> Self {
-        Self { node, trail: Vec::new(), offset: 0, readable, writable, flags: Fdflags::empty() }
+        Self { node, trail: Vec::new(), offset: 0, readable, writable, flags: 0 }
+    }
+
+    pub fn flags(&self) -> Fdflags {
+        Fdflags::from_bits_truncate(self.flags)
+    }
+
+    pub fn set_flags(&mut self, flags: Fdflags) {
+        self.flags = flags.bits();
     }
 
     fn is_pipe(&self) -> bool {
@@ -33,7 +43,7 @@ impl Open {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Encode, Decode)]
 pub struct Descriptors(Vec<Option<Open>>, Open);
 
 impl Default for Descriptors {
@@ -79,7 +89,7 @@ impl Host {
         rights.set(Rights::FD_WRITE, open.writable);
         Ok(Fdstat {
             fs_filetype: self.tree.filetype(open.node),
-            fs_flags: open.flags,
+            fs_flags: open.flags(),
             fs_rights_base: rights,
             fs_rights_inheriting: Rights::all(),
         })
@@ -134,7 +144,7 @@ impl Host {
             Node::Device(_) => Ok(()),
             Node::System(_) | Node::Way(_) => Err(Errno::Badf.into()),
             Node::Work(node, _) => {
-                let appends = open.flags.contains(Fdflags::APPEND);
+                let appends = open.flags().contains(Fdflags::APPEND);
                 let start = (!appends).then(|| offset.unwrap_or(open.offset));
                 let length = data.len() as u64;
                 let attr = link.ask_attr(Request::Write { node, offset: start, data }).await?;

@@ -25,15 +25,10 @@ pub struct Link {
     unanswered: usize,
     pub(super) interrupt: Arc<Interrupt>,
     pub(super) journal: Journal,
-    pub(super) learnt: Learnt,
-}
-
-/// What a link holds for the instance, and what so belongs to the instance's state.
-#[derive(Clone, Default)]
-pub struct Learnt {
     /// Only this instance changes its workspace, so these hold until it does.
     known: HashMap<NodeId, Attr>,
-    stdin: VecDeque<u8>,
+    /// Input that the instance has not read yet.
+    pub(super) stdin: VecDeque<u8>,
 }
 
 /// Where the parent's words for an instance go.
@@ -49,7 +44,7 @@ impl Ear {
             ToGuest::File(answer) => drop(self.answers.send(answer)),
             ToGuest::Stdin(bytes) => drop(self.input.send(bytes)),
             ToGuest::Interrupt => self.interrupt.raise(),
-            ToGuest::Open(_) | ToGuest::SetClock(_) | ToGuest::Run(_) | ToGuest::Stop => {}
+            _ => {}
         }
     }
 
@@ -64,9 +59,14 @@ impl Link {
         let (said, heard) = mpsc::channel(BACKLOG);
         let ((answer, answers), (give, input)) =
             (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let (interrupt, journal, learnt): (Arc<Interrupt>, _, _) = Default::default();
+        let (interrupt, journal, known, stdin): (Arc<Interrupt>, _, _, _) = Default::default();
         let ear = Ear { answers: answer, input: give, interrupt: interrupt.clone() };
-        (Self { said, answers, input, unanswered: 0, interrupt, journal, learnt }, heard, ear)
+        (Self { said, answers, input, unanswered: 0, interrupt, journal, known, stdin }, heard, ear)
+    }
+
+    /// A journal is true to a new instance only if both start with nothing remembered.
+    pub(super) fn forget_attributes(&mut self) {
+        self.known.clear();
     }
 
     pub(super) async fn say(&mut self, message: FromGuest) -> Result<()> {
@@ -78,10 +78,10 @@ impl Link {
 
     /// At most `length` bytes of standard input, and none only at its end.
     pub(super) async fn read_stdin(&mut self, length: usize) -> Result<Vec<u8>> {
-        if self.learnt.stdin.is_empty() {
-            self.learnt.stdin = self.next_input().await?.into();
+        if self.stdin.is_empty() {
+            self.stdin = self.next_input().await?.into();
         }
-        let stdin = &mut self.learnt.stdin;
+        let stdin = &mut self.stdin;
         Ok(stdin.drain(..length.min(stdin.len())).collect())
     }
 
@@ -103,8 +103,8 @@ impl Link {
     }
 
     pub(super) async fn ask(&mut self, request: Request) -> Result<Reply> {
-        if request.changes_state() || self.learnt.known.len() >= KNOWN {
-            self.learnt.known.clear();
+        if request.changes_state() || self.known.len() >= KNOWN {
+            self.known.clear();
         }
         let reply = match self.journal.recall() {
             Some(Heard::File(result)) => result,
@@ -118,7 +118,7 @@ impl Link {
         };
         let reply = reply.map_err(wasi_errno)?;
         if let Reply::Attr(attr) = reply {
-            self.learnt.known.insert(attr.node, attr);
+            self.known.insert(attr.node, attr);
         }
         Ok(reply)
     }
@@ -145,7 +145,7 @@ impl Link {
 
     pub(super) async fn ask_attr(&mut self, request: Request) -> Result<Attr> {
         if let Request::GetAttr(node) = request
-            && let Some(attr) = self.learnt.known.get(&node)
+            && let Some(attr) = self.known.get(&node)
         {
             return Ok(*attr);
         }

@@ -17,6 +17,7 @@ mod wasi;
 
 use std::sync::Arc;
 
+use bincode::{Decode, Encode};
 use rung_wire::Setup;
 use wasmtime::{Engine, Linker, Memory, Store, UpdateDeadline};
 use wasmtime_wasi::WasiCtx;
@@ -26,7 +27,6 @@ use wiggle::GuestMemory;
 use self::descriptors::Descriptors;
 pub use self::journal::{Heard, Journal, MAX_JOURNAL};
 use self::limits::{CpuClock, MemoryLimit};
-use self::link::Learnt;
 pub use self::link::{Ear, Link};
 use self::readings::Readings;
 use self::tree::Tree;
@@ -64,10 +64,12 @@ pub struct Host {
 }
 
 /// What a [`Host`] holds of its instance's state between two cells.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Encode, Decode)]
 pub struct Saved {
     descriptors: Descriptors,
-    learnt: Learnt,
+    pub stdin: Vec<u8>,
+    /// The monotonic and the processor clock, in nanoseconds.
+    pub clocks: [i64; 2],
 }
 
 impl Host {
@@ -104,15 +106,20 @@ impl Host {
         &mut self.tree.link.journal
     }
 
-    pub fn save(&self) -> Saved {
-        Saved { descriptors: self.descriptors.clone(), learnt: self.tree.link.learnt.clone() }
+    pub fn save(&mut self) -> Saved {
+        self.tree.link.forget_attributes();
+        let stdin = self.tree.link.stdin.clone().into();
+        Saved { descriptors: self.descriptors.clone(), stdin, clocks: self.clocks() }
     }
 
-    /// Gets ready for a new instance, which is to have the state that was saved, or else none.
+    /// Gets ready for a new instance, which is to have the state that was saved, or else none. The
+    /// clocks go on as they are.
     pub fn restore(&mut self, saved: Option<&Saved>) {
-        Saved { descriptors: self.descriptors, learnt: self.tree.link.learnt } =
-            saved.cloned().unwrap_or_default();
-        (self.tree.link.journal, self.linear_memory) = (Journal::Off, None);
+        let Saved { descriptors, stdin, .. } = saved.cloned().unwrap_or_default();
+        let link = &mut self.tree.link;
+        link.forget_attributes();
+        (self.descriptors, link.stdin) = (descriptors, stdin.into());
+        (link.journal, self.linear_memory) = (Journal::Off, None);
     }
 
     /// Lets the interpreter's start-up search for files that only the VM has, and find none.

@@ -52,7 +52,9 @@ impl Host {
             _ => found.trail = Vec::new(),
         }
         let (fd, slot) = self.descriptors.vacant()?;
-        *slot = Some(Open { trail: found.trail, flags, ..Open::new(node, readable, writable) });
+        let open = slot.insert(Open::new(node, readable, writable));
+        open.trail = found.trail;
+        open.set_flags(flags);
         Ok(fd)
     }
 

@@ -8,6 +8,7 @@ use rustix::rand::{GetRandomFlags, getrandom};
 use wasmtime_wasi::p1::types::Errno;
 
 use super::journal::Heard;
+use super::limits::CpuClock;
 use super::{Host, Result};
 
 /// The bytes that are kept of each kind. Later readings are not repeated in a rerun.
@@ -29,12 +30,14 @@ const NAMES: [&str; 5] = ["wall", "monotonic", "processor", "entropy", "sleep"];
 
 pub struct Readings {
     started: Instant,
+    /// What the monotonic and the processor clock had reached before then.
+    earlier: [i64; 2],
     kept: [Vec<u8>; NAMES.len()],
 }
 
 impl Readings {
     pub fn new() -> Self {
-        Self { started: Instant::now(), kept: Default::default() }
+        Self { started: Instant::now(), earlier: [UPTIME, 0], kept: Default::default() }
     }
 
     pub fn keep(&mut self, source: Source, bytes: &[u8]) {
@@ -57,8 +60,13 @@ impl Readings {
         records
     }
 
+    fn processor(&self, cpu: &CpuClock) -> i64 {
+        self.earlier[1].saturating_add(cpu.nanos().cast_signed())
+    }
+
     fn monotonic(&self) -> i64 {
-        UPTIME.saturating_add(self.started.elapsed().as_nanos().try_into().unwrap_or(i64::MAX))
+        self.earlier[0]
+            .saturating_add(self.started.elapsed().as_nanos().try_into().unwrap_or(i64::MAX))
     }
 }
 
@@ -73,8 +81,17 @@ impl Host {
         self.tree.link.journal.number(|| match clock {
             Source::Wall => wall(),
             Source::Monotonic => self.readings.monotonic(),
-            _ => self.cpu.nanos().cast_signed(),
+            _ => self.readings.processor(&self.cpu),
         })
+    }
+
+    pub(super) fn clocks(&self) -> [i64; 2] {
+        [self.readings.monotonic(), self.readings.processor(&self.cpu)]
+    }
+
+    /// Lets a new sandbox's clocks go on from another's.
+    pub fn continue_clocks(&mut self, from: [i64; 2]) {
+        self.readings.earlier = from;
     }
 
     /// Fills a buffer that is short enough to hold no other instance up.

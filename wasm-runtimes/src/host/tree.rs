@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bincode::{Decode, Encode};
 use rung_wire::Mount;
 use rung_wire::file::{self, NodeId, Place, Request};
 use wasmtime_wasi::p1::types::{Errno, Filestat, Filetype};
@@ -17,7 +18,7 @@ const SYSTEM_DEVICE: u64 = 1;
 /// Set in the `st_dev` of a read-only mount, for `access` in `python/rung_wasm/system.py`.
 const READ_ONLY_DEVICE: u64 = 1 << 16;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub enum Node {
     System(Record),
     Work(NodeId, file::Kind),
@@ -26,7 +27,7 @@ pub enum Node {
     Way(usize),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub enum Device {
     Stdin,
     Stdout,

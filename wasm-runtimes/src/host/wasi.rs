@@ -253,7 +253,7 @@ impl WasiSnapshotPreview1 for Host {
         if flags.contains(Fdflags::NONBLOCK) && self.tell(fd).is_err() {
             return Err(climb("a non-blocking pipe needs a Linux kernel".into()));
         }
-        self.descriptors.get(fd).map(|open| open.flags = flags)
+        self.descriptors.get(fd).map(|open| open.set_flags(flags))
     }
 
     fn fd_fdstat_set_rights(

@@ -5,13 +5,15 @@ mod compile;
 mod layout;
 mod snapshot;
 
-use std::fs::File;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use rung_store::{PathContext, Progress, Result, Store};
+use rung_store::{PathContext, Progress, Recipe, Result, Store};
 
 const MODULE: &str = "python.cwasm";
 const PACK: &str = "python.pack";
+/// What the module was compiled from.
+const SOURCE: &str = "python.wasm";
 
 /// Pairs each path with the contents of that file under a folder of this crate.
 macro_rules! embed {
@@ -54,13 +56,33 @@ impl Python {
         &self.entry
     }
 
-    /// Opens the compiled module and the pack, in the order that [`Worker::load`](crate::Worker::load)
-    /// takes them.
-    pub fn open(&self) -> Result<[File; 2]> {
-        let open = |name| {
-            let path = self.entry.join(name);
-            File::open(&path).at("open", &path)
+    /// The names of the cache entries that this rung builds the runtime in.
+    pub fn entries() -> Result<[String; 2]> {
+        Ok([compile::recipe().key(), snapshot::recipe()?.key()])
+    }
+
+    /// The portable module and the pack: all that a saved interpreter depends on.
+    pub fn portable(&self) -> [PathBuf; 2] {
+        [SOURCE, PACK].map(|name| self.entry.join(name))
+    }
+
+    /// The module in native code.
+    pub fn module(&self) -> PathBuf {
+        self.entry.join(MODULE)
+    }
+
+    /// The native code for the portable module of another build, which `id` tells from all others.
+    pub fn adapt(
+        store: &Store,
+        progress: &dyn Progress,
+        id: &str,
+        source: &Path,
+    ) -> Result<PathBuf> {
+        let recipe = Recipe::new("older", "a paused session's Python", 200);
+        let make = |build: &rung_store::Build<'_>| {
+            snapshot::make_native(build, fs::read(source).at("read", source)?)
         };
-        Ok([open(MODULE)?, open(PACK)?])
+        let recipe = recipe.input(id).input(snapshot::compiler()?);
+        Ok(store.ensure(&recipe, progress, make)?.join(MODULE))
     }
 }

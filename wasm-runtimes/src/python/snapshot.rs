@@ -10,7 +10,7 @@ use rung_wire::{FromGuest, Setup, ToGuest, file::Errno, layout::ENVIRONMENT};
 use wasmtime::{Engine, Instance, Module, OptLevel, RegallocAlgorithm, Store, Val, bail};
 use wasmtime_wizer::{InstanceState, SnapshotVal, ValType, Wizer};
 
-use super::{MODULE, PACK, compile, layout};
+use super::{MODULE, PACK, SOURCE, compile, layout};
 use crate::engine;
 use crate::host::{self, Host, Link};
 use crate::pack::{Kind, Pack, Tree};
@@ -26,15 +26,18 @@ const BUILDERS: [&str; 4] = [
 ];
 const INITIALIZE: &str = "rung_initialize";
 
-pub fn recipe() -> Result<Recipe> {
-    // Covers wasmtime's version and the processor's level.
+/// Covers wasmtime's version and the processor's level.
+pub fn compiler() -> Result<[u8; 8]> {
     let mut compiler = DefaultHasher::new();
     let engine = engine::config().and_then(|config| Engine::new(&config)).map_err(failed)?;
     engine.precompile_compatibility_hash().hash(&mut compiler);
+    Ok(compiler.finish().to_le_bytes())
+}
 
+pub fn recipe() -> Result<Recipe> {
     let recipe = Recipe::new("python", "the wasm tier", 300)
         .input(compile::recipe().key())
-        .input(compiler.finish().to_le_bytes());
+        .input(compiler()?);
     let python = OWN_CODE.iter().map(|(_, text)| text);
     Ok(python.chain(&BUILDERS).fold(recipe, Recipe::input))
 }
@@ -57,7 +60,11 @@ pub fn make(build: &Build<'_>, interpreter: &Path) -> Result<()> {
     let wasm = interpreter.join("python.wasm");
     let wasm = fs::read(&wasm).at("read", &wasm)?;
     let snapshot = build.compute(move || initialize(&wasm, pack))?.map_err(failed)?;
+    build.write(build.out().join(SOURCE), &snapshot)?;
+    make_native(build, snapshot)
+}
 
+pub fn make_native(build: &Build<'_>, snapshot: Vec<u8>) -> Result<()> {
     build.step("compiling to native code")?;
     let compile = move || Engine::new(&engine::config()?)?.precompile_module(&snapshot);
     build.write(build.out().join(MODULE), build.compute(compile)?.map_err(failed)?)
