@@ -37,7 +37,7 @@ pub async fn fastest_python() -> Result<Python> {
         let text = String::from_utf8_lossy(&output.stdout);
         let Some((version, path)) = text.trim_end().split_once(' ') else { continue };
         let python = Python { path: path.into(), version: version.into() };
-        let mut subject = Subject::process("python3", &python.path, &["-c", CODE]);
+        let mut subject = Subject::process("python3", &python.path, &["-c", CODE], 1);
         let mut best = subject.once().await?;
         for _ in 0..5 {
             best = best.min(subject.once().await?);

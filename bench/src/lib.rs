@@ -31,12 +31,15 @@ pub async fn run(
 ) -> Result<Report> {
     let python = host::fastest_python().await?;
     let mut subjects = vec![
-        Subject::process("python3 -c", &python.path, &["-c", CODE]),
+        Subject::process("python3 -c", &python.path, &["-c", CODE], 10),
         Subject::sandbox("fresh wasm sandbox", scheduler, TierName::Wasm, 100),
-        Subject::process("rung run -c", rung, &["run", "-c", CODE]),
+        Subject::process("rung run -c", rung, &["run", "-c", CODE], 10),
     ];
     if with_vm {
-        subjects.push(Subject::sandbox("fresh VM", scheduler, TierName::Vm, 1));
+        scheduler.keep_warm(1);
+        subjects.push(Subject::sandbox("fresh VM, from the pool", scheduler, TierName::Vm, 1));
+        let words = ["run", "--tier", "vm", "-c", CODE];
+        subjects.push(Subject::process("rung run --tier vm -c", rung, &words, 1));
     }
     let starts = subjects.len();
     subjects.push(Subject::routing("routing 200 lines"));

@@ -10,8 +10,6 @@ use rung_scheduler::{
 
 use crate::{ANSWER, CODE, Row};
 
-const PROCESSES_PER_TURN: usize = 10;
-
 enum Way<'a> {
     /// A whole process, from spawn to exit.
     Process(Command),
@@ -32,10 +30,15 @@ pub struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    pub fn process(name: &'static str, program: &Path, arguments: &[&str]) -> Self {
+    pub fn process(
+        name: &'static str,
+        program: &Path,
+        arguments: &[&str],
+        per_turn: usize,
+    ) -> Self {
         let mut command = Command::new(program);
         command.args(arguments).stdin(Stdio::null());
-        Self::new(name, Way::Process(command), PROCESSES_PER_TURN)
+        Self::new(name, Way::Process(command), per_turn)
     }
 
     pub fn sandbox(
@@ -95,8 +98,10 @@ impl<'a> Subject<'a> {
             let time = self.once().await?;
             self.times.push(time);
         }
-        // A sandbox that has answered may still be ending, which the next subject must not pay for.
-        tokio::time::sleep(Duration::from_millis(100)).await;
+        // A sandbox that has answered may still be ending, and the pool refilling, which the next
+        // subject must not pay for.
+        let is_vm = self.backend.is_some_and(|backend| backend.tier() == TierName::Vm);
+        tokio::time::sleep(Duration::from_millis(if is_vm { 500 } else { 100 })).await;
         Ok(())
     }
 

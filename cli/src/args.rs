@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use rung_scheduler::{ByteSize, Error, Policy, Result, TierName};
+use rung_scheduler::{ByteSize, Error, PackageAccess, Policy, Result, TierName};
 
 /// Runs code that nobody has read: in WebAssembly first, and in a microVM when it needs more.
 #[derive(Parser)]
@@ -23,16 +23,24 @@ struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run a Python script, a notebook or a bash script
+    /// Run a notebook, or a script in Python, JavaScript or bash
     #[command(override_usage = "rung run [OPTIONS] (FILE | -c CODE | -) [-- ARGS...]")]
     Run(Run),
     /// Run a native command in the VM
     Exec(Exec),
     /// Run Python a cell at a time, from a prompt
-    Repl(Options),
+    Repl(Repl),
     /// Show the tier that a script would start in, and why
     #[command(override_usage = "rung explain [OPTIONS] (FILE | -c CODE | -)")]
     Explain(Run),
+    /// List, fork and remove paused sessions; `run --session` makes and resumes them
+    #[command(subcommand)]
+    Session(Session),
+    /// Build, list and remove templates: VMs with packages and set-up in place
+    #[command(subcommand)]
+    Template(Template),
+    /// Show what the cache holds, or prune it
+    Cache(Cache),
     /// Build the runtimes now, rather than on first use
     Setup(Setup),
     /// Check what this host can do
@@ -59,6 +67,8 @@ pub struct Run {
     #[arg(last = true)]
     pub args: Vec<OsString>,
     #[command(flatten)]
+    pub keep: Keep,
+    #[command(flatten)]
     pub options: Options,
 }
 
@@ -67,8 +77,46 @@ pub struct Exec {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     pub command: Vec<OsString>,
+    /// Run it on a terminal
+    #[arg(short, long)]
+    pub tty: bool,
     #[command(flatten)]
     pub options: Options,
+}
+
+#[derive(Args)]
+pub struct Repl {
+    #[command(flatten)]
+    pub keep: Keep,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Args)]
+pub struct Keep {
+    /// Resume the paused session of this name, or start it, and pause it afterwards
+    #[arg(long, value_name = "NAME")]
+    pub session: Option<String>,
+    /// Resume it with its files alone, and a new interpreter
+    #[arg(long, requires = "session")]
+    pub restart: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Packages")]
+pub struct Installs {
+    /// Install a Python package first
+    #[arg(long, value_name = "SPEC")]
+    pub pip: Vec<String>,
+    /// Install the Python packages that a requirements file lists
+    #[arg(short, long = "requirement", value_name = "FILE")]
+    pub requirements: Vec<PathBuf>,
+    /// Install an npm package first
+    #[arg(long, value_name = "SPEC")]
+    pub npm: Vec<String>,
+    /// Install a Debian package first
+    #[arg(long, value_name = "NAME")]
+    pub apt: Vec<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -77,6 +125,8 @@ pub enum Language {
     Python,
     #[value(alias = "sh")]
     Bash,
+    #[value(alias = "javascript")]
+    Js,
 }
 
 #[derive(Args)]
@@ -106,9 +156,6 @@ pub struct Options {
     /// Save what the job created or changed in its working directory
     #[arg(long, value_name = "DIR", help_heading = "Grants")]
     pub out: Option<PathBuf>,
-    /// Install a Python package first
-    #[arg(long, value_name = "SPEC", help_heading = "Grants")]
-    pub pip: Vec<String>,
     /// Set a variable
     #[arg(long, value_name = "K=V", value_parser = variable, help_heading = "Grants")]
     pub env: Vec<(String, String)>,
@@ -131,6 +178,100 @@ pub struct Options {
     /// The VM's processors
     #[arg(long, value_name = "N", default_value_t = Policy::default().cpus, help_heading = "Limits")]
     pub cpus: u8,
+
+    #[command(flatten)]
+    pub installs: Installs,
+    /// Ask the index again, though the packages are cached
+    #[arg(long, help_heading = "Packages")]
+    pub refresh: bool,
+    /// What the job may install: anything, only what is declared here, or nothing
+    #[arg(long, default_value = "allow", value_parser = access(), help_heading = "Packages")]
+    pub packages: PackageAccess,
+    /// Start from a template that `rung template build` made
+    #[arg(long, value_name = "NAME", help_heading = "Packages")]
+    pub template: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Session {
+    /// Show the paused sessions
+    List(List),
+    /// Make independent copies of one
+    Fork {
+        name: String,
+        #[arg(value_name = "COPY", required = true)]
+        copies: Vec<String>,
+    },
+    /// Delete sessions
+    #[command(alias = "rm")]
+    Remove(Names),
+}
+
+#[derive(Subcommand)]
+pub enum Template {
+    /// Build a template, in place of any of that name
+    Build(Box<Build>),
+    /// Show the templates
+    List(List),
+    /// Delete templates
+    #[command(alias = "rm")]
+    Remove(Names),
+}
+
+#[derive(Args)]
+pub struct Build {
+    pub name: String,
+    /// Start from an OCI image layout or a `docker save` archive
+    #[arg(long, value_name = "PATH")]
+    pub base: Option<PathBuf>,
+    /// Run a shell command, as root, after the installs
+    #[arg(long = "run", value_name = "COMMAND")]
+    pub setup: Vec<String>,
+    /// Have a Python module imported before each job arrives
+    #[arg(long, value_name = "MODULE")]
+    pub preload: Vec<String>,
+    /// The memory that it is tried out with
+    #[arg(long, value_name = "SIZE", default_value_t = Policy::default().memory)]
+    pub memory: ByteSize,
+    #[command(flatten)]
+    pub installs: Installs,
+}
+
+#[derive(Args)]
+pub struct List {
+    /// Print one line of JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Names {
+    #[arg(value_name = "NAME", required = true)]
+    pub names: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Cache {
+    #[command(subcommand)]
+    pub command: Option<CacheCommand>,
+    /// Print one line of JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum CacheCommand {
+    /// Show each entry, the longest unused first
+    List,
+    /// Remove what this rung does not use, then layers and snapshots down to the cap
+    Prune {
+        /// The size to get under [default: RUNG_CACHE_MAX, else 10G]
+        #[arg(long, value_name = "SIZE")]
+        max: Option<ByteSize>,
+        /// Remove every layer and snapshot
+        #[arg(long, conflicts_with = "max")]
+        all: bool,
+    },
 }
 
 #[derive(Args)]
@@ -190,6 +331,14 @@ fn tier(names: &'static [&'static str]) -> impl TypedValueParser<Value = Option<
         [TierName::Wasm, TierName::Vm].into_iter().find(|tier| tier.as_str() == name)
     };
     PossibleValuesParser::new(names).map(named)
+}
+
+fn access() -> impl TypedValueParser<Value = PackageAccess> {
+    PossibleValuesParser::new(["allow", "declared", "deny"]).map(|name| match &*name {
+        "allow" => PackageAccess::Allow,
+        "declared" => PackageAccess::Declared,
+        _ => PackageAccess::Deny,
+    })
 }
 
 fn variable(text: &str) -> std::result::Result<(String, String), &'static str> {

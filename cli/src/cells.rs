@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rung_scheduler::{Cell, Interrupter, Outcome, Result, Session};
 
-use crate::deliver::{Out, deliver};
+use crate::keeper::Keeper;
 use crate::printer::{self, Printer};
 use crate::show::Show;
 use crate::signals::{self, Catcher};
@@ -13,8 +13,8 @@ use crate::signals::{self, Catcher};
 const IMPATIENCE: Duration = Duration::from_secs(2);
 
 /// Gives the exit status of the first cell that failed.
-pub async fn run(show: &mut Show<'_>, cells: &[Cell], out: Option<Out>) -> Result<u8> {
-    let mut session = show.scheduler.session(show.job.clone(), printer::stdin())?;
+pub async fn run(show: &mut Show<'_>, cells: &[Cell], mut keeper: Keeper) -> Result<u8> {
+    let mut session = keeper.open(show, printer::stdin()).await?;
     let mut ctrl_c = CtrlC::new(&session)?;
     let mut status = 0;
     for cell in cells {
@@ -29,12 +29,7 @@ pub async fn run(show: &mut Show<'_>, cells: &[Cell], out: Option<Out>) -> Resul
             break;
         }
     }
-    close(session, out, show).await.map(|()| status)
-}
-
-pub async fn close(session: Session<'_>, out: Option<Out>, show: &Show<'_>) -> Result<()> {
-    let workspace = session.close(&mut |event| show.event(event)).await;
-    workspace.map_or(Ok(()), |workspace| deliver(workspace, out, show.printer))
+    keeper.close(session, show).await.map(|()| status)
 }
 
 /// Passes Ctrl-C on to a session's cells.

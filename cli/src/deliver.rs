@@ -26,7 +26,7 @@ impl Out {
 }
 
 /// Saves all that it can, and fails with the first thing that it could not.
-pub fn deliver(mut workspace: Workspace, out: Option<Out>, printer: &Printer) -> Result<()> {
+pub fn deliver(workspace: &mut Workspace, out: Option<Out>, printer: &Printer) -> Result<()> {
     let mut failures = Vec::new();
     let saved = out.and_then(|Out(path, folder)| match workspace.save(&folder) {
         Ok(saved) => Some((path, saved)),

@@ -1,6 +1,8 @@
 //! `rung doctor`: what this host can do, found by doing it. It builds nothing.
 
-use rung_scheduler::{Error, Job, Result, Scheduler, Script, Store, TierName, Work};
+use rung_scheduler::{
+    Cgroup, Ecosystem, Error, Job, Result, Scheduler, Script, Store, TierName, Work,
+};
 use serde::Serialize;
 
 use crate::{args, words};
@@ -45,14 +47,21 @@ pub async fn run(scheduler: &Scheduler, doctor: &args::Doctor) -> Result<u8> {
             Err(Error::failed(format!("weakened: {}", missing.join("; "))).hint("see docs/jail.md"))
         }
     });
-    let index =
-        scheduler.check_index().await.map(|origin| format!("pip installs come from {origin}"));
+    let cgroup = match Cgroup::check() {
+        Ok(folder) => format!("children are limited under {}", folder.display()),
+        Err(why) => format!("not used, because {why}"),
+    };
     let mut findings = vec![
         Finding::new("cache", cache, Level::Error),
         Finding::new("jail", jail, Level::Warning),
+        Finding::new("cgroup", Ok(cgroup), Level::Warning),
         Finding::new("kvm", kvm, Level::Warning),
-        Finding::new("packages", index, Level::Warning),
     ];
+    for ecosystem in [Ecosystem::Pip, Ecosystem::Npm, Ecosystem::Apt] {
+        let index = scheduler.check_index(ecosystem).await;
+        let index = index.map(|origin| format!("installs come from {origin}"));
+        findings.push(Finding::new(ecosystem.as_str(), index, Level::Warning));
+    }
     for tier in [TierName::Wasm, TierName::Vm] {
         findings.push(try_tier(scheduler, tier).await);
     }

@@ -6,9 +6,14 @@ use std::io::{self, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use rung_scheduler::{Access, ByteSize, Cell, Error, Grants, Job, Origin, Result, Script, Work};
+use rung_scheduler::{
+    Access, ByteSize, Cell, Data, Error, Grants, Job, Origin, Packages, Policy, Result, Script,
+    Template, Thaw, Work,
+};
+use serde_json::json;
 
-use crate::args::{Exec, Language, Options, Run};
+use crate::args::{Exec, Installs, Keep, Language, Options, Repl, Run};
+use crate::keeper::Named;
 
 /// Saved outputs make a notebook far larger than its code.
 const MAX_NOTEBOOK: ByteSize = ByteSize::mib(256);
@@ -20,6 +25,8 @@ pub struct Request {
     pub out: Option<PathBuf>,
     pub json: bool,
     pub verbose: bool,
+    pub named: Option<Named>,
+    pub tty: bool,
 }
 
 /// Where the code comes from.
@@ -31,22 +38,23 @@ pub enum Mode {
     Prompt,
 }
 
-pub fn from_prompt(options: Options) -> Result<Request> {
-    let grants = grants(&options)?;
-    let mut request = request(Work::Python(Script::inline("")), grants, options);
+pub fn from_prompt(Repl { keep, options }: Repl) -> Result<Request> {
+    let mut request =
+        request(Work::Python(Script::inline("")), grants(&options)?, options, Some(keep))?;
     (request.mode, request.job.wants_value, request.job.shares_input) = (Mode::Prompt, true, true);
     Ok(request)
 }
 
-pub fn from_command(exec: Exec) -> Result<Request> {
-    let grants = grants(&exec.options)?;
-    Ok(request(Work::Command(exec.command), grants, exec.options))
+pub fn from_command(Exec { command, tty, options }: Exec) -> Result<Request> {
+    Ok(Request { tty, ..request(Work::Command(command), grants(&options)?, options, None)? })
 }
 
 pub fn from_source(run: Run) -> Result<Request> {
-    let Run { script: path, code, lang, cells, args, options } = run;
+    let Run { script: path, code, lang, cells, args, keep, mut options } = run;
     if let Some(path) = path.as_deref().filter(|path| extension(path) == "ipynb") {
-        return from_notebook(path, args, options);
+        let mode = Mode::Cells(notebook(path)?);
+        let work = Work::Python(Script { args, ..Script::inline("") });
+        return Ok(Request { mode, ..request(work, grants(&options)?, options, Some(keep))? });
     }
     let language = lang.map_or_else(|| by_extension(path.as_deref()), Ok)?;
     let mut grants = grants(&options)?;
@@ -57,30 +65,45 @@ pub fn from_source(run: Run) -> Result<Request> {
         }
         Some(path) => {
             let source = read(&path, File::open(&path), Script::MAX_SOURCE)?;
-            let inside = grant_script(&path, &source, &options, &mut grants)?;
-            (source, Origin::File(inside))
+            // A named session outlives each script, which is only a cell of it.
+            match keep.session {
+                Some(_) => (source, Origin::Inline),
+                None => {
+                    let inside = grant_script(&path, &source, &options, &mut grants)?;
+                    (source, Origin::File(inside))
+                }
+            }
         }
     };
-    let mode = if cells { Mode::Cells(Cell::split(&source)) } else { Mode::Once };
     Script::check_size(&source)?;
+    let mode = match keep.session {
+        _ if cells => Mode::Cells(Cell::split(&source)),
+        Some(_) => {
+            Mode::Cells(vec![Cell::new(source.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&source))])
+        }
+        None => Mode::Once,
+    };
     let script = Script { source, origin, args };
     let work = match language {
-        Language::Python => Work::Python(script),
+        Language::Python => {
+            let mut inline = Packages::default();
+            inline.add_inline(&script.source)?;
+            options.installs.pip.extend(inline.pip);
+            Work::Python(script)
+        }
         Language::Bash => Work::Bash(script),
+        Language::Js => Work::JavaScript(script),
     };
-    Ok(Request { mode, ..request(work, grants, options) })
+    Ok(Request { mode, ..request(work, grants, options, Some(keep))? })
 }
 
-fn from_notebook(path: &Path, args: Vec<OsString>, options: Options) -> Result<Request> {
+fn notebook(path: &Path) -> Result<Vec<Cell>> {
     let json = read(path, File::open(path), MAX_NOTEBOOK)?;
     let cells = match json.len() as u64 > MAX_NOTEBOOK.0 {
         true => Err(Error::denied(format!("it is over {MAX_NOTEBOOK}")).hint("clear its outputs")),
         false => Cell::of_notebook(&json),
     };
-    let name = |error: Error| Error { message: format!("{}: {error}", path.display()), ..error };
-    let mode = Mode::Cells(cells.map_err(name)?);
-    let work = Work::Python(Script { args, ..Script::inline("") });
-    Ok(Request { mode, ..request(work, grants(&options)?, options) })
+    cells.map_err(|error| Error { message: format!("{}: {error}", path.display()), ..error })
 }
 
 fn extension(path: &Path) -> String {
@@ -90,10 +113,11 @@ fn extension(path: &Path) -> String {
 fn by_extension(path: Option<&Path>) -> Result<Language> {
     match &*path.map(extension).unwrap_or_default() {
         "sh" | "bash" => Ok(Language::Bash),
-        other @ ("js" | "mjs" | "cjs" | "ts" | "wasm") => Err(Error::unsupported(format!(
+        "js" | "mjs" | "cjs" => Ok(Language::Js),
+        other @ ("ts" | "wasm") => Err(Error::unsupported(format!(
             "rung cannot run .{other} files"
         ))
-        .hint("it runs Python and bash; name the language with --lang if this is one of them")),
+        .hint("it runs Python, JavaScript and bash; if this is one of them, say so with --lang")),
         _ => Ok(Language::Python),
     }
 }
@@ -164,25 +188,55 @@ fn grant_script(
     Ok(name.into())
 }
 
-fn request(work: Work, grants: Grants, options: Options) -> Request {
+pub fn packages(Installs { pip, requirements, npm, apt }: Installs) -> Result<Packages> {
+    let mut packages = Packages::default();
+    let trimmed = |specs: Vec<String>| specs.iter().map(|spec| spec.trim().into()).collect();
+    (packages.pip, packages.npm, packages.apt) = (trimmed(pip), trimmed(npm), trimmed(apt));
+    requirements.iter().try_for_each(|path| packages.add_requirements(path)).map(|()| packages)
+}
+
+fn request(work: Work, grants: Grants, options: Options, keep: Option<Keep>) -> Result<Request> {
     let mut job = Job::new(work);
-    (job.grants, job.pip, job.tier, job.wants_value) =
-        (grants, options.pip, options.tier, options.json);
-    job.wants_outputs = options.json;
+    (job.grants, job.tier, job.packages) = (grants, options.tier, packages(options.installs)?);
+    (job.wants_value, job.wants_outputs) = (options.json, options.json);
     let policy = &mut job.policy;
-    policy.timeout = options.timeout;
     policy.memory = options.memory;
     policy.disk = options.disk;
-    policy.max_output = options.max_output;
     policy.pids = options.pids;
     policy.cpus = options.cpus;
     policy.env = options.env.into_iter().collect();
     policy.require_kvm = options.require_kvm;
-    Request {
-        job,
-        mode: Mode::Once,
-        out: options.out,
-        json: options.json,
-        verbose: options.verbose,
+    policy.packages = options.packages;
+
+    let named = keep.and_then(|Keep { session, restart }| {
+        let paths = options.files.iter().chain(&options.dir).map(|it| it.as_os_str());
+        let paths = paths.chain(options.mounts.iter().map(OsString::as_os_str));
+        let name = session?;
+        let label = label(&job, paths.collect(), options.template.as_deref());
+        Some(Named { name, label, how: if restart { Thaw::Files } else { Thaw::Whole } })
+    });
+    (job.policy.timeout, job.policy.max_output) = (options.timeout, options.max_output);
+    job.packages.refresh = options.refresh;
+    if let Some(name) = &options.template {
+        job.template = Some(Template::open(&Data::from_env()?, name)?);
     }
+    let (out, json, verbose) = (options.out, options.json, options.verbose);
+    Ok(Request { job, mode: Mode::Once, out, json, verbose, named, tty: false })
+}
+
+/// What sets a session apart from one that was started with no options. Sessions store it, so a
+/// setting that is left at its default must add nothing.
+fn label(job: &Job, paths: Vec<&OsStr>, template: Option<&str>) -> String {
+    let paths: Vec<_> = paths.into_iter().map(OsStr::to_string_lossy).collect();
+    let own =
+        json!([job.policy, job.packages, {"tier": job.tier, "paths": paths, "template": template}]);
+    let usual = json!([Policy::default(), Packages::default(), {"paths": []}]);
+    let mut settings = Vec::new();
+    for (own, usual) in (0..3).map(|index| (&own[index], &usual[index])) {
+        let changed =
+            own.as_object().into_iter().flatten().filter(|(key, value)| usual[key] != **value);
+        settings.extend(changed.map(|(key, value)| format!("{key}={value}")));
+    }
+    settings.sort();
+    settings.join(" ")
 }

@@ -6,10 +6,12 @@
 
 mod args;
 mod bench;
+mod cache;
 mod cells;
 mod deliver;
 mod doctor;
 mod job;
+mod keeper;
 mod lines;
 mod printer;
 mod progress;
@@ -17,11 +19,13 @@ mod repl;
 mod run;
 mod show;
 mod signals;
+mod stored;
+mod terminal;
 mod words;
 
 use std::sync::Arc;
 
-use rung_scheduler::{Error, Outcome, Result, Scheduler, Store, TierName};
+use rung_scheduler::{Data, Error, Outcome, Result, Scheduler, Store, TierName};
 
 use crate::args::Command;
 use crate::progress::Meter;
@@ -48,13 +52,24 @@ fn start(command: Command) -> Result<u8> {
         Command::Explain(explain) => return run::explain(explain),
         Command::Run(run) => Task::Run(Box::new(job::from_source(run)?)),
         Command::Exec(exec) => Task::Run(Box::new(job::from_command(exec)?)),
-        Command::Repl(options) => Task::Run(Box::new(job::from_prompt(options)?)),
+        Command::Repl(repl) => Task::Run(Box::new(job::from_prompt(repl)?)),
+        Command::Cache(cache) => return cache::run(cache),
+        Command::Session(session) => return stored::session(session),
+        Command::Template(args::Template::Build(build)) => Task::Build(build),
+        Command::Template(args::Template::List(list)) => {
+            return stored::list(&Data::from_env()?, Data::TEMPLATE, list.json);
+        }
+        Command::Template(args::Template::Remove(names)) => {
+            return stored::remove(&Data::from_env()?, Data::TEMPLATE, &names.names);
+        }
         Command::Setup(setup) => Task::Setup(setup.tier),
         Command::Doctor(doctor) => Task::Doctor(doctor),
         Command::Bench(bench) => Task::Bench(bench),
     };
     let meter = Arc::new(Meter::default());
     let scheduler = Scheduler::new(Store::from_env()?, meter.clone());
+    // One command has one job.
+    scheduler.keep_warm(0);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Error::failed(format!("cannot start: {error}")))?;
     let status = runtime.block_on(async {
@@ -74,6 +89,7 @@ fn start(command: Command) -> Result<u8> {
 
 enum Task {
     Run(Box<job::Request>),
+    Build(Box<args::Build>),
     Setup(Option<TierName>),
     Doctor(args::Doctor),
     Bench(args::Bench),
@@ -83,15 +99,28 @@ impl Task {
     async fn perform(self, scheduler: &Scheduler, meter: &Meter) -> Result<u8> {
         match self {
             Self::Run(request) => run::run(scheduler, meter, *request).await,
+            Self::Build(build) => stored::build(scheduler, meter, *build).await,
             Self::Doctor(doctor) => doctor::run(scheduler, &doctor).await,
             Self::Bench(bench) => bench::run(scheduler, &bench).await,
             Self::Setup(only) => {
-                for tier in only.map_or(vec![TierName::Wasm, TierName::Vm], |tier| vec![tier]) {
-                    scheduler.set_up(tier).await?;
-                    words::say(format_args!("the {} tier is ready", tier.as_str()));
-                }
-                Ok(0)
+                // Each spends minutes on one processor, so they go side by side.
+                let [wasm, vm] = [TierName::Wasm, TierName::Vm].map(async |tier| match only {
+                    Some(other) if other != tier => Ok(()),
+                    _ => set_up(scheduler, tier).await,
+                });
+                tokio::try_join!(wasm, vm).map(|_| 0)
             }
         }
     }
+}
+
+async fn set_up(scheduler: &Scheduler, tier: TierName) -> Result<()> {
+    scheduler.set_up(tier).await?;
+    if tier == TierName::Vm
+        && let Err(why) = scheduler.make_snapshot().await
+    {
+        words::say(format_args!("each VM will boot, for want of a snapshot: {why}"));
+    }
+    words::say(format_args!("the {} tier is ready", tier.as_str()));
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! Shows long waits: a spinner on a terminal, and a line for each step of set-up elsewhere.
 
+use std::collections::HashMap;
 use std::io::{self, IsTerminal};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -19,8 +20,8 @@ pub struct Meter {
 #[derive(Default)]
 struct State {
     spinner: Option<ProgressBar>,
-    /// When the present build began.
-    began: Option<Instant>,
+    /// When each build that is going on began, and its step.
+    builds: HashMap<String, (Instant, String)>,
     announced: bool,
 }
 
@@ -59,22 +60,26 @@ impl Meter {
 
 impl Progress for Meter {
     fn step(&self, title: &str, step: &str) {
-        self.state().began.get_or_insert_with(Instant::now);
+        let line = format!("{title}: {step}");
+        self.state().builds.entry(title.into()).or_insert((Instant::now(), String::new())).1 =
+            line.clone();
         if !std::mem::replace(&mut self.state().announced, true) {
             self.clear();
             say("first-time set-up, which takes a few minutes and is kept for later runs");
         }
         match io::stderr().is_terminal() {
-            true => self.spin(&format!("{title}: {step}")),
-            false => say(format_args!("{title}: {step}")),
+            true => self.spin(&line),
+            false => say(line),
         }
     }
 
     fn done(&self, title: &str) {
         self.clear();
-        if let Some(began) = self.state().began.take() {
+        if let Some((began, _)) = self.state().builds.remove(title) {
             say(format_args!("built {title} in {} s", began.elapsed().as_secs()));
         }
+        let other = self.state().builds.values().next().map(|(_, line)| line.clone());
+        other.iter().for_each(|line| self.spin(line));
     }
 
     fn cancelled(&self) -> bool {

@@ -2,13 +2,13 @@
 
 use std::io::{self, IsTerminal};
 
-use rung_scheduler::{Cell, Error, Event, Result};
+use rung_scheduler::{Cell, Error, Event, Result, TierName};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use crate::cells::{CtrlC, close};
-use crate::deliver::Out;
+use crate::cells::CtrlC;
+use crate::keeper::Keeper;
 use crate::lines::Lines;
 use crate::show::Show;
 use crate::signals;
@@ -16,14 +16,19 @@ use crate::signals;
 /// Alone in a cell, these end the session. Anywhere else they end only their cell.
 const FAREWELLS: [&str; 4] = ["exit", "exit()", "quit", "quit()"];
 
-pub async fn run(show: &mut Show<'_>, out: Option<Out>) -> Result<u8> {
+pub async fn run(show: &mut Show<'_>, mut keeper: Keeper) -> Result<u8> {
     let lines = Lines::new();
-    let mut session = show.scheduler.session(show.job.clone(), Box::pin(lines.clone()))?;
+    let mut session = keeper.open(show, Box::pin(lines.clone())).await?;
     let mut ctrl_c = CtrlC::new(&session)?;
     let mut prompt = Prompt::Plain(BufReader::new(lines));
     if io::stdin().is_terminal() {
         prompt = Prompt::Terminal(Some(Box::new(DefaultEditor::new().map_err(unreadable)?)));
         show.printer.say("Python in a sandbox. Ctrl-D ends the session.");
+        if show.job.tier != Some(TierName::Wasm) {
+            // While the user types. A climb says what is wrong, if anything is.
+            show.scheduler.keep_warm(1);
+            let _ = show.scheduler.warm_up(&show.job.policy).await;
+        }
     }
     loop {
         show.printer.flush().await;
@@ -37,6 +42,9 @@ pub async fn run(show: &mut Show<'_>, out: Option<Out>) -> Result<u8> {
         let Some(outcome) = ctrl_c.run(&mut session, &Cell::new(source), show).await else {
             return Ok(signals::status_for(signals::INTERRUPT));
         };
+        if outcome.tier() == Some(TierName::Vm) {
+            show.scheduler.keep_warm(0);
+        }
         if let Some(value) = outcome.value.as_ref().filter(|_| !show.json) {
             show.event(Event::Stdout(format!("{value}\n").into()));
         }
@@ -45,7 +53,7 @@ pub async fn run(show: &mut Show<'_>, out: Option<Out>) -> Result<u8> {
             return Ok(outcome.process_status());
         }
     }
-    close(session, out, show).await.map(|()| 0)
+    keeper.close(session, show).await.map(|()| 0)
 }
 
 enum Prompt {

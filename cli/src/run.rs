@@ -1,16 +1,19 @@
 //! `rung run`, `rung exec` and `rung explain`.
 
-use rung_scheduler::{Finished, Result, Scheduler, TierName, Work, route};
+use rung_scheduler::{Event, Finished, Result, Scheduler, TierName, Work, route};
 
 use crate::deliver::{Out, deliver};
 use crate::job::{self, Mode, Request};
+use crate::keeper::Keeper;
 use crate::printer::{self, Printer};
 use crate::progress::Meter;
 use crate::show::Show;
+use crate::terminal::{self, Raw};
 use crate::{args, cells, repl, words};
 
 pub async fn run(scheduler: &Scheduler, meter: &Meter, request: Request) -> Result<u8> {
-    let Request { job, mode, out, json, verbose } = request;
+    let Request { mut job, mode, out, json, verbose, named, tty } = request;
+    job.terminal = tty.then(terminal::window).transpose()?;
     let out = out.as_deref().map(Out::open).transpose()?;
     let (printer, mut printing) = Printer::new();
     let mut show =
@@ -18,8 +21,8 @@ pub async fn run(scheduler: &Scheduler, meter: &Meter, request: Request) -> Resu
     let running = async {
         match &mode {
             Mode::Once => Ok(once(&mut show, out).await),
-            Mode::Cells(all) => cells::run(&mut show, all, out).await,
-            Mode::Prompt => repl::run(&mut show, out).await,
+            Mode::Cells(all) => cells::run(&mut show, all, Keeper::new(out, named)?).await,
+            Mode::Prompt => repl::run(&mut show, Keeper::new(out, named)?).await,
         }
     };
     let status = tokio::select! {
@@ -30,10 +33,22 @@ pub async fn run(scheduler: &Scheduler, meter: &Meter, request: Request) -> Resu
 }
 
 async fn once(show: &mut Show<'_>, out: Option<Out>) -> u8 {
-    let mut events = |event| show.event(event);
+    let mut raw = None;
+    let mut events = |event| {
+        // Until the job starts, Ctrl-C is rung's.
+        if event == Event::Started && show.job.terminal.is_some() {
+            show.meter.clear();
+            raw = Raw::enter();
+        }
+        show.event(event);
+    };
     let Finished { mut outcome, workspace } =
         show.scheduler.run_streaming(show.job, printer::stdin(), &mut events).await;
-    if let Some(Err(error)) = workspace.map(|workspace| deliver(workspace, out, show.printer)) {
+    if raw.is_some() {
+        show.printer.flush().await;
+        drop(raw);
+    }
+    if let Some(Err(error)) = workspace.map(|mut it| deliver(&mut it, out, show.printer)) {
         outcome.fail(error);
     }
     show.outcome(&outcome);

@@ -21,8 +21,11 @@ impl Show<'_> {
     pub fn event(&self, event: Event) {
         match event {
             Event::Climbed(_) => self.meter.spin("starting a VM"),
-            Event::Installing => {
-                self.meter.spin(&format!("installing {}", self.job.pip.join(", ")))
+            Event::Installing => self.meter.spin(&format!("installing {}", self.job.packages)),
+            Event::Started => self.meter.clear(),
+            Event::Note(note) => {
+                self.meter.clear();
+                self.printer.say(note);
             }
             _ if self.json => {}
             event => {

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::time::SystemTime;
 
 use rung_scheduler::{Outcome, When};
 
@@ -51,4 +52,23 @@ pub fn summary(outcome: &Outcome) -> Option<String> {
     };
     let (tier, time) = (backend.tier().as_str(), outcome.usage.wall);
     Some(format!("tier {tier} ({}), {time:.1?}: {reason}", backend.as_str()))
+}
+
+/// A size, rounded for a list.
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        ..1_000_000 => format!("{}K", bytes.div_ceil(1 << 10)),
+        1_000_000..1_000_000_000 => format!("{}M", bytes.div_ceil(1 << 20)),
+        _ => format!("{:.1}G", bytes as f64 / f64::from(1 << 30)),
+    }
+}
+
+/// A time in the past, rounded for a list.
+pub fn ago(then: SystemTime) -> String {
+    match then.elapsed().unwrap_or_default().as_secs() / 60 {
+        ..2 => "just now".into(),
+        minutes @ ..120 => format!("{minutes} minutes ago"),
+        minutes @ ..2880 => format!("{} hours ago", minutes / 60),
+        minutes => format!("{} days ago", minutes / 1440),
+    }
 }

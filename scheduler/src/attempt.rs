@@ -4,15 +4,12 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rung_tiers::{
-    Ending, Error, Escalation, Event, Job, Limits, Origin, Outcome, Policy, Program, Ran, Request,
-    Result, Sandbox, Script, Status, Stdin, Streams, Tier, When, Workspace,
+    Error, Escalation, Event, Job, Limits, Origin, Outcome, Program, Ran, Request, Result, Sandbox,
+    Script, Status, Streams, Tier, When, Workspace,
 };
 
 use crate::imports;
 use crate::verdict::{self, Circumstances};
-
-/// The time for installing a job's declared packages, which is apart from its own.
-const INSTALL_LIMIT: Duration = Duration::from_secs(600);
 
 /// One job or cell, over all of its tries.
 pub struct Attempts<'a> {
@@ -26,7 +23,8 @@ pub struct Attempts<'a> {
 }
 
 impl<'a> Attempts<'a> {
-    pub fn new(job: &'a Job, streams: Streams<'a>) -> Self {
+    pub fn new(job: &'a Job, mut streams: Streams<'a>) -> Self {
+        streams.window = job.terminal.clone();
         let outcome = Outcome::new(Status::Failed);
         Self { job, streams, outcome, time_spent: Duration::ZERO, is_judged: false }
     }
@@ -37,24 +35,13 @@ impl<'a> Attempts<'a> {
         self.outcome.escalation = Some(escalation);
     }
 
-    /// A sandbox with the declared packages. If they cannot be installed, the outcome says why.
-    pub async fn open(
-        &mut self,
-        tier: &dyn Tier,
-        workspace: &mut Workspace,
-    ) -> Result<Option<Sandbox>> {
-        let installer = self.job.installer()?;
+    /// A new sandbox, with the declared packages.
+    pub async fn open(&mut self, tier: &dyn Tier) -> Result<Sandbox> {
         tier.prepare(&self.job.policy).await?;
         let start = Instant::now();
-        let opened = async {
-            let mut sandbox = tier.open(self.job).await?;
-            self.note_place(&sandbox);
-            let Some(installer) = installer else { return Ok(Some(sandbox)) };
-            Ok(self.install(&mut sandbox, installer, workspace).await?.then_some(sandbox))
-        }
-        .await;
+        let opened = tier.open(self.job, &mut self.streams).await;
         self.outcome.usage.wall += start.elapsed();
-        opened
+        opened.inspect(|sandbox| self.note_place(sandbox))
     }
 
     /// Runs the job's own code.
@@ -65,6 +52,7 @@ impl<'a> Attempts<'a> {
         workspace: &mut Workspace,
     ) -> Result<Ran> {
         self.note_place(sandbox);
+        self.streams.tell(Event::Started);
         // The deadline is the job's, so an abandoned attempt's time is not given back.
         let policy = &self.job.policy;
         let left = policy.timeout_on(sandbox.backend()).saturating_sub(self.time_spent);
@@ -107,45 +95,6 @@ impl<'a> Attempts<'a> {
         self.outcome.backend = Some(sandbox.backend());
         self.outcome.weakened = sandbox.weakened().into();
     }
-
-    async fn install(
-        &mut self,
-        sandbox: &mut Sandbox,
-        installer: Program,
-        workspace: &mut Workspace,
-    ) -> Result<bool> {
-        self.streams.tell(Event::Installing);
-        let limit = sandbox.backend().stretch(INSTALL_LIMIT);
-        let limits = Limits::new(limit, &Policy::default());
-        let (ran, log) = unseen(sandbox, installer, limits, workspace, &mut Stdin::empty()).await?;
-        if ran.ending == Ending::Code(0) && !ran.timed_out {
-            return Ok(true);
-        }
-        self.streams.write_stderr([log.stdout, log.stderr].concat());
-        let what = format!("installing {}", self.job.pip.join(", "));
-        if let Some(failure) = sandbox.index_failure() {
-            let message = format!("{what} failed: {}", failure.message);
-            return Err(Error { message, ..failure });
-        }
-        verdict::judge_install(ran.ending, &what, limit, &mut self.outcome);
-        Ok(false)
-    }
-}
-
-/// Runs a program whose output goes to nobody but the caller.
-pub async fn unseen(
-    sandbox: &mut Sandbox,
-    program: Program,
-    limits: Limits,
-    workspace: &mut Workspace,
-    stdin: &mut Stdin,
-) -> Result<(Ran, Outcome)> {
-    let mut events = drop;
-    let mut streams = Streams::new(&Policy::default(), stdin, &mut events);
-    let ran = sandbox.run(program, limits, workspace, &mut streams).await?;
-    let mut log = Outcome::new(Status::Ok);
-    streams.finish(&mut log, true);
-    Ok((ran, log))
 }
 
 /// Tells a wasm runner of the granted modules beside `script`. One that hides a preloaded module

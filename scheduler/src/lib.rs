@@ -22,21 +22,24 @@
 
 mod attempt;
 mod cells;
+mod history;
 mod imports;
 mod moving;
 mod route;
 mod scheduler;
 mod session;
 mod syntax;
+mod templates;
 mod verdict;
 
 pub use cells::Cell;
 pub use route::{Route, route};
-pub use rung_store::{Progress, Silent, Store};
+pub use rung_store::{Data, Format, Progress, Silent, Slot, Store};
 pub use rung_tiers::{
-    Access, Backend, ByteSize, Change, ChangeKind, Error, Escalation, Event, GrantError, Grants,
-    Input, Interrupter, Job, JobError, Layer, Means, Moved, Origin, Outcome, Policy, Result, Saved,
-    Script, Status, TierName, Usage, When, Work, Workspace, child_main,
+    Access, Backend, Blueprint, ByteSize, Cache, Cached, Cgroup, Change, ChangeKind, Ecosystem,
+    Error, Escalation, Event, GrantError, Grants, Input, Interrupter, Job, JobError, Layer, Means,
+    Moved, Origin, Outcome, PackageAccess, Packages, Policy, Result, Saved, Script, Status,
+    Template, Thaw, TierName, Usage, When, Window, Work, Workspace, child_main,
 };
 pub use scheduler::{Finished, Scheduler};
-pub use session::Session;
+pub use session::{Paused, Session};

@@ -4,70 +4,19 @@
 //! If that would leave anything behind, the earlier cells are replayed in the VM instead. If that
 //! does not give what they gave before, the values that can go do, and the rest are named.
 
-use std::hash::{DefaultHasher, Hasher};
 use std::time::{Duration, Instant};
 
 use rung_tiers::{
-    Ending, Error, Event, Job, Limits, Means, Moved, Policy, Program, Ran, Report, Request, Result,
-    Sandbox, Stdin, TierName, Workspace,
+    Ending, Event, Job, Limits, Means, Moved, Policy, Program, Report, Request, Result, Sandbox,
+    Stdin, TierName, Workspace,
 };
 
 use crate::Scheduler;
-use crate::attempt::{Attempts, unseen};
+use crate::attempt::Attempts;
+use crate::history::History;
 
-/// The bytes of sources and readings that are kept for a replay.
-const MAX_HISTORY: usize = 64 << 20;
 /// The bytes of packed state in one request.
 const PIECE: usize = 4 << 20;
-
-/// The cells that a wasm interpreter has run.
-#[derive(Default)]
-pub struct History {
-    cells: Vec<Past>,
-    bytes: usize,
-    /// Whether `cells` do not lead from the grants to the present.
-    has_gap: bool,
-}
-
-struct Past {
-    request: Request,
-    ending: Ending,
-    stdout: u64,
-}
-
-impl History {
-    pub fn is_empty(&self) -> bool {
-        self.cells.is_empty() && !self.has_gap
-    }
-
-    pub fn start_over(&mut self) {
-        *self = Self { has_gap: true, ..Self::default() };
-    }
-
-    pub fn add(&mut self, request: &Request, ran: &Ran, stdout: &[u8]) {
-        let request = request.clone().with("readings", &ran.readings);
-        self.bytes += request.size();
-        let is_repeatable = !ran.interrupted && matches!(ran.ending, Ending::Returned(_));
-        if self.has_gap || !is_repeatable || self.bytes > MAX_HISTORY {
-            return self.start_over();
-        }
-        self.cells.push(Past { request, ending: ran.ending.clone(), stdout: digest(stdout) });
-    }
-}
-
-/// Tells outputs apart by their first MiB, and not by the addresses in them.
-fn digest(output: &[u8]) -> u64 {
-    let output = &output[..output.len().min(1 << 20)];
-    let (mut hasher, mut in_address) = (DefaultHasher::new(), false);
-    for (index, byte) in output.iter().enumerate() {
-        in_address =
-            output[..index].ends_with(b" at 0x") || (in_address && byte.is_ascii_hexdigit());
-        if !in_address {
-            hasher.write_u8(*byte);
-        }
-    }
-    hasher.finish()
-}
 
 pub struct Move<'a, 'b> {
     pub scheduler: &'a Scheduler,
@@ -129,8 +78,7 @@ impl Move<'_, '_> {
     }
 
     async fn boot(&mut self) -> Result<Sandbox> {
-        let vm = self.attempts.open(self.scheduler.tier(TierName::Vm), self.workspace).await?;
-        vm.ok_or_else(|| Error::failed("a session with packages to install was started in wasm"))
+        self.attempts.open(self.scheduler.tier(TierName::Vm)).await
     }
 
     async fn unused(&mut self, vm: Sandbox, is_used: bool) -> Result<Sandbox> {
@@ -150,7 +98,7 @@ impl Move<'_, '_> {
     async fn pack(&mut self, wasm: &mut Sandbox) -> Report {
         let program = Program::Cell(Request::default().with("action", "pack").into_bytes());
         let (limits, mut stdin) = (self.limits(wasm), Stdin::empty());
-        let packing = unseen(wasm, program, limits, self.workspace, &mut stdin);
+        let packing = wasm.run_unseen(program, limits, self.workspace, &mut stdin);
         packing.await.map(|(ran, _)| ran.report).unwrap_or_default()
     }
 
@@ -171,10 +119,10 @@ impl Move<'_, '_> {
         }
         let uncut = self.attempts.job.policy.max_output.0.try_into().unwrap_or(usize::MAX);
         for past in &self.history.cells {
-            let program = Program::Cell(past.request.clone().into_bytes());
-            let (ran, log) = unseen(vm, program, limits, &mut workspace, stdin).await?;
+            let program = Program::Cell(past.request.clone());
+            let (ran, log) = vm.run_unseen(program, limits, &mut workspace, stdin).await?;
             let stdout = &log.stdout[..log.stdout.len().min(uncut)];
-            if ran.timed_out || ran.ending != past.ending || digest(stdout) != past.stdout {
+            if !past.is_like(&ran, stdout) {
                 return Ok(false);
             }
         }
@@ -204,22 +152,10 @@ async fn deliver(
         let action = if pieces.peek().is_some() { "hold" } else { action };
         let request = Request::default().with("action", action).with("source", piece);
         let (ran, _) =
-            unseen(vm, Program::Cell(request.into_bytes()), limits, workspace, stdin).await?;
+            vm.run_unseen(Program::Cell(request.into_bytes()), limits, workspace, stdin).await?;
         if ran.ending != Ending::Returned(0) {
             return Ok(false);
         }
     }
     Ok(!bytes.is_empty())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_addresses_are_left_out_of_a_digest() {
-        assert_eq!(digest(b"<f at 0x1a2b> 7"), digest(b"<f at 0x7f001a2b3c40> 7"));
-        assert_ne!(digest(b"<f at 0x1a2b> 7"), digest(b"<f at 0x1a2b> 8"));
-        assert_ne!(digest(b"0x1a"), digest(b"0x1b"));
-    }
 }

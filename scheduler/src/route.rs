@@ -1,6 +1,6 @@
 //! The tier that a job starts in.
 
-use rung_tiers::{Job, TierName, WasmTier, Work};
+use rung_tiers::{Job, TierName, WasmTier, Work, is_read_at_start};
 
 use crate::imports;
 
@@ -12,11 +12,6 @@ pub struct Route {
     /// Why, for people.
     pub reason: String,
 }
-
-/// Variables that Python or the C library reads at start-up, which in wasm is long past.
-const START_UP_PREFIXES: [&str; 3] = ["PYTHON", "LC_", "LANG"];
-/// Those of them that change nothing here.
-const HARMLESS: [&str; 1] = ["PYTHONDONTWRITEBYTECODE"];
 
 /// Decides from the request and from a parse of its source.
 pub fn route(job: &Job) -> Route {
@@ -36,22 +31,22 @@ pub fn route(job: &Job) -> Route {
 
 /// What the request itself asks for that wasm cannot even begin.
 pub(crate) fn beyond_wasm(job: &Job) -> Option<String> {
-    let read_at_start_up = |name: &&String| {
-        (*name == "TZ" || START_UP_PREFIXES.iter().any(|prefix| name.starts_with(prefix)))
-            && !HARMLESS.contains(&name.as_str())
-    };
-    if !job.pip.is_empty() {
-        return Some(format!("installing {} needs pip", job.pip.join(", ")));
+    if !job.packages.is_empty() {
+        let installers = job.packages.installers().join(" and ");
+        return Some(format!("installing {} needs {installers}", job.packages));
+    } else if job.template.is_some() {
+        return Some("a template needs a VM".into());
     }
     match job.work {
         Work::Python(_) => {}
         Work::Bash(_) => return Some("a shell script needs processes".into()),
+        Work::JavaScript(_) => return Some("JavaScript needs node".into()),
         _ => return Some("a native command needs a process".into()),
     }
     if job.policy.memory > WasmTier::MAX_MEMORY {
         return Some(format!("{} of memory needs 64-bit addresses", job.policy.memory));
     }
-    let name = job.policy.env.keys().find(read_at_start_up)?;
+    let name = job.policy.env.keys().find(|name| is_read_at_start(name))?;
     Some(format!("the variable {name} needs a newly started Python"))
 }
 
@@ -64,7 +59,7 @@ mod tests {
     #[test]
     fn the_request_decides_before_the_source() {
         let cases: [(fn(&mut Job), _); 6] = [
-            (|job| job.pip = vec!["six".into()], Some("installing six needs pip")),
+            (|job| job.packages.pip = vec!["six".into()], Some("installing six needs pip")),
             (
                 |job| job.work = Work::Bash(Script::inline("")),
                 Some("a shell script needs processes"),

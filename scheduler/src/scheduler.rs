@@ -1,12 +1,11 @@
 //! One job's way through the tiers.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use rung_store::{Progress, Silent, Store};
 use rung_tiers::{
-    Children, Context, Ending, Event, Input, Job, Layer, Outcome, Policy, Result, Stdin, Streams,
-    Tier, TierName, VmTier, WasmTier, When, Workspace,
+    Children, Context, Ecosystem, Ending, Event, Input, Job, Layer, Outcome, Policy, Result, Stdin,
+    Streams, Tier, TierName, VmTier, WasmTier, When, Workspace,
 };
 
 use crate::attempt::{Attempts, pinned, with_neighbours};
@@ -15,9 +14,9 @@ use crate::route::{beyond_wasm, route};
 /// Runs jobs, any number at once. It needs a Tokio runtime with I/O and timers.
 pub struct Scheduler {
     wasm: WasmTier,
-    vm: VmTier,
+    pub(crate) vm: VmTier,
     children: Children,
-    scratch: PathBuf,
+    pub(crate) store: Store,
 }
 
 /// A job that is over.
@@ -36,13 +35,13 @@ impl Scheduler {
 
     /// A scheduler that tells `progress` of any set-up. It starts nothing until the first job.
     pub fn new(store: Store, progress: Arc<dyn Progress>) -> Self {
-        let (children, scratch) = (Children::default(), store.scratch_path());
-        let context = Context { store, progress, children: children.clone() };
-        Self { wasm: WasmTier::new(context.clone()), vm: VmTier::new(context), children, scratch }
+        let children = Children::default();
+        let context = Context { store: store.clone(), progress, children: children.clone() };
+        Self { wasm: WasmTier::new(context.clone()), vm: VmTier::new(context), children, store }
     }
 
     pub(crate) fn workspace(&self, job: &Job) -> Workspace {
-        Workspace::new(&job.grants, job.policy.quota(), self.scratch.clone())
+        Workspace::new(&job.grants, job.policy.quota(), self.store.scratch_path())
     }
 
     pub(crate) fn tier(&self, name: TierName) -> &dyn Tier {
@@ -55,6 +54,21 @@ impl Scheduler {
     /// Builds what `tier` lacks, so that no job has to wait for it.
     pub async fn set_up(&self, tier: TierName) -> Result<()> {
         self.tier(tier).prepare(&Policy::default()).await
+    }
+
+    /// Makes the snapshot that VMs with the default limits start from, so that no job has to.
+    pub async fn make_snapshot(&self) -> Result<()> {
+        self.vm.make_snapshot(&Policy::default(), None).await
+    }
+
+    /// Sets how many restored VMs wait for each of the last few kinds of job. It starts at one.
+    pub fn keep_warm(&self, count: usize) {
+        self.vm.keep_warm(count);
+    }
+
+    /// Has VMs waiting for jobs with this policy and no packages, unless that needs any set-up.
+    pub async fn warm_up(&self, policy: &Policy) -> Result<()> {
+        self.vm.warm_up(policy).await
     }
 
     /// Whether `tier` has been set up.
@@ -72,9 +86,9 @@ impl Scheduler {
         self.children.probe_jail().await
     }
 
-    /// The origin of the package index that installs come from.
-    pub async fn check_index(&self) -> Result<String> {
-        self.vm.check_index().await
+    /// The origin of the index that an installer's packages come from.
+    pub async fn check_index(&self, ecosystem: Ecosystem) -> Result<String> {
+        self.vm.check_index(ecosystem).await
     }
 
     /// Runs a job that has no input.
@@ -92,16 +106,16 @@ impl Scheduler {
         let mut stdin = Stdin::new(input, &job.policy);
         let mut attempts = Attempts::new(job, Streams::new(&job.policy, &mut stdin, events));
         let (workspace, result) = match self.climb(&mut attempts).await {
-            Ok(workspace) => (workspace, Ok(())),
+            Ok(workspace) => (Some(workspace), Ok(())),
             Err(error) => (None, Err(error)),
         };
         Finished { outcome: attempts.finish(result), workspace }
     }
 
     /// Tries the job on each tier in turn, until one sees it to its end.
-    async fn climb(&self, attempts: &mut Attempts<'_>) -> Result<Option<Workspace>> {
+    async fn climb(&self, attempts: &mut Attempts<'_>) -> Result<Workspace> {
         let job = attempts.job;
-        job.policy.check()?;
+        job.check()?;
         let mut tier = start(attempts)?;
         let mut readings = None;
         loop {
@@ -118,12 +132,11 @@ impl Scheduler {
             }
             // An abandoned attempt's files go with its workspace.
             let mut workspace = self.workspace(job);
-            let opened = attempts.open(self.tier(tier), &mut workspace).await?;
-            let Some(mut sandbox) = opened else { return Ok(None) };
+            let mut sandbox = attempts.open(self.tier(tier)).await?;
             let ran = attempts.run(&mut sandbox, program, &mut workspace).await?;
             let Ending::Escalate(reason) = ran.ending else {
                 attempts.judge(ran, &sandbox, &mut workspace);
-                return Ok(Some(workspace));
+                return Ok(workspace);
             };
             (tier, readings) = (next.ok_or_else(|| pinned(&reason))?, Some(ran.readings));
             attempts.streams.stdin.return_to(0)?;

@@ -32,6 +32,7 @@ pub fn judge(mut ran: Ran, circumstances: Circumstances<'_>, outcome: &mut Outco
     outcome.outputs = std::mem::take(&mut ran.report.outputs);
     let says = |key| ran.report.get(key).is_some();
     let (out_of_memory, unseen_figure) = (says("out_of_memory"), says("unseen_figure"));
+    let hit_pids = says("hit_pids");
     outcome.truncated |= says("outputs_cut");
     if let Some(failure) = scratch_failure {
         let hint = "free some space there, or set RUNG_HOME to a folder on another disk";
@@ -67,29 +68,17 @@ pub fn judge(mut ran: Ran, circumstances: Circumstances<'_>, outcome: &mut Outco
                 Some(format!("the job hit its limit of {disk} (--disk) or {files} files")),
             )
         }
+        _ if hit_pids => {
+            let hint =
+                format!("the job hit its limit of {} processes and threads (--pids)", policy.pids);
+            (Status::Quota, Some(hint))
+        }
         _ => {
             let index =
                 index_failure.map(|why| format!("{why}; {}", why.hint.as_deref().unwrap_or("")));
             (Status::Error, index.or_else(|| missing_package(outcome.error.as_ref()?)))
         }
     };
-}
-
-/// Fills in how `what`, an install that the job declared, failed.
-pub fn judge_install(ending: Ending, what: &str, limit: Duration, outcome: &mut Outcome) {
-    let (status, how, hint) = match ending {
-        Ending::Stopped => (Status::Timeout, format!("took more than {limit:?}"), None),
-        Ending::OutOfMemory => {
-            (Status::OutOfMemory, "ran out of memory".into(), Some("raise --memory"))
-        }
-        Ending::Failed(cause) | Ending::Escalate(cause) => {
-            (Status::Failed, format!("failed: {cause}"), None)
-        }
-        Ending::Code(_) | Ending::Returned(_) | Ending::Signal(_) => {
-            (Status::Error, "failed".into(), None)
-        }
-    };
-    outcome.explain(status, format!("{what} {how}"), hint.map(Into::into));
 }
 
 fn missing_package(error: &JobError) -> Option<String> {

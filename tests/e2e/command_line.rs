@@ -68,7 +68,7 @@ fn bad_requests_name_their_cause() {
         ("run missing.py", &["missing.py", "No such file", "hint: "][..]),
         ("run /", &["Is a directory"]),
         ("run", &["required", "FILE"]),
-        ("run app.js", &[".js files", "hint: "]),
+        ("run app.ts", &[".ts files", "hint: "]),
         ("run -c 1 --file missing.csv", &["missing.csv", "hint: "]),
         ("run -c 1 --out /dev/null/out", &["/dev/null/out", "hint: "]),
         ("run -c 1 --timeout soon", &["soon", "such as 30s"]),
@@ -78,6 +78,11 @@ fn bad_requests_name_their_cause() {
         ("run -c 1 --env NAME", &["NAME=VALUE"]),
         ("run -c 1 --tier fast", &["auto, wasm, vm"]),
         ("run -c 1 --pip=--pre", &["not a requirement"]),
+        ("run -c 1 --npm user/repo", &["not a requirement", "no path, URL"]),
+        ("run -c 1 -r missing.txt", &["missing.txt", "No such file"]),
+        ("run -c 1 --session ../up", &["cannot be the name of a session"]),
+        ("session remove absent", &["no session named absent", "rung session list"]),
+        ("template build t --preload a;b", &["not a module's name"]),
         ("run -c 1 --timout 1s", &["--timeout"]),
         ("run -c 1 --mount /", &["not a mount", "HOST:GUEST"]),
         ("run -c 1 --mount .:/data:rx", &["not a mount"]),
@@ -192,7 +197,8 @@ fn bench_compares_every_way_in_one_run() {
         ["python3 -c", null, 10],
         ["fresh wasm sandbox", "wasmtime", 100],
         ["rung run -c", null, 10],
-        ["fresh VM", "emulated", 1],
+        ["fresh VM, from the pool", "emulated", 1],
+        ["rung run --tier vm -c", null, 1],
     ]);
     assert_eq!(json!(rows), expected);
     assert_eq!(report["parts"].as_array().unwrap().len(), 7);

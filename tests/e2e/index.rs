@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::{fs, thread};
 
@@ -15,6 +16,7 @@ const WHEEL: &str = "rungdemo-1.0-cp313-abi3-linux_x86_64.whl";
 pub struct Server {
     pub url: String,
     requests: Arc<Mutex<Vec<String>>>,
+    is_broken: Arc<AtomicBool>,
 }
 
 impl Server {
@@ -23,9 +25,11 @@ impl Server {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let requests = Arc::new(Mutex::new(Vec::new()));
-        let log = requests.clone();
+        let is_broken = Arc::new(AtomicBool::new(false));
+        let (log, hangs_up) = (requests.clone(), is_broken.clone());
         thread::spawn(move || {
-            for stream in listener.incoming().map(Result::unwrap) {
+            let streams = listener.incoming().map(Result::unwrap);
+            for stream in streams.filter(|_| !hangs_up.load(Ordering::Relaxed)) {
                 let lines = BufReader::new(&stream).lines().map_while(Result::ok);
                 let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
                 let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else {
@@ -42,7 +46,7 @@ impl Server {
                 let _ = (&stream).write_all(&[head.into_bytes(), body].concat());
             }
         });
-        Self { url, requests }
+        Self { url, requests, is_broken }
     }
 
     /// An index whose one package, `rungdemo`, is a native extension.
@@ -54,6 +58,11 @@ impl Server {
         });
         server.url += "/simple/";
         server
+    }
+
+    /// Makes it hang up on everyone.
+    pub fn break_down(&self) {
+        self.is_broken.store(true, Ordering::Relaxed);
     }
 
     /// The paths that were asked for.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use libtest_mimic::Trial;
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::rung::{assert_says, finish, rung, signal};
+use crate::rung::{Run, assert_says, finish, rung, signal, text};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials!("lifetime::":
@@ -18,6 +18,7 @@ pub fn trials() -> Vec<Trial> {
         a_crashed_worker_fails_its_job,
         rung_ends_with_a_wasm_job_though_stdin_is_open,
         rung_ends_when_its_reader_does,
+        a_command_can_have_a_terminal,
     )
 }
 
@@ -25,6 +26,7 @@ pub fn vm_trials() -> Vec<Trial> {
     crate::trials!("vm::lifetime::":
         ctrl_c_leaves_no_vm,
         a_killed_rung_leaves_no_vm,
+        a_crashed_vm_fails_its_job,
         rung_ends_with_a_vm_job_though_stdin_is_open,
     )
 }
@@ -112,10 +114,31 @@ fn rung_ends_with_a_vm_job_though_stdin_is_open() {
     stdin_open("vm");
 }
 
+fn crashed(tier: &str, title: &str) {
+    let (child, helper) = running(tier, "while True: pass");
+    if rung_tests::lab::inside() {
+        // The lab delegates a cgroup.
+        let cgroup = fs::read_to_string(format!("/proc/{helper}/cgroup")).unwrap();
+        let folder = format!("/sys/fs/cgroup{}", cgroup.trim().trim_start_matches("0::"));
+        assert_eq!(fs::read_to_string(folder + "/memory.max").unwrap(), format!("{}\n", 912 << 20));
+    }
+    kill_process(Pid::from_raw(helper.cast_signed()).unwrap(), Signal::KILL).unwrap();
+    assert_says(&finish(child), 125, &[&format!("{title} stopped unexpectedly"), "SIGKILL"]);
+}
+
 fn a_crashed_worker_fails_its_job() {
-    let (child, worker) = running("wasm", "while True: pass");
-    kill_process(Pid::from_raw(worker.cast_signed()).unwrap(), Signal::KILL).unwrap();
-    assert_says(&finish(child), 125, &["the wasm worker stopped unexpectedly", "SIGKILL"]);
+    crashed("wasm", "the wasm worker");
+}
+
+fn a_crashed_vm_fails_its_job() {
+    crashed("vm", "VM");
+}
+
+fn a_command_can_have_a_terminal() {
+    let script = "read -r line; stty size; echo \"$line $TERM\" >&2; cat; exit 3";
+    let output = rung(["exec", "--tty", "--", "sh", "-c", script]).run_with_input(b"typed\n");
+    assert_eq!(text(&output.stdout), "typed\r\n24 80\r\ntyped xterm-256color\r\n");
+    assert_says(&output, 3, &[]);
 }
 
 fn rung_ends_when_its_reader_does() {

@@ -8,6 +8,7 @@
 mod cases;
 mod command_line;
 mod conformance;
+mod copies;
 mod index;
 mod lab;
 mod lifetime;
@@ -16,6 +17,7 @@ mod packages;
 mod rung;
 mod sessions;
 mod setup;
+mod templates;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -36,13 +38,21 @@ fn trial(name: impl Into<String>, test: impl FnOnce() + Send + 'static) -> Trial
 
 /// The tests that boot a VM.
 fn vm_trials() -> Vec<Trial> {
-    [cases::vm_trials(), packages::trials(), lifetime::vm_trials(), mounts::vm_trials()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        cases::vm_trials(),
+        packages::vm_trials(),
+        copies::vm_trials(),
+        lifetime::vm_trials(),
+        mounts::vm_trials(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 fn main() {
+    // Some tests run a scheduler of their own.
+    rung_scheduler::child_main();
     let arguments = Arguments::from_args();
     let mut trials = vm_trials();
     if !rung_tests::lab::inside() {
@@ -55,11 +65,16 @@ fn main() {
             mounts::trials(),
             sessions::trials(),
             conformance::trials(),
+            copies::trials(),
+            packages::trials(),
+            templates::trials(),
         ];
         trials.extend(rest.into_iter().flatten());
         if !arguments.list {
             rung::set_up();
         }
     }
-    libtest_mimic::run(&arguments, trials).exit();
+    let conclusion = libtest_mimic::run(&arguments, trials);
+    let _ = std::fs::remove_dir_all(rung::data());
+    conclusion.exit();
 }

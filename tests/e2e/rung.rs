@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::mpsc;
 use std::thread;
@@ -29,12 +30,18 @@ pub fn set_up() {
     assert!(rung(["setup"]).stderr(Stdio::inherit()).status().unwrap().success());
 }
 
+/// The data folder of this run's tests.
+pub fn data() -> PathBuf {
+    std::env::temp_dir().join(format!("rung-tests-{}", std::process::id()))
+}
+
 /// The command, with piped output and no input. It has no package index unless one is set.
 pub fn rung(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
     let mut command = Command::new(BINARY);
     command.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command.env("RUNG_EMULATE", if vm_backend() == "kvm" { "0" } else { "1" });
     command.env("RUNG_PIP_INDEX", "none:").env("RUNG_TEST_HOST_VARIABLE", "not for jobs");
+    command.env("RUNG_DATA", data());
     command
 }
 

@@ -8,8 +8,8 @@ use std::os::unix::process::CommandExt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rung_jail::Profile;
-use rung_wire::{Channel, Incoming};
+use rung_jail::{Budget, Cgroup, Profile};
+use rung_wire::Channel;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
@@ -24,6 +24,9 @@ const TAIL: usize = 2048;
 /// How long a child that has closed its channel may take to exit by itself.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
+/// The socket that carries a child's channel.
+pub(crate) type Pipe = BufReader<tokio::net::UnixStream>;
+
 /// A kind of child.
 #[derive(Clone, Copy)]
 pub(crate) struct Role {
@@ -32,8 +35,6 @@ pub(crate) struct Role {
     /// What error messages call it.
     pub title: &'static str,
     pub main: fn(Vec<OsString>) -> Result<()>,
-    /// The most streams that its channel may have open.
-    pub max_streams: usize,
 }
 
 /// Enters a jail, only to show that it can.
@@ -44,7 +45,6 @@ const PROBE: Role = Role {
         let [parent] = rung_jail::inherit()?;
         enter_jail(&parent.into(), &Profile::monitor(&[]))
     },
-    max_streams: 1,
 };
 
 /// Becomes one of rung's child processes, and never returns, if this process was started as one.
@@ -89,7 +89,8 @@ impl Children {
 
     /// The layers of the jail that this host lacks.
     pub async fn probe_jail(&self) -> Result<Vec<Layer>> {
-        Ok(self.spawn(PROBE, &[], None::<OwnedFd>).await?.0.weakened)
+        let budget = Budget { memory: 256 << 20, threads: 16, cpus: 1 };
+        Ok(self.spawn(PROBE, &[], Vec::new(), budget).await?.0.weakened)
     }
 
     /// Holds up [`gone`](Self::gone) until the result is dropped.
@@ -102,20 +103,26 @@ impl Children {
         &self,
         role: Role,
         arguments: &[OsString],
-        files: impl IntoIterator<Item = impl Into<OwnedFd>>,
-    ) -> Result<(Child, Incoming)> {
+        files: Vec<OwnedFd>,
+        budget: Budget,
+    ) -> Result<(Child, Pipe)> {
         let start = format!("start {}", role.title);
         let (ours, theirs) = UnixStream::pair().doing(&start)?;
-        let descriptors = [theirs.into()].into_iter().chain(files.into_iter().map(Into::into));
+        let descriptors = [theirs.into()].into_iter().chain(files);
         let mut command = rung_jail::command("/proc/self/exe", descriptors.collect())?;
         command.arg0("rung").arg(MARKER).arg(&*role.name.to_string_lossy()).args(arguments);
         let process = tokio::process::Command::from(command).spawn().doing(&start)?;
+        let cgroup = process.id().and_then(|id| Cgroup::confine(id, budget));
 
         let (kill, (ended, last_words)) = (Arc::new(Notify::new()), watch::channel(None));
         let supervisor = Supervisor { title: role.title, kill: kill.clone(), last_words };
         let running = self.hold();
         tokio::spawn(async move {
-            ended.send_replace(Some(supervise(process, &kill).await));
+            let mut words = supervise(process, &kill).await;
+            if cgroup.is_some_and(|cgroup| cgroup.ran_out_of_memory()) {
+                words += "\n  it went over its cgroup's memory limit";
+            }
+            ended.send_replace(Some(words));
             drop(running);
         });
 
@@ -127,14 +134,18 @@ impl Children {
             return Err(supervisor.lost().await);
         }
         let weakened = rung_jail::read_report(&line[..])?;
-        let (channel, incoming) = Channel::host(pipe, role.max_streams);
-        Ok((Child { channel, weakened, supervisor }, incoming))
+        Ok((Child { weakened, supervisor }, pipe))
     }
+}
+
+/// A child, and a channel to it.
+pub(crate) struct Link {
+    pub child: Arc<Child>,
+    pub channel: Channel,
 }
 
 /// A running child, in its jail. Dropping it kills it.
 pub(crate) struct Child {
-    pub channel: Channel,
     pub weakened: Vec<Layer>,
     supervisor: Supervisor,
 }
@@ -142,6 +153,11 @@ pub(crate) struct Child {
 impl Child {
     pub fn kill(&self) {
         self.supervisor.kill.notify_one();
+    }
+
+    /// Kills the child, and waits until it is gone.
+    pub async fn end(&self) {
+        self.stop("was ended").await;
     }
 
     /// The error for a child that has closed its channel.

@@ -5,11 +5,12 @@ use crate::Status;
 /// The result of this crate's functions.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// A refusal, or a fault of rung's or of the host's. A job's own failure is never one.
+/// A refusal, a failed install, or a fault of rung's or of the host's. A failure of the job's own
+/// code is never one.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
-    /// [`Status::Denied`], [`Status::Unsupported`] or [`Status::Failed`].
+    /// Never [`Status::Ok`].
     pub status: Status,
     /// The cause.
     pub message: String,
@@ -42,6 +43,13 @@ impl Error {
 
 impl From<rung_store::Error> for Error {
     fn from(error: rung_store::Error) -> Self {
+        let status = if error.is_refusal() { Status::Denied } else { Status::Failed };
+        Self { status, ..Self::failed(&error).hint(error.hint()) }
+    }
+}
+
+impl From<rung_workspace::LoadError> for Error {
+    fn from(error: rung_workspace::LoadError) -> Self {
         Self::failed(&error).hint(error.hint())
     }
 }
@@ -74,4 +82,11 @@ impl<T, E: std::error::Error> Doing<T> for std::result::Result<T, E> {
     fn doing(self, what: &str) -> Result<T> {
         self.map_err(|error| Error::failed(format!("cannot {what}: {error}")))
     }
+}
+
+/// Does work that waits for a disk on a thread of its own.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.doing("finish with the disk")?
 }

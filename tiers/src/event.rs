@@ -6,6 +6,8 @@ use crate::{Escalation, Moved};
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
+    /// The job has a sandbox, and its code is about to run there.
+    Started,
     /// The job wrote to its standard output.
     Stdout(Vec<u8>),
     /// The job wrote to its standard error.
@@ -19,4 +21,6 @@ pub enum Event {
     Moved(Moved),
     /// The declared packages are being installed.
     Installing,
+    /// Something went wrong that rung got around, and that the operator may want to mend.
+    Note(String),
 }

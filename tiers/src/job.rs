@@ -1,14 +1,18 @@
 //! What to run.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use rung_wire::Setup;
-use rung_wire::layout::ENVIRONMENT;
+use rung_wire::{Setup, Window};
+use tokio::sync::watch;
 
 use crate::policy::MAX_WORD;
-use crate::{ByteSize, Error, Grants, Policy, Program, Request, Result, TierName};
+use crate::{
+    ByteSize, Error, Grants, PackageAccess, Packages, Policy, Program, Request, Result, Template,
+    TierName,
+};
 
 /// A request to run something once.
 #[derive(Debug, Clone)]
@@ -20,8 +24,12 @@ pub struct Job {
     pub policy: Policy,
     /// What its working directory starts with.
     pub grants: Grants,
-    /// Requirements for pip, installed first.
-    pub pip: Vec<String>,
+    /// What is installed first.
+    pub packages: Packages,
+    /// What its VM starts from, if not rung's own image.
+    pub template: Option<Template>,
+    /// For anything but Python: the size of a terminal to run it on, as that changes.
+    pub terminal: Option<watch::Receiver<Window>>,
     /// The only tier to use; `None` starts low and climbs.
     pub tier: Option<TierName>,
     /// Whether to report the value of a last Python expression, which costs a call to `repr`.
@@ -40,6 +48,8 @@ pub enum Work {
     Python(Script),
     /// A bash script.
     Bash(Script),
+    /// JavaScript, for node.
+    JavaScript(Script),
     /// A native program and its arguments.
     Command(Vec<OsString>),
 }
@@ -88,69 +98,87 @@ impl Script {
 impl Job {
     /// A job with the default policy and no files.
     pub fn new(work: Work) -> Self {
-        let (policy, grants, pip) = Default::default();
+        let (policy, grants, packages, template, terminal, tier) = Default::default();
         let (wants_value, wants_outputs, shares_input) = Default::default();
-        Self { work, policy, grants, pip, tier: None, wants_value, wants_outputs, shares_input }
+        Self {
+            work,
+            policy,
+            grants,
+            packages,
+            template,
+            terminal,
+            tier,
+            wants_value,
+            wants_outputs,
+            shares_input,
+        }
     }
 
-    pub(crate) fn setup(&self) -> Setup {
-        let Policy { env, memory, pids, .. } = &self.policy;
-        let standard = ENVIRONMENT.iter().filter(|(name, _)| !env.contains_key(*name));
-        let standard = standard.map(|&(name, value)| (name.into(), value.into()));
+    /// Refuses what no tier could honour, and what the policy forbids, whatever the cache holds.
+    pub fn check(&self) -> Result<()> {
+        self.policy.check()?;
+        self.packages.check()?;
+        if self.policy.packages == PackageAccess::Deny && !self.packages.is_empty() {
+            return Err(Error::denied(format!("the job may not install {}", self.packages))
+                .hint("--packages declared would allow that, and nothing more"));
+        }
+        Ok(())
+    }
+
+    /// `env` is that of its VM's image.
+    pub(crate) fn setup(&self, env: &BTreeMap<String, String>) -> Setup {
+        let mut env = env.clone();
+        if self.terminal.is_some() {
+            env.insert("TERM".into(), "xterm-256color".into());
+        }
         Setup {
-            env: standard.chain(env.clone()).collect(),
-            memory: memory.0,
-            pids: *pids,
             mounts: self.grants.mounts(),
             lazy_input: self.shares_input,
+            ..self.policy.setup(&env)
         }
     }
 
     /// What a sandbox runs for this job. `finish` can add to a request for the Python runner.
     pub fn program(&self, finish: impl FnOnce(&Script, Request) -> Request) -> Result<Program> {
-        if let Work::Python(script) | Work::Bash(script) = &self.work {
+        const NODE: [&[u8]; 3] = [b"node", b"--require", b"/usr/lib/rung/require.cjs"];
+        if let Work::Python(script) | Work::Bash(script) | Work::JavaScript(script) = &self.work {
             Script::check_size(&script.source)?;
         }
-        match &self.work {
+        let (start, arguments): (Vec<&[u8]>, _) = match &self.work {
             Work::Python(script) => {
                 let request = Request::about(script, self).with("source", &script.source);
-                Ok(Program::Python(finish(script, request).into_bytes()))
+                return Ok(Program::Python(finish(script, request).into_bytes()));
             }
-            Work::Bash(script) => {
-                let start: Vec<&[u8]> = match &script.origin {
-                    Origin::File(path) => vec![b"bash", b"--", path.as_os_str().as_bytes()],
-                    _ => vec![b"bash", b"-c", b"--", &script.source, b"bash"],
-                };
-                command(start.into_iter().chain(script.args.iter().map(|word| word.as_bytes())))
+            Work::Bash(Script { origin: Origin::File(path), args, .. }) => {
+                (vec![b"bash", b"--", path.as_os_str().as_bytes()], args)
             }
-            Work::Command(words) => command(words.iter().map(|word| word.as_bytes())),
-        }
-    }
-
-    /// What installs the job's packages, if it declares any.
-    pub fn installer(&self) -> Result<Option<Program>> {
-        if let Some(spec) =
-            self.pip.iter().find(|spec| spec.trim().is_empty() || spec.starts_with('-'))
-        {
-            return Err(Error::denied(format!("{spec:?} is not a requirement"))
-                .hint("give --pip a name, such as numpy or 'numpy>=2'"));
-        }
-        let start = ["pip", "install", "--quiet", "--no-input", "--"];
-        let words = start.into_iter().chain(self.pip.iter().map(String::as_str)).map(str::as_bytes);
-        (!self.pip.is_empty()).then(|| command(words)).transpose()
+            Work::Bash(Script { source, args, .. }) => {
+                (vec![b"bash", b"-c", b"--", source, b"bash"], args)
+            }
+            Work::JavaScript(Script { origin: Origin::File(path), args, .. }) => {
+                ([&NODE[..], &[b"--", path.as_os_str().as_bytes()]].concat(), args)
+            }
+            Work::JavaScript(Script { source, args, .. }) => {
+                ([&NODE[..], &[b"--eval", source, b"--"]].concat(), args)
+            }
+            Work::Command(words) => (Vec::new(), words),
+        };
+        let words = checked(start.into_iter().chain(arguments.iter().map(|word| word.as_bytes())))?;
+        Ok(match &self.terminal {
+            Some(window) => Program::Terminal(words, *window.borrow()),
+            None => Program::Command(words),
+        })
     }
 }
 
-fn command<'a>(words: impl Iterator<Item = &'a [u8]>) -> Result<Program> {
+fn checked<'a>(words: impl Iterator<Item = &'a [u8]>) -> Result<Vec<Vec<u8>>> {
     let words: Vec<Vec<u8>> = words.map(Vec::from).collect();
     if words.is_empty() {
         return Err(Error::denied("the command is empty"));
     }
     if words.iter().any(|word| word.len() > MAX_WORD || word.contains(&0)) {
-        return Err(Error::denied(
-            "an argument or inline shell script is over 128K, or holds a NUL",
-        )
-        .hint("put it in a file"));
+        return Err(Error::denied("an argument or inline script is over 128K, or holds a NUL")
+            .hint("put it in a file"));
     }
-    Ok(Program::Command(words))
+    Ok(words)
 }

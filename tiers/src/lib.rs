@@ -7,35 +7,45 @@
 
 #![forbid(unsafe_code)]
 
+mod cache;
 mod child;
 mod error;
 mod event;
+mod frozen;
 mod job;
 mod outcome;
+mod packages;
 mod policy;
 mod runner;
 mod sandbox;
 mod size;
 mod stdin;
 mod streams;
+mod template;
 mod tier;
 mod vm;
 mod wasm;
 
+pub use cache::{Cache, Cached};
 pub use child::{Children, child_main};
-pub use error::{Error, Result};
+pub use error::{Error, Result, blocking};
 pub use event::Event;
+pub use frozen::{Frozen, Shape};
 pub use job::{Job, Origin, Script, Work};
 pub use outcome::{Escalation, JobError, Means, Moved, Outcome, Status, Usage, When};
+pub use packages::{PackageAccess, Packages};
 pub use policy::Policy;
-pub use rung_jail::Layer;
-pub use rung_wire::{Ending, Program};
+pub use rung_egress::Ecosystem;
+pub use rung_jail::{Cgroup, Layer};
+pub use rung_wire::layout::is_read_at_start;
+pub use rung_wire::{Ending, Program, Window};
 pub use rung_workspace::{Access, Change, ChangeKind, GrantError, Grants, Quota, Saved, Workspace};
 pub use runner::{Report, Request};
 pub use sandbox::{Limits, Ran, Sandbox};
 pub use size::ByteSize;
 pub use stdin::{Input, Stdin};
 pub use streams::{Interrupter, Streams};
-pub use tier::{Backend, Context, Tier, TierName};
+pub use template::{Blueprint, Template};
+pub use tier::{Backend, Context, Thaw, Tier, TierName, entropy};
 pub use vm::VmTier;
 pub use wasm::WasmTier;

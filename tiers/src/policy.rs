@@ -4,7 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::{Backend, ByteSize, Error, Quota, Result};
+use rung_wire::Setup;
+use rung_wire::layout::ENVIRONMENT;
+use serde::{Deserialize, Serialize};
+
+use crate::{Backend, ByteSize, Error, PackageAccess, Quota, Result};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_TIMEOUT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
@@ -13,8 +17,9 @@ const MAX_NODES: u64 = 100_000;
 /// Linux's limit on one argument or variable, less its NUL.
 pub(crate) const MAX_WORD: usize = (128 << 10) - 1;
 
-/// A job's limits and variables.
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// A job's limits and variables. Paused sessions store it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Policy {
     /// The wall time that the job's own code may take. `None` is 30 s, or 300 s under emulation.
@@ -33,6 +38,8 @@ pub struct Policy {
     pub env: BTreeMap<String, String>,
     /// Whether to refuse emulation where there is no KVM.
     pub require_kvm: bool,
+    /// What the package gateway serves it.
+    pub packages: PackageAccess,
 }
 
 impl Default for Policy {
@@ -46,6 +53,7 @@ impl Default for Policy {
             cpus: 1,
             env: BTreeMap::new(),
             require_kvm: false,
+            packages: PackageAccess::Allow,
         }
     }
 }
@@ -77,6 +85,17 @@ impl Policy {
     /// The time limit on `backend`.
     pub fn timeout_on(&self, backend: Backend) -> Duration {
         self.timeout.unwrap_or(backend.stretch(DEFAULT_TIMEOUT))
+    }
+
+    /// A sandbox with these limits and no mounts. `env` comes between the standard variables and its own.
+    pub(crate) fn setup(&self, env: &BTreeMap<String, String>) -> Setup {
+        let standard = ENVIRONMENT.iter().map(|&(name, value)| (name.into(), value.into()));
+        let mut all: Vec<(String, String)> = Vec::new();
+        for variable in standard.chain(env.clone()).chain(self.env.clone()) {
+            all.retain(|(name, _)| *name != variable.0);
+            all.push(variable);
+        }
+        Setup { env: all, memory: self.memory.0, pids: self.pids, ..Setup::default() }
     }
 
     /// The workspace's limits.

@@ -46,11 +46,6 @@ impl Request {
         self
     }
 
-    /// Its bytes so far.
-    pub fn size(&self) -> usize {
-        self.0.len()
-    }
-
     /// What is sent.
     pub fn into_bytes(self) -> Vec<u8> {
         self.0
@@ -74,7 +69,8 @@ impl Report {
     pub(crate) const ROOM: u64 = 17 << 20;
     /// A parsed value takes many times the room of its text, so few of them are taken.
     const MAX_VALUES: usize = 1 << 20;
-    const OTHERS: [&str; 9] = [
+    const OTHERS: [&str; 10] = [
+        "hit_pids",
         "out_of_memory",
         "outputs_cut",
         "unseen_figure",

@@ -1,16 +1,19 @@
 //! Driving one sandbox, whatever its tier.
 
+use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use rung_egress::Gateway;
-use rung_wire::{CodecError, Exit, FromGuest, Receiver, Sender, ToGuest};
+use rung_wire::{CodecError, Exit, FromGuest, Receiver, Sender, ToGuest, Window};
+use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::child::Child;
+use crate::child::Link;
 use crate::error::Doing;
+use crate::frozen::Kind;
 use crate::{
-    Backend, Ending, Error, Job, Layer, Policy, Program, Report, Result, Streams, Workspace,
+    Backend, Ending, Error, Frozen, Layer, Outcome, Policy, Program, Report, Result, Shape, Status,
+    Stdin, Streams, Workspace, vm, wasm,
 };
 
 /// How long a guest has to obey a stop, before its process is killed.
@@ -26,10 +29,15 @@ const MAX_REASON: usize = 500;
 pub struct Sandbox {
     sender: Sender<ToGuest>,
     receiver: Receiver<FromGuest>,
-    child: Arc<Child>,
-    backend: Backend,
+    link: Arc<Link>,
+    home: Home,
     was_killed: bool,
-    pub(crate) gateway: Option<Gateway>,
+}
+
+/// What a sandbox stands on.
+pub(crate) enum Home {
+    Wasm(Arc<wasm::Runtime>),
+    Vm(Box<vm::Guest>),
 }
 
 /// What one program may take.
@@ -78,48 +86,101 @@ struct Progress {
 }
 
 impl Sandbox {
-    /// Asks `child` for a sandbox, without waiting for it.
-    pub(crate) async fn open(child: Arc<Child>, backend: Backend, job: &Job) -> Result<Self> {
-        let Ok(stream) = child.channel.open().await else { return Err(child.lost().await) };
-        let (mut sender, receiver) = rung_wire::split(stream);
-        sender.queue(&ToGuest::Open(job.setup())).map_err(Error::denied)?;
-        Ok(Self { sender, receiver, child, backend, was_killed: false, gateway: None })
+    /// Opens its stream, on which nothing has been said yet.
+    pub(crate) async fn new(link: Arc<Link>, home: Home) -> Result<Self> {
+        let Ok(stream) = link.channel.open().await else { return Err(link.child.lost().await) };
+        let (sender, receiver) = rung_wire::split(stream);
+        Ok(Self { sender, receiver, link, home, was_killed: false })
     }
 
-    /// Waits until the guest has set the sandbox up, and sets its clock.
-    pub(crate) async fn ready(&mut self, limit: Duration) -> Result<()> {
-        let answer = timeout(limit, async {
-            self.sender.flush().await?;
-            self.receiver.receive().await
+    pub(crate) fn into_home(self) -> Home {
+        self.home
+    }
+
+    pub(crate) fn queue(&mut self, message: &ToGuest) -> Result<()> {
+        self.sender.queue(message).map_err(Error::denied)
+    }
+
+    /// Sends what is queued, between programs, and waits for `answer` if there is to be one.
+    pub(crate) async fn await_answer(
+        &mut self,
+        answer: Option<FromGuest>,
+        limit: Duration,
+    ) -> Result<()> {
+        let Self { sender, receiver, link, .. } = self;
+        let answered = timeout(limit, async {
+            sender.flush().await.ok()?;
+            // A guest that parks asks its file requests again, once it is next told to run.
+            while answer.is_some() && Some(receiver.receive().await.ok()??) != answer {}
+            Some(())
         });
-        match answer.await {
-            Ok(Ok(Some(FromGuest::Ready))) => {
-                let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-                self.sender.queue(&ToGuest::SetClock(now)).doing("set the guest's clock")
-            }
-            Ok(_) => Err(self.child.lost().await),
-            Err(_) => Err(self.child.stop(&format!("did not start in {limit:?}")).await),
+        match answered.await {
+            Ok(Some(())) => Ok(()),
+            Ok(None) => Err(link.child.lost().await),
+            Err(_) => Err(link.child.stop(&format!("did not answer in {limit:?}")).await),
         }
     }
 
     /// What it runs on.
     pub fn backend(&self) -> Backend {
-        self.backend
+        match &self.home {
+            Home::Wasm(_) => Backend::Wasmtime,
+            Home::Vm(guest) => guest.machine.spec.backend(),
+        }
     }
 
     /// Whether it can run another program.
     pub fn is_alive(&self) -> bool {
-        !self.was_killed && !self.child.channel.is_closed()
+        !self.was_killed && !self.link.channel.is_closed()
     }
 
     /// The layers that its jail lacks.
     pub fn weakened(&self) -> &[Layer] {
-        &self.child.weakened
+        &self.link.child.weakened
     }
 
-    /// Why the package index last failed it, if it has. pip shows that as a missing package.
+    /// Why the gateway last failed or refused it, if it has. pip shows either as a missing package.
     pub fn index_failure(&self) -> Option<Error> {
-        self.gateway.as_ref()?.last_failure().map(Into::into)
+        let Home::Vm(guest) = &self.home else { return None };
+        let refusal = |why| Error::denied(why).hint("declare them, or use --packages allow");
+        guest
+            .gateway
+            .last_failure()
+            .map(Into::into)
+            .or_else(|| guest.gateway.refusal().map(refusal))
+    }
+
+    /// Saves it in `folder`, between programs. Gives it back too, unless it broke.
+    pub async fn freeze(mut self, folder: &Path) -> (Result<Frozen>, Option<Self>) {
+        let (kind, parts) = match &self.home {
+            Home::Wasm(runtime) => (Kind::Wasm, runtime.parts.to_vec()),
+            Home::Vm(guest) => {
+                let spec = &guest.machine.spec;
+                (Kind::Vm(vm::Saved::of(spec).into()), spec.parts())
+            }
+        };
+        let (saved, sandbox) = match kind {
+            Kind::Wasm => (wasm::save(&mut self, folder).await, Some(self)),
+            Kind::Vm(_) => vm::Guest::save(self, folder).await,
+        };
+        let frozen = saved.map(|()| Frozen { folder: folder.into(), shape: Shape(kind), parts });
+        (frozen, sandbox.filter(Self::is_alive))
+    }
+
+    /// Runs a program whose output goes to nobody but the caller.
+    pub async fn run_unseen(
+        &mut self,
+        program: Program,
+        limits: Limits,
+        workspace: &mut Workspace,
+        stdin: &mut Stdin,
+    ) -> Result<(Ran, Outcome)> {
+        let mut events = drop;
+        let mut streams = Streams::new(&Policy::default(), stdin, &mut events);
+        let ran = self.run(program, limits, workspace, &mut streams).await?;
+        let mut log = Outcome::new(Status::Ok);
+        streams.finish(&mut log, true);
+        Ok((ran, log))
     }
 
     /// Runs a program to its end, or until its time is up.
@@ -135,12 +196,12 @@ impl Sandbox {
         let mut progress = Progress { report_room, ..Progress::default() };
         let stages = [
             Some((ToGuest::Run(program), limits.time)),
-            is_cell.then_some((ToGuest::Interrupt, self.backend.stretch(WARNING))),
+            is_cell.then_some((ToGuest::Interrupt, self.backend().stretch(WARNING))),
             Some((ToGuest::Stop, GRACE)),
         ];
         let (mut exit, mut timed_out) = (None, false);
         for (message, time) in stages.into_iter().flatten() {
-            self.sender.queue(&message).map_err(Error::denied)?;
+            self.queue(&message)?;
             match timeout(time, self.serve(&mut progress, workspace, streams)).await {
                 Ok(Err(_)) if timed_out => {}
                 Ok(ended) => exit = Some(ended?),
@@ -152,7 +213,7 @@ impl Sandbox {
             break;
         }
         let exit = exit.unwrap_or_else(|| {
-            self.child.kill();
+            self.link.child.kill();
             self.was_killed = true;
             Exit { ending: Ending::Stopped, cpu: limits.time, peak_memory: 0 }
         });
@@ -185,7 +246,7 @@ impl Sandbox {
         loop {
             // A guest that does not read its answers is not heard either, so they cannot pile up.
             if self.sender.flush().await.is_err() {
-                return Err(self.child.lost().await);
+                return Err(self.link.child.lost().await);
             }
             let answer = tokio::select! {
                 biased;
@@ -198,6 +259,7 @@ impl Sandbox {
                     progress.wants_stdin = false;
                     ToGuest::Stdin(bytes?)
                 }
+                Some(size) = resized(&mut streams.window) => ToGuest::Resize(size),
                 message = self.receiver.receive() => match message {
                     Ok(Some(FromGuest::Ended(exit))) => return Ok(exit),
                     Ok(Some(FromGuest::File(request))) => ToGuest::File(workspace.handle(request)),
@@ -205,8 +267,8 @@ impl Sandbox {
                         progress.note(message, streams);
                         continue;
                     }
-                    Ok(None) | Err(CodecError::Io(_)) => return Err(self.child.lost().await),
-                    Err(error) => return Err(self.child.stop(&format!("sent nonsense: {error}")).await),
+                    Ok(None) | Err(CodecError::Io(_)) => return Err(self.link.child.lost().await),
+                    Err(error) => return Err(self.link.child.stop(&format!("sent nonsense: {error}")).await),
                 },
             };
             self.sender.queue(&answer).doing("answer the guest")?;
@@ -223,9 +285,14 @@ impl Progress {
             FromGuest::WantStdin => self.wants_stdin = true,
             FromGuest::Report(bytes) => append(&mut self.report, &bytes, self.report_room),
             FromGuest::Readings(bytes) => append(&mut self.readings, &bytes, MAX_READINGS),
-            FromGuest::Ready | FromGuest::File(_) | FromGuest::Ended(_) => {}
+            FromGuest::Ready | FromGuest::Parked | FromGuest::File(_) | FromGuest::Ended(_) => {}
         }
     }
+}
+
+async fn resized(window: &mut Option<watch::Receiver<Window>>) -> Option<Window> {
+    let window = window.as_mut()?;
+    window.changed().await.ok().map(|()| *window.borrow())
 }
 
 fn append(all: &mut Vec<u8>, more: &[u8], room: usize) {

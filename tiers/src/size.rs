@@ -6,7 +6,9 @@ use std::str::FromStr;
 const UNITS: [(&str, u32); 4] = [("T", 40), ("G", 30), ("M", 20), ("K", 10)];
 
 /// An amount of bytes. In text, `K`, `M`, `G` and `T` are powers of 1024, with or without `B` or `iB`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub struct ByteSize(pub u64);
 
 impl ByteSize {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use tokio::sync::Notify;
+use rung_wire::Window;
+use tokio::sync::{Notify, watch};
 
 use crate::{ByteSize, Event, Outcome, Policy, Stdin};
 
@@ -23,6 +24,8 @@ pub struct Streams<'a> {
     pub stdin: &'a mut Stdin,
     /// What can interrupt it.
     pub interrupter: Interrupter,
+    /// The size of its terminal.
+    pub window: Option<watch::Receiver<Window>>,
     stdout: Output,
     stderr: Output,
     diverged: bool,
@@ -39,6 +42,7 @@ impl<'a> Streams<'a> {
         Self {
             stdin,
             interrupter: Interrupter::default(),
+            window: None,
             stdout: Output::new(policy.max_output, Event::Stdout),
             stderr: Output::new(policy.max_output, Event::Stderr),
             diverged: false,

@@ -1,13 +1,15 @@
 //! What every tier offers.
 
+use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rung_store::{Progress, Store};
+use rung_store::{Draft, Progress, Recipe, Store};
+use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::error::Doing;
-use crate::{Children, Job, Policy, Result, Sandbox};
+use crate::{Cache, Children, Frozen, Job, Policy, Result, Sandbox, Streams, blocking};
 
 pub type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
 
@@ -19,8 +21,21 @@ pub trait Tier: Send + Sync {
     /// Builds whatever the tier lacks. Once that is done it costs nothing.
     fn prepare<'a>(&'a self, policy: &'a Policy) -> Pending<'a, ()>;
 
-    /// A fresh sandbox, which no other job has used.
-    fn open<'a>(&'a self, job: &'a Job) -> Pending<'a, Sandbox>;
+    /// A fresh sandbox with the job's packages, which no other job has used. `streams` hears of an
+    /// install, and gets its output if it fails.
+    fn open<'a>(&'a self, job: &'a Job, streams: &'a mut Streams<'_>) -> Pending<'a, Sandbox>;
+
+    /// A live copy of one of this tier's sandboxes.
+    fn thaw<'a>(&'a self, frozen: &'a Frozen, job: &'a Job, how: Thaw) -> Pending<'a, Sandbox>;
+}
+
+/// How much of a saved sandbox to bring back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Thaw {
+    /// All of it.
+    Whole,
+    /// Its files, which any host can do, without its interpreter and other processes.
+    Files,
 }
 
 /// What the tiers share.
@@ -41,21 +56,48 @@ impl Context {
         find: fn(&Store) -> rung_store::Result<Option<T>>,
         ensure: fn(&Store, &dyn Progress) -> rung_store::Result<T>,
     ) -> Result<T> {
-        if let Some(entry) = find(&self.store)? {
-            return Ok(entry);
+        match find(&self.store)? {
+            Some(entry) => Ok(entry),
+            None => self.build(ensure).await,
         }
+    }
+
+    /// Does set-up on a thread that may block.
+    pub(crate) async fn build<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Store, &dyn Progress) -> rung_store::Result<T> + Send + 'static,
+    ) -> Result<T> {
         let Self { store, progress, children } = self.clone();
         let building = children.hold();
-        let build = move || {
+        blocking(move || {
             let _building = building;
-            ensure(&store, &*progress)
-        };
-        Ok(tokio::task::spawn_blocking(build).await.doing("finish set-up")??)
+            Ok(work(&store, &*progress)?)
+        })
+        .await
+    }
+
+    /// The right to build an entry; or `None`, once another that was building it has finished.
+    pub(crate) async fn draft(&self, recipe: &Recipe) -> Result<Option<Draft>> {
+        if let Some(draft) = self.store.draft(&recipe.key())? {
+            Cache(&self.store).trim()?;
+            return Ok(self.store.check_room(recipe).map(|()| Some(draft))?);
+        }
+        while self.store.draft(&recipe.key())?.is_none() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        Ok(None)
+    }
+
+    /// Makes a draft the entry, and the cache no larger than its cap. It blocks.
+    pub(crate) fn publish(&self, draft: &Draft, recipe: &Recipe) -> Result<PathBuf> {
+        let entry = self.store.publish(draft, recipe)?;
+        Cache(&self.store).trim().map(|()| entry)
     }
 }
 
 /// A tier, by its public name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum TierName {
     /// CPython on wasmtime.
@@ -108,4 +150,11 @@ impl Backend {
     pub fn stretch(self, limit: Duration) -> Duration {
         if self == Self::Emulated { limit * 10 } else { limit }
     }
+}
+
+/// Up to 256 random bytes from the host's kernel.
+pub fn entropy<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom(&mut bytes[..], GetRandomFlags::empty()).doing("get entropy")?;
+    Ok(bytes)
 }

@@ -1,30 +1,53 @@
 //! The wasm tier: a few worker processes, each of which holds many sandboxes.
 
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use rung_jail::Profile;
+use rung_jail::{Budget, Profile};
+use rung_store::{Part, PathContext};
 use rung_wasm_runtimes::{MAX_MEMORY, Python, Worker};
+use rung_wire::{Channel, ToGuest};
 use tokio::sync::{Mutex, OnceCell};
 
-use crate::child::{Child, Role, enter_jail};
+use crate::child::{Link, Role, enter_jail};
+use crate::error::blocking;
+use crate::sandbox::Home;
 use crate::tier::Pending;
-use crate::{Backend, ByteSize, Context, Error, Job, Policy, Result, Sandbox, Tier};
+use crate::{
+    ByteSize, Context, Ending, Error, Frozen, Grants, Job, Limits, Policy, Program, Report, Result,
+    Sandbox, Stdin, Streams, Thaw, Tier, Workspace,
+};
 
 /// The sandboxes of one worker. Each slot costs a little at every start, so more jobs than this get
 /// more workers.
 const CAPACITY: u32 = 16;
+const MAX_STREAMS: usize = 256;
+/// A worker runs on one thread. Each sandbox has its own limit, and may keep a copy of its memory.
+const BUDGET: Budget = Budget { memory: 2 * MAX_MEMORY * CAPACITY as u64, threads: 16, cpus: 2 };
+/// The file of a saved interpreter, and how it travels.
+const STATE: &str = "interpreter";
+const PIECE: usize = 4 << 20;
+const TRANSFER: Limits = Limits { time: Duration::from_secs(120), report: 2 * MAX_MEMORY };
 
 pub(crate) const WORKER: Role =
-    Role { name: c"rung-worker", title: "the wasm worker", main: serve, max_streams: 256 };
+    Role { name: c"rung-worker", title: "the wasm worker", main: serve };
 
 /// Runs Python on wasmtime.
 pub struct WasmTier {
     context: Context,
-    python: OnceCell<Python>,
-    workers: Mutex<Vec<Arc<Child>>>,
+    current: OnceCell<Arc<Runtime>>,
+    workers: Mutex<Vec<(Arc<Runtime>, Arc<Link>)>>,
+}
+
+/// One build of Python. A paused session may need an older one than new jobs get.
+pub(crate) struct Runtime {
+    /// The portable module and the pack.
+    pub parts: [Part; 2],
+    native: PathBuf,
 }
 
 impl WasmTier {
@@ -33,46 +56,117 @@ impl WasmTier {
 
     /// Starts nothing until the first job.
     pub fn new(context: Context) -> Self {
-        Self { context, python: OnceCell::new(), workers: Mutex::default() }
+        Self { context, current: OnceCell::new(), workers: Mutex::default() }
     }
 
-    async fn python(&self) -> Result<&Python> {
-        self.python.get_or_try_init(|| self.context.cached(Python::find, Python::ensure)).await
+    async fn current(&self) -> Result<&Arc<Runtime>> {
+        let open = || async {
+            let python = self.context.cached(Python::find, Python::ensure).await?;
+            let [source, pack] = python.portable().map(Part::open);
+            Ok(Arc::new(Runtime { parts: [source?, pack?], native: python.module() }))
+        };
+        self.current.get_or_try_init(open).await
+    }
+
+    /// The runtime that has these parts. It never waits for the current one to be built.
+    async fn runtime(&self, parts: &[Part]) -> Result<Arc<Runtime>> {
+        let [source, pack] = parts else {
+            return Err(Error::failed("the saved interpreter names no runtime"));
+        };
+        if self.is_prepared()? && self.current().await?.parts[0].id() == source.id() {
+            return self.current().await.cloned();
+        }
+        let (id, path) = (source.id().to_owned(), source.path().to_owned());
+        let native =
+            self.context.build(move |store, progress| Python::adapt(store, progress, &id, &path));
+        Ok(Arc::new(Runtime { parts: [source.clone(), pack.clone()], native: native.await? }))
     }
 
     /// An idle worker, else a new one while there are processors for it, else the least busy.
-    async fn worker(&self) -> Result<Arc<Child>> {
-        let python = self.python().await?;
+    async fn worker(&self, runtime: &Arc<Runtime>) -> Result<Arc<Link>> {
         let mut workers = self.workers.lock().await;
-        workers.retain(|worker| !worker.channel.is_closed());
         // Each sandbox holds its worker.
-        let load = |worker: &&Arc<Child>| Arc::strong_count(worker) - 1;
-        if let Some(worker) = workers.iter().min_by_key(load) {
-            let has_room = load(&worker) < CAPACITY as usize;
+        let load = |worker: &Arc<Link>| Arc::strong_count(worker) - 1;
+        let is_current =
+            |it: &Arc<Runtime>| self.current.get().is_some_and(|current| Arc::ptr_eq(current, it));
+        workers.retain(|(it, worker)| {
+            !worker.channel.is_closed() && (load(worker) > 0 || is_current(it))
+        });
+        let suitable = workers.iter().filter(|(it, _)| it.native == runtime.native);
+        if let Some(worker) = suitable.map(|(_, worker)| worker).min_by_key(|worker| load(worker)) {
+            let has_room = load(worker) < CAPACITY as usize;
             let processors = || std::thread::available_parallelism().map_or(1, usize::from);
-            if load(&worker) == 0 || (has_room && workers.len() >= processors()) {
+            if load(worker) == 0 || (has_room && workers.len() >= processors()) {
                 return Ok(worker.clone());
             }
         }
+        let module = File::open(&runtime.native).at("open", &runtime.native)?;
+        let files = vec![module.into(), runtime.parts[1].reopen()?.into()];
+        let (child, pipe) = self.context.children.spawn(WORKER, &[], files, BUDGET).await?;
         // The worker's own streams are refused: wasm has no way out.
-        let (worker, _) = self.context.children.spawn(WORKER, &[], python.open()?).await?;
-        let worker = Arc::new(worker);
-        workers.push(worker.clone());
+        let worker =
+            Arc::new(Link { child: child.into(), channel: Channel::host(pipe, MAX_STREAMS).0 });
+        workers.push((runtime.clone(), worker.clone()));
         Ok(worker)
+    }
+
+    /// Asks for a sandbox, without waiting for it.
+    async fn start(&self, runtime: Arc<Runtime>, job: &Job) -> Result<Sandbox> {
+        let mut sandbox = Sandbox::new(self.worker(&runtime).await?, Home::Wasm(runtime)).await?;
+        sandbox.queue(&ToGuest::Open(job.setup(&Default::default()))).map(|()| sandbox)
+    }
+
+    async fn load(&self, frozen: &Frozen, job: &Job) -> Result<Sandbox> {
+        let mut sandbox = self.start(self.runtime(&frozen.parts).await?, job).await?;
+        let path = frozen.folder.join(STATE);
+        let state = blocking(move || Ok(fs::read(&path).at("read", &path)?)).await?;
+        for piece in state.chunks(PIECE).chain([&[][..]]) {
+            transfer(&mut sandbox, Program::Load(piece.into()), "load").await?;
+        }
+        Ok(sandbox)
     }
 }
 
 impl Tier for WasmTier {
     fn is_prepared(&self) -> Result<bool> {
-        Ok(Python::find(&self.context.store)?.is_some())
+        Ok(self.current.initialized() || Python::find(&self.context.store)?.is_some())
     }
 
     fn prepare<'a>(&'a self, _: &'a Policy) -> Pending<'a, ()> {
-        Box::pin(async { self.python().await.map(drop) })
+        Box::pin(async { self.current().await.map(drop) })
     }
 
-    fn open<'a>(&'a self, job: &'a Job) -> Pending<'a, Sandbox> {
-        Box::pin(async { Sandbox::open(self.worker().await?, Backend::Wasmtime, job).await })
+    fn open<'a>(&'a self, job: &'a Job, _: &'a mut Streams<'_>) -> Pending<'a, Sandbox> {
+        Box::pin(async { self.start(self.current().await?.clone(), job).await })
+    }
+
+    fn thaw<'a>(&'a self, frozen: &'a Frozen, job: &'a Job, how: Thaw) -> Pending<'a, Sandbox> {
+        Box::pin(async move {
+            match how {
+                Thaw::Whole => self.load(frozen, job).await,
+                Thaw::Files => self.start(self.current().await?.clone(), job).await,
+            }
+        })
+    }
+}
+
+/// Writes a sandbox's interpreter into `folder`.
+pub(crate) async fn save(sandbox: &mut Sandbox, folder: &Path) -> Result<()> {
+    let (report, path) = (transfer(sandbox, Program::Save, "save").await?, folder.join(STATE));
+    blocking(move || {
+        Ok(fs::write(&path, report.get("state").unwrap_or_default()).at("write", &path)?)
+    })
+    .await
+}
+
+/// Runs a program of the worker's own, which touches no file.
+async fn transfer(sandbox: &mut Sandbox, program: Program, verb: &str) -> Result<Report> {
+    let mut nothing = Workspace::new(&Grants::default(), Policy::default().quota(), PathBuf::new());
+    let (ran, _) = sandbox.run_unseen(program, TRANSFER, &mut nothing, &mut Stdin::empty()).await?;
+    match ran.ending {
+        Ending::Returned(0) => Ok(ran.report),
+        Ending::Failed(why) => Err(Error::failed(format!("cannot {verb} the interpreter: {why}"))),
+        other => Err(Error::failed(format!("cannot {verb} the interpreter: {other:?}"))),
     }
 }
 

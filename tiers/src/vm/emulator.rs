@@ -2,19 +2,18 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::net::UnixStream;
 
 use rung_jail::Profile;
 
-use super::{MAX_STREAMS, Machine};
+use super::spec::{Inherited, SCRATCH, Start};
 use crate::child::{Role, enter_jail};
 use crate::error::Doing;
 use crate::{Error, Result};
 
-pub const EMULATOR: Role =
-    Role { name: c"rung-emulator", title: "the emulated VM", main, max_streams: MAX_STREAMS };
+pub const EMULATOR: Role = Role { name: c"rung-emulator", title: "the emulated VM", main };
 
 const QEMU: &str = "qemu-system-x86_64";
 
@@ -30,40 +29,60 @@ pub fn find(no_kvm: &Error) -> Result<OsString> {
 }
 
 fn main(arguments: Vec<OsString>) -> Result<()> {
-    let [parent, root, scratch] = rung_jail::inherit()?;
-    let parent = UnixStream::from(parent);
+    let given = Inherited::take(arguments)?;
+    let qemu = given.qemu.as_ref().ok_or(rung_jail::Error::NotAChild)?;
     let serial = io::stderr().as_fd().try_clone_to_owned().doing("copy stderr")?;
-    let mut arguments = arguments.into_iter();
-    let machine = Machine::from_arguments(&mut arguments)?;
-    let qemu = arguments.next().ok_or(rung_jail::Error::NotAChild)?;
-
-    let descriptors = [parent.as_fd(), serial.as_fd(), root.as_fd(), scratch.as_fd()];
-    let options = options(&machine, descriptors.map(|descriptor| descriptor.as_raw_fd()));
-    enter_jail(&parent, &Profile::emulator(qemu, [machine.kernel, machine.initramfs]))?;
-    Err(rung_jail::exec(options, &descriptors).into())
+    let mut profile = Profile::emulator(qemu, [&given.kernel, &given.initramfs]);
+    if let Some([memory, _]) = &given.saved {
+        rustix::stdio::dup2_stdin(memory).doing("pass the memory file")?;
+        profile = profile.with_memory_on_stdin();
+    }
+    let options = options(&given, serial.as_raw_fd());
+    enter_jail(&given.parent, &profile)?;
+    let sockets = [given.parent.as_fd(), given.control.as_fd(), serial.as_fd()];
+    let kept: Vec<_> = sockets.into_iter().chain(given.disks.iter().map(AsFd::as_fd)).collect();
+    Err(rung_jail::exec(options, &kept).into())
 }
 
 /// The same devices as on rung's monitor. The jail lets QEMU open nothing for writing, and take no
 /// lock, so the disks and the log are passed as descriptors.
-fn options(machine: &Machine, [channel, serial, root, scratch]: [i32; 4]) -> Vec<OsString> {
-    let Machine { memory_mib, cpus, .. } = machine;
+///
+/// A paused session's state fits only these very devices.
+fn options(given: &Inherited, serial: i32) -> Vec<OsString> {
+    let Inherited { memory_mib, cpus, .. } = given;
+    let (channel, control) = (given.parent.as_raw_fd(), given.control.as_raw_fd());
+    let (memory, start) = match given.start {
+        Start::Boot => ("ram", ""),
+        Start::Restore => ("file,mem-path=/memory,share=off", "-incoming defer -S"),
+        Start::Receive => ("file,mem-path=/memory,share=on", "-incoming defer -S"),
+    };
+    let disk = |(place, file): (usize, &File)| {
+        let (number, set) = (file.as_raw_fd(), place + 1);
+        let access = if place == SCRATCH { "cache.no-flush=on" } else { "read-only=on" };
+        format!(
+            "-add-fd fd={number},set={set} -device virtio-blk-device,drive=disk{place} \
+             -blockdev driver=file,node-name=disk{place},filename=/dev/fdset/{set},locking=off,{access} "
+        )
+    };
+    let disks: String = given.disks.iter().enumerate().map(disk).collect();
     let words = format!(
-        "-M microvm,acpi=on,pcie=off,usb=off,pic=off,pit=off,rtc=on -accel tcg \
-         -cpu max,-la57,-erms,-pku,-pks,-smap,-smep,-mpx,-svm \
-         -smp {cpus} -m {memory_mib}M -nodefaults -no-user-config -display none -no-reboot \
+        "-M microvm,acpi=on,pcie=off,usb=off,pic=off,pit=off,rtc=on,memory-backend=ram -accel tcg \
+         -cpu max,-la57,-erms,-pku,-pks,-smap,-smep,-mpx,-svm -smp {cpus} \
+         -m {memory_mib}M -object memory-backend-{memory},id=ram,size={memory_mib}M {start} \
+         -nodefaults -no-user-config -display none -no-reboot \
          -global virtio-mmio.force-legacy=false \
-         -add-fd fd={serial},set=0 -add-fd fd={root},set=1 -add-fd fd={scratch},set=2 \
-         -chardev file,id=log,path=/dev/fdset/0,append=on -serial chardev:log \
-         -blockdev driver=file,node-name=root,filename=/dev/fdset/1,locking=off,read-only=on \
-         -blockdev driver=file,node-name=scratch,filename=/dev/fdset/2,locking=off,cache.no-flush=on \
-         -device virtio-blk-device,drive=root -device virtio-blk-device,drive=scratch \
+         -chardev socket,id=control,fd={control} -mon chardev=control,mode=control \
+         -add-fd fd={serial},set=0 -chardev file,id=log,path=/dev/fdset/0,append=on \
+         -serial chardev:log {disks} \
          -device virtio-rng-device -device virtio-serial-device,max_ports=2 \
          -chardev socket,id=rung,fd={channel} -device virtserialport,chardev=rung,nr=1,name=rung"
     );
     // Under emulation the guest reads the host's TSC, and its attempts to time it can hang the boot.
-    let command_line =
-        format!("{} tsc=reliable tsc_early_khz={}", rung_image::COMMAND_LINE, rung_vmm::tsc_khz());
-    let files = [("-kernel", machine.kernel.clone()), ("-initrd", machine.initramfs.clone())];
+    let mut command_line = rung_image::COMMAND_LINE.to_owned();
+    if given.start == Start::Boot {
+        command_line += &format!(" tsc=reliable tsc_early_khz={}", rung_vmm::tsc_khz());
+    }
+    let files = [("-kernel", given.kernel.clone()), ("-initrd", given.initramfs.clone())];
     let pairs = files.into_iter().chain([("-append", command_line.into())]);
     let pairs = pairs.flat_map(|(option, value)| [option.into(), value]);
     words.split_whitespace().map(Into::into).chain(pairs).collect()

@@ -1,41 +1,90 @@
 //! The VM tier: one microVM for each sandbox, on rung's monitor or else on QEMU's emulation.
 
+mod control;
 mod emulator;
+mod guest;
+mod install;
+mod machine;
 mod monitor;
+mod pool;
+mod qmp;
+mod saved;
+mod snapshots;
+mod spec;
+mod unattended;
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::str::FromStr;
-use std::sync::Arc;
-use std::time::Duration;
+use std::path::Path;
+use std::sync::OnceLock;
 
-use rung_egress::{Gateway, Settings};
+use rung_egress::{Ecosystem, Gateway, Settings};
 use rung_image::Image;
-use rung_store::PathContext;
+use rung_store::Part;
 use tokio::sync::OnceCell;
 
 pub(crate) use self::emulator::EMULATOR;
+use self::guest::Greeted;
+pub(crate) use self::guest::Guest;
+use self::install::Builder;
+pub(crate) use self::install::packages_of;
 pub(crate) use self::monitor::MONITOR;
+use self::pool::Pool;
+pub(crate) use self::saved::Saved;
+use self::snapshots::Snapshot;
+use self::spec::Spec;
+use crate::frozen::Kind;
 use crate::tier::Pending;
-use crate::{Backend, Context, Error, Job, Policy, Result, Sandbox, Tier};
-
-/// The streams of one VM: its sandbox and its connections to the gateway. The agent has the same.
-const MAX_STREAMS: usize = 64;
-const BOOT_LIMIT: Duration = Duration::from_secs(120);
-/// The least that the guest can format.
-const MIN_DISK: u64 = 16 << 20;
+use crate::{
+    Blueprint, Context, Error, Event, Frozen, Job, PackageAccess, Policy, Result, Sandbox, Status,
+    Streams, Template, Thaw, Tier,
+};
 
 /// Runs anything that Linux runs.
 pub struct VmTier {
     context: Context,
     image: OnceCell<Image>,
-    gateway: std::sync::OnceLock<Gateway>,
+    gateway: OnceLock<Gateway>,
+    pool: Pool,
 }
 
 impl VmTier {
-    /// Starts nothing until the first job.
+    /// Starts nothing until the first job, and from then on keeps one machine warm.
     pub fn new(context: Context) -> Self {
-        Self { context, image: OnceCell::new(), gateway: std::sync::OnceLock::new() }
+        Self { context, image: OnceCell::new(), gateway: OnceLock::new(), pool: Pool::new(1) }
+    }
+
+    /// Sets how many machines are kept restored for each of the last few kinds of job.
+    pub fn keep_warm(&self, count: usize) {
+        self.pool.resize(count);
+    }
+
+    /// Starts filling the pool for jobs with this policy and no packages, if nothing has to be built.
+    pub async fn warm_up(&self, policy: &Policy) -> Result<()> {
+        if self.is_prepared()? {
+            let snapshot = self.snapshot(self.spec(policy, None).await?, policy)?;
+            if snapshot.exists()? {
+                self.pool.fill(&snapshot);
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the snapshot that such jobs start from, if it is not there.
+    pub async fn make_snapshot(&self, policy: &Policy, template: Option<&Template>) -> Result<()> {
+        self.snapshot(self.spec(policy, template).await?, policy)?.restore().await.map(drop)
+    }
+
+    /// Builds a template's disks in `folder`. The output of a step that fails goes to `streams`.
+    pub async fn build_template(
+        &self,
+        blueprint: &Blueprint,
+        policy: &Policy,
+        folder: &Path,
+        streams: &mut Streams<'_>,
+    ) -> Result<Template> {
+        let (context, spec) = (&self.context, self.spec(policy, None).await?);
+        let builder = Builder { context, spec, policy, gateway: self.gateway(), streams };
+        builder.template(blueprint, folder).await
     }
 
     /// Why VMs here are emulated, if they are.
@@ -46,13 +95,15 @@ impl VmTier {
         rung_vmm::probe().map_err(|why| Error::unsupported(&why).hint(why.hint()))
     }
 
-    /// The origin of the package index that installs come from.
-    pub async fn check_index(&self) -> Result<String> {
-        Ok(self.gateway().index_origin().await?)
+    /// The origin of the index that an installer's packages come from.
+    pub async fn check_index(&self, ecosystem: Ecosystem) -> Result<String> {
+        Ok(self.gateway().origin(ecosystem).await?)
     }
 
     fn gateway(&self) -> &Gateway {
-        self.gateway.get_or_init(|| Gateway::new(Settings::from_env()))
+        let settings =
+            || Settings::from_env().remember_in(self.context.store.root().join("indexes"));
+        self.gateway.get_or_init(|| Gateway::new(settings()))
     }
 
     /// The QEMU to fall back to, or `None` for KVM.
@@ -70,42 +121,58 @@ impl VmTier {
         self.image.get_or_try_init(|| self.context.cached(Image::find, Image::ensure)).await
     }
 
-    /// The root image, and an empty scratch disk that has no name.
-    fn disks(&self, image: &Image, policy: &Policy) -> Result<[File; 2]> {
-        let folder = self.context.store.scratch()?;
-        let scratch = tempfile::tempfile_in(&folder).at("create a disk in", &folder)?;
-        scratch.set_len(policy.disk.0.max(MIN_DISK)).at("size a disk in", &folder)?;
-        Ok([File::open(image.root()).at("open", image.root())?, scratch])
+    async fn spec(&self, policy: &Policy, template: Option<&Template>) -> Result<Spec> {
+        let (qemu, image) = (Self::fallback(policy)?, self.image().await?);
+        let template = match template {
+            Some(template) => template.clone(),
+            None => Template { disks: vec![Part::open(image.root())?], about: Default::default() },
+        };
+        let (kernel, initramfs) = (Part::open(image.kernel())?, Part::open(image.initramfs())?);
+        let memory_mib = rung_image::machine_memory(policy.memory.0) >> 20;
+        Ok(Spec { qemu, kernel, initramfs, template, memory_mib, cpus: policy.cpus })
     }
 
-    async fn boot(&self, job: &Job) -> Result<Sandbox> {
-        let policy = &job.policy;
-        let fallback = Self::fallback(policy)?;
-        let image = self.image().await?;
-        let mut arguments = Machine::new(image, policy).into_arguments();
-        let (role, backend) = match fallback {
-            None => (MONITOR, Backend::Kvm),
-            Some(_) => (EMULATOR, Backend::Emulated),
-        };
-        arguments.extend(fallback);
-        let disks = self.disks(image, policy)?;
-        let (child, mut incoming) = self.context.children.spawn(role, &arguments, disks).await?;
+    fn snapshot(&self, spec: Spec, policy: &Policy) -> Result<Snapshot> {
+        Snapshot::new(&self.context, spec, policy, self.gateway())
+    }
 
-        let gateway = self.gateway().for_job();
-        let serving = gateway.clone();
-        tokio::spawn(async move {
-            // They all end with the channel.
-            let mut connections = tokio::task::JoinSet::new();
-            while let Some(stream) = incoming.recv().await {
-                while connections.try_join_next().is_some() {}
-                let gateway = serving.clone();
-                connections.spawn(async move { gateway.serve(stream).await });
+    async fn start(&self, job: &Job, streams: &mut Streams<'_>) -> Result<Sandbox> {
+        let policy = &job.policy;
+        let mut spec = self.spec(policy, job.template.as_ref()).await?;
+        if !job.packages.is_empty() {
+            let (context, gateway) = (&self.context, self.gateway());
+            let mut builder = Builder { context, spec: spec.clone(), policy, gateway, streams };
+            spec.template.disks.push(builder.cached(&job.packages).await?);
+            // They could be older than what has just been installed over them.
+            spec.template.about.blueprint.preload.retain(|_| job.packages.pip.is_empty());
+        }
+        let snapshot = self.snapshot(spec, policy)?;
+        if let Some(warm) = self.pool.take(&snapshot).await
+            && let Ok(sandbox) = self.hand_over(warm, job).await
+        {
+            self.pool.fill(&snapshot);
+            return Ok(sandbox);
+        }
+        let machine = match snapshot.restore().await {
+            Err(error) if error.status == Status::Failed => {
+                let machine = snapshot.boot().await?;
+                streams.tell(Event::Note(format!(
+                    "the VM was booted, for want of a snapshot: {error}"
+                )));
+                machine
             }
-        });
-        let mut sandbox = Sandbox::open(Arc::new(child), backend, job).await?;
-        sandbox.gateway = Some(gateway);
-        sandbox.ready(BOOT_LIMIT).await?;
-        Ok(sandbox)
+            restored => restored.inspect(|_| self.pool.fill(&snapshot))?,
+        };
+        self.hand_over(machine, job).await
+    }
+
+    async fn hand_over(&self, machine: Greeted, job: &Job) -> Result<Sandbox> {
+        let gateway = match job.policy.packages {
+            PackageAccess::Allow => self.gateway().for_job(),
+            _ => self.gateway().closed("this job may not install packages by itself"),
+        };
+        let setup = job.setup(&machine.spec().template.about.env);
+        machine.open(gateway, Some(setup)).await
     }
 }
 
@@ -124,46 +191,17 @@ impl Tier for VmTier {
         })
     }
 
-    fn open<'a>(&'a self, job: &'a Job) -> Pending<'a, Sandbox> {
-        Box::pin(self.boot(job))
-    }
-}
-
-/// What a child needs to know to build the machine, beside its two disks.
-struct Machine {
-    kernel: OsString,
-    initramfs: OsString,
-    memory_mib: u64,
-    cpus: u8,
-}
-
-impl Machine {
-    fn new(image: &Image, policy: &Policy) -> Self {
-        Self {
-            kernel: image.kernel().into(),
-            initramfs: image.initramfs().into(),
-            memory_mib: rung_image::machine_memory(policy.memory.0) >> 20,
-            cpus: policy.cpus,
-        }
+    fn open<'a>(&'a self, job: &'a Job, streams: &'a mut Streams<'_>) -> Pending<'a, Sandbox> {
+        Box::pin(self.start(job, streams))
     }
 
-    fn into_arguments(self) -> Vec<OsString> {
-        let (memory, cpus) = (self.memory_mib.to_string(), self.cpus.to_string());
-        vec![self.kernel, self.initramfs, memory.into(), cpus.into()]
-    }
-
-    fn from_arguments(arguments: &mut impl Iterator<Item = OsString>) -> Result<Self> {
-        fn number<T: FromStr>(text: OsString) -> Option<T> {
-            text.to_str()?.parse().ok()
-        }
-        let mut parse = || {
-            Some(Self {
-                kernel: arguments.next()?,
-                initramfs: arguments.next()?,
-                memory_mib: number(arguments.next()?)?,
-                cpus: number(arguments.next()?)?,
-            })
-        };
-        Ok(parse().ok_or(rung_jail::Error::NotAChild)?)
+    fn thaw<'a>(&'a self, frozen: &'a Frozen, job: &'a Job, how: Thaw) -> Pending<'a, Sandbox> {
+        Box::pin(async move {
+            let Kind::Vm(saved) = &frozen.shape.0 else {
+                return Err(Error::failed("the VM tier cannot thaw another's sandbox"));
+            };
+            let qemu = Self::fallback(&job.policy)?;
+            self.hand_over(saved.thaw(&self.context, frozen, qemu, how).await?, job).await
+        })
     }
 }

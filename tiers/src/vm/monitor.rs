@@ -1,46 +1,97 @@
-//! The child process that is rung's KVM monitor.
+//! The child process that is rung's KVM monitor, and the orders that it takes.
+//!
+//! A line with a memory file and a state file makes it stop the machine and save it. It answers
+//! with an empty line, or with what went wrong. The next line makes it go on.
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io;
+use std::io::{self, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use rung_jail::Profile;
 use rung_store::PathContext;
-use rung_vmm::{Config, Disk, Stop};
+use rung_vmm::{Config, Disk, Machine, Ports, Stop};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 
-use super::{MAX_STREAMS, Machine};
+use super::control::Control;
+use super::spec::{Inherited, SCRATCH};
 use crate::child::{Role, enter_jail};
 use crate::error::Doing;
+use crate::sandbox::printable;
 use crate::{Error, Result};
 
-pub const MONITOR: Role =
-    Role { name: c"rung-monitor", title: "the VM", main, max_streams: MAX_STREAMS };
+pub const MONITOR: Role = Role { name: c"rung-monitor", title: "the VM", main };
+
+/// More than the monitor accepts.
+const MAX_STATE: u64 = 64 << 20;
+
+/// In the parent: stops the machine, and saves it to two empty files.
+pub async fn save(control: &mut Control, [memory, state]: &[File; 2]) -> io::Result<()> {
+    control.send("", &[memory.as_fd(), state.as_fd()]).await?;
+    match control.receive().await? {
+        why if why.is_empty() => Ok(()),
+        why => Err(io::Error::other(printable(&why, 500))),
+    }
+}
+
+/// In the parent: lets it run again.
+pub async fn go_on(control: &mut Control) -> io::Result<()> {
+    control.send("", &[]).await
+}
 
 fn main(arguments: Vec<OsString>) -> Result<()> {
-    let [parent, root, scratch] = rung_jail::inherit()?;
-    let parent = UnixStream::from(parent);
-    let machine = Machine::from_arguments(&mut arguments.into_iter())?;
-    let config = Config {
-        kernel: File::open(&machine.kernel).at("open", &machine.kernel)?,
-        initramfs: File::open(&machine.initramfs).at("open", &machine.initramfs)?,
-        cmdline: rung_image::COMMAND_LINE.into(),
-        memory_bytes: machine.memory_mib << 20,
-        vcpus: machine.cpus,
-        disks: vec![
-            Disk { file: root.into(), writable: false },
-            Disk { file: scratch.into(), writable: true },
-        ],
-        channel: parent.try_clone().doing("copy the channel")?,
+    let given = Inherited::take(arguments)?;
+    let disk = |(place, file)| Disk { file, writable: place == SCRATCH };
+    let ports = Ports {
+        disks: given.disks.into_iter().enumerate().map(disk).collect(),
+        channel: given.parent.try_clone().doing("copy the channel")?,
         serial: io::stderr().as_fd().try_clone_to_owned().doing("copy stderr")?.into(),
+        control: given.control.try_clone().doing("copy the control socket")?.into(),
     };
-    let machine = rung_vmm::Machine::new(config).map_err(Error::failed)?;
-    enter_jail(&parent, &Profile::monitor(rung_vmm::RUN_IOCTLS))?;
-    match machine.run().map_err(Error::failed)? {
-        Stop::ChannelClosed => Ok(()),
-        stop => Err(Error::failed(stop)),
+    let machine = match given.saved {
+        Some([memory, state]) => {
+            let mut bytes = Vec::new();
+            state.take(MAX_STATE).read_to_end(&mut bytes).doing("read the machine's state")?;
+            Machine::restore(memory, &bytes, ports)
+        }
+        None => Machine::new(Config {
+            kernel: File::open(&given.kernel).at("open", &given.kernel)?,
+            initramfs: File::open(&given.initramfs).at("open", &given.initramfs)?,
+            cmdline: rung_image::COMMAND_LINE.into(),
+            memory_bytes: given.memory_mib << 20,
+            vcpus: given.cpus,
+            ports,
+        }),
+    };
+    let mut machine = machine.map_err(Error::failed)?;
+    enter_jail(&given.parent, &Profile::monitor(rung_vmm::JAILED_IOCTLS))?;
+    loop {
+        match machine.run().map_err(Error::failed)? {
+            Stop::Paused if obey(&mut machine, &given.control).doing("take an order")? => {}
+            Stop::Paused | Stop::ChannelClosed => return Ok(()),
+            stop => return Err(Error::failed(stop)),
+        }
     }
+}
+
+/// Saves the paused machine, and gives whether the parent wants it to go on.
+fn obey(machine: &mut Machine, mut control: &UnixStream) -> io::Result<bool> {
+    let (mut line, mut space) = ([0], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))]);
+    let mut extra = RecvAncillaryBuffer::new(&mut space);
+    recvmsg(control, &mut [IoSliceMut::new(&mut line)], &mut extra, RecvFlags::CMSG_CLOEXEC)?;
+    let Some(RecvAncillaryMessage::ScmRights(files)) = extra.drain().next() else {
+        return Ok(false);
+    };
+    let mut files = files.map(File::from);
+    let Some((memory, mut state)) = files.next().zip(files.next()) else { return Ok(false) };
+
+    let saved = machine.save(&memory).map_err(io::Error::other).and_then(|it| state.write_all(&it));
+    drop((memory, state));
+    let why = saved.err().map(|error| error.to_string().replace('\n', " ")).unwrap_or_default();
+    control.write_all(format!("{why}\n").as_bytes())?;
+    Ok(control.read(&mut line)? == 1)
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Cells that share one interpreter, and climb with its state.
 
+mod copies;
+
 use std::time::Duration;
 
 use rung_tiers::{
@@ -7,8 +9,10 @@ use rung_tiers::{
     Sandbox, Script, Stdin, Streams, TierName, When, Work, Workspace,
 };
 
-use crate::attempt::{Attempts, pinned, unseen, with_neighbours};
-use crate::moving::{History, Move};
+pub use self::copies::Paused;
+use crate::attempt::{Attempts, pinned, with_neighbours};
+use crate::history::History;
+use crate::moving::Move;
 use crate::route::beyond_wasm;
 use crate::{Cell, Scheduler, imports};
 
@@ -32,15 +36,18 @@ struct State<'a> {
     history: History,
     cells_begun: usize,
     has_started: bool,
+    /// After a restore, until a cell has run: a seed for the job's generators, or nothing to leave them.
+    woken: Option<Vec<u8>>,
 }
 
 impl Scheduler {
     /// A session with the grants, policy, packages and tier of a Python `job`. Its script gives
     /// only a name, arguments and a coding line. Nothing starts until the first cell.
     pub fn session(&self, mut job: Job, input: Input) -> Result<Session<'_>> {
-        job.policy.check()?;
+        job.check()?;
         let Work::Python(script) = &mut job.work else {
-            return Err(Error::unsupported("only Python runs as cells").hint("leave --cells out"));
+            return Err(Error::unsupported("only Python runs as a session")
+                .hint("leave --cells and --session out"));
         };
         let head = script.source.split_inclusive(|byte| *byte == b'\n').take(2).flatten();
         script.source = head.take(1024).copied().collect();
@@ -53,6 +60,7 @@ impl Scheduler {
             history: History::default(),
             cells_begun: 0,
             has_started: false,
+            woken: None,
         };
         let (stdin, interrupter) = (Stdin::new(input, &job.policy), Interrupter::default());
         Ok(Session { job, stdin, interrupter, state })
@@ -68,6 +76,12 @@ impl Session<'_> {
     /// Whether it has ever had a sandbox. If a cell leaves this false, so will the next.
     pub fn has_started(&self) -> bool {
         self.state.has_started
+    }
+
+    /// Its files as they are now, to [`save`](Workspace::save) and [`apply`](Workspace::apply).
+    pub fn workspace(&mut self) -> &mut Workspace {
+        self.state.workspace.keep_changes();
+        &mut self.state.workspace
     }
 
     /// Runs a cell, and tells `events` what happens meanwhile. If the future is dropped, the next
@@ -103,11 +117,14 @@ impl State<'_> {
         Script::check_size(&cell.source)?;
         let job = attempts.job;
         self.cells_begun += 1;
-        let request = Request::about(&self.script, job)
+        let mut request = Request::about(&self.script, job)
             .with("cell", self.cells_begun.to_string())
             .with("head", &self.script.source)
             .with("line", cell.line.unwrap_or(0).to_string())
             .with("source", &cell.source);
+        if let Some(seed) = &self.woken {
+            request = request.with("woken", seed);
+        }
 
         if self.tier == TierName::Wasm {
             let from_source = || imports::need(&cell.source, |name| job.grants.contains(name));
@@ -122,7 +139,6 @@ impl State<'_> {
                 }
             }
         }
-        let mut request = request;
         if self.tier == TierName::Wasm {
             let Some(readings) = self.run_in_wasm(cell, &request, attempts).await? else {
                 return Ok(());
@@ -133,9 +149,10 @@ impl State<'_> {
         }
 
         attempts.streams.stdin.stop_recording();
-        let Some(mut sandbox) = self.take_sandbox(attempts).await? else { return Ok(()) };
+        let mut sandbox = self.take_sandbox(attempts).await?;
         let program = Program::Cell(request.into_bytes());
         let ran = attempts.run(&mut sandbox, program, &mut self.workspace).await?;
+        self.woken = None;
         attempts.outcome.restarted = !matches!(ran.ending, Ending::Returned(_));
         attempts.judge(ran, &sandbox, &mut self.workspace);
         // The agent starts a new interpreter by itself, and what was installed stays.
@@ -143,17 +160,14 @@ impl State<'_> {
         Ok(())
     }
 
-    async fn take_sandbox(&mut self, attempts: &mut Attempts<'_>) -> Result<Option<Sandbox>> {
-        let sandbox = match self.sandbox.take() {
-            None => {
-                if self.has_started {
-                    self.history.start_over();
-                }
-                attempts.open(self.scheduler.tier(self.tier), &mut self.workspace).await?
-            }
-            kept => kept,
-        };
-        self.has_started |= sandbox.is_some();
+    async fn take_sandbox(&mut self, attempts: &mut Attempts<'_>) -> Result<Sandbox> {
+        if let Some(kept) = self.sandbox.take() {
+            return Ok(kept);
+        } else if self.has_started {
+            self.history.start_over();
+        }
+        let sandbox = attempts.open(self.scheduler.tier(self.tier)).await?;
+        self.has_started = true;
         Ok(sandbox)
     }
 
@@ -169,7 +183,7 @@ impl State<'_> {
         if self.sandbox.is_none() || cell.source.windows(6).any(|word| word == b"import") {
             whole = with_neighbours(whole, job, &self.script, &cell.source);
         }
-        let Some(mut sandbox) = self.take_sandbox(attempts).await? else { return Ok(None) };
+        let mut sandbox = self.take_sandbox(attempts).await?;
         self.workspace.checkpoint();
         let position = attempts.streams.stdin.position();
         let program = Program::Cell(whole.into_bytes());
@@ -177,6 +191,7 @@ impl State<'_> {
 
         let Ending::Escalate(reason) = ran.ending else {
             let stays = matches!(ran.ending, Ending::Returned(_));
+            self.woken = None;
             self.history.add(request, &ran, attempts.streams.stdout());
             attempts.judge(ran, &sandbox, &mut self.workspace);
             if !stays {
@@ -188,7 +203,7 @@ impl State<'_> {
         self.workspace.roll_back();
         let limits = Limits::new(Move::time(job, &sandbox), &job.policy);
         let mut empty = Stdin::empty();
-        let rewind = unseen(&mut sandbox, Program::Rewind, limits, &mut self.workspace, &mut empty);
+        let rewind = sandbox.run_unseen(Program::Rewind, limits, &mut self.workspace, &mut empty);
         // Without it, the earlier cells can still be replayed in the VM.
         if rewind.await.is_ok_and(|(ran, _)| ran.ending == Ending::Returned(0)) {
             self.sandbox = Some(sandbox);

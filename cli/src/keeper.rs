@@ -1,0 +1,57 @@
+//! A command's session, from its start to its end: new or resumed, closed or paused.
+
+use rung_scheduler::{Data, Error, Input, Paused, Result, Session, Slot, Thaw};
+
+use crate::deliver::{Out, deliver};
+use crate::show::Show;
+
+/// What `--session` asks for.
+pub struct Named {
+    pub name: String,
+    /// The options that only a new session takes, if any were given.
+    pub label: String,
+    pub how: Thaw,
+}
+
+/// Knows where a session and its files go when the command ends.
+pub struct Keeper {
+    out: Option<Out>,
+    named: Option<(Slot, Named)>,
+}
+
+impl Keeper {
+    pub fn new(out: Option<Out>, named: Option<Named>) -> Result<Self> {
+        let claim = |named: Named| {
+            Result::Ok((Data::from_env()?.claim(Data::SESSION, &named.name)?, named))
+        };
+        Ok(Self { out, named: named.map(claim).transpose()? })
+    }
+
+    pub async fn open<'a>(&mut self, show: &Show<'a>, input: Input) -> Result<Session<'a>> {
+        let Some((slot, named)) = self.named.as_mut().filter(|(slot, _)| slot.is_taken()) else {
+            return show.scheduler.session(show.job.clone(), input);
+        };
+        let paused = Paused::open(slot.data(), &named.name)?;
+        if !named.label.is_empty() && named.label != paused.label() {
+            let name = &named.name;
+            return Err(Error::denied(format!(
+                "the session {name} was started with other grants, packages or limits"
+            ))
+            .hint("it keeps its own, so leave them out; a cell can install more with %pip"));
+        }
+        named.label = paused.label().into();
+        show.scheduler.resume(paused, show.job.clone(), input, named.how).await
+    }
+
+    pub async fn close(self, mut session: Session<'_>, show: &Show<'_>) -> Result<()> {
+        let Some((slot, named)) = self.named.filter(|_| session.has_started()) else {
+            let workspace = session.close(&mut |event| show.event(event)).await;
+            return workspace.map_or(Ok(()), |mut it| deliver(&mut it, self.out, show.printer));
+        };
+        let delivered = deliver(session.workspace(), self.out, show.printer);
+        show.meter.spin("pausing the session");
+        let paused = session.pause(&slot, &named.label).await;
+        show.meter.clear();
+        paused.and(delivered)
+    }
+}

@@ -1,0 +1,89 @@
+//! The cells that a wasm interpreter has run, for a VM to run again.
+
+use bincode::{Decode, Encode};
+use rung_tiers::{Ending, Ran, Request};
+
+/// The bytes of sources and readings that are kept.
+pub const MAX_HISTORY: usize = 64 << 20;
+
+/// Paused sessions store it, as bincode, so its fields must not change.
+#[derive(Clone, Default, Encode, Decode)]
+pub struct History {
+    pub cells: Vec<Past>,
+    bytes: usize,
+    /// Whether `cells` do not lead from the grants to the present.
+    pub has_gap: bool,
+}
+
+#[derive(Clone, Encode, Decode)]
+pub struct Past {
+    pub request: Vec<u8>,
+    status: u8,
+    stdout: u32,
+}
+
+impl History {
+    pub fn is_empty(&self) -> bool {
+        self.cells.is_empty() && !self.has_gap
+    }
+
+    pub fn start_over(&mut self) {
+        *self = Self { has_gap: true, ..Self::default() };
+    }
+
+    pub fn add(&mut self, request: &Request, ran: &Ran, stdout: &[u8]) {
+        let request = request.clone().with("readings", &ran.readings).into_bytes();
+        self.bytes += request.len();
+        match ran.ending {
+            Ending::Returned(status)
+                if !self.has_gap && !ran.interrupted && self.bytes <= MAX_HISTORY =>
+            {
+                self.cells.push(Past { request, status, stdout: digest(stdout) });
+            }
+            _ => self.start_over(),
+        }
+    }
+}
+
+impl Past {
+    /// Whether a replay went as the cell did.
+    pub fn is_like(&self, ran: &Ran, stdout: &[u8]) -> bool {
+        !ran.timed_out
+            && ran.ending == Ending::Returned(self.status)
+            && digest(stdout) == self.stdout
+    }
+}
+
+/// Tells outputs apart by their first MiB, and not by the addresses in them.
+fn digest(output: &[u8]) -> u32 {
+    let output = &output[..output.len().min(1 << 20)];
+    let mut in_address = false;
+    let kept = output.iter().enumerate().filter(|&(index, byte)| {
+        in_address =
+            output[..index].ends_with(b" at 0x") || (in_address && byte.is_ascii_hexdigit());
+        !in_address
+    });
+    crc32fast::hash(&kept.map(|(_, byte)| *byte).collect::<Vec<_>>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_addresses_are_left_out_of_a_digest() {
+        assert_eq!(digest(b"<f at 0x1a2b> 7"), digest(b"<f at 0x7f001a2b3c40> 7"));
+        assert_ne!(digest(b"<f at 0x1a2b> 7"), digest(b"<f at 0x1a2b> 8"));
+        assert_ne!(digest(b"0x1a"), digest(b"0x1b"));
+    }
+
+    #[test]
+    fn a_stored_history_keeps_its_meaning() {
+        let stored = [1, 2, b'h', b'i', 3, 252, 0x43, 0xbe, 0xb7, 0xe8, 2, 0];
+        let (history, _): (History, _) =
+            bincode::decode_from_slice(&stored, bincode::config::standard()).unwrap();
+        let Past { request, status, stdout } = &history.cells[0];
+        assert_eq!((&request[..], *status, *stdout), (&b"hi"[..], 3, digest(b"a")));
+        assert!(!history.has_gap);
+    }
+}

@@ -1,0 +1,209 @@
+//! Forking a session, pausing it to the data folder, and resuming it.
+
+use std::fs::{self, File};
+use std::io::{BufReader, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use rung_store::{Data, Part, PathContext, Slot};
+use rung_tiers::{
+    Error, Frozen, Input, Job, Packages, Policy, Result, Shape, Stdin, Streams, Thaw, TierName,
+    Workspace, blocking, entropy,
+};
+use serde::{Deserialize, Serialize};
+
+use super::Session;
+use crate::Scheduler;
+use crate::attempt::Attempts;
+use crate::history::{History, MAX_HISTORY};
+use crate::route::beyond_wasm;
+
+const FILES: &str = "files";
+const HISTORY: &str = "history";
+
+/// A paused session that has been found whole.
+#[derive(Debug, Clone)]
+pub struct Paused {
+    name: String,
+    folder: PathBuf,
+    about: About,
+    parts: Vec<Part>,
+}
+
+/// What a paused session is sealed with. A new field needs a default.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct About {
+    label: String,
+    policy: Policy,
+    pinned: Option<TierName>,
+    sandbox: Shape,
+    cells: usize,
+    /// Whether it is a fork whose generators have not been reseeded yet.
+    is_copy: bool,
+}
+
+impl Paused {
+    /// Checks every byte of the session that is stored under `name`. This blocks.
+    pub fn open(data: &Data, name: &str) -> Result<Self> {
+        let (about, parts) = data.open(Data::SESSION, name)?;
+        Ok(Self { name: name.into(), folder: data.folder(Data::SESSION, name)?, about, parts })
+    }
+
+    /// What it was [paused](Session::pause) with.
+    pub fn label(&self) -> &str {
+        &self.about.label
+    }
+
+    /// Stores a fork of it in the same data folder, without waking it. This blocks.
+    pub fn fork(&self, slot: &Slot) -> Result<()> {
+        let about = About { is_copy: true, ..self.about.clone() };
+        Ok(slot.store(slot.draft_like(&self.name)?, &about, &self.parts)?)
+    }
+}
+
+impl Scheduler {
+    /// A paused session, live again. What is stored stays as it is.
+    ///
+    /// `job` gives the time and output limits, the script's name and what is to be reported. All
+    /// else is the session's own.
+    pub async fn resume(
+        &self,
+        paused: Paused,
+        job: Job,
+        input: Input,
+        how: Thaw,
+    ) -> Result<Session<'_>> {
+        let Paused { folder, about, parts, .. } = paused;
+        let (path, scratch) = (folder.join(FILES), self.store.scratch_path());
+        let read = move || {
+            Ok(Workspace::read_from(BufReader::new(File::open(&path).at("open", &path)?), scratch)?)
+        };
+        let mut workspace = blocking(read).await?;
+        let mut history = read_history(&folder.join(HISTORY))?;
+        if how == Thaw::Files {
+            history = History::default();
+        }
+        workspace.forget_refusals();
+
+        let frozen = Frozen { folder, shape: about.sandbox, parts };
+        let mut job = job;
+        let mut policy = about.policy;
+        (policy.timeout, policy.max_output) = (job.policy.timeout, job.policy.max_output);
+        (job.policy, job.tier, job.grants) = (policy, about.pinned, workspace.grants().clone());
+        (job.packages, job.template) = (Packages::default(), frozen.template());
+        let mut session = self.session(job, input)?;
+        session.state.cells_begun = about.cells;
+        session.wake(&frozen, how, workspace, history, about.is_copy).await?;
+        Ok(session)
+    }
+}
+
+impl<'a> Session<'a> {
+    /// Makes `count` independent copies, which have no input and whose generators are reseeded.
+    pub async fn fork(&mut self, count: usize) -> Result<Vec<Session<'a>>> {
+        let scheduler = self.state.scheduler;
+        let name = format!("fork-{:x}", u128::from_le_bytes(entropy()?));
+        let draft = scheduler
+            .store
+            .draft(&name)?
+            .ok_or_else(|| Error::failed("a fork's folder is in use"))?;
+        let frozen = self.freeze(draft.path()).await?;
+        let mut copies = Vec::new();
+        for _ in 0..count {
+            let workspace =
+                self.state.workspace.fork().at("copy the session's files to", draft.path())?;
+            let mut copy = scheduler.session(self.job.clone(), Box::pin(tokio::io::empty()))?;
+            copy.state.cells_begun = self.state.cells_begun;
+            copy.wake(&frozen, Thaw::Whole, workspace, self.portable_history(), true).await?;
+            copies.push(copy);
+        }
+        Ok(copies)
+    }
+
+    /// Stores it in a slot for [`Data::SESSION`], in place of what is there, with a `label` of the
+    /// caller's own. It can go on afterwards; dropping it frees its sandbox.
+    pub async fn pause(&mut self, slot: &Slot, label: &str) -> Result<()> {
+        let draft = slot.draft()?;
+        let Frozen { shape, parts, .. } = self.freeze(draft.path()).await?;
+        let path = draft.path().join(FILES);
+        let mut file = BufWriter::new(File::create(&path).at("create", &path)?);
+        self.state.workspace.write_to(&mut file).and_then(|()| file.flush()).at("write", &path)?;
+
+        let mut history = self.portable_history();
+        // A replay would find its own changes there already.
+        if !history.is_empty() && self.job.grants.mounts().iter().any(|mount| mount.writable) {
+            history.start_over();
+        }
+        let history = bincode::encode_to_vec(history, bincode::config::standard());
+        fs::write(draft.path().join(HISTORY), history.map_err(Error::failed)?)
+            .at("write", draft.path())?;
+        let about = About {
+            label: label.into(),
+            policy: self.job.policy.clone(),
+            pinned: self.job.tier,
+            sandbox: shape,
+            cells: self.state.cells_begun,
+            is_copy: self.state.woken.as_ref().is_some_and(|seed| !seed.is_empty()),
+        };
+        let slot = slot.clone();
+        blocking(move || Ok(slot.store(draft, &about, &parts)?)).await
+    }
+
+    /// A copy has another input, so cells that read this one cannot be replayed there.
+    fn portable_history(&self) -> History {
+        let mut history = self.state.history.clone();
+        if !history.is_empty() && self.stdin.position() > 0 {
+            history.start_over();
+        }
+        history
+    }
+
+    /// Saves the sandbox, which is started first if there is none.
+    async fn freeze(&mut self, folder: &Path) -> Result<Frozen> {
+        let (state, mut stdin, mut events) = (&mut self.state, Stdin::empty(), drop);
+        if self.job.tier.is_none() && beyond_wasm(&self.job).is_some() {
+            state.tier = TierName::Vm;
+        }
+        state.workspace.keep_changes();
+        let mut attempts =
+            Attempts::new(&self.job, Streams::new(&self.job.policy, &mut stdin, &mut events));
+        let (frozen, sandbox) = state.take_sandbox(&mut attempts).await?.freeze(folder).await;
+        state.sandbox = sandbox;
+        frozen
+    }
+
+    async fn wake(
+        &mut self,
+        frozen: &Frozen,
+        how: Thaw,
+        workspace: Workspace,
+        history: History,
+        is_copy: bool,
+    ) -> Result<()> {
+        let state = &mut self.state;
+        state.tier = frozen.shape.tier();
+        state.sandbox = Some(state.scheduler.tier(state.tier).thaw(frozen, &self.job, how).await?);
+        (state.workspace, state.history, state.has_started) = (workspace, history, true);
+        state.woken = Some(if is_copy { entropy::<32>()?.into() } else { Vec::new() });
+        Ok(())
+    }
+}
+
+fn read_history(path: &Path) -> Result<History> {
+    let config = bincode::config::standard().with_limit::<{ 2 * MAX_HISTORY }>();
+    let decoded = bincode::decode_from_slice(&fs::read(path).at("read", path)?, config);
+    Ok(decoded.map_err(std::io::Error::other).at("read", path)?.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_version_1_stored_is_read() {
+        let about: About = serde_json::from_str(include_str!("version-1.json")).unwrap();
+        assert_eq!((about.sandbox.tier(), about.pinned), (TierName::Vm, Some(TierName::Vm)));
+        assert_eq!((about.policy.memory.0, about.cells, about.is_copy), (1 << 29, 3, true));
+        let wasm: Shape = serde_json::from_str(r#"{"tier": "wasm"}"#).unwrap();
+        assert_eq!(wasm.tier(), TierName::Wasm);
+    }
+}

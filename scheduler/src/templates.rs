@@ -1,0 +1,34 @@
+//! Building a named template.
+
+use rung_store::Slot;
+use rung_tiers::{Blueprint, Error, Event, Policy, Result, Stdin, Streams, blocking};
+
+use crate::Scheduler;
+
+impl Scheduler {
+    /// Builds a template and stores it in a slot for [`Data::TEMPLATE`](crate::Data::TEMPLATE), in
+    /// place of what is there. It is tried out under `policy`, whose jobs then find it ready.
+    /// `events` gets the output of a step that fails.
+    pub async fn build_template(
+        &self,
+        slot: &Slot,
+        blueprint: &Blueprint,
+        policy: &Policy,
+        events: &mut (dyn FnMut(Event) + Send),
+    ) -> Result<()> {
+        policy.check().and_then(|()| blueprint.packages.check())?;
+        let is_name =
+            |name: &str| !name.is_empty() && name.chars().all(|c| c == '_' || c.is_alphanumeric());
+        if let Some(module) = blueprint.preload.iter().find(|it| !it.split('.').all(is_name)) {
+            return Err(Error::denied(format!("{module:?} is not a module's name"))
+                .hint("give --preload what follows `import`, such as matplotlib.pyplot"));
+        }
+        let (draft, mut stdin) = (slot.draft()?, Stdin::empty());
+        let mut streams = Streams::new(policy, &mut stdin, events);
+        let template =
+            self.vm.build_template(blueprint, policy, draft.path(), &mut streams).await?;
+        self.vm.make_snapshot(policy, Some(&template)).await?;
+        let slot = slot.clone();
+        blocking(move || template.store(&slot, draft)).await
+    }
+}

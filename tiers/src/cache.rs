@@ -1,0 +1,81 @@
+//! What each entry of the cache is for, and which may go.
+
+use std::time::Duration;
+
+use rung_image::Image;
+use rung_store::{Entry, Store};
+use rung_wasm_runtimes::Python;
+
+use crate::{ByteSize, Error, Result, vm};
+
+const DEFAULT_CAP: ByteSize = ByteSize::mib(10 << 10);
+/// What rung makes again in seconds, or with one install.
+const DISPOSABLE: [&str; 3] = ["layer", "older", "snapshot"];
+/// A rung that has just found an entry may not have opened it yet.
+const JUST_USED: Duration = Duration::from_secs(60);
+
+/// The cache, as `rung cache` shows it.
+pub struct Cache<'a>(pub &'a Store);
+
+/// One entry.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Cached {
+    /// Its name, size and last use.
+    pub entry: Entry,
+    /// What it holds, for people.
+    pub about: String,
+}
+
+impl Cache<'_> {
+    /// The size that rung keeps the cache under: `RUNG_CACHE_MAX`, else 10G.
+    pub fn cap() -> Result<ByteSize> {
+        let Some(text) = std::env::var_os("RUNG_CACHE_MAX").filter(|text| !text.is_empty()) else {
+            return Ok(DEFAULT_CAP);
+        };
+        let size = text.to_string_lossy().parse();
+        size.map_err(|why| Error::denied(format!("RUNG_CACHE_MAX is {text:?}: {why}")))
+    }
+
+    /// Every entry, the longest unused first.
+    pub fn list(&self) -> Result<Vec<Cached>> {
+        let current = self.current()?;
+        let describe = |entry: Entry| {
+            let about = match entry.kind() {
+                "layer" => {
+                    let packages = vm::packages_of(&self.0.entry_path(&entry.name));
+                    packages.map_or("damaged".into(), |packages| packages.to_string())
+                }
+                "snapshot" => "a started VM".into(),
+                "older" => "a paused session's Python".into(),
+                _ if current.contains(&entry.name) => "part of a tier".into(),
+                _ => "not used by this rung".into(),
+            };
+            Cached { entry, about }
+        };
+        Ok(self.0.entries()?.into_iter().map(describe).collect())
+    }
+
+    /// Removes what this rung has no use for, and then layers and snapshots until the cache is
+    /// within `cap`. The tiers themselves stay.
+    pub fn prune(&self, cap: ByteSize) -> Result<Vec<Entry>> {
+        let current = self.current()?;
+        let is_disposable = |entry: &Entry| DISPOSABLE.contains(&entry.kind());
+        let mut removed =
+            self.0.prune(0, |it| !is_disposable(it) && !current.contains(&it.name))?;
+        removed.extend(self.0.prune(cap.0, is_disposable)?);
+        Ok(removed)
+    }
+
+    /// What rung does by itself, after adding an entry. Another rung's tiers are left alone.
+    pub(crate) fn trim(&self) -> Result<()> {
+        let is_idle = |entry: &Entry| entry.used.elapsed().is_ok_and(|time| time > JUST_USED);
+        self.0
+            .prune(Self::cap()?.0, |entry| DISPOSABLE.contains(&entry.kind()) && is_idle(entry))?;
+        Ok(())
+    }
+
+    fn current(&self) -> Result<Vec<String>> {
+        Ok(Image::entries(self.0)?.into_iter().chain(Python::entries()?).collect())
+    }
+}

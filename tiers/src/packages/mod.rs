@@ -1,0 +1,180 @@
+//! The packages that a job declares.
+
+mod inline;
+mod requirements;
+
+use std::fmt;
+
+use rung_egress::Ecosystem;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+/// The options that a line for pip may be, since they only narrow what the index offers.
+const PIP_OPTIONS: [&str; 5] =
+    ["--no-binary", "--only-binary", "--pre", "--prefer-binary", "--require-hashes"];
+
+/// What is installed before a job starts.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Packages {
+    /// Debian's, as `NAME` or `NAME=VERSION`. They come first.
+    pub apt: Vec<String>,
+    /// Lines of a requirements file.
+    pub pip: Vec<String>,
+    /// Lines of a constraints file.
+    pub constraints: Vec<String>,
+    /// As `NAME` or `NAME@RANGE`.
+    pub npm: Vec<String>,
+    /// Whether to ask the index again, even if they have been installed lately.
+    #[serde(skip)]
+    pub refresh: bool,
+}
+
+/// What the gateway serves to a job.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PackageAccess {
+    /// Its declared packages, and whatever it installs by itself.
+    #[default]
+    Allow,
+    /// Only its declared packages.
+    Declared,
+    /// Nothing.
+    Deny,
+}
+
+impl Packages {
+    /// Whether there is nothing to install.
+    pub fn is_empty(&self) -> bool {
+        self.specs().next().is_none()
+    }
+
+    /// The installers that they need, in order, as people call them.
+    pub fn installers(&self) -> Vec<&'static str> {
+        self.ecosystems().into_iter().map(Ecosystem::as_str).collect()
+    }
+
+    pub(crate) fn ecosystems(&self) -> Vec<Ecosystem> {
+        let mut all: Vec<_> = self.specs().map(|(ecosystem, _)| ecosystem).collect();
+        all.dedup();
+        all
+    }
+
+    fn specs(&self) -> impl Iterator<Item = (Ecosystem, &str)> {
+        [(Ecosystem::Apt, &self.apt), (Ecosystem::Pip, &self.pip), (Ecosystem::Npm, &self.npm)]
+            .into_iter()
+            .flat_map(|(ecosystem, specs)| specs.iter().map(move |spec| (ecosystem, spec.as_str())))
+            .filter(|(ecosystem, spec)| *ecosystem != Ecosystem::Pip || !is_pip_option(spec))
+    }
+
+    /// Refuses whatever is not a package on an index.
+    pub fn check(&self) -> Result<()> {
+        let constraints = self.constraints.iter().map(|line| (Ecosystem::Pip, line.as_str()));
+        self.specs().chain(constraints).try_for_each(|(ecosystem, spec)| check(ecosystem, spec))
+    }
+
+    /// Whether each names one version, so that asking again tomorrow would gain nothing.
+    pub(crate) fn are_pinned(&self) -> bool {
+        self.specs().all(|(ecosystem, spec)| match ecosystem {
+            Ecosystem::Apt => spec.contains('='),
+            Ecosystem::Pip => {
+                spec.split(';').next().is_some_and(|it| it.contains("==") && !it.contains('*'))
+            }
+            Ecosystem::Npm => spec.rsplit_once('@').is_some_and(|(_, version)| {
+                let numbers = version.split('-').next().unwrap_or_default().split('.');
+                numbers.map(str::parse::<u64>).map(|number| number.is_ok()).eq([true; 3])
+            }),
+        })
+    }
+
+    /// The same request, whatever order it was made in.
+    pub(crate) fn normalised(&self) -> Self {
+        let mut same = Self { refresh: false, ..self.clone() };
+        // Options are left in their order, since a later one can undo an earlier.
+        for specs in [&mut same.apt, &mut same.pip, &mut same.constraints, &mut same.npm] {
+            specs.sort_by_key(|spec| (!spec.starts_with('-')).then(|| spec.clone()));
+            specs.dedup();
+        }
+        same
+    }
+}
+
+impl fmt::Display for Packages {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 5;
+        let names = self.specs().map(|(_, spec)| spec.split(" --hash").next().unwrap_or(spec));
+        let names: Vec<_> = names.map(str::trim).collect();
+        f.write_str(&names[..names.len().min(SHOWN)].join(", "))?;
+        match names.len().saturating_sub(SHOWN) {
+            0 => Ok(()),
+            more => write!(f, " and {more} more"),
+        }
+    }
+}
+
+fn is_pip_option(line: &str) -> bool {
+    let name = line.split([' ', '=']).next().unwrap_or(line);
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || " =:,._-".contains(c);
+    PIP_OPTIONS.contains(&name) && line.chars().all(is_plain) && !line.contains(" -")
+}
+
+fn check(ecosystem: Ecosystem, spec: &str) -> Result<()> {
+    let starts_well = |name: &str| name.starts_with(|c: char| c.is_ascii_alphanumeric());
+    let (is_valid, example) = match ecosystem {
+        Ecosystem::Apt => {
+            let is_plain = |c: char| c.is_ascii_alphanumeric() || "+-.=:~".contains(c);
+            (starts_well(spec) && spec.chars().all(is_plain) && !spec.ends_with('-'), "jq")
+        }
+        Ecosystem::Pip => {
+            let name = spec.split(';').next().unwrap_or(spec);
+            (starts_well(name) && !name.contains(['@', '/', '\\']), "numpy or 'numpy>=2'")
+        }
+        Ecosystem::Npm => {
+            let scoped = spec.strip_prefix('@').and_then(|rest| rest.split_once('/'));
+            let name = scoped.map_or(spec, |(_, name)| name);
+            (starts_well(name) && !name.contains([':', '/']), "lodash or lodash@4")
+        }
+    };
+    if is_valid && !spec.contains(char::is_control) {
+        return Ok(());
+    }
+    let installer = ecosystem.as_str();
+    Err(Error::denied(format!("{spec:?} is not a requirement that rung can give {installer}"))
+        .hint(format!("name a package on the index, such as {example}; no path, URL or option")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn one(installer: &str, spec: &str) -> Packages {
+        serde_json::from_value(serde_json::json!({ installer: [spec] })).unwrap()
+    }
+
+    #[test]
+    fn only_a_single_version_is_pinned() {
+        for (installer, pinned, loose) in [
+            ("pip", &["a==1", "a[b]===1 ; x > '1'"][..], &["a", "a==1.*", "a; x=='1'"][..]),
+            ("npm", &["a@1.2.3", "@s/a@1.2.3-rc.1"], &["a", "@s/a", "a@1.2", "a@^1.2.3", "a@next"]),
+            ("apt", &["a=1.2-3"], &["g++"]),
+        ] {
+            for spec in pinned.iter().chain(loose) {
+                one(installer, spec).check().unwrap();
+                assert_eq!(one(installer, spec).are_pinned(), pinned.contains(spec), "{spec}");
+            }
+        }
+    }
+
+    #[test]
+    fn paths_urls_and_options_are_refused() {
+        for (installer, specs) in [
+            ("pip", &["", ".", "-e a", "--pre -i b", "a @ http://b", "a/b.whl", "a\n-i b"][..]),
+            ("npm", &["", "-g", "../a", "user/repo", "git+ssh:a", "@s/a/b"]),
+            ("apt", &["", "-o", "./a.deb", "a b", "bash-"]),
+        ] {
+            specs.iter().for_each(|spec| assert!(one(installer, spec).check().is_err(), "{spec}"));
+        }
+    }
+}

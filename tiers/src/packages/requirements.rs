@@ -1,0 +1,154 @@
+//! pip's requirements files.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use rung_egress::Ecosystem;
+
+use super::{Packages, check, is_pip_option};
+use crate::{Error, Result};
+
+const MAX_BYTES: u64 = 4 << 20;
+const MAX_FILES: usize = 32;
+
+struct Reader<'a> {
+    packages: &'a mut Packages,
+    /// The folders that an included file may be in. A job's author may have written the file, and
+    /// must not have just any file of the host's read out.
+    allowed: Vec<PathBuf>,
+    seen: Vec<(PathBuf, bool)>,
+}
+
+impl Packages {
+    /// Adds the lines of a requirements file, and of those that it includes with `-r` and `-c`.
+    pub fn add_requirements(&mut self, path: &Path) -> Result<()> {
+        let folders = [path.parent().unwrap_or(path), Path::new(".")];
+        let allowed = folders.into_iter().flat_map(fs::canonicalize).collect();
+        Reader { packages: self, allowed, seen: Vec::new() }.read(path, false)
+    }
+}
+
+impl Reader<'_> {
+    fn read(&mut self, path: &Path, is_constraints: bool) -> Result<()> {
+        let text = read_text(path).map_err(|error| {
+            Error::denied(format!("cannot read {}: {error}", path.display()))
+                .hint("give -r a requirements file")
+        })?;
+        for (number, line) in logical_lines(&text) {
+            self.take(&line, path, is_constraints).map_err(|error| Error {
+                message: format!("{}, line {number}: {error}", path.display()),
+                ..error
+            })?;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, line: &str, from: &Path, is_constraints: bool) -> Result<()> {
+        for (option, constrains) in [
+            ("--requirement", is_constraints),
+            ("--constraint", true),
+            ("-r", is_constraints),
+            ("-c", true),
+        ] {
+            if let Some(name) = line.strip_prefix(option) {
+                let name = name.trim_start_matches([' ', '=']).trim_matches(['"', '\'']);
+                return self.include(&from.with_file_name(name), constrains);
+            }
+        }
+        let is_option = is_pip_option(line);
+        if !is_option {
+            check(Ecosystem::Pip, line)?;
+        }
+        let Packages { pip, constraints, .. } = self.packages;
+        if is_constraints && !is_option { constraints } else { pip }.push(line.into());
+        Ok(())
+    }
+
+    fn include(&mut self, path: &Path, is_constraints: bool) -> Result<()> {
+        let Ok(real) = fs::canonicalize(path) else { return self.read(path, is_constraints) };
+        let is_list = real.extension().is_some_and(|it| it == "txt" || it == "in");
+        if !is_list || !self.allowed.iter().any(|folder| real.starts_with(folder)) {
+            return Err(Error::denied(format!("{} may not be included", path.display()))
+                .hint("it must be a .txt or .in file under this folder; or give it its own -r"));
+        } else if self.seen.contains(&(real.clone(), is_constraints)) {
+            return Ok(());
+        } else if self.seen.len() == MAX_FILES {
+            return Err(Error::denied(format!("more than {MAX_FILES} files are included")));
+        }
+        self.seen.push((real, is_constraints));
+        self.read(path, is_constraints)
+    }
+}
+
+/// PowerShell's `pip freeze >` writes UTF-16.
+fn read_text(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    Ok(match &bytes[..] {
+        _ if bytes.len() as u64 > MAX_BYTES => return Err(io::Error::other("it is over 4M")),
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into(),
+    })
+}
+
+/// Each line that says something, with its continuations and without its comment, after its number.
+fn logical_lines(text: &str) -> Vec<(usize, String)> {
+    let (mut lines, mut goes_on) = (Vec::<(usize, String)>::new(), false);
+    for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
+        let words: Vec<_> = line.split_whitespace().take_while(|it| !it.starts_with('#')).collect();
+        let line = words.join(" ");
+        let own = line.trim_end_matches('\\').trim_end();
+        match lines.last_mut().filter(|_| goes_on) {
+            Some((_, last)) => *last = format!("{last} {own}").trim().into(),
+            None => lines.push((number, own.into())),
+        }
+        goes_on = line.ends_with('\\');
+    }
+    lines.retain(|(_, line)| !line.is_empty());
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(files: &[(&str, &[u8])]) -> Result<Packages> {
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir(folder.path().join("in")).unwrap();
+        files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
+        let mut packages = Packages::default();
+        packages.add_requirements(&folder.path().join(files[0].0)).map(|()| packages)
+    }
+
+    #[test]
+    fn files_are_read_as_people_save_them() {
+        let top =
+            b"\xef\xbb\xbf# all\r\na==1 \\\r\n\t--hash=sha256:0  # why\r\n\r\n-r in/b.txt\r--pre";
+        let wide: Vec<_> = "\u{feff}b>=2\r\n-c ../c.txt\n-r b.txt".encode_utf16().collect();
+        let wide: Vec<_> = wide.into_iter().flat_map(u16::to_le_bytes).collect();
+        let packages = read(&[("a.txt", top), ("in/b.txt", &wide), ("c.txt", b"c<3")]).unwrap();
+        assert_eq!(packages.pip, ["a==1 --hash=sha256:0", "b>=2", "--pre"]);
+        assert_eq!(packages.constraints, ["c<3"]);
+    }
+
+    #[test]
+    fn a_line_that_rung_cannot_follow_is_named() {
+        for (line, why) in [
+            ("-e .", "not a requirement"),
+            ("--index-url http://a", "not a requirement"),
+            ("-r absent.txt", "cannot read"),
+            ("-r ../outside.txt", "may not be included"),
+            ("-r .env", "may not be included"),
+        ] {
+            let top = format!("a\n{line}");
+            let files = [("in/a.txt", top.as_bytes()), ("outside.txt", b"b"), ("in/.env", b"c")];
+            let message = read(&files).unwrap_err().message;
+            assert!(message.contains("a.txt, line 2: ") && message.contains(why), "{message}");
+        }
+    }
+}

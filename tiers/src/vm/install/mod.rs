@@ -1,0 +1,160 @@
+//! Layers: what an install left on the disk of a VM that did nothing else.
+//!
+//! The guest that builds one is as hostile as any, so the host never reads a layer, and names it
+//! only by what it knows itself: the request, the disks below, the indexes and what they served.
+
+mod steps;
+mod template;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rung_egress::{Gateway, Served};
+use rung_store::{Check, Format, Part, PathContext, Recipe, SEAL, Store};
+use serde::{Deserialize, Serialize};
+
+use self::steps::{Step, Steps};
+use super::guest::{Greeted, Guest};
+use super::machine::{Machine, create};
+use super::spec::Spec;
+use super::unattended::{Unattended, failure};
+use crate::error::{Doing, blocking};
+use crate::{
+    ByteSize, Context, Ending, Error, Event, Packages, Policy, Result, Status, Stdin, Streams,
+};
+
+const FORMAT: Format = Format { kind: "layer", version: 1 };
+/// How long the answer to a request that is not pinned stays good.
+const FRESH: Duration = Duration::from_secs(24 * 60 * 60);
+/// The limits of a building VM. It gets more memory if the job has more.
+const STEP_LIMIT: Duration = Duration::from_secs(600);
+const MEMORY: ByteSize = ByteSize::mib(2048);
+const DISK: ByteSize = ByteSize::mib(16 << 10);
+const PIDS: u32 = 1024;
+
+/// What a cached layer is sealed with.
+#[derive(Serialize, Deserialize)]
+struct About {
+    /// Its key, and the name of its disk.
+    disk: String,
+    packages: Packages,
+    /// Each file that went into it, as its ecosystem, package, name and SHA-256.
+    served: Vec<[String; 4]>,
+}
+
+/// Makes layers on top of one machine's disks.
+pub struct Builder<'a, 'b> {
+    pub context: &'a Context,
+    pub spec: Spec,
+    pub policy: &'a Policy,
+    pub gateway: &'a Gateway,
+    pub streams: &'a mut Streams<'b>,
+}
+
+/// The packages of the cached layer in `folder`.
+pub fn packages_of(folder: &Path) -> Option<Packages> {
+    FORMAT.unseal(folder, Check::Seal).ok().map(|about: About| about.packages)
+}
+
+impl Builder<'_, '_> {
+    /// The layer that has `packages`: from the cache, unless it is absent, damaged or stale.
+    pub async fn cached(&mut self, packages: &Packages) -> Result<Part> {
+        let recipe = self.recipe(packages).await?;
+        let asked = SystemTime::now();
+        let oldest = match packages.refresh {
+            true => asked,
+            false if packages.are_pinned() => SystemTime::UNIX_EPOCH,
+            false => asked - FRESH,
+        };
+        let (draft, stale) = loop {
+            let found = self.find(&recipe).await?;
+            if let Some((disk, _)) = found.as_ref().filter(|(_, resolved)| *resolved >= oldest) {
+                return Ok(disk.clone());
+            } else if let Some(draft) = self.context.draft(&recipe).await? {
+                break (draft, found.map(|(disk, _)| disk));
+            }
+        };
+
+        self.streams.tell(Event::Installing);
+        let new = draft.path().join("disk");
+        let built = self.build(&new, Steps::installing(packages)?, Stdin::empty()).await;
+        let served = match (built, &stale) {
+            (Err(error), Some(old)) if error.status == Status::Failed && !packages.refresh => {
+                self.streams.tell(Event::Note(format!("{error}; using the earlier install")));
+                return Ok(old.clone());
+            }
+            (built, _) => built?,
+        };
+        let served: Vec<_> = served.into_iter().map(record).collect();
+        let disk = served.iter().flatten().fold(recipe.clone(), Recipe::input).key();
+        // Keeping it keeps the snapshots that were made on it.
+        if let Some(same) = stale.filter(|old| old.path().ends_with(&disk)) {
+            let seal = same.path().with_file_name(SEAL);
+            let touched =
+                std::fs::File::open(&seal).and_then(|it| it.set_modified(SystemTime::now()));
+            return Ok(touched.map(|()| same).at("write", seal)?);
+        }
+        let (context, packages) = (self.context.clone(), packages.normalised());
+        blocking(move || {
+            std::fs::rename(&new, draft.path().join(&disk)).at("move", &new)?;
+            FORMAT.seal(draft.path(), &About { disk: disk.clone(), packages, served })?;
+            Ok(Part::open(context.publish(&draft, &recipe)?.join(disk))?)
+        })
+        .await
+    }
+
+    async fn recipe(&mut self, packages: &Packages) -> Result<Recipe> {
+        let request = serde_json::to_vec(&packages.normalised()).doing("describe the packages")?;
+        let mut recipe = Recipe::new(FORMAT.kind, "a layer", 256).input(request);
+        for ecosystem in packages.ecosystems() {
+            recipe = recipe.input(self.gateway.source(ecosystem).await?);
+        }
+        Ok(self.spec.template.disks.iter().fold(recipe, |recipe, disk| recipe.input(disk.id())))
+    }
+
+    /// A whole layer's disk, and when the index was last asked about it.
+    async fn find(&mut self, recipe: &Recipe) -> Result<Option<(Part, SystemTime)>> {
+        let Some(folder) = self.context.store.find(recipe)? else { return Ok(None) };
+        let open = |folder: PathBuf| {
+            let about: About = FORMAT.unseal(&folder, Check::Quick).ok()?;
+            Store::note_use(&folder);
+            let resolved = folder.join(SEAL).metadata().and_then(|it| it.modified()).ok()?;
+            Some((Part::open(folder.join(about.disk)).ok()?, resolved))
+        };
+        blocking(move || Ok(open(folder))).await
+    }
+
+    /// Runs the steps in a new VM whose scratch disk is the new file `path`.
+    async fn build(&mut self, path: &Path, steps: Steps, stdin: Stdin) -> Result<Vec<Served>> {
+        let policy =
+            Policy { memory: self.policy.memory.max(MEMORY), pids: PIDS, ..Policy::default() };
+        let memory_mib = rung_image::machine_memory(policy.memory.0) >> 20;
+        let (spec, disk) = (Spec { memory_mib, ..self.spec.clone() }, create(path)?);
+        disk.set_len(DISK.0).at("write", path)?;
+        let machine = Greeted::new(Machine::boot(self.context, &spec, disk).await?).await?;
+        let setup = policy.setup(&spec.template.about.env);
+        let sandbox = machine.open(self.gateway.for_job(), Some(setup)).await?;
+
+        let mut machine = Unattended::new(self.context, sandbox, &steps.files);
+        machine.stdin = stdin;
+        machine.stdin.stop_recording();
+        for Step { what, program } in steps.steps {
+            let (ending, log) = machine.run(program, STEP_LIMIT).await?;
+            if ending != Ending::Code(0) {
+                self.streams.write_stderr(log);
+                let blame = |why: Error| Error { message: format!("{what} failed: {why}"), ..why };
+                return Err(machine
+                    .sandbox
+                    .index_failure()
+                    .map_or_else(|| failure(ending, &what), blame));
+            }
+        }
+        let (machine, gateway) = Guest::park(machine.sandbox).await?;
+        machine.child.end().await;
+        Ok(gateway.served())
+    }
+}
+
+fn record(served: Served) -> [String; 4] {
+    [served.ecosystem.as_str().into(), served.package, served.file, served.sha256]
+}

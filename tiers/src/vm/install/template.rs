@@ -1,0 +1,61 @@
+//! Building a template's layers: one for its base image, and one for all the rest.
+
+use std::io::{self, BufWriter};
+use std::path::Path;
+
+use rung_store::Part;
+use tokio::net::unix::pipe;
+
+use super::Builder;
+use super::steps::Steps;
+use crate::error::{Doing, blocking};
+use crate::{Blueprint, Error, Event, Policy, Result, Stdin, Template};
+
+/// The job's user is the same in every image.
+const OWN_VARIABLES: [&str; 4] = ["HOME", "LOGNAME", "PWD", "USER"];
+
+impl Builder<'_, '_> {
+    /// Makes the layers in `folder`.
+    pub async fn template(mut self, blueprint: &Blueprint, folder: &Path) -> Result<Template> {
+        let mut steps = Steps::installing(&blueprint.packages)?;
+        blueprint.setup.iter().for_each(|command| steps.add_command(command));
+        self.streams.tell(Event::Installing);
+        if let Some(path) = &blueprint.base {
+            self.unpack(path, &folder.join("base")).await?;
+        }
+        if !steps.steps.is_empty() {
+            self.add_layer(&folder.join("layer"), steps, Stdin::empty()).await?;
+        }
+        self.spec.template.about.blueprint = blueprint.clone();
+        Ok(self.spec.template)
+    }
+
+    async fn add_layer(&mut self, path: &Path, steps: Steps, stdin: Stdin) -> Result<()> {
+        self.build(path, steps, stdin).await?;
+        self.spec.template.disks.push(Part::open(path)?);
+        Ok(())
+    }
+
+    async fn unpack(&mut self, image: &Path, path: &Path) -> Result<()> {
+        let refuse = |error: rung_oci::Error| Error::denied(&error).hint(error.hint());
+        let image = image.to_owned();
+        let image = blocking(move || rung_oci::Image::open(&image).map_err(refuse)).await?;
+        let env =
+            image.env().into_iter().filter(|(name, _)| !OWN_VARIABLES.contains(&&**name)).collect();
+        let policy = Policy { env, ..Policy::default() };
+        policy.check()?;
+
+        let (reader, writer) = io::pipe().doing("make a pipe")?;
+        let input = pipe::Receiver::from_owned_fd(reader.into()).doing("make a pipe")?;
+        let writing =
+            blocking(move || match image.write_flat(BufWriter::with_capacity(1 << 16, writer)) {
+                // The VM's tar has ended, and has its own say.
+                Err(rung_oci::Error::Write(_)) => Ok(()),
+                written => written.map_err(refuse),
+            });
+        let stdin = Stdin::new(Box::pin(input), &policy);
+        let (read, built) = tokio::join!(writing, self.add_layer(path, Steps::unpacking(), stdin));
+        self.spec.template.about.env = policy.env;
+        read.and(built)
+    }
+}
