@@ -46,7 +46,7 @@ def preload(request: Request) -> int:
 def meet_the_job(variables: list[str]) -> None:
     """Makes an interpreter from a template like one that was started for this job."""
     os.chdir("/workspace")
-    os.environ.update(variable.split("=", 1) for variable in variables)
+    os.environ.update(variable.partition("=")[::2] for variable in variables)
     generators.reseed(os.urandom(32))
 
 

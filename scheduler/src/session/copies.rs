@@ -6,16 +6,14 @@ use std::path::{Path, PathBuf};
 
 use rung_store::{Data, Part, PathContext, Slot};
 use rung_tiers::{
-    Error, Frozen, Input, Job, Packages, Policy, Result, Shape, Stdin, Streams, Thaw, TierName,
-    Workspace, blocking, entropy,
+    Error, Frozen, Input, Job, Outcome, Packages, Policy, Result, Shape, Thaw, TierName, Workspace,
+    blocking, entropy,
 };
 use serde::{Deserialize, Serialize};
 
 use super::Session;
-use crate::Scheduler;
-use crate::attempt::Attempts;
 use crate::history::{History, MAX_HISTORY};
-use crate::route::beyond_wasm;
+use crate::{Cell, Scheduler};
 
 const FILES: &str = "files";
 const HISTORY: &str = "history";
@@ -80,7 +78,7 @@ impl Scheduler {
         let mut workspace = blocking(read).await?;
         let mut history = read_history(&folder.join(HISTORY))?;
         if how == Thaw::Files {
-            history = History::default();
+            history.start_over();
         }
         workspace.forget_refusals();
 
@@ -93,6 +91,10 @@ impl Scheduler {
         let mut session = self.session(job, input)?;
         session.state.cells_begun = about.cells;
         session.wake(&frozen, how, workspace, history, about.is_copy).await?;
+        // A climb takes the state of an interpreter that has run.
+        if how == Thaw::Files && frozen.shape.tier() == TierName::Wasm {
+            session.start_interpreter().await?;
+        }
         Ok(session)
     }
 }
@@ -159,16 +161,21 @@ impl<'a> Session<'a> {
 
     /// Saves the sandbox, which is started first if there is none.
     async fn freeze(&mut self, folder: &Path) -> Result<Frozen> {
-        let (state, mut stdin, mut events) = (&mut self.state, Stdin::empty(), drop);
-        if self.job.tier.is_none() && beyond_wasm(&self.job).is_some() {
-            state.tier = TierName::Vm;
+        if self.state.sandbox.is_none() {
+            self.start_interpreter().await?;
         }
-        state.workspace.keep_changes();
-        let mut attempts =
-            Attempts::new(&self.job, Streams::new(&self.job.policy, &mut stdin, &mut events));
-        let (frozen, sandbox) = state.take_sandbox(&mut attempts).await?.freeze(folder).await;
-        state.sandbox = sandbox;
+        self.state.workspace.keep_changes();
+        let sandbox =
+            self.state.sandbox.take().ok_or_else(|| Error::failed("the sandbox has ended"))?;
+        let (frozen, sandbox) = sandbox.freeze(folder).await;
+        self.state.sandbox = sandbox;
         frozen
+    }
+
+    async fn start_interpreter(&mut self) -> Result<()> {
+        let Outcome { status, error, hint, .. } = self.run(&Cell::new(""), &mut drop).await;
+        self.state.cells_begun -= 1;
+        error.map_or(Ok(()), |error| Err(Error { status, message: error.message, hint }))
     }
 
     async fn wake(

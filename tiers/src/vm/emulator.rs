@@ -61,7 +61,8 @@ fn options(given: &Inherited, serial: i32) -> Vec<OsString> {
         let access = if place == SCRATCH { "cache.no-flush=on" } else { "read-only=on" };
         format!(
             "-add-fd fd={number},set={set} -device virtio-blk-device,drive=disk{place} \
-             -blockdev driver=file,node-name=disk{place},filename=/dev/fdset/{set},locking=off,{access} "
+             -blockdev driver=file,node-name=disk{place},filename=/dev/fdset/{set},\
+             locking=off,drop-cache=off,{access} "
         )
     };
     let disks: String = given.disks.iter().enumerate().map(disk).collect();
