@@ -77,7 +77,7 @@ fn bad_requests_name_their_cause() {
         ("run -c 1 --memory 512", &["512B", "from 16M"]),
         ("run -c 1 --env NAME", &["NAME=VALUE"]),
         ("run -c 1 --tier fast", &["auto, wasm, vm"]),
-        ("run -c 1 --pip=--pre", &["not a requirement"]),
+        ("run -c 1 --pip=-e", &["not a requirement"]),
         ("run -c 1 --npm user/repo", &["not a requirement", "no path, URL"]),
         ("run -c 1 -r missing.txt", &["missing.txt", "No such file"]),
         ("run -c 1 --session ../up", &["cannot be the name of a session"]),

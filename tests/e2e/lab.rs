@@ -12,16 +12,20 @@ use rung_wasm_runtimes::Python;
 
 use crate::rung::{BINARY, TESTS};
 
-/// `count` is how many tests must pass there.
-pub fn trials(count: usize) -> Vec<Trial> {
-    vec![crate::trial("lab::the_vm_tests_pass_on_kvm", move || run(count))]
+/// A lab keeps one processor busy, so the tests are shared between two.
+pub fn trials(vm_trials: &[Trial]) -> Vec<Trial> {
+    let names = vm_trials.iter().map(|trial| trial.name().to_owned());
+    let (cases, others) = names.partition(|name| name.matches("::").count() == 1);
+    [("cases", cases), ("other_tests", others)]
+        .map(|(what, names): (_, Vec<_>)| crate::trial(format!("lab::the_vm_{what}_pass_on_kvm"), move || run(&names)))
+        .into()
 }
 
-fn run(count: usize) {
+fn run(names: &[String]) {
     let (program, wheel) = (std::env::current_exe().unwrap(), crate::index::wheel());
     let manifest = Path::new(env!("CARGO_MANIFEST_DIR")).join("Cargo.toml");
     let tests = fs::canonicalize(TESTS).unwrap();
-    let mut lab = Lab::new().unwrap().program(BINARY).program(&program).file(wheel, wheel);
+    let mut lab = Lab::new().unwrap().cpus(1).program(BINARY).program(&program).file(wheel, wheel);
     // The tests' folder is named by way of the manifest's.
     lab = lab.file(&manifest, &manifest).folder(&tests, &tests);
 
@@ -33,9 +37,9 @@ fn run(count: usize) {
     for entry in files.map(|file| file.parent().unwrap()).into_iter().chain([python.folder()]) {
         lab = lab.folder(entry, home.join(entry.file_name().unwrap()));
     }
-    let argv = [program.as_os_str(), "--test-threads=2".as_ref()];
+    let argv = [program.to_str().unwrap(), "--exact"].into_iter().chain(names.iter().map(String::as_str));
     let output = lab.run(argv, Duration::from_secs(1800)).unwrap();
     println!("{}", output.text.lines().map(|line| format!("  lab | {line}\n")).collect::<String>());
     assert_eq!(output.status, 0);
-    assert!(output.text.contains(&format!("test result: ok. {count} passed")));
+    assert!(output.text.contains(&format!("test result: ok. {} passed", names.len())));
 }

@@ -30,8 +30,11 @@ macro_rules! trials {
 use trials;
 
 fn trial(name: impl Into<String>, test: impl FnOnce() + Send + 'static) -> Trial {
-    Trial::test(name, || {
+    let name = name.into();
+    Trial::test(name.clone(), move || {
+        let t = std::time::Instant::now();
         test();
+        eprintln!("TIME {:.0} {name}", t.elapsed().as_secs_f64());
         Ok(())
     })
 }
@@ -56,7 +59,8 @@ fn main() {
     let arguments = Arguments::from_args();
     let mut trials = vm_trials();
     if !rung_tests::lab::inside() {
-        trials.extend(lab::trials(trials.len()));
+        // The longest go first.
+        trials.splice(..0, lab::trials(&trials));
         let rest = [
             cases::wasm_trials(),
             command_line::trials(),

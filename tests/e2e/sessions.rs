@@ -3,6 +3,8 @@
 use std::fs;
 use std::io::Write;
 use std::process::Stdio;
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::Duration;
 
 use libtest_mimic::Trial;
 use rustix::process::Signal;
@@ -56,8 +58,18 @@ fn ctrl_c_ends_only_the_cell_in_either_tier() {
             writeln!(stdin, "try:\n  print('waiting'); {wait}\nfinally:\n  print('ended')\n")
                 .unwrap();
             assert_eq!(lines.next().unwrap(), "waiting");
-            signal(&child, Signal::INT);
-            assert_eq!(lines.next().unwrap(), "ended");
+            std::thread::scope(|scope| {
+                let (_waiting, ended) = std::sync::mpsc::channel::<()>();
+                let child = &child;
+                // CPython misses a signal that comes just before a blocking call, as on any host.
+                scope.spawn(move || {
+                    signal(child, Signal::INT);
+                    while ended.recv_timeout(Duration::from_secs(10)) == Err(RecvTimeoutError::Timeout) {
+                        signal(child, Signal::INT);
+                    }
+                });
+                assert_eq!(lines.next().unwrap(), "ended");
+            });
         }
         writeln!(stdin, "x").unwrap();
         assert_eq!(lines.next().unwrap(), "7");

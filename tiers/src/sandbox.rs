@@ -283,6 +283,7 @@ impl Progress {
             FromGuest::Stdout(bytes) => streams.write_stdout(bytes),
             FromGuest::Stderr(bytes) => streams.write_stderr(bytes),
             FromGuest::WantStdin => self.wants_stdin = true,
+            FromGuest::WantNoStdin => self.wants_stdin = false,
             FromGuest::Report(bytes) => append(&mut self.report, &bytes, self.report_room),
             FromGuest::Readings(bytes) => append(&mut self.readings, &bytes, MAX_READINGS),
             FromGuest::Ready | FromGuest::Parked | FromGuest::File(_) | FromGuest::Ended(_) => {}

@@ -76,6 +76,8 @@ pub enum FromGuest {
     Ended(Exit),
     /// Answers [`ToGuest::Park`]. File requests that are unanswered now are made again later.
     Parked,
+    /// Withdraws a [`FromGuest::WantStdin`], which may have crossed the interrupt that ended the read.
+    WantNoStdin,
 }
 
 /// A terminal's size, in characters.

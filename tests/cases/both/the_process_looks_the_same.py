@@ -18,7 +18,8 @@ assert os.environ["GREETING"] == "héllo=1"
 assert locale.getpreferredencoding().lower() == sys.stdout.encoding == "utf-8"
 assert not sys.stdout.isatty() and not sys.stdin.seekable()
 assert " ".join(sorted(os.listdir("/"))) == (
-    "bin boot dev etc home lib lib64 media mnt opt proc root run sbin srv sys tmp usr var workspace"
+    "bin boot dev etc home lib lib64 media mnt node_modules opt proc root run sbin srv sys tmp usr "
+    "var workspace"
 )
 assert (errno.ENOENT, os.strerror(17), os.O_CREAT) == (2, "File exists", 0o100)
 assert hasattr(os, "fork") and importlib.util.find_spec("_ctypes")

@@ -49,7 +49,9 @@ impl Machine {
         command
             .args(["--pdeathsig", "KILL"])
             .arg(tool("qemu-system-x86_64", "qemu-system-x86")?)
-            .args(["-accel", "tcg", "-machine", "q35", "-cpu", "max"])
+            // With a thread for each CPU, QEMU 7.2 can run stale code after the kernel patches itself,
+            // which KVM does as machines come and go.
+            .args(["-accel", "tcg,thread=single", "-machine", "q35", "-cpu", "max"])
             .args(["-smp", &self.cpus.to_string(), "-m", &self.memory_mib.to_string()])
             .args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"])
             .arg("-kernel")

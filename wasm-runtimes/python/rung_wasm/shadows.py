@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 # The packages that the guest image has beside the standard library.
 IMAGE_PACKAGES = """PIL _brotli attr attrs brotli contourpy cycler dateutil decorator fontTools fs
-isympy kiwisolver lxml lz4 matplotlib mpl_toolkits mpmath numpy packaging pandas pip platformdirs
-pylab pyparsing pytz scipy sympy ufoLib2 unicodedata2 wheel zopfli""".split()
+gyp isympy kiwisolver lxml lz4 matplotlib mpl_toolkits mpmath numpy packaging pandas pip
+platformdirs pylab pyparsing pytz scipy sympy ufoLib2 unicodedata2 wheel zopfli""".split()
 
 MODULE_NEEDS = {
     "_multiprocessing": "a process",

@@ -96,7 +96,10 @@ impl Link {
         let bytes = tokio::select! {
             biased;
             bytes = self.input.recv() => bytes.ok_or_else(broken)?,
-            () = self.interrupt.pending() => return Err(Errno::Intr.into()),
+            () = self.interrupt.pending() => {
+                self.say(FromGuest::WantNoStdin).await?;
+                return Err(Errno::Intr.into());
+            }
         };
         self.journal.note(|| Heard::Bytes(bytes.clone()));
         Ok(bytes)

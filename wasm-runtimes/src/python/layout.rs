@@ -13,7 +13,7 @@ const LAYOUT: [(Kind, &str); 7] = [
     ),
     (
         Kind::VmOnly,
-        "/bin /boot /lib /lib64 /media /mnt /opt /proc /root /run /sbin /srv /sys /var \
+        "/bin /boot /lib /lib64 /media /mnt /node_modules /opt /proc /root /run /sbin /srv /sys /var \
          /usr/lib/python3.13/ensurepip /usr/lib/python3.13/test /usr/lib/python3.13/tkinter",
     ),
     (

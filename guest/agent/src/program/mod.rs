@@ -161,7 +161,9 @@ async fn run(
     let feed = async {
         loop {
             tokio::select! {
-                () = controls.interrupted.notified() => {}
+                () = controls.interrupted.notified() => {
+                    let _ = events.send(FromGuest::WantNoStdin).await;
+                }
                 () = stdin.feed(&mut between.input, is_wanted, events) => {}
             }
         }
