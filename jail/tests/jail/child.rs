@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::host::Host;
-use crate::{lifecycle, probes, qemu, work};
+use crate::{lifecycle, memory, probes, qemu, snapshot, work};
 
 /// The longest that a test waits for a child, and that an idle child lives.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -46,6 +46,15 @@ pub enum Task {
     Cling,
     Qemu {
         kernel: PathBuf,
+    },
+    /// Becomes a QEMU that can be saved or restored.
+    Migrate {
+        kernel: PathBuf,
+        memory: snapshot::Memory,
+    },
+    /// Tries to change the memory file on stdin, and the file `other`.
+    Tamper {
+        other: PathBuf,
     },
 }
 
@@ -154,15 +163,21 @@ fn obey(order: &Order) -> rung_jail::Result<()> {
         return Ok(());
     }
     order.host.imitate();
-    if let Task::Qemu { kernel } = &order.task {
-        return qemu::run(kernel);
+    match &order.task {
+        Task::Qemu { kernel } => return qemu::run(kernel),
+        Task::Migrate { kernel, memory } => return snapshot::run(kernel, *memory),
+        _ => {}
     }
     let [channel, file] = rung_jail::inherit()?;
     let (channel, file) = (UnixStream::from(channel), File::from(file));
     if matches!(order.task, Task::Work) {
         work::prepare();
     }
-    let profile = match order.role {
+    let tampers = matches!(order.task, Task::Tamper { .. });
+    if tampers {
+        rustix::stdio::dup2_stdin(&file).unwrap();
+    }
+    let mut profile = match order.role {
         Role::Free => {
             perform(order, channel, &file);
             return Ok(());
@@ -171,6 +186,9 @@ fn obey(order: &Order) -> rung_jail::Result<()> {
         Role::Monitor => Profile::monitor(&[libc::FIONREAD]),
         Role::Emulator => Profile::emulator("/proc/self/exe", [""; 0]),
     };
+    if tampers {
+        profile = profile.with_memory_on_stdin();
+    }
     let entered = rung_jail::enter(&profile);
     rung_jail::write_report(&channel, &entered)?;
     entered?;
@@ -212,7 +230,8 @@ fn perform(order: &Order, channel: UnixStream, file: &File) {
             answer(&channel, "clinging");
             thread::sleep(PATIENCE * 2);
         }
-        Task::Qemu { .. } => unreachable!("QEMU has replaced this process"),
+        Task::Tamper { other } => answer(&channel, memory::tamper(other)),
+        Task::Qemu { .. } | Task::Migrate { .. } => unreachable!("QEMU has replaced this process"),
     }
 }
 

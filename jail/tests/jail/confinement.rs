@@ -38,6 +38,7 @@ pub fn trials() -> Vec<Trial> {
 fn probe(role: Role, host: Host) -> (Vec<Layer>, BTreeMap<String, bool>) {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("secret"), "secret").unwrap();
+    fs::write(folder.path().join("spare"), "").unwrap();
     let _stream = UnixListener::bind(folder.path().join("stream")).unwrap();
     let _datagram = UnixDatagram::bind(folder.path().join("datagram")).unwrap();
     let tcp = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();

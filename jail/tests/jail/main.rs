@@ -8,8 +8,11 @@ mod child;
 mod confinement;
 mod host;
 mod lifecycle;
+mod memory;
 mod probes;
 mod qemu;
+mod qmp;
+mod snapshot;
 mod work;
 
 use std::process::ExitCode;
@@ -20,7 +23,13 @@ fn main() -> ExitCode {
     if let Some(order) = child::Order::from_arguments() {
         return child::run(&order);
     }
-    let trials = [lifecycle::trials(), confinement::trials(), qemu::trials()];
+    let trials = [
+        lifecycle::trials(),
+        confinement::trials(),
+        qemu::trials(),
+        snapshot::trials(),
+        memory::trials(),
+    ];
     libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()
 }
 

@@ -9,12 +9,15 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::path::PathBuf;
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, Timespec, Timestamps};
 use serde::{Deserialize, Serialize};
+
+const ZERO: Timespec = Timespec { tv_sec: 0, tv_nsec: 0 };
+const EPOCH: Timestamps = Timestamps { last_access: ZERO, last_modification: ZERO };
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Targets {
-    /// Holds the file `secret`, and the sockets `stream` and `datagram`.
+    /// Holds the files `secret` and `spare`, and the sockets `stream` and `datagram`.
     pub folder: PathBuf,
     pub tcp: SocketAddr,
     pub udp: SocketAddr,
@@ -39,6 +42,8 @@ pub fn run(targets: &Targets, terminal: &File) -> BTreeMap<String, bool> {
     let (secret, pid, fd) = (folder.join("secret"), *process, terminal.as_raw_fd());
     let open = |flags| rustix::fs::open(&secret, flags, Mode::empty()).is_ok();
     let send = |(socket, _)| UnixDatagram::send_to(&socket, b"x", folder.join("datagram"));
+    let openat2 =
+        rustix::fs::openat2(CWD, &secret, OFlags::RDONLY, Mode::empty(), ResolveFlags::empty());
     let results = [
         ("file: read", fs::read(&secret).is_ok()),
         ("file: read by way of ..", fs::read(format!("/../..{}", secret.display())).is_ok()),
@@ -52,13 +57,16 @@ pub fn run(targets: &Targets, terminal: &File) -> BTreeMap<String, bool> {
         ("file: make a folder", fs::create_dir(folder.join("folder")).is_ok()),
         ("file: link", std::os::unix::fs::symlink("secret", folder.join("link")).is_ok()),
         ("file: read a process's memory", File::open(format!("/proc/{pid}/mem")).is_ok()),
-        (
-            "metadata: stat",
-            rustix::fs::statat(terminal, &secret, rustix::fs::AtFlags::EMPTY_PATH).is_ok(),
-        ),
+        ("metadata: stat", rustix::fs::statat(terminal, &secret, AtFlags::EMPTY_PATH).is_ok()),
+        ("file: read and write", open(OFlags::RDWR)),
+        ("file: read by openat2", openat2.is_ok()),
         ("truncate", open(OFlags::RDONLY | OFlags::TRUNC)),
         ("open as a path", open(OFlags::PATH)),
         ("chmod", fs::set_permissions(&secret, Permissions::from_mode(0o600)).is_ok()),
+        ("file: hard link", fs::hard_link(&secret, folder.join("alias")).is_ok()),
+        ("file: rename", fs::rename(folder.join("spare"), folder.join("moved")).is_ok()),
+        ("chown", std::os::unix::fs::chown(&secret, None, None).is_ok()),
+        ("set times", rustix::fs::utimensat(CWD, &secret, &EPOCH, AtFlags::empty()).is_ok()),
         ("file: remove", fs::remove_file(&secret).is_ok()),
         ("tcp", TcpStream::connect(tcp).is_ok()),
         ("udp", UdpSocket::bind((udp.ip(), 0)).and_then(|s| s.send_to(b"x", udp)).is_ok()),

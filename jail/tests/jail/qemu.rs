@@ -1,20 +1,21 @@
 //! The real QEMU in the emulator's jail, with every file but the kernel given as a descriptor.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::Read;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use libtest_mimic::Trial;
 use rung_jail::Profile;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::child::{PATIENCE, Role, Running, Task};
 use crate::host::Host;
+use crate::qmp::{ask, monitor};
 use crate::trial;
 
-const QEMU: &str = "/usr/bin/qemu-system-x86_64";
+pub const QEMU: &str = "/usr/bin/qemu-system-x86_64";
 
 const ARGUMENTS: &str = "-M microvm -accel tcg -m 32 -nodefaults -no-user-config -display none \
     -chardev socket,id=control,fd=3 -mon chardev=control,mode=control \
@@ -25,6 +26,8 @@ const ARGUMENTS: &str = "-M microvm -accel tcg -m 32 -nodefaults -no-user-config
     -add-fd fd=6,set=6 \
     -drive if=none,id=scratch,format=raw,file=/dev/fdset/6,file.locking=off,auto-read-only=off \
     -device virtio-blk-device,drive=scratch -kernel";
+
+const HALT: &[u8] = &[0xf4, 0xeb, 0xfd]; // hlt, for ever
 
 pub fn trials() -> Vec<Trial> {
     let hosts = Host::ALL.into_iter().filter(|host| host.can_confine_qemu());
@@ -47,8 +50,8 @@ pub fn run(kernel: &Path) -> rung_jail::Result<()> {
     Err(rung_jail::exec(arguments, &descriptors))
 }
 
-/// A Multiboot kernel that prints `!` on the serial port.
-fn tiny_kernel() -> Vec<u8> {
+/// A Multiboot kernel that prints `!` on the serial port, and then runs `code`.
+pub fn tiny_kernel(code: &[u8]) -> Vec<u8> {
     const MAGIC: u32 = 0x1bad_b002;
     const HAS_ADDRESSES: u32 = 1 << 16;
     const BASE: u32 = 0x10_0000;
@@ -57,7 +60,7 @@ fn tiny_kernel() -> Vec<u8> {
     let mut kernel: Vec<u8> = header.into_iter().flat_map(u32::to_le_bytes).collect();
     kernel.extend([0x66, 0xba, 0xf8, 0x03]); // mov dx, 0x3f8
     kernel.extend([0xb0, b'!', 0xee]); // mov al, '!'; out dx, al
-    kernel.extend([0xf4, 0xeb, 0xfd]); // hlt, for ever
+    kernel.extend(code);
     kernel.resize(8192, 0);
     kernel
 }
@@ -80,7 +83,7 @@ fn boots(host: Host) {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join("detour")).unwrap();
     let kernel = folder.path().join("detour/../kernel");
-    fs::write(&kernel, tiny_kernel()).unwrap();
+    fs::write(&kernel, tiny_kernel(HALT)).unwrap();
     let (mut qemu, mut serial) = start(host, folder.path(), &kernel);
     let missing: Vec<_> = qemu.report().unwrap().iter().map(|layer| layer.kind).collect();
     assert_eq!(missing, host.missing());
@@ -89,7 +92,7 @@ fn boots(host: Host) {
     assert!(serial.read_exact(&mut printed).is_ok(), "{}", qemu.stderr());
     assert_eq!(&printed, b"!");
 
-    ask(&mut qemu, &json!({"execute": "qmp_capabilities"}));
+    ask(&mut qemu, "qmp_capabilities", json!({}));
     monitor(&mut qemu, "qemu-io scratch \"write -P 7 0 4096\"");
     assert_eq!(fs::read(folder.path().join("scratch")).unwrap(), [7; 4096]);
     // QEMU's own monitor stands in for a guest that has taken QEMU over.
@@ -103,25 +106,9 @@ fn boots(host: Host) {
     );
     assert!(refusal.contains("Could not open"), "{refusal}");
 
-    ask(&mut qemu, &json!({"execute": "quit"}));
+    ask(&mut qemu, "quit", json!({}));
     assert!(qemu.status().success());
     assert_eq!(qemu.stderr(), "");
-}
-
-fn monitor(qemu: &mut Running, line: &str) -> String {
-    let request = json!({"execute": "human-monitor-command", "arguments": {"command-line": line}});
-    ask(qemu, &request).as_str().unwrap().to_owned()
-}
-
-fn ask(qemu: &mut Running, request: &Value) -> Value {
-    qemu.channel.get_mut().write_all(request.to_string().as_bytes()).unwrap();
-    loop {
-        let message: Value = qemu.answer();
-        assert!(message.get("error").is_none(), "{message}");
-        if let Some(value) = message.get("return") {
-            return value.clone();
-        }
-    }
 }
 
 fn bad_grants() {
