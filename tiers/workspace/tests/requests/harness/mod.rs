@@ -1,0 +1,159 @@
+//! Plays a guest that asks a workspace for anything, while the host forks, pauses, rolls back,
+//! applies and saves it. The fuzzer shares this.
+
+mod host;
+mod input;
+
+use std::collections::BTreeMap;
+
+use rung_wire::file::{self, Attr, Entry, Kind, NodeId, Place, Reply, Request, Timestamp};
+use rung_workspace::{Quota, Workspace};
+
+use self::host::Host;
+use self::input::Input;
+
+const QUOTA: Quota = Quota { bytes: 48 << 10, nodes: 16 };
+/// The working directory, `/tmp` and the mounts.
+const TOPS: [NodeId; 4] = [NodeId(1), NodeId(2), NodeId(3), NodeId(4)];
+
+type Opens = BTreeMap<NodeId, u32>;
+
+/// Two workspaces read the clock at different moments.
+fn timeless(result: file::Result) -> file::Result {
+    let zero = Timestamp(0);
+    result.map(|reply| match reply {
+        Reply::Attr(it) => {
+            Reply::Attr(Attr { accessed: zero, modified: zero, changed: zero, ..it })
+        }
+        other => other,
+    })
+}
+
+/// A folder within the quota fits in one page.
+fn entries(workspace: &mut Workspace, node: NodeId) -> Vec<Entry> {
+    match workspace.handle(Request::List { node, cursor: 0 }) {
+        Ok(Reply::Entries(entries)) => entries,
+        _ => Vec::new(),
+    }
+}
+
+/// All that a guest can see, but for the middle of long files and the attributes of folders, which
+/// follow the host's.
+fn view(workspace: &mut Workspace, opens: &Opens) -> Vec<file::Result> {
+    let mut seen = vec![workspace.handle(Request::Space)];
+    let mut pending: Vec<_> = TOPS.iter().chain(opens.keys()).copied().collect();
+    while let Some(node) = pending.pop() {
+        match workspace.handle(Request::GetAttr(node)) {
+            Ok(Reply::Attr(attr)) if attr.kind != Kind::Directory => {
+                seen.extend([Ok(Reply::Attr(attr)), workspace.handle(Request::ReadLink(node))]);
+                for offset in [0, attr.size.saturating_sub(5000)] {
+                    let read = workspace.handle(Request::Read { node, offset, length: 12_000 });
+                    assert!(read.is_ok() || attr.kind == Kind::Symlink, "{attr:?}: {read:?}");
+                    seen.push(read);
+                }
+            }
+            _ => {
+                let entries = entries(workspace, node);
+                pending.extend(entries.iter().map(|entry| entry.node));
+                seen.push(Ok(Reply::Entries(entries)));
+            }
+        }
+    }
+    seen
+}
+
+fn empty(workspace: &mut Workspace, parent: NodeId) {
+    for entry in entries(workspace, parent).into_iter().filter(|it| !TOPS.contains(&it.node)) {
+        let place = Place { parent, name: entry.name };
+        empty(workspace, entry.node);
+        let request = match entry.kind {
+            Kind::Directory => Request::RemoveDirectory(place),
+            _ => Request::Unlink(place),
+        };
+        workspace.handle(request).unwrap();
+    }
+}
+
+/// Removing and closing everything gives back the whole quota, and no more.
+fn check_books(workspace: &mut Workspace, opens: &Opens) {
+    [TOPS[0], TOPS[1], TOPS[3]].into_iter().for_each(|top| empty(workspace, top));
+    for (node, count) in opens {
+        (0..*count).for_each(|_| drop(workspace.handle(Request::Close(*node)).unwrap()));
+    }
+    match workspace.handle(Request::Space) {
+        Ok(Reply::Space(it)) => assert_eq!((it.free_bytes, it.free_nodes), (it.bytes, it.nodes)),
+        other => panic!("expected the space, got {other:?}"),
+    }
+}
+
+/// Panics if an invariant breaks. Gives the number of requests that changed something.
+pub fn run(bytes: &[u8]) -> usize {
+    let mut input = Input(bytes);
+    let (host, grants) = Host::new(input.byte() % 2 == 1);
+    let mut workspace = Workspace::new(&grants, QUOTA, host.path("scratch"));
+    // The workspace that this one was copied from, for as long as the two must agree.
+    let mut twin: Option<Workspace> = None;
+    let (mut known, mut opens, mut changes) = (vec![NodeId::WORKSPACE], Opens::new(), 0);
+    while !input.0.is_empty() {
+        match input.byte() {
+            step @ 244..250 => {
+                let mut copy = if step % 2 == 0 {
+                    workspace.fork().unwrap()
+                } else {
+                    let mut stream = Vec::new();
+                    workspace.write_to(&mut stream).unwrap();
+                    Workspace::read_from(&stream[..], host.path("scratch")).unwrap()
+                };
+                if step < 248 {
+                    assert!(view(&mut copy, &opens) == view(&mut workspace, &opens));
+                    assert_eq!(copy.changes(), workspace.changes());
+                    assert_eq!(copy.new_changes(), workspace.new_changes());
+                }
+                twin = Some(std::mem::replace(&mut workspace, copy));
+            }
+            step @ 250..253 => {
+                twin = None;
+                let before = (step == 250).then(|| view(&mut workspace, &opens));
+                let failed = workspace.apply().iter().any(|(_, it)| !it.failures.is_empty());
+                let again = workspace.apply().remove(0).1;
+                assert!(failed || again.written.is_empty(), "{again:?} was applied twice");
+                assert!(failed || before.is_none_or(|it| it == view(&mut workspace, &opens)));
+            }
+            253 => {
+                twin = None;
+                host.save(&mut workspace, QUOTA);
+            }
+            254.. => {
+                twin = None;
+                let before = view(&mut workspace, &opens);
+                workspace.checkpoint();
+                (0..4).for_each(|_| drop(workspace.handle(input.request(&known))));
+                workspace.roll_back();
+                assert!(view(&mut workspace, &opens) == before, "rolling back left a trace");
+            }
+            _ => {
+                let request = input.request(&known);
+                let result = timeless(workspace.handle(request.clone()));
+                if let Some(twin) = &mut twin {
+                    assert_eq!(timeless(twin.handle(request.clone())), result, "{request:?}");
+                }
+                changes += usize::from(result.is_ok() && request.changes_state());
+                match (result, request) {
+                    (Ok(Reply::Attr(attr)), request) => {
+                        known.push(attr.node);
+                        if matches!(request, Request::Create { .. }) {
+                            opens.insert(attr.node, 1);
+                        }
+                    }
+                    (Ok(_), Request::Open(node)) => *opens.entry(node).or_default() += 1,
+                    (Ok(_), Request::Close(node)) => *opens.entry(node).or_default() -= 1,
+                    _ => {}
+                }
+            }
+        }
+    }
+    host.save(&mut workspace, QUOTA);
+    check_books(&mut workspace, &opens);
+    host.check();
+    changes
+}
