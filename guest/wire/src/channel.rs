@@ -1,9 +1,10 @@
 //! Many flow-controlled streams over one pipe, by yamux.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 
 use tokio::io::{AsyncRead, AsyncWrite, BufStream, ReadBuf};
@@ -20,8 +21,8 @@ pub struct Channel {
 }
 
 impl Channel {
-    /// The host's end. More than `max_streams` open streams break the channel, and each buffers
-    /// at most 256 KiB. Call it inside a Tokio runtime.
+    /// The host's end. It refuses streams beyond `max_streams`, and each buffers at most 256 KiB.
+    /// A flood of tiny unread frames breaks the channel. Call it inside a Tokio runtime.
     pub fn host<P>(pipe: P, max_streams: usize) -> (Self, Incoming)
     where
         P: AsyncRead + AsyncWrite + Send + Unpin + 'static,
@@ -47,7 +48,9 @@ impl Channel {
             .set_max_num_streams(max_streams)
             .set_max_connection_receive_window(Some(max_streams * DEFAULT_CREDIT as usize))
             .set_split_send_size(64 << 10);
-        let mut connection = Connection::new(BufStream::new(pipe).compat(), config, mode);
+        let backlog = Backlog::new(max_streams);
+        let pipe = Watched::new(BufStream::new(pipe), backlog.clone());
+        let mut connection = Connection::new(pipe.compat(), config, mode);
         let (requests, mut opens) = mpsc::unbounded_channel::<oneshot::Sender<Stream>>();
         let (accepted, incoming) = mpsc::channel(max_streams);
 
@@ -63,13 +66,13 @@ impl Channel {
                 }
                 let Poll::Ready(opened) = connection.poll_new_outbound(context) else { break };
                 if let (Some(request), Ok(stream)) = (waiting.take(), opened) {
-                    let _ = request.send(Stream::new(stream));
+                    let _ = request.send(Stream::new(stream, &backlog));
                 }
             }
             loop {
                 match std::task::ready!(connection.poll_next_inbound(context)) {
                     // A stream that nobody takes is dropped, which resets it.
-                    Some(Ok(stream)) => drop(accepted.try_send(Stream::new(stream))),
+                    Some(Ok(stream)) => drop(accepted.try_send(Stream::new(stream, &backlog))),
                     _ => return Poll::Ready(()),
                 }
             }
@@ -95,6 +98,9 @@ impl Channel {
 pub struct Stream {
     inner: Compat<yamux::Stream>,
     tasks: Arc<Tasks>,
+    backlog: Backlog,
+    /// Its key in the backlog.
+    key: (u32, u64),
 }
 
 /// The tasks that read and write a stream. yamux parks both in a slot that holds one waker, so it
@@ -116,8 +122,9 @@ impl Wake for Tasks {
 }
 
 impl Stream {
-    fn new(inner: yamux::Stream) -> Self {
-        Self { inner: inner.compat(), tasks: Arc::default() }
+    fn new(inner: yamux::Stream, backlog: &Backlog) -> Self {
+        let key = backlog.lock().open(inner.id().val());
+        Self { inner: inner.compat(), tasks: Arc::default(), backlog: backlog.clone(), key }
     }
 
     fn poll_as<T>(
@@ -139,7 +146,11 @@ impl AsyncRead for Stream {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.poll_as(Role::Reader, context, |inner, context| inner.poll_read(context, buffer))
+        let before = buffer.filled().len();
+        let poll =
+            self.poll_as(Role::Reader, context, |inner, context| inner.poll_read(context, buffer));
+        self.backlog.lock().consume(self.key, buffer.filled().len() - before);
+        poll
     }
 }
 
@@ -158,6 +169,133 @@ impl AsyncWrite for Stream {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.poll_as(Role::Writer, context, AsyncWrite::poll_shutdown)
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.backlog.lock().close(self.key);
+    }
+}
+
+/// The frames that have arrived and are not yet read. yamux bounds their bytes, but gives each its
+/// own allocation, so a window of one-byte frames takes some 64 times its size.
+#[derive(Clone)]
+struct Backlog(Arc<Mutex<Frames>>);
+
+struct Frames {
+    /// The unread length of each, by the stream's id and a serial number, since ids can be reused.
+    lengths: BTreeMap<(u32, u64), VecDeque<u32>>,
+    serial: u64,
+    /// How many more may arrive.
+    room: usize,
+}
+
+impl Backlog {
+    /// One stream may fill its window byte by byte, and all may with 64 bytes to a frame.
+    fn new(max_streams: usize) -> Self {
+        let room = DEFAULT_CREDIT as usize / 64 * (64 + max_streams);
+        Self(Arc::new(Mutex::new(Frames { lengths: BTreeMap::new(), serial: 0, room })))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Frames> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Frames {
+    fn open(&mut self, id: u32) -> (u32, u64) {
+        self.serial += 1;
+        self.lengths.insert((id, self.serial), VecDeque::new());
+        (id, self.serial)
+    }
+
+    fn arrive(&mut self, id: u32, length: u32) -> io::Result<()> {
+        if let Some((_, lengths)) = self.lengths.range_mut((id, 0)..=(id, u64::MAX)).next_back() {
+            let flood = || io::Error::other("too many frames are unread");
+            self.room = self.room.checked_sub(1).ok_or_else(flood)?;
+            lengths.push_back(length);
+        }
+        Ok(())
+    }
+
+    fn consume(&mut self, key: (u32, u64), bytes: usize) {
+        let Some(lengths) = self.lengths.get_mut(&key) else { return };
+        let mut bytes = u32::try_from(bytes).unwrap_or(u32::MAX);
+        while let Some(length) = lengths.pop_front() {
+            if length > bytes {
+                return lengths.push_front(length - bytes);
+            }
+            bytes -= length;
+            self.room += 1;
+        }
+    }
+
+    fn close(&mut self, key: (u32, u64)) {
+        self.room += self.lengths.remove(&key).map_or(0, |lengths| lengths.len());
+    }
+}
+
+/// A pipe that tells a [`Backlog`] of the data frames that are read from it.
+struct Watched<P> {
+    pipe: P,
+    backlog: Backlog,
+    /// A version, a type and flags; a stream's id; a length.
+    header: [[u8; 4]; 3],
+    header_read: usize,
+    body_left: usize,
+}
+
+impl<P> Watched<P> {
+    fn new(pipe: P, backlog: Backlog) -> Self {
+        Self { pipe, backlog, header: [[0; 4]; 3], header_read: 0, body_left: 0 }
+    }
+
+    fn watch(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        const DATA: u8 = 0;
+        loop {
+            let body = self.body_left.min(bytes.len());
+            self.body_left -= body;
+            let Some((byte, rest)) = bytes[body..].split_first() else { return Ok(()) };
+            bytes = rest;
+            self.header.as_flattened_mut()[self.header_read] = *byte;
+            self.header_read = (self.header_read + 1) % size_of_val(&self.header);
+            let [[_, kind, ..], id, length] = self.header;
+            if self.header_read == 0 && kind == DATA && length != [0; 4] {
+                self.body_left = u32::from_be_bytes(length) as usize;
+                self.backlog.lock().arrive(u32::from_be_bytes(id), u32::from_be_bytes(length))?;
+            }
+        }
+    }
+}
+
+impl<P: AsyncRead + Unpin> AsyncRead for Watched<P> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
+        std::task::ready!(Pin::new(&mut self.pipe).poll_read(context, buffer))?;
+        Poll::Ready(self.watch(&buffer.filled()[before..]))
+    }
+}
+
+impl<P: AsyncWrite + Unpin> AsyncWrite for Watched<P> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.pipe).poll_write(context, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.pipe).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.pipe).poll_shutdown(context)
     }
 }
 

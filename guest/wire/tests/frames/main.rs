@@ -5,6 +5,10 @@
 mod harness;
 
 use fastrand::Rng;
+use rung_wire::Channel;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::harness::header;
 
 #[test]
 fn random_frames_do_no_harm() {
@@ -23,4 +27,29 @@ fn random_frames_do_no_harm() {
         messages += harness::run(&input);
     }
     assert!(messages > 300, "only {messages} messages got through");
+}
+
+/// Sends two streams less than a window each, a byte to a frame. Gives whether the host took it.
+async fn takes_crumbs(reads: bool) -> bool {
+    let (near, mut far) = tokio::io::duplex(64 << 10);
+    let (_channel, mut incoming) = Channel::host(near, 2);
+    let mut unread = Vec::new();
+    for id in [2, 4] {
+        far.write_all(&header(0, 1, id, 0)).await.unwrap();
+        let mut stream = incoming.recv().await.unwrap();
+        let crumbs = [header(0, 0, id, 1), vec![7]].concat().repeat(150_000);
+        if far.write_all(&crumbs).await.is_err() {
+            return false;
+        } else if reads {
+            stream.read_exact(&mut vec![0; 150_000]).await.unwrap();
+        }
+        unread.push(stream);
+    }
+    true
+}
+
+#[tokio::test]
+async fn too_many_unread_frames_close_the_channel() {
+    assert!(takes_crumbs(true).await);
+    assert!(!takes_crumbs(false).await);
 }
