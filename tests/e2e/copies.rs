@@ -154,12 +154,22 @@ fn a_paused_wasm_session_needs_no_cache_and_can_still_climb() {
 fn a_paused_vm_session_goes_on_with_its_processes_or_its_files_alone() {
     let start = "import subprocess as s\ncat = s.Popen('cat', stdin=s.PIPE, stdout=s.PIPE, bufsize=0)\n\
                  for at in '.', '/tmp': print(at, file=open(at + '/kept', 'w'), flush=True)\ninput()";
-    let first = json(&cell("v", "", start).run_with_input(b"one\n"));
+    let folder = tempfile::tempdir().unwrap();
+    let (mount, note) =
+        (format!("--mount {}:/data", folder.path().display()), folder.path().join("a"));
+    fs::write(&note, "old").unwrap();
+    let first = json(&cell("v", &mount, start).run_with_input(b"one\n"));
     assert_includes(&first, &json!({"value": "'one'", "tier": "vm"}));
     let home = tempfile::tempdir().unwrap();
     let echo = "cat.stdin.write(input().encode()); cat.stdout.read(3)";
     let second = json(&cell("v", "", echo).env("RUNG_HOME", home.path()).run_with_input(b"two\n"));
     assert_includes(&second, &json!({"value": "b'two'"}));
+
+    let read = "[open('/data/' + name).read() for name in sorted(s.os.listdir('/data'))]";
+    assert_eq!(value("v", read), "['old']");
+    fs::write(&note, "edited").unwrap();
+    fs::write(note.with_file_name("b"), "new").unwrap();
+    assert_eq!(value("v", read), "['edited', 'new']");
 
     let look = "'cat' in globals(), open('kept').read(), open('/tmp/kept').read()";
     let restarted = json(&cell("v", "--restart", look).run());

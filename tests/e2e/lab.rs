@@ -15,13 +15,16 @@ use crate::rung::{BINARY, TESTS};
 /// A lab keeps one processor busy, so the tests are shared between two.
 pub fn trials(vm_trials: &[Trial]) -> Vec<Trial> {
     let names = vm_trials.iter().map(|trial| trial.name().to_owned());
-    let (cases, others) = names.partition(|name| name.matches("::").count() == 1);
-    [("cases", cases), ("other_tests", others)]
-        .map(|(what, names): (_, Vec<_>)| crate::trial(format!("lab::the_vm_{what}_pass_on_kvm"), move || run(&names)))
-        .into()
+    let (cases, others): (Vec<_>, Vec<_>) = names.partition(|name| name.matches("::").count() == 1);
+    let shares = [("cases", cases.len(), others.clone()), ("other_tests", others.len(), cases)];
+    let trial = |(what, count, left_out): (_, _, Vec<_>)| {
+        crate::trial(format!("lab::the_vm_{what}_pass_on_kvm"), move || run(count, &left_out))
+    };
+    shares.map(trial).into()
 }
 
-fn run(names: &[String]) {
+/// `count` is how many tests must pass there.
+fn run(count: usize, left_out: &[String]) {
     let (program, wheel) = (std::env::current_exe().unwrap(), crate::index::wheel());
     let manifest = Path::new(env!("CARGO_MANIFEST_DIR")).join("Cargo.toml");
     let tests = fs::canonicalize(TESTS).unwrap();
@@ -37,9 +40,10 @@ fn run(names: &[String]) {
     for entry in files.map(|file| file.parent().unwrap()).into_iter().chain([python.folder()]) {
         lab = lab.folder(entry, home.join(entry.file_name().unwrap()));
     }
-    let argv = [program.to_str().unwrap(), "--exact"].into_iter().chain(names.iter().map(String::as_str));
+    let skips = left_out.iter().flat_map(|name| ["--skip", name]);
+    let argv = [program.to_str().unwrap(), "--exact"].into_iter().chain(skips);
     let output = lab.run(argv, Duration::from_secs(1800)).unwrap();
     println!("{}", output.text.lines().map(|line| format!("  lab | {line}\n")).collect::<String>());
     assert_eq!(output.status, 0);
-    assert!(output.text.contains(&format!("test result: ok. {} passed", names.len())));
+    assert!(output.text.contains(&format!("test result: ok. {count} passed")));
 }

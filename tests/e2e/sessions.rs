@@ -64,7 +64,9 @@ fn ctrl_c_ends_only_the_cell_in_either_tier() {
                 // CPython misses a signal that comes just before a blocking call, as on any host.
                 scope.spawn(move || {
                     signal(child, Signal::INT);
-                    while ended.recv_timeout(Duration::from_secs(10)) == Err(RecvTimeoutError::Timeout) {
+                    while ended.recv_timeout(Duration::from_secs(10))
+                        == Err(RecvTimeoutError::Timeout)
+                    {
                         signal(child, Signal::INT);
                     }
                 });

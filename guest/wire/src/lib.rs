@@ -12,6 +12,7 @@
 
 #![forbid(unsafe_code)]
 
+mod backlog;
 mod channel;
 mod codec;
 pub mod file;

@@ -45,12 +45,14 @@ struct Between {
     interpreter: Option<Process>,
     /// The variables that it was started with, if it has served no job yet.
     unused: Option<Variables>,
+    /// Whether any job's program has run.
+    has_served: bool,
 }
 
 impl Sandbox {
     pub fn new(workspace: Workspace) -> Result<Self> {
         let (give_input, input) = mpsc::unbounded_channel();
-        let between = Between { input, interpreter: None, unused: None }.into();
+        let between = Between { input, interpreter: None, unused: None, has_served: false }.into();
         Ok(Self {
             setup: Default::default(),
             cgroup: Cgroup::new()?,
@@ -63,9 +65,9 @@ impl Sandbox {
     /// Takes on a job's settings, while no program runs.
     pub async fn open(&self, setup: Setup) -> Result<()> {
         self.cgroup.limit(setup.memory, setup.pids)?;
-        self.workspace.plan(&setup.mounts)?;
+        let Between { input, interpreter, unused, has_served } = &mut *self.between.lock().await;
+        self.workspace.plan(&setup.mounts, *has_served);
         self.setup.send_replace(setup);
-        let Between { input, interpreter, unused } = &mut *self.between.lock().await;
         while input.try_recv().is_ok() {}
         match interpreter.as_mut().filter(|_| unused.is_none()) {
             Some(process) => process.stdin.renew().context("give the interpreter a new input"),
@@ -143,10 +145,11 @@ async fn run(
     events: &Events,
 ) -> Result<Exit> {
     let Sandbox { cgroup, workspace, .. } = sandbox;
-    workspace.mount_the_rest().await?;
+    workspace.catch_up().await?;
     let before = cgroup.usage()?;
     let between = &mut *sandbox.between.lock().await;
     let is_prestart = matches!(program, Program::Prestart(_));
+    between.has_served |= !is_prestart && !matches!(program, Program::Privileged(_));
     let (Process { mut main, mut stdin, outputs }, request) =
         sandbox.start(program, between).await?;
 

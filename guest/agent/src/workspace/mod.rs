@@ -14,6 +14,7 @@ use fuser::{Config, Session, SessionACL};
 use rung_wire::file::{self, NodeId};
 use rung_wire::layout::{USER_ID, WORKSPACE};
 use rung_wire::{MAX_CHUNK, Mount};
+use rustix::fs::{Advice, fadvise};
 use rustix::mount::{MountFlags, mount, mount_remount};
 use tokio::sync::mpsc;
 
@@ -21,7 +22,6 @@ use self::filesystem::Remote;
 use crate::error::{Context, Error, Result};
 
 const CONNECTIONS: &str = "/sys/fs/fuse/connections";
-const FLAGS: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOATIME);
 
 /// Passes the host's answer on to the kernel, without blocking.
 pub type Answer = Box<dyn FnOnce(file::Result) + Send>;
@@ -35,42 +35,48 @@ pub struct Call {
 /// The mounted workspace.
 pub struct Workspace {
     calls: mpsc::UnboundedSender<Call>,
-    /// The trees beside the working directory, and whether each has been mounted.
-    others: Mutex<Vec<(Mount, bool)>>,
+    /// The trees that the next program expects, and how the kernel has each.
+    trees: Mutex<Vec<(Mount, Standing)>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    Unmounted,
+    /// The host's files may have changed since the kernel saw them.
+    Stale,
+    Current,
 }
 
 impl Workspace {
     /// Mounts the working directory, which makes no call.
     pub fn new(calls: mpsc::UnboundedSender<Call>) -> Result<Self> {
-        let own = Mount { path: WORKSPACE.into(), root: NodeId::WORKSPACE, writable: true };
-        serve(&own, calls.clone())?;
-        Ok(Self { calls, others: Mutex::default() })
+        serve(&working_directory(), calls.clone())?;
+        Ok(Self { calls, trees: Mutex::default() })
     }
 
-    /// Takes note of a job's mounts, which makes no call either.
-    pub fn plan(&self, mounts: &[Mount]) -> Result<()> {
-        let mut others = self.others.lock().unwrap_or_else(PoisonError::into_inner);
-        for tree in mounts {
-            if tree.root != NodeId::WORKSPACE && others.iter().all(|(known, _)| known != tree) {
-                others.push((tree.clone(), false));
-            } else if tree.root == NodeId::WORKSPACE && !tree.writable {
-                mount_remount(WORKSPACE, FLAGS | MountFlags::BIND | MountFlags::RDONLY, c"")
-                    .context("make the workspace read-only")?;
-            }
-        }
-        Ok(())
+    /// Takes note of a job's mounts, which makes no call either. `is_resumed` if it has run before.
+    pub fn plan(&self, mounts: &[Mount], is_resumed: bool) {
+        let has_own = mounts.iter().any(|tree| tree.root == NodeId::WORKSPACE);
+        let trees = (!has_own).then(working_directory).into_iter().chain(mounts.iter().cloned());
+        let judge = |tree: Mount| match tree.root {
+            _ if is_resumed => (tree, Standing::Stale),
+            NodeId::WORKSPACE if tree.writable => (tree, Standing::Current),
+            NodeId::WORKSPACE => (tree, Standing::Stale),
+            _ => (tree, Standing::Unmounted),
+        };
+        *self.trees.lock().unwrap_or_else(PoisonError::into_inner) = trees.map(judge).collect();
     }
 
-    /// Mounts the other trees, once. Their paths may lead through the working directory, so the
-    /// host must be answering.
-    pub async fn mount_the_rest(&self) -> Result<()> {
-        let mut rest = Vec::new();
-        for (tree, is_mounted) in &mut *self.others.lock().unwrap_or_else(PoisonError::into_inner) {
-            rest.extend((!std::mem::replace(is_mounted, true)).then(|| tree.clone()));
-        }
-        for tree in rest {
+    /// Carries out the plan, once. Paths may lead through the working directory, so the host must be
+    /// answering.
+    pub async fn catch_up(&self) -> Result<()> {
+        let trees = std::mem::take(&mut *self.trees.lock().unwrap_or_else(PoisonError::into_inner));
+        for (tree, standing) in trees.into_iter().filter(|(_, it)| *it != Standing::Current) {
             let calls = self.calls.clone();
             let work = tokio::task::spawn_blocking(move || {
+                if standing == Standing::Stale {
+                    return forget(&tree);
+                }
                 fs::create_dir_all(&tree.path).context(format_args!("create {}", tree.path))?;
                 serve(&tree, calls)
             });
@@ -96,6 +102,23 @@ impl Workspace {
     }
 }
 
+fn working_directory() -> Mount {
+    Mount { path: WORKSPACE.into(), root: NodeId::WORKSPACE, writable: true }
+}
+
+fn flags(tree: &Mount) -> MountFlags {
+    let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOATIME;
+    if tree.writable { flags } else { flags | MountFlags::RDONLY }
+}
+
+/// Remounts a tree, which makes the kernel drop every name that no process is using.
+fn forget(tree: &Mount) -> Result<()> {
+    mount_remount(&tree.path, flags(tree), c"").context(format_args!("remount {}", tree.path))?;
+    // The top is always in use, and so would keep its listing.
+    let top = File::open(&tree.path).context(format_args!("open {}", tree.path))?;
+    fadvise(top, 0, None, Advice::DontNeed).context(format_args!("forget {}", tree.path))
+}
+
 /// Mounts a tree, and serves it from a new thread.
 fn serve(tree: &Mount, calls: mpsc::UnboundedSender<Call>) -> Result<()> {
     let device = File::options().read(true).write(true).open("/dev/fuse");
@@ -106,9 +129,7 @@ fn serve(tree: &Mount, calls: mpsc::UnboundedSender<Call>) -> Result<()> {
         device.as_raw_fd()
     );
     let options = CString::new(options).context("word the workspace's options")?;
-    let mut flags = FLAGS;
-    flags.set(MountFlags::RDONLY, !tree.writable);
-    mount("workspace", &tree.path, "fuse", flags, options.as_c_str())
+    mount("workspace", &tree.path, "fuse", flags(tree), options.as_c_str())
         .context(format_args!("mount {}", tree.path))?;
     let remote = Remote::new(calls, tree.root);
     let session = Session::from_fd(remote, device.into(), SessionACL::All, Config::default())
