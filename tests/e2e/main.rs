@@ -30,11 +30,8 @@ macro_rules! trials {
 use trials;
 
 fn trial(name: impl Into<String>, test: impl FnOnce() + Send + 'static) -> Trial {
-    let name = name.into();
-    Trial::test(name.clone(), move || {
-        let t = std::time::Instant::now();
+    Trial::test(name, || {
         test();
-        eprintln!("TIME {:.0} {name}", t.elapsed().as_secs_f64());
         Ok(())
     })
 }

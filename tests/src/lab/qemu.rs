@@ -11,7 +11,9 @@ use rung_store::PathContext;
 use super::{Error, Output, Result, path_of, tool, unnamed_file};
 
 /// Mitigations guard nothing here and are costly to emulate. The timer check can fail on a busy host.
-const CMDLINE: &str = "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check";
+/// The timer is periodic, since a lab that misses one of a one-shot timer's interrupts sleeps for ever.
+const CMDLINE: &str =
+    "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check nohz=off highres=off";
 
 pub struct Machine {
     pub kernel: PathBuf,
