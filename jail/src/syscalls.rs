@@ -104,8 +104,6 @@ fn qemu(list: &mut Allowlist) {
     list.allow(&[SYS_memfd_create, SYS_signalfd4, SYS_rt_sigtimedwait, SYS_rt_sigsuspend]);
     list.allow(&[SYS_getsockname, SYS_getpeername, SYS_getsockopt]);
     list.allow(&[SYS_preadv2, SYS_pwritev2, SYS_pselect6, SYS_epoll_pwait2]);
-    // After a migration, QEMU drops its disks from the page cache, and stops if it cannot.
-    list.allow(&[SYS_fadvise64]);
     list.allow_if(SYS_dup, [not_the_lifeline(0)]);
     list.allow_if(SYS_kill, [is(0, rustix::process::getpid().as_raw_pid())]);
     list.allow_if(SYS_prctl, [is(0, PR_SET_TIMERSLACK)]);

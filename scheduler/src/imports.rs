@@ -217,11 +217,16 @@ mod tests {
         for (open, close) in
             [("-", ""), ("(", ")"), ("[", "]"), ("1+", ""), ("a.", ""), ("f'{", "}'")]
         {
-            let depth = (syntax::MAX_SOURCE - 20) / (open.len() + close.len());
-            assert_eq!(
-                need(&format!("import a\n{}a{}", open.repeat(depth), close.repeat(depth))),
-                None
-            );
+            for depth in [2000, (syntax::MAX_SOURCE - 20) / (open.len() + close.len())] {
+                let source = format!("import a\n{}a{}", open.repeat(depth), close.repeat(depth));
+                assert_eq!(need(&source), None);
+            }
         }
+    }
+
+    #[test]
+    fn a_source_that_would_be_slow_to_parse_is_left_to_run() {
+        let nested = |depth| format!("import ssl\n{}a{}", "f'{".repeat(depth), "}'".repeat(depth));
+        assert_eq!((need(&nested(10)).is_some(), need(&nested(10_000))), (true, None));
     }
 }

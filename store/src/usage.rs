@@ -75,7 +75,8 @@ mod tests {
         let home = tempfile::tempdir().unwrap();
         let store = Store::at(home.path()).unwrap();
         for (age, name) in [(9, "needed"), (5, "old"), (7, "used"), (3, "new")] {
-            let fill = |build: &crate::Build<'_>| build.write(build.out().join("a"), [1; 1 << 20]);
+            let fill =
+                |build: &crate::Build<'_>| build.write(build.out().join("a"), vec![1; 1 << 20]);
             let entry = store.ensure(&Recipe::new(name, "", 0), &Silent, fill).unwrap();
             let then = SystemTime::now() - std::time::Duration::from_secs(age);
             File::open(&entry).unwrap().set_modified(then).unwrap();

@@ -19,7 +19,11 @@ pub fn monitor(qemu: &mut Running, line: &str) -> String {
 }
 
 pub fn enable(qemu: &mut Running, capability: &str) {
-    let capabilities = json!([{"capability": capability, "state": true}]);
+    set(qemu, capability, true);
+}
+
+pub fn set(qemu: &mut Running, capability: &str, state: bool) {
+    let capabilities = json!([{"capability": capability, "state": state}]);
     ask(qemu, "migrate-set-capabilities", json!({"capabilities": capabilities}));
 }
 

@@ -14,14 +14,15 @@ use serde_json::json;
 use crate::child::{PATIENCE, Role, Running, Task};
 use crate::host::Host;
 use crate::qemu::{QEMU, tiny_kernel};
-use crate::qmp::{ask, enable, finish_migration, start_migration};
+use crate::qmp::{ask, enable, finish_migration, set, start_migration};
 use crate::trial;
 
 const ARGUMENTS: &str = "-M microvm,memory-backend=ram -accel tcg -m 32 -nodefaults \
     -no-user-config -display none -S \
     -chardev socket,id=control,fd=3 -mon chardev=control,mode=control \
     -chardev socket,id=serial,fd=4 -serial chardev:serial \
-    -add-fd fd=5,set=5 -blockdev driver=file,node-name=disk,filename=/dev/fdset/5,locking=off \
+    -add-fd fd=5,set=5 \
+    -blockdev driver=file,node-name=disk,filename=/dev/fdset/5,locking=off,drop-cache=off \
     -device virtio-blk-device,drive=disk";
 
 const MEMORY_SIZE: u64 = 32 << 20;
@@ -155,6 +156,8 @@ fn save(host: Host, kernel: &Path, mut guest: Guest, memory: &Path, state: &Path
     let mut saver = Guest::start(host, kernel, Memory::Shared, file);
     let (sender, receiver) = UnixStream::pair().unwrap();
     guest.order("stop");
+    // A restored guest still has it on.
+    set(&mut guest.qemu, "x-ignore-shared", false);
     ask(&mut guest.qemu, "migrate-set-parameters", json!({"max-bandwidth": 1_u64 << 40}));
     start_migration(&mut saver.qemu, "migrate-incoming", receiver);
     guest.migrate("migrate", sender);
