@@ -12,7 +12,7 @@ use rung_wasm_runtimes::Python;
 
 use crate::rung::{BINARY, TESTS};
 
-/// A lab keeps one processor busy, so the tests are shared between two.
+/// Only a lab with one CPU stands many machines coming and going, so two share the tests.
 pub fn trials(vm_trials: &[Trial]) -> Vec<Trial> {
     let names = vm_trials.iter().map(|trial| trial.name().to_owned());
     let (cases, others): (Vec<_>, Vec<_>) = names.partition(|name| name.matches("::").count() == 1);

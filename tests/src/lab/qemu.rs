@@ -11,9 +11,9 @@ use rung_store::PathContext;
 use super::{Error, Output, Result, path_of, tool, unnamed_file};
 
 /// Mitigations guard nothing here and are costly to emulate. The timer check can fail on a busy host.
-/// The timer is periodic, since a lab that misses one of a one-shot timer's interrupts sleeps for ever.
-const CMDLINE: &str =
-    "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check nohz=off highres=off";
+const CMDLINE: &str = "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check";
+/// A lone CPU that misses a one-shot timer's interrupt has nothing else to wake it.
+const PERIODIC_TIMER: &str = "nohz=off highres=off";
 
 pub struct Machine {
     pub kernel: PathBuf,
@@ -46,19 +46,18 @@ impl Machine {
     }
 
     fn command(&self) -> Result<Command> {
+        let cmdline = format!("{CMDLINE} {}", if self.cpus == 1 { PERIODIC_TIMER } else { "" });
         // The kernel kills QEMU if this thread dies without dropping it.
         let mut command = Command::new(tool("setpriv", "util-linux")?);
         command
             .args(["--pdeathsig", "KILL"])
             .arg(tool("qemu-system-x86_64", "qemu-system-x86")?)
-            // With a thread for each CPU, QEMU 7.2 can run stale code after the kernel patches itself,
-            // which KVM does as machines come and go.
-            .args(["-accel", "tcg,thread=single", "-machine", "q35", "-cpu", "max"])
+            .args(["-accel", "tcg", "-machine", "q35", "-cpu", "max"])
             .args(["-smp", &self.cpus.to_string(), "-m", &self.memory_mib.to_string()])
             .args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"])
             .arg("-kernel")
             .arg(&self.kernel)
-            .args(["-initrd", &path_of(&self.initramfs), "-append", CMDLINE, "-drive"])
+            .args(["-initrd", &path_of(&self.initramfs), "-append", &cmdline, "-drive"])
             .arg(format!("file={},format=raw,if=virtio,cache=unsafe", path_of(&self.disk)))
             .args(["-device", "virtio-rng-pci"]);
         Ok(command)

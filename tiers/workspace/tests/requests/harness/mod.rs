@@ -45,6 +45,8 @@ fn view(workspace: &mut Workspace, opens: &Opens) -> Vec<file::Result> {
     while let Some(node) = pending.pop() {
         match workspace.handle(Request::GetAttr(node)) {
             Ok(Reply::Attr(attr)) if attr.kind != Kind::Directory => {
+                // Reading a granted file moves its access time on the host.
+                let attr = Attr { accessed: Timestamp(0), ..attr };
                 seen.extend([Ok(Reply::Attr(attr)), workspace.handle(Request::ReadLink(node))]);
                 for offset in [0, attr.size.saturating_sub(5000)] {
                     let read = workspace.handle(Request::Read { node, offset, length: 12_000 });
@@ -60,6 +62,12 @@ fn view(workspace: &mut Workspace, opens: &Opens) -> Vec<file::Result> {
         }
     }
     seen
+}
+
+#[track_caller]
+fn assert_same(one: Vec<file::Result>, other: Vec<file::Result>) {
+    assert_eq!(one.iter().zip(&other).find(|(one, other)| one != other), None);
+    assert_eq!(one.len(), other.len());
 }
 
 fn empty(workspace: &mut Workspace, parent: NodeId) {
@@ -105,7 +113,7 @@ pub fn run(bytes: &[u8]) -> usize {
                     Workspace::read_from(&stream[..], host.path("scratch")).unwrap()
                 };
                 if step < 248 {
-                    assert!(view(&mut copy, &opens) == view(&mut workspace, &opens));
+                    assert_same(view(&mut copy, &opens), view(&mut workspace, &opens));
                     assert_eq!(copy.changes(), workspace.changes());
                     assert_eq!(copy.new_changes(), workspace.new_changes());
                 }
@@ -114,10 +122,14 @@ pub fn run(bytes: &[u8]) -> usize {
             step @ 250..253 => {
                 twin = None;
                 let before = (step == 250).then(|| view(&mut workspace, &opens));
-                let failed = workspace.apply().iter().any(|(_, it)| !it.failures.is_empty());
-                let again = workspace.apply().remove(0).1;
-                assert!(failed || again.written.is_empty(), "{again:?} was applied twice");
-                assert!(failed || before.is_none_or(|it| it == view(&mut workspace, &opens)));
+                let [first, again] = [(); 2].map(|()| workspace.apply().remove(0).1);
+                let failed = !first.failures.is_empty();
+                // A link that was left out is tried again, and may be safe by now.
+                let is_repeat = |path| !first.skipped.contains(path);
+                assert!(failed || !again.written.iter().any(is_repeat), "{first:?}, {again:?}");
+                if let Some(before) = before.filter(|_| !failed) {
+                    assert_same(before, view(&mut workspace, &opens));
+                }
             }
             253 => {
                 twin = None;
@@ -129,7 +141,7 @@ pub fn run(bytes: &[u8]) -> usize {
                 workspace.checkpoint();
                 (0..4).for_each(|_| drop(workspace.handle(input.request(&known))));
                 workspace.roll_back();
-                assert!(view(&mut workspace, &opens) == before, "rolling back left a trace");
+                assert_same(before, view(&mut workspace, &opens));
             }
             _ => {
                 let request = input.request(&known);
