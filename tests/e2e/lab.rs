@@ -12,7 +12,7 @@ use rung_wasm_runtimes::Python;
 
 use crate::rung::{BINARY, TESTS};
 
-/// Only a lab with one CPU stands many machines coming and going, so two share the tests.
+/// A lab has one CPU, so two share the tests.
 pub fn trials(vm_trials: &[Trial]) -> Vec<Trial> {
     let names = vm_trials.iter().map(|trial| trial.name().to_owned());
     let (cases, others): (Vec<_>, Vec<_>) = names.partition(|name| name.matches("::").count() == 1);
@@ -28,7 +28,7 @@ fn run(count: usize, left_out: &[String]) {
     let (program, wheel) = (std::env::current_exe().unwrap(), crate::index::wheel());
     let manifest = Path::new(env!("CARGO_MANIFEST_DIR")).join("Cargo.toml");
     let tests = fs::canonicalize(TESTS).unwrap();
-    let mut lab = Lab::new().unwrap().cpus(1).program(BINARY).program(&program).file(wheel, wheel);
+    let mut lab = Lab::new().unwrap().program(BINARY).program(&program).file(wheel, wheel);
     // The tests' folder is named by way of the manifest's.
     lab = lab.file(&manifest, &manifest).folder(&tests, &tests);
 

@@ -67,12 +67,12 @@ pub struct Lab {
 }
 
 impl Lab {
-    /// A lab with 2 CPUs and 4 GiB. Its kernel and BusyBox come from the cache, or go into it.
+    /// A lab with one CPU and 4 GiB. Its kernel and BusyBox come from the cache, or go into it.
     pub fn new() -> Result<Self> {
         let store = Store::from_env()?;
         let (kernel, busybox) = (Kernel::ensure(&store, &Silent)?, busybox(&store)?);
         let (copies, programs, env) = Default::default();
-        let lab = Self { store, kernel, busybox, copies, programs, env, cpus: 2, memory_mib: 4096 };
+        let lab = Self { store, kernel, busybox, copies, programs, env, cpus: 1, memory_mib: 4096 };
         Ok(lab.env("PATH", "/usr/bin:/bin:/usr/sbin:/sbin").env("HOME", "/home/user"))
     }
 
@@ -99,7 +99,7 @@ impl Lab {
         self
     }
 
-    /// Sets how many CPUs the lab has.
+    /// Sets how many CPUs the lab has. With more than one, QEMU 7.2 can crash it.
     pub fn cpus(self, cpus: u8) -> Self {
         Self { cpus, ..self }
     }
