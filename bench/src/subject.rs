@@ -99,9 +99,10 @@ impl<'a> Subject<'a> {
             self.times.push(time);
         }
         // A sandbox that has answered may still be ending, and the pool refilling, which the next
-        // subject must not pay for.
+        // subject must not pay for. A slow host needs longer for both, as it does for the job.
         let is_vm = self.backend.is_some_and(|backend| backend.tier() == TierName::Vm);
-        tokio::time::sleep(Duration::from_millis(if is_vm { 500 } else { 100 })).await;
+        let least = Duration::from_millis(if is_vm { 500 } else { 100 });
+        tokio::time::sleep(least + self.times.last().copied().unwrap_or_default()).await;
         Ok(())
     }
 
