@@ -1,7 +1,10 @@
 //! The kinds of package that the gateway serves.
 
+use serde::{Deserialize, Serialize};
+
 /// A package manager, and the servers that it installs from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Ecosystem {
     /// Python packages, from an index.
     Pip,
@@ -27,6 +30,8 @@ pub(crate) struct Terms {
 }
 
 impl Ecosystem {
+    pub(crate) const ALL: [Self; 3] = [Self::Pip, Self::Npm, Self::Apt];
+
     /// The package manager's name: `pip`, `npm` or `apt`.
     pub fn as_str(self) -> &'static str {
         match self {

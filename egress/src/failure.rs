@@ -1,4 +1,4 @@
-//! Why an upstream server could not be used, and what to do about it.
+//! Why a setting or an upstream server could not be used, and what to do about it.
 
 use std::error::Error;
 use std::fmt::Display;
@@ -27,6 +27,19 @@ impl Failure {
     pub(crate) fn bug(cause: String) -> Self {
         Self::new(cause, "report this as a bug in rung")
     }
+}
+
+/// Text from outside, cut short and escaped, for a status line, a log or a terminal.
+pub(crate) fn tame(text: &str) -> String {
+    const MAX_CHARS: usize = 256;
+    let mut tamed = String::new();
+    for c in text.chars().take(MAX_CHARS) {
+        match c {
+            ' '..='~' => tamed.push(c),
+            _ => tamed.extend(c.escape_default()),
+        }
+    }
+    if text.chars().nth(MAX_CHARS).is_some() { tamed + "..." } else { tamed }
 }
 
 /// A URL without the parts that can hold a password or a token.

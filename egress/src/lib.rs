@@ -1,36 +1,51 @@
-//! The only way out of a guest: a read-only gateway to Python, npm and Debian packages.
+//! The only way out of a guest: a proxy to the hosts that its job is granted, and a read-only
+//! gateway to Python, npm and Debian packages. One [`Gateway`] serves both, under a job's [`Access`].
 //!
-//! A guest chooses a package's name and one of its files, and nothing more. The [`Gateway`] builds
-//! each upstream request itself, and answers with links to itself.
+//! The proxy resolves names itself and connects only to addresses that it has checked. For
+//! packages, a guest chooses a name and one of its files, and nothing more: the gateway builds each
+//! upstream request itself, and answers with links to itself.
 //!
-//! The host's settings and its pip, npm and apt are trusted. An upstream server is trusted to say
-//! what a package holds, but its answers are bounded. The guest is not trusted, and never learns an
-//! upstream credential.
+//! The host's settings and its pip, npm and apt are trusted. A package server is trusted to say
+//! what a package holds, but its answers are bounded. A [`Secret`]'s host is trusted not to send it
+//! back in disguise. The guest is not trusted, and is never handed a secret or a credential.
 
 #![forbid(unsafe_code)]
 
+mod access;
 mod apt;
+mod authority;
 mod download;
 mod ecosystem;
 mod failure;
 mod gateway;
+mod glob;
 mod hash;
 mod host;
 mod job;
 mod listing;
 mod location;
 mod memory;
+mod net;
+mod notice;
 mod npm;
 mod package;
 mod pip;
 mod response;
 mod route;
+mod secret;
 mod settings;
 mod transport;
 mod upstream;
+mod vetting;
 
+pub use access::{Access, Installs, Traffic};
+pub use authority::Authority;
 pub use ecosystem::Ecosystem;
 pub use failure::Failure;
 pub use gateway::Gateway;
 pub use job::Served;
+pub use net::{Rule, may_reach};
+pub use notice::{Cap, Notice, Overseer};
+pub use secret::{Secret, SecretGrant};
 pub use settings::{Limits, Settings};
+pub use vetting::{PackageRules, near_miss};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use time::OffsetDateTime;
 use url::Url;
 
 use crate::hash::Hash;
@@ -16,12 +17,15 @@ pub(crate) struct Listed {
     pub hash: Option<Hash>,
     /// Whether it only describes another file.
     pub is_metadata: bool,
+    pub released: Option<OffsetDateTime>,
 }
 
 #[derive(Default)]
 pub(crate) struct Listing {
     files: BTreeMap<String, Listed>,
     weight: usize,
+    /// Whether the server may have dates that it was not asked for.
+    pub omits_dates: bool,
 }
 
 /// Whether a file's name is one that needs no escaping in a link, a message or a folder.

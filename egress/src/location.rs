@@ -20,7 +20,7 @@ pub(crate) struct Location {
     pub server: Server,
     /// npm scopes that have a registry of their own, such as `@corp`.
     pub scopes: BTreeMap<String, Server>,
-    pub access: Access,
+    pub access: Transit,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -42,12 +42,12 @@ pub(crate) enum Credentials {
 
 /// What a tool's own settings add to the variables.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Access {
+pub(crate) struct Transit {
     pub proxies: Vec<ProxyRule>,
     /// Hosts to reach directly, written as in `NO_PROXY`.
     pub direct: Vec<String>,
     /// Each with the name of its setting.
-    pub authorities: Vec<(String, Authority)>,
+    pub authorities: Vec<(String, Roots)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -60,7 +60,7 @@ pub(crate) struct ProxyRule {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Authority {
+pub(crate) enum Roots {
     Path(PathBuf),
     Pem(String),
 }
@@ -122,8 +122,8 @@ impl Server {
     }
 }
 
-impl Access {
-    /// Access through one proxy for every request, if there is one.
+impl Transit {
+    /// Through one proxy for every request, if there is one.
     pub fn through(proxy: Option<String>) -> Self {
         let rule = |scheme: &str| {
             Some(ProxyRule { scheme: scheme.into(), host: None, address: proxy.clone()? })
@@ -136,7 +136,7 @@ impl Access {
 }
 
 impl Location {
-    pub fn new(server: Server, access: Access) -> Self {
+    pub fn new(server: Server, access: Transit) -> Self {
         Self { server, scopes: BTreeMap::new(), access }
     }
 

@@ -7,6 +7,7 @@ use url::Url;
 use crate::ecosystem::Ecosystem;
 use crate::listing::Listing;
 use crate::location::{Location, Server};
+use crate::vetting::Cutoff;
 use crate::{npm, pip};
 
 /// A package's valid name.
@@ -35,9 +36,14 @@ pub(crate) struct Fetched {
 
 /// A page as a guest sees it, and the files behind its links.
 pub(crate) struct Page {
+    /// Jobs share it, so it has the files that are too young for this one as well.
     pub listing: Arc<Listing>,
     pub content_type: &'static str,
     pub body: Vec<u8>,
+    /// How many files the body shows.
+    pub shown: usize,
+    /// How many it leaves out as too young.
+    pub hidden: usize,
 }
 
 impl Package {
@@ -57,6 +63,14 @@ impl Package {
         if accept.contains(compact) { Form::Compact } else { Form::Classic }
     }
 
+    /// The form nearest to `wanted` for which the server sends release dates.
+    pub fn dated(&self, wanted: Form) -> Form {
+        match self {
+            Self::Pip(_) => wanted,
+            Self::Npm(_) => Form::Classic,
+        }
+    }
+
     pub fn server<'a>(&self, location: &'a Location) -> &'a Server {
         let scope = match self {
             Self::Pip(_) => None,
@@ -74,10 +88,10 @@ impl Package {
     }
 
     /// Errors go on from "a page that".
-    pub fn read(&self, fetched: &Fetched, form: Form) -> Result<Page, String> {
+    pub fn read(&self, fetched: &Fetched, form: Form, cutoff: Cutoff) -> Result<Page, String> {
         match self {
-            Self::Pip(project) => pip::read(project, fetched, form),
-            Self::Npm(name) => npm::read(name, fetched, form),
+            Self::Pip(project) => pip::read(project, fetched, form, cutoff),
+            Self::Npm(name) => npm::read(name, fetched, form, cutoff),
         }
     }
 }

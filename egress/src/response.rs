@@ -38,10 +38,17 @@ pub(crate) fn file(download: Download) -> Response {
 }
 
 pub(crate) fn explain(status: StatusCode, reason: &str) -> Response {
-    let text = format!("rung's package gateway: {reason}");
+    say(status, format!("rung's package gateway: {reason}"))
+}
+
+pub(crate) fn empty() -> Response {
+    Response::new(UnsyncBoxBody::default())
+}
+
+pub(crate) fn say(status: StatusCode, text: String) -> Response {
     let mut response = whole("text/plain; charset=utf-8", format!("{text}\n").into());
     *response.status_mut() = status;
-    // apt and npm show the status line, and not the body.
+    // apt and npm show only the status line, as most clients do for a refused tunnel.
     if let Ok(phrase) = ReasonPhrase::try_from(text) {
         response.extensions_mut().insert(phrase);
     }

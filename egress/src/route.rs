@@ -3,6 +3,7 @@
 use hyper::{Method, StatusCode, Uri};
 use percent_encoding::percent_decode_str;
 
+use crate::ecosystem::Ecosystem;
 use crate::listing::is_file_name;
 use crate::package::Package;
 use crate::{apt, npm, pip};
@@ -14,6 +15,18 @@ pub(crate) enum Route {
     Debian(apt::Item),
 }
 
+impl Route {
+    /// The package that it is about. Debian's indexes are about none.
+    pub fn package(&self) -> Option<(Ecosystem, String)> {
+        match self {
+            Self::Page(package) | Self::File(package, _) => {
+                Some((package.ecosystem(), package.to_string()))
+            }
+            Self::Debian(item) => Some((Ecosystem::Apt, item.package()?.into())),
+        }
+    }
+}
+
 /// A status, and the words that explain it.
 pub(crate) type Refusal = (StatusCode, &'static str);
 
@@ -23,9 +36,7 @@ pub(crate) const BAD_PACKAGE: Refusal = (StatusCode::NOT_FOUND, "that is not a v
 pub(crate) const BAD_FILE: Refusal = (StatusCode::NOT_FOUND, "that is not a valid file name");
 
 pub(crate) fn route(method: &Method, uri: &Uri) -> Result<Route, Refusal> {
-    if method == Method::CONNECT || uri.authority().is_some() {
-        return Err((StatusCode::FORBIDDEN, "this is not a proxy; it serves only packages"));
-    } else if method != Method::GET {
+    if method != Method::GET {
         return Err((
             StatusCode::METHOD_NOT_ALLOWED,
             "packages are read-only; only GET is allowed",

@@ -2,10 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::io;
+use std::net::{IpAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::ecosystem::Ecosystem;
+
+type Resolver = dyn Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync;
+
+fn system_resolver(name: &str) -> io::Result<Vec<IpAddr>> {
+    Ok((name, 0).to_socket_addrs()?.map(|found| found.ip()).collect())
+}
 
 /// The variables from which a gateway finds its servers, and its limits.
 #[derive(Clone)]
@@ -13,6 +22,7 @@ pub struct Settings {
     /// The host's tools are run with these too.
     pub(crate) variables: BTreeMap<OsString, OsString>,
     pub(crate) notes: Option<PathBuf>,
+    pub(crate) resolver: Arc<Resolver>,
     /// Bounds on sizes and times.
     pub limits: Limits,
 }
@@ -36,6 +46,8 @@ pub struct Limits {
     pub guest_silence: Duration,
     /// How long one guest connection may last, downloads included.
     pub connection_time: Duration,
+    /// How many connections the proxy keeps open for one job.
+    pub connections: usize,
 }
 
 impl Default for Limits {
@@ -49,6 +61,7 @@ impl Default for Limits {
             page_time: Duration::from_secs(180),
             guest_silence: Duration::from_secs(120),
             connection_time: Duration::from_secs(3600),
+            connections: 256,
         }
     }
 }
@@ -64,7 +77,16 @@ impl Settings {
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Self {
         let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into()));
-        Self { variables: variables.collect(), notes: None, limits: Limits::default() }
+        let resolver = Arc::new(system_resolver);
+        Self { variables: variables.collect(), notes: None, resolver, limits: Limits::default() }
+    }
+
+    /// Has the proxy look names up with `resolver`, which may block, and not with the system's.
+    pub fn resolve_with(
+        self,
+        resolver: impl Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { resolver: Arc::new(resolver), ..self }
     }
 
     /// Keeps what the host's tools say in `folder`, without credentials, so that a later process
@@ -89,6 +111,11 @@ impl Settings {
     /// A variable, unless it is unset or empty.
     pub(crate) fn get(&self, name: &str) -> Option<&OsStr> {
         self.variables.get(OsStr::new(name)).map(OsString::as_os_str).filter(|v| !v.is_empty())
+    }
+
+    /// A variable such as `no_proxy`, which may also be spelt in capitals.
+    pub(crate) fn either_case(&self, name: &str) -> Option<String> {
+        self.text(name).or_else(|| self.text(&name.to_uppercase()))
     }
 
     pub(crate) fn text(&self, name: &str) -> Option<String> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use reqwest::{Client, NoProxy, Proxy};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -10,7 +11,7 @@ use url::{Host, Url};
 
 use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
-use crate::location::{Access, Authority, DIRECT};
+use crate::location::{DIRECT, Roots, Transit};
 use crate::settings::Settings;
 
 pub(crate) fn is_loopback(url: &Url) -> bool {
@@ -22,21 +23,36 @@ pub(crate) fn is_loopback(url: &Url) -> bool {
     }
 }
 
+pub(crate) fn cannot_set_up(error: impl std::fmt::Display) -> Failure {
+    Failure::bug(format!("cannot set up HTTPS: {error}"))
+}
+
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is quick to build")]
+    let provider = rustls::crypto::ring::default_provider();
+    Arc::new(provider)
+}
+
+/// Trusts the system's authorities, those that `variables` name, and `more`. This reads files.
+pub(crate) fn tls(
+    settings: &Settings,
+    variables: &[&str],
+    more: &[(String, Roots)],
+) -> Result<ClientConfig, Failure> {
+    Ok(ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .map_err(cannot_set_up)?
+        .with_root_certificates(roots(settings, variables, more)?)
+        .with_no_client_auth())
+}
+
 /// Builds a client that follows no redirect by itself. This reads files.
 pub(crate) fn client(
     settings: &Settings,
     ecosystem: Ecosystem,
-    access: &Access,
+    access: &Transit,
 ) -> Result<Client, Failure> {
-    let internal =
-        |error: &dyn std::error::Error| Failure::bug(format!("cannot set up HTTPS: {error}"));
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is quick to build")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .map_err(|error| internal(&error))?
-        .with_root_certificates(roots(settings, ecosystem, access)?)
-        .with_no_client_auth();
+    let tls = tls(settings, ecosystem.terms().authority_variables, &access.authorities)?;
     let mut builder = Client::builder()
         .use_preconfigured_tls(tls)
         .user_agent(concat!("rung/", env!("CARGO_PKG_VERSION")))
@@ -48,14 +64,14 @@ pub(crate) fn client(
             builder = builder.proxy(proxy);
         }
     }
-    builder.build().map_err(|error| internal(&error))
+    builder.build().map_err(cannot_set_up)
 }
 
 /// The proxies for one scheme: those for single hosts, then the one for all others.
 fn proxies(
     settings: &Settings,
     ecosystem: Ecosystem,
-    access: &Access,
+    access: &Transit,
     scheme: &'static str,
 ) -> Result<Vec<Proxy>, Failure> {
     let unusable = || {
@@ -67,9 +83,8 @@ fn proxies(
         let url = Url::parse(&format!("{prefix}{address}")).ok();
         url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(unusable)
     };
-    let either_case = |name: &str| settings.text(name).or(settings.text(&name.to_uppercase()));
     let mut direct = vec!["localhost,127.0.0.0/8,::1".to_owned()];
-    direct.extend(either_case("no_proxy").into_iter().chain(access.direct.clone()));
+    direct.extend(settings.either_case("no_proxy").into_iter().chain(access.direct.clone()));
 
     let mut proxies = Vec::new();
     let mut general = settings.text("PIP_PROXY").filter(|_| ecosystem == Ecosystem::Pip);
@@ -87,8 +102,8 @@ fn proxies(
         }
     }
     let general = general
-        .or_else(|| either_case(&format!("{scheme}_proxy")))
-        .or_else(|| either_case("all_proxy"));
+        .or_else(|| settings.either_case(&format!("{scheme}_proxy")))
+        .or_else(|| settings.either_case("all_proxy"));
     if let Some(address) = general.filter(|address| address != DIRECT) {
         let url = parse(&address)?;
         let proxy = if scheme == "http" { Proxy::http(url) } else { Proxy::https(url) };
@@ -101,19 +116,18 @@ fn proxies(
 /// The system's certificate authorities, and those that the operator names.
 fn roots(
     settings: &Settings,
-    ecosystem: Ecosystem,
-    access: &Access,
+    variables: &[&str],
+    more: &[(String, Roots)],
 ) -> Result<RootCertStore, Failure> {
     let mut roots = RootCertStore::empty();
     // A system store may have unreadable entries. If one mattered, the handshake will say so.
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
 
-    let variable =
-        |name: &&str| Some((name.to_string(), Authority::Path(settings.get(name)?.into())));
-    let variables = ecosystem.terms().authority_variables.iter().filter_map(variable);
-    for (name, authority) in variables.chain(access.authorities.clone()) {
+    let variable = |name: &&str| Some((name.to_string(), Roots::Path(settings.get(name)?.into())));
+    let variables = variables.iter().filter_map(variable);
+    for (name, authority) in variables.chain(more.iter().cloned()) {
         let (found, hint) = match authority {
-            Authority::Path(path) => {
+            Roots::Path(path) => {
                 let path = settings.expand_home(path);
                 let (file, folder) =
                     if path.is_dir() { (None, Some(&*path)) } else { (Some(&*path), None) };
@@ -121,7 +135,7 @@ fn roots(
                     format!("point {name} at a PEM file that you can read, not {}", path.display());
                 (rustls_native_certs::load_certs_from_paths(file, folder).certs, hint)
             }
-            Authority::Pem(text) => {
+            Roots::Pem(text) => {
                 let found = CertificateDer::pem_slice_iter(text.as_bytes()).map_while(Result::ok);
                 (found.collect(), format!("set {name} to a certificate in PEM"))
             }

@@ -17,6 +17,7 @@ use crate::location::{Credentials, Location, Server, strip_credentials};
 use crate::package::{Fetched, Form, Package, Page};
 use crate::settings::{Limits, Settings};
 use crate::transport::{self, is_loopback};
+use crate::vetting::Cutoff;
 
 const MAX_REDIRECTS: usize = 10;
 
@@ -45,15 +46,25 @@ impl Upstream {
     }
 
     /// A package's page, or `None` if the server has no such package.
-    pub async fn page(&self, package: &Package, form: Form) -> Result<Option<Page>, Failure> {
+    pub async fn page(
+        &self,
+        package: &Package,
+        form: Form,
+        cutoff: Cutoff,
+    ) -> Result<Option<Page>, Failure> {
         let time = self.limits.page_time;
-        tokio::time::timeout(time, self.fetch_page(package, form)).await.map_err(|_| {
+        tokio::time::timeout(time, self.fetch_page(package, form, cutoff)).await.map_err(|_| {
             let problem = format!("took over {time:?} to send {package}'s page");
             self.peer(&package.server(&self.location).url).bad_answer(problem)
         })?
     }
 
-    async fn fetch_page(&self, package: &Package, form: Form) -> Result<Option<Page>, Failure> {
+    async fn fetch_page(
+        &self,
+        package: &Package,
+        form: Form,
+        cutoff: Cutoff,
+    ) -> Result<Option<Page>, Failure> {
         let (server, (path, accept)) = (package.server(&self.location), package.request(form));
         let mut response = self.get(server, server.below(&path), &accept, "gzip").await?;
         if is_missing(&response) {
@@ -77,7 +88,7 @@ impl Upstream {
         let package = package.clone();
         off_thread(move || {
             let page = unpack(body, gzip, limit)
-                .and_then(|body| package.read(&Fetched { url, is_json, body }, form));
+                .and_then(|body| package.read(&Fetched { url, is_json, body }, form, cutoff));
             page.map(Some).map_err(|problem| {
                 peer.bad_answer(format!("sent a page for {package} that {problem}"))
             })

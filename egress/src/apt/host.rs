@@ -7,7 +7,7 @@ use rung_store::Debian;
 
 use crate::failure::Failure;
 use crate::host::Inquiry;
-use crate::location::{Access, Authority, DIRECT, Location, ProxyRule, Server};
+use crate::location::{DIRECT, Location, ProxyRule, Roots, Server, Transit};
 
 /// The files and folders that decide apt's answers, as `apt-config shell` names them.
 const PLACES: [&str; 5] = [
@@ -37,7 +37,7 @@ pub(crate) async fn locate(
 }
 
 /// apt's proxies and certificates, or `None` if the host has no apt.
-async fn ask_access(inquiry: &mut Inquiry<'_>) -> Result<Option<Access>, Failure> {
+async fn ask_access(inquiry: &mut Inquiry<'_>) -> Result<Option<Transit>, Failure> {
     let Some(program) = inquiry.find("apt-config") else { return Ok(None) };
     watch_settings(inquiry, &program).await?;
     let mut dump = inquiry.command(&program);
@@ -67,8 +67,8 @@ async fn watch_settings(inquiry: &mut Inquiry<'_>, apt_config: &Path) -> Result<
 }
 
 /// Reads lines such as `Acquire::http::Proxy::HOST=URL`, whose keys may be in either case.
-fn read_access(dump: &str) -> Access {
-    let mut access = Access::default();
+fn read_access(dump: &str) -> Transit {
+    let mut access = Transit::default();
     for (key, value) in dump.lines().filter_map(|line| line.split_once('=')) {
         let lower = key.to_ascii_lowercase();
         match lower.split("::").collect::<Vec<_>>()[..] {
@@ -79,7 +79,7 @@ fn read_access(dump: &str) -> Access {
                 access.proxies.push(rule);
             }
             [.., "cainfo"] => {
-                access.authorities.push((format!("apt's {key}"), Authority::Path(value.into())));
+                access.authorities.push((format!("apt's {key}"), Roots::Path(value.into())));
             }
             _ => {}
         }

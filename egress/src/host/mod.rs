@@ -8,7 +8,7 @@ pub(crate) use inquiry::{Inquiry, Said};
 use self::note::Note;
 use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
-use crate::location::{Access, Credentials, Location, Server};
+use crate::location::{Credentials, Location, Server, Transit};
 use crate::settings::Settings;
 use crate::transport::is_loopback;
 use crate::{apt, npm, pip};
@@ -45,7 +45,7 @@ impl Finder {
             && is_loopback(&own.url)
             && !self.borrows_credentials(settings, &own)
         {
-            return Ok(Location::new(own, Access::default()));
+            return Ok(Location::new(own, Transit::default()));
         }
         self.recall(settings);
         match &self.location {

@@ -8,7 +8,7 @@ use super::npmrc::Npmrc;
 use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
 use crate::host::Inquiry;
-use crate::location::{Access, Authority, Credentials, Location, Server};
+use crate::location::{Credentials, Location, Roots, Server, Transit};
 
 const LINE: &str = "npm config list --json";
 
@@ -91,12 +91,12 @@ fn settings(inquiry: &mut Inquiry<'_>, shown: BTreeMap<String, String>) -> Npmrc
     npmrc
 }
 
-fn access(npmrc: &Npmrc) -> Access {
+fn access(npmrc: &Npmrc) -> Transit {
     let get = |key| npmrc.get(key).map(str::to_owned);
-    let mut access = Access::through(get("https-proxy").or(get("proxy")));
+    let mut access = Transit::through(get("https-proxy").or(get("proxy")));
     access.direct.extend(get("noproxy"));
-    let file = get("cafile").map(|path| ("npm's cafile".into(), Authority::Path(path.into())));
-    let text = get("ca").map(|text| ("npm's ca".into(), Authority::Pem(text)));
+    let file = get("cafile").map(|path| ("npm's cafile".into(), Roots::Path(path.into())));
+    let text = get("ca").map(|text| ("npm's ca".into(), Roots::Pem(text)));
     access.authorities.extend(file.or(text));
     access
 }

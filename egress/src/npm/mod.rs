@@ -4,6 +4,7 @@ mod host;
 mod name;
 mod npmrc;
 mod packument;
+mod tags;
 
 pub(crate) use host::locate;
 pub(crate) use name::{Name, route};

@@ -10,12 +10,15 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use rung_wire::layout::GATEWAY_PORT;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
+use time::OffsetDateTime;
 use url::Url;
 
 use super::name::{Name, REGISTRY_PATH};
+use super::tags;
 use crate::hash::{BadHash, Hash};
 use crate::listing::{Listed, Listing};
 use crate::package::{Fetched, Form, Page};
+use crate::vetting::{Cutoff, date};
 
 pub(crate) const ABBREVIATED: &str = "application/vnd.npm.install-v1+json";
 const FULL: &str = "application/json";
@@ -61,7 +64,12 @@ pub(crate) fn request(name: &Name, form: Form) -> (String, String) {
     (name.to_string().replace('/', "%2f"), accept)
 }
 
-pub(crate) fn read(name: &Name, fetched: &Fetched, form: Form) -> Result<Page, String> {
+pub(crate) fn read(
+    name: &Name,
+    fetched: &Fetched,
+    form: Form,
+    cutoff: Cutoff,
+) -> Result<Page, String> {
     // serde's message can quote the page, and the guest is not to see upstream links.
     let not_a_packument = |_| "is not a JSON list of versions".to_owned();
     let mut document: Object = serde_json::from_slice(&fetched.body).map_err(not_a_packument)?;
@@ -72,17 +80,28 @@ pub(crate) fn read(name: &Name, fetched: &Fetched, form: Form) -> Result<Page, S
         None => return Err("lists no versions".into()),
     };
     let versions: Object = serde_json::from_str(versions).map_err(not_a_packument)?;
+    let dates = document.get("time").and_then(|dates| serde_json::from_str(dates.get()).ok());
+    let dates: Object = dates.unwrap_or_default();
 
+    let mut hidden = 0;
     let (mut listing, mut kept, mut aliases) = (Listing::default(), BTreeMap::new(), Vec::new());
+    listing.omits_dates = form == Form::Compact;
     for (version, manifest) in versions {
+        let released = dates.get(&version).and_then(|text| date(text.get().trim_matches('"')));
         // Lock files have this name, whatever a mirror calls the file.
         let file = format!("{}-{version}.tgz", name.without_scope());
         let link = format!("http://127.0.0.1:{GATEWAY_PORT}{REGISTRY_PATH}{name}/-/{file}");
-        let Some((manifest, listed)) = relink(manifest, link, &fetched.url) else { continue };
+        let Some((manifest, listed)) = relink(manifest, link, &fetched.url, released) else {
+            continue;
+        };
         let own_name = listed.url.path().rsplit('/').next().filter(|own| own.ends_with(".tgz"));
         let alias = own_name.filter(|own| *own != file).map(str::to_owned);
         if listing.add(&file, listed)? {
-            kept.insert(version, manifest);
+            if cutoff.excludes(released) {
+                hidden += 1;
+            } else {
+                kept.insert(version, manifest);
+            }
             aliases.extend(alias.map(|alias| (alias, file)));
         }
     }
@@ -93,22 +112,34 @@ pub(crate) fn read(name: &Name, fetched: &Fetched, form: Form) -> Result<Page, S
         }
     }
 
+    let shown = kept.len();
+    let tags = document.get("dist-tags").filter(|_| hidden > 0);
+    let tags = tags.map(|tags| to_raw_value(&tags::repair(tags.get(), &kept)));
+    let tags = tags.transpose().map_err(not_a_packument)?;
+    if let Some(tags) = &tags {
+        document.insert("dist-tags".into(), tags);
+    }
     let kept = to_raw_value(&kept).map_err(not_a_packument)?;
     document.insert("versions".into(), &kept);
     // Some registries put whole tarballs or their own links in these.
     document.retain(|key, _| !matches!(key.as_str(), "_attachments" | "_distfiles" | "_uplinks"));
     let body = serde_json::to_vec(&document).map_err(not_a_packument)?;
     let content_type = if form == Form::Compact { ABBREVIATED } else { FULL };
-    Ok(Page { listing: Arc::new(listing), content_type, body })
+    Ok(Page { listing: Arc::new(listing), content_type, body, shown, hidden })
 }
 
 /// A version's manifest with `link` for its tarball, and where that tarball really is.
-fn relink(manifest: &RawValue, link: String, page: &Url) -> Option<(Box<RawValue>, Listed)> {
+fn relink(
+    manifest: &RawValue,
+    link: String,
+    page: &Url,
+    released: Option<OffsetDateTime>,
+) -> Option<(Box<RawValue>, Listed)> {
     let mut manifest: Object = serde_json::from_str(manifest.get()).ok()?;
     let dist: Dist = serde_json::from_str(manifest.get("dist")?.get()).ok()?;
     let (url, hash) = (page.join(&dist.tarball).ok()?, dist.hash().ok()?);
     let dist = to_raw_value(&Dist { tarball: link, ..dist }).ok()?;
     manifest.insert("dist".into(), &dist);
     manifest.remove("_resolved");
-    Some((to_raw_value(&manifest).ok()?, Listed { url, hash, is_metadata: false }))
+    Some((to_raw_value(&manifest).ok()?, Listed { url, hash, is_metadata: false, released }))
 }

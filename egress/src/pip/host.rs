@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
 use crate::host::{Inquiry, Said};
-use crate::location::{Access, Authority, Location, Server};
+use crate::location::{Location, Roots, Server, Transit};
 
 /// Ways to start pip. `-I` keeps Python from importing anything from the current folder.
 const LAUNCHERS: [(&str, &[&str]); 3] =
@@ -38,8 +38,8 @@ pub(crate) async fn locate(
         (None, None, None) => return Err(inquiry.missing("pip", "python3-pip")),
     };
     let get = |option| pip.as_ref()?.get(option);
-    let mut access = Access::through(get("proxy"));
-    let cert = get("cert").map(|path| ("pip's cert".into(), Authority::Path(path.into())));
+    let mut access = Transit::through(get("proxy"));
+    let cert = get("cert").map(|path| ("pip's cert".into(), Roots::Path(path.into())));
     access.authorities.extend(cert);
     Ok(Location::new(server, access))
 }

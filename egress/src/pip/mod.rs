@@ -11,6 +11,7 @@ pub(crate) use host::locate;
 pub(crate) use project::{Project, route};
 
 use crate::package::{Fetched, Form, Page};
+use crate::vetting::Cutoff;
 
 pub(crate) const JSON: &str = "application/vnd.pypi.simple.v1+json";
 const HTML: &str = "text/html; charset=utf-8";
@@ -20,12 +21,19 @@ pub(crate) fn request(project: &Project) -> (String, String) {
     (format!("{project}/"), accept)
 }
 
-pub(crate) fn read(project: &Project, fetched: &Fetched, form: Form) -> Result<Page, String> {
+pub(crate) fn read(
+    project: &Project,
+    fetched: &Fetched,
+    form: Form,
+    cutoff: Cutoff,
+) -> Result<Page, String> {
     let Fetched { url, is_json, body } = fetched;
-    let files = if *is_json { parse::json(body, url) } else { parse::html(body, url) }?;
+    let mut files = if *is_json { parse::json(body, url) } else { parse::html(body, url) }?;
+    let hidden = files.hide_young(cutoff);
+    let shown = files.count();
     let (content_type, body) = match form {
         Form::Compact => (JSON, files.to_json(project)),
         Form::Classic => (HTML, files.to_html(project)),
     };
-    Ok(Page { listing: Arc::new(files.listing), content_type, body })
+    Ok(Page { listing: Arc::new(files.listing), content_type, body, shown, hidden })
 }

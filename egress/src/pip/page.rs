@@ -2,11 +2,13 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use time::OffsetDateTime;
 use url::Url;
 
 use super::project::{FILES_PATH, Project};
 use crate::hash::Hash;
 use crate::listing::{Listed, Listing};
+use crate::vetting::Cutoff;
 
 /// The files that the index lists for one project, each under a valid name of its own.
 #[derive(Default)]
@@ -25,6 +27,7 @@ pub(super) struct File {
     pub yanked: Option<String>,
     /// Whether its metadata can be had by itself (PEP 658), and with what hash.
     pub metadata: Option<Option<Hash>>,
+    pub released: Option<OffsetDateTime>,
 }
 
 impl Files {
@@ -32,21 +35,30 @@ impl Files {
     pub fn collect(files: impl Iterator<Item = File>) -> Result<Self, String> {
         let mut kept = Self::default();
         for mut file in files {
-            let (mut url, hash) = (file.url.clone(), file.hash.clone());
-            let listed = Listed { url: url.clone(), hash, is_metadata: false };
+            let (mut url, hash, released) = (file.url.clone(), file.hash.clone(), file.released);
+            let listed = Listed { url: url.clone(), hash, is_metadata: false, released };
             if !kept.listing.add(&file.name, listed)? {
                 continue;
             }
             if let Some(hash) = file.metadata.clone() {
                 url.set_path(&format!("{}.metadata", file.url.path()));
                 let name = format!("{}.metadata", file.name);
-                if !kept.listing.add(&name, Listed { url, hash, is_metadata: true })? {
+                if !kept.listing.add(&name, Listed { url, hash, is_metadata: true, released })? {
                     file.metadata = None;
                 }
             }
             kept.files.push(file);
         }
         Ok(kept)
+    }
+
+    /// Takes the files that are too young off the page, and counts them.
+    pub fn hide_young(&mut self, cutoff: Cutoff) -> usize {
+        self.files.extract_if(.., |file| cutoff.excludes(file.released)).count()
+    }
+
+    pub fn count(&self) -> usize {
+        self.files.len()
     }
 
     /// The page as PEP 691 has it.

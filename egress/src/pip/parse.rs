@@ -12,6 +12,7 @@ use url::Url;
 
 use super::page::{File, Files};
 use crate::hash::{BadHash, Hash};
+use crate::vetting::date;
 
 /// Reads `sha256=...`, perhaps among other pairs.
 fn hash_in_text(text: &str) -> Result<Option<Hash>, BadHash> {
@@ -43,6 +44,8 @@ struct Entry {
     hashes: Option<BTreeMap<String, String>>,
     requires_python: Option<String>,
     yanked: Option<FlagOr<String>>,
+    /// From PEP 700.
+    upload_time: Option<String>,
     core_metadata: Option<FlagOr<BTreeMap<String, String>>>,
     /// The name of `core-metadata` before PEP 714.
     dist_info_metadata: Option<FlagOr<BTreeMap<String, String>>>,
@@ -81,6 +84,7 @@ pub(super) fn json(body: &[u8], url: &Url) -> Result<Files, String> {
             requires_python: entry.requires_python,
             yanked: entry.yanked.and_then(FlagOr::detail),
             metadata: metadata.and_then(|hashes| hash_in_map(&hashes).ok()),
+            released: entry.upload_time.as_deref().and_then(date),
         })
     }))
 }
@@ -117,6 +121,7 @@ fn anchor(tag: &StartTag<()>, base: &Url) -> Option<File> {
         requires_python: attribute(tag, "data-requires-python"),
         yanked: attribute(tag, "data-yanked"),
         metadata: metadata.filter(|text| text != "false").and_then(|text| hash_in_text(&text).ok()),
+        released: attribute(tag, "data-upload-time").as_deref().and_then(date),
         url,
     })
 }

@@ -2,8 +2,11 @@
 
 #![expect(clippy::unwrap_used, reason = "test helpers fail by panicking")]
 
+mod addresses;
 mod apt;
 mod apt_host;
+mod authority;
+mod caps;
 mod downloads;
 mod fake_host;
 mod host;
@@ -12,5 +15,11 @@ mod notes;
 mod npm;
 mod npm_host;
 mod pages;
+mod proxy;
 mod requests;
 mod rig;
+mod rules;
+mod secrets;
+mod site;
+mod tunnels;
+mod vetting;

@@ -14,8 +14,8 @@ async fn anything_but_a_package_is_refused_with_a_reason_and_never_sent_on() {
     let cases = [
         ("POST /pypi/simple/demo/".to_owned(), 405, "read-only"),
         ("PUT /pypi/files/demo/demo-1.tar.gz".into(), 405, "read-only"),
-        (format!("CONNECT {}", &index.origin["http://".len()..]), 403, "not a proxy"),
-        (format!("GET {}/pypi/simple/demo/", index.origin), 403, "not a proxy"),
+        (format!("CONNECT {}", &index.origin["http://".len()..]), 403, "--allow-net"),
+        (format!("GET {}/pypi/simple/demo/", index.origin), 403, "--allow-net"),
         ("GET /pypi/simple/".into(), 403, "by name"),
         ("GET /".into(), 404, "only pip, npm and apt packages"),
         ("GET /pypi/simple/../admin/".into(), 404, "package name"),

@@ -1,0 +1,112 @@
+//! What one job may have.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::authority::Authority;
+use crate::net::Rule;
+use crate::notice::Overseer;
+use crate::secret::Secret;
+use crate::vetting::PackageRules;
+
+/// A job's grants and caps. The default has no network, open installs and no overseer.
+#[derive(Clone)]
+pub struct Access {
+    /// The hosts that it may reach. Rules add up.
+    pub rules: Vec<Rule>,
+    /// Each also grants its host, unless a rule names that host and port: then the rules decide.
+    pub secrets: Vec<Secret>,
+    /// Needed for TLS to a host that has a secret, or only rules with methods or a path.
+    pub authority: Option<Authority>,
+    /// How many requests and tunnels it may ask the proxy for, refused ones included.
+    pub max_requests: u64,
+    /// How many bytes the proxy may send and receive for it. Packages do not count.
+    pub max_bytes: u64,
+    /// What it has used of those two.
+    pub traffic: Traffic,
+    /// Whether it may have packages.
+    pub installs: Installs,
+    /// Which packages it may have.
+    pub packages: PackageRules,
+    /// Who is told what it does, and asked for more. Without one, every answer is a no.
+    pub overseer: Option<Arc<dyn Overseer>>,
+}
+
+impl Access {
+    /// The default of [`max_requests`](Self::max_requests).
+    pub const MAX_REQUESTS: u64 = 10_000;
+    /// The default of [`max_bytes`](Self::max_bytes).
+    pub const MAX_BYTES: u64 = 1 << 30;
+}
+
+impl Default for Access {
+    fn default() -> Self {
+        Self {
+            rules: Vec::new(),
+            secrets: Vec::new(),
+            authority: None,
+            max_requests: Self::MAX_REQUESTS,
+            max_bytes: Self::MAX_BYTES,
+            traffic: Traffic::default(),
+            installs: Installs::Open,
+            packages: PackageRules::default(),
+            overseer: None,
+        }
+    }
+}
+
+/// Whether a job may have the packages that its [`PackageRules`] allow.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Installs {
+    /// It may.
+    #[default]
+    Open,
+    /// The [`Overseer`] is asked about each.
+    Ask,
+    /// It may have none, and is told this reason.
+    Closed(String),
+}
+
+/// What a job has used of its caps. Clones share the count, so it can outlive one VM.
+#[derive(Debug, Clone, Default)]
+pub struct Traffic(Arc<Counts>);
+
+#[derive(Debug, Default)]
+struct Counts {
+    requests: AtomicU64,
+    bytes: AtomicU64,
+}
+
+fn add(count: &AtomicU64, more: u64) -> u64 {
+    let sum = |before: u64| before.saturating_add(more);
+    let (Ok(before) | Err(before)) =
+        count.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |before| Some(sum(before)));
+    sum(before)
+}
+
+impl Traffic {
+    /// Goes on from an earlier count.
+    pub fn starting_at(requests: u64, bytes: u64) -> Self {
+        Self(Arc::new(Counts { requests: requests.into(), bytes: bytes.into() }))
+    }
+
+    /// The requests and tunnels so far, refused ones included.
+    pub fn requests(&self) -> u64 {
+        self.0.requests.load(Ordering::Relaxed)
+    }
+
+    /// The bytes sent to servers and received from them so far.
+    pub fn bytes(&self) -> u64 {
+        self.0.bytes.load(Ordering::Relaxed)
+    }
+
+    /// Gives the new count.
+    pub(crate) fn add_request(&self) -> u64 {
+        add(&self.0.requests, 1)
+    }
+
+    /// Gives the new count.
+    pub(crate) fn add_bytes(&self, bytes: usize) -> u64 {
+        add(&self.0.bytes, bytes as u64)
+    }
+}

@@ -1,0 +1,79 @@
+//! One connection from a guest, from its first request to the end of what that turns into.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::{Method, Request};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::Gateway;
+use crate::net::{Io, Link, Proxy, Scope, Sequel, Target};
+use crate::response::{self, Response};
+
+/// The most bytes in a request's headers.
+const MAX_HEADERS: usize = 32 << 10;
+
+impl Gateway {
+    /// Serves one HTTP/1.1 connection from a guest, to its end. The runtime needs I/O and timers.
+    /// Dropping the future closes whatever the proxy has opened for it.
+    pub async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Send + 'static) {
+        let time = self.shared.settings.limits.connection_time;
+        // How a guest's connection ends is its own affair, and what matters has been recorded.
+        let _ = tokio::time::timeout(time, Box::pin(self.follow(Box::pin(stream)))).await;
+    }
+
+    /// A tunnel can carry HTTP again, which is then served in the tunnel's scope.
+    async fn follow(&self, mut guest: Io) -> Option<Infallible> {
+        let mut link = Arc::new(Link::new(Scope::Open, None));
+        loop {
+            self.converse(guest, link.clone()).await.ok()?;
+            let (upgrade, sequel) = link.take_sequel()?;
+            let upgraded = Box::pin(TokioIo::new(upgrade.await.ok()?));
+            let (inner, inner_link) = self.proxy().go_on(upgraded, sequel).await?;
+            (guest, link) = (inner, Arc::new(inner_link));
+        }
+    }
+
+    async fn converse(&self, guest: Io, link: Arc<Link>) -> hyper::Result<()> {
+        let gateway = self.clone();
+        let service = hyper::service::service_fn(move |request| {
+            let (gateway, link) = (gateway.clone(), link.clone());
+            async move { Ok::<_, Infallible>(gateway.answer(request, &link).await) }
+        });
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(self.shared.settings.limits.guest_silence)
+            .max_buf_size(MAX_HEADERS)
+            .half_close(true)
+            .preserve_header_case(true)
+            // Otherwise hyper copies a page, and its turn ends before the guest has read it.
+            .writev(true)
+            .serve_connection(TokioIo::new(guest), service)
+            .with_upgrades()
+            .await
+    }
+
+    async fn answer(&self, mut request: Request<Incoming>, link: &Link) -> Response {
+        let is_connect = request.method() == Method::CONNECT;
+        let to_gateway = Target::of(request.uri()).is_some_and(|target| target.is_gateway());
+        match link.scope {
+            // Some clients tunnel everything, even to the proxy's own address.
+            Scope::Open if is_connect && to_gateway => {
+                link.then(hyper::upgrade::on(&mut request), Sequel::Packages);
+                response::empty()
+            }
+            Scope::Open if !is_connect && (to_gateway || request.uri().authority().is_none()) => {
+                self.answer_for_packages(request).await
+            }
+            Scope::Packages => self.answer_for_packages(request).await,
+            Scope::Open | Scope::Tunnel(_) => self.proxy().answer(request, link).await,
+        }
+    }
+
+    fn proxy(&self) -> Proxy<'_> {
+        Proxy { job: &self.job, settings: &self.shared.settings, dialer: &self.shared.dialer }
+    }
+}

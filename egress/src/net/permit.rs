@@ -1,0 +1,82 @@
+//! What a job's grants come to for one host and port.
+
+use super::path;
+use super::refusal::Refusal;
+use super::rule::Rule;
+use super::target::Target;
+use crate::failure::tame;
+use crate::job::Job;
+use crate::secret::Secret;
+
+/// Leave to go to a target, subject to the address rule.
+pub(crate) struct Permit {
+    pub target: Target,
+    /// Whether the server is spoken to over TLS.
+    pub secure: bool,
+    /// Each request must match one of these. Empty if the job has the whole host.
+    limits: Vec<Rule>,
+    /// The secrets that are for this host and port.
+    pub secrets: Vec<Secret>,
+}
+
+impl Permit {
+    /// Judges by the name alone, and looks nothing up.
+    pub(super) async fn seek(job: &Job, target: Target, secure: bool) -> Result<Self, Refusal> {
+        let access = &job.access;
+        let mut limits: Vec<_> =
+            access.rules.iter().filter(|rule| rule.names(&target)).cloned().collect();
+        let secrets: Vec<_> = access
+            .secrets
+            .iter()
+            .filter(|secret| secret.grant().is_for(&target))
+            .cloned()
+            .collect();
+        if limits.is_empty() && secrets.is_empty() && !approved(job, &target).await {
+            return Err(target.denied(format!("grant it with --allow-net {}", target.brief())));
+        }
+        if limits.iter().any(|rule| !rule.needs_authority()) {
+            limits.clear();
+        }
+        Ok(Self { target, secure, limits, secrets })
+    }
+
+    /// Whether the proxy must see every request.
+    pub(super) fn is_inspected(&self) -> bool {
+        !self.limits.is_empty() || !self.secrets.is_empty()
+    }
+
+    pub(super) fn check(&self, method: &str, path: &str) -> Result<(), Refusal> {
+        if self.allows(Some(method), path) {
+            return Ok(());
+        }
+        let (host, method, shown) = (self.target.brief(), tame(method), tame(path));
+        let rule = format!("{method} {host}{shown}");
+        // An operator may paste the hint into a shell.
+        let is_usable = !rule.contains(['\'', '*']) && Rule::parse(&rule).is_ok();
+        let grant = if is_usable { format!("'{rule}'") } else { host };
+        let aside =
+            if path::is_plain(path) { "" } else { ", which servers read in different ways" };
+        let why =
+            format!("no rule allows {method} {shown}{aside}; grant it with --allow-net {grant}");
+        Err(self.target.denied(why))
+    }
+
+    pub(super) fn check_websocket(&self, path: &str) -> Result<(), Refusal> {
+        if !self.secrets.is_empty() {
+            Err(self.target.denied("a secret cannot be scrubbed from a WebSocket"))
+        } else if !self.allows(None, path) {
+            Err(self.target.denied("a WebSocket needs an --allow-net rule without methods"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn allows(&self, method: Option<&str>, path: &str) -> bool {
+        self.limits.is_empty() || self.limits.iter().any(|rule| rule.allows(method, path))
+    }
+}
+
+async fn approved(job: &Job, target: &Target) -> bool {
+    let Some(overseer) = &job.access.overseer else { return false };
+    job.hosts.get(target.clone(), || overseer.may_connect(Rule::only(target))).await
+}

@@ -1,0 +1,143 @@
+//! Telling what a tunnel carries from its first bytes.
+
+use std::io;
+use std::time::Duration;
+
+use rustls::server::Acceptor;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::Io;
+
+/// The most that is read before a decision. A TLS hello is a few KiB.
+const MAX_OPENING: usize = 64 << 10;
+/// How long bytes that could still become a request line are kept from the server.
+const HOLD: Duration = Duration::from_millis(50);
+
+pub(super) enum Opening {
+    /// TLS, with the name that its hello asks for.
+    Tls(Option<String>),
+    /// It starts as TLS does, but has no hello that can be read.
+    BrokenTls,
+    Http,
+    Other,
+}
+
+/// What was said in a tunnel before it was clear what it carries.
+#[derive(Default)]
+pub(super) struct Start {
+    /// From the guest.
+    pub seen: Vec<u8>,
+    /// How much of that the server has had.
+    pub sent: usize,
+    /// From the server.
+    pub greeting: Vec<u8>,
+}
+
+impl Start {
+    /// For a tunnel that may carry only HTTP or TLS.
+    pub async fn read(&mut self, guest: &mut Io) -> io::Result<Opening> {
+        opening(guest, &mut self.seen).await
+    }
+
+    /// For a tunnel that may carry anything. The guest may be waiting for the server to speak, or
+    /// to answer a few bytes, so those are passed on: never a hello or a whole request line.
+    pub async fn watch(&mut self, guest: &mut Io, server: &mut Io) -> io::Result<Opening> {
+        loop {
+            let may_greet = !is_tls(&self.seen);
+            tokio::select! {
+                opening = opening(guest, &mut self.seen) => return match opening {
+                    Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                        Ok(if is_tls(&self.seen) { Opening::BrokenTls } else { Opening::Other })
+                    }
+                    opening => opening,
+                },
+                // No server of HTTP or TLS speaks so early, but to end the connection.
+                greeted = server.read_buf(&mut self.greeting), if may_greet => {
+                    greeted?;
+                    if !is_tls(&self.seen) {
+                        return Ok(Opening::Other);
+                    }
+                }
+                () = tokio::time::sleep(HOLD) => {}
+            }
+            if !is_tls(&self.seen) {
+                server.write_all(&self.seen[self.sent..]).await?;
+                self.sent = self.seen.len();
+            }
+        }
+    }
+}
+
+/// Any kind of record counts, since a server may skip others to find a hello.
+fn is_tls(seen: &[u8]) -> bool {
+    matches!(seen, [20..=24, 3, ..])
+}
+
+/// Reads into `seen` until it is clear what the guest speaks. Nothing is lost if this is cancelled.
+async fn opening(guest: &mut Io, seen: &mut Vec<u8>) -> io::Result<Opening> {
+    while seen.len() < 2 {
+        more(guest, seen).await?;
+    }
+    if is_tls(seen) {
+        return hello(guest, seen).await;
+    }
+    let mut line = Line::Blank;
+    for next in 0..MAX_OPENING {
+        if next == seen.len() {
+            more(guest, seen).await?;
+        }
+        line = match (line, seen[next]) {
+            (Line::Blank, byte) if is_space(byte) => Line::Blank,
+            (Line::Blank | Line::Method, byte) if byte.is_ascii_graphic() => Line::Method,
+            (Line::Method, byte) if is_space(byte) && byte != b'\n' => Line::Rest,
+            (Line::Blank | Line::Method, _) | (Line::Rest, b'\n') => return Ok(Opening::Other),
+            (Line::Rest, b'/') if ends_with_http(&seen[..next]) => break,
+            (Line::Rest, _) => Line::Rest,
+        };
+    }
+    Ok(Opening::Http)
+}
+
+/// How far a request line has come. This is looser than any server, so that what one would take
+/// for HTTP is checked as HTTP.
+#[derive(Clone, Copy)]
+enum Line {
+    Blank,
+    Method,
+    Rest,
+}
+
+fn is_space(byte: u8) -> bool {
+    matches!(byte, b'\t'..=b'\r' | b' ')
+}
+
+fn ends_with_http(text: &[u8]) -> bool {
+    text.last_chunk::<4>().is_some_and(|end| end.eq_ignore_ascii_case(b"http"))
+}
+
+async fn hello(guest: &mut Io, seen: &mut Vec<u8>) -> io::Result<Opening> {
+    let (mut acceptor, mut fed) = (Acceptor::default(), 0);
+    while fed < MAX_OPENING {
+        if fed == seen.len() {
+            more(guest, seen).await?;
+        }
+        let Ok(taken @ 1..) = acceptor.read_tls(&mut &seen[fed..]) else { break };
+        fed += taken;
+        match acceptor.accept() {
+            Ok(Some(accepted)) => {
+                return Ok(Opening::Tls(accepted.client_hello().server_name().map(Into::into)));
+            }
+            Ok(None) => {}
+            Err(_) => break,
+        }
+    }
+    Ok(Opening::BrokenTls)
+}
+
+async fn more(guest: &mut Io, seen: &mut Vec<u8>) -> io::Result<()> {
+    seen.reserve(4 << 10);
+    match guest.read_buf(seen).await? {
+        0 => Err(io::ErrorKind::UnexpectedEof.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,140 @@
+//! Tunnels: passed on as they are, or opened so that each request in them can be checked.
+
+use std::io::{self, Cursor};
+use std::sync::Arc;
+
+use hyper::Request;
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+
+use super::link::{Link, Scope, Sequel};
+use super::permit::Permit;
+use super::refusal::Refusal;
+use super::sniff::{Opening, Start};
+use super::target::{Host, Target};
+use super::{Io, Proxy};
+use crate::failure::tame;
+use crate::response::{self, Response};
+
+/// For each direction. Pages that are never written to cost no memory.
+const BUFFER: usize = 256 << 10;
+/// A TLS record with the fatal alert `access_denied`.
+const ACCESS_DENIED: [u8; 7] = [21, 3, 3, 0, 2, 2, 49];
+
+impl Proxy<'_> {
+    pub(super) async fn open_tunnel(
+        self,
+        mut request: Request<Incoming>,
+        permit: Permit,
+        link: &Link,
+    ) -> Result<Response, Refusal> {
+        // An inspected host hears nothing until a request has passed.
+        let server = if permit.is_inspected() { None } else { Some(self.dial(&permit).await?) };
+        link.then(hyper::upgrade::on(&mut request), Sequel::Tunnel(permit, server));
+        Ok(response::empty())
+    }
+
+    /// Carries an upgraded connection to its end, or gives the HTTP inside it to be served.
+    pub async fn go_on(self, guest: Io, sequel: Sequel) -> Option<(Io, Link)> {
+        match sequel {
+            Sequel::Packages => Some((guest, Link::new(Scope::Packages, None))),
+            Sequel::Tunnel(permit, server) => self.tunnel(guest, permit, server).await.ok()?,
+            Sequel::Socket(server) => {
+                let server = Box::pin(TokioIo::new(server.await.ok()?));
+                splice(guest, &[], server, &[]).await.ok().and(None)
+            }
+        }
+    }
+
+    async fn tunnel(
+        self,
+        mut guest: Io,
+        mut permit: Permit,
+        mut server: Option<Io>,
+    ) -> io::Result<Option<(Io, Link)>> {
+        let patience = self.settings.limits.guest_silence;
+        // The web's ports are shared by many hosts, so there the guest must name the granted one.
+        let is_free = server.is_some() && !permit.target.is_web();
+        let mut start = Start::default();
+        let opening = match server.as_mut().filter(|_| is_free) {
+            Some(server) => timeout(patience, start.watch(&mut guest, server)).await??,
+            None => timeout(patience, start.read(&mut guest)).await??,
+        };
+        let Start { seen, sent, greeting } = start;
+
+        let refusal = match &opening {
+            Opening::Tls(name) => check_name(&permit.target, name.as_deref()).err(),
+            Opening::BrokenTls => Some(permit.target.denied("its TLS hello cannot be read")),
+            Opening::Other if !is_free => {
+                Some(permit.target.denied("only HTTP and TLS may go through this tunnel"))
+            }
+            Opening::Http | Opening::Other => None,
+        };
+        if let Some(refusal) = refusal {
+            return self.turn_away(guest, refusal).await;
+        }
+        match (opening, server) {
+            (Opening::Http, server) => {
+                permit.secure = false;
+                // A server that has had the start of a request line must not get a second.
+                let server = server.filter(|_| sent == 0);
+                Ok(Some((rewind(guest, seen), Link::new(Scope::Tunnel(permit), server))))
+            }
+            (_, Some(server)) => {
+                splice(guest, &seen[sent..], server, &greeting).await.map(|()| None)
+            }
+            (_, None) => match self.acceptor(&permit.target) {
+                Ok(acceptor) => {
+                    let guest = timeout(patience, acceptor.accept(rewind(guest, seen))).await??;
+                    Ok(Some((Box::pin(guest), Link::new(Scope::Tunnel(permit), None))))
+                }
+                Err(refusal) => self.turn_away(guest, refusal).await,
+            },
+        }
+    }
+
+    fn acceptor(self, target: &Target) -> Result<TlsAcceptor, Refusal> {
+        let authority = self.job.access.authority.as_ref();
+        let authority = authority.ok_or_else(|| {
+            target.denied("its requests must be checked, but the job has no certificate authority")
+        })?;
+        let config = authority.server(target.host.bare());
+        Ok(Arc::new(config.map_err(|failure| target.denied(tame(&failure.cause)))?).into())
+    }
+
+    /// It is too late for an HTTP answer, so only the overseer hears the reason.
+    async fn turn_away<T>(self, mut guest: Io, refusal: Refusal) -> io::Result<Option<T>> {
+        refusal.report(self.job);
+        guest.write_all(&ACCESS_DENIED).await?;
+        guest.shutdown().await.map(|()| None)
+    }
+}
+
+/// A hello must name the tunnel's host. It cannot name an address.
+fn check_name(target: &Target, name: Option<&str>) -> Result<(), Refusal> {
+    match name {
+        None if matches!(target.host, Host::Address(_)) => Ok(()),
+        None => Err(target.denied("its TLS hello names no host")),
+        Some(name) if Host::parse(name).as_ref() == Some(&target.host) => Ok(()),
+        Some(name) => Err(target.denied(format!("its TLS hello names {}", tame(name)))),
+    }
+}
+
+/// Puts back what has been read.
+fn rewind(guest: Io, seen: Vec<u8>) -> Io {
+    let (reader, writer) = tokio::io::split(guest);
+    Box::pin(tokio::io::join(Cursor::new(seen).chain(reader), writer))
+}
+
+/// Passes on what each side has already said, and then all the rest.
+async fn splice(mut guest: Io, seen: &[u8], mut server: Io, greeting: &[u8]) -> io::Result<()> {
+    server.write_all(seen).await?;
+    guest.write_all(greeting).await?;
+    tokio::try_join!(server.flush(), guest.flush())?;
+    tokio::io::copy_bidirectional_with_sizes(&mut guest, &mut server, BUFFER, BUFFER)
+        .await
+        .map(drop)
+}

@@ -1,0 +1,106 @@
+//! What the gateway tells and asks whoever runs a job.
+
+use std::pin::Pin;
+
+use crate::ecosystem::Ecosystem;
+use crate::net::Rule;
+
+/// Something that a job did or was refused. Every string is validated or escaped, and so safe for
+/// a log or a terminal. A host is written as in a [`Rule`].
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Notice {
+    /// The proxy is about to connect. Told once for a host and port.
+    Allowed {
+        /// Where to.
+        host: String,
+        /// On which port.
+        port: u16,
+    },
+    /// The proxy refused a request or a tunnel. Told each time, up to the cap on requests.
+    Denied {
+        /// Where it was going.
+        host: String,
+        /// On which port.
+        port: u16,
+        /// The reason, and what would grant it.
+        why: String,
+    },
+    /// A secret's value is about to be sent. Told once for a name and host.
+    SecretUsed {
+        /// The secret's name.
+        name: String,
+        /// Where it goes.
+        host: String,
+    },
+    /// A cap stopped a request or a connection. Told each time, so there can be very many.
+    CapHit(Cap),
+    /// A package's file was sent whole. Told once for a file.
+    Package {
+        /// The kind of package.
+        ecosystem: Ecosystem,
+        /// The package's name.
+        name: String,
+        /// The file's name.
+        file: String,
+        /// The hash of the bytes that were sent, in lower-case hex.
+        sha256: String,
+    },
+    /// A package or one of its files was refused. Told once for a package and reason.
+    PackageDenied {
+        /// The kind of package.
+        ecosystem: Ecosystem,
+        /// The package's name.
+        name: String,
+        /// The reason.
+        why: String,
+    },
+    /// A package's page was shown without its youngest files. Told once for a package.
+    ReleasesHidden {
+        /// The kind of package.
+        ecosystem: Ecosystem,
+        /// The package's name.
+        name: String,
+        /// How many files were left out.
+        files: usize,
+    },
+    /// The job asked for a name that is nearly a well-known one. Told once for a package.
+    NearMiss {
+        /// The kind of package.
+        ecosystem: Ecosystem,
+        /// The name that it asked for.
+        name: String,
+        /// The well-known name.
+        like: &'static str,
+    },
+}
+
+/// A limit on a job's use of the proxy.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Cap {
+    /// [`Access::max_requests`](crate::Access::max_requests).
+    Requests,
+    /// [`Access::max_bytes`](crate::Access::max_bytes).
+    Bytes,
+}
+
+/// Hears what a job does, and decides what its grants leave open.
+pub trait Overseer: Send + Sync {
+    /// Called before the guest sees the outcome. It must not block for long.
+    fn notice(&self, notice: Notice);
+
+    /// No rule allows this host: may the job have it? Asked once per host and port for a job,
+    /// before any name is resolved, and not for a host that has a rule with methods or a path.
+    ///
+    /// A yes never waives the address rule for a name that has to be resolved. A yes to an address,
+    /// or to `localhost`, grants that address.
+    fn may_connect(&self, rule: Rule) -> Pin<Box<dyn Future<Output = bool> + Send + '_>>;
+
+    /// May the job have this package? Asked only with [`Installs::Ask`](crate::Installs::Ask), once
+    /// per package for a job, and only if the job's package rules allow it.
+    fn may_install(
+        &self,
+        ecosystem: Ecosystem,
+        name: String,
+    ) -> Pin<Box<dyn Future<Output = bool> + Send + '_>>;
+}

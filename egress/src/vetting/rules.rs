@@ -1,0 +1,97 @@
+//! The operator's lists of packages.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::normal;
+use crate::ecosystem::Ecosystem;
+use crate::failure::{Failure, tame};
+use crate::glob;
+
+/// Which packages a job may have, dependencies included.
+///
+/// A pattern is a name in which `*` stands for any text. After `pip:`, `npm:` or `apt:` it is for
+/// that ecosystem alone.
+#[derive(Default, Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PackageRules {
+    /// Only packages that match one of these. Empty means any.
+    pub allow: Vec<String>,
+    /// No package that matches one of these, even if it is allowed.
+    pub deny: Vec<String>,
+    /// No file that its server dates as younger than this.
+    pub min_age: Option<Duration>,
+}
+
+fn split(pattern: &str) -> Result<(Option<Ecosystem>, &str), Failure> {
+    let invalid = |problem: &str| {
+        Failure::new(
+            format!("the package pattern `{}` {problem}", tame(pattern)),
+            "write a name without a version, such as requests, pip:django-* or npm:@types/*",
+        )
+    };
+    let (only, name) = match pattern.split_once(':') {
+        Some((prefix, name)) => {
+            let known = Ecosystem::ALL.into_iter().find(|known| known.as_str() == prefix);
+            (
+                Some(known.ok_or_else(|| invalid("has a prefix other than pip:, npm: or apt:"))?),
+                name,
+            )
+        }
+        None => (None, pattern),
+    };
+    let marks = match only {
+        Some(Ecosystem::Pip) => "*-._",
+        Some(Ecosystem::Npm) => "*-._~/",
+        Some(Ecosystem::Apt) => "*-.+",
+        None => "*-._~/+",
+    };
+    let bare = name.strip_prefix('@').filter(|_| marks.contains('/')).unwrap_or(name);
+    if bare.is_empty() || !bare.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c)) {
+        return Err(invalid("is not a package's name"));
+    }
+    Ok((only, name))
+}
+
+/// The patterns that are for `ecosystem`, in its spelling.
+fn spelt(patterns: &[String], ecosystem: Ecosystem) -> Result<Vec<String>, Failure> {
+    let mut found = Vec::new();
+    for pattern in patterns {
+        let (only, name) = split(pattern)?;
+        if only.is_none_or(|only| only == ecosystem) {
+            found.push(normal(ecosystem, name));
+        }
+    }
+    Ok(found)
+}
+
+impl PackageRules {
+    /// Checks that every pattern could match a package.
+    pub fn validate(&self) -> Result<(), Failure> {
+        self.allow.iter().chain(&self.deny).try_for_each(|pattern| split(pattern).map(drop))
+    }
+
+    /// Checks a name against both lists. An invalid pattern refuses every name.
+    pub fn check(&self, ecosystem: Ecosystem, name: &str) -> Result<(), Failure> {
+        let (allow, deny) = (spelt(&self.allow, ecosystem)?, spelt(&self.deny, ecosystem)?);
+        let name = normal(ecosystem, name);
+        let shown = tame(&name);
+        // On npm, names that differ in case are different packages. Both lists err towards a no.
+        let lower = name.to_ascii_lowercase();
+        if let Some(pattern) = deny.iter().find(|p| glob::matches(&p.to_ascii_lowercase(), &lower))
+        {
+            return Err(Failure::new(
+                format!("the {ecosystem} package {shown} is denied by --deny-package {pattern}"),
+                "use another package, or take it off the deny list",
+            ));
+        }
+        if !self.allow.is_empty() && !allow.iter().any(|pattern| glob::matches(pattern, &name)) {
+            return Err(Failure::new(
+                format!("the {ecosystem} package {shown} is not on the --allow-package list"),
+                format!("add --allow-package {ecosystem}:{shown}; dependencies must be listed too"),
+            ));
+        }
+        Ok(())
+    }
+}
