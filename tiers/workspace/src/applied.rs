@@ -11,7 +11,7 @@ use crate::changes::{Change, Difference};
 use crate::tree::Workspace;
 
 #[derive(Clone, Default)]
-pub(crate) struct Applied {
+pub(crate) struct AppliedChanges {
     pub changes: BTreeMap<PathBuf, ChangeKind>,
     pub folders: BTreeSet<PathBuf>,
 }
@@ -41,7 +41,7 @@ impl Workspace {
     /// All that the job has changed in the working directory, applied or not.
     pub(crate) fn total_difference(&mut self) -> Difference {
         let mut total = self.difference(NodeId::WORKSPACE);
-        let Applied { mut changes, mut folders } = self.applied.clone();
+        let AppliedChanges { mut changes, mut folders } = self.applied.clone();
         total.changes.retain_mut(|(change, _)| {
             let kind = combined(changes.remove(&change.path), change.kind);
             kind.inspect(|kind| change.kind = *kind).is_some()

@@ -1,127 +1,196 @@
-//! Writing `rw` mounts back to the host, and making the result what the job starts from.
+//! Writing `rw` mounts back to the host.
+//!
+//! The order is what makes it safe to be killed. Everything is checked; then the journal gets a
+//! copy of all that will go; then the new files are written under temporary names. Only when both
+//! are on the disk does any name change.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rung_wire::file::{Kind, NodeId};
+use rung_wire::file::NodeId;
 
-use crate::lower::Origin;
-use crate::mounts::{Access, Mount};
-use crate::save::{SaveFailure, Saved};
+use crate::batch::{Batch, Want};
+use crate::changes::{Change, Difference};
+use crate::conflicts::Obstacles;
+use crate::journal::{ApplyError, Journal, Locked, failed, lock_folders};
+use crate::leaf::Modes;
+use crate::mounts::Mount;
+use crate::node::now;
+use crate::save::Saved;
+use crate::staging::{Stager, Token};
 use crate::tree::Workspace;
-use crate::walk::Spot;
+
+/// What [`Workspace::apply`] did.
+#[derive(Debug)]
+pub struct Applied {
+    /// The record for [`Journal::undo`], unless there was nothing to write.
+    pub id: Option<String>,
+    /// Each `rw` mount's host path, with what was done there.
+    pub mounts: Vec<(PathBuf, Saved)>,
+}
+
+/// One `rw` mount in the course of an application.
+struct Part {
+    mount: Mount,
+    difference: Difference,
+    saved: Saved,
+}
 
 impl Workspace {
-    /// Makes each `rw` mount's folder on the host as the job left it, deletions included. Gives
-    /// each folder's path with what was done there. It goes as [`save`](Self::save) does, except
-    /// that a file keeps all of its permission bits. It forgets any checkpoint.
-    ///
-    /// The job can go on. The next call writes only what the job has changed since, and what could
-    /// not be written this time. What could not be deleted is reported once, and shows again.
-    pub fn apply(&mut self) -> Vec<(PathBuf, Saved)> {
-        self.keep_changes();
-        let mounts = self.grants().mounts.clone();
-        let writable = mounts.iter().filter(|mount| mount.access == Access::ReadWrite);
-        writable.map(|mount| (mount.host.clone(), self.apply_mount(mount))).collect()
+    /// For each `rw` mount with unapplied changes, its host path and the changes. These are empty
+    /// if the job has only made or removed folders there.
+    pub fn pending(&mut self) -> Vec<(PathBuf, Vec<Change>)> {
+        let describe = |(mount, difference): (Mount, Difference)| {
+            (mount.host, difference.changes.into_iter().map(|(change, _)| change).collect())
+        };
+        self.unapplied().into_iter().map(describe).collect()
     }
 
-    fn apply_mount(&mut self, mount: &Mount) -> Saved {
-        if !self.written.contains(&mount.root) {
-            return Saved::default();
-        }
-        let (difference, folder) = (self.difference(mount.root), &mount.folder.dir);
-        if let Err(source) = self.rescue_before(&difference, folder, Some(mount.root)) {
-            let failures = vec![SaveFailure { path: ".".into(), source }];
-            return Saved { failures, ..Saved::default() };
-        }
-        if mount.root == NodeId::WORKSPACE {
-            self.note_applied(&difference);
-        }
-        let (present, deleted): (Vec<_>, Vec<_>) =
-            difference.changes.iter().partition(|(_, node)| node.is_some());
-        let mut unwritten: BTreeSet<_> = present.iter().map(|it| it.0.path.clone()).collect();
-        let deleted: Vec<_> = deleted.iter().map(|it| it.0.path.clone()).collect();
+    pub(crate) fn unapplied(&mut self) -> Vec<(Mount, Difference)> {
+        let mounts = self.grants().writable_mounts().into_iter();
+        let differences = mounts.map(|mount| (self.difference(mount.root), mount));
+        differences.filter(|(it, _)| !it.is_empty()).map(|(it, mount)| (mount, it)).collect()
+    }
 
-        let saved = self.write_out(difference, folder, true);
+    /// Makes each `rw` mount's folder on the host as the job left it, deletions included, as one
+    /// record in `journal`. Files go as in [`save`](Self::save), except that they keep all of their
+    /// permission bits. If nothing is pending, no disk is touched.
+    ///
+    /// After an error the host's folders are as they were, and the changes are still pending. A
+    /// name that fails once others have changed is in [`Saved::failures`] instead.
+    ///
+    /// The job can go on, but not roll back to before this. The next call writes only what the job
+    /// has changed since, and what could not be written this time. What could not be deleted is
+    /// reported once, and shows again.
+    pub fn apply(&mut self, journal: &Journal) -> Result<Applied, ApplyError> {
+        self.keep_changes();
+        let mounts = self.grants().writable_mounts().into_iter();
+        let part = |mount: Mount| Part {
+            difference: self.difference(mount.root),
+            mount,
+            saved: Saved::default(),
+        };
+        let mut parts: Vec<_> = mounts.map(part).collect();
+        // It is held until the job has seen its own files on the host.
+        let mut locks = None;
+        let mut id = None;
+        if parts.iter().any(|part| !part.difference.is_empty()) {
+            let journal = journal.lock()?;
+            let changed = parts.iter().filter(|part| !part.difference.is_empty());
+            let folders =
+                lock_folders(changed.map(|it| (&*it.mount.folder.path, &*it.mount.folder.dir)))?;
+            journal.tidy();
+            id = self.write_parts(&journal, &mut parts)?;
+            locks = Some((journal, folders));
+        }
+        parts.iter().for_each(|part| self.settle_part(part));
+        if let (Some((journal, _)), Some(_)) = (&locks, &id) {
+            self.sightings.began = now();
+            self.checkpoints.outdate();
+            journal.prune();
+        }
+        Ok(Applied {
+            id,
+            mounts: parts.into_iter().map(|part| (part.mount.host, part.saved)).collect(),
+        })
+    }
+
+    fn write_parts(
+        &mut self,
+        journal: &Locked,
+        parts: &mut [Part],
+    ) -> Result<Option<String>, ApplyError> {
+        let mut batches = self.plan_parts(journal, parts)?;
+        if batches.iter().all(|batch| batch.moves.is_empty()) {
+            return Ok(None);
+        }
+        for Part { mount, difference, .. } in &*parts {
+            let rescued = self.rescue_before(difference, &mount.folder.dir, Some(mount.root));
+            rescued.map_err(failed("keep the job's copies of files in", &mount.folder.path))?;
+        }
+        let token = Token::random();
+        let written = journal.begin(&batches, token, &mut self.disk);
+        // A file that the host is changing can fail in many ways, and this is the reason to give.
+        let entry = written.or_else(|error| still_stands(&batches).and(Err(error)))?;
+        let mut stager = Stager::new(token, Modes::Exact);
+        let staged = batches.iter_mut().try_for_each(|it| it.stage(&mut stager, &mut self.disk));
+        if let Err(error) = still_stands(&batches).and(staged) {
+            // While the record is there, the temporary files can be found after a crash.
+            drop(batches);
+            // One that stays shows as interrupted, and undoing it changes nothing.
+            let _ = entry.remove();
+            return Err(error);
+        }
+
+        for (Part { mount, saved, .. }, batch) in parts.iter_mut().zip(&mut batches) {
+            let failures = batch.carry_out();
+            let failed: BTreeSet<_> = failures.iter().map(|it| &it.path).collect();
+            for (path, change) in batch.moves.iter().filter(|(path, _)| !failed.contains(path)) {
+                if !matches!(change.to, Want::Nothing) {
+                    self.sight_applied(mount.root, path);
+                }
+                saved.written.extend(matches!(change.to, Want::Leaf(_)).then(|| path.clone()));
+            }
+            saved.written.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+            saved.failures.extend(failures);
+        }
+        if let (Err(error), Some(part)) = (entry.finish(), parts.first_mut()) {
+            part.saved.fail(".", std::io::Error::other(error));
+        }
+        Ok(Some(entry.id))
+    }
+
+    fn plan_parts(
+        &mut self,
+        journal: &Locked,
+        parts: &mut [Part],
+    ) -> Result<Vec<Batch>, ApplyError> {
+        let (mut batches, mut obstacles) = (Vec::new(), Obstacles::default());
+        let mut claimed = BTreeSet::new();
+        for Part { mount, difference, saved } in parts {
+            let batch = self.plan(mount, difference, saved, &mut obstacles)?;
+            for path in batch.moves.keys().map(|path| batch.host.join(path)) {
+                if journal.overlaps(&path) {
+                    // A forged record would make a later undo write anywhere.
+                    obstacles.hidden.insert(path);
+                } else if let Some(twice) = claimed.replace(path) {
+                    // Two mounts can show one folder.
+                    obstacles.changed.insert(twice);
+                }
+            }
+            batches.push(batch);
+        }
+        obstacles.verdict().map(|()| batches)
+    }
+
+    fn settle_part(&mut self, Part { mount, difference, saved }: &Part) {
+        if !self.written.contains(&mount.root) {
+            return;
+        }
         let written: BTreeSet<_> = saved.written.iter().map(PathBuf::as_path).collect();
-        unwritten.retain(|path| !written.contains(path.as_path()));
+        let (mut unwritten, mut done) = (BTreeSet::new(), Vec::<&Path>::new());
+        for (Change { path, .. }, node) in &difference.changes {
+            if node.is_some() && !written.contains(path.as_path()) {
+                unwritten.insert(path.clone());
+            } else {
+                done.push(path);
+            }
+        }
         if mount.root == NodeId::WORKSPACE {
+            self.note_applied(difference);
             // A granted file no longer hides the folder's entry that has taken its place.
             let files = Arc::make_mut(&mut self.disk.lower.grants.files);
-            for path in saved.written.iter().chain(&deleted) {
-                files.remove(path.as_os_str().as_encoded_bytes());
-            }
+            done.iter().for_each(|path| drop(files.remove(path.as_os_str().as_encoded_bytes())));
+        }
+        if !done.is_empty() {
+            self.checkpoints.outdate();
         }
         self.rebase(mount, &written, &unwritten);
-        saved
     }
+}
 
-    /// Makes each node that the host now has a granted one, under the id that it had.
-    fn rebase(&mut self, mount: &Mount, written: &BTreeSet<&Path>, unwritten: &BTreeSet<PathBuf>) {
-        let top = &mount.folder.origin;
-        let spots = self.walk(mount.root);
-        for (id, names) in self.leaves(&spots) {
-            if self.is_untouched(id, &names) {
-                names.iter().for_each(|spot| self.set_on_host(spot, true));
-                continue;
-            }
-            for spot in &names {
-                let standing = self.grants().at(top, &spot.path);
-                self.set_on_host(spot, standing.is_some_and(|it| it.kind != Kind::Directory));
-            }
-            if !names.iter().any(|spot| unwritten.contains(&spot.path)) {
-                self.rebase_leaf(top, id, &names, written);
-            }
-        }
-        self.rebase_folder(top, mount.root, Path::new(""));
-        for spot in &spots {
-            if self.directory(spot.node).is_ok() {
-                self.rebase_folder(top, spot.node, &spot.path);
-                self.set_on_host(spot, self.grants().at(top, &spot.path).is_some());
-            }
-        }
-    }
-
-    fn set_on_host(&mut self, spot: &Spot, on_host: bool) {
-        let parent = self.directory_mut(spot.parent).ok();
-        if let Some(slot) = parent.and_then(|parent| parent.entries.get_mut(spot.name())) {
-            slot.on_host = on_host;
-        }
-    }
-
-    fn rebase_folder(&mut self, top: &Arc<Origin>, id: NodeId, path: &Path) {
-        let found = self.grants().at(top, path).filter(|found| found.kind == Kind::Directory);
-        let (Some(found), Ok(node)) = (found, self.node_mut(id)) else { return };
-        node.origin = Some(found);
-        if let Ok(directory) = self.directory_mut(id) {
-            directory.removed.clear();
-            directory.gained_folders = 0;
-        }
-    }
-
-    fn rebase_leaf(
-        &mut self,
-        top: &Arc<Origin>,
-        id: NodeId,
-        names: &[&Spot],
-        written: &BTreeSet<&Path>,
-    ) -> Option<()> {
-        let paths = || names.iter().map(|spot| spot.path.as_path());
-        let copy = paths().find(|path| written.contains(path));
-        let found = self.grants().at(top, copy.or(paths().next())?)?;
-        let node = self.nodes.get_mut(&id).filter(|node| node.kind() == found.kind)?;
-        let mode = node.mode;
-        let content = node.content_mut().filter(|content| content.size() == found.size)?;
-        if copy.is_none() && !content.equals(&mut self.disk, &found).ok()? {
-            return None;
-        }
-        let links_elsewhere = paths().filter(|path| *path != found.path).map(Into::into).collect();
-        // The host's copy lacks the special bits, and that is no change to write again.
-        let origin = Arc::new(Origin { mode, links_elsewhere, ..Origin::clone(&found) });
-        origin.seen.mark_read();
-        content.rest_on(origin.clone());
-        node.origin = Some(origin);
-        Some(())
-    }
+fn still_stands(batches: &[Batch]) -> Result<(), ApplyError> {
+    let changed = batches.iter().flat_map(Batch::overtaken).collect();
+    Obstacles { changed, ..Obstacles::default() }.verdict()
 }

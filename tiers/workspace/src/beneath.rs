@@ -5,9 +5,10 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
+use rung_wire::file::Kind;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 /// Opens `path`, or `root` itself if it is empty. cap-std's own methods would follow a link that
@@ -35,6 +36,21 @@ pub(crate) struct Found {
     pub target: Option<Vec<u8>>,
 }
 
+impl Found {
+    /// A socket, a device or a FIFO has none.
+    pub fn kind(&self) -> Option<Kind> {
+        match self.metadata.file_type() {
+            kind if kind.is_file() => Some(Kind::File),
+            kind if kind.is_dir() => Some(Kind::Directory),
+            kind => kind.is_symlink().then_some(Kind::Symlink),
+        }
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.metadata.is_dir()
+    }
+}
+
 /// Looks at `path` without opening a device or FIFO that stands there.
 pub(crate) fn inspect(root: &Dir, path: &Path) -> io::Result<Option<Found>> {
     use io::ErrorKind::{NotADirectory, NotFound};
@@ -46,6 +62,26 @@ pub(crate) fn inspect(root: &Dir, path: &Path) -> io::Result<Option<Found>> {
     let metadata = handle.metadata()?;
     let target = metadata.is_symlink().then(|| rustix::fs::readlinkat(&handle, "", Vec::new()));
     Ok(Some(Found { metadata, target: target.transpose()?.map(|target| target.into_bytes()) }))
+}
+
+/// Like [`inspect`], but nothing stands below a symbolic link.
+pub(crate) fn standing(root: &Dir, path: &Path) -> io::Result<Option<Found>> {
+    match inspect(root, path) {
+        Err(error) if error.raw_os_error() == Some(rustix::io::Errno::LOOP.raw_os_error()) => {
+            Ok(None)
+        }
+        found => found,
+    }
+}
+
+/// The paths of all that is in a folder.
+pub(crate) fn children(root: &Dir, path: &Path) -> io::Result<Vec<PathBuf>> {
+    folder(root, path)?.entries()?.map(|entry| Ok(path.join(entry?.file_name()))).collect()
+}
+
+/// The folders that lead to `path`, nearest first, without the root.
+pub(crate) fn way_to(path: &Path) -> impl Iterator<Item = &Path> {
+    path.ancestors().skip(1).filter(|above| !above.as_os_str().is_empty())
 }
 
 /// A guest's name as a piece of a host path.

@@ -26,7 +26,10 @@ impl Workspace {
             let mut outdated = BTreeSet::new();
             for (id, names) in self.leaves(&spots) {
                 let is_untouched = self.is_untouched(id, &names);
-                if !self.find_again(&top, id, versions.get(&id), is_untouched)? && is_untouched {
+                let version = versions.get(&id);
+                if self.find_again(&top, id, version, is_untouched)? {
+                    self.sight_again(id, version, is_untouched);
+                } else if is_untouched {
                     outdated.insert(id);
                 }
             }
@@ -110,6 +113,7 @@ impl Workspace {
                 && !directory.removed.contains(&name)
                 && let Ok(Some(origin)) = self.grants().child(&found, &name)
             {
+                self.sight(root, &origin);
                 let node = self.add(Node::granted(origin, root));
                 self.directory_mut(id)?.insert(&name, node).on_host = true;
                 self.settle(node, id, name.len());
@@ -123,6 +127,7 @@ impl Workspace {
         let parent = self.directory_mut(spot.parent)?;
         parent.remove(spot.name());
         parent.removed.remove(spot.name());
+        self.sightings.forget(root, &spot.path);
         if root == NodeId::WORKSPACE {
             self.reported.paths.remove(&spot.path);
             self.applied.changes.remove(&spot.path);

@@ -1,6 +1,6 @@
 //! What differs between the working directory and the grants.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -39,6 +39,8 @@ pub enum ChangeKind {
 pub(crate) struct Difference {
     /// Each change, with the node that is there now.
     pub changes: Vec<(Change, Option<NodeId>)>,
+    /// What was there before each change, if it was a file or a link.
+    pub replaced: BTreeMap<PathBuf, Arc<Origin>>,
     /// Folders where none was, with their modes.
     pub folders: Vec<(PathBuf, u16)>,
     /// Folders that are gone, each after those inside it.
@@ -48,6 +50,10 @@ pub(crate) struct Difference {
 }
 
 impl Difference {
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.folders.is_empty() && self.removed_folders.is_empty()
+    }
+
     pub fn sort(&mut self) {
         let by_bytes =
             |a: &PathBuf, b: &PathBuf| a.as_os_str().as_bytes().cmp(b.as_os_str().as_bytes());
@@ -86,7 +92,7 @@ impl Workspace {
         let mut pending = vec![Pair { path: PathBuf::new(), now: Some(top), before }];
         while let Some(pair) = pending.pop() {
             self.compare(&pair, &mut found);
-            if let Err(error) = self.descend(&pair, &mut pending) {
+            if let Err(error) = self.descend(top, &pair, &mut pending) {
                 found.unreadable.push((pair.path, error));
             }
         }
@@ -119,12 +125,14 @@ impl Workspace {
                 ChangeKind::Modified
             }
         };
+        let old = pair.before.clone().filter(|_| !was_folder);
+        found.replaced.extend(old.map(|old| (pair.path.clone(), old)));
         let size = now.map_or(0, |(_, content)| content.size());
         found.changes.push((Change { path: pair.path.clone(), kind, size }, now.and(pair.now)));
     }
 
     /// Queues the entries below `pair` that may differ.
-    fn descend(&mut self, pair: &Pair, pending: &mut Vec<Pair>) -> io::Result<()> {
+    fn descend(&mut self, top: NodeId, pair: &Pair, pending: &mut Vec<Pair>) -> io::Result<()> {
         let now = pair.now.filter(|id| self.directory(*id).is_ok());
         let before = pair.before.as_ref().filter(|old| old.kind == Kind::Directory);
         let unmoved = now.and_then(|id| self.origin_at(id, &pair.path)).is_some();
@@ -153,7 +161,7 @@ impl Workspace {
             }
             let before = now
                 .and_then(|id| self.origin_at(id, &path))
-                .or_else(|| self.disk.lower.grants.child(before?, &name).unwrap_or_default());
+                .or_else(|| self.known_child(top, before?, &name));
             pending.push(Pair { path, now, before });
         }
         Ok(())

@@ -8,9 +8,11 @@ use std::sync::Arc;
 use rung_wire::file::Errno;
 
 use crate::extents::{chunks, joined};
+use crate::grants::Grants;
 use crate::kept::Kept;
 use crate::lower::{Lower, Origin, Source, errno};
-use crate::quota::Usage;
+use crate::pool::Pool;
+use crate::quota::{Quota, Usage};
 use crate::store::{BLOCK, Store, index};
 
 /// The longest that a job can make a file, holes included: ext4's limit, so that it can be saved.
@@ -21,6 +23,18 @@ pub(crate) struct Disk {
     pub lower: Lower,
     pub store: Store,
     pub usage: Usage,
+}
+
+impl Disk {
+    pub fn new(grants: Grants, pool: Arc<Pool>, quota: Quota) -> Self {
+        Self { lower: Lower::new(grants), store: Store::new(pool), usage: Usage::new(quota) }
+    }
+
+    /// One for reading the host's files only.
+    pub fn bare() -> Self {
+        let pool = Arc::new(Pool::new(Default::default()));
+        Self::new(Grants::default(), pool, Quota { bytes: 0, nodes: 0 })
+    }
 }
 
 #[derive(Clone, Default)]

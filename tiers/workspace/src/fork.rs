@@ -4,22 +4,20 @@ use std::io;
 
 use crate::content::Disk;
 use crate::lower::Lower;
-use crate::mounts::Access;
 use crate::tree::Workspace;
 use crate::undo::Undo;
 
 impl Workspace {
-    /// An independent copy, with the same ids, opens, listing cursors, quota use and reported
-    /// changes. Neither has a checkpoint afterwards. They share written blocks until one changes
-    /// them, and each has the whole quota.
+    /// An independent copy, with the same ids, opens, listing cursors, quota use, reported changes
+    /// and named checkpoints. Neither can [roll back](Self::roll_back) a cell afterwards. They share
+    /// written blocks until one changes them, and each has the whole quota.
     ///
     /// They show the same host folders, so what one [applies](Self::apply) is to the other an edit
     /// by the host. It fails if the scratch folder cannot take the granted bytes of the files that
     /// the job has changed in `rw` mounts, which are copied so that neither can spoil the other's.
     pub fn fork(&mut self) -> io::Result<Self> {
         self.keep_changes();
-        let mounts = self.grants().mounts.clone();
-        for mount in mounts.iter().filter(|mount| mount.access == Access::ReadWrite) {
+        for mount in self.grants().writable_mounts() {
             self.difference(mount.root);
             self.dependents(mount.root).into_iter().try_for_each(|file| self.rescue(file.node))?;
         }
@@ -34,7 +32,10 @@ impl Workspace {
             written: self.written.clone(),
             reported: self.reported.clone(),
             applied: self.applied.clone(),
+            sightings: self.sightings.clone(),
+            withheld: self.withheld.clone(),
             undo: Undo::Off,
+            checkpoints: self.checkpoints.fork(),
         })
     }
 }

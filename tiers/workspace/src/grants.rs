@@ -12,6 +12,7 @@ use cap_std::fs::Dir;
 use rung_wire::file::Kind;
 
 use crate::beneath;
+use crate::hidden::Patterns;
 use crate::lower::{Origin, Source};
 use crate::mounts::Mount;
 use crate::names::check_name;
@@ -27,6 +28,7 @@ pub struct Grants {
     pub(crate) files: Arc<BTreeMap<Vec<u8>, Arc<Origin>>>,
     pub(crate) folder: Option<Arc<Folder>>,
     pub(crate) mounts: Arc<Vec<Mount>>,
+    pub(crate) patterns: Arc<Patterns>,
 }
 
 #[derive(Debug)]
@@ -78,6 +80,8 @@ pub enum GrantError {
     Unwritable { path: PathBuf, source: io::Error },
     #[error("cannot mount at {path:?}: {why}")]
     BadMountPoint { path: String, why: &'static str },
+    #[error("{pattern:?} is not a pattern for paths: {why}")]
+    BadPattern { pattern: String, why: &'static str },
 }
 
 impl GrantError {
@@ -93,6 +97,9 @@ impl GrantError {
             Self::LongStream { .. } => "write it to a file first, and give the job that file",
             Self::Unwritable { .. } => "mount it read-only, and collect the results with --out",
             Self::BadMountPoint { .. } => "use a path of its own, such as /data",
+            Self::BadPattern { .. } => {
+                "write it as in .gitignore, such as `*.db` or `/config/live/`"
+            }
         }
     }
 
@@ -159,10 +166,14 @@ impl Grants {
         let mut names: Vec<_> = self.files.keys().cloned().map(OsString::from_vec).collect();
         let entries = self.folder.iter().flat_map(|folder| folder.dir.entries()).flatten();
         for entry in entries.flatten() {
-            let typed = entry.file_type().is_ok_and(|t| t.is_file() || t.is_dir());
-            if typed || self.contains(entry.file_name()) {
-                names.push(entry.file_name());
-            }
+            let name = entry.file_name();
+            let is_shown = match entry.file_type() {
+                Ok(kind) if kind.is_file() || kind.is_dir() => {
+                    !self.patterns.hides(name.as_ref(), kind.is_dir())
+                }
+                _ => self.contains(&name),
+            };
+            names.extend(is_shown.then_some(name));
         }
         names.sort_unstable();
         names.dedup();
@@ -199,8 +210,12 @@ impl Grants {
         }
         let names = self.candidates(&folder).unwrap_or_default().into_iter();
         let names = names.filter_map(|name| String::from_utf8(name).ok());
+        let is_shown = |name: &str| {
+            !self.patterns.hides(&folder.path.join(name), false)
+                || child(&folder, name.as_bytes()).is_some()
+        };
         let module = |name: String| match name.strip_suffix(".py") {
-            Some(stem) => Some(stem.into()),
+            Some(stem) => is_shown(&name).then(|| stem.into()),
             None => Some(name).filter(|name| !name.contains('.') && is_package(name)),
         };
         names.filter_map(module).collect()

@@ -1,24 +1,35 @@
 //! A job's files: grants under a copy-on-write layer, one tree for every tier.
 //!
-//! [`Grants`] say what the working directory starts with, and what is mounted elsewhere. A
-//! [`Workspace`] answers a guest's [file requests](rung_wire::file), lists what changed, and saves
-//! that to a folder. It can be forked, and written to a stream for a later process to go on with.
+//! [`Grants`] say what the working directory starts with, what is mounted elsewhere, and what is
+//! hidden. A [`Workspace`] answers a guest's [file requests](rung_wire::file), shows what changed,
+//! and saves that to a folder or applies it to its mounts, which a [`Journal`] can undo. It can be
+//! forked, rolled back, and written to a stream for a later process to go on with.
 //!
-//! The operator's grants and quota are trusted; no request is. Granted files are only ever opened
-//! for reading, and the kernel keeps each host path inside its folder and off symbolic links.
+//! The operator's grants, quota and journal are trusted; no request is. Granted files are only ever
+//! opened for reading, and the kernel keeps each host path inside its folder and off symbolic links.
 
 #![forbid(unsafe_code)]
 
 mod applied;
 mod apply;
+mod aside;
+mod batch;
 mod beneath;
 mod catch_up;
 mod changes;
+mod checkpoints;
+mod conflicts;
 mod content;
+mod diff;
 mod extents;
+mod flush;
 mod fork;
 mod grants;
+mod hidden;
+mod hunks;
+mod journal;
 mod kept;
+mod leaf;
 mod link_check;
 mod lower;
 mod mounts;
@@ -27,9 +38,14 @@ mod news;
 mod node;
 mod pool;
 mod quota;
+mod rebase;
 mod requests;
 mod rescue;
+mod restore;
 mod save;
+mod sightings;
+mod staging;
+mod stamp;
 mod store;
 mod stream;
 mod tree;
@@ -37,8 +53,11 @@ mod undo;
 mod version;
 mod walk;
 
+pub use apply::Applied;
 pub use changes::{Change, ChangeKind};
+pub use checkpoints::CheckpointError;
 pub use grants::{GrantError, Grants};
+pub use journal::{ApplyError, Journal, Record, Retention};
 pub use mounts::Access;
 pub use quota::Quota;
 pub use save::{SaveError, SaveFailure, Saved};

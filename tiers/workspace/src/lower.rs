@@ -12,7 +12,7 @@ use std::sync::Arc;
 use cap_std::fs::Dir;
 use rung_wire::file::{Errno, Kind, Timestamp};
 
-use crate::beneath::{self, as_path};
+use crate::beneath::{self, Found, as_path};
 use crate::grants::Grants;
 use crate::kept::Kept;
 use crate::node::Times;
@@ -67,7 +67,7 @@ impl std::fmt::Debug for Source {
     }
 }
 
-fn time(seconds: i64, nanoseconds: i64) -> Timestamp {
+pub(crate) fn time(seconds: i64, nanoseconds: i64) -> Timestamp {
     Timestamp(seconds.saturating_mul(1_000_000_000).saturating_add(nanoseconds))
 }
 
@@ -99,6 +99,16 @@ impl Origin {
         }
     }
 
+    /// What was found at `path` in `folder`, unless it is a socket, a device or a FIFO.
+    pub fn found(folder: &Arc<Dir>, path: PathBuf, found: &Found) -> Option<Self> {
+        let kind = found.kind()?;
+        let source = match &found.target {
+            Some(target) => Source::Bytes(target.clone().into()),
+            None => Source::Folder(folder.clone()),
+        };
+        Some(Self::new(path, kind, &found.metadata, source))
+    }
+
     pub fn of_bytes(path: PathBuf, bytes: Vec<u8>) -> Self {
         Self { path, ..Self::unbacked(bytes.len() as u64, Source::Bytes(bytes.into())) }
     }
@@ -126,42 +136,67 @@ impl Origin {
         }
     }
 
+    pub fn is_in_folder(&self) -> bool {
+        matches!(self.source, Source::Folder(_))
+    }
+
     pub fn is_at(&self, path: &Path) -> bool {
         self.path == path || self.links_elsewhere.contains(path)
     }
 }
 
+/// What a name in a granted folder stands for.
+pub(crate) enum Sought {
+    Absent,
+    /// A granted file, which covers the folder's entry and is never hidden.
+    Given(Arc<Origin>),
+    Shown(Arc<Origin>),
+    Hidden(Arc<Origin>),
+}
+
 impl Grants {
     /// What is granted as `name` in the folder `parent`.
     pub(crate) fn child(&self, parent: &Origin, name: &[u8]) -> io::Result<Option<Arc<Origin>>> {
+        Ok(match self.seek(parent, name)? {
+            Sought::Given(origin) | Sought::Shown(origin) => Some(origin),
+            Sought::Absent | Sought::Hidden(_) => None,
+        })
+    }
+
+    /// Patterns are matched against the host's path, so nothing that a job renames uncovers a file.
+    pub(crate) fn seek(&self, parent: &Origin, name: &[u8]) -> io::Result<Sought> {
         if parent.holds_files
             && let Some(file) = self.files.get(name)
         {
-            return Ok(Some(file.clone()));
+            return Ok(Sought::Given(file.clone()));
         }
-        Self::look(parent, parent.path.join(as_path(name)))
+        Ok(match Self::look(parent, parent.path.join(as_path(name)))? {
+            None => Sought::Absent,
+            Some(it) if self.patterns.hides(&it.path, it.kind == Kind::Directory) => {
+                Sought::Hidden(it)
+            }
+            Some(origin) => Sought::Shown(origin),
+        })
     }
 
-    /// What is granted now at a path from `top`, unless the host will not say.
+    /// What stands now at a path from `top`, unless the host will not say. It finds hidden paths
+    /// too, so it is only for those where the job already has a node.
     pub(crate) fn at(&self, top: &Origin, path: &Path) -> Option<Arc<Origin>> {
         if path.as_os_str().is_empty() {
             let found = Arc::unwrap_or_clone(Self::look(top, PathBuf::new()).ok()??);
             return Some(Arc::new(Origin { holds_files: top.holds_files, ..found }));
         }
-        self.child(top, path.as_os_str().as_encoded_bytes()).ok()?
+        match self.seek(top, path.as_os_str().as_encoded_bytes()).ok()? {
+            Sought::Given(it) | Sought::Shown(it) | Sought::Hidden(it) => Some(it),
+            Sought::Absent => None,
+        }
     }
 
     /// What stands at `path` in the granted folder that `within` comes from.
     fn look(within: &Origin, path: PathBuf) -> io::Result<Option<Arc<Origin>>> {
         let Source::Folder(folder) = &within.source else { return Ok(None) };
-        let Some(found) = beneath::inspect(folder, &path)? else { return Ok(None) };
-        let (kind, source) = match found.target {
-            Some(target) => (Kind::Symlink, Source::Bytes(target.into())),
-            None if found.metadata.is_dir() => (Kind::Directory, Source::Folder(folder.clone())),
-            None if found.metadata.is_file() => (Kind::File, Source::Folder(folder.clone())),
-            None => return Ok(None),
-        };
-        Ok(Some(Arc::new(Origin::new(path, kind, &found.metadata, source))))
+        let found = beneath::inspect(folder, &path)?;
+        Ok(found.and_then(|found| Origin::found(folder, path, &found)).map(Arc::new))
     }
 
     /// Every name for which [`child`](Self::child) may find something, in no order.

@@ -111,6 +111,14 @@ impl Grants {
         }
     }
 
+    pub(crate) fn access(&self, top: NodeId) -> Option<Access> {
+        self.mounts.iter().find(|mount| mount.root == top).map(|mount| mount.access)
+    }
+
+    pub(crate) fn writable_mounts(&self) -> Vec<Mount> {
+        self.mounts.iter().filter(|mount| mount.access == Access::ReadWrite).cloned().collect()
+    }
+
     /// The mounts, as a guest is told of them.
     pub fn mounts(&self) -> Vec<rung_wire::Mount> {
         let describe = |mount: &Mount| rung_wire::Mount {
@@ -189,9 +197,7 @@ impl Workspace {
             | Request::Rename { from: place, .. } => (place.parent, None),
             _ => return Ok(()),
         };
-        let root = self.node(target)?.root;
-        let mounts = &self.disk.lower.grants.mounts;
-        if !mounts.iter().any(|mount| mount.root == root && mount.access == Access::ReadOnly) {
+        if self.grants().access(self.node(target)?.root) != Some(Access::ReadOnly) {
             return Ok(());
         }
         let exists = new_name.is_some_and(|place| self.lookup(place).is_ok());

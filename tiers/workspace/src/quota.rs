@@ -75,6 +75,10 @@ impl Usage {
         }
     }
 
+    pub fn quota(&self) -> Quota {
+        Quota { bytes: self.blocks.limit * BLOCK, nodes: self.nodes.limit }
+    }
+
     pub fn hit(&self) -> bool {
         self.blocks.hit || self.nodes.hit || self.opens.hit
     }

@@ -74,11 +74,14 @@ impl Workspace {
         if length > MAX_CHUNK as u64 {
             return Err(Errno::Invalid);
         }
+        self.sightings.note_read(node);
         node.file_mut()?.read(&mut self.disk, offset, length).map_err(errno)
     }
 
     fn read_link(&mut self, id: NodeId) -> Result<Vec<u8>, Errno> {
-        match &self.nodes.get(&id).ok_or(Errno::NotFound)?.body {
+        let node = self.nodes.get(&id).ok_or(Errno::NotFound)?;
+        self.sightings.note_read(node);
+        match &node.body {
             Body::Symlink(target) => target.read(&mut self.disk, 0, target.size()).map_err(errno),
             _ => Err(Errno::Invalid),
         }

@@ -27,7 +27,7 @@ pub(crate) struct Store {
 #[derive(Default)]
 struct Pinned {
     allocated: BTreeSet<u64>,
-    released: Vec<u64>,
+    released: BTreeSet<u64>,
 }
 
 impl Store {
@@ -49,20 +49,39 @@ impl Store {
     /// The address of an unused block. It may hold old data, so all of it must be written.
     pub fn allocate(&mut self) -> u64 {
         let address = self.pool.allocate();
+        self.hold(address);
+        address
+    }
+
+    pub fn holds(&self, address: u64) -> bool {
+        self.held.get(index(address / BLOCK)) == Some(&true)
+    }
+
+    /// Takes into use a block that another holds, or one of its own that was released while pinned.
+    pub fn adopt(&mut self, address: u64) {
+        if !self.holds(address) {
+            self.pool.share([address]);
+            self.hold(address);
+        } else if let Some(pinned) = &mut self.pinned {
+            pinned.released.remove(&address);
+        }
+    }
+
+    fn hold(&mut self, address: u64) {
         let number = index(address / BLOCK);
         self.held.resize(self.held.len().max(number + 1), false);
         self.held[number] = true;
         if let Some(pinned) = &mut self.pinned {
             pinned.allocated.insert(address);
         }
-        address
     }
 
     pub fn release(&mut self, address: u64) {
         if let Some(pinned) = &mut self.pinned
             && !pinned.allocated.remove(&address)
         {
-            return pinned.released.push(address);
+            pinned.released.insert(address);
+            return;
         }
         self.held[index(address / BLOCK)] = false;
         self.pool.release([address]);
@@ -84,7 +103,7 @@ impl Store {
         allocated.into_iter().for_each(|address| self.release(address));
     }
 
-    /// Moves a block to a new address if it is pinned, or if a fork holds it too.
+    /// Moves a block to a new address if it is pinned, or if a fork or a checkpoint holds it too.
     pub fn make_writable(&mut self, address: &mut u64) -> io::Result<()> {
         if self.pinned.as_ref().is_none_or(|pinned| pinned.allocated.contains(address))
             && !self.pool.is_shared(*address)

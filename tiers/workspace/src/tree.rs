@@ -7,16 +7,20 @@ use std::sync::Arc;
 
 use rung_wire::file::{Entry, Errno, NodeId};
 
-use crate::applied::Applied;
+use crate::applied::AppliedChanges;
+use crate::beneath::as_path;
+use crate::checkpoints::Checkpoints;
 use crate::content::Disk;
 use crate::grants::Grants;
-use crate::lower::{Lower, Origin, errno};
+use crate::hidden::Withheld;
+use crate::lower::{Origin, Sought, errno};
 use crate::mounts::MAX_MOUNTS;
 use crate::news::Reported;
 use crate::node::{Body, Directory, LAST_GRANTED_CURSOR, Node, Slot};
 use crate::pool::Pool;
-use crate::quota::{Quota, Usage};
-use crate::store::{Store, index};
+use crate::quota::Quota;
+use crate::sightings::Sightings;
+use crate::store::index;
 use crate::undo::Undo;
 
 /// The ids up to this are kept for the tops of trees.
@@ -31,8 +35,11 @@ pub struct Workspace {
     /// The tops of the trees that may have changed.
     pub(crate) written: BTreeSet<NodeId>,
     pub(crate) reported: Reported,
-    pub(crate) applied: Applied,
+    pub(crate) applied: AppliedChanges,
+    pub(crate) sightings: Sightings,
+    pub(crate) withheld: Withheld,
     pub(crate) undo: Undo,
+    pub(crate) checkpoints: Checkpoints,
 }
 
 impl Workspace {
@@ -42,21 +49,27 @@ impl Workspace {
         // The job may write to its working directory even if the host's folder is read-only.
         let root = Node { mode: 0o755, ..Node::granted(grants.top(), NodeId::WORKSPACE) };
         let tmp = Node::new(Body::Directory(Box::default()), 0o1777, NodeId::TMP);
-        let mut workspace = Self {
-            nodes: BTreeMap::from([(NodeId::WORKSPACE, root), (NodeId::TMP, tmp)]),
-            last_id: FIRST_IDS,
-            disk: Disk {
-                lower: Lower::new(grants.clone()),
-                store: Store::new(Arc::new(Pool::new(scratch_folder))),
-                usage: Usage::new(quota),
-            },
-            written: BTreeSet::new(),
-            reported: Reported::default(),
-            applied: Applied::default(),
-            undo: Undo::Off,
-        };
+        let disk = Disk::new(grants.clone(), Arc::new(Pool::new(scratch_folder)), quota);
+        let nodes = BTreeMap::from([(NodeId::WORKSPACE, root), (NodeId::TMP, tmp)]);
+        let mut workspace = Self::of(nodes, FIRST_IDS, disk);
         workspace.mount_all(&grants.mounts);
         workspace
+    }
+
+    /// A workspace with no past.
+    pub(crate) fn of(nodes: BTreeMap<NodeId, Node>, last_id: u64, disk: Disk) -> Self {
+        Self {
+            nodes,
+            last_id,
+            disk,
+            written: BTreeSet::new(),
+            reported: Reported::default(),
+            applied: AppliedChanges::default(),
+            sightings: Sightings::new(),
+            withheld: Withheld::default(),
+            undo: Undo::Off,
+            checkpoints: Checkpoints::default(),
+        }
     }
 
     /// What the job was given, less any granted file that has been applied over.
@@ -138,10 +151,26 @@ impl Workspace {
             return Ok(None);
         }
         let Some(backing) = self.backing(parent) else { return Ok(None) };
-        let Some(origin) = self.disk.lower.grants.child(&backing, name).map_err(errno)? else {
-            return Ok(None);
+        let root = self.node(parent)?.root;
+        let origin = match self.grants().seek(&backing, name).map_err(errno)? {
+            Sought::Given(file) => {
+                self.sight_under(&file.path);
+                file
+            }
+            Sought::Shown(origin) => {
+                self.sight(root, &origin);
+                origin
+            }
+            Sought::Hidden(origin) => {
+                self.withhold(root, &origin.path);
+                return Ok(None);
+            }
+            Sought::Absent => {
+                self.sightings.forget(root, &backing.path.join(as_path(name)));
+                return Ok(None);
+            }
         };
-        let node = self.add(Node::granted(origin, self.node(parent)?.root));
+        let node = self.add(Node::granted(origin, root));
         let slot = Slot { node, cursor: None, on_host: true };
         self.directory_mut(parent)?.entries.insert(name.into(), slot);
         self.settle(node, parent, name.len());

@@ -1,4 +1,4 @@
-//! Taking back all that has been done since a checkpoint.
+//! Taking back all that has been done since the start of a cell. Named checkpoints are apart.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,6 +6,7 @@ use rung_wire::file::NodeId;
 
 use crate::node::Node;
 use crate::quota::Usage;
+use crate::sightings::Sightings;
 use crate::tree::Workspace;
 
 #[derive(Default)]
@@ -14,7 +15,7 @@ pub(crate) enum Undo {
     Off,
     /// Nothing has changed since the checkpoint.
     Armed,
-    Saved(BTreeMap<NodeId, Node>, Usage, BTreeSet<NodeId>),
+    Saved(BTreeMap<NodeId, Node>, Usage, BTreeSet<NodeId>, Sightings),
 }
 
 impl Workspace {
@@ -34,16 +35,17 @@ impl Workspace {
 
     /// Returns to the checkpoint, and forgets it.
     pub fn roll_back(&mut self) {
-        if let Undo::Saved(nodes, usage, written) = std::mem::take(&mut self.undo) {
+        if let Undo::Saved(nodes, usage, written, sightings) = std::mem::take(&mut self.undo) {
             (self.nodes, self.disk.usage, self.written) = (nodes, usage, written);
+            self.sightings = sightings;
             self.disk.store.return_to_pinned();
         }
     }
 
     pub(crate) fn prepare_change(&mut self) {
         if matches!(self.undo, Undo::Armed) {
-            let usage = self.disk.usage.clone();
-            self.undo = Undo::Saved(self.nodes.clone(), usage, self.written.clone());
+            let (usage, sightings) = (self.disk.usage.clone(), self.sightings.clone());
+            self.undo = Undo::Saved(self.nodes.clone(), usage, self.written.clone(), sightings);
             self.disk.store.pin();
         }
     }

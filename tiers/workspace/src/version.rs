@@ -17,6 +17,13 @@ const TICK: i64 = 2_000_000_000;
 
 pub(crate) type Digest = [u8; 32];
 
+/// Adds to a [`Digest`] a block that is trimmed and not empty.
+pub(crate) fn hash_block(hash: &mut Sha256, offset: u64, block: &[u8]) {
+    hash.update(offset.to_le_bytes());
+    hash.update((block.len() as u64).to_le_bytes());
+    hash.update(block);
+}
+
 /// What is known of an origin's bytes.
 #[derive(Debug, Default)]
 pub(crate) struct Seen {
@@ -92,9 +99,7 @@ impl Lower {
         }
         let mut hash = Sha256::new();
         let is_whole = self.each_block(origin, origin.size, |offset, block| {
-            hash.update(offset.to_le_bytes());
-            hash.update((block.len() as u64).to_le_bytes());
-            hash.update(block);
+            hash_block(&mut hash, offset, block);
             Ok(())
         })?;
         Ok(is_whole.then(|| *origin.seen.digest.get_or_init(|| hash.finalize().into())))

@@ -16,7 +16,7 @@ pub(super) const LONGEST_PATH: u64 = 16 << 10;
 /// A counter that starts below this never overflows.
 pub(super) const LARGEST_COUNT: u64 = 1 << 61;
 
-pub(super) struct Decoder<R>(pub R);
+pub(crate) struct Decoder<R>(pub R);
 
 impl<R: Read> Decoder<R> {
     fn fill(&mut self, buffer: &mut [u8]) -> Result<()> {
@@ -82,6 +82,11 @@ impl<R: Read> Decoder<R> {
     pub fn name(&mut self) -> Result<Vec<u8>> {
         let name = self.bytes(LONGEST_PATH)?;
         require(check_name(&name).is_ok(), "a name is not valid").map(|()| name)
+    }
+
+    pub fn text(&mut self) -> Result<String> {
+        String::from_utf8(self.bytes(LONGEST_PATH)?)
+            .map_err(|_| LoadError::Damaged("text is not UTF-8"))
     }
 
     /// A path within a tree; the top's is empty.

@@ -7,7 +7,7 @@ use rung_wire::file::Timestamp;
 
 use crate::node::Times;
 
-pub(super) struct Encoder<W>(pub W);
+pub(crate) struct Encoder<W>(pub W);
 
 impl<W: Write> Encoder<W> {
     pub fn raw(&mut self, bytes: &[u8]) -> Result<()> {
@@ -32,12 +32,16 @@ impl<W: Write> Encoder<W> {
 
     pub fn stamp(&mut self, (number, time): (u64, Timestamp)) -> Result<()> {
         self.number(number)?;
+        self.time(time)
+    }
+
+    pub fn time(&mut self, time: Timestamp) -> Result<()> {
         self.number(time.0.cast_unsigned())
     }
 
     pub fn times(&mut self, times: Times) -> Result<()> {
         let times = [times.accessed, times.modified, times.changed];
-        times.into_iter().try_for_each(|time| self.number(time.0.cast_unsigned()))
+        times.into_iter().try_for_each(|time| self.time(time))
     }
 
     pub fn bytes(&mut self, bytes: &[u8]) -> Result<()> {

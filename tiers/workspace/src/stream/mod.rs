@@ -1,15 +1,18 @@
 //! A workspace as a stream of bytes. Users keep these for years: change nothing in version 1.
 //!
 //! ```text
-//! stream  = "rungwork" 1 quota grants last-id [node] [written top] reported applied "workdone"
+//! stream  = "rungwork" 1 quota grants last-id tree reported applied [name tree] "workdone"
 //! quota   = bytes nodes (blocks, nodes, opens: refused?)
 //! grants  = [host guest writable?] (working directory's host)? [name mode size times data]
+//!           [pattern to hide] [pattern to show]
+//! tree    = [node] [written top] [top [path stamp unread?]]
+//! stamp   = kind? inode mode size links modified changed
 //! node    = id top kind mode times opens counted? origin? (folder | content)
 //! origin  = path [path of a further link] mode size links times source
 //! source  = 0 gone | 1 folder | 2 granted file | 3 target
 //!         | 4 unread | 5 dated | 6 digest (inode change-time)?
 //! folder  = made reach gained [name id cursor? on-host?] [removed name] [granted name]?
-//! content = size edited? base-size (0 none | 1 origin | 2 data) blocks
+//! content = size edited? base-size (0 none | 1 origin | 2 data) blocks [offset earlier-block]
 //! data    = blocks whole?
 //! blocks  = [offset bytes]
 //! times   = accessed modified changed
@@ -22,12 +25,17 @@
 //! value, and a `[list]` is options up to the first absent one. Kinds count from 0 as file, folder,
 //! link, and changes as created, modified, deleted. A block is 4 KiB less its final zeros. A digest
 //! is the SHA-256 of the offset and bytes of each block that is not empty.
+//!
+//! The named trees are checkpoints, oldest first. An earlier block is counted from 0 among the
+//! `blocks` of all contents so far. A stamp is what the job saw of a path in an `rw` mount; it is
+//! unread if the host had changed it since the job began, and the job has not read it.
 
 mod check;
-mod decoder;
-mod encoder;
+pub(crate) mod decoder;
+pub(crate) mod encoder;
 mod read;
 mod read_node;
+mod sightings;
 mod write;
 
 use std::io;
@@ -42,7 +50,7 @@ const END: &[u8; 8] = b"workdone";
 const FORMAT: u64 = 1;
 
 /// The tag of each is its place here.
-const KINDS: [Kind; 3] = [Kind::File, Kind::Directory, Kind::Symlink];
+pub(crate) const KINDS: [Kind; 3] = [Kind::File, Kind::Directory, Kind::Symlink];
 const CHANGES: [ChangeKind; 3] = [ChangeKind::Created, ChangeKind::Modified, ChangeKind::Deleted];
 
 mod source {

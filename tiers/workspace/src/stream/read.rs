@@ -5,21 +5,23 @@ use std::io::{BufReader, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::decoder::{Decoder, LARGEST_COUNT, LONGEST_PATH};
+use rung_wire::file::NodeId;
+
+use super::decoder::{Decoder, LARGEST_COUNT};
 use super::{CHANGES, END, FORMAT, LoadError, MAGIC, Result, require};
-use crate::applied::Applied;
+use crate::applied::AppliedChanges;
 use crate::beneath::as_path;
+use crate::checkpoints::MAX_CHECKPOINTS;
 use crate::content::Disk;
 use crate::grants::Grants;
 use crate::kept::Kept;
-use crate::lower::{Lower, Origin, Source};
+use crate::lower::{Origin, Source};
 use crate::mounts::Access;
 use crate::news::Reported;
 use crate::pool::Pool;
-use crate::quota::{Quota, Usage};
-use crate::store::Store;
+use crate::quota::Quota;
 use crate::tree::Workspace;
-use crate::undo::Undo;
+use crate::version::Version;
 
 impl Workspace {
     /// Opens what [`write_to`](Self::write_to) wrote, with the same ids, opens, listing cursors,
@@ -35,48 +37,68 @@ impl Workspace {
             FORMAT => {}
             other => return Err(LoadError::Format(other)),
         }
-        let mut usage = Usage::new(Quota { bytes: input.number()?, nodes: input.number()? });
-        for meter in [&mut usage.blocks, &mut usage.nodes, &mut usage.opens] {
-            meter.hit = input.flag()?;
-        }
+        let quota = Quota { bytes: input.number()?, nodes: input.number()? };
+        let hits = (input.flag()?, input.flag()?, input.flag()?);
         let pool = Arc::new(Pool::new(scratch_folder));
-        let lower = Lower::new(input.grants(&pool)?);
-        let mut disk = Disk { lower, store: Store::new(pool), usage };
-        let last_id = input.at_most(LARGEST_COUNT)?;
+        let grants = input.grants(&pool)?;
+        let disk = || Disk::new(grants.clone(), pool.clone(), quota);
+        let (last_id, mut addresses) = (input.at_most(LARGEST_COUNT)?, Vec::new());
 
-        let (mut nodes, mut versions) = (BTreeMap::new(), BTreeMap::new());
-        while input.flag()? {
-            let id = input.id()?;
-            let (node, version) = input.node(&mut disk, id)?;
-            require(id.0 <= last_id && nodes.insert(id, node).is_none(), "an id is used twice")?;
-            versions.extend(version.map(|version| (id, version)));
-        }
-        let written = input.list(Decoder::id)?;
+        let (mut workspace, versions) = input.tree(disk(), last_id, &mut addresses)?;
+        let usage = &mut workspace.disk.usage;
+        (usage.blocks.hit, usage.nodes.hit, usage.opens.hit) = hits;
         let is_stale = input.flag()?;
         let paths = input.list(|input| {
             let (path, change) = (input.path()?, input.one_of(&CHANGES)?);
             Ok((path, (change, input.option(|input| Ok((input.id()?, input.time()?)))?)))
         })?;
         let changes = input.list(|input| Ok((input.path()?, input.one_of(&CHANGES)?)))?;
-        let applied = Applied { changes, folders: input.list(Decoder::path)? };
+        workspace.reported = Reported { paths, is_stale };
+        workspace.applied = AppliedChanges { changes, folders: input.list(Decoder::path)? };
+        let checkpoints: Vec<_> = input
+            .list(|input| Ok((input.text()?, input.tree(disk(), last_id, &mut addresses)?)))?;
+        require(checkpoints.len() <= MAX_CHECKPOINTS, "they have too many checkpoints")?;
         require(input.raw()? == *END, "they do not end as a workspace does")?;
 
-        let reported = Reported { paths, is_stale };
-        let mut workspace =
-            Self { nodes, last_id, disk, written, reported, applied, undo: Undo::Off };
-        workspace.link_up()?;
-        workspace.catch_up(&versions).map_err(|_| LoadError::Damaged("a node is missing"))?;
+        // Catching up can free blocks, so it waits until every tree has taken its share.
+        let missing = |_| LoadError::Damaged("a node is missing");
+        workspace.catch_up(&versions).map_err(missing)?;
+        for (name, (mut tree, versions)) in checkpoints {
+            tree.last_id = workspace.last_id;
+            tree.catch_up(&versions).map_err(missing)?;
+            workspace.last_id = tree.last_id;
+            tree.close_host_files();
+            workspace.checkpoints.saved.push((name, tree));
+        }
         Ok(workspace)
     }
 }
 
 impl<R: Read> Decoder<R> {
+    /// The files with a version are yet to be found on the host.
+    fn tree(
+        &mut self,
+        mut disk: Disk,
+        last_id: u64,
+        addresses: &mut Vec<u64>,
+    ) -> Result<(Workspace, BTreeMap<NodeId, Version>)> {
+        let (mut nodes, mut versions) = (BTreeMap::new(), BTreeMap::new());
+        while self.flag()? {
+            let id = self.id()?;
+            let (node, version) = self.node(&mut disk, id, addresses)?;
+            require(id.0 <= last_id && nodes.insert(id, node).is_none(), "an id is used twice")?;
+            versions.extend(version.map(|version| (id, version)));
+        }
+        let mut tree = Workspace::of(nodes, last_id, disk);
+        tree.written = self.list(Self::id)?;
+        tree.sightings = self.sightings()?;
+        tree.link_up().map(|()| (tree, versions))
+    }
+
     fn grants(&mut self, pool: &Arc<Pool>) -> Result<Grants> {
         let mut grants = Grants::default();
         while self.flag()? {
-            let host = self.host_path()?;
-            let guest = String::from_utf8(self.bytes(LONGEST_PATH)?);
-            let guest = guest.map_err(|_| LoadError::Damaged("a mount point is not text"))?;
+            let (host, guest) = (self.host_path()?, self.text()?);
             let access = self.one_of(&[Access::ReadOnly, Access::ReadWrite])?;
             grants.restore_mount(&host, &guest, access)?;
         }
@@ -89,6 +111,10 @@ impl<R: Read> Decoder<R> {
             let file = Origin::unbacked(size, input.data(pool, size)?);
             Ok((name, Arc::new(Origin { path, mode, times, ..file })))
         })?);
+        let (hide, show): (Vec<_>, Vec<_>) = (self.list(Self::text)?, self.list(Self::text)?);
+        grants
+            .set_hidden(&hide, &show)
+            .map_err(|_| LoadError::Damaged("a pattern is not valid"))?;
         Ok(grants)
     }
 

@@ -17,7 +17,13 @@ use crate::version::Version;
 
 impl<R: Read> Decoder<R> {
     /// A node without names. If it has a version, its origin is yet to be found on the host.
-    pub(super) fn node(&mut self, disk: &mut Disk, id: NodeId) -> Result<(Node, Option<Version>)> {
+    /// `addresses` has those of the stream's written blocks so far.
+    pub(super) fn node(
+        &mut self,
+        disk: &mut Disk,
+        id: NodeId,
+        addresses: &mut Vec<u64>,
+    ) -> Result<(Node, Option<Version>)> {
         let (root, kind, mode) = (self.id()?, self.one_of(&KINDS)?, self.mode()?);
         let (times, opens, is_counted) =
             (self.times()?, self.at_most(LARGEST_COUNT)?, self.flag()?);
@@ -25,8 +31,8 @@ impl<R: Read> Decoder<R> {
         let (origin, version) = origin.unzip();
         let body = match kind {
             Kind::Directory => Body::Directory(Box::new(self.folder()?)),
-            Kind::File => Body::File(self.content(disk, origin.as_ref())?),
-            Kind::Symlink => Body::Symlink(self.content(disk, origin.as_ref())?),
+            Kind::File => Body::File(self.content(disk, origin.as_ref(), addresses)?),
+            Kind::Symlink => Body::Symlink(self.content(disk, origin.as_ref(), addresses)?),
         };
         let is_long = matches!(&body, Body::Symlink(target) if target.size() > BLOCK);
         require(!is_long, "a link's target is too long")?;
@@ -103,7 +109,12 @@ impl<R: Read> Decoder<R> {
         require(is_sorted, "a listing is out of order").map(|()| directory)
     }
 
-    fn content(&mut self, disk: &mut Disk, origin: Option<&Arc<Origin>>) -> Result<Content> {
+    fn content(
+        &mut self,
+        disk: &mut Disk,
+        origin: Option<&Arc<Origin>>,
+        addresses: &mut Vec<u64>,
+    ) -> Result<Content> {
         let (size, is_edited) = (self.size()?, self.flag()?);
         let base_size = self.at_most(size)?;
         let base = match self.tag()? {
@@ -119,9 +130,21 @@ impl<R: Read> Decoder<R> {
         self.blocks(size, |offset, bytes| {
             require(disk.usage.blocks.claim(1), "they are over their quota")?;
             let address = disk.store.allocate();
+            addresses.push(address);
             Arc::make_mut(&mut content.blocks).insert(offset, address);
             disk.store.write(address, &padded(bytes)).map_err(LoadError::Scratch)
         })?;
+        while self.flag()? {
+            let (offset, number) = (self.number()?, self.number()?);
+            let is_free =
+                offset % BLOCK == 0 && offset < size && !content.blocks.contains_key(&offset);
+            let address =
+                addresses.get(index(number)).filter(|it| is_free && !disk.store.holds(**it));
+            let address = *address.ok_or(LoadError::Damaged("a block is astray"))?;
+            require(disk.usage.blocks.claim(1), "they are over their quota")?;
+            disk.store.adopt(address);
+            Arc::make_mut(&mut content.blocks).insert(offset, address);
+        }
         Ok(content)
     }
 }

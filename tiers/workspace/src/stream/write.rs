@@ -1,6 +1,6 @@
 //! Writing a workspace to a stream.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufWriter, Result, Write};
 use std::sync::Arc;
 
@@ -19,17 +19,14 @@ use crate::tree::Workspace;
 use crate::version::Version;
 
 impl Workspace {
-    /// Writes all that [`read_from`](Self::read_from) needs, but for a checkpoint, and flushes.
+    /// Writes all that [`read_from`](Self::read_from) needs, but for a cell's checkpoint, and flushes.
     ///
     /// Granted files are in the stream, and so is all of any file that the job changed, moved or
     /// holds open after deleting it. Granted folders are named by their absolute paths.
     pub fn write_to(&mut self, writer: impl Write) -> Result<()> {
-        let mut dependents = BTreeSet::new();
-        for top in self.granted_tops() {
-            // This looks up all that is in the folders that were moved.
-            self.difference(top);
-            dependents.extend(self.dependents(top).into_iter().map(|file| file.node));
-        }
+        self.look_into_moved_folders();
+        self.each_checkpoint(Self::look_into_moved_folders);
+        let mut numbers = BlockNumbers::new();
         let mut out = Encoder(BufWriter::with_capacity(64 << 10, writer));
         out.raw(MAGIC)?;
         out.number(FORMAT)?;
@@ -39,10 +36,7 @@ impl Workspace {
         [&usage.blocks, &usage.nodes, &usage.opens].iter().try_for_each(|it| out.flag(it.hit))?;
         out.grants(&mut self.disk.lower)?;
         out.number(self.last_id)?;
-        out.list(&self.nodes, |out, (id, node)| {
-            out.node(&mut self.disk, *id, node, dependents.contains(id))
-        })?;
-        out.list(&self.written, |out, top| out.number(top.0))?;
+        out.tree(self, &mut numbers)?;
         out.flag(self.reported.is_stale)?;
         out.list(&self.reported.paths, |out, (path, (change, stamp))| {
             out.path(path)?;
@@ -54,10 +48,21 @@ impl Workspace {
             out.one_of(CHANGES, *change)
         })?;
         out.list(&self.applied.folders, |out, path| out.path(path))?;
+        out.list(&mut self.checkpoints.saved, |out, (name, tree)| {
+            out.bytes(name.as_bytes())?;
+            out.tree(tree, &mut numbers).map(|()| tree.close_host_files())
+        })?;
         out.raw(END)?;
         out.0.flush()
     }
+
+    fn look_into_moved_folders(&mut self) {
+        self.granted_tops().into_iter().for_each(|top| drop(self.difference(top)));
+    }
 }
+
+/// For the address of each block in the stream so far, how many came before it.
+type BlockNumbers = BTreeMap<u64, u64>;
 
 fn is_granted_file(grants: &Grants, origin: &Origin) -> bool {
     let file = grants.files.get(origin.path.as_os_str().as_encoded_bytes());
@@ -65,8 +70,19 @@ fn is_granted_file(grants: &Grants, origin: &Origin) -> bool {
 }
 
 impl<W: Write> Encoder<W> {
+    fn tree(&mut self, tree: &mut Workspace, numbers: &mut BlockNumbers) -> Result<()> {
+        let dependents = tree.granted_tops().into_iter().flat_map(|top| tree.dependents(top));
+        let dependents: BTreeSet<_> = dependents.map(|file| file.node).collect();
+        self.list(&tree.nodes, |out, (id, node)| {
+            out.node(&mut tree.disk, *id, node, dependents.contains(id))?;
+            node.content().map_or(Ok(()), |content| out.written(&tree.disk, content, numbers))
+        })?;
+        self.list(&tree.written, |out, top| out.number(top.0))?;
+        self.sightings(&tree.sightings)
+    }
+
     fn grants(&mut self, lower: &mut Lower) -> Result<()> {
-        let Grants { files, folder, mounts } = lower.grants.clone();
+        let Grants { files, folder, mounts, patterns } = lower.grants.clone();
         self.list(mounts.iter(), |out, mount| {
             out.path(&mount.folder.path)?;
             out.bytes(mount.guest.as_bytes())?;
@@ -80,7 +96,11 @@ impl<W: Write> Encoder<W> {
             out.number(file.size)?;
             out.times(file.times)?;
             out.data(lower, file, file.size, |_| true)
-        })
+        })?;
+        patterns
+            .as_given()
+            .into_iter()
+            .try_for_each(|texts| self.list(texts, |out, text| out.bytes(text.as_bytes())))
     }
 
     fn data(
@@ -181,11 +201,30 @@ impl<W: Write> Encoder<W> {
                 self.data(&mut disk.lower, origin, content.base_size, shows)?;
             }
         }
-        let mut block = vec![0; index(BLOCK)];
+        Ok(())
+    }
+
+    /// A block that checkpoints share is stored once.
+    fn written(
+        &mut self,
+        disk: &Disk,
+        content: &Content,
+        numbers: &mut BlockNumbers,
+    ) -> Result<()> {
+        let (mut block, mut earlier) = (vec![0; index(BLOCK)], Vec::new());
         for (offset, address) in content.blocks.iter() {
+            if let Some(number) = numbers.get(address) {
+                earlier.push((*offset, *number));
+                continue;
+            }
+            numbers.insert(*address, numbers.len() as u64);
             disk.store.read(*address, &mut block)?;
             self.block(*offset, trimmed(&block))?;
         }
-        self.flag(false)
+        self.flag(false)?;
+        self.list(earlier, |out, (offset, number)| {
+            out.number(offset)?;
+            out.number(number)
+        })
     }
 }

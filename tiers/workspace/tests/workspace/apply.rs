@@ -83,12 +83,12 @@ fn a_deleted_file_that_is_open_outlives_the_hosts() {
 }
 
 #[test]
-fn what_cannot_be_written_is_kept_and_tried_again() {
+fn what_was_refused_is_kept_and_tried_again() {
     let mut guest = Guest::mounted("f=one");
     guest.run("mv f g").unwrap();
     populate(&guest.host("granted"), "g/ g/user=1");
-    assert_eq!(guest.workspace.apply()[0].1.failures.len(), 1);
-    assert_eq!(describe(&guest.host("granted")), "g/ g/user=1");
+    assert!(guest.try_apply().unwrap_err().is_refusal());
+    assert_eq!(describe(&guest.host("granted")), "f=one g/ g/user=1");
     guest.pause_for(|host| fs::remove_dir_all(host.join("g")).unwrap());
     guest.apply();
     assert_eq!(describe(&guest.host("granted")), "g=one");

@@ -1,55 +1,21 @@
 //! A guest that turns paths into requests, and the host folders around it.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rung_wire::file::{self, Attr, AttrChange, Entry, Errno, NodeId, Place, Reply, Request};
-use rung_workspace::{Access, Grants, Quota, Saved, Workspace};
+use rung_workspace::{Access, Applied, ApplyError, Grants, Journal, Quota, Saved, Workspace};
 use tempfile::TempDir;
+
+pub use crate::host::{describe, populate};
 
 pub const ROOMY: Quota = Quota { bytes: 64 << 20, nodes: 10_000 };
 
 pub struct Guest {
     pub workspace: Workspace,
-    /// Holds `granted`, `out` and, once needed, `scratch`.
+    /// Holds `granted`, `out` and, once needed, `scratch` and `undo`.
     home: TempDir,
-}
-
-/// Makes each of `folder/`, `link->target` and `file=text`.
-pub fn populate(root: &Path, layout: &str) {
-    for item in layout.split_whitespace() {
-        if let Some((link, target)) = item.split_once("->") {
-            std::os::unix::fs::symlink(target, root.join(link)).unwrap();
-        } else if let Some((file, text)) = item.split_once('=') {
-            fs::write(root.join(file), text).unwrap();
-        } else {
-            fs::create_dir(root.join(item)).unwrap();
-        }
-    }
-}
-
-/// Describes a host folder as [`populate`] takes it, sorted.
-pub fn describe(root: &Path) -> String {
-    let mut items = Vec::new();
-    let mut folders = vec![PathBuf::new()];
-    while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(root.join(&folder)).unwrap().map(Result::unwrap) {
-            let (path, kind) = (folder.join(entry.file_name()), entry.file_type().unwrap());
-            let detail = if kind.is_symlink() {
-                format!("->{}", fs::read_link(entry.path()).unwrap().display())
-            } else if kind.is_dir() {
-                folders.push(path.clone());
-                "/".into()
-            } else {
-                format!("={}", String::from_utf8_lossy(&fs::read(entry.path()).unwrap()))
-            };
-            items.push(format!("{}{detail}", path.display()));
-        }
-    }
-    items.sort();
-    items.join(" ")
 }
 
 pub fn attr(result: file::Result) -> Result<Attr, Errno> {
@@ -111,9 +77,17 @@ impl Guest {
         self.resume(&stream);
     }
 
+    pub fn journal(&self) -> Journal {
+        Journal::new(self.host("undo"))
+    }
+
+    pub fn try_apply(&mut self) -> Result<Applied, ApplyError> {
+        self.workspace.apply(&self.journal())
+    }
+
     /// Gives the paths that were written. Nothing may fail.
     pub fn apply(&mut self) -> Vec<PathBuf> {
-        let saved = self.workspace.apply().remove(0).1;
+        let saved = self.try_apply().unwrap().mounts.remove(0).1;
         assert!(saved.failures.is_empty(), "{:?}", saved.failures);
         saved.written
     }

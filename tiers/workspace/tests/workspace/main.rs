@@ -4,11 +4,18 @@
 
 mod apply;
 mod changes;
+mod checkpoints;
+mod conflicts;
+mod diff;
 mod differential;
 mod fork;
 mod grants;
 mod guest;
+mod hidden;
+mod host;
 mod hostile;
+mod journal;
+mod kills;
 mod pause;
 mod quota;
 mod save;

@@ -3,19 +3,21 @@
 use std::fs;
 
 use rung_wire::file::{Errno, NodeId, Place, Reply, Request};
-use rung_workspace::{LoadError, Workspace};
+use rung_workspace::{ApplyError, LoadError, Workspace};
 
 use crate::guest::{Guest, attr, describe};
 
 /// The granted folder, as it was when the stream was written.
-const LAYOUT: &str = "applied=job changed=granted d/ d/x=x link->read read=bytes unread=1";
+const LAYOUT: &str =
+    ".env=secret applied=job changed=granted d/ d/x=x link->read read=bytes unread=1";
 
 /// A version 1 stream, with the guest's own folders in place of the two that it names. It was
-/// written after this, with `granted` as an `rw` working directory, `out` at `/data`, and the
-/// granted file `given`:
+/// written after this, with `granted` as an `rw` working directory, `out` at `/data`, the
+/// granted file `given`, `*.db` hidden and `.npmrc` shown:
 ///
 /// ```text
-/// put applied job; (apply); cat read; stat unread; stat link; cat given; (list); (new_changes)
+/// put applied job; (apply); (checkpoint early)
+/// cat read; stat unread; stat link; cat given; (list); (new_changes)
 /// put /open held; (open it); rm /open; append changed !; mv d e; symlink s given; link applied h
 /// ```
 fn version_1(guest: &Guest) -> Vec<u8> {
@@ -46,9 +48,31 @@ fn a_version_1_stream_opens() {
 
     let news = guest.workspace.new_changes().into_iter().map(|it| it.path.display().to_string());
     assert_eq!(news.collect::<Vec<_>>(), ["applied", "changed", "d/x", "e/x", "h", "s"]);
+    // The job never read it, so nothing proves that this folder's file is the one that it moved.
+    let refusal = guest.try_apply().unwrap_err();
+    assert!(
+        matches!(&refusal, ApplyError::Conflict { paths } if paths.len() == 1 && paths[0].ends_with("d/x")),
+        "{refusal}"
+    );
+    fs::remove_file(guest.host("granted/d/x")).unwrap();
     guest.apply();
-    let expected = "applied=job changed=granted! e/ e/x=x h=job link->read read=bytes s->given";
+    let expected =
+        ".env=secret applied=job changed=granted! e/ e/x=x h=job link->read read=bytes s->given";
     assert_eq!(describe(&guest.host("granted")), format!("{expected} unread=1"));
+}
+
+#[test]
+fn a_version_1_stream_has_its_patterns_and_checkpoints() {
+    let mut guest = Guest::over(&format!("{LAYOUT} a.db=1 .npmrc=2"));
+    guest.resume(&version_1(&guest));
+    assert_eq!(guest.workspace.checkpoints(), ["early"]);
+    guest.workspace.restore_checkpoint("early").unwrap();
+    let names = [".npmrc", "changed", "d", "given", "link", "read", "unread", "applied"];
+    assert_eq!(guest.list(""), names);
+    assert_eq!(
+        (guest.text("applied"), guest.text("changed")),
+        (Ok("job".into()), Ok("granted".into()))
+    );
 }
 
 #[test]
@@ -91,8 +115,63 @@ fn a_damaged_stream_is_refused_or_gives_a_working_tree() {
             let _ = guest.run(script);
         }
         guest.workspace.new_changes();
+        if at % 2 == 0 {
+            let _ = guest.workspace.restore_checkpoint("early");
+        }
         guest.pause_for(|_| ());
     }
     assert!(opened > 500 && refused > 500, "{opened} opened, {refused} refused");
     assert!(!fs::exists(guest.host("scratch")).unwrap());
+}
+
+#[test]
+#[ignore]
+fn generate() {
+    use rung_workspace::*;
+    let mut guest =
+        Guest::over(".env=secret changed=granted d/ d/x=x link->read read=bytes unread=1");
+    let mut grants = Grants::default();
+    grants.add_mount(&guest.host("granted"), "/workspace", Access::ReadWrite).unwrap();
+    grants.add_mount(&guest.host("out"), "/data", Access::ReadOnly).unwrap();
+    grants.add_bytes("given", "text").unwrap();
+    grants.set_hidden(&["*.db".into()], &[".npmrc".into()]).unwrap();
+    guest.workspace = Workspace::new(&grants, crate::guest::ROOMY, guest.host("scratch"));
+    guest.run("put applied job").unwrap();
+    guest.apply();
+    guest.workspace.save_checkpoint("early").unwrap();
+    guest.run("cat read; stat unread; stat link; cat given").unwrap();
+    guest.list("");
+    guest.workspace.new_changes();
+    guest.run("put /open held").unwrap();
+    let node = guest.stat("/open").unwrap().node;
+    guest.ask(Request::Open(node)).unwrap();
+    guest.run("rm /open; append changed !; mv d e; symlink s given; link applied h").unwrap();
+    let fix = |guest: &Guest, mut stream: Vec<u8>, names: &[&str]| {
+        for name in names {
+            let field = |path: &[u8]| [&(path.len() as u64).to_le_bytes(), path].concat();
+            let old = field(guest.host(name).as_os_str().as_encoded_bytes());
+            let at = stream.windows(old.len()).position(|bytes| bytes == old).unwrap();
+            stream.splice(at..at + old.len(), field(format!("/{name}").as_bytes()));
+        }
+        stream
+    };
+    let stream = guest.pause();
+    fs::write("tests/workspace/version-1.stream", fix(&guest, stream, &["granted", "out"]))
+        .unwrap();
+
+    let mut guest = Guest::mounted("changed=old d/ d/x=x link->changed");
+    let host = guest.host("granted");
+    crate::host::chmod(&host.join("changed"), 0o640);
+    crate::host::chmod(&host.join("d"), 0o750);
+    fs::File::open(host.join("changed"))
+        .unwrap()
+        .set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(7))
+        .unwrap();
+    guest.run("cat changed; put changed new; chmod changed 600; rm d/x; rmdir d; rm link; mkdir e; put e/made 1; chmod e/made 600").unwrap();
+    let id = guest.try_apply().unwrap().id.unwrap();
+    let mut plan =
+        fix(&guest, fs::read(guest.host(&format!("undo/{id}/plan"))).unwrap(), &["granted"]);
+    plan.truncate(plan.len() - 32);
+    fs::write("tests/workspace/version-1.plan", plan).unwrap();
+    println!("{}", describe(&guest.host(&format!("undo/{id}/old"))));
 }

@@ -39,7 +39,8 @@ impl Input<'_> {
     fn name(&mut self) -> Vec<u8> {
         let odd = ["", ".", "..", "../victim", "../..", "a/b", "a/..", "\0", "/", "m", "given"];
         match self.byte() {
-            choice @ ..200 => vec![b'a' + choice % 5],
+            choice @ ..190 => vec![b'a' + choice % 5],
+            190..200 => self.pick(&[".env", ".env", ".ssh"]).into(),
             200..250 => self.pick(&odd).into(),
             choice => vec![0xff; usize::from(choice) + 1],
         }

@@ -1,5 +1,5 @@
 //! Plays a guest that asks a workspace for anything, while the host forks, pauses, rolls back,
-//! applies and saves it. The fuzzer shares this.
+//! applies, undoes and saves it. The fuzzer shares this.
 
 mod host;
 mod input;
@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use rung_wire::file::{self, Attr, Entry, Kind, NodeId, Place, Reply, Request, Timestamp};
 use rung_workspace::{Quota, Workspace};
 
-use self::host::Host;
+use self::host::{Host, SECRET};
 use self::input::Input;
 
 const QUOTA: Quota = Quota { bytes: 48 << 10, nodes: 16 };
@@ -51,6 +51,7 @@ fn view(workspace: &mut Workspace, opens: &Opens) -> Vec<file::Result> {
                 for offset in [0, attr.size.saturating_sub(5000)] {
                     let read = workspace.handle(Request::Read { node, offset, length: 12_000 });
                     assert!(read.is_ok() || attr.kind == Kind::Symlink, "{attr:?}: {read:?}");
+                    assert!(!matches!(&read, Ok(Reply::Data(it)) if it.starts_with(SECRET)));
                     seen.push(read);
                 }
             }
@@ -102,8 +103,26 @@ pub fn run(bytes: &[u8]) -> usize {
     // The workspace that this one was copied from, for as long as the two must agree.
     let mut twin: Option<Workspace> = None;
     let (mut known, mut opens, mut changes) = (vec![NodeId::WORKSPACE], Opens::new(), 0);
+    let mut checkpointed = None;
     while !input.0.is_empty() {
         match input.byte() {
+            241 => {
+                twin = None;
+                workspace.save_checkpoint("named").unwrap();
+                checkpointed = Some(workspace.changes());
+            }
+            242 => {
+                twin = None;
+                if workspace.restore_checkpoint("named").is_ok() {
+                    assert_eq!(Some(workspace.changes()), checkpointed);
+                    opens.retain(|node, _| workspace.handle(Request::GetAttr(*node)).is_ok());
+                }
+            }
+            243 => {
+                twin = None;
+                let diff = workspace.diff(usize::MAX).unwrap();
+                assert!(!diff.windows(SECRET.len()).any(|bytes| bytes == SECRET));
+            }
             step @ 244..250 => {
                 let mut copy = if step % 2 == 0 {
                     workspace.fork().unwrap()
@@ -122,12 +141,14 @@ pub fn run(bytes: &[u8]) -> usize {
             step @ 250..253 => {
                 twin = None;
                 let before = (step == 250).then(|| view(&mut workspace, &opens));
-                let [first, again] = [(); 2].map(|()| workspace.apply().remove(0).1);
+                let Some(first) = host.apply(&mut workspace) else { continue };
+                let again = host.apply(&mut workspace).unwrap();
                 let failed = !first.failures.is_empty();
                 // A link that was left out is tried again, and may be safe by now.
                 let is_repeat = |path| !first.skipped.contains(path);
                 assert!(failed || !again.written.iter().any(is_repeat), "{first:?}, {again:?}");
-                if let Some(before) = before.filter(|_| !failed) {
+                // A folder that stays for its hidden files shows again.
+                if let Some(before) = before.filter(|_| !failed && first.kept.is_empty()) {
                     assert_same(before, view(&mut workspace, &opens));
                 }
             }
@@ -165,6 +186,7 @@ pub fn run(bytes: &[u8]) -> usize {
         }
     }
     host.save(&mut workspace, QUOTA);
+    host.apply(&mut workspace);
     check_books(&mut workspace, &opens);
     host.check();
     changes

@@ -1,0 +1,175 @@
+//! Named states of the working directory and the `rw` mounts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rung_wire::file::NodeId;
+
+use crate::content::Disk;
+use crate::lower::Lower;
+use crate::mounts::Access;
+use crate::node::{Body, Node};
+use crate::store::BLOCK;
+use crate::tree::Workspace;
+
+pub(crate) const MAX_CHECKPOINTS: usize = 16;
+const LONGEST_NAME: usize = 64;
+/// How many times the quota the checkpoints may hold together.
+const ROOM: u64 = 2;
+
+/// Why a checkpoint cannot be saved or restored. Nothing has changed.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message shows its fields")]
+pub enum CheckpointError {
+    #[error("{name:?} is not a name for a checkpoint")]
+    BadName { name: String },
+    #[error("there is no checkpoint {name:?}")]
+    Unknown { name: String },
+    #[error("the checkpoint {name:?} ended when changes were applied to an rw mount")]
+    Applied { name: String },
+    #[error("a session can have only {MAX_CHECKPOINTS} checkpoints")]
+    TooMany,
+    #[error("the checkpoints would hold more than {ROOM} times the disk limit")]
+    NoRoom,
+    #[error("the files of the checkpoint {name:?} no longer fit in the disk limit")]
+    OverQuota { name: String },
+}
+
+impl CheckpointError {
+    /// What the user can do about it.
+    pub fn hint(&self) -> &'static str {
+        match self {
+            Self::BadName { .. } => "use 1 to 64 letters, digits, `.`, `_` and `-`",
+            Self::Unknown { .. } => {
+                "save one of that name first; applying to an rw mount ends them all"
+            }
+            Self::Applied { .. } => "use `rung undo` to take back what was applied",
+            Self::TooMany | Self::NoRoom => "use the name of an earlier one, which replaces it",
+            Self::OverQuota { .. } => "delete files in /tmp, and close deleted files that are open",
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Checkpoints {
+    /// Oldest first. Each is a workspace that no guest uses, and that shares this one's blocks.
+    pub saved: Vec<(String, Workspace)>,
+    /// The names of those that the last application ended.
+    outdated: Vec<String>,
+}
+
+impl Checkpoints {
+    pub fn fork(&self) -> Self {
+        let saved = self.saved.iter().map(|(name, tree)| (name.clone(), tree.snapshot()));
+        Self { saved: saved.collect(), outdated: self.outdated.clone() }
+    }
+
+    /// They lie over host files that have now been replaced.
+    pub fn outdate(&mut self) {
+        if !self.saved.is_empty() {
+            self.outdated = self.saved.drain(..).map(|(name, _)| name).collect();
+        }
+    }
+}
+
+/// The addresses of the blocks that the job wrote in `nodes`.
+pub(crate) fn addresses(nodes: &BTreeMap<NodeId, Node>) -> impl Iterator<Item = u64> {
+    nodes.values().filter_map(Node::content).flat_map(|content| content.blocks.values().copied())
+}
+
+impl Workspace {
+    /// Saves the state of the working directory and the `rw` mounts, in place of any checkpoint of
+    /// that name. It copies no data. Checkpoints outlive forks and pauses, but not an
+    /// [application](Self::apply) that changes anything.
+    pub fn save_checkpoint(&mut self, name: &str) -> Result<(), CheckpointError> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        if !(1..=LONGEST_NAME).contains(&name.len()) || !name.chars().all(is_plain) {
+            return Err(CheckpointError::BadName { name: name.into() });
+        }
+        let others = || self.checkpoints.saved.iter().filter(|(other, _)| other != name);
+        if others().count() >= MAX_CHECKPOINTS {
+            return Err(CheckpointError::TooMany);
+        }
+        let snapshot = self.snapshot();
+        let mut held = BTreeSet::new();
+        others()
+            .map(|(_, tree)| tree)
+            .chain([&snapshot])
+            .for_each(|it| held.extend(addresses(&it.nodes)));
+        if held.len() as u64 > self.disk.usage.quota().bytes / BLOCK * ROOM {
+            return Err(CheckpointError::NoRoom);
+        }
+        self.remove_checkpoint(name);
+        self.checkpoints.saved.push((name.into(), snapshot));
+        Ok(())
+    }
+
+    /// Makes the working directory and the `rw` mounts as they were at a checkpoint. All checkpoints
+    /// stay, later ones too.
+    ///
+    /// A file that has not changed since keeps its id and its opens, and so does a folder that is
+    /// still there. Any other id is unknown from now on, and what comes back has a new one. A guest
+    /// that caches names must be told to forget them.
+    pub fn restore_checkpoint(&mut self, name: &str) -> Result<(), CheckpointError> {
+        let Checkpoints { saved, outdated } = &self.checkpoints;
+        let name = name.to_owned();
+        match saved.iter().find(|(other, _)| *other == name) {
+            Some((_, tree)) => match self.return_to(tree.snapshot()) {
+                true => Ok(()),
+                false => Err(CheckpointError::OverQuota { name }),
+            },
+            None if outdated.contains(&name) => Err(CheckpointError::Applied { name }),
+            None => Err(CheckpointError::Unknown { name }),
+        }
+    }
+
+    /// Frees what a checkpoint holds, and gives whether there was one of that name.
+    pub fn remove_checkpoint(&mut self, name: &str) -> bool {
+        self.checkpoints.saved.extract_if(.., |(other, _)| other == name).count() > 0
+    }
+
+    /// The names of the checkpoints, oldest first.
+    pub fn checkpoints(&self) -> Vec<String> {
+        self.checkpoints.saved.iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Whether checkpoints have `node`. A VM's `/tmp` is not in the workspace, so no tier's is.
+    pub(crate) fn is_covered(&self, node: &Node) -> bool {
+        node.names > 0
+            && node.root != NodeId::TMP
+            && self.grants().access(node.root) != Some(Access::ReadOnly)
+    }
+
+    /// A workspace with the covered nodes, none of them open, and bare tops for the other trees.
+    fn snapshot(&self) -> Self {
+        let copy = |(id, node): (&NodeId, &Node)| match self.is_covered(node) {
+            true => Some((*id, Node { opens: 0, ..node.clone() })),
+            false if node.root == *id => {
+                Some((*id, Node::new(Body::Directory(Box::default()), node.mode, *id)))
+            }
+            false => None,
+        };
+        let nodes = self.nodes.iter().filter_map(copy).collect();
+        let mut disk =
+            Disk::new(self.grants().clone(), self.disk.store.pool.clone(), self.disk.usage.quota());
+        addresses(&nodes).for_each(|address| disk.store.adopt(address));
+        let (written, sightings) = (self.written.clone(), self.sightings.clone());
+        let mut snapshot = Self { written, sightings, ..Self::of(nodes, self.last_id, disk) };
+        // A part of what fits in the quota fits too.
+        snapshot.disk.usage = snapshot.usage_of(&snapshot.nodes).unwrap_or(self.disk.usage.clone());
+        snapshot
+    }
+
+    /// Lets `work` add nodes to each checkpoint, under ids that nothing else will get.
+    pub(crate) fn each_checkpoint(&mut self, work: impl Fn(&mut Self)) {
+        for (_, tree) in &mut self.checkpoints.saved {
+            tree.last_id = self.last_id;
+            work(tree);
+            self.last_id = tree.last_id;
+        }
+    }
+
+    /// A checkpoint at rest holds no descriptors of its own.
+    pub(crate) fn close_host_files(&mut self) {
+        self.disk.lower = Lower::new(self.grants().clone());
+    }
+}

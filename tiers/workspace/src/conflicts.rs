@@ -1,0 +1,216 @@
+//! Holding a mount's changes against what the host has now, before anything is written.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use rung_wire::file::{Kind, NodeId};
+
+use crate::batch::{Batch, Want};
+use crate::beneath::{self, Found, way_to};
+use crate::changes::Difference;
+use crate::journal::ApplyError;
+use crate::leaf::Leaf;
+use crate::lower::Origin;
+use crate::mounts::Mount;
+use crate::save::Saved;
+use crate::tree::Workspace;
+
+/// The host paths that stand in the way of applying.
+#[derive(Default)]
+pub(crate) struct Obstacles {
+    pub changed: BTreeSet<PathBuf>,
+    pub hidden: BTreeSet<PathBuf>,
+}
+
+impl Obstacles {
+    pub fn verdict(self) -> Result<(), ApplyError> {
+        if !self.hidden.is_empty() {
+            Err(ApplyError::Hidden { paths: self.hidden.into_iter().collect() })
+        } else if !self.changed.is_empty() {
+            Err(ApplyError::Conflict { paths: self.changed.into_iter().collect() })
+        } else {
+            Ok(())
+        }
+    }
+}
+
+struct Planner<'a> {
+    workspace: &'a mut Workspace,
+    top: NodeId,
+    batch: Batch,
+    obstacles: &'a mut Obstacles,
+    /// The host's files whose bytes live on in one of the job's, moved or added to.
+    carried: BTreeSet<PathBuf>,
+    /// Folders that the job removed, and that stay for what it was not shown.
+    kept: BTreeSet<PathBuf>,
+    /// Paths that are known to be folders in the end, or are among the obstacles.
+    cleared: BTreeSet<PathBuf>,
+}
+
+impl Workspace {
+    /// The moves that make a mount's folder as the job has it. They are only good if no obstacle
+    /// is added. `saved` is told of what is left out.
+    pub(crate) fn plan(
+        &mut self,
+        mount: &Mount,
+        difference: &mut Difference,
+        saved: &mut Saved,
+        obstacles: &mut Obstacles,
+    ) -> Result<Batch, ApplyError> {
+        let (top, folder) = (mount.root, &mount.folder);
+        let leaves = self.leaves_for(difference, &folder.dir, saved);
+        let named = self.nodes.values().filter(|node| node.root == top && node.names > 0);
+        let carried = named.filter_map(|node| {
+            let origin = node.origin.as_ref()?;
+            (node.content()?.base_size == origin.size).then(|| origin.path.clone())
+        });
+        let mut planner = Planner {
+            carried: carried.collect(),
+            workspace: self,
+            top,
+            batch: Batch::new(folder.path.clone(), folder.dir.clone()),
+            obstacles,
+            kept: BTreeSet::new(),
+            cleared: BTreeSet::new(),
+        };
+        for (change, _) in difference.changes.iter().filter(|(_, node)| node.is_none()) {
+            planner.delete(&change.path)?;
+        }
+        difference.removed_folders.iter().try_for_each(|path| planner.remove_folder(path))?;
+        for (path, mode) in &difference.folders {
+            planner.clear_way(path)?;
+            planner.make_folder(path, *mode, true)?;
+        }
+        for (path, leaf) in leaves {
+            planner.clear_way(&path)?;
+            planner.write(&path, leaf)?;
+        }
+        saved.kept = planner.kept.into_iter().collect();
+        Ok(planner.batch)
+    }
+}
+
+impl Planner<'_> {
+    /// What the job itself applied under a hidden name is its own, until the host changes it.
+    fn is_hidden(&self, path: &Path, found: &Found) -> bool {
+        self.workspace.grants().patterns.hides(path, found.is_folder())
+            && !self.workspace.sightings.knows(self.top, path, &found.stamp())
+    }
+
+    /// Whether replacing `found` loses nothing that the job does not know of.
+    fn is_known(&self, path: &Path, found: &Found) -> bool {
+        self.workspace.sightings.get(self.top, path).is_some_and(|seen| {
+            seen.stamp.matches(&found.stamp())
+                && (!seen.is_unread_news || self.carried.contains(path))
+        })
+    }
+
+    fn saw_leaf(&self, path: &Path) -> bool {
+        let seen = self.workspace.sightings.get(self.top, path);
+        seen.is_some_and(|seen| seen.stamp.kind != Some(Kind::Directory))
+    }
+
+    fn obstruct(&mut self, path: &Path, is_hidden: bool) {
+        let list = if is_hidden { &mut self.obstacles.hidden } else { &mut self.obstacles.changed };
+        list.insert(self.batch.host.join(path));
+    }
+
+    fn delete(&mut self, path: &Path) -> Result<(), ApplyError> {
+        match self.batch.standing(path)? {
+            None => {}
+            // The job deleted a granted file that covered this.
+            Some(found)
+                if !self.saw_leaf(path) && (found.is_folder() || self.is_hidden(path, &found)) => {}
+            Some(found) if self.is_known(path, &found) => {
+                self.batch.add(path, Some(found), Want::Nothing)
+            }
+            Some(_) => self.obstruct(path, false),
+        }
+        Ok(())
+    }
+
+    /// Comes after all that is in the folder.
+    fn remove_folder(&mut self, path: &Path) -> Result<(), ApplyError> {
+        let Some(found) = self.batch.standing(path)? else { return Ok(()) };
+        let all_go =
+            |inside: Vec<PathBuf>| inside.iter().all(|it| self.batch.moves.contains_key(it));
+        if !found.is_folder() {
+            self.obstruct(path, false);
+        } else if beneath::children(&self.batch.folder, path).is_ok_and(all_go) {
+            self.batch.add(path, Some(found), Want::Nothing);
+        } else {
+            self.kept.insert(path.into());
+        }
+        Ok(())
+    }
+
+    /// Folders that the host has removed are made again.
+    fn clear_way(&mut self, path: &Path) -> Result<(), ApplyError> {
+        let unknown: Vec<_> = way_to(path).take_while(|it| !self.cleared.contains(*it)).collect();
+        unknown.into_iter().rev().try_for_each(|above| self.make_folder(above, 0o777, false))
+    }
+
+    fn make_folder(&mut self, path: &Path, mode: u16, is_new: bool) -> Result<(), ApplyError> {
+        self.cleared.insert(path.into());
+        if let Some(deletion) = self.batch.moves.get_mut(path) {
+            deletion.to = Want::Folder(mode);
+            return Ok(());
+        }
+        match self.batch.standing(path)? {
+            None => self.batch.add(path, None, Want::Folder(mode)),
+            Some(found) if is_new && self.is_hidden(path, &found) => self.obstruct(path, true),
+            Some(found) if found.is_folder() => {}
+            Some(_) => self.obstruct(path, false),
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, path: &Path, leaf: Leaf) -> Result<(), ApplyError> {
+        if let Some(removal) = self.batch.moves.get_mut(path) {
+            removal.to = Want::Leaf(leaf);
+            return Ok(());
+        }
+        match self.batch.standing(path)? {
+            None if self.saw_leaf(path) => self.obstruct(path, false),
+            None => self.batch.add(path, None, Want::Leaf(leaf)),
+            Some(found) if found.is_folder() => {
+                // A folder also stays for a file that the host changed, which is the better reason.
+                let host = self.batch.host.join(path);
+                let is_changed = self
+                    .obstacles
+                    .changed
+                    .range(host.clone()..)
+                    .next()
+                    .is_some_and(|it| it.starts_with(&host));
+                self.obstruct(
+                    path,
+                    self.is_hidden(path, &found) || (self.kept.contains(path) && !is_changed),
+                );
+            }
+            Some(found) => {
+                let is_hidden = self.is_hidden(path, &found);
+                if (!is_hidden && self.is_known(path, &found)) || self.is_copy(path, &found, &leaf)
+                {
+                    self.batch.add(path, Some(found), Want::Leaf(leaf));
+                } else {
+                    self.obstruct(path, is_hidden);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the host has the job's own file already, as after saving into the same folder.
+    fn is_copy(&mut self, path: &Path, found: &Found, leaf: &Leaf) -> bool {
+        let stamp = found.stamp();
+        let is_same_file = self
+            .workspace
+            .sightings
+            .get(self.top, path)
+            .is_some_and(|it| it.stamp.inode == stamp.inode);
+        let origin = Origin::found(&self.batch.folder, path.into(), found);
+        !is_same_file
+            && stamp.modified == leaf.attributes.modified
+            && origin.is_some_and(|origin| self.workspace.has_bytes_of(leaf, origin))
+    }
+}

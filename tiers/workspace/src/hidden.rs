@@ -1,0 +1,149 @@
+//! The paths of granted folders that a job does not get.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use glob::MatchOptions;
+use rung_wire::file::NodeId;
+
+use crate::grants::{GrantError, Grants};
+use crate::tree::Workspace;
+
+const LONGEST_PATTERN: usize = 1024;
+/// The most hidden paths that one workspace names.
+const MAX_WITHHELD: usize = 256;
+/// Some file systems ignore case, and there `.ENV` would open `.env`.
+const ANY_CASE: MatchOptions = MatchOptions {
+    case_sensitive: false,
+    require_literal_separator: true,
+    require_literal_leading_dot: false,
+};
+
+/// Each default, and whether it hides.
+static DEFAULTS: LazyLock<Vec<(Pattern, bool)>> = LazyLock::new(|| {
+    let lines =
+        include_str!("hidden.txt").lines().filter(|it| !it.is_empty() && !it.starts_with('#'));
+    let rule = |line: &str| {
+        Some((Pattern::new(line.trim_start_matches('!')).ok()?, !line.starts_with('!')))
+    };
+    lines.filter_map(rule).collect()
+});
+
+#[derive(Debug)]
+enum Part {
+    /// Any number of names.
+    Gap,
+    Name(glob::Pattern),
+}
+
+#[derive(Debug)]
+struct Pattern {
+    text: String,
+    parts: Vec<Part>,
+    folders_only: bool,
+}
+
+impl Pattern {
+    fn new(text: &str) -> Result<Self, GrantError> {
+        let refuse = |why| GrantError::BadPattern { pattern: text.into(), why };
+        if text.len() > LONGEST_PATTERN {
+            return Err(refuse("it is longer than 1024 bytes"));
+        } else if text.starts_with('!') {
+            return Err(refuse("`!` makes no exception here, but --show does"));
+        } else if text.contains('\\') {
+            return Err(refuse("a special character is escaped as `[*]`, not by a backslash"));
+        }
+        let body = text.strip_suffix('/').unwrap_or(text);
+        let mut parts = if body.contains('/') { Vec::new() } else { vec![Part::Gap] };
+        for name in body.strip_prefix("./").or(body.strip_prefix('/')).unwrap_or(body).split('/') {
+            parts.push(match name {
+                "" | "." | ".." => return Err(refuse("it has an empty name, `.` or `..`")),
+                "**" => Part::Gap,
+                _ => Part::Name(glob::Pattern::new(name).map_err(|error| refuse(error.msg))?),
+            });
+        }
+        parts.dedup_by(|a, b| matches!((a, b), (Part::Gap, Part::Gap)));
+        Ok(Self { text: text.into(), parts, folders_only: text.ends_with('/') })
+    }
+
+    fn matches(&self, names: &[Cow<str>], is_folder: bool) -> bool {
+        (is_folder || !self.folders_only) && fits(&self.parts, names)
+    }
+}
+
+/// Works from the end, where nearly every path fails at once.
+fn fits(parts: &[Part], names: &[Cow<str>]) -> bool {
+    match parts {
+        [] => names.is_empty(),
+        [Part::Gap] => true,
+        [rest @ .., Part::Gap] => (0..=names.len()).any(|end| fits(rest, &names[..end])),
+        [rest @ .., Part::Name(pattern)] => names
+            .split_last()
+            .is_some_and(|(last, above)| pattern.matches_with(last, ANY_CASE) && fits(rest, above)),
+    }
+}
+
+/// The operator's patterns, which come on top of the defaults.
+#[derive(Debug, Default)]
+pub(crate) struct Patterns {
+    hide: Vec<Pattern>,
+    show: Vec<Pattern>,
+}
+
+impl Patterns {
+    /// Whether a path from the top of a granted folder is hidden. A pattern that matches a folder
+    /// holds for all that is in it.
+    pub fn hides(&self, path: &Path, is_folder: bool) -> bool {
+        let names: Vec<_> = path.iter().map(|name| name.to_string_lossy()).collect();
+        let steps = || (1..=names.len()).map(|end| (&names[..end], is_folder || end < names.len()));
+        let any = |patterns: &[Pattern]| {
+            steps().any(|(names, is_folder)| patterns.iter().any(|it| it.matches(names, is_folder)))
+        };
+        let by_default = |(names, is_folder)| {
+            let last = DEFAULTS.iter().rfind(|(pattern, _)| pattern.matches(names, is_folder));
+            last.is_some_and(|(_, hides)| *hides)
+        };
+        any(&self.hide) || (!any(&self.show) && steps().any(by_default))
+    }
+
+    /// Those to hide, and those to show.
+    pub fn as_given(&self) -> [Vec<&str>; 2] {
+        [&self.hide, &self.show].map(|patterns| patterns.iter().map(|it| &*it.text).collect())
+    }
+}
+
+impl Grants {
+    /// Sets further patterns to hide in every granted folder, and patterns to show in spite of the
+    /// defaults, in place of any set before. They are written as in `.gitignore`, and ignore case.
+    /// What both match is hidden. Granted files are never hidden.
+    pub fn set_hidden(&mut self, hide: &[String], show: &[String]) -> Result<(), GrantError> {
+        let parse =
+            |texts: &[String]| texts.iter().map(|it| Pattern::new(it)).collect::<Result<_, _>>();
+        self.patterns = Arc::new(Patterns { hide: parse(hide)?, show: parse(show)? });
+        Ok(())
+    }
+}
+
+/// The hidden paths that the job has come across.
+#[derive(Clone, Default)]
+pub(crate) struct Withheld {
+    all: BTreeSet<PathBuf>,
+    untold: Vec<PathBuf>,
+}
+
+impl Workspace {
+    /// The absolute host paths that were hidden from the job, in folders that it listed or under
+    /// names that it asked for. Each is given once, and at most 256 in all, until the next pause.
+    pub fn take_hidden(&mut self) -> Vec<PathBuf> {
+        std::mem::take(&mut self.withheld.untold)
+    }
+
+    pub(crate) fn withhold(&mut self, top: NodeId, path: &Path) {
+        let Some(path) = self.grants().folder_of(top).map(|it| it.path.join(path)) else { return };
+        if self.withheld.all.len() < MAX_WITHHELD && self.withheld.all.insert(path.clone()) {
+            self.withheld.untold.push(path);
+        }
+    }
+}

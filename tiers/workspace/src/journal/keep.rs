@@ -1,0 +1,138 @@
+//! Writing a record: a copy of all that an application will replace, and its plan.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cap_std::fs::Dir;
+
+use super::entry::{Entry, OLD, PLAN};
+use super::plan::{Item, Plan, Step};
+use super::{ApplyError, Locked, failed};
+use crate::batch::{Batch, Want};
+use crate::beneath::{self, Found};
+use crate::content::Disk;
+use crate::flush::Unflushed;
+use crate::leaf::{Attributes, Leaf, Modes};
+use crate::lower::Identity;
+use crate::node::now;
+use crate::staging::Token;
+
+/// Copies the host's files into a draft. They are not linked: that fails across file systems, and
+/// a program that has one open could go on changing it.
+struct Keeper {
+    draft: Arc<Dir>,
+    disk: Disk,
+    unflushed: Unflushed,
+    count: u64,
+    /// The copy of each file of the present host folder.
+    copies: BTreeMap<Identity, (u64, Item)>,
+}
+
+impl Locked {
+    /// Makes a record of `batches`, whose new files are in `disk`. Once this returns it is on the
+    /// disk, and counts as interrupted until it is [finished](Entry::finish).
+    pub fn begin(
+        &self,
+        batches: &[Batch],
+        token: Token,
+        disk: &mut Disk,
+    ) -> Result<Entry, ApplyError> {
+        let entry = self.next_entry()?;
+        let written = write_draft(&entry.draft(), batches, token, disk)
+            .and_then(|()| entry.publish().map_err(failed("write to", &self.path)));
+        // The failure that leads here is the one to report.
+        written.inspect_err(|_| drop(fs::remove_dir_all(entry.draft()))).map(|()| entry)
+    }
+}
+
+fn write_draft(
+    path: &Path,
+    batches: &[Batch],
+    token: Token,
+    disk: &mut Disk,
+) -> Result<(), ApplyError> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(path.join(OLD));
+    let draft = made.and_then(|()| Dir::open_ambient_dir(path, cap_std::ambient_authority()));
+    let mut keeper = Keeper {
+        draft: Arc::new(draft.map_err(failed("create", path))?),
+        disk: Disk::bare(),
+        unflushed: Unflushed::default(),
+        count: 0,
+        copies: BTreeMap::new(),
+    };
+    let mut plan = Plan { time: now(), token, folders: Vec::new() };
+    for batch in batches.iter().filter(|batch| !batch.moves.is_empty()) {
+        plan.folders.push((batch.host.clone(), keeper.steps(batch, disk)?));
+    }
+    keeper.seal(&plan).map_err(failed("write to", path))
+}
+
+pub(super) fn copy_path(number: u64) -> PathBuf {
+    Path::new(OLD).join(number.to_string())
+}
+
+impl Keeper {
+    fn steps(&mut self, batch: &Batch, disk: &mut Disk) -> Result<Vec<Step>, ApplyError> {
+        self.copies.clear();
+        let (mut steps, mut described) = (Vec::new(), BTreeMap::<u64, Item>::new());
+        for (path, change) in &batch.moves {
+            let host = || batch.host.join(path);
+            let kept = change.from.as_ref().map(|found| self.keep(batch, path, found)).transpose();
+            let (copy, before) =
+                kept.map_err(failed("keep for undoing a copy of", host()))?.unzip();
+            let after = match &change.to {
+                Want::Nothing => None,
+                Want::Folder(mode) => {
+                    Some(Item::folder(Attributes { mode: *mode, modified: now(), owner: None }))
+                }
+                Want::Leaf(leaf) => {
+                    // A job can give one large file very many names.
+                    let item =
+                        described.remove(&leaf.number).map_or_else(|| Item::of(leaf, disk), Ok);
+                    let item = item.map_err(failed("read the job's version of", host()))?;
+                    Some(described.entry(leaf.number).or_insert(item).clone())
+                }
+            };
+            steps.push(Step { path: path.clone(), copy: copy.unwrap_or(0), before, after });
+        }
+        Ok(steps)
+    }
+
+    fn keep(&mut self, batch: &Batch, path: &Path, found: &Found) -> io::Result<(u64, Item)> {
+        let (stamp, metadata) = (found.stamp(), &found.metadata);
+        let owner = Some((metadata.uid(), metadata.gid()));
+        let attributes = Attributes { mode: stamp.mode, modified: stamp.modified, owner };
+        let identity = found.identity();
+        if found.is_folder() {
+            return Ok((0, Item::folder(attributes)));
+        } else if let Some(kept) = self.copies.get(&identity) {
+            return Ok(kept.clone());
+        }
+        self.count += 1;
+        let mut leaf = Leaf::on_host(&batch.folder, path, found)?;
+        if !leaf.is_link {
+            let name = copy_path(self.count);
+            leaf.attributes.mode = 0o600;
+            let copy = leaf.write(&mut self.disk, &self.draft, &name, Modes::Masked)?;
+            copy.map_or(Ok(()), |file| self.unflushed.add(file))?;
+            // The digest is of the copy, which nothing else is changing.
+            let found = beneath::inspect(&self.draft, &name)?.ok_or(io::ErrorKind::NotFound)?;
+            leaf = Leaf::on_host(&self.draft, &name, &found)?;
+        }
+        let item = Item { attributes, ..Item::of(&leaf, &mut self.disk)? };
+        Ok(self.copies.entry(identity).or_insert((self.count, item)).clone())
+    }
+
+    fn seal(&mut self, plan: &Plan) -> io::Result<()> {
+        let mut file = self.draft.create(PLAN)?.into_std();
+        file.write_all(&plan.to_bytes()?)?;
+        self.unflushed.add(file)?;
+        self.unflushed.add_folder(&self.draft, Path::new(OLD))?;
+        self.unflushed.add_folder(&self.draft, Path::new(""))?;
+        self.unflushed.flush()
+    }
+}

@@ -1,0 +1,162 @@
+//! The journal's folder while one process has it, and the locks on the folders that it changes.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use cap_std::fs::Dir;
+
+use super::entry::Entry;
+use super::{ApplyError, Journal, Retention, failed};
+use crate::beneath;
+use crate::flush::flush;
+use crate::node::now;
+
+/// Other programs lock folders too, and one may be waiting for rung.
+const PATIENCE: Duration = Duration::from_secs(120);
+const ASIDE: &str = "aside";
+
+pub(crate) struct Locked {
+    /// Absolute, and through no link.
+    pub(super) path: PathBuf,
+    pub(super) retention: Retention,
+    _lock: File,
+}
+
+impl Journal {
+    /// Waits for every other user of the journal.
+    pub(crate) fn lock(&self) -> Result<Locked, ApplyError> {
+        let open = || {
+            make_private(&std::path::absolute(&self.folder)?)?;
+            let path = self.folder.canonicalize()?;
+            Ok((fs::metadata(&path)?, path))
+        };
+        let (metadata, path) = open().map_err(failed("keep undo records in", &self.folder))?;
+        // Whoever can write a record decides what an undo writes, and where.
+        if metadata.uid() != rustix::process::geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
+            return Err(ApplyError::NotPrivate { path });
+        }
+        // A network file system locks only files that are open for writing.
+        let lock = File::options().append(true).create(true).open(path.join("lock"));
+        let lock =
+            lock.and_then(|file| file.lock().map(|()| file)).map_err(failed("lock", &path))?;
+        Ok(Locked { path, retention: self.retention, _lock: lock })
+    }
+
+    pub(super) fn lock_existing(&self) -> Result<Option<Locked>, ApplyError> {
+        let exists = self.folder.try_exists().map_err(failed("read", &self.folder))?;
+        exists.then(|| self.lock()).transpose()
+    }
+}
+
+/// Makes a folder and any missing above it, to last through a power cut.
+pub(super) fn make_private(path: &Path) -> io::Result<()> {
+    let missing: Vec<_> = path.ancestors().take_while(|it| !it.exists()).collect();
+    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    missing.iter().filter_map(|it| it.parent()).try_for_each(|above| flush(&File::open(above)?))
+}
+
+impl Locked {
+    /// Whether changing `path` would change the journal.
+    pub fn overlaps(&self, path: &Path) -> bool {
+        path.starts_with(&self.path) || self.path.starts_with(path)
+    }
+
+    pub(super) fn names(&self) -> Result<Vec<String>, ApplyError> {
+        let list = || {
+            fs::read_dir(&self.path)?.map(|it| Ok(it?.file_name())).collect::<io::Result<Vec<_>>>()
+        };
+        let names = list().map_err(failed("read", &self.path))?;
+        Ok(names.into_iter().filter_map(|name| name.into_string().ok()).collect())
+    }
+
+    /// Newest first.
+    pub(super) fn entries(&self) -> Result<Vec<Entry>, ApplyError> {
+        let mut ids = self.names()?;
+        ids.retain(|name| number_of(name).is_some());
+        ids.sort_unstable_by(|a, b| b.cmp(a));
+        Ok(ids.into_iter().map(|id| Entry { path: self.path.join(&id), id }).collect())
+    }
+
+    /// The order of records holds even if the clock is set back.
+    pub(super) fn next_entry(&self) -> Result<Entry, ApplyError> {
+        let last = self.entries()?.first().and_then(|entry| number_of(&entry.id));
+        let id = id_of(milliseconds().max(last.map_or(0, |last| last + 1)));
+        Ok(Entry { path: self.path.join(&id), id })
+    }
+
+    /// A fresh folder for files from `parts` host folders.
+    pub fn aside(&self, parts: usize) -> Result<Aside, ApplyError> {
+        let shelf = self.path.join(ASIDE);
+        let mut number = milliseconds();
+        while shelf.join(id_of(number)).exists() {
+            number += 1;
+        }
+        let path = shelf.join(id_of(number));
+        make_private(&path).map_err(failed("create", &path))?;
+        Ok(Aside { path, parts })
+    }
+}
+
+pub(super) fn milliseconds() -> u64 {
+    now().0.unsigned_abs() / 1_000_000
+}
+
+fn id_of(number: u64) -> String {
+    format!("{number:012x}")
+}
+
+pub(super) fn number_of(id: &str) -> Option<u64> {
+    u64::from_str_radix(id, 16).ok().filter(|number| id.len() == 12 && id_of(*number) == id)
+}
+
+/// A folder of files that are set aside.
+pub(crate) struct Aside {
+    pub path: PathBuf,
+    parts: usize,
+}
+
+impl Aside {
+    /// Where the files from one host folder go.
+    pub fn part(&self, number: usize, host: &Path) -> Result<(PathBuf, Dir), ApplyError> {
+        let name = host.file_name().unwrap_or_default().to_string_lossy();
+        let path = match self.parts {
+            ..=1 => self.path.clone(),
+            _ => self.path.join(format!("{}-{name:.50}", number + 1)),
+        };
+        let open = |()| Dir::open_ambient_dir(&path, cap_std::ambient_authority());
+        let folder = make_private(&path).and_then(open).map_err(failed("create", &path))?;
+        Ok((path, folder))
+    }
+}
+
+/// Keeps out a rung that has another journal, until the result is dropped.
+pub(crate) fn lock_folders<'a>(
+    folders: impl Iterator<Item = (&'a Path, &'a Dir)>,
+) -> Result<Vec<File>, ApplyError> {
+    // All processes lock in the same order, so none waits for one that waits for it.
+    let mut sorted = BTreeMap::new();
+    for (path, folder) in folders {
+        let opened = beneath::file(folder, Path::new("")).and_then(|it| Ok((it.metadata()?, it)));
+        let (metadata, file) = opened.map_err(failed("open", path))?;
+        sorted.insert((metadata.dev(), metadata.ino()), (path, file));
+    }
+    let deadline = Instant::now() + PATIENCE;
+    for (path, file) in sorted.values() {
+        // Where a folder cannot be locked, the journal's lock and the last look at each file remain.
+        while match file.try_lock() {
+            Err(TryLockError::WouldBlock) => true,
+            Err(TryLockError::Error(error)) => error.kind() == ErrorKind::Interrupted,
+            Ok(()) => false,
+        } {
+            if Instant::now() > deadline {
+                return Err(ApplyError::Busy { path: path.into() });
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+    Ok(sorted.into_values().map(|(_, file)| file).collect())
+}

@@ -1,0 +1,87 @@
+//! What applying replaced, kept so that it can be undone.
+//!
+//! | Path | Holds |
+//! |---|---|
+//! | `ID/plan` | each path's state before and after; see [`plan`] |
+//! | `ID/old/N` | the bytes of a file that was replaced or deleted |
+//! | `ID/applied` | the bytes that the record takes, in decimal; without it, the record is interrupted |
+//! | `ID.draft` | a record that is being written or removed, which nothing depends on |
+//! | `lock` | nothing; whoever uses the journal locks it |
+//! | `aside/ID` | a job's files that were not applied, or the host's that a forced undo replaced |
+//!
+//! An id is 12 hexadecimal digits that count milliseconds, and is above that of every other record.
+
+mod entry;
+mod error;
+mod keep;
+mod lock;
+mod plan;
+mod prune;
+mod survey;
+mod undo;
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+pub use self::error::ApplyError;
+pub(crate) use self::error::failed;
+pub(crate) use self::lock::{Locked, lock_folders};
+pub use self::prune::Retention;
+
+/// A folder of undo records. Any number of processes can share one.
+#[derive(Debug, Clone)]
+pub struct Journal {
+    folder: PathBuf,
+    retention: Retention,
+}
+
+/// One application of a job's changes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Record {
+    /// Its name for [`Journal::undo`].
+    pub id: String,
+    /// When it began.
+    pub time: SystemTime,
+    /// The host folders that it changed.
+    pub folders: Vec<PathBuf>,
+    /// How many files and links it created, modified or deleted.
+    pub changes: usize,
+    /// Whether applying or undoing it stopped part of the way.
+    pub interrupted: bool,
+    /// After a forced undo, the folder with what that replaced, if anything.
+    pub set_aside: Option<PathBuf>,
+}
+
+impl Journal {
+    /// Touches nothing. The folder is made with mode 0700 when it is first needed.
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, retention: Retention::default() }
+    }
+
+    /// The same journal, with other limits for what it keeps.
+    pub fn with_retention(self, retention: Retention) -> Self {
+        Self { retention, ..self }
+    }
+
+    /// The records, newest first. One that is damaged or of another format is an error.
+    pub fn list(&self) -> Result<Vec<Record>, ApplyError> {
+        let Some(journal) = self.lock_existing()? else { return Ok(Vec::new()) };
+        journal.entries()?.iter().map(|entry| Ok(entry.describe(&entry.plan()?))).collect()
+    }
+
+    /// Puts back what the newest record, or the one named, replaced, and removes that record. If it
+    /// fails or is killed part of the way, another call finishes the work.
+    ///
+    /// If a path has changed since, it does nothing unless `force` is set, and then first copies
+    /// what it replaces to [`Record::set_aside`].
+    pub fn undo(&self, id: Option<&str>, force: bool) -> Result<Record, ApplyError> {
+        let missing = || match id {
+            Some(id) => ApplyError::UnknownRecord { id: id.into() },
+            None => ApplyError::NothingToUndo,
+        };
+        let journal = self.lock_existing()?.ok_or_else(missing)?;
+        journal.tidy();
+        let entry = journal.entries()?.into_iter().find(|it| id.is_none_or(|id| it.id == id));
+        journal.undo(&entry.ok_or_else(missing)?, force)
+    }
+}

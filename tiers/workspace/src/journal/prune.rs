@@ -1,0 +1,80 @@
+//! Removing what a killed process left behind, and records that are past keeping.
+//!
+//! What cannot be removed only takes room, and is tried again next time, so nothing here fails.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use super::Locked;
+use super::entry::DRAFT;
+use super::lock::{milliseconds, number_of};
+use super::plan::Plan;
+use super::undo::open_folder;
+use crate::beneath;
+use crate::staging::remove;
+
+/// How much a journal keeps. The newest record, and any that is interrupted, damaged or of another
+/// format, is kept regardless.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Retention {
+    /// The number of records; 100 by default.
+    pub records: usize,
+    /// Their age; 30 days by default.
+    pub age: Duration,
+    /// The disk that they take together; 2 GiB by default.
+    pub bytes: u64,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { records: 100, age: Duration::from_secs(30 * 24 * 60 * 60), bytes: 2 << 30 }
+    }
+}
+
+impl Locked {
+    /// Removes drafts, and the temporary files of interrupted records. The lock says that whoever
+    /// made them is gone.
+    pub fn tidy(&self) {
+        for name in self.names().unwrap_or_default() {
+            if name.split_once('.').is_some_and(|(id, end)| end == DRAFT && number_of(id).is_some())
+            {
+                let _ = fs::remove_dir_all(self.path.join(name));
+            }
+        }
+        let interrupted = self.entries().into_iter().flatten().filter(|it| it.is_interrupted());
+        interrupted.filter_map(|entry| entry.plan().ok()).for_each(|plan| sweep(&plan));
+    }
+
+    pub fn prune(&self) {
+        let Retention { records, age, bytes } = self.retention;
+        let (mut total, now) = (0_u64, milliseconds());
+        for (newer, entry) in self.entries().unwrap_or_default().iter().enumerate() {
+            total = total.saturating_add(entry.bytes());
+            let made = number_of(&entry.id).unwrap_or(now);
+            let is_due = newer >= records
+                || total > bytes
+                || Duration::from_millis(now.saturating_sub(made)) > age;
+            if newer > 0 && is_due && !entry.is_interrupted() && entry.plan().is_ok() {
+                let _ = entry.remove();
+            }
+        }
+    }
+}
+
+/// A temporary file is in one of the folders above the path that it was for.
+fn sweep(plan: &Plan) {
+    for (host, steps) in &plan.folders {
+        let Ok(folder) = open_folder(host) else { continue };
+        let mut holders = BTreeSet::<&Path>::new();
+        for step in steps {
+            step.path.ancestors().skip(1).take_while(|above| holders.insert(above)).for_each(drop);
+        }
+        let inside =
+            holders.into_iter().flat_map(|holder| beneath::children(&folder, holder)).flatten();
+        for path in inside.filter(|path| plan.token.made(path)) {
+            let _ = remove(&folder, &path, false);
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Working out how to put one host folder back, from whatever stands there now.
+//!
+//! Nothing records how far an application or an undo got. Each path is simply held against its two
+//! states, which is why either can be killed anywhere.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cap_std::fs::Dir;
+use rung_wire::file::Kind;
+
+use super::entry::Entry;
+use super::keep::copy_path;
+use super::plan::{Item, Step};
+use super::{ApplyError, failed};
+use crate::batch::{Batch, Want};
+use crate::beneath::{self, Found, way_to};
+use crate::content::{Content, Disk};
+use crate::leaf::Leaf;
+use crate::lower::{Identity, Origin};
+use crate::version::Digest;
+
+pub(super) struct Survey<'a> {
+    entry: &'a Entry,
+    /// The record's folder.
+    record: &'a Arc<Dir>,
+    disk: Disk,
+    digests: BTreeMap<Identity, Digest>,
+    pub batch: Batch,
+    /// The paths that are in neither of their states.
+    pub changed: BTreeSet<PathBuf>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn of(
+        entry: &'a Entry,
+        record: &'a Arc<Dir>,
+        batch: Batch,
+        steps: &[Step],
+    ) -> Result<Self, ApplyError> {
+        let (digests, changed) = (BTreeMap::new(), BTreeSet::new());
+        let mut survey = Self { entry, record, disk: Disk::bare(), digests, batch, changed };
+        let is_interrupted = entry.is_interrupted();
+        steps.iter().try_for_each(|step| survey.step(step, is_interrupted))?;
+        survey.empty_folders()?;
+        survey.clear_ways()?;
+        Ok(survey)
+    }
+
+    fn step(&mut self, step: &Step, is_interrupted: bool) -> Result<(), ApplyError> {
+        let Step { path, before, after, .. } = step;
+        let found = self.batch.standing(path)?;
+        let is_before = self.is(path, found.as_ref(), before.as_ref())?;
+        let is_after = self.is(path, found.as_ref(), after.as_ref())?;
+        let modified = before.as_ref().map(|it| it.attributes.modified);
+        // The two states can differ in nothing but their time.
+        if is_before && (!is_after || found.as_ref().map(|it| it.stamp().modified) == modified) {
+            return Ok(());
+        }
+        // Between a file and a folder, a name is missing for a moment.
+        let is_folder = |item: &Option<Item>| item.as_ref().is_some_and(Item::is_folder);
+        let is_between = is_interrupted && found.is_none() && is_folder(before) != is_folder(after);
+        if !is_after && !is_between {
+            self.changed.insert(path.clone());
+        }
+        let to = match before {
+            None => Want::Nothing,
+            // Its own mode comes last, when all is back inside.
+            Some(item) if item.is_folder() => Want::Folder(0o700),
+            Some(item) => Want::Leaf(self.old_leaf(step.copy, item)?),
+        };
+        self.batch.add(path, found, to);
+        Ok(())
+    }
+
+    fn is(
+        &mut self,
+        path: &Path,
+        found: Option<&Found>,
+        item: Option<&Item>,
+    ) -> Result<bool, ApplyError> {
+        let (Some(found), Some(item)) = (found, item) else {
+            return Ok(found.is_none() && item.is_none());
+        };
+        let stamp = found.stamp();
+        match item.kind {
+            kind if stamp.kind != Some(kind) => Ok(false),
+            Kind::Directory => Ok(true),
+            Kind::Symlink => Ok(found.target.as_ref() == Some(&item.mark)),
+            Kind::File if (stamp.mode, stamp.size) != (item.attributes.mode, item.size) => {
+                Ok(false)
+            }
+            Kind::File => match self.digest(&self.batch.folder.clone(), path, found) {
+                Ok(digest) => Ok(digest[..] == item.mark),
+                // A job can make a file that its owner may not read.
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                    Ok(stamp.modified == item.attributes.modified)
+                }
+                Err(error) => Err(failed("read", self.batch.host.join(path))(error)),
+            },
+        }
+    }
+
+    fn digest(&mut self, folder: &Arc<Dir>, path: &Path, found: &Found) -> std::io::Result<Digest> {
+        if let Some(digest) = self.digests.get(&found.identity()) {
+            return Ok(*digest);
+        }
+        let digest = Leaf::on_host(folder, path, found)?.digest(&mut self.disk)?;
+        Ok(*self.digests.entry(found.identity()).or_insert(digest))
+    }
+
+    fn old_leaf(&mut self, number: u64, item: &Item) -> Result<Leaf, ApplyError> {
+        let is_link = item.kind == Kind::Symlink;
+        let content = if is_link {
+            Content::granted(Arc::new(Origin::of_bytes(PathBuf::new(), item.mark.clone())))
+        } else {
+            let (name, record, entry) = (copy_path(number), self.record, self.entry);
+            let unreadable = || failed("read", entry.path.join(&name));
+            let found = beneath::inspect(record, &name).map_err(unreadable())?;
+            let found = found.filter(|it| it.metadata.is_file());
+            let found = found.ok_or_else(|| entry.damaged("a file that it kept is missing"))?;
+            let digest = self.digest(record, &name, &found).map_err(unreadable())?;
+            if digest[..] != item.mark || found.metadata.len() != item.size {
+                return Err(entry.damaged("a file that it kept has changed"));
+            }
+            Leaf::on_host(record, &name, &found).map_err(unreadable())?.content
+        };
+        Ok(Leaf { number, is_link, attributes: item.attributes, content })
+    }
+
+    /// A folder that is to go stays if the host has put something in it, unless a file needs its name.
+    fn empty_folders(&mut self) -> Result<(), ApplyError> {
+        let folders = self
+            .batch
+            .moves
+            .iter()
+            .filter(|(_, it)| it.from.as_ref().is_some_and(Found::is_folder));
+        let mut pending: Vec<_> = folders.map(|(path, _)| path.clone()).collect();
+        while let Some(folder) = pending.pop() {
+            let inside = beneath::children(&self.batch.folder, &folder);
+            let mut strangers = inside.map_err(failed("list", self.batch.host.join(&folder)))?;
+            strangers.retain(|path| !self.batch.moves.contains_key(path));
+            let is_wanted =
+                |path| self.batch.moves.get(path).is_some_and(|it| matches!(it.to, Want::Leaf(_)));
+            if !strangers.is_empty() && !folder.ancestors().any(is_wanted) {
+                self.batch.moves.remove(&folder);
+                continue;
+            }
+            for path in strangers {
+                let Some(found) = self.batch.standing(&path)? else { continue };
+                pending.extend(found.is_folder().then(|| path.clone()));
+                self.batch.add(&path, Some(found), Want::Nothing);
+                self.changed.insert(path);
+            }
+        }
+        Ok(())
+    }
+
+    /// The host may have removed or replaced a folder above what is to come back.
+    fn clear_ways(&mut self) -> Result<(), ApplyError> {
+        let mut ways = BTreeSet::<PathBuf>::new();
+        for (path, _) in self.batch.moves.iter().filter(|(_, it)| !matches!(it.to, Want::Nothing)) {
+            way_to(path).take_while(|above| ways.insert(above.into())).for_each(drop);
+        }
+        ways.retain(|path| !self.batch.moves.contains_key(path));
+        for path in ways {
+            let found = self.batch.standing(&path)?;
+            if !found.as_ref().is_some_and(Found::is_folder) {
+                self.changed.extend(found.is_some().then(|| path.clone()));
+                self.batch.add(&path, found, Want::Folder(0o777));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,111 @@
+//! Putting back what a record replaced.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cap_std::fs::Dir;
+
+use super::entry::Entry;
+use super::plan::Step;
+use super::survey::Survey;
+use super::{ApplyError, Locked, Record, failed, lock_folders};
+use crate::batch::Batch;
+use crate::beneath;
+use crate::content::Disk;
+use crate::flush::Unflushed;
+use crate::leaf::{Leaf, Modes};
+use crate::staging::{Stager, parent};
+
+/// Opens a record's host folder. Its path led through no link, and one there now may be a job's.
+pub(super) fn open_folder(host: &Path) -> io::Result<Arc<Dir>> {
+    if host.canonicalize()? != host {
+        return Err(io::Error::other("a symbolic link stands where a folder was"));
+    }
+    Dir::open_ambient_dir(host, cap_std::ambient_authority()).map(Arc::new)
+}
+
+impl Locked {
+    pub(super) fn undo(&self, entry: &Entry, force: bool) -> Result<Record, ApplyError> {
+        let plan = entry.plan()?;
+        let mut record = entry.describe(&plan);
+        let own = open_folder(&entry.path).map_err(failed("open", &entry.path))?;
+        let open = |host: &PathBuf| {
+            Ok(Batch::new(host.clone(), open_folder(host).map_err(failed("open", host))?))
+        };
+        let batches = record.folders.iter().map(open).collect::<Result<Vec<_>, ApplyError>>()?;
+        let _locks = lock_folders(batches.iter().map(|batch| (&*batch.host, &*batch.folder)))?;
+        let surveys = batches.into_iter().zip(&plan.folders);
+        let surveys = surveys.map(|(batch, (_, steps))| Survey::of(entry, &own, batch, steps));
+        let mut surveys = surveys.collect::<Result<Vec<_>, _>>()?;
+
+        let changed =
+            surveys.iter().flat_map(|it| it.changed.iter().map(|path| it.batch.host.join(path)));
+        let paths: Vec<_> = changed.collect();
+        if !paths.is_empty() && !force {
+            return Err(ApplyError::ChangedSince { id: record.id, paths });
+        }
+        let mut disk = Disk::bare();
+        record.set_aside = self.keep_changed(&surveys, &mut disk)?;
+
+        entry.reopen()?;
+        let mut stager = Stager::new(plan.token, Modes::Exact);
+        surveys.iter_mut().try_for_each(|survey| survey.batch.stage(&mut stager, &mut disk))?;
+        for (Survey { batch, .. }, (_, steps)) in surveys.iter_mut().zip(&plan.folders) {
+            if let Some(failure) = batch.carry_out().into_iter().next() {
+                return Err(failed("put back", batch.host.join(failure.path))(failure.source));
+            }
+            restore_folders(batch, steps, record.interrupted)?;
+        }
+        entry.remove().map(|()| record)
+    }
+
+    /// Copies the files and links that only a forced undo replaces. Gives their folder, if any.
+    fn keep_changed(
+        &self,
+        surveys: &[Survey],
+        disk: &mut Disk,
+    ) -> Result<Option<PathBuf>, ApplyError> {
+        let (mut aside, mut unflushed) = (None, Unflushed::default());
+        for (number, Survey { batch, changed, .. }) in surveys.iter().enumerate() {
+            for path in changed {
+                let found = batch.moves.get(path).and_then(|change| change.from.as_ref());
+                let Some(found) = found.filter(|found| !found.is_folder()) else { continue };
+                let kept = aside.take().map_or_else(|| self.aside(surveys.len()), Ok)?;
+                let (_, folder) = aside.insert(kept).part(number, &batch.host)?;
+                let mut copy = || {
+                    let (leaf, (at, name)) =
+                        (Leaf::on_host(&batch.folder, path, found)?, parent(&folder, path)?);
+                    leaf.write(disk, &at, name, Modes::Exact)?
+                        .map_or(Ok(()), |it| unflushed.add(it))?;
+                    path.ancestors()
+                        .skip(1)
+                        .try_for_each(|above| unflushed.add_folder(&folder, above))
+                };
+                copy().map_err(failed("keep a copy of", batch.host.join(path)))?;
+            }
+        }
+        unflushed.flush().map_err(failed("write to", &self.path))?;
+        Ok(aside.map(|aside| aside.path))
+    }
+}
+
+/// Gives the folders that were made again their modes and times, innermost first. An earlier undo
+/// that was interrupted may have made any of them.
+fn restore_folders(batch: &Batch, steps: &[Step], was_interrupted: bool) -> Result<(), ApplyError> {
+    let mut unflushed = Unflushed::default();
+    for Step { path, before, .. } in steps.iter().rev() {
+        let Some(item) = before.as_ref().filter(|item| item.is_folder()) else { continue };
+        let is_due = was_interrupted || batch.moves.contains_key(path);
+        let wanted = (item.attributes.mode, item.attributes.modified);
+        let stamp = batch.standing(path)?.map(|found| found.stamp());
+        if is_due && stamp.is_some_and(|stamp| (stamp.mode, stamp.modified) != wanted) {
+            let restored = beneath::file(&batch.folder, path).and_then(|folder| {
+                item.attributes.set_on(&folder, Modes::Exact)?;
+                unflushed.add(folder)
+            });
+            restored.map_err(failed("put back", batch.host.join(path)))?;
+        }
+    }
+    unflushed.flush().map_err(failed("write to", &batch.host))
+}

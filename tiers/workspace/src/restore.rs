@@ -1,0 +1,114 @@
+//! Returning to a checkpoint under a guest that still holds ids and open files.
+//!
+//! As after a pause, a file whose bytes differ gets a new id, so that no cache or descriptor of the
+//! guest mixes two versions.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rung_wire::file::{Kind, NodeId};
+
+use crate::beneath::as_path;
+use crate::checkpoints::addresses;
+use crate::node::{Body, Node, Slot};
+use crate::quota::Usage;
+use crate::tree::Workspace;
+use crate::walk::Spot;
+
+/// Whether a guest that holds the id of `now` may go on with `then`.
+fn is_same(now: &Node, then: &Node) -> bool {
+    // Every request that alters a file moves its change time.
+    let state = |node: &Node| (node.times.changed, node.names, node.content().map(|it| it.size()));
+    (now.kind(), now.root) == (then.kind(), then.root)
+        && now.names > 0
+        && (now.kind() == Kind::Directory || state(now) == state(then))
+}
+
+impl Workspace {
+    /// Gives false, and changes nothing, if the result would be over the quota.
+    pub(crate) fn return_to(&mut self, mut past: Self) -> bool {
+        for top in self.granted_tops() {
+            self.walk(top).iter().for_each(|spot| _ = self.carry_over(&mut past, spot));
+        }
+        let covered =
+            std::mem::take(&mut past.nodes).into_iter().filter(|(_, it)| self.is_covered(it));
+        let mut nodes = self.renumber(covered.collect());
+        let others = self.nodes.iter().filter(|(_, node)| !self.is_covered(node));
+        nodes.extend(others.map(|(id, node)| (*id, node.clone())));
+        let Some(usage) = self.usage_of(&nodes) else { return false };
+
+        // To the checkpoint of a cell, this is a change like any other.
+        self.prepare_change();
+        let (now, then): (BTreeSet<_>, BTreeSet<_>) =
+            (addresses(&self.nodes).collect(), addresses(&nodes).collect());
+        then.difference(&now).for_each(|address| self.disk.store.adopt(*address));
+        now.difference(&then).for_each(|address| self.disk.store.release(*address));
+        (self.nodes, self.disk.usage) = (nodes, usage);
+        self.sightings.trees = past.sightings.trees;
+        self.written.extend(past.written);
+        self.reported.is_stale = true;
+        true
+    }
+
+    /// Adds to `past` a granted name that the job has since only looked at, so that its id stays good.
+    fn carry_over(&self, past: &mut Self, spot: &Spot) -> Option<()> {
+        let node = self.nodes.get(&spot.node).filter(|node| self.is_covered(node))?;
+        let (origin, name) = (node.origin.clone()?, spot.name());
+        let above = past.nodes.get(&spot.parent)?.origin.as_ref()?;
+        let folder = past.directory(spot.parent).ok()?;
+        let is_unmet = !past.nodes.contains_key(&spot.node)
+            && !folder.entries.contains_key(name)
+            && !folder.removed.contains(name)
+            && folder
+                .granted
+                .as_ref()
+                .is_none_or(|it| it.binary_search_by(|n| n[..].cmp(name)).is_ok());
+        let fresh = Node::granted(origin.clone(), node.root);
+        if !is_unmet || origin.path != above.path.join(as_path(name)) || !is_same(node, &fresh) {
+            return None;
+        }
+        let slot = Slot { node: spot.node, cursor: None, on_host: true };
+        past.directory_mut(spot.parent).ok()?.entries.insert(name.into(), slot);
+        past.nodes.insert(spot.node, fresh);
+        past.settle(spot.node, spot.parent, name.len());
+        past.sightings.set(node.root, &origin.path, self.sightings.get(node.root, &origin.path)?);
+        Some(())
+    }
+
+    /// Gives new ids to the nodes that differ from the present ones, and their opens to the rest.
+    fn renumber(&mut self, past: BTreeMap<NodeId, Node>) -> BTreeMap<NodeId, Node> {
+        let mut new_ids = BTreeMap::new();
+        for (id, then) in &past {
+            if !self.nodes.get(id).is_some_and(|now| is_same(now, then)) {
+                self.last_id += 1;
+                new_ids.insert(*id, NodeId(self.last_id));
+            }
+        }
+        let renamed = |id: NodeId| new_ids.get(&id).copied().unwrap_or(id);
+        let mut nodes = BTreeMap::new();
+        for (id, mut node) in past {
+            let id = renamed(id);
+            node.opens = self.nodes.get(&id).map_or(0, |now| now.opens);
+            if let Body::Directory(folder) = &mut node.body {
+                folder.entries.values_mut().for_each(|slot| slot.node = renamed(slot.node));
+                folder.above = folder.above.map(|(parent, length)| (renamed(parent), length));
+                // A listing that is under way holds a cursor, which must not come up again.
+                folder.made = folder.made.max(self.directory(id).map_or(0, |now| now.made));
+            }
+            nodes.insert(id, node);
+        }
+        nodes
+    }
+
+    /// What `nodes` use of the quota, if they fit.
+    pub(crate) fn usage_of(&self, nodes: &BTreeMap<NodeId, Node>) -> Option<Usage> {
+        let (old, mut usage) = (&self.disk.usage, Usage::new(self.disk.usage.quota()));
+        let fits = nodes.values().all(|node| {
+            usage.blocks.claim(node.content().map_or(0, |content| content.blocks.len() as u64))
+                && usage.nodes.claim(u64::from(node.is_counted) + node.names.saturating_sub(1))
+                && usage.opens.claim(node.opens)
+        });
+        (usage.blocks.hit, usage.nodes.hit, usage.opens.hit) =
+            (old.blocks.hit, old.nodes.hit, old.opens.hit);
+        fits.then_some(usage)
+    }
+}
