@@ -3,11 +3,11 @@
 use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use rung_scheduler::{ByteSize, Error, PackageAccess, Policy, Result, TierName};
+use rung_scheduler::{ByteSize, Error, Policy, Result, TierName};
+
+use crate::options::{Options, tier};
 
 /// Runs code that nobody has read: in WebAssembly first, and in a microVM when it needs more.
 #[derive(Parser)]
@@ -39,6 +39,8 @@ pub enum Command {
     /// Build, list and remove templates: VMs with packages and set-up in place
     #[command(subcommand)]
     Template(Template),
+    /// Take back what a job wrote to its rw mounts
+    Undo(Undo),
     /// Show what the cache holds, or prune it
     Cache(Cache),
     /// Build the runtimes now, rather than on first use
@@ -129,69 +131,6 @@ pub enum Language {
     Js,
 }
 
-#[derive(Args)]
-pub struct Options {
-    /// Where to run; a named tier never climbs
-    #[arg(long, default_value = "auto", value_parser = tier(&["auto", "wasm", "vm"]))]
-    pub tier: std::option::Option<TierName>,
-    /// Fail rather than emulate the VM where there is no KVM
-    #[arg(long)]
-    pub require_kvm: bool,
-    /// Print the result as one line of JSON, or one for each cell
-    #[arg(long)]
-    pub json: bool,
-    /// Say on stderr where the job ran, why, and for how long
-    #[arg(short, long)]
-    pub verbose: bool,
-
-    /// Put a copy of a file in the working directory, /workspace
-    #[arg(long = "file", value_name = "PATH", help_heading = "Grants")]
-    pub files: Vec<PathBuf>,
-    /// Show a folder as the working directory; the folder itself never changes
-    #[arg(long, value_name = "PATH", help_heading = "Grants")]
-    pub dir: Option<PathBuf>,
-    /// Show a folder at a path of its own; with rw, the job's changes reach it when the job ends
-    #[arg(long = "mount", value_name = "HOST:GUEST[:ro|rw]", help_heading = "Grants")]
-    pub mounts: Vec<OsString>,
-    /// Save what the job created or changed in its working directory
-    #[arg(long, value_name = "DIR", help_heading = "Grants")]
-    pub out: Option<PathBuf>,
-    /// Set a variable
-    #[arg(long, value_name = "K=V", value_parser = variable, help_heading = "Grants")]
-    pub env: Vec<(String, String)>,
-
-    /// Wall time for the job's own code [default: 30s; 300s in an emulated VM]
-    #[arg(long, value_name = "TIME", value_parser = duration, help_heading = "Limits")]
-    pub timeout: Option<Duration>,
-    /// The job's own memory
-    #[arg(long, value_name = "SIZE", default_value_t = Policy::default().memory, help_heading = "Limits")]
-    pub memory: ByteSize,
-    /// What the job may write to files
-    #[arg(long, value_name = "SIZE", default_value_t = Policy::default().disk, help_heading = "Limits")]
-    pub disk: ByteSize,
-    /// What is kept of stdout, and of stderr
-    #[arg(long, value_name = "SIZE", default_value_t = Policy::default().max_output, help_heading = "Limits")]
-    pub max_output: ByteSize,
-    /// Processes and threads
-    #[arg(long, value_name = "N", default_value_t = Policy::default().pids, help_heading = "Limits")]
-    pub pids: u32,
-    /// The VM's processors
-    #[arg(long, value_name = "N", default_value_t = Policy::default().cpus, help_heading = "Limits")]
-    pub cpus: u8,
-
-    #[command(flatten)]
-    pub installs: Installs,
-    /// Ask the index again, though the packages are cached
-    #[arg(long, help_heading = "Packages")]
-    pub refresh: bool,
-    /// What the job may install: anything, only what is declared here, or nothing
-    #[arg(long, default_value = "allow", value_parser = access(), help_heading = "Packages")]
-    pub packages: PackageAccess,
-    /// Start from a template that `rung template build` made
-    #[arg(long, value_name = "NAME", help_heading = "Packages")]
-    pub template: Option<String>,
-}
-
 #[derive(Subcommand)]
 pub enum Session {
     /// Show the paused sessions
@@ -248,6 +187,21 @@ pub struct List {
 pub struct Names {
     #[arg(value_name = "NAME", required = true)]
     pub names: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Undo {
+    /// Which changes, as --list names them [default: the latest]
+    pub id: Option<String>,
+    /// Go ahead though the files have been edited since; those edits are kept aside
+    #[arg(long)]
+    pub force: bool,
+    /// Show what can be undone
+    #[arg(long, conflicts_with_all = ["id", "force"])]
+    pub list: bool,
+    /// Print one line of JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]
@@ -324,31 +278,4 @@ pub fn parse() -> Result<Command> {
             std::process::exit(125)
         }
     }
-}
-
-fn tier(names: &'static [&'static str]) -> impl TypedValueParser<Value = Option<TierName>> {
-    let named = |name: String| {
-        [TierName::Wasm, TierName::Vm].into_iter().find(|tier| tier.as_str() == name)
-    };
-    PossibleValuesParser::new(names).map(named)
-}
-
-fn access() -> impl TypedValueParser<Value = PackageAccess> {
-    PossibleValuesParser::new(["allow", "declared", "deny"]).map(|name| match &*name {
-        "allow" => PackageAccess::Allow,
-        "declared" => PackageAccess::Declared,
-        _ => PackageAccess::Deny,
-    })
-}
-
-fn variable(text: &str) -> std::result::Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
-    Ok((name.into(), value.into()))
-}
-
-/// A bare number is seconds.
-fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let time = seconds.or_else(|| humantime::parse_duration(text).ok());
-    time.ok_or("expected a time such as 30s, 500ms or 2m")
 }

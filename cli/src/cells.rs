@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rung_scheduler::{Cell, Interrupter, Outcome, Result, Session};
+use rung_scheduler::{Cell, Interrupter, Outcome, Result, Session, Status};
 
 use crate::keeper::Keeper;
 use crate::printer::{self, Printer};
@@ -18,18 +18,24 @@ pub async fn run(show: &mut Show<'_>, cells: &[Cell], mut keeper: Keeper) -> Res
     let mut ctrl_c = CtrlC::new(&session)?;
     let mut status = 0;
     for cell in cells {
-        let Some(outcome) = ctrl_c.run(&mut session, cell, show).await else {
+        let Some(mut outcome) = ctrl_c.run(&mut session, cell, show).await else {
             return Ok(signals::status_for(signals::INTERRUPT));
         };
+        keeper.courier.describe(session.workspace(), &mut outcome, show);
         show.outcome(&outcome);
         if status == 0 {
             status = outcome.process_status();
         }
-        if !session.has_started() {
+        if is_over(&session, &outcome) {
             break;
         }
     }
     keeper.close(session, show).await.map(|()| status)
+}
+
+/// Whether the next cell would only fail as this one did.
+pub fn is_over(session: &Session<'_>, outcome: &Outcome) -> bool {
+    outcome.status != Status::Ok && (!session.has_started() || session.has_expired())
 }
 
 /// Passes Ctrl-C on to a session's cells.

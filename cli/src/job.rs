@@ -8,12 +8,14 @@ use std::path::{Path, PathBuf};
 
 use rung_scheduler::{
     Access, ByteSize, Cell, Data, Error, Grants, Job, Origin, Packages, Policy, Result, Script,
-    Template, Thaw, Work,
+    Secrets, Template, Thaw, Work,
 };
 use serde_json::json;
 
-use crate::args::{Exec, Installs, Keep, Language, Options, Repl, Run};
+use crate::args::{Exec, Installs, Keep, Language, Repl, Run};
+use crate::deliver::Delivery;
 use crate::keeper::Named;
+use crate::options::{Files, Options};
 
 /// Saved outputs make a notebook far larger than its code.
 const MAX_NOTEBOOK: ByteSize = ByteSize::mib(256);
@@ -22,7 +24,8 @@ const MAX_NOTEBOOK: ByteSize = ByteSize::mib(256);
 pub struct Request {
     pub job: Job,
     pub mode: Mode,
-    pub out: Option<PathBuf>,
+    pub delivery: Delivery,
+    pub audit: Option<PathBuf>,
     pub json: bool,
     pub verbose: bool,
     pub named: Option<Named>,
@@ -39,6 +42,7 @@ pub enum Mode {
 }
 
 pub fn from_prompt(Repl { keep, options }: Repl) -> Result<Request> {
+    let options = options.settle()?;
     let mut request =
         request(Work::Python(Script::inline("")), grants(&options)?, options, Some(keep))?;
     (request.mode, request.job.wants_value, request.job.shares_input) = (Mode::Prompt, true, true);
@@ -46,11 +50,17 @@ pub fn from_prompt(Repl { keep, options }: Repl) -> Result<Request> {
 }
 
 pub fn from_command(Exec { command, tty, options }: Exec) -> Result<Request> {
+    let options = options.settle()?;
+    if tty && options.settled.policy.approval.mode == rung_scheduler::Mode::Ask {
+        return Err(Error::denied("--tty gives the job the terminal that --approve ask needs")
+            .hint("leave one of them out"));
+    }
     Ok(Request { tty, ..request(Work::Command(command), grants(&options)?, options, None)? })
 }
 
 pub fn from_source(run: Run) -> Result<Request> {
-    let Run { script: path, code, lang, cells, args, keep, mut options } = run;
+    let Run { script: path, code, lang, cells, args, keep, options } = run;
+    let mut options = options.settle()?;
     if let Some(path) = path.as_deref().filter(|path| extension(path) == "ipynb") {
         let mode = Mode::Cells(notebook(path)?);
         let work = Work::Python(Script { args, ..Script::inline("") });
@@ -133,11 +143,12 @@ fn read(name: &Path, opened: io::Result<impl Read>, limit: ByteSize) -> Result<V
 }
 
 fn grants(options: &Options) -> Result<Grants> {
-    let mut grants = Grants::default();
+    let (mut grants, options) = (Grants::default(), &options.files);
+    grants.set_hidden(&options.hide, &options.show)?;
     if let Some(folder) = &options.dir {
         grants.set_dir(folder)?;
     }
-    for file in &options.files {
+    for file in &options.copies {
         grants.add_file(file)?;
     }
     for spec in &options.mounts {
@@ -169,7 +180,7 @@ fn grant_script(
     options: &Options,
     grants: &mut Grants,
 ) -> Result<PathBuf> {
-    let real = fs::canonicalize(path).ok();
+    let (real, options) = (fs::canonicalize(path).ok(), &options.files);
     let mounts = options.mounts.iter().filter_map(|spec| mount(spec));
     let mounted = mounts.filter(|(_, guest, _)| Path::new(guest) == Path::new("/workspace"));
     let folder = mounted.map(|(host, ..)| host).chain(options.dir.as_deref()).next();
@@ -182,7 +193,7 @@ fn grant_script(
     let name = path.file_name().unwrap_or_default();
     let is_script =
         |file: &PathBuf| file.file_name() == Some(name) && fs::canonicalize(file).ok() == real;
-    if !options.files.iter().any(is_script) {
+    if !options.copies.iter().any(is_script) {
         grants.add_bytes(name, source)?;
     }
     Ok(name.into())
@@ -197,40 +208,45 @@ pub fn packages(Installs { pip, requirements, npm, apt }: Installs) -> Result<Pa
 
 fn request(work: Work, grants: Grants, options: Options, keep: Option<Keep>) -> Result<Request> {
     let mut job = Job::new(work);
-    (job.grants, job.tier, job.packages) = (grants, options.tier, packages(options.installs)?);
-    (job.wants_value, job.wants_outputs) = (options.json, options.json);
-    let policy = &mut job.policy;
-    policy.memory = options.memory;
-    policy.disk = options.disk;
-    policy.pids = options.pids;
-    policy.cpus = options.cpus;
-    policy.env = options.env.into_iter().collect();
-    policy.require_kvm = options.require_kvm;
-    policy.packages = options.packages;
+    let Options { settled, files, installs, review, json, verbose, .. } = options;
+    (job.grants, job.tier, job.packages) = (grants, settled.tier, packages(installs)?);
+    (job.policy, job.secrets) = (settled.policy, Secrets::from_env());
+    (job.wants_value, job.wants_outputs) = (json, json);
 
+    let template = options.packages.template.as_deref();
     let named = keep.and_then(|Keep { session, restart }| {
-        let paths = options.files.iter().chain(&options.dir).map(|it| it.as_os_str());
-        let paths = paths.chain(options.mounts.iter().map(OsString::as_os_str));
-        let name = session?;
-        let label = label(&job, paths.collect(), options.template.as_deref());
+        let (name, label) = (session?, label(&job, &files, template));
         Some(Named { name, label, how: if restart { Thaw::Files } else { Thaw::Whole } })
     });
-    (job.policy.timeout, job.policy.max_output) = (options.timeout, options.max_output);
-    job.packages.refresh = options.refresh;
-    if let Some(name) = &options.template {
+    job.packages.refresh = options.packages.refresh;
+    if let Some(name) = template {
         job.template = Some(Template::open(&Data::from_env()?, name)?);
     }
-    let (out, json, verbose) = (options.out, options.json, options.verbose);
-    Ok(Request { job, mode: Mode::Once, out, json, verbose, named, tty: false })
+    let delivery = Delivery { out: files.out, diff: review.diff, dry_run: review.dry_run };
+    Ok(Request {
+        job,
+        mode: Mode::Once,
+        delivery,
+        audit: review.audit,
+        json,
+        verbose,
+        named,
+        tty: false,
+    })
 }
 
 /// What sets a session apart from one that was started with no options. Sessions store it, so a
 /// setting that is left at its default must add nothing.
-fn label(job: &Job, paths: Vec<&OsStr>, template: Option<&str>) -> String {
-    let paths: Vec<_> = paths.into_iter().map(OsStr::to_string_lossy).collect();
-    let own =
-        json!([job.policy, job.packages, {"tier": job.tier, "paths": paths, "template": template}]);
-    let usual = json!([Policy::default(), Packages::default(), {"paths": []}]);
+fn label(job: &Job, files: &Files, template: Option<&str>) -> String {
+    let paths = files.copies.iter().chain(&files.dir).map(|it| it.as_os_str());
+    let paths = paths.chain(files.mounts.iter().map(OsString::as_os_str));
+    let paths: Vec<_> = paths.map(OsStr::to_string_lossy).collect();
+    let mut policy = job.policy.clone();
+    policy.take_times(&Policy::default());
+    let rest = json!({"tier": job.tier, "paths": paths, "template": template, "hide": files.hide, "show": files.show});
+    let own = json!([policy, job.packages, rest]);
+    let usual =
+        json!([Policy::default(), Packages::default(), {"paths": [], "hide": [], "show": []}]);
     let mut settings = Vec::new();
     for (own, usual) in (0..3).map(|index| (&own[index], &usual[index])) {
         let changed =

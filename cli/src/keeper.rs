@@ -2,7 +2,7 @@
 
 use rung_scheduler::{Data, Error, Input, Paused, Result, Session, Slot, Thaw};
 
-use crate::deliver::{Out, deliver};
+use crate::deliver::Courier;
 use crate::show::Show;
 
 /// What `--session` asks for.
@@ -15,16 +15,16 @@ pub struct Named {
 
 /// Knows where a session and its files go when the command ends.
 pub struct Keeper {
-    out: Option<Out>,
+    pub courier: Courier,
     named: Option<(Slot, Named)>,
 }
 
 impl Keeper {
-    pub fn new(out: Option<Out>, named: Option<Named>) -> Result<Self> {
+    pub fn new(courier: Courier, named: Option<Named>) -> Result<Self> {
         let claim = |named: Named| {
             Result::Ok((Data::from_env()?.claim(Data::SESSION, &named.name)?, named))
         };
-        Ok(Self { out, named: named.map(claim).transpose()? })
+        Ok(Self { courier, named: named.map(claim).transpose()? })
     }
 
     pub async fn open<'a>(&mut self, show: &Show<'a>, input: Input) -> Result<Session<'a>> {
@@ -44,11 +44,14 @@ impl Keeper {
     }
 
     pub async fn close(self, mut session: Session<'_>, show: &Show<'_>) -> Result<()> {
+        let warden = session.warden();
         let Some((slot, named)) = self.named.filter(|_| session.has_started()) else {
-            let workspace = session.close(&mut |event| show.event(event)).await;
-            return workspace.map_or(Ok(()), |mut it| deliver(&mut it, self.out, show.printer));
+            return match session.close(&mut |event| show.event(event)).await {
+                Some(mut workspace) => self.courier.deliver(&mut workspace, &warden, show).await.1,
+                None => Ok(()),
+            };
         };
-        let delivered = deliver(session.workspace(), self.out, show.printer);
+        let (_, delivered) = self.courier.deliver(session.workspace(), &warden, show).await;
         show.meter.spin("pausing the session");
         let paused = session.pause(&slot, &named.label).await;
         show.meter.clear();

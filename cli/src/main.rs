@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod args;
+mod ask;
 mod bench;
 mod cache;
 mod cells;
@@ -13,6 +14,7 @@ mod doctor;
 mod job;
 mod keeper;
 mod lines;
+mod options;
 mod printer;
 mod progress;
 mod repl;
@@ -21,6 +23,7 @@ mod show;
 mod signals;
 mod stored;
 mod terminal;
+mod undo;
 mod words;
 
 use std::sync::Arc;
@@ -54,6 +57,7 @@ fn start(command: Command) -> Result<u8> {
         Command::Exec(exec) => Task::Run(Box::new(job::from_command(exec)?)),
         Command::Repl(repl) => Task::Run(Box::new(job::from_prompt(repl)?)),
         Command::Cache(cache) => return cache::run(cache),
+        Command::Undo(undo) => return undo::run(&undo),
         Command::Session(session) => return stored::session(session),
         Command::Template(args::Template::Build(build)) => Task::Build(build),
         Command::Template(args::Template::List(list)) => {

@@ -3,7 +3,7 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 
 use rung_scheduler::{Error, Event, Input, Result};
@@ -28,18 +28,19 @@ pub struct Printer(mpsc::Sender<Work>);
 
 enum Work {
     Print(Event),
-    Tell(oneshot::Sender<()>),
+    /// Says that all before it is printed, then waits until the receiver's sender is dropped.
+    Hold(oneshot::Sender<()>, mpsc::Receiver<()>),
 }
 
 /// Tells how printing ended.
 pub struct Printing(oneshot::Receiver<io::Result<()>>);
 
 impl Printer {
-    pub fn new() -> (Self, Printing) {
+    pub fn new() -> (Arc<Self>, Printing) {
         let (sender, events) = mpsc::channel();
         let (done, printing) = oneshot::channel();
         thread::spawn(move || done.send(events.into_iter().try_for_each(write)));
-        (Self(sender), Printing(printing))
+        (Self(sender).into(), Printing(printing))
     }
 
     pub fn print(&self, event: Event) {
@@ -48,14 +49,20 @@ impl Printer {
 
     /// Waits for the output so far.
     pub async fn flush(&self) {
-        let (tell, told) = oneshot::channel();
-        let _ = self.0.send(Work::Tell(tell));
+        self.hold().await;
+    }
+
+    /// Waits for the output so far, and prints no more until the result is dropped.
+    pub async fn hold(&self) -> mpsc::Sender<()> {
+        let ((tell, told), (held, release)) = (oneshot::channel(), mpsc::channel());
+        let _ = self.0.send(Work::Hold(tell, release));
         let _ = told.await;
+        held
     }
 
     /// One line of rung's own, after the output so far.
     pub fn say(&self, words: impl Display) {
-        self.print(Event::Stderr(format!("rung: {words}\n").into()));
+        self.print(Event::Stderr(crate::words::line(words).into()));
     }
 }
 
@@ -69,7 +76,7 @@ impl Printing {
     }
 
     /// Waits for all output. If it could not be written, gives what rung should end with.
-    pub async fn finish(mut self, printer: Printer) -> Option<Result<u8>> {
+    pub async fn finish(mut self, printer: Arc<Printer>) -> Option<Result<u8>> {
         drop(printer);
         self.ended().await
     }
@@ -86,7 +93,10 @@ impl Printing {
 fn write(work: Work) -> io::Result<()> {
     let event = match work {
         Work::Print(event) => event,
-        Work::Tell(tell) => return tell.send(()).or(Ok(())),
+        Work::Hold(tell, release) => {
+            let _ = tell.send(());
+            return release.recv().or(Ok(()));
+        }
     };
     match event {
         Event::Stdout(bytes) => io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()),

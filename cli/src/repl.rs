@@ -7,7 +7,7 @@ use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use crate::cells::CtrlC;
+use crate::cells::{CtrlC, is_over};
 use crate::keeper::Keeper;
 use crate::lines::Lines;
 use crate::show::Show;
@@ -39,7 +39,7 @@ pub async fn run(show: &mut Show<'_>, mut keeper: Keeper) -> Result<u8> {
             continue;
         }
         ctrl_c.reset()?;
-        let Some(outcome) = ctrl_c.run(&mut session, &Cell::new(source), show).await else {
+        let Some(mut outcome) = ctrl_c.run(&mut session, &Cell::new(source), show).await else {
             return Ok(signals::status_for(signals::INTERRUPT));
         };
         if outcome.tier() == Some(TierName::Vm) {
@@ -48,9 +48,10 @@ pub async fn run(show: &mut Show<'_>, mut keeper: Keeper) -> Result<u8> {
         if let Some(value) = outcome.value.as_ref().filter(|_| !show.json) {
             show.event(Event::Stdout(format!("{value}\n").into()));
         }
+        keeper.courier.describe(session.workspace(), &mut outcome, show);
         show.outcome(&outcome);
-        if !session.has_started() {
-            return Ok(outcome.process_status());
+        if is_over(&session, &outcome) {
+            return keeper.close(session, show).await.map(|()| outcome.process_status());
         }
     }
     keeper.close(session, show).await.map(|()| 0)

@@ -1,8 +1,12 @@
 //! `rung run`, `rung exec` and `rung explain`.
 
-use rung_scheduler::{Event, Finished, Result, Scheduler, TierName, Work, route};
+use std::io::{self, IsTerminal};
+use std::sync::Arc;
 
-use crate::deliver::{Out, deliver};
+use rung_scheduler::{Audit, Event, Finished, Result, Scheduler, TierName, Work, route};
+
+use crate::ask::Asker;
+use crate::deliver::Courier;
 use crate::job::{self, Mode, Request};
 use crate::keeper::Keeper;
 use crate::printer::{self, Printer};
@@ -12,17 +16,23 @@ use crate::terminal::{self, Raw};
 use crate::{args, cells, repl, words};
 
 pub async fn run(scheduler: &Scheduler, meter: &Meter, request: Request) -> Result<u8> {
-    let Request { mut job, mode, out, json, verbose, named, tty } = request;
+    let Request { mut job, mode, delivery, audit, json, verbose, named, tty } = request;
     job.terminal = tty.then(terminal::window).transpose()?;
-    let out = out.as_deref().map(Out::open).transpose()?;
+    job.audit = audit.as_deref().map(Audit::open).transpose()?;
+    let courier = delivery.open()?;
     let (printer, mut printing) = Printer::new();
+    // A resumed session may ask, whatever the options say.
+    job.approver = Some(Arc::new(Asker::new(Arc::downgrade(&printer))));
+    let may_ask = named.is_some() || job.policy.approval.mode == rung_scheduler::Mode::Ask;
+    // Input that was read ahead could be the answer.
+    job.shares_input |= may_ask && io::stdin().is_terminal();
     let mut show =
         Show { scheduler, meter, printer: &printer, job: &job, json, verbose, described: None };
     let running = async {
         match &mode {
-            Mode::Once => Ok(once(&mut show, out).await),
-            Mode::Cells(all) => cells::run(&mut show, all, Keeper::new(out, named)?).await,
-            Mode::Prompt => repl::run(&mut show, Keeper::new(out, named)?).await,
+            Mode::Once => Ok(once(&mut show, &courier).await),
+            Mode::Cells(all) => cells::run(&mut show, all, Keeper::new(courier, named)?).await,
+            Mode::Prompt => repl::run(&mut show, Keeper::new(courier, named)?).await,
         }
     };
     let status = tokio::select! {
@@ -32,7 +42,7 @@ pub async fn run(scheduler: &Scheduler, meter: &Meter, request: Request) -> Resu
     printing.finish(printer).await.unwrap_or(status)
 }
 
-async fn once(show: &mut Show<'_>, out: Option<Out>) -> u8 {
+async fn once(show: &mut Show<'_>, courier: &Courier) -> u8 {
     let mut raw = None;
     let mut events = |event| {
         // Until the job starts, Ctrl-C is rung's.
@@ -42,14 +52,17 @@ async fn once(show: &mut Show<'_>, out: Option<Out>) -> u8 {
         }
         show.event(event);
     };
-    let Finished { mut outcome, workspace } =
+    let Finished { mut outcome, workspace, warden } =
         show.scheduler.run_streaming(show.job, printer::stdin(), &mut events).await;
     if raw.is_some() {
         show.printer.flush().await;
         drop(raw);
     }
-    if let Some(Err(error)) = workspace.map(|mut it| deliver(&mut it, out, show.printer)) {
-        outcome.fail(error);
+    if let Some(mut workspace) = workspace {
+        courier.describe(&mut workspace, &mut outcome, show);
+        let (undo, delivered) = courier.deliver(&mut workspace, &warden, show).await;
+        outcome.undo = undo;
+        delivered.unwrap_or_else(|error| outcome.fail(error));
     }
     show.outcome(&outcome);
     outcome.process_status()

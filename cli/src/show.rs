@@ -62,6 +62,23 @@ impl Show<'_> {
                 self.job.policy.max_output
             ));
         }
+        if let Some(first) = outcome.hidden.first() {
+            let more = match outcome.hidden.len() - 1 {
+                0 => String::new(),
+                count => format!(" and {count} more"),
+            };
+            printer.say(format_args!(
+                "hid {first:?}{more} from the job; --show PATTERN grants such files"
+            ));
+        }
+        // For a job that failed, the hint says so.
+        if !outcome.denied_hosts.is_empty() && outcome.hint.is_none() {
+            let hosts = &outcome.denied_hosts[..outcome.denied_hosts.len().min(5)];
+            printer.say(format_args!(
+                "denied the job {}; --allow-net grants a host",
+                hosts.join(", ")
+            ));
+        }
         if outcome.restarted {
             printer.say("the interpreter has ended, and its variables with it; the files remain");
         }

@@ -74,6 +74,10 @@ pub async fn build(scheduler: &Scheduler, meter: &Meter, build: Build) -> Result
     policy.memory = build.memory;
     let mut events = |event| match event {
         Event::Installing => meter.spin(&format!("building the template {}", slot.name())),
+        Event::Note(note) => {
+            meter.clear();
+            words::say(note);
+        }
         Event::Stderr(log) => {
             meter.clear();
             eprint!("{}", String::from_utf8_lossy(&log));

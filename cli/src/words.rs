@@ -8,7 +8,25 @@ use rung_scheduler::{Outcome, When};
 
 /// One line of talk, on stderr.
 pub fn say(words: impl Display) {
-    let _ = io::stderr().write_all(format!("rung: {words}\n").as_bytes());
+    let _ = io::stderr().write_all(line(words).as_bytes());
+}
+
+/// Such a line. It may quote a job, so nothing in it can steer a terminal.
+pub fn line(words: impl Display) -> String {
+    format!("rung: {}\n", plain(words.to_string().as_bytes()))
+}
+
+/// Text with its control and direction characters spelt out, but for tabs and line ends.
+pub fn plain(text: &[u8]) -> String {
+    let mut plain = String::new();
+    for c in String::from_utf8_lossy(text).chars() {
+        let is_hidden = matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        match is_hidden || (c.is_control() && !"\t\n".contains(c)) {
+            true => plain.extend(c.escape_default()),
+            false => plain.push(c),
+        }
+    }
+    plain
 }
 
 /// One line of data, on stdout. Gives whether it was written.

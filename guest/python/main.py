@@ -12,7 +12,8 @@ from rung_cell import generators, runner
 from rung_cell.records import Request
 
 # Out of the way of the job's own descriptors.
-REPORT, REQUESTS = 1000, 1001
+REPORT = min(1000, os.sysconf("SC_OPEN_MAX") - 2)
+REQUESTS = REPORT + 1
 OWN_PROCESS = os.getpid()
 
 

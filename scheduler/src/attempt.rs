@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rung_tiers::{
-    Error, Escalation, Event, Job, Limits, Origin, Outcome, Program, Ran, Request, Result, Sandbox,
-    Script, Status, Streams, Tier, When, Workspace,
+    Entry, Error, Escalation, Event, Job, Limits, Origin, Outcome, Program, Ran, Request, Result,
+    Sandbox, Script, Status, Streams, Tier, When, Workspace,
 };
 
 use crate::imports;
@@ -18,15 +18,19 @@ pub struct Attempts<'a> {
     pub outcome: Outcome,
     /// How long its own code has run.
     time_spent: Duration,
+    /// Its line of the audit log.
+    entry: Entry,
+    /// When its session's life is over.
+    pub end_of_life: Option<Instant>,
     /// Whether the last try saw that code to an end.
     is_judged: bool,
 }
 
 impl<'a> Attempts<'a> {
-    pub fn new(job: &'a Job, mut streams: Streams<'a>) -> Self {
-        streams.window = job.terminal.clone();
-        let outcome = Outcome::new(Status::Failed);
-        Self { job, streams, outcome, time_spent: Duration::ZERO, is_judged: false }
+    pub fn new(job: &'a Job, mut streams: Streams<'a>, entry: Entry) -> Self {
+        (streams.window, streams.warden) = (job.terminal.clone(), entry.warden().clone());
+        let (outcome, time_spent) = (Outcome::new(Status::Failed), Duration::ZERO);
+        Self { job, streams, outcome, time_spent, entry, end_of_life: None, is_judged: false }
     }
 
     pub fn escalate(&mut self, when: When, reason: String) {
@@ -37,6 +41,7 @@ impl<'a> Attempts<'a> {
 
     /// A new sandbox, with the declared packages.
     pub async fn open(&mut self, tier: &dyn Tier) -> Result<Sandbox> {
+        self.streams.warn();
         tier.prepare(&self.job.policy).await?;
         let start = Instant::now();
         let opened = tier.open(self.job, &mut self.streams).await;
@@ -54,13 +59,16 @@ impl<'a> Attempts<'a> {
         self.note_place(sandbox);
         self.streams.tell(Event::Started);
         // The deadline is the job's, so an abandoned attempt's time is not given back.
-        let policy = &self.job.policy;
-        let left = policy.timeout_on(sandbox.backend()).saturating_sub(self.time_spent);
-        let start = Instant::now();
-        let ran =
-            sandbox.run(program, Limits::new(left, policy), workspace, &mut self.streams).await;
+        let (policy, backend) = (&self.job.policy, sandbox.backend());
+        let (start, waited) = (Instant::now(), self.streams.warden.waited());
+        let left = policy.timeout_on(backend).saturating_sub(self.time_spent);
+        let limits = Limits {
+            cpu: policy.cpu_time_on(backend).saturating_sub(self.outcome.usage.cpu),
+            ..Limits::new(self.end_of_life.map_or(left, |end| left.min(end - start)), policy)
+        };
+        let ran = sandbox.run(program, limits, workspace, &mut self.streams).await;
         let (usage, time) = (&mut self.outcome.usage, start.elapsed());
-        self.time_spent += time;
+        self.time_spent += time.saturating_sub(self.streams.warden.waited() - waited);
         usage.wall += time;
         ran.inspect(|ran| {
             usage.cpu += ran.cpu;
@@ -70,25 +78,37 @@ impl<'a> Attempts<'a> {
 
     /// Fills in how the job's own code ended.
     pub fn judge(&mut self, ran: Ran, sandbox: &Sandbox, workspace: &mut Workspace) {
+        let mut record = self.streams.warden.record();
+        let quota = if workspace.hit_bytes() { "disk" } else { "inodes" };
+        record.limits_hit.extend(workspace.hit_quota().then_some(quota));
         let circumstances = Circumstances {
             policy: &self.job.policy,
-            timeout: self.job.policy.timeout_on(sandbox.backend()),
-            hit_quota: workspace.hit_quota(),
+            backend: sandbox.backend(),
+            is_life_over: self.end_of_life.is_some_and(|end| end <= Instant::now()),
+            record: &mut record,
             scratch_failure: workspace.scratch_failure(),
             index_failure: sandbox.index_failure(),
         };
         verdict::judge(ran, circumstances, &mut self.outcome);
         self.outcome.files = workspace.new_changes();
+        self.outcome.hidden.extend(workspace.take_hidden());
         workspace.forget_refusals();
         self.is_judged = true;
     }
 
-    pub fn finish(mut self, result: Result<()>) -> Outcome {
+    pub fn finish(self, result: Result<()>) -> Outcome {
+        let Self { mut streams, mut outcome, entry, is_judged, .. } = self;
         if let Err(error) = result {
-            self.outcome.fail(error);
+            outcome.fail(error);
         }
-        self.streams.finish(&mut self.outcome, self.is_judged);
-        self.outcome
+        streams.warn();
+        streams.finish(&mut outcome, is_judged);
+        let mut record = std::mem::take(&mut *entry.warden().record());
+        record.limits_hit.extend(outcome.truncated.then_some("max-output"));
+        outcome.denied_hosts = record.hosts_denied.keys().cloned().collect();
+        outcome.warnings.clone_from(&record.warnings);
+        entry.finish(&mut outcome, &record);
+        outcome
     }
 
     fn note_place(&mut self, sandbox: &Sandbox) {

@@ -36,10 +36,12 @@ pub use cells::Cell;
 pub use route::{Route, route};
 pub use rung_store::{Data, Format, Progress, Silent, Slot, Store};
 pub use rung_tiers::{
-    Access, Backend, Blueprint, ByteSize, Cache, Cached, Cgroup, Change, ChangeKind, Ecosystem,
-    Error, Escalation, Event, GrantError, Grants, Input, Interrupter, Job, JobError, Layer, Means,
-    Moved, Origin, Outcome, PackageAccess, Packages, Policy, Result, Saved, Script, Status,
-    Template, Thaw, TierName, Usage, When, Window, Work, Workspace, child_main,
+    Access, Applied, Approval, Approver, Audit, Backend, Blueprint, ByteSize, Cache, Cached,
+    Cgroup, Change, ChangeKind, Ecosystem, Error, Escalation, Event, GrantError, Grants, Input,
+    Interrupter, Job, JobError, Journal, Layer, Means, Mode, Moved, Network, Origin, Outcome,
+    PackageAccess, PackageRules, Packages, Policy, PolicyFile, Question, Result, Rule, Saved,
+    Script, SecretGrant, Secrets, Status, Template, Thaw, TierName, UndoRecord, Usage, Warden,
+    When, Window, Work, Workspace, child_main, journal, parse_duration,
 };
 pub use scheduler::{Finished, Scheduler};
 pub use session::{Paused, Session};

@@ -91,7 +91,7 @@ impl Move<'_, '_> {
 
     fn limits(&self, sandbox: &Sandbox) -> Limits {
         let job = self.attempts.job;
-        Limits { time: Self::time(job, sandbox), report: job.policy.memory.0 }
+        Limits { time: Self::time(job, sandbox), cpu: Duration::MAX, report: job.policy.memory.0 }
     }
 
     /// What the runner got as far as saying.
@@ -113,21 +113,19 @@ impl Move<'_, '_> {
     async fn replay(&mut self, vm: &mut Sandbox, plain: Option<&[u8]>) -> Result<bool> {
         let (limits, mut workspace) =
             (self.limits(vm), self.scheduler.workspace(self.attempts.job));
-        let stdin = &mut *self.attempts.streams.stdin;
-        if stdin.return_to(0).is_err() {
+        let streams = &mut self.attempts.streams;
+        if streams.stdin.return_to(0).is_err() {
             return Ok(false);
         }
-        let uncut = self.attempts.job.policy.max_output.0.try_into().unwrap_or(usize::MAX);
         for past in &self.history.cells {
             let program = Program::Cell(past.request.clone());
-            let (ran, log) = vm.run_unseen(program, limits, &mut workspace, stdin).await?;
-            let stdout = &log.stdout[..log.stdout.len().min(uncut)];
-            if !past.is_like(&ran, stdout) {
+            let (ran, log) = vm.run_unseen(program, limits, &mut workspace, streams.stdin).await?;
+            if !past.is_like(&ran, streams.head_of(&log.stdout)) {
                 return Ok(false);
             }
         }
         if let Some(plain) = plain
-            && !deliver(vm, "mend", plain, limits, &mut workspace, stdin).await?
+            && !deliver(vm, "mend", plain, limits, &mut workspace, streams.stdin).await?
         {
             return Ok(false);
         }

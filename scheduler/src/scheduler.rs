@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rung_store::{Progress, Silent, Store};
 use rung_tiers::{
     Children, Context, Ecosystem, Ending, Event, Input, Job, Layer, Outcome, Policy, Result, Stdin,
-    Streams, Tier, TierName, VmTier, WasmTier, When, Workspace,
+    Streams, Tier, TierName, VmTier, Warden, WasmTier, When, Workspace,
 };
 
 use crate::attempt::{Attempts, pinned, with_neighbours};
@@ -23,8 +23,10 @@ pub struct Scheduler {
 pub struct Finished {
     /// How it ended.
     pub outcome: Outcome,
-    /// Its files, to [`save`](Workspace::save) and [`apply`](Workspace::apply). `None` if its code never ran to an end.
+    /// Its files, to [`save`](Workspace::save) and compare. `None` if its code never ran to an end.
     pub workspace: Option<Workspace>,
+    /// What can [`apply`](Warden::apply) them to the job's `rw` mounts.
+    pub warden: Warden,
 }
 
 impl Scheduler {
@@ -104,18 +106,20 @@ impl Scheduler {
         events: &mut (dyn FnMut(Event) + Send),
     ) -> Finished {
         let mut stdin = Stdin::new(input, &job.policy);
-        let mut attempts = Attempts::new(job, Streams::new(&job.policy, &mut stdin, events));
+        let (warden, (language, code)) = (Warden::new(job, [0; 2]), job.work.code());
+        let streams = Streams::new(&job.policy, &mut stdin, events);
+        let mut attempts = Attempts::new(job, streams, warden.begin(language, &code, None));
         let (workspace, result) = match self.climb(&mut attempts).await {
             Ok(workspace) => (Some(workspace), Ok(())),
             Err(error) => (None, Err(error)),
         };
-        Finished { outcome: attempts.finish(result), workspace }
+        Finished { outcome: attempts.finish(result), workspace, warden }
     }
 
     /// Tries the job on each tier in turn, until one sees it to its end.
     async fn climb(&self, attempts: &mut Attempts<'_>) -> Result<Workspace> {
         let job = attempts.job;
-        job.check()?;
+        attempts.streams.warden.admit(job)?;
         let mut tier = start(attempts)?;
         let mut readings = None;
         loop {

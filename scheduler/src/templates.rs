@@ -1,7 +1,9 @@
 //! Building a named template.
 
 use rung_store::Slot;
-use rung_tiers::{Blueprint, Error, Event, Policy, Result, Stdin, Streams, blocking};
+use rung_tiers::{
+    Blueprint, Error, Event, Job, Policy, Result, Stdin, Streams, Warden, Work, blocking,
+};
 
 use crate::Scheduler;
 
@@ -16,7 +18,10 @@ impl Scheduler {
         policy: &Policy,
         events: &mut (dyn FnMut(Event) + Send),
     ) -> Result<()> {
-        policy.check().and_then(|()| blueprint.packages.check())?;
+        let mut job = Job::new(Work::Command(Vec::new()));
+        (job.policy, job.packages) = (policy.clone(), blueprint.packages.clone());
+        let warden = Warden::new(&job, [0; 2]);
+        warden.admit(&job)?;
         let is_name =
             |name: &str| !name.is_empty() && name.chars().all(|c| c == '_' || c.is_alphanumeric());
         if let Some(module) = blueprint.preload.iter().find(|it| !it.split('.').all(is_name)) {
@@ -25,6 +30,8 @@ impl Scheduler {
         }
         let (draft, mut stdin) = (slot.draft()?, Stdin::empty());
         let mut streams = Streams::new(policy, &mut stdin, events);
+        streams.warden = warden;
+        streams.warn();
         let template =
             self.vm.build_template(blueprint, policy, draft.path(), &mut streams).await?;
         self.vm.make_snapshot(policy, Some(&template)).await?;

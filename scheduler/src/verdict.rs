@@ -1,8 +1,6 @@
 //! From how a program ended to the status, the error and the hint that the caller sees.
 
-use std::time::Duration;
-
-use rung_tiers::{Ending, Error, JobError, Outcome, Policy, Ran, Status};
+use rung_tiers::{Backend, Ending, Error, JobError, Outcome, Policy, Ran, Record, Status};
 
 /// Modules whose package is certain, as `module` or `module=package`. A guessed name is never
 /// offered: it may be a squatter's.
@@ -18,21 +16,23 @@ const UNSEEN_FIGURE: &str =
 
 pub struct Circumstances<'a> {
     pub policy: &'a Policy,
-    pub timeout: Duration,
-    pub hit_quota: bool,
+    pub backend: Backend,
+    pub is_life_over: bool,
+    /// It gets the limits that the ending shows.
+    pub record: &'a mut Record,
     pub scratch_failure: Option<&'a str>,
     pub index_failure: Option<Error>,
 }
 
 /// Fills in how the job's own code ended.
 pub fn judge(mut ran: Ran, circumstances: Circumstances<'_>, outcome: &mut Outcome) {
-    let Circumstances { policy, timeout, hit_quota, scratch_failure, index_failure } =
+    let Circumstances { policy, backend, is_life_over, record, scratch_failure, index_failure } =
         circumstances;
     let more_memory = || format!("raise --memory, which is {}", policy.memory);
     outcome.outputs = std::mem::take(&mut ran.report.outputs);
     let says = |key| ran.report.get(key).is_some();
     let (out_of_memory, unseen_figure) = (says("out_of_memory"), says("unseen_figure"));
-    let hit_pids = says("hit_pids");
+    record.limits_hit.extend(says("hit_pids").then_some("pids"));
     outcome.truncated |= says("outputs_cut");
     if let Some(failure) = scratch_failure {
         let hint = "free some space there, or set RUNG_HOME to a folder on another disk";
@@ -42,10 +42,23 @@ pub fn judge(mut ran: Ran, circumstances: Circumstances<'_>, outcome: &mut Outco
         Ending::Code(code) | Ending::Returned(code) => code,
         Ending::Signal(signal) => signal.saturating_add(128),
         Ending::Stopped => {
-            let message = format!("the job ran out of time after {timeout:?}");
-            return outcome.explain(Status::Timeout, message, Some("raise --timeout".into()));
+            let (limit, what, time) = match (ran.out_of_cpu, is_life_over) {
+                (true, _) => ("cpu-time", "job ran out of CPU time", policy.cpu_time_on(backend)),
+                (_, true) => ("lifetime", "session's life ended", policy.lifetime),
+                _ => ("timeout", "job ran out of time", policy.timeout_on(backend)),
+            };
+            record.limits_hit.insert(limit);
+            // A job that retries a refused host for ever ends so.
+            let denial = record.last_denial.iter().map(|why| format!("; {why}"));
+            let hint = [format!("raise --{limit}")].into_iter().chain(denial).collect();
+            return outcome.explain(
+                Status::Timeout,
+                format!("the {what} after {time:?}"),
+                Some(hint),
+            );
         }
         Ending::OutOfMemory => {
+            record.limits_hit.insert("memory");
             return outcome.explain(
                 Status::OutOfMemory,
                 "the job ran out of memory",
@@ -58,27 +71,41 @@ pub fn judge(mut ran: Ran, circumstances: Circumstances<'_>, outcome: &mut Outco
     };
     outcome.exit_code = Some(code);
     (outcome.value, outcome.error) = (ran.report.value, ran.report.error);
+    record.limits_hit.extend(out_of_memory.then_some("memory"));
+    let out_of_files =
+        outcome.error.as_ref().is_some_and(|it| it.message.starts_with("[Errno 24]"));
+    record.limits_hit.extend(out_of_files.then_some("open-files"));
+    let quota = record.limits_hit.iter().find_map(|name| describe_quota(name, policy));
     (outcome.status, outcome.hint) = match code {
         0 => (Status::Ok, unseen_figure.then(|| UNSEEN_FIGURE.into())),
         _ if out_of_memory => (Status::OutOfMemory, Some(more_memory())),
-        _ if hit_quota => {
-            let (disk, files) = (policy.disk, policy.quota().nodes);
-            (
-                Status::Quota,
-                Some(format!("the job hit its limit of {disk} (--disk) or {files} files")),
-            )
-        }
-        _ if hit_pids => {
-            let hint =
-                format!("the job hit its limit of {} processes and threads (--pids)", policy.pids);
-            (Status::Quota, Some(hint))
-        }
+        _ if quota.is_some() => (Status::Quota, quota),
+        _ if out_of_files => (Status::Error, Some(open_files(policy))),
         _ => {
             let index =
                 index_failure.map(|why| format!("{why}; {}", why.hint.as_deref().unwrap_or("")));
-            (Status::Error, index.or_else(|| missing_package(outcome.error.as_ref()?)))
+            let refusal = record.last_package_denial.clone().or(index);
+            let hint = refusal.or_else(|| missing_package(outcome.error.as_ref()?));
+            (Status::Error, hint.or_else(|| record.last_denial.clone()))
         }
     };
+}
+
+/// For a limit that gives the status `quota`.
+fn describe_quota(name: &str, policy: &Policy) -> Option<String> {
+    let limit = match name {
+        "disk" => policy.disk.to_string(),
+        "inodes" => format!("{} files", policy.inodes),
+        "pids" => format!("{} processes and threads", policy.pids),
+        "max-requests" => format!("{} requests", policy.network.max_requests),
+        "max-traffic" => format!("{} of traffic", policy.network.max_traffic),
+        _ => return None,
+    };
+    Some(format!("the job hit its limit of {limit} (--{name})"))
+}
+
+fn open_files(policy: &Policy) -> String {
+    format!("the job hit a limit on open files; --open-files is {}", policy.open_files)
 }
 
 fn missing_package(error: &JobError) -> Option<String> {
@@ -106,20 +133,28 @@ mod tests {
             (Ending::Failed("why".into()), false, Status::Failed, None, 125),
         ] {
             let (timed_out, interrupted, readings, cpu, peak_memory, report) = Default::default();
-            let ran = Ran { ending, timed_out, interrupted, readings, cpu, peak_memory, report };
-            let (policy, timeout) = (&Policy::default(), Duration::ZERO);
-            let mut outcome = Outcome::new(Status::Denied);
-            judge(
-                ran,
-                Circumstances {
-                    policy,
-                    timeout,
-                    hit_quota,
-                    scratch_failure: None,
-                    index_failure: None,
-                },
-                &mut outcome,
-            );
+            let out_of_cpu = false;
+            let ran = Ran {
+                ending,
+                timed_out,
+                out_of_cpu,
+                interrupted,
+                readings,
+                cpu,
+                peak_memory,
+                report,
+            };
+            let (mut outcome, mut record) = (Outcome::new(Status::Denied), Record::default());
+            record.limits_hit.extend(hit_quota.then_some("disk"));
+            let circumstances = Circumstances {
+                policy: &Policy::default(),
+                backend: Backend::Kvm,
+                is_life_over: false,
+                record: &mut record,
+                scratch_failure: None,
+                index_failure: None,
+            };
+            judge(ran, circumstances, &mut outcome);
             let seen = (outcome.status, outcome.exit_code, outcome.process_status());
             assert_eq!(seen, (status, exit_code, process_status));
         }

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `sessions/NAME`, `templates/NAME` | a sealed folder, whose file `parts` has the id of each part that it needs |
 //! | `parts/ID` | a sealed folder with one file: a hard link to the cache's, or else a copy |
+//! | `authority`, `undo` | the proxy's key and the journal of applied changes, each in its owner's format |
 //! | `drafts` | what is being written, and locks |
 
 use std::fs::{self, File};
@@ -67,6 +68,11 @@ impl Data {
     /// The folder at `root`.
     pub fn at(root: impl AsRef<Path>) -> Result<Self> {
         Ok(Self { root: std::path::absolute(&root).at("resolve", &root)? })
+    }
+
+    /// Where it is.
+    pub fn root(&self) -> &Path {
+        &self.root
     }
 
     fn shelf(&self, format: Format) -> PathBuf {

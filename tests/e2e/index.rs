@@ -22,7 +22,14 @@ pub struct Server {
 impl Server {
     /// `answer` gives the body for a path, or nothing for a 404.
     pub fn start(answer: impl Fn(&str) -> Option<Vec<u8>> + Send + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::start_on("127.0.0.1", answer)
+    }
+
+    pub fn start_on(
+        address: &str,
+        answer: impl Fn(&str) -> Option<Vec<u8>> + Send + 'static,
+    ) -> Self {
+        let listener = TcpListener::bind((address, 0)).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let requests = Arc::new(Mutex::new(Vec::new()));
         let is_broken = Arc::new(AtomicBool::new(false));
@@ -58,6 +65,11 @@ impl Server {
         });
         server.url += "/simple/";
         server
+    }
+
+    /// Its host and port.
+    pub fn address(&self) -> &str {
+        self.url.split('/').nth(2).unwrap()
     }
 
     /// Makes it hang up on everyone.

@@ -32,13 +32,12 @@ fn run(count: usize, left_out: &[String]) {
     // The tests' folder is named by way of the manifest's.
     lab = lab.file(&manifest, &manifest).folder(&tests, &tests);
 
-    let home = Path::new("/home/user/.cache/rung/entries");
     let store = Store::from_env().unwrap();
     let (image, python) =
         (Image::find(&store).unwrap().unwrap(), Python::find(&store).unwrap().unwrap());
     let files = [image.kernel(), image.initramfs(), image.root()];
     for entry in files.map(|file| file.parent().unwrap()).into_iter().chain([python.folder()]) {
-        lab = lab.folder(entry, home.join(entry.file_name().unwrap()));
+        lab = lab.cached(entry);
     }
     let skips = left_out.iter().flat_map(|name| ["--skip", name]);
     let argv = [program.to_str().unwrap(), "--exact"].into_iter().chain(skips);

@@ -8,16 +8,20 @@
 mod cases;
 mod command_line;
 mod conformance;
+mod containment;
 mod copies;
 mod index;
 mod lab;
 mod lifetime;
 mod mounts;
 mod packages;
+mod policy;
 mod rung;
 mod sessions;
 mod setup;
 mod templates;
+mod threats;
+mod undo;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -44,6 +48,8 @@ fn vm_trials() -> Vec<Trial> {
         copies::vm_trials(),
         lifetime::vm_trials(),
         mounts::vm_trials(),
+        policy::vm_trials(),
+        containment::trials("vm"),
     ]
     .into_iter()
     .flatten()
@@ -69,6 +75,10 @@ fn main() {
             copies::trials(),
             packages::trials(),
             templates::trials(),
+            containment::trials("wasm"),
+            policy::trials(),
+            threats::trials(),
+            undo::trials(),
         ];
         trials.extend(rest.into_iter().flatten());
         if !arguments.list {

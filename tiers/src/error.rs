@@ -34,6 +34,11 @@ impl Error {
         Self { status: Status::Failed, ..Self::denied(message) }
     }
 
+    /// The gateway's or the proxy's word on a request that it refuses.
+    pub(crate) fn refusal(failure: rung_egress::Failure) -> Self {
+        Self::denied(failure.cause).hint(failure.hint)
+    }
+
     /// Adds what the user can do about it.
     #[must_use]
     pub fn hint(self, hint: impl ToString) -> Self {
@@ -68,6 +73,19 @@ impl From<rung_jail::Error> for Error {
 
 impl From<rung_workspace::GrantError> for Error {
     fn from(error: rung_workspace::GrantError) -> Self {
+        Self::denied(&error).hint(error.hint())
+    }
+}
+
+impl From<rung_workspace::ApplyError> for Error {
+    fn from(error: rung_workspace::ApplyError) -> Self {
+        let status = if error.is_refusal() { Status::Denied } else { Status::Failed };
+        Self { status, ..Self::failed(&error).hint(error.hint()) }
+    }
+}
+
+impl From<rung_workspace::CheckpointError> for Error {
+    fn from(error: rung_workspace::CheckpointError) -> Self {
         Self::denied(&error).hint(error.hint())
     }
 }

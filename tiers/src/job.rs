@@ -1,17 +1,19 @@
 //! What to run.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rung_wire::{Setup, Window};
 use tokio::sync::watch;
 
 use crate::policy::MAX_WORD;
 use crate::{
-    ByteSize, Error, Grants, PackageAccess, Packages, Policy, Program, Request, Result, Template,
-    TierName,
+    Approver, Audit, ByteSize, Error, Grants, PackageAccess, Packages, Policy, Program, Request,
+    Result, Secrets, Template, TierName,
 };
 
 /// A request to run something once.
@@ -38,6 +40,12 @@ pub struct Job {
     pub wants_outputs: bool,
     /// Whether its input is shared with a prompt, and so must not be read ahead.
     pub shares_input: bool,
+    /// The values of the secrets that its policy names.
+    pub secrets: Secrets,
+    /// Who is asked under [`Mode::Ask`](crate::Mode::Ask). Without one, every answer is no.
+    pub approver: Option<Arc<dyn Approver>>,
+    /// Where what it does is logged.
+    pub audit: Option<Audit>,
 }
 
 /// The code or command of a [`Job`].
@@ -76,6 +84,20 @@ pub enum Origin {
     File(PathBuf),
 }
 
+impl Work {
+    /// Its language, and its source. A command's source is its words, each ended by a NUL.
+    pub fn code(&self) -> (&'static str, Cow<'_, [u8]>) {
+        match self {
+            Self::Python(script) => ("python", (&script.source).into()),
+            Self::Bash(script) => ("bash", (&script.source).into()),
+            Self::JavaScript(script) => ("js", (&script.source).into()),
+            Self::Command(words) => {
+                ("command", words.iter().flat_map(|it| [it.as_bytes(), b"\0"].concat()).collect())
+            }
+        }
+    }
+}
+
 impl Script {
     /// The longest source.
     pub const MAX_SOURCE: ByteSize = ByteSize::mib(16);
@@ -100,6 +122,7 @@ impl Job {
     pub fn new(work: Work) -> Self {
         let (policy, grants, packages, template, terminal, tier) = Default::default();
         let (wants_value, wants_outputs, shares_input) = Default::default();
+        let (secrets, approver, audit) = Default::default();
         Self {
             work,
             policy,
@@ -111,11 +134,13 @@ impl Job {
             wants_value,
             wants_outputs,
             shares_input,
+            secrets,
+            approver,
+            audit,
         }
     }
 
-    /// Refuses what no tier could honour, and what the policy forbids, whatever the cache holds.
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         self.policy.check()?;
         self.packages.check()?;
         if self.policy.packages == PackageAccess::Deny && !self.packages.is_empty() {

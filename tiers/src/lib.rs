@@ -14,6 +14,7 @@ mod event;
 mod frozen;
 mod job;
 mod outcome;
+mod output;
 mod packages;
 mod policy;
 mod runner;
@@ -24,6 +25,7 @@ mod streams;
 mod template;
 mod tier;
 mod vm;
+mod warden;
 mod wasm;
 
 pub use cache::{Cache, Cached};
@@ -34,12 +36,17 @@ pub use frozen::{Frozen, Shape};
 pub use job::{Job, Origin, Script, Work};
 pub use outcome::{Escalation, JobError, Means, Moved, Outcome, Status, Usage, When};
 pub use packages::{PackageAccess, Packages};
-pub use policy::Policy;
-pub use rung_egress::Ecosystem;
+pub use policy::{
+    Approval, Approver, Mode, Network, Policy, PolicyFile, Question, Secrets, parse_duration,
+};
+pub use rung_egress::{Ecosystem, PackageRules, Rule, SecretGrant};
 pub use rung_jail::{Cgroup, Layer};
 pub use rung_wire::layout::is_read_at_start;
 pub use rung_wire::{Ending, Program, Window};
-pub use rung_workspace::{Access, Change, ChangeKind, GrantError, Grants, Quota, Saved, Workspace};
+pub use rung_workspace::Record as UndoRecord;
+pub use rung_workspace::{
+    Access, Applied, Change, ChangeKind, GrantError, Grants, Journal, Quota, Saved, Workspace,
+};
 pub use runner::{Report, Request};
 pub use sandbox::{Limits, Ran, Sandbox};
 pub use size::ByteSize;
@@ -48,4 +55,5 @@ pub use streams::{Interrupter, Streams};
 pub use template::{Blueprint, Template};
 pub use tier::{Backend, Context, Thaw, Tier, TierName, entropy};
 pub use vm::VmTier;
+pub use warden::{Audit, Entry, Record, Warden, journal};
 pub use wasm::WasmTier;

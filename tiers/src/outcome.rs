@@ -1,5 +1,6 @@
 //! How a job ended, and the JSON that programs read.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use base64::Engine;
@@ -118,6 +119,16 @@ pub struct Outcome {
     pub outputs: Vec<Map<String, Value>>,
     /// What it changed in its working directory.
     pub files: Vec<Change>,
+    /// Its changes as a unified diff, if that was asked for.
+    pub diff: Option<Vec<u8>>,
+    /// The host files that were hidden from it, in the folders that it looked into.
+    pub hidden: Vec<PathBuf>,
+    /// Each `HOST:PORT` that it was refused.
+    pub denied_hosts: Vec<String>,
+    /// What the operator should know, though it stopped nothing.
+    pub warnings: Vec<String>,
+    /// What undoes its changes to `rw` mounts, once they have been applied.
+    pub undo: Option<String>,
     /// Where it ended. `None` if it never started.
     pub backend: Option<Backend>,
     /// The layers of the jail that this host lacks.
@@ -138,6 +149,7 @@ impl Outcome {
         let (stdout, stderr, files, weakened, usage) = Default::default();
         let (exit_code, value, error, hint, backend, escalation) = Default::default();
         let (truncated, outputs, moved, restarted) = Default::default();
+        let (diff, hidden, denied_hosts, warnings, undo) = Default::default();
         Self {
             status,
             exit_code,
@@ -149,6 +161,11 @@ impl Outcome {
             hint,
             outputs,
             files,
+            diff,
+            hidden,
+            denied_hosts,
+            warnings,
+            undo,
             backend,
             weakened,
             escalation,
@@ -220,6 +237,12 @@ impl Serialize for Outcome {
         map.serialize_entry("hint", &self.hint)?;
         map.serialize_entry("outputs", &self.outputs)?;
         map.serialize_entry("files", &self.files.iter().map(file).collect::<Vec<_>>())?;
+        map.serialize_entry("diff", &self.diff.as_deref().map(String::from_utf8_lossy))?;
+        let hidden: Vec<_> = self.hidden.iter().map(|path| path.to_string_lossy()).collect();
+        map.serialize_entry("hidden", &hidden)?;
+        map.serialize_entry("undo", &self.undo)?;
+        map.serialize_entry("denied_hosts", &self.denied_hosts)?;
+        map.serialize_entry("warnings", &self.warnings)?;
         map.serialize_entry("tier", &self.tier().map(TierName::as_str))?;
         map.serialize_entry("backend", &self.backend.map(Backend::as_str))?;
         map.serialize_entry(
@@ -229,17 +252,22 @@ impl Serialize for Outcome {
         map.serialize_entry("escalation", &self.escalation)?;
         map.serialize_entry("moved", &self.moved)?;
         map.serialize_entry("restarted", &self.restarted)?;
-        let usage = json!({
-            "wall_ms": milliseconds(self.usage.wall),
-            "cpu_ms": milliseconds(self.usage.cpu),
-            "peak_memory_bytes": self.usage.peak_memory,
-        });
-        map.serialize_entry("usage", &usage)?;
+        map.serialize_entry("usage", &self.usage.to_json())?;
         map.end()
     }
 }
 
-fn file(change: &Change) -> Value {
+impl Usage {
+    pub(crate) fn to_json(self) -> Value {
+        json!({
+            "wall_ms": milliseconds(self.wall),
+            "cpu_ms": milliseconds(self.cpu),
+            "peak_memory_bytes": self.peak_memory,
+        })
+    }
+}
+
+pub(crate) fn file(change: &Change) -> Value {
     let kind = match change.kind {
         ChangeKind::Created => "created",
         ChangeKind::Modified => "modified",

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use rung_wire::Window;
 use tokio::sync::{Notify, watch};
 
-use crate::{ByteSize, Event, Outcome, Policy, Stdin};
+use crate::output::Output;
+use crate::{Event, Outcome, Policy, Stdin, Warden};
 
 /// Does to a session's running cell what Ctrl-C would. Clones reach the same session.
 #[derive(Debug, Clone, Default)]
@@ -26,6 +27,8 @@ pub struct Streams<'a> {
     pub interrupter: Interrupter,
     /// The size of its terminal.
     pub window: Option<watch::Receiver<Window>>,
+    /// What watches over it.
+    pub warden: Warden,
     stdout: Output,
     stderr: Output,
     diverged: bool,
@@ -43,6 +46,7 @@ impl<'a> Streams<'a> {
             stdin,
             interrupter: Interrupter::default(),
             window: None,
+            warden: Warden::default(),
             stdout: Output::new(policy.max_output, Event::Stdout),
             stderr: Output::new(policy.max_output, Event::Stderr),
             diverged: false,
@@ -55,16 +59,26 @@ impl<'a> Streams<'a> {
         (self.events)(event);
     }
 
-    /// The standard output so far.
+    /// Passes on the warden's new warnings.
+    pub fn warn(&mut self) {
+        let warnings = self.warden.record().new_warnings();
+        warnings.into_iter().for_each(|warning| self.tell(Event::Note(warning)));
+    }
+
+    /// The standard output so far, without what is held back for the tail.
     pub fn stdout(&self) -> &[u8] {
-        &self.stdout.sent
+        self.head_of(&self.stdout.sent)
+    }
+
+    /// What [`stdout`](Self::stdout) would be, had this been written.
+    pub fn head_of<'b>(&self, output: &'b [u8]) -> &'b [u8] {
+        &output[..output.len().min(self.stdout.head())]
     }
 
     /// Takes the output back to its start, for the next attempt.
     pub fn rewind_output(&mut self) {
-        for output in [&mut self.stdout, &mut self.stderr] {
-            (output.position, output.truncated) = (0, false);
-        }
+        self.stdout.rewind();
+        self.stderr.rewind();
     }
 
     pub(crate) fn write_stdout(&mut self, bytes: Vec<u8>) {
@@ -93,90 +107,10 @@ impl<'a> Streams<'a> {
             let fell_short = [self.stdout.stop_here(), self.stderr.stop_here()].contains(&true);
             self.send((fell_short, None));
         }
-        outcome.truncated |= self.stdout.truncated || self.stderr.truncated;
+        for tail in [self.stdout.send_tail(), self.stderr.send_tail()] {
+            self.send((false, tail));
+        }
+        outcome.truncated |= self.stdout.is_cut() || self.stderr.is_cut();
         (outcome.stdout, outcome.stderr) = (self.stdout.sent, self.stderr.sent);
-    }
-}
-
-struct Output {
-    /// What the caller has been given.
-    sent: Vec<u8>,
-    /// How much of that the present attempt has written.
-    position: usize,
-    limit: usize,
-    truncated: bool,
-    event: fn(Vec<u8>) -> Event,
-}
-
-impl Output {
-    fn new(limit: ByteSize, event: fn(Vec<u8>) -> Event) -> Self {
-        let limit = limit.0.try_into().unwrap_or(usize::MAX);
-        Self { sent: Vec::new(), position: 0, limit, truncated: false, event }
-    }
-
-    /// Gives whether `bytes` differ from what was sent in their place, and what to send now.
-    fn write(&mut self, mut bytes: Vec<u8>) -> (bool, Option<Event>) {
-        let room = self.limit - self.position;
-        self.truncated |= bytes.len() > room;
-        bytes.truncate(room);
-        let earlier = &self.sent[self.position..];
-        let same = earlier.iter().zip(&bytes).take_while(|(old, new)| old == new).count();
-        let diverged = same < earlier.len().min(bytes.len());
-        self.position += same;
-        if same == bytes.len() {
-            return (false, None);
-        }
-        self.stop_here();
-        let from = match diverged {
-            true => self.sent.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1),
-            false => self.position,
-        };
-        self.sent.extend(&bytes[same..]);
-        self.position = self.sent.len();
-        (diverged, Some((self.event)(self.sent[from..].into())))
-    }
-
-    /// Forgets what only an earlier attempt wrote, and gives whether there was any.
-    fn stop_here(&mut self) -> bool {
-        let had_more = self.sent.len() > self.position;
-        self.sent.truncate(self.position);
-        had_more
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::Status;
-
-    /// What the caller sees of two attempts, with `!` for a divergence, and the outcome's stdout.
-    fn rerun(first: &[&str], second: &[&str]) -> (String, String) {
-        let mut seen = String::new();
-        let mut events = |event| match event {
-            Event::Stdout(bytes) => seen += str::from_utf8(&bytes).unwrap(),
-            _ => seen += "!",
-        };
-        let policy = Policy { max_output: ByteSize(8), ..Policy::default() };
-        let mut stdin = Stdin::empty();
-        let mut streams = Streams::new(&policy, &mut stdin, &mut events);
-        first.iter().for_each(|piece| streams.write_stdout(piece.as_bytes().into()));
-        streams.rewind_output();
-        second.iter().for_each(|piece| streams.write_stdout(piece.as_bytes().into()));
-        let mut outcome = Outcome::new(Status::Ok);
-        streams.finish(&mut outcome, true);
-        (seen, String::from_utf8(outcome.stdout).unwrap())
-    }
-
-    #[test]
-    fn a_rerun_sends_only_what_is_new() {
-        for (first, second, seen, kept) in [
-            (&["ab", "c"][..], &["a", "bcd", "e"][..], "abcde", "abcde"),
-            (&["a\nb1\n"], &["a\nb", "2\nc"], "a\nb1\n!b2\nc", "a\nb2\nc"),
-            (&["abc"], &["ab"], "abc!", "ab"),
-            (&["123456789"], &["1234", "56789", "0"], "12345678", "12345678"),
-            (&[], &["a"], "a", "a"),
-        ] {
-            assert_eq!(rerun(first, second), (seen.into(), kept.into()), "{first:?} {second:?}");
-        }
     }
 }

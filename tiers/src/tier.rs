@@ -9,7 +9,7 @@ use rung_store::{Draft, Progress, Recipe, Store};
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::error::Doing;
-use crate::{Cache, Children, Frozen, Job, Policy, Result, Sandbox, Streams, blocking};
+use crate::{Cache, Children, Frozen, Job, Policy, Result, Sandbox, Streams, Warden, blocking};
 
 pub type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
 
@@ -26,7 +26,13 @@ pub trait Tier: Send + Sync {
     fn open<'a>(&'a self, job: &'a Job, streams: &'a mut Streams<'_>) -> Pending<'a, Sandbox>;
 
     /// A live copy of one of this tier's sandboxes.
-    fn thaw<'a>(&'a self, frozen: &'a Frozen, job: &'a Job, how: Thaw) -> Pending<'a, Sandbox>;
+    fn thaw<'a>(
+        &'a self,
+        frozen: &'a Frozen,
+        job: &'a Job,
+        warden: &'a Warden,
+        how: Thaw,
+    ) -> Pending<'a, Sandbox>;
 }
 
 /// How much of a saved sandbox to bring back.

@@ -19,7 +19,7 @@ use crate::sandbox::Home;
 use crate::tier::Pending;
 use crate::{
     ByteSize, Context, Ending, Error, Frozen, Grants, Job, Limits, Policy, Program, Report, Result,
-    Sandbox, Stdin, Streams, Thaw, Tier, Workspace,
+    Sandbox, Stdin, Streams, Thaw, Tier, Warden, Workspace,
 };
 
 /// The sandboxes of one worker. Each slot costs a little at every start, so more jobs than this get
@@ -31,7 +31,8 @@ const BUDGET: Budget = Budget { memory: 2 * MAX_MEMORY * CAPACITY as u64, thread
 /// The file of a saved interpreter, and how it travels.
 const STATE: &str = "interpreter";
 const PIECE: usize = 4 << 20;
-const TRANSFER: Limits = Limits { time: Duration::from_secs(120), report: 2 * MAX_MEMORY };
+const TRANSFER: Limits =
+    Limits { time: Duration::from_secs(120), cpu: Duration::MAX, report: 2 * MAX_MEMORY };
 
 pub(crate) const WORKER: Role =
     Role { name: c"rung-worker", title: "the wasm worker", main: serve };
@@ -140,7 +141,13 @@ impl Tier for WasmTier {
         Box::pin(async { self.start(self.current().await?.clone(), job).await })
     }
 
-    fn thaw<'a>(&'a self, frozen: &'a Frozen, job: &'a Job, how: Thaw) -> Pending<'a, Sandbox> {
+    fn thaw<'a>(
+        &'a self,
+        frozen: &'a Frozen,
+        job: &'a Job,
+        _: &'a Warden,
+        how: Thaw,
+    ) -> Pending<'a, Sandbox> {
         Box::pin(async move {
             match how {
                 Thaw::Whole => self.load(frozen, job).await,

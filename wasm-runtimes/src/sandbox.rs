@@ -1,5 +1,7 @@
 //! One sandbox: an instance, and the stream on which the parent drives it.
 
+use std::time::Duration;
+
 use rung_wire::{
     CodecError, Ending, Exit, FromGuest, MAX_CHUNK, Program, Receiver, Sender, Stream, ToGuest,
 };
@@ -37,6 +39,11 @@ impl Parent {
         // An interpreter's state, on its way in or out.
         let mut state = Vec::new();
         while let Some(message) = self.receiver.receive().await? {
+            if let (ToGuest::Forget, Some(instance)) = (&message, &mut instance) {
+                // A copy forgets, and so does all that is later repeated from it. If it cannot be
+                // made, the next program fails for the same cause.
+                let _ = instance.copy().await;
+            }
             let ToGuest::Run(program) = message else {
                 self.ear.hear(message);
                 continue;
@@ -47,7 +54,7 @@ impl Parent {
             // Output waits while the instance runs, and goes in one write when it yields.
             let ending = tokio::select! {
                 biased;
-                () = listen(&mut self.receiver, &self.ear) => Ending::Stopped,
+                () = listen(&mut self.receiver, &self.ear, || cpu.used() - before) => Ending::Stopped,
                 ending = run(&mut instance, program, &mut state) => ending,
                 error = forward(&mut self.said, &mut self.sender) => return Err(error),
             };
@@ -113,11 +120,14 @@ fn explain(error: &wasmtime::Error, instance: Option<&Instance<'_>>) -> Ending {
 }
 
 /// Passes the parent's words to the instance, until it says to stop or goes away.
-async fn listen(receiver: &mut Receiver<ToGuest>, ear: &Ear) {
+async fn listen(receiver: &mut Receiver<ToGuest>, ear: &Ear, cpu: impl Fn() -> Duration) {
     while let Ok(Some(message)) = receiver.receive().await
         && message != ToGuest::Stop
     {
-        ear.hear(message);
+        match message {
+            ToGuest::Measure => ear.answer(FromGuest::Cpu(cpu())).await,
+            other => ear.hear(other),
+        }
     }
 }
 

@@ -50,13 +50,16 @@ impl Session {
                 biased;
                 message = receiver.receive() => match message.context("hear the host")? {
                     None => return Ok(Parting::Closed),
-                    Some(ToGuest::Open(_) | ToGuest::Run(_) | ToGuest::Park) if running.is_some() => {
+                    Some(ToGuest::Open(_) | ToGuest::Run(_) | ToGuest::Park | ToGuest::Forget)
+                        if running.is_some() =>
+                    {
                         return Err(out_of_turn("an order before Ended"));
                     }
                     Some(ToGuest::Open(setup)) => {
                         sandbox.open(setup).await?;
                         sender.queue(&FromGuest::Ready).context("answer the host")?;
                     }
+                    Some(ToGuest::Forget) => sandbox.forget().await,
                     Some(ToGuest::Wake { now, seed }) => {
                         wake::set_clock(now).and_then(|()| wake::reseed(seed))?;
                         sandbox.cgroup.freeze(false)?;
@@ -81,6 +84,7 @@ impl Session {
                     // Any of these may have crossed an `Ended`.
                     Some(ToGuest::Stdin(bytes)) => sandbox.feed(bytes),
                     Some(ToGuest::Interrupt) => running.iter().for_each(Running::interrupt),
+                    Some(ToGuest::Measure) => running.iter().for_each(Running::measure),
                     Some(ToGuest::Stop) => running.iter().for_each(Running::stop),
                     Some(ToGuest::Resize(window)) => running.iter().for_each(|it| it.resize(window)),
                 },

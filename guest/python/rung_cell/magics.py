@@ -12,6 +12,8 @@ from typing import Any
 IGNORED = {"autoreload", "config", "load_ext", "matplotlib", "reload_ext"}
 SHELL = {"cat", "cp", "ls", "mkdir", "mv", "pip", "rm"}
 KNOWN = "%pip, %cd, %pwd, %env, %time, %%bash, %%time and %%writefile"
+# The host carries these out.
+ALONE = {"checkpoint", "rollback"}
 
 _timers: list[float] = []
 
@@ -40,6 +42,8 @@ def line(command: str, names: dict[str, Any], is_assigned: bool) -> object:
         if not value:
             return os.environ[variable] if variable else dict(os.environ)
         os.environ[variable] = value[0]
+    elif name in ALONE:
+        raise UsageError(f"%{name} [NAME] must be the only line of its cell")
     elif name not in IGNORED:
         raise UsageError(f"%{name} is not known here; rung has {KNOWN}")
     return None

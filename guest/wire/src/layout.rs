@@ -14,14 +14,33 @@ pub const HOSTNAME: &str = "rung";
 pub const GATEWAY_PORT: u16 = 3141;
 /// Where the gateway serves the Python simple index.
 pub const PYTHON_INDEX_PATH: &str = "/pypi/simple/";
+/// The file of [`Setup::authority`](crate::Setup::authority).
+pub const AUTHORITY: &str = "/run/rung/authority.pem";
+/// That authority, with those that the image trusts.
+pub const CERTIFICATES: &str = "/run/rung/certificates.pem";
+/// The descriptors that a process may hold until it raises its own limit, as on a Debian host.
+pub const SOFT_OPEN_FILES: u32 = 1024;
+/// The host's proxy, which has the gateway's port.
+pub const PROXY: &str = "http://127.0.0.1:3141";
+/// The names by which a job reaches its own servers.
+pub const OWN_NAMES: &str = "localhost,127.0.0.1,::1,0.0.0.0,rung";
 /// The variables that every job starts with.
-pub const ENVIRONMENT: [(&str, &str); 6] = [
+pub const ENVIRONMENT: [(&str, &str); 14] = [
     ("HOME", HOME),
     ("LANG", "C.UTF-8"),
     ("LOGNAME", USER),
     ("PATH", "/home/user/.local/bin:/usr/local/bin:/usr/bin:/bin"),
     ("PWD", WORKSPACE),
     ("USER", USER),
+    // No one spelling is read by every client.
+    ("HTTP_PROXY", PROXY),
+    ("HTTPS_PROXY", PROXY),
+    ("NO_PROXY", OWN_NAMES),
+    ("http_proxy", PROXY),
+    ("https_proxy", PROXY),
+    ("no_proxy", OWN_NAMES),
+    ("NODE_OPTIONS", "--require=/usr/lib/rung/proxy.cjs"),
+    ("NODE_USE_ENV_PROXY", "1"),
 ];
 /// The folder of a layer that, if it is there, is the root in place of all below it.
 pub const NEW_ROOT: &str = "/.rung-root";

@@ -52,6 +52,10 @@ pub enum ToGuest {
     Park,
     /// Resizes the running program's terminal.
     Resize(Window),
+    /// Asks for [`FromGuest::Cpu`]. There is no answer if the program has ended.
+    Measure,
+    /// Between programs: the workspace has changed, so nothing that is cached of it holds.
+    Forget,
 }
 
 /// What a guest says.
@@ -78,6 +82,10 @@ pub enum FromGuest {
     Parked,
     /// Withdraws a [`FromGuest::WantStdin`], which may have crossed the interrupt that ended the read.
     WantNoStdin,
+    /// The processor time of the running program so far.
+    Cpu(Duration),
+    /// The path and the arguments of a program that is being executed, if [`Setup::trace`] is on.
+    Executed(Vec<Vec<u8>>),
 }
 
 /// A terminal's size, in characters.
@@ -102,6 +110,12 @@ pub struct Setup {
     pub mounts: Vec<Mount>,
     /// Whether to ask for input only once a program waits for it, as a terminal's must be.
     pub lazy_input: bool,
+    /// The descriptors that one process may hold.
+    pub open_files: u32,
+    /// A certificate authority to trust, in PEM, or nothing.
+    pub authority: String,
+    /// Whether to tell of each program that is executed.
+    pub trace: bool,
 }
 
 /// One tree of the workspace, and where programs find it.
@@ -182,8 +196,17 @@ mod tests {
     fn what_a_paused_vm_says_and_hears_keeps_its_encoding() {
         let mount = Mount { path: "/m".into(), root: file::NodeId(3), writable: true };
         let env = vec![("A".into(), "b".into())];
-        let setup = Setup { env, memory: 7, pids: 8, mounts: vec![mount], lazy_input: true };
-        assert_eq!(bytes(ToGuest::Open(setup)), "000101410162070801022f6d030101");
+        let setup = Setup {
+            env,
+            memory: 7,
+            pids: 8,
+            mounts: vec![mount],
+            lazy_input: true,
+            open_files: 9,
+            authority: "c".into(),
+            trace: true,
+        };
+        assert_eq!(bytes(ToGuest::Open(setup)), "000101410162070801022f6d03010109016301");
         let wake = ToGuest::Wake { now: Duration::new(5, 6), seed: [0; 32] };
         assert_eq!(bytes(wake), format!("010506{}", "00".repeat(32)));
         let missing = ToGuest::File(Err(file::Errno::NotFound));
@@ -193,6 +216,9 @@ mod tests {
             [ToGuest::Interrupt, ToGuest::Stop, ToGuest::Park].map(bytes),
             ["05", "06", "07"]
         );
+        assert_eq!([ToGuest::Measure, ToGuest::Forget].map(bytes), ["09", "0a"]);
+        let told = [FromGuest::Cpu(Duration::new(1, 2)), FromGuest::Executed(vec![vec![9]])];
+        assert_eq!(told.map(bytes), ["0a0102", "0b010109"]);
 
         let exit = Exit { ending: Ending::Returned(1), cpu: Duration::new(2, 3), peak_memory: 4 };
         let heard =

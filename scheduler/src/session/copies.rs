@@ -11,7 +11,7 @@ use rung_tiers::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::Session;
+use super::{Lease, Session};
 use crate::history::{History, MAX_HISTORY};
 use crate::{Cell, Scheduler};
 
@@ -37,6 +37,9 @@ struct About {
     cells: usize,
     /// Whether it is a fork whose generators have not been reseeded yet.
     is_copy: bool,
+    /// The requests and bytes that it has sent through the proxy.
+    #[serde(default)]
+    traffic: [u64; 2],
 }
 
 impl Paused {
@@ -61,8 +64,8 @@ impl Paused {
 impl Scheduler {
     /// A paused session, live again. What is stored stays as it is.
     ///
-    /// `job` gives the time and output limits, the script's name and what is to be reported. All
-    /// else is the session's own.
+    /// `job` gives the time and output limits, the script's name, what is to be reported, the
+    /// secrets' values, the approver and the log. All else is the session's own.
     pub async fn resume(
         &self,
         paused: Paused,
@@ -85,10 +88,10 @@ impl Scheduler {
         let frozen = Frozen { folder, shape: about.sandbox, parts };
         let mut job = job;
         let mut policy = about.policy;
-        (policy.timeout, policy.max_output) = (job.policy.timeout, job.policy.max_output);
+        policy.take_times(&job.policy);
         (job.policy, job.tier, job.grants) = (policy, about.pinned, workspace.grants().clone());
         (job.packages, job.template) = (Packages::default(), frozen.template());
-        let mut session = self.session(job, input)?;
+        let mut session = self.session_after(job, input, about.traffic)?;
         session.state.cells_begun = about.cells;
         session.wake(&frozen, how, workspace, history, about.is_copy).await?;
         // A climb takes the state of an interpreter that has run.
@@ -113,7 +116,11 @@ impl<'a> Session<'a> {
         for _ in 0..count {
             let workspace =
                 self.state.workspace.fork().at("copy the session's files to", draft.path())?;
-            let mut copy = scheduler.session(self.job.clone(), Box::pin(tokio::io::empty()))?;
+            let mut copy = scheduler.session_after(
+                self.job.clone(),
+                Box::pin(tokio::io::empty()),
+                self.warden.traffic(),
+            )?;
             copy.state.cells_begun = self.state.cells_begun;
             copy.wake(&frozen, Thaw::Whole, workspace, self.portable_history(), true).await?;
             copies.push(copy);
@@ -145,6 +152,7 @@ impl<'a> Session<'a> {
             sandbox: shape,
             cells: self.state.cells_begun,
             is_copy: self.state.woken.as_ref().is_some_and(|seed| !seed.is_empty()),
+            traffic: self.warden.traffic(),
         };
         let slot = slot.clone();
         blocking(move || Ok(slot.store(draft, &about, &parts)?)).await
@@ -161,14 +169,21 @@ impl<'a> Session<'a> {
 
     /// Saves the sandbox, which is started first if there is none.
     async fn freeze(&mut self, folder: &Path) -> Result<Frozen> {
-        if self.state.sandbox.is_none() {
-            self.start_interpreter().await?;
+        let mut sandbox = self.lease.take();
+        if sandbox.is_none() {
+            // The files of a session that has expired can still be kept.
+            let lease = std::mem::replace(&mut self.lease, Lease::new(&Policy::default()));
+            let started = self.start_interpreter().await;
+            sandbox = std::mem::replace(&mut self.lease, lease).take();
+            started?;
         }
         self.state.workspace.keep_changes();
-        let sandbox =
-            self.state.sandbox.take().ok_or_else(|| Error::failed("the sandbox has ended"))?;
+        let mut sandbox = sandbox.ok_or_else(|| Error::failed("the sandbox has ended"))?;
+        if self.state.files_changed {
+            sandbox.forget_files()?;
+        }
         let (frozen, sandbox) = sandbox.freeze(folder).await;
-        self.state.sandbox = sandbox;
+        self.lease.put(sandbox);
         frozen
     }
 
@@ -188,7 +203,8 @@ impl<'a> Session<'a> {
     ) -> Result<()> {
         let state = &mut self.state;
         state.tier = frozen.shape.tier();
-        state.sandbox = Some(state.scheduler.tier(state.tier).thaw(frozen, &self.job, how).await?);
+        let tier = state.scheduler.tier(state.tier);
+        self.lease.put(Some(tier.thaw(frozen, &self.job, &self.warden, how).await?));
         (state.workspace, state.history, state.has_started) = (workspace, history, true);
         state.woken = Some(if is_copy { entropy::<32>()?.into() } else { Vec::new() });
         Ok(())

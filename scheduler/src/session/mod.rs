@@ -1,15 +1,19 @@
 //! Cells that share one interpreter, and climb with its state.
 
+mod checkpoints;
 mod copies;
+mod lease;
 
 use std::time::Duration;
 
 use rung_tiers::{
     Ending, Error, Event, Input, Interrupter, Job, Limits, Outcome, Program, Request, Result,
-    Sandbox, Script, Stdin, Streams, TierName, When, Work, Workspace,
+    Sandbox, Script, Status, Stdin, Streams, TierName, Warden, When, Work, Workspace,
 };
 
+use self::checkpoints::Order;
 pub use self::copies::Paused;
+use self::lease::Lease;
 use crate::attempt::{Attempts, pinned, with_neighbours};
 use crate::history::History;
 use crate::moving::Move;
@@ -24,6 +28,8 @@ pub struct Session<'a> {
     job: Job,
     stdin: Stdin,
     interrupter: Interrupter,
+    warden: Warden,
+    lease: Lease,
     state: State<'a>,
 }
 
@@ -31,8 +37,11 @@ struct State<'a> {
     scheduler: &'a Scheduler,
     script: Script,
     tier: TierName,
+    /// Only while a cell runs; then it goes back to the lease.
     sandbox: Option<Sandbox>,
     workspace: Workspace,
+    /// Whether the files have changed in a way that the sandbox has not been told of.
+    files_changed: bool,
     history: History,
     cells_begun: usize,
     has_started: bool,
@@ -43,8 +52,19 @@ struct State<'a> {
 impl Scheduler {
     /// A session with the grants, policy, packages and tier of a Python `job`. Its script gives
     /// only a name, arguments and a coding line. Nothing starts until the first cell.
-    pub fn session(&self, mut job: Job, input: Input) -> Result<Session<'_>> {
-        job.check()?;
+    pub fn session(&self, job: Job, input: Input) -> Result<Session<'_>> {
+        self.session_after(job, input, [0; 2])
+    }
+
+    /// `traffic` is what it has used of its network caps.
+    fn session_after(&self, mut job: Job, input: Input, traffic: [u64; 2]) -> Result<Session<'_>> {
+        let warden = Warden::new(&job, traffic);
+        if let Err(error) = warden.admit(&job) {
+            let ((language, code), record) =
+                (job.work.code(), std::mem::take(&mut *warden.record()));
+            warden.begin(language, &code, None).finish(&mut error.clone().into(), &record);
+            return Err(error);
+        }
         let Work::Python(script) = &mut job.work else {
             return Err(Error::unsupported("only Python runs as a session")
                 .hint("leave --cells and --session out"));
@@ -57,13 +77,14 @@ impl Scheduler {
             tier: job.tier.unwrap_or(TierName::Wasm),
             sandbox: None,
             workspace: self.workspace(&job),
+            files_changed: false,
             history: History::default(),
             cells_begun: 0,
             has_started: false,
             woken: None,
         };
         let (stdin, interrupter) = (Stdin::new(input, &job.policy), Interrupter::default());
-        Ok(Session { job, stdin, interrupter, state })
+        Ok(Session { lease: Lease::new(&job.policy), job, stdin, interrupter, warden, state })
     }
 }
 
@@ -78,7 +99,17 @@ impl Session<'_> {
         self.state.has_started
     }
 
-    /// Its files as they are now, to [`save`](Workspace::save) and [`apply`](Workspace::apply).
+    /// Whether its lifetime or its idle timeout has run out. If so, it runs no more cells.
+    pub fn has_expired(&self) -> bool {
+        self.lease.expired().is_some()
+    }
+
+    /// What can [`apply`](Warden::apply) its files to its `rw` mounts.
+    pub fn warden(&self) -> Warden {
+        self.warden.clone()
+    }
+
+    /// Its files as they are now, to [`save`](Workspace::save) and compare.
     pub fn workspace(&mut self) -> &mut Workspace {
         self.state.workspace.keep_changes();
         &mut self.state.workspace
@@ -89,24 +120,37 @@ impl Session<'_> {
     pub async fn run(&mut self, cell: &Cell, events: &mut (dyn FnMut(Event) + Send)) -> Outcome {
         let mut streams = Streams::new(&self.job.policy, &mut self.stdin, events);
         streams.interrupter = self.interrupter.clone();
-        let mut attempts = Attempts::new(&self.job, streams);
+        let entry = self.warden.begin("python", &cell.source, Some(self.state.cells_begun + 1));
+        let mut attempts = Attempts::new(&self.job, streams, entry);
+        attempts.end_of_life = Some(self.lease.end_of_life());
+        self.state.sandbox = self.lease.take();
         let had_interpreter = self.state.sandbox.is_some();
-        let result = self.state.run(cell, &mut attempts).await;
+        let result = match self.lease.expired() {
+            Some(expired) => {
+                self.warden.record().limits_hit.insert(expired.0);
+                expired.refuse()
+            }
+            None => self.state.run(cell, &mut attempts).await,
+        };
         attempts.outcome.restarted |= had_interpreter && self.state.sandbox.is_none();
+        self.lease.put(self.state.sandbox.take());
         attempts.finish(result)
     }
 
     /// Ends the interpreter as Python does, so that exit handlers run and open files are written
     /// out. Gives the files, unless it never started.
     pub async fn close(mut self, events: &mut (dyn FnMut(Event) + Send)) -> Option<Workspace> {
-        let State { sandbox, mut workspace, has_started, .. } = self.state;
+        let State { mut workspace, has_started, files_changed, .. } = self.state;
         workspace.keep_changes();
-        if let Some(mut sandbox) = sandbox {
+        if let Some(mut sandbox) = self.lease.take() {
+            let _ = files_changed.then(|| sandbox.forget_files());
             let program = Program::Cell(Request::default().with("action", "close").into_bytes());
             let limits = Limits::new(sandbox.backend().stretch(CLOSING), &self.job.policy);
             let mut streams = Streams::new(&self.job.policy, &mut self.stdin, events);
+            streams.warden = self.warden.clone();
             // However that goes, the files are as the cells left them.
             let _ = sandbox.run(program, limits, &mut workspace, &mut streams).await;
+            streams.finish(&mut Outcome::new(Status::Ok), true);
         }
         has_started.then_some(workspace)
     }
@@ -117,6 +161,17 @@ impl State<'_> {
         Script::check_size(&cell.source)?;
         let job = attempts.job;
         self.cells_begun += 1;
+        if let Some(order) = Order::of(&cell.source) {
+            self.obey(order)?;
+            let outcome = &mut attempts.outcome;
+            (outcome.status, outcome.exit_code) = (Status::Ok, Some(0));
+            outcome.backend = self.sandbox.as_ref().map(Sandbox::backend);
+            outcome.files = self.workspace.new_changes();
+            return Ok(());
+        } else if let Some(sandbox) = self.sandbox.as_mut().filter(|_| self.files_changed) {
+            sandbox.forget_files()?;
+        }
+        self.files_changed = false;
         let mut request = Request::about(&self.script, job)
             .with("cell", self.cells_begun.to_string())
             .with("head", &self.script.source)

@@ -13,7 +13,10 @@ assert sys.argv == ["the_process_looks_the_same.py", "one", "--two"]
 assert (__name__, __file__) == ("__main__", "/workspace/the_process_looks_the_same.py")
 assert sys.path[:2] == ["/workspace", "/usr/lib/python313.zip"] and len(sys.path) == 6
 assert (os.getcwd(), os.getuid(), getpass.getuser()) == ("/workspace", 1000, "user")
-assert sorted(os.environ) == ["GREETING", "HOME", "LANG", "LOGNAME", "PATH", "PWD", "USER"]
+assert " ".join(sorted(os.environ)) == (
+    "GREETING HOME HTTPS_PROXY HTTP_PROXY LANG LOGNAME NODE_OPTIONS NODE_USE_ENV_PROXY NO_PROXY "
+    "PATH PWD USER http_proxy https_proxy no_proxy"
+)
 assert os.environ["GREETING"] == "héllo=1"
 assert locale.getpreferredencoding().lower() == sys.stdout.encoding == "utf-8"
 assert not sys.stdout.isatty() and not sys.stdin.seekable()

@@ -93,6 +93,12 @@ impl Lab {
         self
     }
 
+    /// Puts one entry of this machine's cache in the cache of the lab's user.
+    pub fn cached(self, entry: &Path) -> Self {
+        let name = entry.file_name().unwrap_or_default();
+        self.folder(entry, Path::new("/home/user/.cache/rung/entries").join(name))
+    }
+
     /// Sets a variable for the command, which inherits none.
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.env.insert(name.as_ref().into(), value.as_ref().into());

@@ -8,6 +8,7 @@ use std::fmt;
 use rung_egress::Ecosystem;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::requirements::read_text;
 use crate::{Error, Result};
 
 /// The options that a line for pip may be, since they only narrow what the index offers.
@@ -67,6 +68,18 @@ impl Packages {
             .into_iter()
             .flat_map(|(ecosystem, specs)| specs.iter().map(move |spec| (ecosystem, spec.as_str())))
             .filter(|(ecosystem, spec)| *ecosystem != Ecosystem::Pip || !is_pip_option(spec))
+    }
+
+    /// Each package's name, without its version.
+    pub(crate) fn names(&self) -> impl Iterator<Item = (Ecosystem, &str)> {
+        self.specs().map(|(ecosystem, spec)| {
+            let is_end = |&(at, c): &(usize, char)| match ecosystem {
+                Ecosystem::Apt => "=:".contains(c),
+                Ecosystem::Pip => !c.is_ascii_alphanumeric() && !"._-".contains(c),
+                Ecosystem::Npm => c == '@' && at > 0,
+            };
+            (ecosystem, &spec[..spec.char_indices().find(is_end).map_or(spec.len(), |it| it.0)])
+        })
     }
 
     /// Refuses whatever is not a package on an index.
@@ -164,6 +177,17 @@ mod tests {
                 one(installer, spec).check().unwrap();
                 assert_eq!(one(installer, spec).are_pinned(), pinned.contains(spec), "{spec}");
             }
+        }
+    }
+
+    #[test]
+    fn a_name_is_told_from_its_version() {
+        for (installer, spec, name) in [
+            ("pip", "a.b-c[d]>=1", "a.b-c"),
+            ("npm", "@s/a@^1", "@s/a"),
+            ("apt", "g++:amd64=1", "g++"),
+        ] {
+            assert_eq!(one(installer, spec).names().next().unwrap().1, name);
         }
     }
 

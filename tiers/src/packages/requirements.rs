@@ -81,8 +81,8 @@ impl Reader<'_> {
     }
 }
 
-/// PowerShell's `pip freeze >` writes UTF-16.
-fn read_text(path: &Path) -> io::Result<String> {
+/// A file that a person wrote. PowerShell's `>` writes UTF-16.
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {

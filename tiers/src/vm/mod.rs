@@ -35,8 +35,8 @@ use self::spec::Spec;
 use crate::frozen::Kind;
 use crate::tier::Pending;
 use crate::{
-    Blueprint, Context, Error, Event, Frozen, Job, PackageAccess, Policy, Result, Sandbox, Status,
-    Streams, Template, Thaw, Tier,
+    Blueprint, Context, Error, Event, Frozen, Job, Policy, Result, Sandbox, Status, Streams,
+    Template, Thaw, Tier, Warden,
 };
 
 /// Runs anything that Linux runs.
@@ -148,7 +148,7 @@ impl VmTier {
         }
         let snapshot = self.snapshot(spec, policy)?;
         if let Some(warm) = self.pool.take(&snapshot).await
-            && let Ok(sandbox) = self.hand_over(warm, job).await
+            && let Ok(sandbox) = self.hand_over(warm, job, &streams.warden).await
         {
             self.pool.fill(&snapshot);
             return Ok(sandbox);
@@ -163,16 +163,12 @@ impl VmTier {
             }
             restored => restored.inspect(|_| self.pool.fill(&snapshot))?,
         };
-        self.hand_over(machine, job).await
+        self.hand_over(machine, job, &streams.warden).await
     }
 
-    async fn hand_over(&self, machine: Greeted, job: &Job) -> Result<Sandbox> {
-        let gateway = match job.policy.packages {
-            PackageAccess::Allow => self.gateway().for_job(),
-            _ => self.gateway().closed("this job may not install packages by itself"),
-        };
-        let setup = job.setup(&machine.spec().template.about.env);
-        machine.open(gateway, Some(setup)).await
+    async fn hand_over(&self, machine: Greeted, job: &Job, warden: &Warden) -> Result<Sandbox> {
+        let setup = warden.setup(job, &machine.spec().template.about.env);
+        machine.open(warden.gateway(self.gateway()), Some(setup)).await
     }
 }
 
@@ -195,13 +191,19 @@ impl Tier for VmTier {
         Box::pin(self.start(job, streams))
     }
 
-    fn thaw<'a>(&'a self, frozen: &'a Frozen, job: &'a Job, how: Thaw) -> Pending<'a, Sandbox> {
+    fn thaw<'a>(
+        &'a self,
+        frozen: &'a Frozen,
+        job: &'a Job,
+        warden: &'a Warden,
+        how: Thaw,
+    ) -> Pending<'a, Sandbox> {
         Box::pin(async move {
             let Kind::Vm(saved) = &frozen.shape.0 else {
                 return Err(Error::failed("the VM tier cannot thaw another's sandbox"));
             };
             let qemu = Self::fallback(&job.policy)?;
-            self.hand_over(saved.thaw(&self.context, frozen, qemu, how).await?, job).await
+            self.hand_over(saved.thaw(&self.context, frozen, qemu, how).await?, job, warden).await
         })
     }
 }

@@ -82,6 +82,11 @@ impl Workspace {
         self.disk.usage.hit()
     }
 
+    /// Whether that was for want of bytes, and not of inodes.
+    pub fn hit_bytes(&self) -> bool {
+        self.disk.usage.blocks.hit
+    }
+
     /// Clears [`hit_quota`](Self::hit_quota) and [`scratch_failure`](Self::scratch_failure).
     pub fn forget_refusals(&mut self) {
         self.disk.usage.forget_hits();

@@ -8,8 +8,6 @@ use wasmtime_wasi::p1::types::{Errno, Fd, Fdflags, Fdstat, Filetype, Rights, Whe
 use super::tree::{Device, Node, Trail, Tree, inode};
 use super::{Host, Result};
 
-/// Linux's usual soft limit.
-const MAX_OPEN: usize = 1024;
 /// Where the C library finds the root: `python/c/main.c` has the same.
 const ROOT_FD: u32 = 1024;
 
@@ -63,9 +61,9 @@ impl Descriptors {
         }
     }
 
-    /// The lowest free descriptor, and its slot.
-    pub fn vacant(&mut self) -> Result<(Fd, &mut Option<Open>)> {
-        if self.0.len() < MAX_OPEN && self.0.iter().all(Option::is_some) {
+    /// The lowest free descriptor under `limit`, and its slot.
+    pub fn vacant(&mut self, limit: usize) -> Result<(Fd, &mut Option<Open>)> {
+        if self.0.len() < limit && self.0.iter().all(Option::is_some) {
             self.0.push(None);
         }
         let free = (0u32..).zip(&mut self.0).find(|(_, slot)| slot.is_none());

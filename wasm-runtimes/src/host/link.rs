@@ -33,6 +33,7 @@ pub struct Link {
 
 /// Where the parent's words for an instance go.
 pub struct Ear {
+    said: mpsc::Sender<FromGuest>,
     answers: mpsc::UnboundedSender<file::Result>,
     input: mpsc::UnboundedSender<Vec<u8>>,
     interrupt: Arc<Interrupt>,
@@ -48,6 +49,11 @@ impl Ear {
         }
     }
 
+    /// Tells the parent something on the instance's behalf.
+    pub async fn answer(&self, message: FromGuest) {
+        let _ = self.said.send(message).await;
+    }
+
     pub fn forget_interrupt(&self) {
         self.interrupt.take();
     }
@@ -60,7 +66,8 @@ impl Link {
         let ((answer, answers), (give, input)) =
             (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let (interrupt, journal, known, stdin): (Arc<Interrupt>, _, _, _) = Default::default();
-        let ear = Ear { answers: answer, input: give, interrupt: interrupt.clone() };
+        let ear =
+            Ear { said: said.clone(), answers: answer, input: give, interrupt: interrupt.clone() };
         (Self { said, answers, input, unanswered: 0, interrupt, journal, known, stdin }, heard, ear)
     }
 

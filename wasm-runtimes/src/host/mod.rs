@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 use bincode::{Decode, Encode};
 use rung_wire::Setup;
+use rung_wire::layout::SOFT_OPEN_FILES;
 use wasmtime::{Engine, Linker, Memory, Store, UpdateDeadline};
 use wasmtime_wasi::WasiCtx;
 use wasmtime_wasi::p1::{WasiP1Ctx, types, wasi_snapshot_preview1};
@@ -53,6 +54,7 @@ pub struct Host {
     wasi: WasiP1Ctx,
     tree: Tree,
     descriptors: Descriptors,
+    open_files: usize,
     /// What `rung_run` is about to read.
     pub request: Vec<u8>,
     pub memory: MemoryLimit,
@@ -78,6 +80,11 @@ impl Host {
             wasi: WasiCtx::builder().envs(&setup.env).build_p1(),
             tree: Tree::new(pack, link, &setup.mounts),
             descriptors: Descriptors::default(),
+            // rung's own instances have no set-up.
+            open_files: match setup.open_files {
+                0 => SOFT_OPEN_FILES,
+                count => count.min(SOFT_OPEN_FILES),
+            } as usize,
             request: Vec::new(),
             memory: MemoryLimit::new(setup.memory),
             cpu: Arc::default(),

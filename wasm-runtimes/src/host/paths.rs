@@ -33,7 +33,7 @@ impl Host {
         let (readable, writable) =
             (rights.contains(Rights::FD_READ), rights.contains(Rights::FD_WRITE));
         let must_be_new = how.contains(Oflags::CREAT | Oflags::EXCL);
-        self.descriptors.vacant()?;
+        self.descriptors.vacant(self.open_files)?;
         let mut found = self.find(at, follow && !must_be_new).await?;
         let node = match found.node {
             Some(_) if must_be_new => return Err(Errno::Exist.into()),
@@ -51,7 +51,7 @@ impl Host {
             Filetype::Directory => found.trail.push(node),
             _ => found.trail = Vec::new(),
         }
-        let (fd, slot) = self.descriptors.vacant()?;
+        let (fd, slot) = self.descriptors.vacant(self.open_files)?;
         let open = slot.insert(Open::new(node, readable, writable));
         open.trail = found.trail;
         open.set_flags(flags);

@@ -37,7 +37,8 @@ pub fn compiler() -> Result<[u8; 8]> {
 pub fn recipe() -> Result<Recipe> {
     let recipe = Recipe::new("python", "the wasm tier", 300)
         .input(compile::recipe().key())
-        .input(compiler()?);
+        .input(compiler()?)
+        .input(format!("{ENVIRONMENT:?}"));
     let python = OWN_CODE.iter().map(|(_, text)| text);
     Ok(python.chain(&BUILDERS).fold(recipe, Recipe::input))
 }

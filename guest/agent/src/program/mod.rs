@@ -1,12 +1,15 @@
 //! One program, from its start until its last byte has been sent.
 
 mod cgroup;
+mod descriptors;
 mod pipes;
 mod process;
 mod request;
 mod spawn;
 mod terminal;
 mod thrashing;
+mod trace;
+mod trust;
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -22,6 +25,7 @@ use self::process::{Controls, Ended, Process};
 use self::request::Variables;
 pub use self::spawn::reserve_descriptors;
 use self::spawn::{Launch, Refusal};
+use self::trace::Trace;
 use crate::error::{Context, Result};
 use crate::workspace::Workspace;
 
@@ -47,12 +51,14 @@ struct Between {
     unused: Option<Variables>,
     /// Whether any job's program has run.
     has_served: bool,
+    trace: Trace,
 }
 
 impl Sandbox {
     pub fn new(workspace: Workspace) -> Result<Self> {
         let (give_input, input) = mpsc::unbounded_channel();
-        let between = Between { input, interpreter: None, unused: None, has_served: false }.into();
+        let (interpreter, unused, has_served, trace) = Default::default();
+        let between = Between { input, interpreter, unused, has_served, trace }.into();
         Ok(Self {
             setup: Default::default(),
             cgroup: Cgroup::new()?,
@@ -65,7 +71,18 @@ impl Sandbox {
     /// Takes on a job's settings, while no program runs.
     pub async fn open(&self, setup: Setup) -> Result<()> {
         self.cgroup.limit(setup.memory, setup.pids)?;
-        let Between { input, interpreter, unused, has_served } = &mut *self.between.lock().await;
+        trust::install(&setup.authority)?;
+        let Between { input, interpreter, unused, has_served, trace } =
+            &mut *self.between.lock().await;
+        // An interpreter that is running already would escape the trace.
+        if setup.trace && trace.start() && unused.take().is_some() {
+            *interpreter = None;
+            self.cgroup.empty().await?;
+        }
+        if let Some(process) = interpreter.as_ref().filter(|_| unused.is_some()) {
+            descriptors::limit(process.main.id(), setup.open_files)
+                .context("limit the interpreter's open files")?;
+        }
         self.workspace.plan(&setup.mounts, *has_served);
         self.setup.send_replace(setup);
         while input.try_recv().is_ok() {}
@@ -73,6 +90,12 @@ impl Sandbox {
             Some(process) => process.stdin.renew().context("give the interpreter a new input"),
             None => Ok(()),
         }
+    }
+
+    /// Has the next program look at the workspace afresh.
+    pub async fn forget(&self) {
+        let has_served = self.between.lock().await.has_served;
+        self.workspace.plan(&self.setup.borrow().mounts, has_served);
     }
 
     /// Hands over the answer to a [`FromGuest::WantStdin`].
@@ -96,7 +119,9 @@ impl Sandbox {
                     self.cgroup.empty().await?;
                 }
                 while between.input.try_recv().is_ok() {}
-                let (launch, ends) = Launch::new(&program, &env, self.cgroup.entrance()?)?;
+                let (entrance, open_files) =
+                    (self.cgroup.entrance()?, self.setup.borrow().open_files);
+                let (launch, ends) = Launch::new(&program, &env, entrance, open_files)?;
                 Process::start(launch, ends).await?
             }
         };
@@ -131,6 +156,11 @@ impl Running {
     /// Sends SIGINT to its process group.
     pub fn interrupt(&self) {
         self.0.interrupt.notify_one();
+    }
+
+    /// Has it tell its processor time.
+    pub fn measure(&self) {
+        self.0.measure.notify_one();
     }
 
     pub fn resize(&self, window: Window) {
@@ -171,7 +201,23 @@ async fn run(
             }
         }
     };
+    let inform = async {
+        loop {
+            let message = tokio::select! {
+                () = controls.measure.notified() => {
+                    FromGuest::Cpu(cgroup.usage()?.cpu.saturating_sub(before.cpu))
+                }
+                words = between.trace.peek() => FromGuest::Executed(words),
+            };
+            let was_traced = matches!(message, FromGuest::Executed(_));
+            let _ = events.send(message).await;
+            if was_traced {
+                between.trace.take();
+            }
+        }
+    };
     let ended = tokio::select! {
+        failed = inform => failed,
         ended = main.supervise(request, cgroup, controls) => ended,
         never = feed => never,
     };
@@ -184,6 +230,9 @@ async fn run(
     let outputs = outputs.context("read the program's output")?;
     workspace.settle(stays).await?;
 
+    for words in between.trace.rest() {
+        let _ = events.send(FromGuest::Executed(words)).await;
+    }
     let after = cgroup.usage()?;
     if after.refused_forks > before.refused_forks {
         let _ = events.send(FromGuest::Report(request::record("hit_pids", b""))).await;

@@ -20,6 +20,7 @@ use crate::error::{Context, Result};
 pub struct Controls {
     pub stop: Notify,
     pub interrupt: Notify,
+    pub measure: Notify,
     /// Tells that an interrupt has been passed on.
     pub interrupted: Notify,
     pub window: watch::Sender<Option<Window>>,
@@ -76,6 +77,10 @@ impl Process {
 }
 
 impl Main {
+    pub fn id(&self) -> Option<Pid> {
+        self.id
+    }
+
     /// Waits for its end, or until an interpreter has served `request`.
     pub async fn supervise(
         &mut self,

@@ -19,7 +19,7 @@ use rustix::process::{Gid, Uid};
 use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 
 use super::pipes::Wrap;
-use super::terminal;
+use super::{descriptors, terminal};
 use crate::error::{Context, Error, Result};
 
 /// Debian's, and where an OCI image usually has it.
@@ -73,10 +73,16 @@ struct Entry {
     folder: CString,
     is_privileged: bool,
     has_terminal: bool,
+    open_files: u32,
 }
 
 impl Launch {
-    pub fn new(program: &Program, env: &[(String, String)], cgroup: File) -> Result<(Self, Ends)> {
+    pub fn new(
+        program: &Program,
+        env: &[(String, String)],
+        cgroup: File,
+        open_files: u32,
+    ) -> Result<(Self, Ends)> {
         let mut command = match program {
             Program::Command(words) | Program::Terminal(words, _) | Program::Privileged(words) => {
                 let mut words = words.iter().map(|word| OsStr::from_bytes(word));
@@ -120,7 +126,7 @@ impl Launch {
         let folder = CString::new(if is_outside { "/" } else { WORKSPACE });
         let folder = folder.context("name the workspace")?;
         let has_terminal = ends.terminal.is_some();
-        let entry = Entry { cgroup, passed, folder, is_privileged, has_terminal };
+        let entry = Entry { cgroup, passed, folder, is_privileged, has_terminal, open_files };
         let prepare = move || {
             enter_sandbox(&entry)
                 .map_err(|error| io::Error::from_raw_os_error(BEFORE_EXEC + error.raw_os_error()))
@@ -157,7 +163,7 @@ fn attach_pipes(command: &mut Command) -> Result<Ends> {
 /// Runs between fork and exec. `Command` has already undone Rust's ignoring of `SIGPIPE`, the only
 /// disposition here that would survive an exec.
 fn enter_sandbox(entry: &Entry) -> rustix::io::Result<()> {
-    let Entry { cgroup, passed, folder, is_privileged, has_terminal } = entry;
+    let Entry { cgroup, passed, folder, is_privileged, has_terminal, open_files } = entry;
     let flags = OFlags::WRONLY | OFlags::CLOEXEC;
     rustix::io::write(rustix::fs::open(c"/proc/self/oom_score_adj", flags, Mode::empty())?, b"0")?;
     rustix::io::write(cgroup, b"0")?;
@@ -177,6 +183,7 @@ fn enter_sandbox(entry: &Entry) -> rustix::io::Result<()> {
     if *is_privileged {
         return Ok(());
     }
+    descriptors::limit(None, *open_files)?;
     set_thread_groups(&[])?;
     set_thread_gid(Gid::from_raw(USER_ID))?;
     set_thread_uid(Uid::from_raw(USER_ID))

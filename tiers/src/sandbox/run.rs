@@ -1,50 +1,36 @@
-//! Driving one sandbox, whatever its tier.
+//! Running one program in a sandbox, within its time.
 
-use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
+use std::pin::Pin;
+use std::time::{Duration, Instant};
 
-use rung_wire::{CodecError, Exit, FromGuest, Receiver, Sender, ToGuest, Window};
-use tokio::sync::watch;
+use rung_wire::{CodecError, Exit, FromGuest, ToGuest, Window};
+use tokio::sync::futures::Notified;
+use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
-use crate::child::Link;
+use super::{Sandbox, printable};
 use crate::error::Doing;
-use crate::frozen::Kind;
-use crate::{
-    Backend, Ending, Error, Frozen, Layer, Outcome, Policy, Program, Report, Result, Shape, Status,
-    Stdin, Streams, Workspace, vm, wasm,
-};
+use crate::{Ending, Outcome, Policy, Program, Report, Result, Status, Stdin, Streams, Workspace};
 
 /// How long a guest has to obey a stop, before its process is killed.
 const GRACE: Duration = Duration::from_secs(2);
 /// How long a cell that is out of time has to end on an interrupt, which spares its session.
 const WARNING: Duration = Duration::from_secs(1);
+/// How often a guest is asked for its processor time: the more often, the less of it is left.
+const SHORTEST_TURN: Duration = Duration::from_millis(10);
+const LONGEST_TURN: Duration = Duration::from_secs(1);
 /// The bytes of a guest's readings that are kept. The wasm worker sends fewer.
 const MAX_READINGS: usize = 11 << 20;
 /// The characters of a guest's reason that are passed on.
 const MAX_REASON: usize = 500;
-
-/// A fresh place to run programs in. Dropping it ends them.
-pub struct Sandbox {
-    sender: Sender<ToGuest>,
-    receiver: Receiver<FromGuest>,
-    link: Arc<Link>,
-    home: Home,
-    was_killed: bool,
-}
-
-/// What a sandbox stands on.
-pub(crate) enum Home {
-    Wasm(Arc<wasm::Runtime>),
-    Vm(Box<vm::Guest>),
-}
 
 /// What one program may take.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
     /// Its wall time.
     pub time: Duration,
+    /// Its processor time.
+    pub cpu: Duration,
     /// The bytes of its report that are read.
     pub report: u64,
 }
@@ -52,7 +38,7 @@ pub struct Limits {
 impl Limits {
     /// Room for a report with as many outputs as `policy` allows.
     pub fn new(time: Duration, policy: &Policy) -> Self {
-        Self { time, report: Report::ROOM.saturating_add(policy.max_output.0) }
+        Self { time, cpu: Duration::MAX, report: Report::ROOM.saturating_add(policy.max_output.0) }
     }
 }
 
@@ -63,6 +49,8 @@ pub struct Ran {
     pub ending: Ending,
     /// Whether its time ran out. A cell may still have returned.
     pub timed_out: bool,
+    /// Whether that was its processor time.
+    pub out_of_cpu: bool,
     /// Whether it was sent an interrupt.
     pub interrupted: bool,
     /// What it read of clocks and entropy in wasm, for the runner to give a rerun.
@@ -83,90 +71,12 @@ struct Progress {
     readings: Vec<u8>,
     wants_stdin: bool,
     interrupted: bool,
+    cpu: Duration,
+    /// The processor time at which it is stopped, while that applies.
+    cpu_limit: Option<Duration>,
 }
 
 impl Sandbox {
-    /// Opens its stream, on which nothing has been said yet.
-    pub(crate) async fn new(link: Arc<Link>, home: Home) -> Result<Self> {
-        let Ok(stream) = link.channel.open().await else { return Err(link.child.lost().await) };
-        let (sender, receiver) = rung_wire::split(stream);
-        Ok(Self { sender, receiver, link, home, was_killed: false })
-    }
-
-    pub(crate) fn into_home(self) -> Home {
-        self.home
-    }
-
-    pub(crate) fn queue(&mut self, message: &ToGuest) -> Result<()> {
-        self.sender.queue(message).map_err(Error::denied)
-    }
-
-    /// Sends what is queued, between programs, and waits for `answer` if there is to be one.
-    pub(crate) async fn await_answer(
-        &mut self,
-        answer: Option<FromGuest>,
-        limit: Duration,
-    ) -> Result<()> {
-        let Self { sender, receiver, link, .. } = self;
-        let answered = timeout(limit, async {
-            sender.flush().await.ok()?;
-            // A guest that parks asks its file requests again, once it is next told to run.
-            while answer.is_some() && Some(receiver.receive().await.ok()??) != answer {}
-            Some(())
-        });
-        match answered.await {
-            Ok(Some(())) => Ok(()),
-            Ok(None) => Err(link.child.lost().await),
-            Err(_) => Err(link.child.stop(&format!("did not answer in {limit:?}")).await),
-        }
-    }
-
-    /// What it runs on.
-    pub fn backend(&self) -> Backend {
-        match &self.home {
-            Home::Wasm(_) => Backend::Wasmtime,
-            Home::Vm(guest) => guest.machine.spec.backend(),
-        }
-    }
-
-    /// Whether it can run another program.
-    pub fn is_alive(&self) -> bool {
-        !self.was_killed && !self.link.channel.is_closed()
-    }
-
-    /// The layers that its jail lacks.
-    pub fn weakened(&self) -> &[Layer] {
-        &self.link.child.weakened
-    }
-
-    /// Why the gateway last failed or refused it, if it has. pip shows either as a missing package.
-    pub fn index_failure(&self) -> Option<Error> {
-        let Home::Vm(guest) = &self.home else { return None };
-        let refusal = |why| Error::denied(why).hint("declare them, or use --packages allow");
-        guest
-            .gateway
-            .last_failure()
-            .map(Into::into)
-            .or_else(|| guest.gateway.refusal().map(refusal))
-    }
-
-    /// Saves it in `folder`, between programs. Gives it back too, unless it broke.
-    pub async fn freeze(mut self, folder: &Path) -> (Result<Frozen>, Option<Self>) {
-        let (kind, parts) = match &self.home {
-            Home::Wasm(runtime) => (Kind::Wasm, runtime.parts.to_vec()),
-            Home::Vm(guest) => {
-                let spec = &guest.machine.spec;
-                (Kind::Vm(vm::Saved::of(spec).into()), spec.parts())
-            }
-        };
-        let (saved, sandbox) = match kind {
-            Kind::Wasm => (wasm::save(&mut self, folder).await, Some(self)),
-            Kind::Vm(_) => vm::Guest::save(self, folder).await,
-        };
-        let frozen = saved.map(|()| Frozen { folder: folder.into(), shape: Shape(kind), parts });
-        (frozen, sandbox.filter(Self::is_alive))
-    }
-
     /// Runs a program whose output goes to nobody but the caller.
     pub async fn run_unseen(
         &mut self,
@@ -194,6 +104,7 @@ impl Sandbox {
         let is_cell = matches!(program, Program::Cell(_));
         let report_room = limits.report.try_into().unwrap_or(usize::MAX);
         let mut progress = Progress { report_room, ..Progress::default() };
+        progress.cpu_limit = Some(limits.cpu);
         let stages = [
             Some((ToGuest::Run(program), limits.time)),
             is_cell.then_some((ToGuest::Interrupt, self.backend().stretch(WARNING))),
@@ -202,11 +113,11 @@ impl Sandbox {
         let (mut exit, mut timed_out) = (None, false);
         for (message, time) in stages.into_iter().flatten() {
             self.queue(&message)?;
-            match timeout(time, self.serve(&mut progress, workspace, streams)).await {
-                Ok(Err(_)) if timed_out => {}
-                Ok(ended) => exit = Some(ended?),
-                Err(_) => {
-                    timed_out = true;
+            match self.serve_for(time, &mut progress, workspace, streams).await {
+                Some(Err(_)) if timed_out => {}
+                Some(ended) => exit = Some(ended?),
+                None => {
+                    (timed_out, progress.cpu_limit) = (true, None);
                     continue;
                 }
             }
@@ -226,6 +137,7 @@ impl Sandbox {
         Ok(Ran {
             ending,
             timed_out,
+            out_of_cpu: timed_out && progress.cpu >= limits.cpu,
             interrupted: progress.interrupted || timed_out,
             readings: progress.readings,
             cpu: exit.cpu,
@@ -234,15 +146,46 @@ impl Sandbox {
         })
     }
 
-    /// Answers the guest until its program ends. Cancelling it loses nothing.
-    async fn serve(
+    /// `None` if the program runs out of wall or processor time. A wait for approval does not count.
+    async fn serve_for(
         &mut self,
+        time: Duration,
         progress: &mut Progress,
         workspace: &mut Workspace,
         streams: &mut Streams<'_>,
-    ) -> Result<Exit> {
+    ) -> Option<Result<Exit>> {
         let interrupter = streams.interrupter.0.clone();
-        let mut interrupt = std::pin::pin!(interrupter.notified());
+        let mut interrupt = (&*interrupter, std::pin::pin!(interrupter.notified()));
+        let (start, waited) = (Instant::now(), streams.warden.waited());
+        let mut left = time;
+        loop {
+            let cpu_left = progress.cpu_limit.map_or(left, |it| it.saturating_sub(progress.cpu));
+            let turn = left.min((cpu_left / 4).clamp(SHORTEST_TURN, LONGEST_TURN));
+            match timeout(turn, self.serve(&mut interrupt, progress, workspace, streams)).await {
+                Ok(ended) => return ended.transpose(),
+                Err(_) => streams.warn(),
+            }
+            let excused = progress
+                .cpu_limit
+                .map_or(Duration::ZERO, |_| streams.warden.waited().saturating_sub(waited));
+            left = time.saturating_add(excused).checked_sub(start.elapsed())?;
+            // A guest that reads nothing is not asked again.
+            if progress.cpu_limit.is_some_and(|it| it < Duration::MAX) && self.sender.queued() == 0
+            {
+                self.queue(&ToGuest::Measure).ok()?;
+            }
+        }
+    }
+
+    /// Answers the guest until its program ends, or is out of processor time. Cancelling it loses
+    /// nothing.
+    async fn serve<'a>(
+        &mut self,
+        (interrupter, interrupt): &mut (&'a Notify, Pin<&mut Notified<'a>>),
+        progress: &mut Progress,
+        workspace: &mut Workspace,
+        streams: &mut Streams<'_>,
+    ) -> Result<Option<Exit>> {
         loop {
             // A guest that does not read its answers is not heard either, so they cannot pile up.
             if self.sender.flush().await.is_err() {
@@ -250,7 +193,7 @@ impl Sandbox {
             }
             let answer = tokio::select! {
                 biased;
-                () = &mut interrupt => {
+                () = interrupt.as_mut() => {
                     interrupt.set(interrupter.notified());
                     (progress.interrupted, progress.wants_stdin) = (true, false);
                     ToGuest::Interrupt
@@ -261,10 +204,13 @@ impl Sandbox {
                 }
                 Some(size) = resized(&mut streams.window) => ToGuest::Resize(size),
                 message = self.receiver.receive() => match message {
-                    Ok(Some(FromGuest::Ended(exit))) => return Ok(exit),
+                    Ok(Some(FromGuest::Ended(exit))) => return Ok(Some(exit)),
                     Ok(Some(FromGuest::File(request))) => ToGuest::File(workspace.handle(request)),
                     Ok(Some(message)) => {
                         progress.note(message, streams);
+                        if progress.cpu_limit.is_some_and(|limit| progress.cpu >= limit) {
+                            return Ok(None);
+                        }
                         continue;
                     }
                     Ok(None) | Err(CodecError::Io(_)) => return Err(self.link.child.lost().await),
@@ -286,6 +232,8 @@ impl Progress {
             FromGuest::WantNoStdin => self.wants_stdin = false,
             FromGuest::Report(bytes) => append(&mut self.report, &bytes, self.report_room),
             FromGuest::Readings(bytes) => append(&mut self.readings, &bytes, MAX_READINGS),
+            FromGuest::Cpu(time) => self.cpu = time,
+            FromGuest::Executed(words) => streams.warden.record().note_program(&words),
             FromGuest::Ready | FromGuest::Parked | FromGuest::File(_) | FromGuest::Ended(_) => {}
         }
     }
@@ -298,9 +246,4 @@ async fn resized(window: &mut Option<watch::Receiver<Window>>) -> Option<Window>
 
 fn append(all: &mut Vec<u8>, more: &[u8], room: usize) {
     all.extend(&more[..more.len().min(room - all.len())]);
-}
-
-/// A guest's text, made safe to show as part of one of rung's own lines.
-pub(crate) fn printable(text: &str, length: usize) -> String {
-    text.chars().take(length).map(|c| if c.is_control() { '\u{fffd}' } else { c }).collect()
 }

@@ -1,0 +1,105 @@
+//! `--approve ask`: questions on the terminal that rung runs in.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::pin::Pin;
+use std::sync::Weak;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use rung_scheduler::{Approver, Question};
+use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe::Receiver;
+
+use crate::printer::Printer;
+use crate::words;
+
+/// The lines of a diff that are shown unasked.
+const SHORT_DIFF: usize = 40;
+/// Undoes what the job's output may have done to hide or garble the question: an unfinished
+/// sequence, colours, another character set, no wrapping.
+const PLAIN: &str = "\x18\x1b[0m\x1b(B\x0f\x1b[?7h\r\n";
+
+pub struct Asker {
+    /// The job's output is held while a question is open, so that it cannot write over it.
+    printer: Weak<Printer>,
+    grants_installs: AtomicBool,
+}
+
+impl Asker {
+    pub fn new(printer: Weak<Printer>) -> Self {
+        Self { printer, grants_installs: AtomicBool::new(false) }
+    }
+
+    async fn ask(&self, question: &Question) -> io::Result<bool> {
+        let is_install = matches!(question, Question::Install(..));
+        if is_install && self.grants_installs.load(Relaxed) {
+            return Ok(true);
+        }
+        let mut terminal = open_terminal()?;
+        let printer = self.printer.upgrade().ok_or(io::ErrorKind::BrokenPipe)?;
+        let _held = printer.hold().await;
+        let (mut screen, mut diff) = (File::options().write(true).open("/dev/tty")?, String::new());
+        screen.write_all(PLAIN.as_bytes())?;
+        if let Question::Apply { diff: bytes, .. } = question {
+            diff = words::plain(bytes);
+            diff.lines().take(SHORT_DIFF).try_for_each(|line| writeln!(screen, "{line:.200}"))?;
+        }
+        let is_cut =
+            diff.lines().nth(SHORT_DIFF).is_some() || diff.lines().any(|it| it.len() > 200);
+        let more = match (is_install, is_cut) {
+            (true, _) => ", a for all installs",
+            (_, true) => ", d for the whole diff",
+            _ => "",
+        };
+        loop {
+            // What was typed before the question does not answer it.
+            tcflush(&terminal, QueueSelector::IFlush)?;
+            let question = words::plain(question.to_string().as_bytes());
+            write!(screen, "rung: let the job {question}? [y/N{more}] ")?;
+            match &*read_line(&mut terminal).await?.trim().to_lowercase() {
+                "d" if is_cut => screen.write_all(diff.as_bytes())?,
+                "a" if is_install => {
+                    self.grants_installs.store(true, Relaxed);
+                    return Ok(true);
+                }
+                answer => return Ok(["y", "yes"].contains(&answer)),
+            }
+        }
+    }
+}
+
+impl Approver for Asker {
+    fn approve<'a>(
+        &'a self,
+        question: &'a Question,
+    ) -> Pin<Box<dyn Future<Output = bool> + Send + 'a>> {
+        Box::pin(async move {
+            self.ask(question).await.unwrap_or_else(|_| {
+                if let Some(printer) = self.printer.upgrade() {
+                    printer.say(format_args!(
+                        "the job may not {question}: there is no terminal to ask on"
+                    ));
+                }
+                false
+            })
+        })
+    }
+}
+
+/// Fails in the background too, where reading would stop rung.
+fn open_terminal() -> io::Result<Receiver> {
+    let flags = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
+    let terminal = File::options().read(true).custom_flags(flags).open("/dev/tty")?;
+    if tcgetpgrp(&terminal)? != rustix::process::getpgrp() {
+        return Err(io::ErrorKind::NotConnected.into());
+    }
+    Receiver::from_file_unchecked(terminal)
+}
+
+async fn read_line(terminal: &mut Receiver) -> io::Result<String> {
+    let mut line = [0; 4096];
+    let count = terminal.read(&mut line).await?;
+    Ok(String::from_utf8_lossy(&line[..count]).into())
+}

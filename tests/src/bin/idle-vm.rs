@@ -1,0 +1,68 @@
+//! `idle-vm RUNG`: the memory of a restored VM that has run one cell, with the real guest and the
+//! real, jailed monitor. It is measured on back end `emulated` here, and on `kvm` in the lab.
+
+use std::error::Error;
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Command, ExitCode, Stdio};
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use rung_image::Image;
+use rung_store::Store;
+use rung_tests::lab::{self, Lab};
+use rung_tests::memory::Memory;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// Less than the guest has by default.
+const GUEST_MIB: u64 = 512;
+
+fn main() -> Result<ExitCode> {
+    let rung = fs::canonicalize(env::args_os().nth(1).ok_or("usage: idle-vm RUNG")?)?;
+    measure(&rung)?;
+    if lab::inside() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let (program, image) = (env::current_exe()?, Image::find(&Store::from_env()?)?);
+    let image = image.ok_or("that rung is another build, with another guest")?;
+    let files = [image.kernel(), image.initramfs(), image.root()];
+    let lab = files.into_iter().filter_map(Path::parent).fold(Lab::new()?, Lab::cached);
+    let lab = lab.program(&program).program(&rung);
+    let output = lab.run([&program, &rung], Duration::from_secs(900))?;
+    print!("{}", output.text);
+    Ok(output.status.into())
+}
+
+fn measure(rung: &Path) -> Result<()> {
+    let mut command = Command::new(rung);
+    command.args(["repl", "--json", "--tier", "vm"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    // Only in the lab does anything open KVM.
+    let mut child = command.env("RUNG_EMULATE", if lab::inside() { "0" } else { "1" }).spawn()?;
+    child.stdin.as_ref().ok_or("rung has no input")?.write_all(b"print(1)\n")?;
+    let mut line = String::new();
+    BufReader::new(child.stdout.as_mut().ok_or("rung has no output")?).read_line(&mut line)?;
+    let result: serde_json::Value = serde_json::from_str(&line)?;
+    if result["stdout"] != "1\n" {
+        return Err(format!("the cell failed: {line}").into());
+    }
+    thread::sleep(Duration::from_secs(2));
+
+    let parent = format!("PPid:\t{}\n", child.id());
+    let ids = fs::read_dir("/proc")?.filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
+    let is_child = |id: &u32| {
+        fs::read_to_string(format!("/proc/{id}/status")).is_ok_and(|it| it.contains(&parent))
+    };
+    let [id] = ids.filter(is_child).collect::<Vec<_>>()[..] else {
+        return Err("rung does not have exactly one child".into());
+    };
+    let Memory { own, own_private, private } = Memory::of(id, GUEST_MIB)?;
+    let [own, own_private, private] = [own, own_private, private].map(|it| f64::from(it) / 1024.0);
+    println!(
+        "{}: {private:.1} MiB private in all; outside guest RAM {own_private:.1} MiB private and \
+         {own:.1} MiB resident",
+        result["backend"].as_str().unwrap_or_default()
+    );
+    child.wait()?;
+    Ok(())
+}

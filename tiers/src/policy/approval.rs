@@ -1,0 +1,145 @@
+//! Who decides when a job wants more than it was granted.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::pin::Pin;
+
+use rung_egress::{Ecosystem, PackageRules, Rule};
+use serde::{Deserialize, Serialize};
+
+use crate::{Change, Error, Result};
+
+/// How a policy may be widened. No mode changes what isolates the job.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Approval {
+    /// Who decides.
+    pub mode: Mode,
+    /// The most hosts that can be granted. For [`Mode::Ask`], none means any.
+    pub ceiling_net: Vec<Rule>,
+    /// Likewise for packages, as patterns of [`PackageRules`].
+    pub ceiling_packages: Vec<String>,
+}
+
+/// See [`Approval`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// The job has what it was granted, and never more.
+    #[default]
+    Strict,
+    /// The job's [`Approver`] decides.
+    Ask,
+    /// All that is under the ceiling is granted.
+    Auto,
+}
+
+/// What a job wants. Its names have been validated; a [`Change`]'s path and a diff are the job's own.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Question {
+    /// To reach a host that is not on the allowlist.
+    Connect(Rule),
+    /// To install a package that was not declared.
+    Install(Ecosystem, String),
+    /// To have its changes written to its `rw` mounts.
+    Apply {
+        /// Each host folder, and what would change in it.
+        changes: Vec<(PathBuf, Vec<Change>)>,
+        /// The job's changes, as a unified diff.
+        diff: Vec<u8>,
+    },
+}
+
+/// Answers [`Question`]s, one at a time. No answer within five minutes is a no.
+pub trait Approver: Send + Sync {
+    /// Whether the job may. The future is dropped if the job ends first.
+    fn approve<'a>(
+        &'a self,
+        question: &'a Question,
+    ) -> Pin<Box<dyn Future<Output = bool> + Send + 'a>>;
+}
+
+impl fmt::Debug for dyn Approver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Approver")
+    }
+}
+
+impl fmt::Display for Question {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Connect(rule) => write!(f, "connect to {rule}"),
+            Self::Install(ecosystem, name) => {
+                write!(f, "install {name} with {}", ecosystem.as_str())
+            }
+            Self::Apply { changes, .. } => {
+                let count: usize = changes.iter().map(|(_, changes)| changes.len()).sum();
+                let folders: Vec<_> = changes.iter().map(|it| it.0.to_string_lossy()).collect();
+                let files = if count == 1 { "file" } else { "files" };
+                write!(f, "change {count} {files} in {}", folders.join(", "))
+            }
+        }
+    }
+}
+
+impl Approval {
+    pub(super) fn check(&self) -> Result<()> {
+        self.packages().validate().map_err(Error::refusal)
+    }
+
+    fn packages(&self) -> PackageRules {
+        PackageRules { allow: self.ceiling_packages.clone(), ..PackageRules::default() }
+    }
+
+    /// The answer, unless it is the approver's to give.
+    pub(crate) fn settle(&self, question: &Question) -> Option<bool> {
+        let (has_ceiling, is_under) = match question {
+            Question::Connect(rule) => {
+                (!self.ceiling_net.is_empty(), self.ceiling_net.iter().any(|it| it.covers(rule)))
+            }
+            Question::Install(ecosystem, name) => {
+                (!self.ceiling_packages.is_empty(), self.packages().check(*ecosystem, name).is_ok())
+            }
+            // An `rw` mount is a grant already.
+            Question::Apply { .. } => return (self.mode != Mode::Ask).then_some(true),
+        };
+        match self.mode {
+            Mode::Strict => Some(false),
+            Mode::Auto => Some(has_ceiling && is_under),
+            Mode::Ask => (has_ceiling && !is_under).then_some(false),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_is_granted_above_the_ceiling_or_under_strict() {
+        let questions = [
+            Question::Connect("api.example.com:443".parse().unwrap()),
+            Question::Connect("example.org:443".parse().unwrap()),
+            Question::Install(Ecosystem::Pip, "numpy".into()),
+            Question::Install(Ecosystem::Npm, "numpy".into()),
+            Question::Apply { changes: Vec::new(), diff: Vec::new() },
+        ];
+        for (mode, has_ceiling, expected) in [
+            (Mode::Strict, true, "nnnny"),
+            (Mode::Auto, true, "ynyny"),
+            (Mode::Auto, false, "nnnny"),
+            (Mode::Ask, true, "?n?n?"),
+            (Mode::Ask, false, "?????"),
+        ] {
+            let mut approval = Approval { mode, ..Approval::default() };
+            if has_ceiling {
+                approval.ceiling_net.push("*.example.com".parse().unwrap());
+                approval.ceiling_packages.push("pip:num*".into());
+            }
+            let letter = |it| approval.settle(it).map_or('?', |yes| if yes { 'y' } else { 'n' });
+            assert_eq!(questions.iter().map(letter).collect::<String>(), expected, "{approval:?}");
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The variables that a job sees.
+
+use std::collections::BTreeMap;
+
+use rung_egress::Rule;
+use rung_wire::layout::{AUTHORITY, CERTIFICATES, ENVIRONMENT, HOSTNAME};
+
+use super::{MAX_WORD, Policy};
+use crate::{Error, Result};
+
+/// How each client is told of the proxy's authority. node adds to its own list; the others replace it.
+const TRUST: [(&str, &str); 5] = [
+    ("CURL_CA_BUNDLE", CERTIFICATES),
+    ("GIT_SSL_CAINFO", CERTIFICATES),
+    ("NODE_EXTRA_CA_CERTS", AUTHORITY),
+    ("REQUESTS_CA_BUNDLE", CERTIFICATES),
+    ("SSL_CERT_FILE", CERTIFICATES),
+];
+
+pub fn check(policy: &Policy) -> Result<()> {
+    for (name, value) in &policy.env {
+        if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+            return Err(Error::denied(format!("{name:?} cannot be a variable's name and value")));
+        } else if name.len() + 1 + value.len() > MAX_WORD {
+            let message = format!("the variable {name} is over Linux's limit of 128K");
+            return Err(Error::denied(message).hint("pass large values with --file"));
+        } else if policy.network.secrets.iter().any(|secret| secret.name() == name) {
+            return Err(Error::denied(format!("{name} is both a variable and a secret"))
+                .hint("leave it out of --env, which would show the job its value"));
+        }
+    }
+    Ok(())
+}
+
+/// Later variables replace earlier ones: the standard ones, the image's, the network's, the job's own.
+pub fn of(policy: &Policy, image: &BTreeMap<String, String>) -> Vec<(String, String)> {
+    let owned = |&(name, value): &(&str, &str)| (name.to_owned(), value.to_owned());
+    let network = &policy.network;
+    let trust = TRUST.iter().filter(|_| network.needs_authority()).map(owned);
+    // Such a rule is about the host's loopback, which only the proxy reaches.
+    let bypass = [("NO_PROXY", HOSTNAME), ("no_proxy", HOSTNAME)];
+    let is_hosts = network.rules().iter().any(Rule::is_loopback_name);
+    let bypass = bypass.iter().filter(|_| is_hosts).map(owned);
+    let secrets = network.secrets.iter().map(|it| (it.name().to_owned(), it.placeholder()));
+
+    let mut all: Vec<_> = ENVIRONMENT.iter().map(owned).collect();
+    let more = image.clone().into_iter().chain(trust).chain(bypass).chain(secrets);
+    for variable in more.chain(policy.env.clone()) {
+        all.retain(|(name, _)| *name != variable.0);
+        all.push(variable);
+    }
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn value(policy: &Policy, wanted: &str) -> Option<String> {
+        of(policy, &BTreeMap::new()).into_iter().find(|(name, _)| name == wanted).map(|it| it.1)
+    }
+
+    #[test]
+    fn only_a_rule_that_ends_tls_brings_the_authority() {
+        let mut policy = Policy::default();
+        policy.network.allow.push("example.com".parse().unwrap());
+        assert_eq!(value(&policy, "SSL_CERT_FILE"), None);
+        policy.network.allow.push("GET example.org".parse().unwrap());
+        assert_eq!(value(&policy, "SSL_CERT_FILE").as_deref(), Some(CERTIFICATES));
+    }
+
+    #[test]
+    fn granting_the_hosts_loopback_sends_it_to_the_proxy() {
+        let mut policy = Policy::default();
+        assert!(value(&policy, "no_proxy").unwrap().contains("127.0.0.1"));
+        policy.network.allow.push("localhost:8080".parse().unwrap());
+        assert_eq!(value(&policy, "no_proxy").as_deref(), Some(HOSTNAME));
+    }
+}

@@ -1,0 +1,193 @@
+//! What watches over one job or session, in whichever tier it is: the policy's ways out, the
+//! approvals, and the record of both.
+
+mod apply;
+mod asking;
+mod audit;
+mod record;
+
+use std::collections::BTreeMap;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rung_egress::{
+    Access, Authority, Ecosystem, Gateway, Installs, Notice, Overseer, Rule, Secret, Traffic,
+};
+use rung_store::Data;
+use rung_wire::Setup;
+
+pub use self::apply::journal;
+use self::asking::Asking;
+pub use self::audit::{Audit, Entry};
+pub use self::record::Record;
+use crate::{Error, Job, Mode, PackageAccess, Policy, Question, Result};
+
+/// One job's or session's. Clones share it, so a climb grants nothing and resets no count.
+#[derive(Clone, Default)]
+pub struct Warden(Arc<Inner>);
+
+#[derive(Default)]
+struct Inner {
+    policy: Policy,
+    secrets: Vec<Secret>,
+    authority: Option<Authority>,
+    traffic: Traffic,
+    asking: Asking,
+    audit: Option<Audit>,
+    /// Names the job in the audit log.
+    id: String,
+    record: Mutex<Record>,
+    /// Why the job cannot be served. It is kept, so that the refusal can be logged.
+    refusal: Option<Error>,
+}
+
+impl Warden {
+    /// `used` is the requests and bytes of a session's earlier lives.
+    pub fn new(job: &Job, used: [u64; 2]) -> Self {
+        let mut inner = Inner {
+            policy: job.policy.clone(),
+            traffic: Traffic::starting_at(used[0], used[1]),
+            asking: Asking::new(job.approver.clone()),
+            audit: job.audit.clone(),
+            ..Inner::default()
+        };
+        inner.refusal = inner.equip(job).err();
+        Self(Arc::new(inner))
+    }
+
+    /// Refuses what no tier could honour, and what the policy forbids, whatever the cache holds.
+    pub fn admit(&self, job: &Job) -> Result<()> {
+        job.check()?;
+        self.0.refusal.clone().map_or(Ok(()), Err)?;
+        job.packages.names().try_for_each(|(ecosystem, name)| {
+            if let Some(like) = rung_egress::near_miss(ecosystem, name) {
+                self.0.notice(Notice::NearMiss { ecosystem, name: name.into(), like });
+            }
+            self.check_package(ecosystem, name)
+        })
+    }
+
+    /// The requests and the bytes that have gone through the proxy.
+    pub fn traffic(&self) -> [u64; 2] {
+        [self.0.traffic.requests(), self.0.traffic.bytes()]
+    }
+
+    /// What has happened since the last job or cell ended.
+    pub fn record(&self) -> MutexGuard<'_, Record> {
+        self.0.record()
+    }
+
+    /// How long the job has been kept waiting for approvals, the present one included.
+    pub fn waited(&self) -> Duration {
+        self.0.asking.waited()
+    }
+
+    /// Refuses a package that the policy forbids.
+    pub(crate) fn check_package(&self, ecosystem: Ecosystem, name: &str) -> Result<()> {
+        self.0.policy.package_rules.check(ecosystem, name).map_err(|failure| {
+            let (name, why) = (name.into(), failure.cause.clone());
+            self.0.notice(Notice::PackageDenied { ecosystem, name, why });
+            Error::refusal(failure)
+        })
+    }
+
+    /// The way out for the job's own code.
+    pub(crate) fn gateway(&self, gateway: &Gateway) -> Gateway {
+        let Inner { policy, secrets, authority, traffic, .. } = &*self.0;
+        let installs = match (policy.packages, policy.approval.mode) {
+            (PackageAccess::Allow, Mode::Strict | Mode::Auto) => Installs::Open,
+            (PackageAccess::Allow, Mode::Ask)
+            | (PackageAccess::Declared, Mode::Ask | Mode::Auto) => Installs::Ask,
+            _ => Installs::Closed("this job may not install packages by itself".into()),
+        };
+        gateway.with_access(Access {
+            rules: policy.network.allow.clone(),
+            secrets: secrets.clone(),
+            authority: authority.clone(),
+            max_requests: policy.network.max_requests,
+            max_bytes: policy.network.max_traffic.0,
+            traffic: traffic.clone(),
+            installs,
+            packages: policy.package_rules.clone(),
+            overseer: Some(self.0.clone()),
+        })
+    }
+
+    /// The way out for installing what the job declared. The layer is shared, so it gets no network.
+    pub(crate) fn installer(&self, gateway: &Gateway) -> Gateway {
+        let packages = self.0.policy.package_rules.clone();
+        let overseer = Some(Arc::new(Installer(self.0.clone())) as _);
+        gateway.with_access(Access { packages, overseer, ..Access::default() })
+    }
+
+    /// The job's sandbox, on an image that has the variables `env`.
+    pub(crate) fn setup(&self, job: &Job, env: &BTreeMap<String, String>) -> Setup {
+        let authority = self.0.authority.as_ref().map_or("", Authority::certificate_pem).into();
+        Setup { authority, trace: self.0.audit.is_some(), ..job.setup(env) }
+    }
+}
+
+impl Inner {
+    fn equip(&mut self, job: &Job) -> Result<()> {
+        if self.audit.is_some() {
+            self.id = format!("{:016x}", u64::from_le_bytes(crate::entropy()?));
+        }
+        let network = &job.policy.network;
+        let secrets = network.secrets.iter().map(|grant| job.secrets.resolve(grant));
+        self.secrets = secrets.collect::<Result<_>>()?;
+        if network.needs_authority() {
+            self.authority = Some(Authority::open(&Data::from_env()?.root().join("authority"))?);
+        }
+        Ok(())
+    }
+
+    fn record(&self) -> MutexGuard<'_, Record> {
+        self.record.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn decide(&self, question: Question) -> bool {
+        let approval = &self.policy.approval;
+        let answer = match approval.settle(&question) {
+            Some(answer) => answer,
+            None => self.asking.ask(&question).await,
+        };
+        if approval.mode != Mode::Strict {
+            self.record().note_answer(&question, answer);
+        }
+        answer
+    }
+}
+
+type Answer<'a> = Pin<Box<dyn Future<Output = bool> + Send + 'a>>;
+
+impl Overseer for Inner {
+    fn notice(&self, notice: Notice) {
+        self.record().note(notice);
+    }
+
+    fn may_connect(&self, rule: Rule) -> Answer<'_> {
+        Box::pin(self.decide(Question::Connect(rule)))
+    }
+
+    fn may_install(&self, ecosystem: Ecosystem, name: String) -> Answer<'_> {
+        Box::pin(self.decide(Question::Install(ecosystem, name)))
+    }
+}
+
+/// Keeps the job's record, and grants nothing.
+struct Installer(Arc<Inner>);
+
+impl Overseer for Installer {
+    fn notice(&self, notice: Notice) {
+        self.0.notice(notice);
+    }
+
+    fn may_connect(&self, _: Rule) -> Answer<'_> {
+        Box::pin(async { false })
+    }
+
+    fn may_install(&self, _: Ecosystem, _: String) -> Answer<'_> {
+        Box::pin(async { false })
+    }
+}
