@@ -23,3 +23,4 @@ mod secrets;
 mod site;
 mod tunnels;
 mod vetting;
+mod watcher;

@@ -118,7 +118,8 @@ async fn a_value_is_scrubbed_wherever_a_stream_cuts_it_and_events_are_not_held_u
         std::future::pending().await
     });
     let site = site.await;
-    let mut guest = job(&site).inspected("api.test").await;
+    let job = job(&site);
+    let mut guest = job.inspected("api.test").await;
     write(&mut guest, "GET / HTTP/1.0\r\n\r\n").await;
     read_head(&mut guest).await;
     let expected = format!("s3{}", placeholder()).repeat(VALUE.len() - 1) + &placeholder();

@@ -1,12 +1,9 @@
 //! A web site on loopback, and a job that reaches it through the proxy.
 
 use std::net::Ipv4Addr;
-use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 
-use rung_egress::{
-    Access, Authority, Ecosystem, Gateway, Limits, Notice, Overseer, Rule, Secret, Settings,
-};
+use rung_egress::{Access, Authority, Gateway, Limits, Notice, Secret, Settings};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -16,6 +13,7 @@ use tokio::net::TcpListener;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::rig::{Answer, connect, response};
+use crate::watcher::Watcher;
 
 pub const VALUE: &str = "s3cr3t/Value+0123";
 
@@ -143,50 +141,6 @@ impl Site {
     /// Puts its port in the place of `PORT`.
     pub fn fill(&self, text: &str) -> String {
         text.replace("PORT", &self.port.to_string())
-    }
-}
-
-/// Says yes to whatever has `yes` in its name.
-#[derive(Default)]
-pub struct Watcher {
-    pub yes: Option<&'static str>,
-    pub notices: Mutex<Vec<Notice>>,
-    pub questions: Mutex<Vec<String>>,
-}
-
-impl Watcher {
-    fn answer(&self, question: String) -> Pin<Box<dyn Future<Output = bool> + Send + '_>> {
-        self.questions.lock().unwrap().push(question.clone());
-        Box::pin(async move {
-            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
-            self.yes.is_some_and(|yes| question.contains(yes))
-        })
-    }
-
-    pub fn notices(&self) -> Vec<Notice> {
-        self.notices.lock().unwrap().clone()
-    }
-
-    pub fn questions(&self) -> Vec<String> {
-        self.questions.lock().unwrap().clone()
-    }
-}
-
-impl Overseer for Watcher {
-    fn notice(&self, notice: Notice) {
-        self.notices.lock().unwrap().push(notice);
-    }
-
-    fn may_connect(&self, rule: Rule) -> Pin<Box<dyn Future<Output = bool> + Send + '_>> {
-        self.answer(rule.to_string())
-    }
-
-    fn may_install(
-        &self,
-        kind: Ecosystem,
-        name: String,
-    ) -> Pin<Box<dyn Future<Output = bool> + Send + '_>> {
-        self.answer(format!("{kind}:{name}"))
     }
 }
 

@@ -8,7 +8,7 @@ use rung_egress::{Access, Gateway, Installs, Notice, PackageRules, near_miss};
 use serde_json::{Value, json};
 
 use crate::rig::{Index, JSON, get, get_json, response, send, sha256};
-use crate::site::Watcher;
+use crate::watcher::Watcher;
 
 const OLD: &str = "2001-01-01T00:00:00.123456Z";
 const NEW: &str = "2999-01-01T02:00:00+02:00";
