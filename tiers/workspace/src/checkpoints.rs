@@ -112,14 +112,18 @@ impl Workspace {
     pub fn restore_checkpoint(&mut self, name: &str) -> Result<(), CheckpointError> {
         let Checkpoints { saved, outdated } = &self.checkpoints;
         let name = name.to_owned();
-        match saved.iter().find(|(other, _)| *other == name) {
-            Some((_, tree)) => match self.return_to(tree.snapshot()) {
-                true => Ok(()),
-                false => Err(CheckpointError::OverQuota { name }),
-            },
-            None if outdated.contains(&name) => Err(CheckpointError::Applied { name }),
-            None => Err(CheckpointError::Unknown { name }),
+        let Some(at) = saved.iter().position(|(other, _)| *other == name) else {
+            return Err(match outdated.contains(&name) {
+                true => CheckpointError::Applied { name },
+                false => CheckpointError::Unknown { name },
+            });
+        };
+        if !self.return_to(saved[at].1.snapshot()) {
+            return Err(CheckpointError::OverQuota { name });
         }
+        // It takes the new ids, so that a second rollback does not end them too.
+        self.checkpoints.saved[at].1 = self.snapshot();
+        Ok(())
     }
 
     /// Frees what a checkpoint holds, and gives whether there was one of that name.

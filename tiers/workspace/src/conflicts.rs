@@ -209,7 +209,10 @@ impl Planner<'_> {
             .get(self.top, path)
             .is_some_and(|it| it.stamp.inode == stamp.inode);
         let origin = Origin::found(&self.batch.folder, path.into(), found);
-        !is_same_file
+        // A job that was granted a hidden file by name could make such a copy of it.
+        let is_given =
+            self.workspace.grants().files.contains_key(path.as_os_str().as_encoded_bytes());
+        !(is_same_file || (is_given && self.is_hidden(path, found)))
             && stamp.modified == leaf.attributes.modified
             && origin.is_some_and(|origin| self.workspace.has_bytes_of(leaf, origin))
     }

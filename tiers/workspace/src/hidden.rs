@@ -1,6 +1,5 @@
 //! The paths of granted folders that a job does not get.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
@@ -35,7 +34,16 @@ static DEFAULTS: LazyLock<Vec<(Pattern, bool)>> = LazyLock::new(|| {
 enum Part {
     /// Any number of names.
     Gap,
-    Name(glob::Pattern),
+    /// A name, and some text in lower case that it must have. That rules out most names cheaply.
+    Name(glob::Pattern, String),
+}
+
+impl Part {
+    fn name(text: &str) -> Result<Self, glob::PatternError> {
+        let plain = text.split('[').next().unwrap_or_default().split(['*', '?']);
+        let longest = plain.max_by_key(|it| it.len()).unwrap_or_default();
+        Ok(Self::Name(glob::Pattern::new(text)?, longest.to_ascii_lowercase()))
+    }
 }
 
 #[derive(Debug)]
@@ -61,27 +69,29 @@ impl Pattern {
             parts.push(match name {
                 "" | "." | ".." => return Err(refuse("it has an empty name, `.` or `..`")),
                 "**" => Part::Gap,
-                _ => Part::Name(glob::Pattern::new(name).map_err(|error| refuse(error.msg))?),
+                _ => Part::name(name).map_err(|error| refuse(error.msg))?,
             });
         }
         parts.dedup_by(|a, b| matches!((a, b), (Part::Gap, Part::Gap)));
         Ok(Self { text: text.into(), parts, folders_only: text.ends_with('/') })
     }
 
-    fn matches(&self, names: &[Cow<str>], is_folder: bool) -> bool {
+    fn matches(&self, names: &[String], is_folder: bool) -> bool {
         (is_folder || !self.folders_only) && fits(&self.parts, names)
     }
 }
 
-/// Works from the end, where nearly every path fails at once.
-fn fits(parts: &[Part], names: &[Cow<str>]) -> bool {
+/// `names` are in lower case. It works from the end, where nearly every path fails at once.
+fn fits(parts: &[Part], names: &[String]) -> bool {
     match parts {
         [] => names.is_empty(),
         [Part::Gap] => true,
         [rest @ .., Part::Gap] => (0..=names.len()).any(|end| fits(rest, &names[..end])),
-        [rest @ .., Part::Name(pattern)] => names
-            .split_last()
-            .is_some_and(|(last, above)| pattern.matches_with(last, ANY_CASE) && fits(rest, above)),
+        [rest @ .., Part::Name(pattern, text)] => {
+            names.split_last().is_some_and(|(last, above)| {
+                last.contains(text) && pattern.matches_with(last, ANY_CASE) && fits(rest, above)
+            })
+        }
     }
 }
 
@@ -96,7 +106,8 @@ impl Patterns {
     /// Whether a path from the top of a granted folder is hidden. A pattern that matches a folder
     /// holds for all that is in it.
     pub fn hides(&self, path: &Path, is_folder: bool) -> bool {
-        let names: Vec<_> = path.iter().map(|name| name.to_string_lossy()).collect();
+        let names: Vec<_> =
+            path.iter().map(|name| name.to_string_lossy().to_ascii_lowercase()).collect();
         let steps = || (1..=names.len()).map(|end| (&names[..end], is_folder || end < names.len()));
         let any = |patterns: &[Pattern]| {
             steps().any(|(names, is_folder)| patterns.iter().any(|it| it.matches(names, is_folder)))

@@ -43,6 +43,7 @@ mod requests;
 mod rescue;
 mod restore;
 mod save;
+mod seek;
 mod sightings;
 mod staging;
 mod stamp;

@@ -32,14 +32,22 @@ impl Workspace {
         let covered =
             std::mem::take(&mut past.nodes).into_iter().filter(|(_, it)| self.is_covered(it));
         let mut nodes = self.renumber(covered.collect());
-        let others = self.nodes.iter().filter(|(_, node)| !self.is_covered(node));
+        // A deleted file that is open gives way if it comes back, since no two files share a block.
+        let returning: BTreeSet<_> = addresses(&nodes).collect();
+        let comes_back = |node: &Node| {
+            let mut blocks = node.content().into_iter().flat_map(|it| it.blocks.values());
+            node.names == 0 && blocks.any(|address| returning.contains(address))
+        };
+        let others = self.nodes.iter().filter(|(_, it)| !self.is_covered(it) && !comes_back(it));
         nodes.extend(others.map(|(id, node)| (*id, node.clone())));
-        let Some(usage) = self.usage_of(&nodes) else { return false };
+        let then: BTreeSet<_> = addresses(&nodes).collect();
+        // Only a damaged stream could still make them share one.
+        let is_sound = then.len() == addresses(&nodes).count();
+        let Some(usage) = self.usage_of(&nodes).filter(|_| is_sound) else { return false };
 
         // To the checkpoint of a cell, this is a change like any other.
         self.prepare_change();
-        let (now, then): (BTreeSet<_>, BTreeSet<_>) =
-            (addresses(&self.nodes).collect(), addresses(&nodes).collect());
+        let now: BTreeSet<_> = addresses(&self.nodes).collect();
         then.difference(&now).for_each(|address| self.disk.store.adopt(*address));
         now.difference(&then).for_each(|address| self.disk.store.release(*address));
         (self.nodes, self.disk.usage) = (nodes, usage);

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use rung_wire::file::{Kind, NodeId, Timestamp};
 
 use crate::beneath;
-use crate::lower::{Origin, Sought};
+use crate::lower::Origin;
 use crate::mounts::Access;
 use crate::node::{Node, now};
+use crate::seek::Sought;
 use crate::stamp::Stamp;
 use crate::tree::Workspace;
 use crate::version::Version;

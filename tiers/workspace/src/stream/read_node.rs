@@ -9,7 +9,7 @@ use super::decoder::{Decoder, LARGEST_COUNT, LONGEST_PATH};
 use super::{KINDS, LoadError, Result, base, require, source};
 use crate::content::{Content, Disk};
 use crate::grants::Grants;
-use crate::kept::padded;
+use crate::kept::{padded, trimmed};
 use crate::lower::{Origin, Source};
 use crate::node::{Body, Directory, LAST_GRANTED_CURSOR, Node, Slot};
 use crate::store::{BLOCK, index};
@@ -142,6 +142,11 @@ impl<R: Read> Decoder<R> {
                 addresses.get(index(number)).filter(|it| is_free && !disk.store.holds(**it));
             let address = *address.ok_or(LoadError::Damaged("a block is astray"))?;
             require(disk.usage.blocks.claim(1), "they are over their quota")?;
+            if size - offset < BLOCK {
+                let mut block = padded(&[]);
+                disk.store.read(address, &mut block).map_err(LoadError::Scratch)?;
+                require(trimmed(&block).len() as u64 <= size - offset, "a block is too long")?;
+            }
             disk.store.adopt(address);
             Arc::make_mut(&mut content.blocks).insert(offset, address);
         }

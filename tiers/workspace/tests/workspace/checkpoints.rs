@@ -115,7 +115,24 @@ fn an_old_id_gives_the_same_file_or_an_error() {
     let after = look(&mut guest);
     assert!(["f", "own", "gone"].iter().all(|path| after[*path].0 > newest));
     assert_eq!((guest.read_node(gone), guest.text("/t")), (Err(Errno::NotFound), Ok("5".into())));
+    guest.workspace.restore_checkpoint("a").unwrap();
+    assert_eq!(look(&mut guest), after);
     guest.pause_for(|_| ());
+}
+
+#[test]
+fn a_deleted_file_that_is_open_gives_way_when_it_comes_back() {
+    let mut guest = Guest::over("");
+    guest.run("put f one").unwrap();
+    let (node, space) = (guest.stat("f").unwrap().node, guest.space());
+    guest.ask(Request::Open(node)).unwrap();
+    guest.workspace.save_checkpoint("a").unwrap();
+    guest.run("rm f").unwrap();
+    guest.workspace.restore_checkpoint("a").unwrap();
+    assert_eq!(guest.ask(Request::Close(node)), Err(Errno::NotFound));
+    guest.workspace.remove_checkpoint("a");
+    guest.run("put other two; rm other").unwrap();
+    assert_eq!((guest.text("f"), guest.space()), (Ok("one".into()), space));
 }
 
 #[test]

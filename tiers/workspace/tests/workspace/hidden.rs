@@ -116,8 +116,10 @@ fn a_file_that_is_granted_by_name_is_shown_but_does_not_replace_the_hosts() {
     grants.add_file(&guest.host("granted/.env")).unwrap();
     guest.workspace = Guest::given(&grants).workspace;
     assert_eq!((guest.text(".env"), guest.workspace.take_hidden()), (Ok("secret".into()), vec![]));
-    guest.run("append .env !").unwrap();
-    assert!(matches!(guest.try_apply(), Err(ApplyError::Hidden { .. })));
+    for script in ["chmod .env 777", "append .env !"] {
+        guest.run(script).unwrap();
+        assert!(matches!(guest.try_apply(), Err(ApplyError::Hidden { .. })), "{script}");
+    }
     guest.run("rm .env").unwrap();
     guest.apply();
     assert_eq!(describe(&guest.host("granted")), ".env=secret");

@@ -142,9 +142,13 @@ pub fn run(bytes: &[u8]) -> usize {
                 twin = None;
                 let before = (step == 250).then(|| view(&mut workspace, &opens));
                 let Some(first) = host.apply(&mut workspace) else { continue };
-                let again = host.apply(&mut workspace).unwrap();
+                // A link that was left out is tried again. It may be safe by now, and then be
+                // written, or meet a hidden file.
+                let Some(again) = host.apply(&mut workspace) else {
+                    assert!(!first.skipped.is_empty(), "{first:?}");
+                    continue;
+                };
                 let failed = !first.failures.is_empty();
-                // A link that was left out is tried again, and may be safe by now.
                 let is_repeat = |path| !first.skipped.contains(path);
                 assert!(failed || !again.written.iter().any(is_repeat), "{first:?}, {again:?}");
                 // A folder that stays for its hidden files shows again.

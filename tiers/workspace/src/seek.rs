@@ -1,0 +1,86 @@
+//! Finding what is granted under a name.
+
+use std::io;
+use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rung_wire::file::Kind;
+
+use crate::beneath::{self, as_path};
+use crate::grants::Grants;
+use crate::lower::{Origin, Source};
+
+/// What a name in a granted folder stands for.
+pub(crate) enum Sought {
+    Absent,
+    /// A granted file, which covers the folder's entry and is never hidden.
+    Given(Arc<Origin>),
+    Shown(Arc<Origin>),
+    Hidden(Arc<Origin>),
+}
+
+impl Grants {
+    /// What is granted as `name` in the folder `parent`.
+    pub(crate) fn child(&self, parent: &Origin, name: &[u8]) -> io::Result<Option<Arc<Origin>>> {
+        Ok(match self.seek(parent, name)? {
+            Sought::Given(origin) | Sought::Shown(origin) => Some(origin),
+            Sought::Absent | Sought::Hidden(_) => None,
+        })
+    }
+
+    /// Patterns are matched against the host's path, so nothing that a job renames uncovers a file.
+    pub(crate) fn seek(&self, parent: &Origin, name: &[u8]) -> io::Result<Sought> {
+        if parent.holds_files
+            && let Some(file) = self.files.get(name)
+        {
+            return Ok(Sought::Given(file.clone()));
+        }
+        Ok(match Self::look(parent, parent.path.join(as_path(name)))? {
+            None => Sought::Absent,
+            Some(it) if self.patterns.hides(&it.path, it.kind == Kind::Directory) => {
+                Sought::Hidden(it)
+            }
+            Some(origin) => Sought::Shown(origin),
+        })
+    }
+
+    /// What stands now at a path from `top`, unless the host will not say. It finds hidden paths
+    /// too, so it is only for those where the job already has a node.
+    pub(crate) fn at(&self, top: &Origin, path: &Path) -> Option<Arc<Origin>> {
+        if path.as_os_str().is_empty() {
+            let found = Arc::unwrap_or_clone(Self::look(top, PathBuf::new()).ok()??);
+            return Some(Arc::new(Origin { holds_files: top.holds_files, ..found }));
+        }
+        match self.seek(top, path.as_os_str().as_encoded_bytes()).ok()? {
+            Sought::Given(it) | Sought::Shown(it) | Sought::Hidden(it) => Some(it),
+            Sought::Absent => None,
+        }
+    }
+
+    /// What stands at `path` in the granted folder that `within` comes from.
+    fn look(within: &Origin, path: PathBuf) -> io::Result<Option<Arc<Origin>>> {
+        let Source::Folder(folder) = &within.source else { return Ok(None) };
+        let found = beneath::inspect(folder, &path)?;
+        Ok(found.and_then(|found| Origin::found(folder, path, &found)).map(Arc::new))
+    }
+
+    /// Every name for which [`child`](Self::child) may find something, in no order.
+    pub(crate) fn candidates(&self, parent: &Origin) -> io::Result<Vec<Vec<u8>>> {
+        let mut names = Vec::new();
+        if parent.holds_files {
+            names.extend(self.files.keys().cloned());
+        }
+        if let Source::Folder(folder) = &parent.source {
+            let folder = match beneath::folder(folder, &parent.path) {
+                Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(names),
+                opened => opened?,
+            };
+            for entry in folder.entries()? {
+                names.push(entry?.file_name().into_vec());
+            }
+        }
+        Ok(names)
+    }
+}
