@@ -14,6 +14,9 @@ pub fn run(undo: &Undo) -> Result<u8> {
             true => drop(words::print_json(&describe(&record))),
             false => words::say(format_args!("undid {}", summary(&record))),
         }
+        if let Some(folder) = &record.set_aside {
+            words::say(format_args!("the later edits are in {}", folder.display()));
+        }
         return Ok(0);
     }
     let all = journal.list()?;

@@ -50,8 +50,8 @@ fn a_refusal_has_every_field() {
             result.as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" "),
         )
     };
-    let all = "backend error escalation exit_code files hint moved outputs restarted status stderr stdout tier \
-               truncated usage value weakened";
+    let all = "backend denied_hosts diff error escalation exit_code files hidden hint moved outputs \
+               restarted status stderr stdout tier truncated undo usage value warnings weakened";
     for (arguments, status) in [
         (&["-c", "1"][..], "ok"),
         (&["missing.py"], "denied"),

@@ -77,8 +77,12 @@ impl fmt::Display for Question {
             Self::Apply { changes, .. } => {
                 let count: usize = changes.iter().map(|(_, changes)| changes.len()).sum();
                 let folders: Vec<_> = changes.iter().map(|it| it.0.to_string_lossy()).collect();
-                let files = if count == 1 { "file" } else { "files" };
-                write!(f, "change {count} {files} in {}", folders.join(", "))
+                let what = match count {
+                    0 => "folders".into(),
+                    1 => "1 file".into(),
+                    _ => format!("{count} files"),
+                };
+                write!(f, "change {what} in {}", folders.join(", "))
             }
         }
     }

@@ -86,12 +86,18 @@ impl Record {
             }
             Notice::NearMiss { ecosystem, name, like } => {
                 let installer = ecosystem.as_str();
-                let warning = format!("{installer}'s {name} is not the well-known package {like}");
-                if !self.warnings.contains(&warning) && self.has_room(self.warnings.len()) {
-                    self.warnings.push(warning);
-                }
+                self.warn(format!("{installer}'s {name} is not the well-known package {like}"));
+            }
+            Notice::ReleasesHidden { name, files, .. } => {
+                self.warn(format!("--min-release-age left out {files} of {name}'s files"));
             }
             _ => {}
+        }
+    }
+
+    fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) && self.has_room(self.warnings.len()) {
+            self.warnings.push(warning);
         }
     }
 

@@ -128,7 +128,10 @@ impl Host {
         let (from, to) = (self.find(from, false).await?, self.find(to, false).await?);
         // In the VM the working directory is a file system of its own.
         let workspace = Node::Work(NodeId::WORKSPACE, file::Kind::Directory);
-        if from.trail.contains(&workspace) != to.trail.contains(&workspace) {
+        // Linux tells of two file systems before it looks at what either allows.
+        if from.trail.contains(&workspace) != to.trail.contains(&workspace)
+            || self.tree.mount_of(&from).await? != self.tree.mount_of(&to).await?
+        {
             return Err(Errno::Xdev.into());
         }
         if to.wants_directory && self.tree.filetype(from.existing()?) != Filetype::Directory {

@@ -183,6 +183,12 @@ impl Tree {
         }
     }
 
+    /// The top of the workspace's tree that holds `found`'s folder, if one does.
+    pub async fn mount_of(&mut self, found: &Found) -> Result<Option<NodeId>> {
+        let Some(&Node::Work(folder, _)) = found.trail.last() else { return Ok(None) };
+        Ok(Some(self.link.ask_attr(Request::GetAttr(folder)).await?.root))
+    }
+
     /// Fails unless the job has the owner's permission `bits` on `node`.
     pub async fn permit(&mut self, node: Node, bits: u16) -> Result<()> {
         let granted = match node {
