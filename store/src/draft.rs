@@ -127,16 +127,25 @@ pub(crate) fn disk_use(path: &Path) -> u64 {
 }
 
 pub(crate) fn sync_tree(path: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(path)? {
-        let entry = entry?;
-        let kind = entry.file_type()?;
-        if kind.is_dir() {
-            sync_tree(&entry.path())?;
-        } else if kind.is_file() {
-            File::open(entry.path())?.sync_all()?;
+    /// Beyond so many files, flushing the whole disk once is quicker than flushing each.
+    const MANY: usize = 1000;
+    let (mut all, mut folders) = (Vec::new(), vec![path.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(&folder)? {
+            let entry = entry?;
+            let kind = entry.file_type()?;
+            if kind.is_dir() {
+                folders.push(entry.path());
+            } else if kind.is_file() {
+                all.push(entry.path());
+            }
+        }
+        all.push(folder);
+        if all.len() > MANY {
+            return Ok(rustix::fs::syncfs(File::open(path)?)?);
         }
     }
-    File::open(path)?.sync_all()
+    all.iter().try_for_each(|path| File::open(path)?.sync_all())
 }
 
 /// Removes a tree if it exists, read-only folders included.
