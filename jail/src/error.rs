@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use crate::Layer;
 
 /// The result of this crate's functions.
@@ -40,6 +42,14 @@ pub enum Error {
     TooWeak {
         /// Every missing layer.
         missing: Vec<Layer>,
+    },
+    /// The host lacks something without which there is no [`Enclosure`](crate::Enclosure).
+    #[error("{cause}")]
+    Unfit {
+        /// What it lacks.
+        need: Need,
+        /// The step that failed.
+        cause: String,
     },
     /// A system call failed.
     #[error("cannot {step}: {cause}")]
@@ -80,7 +90,39 @@ impl Error {
                  `lsm=` list) or user namespaces; in a container, allow those system calls; or \
                  use a host with KVM",
             ),
+            Self::Unfit { need, .. } => Some(need.hint()),
             _ => None,
+        }
+    }
+}
+
+/// What an [`Enclosure`](crate::Enclosure) cannot do without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Need {
+    /// User namespaces, and the right to mount in them.
+    Namespaces,
+    /// Filters on system calls.
+    Seccomp,
+    /// `/dev/fuse`.
+    Fuse,
+}
+
+impl Need {
+    pub(crate) fn unmet(self) -> impl Fn(Error) -> Error {
+        move |error| Error::Unfit { need: self, cause: error.to_string() }
+    }
+
+    fn hint(self) -> &'static str {
+        match self {
+            Self::Namespaces => {
+                "allow user namespaces (`user.max_user_namespaces`, AppArmor) and, in a container, \
+                 an unmasked /proc; or use --native vm"
+            }
+            Self::Seccomp => "use a kernel with seccomp filters, or --native vm",
+            Self::Fuse => {
+                "the workspace needs /dev/fuse, which most hosts give the mode 0666; or use \
+                 --native gvisor or vm"
+            }
         }
     }
 }

@@ -15,26 +15,36 @@ use seccompiler::{
 use crate::error::{Result, Step};
 
 /// A condition on one argument. It sees the low 32 bits, as the kernel does for every argument
-/// that is tested here.
+/// that is tested here but a pointer.
 #[derive(Clone)]
 pub(crate) struct Test {
     argument: u8,
     comparison: SeccompCmpOp,
     value: u32,
+    width: SeccompCmpArgLen,
 }
 
 pub(crate) fn is(argument: u8, value: i32) -> Test {
-    Test { argument, comparison: SeccompCmpOp::Eq, value: value.cast_unsigned() }
+    let (value, width) = (value.cast_unsigned(), SeccompCmpArgLen::Dword);
+    Test { argument, comparison: SeccompCmpOp::Eq, value, width }
 }
 
 pub(crate) fn is_not(argument: u8, value: i32) -> Test {
-    Test { argument, comparison: SeccompCmpOp::Ne, value: value.cast_unsigned() }
+    Test { comparison: SeccompCmpOp::Ne, ..is(argument, value) }
+}
+
+pub(crate) fn is_null(argument: u8) -> Test {
+    Test { width: SeccompCmpArgLen::Qword, ..is(argument, 0) }
+}
+
+pub(crate) fn is_not_null(argument: u8) -> Test {
+    Test { comparison: SeccompCmpOp::Ne, ..is_null(argument) }
 }
 
 /// The argument's bits under `mask` are exactly `value`.
 pub(crate) fn masked(argument: u8, mask: i32, value: i32) -> Test {
     let comparison = SeccompCmpOp::MaskedEq(mask.cast_unsigned().into());
-    Test { argument, comparison, value: value.cast_unsigned() }
+    Test { comparison, ..is(argument, value) }
 }
 
 /// The system calls that a process may make.
@@ -79,8 +89,8 @@ type Rules = BTreeMap<i64, Vec<SeccompRule>>;
 fn rules(calls: Vec<(i64, Vec<Test>)>) -> Result<Rules, BackendError> {
     let mut rules = Rules::new();
     for (call, tests) in calls {
-        let conditions = tests.into_iter().map(|Test { argument, comparison, value }| {
-            SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison, value.into())
+        let conditions = tests.into_iter().map(|Test { argument, comparison, value, width }| {
+            SeccompCondition::new(argument, width, comparison, value.into())
         });
         let rule = SeccompRule::new(conditions.collect::<Result<_, _>>()?)?;
         rules.entry(call).or_default().push(rule);

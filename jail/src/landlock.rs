@@ -32,6 +32,19 @@ pub(crate) fn apply(grants: &[Grant]) -> Result<()> {
     restrict(rules).map_err(io::Error::other).and_then(enforced).step("apply Landlock")
 }
 
+/// Whether the agent can apply Landlock to a job's programs. It cannot be done for the agent
+/// itself, which has to mount.
+pub(crate) fn check_for_programs() -> Result<()> {
+    const VERSION: libc::c_long = 1;
+    // SAFETY: with these arguments the call only returns Landlock's version.
+    let cause = match unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0, 0, VERSION) } {
+        2.. => return Ok(()),
+        1 => "before Linux 5.19 it forbids moving a file to another folder",
+        _ => "the kernel lacks it, it is not in the `lsm=` list, or a container hides it",
+    };
+    Err(io::Error::other(cause)).step("apply Landlock")
+}
+
 fn restrict(rules: Vec<PathBeneath<OwnedFd>>) -> Result<RestrictionStatus, RulesetError> {
     Ruleset::default()
         .handle_access(AccessFs::from_all(NEWEST))?

@@ -4,10 +4,13 @@
 //! whatever needs a path, calls [`enter`], tells the parent with [`write_report`], and then serves
 //! or calls [`exec`]. The parent limits what the child uses with a [`Cgroup`].
 //!
+//! A child that is to hold a whole tree of processes calls [`enclose`] in place of [`enter`].
+//!
 //! Trusted: the host's kernel, the parent, and the child until [`enter`] returns. From then on
 //! the child is taken to be hostile, and has only the descriptors that it holds.
 
 mod cgroup;
+mod enclosure;
 mod error;
 mod filter;
 mod landlock;
@@ -29,8 +32,9 @@ use std::sync::OnceLock;
 use rustix::io::FdFlags;
 
 pub use cgroup::{Budget, Cgroup};
+pub use enclosure::{Enclosed, Enclosure, Init, enclose, stand_in};
 use error::Step;
-pub use error::{Error, Result};
+pub use error::{Error, Need, Result};
 pub use profile::Profile;
 pub use report::{Layer, LayerKind, read_report, write_report};
 pub use spawn::{command, inherit, inherit_all};

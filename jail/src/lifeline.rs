@@ -58,6 +58,12 @@ pub(crate) fn hold(reader: OwnedFd) -> Result<()> {
     }
 }
 
+/// In a process that the child has forked: keeps the child's end from the next program.
+pub(crate) fn leave_behind() -> Result<()> {
+    let close = |reader| rustix::io::fcntl_setfd(reader, FdFlags::CLOEXEC);
+    CHILD_END.get().map_or(Ok(()), close).step("close a pipe at exec")
+}
+
 /// In the child: the descriptor that must stay as it is.
 pub(crate) fn descriptor() -> Option<RawFd> {
     CHILD_END.get().map(AsRawFd::as_raw_fd)

@@ -21,9 +21,8 @@ const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_u
 /// can be applied as if this one had not been tried.
 pub(crate) fn apply(grants: &[Grant], network: bool) -> Result<()> {
     let (user, group) = (rustix::process::geteuid(), rustix::process::getegid());
-    if !user.is_root() && apparmor_forbids() {
-        return Err(io::Error::other("AppArmor restricts them for programs without a profile"))
-            .step("use a user namespace");
+    if !user.is_root() {
+        check_apparmor()?;
     }
     // On its own, so that a host which grants a user namespace but no capabilities in it refuses
     // the others, and the process stays among the mounts that its descriptors came from.
@@ -50,12 +49,16 @@ pub(crate) fn apply(grants: &[Grant], network: bool) -> Result<()> {
 
 /// Ubuntu lets such a process create a user namespace, but then moves it to a profile that denies
 /// and logs every use of one.
-fn apparmor_forbids() -> bool {
+pub(crate) fn check_apparmor() -> Result<()> {
     let holds = |path, value| fs::read_to_string(path).is_ok_and(|text| text.trim() == value);
-    holds(APPARMOR_SWITCH, "1") && holds("/proc/self/attr/current", "unconfined")
+    if holds(APPARMOR_SWITCH, "1") && holds("/proc/self/attr/current", "unconfined") {
+        return Err(io::Error::other("AppArmor restricts them for programs without a profile"))
+            .step("use a user namespace");
+    }
+    Ok(())
 }
 
-fn unshare(flags: UnshareFlags) -> rustix::io::Result<()> {
+pub(crate) fn unshare(flags: UnshareFlags) -> rustix::io::Result<()> {
     // SAFETY: only `UnshareFlags::FILES` can invalidate descriptors, and no caller passes it.
     unsafe { rustix::thread::unshare_unsafe(flags) }
 }
@@ -101,7 +104,7 @@ fn bind(grant: &Grant) -> io::Result<()> {
 }
 
 /// Applies to every mount below `root` too, and keeps the host's later mounts out.
-fn make_read_only(root: &OwnedFd) -> io::Result<()> {
+pub(crate) fn make_read_only(root: &OwnedFd) -> io::Result<()> {
     let attributes = libc::mount_attr {
         attr_set: libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID,
         attr_clr: 0,

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result, Step};
+use crate::error::{Error, Need, Result, Step};
 
 /// More than any honest report holds.
 const MAX_REPORT: usize = 16 * 1024;
@@ -20,10 +20,12 @@ pub enum LayerKind {
     Landlock,
     /// The allowlist of system calls.
     Seccomp,
+    /// The kernel's limits on an enclosure's memory and processors.
+    Cgroups,
 }
 
 impl LayerKind {
-    /// Every layer, in the order in which they are applied.
+    /// Every layer that [`enter`](crate::enter) applies, in order.
     pub const ALL: [Self; 3] = [Self::Namespaces, Self::Landlock, Self::Seccomp];
 
     /// The stable name that a result's `weakened` holds.
@@ -32,6 +34,7 @@ impl LayerKind {
             Self::Namespaces => "namespaces",
             Self::Landlock => "landlock",
             Self::Seccomp => "seccomp",
+            Self::Cgroups => "cgroups",
         }
     }
 }
@@ -62,6 +65,7 @@ impl fmt::Display for Layer {
 enum Report {
     Entered(Vec<Layer>),
     TooWeak(Vec<Layer>),
+    Unfit(Need, String),
     Failed(String),
 }
 
@@ -70,6 +74,7 @@ pub fn write_report(mut to: impl Write, entered: &Result<Vec<Layer>>) -> Result<
     let report = match entered {
         Ok(missing) => Report::Entered(missing.clone()),
         Err(Error::TooWeak { missing }) => Report::TooWeak(missing.clone()),
+        Err(Error::Unfit { need, cause }) => Report::Unfit(*need, cause.clone()),
         Err(error) => Report::Failed(error.to_string()),
     };
     let mut line = serde_json::to_vec(&report).step("encode the jail's report")?;
@@ -96,6 +101,7 @@ pub fn read_report(mut from: impl Read) -> Result<Vec<Layer>> {
     match serde_json::from_slice(&line).step("decode the jail's report")? {
         Report::Entered(missing) => Ok(missing),
         Report::TooWeak(missing) => Err(Error::TooWeak { missing }),
+        Report::Unfit(need, cause) => Err(Error::Unfit { need, cause }),
         Report::Failed(message) => Err(Error::Child { message }),
     }
 }

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::host::Host;
-use crate::{lifecycle, memory, probes, qemu, snapshot, work};
+use crate::{enclosure, lifecycle, memory, probes, qemu, snapshot, work};
 
 /// The longest that a test waits for a child, and that an idle child lives.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -44,6 +44,8 @@ pub enum Task {
     /// Starts a child that tries to outlive it.
     Parent(Role),
     Cling,
+    /// Becomes process 1 of an enclosure with this root, and makes the probes there.
+    Enclose(PathBuf, probes::Targets),
     Qemu {
         kernel: PathBuf,
     },
@@ -164,6 +166,7 @@ fn obey(order: &Order) -> rung_jail::Result<()> {
     }
     order.host.imitate();
     match &order.task {
+        Task::Enclose(root, targets) => return enclosure::run(root, targets),
         Task::Qemu { kernel } => return qemu::run(kernel),
         Task::Migrate { kernel, memory } => return snapshot::run(kernel, *memory),
         _ => {}
@@ -231,6 +234,7 @@ fn perform(order: &Order, channel: UnixStream, file: &File) {
             thread::sleep(PATIENCE * 2);
         }
         Task::Tamper { other } => answer(&channel, memory::tamper(other)),
+        Task::Enclose(..) => unreachable!("the enclosure makes its own probes"),
         Task::Qemu { .. } | Task::Migrate { .. } => unreachable!("QEMU has replaced this process"),
     }
 }

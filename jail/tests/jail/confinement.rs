@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::os::unix::process::ExitStatusExt;
 
@@ -36,6 +37,15 @@ pub fn trials() -> Vec<Trial> {
 
 /// Returns the child's report, if it is jailed, and whether each probe succeeded.
 fn probe(role: Role, host: Host) -> (Vec<Layer>, BTreeMap<String, bool>) {
+    with_targets(|targets, terminal| {
+        let mut child = Running::with_files(role, host, Task::Probe(targets), vec![terminal]);
+        let missing = if role == Role::Free { Vec::new() } else { child.report().unwrap() };
+        (missing, child.answer())
+    })
+}
+
+/// Makes what the probes aim at, and a terminal, for as long as `test` runs.
+pub fn with_targets<T>(test: impl FnOnce(Targets, OwnedFd) -> T) -> T {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("secret"), "secret").unwrap();
     fs::write(folder.path().join("spare"), "").unwrap();
@@ -58,9 +68,7 @@ fn probe(role: Role, host: Host) -> (Vec<Layer>, BTreeMap<String, bool>) {
         udp: udp.local_addr().unwrap(),
         process: bystander.process.id(),
     };
-    let mut child = Running::with_files(role, host, Task::Probe(targets), vec![terminal]);
-    let missing = if role == Role::Free { Vec::new() } else { child.report().unwrap() };
-    (missing, child.answer())
+    test(targets, terminal)
 }
 
 fn probes_are_live() {

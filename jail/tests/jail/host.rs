@@ -77,6 +77,7 @@ impl Host {
                 }
                 (Landlock, _) => refuse(libc::SYS_landlock_create_ruleset, vec![], libc::ENOSYS),
                 (Seccomp, _) => refuse(libc::SYS_seccomp, vec![], libc::EINVAL),
+                (LayerKind::Cgroups, _) => panic!("no imitated host lacks {kind:?}"),
             }
         }
     }
@@ -92,6 +93,7 @@ fn real_host_has(kind: LayerKind) -> bool {
         // SAFETY: with these arguments the call only returns Landlock's version.
         Landlock => unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0, 0, 1) > 0 },
         Seccomp => true,
+        LayerKind::Cgroups => rung_jail::Cgroup::check().is_ok(),
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod child;
 mod confinement;
+mod enclosure;
 mod host;
 mod lifecycle;
 mod memory;
@@ -26,6 +27,7 @@ fn main() -> ExitCode {
     let trials = [
         lifecycle::trials(),
         confinement::trials(),
+        enclosure::trials(),
         qemu::trials(),
         snapshot::trials(),
         memory::trials(),

@@ -35,6 +35,7 @@ macro_rules! call {
         if value < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
     }};
 }
+pub(crate) use call;
 
 /// Whether each call succeeded. `terminal` is one end of the test's own pseudo-terminal.
 pub fn run(targets: &Targets, terminal: &File) -> BTreeMap<String, bool> {
