@@ -11,7 +11,8 @@ use crate::{Initramfs, Kernel};
 const ARCHIVE: &str = "initramfs.cpio";
 
 /// The path, mode and contents of each file that `build.rs` gathered.
-const EMBEDDED: &[(&str, u32, &[u8])] = include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
+pub(crate) const EMBEDDED: &[(&str, u32, &[u8])] =
+    include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 
 /// The transport comes first, so that the host names the channel's port while the others load.
 const MODULES: &[&str] =

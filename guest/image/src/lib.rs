@@ -10,6 +10,8 @@ mod archive;
 mod initramfs;
 mod kernel;
 mod root;
+pub mod runsc;
+mod tree;
 
 use std::path::{Path, PathBuf};
 
@@ -17,6 +19,7 @@ use rung_store::{Progress, Result, Store};
 
 pub use archive::Initramfs;
 pub use kernel::Kernel;
+pub use tree::Tree;
 
 /// The kernel command line that the guest wants on every back end, which may add to it.
 pub const COMMAND_LINE: &str = concat!(

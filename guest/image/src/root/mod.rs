@@ -10,6 +10,7 @@ use std::process::Command;
 use rung_store::{Build, Debian, Error, PathContext, Progress, Recipe, Result, SUITE, Store};
 use rung_wire::layout;
 
+pub(crate) use self::privilege::PATH;
 use self::privilege::Privilege;
 
 const IMAGE: &str = "root.img";

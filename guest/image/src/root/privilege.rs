@@ -8,7 +8,7 @@ use rung_store::{Build, Error, Result};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, TargetArch};
 
 /// Package scripts inherit the builder's `PATH`, so it must hold in the new tree too.
-pub(super) const PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
+pub(crate) const PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// A way to run the build. All but the last use mount and process namespaces of their own, which
 /// take every mount and process with them when the build ends.

@@ -1,0 +1,12 @@
+# Copies the files of the root image $1 into the new folder $2/root, and gives them to $3 if that is set.
+set -eu
+# debugfs exits with 0 whatever happens, and only root can keep the owners.
+mkdir tree
+debugfs -R 'rdump / tree' "$1" >said 2>&1
+if grep -v -e '^debugfs [0-9]' -e 'while changing ownership of' said >&2; then
+    exit 1
+fi
+chmod 755 tree
+chmod 1777 tree/tmp tree/var/tmp tree/run/lock
+[ -z "$3" ] || chown -hR "$3:$3" tree
+mv tree "$2/root"
