@@ -4,6 +4,9 @@
 //! It trusts the host, the kernel and the root image. It does not trust a job, which runs as an
 //! ordinary user in a cgroup, so that the agent answers whatever the job does. That is for good
 //! service only: the boundary is the virtual machine, and the host trusts nothing in it.
+//!
+//! In the tiers `process` and `gvisor` it is [hosted](init::hosted): there is no machine to boot and
+//! no cgroup, and the boundary is the jail or gVisor.
 
 mod error;
 mod gateway;
@@ -33,7 +36,10 @@ fn main() -> ExitCode {
         eprintln!("rung-agent: this program is the init of rung's guest, and runs nowhere else");
         return ExitCode::FAILURE;
     }
-    init::run(serve)
+    match std::env::args().nth(1).is_some_and(|word| word == "hosted") {
+        true => init::hosted::run(serve),
+        false => init::run(serve),
+    }
 }
 
 /// Serves one sandbox, until the host closes its stream.

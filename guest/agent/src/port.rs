@@ -1,7 +1,8 @@
-//! The virtio-console port that carries the channel.
+//! What carries the channel: a virtio-console port, or a hosted agent's standard input.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
@@ -14,12 +15,17 @@ use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use crate::error::{Context, Result};
-use crate::init::wait_for;
+use crate::init::{hosted, wait_for};
 
 const NAME: &str = "rung";
 
 /// Opens the port, once the host has named it and connected to it.
 pub fn open() -> Result<File> {
+    if hosted::settings().is_some() {
+        let socket = io::stdin().as_fd().try_clone_to_owned().context("take the channel")?;
+        rustix::io::ioctl_fionbio(&socket, true).context("take the channel")?;
+        return Ok(socket.into());
+    }
     let class = Path::new("/sys/class/virtio-ports");
     let path = wait_for("the channel's port", || find(class))?;
     let port = File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(&path);

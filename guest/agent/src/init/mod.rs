@@ -2,6 +2,7 @@
 //!
 //! The agent is a process of its own, so that reaping never takes the status of one of its children.
 
+pub mod hosted;
 mod root;
 mod system;
 
@@ -11,7 +12,6 @@ use std::{io, process, thread};
 use rustix::process::{WaitOptions, wait};
 use rustix::system::{RebootCommand, reboot};
 
-pub use self::root::sync_scratch;
 use crate::error::{Context, Error, Result};
 
 /// How long a device may take to appear. Nested emulation on a busy host is very slow.
@@ -19,7 +19,7 @@ const DEVICE_PATIENCE: Duration = Duration::from_secs(120);
 
 /// Runs `agent` in the booted machine, and powers off when it returns or anything fails.
 pub fn run(agent: fn() -> Result<()>) -> ! {
-    std::panic::set_hook(Box::new(|panic| report(panic.to_string().replace('\n', " "))));
+    report_panics();
     if let Err(error) = boot().and_then(|()| supervise(agent)) {
         report(error);
     }
@@ -27,6 +27,11 @@ pub fn run(agent: fn() -> Result<()>) -> ! {
     let _ = reboot(RebootCommand::PowerOff);
     // The kernel panics when process 1 exits, which ends the machine too.
     process::exit(1)
+}
+
+/// Hands the host what has been written outside the workspace.
+pub fn sync_scratch() -> Result<()> {
+    hosted::settings().map_or_else(root::sync_scratch, |_| hosted::pack_layer())
 }
 
 /// Asks `look` until it finds the device that is called `name`.
@@ -47,6 +52,10 @@ pub fn wait_for<T>(name: &str, mut look: impl FnMut() -> Option<T>) -> Result<T>
 pub fn abandon(error: &Error) -> ! {
     report(error);
     process::exit(1)
+}
+
+fn report_panics() {
+    std::panic::set_hook(Box::new(|panic| report(panic.to_string().replace('\n', " "))));
 }
 
 fn report(problem: impl std::fmt::Display) {

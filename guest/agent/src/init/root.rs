@@ -20,7 +20,7 @@ const SCRATCH: &str = "/dev/.scratch";
 /// The cell runner's folder, in the initramfs and in the root alike.
 const RUNNER: &str = "/usr/lib/rung";
 
-const PLAIN: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
+pub const PLAIN: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 const DEVICES: MountFlags = MountFlags::NOSUID.union(MountFlags::NOEXEC);
 const KERNEL: MountFlags = PLAIN.union(MountFlags::NOEXEC);
 
@@ -132,7 +132,13 @@ fn mount_kernel_file_systems() -> Result<()> {
     Ok(())
 }
 
-fn mount(source: &str, target: &str, kind: &str, flags: MountFlags, options: &CStr) -> Result<()> {
+pub fn mount(
+    source: &str,
+    target: &str,
+    kind: &str,
+    flags: MountFlags,
+    options: &CStr,
+) -> Result<()> {
     fs::create_dir_all(target).context(format_args!("create {target}"))?;
     rustix::mount::mount(source, target, kind, flags, options)
         .context(format_args!("mount {source} on {target}"))

@@ -28,8 +28,7 @@ pub fn load_modules() -> Result<()> {
 
 /// Sets what the agent and its programs inherit.
 pub fn configure() -> Result<()> {
-    sethostname(HOSTNAME.as_bytes()).context("set the host name")?;
-    raise_loopback().context("bring up the loopback interface")?;
+    configure_network()?;
     fs::write("/proc/self/oom_score_adj", "-1000").context("exempt init from the OOM killer")?;
     // As on a Debian host.
     setrlimit(Resource::Nofile, Rlimit { current: Some(1024), maximum: Some(512 << 10) })
@@ -37,6 +36,11 @@ pub fn configure() -> Result<()> {
     // The kernel derives this one from the size of memory, but the job's cgroup is what counts.
     setrlimit(Resource::Nproc, Rlimit { current: None, maximum: None })
         .context("lift the limit on processes")
+}
+
+pub fn configure_network() -> Result<()> {
+    sethostname(HOSTNAME.as_bytes()).context("set the host name")?;
+    raise_loopback().context("bring up the loopback interface")
 }
 
 fn raise_loopback() -> io::Result<()> {

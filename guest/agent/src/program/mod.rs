@@ -1,7 +1,9 @@
 //! One program, from its start until its last byte has been sent.
 
+pub mod census;
 mod cgroup;
 mod descriptors;
+pub mod entrance;
 mod pipes;
 mod process;
 mod request;
@@ -17,6 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rung_wire::{Ending, Exit, FromGuest, Program, Setup, Window};
+use rustix::fs::StatVfs;
 use tokio::sync::{Mutex, mpsc, watch};
 use tokio::task::JoinSet;
 
@@ -190,6 +193,9 @@ async fn run(
         forwarders.spawn(output.forward(is_finished.clone(), events.clone()));
     }
     let is_lazy = sandbox.setup.borrow().lazy_input;
+    if is_lazy && !cgroup.sees_readers() {
+        sandbox.feed(Vec::new());
+    }
     let is_wanted = || !is_prestart && (!is_lazy || cgroup.is_reading_stdin());
     let feed = async {
         loop {
@@ -237,6 +243,9 @@ async fn run(
     if after.refused_forks > before.refused_forks {
         let _ = events.send(FromGuest::Report(request::record("hit_pids", b""))).await;
     }
+    if is_disk_full() {
+        let _ = events.send(FromGuest::Report(request::record("hit_disk", b""))).await;
+    }
     let ending = match ended? {
         Ended::Returned(status) => {
             between.interpreter = Some(Process { main, stdin, outputs });
@@ -251,6 +260,12 @@ async fn run(
         }
     };
     Ok(Exit { ending, cpu: after.cpu.saturating_sub(before.cpu), peak_memory: after.peak_memory })
+}
+
+/// Whether no room is left for files outside the workspace.
+fn is_disk_full() -> bool {
+    let is_full = |disk: StatVfs| disk.f_bavail == 0 || (disk.f_files > 0 && disk.f_favail == 0);
+    rustix::fs::statvfs("/").is_ok_and(is_full)
 }
 
 /// A shell or pip whose child was killed for memory fails with a status of its own, so any failure

@@ -13,11 +13,10 @@ use std::process::{Child, Command};
 
 use rung_wire::layout::{USER_ID, WORKSPACE};
 use rung_wire::{FromGuest, Program};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::Mode;
 use rustix::io::Errno;
-use rustix::process::{Gid, Uid};
-use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 
+use super::entrance::{Entrance, become_user};
 use super::pipes::Wrap;
 use super::{descriptors, terminal};
 use crate::error::{Context, Error, Result};
@@ -67,7 +66,7 @@ pub struct Refusal {
 
 /// Who runs a program, and where.
 struct Entry {
-    cgroup: File,
+    cgroup: Entrance,
     /// What becomes the runner's descriptors.
     passed: Vec<OwnedFd>,
     folder: CString,
@@ -80,7 +79,7 @@ impl Launch {
     pub fn new(
         program: &Program,
         env: &[(String, String)],
-        cgroup: File,
+        cgroup: Entrance,
         open_files: u32,
     ) -> Result<(Self, Ends)> {
         let mut command = match program {
@@ -164,9 +163,7 @@ fn attach_pipes(command: &mut Command) -> Result<Ends> {
 /// disposition here that would survive an exec.
 fn enter_sandbox(entry: &Entry) -> rustix::io::Result<()> {
     let Entry { cgroup, passed, folder, is_privileged, has_terminal, open_files } = entry;
-    let flags = OFlags::WRONLY | OFlags::CLOEXEC;
-    rustix::io::write(rustix::fs::open(c"/proc/self/oom_score_adj", flags, Mode::empty())?, b"0")?;
-    rustix::io::write(cgroup, b"0")?;
+    cgroup.pass()?;
     rustix::process::setsid()?;
     if *has_terminal {
         rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
@@ -184,9 +181,7 @@ fn enter_sandbox(entry: &Entry) -> rustix::io::Result<()> {
         return Ok(());
     }
     descriptors::limit(None, *open_files)?;
-    set_thread_groups(&[])?;
-    set_thread_gid(Gid::from_raw(USER_ID))?;
-    set_thread_uid(Uid::from_raw(USER_ID))
+    become_user()
 }
 
 fn refusal(program: &OsStr, error: &io::Error) -> Result<Refusal> {

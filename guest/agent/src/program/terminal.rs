@@ -7,7 +7,8 @@ use std::process::Command;
 
 use rung_wire::layout::USER_ID;
 use rung_wire::{FromGuest, Window};
-use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+use rustix::fs::Mode;
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, ptsname, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
 
 use super::spawn::Ends;
@@ -18,7 +19,9 @@ pub fn attach(command: &mut Command, window: Window) -> io::Result<Ends> {
     let master = openpt(flags)?;
     unlockpt(&master)?;
     resize(&master, window)?;
-    let device = ioctl_tiocgptpeer(&master, flags)?;
+    // gVisor gives the other side only by its name.
+    let by_name = |_| rustix::fs::open(ptsname(&master, [])?, flags.into(), Mode::empty());
+    let device = ioctl_tiocgptpeer(&master, flags).or_else(by_name)?;
     fchown(&device, Some(USER_ID), None)?;
     command.stdin(device.try_clone()?).stdout(device.try_clone()?).stderr(device);
     Ok(Ends {

@@ -37,9 +37,17 @@ impl Trace {
         // The thread comes first, since with a filter and no listener nothing could be executed.
         let (sender, executed) = mpsc::channel(BACKLOG);
         let (give, listener) = std::sync::mpsc::channel();
-        let watch = move || listener.recv().map(|listener| watch(&listener, &sender));
+        let (ready, is_ready) = std::sync::mpsc::channel();
+        let watch = move || {
+            let Ok(listener) = listener.recv() else { return };
+            // SAFETY: it has its listener, and from now on uses only files that it opens itself.
+            let _ = ready.send(unsafe { crate::workspace::hosted::let_go(None) });
+            watch(&listener, &sender);
+        };
         let is_started = std::thread::Builder::new().spawn(watch).is_ok()
             && install_filter().is_ok_and(|listener| give.send(listener).is_ok());
+        // It copies the descriptors, which must not include the next program's pipes.
+        let _ = is_started.then(|| is_ready.recv());
         self.executed = is_started.then_some(executed);
         is_started
     }
@@ -65,7 +73,7 @@ impl Trace {
     }
 }
 
-#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "small constants")]
+#[expect(clippy::cast_possible_truncation, reason = "small constants")]
 fn install_filter() -> io::Result<OwnedFd> {
     let step = |code: u32, k: u32, jt, jf| libc::sock_filter { code: code as u16, jt, jf, k };
     let (load, equals) = (BPF_LD | BPF_W | BPF_ABS, BPF_JMP | BPF_JEQ | BPF_K);

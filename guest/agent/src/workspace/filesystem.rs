@@ -21,9 +21,8 @@ use tokio::sync::mpsc;
 
 use super::Call;
 use super::convert::{ABSENT, DOTS, TRANSFER, file_attr, file_type, permissions, timestamp};
+use crate::init::hosted::is_gvisor;
 
-/// How long the kernel may keep what it learns. Only this guest changes the workspace.
-const LIFETIME: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 /// Ids are never reused, so they need no generation, and an open file needs no handle.
 const GENERATION: Generation = Generation(0);
 const HANDLE: FileHandle = FileHandle(0);
@@ -51,6 +50,7 @@ impl Remote {
     }
 
     fn ask(&self, request: Request, answer: impl FnOnce(file::Result) + Send + 'static) {
+        super::hosted::count_call();
         // Once the session is over, the dropped reply tells the kernel `EIO`.
         let _ = self.calls.send(Call { request, answer: Box::new(answer) });
     }
@@ -61,7 +61,7 @@ impl Remote {
 
     fn ask_attr(&self, request: Request, reply: ReplyAttr) {
         self.ask(request, |result| match result {
-            Ok(Reply::Attr(attr)) => reply.attr(&LIFETIME, &file_attr(&attr)),
+            Ok(Reply::Attr(attr)) => reply.attr(&lifetime(), &file_attr(&attr)),
             other => reply.error(errno(&other)),
         });
     }
@@ -81,9 +81,15 @@ impl Remote {
     }
 }
 
+/// How long the kernel may keep what it learns. Only this guest changes the workspace, or else the
+/// kernel is made to forget, which gVisor does only with time.
+pub fn lifetime() -> Duration {
+    if is_gvisor() { Duration::from_millis(200) } else { Duration::from_secs(365 * 24 * 60 * 60) }
+}
+
 fn answer_entry(result: file::Result, reply: ReplyEntry) {
     match result {
-        Ok(Reply::Attr(attr)) => reply.entry(&LIFETIME, &file_attr(&attr), GENERATION),
+        Ok(Reply::Attr(attr)) => reply.entry(&lifetime(), &file_attr(&attr), GENERATION),
         other => reply.error(errno(&other)),
     }
 }
@@ -99,7 +105,7 @@ impl Filesystem for Remote {
             | InitFlags::FUSE_CACHE_SYMLINKS
             | InitFlags::FUSE_NO_OPENDIR_SUPPORT;
         config
-            .add_capabilities(wanted)
+            .add_capabilities(if is_gvisor() { InitFlags::empty() } else { wanted })
             .map_err(|missing| io::Error::other(format!("the kernel lacks {missing:?}")))?;
         config
             .set_max_write(TRANSFER)
@@ -109,7 +115,10 @@ impl Filesystem for Remote {
 
     fn lookup(&self, _: &Caller, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         self.ask(Request::Lookup(self.place(parent, name)), |result| match result {
-            Err(file::Errno::NotFound) => answer_entry(Ok(Reply::Attr(ABSENT)), reply),
+            // gVisor would take that for a file.
+            Err(file::Errno::NotFound) if !is_gvisor() => {
+                answer_entry(Ok(Reply::Attr(ABSENT)), reply)
+            }
             other => answer_entry(other, reply),
         });
     }
@@ -258,7 +267,7 @@ impl Filesystem for Remote {
         let request = Request::Create { place: self.place(parent, name), mode: permissions(mode) };
         self.ask(request, |result| match result {
             Ok(Reply::Attr(attr)) => {
-                reply.created(&LIFETIME, &file_attr(&attr), GENERATION, HANDLE, KEEP_PAGES);
+                reply.created(&lifetime(), &file_attr(&attr), GENERATION, HANDLE, KEEP_PAGES);
             }
             other => reply.error(errno(&other)),
         });
@@ -313,9 +322,12 @@ impl Filesystem for Remote {
         self.ask_done(Request::Close(self.node(inode)), reply);
     }
 
-    // The kernel then opens folders without asking, and caches their listings.
+    // The kernel then opens folders without asking, and caches their listings. gVisor does neither.
     fn opendir(&self, _: &Caller, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
-        reply.error(Errno::ENOSYS);
+        match is_gvisor() {
+            true => reply.opened(HANDLE, FopenFlags::empty()),
+            false => reply.error(Errno::ENOSYS),
+        }
     }
 
     fn readdir(

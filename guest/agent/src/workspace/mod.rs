@@ -2,10 +2,11 @@
 
 mod convert;
 mod filesystem;
+pub mod hosted;
 
 use std::ffi::CString;
 use std::fs::{self, File};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
@@ -20,6 +21,7 @@ use tokio::sync::mpsc;
 
 use self::filesystem::Remote;
 use crate::error::{Context, Error, Result};
+use crate::init::hosted::{is_gvisor, settings};
 
 const CONNECTIONS: &str = "/sys/fs/fuse/connections";
 
@@ -50,7 +52,7 @@ enum Standing {
 impl Workspace {
     /// Mounts the working directory, which makes no call.
     pub fn new(calls: mpsc::UnboundedSender<Call>) -> Result<Self> {
-        serve(&working_directory(), calls.clone())?;
+        serve(working_directory(), calls.clone())?;
         Ok(Self { calls, trees: Mutex::default() })
     }
 
@@ -73,12 +75,9 @@ impl Workspace {
         let trees = std::mem::take(&mut *self.trees.lock().unwrap_or_else(PoisonError::into_inner));
         for (tree, standing) in trees.into_iter().filter(|(_, it)| *it != Standing::Current) {
             let calls = self.calls.clone();
-            let work = tokio::task::spawn_blocking(move || {
-                if standing == Standing::Stale {
-                    return forget(&tree);
-                }
-                fs::create_dir_all(&tree.path).context(format_args!("create {}", tree.path))?;
-                serve(&tree, calls)
+            let work = tokio::task::spawn_blocking(move || match standing {
+                Standing::Stale => hosted::apart(None, || forget(&tree)),
+                _ => serve(tree, calls),
             });
             work.await.context("mount a folder")??;
         }
@@ -89,6 +88,9 @@ impl Workspace {
     /// pages of a shared mapping and the closing of files follow a process's end in the background.
     /// While processes are `alive` there may always be more, so that wait is short.
     pub async fn settle(&self, alive: bool) -> Result<()> {
+        if settings().is_some() {
+            return hosted::settle(alive).await;
+        }
         let mut patience = if alive { 0..20 } else { 0..u32::MAX };
         for connection in fs::read_dir(CONNECTIONS).context("list the FUSE connections")? {
             let waiting = connection.context("list the FUSE connections")?.path().join("waiting");
@@ -113,26 +115,39 @@ fn flags(tree: &Mount) -> MountFlags {
 
 /// Remounts a tree, which makes the kernel drop every name that no process is using.
 fn forget(tree: &Mount) -> Result<()> {
+    // gVisor cannot remount. The host still refuses writes to a read-only tree.
+    if is_gvisor() {
+        thread::sleep(filesystem::lifetime());
+        return Ok(());
+    }
     mount_remount(&tree.path, flags(tree), c"").context(format_args!("remount {}", tree.path))?;
     // The top is always in use, and so would keep its listing.
     let top = File::open(&tree.path).context(format_args!("open {}", tree.path))?;
     fadvise(top, 0, None, Advice::DontNeed).context(format_args!("forget {}", tree.path))
 }
 
-/// Mounts a tree, and serves it from a new thread.
-fn serve(tree: &Mount, calls: mpsc::UnboundedSender<Call>) -> Result<()> {
+fn open_device() -> Result<OwnedFd> {
     let device = File::options().read(true).write(true).open("/dev/fuse");
-    let device = device.context("open /dev/fuse")?;
+    device.map(Into::into).context("open /dev/fuse")
+}
+
+/// Mounts a tree, and serves it from a new thread.
+fn serve(tree: Mount, calls: mpsc::UnboundedSender<Call>) -> Result<()> {
+    let device = hosted::take_device().unwrap_or_else(open_device)?;
     let options = format!(
         "fd={},rootmode=40000,user_id={USER_ID},group_id={USER_ID},max_read={MAX_CHUNK},\
          default_permissions,allow_other",
         device.as_raw_fd()
     );
     let options = CString::new(options).context("word the workspace's options")?;
-    mount("workspace", &tree.path, "fuse", flags(tree), options.as_c_str())
-        .context(format_args!("mount {}", tree.path))?;
+    hosted::apart(Some(device.as_raw_fd()), || {
+        fs::create_dir_all(&tree.path).context(format_args!("create {}", tree.path))?;
+        mount("workspace", &tree.path, "fuse", flags(&tree), options.as_c_str())
+            .context(format_args!("mount {}", tree.path))?;
+        hosted::note_mount(&tree.path)
+    })?;
     let remote = Remote::new(calls, tree.root);
-    let session = Session::from_fd(remote, device.into(), SessionACL::All, Config::default())
+    let session = Session::from_fd(remote, device, SessionACL::All, Config::default())
         .context("start the workspace's FUSE session")?;
     let serve = move || {
         let cause = session.run().err().map_or("it was unmounted".into(), |e| e.to_string());

@@ -1,10 +1,11 @@
-//! The cgroup that limits, measures and kills a sandbox's programs.
+//! A VM's real cgroup.
 
 use std::fs::{self, File};
 use std::time::Duration;
 
-use super::thrashing::{self, Sample, Watch};
+use super::Usage;
 use crate::error::{Context, Error, Result};
+use crate::program::thrashing::{self, Sample, Watch};
 
 const ROOT: &str = "/sys/fs/cgroup";
 const FOLDER: &str = "/sys/fs/cgroup/job";
@@ -13,14 +14,6 @@ const MOST_PIDS: u32 = 4 << 20;
 
 /// The job's cgroup.
 pub struct Cgroup;
-
-/// Totals since the sandbox was opened.
-pub struct Usage {
-    pub cpu: Duration,
-    pub peak_memory: u64,
-    pub oom_kills: u64,
-    pub refused_forks: u64,
-}
 
 impl Cgroup {
     pub fn new() -> Result<Self> {
@@ -62,8 +55,7 @@ impl Cgroup {
     /// Whether any process is blocked in a `read` of descriptor 0.
     pub fn is_reading_stdin(&self) -> bool {
         let processes = fs::read_to_string(format!("{FOLDER}/cgroup.procs")).unwrap_or_default();
-        let mut calls = processes.lines().map(|id| fs::read(format!("/proc/{id}/syscall")));
-        calls.any(|call| call.is_ok_and(|call| call.starts_with(b"0 0x0 ")))
+        processes.lines().any(super::is_reading_stdin)
     }
 
     /// Returns once the programs are [thrashing] at the memory limit.

@@ -1,0 +1,107 @@
+//! What limits, measures and kills a sandbox's programs: a cgroup in a VM, else the [census].
+
+mod kernel;
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use super::census;
+use super::entrance::Entrance;
+use crate::error::Result;
+use crate::init::hosted;
+
+/// All of the job's processes.
+pub enum Cgroup {
+    Kernel(kernel::Cgroup),
+    Census,
+}
+
+/// Totals since the sandbox was opened.
+pub struct Usage {
+    pub cpu: Duration,
+    pub peak_memory: u64,
+    pub oom_kills: u64,
+    pub refused_forks: u64,
+}
+
+impl Cgroup {
+    pub fn new() -> Result<Self> {
+        match hosted::settings() {
+            None => kernel::Cgroup::new().map(Self::Kernel),
+            Some(_) => Ok(Self::Census),
+        }
+    }
+
+    pub fn limit(&self, memory: u64, pids: u32) -> Result<()> {
+        match self {
+            Self::Kernel(cgroup) => cgroup.limit(memory, pids),
+            Self::Census => census::limit(memory, pids),
+        }
+    }
+
+    /// Keeps every process from running its own code, or lets them again. A hosted sandbox is never
+    /// woken, so there they are killed.
+    pub fn freeze(&self, frozen: bool) -> Result<()> {
+        match self {
+            Self::Kernel(cgroup) => cgroup.freeze(frozen),
+            Self::Census if frozen => self.kill(),
+            Self::Census => Ok(()),
+        }
+    }
+
+    pub fn entrance(&self) -> Result<Entrance> {
+        match self {
+            Self::Kernel(cgroup) => cgroup.entrance().map(Entrance::Procs),
+            Self::Census => census::allowance().map(Entrance::Tasks),
+        }
+    }
+
+    pub fn kill(&self) -> Result<()> {
+        match self {
+            Self::Kernel(cgroup) => cgroup.kill(),
+            Self::Census => census::kill(),
+        }
+    }
+
+    /// Kills every process, and waits until they are gone.
+    pub async fn empty(&self) -> Result<()> {
+        match self {
+            Self::Kernel(cgroup) => cgroup.empty().await,
+            Self::Census => census::empty().await,
+        }
+    }
+
+    /// Whether [`is_reading_stdin`](Self::is_reading_stdin) can ever be true.
+    pub fn sees_readers(&self) -> bool {
+        !hosted::is_gvisor()
+    }
+
+    /// Whether any process is blocked in a `read` of descriptor 0.
+    pub fn is_reading_stdin(&self) -> bool {
+        match self {
+            Self::Kernel(cgroup) => cgroup.is_reading_stdin(),
+            Self::Census => census::ids().is_ok_and(|ids| ids.into_iter().any(is_reading_stdin)),
+        }
+    }
+
+    /// Returns once the programs are thrashing at the memory limit. The census counts no cached
+    /// files, so under it they never do.
+    pub async fn thrashing(&self) -> Result<()> {
+        match self {
+            Self::Kernel(cgroup) => cgroup.thrashing().await,
+            Self::Census => std::future::pending().await,
+        }
+    }
+
+    /// It can be asked while programs run.
+    pub fn usage(&self) -> Result<Usage> {
+        match self {
+            Self::Kernel(cgroup) => cgroup.usage(),
+            Self::Census => census::usage(),
+        }
+    }
+}
+
+fn is_reading_stdin(process: impl Display) -> bool {
+    std::fs::read(format!("/proc/{process}/syscall")).is_ok_and(|call| call.starts_with(b"0 0x0 "))
+}
