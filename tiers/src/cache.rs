@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rung_image::Image;
+use rung_image::{Image, Tree};
 use rung_store::{Entry, Store};
 use rung_wasm_runtimes::Python;
 
@@ -76,6 +76,6 @@ impl Cache<'_> {
     }
 
     fn current(&self) -> Result<Vec<String>> {
-        Ok(Image::entries(self.0)?.into_iter().chain(Python::entries()?).collect())
+        Ok([Image::entries(self.0)?, Tree::entries(self.0)?, Python::entries()?.into()].concat())
     }
 }

@@ -8,21 +8,24 @@ use std::os::unix::process::CommandExt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rung_jail::{Budget, Cgroup, Profile};
+use rung_jail::{Budget, Cgroup, LayerKind, Profile};
 use rung_wire::Channel;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
 use crate::error::Doing;
 use crate::sandbox::printable;
-use crate::{Error, Layer, Result, vm, wasm};
+use crate::{Error, Layer, Result, native, vm, wasm};
 
 const MARKER: &str = "--rung-child";
 /// The bytes of a child's stderr, or of a guest's console, that are kept for an error message.
 const TAIL: usize = 2048;
 /// How long a child that has closed its channel may take to exit by itself.
 const LAST_WORDS: Duration = Duration::from_millis(500);
+/// How long a child may take to end the processes that it has started.
+const WINDING_UP: Duration = Duration::from_secs(5);
 
 /// The socket that carries a child's channel.
 pub(crate) type Pipe = BufReader<tokio::net::UnixStream>;
@@ -56,7 +59,7 @@ pub fn child_main() {
         return;
     }
     let name = arguments.next().unwrap_or_default();
-    let roles = [PROBE, wasm::WORKER, vm::MONITOR, vm::EMULATOR];
+    let roles = [PROBE, wasm::WORKER, vm::MONITOR, vm::EMULATOR, native::LAUNCHER];
     let result = match roles.iter().find(|role| role.name.to_bytes() == name.as_encoded_bytes()) {
         Some(role) => {
             let _ = rustix::thread::set_name(role.name);
@@ -113,12 +116,13 @@ impl Children {
         command.arg0("rung").arg(MARKER).arg(&*role.name.to_string_lossy()).args(arguments);
         let process = tokio::process::Command::from(command).spawn().doing(&start)?;
         let cgroup = process.id().and_then(|id| Cgroup::confine(id, budget));
+        let (has_cgroup, forks) = (cgroup.is_some(), role.name == native::LAUNCHER.name);
 
         let (kill, (ended, last_words)) = (Arc::new(Notify::new()), watch::channel(None));
         let supervisor = Supervisor { title: role.title, kill: kill.clone(), last_words };
         let running = self.hold();
         tokio::spawn(async move {
-            let mut words = supervise(process, &kill).await;
+            let mut words = supervise(process, &kill, forks).await;
             if cgroup.is_some_and(|cgroup| cgroup.ran_out_of_memory()) {
                 words += "\n  it went over its cgroup's memory limit";
             }
@@ -128,12 +132,20 @@ impl Children {
 
         ours.set_nonblocking(true).doing(&start)?;
         let mut pipe = BufReader::new(tokio::net::UnixStream::from_std(ours).doing(&start)?);
+        // Processes that it started before it was moved would stay outside the cgroup.
+        if forks && pipe.write_u8(0).await.is_err() {
+            return Err(supervisor.lost().await);
+        }
         let mut line = Vec::new();
         let read = (&mut pipe).take(1 << 16).read_until(b'\n', &mut line).await;
         if read.is_err() || line.is_empty() {
             return Err(supervisor.lost().await);
         }
-        let weakened = rung_jail::read_report(&line[..])?;
+        let mut weakened = rung_jail::read_report(&line[..])?;
+        if forks && !has_cgroup {
+            let cause = Cgroup::check().err().unwrap_or_else(|| "the kernel refused one".into());
+            weakened.push(Layer { kind: LayerKind::Cgroups, cause });
+        }
         Ok((Child { weakened, supervisor }, pipe))
     }
 }
@@ -200,7 +212,8 @@ impl Drop for Supervisor {
 }
 
 /// Drains the child's stderr until it exits or must be killed, reaps it, and says how it ended.
-async fn supervise(mut process: tokio::process::Child, kill: &Notify) -> String {
+/// One that `forks` is first asked to end its own processes.
+async fn supervise(mut process: tokio::process::Child, kill: &Notify, forks: bool) -> String {
     let mut tail = Vec::new();
     let mut stderr = process.stderr.take();
     let drain = async {
@@ -215,6 +228,11 @@ async fn supervise(mut process: tokio::process::Child, kill: &Notify) -> String 
         status = async { drain.await; process.wait().await } => status.ok(),
         () = kill.notified() => None,
     };
+    if let Some(id) = process.id().filter(|_| forks).and_then(|id| Pid::from_raw(id.cast_signed()))
+    {
+        let _ = kill_process(id, Signal::TERM);
+        let _ = timeout(WINDING_UP, process.wait()).await;
+    }
     let _ = process.kill().await;
     let text = String::from_utf8_lossy(&tail);
     let lines = text.lines().filter(|line| !line.trim().is_empty());

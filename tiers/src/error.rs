@@ -67,7 +67,9 @@ impl From<rung_egress::Failure> for Error {
 
 impl From<rung_jail::Error> for Error {
     fn from(error: rung_jail::Error) -> Self {
-        Self { hint: error.hint().map(Into::into), ..Self::failed(error) }
+        let is_unfit = matches!(error, rung_jail::Error::Unfit { .. });
+        let status = if is_unfit { Status::Unsupported } else { Status::Failed };
+        Self { status, hint: error.hint().map(Into::into), ..Self::failed(error) }
     }
 }
 

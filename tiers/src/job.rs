@@ -34,6 +34,8 @@ pub struct Job {
     pub terminal: Option<watch::Receiver<Window>>,
     /// The only tier to use; `None` starts low and climbs.
     pub tier: Option<TierName>,
+    /// The tier that it climbs to from wasm.
+    pub native: TierName,
     /// Whether to report the value of a last Python expression, which costs a call to `repr`.
     pub wants_value: bool,
     /// Whether to report what is displayed. If not, `display` prints text and no figure is drawn.
@@ -131,6 +133,7 @@ impl Job {
             template,
             terminal,
             tier,
+            native: TierName::Vm,
             wants_value,
             wants_outputs,
             shares_input,
@@ -143,6 +146,9 @@ impl Job {
     pub(crate) fn check(&self) -> Result<()> {
         self.policy.check()?;
         self.packages.check()?;
+        if self.native == TierName::Wasm {
+            return Err(Error::denied("a job cannot climb to the wasm tier"));
+        }
         if self.policy.packages == PackageAccess::Deny && !self.packages.is_empty() {
             return Err(Error::denied(format!("the job may not install {}", self.packages))
                 .hint("--packages declared would allow that, and nothing more"));

@@ -13,6 +13,7 @@ mod error;
 mod event;
 mod frozen;
 mod job;
+mod native;
 mod outcome;
 mod output;
 mod packages;
@@ -34,6 +35,7 @@ pub use error::{Error, Result, blocking};
 pub use event::Event;
 pub use frozen::{Frozen, Shape};
 pub use job::{Job, Origin, Script, Work};
+pub use native::NativeTier;
 pub use outcome::{Escalation, JobError, Means, Moved, Outcome, Status, Usage, When};
 pub use packages::{PackageAccess, Packages};
 pub use policy::{

@@ -69,7 +69,8 @@ impl Report {
     pub(crate) const ROOM: u64 = 17 << 20;
     /// A parsed value takes many times the room of its text, so few of them are taken.
     const MAX_VALUES: usize = 1 << 20;
-    const OTHERS: [&str; 10] = [
+    const OTHERS: [&str; 11] = [
+        "hit_disk",
         "hit_pids",
         "out_of_memory",
         "outputs_cut",

@@ -5,11 +5,14 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rung_egress::{Gateway, Settings};
 use rung_store::{Draft, Progress, Recipe, Store};
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::error::Doing;
-use crate::{Cache, Children, Frozen, Job, Policy, Result, Sandbox, Streams, Warden, blocking};
+use crate::{
+    Cache, Children, Error, Frozen, Job, Policy, Result, Sandbox, Streams, Warden, blocking,
+};
 
 pub type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
 
@@ -17,6 +20,11 @@ pub type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
 pub trait Tier: Send + Sync {
     /// Whether [`prepare`](Self::prepare) would have nothing to build.
     fn is_prepared(&self) -> Result<bool>;
+
+    /// Why this host cannot run the tier, if that can be told without building it.
+    fn check_host(&self) -> Pending<'_, ()> {
+        Box::pin(async { Ok(()) })
+    }
 
     /// Builds whatever the tier lacks. Once that is done it costs nothing.
     fn prepare<'a>(&'a self, policy: &'a Policy) -> Pending<'a, ()>;
@@ -56,6 +64,11 @@ pub struct Context {
 }
 
 impl Context {
+    /// A gateway with the host's settings, from which each job's is made.
+    pub(crate) fn gateway(&self) -> Gateway {
+        Gateway::new(Settings::from_env().remember_in(self.store.root().join("indexes")))
+    }
+
     /// A cache entry: found at once, or else built on a thread that may block.
     pub(crate) async fn cached<T: Send + 'static>(
         &self,
@@ -110,14 +123,34 @@ pub enum TierName {
     Wasm,
     /// A microVM.
     Vm,
+    /// gVisor's kernel, in a host process.
+    Gvisor,
+    /// Host processes, in a jail.
+    Process,
 }
 
 impl TierName {
+    /// Refuses a tier whose sandboxes cannot be saved.
+    pub fn check_saving(self) -> Result<()> {
+        match self {
+            Self::Wasm | Self::Vm => Ok(()),
+            Self::Gvisor | Self::Process => Err(self.cannot("pause or fork a session")),
+        }
+    }
+
+    /// The refusal of something that only the VM does.
+    pub(crate) fn cannot(self, what: &str) -> Error {
+        Error::unsupported(format!("the {} tier cannot {what}", self.as_str()))
+            .hint("the vm tier can: leave --native and --tier out")
+    }
+
     /// The name in results and options.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Wasm => "wasm",
             Self::Vm => "vm",
+            Self::Gvisor => "gvisor",
+            Self::Process => "process",
         }
     }
 }
@@ -132,6 +165,10 @@ pub enum Backend {
     Kvm,
     /// QEMU's software emulation.
     Emulated,
+    /// gVisor's `runsc`.
+    Runsc,
+    /// The host's kernel, behind namespaces and seccomp.
+    Namespaces,
 }
 
 impl Backend {
@@ -141,6 +178,8 @@ impl Backend {
             Self::Wasmtime => "wasmtime",
             Self::Kvm => "kvm",
             Self::Emulated => "emulated",
+            Self::Runsc => "runsc",
+            Self::Namespaces => "namespaces",
         }
     }
 
@@ -149,6 +188,8 @@ impl Backend {
         match self {
             Self::Wasmtime => TierName::Wasm,
             Self::Kvm | Self::Emulated => TierName::Vm,
+            Self::Runsc => TierName::Gvisor,
+            Self::Namespaces => TierName::Process,
         }
     }
 

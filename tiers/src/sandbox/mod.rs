@@ -69,7 +69,7 @@ impl Sandbox {
     pub fn backend(&self) -> Backend {
         match &self.home {
             Home::Wasm(_) => Backend::Wasmtime,
-            Home::Vm(guest) => guest.machine.spec.backend(),
+            Home::Vm(guest) => guest.base.backend(),
         }
     }
 
@@ -103,10 +103,12 @@ impl Sandbox {
     pub async fn freeze(mut self, folder: &Path) -> (Result<Frozen>, Option<Self>) {
         let (kind, parts) = match &self.home {
             Home::Wasm(runtime) => (Kind::Wasm, runtime.parts.to_vec()),
-            Home::Vm(guest) => {
-                let spec = &guest.machine.spec;
-                (Kind::Vm(vm::Saved::of(spec).into()), spec.parts())
-            }
+            Home::Vm(guest) => match guest.base.machine() {
+                Ok(machine) => {
+                    (Kind::Vm(vm::Saved::of(&machine.spec).into()), machine.spec.parts())
+                }
+                Err(error) => return (Err(error), Some(self)),
+            },
         };
         let (saved, sandbox) = match kind {
             Kind::Wasm => (wasm::save(&mut self, folder).await, Some(self)),

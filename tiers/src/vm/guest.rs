@@ -1,4 +1,4 @@
-//! A machine as a sandbox: its channel, and parking it so that it can be saved.
+//! An agent as a sandbox, in a machine or not: its channel, and parking it so that it can be saved.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -9,10 +9,10 @@ use tokio::task::{JoinHandle, JoinSet};
 
 use super::machine::{Machine, START_LIMIT};
 use super::spec::Spec;
-use crate::child::{Link, Pipe};
+use crate::child::{Child, Link, Pipe};
 use crate::error::Doing;
 use crate::sandbox::Home;
-use crate::{Result, Sandbox};
+use crate::{Backend, Error, Result, Sandbox};
 
 /// The streams of one VM: its sandbox and its connections to the gateway. The agent has the same.
 const MAX_STREAMS: usize = 64;
@@ -20,12 +20,42 @@ const MAX_STREAMS: usize = 64;
 /// A machine whose agent has answered, and that has been told nothing yet.
 pub struct Greeted(Machine, Pipe);
 
-/// What a sandbox in a VM stands on.
+/// What an agent runs in.
+pub enum Base {
+    Machine(Box<Machine>),
+    Native(Backend, Arc<Child>),
+}
+
+/// What a sandbox with an agent stands on.
 pub struct Guest {
-    pub machine: Machine,
+    pub base: Base,
     pub gateway: Gateway,
     /// Ends with the channel.
     serving: JoinHandle<()>,
+}
+
+impl Base {
+    pub fn backend(&self) -> Backend {
+        match self {
+            Self::Machine(machine) => machine.spec.backend(),
+            Self::Native(backend, _) => *backend,
+        }
+    }
+
+    pub fn child(&self) -> &Arc<Child> {
+        match self {
+            Self::Machine(machine) => &machine.child,
+            Self::Native(_, child) => child,
+        }
+    }
+
+    /// Only a machine can be saved.
+    pub fn machine(&self) -> Result<&Machine> {
+        match self {
+            Self::Machine(machine) => Ok(machine),
+            Self::Native(backend, _) => Err(backend.tier().cannot("pause or fork a session")),
+        }
+    }
 }
 
 impl Greeted {
@@ -39,7 +69,18 @@ impl Greeted {
 
     /// Wakes the guest. Without a `setup`, the job that it had goes on.
     pub async fn open(self, gateway: Gateway, setup: Option<Setup>) -> Result<Sandbox> {
-        let Self(machine, pipe) = self;
+        Guest::open(Base::Machine(self.0.into()), self.1, gateway, setup).await
+    }
+}
+
+impl Guest {
+    /// Makes a sandbox of an agent that has answered a greeting on `pipe`.
+    pub async fn open(
+        base: Base,
+        pipe: Pipe,
+        gateway: Gateway,
+        setup: Option<Setup>,
+    ) -> Result<Sandbox> {
         let (channel, mut incoming) = Channel::host(pipe, MAX_STREAMS);
         let served = gateway.clone();
         let serving = tokio::spawn(async move {
@@ -50,30 +91,39 @@ impl Greeted {
                 connections.spawn(async move { gateway.serve(stream).await });
             }
         });
-        let link = Arc::new(Link { child: machine.child.clone(), channel });
-        let home = Home::Vm(Box::new(Guest { machine, gateway, serving }));
+        let link = Arc::new(Link { child: base.child().clone(), channel });
+        let may_have_slept = base.machine().is_ok();
+        let home = Home::Vm(Box::new(Guest { base, gateway, serving }));
         let mut sandbox = Sandbox::new(link, home).await?;
 
-        let now = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        sandbox.queue(&ToGuest::Wake { now, seed: crate::entropy()? })?;
+        if may_have_slept {
+            let now = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+            sandbox.queue(&ToGuest::Wake { now, seed: crate::entropy()? })?;
+        }
         let answer = setup.is_some().then_some(FromGuest::Ready);
         setup.map_or(Ok(()), |setup| sandbox.queue(&ToGuest::Open(setup)))?;
         sandbox.await_answer(answer, START_LIMIT).await?;
         Ok(sandbox)
     }
-}
 
-impl Guest {
     /// Makes the guest write out its disk and leave its channel.
-    pub async fn park(mut sandbox: Sandbox) -> Result<(Machine, Gateway)> {
+    pub async fn leave(mut sandbox: Sandbox) -> Result<(Base, Gateway)> {
         sandbox.queue(&ToGuest::Park)?;
         sandbox.await_answer(Some(FromGuest::Parked), START_LIMIT).await?;
         let Home::Vm(guest) = sandbox.into_home() else {
-            return Err(crate::Error::failed("only a VM can be parked"));
+            return Err(Error::failed("only an agent can be parked"));
         };
         // The old channel must not read the answer to the next greeting.
         guest.serving.await.doing("close the VM's channel")?;
-        Ok((guest.machine, guest.gateway))
+        Ok((guest.base, guest.gateway))
+    }
+
+    /// As [`leave`](Self::leave), for a machine that is to be saved.
+    pub async fn park(sandbox: Sandbox) -> Result<(Machine, Gateway)> {
+        match Self::leave(sandbox).await? {
+            (Base::Machine(machine), gateway) => Ok((*machine, gateway)),
+            (Base::Native(..), _) => Err(Error::failed("only a VM can be saved")),
+        }
     }
 
     /// Saves a sandbox's machine in `folder`, and gives the sandbox back unless it broke.

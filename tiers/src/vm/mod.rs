@@ -17,16 +17,15 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use rung_egress::{Ecosystem, Gateway, Settings};
+use rung_egress::{Ecosystem, Gateway};
 use rung_image::Image;
 use rung_store::Part;
 use tokio::sync::OnceCell;
 
 pub(crate) use self::emulator::EMULATOR;
 use self::guest::Greeted;
-pub(crate) use self::guest::Guest;
-use self::install::Builder;
-pub(crate) use self::install::packages_of;
+pub(crate) use self::guest::{Base, Guest};
+pub(crate) use self::install::{Builder, Site, packages_of};
 pub(crate) use self::monitor::MONITOR;
 use self::pool::Pool;
 pub(crate) use self::saved::Saved;
@@ -83,8 +82,8 @@ impl VmTier {
         streams: &mut Streams<'_>,
     ) -> Result<Template> {
         let (context, spec) = (&self.context, self.spec(policy, None).await?);
-        let builder = Builder { context, spec, policy, gateway: self.gateway(), streams };
-        builder.template(blueprint, folder).await
+        let builder = Builder { context, policy, gateway: self.gateway(), streams };
+        builder.template(spec, blueprint, folder).await
     }
 
     /// Why VMs here are emulated, if they are.
@@ -101,9 +100,7 @@ impl VmTier {
     }
 
     fn gateway(&self) -> &Gateway {
-        let settings =
-            || Settings::from_env().remember_in(self.context.store.root().join("indexes"));
-        self.gateway.get_or_init(|| Gateway::new(settings()))
+        self.gateway.get_or_init(|| self.context.gateway())
     }
 
     /// The QEMU to fall back to, or `None` for KVM.
@@ -141,8 +138,9 @@ impl VmTier {
         let mut spec = self.spec(policy, job.template.as_ref()).await?;
         if !job.packages.is_empty() {
             let (context, gateway) = (&self.context, self.gateway());
-            let mut builder = Builder { context, spec: spec.clone(), policy, gateway, streams };
-            spec.template.disks.push(builder.cached(&job.packages).await?);
+            let mut builder = Builder { context, policy, gateway, streams };
+            let layer = builder.cached(Site::Vm(&spec), &job.packages).await?;
+            spec.template.disks.push(layer);
             // They could be older than what has just been installed over them.
             spec.template.about.blueprint.preload.retain(|_| job.packages.pip.is_empty());
         }

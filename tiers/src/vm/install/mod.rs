@@ -1,8 +1,9 @@
-//! Layers: what an install left on the disk of a VM that did nothing else.
+//! Layers: what an install left on the disk of a sandbox that did nothing else.
 //!
 //! The guest that builds one is as hostile as any, so the host never reads a layer, and names it
 //! only by what it knows itself: the request, the disks below, the indexes and what they served.
 
+mod site;
 mod steps;
 mod template;
 
@@ -13,10 +14,10 @@ use rung_egress::{Gateway, Served};
 use rung_store::{Check, Format, Part, PathContext, Recipe, SEAL, Store};
 use serde::{Deserialize, Serialize};
 
+pub use self::site::Site;
 use self::steps::{Step, Steps};
-use super::guest::{Greeted, Guest};
-use super::machine::{Machine, create};
-use super::spec::Spec;
+use super::guest::Guest;
+use super::machine::create;
 use super::unattended::{Unattended, failure};
 use crate::error::{Doing, blocking};
 use crate::{
@@ -26,10 +27,9 @@ use crate::{
 const FORMAT: Format = Format { kind: "layer", version: 1 };
 /// How long the answer to a request that is not pinned stays good.
 const FRESH: Duration = Duration::from_secs(24 * 60 * 60);
-/// The limits of a building VM. It gets more memory if the job has more.
+/// The limits of a building sandbox. It gets more memory if the job has more.
 const STEP_LIMIT: Duration = Duration::from_secs(600);
 const MEMORY: ByteSize = ByteSize::mib(2048);
-const DISK: ByteSize = ByteSize::mib(16 << 10);
 const PIDS: u32 = 1024;
 
 /// What a cached layer is sealed with.
@@ -42,10 +42,9 @@ struct About {
     served: Vec<[String; 4]>,
 }
 
-/// Makes layers on top of one machine's disks.
+/// Makes layers.
 pub struct Builder<'a, 'b> {
     pub context: &'a Context,
-    pub spec: Spec,
     pub policy: &'a Policy,
     pub gateway: &'a Gateway,
     pub streams: &'a mut Streams<'b>,
@@ -58,8 +57,8 @@ pub fn packages_of(folder: &Path) -> Option<Packages> {
 
 impl Builder<'_, '_> {
     /// The layer that has `packages`: from the cache, unless it is absent, damaged or stale.
-    pub async fn cached(&mut self, packages: &Packages) -> Result<Part> {
-        let recipe = self.recipe(packages).await?;
+    pub async fn cached(&mut self, site: Site<'_>, packages: &Packages) -> Result<Part> {
+        let recipe = self.recipe(site, packages).await?;
         let asked = SystemTime::now();
         let oldest = match packages.refresh {
             true => asked,
@@ -77,7 +76,7 @@ impl Builder<'_, '_> {
 
         self.streams.tell(Event::Installing);
         let new = draft.path().join("disk");
-        let built = self.build(&new, Steps::installing(packages)?, Stdin::empty()).await;
+        let built = self.build(site, &new, Steps::installing(packages)?, Stdin::empty()).await;
         let served = match (built, &stale) {
             (Err(error), Some(old)) if error.status == Status::Failed && !packages.refresh => {
                 self.streams.tell(Event::Note(format!("{error}; using the earlier install")));
@@ -103,13 +102,18 @@ impl Builder<'_, '_> {
         .await
     }
 
-    async fn recipe(&mut self, packages: &Packages) -> Result<Recipe> {
+    async fn recipe(&mut self, site: Site<'_>, packages: &Packages) -> Result<Recipe> {
         let request = serde_json::to_vec(&packages.normalised()).doing("describe the packages")?;
         let mut recipe = Recipe::new(FORMAT.kind, "a layer", 256).input(request);
+        // A layer that was built under other rules may hold a dependency that these refuse.
+        let rules = &self.policy.package_rules;
+        if *rules != Default::default() {
+            recipe = recipe.input(serde_json::to_vec(rules).doing("describe the package rules")?);
+        }
         for ecosystem in packages.ecosystems() {
             recipe = recipe.input(self.gateway.source(ecosystem).await?);
         }
-        Ok(self.spec.template.disks.iter().fold(recipe, |recipe, disk| recipe.input(disk.id())))
+        Ok(site.foundations().into_iter().fold(recipe, Recipe::input))
     }
 
     /// A whole layer's disk, and when the index was last asked about it.
@@ -124,16 +128,18 @@ impl Builder<'_, '_> {
         blocking(move || Ok(open(folder))).await
     }
 
-    /// Runs the steps in a new VM whose scratch disk is the new file `path`.
-    async fn build(&mut self, path: &Path, steps: Steps, stdin: Stdin) -> Result<Vec<Served>> {
+    /// Runs the steps in a new sandbox, which leaves its layer in the new file `path`.
+    async fn build(
+        &mut self,
+        site: Site<'_>,
+        path: &Path,
+        steps: Steps,
+        stdin: Stdin,
+    ) -> Result<Vec<Served>> {
         let policy =
             Policy { memory: self.policy.memory.max(MEMORY), pids: PIDS, ..Policy::default() };
-        let memory_mib = rung_image::machine_memory(policy.memory.0) >> 20;
-        let (spec, disk) = (Spec { memory_mib, ..self.spec.clone() }, create(path)?);
-        disk.set_len(DISK.0).at("write", path)?;
-        let machine = Greeted::new(Machine::boot(self.context, &spec, disk).await?).await?;
-        let setup = policy.setup(&spec.template.about.env);
-        let sandbox = machine.open(self.gateway.for_job(), Some(setup)).await?;
+        let gateway = self.streams.warden.installer(self.gateway);
+        let sandbox = site.open(self.context, policy, create(path)?, gateway).await?;
 
         let mut machine = Unattended::new(self.context, sandbox, &steps.files);
         machine.stdin = stdin;
@@ -149,8 +155,8 @@ impl Builder<'_, '_> {
                     .map_or_else(|| failure(ending, &what), blame));
             }
         }
-        let (machine, gateway) = Guest::park(machine.sandbox).await?;
-        machine.child.end().await;
+        let (base, gateway) = Guest::leave(machine.sandbox).await?;
+        base.child().end().await;
         Ok(gateway.served())
     }
 }

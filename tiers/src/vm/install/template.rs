@@ -6,37 +6,49 @@ use std::path::Path;
 use rung_store::Part;
 use tokio::net::unix::pipe;
 
-use super::Builder;
 use super::steps::Steps;
+use super::{Builder, Site};
 use crate::error::{Doing, blocking};
+use crate::vm::spec::Spec;
 use crate::{Blueprint, Error, Event, Policy, Result, Stdin, Template};
 
 /// The job's user is the same in every image.
 const OWN_VARIABLES: [&str; 4] = ["HOME", "LOGNAME", "PWD", "USER"];
 
 impl Builder<'_, '_> {
-    /// Makes the layers in `folder`.
-    pub async fn template(mut self, blueprint: &Blueprint, folder: &Path) -> Result<Template> {
+    /// Makes the layers in `folder`, on top of the disks of `spec`.
+    pub async fn template(
+        mut self,
+        mut spec: Spec,
+        blueprint: &Blueprint,
+        folder: &Path,
+    ) -> Result<Template> {
         let mut steps = Steps::installing(&blueprint.packages)?;
         blueprint.setup.iter().for_each(|command| steps.add_command(command));
         self.streams.tell(Event::Installing);
         if let Some(path) = &blueprint.base {
-            self.unpack(path, &folder.join("base")).await?;
+            self.unpack(&mut spec, path, &folder.join("base")).await?;
         }
         if !steps.steps.is_empty() {
-            self.add_layer(&folder.join("layer"), steps, Stdin::empty()).await?;
+            self.add_layer(&mut spec, &folder.join("layer"), steps, Stdin::empty()).await?;
         }
-        self.spec.template.about.blueprint = blueprint.clone();
-        Ok(self.spec.template)
+        spec.template.about.blueprint = blueprint.clone();
+        Ok(spec.template)
     }
 
-    async fn add_layer(&mut self, path: &Path, steps: Steps, stdin: Stdin) -> Result<()> {
-        self.build(path, steps, stdin).await?;
-        self.spec.template.disks.push(Part::open(path)?);
+    async fn add_layer(
+        &mut self,
+        spec: &mut Spec,
+        path: &Path,
+        steps: Steps,
+        stdin: Stdin,
+    ) -> Result<()> {
+        self.build(Site::Vm(spec), path, steps, stdin).await?;
+        spec.template.disks.push(Part::open(path)?);
         Ok(())
     }
 
-    async fn unpack(&mut self, image: &Path, path: &Path) -> Result<()> {
+    async fn unpack(&mut self, spec: &mut Spec, image: &Path, path: &Path) -> Result<()> {
         let refuse = |error: rung_oci::Error| Error::denied(&error).hint(error.hint());
         let image = image.to_owned();
         let image = blocking(move || rung_oci::Image::open(&image).map_err(refuse)).await?;
@@ -54,8 +66,9 @@ impl Builder<'_, '_> {
                 written => written.map_err(refuse),
             });
         let stdin = Stdin::new(Box::pin(input), &policy);
-        let (read, built) = tokio::join!(writing, self.add_layer(path, Steps::unpacking(), stdin));
-        self.spec.template.about.env = policy.env;
+        let (read, built) =
+            tokio::join!(writing, self.add_layer(spec, path, Steps::unpacking(), stdin));
+        spec.template.about.env = policy.env;
         read.and(built)
     }
 }
