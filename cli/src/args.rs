@@ -230,8 +230,8 @@ pub enum CacheCommand {
 
 #[derive(Args)]
 pub struct Setup {
-    /// The tier to build
-    #[arg(long, default_value = "all", value_parser = tier(&["all", "wasm", "vm"]))]
+    /// The tier to build; all is wasm and vm
+    #[arg(long, default_value = "all", value_parser = tier(&["all", "wasm", "vm", "gvisor", "process"]))]
     pub tier: std::option::Option<TierName>,
 }
 

@@ -7,6 +7,15 @@ use serde::Serialize;
 
 use crate::{args, words};
 
+/// The tiers that only `--native` chooses, and what each gives up against a VM.
+const CHOICES: [(TierName, &str); 2] = [
+    (
+        TierName::Gvisor,
+        "system calls are slow, and files in /workspace cannot be mapped or executed, which git needs",
+    ),
+    (TierName::Process, "a job shares the host's kernel, so one kernel bug can let it out"),
+];
+
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Level {
@@ -22,14 +31,17 @@ struct Finding {
     level: Level,
     detail: String,
     hint: Option<String>,
+    /// For a tier that must be chosen, what that costs.
+    gives_up: Option<String>,
 }
 
 impl Finding {
     fn new(check: &'static str, found: Result<String>, if_not: Level) -> Self {
-        match found {
-            Ok(detail) => Self { check, level: Level::Ok, detail, hint: None },
-            Err(error) => Self { check, level: if_not, detail: error.message, hint: error.hint },
-        }
+        let (level, detail, hint) = match found {
+            Ok(detail) => (Level::Ok, detail, None),
+            Err(error) => (if_not, error.message, error.hint),
+        };
+        Self { check, level, detail, hint, gives_up: None }
     }
 }
 
@@ -65,6 +77,9 @@ pub async fn run(scheduler: &Scheduler, doctor: &args::Doctor) -> Result<u8> {
     for tier in [TierName::Wasm, TierName::Vm] {
         findings.push(try_tier(scheduler, tier).await);
     }
+    for (tier, price) in CHOICES {
+        findings.push(try_choice(scheduler, tier, price).await);
+    }
 
     if doctor.json {
         words::print_json(&serde_json::json!({ "findings": findings }));
@@ -72,6 +87,24 @@ pub async fn run(scheduler: &Scheduler, doctor: &args::Doctor) -> Result<u8> {
         findings.iter().for_each(show);
     }
     Ok(findings.iter().any(|finding| finding.level == Level::Error).into())
+}
+
+/// No job needs such a tier unless it asks, so nothing about it is an error.
+async fn try_choice(scheduler: &Scheduler, tier: TierName, price: &str) -> Finding {
+    let check = tier.as_str();
+    let mut finding = match (scheduler.check_host(tier).await, scheduler.is_set_up(tier)) {
+        (Err(why), _) => Finding::new(check, Err(why), Level::Warning),
+        (Ok(()), Ok(false)) => {
+            let detail = format!("this host allows it, and `rung setup --tier {check}` builds it");
+            Finding::new(check, Ok(detail), Level::Warning)
+        }
+        (Ok(()), _) => try_tier(scheduler, tier).await,
+    };
+    if finding.level == Level::Error {
+        finding.level = Level::Warning;
+    }
+    finding.gives_up = Some(format!("{price}; no --apt, templates, pausing or forking"));
+    finding
 }
 
 async fn try_tier(scheduler: &Scheduler, tier: TierName) -> Finding {
@@ -91,11 +124,13 @@ async fn try_tier(scheduler: &Scheduler, tier: TierName) -> Finding {
     let found = match (outcome.error, outcome.backend) {
         (None, Some(backend)) if outcome.exit_code == Some(0) => {
             let version = String::from_utf8_lossy(&outcome.stdout);
+            let lacks = outcome.weakened.iter().map(|layer| format!(", without {}", layer.name()));
             Ok(format!(
-                "ran Python {} on {} in {:.1?}",
+                "ran Python {} on {} in {:.1?}{}",
                 version.trim(),
                 backend.as_str(),
-                outcome.usage.wall
+                outcome.usage.wall,
+                lacks.collect::<String>()
             ))
         }
         (error, _) => {
@@ -119,6 +154,9 @@ fn show(finding: &Finding) {
         Level::Error => "error",
     };
     words::print(format_args!("{level:<8} {:<9} {}", finding.check, finding.detail));
+    if let Some(price) = &finding.gives_up {
+        words::print(format_args!("{:<18} gives up: {price}", ""));
+    }
     if let Some(hint) = &finding.hint {
         words::print(format_args!("{:<18} hint: {hint}", ""));
     }

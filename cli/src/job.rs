@@ -211,6 +211,7 @@ fn request(work: Work, grants: Grants, options: Options, keep: Option<Keep>) -> 
     let Options { settled, files, installs, review, json, verbose, .. } = options;
     (job.grants, job.tier, job.packages) = (grants, settled.tier, packages(installs)?);
     (job.policy, job.secrets) = (settled.policy, Secrets::from_env());
+    job.native = settled.native.unwrap_or(job.native);
     (job.wants_value, job.wants_outputs) = (json, json);
 
     let template = options.packages.template.as_deref();
@@ -218,6 +219,10 @@ fn request(work: Work, grants: Grants, options: Options, keep: Option<Keep>) -> 
         let (name, label) = (session?, label(&job, &files, template));
         Some(Named { name, label, how: if restart { Thaw::Files } else { Thaw::Whole } })
     });
+    // Before any cell runs, since its state could not be kept.
+    if named.is_some() {
+        job.tier.unwrap_or(job.native).check_saving()?;
+    }
     job.packages.refresh = options.packages.refresh;
     if let Some(name) = template {
         job.template = Some(Template::open(&Data::from_env()?, name)?);

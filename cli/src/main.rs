@@ -106,12 +106,10 @@ impl Task {
             Self::Build(build) => stored::build(scheduler, meter, *build).await,
             Self::Doctor(doctor) => doctor::run(scheduler, &doctor).await,
             Self::Bench(bench) => bench::run(scheduler, &bench).await,
-            Self::Setup(only) => {
+            Self::Setup(Some(only)) => set_up(scheduler, only).await.map(|()| 0),
+            Self::Setup(None) => {
                 // Each spends minutes on one processor, so they go side by side.
-                let [wasm, vm] = [TierName::Wasm, TierName::Vm].map(async |tier| match only {
-                    Some(other) if other != tier => Ok(()),
-                    _ => set_up(scheduler, tier).await,
-                });
+                let [wasm, vm] = [TierName::Wasm, TierName::Vm].map(|tier| set_up(scheduler, tier));
                 tokio::try_join!(wasm, vm).map(|_| 0)
             }
         }

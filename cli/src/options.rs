@@ -20,8 +20,11 @@ pub struct Options {
     #[arg(long = "policy", value_name = "FILE")]
     policy_file: Option<PathBuf>,
     /// Where to run; a named tier never climbs [default: auto]
-    #[arg(long, value_parser = tier(&["auto", "wasm", "vm"]))]
+    #[arg(long, value_parser = tier(&["auto", "wasm", "vm", "gvisor", "process"]))]
     tier: Option<std::option::Option<TierName>>,
+    /// What auto climbs to; the others are fast without KVM, and isolate less [default: vm]
+    #[arg(long, value_parser = tier(&["vm", "gvisor", "process"]))]
+    native: Option<std::option::Option<TierName>>,
     /// Fail rather than emulate the VM where there is no KVM
     #[arg(long)]
     require_kvm: bool,
@@ -52,6 +55,7 @@ pub struct Options {
 pub struct Settled {
     pub policy: Policy,
     pub tier: Option<TierName>,
+    pub native: Option<TierName>,
 }
 
 #[derive(Args)]
@@ -187,7 +191,7 @@ impl Options {
         let file = self.policy_file.as_deref().map(PolicyFile::read).transpose()?;
         let PolicyFile { mut policy, packages, files, mounts, hide, show, .. } =
             file.clone().unwrap_or_default();
-        let PolicyFile { tier, template, dir, out, audit, .. } = file.unwrap_or_default();
+        let PolicyFile { tier, native, template, dir, out, audit, .. } = file.unwrap_or_default();
         let (own, installs) = (&mut self.files, &mut self.installs);
         own.copies.splice(..0, files);
         own.mounts.splice(..0, mounts.into_iter().map(Into::into));
@@ -201,7 +205,11 @@ impl Options {
         let from_env = std::env::var_os("RUNG_AUDIT").filter(|it| !it.is_empty()).map(Into::into);
         self.review.audit = self.review.audit.take().or(audit).or(from_env);
         self.change(&mut policy);
-        self.settled = Settled { policy, tier: self.tier.unwrap_or(tier) };
+        self.settled = Settled {
+            policy,
+            tier: self.tier.unwrap_or(tier),
+            native: self.native.unwrap_or(native),
+        };
         Ok(self)
     }
 

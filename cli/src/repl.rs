@@ -24,7 +24,7 @@ pub async fn run(show: &mut Show<'_>, mut keeper: Keeper) -> Result<u8> {
     if io::stdin().is_terminal() {
         prompt = Prompt::Terminal(Some(Box::new(DefaultEditor::new().map_err(unreadable)?)));
         show.printer.say("Python in a sandbox. Ctrl-D ends the session.");
-        if show.job.tier != Some(TierName::Wasm) {
+        if show.job.tier.unwrap_or(show.job.native) == TierName::Vm {
             // While the user types. A climb says what is wrong, if anything is.
             show.scheduler.keep_warm(1);
             let _ = show.scheduler.warm_up(&show.job.policy).await;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rung_tiers::{
     Ending, Event, Job, Limits, Means, Moved, Policy, Program, Report, Request, Result, Sandbox,
-    Stdin, TierName, Workspace,
+    Stdin, Workspace,
 };
 
 use crate::Scheduler;
@@ -78,7 +78,7 @@ impl Move<'_, '_> {
     }
 
     async fn boot(&mut self) -> Result<Sandbox> {
-        self.attempts.open(self.scheduler.tier(TierName::Vm)).await
+        self.attempts.open(self.scheduler.tier(self.attempts.job.native)).await
     }
 
     async fn unused(&mut self, vm: Sandbox, is_used: bool) -> Result<Sandbox> {

@@ -20,7 +20,7 @@ pub fn route(job: &Job) -> Route {
         _ => None,
     };
     match beyond_wasm(job).or_else(from_source) {
-        Some(reason) => Route { tier: TierName::Vm, reason },
+        Some(reason) => Route { tier: job.native, reason },
         None => Route {
             tier: TierName::Wasm,
             reason: "nothing in the source needs a process, a socket, a thread or a native module"

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use rung_store::{Progress, Silent, Store};
 use rung_tiers::{
-    Children, Context, Ecosystem, Ending, Event, Input, Job, Layer, Outcome, Policy, Result, Stdin,
-    Streams, Tier, TierName, VmTier, Warden, WasmTier, When, Workspace,
+    Children, Context, Ecosystem, Ending, Event, Input, Job, Layer, NativeTier, Outcome, Policy,
+    Result, Stdin, Streams, Tier, TierName, VmTier, Warden, WasmTier, When, Workspace,
 };
 
 use crate::attempt::{Attempts, pinned, with_neighbours};
@@ -15,6 +15,8 @@ use crate::route::{beyond_wasm, route};
 pub struct Scheduler {
     wasm: WasmTier,
     pub(crate) vm: VmTier,
+    gvisor: NativeTier,
+    process: NativeTier,
     children: Children,
     pub(crate) store: Store,
 }
@@ -39,7 +41,10 @@ impl Scheduler {
     pub fn new(store: Store, progress: Arc<dyn Progress>) -> Self {
         let children = Children::default();
         let context = Context { store: store.clone(), progress, children: children.clone() };
-        Self { wasm: WasmTier::new(context.clone()), vm: VmTier::new(context), children, store }
+        let (gvisor, process) =
+            (NativeTier::gvisor(context.clone()), NativeTier::process(context.clone()));
+        let (wasm, vm) = (WasmTier::new(context.clone()), VmTier::new(context));
+        Self { wasm, vm, gvisor, process, children, store }
     }
 
     pub(crate) fn workspace(&self, job: &Job) -> Workspace {
@@ -49,6 +54,8 @@ impl Scheduler {
     pub(crate) fn tier(&self, name: TierName) -> &dyn Tier {
         match name {
             TierName::Wasm => &self.wasm,
+            TierName::Gvisor => &self.gvisor,
+            TierName::Process => &self.process,
             _ => &self.vm,
         }
     }
@@ -81,6 +88,11 @@ impl Scheduler {
     /// Why VMs on this host are emulated, if they are.
     pub fn check_kvm(&self) -> Result<()> {
         VmTier::check_kvm()
+    }
+
+    /// Why this host cannot run `tier`, if that can be told without setting it up.
+    pub async fn check_host(&self, tier: TierName) -> Result<()> {
+        self.tier(tier).check_host().await
     }
 
     /// The layers of the jail that this host lacks.
@@ -130,7 +142,7 @@ impl Scheduler {
                 Some(readings) => request.with("readings", readings),
                 None => request,
             })?;
-            let next = (tier == TierName::Wasm && job.tier.is_none()).then_some(TierName::Vm);
+            let next = (tier == TierName::Wasm && job.tier.is_none()).then_some(job.native);
             if next.is_none() {
                 attempts.streams.stdin.stop_recording();
             }

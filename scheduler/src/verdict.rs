@@ -33,6 +33,7 @@ pub fn judge(mut ran: Ran, circumstances: Circumstances<'_>, outcome: &mut Outco
     let says = |key| ran.report.get(key).is_some();
     let (out_of_memory, unseen_figure) = (says("out_of_memory"), says("unseen_figure"));
     record.limits_hit.extend(says("hit_pids").then_some("pids"));
+    record.limits_hit.extend(says("hit_disk").then_some("disk"));
     outcome.truncated |= says("outputs_cut");
     if let Some(failure) = scratch_failure {
         let hint = "free some space there, or set RUNG_HOME to a folder on another disk";

@@ -275,14 +275,14 @@ impl State<'_> {
     async fn climb(&mut self, attempts: &mut Attempts<'_>) -> Result<()> {
         self.workspace.keep_changes();
         if self.history.is_empty() && !self.has_started {
-            self.scheduler.tier(TierName::Vm).prepare(&attempts.job.policy).await?;
+            self.scheduler.tier(attempts.job.native).prepare(&attempts.job.policy).await?;
         } else {
             let Self { scheduler, sandbox, workspace, history, .. } = self;
             let vm =
                 Move { scheduler, attempts, workspace, history }.make(sandbox.as_mut()).await?;
             self.sandbox = Some(vm);
         }
-        (self.tier, self.history) = (TierName::Vm, History::default());
+        (self.tier, self.history) = (attempts.job.native, History::default());
         Ok(())
     }
 }
