@@ -14,6 +14,8 @@
 //! | `wasm_sessions` | as `wasm` |
 //! | `sessions` | under `auto`, where its last cell must run in the VM |
 //! | `vm` | under `auto`, where it must end in the VM |
+//!
+//! What runs in the VM also runs under `--native process` and `--native gvisor`.
 
 use std::fs;
 use std::path::Path;
@@ -33,6 +35,13 @@ pub fn vm_trials() -> Vec<Trial> {
     let place = json!({"tier": "vm", "backend": vm_backend()});
     let folders = [("both", "vm"), ("vm", "auto"), ("sessions", "auto")];
     folders.into_iter().flat_map(|(folder, tier)| trials("vm", folder, tier, &place)).collect()
+}
+
+/// What the VM runs, on another tier that `auto` can climb to.
+pub fn native_trials(native: &'static str, backend: &str) -> Vec<Trial> {
+    let (prefix, place) = (native, json!({"tier": native, "backend": backend}));
+    let folders = [("both", native), ("vm", "auto"), ("sessions", "auto")];
+    folders.into_iter().flat_map(|(folder, tier)| trials(prefix, folder, tier, &place)).collect()
 }
 
 fn trials(prefix: &str, folder: &str, tier: &'static str, place: &Value) -> Vec<Trial> {
@@ -70,6 +79,9 @@ fn check(path: &Path, tier: &str, place: &Value) {
         command.args(format).args((!cells.is_empty()).then_some("--cells"));
         if !options.contains("--tier") {
             command.args(["--tier", tier]);
+        }
+        if let Some(native @ ("gvisor" | "process")) = place["tier"].as_str() {
+            command.args(["--native", native]);
         }
         if !options.contains("--timeout") {
             command.arg(AMPLE_TIME);

@@ -14,6 +14,7 @@ mod index;
 mod lab;
 mod lifetime;
 mod mounts;
+mod native;
 mod packages;
 mod policy;
 mod rung;
@@ -79,6 +80,7 @@ fn main() {
             policy::trials(),
             threats::trials(),
             undo::trials(),
+            native::trials(),
         ];
         trials.extend(rest.into_iter().flatten());
         if !arguments.list {

@@ -150,7 +150,7 @@ with open("note.txt", "a") as again:
 getattr(os, "sys" + "tem")("true")
 assert shared == [1, 2, 3] and pathlib.Path("note.txt").read_text() == "once!"
 
-# %% {"tier": "vm", "escalation": null, "moved": null, "stdout": "three\n", "files": []}
+# %% {"escalation": null, "moved": null, "stdout": "three\n", "files": []}
 print(input())
 assert table["a"] is table["b"] is shared and table["self"] is table and everything is globals()
 assert (add(), peek(), add.__kwdefaults__["scale"] is shared) == (6, 6, True)
