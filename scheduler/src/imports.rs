@@ -4,6 +4,7 @@
 //! and leaves the rest to run time.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use ruff_python_ast::visitor::{self, Visitor};
 use ruff_python_ast::{Expr, Stmt};
@@ -73,7 +74,13 @@ fn need_of(name: &str) -> Option<&'static str> {
             name.strip_prefix(known).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         }
     };
-    NEEDS.iter().find(|(_, names)| names.split_whitespace().any(covers)).map(|(need, _)| *need)
+    // A script has hundreds of names, and splitting the lists for each would outlast the parse.
+    static KNOWN: LazyLock<Vec<(&str, &str)>> = LazyLock::new(|| {
+        let each =
+            |(need, names): (_, &'static str)| names.split_whitespace().map(move |it| (it, need));
+        NEEDS.into_iter().flat_map(each).collect()
+    });
+    KNOWN.iter().find(|(known, _)| covers(known)).map(|(_, need)| *need)
 }
 
 struct Search<'a> {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use rung_jail::{Budget, Profile};
@@ -41,6 +41,7 @@ pub(crate) const WORKER: Role =
 pub struct WasmTier {
     context: Context,
     current: OnceCell<Arc<Runtime>>,
+    processors: OnceLock<usize>,
     workers: Mutex<Vec<(Arc<Runtime>, Arc<Link>)>>,
 }
 
@@ -57,7 +58,12 @@ impl WasmTier {
 
     /// Starts nothing until the first job.
     pub fn new(context: Context) -> Self {
-        Self { context, current: OnceCell::new(), workers: Mutex::default() }
+        Self {
+            context,
+            current: OnceCell::new(),
+            processors: OnceLock::new(),
+            workers: Mutex::default(),
+        }
     }
 
     async fn current(&self) -> Result<&Arc<Runtime>> {
@@ -83,7 +89,11 @@ impl WasmTier {
         Ok(Arc::new(Runtime { parts: [source.clone(), pack.clone()], native: native.await? }))
     }
 
-    /// An idle worker, else a new one while there are processors for it, else the least busy.
+    fn processors(&self) -> usize {
+        *self.processors.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
+    }
+
+    /// The longest idle worker, else a new one while there are processors for it, else the least busy.
     async fn worker(&self, runtime: &Arc<Runtime>) -> Result<Arc<Link>> {
         let mut workers = self.workers.lock().await;
         // Each sandbox holds its worker.
@@ -93,12 +103,16 @@ impl WasmTier {
         workers.retain(|(it, worker)| {
             !worker.channel.is_closed() && (load(worker) > 0 || is_current(it))
         });
-        let suitable = workers.iter().filter(|(it, _)| it.native == runtime.native);
-        if let Some(worker) = suitable.map(|(_, worker)| worker).min_by_key(|worker| load(worker)) {
-            let has_room = load(worker) < CAPACITY as usize;
-            let processors = || std::thread::available_parallelism().map_or(1, usize::from);
-            if load(worker) == 0 || (has_room && workers.len() >= processors()) {
-                return Ok(worker.clone());
+        let suitable =
+            workers.iter().enumerate().filter(|(_, (it, _))| it.native == runtime.native);
+        if let Some((at, (_, worker))) = suitable.min_by_key(|(_, (_, worker))| load(worker)) {
+            // One that has just answered is still resetting that instance, so two take turns.
+            let wanted =
+                if load(worker) == 0 { self.processors().min(2) } else { self.processors() };
+            if load(worker) < CAPACITY as usize && workers.len() >= wanted {
+                let worker = worker.clone();
+                workers[at..].rotate_left(1);
+                return Ok(worker);
             }
         }
         let module = File::open(&runtime.native).at("open", &runtime.native)?;

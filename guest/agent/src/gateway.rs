@@ -45,7 +45,7 @@ pub async fn serve(listener: &TcpListener, channel: Arc<Channel>) {
 async fn relay(mut connection: TcpStream, channel: &Channel) -> io::Result<()> {
     connection.set_nodelay(true)?;
     let mut stream = channel.open().await?;
-    copy_bidirectional_with_sizes(&mut connection, &mut stream, 8 << 10, 64 << 10).await.map(drop)
+    copy_bidirectional_with_sizes(&mut connection, &mut stream, 64 << 10, 256 << 10).await.map(drop)
 }
 
 #[cfg(test)]

@@ -13,6 +13,10 @@ use yamux::{Config, Connection, DEFAULT_CREDIT, Mode};
 
 use crate::backlog::{Backlog, Watched};
 
+/// What a guest's busy streams may buffer beyond their first 256 KiB, so that a download does not
+/// stop for every window update.
+const GUESTS_SPARE_WINDOW: usize = 4 << 20;
+
 /// The streams that the other end opens. Dropping it refuses them all.
 pub type Incoming = mpsc::Receiver<Stream>;
 
@@ -43,11 +47,12 @@ impl Channel {
     where
         P: AsyncRead + AsyncWrite + Send + Unpin + 'static,
     {
+        let spare = if mode == Mode::Server { GUESTS_SPARE_WINDOW } else { 0 };
         let mut config = Config::default();
         config
             .set_max_connection_receive_window(None)
             .set_max_num_streams(max_streams)
-            .set_max_connection_receive_window(Some(max_streams * DEFAULT_CREDIT as usize))
+            .set_max_connection_receive_window(Some(max_streams * DEFAULT_CREDIT as usize + spare))
             .set_split_send_size(64 << 10);
         let backlog = Backlog::new(max_streams);
         let pipe = Watched::new(BufStream::new(pipe), backlog.clone());
