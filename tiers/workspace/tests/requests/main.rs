@@ -14,3 +14,11 @@ fn random_inputs_break_no_invariant() {
     }
     assert!(changes > 1000, "only {changes} requests changed anything");
 }
+
+#[test]
+fn what_the_fuzzer_found_stays_fixed() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/requests/found");
+    for file in std::fs::read_dir(folder).unwrap() {
+        assert!(harness::run(&std::fs::read(file.unwrap().path()).unwrap()) > 0);
+    }
+}

@@ -72,7 +72,12 @@ fn assert_same(one: Vec<file::Result>, other: Vec<file::Result>) {
 }
 
 fn empty(workspace: &mut Workspace, parent: NodeId) {
-    for entry in entries(workspace, parent).into_iter().filter(|it| !TOPS.contains(&it.node)) {
+    for entry in entries(workspace, parent) {
+        // Where there is one mount less, the last of `TOPS` is the id of an ordinary file.
+        let attr = workspace.handle(Request::GetAttr(entry.node));
+        if matches!(attr, Ok(Reply::Attr(it)) if it.root == it.node) {
+            continue;
+        }
         let place = Place { parent, name: entry.name };
         empty(workspace, entry.node);
         let request = match entry.kind {
