@@ -1,12 +1,15 @@
 //! The benchmark behind `rung bench`: one job, started in every way, in one run.
 //!
 //! The ways take turns, so that a busy moment on the host falls on all of them. Every answer is
-//! checked. It trusts the `python3` that it finds on the host, and runs it unsandboxed.
+//! checked. It trusts the `python3` that it finds on the host, and the image's own Python and curl, and
+//! runs them unsandboxed.
 
 #![forbid(unsafe_code)]
 
+mod download;
 mod folders;
 mod host;
+mod native;
 mod report;
 mod subject;
 
@@ -21,12 +24,21 @@ use subject::Subject;
 const CODE: &str = "print(1+1)";
 const ANSWER: &[u8] = b"2\n";
 
+/// What is measured beside the wasm tier.
+#[derive(Debug, Clone, Copy)]
+pub struct Scope {
+    /// The VM.
+    pub with_vm: bool,
+    /// The `process` tier, and the proxy.
+    pub with_native: bool,
+}
+
 /// Measures for `rounds` turns each. `rung` is this program, and `round_done` hears of each turn.
 pub async fn run(
     scheduler: &Scheduler,
     rung: &Path,
     rounds: usize,
-    with_vm: bool,
+    Scope { with_vm, with_native }: Scope,
     mut round_done: impl FnMut(),
 ) -> Result<Report> {
     let python = host::fastest_python().await?;
@@ -54,6 +66,9 @@ pub async fn run(
             tier,
             &folders.large(),
         )?);
+    }
+    if with_native {
+        subjects.extend(native::subjects(scheduler, rung).await?);
     }
     for subject in &mut subjects {
         subject.warm_up().await?;

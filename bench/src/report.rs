@@ -33,7 +33,9 @@ pub struct Row {
     pub median_ms: f64,
     /// The time that 99 in 100 did not exceed.
     pub p99_ms: f64,
-    /// `python3`'s median divided by this one, if it does the same job.
+    /// The row that does the same job, if that is not `python3`.
+    pub against: Option<&'static str>,
+    /// The median of the row that does the same job, divided by this one.
     pub speedup: Option<f64>,
 }
 
@@ -55,15 +57,21 @@ impl Row {
             samples: times.len(),
             median_ms,
             p99_ms,
+            against: None,
             speedup: None,
         }
     }
 }
 
 impl Report {
-    pub(crate) fn new(host: Host, mut results: Vec<Row>, parts: Vec<Row>) -> Self {
+    pub(crate) fn new(host: Host, mut results: Vec<Row>, mut parts: Vec<Row>) -> Self {
         let baseline = results.first().map_or(f64::NAN, |python| python.median_ms);
         results.iter_mut().for_each(|row| row.speedup = Some(baseline / row.median_ms));
+        let medians: Vec<_> = parts.iter().map(|row| (row.name, row.median_ms)).collect();
+        for row in &mut parts {
+            let other = medians.iter().find(|(name, _)| row.against == Some(name));
+            row.speedup = other.map(|(_, median)| median / row.median_ms);
+        }
         Self { job: CODE, host, results, parts }
     }
 }
@@ -87,6 +95,14 @@ impl fmt::Display for Report {
             write!(f, "{name:<38}{:>12.3}{:>12.3}{:>9}", row.median_ms, row.p99_ms, row.samples)?;
             match row.speedup.filter(|_| index > 0) {
                 None => writeln!(f)?,
+                Some(ratio) if row.against.is_some() => {
+                    writeln!(
+                        f,
+                        "  {:.2} times the time of {:?}",
+                        1.0 / ratio,
+                        row.against.unwrap_or_default()
+                    )?;
+                }
                 Some(ratio @ 1.0..) => writeln!(f, "  {ratio:.1} times faster")?,
                 Some(ratio) => writeln!(f, "  {:.1} times slower", 1.0 / ratio)?,
             }

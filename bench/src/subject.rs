@@ -26,6 +26,7 @@ pub struct Subject<'a> {
     way: Way<'a>,
     per_turn: usize,
     backend: Option<Backend>,
+    against: Option<&'static str>,
     times: Vec<Duration>,
 }
 
@@ -37,8 +38,18 @@ impl<'a> Subject<'a> {
         per_turn: usize,
     ) -> Self {
         let mut command = Command::new(program);
-        command.args(arguments).stdin(Stdio::null());
+        command.args(arguments);
+        Self::command(name, command, per_turn)
+    }
+
+    pub fn command(name: &'static str, mut command: Command, per_turn: usize) -> Self {
+        command.stdin(Stdio::null());
         Self::new(name, Way::Process(command), per_turn)
+    }
+
+    /// Has it compared with the subject of that name.
+    pub fn against(self, other: &'static str) -> Self {
+        Self { against: Some(other).filter(|other| *other != self.name), ..self }
     }
 
     pub fn sandbox(
@@ -85,7 +96,7 @@ impl<'a> Subject<'a> {
     }
 
     fn new(name: &'static str, way: Way<'a>, per_turn: usize) -> Self {
-        Self { name, way, per_turn, backend: None, times: Vec::new() }
+        Self { name, way, per_turn, backend: None, against: None, times: Vec::new() }
     }
 
     /// Fills the page cache, and starts any worker.
@@ -143,6 +154,6 @@ impl<'a> Subject<'a> {
     }
 
     pub fn finish(self) -> Row {
-        Row::new(self.name, self.backend, self.times)
+        Row { against: self.against, ..Row::new(self.name, self.backend, self.times) }
     }
 }

@@ -250,6 +250,9 @@ pub struct Bench {
     /// Leave the VM out
     #[arg(long)]
     pub no_vm: bool,
+    /// Also time the process tier and the proxy
+    #[arg(long)]
+    pub native: bool,
     /// Print the figures as one line of JSON
     #[arg(long)]
     pub json: bool,

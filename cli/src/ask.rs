@@ -3,20 +3,23 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Weak;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use rung_scheduler::{Approver, Question};
+use rung_scheduler::{Approver, Change, ChangeKind, Question};
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 
 use crate::printer::Printer;
+use crate::signals::Catcher;
 use crate::words;
 
-/// The lines of a diff that are shown unasked.
-const SHORT_DIFF: usize = 40;
+/// The lines of a diff, and of a list of paths, that are shown unasked, and their width.
+const SHORT: usize = 20;
+const WIDE: usize = 200;
 /// Undoes what the job's output may have done to hide or garble the question: an unfinished
 /// sequence, colours, another character set, no wrapping.
 const PLAIN: &str = "\x18\x1b[0m\x1b(B\x0f\x1b[?7h\r\n";
@@ -41,16 +44,25 @@ impl Asker {
         let printer = self.printer.upgrade().ok_or(io::ErrorKind::BrokenPipe)?;
         let _held = printer.hold().await;
         let (mut screen, mut diff) = (File::options().write(true).open("/dev/tty")?, String::new());
+        let (mut is_cut, mut interrupts) =
+            (false, Catcher::interrupts().map_err(io::Error::other)?);
         screen.write_all(PLAIN.as_bytes())?;
-        if let Question::Apply { diff: bytes, .. } = question {
+        if let Question::Apply { changes, diff: bytes } = question {
+            let list = listing(changes);
             diff = words::plain(bytes);
-            diff.lines().take(SHORT_DIFF).try_for_each(|line| writeln!(screen, "{line:.200}"))?;
+            // The names come last, where no length of diff can push them out of sight.
+            for text in [&diff, &list] {
+                text.lines().take(SHORT).try_for_each(|line| writeln!(screen, "{line:.WIDE$}"))?;
+            }
+            let is_long = |it: &&String| {
+                it.lines().nth(SHORT).is_some() || it.lines().any(|it| it.len() > WIDE)
+            };
+            is_cut = [&diff, &list].iter().any(is_long);
+            diff += &list;
         }
-        let is_cut =
-            diff.lines().nth(SHORT_DIFF).is_some() || diff.lines().any(|it| it.len() > 200);
         let more = match (is_install, is_cut) {
             (true, _) => ", a for all installs",
-            (_, true) => ", d for the whole diff",
+            (_, true) => ", d to see more",
             _ => "",
         };
         loop {
@@ -58,7 +70,11 @@ impl Asker {
             tcflush(&terminal, QueueSelector::IFlush)?;
             let question = words::plain(question.to_string().as_bytes());
             write!(screen, "rung: let the job {question}? [y/N{more}] ")?;
-            match &*read_line(&mut terminal).await?.trim().to_lowercase() {
+            let answer = tokio::select! {
+                line = read_line(&mut terminal) => line?,
+                () = interrupts.next() => return Ok(false),
+            };
+            match &*answer.trim().to_lowercase() {
                 "d" if is_cut => screen.write_all(diff.as_bytes())?,
                 "a" if is_install => {
                     self.grants_installs.store(true, Relaxed);
@@ -86,6 +102,23 @@ impl Approver for Asker {
             })
         })
     }
+}
+
+/// A line for each path, with what would be lost first.
+fn listing(mounts: &[(PathBuf, Vec<Change>)]) -> String {
+    let kinds = [
+        (ChangeKind::Deleted, "delete"),
+        (ChangeKind::Modified, "modify"),
+        (ChangeKind::Created, "create"),
+    ];
+    let mut list = String::new();
+    for (kind, verb) in kinds {
+        for (folder, changes) in mounts {
+            let paths = changes.iter().filter(|it| it.kind == kind).map(|it| folder.join(&it.path));
+            list.extend(paths.map(|path| format!("  {verb} {path:?}\n")));
+        }
+    }
+    list
 }
 
 /// Fails in the background too, where reading would stop rung.

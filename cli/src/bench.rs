@@ -12,10 +12,10 @@ pub async fn run(scheduler: &Scheduler, bench: &args::Bench) -> Result<u8> {
     }
     let rung = std::env::current_exe()
         .map_err(|error| Error::failed(format!("cannot find rung's own program: {error}")))?;
+    let scope = rung_bench::Scope { with_vm: !bench.no_vm, with_native: bench.native };
     let bar = ProgressBar::new(bench.rounds.into());
     bar.tick();
-    let report =
-        rung_bench::run(scheduler, &rung, bench.rounds.into(), !bench.no_vm, || bar.inc(1)).await;
+    let report = rung_bench::run(scheduler, &rung, bench.rounds.into(), scope, || bar.inc(1)).await;
     bar.finish_and_clear();
     let report = report?;
     let printed = match bench.json {

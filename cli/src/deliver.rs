@@ -1,14 +1,14 @@
 //! Bringing a job's files home: as a diff, to `--out`, and to its `rw` mounts.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 use rung_scheduler::{Error, Event, Outcome, Result, Saved, Warden, Workspace};
 
 use crate::show::Show;
-use crate::words;
+use crate::{grants, words};
 
 const MAX_DIFF: usize = 64 << 20;
 
@@ -18,6 +18,8 @@ pub struct Delivery {
     /// Whether a diff is wanted, and in which file.
     pub diff: Option<Option<PathBuf>>,
     pub dry_run: bool,
+    /// Files that `out` must leave alone.
+    pub spared: Vec<PathBuf>,
 }
 
 /// The same, with its places open.
@@ -25,6 +27,7 @@ pub struct Courier {
     out: Option<(PathBuf, Dir)>,
     diff: Option<Option<(PathBuf, File)>>,
     dry_run: bool,
+    spared: Vec<PathBuf>,
 }
 
 impl Delivery {
@@ -42,12 +45,18 @@ impl Delivery {
         };
         let file = |path: PathBuf| {
             let hint = "give --diff a file that you can write to";
-            File::create(&path).map_err(|error| refuse(&path, error, hint)).map(|file| (path, file))
+            File::options()
+                .append(true)
+                .create(true)
+                .open(&path)
+                .map_err(|error| refuse(&path, error, hint))
+                .map(|file| (path, file))
         };
         Ok(Courier {
             out: self.out.map(folder).transpose()?,
             diff: self.diff.map(|path| path.map(file).transpose()).transpose()?,
             dry_run: self.dry_run,
+            spared: self.spared,
         })
     }
 }
@@ -71,11 +80,12 @@ impl Courier {
         show: &Show<'_>,
     ) -> (Option<String>, Result<()>) {
         let shown = self.show_diff(workspace, show);
-        let saved =
-            self.out.as_ref().map_or(Ok(()), |(path, folder)| match workspace.save(folder) {
+        let saved = self.out.as_ref().map_or(Ok(()), |(path, folder)| {
+            match workspace.save_except(folder, &grants::inside(path, &self.spared)) {
                 Ok(saved) => check(vec![(path.clone(), saved)], show),
                 Err(error) => Err(unwritten(format!("in {}: {error}", path.display()))),
-            });
+            }
+        });
         let (undo, applied) = match self.dry_run {
             true => (None, Ok(())),
             false => match warden.apply(workspace).await {
@@ -83,17 +93,19 @@ impl Courier {
                 Err(error) => (None, Err(error)),
             },
         };
-        if let Some(id) = undo.as_ref().filter(|_| show.verbose) {
-            show.printer.say(format_args!("`rung undo {id}` takes back the changes to its mounts"));
-        }
         (undo, applied.and(saved).and(shown))
     }
 
     fn show_diff(&self, workspace: &mut Workspace, show: &Show<'_>) -> Result<()> {
         match &self.diff {
-            Some(Some((path, file))) => file
-                .write_all_at(&diff(workspace)?, 0)
-                .map_err(|error| unwritten(format!("cannot write {}: {error}", path.display())))?,
+            Some(Some((path, file))) => {
+                let diff = diff(workspace)?;
+                // A pipe has no length.
+                let _ = file.set_len(0);
+                Write::write_all(&mut &*file, &diff).map_err(|error| {
+                    unwritten(format!("cannot write {}: {error}", path.display()))
+                })?;
+            }
             Some(None) if !show.json => {
                 show.printer.print(Event::Stderr(words::plain(&diff(workspace)?).into()));
             }

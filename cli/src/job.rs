@@ -1,19 +1,19 @@
 //! From the command line to a [`Job`].
 
-use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
 
 use rung_scheduler::{
-    Access, ByteSize, Cell, Data, Error, Grants, Job, Origin, Packages, Policy, Result, Script,
-    Secrets, Template, Thaw, Work,
+    ByteSize, Cell, Data, Error, Grants, Job, Origin, Packages, Policy, Result, Script, Secrets,
+    Template, Thaw, Work,
 };
 use serde_json::json;
 
 use crate::args::{Exec, Installs, Keep, Language, Repl, Run};
 use crate::deliver::Delivery;
+use crate::grants::{grant_script, grants};
 use crate::keeper::Named;
 use crate::options::{Files, Options};
 
@@ -25,7 +25,6 @@ pub struct Request {
     pub job: Job,
     pub mode: Mode,
     pub delivery: Delivery,
-    pub audit: Option<PathBuf>,
     pub json: bool,
     pub verbose: bool,
     pub named: Option<Named>,
@@ -142,63 +141,6 @@ fn read(name: &Path, opened: io::Result<impl Read>, limit: ByteSize) -> Result<V
     Ok(source)
 }
 
-fn grants(options: &Options) -> Result<Grants> {
-    let (mut grants, options) = (Grants::default(), &options.files);
-    grants.set_hidden(&options.hide, &options.show)?;
-    if let Some(folder) = &options.dir {
-        grants.set_dir(folder)?;
-    }
-    for file in &options.copies {
-        grants.add_file(file)?;
-    }
-    for spec in &options.mounts {
-        let (host, guest, access) = mount(spec).ok_or_else(|| {
-            Error::denied(format!("{spec:?} is not a mount"))
-                .hint("write --mount HOST:GUEST, with :rw after it to let the job change HOST")
-        })?;
-        grants.add_mount(host, guest, access)?;
-    }
-    Ok(grants)
-}
-
-/// Reads from the right, since the host's path may hold colons.
-fn mount(spec: &OsStr) -> Option<(&Path, &str, Access)> {
-    let spec = spec.as_bytes();
-    let (paths, access) = match spec.strip_suffix(b":rw") {
-        Some(paths) => (paths, Access::ReadWrite),
-        None => (spec.strip_suffix(b":ro").unwrap_or(spec), Access::ReadOnly),
-    };
-    let colon = paths.iter().rposition(|byte| *byte == b':').filter(|colon| *colon > 0)?;
-    let guest = str::from_utf8(&paths[colon + 1..]).ok().filter(|guest| guest.starts_with('/'))?;
-    Some((Path::new(OsStr::from_bytes(&paths[..colon])), guest, access))
-}
-
-/// Makes sure that the working directory holds the script, and gives its path there.
-fn grant_script(
-    path: &Path,
-    source: &[u8],
-    options: &Options,
-    grants: &mut Grants,
-) -> Result<PathBuf> {
-    let (real, options) = (fs::canonicalize(path).ok(), &options.files);
-    let mounts = options.mounts.iter().filter_map(|spec| mount(spec));
-    let mounted = mounts.filter(|(_, guest, _)| Path::new(guest) == Path::new("/workspace"));
-    let folder = mounted.map(|(host, ..)| host).chain(options.dir.as_deref()).next();
-    let folder = folder.and_then(|folder| fs::canonicalize(folder).ok());
-    if let Some(inside) =
-        real.as_ref().zip(folder).and_then(|(real, folder)| real.strip_prefix(folder).ok())
-    {
-        return Ok(inside.into());
-    }
-    let name = path.file_name().unwrap_or_default();
-    let is_script =
-        |file: &PathBuf| file.file_name() == Some(name) && fs::canonicalize(file).ok() == real;
-    if !options.copies.iter().any(is_script) {
-        grants.add_bytes(name, source)?;
-    }
-    Ok(name.into())
-}
-
 pub fn packages(Installs { pip, requirements, npm, apt }: Installs) -> Result<Packages> {
     let mut packages = Packages::default();
     let trimmed = |specs: Vec<String>| specs.iter().map(|spec| spec.trim().into()).collect();
@@ -211,41 +153,50 @@ fn request(work: Work, grants: Grants, options: Options, keep: Option<Keep>) -> 
     let Options { settled, files, installs, review, json, verbose, .. } = options;
     (job.grants, job.tier, job.packages) = (grants, settled.tier, packages(installs)?);
     (job.policy, job.secrets) = (settled.policy, Secrets::from_env());
+    job.audit = settled.audit;
     job.native = settled.native.unwrap_or(job.native);
     (job.wants_value, job.wants_outputs) = (json, json);
 
     let template = options.packages.template.as_deref();
     let named = keep.and_then(|Keep { session, restart }| {
         let (name, label) = (session?, label(&job, &files, template));
-        Some(Named { name, label, how: if restart { Thaw::Files } else { Thaw::Whole } })
+        Some(Named {
+            name,
+            label,
+            is_explicit: settled.is_explicit,
+            how: if restart { Thaw::Files } else { Thaw::Whole },
+        })
     });
     // Before any cell runs, since its state could not be kept.
     if named.is_some() {
         job.tier.unwrap_or(job.native).check_saving()?;
     }
+    if review.dry_run && named.is_some() {
+        return Err(Error::denied(
+            "after --dry-run, the session's next command would apply it all",
+        )
+        .hint("use --approve ask, or leave --session out"));
+    }
     job.packages.refresh = options.packages.refresh;
     if let Some(name) = template {
         job.template = Some(Template::open(&Data::from_env()?, name)?);
     }
-    let delivery = Delivery { out: files.out, diff: review.diff, dry_run: review.dry_run };
-    Ok(Request {
-        job,
-        mode: Mode::Once,
-        delivery,
-        audit: review.audit,
-        json,
-        verbose,
-        named,
-        tty: false,
-    })
+    let delivery = Delivery {
+        out: files.out,
+        diff: review.diff,
+        dry_run: review.dry_run,
+        spared: settled.spared,
+    };
+    Ok(Request { job, mode: Mode::Once, delivery, json, verbose, named, tty: false })
 }
 
 /// What sets a session apart from one that was started with no options. Sessions store it, so a
 /// setting that is left at its default must add nothing.
 fn label(job: &Job, files: &Files, template: Option<&str>) -> String {
-    let paths = files.copies.iter().chain(&files.dir).map(|it| it.as_os_str());
-    let paths = paths.chain(files.mounts.iter().map(OsString::as_os_str));
-    let paths: Vec<_> = paths.map(OsStr::to_string_lossy).collect();
+    let paths = files.copies.iter().chain(&files.dir).map(Path::new);
+    // The same words in another folder grant other files.
+    let paths = paths.chain(files.mounts.iter().map(Path::new)).flat_map(std::path::absolute);
+    let paths: Vec<_> = paths.map(|path| path.to_string_lossy().into_owned()).collect();
     let mut policy = job.policy.clone();
     policy.take_times(&Policy::default());
     let rest = json!({"tier": job.tier, "paths": paths, "template": template, "hide": files.hide, "show": files.show});

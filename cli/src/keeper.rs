@@ -1,6 +1,6 @@
 //! A command's session, from its start to its end: new or resumed, closed or paused.
 
-use rung_scheduler::{Data, Error, Input, Paused, Result, Session, Slot, Thaw};
+use rung_scheduler::{Data, Error, Input, Paused, Result, Session, Slot, Thaw, Workspace};
 
 use crate::deliver::Courier;
 use crate::show::Show;
@@ -10,6 +10,8 @@ pub struct Named {
     pub name: String,
     /// The options that only a new session takes, if any were given.
     pub label: String,
+    /// Whether any were, if only with their default values.
+    pub is_explicit: bool,
     pub how: Thaw,
 }
 
@@ -32,7 +34,7 @@ impl Keeper {
             return show.scheduler.session(show.job.clone(), input);
         };
         let paused = Paused::open(slot.data(), &named.name)?;
-        if !named.label.is_empty() && named.label != paused.label() {
+        if (named.is_explicit || !named.label.is_empty()) && named.label != paused.label() {
             let name = &named.name;
             return Err(Error::denied(format!(
                 "the session {name} was started with other grants, packages or limits"
@@ -45,13 +47,23 @@ impl Keeper {
 
     pub async fn close(self, mut session: Session<'_>, show: &Show<'_>) -> Result<()> {
         let warden = session.warden();
+        let deliver = async |workspace: &mut Workspace| {
+            let (undo, delivered) = self.courier.deliver(workspace, &warden, show).await;
+            // No cell's result can have it, since they have all been printed.
+            undo.iter().for_each(|id| show.tell_of_undo(id));
+            delivered
+        };
         let Some((slot, named)) = self.named.filter(|_| session.has_started()) else {
             return match session.close(&mut |event| show.event(event)).await {
-                Some(mut workspace) => self.courier.deliver(&mut workspace, &warden, show).await.1,
+                Some(mut workspace) => deliver(&mut workspace).await,
                 None => Ok(()),
             };
         };
-        let (_, delivered) = self.courier.deliver(session.workspace(), &warden, show).await;
+        session.stay_awake();
+        let delivered = deliver(session.workspace()).await;
+        if session.has_expired() {
+            show.printer.say("the session has expired, and is paused without its variables");
+        }
         show.meter.spin("pausing the session");
         let paused = session.pause(&slot, &named.label).await;
         show.meter.clear();

@@ -11,6 +11,7 @@ mod cache;
 mod cells;
 mod deliver;
 mod doctor;
+mod grants;
 mod job;
 mod keeper;
 mod lines;

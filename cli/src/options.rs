@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rung_scheduler::{
-    ByteSize, Mode, PackageAccess, Policy, PolicyFile, Result, Rule, SecretGrant, TierName,
+    Audit, ByteSize, Mode, PackageAccess, Policy, PolicyFile, Result, Rule, SecretGrant, TierName,
     parse_duration,
 };
 use serde::de::DeserializeOwned;
@@ -56,6 +56,11 @@ pub struct Settled {
     pub policy: Policy,
     pub tier: Option<TierName>,
     pub native: Option<TierName>,
+    pub audit: Option<Audit>,
+    /// The policy file and the audit log, which the job must not replace.
+    pub spared: Vec<PathBuf>,
+    /// Whether anything that a session keeps was set, if only to its default.
+    pub is_explicit: bool,
 }
 
 #[derive(Args)]
@@ -182,7 +187,7 @@ pub struct Review {
     pub dry_run: bool,
     /// Append a line of JSON about what the job did [default: RUNG_AUDIT]
     #[arg(long, value_name = "FILE")]
-    pub audit: Option<PathBuf>,
+    audit: Option<PathBuf>,
 }
 
 impl Options {
@@ -203,14 +208,29 @@ impl Options {
         (own.dir, own.out) = (own.dir.take().or(dir), own.out.take().or(out));
         self.packages.template = self.packages.template.take().or(template);
         let from_env = std::env::var_os("RUNG_AUDIT").filter(|it| !it.is_empty()).map(Into::into);
-        self.review.audit = self.review.audit.take().or(audit).or(from_env);
+        let log = self.review.audit.take().or(audit).or(from_env);
+        let audit = log.as_deref().map(Audit::open).transpose()?;
+        let spared = log.iter().chain(&self.policy_file).flat_map(std::fs::canonicalize).collect();
         self.change(&mut policy);
         self.settled = Settled {
             policy,
             tier: self.tier.unwrap_or(tier),
             native: self.native.unwrap_or(native),
+            audit,
+            spared,
+            is_explicit: self.is_explicit(),
         };
         Ok(self)
+    }
+
+    fn is_explicit(&self) -> bool {
+        let Self { limits, network, .. } = self;
+        [limits.memory, limits.disk, network.max_traffic].iter().any(Option::is_some)
+            || limits.pids.or(limits.open_files).or(limits.cpus.map(Into::into)).is_some()
+            || limits.inodes.or(network.max_requests).is_some()
+            || self.policy_file.is_some()
+            || self.packages.packages.is_some()
+            || self.review.approve.is_some()
     }
 
     fn change(&mut self, policy: &mut Policy) {

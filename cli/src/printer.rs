@@ -9,17 +9,20 @@ use std::thread;
 use rung_scheduler::{Error, Event, Input, Result};
 use tokio::sync::oneshot;
 
+use crate::lines::Lines;
+
 /// The status of a program that SIGPIPE killed.
 const READER_GONE: u8 = 141;
 
 /// The job's input. In the background there is none to be had from a terminal: reading would stop rung.
 pub fn stdin() -> Input {
-    let foreground = rustix::termios::tcgetpgrp(io::stdin()).ok();
-    match io::stdin().is_terminal()
-        && foreground.is_some_and(|group| group != rustix::process::getpgrp())
-    {
-        true => Box::pin(tokio::io::empty()),
-        false => Box::pin(tokio::io::stdin()),
+    if !io::stdin().is_terminal() {
+        return Box::pin(tokio::io::stdin());
+    }
+    match rustix::termios::tcgetpgrp(io::stdin()) {
+        Ok(group) if group != rustix::process::getpgrp() => Box::pin(tokio::io::empty()),
+        // A read that the job has given up must not take the answer to a question.
+        _ => Box::pin(Lines::new()),
     }
 }
 
@@ -45,11 +48,6 @@ impl Printer {
 
     pub fn print(&self, event: Event) {
         let _ = self.0.send(Work::Print(event));
-    }
-
-    /// Waits for the output so far.
-    pub async fn flush(&self) {
-        self.hold().await;
     }
 
     /// Waits for the output so far, and prints no more until the result is dropped.

@@ -31,8 +31,10 @@ pub async fn run(show: &mut Show<'_>, mut keeper: Keeper) -> Result<u8> {
         }
     }
     loop {
-        show.printer.flush().await;
+        // A question from a process in the background waits for the next cell.
+        let held = show.printer.hold().await;
         let Some(source) = prompt.next_cell().await? else { break };
+        drop(held);
         if FAREWELLS.iter().any(|word| word.as_bytes() == source.trim_ascii()) {
             break;
         } else if source.trim_ascii().is_empty() {

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
-use rung_scheduler::{Audit, Event, Finished, Result, Scheduler, TierName, Work, route};
+use rung_scheduler::{Event, Finished, Result, Scheduler, Status, TierName, Work, route};
 
 use crate::ask::Asker;
 use crate::deliver::Courier;
@@ -16,9 +16,8 @@ use crate::terminal::{self, Raw};
 use crate::{args, cells, repl, words};
 
 pub async fn run(scheduler: &Scheduler, meter: &Meter, request: Request) -> Result<u8> {
-    let Request { mut job, mode, delivery, audit, json, verbose, named, tty } = request;
+    let Request { mut job, mode, delivery, json, verbose, named, tty } = request;
     job.terminal = tty.then(terminal::window).transpose()?;
-    job.audit = audit.as_deref().map(Audit::open).transpose()?;
     let courier = delivery.open()?;
     let (printer, mut printing) = Printer::new();
     // A resumed session may ask, whatever the options say.
@@ -55,12 +54,16 @@ async fn once(show: &mut Show<'_>, courier: &Courier) -> u8 {
     let Finished { mut outcome, workspace, warden } =
         show.scheduler.run_streaming(show.job, printer::stdin(), &mut events).await;
     if raw.is_some() {
-        show.printer.flush().await;
+        show.printer.hold().await;
         drop(raw);
     }
     if let Some(mut workspace) = workspace {
         courier.describe(&mut workspace, &mut outcome, show);
         let (undo, delivered) = courier.deliver(&mut workspace, &warden, show).await;
+        // It may have been stopped in the middle of a write.
+        if !show.json && (show.verbose || outcome.status != Status::Ok) {
+            undo.iter().for_each(|id| show.tell_of_undo(id));
+        }
         outcome.undo = undo;
         delivered.unwrap_or_else(|error| outcome.fail(error));
     }

@@ -53,6 +53,10 @@ impl Show<'_> {
         }
     }
 
+    pub fn tell_of_undo(&self, id: &str) {
+        self.printer.say(format_args!("changed the mounts; `rung undo {id}` takes that back"));
+    }
+
     /// Says what a reader of the JSON would see in its fields.
     fn warn(&mut self, outcome: &Outcome) {
         let printer = self.printer;

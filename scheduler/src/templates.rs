@@ -20,7 +20,7 @@ impl Scheduler {
     ) -> Result<()> {
         let mut job = Job::new(Work::Command(Vec::new()));
         (job.policy, job.packages) = (policy.clone(), blueprint.packages.clone());
-        let warden = Warden::new(&job, [0; 2]);
+        let warden = Warden::new(&job, Default::default());
         warden.admit(&job)?;
         let is_name =
             |name: &str| !name.is_empty() && name.chars().all(|c| c == '_' || c.is_alphanumeric());

@@ -22,6 +22,9 @@ pub fn trials() -> Vec<Trial> {
         a_diff_is_a_patch_and_a_dry_run_changes_nothing,
         an_idle_session_ends_and_keeps_its_files,
         a_session_ends_with_its_life,
+        a_job_cannot_replace_its_policy_or_its_log,
+        nothing_is_applied_without_its_line_in_the_log,
+        a_resumed_session_refuses_another_policy_or_folder,
     )
 }
 
@@ -95,7 +98,7 @@ fn auto_grants_only_what_is_under_the_ceiling() {
 
 fn a_question_on_the_terminal_decides_an_apply() {
     let folder = tempfile::tempdir().unwrap();
-    let code = r"open('/m/new', 'w').write('\x1b[2Jtext\n')";
+    let code = r"open('scratch', 'w').write('\n' * 99); open('/m/new', 'w').write('\x1b[2Jtext\n')";
     for (answer, status) in [("none", 125), ("", 125), ("y", 0)] {
         let mut command = Command::new("python3");
         command
@@ -160,6 +163,41 @@ fn a_session_ends_with_its_life() {
     let output =
         rung(["run", "--json", "--cells", AMPLE_TIME, "--lifetime=1s", "-c", source]).run();
     assert_includes(&json(&output), &json!({"status": "timeout", "hint": "raise --lifetime"}));
+}
+
+fn a_job_cannot_replace_its_policy_or_its_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
+    fs::write(folder.path().join("p[1].toml"), "audit = 'log'").unwrap();
+    for grant in ["--out=.", "--mount=.:/workspace:rw"] {
+        for name in ["p[1].toml", "log"] {
+            let code = format!("open({name:?}, 'w').write('forged')");
+            let mut command = rung(["run", "--policy=p[1].toml", grant, "-c", &code]);
+            assert_says(&command.current_dir(&folder).run(), 125, &[name, "hidden"]);
+        }
+    }
+    assert_eq!((&*read("p[1].toml"), read("log").lines().count()), ("audit = 'log'", 6));
+}
+
+fn nothing_is_applied_without_its_line_in_the_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command =
+        rung(["run", "--audit=/dev/full", "--mount=.:/m:rw", "-c", "open('/m/a', 'w')"]);
+    assert_says(&command.current_dir(&folder).run(), 125, &["audit log", "its files are in"]);
+    assert!(!folder.path().join("a").exists());
+}
+
+fn a_resumed_session_refuses_another_policy_or_folder() {
+    let [home, elsewhere] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let run = |folder: &tempfile::TempDir, words: &[&str]| {
+        rung(["run", "--session=policy"]).args(words).current_dir(folder).run()
+    };
+    let first = ["--approve=auto", "--mount=.:/m:rw", "-c", "%checkpoint first"];
+    assert_says(&run(&home, &first), 0, &[]);
+    assert_says(&run(&elsewhere, &first), 125, &["other grants"]);
+    assert_says(&run(&home, &["--approve=strict", "-c", "1"]), 125, &["other grants"]);
+    assert_says(&run(&home, &["--dry-run", "-c", "1"]), 125, &["--dry-run"]);
+    assert_says(&run(&elsewhere, &["-c", "%rollback first"]), 0, &[]);
 }
 
 fn the_audit_log_tells_what_a_job_did() {

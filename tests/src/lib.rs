@@ -6,4 +6,3 @@
 
 pub mod conformance;
 pub mod lab;
-pub mod memory;

@@ -57,5 +57,5 @@ pub use streams::{Interrupter, Streams};
 pub use template::{Blueprint, Template};
 pub use tier::{Backend, Context, Thaw, Tier, TierName, entropy};
 pub use vm::VmTier;
-pub use warden::{Audit, Entry, Record, Warden, journal};
+pub use warden::{Audit, Entry, Past, Record, Warden, journal};
 pub use wasm::WasmTier;

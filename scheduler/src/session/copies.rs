@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use rung_store::{Data, Part, PathContext, Slot};
 use rung_tiers::{
-    Error, Frozen, Input, Job, Outcome, Packages, Policy, Result, Shape, Thaw, TierName, Workspace,
-    blocking, entropy,
+    Error, Frozen, Input, Job, Outcome, Packages, Past, Policy, Result, Shape, Thaw, TierName,
+    Workspace, blocking, entropy,
 };
 use serde::{Deserialize, Serialize};
 
@@ -37,9 +37,8 @@ struct About {
     cells: usize,
     /// Whether it is a fork whose generators have not been reseeded yet.
     is_copy: bool,
-    /// The requests and bytes that it has sent through the proxy.
     #[serde(default)]
-    traffic: [u64; 2],
+    warden: Past,
 }
 
 impl Paused {
@@ -56,7 +55,11 @@ impl Paused {
 
     /// Stores a fork of it in the same data folder, without waking it. This blocks.
     pub fn fork(&self, slot: &Slot) -> Result<()> {
-        let about = About { is_copy: true, ..self.about.clone() };
+        let about = About {
+            is_copy: true,
+            warden: self.about.warden.clone().forked(),
+            ..self.about.clone()
+        };
         Ok(slot.store(slot.draft_like(&self.name)?, &about, &self.parts)?)
     }
 }
@@ -91,7 +94,7 @@ impl Scheduler {
         policy.take_times(&job.policy);
         (job.policy, job.tier, job.grants) = (policy, about.pinned, workspace.grants().clone());
         (job.packages, job.template) = (Packages::default(), frozen.template());
-        let mut session = self.session_after(job, input, about.traffic)?;
+        let mut session = self.session_after(job, input, about.warden)?;
         session.state.cells_begun = about.cells;
         session.wake(&frozen, how, workspace, history, about.is_copy).await?;
         // A climb takes the state of an interpreter that has run.
@@ -119,7 +122,7 @@ impl<'a> Session<'a> {
             let mut copy = scheduler.session_after(
                 self.job.clone(),
                 Box::pin(tokio::io::empty()),
-                self.warden.traffic(),
+                self.warden.past().forked(),
             )?;
             copy.state.cells_begun = self.state.cells_begun;
             copy.wake(&frozen, Thaw::Whole, workspace, self.portable_history(), true).await?;
@@ -152,10 +155,11 @@ impl<'a> Session<'a> {
             sandbox: shape,
             cells: self.state.cells_begun,
             is_copy: self.state.woken.as_ref().is_some_and(|seed| !seed.is_empty()),
-            traffic: self.warden.traffic(),
+            warden: self.warden.past(),
         };
         let slot = slot.clone();
-        blocking(move || Ok(slot.store(draft, &about, &parts)?)).await
+        blocking(move || Ok(slot.store(draft, &about, &parts)?)).await?;
+        self.warden.log_the_rest()
     }
 
     /// A copy has another input, so cells that read this one cannot be replayed there.
@@ -188,7 +192,8 @@ impl<'a> Session<'a> {
     }
 
     async fn start_interpreter(&mut self) -> Result<()> {
-        let Outcome { status, error, hint, .. } = self.run(&Cell::new(""), &mut drop).await;
+        let Outcome { status, error, hint, .. } =
+            self.run_as(self.warden.begin_unlogged(), &Cell::new(""), &mut drop).await;
         self.state.cells_begun -= 1;
         error.map_or(Ok(()), |error| Err(Error { status, message: error.message, hint }))
     }

@@ -47,6 +47,10 @@ impl Lease {
         self.shared.held().expired
     }
 
+    pub fn stay_awake(&mut self) {
+        self.shared.held().idle_since = None;
+    }
+
     /// Begins a cell, or other work on the sandbox.
     pub fn take(&mut self) -> Option<Sandbox> {
         let mut held = self.shared.held();

@@ -7,8 +7,8 @@ mod lease;
 use std::time::Duration;
 
 use rung_tiers::{
-    Ending, Error, Event, Input, Interrupter, Job, Limits, Outcome, Program, Request, Result,
-    Sandbox, Script, Status, Stdin, Streams, TierName, Warden, When, Work, Workspace,
+    Ending, Entry, Error, Event, Input, Interrupter, Job, Limits, Outcome, Past, Program, Request,
+    Result, Sandbox, Script, Status, Stdin, Streams, TierName, Warden, When, Work, Workspace,
 };
 
 use self::checkpoints::Order;
@@ -53,12 +53,11 @@ impl Scheduler {
     /// A session with the grants, policy, packages and tier of a Python `job`. Its script gives
     /// only a name, arguments and a coding line. Nothing starts until the first cell.
     pub fn session(&self, job: Job, input: Input) -> Result<Session<'_>> {
-        self.session_after(job, input, [0; 2])
+        self.session_after(job, input, Past::default())
     }
 
-    /// `traffic` is what it has used of its network caps.
-    fn session_after(&self, mut job: Job, input: Input, traffic: [u64; 2]) -> Result<Session<'_>> {
-        let warden = Warden::new(&job, traffic);
+    fn session_after(&self, mut job: Job, input: Input, past: Past) -> Result<Session<'_>> {
+        let warden = Warden::new(&job, past);
         if let Err(error) = warden.admit(&job) {
             let ((language, code), record) =
                 (job.work.code(), std::mem::take(&mut *warden.record()));
@@ -104,6 +103,11 @@ impl Session<'_> {
         self.lease.expired().is_some()
     }
 
+    /// Stops its idle clock until its next cell or pause has ended.
+    pub fn stay_awake(&mut self) {
+        self.lease.stay_awake();
+    }
+
     /// What can [`apply`](Warden::apply) its files to its `rw` mounts.
     pub fn warden(&self) -> Warden {
         self.warden.clone()
@@ -118,9 +122,18 @@ impl Session<'_> {
     /// Runs a cell, and tells `events` what happens meanwhile. If the future is dropped, the next
     /// cell gets a new interpreter.
     pub async fn run(&mut self, cell: &Cell, events: &mut (dyn FnMut(Event) + Send)) -> Outcome {
+        let entry = self.warden.begin("python", &cell.source, Some(self.state.cells_begun + 1));
+        self.run_as(entry, cell, events).await
+    }
+
+    async fn run_as(
+        &mut self,
+        entry: Entry,
+        cell: &Cell,
+        events: &mut (dyn FnMut(Event) + Send),
+    ) -> Outcome {
         let mut streams = Streams::new(&self.job.policy, &mut self.stdin, events);
         streams.interrupter = self.interrupter.clone();
-        let entry = self.warden.begin("python", &cell.source, Some(self.state.cells_begun + 1));
         let mut attempts = Attempts::new(&self.job, streams, entry);
         attempts.end_of_life = Some(self.lease.end_of_life());
         self.state.sandbox = self.lease.take();
@@ -152,6 +165,9 @@ impl Session<'_> {
             let _ = sandbox.run(program, limits, &mut workspace, &mut streams).await;
             streams.finish(&mut Outcome::new(Status::Ok), true);
         }
+        if let Err(error) = self.warden.log_the_rest() {
+            events(Event::Note(error.message));
+        }
         has_started.then_some(workspace)
     }
 }
@@ -162,6 +178,11 @@ impl State<'_> {
         let job = attempts.job;
         self.cells_begun += 1;
         if let Some(order) = Order::of(&cell.source) {
+            if !self.has_started {
+                // So that there is an interpreter to pause or to move.
+                self.cells_begun -= 1;
+                Box::pin(self.run(&Cell::new(""), attempts)).await?;
+            }
             self.obey(order)?;
             let outcome = &mut attempts.outcome;
             (outcome.status, outcome.exit_code) = (Status::Ok, Some(0));

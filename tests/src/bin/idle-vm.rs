@@ -1,4 +1,4 @@
-//! `idle-vm RUNG`: the memory of a restored VM that has run one cell, with the real guest and the
+//! `idle-vm RUNG`: the private memory of a restored VM that has run one cell, with the real guest and the
 //! real, jailed monitor. It is measured on back end `emulated` here, and on `kvm` in the lab.
 
 use std::error::Error;
@@ -11,12 +11,8 @@ use std::{env, fs, thread};
 use rung_image::Image;
 use rung_store::Store;
 use rung_tests::lab::{self, Lab};
-use rung_tests::memory::Memory;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
-
-/// Less than the guest has by default.
-const GUEST_MIB: u64 = 512;
 
 fn main() -> Result<ExitCode> {
     let rung = fs::canonicalize(env::args_os().nth(1).ok_or("usage: idle-vm RUNG")?)?;
@@ -48,21 +44,17 @@ fn measure(rung: &Path) -> Result<()> {
     }
     thread::sleep(Duration::from_secs(2));
 
+    // The jail makes a child's memory map unreadable, but not its totals.
     let parent = format!("PPid:\t{}\n", child.id());
-    let ids = fs::read_dir("/proc")?.filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
-    let is_child = |id: &u32| {
-        fs::read_to_string(format!("/proc/{id}/status")).is_ok_and(|it| it.contains(&parent))
-    };
-    let [id] = ids.filter(is_child).collect::<Vec<_>>()[..] else {
+    let all = fs::read_dir("/proc")?
+        .flatten()
+        .flat_map(|it| fs::read_to_string(it.path().join("status")));
+    let [status] = &all.filter(|status| status.contains(&parent)).collect::<Vec<_>>()[..] else {
         return Err("rung does not have exactly one child".into());
     };
-    let Memory { own, own_private, private } = Memory::of(id, GUEST_MIB)?;
-    let [own, own_private, private] = [own, own_private, private].map(|it| f64::from(it) / 1024.0);
-    println!(
-        "{}: {private:.1} MiB private in all; outside guest RAM {own_private:.1} MiB private and \
-         {own:.1} MiB resident",
-        result["backend"].as_str().unwrap_or_default()
-    );
+    let private = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
+    let kib: f64 = private.ok_or("the kernel does not tell RssAnon")?.trim().parse()?;
+    println!("{}: {:.1} MiB", result["backend"].as_str().unwrap_or_default(), kib / 1024.0);
     child.wait()?;
     Ok(())
 }

@@ -47,7 +47,7 @@ pub enum Question {
     Apply {
         /// Each host folder, and what would change in it.
         changes: Vec<(PathBuf, Vec<Change>)>,
-        /// The job's changes, as a unified diff.
+        /// Those changes as a unified diff, cut at 1 MiB.
         diff: Vec<u8>,
     },
 }
@@ -90,6 +90,10 @@ impl fmt::Display for Question {
 
 impl Approval {
     pub(super) fn check(&self) -> Result<()> {
+        if let Some(rule) = self.ceiling_net.iter().find(|rule| rule.needs_authority()) {
+            return Err(Error::denied(format!("the ceiling {rule} has methods or a path"))
+                .hint("approval grants a whole host, so name only that; or use --allow-net"));
+        }
         self.packages().validate().map_err(Error::refusal)
     }
 

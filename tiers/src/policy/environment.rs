@@ -39,7 +39,8 @@ pub fn of(policy: &Policy, image: &BTreeMap<String, String>) -> Vec<(String, Str
     let trust = TRUST.iter().filter(|_| network.needs_authority()).map(owned);
     // Such a rule is about the host's loopback, which only the proxy reaches.
     let bypass = [("NO_PROXY", HOSTNAME), ("no_proxy", HOSTNAME)];
-    let is_hosts = network.rules().iter().any(Rule::is_loopback_name);
+    let is_hosts =
+        network.rules().iter().chain(&policy.approval.ceiling_net).any(Rule::is_loopback_name);
     let bypass = bypass.iter().filter(|_| is_hosts).map(owned);
     let secrets = network.secrets.iter().map(|it| (it.name().to_owned(), it.placeholder()));
 

@@ -134,16 +134,24 @@ impl PolicyFile {
 
     fn set(&mut self, name: &str, value: Value<'_>) -> Result<()> {
         let Some((_, set)) = KEYS.iter().find(|(key, _)| *key == name) else {
-            let near = KEYS.iter().map(|(key, _)| (strsim::jaro_winkler(key, name), key));
-            let near = near.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|(score, _)| *score > 0.8);
-            return Err(Error::denied(format!("unknown key {name:?}")).hint(match near {
-                Some((_, key)) => format!("did you mean {key}?"),
-                None => "the keys are the options of `rung run --help`, with no sections".into(),
-            }));
+            return Err(Error::denied(format!("unknown key {name:?}")).hint(
+                match nearest(name, 0.8) {
+                    Some(key) => format!("did you mean {key}?"),
+                    None => {
+                        "the keys are the options of `rung run --help`, with no sections".into()
+                    }
+                },
+            ));
         };
         set(self, value).map_err(|why| Error::denied(format!("{name}: {why}")))?;
         self.policy.check().and_then(|()| self.packages.check())
     }
+}
+
+/// The key that is most like `name`, if its likeness, out of 1, is above `least`.
+fn nearest(name: &str, least: f64) -> Option<&'static str> {
+    let scores = KEYS.iter().map(|(key, _)| (strsim::jaro_winkler(key, name), *key));
+    scores.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|(score, _)| *score > least).map(|it| it.1)
 }
 
 impl Value<'_> {
@@ -219,9 +227,9 @@ impl Value<'_> {
         };
         let pairs = table.iter().map(|(name, value)| (name.get_ref(), value.get_ref()));
         pairs
-            .map(|(name, value)| match KEYS.iter().any(|it| it.0 == name.replace('_', "-")) {
+            .map(|(name, value)| match nearest(&name.replace('_', "-"), 0.93).is_some() {
                 // Otherwise a limit that follows the table would silently become a variable.
-                true => Err(format!("{name} is a setting: move it above the line [env]")),
+                true => Err(format!("{name} looks like a setting: move it above the line [env]")),
                 false => Ok((name.to_string(), Value(value, self.1).text()?)),
             })
             .collect()

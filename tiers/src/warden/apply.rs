@@ -1,5 +1,7 @@
 //! Writing a job's changes to its `rw` mounts: approved, undoable and on record.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use rung_store::Data;
 use rung_workspace::{Applied, Journal};
 use serde_json::json;
@@ -31,14 +33,17 @@ impl Warden {
         };
         let mounts: Vec<_> = changes.iter().map(describe).collect();
         let diff = match self.0.policy.approval.mode {
-            Mode::Ask => workspace.diff(MAX_DIFF).doing("compare the job's files")?,
+            Mode::Ask => workspace.pending_diff(MAX_DIFF).doing("compare the job's files")?,
             _ => Vec::new(),
         };
         let question = Question::Apply { changes, diff };
         let refused = Error::denied(format!("the job was not allowed to {question}"));
-        let applied = match self.0.decide(question).await {
-            true => workspace.apply(&journal).map_err(Error::from),
-            false => Err(refused),
+        let applied = if self.0.has_lost_a_line.load(Relaxed) {
+            Err(Error::failed("nothing was applied, since the audit log cannot be written"))
+        } else if self.0.decide(question).await {
+            workspace.apply(&journal).map_err(Error::from)
+        } else {
+            Err(refused)
         };
         let applied = applied.map_err(|error| match workspace.set_aside(&journal) {
             Ok(folder) => Error {
@@ -51,8 +56,13 @@ impl Warden {
             "mounts": mounts,
             "undo": applied.as_ref().ok().map(|applied| &applied.id),
             "error": applied.as_ref().err().map(|error| &error.message),
-            "approvals": json!(std::mem::take(&mut *self.record()))["approvals"],
         });
-        self.log("apply", &[line]).and(applied)
+        let record = json!(std::mem::take(&mut *self.record()));
+        match (self.log("apply", &[line, record]), applied) {
+            (Err(error), Ok(_)) => {
+                Err(error.hint("the changes were applied; `rung undo` takes them back"))
+            }
+            (_, applied) => applied,
+        }
     }
 }

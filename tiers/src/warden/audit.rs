@@ -6,6 +6,7 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use serde_json::{Value, json};
@@ -79,7 +80,18 @@ impl Warden {
         for (key, value) in parts.iter().filter_map(Value::as_object).flatten() {
             line[key] = value.clone();
         }
-        audit.write(&line)
+        audit.write(&line).inspect_err(|_| self.0.has_lost_a_line.store(true, Relaxed))
+    }
+
+    /// Logs what a session has done outside its cells, if anything.
+    pub fn log_the_rest(&self) -> Result<()> {
+        let record = std::mem::take(&mut *self.record());
+        if record == Record::default() { Ok(()) } else { self.log("end", &[json!(record)]) }
+    }
+
+    /// For one of rung's own cells, which gets no line.
+    pub fn begin_unlogged(&self) -> Entry {
+        Entry { warden: self.clone(), head: None }
     }
 }
 

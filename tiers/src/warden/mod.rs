@@ -8,6 +8,7 @@ mod record;
 
 use std::collections::BTreeMap;
 use std::pin::Pin;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -27,6 +28,23 @@ use crate::{Error, Job, Mode, PackageAccess, Policy, Question, Result};
 #[derive(Clone, Default)]
 pub struct Warden(Arc<Inner>);
 
+/// What a paused session stores of its warden.
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
+pub struct Past {
+    id: String,
+    requests: u64,
+    bytes: u64,
+}
+
+impl Past {
+    /// A fork has used what its parent has, and has its own name in the log.
+    #[must_use]
+    pub fn forked(self) -> Self {
+        Self { id: String::new(), ..self }
+    }
+}
+
 #[derive(Default)]
 struct Inner {
     policy: Policy,
@@ -37,17 +55,19 @@ struct Inner {
     audit: Option<Audit>,
     /// Names the job in the audit log.
     id: String,
+    has_lost_a_line: AtomicBool,
     record: Mutex<Record>,
     /// Why the job cannot be served. It is kept, so that the refusal can be logged.
     refusal: Option<Error>,
 }
 
 impl Warden {
-    /// `used` is the requests and bytes of a session's earlier lives.
-    pub fn new(job: &Job, used: [u64; 2]) -> Self {
+    /// One that goes on from `past`, which for a new job is the default.
+    pub fn new(job: &Job, past: Past) -> Self {
         let mut inner = Inner {
             policy: job.policy.clone(),
-            traffic: Traffic::starting_at(used[0], used[1]),
+            traffic: Traffic::starting_at(past.requests, past.bytes),
+            id: past.id,
             asking: Asking::new(job.approver.clone()),
             audit: job.audit.clone(),
             ..Inner::default()
@@ -68,9 +88,10 @@ impl Warden {
         })
     }
 
-    /// The requests and the bytes that have gone through the proxy.
-    pub fn traffic(&self) -> [u64; 2] {
-        [self.0.traffic.requests(), self.0.traffic.bytes()]
+    /// What a later life of the same session goes on from.
+    pub fn past(&self) -> Past {
+        let Inner { id, traffic, .. } = &*self.0;
+        Past { id: id.clone(), requests: traffic.requests(), bytes: traffic.bytes() }
     }
 
     /// What has happened since the last job or cell ended.
@@ -130,7 +151,7 @@ impl Warden {
 
 impl Inner {
     fn equip(&mut self, job: &Job) -> Result<()> {
-        if self.audit.is_some() {
+        if self.audit.is_some() && self.id.is_empty() {
             self.id = format!("{:016x}", u64::from_le_bytes(crate::entropy()?));
         }
         let network = &job.policy.network;

@@ -13,7 +13,7 @@ const MAX_ENTRIES: usize = 1000;
 const MAX_COMMAND: usize = 2048;
 
 /// Its fields are those of the audit log.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Record {
     hosts_allowed: BTreeSet<String>,
     /// How often each `HOST:PORT` was refused.
@@ -39,7 +39,7 @@ pub struct Record {
     warnings_told: usize,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, PartialEq, Eq, Serialize)]
 struct Install {
     installer: &'static str,
     name: String,
@@ -48,7 +48,7 @@ struct Install {
     cached: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, PartialEq, Eq, Serialize)]
 struct Answer {
     question: String,
     granted: bool,

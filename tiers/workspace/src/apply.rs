@@ -38,11 +38,14 @@ struct Part {
 }
 
 impl Workspace {
-    /// For each `rw` mount with unapplied changes, its host path and the changes. These are empty
+    /// For each `rw` mount with unapplied changes, its absolute host path and the changes. These are empty
     /// if the job has only made or removed folders there.
     pub fn pending(&mut self) -> Vec<(PathBuf, Vec<Change>)> {
         let describe = |(mount, difference): (Mount, Difference)| {
-            (mount.host, difference.changes.into_iter().map(|(change, _)| change).collect())
+            (
+                mount.folder.path.clone(),
+                difference.changes.into_iter().map(|(change, _)| change).collect(),
+            )
         };
         self.unapplied().into_iter().map(describe).collect()
     }

@@ -57,9 +57,18 @@ impl Workspace {
     /// Past `limit` bytes it is cut after a whole line, and one more line says so. The text of files
     /// is as the job wrote it, so escape it for a terminal.
     pub fn diff(&mut self, limit: usize) -> io::Result<Vec<u8>> {
+        self.diff_of(self.grants().access(NodeId::WORKSPACE).is_none(), limit)
+    }
+
+    /// Like [`diff`](Self::diff), for only what [`apply`](Self::apply) would write.
+    pub fn pending_diff(&mut self, limit: usize) -> io::Result<Vec<u8>> {
+        self.diff_of(false, limit)
+    }
+
+    fn diff_of(&mut self, working_directory: bool, limit: usize) -> io::Result<Vec<u8>> {
         let mut trees = Vec::new();
         let mounts = self.unapplied();
-        if self.grants().access(NodeId::WORKSPACE).is_none() {
+        if working_directory {
             let heading = (!mounts.is_empty()).then(|| "the working directory".to_owned());
             trees.push((heading, self.difference(NodeId::WORKSPACE)));
         }

@@ -59,6 +59,11 @@ impl Workspace {
     /// umask's. Holes and hard links are kept, so no more is written than the quota plus the
     /// granted files that the job changed or moved.
     pub fn save(&mut self, folder: &Dir) -> Result<Saved, SaveError> {
+        self.save_except(folder, &[])
+    }
+
+    /// Like [`save`](Self::save), but each of the `spared` paths in `folder` stays as it is.
+    pub fn save_except(&mut self, folder: &Dir, spared: &[PathBuf]) -> Result<Saved, SaveError> {
         beneath::folder(folder, Path::new("")).map_err(SaveError)?;
         let mut difference = self.total_difference();
         difference.changes.retain(|(_, node)| node.is_some());
@@ -70,7 +75,7 @@ impl Workspace {
         }
         let mut leaves = self.leaves_for(&mut difference, folder, &mut saved);
         leaves.retain(|(path, leaf)| {
-            let harms = self.would_replace_hidden(folder, path, leaf);
+            let harms = spared.contains(path) || self.would_replace_hidden(folder, path, leaf);
             if harms {
                 saved.fail(
                     path,

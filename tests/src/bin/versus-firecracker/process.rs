@@ -1,11 +1,10 @@
 //! A monitor's process, seen from outside: its guest's serial output, and its memory.
 
+use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
-
-use rung_tests::memory::Memory;
 
 use crate::Result;
 use crate::guest::MEMORY_MIB;
@@ -17,6 +16,15 @@ pub struct Process {
     pub connection: Option<UnixStream>,
     started: Instant,
     serial: BufReader<ChildStdout>,
+}
+
+/// Sizes in KiB.
+#[derive(Debug, Default, PartialEq)]
+pub struct Memory {
+    /// All that is resident outside guest RAM, with the program and its libraries.
+    pub own: u32,
+    /// What no other process can share, in guest RAM or not.
+    pub private: u32,
 }
 
 impl Process {
@@ -42,7 +50,7 @@ impl Process {
     }
 
     pub fn memory(&self) -> Result<Memory> {
-        Ok(Memory::of(self.child.id(), MEMORY_MIB)?)
+        Ok(Memory::parse(&fs::read_to_string(format!("/proc/{}/smaps", self.child.id()))?))
     }
 }
 
@@ -50,5 +58,36 @@ impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
+    }
+}
+
+impl Memory {
+    fn parse(smaps: &str) -> Self {
+        let (mut memory, mut in_guest) = (Self::default(), false);
+        for (name, value) in smaps.lines().filter_map(|line| line.split_once(':')) {
+            match (name, value.trim().trim_end_matches(" kB").parse::<u32>()) {
+                ("Size", Ok(kib)) => in_guest = u64::from(kib) >= MEMORY_MIB << 10,
+                ("Rss", Ok(kib)) if !in_guest => memory.own += kib,
+                ("Anonymous", Ok(kib)) => memory.private += kib,
+                _ => {}
+            }
+        }
+        memory
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn guest_ram_counts_as_private_where_written_and_never_as_the_monitors_own() {
+        let mapping = |size, rss, anonymous| {
+            format!(
+                "0-1 rw-p 0 08:01 7 /a\nSize: {size} kB\nRss: {rss} kB\nAnonymous: {anonymous} kB\n"
+            )
+        };
+        let smaps = [mapping(900, 500, 20), mapping(262_144, 9000, 3000), mapping(64, 8, 8)];
+        assert_eq!(Memory::parse(&smaps.concat()), Memory { own: 508, private: 3028 });
     }
 }

@@ -64,7 +64,7 @@ fn a_mistake_is_named_with_its_line() {
         ("approve = 'yes'", "line 1: approve: unknown variant `yes`", ""),
         ("allow-net = ['a b c']", "line 1: allow-net: \"a b c\" will not do", ""),
         ("cpu-time = 1\ncpu_time = 2", "line 2: cpu-time is set twice", ""),
-        ("[env]\nA = 'b'\ntimeout = 5", "line 1: env: timeout is a setting", ""),
+        ("[env]\nA = 'b'\ntimout = 5", "line 1: env: timout looks like a setting", ""),
         ("new = 1\nversion = 2", "line 2: version: this rung reads version 1", ""),
     ] {
         let error = parse(text).unwrap_err();

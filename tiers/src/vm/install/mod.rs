@@ -10,7 +10,7 @@ mod template;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use rung_egress::{Gateway, Served};
+use rung_egress::{Ecosystem, Gateway, Served};
 use rung_store::{Check, Format, Part, PathContext, Recipe, SEAL, Store};
 use serde::{Deserialize, Serialize};
 
@@ -39,7 +39,17 @@ struct About {
     disk: String,
     packages: Packages,
     /// Each file that went into it, as its ecosystem, package, name and SHA-256.
-    served: Vec<[String; 4]>,
+    served: Vec<Ingredient>,
+}
+
+type Ingredient = (Ecosystem, String, String, String);
+
+/// A whole layer in the cache.
+struct Found {
+    disk: Part,
+    /// When the index was last asked about it.
+    resolved: SystemTime,
+    served: Vec<Ingredient>,
 }
 
 /// Makes layers.
@@ -67,10 +77,10 @@ impl Builder<'_, '_> {
         };
         let (draft, stale) = loop {
             let found = self.find(&recipe).await?;
-            if let Some((disk, _)) = found.as_ref().filter(|(_, resolved)| *resolved >= oldest) {
-                return Ok(disk.clone());
+            if let Some(layer) = found.as_ref().filter(|layer| layer.resolved >= oldest) {
+                return self.reuse(layer);
             } else if let Some(draft) = self.context.draft(&recipe).await? {
-                break (draft, found.map(|(disk, _)| disk));
+                break (draft, found);
             }
         };
 
@@ -80,14 +90,18 @@ impl Builder<'_, '_> {
         let served = match (built, &stale) {
             (Err(error), Some(old)) if error.status == Status::Failed && !packages.refresh => {
                 self.streams.tell(Event::Note(format!("{error}; using the earlier install")));
-                return Ok(old.clone());
+                return self.reuse(old);
             }
             (built, _) => built?,
         };
         let served: Vec<_> = served.into_iter().map(record).collect();
-        let disk = served.iter().flatten().fold(recipe.clone(), Recipe::input).key();
+        let disk = served
+            .iter()
+            .flat_map(|it| [it.0.as_str(), &it.1, &it.2, &it.3])
+            .fold(recipe.clone(), Recipe::input)
+            .key();
         // Keeping it keeps the snapshots that were made on it.
-        if let Some(same) = stale.filter(|old| old.path().ends_with(&disk)) {
+        if let Some(same) = stale.map(|old| old.disk).filter(|old| old.path().ends_with(&disk)) {
             let seal = same.path().with_file_name(SEAL);
             let touched =
                 std::fs::File::open(&seal).and_then(|it| it.set_modified(SystemTime::now()));
@@ -102,28 +116,42 @@ impl Builder<'_, '_> {
         .await
     }
 
+    /// A layer is shared, so it may hold dependencies that this job's policy forbids.
+    fn reuse(&self, layer: &Found) -> Result<Part> {
+        let warden = &self.streams.warden;
+        for (ecosystem, name, ..) in &layer.served {
+            warden.check_package(*ecosystem, name)?;
+        }
+        for (ecosystem, name, file, sha256) in layer.served.iter().cloned() {
+            warden.record().note_install(ecosystem, [name, file, sha256], true);
+        }
+        Ok(layer.disk.clone())
+    }
+
     async fn recipe(&mut self, site: Site<'_>, packages: &Packages) -> Result<Recipe> {
         let request = serde_json::to_vec(&packages.normalised()).doing("describe the packages")?;
         let mut recipe = Recipe::new(FORMAT.kind, "a layer", 256).input(request);
-        // A layer that was built under other rules may hold a dependency that these refuse.
-        let rules = &self.policy.package_rules;
-        if *rules != Default::default() {
-            recipe = recipe.input(serde_json::to_vec(rules).doing("describe the package rules")?);
-        }
         for ecosystem in packages.ecosystems() {
             recipe = recipe.input(self.gateway.source(ecosystem).await?);
+        }
+        // The same request has another answer once young releases are left out.
+        if let Some(age) = self.policy.package_rules.min_age {
+            recipe = recipe.input(format!("{age:?}"));
         }
         Ok(site.foundations().into_iter().fold(recipe, Recipe::input))
     }
 
-    /// A whole layer's disk, and when the index was last asked about it.
-    async fn find(&mut self, recipe: &Recipe) -> Result<Option<(Part, SystemTime)>> {
+    async fn find(&mut self, recipe: &Recipe) -> Result<Option<Found>> {
         let Some(folder) = self.context.store.find(recipe)? else { return Ok(None) };
         let open = |folder: PathBuf| {
             let about: About = FORMAT.unseal(&folder, Check::Quick).ok()?;
             Store::note_use(&folder);
             let resolved = folder.join(SEAL).metadata().and_then(|it| it.modified()).ok()?;
-            Some((Part::open(folder.join(about.disk)).ok()?, resolved))
+            Some(Found {
+                disk: Part::open(folder.join(about.disk)).ok()?,
+                resolved,
+                served: about.served,
+            })
         };
         blocking(move || Ok(open(folder))).await
     }
@@ -149,9 +177,10 @@ impl Builder<'_, '_> {
             if ending != Ending::Code(0) {
                 self.streams.write_stderr(log);
                 let blame = |why: Error| Error { message: format!("{what} failed: {why}"), ..why };
-                return Err(machine
-                    .sandbox
-                    .index_failure()
+                let denial = self.streams.warden.record().last_package_denial.clone();
+                return Err(denial
+                    .map(Error::denied)
+                    .or_else(|| machine.sandbox.index_failure())
                     .map_or_else(|| failure(ending, &what), blame));
             }
         }
@@ -161,6 +190,6 @@ impl Builder<'_, '_> {
     }
 }
 
-fn record(served: Served) -> [String; 4] {
-    [served.ecosystem.as_str().into(), served.package, served.file, served.sha256]
+fn record(served: Served) -> Ingredient {
+    (served.ecosystem, served.package, served.file, served.sha256)
 }
