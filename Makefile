@@ -1,10 +1,11 @@
 # `make demo` and `make test` do all of their own set-up, given Rust.
 
 RUNG := target/release/rung
+TEST := cargo test --locked --workspace --no-fail-fast
 LINTERS := target/linters/bin
 PYTHON_SOURCE := guest/python wasm-runtimes/python bench/src cli/src examples tests/conformance
 
-.PHONY: demo test lint style bench conformance build packages
+.PHONY: demo test end-to-end-tests other-tests lint style bench conformance build packages
 
 demo: build
 	@$(RUNG) setup
@@ -13,8 +14,17 @@ demo: build
 	@printf '\n2. A job that installs a native extension\n'
 	$(RUNG) run --verbose --file examples/sales.csv --pip xxhash examples/fingerprint.py
 
+# Cargo runs one test program at a time, and several of them keep only one processor busy.
 test: packages
-	cargo test --locked --workspace --no-fail-fast
+	$(TEST) --no-run
+	@$(MAKE) --no-print-directory --jobs=2 --keep-going end-to-end-tests other-tests
+
+end-to-end-tests:
+	$(TEST) --test 'e*'
+
+other-tests:
+	$(TEST) --lib --bins --test '[!e]*'
+	$(TEST) --doc
 
 lint: style
 	cargo clippy --locked --workspace --all-targets -- -D warnings
@@ -26,7 +36,7 @@ style: packages $(LINTERS)/mypy
 	$(LINTERS)/mypy $(PYTHON_SOURCE)
 
 bench: build
-	$(RUNG) bench
+	$(RUNG) bench --native
 
 conformance: build
 	$(RUNG) setup
