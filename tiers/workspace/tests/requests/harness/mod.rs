@@ -79,7 +79,9 @@ fn empty(workspace: &mut Workspace, parent: NodeId) {
             continue;
         }
         let place = Place { parent, name: entry.name };
-        empty(workspace, entry.node);
+        // A host folder that an apply kept for its hidden files shows again once the link that was
+        // to replace it is gone, which takes a second pass.
+        (0..2).for_each(|_| empty(workspace, entry.node));
         let request = match entry.kind {
             Kind::Directory => Request::RemoveDirectory(place),
             _ => Request::Unlink(place),
