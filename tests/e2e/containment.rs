@@ -95,15 +95,12 @@ fn each_quota_gives_its_status(tier: &str) {
         ),
         ("[open('big') for _ in range(99)]", "error", "the job hit a limit on open files…"),
         ("bytearray(200 << 20)[::4096]", "out_of_memory", "raise --memory…"),
-        ("while True: pass", "timeout", "raise --cpu-time"),
     ];
     let source: String = cells.iter().map(|(code, ..)| format!("# %%\n{code}\n")).collect();
     let source = source + "# %%\nprint('first', 'x' * 9999, 'last')";
-    // Each cell has the whole of it, and a new interpreter in the lab takes several seconds.
-    let cpu_time = if tier == "wasm" { "1s" } else { "8s" };
     let mut command = rung(["run", "--json", "--cells", AMPLE_TIME, "--tier", tier, "-c", &source]);
     command.args(["--disk=1M", "--inodes=5", "--open-files=32", "--memory=64M", "--max-output=1K"]);
-    let results = json_lines(&command.args(["--cpu-time", cpu_time]).run());
+    let results = json_lines(&command.run());
     assert_eq!(results.len(), cells.len() + 1);
     for (result, (_, status, hint)) in results.iter().zip(cells) {
         assert_includes(result, &json!({"status": status, "hint": hint, "tier": tier}));
@@ -112,4 +109,8 @@ fn each_quota_gives_its_status(tier: &str) {
     assert_includes(last, &json!({"status": "ok", "truncated": true, "stdout": "first xxx…"}));
     let stdout = last["stdout"].as_str().unwrap();
     assert!(stdout.len() <= 1024 && stdout.ends_with("xxx last\n"), "{stdout}");
+
+    let mut command = rung(["run", "--json", AMPLE_TIME, "--tier", tier, "--cpu-time=1s"]);
+    let result = json(&command.args(["-c", "while True: pass"]).run());
+    assert_includes(&result, &json!({"status": "timeout", "hint": "raise --cpu-time"}));
 }
