@@ -3,6 +3,7 @@
 import functools
 import importlib
 import io
+import json
 import sys
 import weakref
 from typing import Any
@@ -10,6 +11,9 @@ from typing import Any
 from rung_cell import outputs
 from rung_cell.records import Request, write
 from rung_cell.runner import State
+
+# The host takes about a million JSON values from a cell, and a chart's take four bytes or more.
+CHART_ROOM = 3 << 20
 
 # The request in which each figure was last shown.
 _shown: weakref.WeakKeyDictionary[Any, Request] = weakref.WeakKeyDictionary()
@@ -35,7 +39,20 @@ def show(figure: Any, again: bool = False) -> None:
         return
     image = io.BytesIO()
     figure.savefig(image, format="png", bbox_inches="tight")
-    outputs.emit({"text/plain": repr(figure), "image/png": image.getvalue()})
+    forms: dict[str, object] = {"text/plain": repr(figure), "image/png": image.getvalue()}
+    if b"charts" in State.request.fields:
+        from rung_cell import charts
+
+        chart = charts.describe(figure)
+        if 2 * image.tell() + len(json.dumps(chart)) < _room_for_charts():
+            forms[charts.KIND] = chart
+    outputs.emit(forms)
+
+
+def _room_for_charts() -> int:
+    """An output past the host's limits is dropped whole, and images matter more than their data."""
+    spent = outputs.Spent.size if outputs.Spent.request is State.request else 0
+    return min(int(State.request.fields[b"output_room"]) // 2, CHART_ROOM) - spent
 
 
 def show_the_rest() -> None:
