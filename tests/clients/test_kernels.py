@@ -16,6 +16,7 @@ CHART = "application/vnd.rung.chart+json"
 # Starts a program in a group of its own and passes lines on to it, except those for itself.
 RELAY = """
 import os, signal, subprocess, sys
+print("begun", file=sys.stderr, flush=True)
 child = subprocess.Popen(sys.argv[1:], stdin=subprocess.PIPE, bufsize=0, process_group=0)
 for line in sys.stdin.buffer:
     if line == b"interrupt\\n":
@@ -83,6 +84,8 @@ def start(name: str, *arguments: str, status: int = 0) -> Iterator[Program]:
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as process:
         started = Program(process)
+        # Past what rung says about its set-up.
+        assert "begun\n" in started.stderr
         yield started
         started.stdin.close()
         assert process.wait() == status
