@@ -16,7 +16,7 @@ enum Way<'a> {
     /// A call to a running scheduler, from the request to the outcome.
     Sandbox(&'a Scheduler, Job),
     /// One more cell of a session that has started.
-    Cell(Box<Session<'a>>, &'static str),
+    Cell(Box<Session>, &'static str),
     /// Choosing a tier, and no more.
     Route(Job),
 }

@@ -34,7 +34,7 @@ pub async fn run(show: &mut Show<'_>, cells: &[Cell], mut keeper: Keeper) -> Res
 }
 
 /// Whether the next cell would only fail as this one did.
-pub fn is_over(session: &Session<'_>, outcome: &Outcome) -> bool {
+pub fn is_over(session: &Session, outcome: &Outcome) -> bool {
     outcome.status != Status::Ok && (!session.has_started() || session.has_expired())
 }
 
@@ -46,14 +46,14 @@ pub struct CtrlC {
 }
 
 impl CtrlC {
-    pub fn new(session: &Session<'_>) -> Result<Self> {
+    pub fn new(session: &Session) -> Result<Self> {
         Ok(Self { catcher: Catcher::interrupts()?, interrupter: session.interrupter(), last: None })
     }
 
     /// Runs a cell, unless the user loses patience.
     pub async fn run(
         &mut self,
-        session: &mut Session<'_>,
+        session: &mut Session,
         cell: &Cell,
         show: &Show<'_>,
     ) -> Option<Outcome> {

@@ -29,7 +29,7 @@ impl Keeper {
         Ok(Self { courier, named: named.map(claim).transpose()? })
     }
 
-    pub async fn open<'a>(&mut self, show: &Show<'a>, input: Input) -> Result<Session<'a>> {
+    pub async fn open(&mut self, show: &Show<'_>, input: Input) -> Result<Session> {
         let Some((slot, named)) = self.named.as_mut().filter(|(slot, _)| slot.is_taken()) else {
             return show.scheduler.session(show.job.clone(), input);
         };
@@ -45,7 +45,7 @@ impl Keeper {
         show.scheduler.resume(paused, show.job.clone(), input, named.how).await
     }
 
-    pub async fn close(self, mut session: Session<'_>, show: &Show<'_>) -> Result<()> {
+    pub async fn close(self, mut session: Session, show: &Show<'_>) -> Result<()> {
         let warden = session.warden();
         let deliver = async |workspace: &mut Workspace| {
             let (undo, delivered) = self.courier.deliver(workspace, &warden, show).await;

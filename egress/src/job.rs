@@ -19,6 +19,8 @@ use crate::settings::Limits;
 const PAGES_AT_ONCE: usize = 8;
 /// How many threads one job may keep waiting for the resolver.
 const LOOKUPS_AT_ONCE: usize = 8;
+/// How many calls to tools one job may have under way.
+const CALLS_AT_ONCE: usize = 8;
 /// How many notices, and how many answers of each kind, are remembered for one job.
 const MAX_REMEMBERED: usize = 16_384;
 
@@ -43,6 +45,7 @@ pub(crate) struct Job {
     pub served: Mutex<BTreeSet<Served>>,
     pub page_turns: Arc<Semaphore>,
     pub lookup_turns: Arc<Semaphore>,
+    pub calls: Arc<Semaphore>,
     pub connections: Arc<Semaphore>,
     pub hosts: Answers<Target>,
     pub installs: Answers<(Ecosystem, String)>,
@@ -84,6 +87,7 @@ impl Job {
             served: Mutex::default(),
             page_turns: turns(PAGES_AT_ONCE),
             lookup_turns: turns(LOOKUPS_AT_ONCE),
+            calls: turns(CALLS_AT_ONCE),
             connections: turns(limits.connections),
             hosts: Answers(Mutex::default()),
             installs: Answers(Mutex::default()),

@@ -103,4 +103,10 @@ pub trait Overseer: Send + Sync {
         ecosystem: Ecosystem,
         name: String,
     ) -> Pin<Box<dyn Future<Output = bool> + Send + '_>>;
+
+    /// The JSON answer to a call to one of the host's tools. `request` is the guest's, unread.
+    fn call(&self, request: Vec<u8>) -> Pin<Box<dyn Future<Output = Vec<u8>> + Send + '_>> {
+        drop(request);
+        Box::pin(async { br#"{"error": "the job has no tools"}"#.into() })
+    }
 }

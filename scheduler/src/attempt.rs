@@ -102,6 +102,7 @@ impl<'a> Attempts<'a> {
             outcome.fail(error);
         }
         streams.warn();
+        streams.warden.owe(Default::default(), true);
         streams.finish(&mut outcome, is_judged);
         let mut record = std::mem::take(&mut *entry.warden().record());
         record.limits_hit.extend(outcome.truncated.then_some("max-output"));

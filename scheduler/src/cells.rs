@@ -1,5 +1,7 @@
 //! Where one cell ends and the next begins: in a script, in a notebook and at a prompt.
 
+use std::time::Duration;
+
 use ruff_python_ast::token::TokenKind;
 use ruff_python_parser::{InterpolatedStringErrorType, LexicalErrorType, ParseErrorType};
 use rung_tiers::{Error, Result};
@@ -8,18 +10,25 @@ use serde_json::Value;
 use crate::syntax;
 
 /// Source for a [`Session`](crate::Session).
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Cell {
     /// Python, with a notebook's `!` and `%` lines.
     pub source: Vec<u8>,
     /// Its first line's number in the session's script, if it is part of that.
     pub line: Option<usize>,
+    /// Variables for this cell alone.
+    pub env: Vec<(String, String)>,
+    /// Its own time limit, in place of the policy's.
+    pub timeout: Option<Duration>,
+    /// Whether each figure's data is wanted beside its image.
+    pub wants_charts: bool,
 }
 
 impl Cell {
     /// A cell that stands alone.
     pub fn new(source: impl Into<Vec<u8>>) -> Self {
-        Self { source: source.into(), line: None }
+        Self { source: source.into(), ..Self::default() }
     }
 
     /// Cuts a script at its `# %%` lines. Markdown cells are left out, and so is what comes before
@@ -27,7 +36,7 @@ impl Cell {
     pub fn split(script: &[u8]) -> Vec<Self> {
         let script = script.strip_prefix(b"\xef\xbb\xbf").unwrap_or(script);
         let strings = strings(script);
-        let mut cells = vec![(true, Self { source: Vec::new(), line: Some(1) })];
+        let mut cells = vec![(true, Self { line: Some(1), ..Self::default() })];
         let mut offset = 0;
         for (index, line) in script.split_inclusive(|byte| *byte == b'\n').enumerate() {
             let title = line.strip_prefix(b"#").map(<[u8]>::trim_ascii_start);
@@ -38,7 +47,7 @@ impl Cell {
                     let title = String::from_utf8_lossy(title);
                     let is_code =
                         !["[markdown]", "[md]", "[raw]"].iter().any(|it| title.contains(it));
-                    cells.push((is_code, Self { source: Vec::new(), line: Some(index + 2) }));
+                    cells.push((is_code, Self { line: Some(index + 2), ..Self::default() }));
                 }
                 None => cells
                     .iter_mut()

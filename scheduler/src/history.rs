@@ -1,18 +1,24 @@
 //! The cells that a wasm interpreter has run, for a VM to run again.
 
 use bincode::{Decode, Encode};
-use rung_tiers::{Ending, Ran, Request};
+use rung_tiers::errand::Action;
+use rung_tiers::{Calls, Ending, Ran, Request};
 
 /// The bytes of sources and readings that are kept.
 pub const MAX_HISTORY: usize = 64 << 20;
+
+/// How many of them a history may have when it takes an upload.
+const ROOM_FOR_UPLOADS: usize = 16 << 20;
 
 /// Paused sessions store it, as bincode, so its fields must not change.
 #[derive(Clone, Default, Encode, Decode)]
 pub struct History {
     pub cells: Vec<Past>,
-    bytes: usize,
+    pub bytes: usize,
     /// Whether `cells` do not lead from the grants to the present.
     pub has_gap: bool,
+    /// What the host did at a path, each after so many cells.
+    pub uploads: Vec<(usize, String, Action)>,
 }
 
 #[derive(Clone, Encode, Decode)]
@@ -20,6 +26,7 @@ pub struct Past {
     pub request: Vec<u8>,
     status: u8,
     stdout: u32,
+    calls: Vec<(String, Vec<u8>, Vec<u8>)>,
 }
 
 impl History {
@@ -33,19 +40,33 @@ impl History {
 
     pub fn add(&mut self, request: &Request, ran: &Ran, stdout: &[u8]) {
         let request = request.clone().with("readings", &ran.readings).into_bytes();
-        self.bytes += request.len();
+        self.bytes += request.len() + ran.calls.bytes;
         match ran.ending {
             Ending::Returned(status)
                 if !self.has_gap && !ran.interrupted && self.bytes <= MAX_HISTORY =>
             {
-                self.cells.push(Past { request, status, stdout: digest(stdout) });
+                let calls = ran.calls.made.clone().into();
+                self.cells.push(Past { request, status, stdout: digest(stdout), calls });
             }
             _ => self.start_over(),
+        }
+    }
+
+    pub fn add_upload(&mut self, path: String, action: Action) {
+        self.bytes += path.len() + size_of::<(usize, String, Action)>();
+        self.bytes += if let Action::Write(_, bytes) = &action { bytes.len() } else { 0 };
+        match self.has_gap || self.bytes > ROOM_FOR_UPLOADS {
+            true => self.start_over(),
+            false => self.uploads.push((self.cells.len(), path, action)),
         }
     }
 }
 
 impl Past {
+    pub fn calls(&self) -> Calls {
+        Calls { made: self.calls.clone().into(), ..Calls::default() }
+    }
+
     /// Whether a replay went as the cell did.
     pub fn is_like(&self, ran: &Ran, stdout: &[u8]) -> bool {
         !ran.timed_out
@@ -79,11 +100,18 @@ mod tests {
 
     #[test]
     fn a_stored_history_keeps_its_meaning() {
-        let stored = [1, 2, b'h', b'i', 3, 252, 0x43, 0xbe, 0xb7, 0xe8, 2, 0];
+        let stored = [
+            1, 2, b'h', b'i', 3, 252, 0x43, 0xbe, 0xb7, 0xe8, 1, 1, b'f', 1, 4, 1, 5, 2, 0, 1, 1,
+            1, b'/', 5,
+        ];
         let (history, _): (History, _) =
             bincode::decode_from_slice(&stored, bincode::config::standard()).unwrap();
-        let Past { request, status, stdout } = &history.cells[0];
+        let Past { request, status, stdout, calls } = &history.cells[0];
         assert_eq!((&request[..], *status, *stdout), (&b"hi"[..], 3, digest(b"a")));
-        assert!(!history.has_gap);
+        assert_eq!(*calls, [("f".into(), vec![4], vec![5])]);
+        assert_eq!(
+            (history.has_gap, history.uploads),
+            (false, vec![(1, "/".into(), Action::Remove)])
+        );
     }
 }

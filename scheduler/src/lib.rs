@@ -24,6 +24,7 @@ mod attempt;
 mod cells;
 mod history;
 mod imports;
+mod live;
 mod moving;
 mod route;
 mod scheduler;
@@ -33,15 +34,18 @@ mod templates;
 mod verdict;
 
 pub use cells::Cell;
+pub use live::{Files, Follower, Live, News};
 pub use route::{Route, route};
 pub use rung_store::{Data, Format, Progress, Silent, Slot, Store};
+pub use rung_tiers::errand::{Command, FileInfo, FileKind, Gauges, Listed, MAX_PIECE, Output};
 pub use rung_tiers::{
     Access, Applied, Approval, Approver, Audit, Backend, Blueprint, ByteSize, Cache, Cached,
-    Cgroup, Change, ChangeKind, Ecosystem, Error, Escalation, Event, GrantError, Grants, Input,
-    Interrupter, Job, JobError, Journal, Layer, Means, Mode, Moved, Network, Origin, Outcome,
-    PackageAccess, PackageRules, Packages, Policy, PolicyFile, Question, Result, Rule, Saved,
-    Script, SecretGrant, Secrets, Status, Template, Thaw, TierName, UndoRecord, Usage, Warden,
-    When, Window, Work, Workspace, child_main, journal, parse_duration,
+    Cgroup, Change, ChangeKind, Clipped, Ecosystem, Ending, Error, Escalation, Event, GrantError,
+    Grants, Input, Interrupter, Job, JobError, Journal, Layer, Means, Mode, Moved, Network, Origin,
+    Outcome, PackageAccess, PackageRules, Packages, Policy, PolicyFile, Question, Refusal, Report,
+    Result, Rule, Saved, Script, SecretGrant, Secrets, Status, Template, Thaw, TierName, Timestamp,
+    ToolCall, ToolHandler, ToolResult, Tools, Tunnel, UndoRecord, Usage, Warden, When, Window,
+    Work, Workspace, blocking, child_main, entropy, journal, parse_duration,
 };
 pub use scheduler::{Finished, Scheduler};
 pub use session::{Paused, Session};

@@ -39,6 +39,8 @@ impl Move<'_, '_> {
         if self.history.is_empty() {
             return Ok(vm);
         }
+        // Rebuilding an object can run its code, which must call no tool.
+        self.attempts.streams.warden.owe(Default::default(), false);
         let (start, booting) = (Instant::now(), self.attempts.outcome.usage.wall);
         let packed = match wasm {
             Some(wasm) => self.pack(wasm).await,
@@ -117,8 +119,18 @@ impl Move<'_, '_> {
         if streams.stdin.return_to(0).is_err() {
             return Ok(false);
         }
-        for past in &self.history.cells {
+        let (mounts, mut uploads) =
+            (self.attempts.job.mounts(), self.history.uploads.iter().peekable());
+        for (index, past) in self.history.cells.iter().map(Some).chain([None]).enumerate() {
+            while let Some((_, path, action)) = uploads.next_if(|(before, ..)| *before == index) {
+                if workspace.act(&mounts, path, action).is_err() {
+                    return Ok(false);
+                }
+                vm.forget_files()?;
+            }
+            let Some(past) = past else { break };
             let program = Program::Cell(past.request.clone());
+            streams.warden.owe(past.calls(), false);
             let (ran, log) = vm.run_unseen(program, limits, &mut workspace, streams.stdin).await?;
             if !past.is_like(&ran, streams.head_of(&log.stdout)) {
                 return Ok(false);

@@ -11,12 +11,13 @@ use rung_tiers::{
 use crate::attempt::{Attempts, pinned, with_neighbours};
 use crate::route::{beyond_wasm, route};
 
-/// Runs jobs, any number at once. It needs a Tokio runtime with I/O and timers.
+/// Runs jobs, any number at once. It needs a Tokio runtime with I/O and timers. Clones share all.
+#[derive(Clone)]
 pub struct Scheduler {
-    wasm: WasmTier,
-    pub(crate) vm: VmTier,
-    gvisor: NativeTier,
-    process: NativeTier,
+    wasm: Arc<WasmTier>,
+    pub(crate) vm: Arc<VmTier>,
+    gvisor: Arc<NativeTier>,
+    process: Arc<NativeTier>,
     children: Children,
     pub(crate) store: Store,
 }
@@ -41,9 +42,9 @@ impl Scheduler {
     pub fn new(store: Store, progress: Arc<dyn Progress>) -> Self {
         let children = Children::default();
         let context = Context { store: store.clone(), progress, children: children.clone() };
-        let (gvisor, process) =
-            (NativeTier::gvisor(context.clone()), NativeTier::process(context.clone()));
-        let (wasm, vm) = (WasmTier::new(context.clone()), VmTier::new(context));
+        let gvisor = NativeTier::gvisor(context.clone()).into();
+        let process = NativeTier::process(context.clone()).into();
+        let (wasm, vm) = (WasmTier::new(context.clone()).into(), VmTier::new(context).into());
         Self { wasm, vm, gvisor, process, children, store }
     }
 
@@ -53,10 +54,10 @@ impl Scheduler {
 
     pub(crate) fn tier(&self, name: TierName) -> &dyn Tier {
         match name {
-            TierName::Wasm => &self.wasm,
-            TierName::Gvisor => &self.gvisor,
-            TierName::Process => &self.process,
-            _ => &self.vm,
+            TierName::Wasm => &*self.wasm,
+            TierName::Gvisor => &*self.gvisor,
+            TierName::Process => &*self.process,
+            _ => &*self.vm,
         }
     }
 
@@ -78,6 +79,11 @@ impl Scheduler {
     /// Has VMs waiting for jobs with this policy and no packages, unless that needs any set-up.
     pub async fn warm_up(&self, policy: &Policy) -> Result<()> {
         self.vm.warm_up(policy).await
+    }
+
+    /// Ends idle workers that are in excess. A process that lives long should call it now and then.
+    pub async fn tidy(&self) {
+        self.wasm.tidy().await;
     }
 
     /// Whether `tier` has been set up.
@@ -155,13 +161,15 @@ impl Scheduler {
                 return Ok(workspace);
             };
             (tier, readings) = (next.ok_or_else(|| pinned(&reason))?, Some(ran.readings));
+            attempts.streams.warden.owe(ran.calls, true);
             attempts.streams.stdin.return_to(0)?;
             attempts.streams.rewind_output();
             attempts.escalate(When::During, reason);
         }
     }
 
-    /// Ends every child process, and waits until they and any cancelled set-up are gone.
+    /// Ends every child process, and waits until they and any cancelled set-up are gone, which
+    /// is not before its clones and sessions have been dropped.
     pub async fn shut_down(self) {
         let children = self.children.clone();
         drop(self);

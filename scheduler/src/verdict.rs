@@ -141,6 +141,7 @@ mod tests {
                 out_of_cpu,
                 interrupted,
                 readings,
+                calls: Default::default(),
                 cpu,
                 peak_memory,
                 report,

@@ -44,7 +44,7 @@ fn job(tier: TierName, code: &str) -> Job {
     job
 }
 
-async fn prints(session: &mut Session<'_>, code: &str) -> String {
+async fn prints(session: &mut Session, code: &str) -> String {
     let outcome = session.run(&Cell::new(code), &mut drop).await;
     assert_eq!(outcome.error, None);
     text(&outcome.stdout)

@@ -7,13 +7,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rung_wire::{Setup, Window};
+use rung_wire::file::NodeId;
+use rung_wire::layout::HOME;
+use rung_wire::{Mount, Setup, Window};
 use tokio::sync::watch;
 
 use crate::policy::MAX_WORD;
 use crate::{
     Approver, Audit, ByteSize, Error, Grants, PackageAccess, Packages, Policy, Program, Request,
-    Result, Secrets, Template, TierName,
+    Result, Secrets, Template, TierName, Tools,
 };
 
 /// A request to run something once.
@@ -48,6 +50,10 @@ pub struct Job {
     pub approver: Option<Arc<dyn Approver>>,
     /// Where what it does is logged.
     pub audit: Option<Audit>,
+    /// The host's functions that its code can call.
+    pub tools: Option<Tools>,
+    /// Whose it is. Jobs of two tenants never share a process.
+    pub tenant: Arc<str>,
 }
 
 /// The code or command of a [`Job`].
@@ -124,7 +130,7 @@ impl Job {
     pub fn new(work: Work) -> Self {
         let (policy, grants, packages, template, terminal, tier) = Default::default();
         let (wants_value, wants_outputs, shares_input) = Default::default();
-        let (secrets, approver, audit) = Default::default();
+        let (secrets, approver, audit, tools, tenant) = Default::default();
         Self {
             work,
             policy,
@@ -140,10 +146,17 @@ impl Job {
             secrets,
             approver,
             audit,
+            tools,
+            tenant,
         }
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
+    /// Refuses what no tier could honour.
+    pub fn check(&self) -> Result<()> {
+        self.tools.iter().try_for_each(Tools::check)?;
+        if self.policy.at_home && !self.grants.mounts().is_empty() {
+            return Err(Error::denied("a job that works in its home cannot have mounts"));
+        }
         self.policy.check()?;
         self.packages.check()?;
         if self.native == TierName::Wasm {
@@ -162,11 +175,14 @@ impl Job {
         if self.terminal.is_some() {
             env.insert("TERM".into(), "xterm-256color".into());
         }
-        Setup {
-            mounts: self.grants.mounts(),
-            lazy_input: self.shares_input,
-            ..self.policy.setup(&env)
-        }
+        env.extend(self.tools.as_ref().map(|tools| ("RUNG_TOOLS".into(), tools.names.join(","))));
+        Setup { mounts: self.mounts(), lazy_input: self.shares_input, ..self.policy.setup(&env) }
+    }
+
+    /// Its trees that have paths of their own.
+    pub fn mounts(&self) -> Vec<Mount> {
+        let home = || Mount { path: HOME.into(), root: NodeId::WORKSPACE, writable: true };
+        self.grants.mounts().into_iter().chain(self.policy.at_home.then(home)).collect()
     }
 
     /// What a sandbox runs for this job. `finish` can add to a request for the Python runner.

@@ -25,6 +25,7 @@ mod stdin;
 mod streams;
 mod template;
 mod tier;
+mod tools;
 mod vm;
 mod warden;
 mod wasm;
@@ -37,25 +38,29 @@ pub use frozen::{Frozen, Shape};
 pub use job::{Job, Origin, Script, Work};
 pub use native::NativeTier;
 pub use outcome::{Escalation, JobError, Means, Moved, Outcome, Status, Usage, When};
+pub use output::Clipped;
 pub use packages::{PackageAccess, Packages};
 pub use policy::{
     Approval, Approver, Mode, Network, Policy, PolicyFile, Question, Secrets, parse_duration,
 };
 pub use rung_egress::{Ecosystem, PackageRules, Rule, SecretGrant};
 pub use rung_jail::{Cgroup, Layer};
-pub use rung_wire::layout::is_read_at_start;
-pub use rung_wire::{Ending, Program, Window};
+pub use rung_wire::file::Timestamp;
+pub use rung_wire::layout::{HOME, is_read_at_start};
+pub use rung_wire::{Ending, Mount, Program, Window, errand};
 pub use rung_workspace::Record as UndoRecord;
 pub use rung_workspace::{
-    Access, Applied, Change, ChangeKind, GrantError, Grants, Journal, Quota, Saved, Workspace,
+    Access, Applied, Change, ChangeKind, GrantError, Grants, Journal, PathError, Quota, Saved,
+    Workspace,
 };
 pub use runner::{Report, Request};
-pub use sandbox::{Limits, Ran, Sandbox};
+pub use sandbox::{Conversation, Door, Limits, Ran, Refusal, Sandbox, Tunnel};
 pub use size::ByteSize;
 pub use stdin::{Input, Stdin};
-pub use streams::{Interrupter, Streams};
+pub use streams::{Interrupter, Streams, Visit};
 pub use template::{Blueprint, Template};
 pub use tier::{Backend, Context, Thaw, Tier, TierName, entropy};
+pub use tools::{Calls, ToolCall, ToolHandler, ToolResult, Tools};
 pub use vm::VmTier;
 pub use warden::{Audit, Entry, Past, Record, Warden, journal};
 pub use wasm::WasmTier;

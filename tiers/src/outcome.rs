@@ -33,6 +33,22 @@ pub enum Status {
     Failed,
 }
 
+impl Status {
+    /// The name in results.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Error => "error",
+            Self::Timeout => "timeout",
+            Self::OutOfMemory => "out_of_memory",
+            Self::Quota => "quota",
+            Self::Denied => "denied",
+            Self::Unsupported => "unsupported",
+            Self::Failed => "failed",
+        }
+    }
+}
+
 /// Why a job left the wasm tier, or never entered it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Escalation {
@@ -193,6 +209,12 @@ impl Outcome {
     /// Records a refusal or a fault.
     pub fn fail(&mut self, error: Error) {
         self.explain(error.status, error.message, error.hint);
+    }
+
+    /// Its error, for work that was rung's own.
+    pub fn into_result(self) -> Result<(), Error> {
+        let Self { status, error, hint, .. } = self;
+        error.map_or(Ok(()), |error| Err(Error { status, message: error.message, hint }))
     }
 
     /// The tier where it ended.

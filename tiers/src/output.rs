@@ -100,6 +100,32 @@ impl Output {
     }
 }
 
+/// The head and the tail of a stream, kept as a job's are.
+pub struct Clipped(Output);
+
+impl Clipped {
+    /// Keeps at most `limit`.
+    pub fn new(limit: ByteSize) -> Self {
+        Self(Output::new(limit, Event::Stdout))
+    }
+
+    /// Adds to it.
+    pub fn write(&mut self, bytes: Vec<u8>) {
+        self.0.write(bytes);
+    }
+
+    /// Whether any has been left out.
+    pub fn is_cut(&self) -> bool {
+        self.0.is_cut()
+    }
+
+    /// What is kept, with a line that marks any cut.
+    pub fn finish(mut self) -> Vec<u8> {
+        self.0.send_tail();
+        self.0.sent
+    }
+}
+
 fn is_inside_character(byte: &u8) -> bool {
     byte & 0xc0 == 0x80
 }

@@ -29,6 +29,12 @@ impl Request {
         if job.policy.cpus != 1 {
             request = request.with("cpus", job.policy.cpus.to_string());
         }
+        if job.policy.at_home {
+            request = request.with("folder", job.policy.folder());
+        }
+        for name in job.tools.iter().flat_map(|tools| &tools.names) {
+            request = request.with("tool", name);
+        }
         if job.wants_value {
             request = request.with("wants_value", "");
         }
@@ -84,7 +90,7 @@ impl Report {
     ];
 
     /// Reads the records up to the first that is malformed.
-    pub(crate) fn parse(mut bytes: &[u8]) -> Self {
+    pub fn parse(mut bytes: &[u8]) -> Self {
         let mut report = Self::default();
         let mut values = 0;
         while let Some((key, value)) = next_record(&mut bytes) {

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use rung_wire::Window;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, mpsc, watch};
 
 use crate::output::Output;
-use crate::{Event, Outcome, Policy, Stdin, Warden};
+use crate::{Event, Outcome, Policy, Stdin, Warden, Workspace};
+
+/// A look at a workspace, between two of its guest's requests.
+pub type Visit = Box<dyn FnOnce(&mut Workspace) + Send>;
 
 /// Does to a session's running cell what Ctrl-C would. Clones reach the same session.
 #[derive(Debug, Clone, Default)]
@@ -29,6 +32,8 @@ pub struct Streams<'a> {
     pub window: Option<watch::Receiver<Window>>,
     /// What watches over it.
     pub warden: Warden,
+    /// Who else wants to see its files meanwhile.
+    pub visits: Option<&'a mut mpsc::UnboundedReceiver<Visit>>,
     stdout: Output,
     stderr: Output,
     diverged: bool,
@@ -47,6 +52,7 @@ impl<'a> Streams<'a> {
             interrupter: Interrupter::default(),
             window: None,
             warden: Warden::default(),
+            visits: None,
             stdout: Output::new(policy.max_output, Event::Stdout),
             stderr: Output::new(policy.max_output, Event::Stderr),
             diverged: false,

@@ -25,6 +25,8 @@ use crate::{
 /// The sandboxes of one worker. Each slot costs a little at every start, so more jobs than this get
 /// more workers.
 const CAPACITY: u32 = 16;
+/// The idle workers that are kept for each processor, of all tenants together.
+const IDLE_WORKERS: usize = 4;
 const MAX_STREAMS: usize = 256;
 /// A worker runs on one thread. Each sandbox has its own limit, and may keep a copy of its memory.
 const BUDGET: Budget = Budget { memory: 2 * MAX_MEMORY * CAPACITY as u64, threads: 16, cpus: 2 };
@@ -42,7 +44,22 @@ pub struct WasmTier {
     context: Context,
     current: OnceCell<Arc<Runtime>>,
     processors: OnceLock<usize>,
-    workers: Mutex<Vec<(Arc<Runtime>, Arc<Link>)>>,
+    /// The one that was used longest ago comes first.
+    workers: Mutex<Vec<Hand>>,
+}
+
+/// A worker, and what it serves.
+struct Hand {
+    runtime: Arc<Runtime>,
+    tenant: Arc<str>,
+    link: Arc<Link>,
+}
+
+impl Hand {
+    /// Each sandbox holds its worker.
+    fn load(&self) -> usize {
+        Arc::strong_count(&self.link) - 1
+    }
 }
 
 /// One build of Python. A paused session may need an older one than new jobs get.
@@ -94,25 +111,21 @@ impl WasmTier {
     }
 
     /// The longest idle worker, else a new one while there are processors for it, else the least busy.
-    async fn worker(&self, runtime: &Arc<Runtime>) -> Result<Arc<Link>> {
+    async fn worker(&self, runtime: &Arc<Runtime>, tenant: &Arc<str>) -> Result<Arc<Link>> {
         let mut workers = self.workers.lock().await;
-        // Each sandbox holds its worker.
-        let load = |worker: &Arc<Link>| Arc::strong_count(worker) - 1;
-        let is_current =
-            |it: &Arc<Runtime>| self.current.get().is_some_and(|current| Arc::ptr_eq(current, it));
-        workers.retain(|(it, worker)| {
-            !worker.channel.is_closed() && (load(worker) > 0 || is_current(it))
-        });
-        let suitable =
-            workers.iter().enumerate().filter(|(_, (it, _))| it.native == runtime.native);
-        if let Some((at, (_, worker))) = suitable.min_by_key(|(_, (_, worker))| load(worker)) {
+        self.dismiss(&mut workers);
+        let suitable = || {
+            let suits = |it: &Hand| it.tenant == *tenant && it.runtime.native == runtime.native;
+            let loads = workers.iter().enumerate().filter(move |(_, it)| suits(it));
+            loads.map(|(at, it)| (it.load(), at)).filter(|(load, _)| *load < CAPACITY as usize)
+        };
+        if let Some((load, at)) = suitable().min() {
             // One that has just answered is still resetting that instance, so two take turns.
-            let wanted =
-                if load(worker) == 0 { self.processors().min(2) } else { self.processors() };
-            if load(worker) < CAPACITY as usize && workers.len() >= wanted {
-                let worker = worker.clone();
+            let wanted = if load == 0 { self.processors().min(2) } else { self.processors() };
+            if suitable().count() >= wanted {
+                let link = workers[at].link.clone();
                 workers[at..].rotate_left(1);
-                return Ok(worker);
+                return Ok(link);
             }
         }
         let module = File::open(&runtime.native).at("open", &runtime.native)?;
@@ -121,13 +134,34 @@ impl WasmTier {
         // The worker's own streams are refused: wasm has no way out.
         let worker =
             Arc::new(Link { child: child.into(), channel: Channel::host(pipe, MAX_STREAMS).0 });
-        workers.push((runtime.clone(), worker.clone()));
+        workers.push(Hand {
+            runtime: runtime.clone(),
+            tenant: tenant.clone(),
+            link: worker.clone(),
+        });
         Ok(worker)
+    }
+
+    /// Ends the idle workers that new jobs are not likely to need.
+    pub async fn tidy(&self) {
+        self.dismiss(&mut *self.workers.lock().await);
+    }
+
+    fn dismiss(&self, workers: &mut Vec<Hand>) {
+        let idle = workers.iter().filter(|it| it.load() == 0).count();
+        let mut excess = idle.saturating_sub(IDLE_WORKERS * self.processors());
+        workers.retain(|it| {
+            let is_current = self.current.get().is_some_and(|own| Arc::ptr_eq(own, &it.runtime));
+            let goes = it.load() == 0 && (excess > 0 || !is_current);
+            excess = excess.saturating_sub(goes.into());
+            !goes && !it.link.channel.is_closed()
+        });
     }
 
     /// Asks for a sandbox, without waiting for it.
     async fn start(&self, runtime: Arc<Runtime>, job: &Job) -> Result<Sandbox> {
-        let mut sandbox = Sandbox::new(self.worker(&runtime).await?, Home::Wasm(runtime)).await?;
+        let mut sandbox =
+            Sandbox::new(self.worker(&runtime, &job.tenant).await?, Home::Wasm(runtime)).await?;
         sandbox.queue(&ToGuest::Open(job.setup(&Default::default()))).map(|()| sandbox)
     }
 

@@ -47,7 +47,7 @@ impl<'a> Instance<'a> {
         let mut call = pin!(async {
             let entry = self.entry().await?;
             let size = u32::try_from(request.len())?;
-            self.store.data_mut().request = request;
+            self.store.data_mut().begin(request);
             Ok(entry.call_async(&mut self.store, size).await?.to_le_bytes()[0])
         });
         poll_fn(|context| cpu.measure(|| call.as_mut().poll(context))).await

@@ -39,11 +39,6 @@ impl Parent {
         // An interpreter's state, on its way in or out.
         let mut state = Vec::new();
         while let Some(message) = self.receiver.receive().await? {
-            if let (ToGuest::Forget, Some(instance)) = (&message, &mut instance) {
-                // A copy forgets, and so does all that is later repeated from it. If it cannot be
-                // made, the next program fails for the same cause.
-                let _ = instance.copy().await;
-            }
             let ToGuest::Run(program) = message else {
                 self.ear.hear(message);
                 continue;

@@ -7,6 +7,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::{Method, Request};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use rung_wire::layout::TOOLS_PATH;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::Gateway;
@@ -59,15 +60,21 @@ impl Gateway {
     async fn answer(&self, mut request: Request<Incoming>, link: &Link) -> Response {
         let is_connect = request.method() == Method::CONNECT;
         let to_gateway = Target::of(request.uri()).is_some_and(|target| target.is_gateway());
+        let is_local = to_gateway || request.uri().authority().is_none();
         match link.scope {
             // Some clients tunnel everything, even to the proxy's own address.
             Scope::Open if is_connect && to_gateway => {
                 link.then(hyper::upgrade::on(&mut request), Sequel::Packages);
                 response::empty()
             }
-            Scope::Open if !is_connect && (to_gateway || request.uri().authority().is_none()) => {
-                self.answer_for_packages(request).await
+            Scope::Open
+                if is_local
+                    && request.method() == Method::POST
+                    && request.uri().path() == TOOLS_PATH =>
+            {
+                self.answer_call(request).await
             }
+            Scope::Open if !is_connect && is_local => self.answer_for_packages(request).await,
             Scope::Packages => self.answer_for_packages(request).await,
             Scope::Open | Scope::Tunnel(_) => self.proxy().answer(request, link).await,
         }

@@ -2,6 +2,7 @@
 
 mod connection;
 mod packages;
+mod tools;
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};

@@ -24,6 +24,12 @@ impl Display for Error {
     }
 }
 
+impl From<Error> for std::io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error.to_string())
+    }
+}
+
 pub trait Context<T> {
     /// Words the error as "cannot `action`".
     fn context(self, action: impl Display) -> Result<T>;

@@ -14,8 +14,8 @@ use tokio::task::JoinSet;
 
 use crate::error::{Context, Result};
 
-/// Half of the channel's streams. The rest are room for those that are still closing.
-const MAX_CONNECTIONS: usize = crate::MAX_STREAMS / 2;
+/// The channel's other streams are for errands, and for those that are still closing.
+const MAX_CONNECTIONS: usize = 32;
 
 pub async fn listen() -> Result<TcpListener> {
     TcpListener::bind((Ipv4Addr::LOCALHOST, GATEWAY_PORT)).await.context("listen for the gateway")
@@ -50,11 +50,11 @@ async fn relay(mut connection: TcpStream, channel: &Channel) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use rung_wire::errand::MAX_STREAMS;
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio::time::timeout;
 
     use super::*;
-    use crate::MAX_STREAMS;
 
     #[tokio::test]
     async fn a_connection_over_the_limit_waits_for_another_to_end() {

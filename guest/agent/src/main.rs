@@ -8,6 +8,7 @@
 //! In the tiers `process` and `gvisor` it is [hosted](init::hosted): there is no machine to boot and
 //! no cgroup, and the boundary is the jail or gVisor.
 
+mod errands;
 mod error;
 mod gateway;
 mod init;
@@ -21,15 +22,13 @@ use std::fs::File;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use rung_wire::errand::MAX_STREAMS;
 use rung_wire::{Channel, await_greeting, send_greeting};
 use tokio::io::BufReader;
 
 use crate::error::{Context, Result};
 use crate::port::Port;
 use crate::session::{Parting, Session};
-
-/// The streams that may be open at once; the host allows as many.
-const MAX_STREAMS: usize = 64;
 
 fn main() -> ExitCode {
     if !rustix::process::getpid().is_init() {
@@ -70,10 +69,11 @@ async fn serve_channels(port: File) -> Result<()> {
         send_greeting(&mut pipe).await.context("greet the host")?;
         let (channel, mut incoming) = Channel::guest(pipe, MAX_STREAMS);
         let Some(stream) = incoming.recv().await else { return Ok(()) };
-        let channel = Arc::new(channel);
+        let (channel, sandbox) = (Arc::new(channel), session.sandbox.clone());
         let parting = tokio::select! {
             parting = session.serve(stream, &lease) => parting?,
             () = gateway::serve(&listener, channel.clone()) => Parting::Closed,
+            () = errands::serve(&mut incoming, sandbox) => Parting::Closed,
         };
         match parting {
             Parting::Closed => return Ok(()),

@@ -14,6 +14,7 @@ from rung_cell.records import Request, write_text
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from asyncio import Runner
+    from collections.abc import Mapping
     from types import CodeType
     from typing import Any
 
@@ -67,17 +68,30 @@ def serve(request: Request, send: Send) -> int:
         repeat(readings, is_first=State.namespace is None, is_cell=request.is_cell)
     if seed := request.fields.get(b"woken"):
         generators.reseed(seed)
+    former: dict[str, str | None] = {}
     try:
-        return _run(request, send)
+        namespace = State.namespace or start(request, request.is_cell)
+        if b"local" in request.fields:
+            former = set_variables(dict(it.split("=", 1) for it in request.values(b"local")))
+        return _run(request, namespace, send)
     finally:
+        set_variables(former)
         if readings is not None:
             repeat(b"")
         if request.is_cell:
             flush((sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__))
 
 
-def _run(request: Request, send: Send) -> int:
-    namespace = State.namespace or start(request, request.is_cell)
+def set_variables(variables: Mapping[str, str | None]) -> dict[str, str | None]:
+    """Gives the values that they had."""
+    former = {name: os.environ.pop(name, None) for name in variables}
+    for name, value in variables.items():
+        if value is not None:
+            os.environ[name] = value
+    return former
+
+
+def _run(request: Request, namespace: dict[str, Any], send: Send) -> int:
     try:
         value = _execute(request, namespace)
         if value is not None and request.is_cell:
@@ -107,6 +121,13 @@ def start(request: Request, is_session: bool) -> dict[str, Any]:
         namespace.update(__file__=request.filename, __cached__=None)
     sys.argv = request.values(b"argument")
     sys.path[0] = os.path.dirname(request.filename) if request.is_file else ""
+    if b"folder" in request.fields:
+        os.chdir(request.fields[b"folder"])
+    if b"tool" in request.fields:
+        from rung_cell import tools
+
+        namespace.update({name: tools.Tool(name) for name in request.values(b"tool")})
+        namespace.update(ToolError=tools.ToolError)
     if is_session:
         from rung_cell import notebook
 

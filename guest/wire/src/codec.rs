@@ -12,6 +12,8 @@ use crate::Stream;
 pub const MAX_CHUNK: usize = 128 << 10;
 /// The longest message, in bytes. Only a request for the cell runner comes near it.
 pub const MAX_MESSAGE: usize = 28 << 20;
+/// The longest call to one of the host's tools, and the longest answer, in bytes.
+pub const MAX_CALL: usize = 4 << 20;
 
 const HEADER: usize = size_of::<u32>();
 
@@ -37,6 +39,11 @@ pub enum CodecError {
 pub fn split<S, R>(stream: Stream) -> (Sender<S>, Receiver<R>) {
     let (reader, writer) = tokio::io::split(stream);
     (Sender::new(writer), Receiver::new(reader))
+}
+
+/// The stream again, and the bytes that have been read from it past the last message.
+pub fn rejoin<S, R>(sender: Sender<S>, mut receiver: Receiver<R>) -> (Stream, Vec<u8>) {
+    (receiver.reader.unsplit(sender.writer), receiver.buffer.split_off(receiver.consumed))
 }
 
 /// Sends messages of type `T`.

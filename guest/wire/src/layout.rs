@@ -8,12 +8,16 @@ pub const USER: &str = "user";
 pub const USER_ID: u32 = 1000;
 /// The job's home directory.
 pub const HOME: &str = "/home/user";
+/// Where a VM keeps what that held, once the working directory is there instead.
+pub const FORMER_HOME: &str = "/run/rung/home";
 /// The machine's name.
 pub const HOSTNAME: &str = "rung";
 /// The port on a VM's loopback interface that leads to the host's gateway.
 pub const GATEWAY_PORT: u16 = 3141;
 /// Where the gateway serves the Python simple index.
 pub const PYTHON_INDEX_PATH: &str = "/pypi/simple/";
+/// Where the gateway takes calls to the host's tools.
+pub const TOOLS_PATH: &str = "/tools";
 /// The file of [`Setup::authority`](crate::Setup::authority).
 pub const AUTHORITY: &str = "/run/rung/authority.pem";
 /// That authority, with those that the image trusts.

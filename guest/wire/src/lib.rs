@@ -2,8 +2,8 @@
 //!
 //! A [`Channel`] carries many flow-controlled [`Stream`]s over one byte pipe: virtio-console for a
 //! VM, a socket pair for a wasm worker. The host opens one stream for each sandbox and exchanges
-//! [`ToGuest`] and [`FromGuest`] messages on it. Each stream that a guest opens is one connection
-//! to the host's gateway, and carries plain bytes.
+//! [`ToGuest`] and [`FromGuest`] messages on it. Any further one to an agent is an [`errand`]. Each
+//! stream that a guest opens is one connection to the host's gateway, and carries plain bytes.
 //!
 //! Neither end trusts the other: messages, buffers and streams are all bounded.
 //!
@@ -15,12 +15,13 @@
 mod backlog;
 mod channel;
 mod codec;
+pub mod errand;
 pub mod file;
 mod greeting;
 pub mod layout;
 mod message;
 
 pub use channel::{Channel, Incoming, Stream};
-pub use codec::{CodecError, MAX_CHUNK, MAX_MESSAGE, Receiver, Sender, split};
+pub use codec::{CodecError, MAX_CALL, MAX_CHUNK, MAX_MESSAGE, Receiver, Sender, rejoin, split};
 pub use greeting::{await_greeting, greet, send_greeting};
 pub use message::{Ending, Exit, FromGuest, Mount, Program, Setup, ToGuest, Window};

@@ -56,6 +56,8 @@ pub enum ToGuest {
     Measure,
     /// Between programs: the workspace has changed, so nothing that is cached of it holds.
     Forget,
+    /// Answers the [`FromGuest::Call`] that has this number.
+    Result(u32, Vec<u8>),
 }
 
 /// What a guest says.
@@ -86,6 +88,8 @@ pub enum FromGuest {
     Cpu(Duration),
     /// The path and the arguments of a program that is being executed, if [`Setup::trace`] is on.
     Executed(Vec<Vec<u8>>),
+    /// A wasm sandbox's numbered call to one of the host's tools. A VM's goes to the gateway.
+    Call(u32, Vec<u8>),
 }
 
 /// A terminal's size, in characters.
@@ -118,12 +122,20 @@ pub struct Setup {
     pub trace: bool,
 }
 
+impl Setup {
+    /// Where programs start: the working directory's second path, if it has one.
+    pub fn folder(&self) -> &str {
+        let own = self.mounts.iter().rfind(|mount| mount.root == file::NodeId::WORKSPACE);
+        own.map_or(crate::layout::WORKSPACE, |mount| &mount.path)
+    }
+}
+
 /// One tree of the workspace, and where programs find it.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Mount {
     /// An absolute path without `.`, `..` or a doubled or final slash.
     pub path: String,
-    /// The top of the tree.
+    /// The top of the tree. The working directory's may have a second path.
     pub root: file::NodeId,
     /// Whether programs may change it.
     pub writable: bool,
@@ -151,6 +163,8 @@ pub enum Program {
     Save,
     /// A piece of such a state. The empty piece ends it, and puts it in place.
     Load(Vec<u8>),
+    /// Makes an agent mount the job's folders and be heard, so that [errands](crate::errand) work.
+    Nothing,
 }
 
 /// The end of a program.
@@ -184,10 +198,10 @@ pub enum Ending {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
 
-    fn bytes(message: impl Encode) -> String {
+    pub fn bytes(message: impl Encode) -> String {
         let encoded = bincode::encode_to_vec(message, bincode::config::standard()).unwrap();
         encoded.iter().map(|byte| format!("{byte:02x}")).collect()
     }

@@ -27,7 +27,7 @@ impl<'a> Order<'a> {
     }
 }
 
-impl Session<'_> {
+impl Session {
     /// Remembers its files as they are, in place of any checkpoint of that name.
     pub fn checkpoint(&mut self, name: &str) -> Result<()> {
         self.state.obey(Order::Checkpoint(name))
@@ -39,7 +39,7 @@ impl Session<'_> {
     }
 }
 
-impl State<'_> {
+impl State {
     pub(super) fn obey(&mut self, order: Order<'_>) -> Result<()> {
         self.workspace.keep_changes();
         match order {

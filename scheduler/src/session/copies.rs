@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io::{BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use rung_store::{Data, Part, PathContext, Slot};
+use rung_store::{Check, Data, Part, PathContext, Slot};
 use rung_tiers::{
-    Error, Frozen, Input, Job, Outcome, Packages, Past, Policy, Result, Shape, Thaw, TierName,
-    Workspace, blocking, entropy,
+    Error, Frozen, Input, Job, Packages, Past, Policy, Result, Shape, Thaw, TierName, Workspace,
+    blocking, entropy,
 };
 use serde::{Deserialize, Serialize};
 
@@ -53,13 +53,28 @@ impl Paused {
         &self.about.label
     }
 
+    /// The label and the tier of what is stored under `name`, without a check of its files.
+    pub fn glance(data: &Data, name: &str) -> Result<(String, TierName)> {
+        let about: About = Data::SESSION.unseal(&data.folder(Data::SESSION, name)?, Check::Seal)?;
+        Ok((about.label, about.sandbox.tier()))
+    }
+
+    /// Where it was.
+    pub fn tier(&self) -> TierName {
+        self.about.sandbox.tier()
+    }
+
+    /// A fork of it, to resume or to [store](Self::fork), with this label.
+    #[must_use]
+    pub fn copy(mut self, label: &str) -> Self {
+        (self.about.label, self.about.is_copy) = (label.into(), true);
+        self.about.warden = self.about.warden.forked();
+        self
+    }
+
     /// Stores a fork of it in the same data folder, without waking it. This blocks.
     pub fn fork(&self, slot: &Slot) -> Result<()> {
-        let about = About {
-            is_copy: true,
-            warden: self.about.warden.clone().forked(),
-            ..self.about.clone()
-        };
+        let about = self.clone().copy(self.label()).about;
         Ok(slot.store(slot.draft_like(&self.name)?, &about, &self.parts)?)
     }
 }
@@ -75,7 +90,7 @@ impl Scheduler {
         job: Job,
         input: Input,
         how: Thaw,
-    ) -> Result<Session<'_>> {
+    ) -> Result<Session> {
         let Paused { folder, about, parts, .. } = paused;
         let (path, scratch) = (folder.join(FILES), self.store.scratch_path());
         let read = move || {
@@ -105,10 +120,15 @@ impl Scheduler {
     }
 }
 
-impl<'a> Session<'a> {
+impl Session {
     /// Makes `count` independent copies, which have no input and whose generators are reseeded.
-    pub async fn fork(&mut self, count: usize) -> Result<Vec<Session<'a>>> {
-        let scheduler = self.state.scheduler;
+    pub async fn fork(&mut self, count: usize) -> Result<Vec<Session>> {
+        self.fork_as(vec![self.job.clone(); count]).await
+    }
+
+    /// One copy for each job, which must be the session's own but for its approver and tools.
+    pub(crate) async fn fork_as(&mut self, jobs: Vec<Job>) -> Result<Vec<Session>> {
+        let scheduler = self.state.scheduler.clone();
         let name = format!("fork-{:x}", u128::from_le_bytes(entropy()?));
         let draft = scheduler
             .store
@@ -116,11 +136,12 @@ impl<'a> Session<'a> {
             .ok_or_else(|| Error::failed("a fork's folder is in use"))?;
         let frozen = self.freeze(draft.path()).await?;
         let mut copies = Vec::new();
-        for _ in 0..count {
+        for mut job in jobs {
+            job.policy.timeout = self.timeout;
             let workspace =
                 self.state.workspace.fork().at("copy the session's files to", draft.path())?;
             let mut copy = scheduler.session_after(
-                self.job.clone(),
+                job,
                 Box::pin(tokio::io::empty()),
                 self.warden.past().forked(),
             )?;
@@ -134,6 +155,15 @@ impl<'a> Session<'a> {
     /// Stores it in a slot for [`Data::SESSION`], in place of what is there, with a `label` of the
     /// caller's own. It can go on afterwards; dropping it frees its sandbox.
     pub async fn pause(&mut self, slot: &Slot, label: &str) -> Result<()> {
+        self.store(slot, label, false).await
+    }
+
+    /// Stores a fork of it likewise.
+    pub async fn pause_copy(&mut self, slot: &Slot, label: &str) -> Result<()> {
+        self.store(slot, label, true).await
+    }
+
+    async fn store(&mut self, slot: &Slot, label: &str, is_copy: bool) -> Result<()> {
         let draft = slot.draft()?;
         let Frozen { shape, parts, .. } = self.freeze(draft.path()).await?;
         let path = draft.path().join(FILES);
@@ -154,8 +184,8 @@ impl<'a> Session<'a> {
             pinned: self.job.tier,
             sandbox: shape,
             cells: self.state.cells_begun,
-            is_copy: self.state.woken.as_ref().is_some_and(|seed| !seed.is_empty()),
-            warden: self.warden.past(),
+            is_copy: is_copy || self.state.woken.as_ref().is_some_and(|seed| !seed.is_empty()),
+            warden: if is_copy { self.warden.past().forked() } else { self.warden.past() },
         };
         let slot = slot.clone();
         blocking(move || Ok(slot.store(draft, &about, &parts)?)).await?;
@@ -186,16 +216,18 @@ impl<'a> Session<'a> {
         if self.state.files_changed {
             sandbox.forget_files()?;
         }
+        self.state.hide_door();
         let (frozen, sandbox) = sandbox.freeze(folder).await;
         self.lease.put(sandbox);
         frozen
     }
 
-    async fn start_interpreter(&mut self) -> Result<()> {
-        let Outcome { status, error, hint, .. } =
-            self.run_as(self.warden.begin_unlogged(), &Cell::new(""), &mut drop).await;
-        self.state.cells_begun -= 1;
-        error.map_or(Ok(()), |error| Err(Error { status, message: error.message, hint }))
+    pub(super) async fn start_interpreter(&mut self) -> Result<()> {
+        let count = self.state.cells_begun;
+        let outcome =
+            self.run_as(self.warden.begin_unlogged(), Some(&Cell::new("")), &mut drop).await;
+        self.state.cells_begun = count;
+        outcome.into_result()
     }
 
     async fn wake(

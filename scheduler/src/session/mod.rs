@@ -1,5 +1,6 @@
 //! Cells that share one interpreter, and climb with its state.
 
+mod beside;
 mod checkpoints;
 mod copies;
 mod lease;
@@ -7,10 +8,14 @@ mod lease;
 use std::time::Duration;
 
 use rung_tiers::{
-    Ending, Entry, Error, Event, Input, Interrupter, Job, Limits, Outcome, Past, Program, Request,
-    Result, Sandbox, Script, Status, Stdin, Streams, TierName, Warden, When, Work, Workspace,
+    Calls, Ending, Entry, Error, Escalation, Event, Input, Interrupter, Job, Limits, Moved,
+    Outcome, Past, Program, Request, Result, Sandbox, Script, Status, Stdin, Streams, TierName,
+    Visit, Warden, When, Work, Workspace,
 };
 
+use tokio::sync::{mpsc, watch};
+
+pub(crate) use self::beside::Standing;
 use self::checkpoints::Order;
 pub use self::copies::Paused;
 use self::lease::Lease;
@@ -24,17 +29,20 @@ use crate::{Cell, Scheduler, imports};
 const CLOSING: Duration = Duration::from_secs(3);
 
 /// A Python interpreter and its files, kept from cell to cell. Dropping it ends them.
-pub struct Session<'a> {
+pub struct Session {
     job: Job,
     stdin: Stdin,
     interrupter: Interrupter,
     warden: Warden,
     lease: Lease,
-    state: State<'a>,
+    /// The time limit of a cell that has none of its own.
+    timeout: Option<Duration>,
+    visits: Option<mpsc::UnboundedReceiver<Visit>>,
+    state: State,
 }
 
-struct State<'a> {
-    scheduler: &'a Scheduler,
+struct State {
+    scheduler: Scheduler,
     script: Script,
     tier: TierName,
     /// Only while a cell runs; then it goes back to the lease.
@@ -47,16 +55,20 @@ struct State<'a> {
     has_started: bool,
     /// After a restore, until a cell has run: a seed for the job's generators, or nothing to leave them.
     woken: Option<Vec<u8>>,
+    /// Where its agent's door is shown, if it is [`Live`](crate::Live).
+    doorway: Option<watch::Sender<Standing>>,
+    /// A climb that no cell has reported yet.
+    untold: Option<(Option<Escalation>, Option<Moved>)>,
 }
 
 impl Scheduler {
     /// A session with the grants, policy, packages and tier of a Python `job`. Its script gives
     /// only a name, arguments and a coding line. Nothing starts until the first cell.
-    pub fn session(&self, job: Job, input: Input) -> Result<Session<'_>> {
+    pub fn session(&self, job: Job, input: Input) -> Result<Session> {
         self.session_after(job, input, Past::default())
     }
 
-    fn session_after(&self, mut job: Job, input: Input, past: Past) -> Result<Session<'_>> {
+    fn session_after(&self, mut job: Job, input: Input, past: Past) -> Result<Session> {
         let warden = Warden::new(&job, past);
         if let Err(error) = warden.admit(&job) {
             let ((language, code), record) =
@@ -71,7 +83,7 @@ impl Scheduler {
         let head = script.source.split_inclusive(|byte| *byte == b'\n').take(2).flatten();
         script.source = head.take(1024).copied().collect();
         let state = State {
-            scheduler: self,
+            scheduler: self.clone(),
             script: script.clone(),
             tier: job.tier.unwrap_or(TierName::Wasm),
             sandbox: None,
@@ -81,13 +93,16 @@ impl Scheduler {
             cells_begun: 0,
             has_started: false,
             woken: None,
+            doorway: None,
+            untold: None,
         };
         let (stdin, interrupter) = (Stdin::new(input, &job.policy), Interrupter::default());
-        Ok(Session { lease: Lease::new(&job.policy), job, stdin, interrupter, warden, state })
+        let (lease, timeout) = (Lease::new(&job.policy), job.policy.timeout);
+        Ok(Session { job, stdin, interrupter, warden, lease, timeout, visits: None, state })
     }
 }
 
-impl Session<'_> {
+impl Session {
     /// What interrupts this session's cells.
     pub fn interrupter(&self) -> Interrupter {
         self.interrupter.clone()
@@ -123,27 +138,34 @@ impl Session<'_> {
     /// cell gets a new interpreter.
     pub async fn run(&mut self, cell: &Cell, events: &mut (dyn FnMut(Event) + Send)) -> Outcome {
         let entry = self.warden.begin("python", &cell.source, Some(self.state.cells_begun + 1));
-        self.run_as(entry, cell, events).await
+        let mut outcome = self.run_as(entry, Some(cell), events).await;
+        if let Some(untold) = self.state.untold.take() {
+            (outcome.escalation, outcome.moved) = untold;
+        }
+        outcome
     }
 
+    /// Without a cell, it only makes sure that there is an agent.
     async fn run_as(
         &mut self,
         entry: Entry,
-        cell: &Cell,
+        cell: Option<&Cell>,
         events: &mut (dyn FnMut(Event) + Send),
     ) -> Outcome {
+        self.job.policy.timeout = cell.and_then(|cell| cell.timeout).or(self.timeout);
         let mut streams = Streams::new(&self.job.policy, &mut self.stdin, events);
-        streams.interrupter = self.interrupter.clone();
+        (streams.interrupter, streams.visits) = (self.interrupter.clone(), self.visits.as_mut());
         let mut attempts = Attempts::new(&self.job, streams, entry);
         attempts.end_of_life = Some(self.lease.end_of_life());
         self.state.sandbox = self.lease.take();
         let had_interpreter = self.state.sandbox.is_some();
-        let result = match self.lease.expired() {
-            Some(expired) => {
+        let result = match (self.lease.expired(), cell) {
+            (Some(expired), _) => {
                 self.warden.record().limits_hit.insert(expired.0);
                 expired.refuse()
             }
-            None => self.state.run(cell, &mut attempts).await,
+            (None, Some(cell)) => self.state.run(cell, &mut attempts).await,
+            (None, None) => self.state.find_agent(&mut attempts).await,
         };
         attempts.outcome.restarted |= had_interpreter && self.state.sandbox.is_none();
         self.lease.put(self.state.sandbox.take());
@@ -172,10 +194,15 @@ impl Session<'_> {
     }
 }
 
-impl State<'_> {
+impl State {
     async fn run(&mut self, cell: &Cell, attempts: &mut Attempts<'_>) -> Result<()> {
         Script::check_size(&cell.source)?;
         let job = attempts.job;
+        if !cell.env.is_empty() || cell.timeout.is_some() {
+            let mut policy = job.policy.clone();
+            policy.env = cell.env.iter().cloned().collect();
+            policy.check()?;
+        }
         self.cells_begun += 1;
         if let Some(order) = Order::of(&cell.source) {
             if !self.has_started {
@@ -201,6 +228,13 @@ impl State<'_> {
         if let Some(seed) = &self.woken {
             request = request.with("woken", seed);
         }
+        for (name, value) in &cell.env {
+            request = request.with("local", format!("{name}={value}"));
+        }
+        if cell.wants_charts {
+            request = request.with("charts", "");
+        }
+        let mut owed = Calls::default();
 
         if self.tier == TierName::Wasm {
             let from_source = || imports::need(&cell.source, |name| job.grants.contains(name));
@@ -216,16 +250,18 @@ impl State<'_> {
             }
         }
         if self.tier == TierName::Wasm {
-            let Some(readings) = self.run_in_wasm(cell, &request, attempts).await? else {
+            let Some((readings, calls)) = self.run_in_wasm(cell, &request, attempts).await? else {
                 return Ok(());
             };
             self.climb(attempts).await?;
             attempts.streams.rewind_output();
-            request = request.with("readings", readings);
+            (request, owed) = (request.with("readings", readings), calls);
         }
+        attempts.streams.warden.owe(owed, true);
 
         attempts.streams.stdin.stop_recording();
         let mut sandbox = self.take_sandbox(attempts).await?;
+        self.show_door(&mut sandbox).await?;
         let program = Program::Cell(request.into_bytes());
         let ran = attempts.run(&mut sandbox, program, &mut self.workspace).await?;
         self.woken = None;
@@ -247,13 +283,13 @@ impl State<'_> {
         Ok(sandbox)
     }
 
-    /// If the cell must climb, undoes it and gives its readings.
+    /// If the cell must climb, undoes it and gives its readings and calls.
     async fn run_in_wasm(
         &mut self,
         cell: &Cell,
         request: &Request,
         attempts: &mut Attempts<'_>,
-    ) -> Result<Option<Vec<u8>>> {
+    ) -> Result<Option<(Vec<u8>, Calls)>> {
         let job = attempts.job;
         let mut whole = request.clone();
         if self.sandbox.is_none() || cell.source.windows(6).any(|word| word == b"import") {
@@ -289,18 +325,19 @@ impl State<'_> {
             return Err(pinned(&reason));
         }
         attempts.escalate(When::During, reason);
-        Ok(Some(ran.readings))
+        Ok(Some((ran.readings, ran.calls)))
     }
 
     /// Moves to the VM. If there is none to be had, the session stays in wasm as it was.
     async fn climb(&mut self, attempts: &mut Attempts<'_>) -> Result<()> {
         self.workspace.keep_changes();
-        if self.history.is_empty() && !self.has_started {
+        if !self.has_started {
             self.scheduler.tier(attempts.job.native).prepare(&attempts.job.policy).await?;
         } else {
             let Self { scheduler, sandbox, workspace, history, .. } = self;
-            let vm =
-                Move { scheduler, attempts, workspace, history }.make(sandbox.as_mut()).await?;
+            let vm = Move { scheduler: &*scheduler, attempts, workspace, history }
+                .make(sandbox.as_mut())
+                .await?;
             self.sandbox = Some(vm);
         }
         (self.tier, self.history) = (attempts.job.native, History::default());

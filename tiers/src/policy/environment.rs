@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rung_egress::Rule;
-use rung_wire::layout::{AUTHORITY, CERTIFICATES, ENVIRONMENT, HOSTNAME};
+use rung_wire::layout::{AUTHORITY, CERTIFICATES, ENVIRONMENT, FORMER_HOME, HOME, HOSTNAME};
 
 use super::{MAX_WORD, Policy};
 use crate::{Error, Result};
@@ -44,8 +44,16 @@ pub fn of(policy: &Policy, image: &BTreeMap<String, String>) -> Vec<(String, Str
     let bypass = bypass.iter().filter(|_| is_hosts).map(owned);
     let secrets = network.secrets.iter().map(|it| (it.name().to_owned(), it.placeholder()));
 
+    // The image's settings and caches stay out of the working directory.
+    let home = [
+        ("PWD".into(), HOME.into()),
+        ("XDG_CACHE_HOME".into(), format!("{FORMER_HOME}/.cache")),
+        ("XDG_CONFIG_HOME".into(), format!("{FORMER_HOME}/.config")),
+    ];
+    let home = home.into_iter().filter(|_| policy.at_home);
+
     let mut all: Vec<_> = ENVIRONMENT.iter().map(owned).collect();
-    let more = image.clone().into_iter().chain(trust).chain(bypass).chain(secrets);
+    let more = image.clone().into_iter().chain(home).chain(trust).chain(bypass).chain(secrets);
     for variable in more.chain(policy.env.clone()) {
         all.retain(|(name, _)| *name != variable.0);
         all.push(variable);

@@ -96,16 +96,25 @@ const KEYS: &[(&str, Setter)] = &[
 impl PolicyFile {
     /// Reads one. An error names the line.
     pub fn read(path: &Path) -> Result<Self> {
-        let text = read_text(path).map_err(|error| {
+        Self::parse(&Self::text(path)?, path.parent().unwrap_or(path))
+            .map_err(|error| Error { message: format!("{}, {error}", path.display()), ..error })
+    }
+
+    /// The text of one, in whichever encoding it was saved.
+    pub fn text(path: &Path) -> Result<String> {
+        read_text(path).map_err(|error| {
             Error::denied(format!("cannot read {}: {error}", path.display()))
                 .hint("give --policy a TOML file")
-        })?;
-        Self::parse(&text, path.parent().unwrap_or(path))
-            .map_err(|error| Error { message: format!("{}, {error}", path.display()), ..error })
+        })
     }
 
     /// Like [`read`](Self::read), for a file in `folder`.
     pub fn parse(text: &str, folder: &Path) -> Result<Self> {
+        Self::parse_over(Policy::default(), text, folder)
+    }
+
+    /// Like [`parse`](Self::parse), with `policy` for what the text leaves out.
+    pub fn parse_over(policy: Policy, text: &str, folder: &Path) -> Result<Self> {
         // TOML has no lone carriage return, which old Macs end a line with.
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let at = |offset: usize, error: Error| {
@@ -119,7 +128,7 @@ impl PolicyFile {
         let mut entries: Vec<_> = table.get_ref().iter().collect();
         // A later version's keys would only be reported as unknown.
         entries.sort_by_key(|(key, _)| (key.get_ref() != "version", key.span().start));
-        let (mut file, mut seen) = (Self::default(), Vec::new());
+        let (mut file, mut seen) = (Self { policy, ..Self::default() }, Vec::new());
         for (key, value) in entries {
             let name = key.get_ref().replace('_', "-");
             let set = match seen.contains(&name) {

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use rung_egress::PackageRules;
 use rung_wire::Setup;
+use rung_wire::layout::{HOME, WORKSPACE};
 use serde::{Deserialize, Serialize};
 
 pub use self::approval::{Approval, Approver, Mode, Question};
@@ -53,6 +54,8 @@ pub struct Policy {
     pub idle_timeout: Duration,
     /// Variables on top of the standard ones.
     pub env: BTreeMap<String, String>,
+    /// Whether the working directory is also its home, and is entered by that path.
+    pub at_home: bool,
     /// Whether to refuse emulation where there is no KVM.
     pub require_kvm: bool,
     /// What the package gateway serves it.
@@ -80,6 +83,7 @@ impl Default for Policy {
             lifetime: 24 * HOUR,
             idle_timeout: HOUR,
             env: BTreeMap::new(),
+            at_home: false,
             require_kvm: false,
             packages: PackageAccess::Allow,
             package_rules: PackageRules::default(),
@@ -141,6 +145,11 @@ impl Policy {
         let Self { memory, pids, open_files, .. } = *self;
         let env = environment::of(self, env);
         Setup { env, memory: memory.0, pids, open_files, ..Setup::default() }
+    }
+
+    /// The path by which the job enters its working directory.
+    pub fn folder(&self) -> &'static str {
+        if self.at_home { HOME } else { WORKSPACE }
     }
 
     /// The workspace's limits.

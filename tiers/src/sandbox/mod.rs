@@ -1,5 +1,6 @@
 //! Driving one sandbox, whatever its tier.
 
+mod door;
 mod run;
 
 use std::path::Path;
@@ -9,6 +10,7 @@ use std::time::Duration;
 use rung_wire::{FromGuest, Receiver, Sender, ToGuest};
 use tokio::time::timeout;
 
+pub use self::door::{Conversation, Door, Refusal, Tunnel};
 pub use self::run::{Limits, Ran};
 use crate::child::Link;
 use crate::frozen::Kind;

@@ -8,9 +8,12 @@ use tokio::sync::futures::Notified;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
-use super::{Sandbox, printable};
+use super::{Home, Sandbox, printable};
 use crate::error::Doing;
-use crate::{Ending, Outcome, Policy, Program, Report, Result, Status, Stdin, Streams, Workspace};
+use crate::{
+    Calls, Ending, Outcome, Policy, Program, Report, Result, Status, Stdin, Streams, Warden,
+    Workspace,
+};
 
 /// How long a guest has to obey a stop, before its process is killed.
 const GRACE: Duration = Duration::from_secs(2);
@@ -55,6 +58,8 @@ pub struct Ran {
     pub interrupted: bool,
     /// What it read of clocks and entropy in wasm, for the runner to give a rerun.
     pub readings: Vec<u8>,
+    /// Its calls to tools in wasm, likewise.
+    pub calls: Calls,
     /// Its processor time.
     pub cpu: Duration,
     /// The sandbox's peak memory, in bytes.
@@ -63,12 +68,17 @@ pub struct Ran {
     pub report: Report,
 }
 
+type Answer = Pin<Box<dyn Future<Output = Vec<u8>> + Send>>;
+
 /// What is known of the running program, kept outside the futures that a deadline cancels.
 #[derive(Default)]
 struct Progress {
     report: Vec<u8>,
     report_room: usize,
     readings: Vec<u8>,
+    calls: Calls,
+    /// The number of the call that is under way, and its answer.
+    calling: Option<(u32, Answer)>,
     wants_stdin: bool,
     interrupted: bool,
     cpu: Duration,
@@ -140,6 +150,7 @@ impl Sandbox {
             out_of_cpu: timed_out && progress.cpu >= limits.cpu,
             interrupted: progress.interrupted || timed_out,
             readings: progress.readings,
+            calls: progress.calls,
             cpu: exit.cpu,
             peak_memory: exit.peak_memory,
             report: Report::parse(&progress.report),
@@ -202,10 +213,24 @@ impl Sandbox {
                     progress.wants_stdin = false;
                     ToGuest::Stdin(bytes?)
                 }
+                Some((number, answer)) = answered(&mut progress.calling) => {
+                    progress.calls.end(&answer);
+                    ToGuest::Result(number, answer)
+                }
+                Some(visit) = async { streams.visits.as_mut()?.recv().await } => {
+                    visit(workspace);
+                    continue;
+                }
                 Some(size) = resized(&mut streams.window) => ToGuest::Resize(size),
                 message = self.receiver.receive() => match message {
                     Ok(Some(FromGuest::Ended(exit))) => return Ok(Some(exit)),
                     Ok(Some(FromGuest::File(request))) => ToGuest::File(workspace.handle(request)),
+                    Ok(Some(FromGuest::Call(number, request))) if matches!(self.home, Home::Wasm(_)) => {
+                        match progress.call(number, request, &streams.warden) {
+                            Some(refusal) => ToGuest::Result(number, refusal),
+                            None => continue,
+                        }
+                    }
                     Ok(Some(message)) => {
                         progress.note(message, streams);
                         if progress.cpu_limit.is_some_and(|limit| progress.cpu >= limit) {
@@ -223,6 +248,18 @@ impl Sandbox {
 }
 
 impl Progress {
+    /// Starts a call, in place of any that was interrupted; or gives its refusal.
+    fn call(&mut self, number: u32, request: Vec<u8>, warden: &Warden) -> Option<Vec<u8>> {
+        let (call, warden) = match warden.switchboard().parse(&request) {
+            Ok(call) => (call, warden.clone()),
+            Err(refusal) => return Some(refusal),
+        };
+        self.calls.begin(call.name.clone(), request.clone());
+        let answer = async move { warden.switchboard().answer(call, &request).await };
+        self.calling = Some((number, Box::pin(answer)));
+        None
+    }
+
     /// Takes in a message that has no answer yet.
     fn note(&mut self, message: FromGuest, streams: &mut Streams<'_>) {
         match message {
@@ -234,9 +271,18 @@ impl Progress {
             FromGuest::Readings(bytes) => append(&mut self.readings, &bytes, MAX_READINGS),
             FromGuest::Cpu(time) => self.cpu = time,
             FromGuest::Executed(words) => streams.warden.record().note_program(&words),
-            FromGuest::Ready | FromGuest::Parked | FromGuest::File(_) | FromGuest::Ended(_) => {}
+            FromGuest::Call(..)
+            | FromGuest::Ready
+            | FromGuest::Parked
+            | FromGuest::File(_)
+            | FromGuest::Ended(_) => {}
         }
     }
+}
+
+async fn answered(calling: &mut Option<(u32, Answer)>) -> Option<(u32, Vec<u8>)> {
+    let answer = calling.as_mut()?.1.as_mut().await;
+    Some((calling.take()?.0, answer))
 }
 
 async fn resized(window: &mut Option<watch::Receiver<Window>>) -> Option<Window> {

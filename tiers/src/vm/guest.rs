@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rung_egress::Gateway;
+use rung_wire::errand::MAX_STREAMS;
 use rung_wire::{Channel, FromGuest, Setup, ToGuest};
 use tokio::task::{JoinHandle, JoinSet};
 
@@ -13,9 +14,6 @@ use crate::child::{Child, Link, Pipe};
 use crate::error::Doing;
 use crate::sandbox::Home;
 use crate::{Backend, Error, Result, Sandbox};
-
-/// The streams of one VM: its sandbox and its connections to the gateway. The agent has the same.
-const MAX_STREAMS: usize = 64;
 
 /// A machine whose agent has answered, and that has been told nothing yet.
 pub struct Greeted(Machine, Pipe);

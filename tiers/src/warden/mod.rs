@@ -22,7 +22,8 @@ pub use self::apply::journal;
 use self::asking::Asking;
 pub use self::audit::{Audit, Entry};
 pub use self::record::Record;
-use crate::{Error, Job, Mode, PackageAccess, Policy, Question, Result};
+use crate::tools::Switchboard;
+use crate::{Calls, Error, Job, Mode, PackageAccess, Policy, Question, Result};
 
 /// One job's or session's. Clones share it, so a climb grants nothing and resets no count.
 #[derive(Clone, Default)]
@@ -52,6 +53,7 @@ struct Inner {
     authority: Option<Authority>,
     traffic: Traffic,
     asking: Asking,
+    switchboard: Switchboard,
     audit: Option<Audit>,
     /// Names the job in the audit log.
     id: String,
@@ -72,6 +74,7 @@ impl Warden {
             audit: job.audit.clone(),
             ..Inner::default()
         };
+        inner.switchboard.tools.clone_from(&job.tools);
         inner.refusal = inner.equip(job).err();
         Self(Arc::new(inner))
     }
@@ -102,6 +105,15 @@ impl Warden {
     /// How long the job has been kept waiting for approvals, the present one included.
     pub fn waited(&self) -> Duration {
         self.0.asking.waited()
+    }
+
+    /// Has the next attempt get these answers, in place of calling its tools again.
+    pub fn owe(&self, calls: Calls, allows_new: bool) {
+        self.0.switchboard.owe(calls, allows_new);
+    }
+
+    pub(crate) fn switchboard(&self) -> &Switchboard {
+        &self.0.switchboard
     }
 
     /// Refuses a package that the policy forbids.
@@ -193,6 +205,15 @@ impl Overseer for Inner {
 
     fn may_install(&self, ecosystem: Ecosystem, name: String) -> Answer<'_> {
         Box::pin(self.decide(Question::Install(ecosystem, name)))
+    }
+
+    fn call(&self, request: Vec<u8>) -> Pin<Box<dyn Future<Output = Vec<u8>> + Send + '_>> {
+        Box::pin(async move {
+            match self.switchboard.parse(&request) {
+                Ok(call) => self.switchboard.answer(call, &request).await,
+                Err(answer) => answer,
+            }
+        })
     }
 }
 

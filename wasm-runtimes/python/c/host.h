@@ -10,6 +10,9 @@
 void HOST(read_request)(char *buffer);
 // Sends the next piece of the cell runner's report.
 void HOST(report)(const char *bytes, size_t size);
+// Calls one of the host's tools, and gives the size of the answer, which `read_request` then copies.
+// Gives -1 if an interrupt came first.
+int32_t HOST(call)(const char *bytes, size_t size);
 // Abandons the instance. Nothing in it runs again, so nothing in it can catch this.
 _Noreturn void HOST(climb)(const char *reason, size_t size);
 // Reads a clock, in nanoseconds, and records the reading.

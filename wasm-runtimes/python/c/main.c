@@ -35,6 +35,23 @@ static PyObject *report(PyObject *module, PyObject *bytes) {
     Py_RETURN_NONE;
 }
 
+static PyObject *call(PyObject *module, PyObject *bytes) {
+    char *start;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(bytes, &start, &size) < 0) {
+        return NULL;
+    }
+    size = host_call(start, size);
+    if (size < 0) {
+        return PyErr_CheckSignals() < 0 ? NULL : Py_None;
+    }
+    PyObject *answer = PyBytes_FromStringAndSize(NULL, size);
+    if (answer != NULL) {
+        host_read_request(PyBytes_AS_STRING(answer));
+    }
+    return answer;
+}
+
 static PyObject *cpu_time(PyObject *module, PyObject *unused) {
     return PyLong_FromLongLong(host_read_clock(HOST_PROCESSOR));
 }
@@ -69,6 +86,7 @@ static PyObject *create_module(void) {
     static PyMethodDef methods[] = {
         {"climb", climb, METH_O},
         {"report", report, METH_O},
+        {"call", call, METH_O},
         {"cpu_time", cpu_time, METH_NOARGS},
         {"unrecorded_time", unrecorded_time, METH_NOARGS},
         {"wait", wait, METH_O},

@@ -1,7 +1,7 @@
 //! The `rung` module's functions. `python/c/host.h` describes each one.
 
 use rung_wire::file::AttrChange;
-use rung_wire::{FromGuest, MAX_CHUNK};
+use rung_wire::{FromGuest, MAX_CALL, MAX_CHUNK};
 use wasmtime::{Caller, Extern, Linker, Result, format_err};
 use wiggle::GuestMemory;
 
@@ -26,6 +26,18 @@ pub fn add_to_linker(linker: &mut Linker<Host>) -> Result<()> {
                 caller.data_mut().tree.link.say(piece).await?;
             }
             Ok(())
+        })
+    })?;
+    linker.func_wrap_async(MODULE, "call", |mut caller, (start, size): (u32, u32)| {
+        Box::new(async move {
+            wasmtime::ensure!(size as usize <= MAX_CALL, "a call to a tool is too long");
+            let request = bytes(&mut caller, start, size)?.into();
+            let answer = caller.data_mut().tree.link.call(request).await?;
+            let size = answer.as_ref().map_or(Ok(-1), |answer| i32::try_from(answer.len()))?;
+            let (memory, host) = memory(&mut caller)?;
+            host.request = answer.unwrap_or_default();
+            host.deliver_interrupt(&mut GuestMemory::Unshared(memory));
+            Ok(size)
         })
     })?;
     linker.func_wrap(MODULE, "climb", |mut caller: Caller<'_, Host>, start: u32, size: u32| {

@@ -21,11 +21,14 @@ pub struct Link {
     said: mpsc::Sender<FromGuest>,
     answers: mpsc::UnboundedReceiver<file::Result>,
     input: mpsc::UnboundedReceiver<Vec<u8>>,
+    results: mpsc::UnboundedReceiver<(u32, Vec<u8>)>,
+    /// The number of the last call to a tool.
+    calls: u32,
     /// File requests whose answers have not been taken.
     unanswered: usize,
     pub(super) interrupt: Arc<Interrupt>,
     pub(super) journal: Journal,
-    /// Only this instance changes its workspace, so these hold until it does.
+    /// Only this instance changes its workspace while it runs, so these hold until it does.
     known: HashMap<NodeId, Attr>,
     /// Input that the instance has not read yet.
     pub(super) stdin: VecDeque<u8>,
@@ -36,6 +39,7 @@ pub struct Ear {
     said: mpsc::Sender<FromGuest>,
     answers: mpsc::UnboundedSender<file::Result>,
     input: mpsc::UnboundedSender<Vec<u8>>,
+    results: mpsc::UnboundedSender<(u32, Vec<u8>)>,
     interrupt: Arc<Interrupt>,
 }
 
@@ -44,6 +48,7 @@ impl Ear {
         match message {
             ToGuest::File(answer) => drop(self.answers.send(answer)),
             ToGuest::Stdin(bytes) => drop(self.input.send(bytes)),
+            ToGuest::Result(number, bytes) => drop(self.results.send((number, bytes))),
             ToGuest::Interrupt => self.interrupt.raise(),
             _ => {}
         }
@@ -63,15 +68,34 @@ impl Link {
     /// A link, what is said on it, and where its answers go.
     pub fn new() -> (Self, mpsc::Receiver<FromGuest>, Ear) {
         let (said, heard) = mpsc::channel(BACKLOG);
-        let ((answer, answers), (give, input)) =
-            (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let ((answer, answers), (give, input), (result, results)) =
+            (mpsc::unbounded_channel(), mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let (interrupt, journal, known, stdin): (Arc<Interrupt>, _, _, _) = Default::default();
-        let ear =
-            Ear { said: said.clone(), answers: answer, input: give, interrupt: interrupt.clone() };
-        (Self { said, answers, input, unanswered: 0, interrupt, journal, known, stdin }, heard, ear)
+        let ear = Ear {
+            said: said.clone(),
+            answers: answer,
+            input: give,
+            results: result,
+            interrupt: interrupt.clone(),
+        };
+        let (calls, unanswered) = (0, 0);
+        let link = Self {
+            said,
+            answers,
+            input,
+            results,
+            calls,
+            unanswered,
+            interrupt,
+            journal,
+            known,
+            stdin,
+        };
+        (link, heard, ear)
     }
 
-    /// A journal is true to a new instance only if both start with nothing remembered.
+    /// Before each request: the host may have changed files, and a journal is true to a new
+    /// instance only if both start with nothing remembered.
     pub(super) fn forget_attributes(&mut self) {
         self.known.clear();
     }
@@ -110,6 +134,26 @@ impl Link {
         };
         self.journal.note(|| Heard::Bytes(bytes.clone()));
         Ok(bytes)
+    }
+
+    /// A tool's answer, unless an interrupt comes first.
+    pub(super) async fn call(&mut self, request: Vec<u8>) -> Result<Option<Vec<u8>>> {
+        if let Some(Heard::Bytes(bytes)) = self.journal.recall() {
+            return Ok(Some(bytes));
+        }
+        self.calls = self.calls.wrapping_add(1);
+        self.say(FromGuest::Call(self.calls, request)).await?;
+        loop {
+            let (number, bytes) = tokio::select! {
+                result = self.results.recv() => result.ok_or_else(broken)?,
+                () = self.interrupt.pending() => return Ok(None),
+            };
+            // Any other is for a call that was interrupted.
+            if number == self.calls {
+                self.journal.note(|| Heard::Bytes(bytes.clone()));
+                return Ok(Some(bytes));
+            }
+        }
     }
 
     pub(super) async fn ask(&mut self, request: Request) -> Result<Reply> {

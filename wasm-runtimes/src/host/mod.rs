@@ -55,8 +55,8 @@ pub struct Host {
     tree: Tree,
     descriptors: Descriptors,
     open_files: usize,
-    /// What `rung_run` is about to read.
-    pub request: Vec<u8>,
+    /// What the instance is about to read: a request, or a tool's answer.
+    request: Vec<u8>,
     pub memory: MemoryLimit,
     pub cpu: Arc<CpuClock>,
     pub readings: Readings,
@@ -113,8 +113,13 @@ impl Host {
         &mut self.tree.link.journal
     }
 
-    pub fn save(&mut self) -> Saved {
+    /// Gets ready for a call of `rung_run`.
+    pub fn begin(&mut self, request: Vec<u8>) {
         self.tree.link.forget_attributes();
+        self.request = request;
+    }
+
+    pub fn save(&mut self) -> Saved {
         let stdin = self.tree.link.stdin.clone().into();
         Saved { descriptors: self.descriptors.clone(), stdin, clocks: self.clocks() }
     }
@@ -124,7 +129,6 @@ impl Host {
     pub fn restore(&mut self, saved: Option<&Saved>) {
         let Saved { descriptors, stdin, .. } = saved.cloned().unwrap_or_default();
         let link = &mut self.tree.link;
-        link.forget_attributes();
         (self.descriptors, link.stdin) = (descriptors, stdin.into());
         (link.journal, self.linear_memory) = (Journal::Off, None);
     }

@@ -54,3 +54,11 @@ pub fn become_user() -> Result<()> {
     set_thread_gid(Gid::from_raw(USER_ID))?;
     set_thread_uid(Uid::from_raw(USER_ID))
 }
+
+/// Refuses root where the kernel is not the sandbox's own.
+pub fn check_root(is_wanted: bool) -> std::io::Result<()> {
+    match settings().filter(|_| is_wanted) {
+        Some(_) => Err(std::io::Error::new(std::io::ErrorKind::Unsupported, "only a VM has root")),
+        None => Ok(()),
+    }
+}

@@ -2,8 +2,10 @@
 
 pub mod census;
 mod cgroup;
+mod commands;
 mod descriptors;
 pub mod entrance;
+mod log;
 mod pipes;
 mod process;
 mod request;
@@ -23,11 +25,13 @@ use rustix::fs::StatVfs;
 use tokio::sync::{Mutex, mpsc, watch};
 use tokio::task::JoinSet;
 
-use self::cgroup::Cgroup;
+use self::cgroup::{Cgroup, Group};
+use self::commands::Commands;
+pub use self::log::Reader;
 use self::process::{Controls, Ended, Process};
 use self::request::Variables;
 pub use self::spawn::reserve_descriptors;
-use self::spawn::{Launch, Refusal};
+use self::spawn::{Launch, Place, Refusal};
 use self::trace::Trace;
 use crate::error::{Context, Result};
 use crate::workspace::Workspace;
@@ -39,6 +43,7 @@ type Events = mpsc::Sender<FromGuest>;
 pub struct Sandbox {
     setup: watch::Sender<Setup>,
     pub cgroup: Cgroup,
+    pub commands: Commands,
     workspace: Workspace,
     give_input: mpsc::UnboundedSender<Vec<u8>>,
     between: Mutex<Between>,
@@ -65,6 +70,7 @@ impl Sandbox {
         Ok(Self {
             setup: Default::default(),
             cgroup: Cgroup::new()?,
+            commands: Commands::default(),
             workspace,
             give_input,
             between,
@@ -122,9 +128,10 @@ impl Sandbox {
                     self.cgroup.empty().await?;
                 }
                 while between.input.try_recv().is_ok() {}
-                let (entrance, open_files) =
-                    (self.cgroup.entrance()?, self.setup.borrow().open_files);
-                let (launch, ends) = Launch::new(&program, &env, entrance, open_files)?;
+                let (entrance, setup) =
+                    (self.cgroup.entrance(Group::Main)?, self.setup.borrow().clone());
+                let (launch, ends) =
+                    Launch::new(&program, &setup, entrance, Place::of(&program, &setup))?;
                 Process::start(launch, ends).await?
             }
         };
@@ -183,6 +190,9 @@ async fn run(
     let between = &mut *sandbox.between.lock().await;
     let is_prestart = matches!(program, Program::Prestart(_));
     between.has_served |= !is_prestart && !matches!(program, Program::Privileged(_));
+    if program == Program::Nothing {
+        return Ok(Exit { ending: Ending::Returned(0), cpu: Duration::ZERO, peak_memory: 0 });
+    }
     let (Process { mut main, mut stdin, outputs }, request) =
         sandbox.start(program, between).await?;
 
@@ -234,7 +244,7 @@ async fn run(
     finished.send_replace(true);
     let outputs = forwarders.join_all().await.into_iter().collect::<std::io::Result<_>>();
     let outputs = outputs.context("read the program's output")?;
-    workspace.settle(stays).await?;
+    workspace.settle(stays || sandbox.commands.count_running() > 0).await?;
 
     for words in between.trace.rest() {
         let _ = events.send(FromGuest::Executed(words)).await;

@@ -20,7 +20,7 @@ const PIECE: usize = 64 << 10;
 const GLANCE: Duration = Duration::from_millis(20);
 
 /// What a terminal takes for the end of input.
-const CONTROL_D: u8 = 4;
+pub const CONTROL_D: u8 = 4;
 
 /// Makes the message that carries a pipe's bytes.
 pub type Wrap = fn(Vec<u8>) -> FromGuest;
@@ -100,6 +100,13 @@ impl Output {
         rustix::io::ioctl_fionbio(&pipe, true)?;
         let is_terminal = pipe.is_terminal();
         Ok(Self { pipe: pipe::Receiver::from_owned_fd_unchecked(pipe)?, wrap, is_terminal })
+    }
+
+    /// Reads for as long as a daemon holds the pipe, which would else kill it. A terminal hangs up.
+    pub async fn discard(mut self) {
+        if !self.is_terminal {
+            let _ = tokio::io::copy(&mut self.pipe, &mut tokio::io::sink()).await;
+        }
     }
 
     /// Sends on what a program writes, until the pipe closes, and no further than what it holds

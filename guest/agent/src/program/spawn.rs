@@ -11,8 +11,8 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command};
 
-use rung_wire::layout::{USER_ID, WORKSPACE};
-use rung_wire::{FromGuest, Program};
+use rung_wire::layout::USER_ID;
+use rung_wire::{FromGuest, Program, Setup};
 use rustix::fs::Mode;
 use rustix::io::Errno;
 
@@ -23,8 +23,8 @@ use crate::error::{Context, Error, Result};
 
 /// Debian's, and where an OCI image usually has it.
 const PYTHONS: [&str; 2] = ["/usr/bin/python3", "/usr/local/bin/python3"];
-const ROOT_ENVIRONMENT: [(&str, &str); 4] =
-    [("HOME", "/root"), ("LOGNAME", "root"), ("PWD", "/"), ("USER", "root")];
+const ROOT_ENVIRONMENT: [(&str, &str); 3] =
+    [("HOME", "/root"), ("LOGNAME", "root"), ("USER", "root")];
 const RUNNER: &str = "/usr/lib/rung/main.py";
 const HASH_SEED: &str = "PYTHONHASHSEED";
 /// Where the cell runner finds its requests, and where it writes its report.
@@ -65,6 +65,21 @@ pub struct Refusal {
 }
 
 /// Who runs a program, and where.
+pub struct Place<'a> {
+    pub folder: &'a str,
+    pub as_root: bool,
+}
+
+impl<'a> Place<'a> {
+    pub fn of(program: &Program, setup: &'a Setup) -> Self {
+        let as_root = matches!(program, Program::Privileged(_));
+        // The kernel would remember the workspace of a template for every job.
+        let is_outside = as_root || matches!(program, Program::Prestart(_));
+        Self { folder: if is_outside { "/" } else { setup.folder() }, as_root }
+    }
+}
+
+/// What a new process does to itself.
 struct Entry {
     cgroup: Entrance,
     /// What becomes the runner's descriptors.
@@ -78,9 +93,9 @@ struct Entry {
 impl Launch {
     pub fn new(
         program: &Program,
-        env: &[(String, String)],
+        &Setup { ref env, open_files, .. }: &Setup,
         cgroup: Entrance,
-        open_files: u32,
+        Place { folder, as_root: is_privileged }: Place<'_>,
     ) -> Result<(Self, Ends)> {
         let mut command = match program {
             Program::Command(words) | Program::Terminal(words, _) | Program::Privileged(words) => {
@@ -90,7 +105,7 @@ impl Launch {
                 command
             }
             Program::Python(_) | Program::Cell(_) | Program::Prestart(_) => interpreter(),
-            Program::Rewind | Program::Save | Program::Load(_) => {
+            Program::Nothing | Program::Rewind | Program::Save | Program::Load(_) => {
                 return Err(Error::new("handle an interpreter's memory", "only wasm can"));
             }
         };
@@ -115,15 +130,12 @@ impl Launch {
             }
         }
 
-        let is_privileged = matches!(program, Program::Privileged(_));
         if is_privileged {
-            let path = env.iter().find(|(name, _)| name == "PATH").map_or("", |(_, path)| path);
+            let path = env.iter().rfind(|(name, _)| name == "PATH").map_or("", |(_, path)| path);
             command.envs(ROOT_ENVIRONMENT).env("PATH", format!("{path}:/usr/sbin:/sbin"));
+            command.env("PWD", folder);
         }
-        // The kernel would remember the workspace of a template for every job.
-        let is_outside = is_privileged || matches!(program, Program::Prestart(_));
-        let folder = CString::new(if is_outside { "/" } else { WORKSPACE });
-        let folder = folder.context("name the workspace")?;
+        let folder = CString::new(folder).context("name the program's folder")?;
         let has_terminal = ends.terminal.is_some();
         let entry = Entry { cgroup, passed, folder, is_privileged, has_terminal, open_files };
         let prepare = move || {

@@ -13,10 +13,10 @@ use std::time::Duration;
 
 use fuser::{Config, Session, SessionACL};
 use rung_wire::file::{self, NodeId};
-use rung_wire::layout::{USER_ID, WORKSPACE};
+use rung_wire::layout::{FORMER_HOME, USER_ID, WORKSPACE};
 use rung_wire::{MAX_CHUNK, Mount};
 use rustix::fs::{Advice, fadvise};
-use rustix::mount::{MountFlags, mount, mount_remount};
+use rustix::mount::{MountFlags, mount, mount_bind, mount_remount};
 use tokio::sync::mpsc;
 
 use self::filesystem::Remote;
@@ -58,10 +58,11 @@ impl Workspace {
 
     /// Takes note of a job's mounts, which makes no call either. `is_resumed` if it has run before.
     pub fn plan(&self, mounts: &[Mount], is_resumed: bool) {
-        let has_own = mounts.iter().any(|tree| tree.root == NodeId::WORKSPACE);
+        let has_own = mounts.iter().any(|tree| tree.path == WORKSPACE);
         let trees = (!has_own).then(working_directory).into_iter().chain(mounts.iter().cloned());
         let judge = |tree: Mount| match tree.root {
             _ if is_resumed => (tree, Standing::Stale),
+            NodeId::WORKSPACE if tree.path != WORKSPACE => (tree, Standing::Unmounted),
             NodeId::WORKSPACE if tree.writable => (tree, Standing::Current),
             NodeId::WORKSPACE => (tree, Standing::Stale),
             _ => (tree, Standing::Unmounted),
@@ -77,6 +78,7 @@ impl Workspace {
             let calls = self.calls.clone();
             let work = tokio::task::spawn_blocking(move || match standing {
                 Standing::Stale => hosted::apart(None, || forget(&tree)),
+                _ if tree.root == NodeId::WORKSPACE => hosted::apart(None, || repeat(&tree.path)),
                 _ => serve(tree, calls),
             });
             work.await.context("mount a folder")??;
@@ -124,6 +126,15 @@ fn forget(tree: &Mount) -> Result<()> {
     // The top is always in use, and so would keep its listing.
     let top = File::open(&tree.path).context(format_args!("open {}", tree.path))?;
     fadvise(top, 0, None, Advice::DontNeed).context(format_args!("forget {}", tree.path))
+}
+
+/// Shows the working directory at `path` too. What was there stays within reach.
+fn repeat(path: &str) -> Result<()> {
+    for (from, to) in [(path, FORMER_HOME), (WORKSPACE, path)] {
+        fs::create_dir_all(from).and_then(|()| fs::create_dir_all(to)).context("create a home")?;
+        mount_bind(from, to).context(format_args!("show {from} at {to}"))?;
+    }
+    Ok(())
 }
 
 fn open_device() -> Result<OwnedFd> {

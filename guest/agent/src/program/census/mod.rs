@@ -116,6 +116,11 @@ pub fn usage() -> Result<Usage> {
     })
 }
 
+/// The bytes that the job holds now.
+pub fn memory() -> Result<u64> {
+    memory::used(&everyone()?, MEMORY.load(Relaxed))
+}
+
 /// The job's processes.
 pub fn ids() -> Result<Vec<i32>> {
     let entries = fs::read_dir("/proc").context("list the processes")?.flatten();

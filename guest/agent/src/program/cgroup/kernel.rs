@@ -3,7 +3,9 @@
 use std::fs::{self, File};
 use std::time::Duration;
 
-use super::Usage;
+use rung_wire::errand::Gauges;
+
+use super::{Group, Usage};
 use crate::error::{Context, Error, Result};
 use crate::program::thrashing::{self, Sample, Watch};
 
@@ -12,7 +14,7 @@ const FOLDER: &str = "/sys/fs/cgroup/job";
 /// The kernel refuses a larger `pids.max`.
 const MOST_PIDS: u32 = 4 << 20;
 
-/// The job's cgroup.
+/// The job's cgroup, which has the limits, and one below it for each [`Group`].
 pub struct Cgroup;
 
 impl Cgroup {
@@ -20,7 +22,9 @@ impl Cgroup {
         // With the `cpu` controller, all of a job's processes together weigh as much as the agent.
         fs::write(format!("{ROOT}/cgroup.subtree_control"), "+cpu +memory +pids")
             .context("enable the cgroup controllers")?;
-        fs::create_dir(FOLDER).context("create the job's cgroup")?;
+        for group in ["main", "commands"] {
+            fs::create_dir_all(format!("{FOLDER}/{group}")).context("create the job's cgroup")?;
+        }
         write("memory.swap.max", 0).map(|()| Self)
     }
 
@@ -35,17 +39,21 @@ impl Cgroup {
     }
 
     /// The file to which a process writes `0` to enter the cgroup.
-    pub fn entrance(&self) -> Result<File> {
-        File::create(format!("{FOLDER}/cgroup.procs")).context("open the job's cgroup")
+    pub fn entrance(&self, group: Group) -> Result<File> {
+        let group = match group {
+            Group::Main => "main",
+            Group::Commands => "commands",
+        };
+        File::create(format!("{FOLDER}/{group}/cgroup.procs")).context("open the job's cgroup")
     }
 
     pub fn kill(&self) -> Result<()> {
-        write("cgroup.kill", 1)
+        write("main/cgroup.kill", 1)
     }
 
-    /// Kills every process, and waits until they are gone.
+    /// Kills every process of the main group, and waits until they are gone.
     pub async fn empty(&self) -> Result<()> {
-        while read("cgroup.events", "populated ")? != 0 {
+        while read("main/cgroup.events", "populated ")? != 0 {
             self.kill()?;
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
@@ -54,7 +62,8 @@ impl Cgroup {
 
     /// Whether any process is blocked in a `read` of descriptor 0.
     pub fn is_reading_stdin(&self) -> bool {
-        let processes = fs::read_to_string(format!("{FOLDER}/cgroup.procs")).unwrap_or_default();
+        let processes =
+            fs::read_to_string(format!("{FOLDER}/main/cgroup.procs")).unwrap_or_default();
         processes.lines().any(super::is_reading_stdin)
     }
 
@@ -86,9 +95,14 @@ impl Cgroup {
         }
     }
 
+    pub fn gauges(&self) -> Result<Gauges> {
+        let cpu = Duration::from_micros(read("cpu.stat", "usage_usec ")?);
+        Ok(Gauges { cpu, memory: read("memory.current", "")? })
+    }
+
     pub fn usage(&self) -> Result<Usage> {
         Ok(Usage {
-            cpu: Duration::from_micros(read("cpu.stat", "usage_usec ")?),
+            cpu: Duration::from_micros(read("main/cpu.stat", "usage_usec ")?),
             peak_memory: read("memory.peak", "")?,
             oom_kills: read("memory.events", "oom_kill ")?,
             refused_forks: read("pids.events", "max ")?,

@@ -5,6 +5,8 @@ mod kernel;
 use std::fmt::Display;
 use std::time::Duration;
 
+use rung_wire::errand::Gauges;
+
 use super::census;
 use super::entrance::Entrance;
 use crate::error::Result;
@@ -14,6 +16,13 @@ use crate::init::hosted;
 pub enum Cgroup {
     Kernel(kernel::Cgroup),
     Census,
+}
+
+/// The processes that are killed and timed together. The census cannot tell them apart.
+#[derive(Clone, Copy)]
+pub enum Group {
+    Main,
+    Commands,
 }
 
 /// Totals since the sandbox was opened.
@@ -49,9 +58,9 @@ impl Cgroup {
         }
     }
 
-    pub fn entrance(&self) -> Result<Entrance> {
+    pub fn entrance(&self, group: Group) -> Result<Entrance> {
         match self {
-            Self::Kernel(cgroup) => cgroup.entrance().map(Entrance::Procs),
+            Self::Kernel(cgroup) => cgroup.entrance(group).map(Entrance::Procs),
             Self::Census => census::allowance().map(Entrance::Tasks),
         }
     }
@@ -63,7 +72,7 @@ impl Cgroup {
         }
     }
 
-    /// Kills every process, and waits until they are gone.
+    /// Kills every process of the main group, and waits until they are gone.
     pub async fn empty(&self) -> Result<()> {
         match self {
             Self::Kernel(cgroup) => cgroup.empty().await,
@@ -90,6 +99,14 @@ impl Cgroup {
         match self {
             Self::Kernel(cgroup) => cgroup.thrashing().await,
             Self::Census => std::future::pending().await,
+        }
+    }
+
+    /// What both groups use.
+    pub fn gauges(&self) -> Result<Gauges> {
+        match self {
+            Self::Kernel(cgroup) => cgroup.gauges(),
+            Self::Census => Ok(Gauges { cpu: census::usage()?.cpu, memory: census::memory()? }),
         }
     }
 

@@ -1,0 +1,24 @@
+//! Passing a guest's calls to the host's tools on.
+
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use hyper::{Request, StatusCode};
+use rung_wire::MAX_CALL;
+
+use super::Gateway;
+use crate::response::{self, Response, explain};
+
+impl Gateway {
+    pub(super) async fn answer_call(&self, request: Request<Incoming>) -> Response {
+        let Some(overseer) = &self.job.access.overseer else {
+            return explain(StatusCode::NOT_FOUND, "the job has no tools");
+        };
+        // The turn bounds what a guest can make the host hold.
+        let turn = self.job.calls.clone().acquire_owned().await.ok();
+        let answer = match Limited::new(request.into_body(), MAX_CALL).collect().await {
+            Ok(body) => overseer.call(body.to_bytes().into()).await,
+            Err(_) => br#"{"error": "the call is over 4 MiB, or was cut off"}"#.into(),
+        };
+        response::page("application/json", answer, turn)
+    }
+}

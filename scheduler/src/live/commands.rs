@@ -1,0 +1,181 @@
+//! A live session's commands and ports.
+
+use rung_tiers::errand::{Command, Errand, Gauges, Listed, MAX_PIECE, Output, Report};
+use rung_tiers::{Conversation, Ending, Error, Refusal, TierName, Tunnel, Window};
+
+use super::{Live, Pending, Result};
+
+const NO_SUCH_PROCESS: i32 = 3;
+/// Linux's limit on one argument or variable.
+const MAX_WORD: usize = 128 << 10;
+/// The bytes of a whole command, so that a list of them fits in one message.
+const MAX_COMMAND: usize = 256 << 10;
+
+/// Reads one command's output. Dropping it leaves the command running.
+pub struct Follower {
+    live: Live,
+    pid: u32,
+    position: u64,
+    line: Line,
+}
+
+enum Line {
+    Open(Conversation),
+    /// Saving a machine closes its streams.
+    Mending(Pending<'static, Result<(Conversation, Report)>>),
+}
+
+/// What a command has done.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum News {
+    /// It wrote this.
+    Output(Output),
+    /// It is over. [`Ending::Stopped`] means that its time ran out.
+    Exited(Ending),
+}
+
+impl Live {
+    /// Starts a command, for which the session climbs if it must.
+    pub async fn start(&self, command: Command) -> Result<Follower> {
+        check(&command)?;
+        self.attach(Errand::Start(command)).await
+    }
+
+    /// Reads a command's output from a position, as far as that is kept; or else from now.
+    pub async fn follow(&self, pid: u32, from: Option<u64>) -> Result<Follower> {
+        self.expect_commands()?;
+        self.attach(Errand::Follow(pid, from)).await
+    }
+
+    async fn attach(&self, errand: Errand) -> Result<Follower> {
+        let (conversation, Report::Started(pid, position)) = self.begin(errand).await? else {
+            return Err(Refusal::unanswered());
+        };
+        Ok(Follower { live: self.clone(), pid, position, line: Line::Open(conversation) })
+    }
+
+    /// The commands that are running, and the last that ended.
+    pub async fn commands(&self) -> Result<Vec<Listed>> {
+        if self.expect_commands().is_err() {
+            return Ok(Vec::new());
+        }
+        match self.ask(Errand::Commands).await? {
+            Report::Commands(all) => Ok(all),
+            _ => Err(Refusal::unanswered()),
+        }
+    }
+
+    /// Writes to a command's input, and waits until that has room.
+    pub async fn write_input(&self, pid: u32, bytes: &[u8]) -> Result<()> {
+        for piece in bytes.chunks(MAX_PIECE) {
+            self.tell(Errand::Input(pid, piece.into())).await?;
+        }
+        Ok(())
+    }
+
+    /// Ends a command's input.
+    pub async fn close_input(&self, pid: u32) -> Result<()> {
+        self.tell(Errand::Input(pid, Vec::new())).await
+    }
+
+    /// Sends a signal to a command's process group.
+    pub async fn signal(&self, pid: u32, signal: u8) -> Result<()> {
+        self.tell(Errand::Signal(pid, signal)).await
+    }
+
+    /// Resizes a command's terminal.
+    pub async fn resize(&self, pid: u32, window: Window) -> Result<()> {
+        self.tell(Errand::Resize(pid, window)).await
+    }
+
+    /// What it uses. In wasm only its memory is known.
+    pub async fn gauges(&self) -> Result<Gauges> {
+        if self.expect_commands().is_err() {
+            return Ok(Gauges { memory: self.memory(), ..Gauges::default() });
+        }
+        match self.ask(Errand::Usage).await? {
+            Report::Usage(gauges) => Ok(gauges),
+            _ => Err(Refusal::unanswered()),
+        }
+    }
+
+    /// Connects to a port of its loopback interface.
+    pub async fn connect(&self, port: u16) -> Result<Tunnel> {
+        const CONNECTION_REFUSED: i32 = 111;
+        self.expect_commands().map_err(|_| Refusal::os(CONNECTION_REFUSED, ""))?;
+        Ok(self.begin(Errand::Connect(port)).await?.0.into_tunnel())
+    }
+
+    async fn tell(&self, errand: Errand) -> Result<()> {
+        self.expect_commands()?;
+        self.ask(errand).await.map(drop)
+    }
+
+    /// A session in wasm has none, and does not climb to find that out.
+    fn expect_commands(&self) -> Result<()> {
+        match self.tier() {
+            TierName::Wasm => Err(Refusal::os(NO_SUCH_PROCESS, "")),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn check(Command { words, env, folder, label, .. }: &Command) -> Result<()> {
+    let texts =
+        || words.iter().chain(env.iter().flat_map(|(name, value)| [name, value])).chain(folder);
+    let why = if words.is_empty() {
+        "the command is empty"
+    } else if texts().any(|text| text.contains('\0')) {
+        "the command holds a NUL"
+    } else if env.iter().any(|(name, _)| name.is_empty() || name.contains('=')) {
+        "a variable's name is empty, or holds `=`"
+    } else if texts().any(|text| text.len() >= MAX_WORD)
+        || texts().chain([label]).map(|text| text.len() + 1).sum::<usize>() > MAX_COMMAND
+    {
+        "the command is over 256K, or one of its words over 128K; put it in a file"
+    } else {
+        return Ok(());
+    };
+    Err(Error::denied(why).into())
+}
+
+impl Follower {
+    /// The command's process id in its sandbox.
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    /// Where the next output begins.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// The next news. Cancelling it loses nothing.
+    pub async fn next(&mut self) -> Result<News> {
+        let mut has_mended = false;
+        loop {
+            let report = match &mut self.line {
+                Line::Open(conversation) => conversation.hear().await,
+                Line::Mending(mending) => {
+                    let mended = mending.await;
+                    self.line = Line::Mending(Box::pin(async { Err(Refusal::Ended) }));
+                    (self.line, has_mended) = (Line::Open(mended?.0), true);
+                    continue;
+                }
+            };
+            match report {
+                Ok(Report::Output(output)) => {
+                    self.position = output.position.saturating_add(output.bytes.len() as u64);
+                    return Ok(News::Output(output));
+                }
+                Ok(Report::Exited(ending)) => return Ok(News::Exited(ending)),
+                Err(Refusal::Rung(_)) if !has_mended || !self.live.has_door() => {
+                    let (live, again) =
+                        (self.live.clone(), Errand::Follow(self.pid, Some(self.position)));
+                    self.line = Line::Mending(Box::pin(async move { live.begin(again).await }));
+                }
+                _ => return Err(Refusal::unanswered()),
+            }
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! A live session's files: from the host's side while it is in wasm, and else through its agent.
+
+use rung_tiers::errand::{
+    Action, Errand, FileInfo, MAX_LISTED, MAX_PIECE, PathReply, PathRequest, Report,
+};
+use rung_tiers::{HOME, PathError, Refusal, TierName, Workspace};
+use tokio::sync::oneshot;
+
+use super::{Live, Result};
+
+const MAX_PATH: usize = 4095;
+const TOO_MANY: i32 = 7;
+const INVALID: i32 = 22;
+
+/// The files that a session's code sees. A relative path starts at its working directory.
+///
+/// A path that only a VM has makes the session climb. In wasm, a change waits for the running cell.
+#[derive(Clone)]
+pub struct Files {
+    live: Live,
+    as_root: bool,
+}
+
+impl Live {
+    /// Its files, with the rights of its user.
+    pub fn files(&self) -> Files {
+        Files { live: self.clone(), as_root: false }
+    }
+
+    /// The bytes that it has written to its workspace.
+    pub async fn disk_used(&self) -> Result<u64> {
+        self.visit(|workspace| workspace.bytes_used()).await
+    }
+
+    async fn visit<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&mut Workspace) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (answer, answered) = oneshot::channel();
+        let _ = self.0.visits.send(Box::new(|workspace| drop(answer.send(look(workspace)))));
+        answered.await.map_err(|_| Refusal::Ended)
+    }
+}
+
+impl Files {
+    /// With root's rights instead, which makes the session climb.
+    #[must_use]
+    pub fn as_root(self) -> Self {
+        Self { as_root: true, ..self }
+    }
+
+    /// The path from the root, without `.` or doubled slashes. `~` is the user's home.
+    pub fn absolute(&self, path: &str) -> String {
+        let (start, rest) = match path.split_once('/').unwrap_or((path, "")) {
+            ("~", rest) => (HOME, rest),
+            _ if path.starts_with('/') => ("", path),
+            _ => (self.live.0.folder, path),
+        };
+        let names =
+            start.split('/').chain(rest.split('/')).filter(|name| !matches!(*name, "" | "."));
+        format!("/{}", names.collect::<Vec<_>>().join("/"))
+    }
+
+    /// What is at a path.
+    pub async fn stat(&self, path: &str) -> Result<FileInfo> {
+        match self.act(path, Action::Stat).await? {
+            PathReply::Entry(entry) => Ok(entry),
+            _ => Err(Refusal::unanswered()),
+        }
+    }
+
+    /// What is in a folder, by name.
+    pub async fn list(&self, path: &str) -> Result<Vec<FileInfo>> {
+        match self.act(path, Action::List).await? {
+            PathReply::Entries(entries) => Ok(entries),
+            _ => Err(Refusal::unanswered()),
+        }
+    }
+
+    /// [`MAX_PIECE`] bytes of a file, or fewer at its end.
+    pub async fn read_at(&self, path: &str, offset: u64) -> Result<Vec<u8>> {
+        match self.act(path, Action::Read(offset)).await? {
+            PathReply::Data(bytes) if bytes.len() <= MAX_PIECE => Ok(bytes),
+            _ => Err(Refusal::unanswered()),
+        }
+    }
+
+    /// Writes to a file. At offset zero it first makes or empties it, and makes the folders above.
+    pub async fn write_at(&self, path: &str, mut offset: u64, bytes: &[u8]) -> Result<()> {
+        for piece in bytes.chunks(MAX_PIECE).chain(bytes.is_empty().then_some(bytes)) {
+            self.act(path, Action::Write(offset, piece.into())).await?;
+            offset = offset.saturating_add(piece.len() as u64);
+        }
+        Ok(())
+    }
+
+    /// Makes a folder where nothing is, and the folders above it.
+    pub async fn make_folder(&self, path: &str) -> Result<()> {
+        self.act(path, Action::MakeFolder).await.map(drop)
+    }
+
+    /// Removes an entry and all that is in it.
+    pub async fn remove(&self, path: &str) -> Result<()> {
+        self.act(path, Action::Remove).await.map(drop)
+    }
+
+    /// Moves an entry, over any file that is there, and makes the folders above `to`.
+    pub async fn rename(&self, from: &str, to: &str) -> Result<()> {
+        self.act(from, Action::Rename(self.checked(to)?)).await.map(drop)
+    }
+
+    fn checked(&self, path: &str) -> Result<String> {
+        let path =
+            Some(self.absolute(path)).filter(|it| it.len() <= MAX_PATH && !it.contains('\0'));
+        path.ok_or_else(|| Refusal::os(INVALID, "a path is over 4095 bytes, or holds a NUL"))
+    }
+
+    async fn act(&self, path: &str, action: Action) -> Result<PathReply> {
+        let path = self.checked(path)?;
+        self.act_at(path.clone(), action).await.map_err(|refusal| match refusal {
+            Refusal::Os { kind, errno, message } => {
+                let many = format!("it has over {MAX_LISTED} entries");
+                let message = format!("{path}: {}", if errno == TOO_MANY { many } else { message });
+                Refusal::Os { kind, errno, message }
+            }
+            other => other,
+        })
+    }
+
+    async fn act_at(&self, path: String, action: Action) -> Result<PathReply> {
+        if self.live.tier() == TierName::Wasm && !self.as_root {
+            match self.on_host(path.clone(), action.clone()).await? {
+                Ok(reply) => return Ok(reply),
+                Err(PathError::Os(errno)) => return Err(Refusal::os(errno, "")),
+                Err(PathError::Outside) => {}
+            }
+        }
+        match self
+            .live
+            .ask(Errand::Path(PathRequest { path, action, as_root: self.as_root }))
+            .await?
+        {
+            Report::Path(reply) => Ok(reply),
+            _ => Err(Refusal::unanswered()),
+        }
+    }
+
+    async fn on_host(
+        &self,
+        path: String,
+        action: Action,
+    ) -> Result<std::result::Result<PathReply, PathError>> {
+        let standing = self.live.0.standing.clone();
+        if action.writes() {
+            let done = self.live.order(move |session| {
+                Box::pin(async move {
+                    let before = session.history_size();
+                    let done = session.upload(path, action).await;
+                    let after = session.history_size();
+                    standing
+                        .send_modify(|it| it.memory = (it.memory + after).saturating_sub(before));
+                    done
+                })
+            });
+            return Ok(done.await??);
+        }
+        let mounts = self.live.0.mounts.clone();
+        // The session may have climbed meanwhile, and a VM has its own `/tmp`.
+        let look = move |workspace: &mut Workspace| match standing.borrow().tier {
+            TierName::Wasm => workspace.act(&mounts, &path, &action),
+            _ => Err(PathError::Outside),
+        };
+        self.live.visit(look).await
+    }
+}

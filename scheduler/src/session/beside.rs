@@ -1,0 +1,160 @@
+//! What a [`Live`](crate::Live) session does besides running cells.
+
+use rung_tiers::errand::{Action, PathReply};
+use rung_tiers::{
+    Door, Job, Limits, PathError, Program, Request, Result, Sandbox, Status, Stdin, TierName,
+    Visit, When,
+};
+use tokio::sync::{mpsc, watch};
+
+use super::{CLOSING, Session, State};
+use crate::attempt::{Attempts, pinned};
+use crate::history::History;
+use crate::route::beyond_wasm;
+
+/// What a live session's callers can see without waiting for their turn.
+#[derive(Clone)]
+pub struct Standing {
+    /// Where it is, or will start.
+    pub tier: TierName,
+    pub door: Option<Door>,
+    /// The bytes of the host's memory that its state in wasm takes.
+    pub memory: u64,
+    pub has_ended: bool,
+}
+
+impl Session {
+    pub(crate) fn job(&self) -> &Job {
+        &self.job
+    }
+
+    /// From now on it shows its standing, and serves visits.
+    pub(crate) fn go_live(&mut self) -> (watch::Sender<Standing>, mpsc::UnboundedSender<Visit>) {
+        let must_climb = self.state.tier == TierName::Wasm && beyond_wasm(&self.job).is_some();
+        let tier =
+            if must_climb { self.job.tier.unwrap_or(self.job.native) } else { self.state.tier };
+        let standing =
+            watch::Sender::new(Standing { tier, door: None, memory: 0, has_ended: false });
+        let (visitor, visits) = mpsc::unbounded_channel();
+        (self.state.doorway, self.visits) = (Some(standing.clone()), Some(visits));
+        (standing, visitor)
+    }
+
+    pub(crate) fn history_size(&self) -> u64 {
+        self.state.history.bytes as u64
+    }
+
+    /// Serves its sandbox's processes and its visitors, until `next` is ready.
+    pub(crate) async fn attend<T>(&mut self, next: impl Future<Output = T>) -> T {
+        let (state, mut next) = (&mut self.state, std::pin::pin!(next));
+        let mut sandbox = self.lease.take();
+        if let Some(kept) = &mut sandbox
+            && state.show_door(kept).await.is_err()
+        {
+            sandbox = None;
+        }
+        let result = loop {
+            let request = tokio::select! {
+                result = &mut next => break result,
+                Some(visit) = async { self.visits.as_mut()?.recv().await } => {
+                    visit(&mut state.workspace);
+                    continue;
+                }
+                Some(request) = async { Some(sandbox.as_mut()?.attend().await) } => request,
+            };
+            let result = request.map(|request| state.workspace.handle(request));
+            if let Some(Err(why)) = sandbox.as_mut().map(|it| it.answer(result?)) {
+                sandbox = None;
+                state.hide_door();
+                let warning = format!("{why}, and its variables and processes are gone");
+                self.warden.record().warnings.push(warning);
+            }
+        };
+        if state.has_started {
+            self.lease.put(sandbox);
+        }
+        result
+    }
+
+    /// Climbs if it must, so that it has an agent.
+    pub(crate) async fn find_agent(&mut self) -> Result<()> {
+        let mut outcome = self.run_as(self.warden.begin_unlogged(), None, &mut drop).await;
+        if outcome.status == Status::Ok && outcome.escalation.is_some() {
+            self.state.untold = Some((outcome.escalation.take(), outcome.moved.take()));
+        }
+        outcome.into_result()
+    }
+
+    /// Changes a file from the host's side, unless that has become the agent's work.
+    pub(crate) async fn upload(
+        &mut self,
+        path: String,
+        action: Action,
+    ) -> Result<std::result::Result<PathReply, PathError>> {
+        if self.state.tier != TierName::Wasm {
+            return Ok(Err(PathError::Outside));
+        }
+        // Only an interpreter takes `/tmp` along when it climbs, and a replay has the VM's own.
+        let is_temporary = |path: &str| std::path::Path::new(path).starts_with("/tmp");
+        if is_temporary(&path) || matches!(&action, Action::Rename(to) if is_temporary(to)) {
+            if self.state.history.cells.is_empty() {
+                self.start_interpreter().await?;
+            }
+            self.state.history.start_over();
+        }
+        self.state.workspace.keep_changes();
+        let done = self.state.workspace.act(&self.job.mounts(), &path, &action);
+        if done.is_ok() {
+            self.state.history.add_upload(path, action);
+        }
+        Ok(done)
+    }
+
+    /// Ends the interpreter, so that the next cell has a new one. Files and commands stay.
+    pub(crate) async fn restart(&mut self) {
+        let Some(mut sandbox) = self.lease.take() else { return };
+        let program = Program::Cell(Request::default().with("action", "close").into_bytes());
+        let limits = Limits::new(sandbox.backend().stretch(CLOSING), &self.job.policy);
+        self.state.workspace.keep_changes();
+        let _ = sandbox
+            .run_unseen(program, limits, &mut self.state.workspace, &mut Stdin::empty())
+            .await;
+        self.state.history = History::default();
+        self.lease
+            .put(Some(sandbox).filter(|it| it.is_alive() && self.state.tier != TierName::Wasm));
+    }
+}
+
+impl State {
+    pub(super) async fn find_agent(&mut self, attempts: &mut Attempts<'_>) -> Result<()> {
+        if self.tier == TierName::Wasm {
+            let reason = beyond_wasm(attempts.job)
+                .unwrap_or("a command, a port or a file outside the workspace needs Linux".into());
+            if attempts.job.tier.is_some() {
+                return Err(pinned(&reason));
+            }
+            attempts.escalate(When::Before, reason);
+            self.climb(attempts).await?;
+        }
+        let mut sandbox = self.take_sandbox(attempts).await?;
+        self.show_door(&mut sandbox).await?;
+        (self.sandbox, attempts.outcome.status) = (Some(sandbox), Status::Ok);
+        Ok(())
+    }
+
+    /// Shows a door to this sandbox, if anyone is looking and there is none yet.
+    pub(super) async fn show_door(&mut self, sandbox: &mut Sandbox) -> Result<()> {
+        let lacks_one =
+            |it: &&watch::Sender<Standing>| !it.borrow().door.as_ref().is_some_and(Door::is_open);
+        if let Some(doorway) = self.doorway.as_ref().filter(lacks_one)
+            && let Some(door) = sandbox.open_door(&mut self.workspace).await?
+        {
+            doorway.send_modify(|it| (it.tier, it.door) = (self.tier, Some(door)));
+        }
+        Ok(())
+    }
+
+    pub(super) fn hide_door(&self) {
+        self.doorway.iter().for_each(|doorway| doorway.send_modify(|it| it.door = None));
+    }
+}
