@@ -30,6 +30,13 @@ pub enum Command {
     Exec(Exec),
     /// Run Python a cell at a time, from a prompt
     Repl(Repl),
+    /// Serve the HTTP API, E2B's API and MCP
+    Serve(crate::serve::Serve),
+    /// Serve MCP on stdin and stdout
+    Mcp(Box<crate::serve::Mcp>),
+    /// Make, list and remove the keys of `rung serve`
+    #[command(subcommand)]
+    Key(crate::keys::Command),
     /// Show the tier that a script would start in, and why
     #[command(override_usage = "rung explain [OPTIONS] (FILE | -c CODE | -)")]
     Explain(Run),

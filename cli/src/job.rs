@@ -48,6 +48,22 @@ pub fn from_prompt(Repl { keep, options }: Repl) -> Result<Request> {
     Ok(request)
 }
 
+/// What each of a server's sessions starts from.
+pub fn base(options: Options) -> Result<Job> {
+    let options = options.settle()?;
+    let (grants, review) = (grants(&options)?, &options.review);
+    if options.files.out.is_some()
+        || review.diff.is_some()
+        || grants.mounts().iter().any(|it| it.writable)
+    {
+        return Err(Error::denied(
+            "a server writes nothing to the host, so it takes no --out, --diff or rw mount",
+        )
+        .hint("use --dir, whose changes stay in the sandbox"));
+    }
+    request(Work::Python(Script::inline("")), grants, options, None).map(|it| it.job)
+}
+
 pub fn from_command(Exec { command, tty, options }: Exec) -> Result<Request> {
     let options = options.settle()?;
     if tty && options.settled.policy.approval.mode == rung_scheduler::Mode::Ask {

@@ -14,12 +14,14 @@ mod doctor;
 mod grants;
 mod job;
 mod keeper;
+mod keys;
 mod lines;
 mod options;
 mod printer;
 mod progress;
 mod repl;
 mod run;
+mod serve;
 mod show;
 mod signals;
 mod stored;
@@ -57,6 +59,9 @@ fn start(command: Command) -> Result<u8> {
         Command::Run(run) => Task::Run(Box::new(job::from_source(run)?)),
         Command::Exec(exec) => Task::Run(Box::new(job::from_command(exec)?)),
         Command::Repl(repl) => Task::Run(Box::new(job::from_prompt(repl)?)),
+        Command::Serve(options) => return serve::serve(options),
+        Command::Mcp(options) => return serve::mcp(*options),
+        Command::Key(command) => return keys::run(command),
         Command::Cache(cache) => return cache::run(cache),
         Command::Undo(undo) => return undo::run(&undo),
         Command::Session(session) => return stored::session(session),

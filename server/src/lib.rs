@@ -1,1 +1,47 @@
-//! Draft.
+//! Many callers on one scheduler: keys, admission, sessions, and the HTTP API.
+//!
+//! An [`App`] is what every protocol shares. The operator, the keys' policies and the data folder are
+//! trusted. A caller is trusted as far as its key's ceiling, and a guest not at all.
+
+#![forbid(unsafe_code)]
+
+mod admission;
+mod app;
+mod asks;
+mod body;
+mod ceiling;
+mod entry;
+mod fault;
+mod forward;
+mod http;
+mod keys;
+mod listen;
+mod metrics;
+mod run;
+mod set_up;
+mod settings;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use admission::Capacity;
+pub use app::{App, NewSession};
+pub use asks::{Ask, Listener, Subject};
+pub use body::read_body;
+pub use ceiling::{Key, Quotas};
+pub use entry::{Admitted, Entry};
+pub use fault::Fault;
+pub use http::routes;
+pub use keys::{Keys, StoredKey, token};
+pub use listen::serve;
+pub use run::{Done, Run, Step};
+pub use settings::{Access, Approve, Secret, Settings, Size, TierChoice, Time};
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Tells the operator of something that no caller hears of.
+fn warn(words: impl std::fmt::Display) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "rung: {words}");
+}

@@ -1,0 +1,197 @@
+//! What every protocol shares.
+
+use std::collections::HashMap;
+use std::io::Cursor;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::time::{Duration, Instant};
+
+use axum::http::{HeaderMap, StatusCode, header};
+use rung_scheduler::{Data, Error, Finished, Job, Progress, Scheduler, Store};
+use serde_json::{Map, Value};
+use tokio::task::JoinSet;
+
+use crate::admission::{Admission, Need};
+use crate::asks::{Board, Desk};
+use crate::metrics::Metrics;
+use crate::run::collect;
+use crate::set_up::SetUp;
+use crate::{Capacity, Done, Entry, Fault, Key, Keys, Run, Settings, lock, warn};
+
+/// How often deadlines and the keys' folder are looked at.
+const TICK: Duration = Duration::from_millis(250);
+
+/// One server's keys, sessions and scheduler.
+pub struct App {
+    scheduler: Scheduler,
+    data: Data,
+    pub(crate) keys: Keys,
+    pub(crate) admission: Admission,
+    pub(crate) board: Arc<Board>,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) set_up: Arc<SetUp>,
+    pub(crate) sessions: Mutex<HashMap<String, Arc<Entry>>>,
+}
+
+/// What a session starts with.
+#[derive(Debug, Clone, Default)]
+pub struct NewSession {
+    /// Its policy.
+    pub settings: Settings,
+    /// The names of the caller's tools.
+    pub tools: Vec<String>,
+    /// See [`Policy::at_home`](rung_scheduler::Policy::at_home).
+    pub at_home: bool,
+    /// Whether its deadline, and the server's end, pause it instead of removing it.
+    pub pauses_on_timeout: bool,
+    /// Each protocol's own, under a key of its own. A paused session stores them.
+    pub notes: Map<String, Value>,
+}
+
+impl App {
+    /// Reads the keys and the paused sessions, and starts watching deadlines.
+    pub fn start(
+        store: Store,
+        data: Data,
+        keys: Keys,
+        capacity: Capacity,
+        progress: Arc<dyn Progress>,
+    ) -> Result<Arc<Self>, Error> {
+        let set_up = Arc::new(SetUp::new(progress));
+        let (scheduler, admission) =
+            (Scheduler::new(store, set_up.clone()), Admission::new(capacity));
+        let (board, metrics, sessions) = (Arc::default(), Metrics::new().into(), Mutex::default());
+        let app =
+            Arc::new(Self { scheduler, data, keys, admission, board, metrics, set_up, sessions });
+        app.keys.refresh();
+        for stored in app.data.list(Data::SESSION)? {
+            if let Err(why) = Entry::load(&app, &stored.name) {
+                warn(format_args!("the paused session {} is left out: {why}", stored.name));
+            }
+        }
+        tokio::spawn(Self::keep_house(Arc::downgrade(&app)));
+        Ok(app)
+    }
+
+    async fn keep_house(app: Weak<Self>) {
+        while let Some(app) = app.upgrade() {
+            app.keys.refresh();
+            app.scheduler.tidy().await;
+            app.all().iter().for_each(Entry::expire_if_due);
+            drop(app);
+            tokio::time::sleep(TICK).await;
+        }
+    }
+
+    /// What runs its jobs.
+    pub fn scheduler(&self) -> &Scheduler {
+        &self.scheduler
+    }
+
+    /// Whether its VMs are emulated, for want of KVM.
+    pub fn is_emulated(&self) -> bool {
+        static ANSWER: OnceLock<bool> = OnceLock::new();
+        *ANSWER.get_or_init(|| self.scheduler.check_kvm().is_err())
+    }
+
+    /// Its data folder.
+    pub fn data(&self) -> &Data {
+        &self.data
+    }
+
+    /// The key that a request has in `Authorization: Bearer` or in `X-API-Key`.
+    pub fn key(&self, headers: &HeaderMap) -> Result<Arc<Key>, Fault> {
+        let text = |name| headers.get(name)?.to_str().ok();
+        let bearer = text(header::AUTHORIZATION.as_str()).and_then(|it| it.split_once(' '));
+        let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let given = text("x-api-key").or(bearer.map(|(_, secret)| secret));
+        given.and_then(|secret| self.keys.find(secret.trim())).ok_or_else(|| {
+            let why =
+                if given.is_some() { "the key is not known" } else { "the request has no key" };
+            Fault::new(StatusCode::UNAUTHORIZED, "unauthorized", why)
+                .hint("send `Authorization: Bearer KEY`; `rung key new NAME` makes one")
+        })
+    }
+
+    /// Starts a one-shot job that came from [`Key::job`], once there is room.
+    pub async fn run(
+        self: &Arc<Self>,
+        key: &Arc<Key>,
+        mut job: Job,
+        tools: Vec<String>,
+        stdin: Vec<u8>,
+        collects: bool,
+    ) -> Result<Run, Fault> {
+        let desk = Desk::new(self.board.clone(), key.clone(), None);
+        desk.serve(&mut job, tools);
+        job.check()?;
+        let need = Need { cpus: job.policy.cpus.into(), memory: job.policy.memory.0 };
+        let (permit, app) = (self.admission.admit(key, need).await?, self.clone());
+        Ok(Run::new(desk.listen(), |teller| {
+            let mut task = JoinSet::new();
+            task.spawn(async move {
+                let (input, mut events) =
+                    (Box::pin(Cursor::new(stdin)), |event| teller.tell(event));
+                let Finished { outcome, mut workspace, .. } =
+                    app.scheduler.run_streaming(&job, input, &mut events).await;
+                app.metrics.count_run(&outcome);
+                let contents =
+                    workspace.as_mut().filter(|_| collects).map(|it| collect(&job, &outcome, it));
+                drop(permit);
+                Done { outcome, contents }
+            });
+            async move {
+                let lost =
+                    || Done { outcome: Error::failed("the job was lost").into(), contents: None };
+                task.join_next().await.and_then(Result::ok).unwrap_or_else(lost)
+            }
+        }))
+    }
+
+    /// A new session. Nothing starts until it is first used.
+    pub async fn open(
+        self: &Arc<Self>,
+        key: &Arc<Key>,
+        new: NewSession,
+    ) -> Result<Arc<Entry>, Fault> {
+        Entry::open(self, key, new)
+    }
+
+    /// One of a key's sessions. Another key's is not found.
+    pub fn find(self: &Arc<Self>, key: &Key, id: &str) -> Result<Arc<Entry>, Fault> {
+        let found = self.find_unchecked(id).or_else(|| {
+            // Another server on this data folder may have paused it.
+            self.data.folder(Data::SESSION, id).ok().and_then(|_| Entry::load(self, id).ok()?)
+        });
+        found.filter(|entry| entry.key == key.name).ok_or_else(Entry::missing)
+    }
+
+    /// Any key's session, for a caller that checks a token of its own.
+    pub fn find_unchecked(&self, id: &str) -> Option<Arc<Entry>> {
+        lock(&self.sessions).get(id).cloned()
+    }
+
+    /// A key's sessions, live and paused, oldest first.
+    pub fn list(&self, key: &Key) -> Vec<Arc<Entry>> {
+        let mut own = self.all();
+        own.retain(|entry| entry.key == key.name);
+        own.sort_by(|a, b| (a.created, &a.id).cmp(&(b.created, &b.id)));
+        own
+    }
+
+    pub(crate) fn all(&self) -> Vec<Arc<Entry>> {
+        lock(&self.sessions).values().cloned().collect()
+    }
+
+    /// Takes no more work, and waits up to `time` for what there is. Then it pauses the sessions
+    /// that asked for that, and ends the rest.
+    pub async fn drain(&self, time: Duration) {
+        self.admission.close();
+        let start = Instant::now();
+        while start.elapsed() < time && !self.admission.load().is_idle() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        for entry in self.all() {
+            entry.expire(time).await;
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Reading a request's body, within a size and a time.
+
+use std::time::Duration;
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::http::StatusCode;
+use http_body_util::BodyExt;
+use rung_scheduler::ByteSize;
+use tokio::time::timeout;
+
+use crate::Fault;
+
+/// The longest silence in a body.
+const SILENCE: Duration = Duration::from_secs(30);
+/// The time for a whole body that is held in memory.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+fn stalled() -> Fault {
+    Fault::new(StatusCode::REQUEST_TIMEOUT, "stalled", "the request's body came too slowly")
+}
+
+/// Refuses a body that says it is over `limit`, or has come to that.
+pub fn check_size(body: &Body, so_far: u64, limit: u64) -> Result<(), Fault> {
+    match body.size_hint().lower().saturating_add(so_far) > limit {
+        true => Err(Fault::too_large(format!("the request's body is over {}", ByteSize(limit)))),
+        false => Ok(()),
+    }
+}
+
+/// The next bytes, or none at the end.
+pub async fn next_piece(body: &mut Body) -> Result<Option<Bytes>, Fault> {
+    while let Some(frame) = timeout(SILENCE, body.frame()).await.map_err(|_| stalled())? {
+        let frame =
+            frame.map_err(|why| Fault::invalid(format!("cannot read the request: {why}")))?;
+        if let Ok(bytes) = frame.into_data() {
+            return Ok(Some(bytes));
+        }
+    }
+    Ok(None)
+}
+
+/// A whole body of at most `limit` bytes.
+pub async fn read_body(mut body: Body, limit: usize) -> Result<Bytes, Fault> {
+    let read = async {
+        let mut all = Vec::new();
+        loop {
+            check_size(&body, all.len() as u64, limit as u64)?;
+            match next_piece(&mut body).await? {
+                Some(piece) => all.extend(piece),
+                None => return Ok(all.into()),
+            }
+        }
+    };
+    timeout(PATIENCE, read).await.map_err(|_| stalled())?
+}

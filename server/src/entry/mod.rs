@@ -1,0 +1,346 @@
+//! One of a server's sessions: whose it is, when it ends, and its turns to run.
+
+mod stored;
+
+use std::any::Any;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::time::{Duration, Instant, SystemTime};
+
+use axum::http::StatusCode;
+use rung_scheduler::{Backend, Cell, Job, Live, Policy, TierName};
+use serde_json::{Map, Value};
+
+use self::stored::Label;
+use crate::admission::{Hold, Need, Permit};
+use crate::asks::Desk;
+use crate::{App, Done, Fault, Key, Listener, NewSession, Run, Secret, lock, token};
+
+/// What a session in wasm is taken to hold, beside what its code has allocated.
+const IN_WASM: u64 = 2 << 20;
+/// The requests that may be under way in one session.
+const MAX_REQUESTS: usize = 64;
+
+/// A session, live or paused.
+pub struct Entry {
+    /// What callers know it by.
+    pub id: String,
+    /// The name of its key.
+    pub key: String,
+    /// When it was opened or forked.
+    pub created: SystemTime,
+    app: Weak<App>,
+    state: Mutex<State>,
+    /// Held while it is paused, resumed, copied or removed.
+    changing: tokio::sync::Mutex<()>,
+}
+
+struct State {
+    label: Label,
+    phase: Phase,
+    /// Kept in memory only, for a resume.
+    secrets: Vec<Secret>,
+    attached: Vec<Arc<dyn Any + Send + Sync>>,
+    desk: Option<Arc<Desk>>,
+    began: Instant,
+    last_used: Instant,
+    /// In place of the policy's lifetime and idle timeout.
+    deadline: Option<Instant>,
+    turn: Weak<Turn>,
+    is_expiring: bool,
+}
+
+enum Phase {
+    Live(Live, Hold),
+    Paused(TierName),
+    Removed,
+}
+
+/// One permit serves all of a session's requests, so that none waits for another's.
+struct Turn {
+    entry: Arc<Entry>,
+    _permit: Permit,
+}
+
+/// A live session, with room to work.
+pub struct Admitted {
+    live: Live,
+    _turn: Arc<Turn>,
+}
+
+impl Deref for Admitted {
+    type Target = Live;
+
+    fn deref(&self) -> &Live {
+        &self.live
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let State { phase, label, last_used, .. } = &mut *self.entry.state();
+        *last_used = Instant::now();
+        if let Phase::Live(live, hold) = phase {
+            hold.set(
+                footprint(live.tier(), &label.policy)
+                    .saturating_add(live.memory())
+                    .min(label.policy.memory.0),
+            );
+        }
+    }
+}
+
+/// A VM's commands can fill its memory at any time, so it holds all of that.
+fn footprint(tier: TierName, policy: &Policy) -> u64 {
+    if tier == TierName::Wasm { IN_WASM } else { policy.memory.0 }
+}
+
+impl Entry {
+    pub(crate) fn open(
+        app: &Arc<App>,
+        key: &Arc<Key>,
+        new: NewSession,
+    ) -> Result<Arc<Self>, Fault> {
+        let secrets = new.settings.secrets.clone();
+        let mut job = key.job(app.data(), new.settings)?;
+        job.policy.at_home = new.at_home;
+        let label = Label::new(key, &job.policy, new.tools, new.pauses_on_timeout, new.notes);
+        let entry = Self::new(app, token()[..20].into(), label, Phase::Removed);
+        entry.state().secrets = secrets;
+        entry.equip(app, key, &mut job);
+        let hold = app.admission.hold(IN_WASM)?;
+        let live = Live::new(app.scheduler().session(job, Box::pin(tokio::io::empty()))?);
+        entry.enlist(app, key, Phase::Live(live, hold)).map(|()| entry)
+    }
+
+    fn new(app: &Arc<App>, id: String, label: Label, phase: Phase) -> Arc<Self> {
+        let (key, created, now) = (label.key.clone(), label.created, Instant::now());
+        let (secrets, attached, desk, deadline, turn, is_expiring) = Default::default();
+        let state = State {
+            label,
+            phase,
+            secrets,
+            attached,
+            desk,
+            began: now,
+            last_used: now,
+            deadline,
+            turn,
+            is_expiring,
+        };
+        let (app, changing) = (Arc::downgrade(app), Default::default());
+        Arc::new(Self { id, key, created, app, state: state.into(), changing })
+    }
+
+    /// Makes `job` this session's.
+    fn equip(&self, app: &App, key: &Arc<Key>, job: &mut Job) {
+        let desk = Desk::new(app.board.clone(), key.clone(), Some(self.id.clone()));
+        let mut state = self.state();
+        desk.serve(job, state.label.tools.clone());
+        // Its deadline can be moved, and is kept here.
+        job.policy.lifetime = key.ceiling().lifetime;
+        state.desk = Some(desk);
+    }
+
+    /// Gives it a phase and a place in the list, if its key has room for that.
+    fn enlist(self: &Arc<Self>, app: &App, key: &Key, phase: Phase) -> Result<(), Fault> {
+        let mut sessions = lock(&app.sessions);
+        let is_paused = matches!(phase, Phase::Paused(_));
+        if !is_paused {
+            app.admission.check_open()?;
+            check_quota(sessions.values(), key, false, 1)?;
+        }
+        let mut state = self.state();
+        (state.phase, state.deadline, state.is_expiring) = (phase, None, false);
+        (state.began, state.last_used) = (Instant::now(), Instant::now());
+        sessions.insert(self.id.clone(), self.clone());
+        Ok(())
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    fn owners(&self) -> Result<(Arc<App>, Arc<Key>), Fault> {
+        let app = self.app.upgrade().ok_or_else(Fault::draining)?;
+        let key = app.keys.named(&self.key).ok_or_else(Self::missing)?;
+        Ok((app, key))
+    }
+
+    pub(crate) fn missing() -> Fault {
+        Fault::not_found("there is no such session").hint("it may have expired; start a new one")
+    }
+
+    /// See [`NewSession::notes`].
+    pub fn notes(&self) -> Map<String, Value> {
+        self.state().label.notes.clone()
+    }
+
+    /// Changes its notes. They are stored when it is next paused.
+    pub fn edit_notes<T>(&self, edit: impl FnOnce(&mut Map<String, Value>) -> T) -> T {
+        edit(&mut self.state().label.notes)
+    }
+
+    /// A protocol's own state, one of each type. It is not stored, and a fork has a new one.
+    pub fn attached<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let all = &mut self.state().attached;
+        all.iter().find_map(|it| it.clone().downcast().ok()).unwrap_or_else(|| {
+            let new = Arc::<T>::default();
+            all.push(new.clone());
+            new
+        })
+    }
+
+    /// What it was opened with.
+    pub fn policy(&self) -> Policy {
+        self.state().label.policy.clone()
+    }
+
+    /// The names of its tools.
+    pub fn tools(&self) -> Vec<String> {
+        self.state().label.tools.clone()
+    }
+
+    /// Whether it is stored, and takes no memory.
+    pub fn is_paused(&self) -> bool {
+        matches!(self.state().phase, Phase::Paused(_))
+    }
+
+    /// Where it is, or will start.
+    pub fn tier(&self) -> TierName {
+        match &self.state().phase {
+            Phase::Live(live, _) => live.tier(),
+            Phase::Paused(tier) => *tier,
+            Phase::Removed => TierName::Wasm,
+        }
+    }
+
+    /// When it ends or is paused, unless it is used meanwhile.
+    pub fn deadline(&self) -> SystemTime {
+        SystemTime::now() + self.state().due().saturating_duration_since(Instant::now())
+    }
+
+    /// Fixes its deadline, whether or not it is used.
+    pub fn set_deadline(&self, from_now: Duration) -> Result<(), Fault> {
+        let most = self.owners()?.1.ceiling().lifetime;
+        if from_now > most {
+            return Err(Fault::forbidden(format!("the key's sessions last at most {most:?}")));
+        }
+        let mut state = self.state();
+        state.deadline = Some((Instant::now() + from_now).min(state.began + most));
+        Ok(())
+    }
+
+    /// See [`NewSession::pauses_on_timeout`].
+    pub fn set_pauses_on_timeout(&self, pauses: bool) {
+        self.state().label.pauses_on_timeout = pauses;
+    }
+
+    /// The session itself, for what takes no room.
+    pub fn live(&self) -> Result<Live, Fault> {
+        let state = &mut *self.state();
+        state.last_used = Instant::now();
+        match &state.phase {
+            Phase::Live(live, _) => Ok(live.clone()),
+            Phase::Paused(_) => {
+                Err(Fault::new(StatusCode::CONFLICT, "paused", "the session is paused")
+                    .hint("resume it"))
+            }
+            Phase::Removed => Err(Self::missing()),
+        }
+    }
+
+    /// Waits until there is room for it to work, and to climb.
+    pub async fn admit(self: &Arc<Self>) -> Result<Admitted, Fault> {
+        let (live, (app, key)) = (self.live()?, self.owners()?);
+        let (mut turn, cpus, memory) = {
+            let state = self.state();
+            (state.turn.upgrade(), state.label.policy.cpus.into(), state.label.policy.memory.0)
+        };
+        if turn.is_none() {
+            let is_held =
+                matches!(&self.state().phase, Phase::Live(_, hold) if hold.bytes() >= memory);
+            let need = Need { cpus, memory: if is_held { 0 } else { memory } };
+            let permit = app.admission.admit(&key, need).await?;
+            // Another of its requests may have got one meanwhile.
+            turn = self.state().turn.upgrade();
+            turn.get_or_insert_with(|| Arc::new(Turn { entry: self.clone(), _permit: permit }));
+        }
+        let turn = turn.filter(|turn| Arc::strong_count(turn) <= MAX_REQUESTS);
+        let turn = turn.ok_or_else(|| {
+            Fault::busy(format!("the session has {MAX_REQUESTS} requests under way"))
+        })?;
+        self.state().turn = Arc::downgrade(&turn);
+        Ok(Admitted { live, _turn: turn })
+    }
+
+    /// Queues a cell, once there is room.
+    pub async fn run(self: &Arc<Self>, cell: Cell) -> Result<Run, Fault> {
+        let (app, key) = self.owners()?;
+        key.check_timeout(cell.timeout)?;
+        app.admission.check_open()?;
+        let (admitted, metrics) = (self.admit().await?, app.metrics.clone());
+        Ok(Run::new(self.listen(), |teller| {
+            let outcome = admitted.clone().run(cell, move |event| {
+                let _until_the_cell_ends = &admitted;
+                teller.tell(event);
+            });
+            async move {
+                let outcome = outcome.await;
+                metrics.count_run(&outcome);
+                Done { outcome, contents: None }
+            }
+        }))
+    }
+
+    /// The time limit of a command that its caller waits for.
+    pub fn time_for_command(&self, asked: Option<Duration>) -> Result<Duration, Fault> {
+        let (app, key) = self.owners()?;
+        key.check_timeout(asked)?;
+        let is_emulated = key.base().native == TierName::Vm && app.is_emulated();
+        let backend = if is_emulated { Backend::Emulated } else { Backend::Kvm };
+        Ok(asked.unwrap_or(self.policy().timeout_on(backend)))
+    }
+
+    /// Hears of its approvals and its calls to tools.
+    pub fn listen(&self) -> Listener {
+        self.state().desk.as_ref().map_or_else(Listener::deaf, |desk| desk.listen())
+    }
+
+    /// Has it expire if its time is up, or its key has been removed.
+    pub(crate) fn expire_if_due(self: &Arc<Self>) {
+        let has_key = self.owners().is_ok();
+        let mut state = self.state();
+        let is_due =
+            matches!(state.phase, Phase::Live(..)) && (!has_key || state.due() <= Instant::now());
+        if is_due && !std::mem::replace(&mut state.is_expiring, true) {
+            let entry = self.clone();
+            tokio::spawn(async move { entry.expire(Duration::from_secs(30)).await });
+        }
+    }
+}
+
+impl State {
+    fn due(&self) -> Instant {
+        let idle_since = if self.turn.strong_count() > 0 { Instant::now() } else { self.last_used };
+        let Policy { lifetime, idle_timeout, .. } = self.label.policy;
+        self.deadline.unwrap_or((self.began + lifetime).min(idle_since + idle_timeout))
+    }
+}
+
+/// Refuses `more` live or paused sessions than the key may have.
+fn check_quota<'a>(
+    all: impl ExactSizeIterator<Item = &'a Arc<Entry>>,
+    key: &Key,
+    are_paused: bool,
+    more: usize,
+) -> Result<(), Fault> {
+    let (most, kind) =
+        if are_paused { (key.quotas.paused, "paused") } else { (key.quotas.sessions, "live") };
+    let counts = |entry: &&Arc<Entry>| entry.key == key.name && entry.is_paused() == are_paused;
+    match all.len() + more > most && all.filter(counts).count() + more > most {
+        true => Err(Fault::quota(format!("the key may have only {most} {kind} sessions"))
+            .hint("remove some")),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,304 @@
+//! Pausing, resuming, copying and removing. Each goes on to its end even if its caller hangs up.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use rung_scheduler::{Data, Job, Live, Paused, Policy, Slot, Thaw, blocking};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Entry, Phase, check_quota, footprint};
+use crate::admission::Need;
+use crate::{App, Fault, Key, Secret, lock, token, warn};
+
+const VERSION: u32 = 1;
+const MAX_FORKS: usize = 100;
+
+/// What a server stores with a paused session, as its label. A new field needs a default.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Label {
+    /// The version. A label without it is not a server's.
+    server: u32,
+    pub key: String,
+    pub created: SystemTime,
+    pub policy: Policy,
+    pub tools: Vec<String>,
+    pub pauses_on_timeout: bool,
+    pub notes: Map<String, Value>,
+}
+
+impl Label {
+    pub fn new(
+        key: &Key,
+        policy: &Policy,
+        tools: Vec<String>,
+        pauses_on_timeout: bool,
+        notes: Map<String, Value>,
+    ) -> Self {
+        let (key, created, policy) = (key.name.clone(), SystemTime::now(), policy.clone());
+        Self { server: VERSION, key, created, policy, tools, pauses_on_timeout, notes }
+    }
+
+    fn parse(text: &str) -> Result<Option<Self>, Fault> {
+        let json: Value = serde_json::from_str(text).unwrap_or_default();
+        match json["server"].as_u64() {
+            None => Ok(None),
+            Some(version) if version == u64::from(VERSION) => {
+                serde_json::from_value(json).map_err(Fault::failed)
+            }
+            Some(other) => {
+                Err(Fault::failed(format!("this rung reads version {VERSION}, not {other}")))
+            }
+        }
+    }
+}
+
+/// Does `work` in a task that outlives its caller.
+async fn to_the_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T, Fault>> + Send + 'static,
+) -> Result<T, Fault> {
+    tokio::spawn(work).await.map_err(Fault::failed)?
+}
+
+impl Entry {
+    /// Lists the paused session `id`, if a server stored it.
+    pub(crate) fn load(app: &Arc<App>, id: &str) -> Result<Option<Arc<Self>>, Fault> {
+        let (label, tier) = Paused::glance(app.data(), id)?;
+        let Some(label) = Label::parse(&label)? else { return Ok(None) };
+        let entry = Self::new(app, id.into(), label, Phase::Paused(tier));
+        Ok(Some(lock(&app.sessions).entry(id.into()).or_insert(entry).clone()))
+    }
+
+    fn label(&self) -> Result<String, Fault> {
+        serde_json::to_string(&self.state().label).map_err(Fault::failed)
+    }
+
+    /// A session like this one, which is not listed yet.
+    fn sibling(&self, app: &Arc<App>, notes: Map<String, Value>) -> Arc<Self> {
+        let (label, secrets) = {
+            let state = self.state();
+            (
+                Label { created: SystemTime::now(), notes, ..state.label.clone() },
+                state.secrets.clone(),
+            )
+        };
+        let copy = Self::new(app, token()[..20].into(), label, Phase::Removed);
+        copy.state().secrets = secrets;
+        copy
+    }
+
+    fn claim(&self, app: &App) -> Result<Slot, Fault> {
+        Ok(app.data().claim(Data::SESSION, &self.id)?)
+    }
+
+    async fn read(&self, app: &App) -> Result<Paused, Fault> {
+        let (data, id) = (app.data().clone(), self.id.clone());
+        if data.folder(Data::SESSION, &id).is_err() {
+            return Err(
+                Self::missing().hint("another server or `rung session remove` has taken it")
+            );
+        }
+        Ok(blocking(move || Paused::open(&data, &id)).await?)
+    }
+
+    /// Stores it and frees its sandbox, after any cells that are under way. Gives whether it was live.
+    pub async fn pause(self: &Arc<Self>) -> Result<bool, Fault> {
+        if self.is_paused() {
+            return Ok(false);
+        }
+        let (entry, admitted) = (self.clone(), self.admit().await?);
+        to_the_end(async move { entry.store(&admitted).await }).await
+    }
+
+    async fn store(&self, live: &Live) -> Result<bool, Fault> {
+        let _changing = self.changing.lock().await;
+        if self.is_paused() {
+            return Ok(false);
+        }
+        let (app, key) = self.owners()?;
+        check_quota(app.all().iter(), &key, true, 1)?;
+        live.pause(self.claim(&app)?, self.label()?).await?;
+        self.state().phase = Phase::Paused(live.tier());
+        Ok(true)
+    }
+
+    /// Makes it live again, and removes what was stored. Gives whether it was paused. `secrets` are
+    /// needed only if the server has been restarted.
+    pub async fn resume(self: &Arc<Self>, how: Thaw, secrets: Vec<Secret>) -> Result<bool, Fault> {
+        let entry = self.clone();
+        to_the_end(async move {
+            let _changing = entry.changing.lock().await;
+            if !entry.is_paused() {
+                return entry.live().map(|_| false);
+            }
+            let (app, key) = entry.owners()?;
+            if !secrets.is_empty() {
+                entry.state().secrets = secrets;
+            }
+            let slot = entry.claim(&app)?;
+            entry.wake(&app, &key, entry.read(&app).await?, how).await?;
+            blocking(move || Ok(slot.remove()?)).await.unwrap_or_else(warn);
+            Ok(true)
+        })
+        .await
+    }
+
+    async fn wake(
+        self: &Arc<Self>,
+        app: &App,
+        key: &Arc<Key>,
+        paused: Paused,
+        how: Thaw,
+    ) -> Result<(), Fault> {
+        let (mut job, secrets) = (key.base(), self.state().secrets.clone());
+        job.policy = self.policy();
+        // The key's ceiling may have come down since.
+        key.check(&job.policy)?;
+        key.add_secrets(&mut job, &secrets)?;
+        check_quota(app.all().iter(), key, false, 1)?;
+        self.equip(app, key, &mut job);
+        let _permit = app.admission.admit(key, Need { cpus: 1, memory: 0 }).await?;
+        let hold = app.admission.hold(footprint(paused.tier(), &job.policy))?;
+        let session =
+            app.scheduler().resume(paused, job, Box::pin(tokio::io::empty()), how).await?;
+        self.enlist(app, key, Phase::Live(Live::new(session), hold))
+    }
+
+    /// Makes `count` live copies, or none.
+    pub async fn fork(
+        self: &Arc<Self>,
+        count: usize,
+        notes: Map<String, Value>,
+    ) -> Result<Vec<Arc<Self>>, Fault> {
+        if !(1..=MAX_FORKS).contains(&count) {
+            return Err(Fault::invalid(format!("the count must be from 1 to {MAX_FORKS}")));
+        }
+        let (entry, (app, key)) = (self.clone(), self.owners()?);
+        check_quota(app.all().iter(), &key, false, count)?;
+        let copies: Vec<_> = (0..count).map(|_| self.sibling(&app, notes.clone())).collect();
+        to_the_end(async move {
+            let made = entry.fill(&app, &key, &copies).await;
+            if made.is_err() {
+                copies.iter().for_each(|copy| copy.forget(&app));
+            }
+            made.map(|()| copies)
+        })
+        .await
+    }
+
+    async fn fill(
+        self: &Arc<Self>,
+        app: &App,
+        key: &Arc<Key>,
+        copies: &[Arc<Self>],
+    ) -> Result<(), Fault> {
+        let changing = self.changing.lock().await;
+        if self.is_paused() {
+            let paused = self.read(app).await?;
+            for copy in copies {
+                copy.wake(app, key, paused.clone().copy(""), Thaw::Whole).await?;
+            }
+            return Ok(());
+        }
+        drop(changing);
+        let admitted = self.admit().await?;
+        let each = footprint(admitted.tier(), &self.policy()).max(admitted.memory());
+        let holds =
+            copies.iter().map(|_| app.admission.hold(each)).collect::<Result<Vec<_>, _>>()?;
+        let changes = copies.iter().map(|copy| {
+            let mut own = key.base();
+            copy.equip(app, key, &mut own);
+            move |job: &mut Job| (job.approver, job.tools) = (own.approver, own.tools)
+        });
+        let forks = admitted.fork(changes.collect()).await?;
+        let phases = forks.into_iter().zip(holds).map(|(live, hold)| Phase::Live(live, hold));
+        copies.iter().zip(phases).try_for_each(|(copy, phase)| copy.enlist(app, key, phase))
+    }
+
+    /// Makes a paused copy.
+    pub async fn snapshot(self: &Arc<Self>, notes: Map<String, Value>) -> Result<Arc<Self>, Fault> {
+        let (entry, (app, key)) = (self.clone(), self.owners()?);
+        check_quota(app.all().iter(), &key, true, 1)?;
+        to_the_end(async move {
+            let copy = entry.sibling(&app, notes);
+            let (slot, label, changing) =
+                (copy.claim(&app)?, copy.label()?, entry.changing.lock().await);
+            if entry.is_paused() {
+                let paused = entry.read(&app).await?.copy(&label);
+                blocking(move || paused.fork(&slot)).await?;
+            } else {
+                drop(changing);
+                entry.admit().await?.pause_copy(slot, label).await?;
+            }
+            copy.enlist(&app, &key, Phase::Paused(entry.tier())).map(|()| copy)
+        })
+        .await
+    }
+
+    /// Ends it with all that it is running, and removes what is stored of it.
+    pub async fn remove(self: &Arc<Self>) -> Result<(), Fault> {
+        let (entry, app) = (self.clone(), self.app.upgrade().ok_or_else(Fault::draining)?);
+        // Before the lock, which a pause that waits for a cell may hold.
+        self.live().iter().for_each(Live::end);
+        to_the_end(async move {
+            let was_changing = entry.changing.try_lock().is_err();
+            let _changing = entry.changing.lock().await;
+            // A pause that was cut short may still be writing.
+            for _ in (0..600).take_while(|_| was_changing && entry.claim(&app).is_err()) {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            if app.data().folder(Data::SESSION, &entry.id).is_ok() {
+                let slot = entry.claim(&app)?;
+                blocking(move || Ok(slot.remove()?)).await?;
+            }
+            entry.forget(&app);
+            Ok(())
+        })
+        .await
+    }
+
+    fn forget(&self, app: &App) {
+        self.live().iter().for_each(Live::end);
+        lock(&app.sessions).remove(&self.id);
+        self.state().phase = Phase::Removed;
+        // Dropped outside the lock, since it may hold the entry.
+        let _attached = std::mem::take(&mut self.state().attached);
+    }
+
+    /// Pauses a live session that asked for that, if its cell ends within `time`; else ends it.
+    pub(crate) async fn expire(self: &Arc<Self>, time: Duration) {
+        let (Ok(live), Some(app)) = (self.live(), self.app.upgrade()) else { return };
+        if self.state().label.pauses_on_timeout {
+            live.interrupt();
+            let paused = match tokio::time::timeout(time, live.settled()).await {
+                Ok(()) => self.store(&live).await,
+                Err(_) => Err(Fault::conflict("its cell would not stop")),
+            };
+            match paused {
+                Ok(_) => return,
+                Err(why) => warn(format_args!("the session {} was not paused: {why}", self.id)),
+            }
+        }
+        live.end();
+        let _changing = self.changing.lock().await;
+        if !self.is_paused() {
+            self.forget(&app);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_of_version_1_is_read_and_the_commands_own_are_left_alone() {
+        let label = Label::parse(include_str!("version-1.json")).unwrap().unwrap();
+        assert_eq!((&*label.key, &label.tools[..]), ("default", &["search".to_owned()][..]));
+        assert!(
+            label.pauses_on_timeout && label.policy.at_home && label.notes["metadata"]["a"] == "b"
+        );
+        assert!(Label::parse("tier=\"vm\"").unwrap().is_none());
+        assert!(Label::parse(r#"{"server": 2}"#).is_err());
+    }
+}

@@ -1,0 +1,76 @@
+//! HTTP and WebSocket to a port in a session's VM.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, Version, header};
+use axum::response::Response;
+use hyper_util::rt::TokioIo;
+use rung_scheduler::Refusal;
+
+use crate::keys::PREFIXES;
+use crate::{Entry, Fault};
+
+impl Entry {
+    /// Passes a request on with its own path, and without rung's key.
+    pub async fn forward(
+        self: &Arc<Self>,
+        port: u16,
+        mut request: Request,
+    ) -> Result<Response, Fault> {
+        let unreachable = |why: String| {
+            Fault::new(StatusCode::FAILED_DEPENDENCY, "unreachable", format!("port {port}: {why}"))
+        };
+        let tunnel = self.live()?.connect(port).await.map_err(|refusal| match refusal {
+            Refusal::Os { kind: ErrorKind::ConnectionRefused, .. } => {
+                unreachable("nothing listens there".into())
+                    .hint("start a server as a background command")
+            }
+            other => other.into(),
+        })?;
+        let broken = |why: hyper::Error| unreachable(why.to_string());
+        let (mut sender, connection) =
+            hyper::client::conn::http1::handshake(TokioIo::new(tunnel)).await.map_err(broken)?;
+        tokio::spawn(connection.with_upgrades());
+
+        let outer = hyper::upgrade::on(&mut request);
+        let target = request.uri().path_and_query().cloned();
+        *request.uri_mut() = target.map(Into::into).unwrap_or_default();
+        prepare(request.headers_mut(), port);
+        let mut response = sender.send_request(request).await.map_err(broken)?;
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            let inner = hyper::upgrade::on(&mut response);
+            tokio::spawn(async move {
+                let (outer, inner) = tokio::try_join!(outer, inner).ok()?;
+                tokio::io::copy_bidirectional(&mut TokioIo::new(outer), &mut TokioIo::new(inner))
+                    .await
+                    .ok()
+            });
+        } else {
+            for name in ["connection", "keep-alive", "transfer-encoding"] {
+                response.headers_mut().remove(name);
+            }
+        }
+        *response.version_mut() = Version::HTTP_11;
+        Ok(response.map(Body::new))
+    }
+}
+
+fn prepare(headers: &mut HeaderMap, port: u16) {
+    let is_key = |value: &HeaderValue| {
+        let text = String::from_utf8_lossy(value.as_bytes());
+        PREFIXES.iter().any(|prefix| text.contains(prefix))
+    };
+    for name in ["authorization", "x-api-key"] {
+        if headers.get_all(name).iter().any(is_key) {
+            headers.remove(name);
+        }
+    }
+    // A development server refuses any other name.
+    let own = HeaderValue::try_from(format!("localhost:{port}")).ok();
+    if let Some(former) = own.and_then(|own| headers.insert(header::HOST, own)) {
+        headers.insert("x-forwarded-host", former);
+    }
+}

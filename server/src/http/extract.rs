@@ -1,0 +1,99 @@
+//! The parts of a request, each refused with a [`Fault`]. The key is checked before a body is read.
+
+use std::sync::Arc;
+
+use axum::body::HttpBody;
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::OwnedSemaphorePermit;
+use utoipa::IntoParams;
+
+use super::Result;
+use crate::{App, Entry, Fault, Key, read_body};
+
+/// The longest JSON body: the longest source, and then some.
+pub const MAX_JSON: usize = 32 << 20;
+
+pub struct Caller(pub Arc<Key>);
+
+/// The caller's session that the path names.
+pub struct Own(pub Arc<Entry>);
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct Id {
+    /// As the server gave it.
+    pub id: String,
+}
+
+pub struct Path<T>(pub T);
+
+pub struct Query<T>(pub T);
+
+/// A body, and the room that it takes among its key's. No body is `{}`.
+pub struct Body<T>(pub T, pub OwnedSemaphorePermit);
+
+impl FromRequestParts<Arc<App>> for Caller {
+    type Rejection = Fault;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
+        app.key(&parts.headers).map(Self)
+    }
+}
+
+impl FromRequestParts<Arc<App>> for Own {
+    type Rejection = Fault;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
+        let key = app.key(&parts.headers)?;
+        let Path(Id { id }) = Path::from_request_parts(parts, app).await?;
+        app.find(&key, &id).map(Self)
+    }
+}
+
+impl<T: DeserializeOwned + Send> FromRequestParts<Arc<App>> for Path<T> {
+    type Rejection = Fault;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
+        let path = axum::extract::Path::from_request_parts(parts, app).await;
+        path.map(|it| Self(it.0)).map_err(|why| Fault::invalid(why.body_text()))
+    }
+}
+
+impl<T: DeserializeOwned> FromRequestParts<Arc<App>> for Query<T> {
+    type Rejection = Fault;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Arc<App>) -> Result<Self> {
+        let query = axum::extract::Query::try_from_uri(&parts.uri);
+        query.map(|it| Self(it.0)).map_err(|why| Fault::invalid(why.body_text()))
+    }
+}
+
+impl<T: DeserializeOwned> FromRequest<Arc<App>> for Body<T> {
+    type Rejection = Fault;
+
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self> {
+        let key = app.key(request.headers())?;
+        let size = request.body().size_hint().upper().unwrap_or(u64::MAX).min(MAX_JSON as u64);
+        let room =
+            key.bodies.clone().try_acquire_many_owned(u32::try_from(size).unwrap_or(u32::MAX));
+        let room =
+            room.map_err(|_| Fault::busy("the key has too many large requests under way"))?;
+        let bytes = read_body(request.into_body(), MAX_JSON).await?;
+        let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).trim_ascii();
+        parse(if text.is_empty() { b"{}" } else { text }).map(|value| Self(value, room))
+    }
+}
+
+fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T> {
+    if !text.starts_with(b"{") {
+        return Err(Fault::invalid("the body is not a JSON object"));
+    }
+    serde_json::from_slice(text).map_err(|plain| {
+        let reader = &mut serde_json::Deserializer::from_slice(text);
+        let why = serde_path_to_error::deserialize::<_, T>(reader).err().map(|it| it.to_string());
+        Fault::invalid(format!("the body will not do: {:.500}", why.unwrap_or(plain.to_string())))
+    })
+}

@@ -1,0 +1,160 @@
+//! One-shot jobs, and a session's cells.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rung_scheduler::{Cell, Error, Script, Work};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::Result;
+use super::events::{Decoder, Line, Source, stream};
+use super::extract::{Body, Caller, Id, Own};
+use super::result::RunResult;
+use crate::{App, Fault, Run, Settings, Step, Time};
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewRun {
+    #[schema(example = "print(1 + 1)")]
+    code: String,
+    #[serde(default)]
+    lang: Language,
+    #[serde(default)]
+    args: Vec<String>,
+    #[serde(default)]
+    stdin: String,
+    /// What the working directory starts with.
+    #[serde(default)]
+    files: Vec<NewFile>,
+    /// Whether the result has the contents of the files that the job made or changed.
+    #[serde(default)]
+    collect: bool,
+    #[serde(default)]
+    policy: Settings,
+    /// The names of functions that the job can call, and that the caller answers.
+    #[serde(default)]
+    tools: Vec<String>,
+    /// Whether the answer is a line for each event.
+    #[serde(default)]
+    stream: bool,
+}
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum Language {
+    #[default]
+    Python,
+    Js,
+    Bash,
+}
+
+/// It has either `content` or `content_base64`.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewFile {
+    /// Without a slash.
+    name: String,
+    content: Option<String>,
+    content_base64: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewCell {
+    /// Python, with a notebook's `!` and `%` lines.
+    #[schema(example = "x = 1")]
+    code: String,
+    /// Variables for this cell alone.
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+    timeout: Option<Time>,
+    /// Whether the answer is a line for each event.
+    #[serde(default)]
+    stream: bool,
+}
+
+/// Run a job in a fresh sandbox
+///
+/// Hanging up ends it.
+#[utoipa::path(post, path = "/v1/run", request_body = NewRun, responses((status = OK,
+    description = "It has ended, well or not.",
+    content((RunResult = "application/json"), (Line = "application/x-ndjson")))))]
+pub async fn run(
+    State(app): State<Arc<App>>,
+    Caller(key): Caller,
+    Body(new, _room): Body<NewRun>,
+) -> Result<Response> {
+    app.admission.check_room(&key)?;
+    check_source(&new.code)?;
+    let mut job = key.job(app.data(), new.policy)?;
+    let script =
+        Script { args: new.args.into_iter().map(Into::into).collect(), ..Script::inline(new.code) };
+    job.work = match new.lang {
+        Language::Python => Work::Python(script),
+        Language::Js => Work::JavaScript(script),
+        Language::Bash => Work::Bash(script),
+    };
+    for NewFile { name, content, content_base64 } in new.files {
+        let bytes = match (content, content_base64) {
+            (Some(text), None) => text.into_bytes(),
+            (None, Some(coded)) => STANDARD
+                .decode(coded)
+                .map_err(|why| Fault::invalid(format!("{name:.255}: {why}")))?,
+            _ => {
+                return Err(Fault::invalid(format!(
+                    "{name:.255} needs either content or content_base64"
+                )));
+            }
+        };
+        job.grants.add_bytes(name, bytes).map_err(Error::from)?;
+    }
+    Ok(answer(app.run(&key, job, new.tools, new.stdin.into(), new.collect).await?, new.stream)
+        .await)
+}
+
+/// Run a cell
+///
+/// A session's cells run in turn. Hanging up interrupts it.
+#[utoipa::path(post, path = "/v1/sessions/{id}/run", params(Id), request_body = NewCell,
+    responses((status = OK, description = "It has ended, well or not.",
+    content((RunResult = "application/json"), (Line = "application/x-ndjson")))))]
+pub async fn run_cell(Own(entry): Own, Body(new, _room): Body<NewCell>) -> Result<Response> {
+    check_source(&new.code)?;
+    let mut cell = Cell::new(new.code);
+    (cell.env, cell.timeout) = (new.env.into_iter().collect(), new.timeout.map(|it| it.0));
+    Ok(answer(entry.run(cell).await?, new.stream).await)
+}
+
+fn check_source(code: &str) -> Result<()> {
+    Script::check_size(code.as_bytes())
+        .map_err(|why| Fault::too_large(why).hint("send data as files"))
+}
+
+async fn answer(run: Run, is_streamed: bool) -> Response {
+    match is_streamed {
+        true => stream((run, Decoder::default())),
+        false => Json(run.finish().await).into_response(),
+    }
+}
+
+impl Source for (Run, Decoder) {
+    async fn lines(&mut self) -> Vec<Line> {
+        let (run, decoder) = self;
+        loop {
+            let line = match run.next().await {
+                Step::Event(event) => Line::of_event(event, decoder),
+                Step::Ask(ask) => Line::of_ask(&ask),
+                Step::Done(result) => return decoder.finish(Line::Result { result }),
+            };
+            if let Some(line) = line {
+                return vec![line];
+            }
+        }
+    }
+}

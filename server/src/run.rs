@@ -1,0 +1,122 @@
+//! A job or a cell that is under way. It never waits for its reader.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+
+use rung_scheduler::{ChangeKind, Event, Job, Outcome, Workspace};
+use tokio::sync::Notify;
+
+use crate::{Ask, Listener, lock};
+
+/// Past so many unread events, the two output streams are no longer kept in step.
+const BACKLOG: usize = 1024;
+
+/// Dropping it early interrupts the cell, or ends the job.
+pub struct Run {
+    queue: Arc<Queue>,
+    listener: Listener,
+    done: Pin<Box<dyn Future<Output = Done> + Send>>,
+}
+
+/// What a [`Run`] gives.
+pub enum Step {
+    /// Something happened.
+    Event(Event),
+    /// The job waits for an answer.
+    Ask(Arc<Ask>),
+    /// It is over. This is the last.
+    Done(Box<Done>),
+}
+
+/// The end of a [`Run`].
+pub struct Done {
+    /// How it ended.
+    pub outcome: Outcome,
+    /// If they were asked for, the contents of each of its `files`, as far as there was room.
+    pub contents: Option<Vec<Option<Vec<u8>>>>,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// The events, and whether there will be no more.
+    state: Mutex<(VecDeque<Event>, bool)>,
+    changed: Notify,
+}
+
+/// Where a run's events go. Dropping it ends them.
+pub struct Teller(Arc<Queue>);
+
+impl Teller {
+    pub fn tell(&self, event: Event) {
+        let (events, _) = &mut *lock(&self.0.state);
+        let reach = if events.len() < BACKLOG { 1 } else { 2 };
+        let earlier =
+            events.iter_mut().rev().take(reach).find_map(|earlier| match (earlier, &event) {
+                (Event::Stdout(earlier), Event::Stdout(more))
+                | (Event::Stderr(earlier), Event::Stderr(more)) => Some((earlier, more)),
+                _ => None,
+            });
+        match earlier {
+            Some((earlier, more)) => earlier.extend(more),
+            None => events.push_back(event),
+        }
+        self.0.changed.notify_one();
+    }
+}
+
+impl Drop for Teller {
+    fn drop(&mut self) {
+        lock(&self.0.state).1 = true;
+        self.0.changed.notify_one();
+    }
+}
+
+impl Run {
+    /// `start` must set the work going in another task.
+    pub(crate) fn new<F>(listener: Listener, start: impl FnOnce(Teller) -> F) -> Self
+    where
+        F: Future<Output = Done> + Send + 'static,
+    {
+        let queue = Arc::<Queue>::default();
+        Self { done: Box::pin(start(Teller(queue.clone()))), queue, listener }
+    }
+
+    /// The next step. Cancelling it loses nothing.
+    pub async fn next(&mut self) -> Step {
+        loop {
+            let (event, is_over) = {
+                let (events, is_over) = &mut *lock(&self.queue.state);
+                (events.pop_front(), *is_over)
+            };
+            match event {
+                Some(event) => return Step::Event(event),
+                None if is_over => return Step::Done(Box::new(self.done.as_mut().await)),
+                None => tokio::select! {
+                    biased;
+                    () = self.queue.changed.notified() => {}
+                    ask = self.listener.next() => return Step::Ask(ask),
+                },
+            }
+        }
+    }
+
+    /// Its end, for a caller that wants nothing else. Its asks stay on the board.
+    pub(crate) async fn finish(self) -> Done {
+        let Self { listener, done, .. } = self;
+        drop(listener);
+        done.await
+    }
+}
+
+/// What the job made or changed, up to its limit on output.
+pub fn collect(job: &Job, outcome: &Outcome, workspace: &mut Workspace) -> Vec<Option<Vec<u8>>> {
+    let mut room = job.policy.max_output.0;
+    let read = |change: &rung_scheduler::Change| {
+        (change.kind != ChangeKind::Deleted).then_some(())?;
+        let bytes = workspace.contents(&change.path, room)?;
+        room -= bytes.len() as u64;
+        Some(bytes)
+    };
+    outcome.files.iter().map(read).collect()
+}
