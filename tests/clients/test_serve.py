@@ -1,0 +1,157 @@
+"""`rung serve` as its operator meets it: keys, limits, approvals, and its end. Each has its own."""
+
+import http.server
+import json
+import os
+import signal
+import socket
+import subprocess
+import threading
+
+import httpx
+import pytest
+from test_http import eventually, events, fault, ok
+
+RUNG = os.environ["RUNG_BINARY"]
+
+
+class Operator:
+    def __init__(self, folder):
+        self.folder, self.servers = folder, []
+        self.env = {**os.environ, "RUNG_DATA": str(folder / "data")}
+
+    def serve(self, *options):
+        words = [RUNG, "serve", "--listen=127.0.0.1:0", "--warm=0", *options]
+        self.servers.append(
+            subprocess.Popen(words, env=self.env, stderr=subprocess.PIPE, text=True)
+        )
+        self.url = self.servers[-1].stderr.readline().split()[-1]
+        return self.servers[-1]
+
+    def key(self, *words, policy=None):
+        if policy is not None:
+            (self.folder / "policy.toml").write_text(policy)
+            words = (*words, f"--policy={self.folder / 'policy.toml'}")
+        return subprocess.run([RUNG, "key", *words], env=self.env, capture_output=True, text=True)
+
+    def client(self, key=None):
+        key = key or (self.folder / "data/keys/default.secret").read_text()
+        headers = {"X-API-Key": key.strip()}
+        return httpx.Client(base_url=self.url, headers=headers, timeout=400, trust_env=False)
+
+
+@pytest.fixture
+def operator(tmp_path):
+    operator = Operator(tmp_path)
+    yield operator
+    for server in operator.servers:
+        server.kill()
+        server.communicate()
+
+
+def waiting_job(api):
+    """A job that runs until its call is answered."""
+    stream = events(api, "/v1/run", {"code": "wait()", "tools": ["wait"]})
+    return stream, f"/v1/calls/{next(stream)['id']}"
+
+
+def test_a_key_has_its_own_ceiling_quota_and_sessions(operator):
+    operator.serve()
+    owner = operator.client()
+    assert (operator.folder / "data/keys/default.secret").stat().st_mode & 0o077 == 0
+    secret = operator.key("new", "guest", "--max-sessions=1", policy='memory = "64M"').stdout
+    assert secret.strip()[5:] not in (operator.folder / "data/keys/guest.json").read_text()
+    guest = operator.client(secret)
+
+    assert ok(guest.post("/v1/run", json={"code": "bytes(80 << 20)"}))["status"] == "out_of_memory"
+    fault(guest.post("/v1/run", json={"code": "", "policy": {"memory": "65M"}}), 403, "64M")
+    own = ok(guest.post("/v1/sessions"), 201)["id"]
+    fault(guest.post("/v1/sessions"), 429, "only 1 live")
+    fault(owner.delete(f"/v1/sessions/{own}"), 404, "no such session")
+    assert ok(owner.get("/v1/sessions")) == {"sessions": []}
+    _stream, call = waiting_job(guest)
+    assert ok(owner.get("/v1/calls")) == {"calls": []}
+    fault(owner.post(call), 404, "no job")
+
+    assert "line 1" in operator.key("new", "bad", policy="memory = 'lots'").stderr
+    assert "uploads its own" in operator.key("new", "bad", policy="dir = '.'").stderr
+    assert operator.key("remove", "guest").returncode == 0
+    eventually(lambda: guest.get("/v1/sessions").status_code == 401)
+    eventually(lambda: 'rung_sessions{state="wasm"} 0' in owner.get("/metrics").text)
+
+
+def test_a_full_server_sheds_and_a_stalled_client_holds_up_nobody(operator):
+    operator.serve("--max-running=1", "--max-queue=2")
+    api, other = operator.client(), operator.client(operator.key("new", "other").stdout)
+    url = httpx.URL(operator.url)
+
+    def send(code, cut=0):
+        body = json.dumps({"code": code, "stream": True})
+        head = f"POST /v1/run HTTP/1.1\r\nHost: a\r\nX-API-Key: {api.headers['X-API-Key']}\r\n"
+        connection = socket.create_connection((url.host, url.port), timeout=120)
+        connection.sendall(f"{head}Content-Length: {len(body) + cut}\r\n\r\n{body}".encode())
+        return connection
+
+    def gauge(name, value):
+        eventually(lambda: f"\nrung_{name} {value}\n" in api.get("/metrics").text)
+
+    with send("", cut=1), send("print('a' * 15_000_000)") as unread:
+        assert unread.recv(12) == b"HTTP/1.1 200"
+        _stream, call = waiting_job(api)
+        with send("while True: pass"), send("while True: pass"):
+            gauge("waiting", 2)
+            refused = api.post("/v1/run", json={"code": "1"})
+            assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
+            assert ok(other.post("/v1/run", json={"code": "1"}))["value"] == "1"
+            ok(api.post(call), 204)
+            gauge("waiting", 0)
+        gauge("running", 0)
+        gauge("memory_reserved_bytes", 0)
+
+
+def test_sigterm_drains_and_paused_sessions_outlive_a_restart(operator):
+    server = operator.serve()
+    api, ids = operator.client(), []
+    for on_timeout in ("remove", "pause", "remove"):
+        ids.append(ok(api.post("/v1/sessions", json={"on_timeout": on_timeout}), 201)["id"])
+        ok(api.post(f"/v1/sessions/{ids[-1]}/run", json={"code": f"n = {len(ids)}"}))
+    ok(api.post(f"/v1/sessions/{ids[0]}/pause"))
+    stream, call = waiting_job(api)
+
+    server.send_signal(signal.SIGTERM)
+    eventually(lambda: api.get("/readyz").status_code == 503)
+    fault(api.post("/v1/run", json={"code": "1"}), 503, "stopping")
+    ok(api.post(call, json={"value": 5}), 204)
+    assert list(stream)[-1]["result"]["value"] == "5"
+    assert server.wait(120) == 0
+
+    operator.serve()
+    api = operator.client()
+    assert [it["id"] for it in ok(api.get("/v1/sessions"))["sessions"]] == ids[:2]
+    for number, id in enumerate(ids[:2], 1):
+        ok(api.post(f"/v1/sessions/{id}/resume"))
+        assert ok(api.post(f"/v1/sessions/{id}/run", json={"code": "n"}))["value"] == str(number)
+
+
+def test_a_caller_approves_only_what_is_under_its_ceiling(operator):
+    class Quiet(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(204)
+            self.end_headers()
+
+    sites = [http.server.HTTPServer(("127.0.0.1", 0), Quiet) for _ in range(3)]
+    for site in sites:
+        threading.Thread(target=site.serve_forever, daemon=True).start()
+    hosts = [f"127.0.0.1:{site.server_port}" for site in sites]
+    policy = f"native = 'process'\nceiling-net = {hosts[:2]}"
+    key = operator.key("new", "asker", policy=policy).stdout
+    operator.serve()
+    api, asked = operator.client(key), []
+    code = "".join(f"curl -so /dev/null -w '%{{http_code}} ' http://{host}\n" for host in hosts)
+    body = {"code": code, "lang": "bash", "policy": {"approve": "ask"}}
+    for event in events(api, "/v1/run", body):
+        if event["type"] == "approval":
+            assert ok(api.get("/v1/approvals"))["approvals"][0]["id"] == event["id"]
+            asked.append(event["subject"])
+            ok(api.post(f"/v1/approvals/{event['id']}", json={"allow": len(asked) == 1}), 204)
+    assert (asked, event["result"]["stdout"]) == (hosts[:2], "204 403 403 ")
