@@ -1,0 +1,100 @@
+//! What is done to one sandbox.
+
+use std::time::SystemTime;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use rung_scheduler::Thaw;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Caller, view};
+use crate::failure::{Failure, Result, to_the_end};
+use crate::input::json;
+use crate::record::{Note, Record};
+use crate::sandbox::Sandbox;
+
+type Id = Path<String>;
+
+/// The fields of all these requests.
+#[derive(Deserialize)]
+struct Options {
+    timeout: Option<u64>,
+    memory: Option<bool>,
+    count: Option<usize>,
+    #[serde(rename = "cpuCount")]
+    cpu_count: Option<u8>,
+    #[serde(rename = "memoryMB")]
+    memory_mb: Option<u64>,
+}
+
+pub async fn describe(caller: Caller, Path(id): Id) -> Result<Json<Value>> {
+    Ok(Json(view::detail(&caller, &caller.find(&id)?)))
+}
+
+pub async fn kill(caller: Caller, Path(id): Id) -> Result<StatusCode> {
+    caller.find(&id)?.entry.remove().await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Resumes it if it is paused, and never shortens its life.
+pub async fn connect(
+    caller: Caller,
+    Path(id): Id,
+    body: Body,
+) -> Result<(StatusCode, Json<Value>)> {
+    let (sandbox, options) = (caller.find(&id)?, json::<Options>(body).await?);
+    let policy = sandbox.entry.policy();
+    if options.cpu_count.is_some_and(|count| count != policy.cpus)
+        || options.memory_mb.is_some_and(|count| count != policy.memory.0 >> 20)
+    {
+        return Err(Failure::unsupported("changing a sandbox's memory or processors"));
+    }
+    let drops_memory = options.memory == Some(false) || sandbox.record.drops_memory();
+    let life = caller.life(options.timeout);
+    let was_paused =
+        sandbox.resume(if drops_memory { Thaw::Files } else { Thaw::Whole }, life).await?;
+    if !was_paused && sandbox.entry.deadline() < SystemTime::now() + life {
+        sandbox.entry.set_deadline(life)?;
+    }
+    let status = if was_paused { StatusCode::CREATED } else { StatusCode::OK };
+    Ok((status, Json(view::detail(&caller, &sandbox))))
+}
+
+pub async fn set_timeout(caller: Caller, Path(id): Id, body: Body) -> Result<StatusCode> {
+    let (sandbox, options) = (caller.find(&id)?, json::<Options>(body).await?);
+    let seconds = options.timeout.ok_or_else(|| Failure::invalid("`timeout` is missing"))?;
+    sandbox.entry.set_deadline(caller.life(Some(seconds)))?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub async fn pause(caller: Caller, Path(id): Id, body: Body) -> Result<StatusCode> {
+    let (Sandbox { entry, .. }, options) = (caller.find(&id)?, json::<Options>(body).await?);
+    let already = || Failure::new(StatusCode::CONFLICT, format!("sandbox {id} is paused already"));
+    if entry.is_paused() {
+        return Err(already());
+    }
+    let note = |drops| Record::edit(&entry, |record| record.pause_drops_memory = drops);
+    note(Some(options.memory == Some(false)));
+    let has_paused = entry.pause().await.inspect_err(|_| note(None))?;
+    if has_paused { Ok(StatusCode::NO_CONTENT) } else { Err(already()) }
+}
+
+pub async fn fork(caller: Caller, Path(id): Id, body: Body) -> Result<(StatusCode, Json<Value>)> {
+    let (Sandbox { entry, record }, options) = (caller.find(&id)?, json::<Options>(body).await?);
+    let notes = Record { pause_drops_memory: None, ..record }.for_copy_of(&entry);
+    // A client that hangs up must leave no copy without its deadline.
+    to_the_end(async move {
+        let mut results = Vec::new();
+        for copy in entry.fork(options.count.unwrap_or(1), notes).await? {
+            Record::edit(&copy, |record| record.tokens = Default::default());
+            copy.set_deadline(caller.life(options.timeout))?;
+            let copy = Sandbox::of(copy).ok_or_else(Failure::gone)?;
+            results.push(json!({ "sandbox": view::detail(&caller, &copy) }));
+        }
+        Ok((StatusCode::CREATED, Json(results.into())))
+    })
+    .await
+}

@@ -1,0 +1,188 @@
+//! Files on their way in, a piece at a time, so that only the disk quota limits their size.
+
+use std::convert::Infallible;
+use std::io::Write;
+use std::mem::take;
+use std::pin::pin;
+use std::sync::mpsc::{self, TryRecvError};
+use std::task::Poll;
+
+use axum::Json;
+use axum::body::{Body, Bytes};
+use axum::http::HeaderMap;
+use axum::response::{IntoResponse, Response};
+use flate2::write::MultiGzDecoder;
+use futures_util::{FutureExt, stream};
+use multer::Multipart;
+use serde_json::{Value, json};
+
+use super::Visit;
+use super::entries::name_of;
+use super::metadata::{self, Metadata};
+use crate::failure::{About, Failure, Result};
+use crate::input::{Pieces, header};
+use crate::record::{Names, Note};
+
+const PIECE: usize = 1 << 20;
+/// The packed bytes that are taken at once. They can grow a thousandfold.
+const PACKED_PIECE: usize = 1 << 10;
+/// The most that a form may hold between one file and the next.
+const MAX_GAP: usize = 4 << 20;
+const MAX_FILES: usize = 10_000;
+
+/// The request's body, unpacked.
+struct Source {
+    body: Pieces,
+    packed: Bytes,
+    unpacker: Option<MultiGzDecoder<Vec<u8>>>,
+}
+
+/// Gives the form's parser a piece only when it is stuck, since it would hold all that it can get.
+struct Feeder {
+    source: Source,
+    parser: Option<mpsc::Sender<Bytes>>,
+}
+
+struct Writer<'a> {
+    visit: &'a Visit,
+    path: String,
+    offset: u64,
+    held: Vec<u8>,
+}
+
+pub async fn receive(
+    visit: &Visit,
+    path: &str,
+    headers: &HeaderMap,
+    body: Body,
+) -> Result<Response> {
+    let (values, mut source) = (metadata::in_headers(headers)?, Source::new(headers, body)?);
+    let kind = header(headers, "content-type").unwrap_or_default();
+    if !kind.starts_with("multipart/") {
+        let mut writer = Writer::new(visit, path)?;
+        while let Some(piece) = source.next().await? {
+            writer.write(&piece).await?;
+        }
+        return Ok(Json([writer.finish(&values).await?]).into_response());
+    }
+    let (mut feeder, mut form) =
+        Feeder::new(source, multer::parse_boundary(kind).map_err(bad_form)?);
+    let mut written = Vec::new();
+    while let Some(mut field) = feeder.feed(form.next_field()).await? {
+        if field.name() != Some("file") || written.len() == MAX_FILES {
+            return Err(Failure::invalid(format!(
+                "a form has up to {MAX_FILES} parts named `file`"
+            )));
+        }
+        let path = if path.is_empty() { field.file_name().unwrap_or_default() } else { path };
+        let mut writer = Writer::new(visit, path)?;
+        while let Some(piece) = feeder.feed(field.chunk()).await? {
+            writer.write(&piece).await?;
+        }
+        written.push(writer.finish(&values).await?);
+    }
+    Ok(Json(written).into_response())
+}
+
+fn bad_form(why: multer::Error) -> Failure {
+    Failure::invalid(format!("the form is not valid: {why}"))
+}
+
+impl Source {
+    fn new(headers: &HeaderMap, body: Body) -> Result<Self> {
+        let unpacker = match header(headers, "content-encoding") {
+            None | Some("identity") => None,
+            Some("gzip") => Some(MultiGzDecoder::new(Vec::new())),
+            Some(other) => return Err(Failure::unsupported(format!("the encoding {other}"))),
+        };
+        Ok(Self { body: Pieces::new(body), packed: Bytes::new(), unpacker })
+    }
+
+    async fn next(&mut self) -> Result<Option<Bytes>> {
+        let Some(unpacker) = &mut self.unpacker else { return self.body.next().await };
+        let bad = |why| Failure::invalid(format!("the body is not valid gzip: {why}"));
+        while unpacker.get_ref().is_empty() {
+            if self.packed.is_empty() {
+                let Some(packed) = self.body.next().await? else {
+                    unpacker.try_finish().map_err(bad)?;
+                    let last = take(unpacker.get_mut());
+                    self.unpacker = None;
+                    return Ok(Some(last.into()));
+                };
+                self.packed = packed;
+            }
+            let piece = self.packed.split_to(self.packed.len().min(PACKED_PIECE));
+            unpacker.write_all(&piece).map_err(bad)?;
+        }
+        Ok(Some(take(unpacker.get_mut()).into()))
+    }
+}
+
+impl Feeder {
+    fn new(source: Source, boundary: String) -> (Self, Multipart<'static>) {
+        let (parser, fed) = mpsc::channel();
+        let pieces = stream::poll_fn(move |_| match fed.try_recv() {
+            Ok(piece) => Poll::Ready(Some(Ok::<Bytes, Infallible>(piece))),
+            Err(TryRecvError::Empty) => Poll::Pending,
+            Err(TryRecvError::Disconnected) => Poll::Ready(None),
+        });
+        (Self { source, parser: Some(parser) }, Multipart::new(pieces, boundary))
+    }
+
+    async fn feed<T>(&mut self, step: impl Future<Output = multer::Result<T>>) -> Result<T> {
+        let (mut step, mut fed) = (pin!(step), 0);
+        loop {
+            if let Some(done) = step.as_mut().now_or_never() {
+                return done.map_err(bad_form);
+            }
+            let Some(parser) = self.parser.as_ref().filter(|_| fed <= MAX_GAP) else {
+                return Err(Failure::invalid("the form is not valid: a part's head has no end"));
+            };
+            match self.source.next().await? {
+                Some(piece) => {
+                    fed += piece.len();
+                    let _ = parser.send(piece);
+                }
+                None => self.parser = None,
+            }
+        }
+    }
+}
+
+impl<'a> Writer<'a> {
+    fn new(visit: &'a Visit, path: &str) -> Result<Self> {
+        if path.is_empty() {
+            return Err(Failure::invalid("the file has no path"));
+        }
+        Ok(Self { visit, path: visit.user.resolve(path), offset: 0, held: Vec::new() })
+    }
+
+    async fn write(&mut self, piece: &[u8]) -> Result<()> {
+        self.held.extend_from_slice(piece);
+        if self.held.len() >= PIECE { self.flush().await } else { Ok(()) }
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        let disk = self.visit.sandbox.disk(self.visit.user).await?;
+        disk.write_at(&self.path, self.offset, &self.held).await.about(&self.path)?;
+        self.offset += self.held.len() as u64;
+        self.held.clear();
+        Ok(())
+    }
+
+    async fn finish(mut self, values: &Names) -> Result<Value> {
+        if self.offset == 0 || !self.held.is_empty() {
+            self.flush().await?;
+        }
+        let (entry, path) = (&self.visit.sandbox.entry, &self.path);
+        let mut written = json!({ "name": name_of(path), "type": "file", "path": path });
+        if values.is_empty() {
+            Metadata::edit(entry, |all| all.forget(path));
+        } else {
+            let info = self.visit.stat(path).await?;
+            Metadata::edit(entry, |all| all.set(path, &info, values.clone()))?;
+            written["metadata"] = json!(values);
+        }
+        Ok(written)
+    }
+}

@@ -1,0 +1,141 @@
+//! A cell's value, outputs and error, in E2B's shapes.
+
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::{Map, Value, json};
+
+const TEXT: &str = "text/plain";
+const JSON: &str = "application/json";
+const FIELDS: [(&str, &str); 11] = [
+    (TEXT, "text"),
+    (JSON, "json"),
+    ("text/html", "html"),
+    ("text/markdown", "markdown"),
+    ("text/latex", "latex"),
+    ("image/svg+xml", "svg"),
+    ("image/png", "png"),
+    ("image/jpeg", "jpeg"),
+    ("application/pdf", "pdf"),
+    ("application/javascript", "javascript"),
+    ("application/vnd.rung.chart+json", "chart"),
+];
+
+/// Something that was shown, by media type.
+type Bundle = Map<String, Value>;
+
+/// How a cell ended, as a kernel reports it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Fate {
+    pub value: Option<String>,
+    pub outputs: Vec<Bundle>,
+    pub error: Option<Trouble>,
+}
+
+#[derive(Deserialize)]
+pub struct Trouble {
+    pub name: String,
+    pub message: String,
+    pub traceback: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Shown {
+    r#type: &'static str,
+    is_main_result: bool,
+    #[serde(flatten)]
+    fields: Bundle,
+    extra: Bundle,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data: Option<Columns>,
+}
+
+/// A table, with its columns in their own order.
+struct Columns(Vec<(String, Vec<Value>)>);
+
+impl Fate {
+    pub fn into_results(self) -> impl Iterator<Item = Shown> {
+        let mut outputs = self.outputs;
+        // A value with rich forms is among the outputs already.
+        let main = self.value.map(|value| {
+            let is_it =
+                |it: &Bundle| it.len() > 1 && it.get(TEXT).is_some_and(|text| *text == value);
+            outputs.iter().rposition(is_it).unwrap_or_else(|| {
+                outputs.push(Map::from_iter([(TEXT.into(), value.into())]));
+                outputs.len() - 1
+            })
+        });
+        outputs.into_iter().enumerate().map(move |(place, it)| Shown::new(it, Some(place) == main))
+    }
+}
+
+impl From<Trouble> for Fate {
+    fn from(error: Trouble) -> Self {
+        Self { error: Some(error), ..Self::default() }
+    }
+}
+
+impl Trouble {
+    pub fn new(name: &str, message: impl Into<String>) -> Self {
+        Self { name: name.into(), message: message.into(), traceback: None }
+    }
+
+    pub fn into_line(self) -> Value {
+        let Self { name, message, traceback } = self;
+        let traceback = traceback.unwrap_or_else(|| format!("{name}: {message}"));
+        json!({ "type": "error", "name": name, "value": message, "traceback": traceback })
+    }
+}
+
+impl Shown {
+    fn new(mut extra: Bundle, is_main_result: bool) -> Self {
+        if let Some(Value::String(text)) = extra.get_mut(TEXT) {
+            *text = unquoted(text).into();
+        }
+        let data = extra.get(JSON).and_then(Columns::of);
+        let fields =
+            FIELDS.iter().filter_map(|&(kind, name)| Some((name.into(), extra.remove(kind)?)));
+        Self { r#type: "result", is_main_result, fields: fields.collect(), extra, data }
+    }
+}
+
+/// E2B gives a string's `repr` without its quotes.
+fn unquoted(text: &str) -> &str {
+    let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
+    inside('\'').or_else(|| inside('"')).unwrap_or(text)
+}
+
+impl Columns {
+    /// From the JSON that rung's runner gives a DataFrame.
+    fn of(table: &Value) -> Option<Self> {
+        table.get("shape")?;
+        let name = |name: &Value| name.as_str().map_or_else(|| name.to_string(), String::from);
+        let names = table.get("columns")?.as_array()?.iter();
+        let mut columns: Vec<_> = names.map(|it| (name(it), Vec::new())).collect();
+        for row in table.get("data")?.as_array()? {
+            for ((_, column), cell) in columns.iter_mut().zip(row.as_array()?) {
+                column.push(cell.clone());
+            }
+        }
+        Some(Self(columns))
+    }
+}
+
+impl Serialize for Columns {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(name, cells)| (name, cells)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_is_the_main_result_once_and_keeps_its_column_order() {
+        let table = json!({ "columns": ["b", 0], "data": [[1, 2], [3, 4]], "shape": [2, 2] });
+        let fate = json!({ "value": "t", "outputs": [{ TEXT: "t", JSON: table }, { TEXT: "t" }] });
+        let results: Vec<_> = Fate::deserialize(fate).unwrap().into_results().collect();
+        assert_eq!(results.iter().map(|it| it.is_main_result).collect::<Vec<_>>(), [true, false]);
+        assert_eq!(serde_json::to_string(&results[0].data).unwrap(), r#"{"b":[1,3],"0":[2,4]}"#);
+    }
+}
