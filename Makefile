@@ -37,6 +37,7 @@ style: packages $(LINTERS)/mypy
 
 bench: build
 	$(RUNG) bench --native
+	$(RUNG) bench --serve
 
 conformance: build
 	$(RUNG) setup

@@ -11,6 +11,7 @@ mod folders;
 mod host;
 mod native;
 mod report;
+pub mod serve;
 mod subject;
 
 use std::path::Path;

@@ -260,6 +260,10 @@ pub struct Bench {
     /// Also time the process tier and the proxy
     #[arg(long)]
     pub native: bool,
+    /// Instead, put `rung serve` under load, with a long run of so many jobs [default: 200000]
+    #[arg(long, value_name = "JOBS", num_args = 0..=1, default_missing_value = "200000")]
+    #[arg(value_parser = clap::value_parser!(u32).range(160..=100_000_000), conflicts_with_all = ["native", "rounds"])]
+    pub serve: Option<u32>,
     /// Print the figures as one line of JSON
     #[arg(long)]
     pub json: bool,

@@ -111,7 +111,7 @@ impl Task {
             Self::Run(request) => run::run(scheduler, meter, *request).await,
             Self::Build(build) => stored::build(scheduler, meter, *build).await,
             Self::Doctor(doctor) => doctor::run(scheduler, &doctor).await,
-            Self::Bench(bench) => bench::run(scheduler, &bench).await,
+            Self::Bench(bench) => bench::run(scheduler, meter, &bench).await,
             Self::Setup(Some(only)) => set_up(scheduler, only).await.map(|()| 0),
             Self::Setup(None) => {
                 // Each spends minutes on one processor, so they go side by side.

@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "all of this is test code")]
 
 mod cases;
+mod clients;
 mod command_line;
 mod conformance;
 mod containment;
@@ -66,6 +67,7 @@ fn main() {
         // The longest go first.
         trials.splice(..0, lab::trials(&trials));
         let rest = [
+            clients::trials(),
             cases::wasm_trials(),
             command_line::trials(),
             lifetime::trials(),
