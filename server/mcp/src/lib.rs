@@ -1,16 +1,53 @@
-//! Draft.
+//! The Model Context Protocol, on standard input and output or over HTTP.
+//!
+//! Each tool is a few calls to [`rung_server`], which holds the policy. A model's arguments and a
+//! guest's output are both untrusted. An answer is cut to what a model can read, and says what to
+//! do next.
 
-use std::sync::Arc;
+#![forbid(unsafe_code)]
 
-/// Draft.
-pub fn routes(_: Arc<rung_server::App>) -> axum::Router {
-    axum::Router::new()
+mod advice;
+mod answer;
+mod call;
+mod connection;
+mod handler;
+mod http;
+mod sessions;
+mod tools;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rmcp::service::ServerInitializeError;
+use rung_scheduler::{Error, TierName};
+use rung_server::{App, Key};
+
+use crate::connection::Connection;
+use crate::handler::Handler;
+pub use crate::http::routes;
+
+/// Serves one client until standard input ends, and then removes its sessions.
+pub async fn serve_stdio(app: Arc<App>, key: Arc<Key>) -> Result<(), Error> {
+    // This starts first-time set-up, so that it may be over before the first call.
+    app.set_up_progress(TierName::Wasm);
+    let connection = Arc::new(Connection::lasting());
+    let handler = Handler::for_stdio(app, key, connection.clone());
+    let served = match rmcp::serve_server(handler, rmcp::transport::stdio()).await {
+        Ok(service) => service.waiting().await.map(drop).map_err(Error::failed),
+        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+        Err(error) => Err(Error::denied(format!("the MCP handshake failed: {error}"))
+            .hint("`rung mcp` is for an MCP client to start")),
+    };
+    connection.sessions.close().await;
+    served
 }
 
-/// Draft.
-pub async fn serve_stdio(
-    _: Arc<rung_server::App>,
-    _: Arc<rung_server::Key>,
-) -> rung_scheduler::Result<()> {
-    Err(rung_scheduler::Error::unsupported("MCP is not built yet"))
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For a destructor, which may run after the runtime has ended.
+fn in_background(work: impl Future<Output = ()> + Send + 'static) {
+    if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+        runtime.spawn(work);
+    }
 }

@@ -1,0 +1,69 @@
+//! Streamable HTTP, at `/mcp`.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::{Method, StatusCode};
+use axum::response::Response;
+use axum::routing::any;
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use rung_server::{App, Fault, Key, read_body};
+
+use crate::handler::{Handler, Shared};
+use crate::lock;
+
+const MAX_BODY: usize = 16 << 20;
+/// How long a connection lasts with no request and no open stream.
+const ABANDONED: Duration = Duration::from_secs(600);
+const ORIGINS: [&str; 3] = ["http://localhost:*", "http://127.0.0.1:*", "http://[::1]:*"];
+
+type Service = StreamableHttpService<Handler, LocalSessionManager>;
+
+struct Endpoint {
+    app: Arc<App>,
+    /// By key, so that one key's connection ids mean nothing to another.
+    services: Mutex<HashMap<String, Service>>,
+}
+
+/// Serves `/mcp`, to those who have a key.
+pub fn routes(app: Arc<App>) -> Router {
+    let endpoint = Arc::new(Endpoint { app, services: Mutex::default() });
+    Router::new().route("/mcp", any(serve)).with_state(endpoint)
+}
+
+async fn serve(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Result<Response, Fault> {
+    let (mut head, body) = request.into_parts();
+    let key = endpoint.app.key(&head.headers)?;
+    let body = Body::from(read_body(body, MAX_BODY).await?);
+    let service = lock(&endpoint.services)
+        .entry(key.name.clone())
+        .or_insert_with(|| service(endpoint.app.clone(), key.clone()))
+        .clone();
+    head.extensions.insert(key);
+    let is_closing = head.method == Method::DELETE;
+    let mut response = service.handle(Request::from_parts(head, body)).await.map(Body::new);
+    // The official Python client warns that a 202 is a failure.
+    if is_closing && response.status() == StatusCode::ACCEPTED {
+        *response.status_mut() = StatusCode::NO_CONTENT;
+    }
+    Ok(response)
+}
+
+fn service(app: Arc<App>, key: Arc<Key>) -> Service {
+    let mut connections = LocalSessionManager::default();
+    connections.session_config.keep_alive = Some(ABANDONED);
+    // A page that rebinds its name to this server is stopped by its origin, and has no key. So any
+    // `Host` will do, and a server can be reached by a name that it does not know.
+    let config = StreamableHttpServerConfig::default()
+        .disable_allowed_hosts()
+        .with_allowed_origins(ORIGINS)
+        .with_max_request_body_bytes(MAX_BODY);
+    let shared = Arc::new(Shared::new());
+    let handler = move || Ok(Handler::for_http(app.clone(), key.clone(), shared.clone()));
+    Service::new(handler, Arc::new(connections), config)
+}

@@ -1,0 +1,127 @@
+//! Python, as a cell of the session.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rung_scheduler::{Cell, Change, ChangeKind, Event, Outcome, Status};
+use rung_server::{Fault, Step};
+use serde_json::{Map, Value};
+
+use super::Work;
+use crate::advice;
+use crate::answer::{Answer, MAX_IMAGES};
+
+const MAX_FILES: usize = 20;
+const IMAGE_ENDINGS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
+
+impl Work<'_> {
+    pub async fn run_cell(&mut self, code: String, timeout: Option<Duration>) -> Result<(), Fault> {
+        self.set_up(self.entry.tier()).await?;
+        let mut cell = Cell::new(code);
+        cell.timeout = timeout;
+        let mut run = self.entry.run(cell).await?;
+        let outcome = loop {
+            match run.next().await {
+                Step::Event(Event::Climbed(why)) => {
+                    self.set_up_to_climb().await?;
+                    self.tell(format!("starting a virtual machine: {}", why.reason));
+                }
+                Step::Event(Event::Installing) => self.tell("installing the server's packages"),
+                Step::Event(Event::Started) => self.tell("running"),
+                Step::Event(_) => {}
+                Step::Ask(ask) => self.ask(ask).await,
+                Step::Done(done) => break done.outcome,
+            }
+        };
+        drop(run);
+        show(&outcome, self.answer);
+        explain(&outcome, self.answer);
+        // A figure that was saved as well as shown would come twice.
+        if !self.answer.has_images() {
+            for change in outcome.files.iter().filter(|it| is_new_image(it)).take(MAX_IMAGES) {
+                // The list of files names it, and read_file would say what is wrong.
+                let _ = self.attach_image(&change.path.to_string_lossy()).await;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_new_image(change: &Change) -> bool {
+    let ending = change.path.extension().unwrap_or_default();
+    change.kind != ChangeKind::Deleted
+        && IMAGE_ENDINGS.iter().any(|it| ending.eq_ignore_ascii_case(it))
+}
+
+fn show(outcome: &Outcome, answer: &mut Answer) {
+    let stderr = String::from_utf8_lossy(&outcome.stderr);
+    answer.section(None, &String::from_utf8_lossy(&outcome.stdout));
+    for forms in &outcome.outputs {
+        display(forms, outcome.value.as_deref(), answer);
+    }
+    answer.section(Some("stderr"), &stderr);
+    let title = (!answer.text.is_empty()).then_some("value");
+    answer.section(title, outcome.value.as_deref().unwrap_or_default());
+    let traceback = outcome.error.as_ref().and_then(|error| error.traceback.as_deref());
+    answer.section(Some("error"), traceback.filter(|it| !stderr.contains(it)).unwrap_or_default());
+}
+
+fn display(forms: &Map<String, Value>, value: Option<&str>, answer: &mut Answer) {
+    let form = |kinds: &[&str]| kinds.iter().find_map(|kind| forms.get(*kind)?.as_str());
+    if let Some(image) = form(&["image/png", "image/jpeg", "image/gif", "image/webp"]) {
+        let packed: Vec<_> = image.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
+        answer.image(&STANDARD.decode(packed).unwrap_or_default());
+    } else if let Some(text) = form(&["text/markdown", "text/plain", "text/html"])
+        && Some(text) != value
+    {
+        answer.section(Some("display"), text);
+    }
+}
+
+fn explain(outcome: &Outcome, answer: &mut Answer) {
+    answer.is_error = outcome.status != Status::Ok;
+    match (&outcome.error, outcome.exit_code) {
+        (Some(error), _) if error.traceback.is_none() => {
+            answer.note(format!("Error: {}.", error.message));
+        }
+        (None, Some(code @ 1..)) => answer.note(format!("The code exited with status {code}.")),
+        _ => {}
+    }
+    if let Some(hint) = &outcome.hint {
+        answer.note(advice::for_model(hint));
+    } else if outcome.error.as_ref().is_some_and(|error| error.name == "ModuleNotFoundError") {
+        answer.note("Next: if you know the package that has it, call install_packages.");
+    }
+    if outcome.restarted {
+        answer.note("Python was restarted, so its variables are gone. The files remain.");
+    }
+    if let Some(moved) = outcome.moved.as_ref().filter(|moved| !moved.whole) {
+        let lost = moved.lost.join(", ");
+        answer
+            .note(format!("The session moved to a VM. Define again what could not move: {lost}."));
+    }
+    if outcome.truncated {
+        answer.note("The output passed the sandbox's limit, and some of it was not kept.");
+    }
+    if !outcome.denied_hosts.is_empty() {
+        let hosts = outcome.denied_hosts.join(", ");
+        answer.note(format!("Only the user can grant these hosts, which were refused: {hosts}."));
+    }
+    outcome.warnings.iter().for_each(|warning| answer.note(format!("Warning: {warning}.")));
+    if !outcome.files.is_empty() {
+        let mut files: Vec<_> = outcome.files.iter().take(MAX_FILES).map(describe).collect();
+        let more = outcome.files.len() - files.len();
+        files.extend((more > 0).then(|| format!("and {more} more")));
+        answer.note(format!("Files since the last Python call: {}.", files.join(", ")));
+    }
+}
+
+fn describe(change: &Change) -> String {
+    let verb = match change.kind {
+        ChangeKind::Created => "created",
+        ChangeKind::Modified => "modified",
+        ChangeKind::Deleted => "deleted",
+    };
+    format!("{verb} {:?}", change.path)
+}
