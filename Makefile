@@ -3,7 +3,8 @@
 RUNG := target/release/rung
 TEST := cargo test --locked --workspace --no-fail-fast
 LINTERS := target/linters/bin
-PYTHON_SOURCE := guest/python wasm-runtimes/python bench/src cli/src examples tests/conformance
+PYTHON_SOURCE := guest/python wasm-runtimes/python bench/src cli/src examples tests/conformance \
+	sdk/python/src server/e2b/guest
 
 .PHONY: demo test end-to-end-tests other-tests lint style bench conformance build packages
 
@@ -52,4 +53,4 @@ packages:
 
 $(LINTERS)/mypy: | packages
 	python3 -m venv target/linters
-	$(LINTERS)/pip install --quiet ruff==0.14.0 mypy==1.18.2
+	$(LINTERS)/pip install --quiet ruff==0.14.0 mypy==1.18.2 httpx
