@@ -3,6 +3,9 @@
 //! This is rung's Rust API. Routing is a matter of speed only: a job that is sent to wasm and needs
 //! more climbs by itself, and neither tier grants more than the job's policy.
 //!
+//! A [`Scheduler`] runs [`Job`]s. A [`Session`] keeps an interpreter from [`Cell`] to cell, and [`Live`]
+//! shares one between tasks, with commands, files and ports. `examples/tools.rs` gives one [`Tools`].
+//!
 //! ```no_run
 //! use rung_scheduler::{Job, Scheduler, Script, Work};
 //!

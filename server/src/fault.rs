@@ -10,6 +10,8 @@ use rung_scheduler::{Error, Refusal, Status};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::http::hints;
+
 /// A refusal, or a fault of rung's. A job that ran and failed is never one.
 #[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct Fault {
@@ -142,7 +144,8 @@ impl From<Refusal> for Fault {
 }
 
 impl IntoResponse for Fault {
-    fn into_response(self) -> Response {
+    fn into_response(mut self) -> Response {
+        self.hint = self.hint.as_deref().map(hints::reword);
         let extra = match self.status {
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
                 Some((header::RETRY_AFTER, "1"))

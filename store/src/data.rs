@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `sessions/NAME`, `templates/NAME` | a sealed folder, whose file `parts` has the id of each part that it needs |
 //! | `parts/ID` | a sealed folder with one file: a hard link to the cache's, or else a copy |
-//! | `authority`, `undo` | the proxy's key and the journal of applied changes, each in its owner's format |
+//! | `authority`, `undo`, `keys` | the proxy's key, the journal of applied changes and the server's keys, each in its owner's format |
 //! | `drafts` | what is being written, and locks |
 
 use std::fs::{self, File};

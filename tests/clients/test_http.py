@@ -137,6 +137,16 @@ def test_a_cell_streams_and_is_interrupted_by_a_request_or_a_hang_up():
     assert cell(session, "n")["error"]["name"] == "NameError"
 
 
+def test_removing_a_session_ends_its_running_cell():
+    # More than the server has threads, each of which could be lost to a deadlock.
+    for _ in range(os.cpu_count() + 1):
+        session = open_session()
+        stream = events(session, "/run", {"code": "print(1)\nwhile True: pass"})
+        next(stream)
+        ok(api.delete(root(session)), 204)
+        assert list(stream)[-1]["result"]["error"]["message"] == "the session has ended"
+
+
 def try_the_files(session):
     """The same in either tier."""
     data = bytes(range(256)) * 9000

@@ -36,8 +36,13 @@ macro_rules! trials {
 use trials;
 
 fn trial(name: impl Into<String>, test: impl FnOnce() + Send + 'static) -> Trial {
-    Trial::test(name, || {
+    let name = name.into();
+    Trial::test(name.clone(), move || {
+        let start = std::time::Instant::now();
         test();
+        if let seconds @ 10.. = start.elapsed().as_secs() {
+            eprintln!("{name} took {seconds} s");
+        }
         Ok(())
     })
 }

@@ -69,7 +69,8 @@ impl Live {
             };
             tokio::select! {
                 biased;
-                _ = end.wait_for(|it| it.has_ended) => {}
+                // The lock must be gone before `serve` is dropped, which may drop the last handle.
+                () = async { drop(end.wait_for(|it| it.has_ended).await) } => {}
                 () = serve => {}
             }
         });

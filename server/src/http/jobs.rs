@@ -16,7 +16,7 @@ use super::Result;
 use super::events::{Decoder, Line, Source, stream};
 use super::extract::{Body, Caller, Id, Own};
 use super::result::RunResult;
-use crate::{App, Fault, Run, Settings, Step, Time};
+use crate::{App, Done, Fault, Run, Settings, Step, Time};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -139,8 +139,13 @@ fn check_source(code: &str) -> Result<()> {
 async fn answer(run: Run, is_streamed: bool) -> Response {
     match is_streamed {
         true => stream((run, Decoder::default())),
-        false => Json(run.finish().await).into_response(),
+        false => Json(reworded(run.finish().await)).into_response(),
     }
+}
+
+fn reworded(mut done: Done) -> Done {
+    done.outcome.hint = done.outcome.hint.as_deref().map(super::hints::reword);
+    done
 }
 
 impl Source for (Run, Decoder) {
@@ -150,7 +155,9 @@ impl Source for (Run, Decoder) {
             let line = match run.next().await {
                 Step::Event(event) => Line::of_event(event, decoder),
                 Step::Ask(ask) => Line::of_ask(&ask),
-                Step::Done(result) => return decoder.finish(Line::Result { result }),
+                Step::Done(done) => {
+                    return decoder.finish(Line::Result { result: reworded(*done).into() });
+                }
             };
             if let Some(line) = line {
                 return vec![line];

@@ -5,6 +5,7 @@ mod commands;
 mod events;
 mod extract;
 mod files;
+pub mod hints;
 mod jobs;
 mod result;
 mod service;
