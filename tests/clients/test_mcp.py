@@ -335,14 +335,21 @@ async def test_approvals_are_put_to_the_user(mode: str) -> None:
 
         async def user(_: object, form: Any) -> ElicitResult:
             questions.append(form.message)
+            if mode == "legacy" and len(questions) == 1:
+                first.cancel()
+                await asyncio.Event().wait()
             return ElicitResult(action="accept" if good in form.message else "decline")
 
         async with over_stdio("--approve", "ask", mode=mode, elicitation_callback=user) as client:
             code = f"import os; os.system({'; '.join(map(fetch, (good, bad)))!r})"
             tool = {"tool": "run_command", "command": f"{fetch(good)}; {fetch(bad)}"}
+            if mode == "legacy":
+                # Its question stays open, and must not hold up the next call's.
+                first = asyncio.create_task(works(client, **tool))
+                await asyncio.wait([first])
             text = await works(client, **({"code": code} if mode == "auto" else tool))
     assert text.startswith("hi") and f"did not let the code connect to {bad}" in text
-    assert len(questions) == 2 and not reached
+    assert len(questions) == (3 if mode == "legacy" else 2) and not reached
 
 
 @in_loop

@@ -11,11 +11,12 @@ use rmcp::model::{
     ElicitRequestParams, ElicitationAction, ElicitationSchema, ProgressNotificationParam,
 };
 use rmcp::service::RequestContext;
-use rung_server::{App, Ask, Fault, Key, Subject};
+use rung_server::{App, Fault, Key};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio::task::JoinSet;
 
 use crate::answer::Answer;
+use crate::approval::Approval;
 use crate::sessions::Sessions;
 use crate::tools::{Caller, Request};
 
@@ -28,7 +29,7 @@ pub type Context = RequestContext<RoleServer>;
 /// Dropping it interrupts the work.
 pub struct Call {
     work: JoinSet<Answer>,
-    asks: mpsc::Receiver<Arc<Ask>>,
+    asks: mpsc::Receiver<Approval>,
     doing: watch::Receiver<String>,
     notes: Vec<String>,
     rounds: usize,
@@ -37,7 +38,7 @@ pub struct Call {
 pub enum Turn {
     Done(Answer),
     /// The client is to fill in this form, and come back.
-    Asks(Arc<Ask>, Box<ElicitRequestParams>),
+    Asks(Approval, Box<ElicitRequestParams>),
 }
 
 impl Call {
@@ -74,9 +75,9 @@ impl Call {
                 Some(ask) = self.asks.recv() => ask,
                 answer = finished(&mut self.work) => return self.done(answer),
             };
-            let Subject::Approval(question) = &ask.subject else { continue };
+            let question = ask.question.to_string();
             if !can_ask(context) {
-                ask.allow(false);
+                ask.answer(false);
                 self.notes.push(format!(
                     "The code may not {question}: that needs the user's approval, and this MCP \
                      client cannot ask for it, since it lacks elicitation. The user can grant it \
@@ -99,7 +100,7 @@ impl Call {
             }
             tokio::select! {
                 reply = context.peer.create_elicitation(form) => {
-                    self.settle(&ask, reply.is_ok_and(|it| it.action == ElicitationAction::Accept));
+                    self.settle(ask, reply.is_ok_and(|it| it.action == ElicitationAction::Accept));
                 }
                 answer = finished(&mut self.work) => return self.done(answer),
             }
@@ -107,11 +108,12 @@ impl Call {
     }
 
     /// Gives the job the user's answer.
-    pub fn settle(&mut self, ask: &Ask, is_allowed: bool) {
-        ask.allow(is_allowed);
-        if let (false, Subject::Approval(question)) = (is_allowed, &ask.subject) {
+    pub fn settle(&mut self, ask: Approval, is_allowed: bool) {
+        if !is_allowed {
+            let question = &ask.question;
             self.notes.push(format!("The user did not let the code {question}. Do without it."));
         }
+        ask.answer(is_allowed);
     }
 
     fn done(&mut self, mut answer: Answer) -> Turn {

@@ -8,10 +8,11 @@ use rmcp::ErrorData;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, ElicitRequest, InputRequest, InputRequiredResult,
 };
-use rung_server::{App, Ask, Fault, Key, token};
+use rung_server::{App, Fault, Key, token};
 use tokio::sync::Semaphore;
 
 use crate::answer::Answer;
+use crate::approval::Approval;
 use crate::call::{Call, Context, Turn};
 use crate::lock;
 use crate::sessions::Sessions;
@@ -27,7 +28,7 @@ pub struct Connection {
     pub sessions: Arc<Sessions>,
     room: Arc<Semaphore>,
     /// By the token that the client brings back.
-    parked: Mutex<HashMap<String, (Call, Arc<Ask>)>>,
+    parked: Mutex<HashMap<String, (Call, Approval)>>,
 }
 
 impl Connection {
@@ -87,7 +88,7 @@ impl Connection {
         Ok(Call::start(app.clone(), key.clone(), self.sessions.clone(), request, permit))
     }
 
-    fn park(self: &Arc<Self>, call: Call, ask: Arc<Ask>) -> String {
+    fn park(self: &Arc<Self>, call: Call, ask: Approval) -> String {
         let (token, connection) = (token(), Arc::downgrade(self));
         lock(&self.parked).insert(token.clone(), (call, ask));
         let expired = token.clone();
@@ -103,7 +104,7 @@ impl Connection {
             Fault::not_found("the call no longer waits for that approval")
                 .hint("call the tool again, and the user will be asked again")
         })?;
-        call.settle(&ask, is_allowed);
+        call.settle(ask, is_allowed);
         Ok(call)
     }
 }

@@ -8,6 +8,7 @@
 
 mod advice;
 mod answer;
+mod approval;
 mod call;
 mod connection;
 mod handler;

@@ -22,7 +22,11 @@ impl Work<'_> {
         cell.timeout = timeout;
         let mut run = self.entry.run(cell).await?;
         let outcome = loop {
-            match run.next().await {
+            let step = tokio::select! {
+                step = run.next() => step,
+                ask = self.left_over() => Step::Ask(ask),
+            };
+            match step {
                 Step::Event(Event::Climbed(why)) => {
                     self.set_up_to_climb().await?;
                     self.tell(format!("starting a virtual machine: {}", why.reason));

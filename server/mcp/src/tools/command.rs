@@ -61,6 +61,7 @@ impl Work<'_> {
         let ending = loop {
             tokio::select! {
                 ask = listener.next() => self.ask(ask).await,
+                ask = self.left_over() => self.ask(ask).await,
                 news = running.follower.next() => match news {
                     Ok(News::Output(output)) if output.is_stderr => stderr.write(output.bytes),
                     Ok(News::Output(output)) => stdout.write(output.bytes),

@@ -18,6 +18,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout};
 
 use crate::answer::{Answer, MAX_TEXT};
+use crate::approval::Approval;
 use crate::sessions::Sessions;
 
 pub const DESCRIPTIONS: &str = include_str!("tools.json");
@@ -63,7 +64,7 @@ enum Language {
 pub struct Caller {
     pub app: Arc<App>,
     pub key: Arc<Key>,
-    pub asks: mpsc::Sender<Arc<Ask>>,
+    pub asks: mpsc::Sender<Approval>,
     pub doing: watch::Sender<String>,
 }
 
@@ -188,8 +189,18 @@ impl Work<'_> {
     }
 
     async fn ask(&self, ask: Arc<Ask>) {
-        if let Err(unsent) = self.caller.asks.send(ask).await {
-            unsent.0.allow(false);
+        if let Some(approval) = Approval::of(self.entry, &ask) {
+            let _ = self.caller.asks.send(approval).await;
+        }
+    }
+
+    /// An earlier call's question, once this one has taken long enough to be waiting behind it.
+    async fn left_over(&self) -> Arc<Ask> {
+        loop {
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            if let Some(ask) = Approval::left_over(self.entry) {
+                return ask;
+            }
         }
     }
 
