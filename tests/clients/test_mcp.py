@@ -56,7 +56,9 @@ def bearer(key: str = KEY) -> dict[str, str]:
 
 
 def plain_http() -> httpx.Client:
-    return httpx.Client(base_url=URL, headers=ACCEPT | bearer(), timeout=60, trust_env=False)
+    # The server hangs up after it has refused a request without reading its body.
+    headers = ACCEPT | bearer() | {"Connection": "close"}
+    return httpx.Client(base_url=URL, headers=headers, timeout=60, trust_env=False)
 
 
 def text_of(result: CallToolResult) -> str:

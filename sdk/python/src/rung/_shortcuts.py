@@ -1,5 +1,6 @@
 """A client's commonest methods, as functions that find the server by themselves."""
 
+import atexit
 from collections.abc import Callable, Coroutine
 from functools import cache
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -11,7 +12,12 @@ from rung._sync import Client
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_client = cache(Client)
+
+@cache
+def _client(url: str, key: str) -> Client:
+    client = Client(url, key)
+    atexit.register(client.close)
+    return client
 
 
 def _on_default(method: Callable[Concatenate[Client, P], T]) -> Callable[P, T]:
