@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use rung_scheduler::{Data, Result};
+use rung_scheduler::{ByteSize, Data, Result};
 use rung_server::{Keys, Quotas};
 
 use crate::words::{print, say};
@@ -26,6 +26,9 @@ pub enum Command {
         /// Its paused sessions
         #[arg(long, value_name = "N", default_value_t = Quotas::default().paused)]
         max_paused: usize,
+        /// What its jobs and sessions may take of the server's memory [default: all]
+        #[arg(long, value_name = "SIZE")]
+        max_memory: Option<ByteSize>,
     },
     /// List the keys by name
     List {
@@ -49,21 +52,27 @@ pub fn run(command: Command) -> Result<u8> {
             max_running: running,
             max_sessions: sessions,
             max_paused: paused,
+            max_memory: memory,
         } => {
-            print(keys.add(&name, policy.as_deref(), Quotas { running, sessions, paused })?);
+            print(keys.add(
+                &name,
+                policy.as_deref(),
+                Quotas { running, sessions, paused, memory },
+            )?);
             say("keep it now: only its hash is stored");
         }
         Command::List { json } => {
             for name in keys.names()? {
                 let key = keys.read(&name)?;
-                let Quotas { running, sessions, paused } = key.quotas;
+                let Quotas { running, sessions, paused, memory } = key.quotas;
+                let memory = memory.map(|it| format!(", {it} of memory")).unwrap_or_default();
                 let policy = if key.policy.is_some() { "its own" } else { "the server's" };
                 match json {
                     true => print(
                         serde_json::json!({"name": name, "quotas": key.quotas, "policy": key.policy}),
                     ),
                     false => print(format_args!(
-                        "{name}: {running} running, {sessions} live, {paused} paused; {policy} policy"
+                        "{name}: {running} running, {sessions} live, {paused} paused{memory}; {policy} policy"
                     )),
                 };
             }

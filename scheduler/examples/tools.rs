@@ -12,7 +12,7 @@ struct Prices;
 impl ToolHandler for Prices {
     fn call(&self, call: ToolCall) -> Pin<Box<dyn Future<Output = ToolResult> + Send>> {
         Box::pin(async move {
-            let price = match serde_json::from_str(call.args.get()) {
+            let price = match serde_json::from_str::<[&str; 1]>(call.args.get()) {
                 Ok(["tea"]) => 2.5,
                 _ => return Err("only tea has a price".into()),
             };

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rung_scheduler::ByteSize;
 use tokio::sync::oneshot;
 
-use crate::{Fault, Key, lock};
+use crate::{Fault, Key, Quotas, lock};
 
 /// The longest wait in the queue.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -66,7 +66,8 @@ struct State {
 #[derive(Default)]
 struct Account {
     running: usize,
-    most: usize,
+    memory: u64,
+    quotas: Quotas,
     last_turn: u64,
     waiting: VecDeque<(Need, oneshot::Sender<Permit>)>,
 }
@@ -79,7 +80,11 @@ pub struct Permit {
 }
 
 /// The memory that a session holds between its turns.
-pub struct Hold(Admission, u64);
+pub struct Hold {
+    admission: Admission,
+    key: String,
+    bytes: u64,
+}
 
 /// The present use.
 pub struct Load {
@@ -132,15 +137,17 @@ impl Admission {
     }
 
     /// Takes memory for a session, if there is that much.
-    pub fn hold(&self, bytes: u64) -> Result<Hold, Fault> {
-        let mut state = lock(&self.0);
-        if state.used.memory.saturating_add(bytes) > state.capacity.memory.0 {
-            return Err(
-                Fault::busy("the server's memory is taken").hint("end or pause some sessions")
-            );
+    pub fn hold(&self, key: &Key, bytes: u64) -> Result<Hold, Fault> {
+        let State { capacity, used, accounts, .. } = &mut *lock(&self.0);
+        let (account, hint) =
+            (accounts.entry(key.name.clone()).or_default(), "end or pause some sessions");
+        if let Some(most) = key.quotas.memory.filter(|most| account.memory + bytes > most.0) {
+            return Err(Fault::quota(format!("the key's {most} of memory are taken")).hint(hint));
+        } else if used.memory + bytes > capacity.memory.0 {
+            return Err(Fault::busy("the server's memory is taken").hint(hint));
         }
-        state.used.memory += bytes;
-        Ok(Hold(self.clone(), bytes))
+        (used.memory, account.memory) = (used.memory + bytes, account.memory + bytes);
+        Ok(Hold { admission: self.clone(), key: key.name.clone(), bytes })
     }
 
     /// Makes a change, and then lets in whoever can run.
@@ -166,6 +173,11 @@ impl State {
         self.accounts.values().map(|it| it.waiting.len()).sum()
     }
 
+    fn recount(&mut self, key: &str, before: u64, after: u64) {
+        let own = &mut self.accounts.entry(key.into()).or_default().memory;
+        (*own, self.used.memory) = (*own - before + after, self.used.memory - before + after);
+    }
+
     /// The account that must give up a place, if the queue is full, for `key` to have one.
     fn loser(&mut self, key: &str) -> Result<Option<&mut Account>, Fault> {
         if self.waiting() >= self.capacity.queue {
@@ -185,10 +197,11 @@ impl State {
         need: Need,
         grant: oneshot::Sender<Permit>,
     ) -> Result<(), Fault> {
-        if need.memory > self.capacity.memory.0 {
-            let (asked, all) = (ByteSize(need.memory), self.capacity.memory);
+        let all = key.quotas.memory.into_iter().fold(self.capacity.memory, ByteSize::min);
+        let asked = ByteSize(need.memory);
+        if asked > all {
             return Err(Fault::unsupported(format!(
-                "the job needs {asked}, and the server has {all}"
+                "the job needs {asked}, and there is only {all}"
             ))
             .hint("ask for less memory"));
         }
@@ -196,7 +209,7 @@ impl State {
             loser.waiting.pop_back();
         }
         let account = self.accounts.entry(key.name.clone()).or_default();
-        account.most = key.quotas.running;
+        account.quotas = key.quotas;
         account.waiting.push_back((need, grant));
         Ok(())
     }
@@ -208,12 +221,16 @@ impl State {
         for account in accounts.values_mut() {
             while account.waiting.pop_front_if(|it| it.1.is_closed()).is_some() {}
         }
-        accounts.retain(|_, it| it.running > 0 || !it.waiting.is_empty());
+        accounts.retain(|_, it| it.running > 0 || it.memory > 0 || !it.waiting.is_empty());
         let fits = |account: &Account| {
             account.waiting.front().is_some_and(|(need, _)| {
-                account.running < account.most
+                let own = account
+                    .quotas
+                    .memory
+                    .map_or(u64::MAX, |it| it.0.saturating_sub(account.memory));
+                account.running < account.quotas.running
                     && (account.running == 0 || used.cpus + need.cpus <= capacity.running)
-                    && (need.memory == 0 || used.memory + need.memory <= capacity.memory.0)
+                    && need.memory <= capacity.memory.0.saturating_sub(used.memory).min(own)
             })
         };
         let ready = accounts.iter_mut().filter(|(_, it)| fits(it));
@@ -221,6 +238,7 @@ impl State {
         let (need, grant) = account.waiting.pop_front()?;
         (*turns, used.cpus, used.memory) =
             (*turns + 1, used.cpus + need.cpus, used.memory + need.memory);
+        account.memory += need.memory;
         (account.running, account.last_turn) = (account.running + 1, *turns);
         Some((key.clone(), need, grant))
     }
@@ -230,7 +248,7 @@ impl Drop for Permit {
     fn drop(&mut self) {
         self.admission.change(|state| {
             state.used.cpus -= self.need.cpus;
-            state.used.memory -= self.need.memory;
+            state.recount(&self.key, self.need.memory, 0);
             state.accounts.get_mut(&self.key).into_iter().for_each(|it| it.running -= 1);
         });
     }
@@ -238,13 +256,15 @@ impl Drop for Permit {
 
 impl Hold {
     pub fn bytes(&self) -> u64 {
-        self.1
+        self.bytes
     }
 
     /// What has been taken already cannot be refused.
     pub fn set(&mut self, bytes: u64) {
-        let before = std::mem::replace(&mut self.1, bytes);
-        self.0.change(|state| state.used.memory = state.used.memory - before + bytes);
+        let before = std::mem::replace(&mut self.bytes, bytes);
+        if before != bytes {
+            self.admission.change(|state| state.recount(&self.key, before, bytes));
+        }
     }
 }
 
@@ -298,8 +318,14 @@ mod tests {
     #[tokio::test]
     async fn memory_that_sessions_hold_is_not_given_out_again() {
         let admission = Admission::new(Capacity { running: 9, memory: ByteSize(25), queue: 9 });
-        let (key, mut hold) = (key("a"), admission.hold(20).unwrap());
-        assert!(admission.hold(6).is_err());
+        let (key, mut small) = (key("a"), key("b"));
+        small.quotas.memory = Some(ByteSize(2));
+        let mut hold = admission.hold(&key, 20).unwrap();
+        let refusal = |key, bytes| admission.hold(key, bytes).err().map(|fault| fault.code);
+        assert_eq!(
+            [refusal(&key, 6), refusal(&small, 3), refusal(&small, 2)],
+            [Some("busy"), Some("quota"), None]
+        );
         let mut asking: Asking<'_> = Box::pin(admission.admit(&key, SMALL));
         assert!(answer(&mut asking).is_none());
         hold.set(15);

@@ -29,6 +29,8 @@ pub struct App {
     pub(crate) board: Arc<Board>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) set_up: Arc<SetUp>,
+    /// The key of each session that is being stored.
+    pub(crate) storing: Mutex<Vec<String>>,
     pub(crate) sessions: Mutex<HashMap<String, Arc<Entry>>>,
 }
 
@@ -60,8 +62,17 @@ impl App {
         let (scheduler, admission) =
             (Scheduler::new(store, set_up.clone()), Admission::new(capacity));
         let (board, metrics, sessions) = (Arc::default(), Metrics::new().into(), Mutex::default());
-        let app =
-            Arc::new(Self { scheduler, data, keys, admission, board, metrics, set_up, sessions });
+        let app = Arc::new(Self {
+            scheduler,
+            data,
+            keys,
+            admission,
+            board,
+            metrics,
+            set_up,
+            storing: Mutex::default(),
+            sessions,
+        });
         app.keys.refresh();
         for stored in app.data.list(Data::SESSION)? {
             if let Err(why) = Entry::load(&app, &stored.name) {
@@ -76,7 +87,7 @@ impl App {
         while let Some(app) = app.upgrade() {
             app.keys.refresh();
             app.scheduler.tidy().await;
-            app.all().iter().for_each(Entry::expire_if_due);
+            app.all().iter().for_each(Entry::tend);
             drop(app);
             tokio::time::sleep(TICK).await;
         }
@@ -124,9 +135,10 @@ impl App {
         let desk = Desk::new(self.board.clone(), key.clone(), None);
         desk.serve(&mut job, tools);
         job.check()?;
+        let charge = key.buffers.take(job.work.code().1.len() + stdin.len())?;
         let need = Need { cpus: job.policy.cpus.into(), memory: job.policy.memory.0 };
         let (permit, app) = (self.admission.admit(key, need).await?, self.clone());
-        Ok(Run::new(desk.listen(), |teller| {
+        Ok(Run::new(desk.listen(true), charge, |teller| {
             let mut task = JoinSet::new();
             task.spawn(async move {
                 let (input, mut events) =

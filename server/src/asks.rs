@@ -66,10 +66,11 @@ pub struct Desk {
     board: Arc<Board>,
     key: Arc<Key>,
     session: Option<String>,
-    listeners: Mutex<Vec<mpsc::Sender<Arc<Ask>>>>,
+    listeners: Mutex<Vec<(bool, mpsc::Sender<Arc<Ask>>)>>,
 }
 
-/// Hears of a session's asks. Each goes only to the oldest listener, so no tool is called twice.
+/// Hears of a session's asks. Each goes to one listener only, so that no tool is called twice: to
+/// the oldest of a cell, or else the oldest of all.
 pub struct Listener(mpsc::Receiver<Arc<Ask>>);
 
 impl Listener {
@@ -106,11 +107,12 @@ impl Desk {
         job.tools = (!names.is_empty()).then(|| Tools { names, handler: self.clone() });
     }
 
-    pub fn listen(&self) -> Listener {
+    pub fn listen(&self, is_for_a_cell: bool) -> Listener {
         let (sender, receiver) = mpsc::channel(16);
         let mut listeners = lock(&self.listeners);
-        listeners.retain(|it| !it.is_closed());
-        listeners.push(sender);
+        listeners.retain(|(_, it)| !it.is_closed());
+        listeners.push((is_for_a_cell, sender));
+        listeners.sort_by_key(|(is_for_a_cell, _)| !is_for_a_cell);
         Listener(receiver)
     }
 
@@ -122,7 +124,8 @@ impl Desk {
         lock(&self.board.0).insert(ask.id.clone(), ask.clone());
         let _posted = Posted(&self.board, ask.clone());
         // If that listener has stopped reading, the ask is only on the board.
-        let _ = lock(&self.listeners).iter().find(|it| !it.is_closed()).map(|it| it.try_send(ask));
+        let _ =
+            lock(&self.listeners).iter().find(|it| !it.1.is_closed()).map(|it| it.1.try_send(ask));
         replied.await.unwrap_or_else(|_| Err("nobody answered".into()))
     }
 }

@@ -2,7 +2,6 @@
 
 use std::fmt::Debug;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use rung_scheduler::{
@@ -10,13 +9,11 @@ use rung_scheduler::{
     Script, SecretGrant, Template, Work,
 };
 use serde::{Deserialize, Serialize};
-use tokio::sync::Semaphore;
 
+use crate::buffers::Buffers;
 use crate::{Access, Approve, Fault, Secret, Settings, TierChoice};
 
 const HOUR: Duration = Duration::from_secs(60 * 60);
-/// The bytes of one key's request bodies that are held at once.
-const HELD_BODIES: usize = 256 << 20;
 
 /// Who is calling, and what they may have.
 pub struct Key {
@@ -29,7 +26,7 @@ pub struct Key {
     ceiling: Policy,
     /// Whether it may ask for any host, as the operator can.
     is_trusted: bool,
-    pub(crate) bodies: Arc<Semaphore>,
+    pub(crate) buffers: Buffers,
 }
 
 /// How much one key may have at once. Keys store it.
@@ -42,11 +39,13 @@ pub struct Quotas {
     pub sessions: usize,
     /// Paused sessions.
     pub paused: usize,
+    /// What its jobs and sessions may take of the server's memory.
+    pub memory: Option<ByteSize>,
 }
 
 impl Default for Quotas {
     fn default() -> Self {
-        Self { running: 256, sessions: 4096, paused: 1024 }
+        Self { running: 256, sessions: 4096, paused: 1024, memory: None }
     }
 }
 
@@ -72,14 +71,22 @@ impl Key {
         ceiling.lifetime = own.lifetime.max(ceiling.lifetime);
         ceiling.idle_timeout = own.idle_timeout.max(ceiling.idle_timeout);
         (base.tenant, base.wants_value, base.wants_outputs) = (name.into(), true, true);
-        let (quotas, bodies) = (Quotas::default(), Semaphore::new(HELD_BODIES).into());
-        Self { name: name.into(), quotas, base, template: None, ceiling, is_trusted: false, bodies }
+        let (quotas, buffers) = Default::default();
+        Self {
+            name: name.into(),
+            quotas,
+            base,
+            template: None,
+            ceiling,
+            is_trusted: false,
+            buffers,
+        }
     }
 
     /// The same, with no ceiling but rung's own.
     #[must_use]
     pub fn trusted(mut self) -> Self {
-        let (most, month) = (&mut self.ceiling, 30 * 24 * HOUR);
+        let (most, month) = (&mut self.ceiling, Policy::MAX_TIME);
         (most.timeout, most.lifetime, most.idle_timeout) = (Some(month), month, month);
         (most.memory, most.disk, most.max_output) = [ByteSize(u64::MAX); 3].into();
         (most.pids, most.cpus, self.is_trusted) = (u32::MAX, u8::MAX, true);
@@ -115,6 +122,7 @@ impl Key {
 
     /// A Python job with no source, as `settings` ask.
     pub fn job(&self, data: &Data, settings: Settings) -> Result<Job, Fault> {
+        settings.check_size()?;
         let mut job = self.base.clone();
         let tier = settings.tier.map_or(job.tier, |choice| match choice {
             TierChoice::Auto => job.tier,
@@ -146,6 +154,9 @@ impl Key {
     /// Gives `job` each secret's value, and its grant if it lacks that.
     pub(crate) fn add_secrets(&self, job: &mut Job, secrets: &[Secret]) -> Result<(), Fault> {
         for Secret { name, host, value } in secrets {
+            if self.has_secret(name) {
+                return Err(taken(name));
+            }
             let grant: SecretGrant = parsed("secrets", &format!("{name}@{host}"))?;
             if !job.policy.network.secrets.contains(&grant) {
                 job.policy.network.secrets.push(grant);
@@ -153,6 +164,10 @@ impl Key {
             job.secrets.insert(name, value.as_str());
         }
         Ok(())
+    }
+
+    fn has_secret(&self, name: &str) -> bool {
+        self.base.policy.network.secrets.iter().any(|grant| grant.name() == name)
     }
 
     /// Refuses a policy that is above the ceiling.
@@ -178,6 +193,10 @@ impl Key {
         }
         let new_secrets =
             policy.network.secrets.iter().filter(|it| !base.network.secrets.contains(it));
+        // The operator's value would go to the caller's host.
+        if let Some(grant) = new_secrets.clone().find(|it| self.has_secret(it.name())) {
+            return Err(taken(grant.name()));
+        }
         let mut rules =
             policy.network.allow.iter().cloned().chain(new_secrets.map(SecretGrant::rule));
         match rules.find(|rule| !self.may_reach(rule)) {
@@ -217,6 +236,10 @@ impl Key {
     pub(crate) fn base(&self) -> Job {
         self.base.clone()
     }
+}
+
+fn taken(name: &str) -> Fault {
+    Fault::forbidden(format!("the secret {name} is the operator's")).hint("use another name")
 }
 
 fn set_limits(policy: &mut Policy, asked: &Settings) {
@@ -308,6 +331,9 @@ mod tests {
             (r#"{"allow_net": ["a.example"]}"#, 403),
             (r#"{"allow_net": ["c.example"]}"#, 403),
             (r#"{"secrets": [{"name": "A", "host": "d.example", "value": "v"}]}"#, 403),
+            (r#"{"secrets": [{"name": "TOKEN", "host": "x.b.example", "value": "v"}]}"#, 403),
+            (r#"{"secrets": [{"name": "TOKEN", "host": "c.example", "value": "v"}]}"#, 403),
+            (&serde_json::json!({"pip": vec!["a"; 257]}).to_string(), 413),
             (r#"{"allow_net": ["not a host"]}"#, 400),
             (r#"{"memory": 1}"#, 400),
             (r#"{"template": "absent"}"#, 400),

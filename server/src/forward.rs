@@ -7,6 +7,7 @@ use axum::body::Body;
 use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Version, header};
 use axum::response::Response;
+use futures_util::FutureExt;
 use hyper_util::rt::TokioIo;
 use rung_scheduler::Refusal;
 
@@ -33,7 +34,8 @@ impl Entry {
         let broken = |why: hyper::Error| unreachable(why.to_string());
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(tunnel)).await.map_err(broken)?;
-        tokio::spawn(connection.with_upgrades());
+        let used = self.in_use();
+        tokio::spawn(connection.with_upgrades().inspect(move |_| used.keep()));
 
         let outer = hyper::upgrade::on(&mut request);
         let target = request.uri().path_and_query().cloned();
@@ -41,8 +43,9 @@ impl Entry {
         prepare(request.headers_mut(), port);
         let mut response = sender.send_request(request).await.map_err(broken)?;
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            let inner = hyper::upgrade::on(&mut response);
+            let (inner, used) = (hyper::upgrade::on(&mut response), self.in_use());
             tokio::spawn(async move {
+                used.keep();
                 let (outer, inner) = tokio::try_join!(outer, inner).ok()?;
                 tokio::io::copy_bidirectional(&mut TokioIo::new(outer), &mut TokioIo::new(inner))
                     .await

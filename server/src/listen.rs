@@ -1,10 +1,14 @@
 //! Connections: each in a task of its own, and none kept for a client that has stalled or gone.
 
+use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use hyper::Request;
+use hyper::body::{Body, Incoming};
+use hyper::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -71,9 +75,19 @@ async fn converse(
     sockopt::set_tcp_keepintvl(&socket, SILENCE / 6)?;
     sockopt::set_tcp_user_timeout(&socket, u32::try_from(SILENCE.as_millis()).unwrap_or(0))?;
     let routes = TowerToHyperService::new(routes);
-    let service = service_fn(move |request| {
+    let service = service_fn(move |request: Request<Incoming>| {
+        let has_body = !request.body().is_end_stream();
         let (answer, metrics) = (routes.call(request), app.metrics.clone());
-        async move { answer.await.inspect(|it| metrics.count_response(it.status().as_u16())) }
+        async move {
+            let Ok(mut response) = answer.await;
+            let status = response.status().as_u16();
+            metrics.count_response(status);
+            // These may come before the body has been read, which spoils the connection.
+            if has_body && matches!(status, 401 | 404 | 405 | 408 | 413) {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response)
+        }
     });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(SILENCE).max_buf_size(MAX_HEAD);

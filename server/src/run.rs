@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use rung_scheduler::{ChangeKind, Event, Job, Outcome, Workspace};
 use tokio::sync::Notify;
 
+use crate::buffers::Charge;
 use crate::{Ask, Listener, lock};
 
 /// Past so many unread events, the two output streams are no longer kept in step.
@@ -37,11 +38,12 @@ pub struct Done {
     pub contents: Option<Vec<Option<Vec<u8>>>>,
 }
 
-#[derive(Default)]
 struct Queue {
     /// The events, and whether there will be no more.
     state: Mutex<(VecDeque<Event>, bool)>,
     changed: Notify,
+    /// For the source and the output.
+    charge: Mutex<Charge>,
 }
 
 /// Where a run's events go. Dropping it ends them.
@@ -49,6 +51,9 @@ pub struct Teller(Arc<Queue>);
 
 impl Teller {
     pub fn tell(&self, event: Event) {
+        if let Event::Stdout(bytes) | Event::Stderr(bytes) = &event {
+            lock(&self.0.charge).add(bytes.len());
+        }
         let (events, _) = &mut *lock(&self.0.state);
         let reach = if events.len() < BACKLOG { 1 } else { 2 };
         let earlier =
@@ -74,11 +79,19 @@ impl Drop for Teller {
 
 impl Run {
     /// `start` must set the work going in another task.
-    pub(crate) fn new<F>(listener: Listener, start: impl FnOnce(Teller) -> F) -> Self
+    pub(crate) fn new<F>(
+        listener: Listener,
+        charge: Charge,
+        start: impl FnOnce(Teller) -> F,
+    ) -> Self
     where
         F: Future<Output = Done> + Send + 'static,
     {
-        let queue = Arc::<Queue>::default();
+        let queue = Arc::new(Queue {
+            state: Mutex::default(),
+            changed: Notify::new(),
+            charge: charge.into(),
+        });
         Self { done: Box::pin(start(Teller(queue.clone()))), queue, listener }
     }
 

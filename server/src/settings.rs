@@ -7,6 +7,8 @@ use rung_scheduler::{ByteSize, parse_duration};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
+use crate::Fault;
+
 /// Each setting is named as in a policy file. One that is left out is the key's own.
 #[derive(Debug, Clone, Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -55,6 +57,25 @@ pub struct Settings {
     pub secrets: Vec<Secret>,
     /// Whether a new host or package is refused, or put to the caller.
     pub approve: Option<Approve>,
+}
+
+impl Settings {
+    /// A session keeps several copies of them, and each package's name is compared with many.
+    pub(crate) fn check_size(&self) -> Result<(), Fault> {
+        let lists = [&self.pip, &self.npm, &self.apt].into_iter().chain(&self.allow_net);
+        let secrets = self.secrets.iter().flat_map(|it| [&it.name, &it.host, &it.value]);
+        let variables = self.env.iter().flat_map(|(name, value)| [name, value]);
+        let texts = lists.clone().flatten().chain(secrets).chain(variables);
+        let longest = lists.map(Vec::len).fold(self.secrets.len(), usize::max);
+        match longest > 256
+            || texts.map(|text| text.len() + size_of::<String>()).sum::<usize>() > 128 << 10
+        {
+            true => {
+                Err(Fault::too_large("a policy can have 256 entries in each list, and 128K in all"))
+            }
+            false => Ok(()),
+        }
+    }
 }
 
 /// Where to run.

@@ -172,6 +172,7 @@ def try_the_files(session):
     fault(at("GET", "/files", "d/o"), 400, "too many levels")
     fault(at("GET", "/list", "d/l"), 400, "not a directory")
     fault(at("PUT", "/files", "d/l/x"), 400, "not a directory")
+    fault(at("DELETE", "/files", ""), 400, "cannot be removed")
     fault(session.post("/mkdir", json={"path": "d/e"}), 409, "exists")
     ok(session.post("/move", json={"from": "d", "to": "f/g"}), 204)
     ok(at("DELETE", "/files", "f"), 204)
@@ -183,6 +184,17 @@ def test_files_come_and_go_without_leaving_wasm():
     try_the_files(session)
     fault(session.get("/files", params={"path": "/etc/passwd"}), 422, "may not leave its tier")
     fault(session.put("/files", params={"path": "a"}, content=bytes(5 << 20)), 413, "over 4M")
+
+
+def test_links_cannot_make_a_listing_slow():
+    session = open_session()
+    code = """import os
+os.makedirs('d/many'); os.symlink('d', '0')
+for it in range(1, 38): os.symlink('d/../' * 800 + str(it - 1), str(it))
+for it in range(300): os.symlink('../../37', f'd/many/{it}')"""
+    assert cell(session, code)["status"] == "ok"
+    kinds = [it["kind"] for it in ok(session.get("/list?path=d/many"))["entries"]]
+    assert kinds == ["folder"] + ["other"] * 299
 
 
 def test_a_session_forks_pauses_and_resumes():

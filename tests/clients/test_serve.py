@@ -7,10 +7,11 @@ import signal
 import socket
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
-from test_http import eventually, events, fault, ok
+from test_http import events, eventually, fault, ok
 
 RUNG = os.environ["RUNG_BINARY"]
 
@@ -155,3 +156,47 @@ def test_a_caller_approves_only_what_is_under_its_ceiling(operator):
             asked.append(event["subject"])
             ok(api.post(f"/v1/approvals/{event['id']}", json={"allow": len(asked) == 1}), 204)
     assert (asked, event["result"]["stdout"]) == (hosts[:2], "204 403 403 ")
+
+
+def reserved(api):
+    lines = api.get("/metrics").text.splitlines()
+    return next(int(it.split()[1]) >> 20 for it in lines if it.startswith("rung_memory_reserved"))
+
+
+def test_a_sessions_memory_stays_counted_and_a_full_key_can_still_pause(operator):
+    key = operator.key("new", "small", "--max-memory=600M", "--max-paused=1").stdout
+    operator.serve()
+    api = operator.client(key)
+    one, two = (f"/v1/sessions/{ok(api.post('/v1/sessions'), 201)['id']}" for _ in range(2))
+    ok(api.post(f"{one}/run", json={"code": "kept = bytearray(100 << 20)"}))
+    assert ok(api.post(f"{one}/run", json={"code": "", "timeout": 0}))["status"] == "denied"
+    eventually(lambda: 100 < reserved(api) < 110)
+    fault(api.post(f"{one}/fork", json={"count": 5}), 429, "600M of memory are taken")
+    with ThreadPoolExecutor() as pool:
+        paused = list(pool.map(lambda it: api.post(f"{it}/pause").status_code, [one, two]))
+    assert sorted(paused) == [200, 429]
+    ok(api.post(f"{two}/resume"))
+    ok(api.post(f"{one}/pause"))
+    assert reserved(api) == 2
+    ok(api.post(f"{one}/resume"))
+    assert 100 < reserved(api) < 110
+
+
+def test_a_session_that_climbs_to_processes_keeps_tmp_and_drops_abandoned_calls(operator):
+    key = operator.key("new", "native", policy="native = 'process'").stdout
+    operator.serve()
+    api = operator.client(key)
+    fault(api.post("/v1/sessions", json={"on_timeout": "pause"}), 422, "cannot pause")
+    at = f"/v1/sessions/{ok(api.post('/v1/sessions', json={'tools': ['f']}), 201)['id']}"
+    ok(api.post(f"{at}/run", json={"code": "open('/tmp/a', 'w').write('kept')"}))
+    ok(api.post(f"{at}/restart"), 204)
+    body = {"command": "cat /tmp/a; sleep 1000", "background": True}
+    follower = events(api, f"{at}/commands", body)
+    assert [next(follower), next(follower)][1]["text"] == "kept"
+    fault(api.get(f"{at}/files?path=/proc/1/environ"), 403, "permission denied")
+
+    stream = events(api, f"{at}/run", {"code": "f()"})
+    assert next(stream)["type"] == "call"
+    ok(api.post(f"{at}/interrupt"), 204)
+    assert list(stream)[-1]["result"]["error"]["name"] == "KeyboardInterrupt"
+    eventually(lambda: ok(api.get("/v1/calls")) == {"calls": []})

@@ -46,7 +46,7 @@ pub use policy::{
 pub use rung_egress::{Ecosystem, PackageRules, Rule, SecretGrant};
 pub use rung_jail::{Cgroup, Layer};
 pub use rung_wire::file::Timestamp;
-pub use rung_wire::layout::{HOME, is_read_at_start};
+pub use rung_wire::layout::{HOME, WORKSPACE, is_read_at_start};
 pub use rung_wire::{Ending, Mount, Program, Window, errand};
 pub use rung_workspace::Record as UndoRecord;
 pub use rung_workspace::{

@@ -8,7 +8,7 @@ use hyper::server::conn::http1;
 use hyper::{Method, Request};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rung_wire::layout::TOOLS_PATH;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 
 use super::Gateway;
 use crate::net::{Io, Link, Proxy, Scope, Sequel, Target};
@@ -27,10 +27,15 @@ impl Gateway {
     }
 
     /// A tunnel can carry HTTP again, which is then served in the tunnel's scope.
-    async fn follow(&self, mut guest: Io) -> Option<Infallible> {
-        let mut link = Arc::new(Link::new(Scope::Open, None));
+    async fn follow(&self, guest: Io) -> Option<Infallible> {
+        let (mut link, mut guest) = (Arc::new(Link::new(Scope::Open, None)), BufReader::new(guest));
+        let silence = self.shared.settings.limits.guest_silence;
+        let first = tokio::time::timeout(silence, guest.fill_buf()).await.ok()?.ok()?;
+        // A call whose guest has hung up is dropped. Other clients close their half and still read.
+        let is_call = first.starts_with(format!("POST {TOOLS_PATH} ").as_bytes());
+        let mut guest: Io = Box::pin(guest);
         loop {
-            self.converse(guest, link.clone()).await.ok()?;
+            self.converse(guest, link.clone(), !is_call).await.ok()?;
             let (upgrade, sequel) = link.take_sequel()?;
             let upgraded = Box::pin(TokioIo::new(upgrade.await.ok()?));
             let (inner, inner_link) = self.proxy().go_on(upgraded, sequel).await?;
@@ -38,7 +43,7 @@ impl Gateway {
         }
     }
 
-    async fn converse(&self, guest: Io, link: Arc<Link>) -> hyper::Result<()> {
+    async fn converse(&self, guest: Io, link: Arc<Link>, half_close: bool) -> hyper::Result<()> {
         let gateway = self.clone();
         let service = hyper::service::service_fn(move |request| {
             let (gateway, link) = (gateway.clone(), link.clone());
@@ -48,7 +53,7 @@ impl Gateway {
             .timer(TokioTimer::new())
             .header_read_timeout(self.shared.settings.limits.guest_silence)
             .max_buf_size(MAX_HEADERS)
-            .half_close(true)
+            .half_close(half_close)
             .preserve_header_case(true)
             // Otherwise hyper copies a page, and its turn ends before the guest has read it.
             .writev(true)

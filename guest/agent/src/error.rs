@@ -16,6 +16,10 @@ impl Error {
     pub fn new(action: impl Display, cause: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
         Self { action: action.to_string(), cause: cause.into() }
     }
+
+    pub fn cause(&self) -> impl Display {
+        &self.cause
+    }
 }
 
 impl Display for Error {

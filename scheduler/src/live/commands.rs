@@ -1,10 +1,15 @@
 //! A live session's commands and ports.
 
+use std::time::Duration;
+
 use rung_tiers::errand::{Command, Errand, Gauges, Listed, MAX_PIECE, Output, Report};
-use rung_tiers::{Conversation, Ending, Error, Refusal, TierName, Tunnel, Window};
+use rung_tiers::{Conversation, Ending, Error, Refusal, Tunnel, Window};
+use tokio::time::Instant;
 
 use super::{Live, Pending, Result};
 
+/// How long past a command's timeout the host waits for its guest's word.
+const GRACE: Duration = Duration::from_secs(60);
 const NO_SUCH_PROCESS: i32 = 3;
 /// Linux's limit on one argument or variable.
 const MAX_WORD: usize = 128 << 10;
@@ -16,6 +21,8 @@ pub struct Follower {
     live: Live,
     pid: u32,
     position: u64,
+    /// When the guest should long have ended the command.
+    deadline: Option<Instant>,
     line: Line,
 }
 
@@ -38,7 +45,9 @@ impl Live {
     /// Starts a command, for which the session climbs if it must.
     pub async fn start(&self, command: Command) -> Result<Follower> {
         check(&command)?;
-        self.attach(Errand::Start(command)).await
+        let limit = command.timeout.map(|it| it.saturating_add(GRACE));
+        let follower = self.attach(Errand::Start(command)).await?;
+        Ok(Follower { deadline: limit.and_then(|it| Instant::now().checked_add(it)), ..follower })
     }
 
     /// Reads a command's output from a position, as far as that is kept; or else from now.
@@ -51,7 +60,13 @@ impl Live {
         let (conversation, Report::Started(pid, position)) = self.begin(errand).await? else {
             return Err(Refusal::unanswered());
         };
-        Ok(Follower { live: self.clone(), pid, position, line: Line::Open(conversation) })
+        Ok(Follower {
+            live: self.clone(),
+            pid,
+            position,
+            deadline: None,
+            line: Line::Open(conversation),
+        })
     }
 
     /// The commands that are running, and the last that ended.
@@ -91,7 +106,7 @@ impl Live {
     /// What it uses. In wasm only its memory is known.
     pub async fn gauges(&self) -> Result<Gauges> {
         if self.expect_commands().is_err() {
-            return Ok(Gauges { memory: self.memory(), ..Gauges::default() });
+            return Ok(Gauges { memory: self.memory().unwrap_or(0), ..Gauges::default() });
         }
         match self.ask(Errand::Usage).await? {
             Report::Usage(gauges) => Ok(gauges),
@@ -111,12 +126,9 @@ impl Live {
         self.ask(errand).await.map(drop)
     }
 
-    /// A session in wasm has none, and does not climb to find that out.
+    /// A session without an agent has none, and does not start one to find that out.
     fn expect_commands(&self) -> Result<()> {
-        match self.tier() {
-            TierName::Wasm => Err(Refusal::os(NO_SUCH_PROCESS, "")),
-            _ => Ok(()),
-        }
+        self.has_agent().then_some(()).ok_or_else(|| Refusal::os(NO_SUCH_PROCESS, ""))
     }
 }
 
@@ -152,6 +164,15 @@ impl Follower {
 
     /// The next news. Cancelling it loses nothing.
     pub async fn next(&mut self) -> Result<News> {
+        let Some(deadline) = self.deadline else { return self.hear().await };
+        tokio::select! {
+            biased;
+            () = tokio::time::sleep_until(deadline) => Ok(News::Exited(Ending::Stopped)),
+            news = self.hear() => news,
+        }
+    }
+
+    async fn hear(&mut self) -> Result<News> {
         let mut has_mended = false;
         loop {
             let report = match &mut self.line {

@@ -3,7 +3,7 @@
 use rung_tiers::errand::{
     Action, Errand, FileInfo, MAX_LISTED, MAX_PIECE, PathReply, PathRequest, Report,
 };
-use rung_tiers::{HOME, PathError, Refusal, TierName, Workspace};
+use rung_tiers::{HOME, PathError, Refusal, TierName, WORKSPACE, Workspace};
 use tokio::sync::oneshot;
 
 use super::{Live, Result};
@@ -101,7 +101,13 @@ impl Files {
 
     /// Removes an entry and all that is in it.
     pub async fn remove(&self, path: &str) -> Result<()> {
-        self.act(path, Action::Remove).await.map(drop)
+        let (path, mounts) =
+            (self.absolute(path), self.live.0.mounts.iter().map(|it| it.path.as_str()));
+        // A VM would empty it, and only then fail.
+        if path.ends_with("/..") || mounts.chain(["/", "/tmp", WORKSPACE]).any(|top| top == path) {
+            return Err(Refusal::os(INVALID, &format!("{path} cannot be removed")));
+        }
+        self.act(&path, Action::Remove).await.map(drop)
     }
 
     /// Moves an entry, over any file that is there, and makes the folders above `to`.
@@ -153,16 +159,13 @@ impl Files {
         let standing = self.live.0.standing.clone();
         if action.writes() {
             let done = self.live.order(move |session| {
-                Box::pin(async move {
-                    let before = session.history_size();
-                    let done = session.upload(path, action).await;
-                    let after = session.history_size();
-                    standing
-                        .send_modify(|it| it.memory = (it.memory + after).saturating_sub(before));
-                    done
-                })
+                let before = session.history_size();
+                let (done, after) = (session.upload(path, action), session.history_size());
+                let grown = |memory: u64| (memory + after).saturating_sub(before);
+                standing.send_modify(|it| it.memory = it.memory.map(grown));
+                Box::pin(async { done })
             });
-            return Ok(done.await??);
+            return done.await;
         }
         let mounts = self.live.0.mounts.clone();
         // The session may have climbed meanwhile, and a VM has its own `/tmp`.

@@ -123,8 +123,10 @@ impl Live {
                     outcome = session.run(&cell, &mut events) => outcome,
                     never = nag => never,
                 };
-                let memory = outcome.usage.peak_memory + session.history_size();
-                standing.send_modify(|it| it.memory = memory);
+                if outcome.backend.is_some() {
+                    let memory = outcome.usage.peak_memory + session.history_size();
+                    standing.send_modify(|it| it.memory = Some(memory));
+                }
                 drop(events);
                 let _ = answer.send(outcome);
             })
@@ -152,8 +154,13 @@ impl Live {
         self.0.standing.borrow().tier
     }
 
-    /// The bytes that its state takes while it is in wasm.
-    pub fn memory(&self) -> u64 {
+    /// Whether it has left wasm, or has started in another tier.
+    pub fn has_agent(&self) -> bool {
+        self.0.standing.borrow().has_agent
+    }
+
+    /// The bytes that its state takes while it is in wasm, once a cell has run.
+    pub fn memory(&self) -> Option<u64> {
         self.0.standing.borrow().memory
     }
 
@@ -171,9 +178,7 @@ impl Live {
             let jobs = jobs.collect();
             Box::pin(session.fork_as(jobs))
         });
-        let copies: Vec<_> = forked.await??.into_iter().map(Self::new).collect();
-        copies.iter().for_each(|it| it.0.standing.send_modify(|it| it.memory = self.memory()));
-        Ok(copies)
+        Ok(forked.await??.into_iter().map(Self::new).collect())
     }
 
     /// Stores it as [`Session::pause`] does, and then ends it.

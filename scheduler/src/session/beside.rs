@@ -18,8 +18,10 @@ pub struct Standing {
     /// Where it is, or will start.
     pub tier: TierName,
     pub door: Option<Door>,
-    /// The bytes of the host's memory that its state in wasm takes.
-    pub memory: u64,
+    /// Whether it has ever had one.
+    pub has_agent: bool,
+    /// The bytes of the host's memory that its state in wasm takes, once a cell has run.
+    pub memory: Option<u64>,
     pub has_ended: bool,
 }
 
@@ -33,8 +35,14 @@ impl Session {
         let must_climb = self.state.tier == TierName::Wasm && beyond_wasm(&self.job).is_some();
         let tier =
             if must_climb { self.job.tier.unwrap_or(self.job.native) } else { self.state.tier };
-        let standing =
-            watch::Sender::new(Standing { tier, door: None, memory: 0, has_ended: false });
+        let has_agent = self.state.has_started && self.state.tier != TierName::Wasm;
+        let standing = watch::Sender::new(Standing {
+            tier,
+            door: None,
+            has_agent,
+            memory: None,
+            has_ended: false,
+        });
         let (visitor, visits) = mpsc::unbounded_channel();
         (self.state.doorway, self.visits) = (Some(standing.clone()), Some(visits));
         (standing, visitor)
@@ -78,6 +86,7 @@ impl Session {
 
     /// Climbs if it must, so that it has an agent.
     pub(crate) async fn find_agent(&mut self) -> Result<()> {
+        self.prepare_to_climb().await;
         let mut outcome = self.run_as(self.warden.begin_unlogged(), None, &mut drop).await;
         if outcome.status == Status::Ok && outcome.escalation.is_some() {
             self.state.untold = Some((outcome.escalation.take(), outcome.moved.take()));
@@ -85,21 +94,29 @@ impl Session {
         outcome.into_result()
     }
 
+    /// Only an interpreter can take `/tmp` along.
+    pub(super) async fn prepare_to_climb(&mut self) {
+        if self.state.tier == TierName::Wasm
+            && self.lease.is_empty()
+            && self.state.workspace.has_temporary_files()
+        {
+            // If none starts, neither will the cell's.
+            let _ = Box::pin(self.start_interpreter()).await;
+        }
+    }
+
     /// Changes a file from the host's side, unless that has become the agent's work.
-    pub(crate) async fn upload(
+    pub(crate) fn upload(
         &mut self,
         path: String,
         action: Action,
-    ) -> Result<std::result::Result<PathReply, PathError>> {
+    ) -> std::result::Result<PathReply, PathError> {
         if self.state.tier != TierName::Wasm {
-            return Ok(Err(PathError::Outside));
+            return Err(PathError::Outside);
         }
-        // Only an interpreter takes `/tmp` along when it climbs, and a replay has the VM's own.
+        // A replay has the VM's own `/tmp`.
         let is_temporary = |path: &str| std::path::Path::new(path).starts_with("/tmp");
         if is_temporary(&path) || matches!(&action, Action::Rename(to) if is_temporary(to)) {
-            if self.state.history.cells.is_empty() {
-                self.start_interpreter().await?;
-            }
             self.state.history.start_over();
         }
         self.state.workspace.keep_changes();
@@ -107,7 +124,7 @@ impl Session {
         if done.is_ok() {
             self.state.history.add_upload(path, action);
         }
-        Ok(done)
+        done
     }
 
     /// Ends the interpreter, so that the next cell has a new one. Files and commands stay.
@@ -149,7 +166,8 @@ impl State {
         if let Some(doorway) = self.doorway.as_ref().filter(lacks_one)
             && let Some(door) = sandbox.open_door(&mut self.workspace).await?
         {
-            doorway.send_modify(|it| (it.tier, it.door) = (self.tier, Some(door)));
+            doorway
+                .send_modify(|it| (it.tier, it.door, it.has_agent) = (self.tier, Some(door), true));
         }
         Ok(())
     }

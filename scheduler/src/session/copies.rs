@@ -59,9 +59,9 @@ impl Paused {
         Ok((about.label, about.sandbox.tier()))
     }
 
-    /// Where it was.
-    pub fn tier(&self) -> TierName {
-        self.about.sandbox.tier()
+    /// The only tier that it may use, if there is one.
+    pub fn pinned(&self) -> Option<TierName> {
+        self.about.pinned
     }
 
     /// A fork of it, to resume or to [store](Self::fork), with this label.

@@ -47,6 +47,10 @@ impl Lease {
         self.shared.held().expired
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.shared.held().sandbox.is_none()
+    }
+
     pub fn stay_awake(&mut self) {
         self.shared.held().idle_since = None;
     }

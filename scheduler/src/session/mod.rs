@@ -137,6 +137,7 @@ impl Session {
     /// Runs a cell, and tells `events` what happens meanwhile. If the future is dropped, the next
     /// cell gets a new interpreter.
     pub async fn run(&mut self, cell: &Cell, events: &mut (dyn FnMut(Event) + Send)) -> Outcome {
+        self.prepare_to_climb().await;
         let entry = self.warden.begin("python", &cell.source, Some(self.state.cells_begun + 1));
         let mut outcome = self.run_as(entry, Some(cell), events).await;
         if let Some(untold) = self.state.untold.take() {

@@ -1,25 +1,22 @@
 //! One of a server's sessions: whose it is, when it ends, and its turns to run.
 
 mod stored;
+mod turns;
 
 use std::any::Any;
-use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use axum::http::StatusCode;
-use rung_scheduler::{Backend, Cell, Job, Live, Policy, TierName};
+use rung_scheduler::{Backend, Job, Live, Policy, TierName};
 use serde_json::{Map, Value};
 
 use self::stored::Label;
-use crate::admission::{Hold, Need, Permit};
+pub use self::turns::{Admitted, InUse};
+use self::turns::{IN_WASM, Turn};
+use crate::admission::Hold;
 use crate::asks::Desk;
-use crate::{App, Done, Fault, Key, Listener, NewSession, Run, Secret, lock, token};
-
-/// What a session in wasm is taken to hold, beside what its code has allocated.
-const IN_WASM: u64 = 2 << 20;
-/// The requests that may be under way in one session.
-const MAX_REQUESTS: usize = 64;
+use crate::{App, Fault, Key, Listener, NewSession, Secret, lock, token};
 
 /// A session, live or paused.
 pub struct Entry {
@@ -47,6 +44,8 @@ struct State {
     /// In place of the policy's lifetime and idle timeout.
     deadline: Option<Instant>,
     turn: Weak<Turn>,
+    /// Each clone is a stream that is open.
+    streams: Arc<()>,
     is_expiring: bool,
 }
 
@@ -54,45 +53,6 @@ enum Phase {
     Live(Live, Hold),
     Paused(TierName),
     Removed,
-}
-
-/// One permit serves all of a session's requests, so that none waits for another's.
-struct Turn {
-    entry: Arc<Entry>,
-    _permit: Permit,
-}
-
-/// A live session, with room to work.
-pub struct Admitted {
-    live: Live,
-    _turn: Arc<Turn>,
-}
-
-impl Deref for Admitted {
-    type Target = Live;
-
-    fn deref(&self) -> &Live {
-        &self.live
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        let State { phase, label, last_used, .. } = &mut *self.entry.state();
-        *last_used = Instant::now();
-        if let Phase::Live(live, hold) = phase {
-            hold.set(
-                footprint(live.tier(), &label.policy)
-                    .saturating_add(live.memory())
-                    .min(label.policy.memory.0),
-            );
-        }
-    }
-}
-
-/// A VM's commands can fill its memory at any time, so it holds all of that.
-fn footprint(tier: TierName, policy: &Policy) -> u64 {
-    if tier == TierName::Wasm { IN_WASM } else { policy.memory.0 }
 }
 
 impl Entry {
@@ -104,18 +64,21 @@ impl Entry {
         let secrets = new.settings.secrets.clone();
         let mut job = key.job(app.data(), new.settings)?;
         job.policy.at_home = new.at_home;
+        if new.pauses_on_timeout {
+            job.tier.unwrap_or(job.native).check_saving()?;
+        }
         let label = Label::new(key, &job.policy, new.tools, new.pauses_on_timeout, new.notes);
         let entry = Self::new(app, token()[..20].into(), label, Phase::Removed);
         entry.state().secrets = secrets;
         entry.equip(app, key, &mut job);
-        let hold = app.admission.hold(IN_WASM)?;
+        let hold = app.admission.hold(key, IN_WASM)?;
         let live = Live::new(app.scheduler().session(job, Box::pin(tokio::io::empty()))?);
         entry.enlist(app, key, Phase::Live(live, hold)).map(|()| entry)
     }
 
     fn new(app: &Arc<App>, id: String, label: Label, phase: Phase) -> Arc<Self> {
         let (key, created, now) = (label.key.clone(), label.created, Instant::now());
-        let (secrets, attached, desk, deadline, turn, is_expiring) = Default::default();
+        let (secrets, attached, desk, deadline, turn, streams, is_expiring) = Default::default();
         let state = State {
             label,
             phase,
@@ -126,6 +89,7 @@ impl Entry {
             last_used: now,
             deadline,
             turn,
+            streams,
             is_expiring,
         };
         let (app, changing) = (Arc::downgrade(app), Default::default());
@@ -138,7 +102,7 @@ impl Entry {
         let mut state = self.state();
         desk.serve(job, state.label.tools.clone());
         // Its deadline can be moved, and is kept here.
-        job.policy.lifetime = key.ceiling().lifetime;
+        job.policy.lifetime = Policy::MAX_TIME;
         state.desk = Some(desk);
     }
 
@@ -250,49 +214,6 @@ impl Entry {
         }
     }
 
-    /// Waits until there is room for it to work, and to climb.
-    pub async fn admit(self: &Arc<Self>) -> Result<Admitted, Fault> {
-        let (live, (app, key)) = (self.live()?, self.owners()?);
-        let (mut turn, cpus, memory) = {
-            let state = self.state();
-            (state.turn.upgrade(), state.label.policy.cpus.into(), state.label.policy.memory.0)
-        };
-        if turn.is_none() {
-            let is_held =
-                matches!(&self.state().phase, Phase::Live(_, hold) if hold.bytes() >= memory);
-            let need = Need { cpus, memory: if is_held { 0 } else { memory } };
-            let permit = app.admission.admit(&key, need).await?;
-            // Another of its requests may have got one meanwhile.
-            turn = self.state().turn.upgrade();
-            turn.get_or_insert_with(|| Arc::new(Turn { entry: self.clone(), _permit: permit }));
-        }
-        let turn = turn.filter(|turn| Arc::strong_count(turn) <= MAX_REQUESTS);
-        let turn = turn.ok_or_else(|| {
-            Fault::busy(format!("the session has {MAX_REQUESTS} requests under way"))
-        })?;
-        self.state().turn = Arc::downgrade(&turn);
-        Ok(Admitted { live, _turn: turn })
-    }
-
-    /// Queues a cell, once there is room.
-    pub async fn run(self: &Arc<Self>, cell: Cell) -> Result<Run, Fault> {
-        let (app, key) = self.owners()?;
-        key.check_timeout(cell.timeout)?;
-        app.admission.check_open()?;
-        let (admitted, metrics) = (self.admit().await?, app.metrics.clone());
-        Ok(Run::new(self.listen(), |teller| {
-            let outcome = admitted.clone().run(cell, move |event| {
-                let _until_the_cell_ends = &admitted;
-                teller.tell(event);
-            });
-            async move {
-                let outcome = outcome.await;
-                metrics.count_run(&outcome);
-                Done { outcome, contents: None }
-            }
-        }))
-    }
-
     /// The time limit of a command that its caller waits for.
     pub fn time_for_command(&self, asked: Option<Duration>) -> Result<Duration, Fault> {
         let (app, key) = self.owners()?;
@@ -304,27 +225,7 @@ impl Entry {
 
     /// Hears of its approvals and its calls to tools.
     pub fn listen(&self) -> Listener {
-        self.state().desk.as_ref().map_or_else(Listener::deaf, |desk| desk.listen())
-    }
-
-    /// Has it expire if its time is up, or its key has been removed.
-    pub(crate) fn expire_if_due(self: &Arc<Self>) {
-        let has_key = self.owners().is_ok();
-        let mut state = self.state();
-        let is_due =
-            matches!(state.phase, Phase::Live(..)) && (!has_key || state.due() <= Instant::now());
-        if is_due && !std::mem::replace(&mut state.is_expiring, true) {
-            let entry = self.clone();
-            tokio::spawn(async move { entry.expire(Duration::from_secs(30)).await });
-        }
-    }
-}
-
-impl State {
-    fn due(&self) -> Instant {
-        let idle_since = if self.turn.strong_count() > 0 { Instant::now() } else { self.last_used };
-        let Policy { lifetime, idle_timeout, .. } = self.label.policy;
-        self.deadline.unwrap_or((self.began + lifetime).min(idle_since + idle_timeout))
+        self.state().desk.as_ref().map_or_else(Listener::deaf, |desk| desk.listen(false))
     }
 }
 

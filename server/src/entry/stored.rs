@@ -7,11 +7,13 @@ use rung_scheduler::{Data, Job, Live, Paused, Policy, Slot, Thaw, blocking};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Entry, Phase, check_quota, footprint};
+use super::{Entry, IN_WASM, Phase, check_quota};
 use crate::admission::Need;
-use crate::{App, Fault, Key, Secret, lock, token, warn};
+use crate::{App, Fault, Key, Secret, Settings, lock, token, warn};
 
 const VERSION: u32 = 1;
+/// The time that an interrupted cell gets to end, even from a server that is in a hurry.
+const LEAST_STOPPING: Duration = Duration::from_secs(3);
 const MAX_FORKS: usize = 100;
 
 /// What a server stores with a paused session, as its label. A new field needs a default.
@@ -25,6 +27,8 @@ pub struct Label {
     pub tools: Vec<String>,
     pub pauses_on_timeout: bool,
     pub notes: Map<String, Value>,
+    /// The bytes that it holds while it is live.
+    pub memory: u64,
 }
 
 impl Label {
@@ -36,7 +40,16 @@ impl Label {
         notes: Map<String, Value>,
     ) -> Self {
         let (key, created, policy) = (key.name.clone(), SystemTime::now(), policy.clone());
-        Self { server: VERSION, key, created, policy, tools, pauses_on_timeout, notes }
+        Self {
+            server: VERSION,
+            key,
+            created,
+            policy,
+            tools,
+            pauses_on_timeout,
+            notes,
+            memory: IN_WASM,
+        }
     }
 
     fn parse(text: &str) -> Result<Option<Self>, Fault> {
@@ -49,6 +62,32 @@ impl Label {
             Some(other) => {
                 Err(Fault::failed(format!("this rung reads version {VERSION}, not {other}")))
             }
+        }
+    }
+}
+
+/// One of a key's paused sessions, while it is being stored.
+struct Place<'a>(&'a App, &'a Key);
+
+impl<'a> Place<'a> {
+    fn take(app: &'a App, key: &'a Key) -> Result<Self, Fault> {
+        let mut storing = lock(&app.storing);
+        check_quota(
+            app.all().iter(),
+            key,
+            true,
+            1 + storing.iter().filter(|it| **it == key.name).count(),
+        )?;
+        storing.push(key.name.clone());
+        Ok(Self(app, key))
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        let mut storing = lock(&self.0.storing);
+        if let Some(at) = storing.iter().position(|it| *it == self.1.name) {
+            storing.swap_remove(at);
         }
     }
 }
@@ -106,7 +145,7 @@ impl Entry {
         if self.is_paused() {
             return Ok(false);
         }
-        let (entry, admitted) = (self.clone(), self.admit().await?);
+        let (entry, admitted) = (self.clone(), self.admit_for(0).await?);
         to_the_end(async move { entry.store(&admitted).await }).await
     }
 
@@ -116,7 +155,9 @@ impl Entry {
             return Ok(false);
         }
         let (app, key) = self.owners()?;
-        check_quota(app.all().iter(), &key, true, 1)?;
+        let _place = Place::take(&app, &key)?;
+        live.settled().await;
+        self.state().count_memory();
         live.pause(self.claim(&app)?, self.label()?).await?;
         self.state().phase = Phase::Paused(live.tier());
         Ok(true)
@@ -132,8 +173,9 @@ impl Entry {
                 return entry.live().map(|_| false);
             }
             let (app, key) = entry.owners()?;
-            if !secrets.is_empty() {
-                entry.state().secrets = secrets;
+            let given = Settings { secrets, ..Settings::default() };
+            if !given.secrets.is_empty() {
+                entry.state().secrets = given.check_size().map(|()| given.secrets)?;
             }
             let slot = entry.claim(&app)?;
             entry.wake(&app, &key, entry.read(&app).await?, how).await?;
@@ -154,11 +196,18 @@ impl Entry {
         job.policy = self.policy();
         // The key's ceiling may have come down since.
         key.check(&job.policy)?;
+        if let Some(only) = job.tier.filter(|only| paused.pinned() != Some(*only)) {
+            return Err(Fault::forbidden(format!(
+                "the key may now use only the {} tier",
+                only.as_str()
+            )));
+        }
         key.add_secrets(&mut job, &secrets)?;
         check_quota(app.all().iter(), key, false, 1)?;
         self.equip(app, key, &mut job);
         let _permit = app.admission.admit(key, Need { cpus: 1, memory: 0 }).await?;
-        let hold = app.admission.hold(footprint(paused.tier(), &job.policy))?;
+        let memory = self.state().label.memory;
+        let hold = app.admission.hold(key, memory)?;
         let session =
             app.scheduler().resume(paused, job, Box::pin(tokio::io::empty()), how).await?;
         self.enlist(app, key, Phase::Live(Live::new(session), hold))
@@ -202,9 +251,9 @@ impl Entry {
         }
         drop(changing);
         let admitted = self.admit().await?;
-        let each = footprint(admitted.tier(), &self.policy()).max(admitted.memory());
+        let each = self.state().label.memory;
         let holds =
-            copies.iter().map(|_| app.admission.hold(each)).collect::<Result<Vec<_>, _>>()?;
+            copies.iter().map(|_| app.admission.hold(key, each)).collect::<Result<Vec<_>, _>>()?;
         let changes = copies.iter().map(|copy| {
             let mut own = key.base();
             copy.equip(app, key, &mut own);
@@ -218,8 +267,8 @@ impl Entry {
     /// Makes a paused copy.
     pub async fn snapshot(self: &Arc<Self>, notes: Map<String, Value>) -> Result<Arc<Self>, Fault> {
         let (entry, (app, key)) = (self.clone(), self.owners()?);
-        check_quota(app.all().iter(), &key, true, 1)?;
         to_the_end(async move {
+            let _place = Place::take(&app, &key)?;
             let copy = entry.sibling(&app, notes);
             let (slot, label, changing) =
                 (copy.claim(&app)?, copy.label()?, entry.changing.lock().await);
@@ -270,7 +319,8 @@ impl Entry {
         let (Ok(live), Some(app)) = (self.live(), self.app.upgrade()) else { return };
         if self.state().label.pauses_on_timeout {
             live.interrupt();
-            let paused = match tokio::time::timeout(time, live.settled()).await {
+            let paused = match tokio::time::timeout(time.max(LEAST_STOPPING), live.settled()).await
+            {
                 Ok(()) => self.store(&live).await,
                 Err(_) => Err(Fault::conflict("its cell would not stop")),
             };

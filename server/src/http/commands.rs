@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
 use super::Result;
-use super::events::{Decoder, Line, Source, stream};
-use super::extract::{Body, Id, Own, Path, Query};
-use crate::{Admitted, Entry, Fault, Listener, Time};
+use super::events::{Decoder, Line, Source, stream, whole};
+use super::extract::{Body, Caller, Id, Own, Path, Query};
+use crate::{Admitted, Entry, Fault, InUse, Listener, Time};
 
 const KILL: u8 = 9;
 
@@ -133,6 +133,7 @@ struct Watched {
     listener: Listener,
     decoder: Decoder,
     is_announced: bool,
+    _used: InUse,
     /// Only in the foreground, where hanging up kills it.
     turn: Option<Admitted>,
 }
@@ -154,7 +155,11 @@ fn exit_code(ending: &Ending) -> Option<u8> {
     (status = OK, description = "It has ended, or is being streamed.",
         content((CommandResult = "application/json"), (Line = "application/x-ndjson"))),
     (status = CREATED, description = "It is running in the background.", body = Started)))]
-pub async fn start(Own(entry): Own, Body(new, _room): Body<NewCommand>) -> Result<Response> {
+pub async fn start(
+    Caller(key): Caller,
+    Own(entry): Own,
+    Body(new, _room): Body<NewCommand>,
+) -> Result<Response> {
     let timeout = new.timeout.map(|it| it.0);
     let command = Command {
         words: match new.command {
@@ -169,21 +174,22 @@ pub async fn start(Own(entry): Own, Body(new, _room): Body<NewCommand>) -> Resul
         timeout: if new.background { timeout } else { Some(entry.time_for_command(timeout)?) },
         label: String::new(),
     };
-    let (admitted, listener) = (entry.admit().await?, entry.listen());
+    let (_room, admitted) = (key.buffers.take(0)?, entry.admit().await?);
+    let (listener, used) = (entry.listen(), entry.in_use());
     let follower = admitted.start(command).await?;
-    let watched = Watched::new(follower, listener, (!new.background).then_some(admitted));
+    let watched = Watched::new(follower, listener, used, (!new.background).then_some(admitted));
     Ok(match (new.stream, new.background) {
-        (true, _) => stream(watched),
+        (true, _) => stream(&key, watched),
         (_, true) => {
             (StatusCode::CREATED, Json(Started { pid: watched.follower.pid() })).into_response()
         }
-        _ => Json(watched.finish(&entry).await?).into_response(),
+        _ => whole(&key, &watched.finish(&entry).await?)?,
     })
 }
 
 impl Watched {
-    fn new(follower: Follower, listener: Listener, turn: Option<Admitted>) -> Self {
-        Self { follower, listener, decoder: Decoder::default(), is_announced: false, turn }
+    fn new(follower: Follower, listener: Listener, _used: InUse, turn: Option<Admitted>) -> Self {
+        Self { follower, listener, decoder: Decoder::default(), is_announced: false, _used, turn }
     }
 
     async fn finish(mut self, entry: &Entry) -> Result<CommandResult> {
@@ -274,11 +280,13 @@ pub async fn list(Own(entry): Own) -> Result<Json<Commands>> {
 #[utoipa::path(get, path = "/v1/sessions/{id}/commands/{pid}/output", params(Id, Pid, Start),
     responses((status = OK, description = "A line for each event.", body = Line, content_type = "application/x-ndjson")))]
 pub async fn output(
+    Caller(key): Caller,
     Own(entry): Own,
     Path(Pid { pid }): Path<Pid>,
     Query(Start { from }): Query<Start>,
 ) -> Result<Response> {
-    Ok(stream(Watched::new(entry.live()?.follow(pid, from).await?, entry.listen(), None)))
+    let follower = entry.live()?.follow(pid, from).await?;
+    Ok(stream(&key, Watched::new(follower, entry.listen(), entry.in_use(), None)))
 }
 
 /// Write to a command's input

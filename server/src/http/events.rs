@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 use super::asks::{Approval, Call};
 use super::result::RunResult;
-use crate::{Ask, Done, Fault};
+use crate::{Ask, Done, Fault, Key};
 
 /// Proxies and clients give up on a longer silence.
 const KEEPALIVE: Duration = Duration::from_secs(15);
@@ -77,6 +77,7 @@ impl Decoder {
         let unfinished =
             last.filter(|it| str::from_utf8(it).is_err_and(|why| why.error_len().is_none()));
         let rest = held.split_off(held.len() - unfinished.map_or(0, <[u8]>::len));
+        let position = position.map(|end| end.saturating_sub(rest.len() as u64));
         text_line(is_stderr, &std::mem::replace(held, rest), position)
     }
 
@@ -121,9 +122,15 @@ pub trait Source: Send + 'static {
     fn lines(&mut self) -> impl Future<Output = Vec<Line>> + Send;
 }
 
-pub fn stream(source: impl Source) -> Response {
-    let lines = futures_util::stream::unfold(Some(source), async |source| {
-        let (mut source, mut bytes) = (source?, Vec::new());
+/// An answer that is not streamed, and may be large.
+pub fn whole(key: &Key, answer: &impl Serialize) -> Result<Response, Fault> {
+    let bytes = key.buffers.hold(serde_json::to_vec(answer).map_err(Fault::failed)?);
+    Ok(([(header::CONTENT_TYPE, "application/json")], bytes).into_response())
+}
+
+pub fn stream(key: &Key, source: impl Source) -> Response {
+    let lines = futures_util::stream::unfold(Some((source, key.buffers.clone())), async |both| {
+        let ((mut source, buffers), mut bytes) = (both?, Vec::new());
         let lines =
             tokio::time::timeout(KEEPALIVE, source.lines()).await.unwrap_or(vec![Line::Keepalive]);
         for line in &lines {
@@ -131,7 +138,7 @@ pub fn stream(source: impl Source) -> Response {
             bytes.push(b'\n');
         }
         let goes_on = !lines.last().is_some_and(Line::is_last);
-        Some((Ok::<_, Infallible>(bytes), goes_on.then_some(source)))
+        Some((Ok::<_, Infallible>(buffers.hold(bytes)), goes_on.then_some((source, buffers))))
     });
     let headers =
         [(header::CONTENT_TYPE, "application/x-ndjson"), (header::CACHE_CONTROL, "no-store")];
@@ -146,7 +153,8 @@ mod tests {
     fn a_character_that_is_split_between_writes_arrives_whole() {
         let mut decoder = Decoder::default();
         let text = |line: Option<Line>| serde_json::to_value(line).unwrap()["text"].clone();
-        assert_eq!(text(decoder.line(false, b"a\xe2\x82", None)), "a");
+        let first = serde_json::to_value(decoder.line(false, b"a\xe2\x82", Some(3))).unwrap();
+        assert_eq!(first, serde_json::json!({"type": "stdout", "text": "a", "position": 1}));
         assert_eq!(text(decoder.line(true, b"\xff", None)), "\u{fffd}");
         assert_eq!(text(decoder.line(false, b"\xac\xe2", None)), "€");
         assert_eq!(text(decoder.finish(Line::Keepalive).into_iter().next()), "\u{fffd}");

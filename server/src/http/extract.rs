@@ -7,14 +7,15 @@ use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::OwnedSemaphorePermit;
 use utoipa::IntoParams;
 
 use super::Result;
+use crate::buffers::Charge;
 use crate::{App, Entry, Fault, Key, read_body};
 
 /// The longest JSON body: the longest source, and then some.
 pub const MAX_JSON: usize = 32 << 20;
+const SMALL: usize = 16 << 10;
 
 pub struct Caller(pub Arc<Key>);
 
@@ -33,7 +34,7 @@ pub struct Path<T>(pub T);
 pub struct Query<T>(pub T);
 
 /// A body, and the room that it takes among its key's. No body is `{}`.
-pub struct Body<T>(pub T, pub OwnedSemaphorePermit);
+pub struct Body<T>(pub T, pub Option<Charge>);
 
 impl FromRequestParts<Arc<App>> for Caller {
     type Rejection = Fault;
@@ -76,11 +77,10 @@ impl<T: DeserializeOwned> FromRequest<Arc<App>> for Body<T> {
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self> {
         let key = app.key(request.headers())?;
-        let size = request.body().size_hint().upper().unwrap_or(u64::MAX).min(MAX_JSON as u64);
-        let room =
-            key.bodies.clone().try_acquire_many_owned(u32::try_from(size).unwrap_or(u32::MAX));
-        let room =
-            room.map_err(|_| Fault::busy("the key has too many large requests under way"))?;
+        let size = request.body().size_hint().upper().and_then(|it| it.try_into().ok());
+        let size = size.unwrap_or(MAX_JSON).min(MAX_JSON);
+        // What ends a job, and so makes room, is small.
+        let room = (size > SMALL).then(|| key.buffers.take(size)).transpose()?;
         let bytes = read_body(request.into_body(), MAX_JSON).await?;
         let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).trim_ascii();
         parse(if text.is_empty() { b"{}" } else { text }).map(|value| Self(value, room))

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
 use rung_scheduler::{FileInfo, FileKind, Files, MAX_PIECE};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -85,7 +86,7 @@ pub async fn read(Own(entry): Own, Query(At { path }): Query<At>) -> Result<Resp
     if first.len() < MAX_PIECE {
         return Ok((kind, first).into_response());
     }
-    let start = (entry.live()?.files(), path, Some(first), Some(0));
+    let (start, used) = ((entry.live()?.files(), path, Some(first), Some(0)), entry.in_use());
     let pieces = futures_util::stream::unfold(
         start,
         async |(files, path, first, offset): (Files, String, Option<Vec<u8>>, Option<u64>)| {
@@ -100,7 +101,7 @@ pub async fn read(Own(entry): Own, Query(At { path }): Query<At>) -> Result<Resp
             ))
         },
     );
-    Ok((kind, axum::body::Body::from_stream(pieces)).into_response())
+    Ok((kind, axum::body::Body::from_stream(pieces.inspect(move |_| used.keep()))).into_response())
 }
 
 /// Write a file, and make the folders above it

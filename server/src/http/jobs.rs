@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use rung_scheduler::{Cell, Error, Script, Work};
@@ -13,10 +12,10 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::Result;
-use super::events::{Decoder, Line, Source, stream};
+use super::events::{Decoder, Line, Source, stream, whole};
 use super::extract::{Body, Caller, Id, Own};
 use super::result::RunResult;
-use crate::{App, Done, Fault, Run, Settings, Step, Time};
+use crate::{App, Done, Fault, Key, Run, Settings, Step, Time};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -114,8 +113,8 @@ pub async fn run(
         };
         job.grants.add_bytes(name, bytes).map_err(Error::from)?;
     }
-    Ok(answer(app.run(&key, job, new.tools, new.stdin.into(), new.collect).await?, new.stream)
-        .await)
+    answer(&key, app.run(&key, job, new.tools, new.stdin.into(), new.collect).await?, new.stream)
+        .await
 }
 
 /// Run a cell
@@ -124,11 +123,15 @@ pub async fn run(
 #[utoipa::path(post, path = "/v1/sessions/{id}/run", params(Id), request_body = NewCell,
     responses((status = OK, description = "It has ended, well or not.",
     content((RunResult = "application/json"), (Line = "application/x-ndjson")))))]
-pub async fn run_cell(Own(entry): Own, Body(new, _room): Body<NewCell>) -> Result<Response> {
+pub async fn run_cell(
+    Caller(key): Caller,
+    Own(entry): Own,
+    Body(new, _room): Body<NewCell>,
+) -> Result<Response> {
     check_source(&new.code)?;
     let mut cell = Cell::new(new.code);
     (cell.env, cell.timeout) = (new.env.into_iter().collect(), new.timeout.map(|it| it.0));
-    Ok(answer(entry.run(cell).await?, new.stream).await)
+    answer(&key, entry.run(cell).await?, new.stream).await
 }
 
 fn check_source(code: &str) -> Result<()> {
@@ -136,10 +139,10 @@ fn check_source(code: &str) -> Result<()> {
         .map_err(|why| Fault::too_large(why).hint("send data as files"))
 }
 
-async fn answer(run: Run, is_streamed: bool) -> Response {
+async fn answer(key: &Key, run: Run, is_streamed: bool) -> Result<Response> {
     match is_streamed {
-        true => stream((run, Decoder::default())),
-        false => Json(reworded(run.finish().await)).into_response(),
+        true => Ok(stream(key, (run, Decoder::default()))),
+        false => whole(key, &reworded(run.finish().await)),
     }
 }
 

@@ -21,7 +21,6 @@ use crate::{Backend, ByteSize, Error, PackageAccess, Quota, Result};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const HOUR: Duration = Duration::from_secs(60 * 60);
-const MAX_TIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 /// Linux's limit on one argument or variable, less its NUL.
 pub(crate) const MAX_WORD: usize = (128 << 10) - 1;
 
@@ -94,6 +93,9 @@ impl Default for Policy {
 }
 
 impl Policy {
+    /// The longest that any of its times can be.
+    pub const MAX_TIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
     /// Refuses values that some tier could not honour.
     pub fn check(&self) -> Result<()> {
         within("memory", self.memory, ByteSize::mib(16)..=ByteSize::mib(128 << 10))?;
@@ -108,7 +110,7 @@ impl Policy {
             ("lifetime", Some(self.lifetime)),
             ("idle-timeout", Some(self.idle_timeout)),
         ] {
-            if time.is_some_and(|time| time.is_zero() || time > MAX_TIME) {
+            if time.is_some_and(|time| time.is_zero() || time > Self::MAX_TIME) {
                 let message = format!("the {name} must be above zero and at most 30 days");
                 return Err(Error::denied(message));
             }

@@ -11,6 +11,8 @@ use rustix::io::Errno as Os;
 use crate::tree::Workspace;
 
 const MAX_LINKS: usize = 40;
+/// The bytes of links that one request follows. A guest could otherwise make a listing take hours.
+const MAX_FOLLOWED: usize = 256 << 10;
 
 /// Why a request by path was not served.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,6 +40,7 @@ type Result<T> = std::result::Result<T, PathError>;
 struct View<'a> {
     workspace: &'a mut Workspace,
     mounts: &'a [Mount],
+    followed: usize,
 }
 
 /// Where a path leads. The top of a tree has no place.
@@ -58,12 +61,18 @@ const ITSELF: How = How { follows_last: false, ..OPEN };
 impl Workspace {
     /// Does at an absolute `path` what a guest with these `mounts` would.
     pub fn act(&mut self, mounts: &[Mount], path: &str, action: &Action) -> Result<PathReply> {
-        let done = View { workspace: self, mounts }.act(path, action);
+        let done = View { workspace: self, mounts, followed: 0 }.act(path, action);
         if action.writes() {
             // They were not a cell's.
             self.forget_refusals();
         }
         done
+    }
+
+    /// Whether a guest with no disk has left anything in `/tmp`.
+    pub fn has_temporary_files(&self) -> bool {
+        self.directory(NodeId::TMP)
+            .is_ok_and(|it| it.entries.values().any(|slot| !self.is_top(slot.node)))
     }
 
     /// How much of its quota of bytes is taken.
@@ -83,7 +92,10 @@ impl Workspace {
 impl View<'_> {
     fn act(&mut self, path: &str, action: &Action) -> Result<PathReply> {
         match action {
-            Action::Stat => return self.describe(path.as_bytes()).map(PathReply::Entry),
+            Action::Stat => {
+                let own = self.existing(path.as_bytes(), ITSELF)?;
+                return self.describe(path.as_bytes(), own).map(PathReply::Entry);
+            }
             Action::List => return self.list(path).map(PathReply::Entries),
             Action::Read(offset) => return self.read(path, *offset).map(PathReply::Data),
             Action::Write(offset, bytes) => self.write(path, *offset, bytes)?,
@@ -168,8 +180,10 @@ impl View<'_> {
                     let target = self.data(Request::ReadLink(attr.node))?;
                     trail.retain(|_| !target.starts_with(b"/"));
                     pending.extend(names(&target));
-                    links += 1;
-                    (links <= MAX_LINKS).then_some(()).ok_or(Os::LOOP)?;
+                    (links, self.followed) = (links + 1, self.followed + target.len());
+                    (links <= MAX_LINKS && self.followed <= MAX_FOLLOWED)
+                        .then_some(())
+                        .ok_or(Os::LOOP)?;
                 }
                 _ if is_last => return Ok(Found { place: Some(place), attr: Some(attr) }),
                 Kind::Directory => trail.push((name, Some(attr.node))),
@@ -184,13 +198,16 @@ impl View<'_> {
         Ok(self.find(path, how)?.attr.ok_or(Errno::NotFound)?)
     }
 
-    fn describe(&mut self, path: &[u8]) -> Result<FileInfo> {
-        let (mut attr, mut link) = (self.existing(path, ITSELF)?, None);
+    /// `attr` is of the entry itself.
+    fn describe(&mut self, path: &[u8], mut attr: Attr) -> Result<FileInfo> {
+        let mut link = None;
         if attr.kind == Kind::Symlink {
             link = Some(String::from_utf8_lossy(&self.data(Request::ReadLink(attr.node))?).into());
-            match self.existing(path, OPEN) {
-                Err(PathError::Outside) => return Err(PathError::Outside),
-                target => attr = target.unwrap_or(attr),
+            self.followed += path.len();
+            match (self.followed <= MAX_FOLLOWED).then(|| self.existing(path, OPEN)) {
+                Some(Err(PathError::Outside)) => return Err(PathError::Outside),
+                Some(Ok(target)) => attr = target,
+                _ => {}
             }
         }
         let path = String::from_utf8_lossy(path);
@@ -228,7 +245,12 @@ impl View<'_> {
         let mut names = self.names(folder.node, MAX_LISTED)?;
         (names.len() <= MAX_LISTED).then_some(()).ok_or(Os::TOOBIG)?;
         names.sort();
-        names.iter().map(|name| self.describe(&[path.as_bytes(), name].join(&b'/'))).collect()
+        let describe = |name: Vec<u8>| {
+            let path = [path.as_bytes(), &name].join(&b'/');
+            let own = self.attr(Request::Lookup(Place { parent: folder.node, name }))?;
+            self.describe(&path, own)
+        };
+        names.into_iter().map(describe).collect()
     }
 
     fn read(&mut self, path: &str, start: u64) -> Result<Vec<u8>> {

@@ -10,8 +10,10 @@ use rung_wire::errand::{
     Action, FileInfo, FileKind, MAX_LISTED, MAX_PIECE, PathReply, PathRequest,
 };
 use rung_wire::file::Timestamp;
+use rustix::fs::{PROC_SUPER_MAGIC, fstatfs};
 use tokio::sync::oneshot;
 
+use crate::init::hosted::settings;
 use crate::program::entrance::{become_user, check_root};
 use crate::workspace::hosted::let_go;
 
@@ -73,6 +75,10 @@ fn create(path: &Path) -> io::Result<File> {
 /// A pipe or a device could keep the thread waiting for ever.
 fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     let file = options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    // This thread is the agent's, and where it has the job's user id, nothing else keeps it out.
+    if settings().is_some() && fstatfs(&file)?.f_type == PROC_SUPER_MAGIC {
+        return Err(io::Error::from_raw_os_error(libc::EACCES));
+    }
     match file.metadata()?.file_type() {
         kind if kind.is_file() => Ok(file),
         kind if kind.is_dir() => Err(io::Error::from_raw_os_error(libc::EISDIR)),

@@ -124,7 +124,9 @@ impl Sandbox {
 
         let (started, pid) = oneshot::channel();
         let mut waiting = spawn_blocking(move || {
-            let spawned = launch.spawn().map_err(|why| invalid(format!("in {folder}: {why}")))?;
+            let spawned = launch
+                .spawn()
+                .map_err(|why| invalid(format!("cannot start in {folder}: {}", why.cause())))?;
             let mut child = spawned.map_err(|it| invalid(it.line.trim().replace("rung: ", "")))?;
             let _ = started.send(Pid::from_child(&child));
             child.wait()

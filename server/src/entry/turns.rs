@@ -1,0 +1,149 @@
+//! A session's turns to work, the memory that it holds between them, and its deadline.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rung_scheduler::{Cell, Live, Policy};
+
+use super::{Entry, Phase, State};
+use crate::admission::{Need, Permit};
+use crate::{Done, Fault, Listener, Run};
+
+/// What a session in wasm is taken to hold, beside what its code has allocated.
+pub const IN_WASM: u64 = 2 << 20;
+/// The requests that may be under way in one session.
+const MAX_REQUESTS: usize = 64;
+/// How long a cell has to stop, before its session is ended instead of paused.
+const STOPPING: Duration = Duration::from_secs(30);
+
+/// One permit serves all of a session's requests, so that none waits for another's.
+pub struct Turn {
+    entry: Arc<Entry>,
+    _permit: Permit,
+}
+
+/// A live session, with room to work.
+pub struct Admitted {
+    live: Live,
+    _turn: Arc<Turn>,
+}
+
+/// Keeps a session from being idle, until it is dropped.
+pub struct InUse(#[expect(dead_code, reason = "only its count matters")] Arc<()>);
+
+impl InUse {
+    /// Does nothing, but makes a closure take it along.
+    pub fn keep(&self) {}
+}
+
+impl Deref for Admitted {
+    type Target = Live;
+
+    fn deref(&self) -> &Live {
+        &self.live
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let mut state = self.entry.state();
+        state.last_used = Instant::now();
+        state.count_memory();
+    }
+}
+
+impl Entry {
+    /// Waits until there is room for it to work, and to climb.
+    pub async fn admit(self: &Arc<Self>) -> Result<Admitted, Fault> {
+        let memory = self.state().label.policy.memory.0;
+        self.admit_for(memory).await
+    }
+
+    /// Waits until it can have `memory` in all.
+    pub(super) async fn admit_for(self: &Arc<Self>, memory: u64) -> Result<Admitted, Fault> {
+        let (live, (app, key)) = (self.live()?, self.owners()?);
+        let (mut turn, need) = {
+            let state = self.state();
+            let held = if let Phase::Live(_, hold) = &state.phase { hold.bytes() } else { 0 };
+            let cpus = state.label.policy.cpus.into();
+            (state.turn.upgrade(), Need { cpus, memory: memory.saturating_sub(held) })
+        };
+        if turn.is_none() {
+            let permit = app.admission.admit(&key, need).await?;
+            // Another of its requests may have got one meanwhile.
+            turn = self.state().turn.upgrade();
+            turn.get_or_insert_with(|| Arc::new(Turn { entry: self.clone(), _permit: permit }));
+        }
+        let turn = turn.filter(|turn| Arc::strong_count(turn) <= MAX_REQUESTS);
+        let turn = turn.ok_or_else(|| {
+            Fault::busy(format!("the session has {MAX_REQUESTS} requests under way"))
+        })?;
+        self.state().turn = Arc::downgrade(&turn);
+        Ok(Admitted { live, _turn: turn })
+    }
+
+    /// Queues a cell, once there is room.
+    pub async fn run(self: &Arc<Self>, cell: Cell) -> Result<Run, Fault> {
+        let (app, key) = self.owners()?;
+        key.check_timeout(cell.timeout)?;
+        app.admission.check_open()?;
+        let variables = cell.env.iter().map(|(name, value)| name.len() + value.len());
+        let charge = key.buffers.take(cell.source.len() + variables.sum::<usize>())?;
+        let (admitted, metrics) = (self.admit().await?, app.metrics.clone());
+        let listener = self.state().desk.as_ref().map_or_else(Listener::deaf, |it| it.listen(true));
+        Ok(Run::new(listener, charge, |teller| {
+            let outcome = admitted.clone().run(cell, move |event| {
+                let _until_the_cell_ends = &admitted;
+                teller.tell(event);
+            });
+            async move {
+                let outcome = outcome.await;
+                metrics.count_run(&outcome);
+                Done { outcome, contents: None }
+            }
+        }))
+    }
+
+    /// For a stream that takes no turn.
+    pub fn in_use(&self) -> InUse {
+        InUse(self.state().streams.clone())
+    }
+
+    /// Catches up with a climb that nobody waited for. Has the session expire if its time is up, or
+    /// its key has been removed.
+    pub(crate) fn tend(self: &Arc<Self>) {
+        let has_key = self.owners().is_ok();
+        let mut state = self.state();
+        if state.turn.strong_count() == 0 {
+            state.count_memory();
+        }
+        if state.turn.strong_count() > 0 || Arc::strong_count(&state.streams) > 1 {
+            state.last_used = Instant::now();
+        }
+        let is_due =
+            matches!(state.phase, Phase::Live(..)) && (!has_key || state.due() <= Instant::now());
+        if is_due && !std::mem::replace(&mut state.is_expiring, true) {
+            let entry = self.clone();
+            tokio::spawn(async move { entry.expire(STOPPING).await });
+        }
+    }
+}
+
+impl State {
+    pub(super) fn due(&self) -> Instant {
+        let Policy { lifetime, idle_timeout, .. } = self.label.policy;
+        self.deadline.unwrap_or((self.began + lifetime).min(self.last_used + idle_timeout))
+    }
+
+    pub(super) fn count_memory(&mut self) {
+        let (Phase::Live(live, hold), label) = (&mut self.phase, &mut self.label) else { return };
+        // A VM's commands can fill its memory at any time. A copy knows its size once a cell has run.
+        label.memory = match (live.has_agent(), live.memory()) {
+            (true, _) => label.policy.memory.0,
+            (false, None) => label.memory,
+            (false, Some(own)) => own.saturating_add(IN_WASM),
+        };
+        hold.set(label.memory);
+    }
+}
