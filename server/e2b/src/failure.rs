@@ -49,7 +49,9 @@ impl Failure {
 
     /// The SDKs look for "was not found".
     pub fn gone() -> Self {
-        Self::new(StatusCode::BAD_GATEWAY, "The sandbox was not found: it has ended, or is paused")
+        let message =
+            "The sandbox was killed or reached its end of life, or is paused: it was not found";
+        Self::new(StatusCode::BAD_GATEWAY, message)
     }
 
     pub fn is_gone(&self) -> bool {

@@ -37,7 +37,7 @@ impl Outlet {
         self.0.closed().await;
     }
 
-    /// Breaks the connection, which is how the SDKs expect to learn of a sandbox's end.
+    /// Breaks the connection, which is how the interpreter's SDKs learn of a sandbox's end.
     pub async fn cut(&self) {
         let _ = self.0.send(Err(io::Error::other("the sandbox has ended"))).await;
     }

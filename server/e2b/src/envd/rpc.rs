@@ -103,7 +103,6 @@ async fn stream(
         visit => visit,
     };
     let call = async { Ok::<_, Failure>((visit?, inbox.first::<Value>().await?)) }.await;
-    let was_running = call.is_ok();
     tokio::spawn(async move {
         let outbox = Outbox(outlet.clone());
         let work = async {
@@ -123,10 +122,7 @@ async fn stream(
         };
         tokio::select! {
             () = outlet.closed() => {}
-            done = work => match done {
-                Err(failure) if failure.is_gone() && was_running => outlet.cut().await,
-                done => outlet.send(end(&done)).await,
-            },
+            done = work => outlet.send(end(&done)).await,
         }
     });
     ([(CONTENT_TYPE, STREAM)], answer).into_response()
