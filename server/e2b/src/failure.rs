@@ -80,7 +80,7 @@ pub async fn to_the_end<T: Send + 'static>(
 }
 
 pub trait About<T> {
-    /// Names the file or process that a refusal is about.
+    /// Names the process that a refusal is about.
     fn about(self, subject: impl Display) -> Result<T>;
 }
 

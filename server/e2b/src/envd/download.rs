@@ -13,7 +13,7 @@ use futures_util::{StreamExt, stream};
 use rung_scheduler::FileKind;
 
 use super::Visit;
-use crate::failure::{About, Failure, Result};
+use crate::failure::{Failure, Result};
 use crate::input::header;
 
 /// What `read_at` gives, except at the end.
@@ -55,7 +55,7 @@ impl Download {
     async fn next(&mut self) -> Result<Option<Vec<u8>>> {
         let Some(offset) = self.offset else { return Ok(None) };
         let disk = self.visit.sandbox.disk(self.visit.user).await?;
-        let piece = disk.read_at(&self.path, offset).await.about(&self.path)?;
+        let piece = disk.read_at(&self.path, offset).await?;
         self.offset = (piece.len() >= PIECE).then_some(offset + piece.len() as u64);
         let Some(packer) = &mut self.packer else { return Ok(Some(piece)) };
         let finish = if self.offset.is_none() { GzEncoder::try_finish } else { GzEncoder::flush };

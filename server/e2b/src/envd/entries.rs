@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 
 use super::Visit;
 use super::metadata::Metadata;
-use crate::failure::{About, Result};
+use crate::failure::Result;
 use crate::record::Note;
 use crate::sandbox::join;
 
 impl Visit {
     pub async fn stat(&self, path: &str) -> Result<FileInfo> {
-        self.sandbox.disk(self.user).await?.stat(path).await.about(path)
+        Ok(self.sandbox.disk(self.user).await?.stat(path).await?)
     }
 
     pub async fn describe(&self, path: &str) -> Result<Value> {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Visit;
 use super::entries::show;
 use super::metadata::Metadata;
-use crate::failure::{About, Failure, Result};
+use crate::failure::{Failure, Result};
 use crate::record::Note;
 
 /// The most bytes that one list may take, counting each entry as its path, its link and 256 more.
@@ -41,7 +41,8 @@ pub async fn stat(visit: &Visit, at: At) -> Result<Value> {
 
 pub async fn make_folder(visit: &Visit, at: At) -> Result<Value> {
     let path = visit.user.resolve(&at.path);
-    let made = visit.sandbox.disk(visit.user).await?.make_folder(&path).await.about(&path);
+    let made =
+        visit.sandbox.disk(visit.user).await?.make_folder(&path).await.map_err(Failure::from);
     // The SDKs take "it exists" to mean that the folder is there.
     if made.as_ref().is_err_and(Failure::is_conflict) {
         visit.check_folder(&path).await?;
@@ -52,14 +53,14 @@ pub async fn make_folder(visit: &Visit, at: At) -> Result<Value> {
 
 pub async fn rename(visit: &Visit, Move { source, destination }: Move) -> Result<Value> {
     let (from, to) = (visit.user.resolve(&source), visit.user.resolve(&destination));
-    visit.sandbox.disk(visit.user).await?.rename(&from, &to).await.about(&from)?;
+    visit.sandbox.disk(visit.user).await?.rename(&from, &to).await?;
     Metadata::edit(&visit.sandbox.entry, |all| all.rename(&from, &to));
     Ok(json!({ "entry": visit.describe(&to).await? }))
 }
 
 pub async fn remove(visit: &Visit, at: At) -> Result<Value> {
     let path = visit.user.resolve(&at.path);
-    match visit.sandbox.disk(visit.user).await?.remove(&path).await.about(&path) {
+    match visit.sandbox.disk(visit.user).await?.remove(&path).await.map_err(Failure::from) {
         Err(failure) if !failure.is_not_found() => return Err(failure),
         _ => Metadata::edit(&visit.sandbox.entry, |all| all.forget(&path)),
     }
@@ -76,7 +77,7 @@ pub async fn list(visit: &Visit, at: At) -> Result<Value> {
     let mut next_folder = Some((top, 0));
     loop {
         if let Some((folder, depth)) = next_folder {
-            for info in disk.list(&folder).await.about(&folder)?.into_iter().rev() {
+            for info in disk.list(&folder).await?.into_iter().rev() {
                 let path = format!("{}/{}", folder.trim_end_matches('/'), info.name);
                 size += path.len() + info.link.as_ref().map_or(0, String::len) + 256;
                 if size > MAX_LIST {

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use super::Visit;
 use super::entries::name_of;
 use super::metadata::{self, Metadata};
-use crate::failure::{About, Failure, Result};
+use crate::failure::{Failure, Result};
 use crate::input::{Pieces, header};
 use crate::record::{Names, Note};
 
@@ -164,7 +164,7 @@ impl<'a> Writer<'a> {
 
     async fn flush(&mut self) -> Result<()> {
         let disk = self.visit.sandbox.disk(self.visit.user).await?;
-        disk.write_at(&self.path, self.offset, &self.held).await.about(&self.path)?;
+        disk.write_at(&self.path, self.offset, &self.held).await?;
         self.offset += self.held.len() as u64;
         self.held.clear();
         Ok(())
