@@ -194,9 +194,21 @@ impl Options {
     /// Reads the policy file, and makes these options the whole of what was asked for.
     pub fn settle(mut self) -> Result<Self> {
         let file = self.policy_file.as_deref().map(PolicyFile::read).transpose()?;
-        let PolicyFile { mut policy, packages, files, mounts, hide, show, .. } =
-            file.clone().unwrap_or_default();
-        let PolicyFile { tier, native, template, dir, out, audit, .. } = file.unwrap_or_default();
+        let PolicyFile {
+            mut policy,
+            packages,
+            files,
+            mounts,
+            hide,
+            show,
+            tier,
+            native,
+            template,
+            dir,
+            out,
+            audit,
+            ..
+        } = file.unwrap_or_default();
         let (own, installs) = (&mut self.files, &mut self.installs);
         own.copies.splice(..0, files);
         own.mounts.splice(..0, mounts.into_iter().map(Into::into));

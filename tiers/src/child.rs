@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -71,6 +72,13 @@ pub fn child_main() {
         eprintln!("{error}");
     }
     std::process::exit(result.is_err().into());
+}
+
+/// A program in one of the absolute folders of the `PATH`, or else in one of `others`.
+pub(crate) fn find_program(name: &str, others: &[&str]) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = env::split_paths(&path).filter(|folder| folder.is_absolute());
+    folders.chain(others.iter().map(PathBuf::from)).map(|it| it.join(name)).find(|it| it.is_file())
 }
 
 /// In a child: enters the jail, and tells the parent how that went.

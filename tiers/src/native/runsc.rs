@@ -1,9 +1,9 @@
 //! gVisor's `runsc`: finding it, and telling it what to run.
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs};
 
 use rung_store::Store;
 use rung_wire::layout::HOSTNAME;
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::inside::AGENT_FOLDER;
+use crate::child::find_program;
 use crate::error::Doing;
 use crate::{Error, Result};
 
@@ -43,10 +44,7 @@ pub struct Runsc {
 impl Runsc {
     /// The host's own if that is new enough, else the cached one.
     pub fn find(store: &Store) -> Result<Option<Self>> {
-        let path = env::var_os("PATH").unwrap_or_default();
-        let folders = env::split_paths(&path).filter(|folder| folder.is_absolute());
-        let own = folders.map(|folder| folder.join("runsc")).find(|path| path.is_file());
-        match own.and_then(|path| Self::at(path).ok()) {
+        match find_program("runsc", &[]).and_then(|path| Self::at(path).ok()) {
             Some(own) => Ok(Some(own)),
             None => rung_image::runsc::find(store)?.map(Self::at).transpose(),
         }

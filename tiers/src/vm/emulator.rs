@@ -1,6 +1,5 @@
 //! The child process that becomes QEMU, on a host with no usable KVM.
 
-use std::env;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
@@ -9,7 +8,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use rung_jail::Profile;
 
 use super::spec::{Inherited, SCRATCH, Start};
-use crate::child::{Role, enter_jail};
+use crate::child::{Role, enter_jail, find_program};
 use crate::error::Doing;
 use crate::{Error, Result};
 
@@ -19,10 +18,7 @@ const QEMU: &str = "qemu-system-x86_64";
 
 /// QEMU's path. `no_kvm` is why it is wanted.
 pub fn find(no_kvm: &Error) -> Result<OsString> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let folders = env::split_paths(&path).filter(|folder| folder.is_absolute());
-    let mut candidates = folders.chain(["/usr/bin".into()]).map(|folder| folder.join(QEMU));
-    candidates.find(|path| path.is_file()).map(Into::into).ok_or_else(|| {
+    find_program(QEMU, &["/usr/bin"]).map(Into::into).ok_or_else(|| {
         Error::unsupported(format!("the job needs a VM, but {no_kvm}, and QEMU is not installed"))
             .hint("sudo apt-get install qemu-system-x86")
     })
