@@ -117,7 +117,7 @@ impl Data {
         let open = |id| {
             let folder = self.root.join(PARTS).join(id);
             PART.unseal::<()>(&folder, Check::Quick)?;
-            Ok(Part::open(folder.join(FILE))?.known_as(id))
+            Part::open(folder.join(FILE))?.pinned_as(id)
         };
         Ok((about, ids.lines().map(open).collect::<Result<_>>()?))
     }
@@ -168,6 +168,7 @@ impl Data {
         }
         for id in names_in(&self.root.join(PARTS))? {
             if needed.lines().all(|line| line != id)
+                && !Part::is_pinned(&self.root.join(PARTS).join(&id).join(FILE))
                 && let Some(draft) = self.draft(PART.kind)?
             {
                 draft.discard(&self.root.join(PARTS).join(id))?;
@@ -269,7 +270,11 @@ mod tests {
         assert_eq!((about, parts[0].id()), (7, part.id()));
         assert_eq!(fs::read(parts[0].path()).unwrap(), b"image");
         slots[1].remove().unwrap();
-        assert!(!parts[0].path().exists());
+        let path = parts[0].path().to_owned();
+        assert!(path.exists());
+        drop(parts);
+        slots[1].tidy();
+        assert!(!path.exists());
     }
 
     #[test]

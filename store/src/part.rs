@@ -1,6 +1,6 @@
 //! A file that never changes, and that something saved depends on byte for byte.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -27,8 +27,14 @@ impl Part {
         Ok(Self { id, path, file: file.into() })
     }
 
-    pub(crate) fn known_as(self, id: &str) -> Self {
-        Self { id: id.into(), ..self }
+    /// One of the data folder's. It stays at its path, which QEMU needs, until its clones are dropped.
+    pub(crate) fn pinned_as(self, id: &str) -> Result<Self> {
+        self.file.lock_shared().at("lock", &self.path)?;
+        Ok(Self { id: id.into(), ..self })
+    }
+
+    pub(crate) fn is_pinned(path: &Path) -> bool {
+        File::open(path).is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
     }
 
     /// Tells it from all others, also once it has been kept in the data folder.

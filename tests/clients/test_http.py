@@ -281,8 +281,9 @@ def test_a_session_climbs_for_a_command_and_keeps_it_through_a_pause():
     assert next(stream)["text"] == "one "
     stream.close()
     assert cell(session, "import os; os._exit(1)")["restarted"]
-    ok(session.post("/pause"))
-    ok(session.post("/resume"))
+    # The second pause needs parts that no stored session does.
+    for order in ("pause", "resume") * 2:
+        ok(session.post(f"/{order}"))
     ok(session.post(f"{cat}/input", json={"text": "two", "close": True}), 204)
     lines = [json.loads(it) for it in session.get(f"{cat}/output?from=2").text.splitlines()]
     assert "".join(it.get("text", "") for it in lines) == "e two" and lines[-1]["exit_code"] == 0
