@@ -1,7 +1,7 @@
 //! The benchmark behind `rung bench`: one job, started in every way, in one run.
 //!
 //! The ways take turns, so that a busy moment on the host falls on all of them. Every answer is
-//! checked. It trusts the `python3` that it finds on the host, and the image's own Python and curl, and
+//! checked. It trusts the `python3` and `node` that it finds on the host, and the image's own Python and curl, and
 //! runs them unsandboxed.
 
 #![forbid(unsafe_code)]
@@ -23,6 +23,8 @@ use subject::Subject;
 
 /// What is run.
 const CODE: &str = "print(1+1)";
+const JAVASCRIPT: &str = "console.log(1+1)";
+const NODE: &str = "node -e";
 const ANSWER: &[u8] = b"2\n";
 
 /// What is measured beside the wasm tier.
@@ -58,6 +60,10 @@ pub async fn run(
     subjects.push(Subject::routing("routing 200 lines"));
     subjects.push(Subject::cell("warm cell, empty", scheduler, "")?);
     subjects.push(Subject::cell("warm cell", scheduler, CODE)?);
+    let mut node = Subject::process(NODE, Path::new("node"), &["-e", JAVASCRIPT], 5);
+    // A host without node gets the row with nothing to compare it with.
+    subjects.extend(node.warm_up().await.is_ok().then_some(node));
+    subjects.push(Subject::javascript("fresh JS sandbox", scheduler).against(NODE));
     let folders = folders::Folders::make()?;
     for tier in [TierName::Wasm].into_iter().chain(with_vm.then_some(TierName::Vm)) {
         subjects.push(Subject::reader("read from --dir of 1", scheduler, tier, &folders.small())?);

@@ -95,6 +95,13 @@ impl fmt::Display for Report {
             write!(f, "{name:<38}{:>12.3}{:>12.3}{:>9}", row.median_ms, row.p99_ms, row.samples)?;
             match row.speedup.filter(|_| index > 0) {
                 None => writeln!(f)?,
+                Some(ratio @ 10.0..) if row.against.is_some() => {
+                    writeln!(
+                        f,
+                        "  {ratio:.1} times faster than {:?}",
+                        row.against.unwrap_or_default()
+                    )?;
+                }
                 Some(ratio) if row.against.is_some() => {
                     writeln!(
                         f,

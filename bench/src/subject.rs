@@ -8,7 +8,7 @@ use rung_scheduler::{
     Backend, Cell, Error, Job, Outcome, Result, Scheduler, Script, Session, TierName, Work, route,
 };
 
-use crate::{ANSWER, CODE, Row};
+use crate::{ANSWER, CODE, JAVASCRIPT, Row};
 
 enum Way<'a> {
     /// A whole process, from spawn to exit.
@@ -62,6 +62,11 @@ impl<'a> Subject<'a> {
         // The wasm job is routed like any other, and `once` checks where it ran.
         job.tier = (tier != TierName::Wasm).then_some(tier);
         Self::new(name, Way::Sandbox(scheduler, job), per_turn)
+    }
+
+    pub fn javascript(name: &'static str, scheduler: &'a Scheduler) -> Self {
+        let job = Job::new(Work::JavaScript(Script::inline(JAVASCRIPT)));
+        Self::new(name, Way::Sandbox(scheduler, job), 100)
     }
 
     /// A sandbox whose job imports a module and reads `answer.json` in `folder`.

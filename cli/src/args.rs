@@ -23,7 +23,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run a notebook, or a script in Python, JavaScript or bash
+    /// Run a notebook, or a script in Python, JavaScript, TypeScript or bash
     #[command(override_usage = "rung run [OPTIONS] (FILE | -c CODE | -) [-- ARGS...]")]
     Run(Run),
     /// Run a native command in the VM
@@ -136,6 +136,8 @@ pub enum Language {
     Bash,
     #[value(alias = "javascript")]
     Js,
+    #[value(alias = "typescript")]
+    Ts,
 }
 
 #[derive(Subcommand)]

@@ -118,6 +118,7 @@ pub fn from_source(run: Run) -> Result<Request> {
         }
         Language::Bash => Work::Bash(script),
         Language::Js => Work::JavaScript(script),
+        Language::Ts => Work::TypeScript(script),
     };
     Ok(Request { mode, ..request(work, grants, options, Some(keep))? })
 }
@@ -139,10 +140,10 @@ fn by_extension(path: Option<&Path>) -> Result<Language> {
     match &*path.map(extension).unwrap_or_default() {
         "sh" | "bash" => Ok(Language::Bash),
         "js" | "mjs" | "cjs" => Ok(Language::Js),
-        other @ ("ts" | "wasm") => Err(Error::unsupported(format!(
-            "rung cannot run .{other} files"
-        ))
-        .hint("it runs Python, JavaScript and bash; if this is one of them, say so with --lang")),
+        "ts" | "mts" | "cts" => Ok(Language::Ts),
+        "wasm" => Err(Error::unsupported("rung cannot run .wasm files").hint(
+            "it runs Python, JavaScript, TypeScript and bash; if this is one of them, say so with --lang",
+        )),
         _ => Ok(Language::Python),
     }
 }

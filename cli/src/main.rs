@@ -123,7 +123,11 @@ impl Task {
 }
 
 async fn set_up(scheduler: &Scheduler, tier: TierName) -> Result<()> {
-    scheduler.set_up(tier).await?;
+    if tier == TierName::Wasm {
+        tokio::try_join!(scheduler.set_up(tier), scheduler.set_up_javascript())?;
+    } else {
+        scheduler.set_up(tier).await?;
+    }
     if tier == TierName::Vm
         && let Err(why) = scheduler.make_snapshot().await
     {

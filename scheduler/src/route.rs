@@ -21,6 +21,10 @@ pub fn route(job: &Job) -> Route {
     };
     match beyond_wasm(job).or_else(from_source) {
         Some(reason) => Route { tier: job.native, reason },
+        None if !matches!(job.work, Work::Python(_)) => Route {
+            tier: TierName::Wasm,
+            reason: "JavaScript starts there, and climbs if it reaches what only node has".into(),
+        },
         None => Route {
             tier: TierName::Wasm,
             reason: "nothing in the source needs a process, a socket, a thread or a native module"
@@ -39,15 +43,31 @@ pub(crate) fn beyond_wasm(job: &Job) -> Option<String> {
     }
     match job.work {
         Work::Python(_) => {}
+        Work::JavaScript(_) | Work::TypeScript(_) => return beyond_quickjs(job),
         Work::Bash(_) => return Some("a shell script needs processes".into()),
-        Work::JavaScript(_) => return Some("JavaScript needs node".into()),
         _ => return Some("a native command needs a process".into()),
     }
+    beyond_snapshot(job, is_read_at_start, "Python")
+}
+
+fn beyond_quickjs(job: &Job) -> Option<String> {
+    if job.terminal.is_some() {
+        return Some("a terminal needs node".into());
+    }
+    let is_read = |name: &str| {
+        ["TZ", "FORCE_COLOR"].contains(&name)
+            || ["NODE_", "LC_", "LANG"].iter().any(|prefix| name.starts_with(prefix))
+    };
+    beyond_snapshot(job, is_read, "node")
+}
+
+/// What an interpreter that has already started, with 32-bit addresses, cannot give.
+fn beyond_snapshot(job: &Job, is_read: fn(&str) -> bool, interpreter: &str) -> Option<String> {
     if job.policy.memory > WasmTier::MAX_MEMORY {
         return Some(format!("{} of memory needs 64-bit addresses", job.policy.memory));
     }
-    let name = job.policy.env.keys().find(|name| is_read_at_start(name))?;
-    Some(format!("the variable {name} needs a newly started Python"))
+    let name = job.policy.env.keys().find(|name| is_read(name))?;
+    Some(format!("the variable {name} needs a newly started {interpreter}"))
 }
 
 #[cfg(test)]

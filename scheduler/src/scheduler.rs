@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use rung_store::{Progress, Silent, Store};
 use rung_tiers::{
-    Children, Context, Ecosystem, Ending, Event, Input, Job, Layer, NativeTier, Outcome, Policy,
-    Result, Stdin, Streams, Tier, TierName, VmTier, Warden, WasmTier, When, Workspace,
+    Children, Context, Ecosystem, Ending, Event, Input, JavaScript, Job, Language, Layer,
+    NativeTier, Outcome, Policy, Request, Result, Script, Stdin, Streams, Tier, TierName, VmTier,
+    Warden, WasmTier, When, Workspace,
 };
 
 use crate::attempt::{Attempts, pinned, with_neighbours};
@@ -15,6 +16,8 @@ use crate::route::{beyond_wasm, route};
 #[derive(Clone)]
 pub struct Scheduler {
     wasm: Arc<WasmTier>,
+    /// The wasm tier for JavaScript, which has workers of its own.
+    quickjs: Arc<WasmTier>,
     pub(crate) vm: Arc<VmTier>,
     gvisor: Arc<NativeTier>,
     process: Arc<NativeTier>,
@@ -44,8 +47,9 @@ impl Scheduler {
         let context = Context { store: store.clone(), progress, children: children.clone() };
         let gvisor = NativeTier::gvisor(context.clone()).into();
         let process = NativeTier::process(context.clone()).into();
-        let (wasm, vm) = (WasmTier::new(context.clone()).into(), VmTier::new(context).into());
-        Self { wasm, vm, gvisor, process, children, store }
+        let [wasm, quickjs] = [Language::PYTHON, Language::JAVASCRIPT]
+            .map(|language| WasmTier::new(context.clone(), language).into());
+        Self { wasm, quickjs, vm: VmTier::new(context).into(), gvisor, process, children, store }
     }
 
     pub(crate) fn workspace(&self, job: &Job) -> Workspace {
@@ -66,6 +70,11 @@ impl Scheduler {
         self.tier(tier).prepare(&Policy::default()).await
     }
 
+    /// Builds what JavaScript needs in the wasm tier, which [`set_up`](Self::set_up) leaves out.
+    pub async fn set_up_javascript(&self) -> Result<()> {
+        self.quickjs.prepare(&Policy::default()).await
+    }
+
     /// Makes the snapshot that VMs with the default limits start from, so that no job has to.
     pub async fn make_snapshot(&self) -> Result<()> {
         self.vm.make_snapshot(&Policy::default(), None).await
@@ -84,6 +93,7 @@ impl Scheduler {
     /// Ends idle workers that are in excess. A process that lives long should call it now and then.
     pub async fn tidy(&self) {
         self.wasm.tidy().await;
+        self.quickjs.tidy().await;
     }
 
     /// Whether `tier` has been set up.
@@ -138,23 +148,30 @@ impl Scheduler {
     async fn climb(&self, attempts: &mut Attempts<'_>) -> Result<Workspace> {
         let job = attempts.job;
         attempts.streams.warden.admit(job)?;
+        let javascript = JavaScript::of(job, &self.children).await?;
         let mut tier = start(attempts)?;
-        let mut readings = None;
+        let mut readings: Option<Vec<u8>> = None;
         loop {
-            let program = job.program(|script, request| match &readings {
-                _ if tier == TierName::Wasm => {
-                    with_neighbours(request, job, script, &script.source)
-                }
+            let is_wasm = tier == TierName::Wasm;
+            let next = (is_wasm && job.tier.is_none()).then_some(job.native);
+            let for_python = |script: &Script, request: Request| match &readings {
+                _ if is_wasm => with_neighbours(request, job, script, &script.source),
                 Some(readings) => request.with("readings", readings),
                 None => request,
-            })?;
-            let next = (tier == TierName::Wasm && job.tier.is_none()).then_some(job.native);
+            };
+            let (place, program): (&dyn Tier, _) = match &javascript {
+                Some(code) if is_wasm => (&*self.quickjs, code.for_wasm(next.is_some())?),
+                Some(code) => {
+                    (self.tier(tier), code.for_node(readings.as_deref().unwrap_or_default())?)
+                }
+                None => (self.tier(tier), job.program(for_python)?),
+            };
             if next.is_none() {
                 attempts.streams.stdin.stop_recording();
             }
             // An abandoned attempt's files go with its workspace.
             let mut workspace = self.workspace(job);
-            let mut sandbox = attempts.open(self.tier(tier)).await?;
+            let mut sandbox = attempts.open(place).await?;
             let ran = attempts.run(&mut sandbox, program, &mut workspace).await?;
             let Ending::Escalate(reason) = ran.ending else {
                 attempts.judge(ran, &sandbox, &mut workspace);

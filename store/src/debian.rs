@@ -114,10 +114,19 @@ impl<'a> Debian<'a> {
 
     /// Downloads the files of source `packages` into `folder`.
     pub fn download_sources(&self, step: &str, packages: &[&str], folder: &Path) -> Result<()> {
+        self.download(step, packages, folder)
+    }
+
+    /// Downloads only the tarball that a source package's own makers released.
+    pub fn download_upstream(&self, step: &str, package: &str, folder: &Path) -> Result<()> {
+        self.download(step, &["--tar-only", package], folder)
+    }
+
+    fn download(&self, step: &str, arguments: &[&str], folder: &Path) -> Result<()> {
         fs::create_dir_all(folder).at("create", folder)?;
         let mut apt = self.apt("apt-get");
         apt.args(["source", "--download-only", "--only-source"]).current_dir(folder);
-        self.fetch(step, apt.args(packages))
+        self.fetch(step, apt.args(arguments))
     }
 
     fn apt(&self, program: &str) -> Command {

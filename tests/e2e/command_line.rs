@@ -68,7 +68,7 @@ fn bad_requests_name_their_cause() {
         ("run missing.py", &["missing.py", "No such file", "hint: "][..]),
         ("run /", &["Is a directory"]),
         ("run", &["required", "FILE"]),
-        ("run app.ts", &[".ts files", "hint: "]),
+        ("run app.wasm", &[".wasm files", "hint: "]),
         ("run -c 1 --file missing.csv", &["missing.csv", "hint: "]),
         ("run -c 1 --out /dev/null/out", &["/dev/null/out", "hint: "]),
         ("run -c 1 --timeout soon", &["soon", "such as 30s"]),
@@ -201,7 +201,8 @@ fn bench_compares_every_way_in_one_run() {
         ["rung run --tier vm -c", null, 1],
     ]);
     assert_eq!(json!(rows), expected);
-    assert_eq!(report["parts"].as_array().unwrap().len(), 7);
+    let parts = report["parts"].as_array().unwrap().iter();
+    assert_eq!(parts.filter(|row| row["name"] != "node -e").count(), 8);
 }
 
 fn each_need_is_named_when_the_job_may_not_climb() {

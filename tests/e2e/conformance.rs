@@ -5,7 +5,7 @@ use std::process::Command;
 use libtest_mimic::Trial;
 use rung_store::{Silent, Store};
 use rung_tests::conformance::Conformance;
-use rung_wasm_runtimes::Python;
+use rung_wasm_runtimes::Language;
 use serde_json::{Value, json};
 
 use crate::rung::{BINARY, Run, TESTS, json_lines, rung, text};
@@ -29,7 +29,8 @@ pub fn trials() -> Vec<Trial> {
 
 fn a_slice_of_cpythons_tests_meets_the_targets() {
     let records = tempfile::tempdir().unwrap();
-    let suite = Python::test_suite(&Store::from_env().unwrap(), &Silent).unwrap();
+    let suite =
+        Language::PYTHON.engine(&Store::from_env().unwrap(), &Silent).unwrap().join("suite");
     let conformance = Conformance { rung: BINARY.into(), suite, records: records.path().into() };
     let modules = ["test_csv", "test_memoryview", "test_strptime", "test_struct", "test_glob"];
     let tally = conformance.run(&modules, |_, _| {}).unwrap();

@@ -8,7 +8,7 @@ use libtest_mimic::Trial;
 use rung_image::Image;
 use rung_store::Store;
 use rung_tests::lab::Lab;
-use rung_wasm_runtimes::Python;
+use rung_wasm_runtimes::Language;
 
 use crate::rung::{BINARY, TESTS};
 
@@ -34,7 +34,7 @@ fn run(count: usize, left_out: &[String]) {
 
     let store = Store::from_env().unwrap();
     let (image, python) =
-        (Image::find(&store).unwrap().unwrap(), Python::find(&store).unwrap().unwrap());
+        (Image::find(&store).unwrap().unwrap(), Language::PYTHON.find(&store).unwrap().unwrap());
     let files = [image.kernel(), image.initramfs(), image.root()];
     for entry in files.map(|file| file.parent().unwrap()).into_iter().chain([python.folder()]) {
         lab = lab.cached(entry);

@@ -12,6 +12,7 @@ mod conformance;
 mod containment;
 mod copies;
 mod index;
+mod javascript;
 mod lab;
 mod lifetime;
 mod mounts;
@@ -88,6 +89,7 @@ fn main() {
             threats::trials(),
             undo::trials(),
             native::trials(),
+            javascript::trials(),
         ];
         trials.extend(rest.into_iter().flatten());
         if !arguments.list {

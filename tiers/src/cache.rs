@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rung_image::{Image, Tree};
 use rung_store::{Entry, Store};
-use rung_wasm_runtimes::Python;
+use rung_wasm_runtimes::Language;
 
 use crate::{ByteSize, Error, Result, vm};
 
@@ -76,6 +76,10 @@ impl Cache<'_> {
     }
 
     fn current(&self) -> Result<Vec<String>> {
-        Ok([Image::entries(self.0)?, Tree::entries(self.0)?, Python::entries()?.into()].concat())
+        let mut names = [Image::entries(self.0)?, Tree::entries(self.0)?].concat();
+        for language in Language::ALL {
+            names.extend(language.entries()?);
+        }
+        Ok(names)
     }
 }

@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 use crate::error::Doing;
 use crate::sandbox::printable;
-use crate::{Error, Layer, Result, native, vm, wasm};
+use crate::{Error, Layer, Result, native, typescript, vm, wasm};
 
 const MARKER: &str = "--rung-child";
 /// The bytes of a child's stderr, or of a guest's console, that are kept for an error message.
@@ -60,7 +60,8 @@ pub fn child_main() {
         return;
     }
     let name = arguments.next().unwrap_or_default();
-    let roles = [PROBE, wasm::WORKER, vm::MONITOR, vm::EMULATOR, native::LAUNCHER];
+    let roles =
+        [PROBE, wasm::WORKER, vm::MONITOR, vm::EMULATOR, native::LAUNCHER, typescript::STRIPPER];
     let result = match roles.iter().find(|role| role.name.to_bytes() == name.as_encoded_bytes()) {
         Some(role) => {
             let _ = rustix::thread::set_name(role.name);

@@ -64,8 +64,10 @@ pub enum Work {
     Python(Script),
     /// A bash script.
     Bash(Script),
-    /// JavaScript, for node.
+    /// JavaScript, as node runs it.
     JavaScript(Script),
+    /// TypeScript, which runs as JavaScript and is not type-checked.
+    TypeScript(Script),
     /// A native program and its arguments.
     Command(Vec<OsString>),
 }
@@ -99,6 +101,7 @@ impl Work {
             Self::Python(script) => ("python", (&script.source).into()),
             Self::Bash(script) => ("bash", (&script.source).into()),
             Self::JavaScript(script) => ("js", (&script.source).into()),
+            Self::TypeScript(script) => ("ts", (&script.source).into()),
             Self::Command(words) => {
                 ("command", words.iter().flat_map(|it| [it.as_bytes(), b"\0"].concat()).collect())
             }
@@ -185,10 +188,10 @@ impl Job {
         self.grants.mounts().into_iter().chain(self.policy.at_home.then(home)).collect()
     }
 
-    /// What a sandbox runs for this job. `finish` can add to a request for the Python runner.
+    /// What a sandbox runs for this job, unless that is [`JavaScript`](crate::JavaScript). `finish`
+    /// can add to a request for the Python runner.
     pub fn program(&self, finish: impl FnOnce(&Script, Request) -> Request) -> Result<Program> {
-        const NODE: [&[u8]; 3] = [b"node", b"--require", b"/usr/lib/rung/require.cjs"];
-        if let Work::Python(script) | Work::Bash(script) | Work::JavaScript(script) = &self.work {
+        if let Work::Python(script) | Work::Bash(script) = &self.work {
             Script::check_size(&script.source)?;
         }
         let (start, arguments): (Vec<&[u8]>, _) = match &self.work {
@@ -202,11 +205,8 @@ impl Job {
             Work::Bash(Script { source, args, .. }) => {
                 (vec![b"bash", b"-c", b"--", source, b"bash"], args)
             }
-            Work::JavaScript(Script { origin: Origin::File(path), args, .. }) => {
-                ([&NODE[..], &[b"--", path.as_os_str().as_bytes()]].concat(), args)
-            }
-            Work::JavaScript(Script { source, args, .. }) => {
-                ([&NODE[..], &[b"--eval", source, b"--"]].concat(), args)
+            Work::JavaScript(_) | Work::TypeScript(_) => {
+                return Err(Error::failed("a JavaScript job has a program of its own"));
             }
             Work::Command(words) => (Vec::new(), words),
         };
@@ -218,7 +218,7 @@ impl Job {
     }
 }
 
-fn checked<'a>(words: impl Iterator<Item = &'a [u8]>) -> Result<Vec<Vec<u8>>> {
+pub(crate) fn checked<'a>(words: impl Iterator<Item = &'a [u8]>) -> Result<Vec<Vec<u8>>> {
     let words: Vec<Vec<u8>> = words.map(Vec::from).collect();
     if words.is_empty() {
         return Err(Error::denied("the command is empty"));

@@ -119,7 +119,7 @@ impl Context {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum TierName {
-    /// CPython on wasmtime.
+    /// CPython or QuickJS on wasmtime.
     Wasm,
     /// A microVM.
     Vm,

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rung_jail::{Budget, Profile};
 use rung_store::{Part, PathContext};
-use rung_wasm_runtimes::{MAX_MEMORY, Python, Worker};
+use rung_wasm_runtimes::{Language, MAX_MEMORY, Worker};
 use rung_wire::{Channel, ToGuest};
 use tokio::sync::{Mutex, OnceCell};
 
@@ -39,8 +39,9 @@ const TRANSFER: Limits =
 pub(crate) const WORKER: Role =
     Role { name: c"rung-worker", title: "the wasm worker", main: serve };
 
-/// Runs Python on wasmtime.
+/// Runs one language on wasmtime.
 pub struct WasmTier {
+    language: Language,
     context: Context,
     current: OnceCell<Arc<Runtime>>,
     processors: OnceLock<usize>,
@@ -62,7 +63,7 @@ impl Hand {
     }
 }
 
-/// One build of Python. A paused session may need an older one than new jobs get.
+/// One build of the interpreter. A paused session may need an older one than new jobs get.
 pub(crate) struct Runtime {
     /// The portable module and the pack.
     pub parts: [Part; 2],
@@ -74,8 +75,9 @@ impl WasmTier {
     pub const MAX_MEMORY: ByteSize = ByteSize(MAX_MEMORY);
 
     /// Starts nothing until the first job.
-    pub fn new(context: Context) -> Self {
+    pub fn new(context: Context, language: Language) -> Self {
         Self {
+            language,
             context,
             current: OnceCell::new(),
             processors: OnceLock::new(),
@@ -85,9 +87,17 @@ impl WasmTier {
 
     async fn current(&self) -> Result<&Arc<Runtime>> {
         let open = || async {
-            let python = self.context.cached(Python::find, Python::ensure).await?;
-            let [source, pack] = python.portable().map(Part::open);
-            Ok(Arc::new(Runtime { parts: [source?, pack?], native: python.module() }))
+            let language = self.language;
+            let built = match language.find(&self.context.store)? {
+                Some(built) => built,
+                None => {
+                    self.context
+                        .build(move |store, progress| language.ensure(store, progress))
+                        .await?
+                }
+            };
+            let [source, pack] = built.portable().map(Part::open);
+            Ok(Arc::new(Runtime { parts: [source?, pack?], native: built.module() }))
         };
         self.current.get_or_try_init(open).await
     }
@@ -100,9 +110,10 @@ impl WasmTier {
         if self.is_prepared()? && self.current().await?.parts[0].id() == source.id() {
             return self.current().await.cloned();
         }
-        let (id, path) = (source.id().to_owned(), source.path().to_owned());
+        let (language, id, path) =
+            (self.language, source.id().to_owned(), source.path().to_owned());
         let native =
-            self.context.build(move |store, progress| Python::adapt(store, progress, &id, &path));
+            self.context.build(move |store, progress| language.adapt(store, progress, &id, &path));
         Ok(Arc::new(Runtime { parts: [source.clone(), pack.clone()], native: native.await? }))
     }
 
@@ -178,7 +189,7 @@ impl WasmTier {
 
 impl Tier for WasmTier {
     fn is_prepared(&self) -> Result<bool> {
-        Ok(self.current.initialized() || Python::find(&self.context.store)?.is_some())
+        Ok(self.current.initialized() || self.language.find(&self.context.store)?.is_some())
     }
 
     fn prepare<'a>(&'a self, _: &'a Policy) -> Pending<'a, ()> {

@@ -37,7 +37,7 @@ struct Past {
 impl<'a> Instance<'a> {
     /// Takes no slot of the pool until its first call.
     pub fn new(shared: &'a Shared, host: Host) -> Self {
-        let store = host.into_store(shared.python.module().engine());
+        let store = host.into_store(shared.interpreter.module().engine());
         Self { shared, store, entry: None, past: Past::default() }
     }
 
@@ -79,7 +79,7 @@ impl<'a> Instance<'a> {
         self.past = Past { since: self.store.data().cpu.used(), ..Past::default() };
         let (saved, memory) = (self.store.data_mut().save(), self.memory()?);
         let mut new = self.shared.unused.lock().await;
-        let start = new.memory(&self.shared.python).await?;
+        let start = new.memory(&self.shared.interpreter).await?;
         Ok(self.past.copy.insert(State::of(memory.data(&self.store), start, saved)))
     }
 
@@ -118,7 +118,7 @@ impl<'a> Instance<'a> {
         if let Some(entry) = &self.entry {
             return Ok(entry.clone());
         }
-        let instance = self.shared.python.instantiate_async(&mut *store).await?;
+        let instance = self.shared.interpreter.instantiate_async(&mut *store).await?;
         let words = instance.get_global(&mut *store, "rung_interrupt_words");
         let words = words.and_then(|address| address.get(&mut *store).i32());
         let memory = instance.get_memory(&mut *store, "memory");
@@ -137,15 +137,15 @@ pub struct Unused(Store<Host>, Option<wasmtime::Memory>);
 
 impl Unused {
     /// Takes no slot of the pool until it is first looked at.
-    pub fn new(python: &InstancePre<Host>, host: Host) -> Self {
-        Self(host.into_store(python.module().engine()), None)
+    pub fn new(interpreter: &InstancePre<Host>, host: Host) -> Self {
+        Self(host.into_store(interpreter.module().engine()), None)
     }
 
-    async fn memory(&mut self, python: &InstancePre<Host>) -> Result<&[u8]> {
+    async fn memory(&mut self, interpreter: &InstancePre<Host>) -> Result<&[u8]> {
         let Self(store, memory) = self;
         if memory.is_none() {
             *memory =
-                python.instantiate_async(&mut *store).await?.get_memory(&mut *store, "memory");
+                interpreter.instantiate_async(&mut *store).await?.get_memory(&mut *store, "memory");
         }
         Ok(memory.ok_or_else(|| format_err!("the module has no memory"))?.data(&*store))
     }

@@ -1,6 +1,6 @@
 //! Builds, caches and instantiates the wasm interpreters.
 //!
-//! [`Python`] makes the cache entry: CPython compiled for WASI, snapshotted after start-up and
+//! A [`Language`] makes its cache entry: an engine compiled for WASI, snapshotted after start-up and
 //! compiled to native code. [`Worker`] runs in a jailed process and serves sandboxes from that
 //! entry, speaking [`rung_wire`] to its parent.
 //!
@@ -11,12 +11,16 @@
 mod engine;
 mod host;
 mod instance;
+mod javascript;
+mod language;
+mod make;
 mod pack;
 mod python;
 mod sandbox;
+mod snapshot;
 mod state;
 mod ticker;
 mod worker;
 
-pub use python::Python;
+pub use language::{Interpreter, Language};
 pub use worker::{MAX_MEMORY, Worker, WorkerError};

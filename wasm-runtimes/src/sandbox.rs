@@ -81,7 +81,9 @@ async fn run(slot: &mut Option<Instance<'_>>, program: Program, state: &mut Vec<
         let gone = || wasmtime::format_err!("the interpreter is gone");
         let instance = slot.as_mut().ok_or_else(gone)?;
         match program {
-            Program::Python(request) => return instance.call(request).await.map(Ending::Code),
+            Program::Python(request) | Program::JavaScript(_, request) => {
+                return instance.call(request).await.map(Ending::Code);
+            }
             Program::Cell(request) => {
                 return instance.call_cell(request).await.map(Ending::Returned);
             }

@@ -31,21 +31,21 @@ pub enum WorkerError {
 
 /// A loaded runtime.
 pub struct Worker {
-    python: InstancePre<Host>,
+    interpreter: InstancePre<Host>,
     pack: Arc<Pack>,
     capacity: u32,
 }
 
 /// What the sandboxes of one worker share.
 pub(crate) struct Shared {
-    pub python: InstancePre<Host>,
+    pub interpreter: InstancePre<Host>,
     pub pack: Arc<Pack>,
     pub ticker: Ticker,
     pub unused: Mutex<Unused>,
 }
 
 impl Worker {
-    /// Maps a [`Python`](crate::Python)'s native module and pack, and reserves room for
+    /// Maps an [`Interpreter`](crate::Interpreter)'s native module and pack, and reserves room for
     /// `capacity` sandboxes. It starts no thread, and afterwards the worker opens no file.
     pub fn load([module, pack]: [File; 2], capacity: u32) -> Result<Self, WorkerError> {
         let load = || {
@@ -56,17 +56,17 @@ impl Worker {
             module.initialize_copy_on_write_image()?;
             host::linker(&engine)?.instantiate_pre(&module)
         };
-        let python = load().map_err(WorkerError::Load)?;
-        Ok(Self { python, pack: Arc::new(Pack::map(&pack)?), capacity })
+        let interpreter = load().map_err(WorkerError::Load)?;
+        Ok(Self { interpreter, pack: Arc::new(Pack::map(&pack)?), capacity })
     }
 
     /// Serves until the parent closes the channel.
     pub fn serve(self, parent: UnixStream) -> Result<(), WorkerError> {
-        let Self { python, pack, capacity } = self;
-        let ticker = Ticker::start(python.module().engine().clone())?;
+        let Self { interpreter, pack, capacity } = self;
+        let ticker = Ticker::start(interpreter.module().engine().clone())?;
         let nobody = Host::new(&Setup::default(), pack.clone(), Link::new().0);
-        let unused = Unused::new(&python, nobody).into();
-        let shared = Arc::new(Shared { python, pack, ticker, unused });
+        let unused = Unused::new(&interpreter, nobody).into();
+        let shared = Arc::new(Shared { interpreter, pack, ticker, unused });
         parent.set_nonblocking(true)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let slots = Arc::new(tokio::sync::Semaphore::new(capacity as usize));

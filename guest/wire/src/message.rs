@@ -165,6 +165,9 @@ pub enum Program {
     Load(Vec<u8>),
     /// Makes an agent mount the job's folders and be heard, so that [errands](crate::errand) work.
     Nothing,
+    /// node's command line, and a request: for wasm's interpreter, or for the script that node loads
+    /// first.
+    JavaScript(Vec<Vec<u8>>, Vec<u8>),
 }
 
 /// The end of a program.

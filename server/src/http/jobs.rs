@@ -50,6 +50,7 @@ enum Language {
     #[default]
     Python,
     Js,
+    Ts,
     Bash,
 }
 
@@ -97,6 +98,7 @@ pub async fn run(
     job.work = match new.lang {
         Language::Python => Work::Python(script),
         Language::Js => Work::JavaScript(script),
+        Language::Ts => Work::TypeScript(script),
         Language::Bash => Work::Bash(script),
     };
     for NewFile { name, content, content_base64 } in new.files {

@@ -1,11 +1,8 @@
 //! Compiles CPython for WASI. The steps themselves are in `python/recipe/Makefile`.
 
-use std::process::Command;
-use std::{env, thread};
+use rung_store::{Build, Debian, Recipe, Result, SUITE};
 
-use rung_store::{Build, Debian, Error, Recipe, Result, SUITE};
-
-use super::embed;
+use crate::make::{self, embed};
 
 const FILES: [(&str, &str); 17] = embed!("python":
     "recipe/Makefile", "recipe/adapt.py", "recipe/config.site", "recipe/describe_linux.py",
@@ -51,24 +48,13 @@ pub fn make(build: &Build<'_>) -> Result<()> {
     debian.unpack("downloading the archiver", &ARCHIVER, false, &work.join("debian"))?;
     debian.download_sources("downloading the sources", &SOURCES, &work.join("sources"))?;
 
-    let host_path = env::var_os("PATH").unwrap_or_default();
-    let path = env::join_paths([work.join("bin")].into_iter().chain(env::split_paths(&host_path)))
-        .map_err(|_| Error::Recipe {
-            message: format!("cannot build in {}, whose path has a colon", work.display()),
-            hint: "set RUNG_HOME to another folder".into(),
-        })?;
-    let jobs = thread::available_parallelism().map_or(1, usize::from);
-    for (target, step) in [
-        ("unpack", "unpacking the sources"),
-        ("configure", "configuring CPython and compiling its libraries"),
-        ("compile", "compiling CPython"),
-        ("link", "linking, and byte-compiling the standard library"),
-    ] {
-        let mut make = Command::new("make");
-        make.args(["--file=recipe/Makefile", &format!("--jobs={jobs}"), target]);
-        // The user's own CFLAGS, PYTHONPATH and the like are not meant for this build.
-        make.env_clear().env("PATH", &path).env("RUNG_WORK", work).env("TMPDIR", work);
-        build.run(step, &mut make)?;
-    }
-    Ok(())
+    make::run(
+        build,
+        &[
+            ("unpack", "unpacking the sources"),
+            ("configure", "configuring CPython and compiling its libraries"),
+            ("compile", "compiling CPython"),
+            ("link", "linking, and byte-compiling the standard library"),
+        ],
+    )
 }

@@ -27,6 +27,8 @@ const ROOT_ENVIRONMENT: [(&str, &str); 3] =
     [("HOME", "/root"), ("LOGNAME", "root"), ("USER", "root")];
 const RUNNER: &str = "/usr/lib/rung/main.py";
 const HASH_SEED: &str = "PYTHONHASHSEED";
+/// Tells `guest/node/require.cjs` to read a request.
+const HAS_REQUEST: &str = "RUNG_REQUEST";
 /// Where the cell runner finds its requests, and where it writes its report.
 const RUNNER_DESCRIPTORS: [RawFd; 2] = [3, 4];
 /// Added to the number of an error that came before the exec. A number is all that a child can
@@ -98,7 +100,10 @@ impl Launch {
         Place { folder, as_root: is_privileged }: Place<'_>,
     ) -> Result<(Self, Ends)> {
         let mut command = match program {
-            Program::Command(words) | Program::Terminal(words, _) | Program::Privileged(words) => {
+            Program::Command(words)
+            | Program::Terminal(words, _)
+            | Program::Privileged(words)
+            | Program::JavaScript(words, _) => {
                 let mut words = words.iter().map(|word| OsStr::from_bytes(word));
                 let mut command = Command::new(words.next().unwrap_or_default());
                 command.args(words);
@@ -117,15 +122,21 @@ impl Launch {
             _ => attach_pipes(&mut command)?,
         };
         let mut passed = Vec::new();
-        if let Program::Python(_) | Program::Cell(_) | Program::Prestart(_) = program {
+        if let Program::Python(_)
+        | Program::Cell(_)
+        | Program::Prestart(_)
+        | Program::JavaScript(..) = program
+        {
             let (ours, theirs) = UnixStream::pair().context("make the runner's socket")?;
             ours.set_nonblocking(true).context("make the runner's socket")?;
             let report = pipe()?;
             ends.requests = Some(ours);
             ends.outputs.push((report.0, FromGuest::Report));
             passed = vec![theirs.into(), report.1];
-            // The wasm tier's seed. The runner takes the variable away again.
-            if env.iter().all(|(name, _)| name != HASH_SEED) {
+            // The runner takes either variable away again. The seed is the wasm tier's.
+            if let Program::JavaScript(..) = program {
+                command.env(HAS_REQUEST, "1");
+            } else if env.iter().all(|(name, _)| name != HASH_SEED) {
                 command.env(HASH_SEED, "1").arg("seeded");
             }
         }

@@ -1,29 +1,22 @@
-//! Starts the interpreter once, snapshots its memory with Wizer, and compiles the result.
+//! Starts an interpreter once, snapshots its memory with Wizer, and compiles the result.
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::sync::Arc;
 
-use rung_store::{Build, Error, PathContext, Recipe, Result};
+use rung_store::{Build, Error, PathContext, Result};
 use rung_wire::{FromGuest, Setup, ToGuest, file::Errno, layout::ENVIRONMENT};
 use wasmtime::{Engine, Instance, Module, OptLevel, RegallocAlgorithm, Store, Val, bail};
 use wasmtime_wizer::{InstanceState, SnapshotVal, ValType, Wizer};
 
-use super::{MODULE, PACK, SOURCE, compile, layout};
 use crate::engine;
 use crate::host::{self, Host, Link};
-use crate::pack::{Kind, Pack, Tree};
+use crate::pack::{Pack, Tree};
 
-/// Each Python file of the cell runner and of `rung_wasm`, by its path under `/usr/lib/rung`.
-const OWN_CODE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/own_code.rs"));
-/// The Rust code that shapes the entry.
-const BUILDERS: [&str; 4] = [
-    include_str!("../engine.rs"),
-    include_str!("../pack.rs"),
-    include_str!("layout.rs"),
-    include_str!("snapshot.rs"),
-];
+/// The Rust code that shapes every snapshot.
+pub const BUILDERS: [&str; 3] =
+    [include_str!("engine.rs"), include_str!("pack.rs"), include_str!("snapshot.rs")];
 const INITIALIZE: &str = "rung_initialize";
 
 /// Covers wasmtime's version and the processor's level.
@@ -34,41 +27,22 @@ pub fn compiler() -> Result<[u8; 8]> {
     Ok(compiler.finish().to_le_bytes())
 }
 
-pub fn recipe() -> Result<Recipe> {
-    let recipe = Recipe::new("python", "the wasm tier", 300)
-        .input(compile::recipe().key())
-        .input(compiler()?)
-        .input(format!("{ENVIRONMENT:?}"));
-    let python = OWN_CODE.iter().map(|(_, text)| text);
-    Ok(python.chain(&BUILDERS).fold(recipe, Recipe::input))
+/// Writes `tree` to `path` as a pack.
+pub fn pack(build: &Build<'_>, tree: &Tree, path: &Path) -> Result<Pack> {
+    build.write(path, tree.to_bytes().at("write", path)?)?;
+    File::open(path).and_then(|file| Pack::map(&file)).at("open", path)
 }
 
-pub fn make(build: &Build<'_>, interpreter: &Path) -> Result<()> {
-    build.step("packing the standard library")?;
-    let root = interpreter.join("root");
-    let mut tree = Tree::read(&root).at("read", &root)?;
-    layout::apply(&mut tree);
-    for (path, text) in OWN_CODE {
-        let path = format!("/usr/lib/rung/{path}");
-        tree.set(&path, Kind::File, text.as_bytes());
-        tree.set(path.rsplit_once('/').unwrap_or_default().0, Kind::Folder, b"");
-    }
-    let pack = build.out().join(PACK);
-    build.write(&pack, tree.to_bytes().at("write", &pack)?)?;
-    let pack = File::open(&pack).and_then(|file| Pack::map(&file)).at("open", &pack)?;
-
-    build.step("starting Python and preloading its modules")?;
-    let wasm = interpreter.join("python.wasm");
-    let wasm = fs::read(&wasm).at("read", &wasm)?;
-    let snapshot = build.compute(move || initialize(&wasm, pack))?.map_err(failed)?;
-    build.write(build.out().join(SOURCE), &snapshot)?;
-    make_native(build, snapshot)
+/// The module at `wasm`, once it has started on the files of `pack`.
+pub fn take(build: &Build<'_>, wasm: &Path, pack: Pack) -> Result<Vec<u8>> {
+    let wasm = fs::read(wasm).at("read", wasm)?;
+    build.compute(move || initialize(&wasm, pack))?.map_err(failed)
 }
 
-pub fn make_native(build: &Build<'_>, snapshot: Vec<u8>) -> Result<()> {
+pub fn make_native(build: &Build<'_>, snapshot: Vec<u8>, path: &Path) -> Result<()> {
     build.step("compiling to native code")?;
     let compile = move || Engine::new(&engine::config()?)?.precompile_module(&snapshot);
-    build.write(build.out().join(MODULE), build.compute(compile)?.map_err(failed)?)
+    build.write(path, build.compute(compile)?.map_err(failed)?)
 }
 
 fn failed(error: wasmtime::Error) -> Error {

@@ -1,0 +1,5 @@
+try {
+  JSON.parse("{bad");
+} catch (error) {
+  console.log("caught:", error.message);
+}

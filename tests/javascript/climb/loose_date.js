@@ -1,0 +1,1 @@
+console.log(new Date("March 7, 2021 10:00"), Date.parse("no date"));

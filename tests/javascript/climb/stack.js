@@ -1,0 +1,1 @@
+console.log(new Error("here").stack.split("\n", 2));

@@ -1,0 +1,2 @@
+process.on("unhandledRejection", (why) => console.log("nobody caught", why));
+Promise.reject("this");

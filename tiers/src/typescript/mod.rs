@@ -1,0 +1,73 @@
+//! From TypeScript to JavaScript that has the same lines.
+//!
+//! A hostile source can make the parser recurse without bound or backtrack for hours, so it runs in
+//! a jailed process with a deadline.
+
+mod classes;
+mod eraser;
+mod modules;
+mod text;
+
+use std::ffi::OsString;
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use rung_jail::{Budget, Profile};
+use rustix::process::{Resource, Rlimit, setrlimit};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::child::{Role, enter_jail};
+use crate::error::Doing;
+use crate::sandbox::printable;
+use crate::{Children, Error, Result, Script, Status};
+
+pub(crate) const STRIPPER: Role =
+    Role { name: c"rung-typescript", title: "the TypeScript parser", main: serve };
+
+const DEADLINE: Duration = Duration::from_secs(10);
+const STACK: usize = 64 << 20;
+const BUDGET: Budget = Budget { memory: 2 << 30, threads: 4, cpus: 1 };
+/// An enum's members take more room as JavaScript.
+const MAX_ANSWER: u64 = 2 * Script::MAX_SOURCE.0;
+/// An answer's last byte. Before it comes the JavaScript, or else what is wrong.
+const DONE: u8 = b'+';
+const REFUSED: u8 = b'-';
+
+pub(crate) async fn strip(children: &Children, source: &[u8]) -> Result<Vec<u8>> {
+    let (_child, mut pipe) = children.spawn(STRIPPER, &[], Vec::new(), BUDGET).await?;
+    let mut answer = Vec::new();
+    let exchange = async {
+        pipe.write_all(source).await?;
+        pipe.shutdown().await?;
+        pipe.take(MAX_ANSWER).read_to_end(&mut answer).await
+    };
+    let is_whole = matches!(tokio::time::timeout(DEADLINE, exchange).await, Ok(Ok(size)) if (size as u64) < MAX_ANSWER);
+    match answer.pop().filter(|_| is_whole) {
+        Some(DONE) => Ok(answer),
+        Some(REFUSED) => {
+            let why = printable(&String::from_utf8_lossy(&answer), 500);
+            Err(Error { status: Status::Error, ..Error::denied(format!("TypeScript: {why}")) })
+        }
+        _ => Err(Error::denied("the TypeScript is too large or too deeply nested to parse")),
+    }
+}
+
+/// The parser's process.
+fn serve(_: Vec<OsString>) -> Result<()> {
+    let [parent] = rung_jail::inherit()?;
+    let mut parent = UnixStream::from(parent);
+    // For hosts that give it no cgroup.
+    let most = Some(BUDGET.memory);
+    let _ = setrlimit(Resource::Data, Rlimit { current: most, maximum: most });
+    enter_jail(&parent, &Profile::worker())?;
+    let mut source = Vec::new();
+    parent.read_to_end(&mut source).doing("read the source")?;
+    let work = move || match eraser::erase(&String::from_utf8_lossy(&source)) {
+        Ok(code) => [code, vec![DONE]].concat(),
+        Err(why) => [why.into_bytes(), vec![REFUSED]].concat(),
+    };
+    let thread =
+        std::thread::Builder::new().stack_size(STACK).spawn(work).doing("start a thread")?;
+    parent.write_all(&thread.join().unwrap_or_default()).doing("send the JavaScript")
+}

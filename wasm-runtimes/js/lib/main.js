@@ -1,0 +1,140 @@
+// Puts the globals and modules in place, and serves a request from tiers/src/javascript.rs.
+const assert = require("./assert.js");
+const { Buffer } = require("./buffer.js");
+const { climb, need, partial, define } = require("./climb.js");
+const console = require("./console.js");
+const crypto = require("./crypto.js");
+const { toUtf8, fromUtf8, globals: codecs } = require("./encodings.js");
+const { EventEmitter } = require("./events.js");
+const { fs } = require("./fs.js");
+const { parseDate } = require("./language.js");
+const loop = require("./loop.js");
+const modules = require("./modules.js");
+const { conform } = require("./names.js");
+const path = require("./path.js");
+const { process, performance, os, begin, runToEnd } = require("./process.js");
+const readline = require("./readline.js");
+const url = require("./url.js");
+const util = require("./util.js");
+const { structuredClone } = require("./values.js");
+
+const MAX_CALL = 4 << 20;
+const { builtins } = modules;
+Object.assign(builtins, { assert, console, crypto, fs, os, path, process, readline, url, util }, {
+  "assert/strict": assert.strict,
+  buffer: { Buffer, atob: codecs.atob, btoa: codecs.btoa },
+  events: EventEmitter,
+  "fs/promises": fs.promises,
+  module: Object.assign(climb.bind(null, "Module"), { createRequire: modules.createRequire }),
+  perf_hooks: { performance },
+  "readline/promises": readline.promises,
+  timers: { ...loop.timers, promises: loop.promises },
+  "timers/promises": loop.promises,
+  "util/types": util.types,
+});
+
+const enqueue = globalThis.queueMicrotask;
+define(globalThis, { ...codecs, ...loop.timers, Buffer, console, performance, process, structuredClone });
+define(globalThis, {
+  global: globalThis,
+  crypto: crypto.webcrypto,
+  URL: url.URL,
+  URLSearchParams: url.URLSearchParams,
+  queueMicrotask(callback) {
+    need(typeof callback === "function", "this queueMicrotask");
+    enqueue(callback);
+  },
+});
+conform(builtins);
+
+// `node --eval` has these modules as globals. They are in the snapshot, and a file's job drops them.
+const IN_EVAL = `assert async_hooks buffer child_process cluster constants dgram diagnostics_channel dns
+  domain events fs http http2 https inspector module net os path perf_hooks punycode querystring
+  readline repl stream string_decoder sys timers tls trace_events tty url util v8 vm wasi
+  worker_threads zlib`.split(/\s+/);
+for (const name of IN_EVAL) {
+  Object.defineProperty(globalThis, name, {
+    configurable: true,
+    get: () => builtins[name] ?? climb(`the module ${name}`),
+    set: (value) => Object.defineProperty(globalThis, name, { value, writable: true, enumerable: true }),
+  });
+}
+
+// The values of each key. guest/python/rung_cell/records.py describes the format.
+function parseRequest(bytes) {
+  const request = { argument: [], tool: [] };
+  for (let at = 0; at < bytes.length; ) {
+    const start = bytes.indexOf(10, at) + 1;
+    const [key, length] = host.fromUtf8(bytes.subarray(at, start)).split(" ");
+    at = start + parseInt(length);
+    (request[key] ??= []).push(fromUtf8(bytes.subarray(start, at)));
+  }
+  return request;
+}
+
+// As in guest/node/require.cjs, and with the very same request, by which a rerun's call is known.
+function addTool(name) {
+  globalThis[name] = async (...args) => {
+    const request = toUtf8(JSON.stringify({ name, args }));
+    need(request.length <= MAX_CALL, "a call that is too long");
+    const { value, error } = await new Promise((resolve) => {
+      loop.later(() => {
+        loop.needNoTimers("a tool");
+        resolve(JSON.parse(fromUtf8(host.callTool(request))));
+      });
+    });
+    if (error === undefined) return value;
+    throw Object.assign(new Error(`${name}: ${error}`), { name: "ToolError" });
+  };
+}
+
+// Each of these three gives the promise of an ES module, or nothing.
+function startModule(source, file) {
+  const promise = host.run(host.compile(source, file, true));
+  promise.catch(() => climb("an uncaught error"));
+  // node runs a module from within a promise's callback, so those come before any tick.
+  host.runMicrotasks();
+  return promise;
+}
+
+function startFile(source, name, isStripped) {
+  const file = host.realpath(name);
+  need(typeof file === "string", "a script that is not there");
+  for (const name of IN_EVAL) delete globalThis[name];
+  const typed = { ".mts": "module", ".cts": "commonjs" }[path.extname(file)];
+  const format = isStripped ? typed : modules.formatOf(file);
+  globalThis.require = modules.makeRequire(file);
+  const code = format !== "module" && modules.compileCommonJs(source, file);
+  if (code) return modules.runCommonJs(code, file, true);
+  return format === "commonjs" ? climb("a syntax error") : startModule(source, file);
+}
+
+function startSnippet(source, folder) {
+  const file = `${folder}/[eval]`;
+  globalThis.require = modules.makeRequire(file);
+  const code = host.compile(source, file, false);
+  if (!code) return startModule(source, file);
+  const exports = {};
+  const module = partial("module", { exports });
+  Object.assign(globalThis, { __filename: "[eval]", module, exports, __dirname: "." });
+  if (!/\bcrypto\b/.test(source)) return void host.run(code);
+  // node does the same, from before it had a global of this name.
+  const wrapped = host.compile(`(crypto=>{{${source}}})`, file, false) ?? climb("this snippet");
+  host.run(wrapped)(crypto);
+}
+
+function serve(bytes) {
+  const request = parseRequest(bytes);
+  const [[source], [file], [folder] = ["/workspace"]] = [request.source, request.filename, request.folder];
+  const isFile = file[0] === "/";
+  const [name, ...args] = request.argument;
+  const script = isFile ? [path.resolve(folder, name)] : [];
+  begin(folder, ["/usr/bin/node", ...script, ...args]);
+  request.tool.forEach(addTool);
+  host.setPatience(request.patience?.[0] ?? 0);
+  const text = source[0] === "\ufeff" ? source.slice(1) : source;
+  const promise = isFile ? startFile(text, script[0], "stripped" in request) : startSnippet(text, folder);
+  return runToEnd(() => promise && host.promiseState(promise)[0] === 0);
+}
+
+module.exports = { ...modules.hooks, parseDate, serve, trackRejection: loop.trackRejection };

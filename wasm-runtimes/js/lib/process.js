@@ -1,0 +1,94 @@
+// `process`, `performance` and `node:os`.
+const { need, partial, foreign } = require("./climb.js");
+const { emitterOf } = require("./events.js");
+const loop = require("./loop.js");
+const { stdin, stdout, stderr } = require("./streams.js");
+
+// An uncaught error climbs, so the last two never come here.
+const EVENTS = ["exit", "beforeExit", "uncaughtException", "unhandledRejection"];
+const { emit, methods } = emitterOf("process", EVENTS, () => process);
+let [folder, exitCode, isExiting, environment] = ["/", undefined, false, undefined];
+
+// In nanoseconds since a little before the job began. guest/node/readings.cjs repeats them.
+const monotonic = () => (loop.noteReading(), host.monotonicTime());
+const START = 1e9;
+
+function readEnvironment() {
+  const variables = {};
+  for (const line of host.environment().split("\0").slice(0, -1)) {
+    variables[line.slice(0, line.indexOf("="))] = line.slice(line.indexOf("=") + 1);
+  }
+  return new Proxy(variables, {
+    set(_, name, value) {
+      need(name !== "TZ", "a time zone");
+      return Reflect.set(variables, name, `${value}`);
+    },
+  });
+}
+
+function hrtime([seconds, nanoseconds] = [0, 0]) {
+  const time = monotonic() - seconds * 1e9 - nanoseconds;
+  return [Math.floor(time / 1e9), time % 1e9];
+}
+hrtime.bigint = () => BigInt(monotonic());
+
+// Gives the exit status.
+function finish(otherwise) {
+  if (!isExiting) {
+    isExiting = true;
+    emit("exit", exitCode ?? otherwise);
+  }
+  return (exitCode ?? otherwise) & 255;
+}
+
+const process = {
+  stdin,
+  stdout,
+  stderr,
+  argv: [],
+  platform: "linux",
+  arch: "x64",
+  nextTick: loop.nextTick,
+  hrtime,
+  cwd: () => folder,
+  exit(code) {
+    if (code !== undefined) process.exitCode = code;
+    host.exit(finish(0));
+  },
+  get env() {
+    return (environment ??= readEnvironment());
+  },
+  get exitCode() {
+    return exitCode;
+  },
+  set exitCode(code) {
+    need(code === undefined || Number.isSafeInteger(code), "this exit code");
+    exitCode = code;
+  },
+};
+Object.defineProperty(process, Symbol.toStringTag, { value: "process" });
+Object.setPrototypeOf(process, { ...methods });
+for (const key of Object.keys(require("./events.js").EventEmitter.prototype)) {
+  if (!(key in methods)) host.absent(Object.getPrototypeOf(process), key, `process.${key} needs node`, true);
+}
+foreign.add(process);
+
+// Runs the loop out. `isUnfinished` tells whether the main module still awaits something.
+function runToEnd(isUnfinished) {
+  do {
+    loop.run();
+    emit("beforeExit", exitCode ?? 0);
+    loop.settle();
+  } while (loop.isAlive());
+  need(!isUnfinished(), "an await that never ends");
+  return finish(0);
+}
+
+function begin(workingFolder, argv) {
+  folder = workingFolder;
+  process.argv = argv;
+}
+
+const performance = partial("performance", { now: () => (monotonic() - START) / 1e6 });
+const os = { EOL: "\n", platform: () => "linux", arch: () => "x64" };
+module.exports = { process, performance, os, begin, runToEnd };

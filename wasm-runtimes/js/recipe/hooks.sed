@@ -1,0 +1,8 @@
+# Hands some of the engine's functions over to c/engine.c, which can still call each as `plain_NAME`.
+s/^(static [A-Za-z_0-9]+ )(build_backtrace|date_now|get_date_string|js_aggregate_error_constructor|js_Date_parse|js_compile_regexp|js_dtoa_radix|js_ecvt|js_fcvt|JS_MakeError)\(/\1plain_\2(/
+# A fourth kind of property that is made when it is first read.
+s/^.*JS_AUTOINIT_ID_PROP \*\/$/& read_absent,/
+# Listing such a property is not reading it.
+/^static JSValue JS_GetOwnPropertyNames2/,/^}/ s/= JS_GetOwnPropertyInternal\(/= peek_property(/
+# A match's properties come in the standard's order.
+s/^ +t = groups, /begin_match(ctx, obj); &/
