@@ -53,7 +53,7 @@ class AsyncClient:
         self,
         code: str,
         *,
-        lang: Literal["python", "js", "bash"] = "python",
+        lang: Literal["python", "js", "ts", "bash"] = "python",
         args: Sequence[str] = (),
         stdin: str = "",
         files: Mapping[str, str | bytes] | None = None,
