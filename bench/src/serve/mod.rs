@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use hyper::StatusCode;
 use rung_scheduler::{Error, Result};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
@@ -22,6 +21,8 @@ const JOB: &str = r#"{"code": "print(1+1)"}"#;
 /// The load that is promised, in jobs a second.
 const LOAD: u32 = 1000;
 const CONNECTIONS: u32 = 16;
+/// Twice what the server queues. Past that the client falls behind, and reports its real rate.
+const UNDER_WAY: usize = 512;
 const SESSIONS: u32 = 2000;
 /// The parts of the long run, after each of which the footprint is taken.
 const LEGS: u32 = 10;
@@ -59,8 +60,6 @@ pub struct Offered {
 
 /// Measures, with `jobs` in the long run. `rung` is this program, and `step` hears of each step.
 pub async fn run(rung: &Path, jobs: u32, mut step: impl FnMut(&str)) -> Result<Report> {
-    let most = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
     let host = host::describe(&host::fastest_python().await?);
     let server = Arc::new(Server::start(rung).await?);
     let each = jobs.div_ceil(LEGS * CONNECTIONS);
@@ -134,15 +133,19 @@ async fn flat_out(server: &Arc<Server>, each: u32) -> Result<Duration> {
 }
 
 async fn offer(server: &Arc<Server>, rate: u32, count: u32) -> Result<Offered> {
-    let (start, mut requests) = (Instant::now(), JoinSet::new());
+    let (start, mut requests, mut times) = (Instant::now(), JoinSet::new(), Vec::new());
     for index in 0..count {
         let (due, server) = (start + Duration::from_secs(index.into()) / rate, server.clone());
         tokio::time::sleep_until(due.into()).await;
+        while requests.len() >= UNDER_WAY {
+            times.extend(requests.join_next().await.transpose().map_err(Error::failed)?);
+        }
         requests
             .spawn(async move { Ok(ask(&server, "/v1/run", JOB).await?.then(|| due.elapsed())) });
     }
     let per_second = f64::from(count) / start.elapsed().as_secs_f64();
-    let times: Vec<_> = requests.join_all().await.into_iter().collect::<Result<_>>()?;
+    times.extend(requests.join_all().await);
+    let times: Vec<_> = times.into_iter().collect::<Result<_>>()?;
     let shed = times.iter().filter(|time| time.is_none()).count();
     let served = Row::new("fresh wasm job over HTTP", None, times.into_iter().flatten().collect());
     Ok(Offered { per_second, served, shed })
