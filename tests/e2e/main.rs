@@ -93,6 +93,10 @@ fn main() {
         ];
         trials.extend(rest.into_iter().flatten());
         if !arguments.list {
+            // Installing them is mostly waiting, which would else hold up every thread of tests.
+            if arguments.filter.is_none() {
+                std::thread::spawn(clients::installed);
+            }
             rung::set_up();
         }
     }
