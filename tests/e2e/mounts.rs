@@ -5,7 +5,7 @@ use std::fs;
 use libtest_mimic::Trial;
 use serde_json::json;
 
-use crate::rung::{Run, TESTS, assert_includes, json, rung};
+use crate::rung::{AMPLE_TIME, Run, TESTS, assert_includes, json, rung};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials!("mounts::":
@@ -26,8 +26,14 @@ fn use_mounts(climb: &str, tier: &str) {
         fs::create_dir_all(at(name).parent().unwrap()).unwrap();
         fs::write(at(name), "read").unwrap();
     }
-    let mut command =
-        rung(["run", "--json", "--env", climb, &format!("{TESTS}/fixtures/use_mounts.py")]);
+    let mut command = rung([
+        "run",
+        "--json",
+        AMPLE_TIME,
+        "--env",
+        climb,
+        &format!("{TESTS}/fixtures/use_mounts.py"),
+    ]);
     for mount in ["r:o:/mnt/my data", "r:o:/workspace/deep/inner:ro", "rw:/shared/:rw"] {
         command.args(["--mount", mount]);
     }
