@@ -120,7 +120,7 @@ impl Admission {
         Load { running, waiting: state.waiting(), memory: state.used.memory }
     }
 
-    /// Refuses at once what [`admit`](Self::admit) would not queue, so that it need not be read.
+    /// Refuses at once what [`admit`](Self::admit) would not queue, before its job is built.
     pub fn check_room(&self, key: &Key) -> Result<(), Fault> {
         lock(&self.0).loser(&key.name).map(drop)
     }

@@ -72,8 +72,8 @@ impl Context {
     /// A cache entry: found at once, or else built on a thread that may block.
     pub(crate) async fn cached<T: Send + 'static>(
         &self,
-        find: fn(&Store) -> rung_store::Result<Option<T>>,
-        ensure: fn(&Store, &dyn Progress) -> rung_store::Result<T>,
+        find: impl FnOnce(&Store) -> rung_store::Result<Option<T>>,
+        ensure: impl FnOnce(&Store, &dyn Progress) -> rung_store::Result<T> + Send + 'static,
     ) -> Result<T> {
         match find(&self.store)? {
             Some(entry) => Ok(entry),

@@ -88,14 +88,11 @@ impl WasmTier {
     async fn current(&self) -> Result<&Arc<Runtime>> {
         let open = || async {
             let language = self.language;
-            let built = match language.find(&self.context.store)? {
-                Some(built) => built,
-                None => {
-                    self.context
-                        .build(move |store, progress| language.ensure(store, progress))
-                        .await?
-                }
-            };
+            let built = self.context.cached(
+                move |store| language.find(store),
+                move |store, progress| language.ensure(store, progress),
+            );
+            let built = built.await?;
             let [source, pack] = built.portable().map(Part::open);
             Ok(Arc::new(Runtime { parts: [source?, pack?], native: built.module() }))
         };

@@ -1,13 +1,10 @@
 //! What a [`Live`](crate::Live) session does besides running cells.
 
 use rung_tiers::errand::{Action, PathReply};
-use rung_tiers::{
-    Door, Job, Limits, PathError, Program, Request, Result, Sandbox, Status, Stdin, TierName,
-    Visit, When,
-};
+use rung_tiers::{Door, Job, PathError, Result, Sandbox, Status, Stdin, TierName, Visit, When};
 use tokio::sync::{mpsc, watch};
 
-use super::{CLOSING, Session, State};
+use super::{Session, State, closing};
 use crate::attempt::{Attempts, pinned};
 use crate::history::History;
 use crate::route::beyond_wasm;
@@ -130,8 +127,7 @@ impl Session {
     /// Ends the interpreter, so that the next cell has a new one. Files and commands stay.
     pub(crate) async fn restart(&mut self) {
         let Some(mut sandbox) = self.lease.take() else { return };
-        let program = Program::Cell(Request::default().with("action", "close").into_bytes());
-        let limits = Limits::new(sandbox.backend().stretch(CLOSING), &self.job.policy);
+        let (program, limits) = closing(&sandbox, &self.job);
         self.state.workspace.keep_changes();
         let _ = sandbox
             .run_unseen(program, limits, &mut self.state.workspace, &mut Stdin::empty())

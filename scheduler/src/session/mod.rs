@@ -180,8 +180,7 @@ impl Session {
         workspace.keep_changes();
         if let Some(mut sandbox) = self.lease.take() {
             let _ = files_changed.then(|| sandbox.forget_files());
-            let program = Program::Cell(Request::default().with("action", "close").into_bytes());
-            let limits = Limits::new(sandbox.backend().stretch(CLOSING), &self.job.policy);
+            let (program, limits) = closing(&sandbox, &self.job);
             let mut streams = Streams::new(&self.job.policy, &mut self.stdin, events);
             streams.warden = self.warden.clone();
             // However that goes, the files are as the cells left them.
@@ -193,6 +192,12 @@ impl Session {
         }
         has_started.then_some(workspace)
     }
+}
+
+/// What ends an interpreter in good order, and the time for that.
+fn closing(sandbox: &Sandbox, job: &Job) -> (Program, Limits) {
+    let program = Program::Cell(Request::default().with("action", "close").into_bytes());
+    (program, Limits::new(sandbox.backend().stretch(CLOSING), &job.policy))
 }
 
 impl State {
