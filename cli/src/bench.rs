@@ -7,8 +7,7 @@ use crate::progress::Meter;
 use crate::{args, words};
 
 pub async fn run(scheduler: &Scheduler, meter: &Meter, bench: &args::Bench) -> Result<u8> {
-    scheduler.set_up(TierName::Wasm).await?;
-    scheduler.set_up_javascript().await?;
+    scheduler.set_up_languages().await?;
     let rung = std::env::current_exe()
         .map_err(|error| Error::failed(format!("cannot find rung's own program: {error}")))?;
     if let Some(jobs) = bench.serve {

@@ -124,7 +124,7 @@ impl Task {
 
 async fn set_up(scheduler: &Scheduler, tier: TierName) -> Result<()> {
     if tier == TierName::Wasm {
-        tokio::try_join!(scheduler.set_up(tier), scheduler.set_up_javascript())?;
+        scheduler.set_up_languages().await?;
     } else {
         scheduler.set_up(tier).await?;
     }

@@ -1,14 +1,12 @@
 //! The steps that a job and a session's cell share: getting a sandbox, running in it, and judging.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rung_tiers::{
-    Entry, Error, Escalation, Event, Job, Limits, Origin, Outcome, Program, Ran, Request, Result,
-    Sandbox, Script, Status, Streams, Tier, When, Workspace,
+    Entry, Error, Escalation, Event, Job, Limits, Outcome, Program, Ran, Result, Sandbox, Status,
+    Streams, Tier, When, Workspace,
 };
 
-use crate::imports;
 use crate::verdict::{self, Circumstances};
 
 /// One job or cell, over all of its tries.
@@ -116,21 +114,6 @@ impl<'a> Attempts<'a> {
         self.outcome.backend = Some(sandbox.backend());
         self.outcome.weakened = sandbox.weakened().into();
     }
-}
-
-/// Tells a wasm runner of the granted modules beside `script`. One that hides a preloaded module
-/// makes it climb.
-pub fn with_neighbours(request: Request, job: &Job, script: &Script, source: &[u8]) -> Request {
-    if job.grants.is_empty() {
-        return request;
-    }
-    let path = if let Origin::File(path) = &script.origin { path } else { Path::new("") };
-    let mut names = job.grants.modules(path.parent().unwrap_or(path), || imports::named(source));
-    // A script may have a standard module's name, as long as it does not import that.
-    names.retain(|name| {
-        path.file_stem() != Some(name.as_ref()) || imports::named(source).contains(name)
-    });
-    request.with("neighbours", names.join("/"))
 }
 
 pub fn pinned(reason: &str) -> Error {

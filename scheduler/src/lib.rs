@@ -27,6 +27,7 @@ mod attempt;
 mod cells;
 mod history;
 mod imports;
+mod languages;
 mod live;
 mod moving;
 mod route;

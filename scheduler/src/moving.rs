@@ -80,7 +80,8 @@ impl Move<'_, '_> {
     }
 
     async fn boot(&mut self) -> Result<Sandbox> {
-        self.attempts.open(self.scheduler.tier(self.attempts.job.native)).await
+        let job = self.attempts.job;
+        self.attempts.open(self.scheduler.tier(job.native, job)?).await
     }
 
     async fn unused(&mut self, vm: Sandbox, is_used: bool) -> Result<Sandbox> {

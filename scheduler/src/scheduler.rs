@@ -4,20 +4,23 @@ use std::sync::Arc;
 
 use rung_store::{Progress, Silent, Store};
 use rung_tiers::{
-    Children, Context, Ecosystem, Ending, Event, Input, JavaScript, Job, Language, Layer,
-    NativeTier, Outcome, Policy, Request, Result, Script, Stdin, Streams, Tier, TierName, VmTier,
-    Warden, WasmTier, When, Workspace,
+    Children, Context, Ecosystem, Ending, Error, Event, Input, Job, Layer, NativeTier, Outcome,
+    Policy, Result, Stdin, Streams, Tier, TierName, VmTier, Warden, When, Workspace,
 };
+use tokio::task::JoinSet;
 
-use crate::attempt::{Attempts, pinned, with_neighbours};
+use crate::attempt::{Attempts, pinned};
+use crate::languages::{self, Place};
 use crate::route::{beyond_wasm, route};
+
+/// The place of the usual language among [`languages::ALL`].
+const USUAL: usize = 0;
 
 /// Runs jobs, any number at once. It needs a Tokio runtime with I/O and timers. Clones share all.
 #[derive(Clone)]
 pub struct Scheduler {
-    wasm: Arc<WasmTier>,
-    /// The wasm tier for JavaScript, which has workers of its own.
-    quickjs: Arc<WasmTier>,
+    /// The wasm tier of each of [`languages::ALL`].
+    wasm: Arc<[Option<Box<dyn Tier>>]>,
     pub(crate) vm: Arc<VmTier>,
     gvisor: Arc<NativeTier>,
     process: Arc<NativeTier>,
@@ -47,32 +50,50 @@ impl Scheduler {
         let context = Context { store: store.clone(), progress, children: children.clone() };
         let gvisor = NativeTier::gvisor(context.clone()).into();
         let process = NativeTier::process(context.clone()).into();
-        let [wasm, quickjs] = [Language::PYTHON, Language::JAVASCRIPT]
-            .map(|language| WasmTier::new(context.clone(), language).into());
-        Self { wasm, quickjs, vm: VmTier::new(context).into(), gvisor, process, children, store }
+        let wasm = languages::ALL.iter().map(|it| it.wasm_tier(&context)).collect();
+        Self { wasm, vm: VmTier::new(context).into(), gvisor, process, children, store }
     }
 
     pub(crate) fn workspace(&self, job: &Job) -> Workspace {
         Workspace::new(&job.grants, job.policy.quota(), self.store.scratch_path())
     }
 
-    pub(crate) fn tier(&self, name: TierName) -> &dyn Tier {
-        match name {
-            TierName::Wasm => &*self.wasm,
+    /// The tier of this name that runs `job`.
+    pub(crate) fn tier(&self, name: TierName, job: &Job) -> Result<&dyn Tier> {
+        self.tier_of(name, languages::position(&job.work))
+    }
+
+    fn tier_of(&self, name: TierName, language: usize) -> Result<&dyn Tier> {
+        Ok(match name {
+            TierName::Wasm => {
+                let lack = || Error::failed("the job's language has no wasm tier");
+                self.wasm[language].as_deref().ok_or_else(lack)?
+            }
             TierName::Gvisor => &*self.gvisor,
             TierName::Process => &*self.process,
             _ => &*self.vm,
-        }
+        })
     }
 
-    /// Builds what `tier` lacks, so that no job has to wait for it.
+    /// Builds what `tier` lacks for the usual language, so that its jobs do not have to wait.
     pub async fn set_up(&self, tier: TierName) -> Result<()> {
-        self.tier(tier).prepare(&Policy::default()).await
+        self.tier_of(tier, USUAL)?.prepare(&Policy::default()).await
     }
 
-    /// Builds what JavaScript needs in the wasm tier, which [`set_up`](Self::set_up) leaves out.
-    pub async fn set_up_javascript(&self) -> Result<()> {
-        self.quickjs.prepare(&Policy::default()).await
+    /// Builds the wasm tier of every language, side by side.
+    pub async fn set_up_languages(&self) -> Result<()> {
+        let mut builds = JoinSet::new();
+        for language in 0..self.wasm.len() {
+            let tiers = self.wasm.clone();
+            builds.spawn(async move {
+                let Some(tier) = &tiers[language] else { return Ok(()) };
+                tier.prepare(&Policy::default()).await
+            });
+        }
+        while let Some(built) = builds.join_next().await {
+            built.map_err(Error::failed)??;
+        }
+        Ok(())
     }
 
     /// Makes the snapshot that VMs with the default limits start from, so that no job has to.
@@ -92,13 +113,14 @@ impl Scheduler {
 
     /// Ends idle workers that are in excess. A process that lives long should call it now and then.
     pub async fn tidy(&self) {
-        self.wasm.tidy().await;
-        self.quickjs.tidy().await;
+        for tier in self.wasm.iter().flatten() {
+            let _ = tier.tidy().await;
+        }
     }
 
     /// Whether `tier` has been set up.
     pub fn is_set_up(&self, tier: TierName) -> Result<bool> {
-        self.tier(tier).is_prepared()
+        self.tier_of(tier, USUAL)?.is_prepared()
     }
 
     /// Why VMs on this host are emulated, if they are.
@@ -108,7 +130,7 @@ impl Scheduler {
 
     /// Why this host cannot run `tier`, if that can be told without setting it up.
     pub async fn check_host(&self, tier: TierName) -> Result<()> {
-        self.tier(tier).check_host().await
+        self.tier_of(tier, USUAL)?.check_host().await
     }
 
     /// The layers of the jail that this host lacks.
@@ -148,36 +170,30 @@ impl Scheduler {
     async fn climb(&self, attempts: &mut Attempts<'_>) -> Result<Workspace> {
         let job = attempts.job;
         attempts.streams.warden.admit(job)?;
-        let javascript = JavaScript::of(job, &self.children).await?;
+        let language = languages::of(job);
+        let code = language.translate(job, &self.children).await?;
         let mut tier = start(attempts)?;
         let mut readings: Option<Vec<u8>> = None;
         loop {
             let is_wasm = tier == TierName::Wasm;
-            let next = (is_wasm && job.tier.is_none()).then_some(job.native);
-            let for_python = |script: &Script, request: Request| match &readings {
-                _ if is_wasm => with_neighbours(request, job, script, &script.source),
-                Some(readings) => request.with("readings", readings),
-                None => request,
+            let next = (is_wasm && job.tier.is_none() && language.climbs()).then_some(job.native);
+            let place = match is_wasm {
+                true => Place::Wasm { may_climb: next.is_some() },
+                false => Place::Native { readings: readings.as_deref() },
             };
-            let (place, program): (&dyn Tier, _) = match &javascript {
-                Some(code) if is_wasm => (&*self.quickjs, code.for_wasm(next.is_some())?),
-                Some(code) => {
-                    (self.tier(tier), code.for_node(readings.as_deref().unwrap_or_default())?)
-                }
-                None => (self.tier(tier), job.program(for_python)?),
-            };
+            let program = language.program(job, &code, place)?;
             if next.is_none() {
                 attempts.streams.stdin.stop_recording();
             }
             // An abandoned attempt's files go with its workspace.
             let mut workspace = self.workspace(job);
-            let mut sandbox = attempts.open(place).await?;
+            let mut sandbox = attempts.open(self.tier(tier, job)?).await?;
             let ran = attempts.run(&mut sandbox, program, &mut workspace).await?;
             let Ending::Escalate(reason) = ran.ending else {
                 attempts.judge(ran, &sandbox, &mut workspace);
                 return Ok(workspace);
             };
-            (tier, readings) = (next.ok_or_else(|| pinned(&reason))?, Some(ran.readings));
+            (tier, readings) = (next.ok_or_else(|| stuck(job, &reason))?, Some(ran.readings));
             attempts.streams.warden.owe(ran.calls, true);
             attempts.streams.stdin.return_to(0)?;
             attempts.streams.rewind_output();
@@ -196,18 +212,27 @@ impl Scheduler {
 
 /// The first tier.
 fn start(attempts: &mut Attempts<'_>) -> Result<TierName> {
-    match attempts.job.tier {
+    let job = attempts.job;
+    match job.tier.or((!languages::of(job).climbs()).then_some(TierName::Wasm)) {
         // What the source only seems to need is left to run time.
         Some(TierName::Wasm) => {
-            beyond_wasm(attempts.job).map_or(Ok(TierName::Wasm), |why| Err(pinned(&why)))
+            beyond_wasm(job).map_or(Ok(TierName::Wasm), |why| Err(stuck(job, &why)))
         }
         Some(tier) => Ok(tier),
         None => {
-            let route = route(attempts.job);
+            let route = route(job);
             if route.tier != TierName::Wasm {
                 attempts.escalate(When::Before, route.reason);
             }
             Ok(route.tier)
         }
+    }
+}
+
+/// The refusal of a job that needs more than wasm, and cannot have it.
+fn stuck(job: &Job, reason: &str) -> Error {
+    match languages::of(job).climbs() {
+        true => pinned(reason),
+        false => Error::unsupported(format!("{reason}, and such a job runs only in wasm")),
     }
 }

@@ -14,8 +14,8 @@ use tokio::sync::watch;
 
 use crate::policy::MAX_WORD;
 use crate::{
-    Approver, Audit, ByteSize, Error, Grants, PackageAccess, Packages, Policy, Program, Request,
-    Result, Secrets, Template, TierName, Tools,
+    Approver, Audit, ByteSize, Error, Grants, PackageAccess, Packages, Policy, Result, Secrets,
+    Template, TierName, Tools,
 };
 
 /// A request to run something once.
@@ -95,6 +95,28 @@ pub enum Origin {
 }
 
 impl Work {
+    /// Its script, if it has one.
+    pub fn script(&self) -> Option<&Script> {
+        match self {
+            Self::Python(script)
+            | Self::Bash(script)
+            | Self::JavaScript(script)
+            | Self::TypeScript(script) => Some(script),
+            Self::Command(_) => None,
+        }
+    }
+
+    /// Its script, to change.
+    pub fn script_mut(&mut self) -> Option<&mut Script> {
+        match self {
+            Self::Python(script)
+            | Self::Bash(script)
+            | Self::JavaScript(script)
+            | Self::TypeScript(script) => Some(script),
+            Self::Command(_) => None,
+        }
+    }
+
     /// Its language, and its source. A command's source is its words, each ended by a NUL.
     pub fn code(&self) -> (&'static str, Cow<'_, [u8]>) {
         match self {
@@ -187,38 +209,10 @@ impl Job {
         let home = || Mount { path: HOME.into(), root: NodeId::WORKSPACE, writable: true };
         self.grants.mounts().into_iter().chain(self.policy.at_home.then(home)).collect()
     }
-
-    /// What a sandbox runs for this job, unless that is [`JavaScript`](crate::JavaScript). `finish`
-    /// can add to a request for the Python runner.
-    pub fn program(&self, finish: impl FnOnce(&Script, Request) -> Request) -> Result<Program> {
-        if let Work::Python(script) | Work::Bash(script) = &self.work {
-            Script::check_size(&script.source)?;
-        }
-        let (start, arguments): (Vec<&[u8]>, _) = match &self.work {
-            Work::Python(script) => {
-                let request = Request::about(script, self).with("source", &script.source);
-                return Ok(Program::Python(finish(script, request).into_bytes()));
-            }
-            Work::Bash(Script { origin: Origin::File(path), args, .. }) => {
-                (vec![b"bash", b"--", path.as_os_str().as_bytes()], args)
-            }
-            Work::Bash(Script { source, args, .. }) => {
-                (vec![b"bash", b"-c", b"--", source, b"bash"], args)
-            }
-            Work::JavaScript(_) | Work::TypeScript(_) => {
-                return Err(Error::failed("a JavaScript job has a program of its own"));
-            }
-            Work::Command(words) => (Vec::new(), words),
-        };
-        let words = checked(start.into_iter().chain(arguments.iter().map(|word| word.as_bytes())))?;
-        Ok(match &self.terminal {
-            Some(window) => Program::Terminal(words, *window.borrow()),
-            None => Program::Command(words),
-        })
-    }
 }
 
-pub(crate) fn checked<'a>(words: impl Iterator<Item = &'a [u8]>) -> Result<Vec<Vec<u8>>> {
+/// A program's name and arguments, if Linux can take them.
+pub fn command_line<'a>(words: impl Iterator<Item = &'a [u8]>) -> Result<Vec<Vec<u8>>> {
     let words: Vec<Vec<u8>> = words.map(Vec::from).collect();
     if words.is_empty() {
         return Err(Error::denied("the command is empty"));

@@ -14,6 +14,7 @@ use crate::{
     Cache, Children, Error, Frozen, Job, Policy, Result, Sandbox, Streams, Warden, blocking,
 };
 
+/// What a trait's method gives in place of being `async`.
 pub type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
 
 /// A way to run jobs.
@@ -32,6 +33,11 @@ pub trait Tier: Send + Sync {
     /// A fresh sandbox with the job's packages, which no other job has used. `streams` hears of an
     /// install, and gets its output if it fails.
     fn open<'a>(&'a self, job: &'a Job, streams: &'a mut Streams<'_>) -> Pending<'a, Sandbox>;
+
+    /// Ends what is idle, and not likely to be needed.
+    fn tidy(&self) -> Pending<'_, ()> {
+        Box::pin(async { Ok(()) })
+    }
 
     /// A live copy of one of this tier's sandboxes.
     fn thaw<'a>(

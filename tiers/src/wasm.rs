@@ -150,11 +150,6 @@ impl WasmTier {
         Ok(worker)
     }
 
-    /// Ends the idle workers that new jobs are not likely to need.
-    pub async fn tidy(&self) {
-        self.dismiss(&mut *self.workers.lock().await);
-    }
-
     fn dismiss(&self, workers: &mut Vec<Hand>) {
         let idle = workers.iter().filter(|it| it.load() == 0).count();
         let mut excess = idle.saturating_sub(IDLE_WORKERS * self.processors());
@@ -195,6 +190,13 @@ impl Tier for WasmTier {
 
     fn open<'a>(&'a self, job: &'a Job, _: &'a mut Streams<'_>) -> Pending<'a, Sandbox> {
         Box::pin(async { self.start(self.current().await?.clone(), job).await })
+    }
+
+    fn tidy(&self) -> Pending<'_, ()> {
+        Box::pin(async {
+            self.dismiss(&mut *self.workers.lock().await);
+            Ok(())
+        })
     }
 
     fn thaw<'a>(

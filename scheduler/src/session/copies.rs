@@ -240,7 +240,7 @@ impl Session {
     ) -> Result<()> {
         let state = &mut self.state;
         state.tier = frozen.shape.tier();
-        let tier = state.scheduler.tier(state.tier);
+        let tier = state.scheduler.tier(state.tier, &self.job)?;
         self.lease.put(Some(tier.thaw(frozen, &self.job, &self.warden, how).await?));
         (state.workspace, state.history, state.has_started) = (workspace, history, true);
         state.woken = Some(if is_copy { entropy::<32>()?.into() } else { Vec::new() });

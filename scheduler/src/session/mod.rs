@@ -10,7 +10,7 @@ use std::time::Duration;
 use rung_tiers::{
     Calls, Ending, Entry, Error, Escalation, Event, Input, Interrupter, Job, Limits, Moved,
     Outcome, Past, Program, Request, Result, Sandbox, Script, Status, Stdin, Streams, TierName,
-    Visit, Warden, When, Work, Workspace,
+    Visit, Warden, When, Workspace,
 };
 
 use tokio::sync::{mpsc, watch};
@@ -19,11 +19,12 @@ pub(crate) use self::beside::Standing;
 use self::checkpoints::Order;
 pub use self::copies::Paused;
 use self::lease::Lease;
-use crate::attempt::{Attempts, pinned, with_neighbours};
+use crate::attempt::{Attempts, pinned};
 use crate::history::History;
+use crate::languages::{self, Cells};
 use crate::moving::Move;
 use crate::route::beyond_wasm;
-use crate::{Cell, Scheduler, imports};
+use crate::{Cell, Scheduler};
 
 /// The time for an interpreter to end in good order.
 const CLOSING: Duration = Duration::from_secs(3);
@@ -43,6 +44,7 @@ pub struct Session {
 
 struct State {
     scheduler: Scheduler,
+    cells: &'static dyn Cells,
     script: Script,
     tier: TierName,
     /// Only while a cell runs; then it goes back to the lease.
@@ -76,7 +78,8 @@ impl Scheduler {
             warden.begin(language, &code, None).finish(&mut error.clone().into(), &record);
             return Err(error);
         }
-        let Work::Python(script) = &mut job.work else {
+        let (Some(cells), Some(script)) = (languages::of(&job).cells(), job.work.script_mut())
+        else {
             return Err(Error::unsupported("only Python runs as a session")
                 .hint("leave --cells and --session out"));
         };
@@ -84,6 +87,7 @@ impl Scheduler {
         script.source = head.take(1024).copied().collect();
         let state = State {
             scheduler: self.clone(),
+            cells,
             script: script.clone(),
             tier: job.tier.unwrap_or(TierName::Wasm),
             sandbox: None,
@@ -138,7 +142,11 @@ impl Session {
     /// cell gets a new interpreter.
     pub async fn run(&mut self, cell: &Cell, events: &mut (dyn FnMut(Event) + Send)) -> Outcome {
         self.prepare_to_climb().await;
-        let entry = self.warden.begin("python", &cell.source, Some(self.state.cells_begun + 1));
+        let entry = self.warden.begin(
+            self.job.work.code().0,
+            &cell.source,
+            Some(self.state.cells_begun + 1),
+        );
         let mut outcome = self.run_as(entry, Some(cell), events).await;
         if let Some(untold) = self.state.untold.take() {
             (outcome.escalation, outcome.moved) = untold;
@@ -243,7 +251,7 @@ impl State {
         let mut owed = Calls::default();
 
         if self.tier == TierName::Wasm {
-            let from_source = || imports::need(&cell.source, |name| job.grants.contains(name));
+            let from_source = || languages::of(job).need(job, &cell.source);
             match (beyond_wasm(job), job.tier) {
                 (Some(reason), Some(_)) => return Err(pinned(&reason)),
                 (None, Some(_)) => {}
@@ -284,7 +292,7 @@ impl State {
         } else if self.has_started {
             self.history.start_over();
         }
-        let sandbox = attempts.open(self.scheduler.tier(self.tier)).await?;
+        let sandbox = attempts.open(self.scheduler.tier(self.tier, attempts.job)?).await?;
         self.has_started = true;
         Ok(sandbox)
     }
@@ -297,10 +305,7 @@ impl State {
         attempts: &mut Attempts<'_>,
     ) -> Result<Option<(Vec<u8>, Calls)>> {
         let job = attempts.job;
-        let mut whole = request.clone();
-        if self.sandbox.is_none() || cell.source.windows(6).any(|word| word == b"import") {
-            whole = with_neighbours(whole, job, &self.script, &cell.source);
-        }
+        let whole = self.cells.for_wasm(request.clone(), job, &cell.source, self.sandbox.is_none());
         let mut sandbox = self.take_sandbox(attempts).await?;
         self.workspace.checkpoint();
         let position = attempts.streams.stdin.position();
@@ -338,7 +343,8 @@ impl State {
     async fn climb(&mut self, attempts: &mut Attempts<'_>) -> Result<()> {
         self.workspace.keep_changes();
         if !self.has_started {
-            self.scheduler.tier(attempts.job.native).prepare(&attempts.job.policy).await?;
+            let job = attempts.job;
+            self.scheduler.tier(job.native, job)?.prepare(&job.policy).await?;
         } else {
             let Self { scheduler, sandbox, workspace, history, .. } = self;
             let vm = Move { scheduler: &*scheduler, attempts, workspace, history }

@@ -34,7 +34,8 @@ const MAX_ANSWER: u64 = 2 * Script::MAX_SOURCE.0;
 const DONE: u8 = b'+';
 const REFUSED: u8 = b'-';
 
-pub(crate) async fn strip(children: &Children, source: &[u8]) -> Result<Vec<u8>> {
+/// The JavaScript of a TypeScript source.
+pub async fn strip_types(children: &Children, source: &[u8]) -> Result<Vec<u8>> {
     let (_child, mut pipe) = children.spawn(STRIPPER, &[], Vec::new(), BUDGET).await?;
     let mut answer = Vec::new();
     let exchange = async {

@@ -1,0 +1,76 @@
+//! Python, whose cell runner in `guest/python` serves every tier.
+
+use std::path::Path;
+
+use rung_tiers::{
+    Context, Job, Origin, Program, Request, Result, Script, Tier, WasmTier, Work, is_read_at_start,
+};
+
+use super::{Cells, Language, Place, beyond_snapshot, script};
+use crate::imports;
+
+pub struct Python;
+
+impl Language for Python {
+    fn runs(&self, work: &Work) -> bool {
+        matches!(work, Work::Python(_))
+    }
+
+    fn wasm_tier(&self, context: &Context) -> Option<Box<dyn Tier>> {
+        Some(Box::new(WasmTier::new(context.clone(), rung_tiers::Language::PYTHON)))
+    }
+
+    fn beyond_wasm(&self, job: &Job) -> Option<String> {
+        beyond_snapshot(job, is_read_at_start, "Python")
+    }
+
+    fn need(&self, job: &Job, source: &[u8]) -> Option<String> {
+        imports::need(source, |name| job.grants.contains(name))
+    }
+
+    fn why_wasm(&self) -> &'static str {
+        "nothing in the source needs a process, a socket, a thread or a native module"
+    }
+
+    fn program(&self, job: &Job, code: &[u8], place: Place<'_>) -> Result<Program> {
+        Script::check_size(code)?;
+        let request = Request::about(script(job)?, job).with("source", code);
+        let request = match place {
+            Place::Wasm { .. } => with_neighbours(request, job, code),
+            Place::Native { readings: Some(readings) } => request.with("readings", readings),
+            Place::Native { readings: None } => request,
+        };
+        Ok(Program::Python(request.into_bytes()))
+    }
+
+    fn cells(&self) -> Option<&dyn Cells> {
+        Some(self)
+    }
+}
+
+impl Cells for Python {
+    fn for_wasm(&self, request: Request, job: &Job, source: &[u8], is_first: bool) -> Request {
+        match is_first || source.windows(6).any(|word| word == b"import") {
+            true => with_neighbours(request, job, source),
+            false => request,
+        }
+    }
+}
+
+/// Tells a wasm runner of the granted modules beside the script. One that hides a preloaded module
+/// makes it climb.
+fn with_neighbours(request: Request, job: &Job, source: &[u8]) -> Request {
+    if job.grants.is_empty() {
+        return request;
+    }
+    let path = match job.work.script() {
+        Some(Script { origin: Origin::File(path), .. }) => path,
+        _ => Path::new(""),
+    };
+    let mut names = job.grants.modules(path.parent().unwrap_or(path), || imports::named(source));
+    // A script may have a standard module's name, as long as it does not import that.
+    names.retain(|name| {
+        path.file_stem() != Some(name.as_ref()) || imports::named(source).contains(name)
+    });
+    request.with("neighbours", names.join("/"))
+}
