@@ -47,7 +47,7 @@ impl Cache<'_> {
                     packages.map_or("damaged".into(), |packages| packages.to_string())
                 }
                 "snapshot" => "a started VM".into(),
-                "older" => "a paused session's Python".into(),
+                "older" => "a paused session's interpreter".into(),
                 _ if current.contains(&entry.name) => "part of a tier".into(),
                 _ => "not used by this rung".into(),
             };

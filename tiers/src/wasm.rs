@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rung_jail::{Budget, Profile};
 use rung_store::{Part, PathContext};
-use rung_wasm_runtimes::{Language, MAX_MEMORY, Worker};
+use rung_wasm_runtimes::{Half, Language, MAX_MEMORY, Worker};
 use rung_wire::{Channel, ToGuest};
 use tokio::sync::{Mutex, OnceCell};
 
@@ -65,9 +65,9 @@ impl Hand {
 
 /// One build of the interpreter. A paused session may need an older one than new jobs get.
 pub(crate) struct Runtime {
-    /// The portable module and the pack.
-    pub parts: [Part; 2],
-    native: PathBuf,
+    /// Its code, its memory and its pack.
+    pub parts: [Part; 3],
+    native: [PathBuf; 2],
 }
 
 impl WasmTier {
@@ -93,25 +93,26 @@ impl WasmTier {
                 move |store, progress| language.ensure(store, progress),
             );
             let built = built.await?;
-            let [source, pack] = built.portable().map(Part::open);
-            Ok(Arc::new(Runtime { parts: [source?, pack?], native: built.module() }))
+            let [code, memory, pack] = built.portable().map(Part::open);
+            Ok(Arc::new(Runtime { parts: [code?, memory?, pack?], native: built.native() }))
         };
         self.current.get_or_try_init(open).await
     }
 
     /// The runtime that has these parts. It never waits for the current one to be built.
     async fn runtime(&self, parts: &[Part]) -> Result<Arc<Runtime>> {
-        let [source, pack] = parts else {
+        let [code, memory, pack] = parts else {
             return Err(Error::failed("the saved interpreter names no runtime"));
         };
-        if self.is_prepared()? && self.current().await?.parts[0].id() == source.id() {
+        if self.is_prepared()? && self.current().await?.parts[1].id() == memory.id() {
             return self.current().await.cloned();
         }
-        let (language, id, path) =
-            (self.language, source.id().to_owned(), source.path().to_owned());
+        let adapt = |half: Half, part: Part| {
+            self.context.build(move |store, progress| half.adapt(store, progress, &part))
+        };
         let native =
-            self.context.build(move |store, progress| language.adapt(store, progress, &id, &path));
-        Ok(Arc::new(Runtime { parts: [source.clone(), pack.clone()], native: native.await? }))
+            [adapt(Half::Code, code.clone()).await?, adapt(Half::Memory, memory.clone()).await?];
+        Ok(Arc::new(Runtime { parts: [code, memory, pack].map(Part::clone), native }))
     }
 
     fn processors(&self) -> usize {
@@ -136,8 +137,8 @@ impl WasmTier {
                 return Ok(link);
             }
         }
-        let module = File::open(&runtime.native).at("open", &runtime.native)?;
-        let files = vec![module.into(), runtime.parts[1].reopen()?.into()];
+        let [code, memory] = runtime.native.each_ref().map(|it| File::open(it).at("open", it));
+        let files = vec![code?.into(), memory?.into(), runtime.parts[2].reopen()?.into()];
         let (child, pipe) = self.context.children.spawn(WORKER, &[], files, BUDGET).await?;
         // The worker's own streams are refused: wasm has no way out.
         let worker =
@@ -237,9 +238,10 @@ async fn transfer(sandbox: &mut Sandbox, program: Program, verb: &str) -> Result
 
 /// The worker process.
 fn serve(_: Vec<OsString>) -> Result<()> {
-    let [parent, module, pack] = rung_jail::inherit()?;
+    let [parent, code, memory, pack] = rung_jail::inherit()?;
     let parent = UnixStream::from(parent);
-    let worker = Worker::load([module, pack].map(File::from), CAPACITY).map_err(Error::failed)?;
+    let worker = Worker::load([code, memory, pack].map(File::from), None, CAPACITY)
+        .map_err(Error::failed)?;
     enter_jail(&parent, &Profile::worker())?;
     worker.serve(parent).map_err(Error::failed)
 }

@@ -6,6 +6,8 @@ use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 const WASM_STACK: usize = 32 << 20;
 /// What host calls get below that.
 const HOST_STACK: usize = 1 << 20;
+/// The functions whose address an engine takes.
+const TABLE: usize = 40_000;
 
 /// What compiled code depends on.
 pub fn config() -> wasmtime::Result<Config> {
@@ -24,8 +26,6 @@ pub fn config() -> wasmtime::Result<Config> {
         .epoch_interruption(true)
         .max_wasm_stack(WASM_STACK)
         .async_stack_size(WASM_STACK + HOST_STACK)
-        // Below the snapshot's size, each instance would copy it instead of mapping it.
-        .memory_guaranteed_dense_image_size(256 << 20)
         // A trap's backtrace is never shown, and these tables cost time at each load.
         .wasm_backtrace_max_frames(None)
         .generate_address_map(false)
@@ -36,12 +36,12 @@ pub fn config() -> wasmtime::Result<Config> {
 /// An engine that can hold `capacity` instances at once, and reuses their memory.
 pub fn pooled(capacity: u32) -> wasmtime::Result<Engine> {
     let mut pool = PoolingAllocationConfig::new();
-    pool.total_core_instances(capacity)
+    pool.total_core_instances(2 * capacity)
         .total_memories(capacity)
         .total_tables(capacity)
         .total_stacks(capacity)
-        .table_elements(20_000)
-        .table_keep_resident(20_000 * size_of::<usize>());
+        .table_elements(TABLE)
+        .table_keep_resident(TABLE * size_of::<usize>());
     // Where the kernel can list the pages that a job wrote, rewriting those is cheaper than letting
     // the next job fault them in. Elsewhere this setting would rewrite pages that are clean.
     if PoolingAllocationConfig::is_pagemap_scan_available() {

@@ -7,9 +7,10 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::time::Duration;
 
-use wasmtime::{InstancePre, Result, Store, TypedFunc, ensure, format_err};
+use wasmtime::{Result, Store, TypedFunc, ensure, format_err};
 
 use crate::host::{Heard, Host, Journal, MAX_JOURNAL};
+use crate::linked::Linked;
 use crate::state::State;
 use crate::worker::Shared;
 
@@ -37,7 +38,7 @@ struct Past {
 impl<'a> Instance<'a> {
     /// Takes no slot of the pool until its first call.
     pub fn new(shared: &'a Shared, host: Host) -> Self {
-        let store = host.into_store(shared.interpreter.module().engine());
+        let store = host.into_store(shared.interpreter.code.engine());
         Self { shared, store, entry: None, past: Past::default() }
     }
 
@@ -118,12 +119,12 @@ impl<'a> Instance<'a> {
         if let Some(entry) = &self.entry {
             return Ok(entry.clone());
         }
-        let instance = self.shared.interpreter.instantiate_async(&mut *store).await?;
+        let (instance, memory) = self.shared.interpreter.instantiate(store).await?;
         let words = instance.get_global(&mut *store, "rung_interrupt_words");
         let words = words.and_then(|address| address.get(&mut *store).i32());
-        let memory = instance.get_memory(&mut *store, "memory");
         let host = store.data_mut();
-        (host.interrupt_words, host.linear_memory) = (words.unwrap_or(0).cast_unsigned(), memory);
+        host.interrupt_words = words.unwrap_or(0).cast_unsigned();
+        host.linear_memory = Some(memory);
         Ok(self.entry.insert(instance.get_typed_func(store, "rung_run")?).clone())
     }
 
@@ -132,21 +133,20 @@ impl<'a> Instance<'a> {
     }
 }
 
-/// An instance that never runs, to compare the others with.
+/// A memory that is never used, to compare the others with.
 pub struct Unused(Store<Host>, Option<wasmtime::Memory>);
 
 impl Unused {
     /// Takes no slot of the pool until it is first looked at.
-    pub fn new(interpreter: &InstancePre<Host>, host: Host) -> Self {
-        Self(host.into_store(interpreter.module().engine()), None)
+    pub fn new(interpreter: &Linked, host: Host) -> Self {
+        Self(host.into_store(interpreter.code.engine()), None)
     }
 
-    async fn memory(&mut self, interpreter: &InstancePre<Host>) -> Result<&[u8]> {
-        let Self(store, memory) = self;
-        if memory.is_none() {
-            *memory =
-                interpreter.instantiate_async(&mut *store).await?.get_memory(&mut *store, "memory");
-        }
-        Ok(memory.ok_or_else(|| format_err!("the module has no memory"))?.data(&*store))
+    async fn memory(&mut self, interpreter: &Linked) -> Result<&[u8]> {
+        let memory = match self.1 {
+            Some(memory) => memory,
+            None => *self.1.insert(interpreter.memory(&mut self.0).await?),
+        };
+        Ok(memory.data(&self.0))
     }
 }

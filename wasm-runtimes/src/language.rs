@@ -1,5 +1,5 @@
-//! A language's two cache entries: its engine, which is compiled from C, and the snapshot of that,
-//! which depends on wasmtime and on rung's own code in the language.
+//! A language's three cache entries: its engine, which is compiled from C; that engine's native
+//! code, which depends on wasmtime; and its snapshot, which depends on rung's own code in the language.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,19 +7,26 @@ use std::path::{Path, PathBuf};
 use rung_store::{Build, PathContext, Progress, Recipe, Result, Store};
 use rung_wire::layout::ENVIRONMENT;
 
-use crate::{javascript, python, snapshot};
+use crate::native::{self, Half};
+use crate::pack::Pack;
+use crate::{javascript, python, snapshot, split};
+
+/// The memory that the code starts with, in its entry.
+const DATA: &str = "data";
 
 /// How to build one language's [`Interpreter`].
 #[derive(Clone, Copy)]
 pub struct Language {
-    /// Names its entry, and the files in it.
+    /// Names the files in its entries.
     pub(crate) name: &'static str,
     pub(crate) engine_recipe: fn() -> Recipe,
     pub(crate) make_engine: fn(&Build<'_>) -> Result<()>,
+    /// The module in the engine's entry.
+    pub(crate) module: &'static str,
     /// What the snapshot depends on, beside the engine and what all languages share.
     pub(crate) recipe: fn() -> Recipe,
-    /// Given the engine's entry, writes the pack to the second path and gives the started module.
-    pub(crate) start: fn(&Build<'_>, &Path, &Path) -> Result<Vec<u8>>,
+    /// Given the engine's entry, writes the pack to the second path, and gives the one to start on.
+    pub(crate) pack: fn(&Build<'_>, &Path, &Path) -> Result<Pack>,
 }
 
 /// A language, ready to be mapped by a [`Worker`](crate::Worker).
@@ -39,23 +46,20 @@ impl Language {
 
     /// The interpreter, if it has been built.
     pub fn find(self, store: &Store) -> Result<Option<Interpreter>> {
-        Ok(store.find(&self.whole_recipe()?)?.map(|entry| self.at(entry)))
+        let [_, _, snapshot] = self.recipes()?;
+        Ok(store.find(&snapshot)?.map(|entry| self.at(entry)))
     }
 
     /// The interpreter, built first if need be.
     pub fn ensure(self, store: &Store, progress: &dyn Progress) -> Result<Interpreter> {
-        if let Some(found) = self.find(store)? {
-            return Ok(found);
+        let [_, code, snapshot] = self.recipes()?;
+        if let Some(found) = store.find(&snapshot)? {
+            return Ok(self.at(found));
         }
         let engine = self.engine(store, progress)?;
-        let make = |build: &Build<'_>| {
-            let made = self.at(build.out().into());
-            let [source, pack] = made.portable();
-            let started = (self.start)(build, &engine, &pack)?;
-            build.write(source, &started)?;
-            snapshot::make_native(build, started, &made.module())
-        };
-        Ok(self.at(store.ensure(&self.whole_recipe()?, progress, make)?))
+        let code = self.at(store.ensure(&code, progress, |build| self.make_code(build, &engine))?);
+        let make = |build: &Build<'_>| self.make_snapshot(build, &engine, &code);
+        Ok(self.at(store.ensure(&snapshot, progress, make)?))
     }
 
     /// The engine's entry, built first if need be. Python's has CPython's own tests, in `suite`.
@@ -64,33 +68,44 @@ impl Language {
     }
 
     /// The names of the cache entries that this rung builds it in.
-    pub fn entries(self) -> Result<[String; 2]> {
-        Ok([(self.engine_recipe)().key(), self.whole_recipe()?.key()])
+    pub fn entries(self) -> Result<[String; 3]> {
+        Ok(self.recipes()?.map(|recipe| recipe.key()))
     }
 
-    /// The native code for the portable module of another build, which `id` tells from all others.
-    pub fn adapt(
-        self,
-        store: &Store,
-        progress: &dyn Progress,
-        id: &str,
-        source: &Path,
-    ) -> Result<PathBuf> {
-        let recipe = Recipe::new("older", "a paused session's Python", 200);
-        let make = |build: &Build<'_>| {
-            let module = self.at(build.out().into()).module();
-            snapshot::make_native(build, fs::read(source).at("read", source)?, &module)
-        };
-        let recipe = recipe.input(id).input(snapshot::compiler()?);
-        Ok(self.at(store.ensure(&recipe, progress, make)?).module())
+    fn make_code(self, build: &Build<'_>, engine: &Path) -> Result<()> {
+        let (made, path) = (self.at(build.out().into()), engine.join(self.module));
+        let (code, data) =
+            split::split(&fs::read(&path).at("read", &path)?).map_err(native::failed)?;
+        let ([portable, ..], [native, _]) = (made.portable(), made.native());
+        build.write(&portable, code)?;
+        build.write(made.file(DATA), data)?;
+        Half::Code.make(build, &portable, &native)
     }
 
-    fn whole_recipe(self) -> Result<Recipe> {
-        let recipe = (self.recipe)()
-            .input((self.engine_recipe)().key())
-            .input(snapshot::compiler()?)
-            .input(format!("{ENVIRONMENT:?}"));
-        Ok(snapshot::BUILDERS.iter().fold(recipe, Recipe::input))
+    fn make_snapshot(self, build: &Build<'_>, engine: &Path, code: &Interpreter) -> Result<()> {
+        let made = self.at(build.out().into());
+        let ([portable_code, memory, pack], [native_code, native_memory]) =
+            (made.portable(), made.native());
+        // So that this entry is all that a job needs.
+        for link in [&portable_code, &native_code] {
+            let original = code.entry.join(link.file_name().unwrap_or_default());
+            let copy = |_| fs::copy(&original, link).map(drop);
+            fs::hard_link(&original, link).or_else(copy).at("write", link)?;
+        }
+        let pack = (self.pack)(build, engine, &pack)?;
+        build.step("starting the interpreter and loading its library")?;
+        build.write(&memory, snapshot::take(build, native_code, &code.file(DATA), pack)?)?;
+        Half::Memory.make(build, &memory, &native_memory)
+    }
+
+    fn recipes(self) -> Result<[Recipe; 3]> {
+        let engine = (self.engine_recipe)();
+        let code = Recipe::new("code", "an interpreter's native code", 200)
+            .input(engine.key())
+            .input(native::compiler()?)
+            .input(include_str!("split.rs"));
+        let snapshot = (self.recipe)().input(code.key()).input(format!("{ENVIRONMENT:?}"));
+        Ok([engine, code, snapshot::BUILDERS.iter().fold(snapshot, Recipe::input)])
     }
 
     fn at(self, entry: PathBuf) -> Interpreter {
@@ -104,14 +119,14 @@ impl Interpreter {
         &self.entry
     }
 
-    /// The portable module and the pack: all that a saved interpreter depends on.
-    pub fn portable(&self) -> [PathBuf; 2] {
-        ["wasm", "pack"].map(|extension| self.file(extension))
+    /// Its code, its memory and its pack: all that a saved interpreter depends on.
+    pub fn portable(&self) -> [PathBuf; 3] {
+        ["wasm", "memory", "pack"].map(|extension| self.file(extension))
     }
 
-    /// The module in native code.
-    pub fn module(&self) -> PathBuf {
-        self.file("cwasm")
+    /// Its code and its memory, compiled.
+    pub fn native(&self) -> [PathBuf; 2] {
+        ["cwasm", "cmemory"].map(|extension| self.file(extension))
     }
 
     fn file(&self, extension: &str) -> PathBuf {

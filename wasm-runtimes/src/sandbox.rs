@@ -117,7 +117,7 @@ fn explain(error: &wasmtime::Error, instance: Option<&Instance<'_>>) -> Ending {
 }
 
 /// Passes the parent's words to the instance, until it says to stop or goes away.
-async fn listen(receiver: &mut Receiver<ToGuest>, ear: &Ear, cpu: impl Fn() -> Duration) {
+pub async fn listen(receiver: &mut Receiver<ToGuest>, ear: &Ear, cpu: impl Fn() -> Duration) {
     while let Ok(Some(message)) = receiver.receive().await
         && message != ToGuest::Stop
     {
@@ -129,7 +129,7 @@ async fn listen(receiver: &mut Receiver<ToGuest>, ear: &Ear, cpu: impl Fn() -> D
 }
 
 /// Passes on what the instance says, for as long as the stream lasts.
-async fn forward(
+pub async fn forward(
     said: &mut mpsc::Receiver<FromGuest>,
     sender: &mut Sender<FromGuest>,
 ) -> CodecError {
@@ -145,7 +145,7 @@ async fn forward(
 }
 
 /// Queues `first` and all that is waiting, with neighbouring writes to one stream joined.
-fn queue_all(
+pub fn queue_all(
     first: Option<FromGuest>,
     said: &mut mpsc::Receiver<FromGuest>,
     sender: &mut Sender<FromGuest>,

@@ -7,13 +7,14 @@ use bincode::{Decode, Encode};
 use wasmtime::{Memory, Result, Store, ensure, format_err};
 
 use crate::host::{Host, Saved};
+use crate::split::PAGE as WASM_PAGE;
 
 const VERSION: u8 = 1;
-const WASM_PAGE: usize = 64 << 10;
 /// The host's, so that what is left alone stays shared with the snapshot.
 const PAGE: usize = 4096;
 /// More than 32-bit memory and its page numbers take.
 const MAX_BYTES: usize = 5 << 30;
+const MAX_SNAPSHOT: usize = 1 << 30;
 
 #[derive(Encode, Decode)]
 pub struct State {
@@ -43,7 +44,10 @@ impl State {
     pub async fn fill(&self, memory: Memory, store: &mut Store<Host>) -> Result<()> {
         let missing = usize::try_from(self.size)?.saturating_sub(memory.data_size(&*store));
         memory.grow_async(&mut *store, (missing / WASM_PAGE) as u64).await?;
-        let bytes = memory.data_mut(store);
+        self.write_over(memory.data_mut(store))
+    }
+
+    fn write_over(&self, bytes: &mut [u8]) -> Result<()> {
         for (&number, page) in self.numbers.iter().zip(self.pages.chunks_exact(PAGE)) {
             let place = bytes.get_mut(number as usize * PAGE..).and_then(|at| at.get_mut(..PAGE));
             place
@@ -54,17 +58,33 @@ impl State {
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {
-        Ok(bincode::encode_to_vec((VERSION, self), config())?)
+        Ok(bincode::encode_to_vec((VERSION, self), config::<MAX_BYTES>())?)
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
+        Self::decode_within::<MAX_BYTES>(bytes)
+    }
+
+    fn decode_within<const LIMIT: usize>(bytes: &[u8]) -> Result<Self> {
         ensure!(bytes.first() == Some(&VERSION), "the interpreter was saved by a later rung");
-        Ok(bincode::decode_from_slice(&bytes[1..], config())?.0)
+        Ok(bincode::decode_from_slice(&bytes[1..], config::<LIMIT>())?.0)
     }
 }
 
-fn config() -> impl bincode::config::Config {
-    bincode::config::standard().with_limit::<MAX_BYTES>()
+fn config<const LIMIT: usize>() -> impl bincode::config::Config {
+    bincode::config::standard().with_limit::<LIMIT>()
+}
+
+/// The memory of an interpreter that began as `memory`, and that a worker has saved as `state`.
+pub fn snapshot_of(mut memory: Vec<u8>, state: &[u8]) -> std::result::Result<Vec<u8>, String> {
+    let fill = |state: State| {
+        let size = usize::try_from(state.size)?;
+        ensure!((memory.len()..=MAX_SNAPSHOT).contains(&size), "its size is {size} bytes");
+        memory.resize(size, 0);
+        state.write_over(&mut memory)
+    };
+    State::decode_within::<MAX_SNAPSHOT>(state).and_then(fill).map_err(|why| why.to_string())?;
+    Ok(memory)
 }
 
 #[cfg(test)]

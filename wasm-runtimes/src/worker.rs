@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use rung_wire::{Channel, Setup};
 use tokio::sync::Mutex;
-use wasmtime::{InstancePre, Module};
+use wasmtime::Module;
 
-use crate::host::{self, Host, Link};
+use crate::host::{Host, Link};
 use crate::instance::Unused;
+use crate::linked::Linked;
 use crate::pack::Pack;
 use crate::ticker::Ticker;
 use crate::{engine, sandbox};
@@ -31,39 +32,42 @@ pub enum WorkerError {
 
 /// A loaded runtime.
 pub struct Worker {
-    interpreter: InstancePre<Host>,
+    interpreter: Linked,
     pack: Arc<Pack>,
     capacity: u32,
 }
 
 /// What the sandboxes of one worker share.
 pub(crate) struct Shared {
-    pub interpreter: InstancePre<Host>,
+    pub interpreter: Linked,
     pub pack: Arc<Pack>,
     pub ticker: Ticker,
     pub unused: Mutex<Unused>,
 }
 
 impl Worker {
-    /// Maps an [`Interpreter`](crate::Interpreter)'s native module and pack, and reserves room for
-    /// `capacity` sandboxes. It starts no thread, and afterwards the worker opens no file.
-    pub fn load([module, pack]: [File; 2], capacity: u32) -> Result<Self, WorkerError> {
+    /// Maps an [`Interpreter`](crate::Interpreter)'s native halves and its pack, and reserves room
+    /// for `capacity` sandboxes. It starts no thread, and afterwards the worker opens no file.
+    pub fn load(
+        [code, memory, pack]: [File; 3],
+        bundle: Option<File>,
+        capacity: u32,
+    ) -> Result<Self, WorkerError> {
         let load = || {
             let engine = engine::pooled(capacity + 1)?;
-            // SAFETY: the file is wasmtime's own output, from a cache that only this user can write
-            // and whose entries are never changed.
-            let module = unsafe { Module::deserialize_open_file(&engine, module) }?;
-            module.initialize_copy_on_write_image()?;
-            host::linker(&engine)?.instantiate_pre(&module)
+            // SAFETY: the files are wasmtime's own output, from a cache that only this user can
+            // write and whose entries are never changed.
+            let map = |file| unsafe { Module::deserialize_open_file(&engine, file) };
+            Linked::new(map(code)?, map(memory)?)
         };
         let interpreter = load().map_err(WorkerError::Load)?;
-        Ok(Self { interpreter, pack: Arc::new(Pack::map(&pack)?), capacity })
+        Ok(Self { interpreter, pack: Arc::new(Pack::map(&pack, bundle.as_ref())?), capacity })
     }
 
     /// Serves until the parent closes the channel.
     pub fn serve(self, parent: UnixStream) -> Result<(), WorkerError> {
         let Self { interpreter, pack, capacity } = self;
-        let ticker = Ticker::start(interpreter.module().engine().clone())?;
+        let ticker = Ticker::start(interpreter.code.engine().clone())?;
         let nobody = Host::new(&Setup::default(), pack.clone(), Link::new().0);
         let unused = Unused::new(&interpreter, nobody).into();
         let shared = Arc::new(Shared { interpreter, pack, ticker, unused });

@@ -10,6 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+OWN_CODE = "/usr/lib/rung"
 # The same as in the VM. The first is set for each job.
 PATH = [
     "",
@@ -50,6 +51,7 @@ def prepare() -> Callable[[bytes], int]:
     # Only the VM has anything in these, and VmOnlyFinder knows what.
     sys.path_importer_cache.update(dict.fromkeys([PATH[1], *PATH[3:]]))
     shadows.find_native_files(linux["extension_suffixes"])
+    _add_pack()
     climbing.preloading = False
     del linux
 
@@ -58,3 +60,12 @@ def prepare() -> Callable[[bytes], int]:
     serve = process.Process(hideable - set(sys.builtin_module_names)).serve
     baseline.note_all()
     return serve
+
+
+def _add_pack() -> None:
+    """An engine that has native packages of the VM's image comes with a module for them."""
+    if "rung_pack.py" in sys.modules["os"].listdir(OWN_CODE):
+        sys.path.append(OWN_CODE)
+        pack = __import__("rung_pack")
+        sys.path.remove(OWN_CODE)
+        pack.prepare()

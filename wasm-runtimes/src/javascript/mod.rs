@@ -1,17 +1,22 @@
 //! QuickJS, with `js/lib` loaded. The steps that compile it are in `js/recipe/Makefile`.
 
-use std::fs;
 use std::path::Path;
 
-use rung_store::{Build, Debian, PathContext, Recipe, Result, SUITE};
+use rung_store::{Build, Debian, Recipe, Result, SUITE};
 use rung_wire::layout::WORKSPACE;
 
 use crate::make::{self, embed};
-use crate::pack::{Kind, Tree};
+use crate::pack::{Kind, Pack, Tree};
 use crate::{Language, snapshot};
 
-pub const LANGUAGE: Language =
-    Language { name: "javascript", engine_recipe, make_engine, recipe, start };
+pub const LANGUAGE: Language = Language {
+    name: "javascript",
+    engine_recipe,
+    make_engine,
+    module: "quickjs.wasm",
+    recipe,
+    pack,
+};
 
 const FILES: [(&str, &str); 7] = embed!("js":
     "recipe/Makefile", "recipe/hooks.sed",
@@ -59,18 +64,15 @@ fn recipe() -> Recipe {
     LIBRARY.iter().fold(recipe, |recipe, (_, text)| recipe.input(text))
 }
 
-fn start(build: &Build<'_>, engine: &Path, pack: &Path) -> Result<Vec<u8>> {
-    build.step("starting QuickJS and loading its library")?;
-    let empty = build.work().join("root");
-    let mut tree = fs::create_dir(&empty).and_then(|()| Tree::read(&empty)).at("make", &empty)?;
+fn pack(build: &Build<'_>, _: &Path, path: &Path) -> Result<Pack> {
+    let mut tree = Tree::empty();
     for (kind, paths) in LAYOUT {
         paths.split_whitespace().for_each(|path| tree.set(path, kind, b""));
     }
-    snapshot::pack(build, &tree, pack)?;
+    snapshot::pack(build, &tree, path)?;
     // Only the start sees these files, which the VM does not have.
     for (name, text) in LIBRARY {
         tree.set(&format!("/library/{name}"), Kind::File, text.as_bytes());
     }
-    let with_library = snapshot::pack(build, &tree, &build.work().join("pack"))?;
-    snapshot::take(build, &engine.join("quickjs.wasm"), with_library)
+    snapshot::pack(build, &tree, &build.work().join("pack"))
 }

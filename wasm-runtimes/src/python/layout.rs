@@ -2,7 +2,7 @@
 
 use rung_wire::layout::WORKSPACE;
 
-use crate::pack::{Kind, Tree};
+use crate::pack::{GRAFTS, Kind, Tree};
 
 const LAYOUT: [(Kind, &str); 7] = [
     (Kind::Workspace, WORKSPACE),
@@ -16,10 +16,7 @@ const LAYOUT: [(Kind, &str); 7] = [
         "/bin /boot /lib /lib64 /media /mnt /node_modules /opt /proc /root /run /sbin /srv /sys /var \
          /usr/lib/python3.13/ensurepip /usr/lib/python3.13/test /usr/lib/python3.13/tkinter",
     ),
-    (
-        Kind::PartialFolder,
-        "/usr /usr/lib /usr/lib/python3.13/lib-dynload /usr/lib/python3/dist-packages /usr/share",
-    ),
+    (Kind::PartialFolder, "/usr /usr/lib /usr/share"),
     // gettext, and through it argparse, looks for translations here.
     (Kind::Folder, "/usr/share/locale"),
     // Where the standard library looks and finds nothing.
@@ -31,6 +28,9 @@ const LAYOUT: [(Kind, &str); 7] = [
 ];
 
 pub fn apply(tree: &mut Tree) {
+    let [notes, others @ ..] = GRAFTS;
+    tree.set(notes, Kind::Folder, b"");
+    others.iter().for_each(|path| tree.set(path, Kind::PartialFolder, b""));
     for (kind, paths) in LAYOUT {
         paths.split_whitespace().for_each(|path| tree.set(path, kind, b""));
     }

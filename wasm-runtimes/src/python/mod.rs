@@ -7,15 +7,16 @@ use std::path::Path;
 
 use rung_store::{Build, PathContext, Recipe, Result};
 
-use crate::pack::{Kind, Tree};
+use crate::pack::{Kind, Pack, Tree};
 use crate::{Language, snapshot};
 
 pub const LANGUAGE: Language = Language {
     name: "python",
     engine_recipe: compile::recipe,
     make_engine: compile::make,
+    module: "python.wasm",
     recipe,
-    start,
+    pack,
 };
 
 /// Each Python file of the cell runner and of `rung_wasm`, by its path under `/usr/lib/rung`.
@@ -28,7 +29,7 @@ fn recipe() -> Recipe {
     python.chain(&BUILDERS).fold(Recipe::new("python", "the wasm tier", 300), Recipe::input)
 }
 
-fn start(build: &Build<'_>, engine: &Path, pack: &Path) -> Result<Vec<u8>> {
+fn pack(build: &Build<'_>, engine: &Path, path: &Path) -> Result<Pack> {
     build.step("packing the standard library")?;
     let root = engine.join("root");
     let mut tree = Tree::read(&root).at("read", &root)?;
@@ -38,7 +39,5 @@ fn start(build: &Build<'_>, engine: &Path, pack: &Path) -> Result<Vec<u8>> {
         tree.set(&path, Kind::File, text.as_bytes());
         tree.set(path.rsplit_once('/').unwrap_or_default().0, Kind::Folder, b"");
     }
-    let pack = snapshot::pack(build, &tree, pack)?;
-    build.step("starting Python and preloading its modules")?;
-    snapshot::take(build, &engine.join("python.wasm"), pack)
+    snapshot::pack(build, &tree, path)
 }
