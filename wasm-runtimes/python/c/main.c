@@ -13,6 +13,9 @@ extern char *__wasilibc_cwd;
 // Past the descriptors that a program can have. src/host/descriptors.rs has the same.
 enum { ROOT_FD = 1024 };
 
+// More built-in modules, in an engine that is linked with some.
+extern struct _inittab rung_modules[] __attribute__((weak));
+
 int rung_is_serving;
 static PyObject *serve;
 
@@ -82,6 +85,10 @@ static PyObject *environment(PyObject *module, PyObject *unused) {
     return block;
 }
 
+static PyObject *prepare_snapshot(PyObject *module, PyObject *unused) {
+    return rung_prepare_snapshot() < 0 ? NULL : Py_None;
+}
+
 static PyObject *create_module(void) {
     static PyMethodDef methods[] = {
         {"climb", climb, METH_O},
@@ -91,6 +98,7 @@ static PyObject *create_module(void) {
         {"unrecorded_time", unrecorded_time, METH_NOARGS},
         {"wait", wait, METH_O},
         {"environment", environment, METH_NOARGS},
+        {"prepare_snapshot", prepare_snapshot, METH_NOARGS},
         {NULL},
     };
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_rung", .m_methods = methods};
@@ -107,6 +115,9 @@ __attribute__((export_name("rung_initialize"))) void rung_initialize(void) {
     __wasilibc_register_preopened_fd(ROOT_FD, "/");
     __wasilibc_cwd = "/workspace";
     PyImport_AppendInittab("_rung", create_module);
+    if (rung_modules != NULL) {
+        PyImport_ExtendInittab(rung_modules);
+    }
 
     PyConfig config;
     PyConfig_InitPythonConfig(&config);

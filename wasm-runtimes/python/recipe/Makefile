@@ -85,15 +85,24 @@ PYTHON_ARCHIVES := libpython3.13.a Modules/_decimal/libmpdec/libmpdec.a Modules/
 $(PYTHON)/libpython3.13.a:
 	$(MAKE) -C $(PYTHON) $(PYTHON_ARCHIVES)
 
-# The stack comes first in memory, so that overflowing it traps.
+# All that another engine needs to link CPython with more modules: headers, objects, archives, and
+# the linker's options in a file. The stack comes first in memory, so that overflowing it traps.
+KIT := $(OUT)/kit
 WRAPPED := PyTraceBack_Here fstat stat lstat fstatat chmod fchmod fchmodat open openat mkdir mkdirat \
     chdir getcwd rename mktime gmtime_r
-$(OUT)/python.wasm: $(wildcard c/*)
-	clang $(CFLAGS) -Wall -I$(PYTHON) -I$(PYTHON)/Include -I$(PYTHON)/Include/internal -o $@ c/*.c \
-	    $(PYTHON_ARCHIVES:%=$(PYTHON)/%) $(ARCHIVES) -ldl $(addprefix -lwasi-emulated-,signal getpid process-clocks) \
-	    -mexec-model=reactor -Wl,--stack-first,-z,stack-size=8388608,--strip-debug \
-	    -Wl,--export=rung_interrupt_words \
-	    $(WRAPPED:%=-Wl,--wrap=%)
+$(KIT): $(wildcard c/*)
+	mkdir -p $@
+	cp -r $(PYTHON)/Include $@/include
+	cp -r $(PYTHON)/pyconfig.h include/errno.h include/hooks.h include/sys $@/include
+	cp $(PYTHON_ARCHIVES:%=$(PYTHON)/%) $(ARCHIVES) $@
+	cd $@ && clang $(CFLAGS) -Wall -I$(RUNG_WORK)/$(PYTHON) -I$(RUNG_WORK)/$(PYTHON)/Include \
+	    -I$(RUNG_WORK)/$(PYTHON)/Include/internal -c $(RUNG_WORK)/c/*.c
+	echo -ldl $(addprefix -lwasi-emulated-,signal getpid process-clocks) -mexec-model=reactor \
+	    -Wl,--stack-first,-z,stack-size=8388608,--strip-debug,--export=rung_interrupt_words \
+	    $(WRAPPED:%=-Wl,--wrap=%) > $@/options
+
+$(OUT)/python.wasm: $(KIT)
+	clang $(CFLAGS) -o $@ $(KIT)/*.o $(KIT)/*.a @$(KIT)/options
 
 # What the interpreter sees of a file system: the guest image's own files, at the same paths.
 $(OUT)/root:
@@ -103,6 +112,7 @@ $(OUT)/root:
 	find $@ -name __pycache__ -prune -exec rm -r {} +
 	cp -r debian/usr/share/zoneinfo $@/usr/share
 	rm -f $@/usr/share/zoneinfo/localtime
+	install -D -m 644 debian/etc/mime.types $@/etc/mime.types
 	python3.13 -m compileall -q --invalidation-mode unchecked-hash -s $@ -p / $@/usr/lib/python3.13
 	python3.13 recipe/describe_linux.py > $@/usr/lib/rung/linux.txt
 

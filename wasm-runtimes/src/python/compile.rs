@@ -11,10 +11,11 @@ const FILES: [(&str, &str); 17] = embed!("python":
     "c/errors.c", "c/files.c", "c/host.h", "c/main.c", "c/readings.c", "c/snapshot.c",
     "c/strftime.c", "c/waits.c",
 );
-const TOOLCHAIN: [&str; 8] = [
+const TOOLCHAIN: [&str; 9] = [
     "clang-19",
     "libclang-rt-19-dev-wasm32",
     "lld-19",
+    "media-types",
     "python3.13",
     "tcl8.6",
     "tzdata",
@@ -31,7 +32,8 @@ pub fn recipe() -> Recipe {
     packages.chain(FILES.iter().map(|(_, text)| text)).fold(recipe, Recipe::input)
 }
 
-/// Fills the entry with `python.wasm`, with `root`, the files that it reads, and with its `suite`.
+/// Fills the entry with `python.wasm`, the `kit` that it is linked from, the `root` of the files that
+/// it reads, and its `suite`.
 pub fn make(build: &Build<'_>) -> Result<()> {
     for (program, package) in [("make", "make"), ("cc", "gcc"), ("patch", "patch")] {
         build.require(program, package)?;

@@ -4,9 +4,10 @@ use rung_wire::layout::WORKSPACE;
 
 use crate::pack::{GRAFTS, Kind, Tree};
 
-const LAYOUT: [(Kind, &str); 7] = [
+const LAYOUT: [(Kind, &str); 8] = [
     (Kind::Workspace, WORKSPACE),
     (Kind::Tmp, "/tmp"),
+    (Kind::PartialFolder, "/etc"),
     (
         Kind::Device,
         "/dev/null /dev/random /dev/stderr /dev/stdin /dev/stdout /dev/urandom /dev/zero",
