@@ -4,7 +4,7 @@ RUNG := target/release/rung
 TEST := cargo test --locked --workspace --no-fail-fast
 LINTERS := target/linters/bin
 PYTHON_SOURCE := guest/python wasm-runtimes/python bench/src cli/src examples tests/conformance \
-	sdk/python/src server/e2b/guest
+	sdk/python/src server/e2b/guest tiers/src/vm/install
 
 .PHONY: demo test end-to-end-tests other-tests lint style bench conformance build packages
 

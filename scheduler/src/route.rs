@@ -18,19 +18,29 @@ pub fn route(job: &Job) -> Route {
     let language = languages::of(job);
     match beyond_wasm(job).or_else(|| language.need(job, &job.work.code().1)) {
         Some(reason) if language.climbs() => Route { tier: job.native, reason },
-        _ => Route { tier: TierName::Wasm, reason: language.why_wasm().into() },
+        _ if job.packages.is_empty() || !language.takes_pip() => {
+            Route { tier: TierName::Wasm, reason: language.why_wasm().into() }
+        }
+        _ => Route {
+            tier: TierName::Wasm,
+            reason: format!("if {} is pure Python, which only the install shows", job.packages),
+        },
     }
 }
 
 /// What the request itself asks for that wasm cannot even begin.
 pub(crate) fn beyond_wasm(job: &Job) -> Option<String> {
-    if !job.packages.is_empty() {
+    let language = languages::of(job);
+    let may_be_pure = language.takes_pip() && job.packages.are_pips();
+    if !job.packages.is_empty() && !may_be_pure {
         let installers = job.packages.installers().join(" and ");
         return Some(format!("installing {} needs {installers}", job.packages));
-    } else if job.template.is_some() {
-        return Some("a template needs a VM".into());
     }
-    languages::of(job).beyond_wasm(job)
+    let from_template = job.template.as_ref().and_then(|template| match language.takes_pip() {
+        true => template.beyond_wasm(),
+        false => Some("a template needs a VM"),
+    });
+    from_template.map(Into::into).or_else(|| language.beyond_wasm(job))
 }
 
 #[cfg(test)]
@@ -41,8 +51,9 @@ mod tests {
 
     #[test]
     fn the_request_decides_before_the_source() {
-        let cases: [(fn(&mut Job), _); 6] = [
-            (|job| job.packages.pip = vec!["six".into()], Some("installing six needs pip")),
+        let cases: [(fn(&mut Job), _); 7] = [
+            (|job| job.packages.npm = vec!["six".into()], Some("installing six needs npm")),
+            (|job| job.packages.pip = vec!["six".into()], None),
             (
                 |job| job.work = Work::Bash(Script::inline("")),
                 Some("a shell script needs processes"),

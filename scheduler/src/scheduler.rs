@@ -172,7 +172,7 @@ impl Scheduler {
         attempts.streams.warden.admit(job)?;
         let language = languages::of(job);
         let code = language.translate(job, &self.children).await?;
-        let mut tier = start(attempts)?;
+        let mut tier = self.start(attempts).await?;
         let mut readings: Option<Vec<u8>> = None;
         loop {
             let is_wasm = tier == TierName::Wasm;
@@ -201,31 +201,48 @@ impl Scheduler {
         }
     }
 
+    /// The first tier.
+    async fn start(&self, attempts: &mut Attempts<'_>) -> Result<TierName> {
+        let job = attempts.job;
+        let pin = job.tier.or((!languages::of(job).climbs()).then_some(TierName::Wasm));
+        let plain_need = match pin {
+            // What the source only seems to need is left to run time.
+            Some(TierName::Wasm) => beyond_wasm(job),
+            Some(tier) => return Ok(tier),
+            None => Some(route(job)).filter(|it| it.tier != TierName::Wasm).map(|it| it.reason),
+        };
+        match self.furnish_wasm(attempts, plain_need).await? {
+            None => Ok(TierName::Wasm),
+            Some(reason) if pin.is_some() => Err(stuck(job, &reason)),
+            Some(reason) => {
+                attempts.escalate(When::Before, reason);
+                Ok(job.native)
+            }
+        }
+    }
+
+    /// Gets the job's packages ready for wasm, unless it has a `need` beyond that. Gives the need, or
+    /// one that the install has shown.
+    pub(crate) async fn furnish_wasm(
+        &self,
+        attempts: &mut Attempts<'_>,
+        need: Option<String>,
+    ) -> Result<Option<String>> {
+        let job = attempts.job;
+        if need.is_some() {
+            return Ok(need);
+        }
+        attempts.streams.warn();
+        let (wasm, installer) = (self.tier(TierName::Wasm, job)?, self.tier(job.native, job)?);
+        wasm.obstacle(job, installer, &mut attempts.streams).await
+    }
+
     /// Ends every child process, and waits until they and any cancelled set-up are gone, which
     /// is not before its clones and sessions have been dropped.
     pub async fn shut_down(self) {
         let children = self.children.clone();
         drop(self);
         children.gone().await;
-    }
-}
-
-/// The first tier.
-fn start(attempts: &mut Attempts<'_>) -> Result<TierName> {
-    let job = attempts.job;
-    match job.tier.or((!languages::of(job).climbs()).then_some(TierName::Wasm)) {
-        // What the source only seems to need is left to run time.
-        Some(TierName::Wasm) => {
-            beyond_wasm(job).map_or(Ok(TierName::Wasm), |why| Err(stuck(job, &why)))
-        }
-        Some(tier) => Ok(tier),
-        None => {
-            let route = route(job);
-            if route.tier != TierName::Wasm {
-                attempts.escalate(When::Before, route.reason);
-            }
-            Ok(route.tier)
-        }
     }
 }
 

@@ -2,7 +2,8 @@
 
 use rung_store::Slot;
 use rung_tiers::{
-    Blueprint, Error, Event, Job, Policy, Result, Stdin, Streams, Warden, Work, blocking,
+    Blueprint, Error, Event, Job, Policy, Result, Script, Stdin, Streams, TierName, Warden, Work,
+    blocking,
 };
 
 use crate::Scheduler;
@@ -18,7 +19,7 @@ impl Scheduler {
         policy: &Policy,
         events: &mut (dyn FnMut(Event) + Send),
     ) -> Result<()> {
-        let mut job = Job::new(Work::Command(Vec::new()));
+        let mut job = Job::new(Work::Python(Script::inline("")));
         (job.policy, job.packages) = (policy.clone(), blueprint.packages.clone());
         let warden = Warden::new(&job, Default::default());
         warden.admit(&job)?;
@@ -35,6 +36,13 @@ impl Scheduler {
         let template =
             self.vm.build_template(blueprint, policy, draft.path(), &mut streams).await?;
         self.vm.make_snapshot(policy, Some(&template)).await?;
+        if template.beyond_wasm().is_none() {
+            (job.packages, job.template) = (Default::default(), Some(template.clone()));
+            let wasm = self.tier(TierName::Wasm, &job)?;
+            if let Some(reason) = wasm.obstacle(&job, &*self.vm, &mut streams).await? {
+                streams.tell(Event::Note(format!("its jobs will start in the VM: {reason}")));
+            }
+        }
         let slot = slot.clone();
         blocking(move || template.store(&slot, draft)).await
     }

@@ -5,6 +5,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "all of this is test code")]
 
+mod bundles;
 mod cases;
 mod clients;
 mod command_line;
@@ -84,6 +85,7 @@ fn main() {
             copies::trials(),
             packages::trials(),
             templates::trials(),
+            bundles::trials(),
             containment::trials("wasm"),
             policy::trials(),
             threats::trials(),

@@ -31,7 +31,7 @@ fn a_declared_native_package_is_installed_once_and_the_job_climbs() {
         "status": "ok", "stdout": "42\n", "stderr": "", "files": [],
         "value": "'/usr/local/lib/python3.13/dist-packages/rungdemo.abi3.so'",
         "tier": "vm", "backend": vm_backend(),
-        "escalation": {"when": "before", "reason": "installing rungdemo==1.0 needs pip"},
+        "escalation": {"when": "before", "reason": "rungdemo, for pip, has native code"},
     });
     assert_includes(&json(&command.env("RUNG_PIP_INDEX", &index.url).run()), &expected);
 

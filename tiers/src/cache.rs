@@ -10,7 +10,7 @@ use crate::{ByteSize, Error, Result, vm};
 
 const DEFAULT_CAP: ByteSize = ByteSize::mib(10 << 10);
 /// What rung makes again in seconds, or with one install.
-const DISPOSABLE: [&str; 3] = ["layer", "older", "snapshot"];
+const DISPOSABLE: [&str; 4] = ["layer", "older", "preloaded", "snapshot"];
 /// A rung that has just found an entry may not have opened it yet.
 const JUST_USED: Duration = Duration::from_secs(60);
 
@@ -47,6 +47,7 @@ impl Cache<'_> {
                     packages.map_or("damaged".into(), |packages| packages.to_string())
                 }
                 "snapshot" => "a started VM".into(),
+                "preloaded" => "a template's Python, for wasm".into(),
                 "older" => "a paused session's interpreter".into(),
                 _ if current.contains(&entry.name) => "part of a tier".into(),
                 _ => "not used by this rung".into(),

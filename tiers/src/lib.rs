@@ -7,6 +7,7 @@
 
 #![forbid(unsafe_code)]
 
+mod bundle;
 mod cache;
 mod child;
 mod error;
@@ -31,6 +32,7 @@ mod vm;
 mod warden;
 mod wasm;
 
+pub use bundle::Installed;
 pub use cache::{Cache, Cached};
 pub use child::{Children, child_main};
 pub use error::{Error, Result, blocking};

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use rung_store::{Check, Data, Draft, Part, Slot};
 use serde::{Deserialize, Serialize};
 
+use crate::bundle::{Bundle, Purity};
 use crate::{Packages, Result};
 
 /// What a template is made of.
@@ -29,6 +30,16 @@ pub struct Template {
     /// The root image, then each layer.
     pub(crate) disks: Vec<Part>,
     pub(crate) about: About,
+    pub(crate) bundle: Bundle,
+}
+
+/// What a named one is sealed with. Its parts are the disks, and then any bundle.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    #[serde(flatten)]
+    about: About,
+    #[serde(default)]
+    purity: Purity,
 }
 
 /// What is stored with the disks.
@@ -42,13 +53,24 @@ pub(crate) struct About {
 impl Template {
     /// The one that is stored under `name`.
     pub fn open(data: &Data, name: &str) -> Result<Self> {
-        let (about, disks) = data.open(Data::TEMPLATE, name)?;
-        Ok(Self { disks, about })
+        let (Stored { about, purity }, mut disks) = data.open(Data::TEMPLATE, name)?;
+        let pack = disks.pop_if(|_| matches!(purity, Purity::Pure(_)));
+        Ok(Self { disks, about, bundle: Bundle { purity, pack } })
     }
 
     /// Stores it with all its disks, the new ones of which are in the slot's `draft`.
     pub fn store(&self, slot: &Slot, draft: Draft) -> Result<()> {
-        Ok(slot.store(draft, &self.about, &self.disks)?)
+        let stored = Stored { about: self.about.clone(), purity: self.bundle.purity.clone() };
+        let parts: Vec<_> = self.disks.iter().chain(&self.bundle.pack).cloned().collect();
+        Ok(slot.store(draft, &stored, &parts)?)
+    }
+
+    /// Why none of its jobs can start in wasm, if that is so.
+    pub fn beyond_wasm(&self) -> Option<&str> {
+        match &self.bundle.purity {
+            Purity::Pure(_) => None,
+            Purity::Native(reason) => Some(reason),
+        }
     }
 
     /// What the one under `name` was made of.

@@ -11,7 +11,8 @@ use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::error::Doing;
 use crate::{
-    Cache, Children, Error, Frozen, Job, Policy, Result, Sandbox, Streams, Warden, blocking,
+    Cache, Children, Error, Frozen, Installed, Job, Policy, Result, Sandbox, Streams, Warden,
+    blocking,
 };
 
 /// What a trait's method gives in place of being `async`.
@@ -29,6 +30,22 @@ pub trait Tier: Send + Sync {
 
     /// Builds whatever the tier lacks. Once that is done it costs nothing.
     fn prepare<'a>(&'a self, policy: &'a Policy) -> Pending<'a, ()>;
+
+    /// Installs the job's packages, unless they are cached, and starts nothing else.
+    fn install<'a>(&'a self, _: &'a Job, _: &'a mut Streams<'_>) -> Pending<'a, Installed> {
+        Box::pin(async { Err(Error::unsupported("this tier installs no packages")) })
+    }
+
+    /// Gets the job's packages ready for [`open`](Self::open), by way of an `installer` if it cannot
+    /// install them itself. Gives why it cannot run the job, if the install shows that.
+    fn obstacle<'a>(
+        &'a self,
+        _: &'a Job,
+        _installer: &'a dyn Tier,
+        _: &'a mut Streams<'_>,
+    ) -> Pending<'a, Option<String>> {
+        Box::pin(async { Ok(None) })
+    }
 
     /// A fresh sandbox with the job's packages, which no other job has used. `streams` hears of an
     /// install, and gets its output if it fails.

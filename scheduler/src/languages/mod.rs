@@ -32,6 +32,11 @@ pub trait Language: Sync {
     /// What the request itself asks for that its wasm tier cannot even begin.
     fn beyond_wasm(&self, job: &Job) -> Option<String>;
 
+    /// Whether its wasm tier can use pip's packages, if they are pure.
+    fn takes_pip(&self) -> bool {
+        false
+    }
+
     /// What the source of a job or a cell plainly needs a native tier for.
     fn need(&self, _job: &Job, _source: &[u8]) -> Option<String> {
         None

@@ -24,6 +24,10 @@ impl Language for Python {
         beyond_snapshot(job, is_read_at_start, "Python")
     }
 
+    fn takes_pip(&self) -> bool {
+        true
+    }
+
     fn need(&self, job: &Job, source: &[u8]) -> Option<String> {
         imports::need(source, |name| job.grants.contains(name))
     }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use rung_store::{Check, Data, Part, PathContext, Slot};
 use rung_tiers::{
-    Error, Frozen, Input, Job, Packages, Past, Policy, Result, Shape, Thaw, TierName, Workspace,
-    blocking, entropy,
+    Error, Frozen, Input, Job, Past, Policy, Result, Shape, Thaw, TierName, Workspace, blocking,
+    entropy,
 };
 use serde::{Deserialize, Serialize};
 
@@ -108,7 +108,7 @@ impl Scheduler {
         let mut policy = about.policy;
         policy.take_times(&job.policy);
         (job.policy, job.tier, job.grants) = (policy, about.pinned, workspace.grants().clone());
-        (job.packages, job.template) = (Packages::default(), frozen.template());
+        (job.template, job.packages) = frozen.foundations();
         let mut session = self.session_after(job, input, about.warden)?;
         session.state.cells_begun = about.cells;
         session.wake(&frozen, how, workspace, history, about.is_copy).await?;

@@ -252,15 +252,13 @@ impl State {
 
         if self.tier == TierName::Wasm {
             let from_source = || languages::of(job).need(job, &cell.source);
-            match (beyond_wasm(job), job.tier) {
-                (Some(reason), Some(_)) => return Err(pinned(&reason)),
-                (None, Some(_)) => {}
-                (reason, None) => {
-                    if let Some(reason) = reason.or_else(from_source) {
-                        attempts.escalate(When::Before, reason);
-                        self.climb(attempts).await?;
-                    }
+            let need = beyond_wasm(job).or_else(|| job.tier.is_none().then(from_source)?);
+            if let Some(reason) = self.scheduler.furnish_wasm(attempts, need).await? {
+                if job.tier.is_some() {
+                    return Err(pinned(&reason));
                 }
+                attempts.escalate(When::Before, reason);
+                self.climb(attempts).await?;
             }
         }
         if self.tier == TierName::Wasm {

@@ -15,8 +15,10 @@ pub(crate) use self::inside::LAUNCHER;
 pub(crate) use self::launcher::{Archive, Launcher};
 use self::runsc::Runsc;
 use crate::tier::Pending;
-use crate::vm::{Builder, Site};
-use crate::{Context, Frozen, Job, Policy, Result, Sandbox, Streams, Thaw, Tier, TierName, Warden};
+use crate::vm::{Builder, Layer, Site};
+use crate::{
+    Context, Frozen, Installed, Job, Policy, Result, Sandbox, Streams, Thaw, Tier, TierName, Warden,
+};
 
 /// Runs what the VM runs, at the host's own speed and behind a weaker boundary.
 pub struct NativeTier {
@@ -67,22 +69,31 @@ impl NativeTier {
         self.launcher.get_or_try_init(prepare).await
     }
 
-    async fn start(&self, job: &Job, streams: &mut Streams<'_>) -> Result<Sandbox> {
+    fn gateway(&self) -> &Gateway {
+        self.gateway.get_or_init(|| self.context.gateway())
+    }
+
+    async fn layer(&self, job: &Job, streams: &mut Streams<'_>) -> Result<Option<Layer>> {
         if job.template.is_some() {
             return Err(self.name.cannot("start from a template"));
         } else if !job.packages.apt.is_empty() {
             return Err(self.name.cannot("install Debian packages"));
+        } else if job.packages.is_empty() {
+            return Ok(None);
         }
-        let (context, policy, launcher) = (&self.context, &job.policy, self.launcher().await?);
-        let gateway = self.gateway.get_or_init(|| context.gateway());
-        let mut archive = Archive::None;
-        if !job.packages.is_empty() {
-            let mut builder = Builder { context, policy, gateway, streams };
-            let layer = builder.cached(Site::Native(launcher), &job.packages).await?;
-            archive = Archive::Read(layer.reopen()?);
-        }
+        let (context, policy, gateway) = (&self.context, &job.policy, self.gateway());
+        let site = Site::Native(self.launcher().await?);
+        Builder { context, policy, gateway, streams }.cached(site, &job.packages).await.map(Some)
+    }
+
+    async fn start(&self, job: &Job, streams: &mut Streams<'_>) -> Result<Sandbox> {
+        let archive = match self.layer(job, streams).await? {
+            Some(layer) => Archive::Read(layer.disk.reopen()?),
+            None => Archive::None,
+        };
         let setup = streams.warden.setup(job, &BTreeMap::new());
-        launcher.open(context, policy, archive, streams.warden.gateway(gateway), setup).await
+        let gateway = streams.warden.gateway(self.gateway());
+        self.launcher().await?.open(&self.context, &job.policy, archive, gateway, setup).await
     }
 }
 
@@ -100,6 +111,13 @@ impl Tier for NativeTier {
 
     fn prepare<'a>(&'a self, _: &'a Policy) -> Pending<'a, ()> {
         Box::pin(async { self.launcher().await.map(drop) })
+    }
+
+    fn install<'a>(&'a self, job: &'a Job, streams: &'a mut Streams<'_>) -> Pending<'a, Installed> {
+        Box::pin(async {
+            let bundle = self.layer(job, streams).await?.map(|it| it.bundle).unwrap_or_default();
+            Ok(Installed { bundle, template: None, packages: job.packages.clone() })
+        })
     }
 
     fn open<'a>(&'a self, job: &'a Job, streams: &'a mut Streams<'_>) -> Pending<'a, Sandbox> {

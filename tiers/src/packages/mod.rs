@@ -52,6 +52,11 @@ impl Packages {
         self.specs().next().is_none()
     }
 
+    /// Whether they are all pip's, so that they may turn out to be pure Python.
+    pub fn are_pips(&self) -> bool {
+        self.apt.is_empty() && self.npm.is_empty()
+    }
+
     /// The installers that they need, in order, as people call them.
     pub fn installers(&self) -> Vec<&'static str> {
         self.ecosystems().into_iter().map(Ecosystem::as_str).collect()

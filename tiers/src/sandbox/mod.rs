@@ -104,7 +104,7 @@ impl Sandbox {
     /// Saves it in `folder`, between programs. Gives it back too, unless it broke.
     pub async fn freeze(mut self, folder: &Path) -> (Result<Frozen>, Option<Self>) {
         let (kind, parts) = match &self.home {
-            Home::Wasm(runtime) => (Kind::Wasm, runtime.parts.to_vec()),
+            Home::Wasm(runtime) => Kind::wasm(&runtime.parts, runtime.installed.as_ref()),
             Home::Vm(guest) => match guest.base.machine() {
                 Ok(machine) => {
                     (Kind::Vm(vm::Saved::of(&machine.spec).into()), machine.spec.parts())
@@ -113,7 +113,7 @@ impl Sandbox {
             },
         };
         let (saved, sandbox) = match kind {
-            Kind::Wasm => (wasm::save(&mut self, folder).await, Some(self)),
+            Kind::Wasm(_) => (wasm::save(&mut self, folder).await, Some(self)),
             Kind::Vm(_) => vm::Guest::save(self, folder).await,
         };
         let frozen = saved.map(|()| Frozen { folder: folder.into(), shape: Shape(kind), parts });

@@ -25,17 +25,18 @@ use tokio::sync::OnceCell;
 pub(crate) use self::emulator::EMULATOR;
 use self::guest::Greeted;
 pub(crate) use self::guest::{Base, Guest};
-pub(crate) use self::install::{Builder, Site, packages_of};
+pub(crate) use self::install::{Builder, Layer, Site, packages_of};
 pub(crate) use self::monitor::MONITOR;
 use self::pool::Pool;
 pub(crate) use self::saved::Saved;
 use self::snapshots::Snapshot;
 use self::spec::Spec;
+use crate::bundle::{Bundle, Purity};
 use crate::frozen::Kind;
 use crate::tier::Pending;
 use crate::{
-    Blueprint, Context, Error, Event, Frozen, Job, Policy, Result, Sandbox, Status, Streams,
-    Template, Thaw, Tier, Warden,
+    Blueprint, Context, Error, Event, Frozen, Installed, Job, Policy, Result, Sandbox, Status,
+    Streams, Template, Thaw, Tier, Warden,
 };
 
 /// Runs anything that Linux runs.
@@ -122,7 +123,11 @@ impl VmTier {
         let (qemu, image) = (Self::fallback(policy)?, self.image().await?);
         let template = match template {
             Some(template) => template.clone(),
-            None => Template { disks: vec![Part::open(image.root())?], about: Default::default() },
+            None => Template {
+                disks: vec![Part::open(image.root())?],
+                about: Default::default(),
+                bundle: Bundle { purity: Purity::Pure(Vec::new()), pack: None },
+            },
         };
         let (kernel, initramfs) = (Part::open(image.kernel())?, Part::open(image.initramfs())?);
         let memory_mib = rung_image::machine_memory(policy.memory.0) >> 20;
@@ -133,18 +138,24 @@ impl VmTier {
         Snapshot::new(&self.context, spec, policy, self.gateway())
     }
 
-    async fn start(&self, job: &Job, streams: &mut Streams<'_>) -> Result<Sandbox> {
+    /// The job's machine, with its packages.
+    async fn spec_of(&self, job: &Job, streams: &mut Streams<'_>) -> Result<Spec> {
         let policy = &job.policy;
         let mut spec = self.spec(policy, job.template.as_ref()).await?;
         if !job.packages.is_empty() {
             let (context, gateway) = (&self.context, self.gateway());
             let mut builder = Builder { context, policy, gateway, streams };
             let layer = builder.cached(Site::Vm(&spec), &job.packages).await?;
-            spec.template.disks.push(layer);
+            spec.template.disks.push(layer.disk);
+            spec.template.bundle = layer.bundle;
             // They could be older than what has just been installed over them.
             spec.template.about.blueprint.preload.retain(|_| job.packages.pip.is_empty());
         }
-        let snapshot = self.snapshot(spec, policy)?;
+        Ok(spec)
+    }
+
+    async fn start(&self, job: &Job, streams: &mut Streams<'_>) -> Result<Sandbox> {
+        let snapshot = self.snapshot(self.spec_of(job, streams).await?, &job.policy)?;
         if let Some(warm) = self.pool.take(&snapshot).await
             && let Ok(sandbox) = self.hand_over(warm, job, &streams.warden).await
         {
@@ -182,6 +193,18 @@ impl Tier for VmTier {
                 Self::fallback(policy)?;
             }
             self.image().await.map(drop)
+        })
+    }
+
+    fn install<'a>(&'a self, job: &'a Job, streams: &'a mut Streams<'_>) -> Pending<'a, Installed> {
+        Box::pin(async {
+            let template = match &job.template {
+                // It needs neither the image nor a way to run it.
+                Some(template) if job.packages.is_empty() => template.clone(),
+                _ => self.spec_of(job, streams).await?.template,
+            };
+            let (bundle, packages) = (template.bundle.clone(), Default::default());
+            Ok(Installed { bundle, template: Some(template), packages })
         })
     }
 

@@ -42,7 +42,7 @@ impl Saved {
         qemu: Option<OsString>,
         how: Thaw,
     ) -> Result<Greeted> {
-        let ([kernel, initramfs, ..], Some(template)) = (&frozen.parts[..], frozen.template())
+        let ([kernel, initramfs, ..], Some(template)) = (&frozen.parts[..], frozen.foundations().0)
         else {
             return Err(Error::failed("the saved VM names no kernel"));
         };

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::{
-    Context, Ending, Error, Grants, Limits, Policy, Program, Result, Sandbox, Status, Stdin,
-    Workspace,
+    ByteSize, Context, Ending, Error, Grants, Limits, Outcome, Policy, Program, Result, Sandbox,
+    Status, Stdin, Streams, Workspace,
 };
 
 /// Such a VM, with a workspace that holds only what rung made for it.
@@ -23,13 +23,24 @@ impl Unattended {
 
     /// Gives how the program ended, and its output. `limit` is stretched under emulation.
     pub async fn run(&mut self, program: Program, limit: Duration) -> Result<(Ending, Vec<u8>)> {
+        let (ending, log) = self.capture(program, limit, Policy::default().max_output).await?;
+        Ok((ending, [log.stdout, log.stderr].concat()))
+    }
+
+    /// The same, with `room` for each of the two streams.
+    pub async fn capture(
+        &mut self,
+        program: Program,
+        limit: Duration,
+        room: ByteSize,
+    ) -> Result<(Ending, Outcome)> {
         let limits = Limits::new(self.sandbox.backend().stretch(limit), &Policy::default());
-        let (ran, log) =
-            self.sandbox.run_unseen(program, limits, &mut self.workspace, &mut self.stdin).await?;
-        Ok((
-            if ran.timed_out { Ending::Stopped } else { ran.ending },
-            [log.stdout, log.stderr].concat(),
-        ))
+        let (policy, mut events) = (Policy { max_output: room, ..Policy::default() }, drop);
+        let mut streams = Streams::new(&policy, &mut self.stdin, &mut events);
+        let ran = self.sandbox.run(program, limits, &mut self.workspace, &mut streams).await?;
+        let mut log = Outcome::new(Status::Ok);
+        streams.finish(&mut log, true);
+        Ok((if ran.timed_out { Ending::Stopped } else { ran.ending }, log))
     }
 }
 

@@ -9,7 +9,7 @@ mod record;
 use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use rung_egress::{
@@ -23,7 +23,7 @@ use self::asking::Asking;
 pub use self::audit::{Audit, Entry};
 pub use self::record::Record;
 use crate::tools::Switchboard;
-use crate::{Calls, Error, Job, Mode, PackageAccess, Policy, Question, Result};
+use crate::{Calls, Error, Job, Mode, PackageAccess, Policy, Question, Result, vm, wasm};
 
 /// One job's or session's. Clones share it, so a climb grants nothing and resets no count.
 #[derive(Clone, Default)]
@@ -61,6 +61,14 @@ struct Inner {
     record: Mutex<Record>,
     /// Why the job cannot be served. It is kept, so that the refusal can be logged.
     refusal: Option<Error>,
+    given: Given,
+}
+
+/// What a job has been given, so that each of its sandboxes gets the same packages.
+#[derive(Default)]
+pub(crate) struct Given {
+    pub layer: OnceLock<vm::Layer>,
+    pub runtime: OnceLock<Arc<wasm::Runtime>>,
 }
 
 impl Warden {
@@ -89,6 +97,10 @@ impl Warden {
             }
             self.check_package(ecosystem, name)
         })
+    }
+
+    pub(crate) fn given(&self) -> &Given {
+        &self.0.given
     }
 
     /// What a later life of the same session goes on from.

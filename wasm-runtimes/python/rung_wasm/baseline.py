@@ -16,7 +16,9 @@ from collections.abc import Iterable
 from types import FunctionType, ModuleType
 from typing import Any
 
-LIBRARY = ("/usr/lib/", "built-in", "frozen")
+from rung_wasm import bundle
+
+LIBRARY = ("/usr/lib/", "/usr/local/lib/", "built-in", "frozen")
 # The flag of a class written in Python whose instances have a `__dict__`.
 MANAGED_DICT = 1 << 4
 # What packing.py takes along by name, and what is only ever filled in on demand. So is anything
@@ -53,6 +55,8 @@ def is_library(module: object) -> bool:
 
 
 def note_all() -> None:
+    _noted.clear()
+    _seen.clear()
     for path in UNWATCHED:
         module, _, name = path.rpartition(".")
         _seen.add(id(getattr(sys.modules.get(module), name, None)))
@@ -85,8 +89,8 @@ def note_later_imports() -> None:
 
 
 def changes() -> list[str]:
-    """The dotted names of what is not as it was."""
-    found = []
+    """The dotted names of what is not as it was. A declared package may keep state anywhere."""
+    found = bundle.loaded()
     for path, container, before in _noted:
         if isinstance(before, dict):
             found += _changed_members(path, container, before)
@@ -130,6 +134,7 @@ def _native_settings() -> dict[str, object]:
 
 
 def _note(names: Iterable[str]) -> None:
+    names = (name for name in names if name.partition(".")[0] not in bundle.modules)
     modules = {name: sys.modules.get(name) for name in names if not name.startswith("rung_")}
     pending: deque[tuple[str, Any]] = deque(
         (module.__spec__.name, vars(module))

@@ -38,6 +38,8 @@ def preload(linux: dict[str, Any]) -> None:
     vars(__import__("_ssl")).update(txt2obj=txt2obj)
     for name in PRELOADED + [f"rung_cell.{name}" for name in RUNNER]:
         __import__(name)
+    # `types` would get it from a socket.
+    vars(sys.modules["types"]).update(CapsuleType=type(sys.modules["datetime"].datetime_CAPI))
     _copy_files_plainly()
     _run_asyncio_without_sockets()
     _climb_for_openssl(linux["digests"])

@@ -11,7 +11,7 @@ import sys
 import _rung
 from rung_cell import runner
 from rung_cell.records import Request
-from rung_wasm import baseline, packing
+from rung_wasm import baseline, bundle, packing
 
 FILE_LAYERS = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO}
 
@@ -29,6 +29,8 @@ class Process:
         request = Request(data)
         if request.action == "pack":
             return packing.pack()
+        if request.action == "preload":
+            return self._preload(request.values(b"module"))
         if request.action == "close":
             return self._end(0)
         if names := request.fields.get(b"neighbours"):
@@ -41,6 +43,22 @@ class Process:
         status = runner.serve(request, _rung.report)
         return status if request.is_cell else self._end(status)
 
+    def _preload(self, modules: list[str]) -> int:
+        """For a template, whose snapshot is taken when this returns."""
+        bundle.install()
+        try:
+            for name in modules:
+                __import__(name)
+        except Exception:
+            return 1
+        if any(map(_is_open, range(3, 1024))):
+            _rung.climb("a preloaded module that keeps a file open needs the VM")
+        sys.path_importer_cache.pop(os.getcwd(), None)
+        self.preloaded = len(sys.modules) - 1
+        baseline.note_all()
+        _rung.prepare_snapshot()
+        return 0
+
     def _end(self, status: int) -> int:
         atexit._run_exitfuncs()
         self._finalise()
@@ -50,6 +68,7 @@ class Process:
     def _start(self) -> None:
         vars(logging)["_startTime"] = _rung.unrecorded_time()
         random.seed()
+        bundle.install()
         environment = _rung.environment()
         if environment != self.environment:
             os.environb.clear()
@@ -71,3 +90,10 @@ class Process:
                 del sys.modules[name]
         gc.collect()
         runner.flush(buffers)
+
+
+def _is_open(descriptor: int) -> bool:
+    try:
+        return bool(os.fstat(descriptor))
+    except OSError:
+        return False

@@ -17,14 +17,15 @@ const LAYOUT: [(Kind, &str); 8] = [
         "/bin /boot /lib /lib64 /media /mnt /node_modules /opt /proc /root /run /sbin /srv /sys /var \
          /usr/lib/python3.13/ensurepip /usr/lib/python3.13/test /usr/lib/python3.13/tkinter",
     ),
-    (Kind::PartialFolder, "/usr /usr/lib /usr/share"),
+    (Kind::PartialFolder, "/etc /usr /usr/lib /usr/share"),
     // gettext, and through it argparse, looks for translations here.
     (Kind::Folder, "/usr/share/locale"),
     // Where the standard library looks and finds nothing.
     (
         Kind::Absent,
-        "/etc/zoneinfo /home/user/.netrc /home/user/.pdbrc /usr/lib/python313.zip /usr/lib/zoneinfo /usr/share/lib \
-         /usr/share/locale-langpack",
+        "/etc/apache /etc/apache2 /etc/httpd /etc/zoneinfo /home/user/.netrc /home/user/.pdbrc \
+         /usr/lib/python313.zip /usr/lib/zoneinfo /usr/local/etc/httpd /usr/local/etc/mime.types \
+         /usr/local/lib/netscape /usr/share/lib /usr/share/locale-langpack",
     ),
 ];
 

@@ -3,6 +3,7 @@
 //! The guest that builds one is as hostile as any, so the host never reads a layer, and names it
 //! only by what it knows itself: the request, the disks below, the indexes and what they served.
 
+mod export;
 mod site;
 mod steps;
 mod template;
@@ -19,6 +20,7 @@ use self::steps::{Step, Steps};
 use super::guest::Guest;
 use super::machine::create;
 use super::unattended::{Unattended, failure};
+use crate::bundle::{Bundle, Purity};
 use crate::error::{Doing, blocking};
 use crate::{
     ByteSize, Context, Ending, Error, Event, Packages, Policy, Result, Status, Stdin, Streams,
@@ -40,13 +42,22 @@ struct About {
     packages: Packages,
     /// Each file that went into it, as its ecosystem, package, name and SHA-256.
     served: Vec<Ingredient>,
+    #[serde(default)]
+    purity: Purity,
 }
 
 type Ingredient = (Ecosystem, String, String, String);
 
+/// What an install left.
+#[derive(Clone)]
+pub struct Layer {
+    pub disk: Part,
+    pub bundle: Bundle,
+}
+
 /// A whole layer in the cache.
 struct Found {
-    disk: Part,
+    layer: Layer,
     /// When the index was last asked about it.
     resolved: SystemTime,
     served: Vec<Ingredient>,
@@ -66,8 +77,17 @@ pub fn packages_of(folder: &Path) -> Option<Packages> {
 }
 
 impl Builder<'_, '_> {
-    /// The layer that has `packages`: from the cache, unless it is absent, damaged or stale.
-    pub async fn cached(&mut self, site: Site<'_>, packages: &Packages) -> Result<Part> {
+    /// The layer that has `packages`: the one that this job has had before, else the cache's, unless
+    /// that is absent, damaged or stale.
+    pub async fn cached(&mut self, site: Site<'_>, packages: &Packages) -> Result<Layer> {
+        if let Some(layer) = self.streams.warden.given().layer.get() {
+            return Ok(layer.clone());
+        }
+        let layer = self.find_or_build(site, packages).await?;
+        Ok(self.streams.warden.given().layer.get_or_init(|| layer).clone())
+    }
+
+    async fn find_or_build(&mut self, site: Site<'_>, packages: &Packages) -> Result<Layer> {
         let recipe = self.recipe(site, packages).await?;
         let asked = SystemTime::now();
         let oldest = match packages.refresh {
@@ -86,8 +106,9 @@ impl Builder<'_, '_> {
 
         self.streams.tell(Event::Installing);
         let new = draft.path().join("disk");
-        let built = self.build(site, &new, Steps::installing(packages)?, Stdin::empty()).await;
-        let served = match (built, &stale) {
+        let steps = Steps { export: site.export(packages), ..Steps::installing(packages)? };
+        let built = self.build(site, &new, steps, Stdin::empty()).await;
+        let (served, Bundle { purity, .. }) = match (built, &stale) {
             (Err(error), Some(old)) if error.status == Status::Failed && !packages.refresh => {
                 self.streams.tell(Event::Note(format!("{error}; using the earlier install")));
                 return self.reuse(old);
@@ -101,8 +122,9 @@ impl Builder<'_, '_> {
             .fold(recipe.clone(), Recipe::input)
             .key();
         // Keeping it keeps the snapshots that were made on it.
-        if let Some(same) = stale.map(|old| old.disk).filter(|old| old.path().ends_with(&disk)) {
-            let seal = same.path().with_file_name(SEAL);
+        if let Some(same) = stale.map(|old| old.layer).filter(|it| it.disk.path().ends_with(&disk))
+        {
+            let seal = same.disk.path().with_file_name(SEAL);
             let touched =
                 std::fs::File::open(&seal).and_then(|it| it.set_modified(SystemTime::now()));
             return Ok(touched.map(|()| same).at("write", seal)?);
@@ -110,14 +132,15 @@ impl Builder<'_, '_> {
         let (context, packages) = (self.context.clone(), packages.normalised());
         blocking(move || {
             std::fs::rename(&new, draft.path().join(&disk)).at("move", &new)?;
-            FORMAT.seal(draft.path(), &About { disk: disk.clone(), packages, served })?;
-            Ok(Part::open(context.publish(&draft, &recipe)?.join(disk))?)
+            let about = About { disk, packages, served, purity };
+            FORMAT.seal(draft.path(), &about)?;
+            about.open(&context.publish(&draft, &recipe)?)
         })
         .await
     }
 
     /// A layer is shared, so it may hold dependencies that this job's policy forbids.
-    fn reuse(&self, layer: &Found) -> Result<Part> {
+    fn reuse(&self, layer: &Found) -> Result<Layer> {
         let warden = &self.streams.warden;
         for (ecosystem, name, ..) in &layer.served {
             warden.check_package(*ecosystem, name)?;
@@ -125,12 +148,13 @@ impl Builder<'_, '_> {
         for (ecosystem, name, file, sha256) in layer.served.iter().cloned() {
             warden.record().note_install(ecosystem, [name, file, sha256], true);
         }
-        Ok(layer.disk.clone())
+        Ok(layer.layer.clone())
     }
 
     async fn recipe(&mut self, site: Site<'_>, packages: &Packages) -> Result<Recipe> {
         let request = serde_json::to_vec(&packages.normalised()).doing("describe the packages")?;
-        let mut recipe = Recipe::new(FORMAT.kind, "a layer", 256).input(request);
+        let mut recipe =
+            Recipe::new(FORMAT.kind, "a layer", 256).input(request).input(export::SCRIPT);
         for ecosystem in packages.ecosystems() {
             recipe = recipe.input(self.gateway.source(ecosystem).await?);
         }
@@ -147,23 +171,20 @@ impl Builder<'_, '_> {
             let about: About = FORMAT.unseal(&folder, Check::Quick).ok()?;
             Store::note_use(&folder);
             let resolved = folder.join(SEAL).metadata().and_then(|it| it.modified()).ok()?;
-            Some(Found {
-                disk: Part::open(folder.join(about.disk)).ok()?,
-                resolved,
-                served: about.served,
-            })
+            Some(Found { layer: about.open(&folder).ok()?, resolved, served: about.served })
         };
         blocking(move || Ok(open(folder))).await
     }
 
-    /// Runs the steps in a new sandbox, which leaves its layer in the new file `path`.
+    /// Runs the steps in a new sandbox, which leaves its layer in the new file `path`, and any
+    /// bundle beside that.
     async fn build(
         &mut self,
         site: Site<'_>,
         path: &Path,
         steps: Steps,
         stdin: Stdin,
-    ) -> Result<Vec<Served>> {
+    ) -> Result<(Vec<Served>, Bundle)> {
         let policy =
             Policy { memory: self.policy.memory.max(MEMORY), pids: PIDS, ..Policy::default() };
         let gateway = self.streams.warden.installer(self.gateway);
@@ -184,9 +205,22 @@ impl Builder<'_, '_> {
                     .map_or_else(|| failure(ending, &what), blame));
             }
         }
+        let bundle = match steps.export {
+            Ok(export) => export.run(&mut machine, &path.with_file_name(Bundle::FILE)).await?,
+            Err(reason) => Bundle::none(reason),
+        };
         let (base, gateway) = Guest::leave(machine.sandbox).await?;
         base.child().end().await;
-        Ok(gateway.served())
+        Ok((gateway.served(), bundle))
+    }
+}
+
+impl About {
+    fn open(&self, folder: &Path) -> Result<Layer> {
+        let is_pure = matches!(self.purity, Purity::Pure(_));
+        let pack = is_pure.then(|| Part::open(folder.join(Bundle::FILE))).transpose()?;
+        let bundle = Bundle { purity: self.purity.clone(), pack };
+        Ok(Layer { disk: Part::open(folder.join(&self.disk))?, bundle })
     }
 }
 

@@ -5,12 +5,13 @@ use std::fs::File;
 
 use rung_egress::Gateway;
 
+use super::export::Export;
 use crate::error::Doing;
 use crate::native::{Archive, Launcher};
 use crate::vm::guest::Greeted;
 use crate::vm::machine::Machine;
 use crate::vm::spec::Spec;
-use crate::{ByteSize, Context, Policy, Result, Sandbox};
+use crate::{ByteSize, Context, Packages, Policy, Result, Sandbox};
 
 const DISK: ByteSize = ByteSize::mib(16 << 10);
 /// Outside a VM, the disk is the host's memory.
@@ -31,6 +32,17 @@ impl<'a> Site<'a> {
         match self {
             Self::Vm(spec) => spec.template.disks.iter().map(|disk| disk.id()).collect(),
             Self::Native(launcher) => vec![launcher.backend().as_str(), launcher.tree.id()],
+        }
+    }
+
+    /// What to copy out once `packages` are installed here, or why nothing can be.
+    pub(super) fn export(self, packages: &Packages) -> std::result::Result<Export, String> {
+        match self {
+            Self::Vm(Spec { template, .. }) => match template.beyond_wasm() {
+                Some(reason) => Err(reason.into()),
+                None => Export::of(&template.about.blueprint, packages),
+            },
+            Self::Native(_) => Export::of(&Default::default(), packages),
         }
     }
 

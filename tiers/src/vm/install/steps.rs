@@ -3,6 +3,7 @@
 use rung_store::SUITE;
 use rung_wire::layout::{GATEWAY_PORT, HOME, NEW_ROOT, USER, USER_ID, WORKSPACE};
 
+use super::export::Export;
 use crate::{Grants, Packages, Program, Result};
 
 /// One program, and what to call it if it fails.
@@ -12,11 +13,18 @@ pub struct Step {
 }
 
 /// What a layer is made by.
-#[derive(Default)]
 pub struct Steps {
     pub steps: Vec<Step>,
     /// The working directory of the steps that are not root's.
     pub files: Grants,
+    /// What follows them, or why there is to be no bundle.
+    pub export: std::result::Result<Export, String>,
+}
+
+impl Default for Steps {
+    fn default() -> Self {
+        Self { steps: Vec::new(), files: Grants::default(), export: Err(String::new()) }
+    }
 }
 
 fn words<'a>(words: impl IntoIterator<Item = &'a str>) -> Vec<Vec<u8>> {

@@ -6,8 +6,10 @@ use std::path::Path;
 use rung_store::Part;
 use tokio::net::unix::pipe;
 
+use super::export::Export;
 use super::steps::Steps;
 use super::{Builder, Site};
+use crate::bundle::Bundle;
 use crate::error::{Doing, blocking};
 use crate::vm::spec::Spec;
 use crate::{Blueprint, Error, Event, Policy, Result, Stdin, Template};
@@ -29,8 +31,12 @@ impl Builder<'_, '_> {
         if let Some(path) = &blueprint.base {
             self.unpack(&mut spec, path, &folder.join("base")).await?;
         }
-        if !steps.steps.is_empty() {
-            self.add_layer(&mut spec, &folder.join("layer"), steps, Stdin::empty()).await?;
+        steps.export = Export::of(blueprint, &Default::default());
+        match &steps.export {
+            Err(reason) if steps.steps.is_empty() => {
+                spec.template.bundle = Bundle::none(reason.clone());
+            }
+            _ => self.add_layer(&mut spec, &folder.join("layer"), steps, Stdin::empty()).await?,
         }
         spec.template.about.blueprint = blueprint.clone();
         Ok(spec.template)
@@ -43,7 +49,7 @@ impl Builder<'_, '_> {
         steps: Steps,
         stdin: Stdin,
     ) -> Result<()> {
-        self.build(Site::Vm(spec), path, steps, stdin).await?;
+        spec.template.bundle = self.build(Site::Vm(spec), path, steps, stdin).await?.1;
         spec.template.disks.push(Part::open(path)?);
         Ok(())
     }
