@@ -138,6 +138,8 @@ pub enum Language {
     Js,
     #[value(alias = "typescript")]
     Ts,
+    #[value(alias = "wasm")]
+    Wasi,
 }
 
 #[derive(Subcommand)]

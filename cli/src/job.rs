@@ -7,7 +7,7 @@ use std::path::Path;
 
 use rung_scheduler::{
     ByteSize, Cell, Data, Error, Grants, Job, Origin, Packages, Policy, Result, Script, Secrets,
-    Template, Thaw, Work,
+    Template, Thaw, WasiTier, Work,
 };
 use serde_json::json;
 
@@ -81,26 +81,25 @@ pub fn from_source(run: Run) -> Result<Request> {
         let work = Work::Python(Script { args, ..Script::inline("") });
         return Ok(Request { mode, ..request(work, grants(&options)?, options, Some(keep))? });
     }
-    let language = lang.map_or_else(|| by_extension(path.as_deref()), Ok)?;
     let mut grants = grants(&options)?;
-    let (source, origin) = match path {
-        None => (code.unwrap_or_default().into_vec(), Origin::Inline),
-        Some(path) if path == Path::new("-") => {
-            (read(Path::new("stdin"), Ok(io::stdin()), Script::MAX_SOURCE)?, Origin::Stdin)
-        }
-        Some(path) => {
-            let source = read(&path, File::open(&path), Script::MAX_SOURCE)?;
-            // A named session outlives each script, which is only a cell of it.
-            match keep.session {
-                Some(_) => (source, Origin::Inline),
-                None => {
-                    let inside = grant_script(&path, &source, &options, &mut grants)?;
-                    (source, Origin::File(inside))
-                }
-            }
-        }
+    let source = match &path {
+        None => code.unwrap_or_default().into_vec(),
+        Some(path) if path == Path::new("-") => read_source(Path::new("stdin"), Ok(io::stdin()))?,
+        Some(path) => read_source(path, File::open(path))?,
     };
-    Script::check_size(&source)?;
+    let language = lang.unwrap_or_else(|| recognise(path.as_deref(), &source));
+    let is_wasi = matches!(language, Language::Wasi);
+    if !is_wasi {
+        Script::check_size(&source)?;
+    }
+    let origin = match path {
+        None => Origin::Inline,
+        Some(path) if path == Path::new("-") => Origin::Stdin,
+        // A named session outlives each script, which is only a cell of it.
+        Some(_) if keep.session.is_some() => Origin::Inline,
+        Some(path) if is_wasi => Origin::File(path.file_name().unwrap_or_default().into()),
+        Some(path) => Origin::File(grant_script(&path, &source, &options, &mut grants)?),
+    };
     let mode = match keep.session {
         _ if cells => Mode::Cells(Cell::split(&source)),
         Some(_) => {
@@ -119,6 +118,7 @@ pub fn from_source(run: Run) -> Result<Request> {
         Language::Bash => Work::Bash(script),
         Language::Js => Work::JavaScript(script),
         Language::Ts => Work::TypeScript(script),
+        Language::Wasi => Work::Wasi(script),
     };
     Ok(Request { mode, ..request(work, grants, options, Some(keep))? })
 }
@@ -136,16 +136,27 @@ fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
 }
 
-fn by_extension(path: Option<&Path>) -> Result<Language> {
+fn recognise(path: Option<&Path>, source: &[u8]) -> Language {
     match &*path.map(extension).unwrap_or_default() {
-        "sh" | "bash" => Ok(Language::Bash),
-        "js" | "mjs" | "cjs" => Ok(Language::Js),
-        "ts" | "mts" | "cts" => Ok(Language::Ts),
-        "wasm" => Err(Error::unsupported("rung cannot run .wasm files").hint(
-            "it runs Python, JavaScript, TypeScript and bash; if this is one of them, say so with --lang",
-        )),
-        _ => Ok(Language::Python),
+        _ if source.starts_with(WasiTier::MAGIC) => Language::Wasi,
+        "sh" | "bash" => Language::Bash,
+        "js" | "mjs" | "cjs" => Language::Js,
+        "ts" | "mts" | "cts" => Language::Ts,
+        "wasm" | "wat" => Language::Wasi,
+        _ => Language::Python,
     }
+}
+
+/// A WASI program may be larger than a script, and its first bytes tell which this is.
+fn read_source(name: &Path, opened: io::Result<impl Read>) -> Result<Vec<u8>> {
+    let mut head = Vec::new();
+    let rest = opened.and_then(|mut file| {
+        file.by_ref().take(WasiTier::MAGIC.len() as u64).read_to_end(&mut head).map(|_| file)
+    });
+    let limit = if head == WasiTier::MAGIC { WasiTier::MAX_PROGRAM } else { Script::MAX_SOURCE };
+    // A terminal gives its end of file only once.
+    let more = if head.len() < WasiTier::MAGIC.len() { 0 } else { u64::MAX };
+    read(name, rest.map(|rest| head.chain(rest.take(more))), limit)
 }
 
 /// Reads one byte more than `limit`, so that a longer file can be refused.

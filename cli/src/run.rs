@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
-use rung_scheduler::{Event, Finished, Result, Scheduler, Status, TierName, Work, route};
+use rung_scheduler::{Event, Finished, Result, Scheduler, Status, TierName, WasiTier, Work, route};
 
 use crate::ask::Asker;
 use crate::deliver::Courier;
@@ -76,6 +76,7 @@ pub fn explain(run: args::Run) -> Result<u8> {
     if let (Mode::Cells(cells), Work::Python(script)) = (mode, &mut job.work) {
         script.source = cells.into_iter().next().map(|first| first.source).unwrap_or_default();
     }
+    WasiTier::check(&job)?;
     let mut route = route(&job);
     if let Some(tier) = job.tier.filter(|tier| *tier != route.tier) {
         let though = if tier == TierName::Wasm {

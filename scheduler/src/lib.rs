@@ -48,8 +48,8 @@ pub use rung_tiers::{
     Grants, Input, Interrupter, Job, JobError, Journal, Layer, Means, Mode, Moved, Network, Origin,
     Outcome, PackageAccess, PackageRules, Packages, Policy, PolicyFile, Question, Refusal, Report,
     Result, Rule, Saved, Script, SecretGrant, Secrets, Status, Template, Thaw, TierName, Timestamp,
-    ToolCall, ToolHandler, ToolResult, Tools, Tunnel, UndoRecord, Usage, Warden, When, Window,
-    Work, Workspace, blocking, child_main, entropy, journal, parse_duration,
+    ToolCall, ToolHandler, ToolResult, Tools, Tunnel, UndoRecord, Usage, Warden, WasiTier, When,
+    Window, Work, Workspace, blocking, child_main, entropy, journal, parse_duration,
 };
 pub use scheduler::{Finished, Scheduler};
 pub use session::{Paused, Session};

@@ -57,6 +57,17 @@ def client(
         yield client
 
 
+def test_bytes_are_a_wasi_program() -> None:
+    # (module (func (export "_start") unreachable))
+    module = bytes.fromhex(
+        "0061736d0100000001040160000003020100070a01065f737461727400000a05010300000b"
+    )
+    with rung.Client() as client:
+        result = client.run(module)
+    assert (result.status, result.exit_code, result.tier) == ("error", 134, "wasm")
+    assert result.stderr.startswith("UnreachableCodeReached")
+
+
 class Tally:
     """A tool that gives how often it has been called."""
 

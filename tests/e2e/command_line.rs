@@ -68,7 +68,6 @@ fn bad_requests_name_their_cause() {
         ("run missing.py", &["missing.py", "No such file", "hint: "][..]),
         ("run /", &["Is a directory"]),
         ("run", &["required", "FILE"]),
-        ("run app.wasm", &[".wasm files", "hint: "]),
         ("run -c 1 --file missing.csv", &["missing.csv", "hint: "]),
         ("run -c 1 --out /dev/null/out", &["/dev/null/out", "hint: "]),
         ("run -c 1 --timeout soon", &["soon", "such as 30s"]),

@@ -26,6 +26,7 @@ mod setup;
 mod templates;
 mod threats;
 mod undo;
+mod wasi;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -92,6 +93,7 @@ fn main() {
             undo::trials(),
             native::trials(),
             javascript::trials(),
+            wasi::trials(),
         ];
         trials.extend(rest.into_iter().flatten());
         if !arguments.list {

@@ -6,11 +6,11 @@ use rung_image::{Image, Tree};
 use rung_store::{Entry, Store};
 use rung_wasm_runtimes::Language;
 
-use crate::{ByteSize, Error, Result, vm};
+use crate::{ByteSize, Error, Result, vm, wasi};
 
 const DEFAULT_CAP: ByteSize = ByteSize::mib(10 << 10);
 /// What rung makes again in seconds, or with one install.
-const DISPOSABLE: [&str; 4] = ["layer", "older", "preloaded", "snapshot"];
+const DISPOSABLE: [&str; 5] = ["layer", "older", "preloaded", wasi::ENTRY, "snapshot"];
 /// A rung that has just found an entry may not have opened it yet.
 const JUST_USED: Duration = Duration::from_secs(60);
 
@@ -46,6 +46,7 @@ impl Cache<'_> {
                     let packages = vm::packages_of(&self.0.entry_path(&entry.name));
                     packages.map_or("damaged".into(), |packages| packages.to_string())
                 }
+                wasi::ENTRY => "a compiled WASI program".into(),
                 "snapshot" => "a started VM".into(),
                 "preloaded" => "a template's Python, for wasm".into(),
                 "older" => "a paused session's interpreter".into(),
@@ -57,7 +58,7 @@ impl Cache<'_> {
         Ok(self.0.entries()?.into_iter().map(describe).collect())
     }
 
-    /// Removes what this rung has no use for, and then layers and snapshots until the cache is
+    /// Removes what this rung has no use for, and then what it can make again until the cache is
     /// within `cap`. The tiers themselves stay.
     pub fn prune(&self, cap: ByteSize) -> Result<Vec<Entry>> {
         let current = self.current()?;

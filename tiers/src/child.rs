@@ -11,14 +11,14 @@ use std::time::Duration;
 
 use rung_jail::{Budget, Cgroup, LayerKind, Profile};
 use rung_wire::Channel;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
 use crate::error::Doing;
 use crate::sandbox::printable;
-use crate::{Error, Layer, Result, native, typescript, vm, wasm};
+use crate::{Error, Layer, Result, native, typescript, vm, wasi, wasm};
 
 const MARKER: &str = "--rung-child";
 /// The bytes of a child's stderr, or of a guest's console, that are kept for an error message.
@@ -60,8 +60,16 @@ pub fn child_main() {
         return;
     }
     let name = arguments.next().unwrap_or_default();
-    let roles =
-        [PROBE, wasm::WORKER, vm::MONITOR, vm::EMULATOR, native::LAUNCHER, typescript::STRIPPER];
+    let roles = [
+        PROBE,
+        wasm::WORKER,
+        vm::MONITOR,
+        vm::EMULATOR,
+        native::LAUNCHER,
+        typescript::STRIPPER,
+        wasi::COMPILER,
+        wasi::RUNNER,
+    ];
     let result = match roles.iter().find(|role| role.name.to_bytes() == name.as_encoded_bytes()) {
         Some(role) => {
             let _ = rustix::thread::set_name(role.name);
@@ -87,6 +95,11 @@ pub(crate) fn enter_jail(parent: &UnixStream, profile: &Profile) -> Result<()> {
     let entered = rung_jail::enter(profile);
     rung_jail::write_report(parent, &entered)?;
     Ok(entered.map(drop)?)
+}
+
+/// In a child: caps its private memory, for hosts that give it no cgroup.
+pub(crate) fn limit_memory(bytes: u64) {
+    let _ = setrlimit(Resource::Data, Rlimit { current: Some(bytes), maximum: Some(bytes) });
 }
 
 /// Knows whether any child process or build is still going.

@@ -68,6 +68,8 @@ pub enum Work {
     JavaScript(Script),
     /// TypeScript, which runs as JavaScript and is not type-checked.
     TypeScript(Script),
+    /// A WASI preview 1 module or preview 2 component. Its file need not be granted.
+    Wasi(Script),
     /// A native program and its arguments.
     Command(Vec<OsString>),
 }
@@ -101,7 +103,8 @@ impl Work {
             Self::Python(script)
             | Self::Bash(script)
             | Self::JavaScript(script)
-            | Self::TypeScript(script) => Some(script),
+            | Self::TypeScript(script)
+            | Self::Wasi(script) => Some(script),
             Self::Command(_) => None,
         }
     }
@@ -112,7 +115,8 @@ impl Work {
             Self::Python(script)
             | Self::Bash(script)
             | Self::JavaScript(script)
-            | Self::TypeScript(script) => Some(script),
+            | Self::TypeScript(script)
+            | Self::Wasi(script) => Some(script),
             Self::Command(_) => None,
         }
     }
@@ -124,6 +128,7 @@ impl Work {
             Self::Bash(script) => ("bash", (&script.source).into()),
             Self::JavaScript(script) => ("js", (&script.source).into()),
             Self::TypeScript(script) => ("ts", (&script.source).into()),
+            Self::Wasi(script) => ("wasi", (&script.source).into()),
             Self::Command(words) => {
                 ("command", words.iter().flat_map(|it| [it.as_bytes(), b"\0"].concat()).collect())
             }

@@ -30,6 +30,7 @@ mod tools;
 mod typescript;
 mod vm;
 mod warden;
+mod wasi;
 mod wasm;
 
 pub use bundle::Installed;
@@ -68,4 +69,5 @@ pub use tools::{Calls, ToolCall, ToolHandler, ToolResult, Tools};
 pub use typescript::strip_types;
 pub use vm::VmTier;
 pub use warden::{Audit, Entry, Past, Record, Warden, journal};
+pub use wasi::WasiTier;
 pub use wasm::WasmTier;

@@ -23,6 +23,7 @@ mod snapshot;
 mod split;
 mod state;
 mod ticker;
+pub mod wasi;
 mod worker;
 
 pub use language::{Interpreter, Language};

@@ -3,6 +3,7 @@
 mod javascript;
 mod python;
 mod shell;
+mod wasi;
 
 use std::borrow::Cow;
 
@@ -11,7 +12,8 @@ use rung_tiers::{
 };
 
 /// The first is the usual one. The last takes any work that no other does.
-pub const ALL: &[&dyn Language] = &[&python::Python, &javascript::JavaScript, &shell::Shell];
+pub const ALL: &[&dyn Language] =
+    &[&python::Python, &javascript::JavaScript, &wasi::Wasi, &shell::Shell];
 
 /// The place in [`ALL`] of the language that runs `work`.
 pub fn position(work: &Work) -> usize {

@@ -20,6 +20,7 @@ use crate::{App, Done, Fault, Key, Run, Settings, Step, Time};
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewRun {
+    /// For `wasi`, the program in base64.
     #[schema(example = "print(1 + 1)")]
     code: String,
     #[serde(default)]
@@ -52,6 +53,7 @@ enum Language {
     Js,
     Ts,
     Bash,
+    Wasi,
 }
 
 /// It has either `content` or `content_base64`.
@@ -91,15 +93,21 @@ pub async fn run(
     Body(new, _room): Body<NewRun>,
 ) -> Result<Response> {
     app.admission.check_room(&key)?;
-    check_source(&new.code)?;
+    let code = match new.lang {
+        Language::Wasi => STANDARD.decode(new.code).map_err(|why| {
+            Fault::invalid(format!("a WASI program's code must be base64: {why}"))
+        })?,
+        _ => check_source(&new.code).map(|()| new.code.into())?,
+    };
     let mut job = key.job(app.data(), new.policy)?;
     let script =
-        Script { args: new.args.into_iter().map(Into::into).collect(), ..Script::inline(new.code) };
+        Script { args: new.args.into_iter().map(Into::into).collect(), ..Script::inline(code) };
     job.work = match new.lang {
         Language::Python => Work::Python(script),
         Language::Js => Work::JavaScript(script),
         Language::Ts => Work::TypeScript(script),
         Language::Bash => Work::Bash(script),
+        Language::Wasi => Work::Wasi(script),
     };
     for NewFile { name, content, content_base64 } in new.files {
         let bytes = match (content, content_base64) {

@@ -81,7 +81,7 @@ impl Sandbox {
     /// A door to its agent, if it has one. Errands that touch the workspace go on only while a
     /// program runs, or while someone [attends](Self::attend).
     pub async fn open_door(&mut self, workspace: &mut Workspace) -> Result<Option<Door>> {
-        if matches!(self.home, Home::Wasm(_)) {
+        if matches!(self.home, Home::Wasm(_) | Home::Wasi) {
             return Ok(None);
         }
         let limits = Limits::new(self.backend().stretch(PATIENCE), &Policy::default());

@@ -14,7 +14,7 @@ pub use self::door::{Conversation, Door, Refusal, Tunnel};
 pub use self::run::{Limits, Ran};
 use crate::child::Link;
 use crate::frozen::Kind;
-use crate::{Backend, Error, Frozen, Layer, Result, Shape, vm, wasm};
+use crate::{Backend, Error, Frozen, Layer, Result, Shape, vm, wasi, wasm};
 
 /// A fresh place to run programs in. Dropping it ends them.
 pub struct Sandbox {
@@ -28,6 +28,8 @@ pub struct Sandbox {
 /// What a sandbox stands on.
 pub(crate) enum Home {
     Wasm(Arc<wasm::Runtime>),
+    /// A process that has one WASI program.
+    Wasi,
     Vm(Box<vm::Guest>),
 }
 
@@ -70,7 +72,7 @@ impl Sandbox {
     /// What it runs on.
     pub fn backend(&self) -> Backend {
         match &self.home {
-            Home::Wasm(_) => Backend::Wasmtime,
+            Home::Wasm(_) | Home::Wasi => Backend::Wasmtime,
             Home::Vm(guest) => guest.base.backend(),
         }
     }
@@ -105,6 +107,7 @@ impl Sandbox {
     pub async fn freeze(mut self, folder: &Path) -> (Result<Frozen>, Option<Self>) {
         let (kind, parts) = match &self.home {
             Home::Wasm(runtime) => Kind::wasm(&runtime.parts, runtime.installed.as_ref()),
+            Home::Wasi => return (Err(wasi::cannot_be_saved()), Some(self)),
             Home::Vm(guest) => match guest.base.machine() {
                 Ok(machine) => {
                     (Kind::Vm(vm::Saved::of(&machine.spec).into()), machine.spec.parts())

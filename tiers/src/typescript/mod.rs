@@ -14,10 +14,9 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use rung_jail::{Budget, Profile};
-use rustix::process::{Resource, Rlimit, setrlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::child::{Role, enter_jail};
+use crate::child::{Role, enter_jail, limit_memory};
 use crate::error::Doing;
 use crate::sandbox::printable;
 use crate::{Children, Error, Result, Script, Status};
@@ -58,9 +57,7 @@ pub async fn strip_types(children: &Children, source: &[u8]) -> Result<Vec<u8>> 
 fn serve(_: Vec<OsString>) -> Result<()> {
     let [parent] = rung_jail::inherit()?;
     let mut parent = UnixStream::from(parent);
-    // For hosts that give it no cgroup.
-    let most = Some(BUDGET.memory);
-    let _ = setrlimit(Resource::Data, Rlimit { current: most, maximum: most });
+    limit_memory(BUDGET.memory);
     enter_jail(&parent, &Profile::worker())?;
     let mut source = Vec::new();
     parent.read_to_end(&mut source).doing("read the source")?;

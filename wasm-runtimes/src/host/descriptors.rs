@@ -5,11 +5,14 @@ use rung_wire::file::{AttrChange, Request};
 use rung_wire::{FromGuest, MAX_CHUNK};
 use wasmtime_wasi::p1::types::{Errno, Fd, Fdflags, Fdstat, Filetype, Rights, Whence};
 
-use super::tree::{Device, Node, Trail, Tree, inode};
+use super::tree::{Device, Entry, Node, Trail, Tree, inode};
 use super::{Host, Result};
 
 /// Where the C library finds the root: `python/c/main.c` has the same.
-const ROOT_FD: u32 = 1024;
+pub const ROOT_FD: u32 = 1024;
+/// The cursors that follow `.` and `..`, which are above all of the workspace's.
+const AFTER_DOT: u64 = 1 << 62;
+const AFTER_DOTS: u64 = AFTER_DOT + 1;
 
 #[derive(Clone, Encode, Decode)]
 pub struct Open {
@@ -74,10 +77,25 @@ impl Descriptors {
 impl Host {
     pub(super) async fn close(&mut self, fd: Fd) -> Result<()> {
         let open = self.descriptors.0.get_mut(u32::from(fd) as usize).and_then(Option::take);
+        self.preopens.retain(|(preopen, _)| *preopen != fd);
         match open.ok_or(Errno::Badf)?.node {
             Node::Work(node, _) => self.tree.link.tell(Request::Close(node)).await,
             _ => Ok(()),
         }
+    }
+
+    /// Closes `to`, and moves `from` there.
+    pub(super) async fn renumber(&mut self, from: Fd, to: Fd) -> Result<()> {
+        let [source, target] = [from, to].map(|fd| u32::from(fd) as usize);
+        if [source, target].iter().any(|at| !matches!(self.descriptors.0.get(*at), Some(Some(_)))) {
+            return Err(Errno::Badf.into());
+        }
+        if from != to {
+            self.close(to).await?;
+            self.descriptors.0.swap(source, target);
+            self.preopens.iter_mut().filter(|it| it.0 == from).for_each(|it| it.0 = to);
+        }
+        Ok(())
     }
 
     pub(super) fn describe(&mut self, fd: Fd) -> Result<Fdstat> {
@@ -85,6 +103,10 @@ impl Host {
         let mut rights = Rights::all();
         rights.set(Rights::FD_READ | Rights::FD_READDIR, open.readable);
         rights.set(Rights::FD_WRITE, open.writable);
+        if self.is_command && !open.trail.is_empty() {
+            rights.remove(Rights::FD_SEEK | Rights::FD_TELL);
+            rights.remove(Rights::FD_FILESTAT_SET_SIZE | Rights::PATH_FILESTAT_SET_SIZE);
+        }
         Ok(Fdstat {
             fs_filetype: self.tree.filetype(open.node),
             fs_flags: open.flags(),
@@ -102,6 +124,7 @@ impl Host {
     ) -> Result<Vec<u8>> {
         let open = self.descriptors.get(fd)?;
         let start = offset.unwrap_or(open.offset);
+        let may_not_wait = self.is_command && open.flags().contains(Fdflags::NONBLOCK);
         let mut bytes = match open.node {
             _ if !open.readable => return Err(Errno::Badf.into()),
             _ if open.is_pipe() && offset.is_some() => return Err(Errno::Spipe.into()),
@@ -115,6 +138,11 @@ impl Host {
             }
             Node::Work(node, _) => {
                 self.tree.link.ask_data(Request::Read { node, offset: start, length }).await?
+            }
+            Node::Device(Device::Stdin)
+                if may_not_wait && !self.tree.link.input().is_ready().await =>
+            {
+                return Err(Errno::Again.into());
             }
             Node::Device(Device::Stdin) => self.tree.link.read_stdin(length as usize).await?,
             Node::Device(Device::Zero | Device::Random) => vec![0; length as usize],
@@ -189,10 +217,17 @@ impl Host {
 
     /// WASI's `dirent` records from `cursor` on: `length` bytes of them, or fewer at the end.
     pub(super) async fn list(&mut self, fd: Fd, mut cursor: u64, length: usize) -> Result<Vec<u8>> {
-        let node = self.descriptors.get(fd)?.node;
+        let Open { node, ref trail, .. } = *self.descriptors.get(fd)?;
+        let above = trail.iter().nth_back(1).copied().unwrap_or(node);
+        let has_dots = self.is_command && !trail.is_empty();
         let mut bytes = Vec::new();
         while bytes.len() < length {
-            let entries = self.tree.list(node, cursor).await?;
+            let entries = match cursor {
+                0 if has_dots => vec![Entry { name: ".".into(), node, cursor: AFTER_DOT }],
+                AFTER_DOT => vec![Entry { name: "..".into(), node: above, cursor: AFTER_DOTS }],
+                AFTER_DOTS => self.tree.list(node, 0).await?,
+                _ => self.tree.list(node, cursor).await?,
+            };
             let Some(last) = entries.last() else { break };
             cursor = last.cursor;
             for entry in entries {

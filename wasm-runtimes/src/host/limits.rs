@@ -52,6 +52,61 @@ impl ResourceLimiter for MemoryLimit {
     }
 }
 
+/// Caps all of a command's memories and tables together, from their first byte.
+pub struct CommandLimits(pub MemoryLimit);
+
+impl CommandLimits {
+    pub fn new(limit: u64) -> Self {
+        Self(MemoryLimit::new(limit))
+    }
+
+    /// `fits` is whether the memory or table can be that large at all.
+    fn take(&mut self, bytes: usize, fits: bool) -> bool {
+        let Self(MemoryLimit { limit, grown, refused }) = self;
+        let sum = grown.saturating_add(bytes as u64);
+        *refused |= sum > *limit;
+        let is_granted = fits && sum <= *limit;
+        if is_granted {
+            *grown = sum;
+        }
+        is_granted
+    }
+}
+
+impl ResourceLimiter for CommandLimits {
+    fn memory_growing(
+        &mut self,
+        from: usize,
+        to: usize,
+        most: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        Ok(self.take(to - from, to <= most.unwrap_or(1 << 32)))
+    }
+
+    fn table_growing(
+        &mut self,
+        from: usize,
+        to: usize,
+        most: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        let bytes = (to - from).saturating_mul(size_of::<usize>());
+        Ok(self.take(bytes, most.is_none_or(|most| to <= most)))
+    }
+
+    fn instances(&self) -> usize {
+        1000
+    }
+
+    fn tables(&self) -> usize {
+        1000
+    }
+
+    // Each takes over 4 GiB of addresses.
+    fn memories(&self) -> usize {
+        64
+    }
+}
+
 /// The processor time of one instance, on a thread that it shares with others.
 #[derive(Default)]
 pub struct CpuClock {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use rung_wire::file::{self, Attr, NodeId, Reply, Request};
 use rung_wire::{FromGuest, ToGuest};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use wasmtime_wasi::p1::types::{self, Errno};
 
 use super::Result;
+use super::input::{Input, Supply};
 use super::interrupt::Interrupt;
 use super::journal::{Heard, Journal};
 
@@ -32,6 +33,7 @@ pub struct Link {
     known: HashMap<NodeId, Attr>,
     /// Input that the instance has not read yet.
     pub(super) stdin: VecDeque<u8>,
+    supply: watch::Sender<Supply>,
 }
 
 /// Where the parent's words for an instance go.
@@ -41,13 +43,17 @@ pub struct Ear {
     input: mpsc::UnboundedSender<Vec<u8>>,
     results: mpsc::UnboundedSender<(u32, Vec<u8>)>,
     interrupt: Arc<Interrupt>,
+    supply: watch::Sender<Supply>,
 }
 
 impl Ear {
     pub fn hear(&self, message: ToGuest) {
         match message {
             ToGuest::File(answer) => drop(self.answers.send(answer)),
-            ToGuest::Stdin(bytes) => drop(self.input.send(bytes)),
+            ToGuest::Stdin(bytes) => {
+                let _ = self.input.send(bytes);
+                self.supply.send_replace(Supply::Ready);
+            }
             ToGuest::Result(number, bytes) => drop(self.results.send((number, bytes))),
             ToGuest::Interrupt => self.interrupt.raise(),
             _ => {}
@@ -57,6 +63,11 @@ impl Ear {
     /// Tells the parent something on the instance's behalf.
     pub async fn answer(&self, message: FromGuest) {
         let _ = self.said.send(message).await;
+    }
+
+    /// Waits until the parent has asked for an interrupt.
+    pub async fn interrupted(&self) {
+        self.interrupt.pending().await;
     }
 
     pub fn forget_interrupt(&self) {
@@ -71,12 +82,14 @@ impl Link {
         let ((answer, answers), (give, input), (result, results)) =
             (mpsc::unbounded_channel(), mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let (interrupt, journal, known, stdin): (Arc<Interrupt>, _, _, _) = Default::default();
+        let supply = watch::Sender::new(Supply::None);
         let ear = Ear {
             said: said.clone(),
             answers: answer,
             input: give,
             results: result,
             interrupt: interrupt.clone(),
+            supply: supply.clone(),
         };
         let (calls, unanswered) = (0, 0);
         let link = Self {
@@ -90,6 +103,7 @@ impl Link {
             journal,
             known,
             stdin,
+            supply,
         };
         (link, heard, ear)
     }
@@ -113,7 +127,15 @@ impl Link {
             self.stdin = self.next_input().await?.into();
         }
         let stdin = &mut self.stdin;
-        Ok(stdin.drain(..length.min(stdin.len())).collect())
+        let bytes = stdin.drain(..length.min(stdin.len())).collect();
+        if stdin.is_empty() && self.input.is_empty() {
+            self.supply.send_replace(Supply::None);
+        }
+        Ok(bytes)
+    }
+
+    pub(super) fn input(&self) -> Input {
+        Input { said: self.said.clone(), supply: self.supply.clone() }
     }
 
     async fn next_input(&mut self) -> Result<Vec<u8>> {

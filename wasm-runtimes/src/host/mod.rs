@@ -3,14 +3,18 @@
 //! wasmtime-wasi defines the interface and serves its variables. Files and standard streams are
 //! rung's own, because they lead to the parent; so are clocks and entropy, which go on record.
 
+mod command;
 mod descriptors;
 mod extensions;
+mod input;
 mod interrupt;
 mod journal;
 mod limits;
 mod link;
 mod mounts;
 mod paths;
+mod poll;
+pub mod preview2;
 mod readings;
 mod tree;
 mod wasi;
@@ -25,6 +29,7 @@ use wasmtime_wasi::WasiCtx;
 use wasmtime_wasi::p1::{WasiP1Ctx, types, wasi_snapshot_preview1};
 use wiggle::GuestMemory;
 
+pub use self::command::Command;
 use self::descriptors::Descriptors;
 pub use self::journal::{Heard, Journal, MAX_JOURNAL};
 use self::limits::{CpuClock, MemoryLimit};
@@ -55,6 +60,10 @@ pub struct Host {
     tree: Tree,
     descriptors: Descriptors,
     open_files: usize,
+    /// Whether it serves a [`Command`], which never climbs, and not one of rung's interpreters.
+    is_command: bool,
+    /// The folders that a command starts with, and their names.
+    preopens: Vec<(types::Fd, String)>,
     /// What the instance is about to read: a request, or a tool's answer.
     request: Vec<u8>,
     pub memory: MemoryLimit,
@@ -85,6 +94,8 @@ impl Host {
                 0 => SOFT_OPEN_FILES,
                 count => count.min(SOFT_OPEN_FILES),
             } as usize,
+            is_command: false,
+            preopens: Vec::new(),
             request: Vec::new(),
             memory: MemoryLimit::new(setup.memory),
             cpu: Arc::default(),

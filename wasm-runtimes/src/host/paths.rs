@@ -96,7 +96,8 @@ impl Host {
 
     pub(super) async fn make_directory(&mut self, at: &At) -> Result<()> {
         let place = self.vacancy(at, true).await?;
-        let mode = self.tree.creation_mode;
+        // WASI has no modes, and only the interpreters can set one beforehand.
+        let mode = if self.is_command { 0o755 } else { self.tree.creation_mode };
         self.tree.link.ask(Request::MakeDirectory { place, mode }).await.map(drop)
     }
 

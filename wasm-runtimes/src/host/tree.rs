@@ -13,6 +13,8 @@ use crate::pack::{Kind, Pack, Record};
 
 const MAX_PATH: usize = 4095;
 const MAX_LINKS: usize = 40;
+/// In a listing, mounts come after every record of the pack.
+const FIRST_MOUNT: u64 = 1 << 32;
 /// `st_dev` for the pack. `python/c/files.c` tells owners apart by it.
 const SYSTEM_DEVICE: u64 = 1;
 /// Set in the `st_dev` of a read-only mount, for `access` in `python/rung_wasm/system.py`.
@@ -131,6 +133,7 @@ impl Tree {
             return Ok(Some(node));
         }
         match trail.last().copied() {
+            Some(Node::Way(_)) if self.is_whole => Ok(None),
             Some(Node::Way(_)) => Err(needs_vm(path)),
             Some(Node::System(folder)) => {
                 let record = self.pack.find(folder, name);
@@ -261,8 +264,14 @@ impl Tree {
     /// The next few entries after `cursor`; none at the end.
     pub async fn list(&mut self, node: Node, cursor: u64) -> Result<Vec<Entry>> {
         let in_the_vm = || Err(climb("listing a system folder needs the VM's files".into()));
+        let mounted = (self.mounts.in_folder(node))
+            .map(|(place, name, node)| (FIRST_MOUNT + place as u64, name, node))
+            .filter(|entry| entry.0 > cursor)
+            .map(|(cursor, name, node)| Entry { name: name.into(), node, cursor })
+            .collect::<Vec<_>>();
         match node {
-            _ if self.mounts.adds_to(node) => in_the_vm(),
+            _ if self.mounts.adds_to(node) && !self.is_whole => in_the_vm(),
+            Node::Way(_) => Ok(mounted),
             Node::Work(node, _) => Ok((self.link.list(node, cursor).await?.into_iter())
                 .map(|entry| Entry {
                     name: entry.name,
@@ -274,17 +283,19 @@ impl Tree {
                 Kind::Folder => Ok((self.pack.children(folder))
                     .filter(|record| record.0 as u64 > cursor)
                     .filter(|record| self.pack.kind(*record) != Kind::Absent)
-                    .take(256)
+                    .filter(|record| self.mounts.find(node, self.pack.name(*record)).is_none())
                     .map(|record| Entry {
                         name: self.pack.name(record).into(),
                         node: self.system_node(record),
                         cursor: record.0 as u64,
                     })
+                    .chain(mounted)
+                    .take(256)
                     .collect()),
                 Kind::PartialFolder => in_the_vm(),
                 _ => Err(Errno::Notdir.into()),
             },
-            Node::Device(_) | Node::Way(_) => Err(Errno::Notdir.into()),
+            Node::Device(_) => Err(Errno::Notdir.into()),
         }
     }
 }

@@ -6,8 +6,8 @@ use rung_wire::MAX_CHUNK;
 use rung_wire::file::{AttrChange, Request, Timestamp};
 use wasmtime_wasi::p1::types::{
     Advice, CiovecArray, Clockid, Errno, Event, EventFdReadwrite, Eventrwflags, Eventtype, Fd,
-    Fdflags, Fdstat, Filestat, Fstflags, IovecArray, Lookupflags, Oflags, Prestat, Riflags, Rights,
-    Roflags, Sdflags, Signal, Subclockflags, Subscription, SubscriptionU, Whence,
+    Fdflags, Fdstat, Filestat, Fstflags, IovecArray, Lookupflags, Oflags, Prestat, PrestatDir,
+    Riflags, Rights, Roflags, Sdflags, Signal, Subclockflags, Subscription, SubscriptionU, Whence,
 };
 use wasmtime_wasi::p1::wasi_snapshot_preview1::WasiSnapshotPreview1;
 use wiggle::{GuestMemory, GuestPtr};
@@ -23,7 +23,7 @@ type Bytes = GuestPtr<u8>;
 /// Linux's limit on the buffers of one call.
 const MAX_BUFFERS: u32 = 1024;
 #[expect(clippy::cast_possible_truncation, reason = "it is 128 KiB")]
-const CHUNK: u32 = MAX_CHUNK as u32;
+pub const CHUNK: u32 = MAX_CHUNK as u32;
 
 /// Names are bytes on Linux, so they are not held to be UTF-8.
 fn text(memory: &Memory<'_>, text: Text) -> Result<Vec<u8>> {
@@ -48,9 +48,10 @@ fn fill(memory: &mut Memory<'_>, buffer: Bytes, length: u32, bytes: &[u8]) -> Re
     Ok(length)
 }
 
-fn times(accessed: u64, modified: u64, flags: Fstflags) -> Result<AttrChange> {
+pub fn times(accessed: u64, modified: u64, flags: Fstflags) -> Result<AttrChange> {
     let time = |given: u64, use_given, use_now| -> Result<_> {
         let nanos = match (flags.contains(use_given), flags.contains(use_now)) {
+            (true, true) => return Err(Errno::Inval.into()),
             (true, _) => given.into(),
             (_, true) => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos(),
             _ => return Ok(None),
@@ -64,7 +65,7 @@ fn times(accessed: u64, modified: u64, flags: Fstflags) -> Result<AttrChange> {
     })
 }
 
-fn source(clock: Clockid) -> Source {
+pub fn source(clock: Clockid) -> Source {
     match clock {
         Clockid::Realtime => Source::Wall,
         Clockid::Monotonic => Source::Monotonic,
@@ -72,11 +73,17 @@ fn source(clock: Clockid) -> Source {
     }
 }
 
-fn no_sockets<T>() -> Result<T> {
-    Err(Errno::Notsock.into())
-}
-
 impl Host {
+    /// WASI gives a folder no offset. Linux does, and so do the interpreters.
+    fn refuse_folder(&mut self, fd: Fd) -> Result<()> {
+        let is_folder = !self.descriptors.get(fd)?.trail.is_empty();
+        if is_folder && self.is_command { Err(Errno::Isdir.into()) } else { Ok(()) }
+    }
+
+    fn no_socket<T>(&mut self, fd: Fd) -> Result<T> {
+        self.descriptors.get(fd).and(Err(Errno::Notsock.into()))
+    }
+
     /// Fills the buffers in turn, and stops at the first short read.
     async fn scatter(
         &mut self,
@@ -164,21 +171,27 @@ impl WasiSnapshotPreview1 for Host {
     }
 
     fn clock_res_get(&mut self, memory: &mut Memory<'_>, clock: Clockid) -> Result<u64> {
-        self.wasi.clock_res_get(memory, clock)
+        match source(clock) {
+            Source::Processor if self.is_command => Ok(1),
+            _ => self.wasi.clock_res_get(memory, clock),
+        }
     }
 
     fn clock_time_get(&mut self, _: &mut Memory<'_>, clock: Clockid, _: u64) -> Result<u64> {
         Ok(self.read_clock(source(clock)).cast_unsigned())
     }
 
-    // The interpreter's own needs, which are small.
     fn random_get(&mut self, memory: &mut Memory<'_>, buffer: Bytes, length: u32) -> Result<()> {
-        let mut bytes = vec![0; CHUNK.min(length) as usize];
-        self.fill_with_entropy(&mut bytes)?;
-        match fill(memory, buffer, length, &bytes)? == length {
-            true => Ok(()),
-            false => Err(Errno::Inval.into()),
+        // This cannot yield, and an interpreter shares its thread.
+        if length > CHUNK && !self.is_command {
+            return Err(Errno::Inval.into());
         }
+        for done in (0..length).step_by(MAX_CHUNK) {
+            let mut bytes = vec![0; CHUNK.min(length - done) as usize];
+            self.fill_with_entropy(&mut bytes)?;
+            fill(memory, buffer.add(done)?, CHUNK, &bytes)?;
+        }
+        Ok(())
     }
 
     async fn poll_oneoff(
@@ -188,6 +201,9 @@ impl WasiSnapshotPreview1 for Host {
         events: GuestPtr<Event>,
         count: u32,
     ) -> Result<u32> {
+        if self.is_command {
+            return self.poll(memory, subscriptions.as_array(count), events).await;
+        }
         let only = (count == 1).then(|| memory.read(subscriptions)).transpose()?;
         let Some(Subscription { userdata, u: SubscriptionU::Clock(timer) }) = only else {
             return Err(climb("waiting on a descriptor needs a Linux kernel".into()));
@@ -215,6 +231,9 @@ impl WasiSnapshotPreview1 for Host {
     }
 
     fn proc_raise(&mut self, _: &mut Memory<'_>, _: Signal) -> Result<()> {
+        if self.is_command {
+            return Err(Errno::Notsup.into());
+        }
         Err(climb("a signal needs a Linux kernel".into()))
     }
 
@@ -229,7 +248,10 @@ impl WasiSnapshotPreview1 for Host {
         self.descriptors.get(fd).map(drop)
     }
 
-    fn fd_allocate(&mut self, _: &mut Memory<'_>, _: Fd, _: u64, _: u64) -> Result<()> {
+    fn fd_allocate(&mut self, _: &mut Memory<'_>, fd: Fd, _: u64, _: u64) -> Result<()> {
+        if self.is_command {
+            return self.refuse_folder(fd).and(Err(Errno::Notsup.into()));
+        }
         Err(climb("posix_fallocate needs a Linux kernel".into()))
     }
 
@@ -250,7 +272,7 @@ impl WasiSnapshotPreview1 for Host {
     }
 
     fn fd_fdstat_set_flags(&mut self, _: &mut Memory<'_>, fd: Fd, flags: Fdflags) -> Result<()> {
-        if flags.contains(Fdflags::NONBLOCK) && self.tell(fd).is_err() {
+        if flags.contains(Fdflags::NONBLOCK) && !self.is_command && self.tell(fd).is_err() {
             return Err(climb("a non-blocking pipe needs a Linux kernel".into()));
         }
         self.descriptors.get(fd).map(|open| open.set_flags(flags))
@@ -324,16 +346,28 @@ impl WasiSnapshotPreview1 for Host {
         self.gather(memory, fd, buffers, Some(offset)).await
     }
 
-    // `python/c/main.c` tells the C library of the root itself.
-    fn fd_prestat_get(&mut self, _: &mut Memory<'_>, _: Fd) -> Result<Prestat> {
-        Err(Errno::Badf.into())
+    // An interpreter has none: `python/c/main.c` tells the C library of the root itself.
+    fn fd_prestat_get(&mut self, _: &mut Memory<'_>, fd: Fd) -> Result<Prestat> {
+        Ok(Prestat::Dir(PrestatDir { pr_name_len: self.preopen_name(fd)?.len().try_into()? }))
     }
 
-    fn fd_prestat_dir_name(&mut self, _: &mut Memory<'_>, _: Fd, _: Bytes, _: u32) -> Result<()> {
-        Err(Errno::Badf.into())
+    fn fd_prestat_dir_name(
+        &mut self,
+        memory: &mut Memory<'_>,
+        fd: Fd,
+        buffer: Bytes,
+        length: u32,
+    ) -> Result<()> {
+        match self.preopen_name(fd)? {
+            name if name.len() > length as usize => Err(Errno::Nametoolong.into()),
+            name => fill(memory, buffer, length, name.as_bytes()).map(drop),
+        }
     }
 
-    async fn fd_renumber(&mut self, _: &mut Memory<'_>, _: Fd, _: Fd) -> Result<()> {
+    async fn fd_renumber(&mut self, _: &mut Memory<'_>, from: Fd, to: Fd) -> Result<()> {
+        if self.is_command {
+            return self.renumber(from, to).await;
+        }
         Err(climb("dup2 needs a Linux kernel".into()))
     }
 
@@ -344,10 +378,12 @@ impl WasiSnapshotPreview1 for Host {
         distance: i64,
         whence: Whence,
     ) -> Result<u64> {
+        self.refuse_folder(fd)?;
         self.seek(fd, distance, whence).await
     }
 
     fn fd_tell(&mut self, _: &mut Memory<'_>, fd: Fd) -> Result<u64> {
+        self.refuse_folder(fd)?;
         self.tell(fd)
     }
 
@@ -477,25 +513,25 @@ impl WasiSnapshotPreview1 for Host {
         self.symlink(text(memory, target)?, &at(memory, fd, path)?).await
     }
 
-    fn sock_accept(&mut self, _: &mut Memory<'_>, _: Fd, _: Fdflags) -> Result<Fd> {
-        no_sockets()
+    fn sock_accept(&mut self, _: &mut Memory<'_>, fd: Fd, _: Fdflags) -> Result<Fd> {
+        self.no_socket(fd)
     }
 
     fn sock_recv(
         &mut self,
         _: &mut Memory<'_>,
-        _: Fd,
+        fd: Fd,
         _: IovecArray,
         _: Riflags,
     ) -> Result<(u32, Roflags)> {
-        no_sockets()
+        self.no_socket(fd)
     }
 
-    fn sock_send(&mut self, _: &mut Memory<'_>, _: Fd, _: CiovecArray, _: u16) -> Result<u32> {
-        no_sockets()
+    fn sock_send(&mut self, _: &mut Memory<'_>, fd: Fd, _: CiovecArray, _: u16) -> Result<u32> {
+        self.no_socket(fd)
     }
 
-    fn sock_shutdown(&mut self, _: &mut Memory<'_>, _: Fd, _: Sdflags) -> Result<()> {
-        no_sockets()
+    fn sock_shutdown(&mut self, _: &mut Memory<'_>, fd: Fd, _: Sdflags) -> Result<()> {
+        self.no_socket(fd)
     }
 }

@@ -51,7 +51,7 @@ class AsyncClient:
 
     async def run(
         self,
-        code: str,
+        code: str | bytes,
         *,
         lang: Literal["python", "js", "ts", "bash"] = "python",
         args: Sequence[str] = (),
@@ -65,15 +65,15 @@ class AsyncClient:
         on_event: OnEvent | None = None,
         **policy: Unpack[Policy],
     ) -> Result:
-        """Runs code in a fresh sandbox.
+        """Runs code in a fresh sandbox. Bytes are a WASI program, whatever `lang` is.
 
         `files` are put in its working directory, and `collect` brings back those that it writes.
         Each of `tools` is a global function there, which runs here.
         """
         host = Host(self._api, by_name(tools), on_approval, on_stdout, on_stderr, on_event)
         body = host.settings(policy) | {
-            "code": code,
-            "lang": lang,
+            "code": code if isinstance(code, str) else base64.b64encode(code).decode(),
+            "lang": lang if isinstance(code, str) else "wasi",
             "args": list(args),
             "stdin": stdin,
             "files": [_file(name, content) for name, content in (files or {}).items()],
