@@ -69,7 +69,7 @@ pub struct Run {
     /// The script's language [default: by extension, else python]
     #[arg(long)]
     pub lang: Option<Language>,
-    /// Run the parts between `# %%` lines as the cells of one session
+    /// Run the parts between `# %%` or `// %%` lines as the cells of one session
     #[arg(long)]
     pub cells: bool,
     /// The script's arguments
@@ -95,6 +95,9 @@ pub struct Exec {
 
 #[derive(Args)]
 pub struct Repl {
+    /// The language
+    #[arg(long, default_value = "python")]
+    pub lang: Language,
     #[command(flatten)]
     pub keep: Keep,
     #[command(flatten)]

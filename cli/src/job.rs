@@ -40,10 +40,10 @@ pub enum Mode {
     Prompt,
 }
 
-pub fn from_prompt(Repl { keep, options }: Repl) -> Result<Request> {
+pub fn from_prompt(Repl { lang, keep, options }: Repl) -> Result<Request> {
     let options = options.settle()?;
     let mut request =
-        request(Work::Python(Script::inline("")), grants(&options)?, options, Some(keep))?;
+        request(work_in(lang, Script::inline("")), grants(&options)?, options, Some(keep))?;
     (request.mode, request.job.wants_value, request.job.shares_input) = (Mode::Prompt, true, true);
     Ok(request)
 }
@@ -100,27 +100,31 @@ pub fn from_source(run: Run) -> Result<Request> {
         Some(path) if is_wasi => Origin::File(path.file_name().unwrap_or_default().into()),
         Some(path) => Origin::File(grant_script(&path, &source, &options, &mut grants)?),
     };
+    if matches!(language, Language::Python) {
+        let mut inline = Packages::default();
+        inline.add_inline(&source)?;
+        options.installs.pip.extend(inline.pip);
+    }
+    let work = work_in(language, Script { source, origin, args });
     let mode = match keep.session {
-        _ if cells => Mode::Cells(Cell::split(&source)),
+        _ if cells => Mode::Cells(Cell::split(&work)),
         Some(_) => {
-            Mode::Cells(vec![Cell::new(source.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&source))])
+            let source = &*work.code().1;
+            Mode::Cells(vec![Cell::new(source.strip_prefix(b"\xef\xbb\xbf").unwrap_or(source))])
         }
         None => Mode::Once,
     };
-    let script = Script { source, origin, args };
-    let work = match language {
-        Language::Python => {
-            let mut inline = Packages::default();
-            inline.add_inline(&script.source)?;
-            options.installs.pip.extend(inline.pip);
-            Work::Python(script)
-        }
+    Ok(Request { mode, ..request(work, grants, options, Some(keep))? })
+}
+
+fn work_in(language: Language, script: Script) -> Work {
+    match language {
+        Language::Python => Work::Python(script),
         Language::Bash => Work::Bash(script),
         Language::Js => Work::JavaScript(script),
         Language::Ts => Work::TypeScript(script),
         Language::Wasi => Work::Wasi(script),
-    };
-    Ok(Request { mode, ..request(work, grants, options, Some(keep))? })
+    }
 }
 
 fn notebook(path: &Path) -> Result<Vec<Cell>> {

@@ -34,7 +34,11 @@ impl Keeper {
             return show.scheduler.session(show.job.clone(), input);
         };
         let paused = Paused::open(slot.data(), &named.name)?;
-        if (named.is_explicit || !named.label.is_empty()) && named.label != paused.label() {
+        let language = paused.language();
+        if show.job.work.code().0 != language {
+            return Err(Error::denied(format!("the session {} runs {language}", named.name))
+                .hint(format!("give --lang {language}")));
+        } else if (named.is_explicit || !named.label.is_empty()) && named.label != paused.label() {
             let name = &named.name;
             return Err(Error::denied(format!(
                 "the session {name} was started with other grants, packages or limits"

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
-use rung_scheduler::{Cell, Error, Event, Result, TierName};
+use rung_scheduler::{Cell, Error, Event, Result, TierName, Work};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -14,7 +14,7 @@ use crate::show::Show;
 use crate::signals;
 
 /// Alone in a cell, these end the session. Anywhere else they end only their cell.
-const FAREWELLS: [&str; 4] = ["exit", "exit()", "quit", "quit()"];
+const FAREWELLS: [&str; 6] = [".exit", "process.exit()", "exit", "exit()", "quit", "quit()"];
 
 pub async fn run(show: &mut Show<'_>, mut keeper: Keeper) -> Result<u8> {
     let lines = Lines::new();
@@ -23,7 +23,8 @@ pub async fn run(show: &mut Show<'_>, mut keeper: Keeper) -> Result<u8> {
     let mut prompt = Prompt::Plain(BufReader::new(lines));
     if io::stdin().is_terminal() {
         prompt = Prompt::Terminal(Some(Box::new(DefaultEditor::new().map_err(unreadable)?)));
-        show.printer.say("Python in a sandbox. Ctrl-D ends the session.");
+        let language = show.job.work.code().0;
+        show.printer.say(format_args!("a {language} session in a sandbox. Ctrl-D ends it."));
         if show.job.tier.unwrap_or(show.job.native) == TierName::Vm {
             // While the user types. A climb says what is wrong, if anything is.
             show.scheduler.keep_warm(1);
@@ -33,7 +34,7 @@ pub async fn run(show: &mut Show<'_>, mut keeper: Keeper) -> Result<u8> {
     loop {
         // A question from a process in the background waits for the next cell.
         let held = show.printer.hold().await;
-        let Some(source) = prompt.next_cell().await? else { break };
+        let Some(source) = prompt.next_cell(show.job.work.clone()).await? else { break };
         drop(held);
         if FAREWELLS.iter().any(|word| word.as_bytes() == source.trim_ascii()) {
             break;
@@ -67,18 +68,20 @@ enum Prompt {
 
 impl Prompt {
     /// `None` at the end of the input.
-    async fn next_cell(&mut self) -> Result<Option<Vec<u8>>> {
+    async fn next_cell(&mut self, work: Work) -> Result<Option<Vec<u8>>> {
         match self {
             Self::Plain(lines) => {
                 let mut source = Vec::new();
                 while lines.read_until(b'\n', &mut source).await.map_err(unreadable)? > 0
-                    && Cell::is_unfinished(&String::from_utf8_lossy(&source))
-                {}
+                    && Cell::is_unfinished(&work, &String::from_utf8_lossy(&source))
+                {
+                }
                 Ok(Some(source).filter(|source| !source.is_empty()))
             }
             Self::Terminal(slot) => {
                 let Some(mut editor) = slot.take() else { return Ok(None) };
-                let typing = tokio::task::spawn_blocking(move || (type_cell(&mut editor), editor));
+                let typing =
+                    tokio::task::spawn_blocking(move || (type_cell(&mut editor, &work), editor));
                 let (source, editor) = typing.await.map_err(unreadable)?;
                 *slot = Some(editor);
                 source
@@ -87,9 +90,9 @@ impl Prompt {
     }
 }
 
-fn type_cell(editor: &mut DefaultEditor) -> Result<Option<Vec<u8>>> {
+fn type_cell(editor: &mut DefaultEditor, work: &Work) -> Result<Option<Vec<u8>>> {
     let mut source = String::new();
-    while source.is_empty() || Cell::is_unfinished(&source) {
+    while source.is_empty() || Cell::is_unfinished(work, &source) {
         match editor.readline(if source.is_empty() { ">>> " } else { "... " }) {
             Ok(line) => source += &(line + "\n"),
             Err(ReadlineError::Interrupted) => source.clear(),

@@ -7,9 +7,21 @@ const { resolve } = require("node:path");
 const isInline = process.execArgv.includes("--eval");
 globalThis.require ??= createRequire(resolve(isInline ? "[eval]" : process.argv[1] ?? "[stdin]"));
 
+const { parse, reportError } = require("./records.cjs");
 const start = require("./start.cjs");
 if (isInline) start.checkSnippet();
 else start.checkFile();
+
+// node queues what a pipe will not take at once, and drops that at an exit or an error.
+for (const name of ["stdout", "stderr"]) {
+  const descriptor = Object.getOwnPropertyDescriptor(process, name);
+  let stream;
+  function get() {
+    if (!stream) (stream = descriptor.get.call(process))._handle?.setBlocking?.(true);
+    return stream;
+  }
+  if (descriptor.get && descriptor.configurable) Object.defineProperty(process, name, { ...descriptor, get });
+}
 
 // The host's tools, as asynchronous functions. The gateway is reached directly, and not as a proxy.
 for (const name of process.env.RUNG_TOOLS?.split(",") ?? []) {
@@ -23,18 +35,6 @@ for (const name of process.env.RUNG_TOOLS?.split(",") ?? []) {
   };
 }
 
-// The records in a buffer. guest/python/rung_cell/records.py describes the format.
-function parse(bytes) {
-  const records = {};
-  for (let at = 0; at < bytes.length; ) {
-    const start = bytes.indexOf("\n", at) + 1;
-    const [key, length] = bytes.toString("latin1", at, start).split(" ");
-    at = start + parseInt(length);
-    records[key] = bytes.subarray(start, at);
-  }
-  return records;
-}
-
 // The agent sends it on the socket 3, after its length. The script's own children get none.
 function readRequest() {
   const { readSync, closeSync } = require("node:fs");
@@ -45,12 +45,15 @@ function readRequest() {
   }
   delete process.env.RUNG_REQUEST;
   const request = parse(read(read(4).readUInt32LE()));
-  [3, 4].forEach((descriptor) => closeSync(descriptor));
+  closeSync(3);
   return request;
 }
 
 if (process.env.RUNG_REQUEST) {
   const { readings, source } = readRequest();
-  if (readings.length > 0) require("./readings.cjs").repeat(parse(readings));
-  if (source) start.runStripped(source.toString());
+  if (readings[0].length > 0) require("./readings.cjs").repeat(parse(readings[0]));
+  if (source) start.runStripped(source[0].toString());
+  process.on("uncaughtExceptionMonitor", (error) => {
+    if (process.listenerCount("uncaughtException") === 0) reportError(error);
+  });
 }

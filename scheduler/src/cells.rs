@@ -2,18 +2,16 @@
 
 use std::time::Duration;
 
-use ruff_python_ast::token::TokenKind;
-use ruff_python_parser::{InterpolatedStringErrorType, LexicalErrorType, ParseErrorType};
-use rung_tiers::{Error, Result};
+use rung_tiers::{Error, Result, Work};
 use serde_json::Value;
 
-use crate::syntax;
+use crate::languages;
 
 /// Source for a [`Session`](crate::Session).
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Cell {
-    /// Python, with a notebook's `!` and `%` lines.
+    /// Its code. Python may have a notebook's `!` and `%` lines.
     pub source: Vec<u8>,
     /// Its first line's number in the session's script, if it is part of that.
     pub line: Option<usize>,
@@ -23,6 +21,9 @@ pub struct Cell {
     pub timeout: Option<Duration>,
     /// Whether each figure's data is wanted beside its image.
     pub wants_charts: bool,
+    /// The session's language from this cell on, by [its name](Work::named). A change of
+    /// interpreter loses the variables, and keeps the files.
+    pub language: Option<&'static str>,
 }
 
 impl Cell {
@@ -31,15 +32,16 @@ impl Cell {
         Self { source: source.into(), ..Self::default() }
     }
 
-    /// Cuts a script at its `# %%` lines. Markdown cells are left out, and so is what comes before
+    /// Cuts a script at its `# %%` and `// %%` lines. Markdown cells are left out, and so is what comes before
     /// the first such line if it has no code.
-    pub fn split(script: &[u8]) -> Vec<Self> {
+    pub fn split(work: &Work) -> Vec<Self> {
+        let script = &*work.code().1;
         let script = script.strip_prefix(b"\xef\xbb\xbf").unwrap_or(script);
-        let strings = strings(script);
+        let strings = languages::cells(work).map(|cells| cells.strings(script)).unwrap_or_default();
         let mut cells = vec![(true, Self { line: Some(1), ..Self::default() })];
         let mut offset = 0;
         for (index, line) in script.split_inclusive(|byte| *byte == b'\n').enumerate() {
-            let title = line.strip_prefix(b"#").map(<[u8]>::trim_ascii_start);
+            let title = after_comment_mark(line).map(<[u8]>::trim_ascii_start);
             let title = title.and_then(|rest| rest.strip_prefix(b"%%"));
             let title = title.filter(|rest| rest.first().is_none_or(u8::is_ascii_whitespace));
             match title.filter(|_| !strings.iter().any(|string| string.contains(&offset))) {
@@ -57,7 +59,9 @@ impl Cell {
             }
             offset += line.len();
         }
-        let is_code = |line: &[u8]| line.trim_ascii().first().is_some_and(|byte| *byte != b'#');
+        let is_code = |line: &[u8]| {
+            !line.trim_ascii().is_empty() && after_comment_mark(line.trim_ascii()).is_none()
+        };
         cells[0].0 =
             cells.len() == 1 || cells[0].1.source.split(|byte| *byte == b'\n').any(is_code);
         cells.into_iter().filter_map(|(is_code, cell)| is_code.then_some(cell)).collect()
@@ -91,51 +95,24 @@ impl Cell {
     }
 
     /// Whether a prompt that has been given these lines should wait for another.
-    pub fn is_unfinished(lines: &str) -> bool {
-        use {
-            InterpolatedStringErrorType::UnterminatedTripleQuotedString,
-            LexicalErrorType as Lexical,
-        };
-        let ends_blank = lines.lines().next_back().is_none_or(|line| line.trim().is_empty());
-        if lines.starts_with("%%") {
-            return !ends_blank;
-        }
-        let judge = |parsed: &ruff_python_parser::Parsed<_>| {
-            let is_open = parsed.errors().iter().any(|error| match &error.error {
-                ParseErrorType::Lexical(
-                    Lexical::Eof | Lexical::FStringError(UnterminatedTripleQuotedString),
-                ) => true,
-                ParseErrorType::Lexical(Lexical::UnclosedStringError) => {
-                    let quoted = lines[error.location].trim_start_matches(char::is_alphabetic);
-                    quoted.starts_with("'''") || quoted.starts_with("\"\"\"")
-                }
-                _ => false,
-            });
-            let kinds = parsed.tokens().iter().map(|token| token.kind());
-            let mut kinds = kinds.filter(|kind| !kind.is_trivia() && *kind != TokenKind::Newline);
-            let is_block = kinds.clone().next() == Some(TokenKind::At)
-                || kinds.clone().any(|kind| kind == TokenKind::Indent)
-                || kinds.next_back() == Some(TokenKind::Colon);
-            is_open || lines.ends_with("\\\n") || (is_block && !ends_blank)
-        };
-        syntax::inspect(lines, judge).unwrap_or(!ends_blank)
+    pub fn is_unfinished(work: &Work, lines: &str) -> bool {
+        languages::cells(work).is_ok_and(|cells| cells.is_unfinished(lines))
     }
 }
 
-/// Where the strings are, if the script is valid as a whole.
-fn strings(script: &[u8]) -> Vec<std::ops::Range<usize>> {
-    let find = |parsed: &ruff_python_parser::Parsed<_>| {
-        let tokens = parsed.tokens().iter().filter(|_| parsed.has_valid_syntax());
-        let is_text = |kind| matches!(kind, TokenKind::String | TokenKind::FStringMiddle);
-        let strings = tokens.filter(|token| is_text(token.kind()));
-        strings.map(|token| token.as_tuple().1.into()).collect()
-    };
-    str::from_utf8(script).ok().and_then(|script| syntax::inspect(script, find)).unwrap_or_default()
+fn after_comment_mark(line: &[u8]) -> Option<&[u8]> {
+    line.strip_prefix(b"#").or_else(|| line.strip_prefix(b"//"))
 }
 
 #[cfg(test)]
 mod tests {
+    use rung_tiers::Script;
+
     use super::*;
+
+    fn python(script: &str) -> Work {
+        Work::Python(Script::inline(script))
+    }
 
     fn shown(cells: Vec<Cell>) -> String {
         let show =
@@ -154,8 +131,10 @@ mod tests {
             ("a = '''\n# %%\nb", r"1:a = \'\'\'\n|3:b"),
             ("# %%time\na # %%\n  # %%", r"1:# %%time\na # %%\n  # %%"),
         ] {
-            assert_eq!(shown(Cell::split(script.as_bytes())), cells, "{script:?}");
+            assert_eq!(shown(Cell::split(&python(script))), cells, "{script:?}");
         }
+        let script = Script::inline("// title\n// %%\n`\n// %%\n`\n//%% two\nb");
+        assert_eq!(shown(Cell::split(&Work::JavaScript(script))), r"3:`\n// %%\n`\n|7:b");
     }
 
     #[test]
@@ -178,11 +157,11 @@ mod tests {
     fn a_prompt_waits_for_what_is_still_open() {
         let open = ["f(1,\n", "[\n\n", "s = '''a\n\n", "f'''{1}\n", "1 + \\\n", "if a:  # so\n"];
         for lines in open.into_iter().chain(["def f():\n  a\n", "@cache\n", "%%bash\nls\n"]) {
-            assert!(Cell::is_unfinished(lines), "{lines:?}");
+            assert!(Cell::is_unfinished(&python(""), lines), "{lines:?}");
         }
         let done = ["\n", "a = {1: 2}\n", "'a\n", "1 +\n", ")\n", "if a:\n  b\n\n", "!ls (\n"];
         for lines in done.into_iter().chain(["%%bash\nls\n\n", "if a: b\n", "# if a:\n"]) {
-            assert!(!Cell::is_unfinished(lines), "{lines:?}");
+            assert!(!Cell::is_unfinished(&python(""), lines), "{lines:?}");
         }
     }
 }

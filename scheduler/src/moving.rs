@@ -2,18 +2,20 @@
 //!
 //! The wasm runner packs its values, and the VM's unpacks them; to the host they are only bytes.
 //! If that would leave anything behind, the earlier cells are replayed in the VM instead. If that
-//! does not give what they gave before, the values that can go do, and the rest are named.
+//! does not give what they gave before, the values that can go do, and the rest are named. A
+//! language that cannot tell what would be left behind goes straight to the replay.
 
 use std::time::{Duration, Instant};
 
 use rung_tiers::{
-    Ending, Event, Job, Limits, Means, Moved, Policy, Program, Report, Request, Result, Sandbox,
-    Stdin, Workspace,
+    Ending, Event, Job, Limits, Means, Moved, Policy, Report, Request, Result, Sandbox, Stdin,
+    Workspace,
 };
 
 use crate::Scheduler;
 use crate::attempt::Attempts;
 use crate::history::History;
+use crate::languages::Cells;
 
 /// The bytes of packed state in one request.
 const PIECE: usize = 4 << 20;
@@ -23,6 +25,7 @@ pub struct Move<'a, 'b> {
     pub attempts: &'a mut Attempts<'b>,
     pub workspace: &'a mut Workspace,
     pub history: &'a History,
+    pub cells: &'static dyn Cells,
 }
 
 impl Move<'_, '_> {
@@ -42,22 +45,26 @@ impl Move<'_, '_> {
         // Rebuilding an object can run its code, which must call no tool.
         self.attempts.streams.warden.owe(Default::default(), false);
         let (start, booting) = (Instant::now(), self.attempts.outcome.usage.wall);
+        let read = self.attempts.streams.stdin.position();
+        let (mut by, mut is_used, mut may_replay) = (None, false, !self.history.has_gap);
+        if may_replay && !self.cells.packs_whole() {
+            by = self.replay(&mut vm, None).await?.then_some(Means::Replay);
+            (is_used, may_replay) = (true, false);
+        }
         let packed = match wasm {
-            Some(wasm) => self.pack(wasm).await,
-            None => Report::default(),
+            Some(wasm) if by.is_none() => self.pack(wasm).await,
+            _ => Report::default(),
         };
         let unread = packed.words("unread").first().and_then(|count| count.parse().ok());
-        let position = self.attempts.streams.stdin.position().saturating_sub(unread.unwrap_or(0));
+        let position = read.saturating_sub(unread.unwrap_or(0));
         let mut lost = [packed.words("lost"), packed.words("hidden")].concat();
         let mut state = packed.get("state");
 
-        let mut by = None;
-        let mut is_used = false;
-        if let Some(whole) = state.take_if(|_| lost.is_empty()) {
+        if let Some(whole) = state.take_if(|_| lost.is_empty() && !is_used) {
             by = self.unpack(&mut vm, whole, position).await?.then_some(Means::Transfer);
             is_used = true;
         }
-        if by.is_none() && !self.history.has_gap {
+        if by.is_none() && may_replay {
             vm = self.unused(vm, is_used).await?;
             by = self.replay(&mut vm, packed.get("plain")).await?.then_some(Means::Replay);
             is_used = true;
@@ -99,7 +106,7 @@ impl Move<'_, '_> {
 
     /// What the runner got as far as saying.
     async fn pack(&mut self, wasm: &mut Sandbox) -> Report {
-        let program = Program::Cell(Request::default().with("action", "pack").into_bytes());
+        let program = self.cells.program(Request::default().with("action", "pack").into_bytes());
         let (limits, mut stdin) = (self.limits(wasm), Stdin::empty());
         let packing = wasm.run_unseen(program, limits, self.workspace, &mut stdin);
         packing.await.map(|(ran, _)| ran.report).unwrap_or_default()
@@ -109,7 +116,16 @@ impl Move<'_, '_> {
     async fn unpack(&mut self, vm: &mut Sandbox, state: &[u8], position: u64) -> Result<bool> {
         self.attempts.streams.stdin.return_to(position)?;
         let limits = self.limits(vm);
-        deliver(vm, "unpack", state, limits, self.workspace, self.attempts.streams.stdin).await
+        deliver(
+            self.cells,
+            vm,
+            "unpack",
+            state,
+            limits,
+            self.workspace,
+            self.attempts.streams.stdin,
+        )
+        .await
     }
 
     /// Runs the earlier cells on new files, and keeps those if each ends as it did before.
@@ -130,7 +146,7 @@ impl Move<'_, '_> {
                 vm.forget_files()?;
             }
             let Some(past) = past else { break };
-            let program = Program::Cell(past.request.clone());
+            let program = self.cells.program(past.request.clone());
             streams.warden.owe(past.calls(), false);
             let (ran, log) = vm.run_unseen(program, limits, &mut workspace, streams.stdin).await?;
             if !past.is_like(&ran, streams.head_of(&log.stdout)) {
@@ -138,7 +154,8 @@ impl Move<'_, '_> {
             }
         }
         if let Some(plain) = plain
-            && !deliver(vm, "mend", plain, limits, &mut workspace, streams.stdin).await?
+            && !deliver(self.cells, vm, "mend", plain, limits, &mut workspace, streams.stdin)
+                .await?
         {
             return Ok(false);
         }
@@ -151,6 +168,7 @@ impl Move<'_, '_> {
 
 /// Sends `bytes` in pieces, and gives whether the runner's `action` on them succeeded.
 async fn deliver(
+    cells: &dyn Cells,
     vm: &mut Sandbox,
     action: &str,
     bytes: &[u8],
@@ -163,7 +181,7 @@ async fn deliver(
         let action = if pieces.peek().is_some() { "hold" } else { action };
         let request = Request::default().with("action", action).with("source", piece);
         let (ran, _) =
-            vm.run_unseen(Program::Cell(request.into_bytes()), limits, workspace, stdin).await?;
+            vm.run_unseen(cells.program(request.into_bytes()), limits, workspace, stdin).await?;
         if ran.ending != Ending::Returned(0) {
             return Ok(false);
         }

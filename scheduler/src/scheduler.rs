@@ -24,7 +24,7 @@ pub struct Scheduler {
     pub(crate) vm: Arc<VmTier>,
     gvisor: Arc<NativeTier>,
     process: Arc<NativeTier>,
-    children: Children,
+    pub(crate) children: Children,
     pub(crate) store: Store,
 }
 

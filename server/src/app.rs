@@ -37,6 +37,8 @@ pub struct App {
 /// What a session starts with.
 #[derive(Debug, Clone, Default)]
 pub struct NewSession {
+    /// [The name](rung_scheduler::Work::named) of its language, if that is not Python.
+    pub language: Option<&'static str>,
     /// Its policy.
     pub settings: Settings,
     /// The names of the caller's tools.

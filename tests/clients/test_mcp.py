@@ -200,6 +200,15 @@ async def test_long_output_is_cut_and_the_rest_can_be_read() -> None:
 
 
 @in_loop
+async def test_javascript_keeps_its_variables_until_python_runs() -> None:
+    async with over_stdio("--tier", "wasm") as client:
+        await works(client, code="const a = 6; fs.writeFileSync('n', '5')", language="js")
+        assert await works(client, code="a * 7", language="js") == "42"
+        text = await works(client, code="open('n').read()")
+        assert text.startswith("'5'") and "variables are gone" in text
+
+
+@in_loop
 async def test_errors_say_what_to_do_next() -> None:
     async with over_stdio("--tier", "wasm", "--memory", "64M") as client:
         cases: list[tuple[dict[str, Any], str]] = [

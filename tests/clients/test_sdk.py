@@ -374,3 +374,11 @@ def test_the_example(alone: dict[str, str]) -> None:
     ).stdout
     assert "ToolError" in output and "The refunds come to 140." in output
     assert output.endswith("The host refunded A-102, A-103.\n")
+
+
+def test_a_session_keeps_its_language_across_a_pause() -> None:
+    with rung.Client() as client, client.session(lang="ts", tier="wasm") as session:
+        session.run("const a: number = 6")
+        session.pause()
+        session.resume()
+        assert session.run("a * Number(process.env.B)", env={"B": "7"}).value == "42"

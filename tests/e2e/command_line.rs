@@ -91,7 +91,7 @@ fn bad_requests_name_their_cause() {
         ("run -c 1 --mount .:/a --mount .:/a/b", &["another granted folder"]),
         ("run -c 1 --dir . --mount .:/workspace", &["another granted folder"]),
         ("run -c 1 --dir . --mount .:/workspace/Cargo.toml/a", &["in the way"]),
-        ("run -c ls --lang bash --cells", &["only Python"]),
+        ("run -c ls --lang bash --cells", &["a bash job cannot run as a session"]),
         ("run missing.ipynb", &["missing.ipynb", "No such file"]),
         ("exec --tier wasm -- ls", &["needs a process", "--tier auto"]),
     ] {

@@ -18,6 +18,7 @@ pub fn trials() -> Vec<Trial> {
         everyday_programs_print_what_node_prints,
         a_rerun_in_the_vm_repeats_no_effect,
         a_snippet_is_what_node_makes_of_it,
+        a_plain_error_ends_in_wasm_as_it_does_on_node,
         a_tool_is_called_once_across_a_climb,
         limits_hold_in_wasm,
         bad_typescript_is_refused_with_its_cause,
@@ -91,6 +92,7 @@ fn a_snippet_is_what_node_makes_of_it() {
             "import c from 'crypto'; console.log(await c.randomUUID().length, typeof module)",
             "36 function\n",
         ),
+        ("class Map {}; console.log(structuredClone([1]))", "[ 1 ]\n"),
         ("-console.log(1)", "1\n"),
         ("console.log(await 1, typeof exports)", "1 undefined\n"),
     ] {
@@ -99,7 +101,9 @@ fn a_snippet_is_what_node_makes_of_it() {
             assert_includes(&result, &json!({"status": "ok", "stdout": stdout, "stderr": ""}));
         }
     }
-    let thrown = "console.log(1); null.key";
+    let flood = run_snippet("console.log('a'.repeat(1e6)); process.exit()", &["--tier=process"]);
+    assert_eq!(flood["stdout"].as_str().unwrap().len(), 1_000_001);
+    let thrown = "console.log(1); [].missing()";
     let climbed = run_snippet(thrown, &["--native=process"]);
     let on_node = run_snippet(thrown, &["--tier=process"]);
     assert_includes(
@@ -111,6 +115,27 @@ fn a_snippet_is_what_node_makes_of_it() {
         &zoned,
         &json!({"status": "unsupported", "error": {"message": "the variable TZ…"}}),
     );
+}
+
+fn a_plain_error_ends_in_wasm_as_it_does_on_node() {
+    for (code, name, message) in [
+        ("class Own extends RangeError {};\nthrow new Own('a')", "RangeError", "a"),
+        ("\nsetTimeout(() => absent)", "ReferenceError", "absent is not defined"),
+        ("await 1;\n[][0].a", "TypeError", "Cannot read properties of undefined (reading 'a')"),
+        ("\nassert.deepStrictEqual([1], [2])", "AssertionError", "Expected values to be stri…"),
+        ("\n(async () => fs.readFileSync('a'))()", "Error", "ENOENT: no such file or directory…"),
+    ] {
+        let error = json!({"name": name, "message": message});
+        for tier in ["--tier=wasm", "--tier=process"] {
+            let result = run_snippet(code, &[tier]);
+            assert_includes(&result, &json!({"status": "error", "exit_code": 1, "error": error}));
+            let stderr = result["stderr"].as_str().unwrap();
+            assert!(stderr.contains(message.trim_end_matches('…')), "{stderr}");
+            assert!(tier != "--tier=wasm" || stderr.starts_with("[eval]:2\n"), "{stderr}");
+        }
+    }
+    let printed = run_snippet("console.error(new Error('a', { cause: 1 }))", &["--tier=wasm"]);
+    assert_eq!(printed["stderr"], "Error: a\n    at [eval]:1 {\n  [cause]: 1\n}\n");
 }
 
 struct Counter(AtomicU32);

@@ -14,6 +14,7 @@ mod containment;
 mod copies;
 mod index;
 mod javascript;
+mod javascript_sessions;
 mod lab;
 mod lifetime;
 mod mounts;
@@ -93,6 +94,7 @@ fn main() {
             undo::trials(),
             native::trials(),
             javascript::trials(),
+            javascript_sessions::trials(),
             wasi::trials(),
         ];
         trials.extend(rest.into_iter().flatten());

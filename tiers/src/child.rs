@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 use crate::error::Doing;
 use crate::sandbox::printable;
-use crate::{Error, Layer, Result, native, typescript, vm, wasi, wasm};
+use crate::{Error, Layer, Result, javascript, native, vm, wasi, wasm};
 
 const MARKER: &str = "--rung-child";
 /// The bytes of a child's stderr, or of a guest's console, that are kept for an error message.
@@ -66,7 +66,7 @@ pub fn child_main() {
         vm::MONITOR,
         vm::EMULATOR,
         native::LAUNCHER,
-        typescript::STRIPPER,
+        javascript::PARSER,
         wasi::COMPILER,
         wasi::RUNNER,
     ];

@@ -97,6 +97,18 @@ pub enum Origin {
 }
 
 impl Work {
+    /// A script in the language that [`code`](Self::code) gives this name.
+    pub fn named(language: &str, script: Script) -> Result<Self> {
+        Ok(match language {
+            "python" => Self::Python(script),
+            "bash" => Self::Bash(script),
+            "js" => Self::JavaScript(script),
+            "ts" => Self::TypeScript(script),
+            "wasi" => Self::Wasi(script),
+            other => return Err(Error::unsupported(format!("{other:.40} is not a language"))),
+        })
+    }
+
     /// Its script, if it has one.
     pub fn script(&self) -> Option<&Script> {
         match self {

@@ -84,7 +84,7 @@ async fn run(slot: &mut Option<Instance<'_>>, program: Program, state: &mut Vec<
             Program::Python(request) | Program::JavaScript(_, request) => {
                 return instance.call(request).await.map(Ending::Code);
             }
-            Program::Cell(request) => {
+            Program::Cell(request) | Program::CellOf(_, request) => {
                 return instance.call_cell(request).await.map(Ending::Returned);
             }
             Program::Rewind => *slot = Some(slot.take().ok_or_else(gone)?.rewind().await?),

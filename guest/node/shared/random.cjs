@@ -1,7 +1,8 @@
 // Randomness, made from entropy in the same way in wasm and on node, so that a rerun repeats it.
 // `fill` puts entropy into a Uint8Array, and gives that back.
 
-// Math.random, as the generator sfc32. It takes its seed when it is first used.
+// Math.random, as the generator sfc32. It takes its seed when it is first used, or
+// first used after `reseed`.
 exports.makeRandom = (fill) => {
   let a, b, c, counter;
   function next() {
@@ -16,7 +17,7 @@ exports.makeRandom = (fill) => {
     if (a === undefined) [a, b, c, counter] = new Int32Array(fill(new Uint8Array(16)).buffer);
     return ((next() >>> 5) * 67108864 + (next() >>> 6)) / 9007199254740992;
   };
-  return random;
+  return { random, reseed: () => (a = undefined) };
 };
 
 exports.makeUuid = (fill) => {

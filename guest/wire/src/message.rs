@@ -168,6 +168,8 @@ pub enum Program {
     /// node's command line, and a request: for wasm's interpreter, or for the script that node loads
     /// first.
     JavaScript(Vec<Vec<u8>>, Vec<u8>),
+    /// Like [`Program::Cell`], for the interpreter that this command line starts.
+    CellOf(Vec<Vec<u8>>, Vec<u8>),
 }
 
 /// The end of a program.

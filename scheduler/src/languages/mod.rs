@@ -6,10 +6,13 @@ mod shell;
 mod wasi;
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use rung_tiers::{
-    Children, Context, Job, Pending, Program, Request, Result, Script, Tier, WasmTier, Work,
+    Children, Context, Error, Job, Pending, Program, Request, Result, Script, Tier, WasmTier, Work,
 };
+
+use crate::Cell;
 
 /// The first is the usual one. The last takes any work that no other does.
 pub const ALL: &[&dyn Language] =
@@ -22,6 +25,13 @@ pub fn position(work: &Work) -> usize {
 
 pub fn of(job: &Job) -> &'static dyn Language {
     ALL[position(&job.work)]
+}
+
+pub fn cells(work: &Work) -> Result<&'static dyn Cells> {
+    ALL[position(work)].cells().ok_or_else(|| {
+        Error::unsupported(format!("a {} job cannot run as a session", work.code().0))
+            .hint("leave --cells and --session out")
+    })
 }
 
 pub trait Language: Sync {
@@ -80,13 +90,36 @@ pub enum Place<'a> {
 
 /// How a language runs cells.
 pub trait Cells: Sync {
+    /// The parts of a script in which no line begins a cell.
+    fn strings(&self, script: &[u8]) -> Vec<Range<usize>>;
+
+    /// Whether a prompt that has been given these lines should wait for another.
+    fn is_unfinished(&self, lines: &str) -> bool;
+
+    /// The code that every tier is given.
+    fn translate<'a>(
+        &self,
+        _job: &Job,
+        cell: &'a Cell,
+        _children: &'a Children,
+    ) -> Pending<'a, Cow<'a, [u8]>> {
+        Box::pin(async { Ok((&cell.source).into()) })
+    }
+
     /// Adds what only wasm's interpreter is told of a cell. `is_first` is for a new interpreter.
     fn for_wasm(&self, request: Request, job: &Job, source: &[u8], is_first: bool) -> Request;
+
+    /// What gives a request to its interpreter, in any tier.
+    fn program(&self, request: Vec<u8>) -> Program;
+
+    /// Whether its interpreter can tell that what it packs is all of its state. If not, a replay
+    /// is tried first.
+    fn packs_whole(&self) -> bool;
 }
 
 /// The script of a job that has one.
 fn script(job: &Job) -> Result<&Script> {
-    job.work.script().ok_or_else(|| rung_tiers::Error::failed("the job has no script"))
+    job.work.script().ok_or_else(|| Error::failed("the job has no script"))
 }
 
 /// What an interpreter that has already started, with 32-bit addresses, cannot give.

@@ -1,5 +1,6 @@
 //! Python, whose cell runner in `guest/python` serves every tier.
 
+use std::ops::Range;
 use std::path::Path;
 
 use rung_tiers::{
@@ -7,7 +8,7 @@ use rung_tiers::{
 };
 
 use super::{Cells, Language, Place, beyond_snapshot, script};
-use crate::imports;
+use crate::{imports, syntax};
 
 pub struct Python;
 
@@ -53,11 +54,27 @@ impl Language for Python {
 }
 
 impl Cells for Python {
+    fn strings(&self, script: &[u8]) -> Vec<Range<usize>> {
+        syntax::strings(script)
+    }
+
+    fn is_unfinished(&self, lines: &str) -> bool {
+        syntax::is_unfinished(lines)
+    }
+
     fn for_wasm(&self, request: Request, job: &Job, source: &[u8], is_first: bool) -> Request {
         match is_first || source.windows(6).any(|word| word == b"import") {
             true => with_neighbours(request, job, source),
             false => request,
         }
+    }
+
+    fn program(&self, request: Vec<u8>) -> Program {
+        Program::Cell(request)
+    }
+
+    fn packs_whole(&self) -> bool {
+        true
     }
 }
 

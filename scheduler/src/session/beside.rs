@@ -127,7 +127,7 @@ impl Session {
     /// Ends the interpreter, so that the next cell has a new one. Files and commands stay.
     pub(crate) async fn restart(&mut self) {
         let Some(mut sandbox) = self.lease.take() else { return };
-        let (program, limits) = closing(&sandbox, &self.job);
+        let (program, limits) = closing(self.state.cells, &sandbox, &self.job);
         self.state.workspace.keep_changes();
         let _ = sandbox
             .run_unseen(program, limits, &mut self.state.workspace, &mut Stdin::empty())

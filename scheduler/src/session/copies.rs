@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use rung_store::{Check, Data, Part, PathContext, Slot};
 use rung_tiers::{
-    Error, Frozen, Input, Job, Past, Policy, Result, Shape, Thaw, TierName, Workspace, blocking,
-    entropy,
+    Error, Frozen, Input, Job, Past, Policy, Result, Script, Shape, Thaw, TierName, Work,
+    Workspace, blocking, entropy,
 };
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +39,13 @@ struct About {
     is_copy: bool,
     #[serde(default)]
     warden: Past,
+    /// By [its name](Work::named).
+    #[serde(default = "usual_language")]
+    language: String,
+}
+
+fn usual_language() -> String {
+    "python".into()
 }
 
 impl Paused {
@@ -57,6 +64,11 @@ impl Paused {
     pub fn glance(data: &Data, name: &str) -> Result<(String, TierName)> {
         let about: About = Data::SESSION.unseal(&data.folder(Data::SESSION, name)?, Check::Seal)?;
         Ok((about.label, about.sandbox.tier()))
+    }
+
+    /// [The name](Work::named) of its language.
+    pub fn language(&self) -> &str {
+        &self.about.language
     }
 
     /// The only tier that it may use, if there is one.
@@ -105,6 +117,8 @@ impl Scheduler {
 
         let frozen = Frozen { folder, shape: about.sandbox, parts };
         let mut job = job;
+        job.work =
+            Work::named(&about.language, job.work.script().cloned().unwrap_or(Script::inline("")))?;
         let mut policy = about.policy;
         policy.take_times(&job.policy);
         (job.policy, job.tier, job.grants) = (policy, about.pinned, workspace.grants().clone());
@@ -180,6 +194,7 @@ impl Session {
             .at("write", draft.path())?;
         let about = About {
             label: label.into(),
+            language: self.job.work.code().0.into(),
             policy: self.job.policy.clone(),
             pinned: self.job.tier,
             sandbox: shape,

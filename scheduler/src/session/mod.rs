@@ -10,7 +10,7 @@ use std::time::Duration;
 use rung_tiers::{
     Calls, Ending, Entry, Error, Escalation, Event, Input, Interrupter, Job, Limits, Moved,
     Outcome, Past, Program, Request, Result, Sandbox, Script, Status, Stdin, Streams, TierName,
-    Visit, Warden, When, Workspace,
+    Visit, Warden, When, Work, Workspace,
 };
 
 use tokio::sync::{mpsc, watch};
@@ -29,7 +29,7 @@ use crate::{Cell, Scheduler};
 /// The time for an interpreter to end in good order.
 const CLOSING: Duration = Duration::from_secs(3);
 
-/// A Python interpreter and its files, kept from cell to cell. Dropping it ends them.
+/// An interpreter and its files, kept from cell to cell. Dropping it ends them.
 pub struct Session {
     job: Job,
     stdin: Stdin,
@@ -64,7 +64,7 @@ struct State {
 }
 
 impl Scheduler {
-    /// A session with the grants, policy, packages and tier of a Python `job`. Its script gives
+    /// A session with the grants, policy, packages and tier of `job`, in its language. Its script gives
     /// only a name, arguments and a coding line. Nothing starts until the first cell.
     pub fn session(&self, job: Job, input: Input) -> Result<Session> {
         self.session_after(job, input, Past::default())
@@ -78,11 +78,8 @@ impl Scheduler {
             warden.begin(language, &code, None).finish(&mut error.clone().into(), &record);
             return Err(error);
         }
-        let (Some(cells), Some(script)) = (languages::of(&job).cells(), job.work.script_mut())
-        else {
-            return Err(Error::unsupported("only Python runs as a session")
-                .hint("leave --cells and --session out"));
-        };
+        let cells = languages::cells(&job.work)?;
+        let script = job.work.script_mut().ok_or_else(|| Error::failed("the job has no script"))?;
         let head = script.source.split_inclusive(|byte| *byte == b'\n').take(2).flatten();
         script.source = head.take(1024).copied().collect();
         let state = State {
@@ -141,6 +138,10 @@ impl Session {
     /// Runs a cell, and tells `events` what happens meanwhile. If the future is dropped, the next
     /// cell gets a new interpreter.
     pub async fn run(&mut self, cell: &Cell, events: &mut (dyn FnMut(Event) + Send)) -> Outcome {
+        let has_lost_variables = match self.speak(cell.language).await {
+            Ok(has_lost) => has_lost,
+            Err(error) => return error.into(),
+        };
         self.prepare_to_climb().await;
         let entry = self.warden.begin(
             self.job.work.code().0,
@@ -151,7 +152,23 @@ impl Session {
         if let Some(untold) = self.state.untold.take() {
             (outcome.escalation, outcome.moved) = untold;
         }
+        outcome.restarted |= has_lost_variables;
         outcome
+    }
+
+    /// Takes on another language, and gives whether that ended an interpreter that had run cells.
+    async fn speak(&mut self, language: Option<&str>) -> Result<bool> {
+        let Some(language) = language else { return Ok(false) };
+        let work = Work::named(language, self.state.script.clone())?;
+        let cells = languages::cells(&work)?;
+        let is_other = languages::position(&work) != languages::position(&self.job.work);
+        let has_run = self.state.cells_begun > 0;
+        // An agent replaces an interpreter by itself.
+        if is_other && (has_run || self.state.tier == TierName::Wasm) {
+            self.restart().await;
+        }
+        (self.job.work, self.state.cells) = (work, cells);
+        Ok(is_other && has_run)
     }
 
     /// Without a cell, it only makes sure that there is an agent.
@@ -181,14 +198,14 @@ impl Session {
         attempts.finish(result)
     }
 
-    /// Ends the interpreter as Python does, so that exit handlers run and open files are written
+    /// Ends the interpreter in good order, so that exit handlers run and open files are written
     /// out. Gives the files, unless it never started.
     pub async fn close(mut self, events: &mut (dyn FnMut(Event) + Send)) -> Option<Workspace> {
-        let State { mut workspace, has_started, files_changed, .. } = self.state;
+        let State { cells, mut workspace, has_started, files_changed, .. } = self.state;
         workspace.keep_changes();
         if let Some(mut sandbox) = self.lease.take() {
             let _ = files_changed.then(|| sandbox.forget_files());
-            let (program, limits) = closing(&sandbox, &self.job);
+            let (program, limits) = closing(cells, &sandbox, &self.job);
             let mut streams = Streams::new(&self.job.policy, &mut self.stdin, events);
             streams.warden = self.warden.clone();
             // However that goes, the files are as the cells left them.
@@ -203,8 +220,8 @@ impl Session {
 }
 
 /// What ends an interpreter in good order, and the time for that.
-fn closing(sandbox: &Sandbox, job: &Job) -> (Program, Limits) {
-    let program = Program::Cell(Request::default().with("action", "close").into_bytes());
+fn closing(cells: &dyn Cells, sandbox: &Sandbox, job: &Job) -> (Program, Limits) {
+    let program = cells.program(Request::default().with("action", "close").into_bytes());
     (program, Limits::new(sandbox.backend().stretch(CLOSING), &job.policy))
 }
 
@@ -234,11 +251,12 @@ impl State {
             sandbox.forget_files()?;
         }
         self.files_changed = false;
+        let code = self.cells.translate(job, cell, &self.scheduler.children).await?.into_owned();
         let mut request = Request::about(&self.script, job)
             .with("cell", self.cells_begun.to_string())
             .with("head", &self.script.source)
             .with("line", cell.line.unwrap_or(0).to_string())
-            .with("source", &cell.source);
+            .with("source", code);
         if let Some(seed) = &self.woken {
             request = request.with("woken", seed);
         }
@@ -274,7 +292,7 @@ impl State {
         attempts.streams.stdin.stop_recording();
         let mut sandbox = self.take_sandbox(attempts).await?;
         self.show_door(&mut sandbox).await?;
-        let program = Program::Cell(request.into_bytes());
+        let program = self.cells.program(request.into_bytes());
         let ran = attempts.run(&mut sandbox, program, &mut self.workspace).await?;
         self.woken = None;
         attempts.outcome.restarted = !matches!(ran.ending, Ending::Returned(_));
@@ -307,7 +325,7 @@ impl State {
         let mut sandbox = self.take_sandbox(attempts).await?;
         self.workspace.checkpoint();
         let position = attempts.streams.stdin.position();
-        let program = Program::Cell(whole.into_bytes());
+        let program = self.cells.program(whole.into_bytes());
         let ran = attempts.run(&mut sandbox, program, &mut self.workspace).await?;
 
         let Ending::Escalate(reason) = ran.ending else {
@@ -344,8 +362,8 @@ impl State {
             let job = attempts.job;
             self.scheduler.tier(job.native, job)?.prepare(&job.policy).await?;
         } else {
-            let Self { scheduler, sandbox, workspace, history, .. } = self;
-            let vm = Move { scheduler: &*scheduler, attempts, workspace, history }
+            let Self { scheduler, sandbox, workspace, history, cells, .. } = self;
+            let vm = Move { scheduler: &*scheduler, attempts, workspace, history, cells: *cells }
                 .make(sandbox.as_mut())
                 .await?;
             self.sandbox = Some(vm);

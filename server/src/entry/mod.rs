@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use axum::http::StatusCode;
-use rung_scheduler::{Backend, Job, Live, Policy, TierName};
+use rung_scheduler::{Backend, Job, Live, Policy, Script, TierName, Work};
 use serde_json::{Map, Value};
 
 use self::stored::Label;
@@ -64,6 +64,9 @@ impl Entry {
         let secrets = new.settings.secrets.clone();
         let mut job = key.job(app.data(), new.settings)?;
         job.policy.at_home = new.at_home;
+        if let Some(language) = new.language {
+            job.work = Work::named(language, Script::inline(""))?;
+        }
         if new.pauses_on_timeout {
             job.tier.unwrap_or(job.native).check_saving()?;
         }

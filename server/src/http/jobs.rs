@@ -69,7 +69,7 @@ struct NewFile {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewCell {
-    /// Python, with a notebook's `!` and `%` lines.
+    /// In the session's language. Python may have a notebook's `!` and `%` lines.
     #[schema(example = "x = 1")]
     code: String,
     /// Variables for this cell alone.

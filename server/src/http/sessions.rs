@@ -24,6 +24,8 @@ const MAX_METADATA: usize = 16 << 10;
 #[schema(as = NewSession)]
 pub struct Opening {
     #[serde(default)]
+    lang: SessionLanguage,
+    #[serde(default)]
     policy: Settings,
     /// The names of functions that its code can call, and that the caller answers.
     #[serde(default)]
@@ -33,6 +35,16 @@ pub struct Opening {
     metadata: BTreeMap<String, String>,
     #[serde(default)]
     on_timeout: OnTimeout,
+}
+
+/// The language of its cells.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum SessionLanguage {
+    #[default]
+    Python,
+    Js,
+    Ts,
 }
 
 /// What its deadline does to it, and the server's end.
@@ -116,7 +128,7 @@ pub async fn open(
     Caller(key): Caller,
     Body(opening, _room): Body<Opening>,
 ) -> Result<(StatusCode, Json<Session>)> {
-    let Opening { policy: settings, tools, metadata, on_timeout } = opening;
+    let Opening { lang, policy: settings, tools, metadata, on_timeout } = opening;
     if metadata.iter().map(|(name, value)| name.len() + value.len() + 1).sum::<usize>()
         > MAX_METADATA
     {
@@ -124,7 +136,12 @@ pub async fn open(
     }
     let notes = Map::from_iter([(METADATA.into(), json!(metadata))]);
     let pauses_on_timeout = on_timeout == OnTimeout::Pause;
-    let new = NewSession { settings, tools, at_home: false, pauses_on_timeout, notes };
+    let language = match lang {
+        SessionLanguage::Python => None,
+        SessionLanguage::Js => Some("js"),
+        SessionLanguage::Ts => Some("ts"),
+    };
+    let new = NewSession { language, settings, tools, at_home: false, pauses_on_timeout, notes };
     Ok((StatusCode::CREATED, Json(describe(&app.open(&key, new).await?))))
 }
 

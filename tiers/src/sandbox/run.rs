@@ -111,7 +111,7 @@ impl Sandbox {
         workspace: &mut Workspace,
         streams: &mut Streams<'_>,
     ) -> Result<Ran> {
-        let is_cell = matches!(program, Program::Cell(_));
+        let is_cell = matches!(program, Program::Cell(_) | Program::CellOf(..));
         let report_room = limits.report.try_into().unwrap_or(usize::MAX);
         let mut progress = Progress { report_room, ..Progress::default() };
         progress.cpu_limit = Some(limits.cpu);

@@ -16,6 +16,7 @@ static JSValue JS_MakeError(JSContext *, unsigned, const char *, bool);
 static JSValue read_absent(JSContext *, JSObject *, JSAtom, void *);
 static int peek_property(JSContext *, JSPropertyDescriptor *, JSObject *, JSAtom);
 static void begin_match(JSContext *, JSValue);
+static void note_handled(JSContext *, JSValue);
 
 #include "quickjs.c"
 
@@ -42,11 +43,30 @@ static void make_absent(JSContext *context, JSValue object, JSAtom name, const c
     JS_DefineAutoInitProperty(context, object, name, ABSENT, (void *)why, flags);
 }
 
+// The key of an error's frames, which no program can name.
+static JSAtom frames_key;
+
 static void build_backtrace(JSContext *context, JSValue error, JSValue filter, const char *file,
                             int line, int column, int flags) {
-    if (JS_IsObject(error)) {
-        make_absent(context, error, JS_ATOM_stack, "an error's stack needs node", PLAIN);
+    // The engine calls this for whatever is thrown, and again at each level.
+    if (!(flags & JS_BACKTRACE_FLAG_FILTER_FUNC) && !can_add_backtrace(error)) {
+        return;
     }
+    if (JS_GetClassID(error) == JS_CLASS_PROXY || JS_DeleteProperty(context, error, JS_ATOM_stack, 0) != 1 ||
+        JS_IsExtensible(context, error) != 1) {
+        rung_climb("an error's stack needs node");
+    }
+    plain_build_backtrace(context, error, filter, file, line, column, flags);
+    JS_DefinePropertyValue(context, error, frames_key, JS_GetProperty(context, error, JS_ATOM_stack), PLAIN);
+    make_absent(context, error, JS_ATOM_stack, "an error's stack needs node", PLAIN);
+}
+
+// The library's files have bare names.
+static bool is_in_job(JSContext *context) {
+    JSStackFrame *frame = context->rt->current_stack_frame;
+    JSFunctionBytecode *code = frame ? JS_GetFunctionBytecode(frame->cur_func) : NULL;
+    char name[ATOM_GET_STR_BUF_SIZE];
+    return code && strspn(JS_AtomGetStr(context, name, sizeof name, code->filename), "/<") > 0;
 }
 
 static JSValue JS_MakeError(JSContext *context, unsigned kind, const char *message, bool traced) {
@@ -54,11 +74,14 @@ static JSValue JS_MakeError(JSContext *context, unsigned kind, const char *messa
     if (context->rt->in_out_of_memory) {
         abort();
     }
-    if (kind == JS_INTERNAL_ERROR || strstr(message, "too large") || strstr(message, "too many")) {
+    bool is_limit = kind == JS_INTERNAL_ERROR && strcmp(message, "interrupted") != 0;
+    if (is_limit || strstr(message, "too large") || strstr(message, "too many")) {
         rung_climb("a size past QuickJS's limits needs node");
     }
-    JSValue error = plain_JS_MakeError(context, kind, message, true);
-    if (rung_is_serving && !JS_IsException(error)) {
+    char room[MESSAGE_ROOM];
+    const char *known = is_in_job(context) ? rung_as_v8_says(message, room) : NULL;
+    JSValue error = plain_JS_MakeError(context, kind, known ? known : message, traced);
+    if (rung_is_serving && !known && !JS_IsException(error)) {
         make_absent(context, error, JS_ATOM_message, "an engine error's message needs node", PLAIN);
     }
     return error;
@@ -106,6 +129,10 @@ static JSValue js_compile_regexp(JSContext *context, JSValue pattern, JSValue fl
 static void begin_match(JSContext *context, JSValue match) {
     JS_DefinePropertyValue(context, match, JS_ATOM_index, JS_UNDEFINED, JS_PROP_C_W_E);
     JS_DefinePropertyValue(context, match, JS_ATOM_input, JS_UNDEFINED, JS_PROP_C_W_E);
+}
+
+static void note_handled(JSContext *context, JSValue promise) {
+    rung_call_hook(context, "trackRejection", js_dup(promise), JS_TRUE);
 }
 
 static JSValue js_dtoa_radix(JSContext *context, double number, int radix) {
@@ -156,11 +183,38 @@ NATIVE(promise_state) {
     return array;
 }
 
+// The engine's own lines for where an error was made.
+NATIVE(frames_of) {
+    JSProperty *own = NULL;
+    if (JS_IsObject(args[0])) {
+        find_own_property(&own, JS_VALUE_GET_OBJ(args[0]), frames_key);
+    }
+    return own ? js_dup(own->u.value) : JS_UNDEFINED;
+}
+
+void rung_poll_soon(JSContext *context) {
+    context->interrupt_counter = 0;
+}
+
+void rung_drop_microtasks(JSContext *context) {
+    struct list_head *link, *next;
+    list_for_each_safe(link, next, &context->rt->job_list) {
+        JSJobEntry *job = list_entry(link, JSJobEntry, link);
+        list_del(link);
+        for (int i = 0; i < job->argc; i++) {
+            JS_FreeValue(context, job->argv[i]);
+        }
+        js_free(context, job);
+    }
+}
+
 void rung_add_engine(JSContext *context, JSValue host) {
     static const JSCFunctionListEntry functions[] = {
         JS_CFUNC_DEF("absent", 4, absent),
         JS_CFUNC_DEF("classOf", 1, class_of),
+        JS_CFUNC_DEF("framesOf", 1, frames_of),
         JS_CFUNC_DEF("promiseState", 1, promise_state),
     };
+    frames_key = JS_ValueToAtom(context, JS_NewSymbolFromAtom(context, JS_ATOM_stack, JS_ATOM_TYPE_PRIVATE));
     JS_SetPropertyFunctionList(context, host, functions, COUNT(functions));
 }

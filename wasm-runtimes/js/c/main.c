@@ -17,15 +17,19 @@ int rung_is_serving;
 // The host interrupts by setting these bits in these words. The linker exports the table's address.
 uintptr_t rung_interrupt_words[6];
 static volatile uint32_t is_interrupted;
-// The milliseconds of processor time after which the job climbs, unless it is zero.
+// Whether an interrupt leaves the interpreter standing, and how many hooks it must wait for.
+static int is_session, hooks_running;
+// The processor clock's milliseconds at which the job climbs, unless it is zero.
 static double patience;
 static JSContext *realm;
 // What lib/main.js exports.
 static JSValue hooks;
 
 void rung_check_interrupt(void) {
-    if (is_interrupted) {
+    if (is_interrupted && !is_session) {
         _exit(INTERRUPTED);
+    } else if (is_interrupted) {
+        rung_poll_soon(realm);
     }
 }
 
@@ -41,23 +45,30 @@ static int poll(JSRuntime *runtime, void *unused) {
     if (patience && ++calls % 16 == 0 && milliseconds(__WASI_CLOCKID_PROCESS_CPUTIME_ID) > patience) {
         rung_climb("a long computation needs node's compiler");
     }
-    return 0;
+    return is_interrupted && hooks_running == 0;
 }
 
 static _Noreturn void fail(void) {
     if (rung_is_serving) {
-        rung_climb("an uncaught error needs node");
+        rung_climb("an error in the library needs node");
     }
     fprintf(stderr, "%s\n", JS_ToCString(realm, JS_GetException(realm)));
     abort();
 }
 
-JSValue rung_call_hook(JSContext *context, const char *name, JSValue first, JSValue second) {
+static JSValue call(JSContext *context, const char *name, JSValue first, JSValue second) {
     JSValue hook = JS_GetPropertyStr(context, hooks, name);
     JSValue result = JS_Call(context, hook, JS_UNDEFINED, 2, (JSValue[]){first, second});
     JS_FreeValue(context, hook);
     JS_FreeValue(context, first);
     JS_FreeValue(context, second);
+    return result;
+}
+
+JSValue rung_call_hook(JSContext *context, const char *name, JSValue first, JSValue second) {
+    hooks_running++;
+    JSValue result = call(context, name, first, second);
+    hooks_running--;
     if (JS_IsException(result)) {
         fail();
     }
@@ -124,7 +135,7 @@ NATIVE(run) {
 NATIVE(run_microtasks) {
     for (int ran = 1; ran != 0;) {
         if ((ran = JS_ExecutePendingJob(JS_GetRuntime(context), &context)) < 0) {
-            fail();
+            return JS_EXCEPTION;
         }
         context = realm;
     }
@@ -146,8 +157,21 @@ NATIVE(leave) {
 }
 
 NATIVE(set_patience) {
-    patience = number(context, args[0]);
+    double time = number(context, args[0]);
+    patience = time ? milliseconds(__WASI_CLOCKID_PROCESS_CPUTIME_ID) + time : 0;
     return JS_UNDEFINED;
+}
+
+NATIVE(begin_session) {
+    is_session = 1;
+    return JS_UNDEFINED;
+}
+
+NATIVE(report) {
+    size_t size;
+    const uint8_t *bytes = JS_GetUint8Array(context, &size, args[0]);
+    host_report((const char *)bytes, bytes ? size : 0);
+    return bytes ? JS_UNDEFINED : JS_EXCEPTION;
 }
 
 NATIVE(unrecorded_time) {
@@ -189,7 +213,7 @@ NATIVE(call_tool) {
     const uint8_t *request = JS_GetUint8Array(context, &size, args[0]);
     int32_t answer = host_call((const char *)request, size);
     rung_check_interrupt();
-    return receive(context, answer);
+    return answer < 0 ? JS_UNDEFINED : receive(context, answer);
 }
 
 // The sandbox's variables, each ended by a NUL. The C library's copy dates from the snapshot.
@@ -249,6 +273,7 @@ static size_t size_of(const void *block) { return malloc_usable_size((void *)blo
 __attribute__((export_name("rung_initialize"))) void rung_initialize(void) {
     static const JSMallocFunctions allocator = {allocate_zeros, allocate, release, resize, size_of};
     static const JSCFunctionListEntry functions[] = {
+        JS_CFUNC_DEF("beginSession", 0, begin_session),
         JS_CFUNC_DEF("callTool", 1, call_tool),
         JS_CFUNC_DEF("climb", 1, climb),
         JS_CFUNC_DEF("compile", 3, compile),
@@ -258,6 +283,7 @@ __attribute__((export_name("rung_initialize"))) void rung_initialize(void) {
         JS_CFUNC_DEF("fromUtf8", 1, from_utf8),
         JS_CFUNC_DEF("monotonicTime", 0, monotonic_time),
         JS_CFUNC_DEF("readLibrary", 1, read_library),
+        JS_CFUNC_DEF("report", 1, report),
         JS_CFUNC_DEF("run", 1, run),
         JS_CFUNC_DEF("runMicrotasks", 0, run_microtasks),
         JS_CFUNC_DEF("setPatience", 1, set_patience),
@@ -292,5 +318,15 @@ __attribute__((export_name("rung_initialize"))) void rung_initialize(void) {
 
 // Serves one request of `size` bytes, and gives the exit status.
 __attribute__((export_name("rung_run"))) int rung_run(size_t size) {
-    return number(realm, rung_call_hook(realm, "serve", receive(realm, size), JS_UNDEFINED));
+    // One that came too late for the last cell.
+    is_interrupted &= !is_session;
+    JSValue status = call(realm, "serve", receive(realm, size), JS_UNDEFINED);
+    if (JS_IsException(status) && is_interrupted) {
+        JS_FreeValue(realm, JS_GetException(realm));
+        rung_drop_microtasks(realm);
+        status = rung_call_hook(realm, "endInterruptedCell", JS_UNDEFINED, JS_UNDEFINED);
+    } else if (JS_IsException(status)) {
+        fail();
+    }
+    return number(realm, status);
 }

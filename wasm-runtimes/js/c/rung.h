@@ -14,8 +14,15 @@ static inline _Noreturn void rung_climb(const char *reason) {
     host_climb(reason, strlen(reason));
 }
 
-// Ends the job as SIGINT would, if the host has interrupted it.
+// If the host has interrupted, ends a job as SIGINT would, or has a cell stop at its next step.
 void rung_check_interrupt(void);
+// Has the engine call the interrupt handler at its next step.
+void rung_poll_soon(JSContext *context);
+// Forgets the promises' callbacks that are due.
+void rung_drop_microtasks(JSContext *context);
+// V8's words for one of the engine's messages, if they are certain.
+enum { MESSAGE_ROOM = 160 };
+const char *rung_as_v8_says(const char *message, char room[MESSAGE_ROOM]);
 // Calls one of the library's hooks with up to two arguments, which it consumes.
 JSValue rung_call_hook(JSContext *context, const char *name, JSValue first, JSValue second);
 

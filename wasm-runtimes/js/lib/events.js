@@ -123,7 +123,8 @@ function emitterOf(title, known, self, added) {
       Reflect.apply(listener.listener ?? listener, self(), args);
     }
   }
-  return { emit, methods: { on, addListener: on, once: listen("once"), off, removeListener: off } };
+  const has = (name) => rawListeners(emitter, name).length > 0;
+  return { emit, has, methods: { on, addListener: on, once: listen("once"), off, removeListener: off } };
 }
 
 Object.assign(EventEmitter, { EventEmitter, once, defaultMaxListeners: 10 });

@@ -1,5 +1,6 @@
 // `util.inspect`, for the values that it can show exactly as node does.
 const { climb, need, hasOnly, isForeign } = require("./climb.js");
+const { stackOf } = require("./errors.js");
 const { arrange } = require("./layout.js");
 
 const { getOwnPropertyDescriptor, getPrototypeOf, hasOwn } = Object;
@@ -15,6 +16,8 @@ const DEFAULTS = {
   showHidden: false,
 };
 const ESCAPES = { "\b": "\\b", "\t": "\\t", "\n": "\\n", "\f": "\\f", "\r": "\\r", "\\": "\\\\" };
+// Whether each is shown, be it enumerable or not.
+const ERROR_KEYS = new Map(Object.entries({ name: false, message: false, stack: false, cause: true, errors: true }));
 const BOXES = { Number, String, Boolean, Symbol, BigInt };
 
 const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
@@ -132,6 +135,9 @@ function shapeOf(context, value, kind, className, tag) {
     return { ...listed(open, list), isEmpty: items.length === 0 };
   }
   if (typeof value === "function") return { ...shape, base: titleOfFunction(value, className, tag) };
+  if (value instanceof Error) {
+    return { ...shape, base: stackOf(value, className).replaceAll("\n", `\n${" ".repeat(context.indent)}`) };
+  }
   const own = className === kind && tag === "" ? "" : prefix();
   switch (kind) {
     case "Object":
@@ -153,7 +159,6 @@ function shapeOf(context, value, kind, className, tag) {
     case "AsyncGenerator":
       return { ...shape, open: `Object [${kind}] {`, title: `Object [${kind}]` };
   }
-  if (kind === "Error") climb("an error's stack");
   need(hasOwn(BOXES, kind) && own === "", `showing this ${kind}`);
   const plain = BOXES[kind].prototype.valueOf.call(value);
   return { ...shape, base: `[${kind}: ${showPrimitive({ ...context, breakLength: 1e9 }, plain)}]` };
@@ -161,14 +166,15 @@ function shapeOf(context, value, kind, className, tag) {
 
 function showObject(context, value, level) {
   const [kind, className] = [host.classOf(value), classNameOf(value)];
-  if (value instanceof Error) climb("an error's stack");
   need(!hasOwn(value, Symbol.toStringTag), "showing this object");
   const named = value[Symbol.toStringTag];
   const tag = typeof named === "string" && named !== className ? named : "";
   const shape = shapeOf(context, value, kind, className, tag);
   let keys = Reflect.ownKeys(value);
   if (shape.array || kind === "String") keys = keys.slice(keys.findLastIndex(isIndex) + 1);
-  keys = keys.filter((key) => isEnumerable(value, key));
+  const isShown = (key) =>
+    value instanceof Error && ERROR_KEYS.has(key) ? ERROR_KEYS.get(key) : isEnumerable(value, key);
+  keys = keys.filter(isShown);
   const isEmpty = shape.array ? value.length === 0 : (shape.isEmpty ?? !shape.list);
   if (keys.length === 0 && isEmpty) return shape.base || shape.open + shape.close;
   if (level > context.depth) {
@@ -179,7 +185,10 @@ function showObject(context, value, level) {
   context.lastLevel = level;
   const entries = shape.list?.(level + 1) ?? [];
   const fixed = shape.array ? entries.length : 0;
-  for (const key of keys) entries.push(`${showKey(key)}: ${showSlot(context, value, key, level + 1)}`);
+  for (const key of keys) {
+    const name = isEnumerable(value, key) ? showKey(key) : `[${key}]`;
+    entries.push(`${name}: ${showSlot(context, value, key, level + 1)}`);
+  }
   context.seen.pop();
   if (context.sorted) entries.push(...entries.splice(fixed).sort());
   const number = context.circular.indexOf(value) + 1;

@@ -15,7 +15,25 @@ define(Array.prototype, {
   },
 });
 
-define(Math, { random: makeRandom(host.fillWithEntropy) });
+const { random, reseed } = makeRandom(host.fillWithEntropy);
+define(Math, { random });
+exports.reseed = reseed;
+
+define(Math, {
+  // V8 sums the scaled squares by Kahan's method, which shows in the last digit.
+  hypot(...values) {
+    const sizes = values.map((value) => Math.abs(value));
+    if (sizes.includes(Infinity)) return Infinity;
+    const largest = Math.max(0, ...sizes);
+    let [sum, lost] = [0, 0];
+    for (const size of largest === 0 ? [] : sizes) {
+      const square = (size / largest) * (size / largest) - lost;
+      const next = sum + square;
+      [sum, lost] = [next, next - sum - square];
+    }
+    return Math.sqrt(sum) * largest;
+  },
+});
 
 const sourceOf = Function.prototype.toString;
 define(Function.prototype, {

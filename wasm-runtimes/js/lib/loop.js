@@ -2,7 +2,8 @@
 //
 // QuickJS is far slower than node, so timers are ordered by a clock on which computing takes no
 // time. Each still waits for its real delay.
-const { climb, need, hasOnly, partial } = require("./climb.js");
+const { need, hasOnly, partial } = require("./climb.js");
+const { errorOfRejection } = require("./errors.js");
 
 // The milliseconds that a file operation is taken to last, and a turn of the loop.
 const [IO_TIME, TURN_TIME] = [1.5, 0.01];
@@ -134,7 +135,10 @@ function settle() {
     }
     host.runMicrotasks();
   } while (ticks.length > 0);
-  if (unhandled.size > 0) climb("an uncaught error");
+  for (const promise of unhandled) {
+    unhandled.delete(promise);
+    throw errorOfRejection(host.promiseState(promise)[1]);
+  }
   currentTime();
   readings = 0;
 }
@@ -142,11 +146,22 @@ function settle() {
 const holds = (task) => task.holds;
 const isAlive = () => Boolean(reader) || agenda.some(holds) || immediates.some(holds);
 
-// Runs until nothing is left to wait for.
-function run() {
+// Drops the timers that a cell would wait for.
+function cancelTimers() {
+  agenda.splice(0, Infinity, ...agenda.filter((task) => task.isIo || !task.holds));
+  immediates = [];
+}
+
+// Drops all that is waiting.
+function clearAll() {
+  [ticks, immediates, agenda.length, reader] = [[], [], 0, undefined];
+  unhandled.clear();
+}
+
+// Runs until nothing is left to wait for. It starts after `delay` milliseconds.
+function run(delay) {
   settle();
-  // node takes longer than this to start its loop.
-  now += 1;
+  now += delay;
   while (isAlive()) {
     for (const until = now; agenda.at(-1)?.due <= until; settle()) {
       const task = agenda.pop();
@@ -177,6 +192,10 @@ module.exports = {
   needNoTimers,
   noteReading,
   isAlive,
+  isEmpty: () => !reader && agenda.length === 0 && !immediates.some((task) => task.run),
+  isTimer: (value) => cancels.has(value),
+  cancelTimers,
+  clearAll,
   settle,
   run,
   setReader: (read) => (reader = read),

@@ -1,10 +1,11 @@
-// Puts the globals and modules in place, and serves a request from tiers/src/javascript.rs.
+// Puts the globals and modules in place, and serves a request from scheduler/src/languages/javascript.
 const assert = require("./assert.js");
 const { Buffer } = require("./buffer.js");
 const { climb, need, partial, define } = require("./climb.js");
 const console = require("./console.js");
 const crypto = require("./crypto.js");
 const { toUtf8, fromUtf8, globals: codecs } = require("./encodings.js");
+const { noteSource } = require("./errors.js");
 const { EventEmitter } = require("./events.js");
 const { fs } = require("./fs.js");
 const { parseDate } = require("./language.js");
@@ -12,8 +13,10 @@ const loop = require("./loop.js");
 const modules = require("./modules.js");
 const { conform } = require("./names.js");
 const path = require("./path.js");
-const { process, performance, os, begin, runToEnd } = require("./process.js");
+const { process, performance, os, begin, runToEnd, finish } = require("./process.js");
 const readline = require("./readline.js");
+const session = require("./session.js");
+const { endWith } = require("./uncaught.js");
 const url = require("./url.js");
 const util = require("./util.js");
 const { structuredClone } = require("./values.js");
@@ -67,7 +70,9 @@ function parseRequest(bytes) {
     const start = bytes.indexOf(10, at) + 1;
     const [key, length] = host.fromUtf8(bytes.subarray(at, start)).split(" ");
     at = start + parseInt(length);
-    (request[key] ??= []).push(fromUtf8(bytes.subarray(start, at)));
+    // These two need not be text, and all that matters of them is whether they are empty.
+    const isRaw = key === "woken" || key === "head";
+    (request[key] ??= []).push(isRaw ? at > start : fromUtf8(bytes.subarray(start, at)));
   }
   return request;
 }
@@ -91,7 +96,7 @@ function addTool(name) {
 // Each of these three gives the promise of an ES module, or nothing.
 function startModule(source, file) {
   const promise = host.run(host.compile(source, file, true));
-  promise.catch(() => climb("an uncaught error"));
+  promise.catch(endWith);
   // node runs a module from within a promise's callback, so those come before any tick.
   host.runMicrotasks();
   return promise;
@@ -123,18 +128,36 @@ function startSnippet(source, folder) {
   host.run(wrapped)(crypto);
 }
 
-function serve(bytes) {
-  const request = parseRequest(bytes);
-  const [[source], [file], [folder] = ["/workspace"]] = [request.source, request.filename, request.folder];
-  const isFile = file[0] === "/";
-  const [name, ...args] = request.argument;
-  const script = isFile ? [path.resolve(folder, name)] : [];
-  begin(folder, ["/usr/bin/node", ...script, ...args]);
-  request.tool.forEach(addTool);
-  host.setPatience(request.patience?.[0] ?? 0);
-  const text = source[0] === "\ufeff" ? source.slice(1) : source;
-  const promise = isFile ? startFile(text, script[0], "stripped" in request) : startSnippet(text, folder);
-  return runToEnd(() => promise && host.promiseState(promise)[0] === 0);
+function runJob(request, script, folder) {
+  const text = request.source[0].replace(/^\ufeff/, "");
+  noteSource(script ?? `${folder}/[eval]`, text);
+  try {
+    const promise = script ? startFile(text, script, "stripped" in request) : startSnippet(text, folder);
+    // node takes longer than this to start its loop.
+    runToEnd(1);
+    need(!promise || host.promiseState(promise)[0] !== 0, "an await that never ends");
+    return finish(0);
+  } catch (error) {
+    return endWith(error);
+  }
 }
 
-module.exports = { ...modules.hooks, parseDate, serve, trackRejection: loop.trackRejection };
+let hasBegun = false;
+
+function serve(bytes) {
+  const request = parseRequest(bytes);
+  host.setPatience(request.patience?.[0] ?? 0);
+  if (request.action) return session.act(request.action[0]);
+  const [[file], [folder] = ["/workspace"], [name, ...args]] = [request.filename, request.folder, request.argument];
+  const script = file[0] === "/" ? path.resolve(folder, name) : undefined;
+  if (!hasBegun) {
+    hasBegun = true;
+    begin(folder, ["/usr/bin/node", ...(script ? [script] : []), ...args]);
+    request.tool.forEach(addTool);
+    if (request.cell) session.open(script, folder);
+  }
+  return request.cell ? session.run(request) : runJob(request, script, folder);
+}
+
+const { endInterruptedCell } = session;
+module.exports = { ...modules.hooks, parseDate, serve, endInterruptedCell, trackRejection: loop.trackRejection };

@@ -1,5 +1,6 @@
 // Loading node's modules and the job's own files, as CommonJS or as ES modules.
 const { climb, need, partial } = require("./climb.js");
+const { noteSource } = require("./errors.js");
 const { kindOf, readFile } = require("./fs.js");
 const { absent } = require("./names.js");
 const { dirname, extname, resolve } = require("./path.js");
@@ -43,6 +44,7 @@ function formatOf(file) {
 }
 
 function compileCommonJs(source, file) {
+  noteSource(file, source);
   const body = source.replace(/^#!/, "//");
   return host.compile(`(function (exports, require, module, __filename, __dirname) {${body}\n})`, file, false);
 }
@@ -108,6 +110,7 @@ function readModule(name) {
   const [source, format] = [readText(name), formatOf(name)];
   // node finds the exports of CommonJS by a reading of its own.
   need(format === "module" || (!format && !compileCommonJs(source, name)), `importing ${name}, which is CommonJS,`);
+  noteSource(name, source);
   return source;
 }
 

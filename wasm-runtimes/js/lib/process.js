@@ -4,9 +4,9 @@ const { emitterOf } = require("./events.js");
 const loop = require("./loop.js");
 const { stdin, stdout, stderr } = require("./streams.js");
 
-// An uncaught error climbs, so the last two never come here.
+// With a listener for one of the last two, an uncaught error climbs.
 const EVENTS = ["exit", "beforeExit", "uncaughtException", "unhandledRejection"];
-const { emit, methods } = emitterOf("process", EVENTS, () => process);
+const { emit, has, methods } = emitterOf("process", EVENTS, () => process);
 let [folder, exitCode, isExiting, environment] = ["/", undefined, false, undefined];
 
 // In nanoseconds since a little before the job began. guest/node/readings.cjs repeats them.
@@ -73,15 +73,18 @@ for (const key of Object.keys(require("./events.js").EventEmitter.prototype)) {
 }
 foreign.add(process);
 
-// Runs the loop out. `isUnfinished` tells whether the main module still awaits something.
-function runToEnd(isUnfinished) {
+function runToEnd(delay) {
   do {
-    loop.run();
+    loop.run(delay);
     emit("beforeExit", exitCode ?? 0);
     loop.settle();
   } while (loop.isAlive());
-  need(!isUnfinished(), "an await that never ends");
-  return finish(0);
+}
+
+// Climbs unless an uncaught error would simply end the job.
+function needNoCatcher() {
+  need(!has("uncaughtException") && !has("unhandledRejection"), "a listener for uncaught errors");
+  need(!isExiting, "an error at exit");
 }
 
 function begin(workingFolder, argv) {
@@ -91,4 +94,4 @@ function begin(workingFolder, argv) {
 
 const performance = partial("performance", { now: () => (monotonic() - START) / 1e6 });
 const os = { EOL: "\n", platform: () => "linux", arch: () => "x64" };
-module.exports = { process, performance, os, begin, runToEnd };
+module.exports = { process, performance, os, begin, runToEnd, finish, needNoCatcher };

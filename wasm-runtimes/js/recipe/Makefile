@@ -4,7 +4,7 @@
 # with RUNG_WORK naming that folder and its `bin` first on the PATH. The result goes to ../out.
 
 CFLAGS := -O2 -DNDEBUG -D_GNU_SOURCE -funsigned-char -Iquickjs
-OBJECTS := $(addsuffix .o,$(addprefix c/,engine files main numbers) \
+OBJECTS := $(addsuffix .o,$(addprefix c/,engine files main messages numbers) \
     $(addprefix quickjs/,cutils libbf libregexp libunicode))
 
 .PHONY: unpack link

@@ -4,5 +4,9 @@ s/^(static [A-Za-z_0-9]+ )(build_backtrace|date_now|get_date_string|js_aggregate
 s/^.*JS_AUTOINIT_ID_PROP \*\/$/& read_absent,/
 # Listing such a property is not reading it.
 /^static JSValue JS_GetOwnPropertyNames2/,/^}/ s/= JS_GetOwnPropertyInternal\(/= peek_property(/
+# A computed key is named in the error for null or undefined.
+/^static JSValue JS_GetPropertyValue\(/,/^}/ s/switch\(tag\)/switch(JS_TAG_INT)/
+# A module's error is its importer's to handle, and not that of a promise which no program sees.
+/^static int js_execute_sync_module\(/,/^}/ s/^ +\*pvalue = JS_PromiseResult.*/& note_handled(ctx, promise);/
 # A match's properties come in the standard's order.
 s/^ +t = groups, /begin_match(ctx, obj); &/

@@ -18,9 +18,9 @@ pub const LANGUAGE: Language = Language {
     pack,
 };
 
-const FILES: [(&str, &str); 7] = embed!("js":
+const FILES: [(&str, &str); 8] = embed!("js":
     "recipe/Makefile", "recipe/hooks.sed",
-    "c/engine.c", "c/files.c", "c/main.c", "c/numbers.c", "c/rung.h",
+    "c/engine.c", "c/files.c", "c/main.c", "c/messages.c", "c/numbers.c", "c/rung.h",
 );
 /// The compiler's wrapper, and the host's functions.
 const SHARED: [(&str, &str); 2] = embed!("python": "recipe/tool.sh", "c/host.h");

@@ -55,6 +55,8 @@ struct Between {
     input: mpsc::UnboundedReceiver<Vec<u8>>,
     /// The interpreter that waits for a request.
     interpreter: Option<Process>,
+    /// Its command line, unless it is Python.
+    words: Option<Vec<Vec<u8>>>,
     /// The variables that it was started with, if it has served no job yet.
     unused: Option<Variables>,
     /// Whether any job's program has run.
@@ -65,8 +67,8 @@ struct Between {
 impl Sandbox {
     pub fn new(workspace: Workspace) -> Result<Self> {
         let (give_input, input) = mpsc::unbounded_channel();
-        let (interpreter, unused, has_served, trace) = Default::default();
-        let between = Between { input, interpreter, unused, has_served, trace }.into();
+        let (interpreter, words, unused, has_served, trace) = Default::default();
+        let between = Between { input, interpreter, words, unused, has_served, trace }.into();
         Ok(Self {
             setup: Default::default(),
             cgroup: Cgroup::new()?,
@@ -81,7 +83,7 @@ impl Sandbox {
     pub async fn open(&self, setup: Setup) -> Result<()> {
         self.cgroup.limit(setup.memory, setup.pids)?;
         trust::install(&setup.authority)?;
-        let Between { input, interpreter, unused, has_served, trace } =
+        let Between { input, interpreter, unused, has_served, trace, .. } =
             &mut *self.between.lock().await;
         // An interpreter that is running already would escape the trace.
         if setup.trace && trace.start() && unused.take().is_some() {
@@ -117,10 +119,15 @@ impl Sandbox {
         let env = self.setup.borrow().env.clone();
         let (waiting, started_with) = (between.interpreter.take(), between.unused.take());
         let is_python = matches!(program, Program::Python(_) | Program::Cell(_));
+        let words =
+            if let Program::CellOf(words, _) = &program { Some(words.clone()) } else { None };
         let serves = match &started_with {
             Some(old) => is_python && request::can_change(old, &env),
-            None => matches!(program, Program::Cell(_)),
+            None => {
+                matches!(program, Program::Cell(_) | Program::CellOf(..)) && words == between.words
+            }
         };
+        between.words = words;
         let process = match waiting {
             Some(waiting) if serves => waiting,
             waiting => {

@@ -22,9 +22,10 @@ pub fn can_change(old: &Variables, new: &Variables) -> bool {
 pub fn of(program: Program, variables: Option<&Variables>) -> Vec<u8> {
     let mut request = match program {
         Program::Python(request) => [request, record("once", b"")].concat(),
-        Program::Cell(request) | Program::Prestart(request) | Program::JavaScript(_, request) => {
-            request
-        }
+        Program::Cell(request)
+        | Program::Prestart(request)
+        | Program::JavaScript(_, request)
+        | Program::CellOf(_, request) => request,
         _ => return Vec::new(),
     };
     for (name, value) in variables.into_iter().flatten() {

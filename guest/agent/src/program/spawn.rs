@@ -103,7 +103,8 @@ impl Launch {
             Program::Command(words)
             | Program::Terminal(words, _)
             | Program::Privileged(words)
-            | Program::JavaScript(words, _) => {
+            | Program::JavaScript(words, _)
+            | Program::CellOf(words, _) => {
                 let mut words = words.iter().map(|word| OsStr::from_bytes(word));
                 let mut command = Command::new(words.next().unwrap_or_default());
                 command.args(words);
@@ -125,7 +126,8 @@ impl Launch {
         if let Program::Python(_)
         | Program::Cell(_)
         | Program::Prestart(_)
-        | Program::JavaScript(..) = program
+        | Program::JavaScript(..)
+        | Program::CellOf(..) = program
         {
             let (ours, theirs) = UnixStream::pair().context("make the runner's socket")?;
             ours.set_nonblocking(true).context("make the runner's socket")?;
@@ -134,10 +136,11 @@ impl Launch {
             ends.outputs.push((report.0, FromGuest::Report));
             passed = vec![theirs.into(), report.1];
             // The runner takes either variable away again. The seed is the wasm tier's.
-            if let Program::JavaScript(..) = program {
-                command.env(HAS_REQUEST, "1");
-            } else if env.iter().all(|(name, _)| name != HASH_SEED) {
-                command.env(HASH_SEED, "1").arg("seeded");
+            match program {
+                Program::JavaScript(..) => _ = command.env(HAS_REQUEST, "1"),
+                Program::CellOf(..) => {}
+                _ if env.iter().any(|(name, _)| name == HASH_SEED) => {}
+                _ => _ = command.env(HASH_SEED, "1").arg("seeded"),
             }
         }
 

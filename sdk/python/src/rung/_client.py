@@ -84,6 +84,7 @@ class AsyncClient:
     async def session(
         self,
         *,
+        lang: Literal["python", "js", "ts"] = "python",
         tools: Tools = (),
         on_approval: OnApproval | None = None,
         metadata: Mapping[str, str] | None = None,
@@ -93,6 +94,7 @@ class AsyncClient:
         """Opens a session, whose variables and files last from cell to cell."""
         host = Host(self._api, by_name(tools), on_approval)
         body = host.settings(policy) | {"metadata": dict(metadata or {}), "on_timeout": on_timeout}
+        body["lang"] = lang
         return AsyncSession(host, (await self._api.call("POST", "/v1/sessions", body))["id"])
 
     async def attach(

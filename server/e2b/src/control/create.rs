@@ -87,8 +87,13 @@ async fn make(caller: &Caller, mut order: Order) -> Result<Sandbox> {
             };
             let (mut notes, pauses_on_timeout) = (Map::new(), record.pauses);
             record.put(&mut notes);
-            let new =
-                NewSession { settings, at_home: true, pauses_on_timeout, notes, tools: Vec::new() };
+            let new = NewSession {
+                settings,
+                at_home: true,
+                pauses_on_timeout,
+                notes,
+                ..NewSession::default()
+            };
             caller.api.app.open(&caller.key, new).await?
         }
     };

@@ -1,4 +1,4 @@
-//! Python, as a cell of the session.
+//! Python or JavaScript, as a cell of the session.
 
 use std::time::Duration;
 
@@ -16,10 +16,15 @@ const MAX_FILES: usize = 20;
 const IMAGE_ENDINGS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
 impl Work<'_> {
-    pub async fn run_cell(&mut self, code: String, timeout: Option<Duration>) -> Result<(), Fault> {
+    pub async fn run_cell(
+        &mut self,
+        language: &'static str,
+        code: String,
+        timeout: Option<Duration>,
+    ) -> Result<(), Fault> {
         self.set_up(self.entry.tier()).await?;
         let mut cell = Cell::new(code);
-        cell.timeout = timeout;
+        (cell.language, cell.timeout) = (Some(language), timeout);
         let mut run = self.entry.run(cell).await?;
         let outcome = loop {
             let step = tokio::select! {
@@ -98,7 +103,7 @@ fn explain(outcome: &Outcome, answer: &mut Answer) {
         answer.note("Next: if you know the package that has it, call install_packages.");
     }
     if outcome.restarted {
-        answer.note("Python was restarted, so its variables are gone. The files remain.");
+        answer.note("The interpreter was restarted, so its variables are gone. The files remain.");
     }
     if let Some(moved) = outcome.moved.as_ref().filter(|moved| !moved.whole) {
         let lost = moved.lost.join(", ");
@@ -117,7 +122,7 @@ fn explain(outcome: &Outcome, answer: &mut Answer) {
         let mut files: Vec<_> = outcome.files.iter().take(MAX_FILES).map(describe).collect();
         let more = outcome.files.len() - files.len();
         files.extend((more > 0).then(|| format!("and {more} more")));
-        answer.note(format!("Files since the last Python call: {}.", files.join(", ")));
+        answer.note(format!("Files since the last cell: {}.", files.join(", ")));
     }
 }
 

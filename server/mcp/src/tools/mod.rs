@@ -6,7 +6,7 @@ mod files;
 mod install;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use rung_scheduler::TierName;
@@ -79,6 +79,10 @@ struct Work<'a> {
 #[derive(Default)]
 struct SavedOutputs(AtomicU64);
 
+/// A session has one interpreter. It is JavaScript's only until the first Python call.
+#[derive(Default)]
+struct HasRunPython(AtomicBool);
+
 impl Request {
     /// `None` if there is no such tool.
     pub fn parse(name: &str, mut arguments: Map<String, Value>) -> Option<Result<Self, Fault>> {
@@ -124,8 +128,12 @@ impl Work<'_> {
         let result = match tool {
             Tool::Code(Code { code, language, timeout }) => {
                 let timeout = self.timeout(timeout)?;
+                let is_python = matches!(language, Language::Python);
+                let taken = &self.entry.attached::<HasRunPython>().0;
+                let is_taken = taken.fetch_or(is_python, Ordering::Relaxed);
                 match language {
-                    Language::Python => self.run_cell(code, timeout).await,
+                    Language::Python => self.run_cell("python", code, timeout).await,
+                    Language::Js if !is_taken => self.run_cell("js", code, timeout).await,
                     Language::Js => self.run_script(&command::NODE, code, timeout).await,
                     Language::Bash => self.run_script(&command::BASH, code, timeout).await,
                 }

@@ -1,8 +1,9 @@
-//! From TypeScript to JavaScript that has the same lines.
+//! From TypeScript to JavaScript that has the same lines, and from either to a session's cell.
 //!
 //! A hostile source can make the parser recurse without bound or backtrack for hours, so it runs in
 //! a jailed process with a deadline.
 
+mod cell;
 mod classes;
 mod eraser;
 mod modules;
@@ -21,8 +22,8 @@ use crate::error::Doing;
 use crate::sandbox::printable;
 use crate::{Children, Error, Result, Script, Status};
 
-pub(crate) const STRIPPER: Role =
-    Role { name: c"rung-typescript", title: "the TypeScript parser", main: serve };
+pub(crate) const PARSER: Role =
+    Role { name: c"rung-parser", title: "the JavaScript parser", main: serve };
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const STACK: usize = 64 << 20;
@@ -32,10 +33,22 @@ const MAX_ANSWER: u64 = 2 * Script::MAX_SOURCE.0;
 /// An answer's last byte. Before it comes the JavaScript, or else what is wrong.
 const DONE: u8 = b'+';
 const REFUSED: u8 = b'-';
+/// The parser's arguments.
+const TYPED: &str = "typed";
+const CELL: &str = "cell";
 
 /// The JavaScript of a TypeScript source.
 pub async fn strip_types(children: &Children, source: &[u8]) -> Result<Vec<u8>> {
-    let (_child, mut pipe) = children.spawn(STRIPPER, &[], Vec::new(), BUDGET).await?;
+    ask(children, &[TYPED.into()], source).await
+}
+
+/// What either engine is given for a cell, as JSON. A syntax error is for the engine to throw.
+pub async fn plan_cell(children: &Children, source: &[u8], is_typed: bool) -> Result<Vec<u8>> {
+    ask(children, &[CELL.into(), TYPED.into()][..1 + usize::from(is_typed)], source).await
+}
+
+async fn ask(children: &Children, arguments: &[OsString], source: &[u8]) -> Result<Vec<u8>> {
+    let (_child, mut pipe) = children.spawn(PARSER, arguments, Vec::new(), BUDGET).await?;
     let mut answer = Vec::new();
     let exchange = async {
         pipe.write_all(source).await?;
@@ -49,23 +62,35 @@ pub async fn strip_types(children: &Children, source: &[u8]) -> Result<Vec<u8>> 
             let why = printable(&String::from_utf8_lossy(&answer), 500);
             Err(Error { status: Status::Error, ..Error::denied(format!("TypeScript: {why}")) })
         }
-        _ => Err(Error::denied("the TypeScript is too large or too deeply nested to parse")),
+        _ => Err(Error::denied("the source is too large or too deeply nested to parse")),
     }
 }
 
 /// The parser's process.
-fn serve(_: Vec<OsString>) -> Result<()> {
+fn serve(arguments: Vec<OsString>) -> Result<()> {
     let [parent] = rung_jail::inherit()?;
     let mut parent = UnixStream::from(parent);
     limit_memory(BUDGET.memory);
     enter_jail(&parent, &Profile::worker())?;
     let mut source = Vec::new();
     parent.read_to_end(&mut source).doing("read the source")?;
-    let work = move || match eraser::erase(&String::from_utf8_lossy(&source)) {
+    let work = move || match translate(&String::from_utf8_lossy(&source), &arguments) {
         Ok(code) => [code, vec![DONE]].concat(),
         Err(why) => [why.into_bytes(), vec![REFUSED]].concat(),
     };
     let thread =
         std::thread::Builder::new().stack_size(STACK).spawn(work).doing("start a thread")?;
     parent.write_all(&thread.join().unwrap_or_default()).doing("send the JavaScript")
+}
+
+fn translate(source: &str, arguments: &[OsString]) -> std::result::Result<Vec<u8>, String> {
+    let [is_typed, is_cell] = [TYPED, CELL].map(|word| arguments.contains(&word.into()));
+    let code = if is_typed { eraser::erase(source, is_cell) } else { Ok(source.into()) };
+    if !is_cell {
+        return code;
+    }
+    let plan = code.and_then(|code| cell::plan(&String::from_utf8_lossy(&code)));
+    let mut plan = plan.unwrap_or_else(|why| serde_json::json!({ "error": why }));
+    plan["isTyped"] = is_typed.into();
+    Ok(plan.to_string().into_bytes())
 }

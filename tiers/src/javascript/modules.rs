@@ -9,12 +9,12 @@ use super::eraser::{Eraser, is_only_a_type};
 
 impl<'a> Eraser<'a> {
     /// Call it after the walk, which finds the names that are used.
-    pub fn prune_imports_and_exports(&mut self, statements: &[Statement<'a>]) {
+    pub fn prune_imports_and_exports(&mut self, statements: &[Statement<'a>], keeps_unused: bool) {
         let types = names_of_types(statements);
         for statement in statements {
             let (specifiers, are_local) = match statement {
                 Statement::ImportDeclaration(import) => {
-                    self.prune_import(import);
+                    self.prune_import(import, keeps_unused);
                     continue;
                 }
                 Statement::ExportNamedDeclaration(export) => (&export.specifiers, true),
@@ -31,10 +31,12 @@ impl<'a> Eraser<'a> {
         }
     }
 
-    fn prune_import(&mut self, import: &ImportDeclaration<'a>) {
+    fn prune_import(&mut self, import: &ImportDeclaration<'a>, keeps_unused: bool) {
         let Some(all) = import.specifiers.as_ref() else { return };
         let (mut clauses, mut named, mut kept) = (Vec::new(), Vec::new(), 0);
-        for it in all.iter().filter(|it| self.used.contains(it.local().name.as_str())) {
+        for it in
+            all.iter().filter(|it| keeps_unused || self.used.contains(it.local().name.as_str()))
+        {
             let words = self.text.slice(it.span().start, it.span().end);
             match it {
                 _ if is_type_import(import, it) => continue,

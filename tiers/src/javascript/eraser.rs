@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use oxc_allocator::Allocator;
 use oxc_ast::ast::*;
 use oxc_ast_visit::{Visit, walk};
-use oxc_parser::{ParseOptions, Parser};
+use oxc_parser::{ParseOptions, Parser, ParserReturn};
 use oxc_span::{GetSpan, SourceType, Span};
 
 use super::text::Text;
@@ -14,25 +14,32 @@ pub struct Eraser<'a> {
     pub text: Text<'a>,
     /// The names that are used as values, in any scope.
     pub used: HashSet<&'a str>,
+    /// The enums so far, which a later one of the same name adds to.
+    pub enums: HashSet<&'a str>,
+    /// How many blocks the walk is inside.
+    pub blocks: usize,
     /// The first thing that cannot be run.
     refusal: Option<String>,
 }
 
-/// The JavaScript, or why there is none.
-pub fn erase(source: &str) -> Result<Vec<u8>, String> {
+/// The JavaScript, or why there is none. A cell keeps the imports that only a later one may use.
+pub fn erase(source: &str, is_cell: bool) -> Result<Vec<u8>, String> {
     let allocator = Allocator::default();
     let options = ParseOptions { allow_return_outside_function: true, ..ParseOptions::default() };
     let parser = Parser::new(&allocator, source, SourceType::ts().with_unambiguous(true));
     let parsed = parser.with_options(options).parse();
-    let text = Text::new(source);
-    if let Some(error) = parsed.diagnostics.iter().next() {
-        let at = error.labels.iter().next().map_or(0, |label| label.offset());
-        return Err(format!("line {}: {}", text.line_of(at), error.message));
-    }
-    let mut eraser = Eraser { text, used: HashSet::new(), refusal: None };
+    first_error(&parsed, source)?;
+    let (used, enums, blocks, refusal) = Default::default();
+    let mut eraser = Eraser { text: Text::new(source), used, enums, blocks, refusal };
     eraser.visit_program(&parsed.program);
-    eraser.prune_imports_and_exports(&parsed.program.body);
+    eraser.prune_imports_and_exports(&parsed.program.body, is_cell);
     eraser.refusal.map_or_else(|| Ok(eraser.text.finish()), Err)
+}
+
+pub fn first_error(parsed: &ParserReturn<'_>, source: &str) -> Result<(), String> {
+    let Some(error) = parsed.diagnostics.iter().next() else { return Ok(()) };
+    let at = error.labels.iter().next().map_or(0, |label| label.offset());
+    Err(format!("line {}: {}", Text::new(source).line_of(at), error.message))
 }
 
 /// Whether nothing is left of it at run time.
@@ -90,6 +97,12 @@ impl<'a> Visit<'a> for Eraser<'a> {
         }
         walk::walk_statement(self, it);
         self.text.close(it.span());
+    }
+
+    fn visit_block_statement(&mut self, it: &BlockStatement<'a>) {
+        self.blocks += 1;
+        walk::walk_block_statement(self, it);
+        self.blocks -= 1;
     }
 
     fn visit_identifier_reference(&mut self, it: &IdentifierReference<'a>) {
@@ -221,14 +234,17 @@ mod tests {
                 "class A{b;constructor(b=1){;this.b=b;}}",
             ),
         ] {
-            let code = String::from_utf8(erase(typed).unwrap()).unwrap();
+            let code = String::from_utf8(erase(typed, false).unwrap()).unwrap();
             assert_eq!(code.replace(' ', ""), plain.replace(' ', ""), "{typed}");
         }
     }
 
     #[test]
     fn what_cannot_run_is_named_with_its_line() {
-        assert_eq!(erase("\n@a class B {}").unwrap_err(), "line 2: rung cannot run decorators");
-        assert!(erase("\n\nlet a: = 1").unwrap_err().starts_with("line 3: "));
+        assert_eq!(
+            erase("\n@a class B {}", false).unwrap_err(),
+            "line 2: rung cannot run decorators"
+        );
+        assert!(erase("\n\nlet a: = 1", false).unwrap_err().starts_with("line 3: "));
     }
 }

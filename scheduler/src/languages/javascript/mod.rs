@@ -1,17 +1,23 @@
 //! What QuickJS or node is told about a job. `js/lib/main.js` and `guest/node/require.cjs` read it.
 
+mod scan;
+
 use std::borrow::Cow;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use rung_tiers::{
     Backend, Children, Context, Error, Job, Origin, Pending, Program, Request, Result, Script,
-    Tier, WasmTier, Work, command_line, strip_types,
+    Tier, WasmTier, Work, command_line, plan_cell, strip_types,
 };
 
-use super::{Language, Place, beyond_snapshot, script};
+use self::scan::scan;
+use super::{Cells, Language, Place, beyond_snapshot, script};
+use crate::Cell;
 
 const NODE: [&[u8]; 3] = [b"node", b"--require", b"/usr/lib/rung/require.cjs"];
+const SESSION: &[u8] = b"/usr/lib/rung/session.cjs";
 /// The processor time after which a job that may climb does. node's compiler makes a long
 /// computation tens of times faster, so staying could turn an answer into a timeout.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -61,37 +67,60 @@ impl Language for JavaScript {
         // Then the file holds another source.
         let is_stripped =
             matches!((&job.work, &script.origin), (Work::TypeScript(_), Origin::File(_)));
-        let mut request;
-        match place {
-            Place::Wasm { may_climb } => {
-                request = Request::about(script, job).with("source", code);
-                if may_climb {
-                    request = with_patience(request, job);
-                }
-                if is_stripped {
-                    request = request.with("stripped", "");
-                }
+        let request = match (place, &job.terminal) {
+            (Place::Wasm { may_climb }, _) => {
+                let request = Request::about(script, job).with("source", code);
+                let request = if is_stripped { request.with("stripped", "") } else { request };
+                if may_climb { with_patience(request, job) } else { request }
             }
-            Place::Native { readings } => {
-                let readings = readings.unwrap_or_default();
-                match &job.terminal {
-                    None if readings.is_empty() && !is_stripped => {
-                        return Ok(Program::Command(words));
-                    }
-                    None => request = Request::default().with("readings", readings),
-                    Some(_) if is_stripped => {
-                        return Err(Error::unsupported(
-                            "a TypeScript file cannot run on a terminal",
-                        ));
-                    }
-                    Some(window) => return Ok(Program::Terminal(words, *window.borrow())),
-                }
-                if is_stripped {
-                    request = request.with("source", code);
-                }
+            (Place::Native { readings }, None) => {
+                let request = Request::default().with("readings", readings.unwrap_or_default());
+                if is_stripped { request.with("source", code) } else { request }
             }
-        }
+            _ if is_stripped => {
+                return Err(Error::unsupported("a TypeScript file cannot run on a terminal"));
+            }
+            (_, Some(window)) => return Ok(Program::Terminal(words, *window.borrow())),
+        };
         Ok(Program::JavaScript(words, request.into_bytes()))
+    }
+
+    fn cells(&self) -> Option<&dyn Cells> {
+        Some(self)
+    }
+}
+
+impl Cells for JavaScript {
+    fn strings(&self, script: &[u8]) -> Vec<Range<usize>> {
+        Some(scan(script)).filter(|it| !it.is_open).unwrap_or_default().texts
+    }
+
+    fn is_unfinished(&self, lines: &str) -> bool {
+        scan(lines.as_bytes()).is_open
+    }
+
+    fn translate<'a>(
+        &self,
+        job: &Job,
+        cell: &'a Cell,
+        children: &'a Children,
+    ) -> Pending<'a, Cow<'a, [u8]>> {
+        let is_typed = matches!(job.work, Work::TypeScript(_));
+        let mut source = vec![b'\n'; cell.line.unwrap_or(1).saturating_sub(1)];
+        source.extend(&cell.source);
+        Box::pin(async move { Ok(plan_cell(children, &source, is_typed).await?.into()) })
+    }
+
+    fn for_wasm(&self, request: Request, job: &Job, _: &[u8], _: bool) -> Request {
+        if job.tier.is_none() { with_patience(request, job) } else { request }
+    }
+
+    fn program(&self, request: Vec<u8>) -> Program {
+        Program::CellOf(NODE.into_iter().chain([SESSION]).map(Vec::from).collect(), request)
+    }
+
+    fn packs_whole(&self) -> bool {
+        false
     }
 }
 

@@ -1,5 +1,7 @@
 //! Edits to a source that keep every line where it is.
 
+use std::ops::Range;
+
 use oxc_span::Span;
 
 pub struct Text<'a> {
@@ -85,16 +87,30 @@ impl<'a> Text<'a> {
         was_first
     }
 
-    pub fn finish(mut self) -> Vec<u8> {
-        self.insertions.sort_by_key(|(at, _)| *at);
-        let (mut code, mut from) = (Vec::with_capacity(self.blanked.len()), 0);
-        for (at, text) in &self.insertions {
-            let at = self.blanked.len().min(*at as usize);
-            code.extend(&self.blanked[from..at]);
-            code.extend(text.as_bytes());
-            from = at;
-        }
-        code.extend(&self.blanked[from..]);
-        code
+    /// Takes a statement out, and gives it as it has been edited.
+    pub fn cut(&mut self, span: Span) -> String {
+        let is_inside = |(at, _): &mut (u32, String)| span.start < *at && *at < span.end;
+        let inside = self.insertions.extract_if(.., is_inside).collect();
+        let code = join(&self.blanked, span.start as usize..span.end as usize, inside);
+        self.blank(span.start, span.end);
+        self.blanked[span.start as usize] = b';';
+        String::from_utf8_lossy(&code).into_owned()
     }
+
+    pub fn finish(self) -> Vec<u8> {
+        join(&self.blanked, 0..self.blanked.len(), self.insertions)
+    }
+}
+
+fn join(text: &[u8], range: Range<usize>, mut insertions: Vec<(u32, String)>) -> Vec<u8> {
+    insertions.sort_by_key(|(at, _)| *at);
+    let (mut code, mut from) = (Vec::with_capacity(range.len()), range.start);
+    for (at, insertion) in &insertions {
+        let at = range.end.min(*at as usize);
+        code.extend(&text[from..at]);
+        code.extend(insertion.as_bytes());
+        from = at;
+    }
+    code.extend(&text[from..range.end]);
+    code
 }

@@ -76,7 +76,9 @@ impl<'a> Eraser<'a> {
     /// Makes it a function that fills an object in. Each member's value stays where it is.
     pub fn rewrite_enum(&mut self, it: &TSEnumDeclaration<'a>) {
         let (name, members) = (it.id.name.as_str(), &it.body.members);
-        let head = format!("var {name} = (({name}, $$ = -1) => {{");
+        let keyword = if self.blocks > 0 { "let" } else { "var" };
+        let adds = self.blocks == 0 && !self.enums.insert(name);
+        let head = format!("{keyword} {name} = (({name}, $$ = -1) => {{");
         self.text.replace(it.span.start, it.body.span.start + 1, head);
         let outer = std::mem::take(&mut self.used);
         members.iter().flat_map(|it| &it.initializer).for_each(|it| self.visit_expression(it));
@@ -98,6 +100,9 @@ impl<'a> Eraser<'a> {
         }
         self.used.extend(outer);
         self.text.insert(it.span.end - 1, format!(" return {name};"));
-        self.text.insert(it.span.end, format!(")({name} || {{}});"));
+        self.text.insert(
+            it.span.end,
+            if adds { format!(")({name} || {{}});") } else { ")({});".into() },
+        );
     }
 }

@@ -1,0 +1,75 @@
+// A session's cells. guest/node/session.cjs does the same on node.
+const cells = require("./cells.cjs");
+const { climb, need } = require("./climb.js");
+const { inspect } = require("./inspect.js");
+const { reseed } = require("./language.js");
+const loop = require("./loop.js");
+const { makeRequire } = require("./modules.js");
+const { pack } = require("./packing.js");
+const { process, runToEnd, finish } = require("./process.js");
+const { stdin } = require("./streams.js");
+const { report, describe } = require("./uncaught.js");
+
+const evaluate = (text, name) => host.run(host.compile(text, name, false) ?? climb("a syntax error"));
+let restoreVariables = () => {};
+
+function open(script, folder) {
+  const file = script ?? `${folder}/[eval]`;
+  host.beginSession();
+  const importHere = evaluate("(name) => import(name)", file);
+  const load = (name, options) => (need(options === undefined, "an import's attributes"), importHere(name));
+  cells.open({ script, folder, require: makeRequire(file), load });
+}
+
+function runToValue(request) {
+  const cell = cells.start(request, evaluate, loop.isTimer);
+  runToEnd(0);
+  const value = cell.finish();
+  if (value !== undefined) report("value", inspect(value));
+  return (process.exitCode ?? 0) & 255;
+}
+
+function fail(error) {
+  describe(error)();
+  loop.cancelTimers();
+  try {
+    loop.settle();
+  } catch {
+    climb("a second uncaught error");
+  }
+  loop.cancelTimers();
+  return 1;
+}
+
+function run(request) {
+  if (request.woken?.[0]) reseed();
+  restoreVariables = cells.setVariables(process.env, request);
+  let status;
+  try {
+    status = runToValue(request);
+  } catch (error) {
+    status = fail(error);
+  }
+  // Nothing runs here between cells.
+  need(loop.isEmpty(), "work that outlives its cell");
+  process.exitCode = undefined;
+  restoreVariables();
+  return status;
+}
+
+function endInterruptedCell() {
+  stdin.pause();
+  loop.clearAll();
+  process.exitCode = undefined;
+  restoreVariables();
+  cells.INTERRUPTION.forEach(([key, value]) => report(key, value));
+  return cells.INTERRUPTED;
+}
+
+function act(action) {
+  if (action === "pack") pack(report);
+  else finish(0);
+  return 0;
+}
+
+module.exports = { open, run, act, endInterruptedCell };
