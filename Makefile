@@ -6,7 +6,7 @@ LINTERS := target/linters/bin
 PYTHON_SOURCE := guest/python wasm-runtimes/python bench/src cli/src examples tests/conformance \
 	sdk/python/src server/e2b/guest tiers/src/vm/install
 
-.PHONY: demo test end-to-end-tests other-tests lint style bench conformance build packages
+.PHONY: demo test end-to-end-tests other-tests lint style bench peers conformance build packages
 
 demo: build
 	@$(RUNG) setup
@@ -36,9 +36,11 @@ style: packages $(LINTERS)/mypy
 	$(LINTERS)/ruff check
 	$(LINTERS)/mypy $(PYTHON_SOURCE)
 
-bench: build
-	$(RUNG) bench --native
-	$(RUNG) bench --serve
+bench: build peers
+	$(RUNG) bench --all --native process --peers target/peers --out target/bench
+
+peers: packages
+	@sh bench/peers/install.sh target/peers
 
 conformance: build
 	$(RUNG) setup

@@ -17,7 +17,7 @@ impl Folders {
             let folders = Self(tempfile::tempdir()?);
             for folder in [folders.small(), folders.large()] {
                 fs::create_dir(&folder)?;
-                fs::write(folder.join("answer.json"), crate::ANSWER)?;
+                fs::write(folder.join("answer.json"), "2\n")?;
             }
             let mut names = (1..FILES).map(|number| folders.large().join(format!("{number}.txt")));
             names.try_for_each(|name| fs::write(name, "")).map(|()| folders)

@@ -7,8 +7,9 @@ use std::process::Command;
 use rung_scheduler::{Error, Result};
 use serde::Serialize;
 
-use crate::CODE;
-use crate::subject::Subject;
+use crate::memory;
+use crate::stage::CODE;
+use crate::way::Way;
 
 pub struct Python {
     pub path: PathBuf,
@@ -18,8 +19,10 @@ pub struct Python {
 /// Where a run was made.
 #[derive(Debug, Serialize)]
 pub struct Host {
+    pub rung: &'static str,
     pub processor: String,
     pub cores: usize,
+    pub memory_gib: f64,
     pub kernel: String,
     pub python: String,
     pub optimised: bool,
@@ -37,10 +40,12 @@ pub async fn fastest_python() -> Result<Python> {
         let text = String::from_utf8_lossy(&output.stdout);
         let Some((version, path)) = text.trim_end().split_once(' ') else { continue };
         let python = Python { path: path.into(), version: version.into() };
-        let mut subject = Subject::process("python3", &python.path, &["-c", CODE], 1);
-        let mut best = subject.once().await?;
+        let mut command = Command::new(&python.path);
+        command.args(["-c", CODE]);
+        let mut way = Way::process(command);
+        let mut best = way.once(b"2\n").await?.time;
         for _ in 0..5 {
-            best = best.min(subject.once().await?);
+            best = best.min(way.once(b"2\n").await?.time);
         }
         timed.push((best, python));
     }
@@ -54,7 +59,10 @@ pub fn describe(python: &Python) -> Host {
     let read = |path| fs::read_to_string(path).unwrap_or_default();
     let cpuinfo = read("/proc/cpuinfo");
     let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+    let kib = memory::sum(&read("/proc/meminfo"), &["MemTotal:"]).unwrap_or_default();
     Host {
+        rung: env!("CARGO_PKG_VERSION"),
+        memory_gib: kib / f64::from(1 << 20),
         processor: model.map_or("unknown", |(_, name)| name.trim()).into(),
         cores: std::thread::available_parallelism().map_or(1, usize::from),
         kernel: read("/proc/sys/kernel/osrelease").trim().into(),

@@ -1,30 +1,41 @@
-//! The figures, as JSON and as a table.
+//! The figures of a run.
 
-use std::fmt;
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
+use std::{fmt, fs};
 
-use rung_scheduler::Backend;
+use rung_scheduler::{Error, Result};
 use serde::Serialize;
 
-use crate::CODE;
+use crate::figure::{Figure, Summary, Table};
+use crate::groups::Mix;
 use crate::host::Host;
+use crate::show::{self, Style};
+use crate::stage::CODE;
+use crate::targets::Target;
 
 /// One run of the benchmark.
 #[derive(Debug, Serialize)]
 pub struct Report {
     job: &'static str,
-    host: Host,
-    /// The first is `python3`.
+    pub(crate) host: Host,
+    pub(crate) versions: BTreeMap<String, String>,
+    pub(crate) rounds: usize,
+    /// The short run's ways of starting the job. The first is `python3`.
     pub results: Vec<Row>,
-    /// Other things that a job or a session waits for.
+    /// Its other rows, and the proxy's.
     pub parts: Vec<Row>,
+    pub(crate) tables: Vec<Table>,
+    pub(crate) mix: Option<Mix>,
+    pub(crate) targets: Vec<Target>,
 }
 
 /// One way of running the job.
 #[derive(Debug, Serialize)]
 pub struct Row {
     /// What was timed.
-    pub name: &'static str,
+    pub name: String,
     /// What ran it, for a sandbox.
     pub backend: Option<&'static str>,
     /// How many times.
@@ -33,106 +44,70 @@ pub struct Row {
     pub median_ms: f64,
     /// The time that 99 in 100 did not exceed.
     pub p99_ms: f64,
-    /// The row that does the same job, if that is not `python3`.
-    pub against: Option<&'static str>,
-    /// The median of the row that does the same job, divided by this one.
+    /// The row that does the same job.
+    pub against: Option<String>,
+    /// That row's median, divided by this one.
     pub speedup: Option<f64>,
 }
 
 impl Row {
-    pub(crate) fn new(
-        name: &'static str,
-        backend: Option<Backend>,
-        mut times: Vec<Duration>,
-    ) -> Self {
-        times.sort();
-        let percentile = |percent: usize| {
-            let rank = (times.len() * percent).div_ceil(100);
-            times.get(rank.saturating_sub(1)).map_or(f64::NAN, |time| time.as_secs_f64() * 1e3)
-        };
-        let (median_ms, p99_ms) = (percentile(50), percentile(99));
-        Self {
-            name,
-            backend: backend.map(Backend::as_str),
-            samples: times.len(),
-            median_ms,
-            p99_ms,
-            against: None,
-            speedup: None,
-        }
+    pub(crate) fn new(name: &str, times: impl Iterator<Item = Duration>) -> Self {
+        let summary = Summary::of(times.map(|time| time.as_secs_f64() * 1e3).collect());
+        let (samples, median_ms, p99_ms) =
+            summary.map_or((0, f64::NAN, f64::NAN), |it| (it.samples, it.median, it.p99));
+        let (backend, against, speedup) = Default::default();
+        Self { name: name.into(), backend, samples, median_ms, p99_ms, against, speedup }
+    }
+
+    pub(crate) fn of(figure: &Figure) -> Option<Self> {
+        let Summary { samples, median: median_ms, p99: p99_ms, .. } = figure.summary?;
+        let Figure { name, backend, against, ratio, .. } = figure.clone();
+        let speedup = ratio.map(f64::recip);
+        Some(Self { name, backend, samples, median_ms, p99_ms, against, speedup })
     }
 }
 
 impl Report {
-    pub(crate) fn new(host: Host, mut results: Vec<Row>, mut parts: Vec<Row>) -> Self {
-        let baseline = results.first().map_or(f64::NAN, |python| python.median_ms);
-        results.iter_mut().for_each(|row| row.speedup = Some(baseline / row.median_ms));
-        let medians: Vec<_> = parts.iter().map(|row| (row.name, row.median_ms)).collect();
-        for row in &mut parts {
-            let other = medians.iter().find(|(name, _)| row.against == Some(name));
-            row.speedup = other.map(|(_, median)| median / row.median_ms);
+    pub(crate) fn new(host: Host, rounds: usize) -> Self {
+        let (versions, results, parts, tables, mix, targets) = Default::default();
+        Self { job: CODE, host, versions, rounds, results, parts, tables, mix, targets }
+    }
+
+    /// What failed or gave a wrong answer, peers aside.
+    pub fn faults(&self) -> Vec<String> {
+        let mut faults = Vec::new();
+        for table in &self.tables {
+            for row in table.rows.iter().filter(|row| row.failed) {
+                faults.extend(
+                    row.missing.iter().map(|why| format!("{}: {}: {why}", table.id, row.name)),
+                );
+            }
         }
-        Self { job: CODE, host, results, parts }
+        for job in self.mix.iter().flat_map(|mix| &mix.jobs) {
+            faults.extend(job.fault.iter().map(|why| format!("mix: {}: {why}", job.title)));
+        }
+        faults
+    }
+
+    /// Its tables, as Markdown.
+    pub fn markdown(&self) -> String {
+        show::text(self, Style::Markdown)
+    }
+
+    /// Writes `figures.json`, `tables.md` and each chart into a folder that exists.
+    pub fn save(&self, folder: &Path) -> Result<()> {
+        let json = serde_json::to_string_pretty(self).map_err(Error::failed)? + "\n";
+        let texts = [("figures.json".into(), json), ("tables.md".into(), self.markdown())];
+        texts.into_iter().chain(show::charts(self)).try_for_each(|(name, text)| {
+            let path = folder.join::<String>(name);
+            fs::write(&path, text)
+                .map_err(|error| Error::failed(format!("cannot write {}: {error}", path.display())))
+        })
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Host { processor, cores, kernel, python, optimised } = &self.host;
-        writeln!(f, "{} on {cores} cores of {processor}, Linux {kernel}", self.job)?;
-        writeln!(f, "against Python {python}\n")?;
-        writeln!(
-            f,
-            "{:<38}{:>12}{:>12}{:>9}  against python3",
-            "", "median ms", "p99 ms", "samples"
-        )?;
-        for (index, row) in self.results.iter().chain(&self.parts).enumerate() {
-            if index == self.results.len() {
-                writeln!(f)?;
-            }
-            let name =
-                row.backend.map_or(row.name.into(), |backend| format!("{} ({backend})", row.name));
-            write!(f, "{name:<38}{:>12.3}{:>12.3}{:>9}", row.median_ms, row.p99_ms, row.samples)?;
-            match row.speedup.filter(|_| index > 0) {
-                None => writeln!(f)?,
-                Some(ratio @ 10.0..) if row.against.is_some() => {
-                    writeln!(
-                        f,
-                        "  {ratio:.1} times faster than {:?}",
-                        row.against.unwrap_or_default()
-                    )?;
-                }
-                Some(ratio) if row.against.is_some() => {
-                    writeln!(
-                        f,
-                        "  {:.2} times the time of {:?}",
-                        1.0 / ratio,
-                        row.against.unwrap_or_default()
-                    )?;
-                }
-                Some(ratio @ 1.0..) => writeln!(f, "  {ratio:.1} times faster")?,
-                Some(ratio) => writeln!(f, "  {:.1} times slower", 1.0 / ratio)?,
-            }
-        }
-        if self.results.iter().any(|row| row.backend == Some(Backend::Emulated.as_str())) {
-            writeln!(f, "\nThe VM ran on software emulation. Its figures say nothing about KVM.")?;
-        }
-        if !optimised {
-            writeln!(f, "\nThis is a debug build. Measure a release build.")?;
-        }
-        Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn percentiles_are_by_nearest_rank() {
-        let row = |count| Row::new("", None, (1..=count).rev().map(Duration::from_secs).collect());
-        for (count, median, p99) in [(1, 1e3, 1e3), (3, 2e3, 3e3), (200, 100e3, 198e3)] {
-            assert_eq!((row(count).median_ms, row(count).p99_ms), (median, p99));
-        }
+        f.write_str(&show::text(self, Style::Terminal))
     }
 }

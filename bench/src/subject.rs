@@ -1,164 +1,170 @@
-//! One way of running the job, and its timings.
+//! One way of running a job, its turns and its timings.
 
-use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rung_scheduler::{
-    Backend, Cell, Error, Job, Outcome, Result, Scheduler, Script, Session, TierName, Work, route,
-};
+use rung_scheduler::{Backend, Error, Result, Status, TierName};
 
-use crate::{ANSWER, CODE, JAVASCRIPT, Row};
+use crate::figure::Figure;
+use crate::way::Way;
 
-enum Way<'a> {
-    /// A whole process, from spawn to exit.
-    Process(Command),
-    /// A call to a running scheduler, from the request to the outcome.
-    Sandbox(&'a Scheduler, Job),
-    /// One more cell of a session that has started.
-    Cell(Box<Session>, &'static str),
-    /// Choosing a tier, and no more.
-    Route(Job),
-}
+/// A subject whose run takes longer has three turns, or one round in three if that is more.
+const SLOW: Duration = Duration::from_secs(1);
+/// And one whose run takes longer than this has a third as many.
+const VERY_SLOW: Duration = Duration::from_secs(10);
 
-pub struct Subject<'a> {
-    name: &'static str,
-    way: Way<'a>,
+pub struct Subject {
+    /// What is known before any run.
+    figure: Figure,
+    way: Result<Way>,
+    answer: Vec<u8>,
     per_turn: usize,
+    is_optional: bool,
+    needs_warming: bool,
+    is_rare: bool,
     backend: Option<Backend>,
-    against: Option<&'static str>,
     times: Vec<Duration>,
 }
 
-impl<'a> Subject<'a> {
-    pub fn process(
-        name: &'static str,
-        program: &Path,
-        arguments: &[&str],
-        per_turn: usize,
-    ) -> Self {
-        let mut command = Command::new(program);
-        command.args(arguments);
-        Self::command(name, command, per_turn)
+impl Subject {
+    /// Its job prints 2. Without a way, it is shown as missing.
+    pub fn new(name: impl Into<String>, way: Result<Way>) -> Self {
+        Self {
+            figure: Figure { name: name.into(), ..Figure::default() },
+            way,
+            answer: b"2\n".into(),
+            per_turn: 1,
+            is_optional: false,
+            needs_warming: true,
+            is_rare: false,
+            backend: None,
+            times: Vec::new(),
+        }
     }
 
-    pub fn command(name: &'static str, mut command: Command, per_turn: usize) -> Self {
-        command.stdin(Stdio::null());
-        Self::new(name, Way::Process(command), per_turn)
+    pub fn printing(self, answer: impl Into<Vec<u8>>) -> Self {
+        Self { answer: answer.into(), ..self }
+    }
+
+    /// Its job's last line is `# Prints ANSWER`.
+    pub fn answering(self, source: &str) -> Self {
+        match source.rsplit_once("# Prints ") {
+            Some((_, answer)) => self.printing(answer),
+            None => self,
+        }
+    }
+
+    pub fn per_turn(self, per_turn: usize) -> Self {
+        Self { per_turn, ..self }
     }
 
     /// Has it compared with the subject of that name.
-    pub fn against(self, other: &'static str) -> Self {
-        Self { against: Some(other).filter(|other| *other != self.name), ..self }
+    pub fn against(mut self, other: &str) -> Self {
+        self.figure.against = (other != self.figure.name).then(|| other.into());
+        self
     }
 
-    pub fn sandbox(
-        name: &'static str,
-        scheduler: &'a Scheduler,
-        tier: TierName,
-        per_turn: usize,
-    ) -> Self {
-        let mut job = Job::new(Work::Python(Script::inline(CODE)));
-        // The wasm job is routed like any other, and `once` checks where it ran.
-        job.tier = (tier != TierName::Wasm).then_some(tier);
-        Self::new(name, Way::Sandbox(scheduler, job), per_turn)
+    /// A failure is no fault of rung's.
+    pub fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
     }
 
-    pub fn javascript(name: &'static str, scheduler: &'a Scheduler) -> Self {
-        let job = Job::new(Work::JavaScript(Script::inline(JAVASCRIPT)));
-        Self::new(name, Way::Sandbox(scheduler, job), 100)
+    /// Its first run counts.
+    pub fn warm(self) -> Self {
+        Self { needs_warming: false, ..self }
     }
 
-    /// A sandbox whose job imports a module and reads `answer.json` in `folder`.
-    pub fn reader(
-        name: &'static str,
-        scheduler: &'a Scheduler,
-        tier: TierName,
-        folder: &Path,
-    ) -> Result<Self> {
-        let mut job = Job::new(Work::Python(Script::inline(include_str!("jobs/read_one.py"))));
-        job.grants.set_dir(folder)?;
-        job.tier = (tier != TierName::Wasm).then_some(tier);
-        Ok(Self::new(
-            name,
-            Way::Sandbox(scheduler, job),
-            if tier == TierName::Wasm { 100 } else { 1 },
-        ))
+    /// Labels it, where the outcome does not tell.
+    pub fn emulated(mut self, emulated: bool) -> Self {
+        self.figure.emulated = emulated;
+        self
     }
 
-    pub fn cell(name: &'static str, scheduler: &'a Scheduler, code: &'static str) -> Result<Self> {
-        let job = Job::new(Work::Python(Script::inline("")));
-        let session = scheduler.session(job, Box::pin(tokio::io::empty()))?;
-        Ok(Self::new(name, Way::Cell(Box::new(session), code), 100))
+    /// Gives it the turns of a very slow one.
+    pub fn rare(self, is_rare: bool) -> Self {
+        Self { is_rare, ..self }
     }
 
-    /// The source needs nothing of the VM, so all of it is searched.
-    pub fn routing(name: &'static str) -> Self {
-        let lines = include_str!("jobs/analysis.py").split_inclusive('\n');
-        let source: String = lines.clone().cycle().take(lines.count() * 10).collect();
-        debug_assert_eq!(source.lines().count(), 200);
-        Self::new(name, Way::Route(Job::new(Work::Python(Script::inline(source)))), 100)
-    }
-
-    fn new(name: &'static str, way: Way<'a>, per_turn: usize) -> Self {
-        Self { name, way, per_turn, backend: None, against: None, times: Vec::new() }
+    /// Takes its peak memory, in a run that is not timed.
+    pub async fn weigh(&mut self) -> Figure {
+        let peak = match &mut self.way {
+            Ok(way) => way.peak_memory(&self.answer).await,
+            Err(error) => Err(error.clone()),
+        };
+        match peak {
+            Ok(peak) => self.figure.with(vec![peak]),
+            Err(error) => lack(self.figure.clone(), &error, self.is_optional),
+        }
     }
 
     /// Fills the page cache, and starts any worker.
-    pub async fn warm_up(&mut self) -> Result<()> {
-        self.once().await.map(drop)
+    pub async fn warm_up(&mut self) {
+        if self.needs_warming
+            && let Some(time) = self.once().await
+        {
+            self.settle(time).await;
+        }
     }
 
-    pub async fn take_turn(&mut self) -> Result<()> {
+    pub async fn take_turn(&mut self, round: usize, rounds: usize) {
+        let turns = match self.times.iter().min() {
+            Some(time) if self.is_rare || *time > VERY_SLOW => (rounds / 9).max(1),
+            Some(time) if *time > SLOW => (rounds / 3).max(3),
+            _ => rounds,
+        };
+        if self.times.len() / self.per_turn * rounds > round * turns {
+            return;
+        }
         for _ in 0..self.per_turn {
-            let time = self.once().await?;
+            let Some(time) = self.once().await else { return };
             self.times.push(time);
         }
-        // A sandbox that has answered may still be ending, and the pool refilling, which the next
-        // subject must not pay for. A slow host needs longer for both, as it does for the job.
-        let is_vm = self.backend.is_some_and(|backend| backend.tier() == TierName::Vm);
-        let least = Duration::from_millis(if is_vm { 500 } else { 100 });
-        tokio::time::sleep(least + self.times.last().copied().unwrap_or_default()).await;
-        Ok(())
+        self.settle(self.times.last().copied().unwrap_or_default()).await;
     }
 
-    pub async fn once(&mut self) -> Result<Duration> {
-        let name = self.name;
-        let mut of_outcome = |outcome: Outcome| {
-            self.backend = outcome.backend;
-            let climbed = outcome.escalation.map(|escalation| escalation.reason);
-            (outcome.stdout, outcome.error.map(|error| error.message).or(climbed))
+    /// A sandbox that has answered may still be ending, and a pool refilling, which the next subject
+    /// must not pay for. A slow host needs longer for both, as it does for the job.
+    async fn settle(&self, last: Duration) {
+        let is_vm = self.backend.is_some_and(|backend| backend.tier() == TierName::Vm);
+        let millis = match &self.way {
+            Ok(Way::Cell(..) | Way::Route(_) | Way::Peer { fresh: false, .. }) => 5,
+            _ if is_vm => 400,
+            _ => 40,
         };
-        let start = Instant::now();
-        let (stdout, trouble) = match &mut self.way {
-            Way::Process(command) => {
-                let output =
-                    command.output().map_err(|error| Error::failed(format!("{name}: {error}")))?;
-                (
-                    output.stdout,
-                    (!output.status.success())
-                        .then(|| String::from_utf8_lossy(&output.stderr).into()),
-                )
+        let least = Duration::from_millis(millis);
+        tokio::time::sleep(least + last.min(least * 2)).await;
+    }
+
+    async fn once(&mut self) -> Option<Duration> {
+        match self.way.as_mut().ok()?.once(&self.answer).await {
+            Ok(sample) => {
+                self.backend = sample.backend;
+                Some(sample.time)
             }
-            Way::Sandbox(scheduler, job) => of_outcome(scheduler.run(job).await.outcome),
-            Way::Cell(session, code) => of_outcome(session.run(&Cell::new(*code), &mut drop).await),
-            Way::Route(job) => {
-                let route = route(job);
-                (Vec::new(), (route.tier != TierName::Wasm).then_some(route.reason))
+            Err(error) => {
+                self.way = Err(error);
+                None
             }
-        };
-        let time = start.elapsed();
-        let is_silent = matches!(self.way, Way::Route(_) | Way::Cell(_, ""));
-        let answer = if is_silent { b"" } else { ANSWER };
-        match trouble
-            .or_else(|| (stdout != answer).then(|| format!("it printed {}", stdout.escape_ascii())))
-        {
-            Some(trouble) => Err(Error::failed(format!("{name} gave a wrong answer: {trouble}"))),
-            None => Ok(time),
         }
     }
 
-    pub fn finish(self) -> Row {
-        Row { against: self.against, ..Row::new(self.name, self.backend, self.times) }
+    /// Each of its times, as `value` gives it from milliseconds.
+    pub fn finish_as(self, value: impl Fn(f64) -> f64) -> Figure {
+        if let Err(error) = &self.way {
+            return lack(self.figure, error, self.is_optional);
+        }
+        let values = self.times.iter().map(|time| value(time.as_secs_f64() * 1e3)).collect();
+        let Figure { name, against, emulated, .. } = self.figure;
+        let figure = Figure::new(name, self.backend, values);
+        Figure { against, emulated: emulated || figure.emulated, ..figure }
     }
+
+    pub fn finish(self) -> Figure {
+        self.finish_as(|millis| millis)
+    }
+}
+
+/// A figure that is missing because of `error`.
+pub fn lack(figure: Figure, error: &Error, is_optional: bool) -> Figure {
+    let failed = !is_optional && error.status != Status::Unsupported;
+    Figure { summary: None, missing: Some(error.message.clone()), failed, ..figure }
 }

@@ -4,6 +4,7 @@ use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use rung_scheduler::{ByteSize, Error, Policy, Result, TierName};
 
@@ -264,16 +265,46 @@ pub struct Bench {
     /// Leave the VM out
     #[arg(long)]
     pub no_vm: bool,
-    /// Also time the process tier and the proxy
-    #[arg(long)]
-    pub native: bool,
+    /// Leave these tiers out
+    #[arg(long, value_name = "TIERS", value_delimiter = ',', value_parser = native_tier())]
+    pub without: Vec<TierName>,
+    /// Run the whole comparison, in place of the short run
+    #[arg(long, conflicts_with = "only")]
+    pub all: bool,
+    /// Run these groups, in place of the short run
+    #[arg(long, value_name = "GROUPS", value_delimiter = ',', value_parser = one_of(&rung_bench::Group::NAMED))]
+    pub only: Vec<rung_bench::Group>,
+    /// What the mix climbs to, in place of vm [default: process]. The short run also times the process tier and the proxy
+    #[arg(long, value_name = "TIER", num_args = 0..=1, default_missing_value = "process", value_parser = native_tier())]
+    pub native: Option<TierName>,
+    /// The folder that `make peers` has filled
+    #[arg(long, value_name = "DIR")]
+    pub peers: Option<PathBuf>,
+    /// Also write the charts, the JSON and the Markdown into this folder
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Print the tables as Markdown
+    #[arg(long, conflicts_with = "json")]
+    pub markdown: bool,
     /// Instead, put `rung serve` under load, with a long run of so many jobs [default: 200000]
     #[arg(long, value_name = "JOBS", num_args = 0..=1, default_missing_value = "200000")]
-    #[arg(value_parser = clap::value_parser!(u32).range(160..=100_000_000), conflicts_with_all = ["native", "rounds"])]
+    #[arg(value_parser = clap::value_parser!(u32).range(160..=100_000_000), conflicts_with_all = ["native", "rounds", "without", "all", "only", "peers", "out", "markdown"])]
     pub serve: Option<u32>,
     /// Print the figures as one line of JSON
     #[arg(long)]
     pub json: bool,
+}
+
+fn native_tier() -> impl TypedValueParser<Value = TierName> {
+    one_of(&[("vm", TierName::Vm), ("gvisor", TierName::Gvisor), ("process", TierName::Process)])
+}
+
+fn one_of<T: Copy + Send + Sync>(
+    named: &'static [(&'static str, T)],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(named.iter().map(|(name, _)| *name)).try_map(move |word| {
+        named.iter().find(|(name, _)| *name == word).map(|(_, value)| *value).ok_or("unknown")
+    })
 }
 
 /// Whether a job's result is wanted as JSON, for when the command line is refused.

@@ -147,7 +147,7 @@ async fn offer(server: &Arc<Server>, rate: u32, count: u32) -> Result<Offered> {
     times.extend(requests.join_all().await);
     let times: Vec<_> = times.into_iter().collect::<Result<_>>()?;
     let shed = times.iter().filter(|time| time.is_none()).count();
-    let served = Row::new("fresh wasm job over HTTP", None, times.into_iter().flatten().collect());
+    let served = Row::new("fresh wasm job over HTTP", times.into_iter().flatten());
     Ok(Offered { per_second, served, shed })
 }
 

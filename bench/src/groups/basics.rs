@@ -1,0 +1,67 @@
+//! The short run.
+
+use std::path::Path;
+
+use rung_scheduler::{Result, TierName};
+
+use super::start::{PYTHON, WHOLE, javascript};
+use crate::figure::{MS, Table};
+use crate::folders::Folders;
+use crate::stage::{CODE, Stage, job};
+use crate::subject::Subject;
+use crate::way::Way;
+use crate::{Report, Row};
+
+pub async fn measure(stage: &Stage<'_>, report: &mut Report) -> Result<Vec<Table>> {
+    let whole = |words: &[&str]| Ok(Way::process(stage.rung(words)));
+    let mut starts = vec![
+        Subject::new(PYTHON, Ok(stage.host_python(CODE))).per_turn(10),
+        Subject::new("fresh wasm sandbox", stage.fresh(job(CODE), TierName::Wasm)).per_turn(100),
+        Subject::new(WHOLE, whole(&["run", "-c", CODE])).per_turn(10),
+    ];
+    let with_vm = !stage.plan.left_out.contains(&TierName::Vm);
+    if with_vm {
+        starts.push(Subject::new("fresh VM, from the pool", stage.fresh(job(CODE), TierName::Vm)));
+        let way = stage.has(TierName::Vm).and_then(|()| whole(&["run", "--tier=vm", "-c", CODE]));
+        starts.push(
+            Subject::new("rung run --tier vm -c", way).emulated(stage.emulates(TierName::Vm)),
+        );
+    }
+
+    let mut parts = vec![routing()];
+    for (name, code, answer) in [("warm cell, empty", "", ""), ("warm cell", CODE, "2\n")] {
+        let way = stage.session(TierName::Wasm).await.map(|it| Way::Cell(it, TierName::Wasm, code));
+        parts.push(Subject::new(name, way).printing(answer).per_turn(100));
+    }
+    parts.extend(javascript(stage));
+    let folders = Folders::make()?;
+    for tier in [TierName::Wasm].into_iter().chain(with_vm.then_some(TierName::Vm)) {
+        parts.push(reader(stage, "read from --dir of 1", tier, &folders.small())?);
+        parts.push(reader(stage, "read from --dir of 50,000", tier, &folders.large())?);
+    }
+
+    stage.race("basics", stage.plan.rounds, starts.iter_mut().chain(&mut parts).collect()).await;
+    let finish = |subjects: Vec<Subject>| subjects.into_iter().map(Subject::finish).collect();
+    let starts = Table::ranked("basics", "print(1+1)", MS, finish(starts));
+    let parts = Table::new("parts", "What else a job or a session waits for", MS, finish(parts));
+    report.results.extend(starts.rows.iter().filter_map(Row::of));
+    report.parts.extend(parts.rows.iter().filter_map(Row::of));
+    Ok(vec![starts, parts])
+}
+
+/// The source needs nothing of the VM, so all of it is searched.
+fn routing() -> Subject {
+    let source = include_str!("../jobs/analysis.py").repeat(10);
+    debug_assert_eq!(source.lines().count(), 200);
+    Subject::new("routing 200 lines", Ok(Way::Route(job(&source).into())))
+        .printing("")
+        .per_turn(100)
+}
+
+/// A sandbox whose job imports a module and reads `answer.json` in `folder`.
+fn reader(stage: &Stage<'_>, name: &str, tier: TierName, folder: &Path) -> Result<Subject> {
+    let mut job = job(include_str!("../jobs/read_one.py"));
+    job.grants.set_dir(folder)?;
+    let per_turn = if tier == TierName::Wasm { 100 } else { 1 };
+    Ok(Subject::new(name, stage.fresh(job, tier)).per_turn(per_turn))
+}

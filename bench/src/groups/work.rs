@@ -1,0 +1,119 @@
+//! Work in an interpreter that has started, so that no subject's start is in its time.
+
+use std::rc::Rc;
+
+use rung_scheduler::{Result, Session, TierName};
+use tokio::sync::Mutex;
+
+use crate::figure::{Figure, MS, Table};
+use crate::peers::{Driver, Peer};
+use crate::stage::{CODE, Stage, TIERS};
+use crate::subject::Subject;
+use crate::way::Way;
+
+const PROGRAMS: [(&str, &str); 8] = [
+    ("calls", include_str!("../jobs/cpu/calls.py")),
+    ("floats", include_str!("../jobs/cpu/floats.py")),
+    ("sieve", include_str!("../jobs/cpu/sieve.py")),
+    ("words", include_str!("../jobs/cpu/words.py")),
+    ("objects", include_str!("../jobs/cpu/objects.py")),
+    ("graph", include_str!("../jobs/cpu/graph.py")),
+    ("bigints", include_str!("../jobs/cpu/bigints.py")),
+    ("generators", include_str!("../jobs/cpu/generators.py")),
+];
+
+enum Interpreter {
+    Tier(TierName, Result<Rc<Mutex<Session>>>),
+    Peer(Peer, Result<Rc<Mutex<Driver>>>),
+}
+
+impl Interpreter {
+    async fn start(stage: &Stage<'_>, first: &[Peer], last: &[Peer]) -> Vec<Self> {
+        (stage.step)("starting interpreters");
+        let mut all = Vec::new();
+        for peer in first.iter().chain(last) {
+            all.push(Self::Peer(*peer, peer.start(stage).await));
+        }
+        for (index, tier) in TIERS.into_iter().enumerate() {
+            all.insert(first.len() + index, Self::Tier(tier, stage.session(tier).await));
+        }
+        all
+    }
+
+    fn subject(&self, code: &'static str) -> Subject {
+        let subject = match self {
+            Self::Tier(tier, session) => {
+                Subject::new(tier.as_str(), session.clone().map(|it| Way::Cell(it, *tier, code)))
+            }
+            Self::Peer(peer, driver) => {
+                let way = driver.clone().map(|driver| Way::Peer { driver, code, fresh: false });
+                let subject = Subject::new(peer.name(), way);
+                if Peer::SANDBOXES.contains(peer) { subject.optional() } else { subject }
+            }
+        };
+        subject.answering(code)
+    }
+
+    fn is_emulated(&self, stage: &Stage<'_>) -> bool {
+        matches!(self, Self::Tier(tier, _) if stage.emulates(*tier))
+    }
+}
+
+pub async fn cell(stage: &Stage<'_>) -> Table {
+    let all = Interpreter::start(stage, &[Peer::Unsandboxed], &Peer::SANDBOXES).await;
+    let subjects = all.iter().map(|it| it.subject(CODE).per_turn(30).against("wasm")).collect();
+    stage.time(("cell", "A warm cell: print(1+1)"), stage.plan.rounds, subjects).await
+}
+
+pub async fn cpu(stage: &Stage<'_>) -> Vec<Table> {
+    let all = Interpreter::start(stage, &[Peer::System, Peer::Unsandboxed], &Peer::SANDBOXES).await;
+    let results = race(stage, "cpu", &all, &PROGRAMS.map(|(_, code)| code)).await;
+    let table = |((name, _), rows): ((&str, _), _)| Table {
+        grid: Some(("cpu-programs", "CPU work, by program")),
+        ..Table::ranked(&format!("cpu-{name}"), name, MS, rows)
+    };
+    let programs: Vec<_> = PROGRAMS.into_iter().zip(results).map(table).collect();
+    let means = (0..all.len()).map(|index| geometric_mean(&programs, index)).collect();
+    let title = format!("CPU work: the geometric mean of {} programs", programs.len());
+    [Table::ranked("cpu", &title, MS, means)].into_iter().chain(programs).collect()
+}
+
+/// A mean of fewer programs could not be compared with the others.
+fn geometric_mean(programs: &[Table], index: usize) -> Figure {
+    let rows: Vec<_> = programs.iter().map(|table| &table.rows[index]).collect();
+    let logs: Vec<_> = rows.iter().filter_map(|row| row.median()).map(f64::ln).collect();
+    match rows.iter().find(|row| row.summary.is_none()) {
+        None => rows[0].with(vec![(logs.iter().sum::<f64>() / logs.len() as f64).exp()]),
+        Some(row) if logs.is_empty() => (*row).clone(),
+        Some(row) => {
+            let missing = Some(format!("it ran {} of the {}", logs.len(), rows.len()));
+            Figure { missing, ..(*row).clone() }
+        }
+    }
+}
+
+pub async fn io(stage: &Stage<'_>) -> Vec<Table> {
+    let all = Interpreter::start(stage, &[Peer::Unsandboxed], &[]).await;
+    let codes = [include_str!("../jobs/syscalls.py"), include_str!("../jobs/files.py")];
+    let headings = [
+        ("syscalls", "30,000 system calls"),
+        ("files", "File I/O: 200 small files, and one of 8 MiB"),
+    ];
+    let results = headings.into_iter().zip(race(stage, "io", &all, &codes).await);
+    results.map(|((id, title), rows)| Table::ranked(id, title, MS, rows)).collect()
+}
+
+/// Gives the figures of each code.
+async fn race(
+    stage: &Stage<'_>,
+    title: &str,
+    all: &[Interpreter],
+    codes: &[&'static str],
+) -> Vec<Vec<Figure>> {
+    let subjects = |code: &&'static str| {
+        all.iter().map(|it| it.subject(code).warm().rare(it.is_emulated(stage))).collect()
+    };
+    let mut subjects: Vec<Vec<_>> = codes.iter().map(subjects).collect();
+    stage.race(title, stage.fewer_rounds(), subjects.iter_mut().flatten().collect()).await;
+    subjects.into_iter().map(|row| row.into_iter().map(Subject::finish).collect()).collect()
+}

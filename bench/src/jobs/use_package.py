@@ -1,0 +1,3 @@
+import tabulate
+
+print(tabulate.tabulate([[1 + 1]], tablefmt="plain"))
