@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use libtest_mimic::Trial;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::rung::{AMPLE_TIME, Run, TESTS, assert_includes, assert_says, json, json_lines, rung};
 
@@ -13,7 +13,7 @@ pub fn trials() -> Vec<Trial> {
         a_template_of_pure_packages_starts_in_wasm_with_its_modules,
         six_packages_do_real_work_in_wasm,
         what_a_package_lacks_in_wasm_climbs,
-        a_session_with_packages_pauses_and_climbs,
+        a_session_takes_its_packages_state_along,
     )
 }
 
@@ -21,9 +21,7 @@ pub fn trials() -> Vec<Trial> {
 fn with_six(words: &[&str]) -> Command {
     let mut command = rung(["run", "--json", AMPLE_TIME, "--native", "process"]);
     command.args(words).current_dir(format!("{TESTS}/packages")).env_remove("RUNG_PIP_INDEX");
-    if !words.contains(&"--session") {
-        command.args(["-r", "requirements.txt"]);
-    }
+    command.args(["-r", "requirements.txt"]);
     command
 }
 
@@ -36,6 +34,10 @@ fn six_packages_do_real_work_in_wasm() {
             json!({"tier": "wasm", "escalation": null, "stdout": native["stdout"], "stderr": ""});
         assert_includes(&json(&with_six(&[&file]).run()), &same);
     }
+    // Pinned to wasm, a job gets what is cached and installs nothing.
+    assert_says(&with_six(&["--tier", "wasm", "-c", "import jinja2"]).run(), 0, &[]);
+    let more = json(&with_six(&["--tier", "wasm", "--pip", "six", "-c", "1"]).run());
+    assert_includes(&more, &json!({"status": "unsupported", "hint": "run it once…"}));
 }
 
 fn what_a_package_lacks_in_wasm_climbs() {
@@ -52,18 +54,15 @@ fn what_a_package_lacks_in_wasm_climbs() {
     assert_includes(&own_error, &json!({"tier": "wasm", "error": {"name": "AttributeError"}}));
 }
 
-fn a_session_with_packages_pauses_and_climbs() {
-    let first = "import jinja2\njinja2.filters.FILTERS['twice'] = lambda n: 2 * n\n\
-                 page = jinja2.Template('{{ n | twice }}')";
-    let begun = with_six(&["--session", "pages", "-r", "requirements.txt", "-c", first]).run();
-    assert_includes(&json(&begun), &json!({"status": "ok", "tier": "wasm"}));
-    let rest = "import dateutil.tz; page.render(n=1)\n# %%\nimport subprocess; page.render(n=2)";
-    let cells = json_lines(&with_six(&["--session", "pages", "--cells", "-c", rest]).run());
+fn a_session_takes_its_packages_state_along() {
+    let cells = "import jinja2\njinja2.filters.FILTERS['twice'] = lambda n: 2 * n\n\
+                 page = jinja2.Template('{{ n | twice }}')\npage.render(n=1)\n\
+                 # %%\nimport subprocess; page.render(n=2)";
     let expected = json!([
         {"tier": "wasm", "value": "'2'"},
         {"tier": "process", "value": "'4'", "moved": {"by": "replay", "whole": true}},
     ]);
-    assert_includes(&Value::from(&cells[..2]), &expected);
+    assert_includes(&json_lines(&with_six(&["--cells", "-c", cells]).run()).into(), &expected);
 }
 
 fn a_template_of_pure_packages_starts_in_wasm_with_its_modules() {

@@ -83,7 +83,7 @@ impl NativeTier {
         }
         let (context, policy, gateway) = (&self.context, &job.policy, self.gateway());
         let site = Site::Native(self.launcher().await?);
-        Builder { context, policy, gateway, streams }.cached(site, &job.packages).await.map(Some)
+        Builder { context, policy, gateway, streams }.cached(site, job).await.map(Some)
     }
 
     async fn start(&self, job: &Job, streams: &mut Streams<'_>) -> Result<Sandbox> {

@@ -25,7 +25,7 @@ use tokio::sync::OnceCell;
 pub(crate) use self::emulator::EMULATOR;
 use self::guest::Greeted;
 pub(crate) use self::guest::{Base, Guest};
-pub(crate) use self::install::{Builder, Layer, Site, packages_of};
+pub(crate) use self::install::{Builder, Layer, Site, not_installed, packages_of};
 pub(crate) use self::monitor::MONITOR;
 use self::pool::Pool;
 pub(crate) use self::saved::Saved;
@@ -145,7 +145,7 @@ impl VmTier {
         if !job.packages.is_empty() {
             let (context, gateway) = (&self.context, self.gateway());
             let mut builder = Builder { context, policy, gateway, streams };
-            let layer = builder.cached(Site::Vm(&spec), &job.packages).await?;
+            let layer = builder.cached(Site::Vm(&spec), job).await?;
             spec.template.disks.push(layer.disk);
             spec.template.bundle = layer.bundle;
             // They could be older than what has just been installed over them.

@@ -80,13 +80,13 @@ impl WasmTier {
     }
 
     /// The current runtime, with these packages.
-    async fn furnished(&self, installed: Installed, job: &Job) -> Result<Furnished> {
+    async fn furnished(&self, installed: Installed) -> Result<Furnished> {
         if let Err(reason) = installed.bundle.pack_for(&[]) {
             return Ok(Err(reason));
         }
         let plain = Runtime::clone(self.current().await?);
         let runtime = Runtime { installed: Some(installed), is_usual: false, ..plain };
-        self.preloaded(runtime, &job.tenant).await
+        self.preloaded(runtime).await
     }
 
     /// The runtime that a sandbox was saved with. It never waits for the current one to be built.
@@ -136,7 +136,7 @@ impl WasmTier {
         let furnished = &warden.given().runtime;
         if how == Thaw::Files {
             if let Some(installed) = frozen.installed() {
-                let runtime = self.furnished(installed, job).await?.map_err(Error::unsupported)?;
+                let runtime = self.furnished(installed).await?.map_err(Error::unsupported)?;
                 furnished.get_or_init(|| runtime.into());
             }
             return self.start_anew(job, warden).await;
@@ -171,9 +171,12 @@ impl Tier for WasmTier {
                 return Ok(None);
             }
             if !job.packages.is_empty() {
+                if job.tier.is_some() && !installer.is_prepared()? {
+                    return Err(crate::vm::not_installed(&job.packages));
+                }
                 installer.prepare(&job.policy).await?;
             }
-            let furnished = self.furnished(installer.install(job, streams).await?, job).await?;
+            let furnished = self.furnished(installer.install(job, streams).await?).await?;
             let given = &streams.warden.given().runtime;
             Ok(furnished.map(|runtime| given.get_or_init(|| runtime.into())).err())
         })

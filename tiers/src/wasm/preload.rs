@@ -4,7 +4,6 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
 
 use rung_store::{Part, PathContext, Recipe, Store};
 use rung_wasm_runtimes::{Half, snapshot_of};
@@ -25,7 +24,7 @@ pub type Furnished = std::result::Result<Runtime, String>;
 
 impl WasmTier {
     /// `runtime`, with its template's modules imported.
-    pub(super) async fn preloaded(&self, runtime: Runtime, tenant: &Arc<str>) -> Result<Furnished> {
+    pub(super) async fn preloaded(&self, runtime: Runtime) -> Result<Furnished> {
         let modules = runtime.installed.as_ref().map_or(&[][..], |it| it.preload());
         if modules.is_empty() {
             return Ok(Ok(runtime));
@@ -38,7 +37,7 @@ impl WasmTier {
                 return open(&entry, runtime);
             }
             let Some(draft) = self.context.draft(&recipe).await? else { continue };
-            let imported = self.import(&runtime, modules, tenant).await?;
+            let imported = self.import(&runtime, modules, &recipe).await?;
             let (context, recipe) = (self.context.clone(), recipe.clone());
             let before = runtime.parts[1].reopen()?;
             blocking(move || {
@@ -54,10 +53,11 @@ impl WasmTier {
         &self,
         runtime: &Runtime,
         modules: &[String],
-        tenant: &Arc<str>,
+        recipe: &Recipe,
     ) -> Result<std::result::Result<Vec<u8>, String>> {
         let mut job = Job::new(Work::Command(Vec::new()));
-        job.tenant = tenant.clone();
+        // Every tenant gets the snapshot, so no job may have been in this worker.
+        job.tenant = format!("for {}", recipe.key()).into();
         let mut sandbox = self.start(runtime.clone().into(), &job).await?;
         let request = Request::default().with("action", "preload");
         let request = modules.iter().fold(request, |request, name| request.with("module", name));

@@ -23,7 +23,8 @@ use super::unattended::{Unattended, failure};
 use crate::bundle::{Bundle, Purity};
 use crate::error::{Doing, blocking};
 use crate::{
-    ByteSize, Context, Ending, Error, Event, Packages, Policy, Result, Status, Stdin, Streams,
+    ByteSize, Context, Ending, Error, Event, Job, Packages, Policy, Result, Status, Stdin, Streams,
+    TierName,
 };
 
 const FORMAT: Format = Format { kind: "layer", version: 1 };
@@ -77,14 +78,26 @@ pub fn packages_of(folder: &Path) -> Option<Packages> {
 }
 
 impl Builder<'_, '_> {
-    /// The layer that has `packages`: the one that this job has had before, else the cache's, unless
+    /// The layer with the job's packages: the one that it has had before, else the cache's, unless
     /// that is absent, damaged or stale.
-    pub async fn cached(&mut self, site: Site<'_>, packages: &Packages) -> Result<Layer> {
+    pub async fn cached(&mut self, site: Site<'_>, job: &Job) -> Result<Layer> {
         if let Some(layer) = self.streams.warden.given().layer.get() {
             return Ok(layer.clone());
         }
-        let layer = self.find_or_build(site, packages).await?;
+        let layer = match job.tier {
+            Some(TierName::Wasm) => self.find_any(site, &job.packages).await?,
+            _ => self.find_or_build(site, &job.packages).await?,
+        };
         Ok(self.streams.warden.given().layer.get_or_init(|| layer).clone())
+    }
+
+    /// An install runs the packages' code in another tier, which a job pinned to wasm may not use.
+    async fn find_any(&mut self, site: Site<'_>, packages: &Packages) -> Result<Layer> {
+        let recipe = self.recipe(site, packages).await?;
+        match self.find(&recipe).await?.filter(|_| !packages.refresh) {
+            Some(layer) => self.reuse(&layer),
+            None => Err(not_installed(packages)),
+        }
     }
 
     async fn find_or_build(&mut self, site: Site<'_>, packages: &Packages) -> Result<Layer> {
@@ -222,6 +235,14 @@ impl About {
         let bundle = Bundle { purity: self.purity.clone(), pack };
         Ok(Layer { disk: Part::open(folder.join(&self.disk))?, bundle })
     }
+}
+
+/// The refusal of a job that is pinned to wasm, and whose packages are not in the cache.
+pub fn not_installed(packages: &Packages) -> Error {
+    Error::unsupported(format!(
+        "installing {packages} needs pip, and the job may not leave its tier"
+    ))
+    .hint("run it once with --tier auto, or build a template")
 }
 
 fn record(served: Served) -> Ingredient {
