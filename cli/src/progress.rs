@@ -65,7 +65,7 @@ impl Progress for Meter {
             line.clone();
         if !std::mem::replace(&mut self.state().announced, true) {
             self.clear();
-            say("first-time set-up, which takes a few minutes and is kept for later runs");
+            say("first-time set-up, which can take a few minutes and is kept for later runs");
         }
         match io::stderr().is_terminal() {
             true => self.spin(&line),
