@@ -55,6 +55,10 @@ fn a_template_has_its_packages_set_up_and_modules() {
     let same: Vec<_> =
         first.split(' ').zip(second.split(' ')).map(|(a, b)| (a == b).then_some(a)).collect();
     assert_eq!(same, [Some("42"), None, None]);
+    // Emulated AVX2 gave another order.
+    let code = "import numpy\na = numpy.random.default_rng(1).permutation(60)\n\
+                print(a[a.argsort()].tolist() == list(range(60)))";
+    assert_eq!(text(&run(&["run", "--template", "all", "-c", code]).stdout), "True\n");
     let code = "import { basename } from 'node:path'\n\
                 console.log(require('demo'), (await import('demo')).default, basename(process.argv[1]))";
     let output = run(&["run", "--template", "all", "--lang", "js", "-c", code, "--", "a/b"]);

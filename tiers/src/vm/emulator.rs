@@ -15,6 +15,8 @@ use crate::{Error, Result};
 pub const EMULATOR: Role = Role { name: c"rung-emulator", title: "the emulated VM", main };
 
 const QEMU: &str = "qemu-system-x86_64";
+/// QEMU 7.2 gets some of AVX2 wrong, and numpy's `argsort` with it.
+pub const PROCESSOR: &str = "max,-avx2,-la57,-erms,-pku,-pks,-smap,-smep,-mpx,-svm";
 
 /// QEMU's path. `no_kvm` is why it is wanted.
 pub fn find(no_kvm: &Error) -> Result<OsString> {
@@ -64,7 +66,7 @@ fn options(given: &Inherited, serial: i32) -> Vec<OsString> {
     let disks: String = given.disks.iter().enumerate().map(disk).collect();
     let words = format!(
         "-M microvm,acpi=on,pcie=off,usb=off,pic=off,pit=off,rtc=on,memory-backend=ram -accel tcg \
-         -cpu max,-la57,-erms,-pku,-pks,-smap,-smep,-mpx,-svm -smp {cpus} \
+         -cpu {PROCESSOR} -smp {cpus} \
          -m {memory_mib}M -object memory-backend-{memory},id=ram,size={memory_mib}M {start} \
          -nodefaults -no-user-config -display none -no-reboot \
          -global virtio-mmio.force-legacy=false \

@@ -38,6 +38,7 @@ impl Snapshot {
         let shape = (spec.cpus, policy.memory, policy.disk, &about.blueprint.preload, &about.env);
         let recipe = Recipe::new(FORMAT.kind, "a VM's snapshot", 256)
             .input(rung_vmm::host_key())
+            .input(super::emulator::PROCESSOR)
             .input(format!("{} {shape:?}", env!("CARGO_PKG_VERSION")));
         let parts = spec.parts().into_iter().chain(qemu);
         let recipe = parts.fold(recipe, |recipe, part| recipe.input(part.id()));
