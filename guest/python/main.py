@@ -37,13 +37,6 @@ class PyplotWatcher:
             plots.install()
 
 
-def preload(request: Request) -> int:
-    """In a template, before there is a job."""
-    for name in request.values(b"module"):
-        __import__(name)
-    return 0
-
-
 def meet_the_job(variables: list[str]) -> None:
     """Makes an interpreter from a template like one that was started for this job."""
     os.chdir("/workspace")
@@ -53,7 +46,10 @@ def meet_the_job(variables: list[str]) -> None:
 
 def serve(request: Request) -> int:
     if request.action == "preload":
-        return preload(request)
+        from rung_cell import preloading
+
+        preloading.load(request)
+        return 0
     variables = request.values(b"variable")
     if variables:
         meet_the_job(variables)

@@ -9,7 +9,7 @@ import random
 import sys
 
 import _rung
-from rung_cell import runner
+from rung_cell import preloading, runner
 from rung_cell.records import Request
 from rung_wasm import baseline, bundle, packing
 
@@ -30,7 +30,7 @@ class Process:
         if request.action == "pack":
             return packing.pack()
         if request.action == "preload":
-            return self._preload(request.values(b"module"))
+            return self._preload(request)
         if request.action == "close":
             return self._end(0)
         if names := request.fields.get(b"neighbours"):
@@ -43,12 +43,11 @@ class Process:
         status = runner.serve(request, _rung.report)
         return status if request.is_cell else self._end(status)
 
-    def _preload(self, modules: list[str]) -> int:
+    def _preload(self, request: Request) -> int:
         """For a template, whose snapshot is taken when this returns."""
         bundle.install()
         try:
-            for name in modules:
-                __import__(name)
+            preloading.load(request)
         except Exception:
             return 1
         if any(map(_is_open, range(3, 1024))):
