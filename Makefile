@@ -3,10 +3,11 @@
 RUNG := target/release/rung
 TEST := cargo test --locked --workspace --no-fail-fast
 LINTERS := target/linters/bin
-PYTHON_SOURCE := guest/python wasm-runtimes/python bench/src cli/src examples tests/conformance \
+PYTHON_SOURCE := guest/python wasm-runtimes/python wasm-runtimes/numpy tests/numpy/check.py \
+	bench/src cli/src examples tests/conformance \
 	sdk/python/src server/e2b/guest tiers/src/vm/install
 
-.PHONY: demo test end-to-end-tests other-tests lint style bench peers conformance build packages
+.PHONY: demo test end-to-end-tests other-tests test-numpy lint style bench peers conformance build packages
 
 demo: build
 	@$(RUNG) setup
@@ -26,6 +27,12 @@ end-to-end-tests:
 other-tests:
 	$(TEST) --lib --bins --test '[!e]*'
 	$(TEST) --doc
+
+# The pack takes too long to build for `make test`. A cache of its own keeps it from the other tests.
+test-numpy: export RUNG_HOME := $(CURDIR)/target/numpy-cache
+test-numpy: build
+	$(RUNG) setup --tier process --numpy
+	python3 tests/numpy/check.py $(RUNG)
 
 lint: style
 	cargo clippy --locked --workspace --all-targets -- -D warnings

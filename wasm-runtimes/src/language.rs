@@ -2,6 +2,7 @@
 //! code, which depends on wasmtime; and its snapshot, which depends on rung's own code in the language.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use rung_store::{Build, PathContext, Progress, Recipe, Result, Store};
@@ -9,7 +10,7 @@ use rung_wire::layout::ENVIRONMENT;
 
 use crate::native::{self, Half};
 use crate::pack::Pack;
-use crate::{javascript, python, snapshot, split};
+use crate::{javascript, numpy, python, snapshot, split};
 
 /// The memory that the code starts with, in its entry.
 const DATA: &str = "data";
@@ -19,6 +20,8 @@ const DATA: &str = "data";
 pub struct Language {
     /// Names the files in its entries.
     pub(crate) name: &'static str,
+    /// The language whose engine this one's is built on. The build finds its entry at `base`.
+    pub(crate) base: Option<&'static Self>,
     pub(crate) engine_recipe: fn() -> Recipe,
     pub(crate) make_engine: fn(&Build<'_>) -> Result<()>,
     /// The module in the engine's entry.
@@ -39,9 +42,11 @@ pub struct Interpreter {
 impl Language {
     /// CPython.
     pub const PYTHON: Self = python::LANGUAGE;
+    /// CPython with numpy built in. It takes long to build, so set-up adds it only on request.
+    pub const NUMPY: Self = numpy::LANGUAGE;
     /// QuickJS, with a library that stands in for node's.
     pub const JAVASCRIPT: Self = javascript::LANGUAGE;
-    /// Every language.
+    /// Every language that set-up builds unasked.
     pub const ALL: [Self; 2] = [Self::PYTHON, Self::JAVASCRIPT];
 
     /// The interpreter, if it has been built.
@@ -64,7 +69,12 @@ impl Language {
 
     /// The engine's entry, built first if need be. Python's has CPython's own tests, in `suite`.
     pub fn engine(self, store: &Store, progress: &dyn Progress) -> Result<PathBuf> {
-        store.ensure(&(self.engine_recipe)(), progress, self.make_engine)
+        let base = self.base.map(|base| base.engine(store, progress)).transpose()?;
+        store.ensure(&(self.engine_recipe)(), progress, |build| {
+            let link = build.work().join("base");
+            base.map_or(Ok(()), |base| symlink(base, &link)).at("write", &link)?;
+            (self.make_engine)(build)
+        })
     }
 
     /// The names of the cache entries that this rung builds it in.

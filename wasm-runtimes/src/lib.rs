@@ -16,6 +16,7 @@ mod language;
 mod linked;
 mod make;
 mod native;
+mod numpy;
 mod pack;
 mod python;
 mod sandbox;

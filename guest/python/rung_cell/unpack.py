@@ -175,7 +175,7 @@ def _apply(settings: dict[str, Any]) -> None:
             case "builtins._":
                 vars(sys.modules["builtins"])["_"] = value
             case _:
-                module, _, function = name.partition(".")
+                module, _, function = name.rpartition(".")
                 getattr(importlib.import_module(module), function)(*value)
 
 

@@ -11,7 +11,7 @@ import atexit
 import contextvars
 import operator
 import sys
-from collections import deque
+from collections import ChainMap, deque
 from collections.abc import Iterable
 from types import FunctionType, ModuleType
 from typing import Any
@@ -43,6 +43,9 @@ UNWATCHED_NAMES = {
     "_value2member_map_",
 }
 
+# Preloaded modules that come into `sys.modules` only when they are imported.
+set_aside: dict[str, ModuleType] = {}
+
 _noted: list[tuple[str, Any, Any]] = []
 _seen: set[int] = set()
 _counts = [0, 0]
@@ -60,7 +63,7 @@ def note_all() -> None:
     for path in UNWATCHED:
         module, _, name = path.rpartition(".")
         _seen.add(id(getattr(sys.modules.get(module), name, None)))
-    _note(list(sys.modules))
+    _note([*sys.modules, *set_aside])
     _counts[:] = _registrations()
     _settings[:] = _native_settings().values()
 
@@ -135,7 +138,8 @@ def _native_settings() -> dict[str, object]:
 
 def _note(names: Iterable[str]) -> None:
     names = (name for name in names if name.partition(".")[0] not in bundle.modules)
-    modules = {name: sys.modules.get(name) for name in names if not name.startswith("rung_")}
+    loaded = ChainMap(sys.modules, set_aside)
+    modules = {name: loaded.get(name) for name in names if not name.startswith("rung_")}
     pending: deque[tuple[str, Any]] = deque(
         (module.__spec__.name, vars(module))
         for module in modules.values()

@@ -108,6 +108,9 @@ def _settings() -> dict[str, Any]:
         settings["decimal.setcontext"] = [decimal.getcontext()]
     if csv.field_size_limit() != FIRST_FIELD_LIMIT:
         settings["csv.field_size_limit"] = [csv.field_size_limit()]
+    if generator := sys.modules.get("numpy.random"):
+        settings["numpy.random.set_bit_generator"] = [generator.get_bit_generator()]
+        settings["numpy.random.set_state"] = [generator.get_state(legacy=False)]
     return settings
 
 

@@ -14,7 +14,7 @@ import sys
 import types
 from typing import Any
 
-from rung_cell import unpack
+from rung_cell import arrays, unpack
 from rung_wasm.baseline import is_library
 
 ATOMS = {type(None), bool, int, float, str, bytes}
@@ -176,6 +176,8 @@ class Packer(pickle.Pickler):
             return unpack.mapping_proxy, tuple(gc.get_referents(item))
         if kind in FILES and item.closed:
             return unpack.closed_file, (item.name, item.mode, getattr(item, "encoding", None))
+        if array := arrays.reduce(item):
+            return array
         reduce = copyreg.dispatch_table.get(kind)
         reduced = reduce(item) if reduce else item.__reduce_ex__(5)
         # A name to look it up by, and the library has no such name.

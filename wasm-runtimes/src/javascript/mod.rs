@@ -11,6 +11,7 @@ use crate::{Language, snapshot};
 
 pub const LANGUAGE: Language = Language {
     name: "javascript",
+    base: None,
     engine_recipe,
     make_engine,
     module: "quickjs.wasm",

@@ -12,6 +12,7 @@ use crate::{Language, snapshot};
 
 pub const LANGUAGE: Language = Language {
     name: "python",
+    base: None,
     engine_recipe: compile::recipe,
     make_engine: compile::make,
     module: "python.wasm",
@@ -30,6 +31,11 @@ fn recipe() -> Recipe {
 }
 
 fn pack(build: &Build<'_>, engine: &Path, path: &Path) -> Result<Pack> {
+    snapshot::pack(build, &tree(build, engine)?, path)
+}
+
+/// The engine's `root`, with rung's own code.
+pub fn tree(build: &Build<'_>, engine: &Path) -> Result<Tree> {
     build.step("packing the standard library")?;
     let root = engine.join("root");
     let mut tree = Tree::read(&root).at("read", &root)?;
@@ -39,5 +45,5 @@ fn pack(build: &Build<'_>, engine: &Path, path: &Path) -> Result<Pack> {
         tree.set(&path, Kind::File, text.as_bytes());
         tree.set(path.rsplit_once('/').unwrap_or_default().0, Kind::Folder, b"");
     }
-    snapshot::pack(build, &tree, path)
+    Ok(tree)
 }

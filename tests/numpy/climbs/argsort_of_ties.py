@@ -1,0 +1,3 @@
+import numpy as np
+
+print(np.argsort(np.arange(100) % 3))

@@ -1,0 +1,23 @@
+// The sizes of x86-64 Linux, which recipe/widen.py makes true. A pointer gets room for 8 bytes.
+#define NPY_SIZEOF_SHORT 2
+#define NPY_SIZEOF_INT 4
+#define NPY_SIZEOF_WCHAR_T 4
+#define NPY_SIZEOF_LONG 8
+#define NPY_SIZEOF_LONGLONG 8
+#define NPY_SIZEOF_PY_LONG_LONG 8
+#define NPY_SIZEOF_INTP 8
+#define NPY_SIZEOF_UINTP 8
+#define NPY_SIZEOF_PY_INTPTR_T 8
+#define NPY_SIZEOF_OFF_T 8
+#define NPY_SIZEOF_FLOAT 4
+#define NPY_SIZEOF_DOUBLE 8
+#define NPY_SIZEOF_LONGDOUBLE 16
+#define NPY_SIZEOF_COMPLEX_FLOAT 8
+#define NPY_SIZEOF_COMPLEX_DOUBLE 16
+#define NPY_SIZEOF_COMPLEX_LONGDOUBLE 32
+
+#define NPY_ABI_VERSION 0x02000000
+#define NPY_API_VERSION 0x00000013
+#define NPY_HAVE_ENDIAN_H 1
+#define NPY_NO_SMP 1
+#define NPY_VISIBILITY_HIDDEN
