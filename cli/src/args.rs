@@ -248,6 +248,12 @@ pub struct Setup {
     /// The tier to build; all is wasm and vm
     #[arg(long, default_value = "all", value_parser = tier(&["all", "wasm", "vm", "gvisor", "process"]))]
     pub tier: std::option::Option<TierName>,
+    /// Also build numpy for wasm, so that jobs which use it need no VM; later set-ups keep it
+    #[arg(long)]
+    pub numpy: bool,
+    /// Stop using that
+    #[arg(long, conflicts_with = "numpy")]
+    pub no_numpy: bool,
 }
 
 #[derive(Args)]

@@ -1,7 +1,7 @@
 //! `rung doctor`: what this host can do, found by doing it. It builds nothing.
 
 use rung_scheduler::{
-    Cgroup, Ecosystem, Error, Job, Result, Scheduler, Script, Store, TierName, Work,
+    Cgroup, Ecosystem, Error, Job, NumpyPack, Result, Scheduler, Script, Store, TierName, Work,
 };
 use serde::Serialize;
 
@@ -77,6 +77,13 @@ pub async fn run(scheduler: &Scheduler, doctor: &args::Doctor) -> Result<u8> {
     for tier in [TierName::Wasm, TierName::Vm] {
         findings.push(try_tier(scheduler, tier).await);
     }
+    let numpy = match NumpyPack(&store) {
+        pack if pack.is_ready() => Ok("jobs that use it stay in wasm".into()),
+        pack if pack.is_wanted() => Err(Error::failed("the pack was built by another rung")
+            .hint("`rung setup` builds it again; until then such jobs use the VM")),
+        _ => Ok("jobs that use it go to the VM; `rung setup --numpy` adds it to wasm".into()),
+    };
+    findings.push(Finding::new("numpy", numpy, Level::Warning));
     for (tier, price) in CHOICES {
         findings.push(try_choice(scheduler, tier, price).await);
     }

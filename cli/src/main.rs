@@ -22,6 +22,7 @@ mod progress;
 mod repl;
 mod run;
 mod serve;
+mod setup;
 mod show;
 mod signals;
 mod stored;
@@ -31,7 +32,7 @@ mod words;
 
 use std::sync::Arc;
 
-use rung_scheduler::{Data, Error, Outcome, Result, Scheduler, Store, TierName};
+use rung_scheduler::{Data, Error, Outcome, Result, Scheduler, Store};
 
 use crate::args::Command;
 use crate::progress::Meter;
@@ -72,7 +73,7 @@ fn start(command: Command) -> Result<u8> {
         Command::Template(args::Template::Remove(names)) => {
             return stored::remove(&Data::from_env()?, Data::TEMPLATE, &names.names);
         }
-        Command::Setup(setup) => Task::Setup(setup.tier),
+        Command::Setup(setup) => Task::Setup(setup),
         Command::Doctor(doctor) => Task::Doctor(doctor),
         Command::Bench(bench) => Task::Bench(bench),
     };
@@ -100,7 +101,7 @@ fn start(command: Command) -> Result<u8> {
 enum Task {
     Run(Box<job::Request>),
     Build(Box<args::Build>),
-    Setup(Option<TierName>),
+    Setup(args::Setup),
     Doctor(args::Doctor),
     Bench(args::Bench),
 }
@@ -112,27 +113,7 @@ impl Task {
             Self::Build(build) => stored::build(scheduler, meter, *build).await,
             Self::Doctor(doctor) => doctor::run(scheduler, &doctor).await,
             Self::Bench(bench) => bench::run(scheduler, meter, &bench).await,
-            Self::Setup(Some(only)) => set_up(scheduler, only).await.map(|()| 0),
-            Self::Setup(None) => {
-                // Each spends minutes on one processor, so they go side by side.
-                let [wasm, vm] = [TierName::Wasm, TierName::Vm].map(|tier| set_up(scheduler, tier));
-                tokio::try_join!(wasm, vm).map(|_| 0)
-            }
+            Self::Setup(setup) => setup::run(scheduler, &setup).await.map(|()| 0),
         }
     }
-}
-
-async fn set_up(scheduler: &Scheduler, tier: TierName) -> Result<()> {
-    if tier == TierName::Wasm {
-        scheduler.set_up_languages().await?;
-    } else {
-        scheduler.set_up(tier).await?;
-    }
-    if tier == TierName::Vm
-        && let Err(why) = scheduler.make_snapshot().await
-    {
-        words::say(format_args!("each VM will boot, for want of a snapshot: {why}"));
-    }
-    words::say(format_args!("the {} tier is ready", tier.as_str()));
-    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
-use rung_scheduler::{Event, Finished, Result, Scheduler, Status, TierName, WasiTier, Work, route};
+use rung_scheduler::{Event, Finished, Result, Scheduler, Status, TierName, WasiTier, Work};
 
 use crate::ask::Asker;
 use crate::deliver::Courier;
@@ -77,7 +77,7 @@ pub fn explain(run: args::Run) -> Result<u8> {
         script.source = cells.into_iter().next().map(|first| first.source).unwrap_or_default();
     }
     WasiTier::check(&job)?;
-    let mut route = route(&job);
+    let mut route = Scheduler::from_env()?.route(&job);
     if let Some(tier) = job.tier.filter(|tier| *tier != route.tier) {
         let though = if tier == TierName::Wasm {
             format!(", though {}", route.reason)

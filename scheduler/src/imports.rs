@@ -37,8 +37,8 @@ const NEEDS: [(&str, &str); 5] = [
     ("a native package", "PIL matplotlib numpy pandas scipy"),
 ];
 
-/// The first thing in `source` that needs the VM. `is_granted` says whether the working directory
-/// holds a name, since a module there hides the standard one.
+/// The first thing in `source` that needs the VM. `is_granted` says whether wasm has a top-level
+/// module after all: one in the working directory hides the standard one.
 pub fn need(source: &[u8], is_granted: impl Fn(&str) -> bool) -> Option<String> {
     search(source, &is_granted, |search| search.found).flatten()
 }
@@ -100,7 +100,7 @@ impl<'a> Search<'a> {
         }
         if self.found.is_none()
             && let Some(need) = need_of(name)
-            && !(self.is_granted)(&format!("{top}.py"))
+            && !(self.is_granted)(top)
         {
             self.found = Some(format!("{verb}{name} needs {need}"));
         }
@@ -176,7 +176,7 @@ mod tests {
     use super::*;
 
     fn need(source: &str) -> Option<String> {
-        super::need(source.as_bytes(), |name| name == "pty.py")
+        super::need(source.as_bytes(), |name| name == "pty")
     }
 
     #[test]

@@ -39,17 +39,18 @@ mod verdict;
 
 pub use cells::Cell;
 pub use live::{Files, Follower, Live, News};
-pub use route::{Route, route};
+pub use route::Route;
 pub use rung_store::{Data, Format, Progress, Silent, Slot, Store};
 pub use rung_tiers::errand::{Command, FileInfo, FileKind, Gauges, Listed, MAX_PIECE, Output};
 pub use rung_tiers::{
     Access, Applied, Approval, Approver, Audit, Backend, Blueprint, ByteSize, Cache, Cached,
     Cgroup, Change, ChangeKind, Clipped, Ecosystem, Ending, Error, Escalation, Event, GrantError,
-    Grants, Input, Interrupter, Job, JobError, Journal, Layer, Means, Mode, Moved, Network, Origin,
-    Outcome, PackageAccess, PackageRules, Packages, Policy, PolicyFile, Question, Refusal, Report,
-    Result, Rule, Saved, Script, SecretGrant, Secrets, Status, Template, Thaw, TierName, Timestamp,
-    ToolCall, ToolHandler, ToolResult, Tools, Tunnel, UndoRecord, Usage, Warden, WasiTier, When,
-    Window, Work, Workspace, blocking, child_main, entropy, journal, parse_duration,
+    Grants, Input, Interrupter, Job, JobError, Journal, Layer, Means, Mode, Moved, Network,
+    NumpyPack, Origin, Outcome, PackageAccess, PackageRules, Packages, Policy, PolicyFile,
+    Question, Refusal, Report, Result, Rule, Saved, Script, SecretGrant, Secrets, Status, Template,
+    Thaw, TierName, Timestamp, ToolCall, ToolHandler, ToolResult, Tools, Tunnel, UndoRecord, Usage,
+    Warden, WasiTier, When, Window, Work, Workspace, blocking, child_main, entropy, journal,
+    parse_duration,
 };
 pub use scheduler::{Finished, Scheduler};
 pub use session::{Paused, Session};

@@ -2,7 +2,7 @@
 
 use rung_tiers::{Job, TierName};
 
-use crate::languages;
+use crate::{Scheduler, languages};
 
 /// Where a job starts, unless it is pinned to a tier.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -13,10 +13,21 @@ pub struct Route {
     pub reason: String,
 }
 
-/// Decides from the request and from a parse of its source.
-pub fn route(job: &Job) -> Route {
+impl Scheduler {
+    /// Decides from the request and from a parse of its source. It starts and builds nothing.
+    pub fn route(&self, job: &Job) -> Route {
+        route(job, self.provided(job))
+    }
+
+    /// The native packages that the job would find in wasm.
+    pub(crate) fn provided(&self, job: &Job) -> &'static [&'static str] {
+        self.tier(TierName::Wasm, job).map_or(&[], |tier| tier.provides())
+    }
+}
+
+fn route(job: &Job, provided: &[&str]) -> Route {
     let language = languages::of(job);
-    match beyond_wasm(job).or_else(|| language.need(job, &job.work.code().1)) {
+    match beyond_wasm(job).or_else(|| language.need(job, &job.work.code().1, provided)) {
         Some(reason) if language.climbs() => Route { tier: job.native, reason },
         _ if job.packages.is_empty() || !language.takes_pip() => {
             Route { tier: TierName::Wasm, reason: language.why_wasm().into() }
@@ -72,7 +83,7 @@ mod tests {
         for (change, reason) in cases {
             let mut job = Job::new(Work::Python(Script::inline("print(1)")));
             change(&mut job);
-            let route = route(&job);
+            let route = route(&job, &[]);
             assert_eq!((route.tier == TierName::Vm).then_some(&*route.reason), reason);
         }
     }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use rung_store::{Progress, Silent, Store};
 use rung_tiers::{
     Children, Context, Ecosystem, Ending, Error, Event, Input, Job, Layer, NativeTier, Outcome,
-    Policy, Result, Stdin, Streams, Tier, TierName, VmTier, Warden, When, Workspace,
+    Policy, Result, Stdin, Streams, Tier, TierName, VmTier, Warden, WasmTier, When, Workspace,
 };
 use tokio::task::JoinSet;
 
 use crate::attempt::{Attempts, pinned};
 use crate::languages::{self, Place};
-use crate::route::{beyond_wasm, route};
+use crate::route::beyond_wasm;
 
 /// The place of the usual language among [`languages::ALL`].
 const USUAL: usize = 0;
@@ -94,6 +94,11 @@ impl Scheduler {
             built.map_err(Error::failed)??;
         }
         Ok(())
+    }
+
+    /// Builds the numpy pack, which schedulers on this cache use from their first job on.
+    pub async fn add_numpy(&self) -> Result<()> {
+        WasmTier::add_numpy(self.vm.context()).await
     }
 
     /// Makes the snapshot that VMs with the default limits start from, so that no job has to.
@@ -209,7 +214,9 @@ impl Scheduler {
             // What the source only seems to need is left to run time.
             Some(TierName::Wasm) => beyond_wasm(job),
             Some(tier) => return Ok(tier),
-            None => Some(route(job)).filter(|it| it.tier != TierName::Wasm).map(|it| it.reason),
+            None => {
+                Some(self.route(job)).filter(|it| it.tier != TierName::Wasm).map(|it| it.reason)
+            }
         };
         match self.furnish_wasm(attempts, plain_need).await? {
             None => Ok(TierName::Wasm),

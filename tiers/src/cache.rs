@@ -6,7 +6,7 @@ use rung_image::{Image, Tree};
 use rung_store::{Entry, Store};
 use rung_wasm_runtimes::Language;
 
-use crate::{ByteSize, Error, Result, vm, wasi};
+use crate::{ByteSize, Error, NumpyPack, Result, vm, wasi};
 
 const DEFAULT_CAP: ByteSize = ByteSize::mib(10 << 10);
 /// What rung makes again in seconds, or with one install.
@@ -79,7 +79,8 @@ impl Cache<'_> {
 
     fn current(&self) -> Result<Vec<String>> {
         let mut names = [Image::entries(self.0)?, Tree::entries(self.0)?].concat();
-        for language in Language::ALL {
+        let pack = NumpyPack(self.0).is_wanted().then_some(Language::NUMPY);
+        for language in Language::ALL.into_iter().chain(pack) {
             names.extend(language.entries()?);
         }
         Ok(names)

@@ -70,4 +70,4 @@ pub use tools::{Calls, ToolCall, ToolHandler, ToolResult, Tools};
 pub use vm::VmTier;
 pub use warden::{Audit, Entry, Past, Record, Warden, journal};
 pub use wasi::WasiTier;
-pub use wasm::WasmTier;
+pub use wasm::{NumpyPack, WasmTier};

@@ -28,6 +28,11 @@ pub trait Tier: Send + Sync {
         Box::pin(async { Ok(()) })
     }
 
+    /// The packages that it has, of those that routing takes to need a native tier.
+    fn provides(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Builds whatever the tier lacks. Once that is done it costs nothing.
     fn prepare<'a>(&'a self, policy: &'a Policy) -> Pending<'a, ()>;
 

@@ -49,8 +49,9 @@ pub trait Language: Sync {
         false
     }
 
-    /// What the source of a job or a cell plainly needs a native tier for.
-    fn need(&self, _job: &Job, _source: &[u8]) -> Option<String> {
+    /// What the source of a job or a cell plainly needs a native tier for, when wasm
+    /// [provides](Tier::provides) these packages.
+    fn need(&self, _job: &Job, _source: &[u8], _provided: &[&str]) -> Option<String> {
         None
     }
 

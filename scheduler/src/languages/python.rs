@@ -18,7 +18,7 @@ impl Language for Python {
     }
 
     fn wasm_tier(&self, context: &Context) -> Option<Box<dyn Tier>> {
-        Some(Box::new(WasmTier::new(context.clone(), rung_tiers::Language::PYTHON)))
+        Some(Box::new(WasmTier::python(context.clone())))
     }
 
     fn beyond_wasm(&self, job: &Job) -> Option<String> {
@@ -29,8 +29,10 @@ impl Language for Python {
         true
     }
 
-    fn need(&self, job: &Job, source: &[u8]) -> Option<String> {
-        imports::need(source, |name| job.grants.contains(name))
+    fn need(&self, job: &Job, source: &[u8], provided: &[&str]) -> Option<String> {
+        imports::need(source, |top| {
+            provided.contains(&top) || job.grants.contains(format!("{top}.py"))
+        })
     }
 
     fn why_wasm(&self) -> &'static str {

@@ -269,7 +269,8 @@ impl State {
         let mut owed = Calls::default();
 
         if self.tier == TierName::Wasm {
-            let from_source = || languages::of(job).need(job, &cell.source);
+            let from_source =
+                || languages::of(job).need(job, &cell.source, self.scheduler.provided(job));
             let need = beyond_wasm(job).or_else(|| job.tier.is_none().then(from_source)?);
             if let Some(reason) = self.scheduler.furnish_wasm(attempts, need).await? {
                 if job.tier.is_some() {

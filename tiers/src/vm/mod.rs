@@ -53,6 +53,11 @@ impl VmTier {
         Self { context, image: OnceCell::new(), gateway: OnceLock::new(), pool: Pool::new(1) }
     }
 
+    /// What it shares with the other tiers.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
     /// Sets how many machines are kept restored for each of the last few kinds of job.
     pub fn keep_warm(&self, count: usize) {
         self.pool.resize(count);

@@ -1,16 +1,18 @@
 //! The wasm tier: a few worker processes, each of which holds many sandboxes.
 
+mod numpy;
 mod preload;
 mod saved;
 mod workers;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rung_store::Part;
 use rung_wasm_runtimes::{Half, Language, MAX_MEMORY};
 use rung_wire::ToGuest;
 use tokio::sync::OnceCell;
 
+pub use self::numpy::NumpyPack;
 use self::preload::Furnished;
 pub(crate) use self::saved::save;
 pub(crate) use self::workers::WORKER;
@@ -24,7 +26,9 @@ use crate::{
 
 /// Runs one language on wasmtime.
 pub struct WasmTier {
-    language: Language,
+    plain: Language,
+    /// Whether the numpy pack takes its place.
+    has_numpy: OnceLock<bool>,
     context: Context,
     current: OnceCell<Arc<Runtime>>,
     workers: Workers,
@@ -60,12 +64,31 @@ impl WasmTier {
 
     /// Starts nothing until the first job.
     pub fn new(context: Context, language: Language) -> Self {
-        Self { language, context, current: OnceCell::new(), workers: Workers::default() }
+        let (current, workers) = Default::default();
+        Self { plain: language, has_numpy: false.into(), context, current, workers }
+    }
+
+    /// The same for Python, with the numpy pack if the cache has it by the first job.
+    pub fn python(context: Context) -> Self {
+        Self { has_numpy: OnceLock::new(), ..Self::new(context, Language::PYTHON) }
+    }
+
+    /// Builds the numpy pack, for the tiers that are made afterwards.
+    pub async fn add_numpy(context: &Context) -> Result<()> {
+        context.build(|store, progress| NumpyPack(store).add(progress)).await
+    }
+
+    fn has_numpy(&self) -> bool {
+        *self.has_numpy.get_or_init(|| NumpyPack(&self.context.store).is_ready())
+    }
+
+    fn language(&self) -> Language {
+        if self.has_numpy() { Language::NUMPY } else { self.plain }
     }
 
     async fn current(&self) -> Result<&Arc<Runtime>> {
         let open = || async {
-            let language = self.language;
+            let language = self.language();
             let built = self.context.cached(
                 move |store| language.find(store),
                 move |store, progress| language.ensure(store, progress),
@@ -81,7 +104,7 @@ impl WasmTier {
 
     /// The current runtime, with these packages.
     async fn furnished(&self, installed: Installed) -> Result<Furnished> {
-        if let Err(reason) = installed.bundle.pack_for(&[]) {
+        if let Err(reason) = installed.bundle.pack_for(self.provides()) {
             return Ok(Err(reason));
         }
         let plain = Runtime::clone(self.current().await?);
@@ -152,7 +175,11 @@ impl WasmTier {
 
 impl Tier for WasmTier {
     fn is_prepared(&self) -> Result<bool> {
-        Ok(self.current.initialized() || self.language.find(&self.context.store)?.is_some())
+        Ok(self.current.initialized() || self.language().find(&self.context.store)?.is_some())
+    }
+
+    fn provides(&self) -> &'static [&'static str] {
+        if self.has_numpy() { NumpyPack::PROVIDES } else { &[] }
     }
 
     fn prepare<'a>(&'a self, _: &'a Policy) -> Pending<'a, ()> {

@@ -10,14 +10,12 @@ use rung_wasm_runtimes::{MAX_BUNDLE, pack_bundle};
 use crate::bundle::{Bundle, Purity};
 use crate::sandbox::printable;
 use crate::vm::unattended::Unattended;
-use crate::{Blueprint, ByteSize, Ending, Packages, Program, Result, blocking};
+use crate::{Blueprint, ByteSize, Ending, NumpyPack, Packages, Program, Result, blocking};
 
 pub const SCRIPT: &str = include_str!("export.py");
 const LIMIT: Duration = Duration::from_secs(120);
 /// The script's status when it has said why it lists nothing.
 const REFUSED: u8 = 3;
-/// The native packages that an interpreter may have, so that a bundle can depend on them.
-const NATIVE_IN_WASM: [&str; 1] = ["numpy"];
 
 /// What is to be copied, beside all that was installed: these projects and modules, should they be
 /// the image's, and what they depend on.
@@ -41,7 +39,7 @@ impl Export {
             words.extend(packages.names().map(|(_, name)| format!("project:{name}")));
         }
         words.extend(below.preload.iter().map(|name| format!("module:{name}")));
-        words.extend(NATIVE_IN_WASM.map(|name| format!("native:{name}")));
+        words.extend(NumpyPack::PROVIDES.iter().map(|name| format!("native:{name}")));
         Ok(Self { words })
     }
 
@@ -62,7 +60,8 @@ impl Export {
             _ => return Ok(cannot(last)),
         }
         let is_needed = |name: &&str| last.split(' ').any(|word| word == *name);
-        let needs = NATIVE_IN_WASM.into_iter().filter(is_needed).map(String::from).collect();
+        let needs =
+            NumpyPack::PROVIDES.iter().copied().filter(is_needed).map(String::from).collect();
         let path = path.to_owned();
         blocking(move || match pack_bundle(&log.stdout) {
             Ok(pack) => {
