@@ -56,8 +56,9 @@ def faults(rung: str, job: Path) -> list[str]:
         found.append(f"it ended in {last['tier']}: {last['escalation']}")
     if early:
         way = job.read_text().rpartition("# %% by ")[2].split()[0]
-        if last["moved"] != {**last["moved"], "by": way, "whole": True}:
-            found.append(f"it moved as {last['moved']}")
+        moved = last.get("moved") or {}
+        if (moved.get("by"), moved.get("whole")) != (way, True):
+            found.append(f"it moved as {moved}")
     return found
 
 

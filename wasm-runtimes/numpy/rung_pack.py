@@ -116,9 +116,9 @@ def _steer(numpy: Any) -> None:
     any_eig = routines.eig
 
     def eig(matrices: Any, signature: str) -> object:
-        if signature.startswith("d") and matrices.shape[-1] > 3:
+        if signature.startswith("d") and matrices.shape[-1] > 2:
             # Rounding decides how many steps it takes, and each step may turn a vector round.
-            climb("numpy.linalg.eig of a real matrix larger than 3 by 3", "OpenBLAS for its signs")
+            climb("numpy.linalg.eig of a real matrix larger than 2 by 2", "OpenBLAS for its signs")
         return any_eig(matrices, signature=signature)
 
     routines.eig = eig

@@ -25,7 +25,7 @@ unpack:
 	tar -xf sources/numpy-*.tar.gz -C source --strip-components=1 --no-same-owner \
 	    --wildcards --no-wildcards-match-slash '*/numpy'
 	python3.13 recipe/generate.py source/numpy debian/$(PACKAGES)/numpy
-	python3.13 recipe/adapt.py source/numpy
+	python3.13 recipe/mend.py source/numpy
 	python3.13 recipe/widen.py source/numpy
 
 # numpy.random is written in Cython, whose buffers must know that an `l` has 8 bytes.
@@ -80,6 +80,7 @@ $(OUT)/root:
 	cp -r debian/$(PACKAGES)/numpy debian/$(PACKAGES)/numpy-*-info $@/$(PACKAGES)
 	cd $@/$(PACKAGES)/numpy && rm -rf f2py _core/include _core/lib random/lib random/_examples
 	find $@/$(PACKAGES) \( -name tests -o -name '*.pyi' \) -prune -exec rm -r {} +
+	@# `numpy.testing` imports it.
 	cd debian && cp --parents $(PACKAGES)/numpy/_core/tests/_natype.py $(abspath $@)
 	find $@/$(PACKAGES) -name '*.so' -exec truncate --size=0 {} +
 	python3.13 -m compileall -q --invalidation-mode unchecked-hash -s $@ -p / $@/$(PACKAGES)

@@ -156,7 +156,9 @@ def _note(names: Iterable[str]) -> None:
         elif type(item) is dict or isinstance(item, type) or _is_plain_instance(item):
             members = item if type(item) is dict else vars(item)
             _noted.append((path, members, dict(members)))
-            pending += ((f"{path}.{name}", members[name]) for name in filter(_is_watched, members))
+            for name in filter(_is_watched, members):
+                # Showing another kind of key could run a library's code.
+                pending.append((f"{path}.{name}" if type(name) is str else path, members[name]))
         else:
             _seen.remove(id(item))
 

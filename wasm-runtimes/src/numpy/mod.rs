@@ -35,8 +35,6 @@ fn recipe() -> Recipe {
 fn pack(build: &Build<'_>, engine: &Path, path: &Path) -> Result<Pack> {
     let mut tree = python::tree(build, engine)?;
     tree.set("/usr/lib/rung/rung_pack.py", Kind::File, PRELOADER.as_bytes());
-    // `numpy.testing` imports one file of these.
-    tree.set(&format!("{FOLDER}/_core/tests"), Kind::PartialFolder, b"");
     for name in VM_ONLY.split_whitespace() {
         tree.set(&format!("{FOLDER}/{name}"), Kind::VmOnly, b"");
     }
