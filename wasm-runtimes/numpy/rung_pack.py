@@ -85,8 +85,8 @@ def _preload(name: str) -> Import:
         spec: Any = importlib.util.spec_from_file_location(name, f"{FOLDER}/__init__.py")
         sys.modules[name] = importlib.util.module_from_spec(spec)
         # It asks for the kernel's release, to choose a setting that has no effect here.
-        uname, names = os.uname, os.uname()
-        vars(os)["uname"] = lambda: os.uname_result((names.sysname, "", "6.0", "", names.machine))
+        uname, host = os.uname, os.uname()
+        vars(os)["uname"] = lambda: os.uname_result((host.sysname, "", "6.0", "", host.machine))
         spec.loader.exec_module(sys.modules[name])
         vars(os)["uname"] = uname
     else:

@@ -1,4 +1,4 @@
-// What recipe/adapt.py and recipe/widen.py make numpy call. It comes before each of its files.
+// What recipe/mend.py and recipe/widen.py make numpy call. It comes before each of its files.
 #pragma once
 
 #ifdef __cplusplus

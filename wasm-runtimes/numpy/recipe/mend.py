@@ -70,7 +70,7 @@ EDITS = {
     # Of two zeros, x86 gives the second.
     "_core/src/umath/loops_minmax.dispatch.c": [(r"(?<=\(\(A [<>])=(?= B \|\| npy_isnan)", "", 2)],
     # Fortran's SIGN tells the two zeros apart.
-    "linalg/lapack_lite/f2c.c": [(r"\*b >= 0(?= \? x : -x)", "!signbit((double)*b)", 3)],
+    "linalg/lapack_lite/f2c.c": [(r"\*b >= 0(?= \? x : -x)", "!signbit(*b)", 1)],
     # c/lapack.cpp has others.
     "linalg/lapack_lite/f2c_d_lapack.c": [(r"^(/\*.* int )(?=dlartg_|dgebal_)", r"\1old_", 2)],
     "linalg/lapack_lite/f2c_z_lapack.c": [(r"^(/\*.* int )(?=zgebal_)", r"\1old_", 1)],

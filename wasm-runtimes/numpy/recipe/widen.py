@@ -1,7 +1,7 @@
 """Makes `long` 64 bits wide throughout numpy's sources, as it is on x86-64 Linux.
 
 The functions and constants that go with the type are swapped for their wide twins, some of which
-are in c/limits.c. Pointers, `size_t` and `Py_ssize_t` stay narrow: adapt.py mends where they meet.
+are in c/limits.c. Pointers, `size_t` and `Py_ssize_t` stay narrow: mend.py mends where they meet.
 """
 
 import re

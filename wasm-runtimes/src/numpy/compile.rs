@@ -8,7 +8,7 @@ use crate::Language;
 use crate::make::{self, embed};
 
 const FILES: [(&str, &str); 21] = embed!("numpy":
-    "recipe/Makefile", "recipe/adapt.py", "recipe/backend/mesonpy.py", "recipe/flags.py",
+    "recipe/Makefile", "recipe/mend.py", "recipe/backend/mesonpy.py", "recipe/flags.py",
     "recipe/generate.py", "recipe/requirements.txt", "recipe/widen.py",
     "include/_numpyconfig.h", "include/argsort.hpp", "include/checked.h", "include/config.h",
     "include/fenv.h", "include/npy_cpu_dispatch_config.h", "include/prelude.h",
