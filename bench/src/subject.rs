@@ -126,7 +126,7 @@ impl Subject {
     async fn settle(&self, last: Duration) {
         let is_vm = self.backend.is_some_and(|backend| backend.tier() == TierName::Vm);
         let millis = match &self.way {
-            Ok(Way::Cell(..) | Way::Route(_) | Way::Peer { fresh: false, .. }) => 5,
+            Ok(Way::Cell(..) | Way::Route(..) | Way::Peer { fresh: false, .. }) => 5,
             _ if is_vm => 400,
             _ => 40,
         };

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 use rung_scheduler::{
-    Backend, Cell, Error, Job, Outcome, Result, Scheduler, Session, Status, TierName, When, route,
+    Backend, Cell, Error, Job, Outcome, Result, Scheduler, Session, Status, TierName, When,
 };
 use tokio::sync::Mutex;
 
@@ -25,7 +25,7 @@ pub enum Way {
     /// The second of two cells of a new session, which takes it out of wasm.
     Climb(Scheduler, Box<Job>, [&'static str; 2]),
     /// Choosing a tier, and no more.
-    Route(Box<Job>),
+    Route(Scheduler, Box<Job>),
     /// A call that a driver makes and times.
     Peer { driver: Rc<Mutex<Driver>>, code: &'static str, fresh: bool },
     /// Clients side by side, each of which runs its job so many times.
@@ -84,7 +84,7 @@ impl Way {
                 check(&outcome, job.native)?;
                 (time, outcome.stdout, outcome.backend)
             }
-            Self::Route(job) => match route(job) {
+            Self::Route(scheduler, job) => match scheduler.route(job) {
                 route if route.tier == TierName::Wasm => (start.elapsed(), Vec::new(), None),
                 route => return Err(Error::failed(route.reason)),
             },

@@ -28,7 +28,7 @@ pub async fn measure(stage: &Stage<'_>, report: &mut Report) -> Result<Vec<Table
         );
     }
 
-    let mut parts = vec![routing()];
+    let mut parts = vec![routing(stage)];
     for (name, code, answer) in [("warm cell, empty", "", ""), ("warm cell", CODE, "2\n")] {
         let way = stage.session(TierName::Wasm).await.map(|it| Way::Cell(it, TierName::Wasm, code));
         parts.push(Subject::new(name, way).printing(answer).per_turn(100));
@@ -50,10 +50,10 @@ pub async fn measure(stage: &Stage<'_>, report: &mut Report) -> Result<Vec<Table
 }
 
 /// The source needs nothing of the VM, so all of it is searched.
-fn routing() -> Subject {
+fn routing(stage: &Stage<'_>) -> Subject {
     let source = include_str!("../jobs/analysis.py").repeat(10);
     debug_assert_eq!(source.lines().count(), 200);
-    Subject::new("routing 200 lines", Ok(Way::Route(job(&source).into())))
+    Subject::new("routing 200 lines", Ok(Way::Route(stage.scheduler.clone(), job(&source).into())))
         .printing("")
         .per_turn(100)
 }
