@@ -49,7 +49,8 @@ async fn compare(stage: &Stage<'_>, heading: (&str, &str), code: &'static str) -
 pub fn javascript(stage: &Stage<'_>) -> [Subject; 2] {
     let node = |arguments: &[&str]| {
         let mut command = Command::new("node");
-        command.args(arguments);
+        // With this set, node reads every certificate as it starts, which triples its time.
+        command.args(arguments).env_remove("NODE_EXTRA_CA_CERTS");
         command
     };
     stage.note_version("node", node(&["--version"]));
