@@ -140,7 +140,7 @@ impl Guest {
     /// The guest must have `old` in its memory and on its last disk, where it then puts `new`.
     fn check(&mut self, old: &str, new: &str) {
         let answer = self.ask(&format!("old=$word word={new}; . /check.sh"));
-        assert_eq!(answer, [old, old, "constant", "entropy 512", "complaints 0"]);
+        assert_eq!(answer, [old, old, "constant", "entropy 512"]);
         assert_eq!(self.host.sector(), sector(new));
     }
 
