@@ -12,15 +12,27 @@ use rung_wasm_runtimes::Language;
 
 use crate::rung::{BINARY, TESTS};
 
-/// A lab has one CPU, so two share the tests.
+/// What of the VM tests only the monitor can get wrong: its devices, its snapshots and its end.
+const CORE: [&str; 5] = [
+    "vm::threads_sockets_and_native_modules_work",
+    "vm::copies::a_restored_vm_has_the_time_and_its_own_entropy",
+    "vm::lifetime::a_killed_rung_leaves_no_vm",
+    "vm::lifetime::a_crashed_vm_fails_its_job",
+    "vm::packages::a_declared_native_package_is_installed_once_and_the_job_climbs",
+];
+
+/// With `RUNG_TEST_LAB=all` the rest run too. A lab has one CPU, so they get a second.
 pub fn trials(vm_trials: &[Trial]) -> Vec<Trial> {
     let names = vm_trials.iter().map(|trial| trial.name().to_owned());
-    let (cases, others): (Vec<_>, Vec<_>) = names.partition(|name| name.matches("::").count() == 1);
-    let shares = [("cases", cases.len(), others.clone()), ("other_tests", others.len(), cases)];
+    let (core, rest): (Vec<_>, Vec<_>) = names.partition(|name| CORE.contains(&name.as_str()));
+    let mut shares = vec![("core", CORE.len(), rest.clone())];
+    if std::env::var_os("RUNG_TEST_LAB").is_some_and(|value| value == "all") {
+        shares.push(("other", rest.len(), core));
+    }
     let trial = |(what, count, left_out): (_, _, Vec<_>)| {
-        crate::trial(format!("lab::the_vm_{what}_pass_on_kvm"), move || run(count, &left_out))
+        crate::trial(format!("lab::the_{what}_vm_tests_pass_on_kvm"), move || run(count, &left_out))
     };
-    shares.map(trial).into()
+    shares.into_iter().map(trial).collect()
 }
 
 /// `count` is how many tests must pass there.

@@ -1,7 +1,7 @@
 //! End-to-end tests of the `rung` binary.
 //!
-//! Tests named `vm::…` run twice: here on back end `emulated`, and in the lab on `kvm`, where this
-//! same program runs them.
+//! Tests named `vm::…` run here on back end `emulated`. In the lab, this same program runs some or all
+//! of them on `kvm`.
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "all of this is test code")]
 
