@@ -2,6 +2,8 @@
 //!
 //! Linux checks one against the other, so they are read back to back, and set back to back.
 
+use std::time::{Duration, Instant};
+
 use kvm_bindings::kvm_clock_data;
 use kvm_ioctls::VmFd;
 
@@ -14,6 +16,9 @@ use crate::vcpu::Vcpu;
 const TSC: u32 = 0x10;
 /// How far two calibrations of one CPU may differ. Within it, the counter needs no scaling.
 const TOLERANCE_PPM: u64 = 250;
+/// A gap between the two clocks that Linux does not mind. At a few times this it gives the counter up.
+const UNNOTICED: Duration = Duration::from_micros(100);
+const MOST_TRIES: usize = 16;
 
 record! {
     pub struct Clock {
@@ -26,12 +31,14 @@ record! {
 
 impl Clock {
     pub fn save(vm: &VmFd, vcpus: &[Vcpu]) -> Result<Self> {
-        let (mut tsc_khz, mut tsc) = (0, 0);
-        for vcpu in vcpus {
-            tsc_khz = vcpu.fd().get_tsc_khz().call("KVM_GET_TSC_KHZ")?;
-            tsc = msrs::read(vcpu.fd(), [TSC])?.iter().fold(tsc, |tsc, msr| tsc.max(msr.value));
-        }
-        Ok(Self { tsc_khz, tsc, nanoseconds: vm.get_clock().call("KVM_GET_CLOCK")?.clock })
+        undisturbed(|| {
+            let (mut tsc_khz, mut tsc) = (0, 0);
+            for vcpu in vcpus {
+                tsc_khz = vcpu.fd().get_tsc_khz().call("KVM_GET_TSC_KHZ")?;
+                tsc = msrs::read(vcpu.fd(), [TSC])?.iter().fold(tsc, |tsc, msr| tsc.max(msr.value));
+            }
+            Ok(Self { tsc_khz, tsc, nanoseconds: vm.get_clock().call("KVM_GET_CLOCK")?.clock })
+        })
     }
 
     /// This comes before the vCPUs' own state, in which a timer's deadline is a value of the counter.
@@ -43,15 +50,37 @@ impl Clock {
         }
         let Some((first, others)) = vcpus.split_first() else { return Ok(()) };
         let tsc = |value| Msr { index: TSC, value };
-        // KVM takes a value within a second of the last as a wish to be in step, and keeps the last.
-        // That suits the other vCPUs. Before Linux 6.7 it would also turn a young guest's counter
-        // back to zero, so a distant value goes first.
-        msrs::write(first.fd(), &[tsc(self.tsc ^ 1 << 40), tsc(self.tsc)])?;
         // With no flags, KVM does not add the real time that has passed.
         let clock = kvm_clock_data { clock: self.nanoseconds, ..Default::default() };
-        vm.set_clock(&clock).call("KVM_SET_CLOCK")?;
+        undisturbed(|| {
+            // KVM takes a value within a second of the last as a wish to be in step, and keeps the
+            // last. That suits the other vCPUs. Before Linux 6.7 it would also turn a young guest's
+            // counter back to zero, so a distant value goes first.
+            msrs::write(first.fd(), &[tsc(self.tsc ^ 1 << 40), tsc(self.tsc)])?;
+            vm.set_clock(&clock).call("KVM_SET_CLOCK")
+        })?;
         others.iter().try_for_each(|vcpu| msrs::write(vcpu.fd(), &[tsc(self.tsc)]))
     }
+}
+
+/// Does `calls` again if the host may have run something else between them.
+fn undisturbed<T>(mut calls: impl FnMut() -> Result<T>) -> Result<T> {
+    let mut times = Vec::new();
+    loop {
+        let start = Instant::now();
+        let result = calls()?;
+        times.push(start.elapsed());
+        if is_settled(&times) {
+            return Ok(result);
+        }
+    }
+}
+
+/// Whether the last try was quick, or else took as long as these calls take on a slow host.
+fn is_settled(times: &[Duration]) -> bool {
+    let Some((&last, earlier)) = times.split_last() else { return false };
+    let is_usual = earlier.iter().min().is_some_and(|best| best.abs_diff(last) <= UNNOTICED);
+    last <= UNNOTICED || is_usual || times.len() >= MOST_TRIES
 }
 
 fn same_rate(saved_khz: u32, host_khz: u32) -> bool {
@@ -61,6 +90,22 @@ fn same_rate(saved_khz: u32, host_khz: u32) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn clocks_are_taken_again_after_a_gap() {
+        let cases: [(&[u64], bool); 6] = [
+            (&[40], true),
+            (&[6500], false),
+            (&[6500, 40], true),
+            (&[400, 6500], false),
+            (&[6500, 400], false),
+            (&[400, 6500, 450], true),
+        ];
+        for (micros, settled) in cases {
+            let times: Vec<_> = micros.iter().copied().map(Duration::from_micros).collect();
+            assert_eq!(is_settled(&times), settled, "{micros:?}");
+        }
+    }
 
     #[test]
     fn only_a_rate_beyond_calibration_error_is_scaled() {
