@@ -56,7 +56,7 @@ fn a_refusal_has_every_field() {
         (&["-c", "1"][..], "ok"),
         (&["missing.py"], "denied"),
         (&["--no-such-option"], "denied"),
-        (&["--tier", "wasm", "--pip", "never-installed", "-c", "1"], "unsupported"),
+        (&["--tier", "wasm", "--npm", "left-pad", "-c", "1"], "unsupported"),
         (&["--tier", "vm", "--require-kvm", "-c", "1"], "unsupported"),
     ] {
         assert_eq!(fields(arguments), (json!(status), all.into()), "{arguments:?}");
