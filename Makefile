@@ -2,12 +2,14 @@
 
 RUNG := target/release/rung
 TEST := cargo test --locked --workspace --no-fail-fast
+PROFILE := wasm-runtimes/python/profile
 LINTERS := target/linters/bin
 PYTHON_SOURCE := guest/python wasm-runtimes/python wasm-runtimes/numpy tests/numpy/check.py \
 	bench/src cli/src examples tests/conformance \
 	sdk/python/src server/e2b/guest tiers/src/vm/install
 
-.PHONY: demo test end-to-end-tests other-tests test-numpy lint style bench peers conformance build packages
+.PHONY: demo test end-to-end-tests other-tests test-numpy python-profile lint style bench peers \
+	conformance build packages
 
 demo: build
 	@$(RUNG) setup
@@ -33,6 +35,12 @@ test-numpy: export RUNG_HOME := $(CURDIR)/target/numpy-cache
 test-numpy: build
 	$(RUNG) setup --tier process --numpy
 	python3 tests/numpy/check.py $(RUNG)
+
+python-profile: export RUNG_HOME := $(CURDIR)/target/profile-cache
+python-profile: build
+	RUNG_RECORD_PROFILE=1 $(RUNG) run --tier wasm --timeout 10m --cpu-time 10m \
+	    --file $(PROFILE)/training.py $(PROFILE)/record.py > target/counts.txt
+	mv target/counts.txt $(PROFILE)
 
 lint: style
 	cargo clippy --locked --workspace --all-targets -- -D warnings

@@ -1,6 +1,6 @@
 # Builds CPython for WASI from Debian's sources, with Debian's clang.
 #
-# It runs in a folder that holds `debian` (the unpacked toolchain), `sources`, `recipe` and `c`,
+# It runs in a folder that holds `debian` (the unpacked toolchain), `sources`, `recipe`, `profile` and `c`,
 # with RUNG_WORK naming that folder and its `bin` first on the PATH. The results go to ../out.
 
 OUT := ../out
@@ -24,7 +24,7 @@ bin/clang:
 	cd debian/usr/lib/llvm-19/lib/clang/19/lib && \
 	    install -D wasi/libclang_rt.builtins-wasm32.a wasm32-unknown-wasip1/libclang_rt.builtins.a
 	chmod +x recipe/tool.sh
-	for tool in clang wasm-ld-19 llvm-ar python3.13 tclsh; do ln -s ../recipe/tool.sh bin/$$tool; done
+	for tool in clang wasm-ld-19 llvm-ar llvm-profdata python3.13 tclsh; do ln -s ../recipe/tool.sh bin/$$tool; done
 
 include/errno.h: | bin/clang
 	python3.13 recipe/linux_errno.py debian/usr/include/wasm32-wasi/__errno_values.h > $@
@@ -73,7 +73,7 @@ $(PYTHON)/Makefile: sqlite3/one/sqlite3.c
 	cp -r xz-utils/src/liblzma/api/lzma* include
 	install -D recipe/stat.h include/sys/stat.h
 	cp recipe/hooks.h include
-	cd $(PYTHON) && python3.13 ../recipe/adapt.py
+	cd $(PYTHON) && python3.13 ../recipe/adapt.py && python3.13 ../recipe/quicken.py
 	cd $(PYTHON) && CONFIG_SITE=../recipe/config.site ./configure --quiet \
 	    --host=wasm32-unknown-wasi --build=x86_64-pc-linux-gnu --prefix=/usr \
 	    --with-build-python=python3.13 --with-pymalloc --without-mimalloc --without-ensurepip \
@@ -82,8 +82,22 @@ $(PYTHON)/Makefile: sqlite3/one/sqlite3.c
 
 PYTHON_ARCHIVES := libpython3.13.a Modules/_decimal/libmpdec/libmpdec.a Modules/expat/libexpat.a \
     Modules/_hacl/libHacl_Hash_SHA2.a
+# Calls are dear in wasm, and indirect ones more so. A profile lets clang inline both where they are
+# hot, across files. Without one, the engine is built to record it.
+GUIDE := -mllvm -pgo-instr-memop=false
+ifeq ($(file < profile/counts.txt),)
+GUIDE += -fprofile-generate -mllvm -enable-name-compression=false
+COUNTERS := $(RUNG_WORK)/profile/counters.c
+else
+GUIDE += -fprofile-use=$(RUNG_WORK)/counts.profdata -Werror=profile-instr-unprofiled -flto=thin
+$(PYTHON)/libpython3.13.a: counts.profdata
+endif
+counts.profdata:
+	tr ' ' '\n' < profile/counts.txt > counts.proftext
+	llvm-profdata merge --output=$@ counts.proftext
+
 $(PYTHON)/libpython3.13.a:
-	$(MAKE) -C $(PYTHON) $(PYTHON_ARCHIVES)
+	$(MAKE) -C $(PYTHON) $(PYTHON_ARCHIVES) EXTRA_CFLAGS='$(GUIDE)'
 
 # All that another engine needs to link CPython with more modules: headers, objects, archives, and
 # the linker's options in a file. The stack comes first in memory, so that overflowing it traps.
@@ -96,7 +110,7 @@ $(KIT): $(wildcard c/*)
 	cp -r $(PYTHON)/pyconfig.h include/errno.h include/hooks.h include/sys $@/include
 	cp $(PYTHON_ARCHIVES:%=$(PYTHON)/%) $(ARCHIVES) $@
 	cd $@ && clang $(CFLAGS) -Wall -I$(RUNG_WORK)/$(PYTHON) -I$(RUNG_WORK)/$(PYTHON)/Include \
-	    -I$(RUNG_WORK)/$(PYTHON)/Include/internal -c $(RUNG_WORK)/c/*.c
+	    -I$(RUNG_WORK)/$(PYTHON)/Include/internal -c $(RUNG_WORK)/c/*.c $(COUNTERS)
 	echo -ldl $(addprefix -lwasi-emulated-,signal getpid process-clocks) -mexec-model=reactor \
 	    -Wl,--stack-first,-z,stack-size=8388608,--strip-debug,--export=rung_interrupt_words \
 	    $(WRAPPED:%=-Wl,--wrap=%) > $@/options

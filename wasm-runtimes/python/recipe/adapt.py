@@ -62,8 +62,8 @@ EDITS = {
 }
 
 
-def main() -> None:
-    for name, edits in EDITS.items():
+def apply(files: dict[str, list[tuple[str, str, int]]]) -> None:
+    for name, edits in files.items():
         path = Path(name)
         text = path.read_text()
         for pattern, replacement, expected in edits:
@@ -74,4 +74,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    apply(EDITS)

@@ -12,7 +12,7 @@ case ${0##*/} in
             -mnontrapping-fptoint "$@"
         set -- --argv0 "$RUNG_WORK/bin/clang" "$tree/usr/lib/llvm-19/bin/clang" "$@" ;;
     wasm-ld-19) set -- "$tree/usr/lib/llvm-19/bin/wasm-ld" "$@" ;;
-    llvm-ar) set -- "$tree/usr/lib/llvm-19/bin/llvm-ar" "$@" ;;
+    llvm-*) set -- "$tree/usr/lib/llvm-19/bin/${0##*/}" "$@" ;;
     python3.13)
         export PYTHONHOME="$tree/usr"
         set -- "$tree/usr/bin/python3.13" "$@" ;;

@@ -4,10 +4,10 @@ use rung_store::{Build, Debian, Recipe, Result, SUITE};
 
 use crate::make::{self, embed};
 
-const FILES: [(&str, &str); 17] = embed!("python":
+const FILES: [(&str, &str); 19] = embed!("python":
     "recipe/Makefile", "recipe/adapt.py", "recipe/config.site", "recipe/describe_linux.py",
-    "recipe/hooks.h", "recipe/linux_errno.py", "recipe/stat.h", "recipe/tool.sh",
-    "recipe/unpack.sh",
+    "recipe/hooks.h", "recipe/linux_errno.py", "recipe/quicken.py", "recipe/stat.h",
+    "recipe/tool.sh", "recipe/unpack.sh", "profile/counters.c",
     "c/errors.c", "c/files.c", "c/host.h", "c/main.c", "c/readings.c", "c/snapshot.c",
     "c/strftime.c", "c/waits.c",
 );
@@ -22,12 +22,20 @@ const TOOLCHAIN: [&str; 9] = [
     "tzdata-legacy",
     "wasi-libc",
 ];
-/// Wanted only for `llvm-ar`, whose libraries clang has already brought.
+/// Wanted only for `llvm-ar` and `llvm-profdata`, whose libraries clang has already brought.
 const ARCHIVER: [&str; 1] = ["llvm-19"];
 const SOURCES: [&str; 5] = ["bzip2", "python3.13", "sqlite3", "xz-utils", "zlib"];
 
+/// What guides the compiler. `make python-profile` asks for none, and gets an engine that records one.
+fn profile() -> &'static str {
+    match std::env::var_os("RUNG_RECORD_PROFILE") {
+        Some(_) => "",
+        None => include_str!("../../python/profile/counts.txt"),
+    }
+}
+
 pub fn recipe() -> Recipe {
-    let recipe = Recipe::new("cpython", "CPython for wasm", 1500).input(SUITE);
+    let recipe = Recipe::new("cpython", "CPython for wasm", 1500).input(SUITE).input(profile());
     let packages = TOOLCHAIN.iter().chain(&ARCHIVER).chain(&SOURCES);
     packages.chain(FILES.iter().map(|(_, text)| text)).fold(recipe, Recipe::input)
 }
@@ -41,7 +49,7 @@ pub fn make(build: &Build<'_>) -> Result<()> {
     build.require("xz", "xz-utils")?;
     build.require("bzip2", "bzip2")?;
     let work = build.work();
-    for (path, text) in FILES {
+    for (path, text) in FILES.into_iter().chain([("profile/counts.txt", profile())]) {
         build.write(work.join(path), text)?;
     }
 
