@@ -42,6 +42,14 @@ impl<'a> Instance<'a> {
         Self { shared, store, entry: None, past: Past::default() }
     }
 
+    /// Takes over a store that was made ahead of need.
+    pub fn from_spare(shared: &'a Shared, Spare { mut store, entry }: Spare, host: Host) -> Self {
+        let nobody = std::mem::replace(store.data_mut(), host);
+        let host = store.data_mut();
+        (host.linear_memory, host.interrupt_words) = (nobody.linear_memory, nobody.interrupt_words);
+        Self { shared, store, entry: Some(entry), past: Past::default() }
+    }
+
     /// Serves a request, and gives its status.
     pub async fn call(&mut self, request: Vec<u8>) -> Result<u8> {
         let cpu = self.store.data().cpu.clone();
@@ -130,6 +138,20 @@ impl<'a> Instance<'a> {
 
     fn memory(&self) -> Result<wasmtime::Memory> {
         self.store.data().linear_memory.ok_or_else(|| format_err!("the module has no memory"))
+    }
+}
+
+/// An instance in which no code has run.
+pub struct Spare {
+    store: Store<Host>,
+    entry: TypedFunc<u32, u32>,
+}
+
+impl Spare {
+    pub async fn new(shared: &Shared) -> Result<Self> {
+        let mut instance = Instance::new(shared, Host::for_nobody(shared.pack.clone()));
+        let entry = instance.entry().await?;
+        Ok(Self { store: instance.store, entry })
     }
 }
 

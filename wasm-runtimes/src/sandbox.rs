@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use wasmtime::Trap;
 
 use crate::host::{Ear, Halt, Host, Link};
-use crate::instance::Instance;
+use crate::instance::{Instance, Spare};
 use crate::state::State;
 use crate::worker::Shared;
 
@@ -18,9 +18,19 @@ pub async fn serve(shared: &Shared, stream: Stream) {
     let (sender, mut receiver) = rung_wire::split(stream);
     let Ok(Some(ToGuest::Open(setup))) = receiver.receive().await else { return };
     let (link, said, ear) = Link::new();
-    let instance = Instance::new(shared, Host::new(&setup, shared.pack.clone(), link));
+    let host = Host::new(&setup, shared.pack.clone(), link);
+    let instance = match shared.spare.lock().await.take() {
+        Some(spare) => Instance::from_spare(shared, spare, host),
+        None => Instance::new(shared, host),
+    };
     // If the stream breaks, there is nobody left to tell.
     let _ = Parent { sender, receiver, said, ear }.serve(shared, instance).await;
+    // Now it gets the slot that has just been reset, whose pages are still mapped.
+    if let Ok(mut spare) = shared.spare.try_lock()
+        && spare.is_none()
+    {
+        *spare = Spare::new(shared).await.ok();
+    }
 }
 
 /// The stream, and the far ends of the instance's [`Link`].

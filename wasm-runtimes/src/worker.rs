@@ -5,12 +5,12 @@ use std::io;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use rung_wire::{Channel, Setup};
+use rung_wire::Channel;
 use tokio::sync::Mutex;
 use wasmtime::Module;
 
-use crate::host::{Host, Link};
-use crate::instance::Unused;
+use crate::host::Host;
+use crate::instance::{Spare, Unused};
 use crate::linked::Linked;
 use crate::pack::Pack;
 use crate::ticker::Ticker;
@@ -43,6 +43,8 @@ pub(crate) struct Shared {
     pub pack: Arc<Pack>,
     pub ticker: Ticker,
     pub unused: Mutex<Unused>,
+    /// For the next sandbox.
+    pub spare: Mutex<Option<Spare>>,
 }
 
 impl Worker {
@@ -54,7 +56,8 @@ impl Worker {
         capacity: u32,
     ) -> Result<Self, WorkerError> {
         let load = || {
-            let engine = engine::pooled(capacity + 1)?;
+            // The unused memory and the spare instance have a slot each.
+            let engine = engine::pooled(capacity + 2)?;
             // SAFETY: the files are wasmtime's own output, from a cache that only this user can
             // write and whose entries are never changed.
             let map = |file| unsafe { Module::deserialize_open_file(&engine, file) };
@@ -68,9 +71,8 @@ impl Worker {
     pub fn serve(self, parent: UnixStream) -> Result<(), WorkerError> {
         let Self { interpreter, pack, capacity } = self;
         let ticker = Ticker::start(interpreter.code.engine().clone())?;
-        let nobody = Host::new(&Setup::default(), pack.clone(), Link::new().0);
-        let unused = Unused::new(&interpreter, nobody).into();
-        let shared = Arc::new(Shared { interpreter, pack, ticker, unused });
+        let unused = Unused::new(&interpreter, Host::for_nobody(pack.clone())).into();
+        let shared = Arc::new(Shared { interpreter, pack, ticker, unused, spare: None.into() });
         parent.set_nonblocking(true)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let slots = Arc::new(tokio::sync::Semaphore::new(capacity as usize));

@@ -154,7 +154,7 @@ def _execute(request: Request, namespace: dict[str, Any]) -> object:
         codes.append(compile(last, filename, "eval", flags, True))
     if not request.is_file and not request.is_cell and hasattr(linecache, "_register_code"):
         # As `python3 -c` does, so that tracebacks show the lines. An OCI image's may be older.
-        lines = request.source.decode("utf-8-sig", "replace")
+        lines = request.source.decode("utf-8", "replace").removeprefix("\ufeff")
         for code in codes:
             linecache._register_code(code, lines, filename)
     if not any(code.co_flags & CO_COROUTINE for code in codes):

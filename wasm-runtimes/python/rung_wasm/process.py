@@ -11,7 +11,7 @@ import sys
 import _rung
 from rung_cell import preloading, runner
 from rung_cell.records import Request
-from rung_wasm import baseline, bundle, packing
+from rung_wasm import baseline, bundle, packing, rehearsal
 
 FILE_LAYERS = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO}
 
@@ -24,6 +24,13 @@ class Process:
         # How many modules stay when `__main__` has been dropped.
         self.preloaded = len(sys.modules) - 1
         self.unexpected = preloaded_for_speed
+        # At the end `logging` would flush this handler's stream, which is flushed anyway.
+        vars(logging)["_handlerList"].clear()
+        # Each rehearsed job ends with a collection, which must not look at the whole library.
+        gc.collect()
+        gc.freeze()
+        rehearsal.rehearse(self._rehearse)
+        gc.unfreeze()
 
     def serve(self, data: bytes) -> int:
         request = Request(data)
@@ -58,8 +65,16 @@ class Process:
         _rung.prepare_snapshot()
         return 0
 
+    def _rehearse(self, request: Request) -> int:
+        """A job, but for the exit handlers, which run only once."""
+        self._start()
+        return self._finish(runner.serve(request, _rung.report))
+
     def _end(self, status: int) -> int:
         atexit._run_exitfuncs()
+        return self._finish(status)
+
+    def _finish(self, status: int) -> int:
         self._finalise()
         streams = (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
         return status if runner.flush(streams) else 120

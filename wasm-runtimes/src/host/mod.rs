@@ -105,6 +105,11 @@ impl Host {
         }
     }
 
+    /// For an instance that runs no code.
+    pub fn for_nobody(pack: Arc<Pack>) -> Self {
+        Self::new(&Setup::default(), pack, Link::new().0)
+    }
+
     pub fn into_store(self, engine: &Engine) -> Store<Self> {
         let mut store = Store::new(engine, self);
         store.limiter(|host| &mut host.memory);
