@@ -320,6 +320,13 @@ pub fn asks_for_json() -> bool {
         && words.any(|word| word == "--json")
 }
 
+/// Whether a job is likely to start in wasm, by a glance that is quicker than parsing.
+pub fn suggest_wasm() -> bool {
+    let mut words = env::args_os().skip(1).take_while(|word| word != "--");
+    words.next().is_some_and(|command| command == "run")
+        && !words.any(|word| ["--tier", "--help", "-h"].iter().any(|it| word == *it))
+}
+
 /// The command to perform. Help and the version are printed here, and end the process.
 pub fn parse() -> Result<Command> {
     match Cli::try_parse() {

@@ -40,7 +40,11 @@ use crate::progress::Meter;
 fn main() {
     rung_scheduler::child_main();
     let json = args::asks_for_json();
-    let status = args::parse().and_then(start).unwrap_or_else(|error| {
+    let mut early = args::suggest_wasm().then(Stage::expecting_a_job).and_then(Result::ok);
+    let status = args::parse().and_then(|it| start(it, &mut early)).unwrap_or_else(|error| {
+        if let Some(Stage { runtime, scheduler, .. }) = early {
+            runtime.block_on(scheduler.shut_down());
+        }
         let outcome = Outcome::from(error);
         match json {
             true => drop(words::print_json(&outcome)),
@@ -53,7 +57,7 @@ fn main() {
 }
 
 /// Does what needs no sandbox at once, and the rest under a runtime. Gives the exit status.
-fn start(command: Command) -> Result<u8> {
+fn start(command: Command, early: &mut Option<Stage>) -> Result<u8> {
     // These may wait on a terminal or a pipe, so they come while Ctrl-C still kills.
     let task = match command {
         Command::Explain(explain) => return run::explain(explain),
@@ -77,12 +81,7 @@ fn start(command: Command) -> Result<u8> {
         Command::Doctor(doctor) => Task::Doctor(doctor),
         Command::Bench(bench) => Task::Bench(bench),
     };
-    let meter = Arc::new(Meter::default());
-    let scheduler = Scheduler::new(Store::from_env()?, meter.clone());
-    // One command has one job.
-    scheduler.keep_warm(0);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|error| Error::failed(format!("cannot start: {error}")))?;
+    let Stage { runtime, meter, scheduler } = early.take().map_or_else(Stage::new, Ok)?;
     let status = runtime.block_on(async {
         let for_cells = matches!(&task, Task::Run(request) if request.mode != job::Mode::Once);
         let interrupted = signals::watch(for_cells)?;
@@ -96,6 +95,32 @@ fn start(command: Command) -> Result<u8> {
     });
     runtime.shutdown_background();
     status
+}
+
+/// What a [`Task`] is performed on.
+struct Stage {
+    runtime: tokio::runtime::Runtime,
+    meter: Arc<Meter>,
+    scheduler: Scheduler,
+}
+
+impl Stage {
+    fn new() -> Result<Self> {
+        let meter = Arc::new(Meter::default());
+        let scheduler = Scheduler::new(Store::from_env()?, meter.clone());
+        // One command has one job.
+        scheduler.keep_warm(0);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| Error::failed(format!("cannot start: {error}")))?;
+        Ok(Self { runtime, meter, scheduler })
+    }
+
+    /// The worker's program then loads on another processor, while the arguments are parsed.
+    fn expecting_a_job() -> Result<Self> {
+        let stage = Self::new()?;
+        stage.runtime.block_on(async { stage.scheduler.expect_a_job() });
+        Ok(stage)
+    }
 }
 
 enum Task {

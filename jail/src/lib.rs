@@ -37,7 +37,7 @@ use error::Step;
 pub use error::{Error, Need, Result};
 pub use profile::Profile;
 pub use report::{Layer, LayerKind, read_report, write_report};
-pub use spawn::{command, inherit, inherit_all};
+pub use spawn::{Handover, command, command_ahead, inherit, inherit_all};
 
 /// The program that [`exec`] runs. Set only once the emulator's jail is known to hold.
 static EMULATOR: OnceLock<PathBuf> = OnceLock::new();

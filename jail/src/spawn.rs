@@ -36,20 +36,35 @@ const CONTROL_LEN: usize = rustix::cmsg_space!(ScmRights(253));
 /// descriptors, the command keeps them open. `program` should be a path, such as
 /// `/proc/self/exe`; a bare name or a `pre_exec` hook costs a `fork`.
 pub fn command(program: impl AsRef<OsStr>, descriptors: Vec<OwnedFd>) -> Result<Command> {
-    let lifeline = lifeline::new()?;
-    let rights: Vec<_> = descriptors.iter().chain([&lifeline]).map(AsFd::as_fd).collect();
-    let mut space = [MaybeUninit::uninit(); CONTROL_LEN];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    if !control.push(SendAncillaryMessage::ScmRights(&rights)) {
-        return Err(rustix::io::Errno::TOOMANYREFS).step("pass descriptors to a child");
-    }
-    let (ours, theirs) = UnixStream::pair().step("create a socket for a child")?;
-    rustix::net::sendmsg(&ours, &[IoSlice::new(GREETING)], &mut control, SendFlags::NOSIGNAL)
-        .step("pass descriptors to a child")?;
+    let (command, handover) = command_ahead(program)?;
+    handover.give(descriptors).map(|()| command)
+}
 
+/// Like [`command`], for a child that may be spawned before its descriptors are known.
+pub fn command_ahead(program: impl AsRef<OsStr>) -> Result<(Command, Handover)> {
+    let (ours, theirs) = UnixStream::pair().step("create a socket for a child")?;
     let mut command = Command::new(program);
     command.env_clear().stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::piped());
-    Ok(command)
+    Ok((command, Handover(ours)))
+}
+
+/// What a child waits for in [`inherit`], which fails if this is dropped.
+pub struct Handover(UnixStream);
+
+impl Handover {
+    /// Lets the child go on, with these descriptors.
+    pub fn give(self, descriptors: Vec<OwnedFd>) -> Result<()> {
+        let lifeline = lifeline::new()?;
+        let rights: Vec<_> = descriptors.iter().chain([&lifeline]).map(AsFd::as_fd).collect();
+        let mut space = [MaybeUninit::uninit(); CONTROL_LEN];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        if !control.push(SendAncillaryMessage::ScmRights(&rights)) {
+            return Err(rustix::io::Errno::TOOMANYREFS).step("pass descriptors to a child");
+        }
+        rustix::net::sendmsg(&self.0, &[IoSlice::new(GREETING)], &mut control, SendFlags::NOSIGNAL)
+            .map(drop)
+            .step("pass descriptors to a child")
+    }
 }
 
 /// Takes the descriptors given to [`command`], as numbers 3, 4 and so on.
@@ -87,7 +102,7 @@ fn receive() -> Result<Vec<OwnedFd>> {
         rustix::stdio::stdin(),
         &mut [IoSliceMut::new(&mut greeting)],
         &mut control,
-        RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC,
+        RecvFlags::CMSG_CLOEXEC,
     );
     let Some(message) = received.ok().filter(|_| greeting == GREETING) else {
         return Err(Error::NotAChild);

@@ -106,6 +106,11 @@ impl Scheduler {
         self.vm.make_snapshot(&Policy::default(), None).await
     }
 
+    /// Begins to start a wasm worker, for a first job that is still being put together.
+    pub fn expect_a_job(&self) {
+        self.children.expect_a_worker();
+    }
+
     /// Sets how many restored VMs wait for each of the last few kinds of job. It starts at one.
     pub fn keep_warm(&self, count: usize) {
         self.vm.keep_warm(count);

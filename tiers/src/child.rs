@@ -6,10 +6,10 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use rung_jail::{Budget, Cgroup, LayerKind, Profile};
+use rung_jail::{Budget, Cgroup, Handover, LayerKind, Profile};
 use rung_wire::Channel;
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -104,12 +104,49 @@ pub(crate) fn limit_memory(bytes: u64) {
 
 /// Knows whether any child process or build is still going.
 #[derive(Clone, Default)]
-pub struct Children(watch::Sender<()>);
+pub struct Children {
+    running: watch::Sender<()>,
+    /// A wasm worker that was started before any job asked for one.
+    early: Arc<Mutex<Option<Started>>>,
+}
+
+/// A child that waits for its descriptors.
+struct Started(tokio::process::Child, Handover);
+
+impl Started {
+    fn new(role: Role, arguments: &[OsString]) -> Result<Self> {
+        let (mut command, handover) = rung_jail::command_ahead("/proc/self/exe")?;
+        command.arg0("rung").arg(MARKER).arg(&*role.name.to_string_lossy()).args(arguments);
+        let process = tokio::process::Command::from(command).spawn();
+        Ok(Self(process.doing(&format!("start {}", role.title))?, handover))
+    }
+}
 
 impl Children {
     /// Waits until every child that has been dropped is gone, and every build has returned.
     pub async fn gone(&self) {
-        self.0.closed().await;
+        self.end_early().await;
+        self.running.closed().await;
+    }
+
+    /// Has the kernel load a wasm worker's program, while this process prepares its first job.
+    pub fn expect_a_worker(&self) {
+        let mut early = self.early.lock().unwrap_or_else(PoisonError::into_inner);
+        if early.is_none() {
+            // The job that needs a worker will tell of a failure.
+            *early = Started::new(wasm::WORKER, &[]).ok();
+        }
+    }
+
+    async fn end_early(&self) {
+        if let Some(Started(mut process, _)) = self.take_early() {
+            let _ = process.kill().await;
+        }
+    }
+
+    fn take_early(&self) -> Option<Started> {
+        let mut early = self.early.lock().unwrap_or_else(PoisonError::into_inner).take()?;
+        matches!(early.0.try_wait(), Ok(None)).then_some(early)
     }
 
     /// The layers of the jail that this host lacks.
@@ -120,7 +157,7 @@ impl Children {
 
     /// Holds up [`gone`](Self::gone) until the result is dropped.
     pub(crate) fn hold(&self) -> watch::Receiver<()> {
-        self.0.subscribe()
+        self.running.subscribe()
     }
 
     /// Starts a child, whose first descriptor is the channel, and waits until it is in its jail.
@@ -133,10 +170,13 @@ impl Children {
     ) -> Result<(Child, Pipe)> {
         let start = format!("start {}", role.title);
         let (ours, theirs) = UnixStream::pair().doing(&start)?;
-        let descriptors = [theirs.into()].into_iter().chain(files);
-        let mut command = rung_jail::command("/proc/self/exe", descriptors.collect())?;
-        command.arg0("rung").arg(MARKER).arg(&*role.name.to_string_lossy()).args(arguments);
-        let process = tokio::process::Command::from(command).spawn().doing(&start)?;
+        let early = (role.name == wasm::WORKER.name).then(|| self.take_early()).flatten();
+        // Only the parser comes before a worker.
+        if role.name != javascript::PARSER.name {
+            self.end_early().await;
+        }
+        let Started(process, handover) = early.map_or_else(|| Started::new(role, arguments), Ok)?;
+        handover.give([theirs.into()].into_iter().chain(files).collect())?;
         let cgroup = process.id().and_then(|id| Cgroup::confine(id, budget));
         let (has_cgroup, forks) = (cgroup.is_some(), role.name == native::LAUNCHER.name);
 

@@ -83,8 +83,7 @@ impl Workers {
         for part in runtime.native.iter().chain([&runtime.parts[2]]).chain(runtime.bundle()) {
             files.push(part.reopen()?.into());
         }
-        let arguments = Vec::from_iter(runtime.bundle().map(|_| "bundle".into()));
-        let (child, pipe) = children.spawn(WORKER, &arguments, files, BUDGET).await?;
+        let (child, pipe) = children.spawn(WORKER, &[], files, BUDGET).await?;
         // The worker's own streams are refused: wasm has no way out.
         let channel = Channel::host(pipe, MAX_STREAMS).0;
         let link = Arc::new(Link { child: child.into(), channel });
@@ -110,14 +109,11 @@ impl Workers {
     }
 }
 
-/// The worker process.
-fn serve(arguments: Vec<OsString>) -> Result<()> {
-    let ([parent, code, memory, pack], bundle) = if arguments.is_empty() {
-        (rung_jail::inherit()?, None)
-    } else {
-        let [parent, code, memory, pack, bundle] = rung_jail::inherit()?;
-        ([parent, code, memory, pack], Some(File::from(bundle)))
-    };
+/// The worker process. It has no arguments, so that it can be started before its job is known.
+fn serve(_: Vec<OsString>) -> Result<()> {
+    let mut given = rung_jail::inherit_all()?;
+    let bundle = if given.len() > 4 { given.pop().map(File::from) } else { None };
+    let [parent, code, memory, pack] = given.try_into().map_err(|_| rung_jail::Error::NotAChild)?;
     let parent = UnixStream::from(parent);
     let files = [code, memory, pack].map(File::from);
     let worker = Worker::load(files, bundle, CAPACITY).map_err(Error::failed)?;
