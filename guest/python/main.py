@@ -46,9 +46,9 @@ def meet_the_job(variables: list[str]) -> None:
 
 def serve(request: Request) -> int:
     if request.action == "preload":
-        from rung_cell import preloading
+        from rung_cell import preloading, sparing
 
-        preloading.load(request)
+        sparing.spare(lambda: preloading.load(request))
         return 0
     variables = request.values(b"variable")
     if variables:

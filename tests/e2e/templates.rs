@@ -55,6 +55,12 @@ fn a_template_has_its_packages_set_up_and_modules() {
     let same: Vec<_> =
         first.split(' ').zip(second.split(' ')).map(|(a, b)| (a == b).then_some(a)).collect();
     assert_eq!(same, [Some("42"), None, None]);
+    // The preloaded modules are not taken apart at the end, and the job's own things still are.
+    let code = "import atexit, os, rungdemo\nclass Last:\n def __del__(self): print('dropped')\n\
+                last = Last()\natexit.register(print, 'handled')\n\
+                rungdemo.log = open(os.dup(1), 'w')\nprint('flushed', file=rungdemo.log)";
+    let output = run(&["run", "--template", "all", "-c", code]);
+    assert_eq!(text(&output.stdout), "handled\nflushed\ndropped\n", "{output:?}");
     // Emulated AVX2 gave another order.
     let code = "import numpy\na = numpy.random.default_rng(1).permutation(60)\n\
                 print(a[a.argsort()].tolist() == list(range(60)))";

@@ -4,19 +4,23 @@ import sys
 
 from rung_cell.records import Request
 
-# What a package leaves until its first use, so that each job would else wait for it.
+# What packages leave until their first use, so that each job would else wait for it.
 DEFERRED = {
-    "sympy": "assumptions.wrapper combinatorics sets.setexpr tensor.tensor",
+    "sympy": "sympy.assumptions.wrapper sympy.combinatorics sympy.sets.setexpr sympy.tensor.tensor",
+    "pandas": "numpy.rec pandas.core.reshape.reshape",
+    "matplotlib.pyplot": """matplotlib.backends.backend_agg PIL.BmpImagePlugin PIL.GifImagePlugin
+        PIL.JpegImagePlugin PIL.PpmImagePlugin""",
+    "matplotlib.pyplot pandas": "importlib.metadata pandas.plotting._matplotlib",
 }
 
 
 def load(request: Request) -> None:
     for name in request.values(b"module"):
         __import__(name)
-    for package in DEFERRED.keys() & sys.modules.keys():
-        for name in DEFERRED[package].split():
+    for packages, names in DEFERRED.items():
+        for name in names.split() if sys.modules.keys() >= set(packages.split()) else ():
             try:
-                __import__(f"{package}.{name}")
+                __import__(name)
             except ModuleNotFoundError:
                 # Another version has other modules.
                 continue

@@ -1,0 +1,45 @@
+"""Keeps a native interpreter's collector, and its end, away from a template's modules.
+
+Their memory is the snapshot's, so each page that is touched must be copied. Taking pandas and
+matplotlib apart would be a fifth of the time of a job that draws a chart.
+"""
+
+from __future__ import annotations
+
+import atexit
+import gc
+import io
+import sys
+
+from rung_cell import runner
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+FILE_LAYERS = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom}
+
+
+def spare(load: Callable[[], object]) -> None:
+    """Spares the modules that `load` imports."""
+    before = set(sys.modules)
+    kept: dict[str, object] = {}
+    # The first to be registered runs last.
+    atexit.register(_set_aside, kept)
+    load()
+    kept.update((name, module) for name, module in sys.modules.items() if name not in before)
+    if not kept:
+        atexit.unregister(_set_aside)
+        return
+    # A frozen cycle is never freed.
+    kept[""] = kept
+    gc.collect()
+    gc.freeze()
+
+
+def _set_aside(kept: dict[str, object]) -> None:
+    """Python empties only the modules that it finds in `sys.modules`."""
+    # A file that only a spared module holds is never closed.
+    runner.flush([item for item in gc.get_objects() if type(item) in FILE_LAYERS])
+    for name in kept:
+        sys.modules.pop(name, None)
