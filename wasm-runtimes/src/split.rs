@@ -34,6 +34,8 @@ pub fn split(wasm: &[u8]) -> Result<(Vec<u8>, Vec<u8>)> {
                 continue;
             }
             Payload::MemorySection(_) | Payload::DataCountSection { .. } => continue,
+            // Each new worker would read the functions' names. A profiler needs this line gone.
+            Payload::CustomSection(custom) if custom.name() == "name" => continue,
             Payload::DataSection(segments) => {
                 segments.into_iter().try_for_each(|segment| place(&segment?, &mut image))?;
                 continue;
