@@ -49,7 +49,9 @@ class Order:
 def tables() -> None:
     first = datetime.date(2024, 1, 1)
     orders = [
-        Order(n, f"c{random.randrange(300):03}", random.random(), first + datetime.timedelta(n % 90))
+        Order(
+            n, f"c{random.randrange(300):03}", random.random(), first + datetime.timedelta(n % 90)
+        )
         for n in range(15_000)
     ]
     spent: dict[str, float] = collections.defaultdict(float)

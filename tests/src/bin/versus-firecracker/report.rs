@@ -3,8 +3,8 @@
 use crate::measure::Sample;
 
 enum Target {
-    /// No more than Firecracker's.
-    Ratio,
+    /// No more than this share of Firecracker's.
+    Ratio(f64),
     AtMost(f64),
 }
 
@@ -20,13 +20,13 @@ const ROWS: [Row; 4] = [
         title: "Process start to init, ms",
         figure: |s| s.boot_ms,
         decimals: 0,
-        target: Target::Ratio,
+        target: Target::Ratio(1.0),
     },
     Row {
         title: "Process start to first output after a restore, ms",
         figure: |s| s.restore_ms,
         decimals: 0,
-        target: Target::Ratio,
+        target: Target::Ratio(0.7),
     },
     Row {
         title: "The monitor's own memory, MiB",
@@ -51,7 +51,7 @@ pub fn print(samples: &[Vec<Sample>; 2]) -> bool {
         let [ours, theirs] = samples.each_ref().map(|all| spread(all.iter().map(figure).collect()));
         let ratio = ours[1] / theirs[1];
         let (target, met) = match target {
-            Target::Ratio => ("1.0×".into(), ratio <= 1.0),
+            Target::Ratio(most) => (format!("{most:.1}×"), ratio <= most),
             Target::AtMost(limit) => (limit.to_string(), ours[1] <= limit),
         };
         let [ours, theirs] = [ours, theirs].map(|[least, median, most]| {
