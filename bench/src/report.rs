@@ -97,7 +97,8 @@ impl Report {
     /// Writes `figures.json`, `tables.md` and each chart into a folder that exists.
     pub fn save(&self, folder: &Path) -> Result<()> {
         let json = serde_json::to_string_pretty(self).map_err(Error::failed)? + "\n";
-        let texts = [("figures.json".into(), json), ("tables.md".into(), self.markdown())];
+        let tables = show::text(self, Style::Illustrated);
+        let texts = [("figures.json".into(), json), ("tables.md".into(), tables)];
         texts.into_iter().chain(show::charts(self)).try_for_each(|(name, text)| {
             let path = folder.join::<String>(name);
             fs::write(&path, text)

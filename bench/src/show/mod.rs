@@ -19,6 +19,13 @@ struct Section<'a> {
     tables: &'a [Table],
 }
 
+impl Section<'_> {
+    /// The name of its chart.
+    fn file(&self) -> String {
+        format!("{}.svg", self.id)
+    }
+}
+
 fn sections(report: &Report) -> impl Iterator<Item = Section<'_>> {
     let runs = report.tables.chunk_by(|one, next| one.grid.is_some() && one.grid == next.grid);
     runs.map(|tables| {
@@ -30,7 +37,7 @@ fn sections(report: &Report) -> impl Iterator<Item = Section<'_>> {
 
 /// Each chart's file name and SVG.
 pub fn charts(report: &Report) -> impl Iterator<Item = (String, String)> {
-    sections(report).map(|it| (format!("{}.svg", it.id), chart::draw(&it, &report.host)))
+    sections(report).map(|it| (it.file(), chart::draw(&it, &report.host)))
 }
 
 pub fn text(report: &Report, style: Style) -> String {
@@ -43,9 +50,13 @@ pub fn text(report: &Report, style: Style) -> String {
         versions.collect::<String>()
     )];
     let mut sheets: Vec<_> = sections(report)
-        .map(|section| match section.tables {
-            [table] => list(table),
-            _ => grid(&section),
+        .map(|section| {
+            let mut sheet = match section.tables {
+                [table] => list(table),
+                _ => grid(&section),
+            };
+            sheet.chart = Some(section.file());
+            sheet
         })
         .collect();
     sheets.extend(report.mix.as_ref().map(mix));

@@ -6,6 +6,8 @@ use crate::figure::Figure;
 pub enum Style {
     Terminal,
     Markdown,
+    /// Markdown that lies beside the charts.
+    Illustrated,
 }
 
 pub struct Sheet {
@@ -15,12 +17,13 @@ pub struct Sheet {
     pub notes: Vec<String>,
     /// Whether the last column is aligned as the first is.
     pub ends_in_words: bool,
+    pub chart: Option<String>,
 }
 
 impl Sheet {
     pub fn new<'a>(title: &str, columns: impl IntoIterator<Item = &'a str>) -> Self {
         let rows = vec![columns.into_iter().map(Into::into).collect()];
-        Self { title: title.into(), rows, notes: Vec::new(), ends_in_words: false }
+        Self { title: title.into(), rows, notes: Vec::new(), ends_in_words: false, chart: None }
     }
 
     /// Notes why a figure is missing, and gives what stands in its place.
@@ -41,12 +44,12 @@ impl Sheet {
         let width = |column| self.rows.iter().map(|row| cell(row, column).len()).max().unwrap_or(0);
         let line = |row: &Vec<String>| {
             let cells = (0..count).map(|column| match (style, cell(row, column), width(column)) {
-                (Style::Markdown, text, _) => format!("| {text} "),
+                (Style::Markdown | Style::Illustrated, text, _) => format!("| {text} "),
                 (Style::Terminal, text, width) if is_words(column) => format!("  {text:<width$}"),
                 (Style::Terminal, text, width) => format!("  {text:>width$}"),
             });
             match style {
-                Style::Markdown => cells.collect::<String>() + "|",
+                Style::Markdown | Style::Illustrated => cells.collect::<String>() + "|",
                 Style::Terminal => cells.collect::<String>().trim_end().into(),
             }
         };
@@ -56,13 +59,16 @@ impl Sheet {
                 lines.insert(0, self.title.clone());
                 lines.extend(self.notes.iter().map(|note| format!("  - {note}")));
             }
-            Style::Markdown => {
+            Style::Markdown | Style::Illustrated => {
                 let rule = (0..count).map(|column| if is_words(column) { "|---" } else { "|--:" });
                 lines.insert(1, rule.collect::<String>() + "|");
                 lines.insert(0, format!("### {}\n", self.title));
                 lines.extend((!self.notes.is_empty()).then(String::new));
                 lines.extend(self.notes.iter().map(|note| format!("- {note}")));
             }
+        }
+        if let (Style::Illustrated, Some(chart)) = (style, &self.chart) {
+            lines.push(format!("\n![{}]({chart})", self.title));
         }
         lines.join("\n") + "\n"
     }
