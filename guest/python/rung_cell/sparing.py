@@ -24,8 +24,9 @@ def spare(load: Callable[[], object]) -> None:
     """Spares the modules that `load` imports."""
     before = set(sys.modules)
     kept: dict[str, object] = {}
+    files: list[object] = []
     # The first to be registered runs last.
-    atexit.register(_set_aside, kept)
+    atexit.register(_set_aside, kept, files)
     load()
     kept.update((name, module) for name, module in sys.modules.items() if name not in before)
     if not kept:
@@ -34,12 +35,20 @@ def spare(load: Callable[[], object]) -> None:
     # A frozen cycle is never freed.
     kept[""] = kept
     gc.collect()
+    # The collector does not list what is frozen.
+    files.extend(_files())
     gc.freeze()
 
 
-def _set_aside(kept: dict[str, object]) -> None:
+def _files() -> list[object]:
+    return [item for item in gc.get_objects() if type(item) in FILE_LAYERS]
+
+
+def _set_aside(kept: dict[str, object], files: list[object]) -> None:
     """Python empties only the modules that it finds in `sys.modules`."""
     # A file that only a spared module holds is never closed.
-    runner.flush([item for item in gc.get_objects() if type(item) in FILE_LAYERS])
+    runner.flush(_files() + files)
+    # The runner is frozen too, and would hold the job's variables for ever.
+    runner.State.namespace = None
     for name in kept:
         sys.modules.pop(name, None)
