@@ -13,12 +13,11 @@ use rung_wasm_runtimes::Language;
 use crate::rung::{BINARY, TESTS};
 
 /// What of the VM tests only the monitor can get wrong: its devices, its snapshots and its end.
-const CORE: [&str; 5] = [
+const CORE: [&str; 4] = [
     "vm::threads_sockets_and_native_modules_work",
     "vm::copies::a_restored_vm_has_the_time_and_its_own_entropy",
     "vm::lifetime::a_killed_rung_leaves_no_vm",
     "vm::lifetime::a_crashed_vm_fails_its_job",
-    "vm::packages::a_declared_native_package_is_installed_once_and_the_job_climbs",
 ];
 
 /// With `RUNG_TEST_LAB=all` the rest run too. A lab has one CPU, so they get a second.

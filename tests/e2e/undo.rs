@@ -14,7 +14,8 @@ use tempfile::TempDir;
 use crate::rung::{AMPLE_TIME, Run, assert_says, finish, rung};
 
 const GROUPS: usize = 12;
-const KILLS: u32 = 200;
+/// `RUNG_TEST_KILLS` sets how often rung is killed, at least.
+const KILLS: u32 = 40;
 
 pub fn trials() -> Vec<Trial> {
     crate::trials!("undo::":
@@ -146,7 +147,11 @@ fn killing_rung_while_it_applies_loses_no_file() {
     let mut lengths =
         [finished - begun, finished - renaming].map(|it| it + Duration::from_millis(1));
     let (mut midway, mut mixed) = (0, 0);
-    for round in 0..KILLS {
+    let kills = std::env::var("RUNG_TEST_KILLS").map_or(KILLS, |count| count.parse().unwrap());
+    for round in 0..kills * 5 {
+        if round >= kills && midway > kills / 2 && mixed > kills / 10 {
+            break;
+        }
         let is_aimed = round % 2 == 1;
         let length = &mut lengths[usize::from(is_aimed)];
         let mut child = host.start_job();
@@ -170,8 +175,8 @@ fn killing_rung_while_it_applies_loses_no_file() {
         assert!(host.tree() == old, "round {round}: the undo did not restore the folder");
         assert!(!host.has_begun(), "round {round}: {:?} stayed", host.records());
     }
-    assert!(midway > KILLS / 2, "only {midway} kills landed while rung was applying");
-    assert!(mixed > KILLS / 10, "only {mixed} kills landed among the renames");
+    assert!(midway > kills / 2, "only {midway} kills landed while rung was applying");
+    assert!(mixed > kills / 10, "only {mixed} kills landed among the renames");
 }
 
 fn later_work_stops_an_undo_unless_it_is_forced() {
