@@ -5,7 +5,7 @@ set -eu
 # To build rung and the wasm tier; to build and emulate the VM; to find the package index and to test.
 wanted="gcc libc6-dev make patch xz-utils bzip2 debian-archive-keyring ca-certificates
 mmdebstrap uidmap util-linux mount qemu-system-x86
-python3 python3-pip python3-venv git e2fsprogs distro-info-data"
+python3 python3-pip python3-venv git openssl e2fsprogs distro-info-data"
 # The tests drive the server with E2B's JavaScript SDK. Any node will do, so Debian's is the fallback.
 command -v npm >/dev/null || wanted="$wanted nodejs npm"
 

@@ -33,11 +33,12 @@ pub enum Command {
     Repl(Repl),
     /// Serve the HTTP API, E2B's API and MCP
     Serve(crate::serve::Serve),
+    /// Run the jobs of a cluster, whose gateways are `rung serve --cluster`
+    Worker(crate::cluster::Work),
     /// Serve MCP on stdin and stdout
     Mcp(Box<crate::serve::Mcp>),
     /// Make, list and remove the keys of `rung serve`
-    #[command(subcommand)]
-    Key(crate::keys::Command),
+    Key(crate::keys::Options),
     /// Show the tier that a script would start in, and why
     #[command(override_usage = "rung explain [OPTIONS] (FILE | -c CODE | -)")]
     Explain(Run),

@@ -9,9 +9,11 @@ mod ask;
 mod bench;
 mod cache;
 mod cells;
+mod cluster;
 mod deliver;
 mod doctor;
 mod grants;
+mod host;
 mod job;
 mod keeper;
 mod keys;
@@ -65,6 +67,7 @@ fn start(command: Command, early: &mut Option<Stage>) -> Result<u8> {
         Command::Exec(exec) => Task::Run(Box::new(job::from_command(exec)?)),
         Command::Repl(repl) => Task::Run(Box::new(job::from_prompt(repl)?)),
         Command::Serve(options) => return serve::serve(options),
+        Command::Worker(options) => return cluster::work(options),
         Command::Mcp(options) => return serve::mcp(*options),
         Command::Key(command) => return keys::run(command),
         Command::Cache(cache) => return cache::run(cache),

@@ -3,11 +3,15 @@
 use std::time::{Duration, Instant};
 
 use rung_tiers::{
-    Entry, Error, Escalation, Event, Job, Limits, Outcome, Program, Ran, Result, Sandbox, Status,
-    Streams, Tier, When, Workspace,
+    Abandoned, Calls, Entry, Error, Escalation, Event, Job, Limits, Outcome, Program, Ran, Result,
+    Sandbox, Status, Streams, Tier, When, Workspace,
 };
 
+use crate::Scheduler;
 use crate::verdict::{self, Circumstances};
+
+/// The readings and the calls of an attempt, which its rerun is given.
+pub type Seen = (Vec<u8>, Calls);
 
 /// One job or cell, over all of its tries.
 pub struct Attempts<'a> {
@@ -31,7 +35,46 @@ impl<'a> Attempts<'a> {
         Self { job, streams, outcome, time_spent, entry, end_of_life: None, is_judged: false }
     }
 
-    pub fn escalate(&mut self, when: When, reason: String) {
+    /// Says that it leaves wasm before its code has run, unless it cannot do so on this host.
+    pub fn climb_before(&mut self, scheduler: &Scheduler, reason: String) -> Result<()> {
+        scheduler.check_linux(&reason).map(|()| self.escalate(When::Before, reason))
+    }
+
+    /// The same after an attempt, whose readings and calls it gives back or hands over.
+    pub fn climb_during(
+        &mut self,
+        scheduler: &Scheduler,
+        reason: String,
+        (readings, calls): Seen,
+    ) -> Result<Seen> {
+        let Err(error) = scheduler.check_linux(&reason) else {
+            self.escalate(When::During, reason);
+            return Ok((readings, calls));
+        };
+        if error.status == Status::HandedOver {
+            self.outcome.abandoned = Some(Box::new(Abandoned {
+                reason,
+                readings,
+                calls,
+                sent: self.streams.hand_over(),
+                time_spent: self.time_spent,
+                usage: self.outcome.usage,
+                has_lost_variables: false,
+            }));
+        }
+        Err(error)
+    }
+
+    /// Goes on as if another host's attempt had been made here.
+    pub fn take_over(&mut self, abandoned: &Abandoned) -> Seen {
+        let Abandoned { reason, readings, calls, sent, time_spent, usage, .. } = abandoned.clone();
+        (self.time_spent, self.outcome.usage) = (time_spent, usage);
+        self.streams.take_over(sent);
+        self.escalate(When::During, reason);
+        (readings, calls)
+    }
+
+    fn escalate(&mut self, when: When, reason: String) {
         let escalation = Escalation { when, reason };
         self.streams.tell(Event::Climbed(escalation.clone()));
         self.outcome.escalation = Some(escalation);

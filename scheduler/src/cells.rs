@@ -1,8 +1,9 @@
 //! Where one cell ends and the next begins: in a script, in a notebook and at a prompt.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use rung_tiers::{Error, Result, Work};
+use rung_tiers::{Abandoned, Error, Result, Work};
 use serde_json::Value;
 
 use crate::languages;
@@ -24,6 +25,8 @@ pub struct Cell {
     /// The session's language from this cell on, by [its name](Work::named). A change of
     /// interpreter loses the variables, and keeps the files.
     pub language: Option<&'static str>,
+    /// Another host's attempt at it, after which the session climbs at once.
+    pub abandoned: Option<Arc<Abandoned>>,
 }
 
 impl Cell {

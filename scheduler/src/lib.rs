@@ -28,6 +28,7 @@ mod cells;
 mod history;
 mod imports;
 mod languages;
+mod linux;
 mod live;
 mod moving;
 mod route;
@@ -38,15 +39,16 @@ mod templates;
 mod verdict;
 
 pub use cells::Cell;
+pub use linux::Linux;
 pub use live::{Files, Follower, Live, News};
 pub use route::Route;
 pub use rung_store::{Data, Format, Progress, Silent, Slot, Store};
 pub use rung_tiers::errand::{Command, FileInfo, FileKind, Gauges, Listed, MAX_PIECE, Output};
 pub use rung_tiers::{
-    Access, Applied, Approval, Approver, Audit, Backend, Blueprint, ByteSize, Cache, Cached,
-    Cgroup, Change, ChangeKind, Clipped, Ecosystem, Ending, Error, Escalation, Event, GrantError,
-    Grants, Input, Interrupter, Job, JobError, Journal, Layer, Means, Mode, Moved, Network,
-    NumpyPack, Origin, Outcome, PackageAccess, PackageRules, Packages, Policy, PolicyFile,
+    Abandoned, Access, Applied, Approval, Approver, Audit, Backend, Blueprint, ByteSize, Cache,
+    Cached, Cgroup, Change, ChangeKind, Clipped, Ecosystem, Ending, Error, Escalation, Event,
+    GrantError, Grants, Input, Interrupter, Job, JobError, Journal, Layer, Means, Mode, Moved,
+    Network, NumpyPack, Origin, Outcome, PackageAccess, PackageRules, Packages, Policy, PolicyFile,
     Question, Refusal, Report, Result, Rule, Saved, Script, SecretGrant, Secrets, Status, Template,
     Thaw, TierName, Timestamp, ToolCall, ToolHandler, ToolResult, Tools, Tunnel, UndoRecord, Usage,
     Warden, WasiTier, When, Window, Work, Workspace, blocking, child_main, entropy, journal,

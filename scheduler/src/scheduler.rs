@@ -1,14 +1,15 @@
 //! One job's way through the tiers.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rung_store::{Progress, Silent, Store};
 use rung_tiers::{
     Children, Context, Ecosystem, Ending, Error, Event, Input, Job, Layer, NativeTier, Outcome,
-    Policy, Result, Stdin, Streams, Tier, TierName, VmTier, Warden, WasmTier, When, Workspace,
+    Policy, Result, Stdin, Streams, Tier, TierName, VmTier, Warden, WasmTier, Workspace,
 };
 use tokio::task::JoinSet;
 
+use crate::Linux;
 use crate::attempt::{Attempts, pinned};
 use crate::languages::{self, Place};
 use crate::route::beyond_wasm;
@@ -26,6 +27,7 @@ pub struct Scheduler {
     process: Arc<NativeTier>,
     pub(crate) children: Children,
     pub(crate) store: Store,
+    pub(crate) linux: Arc<Mutex<Linux>>,
 }
 
 /// A job that is over.
@@ -51,7 +53,8 @@ impl Scheduler {
         let gvisor = NativeTier::gvisor(context.clone()).into();
         let process = NativeTier::process(context.clone()).into();
         let wasm = languages::ALL.iter().map(|it| it.wasm_tier(&context)).collect();
-        Self { wasm, vm: VmTier::new(context).into(), gvisor, process, children, store }
+        let (vm, linux) = (VmTier::new(context).into(), Arc::default());
+        Self { wasm, vm, gvisor, process, children, store, linux }
     }
 
     pub(crate) fn workspace(&self, job: &Job) -> Workspace {
@@ -60,6 +63,9 @@ impl Scheduler {
 
     /// The tier of this name that runs `job`.
     pub(crate) fn tier(&self, name: TierName, job: &Job) -> Result<&dyn Tier> {
+        if name != TierName::Wasm {
+            self.check_linux("the job's tier is native")?;
+        }
         self.tier_of(name, languages::position(&job.work))
     }
 
@@ -182,9 +188,11 @@ impl Scheduler {
         attempts.streams.warden.admit(job)?;
         let language = languages::of(job);
         let code = language.translate(job, &self.children).await?;
-        let mut tier = self.start(attempts).await?;
-        let mut readings: Option<Vec<u8>> = None;
+        let mut seen = job.abandoned.as_ref().map(|it| attempts.take_over(it));
+        let mut tier = if seen.is_some() { job.native } else { self.start(attempts).await? };
         loop {
+            let (readings, calls) = seen.unzip();
+            attempts.streams.warden.owe(calls.unwrap_or_default(), true);
             let is_wasm = tier == TierName::Wasm;
             let next = (is_wasm && job.tier.is_none() && language.climbs()).then_some(job.native);
             let place = match is_wasm {
@@ -203,11 +211,10 @@ impl Scheduler {
                 attempts.judge(ran, &sandbox, &mut workspace);
                 return Ok(workspace);
             };
-            (tier, readings) = (next.ok_or_else(|| stuck(job, &reason))?, Some(ran.readings));
-            attempts.streams.warden.owe(ran.calls, true);
+            tier = next.ok_or_else(|| stuck(job, &reason))?;
             attempts.streams.stdin.return_to(0)?;
+            seen = Some(attempts.climb_during(self, reason, (ran.readings, ran.calls))?);
             attempts.streams.rewind_output();
-            attempts.escalate(When::During, reason);
         }
     }
 
@@ -226,10 +233,7 @@ impl Scheduler {
         match self.furnish_wasm(attempts, plain_need).await? {
             None => Ok(TierName::Wasm),
             Some(reason) if pin.is_some() => Err(stuck(job, &reason)),
-            Some(reason) => {
-                attempts.escalate(When::Before, reason);
-                Ok(job.native)
-            }
+            Some(reason) => attempts.climb_before(self, reason).map(|()| job.native),
         }
     }
 
@@ -244,8 +248,9 @@ impl Scheduler {
         if need.is_some() {
             return Ok(need);
         }
+        self.check_start(job)?;
         attempts.streams.warn();
-        let (wasm, installer) = (self.tier(TierName::Wasm, job)?, self.tier(job.native, job)?);
+        let (wasm, installer) = (self.tier(TierName::Wasm, job)?, self.tier_of(job.native, USUAL)?);
         wasm.obstacle(job, installer, &mut attempts.streams).await
     }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rung_scheduler::ByteSize;
+use rung_scheduler::{ByteSize, Policy};
 use tokio::sync::oneshot;
 
 use crate::{Fault, Key, Quotas, lock};
@@ -112,6 +112,13 @@ impl Admission {
 
     pub fn check_open(&self) -> Result<(), Fault> {
         if lock(&self.0).is_closed { Err(Fault::draining()) } else { Ok(()) }
+    }
+
+    /// Whether a job with the usual limits would start at once.
+    pub fn has_room(&self) -> bool {
+        let State { capacity, used, is_closed, .. } = &*lock(&self.0);
+        let usual = Policy::default().memory.min(ByteSize(capacity.memory.0 / 2));
+        !is_closed && used.cpus < capacity.running && used.memory + usual.0 <= capacity.memory.0
     }
 
     pub fn load(&self) -> Load {

@@ -5,7 +5,7 @@ use std::io::Cursor;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::HeaderMap;
 use rung_scheduler::{Data, Error, Finished, Job, Progress, Scheduler, Store};
 use serde_json::{Map, Value};
 use tokio::task::JoinSet;
@@ -24,6 +24,7 @@ const TICK: Duration = Duration::from_millis(250);
 pub struct App {
     scheduler: Scheduler,
     data: Data,
+    templates: Data,
     pub(crate) keys: Keys,
     pub(crate) admission: Admission,
     pub(crate) board: Arc<Board>,
@@ -52,10 +53,11 @@ pub struct NewSession {
 }
 
 impl App {
-    /// Reads the keys and the paused sessions, and starts watching deadlines.
+    /// Reads the keys and the paused sessions, and starts watching deadlines. It pauses sessions to `data`.
     pub fn start(
         store: Store,
         data: Data,
+        templates: Data,
         keys: Keys,
         capacity: Capacity,
         progress: Arc<dyn Progress>,
@@ -67,6 +69,7 @@ impl App {
         let app = Arc::new(Self {
             scheduler,
             data,
+            templates,
             keys,
             admission,
             board,
@@ -106,26 +109,40 @@ impl App {
         *ANSWER.get_or_init(|| self.scheduler.check_kvm().is_err())
     }
 
-    /// Its data folder.
+    /// The data folder of its paused sessions.
     pub fn data(&self) -> &Data {
         &self.data
     }
 
     /// The key that a request has in `Authorization: Bearer` or in `X-API-Key`.
     pub fn key(&self, headers: &HeaderMap) -> Result<Arc<Key>, Fault> {
-        let text = |name| headers.get(name)?.to_str().ok();
-        let bearer = text(header::AUTHORIZATION.as_str()).and_then(|it| it.split_once(' '));
-        let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let given = text("x-api-key").or(bearer.map(|(_, secret)| secret));
-        given.and_then(|secret| self.keys.find(secret.trim())).ok_or_else(|| {
-            let why =
-                if given.is_some() { "the key is not known" } else { "the request has no key" };
-            Fault::new(StatusCode::UNAUTHORIZED, "unauthorized", why)
-                .hint("send `Authorization: Bearer KEY`; `rung key new NAME` makes one")
-        })
+        self.keys.caller(headers)
     }
 
-    /// Starts a one-shot job that came from [`Key::job`], once there is room.
+    /// Its keys.
+    pub fn keys(&self) -> &Keys {
+        &self.keys
+    }
+
+    /// A Python job with no source, as `settings` ask and the key allows.
+    pub fn job(&self, key: &Key, settings: Settings) -> Result<Job, Fault> {
+        if key.template(&settings).is_some() {
+            self.scheduler.check_linux("a template needs a VM")?;
+        }
+        key.job(&self.templates, settings)
+    }
+
+    /// Whether a job with the usual limits would start at once.
+    pub fn has_room(&self) -> bool {
+        self.admission.has_room()
+    }
+
+    /// Counts an answer in its metrics.
+    pub fn count_response(&self, status: u16) {
+        self.metrics.count_response(status);
+    }
+
+    /// Starts a one-shot job that came from [`job`](Self::job), once there is room.
     pub async fn run(
         self: &Arc<Self>,
         key: &Arc<Key>,
@@ -172,11 +189,14 @@ impl App {
 
     /// One of a key's sessions. Another key's is not found.
     pub fn find(self: &Arc<Self>, key: &Key, id: &str) -> Result<Arc<Entry>, Fault> {
-        let found = self.find_unchecked(id).or_else(|| {
-            // Another server on this data folder may have paused it.
-            self.data.folder(Data::SESSION, id).ok().and_then(|_| Entry::load(self, id).ok()?)
-        });
+        // Another server on this data folder may have paused it.
+        let found = self.find_unchecked(id).or_else(|| self.load(id).ok());
         found.filter(|entry| entry.key == key.name).ok_or_else(Entry::missing)
+    }
+
+    /// Lists a paused session that has come into its data folder.
+    pub fn load(self: &Arc<Self>, id: &str) -> Result<Arc<Entry>, Fault> {
+        Entry::load(self, id)?.ok_or_else(Entry::missing)
     }
 
     /// Any key's session, for a caller that checks a token of its own.
@@ -192,7 +212,8 @@ impl App {
         own
     }
 
-    pub(crate) fn all(&self) -> Vec<Arc<Entry>> {
+    /// Every key's sessions.
+    pub fn all(&self) -> Vec<Arc<Entry>> {
         lock(&self.sessions).values().cloned().collect()
     }
 

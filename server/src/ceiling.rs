@@ -121,9 +121,9 @@ impl Key {
     }
 
     /// A Python job with no source, as `settings` ask.
-    pub fn job(&self, data: &Data, settings: Settings) -> Result<Job, Fault> {
+    pub(crate) fn job(&self, data: &Data, settings: Settings) -> Result<Job, Fault> {
         settings.check_size()?;
-        let mut job = self.base.clone();
+        let (mut job, template) = (self.base.clone(), self.template(&settings).cloned());
         let tier = settings.tier.map_or(job.tier, |choice| match choice {
             TierChoice::Auto => job.tier,
             TierChoice::Wasm => Some(rung_scheduler::TierName::Wasm),
@@ -145,10 +145,22 @@ impl Key {
         job.packages.apt.extend(settings.apt);
         job.check()?;
         self.check(&job.policy)?;
-        if let Some(name) = settings.template.as_ref().or(self.template.as_ref()) {
-            job.template = Some(Template::open(data, name)?);
-        }
+        job.template = template.map(|name| Template::open(data, &name)).transpose()?;
         Ok(job)
+    }
+
+    pub(crate) fn template<'a>(&'a self, settings: &'a Settings) -> Option<&'a String> {
+        settings.template.as_ref().or(self.template.as_ref())
+    }
+
+    /// Whether a job with these settings has any host, or could be granted one.
+    pub(crate) fn reaches_out(&self, settings: &Settings) -> bool {
+        let mut policy = self.base.policy.clone();
+        set_network(&mut policy, settings).is_ok()
+            && !(policy.network.allow.is_empty()
+                && policy.network.secrets.is_empty()
+                && settings.secrets.is_empty()
+                && policy.approval.mode == Mode::Strict)
     }
 
     /// Gives `job` each secret's value, and its grant if it lacks that.

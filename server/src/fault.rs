@@ -33,7 +33,8 @@ pub(crate) struct Failure {
 }
 
 impl Fault {
-    pub(crate) fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
+    /// One of any kind.
+    pub fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
         Self { status, code, message: message.to_string(), hint: None }
     }
 
@@ -66,7 +67,8 @@ impl Fault {
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
     }
 
-    pub(crate) fn busy(message: impl ToString) -> Self {
+    /// There is no room just now.
+    pub fn busy(message: impl ToString) -> Self {
         Self::new(StatusCode::TOO_MANY_REQUESTS, "busy", message).hint("try again shortly")
     }
 
@@ -74,11 +76,18 @@ impl Fault {
         Self::new(StatusCode::TOO_MANY_REQUESTS, "quota", message)
     }
 
-    pub(crate) fn draining() -> Self {
+    /// The server takes no more work.
+    pub fn draining() -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "draining", "the server is stopping")
     }
 
-    pub(crate) fn failed(message: impl ToString) -> Self {
+    /// The request belongs on a worker that has a VM. No client gets this.
+    pub(crate) fn misdirected(message: impl ToString) -> Self {
+        Self::new(StatusCode::MISDIRECTED_REQUEST, "misdirected", message)
+    }
+
+    /// rung or its host broke.
+    pub fn failed(message: impl ToString) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "failed", message)
     }
 
@@ -103,9 +112,17 @@ impl From<Error> for Fault {
             Status::Denied => Self::invalid(message),
             Status::Quota => Self::quota(message),
             Status::Failed => Self::failed(message),
+            Status::HandedOver => Self::misdirected(message),
             _ => Self::unsupported(message),
         };
         Self { hint, ..fault }
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(Fault { status, message, hint, .. }: Fault) -> Self {
+        let status = if status.is_client_error() { Status::Denied } else { Status::Failed };
+        Self { status, message, hint }
     }
 }
 

@@ -1,4 +1,4 @@
-//! HTTP and WebSocket to a port in a session's VM.
+//! HTTP and WebSocket passed on, to a port in a session's VM or to a worker.
 
 use std::io::ErrorKind;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use axum::response::Response;
 use futures_util::FutureExt;
 use hyper_util::rt::TokioIo;
 use rung_scheduler::Refusal;
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::keys::PREFIXES;
 use crate::{Entry, Fault};
@@ -31,34 +32,42 @@ impl Entry {
             }
             other => other.into(),
         })?;
-        let broken = |why: hyper::Error| unreachable(why.to_string());
-        let (mut sender, connection) =
-            hyper::client::conn::http1::handshake(TokioIo::new(tunnel)).await.map_err(broken)?;
-        let used = self.in_use();
-        tokio::spawn(connection.with_upgrades().inspect(move |_| used.keep()));
-
-        let outer = hyper::upgrade::on(&mut request);
-        let target = request.uri().path_and_query().cloned();
-        *request.uri_mut() = target.map(Into::into).unwrap_or_default();
         prepare(request.headers_mut(), port);
-        let mut response = sender.send_request(request).await.map_err(broken)?;
-        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            let (inner, used) = (hyper::upgrade::on(&mut response), self.in_use());
-            tokio::spawn(async move {
-                used.keep();
-                let (outer, inner) = tokio::try_join!(outer, inner).ok()?;
-                tokio::io::copy_bidirectional(&mut TokioIo::new(outer), &mut TokioIo::new(inner))
-                    .await
-                    .ok()
-            });
-        } else {
-            for name in ["connection", "keep-alive", "transfer-encoding"] {
-                response.headers_mut().remove(name);
-            }
-        }
-        *response.version_mut() = Version::HTTP_11;
-        Ok(response.map(Body::new))
+        relay(tunnel, request, self.in_use()).await.map_err(|why| unreachable(why.to_string()))
     }
+}
+
+/// Sends one request down a connection, and any upgrade after it. `held` is dropped when that ends.
+pub async fn relay(
+    connection: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    mut request: Request,
+    held: impl Send + Sync + 'static,
+) -> hyper::Result<Response> {
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(connection)).await?;
+    let [held, also_held] = std::array::repeat(Arc::new(held));
+    tokio::spawn(connection.with_upgrades().inspect(move |_| drop(also_held)));
+
+    let outer = hyper::upgrade::on(&mut request);
+    let target = request.uri().path_and_query().cloned();
+    *request.uri_mut() = target.map(Into::into).unwrap_or_default();
+    let mut response = sender.send_request(request).await?;
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        let inner = hyper::upgrade::on(&mut response);
+        tokio::spawn(async move {
+            let _held = held;
+            let (outer, inner) = tokio::try_join!(outer, inner).ok()?;
+            tokio::io::copy_bidirectional(&mut TokioIo::new(outer), &mut TokioIo::new(inner))
+                .await
+                .ok()
+        });
+    } else {
+        for name in ["connection", "keep-alive", "transfer-encoding"] {
+            response.headers_mut().remove(name);
+        }
+    }
+    *response.version_mut() = Version::HTTP_11;
+    Ok(response.map(Body::new))
 }
 
 fn prepare(headers: &mut HeaderMap, port: u16) {

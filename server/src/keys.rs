@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
+use axum::http::{HeaderMap, StatusCode, header};
 use rung_scheduler::{Data, Error, PolicyFile, Result, entropy};
 use rung_store::PathContext;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{Key, Quotas, lock, warn};
+use crate::{Fault, Key, Quotas, lock, warn};
 
 const VERSION: u32 = 1;
 const FIRST: &str = "default";
@@ -74,11 +75,57 @@ fn read_policy(path: &Path) -> Result<(String, PathBuf)> {
     Ok((text, folder.into()))
 }
 
+impl StoredKey {
+    /// A new key, and what a caller sends to use it. That cannot be found out again.
+    pub fn new(name: &str, policy: Option<&Path>, quotas: Quotas) -> Result<(Self, String)> {
+        check_name(name)?;
+        let (sha256, secret) = new_secret();
+        let (policy, folder) = policy.map(read_policy).transpose()?.unzip();
+        let folder = folder.unwrap_or_default();
+        Ok((Self { version: VERSION, sha256, policy, folder, quotas }, secret))
+    }
+
+    /// Reads one of any version that this rung knows.
+    pub fn parse(json: serde_json::Value) -> std::result::Result<Self, String> {
+        match &json["version"] {
+            version if *version == VERSION => {
+                serde_json::from_value(json).map_err(|why| why.to_string())
+            }
+            other => Err(format!("this rung reads version {VERSION}, not {other}")),
+        }
+    }
+
+    /// The refusal of a second key with one name.
+    pub fn taken(name: &str) -> Error {
+        Error::denied(format!("there is a key named {name} already"))
+            .hint(format!("to replace it, first run `rung key remove {name}`"))
+    }
+
+    /// The refusal to remove a key that is not there.
+    pub fn missing(name: &str) -> Error {
+        Error::denied(format!("there is no key named {name}")).hint("see `rung key list`")
+    }
+}
+
+fn check_name(name: &str) -> Result<()> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+    match (1..=64).contains(&name.len()) && name.chars().all(is_plain) {
+        true => Ok(()),
+        false => Err(Error::denied(format!("{name:?} cannot be a key's name"))
+            .hint("use 1 to 64 letters, digits, `-` and `_`")),
+    }
+}
+
 impl Keys {
     /// Those in `data`. The file `usual` is the policy of each that has none.
     pub fn stored(data: &Data, usual: Option<&Path>) -> Result<Self> {
+        Ok(Self { folder: Some(data.root().join("keys")), ..Self::given(usual)? })
+    }
+
+    /// None until they are [replaced](Self::replace), with `usual` likewise.
+    pub fn given(usual: Option<&Path>) -> Result<Self> {
         let usual = usual.map(read_policy).transpose()?.unwrap_or_default();
-        Ok(Self { folder: Some(data.root().join("keys")), usual, known: Mutex::default() })
+        Ok(Self { folder: None, usual, known: Mutex::default() })
     }
 
     /// Just `key`, and what a caller gives to use it.
@@ -89,28 +136,15 @@ impl Keys {
     }
 
     fn path(&self, name: &str, extension: &str) -> Result<PathBuf> {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
-        match &self.folder {
-            Some(folder) if (1..=64).contains(&name.len()) && name.chars().all(is_plain) => {
-                Ok(folder.join(format!("{name}.{extension}")))
-            }
-            _ => Err(Error::denied(format!("{name:?} cannot be a key's name"))
-                .hint("use 1 to 64 letters, digits, `-` and `_`")),
-        }
+        let folder = self.folder.as_ref().ok_or_else(|| Error::failed("the keys are in memory"))?;
+        check_name(name).map(|()| folder.join(format!("{name}.{extension}")))
     }
 
-    /// Makes a key, and gives what a caller sends. That cannot be found out again.
-    pub fn add(&self, name: &str, policy: Option<&Path>, quotas: Quotas) -> Result<String> {
-        let (sha256, secret) = new_secret();
-        let (policy, folder) = policy.map(read_policy).transpose()?.unzip();
-        let folder = folder.unwrap_or_default();
-        let stored = StoredKey { version: VERSION, sha256, policy, folder, quotas };
-        let json = serde_json::to_vec_pretty(&stored).map_err(Error::failed)?;
-        match publish(&self.path(name, "json")?, &json)? {
-            true => Ok(secret),
-            false => Err(Error::denied(format!("there is a key named {name} already"))
-                .hint(format!("to replace it, first run `rung key remove {name}`"))),
-        }
+    /// Stores one whose name is free.
+    pub fn add(&self, name: &str, key: &StoredKey) -> Result<()> {
+        let json = serde_json::to_vec_pretty(key).map_err(Error::failed)?;
+        let is_new = publish(&self.path(name, "json")?, &json)?;
+        is_new.then_some(()).ok_or_else(|| StoredKey::taken(name))
     }
 
     /// Makes the first key if there is none, and gives the file that it is written to.
@@ -118,8 +152,8 @@ impl Keys {
         if !self.names()?.is_empty() {
             return Ok(None);
         }
-        let (secret, path) =
-            (self.add(FIRST, None, Quotas::default())?, self.path(FIRST, "secret")?);
+        let (key, secret) = StoredKey::new(FIRST, None, Quotas::default())?;
+        let path = self.add(FIRST, &key).and_then(|()| self.path(FIRST, "secret"))?;
         let _ = fs::remove_file(&path);
         publish(&path, format!("{secret}\n").as_bytes()).map(|_| Some(path))
     }
@@ -134,10 +168,7 @@ impl Keys {
         let path = self.path(name, "json")?;
         let _ = fs::remove_file(self.path(name, "secret")?);
         match fs::remove_file(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                Err(Error::denied(format!("there is no key named {name}"))
-                    .hint("see `rung key list`"))
-            }
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(StoredKey::missing(name)),
             removed => Ok(removed.at("remove", &path)?),
         }
     }
@@ -158,41 +189,54 @@ impl Keys {
     /// What is stored of one.
     pub fn read(&self, name: &str) -> Result<StoredKey> {
         let path = self.path(name, "json")?;
-        let damaged = |why: String| Error::failed(format!("cannot read {}: {why}", path.display()));
-        let json: serde_json::Value = serde_json::from_slice(&fs::read(&path).at("read", &path)?)
-            .map_err(|why| damaged(why.to_string()))?;
-        if json["version"] != VERSION {
-            return Err(damaged(format!(
-                "this rung reads version {VERSION}, not {}",
-                json["version"]
-            )));
-        }
-        serde_json::from_value(json).map_err(|why| damaged(why.to_string()))
+        let json = serde_json::from_slice(&fs::read(&path).at("read", &path)?);
+        let key = json.map_err(|why| why.to_string()).and_then(StoredKey::parse);
+        key.map_err(|why| Error::failed(format!("cannot read {}: {why}", path.display())))
     }
 
-    /// Reads the folder again if it has changed. A key that cannot be read is left out, with a word.
+    /// Reads the folder again if it has changed.
     pub(crate) fn refresh(&self) {
         let Some(folder) = &self.folder else { return };
         let changed = fs::metadata(folder).and_then(|it| it.modified()).ok();
         if changed == lock(&self.known).changed {
             return;
         }
-        let load = |name: &String| {
-            let stored = self.read(name)?;
+        let Ok(names) = self.names().inspect_err(|why| warn(why)) else { return };
+        self.replace(names.iter().map(|name| (name.as_str(), self.read(name))));
+        // A second change within the clock's tick would leave the time as it is.
+        lock(&self.known).changed =
+            changed.filter(|time| time.elapsed().is_ok_and(|age| age.as_millis() > 20));
+    }
+
+    /// Knows just these from now on. One that cannot be read is left out, with a word.
+    pub fn replace<'a>(&self, all: impl Iterator<Item = (&'a str, Result<StoredKey>)>) {
+        let load = |name, stored: StoredKey| {
             let (text, folder) =
                 stored.policy.map_or(self.usual.clone(), |text| (text, stored.folder));
             let mut key = Key::from_policy(name, &text, &folder)?;
             key.quotas = stored.quotas;
             Ok((stored.sha256, Arc::new(key)))
         };
-        let Ok(names) = self.names().inspect_err(|why| warn(why)) else { return };
-        let tell = |name: &String| {
-            load(name).inspect_err(|why: &Error| warn(format!("key {name}: {why}")))
+        let tell = |(name, stored): (&'a str, Result<StoredKey>)| {
+            let key = stored.and_then(|stored| load(name, stored));
+            key.inspect_err(|why| warn(format!("key {name}: {why}")))
         };
-        let by_hash = names.iter().flat_map(tell).collect();
-        // A second change within the clock's tick would leave the time as it is.
-        let changed = changed.filter(|time| time.elapsed().is_ok_and(|age| age.as_millis() > 20));
-        *lock(&self.known) = Known { by_hash, changed };
+        let by_hash = all.flat_map(tell).collect();
+        lock(&self.known).by_hash = by_hash;
+    }
+
+    /// The key that a request has in `Authorization: Bearer` or in `X-API-Key`.
+    pub fn caller(&self, headers: &HeaderMap) -> std::result::Result<Arc<Key>, Fault> {
+        let text = |name| headers.get(name)?.to_str().ok();
+        let bearer = text(header::AUTHORIZATION.as_str()).and_then(|it| it.split_once(' '));
+        let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let given = text("x-api-key").or(bearer.map(|(_, secret)| secret));
+        given.and_then(|secret| self.find(secret.trim())).ok_or_else(|| {
+            let why =
+                if given.is_some() { "the key is not known" } else { "the request has no key" };
+            Fault::new(StatusCode::UNAUTHORIZED, "unauthorized", why)
+                .hint("send `Authorization: Bearer KEY`; `rung key new NAME` makes one")
+        })
     }
 
     pub(crate) fn find(&self, secret: &str) -> Option<Arc<Key>> {
@@ -204,7 +248,8 @@ impl Keys {
         })
     }
 
-    pub(crate) fn named(&self, name: &str) -> Option<Arc<Key>> {
+    /// The key of this name.
+    pub fn named(&self, name: &str) -> Option<Arc<Key>> {
         lock(&self.known).by_hash.values().find(|key| key.name == name).cloned()
     }
 }

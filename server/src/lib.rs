@@ -8,6 +8,7 @@
 mod admission;
 mod app;
 mod asks;
+mod baton;
 mod body;
 mod buffers;
 mod ceiling;
@@ -27,22 +28,27 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use admission::Capacity;
 pub use app::{App, NewSession};
 pub use asks::{Ask, Listener, Subject};
+pub use baton::{Baton, Passed};
 pub use body::read_body;
+pub use buffers::Charge;
 pub use ceiling::{Key, Quotas};
-pub use entry::{Admitted, Entry, InUse};
+pub use entry::{Admitted, Entry, InUse, Luggage};
 pub use fault::Fault;
-pub use http::routes;
+pub use forward::relay;
+pub use http::{KEEPALIVE, MAX_JSON, NewRun, lines, read_json, routes};
 pub use keys::{Keys, StoredKey, token};
 pub use listen::serve;
+pub use metrics::METRICS_TYPE;
 pub use run::{Done, Run, Step};
 pub use settings::{Access, Approve, Secret, Settings, Size, TierChoice, Time};
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// Takes a lock even if a task panicked with it, since every change under one is whole.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Tells the operator of something that no caller hears of.
-fn warn(words: impl std::fmt::Display) {
+pub fn warn(words: impl std::fmt::Display) {
     use std::io::Write;
     let _ = writeln!(std::io::stderr(), "rung: {words}");
 }

@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -19,8 +18,6 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::App;
-
 const MAX_CONNECTIONS: u64 = 16_384;
 /// The most bytes in a request's head.
 const MAX_HEAD: usize = 64 << 10;
@@ -30,11 +27,11 @@ const SILENCE: Duration = Duration::from_secs(60);
 const PARTING: Duration = Duration::from_secs(2);
 
 /// Serves `routes` until `stop` is ready. It goes on answering meanwhile, so `stop` can
-/// [drain](App::drain) jobs that wait for their callers.
+/// [drain](crate::App::drain) jobs that wait for their callers. `count` is told each answer's status.
 pub async fn serve(
-    app: &Arc<App>,
     listener: TcpListener,
     routes: Router,
+    count: impl Fn(u16) + Clone + Send + Sync + 'static,
     stop: impl Future<Output = ()>,
 ) {
     let descriptors = getrlimit(Resource::Nofile).maximum;
@@ -49,7 +46,7 @@ pub async fn serve(
             Some(_) = connections.join_next() => {}
             accepted = listener.accept(), if (connections.len() as u64) < most => match accepted {
                 Ok((socket, _)) => {
-                    connections.spawn(converse(app.clone(), socket, routes.clone(), stopping.subscribe()));
+                    connections.spawn(converse(socket, routes.clone(), count.clone(), stopping.subscribe()));
                 }
                 // The kernel is short of memory or descriptors, which passes.
                 Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
@@ -64,9 +61,9 @@ pub async fn serve(
 }
 
 async fn converse(
-    app: Arc<App>,
     socket: TcpStream,
     routes: Router,
+    count: impl Fn(u16) + Clone + Send + Sync + 'static,
     mut stopping: watch::Receiver<bool>,
 ) -> io::Result<()> {
     socket.set_nodelay(true)?;
@@ -77,11 +74,11 @@ async fn converse(
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |request: Request<Incoming>| {
         let has_body = !request.body().is_end_stream();
-        let (answer, metrics) = (routes.call(request), app.metrics.clone());
+        let (answer, count) = (routes.call(request), count.clone());
         async move {
             let Ok(mut response) = answer.await;
             let status = response.status().as_u16();
-            metrics.count_response(status);
+            count(status);
             // These may come before the body has been read, which spoils the connection.
             if has_body && matches!(status, 401 | 404 | 405 | 408 | 413) {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));

@@ -10,6 +10,9 @@ use rung_scheduler::{Outcome, TierName};
 
 use crate::admission::Load;
 
+/// The media type of their text.
+pub const METRICS_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 pub struct Metrics {

@@ -20,9 +20,9 @@ use crate::draft::{check_private, disk_use, names_in, private_folder};
 use crate::store::folder_from_env;
 use crate::{Check, Draft, Error, Format, Part, PathContext, Result, SEAL, copy_sparse};
 
-const PARTS: &str = "parts";
-const PART: Format = Format { kind: "part", version: 1 };
-const FILE: &str = "file";
+pub(crate) const PARTS: &str = "parts";
+pub(crate) const PART: Format = Format { kind: "part", version: 1 };
+pub(crate) const FILE: &str = "file";
 /// The formats that have a shelf.
 const SHELVES: [Format; 2] = [Data::SESSION, Data::TEMPLATE];
 
@@ -47,7 +47,7 @@ pub struct Stored {
 #[derive(Debug, Clone)]
 pub struct Slot {
     data: Data,
-    format: Format,
+    pub(crate) format: Format,
     name: String,
     _held: Arc<Draft>,
 }
@@ -75,7 +75,7 @@ impl Data {
         &self.root
     }
 
-    fn shelf(&self, format: Format) -> PathBuf {
+    pub(crate) fn shelf(&self, format: Format) -> PathBuf {
         self.root.join(format!("{}s", format.kind))
     }
 
@@ -114,12 +114,20 @@ impl Data {
         let folder = self.folder(format, name)?;
         let about = format.unseal(&folder, Check::Full)?;
         let ids = fs::read_to_string(folder.join(PARTS)).at("read", folder.join(PARTS))?;
-        let open = |id| {
-            let folder = self.root.join(PARTS).join(id);
-            PART.unseal::<()>(&folder, Check::Quick)?;
-            Part::open(folder.join(FILE))?.pinned_as(id)
-        };
-        Ok((about, ids.lines().map(open).collect::<Result<_>>()?))
+        Ok((about, ids.lines().map(|id| self.part(id)).collect::<Result<_>>()?))
+    }
+
+    pub(crate) fn part(&self, id: &str) -> Result<Part> {
+        let folder = self.root.join(PARTS).join(id);
+        PART.unseal::<()>(&folder, Check::Quick)?;
+        Part::open(folder.join(FILE))?.pinned_as(id)
+    }
+
+    /// An empty data folder inside this one, which goes with the draft or after this process.
+    pub fn temporary(&self, name: &str) -> Result<(Self, Draft)> {
+        Draft::sweep(&self.root.join("drafts"));
+        let draft = self.draft(name)?.ok_or(Error::InUse { kind: "folder", name: name.into() })?;
+        Ok((Self { root: draft.path().into() }, draft))
     }
 
     /// Takes a name, whether or not anything has it yet.
@@ -130,17 +138,17 @@ impl Data {
         Ok(Slot { data: self.clone(), format, name: name.into(), _held: held.into() })
     }
 
-    fn draft(&self, name: &str) -> Result<Option<Draft>> {
+    pub(crate) fn draft(&self, name: &str) -> Result<Option<Draft>> {
         Draft::try_new(&private_folder(self.root.join("drafts"))?, name)
     }
 
     /// Keeps all others from adding or removing parts until the result is dropped.
-    fn lock_parts(&self) -> Result<File> {
+    pub(crate) fn lock_parts(&self) -> Result<File> {
         let folder = private_folder(self.root.join(PARTS))?;
         File::open(&folder).and_then(|file| file.lock().map(|()| file)).at("lock", &folder)
     }
 
-    fn keep(&self, part: &Part) -> Result<()> {
+    pub(crate) fn keep(&self, part: &Part) -> Result<()> {
         let folder = self.root.join(PARTS).join(part.id());
         if PART.unseal::<()>(&folder, Check::Quick).is_ok() {
             return Ok(());

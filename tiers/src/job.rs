@@ -14,8 +14,8 @@ use tokio::sync::watch;
 
 use crate::policy::MAX_WORD;
 use crate::{
-    Approver, Audit, ByteSize, Error, Grants, PackageAccess, Packages, Policy, Result, Secrets,
-    Template, TierName, Tools,
+    Abandoned, Approver, Audit, ByteSize, Error, Grants, PackageAccess, Packages, Policy, Result,
+    Secrets, Template, TierName, Tools,
 };
 
 /// A request to run something once.
@@ -54,6 +54,8 @@ pub struct Job {
     pub tools: Option<Tools>,
     /// Whose it is. Jobs of two tenants never share a process.
     pub tenant: Arc<str>,
+    /// Another host's attempt at it, after which it starts in its native tier.
+    pub abandoned: Option<Arc<Abandoned>>,
 }
 
 /// The code or command of a [`Job`].
@@ -190,6 +192,7 @@ impl Job {
             audit,
             tools,
             tenant,
+            abandoned: None,
         }
     }
 

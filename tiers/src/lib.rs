@@ -7,6 +7,7 @@
 
 #![forbid(unsafe_code)]
 
+mod abandoned;
 mod bundle;
 mod cache;
 mod child;
@@ -33,6 +34,7 @@ mod warden;
 mod wasi;
 mod wasm;
 
+pub use abandoned::Abandoned;
 pub use bundle::Installed;
 pub use cache::{Cache, Cached};
 pub use child::{Children, child_main};

@@ -9,7 +9,7 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use crate::{Backend, Change, ChangeKind, Error, Layer, TierName};
+use crate::{Abandoned, Backend, Change, ChangeKind, Error, Layer, TierName};
 
 /// The kind of ending.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -31,6 +31,8 @@ pub enum Status {
     Unsupported,
     /// rung's fault, or its host's.
     Failed,
+    /// It goes on on another host. Only a scheduler that has been told of one gives this.
+    HandedOver,
 }
 
 impl Status {
@@ -45,6 +47,7 @@ impl Status {
             Self::Denied => "denied",
             Self::Unsupported => "unsupported",
             Self::Failed => "failed",
+            Self::HandedOver => "handed_over",
         }
     }
 }
@@ -101,7 +104,7 @@ pub struct JobError {
 }
 
 /// What a job used.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, bincode::Encode, bincode::Decode)]
 pub struct Usage {
     /// From start to end, with any boot and install, and without first-time set-up.
     pub wall: Duration,
@@ -157,6 +160,8 @@ pub struct Outcome {
     pub restarted: bool,
     /// What it used.
     pub usage: Usage,
+    /// With [`Status::HandedOver`], any attempt that it made. The JSON leaves it out.
+    pub abandoned: Option<Box<Abandoned>>,
 }
 
 impl Outcome {
@@ -188,6 +193,7 @@ impl Outcome {
             moved,
             restarted,
             usage,
+            abandoned: None,
         }
     }
 
@@ -199,7 +205,7 @@ impl Outcome {
             Status::OutOfMemory => "OutOfMemory",
             Status::Quota => "Quota",
             Status::Denied => "Denied",
-            Status::Unsupported => "Unsupported",
+            Status::Unsupported | Status::HandedOver => "Unsupported",
             Status::Failed => "Failed",
         };
         self.error = Some(JobError { name: name.into(), message: message.into(), traceback: None });
@@ -229,7 +235,11 @@ impl Outcome {
             Status::Error => self.exit_code.unwrap_or(1),
             Status::Timeout => 124,
             Status::OutOfMemory => 137,
-            Status::Quota | Status::Denied | Status::Unsupported | Status::Failed => 125,
+            Status::Quota
+            | Status::Denied
+            | Status::Unsupported
+            | Status::Failed
+            | Status::HandedOver => 125,
         }
     }
 }

@@ -87,6 +87,22 @@ impl<'a> Streams<'a> {
         self.stderr.rewind();
     }
 
+    /// Ends the output here, and gives what the caller has had of each stream, in whole characters.
+    pub fn hand_over(&mut self) -> [Vec<u8>; 2] {
+        self.rewind_output();
+        [&mut self.stdout, &mut self.stderr].map(|output| {
+            let mut sent = std::mem::take(&mut output.sent);
+            let unfinished = sent.utf8_chunks().last().map_or(0, |it| it.invalid().len());
+            sent.truncate(sent.len() - unfinished);
+            sent
+        })
+    }
+
+    /// Goes on from another host's [`hand_over`](Self::hand_over).
+    pub fn take_over(&mut self, sent: [Vec<u8>; 2]) {
+        [self.stdout.sent, self.stderr.sent] = sent;
+    }
+
     pub(crate) fn write_stdout(&mut self, bytes: Vec<u8>) {
         let written = self.stdout.write(bytes);
         self.send(written);

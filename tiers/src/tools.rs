@@ -82,7 +82,7 @@ impl Tools {
 }
 
 /// The calls that one attempt made: each tool's name, the request and the answer.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, bincode::Encode, bincode::Decode)]
 pub struct Calls {
     /// In their order. Paused sessions store them.
     pub made: VecDeque<(String, Vec<u8>, Vec<u8>)>,

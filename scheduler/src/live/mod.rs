@@ -144,6 +144,11 @@ impl Live {
         self.order(|session| Box::pin(session.restart())).await
     }
 
+    /// Once a cell has been [handed over](crate::Linux::Elsewhere), so is each later one, until this.
+    pub async fn stay(&self) {
+        let _ = self.order(|session| Box::pin(async { session.stay() })).await;
+    }
+
     /// Waits until the cells that have been queued so far are over.
     pub async fn settled(&self) {
         let _ = self.order(|_| Box::pin(async {})).await;

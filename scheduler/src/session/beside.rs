@@ -1,7 +1,7 @@
 //! What a [`Live`](crate::Live) session does besides running cells.
 
 use rung_tiers::errand::{Action, PathReply};
-use rung_tiers::{Door, Job, PathError, Result, Sandbox, Status, Stdin, TierName, Visit, When};
+use rung_tiers::{Door, Job, PathError, Result, Sandbox, Status, Stdin, TierName, Visit};
 use tokio::sync::{mpsc, watch};
 
 use super::{Session, State, closing};
@@ -43,6 +43,11 @@ impl Session {
         let (visitor, visits) = mpsc::unbounded_channel();
         (self.state.doorway, self.visits) = (Some(standing.clone()), Some(visits));
         (standing, visitor)
+    }
+
+    /// Takes cells again, after a hand-over that came to nothing.
+    pub(crate) fn stay(&mut self) {
+        self.is_leaving = false;
     }
 
     pub(crate) fn history_size(&self) -> u64 {
@@ -146,7 +151,7 @@ impl State {
             if attempts.job.tier.is_some() {
                 return Err(pinned(&reason));
             }
-            attempts.escalate(When::Before, reason);
+            attempts.climb_before(&self.scheduler, reason)?;
             self.climb(attempts).await?;
         }
         let mut sandbox = self.take_sandbox(attempts).await?;

@@ -8,9 +8,9 @@ mod lease;
 use std::time::Duration;
 
 use rung_tiers::{
-    Calls, Ending, Entry, Error, Escalation, Event, Input, Interrupter, Job, Limits, Moved,
-    Outcome, Past, Program, Request, Result, Sandbox, Script, Status, Stdin, Streams, TierName,
-    Visit, Warden, When, Work, Workspace,
+    Ending, Entry, Error, Escalation, Event, Input, Interrupter, Job, Limits, Moved, Outcome, Past,
+    Program, Request, Result, Sandbox, Script, Status, Stdin, Streams, TierName, Visit, Warden,
+    Work, Workspace,
 };
 
 use tokio::sync::{mpsc, watch};
@@ -19,7 +19,7 @@ pub(crate) use self::beside::Standing;
 use self::checkpoints::Order;
 pub use self::copies::Paused;
 use self::lease::Lease;
-use crate::attempt::{Attempts, pinned};
+use crate::attempt::{Attempts, Seen, pinned};
 use crate::history::History;
 use crate::languages::{self, Cells};
 use crate::moving::Move;
@@ -39,6 +39,8 @@ pub struct Session {
     /// The time limit of a cell that has none of its own.
     timeout: Option<Duration>,
     visits: Option<mpsc::UnboundedReceiver<Visit>>,
+    /// Whether a cell has been handed over, which no later one may overtake.
+    is_leaving: bool,
     state: State,
 }
 
@@ -99,7 +101,8 @@ impl Scheduler {
         };
         let (stdin, interrupter) = (Stdin::new(input, &job.policy), Interrupter::default());
         let (lease, timeout) = (Lease::new(&job.policy), job.policy.timeout);
-        Ok(Session { job, stdin, interrupter, warden, lease, timeout, visits: None, state })
+        let (visits, is_leaving) = Default::default();
+        Ok(Session { job, stdin, interrupter, warden, lease, timeout, visits, is_leaving, state })
     }
 }
 
@@ -138,6 +141,9 @@ impl Session {
     /// Runs a cell, and tells `events` what happens meanwhile. If the future is dropped, the next
     /// cell gets a new interpreter.
     pub async fn run(&mut self, cell: &Cell, events: &mut (dyn FnMut(Event) + Send)) -> Outcome {
+        if self.is_leaving {
+            return Outcome::new(Status::HandedOver);
+        }
         let has_lost_variables = match self.speak(cell.language).await {
             Ok(has_lost) => has_lost,
             Err(error) => return error.into(),
@@ -153,6 +159,12 @@ impl Session {
             (outcome.escalation, outcome.moved) = untold;
         }
         outcome.restarted |= has_lost_variables;
+        outcome.restarted |= cell.abandoned.as_ref().is_some_and(|it| it.has_lost_variables);
+        if outcome.status == Status::HandedOver {
+            (self.is_leaving, self.state.cells_begun) = (true, self.state.cells_begun - 1);
+            let has_lost = self.lease.is_empty();
+            outcome.abandoned.iter_mut().for_each(|it| it.has_lost_variables = has_lost);
+        }
         outcome
     }
 
@@ -266,9 +278,9 @@ impl State {
         if cell.wants_charts {
             request = request.with("charts", "");
         }
-        let mut owed = Calls::default();
+        let mut seen = cell.abandoned.as_ref().map(|it| attempts.take_over(it));
 
-        if self.tier == TierName::Wasm {
+        if self.tier == TierName::Wasm && seen.is_none() {
             let from_source =
                 || languages::of(job).need(job, &cell.source, self.scheduler.provided(job));
             let need = beyond_wasm(job).or_else(|| job.tier.is_none().then(from_source)?);
@@ -276,19 +288,25 @@ impl State {
                 if job.tier.is_some() {
                     return Err(pinned(&reason));
                 }
-                attempts.escalate(When::Before, reason);
+                attempts.climb_before(&self.scheduler, reason)?;
                 self.climb(attempts).await?;
             }
         }
         if self.tier == TierName::Wasm {
-            let Some((readings, calls)) = self.run_in_wasm(cell, &request, attempts).await? else {
-                return Ok(());
-            };
+            if seen.is_none() {
+                let Some(own) = self.run_in_wasm(cell, &request, attempts).await? else {
+                    return Ok(());
+                };
+                seen = Some(own);
+            }
             self.climb(attempts).await?;
             attempts.streams.rewind_output();
-            (request, owed) = (request.with("readings", readings), calls);
         }
-        attempts.streams.warden.owe(owed, true);
+        let (readings, owed) = seen.unzip();
+        if let Some(readings) = readings {
+            request = request.with("readings", readings);
+        }
+        attempts.streams.warden.owe(owed.unwrap_or_default(), true);
 
         attempts.streams.stdin.stop_recording();
         let mut sandbox = self.take_sandbox(attempts).await?;
@@ -320,7 +338,7 @@ impl State {
         cell: &Cell,
         request: &Request,
         attempts: &mut Attempts<'_>,
-    ) -> Result<Option<(Vec<u8>, Calls)>> {
+    ) -> Result<Option<Seen>> {
         let job = attempts.job;
         let whole = self.cells.for_wasm(request.clone(), job, &cell.source, self.sandbox.is_none());
         let mut sandbox = self.take_sandbox(attempts).await?;
@@ -352,8 +370,7 @@ impl State {
         if job.tier.is_some() {
             return Err(pinned(&reason));
         }
-        attempts.escalate(When::During, reason);
-        Ok(Some((ran.readings, ran.calls)))
+        attempts.climb_during(&self.scheduler, reason, (ran.readings, ran.calls)).map(Some)
     }
 
     /// Moves to the VM. If there is none to be had, the session stays in wasm as it was.

@@ -22,6 +22,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
+use axum::http::HeaderMap;
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use rung_server::App;
@@ -40,6 +41,11 @@ struct Api {
 pub fn wrap(app: Arc<App>, rest: Router) -> Router {
     let api = Arc::new(Api { app, known: Known::default() });
     rest.merge(control::routes().with_state(api.clone())).layer(from_fn_with_state(api, divert))
+}
+
+/// The sandbox that a request is for, if it names one in a header or its host.
+pub fn sandbox_of(headers: &HeaderMap) -> Option<String> {
+    Target::of(headers).ok().flatten().map(|target| target.id)
 }
 
 async fn divert(State(api): State<Arc<Api>>, request: Request, next: Next) -> Response {

@@ -12,6 +12,7 @@ use rung_scheduler::{Backend, Job, Live, Policy, Script, TierName, Work};
 use serde_json::{Map, Value};
 
 use self::stored::Label;
+pub use self::stored::Luggage;
 pub use self::turns::{Admitted, InUse};
 use self::turns::{IN_WASM, Turn};
 use crate::admission::Hold;
@@ -62,11 +63,12 @@ impl Entry {
         new: NewSession,
     ) -> Result<Arc<Self>, Fault> {
         let secrets = new.settings.secrets.clone();
-        let mut job = key.job(app.data(), new.settings)?;
+        let mut job = app.job(key, new.settings)?;
         job.policy.at_home = new.at_home;
         if let Some(language) = new.language {
             job.work = Work::named(language, Script::inline(""))?;
         }
+        app.scheduler().check_start(&job)?;
         if new.pauses_on_timeout {
             job.tier.unwrap_or(job.native).check_saving()?;
         }
@@ -134,7 +136,8 @@ impl Entry {
         Ok((app, key))
     }
 
-    pub(crate) fn missing() -> Fault {
+    /// The refusal of a request for a session that is not there.
+    pub fn missing() -> Fault {
         Fault::not_found("there is no such session").hint("it may have expired; start a new one")
     }
 

@@ -1,7 +1,7 @@
 //! Pausing, resuming, copying and removing. Each goes on to its end even if its caller hangs up.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use rung_scheduler::{Data, Job, Live, Paused, Policy, Slot, Thaw, blocking};
 use serde::{Deserialize, Serialize};
@@ -64,6 +64,15 @@ impl Label {
             }
         }
     }
+}
+
+/// What a session that changes workers needs beside its stored form.
+#[derive(Clone)]
+pub struct Luggage {
+    /// Their values.
+    pub secrets: Vec<Secret>,
+    /// How much of its lifetime is over.
+    pub age: Duration,
 }
 
 /// One of a key's paused sessions, while it is being stored.
@@ -146,16 +155,30 @@ impl Entry {
             return Ok(false);
         }
         let (entry, admitted) = (self.clone(), self.admit_for(0).await?);
-        to_the_end(async move { entry.store(&admitted).await }).await
+        to_the_end(async move { entry.store(&admitted, true).await }).await
     }
 
-    async fn store(&self, live: &Live) -> Result<bool, Fault> {
+    /// Pauses it for another worker to take, whatever its key's quota of paused sessions.
+    pub async fn depart(&self) -> Result<Luggage, Fault> {
+        self.store(&self.live()?, false).await?;
+        let state = self.state();
+        Ok(Luggage { secrets: state.secrets.clone(), age: state.began.elapsed() })
+    }
+
+    /// Resumes one that has [departed](Self::depart), with no more life than it had.
+    pub async fn arrive(self: &Arc<Self>, luggage: Luggage) -> Result<(), Fault> {
+        self.resume(Thaw::Whole, luggage.secrets).await?;
+        self.state().began = Instant::now().checked_sub(luggage.age).unwrap_or_else(Instant::now);
+        Ok(())
+    }
+
+    async fn store(&self, live: &Live, is_counted: bool) -> Result<bool, Fault> {
         let _changing = self.changing.lock().await;
         if self.is_paused() {
             return Ok(false);
         }
         let (app, key) = self.owners()?;
-        let _place = Place::take(&app, &key)?;
+        let _place = is_counted.then(|| Place::take(&app, &key)).transpose()?;
         live.settled().await;
         self.state().count_memory();
         live.pause(self.claim(&app)?, self.label()?).await?;
@@ -321,7 +344,7 @@ impl Entry {
             live.interrupt();
             let paused = match tokio::time::timeout(time.max(LEAST_STOPPING), live.settled()).await
             {
-                Ok(()) => self.store(&live).await,
+                Ok(()) => self.store(&live, true).await,
                 Err(_) => Err(Fault::conflict("its cell would not stop")),
             };
             match paused {

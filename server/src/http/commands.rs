@@ -227,7 +227,7 @@ impl Source for Watched {
         loop {
             let news = tokio::select! {
                 news = self.follower.next() => news,
-                ask = self.listener.next() => return Line::of_ask(&ask).into_iter().collect(),
+                ask = self.listener.next() => return vec![Line::of_ask(&ask).unwrap_or(Line::Keepalive)],
             };
             let last = match news {
                 Ok(News::Output(it)) => {

@@ -15,7 +15,7 @@ use super::result::RunResult;
 use crate::{Ask, Done, Fault, Key};
 
 /// Proxies and clients give up on a longer silence.
-const KEEPALIVE: Duration = Duration::from_secs(15);
+pub const KEEPALIVE: Duration = Duration::from_secs(15);
 
 /// One line of a streamed answer. More types may be added.
 #[derive(Serialize, ToSchema)]
@@ -118,7 +118,7 @@ impl Line {
 
 /// Where a streamed answer comes from. It is dropped when the client hangs up.
 pub trait Source: Send + 'static {
-    /// Cancelling it must lose nothing.
+    /// Cancelling it must lose nothing. With no lines, the answer ends.
     fn lines(&mut self) -> impl Future<Output = Vec<Line>> + Send;
 }
 
@@ -137,12 +137,17 @@ pub fn stream(key: &Key, source: impl Source) -> Response {
             serde_json::to_writer(&mut bytes, line).ok()?;
             bytes.push(b'\n');
         }
-        let goes_on = !lines.last().is_some_and(Line::is_last);
+        let goes_on = lines.last().is_some_and(|line| !line.is_last());
         Some((Ok::<_, Infallible>(buffers.hold(bytes)), goes_on.then_some((source, buffers))))
     });
+    self::lines(Body::from_stream(lines))
+}
+
+/// The answer whose body is these lines.
+pub fn lines(body: Body) -> Response {
     let headers =
         [(header::CONTENT_TYPE, "application/x-ndjson"), (header::CACHE_CONTROL, "no-store")];
-    (headers, [("x-accel-buffering", "no")], Body::from_stream(lines)).into_response()
+    (headers, [("x-accel-buffering", "no")], body).into_response()
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::body::HttpBody;
+use axum::body::{Bytes, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use serde::Deserialize;
@@ -77,14 +77,24 @@ impl<T: DeserializeOwned> FromRequest<Arc<App>> for Body<T> {
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self> {
         let key = app.key(request.headers())?;
-        let size = request.body().size_hint().upper().and_then(|it| it.try_into().ok());
-        let size = size.unwrap_or(MAX_JSON).min(MAX_JSON);
-        // What ends a job, and so makes room, is small.
-        let room = (size > SMALL).then(|| key.buffers.take(size)).transpose()?;
-        let bytes = read_body(request.into_body(), MAX_JSON).await?;
-        let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).trim_ascii();
-        parse(if text.is_empty() { b"{}" } else { text }).map(|value| Self(value, room))
+        let (value, _, room) = read_json(&key, request.into_body()).await?;
+        Ok(Self(value, room))
     }
+}
+
+/// A body's value, its text, and the room that it takes among its key's.
+pub async fn read_json<T: DeserializeOwned>(
+    key: &Key,
+    body: axum::body::Body,
+) -> Result<(T, Bytes, Option<Charge>)> {
+    let size = body.size_hint().upper().and_then(|it| it.try_into().ok());
+    let size = size.unwrap_or(MAX_JSON).min(MAX_JSON);
+    // What ends a job, and so makes room, is small.
+    let room = (size > SMALL).then(|| key.buffers.take(size)).transpose()?;
+    let bytes = read_body(body, MAX_JSON).await?;
+    let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).trim_ascii();
+    let text = if text.is_empty() { Bytes::from_static(b"{}") } else { bytes.slice_ref(text) };
+    parse(&text).map(|value| (value, text, room))
 }
 
 fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T> {

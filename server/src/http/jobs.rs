@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::response::Response;
 use base64::Engine;
@@ -15,8 +16,9 @@ use super::Result;
 use super::events::{Decoder, Line, Source, stream, whole};
 use super::extract::{Body, Caller, Id, Own};
 use super::result::RunResult;
-use crate::{App, Done, Fault, Key, Run, Settings, Step, Time};
+use crate::{App, Baton, Done, Fault, Key, Run, Secret, Settings, Step, Time};
 
+/// A one-shot job.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewRun {
@@ -92,39 +94,64 @@ pub async fn run(
     Caller(key): Caller,
     Body(new, _room): Body<NewRun>,
 ) -> Result<Response> {
-    app.admission.check_room(&key)?;
-    let code = match new.lang {
-        Language::Wasi => STANDARD.decode(new.code).map_err(|why| {
-            Fault::invalid(format!("a WASI program's code must be base64: {why}"))
-        })?,
-        _ => check_source(&new.code).map(|()| new.code.into())?,
-    };
-    let mut job = key.job(app.data(), new.policy)?;
-    let script =
-        Script { args: new.args.into_iter().map(Into::into).collect(), ..Script::inline(code) };
-    job.work = match new.lang {
-        Language::Python => Work::Python(script),
-        Language::Js => Work::JavaScript(script),
-        Language::Ts => Work::TypeScript(script),
-        Language::Bash => Work::Bash(script),
-        Language::Wasi => Work::Wasi(script),
-    };
-    for NewFile { name, content, content_base64 } in new.files {
-        let bytes = match (content, content_base64) {
-            (Some(text), None) => text.into_bytes(),
-            (None, Some(coded)) => STANDARD
-                .decode(coded)
-                .map_err(|why| Fault::invalid(format!("{name:.255}: {why}")))?,
-            _ => {
-                return Err(Fault::invalid(format!(
-                    "{name:.255} needs either content or content_base64"
-                )));
-            }
-        };
-        job.grants.add_bytes(name, bytes).map_err(Error::from)?;
+    new.start(&app, &key, Baton::default()).await
+}
+
+impl NewRun {
+    /// Whether its answer is a line for each event.
+    pub fn is_streamed(&self) -> bool {
+        self.stream
     }
-    answer(&key, app.run(&key, job, new.tools, new.stdin.into(), new.collect).await?, new.stream)
-        .await
+
+    /// Its secrets, to take away or to give back.
+    pub fn secrets(&mut self) -> &mut Vec<Secret> {
+        &mut self.policy.secrets
+    }
+
+    /// Whether running it could have any effect but its answer.
+    pub fn may_have_effects(&self, key: &Key) -> bool {
+        !self.tools.is_empty() || key.reaches_out(&self.policy)
+    }
+
+    /// Runs it. One that is handed over gets 421, or a stream with no last line.
+    pub async fn start(self, app: &Arc<App>, key: &Arc<Key>, baton: Baton) -> Result<Response> {
+        app.admission.check_room(key)?;
+        let code = match self.lang {
+            Language::Wasi => STANDARD.decode(self.code).map_err(|why| {
+                Fault::invalid(format!("a WASI program's code must be base64: {why}"))
+            })?,
+            _ => check_source(&self.code).map(|()| self.code.into())?,
+        };
+        let mut job = app.job(key, self.policy)?;
+        let script = Script {
+            args: self.args.into_iter().map(Into::into).collect(),
+            ..Script::inline(code)
+        };
+        job.work = match self.lang {
+            Language::Python => Work::Python(script),
+            Language::Js => Work::JavaScript(script),
+            Language::Ts => Work::TypeScript(script),
+            Language::Bash => Work::Bash(script),
+            Language::Wasi => Work::Wasi(script),
+        };
+        for NewFile { name, content, content_base64 } in self.files {
+            let bytes = match (content, content_base64) {
+                (Some(text), None) => text.into_bytes(),
+                (None, Some(coded)) => STANDARD
+                    .decode(coded)
+                    .map_err(|why| Fault::invalid(format!("{name:.255}: {why}")))?,
+                _ => {
+                    return Err(Fault::invalid(format!(
+                        "{name:.255} needs either content or content_base64"
+                    )));
+                }
+            };
+            job.grants.add_bytes(name, bytes).map_err(Error::from)?;
+        }
+        job.abandoned = baton.brought();
+        let run = app.run(key, job, self.tools, self.stdin.into(), self.collect).await?;
+        answer(key, run, self.stream, baton).await
+    }
 }
 
 /// Run a cell
@@ -136,12 +163,15 @@ pub async fn run(
 pub async fn run_cell(
     Caller(key): Caller,
     Own(entry): Own,
+    baton: Option<Extension<Baton>>,
     Body(new, _room): Body<NewCell>,
 ) -> Result<Response> {
     check_source(&new.code)?;
     let mut cell = Cell::new(new.code);
     (cell.env, cell.timeout) = (new.env.into_iter().collect(), new.timeout.map(|it| it.0));
-    answer(&key, entry.run(cell).await?, new.stream).await
+    let baton = baton.map(|it| it.0).unwrap_or_default();
+    cell.abandoned = baton.brought();
+    answer(&key, entry.run(cell).await?, new.stream, baton).await
 }
 
 fn check_source(code: &str) -> Result<()> {
@@ -149,10 +179,14 @@ fn check_source(code: &str) -> Result<()> {
         .map_err(|why| Fault::too_large(why).hint("send data as files"))
 }
 
-async fn answer(key: &Key, run: Run, is_streamed: bool) -> Result<Response> {
-    match is_streamed {
-        true => Ok(stream(key, (run, Decoder::default()))),
-        false => whole(key, &reworded(run.finish().await)),
+async fn answer(key: &Key, run: Run, is_streamed: bool, baton: Baton) -> Result<Response> {
+    if is_streamed {
+        return Ok(stream(key, (run, Decoder::default(), baton)));
+    }
+    let mut done = run.finish().await;
+    match baton.passes(&mut done.outcome) {
+        true => Err(Fault::misdirected("the job needs a VM")),
+        false => whole(key, &reworded(done)),
     }
 }
 
@@ -161,14 +195,17 @@ fn reworded(mut done: Done) -> Done {
     done
 }
 
-impl Source for (Run, Decoder) {
+impl Source for (Run, Decoder, Baton) {
     async fn lines(&mut self) -> Vec<Line> {
-        let (run, decoder) = self;
+        let (run, decoder, baton) = self;
         loop {
             let line = match run.next().await {
                 Step::Event(event) => Line::of_event(event, decoder),
                 Step::Ask(ask) => Line::of_ask(&ask),
-                Step::Done(done) => {
+                Step::Done(mut done) => {
+                    if baton.passes(&mut done.outcome) {
+                        return Vec::new();
+                    }
                     return decoder.finish(Line::Result { result: reworded(*done).into() });
                 }
             };

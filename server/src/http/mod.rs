@@ -22,6 +22,9 @@ use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub use self::events::{KEEPALIVE, lines};
+pub use self::extract::{MAX_JSON, read_json};
+pub use self::jobs::NewRun;
 use crate::fault::Failure;
 use crate::{App, Fault};
 

@@ -9,7 +9,7 @@ use rung_scheduler::TierName;
 
 use super::Result;
 use super::extract::Caller;
-use crate::{App, Fault};
+use crate::{App, Fault, METRICS_TYPE};
 
 /// Whether the server is running
 #[utoipa::path(get, path = "/healthz", security(()),
@@ -38,5 +38,5 @@ pub async fn metrics(State(app): State<Arc<App>>, _: Caller) -> impl IntoRespons
     let states =
         app.all().into_iter().map(|it| if it.is_paused() { "paused" } else { it.tier().as_str() });
     let text = app.metrics.render(&app.admission.load(), &states.collect::<Vec<_>>());
-    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+    ([(header::CONTENT_TYPE, METRICS_TYPE)], text)
 }

@@ -188,7 +188,7 @@ impl Work<'_> {
 
     /// The same, for the highest tier that the session may climb to.
     async fn set_up_to_climb(&self) -> Result<(), Fault> {
-        let job = self.caller.key.job(self.caller.app.data(), Settings::default())?;
+        let job = self.caller.app.job(&self.caller.key, Settings::default())?;
         self.set_up(job.tier.unwrap_or(job.native)).await
     }
 

@@ -1,0 +1,215 @@
+//! The connection to NATS, and what rung keeps in JetStream.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_nats::connection::State;
+use async_nats::jetstream::{self, kv};
+use async_nats::{Client, ConnectOptions, Event, ServerAddr};
+use axum::body::Bytes;
+use axum::http::StatusCode;
+use bincode::{Decode, Encode};
+use rung_scheduler::Error;
+use rung_server::{Fault, warn};
+
+use crate::Result;
+use crate::ledger::Ledger;
+use crate::objects::Objects;
+use crate::queue::Queue;
+use crate::records::Records;
+
+/// How long a step is tried again, which outlasts a restart of NATS.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+/// The wait for one reply.
+const REPLY: Duration = Duration::from_secs(4);
+pub const RETRY: Duration = Duration::from_millis(200);
+/// What a message must be able to hold.
+const LEAST_PAYLOAD: usize = 512 << 10;
+
+/// How to reach NATS.
+#[derive(Clone, Default)]
+pub struct Login {
+    /// Its servers, with commas between them. The first may have a user and password, or a token.
+    pub urls: String,
+    /// A `.creds` file.
+    pub credentials: Option<PathBuf>,
+    /// The authority of its certificate, if that is not one of the host's.
+    pub authority: Option<PathBuf>,
+    /// This client's certificate and key.
+    pub identity: Option<(PathBuf, PathBuf)>,
+    /// The copies of each stream that this login is the first to make.
+    pub replicas: usize,
+}
+
+/// A connection to a cluster.
+pub struct Bus {
+    pub(crate) client: Client,
+    pub(crate) documents: kv::Store,
+    /// For work that can start in wasm.
+    pub(crate) any: Queue,
+    /// For work that needs a VM.
+    pub(crate) native: Queue,
+    pub(crate) ledger: Ledger,
+    pub(crate) records: Records,
+    /// Paused sessions and their parts.
+    pub(crate) paused: Objects,
+    /// What is too large for a message.
+    pub(crate) cargo: Objects,
+}
+
+/// Makes what is missing in JetStream.
+pub(crate) struct Maker {
+    pub context: jetstream::Context,
+    pub replicas: usize,
+}
+
+impl Login {
+    fn options(&self, first: &ServerAddr) -> std::io::Result<ConnectOptions> {
+        let mut options = ConnectOptions::new()
+            .name("rung")
+            .request_timeout(Some(REPLY))
+            .ping_interval(Duration::from_secs(5))
+            .reconnect_delay_callback(|tries| {
+                RETRY * u32::try_from(tries.clamp(1, 6) - 1).unwrap_or(5)
+            })
+            .event_callback(async |event| {
+                if !matches!(event, Event::Connected | Event::ClientError(_) | Event::Closed) {
+                    warn(format_args!("NATS: {event}"));
+                }
+            });
+        let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into();
+        options = match (first.username().map(decode), first.password().map(decode)) {
+            (Some(user), Some(password)) => options.user_and_password(user, password),
+            (Some(token), None) => options.token(token),
+            _ => options,
+        };
+        let read = |path: &PathBuf| {
+            std::fs::read_to_string(path)
+                .map_err(|why| std::io::Error::other(format!("{}: {why}", path.display())))
+        };
+        if let Some(path) = &self.credentials {
+            options = options.credentials(&read(path)?)?;
+        }
+        if let Some(path) = &self.authority {
+            options = read(path).map(|_| options.add_root_certificates(path.clone()))?;
+        }
+        if let Some((certificate, key)) = self.identity.clone() {
+            read(&certificate).and(read(&key))?;
+            options = options.add_client_certificate(certificate, key);
+        }
+        let needs_tls = self.authority.is_some() || self.identity.is_some();
+        Ok(if needs_tls { options.require_tls(true) } else { options })
+    }
+}
+
+impl Bus {
+    /// Connects, and makes the streams if this is the cluster's first member.
+    pub async fn connect(login: &Login) -> rung_scheduler::Result<Arc<Self>> {
+        let servers = login.urls.split(',').map(|url| url.trim().parse::<ServerAddr>());
+        let servers = servers.collect::<std::io::Result<Vec<_>>>().map_err(|_| {
+            Error::denied("the cluster's address is not a NATS URL")
+                .hint("use nats://HOST:PORT or tls://HOST:PORT")
+        })?;
+        let options = login.options(&servers[0]).map_err(Error::denied)?;
+        let place = format!("NATS at {}:{}", servers[0].host(), servers[0].port());
+        let client = options.connect(servers).await;
+        let client = client.map_err(|why| Error::failed(format!("cannot use {place}: {why}")))?;
+        if !client.server_info().jetstream {
+            return Err(Error::denied(format!("{place} has no JetStream"))
+                .hint("start it with `--jetstream --store_dir DIR`"));
+        } else if client.max_payload() < LEAST_PAYLOAD {
+            return Err(Error::denied(format!("{place} has a max_payload under 512K")));
+        }
+        let mut context = jetstream::new(client.clone());
+        context.set_timeout(REPLY);
+        let made = Self::make(client, &Maker { context, replicas: login.replicas }).await;
+        made.map(Arc::new).map_err(|why| Error::failed(format!("cannot set up {place}: {why}")))
+    }
+
+    async fn make(client: Client, maker: &Maker) -> std::result::Result<Self, async_nats::Error> {
+        Ok(Self {
+            client,
+            documents: maker.bucket("rung_cluster", Duration::ZERO).await?,
+            any: Queue::open(maker, "any").await?,
+            native: Queue::open(maker, "native").await?,
+            ledger: Ledger::open(maker).await?,
+            records: Records::open(maker).await?,
+            paused: Objects::open(maker, "rung_paused", Duration::ZERO).await?,
+            cargo: Objects::open(maker, "rung_cargo", Duration::from_hours(24)).await?,
+        })
+    }
+
+    pub(crate) fn is_connected(&self) -> bool {
+        self.client.connection_state() == State::Connected
+    }
+
+    pub(crate) fn queue(&self, is_native: bool) -> &Queue {
+        if is_native { &self.native } else { &self.any }
+    }
+}
+
+impl Maker {
+    /// A bucket whose entries last for `max_age`, or for ever if that is zero.
+    pub async fn bucket(
+        &self,
+        name: &str,
+        max_age: Duration,
+    ) -> std::result::Result<kv::Store, async_nats::Error> {
+        if self.context.get_key_value(name).await.is_err() {
+            let (bucket, num_replicas) = (name.into(), self.replicas);
+            let config = kv::Config { bucket, max_age, num_replicas, ..Default::default() };
+            // Another member may be making it too.
+            if let Err(why) = self.context.create_key_value(config).await {
+                self.context.get_key_value(name).await.map_err(|_| why)?;
+            }
+        }
+        let mut config =
+            self.context.get_key_value(name).await?.stream.cached_info().config.clone();
+        // A direct read may be answered by a replica that is behind.
+        if std::mem::take(&mut config.allow_direct) {
+            self.context.update_stream(config).await?;
+        }
+        Ok(self.context.get_key_value(name).await?)
+    }
+}
+
+pub fn unavailable(message: impl ToString) -> Fault {
+    Fault::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", message)
+}
+
+/// Tries a step until it works or [`PATIENCE`] is over. A try that seemed to fail may have been
+/// carried out, so doing it twice must do no harm.
+pub async fn patiently<T, E: Display, F>(what: &str, mut step: impl FnMut() -> F) -> Result<T>
+where
+    F: Future<Output = std::result::Result<T, E>>,
+{
+    let start = Instant::now();
+    loop {
+        match step().await {
+            Ok(value) => return Ok(value),
+            Err(why) if start.elapsed() > PATIENCE => {
+                return Err(unavailable(format!("cannot {what} through NATS: {why}")));
+            }
+            Err(_) => {}
+        }
+        tokio::time::sleep(RETRY).await;
+    }
+}
+
+/// The first byte of each message between members.
+const PROTOCOL: u8 = 1;
+
+pub fn encode(value: &impl Encode) -> Bytes {
+    let bytes = bincode::encode_to_vec((PROTOCOL, value), bincode::config::standard());
+    bytes.unwrap_or_default().into()
+}
+
+pub fn decode<T: Decode<()>>(bytes: &[u8]) -> Result<T> {
+    let Some((&PROTOCOL, rest)) = bytes.split_first() else {
+        return Err(Fault::failed("the cluster has a member of another version of rung"));
+    };
+    let config = bincode::config::standard().with_limit::<{ 1 << 31 }>();
+    bincode::decode_from_slice(rest, config).map(|it| it.0).map_err(Fault::failed)
+}

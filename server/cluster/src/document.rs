@@ -1,0 +1,130 @@
+//! Small JSON values that all members read, and that change by compare-and-swap.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::jetstream::kv::{self, UpdateErrorKind};
+use futures_util::StreamExt;
+use rung_server::Fault;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use crate::bus::patiently;
+use crate::{Bus, Result};
+
+const VERSION: u32 = 1;
+/// How often a follower looks, in case it has missed a word.
+const LOOK: Duration = Duration::from_secs(1);
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    value: T,
+}
+
+pub fn to_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(&Versioned { version: VERSION, value }).unwrap_or_default()
+}
+
+pub fn from_json<T: DeserializeOwned>(name: &str, json: &[u8]) -> Result<T> {
+    let damaged = |why: String| Fault::failed(format!("cannot read the cluster's {name}: {why}"));
+    let Versioned::<serde_json::Value> { version, value } =
+        serde_json::from_slice(json).map_err(|why| damaged(why.to_string()))?;
+    match version {
+        VERSION => serde_json::from_value(value).map_err(|why| damaged(why.to_string())),
+        other => Err(damaged(format!("this rung reads version {VERSION}, not {other}"))),
+    }
+}
+
+/// A value and its revision.
+pub async fn read<T: DeserializeOwned>(bucket: &kv::Store, name: &str) -> Result<Option<(T, u64)>> {
+    let entry = patiently("read", || bucket.entry(name)).await?;
+    entry.map(|it| Ok((from_json(name, &it.value)?, it.revision))).transpose()
+}
+
+/// Gives the new revision, or none if someone else has changed it since `revision`, which is 0
+/// for a new one.
+pub async fn swap(
+    bucket: &kv::Store,
+    name: &str,
+    value: &impl Serialize,
+    revision: u64,
+) -> Result<Option<u64>> {
+    let json = to_json(value);
+    let step = || async {
+        match bucket.update(name, json.clone().into(), revision).await {
+            Err(why) if why.kind() == UpdateErrorKind::WrongLastRevision => {
+                // That may have been an earlier try.
+                let now = bucket.entry(name).await?;
+                Ok(now.filter(|it| it.value == json).map(|it| it.revision))
+            }
+            other => Ok::<_, async_nats::Error>(Some(other?)),
+        }
+    };
+    patiently("write", step).await
+}
+
+/// One of the cluster's own. One that has never been written is the default.
+pub trait Document:
+    Serialize + DeserializeOwned + Default + PartialEq + Send + Sync + 'static
+{
+    const NAME: &str;
+}
+
+impl Bus {
+    pub(crate) async fn document<T: Document>(&self) -> Result<T> {
+        Ok(read(&self.documents, T::NAME).await?.unwrap_or_default().0)
+    }
+
+    /// Applies `change` to the newest value, as often as it takes, and tells the followers.
+    pub(crate) async fn edit<T: Document, R>(
+        &self,
+        change: impl Fn(&mut T) -> Result<R>,
+    ) -> Result<R> {
+        loop {
+            let (mut value, revision) = read(&self.documents, T::NAME).await?.unwrap_or_default();
+            let result = change(&mut value)?;
+            if to_json(&value).len() + 1024 > self.client.max_payload() {
+                return Err(Fault::invalid(format!("the {} would be over max_payload", T::NAME)));
+            } else if swap(&self.documents, T::NAME, &value, revision).await?.is_some() {
+                let _ = self.client.publish(subject::<T>(), Default::default()).await;
+                let _ = self.client.flush().await;
+                return Ok(result);
+            }
+        }
+    }
+
+    /// Keeps a copy up to date, until the last receiver is dropped.
+    pub(crate) async fn follow<T: Document>(self: &Arc<Self>) -> Result<watch::Receiver<T>> {
+        let mut words = self.client.subscribe(subject::<T>()).await.map_err(Fault::failed)?;
+        let ((copy, receiver), bus) = (watch::channel(self.document().await?), self.clone());
+        tokio::spawn(async move {
+            while !copy.is_closed() {
+                let _ = tokio::time::timeout(LOOK, words.next()).await;
+                if let Ok(newest) = bus.document().await
+                    && newest != *copy.borrow()
+                {
+                    copy.send_replace(newest);
+                }
+            }
+        });
+        Ok(receiver)
+    }
+}
+
+fn subject<T: Document>() -> String {
+    format!("rung.changed.{}", T::NAME)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_version_is_refused_by_name() {
+        assert_eq!(from_json::<u8>("keys", &to_json(&7)).unwrap(), 7);
+        let error = from_json::<u8>("keys", br#"{"version": 2, "value": []}"#).unwrap_err();
+        assert!(error.message.ends_with("keys: this rung reads version 1, not 2"), "{error}");
+    }
+}

@@ -1,0 +1,29 @@
+//! Many machines as one server: [`Gateway`]s take requests, and [`Worker`]s serve them, over NATS.
+//!
+//! JetStream holds the queues, the keys, who has each session, and the paused ones. Whoever can use
+//! the NATS account is trusted as the operator is. Secrets' values travel only in pipes, which NATS
+//! does not store.
+
+#![forbid(unsafe_code)]
+
+mod bus;
+mod document;
+mod gateway;
+mod keys;
+mod ledger;
+mod objects;
+mod pipe;
+mod queue;
+mod records;
+mod roster;
+mod sweeper;
+mod tunnel;
+mod way;
+mod worker;
+
+pub use bus::{Bus, Login};
+pub use gateway::Gateway;
+pub use keys::SharedKeys;
+pub use worker::{Joined, Tiers, Worker};
+
+type Result<T> = std::result::Result<T, rung_server::Fault>;

@@ -1,0 +1,138 @@
+//! Who has each session, and where a paused one is stored.
+
+use std::time::Duration;
+
+use async_nats::jetstream::kv;
+use serde::{Deserialize, Serialize};
+
+use crate::bus::{Maker, patiently};
+use crate::objects::subjects;
+use crate::{Bus, Result, document};
+
+/// How long a lost session is told from one that never was.
+const MOURNING: Duration = Duration::from_hours(24);
+
+pub struct Records {
+    sessions: kv::Store,
+    /// The name of each lost session's key.
+    lost: kv::Store,
+}
+
+/// A new field needs a default.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    /// Its key's name.
+    pub key: String,
+    /// A worker's id. That worker has a copy of a paused session too.
+    pub owner: String,
+    pub paused: Option<Stored>,
+}
+
+/// A paused session in the object store. Each object's name starts with the id of the worker that
+/// wrote it and a slash, and no other worker writes a record that brings in such a name.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stored {
+    /// The session's own.
+    pub object: String,
+    /// Each ends with a slash and the part's id.
+    pub parts: Vec<String>,
+    /// Whether it was paused on a worker with a VM, and so may need one.
+    pub is_native: bool,
+}
+
+/// A record as it was read or written.
+#[derive(Debug, Clone)]
+pub struct Filed {
+    pub record: Record,
+    pub revision: u64,
+}
+
+/// Whether a session could have this id, which is then safe in a subject.
+fn is_id(text: &str) -> bool {
+    (1..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
+}
+
+impl Records {
+    pub async fn open(maker: &Maker) -> std::result::Result<Self, async_nats::Error> {
+        let sessions = maker.bucket("rung_sessions", Duration::ZERO).await?;
+        Ok(Self { sessions, lost: maker.bucket("rung_lost", MOURNING).await? })
+    }
+
+    pub async fn get(&self, id: &str) -> Result<Option<Filed>> {
+        if !is_id(id) {
+            return Ok(None);
+        }
+        let found = document::read(&self.sessions, id).await?;
+        Ok(found.map(|(record, revision)| Filed { record, revision }))
+    }
+
+    /// Gives none if the record is no longer `former`.
+    pub async fn swap(
+        &self,
+        id: &str,
+        former: Option<&Filed>,
+        record: Record,
+    ) -> Result<Option<Filed>> {
+        let revision = former.map_or(0, |it| it.revision);
+        let revision = document::swap(&self.sessions, id, &record, revision).await?;
+        Ok(revision.map(|revision| Filed { record, revision }))
+    }
+
+    pub async fn all(&self) -> Result<Vec<(String, Filed)>> {
+        let mut all = Vec::new();
+        for id in subjects(&self.sessions.stream, &self.sessions.prefix).await? {
+            all.extend(self.get(&id).await?.map(|filed| (id, filed)));
+        }
+        Ok(all)
+    }
+
+    /// Whether this key had the session, and its worker has gone with it.
+    pub async fn is_lost(&self, id: &str, key: &str) -> Result<bool> {
+        let owner = if is_id(id) { document::read::<String>(&self.lost, id).await? } else { None };
+        Ok(owner.is_some_and(|(owner, _)| owner == key))
+    }
+}
+
+impl Bus {
+    /// Removes a record, with its object, unless it has changed since.
+    pub(crate) async fn remove_record(&self, id: &str, filed: &Filed) -> Result<()> {
+        let bucket = &self.records.sessions;
+        let remove = || async {
+            if bucket.entry(id).await?.is_none_or(|it| it.revision != filed.revision) {
+                return Ok(false);
+            }
+            // The bucket's own way would leave a marker for ever.
+            Ok::<_, async_nats::Error>(bucket.stream.delete_message(filed.revision).await?)
+        };
+        if patiently("remove a session", remove).await?
+            && let Some(stored) = &filed.record.paused
+        {
+            self.paused.remove(&stored.object).await;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn lose(&self, id: &str, filed: &Filed) -> Result<()> {
+        document::swap(&self.records.lost, id, &filed.record.key, 0).await?;
+        self.remove_record(id, filed).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_of_version_1_is_read() {
+        let record: Record =
+            document::from_json("", include_bytes!("record-version-1.json")).unwrap();
+        let stored = record.paused.unwrap();
+        assert_eq!((&*record.key, &*record.owner, stored.is_native), ("team", "b2", true));
+        assert_eq!((&*stored.object, stored.parts.len()), ("a1/77", 1));
+    }
+
+    #[test]
+    fn an_id_cannot_be_a_wildcard() {
+        assert!(is_id("0a") && !["", "*", ">", "a.b", "a b"].into_iter().any(is_id));
+    }
+}

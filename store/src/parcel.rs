@@ -1,0 +1,134 @@
+//! A sealed folder as one tar stream, so that what is stored can go to another data folder.
+
+use std::fs;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use serde::de::IgnoredAny;
+
+use crate::data::{FILE, PART, PARTS};
+use crate::draft::{names_in, private_folder};
+use crate::{Check, Data, Error, Format, Part, PathContext, Result, Slot};
+
+/// A folder that is ready to be sent.
+#[derive(Debug)]
+pub struct Parcel {
+    folder: PathBuf,
+    /// Keeps a part's folder in place.
+    part: Option<Part>,
+}
+
+impl Parcel {
+    /// The id of the part that it holds, if it is one.
+    pub fn part(&self) -> Option<&str> {
+        self.part.as_ref().map(Part::id)
+    }
+
+    /// Writes it without its files' holes. This blocks.
+    pub fn write(&self, to: impl Write) -> Result<()> {
+        let mut archive = tar::Builder::new(to);
+        for name in names_in(&self.folder)? {
+            let path = self.folder.join(&name);
+            archive.append_path_with_name(&path, name).at("send", &path)?;
+        }
+        archive.into_inner().and_then(|mut to| to.flush()).at("send", &self.folder)
+    }
+}
+
+impl Data {
+    /// Each part that something needs, and then the thing itself. This blocks.
+    pub fn parcels(&self, format: Format, name: &str) -> Result<Vec<Parcel>> {
+        let (IgnoredAny, parts) = self.open(format, name)?;
+        let parts = parts
+            .into_iter()
+            .map(|it| Parcel { folder: self.root().join(PARTS).join(it.id()), part: Some(it) });
+        Ok(parts.chain([Parcel { folder: self.folder(format, name)?, part: None }]).collect())
+    }
+}
+
+impl Slot {
+    /// Stores what another data folder's [`parcels`](Data::parcels) hold, once every byte has been
+    /// checked. `fetch` is asked for the thing itself, and then by id for each part that is not here.
+    pub fn receive<R: Read>(
+        &self,
+        mut fetch: impl FnMut(Option<&str>) -> io::Result<R>,
+    ) -> Result<()> {
+        let (data, draft) = (self.data(), self.draft()?);
+        unpack(fetch(None), self.format, draft.path())?;
+        let mut parts = Vec::new();
+        for id in fs::read_to_string(draft.path().join(PARTS)).at("read", draft.path())?.lines() {
+            if id.contains('/') || id.starts_with('.') {
+                return Err(Error::BadName { kind: PART.kind, name: id.into() });
+            } else if let Ok(part) = data.part(id) {
+                parts.push((part, None));
+                continue;
+            }
+            let name = format!("part-{}-{}", parts.len(), self.name());
+            let aside = data.draft(&name)?.ok_or(Error::InUse { kind: PART.kind, name })?;
+            unpack(fetch(Some(id)), PART, aside.path())?;
+            parts.push((Part::open(aside.path().join(FILE))?.pinned_as(id)?, Some(aside)));
+        }
+        let _parts = data.lock_parts()?;
+        parts.iter().try_for_each(|(part, _)| data.keep(part))?;
+        draft.publish(&private_folder(data.shelf(self.format))?.join(self.name()))
+    }
+}
+
+/// Takes only plain files with plain names.
+fn unpack(from: io::Result<impl Read>, format: Format, folder: &Path) -> Result<()> {
+    let unpack = |from| {
+        for entry in tar::Archive::new(from).entries()? {
+            let mut entry = entry?;
+            let (path, kind) = (entry.path()?.into_owned(), entry.header().entry_type());
+            if path.file_name() != Some(path.as_os_str())
+                || !(kind.is_file() || kind.is_gnu_sparse())
+            {
+                return Err(io::Error::other(format!("{} is not a plain file", path.display())));
+            }
+            entry.unpack(folder.join(path))?;
+        }
+        Ok(())
+    };
+    from.and_then(unpack).at("receive", folder)?;
+    format.unseal(folder, Check::Full).map(|IgnoredAny| ())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+    use std::os::unix::fs::FileExt;
+
+    use super::*;
+
+    #[test]
+    fn a_session_arrives_with_its_parts_or_not_at_all() {
+        let folder = tempfile::tempdir().unwrap();
+        let [here, there] = ["a", "b"].map(|it| Data::at(folder.path().join(it)).unwrap());
+        File::create(folder.path().join("disk")).unwrap().write_all_at(b"end", 1 << 30).unwrap();
+        let part = Part::open(folder.path().join("disk")).unwrap();
+        let slot = here.claim(Data::SESSION, "one").unwrap();
+        let draft = slot.draft().unwrap();
+        fs::write(draft.path().join("files"), "contents").unwrap();
+        slot.store(draft, &"about", std::slice::from_ref(&part)).unwrap();
+
+        let pack = |parcel: &Parcel| {
+            let mut bytes = Vec::new();
+            parcel.write(&mut bytes).unwrap();
+            bytes
+        };
+        let packed: Vec<_> = here.parcels(Data::SESSION, "one").unwrap().iter().map(pack).collect();
+        assert!(packed[0].len() < 1 << 20);
+        let slot = there.claim(Data::SESSION, "one").unwrap();
+        let mut spoilt = packed[0].clone();
+        let at = spoilt.windows(3).position(|it| it == b"end").unwrap();
+        spoilt[at] = b'b';
+        let error = slot.receive(|id| Ok(&id.map_or(&packed[1], |_| &spoilt)[..])).unwrap_err();
+        assert!(error.to_string().contains("fails its checksum") && !slot.is_taken(), "{error}");
+
+        slot.receive(|id| Ok(&packed[usize::from(id.is_none())][..])).unwrap();
+        let (about, parts) = there.open::<String>(Data::SESSION, "one").unwrap();
+        assert_eq!((&*about, parts[0].id()), ("about", part.id()));
+        // A part that is here is not asked for.
+        slot.receive(|id| id.map_or(Ok(&packed[1][..]), |_| Err(io::Error::other("no")))).unwrap();
+    }
+}
