@@ -6,10 +6,10 @@ PROFILE := wasm-runtimes/python/profile
 LINTERS := target/linters/bin
 PYTHON_SOURCE := guest/python wasm-runtimes/python wasm-runtimes/numpy tests/numpy/check.py \
 	bench/src cli/src examples tests/conformance \
-	sdk/python/src server/e2b/guest tiers/src/vm/install
+	scripts sdk/python/src server/e2b/guest tiers/src/vm/install
 
-.PHONY: demo test end-to-end-tests other-tests test-numpy python-profile lint style bench peers \
-	conformance build packages
+.PHONY: demo test end-to-end-tests other-tests test-kvm test-numpy python-profile lint style bench peers \
+	conformance dist test-dist build packages
 
 demo: build
 	@$(RUNG) setup
@@ -29,6 +29,10 @@ end-to-end-tests:
 other-tests:
 	$(TEST) --lib --bins --test '[!e]*'
 	$(TEST) --doc
+
+# The only target that opens this host's /dev/kvm in a test.
+test-kvm: packages
+	RUNG_TEST_KVM=1 $(TEST) --test e2e
 
 # The pack takes too long to build for `make test`. A cache of its own keeps it from the other tests.
 test-numpy: export RUNG_HOME := $(CURDIR)/target/numpy-cache
@@ -61,6 +65,16 @@ conformance: build
 	$(RUNG) setup
 	rm -rf target/conformance
 	cargo run --locked --release -p rung-tests --bin conformance -- $(RUNG) target/conformance
+
+# Static, so that it runs on any Linux. Only the last link differs from `make build`'s.
+dist: packages
+	cargo rustc --locked --release --bin rung -- -C target-feature=+crt-static
+	python3 -m venv target/dist/tools
+	target/dist/tools/bin/pip install --quiet wheel==0.45.1
+	target/dist/tools/bin/python scripts/package.py $(RUNG) target/dist
+
+test-dist: dist
+	sh tests/dist/check.sh target/dist
 
 build: packages
 	cargo build --locked --release

@@ -17,7 +17,7 @@ use crate::options::{Options, tier};
   rung run -c 'print(1 + 1)'
   rung run --file sales.csv --pip pandas --out results report.py
   rung exec -- git --version")]
-struct Cli {
+pub struct Cli {
     #[command(subcommand)]
     command: Command,
 }
@@ -50,7 +50,7 @@ pub enum Command {
     Template(Template),
     /// Take back what a job wrote to its rw mounts
     Undo(Undo),
-    /// Show what the cache holds, or prune it
+    /// Show what the cache holds, prune it, or move it to another host
     Cache(Cache),
     /// Build the runtimes now, rather than on first use
     Setup(Setup),
@@ -58,6 +58,13 @@ pub enum Command {
     Doctor(Doctor),
     /// Time a small job in each tier, and against python3
     Bench(Bench),
+    /// Print the script that completes rung's commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    Man {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -241,6 +248,19 @@ pub enum CacheCommand {
         /// Remove every layer and snapshot
         #[arg(long, conflicts_with = "max")]
         all: bool,
+    },
+    /// Write the tiers and the installed packages to a file, for a host with no network
+    Export {
+        /// A new file, or - for stdout
+        file: PathBuf,
+        /// Just these entries
+        #[arg(value_name = "ENTRY")]
+        entries: Vec<String>,
+    },
+    /// Add what `export` wrote. It holds native code, so take only a file that you trust
+    Import {
+        /// The file, or - for stdin
+        file: PathBuf,
     },
 }
 

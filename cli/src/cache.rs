@@ -1,6 +1,10 @@
 //! `rung cache`.
 
-use rung_scheduler::{ByteSize, Cache, Cached, Result, Store};
+use std::fs::{self, File};
+use std::io::{self, IsTerminal};
+use std::path::Path;
+
+use rung_scheduler::{ByteSize, Cache, Cached, Error, Result, Store};
 use serde_json::json;
 
 use crate::args::{self, CacheCommand};
@@ -24,8 +28,48 @@ pub fn run(command: args::Cache) -> Result<u8> {
                 )),
             }
         }
+        CacheCommand::Export { file, entries } => {
+            let names = if entries.is_empty() { cache.portable()? } else { entries };
+            export(&store, &names, &file)?;
+            tell("exported", &names, command.json && file != Path::new("-"));
+        }
+        CacheCommand::Import { file } => {
+            let added = match file.to_str() {
+                Some("-") => store.import(io::stdin(), "stdin".as_ref()),
+                _ => store.import(File::open(&file).map_err(|why| unusable(&file, &why))?, &file),
+            };
+            tell("imported", &added?, command.json);
+        }
     }
     Ok(0)
+}
+
+fn export(store: &Store, names: &[String], path: &Path) -> Result<()> {
+    let all = store.entries()?;
+    if let Some(name) = names.iter().find(|name| all.iter().all(|it| it.name != **name)) {
+        return Err(
+            Error::denied(format!("the cache has no entry {name}")).hint("see `rung cache`")
+        );
+    } else if names.is_empty() {
+        return Err(Error::denied("the cache has nothing to export").hint("run `rung setup`"));
+    } else if path == Path::new("-") && io::stdout().is_terminal() {
+        return Err(Error::denied("stdout is a terminal").hint("name a file"));
+    } else if path == Path::new("-") {
+        return Ok(store.export(names, io::stdout(), "stdout".as_ref())?);
+    }
+    let file = File::create_new(path).map_err(|why| unusable(path, &why))?;
+    Ok(store.export(names, file, path).inspect_err(|_| drop(fs::remove_file(path)))?)
+}
+
+fn unusable(path: &Path, why: &io::Error) -> Error {
+    Error::denied(format!("cannot use {}: {why}", path.display()))
+}
+
+fn tell(what: &str, names: &[String], json: bool) {
+    match json {
+        true => drop(words::print_json(&json!({ what: names }))),
+        false => words::say(format_args!("{what} {} entries", names.len())),
+    }
 }
 
 fn list(store: &Store, all: &[Cached], cap: ByteSize, json: bool) {

@@ -18,6 +18,7 @@ mod job;
 mod keeper;
 mod keys;
 mod lines;
+mod manual;
 mod options;
 mod printer;
 mod progress;
@@ -71,6 +72,8 @@ fn start(command: Command, early: &mut Option<Stage>) -> Result<u8> {
         Command::Mcp(options) => return serve::mcp(*options),
         Command::Key(command) => return keys::run(command),
         Command::Cache(cache) => return cache::run(cache),
+        Command::Completions { shell } => return manual::completions(shell),
+        Command::Man { folder } => return manual::pages(&folder),
         Command::Undo(undo) => return undo::run(&undo),
         Command::Session(session) => return stored::session(session),
         Command::Template(args::Template::Build(build)) => Task::Build(build),

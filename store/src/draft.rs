@@ -82,6 +82,12 @@ impl Draft {
         File::open(above).and_then(|above| above.sync_all()).at("write", above)
     }
 
+    /// Puts its folder `name` at `target`, which is free.
+    pub(crate) fn publish_folder(&self, name: &str, target: &Path) -> Result<()> {
+        sync_tree(&self.folder).at("write", &self.folder)?;
+        fs::rename(self.folder.join(name), target).at("create", target)
+    }
+
     /// Takes `target` away in one step, to be removed with this.
     pub(crate) fn discard(self, target: &Path) -> Result<()> {
         fs::rename(target, &self.folder).at("remove", target)

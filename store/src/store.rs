@@ -11,6 +11,7 @@ use crate::draft::{check_private, private_folder, remove_tree, sync_tree};
 use crate::{Build, Draft, Error, PathContext, Progress, Result};
 
 const ENTRIES: &str = "entries";
+const BUILDS: &str = "builds";
 const SCRATCH: &str = "tmp";
 
 /// Names a cache entry by everything that goes into it.
@@ -94,14 +95,11 @@ impl Store {
         progress: &dyn Progress,
         make: impl FnOnce(&Build<'_>) -> Result<()>,
     ) -> Result<PathBuf> {
-        if let Some(entry) = self.find(recipe)? {
+        if let Some(entry) = self.find_or_unpack(recipe, progress)? {
             return Ok(entry);
         }
-        let entry = self.private_folder(ENTRIES)?.join(recipe.key());
-        let builds = self.private_folder("builds")?;
-        // Locks and work folders go by name, not by key, so that a build also clears what a killed
-        // build of an older recipe left.
-        let _lock = lock(&builds.join(format!("{}.lock", recipe.name)), recipe, progress)?;
+        let entry = self.private_entries()?.join(recipe.key());
+        let (builds, _lock) = (self.private_folder(BUILDS)?, self.lock_build(recipe, progress)?);
         if let Some(entry) = self.find(recipe)? {
             return Ok(entry);
         }
@@ -131,7 +129,7 @@ impl Store {
 
     /// Makes a draft the entry, in place of any that is there.
     pub fn publish(&self, draft: &Draft, recipe: &Recipe) -> Result<PathBuf> {
-        let entry = self.private_folder(ENTRIES)?.join(recipe.key());
+        let entry = self.private_entries()?.join(recipe.key());
         draft.publish(&entry).map(|()| entry)
     }
 
@@ -143,6 +141,16 @@ impl Store {
     /// Where the entry `key` is, or would be.
     pub fn entry_path(&self, key: &str) -> PathBuf {
         self.root.join(ENTRIES).join(key)
+    }
+
+    /// Locks and work folders go by name, not by key, so that a build also clears what a killed
+    /// build of an older recipe left.
+    pub(crate) fn lock_build(&self, recipe: &Recipe, progress: &dyn Progress) -> Result<File> {
+        lock(&self.private_folder(BUILDS)?.join(format!("{}.lock", recipe.name)), recipe, progress)
+    }
+
+    pub(crate) fn private_entries(&self) -> Result<PathBuf> {
+        self.private_folder(ENTRIES)
     }
 
     pub(crate) fn drafts_path(&self) -> PathBuf {

@@ -1,7 +1,7 @@
 //! End-to-end tests of the `rung` binary.
 //!
 //! Tests named `vm::…` run here on back end `emulated`. In the lab, this same program runs some or all
-//! of them on `kvm`.
+//! of them on `kvm`. With `RUNG_TEST_KVM=1` it runs just those, on this host's own KVM.
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "all of this is test code")]
 
@@ -72,7 +72,7 @@ fn main() {
     rung_scheduler::child_main();
     let arguments = Arguments::from_args();
     let mut trials = vm_trials();
-    if !rung_tests::lab::inside() {
+    if rung::vm_backend() == "emulated" {
         // The longest go first.
         trials.splice(..0, lab::trials(&trials));
         let rest = [
@@ -98,13 +98,13 @@ fn main() {
             wasi::trials(),
         ];
         trials.extend(rest.into_iter().flatten());
-        if !arguments.list {
-            // Installing them is mostly waiting, which would else hold up every thread of tests.
-            if arguments.filter.is_none() {
-                std::thread::spawn(clients::installed);
-            }
-            rung::set_up();
+        // Installing them is mostly waiting, which would else hold up every thread of tests.
+        if !arguments.list && arguments.filter.is_none() {
+            std::thread::spawn(clients::installed);
         }
+    }
+    if !arguments.list && !rung_tests::lab::inside() {
+        rung::set_up();
     }
     let conclusion = libtest_mimic::run(&arguments, trials);
     let _ = std::fs::remove_dir_all(rung::data());

@@ -5,13 +5,14 @@ use std::fs;
 use libtest_mimic::Trial;
 use serde_json::json;
 
-use crate::rung::{AMPLE_TIME, Run, TESTS, assert_includes, json, rung};
+use crate::rung::{AMPLE_TIME, Run, TESTS, assert_includes, assert_says, json, rung};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials!("mounts::":
         mounts_work_in_wasm,
         a_mount_can_be_the_working_directory,
         a_granted_module_hides_a_standard_one,
+        the_example_projects_tests_leave_its_folder_alone,
     )
 }
 
@@ -68,6 +69,13 @@ fn a_mount_can_be_the_working_directory() {
         assert_eq!(folder.path().join("made").exists(), status == "ok");
     }
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+}
+
+fn the_example_projects_tests_leave_its_folder_alone() {
+    let project = format!("{TESTS}/../examples/project");
+    let output = rung(["run", "--dir", &project, &format!("{project}/test_notes.py")]).run();
+    assert_says(&output, 0, &["Ran 2 tests", "OK"]);
+    assert_eq!(fs::read_to_string(project + "/notes.txt").unwrap(), "Descale the kettle.\n");
 }
 
 fn a_granted_module_hides_a_standard_one() {

@@ -22,7 +22,8 @@ const PATIENCE: Duration = Duration::from_secs(400);
 
 /// The back end that VMs must run on here.
 pub fn vm_backend() -> &'static str {
-    if rung_tests::lab::inside() { "kvm" } else { "emulated" }
+    let is_asked = std::env::var_os("RUNG_TEST_KVM").is_some_and(|value| value == "1");
+    if rung_tests::lab::inside() || is_asked { "kvm" } else { "emulated" }
 }
 
 /// Builds both tiers once, with progress shown, so that no test has to.

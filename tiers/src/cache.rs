@@ -11,6 +11,8 @@ use crate::{ByteSize, Error, NumpyPack, Result, vm, wasi};
 const DEFAULT_CAP: ByteSize = ByteSize::mib(10 << 10);
 /// What rung makes again in seconds, or with one install.
 const DISPOSABLE: [&str; 5] = ["layer", "older", "preloaded", wasi::ENTRY, "snapshot"];
+/// What each host makes from the rest with no network, and for its own processor or user.
+const LOCAL: [&str; 3] = ["agent", "code", "tree"];
 /// A rung that has just found an entry may not have opened it yet.
 const JUST_USED: Duration = Duration::from_secs(60);
 
@@ -67,6 +69,14 @@ impl Cache<'_> {
             self.0.prune(0, |it| !is_disposable(it) && !current.contains(&it.name))?;
         removed.extend(self.0.prune(cap.0, is_disposable)?);
         Ok(removed)
+    }
+
+    /// What another host needs to run jobs with no network: this rung's tiers, and the layers.
+    pub fn portable(&self) -> Result<Vec<String>> {
+        let (current, mut entries) = (self.current()?, self.0.entries()?);
+        entries.retain(|it| it.kind() == "layer" || current.contains(&it.name));
+        entries.retain(|it| !LOCAL.contains(&it.kind()));
+        Ok(entries.into_iter().map(|it| it.name).collect())
     }
 
     /// What rung does by itself, after adding an entry. Another rung's tiers are left alone.

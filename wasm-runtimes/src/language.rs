@@ -58,7 +58,7 @@ impl Language {
     /// The interpreter, built first if need be.
     pub fn ensure(self, store: &Store, progress: &dyn Progress) -> Result<Interpreter> {
         let [_, code, snapshot] = self.recipes()?;
-        if let Some(found) = store.find(&snapshot)? {
+        if let Some(found) = store.find_or_unpack(&snapshot, progress)? {
             return Ok(self.at(found));
         }
         let engine = self.engine(store, progress)?;

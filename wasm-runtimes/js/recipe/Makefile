@@ -24,5 +24,7 @@ unpack:
 
 # The stack comes first in memory, so that overflowing it traps.
 link: $(OBJECTS)
+	mkdir ../out/licenses
+	sed "/\*\//q" quickjs/quickjs.c > ../out/licenses/quickjs-ng
 	clang -o ../out/quickjs.wasm $^ -mexec-model=reactor \
 	    -Wl,--stack-first,-z,stack-size=8388608,--strip-debug,--export=rung_interrupt_words

@@ -14,7 +14,7 @@ ARCHIVES := lib/libz.a lib/libbz2.a lib/liblzma.a lib/libsqlite3.a
 unpack: $(addsuffix /debian,$(PYTHON) sqlite3 zlib bzip2 xz-utils) include/errno.h
 configure: $(PYTHON)/Makefile $(ARCHIVES)
 compile: $(PYTHON)/libpython3.13.a
-link: $(OUT)/python.wasm $(OUT)/root $(OUT)/suite
+link: $(OUT)/python.wasm $(OUT)/root $(OUT)/suite $(OUT)/licenses
 
 %/debian:
 	sh recipe/unpack.sh $*
@@ -129,6 +129,14 @@ $(OUT)/root:
 	install -D -m 644 debian/etc/mime.types $@/etc/mime.types
 	python3.13 -m compileall -q --invalidation-mode unchecked-hash -s $@ -p / $@/usr/lib/python3.13
 	python3.13 recipe/describe_linux.py > $@/usr/lib/rung/linux.txt
+
+# The terms of all that the engine and its files are made from.
+$(OUT)/licenses:
+	mkdir $@
+	cp $(PYTHON)/Doc/license.rst $@/cpython
+	for it in $(PYTHON) sqlite3 zlib bzip2 xz-utils; do cp $$it/debian/copyright $@/$$it || exit; done
+	for it in wasi-libc libclang-rt-19-dev-wasm32 tzdata media-types; do \
+	    cp debian/usr/share/doc/$$it/copyright $@/$$it || exit; done
 
 # CPython's own tests, with which the tiers are compared.
 $(OUT)/suite:

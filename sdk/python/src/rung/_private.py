@@ -2,13 +2,13 @@
 
 import atexit
 import contextlib
+import importlib.metadata
 import json
 import os
 import shutil
 import subprocess
 import threading
 from dataclasses import dataclass
-from pathlib import Path
 
 from rung._errors import Unreachable
 
@@ -37,9 +37,17 @@ def address() -> tuple[str, str]:
         return _server.url, _server.key
 
 
+def _packaged() -> str | None:
+    """The program of a release's wheel, whose environment need not be on the PATH."""
+    for distribution in importlib.metadata.distributions(name="rung-sandbox"):
+        for file in distribution.files or []:
+            if file.parts[-2:] == ("bin", "rung"):
+                return shutil.which(str(file.locate()))
+    return None
+
+
 def _binary() -> str:
-    packaged = Path(__file__).parent / "bin" / "rung"
-    found = os.environ.get("RUNG_BINARY") or shutil.which(str(packaged)) or shutil.which("rung")
+    found = os.environ.get("RUNG_BINARY") or _packaged() or shutil.which("rung")
     if not found:
         raise Unreachable(
             "there is no rung program on the PATH",

@@ -1,0 +1,107 @@
+"""Makes the release archive and the wheel: `package.py RUNG FOLDER`. `make dist` runs it.
+
+Both hold one tree, with `bin` and `share`. rung looks for its runtimes in `share/rung`.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+TARGET = "x86_64-unknown-linux-gnu"
+PLATFORMS = "manylinux_2_17_x86_64.musllinux_1_2_x86_64"
+# An older processor than the builder's compiles its own native code from these.
+ENGINES = ("cpython", "quickjs")
+INTERPRETERS = ("python", "javascript")
+COMPLETIONS = {
+    "bash": "bash-completion/completions/rung",
+    "fish": "fish/vendor_completions.d/rung.fish",
+    "zsh": "zsh/site-functions/_rung",
+}
+NOTICES = ("LICENSE", "LICENCE", "COPYING", "COPYRIGHT", "NOTICE", "UNLICENSE")
+
+
+def run(*words: str | Path) -> str:
+    return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def add_runtimes(rung: Path, share: Path) -> None:
+    run(rung, "setup", "--tier=wasm", "--no-numpy")
+    run(rung, "cache", "prune", "--all")
+    cache = json.loads(run(rung, "cache", "--json"))
+    names = {entry["kind"]: entry["name"] for entry in cache["entries"]}
+    (share / "rung").mkdir(parents=True)
+    for kind in ENGINES + INTERPRETERS:
+        run(rung, "cache", "export", share / f"rung/{names[kind]}.tar.gz", names[kind])
+    for kind in ENGINES:
+        terms = Path(cache["folder"], "entries", names[kind], "licenses")
+        shutil.copytree(terms, share / "doc/rung/licenses", dirs_exist_ok=True)
+
+
+def add_program_licenses(folder: Path) -> None:
+    """Those of the crates, and of the two libraries that are linked in."""
+    used = run("cargo", "tree", "--locked", "--workspace", "-e=normal", "--prefix=none")
+    linked = {tuple(line.split()[:2]) for line in used.splitlines()}
+    metadata = run("cargo", "metadata", "--format-version=1", f"--filter-platform={TARGET}")
+    sections = []
+    for crate in json.loads(metadata)["packages"]:
+        if crate["source"] and (crate["name"], f"v{crate['version']}") in linked:
+            files = sorted(Path(crate["manifest_path"]).parent.iterdir())
+            files = [it for it in files if it.is_file() and it.name.upper().startswith(NOTICES)]
+            heading = f"== {crate['name']} {crate['version']}: {crate['license']} =="
+            texts = [it.read_text(errors="replace") for it in files]
+            sections.append("\n\n".join([heading, *crate["authors"], *texts]))
+    write(folder / "crates", "\n\n".join(sections))
+    shutil.copy("/usr/share/doc/libc6/copyright", folder / "glibc")
+    for name in ("Apache-2.0", "LGPL-2.1"):
+        shutil.copy(f"/usr/share/common-licenses/{name}", folder)
+
+
+def make_tree(program: Path, tree: Path) -> None:
+    share, docs = tree / "share", tree / "share/doc/rung"
+    add_runtimes(program, share)
+    add_program_licenses(docs / "licenses")
+    for name in ("README.md", "SECURITY.md", "ARCHITECTURE.md", "LICENSE"):
+        shutil.copy(ROOT / name, docs)
+    for name in ("docs", "deploy", "examples"):
+        shutil.copytree(ROOT / name, docs / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for shell, path in COMPLETIONS.items():
+        write(share / path, run(program, "completions", shell))
+    run(program, "man", share / "man/man1")
+    (tree / "bin").mkdir()
+    shutil.copy(program, tree / "bin/rung")
+
+
+def make_wheel(tree: Path, work: Path, out: Path) -> str:
+    wheel = (sys.executable, "-m", "wheel")
+    run(sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", work, ROOT / "sdk/python")
+    (plain,) = work.glob("*.whl")
+    run(*wheel, "unpack", "--dest", work / "wheel", plain)
+    (unpacked,) = (work / "wheel").iterdir()
+    shutil.copytree(tree / "bin", unpacked / f"{unpacked.name}.data/scripts")
+    shutil.copytree(tree / "share", unpacked / f"{unpacked.name}.data/data/share")
+    run(*wheel, "pack", "--dest-dir", out, unpacked)
+    return run(*wheel, "tags", "--remove", f"--platform-tag={PLATFORMS}", out / plain.name).strip()
+
+
+def main(program: Path, out: Path) -> None:
+    os.environ["RUNG_HOME"] = str(out / "cache")
+    name = f"rung-{run(program, '--version').split()[1]}-x86_64-linux"
+    with tempfile.TemporaryDirectory(dir=out) as folder:
+        work, archive = Path(folder), out / f"{name}.tar.gz"
+        make_tree(program, work / name)
+        run("tar", "--owner=0", "--group=0", "--mode=go=rX", "-C", work, "-czf", archive, name)
+        print(archive, out / make_wheel(work / name, work, out), sep="\n")
+
+
+if __name__ == "__main__":
+    main(*(Path(word).resolve() for word in sys.argv[1:]))
