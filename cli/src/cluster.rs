@@ -129,9 +129,14 @@ pub fn work(Work { tiers, name, limits, cluster }: Work) -> Result<u8> {
             let _ = draining.send(());
             limits.drain
         };
+        let hurry = async {
+            is_draining.await.ok()?;
+            second_signal(false).await;
+            Some(())
+        };
         tokio::select! {
             served = worker.serve(stop) => served,
-            Some(()) = async { is_draining.await.ok()?; Some(second_signal(false).await) } => Ok(()),
+            Some(()) = hurry => Ok(()),
         }
     })
 }

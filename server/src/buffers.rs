@@ -41,6 +41,7 @@ impl Buffers {
 }
 
 impl Charge {
+    /// Counts more bytes.
     pub fn add(&mut self, bytes: usize) {
         self.1 += bytes;
         self.0.0.fetch_add(bytes, Relaxed);

@@ -286,7 +286,8 @@ mod tests {
         }
         assert!(keys.find("00").or(keys.find("rung_01")).is_none());
         assert_eq!(keys.add_first().unwrap(), None);
-        assert!(keys.add("old", None, Quotas::default()).is_err());
+        let (twin, _) = StoredKey::new("old", None, Quotas::default()).unwrap();
+        assert!(keys.add("old", &twin).is_err());
 
         keys.remove("old").unwrap();
         let secret = fs::read_to_string(keys.add_first().unwrap().unwrap()).unwrap();

@@ -47,6 +47,13 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Does `work` in a task of its own, which goes on if the client hangs up.
+pub async fn to_the_end<T: Send + 'static, E: From<Fault> + Send + 'static>(
+    work: impl Future<Output = Result<T, E>> + Send + 'static,
+) -> Result<T, E> {
+    tokio::spawn(work).await.map_err(Fault::failed)?
+}
+
 /// Tells the operator of something that no caller hears of.
 pub fn warn(words: impl std::fmt::Display) {
     use std::io::Write;

@@ -93,9 +93,12 @@ def test_a_dead_worker_loses_only_what_it_says_it_has(cluster):
 
 
 def test_large_files_pass_and_secrets_and_keys_are_not_stored(cluster):
-    assert "authorization" in cluster.rung(
-        "key", "list", RUNG_CLUSTER=f"tls://rung:wrong@127.0.0.1:{cluster.port}"
-    ).stderr
+    assert (
+        "authorization"
+        in cluster.rung(
+            "key", "list", RUNG_CLUSTER=f"tls://rung:wrong@127.0.0.1:{cluster.port}"
+        ).stderr
+    )
     (cluster.folder / "policy.toml").write_text('ceiling-net = ["a.test"]')
     made = cluster.rung("key", "new", "net", f"--policy={cluster.folder / 'policy.toml'}")
     cluster.key = made.stdout.strip()

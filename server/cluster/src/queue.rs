@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use async_nats::jetstream::consumer::{PullConsumer, pull};
-use async_nats::jetstream::context::PublishErrorKind;
+use async_nats::jetstream::context::PublishError;
 use async_nats::jetstream::message::PublishMessage;
 use async_nats::jetstream::stream::{Config, DiscardPolicy, RetentionPolicy};
-use async_nats::jetstream::{self, Message};
+use async_nats::jetstream::{self, ErrorCode, Message};
 use bincode::{Decode, Encode};
 use futures_util::StreamExt;
 use rung_scheduler::Abandoned;
@@ -83,7 +83,7 @@ impl Queue {
         let message = PublishMessage::build().message_id(id).payload(encode(ticket));
         let push = || async {
             match self.context.send_publish(self.subject.clone(), message.clone()).await?.await {
-                Err(why) if why.kind() == PublishErrorKind::MaxMessagesExceeded => Ok(false),
+                Err(why) if is_full(&why) => Ok(false),
                 stored => stored.map(|_| true),
             }
         };
@@ -103,6 +103,12 @@ impl Queue {
         }
         message
     }
+}
+
+/// NATS has one code for all that a stream has no room for.
+fn is_full(why: &PublishError) -> bool {
+    let cause = std::error::Error::source(why).and_then(|it| it.downcast_ref::<jetstream::Error>());
+    cause.is_some_and(|it| it.error_code() == ErrorCode::STREAM_STORE_FAILED)
 }
 
 impl Bus {

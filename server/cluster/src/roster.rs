@@ -69,7 +69,7 @@ impl Roster {
         self.check_served(true)?;
         let id = self.serving(true).min_by_key(|(_, it)| it.home_of.len()).map(|it| it.0.clone());
         let id = id.unwrap_or_default();
-        self.0.entry(id.clone()).and_modify(|it| drop(it.home_of.insert(key.into())));
+        self.0.entry(id.clone()).and_modify(|it| it.home_of.extend([key.into()]));
         Ok(id)
     }
 }

@@ -100,7 +100,11 @@ async fn sweep<F: Future<Output = Result<()>>>(
 
     let is_done = |id: &String| is_gone(id) && records.iter().all(|it| it.1.record.owner != *id);
     if now.0.keys().any(is_done) {
-        bus.edit(|roster: &mut Roster| Ok(roster.0.retain(|id, _| !is_done(id)))).await?;
+        bus.edit(|roster: &mut Roster| {
+            roster.0.retain(|id, _| !is_done(id));
+            Ok(())
+        })
+        .await?;
     }
     Ok(())
 }

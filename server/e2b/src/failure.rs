@@ -72,13 +72,6 @@ impl Failure {
     }
 }
 
-/// Does the work in a task of its own, which goes on if the client hangs up.
-pub async fn to_the_end<T: Send + 'static>(
-    work: impl Future<Output = Result<T>> + Send + 'static,
-) -> Result<T> {
-    tokio::spawn(work).await.map_err(|why| Failure::broken(why.to_string()))?
-}
-
 pub trait About<T> {
     /// Names the process that a refusal is about.
     fn about(self, subject: impl Display) -> Result<T>;

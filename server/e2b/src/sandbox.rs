@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use rung_scheduler::{Command, Files, Follower, Listed, Live, Thaw};
-use rung_server::{Admitted, App, Entry};
+use rung_server::{Admitted, App, Entry, to_the_end};
 
-use crate::failure::{About, Failure, Result, to_the_end};
+use crate::failure::{About, Failure, Result};
 use crate::record::{Names, Note, Record};
 
 pub const HOME: &str = "/home/user";

@@ -16,11 +16,11 @@ mod http;
 mod sessions;
 mod tools;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use rmcp::service::ServerInitializeError;
 use rung_scheduler::{Error, TierName};
-use rung_server::{App, Key};
+use rung_server::{App, Key, lock};
 
 use crate::connection::Connection;
 use crate::handler::Handler;
@@ -40,10 +40,6 @@ pub async fn serve_stdio(app: Arc<App>, key: Arc<Key>) -> Result<(), Error> {
     };
     connection.sessions.close().await;
     served
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// For a destructor, which may run after the runtime has ended.

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use super::{Entry, IN_WASM, Phase, check_quota};
 use crate::admission::Need;
+use crate::to_the_end;
 use crate::{App, Fault, Key, Secret, Settings, lock, token, warn};
 
 const VERSION: u32 = 1;
@@ -99,13 +100,6 @@ impl Drop for Place<'_> {
             storing.swap_remove(at);
         }
     }
-}
-
-/// Does `work` in a task that outlives its caller.
-async fn to_the_end<T: Send + 'static>(
-    work: impl Future<Output = Result<T, Fault>> + Send + 'static,
-) -> Result<T, Fault> {
-    tokio::spawn(work).await.map_err(Fault::failed)?
 }
 
 impl Entry {

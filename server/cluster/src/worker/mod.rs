@@ -91,8 +91,7 @@ impl Worker {
             state: State::Serving,
             home_of: Default::default(),
         };
-        bus.edit(|roster: &mut Roster| Ok(drop(roster.0.insert(id.clone(), member.clone()))))
-            .await?;
+        bus.edit(|roster: &mut Roster| Ok(roster.0.insert(id.clone(), member.clone()))).await?;
         let worker = Arc::new(Self {
             roster: bus.follow().await?,
             places: Semaphore::new(places).into(),

@@ -6,13 +6,13 @@ use axum::Json;
 use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode};
 use rung_scheduler::{ByteSize, Thaw};
-use rung_server::{Entry, NewSession, Settings, Size, Time};
+use rung_server::{Entry, NewSession, Settings, Size, Time, to_the_end};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::network::Network;
 use super::{Caller, DEFAULT_LIFE, snapshots, view};
-use crate::failure::{Failure, Result, to_the_end};
+use crate::failure::{Failure, Result};
 use crate::input::{header, json};
 use crate::record::{Names, Note, Record};
 use crate::sandbox::Sandbox;

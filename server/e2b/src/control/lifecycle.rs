@@ -7,11 +7,12 @@ use axum::body::Body;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use rung_scheduler::Thaw;
+use rung_server::to_the_end;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Caller, view};
-use crate::failure::{Failure, Result, to_the_end};
+use crate::failure::{Failure, Result};
 use crate::input::json;
 use crate::record::{Note, Record};
 use crate::sandbox::Sandbox;

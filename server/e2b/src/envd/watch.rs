@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use rung_scheduler::{Command, Follower, News};
-use rung_server::token;
+use rung_server::{to_the_end, token};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::Visit;
 use super::rpc::Outbox;
-use crate::failure::{Failure, Result, to_the_end};
+use crate::failure::{Failure, Result};
 use crate::record::Note;
 use crate::sandbox::{HELPER, Sandbox, join};
 
@@ -163,7 +163,7 @@ async fn start(visit: &Visit, watch: &Watch) -> Result<(Owner, Reader)> {
     // A watcher that starts after its client has left must still get an owner.
     let started = to_the_end(async move {
         let follower = sandbox.start(user, command).await?;
-        Ok((Owner(sandbox, Some(id)), Reader::new(follower, 0)))
+        Ok::<_, Failure>((Owner(sandbox, Some(id)), Reader::new(follower, 0)))
     });
     let (owner, mut reader) = started.await?;
     patiently(reader.next()).await?;
