@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_nats::connection::State;
-use async_nats::jetstream::{self, kv};
+use async_nats::jetstream::{self, kv, stream};
 use async_nats::{Client, ConnectOptions, Event, ServerAddr};
 use axum::body::Bytes;
 use axum::http::StatusCode;
@@ -157,20 +157,19 @@ impl Maker {
         name: &str,
         max_age: Duration,
     ) -> std::result::Result<kv::Store, async_nats::Error> {
-        if self.context.get_key_value(name).await.is_err() {
-            let (bucket, num_replicas) = (name.into(), self.replicas);
-            let config = kv::Config { bucket, max_age, num_replicas, ..Default::default() };
-            // Another member may be making it too.
-            if let Err(why) = self.context.create_key_value(config).await {
-                self.context.get_key_value(name).await.map_err(|_| why)?;
-            }
-        }
-        let mut config =
-            self.context.get_key_value(name).await?.stream.cached_info().config.clone();
-        // A direct read may be answered by a replica that is behind.
-        if std::mem::take(&mut config.allow_direct) {
-            self.context.update_stream(config).await?;
-        }
+        // The client's own way fails on NATS 2.9, forbids removing an entry outright, and allows
+        // direct reads, which a replica that is behind may answer.
+        let config = stream::Config {
+            name: format!("KV_{name}"),
+            subjects: vec![format!("$KV.{name}.>")],
+            max_messages_per_subject: 1,
+            max_age,
+            allow_rollup: true,
+            discard: stream::DiscardPolicy::New,
+            num_replicas: self.replicas,
+            ..Default::default()
+        };
+        self.context.get_or_create_stream(config).await?;
         Ok(self.context.get_key_value(name).await?)
     }
 }
