@@ -61,7 +61,7 @@ def test_work_climbs_from_a_wasm_worker_to_one_with_a_vm(cluster):
     for event in events(one, "/v1/run", body):
         seen.append(event)
         if event["type"] == "call":
-            ok(two.post(f"/v1/calls/{event['id']}", json={"result": 7}), 204)
+            ok(two.post(f"/v1/calls/{event['id']}", json={"value": 7}), 204)
     result, kinds = seen[-1]["result"], Counter(it["type"] for it in seen)
     assert (result["tier"], kinds["call"], kinds["climbed"]) == ("vm", 1, 1), seen
     assert "".join(it["text"] for it in seen if it["type"] == "stdout") == result["stdout"]
