@@ -68,7 +68,7 @@ conformance: build
 
 # Static, so that it runs on any Linux. Only the last link differs from `make build`'s.
 dist: packages
-	cargo rustc --locked --release --bin rung -- -C target-feature=+crt-static
+	cargo rustc --locked --release -p rung --bin rung -- -C target-feature=+crt-static
 	python3 -m venv target/dist/tools
 	target/dist/tools/bin/pip install --quiet wheel==0.45.1
 	target/dist/tools/bin/python scripts/package.py $(RUNG) target/dist

@@ -21,6 +21,7 @@ pub struct Subject {
     is_optional: bool,
     needs_warming: bool,
     is_rare: bool,
+    rest: Duration,
     backend: Option<Backend>,
     times: Vec<Duration>,
 }
@@ -36,6 +37,7 @@ impl Subject {
             is_optional: false,
             needs_warming: true,
             is_rare: false,
+            rest: Duration::ZERO,
             backend: None,
             times: Vec::new(),
         }
@@ -82,6 +84,11 @@ impl Subject {
     /// Gives it the turns of a very slow one.
     pub fn rare(self, is_rare: bool) -> Self {
         Self { is_rare, ..self }
+    }
+
+    /// Lengthens the pause after each of its turns.
+    pub fn resting(self, rest: Duration) -> Self {
+        Self { rest, ..self }
     }
 
     /// Takes its peak memory, in a run that is not timed.
@@ -131,7 +138,7 @@ impl Subject {
             _ => 40,
         };
         let least = Duration::from_millis(millis);
-        tokio::time::sleep(least + last.min(least * 2)).await;
+        tokio::time::sleep(self.rest + least + last.min(least * 2)).await;
     }
 
     async fn once(&mut self) -> Option<Duration> {

@@ -17,7 +17,7 @@ const RATIOS: [(&str, &str, &str, f64); 13] = [
     ("cpu", "wasm", UNSANDBOXED, 2.0),
     ("cpu", "wasm", "pyeryx", 1.0),
     ("cpu", "wasm", "Pyodide", 1.0),
-    ("chart", "process", UNSANDBOXED, 1.0),
+    ("chart", "process, from a template", UNSANDBOXED, 1.0),
     ("libraries", "fresh JS sandbox", "node -e", 1.0 / 40.0),
     ("libraries", "sympy, wasm", "sympy, unsandboxed", 1.0 / 20.0),
     ("libraries", "numpy, wasm", "numpy, unsandboxed", 1.0 / 10.0),

@@ -117,9 +117,10 @@ impl Scheduler {
         self.children.expect_a_worker();
     }
 
-    /// Sets how many restored VMs wait for each of the last few kinds of job. It starts at one.
+    /// Sets how many Linux sandboxes wait for each of the last few kinds of job. It starts at one.
     pub fn keep_warm(&self, count: usize) {
         self.vm.keep_warm(count);
+        [&self.gvisor, &self.process].iter().for_each(|tier| tier.keep_warm(count));
     }
 
     /// Has VMs waiting for jobs with this policy and no packages, unless that needs any set-up.

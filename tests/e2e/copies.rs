@@ -30,7 +30,7 @@ pub fn vm_trials() -> Vec<Trial> {
     )
 }
 
-fn with_scheduler(test: impl AsyncFnOnce(&Scheduler)) {
+pub fn with_scheduler(test: impl AsyncFnOnce(&Scheduler)) {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let scheduler = Scheduler::from_env().unwrap();
         test(&scheduler).await;
@@ -38,7 +38,7 @@ fn with_scheduler(test: impl AsyncFnOnce(&Scheduler)) {
     });
 }
 
-fn job(tier: TierName, code: &str) -> Job {
+pub fn job(tier: TierName, code: &str) -> Job {
     let mut job = Job::new(Work::Python(Script::inline(code)));
     (job.tier, job.policy.timeout) = (Some(tier), Some(std::time::Duration::from_secs(300)));
     job

@@ -1,4 +1,4 @@
-//! Set-up that goes wrong, in a cache of its own.
+//! Setting rung up, in a cache of its own.
 
 use std::fs;
 use std::path::Path;
@@ -9,7 +9,7 @@ use rustix::process::Signal;
 
 use crate::index::Server;
 use crate::lifetime::{children, eventually, is_gone};
-use crate::rung::{Run, assert_says, finish, rung, signal, text};
+use crate::rung::{Run, assert_says, finish, json, rung, signal, text};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials!("setup::":
@@ -18,6 +18,8 @@ pub fn trials() -> Vec<Trial> {
         a_cache_that_cannot_be_made_is_explained,
         a_cache_that_cannot_take_a_jobs_files_is_explained,
         doctor_builds_nothing,
+        an_exported_cache_runs_a_job_with_nothing_to_download,
+        the_manual_and_the_completions_have_every_command,
     )
 }
 
@@ -97,4 +99,36 @@ fn doctor_builds_nothing() {
     assert_says(&output, 0, &[]);
     assert_eq!(text(&output.stdout).matches("not built yet").count(), 2);
     assert_eq!(entries(home.path()), 0);
+}
+
+fn an_exported_cache_runs_a_job_with_nothing_to_download() {
+    let (folder, mirror) = (tempfile::tempdir().unwrap(), Server::start(|_| None));
+    let (home, file) = (folder.path().join("cache"), folder.path().join("cache.tar.gz"));
+    let job = || rung(["run", "--lang", "js", "-c", "console.log(6 * 7)"]);
+    assert_says(&job().run(), 0, &[]);
+    let cache = json(&rung(["cache", "--json"]).run());
+    let engines = cache["entries"].as_array().unwrap().iter().filter(|it| it["kind"] == "quickjs");
+    let mut export = rung(["cache", "export"]);
+    export.arg(&file).args(engines.map(|it| it["name"].as_str().unwrap()));
+    assert_says(&export.run(), 0, &["exported"]);
+    assert_says(&export.run(), 125, &["cache.tar.gz", "exists"]);
+
+    assert_says(
+        &rung(["cache", "import"]).arg(&file).env("RUNG_HOME", &home).run(),
+        0,
+        &["imported"],
+    );
+    let output = job().env("RUNG_HOME", &home).env("RUNG_DEBIAN_MIRROR", &mirror.url).run();
+    assert_eq!((&*text(&output.stdout), mirror.requests().len()), ("42\n", 0), "{output:?}");
+}
+
+fn the_manual_and_the_completions_have_every_command() {
+    let folder = tempfile::tempdir().unwrap();
+    assert_says(&rung(["man"]).arg(folder.path()).run(), 0, &[]);
+    let page = fs::read_to_string(folder.path().join("rung.1")).unwrap();
+    let scripts = ["bash", "zsh", "fish"].map(|it| text(&rung(["completions", it]).run().stdout));
+    for command in ["run", "serve", "worker", "template"] {
+        assert!(scripts.iter().chain([&page]).all(|it| it.contains(command)), "{command}");
+        assert!(folder.path().join(format!("rung-{command}.1")).exists());
+    }
 }

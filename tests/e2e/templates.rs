@@ -5,8 +5,10 @@ use std::path::Path;
 use std::process::Command;
 
 use libtest_mimic::Trial;
+use rung_scheduler::{Cell, Data, Template, TierName};
 use serde_json::json;
 
+use crate::copies::{job, with_scheduler};
 use crate::index::Server;
 use crate::rung::{Run, TESTS, assert_includes, assert_says, json, rung, text};
 
@@ -14,6 +16,7 @@ pub fn trials() -> Vec<Trial> {
     crate::trials!("templates::":
         a_template_has_its_packages_set_up_and_modules,
         a_container_image_can_be_the_base,
+        without_a_vm_a_python_waits_with_the_modules,
     )
 }
 
@@ -74,6 +77,8 @@ fn a_template_has_its_packages_set_up_and_modules() {
     let output =
         run(&["exec", "--template", "all", "--apt", "hello", "--", "sh", "-c", "hello; demo"]);
     assert_eq!(text(&output.stdout), "configured by root\na command\n", "{output:?}");
+    let output = run(&["run", "--template", "all", "--tier", "process", "-c", "1"]);
+    assert_says(&output, 125, &["a template that has more than --preload"]);
     let listed = json(&run(&["template", "list", "--json"]));
     let all = listed["templates"].as_array().unwrap().iter().find(|it| it["name"] == "all");
     assert_includes(all.unwrap(), &json!({"blueprint": {"packages": {"npm": ["demo"]}}}));
@@ -91,4 +96,28 @@ fn a_container_image_can_be_the_base() {
         rung(["exec", "--template", "tiny", "--", "look", "/bin/look", "/gone", "/usr/bin/git"])
             .run();
     assert_eq!(text(&output.stdout), "hello 1000 /workspace yes no no\n", "{output:?}");
+}
+
+fn without_a_vm_a_python_waits_with_the_modules() {
+    assert_says(&rung(["template", "build", "light", "--preload", "ssl"]).run(), 0, &[]);
+    let template = Template::open(&Data::at(crate::rung::data()).unwrap(), "light").unwrap();
+    let server = Server::start(|_| Some(b"reached".into()));
+    let code = "import os, sys\nwas_warm = 'ssl' in sys.modules\n\
+                page = os.popen(f'curl -s --noproxy \"\" {open(\"url\").read()}').read()\n\
+                was_warm, page, os.environ['WHO'], os.path.exists('/tmp/left'), open('/tmp/left', 'w').close()";
+    with_scheduler(async |scheduler| {
+        for tier in [TierName::Process, TierName::Gvisor] {
+            for (who, was_warm) in [("a", "False"), ("b", "True"), ("c", "True")] {
+                let mut job = job(tier, "");
+                (job.template, job.wants_value) = (Some(template.clone()), true);
+                job.grants.add_bytes("url", server.url.clone()).unwrap();
+                job.policy.env.insert("WHO".into(), who.into());
+                job.policy.network.allow = vec![server.url["http://".len()..].parse().unwrap()];
+                let mut session = scheduler.session(job, Box::pin(tokio::io::empty())).unwrap();
+                let outcome = session.run(&Cell::new(code), &mut drop).await;
+                let expected = format!("({was_warm}, 'reached', '{who}', False, None)");
+                assert_eq!(outcome.value, Some(expected), "{outcome:?}");
+            }
+        }
+    });
 }

@@ -21,6 +21,7 @@ mod outcome;
 mod output;
 mod packages;
 mod policy;
+mod pool;
 mod runner;
 mod sandbox;
 mod size;

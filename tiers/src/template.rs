@@ -73,6 +73,12 @@ impl Template {
         }
     }
 
+    /// Whether its disks are the image's own, so that a tier without disks can do as it says.
+    pub(crate) fn only_preloads(&self) -> bool {
+        let Blueprint { base, packages, setup, .. } = &self.about.blueprint;
+        base.is_none() && packages.is_empty() && setup.is_empty()
+    }
+
     /// What the one under `name` was made of.
     pub fn blueprint_of(data: &Data, name: &str) -> Result<Blueprint> {
         let about: About =

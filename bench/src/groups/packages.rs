@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::symlink;
 use std::path::Path;
+use std::time::Duration;
 use std::{env, fs, io};
 
 use rung_scheduler::{Blueprint, Error, Job, Result, TierName};
@@ -13,6 +14,7 @@ use crate::subject::Subject;
 use crate::way::Way;
 
 const PACKAGE: &str = "tabulate==0.9.0";
+const REFILL: Duration = Duration::from_secs(6);
 const USE_PACKAGE: &str = include_str!("../jobs/use_package.py");
 const CHART: &str = include_str!("../jobs/chart.py");
 const SYMPY: &str = include_str!("../jobs/algebra.py");
@@ -77,8 +79,12 @@ pub async fn chart(stage: &Stage<'_>) -> Result<Table> {
     }
     let mut blueprint = Blueprint::default();
     blueprint.preload = vec!["pandas".into(), "matplotlib.pyplot".into()];
-    let way = from_template(stage, ("charts", &blueprint), cold, TierName::Vm).await;
-    subjects.push(Subject::new("vm, from a template", way));
+    for tier in [TierName::Process, TierName::Gvisor, TierName::Vm] {
+        let way = from_template(stage, ("charts", &blueprint), cold.clone(), tier).await;
+        let subject = Subject::new(format!("{}, from a template", tier.as_str()), way);
+        // There a pool refills by importing the modules.
+        subjects.push(subject.resting(if tier == TierName::Vm { Duration::ZERO } else { REFILL }));
+    }
     let subjects =
         subjects.into_iter().map(|it| it.answering(CHART).against(UNSANDBOXED)).collect();
     Ok(stage.time(("chart", "From a CSV file to a chart"), stage.fewer_rounds(), subjects).await)

@@ -47,64 +47,64 @@ impl Session {
         loop {
             // In this order, output cannot crowd out a `Stop`, and what is ready goes in one write.
             tokio::select! {
-                           biased;
-                           message = receiver.receive() => match message.context("hear the host")? {
-                               None => return Ok(Parting::Closed),
-                               Some(ToGuest::Open(_) | ToGuest::Run(_) | ToGuest::Park | ToGuest::Forget)
-                                   if running.is_some() =>
-                               {
-                                   return Err(out_of_turn("an order before Ended"));
-                               }
-                               Some(ToGuest::Open(setup)) => {
-                                   sandbox.open(setup).await?;
-                                   sender.queue(&FromGuest::Ready).context("answer the host")?;
-                               }
-                               Some(ToGuest::Forget) => sandbox.forget().await,
-            Some(ToGuest::Result(..)) => return Err(out_of_turn("an unasked Result")),
-                               Some(ToGuest::Wake { now, seed }) => {
-                                   wake::set_clock(now).and_then(|()| wake::reseed(seed))?;
-                                   sandbox.cgroup.freeze(false)?;
-                               }
-                               Some(ToGuest::Park) => {
-                                   sandbox.cgroup.freeze(true).and_then(|()| init::sync_scratch())?;
-                                   // Sending may need the host to make room, so the port is left only after it.
-                                   sender.send(&FromGuest::Parked).await.context("answer the host")?;
-                                   lease.stop_reading();
-                                   return Ok(Parting::Parked);
-                               }
-                               Some(ToGuest::Run(program)) => {
-                                   if !std::mem::replace(&mut is_heard, true) {
-                                       let mut questions = unanswered.iter().map(|(question, _)| question);
-                                       questions.try_for_each(|it| sender.queue(it)).context("ask the host")?;
-                                   }
-                                   running = Some(Running::start(sandbox.clone(), program, events.clone()));
-                               }
-                               Some(ToGuest::File(result)) => {
-                                   unanswered.pop_front().ok_or_else(|| out_of_turn("an unasked File"))?.1(result);
-                               }
-                               // Any of these may have crossed an `Ended`.
-                               Some(ToGuest::Stdin(bytes)) => sandbox.feed(bytes),
-                               Some(ToGuest::Interrupt) => running.iter().for_each(Running::interrupt),
-                               Some(ToGuest::Measure) => running.iter().for_each(Running::measure),
-                               Some(ToGuest::Stop) => running.iter().for_each(Running::stop),
-                               Some(ToGuest::Resize(window)) => running.iter().for_each(|it| it.resize(window)),
-                           },
-                           // The job's processes and the kernel's cap on background requests bound these.
-                           Some(Call { request, answer }) = new_calls.recv(), if is_heard => {
-                               let question = FromGuest::File(request);
-                               sender.queue(&question).context("ask the host")?;
-                               unanswered.push_back((question, answer));
-                           }
-                           Some(event) = new_events.recv(), if sender.queued() < MAX_CHUNK => {
-                               if matches!(event, FromGuest::Ended(_)) {
-                                   running = None;
-                               }
-                               sender.queue(&event).context("tell the host")?;
-                           }
-                           flushed = sender.flush(), if sender.queued() > 0 => {
-                               flushed.context("write to the host")?;
-                           }
-                       }
+                biased;
+                message = receiver.receive() => match message.context("hear the host")? {
+                    None => return Ok(Parting::Closed),
+                    Some(ToGuest::Open(_) | ToGuest::Run(_) | ToGuest::Park | ToGuest::Forget)
+                        if running.is_some() =>
+                    {
+                        return Err(out_of_turn("an order before Ended"));
+                    }
+                    Some(ToGuest::Open(setup)) => {
+                        sandbox.open(setup).await?;
+                        sender.queue(&FromGuest::Ready).context("answer the host")?;
+                    }
+                    Some(ToGuest::Forget) => sandbox.forget().await,
+                    Some(ToGuest::Result(..)) => return Err(out_of_turn("an unasked Result")),
+                    Some(ToGuest::Wake { now, seed }) => {
+                        wake::set_clock(now).and_then(|()| wake::reseed(seed))?;
+                        sandbox.cgroup.freeze(false)?;
+                    }
+                    Some(ToGuest::Park) => {
+                        sandbox.cgroup.freeze(true).and_then(|()| init::sync_scratch())?;
+                        // Sending may need the host to make room, so the port is left only after it.
+                        sender.send(&FromGuest::Parked).await.context("answer the host")?;
+                        lease.stop_reading();
+                        return Ok(Parting::Parked);
+                    }
+                    Some(ToGuest::Run(program)) => {
+                        if !std::mem::replace(&mut is_heard, true) {
+                            let mut questions = unanswered.iter().map(|(question, _)| question);
+                            questions.try_for_each(|it| sender.queue(it)).context("ask the host")?;
+                        }
+                        running = Some(Running::start(sandbox.clone(), program, events.clone()));
+                    }
+                    Some(ToGuest::File(result)) => {
+                        unanswered.pop_front().ok_or_else(|| out_of_turn("an unasked File"))?.1(result);
+                    }
+                    // Any of these may have crossed an `Ended`.
+                    Some(ToGuest::Stdin(bytes)) => sandbox.feed(bytes),
+                    Some(ToGuest::Interrupt) => running.iter().for_each(Running::interrupt),
+                    Some(ToGuest::Measure) => running.iter().for_each(Running::measure),
+                    Some(ToGuest::Stop) => running.iter().for_each(Running::stop),
+                    Some(ToGuest::Resize(window)) => running.iter().for_each(|it| it.resize(window)),
+                },
+                // The job's processes and the kernel's cap on background requests bound these.
+                Some(Call { request, answer }) = new_calls.recv(), if is_heard => {
+                    let question = FromGuest::File(request);
+                    sender.queue(&question).context("ask the host")?;
+                    unanswered.push_back((question, answer));
+                }
+                Some(event) = new_events.recv(), if sender.queued() < MAX_CHUNK => {
+                    if matches!(event, FromGuest::Ended(_)) {
+                        running = None;
+                    }
+                    sender.queue(&event).context("tell the host")?;
+                }
+                flushed = sender.flush(), if sender.queued() > 0 => {
+                    flushed.context("write to the host")?;
+                }
+            }
         }
     }
 }

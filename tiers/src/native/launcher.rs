@@ -23,6 +23,7 @@ const START_LIMIT: Duration = Duration::from_secs(120);
 const LEAST_DISK: ByteSize = ByteSize::mib(16);
 
 /// What every sandbox of a tier is made of.
+#[derive(Clone)]
 pub struct Launcher {
     pub tree: Tree,
     /// `None` for the `process` tier.
@@ -49,6 +50,18 @@ impl Launcher {
         gateway: Gateway,
         setup: Setup,
     ) -> Result<Sandbox> {
+        let (base, pipe) = self.launch(context, policy, archive, setup.mounts.len()).await?;
+        Guest::open(base, pipe, gateway, Some(setup)).await
+    }
+
+    /// An agent that has answered, with room for so many `mounts` beside the working directory.
+    pub(super) async fn launch(
+        &self,
+        context: &Context,
+        policy: &Policy,
+        archive: Archive,
+        mounts: usize,
+    ) -> Result<(Base, Pipe)> {
         let (disk, memory, cpus) = (policy.disk.max(LEAST_DISK).0, policy.memory.0, policy.cpus);
         // Twice the limit, so that filling `/dev/shm` runs out of memory and not of room.
         let mut settings =
@@ -73,7 +86,7 @@ impl Launcher {
         let order = Order {
             folders: Some([self.tree.root(), self.tree.agent()].map(|it| it.as_os_str().into())),
             runsc: self.runsc.clone(),
-            mounts: setup.mounts.len() + 1,
+            mounts: mounts + 1,
             settings,
         };
         let (child, mut pipe) = spawn(context, &order, file, budget).await?;
@@ -82,7 +95,7 @@ impl Launcher {
             Ok(Err(_)) => return Err(child.lost().await),
             Err(_) => return Err(child.stop(&format!("did not start in {START_LIMIT:?}")).await),
         }
-        Guest::open(Base::Native(self.backend(), child.into()), pipe, gateway, Some(setup)).await
+        Ok((Base::Native(self.backend(), child.into()), pipe))
     }
 }
 

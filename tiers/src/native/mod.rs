@@ -3,6 +3,7 @@
 mod inside;
 mod launcher;
 mod runsc;
+mod warm;
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -14,8 +15,10 @@ use tokio::sync::OnceCell;
 pub(crate) use self::inside::LAUNCHER;
 pub(crate) use self::launcher::{Archive, Launcher};
 use self::runsc::Runsc;
+use self::warm::Warm;
+use crate::pool::Pool;
 use crate::tier::Pending;
-use crate::vm::{Builder, Layer, Site};
+use crate::vm::{Builder, Guest, Layer, Site};
 use crate::{
     Context, Frozen, Installed, Job, Policy, Result, Sandbox, Streams, Thaw, Tier, TierName, Warden,
 };
@@ -26,6 +29,7 @@ pub struct NativeTier {
     name: TierName,
     launcher: OnceCell<Launcher>,
     gateway: OnceLock<Gateway>,
+    pool: Pool<Sandbox>,
 }
 
 impl NativeTier {
@@ -40,7 +44,18 @@ impl NativeTier {
     }
 
     fn new(context: Context, name: TierName) -> Self {
-        Self { context, name, launcher: OnceCell::new(), gateway: OnceLock::new() }
+        Self {
+            context,
+            name,
+            launcher: OnceCell::new(),
+            gateway: OnceLock::new(),
+            pool: Pool::new(1),
+        }
+    }
+
+    /// Sets how many sandboxes wait, with their modules imported, for each of the last few templates.
+    pub fn keep_warm(&self, count: usize) {
+        self.pool.resize(count);
     }
 
     async fn runsc(&self) -> Result<Option<Runsc>> {
@@ -74,8 +89,8 @@ impl NativeTier {
     }
 
     async fn layer(&self, job: &Job, streams: &mut Streams<'_>) -> Result<Option<Layer>> {
-        if job.template.is_some() {
-            return Err(self.name.cannot("start from a template"));
+        if job.template.as_ref().is_some_and(|it| !it.only_preloads()) {
+            return Err(self.name.cannot("start from a template that has more than --preload"));
         } else if !job.packages.apt.is_empty() {
             return Err(self.name.cannot("install Debian packages"));
         } else if job.packages.is_empty() {
@@ -93,7 +108,22 @@ impl NativeTier {
         };
         let setup = streams.warden.setup(job, &BTreeMap::new());
         let gateway = streams.warden.gateway(self.gateway());
-        self.launcher().await?.open(&self.context, &job.policy, archive, gateway, setup).await
+        let launcher = self.launcher().await?;
+        let modules = job.template.as_ref().map_or(&[][..], |it| &it.about.blueprint.preload);
+        if !modules.is_empty() && job.packages.is_empty() {
+            let warm = Warm::new(&job.policy, &setup, modules);
+            let waiting = self.pool.take(&warm.kind()).await;
+            self.pool.fill(warm.kind(), || {
+                let closed = self.gateway().closed("no job has started yet");
+                warm.clone().start(self.context.clone(), launcher.clone(), closed)
+            });
+            if let Some(waiting) = waiting
+                && let Ok(sandbox) = Guest::assign(waiting, gateway.clone(), setup.clone()).await
+            {
+                return Ok(sandbox);
+            }
+        }
+        launcher.open(&self.context, &job.policy, archive, gateway, setup).await
     }
 }
 
@@ -115,6 +145,10 @@ impl Tier for NativeTier {
 
     fn install<'a>(&'a self, job: &'a Job, streams: &'a mut Streams<'_>) -> Pending<'a, Installed> {
         Box::pin(async {
+            if let Some(template) = job.template.clone().filter(|_| job.packages.is_empty()) {
+                let (bundle, packages) = (template.bundle.clone(), Default::default());
+                return Ok(Installed { bundle, template: Some(template), packages });
+            }
             let bundle = self.layer(job, streams).await?.map(|it| it.bundle).unwrap_or_default();
             Ok(Installed { bundle, template: None, packages: job.packages.clone() })
         })

@@ -41,6 +41,10 @@ impl Sandbox {
         Ok(Self { sender, receiver, link, home, was_killed: false })
     }
 
+    pub(crate) fn home(&self) -> &Home {
+        &self.home
+    }
+
     pub(crate) fn into_home(self) -> Home {
         self.home
     }
@@ -91,11 +95,8 @@ impl Sandbox {
     pub fn index_failure(&self) -> Option<Error> {
         let Home::Vm(guest) = &self.home else { return None };
         let refusal = |why| Error::denied(why).hint("declare them, or use --packages allow");
-        guest
-            .gateway
-            .last_failure()
-            .map(Into::into)
-            .or_else(|| guest.gateway.refusal().map(refusal))
+        let gateway = guest.gateway();
+        gateway.last_failure().map(Into::into).or_else(|| gateway.refusal().map(refusal))
     }
 
     /// Tells it, before its next program, that its workspace has changed.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rung_egress::Gateway;
 use rung_wire::errand::MAX_STREAMS;
 use rung_wire::{Channel, FromGuest, Setup, ToGuest};
+use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 
 use super::machine::{Machine, START_LIMIT};
@@ -27,7 +28,7 @@ pub enum Base {
 /// What a sandbox with an agent stands on.
 pub struct Guest {
     pub base: Base,
-    pub gateway: Gateway,
+    gateway: watch::Sender<Gateway>,
     /// Ends with the channel.
     serving: JoinHandle<()>,
 }
@@ -80,12 +81,12 @@ impl Guest {
         setup: Option<Setup>,
     ) -> Result<Sandbox> {
         let (channel, mut incoming) = Channel::host(pipe, MAX_STREAMS);
-        let served = gateway.clone();
+        let (gateway, served) = watch::channel(gateway);
         let serving = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Some(stream) = incoming.recv().await {
                 while connections.try_join_next().is_some() {}
-                let gateway = served.clone();
+                let gateway = served.borrow().clone();
                 connections.spawn(async move { gateway.serve(stream).await });
             }
         });
@@ -104,6 +105,22 @@ impl Guest {
         Ok(sandbox)
     }
 
+    /// Gives a job a sandbox that has run only rung's own steps.
+    pub async fn assign(mut sandbox: Sandbox, gateway: Gateway, setup: Setup) -> Result<Sandbox> {
+        let Home::Vm(guest) = sandbox.home() else {
+            return Err(Error::failed("only an agent can take on a job"));
+        };
+        guest.gateway.send_replace(gateway);
+        sandbox.queue(&ToGuest::Open(setup))?;
+        sandbox.await_answer(Some(FromGuest::Ready), START_LIMIT).await?;
+        Ok(sandbox)
+    }
+
+    /// What serves its connections.
+    pub fn gateway(&self) -> Gateway {
+        self.gateway.borrow().clone()
+    }
+
     /// Makes the guest write out its disk and leave its channel.
     pub async fn leave(mut sandbox: Sandbox) -> Result<(Base, Gateway)> {
         sandbox.queue(&ToGuest::Park)?;
@@ -113,7 +130,8 @@ impl Guest {
         };
         // The old channel must not read the answer to the next greeting.
         guest.serving.await.doing("close the VM's channel")?;
-        Ok((guest.base, guest.gateway))
+        let gateway = guest.gateway.borrow().clone();
+        Ok((guest.base, gateway))
     }
 
     /// As [`leave`](Self::leave), for a machine that is to be saved.

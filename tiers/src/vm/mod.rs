@@ -6,7 +6,6 @@ mod guest;
 mod install;
 mod machine;
 mod monitor;
-mod pool;
 mod qmp;
 mod saved;
 mod snapshots;
@@ -27,12 +26,13 @@ use self::guest::Greeted;
 pub(crate) use self::guest::{Base, Guest};
 pub(crate) use self::install::{Builder, Layer, Site, not_installed, packages_of};
 pub(crate) use self::monitor::MONITOR;
-use self::pool::Pool;
 pub(crate) use self::saved::Saved;
 use self::snapshots::Snapshot;
 use self::spec::Spec;
+pub(crate) use self::unattended::Unattended;
 use crate::bundle::{Bundle, Purity};
 use crate::frozen::Kind;
+use crate::pool::Pool;
 use crate::tier::Pending;
 use crate::{
     Blueprint, Context, Error, Event, Frozen, Installed, Job, Policy, Result, Sandbox, Status,
@@ -44,7 +44,7 @@ pub struct VmTier {
     context: Context,
     image: OnceCell<Image>,
     gateway: OnceLock<Gateway>,
-    pool: Pool,
+    pool: Pool<Greeted>,
 }
 
 impl VmTier {
@@ -68,7 +68,7 @@ impl VmTier {
         if self.is_prepared()? {
             let snapshot = self.snapshot(self.spec(policy, None).await?, policy)?;
             if snapshot.exists()? {
-                self.pool.fill(&snapshot);
+                self.fill_pool(&snapshot);
             }
         }
         Ok(())
@@ -143,6 +143,13 @@ impl VmTier {
         Snapshot::new(&self.context, spec, policy, self.gateway())
     }
 
+    fn fill_pool(&self, snapshot: &Snapshot) {
+        self.pool.fill(snapshot.key(), || {
+            let snapshot = snapshot.clone();
+            async move { snapshot.restore().await }
+        });
+    }
+
     /// The job's machine, with its packages.
     async fn spec_of(&self, job: &Job, streams: &mut Streams<'_>) -> Result<Spec> {
         let policy = &job.policy;
@@ -161,10 +168,10 @@ impl VmTier {
 
     async fn start(&self, job: &Job, streams: &mut Streams<'_>) -> Result<Sandbox> {
         let snapshot = self.snapshot(self.spec_of(job, streams).await?, &job.policy)?;
-        if let Some(warm) = self.pool.take(&snapshot).await
+        if let Some(warm) = self.pool.take(&snapshot.key()).await
             && let Ok(sandbox) = self.hand_over(warm, job, &streams.warden).await
         {
-            self.pool.fill(&snapshot);
+            self.fill_pool(&snapshot);
             return Ok(sandbox);
         }
         let machine = match snapshot.restore().await {
@@ -175,7 +182,7 @@ impl VmTier {
                 )));
                 machine
             }
-            restored => restored.inspect(|_| self.pool.fill(&snapshot))?,
+            restored => restored.inspect(|_| self.fill_pool(&snapshot))?,
         };
         self.hand_over(machine, job, &streams.warden).await
     }

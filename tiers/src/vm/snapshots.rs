@@ -1,7 +1,6 @@
 //! The cache of started machines. Each has booted and has Python waiting, and has met no job.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use rung_egress::Gateway;
 use rung_store::{Check, Format, Part, Recipe, Store};
@@ -9,14 +8,13 @@ use rung_store::{Check, Format, Part, Recipe, Store};
 use super::guest::{Greeted, Guest};
 use super::machine::Machine;
 use super::spec::Spec;
-use super::unattended::Unattended;
+use super::unattended::{PRELOAD_LIMIT, Unattended};
 use crate::error::blocking;
-use crate::{Context, Ending, Error, Policy, Program, Request, Result, Status};
+use crate::{Context, Policy, Program, Result};
 
 const FORMAT: Format = Format { kind: "snapshot", version: 1 };
 /// The least that the guest can format.
 const MIN_DISK: u64 = 16 << 20;
-const PRELOAD_LIMIT: Duration = Duration::from_secs(120);
 
 /// One kind of started machine.
 #[derive(Clone)]
@@ -98,29 +96,10 @@ impl Snapshot {
         let sandbox = self.boot().await?.open(self.gateway.clone(), Some(setup)).await?;
         let mut machine = Unattended::new(&self.context, sandbox, &Default::default());
 
-        // A base image need not have Python, so only a failure to preload is an error.
+        // A base image need not have Python, so this may fail.
         let compile = ["python3", "-m", "compileall", "-q", "/usr/lib/rung"];
         machine.run(Program::Privileged(compile.map(Into::into).into()), PRELOAD_LIMIT).await?;
-        let modules = &about.blueprint.preload;
-        let request = Request::default().with("action", "preload");
-        let request = modules.iter().fold(request, |request, name| request.with("module", name));
-        let (ending, log) =
-            machine.run(Program::Prestart(request.into_bytes()), PRELOAD_LIMIT).await?;
-        if ending != Ending::Returned(0) && !modules.is_empty() {
-            let log = String::from_utf8_lossy(&log);
-            let last = crate::sandbox::printable(log.lines().next_back().unwrap_or_default(), 500);
-            return Err(
-                match super::unattended::failure(
-                    ending,
-                    &format!("preloading {}", modules.join(", ")),
-                ) {
-                    error if error.status == Status::Error => {
-                        Error { message: format!("{error}: {last}"), ..error }
-                    }
-                    error => error,
-                },
-            );
-        }
+        machine.preload(&about.blueprint.preload).await?;
 
         let (mut machine, _) = Guest::park(machine.sandbox).await?;
         machine.save(folder).await?;

@@ -1,13 +1,16 @@
-//! Running rung's own steps in a VM that no job has touched.
+//! Running rung's own steps in a Linux sandbox that no job has touched.
 
 use std::time::Duration;
 
+use crate::sandbox::printable;
 use crate::{
-    ByteSize, Context, Ending, Error, Grants, Limits, Outcome, Policy, Program, Result, Sandbox,
-    Status, Stdin, Streams, Workspace,
+    ByteSize, Context, Ending, Error, Grants, Limits, Outcome, Policy, Program, Request, Result,
+    Sandbox, Status, Stdin, Streams, Workspace,
 };
 
-/// Such a VM, with a workspace that holds only what rung made for it.
+pub const PRELOAD_LIMIT: Duration = Duration::from_secs(120);
+
+/// Such a sandbox, with a workspace that holds only what rung made for it.
 pub struct Unattended {
     pub sandbox: Sandbox,
     pub stdin: Stdin,
@@ -19,6 +22,24 @@ impl Unattended {
         let workspace =
             Workspace::new(grants, Policy::default().quota(), context.store.scratch_path());
         Self { sandbox, stdin: Stdin::empty(), workspace }
+    }
+
+    /// Leaves a Python waiting that has imported `modules`. With none, it is no error if it cannot.
+    pub async fn preload(&mut self, modules: &[String]) -> Result<()> {
+        let request = Request::default().with("action", "preload");
+        let request = modules.iter().fold(request, |request, name| request.with("module", name));
+        let (ending, log) =
+            self.run(Program::Prestart(request.into_bytes()), PRELOAD_LIMIT).await?;
+        if ending == Ending::Returned(0) || modules.is_empty() {
+            return Ok(());
+        }
+        let mut error = failure(ending, &format!("preloading {}", modules.join(", ")));
+        if error.status == Status::Error {
+            let log = String::from_utf8_lossy(&log);
+            error.message += ": ";
+            error.message += &printable(log.lines().next_back().unwrap_or_default(), 500);
+        }
+        Err(error)
     }
 
     /// Gives how the program ended, and its output. `limit` is stretched under emulation.

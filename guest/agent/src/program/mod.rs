@@ -90,7 +90,9 @@ impl Sandbox {
             *interpreter = None;
             self.cgroup.empty().await?;
         }
-        if let Some(process) = interpreter.as_ref().filter(|_| unused.is_some()) {
+        // The process tier's jail forbids this, so there the host starts it with the right limit.
+        let is_other = setup.open_files != self.setup.borrow().open_files;
+        if let Some(process) = interpreter.as_ref().filter(|_| unused.is_some() && is_other) {
             descriptors::limit(process.main.id(), setup.open_files)
                 .context("limit the interpreter's open files")?;
         }
