@@ -42,6 +42,9 @@ use crate::progress::Meter;
 
 fn main() {
     rung_scheduler::child_main();
+    if cfg!(target_feature = "crt-static") {
+        rung_jail::use_built_in_name_services();
+    }
     let json = args::asks_for_json();
     let mut early = args::suggest_wasm().then(Stage::expecting_a_job).and_then(Result::ok);
     let status = args::parse().and_then(|it| start(it, &mut early)).unwrap_or_else(|error| {

@@ -19,6 +19,7 @@ mod namespaces;
 mod privileges;
 mod profile;
 mod report;
+mod resolver;
 mod spawn;
 mod syscalls;
 
@@ -37,6 +38,7 @@ use error::Step;
 pub use error::{Error, Need, Result};
 pub use profile::Profile;
 pub use report::{Layer, LayerKind, read_report, write_report};
+pub use resolver::use_built_in_name_services;
 pub use spawn::{Handover, command, command_ahead, inherit, inherit_all};
 
 /// The program that [`exec`] runs. Set only once the emulator's jail is known to hold.
