@@ -305,6 +305,8 @@ def check_commands(session: "rung.Session") -> None:
     def ctrl_c(_: str) -> None:
         signal.raise_signal(signal.SIGINT)
 
+    # A shell starts a background job with SIGINT ignored, and Python then leaves it so.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         session.exec("echo; sleep 999", on_stdout=ctrl_c)
     assert session.command(session.commands()[-1].pid).wait().exit_code == 137
