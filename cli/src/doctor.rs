@@ -110,7 +110,7 @@ async fn try_choice(scheduler: &Scheduler, tier: TierName, price: &str) -> Findi
     if finding.level == Level::Error {
         finding.level = Level::Warning;
     }
-    finding.gives_up = Some(format!("{price}; no --apt, templates, pausing or forking"));
+    finding.gives_up = Some(format!("{price}; no --apt, pausing, forking or template layers"));
     finding
 }
 
