@@ -1,26 +1,13 @@
 //! The standard streams of one job or cell. What a rerun writes again is not sent twice.
 
-use std::sync::Arc;
-
 use rung_wire::Window;
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{mpsc, watch};
 
 use crate::output::Output;
-use crate::{Event, Outcome, Policy, Stdin, Warden, Workspace};
+use crate::{Event, Interrupter, Outcome, Policy, Stdin, Warden, Workspace};
 
 /// A look at a workspace, between two of its guest's requests.
 pub type Visit = Box<dyn FnOnce(&mut Workspace) + Send>;
-
-/// Does to a session's running cell what Ctrl-C would. Clones reach the same session.
-#[derive(Debug, Clone, Default)]
-pub struct Interrupter(pub(crate) Arc<Notify>);
-
-impl Interrupter {
-    /// Does nothing if no cell's own code is running.
-    pub fn interrupt(&self) {
-        self.0.notify_waiters();
-    }
-}
 
 /// The standard streams of one job or cell.
 pub struct Streams<'a> {
