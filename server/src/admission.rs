@@ -129,7 +129,7 @@ impl Admission {
 
     /// Refuses at once what [`admit`](Self::admit) would not queue, before its job is built.
     pub fn check_room(&self, key: &Key) -> Result<(), Fault> {
-        lock(&self.0).loser(&key.name).map(drop)
+        lock(&self.0).loser(&key.id).map(drop)
     }
 
     pub async fn admit(&self, key: &Key, need: Need) -> Result<Permit, Fault> {
@@ -147,14 +147,14 @@ impl Admission {
     pub fn hold(&self, key: &Key, bytes: u64) -> Result<Hold, Fault> {
         let State { capacity, used, accounts, .. } = &mut *lock(&self.0);
         let (account, hint) =
-            (accounts.entry(key.name.clone()).or_default(), "end or pause some sessions");
+            (accounts.entry(key.id.clone()).or_default(), "end or pause some sessions");
         if let Some(most) = key.quotas.memory.filter(|most| account.memory + bytes > most.0) {
             return Err(Fault::quota(format!("the key's {most} of memory are taken")).hint(hint));
         } else if used.memory + bytes > capacity.memory.0 {
             return Err(Fault::busy("the server's memory is taken").hint(hint));
         }
         (used.memory, account.memory) = (used.memory + bytes, account.memory + bytes);
-        Ok(Hold { admission: self.clone(), key: key.name.clone(), bytes })
+        Ok(Hold { admission: self.clone(), key: key.id.clone(), bytes })
     }
 
     /// Makes a change, and then lets in whoever can run.
@@ -212,10 +212,10 @@ impl State {
             ))
             .hint("ask for less memory"));
         }
-        if let Some(loser) = self.loser(&key.name)? {
+        if let Some(loser) = self.loser(&key.id)? {
             loser.waiting.pop_back();
         }
-        let account = self.accounts.entry(key.name.clone()).or_default();
+        let account = self.accounts.entry(key.id.clone()).or_default();
         account.quotas = key.quotas;
         account.waiting.push_back((need, grant));
         Ok(())

@@ -191,7 +191,7 @@ impl App {
     pub fn find(self: &Arc<Self>, key: &Key, id: &str) -> Result<Arc<Entry>, Fault> {
         // Another server on this data folder may have paused it.
         let found = self.find_unchecked(id).or_else(|| self.load(id).ok());
-        found.filter(|entry| entry.key == key.name).ok_or_else(Entry::missing)
+        found.filter(|entry| entry.key == key.id).ok_or_else(Entry::missing)
     }
 
     /// Lists a paused session that has come into its data folder.
@@ -207,7 +207,7 @@ impl App {
     /// A key's sessions, live and paused, oldest first.
     pub fn list(&self, key: &Key) -> Vec<Arc<Entry>> {
         let mut own = self.all();
-        own.retain(|entry| entry.key == key.name);
+        own.retain(|entry| entry.key == key.id);
         own.sort_by(|a, b| (a.created, &a.id).cmp(&(b.created, &b.id)));
         own
     }

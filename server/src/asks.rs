@@ -51,13 +51,13 @@ impl Board {
     /// A key's, oldest first.
     pub fn of(&self, key: &Key) -> Vec<Arc<Ask>> {
         let mut all: Vec<_> =
-            lock(&self.0).values().filter(|it| it.key == key.name).cloned().collect();
+            lock(&self.0).values().filter(|it| it.key == key.id).cloned().collect();
         all.sort_by_key(|it| it.since);
         all
     }
 
     pub fn find(&self, key: &Key, id: &str) -> Option<Arc<Ask>> {
-        lock(&self.0).get(id).filter(|it| it.key == key.name).cloned()
+        lock(&self.0).get(id).filter(|it| it.key == key.id).cloned()
     }
 }
 
@@ -118,7 +118,7 @@ impl Desk {
 
     async fn ask(&self, subject: Subject) -> ToolResult {
         let ((reply, replied), session) = (oneshot::channel(), self.session.clone());
-        let (key, reply) = (self.key.name.clone(), Some(reply).into());
+        let (key, reply) = (self.key.id.clone(), Some(reply).into());
         let ask =
             Arc::new(Ask { id: token(), session, subject, key, since: Instant::now(), reply });
         lock(&self.board.0).insert(ask.id.clone(), ask.clone());

@@ -17,8 +17,8 @@ const HOUR: Duration = Duration::from_secs(60 * 60);
 
 /// Who is calling, and what they may have.
 pub struct Key {
-    /// What its sessions are kept under.
-    pub name: String,
+    /// What its sessions are kept under. It outlasts a rotation, and no later key has it.
+    pub id: String,
     /// How much it may have at once.
     pub quotas: Quotas,
     base: Job,
@@ -60,7 +60,7 @@ fn usual_ceiling() -> Policy {
 
 impl Key {
     /// One whose jobs start as `base`, and may ask for no other hosts and no longer a timeout.
-    pub fn new(name: &str, mut base: Job) -> Self {
+    pub fn new(id: &str, mut base: Job) -> Self {
         let mut ceiling = usual_ceiling();
         let own = &base.policy;
         ceiling.timeout = own.timeout.or(ceiling.timeout);
@@ -70,17 +70,9 @@ impl Key {
         ceiling.max_output = own.max_output.max(ceiling.max_output);
         ceiling.lifetime = own.lifetime.max(ceiling.lifetime);
         ceiling.idle_timeout = own.idle_timeout.max(ceiling.idle_timeout);
-        (base.tenant, base.wants_value, base.wants_outputs) = (name.into(), true, true);
+        (base.tenant, base.wants_value, base.wants_outputs) = (id.into(), true, true);
         let (quotas, buffers) = Default::default();
-        Self {
-            name: name.into(),
-            quotas,
-            base,
-            template: None,
-            ceiling,
-            is_trusted: false,
-            buffers,
-        }
+        Self { id: id.into(), quotas, base, template: None, ceiling, is_trusted: false, buffers }
     }
 
     /// The same, with no ceiling but rung's own.
@@ -95,7 +87,7 @@ impl Key {
 
     /// One with the policy file that has this `text`, in `folder`. A limit that it names is both
     /// the default and the ceiling. Its secrets come from this process's variables.
-    pub fn from_policy(name: &str, text: &str, folder: &Path) -> Result<Self, Error> {
+    pub fn from_policy(id: &str, text: &str, folder: &Path) -> Result<Self, Error> {
         let file = PolicyFile::parse(text, folder)?;
         if !file.files.is_empty() || !file.mounts.is_empty() || file.dir.or(file.out).is_some() {
             return Err(Error::denied("a key's policy cannot have file, dir, mount or out")
@@ -112,7 +104,7 @@ impl Key {
         (job.policy, job.packages, job.tier) = (file.policy, file.packages, file.tier);
         job.native = file.native.unwrap_or(job.native);
         let ceiling = PolicyFile::parse_over(usual_ceiling(), text, folder)?.policy;
-        Ok(Self { ceiling, template: file.template, ..Self::new(name, job) })
+        Ok(Self { ceiling, template: file.template, ..Self::new(id, job) })
     }
 
     /// The most that it may ask for each limit.

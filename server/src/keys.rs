@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{Fault, Key, Quotas, lock, warn};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const FIRST: &str = "default";
 /// The second is what some of E2B's SDKs insist on.
 pub const PREFIXES: [&str; 2] = ["rung_", "e2b_"];
@@ -25,6 +25,8 @@ pub const PREFIXES: [&str; 2] = ["rung_", "e2b_"];
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredKey {
     version: u32,
+    /// See [`Key::id`].
+    id: String,
     /// Of the key's hex digits.
     sha256: String,
     /// The text of its policy file, if it has one of its own.
@@ -82,17 +84,25 @@ impl StoredKey {
         let (sha256, secret) = new_secret();
         let (policy, folder) = policy.map(read_policy).transpose()?.unzip();
         let folder = folder.unwrap_or_default();
-        Ok((Self { version: VERSION, sha256, policy, folder, quotas }, secret))
+        // No name has a dot, so this is never the id of a key of version 1.
+        let id = format!("{name}.{}", &token()[..16]);
+        Ok((Self { version: VERSION, id, sha256, policy, folder, quotas }, secret))
     }
 
     /// Reads one of any version that this rung knows.
-    pub fn parse(json: serde_json::Value) -> std::result::Result<Self, String> {
-        match &json["version"] {
-            version if *version == VERSION => {
-                serde_json::from_value(json).map_err(|why| why.to_string())
-            }
-            other => Err(format!("this rung reads version {VERSION}, not {other}")),
+    pub fn parse(name: &str, mut json: serde_json::Value) -> std::result::Result<Self, String> {
+        if json["version"] == 1 {
+            // Its sessions are stored under its name.
+            json["id"] = name.into();
+            json["version"] = VERSION.into();
         }
+        if json["version"] != VERSION {
+            return Err(format!(
+                "this rung reads versions up to {VERSION}, not {}",
+                json["version"]
+            ));
+        }
+        serde_json::from_value(json).map_err(|why| why.to_string())
     }
 
     /// The refusal of a second key with one name.
@@ -163,7 +173,7 @@ impl Keys {
         self.path(FIRST, "secret").ok().filter(|path| path.exists())
     }
 
-    /// Removes a key. Its paused sessions stay, for a later key of the same name.
+    /// Removes a key. Its paused sessions stay, and no later key gets them.
     pub fn remove(&self, name: &str) -> Result<()> {
         let path = self.path(name, "json")?;
         let _ = fs::remove_file(self.path(name, "secret")?);
@@ -190,7 +200,7 @@ impl Keys {
     pub fn read(&self, name: &str) -> Result<StoredKey> {
         let path = self.path(name, "json")?;
         let json = serde_json::from_slice(&fs::read(&path).at("read", &path)?);
-        let key = json.map_err(|why| why.to_string()).and_then(StoredKey::parse);
+        let key = json.map_err(|why| why.to_string()).and_then(|it| StoredKey::parse(name, it));
         key.map_err(|why| Error::failed(format!("cannot read {}: {why}", path.display())))
     }
 
@@ -210,15 +220,15 @@ impl Keys {
 
     /// Knows just these from now on. One that cannot be read is left out, with a word.
     pub fn replace<'a>(&self, all: impl Iterator<Item = (&'a str, Result<StoredKey>)>) {
-        let load = |name, stored: StoredKey| {
+        let load = |stored: StoredKey| {
             let (text, folder) =
                 stored.policy.map_or(self.usual.clone(), |text| (text, stored.folder));
-            let mut key = Key::from_policy(name, &text, &folder)?;
+            let mut key = Key::from_policy(&stored.id, &text, &folder)?;
             key.quotas = stored.quotas;
             Ok((stored.sha256, Arc::new(key)))
         };
         let tell = |(name, stored): (&'a str, Result<StoredKey>)| {
-            let key = stored.and_then(|stored| load(name, stored));
+            let key = stored.and_then(load);
             key.inspect_err(|why| warn(format!("key {name}: {why}")))
         };
         let by_hash = all.flat_map(tell).collect();
@@ -248,9 +258,9 @@ impl Keys {
         })
     }
 
-    /// The key of this name.
-    pub fn named(&self, name: &str) -> Option<Arc<Key>> {
-        lock(&self.known).by_hash.values().find(|key| key.name == name).cloned()
+    /// The key with this [id](Key::id).
+    pub fn with_id(&self, id: &str) -> Option<Arc<Key>> {
+        lock(&self.known).by_hash.values().find(|key| key.id == id).cloned()
     }
 }
 
@@ -280,7 +290,7 @@ mod tests {
         for secret in ["rung_00", "e2b_00"] {
             let key = keys.find(secret).unwrap();
             assert_eq!(
-                (&*key.name, key.quotas.sessions, key.ceiling().memory.0),
+                (&*key.id, key.quotas.sessions, key.ceiling().memory.0),
                 ("old", 2, 1 << 26)
             );
         }
@@ -291,7 +301,7 @@ mod tests {
 
         keys.remove("old").unwrap();
         let secret = fs::read_to_string(keys.add_first().unwrap().unwrap()).unwrap();
-        assert_eq!(keys.find(secret.trim()).unwrap().name, FIRST);
+        assert!(keys.find(secret.trim()).unwrap().id.starts_with("default."));
         assert!(keys.find("rung_00").is_none());
     }
 }

@@ -36,7 +36,7 @@ impl SharedKeys {
         Ok(bus.edit(add).await?)
     }
 
-    /// Removes one. Its paused sessions stay, for a later key of the same name.
+    /// Removes one. Its paused sessions stay, and no later key gets them.
     pub async fn remove(bus: &Bus, name: &str) -> Result<()> {
         let missing = || Fault::from(StoredKey::missing(name));
         Ok(bus.edit(|all: &mut Self| all.0.remove(name).map(drop).ok_or_else(missing)).await?)
@@ -45,7 +45,7 @@ impl SharedKeys {
     fn parsed(&self) -> impl Iterator<Item = (&str, Result<StoredKey>)> {
         self.0
             .iter()
-            .map(|(name, it)| (&**name, StoredKey::parse(it.clone()).map_err(Error::failed)))
+            .map(|(name, it)| (&**name, StoredKey::parse(name, it.clone()).map_err(Error::failed)))
     }
 
     /// Keeps the keys of `holder` the same as the cluster's, each after `adapt`, while it lasts.

@@ -14,14 +14,14 @@ const MOURNING: Duration = Duration::from_hours(24);
 
 pub struct Records {
     sessions: kv::Store,
-    /// The name of each lost session's key.
+    /// The id of each lost session's key.
     lost: kv::Store,
 }
 
 /// A new field needs a default.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
-    /// Its key's name.
+    /// Its key's id.
     pub key: String,
     /// A worker's id. That worker has a copy of a paused session too.
     pub owner: String,

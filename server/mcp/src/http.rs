@@ -41,7 +41,7 @@ async fn serve(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Resul
     let key = endpoint.app.key(&head.headers)?;
     let body = Body::from(read_body(body, MAX_BODY).await?);
     let service = lock(&endpoint.services)
-        .entry(key.name.clone())
+        .entry(key.id.clone())
         .or_insert_with(|| service(endpoint.app.clone(), key.clone()))
         .clone();
     head.extensions.insert(key);

@@ -23,7 +23,7 @@ use crate::{App, Fault, Key, Listener, NewSession, Secret, lock, token};
 pub struct Entry {
     /// What callers know it by.
     pub id: String,
-    /// The name of its key.
+    /// [The id](Key::id) of its key.
     pub key: String,
     /// When it was opened or forked.
     pub created: SystemTime,
@@ -132,7 +132,7 @@ impl Entry {
 
     fn owners(&self) -> Result<(Arc<App>, Arc<Key>), Fault> {
         let app = self.app.upgrade().ok_or_else(Fault::draining)?;
-        let key = app.keys.named(&self.key).ok_or_else(Self::missing)?;
+        let key = app.keys.with_id(&self.key).ok_or_else(Self::missing)?;
         Ok((app, key))
     }
 
@@ -244,7 +244,7 @@ fn check_quota<'a>(
 ) -> Result<(), Fault> {
     let (most, kind) =
         if are_paused { (key.quotas.paused, "paused") } else { (key.quotas.sessions, "live") };
-    let counts = |entry: &&Arc<Entry>| entry.key == key.name && entry.is_paused() == are_paused;
+    let counts = |entry: &&Arc<Entry>| entry.key == key.id && entry.is_paused() == are_paused;
     match all.len() + more > most && all.filter(counts).count() + more > most {
         true => Err(Fault::quota(format!("the key may have only {most} {kind} sessions"))
             .hint("remove some")),

@@ -40,7 +40,7 @@ impl Label {
         pauses_on_timeout: bool,
         notes: Map<String, Value>,
     ) -> Self {
-        let (key, created, policy) = (key.name.clone(), SystemTime::now(), policy.clone());
+        let (key, created, policy) = (key.id.clone(), SystemTime::now(), policy.clone());
         Self {
             server: VERSION,
             key,
@@ -86,9 +86,9 @@ impl<'a> Place<'a> {
             app.all().iter(),
             key,
             true,
-            1 + storing.iter().filter(|it| **it == key.name).count(),
+            1 + storing.iter().filter(|it| **it == key.id).count(),
         )?;
-        storing.push(key.name.clone());
+        storing.push(key.id.clone());
         Ok(Self(app, key))
     }
 }
@@ -96,7 +96,7 @@ impl<'a> Place<'a> {
 impl Drop for Place<'_> {
     fn drop(&mut self) {
         let mut storing = lock(&self.0.storing);
-        if let Some(at) = storing.iter().position(|it| *it == self.1.name) {
+        if let Some(at) = storing.iter().position(|it| *it == self.1.id) {
             storing.swap_remove(at);
         }
     }

@@ -36,7 +36,7 @@ impl Gateway {
     }
 
     pub(super) async fn call_home(&self, key: &Key) -> Result<Pipe> {
-        let choose = |_| async { self.bus.home(&key.name).await.map(Some) };
+        let choose = |_| async { self.bus.home(&key.id).await.map(Some) };
         self.call(choose).await?.ok_or_else(no_worker)
     }
 
@@ -47,7 +47,7 @@ impl Gateway {
 
     pub(super) async fn record(&self, id: &str, key: Option<&Key>) -> Result<Option<Filed>> {
         let filed = self.bus.records.get(id).await?;
-        Ok(filed.filter(|it| key.is_none_or(|key| key.name == it.record.key)))
+        Ok(filed.filter(|it| key.is_none_or(|key| key.id == it.record.key)))
     }
 
     pub(super) async fn call_with_room(&self, is_native: bool) -> Result<Pipe> {

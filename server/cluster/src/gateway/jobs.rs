@@ -50,7 +50,7 @@ impl Gateway {
         let secrets = Some(std::mem::take(new.secrets())).filter(|it| !it.is_empty());
         let request = if secrets.is_some() { without_secrets(&json)? } else { json.into() };
         let hash = |name: &HeaderValue| {
-            let digest = Sha256::new_with_prefix(format!("{} ", key.name)).chain_update(name);
+            let digest = Sha256::new_with_prefix(format!("{} ", key.id)).chain_update(name);
             hex::encode(digest.finalize())
         };
         let wait = Wait {
@@ -61,7 +61,7 @@ impl Gateway {
             secrets: secrets.map(Into::into),
         };
         let ((teller, mut lines), (ended, ending)) = (mpsc::channel(4), oneshot::channel());
-        let (is_streamed, key) = (wait.is_streamed, key.name.clone());
+        let (is_streamed, key) = (wait.is_streamed, key.id.clone());
         // In a task of its own, so that a client which hangs up ends its job.
         tokio::spawn(async move {
             let _held = (seat, room);
@@ -95,7 +95,7 @@ impl Gateway {
 
     /// A place among those of the key's jobs.
     fn seat(&self, key: &Key) -> Result<Arc<()>> {
-        let seat = lock(&self.jobs).entry(key.name.clone()).or_default().clone();
+        let seat = lock(&self.jobs).entry(key.id.clone()).or_default().clone();
         let most = key.quotas.running.saturating_add(self.max_queue);
         match Arc::strong_count(&seat) - 1 > most {
             true => Err(Fault::busy(format!("the key has {most} jobs at this gateway already"))),

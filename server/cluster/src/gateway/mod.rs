@@ -146,7 +146,7 @@ impl Gateway {
             },
             None => Entry::missing(),
         };
-        match self.bus.records.is_lost(id, &key.name).await? {
+        match self.bus.records.is_lost(id, &key.id).await? {
             true => Err(Fault::new(
                 StatusCode::GONE,
                 "lost",

@@ -178,7 +178,7 @@ impl Delivery<'_> {
         }
         let Load { request, abandoned } = decode(&bus.cargo.unload(&order.cargo).await?)?;
         let mut new: NewRun = serde_json::from_slice(&request).map_err(Fault::invalid)?;
-        let key = app.keys().named(&order.key);
+        let key = app.keys().with_id(&order.key);
         let key =
             key.ok_or_else(|| Fault::forbidden("the key is removed, or its policy is unfit"))?;
         let (is_streamed, mut gateway) = (new.is_streamed(), None);

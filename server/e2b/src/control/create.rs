@@ -58,7 +58,7 @@ pub async fn create(
     // A client that hangs up must leave no sandbox without its deadline.
     to_the_end(async move {
         let known = &caller.api.known;
-        let earlier = request.as_ref().and_then(|it| known.made_by(&caller.key.name, it));
+        let earlier = request.as_ref().and_then(|it| known.made_by(&caller.key.id, it));
         let sandbox = match earlier.and_then(|id| caller.find(&id).ok()) {
             Some(sandbox) => sandbox,
             None => make(&caller, order).await?,
