@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use clap::{Args, Subcommand};
+use clap::{ArgGroup, Args, Subcommand};
 use rung_cluster::{Bus, SharedKeys};
 use rung_scheduler::{ByteSize, Data, Result};
-use rung_server::{Keys, Quotas, StoredKey};
+use rung_server::{KeyFolder, Quotas, StoredKey};
 
 use crate::cluster::Nats;
 use crate::host::on_threads;
@@ -22,7 +22,7 @@ pub struct Options {
 
 /// Where keys are kept.
 enum Place {
-    Here(Keys),
+    Here(KeyFolder),
     Cluster(Arc<Bus>),
 }
 
@@ -30,7 +30,7 @@ enum Place {
 enum Command {
     /// Make a key and print it, this once. A running server takes it at once
     New {
-        /// What its sessions are kept under
+        /// What the other `rung key` commands know it by
         name: String,
         /// What its jobs get, and the most that they may ask for. The key keeps a copy
         #[arg(long, value_name = "FILE")]
@@ -48,24 +48,75 @@ enum Command {
         #[arg(long, value_name = "SIZE")]
         max_memory: Option<ByteSize>,
     },
+    /// Give a key a new secret and print it, this once. The old one stops working; its sessions go on
+    Rotate {
+        /// As it was made
+        name: String,
+    },
+    /// Change a key's policy or quotas. Its secret stays, and its sessions go on
+    Update(Update),
     /// List the keys by name
     List {
         /// Print one line of JSON for each
         #[arg(long)]
         json: bool,
     },
-    /// Remove a key, and end its live sessions
+    /// Remove a key, and pause its live sessions. No later key gets them
     Remove {
         /// As it was made
         name: String,
     },
 }
 
+#[derive(Args)]
+#[command(group = ArgGroup::new("change").required(true).multiple(true))]
+struct Update {
+    /// As it was made
+    name: String,
+    /// What its jobs get, and the most that they may ask for. The key keeps a copy
+    #[arg(long, value_name = "FILE", group = "change")]
+    policy: Option<PathBuf>,
+    /// Drop its own policy, for the server's
+    #[arg(long, group = "change", conflicts_with = "policy")]
+    no_policy: bool,
+    /// Its jobs that run at once
+    #[arg(long, value_name = "N", group = "change")]
+    max_running: Option<usize>,
+    /// Its live sessions
+    #[arg(long, value_name = "N", group = "change")]
+    max_sessions: Option<usize>,
+    /// Its paused sessions
+    #[arg(long, value_name = "N", group = "change")]
+    max_paused: Option<usize>,
+    /// What its jobs and sessions may take of the server's memory
+    #[arg(long, value_name = "SIZE", group = "change")]
+    max_memory: Option<ByteSize>,
+    /// Let it take all of the server's memory
+    #[arg(long, group = "change", conflicts_with = "max_memory")]
+    no_max_memory: bool,
+}
+
+impl Update {
+    fn apply(&self, key: &mut StoredKey) -> Result<()> {
+        if self.policy.is_some() || self.no_policy {
+            key.set_policy(self.policy.as_deref())?;
+        }
+        let quotas = &mut key.quotas;
+        quotas.running = self.max_running.unwrap_or(quotas.running);
+        quotas.sessions = self.max_sessions.unwrap_or(quotas.sessions);
+        quotas.paused = self.max_paused.unwrap_or(quotas.paused);
+        if self.max_memory.is_some() || self.no_max_memory {
+            quotas.memory = self.max_memory;
+        }
+        Ok(())
+    }
+}
+
 pub fn run(Options { command, cluster }: Options) -> Result<u8> {
     on_threads(async {
         let place = match cluster.login() {
             Some(login) => Place::Cluster(Bus::connect(&login).await?),
-            None => Place::Here(Keys::stored(&Data::from_env()?, None)?),
+            None => Place::Here(KeyFolder::of(&Data::from_env()?)),
         };
         match command {
             Command::New {
@@ -82,8 +133,18 @@ pub fn run(Options { command, cluster }: Options) -> Result<u8> {
                     Place::Here(keys) => keys.add(&name, &key)?,
                     Place::Cluster(bus) => SharedKeys::add(bus, &name, &key).await?,
                 }
-                print(secret);
-                say("keep it now: only its hash is stored");
+                show_secret(&secret);
+            }
+            Command::Rotate { name } => show_secret(&match &place {
+                Place::Here(keys) => keys.rotate(&name)?,
+                Place::Cluster(bus) => SharedKeys::edit(bus, &name, |key| Ok(key.rotate())).await?,
+            }),
+            Command::Update(update) => {
+                let apply = |key: &mut StoredKey| update.apply(key);
+                match &place {
+                    Place::Here(keys) => keys.edit(&update.name, apply)?,
+                    Place::Cluster(bus) => SharedKeys::edit(bus, &update.name, apply).await?,
+                }
             }
             Command::List { json } => match &place {
                 Place::Here(keys) => {
@@ -102,6 +163,11 @@ pub fn run(Options { command, cluster }: Options) -> Result<u8> {
         }
         Ok(())
     })
+}
+
+fn show_secret(secret: &str) {
+    print(secret);
+    say("keep it now: only its hash is stored");
 }
 
 fn show(name: &str, key: &StoredKey, as_json: bool) {

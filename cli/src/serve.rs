@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::Args;
 use rung_scheduler::{Data, Error, Result, TierName};
-use rung_server::{App, Capacity, Key, Keys};
+use rung_server::{App, Capacity, Key, KeyFolder, Keys};
 
 use crate::cluster::{self, Nats};
 use crate::host::{Limits, host, listen, routes, say_where, second_signal};
@@ -15,7 +15,7 @@ use crate::options::Options;
 use crate::words::{print, say};
 use crate::{job, signals};
 
-/// The name that the paused sessions of private servers are kept under. No stored key can have it.
+/// The key id that the paused sessions of private servers are kept under. No stored key can have it.
 const LOCAL: &str = "(local)";
 
 #[derive(Args)]
@@ -65,7 +65,7 @@ pub fn serve(options: Serve) -> Result<u8> {
         false => (Keys::stored(&Data::from_env()?, options.limits.policy.as_deref())?, None),
     };
     let key_file = match secret {
-        None => keys.add_first().map(|_| keys.first_secret())?,
+        None => KeyFolder::of(&Data::from_env()?).add_first()?,
         Some(_) => None,
     };
     host(keys, options.limits.capacity(), Data::from_env()?, async |app| {

@@ -36,7 +36,7 @@ pub use entry::{Admitted, Entry, InUse, Luggage};
 pub use fault::Fault;
 pub use forward::relay;
 pub use http::{KEEPALIVE, MAX_JSON, NewRun, lines, read_json, routes};
-pub use keys::{Keys, StoredKey, token};
+pub use keys::{KeyFolder, Keys, StoredKey, token};
 pub use listen::serve;
 pub use metrics::METRICS_TYPE;
 pub use run::{Done, Run, Step};

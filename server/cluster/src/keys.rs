@@ -36,6 +36,22 @@ impl SharedKeys {
         Ok(bus.edit(add).await?)
     }
 
+    /// Changes one in one step. `change` is called again if another member was quicker.
+    pub async fn edit<T>(
+        bus: &Bus,
+        name: &str,
+        change: impl Fn(&mut StoredKey) -> Result<T>,
+    ) -> Result<T> {
+        let edit = |all: &mut Self| {
+            let json = all.0.get_mut(name).ok_or_else(|| StoredKey::missing(name))?;
+            let mut key = StoredKey::parse(name, json.clone()).map_err(Fault::failed)?;
+            let result = change(&mut key)?;
+            *json = serde_json::to_value(key).map_err(Fault::failed)?;
+            Ok(result)
+        };
+        Ok(bus.edit(edit).await?)
+    }
+
     /// Removes one. Its paused sessions stay, and no later key gets them.
     pub async fn remove(bus: &Bus, name: &str) -> Result<()> {
         let missing = || Fault::from(StoredKey::missing(name));
