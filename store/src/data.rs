@@ -54,7 +54,7 @@ pub struct Slot {
 
 impl Data {
     /// A paused session.
-    pub const SESSION: Format = Format { kind: "session", version: 1 };
+    pub const SESSION: Format = Format { kind: "session", version: 2 };
     /// A named template.
     pub const TEMPLATE: Format = Format { kind: "template", version: 1 };
 

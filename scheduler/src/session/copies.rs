@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use rung_store::{Check, Data, Part, PathContext, Slot};
+use rung_store::{Check, Data, Draft, Part, PathContext, Slot};
 use rung_tiers::{
     Error, Frozen, Input, Job, Past, Policy, Result, Script, Shape, Thaw, TierName, Work,
     Workspace, blocking, entropy,
@@ -177,9 +177,30 @@ impl Session {
         self.store(slot, label, true).await
     }
 
+    /// Stores its workspace without its sandbox, which every tier can do. When it is resumed, it gets
+    /// a new sandbox.
+    pub(crate) async fn pause_workspace(&mut self, slot: &Slot, label: &str) -> Result<()> {
+        let draft = slot.draft()?;
+        let frozen = Frozen::without_sandbox(draft.path().into(), self.state.tier, &self.job);
+        self.state.workspace.keep_changes();
+        self.publish(slot, draft, frozen, label, false).await
+    }
+
     async fn store(&mut self, slot: &Slot, label: &str, is_copy: bool) -> Result<()> {
         let draft = slot.draft()?;
-        let Frozen { shape, parts, .. } = self.freeze(draft.path()).await?;
+        let frozen = self.freeze(draft.path()).await?;
+        self.publish(slot, draft, frozen, label, is_copy).await
+    }
+
+    /// Adds the workspace and the history to a draft that has the sandbox, and stores that.
+    async fn publish(
+        &mut self,
+        slot: &Slot,
+        draft: Draft,
+        Frozen { shape, parts, .. }: Frozen,
+        label: &str,
+        is_copy: bool,
+    ) -> Result<()> {
         let path = draft.path().join(FILES);
         let mut file = BufWriter::new(File::create(&path).at("create", &path)?);
         self.state.workspace.write_to(&mut file).and_then(|()| file.flush()).at("write", &path)?;
@@ -187,6 +208,9 @@ impl Session {
         let mut history = self.portable_history();
         // A replay would find its own changes there already.
         if !history.is_empty() && self.job.grants.mounts().iter().any(|mount| mount.writable) {
+            history.start_over();
+        }
+        if !shape.has_sandbox() && self.state.has_started {
             history.start_over();
         }
         let history = bincode::encode_to_vec(history, bincode::config::standard());
@@ -255,6 +279,14 @@ impl Session {
     ) -> Result<()> {
         let state = &mut self.state;
         state.tier = frozen.shape.tier();
+        if !frozen.shape.has_sandbox() {
+            if state.tier != TierName::Wasm {
+                state.tier = self.job.tier.unwrap_or(self.job.native);
+            }
+            state.workspace = workspace;
+            state.history = history;
+            return Ok(());
+        }
         let tier = state.scheduler.tier(state.tier, &self.job)?;
         self.lease.put(Some(tier.thaw(frozen, &self.job, &self.warden, how).await?));
         (state.workspace, state.history, state.has_started) = (workspace, history, true);

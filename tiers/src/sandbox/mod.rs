@@ -116,9 +116,10 @@ impl Sandbox {
                 Err(error) => return (Err(error), Some(self)),
             },
         };
-        let (saved, sandbox) = match kind {
-            Kind::Wasm(_) => (wasm::save(&mut self, folder).await, Some(self)),
-            Kind::Vm(_) => vm::Guest::save(self, folder).await,
+        let (saved, sandbox) = if matches!(kind, Kind::Wasm(_)) {
+            (wasm::save(&mut self, folder).await, Some(self))
+        } else {
+            vm::Guest::save(self, folder).await
         };
         let frozen = saved.map(|()| Frozen { folder: folder.into(), shape: Shape(kind), parts });
         (frozen, sandbox.filter(Self::is_alive))
