@@ -15,7 +15,7 @@ use crate::asks::{Board, Desk};
 use crate::metrics::Metrics;
 use crate::run::collect;
 use crate::set_up::SetUp;
-use crate::{Capacity, Done, Entry, Fault, Key, Keys, Run, Settings, lock, warn};
+use crate::{Capacity, Done, Entry, Fault, Key, Keys, OnTimeout, Run, Settings, lock, warn};
 
 /// How often deadlines and the keys' folder are looked at.
 const TICK: Duration = Duration::from_millis(250);
@@ -46,8 +46,8 @@ pub struct NewSession {
     pub tools: Vec<String>,
     /// See [`Policy::at_home`](rung_scheduler::Policy::at_home).
     pub at_home: bool,
-    /// Whether its deadline, and the server's end, pause it instead of removing it.
-    pub pauses_on_timeout: bool,
+    /// What its timeouts do to it.
+    pub on_timeout: OnTimeout,
     /// Each protocol's own, under a key of its own. A paused session stores them.
     pub notes: Map<String, Value>,
 }

@@ -1,5 +1,6 @@
 //! One of a server's sessions: whose it is, when it ends, and its turns to run.
 
+mod label;
 mod stored;
 mod turns;
 
@@ -11,7 +12,8 @@ use axum::http::StatusCode;
 use rung_scheduler::{Backend, Job, Live, Policy, Script, TierName, Work};
 use serde_json::{Map, Value};
 
-use self::stored::Label;
+use self::label::Label;
+pub use self::label::{Losses, OnTimeout};
 pub use self::stored::Luggage;
 pub use self::turns::{Admitted, InUse};
 use self::turns::{IN_WASM, Turn};
@@ -69,10 +71,10 @@ impl Entry {
             job.work = Work::named(language, Script::inline(""))?;
         }
         app.scheduler().check_start(&job)?;
-        if new.pauses_on_timeout {
+        if new.on_timeout == OnTimeout::Pause {
             job.tier.unwrap_or(job.native).check_saving()?;
         }
-        let label = Label::new(key, &job.policy, new.tools, new.pauses_on_timeout, new.notes);
+        let label = Label::new(key, &job.policy, new.tools, new.on_timeout, new.notes);
         let entry = Self::new(app, token()[..20].into(), label, Phase::Removed);
         entry.state().secrets = secrets;
         entry.equip(app, key, &mut job);
@@ -201,9 +203,9 @@ impl Entry {
         Ok(())
     }
 
-    /// See [`NewSession::pauses_on_timeout`].
-    pub fn set_pauses_on_timeout(&self, pauses: bool) {
-        self.state().label.pauses_on_timeout = pauses;
+    /// Changes what its timeouts do to it.
+    pub fn set_on_timeout(&self, on_timeout: OnTimeout) {
+        self.state().label.on_timeout = on_timeout;
     }
 
     /// The session itself, for what takes no room.

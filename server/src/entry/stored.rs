@@ -3,69 +3,17 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use rung_scheduler::{Data, Job, Live, Paused, Policy, Slot, Thaw, blocking};
-use serde::{Deserialize, Serialize};
+use rung_scheduler::{Data, Job, Live, Paused, Slot, Thaw, blocking};
 use serde_json::{Map, Value};
 
-use super::{Entry, IN_WASM, Phase, check_quota};
+use super::{Entry, Label, OnTimeout, Phase, check_quota};
 use crate::admission::Need;
 use crate::to_the_end;
 use crate::{App, Fault, Key, Secret, Settings, lock, token, warn};
 
-const VERSION: u32 = 1;
 /// The time that an interrupted cell gets to end, even from a server that is in a hurry.
 const LEAST_STOPPING: Duration = Duration::from_secs(3);
 const MAX_FORKS: usize = 100;
-
-/// What a server stores with a paused session, as its label. A new field needs a default.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Label {
-    /// The version. A label without it is not a server's.
-    server: u32,
-    pub key: String,
-    pub created: SystemTime,
-    pub policy: Policy,
-    pub tools: Vec<String>,
-    pub pauses_on_timeout: bool,
-    pub notes: Map<String, Value>,
-    /// The bytes that it holds while it is live.
-    pub memory: u64,
-}
-
-impl Label {
-    pub fn new(
-        key: &Key,
-        policy: &Policy,
-        tools: Vec<String>,
-        pauses_on_timeout: bool,
-        notes: Map<String, Value>,
-    ) -> Self {
-        let (key, created, policy) = (key.id.clone(), SystemTime::now(), policy.clone());
-        Self {
-            server: VERSION,
-            key,
-            created,
-            policy,
-            tools,
-            pauses_on_timeout,
-            notes,
-            memory: IN_WASM,
-        }
-    }
-
-    fn parse(text: &str) -> Result<Option<Self>, Fault> {
-        let json: Value = serde_json::from_str(text).unwrap_or_default();
-        match json["server"].as_u64() {
-            None => Ok(None),
-            Some(version) if version == u64::from(VERSION) => {
-                serde_json::from_value(json).map_err(Fault::failed)
-            }
-            Some(other) => {
-                Err(Fault::failed(format!("this rung reads version {VERSION}, not {other}")))
-            }
-        }
-    }
-}
 
 /// What a session that changes workers needs beside its stored form.
 #[derive(Clone)]
@@ -112,18 +60,15 @@ impl Entry {
     }
 
     fn label(&self) -> Result<String, Fault> {
-        serde_json::to_string(&self.state().label).map_err(Fault::failed)
+        self.state().label.to_json()
     }
 
     /// A session like this one, which is not listed yet.
     fn sibling(&self, app: &Arc<App>, notes: Map<String, Value>) -> Arc<Self> {
-        let (label, secrets) = {
-            let state = self.state();
-            (
-                Label { created: SystemTime::now(), notes, ..state.label.clone() },
-                state.secrets.clone(),
-            )
-        };
+        let mut label = self.state().label.clone();
+        label.created = SystemTime::now();
+        label.notes = notes;
+        let secrets = self.state().secrets.clone();
         let copy = Self::new(app, token()[..20].into(), label, Phase::Removed);
         copy.state().secrets = secrets;
         copy
@@ -334,7 +279,7 @@ impl Entry {
     /// Pauses a live session that asked for that, if its cell ends within `time`; else ends it.
     pub(crate) async fn expire(self: &Arc<Self>, time: Duration) {
         let (Ok(live), Some(app)) = (self.live(), self.app.upgrade()) else { return };
-        if self.state().label.pauses_on_timeout {
+        if self.state().label.on_timeout == OnTimeout::Pause {
             live.interrupt();
             let paused = match tokio::time::timeout(time.max(LEAST_STOPPING), live.settled()).await
             {
@@ -351,21 +296,5 @@ impl Entry {
         if !self.is_paused() {
             self.forget(&app);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_label_of_version_1_is_read_and_the_commands_own_are_left_alone() {
-        let label = Label::parse(include_str!("version-1.json")).unwrap().unwrap();
-        assert_eq!((&*label.key, &label.tools[..]), ("default", &["search".to_owned()][..]));
-        assert!(
-            label.pauses_on_timeout && label.policy.at_home && label.notes["metadata"]["a"] == "b"
-        );
-        assert!(Label::parse("tier=\"vm\"").unwrap().is_none());
-        assert!(Label::parse(r#"{"server": 2}"#).is_err());
     }
 }

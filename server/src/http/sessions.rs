@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 
 use super::Result;
 use super::extract::{Body, Caller, Id, Own};
-use crate::{App, Entry, Fault, NewSession, Secret, Settings};
+use crate::{App, Entry, Fault, NewSession, OnTimeout, Secret, Settings};
 
 const METADATA: &str = "metadata";
 const MAX_METADATA: usize = 16 << 10;
@@ -33,8 +33,8 @@ pub struct Opening {
     /// The caller's own, up to 16K.
     #[serde(default)]
     metadata: BTreeMap<String, String>,
-    #[serde(default)]
-    on_timeout: OnTimeout,
+    /// If it is left out, an idle session is paused until it is next used, and its lifetime removes it.
+    on_timeout: Option<TimeoutChoice>,
 }
 
 /// The language of its cells.
@@ -47,11 +47,11 @@ enum SessionLanguage {
     Ts,
 }
 
-/// What its deadline does to it, and the server's end.
-#[derive(Default, PartialEq, Deserialize, ToSchema)]
+/// What its idle timeout and its lifetime do to it. With `pause` it is kept until it is resumed.
+#[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-enum OnTimeout {
-    #[default]
+#[schema(as = OnTimeout)]
+enum TimeoutChoice {
     Remove,
     Pause,
 }
@@ -135,13 +135,17 @@ pub async fn open(
         return Err(Fault::too_large("the metadata is over 16K"));
     }
     let notes = Map::from_iter([(METADATA.into(), json!(metadata))]);
-    let pauses_on_timeout = on_timeout == OnTimeout::Pause;
+    let on_timeout = match on_timeout {
+        None => OnTimeout::Suspend,
+        Some(TimeoutChoice::Pause) => OnTimeout::Pause,
+        Some(TimeoutChoice::Remove) => OnTimeout::Remove,
+    };
     let language = match lang {
         SessionLanguage::Python => None,
         SessionLanguage::Js => Some("js"),
         SessionLanguage::Ts => Some("ts"),
     };
-    let new = NewSession { language, settings, tools, at_home: false, pauses_on_timeout, notes };
+    let new = NewSession { language, settings, tools, at_home: false, on_timeout, notes };
     Ok((StatusCode::CREATED, Json(describe(&app.open(&key, new).await?))))
 }
 

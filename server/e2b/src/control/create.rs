@@ -6,7 +6,7 @@ use axum::Json;
 use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode};
 use rung_scheduler::{ByteSize, Thaw};
-use rung_server::{Entry, NewSession, Settings, Size, Time, to_the_end};
+use rung_server::{Entry, NewSession, OnTimeout, Settings, Size, Time, to_the_end};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -85,15 +85,11 @@ async fn make(caller: &Caller, mut order: Order) -> Result<Sandbox> {
                 allow_net: record.allow_out.clone(),
                 ..Settings::default()
             };
-            let (mut notes, pauses_on_timeout) = (Map::new(), record.pauses);
+            let mut notes = Map::new();
+            let on_timeout = on_timeout(&record);
             record.put(&mut notes);
-            let new = NewSession {
-                settings,
-                at_home: true,
-                pauses_on_timeout,
-                notes,
-                ..NewSession::default()
-            };
+            let new =
+                NewSession { settings, at_home: true, on_timeout, notes, ..NewSession::default() };
             caller.api.app.open(&caller.key, new).await?
         }
     };
@@ -109,16 +105,21 @@ async fn copy(snapshot: &Arc<Entry>, its: Record, order: Order, new: Record) -> 
     {
         return Err(Failure::unsupported("other memory, processors or hosts than a snapshot has"));
     }
-    let (drops_memory, pauses) = (its.drops_memory(), new.pauses);
+    let drops_memory = its.drops_memory();
+    let on_timeout = on_timeout(&new);
     let env = its.env.into_iter().chain(order.env_vars.unwrap_or_default()).collect();
     let notes = Record { env, allow_out: its.allow_out, ..new }.for_copy_of(snapshot);
     let entry = snapshot.fork(1, notes).await?.pop().ok_or_else(Failure::gone)?;
-    entry.set_pauses_on_timeout(pauses);
+    entry.set_on_timeout(on_timeout);
     if drops_memory {
         entry.pause().await?;
         entry.resume(Thaw::Files, Vec::new()).await?;
     }
     Ok(entry)
+}
+
+fn on_timeout(record: &Record) -> OnTimeout {
+    if record.pauses { OnTimeout::Pause } else { OnTimeout::Remove }
 }
 
 impl Order {
