@@ -13,9 +13,16 @@ use tokio::sync::watch;
 use crate::bus::patiently;
 use crate::{Bus, Result};
 
-const VERSION: u32 = 1;
 /// How often a follower looks, in case it has missed a word.
 const LOOK: Duration = Duration::from_secs(1);
+
+/// A value that a bucket can hold.
+pub trait Format: Serialize + DeserializeOwned {
+    /// The version that is written. Earlier ones are read too, so a new field needs a default.
+    const VERSION: u32 = 1;
+}
+
+impl Format for String {}
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
@@ -23,22 +30,25 @@ struct Versioned<T> {
     value: T,
 }
 
-pub fn to_json(value: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(&Versioned { version: VERSION, value }).unwrap_or_default()
+pub fn to_json<T: Format>(value: &T) -> Vec<u8> {
+    serde_json::to_vec(&Versioned { version: T::VERSION, value }).unwrap_or_default()
 }
 
-pub fn from_json<T: DeserializeOwned>(name: &str, json: &[u8]) -> Result<T> {
+pub fn from_json<T: Format>(name: &str, json: &[u8]) -> Result<T> {
     let damaged = |why: String| Fault::failed(format!("cannot read the cluster's {name}: {why}"));
     let Versioned::<serde_json::Value> { version, value } =
         serde_json::from_slice(json).map_err(|why| damaged(why.to_string()))?;
-    match version {
-        VERSION => serde_json::from_value(value).map_err(|why| damaged(why.to_string())),
-        other => Err(damaged(format!("this rung reads version {VERSION}, not {other}"))),
+    if !(1..=T::VERSION).contains(&version) {
+        return Err(damaged(format!(
+            "this rung reads versions up to {}, not {version}",
+            T::VERSION
+        )));
     }
+    serde_json::from_value(value).map_err(|why| damaged(why.to_string()))
 }
 
 /// A value and its revision.
-pub async fn read<T: DeserializeOwned>(bucket: &kv::Store, name: &str) -> Result<Option<(T, u64)>> {
+pub async fn read<T: Format>(bucket: &kv::Store, name: &str) -> Result<Option<(T, u64)>> {
     let entry = patiently("read", || bucket.entry(name)).await?;
     entry.map(|it| Ok((from_json(name, &it.value)?, it.revision))).transpose()
 }
@@ -48,7 +58,7 @@ pub async fn read<T: DeserializeOwned>(bucket: &kv::Store, name: &str) -> Result
 pub async fn swap(
     bucket: &kv::Store,
     name: &str,
-    value: &impl Serialize,
+    value: &impl Format,
     revision: u64,
 ) -> Result<Option<u64>> {
     let json = to_json(value);
@@ -66,9 +76,7 @@ pub async fn swap(
 }
 
 /// One of the cluster's own. One that has never been written is the default.
-pub trait Document:
-    Serialize + DeserializeOwned + Default + PartialEq + Send + Sync + 'static
-{
+pub trait Document: Format + Default + PartialEq + Send + Sync + 'static {
     const NAME: &str;
 }
 
@@ -123,8 +131,11 @@ mod tests {
 
     #[test]
     fn a_later_version_is_refused_by_name() {
-        assert_eq!(from_json::<u8>("keys", &to_json(&7)).unwrap(), 7);
-        let error = from_json::<u8>("keys", br#"{"version": 2, "value": []}"#).unwrap_err();
-        assert!(error.message.ends_with("keys: this rung reads version 1, not 2"), "{error}");
+        assert_eq!(from_json::<String>("keys", &to_json(&"a".to_owned())).unwrap(), "a");
+        let error = from_json::<String>("keys", br#"{"version": 2, "value": []}"#).unwrap_err();
+        assert!(
+            error.message.ends_with("keys: this rung reads versions up to 1, not 2"),
+            "{error}"
+        );
     }
 }

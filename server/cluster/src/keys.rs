@@ -9,11 +9,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Bus;
-use crate::document::Document;
+use crate::document::{Document, Format};
 
 /// Each by its name, in the form of a key's file.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub struct SharedKeys(BTreeMap<String, Value>);
+
+impl Format for SharedKeys {}
 
 impl Document for SharedKeys {
     const NAME: &str = "keys";

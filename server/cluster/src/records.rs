@@ -18,14 +18,22 @@ pub struct Records {
     lost: kv::Store,
 }
 
-/// A new field needs a default.
+/// What the cluster knows of one session.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
     /// Its key's id.
     pub key: String,
     /// A worker's id. That worker has a copy of a paused session too.
     pub owner: String,
+    /// Its newest stored copy.
     pub paused: Option<Stored>,
+    /// Whether it has been live since that copy was made.
+    #[serde(default)]
+    pub was_resumed: bool,
+}
+
+impl document::Format for Record {
+    const VERSION: u32 = 2;
 }
 
 /// A paused session in the object store. Each object's name starts with the id of the worker that
@@ -126,6 +134,7 @@ mod tests {
     fn a_record_of_version_1_is_read() {
         let record: Record =
             document::from_json("", include_bytes!("record-version-1.json")).unwrap();
+        assert!(!record.was_resumed);
         let stored = record.paused.unwrap();
         assert_eq!((&*record.key, &*record.owner, stored.is_native), ("team", "b2", true));
         assert_eq!((&*stored.object, stored.parts.len()), ("a1/77", 1));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::bus::unavailable;
-use crate::document::Document;
+use crate::document::{Document, Format};
 use crate::{Bus, Result, Tiers};
 
 /// By id, which is new each time that a worker starts.
@@ -31,6 +31,8 @@ pub enum State {
     /// It has stopped or died, for good. It is listed until its sessions have been dealt with.
     Gone,
 }
+
+impl Format for Roster {}
 
 impl Document for Roster {
     const NAME: &str = "workers";

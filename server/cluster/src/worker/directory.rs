@@ -86,7 +86,12 @@ impl Worker {
                     uploaded => Some(uploaded?),
                 },
             };
-            let record = Record { key: entry.key.clone(), owner: self.id.clone(), paused };
+            let record = Record {
+                key: entry.key.clone(),
+                owner: self.id.clone(),
+                paused,
+                was_resumed: false,
+            };
             let Some(filed) = self.bus.records.swap(id, former.as_ref(), record).await? else {
                 self.release(id).await;
                 return Err(Fault::conflict(format!("another worker has taken the session {id}")));
