@@ -77,8 +77,9 @@ impl Nats {
 
 pub fn serve(login: &Login, address: SocketAddr, limits: &Limits) -> Result<u8> {
     if limits.are_for_jobs() {
-        return Err(Error::denied("a gateway runs no jobs")
-            .hint("give --policy, --max-running, --max-memory and --warm to `rung worker`"));
+        return Err(Error::denied("a gateway runs no jobs").hint(
+            "give --policy, --max-running, --max-memory, --retention and --warm to `rung worker`",
+        ));
     }
     on_threads(async {
         let bus = Bus::connect(login).await?;
@@ -114,7 +115,7 @@ pub fn work(Work { tiers, name, limits, cluster }: Work) -> Result<u8> {
             wasm: tiers.is_empty() || tiers.contains(&Tier::Wasm),
             vm: if tiers.is_empty() { !app.is_emulated() } else { tiers.contains(&Tier::Vm) },
         };
-        app.scheduler().keep_warm(limits.warm.into());
+        limits.apply(app);
         let (bus, mut stopped) = (Bus::connect(&login).await?, Box::pin(signals::watch(false)?));
         tokio::select! {
             ready = set_up(app, tiers) => ready?,

@@ -34,10 +34,13 @@ pub struct Limits {
     max_queue: Option<u16>,
     /// The restored VMs that wait for each recent kind of job
     #[arg(long, value_name = "N", default_value_t = 1)]
-    pub warm: u8,
+    warm: u8,
     /// How long running jobs get after SIGTERM
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_duration)]
     pub drain: Duration,
+    /// The longest that a session is kept after it was paused for being idle [default: 7d]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    retention: Option<Duration>,
 }
 
 impl Limits {
@@ -50,11 +53,20 @@ impl Limits {
         }
     }
 
+    /// Gives a server the limits that it does not start with.
+    pub fn apply(&self, app: &App) {
+        app.scheduler().keep_warm(self.warm.into());
+        if let Some(time) = self.retention {
+            app.set_retention(time);
+        }
+    }
+
     /// Whether any is given that only means something where jobs run.
     pub fn are_for_jobs(&self) -> bool {
         self.policy.is_some()
             || self.max_running.is_some()
             || self.max_memory.is_some()
+            || self.retention.is_some()
             || self.warm != 1
     }
 }

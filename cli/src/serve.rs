@@ -69,7 +69,7 @@ pub fn serve(options: Serve) -> Result<u8> {
         Some(_) => None,
     };
     host(keys, options.limits.capacity(), Data::from_env()?, async |app| {
-        app.scheduler().keep_warm(options.limits.warm.into());
+        options.limits.apply(app);
         let stopped = signals::watch(options.private)?;
         let listener =
             listen(if options.private { ([127, 0, 0, 1], 0).into() } else { options.listen })?;
@@ -80,20 +80,24 @@ pub fn serve(options: Serve) -> Result<u8> {
             }
             None => announce(app, address, key_file),
         }
+        let mut drained = Ok(());
         let stop = async {
             let (mut stdin, mut nowhere) = (tokio::io::stdin(), tokio::io::sink());
             let time = tokio::select! {
                 _ = stopped => options.limits.drain,
-                _ = tokio::io::copy(&mut stdin, &mut nowhere), if options.private => Duration::ZERO,
+                _ = tokio::io::copy(&mut stdin, &mut nowhere), if options.private => {
+                    app.remove_transient_sessions().await;
+                    Duration::ZERO
+                }
             };
             tokio::select! {
-                () = app.drain(time) => {}
+                result = app.drain(time) => drained = result,
                 () = second_signal(options.private) => {}
             }
         };
         let counted = app.clone();
         rung_server::serve(listener, routes(app), move |it| counted.count_response(it), stop).await;
-        Ok(())
+        drained
     })
 }
 
@@ -123,7 +127,8 @@ pub fn mcp(Mcp { options }: Mcp) -> Result<u8> {
             served = rung_mcp::serve_stdio(app.clone(), key) => served,
             _ = stopped => Ok(()),
         };
-        app.drain(Duration::ZERO).await;
+        // No later process could tell whose they were.
+        app.remove_transient_sessions().await;
         served
     })
 }

@@ -6,8 +6,10 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use axum::http::HeaderMap;
-use rung_scheduler::{Data, Error, Finished, Job, Progress, Scheduler, Store};
+use futures_util::future::join_all;
+use rung_scheduler::{Data, Error, Finished, Job, Policy, Progress, Scheduler, Store};
 use serde_json::{Map, Value};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use crate::admission::{Admission, Need};
@@ -19,6 +21,12 @@ use crate::{Capacity, Done, Entry, Fault, Key, Keys, OnTimeout, Run, Settings, l
 
 /// How often deadlines and the keys' folder are looked at.
 const TICK: Duration = Duration::from_millis(250);
+/// How long a server that has drained takes to pause its sessions, unless its drain time is longer.
+const PAUSING: Duration = Duration::from_secs(80);
+/// Until [`App::set_retention`] is called.
+const RETENTION: Duration = Duration::from_hours(7 * 24);
+/// The sessions that the server stores by itself at once. Each takes memory meanwhile.
+const WRITERS_PER_PROCESSOR: usize = 2;
 
 /// One server's keys, sessions and scheduler.
 pub struct App {
@@ -32,6 +40,9 @@ pub struct App {
     pub(crate) set_up: Arc<SetUp>,
     /// The key of each session that is being stored.
     pub(crate) storing: Mutex<Vec<String>>,
+    /// One permit for each session that it is pausing by itself.
+    pub(crate) writers: Semaphore,
+    retention: Mutex<Duration>,
     pub(crate) sessions: Mutex<HashMap<String, Arc<Entry>>>,
 }
 
@@ -66,6 +77,7 @@ impl App {
         let (scheduler, admission) =
             (Scheduler::new(store, set_up.clone()), Admission::new(capacity));
         let (board, metrics, sessions) = (Arc::default(), Metrics::new().into(), Mutex::default());
+        let processors = std::thread::available_parallelism().map_or(1, usize::from);
         let app = Arc::new(Self {
             scheduler,
             data,
@@ -76,6 +88,8 @@ impl App {
             metrics,
             set_up,
             storing: Mutex::default(),
+            writers: Semaphore::new(WRITERS_PER_PROCESSOR * processors),
+            retention: RETENTION.into(),
             sessions,
         });
         app.keys.refresh();
@@ -217,16 +231,47 @@ impl App {
         lock(&self.sessions).values().cloned().collect()
     }
 
-    /// Takes no more work, and waits up to `time` for what there is. Then it pauses the sessions
-    /// that asked for that, and ends the rest.
-    pub async fn drain(&self, time: Duration) {
+    /// Sets how long a session that the server has paused by itself is kept, at most.
+    pub fn set_retention(&self, time: Duration) {
+        *lock(&self.retention) = time.min(Policy::MAX_TIME);
+    }
+
+    pub(crate) fn retention(&self) -> Duration {
+        *lock(&self.retention)
+    }
+
+    /// Takes no more work, and waits up to `time` for what there is. Then it pauses all sessions, side
+    /// by side, and fails if any could not be stored.
+    pub async fn drain(&self, time: Duration) -> Result<(), Error> {
         self.admission.close();
         let start = Instant::now();
         while start.elapsed() < time && !self.admission.load().is_idle() {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
-        for entry in self.all() {
-            entry.expire(time).await;
+        let mut pauses = JoinSet::new();
+        for entry in self.all().into_iter().filter(|entry| !entry.is_paused()) {
+            pauses.spawn(async move { entry.pause_for_shutdown().await });
         }
+        let all_paused = async { while pauses.join_next().await.is_some() {} };
+        let _ = tokio::time::timeout(PAUSING.max(time), all_paused).await;
+
+        let ended = self.all().into_iter().filter(|entry| entry.end());
+        let lost: Vec<_> = ended.map(|entry| entry.id.clone()).collect();
+        if lost.is_empty() {
+            return Ok(());
+        }
+        Err(Error::failed(format!(
+            "these sessions could not be paused, and have lost all since their last pause: {}",
+            lost.join(", ")
+        )))
+    }
+
+    /// For a server whose one caller has gone for good. Takes no more work, and removes its sessions,
+    /// but for those that the caller asked to keep.
+    pub async fn remove_transient_sessions(&self) {
+        self.admission.close();
+        let transient = self.all().into_iter().filter(|entry| entry.is_transient());
+        let remove = async |entry: Arc<Entry>| entry.remove().await.unwrap_or_else(warn);
+        join_all(transient.map(remove)).await;
     }
 }

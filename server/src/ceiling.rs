@@ -170,7 +170,7 @@ impl Key {
         Ok(())
     }
 
-    fn has_secret(&self, name: &str) -> bool {
+    pub(crate) fn has_secret(&self, name: &str) -> bool {
         self.base.policy.network.secrets.iter().any(|grant| grant.name() == name)
     }
 

@@ -58,6 +58,11 @@ impl Fault {
         Self::new(StatusCode::CONFLICT, "conflict", message)
     }
 
+    /// The session must be resumed first.
+    pub(crate) fn paused(message: impl ToString) -> Self {
+        Self::new(StatusCode::CONFLICT, "paused", message)
+    }
+
     /// That cannot be done here.
     pub fn unsupported(message: impl ToString) -> Self {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, "unsupported", message)

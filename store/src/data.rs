@@ -5,6 +5,7 @@
 //! | `sessions/NAME`, `templates/NAME` | a sealed folder, whose file `parts` has the id of each part that it needs |
 //! | `parts/ID` | a sealed folder with one file: a hard link to the cache's, or else a copy |
 //! | `authority`, `undo`, `keys` | the proxy's key, the journal of applied changes and the server's keys, each in its owner's format |
+//! | `resumed/NAME` | an empty file, while a session has been live since it was stored |
 //! | `drafts` | what is being written, and locks |
 
 use std::fs::{self, File};
@@ -23,6 +24,7 @@ use crate::{Check, Draft, Error, Format, Part, PathContext, Result, SEAL, copy_s
 pub(crate) const PARTS: &str = "parts";
 pub(crate) const PART: Format = Format { kind: "part", version: 1 };
 pub(crate) const FILE: &str = "file";
+const RESUMED: &str = "resumed";
 /// The formats that have a shelf.
 const SHELVES: [Format; 2] = [Data::SESSION, Data::TEMPLATE];
 
@@ -99,6 +101,11 @@ impl Data {
         check_private(&self.shelf(format)).map(|()| folder)
     }
 
+    /// Whether a session has been [resumed](Slot::set_resumed) since it was stored.
+    pub fn was_resumed(&self, name: &str) -> bool {
+        self.place(Self::SESSION, name).is_ok() && self.root.join(RESUMED).join(name).exists()
+    }
+
     /// All that is stored in one format, by name.
     pub fn list(&self, format: Format) -> Result<Vec<Stored>> {
         let describe = |name: String| {
@@ -166,17 +173,21 @@ impl Data {
 
     /// Removes the parts that nothing needs. While anything is damaged, that cannot be known.
     fn collect(&self) -> Result<()> {
-        let mut needed = String::new();
+        let mut unneeded = names_in(&self.root.join(PARTS))?;
         for format in SHELVES {
             for name in names_in(&self.shelf(format))? {
+                // Most sessions have the same parts, so this seldom reads many.
+                if unneeded.is_empty() {
+                    return Ok(());
+                }
                 let folder = self.shelf(format).join(name);
                 format.unseal_file(&folder, PARTS)?;
-                needed += &fs::read_to_string(folder.join(PARTS)).at("read", &folder)?;
+                let needed = fs::read_to_string(folder.join(PARTS)).at("read", &folder)?;
+                unneeded.retain(|id| needed.lines().all(|line| line != id));
             }
         }
-        for id in names_in(&self.root.join(PARTS))? {
-            if needed.lines().all(|line| line != id)
-                && !Part::is_pinned(&self.root.join(PARTS).join(&id).join(FILE))
+        for id in unneeded {
+            if !Part::is_pinned(&self.root.join(PARTS).join(&id).join(FILE))
                 && let Some(draft) = self.draft(PART.kind)?
             {
                 draft.discard(&self.root.join(PARTS).join(id))?;
@@ -200,6 +211,18 @@ impl Slot {
     /// Whether anything is stored under it.
     pub fn is_taken(&self) -> bool {
         self.data.shelf(self.format).join(&self.name).exists()
+    }
+
+    /// Records whether the stored session has been live since, so that its copy may be out of date.
+    /// Storing or removing the session clears that.
+    pub fn set_resumed(&self, was_resumed: bool) -> Result<()> {
+        if self.format != Data::SESSION || was_resumed == self.data.was_resumed(&self.name) {
+            return Ok(());
+        }
+        let folder = private_folder(self.data.root.join(RESUMED))?;
+        let path = folder.join(&self.name);
+        let changed = if was_resumed { fs::write(&path, "") } else { fs::remove_file(&path) };
+        changed.and_then(|()| File::open(&folder)?.sync_all()).at("write", &path)
     }
 
     /// A folder to fill for [`store`](Self::store).
@@ -235,6 +258,7 @@ impl Slot {
         }
         self.format.seal(draft.path(), about)?;
         draft.publish(&private_folder(self.data.shelf(self.format))?.join(&self.name))?;
+        let _ = self.set_resumed(false);
         self.tidy();
         Ok(())
     }
@@ -244,6 +268,7 @@ impl Slot {
         let folder = self.data.folder(self.format, &self.name)?;
         let _parts = self.data.lock_parts()?;
         self.draft()?.discard(&folder)?;
+        let _ = self.set_resumed(false);
         self.tidy();
         Ok(())
     }

@@ -128,8 +128,9 @@ def test_sigterm_drains_and_paused_sessions_outlive_a_restart(operator):
 
     operator.serve()
     api = operator.client()
-    assert [it["id"] for it in ok(api.get("/v1/sessions"))["sessions"]] == ids[:2]
-    for number, id in enumerate(ids[:2], 1):
+    listed = [(it["id"], it["wakes_on_use"]) for it in ok(api.get("/v1/sessions"))["sessions"]]
+    assert listed == [(ids[0], False), (ids[1], False), (ids[2], True)]
+    for number, id in enumerate(ids, 1):
         ok(api.post(f"/v1/sessions/{id}/resume"))
         assert ok(api.post(f"/v1/sessions/{id}/run", json={"code": "n"}))["value"] == str(number)
 

@@ -5,6 +5,7 @@
 
 mod commands;
 mod files;
+mod halt;
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 pub use self::commands::{Follower, News};
 pub use self::files::Files;
+use self::halt::Halts;
 use crate::session::Standing;
 use crate::{Cell, Session};
 
@@ -26,6 +28,7 @@ use crate::{Cell, Session};
 const PATIENCE: Duration = Duration::from_secs(120);
 /// How often a cell that nobody waits for is interrupted.
 const NAGGING: Duration = Duration::from_secs(1);
+const GIVEN_UP: &str = "its sandbox was ended, since the session had to be paused";
 
 type Result<T> = std::result::Result<T, Refusal>;
 type Pending<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
@@ -42,6 +45,7 @@ struct Shared {
     visits: mpsc::UnboundedSender<Visit>,
     standing: watch::Sender<Standing>,
     interrupter: Interrupter,
+    halts: Arc<Halts>,
     folder: &'static str,
     mounts: Vec<Mount>,
 }
@@ -74,7 +78,8 @@ impl Live {
                 () = serve => {}
             }
         });
-        Self(Arc::new(Shared { orders, visits, standing, interrupter, folder, mounts }))
+        let halts = Arc::default();
+        Self(Arc::new(Shared { orders, visits, standing, interrupter, halts, folder, mounts }))
     }
 
     /// Takes a place in the queue at once. `work` is dropped if nobody waits when its turn comes.
@@ -109,8 +114,16 @@ impl Live {
         E: FnMut(Event) + Send + 'static,
     {
         let standing = self.0.standing.clone();
+        let halts = self.0.halts.clone();
+        let earlier_halts = halts.count();
         let ran = self.order_with(move |session, mut answer: oneshot::Sender<Outcome>| {
             Box::pin(async move {
+                if halts.count() != earlier_halts {
+                    drop(events);
+                    let refusal =
+                        Error::denied("the cell was not run: the session is being paused");
+                    return drop(answer.send(refusal.into()));
+                }
                 let interrupter = session.interrupter();
                 let nag = async {
                     answer.closed().await;
@@ -122,7 +135,15 @@ impl Live {
                 let outcome = tokio::select! {
                     outcome = session.run(&cell, &mut events) => outcome,
                     never = nag => never,
+                    () = halts.given_up() => {
+                        let mut outcome = Outcome::from(Error::failed(GIVEN_UP));
+                        outcome.restarted = true;
+                        outcome
+                    }
                 };
+                if outcome.restarted && halts.count() != earlier_halts {
+                    halts.note_lost_variables();
+                }
                 if outcome.backend.is_some() {
                     let memory = outcome.usage.peak_memory + session.history_size();
                     standing.send_modify(|it| it.memory = Some(memory));
@@ -152,6 +173,11 @@ impl Live {
     /// Waits until the cells that have been queued so far are over.
     pub async fn settled(&self) {
         let _ = self.order(|_| Box::pin(async {})).await;
+    }
+
+    /// Whether it has had a sandbox, once the cells that have been queued so far are over.
+    pub async fn has_started(&self) -> Result<bool> {
+        self.order(|session| Box::pin(std::future::ready(session.has_started()))).await
     }
 
     /// Where it is, or will start.
@@ -199,6 +225,24 @@ impl Live {
         paused.await?
     }
 
+    /// Stores its workspace without its sandbox, which every tier can do, and then ends it.
+    pub async fn pause_workspace(&self, slot: Slot, label: String) -> Result<()> {
+        let standing = self.0.standing.clone();
+        let paused = self.order(move |session| {
+            Box::pin(async move {
+                session.pause_workspace(&slot, &label).await?;
+                // Only now may the interpreter go. As it does, it writes out its open files.
+                if session.has_started() {
+                    session.restart().await;
+                    let _ = session.pause_workspace(&slot, &label).await;
+                }
+                standing.send_modify(|it| it.has_ended = true);
+                Ok(())
+            })
+        });
+        paused.await?
+    }
+
     /// Stores a fork of it, and goes on.
     pub async fn pause_copy(&self, slot: Slot, label: String) -> Result<()> {
         let stored =
@@ -211,6 +255,11 @@ impl Live {
         self.0.standing.send_modify(|it| it.has_ended = true);
     }
 
+    /// Whether it has been ended or paused.
+    pub fn has_ended(&self) -> bool {
+        self.0.standing.borrow().has_ended
+    }
+
     /// Waits until it has been ended or paused.
     pub async fn ended(&self) {
         let _ = self.0.standing.subscribe().wait_for(|it| it.has_ended).await;
@@ -218,6 +267,19 @@ impl Live {
 
     fn has_door(&self) -> bool {
         self.0.standing.borrow().door.as_ref().is_some_and(Door::is_open)
+    }
+
+    async fn find_agent(&self) -> Result<()> {
+        let halts = self.0.halts.clone();
+        let found = self.order(|session| {
+            Box::pin(async move {
+                tokio::select! {
+                    found = session.find_agent() => found,
+                    () = halts.given_up() => Err(Error::failed(GIVEN_UP)),
+                }
+            })
+        });
+        Ok(found.await??)
     }
 
     /// The door to its agent, for which it climbs if it must.
@@ -233,8 +295,8 @@ impl Live {
         tokio::select! {
             biased;
             door = &mut shown => door,
-            found = async { self.order(|session| Box::pin(session.find_agent())).await } => {
-                found??;
+            found = self.find_agent() => {
+                found?;
                 shown.await
             }
         }

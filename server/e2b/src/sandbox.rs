@@ -51,6 +51,7 @@ impl Sandbox {
 
     /// Makes sure that it runs, resuming it if requests may.
     pub async fn wake(&self) -> Result<()> {
+        self.entry.wake().await.map_err(Failure::inside)?;
         let life = self.record.wakes_for.filter(|_| !self.record.drops_memory());
         if let Some(life) = life.filter(|_| self.live().is_err()) {
             let resumed = self.resume(Thaw::Whole, life).await;

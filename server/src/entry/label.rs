@@ -74,6 +74,11 @@ impl Losses {
             }
         }
     }
+
+    pub(super) fn remove(&mut self, told: &Self) {
+        self.warnings.retain(|warning| !told.warnings.contains(warning));
+        self.restarted &= !self.warnings.is_empty();
+    }
 }
 
 impl Label {

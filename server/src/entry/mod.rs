@@ -1,20 +1,25 @@
 //! One of a server's sessions: whose it is, when it ends, and its turns to run.
 
+mod copies;
+mod expiry;
 mod label;
-mod stored;
+mod pause;
+mod quota;
+mod resume;
 mod turns;
 
 use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
-use axum::http::StatusCode;
-use rung_scheduler::{Backend, Job, Live, Policy, Script, TierName, Work};
+use rung_scheduler::{Backend, Job, Live, Policy, Script, Slot, TierName, Work};
 use serde_json::{Map, Value};
 
+use self::expiry::Retry;
 use self::label::Label;
 pub use self::label::{Losses, OnTimeout};
-pub use self::stored::Luggage;
+pub use self::pause::Luggage;
+use self::quota::Quota;
 pub use self::turns::{Admitted, InUse};
 use self::turns::{IN_WASM, Turn};
 use crate::admission::Hold;
@@ -31,6 +36,9 @@ pub struct Entry {
     pub created: SystemTime,
     app: Weak<App>,
     state: Mutex<State>,
+    /// Read while a cell is queued, and written by a pause, so that no cell is queued behind one. It
+    /// is taken before `changing`.
+    cell_gate: tokio::sync::RwLock<()>,
     /// Held while it is paused, resumed, copied or removed.
     changing: tokio::sync::Mutex<()>,
 }
@@ -38,6 +46,8 @@ pub struct Entry {
 struct State {
     label: Label,
     phase: Phase,
+    /// Held while it is live and has a stored copy, so that no other server resumes or removes that.
+    slot: Option<Slot>,
     /// Kept in memory only, for a resume.
     secrets: Vec<Secret>,
     attached: Vec<Arc<dyn Any + Send + Sync>>,
@@ -49,7 +59,31 @@ struct State {
     turn: Weak<Turn>,
     /// Each clone is a stream that is open.
     streams: Arc<()>,
-    is_expiring: bool,
+    retry: Option<Retry>,
+    /// Whether the server is pausing or removing it by itself.
+    is_tended: bool,
+    /// Whether its pause is being written.
+    is_storing: bool,
+    /// See [`Entry::is_rolled_back`].
+    is_rolled_back: bool,
+    /// Whether it is paused for another worker, and so must not wake here.
+    has_departed: bool,
+    /// Whether this server was the last to have it live.
+    is_own: bool,
+}
+
+impl State {
+    fn live(&self) -> Option<Live> {
+        let Phase::Live(live, _) = &self.phase else { return None };
+        Some(live.clone())
+    }
+
+    fn is_suspended(&self) -> bool {
+        matches!(self.phase, Phase::Paused(_))
+            && self.label.suspension.is_some()
+            && !self.is_rolled_back
+            && !self.has_departed
+    }
 }
 
 enum Phase {
@@ -74,6 +108,7 @@ impl Entry {
         if new.on_timeout == OnTimeout::Pause {
             job.tier.unwrap_or(job.native).check_saving()?;
         }
+        Quota::All.check(lock(&app.sessions).values(), key, 1)?;
         let label = Label::new(key, &job.policy, new.tools, new.on_timeout, new.notes);
         let entry = Self::new(app, token()[..20].into(), label, Phase::Removed);
         entry.state().secrets = secrets;
@@ -84,23 +119,36 @@ impl Entry {
     }
 
     fn new(app: &Arc<App>, id: String, label: Label, phase: Phase) -> Arc<Self> {
-        let (key, created, now) = (label.key.clone(), label.created, Instant::now());
-        let (secrets, attached, desk, deadline, turn, streams, is_expiring) = Default::default();
+        let key = label.key.clone();
+        let created = label.created;
         let state = State {
             label,
             phase,
-            secrets,
-            attached,
-            desk,
-            began: now,
-            last_used: now,
-            deadline,
-            turn,
-            streams,
-            is_expiring,
+            slot: None,
+            secrets: Vec::new(),
+            attached: Vec::new(),
+            desk: None,
+            began: Instant::now(),
+            last_used: Instant::now(),
+            deadline: None,
+            turn: Weak::new(),
+            streams: Arc::default(),
+            retry: None,
+            is_tended: false,
+            is_storing: false,
+            is_rolled_back: false,
+            has_departed: false,
+            is_own: false,
         };
-        let (app, changing) = (Arc::downgrade(app), Default::default());
-        Arc::new(Self { id, key, created, app, state: state.into(), changing })
+        Arc::new(Self {
+            id,
+            key,
+            created,
+            app: Arc::downgrade(app),
+            state: state.into(),
+            cell_gate: Default::default(),
+            changing: Default::default(),
+        })
     }
 
     /// Makes `job` this session's.
@@ -119,11 +167,18 @@ impl Entry {
         let is_paused = matches!(phase, Phase::Paused(_));
         if !is_paused {
             app.admission.check_open()?;
-            check_quota(sessions.values(), key, false, 1)?;
+            Quota::Live.check(sessions.values(), key, 1)?;
         }
         let mut state = self.state();
-        (state.phase, state.deadline, state.is_expiring) = (phase, None, false);
-        (state.began, state.last_used) = (Instant::now(), Instant::now());
+        state.phase = phase;
+        state.began = Instant::now();
+        state.last_used = Instant::now();
+        state.deadline = None;
+        state.retry = None;
+        state.label.suspension = None;
+        state.is_rolled_back = false;
+        state.has_departed = false;
+        state.is_own = !is_paused;
         sessions.insert(self.id.clone(), self.clone());
         Ok(())
     }
@@ -132,8 +187,12 @@ impl Entry {
         lock(&self.state)
     }
 
+    fn app(&self) -> Result<Arc<App>, Fault> {
+        self.app.upgrade().ok_or_else(Fault::draining)
+    }
+
     fn owners(&self) -> Result<(Arc<App>, Arc<Key>), Fault> {
-        let app = self.app.upgrade().ok_or_else(Fault::draining)?;
+        let app = self.app()?;
         let key = app.keys.with_id(&self.key).ok_or_else(Self::missing)?;
         Ok((app, key))
     }
@@ -178,6 +237,47 @@ impl Entry {
         matches!(self.state().phase, Phase::Paused(_))
     }
 
+    /// Whether the server has paused it by itself, and its next use [wakes](Self::wake) it.
+    pub fn is_suspended(&self) -> bool {
+        self.state().is_suspended()
+    }
+
+    /// Whether it is paused, and only [`resume`](Self::resume) makes it live.
+    pub fn awaits_resume(&self) -> bool {
+        let state = self.state();
+        matches!(state.phase, Phase::Paused(_)) && !state.is_suspended()
+    }
+
+    /// Whether it is paused as an older copy, since it was live when its server died.
+    pub fn is_rolled_back(&self) -> bool {
+        self.state().is_rolled_back
+    }
+
+    /// Whether this server has had it live, and nobody has asked for it to be kept.
+    pub(crate) fn is_transient(&self) -> bool {
+        let state = self.state();
+        let is_kept = match state.phase {
+            Phase::Paused(_) => state.label.suspension.is_none(),
+            _ => state.label.on_timeout == OnTimeout::Pause,
+        };
+        state.is_own && !is_kept
+    }
+
+    /// When its stored copy was made, which tells that copy from any other.
+    pub fn stored_at(&self) -> Option<SystemTime> {
+        self.state().label.stored
+    }
+
+    /// What it has lost. The next cell's result reports that, unless it is [taken](Self::take_losses).
+    pub fn losses(&self) -> Losses {
+        self.state().label.losses.clone()
+    }
+
+    /// What it has lost, for a protocol that tells its caller at once.
+    pub fn take_losses(&self) -> Losses {
+        std::mem::take(&mut self.state().label.losses)
+    }
+
     /// Where it is, or will start.
     pub fn tier(&self) -> TierName {
         match &self.state().phase {
@@ -185,22 +285,6 @@ impl Entry {
             Phase::Paused(tier) => *tier,
             Phase::Removed => TierName::Wasm,
         }
-    }
-
-    /// When it ends or is paused, unless it is used meanwhile.
-    pub fn deadline(&self) -> SystemTime {
-        SystemTime::now() + self.state().due().saturating_duration_since(Instant::now())
-    }
-
-    /// Fixes its deadline, whether or not it is used.
-    pub fn set_deadline(&self, from_now: Duration) -> Result<(), Fault> {
-        let most = self.owners()?.1.ceiling().lifetime;
-        if from_now > most {
-            return Err(Fault::forbidden(format!("the key's sessions last at most {most:?}")));
-        }
-        let mut state = self.state();
-        state.deadline = Some((Instant::now() + from_now).min(state.began + most));
-        Ok(())
     }
 
     /// Changes what its timeouts do to it.
@@ -214,10 +298,11 @@ impl Entry {
         state.last_used = Instant::now();
         match &state.phase {
             Phase::Live(live, _) => Ok(live.clone()),
-            Phase::Paused(_) => {
-                Err(Fault::new(StatusCode::CONFLICT, "paused", "the session is paused")
-                    .hint("resume it"))
+            Phase::Paused(_) if state.is_rolled_back => {
+                Err(Fault::paused(Losses::since(state.label.stored).warnings.concat())
+                    .hint("resume it, to go on from there"))
             }
+            Phase::Paused(_) => Err(Fault::paused("the session is paused").hint("resume it")),
             Phase::Removed => Err(Self::missing()),
         }
     }
@@ -237,19 +322,17 @@ impl Entry {
     }
 }
 
-/// Refuses `more` live or paused sessions than the key may have.
-fn check_quota<'a>(
-    all: impl ExactSizeIterator<Item = &'a Arc<Entry>>,
-    key: &Key,
-    are_paused: bool,
-    more: usize,
-) -> Result<(), Fault> {
-    let (most, kind) =
-        if are_paused { (key.quotas.paused, "paused") } else { (key.quotas.sessions, "live") };
-    let counts = |entry: &&Arc<Entry>| entry.key == key.id && entry.is_paused() == are_paused;
-    match all.len() + more > most && all.filter(counts).count() + more > most {
-        true => Err(Fault::quota(format!("the key may have only {most} {kind} sessions"))
-            .hint("remove some")),
-        false => Ok(()),
+/// A time of this process's clock, in the form that outlasts it.
+fn wall_time(time: Instant) -> SystemTime {
+    let now = Instant::now();
+    SystemTime::now() + time.saturating_duration_since(now) - now.saturating_duration_since(time)
+}
+
+/// The inverse of [`wall_time`].
+fn instant(time: SystemTime) -> Instant {
+    let now = Instant::now();
+    match time.duration_since(SystemTime::now()) {
+        Ok(ahead) => now + ahead,
+        Err(behind) => now.checked_sub(behind.duration()).unwrap_or(now),
     }
 }

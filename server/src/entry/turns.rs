@@ -1,10 +1,10 @@
-//! A session's turns to work, the memory that it holds between them, and its deadline.
+//! A session's turns to work, and the memory that it holds between them.
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use rung_scheduler::{Cell, Live, Policy};
+use rung_scheduler::{Cell, Live, Status};
 
 use super::{Entry, Phase, State};
 use crate::admission::{Need, Permit};
@@ -14,8 +14,6 @@ use crate::{Done, Fault, Listener, Run};
 pub const IN_WASM: u64 = 2 << 20;
 /// The requests that may be under way in one session.
 const MAX_REQUESTS: usize = 64;
-/// How long a cell has to stop, before its session is ended instead of paused.
-const STOPPING: Duration = Duration::from_secs(30);
 
 /// One permit serves all of a session's requests, so that none waits for another's.
 pub struct Turn {
@@ -54,7 +52,7 @@ impl Drop for Turn {
 }
 
 impl Entry {
-    /// Waits until there is room for it to work, and to climb.
+    /// [Wakes](Self::wake) it, and waits until there is room for it to work, and to climb.
     pub async fn admit(self: &Arc<Self>) -> Result<Admitted, Fault> {
         let memory = self.state().label.policy.memory.0;
         self.admit_for(memory).await
@@ -62,6 +60,8 @@ impl Entry {
 
     /// Waits until it can have `memory` in all.
     pub(super) async fn admit_for(self: &Arc<Self>, memory: u64) -> Result<Admitted, Fault> {
+        let _not_idle = self.in_use();
+        self.wake().await?;
         let (live, (app, key)) = (self.live()?, self.owners()?);
         let (mut turn, need) = {
             let state = self.state();
@@ -83,22 +83,30 @@ impl Entry {
         Ok(Admitted { live, _turn: turn })
     }
 
-    /// Queues a cell, once there is room.
+    /// Queues a cell, once there is room and any pause that is under way is over.
     pub async fn run(self: &Arc<Self>, cell: Cell) -> Result<Run, Fault> {
         let (app, key) = self.owners()?;
         key.check_timeout(cell.timeout)?;
         app.admission.check_open()?;
         let variables = cell.env.iter().map(|(name, value)| name.len() + value.len());
         let charge = key.buffers.take(cell.source.len() + variables.sum::<usize>())?;
+        let _no_pause = self.cell_gate.read().await;
         let (admitted, metrics) = (self.admit().await?, app.metrics.clone());
         let listener = self.state().desk.as_ref().map_or_else(Listener::deaf, |it| it.listen(true));
+        let entry = self.clone();
+        let losses = self.losses();
         Ok(Run::new(listener, charge, |teller| {
             let outcome = admitted.clone().run(cell, move |event| {
                 let _until_the_cell_ends = &admitted;
                 teller.tell(event);
             });
             async move {
-                let outcome = outcome.await;
+                let mut outcome = outcome.await;
+                if outcome.status != Status::HandedOver {
+                    entry.state().label.losses.remove(&losses);
+                    outcome.restarted |= losses.restarted;
+                    outcome.warnings.extend(losses.warnings);
+                }
                 metrics.count_run(&outcome);
                 Done { outcome, contents: None }
             }
@@ -109,33 +117,9 @@ impl Entry {
     pub fn in_use(&self) -> InUse {
         InUse(self.state().streams.clone())
     }
-
-    /// Catches up with a climb that nobody waited for. Has the session expire if its time is up, or
-    /// its key has been removed.
-    pub(crate) fn tend(self: &Arc<Self>) {
-        let has_key = self.owners().is_ok();
-        let mut state = self.state();
-        if state.turn.strong_count() == 0 {
-            state.count_memory();
-        }
-        if state.turn.strong_count() > 0 || Arc::strong_count(&state.streams) > 1 {
-            state.last_used = Instant::now();
-        }
-        let is_due =
-            matches!(state.phase, Phase::Live(..)) && (!has_key || state.due() <= Instant::now());
-        if is_due && !std::mem::replace(&mut state.is_expiring, true) {
-            let entry = self.clone();
-            tokio::spawn(async move { entry.expire(STOPPING).await });
-        }
-    }
 }
 
 impl State {
-    pub(super) fn due(&self) -> Instant {
-        let Policy { lifetime, idle_timeout, .. } = self.label.policy;
-        self.deadline.unwrap_or((self.began + lifetime).min(self.last_used + idle_timeout))
-    }
-
     pub(super) fn count_memory(&mut self) {
         let (Phase::Live(live, hold), label) = (&mut self.phase, &mut self.label) else { return };
         // A VM's commands can fill its memory at any time. A copy knows its size once a cell has run.

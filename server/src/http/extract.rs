@@ -19,8 +19,11 @@ const SMALL: usize = 16 << 10;
 
 pub struct Caller(pub Arc<Key>);
 
-/// The caller's session that the path names.
+/// The caller's session that the path names, which has been [woken](Entry::wake).
 pub struct Own(pub Arc<Entry>);
+
+/// The caller's session that the path names, as it is.
+pub struct Found(pub Arc<Entry>);
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -45,6 +48,16 @@ impl FromRequestParts<Arc<App>> for Caller {
 }
 
 impl FromRequestParts<Arc<App>> for Own {
+    type Rejection = Fault;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
+        let Found(entry) = Found::from_request_parts(parts, app).await?;
+        entry.wake().await?;
+        Ok(Self(entry))
+    }
+}
+
+impl FromRequestParts<Arc<App>> for Found {
     type Rejection = Fault;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {

@@ -13,7 +13,7 @@ use serde_json::{Map, json};
 use utoipa::ToSchema;
 
 use super::Result;
-use super::extract::{Body, Caller, Id, Own};
+use super::extract::{Body, Caller, Found, Id, Own};
 use crate::{App, Entry, Fault, NewSession, OnTimeout, Secret, Settings};
 
 const METADATA: &str = "metadata";
@@ -65,11 +65,16 @@ pub struct Session {
     tier: &'static str,
     #[schema(format = DateTime)]
     created: String,
-    /// When it times out, unless it is used meanwhile. A paused one never does.
+    /// Whether the server has paused it by itself, so that it needs no `resume`.
+    wakes_on_use: bool,
+    /// When it times out, unless it is used meanwhile. A paused one is then removed; one that is kept
+    /// until it is resumed has none.
     #[schema(format = DateTime, required)]
     deadline: Option<String>,
     metadata: BTreeMap<String, String>,
     tools: Vec<String>,
+    /// What it has lost in a pause or a crash. The next cell's result has these too, and clears them.
+    warnings: Vec<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -103,14 +108,17 @@ pub fn timestamp(time: SystemTime) -> String {
 fn describe(entry: &Arc<Entry>) -> Session {
     let (metadata, is_paused) =
         (entry.notes().remove(METADATA).unwrap_or_default(), entry.is_paused());
+    let deadline = if is_paused { entry.removal_time() } else { Some(entry.deadline()) };
     Session {
         id: entry.id.clone(),
         state: if is_paused { "paused" } else { "live" },
         tier: entry.tier().as_str(),
         created: timestamp(entry.created),
-        deadline: (!is_paused).then(|| timestamp(entry.deadline())),
+        wakes_on_use: entry.is_suspended(),
+        deadline: deadline.map(timestamp),
         metadata: serde_json::from_value(metadata).unwrap_or_default(),
         tools: entry.tools(),
+        warnings: entry.losses().warnings,
     }
 }
 
@@ -159,14 +167,14 @@ pub async fn list(State(app): State<Arc<App>>, Caller(key): Caller) -> Json<Sess
 /// Describe a session
 #[utoipa::path(get, path = "/v1/sessions/{id}", operation_id = "get_session", params(Id),
     responses((status = OK, description = "The session.", body = Session)))]
-pub async fn show(Own(entry): Own) -> Json<Session> {
+pub async fn show(Found(entry): Found) -> Json<Session> {
     Json(describe(&entry))
 }
 
 /// End a session, live or paused
 #[utoipa::path(delete, path = "/v1/sessions/{id}", operation_id = "remove_session", params(Id),
     responses((status = NO_CONTENT, description = "It is gone, with its files.")))]
-pub async fn remove(Own(entry): Own) -> Result<StatusCode> {
+pub async fn remove(Found(entry): Found) -> Result<StatusCode> {
     entry.remove().await.map(|()| StatusCode::NO_CONTENT)
 }
 
@@ -189,14 +197,17 @@ pub async fn restart(Own(entry): Own) -> Result<StatusCode> {
 /// Store a session on disk, and free its memory
 #[utoipa::path(post, path = "/v1/sessions/{id}/pause", params(Id),
     responses((status = OK, description = "The session.", body = Session)))]
-pub async fn pause(Own(entry): Own) -> Result<Json<Session>> {
+pub async fn pause(Found(entry): Found) -> Result<Json<Session>> {
     entry.pause().await.map(|_| Json(describe(&entry)))
 }
 
 /// Make a paused session live again
 #[utoipa::path(post, path = "/v1/sessions/{id}/resume", params(Id), request_body = Resume,
     responses((status = OK, description = "The session.", body = Session)))]
-pub async fn resume(Own(entry): Own, Body(resume, _room): Body<Resume>) -> Result<Json<Session>> {
+pub async fn resume(
+    Found(entry): Found,
+    Body(resume, _room): Body<Resume>,
+) -> Result<Json<Session>> {
     let how = if resume.restart { Thaw::Files } else { Thaw::Whole };
     entry.resume(how, resume.secrets).await.map(|_| Json(describe(&entry)))
 }
@@ -205,7 +216,7 @@ pub async fn resume(Own(entry): Own, Body(resume, _room): Body<Resume>) -> Resul
 #[utoipa::path(post, path = "/v1/sessions/{id}/fork", params(Id), request_body = Fork,
     responses((status = CREATED, description = "The copies.", body = Sessions)))]
 pub async fn fork(
-    Own(entry): Own,
+    Found(entry): Found,
     Body(fork, _room): Body<Fork>,
 ) -> Result<(StatusCode, Json<Sessions>)> {
     // Another protocol's notes may hold a token, which must not open the copy too.

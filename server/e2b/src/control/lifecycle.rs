@@ -55,6 +55,9 @@ pub async fn connect(
     }
     let drops_memory = options.memory == Some(false) || sandbox.record.drops_memory();
     let life = caller.life(options.timeout);
+    if options.memory != Some(false) {
+        sandbox.entry.wake().await?;
+    }
     let was_paused =
         sandbox.resume(if drops_memory { Thaw::Files } else { Thaw::Whole }, life).await?;
     if !was_paused && sandbox.entry.deadline() < SystemTime::now() + life {
@@ -67,6 +70,7 @@ pub async fn connect(
 pub async fn set_timeout(caller: Caller, Path(id): Id, body: Body) -> Result<StatusCode> {
     let (sandbox, options) = (caller.find(&id)?, json::<Options>(body).await?);
     let seconds = options.timeout.ok_or_else(|| Failure::invalid("`timeout` is missing"))?;
+    sandbox.entry.wake().await?;
     sandbox.entry.set_deadline(caller.life(Some(seconds)))?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -74,7 +78,7 @@ pub async fn set_timeout(caller: Caller, Path(id): Id, body: Body) -> Result<Sta
 pub async fn pause(caller: Caller, Path(id): Id, body: Body) -> Result<StatusCode> {
     let (Sandbox { entry, .. }, options) = (caller.find(&id)?, json::<Options>(body).await?);
     let already = || Failure::new(StatusCode::CONFLICT, format!("sandbox {id} is paused already"));
-    if entry.is_paused() {
+    if entry.awaits_resume() {
         return Err(already());
     }
     let note = |drops| Record::edit(&entry, |record| record.pause_drops_memory = drops);

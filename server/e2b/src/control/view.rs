@@ -15,7 +15,7 @@ pub fn time(time: SystemTime) -> String {
 }
 
 pub fn state(sandbox: &Sandbox) -> &'static str {
-    if sandbox.entry.is_paused() { "paused" } else { "running" }
+    if sandbox.entry.awaits_resume() { "paused" } else { "running" }
 }
 
 /// What a list shows, which has no secret.
