@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import wraps
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any
 
 import httpx
@@ -142,7 +143,8 @@ async def test_each_connection_has_a_session(connect: Callable[[], Any], version
         assert client.protocol_version == version
         names = " ".join(tool.name for tool in (await client.list_tools()).tools)
         assert names == "run_code run_command install_packages read_file write_file list_files"
-        assert await works(client, code="x = 41\nprint('hello')") == "hello\n"
+        first = await works(client, code="x = 41\nprint('hello')")
+        assert first.startswith("hello\n[rung] This session is new")
         assert await works(client, code="x + 1") == "42"
         assert (await fails(other, code="x")).count("NameError") == 1
         assert "is new" in await works(client, code="x = 1", session="second")
@@ -188,6 +190,7 @@ async def test_files_and_images() -> None:
 @in_loop
 async def test_long_output_is_cut_and_the_rest_can_be_read() -> None:
     async with over_http() as client:
+        await works(client, code="")
         text = await works(client, code="for i in range(9000): print(i, '€')")
         assert text.startswith("0 €\n") and text.endswith("8999 €\n") and len(text) < 17_000
         [path] = re.findall(r"Search (\S+),", text)
@@ -272,6 +275,23 @@ async def test_a_lost_session_is_replaced_and_a_closed_connection_frees_its_own(
         notes = [await works(client, code="1", session=f"s{i}") for i in range(16)]
         assert '"s0" was removed' in notes[-1]
         assert await works(client, code="x") == "1"
+
+
+@in_loop
+async def test_an_idle_session_wakes_and_none_outlasts_its_process(tmp_path: Path) -> None:
+    def stored() -> list[Path]:
+        return list(tmp_path.glob("data/sessions/*"))
+
+    (tmp_path / "granted").mkdir()
+    (tmp_path / "granted/given").write_text("2")
+    options = ("--idle-timeout", "0.2", "--dir", str(tmp_path / "granted"))
+    async with over_stdio(*options, env={"RUNG_DATA": str(tmp_path / "data")}) as client:
+        await works(client, code="x = 40; open('made', 'w').write('kept')")
+        while not stored():
+            await asyncio.sleep(0.05)
+        assert await works(client, code="x + int(open('given').read())") == "42"
+        assert await works(client, "read_file", path="made") == "kept"
+    assert not stored()
 
 
 @in_loop

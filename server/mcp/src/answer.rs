@@ -47,7 +47,10 @@ impl Answer {
             note.truncate(note.floor_char_boundary(MAX_NOTE));
             note.push('…');
         }
-        if self.notes.len() < MAX_NOTES && !self.notes.contains(&note) {
+        if self.notes.len() >= MAX_NOTES && !self.notes.contains(&note) {
+            note = "More notes were left out.".into();
+        }
+        if !self.notes.contains(&note) {
             self.notes.push(note);
         }
     }

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use rmcp::RoleServer;
 use rmcp::model::{
-    ElicitRequestParams, ElicitationAction, ElicitationSchema, ProgressNotificationParam,
+    ClientCapabilities, ElicitRequestParams, ElicitationAction, ElicitationSchema,
+    ProgressNotificationParam,
 };
 use rmcp::service::RequestContext;
 use rung_server::{App, Fault, Key};
@@ -76,7 +77,7 @@ impl Call {
                 answer = finished(&mut self.work) => return self.done(answer),
             };
             let question = ask.question.to_string();
-            if !can_ask(context) {
+            if !context.client_capabilities().is_some_and(|client| can_ask(&client)) {
                 ask.answer(false);
                 self.notes.push(format!(
                     "The code may not {question}: that needs the user's approval, and this MCP \
@@ -131,9 +132,9 @@ async fn finished(work: &mut JoinSet<Answer>) -> Answer {
     answer.unwrap_or_else(|| Fault::from(rung_scheduler::Error::failed("the tool broke")).into())
 }
 
-fn can_ask(context: &Context) -> bool {
+pub fn can_ask(client: &ClientCapabilities) -> bool {
     // A client that names no mode has forms.
-    let modes = context.client_capabilities().and_then(|client| client.elicitation);
+    let modes = client.elicitation.as_ref();
     modes.is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
 }
 

@@ -15,6 +15,7 @@ use crate::answer::Answer;
 use crate::approval::Approval;
 use crate::call::{Call, Context, Turn};
 use crate::lock;
+use crate::owner::Owner;
 use crate::sessions::Sessions;
 use crate::tools::Request;
 
@@ -25,26 +26,16 @@ const PATIENCE: Duration = Duration::from_secs(300);
 const INPUT: &str = "approval";
 
 pub struct Connection {
-    pub sessions: Arc<Sessions>,
+    sessions: Arc<Sessions>,
     room: Arc<Semaphore>,
     /// By the token that the client brings back.
     parked: Mutex<HashMap<String, (Call, Approval)>>,
 }
 
 impl Connection {
-    /// One that has a default session.
-    pub fn lasting() -> Self {
-        Self::with(Sessions::new(true))
-    }
-
-    /// One for requests that may come from any of a key's clients.
-    pub fn stateless() -> Self {
-        Self::with(Sessions::new(false))
-    }
-
-    fn with(sessions: Sessions) -> Self {
+    pub fn new(owner: Owner) -> Self {
         let room = Arc::new(Semaphore::new(MAX_CALLS));
-        Self { sessions: Arc::new(sessions), room, parked: Mutex::default() }
+        Self { sessions: Arc::new(Sessions::new(owner)), room, parked: Mutex::default() }
     }
 
     pub async fn call(

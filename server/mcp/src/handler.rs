@@ -12,8 +12,9 @@ use rmcp::{ErrorData, ServerHandler};
 use rung_server::{App, Key};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::call::Context;
+use crate::call::{Context, can_ask};
 use crate::connection::Connection;
+use crate::owner::{Handshake, Owner};
 use crate::tools;
 
 const MAX_CONNECTIONS: usize = 256;
@@ -28,7 +29,7 @@ pub struct Shared {
 impl Shared {
     pub fn new() -> Self {
         let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        Self { room, stateless: Arc::new(Connection::stateless()) }
+        Self { room, stateless: Arc::new(Connection::new(Owner::Stateless)) }
     }
 }
 
@@ -41,7 +42,15 @@ pub struct Handler {
 enum Link {
     Stdio(Arc<Connection>),
     /// A handshake fills in the second.
-    Http(Arc<Shared>, OnceLock<(Arc<Connection>, OwnedSemaphorePermit)>),
+    Http(Arc<Shared>, OnceLock<Greeted>),
+}
+
+/// An HTTP client that has made a handshake.
+struct Greeted {
+    handshake: Handshake,
+    /// Made at its first call, which has the connection's id.
+    connection: OnceLock<Arc<Connection>>,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl Handler {
@@ -53,11 +62,17 @@ impl Handler {
         Self { app, key, link: Link::Http(shared, OnceLock::new()) }
     }
 
-    fn connection(&self) -> &Arc<Connection> {
-        match &self.link {
-            Link::Stdio(connection) => connection,
-            Link::Http(shared, own) => own.get().map_or(&shared.stateless, |own| &own.0),
-        }
+    fn connection(&self, head: Option<&Parts>) -> &Arc<Connection> {
+        let (shared, own) = match &self.link {
+            Link::Stdio(connection) => return connection,
+            Link::Http(shared, own) => (shared, own),
+        };
+        let id = head.and_then(|head| head.headers.get("mcp-session-id")?.to_str().ok());
+        let Some((own, id)) = own.get().zip(id) else { return &shared.stateless };
+        own.connection.get_or_init(|| {
+            let owner = Owner::Http { id: id.into(), handshake: own.handshake.clone() };
+            Arc::new(Connection::new(owner))
+        })
     }
 }
 
@@ -73,15 +88,18 @@ impl ServerHandler for Handler {
         request: InitializeRequestParams,
         context: Context,
     ) -> Result<InitializeResult, ErrorData> {
+        let result = self.negotiate_initialize(&request)?;
         if let Link::Http(shared, own) = &self.link {
             let permit = shared.room.clone().try_acquire_owned().map_err(|_| {
                 let why = format!("this key has {MAX_CONNECTIONS} MCP connections; close one");
                 ErrorData::invalid_request(why, None)
             })?;
-            own.get_or_init(|| (Arc::new(Connection::lasting()), permit));
+            let version = result.protocol_version.clone();
+            let handshake = Handshake { version, can_ask: can_ask(&request.capabilities) };
+            own.get_or_init(|| Greeted { handshake, connection: OnceLock::new(), _permit: permit });
         }
-        context.peer.set_peer_info(request.clone());
-        self.negotiate_initialize(&request)
+        context.peer.set_peer_info(request);
+        Ok(result)
     }
 
     /// A client that has the choice is led to a handshake, so that it gets a session of its own.
@@ -109,7 +127,8 @@ impl ServerHandler for Handler {
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
         // The key's policy may have changed since the connection was made.
-        let latest = context.extensions.get::<Parts>().and_then(|head| head.extensions.get());
-        self.connection().call(&self.app, latest.unwrap_or(&self.key), request, &context).await
+        let head = context.extensions.get::<Parts>();
+        let latest = head.and_then(|head| head.extensions.get());
+        self.connection(head).call(&self.app, latest.unwrap_or(&self.key), request, &context).await
     }
 }

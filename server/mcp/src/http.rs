@@ -16,9 +16,11 @@ use rung_server::{App, Fault, Key, read_body};
 
 use crate::handler::{Handler, Shared};
 use crate::lock;
+use crate::owner::Connections;
 
 const MAX_BODY: usize = 16 << 20;
-/// How long a connection lasts with no request and no open stream.
+/// How long a connection stays in memory with no request and no open stream. Its sessions are then
+/// paused, and its next request restores it.
 const ABANDONED: Duration = Duration::from_secs(600);
 const ORIGINS: [&str; 3] = ["http://localhost:*", "http://127.0.0.1:*", "http://[::1]:*"];
 
@@ -59,10 +61,11 @@ fn service(app: Arc<App>, key: Arc<Key>) -> Service {
     connections.session_config.keep_alive = Some(ABANDONED);
     // A page that rebinds its name to this server is stopped by its origin, and has no key. So any
     // `Host` will do, and a server can be reached by a name that it does not know.
-    let config = StreamableHttpServerConfig::default()
+    let mut config = StreamableHttpServerConfig::default()
         .disable_allowed_hosts()
         .with_allowed_origins(ORIGINS)
         .with_max_request_body_bytes(MAX_BODY);
+    config.session_store = Some(Arc::new(Connections { app: app.clone(), key: key.clone() }));
     let shared = Arc::new(Shared::new());
     let handler = move || Ok(Handler::for_http(app.clone(), key.clone(), shared.clone()));
     Service::new(handler, Arc::new(connections), config)

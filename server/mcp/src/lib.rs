@@ -13,6 +13,7 @@ mod call;
 mod connection;
 mod handler;
 mod http;
+mod owner;
 mod sessions;
 mod tools;
 
@@ -20,26 +21,25 @@ use std::sync::Arc;
 
 use rmcp::service::ServerInitializeError;
 use rung_scheduler::{Error, TierName};
-use rung_server::{App, Key, lock};
+use rung_server::{App, Key, lock, token};
 
 use crate::connection::Connection;
 use crate::handler::Handler;
 pub use crate::http::routes;
+use crate::owner::Owner;
 
-/// Serves one client until standard input ends, and then removes its sessions.
+/// Serves one client until standard input ends.
 pub async fn serve_stdio(app: Arc<App>, key: Arc<Key>) -> Result<(), Error> {
     // This starts first-time set-up, so that it may be over before the first call.
     app.set_up_progress(TierName::Wasm);
-    let connection = Arc::new(Connection::lasting());
-    let handler = Handler::for_stdio(app, key, connection.clone());
-    let served = match rmcp::serve_server(handler, rmcp::transport::stdio()).await {
+    let connection = Arc::new(Connection::new(Owner::Stdio { id: token() }));
+    let handler = Handler::for_stdio(app, key, connection);
+    match rmcp::serve_server(handler, rmcp::transport::stdio()).await {
         Ok(service) => service.waiting().await.map(drop).map_err(Error::failed),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(Error::denied(format!("the MCP handshake failed: {error}"))
             .hint("`rung mcp` is for an MCP client to start")),
-    };
-    connection.sessions.close().await;
-    served
+    }
 }
 
 /// For a destructor, which may run after the runtime has ended.

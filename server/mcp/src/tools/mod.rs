@@ -6,7 +6,7 @@ mod files;
 mod install;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use rung_scheduler::TierName;
@@ -26,6 +26,8 @@ pub const DESCRIPTIONS: &str = include_str!("tools.json");
 const SET_UP_PATIENCE: Duration = Duration::from_secs(40);
 /// How many long outputs a session keeps in files.
 const SAVED_OUTPUTS: u64 = 8;
+/// A session's note. Its one interpreter is JavaScript's only until the first Python call.
+const HAS_RUN_PYTHON: &str = "mcp_has_run_python";
 
 pub struct Request {
     session: Option<String>,
@@ -79,10 +81,6 @@ struct Work<'a> {
 #[derive(Default)]
 struct SavedOutputs(AtomicU64);
 
-/// A session has one interpreter. It is JavaScript's only until the first Python call.
-#[derive(Default)]
-struct HasRunPython(AtomicBool);
-
 impl Request {
     /// `None` if there is no such tool.
     pub fn parse(name: &str, mut arguments: Map<String, Value>) -> Option<Result<Self, Fault>> {
@@ -112,6 +110,7 @@ impl Request {
         let result = match sessions.get(&caller.app, &caller.key, self.session, &mut answer).await {
             Ok(session) => {
                 let (entry, began) = (&session.entry, Instant::now());
+                let _not_idle = entry.in_use();
                 Work { caller, entry, answer: &mut answer, began }.perform(self.tool).await
             }
             Err(fault) => Err(fault),
@@ -128,9 +127,12 @@ impl Work<'_> {
         let result = match tool {
             Tool::Code(Code { code, language, timeout }) => {
                 let timeout = self.timeout(timeout)?;
-                let is_python = matches!(language, Language::Python);
-                let taken = &self.entry.attached::<HasRunPython>().0;
-                let is_taken = taken.fetch_or(is_python, Ordering::Relaxed);
+                let is_taken = self.entry.edit_notes(|notes| {
+                    if matches!(language, Language::Python) {
+                        notes.insert(HAS_RUN_PYTHON.into(), true.into());
+                    }
+                    notes.contains_key(HAS_RUN_PYTHON)
+                });
                 match language {
                     Language::Python => self.run_cell("python", code, timeout).await,
                     Language::Js if !is_taken => self.run_cell("js", code, timeout).await,
