@@ -75,6 +75,12 @@ def test_a_dead_worker_loses_only_what_it_says_it_has(cluster):
     live, paused = open_session(api), open_session(api)
     cell(api, paused, "kept = 41")
     ok(api.post(f"{paused}/pause"))
+    resumed = open_session(api)
+    for code in ("n = 'first'", "n = 'second'"):
+        cell(api, resumed, code)
+        ok(api.post(f"{resumed}/pause"))
+        ok(api.post(f"{resumed}/resume"))
+    cell(api, resumed, "n = 'third'")
     effects = events(api, "/v1/run", {"code": "wait()", "tools": ["wait"]})
     assert next(effects)["type"] == "call"
     with ThreadPoolExecutor() as pool:
@@ -89,7 +95,35 @@ def test_a_dead_worker_loses_only_what_it_says_it_has(cluster):
     assert "may have had effects" in ending["result"]["error"]["message"]
     assert ok(api.post(f"{live}/run", json={"code": "1"}), 410)["error"]["code"] == "lost"
     ok(api.post(f"{paused}/resume"))
-    assert cell(api, paused, "kept + 1")[0]["value"] == "42"
+    result, _ = cell(api, paused, "kept + 1")
+    assert (result["value"], result["warnings"]) == ("42", [])
+    fault(api.post(f"{resumed}/run", json={"code": "n"}), 409, "as it was at its last pause")
+    ok(api.post(f"{resumed}/resume"))
+    assert cell(api, resumed, "n")[0]["value"] == "'second'"
+
+
+def test_sessions_outlast_their_workers_end_and_a_rotation_of_their_key(cluster):
+    cluster.worker("first", "wasm")
+    api = cluster.gateway("gateway")
+    sessions = [open_session(api) for _ in range(3)]
+    for number, session in enumerate(sessions):
+        cell(api, session, f"n = {number}")
+    api.headers["X-API-Key"] = cluster.rung("key", "rotate", "team").stdout.strip()
+    assert cluster.rung("key", "update", "team", "--max-sessions=3").returncode == 0
+    assert "1000 running, 3 live" in cluster.rung("key", "list").stdout
+    eventually(lambda: api.get(sessions[0]).is_success)
+    fault(api.get(sessions[0], headers={"X-API-Key": cluster.key}), 401, "not known")
+
+    cluster.worker("second", "wasm")
+    cluster.stop("first")
+    for number, session in enumerate(sessions):
+        result, worker = cell(api, session, "n")
+        assert (result["value"], result["warnings"], worker) == (str(number), [], "second")
+
+    assert cluster.rung("key", "remove", "team").returncode == 0
+    api.headers["X-API-Key"] = cluster.rung("key", "new", "team").stdout.strip()
+    eventually(lambda: 'state="paused"} 3' in api.get("/metrics").text)
+    fault(api.get(sessions[0]), 404, "no such session")
 
 
 def test_large_files_pass_and_secrets_and_keys_are_not_stored(cluster):

@@ -49,7 +49,7 @@ pub async fn find_the_dead(bus: Arc<Bus>, roster: watch::Receiver<Roster>) {
     }
 }
 
-/// Marks the live sessions of workers that are gone as lost, and shows `adopt` each paused one.
+/// Shows `adopt` each stored session of a worker that is gone, and marks its others as lost.
 pub async fn settle_estates<F: Future<Output = Result<()>>>(
     bus: Arc<Bus>,
     mut roster: watch::Receiver<Roster>,

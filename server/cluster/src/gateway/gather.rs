@@ -16,6 +16,7 @@ use serde_json::value::RawValue;
 
 use super::Gateway;
 use crate::Result;
+use crate::bus::unavailable;
 use crate::tunnel::WORKER;
 
 /// What is read of each item in a list.
@@ -50,7 +51,14 @@ impl Gateway {
     }
 
     pub(super) async fn gather(&self, field: &str, request: Request) -> Result<Response> {
+        let workers = self.roster.borrow().present().count();
         let answers = self.read_all(request).await;
+        // Calls and approvals are polled for, and the other workers' must not wait.
+        if field == "sessions" && answers.len() < workers {
+            return Err(unavailable(
+                "a worker has not answered, so the list would lack its sessions",
+            ));
+        }
         let json = merge_lists(field, answers.iter().map(|it| &it.1[..]));
         Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
     }

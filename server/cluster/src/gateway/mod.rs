@@ -152,7 +152,9 @@ impl Gateway {
                 "lost",
                 "the session's worker has gone, and its variables and files with it",
             )
-            .hint("start a new one; a session that is paused outlasts its worker")),
+            .hint(
+                "start a new one; a session outlasts its worker as it was when it was last paused",
+            )),
             false => Err(failure),
         }
     }

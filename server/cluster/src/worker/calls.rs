@@ -16,7 +16,7 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use rung_scheduler::Abandoned;
-use rung_server::{Baton, Fault, Luggage, MAX_JSON, Passed, lock};
+use rung_server::{Baton, Fault, Luggage, MAX_JSON, Passed, lock, warn};
 use tokio::task::JoinSet;
 
 use super::Worker;
@@ -129,12 +129,19 @@ impl Worker {
         baton: Baton,
     ) -> Result<Response> {
         let may_change = head.method != Method::GET && !head.uri.path().ends_with("/run");
+        // Any request may wake it.
+        let was_suspended =
+            id.and_then(|id| self.app.find_unchecked(id)).is_some_and(|it| it.is_suspended());
         head.extensions.insert(baton);
         let routes = TowerToHyperService::new(self.routes.clone());
         let Ok(response) = routes.call(Request::from_parts(head, body)).await;
         if may_change && response.status().is_success() {
             let is_moving = |it: &str| self.moves.of(it).is_some();
             self.file(|it, is_slow| !is_moving(it) && (!is_slow || Some(it) == id)).await?;
+        } else if was_suspended {
+            let is_woken =
+                |it: &str, is_slow: bool| Some(it) == id && !is_slow && self.moves.of(it).is_none();
+            self.file(is_woken).await.unwrap_or_else(warn);
         }
         Ok(response)
     }

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::SystemTime;
 
 use futures_util::future::join_all;
-use rung_server::{Fault, Luggage, lock};
+use rung_server::{Entry, Fault, Luggage, lock};
 use tokio::sync::OwnedMutexGuard;
 
 use super::Worker;
@@ -14,9 +15,35 @@ use crate::records::{Filed, Record};
 #[derive(Default)]
 pub struct Directory {
     /// What this worker last wrote of each of its sessions.
-    filed: Mutex<HashMap<String, Filed>>,
+    filed: Mutex<HashMap<String, Written>>,
     /// Held while a session's record and its place here are brought into step.
     turns: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
+}
+
+/// A record that this worker has written or taken over.
+#[derive(Clone)]
+struct Written {
+    filed: Filed,
+    /// [Tells](Entry::stored_at) which copy the record has.
+    stored_at: Option<SystemTime>,
+}
+
+impl Written {
+    /// Whether the session is paused as a copy that the record does not have.
+    fn lacks_copy_of(&self, entry: &Entry) -> bool {
+        entry.is_paused()
+            && (self.filed.record.paused.is_none() || self.stored_at != entry.stored_at())
+    }
+
+    fn describes(&self, entry: &Entry) -> bool {
+        let Record { paused, was_resumed, .. } = &self.filed.record;
+        !self.lacks_copy_of(entry) && (paused.is_none() || *was_resumed == has_moved_on(entry))
+    }
+}
+
+/// Whether a session has been live since it was last stored.
+fn has_moved_on(entry: &Entry) -> bool {
+    !entry.is_paused() || entry.is_rolled_back()
 }
 
 impl Directory {
@@ -31,8 +58,12 @@ impl Directory {
         turn.lock_owned().await
     }
 
-    fn get(&self, id: &str) -> Option<Filed> {
+    fn get(&self, id: &str) -> Option<Written> {
         lock(&self.filed).get(id).cloned()
+    }
+
+    fn set(&self, id: &str, filed: Filed, stored_at: Option<SystemTime>) {
+        lock(&self.filed).insert(id.into(), Written { filed, stored_at });
     }
 }
 
@@ -44,12 +75,13 @@ impl Worker {
         is_wanted: impl Fn(&str, bool) -> bool,
     ) -> Result<()> {
         let all = self.app.all();
-        let mut now: HashMap<_, _> = all.iter().map(|it| (&*it.id, it.is_paused())).collect();
+        let mut now: HashMap<_, _> = all.iter().map(|it| (&*it.id, it)).collect();
         let mut changed = Vec::new();
-        for (id, filed) in lock(&self.directory.filed).iter() {
-            let is_paused = now.remove(&**id);
-            if is_paused != Some(filed.record.paused.is_some()) {
-                changed.push((id.clone(), is_paused == Some(true)));
+        for (id, written) in lock(&self.directory.filed).iter() {
+            match now.remove(&**id) {
+                Some(entry) if written.describes(entry) => {}
+                Some(entry) => changed.push((id.clone(), written.lacks_copy_of(entry))),
+                None => changed.push((id.clone(), false)),
             }
         }
         changed.extend(now.into_keys().map(|id| (id.into(), false)));
@@ -68,37 +100,48 @@ impl Worker {
     /// Needs the session's turn. If another worker has taken it, it ends here.
     pub(super) async fn file_one(&self, id: &str) -> Result<()> {
         loop {
-            let (entry, former) = (self.app.find_unchecked(id), self.directory.get(id));
-            let stored = former.as_ref().and_then(|it| it.record.paused.as_ref());
-            let Some(entry) = entry else {
-                if let Some(filed) = &former {
-                    self.bus.remove_record(id, filed).await?;
+            let former = self.directory.get(id);
+            let Some(entry) = self.app.find_unchecked(id) else {
+                if let Some(former) = &former {
+                    self.bus.remove_record(id, &former.filed).await?;
                 }
                 lock(&self.directory.filed).remove(id);
                 return Ok(());
             };
-            let paused = match entry.is_paused() {
-                is_paused if former.is_some() && is_paused == stored.is_some() => return Ok(()),
-                false => None,
-                true => match self.upload(id).await {
-                    // It has been resumed or removed meanwhile.
-                    Err(_) if !entry.is_paused() => continue,
-                    uploaded => Some(uploaded?),
-                },
-            };
+            if former.as_ref().is_some_and(|it| it.describes(&entry)) {
+                return Ok(());
+            }
+            let older = former.as_ref().and_then(|it| it.filed.record.paused.clone());
+            let mut paused = older.clone();
+            let mut stored_at = former.as_ref().and_then(|it| it.stored_at);
+            if former.as_ref().map_or(entry.is_paused(), |it| it.lacks_copy_of(&entry)) {
+                stored_at = entry.stored_at();
+                let uploaded = self.upload(id).await;
+                // It has been paused again or removed meanwhile, so the upload may be of two copies.
+                if entry.stored_at() != stored_at || self.app.find_unchecked(id).is_none() {
+                    if let Ok(spoilt) = uploaded {
+                        self.bus.paused.remove(&spoilt.object).await;
+                    }
+                    continue;
+                }
+                paused = Some(uploaded?);
+            }
+            let replaced = older.filter(|older| Some(older) != paused.as_ref());
             let record = Record {
                 key: entry.key.clone(),
                 owner: self.id.clone(),
+                was_resumed: paused.is_some()
+                    && (has_moved_on(&entry) || entry.stored_at() != stored_at),
                 paused,
-                was_resumed: false,
             };
-            let Some(filed) = self.bus.records.swap(id, former.as_ref(), record).await? else {
+            let former = former.as_ref().map(|it| &it.filed);
+            let Some(filed) = self.bus.records.swap(id, former, record).await? else {
                 self.release(id).await;
                 return Err(Fault::conflict(format!("another worker has taken the session {id}")));
             };
-            lock(&self.directory.filed).insert(id.into(), filed);
-            if let Some(stored) = stored {
-                self.bus.paused.remove(&stored.object).await;
+            self.directory.set(id, filed, stored_at);
+            if let Some(replaced) = replaced {
+                self.bus.paused.remove(&replaced.object).await;
             }
         }
     }
@@ -111,7 +154,7 @@ impl Worker {
         lock(&self.directory.filed).remove(id);
     }
 
-    /// Takes the paused session of a worker that is gone, if this one is fit for it.
+    /// Takes the stored copy of a session of a worker that is gone, if this one is fit for it.
     pub(super) async fn adopt(self: Arc<Self>, id: String, filed: Filed) -> Result<()> {
         let Record { key, paused: Some(stored), .. } = &filed.record else { return Ok(()) };
         // Its key's home lists E2B's sandboxes and snapshots.
@@ -123,11 +166,17 @@ impl Worker {
             return Ok(());
         }
         self.download(&id, stored).await?;
-        self.app.load(&id)?;
+        let entry = self.app.load(&id)?;
+        if filed.record.was_resumed
+            && let Err(fault) = entry.mark_rolled_back()
+        {
+            self.release(&id).await;
+            return Err(fault);
+        }
         let record = Record { owner: self.id.clone(), ..filed.record.clone() };
         let swapped = self.bus.records.swap(&id, Some(&filed), record).await;
         match &swapped {
-            Ok(Some(own)) => drop(lock(&self.directory.filed).insert(id, own.clone())),
+            Ok(Some(own)) => self.directory.set(&id, own.clone(), entry.stored_at()),
             _ => self.release(&id).await,
         }
         swapped.map(drop)
@@ -144,7 +193,7 @@ impl Worker {
         let entry = {
             let _turn = self.directory.turn(id).await;
             let entry = self.app.load(id)?;
-            lock(&self.directory.filed).insert(id.into(), filed);
+            self.directory.set(id, filed, entry.stored_at());
             entry
         };
         let arrived = entry.arrive(luggage).await;

@@ -9,12 +9,12 @@ mod tape;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use futures_util::StreamExt;
 use rung_scheduler::{Error, Linux};
-use rung_server::{App, Fault, lock, token, warn};
+use rung_server::{App, lock, token, warn};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
@@ -169,16 +169,24 @@ impl Worker {
         }
     }
 
-    /// Its live sessions that do not pause are left on file, and so will say that they are lost.
-    async fn leave(self: &Arc<Self>, places: usize, time: Duration) -> Result<(), Fault> {
-        let _ = tokio::time::timeout(time, async {
-            let _ = self.bus.set_state(&self.id, State::Draining).await;
-            self.places.acquire_many(places.try_into().unwrap_or(u32::MAX)).await
-        })
-        .await;
-        self.app.drain(time).await;
-        let filed = self.file(|id, _| self.app.find_unchecked(id).is_some()).await;
-        self.bus.set_state(&self.id, State::Gone).await.and(filed)
+    /// Pauses its sessions for other workers. One that cannot be stored is left on file as it was.
+    async fn leave(self: &Arc<Self>, places: usize, time: Duration) -> rung_scheduler::Result<()> {
+        let drain = async {
+            let start = Instant::now();
+            let _ = tokio::time::timeout(time, async {
+                let _ = self.bus.set_state(&self.id, State::Draining).await;
+                self.places.acquire_many(places.try_into().unwrap_or(u32::MAX)).await
+            })
+            .await;
+            self.app.drain(time.saturating_sub(start.elapsed())).await
+        };
+        // Each session is uploaded as soon as it is paused, in case this process is killed.
+        let filing = tokio::spawn(self.clone().keep_filing());
+        let drained = drain.await;
+        filing.abort();
+        let filed = self.file(|_, _| true).await;
+        self.bus.set_state(&self.id, State::Gone).await.and(filed)?;
+        drained
     }
 }
 
@@ -208,7 +216,7 @@ impl Joined {
         };
         tasks.shutdown().await;
         match time {
-            Some(time) => Ok(worker.leave(self.places, time).await?),
+            Some(time) => worker.leave(self.places, time).await,
             None => Err(Error::failed("the cluster has given this worker up for dead")
                 .hint("it was cut off from NATS or stalled; start it again")),
         }

@@ -18,6 +18,8 @@ impl Worker {
         let mut names = Vec::new();
         for parcel in parcels {
             let name = format!("{}/{}", self.id, parcel.part().map_or_else(token, Into::into));
+            // Sessions that are paused together have the same parts.
+            let _turn = self.directory.turn(&name).await;
             if !self.bus.paused.has(&name).await? {
                 // Through a file, so that no object is a parcel that broke off.
                 let folder = self.app.data().root().to_owned();
