@@ -1,23 +1,58 @@
 //! `--mount`, and granted modules.
 
+mod git;
+mod live;
+
 use std::fs;
 
 use libtest_mimic::Trial;
 use serde_json::json;
 
-use crate::rung::{AMPLE_TIME, Run, TESTS, assert_includes, assert_says, json, rung};
+use self::git::a_jobs_commits_arrive_without_its_hooks_and_keep_hidden_files;
+use crate::rung::{AMPLE_TIME, Run, TESTS, assert_includes, assert_says, json, rung, text};
 
 pub fn trials() -> Vec<Trial> {
-    crate::trials!("mounts::":
+    let mut trials = crate::trials!("mounts::":
         mounts_work_in_wasm,
         a_mount_can_be_the_working_directory,
         a_granted_module_hides_a_standard_one,
         the_example_projects_tests_leave_its_folder_alone,
-    )
+        a_jobs_commits_arrive_without_its_hooks_and_keep_hidden_files,
+    );
+    trials.extend(["wasm", "process", "gvisor"].into_iter().flat_map(trials_on));
+    trials
 }
 
 pub fn vm_trials() -> Vec<Trial> {
-    crate::trials!("vm::mounts::": a_climb_changes_a_mount_once)
+    let mut trials = crate::trials!("vm::mounts::": a_climb_changes_a_mount_once);
+    trials.extend(trials_on("vm"));
+    trials
+}
+
+fn trials_on(tier: &'static str) -> [Trial; 2] {
+    let trial = |name: &str, test: fn(&str)| {
+        crate::trial(format!("{tier}::mounts::{name}"), move || test(tier))
+    };
+    [
+        trial(
+            "each_piece_of_work_sees_the_hosts_edits",
+            live::each_piece_of_work_sees_the_hosts_edits,
+        ),
+        trial("renames_are_atomic_and_listings_end", renames_are_atomic_and_listings_end),
+    ]
+}
+
+fn renames_are_atomic_and_listings_end(tier: &str) {
+    let mut code = include_str!("mounts/rename_listed.py").to_owned();
+    let mut expected = "3 3\n150 150\n".to_owned();
+    // Wasm has only one process.
+    if tier != "wasm" {
+        code += include_str!("mounts/replace.py");
+        expected += "{'whole'}\n";
+    }
+    let output = rung(["run", AMPLE_TIME, "--tier", tier, "-c", &code]).run();
+    assert_says(&output, 0, &[]);
+    assert_eq!(text(&output.stdout), expected);
 }
 
 fn use_mounts(climb: &str, tier: &str) {

@@ -117,7 +117,8 @@ pub enum Request {
     RemoveDirectory(Place),
     /// Moves an entry, over an existing one only if `replace` is set. Gives [`Reply::Done`].
     Rename { from: Place, to: Place, replace: bool },
-    /// Keeps a node alive, even without a name, until [`Request::Close`]. Gives [`Reply::Done`].
+    /// Keeps a node alive, even without a name, until [`Request::Close`]. Gives [`Reply::Done`],
+    /// or [`Errno::Io`] if the host has changed the file, whose name must then be looked up again.
     Open(NodeId),
     /// Undoes one [`Request::Open`] or [`Request::Create`]. Gives [`Reply::Done`].
     Close(NodeId),
@@ -128,10 +129,13 @@ pub enum Request {
     /// [`Reply::Attr`].
     Write { node: NodeId, offset: Option<u64>, data: Vec<u8> },
     /// Gives the next few entries after `cursor` as [`Reply::Entries`], without `.` and `..`.
-    /// Zero starts the listing, and no entries end it.
+    /// Zero starts the listing, and no entries end it. Names that are made meanwhile are left out.
     List { node: NodeId, cursor: u64 },
     /// Gives [`Reply::Space`].
     Space,
+    /// Takes in what the host has changed, and gives [`Reply::Stale`]. It gives [`Reply::Done`] if
+    /// nothing is stale, and nothing will be before the next [`Forget`](crate::ToGuest::Forget).
+    Refresh,
 }
 
 impl Request {
@@ -155,6 +159,30 @@ pub enum Reply {
     Entries(Vec<Entry>),
     /// The quota and its use.
     Space(Space),
+    /// The nodes that have changed behind the guest's back since it last asked.
+    Stale(Vec<Stale>),
+}
+
+/// A node of which the guest must drop what it has cached.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
+pub struct Stale {
+    /// The top of its tree.
+    pub root: NodeId,
+    /// The node.
+    pub node: NodeId,
+    /// What has happened to it.
+    pub how: Staleness,
+}
+
+/// See [`Stale`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
+pub enum Staleness {
+    /// A directory may have other entries and attributes.
+    Folder,
+    /// A file may have other bytes.
+    File,
+    /// Its name stands for another node, or for none.
+    Gone,
 }
 
 /// The workspace's quota and how much of it is left.

@@ -92,7 +92,12 @@ impl Workspace {
     }
 
     /// Gives whether the host still has the folder.
-    fn catch_up_folder(&mut self, top: &Arc<Origin>, id: NodeId, at: &Path) -> Result<bool, Errno> {
+    pub(crate) fn catch_up_folder(
+        &mut self,
+        top: &Arc<Origin>,
+        id: NodeId,
+        at: &Path,
+    ) -> Result<bool, Errno> {
         let found = self.grants().at(top, at).filter(|found| found.kind == Kind::Directory);
         let Some(found) = found else { return Ok(false) };
         let node = self.node_mut(id)?;
@@ -127,12 +132,17 @@ impl Workspace {
         let parent = self.directory_mut(spot.parent)?;
         parent.remove(spot.name());
         parent.removed.remove(spot.name());
-        self.sightings.forget(root, &spot.path);
-        if root == NodeId::WORKSPACE {
-            self.reported.paths.remove(&spot.path);
-            self.applied.changes.remove(&spot.path);
-            self.applied.folders.remove(&spot.path);
-        }
+        self.forget_path(root, &spot.path);
         self.drop_name(spot.node)
+    }
+
+    /// Forgets what the job saw and did at a path, which is the host's again.
+    pub(crate) fn forget_path(&mut self, root: NodeId, path: &Path) {
+        self.sightings.forget(root, path);
+        if root == NodeId::WORKSPACE {
+            self.reported.paths.remove(path);
+            self.applied.changes.remove(path);
+            self.applied.folders.remove(path);
+        }
     }
 }

@@ -73,7 +73,12 @@ impl Checkpoints {
 
 /// The addresses of the blocks that the job wrote in `nodes`.
 pub(crate) fn addresses(nodes: &BTreeMap<NodeId, Node>) -> impl Iterator<Item = u64> {
-    nodes.values().filter_map(Node::content).flat_map(|content| content.blocks.values().copied())
+    nodes.values().flat_map(addresses_of)
+}
+
+/// The addresses of the blocks that the job wrote in one node.
+pub(crate) fn addresses_of(node: &Node) -> impl Iterator<Item = u64> {
+    node.content().into_iter().flat_map(|content| content.blocks.values().copied())
 }
 
 impl Workspace {

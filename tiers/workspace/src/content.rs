@@ -18,16 +18,28 @@ use crate::store::{BLOCK, Store, index};
 /// The longest that a job can make a file, holes included: ext4's limit, so that it can be saved.
 pub(crate) const MAX_FILE: u64 = (1 << 44) - BLOCK;
 
+/// The largest granted file that is copied when the job first edits it.
+const MAX_COPY: u64 = 16 << 20;
+/// The bytes of all such copies, which are outside the quota.
+const MAX_COPIED: u64 = 256 << 20;
+
 /// What all the files of a workspace share.
 pub(crate) struct Disk {
     pub lower: Lower,
     pub store: Store,
     pub usage: Usage,
+    /// The bytes that [`Content::copy_up`] has copied.
+    pub copied: u64,
 }
 
 impl Disk {
     pub fn new(grants: Grants, pool: Arc<Pool>, quota: Quota) -> Self {
-        Self { lower: Lower::new(grants), store: Store::new(pool), usage: Usage::new(quota) }
+        Self {
+            lower: Lower::new(grants),
+            store: Store::new(pool),
+            usage: Usage::new(quota),
+            copied: 0,
+        }
     }
 
     /// One for reading the host's files only.
@@ -115,6 +127,21 @@ impl Content {
             self.base = Some(Arc::new(copy));
         }
         Ok(())
+    }
+
+    /// Before its first edit, which leaves `kept` bytes, makes a file independent of the host's.
+    /// Without the copy its reads fail once the host changes that, so a failure here is no error.
+    pub fn copy_up(&mut self, disk: &mut Disk, kept: u64) {
+        let is_hosts =
+            |base: &Arc<Origin>| matches!(base.source, Source::Folder(_) | Source::Open(_));
+        if !self.is_edited
+            && kept > 0
+            && self.base.as_ref().is_some_and(is_hosts)
+            && self.base_size <= MAX_COPY.min(MAX_COPIED - disk.copied)
+        {
+            disk.copied += self.base_size;
+            let _ = self.keep_base(disk);
+        }
     }
 
     pub fn size(&self) -> u64 {
@@ -228,7 +255,7 @@ impl Content {
     }
 
     /// Gives back the blocks that start at or after `offset`.
-    pub fn release_from(&mut self, disk: &mut Disk, offset: u64) {
+    fn release_from(&mut self, disk: &mut Disk, offset: u64) {
         for address in Arc::make_mut(&mut self.blocks).split_off(&offset).into_values() {
             disk.store.release(address);
             disk.usage.blocks.give_back(1);

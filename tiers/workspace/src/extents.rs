@@ -58,8 +58,11 @@ impl Lower {
     pub fn extents(&mut self, origin: &Origin, size: u64) -> io::Result<Vec<Range<u64>>> {
         let extents = match &origin.source {
             Source::Kept(kept) => kept.extents(),
-            Source::Open(_) | Source::Folder(_) if size > CHUNK => {
-                self.with_file(origin, |file| of_file(file, size))?
+            Source::Open(_) | Source::Folder(_) if size > CHUNK && origin.filtered.is_none() => {
+                self.with_file(origin, |file| {
+                    let extents = of_file(file, size)?;
+                    origin.check_bytes(file).map(|()| extents)
+                })?
             }
             _ => std::iter::once(0..size).collect(),
         };

@@ -28,6 +28,7 @@ impl Workspace {
                 lower: Lower::new(self.grants().clone()),
                 store: self.disk.store.fork(),
                 usage: self.disk.usage.clone(),
+                copied: self.disk.copied,
             },
             written: self.written.clone(),
             reported: self.reported.clone(),
@@ -36,6 +37,10 @@ impl Workspace {
             withheld: self.withheld.clone(),
             undo: Undo::Off,
             checkpoints: self.checkpoints.fork(),
+            replaced: Default::default(),
+            recreated: self.recreated.clone(),
+            guest_cache: self.guest_cache.clone(),
+            git: self.git.clone(),
         })
     }
 }

@@ -5,17 +5,20 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_std::fs::Dir;
 use rung_wire::file::Kind;
+use rustix::fs::OFlags;
 
 use crate::beneath;
 use crate::hidden::Patterns;
 use crate::lower::{Origin, Source};
 use crate::mounts::Mount;
 use crate::names::check_name;
+use crate::stamp::Fingerprint;
 
 /// The most that is read into memory from a pipe or a device.
 const MAX_COPY: u64 = 256 << 20;
@@ -26,6 +29,8 @@ const MAX_COPY: u64 = 256 << 20;
 #[derive(Debug, Clone, Default)]
 pub struct Grants {
     pub(crate) files: Arc<BTreeMap<Vec<u8>, Arc<Origin>>>,
+    /// Where the host has those `files` that it can change.
+    pub(crate) file_paths: Arc<BTreeMap<Vec<u8>, PathBuf>>,
     pub(crate) folder: Option<Arc<Folder>>,
     pub(crate) mounts: Arc<Vec<Mount>>,
     pub(crate) patterns: Arc<Patterns>,
@@ -113,7 +118,7 @@ impl GrantError {
 
 impl Grants {
     /// Opens a file now, to be shown under its base name with its mode and times. A pipe is read
-    /// to its end, into memory.
+    /// to its end, into memory. If the host changes or replaces a file, a job gets the new version.
     pub fn add_file(&mut self, path: &Path) -> Result<(), GrantError> {
         let file = File::open(path).map_err(GrantError::at(path))?;
         let metadata = file.metadata().map_err(GrantError::at(path))?;
@@ -136,8 +141,36 @@ impl Grants {
                 Origin::of_bytes(name.into(), bytes)
             }
         };
+        if metadata.is_file() {
+            let path = std::path::absolute(path).map_err(GrantError::at(path))?;
+            Arc::make_mut(&mut self.file_paths).insert(name.as_bytes().into(), path);
+        }
         Arc::make_mut(&mut self.files).insert(name.as_bytes().into(), Arc::new(origin));
         Ok(())
+    }
+
+    /// Takes the host's new version of the granted file `name`, if there is one that can be read.
+    pub(crate) fn reopen_file(&mut self, name: &[u8]) -> Option<()> {
+        let (path, old) = (self.file_paths.get(name)?, self.files.get(name)?);
+        let is_newer = |metadata: &std::fs::Metadata| {
+            let was_copied = matches!(old.source, Source::Bytes(_));
+            metadata.is_file()
+                && Fingerprint::of(metadata) != old.fingerprint()
+                && !(was_copied && metadata.len() == 0)
+        };
+        path.metadata().ok().filter(is_newer)?;
+        let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();
+        let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
+        let metadata = file.metadata().ok().filter(is_newer)?;
+        let origin =
+            Origin::new(old.path.clone(), Kind::File, &metadata, Source::Open(file.into()));
+        Arc::make_mut(&mut self.files).insert(name.into(), Arc::new(origin));
+        Some(())
+    }
+
+    /// Whether the host can change anything that is granted.
+    pub(crate) fn can_change(&self) -> bool {
+        self.folder.is_some() || !self.mounts.is_empty() || !self.file_paths.is_empty()
     }
 
     /// Adds a file that holds `bytes`, with mode 0644.

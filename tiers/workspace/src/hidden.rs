@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use glob::MatchOptions;
 use rung_wire::file::NodeId;
 
+use crate::git::FilterCache;
 use crate::grants::{GrantError, Grants};
 use crate::tree::Workspace;
 
@@ -95,19 +96,24 @@ fn fits(parts: &[Part], names: &[String]) -> bool {
     }
 }
 
+fn lower_case_names(path: &Path) -> Vec<String> {
+    path.iter().map(|name| name.to_string_lossy().to_ascii_lowercase()).collect()
+}
+
 /// The operator's patterns, which come on top of the defaults.
 #[derive(Debug, Default)]
 pub(crate) struct Patterns {
     hide: Vec<Pattern>,
     show: Vec<Pattern>,
+    /// Git's files as these patterns make them.
+    pub git_files: FilterCache,
 }
 
 impl Patterns {
     /// Whether a path from the top of a granted folder is hidden. A pattern that matches a folder
     /// holds for all that is in it.
     pub fn hides(&self, path: &Path, is_folder: bool) -> bool {
-        let names: Vec<_> =
-            path.iter().map(|name| name.to_string_lossy().to_ascii_lowercase()).collect();
+        let names = lower_case_names(path);
         let steps = || (1..=names.len()).map(|end| (&names[..end], is_folder || end < names.len()));
         let any = |patterns: &[Pattern]| {
             steps().any(|(names, is_folder)| patterns.iter().any(|it| it.matches(names, is_folder)))
@@ -117,6 +123,14 @@ impl Patterns {
             last.is_some_and(|(_, hides)| *hides)
         };
         any(&self.hide) || (!any(&self.show) && steps().any(by_default))
+    }
+
+    /// Whether the operator has asked to show a file, or a folder above it, as it is.
+    pub fn shows(&self, path: &Path) -> bool {
+        let names = lower_case_names(path);
+        let is_shown =
+            |end| self.show.iter().any(|it| it.matches(&names[..end], end < names.len()));
+        (1..=names.len()).any(is_shown)
     }
 
     /// Those to hide, and those to show.
@@ -132,7 +146,8 @@ impl Grants {
     pub fn set_hidden(&mut self, hide: &[String], show: &[String]) -> Result<(), GrantError> {
         let parse =
             |texts: &[String]| texts.iter().map(|it| Pattern::new(it)).collect::<Result<_, _>>();
-        self.patterns = Arc::new(Patterns { hide: parse(hide)?, show: parse(show)? });
+        let git_files = FilterCache::default();
+        self.patterns = Arc::new(Patterns { hide: parse(hide)?, show: parse(show)?, git_files });
         Ok(())
     }
 }

@@ -15,12 +15,13 @@ use crate::beneath::{self, Found};
 use crate::grants::Grants;
 use crate::kept::Kept;
 use crate::node::Times;
+use crate::stamp::Fingerprint;
 use crate::version::Seen;
 
 /// How many of the granted folder's files one workspace keeps open.
 const OPEN_FILES: usize = 4;
 
-/// A granted file, folder or link, as it was when first seen.
+/// One version of a granted file, folder or link.
 #[derive(Debug, Clone)]
 pub(crate) struct Origin {
     /// Where it started, relative to the top of its tree.
@@ -30,12 +31,18 @@ pub(crate) struct Origin {
     pub kind: Kind,
     pub mode: u16,
     pub size: u64,
+    /// Its size on the host, which differs if it is `filtered`.
+    pub host_size: u64,
     pub links: u64,
     pub times: Times,
     /// Whether it is the working directory, which the granted files are added to.
     pub holds_files: bool,
     pub identity: Identity,
     pub source: Source,
+    /// What the job is shown in place of the host's bytes.
+    pub filtered: Option<Arc<Vec<u8>>>,
+    /// Whether it was seen so soon after a change that the next could leave its times as they are.
+    pub is_racy: bool,
     pub seen: Arc<Seen>,
 }
 
@@ -85,6 +92,7 @@ impl Origin {
                 Source::Bytes(bytes) => bytes.len() as u64,
                 _ => metadata.len(),
             },
+            host_size: metadata.len(),
             links: metadata.nlink(),
             times: Times {
                 accessed: time(metadata.atime(), metadata.atime_nsec()),
@@ -94,6 +102,8 @@ impl Origin {
             holds_files: false,
             identity: (metadata.dev(), metadata.ino()),
             source,
+            filtered: None,
+            is_racy: Fingerprint::of(metadata).is_racy(),
             seen: Arc::default(),
         }
     }
@@ -126,13 +136,30 @@ impl Origin {
             kind: Kind::File,
             mode: 0o644,
             size,
+            host_size: size,
             links: 1,
             times: Times::now(),
             holds_files: false,
             identity: (0, 0),
             source,
+            filtered: None,
+            is_racy: false,
             seen: Arc::default(),
         }
+    }
+
+    /// Fails if the bytes of `file`, which is this on the host, may have changed.
+    pub fn check_bytes(&self, file: &File) -> io::Result<()> {
+        let metadata = file.metadata()?;
+        let (now, then) = (Fingerprint::of(&metadata), self.fingerprint());
+        // These move the change time too, and the file may have lost its name to a newer version.
+        let is_explained = self.links > 1
+            || metadata.nlink() != self.links
+            || metadata.mode() & 0o777 != u32::from(self.mode & 0o777);
+        if now == then || (is_explained && Fingerprint { changed: then.changed, ..now } == then) {
+            return Ok(());
+        }
+        Err(replaced())
     }
 
     pub fn is_in_folder(&self) -> bool {
@@ -156,17 +183,21 @@ impl Lower {
         Self { grants, open: Vec::new() }
     }
 
-    /// Fills `buffer` from a range within the origin's size. A file that the host has since cut
-    /// short or replaced gives an error, not a mixture of two versions.
+    /// Fills `buffer` from a range within the origin's size. A file that the host has since
+    /// changed gives an error, not a mixture of two versions.
     pub fn read(&mut self, origin: &Origin, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         origin.seen.mark_read();
-        match &origin.source {
-            Source::Bytes(bytes) => {
+        match (&origin.filtered, &origin.source) {
+            (Some(bytes), _) | (_, Source::Bytes(bytes)) => {
                 let rest = usize::try_from(offset).ok().and_then(|start| bytes.get(start..));
                 io::Read::read_exact(&mut rest.unwrap_or_default(), buffer)
             }
-            Source::Kept(kept) => kept.read(offset, buffer),
-            _ => self.with_file(origin, |file| file.read_exact_at(buffer, offset)),
+            (_, Source::Kept(kept)) => kept.read(offset, buffer),
+            _ => self.with_file(origin, |file| {
+                file.read_exact_at(buffer, offset)?;
+                // A write moves the file's times first, so this comes last.
+                origin.check_bytes(file)
+            }),
         }
     }
 
@@ -205,7 +236,7 @@ impl Lower {
 }
 
 fn replaced() -> io::Error {
-    io::Error::new(NotFound, "the host replaced the granted file after the job had seen it")
+    io::Error::new(NotFound, "the host changed the granted file after the job had seen it")
 }
 
 /// Whether reading a granted file failed for good, by the host's doing.

@@ -66,6 +66,7 @@ impl Workspace {
         self.disk.usage.opens.check(1)?;
         let id = self.make(place, Body::File(Content::default()), mode & 0o7777)?;
         self.open(id)?;
+        self.note_created(id, place);
         Ok(id)
     }
 
@@ -169,8 +170,10 @@ impl Workspace {
         self.node_mut(id)?.times.changed = now();
         if let Some(replaced) = replaced {
             self.note_entry(to.parent, replaced, -1)?;
-            self.drop_name(replaced)?;
+            self.note_new_index(id, replaced);
+            self.replace_name(replaced)?;
         }
+        self.note_renamed(id, to);
         Ok(())
     }
 

@@ -13,6 +13,8 @@ use crate::store::BLOCK;
 /// A listing gives granted names first, in order, with cursors up to this; then the job's own, as
 /// they were made. So its order does not depend on what a tier happened to look up.
 pub(crate) const LAST_GRANTED_CURSOR: u64 = 1 << 30;
+/// The last cursor of the job's own names.
+pub(crate) const LAST_CURSOR: u64 = (1 << 31) - 1;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Times {
@@ -45,6 +47,8 @@ pub(crate) struct Node {
     pub root: NodeId,
     /// Whether the job made it, so that the quota counts it.
     pub is_counted: bool,
+    /// Whether a guest may have been given its attributes, and so have cached it.
+    pub is_cached: bool,
     /// What it was granted or last applied as.
     pub origin: Option<Arc<Origin>>,
 }
@@ -88,6 +92,9 @@ pub(crate) struct Slot {
 impl Directory {
     /// Points `name` at `node`. A name that is there already keeps its place in listings.
     pub fn insert(&mut self, name: &[u8], node: NodeId) -> &mut Slot {
+        if LAST_GRANTED_CURSOR + self.made >= LAST_CURSOR {
+            self.pack_cursors();
+        }
         let slot = self.entries.entry(name.into()).or_insert_with(|| {
             self.made += 1;
             let cursor = LAST_GRANTED_CURSOR + self.made;
@@ -96,6 +103,19 @@ impl Directory {
         });
         slot.node = node;
         slot
+    }
+
+    /// Gives out the cursors again from the first, in the same order.
+    fn pack_cursors(&mut self) {
+        self.made = 0;
+        for name in std::mem::take(&mut self.order).into_values() {
+            self.made += 1;
+            let cursor = LAST_GRANTED_CURSOR + self.made;
+            if let Some(slot) = self.entries.get_mut(&name) {
+                slot.cursor = Some(cursor);
+            }
+            self.order.insert(cursor, name);
+        }
     }
 
     pub fn remove(&mut self, name: &[u8]) {
@@ -117,7 +137,17 @@ impl Directory {
 impl Node {
     pub fn new(body: Body, mode: u16, root: NodeId) -> Self {
         let times = Times::now();
-        Self { body, mode, times, names: 1, opens: 0, root, is_counted: false, origin: None }
+        Self {
+            body,
+            mode,
+            times,
+            names: 1,
+            opens: 0,
+            root,
+            is_counted: false,
+            is_cached: true,
+            origin: None,
+        }
     }
 
     /// Each name of a granted file is a node of its own, whatever hard links the host has.
@@ -128,7 +158,13 @@ impl Node {
             Kind::Directory => Body::Directory(Box::default()),
         };
         let node = Self::new(body, origin.mode, root);
-        Self { times: origin.times, origin: Some(origin), ..node }
+        Self { times: origin.times, is_cached: false, origin: Some(origin), ..node }
+    }
+
+    /// The origin of a file or link that has a name, and whose bytes are all still the host's.
+    pub fn unedited_origin(&self) -> Option<&Arc<Origin>> {
+        let content = self.content().filter(|content| !content.is_edited && self.names > 0)?;
+        self.origin.as_ref().filter(|origin| content.rests_on(origin))
     }
 
     pub fn kind(&self) -> Kind {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rung_wire::file::{Kind, NodeId};
 
+use crate::git::{is_index_name, may_be_rewritten};
 use crate::lower::Origin;
 use crate::mounts::Mount;
 use crate::tree::Workspace;
@@ -42,6 +43,15 @@ impl Workspace {
                 self.set_on_host(spot, self.grants().at(top, &spot.path).is_some());
             }
         }
+        // The host's index can differ from the job's in its marks, and then it takes its place.
+        for spot in spots.iter().filter(|spot| is_index_name(&spot.path)) {
+            if written.contains(spot.path.as_path()) && !self.is_untouched(spot.node, &[spot]) {
+                let is_single = self.node(spot.node).is_ok_and(|node| node.names == 1);
+                if is_single && self.renew(mount.root, &spot.path, spot.node).is_some() {
+                    self.sight_applied(mount.root, &spot.path);
+                }
+            }
+        }
     }
 
     fn set_on_host(&mut self, spot: &Spot, on_host: bool) {
@@ -74,7 +84,7 @@ impl Workspace {
         let node = self.nodes.get_mut(&id).filter(|node| node.kind() == found.kind)?;
         let mode = node.mode;
         let content = node.content_mut().filter(|content| content.size() == found.size)?;
-        if copy.is_none() && !content.equals(&mut self.disk, &found).ok()? {
+        if copy.is_none_or(may_be_rewritten) && !content.equals(&mut self.disk, &found).ok()? {
             return None;
         }
         let links_elsewhere = paths().filter(|path| *path != found.path).map(Into::into).collect();

@@ -1,6 +1,6 @@
 //! Answering a guest's requests.
 
-use rung_wire::file::{self, AttrChange, Errno, Kind, NodeId, Reply, Request};
+use rung_wire::file::{self, AttrChange, Errno, Kind, NodeId, Place, Reply, Request};
 use rung_wire::{MAX_CHUNK, MAX_MESSAGE};
 
 use crate::lower::errno;
@@ -23,9 +23,18 @@ impl Workspace {
             self.check_access(&request)?;
             self.prepare_change();
         }
+        let revived = self.revive(&request);
+        let result = self.carry_out(request);
+        if let Some(id) = revived {
+            self.collect(id);
+        }
+        result
+    }
+
+    fn carry_out(&mut self, request: Request) -> file::Result {
         let done = |()| Reply::Done;
         let id = match request {
-            Request::Lookup(place) => self.lookup(&place)?,
+            Request::Lookup(place) => self.lookup_current(&place)?,
             Request::GetAttr(node) => node,
             Request::SetAttr(node, change) => self.set_attr(node, change)?,
             Request::Create { place, mode } => self.create(&place, mode)?,
@@ -42,14 +51,28 @@ impl Workspace {
             Request::Rename { from, to, replace } => {
                 return self.rename(&from, &to, replace).map(done);
             }
-            Request::Open(node) => return self.open(node).map(done),
+            Request::Open(node) => {
+                self.check_before_open(node)?;
+                return self.open(node).map(done);
+            }
             Request::Close(node) => return self.close(node).map(done),
             Request::List { node, cursor } => {
                 return self.list(node, cursor, PAGE).map(Reply::Entries);
             }
             Request::Space => return Ok(Reply::Space(self.disk.usage.space())),
+            Request::Refresh => return Ok(self.refresh_for_agent()),
         };
         Ok(Reply::Attr(self.node(id)?.attr(id)))
+    }
+
+    /// What the guest or else the host has under a name now.
+    fn lookup_current(&mut self, place: &Place) -> Result<NodeId, Errno> {
+        let mut id = self.lookup(place)?;
+        if self.revalidate(id) {
+            id = self.lookup(place)?;
+        }
+        self.node_mut(id)?.is_cached = true;
+        Ok(id)
     }
 
     pub(crate) fn open(&mut self, id: NodeId) -> Result<(), Errno> {
@@ -64,6 +87,7 @@ impl Workspace {
         let node = self.node_mut(id)?;
         node.opens = node.opens.checked_sub(1).ok_or(Errno::Invalid)?;
         self.disk.usage.opens.give_back(1);
+        self.note_closed(id);
         self.collect(id);
         Ok(())
     }
@@ -99,6 +123,7 @@ impl Workspace {
         if !data.is_empty() {
             self.written.insert(root);
             self.reported.is_stale = true;
+            content.copy_up(&mut self.disk, content.size());
             content.write(&mut self.disk, offset, data)?;
             node.mark_modified();
         }
@@ -114,7 +139,11 @@ impl Workspace {
         }
         if let Some(size) = change.size {
             check_offset(size, 0)?;
-            node.file_mut()?.resize(&mut self.disk, size)?;
+            let content = node.file_mut()?;
+            if size != content.size() {
+                content.copy_up(&mut self.disk, size);
+            }
+            content.resize(&mut self.disk, size)?;
             node.mark_modified();
         }
         node.mode = change.mode.map_or(node.mode, |mode| mode & 0o7777);

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rung_wire::file::{Kind, NodeId};
+use rung_wire::file::{Kind, NodeId, Staleness};
 
 use crate::beneath::as_path;
 use crate::checkpoints::addresses;
@@ -26,6 +26,7 @@ fn is_same(now: &Node, then: &Node) -> bool {
 impl Workspace {
     /// Gives false, and changes nothing, if the result would be over the quota.
     pub(crate) fn return_to(&mut self, mut past: Self) -> bool {
+        self.free_replaced();
         for top in self.granted_tops() {
             self.walk(top).iter().for_each(|spot| _ = self.carry_over(&mut past, spot));
         }
@@ -50,7 +51,14 @@ impl Workspace {
         let now: BTreeSet<_> = addresses(&self.nodes).collect();
         then.difference(&now).for_each(|address| self.disk.store.adopt(*address));
         now.difference(&then).for_each(|address| self.disk.store.release(*address));
-        (self.nodes, self.disk.usage) = (nodes, usage);
+        self.disk.usage = usage;
+        for (id, node) in std::mem::replace(&mut self.nodes, nodes) {
+            if node.is_cached && !self.nodes.contains_key(&id) {
+                self.note_stale(node.root, id, Staleness::Gone);
+            } else if node.kind() == Kind::Directory {
+                self.note_stale(node.root, id, Staleness::Folder);
+            }
+        }
         self.sightings.trees = past.sightings.trees;
         self.written.extend(past.written);
         self.reported.is_stale = true;
@@ -96,6 +104,7 @@ impl Workspace {
         for (id, mut node) in past {
             let id = renamed(id);
             node.opens = self.nodes.get(&id).map_or(0, |now| now.opens);
+            node.is_cached = self.nodes.get(&id).is_some_and(|now| now.is_cached);
             if let Body::Directory(folder) = &mut node.body {
                 folder.entries.values_mut().for_each(|slot| slot.node = renamed(slot.node));
                 folder.above = folder.above.map(|(parent, length)| (renamed(parent), length));

@@ -24,6 +24,8 @@ pub struct Saved {
     pub skipped: Vec<PathBuf>,
     /// The folders that the job removed, but that stay since they hold what it was not shown.
     pub kept: Vec<PathBuf>,
+    /// Git's hooks and settings whose changes were left out, wholly or in part, sorted.
+    pub git_settings: Vec<PathBuf>,
     /// What could not be written.
     pub failures: Vec<SaveFailure>,
 }
@@ -95,6 +97,7 @@ impl Workspace {
         folder: &Dir,
         saved: &mut Saved,
     ) -> Vec<(PathBuf, Leaf)> {
+        let screened = self.screen_git(difference, folder);
         difference.unreadable.drain(..).for_each(|(path, error)| saved.fail(path, error));
         let (mut leaves, mut links) = (Vec::new(), BTreeMap::new());
         for (path, id) in difference.changes.iter().filter_map(|it| Some((&it.0.path, it.1?))) {
@@ -110,6 +113,8 @@ impl Workspace {
             links.get(path).is_some_and(|target| !stays_inside(folder, &links, path, target))
         };
         saved.skipped.extend(leaves.extract_if(.., may_leave).map(|(path, _)| path));
+        screened.rewrite(&mut leaves);
+        saved.git_settings = screened.left_out;
         leaves
     }
 

@@ -42,7 +42,7 @@ impl Grants {
             Some(it) if self.patterns.hides(&it.path, it.kind == Kind::Directory) => {
                 Sought::Hidden(it)
             }
-            Some(origin) => Sought::Shown(origin),
+            Some(origin) => Sought::Shown(self.filter_git(origin)),
         })
     }
 

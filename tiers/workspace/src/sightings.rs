@@ -72,6 +72,13 @@ impl Sightings {
         }
     }
 
+    /// Notes that the host has changed what the job had seen at `path`.
+    pub fn note_unread(&mut self, top: NodeId, path: &Path) {
+        if let Some(sighting) = self.trees.get_mut(&top).and_then(|paths| paths.get_mut(path)) {
+            sighting.is_unread_news = true;
+        }
+    }
+
     fn record(&mut self, top: NodeId, path: &Path, stamp: Stamp) {
         // A time in the future is from another machine's clock, and tells nothing.
         let is_unread_news = stamp.changed > self.began && stamp.changed <= now();

@@ -1,11 +1,49 @@
 //! Telling, without reading it, whether a host file is still the one that was seen.
 
+use std::fs::Metadata;
+use std::io;
 use std::os::unix::fs::MetadataExt;
 
+use cap_std::fs::Dir;
 use rung_wire::file::{Kind, Timestamp};
+use rustix::fs::{AtFlags, StatxFlags};
 
 use crate::beneath::Found;
 use crate::lower::{Identity, Origin, modified, time};
+use crate::node::now;
+
+const SECOND: i64 = 1_000_000_000;
+
+/// What any change to a host's file or folder alters.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Fingerprint {
+    pub inode: u64,
+    pub size: u64,
+    pub modified: Timestamp,
+    pub changed: Timestamp,
+}
+
+impl Fingerprint {
+    pub fn of(metadata: &Metadata) -> Self {
+        let changed = time(metadata.ctime(), metadata.ctime_nsec());
+        Self { inode: metadata.ino(), size: metadata.len(), modified: modified(metadata), changed }
+    }
+
+    /// Of the entry `name`, or with no name of the folder itself, in one system call.
+    pub fn at(folder: &Dir, name: &[u8]) -> io::Result<Self> {
+        let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
+        let found = rustix::fs::statx(folder, name, flags, StatxFlags::BASIC_STATS)?;
+        let [modified, changed] =
+            [found.stx_mtime, found.stx_ctime].map(|it| time(it.tv_sec, it.tv_nsec.into()));
+        Ok(Self { inode: found.stx_ino, size: found.stx_size, modified, changed })
+    }
+
+    /// Whether the clock that dates files may not have moved since the last change.
+    pub fn is_racy(&self) -> bool {
+        let tick = if self.changed.0 % SECOND == 0 { 2 * SECOND } else { SECOND / 50 };
+        now().0.abs_diff(self.changed.0) < tick.unsigned_abs()
+    }
+}
 
 /// It has no device number, which a reboot can change.
 #[derive(Clone, Copy)]
@@ -52,13 +90,22 @@ impl Found {
 }
 
 impl Origin {
+    pub fn fingerprint(&self) -> Fingerprint {
+        Fingerprint {
+            inode: self.identity.1,
+            size: self.host_size,
+            modified: self.times.modified,
+            changed: self.times.changed,
+        }
+    }
+
     /// Only good for one that has just been looked at.
     pub fn stamp(&self) -> Stamp {
         Stamp {
             kind: Some(self.kind),
             inode: self.identity.1,
             mode: self.mode,
-            size: self.size,
+            size: if self.filtered.is_some() { self.host_size } else { self.size },
             links: self.links,
             modified: self.times.modified,
             changed: self.times.changed,

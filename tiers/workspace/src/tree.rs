@@ -5,23 +5,25 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rung_wire::file::{Entry, Errno, NodeId};
+use rung_wire::file::{Errno, NodeId};
 
 use crate::applied::AppliedChanges;
 use crate::beneath::as_path;
 use crate::checkpoints::Checkpoints;
 use crate::content::Disk;
+use crate::git::Git;
 use crate::grants::Grants;
 use crate::hidden::Withheld;
 use crate::lower::{Origin, errno};
 use crate::mounts::MAX_MOUNTS;
 use crate::news::Reported;
-use crate::node::{Body, Directory, LAST_GRANTED_CURSOR, Node, Slot};
+use crate::node::{Body, Directory, Node, Slot};
 use crate::pool::Pool;
 use crate::quota::Quota;
+use crate::refresh::GuestCache;
+use crate::replaced::Replaced;
 use crate::seek::Sought;
 use crate::sightings::Sightings;
-use crate::store::index;
 use crate::undo::Undo;
 
 /// The ids up to this are kept for the tops of trees.
@@ -41,6 +43,11 @@ pub struct Workspace {
     pub(crate) withheld: Withheld,
     pub(crate) undo: Undo,
     pub(crate) checkpoints: Checkpoints,
+    pub(crate) replaced: Replaced,
+    /// The open files that the job made where it had deleted the host's, with their paths.
+    pub(crate) recreated: BTreeMap<NodeId, PathBuf>,
+    pub(crate) guest_cache: GuestCache,
+    pub(crate) git: Git,
 }
 
 impl Workspace {
@@ -70,6 +77,10 @@ impl Workspace {
             withheld: Withheld::default(),
             undo: Undo::Off,
             checkpoints: Checkpoints::default(),
+            replaced: Replaced::default(),
+            recreated: BTreeMap::new(),
+            guest_cache: GuestCache::default(),
+            git: Git::default(),
         }
     }
 
@@ -133,10 +144,7 @@ impl Workspace {
         if self.nodes.get(&id).is_some_and(|node| node.names == 0 && node.opens == 0)
             && let Some(node) = self.nodes.remove(&id)
         {
-            self.disk.usage.nodes.give_back(node.is_counted.into());
-            if let Body::File(mut content) | Body::Symlink(mut content) = node.body {
-                content.release_from(&mut self.disk, 0);
-            }
+            self.retire(id, node);
         }
     }
 
@@ -228,38 +236,5 @@ impl Workspace {
             directory.granted = Some(names.clone());
         }
         Ok(names)
-    }
-
-    /// Up to `limit` entries after `cursor`.
-    pub(crate) fn list(
-        &mut self,
-        id: NodeId,
-        cursor: u64,
-        limit: usize,
-    ) -> Result<Vec<Entry>, Errno> {
-        self.directory(id)?;
-        let granted = self.granted_names(id).map_err(errno)?;
-        let mut entries = Vec::new();
-        let start = cursor.min(LAST_GRANTED_CURSOR);
-        let rest = granted.get(index(start)..).unwrap_or_default();
-        for (name, cursor) in rest.iter().zip(start + 1..=LAST_GRANTED_CURSOR) {
-            if entries.len() == limit {
-                break;
-            }
-            if !self.directory(id)?.removed.contains(name)
-                && let Some(node) = self.find(id, name)?
-                && self.directory(id)?.entries.get(name).is_some_and(|slot| slot.cursor.is_none())
-            {
-                let kind = self.node(node)?.kind();
-                entries.push(Entry { name: name.clone(), node, kind, cursor });
-            }
-        }
-        let directory = self.directory(id)?;
-        let made = directory.order.range(cursor.saturating_add(1)..);
-        for (&cursor, name) in made.take(limit - entries.len()) {
-            let node = directory.entries.get(name).ok_or(Errno::Io)?.node;
-            entries.push(Entry { name: name.clone(), node, kind: self.node(node)?.kind(), cursor });
-        }
-        Ok(entries)
     }
 }

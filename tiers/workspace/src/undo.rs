@@ -29,6 +29,7 @@ impl Workspace {
 
     /// Forgets the checkpoint.
     pub fn keep_changes(&mut self) {
+        self.free_replaced();
         self.disk.store.unpin();
         self.undo = Undo::Off;
     }
@@ -38,12 +39,15 @@ impl Workspace {
         if let Undo::Saved(nodes, usage, written, sightings) = std::mem::take(&mut self.undo) {
             (self.nodes, self.disk.usage, self.written) = (nodes, usage, written);
             self.sightings = sightings;
+            // Their blocks are pinned, or else are freed here.
+            self.replaced = Default::default();
             self.disk.store.return_to_pinned();
         }
     }
 
     pub(crate) fn prepare_change(&mut self) {
         if matches!(self.undo, Undo::Armed) {
+            self.free_replaced();
             let (usage, sightings) = (self.disk.usage.clone(), self.sightings.clone());
             self.undo = Undo::Saved(self.nodes.clone(), usage, self.written.clone(), sightings);
             self.disk.store.pin();

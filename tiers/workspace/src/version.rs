@@ -35,6 +35,10 @@ impl Seen {
     pub fn mark_read(&self) {
         self.is_read.store(true, Ordering::Relaxed);
     }
+
+    pub fn is_read(&self) -> bool {
+        self.is_read.load(Ordering::Relaxed)
+    }
 }
 
 /// What a file of the same size must have, to be the same. No device number is part of it.
@@ -51,7 +55,7 @@ pub(crate) enum Version {
 impl Lower {
     /// None if the host has already changed what the job read.
     pub fn version(&mut self, origin: &Origin) -> io::Result<Option<Version>> {
-        if !origin.seen.is_read.load(Ordering::Relaxed) {
+        if !origin.seen.is_read() {
             return Ok(Some(Version::Unread));
         }
         if origin.seen.digest.get().is_none() {
@@ -59,7 +63,7 @@ impl Lower {
                 Err(error) if is_gone(&error) => return Ok(None),
                 metadata => metadata?,
             };
-            if (metadata.len(), modified(&metadata)) != (origin.size, origin.times.modified) {
+            if (metadata.len(), modified(&metadata)) != (origin.host_size, origin.times.modified) {
                 return Ok(None);
             }
             let extents = self.extents(origin, origin.size)?;

@@ -78,7 +78,12 @@ impl Workspace {
 
     /// The node at a path from the working directory.
     pub(crate) fn resolve(&mut self, path: &Path) -> Option<NodeId> {
+        self.resolve_in(NodeId::WORKSPACE, path)
+    }
+
+    /// The node at a path from the top of a tree.
+    pub(crate) fn resolve_in(&mut self, top: NodeId, path: &Path) -> Option<NodeId> {
         let step = |at, name: &std::ffi::OsStr| self.find(at, name.as_bytes()).ok().flatten();
-        path.iter().try_fold(NodeId::WORKSPACE, step)
+        path.iter().try_fold(top, step)
     }
 }

@@ -82,9 +82,15 @@ impl Commands {
 }
 
 impl Sandbox {
+    /// Has a command or a file request see the host's files as they are now.
+    pub async fn refresh_files(&self) -> io::Result<()> {
+        Ok(self.workspace.refresh().await?)
+    }
+
     /// Starts a command, and gives a reader of all its output.
     pub async fn launch(self: &Arc<Self>, command: Command) -> io::Result<Reader> {
         check_root(command.as_root)?;
+        self.refresh_files().await?;
         if self.commands.count_running() >= MAX_RUNNING {
             return Err(invalid(format!("{MAX_RUNNING} commands are running already")));
         }

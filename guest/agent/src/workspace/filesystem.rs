@@ -8,6 +8,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use fuser::{
@@ -20,6 +21,7 @@ use rung_wire::file::{self, AttrChange, NodeId, Place, Reply, Request};
 use tokio::sync::mpsc;
 
 use super::Call;
+use super::caches::Caches;
 use super::convert::{ABSENT, DOTS, TRANSFER, file_attr, file_type, permissions, timestamp};
 use crate::init::hosted::is_gvisor;
 
@@ -33,11 +35,12 @@ const KEEP_PAGES: FopenFlags = FopenFlags::FOPEN_KEEP_CACHE;
 pub struct Remote {
     calls: mpsc::UnboundedSender<Call>,
     root: NodeId,
+    caches: Arc<Caches>,
 }
 
 impl Remote {
-    pub fn new(calls: mpsc::UnboundedSender<Call>, root: NodeId) -> Self {
-        Self { calls, root }
+    pub fn new(calls: mpsc::UnboundedSender<Call>, root: NodeId, caches: Arc<Caches>) -> Self {
+        Self { calls, root, caches }
     }
 
     /// Node ids serve as inode numbers, except that every mount's top has the same number.
@@ -59,8 +62,17 @@ impl Remote {
         self.ask(request, |result| answer_entry(result, reply));
     }
 
+    fn is_gone(&self, inode: INodeNo) -> bool {
+        self.caches.is_gone(self.node(inode))
+    }
+
     fn ask_attr(&self, request: Request, reply: ReplyAttr) {
-        self.ask(request, |result| match result {
+        let caches = self.caches.clone();
+        self.ask(request, move |result| match result {
+            // A path that still leads to the node must not find these.
+            Ok(Reply::Attr(attr)) if caches.is_gone(attr.node) => {
+                reply.attr(&Duration::ZERO, &file_attr(&attr));
+            }
             Ok(Reply::Attr(attr)) => reply.attr(&lifetime(), &file_attr(&attr)),
             other => reply.error(errno(&other)),
         });
@@ -81,8 +93,8 @@ impl Remote {
     }
 }
 
-/// How long the kernel may keep what it learns. Only this guest changes the workspace, or else the
-/// kernel is made to forget, which gVisor does only with time.
+/// How long the kernel may keep what it learns. It is made to forget what the host changes, which
+/// gVisor does only with time.
 pub fn lifetime() -> Duration {
     if is_gvisor() { Duration::from_millis(200) } else { Duration::from_secs(365 * 24 * 60 * 60) }
 }
@@ -97,6 +109,11 @@ fn answer_entry(result: file::Result, reply: ReplyEntry) {
 /// The error for an answer that is not the expected kind of success.
 fn errno(result: &file::Result) -> Errno {
     result.as_ref().err().map_or(Errno::EIO, |errno| Errno::from_i32(errno.linux()))
+}
+
+/// Whether the node that a path led to has been replaced since. On `ESTALE`, Linux looks again.
+fn is_outdated(result: &file::Result) -> bool {
+    matches!(result, Err(file::Errno::NotFound | file::Errno::Io)) && !is_gvisor()
 }
 
 impl Filesystem for Remote {
@@ -114,6 +131,9 @@ impl Filesystem for Remote {
     }
 
     fn lookup(&self, _: &Caller, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        if self.is_gone(parent) {
+            return reply.error(Errno::ESTALE);
+        }
         self.ask(Request::Lookup(self.place(parent, name)), |result| match result {
             // gVisor would take that for a file.
             Err(file::Errno::NotFound) if !is_gvisor() => {
@@ -123,7 +143,14 @@ impl Filesystem for Remote {
         });
     }
 
-    fn getattr(&self, _: &Caller, inode: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+    fn forget(&self, _: &Caller, inode: INodeNo, _lookups: u64) {
+        self.caches.forget(self.node(inode));
+    }
+
+    fn getattr(&self, _: &Caller, inode: INodeNo, file: Option<FileHandle>, reply: ReplyAttr) {
+        if file.is_none() && self.is_gone(inode) {
+            return reply.error(Errno::ESTALE);
+        }
         self.ask_attr(Request::GetAttr(self.node(inode)), reply);
     }
 
@@ -246,8 +273,12 @@ impl Filesystem for Remote {
     }
 
     fn open(&self, _: &Caller, inode: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
+        if self.is_gone(inode) {
+            return reply.error(Errno::ESTALE);
+        }
         self.ask(Request::Open(self.node(inode)), |result| match result {
             Ok(Reply::Done) => reply.opened(HANDLE, KEEP_PAGES),
+            other if is_outdated(&other) => reply.error(Errno::ESTALE),
             other => reply.error(errno(&other)),
         });
     }

@@ -1,5 +1,6 @@
 //! `/workspace` and the mounts: FUSE file systems whose every operation is a request to the host.
 
+mod caches;
 mod convert;
 mod filesystem;
 pub mod hosted;
@@ -7,7 +8,8 @@ pub mod hosted;
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
@@ -16,9 +18,10 @@ use rung_wire::file::{self, NodeId};
 use rung_wire::layout::{FORMER_HOME, USER_ID, WORKSPACE};
 use rung_wire::{MAX_CHUNK, Mount};
 use rustix::fs::{Advice, fadvise};
-use rustix::mount::{MountFlags, mount, mount_bind, mount_remount};
+use rustix::mount::{MountFlags, mount, mount_bind};
 use tokio::sync::mpsc;
 
+use self::caches::Caches;
 use self::filesystem::Remote;
 use crate::error::{Context, Error, Result};
 use crate::init::hosted::{is_gvisor, settings};
@@ -39,6 +42,9 @@ pub struct Workspace {
     calls: mpsc::UnboundedSender<Call>,
     /// The trees that the next program expects, and how the kernel has each.
     trees: Mutex<Vec<(Mount, Standing)>>,
+    caches: Arc<Caches>,
+    /// Whether the kernel may have cached any of this job's files.
+    is_used: AtomicBool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,14 +58,17 @@ enum Standing {
 impl Workspace {
     /// Mounts the working directory, which makes no call.
     pub fn new(calls: mpsc::UnboundedSender<Call>) -> Result<Self> {
-        serve(working_directory(), calls.clone())?;
-        Ok(Self { calls, trees: Mutex::default() })
+        let caches = Arc::new(Caches::new(calls.clone()));
+        serve(working_directory(), calls.clone(), caches.clone())?;
+        Ok(Self { calls, trees: Mutex::default(), caches, is_used: AtomicBool::new(false) })
     }
 
     /// Takes note of a job's mounts, which makes no call either. `is_resumed` if it has run before.
     pub fn plan(&self, mounts: &[Mount], is_resumed: bool) {
         let has_own = mounts.iter().any(|tree| tree.path == WORKSPACE);
         let trees = (!has_own).then(working_directory).into_iter().chain(mounts.iter().cloned());
+        self.caches.set_trees(trees.clone().collect());
+        self.is_used.store(is_resumed, Relaxed);
         let judge = |tree: Mount| match tree.root {
             _ if is_resumed => (tree, Standing::Stale),
             NodeId::WORKSPACE if tree.path != WORKSPACE => (tree, Standing::Unmounted),
@@ -70,20 +79,28 @@ impl Workspace {
         *self.trees.lock().unwrap_or_else(PoisonError::into_inner) = trees.map(judge).collect();
     }
 
-    /// Carries out the plan, once. Paths may lead through the working directory, so the host must be
-    /// answering.
+    /// Readies the files for a program: carries out the plan, once, and takes in the host's changes.
+    /// The host must be answering.
     pub async fn catch_up(&self) -> Result<()> {
         let trees = std::mem::take(&mut *self.trees.lock().unwrap_or_else(PoisonError::into_inner));
         for (tree, standing) in trees.into_iter().filter(|(_, it)| *it != Standing::Current) {
-            let calls = self.calls.clone();
+            let (calls, caches) = (self.calls.clone(), self.caches.clone());
             let work = tokio::task::spawn_blocking(move || match standing {
                 Standing::Stale => hosted::apart(None, || forget(&tree)),
                 _ if tree.root == NodeId::WORKSPACE => hosted::apart(None, || repeat(&tree.path)),
-                _ => serve(tree, calls),
+                _ => serve(tree, calls, caches),
             });
             work.await.context("mount a folder")??;
         }
+        if self.is_used.swap(true, Relaxed) {
+            self.refresh().await?;
+        }
         Ok(())
+    }
+
+    /// Has the kernel see the host's files as they are now. The host must be answering.
+    pub async fn refresh(&self) -> Result<()> {
+        self.caches.refresh().await
     }
 
     /// Waits until the host has answered everything. A `write` waits for its own answer, but the
@@ -115,14 +132,14 @@ fn flags(tree: &Mount) -> MountFlags {
     if tree.writable { flags } else { flags | MountFlags::RDONLY }
 }
 
-/// Remounts a tree, which makes the kernel drop every name that no process is using.
+/// Makes the kernel drop all that it can of a tree.
 fn forget(tree: &Mount) -> Result<()> {
     // gVisor cannot remount. The host still refuses writes to a read-only tree.
     if is_gvisor() {
         thread::sleep(filesystem::lifetime());
         return Ok(());
     }
-    mount_remount(&tree.path, flags(tree), c"").context(format_args!("remount {}", tree.path))?;
+    caches::remount(tree)?;
     // The top is always in use, and so would keep its listing.
     let top = File::open(&tree.path).context(format_args!("open {}", tree.path))?;
     fadvise(top, 0, None, Advice::DontNeed).context(format_args!("forget {}", tree.path))
@@ -143,7 +160,7 @@ fn open_device() -> Result<OwnedFd> {
 }
 
 /// Mounts a tree, and serves it from a new thread.
-fn serve(tree: Mount, calls: mpsc::UnboundedSender<Call>) -> Result<()> {
+fn serve(tree: Mount, calls: mpsc::UnboundedSender<Call>, caches: Arc<Caches>) -> Result<()> {
     let device = hosted::take_device().unwrap_or_else(open_device)?;
     let options = format!(
         "fd={},rootmode=40000,user_id={USER_ID},group_id={USER_ID},max_read={MAX_CHUNK},\
@@ -157,9 +174,10 @@ fn serve(tree: Mount, calls: mpsc::UnboundedSender<Call>) -> Result<()> {
             .context(format_args!("mount {}", tree.path))?;
         hosted::note_mount(&tree.path)
     })?;
-    let remote = Remote::new(calls, tree.root);
+    let remote = Remote::new(calls, tree.root, caches.clone());
     let session = Session::from_fd(remote, device, SessionACL::All, Config::default())
         .context("start the workspace's FUSE session")?;
+    caches.add_notifier(tree.root, session.notifier());
     let serve = move || {
         let cause = session.run().err().map_or("it was unmounted".into(), |e| e.to_string());
         crate::init::abandon(&Error::new("serve the workspace", cause))

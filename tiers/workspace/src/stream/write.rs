@@ -24,6 +24,7 @@ impl Workspace {
     /// Granted files are in the stream, and so is all of any file that the job changed, moved or
     /// holds open after deleting it. Granted folders are named by their absolute paths.
     pub fn write_to(&mut self, writer: impl Write) -> Result<()> {
+        self.free_replaced();
         self.look_into_moved_folders();
         self.each_checkpoint(Self::look_into_moved_folders);
         let mut numbers = BlockNumbers::new();
@@ -82,7 +83,7 @@ impl<W: Write> Encoder<W> {
     }
 
     fn grants(&mut self, lower: &mut Lower) -> Result<()> {
-        let Grants { files, folder, mounts, patterns } = lower.grants.clone();
+        let Grants { files, folder, mounts, patterns, .. } = lower.grants.clone();
         self.list(mounts.iter(), |out, mount| {
             out.path(&mount.folder.path)?;
             out.bytes(mount.guest.as_bytes())?;

@@ -144,11 +144,13 @@ fn refused_work_is_set_aside() {
     assert_ne!(folders[0], folders[1]);
     assert!(describe(&folders[0]) == format!("d/ d/new=1 f=job long={}!", "x".repeat(5000)));
 
-    let mut guest = Guest::mounted(&format!("long={}", "x".repeat(4096)));
+    // Too long to be copied when the job edits it.
+    let (mut guest, length) = (Guest::mounted(""), 17 << 20);
+    File::create(guest.host("granted/long")).unwrap().set_len(length as u64).unwrap();
     guest.run("append long !").unwrap();
     edit(&guest.host("granted"), "long=short");
     let folder = guest.workspace.set_aside(&guest.journal()).unwrap();
-    assert!(describe(&folder) == format!("long.partial={}!", "\0".repeat(4096)));
+    assert!(describe(&folder) == format!("long.partial={}!", "\0".repeat(length)));
 }
 
 fn create(workspace: &mut Workspace, parent: NodeId, name: &str) {

@@ -115,12 +115,12 @@ fn links_are_shown_and_never_followed() {
 #[test]
 fn a_file_that_the_host_swaps_gives_an_error_and_never_blocks() {
     let mut guest = Guest::over("a=1 b=2 c=3 new=4");
-    guest.run("stat a; stat b; stat c").unwrap();
+    let nodes = ["a", "b", "c"].map(|name| guest.stat(name).unwrap().node);
     make_fifo(&guest.host("granted/fifo"));
     symlink("a", guest.host("granted/link")).unwrap();
-    for (from, to) in [("fifo", "a"), ("link", "b"), ("new", "c")] {
+    for ((from, to), node) in [("fifo", "a"), ("link", "b"), ("new", "c")].into_iter().zip(nodes) {
         fs::rename(guest.host("granted").join(from), guest.host("granted").join(to)).unwrap();
-        assert_eq!(guest.read(to), Err(Errno::Io), "{from}");
+        assert_eq!(guest.read_node(node), Err(Errno::Io), "{from}");
     }
 }
 

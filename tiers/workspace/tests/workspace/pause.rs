@@ -75,7 +75,7 @@ fn saving_into_the_granted_folder_spoils_nothing() {
 }
 
 #[test]
-fn a_listing_goes_on_and_ends_with_the_hosts_new_names() {
+fn a_listing_goes_on_and_the_next_ends_with_the_hosts_new_names() {
     let mut guest = Guest::over("b=1 c=1 d=1");
     guest.run("create own").unwrap();
     let cursor = guest.entries(NodeId::WORKSPACE)[1].cursor;
@@ -84,7 +84,8 @@ fn a_listing_goes_on_and_ends_with_the_hosts_new_names() {
         populate(host, "a=new");
     });
     let rest = guest.page(NodeId::WORKSPACE, cursor).into_iter().map(|entry| entry.name);
-    assert_eq!(rest.collect::<Vec<_>>(), [&b"d"[..], b"own", b"a"]);
+    assert_eq!(rest.collect::<Vec<_>>(), [&b"d"[..], b"own"]);
+    assert_eq!(guest.list(""), ["c", "d", "own", "a"]);
     guest.run("rm a").unwrap();
     assert_eq!(guest.list(""), ["c", "d", "own"]);
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rung_wire::MAX_CHUNK;
 use rung_wire::file::Errno::*;
-use rung_wire::file::{AttrChange, NodeId, Place, Request, Timestamp};
+use rung_wire::file::{AttrChange, NodeId, Place, Reply, Request, Timestamp};
 
 use crate::guest::{Guest, attr};
 
@@ -84,7 +84,7 @@ fn an_open_file_outlives_its_name() {
     let mut guest = Guest::over(LAYOUT);
     let node = guest.stat("f").unwrap().node;
     guest.ask(Request::Open(node)).unwrap();
-    guest.run("mv g f").unwrap();
+    guest.run("rm f").unwrap();
     let written = attr(guest.ask(Request::Write { node, offset: None, data: b"!".into() }));
     assert_eq!(written.unwrap().links, 0);
     assert_eq!(guest.read_node(node).unwrap(), b"one!");
@@ -92,6 +92,36 @@ fn an_open_file_outlives_its_name() {
     assert_eq!(guest.ask(Request::Link { node, place }), Err(NotFound));
     guest.ask(Request::Close(node)).unwrap();
     assert_eq!(guest.read_node(node), Err(NotFound));
+}
+
+#[test]
+fn a_file_that_was_looked_up_opens_after_a_rename_over_it() {
+    let mut guest = Guest::over("");
+    guest.run("put f old; symlink l target").unwrap();
+    let [file, link] = ["f", "l"].map(|path| guest.stat(path).unwrap().node);
+    let space = guest.space();
+    for _ in 0..100 {
+        guest.run("put t new; mv t f; symlink t other; mv t l").unwrap();
+    }
+    assert_eq!(guest.ask(Request::ReadLink(link)), Ok(Reply::Data(b"target".into())));
+    guest.ask(Request::Open(file)).unwrap();
+    assert_eq!(guest.read_node(file).unwrap(), b"old");
+    guest.ask(Request::Close(file)).unwrap();
+    assert_eq!(guest.space(), space);
+}
+
+#[test]
+fn a_listing_ends_although_each_entry_is_renamed() {
+    let mut guest = Guest::over("a= b=");
+    guest.run("create c; create d").unwrap();
+    let (mut names, mut cursor) = (String::new(), 0);
+    while let Some(entry) = guest.page(NodeId::WORKSPACE, cursor).into_iter().next() {
+        let name = String::from_utf8(entry.name).unwrap();
+        guest.run(&format!("mv {name} old_{name}")).unwrap();
+        names += &name;
+        cursor = entry.cursor;
+    }
+    assert_eq!(names, "abcd");
 }
 
 #[test]

@@ -41,7 +41,8 @@ fn entries(workspace: &mut Workspace, node: NodeId) -> Vec<Entry> {
 /// follow the host's.
 fn view(workspace: &mut Workspace, opens: &Opens) -> Vec<file::Result> {
     let mut seen = vec![workspace.handle(Request::Space)];
-    let mut pending: Vec<_> = TOPS.iter().chain(opens.keys()).copied().collect();
+    let open = opens.iter().filter(|(_, count)| **count > 0).map(|(node, _)| node);
+    let mut pending: Vec<_> = TOPS.iter().chain(open).copied().collect();
     while let Some(node) = pending.pop() {
         match workspace.handle(Request::GetAttr(node)) {
             Ok(Reply::Attr(attr)) if attr.kind != Kind::Directory => {

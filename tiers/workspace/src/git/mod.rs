@@ -1,0 +1,67 @@
+//! Git's own files, which are not like other files of a granted folder.
+//!
+//! On the way to the job (`shown`), credentials in the settings are masked, and the index tells git
+//! to leave hidden files alone. On the way back (`screen`), both are undone, and whatever would
+//! make the host's git run a program or use another repository is left out.
+
+mod config;
+mod credentials;
+mod index;
+mod layout;
+mod safe_settings;
+mod screen;
+mod shown;
+mod stand_in;
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+
+use cap_std::fs::Dir;
+use rung_wire::file::NodeId;
+
+pub(crate) use self::shown::FilterCache;
+use self::stand_in::StandIn;
+use crate::beneath;
+use crate::tree::Workspace;
+
+/// The largest index or file of settings that is read. An index of this size lists two million files.
+const MAX_FILE: u64 = 256 << 20;
+
+/// What a workspace keeps about git.
+#[derive(Clone, Default)]
+pub(crate) struct Git {
+    allows_settings: bool,
+    stand_ins: BTreeMap<NodeId, StandIn>,
+}
+
+impl Workspace {
+    /// Sets whether saving and applying write the job's changes to git's hooks and settings, which
+    /// can run programs on the host. By default they do not. A pause does not store this.
+    pub fn allow_git_settings(&mut self, is_allowed: bool) {
+        self.git.allows_settings = is_allowed;
+    }
+
+    /// The bytes of one of the job's files or links.
+    fn read_git_node(&mut self, id: NodeId) -> Option<Vec<u8>> {
+        let content = self.nodes.get(&id)?.content().filter(|it| it.size() <= MAX_FILE)?;
+        content.read(&mut self.disk, 0, content.size()).ok()
+    }
+}
+
+/// Whether what is written to the host at `path` may differ from the job's file.
+pub(crate) fn may_be_rewritten(path: &Path) -> bool {
+    is_index_name(path) || layout::is_config_name(&layout::name_of(path))
+}
+
+pub(crate) fn is_index_name(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name == "index")
+}
+
+/// The bytes of a regular file of the host's.
+fn read_host_file(folder: &Dir, path: &Path) -> Option<Vec<u8>> {
+    beneath::standing(folder, path).ok()?.filter(|found| found.metadata.is_file())?;
+    let mut bytes = Vec::new();
+    beneath::file(folder, path).ok()?.take(MAX_FILE + 1).read_to_end(&mut bytes).ok()?;
+    (bytes.len() as u64 <= MAX_FILE).then_some(bytes)
+}

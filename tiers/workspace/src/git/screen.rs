@@ -1,0 +1,288 @@
+//! Keeping a job's changes to git's hooks and settings from the host.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cap_std::fs::Dir;
+use rung_wire::file::{Kind, NodeId};
+
+use super::layout::{self, host_has, is_config_name, names_of};
+use super::{credentials, read_host_file, safe_settings};
+use crate::beneath;
+use crate::changes::Difference;
+use crate::content::Content;
+use crate::leaf::Leaf;
+use crate::lower::Origin;
+use crate::tree::Workspace;
+
+/// What [`Workspace::screen_git`] decided.
+#[derive(Default)]
+pub(crate) struct Screened {
+    /// The paths whose changes are left out, wholly or in part, sorted.
+    pub left_out: Vec<PathBuf>,
+    /// What is to be written in place of the job's bytes, and any mode that must stay.
+    texts: BTreeMap<PathBuf, (Vec<u8>, Option<u16>)>,
+}
+
+impl Screened {
+    pub fn rewrite(&self, leaves: &mut [(PathBuf, Leaf)]) {
+        for (position, (path, leaf)) in (0..).zip(leaves) {
+            let Some((text, mode)) = self.texts.get(path) else { continue };
+            leaf.content = Content::granted(Arc::new(Origin::of_bytes(path.clone(), text.clone())));
+            leaf.attributes.mode = mode.unwrap_or(leaf.attributes.mode);
+            // It must not become a hard link to another name of the job's file.
+            leaf.number = u64::MAX - position;
+        }
+    }
+}
+
+/// What a path is to git, the most harmless first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Role {
+    /// Outside every git folder.
+    Ordinary,
+    /// Objects, references and the like.
+    Data,
+    Index,
+    /// The steps that a rebase has left, which can be commands.
+    Steps,
+    /// The name of a merge strategy, which can be a program's path.
+    Strategy,
+    /// A repository's `config`.
+    Config,
+    /// A hook, any other settings, or a pointer to another folder.
+    Setting,
+    /// It would make a repository of a folder in which the host has hooks or settings.
+    Founding,
+}
+
+/// The role of the folded names that lead from a git folder to a file.
+fn role_within(names: &[&str]) -> Role {
+    match names {
+        ["config"] => Role::Config,
+        ["index"] => Role::Index,
+        ["hooks", name] if name.ends_with(".sample") => Role::Data,
+        ["hooks" | "commondir" | "gitdir" | "remotes" | "branches", ..]
+        | ["info", "attributes"]
+        | ["objects", "info", "alternates" | "http-alternates"] => Role::Setting,
+        ["rebase-merge", "git-rebase-todo"] | ["sequencer", "todo"] => Role::Steps,
+        ["rebase-merge" | "rebase-apply", "strategy"] | ["sequencer", "opts"] => Role::Strategy,
+        [name, ..] if is_config_name(name) => Role::Setting,
+        _ => Role::Data,
+    }
+}
+
+/// What one folder is, once the job's changes are in it.
+#[derive(Default)]
+struct Folder {
+    is_git: bool,
+    /// Whether only the job makes it a git folder, and the host has settings in it.
+    is_adopted: bool,
+    /// For a working tree, the folded paths of the hooks and settings that it has elsewhere.
+    configured: Vec<Vec<String>>,
+}
+
+/// The git folders of a host's folder and a job's changes together.
+struct Repositories<'a> {
+    host: &'a Dir,
+    /// The folded paths that the job has made of those that mark a git folder, and whether each is
+    /// a folder.
+    marks: BTreeMap<Vec<String>, bool>,
+    folders: BTreeMap<PathBuf, Folder>,
+}
+
+fn is_mark(name: &str) -> bool {
+    matches!(name, "head" | "objects" | "refs" | "commondir")
+}
+
+impl<'a> Repositories<'a> {
+    fn new(host: &'a Dir, difference: &Difference) -> Self {
+        let folders = difference.folders.iter().map(|(path, _)| (path, true));
+        let files = difference.changes.iter().filter(|(_, node)| node.is_some());
+        let made = folders.chain(files.map(|(change, _)| (&change.path, false)));
+        let marks = made.filter(|(path, _)| is_mark(&layout::name_of(path)));
+        let mut marks: BTreeMap<_, _> =
+            marks.map(|(path, is_folder)| (names_of(path), is_folder)).collect();
+        // Saving also makes the granted folders on the way to a file.
+        for (change, _) in difference.changes.iter().filter(|(_, node)| node.is_some()) {
+            for above in beneath::way_to(&change.path).filter(|it| is_mark(&layout::name_of(it))) {
+                marks.entry(names_of(above)).or_insert(true);
+            }
+        }
+        Self { host, marks, folders: BTreeMap::new() }
+    }
+
+    fn folder(&mut self, path: &Path) -> &Folder {
+        let Self { host, marks, folders } = self;
+        folders.entry(path.into()).or_insert_with(|| {
+            let has = |name: &str| {
+                let path = path.join(name);
+                // A file counts before a folder.
+                marks.get(&names_of(&path)).copied().into_iter().chain(host_has(host, &path)).min()
+            };
+            let is_git = layout::looks_like_git_folder(path, has);
+            let has_settings = || {
+                let names = ["config", "config.worktree", "hooks", "commondir"];
+                names.iter().any(|name| host_has(host, &path.join(name)).is_some())
+            };
+            let configured = layout::configured_paths(host, path);
+            Folder {
+                is_git,
+                is_adopted: is_git && !layout::is_git_folder(host, path) && has_settings(),
+                configured: configured.iter().map(|path| names_of(path)).collect(),
+            }
+        })
+    }
+
+    /// The role of `path`, and the folder whose removal ends that.
+    fn role(&mut self, path: &Path) -> (Role, PathBuf) {
+        let folded = names_of(path);
+        let names: Vec<_> = folded.iter().map(String::as_str).collect();
+        let mut found = (Role::Ordinary, PathBuf::new());
+        if names.last() == Some(&".git") || layout::is_user_config(path) {
+            found = (Role::Setting, path.into());
+        }
+        let mut is_innermost = true;
+        for (depth, above) in (0..names.len()).rev().zip(path.ancestors().skip(1)) {
+            let (folder, rest) = (self.folder(above), &names[depth..]);
+            if folder
+                .configured
+                .iter()
+                .any(|path| folded.starts_with(path) || path.starts_with(&folded))
+            {
+                found = found.max((Role::Setting, above.join(".git")));
+            }
+            if !folder.is_git {
+                continue;
+            }
+            let mut role = role_within(rest);
+            if folder.is_adopted && is_mark(rest[0]) {
+                role = Role::Founding;
+            } else if is_innermost && matches!(rest[0], "modules" | "worktrees") {
+                // Any folder here can become a git folder later.
+                let roles = (2..rest.len()).map(|start| role_within(&rest[start..]));
+                role = if roles.max() >= Some(Role::Steps) { Role::Setting } else { role };
+            }
+            found = found.max((role, above.into()));
+            is_innermost = false;
+        }
+        found
+    }
+}
+
+impl Workspace {
+    /// Takes out of `difference` the changes that must not reach the host's `folder`, and says what
+    /// is to be written in place of others.
+    pub(crate) fn screen_git(&mut self, difference: &mut Difference, folder: &Dir) -> Screened {
+        let mut repositories = Repositories::new(folder, difference);
+        let mut screened = Screened::default();
+        let mut dropped = BTreeSet::new();
+        // The host's settings that the job has moved, and that do not arrive.
+        let mut moved = BTreeSet::new();
+        let mut deletions = Vec::new();
+        for (change, node) in &difference.changes {
+            let path = &change.path;
+            let (role, owner) = repositories.role(path);
+            let Some(id) = *node else {
+                deletions.extend((role >= Role::Config).then_some((path, owner)));
+                continue;
+            };
+            if role == Role::Ordinary {
+                continue;
+            }
+            let (is_written, is_whole) = self.screen_file(id, path, role, folder, &mut screened);
+            if !is_written {
+                dropped.insert(path.clone());
+            }
+            if !is_whole {
+                screened.left_out.push(path.clone());
+                let origin = self.nodes.get(&id).and_then(|node| node.origin.as_ref());
+                moved.extend(origin.map(|origin| origin.path.clone()));
+            }
+        }
+        if !self.git.allows_settings {
+            let removed: BTreeSet<_> = difference.removed_folders.iter().collect();
+            for (path, owner) in deletions {
+                let goes_whole = *path == owner || removed.contains(&owner);
+                if !goes_whole || moved.contains(path) {
+                    dropped.insert(path.clone());
+                    screened.left_out.push(path.clone());
+                }
+            }
+            difference.folders.retain(|(path, _)| repositories.role(path).0 != Role::Founding);
+        }
+        difference.changes.retain(|(change, _)| !dropped.contains(&change.path));
+        screened.left_out.sort_unstable();
+        screened
+    }
+
+    /// Gives whether anything is to be written at `path`, and whether that is all the job's change.
+    fn screen_file(
+        &mut self,
+        id: NodeId,
+        path: &Path,
+        role: Role,
+        folder: &Dir,
+        screened: &mut Screened,
+    ) -> (bool, bool) {
+        const WRITTEN: (bool, bool) = (true, true);
+        const LEFT_OUT: (bool, bool) = (false, false);
+        let Some(node) = self.nodes.get(&id) else { return LEFT_OUT };
+        let (root, is_allowed) = (node.root, self.git.allows_settings);
+        if node.kind() == Kind::Symlink {
+            return (is_allowed, is_allowed);
+        }
+        match role {
+            Role::Ordinary | Role::Data => WRITTEN,
+            Role::Index => {
+                if let Some(granted) = self.grants().folder_of(root).cloned()
+                    && let Some(index) = self.parse_index(id, path)
+                    && let Some(bytes) = self.grants().unmark_hidden(&granted.dir, path, index)
+                {
+                    screened.texts.insert(path.into(), (bytes, None));
+                }
+                WRITTEN
+            }
+            _ if is_allowed => {
+                if is_config_name(&layout::name_of(path))
+                    && let Some(job) = self.read_git_node(id).filter(|it| credentials::has_mask(it))
+                {
+                    let host = read_host_file(folder, path).unwrap_or_default();
+                    screened.texts.insert(path.into(), (credentials::unmask(&job, &host), None));
+                }
+                WRITTEN
+            }
+            Role::Steps | Role::Strategy => {
+                let text = self.read_git_node(id);
+                let is_harmless = text.is_some_and(|text| !names_a_program(role, &text));
+                (is_harmless, is_harmless)
+            }
+            Role::Config => {
+                let Some(job) = self.read_git_node(id) else { return LEFT_OUT };
+                let Ok(standing) = beneath::standing(folder, path) else { return LEFT_OUT };
+                let stamp = standing.map(|found| found.stamp());
+                let verdict = match (stamp, read_host_file(folder, path)) {
+                    (None, _) => safe_settings::of_new(&job),
+                    (Some(stamp), Some(host)) => {
+                        let has_seen = self.sightings.knows(root, path, &stamp);
+                        safe_settings::of_existing(&job, &host, has_seen)
+                    }
+                    (Some(_), None) => return LEFT_OUT,
+                };
+                let Some(text) = verdict.text else { return (false, verdict.is_whole) };
+                screened.texts.insert(path.into(), (text, stamp.map(|it| it.mode & 0o777)));
+                (true, verdict.is_whole)
+            }
+            Role::Setting | Role::Founding => LEFT_OUT,
+        }
+    }
+}
+
+fn names_a_program(role: Role, text: &[u8]) -> bool {
+    if role == Role::Strategy {
+        return text.contains(&b'/');
+    }
+    let mut lines = text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii_start);
+    lines.any(|line| line.starts_with(b"exec") || line.starts_with(b"x"))
+}

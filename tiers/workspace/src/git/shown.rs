@@ -1,0 +1,151 @@
+//! Git's files as a job sees them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use cap_std::fs::Dir;
+use rung_wire::file::Kind;
+
+use super::index::{Index, IndexEntry};
+use super::layout::{is_config_name, is_git_folder, is_user_config, name_of, working_tree};
+use super::{credentials, is_index_name, read_host_file};
+use crate::beneath::{self, as_path};
+use crate::grants::Grants;
+use crate::lower::{Identity, Origin, Source};
+use crate::stamp::Fingerprint;
+
+const MAX_CACHED: usize = 256;
+
+/// What a job sees in place of a file's bytes, if anything.
+type Filtered = Option<Arc<Vec<u8>>>;
+
+/// The last version that was filtered at each path of a granted folder. A large index takes long.
+#[derive(Default)]
+pub(crate) struct FilterCache(Mutex<BTreeMap<PathBuf, (Identity, Fingerprint, Filtered)>>);
+
+impl std::fmt::Debug for FilterCache {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("FilterCache")
+    }
+}
+
+impl Grants {
+    /// Gives a file of a granted folder as the job is to see it.
+    pub(crate) fn filter_git(&self, origin: Arc<Origin>) -> Arc<Origin> {
+        let (Kind::File, Source::Folder(folder)) = (origin.kind, &origin.source) else {
+            return origin;
+        };
+        let path = &origin.path;
+        let is_in_git_folder = || path.parent().is_some_and(|it| is_git_folder(folder, it));
+        let is_index = is_index_name(path) && is_in_git_folder();
+        let is_config = is_config_name(&name_of(path))
+            && (is_user_config(path) || is_in_git_folder())
+            && !self.patterns.shows(path);
+        if !is_index && !is_config {
+            return origin;
+        }
+        let mut shown = Origin::clone(&origin);
+        match self.filtered(folder, &origin, is_index) {
+            Some(None) => return origin,
+            Some(Some(bytes)) => {
+                shown.size = bytes.len() as u64;
+                shown.filtered = Some(bytes);
+            }
+            // Its reads fail, and the next lookup tries again.
+            None => {
+                shown.filtered = Some(Arc::default());
+                shown.is_racy = true;
+            }
+        }
+        Arc::new(shown)
+    }
+
+    /// Gives nothing if that version of the file cannot be read.
+    fn filtered(&self, folder: &Dir, origin: &Origin, is_index: bool) -> Option<Filtered> {
+        let cache = || self.patterns.git_files.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((identity, fingerprint, filtered)) = cache().get(&origin.path)
+            && (*identity, *fingerprint) == (origin.identity, origin.fingerprint())
+        {
+            return Some(filtered.clone());
+        }
+        let bytes = read_host_file(folder, &origin.path)?;
+        let after = beneath::standing(folder, &origin.path).ok()??;
+        if Fingerprint::of(&after.metadata) != origin.fingerprint() {
+            return None;
+        }
+        let filtered = if is_index {
+            self.mark_hidden(folder, &origin.path, &bytes)
+        } else {
+            credentials::mask(&bytes)
+        };
+        let filtered = filtered.map(Arc::new);
+        if !origin.is_racy {
+            let mut cache = cache();
+            if cache.len() >= MAX_CACHED {
+                cache.clear();
+            }
+            cache.insert(
+                origin.path.clone(),
+                (origin.identity, origin.fingerprint(), filtered.clone()),
+            );
+        }
+        Some(filtered)
+    }
+
+    /// Whether a job does not get the host's working file of `entry` as it is.
+    fn withholds(&self, folder: &Dir, tree: &Path, entry: &IndexEntry) -> bool {
+        let path = tree.join(as_path(&entry.path));
+        let is_masked = || {
+            is_user_config(&path)
+                && !self.patterns.shows(&path)
+                && read_host_file(folder, &path).is_some_and(|it| credentials::mask(&it).is_some())
+        };
+        self.patterns.hides(&path, entry.is_folder())
+            || (entry.path.ends_with(b"config") && is_masked())
+    }
+
+    /// The host's index with `skip-worktree` set for each hidden file, unless it lists none. Git
+    /// then neither sees those as deleted, nor writes them out again.
+    fn mark_hidden(&self, folder: &Dir, path: &Path, bytes: &[u8]) -> Option<Vec<u8>> {
+        let git = path.parent()?;
+        let mut index = Index::parse(bytes, |name| read_host_file(folder, &git.join(name)))?;
+        let tree = working_tree(folder, git);
+        let mut is_marked = false;
+        for entry in &mut index.entries {
+            if !entry.is_in_conflict() && self.withholds(folder, &tree, entry) {
+                entry.set_skips_worktree(true);
+                is_marked = true;
+            }
+        }
+        is_marked.then(|| index.to_bytes())
+    }
+
+    /// A job's `index` at `path` of the granted `folder`, without those marks, unless it has none.
+    /// The marks that the host's own index has stay.
+    pub(super) fn unmark_hidden(
+        &self,
+        folder: &Dir,
+        path: &Path,
+        mut index: Index,
+    ) -> Option<Vec<u8>> {
+        index.entries.iter().find(|entry| entry.skips_worktree())?;
+        let git = path.parent()?;
+        let hosts = read_host_file(folder, path)
+            .and_then(|bytes| Index::parse(&bytes, |name| read_host_file(folder, &git.join(name))));
+        let hosts = hosts.into_iter().flat_map(|index| index.entries);
+        let own: BTreeSet<_> = hosts.filter(|it| it.skips_worktree()).map(|it| it.path).collect();
+        let tree = working_tree(folder, git);
+        let mut is_changed = false;
+        for entry in &mut index.entries {
+            if entry.skips_worktree()
+                && !own.contains(&entry.path)
+                && self.withholds(folder, &tree, entry)
+            {
+                entry.set_skips_worktree(false);
+                is_changed = true;
+            }
+        }
+        is_changed.then(|| index.to_bytes())
+    }
+}

@@ -1,0 +1,62 @@
+//! An index that the job's git has rewritten without staging anything, as `git status` does.
+//!
+//! It is no work of the job's, so it gives way when the host's changes. Otherwise the job would have
+//! the host's new commits beside its own old index, and its next commit would revert them.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rung_wire::file::{NodeId, Timestamp};
+
+use super::index::Index;
+use super::{Git, is_index_name};
+use crate::lower::Origin;
+use crate::node::Node;
+use crate::tree::Workspace;
+
+#[derive(Clone)]
+pub(super) struct StandIn {
+    /// The host's index.
+    origin: Arc<Origin>,
+    /// When the job's was last written.
+    modified: Timestamp,
+}
+
+impl Git {
+    /// The host's index that `node` stands in for, if it does.
+    pub fn stood_in_for(&self, id: NodeId, node: &Node) -> Option<&Arc<Origin>> {
+        let stand_in = self.stand_ins.get(&id)?;
+        (node.names == 1 && node.times.modified == stand_in.modified).then_some(&stand_in.origin)
+    }
+
+    pub fn stand_ins(&self) -> Vec<NodeId> {
+        self.stand_ins.keys().copied().collect()
+    }
+}
+
+impl Workspace {
+    /// Takes note if `new`, which is being renamed over `old`, is such an index.
+    pub(crate) fn note_new_index(&mut self, new: NodeId, old: NodeId) -> Option<()> {
+        let node = self.nodes.get(&old)?;
+        let origin = node.unedited_origin().or(self.git.stood_in_for(old, node));
+        let origin = origin.filter(|it| is_index_name(&it.path) && it.is_in_folder()).cloned();
+        self.git.stand_ins.remove(&old);
+        let origin = Arc::new(Origin { is_racy: false, ..Origin::clone(&*origin?) });
+        let before = self.parse_index(old, &origin.path)?;
+        if before.stages_the_same(&self.parse_index(new, &origin.path)?) {
+            let modified = self.nodes.get(&new)?.times.modified;
+            self.git.stand_ins.retain(|id, _| self.nodes.contains_key(id));
+            self.git.stand_ins.insert(new, StandIn { origin, modified });
+        }
+        Some(())
+    }
+
+    /// Reads the node `id` as the index at `path` of its tree.
+    pub(super) fn parse_index(&mut self, id: NodeId, path: &Path) -> Option<Index> {
+        let root = self.nodes.get(&id)?.root;
+        Index::parse(&self.read_git_node(id)?, |name| {
+            let shared = self.resolve_in(root, &path.with_file_name(name))?;
+            self.read_git_node(shared)
+        })
+    }
+}
