@@ -7,7 +7,7 @@ use crate::authority::Authority;
 use crate::net::Rule;
 use crate::notice::Overseer;
 use crate::secret::Secret;
-use crate::vetting::PackageRules;
+use crate::vetting::{KnownPackages, PackageRules};
 
 /// A job's grants and caps. The default has no network, open installs and no overseer.
 #[derive(Clone)]
@@ -28,6 +28,8 @@ pub struct Access {
     pub installs: Installs,
     /// Which packages it may have.
     pub packages: PackageRules,
+    /// What its project names, and what it has been served.
+    pub known: KnownPackages,
     /// Who is told what it does, and asked for more. Without one, every answer is a no.
     pub overseer: Option<Arc<dyn Overseer>>,
 }
@@ -50,6 +52,7 @@ impl Default for Access {
             traffic: Traffic::default(),
             installs: Installs::Open,
             packages: PackageRules::default(),
+            known: KnownPackages::default(),
             overseer: None,
         }
     }
@@ -61,6 +64,9 @@ pub enum Installs {
     /// It may.
     #[default]
     Open,
+    /// It may have those that are well known or among its [`KnownPackages`]. The [`Overseer`] is
+    /// asked about any other.
+    Known,
     /// The [`Overseer`] is asked about each.
     Ask,
     /// It may have none, and is told this reason.

@@ -5,6 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use hyper::body::{Body, Frame, SizeHint};
+use time::OffsetDateTime;
 
 use crate::failure::{Failure, Peer};
 use crate::hash::{Check, Hash};
@@ -19,6 +20,8 @@ pub(crate) struct Download {
     name: String,
     /// `None` once the source has ended.
     check: Option<Check>,
+    /// The date that its server gives the file.
+    pub modified: Option<OffsetDateTime>,
     receipt: Option<Receipt>,
     max_bytes: u64,
     received: u64,
@@ -36,8 +39,17 @@ impl Download {
         max_bytes: u64,
     ) -> Result<Self, Failure> {
         let (name, check) = (name.into(), Some(Check::new(promised)));
-        let download =
-            Self { source, peer, name, check, receipt: None, max_bytes, received: 0, held: None };
+        let download = Self {
+            source,
+            peer,
+            name,
+            check,
+            modified: None,
+            receipt: None,
+            max_bytes,
+            received: 0,
+            held: None,
+        };
         download.check_size(download.source.size_hint().lower())?;
         Ok(download)
     }

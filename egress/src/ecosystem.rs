@@ -21,6 +21,8 @@ pub(crate) struct Terms {
     pub address: &'static str,
     /// The variable that opts in to the host's credentials.
     pub opt_in: &'static str,
+    /// The variable that lists the servers which the host's stands in for. No project names apt's.
+    pub mirror_of: &'static str,
     /// Where an operator would name a certificate authority.
     pub authority: &'static str,
     /// Where an operator would name a proxy.
@@ -47,6 +49,7 @@ impl Ecosystem {
                 server: "package index",
                 address: "RUNG_PIP_INDEX",
                 opt_in: "RUNG_PIP_CREDENTIALS",
+                mirror_of: "RUNG_PIP_MIRROR_OF",
                 authority: "PIP_CERT",
                 proxy: "PIP_PROXY",
                 authority_variables: &["PIP_CERT", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"],
@@ -55,6 +58,7 @@ impl Ecosystem {
                 server: "registry",
                 address: "RUNG_NPM_REGISTRY",
                 opt_in: "RUNG_NPM_CREDENTIALS",
+                mirror_of: "RUNG_NPM_MIRROR_OF",
                 authority: "npm's cafile",
                 proxy: "npm's https-proxy",
                 authority_variables: &["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"],
@@ -63,6 +67,7 @@ impl Ecosystem {
                 server: "Debian mirror",
                 address: "RUNG_DEBIAN_MIRROR",
                 opt_in: "RUNG_DEBIAN_CREDENTIALS",
+                mirror_of: "",
                 authority: "apt's Acquire::https::CaInfo",
                 proxy: "apt's Acquire::http::Proxy",
                 authority_variables: &["SSL_CERT_FILE"],

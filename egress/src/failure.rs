@@ -10,7 +10,7 @@ use crate::ecosystem::{Ecosystem, Terms};
 
 /// A failure on the host's side of the gateway. The guest is shown its message too, so that names
 /// an address only by its origin, and holds none of the output of the host's tools.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{cause}")]
 pub struct Failure {
     /// What went wrong.
@@ -57,6 +57,11 @@ pub(crate) struct Peer {
 impl Peer {
     pub fn new(ecosystem: Ecosystem, url: &Url) -> Self {
         Self { ecosystem, origin: origin(url) }
+    }
+
+    /// A folder of packages on the host.
+    pub fn folder(ecosystem: Ecosystem) -> Self {
+        Self { ecosystem, origin: "a find-links folder".into() }
     }
 
     /// It sent something that cannot be used.

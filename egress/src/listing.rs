@@ -1,6 +1,6 @@
 //! The files that a package's page lists: all that may be fetched for that package.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use time::OffsetDateTime;
 use url::Url;
@@ -18,11 +18,25 @@ pub(crate) struct Listed {
     /// Whether it only describes another file.
     pub is_metadata: bool,
     pub released: Option<OffsetDateTime>,
+    pub listed_by: ListedBy,
+}
+
+/// Who lists a file, which decides the credentials that it is fetched with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ListedBy {
+    /// The package's own server.
+    Server,
+    /// The one at this place among the [`sources`](crate::location::Location::sources).
+    Source(usize),
+    /// A folder on the host. Only such a file may have a `file:` URL.
+    Folder,
 }
 
 #[derive(Default)]
 pub(crate) struct Listing {
     files: BTreeMap<String, Listed>,
+    /// For npm, the packages that any of its versions depends on.
+    dependencies: BTreeSet<String>,
     weight: usize,
     /// Whether the server may have dates that it was not asked for.
     pub omits_dates: bool,
@@ -36,12 +50,13 @@ pub(crate) fn is_file_name(name: &str) -> bool {
 }
 
 impl Listing {
-    /// Adds a file, unless its name is taken or invalid or it is not on the web, and says whether
-    /// it did. The error goes on from "a page that".
+    /// Adds a file, unless its name is taken or invalid or a server puts it off the web, and says
+    /// whether it did. The error goes on from "a page that".
     pub fn add(&mut self, name: &str, mut file: Listed) -> Result<bool, String> {
         const HASH_AND_NODE: usize = 256;
         let on_the_web = matches!(file.url.scheme(), "http" | "https");
-        if !on_the_web || !is_file_name(name) || self.files.contains_key(name) {
+        let is_in_reach = on_the_web || file.listed_by == ListedBy::Folder;
+        if !is_in_reach || !is_file_name(name) || self.files.contains_key(name) {
             return Ok(false);
         }
         file.url.set_fragment(None);
@@ -51,6 +66,16 @@ impl Listing {
         }
         self.files.insert(name.into(), file);
         Ok(true)
+    }
+
+    pub fn add_dependency(&mut self, name: &str) {
+        if self.dependencies.insert(name.into()) {
+            self.weight += 2 * size_of::<String>() + name.len();
+        }
+    }
+
+    pub fn dependencies(&self) -> impl Iterator<Item = &str> {
+        self.dependencies.iter().map(String::as_str)
     }
 
     pub fn find(&self, name: &str) -> Option<&Listed> {

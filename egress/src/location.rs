@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::ecosystem::Ecosystem;
-use crate::failure::Failure;
+use crate::failure::{Failure, origin};
 use crate::hash::sha256;
 
 /// In place of a proxy's address: use none, whatever the variables say.
@@ -20,7 +20,50 @@ pub(crate) struct Location {
     pub server: Server,
     /// npm scopes that have a registry of their own, such as `@corp`.
     pub scopes: BTreeMap<String, Server>,
+    /// Where pip has more than its index: all its places, that one too, the best rank first.
+    pub sources: Vec<Source>,
     pub access: Transit,
+}
+
+/// One of several places where pip looks for packages.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Source {
+    pub rank: Rank,
+    pub place: Place,
+}
+
+/// A name that may be private is taken from the first rank that has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Rank {
+    /// The operator has said that it is theirs.
+    Private,
+    Folder,
+    /// It may be private, or a mirror of the public index.
+    Configured,
+    /// pip's default index.
+    Public,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Place {
+    Index(Server),
+    /// One page that links to the files of many projects. Its path need not end with a slash.
+    Links(Server),
+    Folder(PathBuf),
+}
+
+impl Place {
+    pub fn server(&self) -> Option<&Server> {
+        match self {
+            Self::Index(server) | Self::Links(server) => Some(server),
+            Self::Folder(_) => None,
+        }
+    }
+
+    /// Names it in a message that a guest may see.
+    pub fn describe(&self) -> String {
+        self.server().map_or("a find-links folder".into(), |server| origin(&server.url))
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -70,6 +113,16 @@ pub(crate) fn strip_credentials(url: &mut Url) {
     let _ = (url.set_username(""), url.set_password(None));
 }
 
+/// A server's URL as it is compared with another's: with no credentials, query or final slash.
+pub(crate) fn address(url: &Url) -> Url {
+    let mut address = url.clone();
+    strip_credentials(&mut address);
+    address.set_query(None);
+    address.set_fragment(None);
+    address.set_path(url.path().trim_end_matches('/'));
+    address
+}
+
 impl Credentials {
     pub fn basic(user: &[u8], password: &[u8]) -> Self {
         Self::Header(format!("Basic {}", BASE64_STANDARD.encode([user, b":", password].concat())))
@@ -111,6 +164,10 @@ impl Server {
         url
     }
 
+    pub fn has_secret(&self) -> bool {
+        matches!(self.credentials, Credentials::Header(_)) || self.url.query().is_some()
+    }
+
     /// Tells it from other servers, without its secrets. A query may be a token.
     pub fn source(&self) -> String {
         let mut url = self.url.clone();
@@ -137,20 +194,27 @@ impl Transit {
 
 impl Location {
     pub fn new(server: Server, access: Transit) -> Self {
-        Self { server, scopes: BTreeMap::new(), access }
+        Self { server, scopes: BTreeMap::new(), sources: Vec::new(), access }
     }
 
     pub fn source(&self) -> String {
         let scopes = self.scopes.iter().map(|(scope, own)| format!(", {scope}: {}", own.source()));
-        self.server.source() + &scopes.collect::<String>()
+        let sources = self.sources.iter().map(|Source { rank, place }| match place {
+            Place::Index(server) | Place::Links(server) => {
+                format!(", {rank:?}: {}", server.source())
+            }
+            Place::Folder(path) => format!(", {rank:?}: {}", path.display()),
+        });
+        self.server.source() + &scopes.chain(sources).collect::<String>()
+    }
+
+    pub fn servers(&self) -> impl Iterator<Item = &Server> {
+        let sources = self.sources.iter().filter_map(|source| source.place.server());
+        [&self.server].into_iter().chain(self.scopes.values()).chain(sources)
     }
 
     pub fn holds_secrets(&self) -> bool {
-        let secret = |server: &Server| {
-            matches!(server.credentials, Credentials::Header(_)) || server.url.query().is_some()
-        };
-        secret(&self.server)
-            || self.scopes.values().any(secret)
+        self.servers().any(Server::has_secret)
             || self.access.proxies.iter().any(|proxy| proxy.address.contains('@'))
     }
 }

@@ -3,6 +3,7 @@
 use std::pin::Pin;
 
 use crate::ecosystem::Ecosystem;
+use crate::failure::Failure;
 use crate::net::Rule;
 
 /// Something that a job did or was refused. Every string is validated or escaped, and so safe for
@@ -46,7 +47,7 @@ pub enum Notice {
         /// The hash of the bytes that were sent, in lower-case hex.
         sha256: String,
     },
-    /// A package or one of its files was refused. Told once for a package and reason.
+    /// A package or one of its files was refused. Told each time.
     PackageDenied {
         /// The kind of package.
         ecosystem: Ecosystem,
@@ -55,7 +56,15 @@ pub enum Notice {
         /// The reason.
         why: String,
     },
-    /// A package's page was shown without its youngest files. Told once for a package.
+    /// A package's server could not be used. Told each time.
+    PackageFailed(Failure),
+    /// A public package was served, though the project names a server that the host does not use.
+    /// Told once for a server.
+    IndexNotUsed {
+        /// Which file names which server.
+        what: String,
+    },
+    /// A package's page was shown without its young and undated files. Told once for a package.
     ReleasesHidden {
         /// The kind of package.
         ecosystem: Ecosystem,
@@ -96,7 +105,7 @@ pub trait Overseer: Send + Sync {
     /// or to `localhost`, grants that address.
     fn may_connect(&self, rule: Rule) -> Pin<Box<dyn Future<Output = bool> + Send + '_>>;
 
-    /// May the job have this package? Asked only with [`Installs::Ask`](crate::Installs::Ask), once
+    /// May the job have this package? Asked only where its [`Installs`](crate::Installs) say so, once
     /// per package for a job, and only if the job's package rules allow it.
     fn may_install(
         &self,

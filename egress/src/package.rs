@@ -42,8 +42,10 @@ pub(crate) struct Page {
     pub body: Vec<u8>,
     /// How many files the body shows.
     pub shown: usize,
-    /// How many it leaves out as too young.
+    /// How many it leaves out as too young or undated.
     pub hidden: usize,
+    /// How many of those are undated.
+    pub undated: usize,
 }
 
 impl Package {

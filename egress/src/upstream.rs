@@ -12,12 +12,14 @@ use crate::download::Download;
 use crate::ecosystem::Ecosystem;
 use crate::failure::{Failure, Peer, off_thread, origin};
 use crate::hash::Hash;
-use crate::listing::Listed;
+use crate::listing::{Listed, ListedBy};
+use crate::local_file::LocalFile;
 use crate::location::{Credentials, Location, Server, strip_credentials};
 use crate::package::{Fetched, Form, Package, Page};
+use crate::pip;
 use crate::settings::{Limits, Settings};
 use crate::transport::{self, is_loopback};
-use crate::vetting::Cutoff;
+use crate::vetting::{Cutoff, http_date};
 
 const MAX_REDIRECTS: usize = 10;
 
@@ -26,6 +28,13 @@ pub(crate) struct Upstream {
     pub location: Location,
     client: Client,
     limits: Limits,
+}
+
+/// Which answers mean that a server has no such page.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Missing {
+    NotFound,
+    AlsoForbidden,
 }
 
 fn is_missing(response: &Response) -> bool {
@@ -52,22 +61,49 @@ impl Upstream {
         form: Form,
         cutoff: Cutoff,
     ) -> Result<Option<Page>, Failure> {
+        if let Package::Pip(project) = package
+            && !self.location.sources.is_empty()
+        {
+            return pip::merged_page(self, project, form, cutoff).await;
+        }
+        let server = package.server(&self.location);
+        let (path, accept) = package.request(form);
+        let name = package.to_string();
+        let package = package.clone();
+        let read = move |fetched: Fetched| package.read(&fetched, form, cutoff);
+        self.fetch(server, server.below(&path), &accept, Missing::NotFound, &name, read).await
+    }
+
+    /// What `read` makes of the page for `package` at `url`. Its errors go on from "a page that".
+    pub async fn fetch<T: Send + 'static>(
+        &self,
+        server: &Server,
+        url: Url,
+        accept: &str,
+        missing: Missing,
+        package: &str,
+        read: impl FnOnce(Fetched) -> Result<T, String> + Send + 'static,
+    ) -> Result<Option<T>, Failure> {
         let time = self.limits.page_time;
-        tokio::time::timeout(time, self.fetch_page(package, form, cutoff)).await.map_err(|_| {
-            let problem = format!("took over {time:?} to send {package}'s page");
-            self.peer(&package.server(&self.location).url).bad_answer(problem)
+        let page = self.fetch_untimed(server, url, accept, missing, package, read);
+        tokio::time::timeout(time, page).await.map_err(|_| {
+            self.peer(&server.url)
+                .bad_answer(format!("took over {time:?} to send {package}'s page"))
         })?
     }
 
-    async fn fetch_page(
+    async fn fetch_untimed<T: Send + 'static>(
         &self,
-        package: &Package,
-        form: Form,
-        cutoff: Cutoff,
-    ) -> Result<Option<Page>, Failure> {
-        let (server, (path, accept)) = (package.server(&self.location), package.request(form));
-        let mut response = self.get(server, server.below(&path), &accept, "gzip").await?;
-        if is_missing(&response) {
+        server: &Server,
+        url: Url,
+        accept: &str,
+        missing: Missing,
+        package: &str,
+        read: impl FnOnce(Fetched) -> Result<T, String> + Send + 'static,
+    ) -> Result<Option<T>, Failure> {
+        let mut response = self.get(server, url, accept, "gzip").await?;
+        let is_forbidden = response.status() == StatusCode::FORBIDDEN;
+        if is_missing(&response) || (is_forbidden && missing == Missing::AlsoForbidden) {
             return Ok(None);
         }
         let peer = self.check_status(server, &response)?;
@@ -85,10 +121,10 @@ impl Upstream {
         {
             body.extend_from_slice(&chunk);
         }
-        let package = package.clone();
+        let package = package.to_owned();
         off_thread(move || {
-            let page = unpack(body, gzip, limit)
-                .and_then(|body| package.read(&Fetched { url, is_json, body }, form, cutoff));
+            let page =
+                unpack(body, gzip, limit).and_then(|body| read(Fetched { url, is_json, body }));
             page.map(Some).map_err(|problem| {
                 peer.bad_answer(format!("sent a page for {package} that {problem}"))
             })
@@ -103,9 +139,24 @@ impl Upstream {
         name: &str,
         listed: Listed,
     ) -> Result<Download, Failure> {
-        let server = package.server(&self.location);
+        let source = match listed.listed_by {
+            ListedBy::Folder => return self.local_file(name, &listed.url).await,
+            ListedBy::Source(number) => self.location.sources.get(number),
+            ListedBy::Server => None,
+        };
+        let server = source.and_then(|source| source.place.server());
+        let server = server.unwrap_or(package.server(&self.location));
         let response = self.get(server, listed.url, "*/*", "identity").await?;
         self.download(server, response, name, listed.hash)
+    }
+
+    async fn local_file(&self, name: &str, url: &Url) -> Result<Download, Failure> {
+        let peer = Peer::folder(self.ecosystem);
+        let file = LocalFile::open(&url.to_file_path().unwrap_or_default()).await;
+        let file = file.map_err(|error| {
+            peer.bad_answer(format!("has {name}, which cannot be read: {}", error.kind()))
+        })?;
+        Download::new(reqwest::Body::wrap(file), peer, name, None, self.limits.file_bytes)
     }
 
     /// Starts to download from Debian's archive. `None` if the mirror has no such file, which apt
@@ -128,7 +179,12 @@ impl Upstream {
         hash: Option<Hash>,
     ) -> Result<Download, Failure> {
         let peer = self.check_status(server, &response)?;
-        Download::new(response.into(), peer, name, hash, self.limits.file_bytes)
+        let modified = response.headers().get(header::LAST_MODIFIED);
+        let modified = modified.and_then(|date| http_date(date.to_str().ok()?));
+        let mut download =
+            Download::new(response.into(), peer, name, hash, self.limits.file_bytes)?;
+        download.modified = modified;
+        Ok(download)
     }
 
     fn peer(&self, url: &Url) -> Peer {

@@ -12,7 +12,7 @@ use crate::route::{BAD_FILE, BAD_PACKAGE, Refusal, Route};
 const ARCHIVE_PATH: &str = "/debian/";
 const ARCHITECTURES: [&str; 2] = ["amd64", "all"];
 const RELEASES: [&str; 3] = ["InRelease", "Release", "Release.gpg"];
-const INDEXES: [&str; 3] = ["Packages.xz", "Packages.gz", "Packages"];
+pub(super) const INDEXES: [&str; 3] = ["Packages.xz", "Packages.gz", "Packages"];
 const HASHES: [&str; 2] = ["SHA256", "SHA512"];
 const MAX_NAME: usize = 128;
 

@@ -1,10 +1,12 @@
 //! Debian packages, from a mirror.
 //!
-//! The gateway reads none of the archive's files. The guest's apt checks the suite's signature,
-//! and through it the hash of every index and package.
+//! The gateway reads no more of the archive than the paths in its index. The guest's apt checks
+//! the suite's signature, and through it the hash of every index and package.
 
 mod host;
 mod item;
+mod pool;
 
 pub(crate) use host::locate;
 pub(crate) use item::{Item, route};
+pub(crate) use pool::Pool;

@@ -1,7 +1,9 @@
 //! The host's end of a guest's connections.
 
+mod admission;
 mod connection;
 mod packages;
+mod project_index;
 mod tools;
 
 use std::sync::atomic::Ordering;
@@ -10,6 +12,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::OnceCell;
 
 use crate::access::{Access, Installs};
+use crate::apt::Pool;
 use crate::ecosystem::Ecosystem;
 use crate::failure::{Failure, origin};
 use crate::host::Finder;
@@ -32,6 +35,7 @@ struct Shared {
     /// In the order of [`Ecosystem`].
     supplies: [Supply; 3],
     memory: Mutex<Memory>,
+    debian_pool: tokio::sync::Mutex<Pool>,
     dialer: Dialer,
 }
 
@@ -48,10 +52,9 @@ impl Gateway {
             upstream: OnceCell::new(),
         });
         let (job, dialer) = (Job::new(Access::default(), &settings.limits), Dialer::new(&settings));
-        Self {
-            shared: Arc::new(Shared { settings, supplies, memory: Mutex::default(), dialer }),
-            job,
-        }
+        let memory = Mutex::default();
+        let debian_pool = tokio::sync::Mutex::default();
+        Self { shared: Arc::new(Shared { settings, supplies, memory, debian_pool, dialer }), job }
     }
 
     /// A gateway for one more job. It shares the servers, their connections and the remembered
@@ -97,8 +100,8 @@ impl Gateway {
     }
 
     /// Where packages come from, for a cache's key: the server's URL without credentials, marked
-    /// if some are used, then any npm scopes that have a registry of their own. This sends nothing
-    /// upstream, and with [`Settings::remember_in`] seldom runs a tool.
+    /// if some are used, then any npm scopes that have a registry of their own, or pip's other
+    /// places. This sends nothing upstream, and with [`Settings::remember_in`] seldom runs a tool.
     pub async fn source(&self, ecosystem: Ecosystem) -> Result<String, Failure> {
         self.supply(ecosystem).finder.lock().await.source(&self.shared.settings).await
     }

@@ -1,5 +1,6 @@
 //! Answering a guest's requests for packages.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use http_body_util::BodyExt;
@@ -13,11 +14,12 @@ use crate::download::Receipt;
 use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
 use crate::job::{Served, lock};
+use crate::listing::Listing;
 use crate::notice::Notice;
 use crate::package::{Form, Package, Page};
 use crate::response::{self, Response, explain};
 use crate::route::{Route, route};
-use crate::vetting::{self, Cutoff};
+use crate::vetting::Cutoff;
 
 impl Gateway {
     pub(super) async fn answer_for_packages(&self, request: Request<Incoming>) -> Response {
@@ -29,23 +31,13 @@ impl Gateway {
             Ok(route) => route,
             Err((status, reason)) => return explain(status, reason),
         };
-        if let Some((ecosystem, name)) = route.package()
-            && let Err(why) = vetting::admit(&self.job, ecosystem, &name).await
-        {
-            return self.deny(ecosystem, name, why);
-        }
         lock(&self.job.last_failure).take_if(|(failed, _)| *failed == route);
-        let response = match &route {
-            Route::Page(package) => {
-                let accept = request.headers().get(header::ACCEPT).and_then(|v| v.to_str().ok());
-                self.page(package, package.form(accept.unwrap_or_default())).await
-            }
-            Route::File(package, name) => self.listed_file(package, name).await,
-            Route::Debian(item) => self.debian_file(item).await,
-        };
+        let accept = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok());
+        let response = self.serve_route(&route, accept.unwrap_or_default()).await;
         let job = self.job.clone();
         let record = move |failure: Failure| {
             *lock(&job.last_failure) = Some((route.clone(), failure.clone()));
+            job.tell(Notice::PackageFailed(failure.clone()));
             failure
         };
         match response {
@@ -54,15 +46,43 @@ impl Gateway {
         }
     }
 
+    async fn serve_route(&self, route: &Route, accept: &str) -> Result<Response, Failure> {
+        if let Some((ecosystem, name)) = route.package()
+            && let Some(why) = self.objection(ecosystem, &name).await?
+        {
+            return Ok(self.deny(ecosystem, name, why));
+        }
+        match route {
+            Route::Page(package) => self.page(package, package.form(accept)).await,
+            Route::File(package, name) => self.listed_file(package, name).await,
+            Route::Debian(item) => self.debian_file(item).await,
+        }
+    }
+
     fn deny(&self, ecosystem: Ecosystem, name: String, why: String) -> Response {
         let response = explain(StatusCode::FORBIDDEN, &why);
-        self.job.tell_once(Notice::PackageDenied { ecosystem, name, why });
+        self.job.tell(Notice::PackageDenied { ecosystem, name, why });
         response
     }
 
-    fn too_young(&self, package: &Package, what: &str) -> Response {
-        let why = format!("{what} is newer than --min-release-age allows");
-        self.deny(package.ecosystem(), package.to_string(), why)
+    /// Refuses `what`, which is of the package `name`, for its age or for having none.
+    fn deny_by_age(
+        &self,
+        ecosystem: Ecosystem,
+        name: &str,
+        what: &str,
+        is_dated: bool,
+    ) -> Response {
+        let server = ecosystem.terms().server;
+        let why = if is_dated {
+            format!("{what} is newer than --min-release-age allows")
+        } else {
+            format!(
+                "{what} has no date on the {server}, so --min-release-age cannot pass it; use a \
+                 {server} that gives dates, or leave the option out"
+            )
+        };
+        self.deny(ecosystem, name.into(), why)
     }
 
     fn cutoff(&self) -> Cutoff {
@@ -89,39 +109,70 @@ impl Gateway {
         };
         if page.hidden > 0 {
             if page.shown == 0 {
-                return Ok(self.too_young(package, &format!("every release of {package}")));
+                let what = format!("every release of {package}");
+                let is_dated = page.undated < page.hidden;
+                return Ok(self.deny_by_age(ecosystem, &package.to_string(), &what, is_dated));
             }
             let (name, files) = (package.to_string(), page.hidden);
             self.job.tell_once(Notice::ReleasesHidden { ecosystem, name, files });
         }
+        self.job.access.known.add_dependencies(ecosystem, page.listing.dependencies());
         Ok(response::page(page.content_type, page.body, turn))
     }
 
-    async fn listed_file(&self, package: &Package, name: &str) -> Result<Response, Failure> {
-        let (ecosystem, cutoff) = (package.ecosystem(), self.cutoff());
+    /// A package's files, as its page had them lately.
+    pub(super) async fn listing(&self, package: &Package) -> Result<Option<Arc<Listing>>, Failure> {
         let mut listing = lock(&self.shared.memory).recall(package);
         // It may have been fetched for a job that had no use for dates.
-        listing.take_if(|listing| cutoff.is_set() && listing.omits_dates);
-        if listing.is_none() {
-            let _turn = self.job.page_turns.acquire().await;
-            listing = self.fetch_page(package, Form::Compact).await?.map(|page| page.listing);
+        listing.take_if(|listing| self.cutoff().is_set() && listing.omits_dates);
+        if listing.is_some() {
+            return Ok(listing);
         }
-        let Some(listed) = listing.and_then(|listing| listing.find(name).cloned()) else {
+        let _turn = self.job.page_turns.acquire().await;
+        Ok(self.fetch_page(package, Form::Compact).await?.map(|page| page.listing))
+    }
+
+    async fn listed_file(&self, package: &Package, name: &str) -> Result<Response, Failure> {
+        let ecosystem = package.ecosystem();
+        let listing = self.listing(package).await?.unwrap_or_default();
+        let Some(listed) = listing.find(name).cloned() else {
             return Ok(missing(ecosystem, &format!("lists no file {name} for {package}")));
         };
-        if cutoff.excludes(listed.released) {
-            return Ok(self.too_young(package, name));
+        let package_name = package.to_string();
+        if self.cutoff().excludes(listed.released) {
+            return Ok(self.deny_by_age(ecosystem, &package_name, name, listed.released.is_some()));
         }
-        let receipt =
-            (!listed.is_metadata).then(|| self.receipt(ecosystem, &package.to_string(), name));
+        let receipt = (!listed.is_metadata).then(|| self.receipt(ecosystem, &package_name, name));
         let download = self.upstream(ecosystem).await?.listed_file(package, name, listed).await?;
+        // Not in the receipt, since a tool may hang up once it has the file's metadata.
+        let known = &self.job.access.known;
+        known.add_file(ecosystem, &package_name, name);
+        known.add_dependencies(ecosystem, listing.dependencies());
         Ok(response::file(download.with_receipt(receipt)))
     }
 
     async fn debian_file(&self, item: &Item) -> Result<Response, Failure> {
-        let Some(download) = self.upstream(Ecosystem::Apt).await?.debian_file(item).await? else {
+        let upstream = self.upstream(Ecosystem::Apt).await?;
+        if let Some(package) = item.package()
+            && self.job.access.installs == Installs::Known
+            && !self.shared.debian_pool.lock().await.lists(upstream, item).await?
+        {
+            let why = format!(
+                "{} is not in the Debian mirror's index, so this job may not ask for it; run \
+                 apt-get update, or lift the limit with --packages allow",
+                item.name()
+            );
+            return Ok(self.deny(Ecosystem::Apt, package.into(), why));
+        }
+        let Some(download) = upstream.debian_file(item).await? else {
             return Ok(missing(Ecosystem::Apt, &format!("has no file {}", item.name())));
         };
+        if let Some(package) = item.package()
+            && self.cutoff().excludes(download.modified)
+        {
+            let is_dated = download.modified.is_some();
+            return Ok(self.deny_by_age(Ecosystem::Apt, package, item.name(), is_dated));
+        }
         let receipt = item.package().map(|name| self.receipt(Ecosystem::Apt, name, item.name()));
         Ok(response::file(download.with_receipt(receipt)))
     }

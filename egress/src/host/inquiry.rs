@@ -130,6 +130,12 @@ impl<'a> Inquiry<'a> {
         Server::parse(self.ecosystem, setting, text, self.settings.opted_in(self.ecosystem))
     }
 
+    /// A server that the host's settings name beside the general one, which no variable replaces.
+    pub fn other_server(&self, setting: &str, text: &str) -> Result<Server, Failure> {
+        let hint = format!("correct it, or take it out of {}'s settings", self.ecosystem);
+        self.server(setting, text).map_err(|failure| Failure { hint, ..failure })
+    }
+
     /// A folder for what a tool insists on writing.
     pub fn scratch(&self) -> Result<TempDir, Failure> {
         TempDir::with_prefix("rung-").map_err(|error| {

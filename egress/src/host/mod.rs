@@ -8,10 +8,14 @@ pub(crate) use inquiry::{Inquiry, Said};
 use self::note::Note;
 use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
-use crate::location::{Credentials, Location, Server, Transit};
+use crate::location::{Location, Server, Transit};
 use crate::settings::Settings;
 use crate::transport::is_loopback;
 use crate::{apt, npm, pip};
+
+fn is_plain_loopback(server: &Server) -> bool {
+    server.url.scheme() == "http" && is_loopback(&server.url)
+}
 
 /// Finds out no more than it is asked for, and each thing once. It sends nothing upstream.
 pub(crate) struct Finder {
@@ -27,7 +31,7 @@ impl Finder {
 
     pub async fn source(&mut self, settings: &Settings) -> Result<String, Failure> {
         if let Some(own) = self.own(settings)?
-            && !self.borrows_credentials(settings, &own)
+            && self.has_one_server()
         {
             return Ok(own.source());
         }
@@ -41,17 +45,20 @@ impl Finder {
     pub async fn location(&mut self, settings: &Settings) -> Result<Location, Failure> {
         // This needs no proxy or certificate, and the tools are slow to start.
         if let Some(own) = self.own(settings)?
-            && own.url.scheme() == "http"
-            && is_loopback(&own.url)
-            && !self.borrows_credentials(settings, &own)
+            && self.has_one_server()
+            && is_plain_loopback(&own)
         {
             return Ok(Location::new(own, Transit::default()));
         }
         self.recall(settings);
-        match &self.location {
-            Some(location) => Ok(location.clone()),
-            None => self.ask(settings).await,
+        let mut location = match &self.location {
+            Some(location) => location.clone(),
+            None => self.ask(settings).await?,
+        };
+        if location.servers().all(is_plain_loopback) && self.own(settings)?.is_some() {
+            location.access = Transit::default();
         }
+        Ok(location)
     }
 
     /// The server that rung's own variable names.
@@ -60,11 +67,9 @@ impl Finder {
         settings.text(name).map(|text| Server::parse(self.ecosystem, name, &text, true)).transpose()
     }
 
-    /// npm keeps its tokens apart from its registry's URL, so one may be meant for `own`.
-    fn borrows_credentials(&self, settings: &Settings, own: &Server) -> bool {
-        self.ecosystem == Ecosystem::Npm
-            && settings.opted_in(self.ecosystem)
-            && own.credentials == Credentials::None
+    /// pip and npm may have further servers, which only their own settings show.
+    fn has_one_server(&self) -> bool {
+        self.ecosystem == Ecosystem::Apt
     }
 
     fn recall(&mut self, settings: &Settings) {

@@ -18,6 +18,9 @@ use crate::settings::Settings;
 /// A tool can depend on something that nobody watches, such as a file that a wrapper reads.
 const MAX_AGE: Duration = Duration::from_secs(24 * 3600);
 
+/// Goes up when the tools are asked something new, so that no earlier note holds.
+const VERSION: u32 = 2;
+
 /// What an answer depends on.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Grounds {
@@ -50,7 +53,7 @@ impl Grounds {
     /// A hash of the state of the variables and files. There is none once a file has changed since
     /// the question, for the tool may have read it before or after.
     fn fingerprint(&self, settings: &Settings) -> Option<String> {
-        let mut state = String::from(env!("CARGO_PKG_VERSION"));
+        let mut state = format!("{} {VERSION}", env!("CARGO_PKG_VERSION"));
         for (name, value) in &settings.variables {
             let starts = |prefix: &String| {
                 let start = name.as_encoded_bytes().get(..prefix.len());

@@ -12,7 +12,8 @@ use crate::location::{Credentials, Location, Roots, Server, Transit};
 
 const LINE: &str = "npm config list --json";
 
-/// The registries that `npm install` would use on the host, outside any project, or else `own`.
+/// The registries that `npm install` would use on the host, outside any project. `own` takes the
+/// place of the general one, and of no scope's.
 pub(crate) async fn locate(
     inquiry: &mut Inquiry<'_>,
     own: Option<Server>,
@@ -29,19 +30,17 @@ pub(crate) async fn locate(
         }
         server
     };
-    if let Some(own) = own {
-        return Ok(Location::new(with_token(own), access(&npmrc)));
-    }
-    let registry = match npmrc.get("registry") {
-        Some(text) => inquiry.server("npm's registry", text)?,
-        None if has_npm => return Err(inquiry.failed(LINE, "it shows no registry")),
-        None => return Err(inquiry.missing("npm", "npm")),
+    let registry = match (own, npmrc.get("registry")) {
+        (Some(own), _) => own,
+        (None, Some(text)) => inquiry.server("npm's registry", text)?,
+        (None, None) if has_npm => return Err(inquiry.failed(LINE, "it shows no registry")),
+        (None, None) => return Err(inquiry.missing("npm", "npm")),
     };
     let mut location = Location::new(with_token(registry), access(&npmrc));
     // Without these, a private package's name would be asked of the public registry.
     for key in npmrc.0.keys().filter(|key| key.starts_with('@')) {
         if let Some((scope, text)) = key.strip_suffix(":registry").zip(npmrc.get(key)) {
-            let registry = inquiry.server(&format!("npm's {key}"), text)?;
+            let registry = inquiry.other_server(&format!("npm's {key}"), text)?;
             location.scopes.insert(scope.into(), with_token(registry));
         }
     }

@@ -8,4 +8,5 @@ mod tags;
 
 pub(crate) use host::locate;
 pub(crate) use name::{Name, route};
+pub(crate) use npmrc::settings_in;
 pub(crate) use packument::{ABBREVIATED, read, request};

@@ -16,7 +16,7 @@ pub(crate) struct Name(String);
 
 impl Name {
     /// Reads a name as a path has it, where its `@` and its slash may be escaped.
-    fn parse(escaped: &str) -> Option<Self> {
+    pub fn parse(escaped: &str) -> Option<Self> {
         let name = percent_decode_str(escaped).decode_utf8().ok()?;
         let plain = |part: &str| {
             part.starts_with(|first| first != '.')

@@ -39,11 +39,9 @@ impl Npmrc {
     pub fn read(&mut self, inquiry: &mut Inquiry<'_>, path: PathBuf) {
         let text = std::fs::read_to_string(&path).unwrap_or_default();
         inquiry.watch(path);
-        // Keys below a `[section]` are not settings, and within a file the last value stands.
-        let lines = text.lines().map(str::trim).take_while(|line| !line.starts_with('['));
-        let lines: Vec<_> = lines.filter(|line| !line.starts_with([';', '#'])).collect();
-        for (key, value) in lines.iter().rev().filter_map(|line| line.split_once('=')) {
-            let (key, value) = (expand(inquiry, &unquote(key)), expand(inquiry, &unquote(value)));
+        // Within a file the last value stands.
+        for (key, value) in settings_in(&text).collect::<Vec<_>>().iter().rev() {
+            let (key, value) = (expand(inquiry, key), expand(inquiry, value));
             self.0.entry(key).or_insert(value);
         }
     }
@@ -70,6 +68,14 @@ impl Npmrc {
             Some(Credentials::basic(get("username")?.as_bytes(), &password))
         })
     }
+}
+
+/// A file's keys and values in their order, with no variable filled in.
+pub(crate) fn settings_in(text: &str) -> impl Iterator<Item = (String, String)> {
+    // Keys below a `[section]` are not settings.
+    let lines = text.lines().map(str::trim).take_while(|line| !line.starts_with('['));
+    let lines = lines.filter(|line| !line.starts_with([';', '#']));
+    lines.filter_map(|line| line.split_once('=')).map(|(key, value)| (unquote(key), unquote(value)))
 }
 
 /// A key or a value without its quotes, or else without the comment after it.

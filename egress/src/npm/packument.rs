@@ -16,7 +16,8 @@ use url::Url;
 use super::name::{Name, REGISTRY_PATH};
 use super::tags;
 use crate::hash::{BadHash, Hash};
-use crate::listing::{Listed, Listing};
+use crate::listing::{Listed, ListedBy, Listing};
+use crate::manifest::Dependencies;
 use crate::package::{Fetched, Form, Page};
 use crate::vetting::{Cutoff, date};
 
@@ -84,6 +85,7 @@ pub(crate) fn read(
     let dates: Object = dates.unwrap_or_default();
 
     let mut hidden = 0;
+    let mut undated = 0;
     let (mut listing, mut kept, mut aliases) = (Listing::default(), BTreeMap::new(), Vec::new());
     listing.omits_dates = form == Form::Compact;
     for (version, manifest) in versions {
@@ -91,6 +93,10 @@ pub(crate) fn read(
         // Lock files have this name, whatever a mirror calls the file.
         let file = format!("{}-{version}.tgz", name.without_scope());
         let link = format!("http://127.0.0.1:{GATEWAY_PORT}{REGISTRY_PATH}{name}/-/{file}");
+        let dependencies: Dependencies = serde_json::from_str(manifest.get()).unwrap_or_default();
+        for dependency in dependencies.names().filter(|name| Name::parse(name).is_some()) {
+            listing.add_dependency(dependency);
+        }
         let Some((manifest, listed)) = relink(manifest, link, &fetched.url, released) else {
             continue;
         };
@@ -99,6 +105,7 @@ pub(crate) fn read(
         if listing.add(&file, listed)? {
             if cutoff.excludes(released) {
                 hidden += 1;
+                undated += usize::from(released.is_none());
             } else {
                 kept.insert(version, manifest);
             }
@@ -125,7 +132,7 @@ pub(crate) fn read(
     document.retain(|key, _| !matches!(key.as_str(), "_attachments" | "_distfiles" | "_uplinks"));
     let body = serde_json::to_vec(&document).map_err(not_a_packument)?;
     let content_type = if form == Form::Compact { ABBREVIATED } else { FULL };
-    Ok(Page { listing: Arc::new(listing), content_type, body, shown, hidden })
+    Ok(Page { listing: Arc::new(listing), content_type, body, shown, hidden, undated })
 }
 
 /// A version's manifest with `link` for its tarball, and where that tarball really is.
@@ -141,5 +148,6 @@ fn relink(
     let dist = to_raw_value(&Dist { tarball: link, ..dist }).ok()?;
     manifest.insert("dist".into(), &dist);
     manifest.remove("_resolved");
-    Some((to_raw_value(&manifest).ok()?, Listed { url, hash, is_metadata: false, released }))
+    let listed = Listed { url, hash, is_metadata: false, released, listed_by: ListedBy::Server };
+    Some((to_raw_value(&manifest).ok()?, listed))
 }

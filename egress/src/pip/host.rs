@@ -3,14 +3,19 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use url::Url;
+
 use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
 use crate::host::{Inquiry, Said};
-use crate::location::{Location, Roots, Server, Transit};
+use crate::location::{Location, Place, Rank, Roots, Server, Source, Transit, address};
 
 /// Ways to start pip. `-I` keeps Python from importing anything from the current folder.
 const LAUNCHERS: [(&str, &[&str]); 3] =
     [("python3", &["-I", "-m", "pip"]), ("pip3", &[]), ("pip", &[])];
+
+/// The variable that lists the places whose packages hide all others of the same name.
+const PRIVATE: &str = "RUNG_PIP_PRIVATE_INDEX";
 
 /// A pip that runs, and its configuration.
 struct HostPip {
@@ -23,25 +28,114 @@ struct Launcher {
     arguments: &'static [&'static str],
 }
 
-/// The index that `pip install` would use on the host, or else `own`.
+/// The places where `pip install` would look on the host. `own` stands for its `index-url`.
 pub(crate) async fn locate(
     inquiry: &mut Inquiry<'_>,
     own: Option<Server>,
 ) -> Result<Location, Failure> {
-    inquiry.watch_variables(&["PIP_", "XDG_CONFIG_", "VIRTUAL_ENV", "PYTHONHOME"]);
+    inquiry.watch_variables(&["PIP_", "XDG_CONFIG_", "VIRTUAL_ENV", "PYTHONHOME", PRIVATE]);
     let pip = HostPip::find(inquiry).await;
     let pip = inquiry.excuse(pip)?;
+    let inquiry = &*inquiry;
+    let get = |option: &str| pip.as_ref()?.get(option);
+    // The variables count even where the host has no pip to read them.
+    let setting = |option: &str| {
+        let variable = format!("PIP_{}", option.to_uppercase().replace('-', "_"));
+        inquiry.settings.text(&variable).or_else(|| get(option))
+    };
+    let is_true =
+        |text: String| matches!(&*text.to_lowercase(), "1" | "true" | "yes" | "on" | "y" | "t");
+    if own.is_none() && setting("no-index").is_some_and(is_true) {
+        let cause = "the host's pip is set to use no index";
+        return Err(Failure::new(cause, Ecosystem::Pip.set_address()));
+    }
     let server = match (own, inquiry.settings.text("PIP_INDEX_URL"), &pip) {
         (Some(own), ..) => own,
         (None, Some(text), _) => inquiry.server("PIP_INDEX_URL", &text)?,
         (None, None, Some(pip)) => pip.index(inquiry).await?,
         (None, None, None) => return Err(inquiry.missing("pip", "python3-pip")),
     };
-    let get = |option| pip.as_ref()?.get(option);
     let mut access = Transit::through(get("proxy"));
     let cert = get("cert").map(|path| ("pip's cert".into(), Roots::Path(path.into())));
     access.authorities.extend(cert);
-    Ok(Location::new(server, access))
+    let mut location = Location::new(server, access);
+
+    let mut places = vec![Place::Index(location.server.clone())];
+    for text in setting("extra-index-url").unwrap_or_default().split_whitespace() {
+        places.push(Place::Index(inquiry.other_server("pip's extra-index-url", text)?));
+    }
+    for text in setting("find-links").unwrap_or_default().split_whitespace() {
+        places.push(links(inquiry, "pip's find-links", text)?);
+    }
+    let indexes = places.iter().filter(|place| place.server().is_some()).count();
+    let public = match &pip {
+        Some(pip) if indexes > 1 => pip.default_index(inquiry).await.ok(),
+        _ => None,
+    };
+    location.sources = ranked(private_places(inquiry)?, places, public.as_ref());
+    Ok(location)
+}
+
+/// Reads one value of `find-links`: a page of links, or a folder.
+fn links(inquiry: &Inquiry<'_>, setting: &str, text: &str) -> Result<Place, Failure> {
+    let path = match Url::parse(text) {
+        Ok(url) if url.scheme() == "file" => url.to_file_path().unwrap_or_default(),
+        Ok(url) => {
+            let mut server = inquiry.other_server(setting, text)?;
+            // It is a page, and has no pages below it.
+            server.url.set_path(url.path());
+            return Ok(Place::Links(server));
+        }
+        Err(_) => inquiry.settings.expand_home(text),
+    };
+    // A relative path would lead into the current folder, which may hold a job's files.
+    if !path.is_absolute() {
+        let hint = "give it as an absolute path, or take it out of pip's settings";
+        return Err(Failure::new(format!("{setting} has a relative path"), hint));
+    }
+    Ok(Place::Folder(path))
+}
+
+/// A user and password in rung's own variable are always used.
+fn private_places(inquiry: &Inquiry<'_>) -> Result<Vec<Place>, Failure> {
+    let text = inquiry.settings.text(PRIVATE).unwrap_or_default();
+    let place = |text: &str| {
+        if !text.starts_with("http://") && !text.starts_with("https://") {
+            return links(inquiry, PRIVATE, text);
+        }
+        Server::parse(Ecosystem::Pip, PRIVATE, text, true).map(Place::Index)
+    };
+    text.split_whitespace().map(place).collect()
+}
+
+/// All the places, each once and the best rank first, or none if there is only the index.
+fn ranked(private: Vec<Place>, places: Vec<Place>, public: Option<&Server>) -> Vec<Source> {
+    let is_same = |a: &Server, b: &Server| address(&a.url) == address(&b.url);
+    let mut sources: Vec<_> =
+        private.into_iter().map(|place| Source { rank: Rank::Private, place }).collect();
+    for place in places {
+        let twin = sources.iter_mut().find(|source| {
+            source.place.server().zip(place.server()).is_some_and(|(a, b)| is_same(a, b))
+        });
+        if let Some(twin) = twin {
+            // pip's settings say whether it is a page of links, and may have its password.
+            if twin.rank == Rank::Private && !twin.place.server().is_some_and(Server::has_secret) {
+                twin.place = place;
+            }
+            continue;
+        }
+        let rank = match place.server() {
+            None => Rank::Folder,
+            Some(server) if public.is_some_and(|public| is_same(public, server)) => Rank::Public,
+            Some(_) => Rank::Configured,
+        };
+        sources.push(Source { rank, place });
+    }
+    sources.sort_by_key(|source| source.rank);
+    if sources.len() == 1 && sources[0].rank != Rank::Private {
+        sources.clear();
+    }
+    sources
 }
 
 impl HostPip {
@@ -71,14 +165,15 @@ impl HostPip {
     }
 
     async fn index(&self, inquiry: &Inquiry<'_>) -> Result<Server, Failure> {
+        match self.get("index-url") {
+            Some(text) => inquiry.server("pip's index-url", &text),
+            None => self.default_index(inquiry).await,
+        }
+    }
+
+    /// The public index, which pip uses when it has no settings.
+    async fn default_index(&self, inquiry: &Inquiry<'_>) -> Result<Server, Failure> {
         let no_index = |cause: &str| Failure::new(cause, Ecosystem::Pip.set_address());
-        let is_true = |text: String| matches!(&*text.to_lowercase(), "1" | "true" | "yes" | "on");
-        if self.get("no-index").is_some_and(is_true) {
-            return Err(no_index("the host's pip is set to use no index"));
-        }
-        if let Some(text) = self.get("index-url") {
-            return inquiry.server("pip's index-url", &text);
-        }
         let (arguments, no_files) = (["--isolated", "install", "--help"], Path::new("/dev/null"));
         let help = self.launcher.run(inquiry, &arguments, Some(no_files)).await?;
         let index = help.as_deref().and_then(default_in_help);

@@ -7,7 +7,7 @@ use url::Url;
 
 use super::project::{FILES_PATH, Project};
 use crate::hash::Hash;
-use crate::listing::{Listed, Listing};
+use crate::listing::{Listed, ListedBy, Listing};
 use crate::vetting::Cutoff;
 
 /// The files that the index lists for one project, each under a valid name of its own.
@@ -28,6 +28,7 @@ pub(super) struct File {
     /// Whether its metadata can be had by itself (PEP 658), and with what hash.
     pub metadata: Option<Option<Hash>>,
     pub released: Option<OffsetDateTime>,
+    pub listed_by: ListedBy,
 }
 
 impl Files {
@@ -36,14 +37,16 @@ impl Files {
         let mut kept = Self::default();
         for mut file in files {
             let (mut url, hash, released) = (file.url.clone(), file.hash.clone(), file.released);
-            let listed = Listed { url: url.clone(), hash, is_metadata: false, released };
+            let listed_by = file.listed_by;
+            let listed = Listed { url: url.clone(), hash, is_metadata: false, released, listed_by };
             if !kept.listing.add(&file.name, listed)? {
                 continue;
             }
             if let Some(hash) = file.metadata.clone() {
                 url.set_path(&format!("{}.metadata", file.url.path()));
                 let name = format!("{}.metadata", file.name);
-                if !kept.listing.add(&name, Listed { url, hash, is_metadata: true, released })? {
+                let listed = Listed { url, hash, is_metadata: true, released, listed_by };
+                if !kept.listing.add(&name, listed)? {
                     file.metadata = None;
                 }
             }
@@ -52,9 +55,13 @@ impl Files {
         Ok(kept)
     }
 
-    /// Takes the files that are too young off the page, and counts them.
-    pub fn hide_young(&mut self, cutoff: Cutoff) -> usize {
-        self.files.extract_if(.., |file| cutoff.excludes(file.released)).count()
+    /// Takes the files that are too young or undated off the page.
+    pub fn hide_young(&mut self, cutoff: Cutoff) -> Vec<File> {
+        self.files.extract_if(.., |file| cutoff.excludes(file.released)).collect()
+    }
+
+    pub fn into_files(self) -> Vec<File> {
+        self.files
     }
 
     pub fn count(&self) -> usize {

@@ -12,6 +12,7 @@ use url::Url;
 
 use super::page::{File, Files};
 use crate::hash::{BadHash, Hash};
+use crate::listing::ListedBy;
 use crate::vetting::date;
 
 /// Reads `sha256=...`, perhaps among other pairs.
@@ -85,6 +86,7 @@ pub(super) fn json(body: &[u8], url: &Url) -> Result<Files, String> {
             yanked: entry.yanked.and_then(FlagOr::detail),
             metadata: metadata.and_then(|hashes| hash_in_map(&hashes).ok()),
             released: entry.upload_time.as_deref().and_then(date),
+            listed_by: ListedBy::Server,
         })
     }))
 }
@@ -122,6 +124,7 @@ fn anchor(tag: &StartTag<()>, base: &Url) -> Option<File> {
         yanked: attribute(tag, "data-yanked"),
         metadata: metadata.filter(|text| text != "false").and_then(|text| hash_in_text(&text).ok()),
         released: attribute(tag, "data-upload-time").as_deref().and_then(date),
+        listed_by: ListedBy::Server,
         url,
     })
 }

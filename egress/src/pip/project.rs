@@ -14,7 +14,7 @@ const MAX_PROJECT: usize = 128;
 pub(crate) struct Project(String);
 
 impl Project {
-    fn parse(name: &str) -> Option<Self> {
+    pub fn parse(name: &str) -> Option<Self> {
         let plain = |c: char| c.is_ascii_alphanumeric();
         let words = name.split(['-', '_', '.']).filter(|word| !word.is_empty());
         let words: Vec<_> = words.map(str::to_ascii_lowercase).collect();

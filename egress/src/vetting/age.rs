@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use time::OffsetDateTime;
-use time::format_description::well_known::Rfc3339;
+use time::format_description::well_known::{Rfc2822, Rfc3339};
 
 /// The latest moment at which a file may have been released, if there is one.
 #[derive(Clone, Copy)]
@@ -21,10 +21,15 @@ impl Cutoff {
         self.0.is_some()
     }
 
-    /// A file without a date passes, since many servers give none.
+    /// A file without a date may be of any age, so it does not pass.
     pub fn excludes(self, released: Option<OffsetDateTime>) -> bool {
-        self.0.zip(released).is_some_and(|(cutoff, released)| released > cutoff)
+        self.0.is_some_and(|cutoff| released.is_none_or(|released| released > cutoff))
     }
+}
+
+/// Reads a date as an HTTP header has it.
+pub(crate) fn http_date(text: &str) -> Option<OffsetDateTime> {
+    OffsetDateTime::parse(text, &Rfc2822).ok()
 }
 
 /// Reads a date as a server writes it. Some leave out the zone, and mean UTC.

@@ -1,27 +1,22 @@
 //! Names that are one slip away from a well-known package's.
-//!
-//! The lists are model-written. Beside popular packages they hold honest ones that happen to be
-//! spelt like them, so that those raise no alarm.
 
 use super::normal;
+use super::well_known::{self, is_well_known};
 use crate::ecosystem::Ecosystem;
 
 /// Nearly every name that is shorter has honest neighbours.
 const MIN_LENGTH: usize = 5;
+/// How many of the most downloaded names are worth imitating.
+const IMITATED: usize = 5000;
 
 /// The well-known package for which `name` may be a mistake: one character is added, dropped or
 /// changed, two are swapped, or only punctuation or case differs. Debian vets its own names.
 pub fn near_miss(ecosystem: Ecosystem, name: &str) -> Option<&'static str> {
-    let list = match ecosystem {
-        Ecosystem::Pip => include_str!("pip.txt"),
-        Ecosystem::Npm => include_str!("npm.txt"),
-        Ecosystem::Apt => return None,
-    };
     let name = normal(ecosystem, name);
-    if list.split_ascii_whitespace().any(|known| known == name) {
+    if is_well_known(ecosystem, &name) {
         return None;
     }
-    list.split_ascii_whitespace().find(|known| resembles(&name, known))
+    well_known::names(ecosystem).take(IMITATED).find(|known| resembles(&name, known))
 }
 
 fn resembles(name: &str, known: &str) -> bool {

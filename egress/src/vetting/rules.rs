@@ -20,7 +20,7 @@ pub struct PackageRules {
     pub allow: Vec<String>,
     /// No package that matches one of these, even if it is allowed.
     pub deny: Vec<String>,
-    /// No file that its server dates as younger than this.
+    /// No file that is younger than this, or that its server gives no date for.
     pub min_age: Option<Duration>,
 }
 
@@ -70,6 +70,12 @@ impl PackageRules {
     /// Checks that every pattern could match a package.
     pub fn validate(&self) -> Result<(), Failure> {
         self.allow.iter().chain(&self.deny).try_for_each(|pattern| split(pattern).map(drop))
+    }
+
+    /// Whether the allow list picks out a name, in its normal form, with more than a bare `*`.
+    pub(crate) fn names(&self, ecosystem: Ecosystem, name: &str) -> bool {
+        let allow = spelt(&self.allow, ecosystem).unwrap_or_default();
+        allow.iter().any(|pattern| pattern.contains(|c| c != '*') && glob::matches(pattern, name))
     }
 
     /// Checks a name against both lists. An invalid pattern refuses every name.

@@ -92,10 +92,9 @@ async fn a_note_is_private_and_holds_no_credentials() {
 }
 
 #[tokio::test]
-async fn a_named_server_needs_no_note_and_a_failure_leaves_none() {
+async fn a_named_server_gets_round_a_failure_which_leaves_no_note() {
     let host = Host::new();
     let named = ("RUNG_PIP_INDEX", "http://index.invalid");
-    assert!(!asks(&host, Pip, &[named]).await);
     gateway(&host, &[("FAKE_STATUS", "1")]).source(Pip).await.unwrap_err();
     gateway(&host, &[("FAKE_STATUS", "1"), named]).origin(Pip).await.unwrap();
     assert!(tool_ran(&host) && !host.path("notes").exists());

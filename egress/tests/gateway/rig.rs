@@ -172,8 +172,9 @@ pub async fn send(gateway: &Gateway, request: &str) -> Answer {
     let mut guest = connect(gateway);
     guest.write_all(request.as_bytes()).await.unwrap();
     guest.shutdown().await.unwrap();
-    let mut text = String::new();
-    guest.read_to_string(&mut text).await.unwrap();
+    let mut bytes = Vec::new();
+    guest.read_to_end(&mut bytes).await.unwrap();
+    let text = String::from_utf8_lossy(&bytes);
     let (head, body) = text.split_once("\r\n\r\n").unwrap_or_default();
     let status = head.split(' ').nth(1).map_or(0, |status| status.parse().unwrap());
     Answer { status, head: head.into(), body: body.into() }

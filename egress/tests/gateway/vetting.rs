@@ -7,7 +7,7 @@ use rung_egress::Ecosystem::{Apt, Npm, Pip};
 use rung_egress::{Access, Gateway, Installs, Notice, PackageRules, near_miss};
 use serde_json::{Value, json};
 
-use crate::rig::{Index, JSON, get, get_json, response, send, sha256};
+use crate::rig::{Answer, Index, JSON, get, get_json, response, send, sha256};
 use crate::watcher::Watcher;
 
 const OLD: &str = "2001-01-01T00:00:00.123456Z";
@@ -28,6 +28,12 @@ fn job(gateway: &Gateway, packages: PackageRules, installs: Installs) -> (Gatewa
 fn patient(gateway: &Gateway) -> (Gateway, Arc<Watcher>) {
     let min_age = Some(Duration::from_secs(86_400));
     job(gateway, PackageRules { min_age, ..PackageRules::default() }, Installs::Open)
+}
+
+#[track_caller]
+fn assert_undated(answer: &Answer) {
+    let says_why = answer.body.contains("no date") && answer.body.contains("--min-release-age");
+    assert!(answer.status == 403 && says_why, "{answer:?}");
 }
 
 #[test]
@@ -92,7 +98,7 @@ async fn a_denied_package_has_no_page_and_no_file_and_is_never_asked_for() {
     assert!(index.heard().is_empty() && watcher.questions().is_empty());
     let notices = watcher.notices();
     assert!(
-        notices.len() == 3 && matches!(notices[2], Notice::PackageDenied { ecosystem: Apt, .. })
+        notices.len() == 5 && matches!(notices[4], Notice::PackageDenied { ecosystem: Apt, .. })
     );
 }
 
@@ -117,7 +123,7 @@ async fn the_overseer_is_warned_asked_once_and_told_each_file() {
 }
 
 #[tokio::test]
-async fn a_young_python_file_is_hidden_and_refused() {
+async fn a_young_or_undated_python_file_is_hidden_and_refused() {
     let index = Index::start().await;
     let file = |name: &str, date: Option<&str>| json!({"filename": name, "url": "/file", "upload-time": date, "core-metadata": true});
     let files = [file("old.whl", Some(OLD)), file("new.whl", Some(NEW)), file("undated.whl", None)];
@@ -127,27 +133,31 @@ async fn a_young_python_file_is_hidden_and_refused() {
         response("200 OK", &format!("Content-Type: {JSON}\r\n"), page.as_bytes()),
     );
     index.put("/simple/fresh/", format!("<a href=/new.whl data-upload-time={NEW}>"));
+    index.put("/simple/undated/", "<a href=/undated.whl>");
     index.put("/file", "");
     let gateway = index.gateway();
     let (job, watcher) = patient(&gateway);
 
     let page = get_json(&job, "/pypi/simple/demo/").await;
     let names = page["files"].as_array().unwrap().iter().map(|file| &file["filename"]);
-    assert_eq!(names.collect::<Vec<_>>(), ["old.whl", "undated.whl"]);
+    assert_eq!(names.collect::<Vec<_>>(), ["old.whl"]);
     assert_eq!(
         watcher.notices(),
-        [Notice::ReleasesHidden { ecosystem: Pip, name: "demo".into(), files: 1 }]
+        [Notice::ReleasesHidden { ecosystem: Pip, name: "demo".into(), files: 2 }]
     );
     for path in ["files/demo/new.whl", "files/demo/new.whl.metadata", "simple/fresh/"] {
         let answer = get(&job, &format!("/pypi/{path}")).await;
         assert!(answer.status == 403 && answer.body.contains("--min-release-age"), "{answer:?}");
+    }
+    for path in ["files/demo/undated.whl", "files/demo/undated.whl.metadata", "simple/undated/"] {
+        assert_undated(&get(&job, &format!("/pypi/{path}")).await);
     }
     assert_eq!(get(&job, "/pypi/files/demo/old.whl").await.status, 200);
     assert_eq!(get(&gateway, "/pypi/files/demo/new.whl").await.status, 200);
 }
 
 #[tokio::test]
-async fn a_young_npm_version_is_hidden_and_refused_whatever_another_job_fetched() {
+async fn a_young_or_undated_npm_version_is_hidden_and_refused_whatever_another_job_fetched() {
     let index = Index::start().await;
     let versions = ["1.9.0", "1.10.0", "1.11.0-rc.1", "2.0.0", "3.0.0"];
     let versions = versions.map(|version| (version.to_owned(), json!({"dist": {"tarball": "/t"}})));
@@ -158,7 +168,10 @@ async fn a_young_npm_version_is_hidden_and_refused_whatever_another_job_fetched(
     let (gateway, young) = (index.gateway(), "/npm/demo/-/demo-2.0.0.tgz");
     assert_eq!(get(&gateway, young).await.status, 200);
 
-    page["time"] = json!({"1.9.0": OLD, "1.10.0": OLD, "2.0.0": NEW, "unpublished": {}});
+    assert_undated(&get(&patient(&index.gateway()).0, "/npm/demo").await);
+
+    page["time"] =
+        json!({"1.9.0": OLD, "1.10.0": OLD, "2.0.0": NEW, "3.0.0": OLD, "unpublished": {}});
     index.put("/registry/demo", page.to_string());
     let (job, _) = patient(&gateway);
     assert_eq!(get(&job, young).await.status, 403);
@@ -167,4 +180,27 @@ async fn a_young_npm_version_is_hidden_and_refused_whatever_another_job_fetched(
     assert!(index.heard().pop().unwrap().contains("accept: application/json\r"));
     assert_eq!(page["dist-tags"], json!({"latest": "1.10.0", "next": "3.0.0"}));
     assert!(page["versions"]["2.0.0"].is_null() && page["versions"]["3.0.0"].is_object());
+    assert!(page["versions"]["1.11.0-rc.1"].is_null());
+    assert_undated(&get(&job, "/npm/demo/-/demo-1.11.0-rc.1.tgz").await);
+}
+
+#[tokio::test]
+async fn a_debian_package_is_as_old_as_its_mirror_says() {
+    let mirror = Index::start().await;
+    let path = |version| format!("pool/main/d/demo/demo_{version}_all.deb");
+    for (version, header) in [
+        (1, "Last-Modified: Mon, 01 Jan 2001 00:00:00 GMT\r\n"),
+        (2, "Last-Modified: Tue, 01 Jan 2999 00:00:00 GMT\r\n"),
+        (3, ""),
+    ] {
+        mirror.raw(&format!("/mirror/{}", path(version)), response("200 OK", header, b"deb"));
+    }
+    mirror.put("/mirror/dists/trixie/Release", "");
+    let (job, _) = patient(&mirror.gateway());
+    let deb = async |version| get(&job, &format!("/debian/{}", path(version))).await;
+    assert_eq!(get(&job, "/debian/dists/trixie/Release").await.status, 200);
+    assert_eq!(deb(1).await.body, "deb");
+    assert!(deb(2).await.head.contains("403 rung's package gateway: demo_2_all.deb is newer"));
+    assert_undated(&deb(3).await);
+    assert_eq!(job.served().len(), 1);
 }

@@ -1,0 +1,86 @@
+//! The package files that a mirror's index lists, so that a job cannot send it a path of its own making.
+
+use std::collections::HashSet;
+use std::io::{self, Read, Write};
+use std::time::{Duration, Instant};
+
+use http_body_util::{BodyExt, Limited};
+
+use super::item::{INDEXES, Item};
+use crate::ecosystem::Ecosystem;
+use crate::failure::{Failure, off_thread};
+use crate::upstream::Upstream;
+
+/// The size of the index, both compressed and not.
+const MAX_INDEX: usize = 256 << 20;
+/// How old the list must be before a file that it lacks has it fetched again.
+const MAX_AGE: Duration = Duration::from_secs(300);
+
+/// The paths in a mirror's pool, once a job has needed them.
+#[derive(Default)]
+pub(crate) struct Pool {
+    paths: HashSet<String>,
+    fetched: Option<Instant>,
+}
+
+impl Pool {
+    pub async fn lists(&mut self, upstream: &Upstream, item: &Item) -> Result<bool, Failure> {
+        let path = item.path().replace("%2b", "+");
+        let is_stale = self.fetched.is_none_or(|fetched| fetched.elapsed() > MAX_AGE);
+        if is_stale && !self.paths.contains(&path) {
+            self.paths = fetch(upstream).await?;
+            self.fetched = Some(Instant::now());
+        }
+        Ok(self.paths.contains(&path))
+    }
+}
+
+async fn fetch(upstream: &Upstream) -> Result<HashSet<String>, Failure> {
+    let unusable = |why: &str| {
+        Failure::new(format!("the Debian mirror's index {why}"), Ecosystem::Apt.set_address())
+    };
+    for name in INDEXES {
+        // This one also lists the packages that are for every architecture.
+        let index = Item::Index { architecture: "amd64", name };
+        let Some(download) = upstream.debian_file(&index).await? else { continue };
+        let body = Limited::new(download, MAX_INDEX).collect().await;
+        let body = body.map_err(|error| unusable(&format!("cannot be fetched: {error}")))?;
+        return off_thread(move || {
+            let text = unpack(name, &body.to_bytes())
+                .map_err(|_| unusable("is damaged, or over 256 MiB"))?;
+            let text = String::from_utf8_lossy(&text);
+            let paths = text.lines().filter_map(|line| line.strip_prefix("Filename: "));
+            Ok(paths.map(str::to_owned).collect())
+        })
+        .await;
+    }
+    Err(unusable("is missing"))
+}
+
+fn unpack(name: &str, mut bytes: &[u8]) -> io::Result<Vec<u8>> {
+    let mut text = Bounded(Vec::new());
+    if name.ends_with(".xz") {
+        lzma_rs::xz_decompress(&mut bytes, &mut text).map_err(|_| io::ErrorKind::InvalidData)?;
+    } else if name.ends_with(".gz") {
+        io::copy(flate2::read::MultiGzDecoder::new(bytes).by_ref(), &mut text)?;
+    } else {
+        text.write_all(bytes)?;
+    }
+    Ok(text.0)
+}
+
+/// Bytes in memory, up to [`MAX_INDEX`].
+struct Bounded(Vec<u8>);
+
+impl Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() + bytes.len() > MAX_INDEX {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+//! Deciding whether a job may have a package, before its name goes upstream.
+
+use super::Gateway;
+use crate::access::Installs;
+use crate::ecosystem::Ecosystem;
+use crate::failure::Failure;
+use crate::notice::Notice;
+use crate::package::Package;
+use crate::pip;
+use crate::vetting::{PythonFile, is_well_known, near_miss};
+
+/// Whether a package that the job was served depends on a name.
+pub(super) enum Dependency {
+    Found,
+    /// With what kept some package's metadata from being read, if anything did.
+    NotFound(Option<Failure>),
+}
+
+impl Gateway {
+    /// Why the job may not have the package of this valid name, if it may not.
+    pub(super) async fn objection(
+        &self,
+        ecosystem: Ecosystem,
+        name: &str,
+    ) -> Result<Option<String>, Failure> {
+        let access = &self.job.access;
+        if let Err(failure) = access.packages.check(ecosystem, name) {
+            return Ok(Some(failure.cause));
+        }
+        // This comes first, so that whoever is asked has seen the warning.
+        if let Some(like) = near_miss(ecosystem, name) {
+            self.job.tell_once(Notice::NearMiss { ecosystem, name: name.into(), like });
+        }
+        if let Some(why) = self.wrong_index(ecosystem, name).await? {
+            return Ok(Some(why));
+        }
+        let why = match &access.installs {
+            Installs::Open => return Ok(None),
+            Installs::Closed(reason) => return Ok(Some(reason.clone())),
+            Installs::Ask => format!("the {ecosystem} package {name} was not approved"),
+            Installs::Known => match self.why_unknown(ecosystem, name).await {
+                Some(why) => why,
+                None => return Ok(None),
+            },
+        };
+        let Some(overseer) = &access.overseer else { return Ok(Some(why)) };
+        let ask = || overseer.may_install(ecosystem, name.into());
+        let is_approved = self.job.installs.get((ecosystem, name.into()), ask).await;
+        Ok((!is_approved).then_some(why))
+    }
+
+    async fn why_unknown(&self, ecosystem: Ecosystem, name: &str) -> Option<String> {
+        let access = &self.job.access;
+        let manifests = access.known.load_manifests().await;
+        // A Debian package's file is checked against the mirror's index.
+        if ecosystem == Ecosystem::Apt
+            || is_well_known(ecosystem, name)
+            || manifests.has(ecosystem, name)
+            || access.packages.names(ecosystem, name)
+        {
+            return None;
+        }
+        let Dependency::NotFound(failure) = self.find_dependency(ecosystem, name).await else {
+            return None;
+        };
+        let mut why = format!(
+            "the {ecosystem} package {name} is not well known, declared, in the project's manifests \
+             or a dependency of one that is, so this job may not install it; declare it with \
+             --{ecosystem} {name}, or lift the limit with --packages allow"
+        );
+        if manifests.is_incomplete {
+            why += " (the project is too large for all its manifests to be read)";
+        }
+        if let Some(failure) = failure {
+            why += &format!(" (some dependencies could not be read: {failure})");
+        }
+        Some(why)
+    }
+
+    /// An npm package's dependencies come with its page. A Python file's cost a request, so they are
+    /// read only when a name needs them, and the latest file first.
+    pub(super) async fn find_dependency(&self, ecosystem: Ecosystem, name: &str) -> Dependency {
+        let known = &self.job.access.known;
+        let mut failure = None;
+        if ecosystem == Ecosystem::Pip && !known.has_dependency(ecosystem, name) {
+            let _turn = known.turn_to_read().await;
+            for file in known.unread_files().iter().rev() {
+                if known.has_dependency(ecosystem, name) {
+                    break;
+                }
+                match self.read_dependencies(file).await {
+                    Ok(()) => known.mark_read(file),
+                    Err(error) => failure = failure.or(Some(error)),
+                }
+            }
+        }
+        if known.has_dependency(ecosystem, name) {
+            Dependency::Found
+        } else {
+            Dependency::NotFound(failure)
+        }
+    }
+
+    async fn read_dependencies(&self, file: &PythonFile) -> Result<(), Failure> {
+        let Some(package) = pip::Project::parse(&file.project).map(Package::Pip) else {
+            return Ok(());
+        };
+        let Some(listing) = self.listing(&package).await? else { return Ok(()) };
+        // A source archive's metadata file lacks what it takes to build it.
+        let metadata = format!("{}.metadata", file.name);
+        let has_metadata = file.name.ends_with(".whl") && listing.find(&metadata).is_some();
+        let name = if has_metadata { &metadata } else { &file.name };
+        let Some(listed) = listing.find(name) else { return Ok(()) };
+        let upstream = self.upstream(Ecosystem::Pip).await?;
+        let download = upstream.listed_file(&package, name, listed.clone()).await?;
+        let found = pip::dependencies(name, download).await?;
+        self.job.access.known.add_dependencies(Ecosystem::Pip, found.names(Ecosystem::Pip));
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! What a wheel or a source archive says that it needs, to run or to be built.
+//!
+//! Its author is not trusted: nothing in it is run or written out, and all that is read is bounded.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek};
+use std::path::{Path, PathBuf};
+
+use flate2::read::MultiGzDecoder;
+use http_body_util::BodyExt;
+use tokio::io::AsyncWriteExt;
+
+use crate::download::Download;
+use crate::failure::{Failure, off_thread};
+use crate::manifest::Manifests;
+
+/// The size of an archive, both compressed and not.
+const MAX_ARCHIVE: u64 = 2 << 30;
+/// How much is read of each manifest in it, and how many are read.
+const MAX_MANIFEST: u64 = 1 << 20;
+const MAX_MANIFESTS: usize = 64;
+
+/// The names that the file `name` depends on, with all its extras and on every platform.
+pub(crate) async fn dependencies(name: &str, download: Download) -> Result<Manifests, Failure> {
+    let file = spool(name, download).await?;
+    let name = name.to_owned();
+    off_thread(move || read(&name, file).map_err(|error| unreadable(&name, error.kind()))).await
+}
+
+fn unreadable(name: &str, why: impl std::fmt::Display) -> Failure {
+    Failure::new(format!("cannot look into {name}: {why}"), "declare what it depends on")
+}
+
+/// Keeps a download in a temporary file that has no name.
+async fn spool(name: &str, mut download: Download) -> Result<File, Failure> {
+    let failed = |error: io::Error| unreadable(name, error.kind());
+    let mut file = tokio::fs::File::from_std(tempfile::tempfile().map_err(failed)?);
+    let mut size = 0;
+    while let Some(frame) = download.frame().await {
+        let chunk = frame?.into_data().unwrap_or_default();
+        size += chunk.len() as u64;
+        if size > MAX_ARCHIVE {
+            return Err(unreadable(name, "it is over 2 GiB"));
+        }
+        file.write_all(&chunk).await.map_err(failed)?;
+    }
+    file.flush().await.map_err(failed)?;
+    Ok(file.into_std().await)
+}
+
+fn read(name: &str, mut file: File) -> io::Result<Manifests> {
+    file.rewind()?;
+    let file = BufReader::new(file);
+    let mut found = Manifests::default();
+    if name.ends_with(".metadata") {
+        add(&mut found, Path::new("PKG-INFO"), file)?;
+    } else if name.ends_with(".whl") {
+        read_zip(&mut found, file, in_wheel)?;
+    } else if name.ends_with(".zip") {
+        read_zip(&mut found, file, in_source)?;
+    } else if name.ends_with(".tar.gz") || name.ends_with(".tgz") {
+        read_tar(&mut found, MultiGzDecoder::new(file).take(MAX_ARCHIVE))?;
+    } else {
+        return Err(io::ErrorKind::Unsupported.into());
+    }
+    Ok(found)
+}
+
+fn add(found: &mut Manifests, path: &Path, contents: impl Read) -> io::Result<()> {
+    let mut bytes = Vec::new();
+    contents.take(MAX_MANIFEST).read_to_end(&mut bytes)?;
+    found.add_file(path, &String::from_utf8_lossy(&bytes));
+    Ok(())
+}
+
+/// The name to read a wheel's member under, if it is the wheel's metadata.
+fn in_wheel(path: &str) -> Option<PathBuf> {
+    let (folder, name) = path.split_once('/')?;
+    (folder.ends_with(".dist-info") && name == "METADATA").then(|| "PKG-INFO".into())
+}
+
+/// The name to read a source archive's member under, if a build takes requirements from it.
+fn in_source(path: &str) -> Option<PathBuf> {
+    const AT_TOP: [&str; 5] =
+        ["PKG-INFO", "pyproject.toml", "setup.cfg", "setup.py", "requirements.txt"];
+    let (_, inside) = path.trim_start_matches("./").split_once('/')?;
+    let is_own_list = inside.ends_with(".egg-info/requires.txt") && inside.split('/').count() <= 3;
+    (AT_TOP.contains(&inside) || is_own_list).then(|| inside.into())
+}
+
+fn read_zip(
+    found: &mut Manifests,
+    file: impl Read + Seek,
+    wanted: fn(&str) -> Option<PathBuf>,
+) -> io::Result<()> {
+    let mut archive = zip::ZipArchive::new(file)?;
+    let members = archive.file_names().enumerate();
+    let members = members.filter_map(|(number, member)| Some((number, wanted(member)?)));
+    for (number, path) in members.take(MAX_MANIFESTS).collect::<Vec<_>>() {
+        add(found, &path, archive.by_index(number)?)?;
+    }
+    Ok(())
+}
+
+fn read_tar(found: &mut Manifests, archive: impl Read) -> io::Result<()> {
+    let mut archive = tar::Archive::new(archive);
+    let mut count = 0;
+    // Raw entries, since a long name could otherwise take any amount of memory. A manifest's is short.
+    for entry in archive.entries()?.raw(true) {
+        let entry = entry?;
+        let path = in_source(&String::from_utf8_lossy(&entry.path_bytes()));
+        if let Some(path) = path.filter(|_| entry.header().entry_type().is_file()) {
+            add(found, &path, entry)?;
+            count += 1;
+        }
+        if count == MAX_MANIFESTS {
+            break;
+        }
+    }
+    Ok(())
+}
