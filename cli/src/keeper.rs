@@ -1,6 +1,8 @@
 //! A command's session, from its start to its end: new or resumed, closed or paused.
 
-use rung_scheduler::{Data, Error, Input, Paused, Result, Session, Slot, Thaw, Workspace};
+use rung_scheduler::{
+    Data, Error, Input, PackageAccess, Paused, Result, Session, Slot, Thaw, Workspace,
+};
 
 use crate::deliver::Courier;
 use crate::show::Show;
@@ -38,7 +40,7 @@ impl Keeper {
         if show.job.work.code().0 != language {
             return Err(Error::denied(format!("the session {} runs {language}", named.name))
                 .hint(format!("give --lang {language}")));
-        } else if (named.is_explicit || !named.label.is_empty()) && named.label != paused.label() {
+        } else if (named.is_explicit || !named.label.is_empty()) && !fits(&named.label, &paused) {
             let name = &named.name;
             return Err(Error::denied(format!(
                 "the session {name} was started with other grants, packages or limits"
@@ -73,4 +75,12 @@ impl Keeper {
         show.meter.clear();
         paused.and(delivered)
     }
+}
+
+/// Whether a command with this label asks for what the session has. One that was stored while
+/// `allow` was the default for packages has that in its policy, and not in its label.
+fn fits(label: &str, paused: &Paused) -> bool {
+    let others: Vec<_> = label.split(' ').filter(|word| *word != r#"packages="allow""#).collect();
+    label == paused.label()
+        || (paused.package_access() == PackageAccess::Allow && others.join(" ") == paused.label())
 }

@@ -150,8 +150,8 @@ pub struct Packages {
     /// Ask the index again, though the packages are cached
     #[arg(long)]
     pub refresh: bool,
-    /// What the job may install: anything, only what is declared here, or nothing [default: allow]
-    #[arg(long, value_parser = word::<PackageAccess>(&["allow", "declared", "deny"]))]
+    /// What the job may install: anything, well-known packages and its project's, only what is declared here, or nothing [default: auto, which is known where host files are granted, else allow]
+    #[arg(long, value_parser = word::<PackageAccess>(&["auto", "allow", "known", "declared", "deny"]))]
     packages: Option<PackageAccess>,
     /// Serve only such packages, dependencies included: numpy, 'types-*' or npm:lodash
     #[arg(long, value_name = "PATTERN")]
@@ -159,7 +159,7 @@ pub struct Packages {
     /// Never serve such packages
     #[arg(long, value_name = "PATTERN")]
     deny_package: Vec<String>,
-    /// Leave out releases that are younger than this
+    /// Leave out releases that are younger than this, or have no date
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     min_release_age: Option<Duration>,
     /// Start from a template that `rung template build` made

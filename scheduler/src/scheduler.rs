@@ -173,7 +173,7 @@ impl Scheduler {
         events: &mut (dyn FnMut(Event) + Send),
     ) -> Finished {
         let mut stdin = Stdin::new(input, &job.policy);
-        let (warden, (language, code)) = (Warden::new(job, Default::default()), job.work.code());
+        let (warden, (language, code)) = (Warden::for_one_run(job), job.work.code());
         let streams = Streams::new(&job.policy, &mut stdin, events);
         let mut attempts = Attempts::new(job, streams, warden.begin(language, &code, None));
         let (workspace, result) = match self.climb(&mut attempts).await {

@@ -78,7 +78,11 @@ pub fn judge(mut ran: Ran, circumstances: Circumstances<'_>, outcome: &mut Outco
     record.limits_hit.extend(out_of_files.then_some("open-files"));
     let quota = record.limits_hit.iter().find_map(|name| describe_quota(name, policy));
     (outcome.status, outcome.hint) = match code {
-        0 => (Status::Ok, unseen_figure.then(|| UNSEEN_FIGURE.into())),
+        // A job may carry on after its installer has failed, and pip never says why.
+        0 => {
+            let figure = unseen_figure.then(|| UNSEEN_FIGURE.into());
+            (Status::Ok, record.last_package_denial.clone().or(figure))
+        }
         _ if out_of_memory => (Status::OutOfMemory, Some(more_memory())),
         _ if quota.is_some() => (Status::Quota, quota),
         _ if out_of_files => (Status::Error, Some(open_files(policy))),

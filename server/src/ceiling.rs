@@ -190,9 +190,13 @@ impl Key {
         at_most("max_output", Shown(policy.max_output), Shown(most.max_output))?;
         at_most("pids", policy.pids, most.pids)?;
         at_most("cpus", policy.cpus, most.cpus)?;
-        let rank =
-            |it| [PackageAccess::Deny, PackageAccess::Declared].iter().position(|own| *own == it);
-        if rank(policy.packages).unwrap_or(2) > rank(base.packages).unwrap_or(2) {
+        let rank = |access: PackageAccess| match access.resolve(self.base.grants.has_host_files()) {
+            PackageAccess::Deny => 0,
+            PackageAccess::Declared => 1,
+            PackageAccess::Known => 2,
+            PackageAccess::Allow | PackageAccess::Auto => 3,
+        };
+        if rank(policy.packages) > rank(base.packages) {
             return Err(Fault::forbidden("the key may not install so freely"));
         }
         let new_secrets =
@@ -228,7 +232,7 @@ impl Key {
             _ if policy.approval.mode == Mode::Ask => true,
             Question::Connect(rule) => self.may_reach(rule),
             Question::Install(..) => {
-                policy.packages == PackageAccess::Allow
+                policy.packages.resolve(self.base.grants.has_host_files()) == PackageAccess::Allow
                     || (policy.approval.mode == Mode::Auto
                         && !policy.approval.ceiling_packages.is_empty())
             }
@@ -347,6 +351,15 @@ mod tests {
         }
         let closed = job(&key, r#"{"allow_net": []}"#).unwrap().policy.network;
         assert!(closed.allow.is_empty() && closed.secrets.is_empty());
+    }
+
+    #[test]
+    fn a_caller_cannot_lift_the_limit_on_packages() {
+        for (policy, status) in [("", 200), ("packages = 'known'", 403)] {
+            let key = Key::from_policy("k", policy, Path::new("")).unwrap();
+            let asked = job(&key, r#"{"packages": "allow"}"#);
+            assert_eq!(asked.map_or_else(|fault| fault.status.as_u16(), |_| 200), status);
+        }
     }
 
     #[test]

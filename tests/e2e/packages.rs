@@ -1,10 +1,11 @@
 //! Installs, from an index that the tests serve.
 
 use std::fs::{self, File};
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use libtest_mimic::Trial;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::index::Server;
 use crate::rung::{AMPLE_TIME, Run, assert_includes, assert_says, json, rung, text, vm_backend};
@@ -13,6 +14,9 @@ pub fn trials() -> Vec<Trial> {
     crate::trials!("packages::":
         a_failed_install_names_its_cause,
         a_layer_is_refreshed_after_a_day_and_outlives_its_index,
+        host_files_limit_what_a_job_installs,
+        a_projects_own_index_is_not_replaced_by_the_hosts,
+        a_release_age_passes_no_undated_file,
     )
 }
 
@@ -20,6 +24,7 @@ pub fn vm_trials() -> Vec<Trial> {
     crate::trials!("vm::packages::":
         a_declared_native_package_is_installed_once_and_the_job_climbs,
         pip_works_as_a_command_and_the_guest_reaches_nothing_else,
+        a_session_keeps_the_manifests_that_it_started_with,
     )
 }
 
@@ -105,4 +110,86 @@ fn a_failed_install_names_its_cause() {
     broken.break_down();
     let origin = broken.url.trim_end_matches("/simple/");
     assert_says(&install(&broken.url), 125, &["installing absent failed: ", origin, "hint: "]);
+}
+
+/// Runs rung in `folder`, with Linux's work in a process and `index` for both pip and npm.
+fn with_index(folder: &Path, index: &Server, verb: &str, words: &[&str]) -> Value {
+    let mut command = rung([verb, "--json", "--native", "process", AMPLE_TIME]);
+    command.args(words).current_dir(folder);
+    json(&command.env("RUNG_PIP_INDEX", &index.url).env("RUNG_NPM_REGISTRY", &index.url).run())
+}
+
+#[track_caller]
+fn assert_mentions(text: &Value, phrases: &[&str]) {
+    let has = |phrase: &&str| text.as_str().unwrap_or_default().contains(phrase);
+    assert!(phrases.iter().all(has), "{phrases:?} in {text}");
+}
+
+fn host_files_limit_what_a_job_installs() {
+    let (index, folder) = (Server::package_index(), tempfile::tempdir().unwrap());
+    let run = |verb, words: &[&str]| with_index(folder.path(), &index, verb, words);
+    fs::write(folder.path().join("requirements.txt"), "rungdemo\n").unwrap();
+    let script =
+        "echo spelt-out >>requirements.txt; pip install -q spelt-out; pip install -q rungdemo";
+    let result = run("exec", &["--dir", ".", "--", "sh", "-c", script]);
+    assert_includes(&result, &json!({"status": "ok"}));
+    assert_mentions(&result["hint"], &["spelt-out", "--packages allow"]);
+    assert!(!index.requests().concat().contains("spelt-out"), "{:?}", index.requests());
+
+    let ask = "curl -so /dev/null -w '%{http_code}' localhost:3141/pypi/simple/spelt-out/";
+    fs::write(folder.path().join("job.sh"), ask).unwrap();
+    for (options, status) in [
+        (&["--file", "requirements.txt"][..], "403"),
+        (&["--mount", ".:/data"], "403"),
+        (&["--packages", "known"], "403"),
+        (&["--dir", ".", "--packages", "allow"], "404"),
+        (&["--dir", ".", "--approve", "auto", "--ceiling-package", "spelt-*"], "404"),
+        (&[], "404"),
+    ] {
+        let result = run("run", &[options, &["job.sh"]].concat());
+        assert_eq!(result["stdout"], status, "{options:?}: {result}");
+    }
+}
+
+fn a_projects_own_index_is_not_replaced_by_the_hosts() {
+    let (index, folder) = (Server::package_index(), tempfile::tempdir().unwrap());
+    let run = |verb, words: &[&str]| with_index(folder.path(), &index, verb, words);
+    let private = Server::start(|_| None);
+    let lines = format!("--extra-index-url {}/simple\nrungdemo\n", private.url);
+    fs::write(folder.path().join("requirements.txt"), lines).unwrap();
+    fs::write(folder.path().join(".npmrc"), format!("@corp:registry={}", private.url)).unwrap();
+
+    let install = ["--dir", ".", "--", "pip", "install", "--retries=0", "-r", "requirements.txt"];
+    let own = run("exec", &install);
+    assert_includes(&own, &json!({"status": "error"}));
+    assert_mentions(&own["hint"], &["requirements.txt", &private.url, "RUNG_PIP_PRIVATE_INDEX"]);
+    let declared = run("exec", &["--dir", ".", "--npm", "@corp/lib", "--", "true"]);
+    assert_includes(&declared, &json!({"status": "denied"}));
+    assert_mentions(&declared["error"]["message"], &[".npmrc", "@corp:registry"]);
+    assert!(index.requests().is_empty() && private.requests().is_empty());
+}
+
+fn a_release_age_passes_no_undated_file() {
+    let (index, folder) = (Server::package_index(), tempfile::tempdir().unwrap());
+    let words = ["--min-release-age", "1d", "--pip", "rungdemo", "--", "true"];
+    let result = with_index(folder.path(), &index, "exec", &words);
+    assert_includes(&result, &json!({"status": "denied"}));
+    assert_mentions(&result["error"]["message"], &["rungdemo has no date", "--min-release-age"]);
+    assert_eq!(index.requests(), ["/simple/rungdemo/"]);
+}
+
+fn a_session_keeps_the_manifests_that_it_started_with() {
+    let (index, folder) = (Server::package_index(), tempfile::tempdir().unwrap());
+    let manifest = folder.path().join("requirements.txt");
+    fs::write(&manifest, "rungdemo\n").unwrap();
+    let cell = |code: &str| {
+        let mut command = rung(["run", "--session", "manifests", "--mount", ".:/workspace:rw"]);
+        command.args([AMPLE_TIME, "-c", code]).current_dir(&folder);
+        command.env("RUNG_PIP_INDEX", &index.url).run()
+    };
+    assert_says(&cell("open('requirements.txt', 'w').write('spelt-out')"), 0, &[]);
+    assert_eq!(fs::read_to_string(&manifest).unwrap(), "spelt-out");
+    let ask = "!for name in rungdemo spelt-out; do curl -s localhost:3141/pypi/simple/$name/; done";
+    assert_says(&cell(ask), 0, &["spelt-out", "--packages allow"]);
+    assert_eq!(index.requests(), ["/simple/rungdemo/"]);
 }

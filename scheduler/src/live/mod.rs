@@ -15,6 +15,7 @@ use rung_store::Slot;
 use rung_tiers::errand::{Errand, Report};
 use rung_tiers::{
     Conversation, Door, Error, Event, Interrupter, Job, Mount, Outcome, Refusal, TierName, Visit,
+    Warden,
 };
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -46,6 +47,7 @@ struct Shared {
     standing: watch::Sender<Standing>,
     interrupter: Interrupter,
     halts: Arc<Halts>,
+    warden: Warden,
     folder: &'static str,
     mounts: Vec<Mount>,
 }
@@ -63,6 +65,7 @@ impl Live {
             (session.go_live(), mpsc::unbounded_channel::<Order>());
         let (folder, mounts) = (session.job().policy.folder(), session.job().mounts());
         let (interrupter, mut end) = (session.interrupter(), standing.subscribe());
+        let warden = session.warden();
         tokio::spawn(async move {
             let serve = async {
                 while let Some(order) = session.attend(queue.recv()).await {
@@ -79,7 +82,14 @@ impl Live {
             }
         });
         let halts = Arc::default();
-        Self(Arc::new(Shared { orders, visits, standing, interrupter, halts, folder, mounts }))
+        let shared =
+            Shared { orders, visits, standing, interrupter, halts, warden, folder, mounts };
+        Self(Arc::new(shared))
+    }
+
+    /// Why the gateway has refused or failed to get a package since the last call, if it has.
+    pub fn take_package_problem(&self) -> Option<String> {
+        self.0.warden.take_package_problem()
     }
 
     /// Takes a place in the queue at once. `work` is dropped if nobody waits when its turn comes.

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use rung_store::{Check, Data, Draft, Part, PathContext, Slot};
 use rung_tiers::{
-    Error, Frozen, Input, Job, Past, Policy, Result, Script, Shape, Thaw, TierName, Work,
-    Workspace, blocking, entropy,
+    Error, Frozen, Input, Job, PackageAccess, Past, Policy, Result, Script, Shape, Thaw, TierName,
+    Work, Workspace, blocking, entropy,
 };
 use serde::{Deserialize, Serialize};
 
@@ -69,6 +69,11 @@ impl Paused {
     /// [The name](Work::named) of its language.
     pub fn language(&self) -> &str {
         &self.about.language
+    }
+
+    /// What it may install.
+    pub fn package_access(&self) -> PackageAccess {
+        self.about.policy.packages
     }
 
     /// The only tier that it may use, if there is one.

@@ -1,6 +1,7 @@
 //! The packages that a job declares.
 
 mod inline;
+mod project;
 mod requirements;
 
 use std::fmt;
@@ -8,6 +9,7 @@ use std::fmt;
 use rung_egress::Ecosystem;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::project::known_packages;
 pub(crate) use self::requirements::read_text;
 use crate::{Error, Result};
 
@@ -37,13 +39,30 @@ pub struct Packages {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum PackageAccess {
-    /// Its declared packages, and whatever it installs by itself.
+    /// [`Known`](Self::Known) if the job is granted any of the host's files, else [`Allow`](Self::Allow).
     #[default]
+    Auto,
+    /// Its declared packages, and whatever it installs by itself.
     Allow,
+    /// Its declared packages, well-known ones, those that its project's manifests named before it
+    /// ran, and what all these depend on.
+    Known,
     /// Only its declared packages.
     Declared,
     /// Nothing.
     Deny,
+}
+
+impl PackageAccess {
+    /// What it comes to for a job that has the host's files, or has none. This is never `Auto`.
+    #[must_use]
+    pub fn resolve(self, has_host_files: bool) -> Self {
+        match self {
+            Self::Auto if has_host_files => Self::Known,
+            Self::Auto => Self::Allow,
+            other => other,
+        }
+    }
 }
 
 impl Packages {

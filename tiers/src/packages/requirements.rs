@@ -81,19 +81,26 @@ impl Reader<'_> {
     }
 }
 
-/// A file that a person wrote. PowerShell's `>` writes UTF-16.
+/// A file that a person wrote.
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(io::Error::other("it is over 4M"));
+    }
+    Ok(decode(&bytes))
+}
+
+/// The text in a file's bytes. PowerShell's `>` writes UTF-16.
+pub(super) fn decode(bytes: &[u8]) -> String {
     let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
     };
-    Ok(match &bytes[..] {
-        _ if bytes.len() as u64 > MAX_BYTES => return Err(io::Error::other("it is over 4M")),
+    match bytes {
         [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into(),
-    })
+    }
 }
 
 /// Each line that says something, with its continuations and without its comment, after its number.

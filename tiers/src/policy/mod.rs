@@ -84,7 +84,7 @@ impl Default for Policy {
             env: BTreeMap::new(),
             at_home: false,
             require_kvm: false,
-            packages: PackageAccess::Allow,
+            packages: PackageAccess::Auto,
             package_rules: PackageRules::default(),
             network: Network::default(),
             approval: Approval::default(),

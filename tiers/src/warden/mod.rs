@@ -13,7 +13,8 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use rung_egress::{
-    Access, Authority, Ecosystem, Gateway, Installs, Notice, Overseer, Rule, Secret, Traffic,
+    Access, Authority, Ecosystem, Gateway, Installs, KnownPackages, Notice, Overseer, Rule, Secret,
+    StoredPackages, Traffic,
 };
 use rung_store::Data;
 use rung_wire::Setup;
@@ -22,6 +23,7 @@ pub use self::apply::journal;
 use self::asking::Asking;
 pub use self::audit::{Audit, Entry};
 pub use self::record::Record;
+use crate::packages::known_packages;
 use crate::tools::Switchboard;
 use crate::{Calls, Error, Job, Mode, PackageAccess, Policy, Question, Result, vm, wasm};
 
@@ -36,6 +38,9 @@ pub struct Past {
     id: String,
     requests: u64,
     bytes: u64,
+    /// Stored grants do not show whether a stream was the host's.
+    has_host_files: bool,
+    packages: StoredPackages,
 }
 
 impl Past {
@@ -52,6 +57,10 @@ struct Inner {
     secrets: Vec<Secret>,
     authority: Option<Authority>,
     traffic: Traffic,
+    has_host_files: bool,
+    known: KnownPackages,
+    /// Why the gateway last refused or failed to get a package, until that has been passed on.
+    package_problem: Mutex<Option<String>>,
     asking: Asking,
     switchboard: Switchboard,
     audit: Option<Audit>,
@@ -72,11 +81,26 @@ pub(crate) struct Given {
 }
 
 impl Warden {
-    /// One that goes on from `past`, which for a new job is the default.
+    /// A session's, which goes on from `past`; for a new one that is the default. This reads the
+    /// project's manifests, before any of the session's changes can reach the host.
     pub fn new(job: &Job, past: Past) -> Self {
+        let warden = Self::after(job, past);
+        warden.0.known.manifests();
+        warden
+    }
+
+    /// That of a job that runs once. Its changes reach the host only when it has ended, so the
+    /// project's manifests can wait until it wants a package.
+    pub fn for_one_run(job: &Job) -> Self {
+        Self::after(job, Past::default())
+    }
+
+    fn after(job: &Job, past: Past) -> Self {
         let mut inner = Inner {
             policy: job.policy.clone(),
             traffic: Traffic::starting_at(past.requests, past.bytes),
+            has_host_files: past.has_host_files || job.grants.has_host_files(),
+            known: known_packages(job, past.packages),
             id: past.id,
             asking: Asking::new(job.approver.clone()),
             audit: job.audit.clone(),
@@ -105,8 +129,21 @@ impl Warden {
 
     /// What a later life of the same session goes on from.
     pub fn past(&self) -> Past {
-        let Inner { id, traffic, .. } = &*self.0;
-        Past { id: id.clone(), requests: traffic.requests(), bytes: traffic.bytes() }
+        let Inner { id, traffic, has_host_files, known, .. } = &*self.0;
+        Past {
+            id: id.clone(),
+            requests: traffic.requests(),
+            bytes: traffic.bytes(),
+            has_host_files: *has_host_files,
+            packages: known.to_stored(),
+        }
+    }
+
+    /// Why the gateway has refused or failed to get a package since the last call, if it has. pip
+    /// shows either as a missing package.
+    pub fn take_package_problem(&self) -> Option<String> {
+        self.record().last_package_denial = None;
+        self.0.package_problem().take()
     }
 
     /// What has happened since the last job or cell ended.
@@ -137,12 +174,34 @@ impl Warden {
         })
     }
 
+    /// Refuses a declared package that the project may mean to come from a server which the host
+    /// does not use, whatever the cache holds.
+    pub(crate) async fn check_indexes(&self, gateway: &Gateway, job: &Job) -> Result<()> {
+        let gateway = self.installer(gateway);
+        for (ecosystem, name) in job.packages.names().collect::<Vec<_>>() {
+            if let Some(why) = gateway.wrong_index(ecosystem, name).await? {
+                let error = Error::denied(&why);
+                self.0.notice(Notice::PackageDenied { ecosystem, name: name.into(), why });
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes a file that went into a cached layer.
+    pub(crate) fn note_cached(&self, ecosystem: Ecosystem, [name, file, sha256]: [String; 3]) {
+        self.0.known.add_file(ecosystem, &name, &file);
+        self.record().note_install(ecosystem, [name, file, sha256], true);
+    }
+
     /// The way out for the job's own code.
     pub(crate) fn gateway(&self, gateway: &Gateway) -> Gateway {
-        let Inner { policy, secrets, authority, traffic, .. } = &*self.0;
-        let installs = match (policy.packages, policy.approval.mode) {
+        let Inner { policy, secrets, authority, traffic, known, .. } = &*self.0;
+        let installs = match (policy.packages.resolve(self.0.has_host_files), policy.approval.mode)
+        {
             (PackageAccess::Allow, Mode::Strict | Mode::Auto) => Installs::Open,
-            (PackageAccess::Allow, Mode::Ask)
+            (PackageAccess::Known, Mode::Strict | Mode::Auto) => Installs::Known,
+            (PackageAccess::Allow | PackageAccess::Known, Mode::Ask)
             | (PackageAccess::Declared, Mode::Ask | Mode::Auto) => Installs::Ask,
             _ => Installs::Closed("this job may not install packages by itself".into()),
         };
@@ -155,6 +214,7 @@ impl Warden {
             traffic: traffic.clone(),
             installs,
             packages: policy.package_rules.clone(),
+            known: known.clone(),
             overseer: Some(self.0.clone()),
         })
     }
@@ -163,7 +223,8 @@ impl Warden {
     pub(crate) fn installer(&self, gateway: &Gateway) -> Gateway {
         let packages = self.0.policy.package_rules.clone();
         let overseer = Some(Arc::new(Installer(self.0.clone())) as _);
-        gateway.with_access(Access { packages, overseer, ..Access::default() })
+        let known = self.0.known.clone();
+        gateway.with_access(Access { packages, known, overseer, ..Access::default() })
     }
 
     /// The job's sandbox, on an image that has the variables `env`.
@@ -191,6 +252,10 @@ impl Inner {
         self.record.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn package_problem(&self) -> MutexGuard<'_, Option<String>> {
+        self.package_problem.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     async fn decide(&self, question: Question) -> bool {
         let approval = &self.policy.approval;
         let answer = match approval.settle(&question) {
@@ -208,6 +273,13 @@ type Answer<'a> = Pin<Box<dyn Future<Output = bool> + Send + 'a>>;
 
 impl Overseer for Inner {
     fn notice(&self, notice: Notice) {
+        match &notice {
+            Notice::PackageDenied { why, .. } => *self.package_problem() = Some(why.clone()),
+            Notice::PackageFailed(why) => {
+                *self.package_problem() = Some(format!("{why}; {}", why.hint));
+            }
+            _ => {}
+        }
         self.record().note(notice);
     }
 

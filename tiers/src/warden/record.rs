@@ -84,6 +84,9 @@ impl Record {
                 }
                 self.last_package_denial = Some(why);
             }
+            Notice::IndexNotUsed { what } => {
+                self.warn(format!("{what}; well-known packages came from the host's"));
+            }
             Notice::NearMiss { ecosystem, name, like } => {
                 let installer = ecosystem.as_str();
                 self.warn(format!("{installer}'s {name} is not the well-known package {like}"));

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -138,7 +138,8 @@ impl Grants {
             if metadata.is_file() {
                 Origin::new(name.into(), Kind::File, &metadata, Source::Bytes(bytes.into()))
             } else {
-                Origin::of_bytes(name.into(), bytes)
+                let identity = (metadata.dev(), metadata.ino());
+                Origin { identity, ..Origin::of_bytes(name.into(), bytes) }
             }
         };
         if metadata.is_file() {

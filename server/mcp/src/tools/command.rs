@@ -50,11 +50,17 @@ impl Work<'_> {
         Ok(())
     }
 
+    fn take_package_problem(&self) -> Option<String> {
+        self.entry.live().ok()?.take_package_problem()
+    }
+
     /// Runs a command to its end, and adds its output and any failure to the answer.
     pub async fn execute(&mut self, command: Command) -> Result<Ending, Fault> {
         self.set_up_to_climb().await?;
         let timeout = command.timeout.unwrap_or_default();
         let mut listener = self.entry.listen();
+        // An earlier one is not this command's.
+        self.take_package_problem();
         let mut running = self.start(command).await?;
         let [mut stdout, mut stderr] =
             [(); 2].map(|()| Clipped::new(self.entry.policy().max_output));
@@ -74,6 +80,9 @@ impl Work<'_> {
         self.answer.section(Some("stderr"), &String::from_utf8_lossy(&stderr.finish()));
         let ending = ending?;
         running.live = None;
+        if let Some(problem) = self.take_package_problem() {
+            self.answer.note(crate::advice::for_model(&problem));
+        }
         let failure = match &ending {
             Ending::Code(0) => return Ok(ending),
             Ending::Code(127) => "It exited with status 127. If a program is missing, call \

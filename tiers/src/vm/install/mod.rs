@@ -84,6 +84,7 @@ impl Builder<'_, '_> {
         if let Some(layer) = self.streams.warden.given().layer.get() {
             return Ok(layer.clone());
         }
+        self.streams.warden.check_indexes(self.gateway, job).await?;
         let layer = match job.tier {
             Some(TierName::Wasm) => self.find_any(site, &job.packages).await?,
             _ => self.find_or_build(site, &job.packages).await?,
@@ -159,7 +160,7 @@ impl Builder<'_, '_> {
             warden.check_package(*ecosystem, name)?;
         }
         for (ecosystem, name, file, sha256) in layer.served.iter().cloned() {
-            warden.record().note_install(ecosystem, [name, file, sha256], true);
+            warden.note_cached(ecosystem, [name, file, sha256]);
         }
         Ok(layer.layer.clone())
     }
@@ -171,9 +172,9 @@ impl Builder<'_, '_> {
         for ecosystem in packages.ecosystems() {
             recipe = recipe.input(self.gateway.source(ecosystem).await?);
         }
-        // The same request has another answer once young releases are left out.
+        // The same request has another answer once young and undated releases are left out.
         if let Some(age) = self.policy.package_rules.min_age {
-            recipe = recipe.input(format!("{age:?}"));
+            recipe = recipe.input(format!("dated, and older than {age:?}"));
         }
         Ok(site.foundations().into_iter().fold(recipe, Recipe::input))
     }
