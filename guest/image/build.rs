@@ -20,6 +20,7 @@ fn main() -> Result<()> {
     }
 
     let mut files = vec![("init".to_owned(), 0o755, build_agent(&guest, &out)?)];
+    files.push(("usr/lib/rung/reseed.node".to_owned(), 0o644, build_addon(&guest, &out)?));
     for folder in ["python", "node"].map(|name| guest.join(name)) {
         for path in scripts(&folder).map_err(|error| format!("{}: {error}", folder.display()))? {
             let name = format!("usr/lib/rung/{}", path.strip_prefix(&folder)?.display());
@@ -62,6 +63,21 @@ fn build_agent(guest: &Path, out: &Path) -> Result<PathBuf> {
         return Err(format!("building rung-agent failed with {status}").into());
     }
     Ok(target_dir.join(TARGET).join("guest/rung-agent"))
+}
+
+/// The addon through which node reseeds OpenSSL. It links to no library, so any image's node loads it.
+fn build_addon(guest: &Path, out: &Path) -> Result<PathBuf> {
+    let addon = out.join("reseed.node");
+    let status = Command::new("cc")
+        .args(["-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", "-O2", "-s", "-o"])
+        .arg(&addon)
+        .arg(guest.join("node/reseed.c"))
+        .status()
+        .map_err(|error| format!("running cc: {error}"))?;
+    if !status.success() {
+        return Err(format!("compiling node's addon failed with {status}").into());
+    }
+    Ok(addon)
 }
 
 fn scripts(folder: &Path) -> io::Result<Vec<PathBuf>> {

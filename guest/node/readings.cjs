@@ -2,7 +2,8 @@
 //
 // The record comes from wasm-runtimes/src/host/readings.rs. Each kind is given out in order, through
 // stand-ins for the functions that read it, which go on with real readings when it runs out.
-const { makeRandom, makeUuid } = require("./shared/random.cjs");
+const generators = require("./generators.cjs");
+const { makeUuid } = require("./shared/random.cjs");
 
 const { BigInt, Buffer, Date, Number, Reflect, Uint8Array } = globalThis;
 const [realNow, realTime] = [Date.now, process.hrtime.bigint];
@@ -10,13 +11,28 @@ const [realNow, realTime] = [Date.now, process.hrtime.bigint];
 const left = {};
 // What makes the real monotonic clock into wasm's, which was at one second when the job began.
 let offset = 1000000000n - realTime();
-let [generator, isCopy] = [undefined, false];
+
+// A program that reads a clock this often, with no pause of these nanoseconds, is waiting on it.
+// wasm-runtimes/js/lib/clocks.js has the same.
+const [BUSY_READINGS, PAUSE] = [100, 5000000n];
+// For each clock, the first reading since such a pause, when it was given out, and how many have been.
+const waits = {};
+
+// Makes such a wait last as long as it did in wasm, since timers go by the real time.
+function keepPace(kind, reading) {
+  let now = realTime();
+  if (!waits[kind] || now - waits[kind].last >= PAUSE) waits[kind] = { first: reading, start: now, count: 0 };
+  const wait = waits[kind];
+  if (++wait.count > BUSY_READINGS) while (now - wait.start < reading - wait.first) now = realTime();
+  wait.last = now;
+}
 
 // The next of a clock's nanoseconds, or undefined.
 function next(kind) {
   if (left[kind].length < 8) return undefined;
   const reading = left[kind].readBigInt64LE();
   left[kind] = left[kind].subarray(8);
+  keepPace(kind, reading);
   return reading;
 }
 
@@ -46,14 +62,6 @@ function monotonic() {
   });
 }
 
-// The copies of a session share OpenSSL's state, and not the kernel's.
-function fillFromKernel(bytes) {
-  const { openSync, readSync, closeSync } = require("node:fs");
-  const device = openSync("/dev/urandom");
-  for (let at = 0; at < bytes.length; ) at += readSync(device, bytes, at, bytes.length - at);
-  closeSync(device);
-}
-
 function entropy() {
   const crypto = require("node:crypto");
   const { randomBytes, randomFillSync, webcrypto } = crypto;
@@ -61,17 +69,13 @@ function entropy() {
   // Overwrites real entropy, for as long as the record lasts.
   function overwrite(array) {
     const bytes = new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
-    if (isCopy) fillFromKernel(bytes);
     left.entropy = left.entropy.subarray(left.entropy.copy(bytes));
     return array;
   }
   const fill = (bytes) => overwrite(randomFillSync(bytes));
-  generator = makeRandom(fill);
-  Math.random = generator.random;
+  generators.replaceMathRandom(fill);
   crypto.randomBytes = (size, callback) =>
-    typeof callback === "function"
-      ? randomBytes(size, (error, bytes) => callback(error, bytes && isCopy ? overwrite(bytes) : bytes))
-      : overwrite(randomBytes(size, callback));
+    callback === undefined ? overwrite(randomBytes(size)) : randomBytes(size, callback);
   crypto.randomUUID = () => makeUuid(fill);
   // node:crypto's getRandomValues calls this one.
   Object.assign(Object.getPrototypeOf(webcrypto), {
@@ -85,6 +89,7 @@ const STAND_INS = { monotonic, wall, entropy };
 // Gives out `record` from now on. The kinds in `wanted` get their stand-ins even if it has none of them.
 exports.repeat = (record, wanted = []) => {
   for (const kind in STAND_INS) {
+    delete waits[kind];
     const isNew = !left[kind] && (record[kind] || wanted.includes(kind));
     if (isNew || left[kind]) left[kind] = record[kind]?.[0] ?? Buffer.alloc(0);
     if (isNew) {
@@ -94,10 +99,4 @@ exports.repeat = (record, wanted = []) => {
   }
   // wasm's clock was zero at the wall time `origin`.
   if (record.origin) offset = BigInt(realNow() + 1) * 1000000n - record.origin[0].readBigInt64LE() - realTime();
-};
-
-// For a copy of a session.
-exports.reseed = () => {
-  isCopy = true;
-  generator.reseed();
 };

@@ -6,6 +6,7 @@ const { Socket } = require("node:net");
 const { resolve } = require("node:path");
 const { inspect } = require("node:util");
 const { runInThisContext } = require("node:vm");
+const generators = require("./generators.cjs");
 const readings = require("./readings.cjs");
 const { parse, report, textOf, reportError } = require("./records.cjs");
 const cells = require("./shared/cells.cjs");
@@ -33,12 +34,24 @@ function open({ filename: [file], argument: [name, ...args] }) {
 
 const evaluate = (text, filename) => runInThisContext(text, { filename, breakOnSigint: true, displayErrors: false });
 
+// A stored session can be resumed twice, so OpenSSL is reseeded even where Math.random goes on.
+function reseed(isCopy) {
+  try {
+    if (isCopy) generators.reseed();
+    else generators.reseedCrypto();
+  } catch (error) {
+    if (!isCopy) return;
+    process.stderr.write(`rung: this copy's node ends, since it would repeat another's random numbers: ${error.message}\n`);
+    process.exit(1);
+  }
+}
+
 function run(records) {
   const { readings: [record] = [], ...rest } = records;
   const request = Object.fromEntries(Object.entries(rest).map(([key, values]) => [key, values.map((it) => `${it}`)]));
   // A cell may keep one of the functions before any cell has called it.
   readings.repeat(record ? parse(record) : {}, record ? ["wall", "monotonic", "entropy"] : ["entropy"]);
-  if (request.woken?.[0]) readings.reseed();
+  if (request.woken && isOpen) reseed(request.woken[0] !== "");
   if (!isOpen) open(request);
   running = { restoreVariables: cells.setVariables(process.env, request) };
   // The loop then runs out when the cell's own work does.

@@ -41,7 +41,7 @@ def meet_the_job(variables: list[str]) -> None:
     """Makes an interpreter from a template like one that was started for this job."""
     os.chdir("/workspace")
     os.environ.update(variable.partition("=")[::2] for variable in variables)
-    generators.reseed(os.urandom(32))
+    generators.reseed_job(os.urandom(32))
 
 
 def serve(request: Request) -> int:
@@ -53,8 +53,13 @@ def serve(request: Request) -> int:
     variables = request.values(b"variable")
     if variables:
         meet_the_job(variables)
-    if (variables or b"woken" in request.fields) and "_ssl" in sys.modules:
-        sys.modules["_ssl"].RAND_add(os.urandom(32), 32.0)
+    # A snapshot has an OpenSSL only if its template has modules, and then those were watched.
+    if b"woken" in request.fields or (variables and generators.Watched.base):
+        from rung_cell import openssl
+
+        openssl.reseed()
+    if b"once" not in request.fields:
+        generators.watch()
     return runner.serve(request, send)
 
 

@@ -1,5 +1,7 @@
 //! JavaScript and TypeScript sessions. Each marker in `tests/javascript/cells` has its cell's result.
 
+mod generators;
+
 use std::fs;
 
 use libtest_mimic::Trial;
@@ -8,13 +10,15 @@ use serde_json::{Value, json};
 use crate::rung::{Run, TESTS, assert_includes, assert_says, json, json_lines, rung, text};
 
 pub fn trials() -> Vec<Trial> {
-    crate::trials!("javascript_sessions::":
+    let mut trials = crate::trials!("javascript_sessions::":
         cells_share_bindings_and_outlive_errors_in_either_tier,
         a_climb_replays_the_earlier_cells,
         a_replay_that_diverges_copies_what_it_can,
         a_paused_session_keeps_its_language_and_a_fork_is_reseeded,
         the_prompt_waits_for_open_brackets,
-    )
+    );
+    trials.extend(generators::trials());
+    trials
 }
 
 fn check(name: &str, options: &[&str]) {

@@ -2,6 +2,7 @@
 
 import sys
 
+from rung_cell import generators
 from rung_cell.records import Request
 
 # What packages leave until their first use, so that each job would else wait for it.
@@ -15,7 +16,10 @@ DEFERRED = {
 
 
 def load(request: Request) -> None:
-    for name in request.values(b"module"):
+    modules = request.values(b"module")
+    if modules:
+        generators.watch()
+    for name in modules:
         __import__(name)
     for packages, names in DEFERRED.items():
         for name in names.split() if sys.modules.keys() >= set(packages.split()) else ():
@@ -24,3 +28,4 @@ def load(request: Request) -> None:
             except ModuleNotFoundError:
                 # Another version has other modules.
                 continue
+    generators.note_preloaded()
