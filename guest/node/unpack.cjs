@@ -27,6 +27,7 @@ exports.unpack = (text) => {
   const { table, variables, files, env } = JSON.parse(text);
   const objects = table.map(make);
   const readers = { bigint: BigInt, number: Number, undefined() {}, object: (number) => objects[number] };
+  readers.export = ([from, key]) => (key === "default" ? require(from) : require(from)[key]);
   const decode = (value) => (Array.isArray(value) ? readers[value[0]](value[1]) : value);
   table.forEach(([kind, from, properties], number) => {
     const object = objects[number];

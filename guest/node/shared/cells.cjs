@@ -8,6 +8,8 @@ const { toString } = Function.prototype;
 const declared = new Map();
 // The functions that can be made again from their source, and what must come before that.
 const portable = new WeakMap();
+// The module and the key of each name that is bound to an export.
+const imported = new Map();
 // What a rewritten cell knows as `$rung`.
 const helpers = {};
 let [builtIn, script, load, plan] = [new Set()];
@@ -17,6 +19,7 @@ function bind(name, descriptor) {
   delete globalThis[name];
   Object.defineProperty(globalThis, name, { ...descriptor, enumerable: true, configurable: true });
   declared.set(name, "get" in descriptor);
+  imported.delete(name);
 }
 
 function refuse() {
@@ -55,10 +58,16 @@ function open(place) {
 async function importAll({ imports, isTyped }) {
   for (const { from, attributes, names } of imports) {
     const found = await load(from, attributes ? { with: attributes } : undefined);
+    // In wasm, any other way to look for an export that only node has would climb.
+    const keys = Object.getOwnPropertyNames(found);
     for (const [name, key] of names) {
-      if (key === null || key in found) bind(name, { get: () => (key === null ? found : found[key]), set: refuse });
-      // In TypeScript it may be a type.
-      else if (!isTyped) throw new SyntaxError(`The requested module '${from}' does not provide an export named '${key}'`);
+      if (key === null || keys.includes(key)) {
+        bind(name, { get: () => (key === null ? found : found[key]), set: refuse });
+        imported.set(name, [from, key]);
+      } else if (!isTyped) {
+        // In TypeScript it may be a type.
+        throw new SyntaxError(`The requested module '${from}' does not provide an export named '${key}'`);
+      }
     }
   }
 }
@@ -120,5 +129,6 @@ function variables() {
 const sourceOf = (value) => portable.has(value) && `${portable.get(value)}(${toString.call(value)})`;
 
 module.exports = { open, start, setVariables, declare, variables, sourceOf };
+module.exports.importOf = (name) => imported.get(name);
 module.exports.INTERRUPTED = 130;
 module.exports.INTERRUPTION = [["error_name", "Interrupted"], ["error_message", "the cell was interrupted"]];

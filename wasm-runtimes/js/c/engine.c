@@ -1,6 +1,7 @@
 // QuickJS itself, with the functions that recipe/hooks.sed takes from it, and those that need its
 // private parts.
 
+#include "cutils.h"
 #include "rung.h"
 
 static void build_backtrace(JSContext *, JSValue, JSValue, const char *, int, int, int);
@@ -10,6 +11,11 @@ static JSValue js_aggregate_error_constructor(JSContext *, JSValue);
 static JSValue js_Date_parse(JSContext *, JSValue, int, JSValue *);
 static JSValue js_compile_regexp(JSContext *, JSValue, JSValue);
 static JSValue js_dtoa_radix(JSContext *, double, int);
+static JSValue js_dynamic_import(JSContext *, JSValue);
+static JSValue js_function_bind(JSContext *, JSValue, int, JSValue *);
+static JSValue js_function_proto_caller(JSContext *, JSValue, int, JSValue *);
+static void js_function_set_properties(JSContext *, JSValue, JSAtom, int);
+static int js_method_set_properties(JSContext *, JSValue, JSAtom, int, JSValue);
 static int js_ecvt(double, int, char *, size_t, int *);
 static size_t js_fcvt(double, int, char *, size_t);
 static JSValue JS_MakeError(JSContext *, unsigned, const char *, bool);
@@ -17,31 +23,26 @@ static JSValue read_absent(JSContext *, JSObject *, JSAtom, void *);
 static int peek_property(JSContext *, JSPropertyDescriptor *, JSObject *, JSAtom);
 static void begin_match(JSContext *, JSValue);
 static void note_handled(JSContext *, JSValue);
+static void note_change(JSContext *, JSObject *, JSAtom);
+static void note_listing(JSContext *, JSValue, int);
+static bool is_uninitialized(JSContext *, JSValue);
+#define JS_IsUninitialized(value) (JS_IsUninitialized(value) && is_uninitialized(ctx, value))
+
+// For recipe/corrections.sed. ASYNC_LOOP marks a `for await` on the stack, where no handler can be.
+enum { ASYNC_LOOP = 1 };
+struct JSFunctionDef;
+struct JSParseState;
+static void detach_closures(struct JSFunctionDef *, int, DynBuf *);
+static void emit_async_close(struct JSParseState *);
+static int end_async_loop(struct JSParseState *, int);
+static bool abandon_async_loop(JSContext *, JSValue *, uint8_t **);
+static int copy_characters(JSContext *, JSValue, JSValue, JSValue, bool);
 
 #include "quickjs.c"
 
-// An absent property is listed like any other, and reading it climbs.
-enum { ABSENT = 3, PLAIN = JS_PROP_WRITABLE | JS_PROP_CONFIGURABLE };
-
-static JSValue read_absent(JSContext *context, JSObject *object, JSAtom name, void *reason) {
-    rung_climb(reason);
-}
-
-static int peek_property(JSContext *context, JSPropertyDescriptor *found, JSObject *object, JSAtom name) {
-    JSShapeProperty *own = find_own_property1(object, name);
-    if (own == NULL || (own->flags & JS_PROP_TMASK) != JS_PROP_AUTOINIT) {
-        return JS_GetOwnPropertyInternal(context, found, object, name);
-    }
-    *found = (JSPropertyDescriptor){own->flags, JS_UNDEFINED, JS_UNDEFINED, JS_UNDEFINED};
-    return true;
-}
-
-static void make_absent(JSContext *context, JSValue object, JSAtom name, const char *why, int flags) {
-    if (JS_DeleteProperty(context, object, name, 0) != 1 || JS_IsExtensible(context, object) != 1) {
-        rung_climb(why);
-    }
-    JS_DefineAutoInitProperty(context, object, name, ABSENT, (void *)why, flags);
-}
+#include "absent.h"
+#include "corrections.h"
+#include "functions.h"
 
 // The key of an error's frames, which no program can name.
 static JSAtom frames_key;
@@ -52,21 +53,19 @@ static void build_backtrace(JSContext *context, JSValue error, JSValue filter, c
     if (!(flags & JS_BACKTRACE_FLAG_FILTER_FUNC) && !can_add_backtrace(error)) {
         return;
     }
-    if (JS_GetClassID(error) == JS_CLASS_PROXY || JS_DeleteProperty(context, error, JS_ATOM_stack, 0) != 1 ||
-        JS_IsExtensible(context, error) != 1) {
+    if (JS_GetClassID(error) == JS_CLASS_PROXY || JS_IsExtensible(context, error) != 1) {
         rung_climb("an error's stack needs node");
     }
+    make_present(context, error, JS_ATOM_stack);
     plain_build_backtrace(context, error, filter, file, line, column, flags);
     JS_DefinePropertyValue(context, error, frames_key, JS_GetProperty(context, error, JS_ATOM_stack), PLAIN);
     make_absent(context, error, JS_ATOM_stack, "an error's stack needs node", PLAIN);
-}
-
-// The library's files have bare names.
-static bool is_in_job(JSContext *context) {
-    JSStackFrame *frame = context->rt->current_stack_frame;
-    JSFunctionBytecode *code = frame ? JS_GetFunctionBytecode(frame->cur_func) : NULL;
-    char name[ATOM_GET_STR_BUF_SIZE];
-    return code && strspn(JS_AtomGetStr(context, name, sizeof name, code->filename), "/<") > 0;
+    // V8 gives a new error its stack first.
+    if (!(flags & JS_BACKTRACE_FLAG_FILTER_FUNC)) {
+        move_to_end(context, error, JS_ATOM_message);
+        move_to_end(context, error, JS_ATOM_cause);
+        move_to_end(context, error, JS_ATOM_errors);
+    }
 }
 
 static JSValue JS_MakeError(JSContext *context, unsigned kind, const char *message, bool traced) {
@@ -79,7 +78,7 @@ static JSValue JS_MakeError(JSContext *context, unsigned kind, const char *messa
         rung_climb("a size past QuickJS's limits needs node");
     }
     char room[MESSAGE_ROOM];
-    const char *known = is_in_job(context) ? rung_as_v8_says(message, room) : NULL;
+    const char *known = is_in_job(context, context->rt->current_stack_frame) ? rung_as_v8_says(message, room) : NULL;
     JSValue error = plain_JS_MakeError(context, kind, known ? known : message, traced);
     if (rung_is_serving && !known && !JS_IsException(error)) {
         make_absent(context, error, JS_ATOM_message, "an engine error's message needs node", PLAIN);
@@ -119,8 +118,9 @@ static JSValue js_Date_parse(JSContext *context, JSValue self, int count, JSValu
 
 static JSValue js_compile_regexp(JSContext *context, JSValue pattern, JSValue flags) {
     JSValue code = plain_js_compile_regexp(context, pattern, flags);
-    if (JS_IsException(code) ||
-        lre_get_flags(str8(JS_VALUE_GET_STRING(code))) & LRE_FLAG_UNICODE_SETS) {
+    int bits = JS_IsException(code) ? 0 : lre_get_flags(str8(JS_VALUE_GET_STRING(code)));
+    bool folds = (bits & LRE_FLAG_IGNORECASE) && (bits & LRE_FLAG_UNICODE);
+    if (JS_IsException(code) || bits & LRE_FLAG_UNICODE_SETS || (folds && has_class_with_case(context, pattern))) {
         rung_climb("a regular expression that QuickJS cannot compile needs node");
     }
     return code;
@@ -133,6 +133,21 @@ static void begin_match(JSContext *context, JSValue match) {
 
 static void note_handled(JSContext *context, JSValue promise) {
     rung_call_hook(context, "trackRejection", js_dup(promise), JS_TRUE);
+}
+
+// Only an error can be uncatchable, so on any other object that bit says that it is watched.
+static inline void note_change(JSContext *context, JSObject *object, JSAtom name) {
+    if (unlikely(object->is_uncatchable_error) && object->class_id != JS_CLASS_ERROR) {
+        JSValue changed = js_dup(JS_MKPTR(JS_TAG_OBJECT, object));
+        rung_call_hook(context, "noteChange", changed, JS_AtomToValue(context, name));
+    }
+}
+
+static JSValue js_dynamic_import(JSContext *context, JSValue name) {
+    JSAtom file = JS_GetScriptOrModuleName(context, 0);
+    JSValue importer = file == JS_ATOM_NULL ? JS_UNDEFINED : JS_AtomToString(context, file);
+    JS_FreeAtom(context, file);
+    return rung_call_hook(context, "importLater", js_dup(name), importer);
 }
 
 static JSValue js_dtoa_radix(JSContext *context, double number, int radix) {
@@ -155,12 +170,19 @@ static size_t js_fcvt(double number, int digits, char *text, size_t size) {
     return length;
 }
 
-// absent(object, key, reason, isEnumerable)
-NATIVE(absent) {
-    JSAtom name = JS_ValueToAtom(context, args[1]);
-    int flags = PLAIN | (JS_ToBool(context, args[3]) ? JS_PROP_ENUMERABLE : 0);
-    make_absent(context, args[0], name, JS_ToCString(context, args[2]), flags);
+// watch(object), after which the library hears of each change to it, before it is made.
+NATIVE(watch) {
+    JS_VALUE_GET_OBJ(args[0])->is_uncatchable_error = true;
     return JS_UNDEFINED;
+}
+
+// load(name, importer), which gives what `import()` would, but without delay.
+NATIVE(load) {
+    const char *name = JS_ToCString(context, args[0]), *importer = JS_ToCString(context, args[1]);
+    JSValue promise = JS_LoadModule(context, importer, name);
+    JS_FreeCString(context, name);
+    JS_FreeCString(context, importer);
+    return promise;
 }
 
 // The engine's name for an object's class, which no program can fake.
@@ -211,9 +233,15 @@ void rung_drop_microtasks(JSContext *context) {
 void rung_add_engine(JSContext *context, JSValue host) {
     static const JSCFunctionListEntry functions[] = {
         JS_CFUNC_DEF("absent", 4, absent),
+        JS_CFUNC_DEF("absentExport", 3, absent_export),
         JS_CFUNC_DEF("classOf", 1, class_of),
         JS_CFUNC_DEF("framesOf", 1, frames_of),
+        JS_CFUNC_DEF("isLibraryFunction", 1, is_library_function),
+        JS_CFUNC_DEF("load", 2, load),
+        JS_CFUNC_DEF("moveToEnd", 2, move_key_to_end),
         JS_CFUNC_DEF("promiseState", 1, promise_state),
+        JS_CFUNC_DEF("setSignature", 3, set_signature),
+        JS_CFUNC_DEF("watch", 1, watch),
     };
     frames_key = JS_ValueToAtom(context, JS_NewSymbolFromAtom(context, JS_ATOM_stack, JS_ATOM_TYPE_PRIVATE));
     JS_SetPropertyFunctionList(context, host, functions, COUNT(functions));

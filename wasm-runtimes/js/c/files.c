@@ -24,8 +24,8 @@ static int64_t integer(JSContext *context, JSValue value) {
 NATIVE(error_name) {
 #define NAMED(error) case error: return JS_NewString(context, #error);
     switch (-integer(context, args[0])) {
-        NAMED(EACCES) NAMED(EBADF) NAMED(EEXIST) NAMED(EISDIR) NAMED(ENOENT) NAMED(ENOSPC)
-        NAMED(ENOTDIR) NAMED(ENOTEMPTY) NAMED(EROFS)
+        NAMED(EACCES) NAMED(EBADF) NAMED(EBUSY) NAMED(EEXIST) NAMED(EINVAL) NAMED(EISDIR)
+        NAMED(ENAMETOOLONG) NAMED(ENOENT) NAMED(ENOSPC) NAMED(ENOTDIR) NAMED(ENOTEMPTY) NAMED(EROFS)
     }
     return JS_UNDEFINED;
 }
@@ -85,6 +85,11 @@ enum { OPEN, STAT, LSTAT, LIST, REALPATH, MKDIR, RMDIR, UNLINK, RENAME, CHMOD };
 
 static JSValue call_with(JSContext *context, int call, const char *path, const char *second) {
     struct stat status;
+    // The C library would take it for a folder.
+    if (path[0] == '\0') {
+        errno = ENOENT;
+        return result_of(context, -1);
+    }
     switch (call) {
         case OPEN: return result_of(context, open_as(path, second));
         case STAT: return describe(context, stat(path, &status), &status);

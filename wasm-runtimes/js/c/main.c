@@ -178,6 +178,10 @@ NATIVE(unrecorded_time) {
     return JS_NewFloat64(context, milliseconds(__WASI_CLOCKID_MONOTONIC));
 }
 
+NATIVE(processor_time) {
+    return JS_NewFloat64(context, milliseconds(__WASI_CLOCKID_PROCESS_CPUTIME_ID));
+}
+
 // In nanoseconds.
 NATIVE(monotonic_time) {
     return JS_NewFloat64(context, host_read_clock(HOST_MONOTONIC));
@@ -282,6 +286,7 @@ __attribute__((export_name("rung_initialize"))) void rung_initialize(void) {
         JS_CFUNC_DEF("fillWithEntropy", 1, fill_with_entropy),
         JS_CFUNC_DEF("fromUtf8", 1, from_utf8),
         JS_CFUNC_DEF("monotonicTime", 0, monotonic_time),
+        JS_CFUNC_DEF("processorTime", 0, processor_time),
         JS_CFUNC_DEF("readLibrary", 1, read_library),
         JS_CFUNC_DEF("report", 1, report),
         JS_CFUNC_DEF("run", 1, run),

@@ -27,9 +27,10 @@ function fail(message, fields, word) {
   const isWorded = generatedMessage || /^(deepS|s)trictEqual$/.test(fields.operator);
   const [text, isExact] = isWorded ? word() : [message, true];
   const error = Object.setPrototypeOf(new Error(text), AssertionError.prototype);
+  error.generatedMessage = generatedMessage;
   define(error, { name: "AssertionError" });
   if (!isExact) setRoughMessage(error, text);
-  throw Object.assign(error, { generatedMessage, code: "ERR_ASSERTION", ...fields });
+  throw Object.assign(error, { code: "ERR_ASSERTION", ...fields });
 }
 
 // The lines between those that both begin and end with.

@@ -1,8 +1,8 @@
 // Loads the library, whose files are CommonJS modules that also see `host`, from c/.
 (host) => {
   // A job may declare its own `Map` or `Set`, and the library must not see that.
-  const OWN = `{ Array, ArrayBuffer, BigInt, DataView, Date, Error, JSON, Map, Math, Number, Object, Promise,
-    Proxy, Reflect, RegExp, Set, String, Symbol, TypeError, Uint8Array, WeakMap, parseFloat, parseInt }`.replace("\n", "");
+  const OWN = `{ Array, ArrayBuffer, BigInt, Boolean, DataView, Date, Error, Int32Array, JSON, Map, Math, Number, Object,
+    Promise, Proxy, Reflect, RegExp, Set, String, Symbol, TypeError, Uint8Array, WeakMap, parseFloat, parseInt }`.replace("\n", "");
   const loaded = new Map();
   function require(path) {
     const name = path.slice("./".length);

@@ -1,6 +1,6 @@
 // `Buffer`.
-const { climb, need } = require("./climb.js");
-const { encodingOf, isBytes } = require("./encodings.js");
+const { climb, need, define } = require("./climb.js");
+const { encodingOf, isBytes, bufferOf, offsetOf } = require("./encodings.js");
 
 class Bytes extends Uint8Array {}
 
@@ -12,7 +12,27 @@ Buffer.prototype.constructor = Buffer;
 Object.setPrototypeOf(Buffer, Uint8Array);
 Object.defineProperty(Buffer, Symbol.species, { value: Bytes, configurable: true });
 
-const view = (bytes) => new Bytes(bytes.buffer, bytes.byteOffset, bytes.length);
+// node cuts most Buffers that are shorter than this from a shared pool, which only their `buffer` and
+// `byteOffset` show. `unpooled` has the memory of those that it would not.
+const LEAST_UNPOOLED = 4096;
+const unpooled = new WeakSet();
+const ownMemory = (bytes) => (unpooled.add(bufferOf(bytes)), bytes);
+
+function needUnpooled(array) {
+  const memory = bufferOf(array);
+  need(!(array instanceof Buffer) || memory.byteLength >= LEAST_UNPOOLED || unpooled.has(memory), "the pool of Buffers");
+  return array;
+}
+define(Object.getPrototypeOf(Uint8Array.prototype), {
+  get buffer() {
+    return bufferOf(needUnpooled(this));
+  },
+  get byteOffset() {
+    return offsetOf(needUnpooled(this));
+  },
+});
+
+const view = (bytes) => new Bytes(bufferOf(bytes), offsetOf(bytes), bytes.length);
 const isIndex = (value, most = 2 ** 30) => Number.isInteger(value) && value >= 0 && value <= most;
 const { fill, subarray } = Uint8Array.prototype;
 
@@ -29,16 +49,19 @@ Object.assign(Buffer, {
       return view(encodingOf(typeof how === "string" ? how : undefined).toBytes(value));
     }
     if (host.classOf(value) === "ArrayBuffer" && how === undefined && length === undefined) {
-      return new Bytes(value);
+      return ownMemory(new Bytes(value));
     }
     need(Array.isArray(value) || isBytes(value), "this Buffer.from");
     return new Bytes(value);
   },
   alloc(size, filling = 0) {
     need(isIndex(size), "this Buffer.alloc");
-    return new Bytes(size).fill(filling);
+    return ownMemory(new Bytes(size)).fill(filling);
   },
-  allocUnsafe: (size) => Buffer.alloc(size),
+  allocUnsafe(size) {
+    need(isIndex(size), "this Buffer.allocUnsafe");
+    return new Bytes(size);
+  },
   isBuffer: (value) => value instanceof Buffer,
   byteLength(value, encoding) {
     if (isBytes(value)) return value.length;
@@ -68,8 +91,12 @@ Object.assign(Buffer.prototype, {
   compare(other, ...more) {
     return compare(this, other, ...more);
   },
-  subarray,
-  slice: subarray,
+  subarray(start, end) {
+    return subarray.call(this, start, end);
+  },
+  slice(start, end) {
+    return subarray.call(this, start, end);
+  },
   fill(value, start = 0, end = this.length) {
     need(typeof value === "number" && isIndex(start) && isIndex(end, this.length), "this fill");
     return fill.call(this, value, start, end);
@@ -111,7 +138,7 @@ function addNumber(names, type, size, fits) {
   for (const order of size === 1 ? [""] : ["LE", "BE"]) {
     const place = (bytes, at) => {
       need(isIndex(at, bytes.length - size), "a place outside a Buffer");
-      return new DataView(bytes.buffer, bytes.byteOffset + at, size);
+      return new DataView(bufferOf(bytes), offsetOf(bytes) + at, size);
     };
     for (const name of names) {
       Buffer.prototype[`read${name}${order}`] = function (at = 0) {

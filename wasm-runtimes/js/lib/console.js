@@ -1,6 +1,6 @@
 // `console`.
 const { need } = require("./climb.js");
-const { roughly } = require("./errors.js");
+const { roughlyIfPinned } = require("./errors.js");
 const { format } = require("./format.js");
 const { inspect } = require("./inspect.js");
 const { widthOf } = require("./layout.js");
@@ -65,8 +65,8 @@ const console = {
   log: (...values) => print(stdout, format(...values)),
   info: (...values) => print(stdout, format(...values)),
   debug: (...values) => print(stdout, format(...values)),
-  warn: (...values) => print(stderr, roughly(() => format(...values))),
-  error: (...values) => print(stderr, roughly(() => format(...values))),
+  warn: (...values) => print(stderr, roughlyIfPinned(() => format(...values))),
+  error: (...values) => print(stderr, roughlyIfPinned(() => format(...values))),
   dir(value, options) {
     const text = inspect(value, options);
     // node leaves custom inspect functions out here, which are how it shows these.

@@ -1,6 +1,7 @@
 // The random functions of `node:crypto` and of the global `crypto`. guest/node/readings.cjs repeats them.
 const { Buffer } = require("./buffer.js");
 const { need, partial } = require("./climb.js");
+const { bytesIn } = require("./encodings.js");
 const { makeUuid } = require("./random.cjs");
 
 function randomUUID(options) {
@@ -11,7 +12,7 @@ function randomUUID(options) {
 function getRandomValues(array) {
   const isWhole = /^(Big)?(Int|Uint)\d+(Clamped)?Array$/.test(host.classOf(array));
   need(isWhole && array.byteLength <= 65536, "this getRandomValues");
-  host.fillWithEntropy(new Uint8Array(array.buffer, array.byteOffset, array.byteLength));
+  host.fillWithEntropy(bytesIn(array));
   return array;
 }
 

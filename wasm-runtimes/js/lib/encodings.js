@@ -74,6 +74,14 @@ const encodingOf = (name = "utf8") =>
 
 const isBytes = (value) => host.classOf(value) === "Uint8Array";
 
+// The real getters, which buffer.js replaces.
+const [bufferOf, offsetOf] = ["buffer", "byteOffset"].map((key) => {
+  const { get } = Object.getOwnPropertyDescriptor(Object.getPrototypeOf(Uint8Array.prototype), key);
+  return Function.prototype.call.bind(get);
+});
+// The memory of any typed array.
+const bytesIn = (array) => new Uint8Array(bufferOf(array), offsetOf(array), array.byteLength);
+
 // What a write of `data` sends.
 function bytesOf(data, encoding) {
   if (typeof data === "string") return encodingOf(encoding ?? undefined).toBytes(data);
@@ -120,5 +128,5 @@ function atob(text) {
   return fromLatin1(decodeBase64(digits));
 }
 
-module.exports = { toUtf8, fromUtf8, encodingOf, isBytes, bytesOf };
+module.exports = { toUtf8, fromUtf8, encodingOf, isBytes, bufferOf, offsetOf, bytesIn, bytesOf };
 module.exports.globals = { TextEncoder, TextDecoder, atob, btoa };

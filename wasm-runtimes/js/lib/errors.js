@@ -1,13 +1,14 @@
 // An error's stack, much as node has it: the job's own frames, without node's or any column.
 //
-// That is not exact, so it serves only for standard error. Any other use of a stack climbs.
+// That is not exact, so it serves only for the standard error of a job that may not climb, and for the
+// error that ends a cell. Any other use of a stack climbs.
 const { need, define } = require("./climb.js");
 
 const FRAME = /^ {4}at (.*?) \(([/<].*):(\d+):\d+\)$/;
 const sources = new Map();
 // For an error whose `message` cannot be read, one that is much like it, and what is before that.
 const roughMessages = new WeakMap();
-let isRough = false;
+let [isRough, mayClimb] = [false, false];
 
 function roughly(show) {
   const wasRough = isRough;
@@ -19,13 +20,16 @@ function roughly(show) {
   }
 }
 
+// For what a program prints on standard error.
+const roughlyIfPinned = (show) => (mayClimb ? show() : roughly(show));
+
 // Gives an error a message that is only for `roughly`.
 function setRoughMessage(error, message) {
   roughMessages.set(error, message);
   host.absent(error, "message", "this assertion's message needs node", false);
 }
 
-const messageOf = (error) => roughMessages.get(error) ?? error.message;
+const messageOf = (error) => (mayClimb ? undefined : roughMessages.get(error)) ?? error.message;
 const nameOfFile = (file) => (file.endsWith("/[eval]") ? "[eval]" : file);
 
 function framesOf(error) {
@@ -73,4 +77,6 @@ function errorOfRejection(reason) {
 }
 
 const noteSource = (file, source) => void sources.set(file, source);
-module.exports = { roughly, setRoughMessage, messageOf, stackOf, excerptOf, errorOfRejection, noteSource };
+module.exports = { roughly, roughlyIfPinned, setRoughMessage, messageOf, stackOf, excerptOf, errorOfRejection, noteSource };
+module.exports.setMayClimb = (may) => (mayClimb = may);
+module.exports.needPinned = (what) => need(!mayClimb, what);

@@ -3,6 +3,7 @@ const { Buffer } = require("./buffer.js");
 const { climb, need, hasOnly, partial } = require("./climb.js");
 const { bytesOf, encodingOf, isBytes } = require("./encodings.js");
 const { later, needNoTimers } = require("./loop.js");
+const { needFree, claim } = require("./pending.js");
 const { process } = require("./process.js");
 const { writeAll } = require("./streams.js");
 const { fileURLToPath, URL } = require("./url.js");
@@ -12,15 +13,21 @@ const ERRORS = {
   ENOENT: [2, "no such file or directory"],
   EBADF: [9, "bad file descriptor"],
   EACCES: [13, "permission denied"],
+  EBUSY: [16, "resource busy or locked"],
   EEXIST: [17, "file already exists"],
   ENOTDIR: [20, "not a directory"],
   EISDIR: [21, "illegal operation on a directory"],
+  EINVAL: [22, "invalid argument"],
   ENOSPC: [28, "no space left on device"],
   EROFS: [30, "read-only file system"],
+  ENAMETOOLONG: [36, "name too long"],
   ENOTEMPTY: [39, "directory not empty"],
 };
 // As c/files.c takes them.
 const FLAGS = { __proto__: null, r: "r", w: "wct", wx: "wctx", a: "wca", ax: "wcax" };
+
+// Shorter paths than this are within Linux's limit, in UTF-8 and after the working folder.
+const MAX_PATH = 1300;
 
 const hasFailed = (result) => typeof result === "number" && result < 0;
 
@@ -35,11 +42,13 @@ function checked(result, syscall, path, dest) {
 
 function nameOf(path) {
   const name = typeof path === "string" ? path : path instanceof URL && fileURLToPath(path);
-  need(name && !name.includes("\0") && name.isWellFormed(), "this path");
+  need(typeof name === "string" && name.length < MAX_PATH && !name.includes("\0") && name.isWellFormed(), "this path");
   return name;
 }
 
-const whole = (name) => (name[0] === "/" ? name : `${process.cwd()}/${name}`);
+// A job may replace `process.cwd`, which moves no file.
+const { cwd } = process;
+const whole = (name) => (name === "" || name[0] === "/" ? name : `${cwd()}/${name}`);
 const kindOf = (name, how = host.stat) => how(whole(name))[0];
 const call = (syscall, act, path, more) => checked(act(whole(nameOf(path)), more), syscall, nameOf(path));
 
@@ -140,7 +149,11 @@ const operations = {
     if (optionsOf(options, "recursive").recursive) return makeFolders(nameOf(path));
     call("mkdir", host.mkdir, path);
   },
-  rmdir: (path, options) => void (optionsOf(options), call("rmdir", host.rmdir, path)),
+  rmdir(path, options) {
+    optionsOf(options);
+    need(!/^\/+$/.test(nameOf(path)), "removing this path");
+    call("rmdir", host.rmdir, path);
+  },
   unlink: (path) => void call("unlink", host.unlink, path),
   rm(path, options) {
     const [{ recursive, force }, name] = [optionsOf(options, "recursive", "force"), nameOf(path)];
@@ -151,6 +164,7 @@ const operations = {
     removeAll(name);
   },
   rename(from, to) {
+    need(nameOf(to) !== "", "this path");
     checked(host.rename(whole(nameOf(from)), whole(nameOf(to))), "rename", nameOf(from), nameOf(to));
   },
   copyFile(from, to, mode = 0) {
@@ -166,13 +180,57 @@ const operations = {
   },
 };
 
+const CHANGES = ["writeFile", "appendFile", "mkdir", "rmdir", "unlink", "rm", "rename", "copyFile"];
+// The bytes that node reads in one step.
+const PIECE = 512 << 10;
+
+// The steps that node takes for a call that succeeds, if they are more than one.
+const STEPS = {
+  readFile: (result) => 3 + Math.max(1, Math.ceil(result.length / PIECE)),
+  writeFile: () => 3,
+  appendFile: () => 3,
+  rm: () => 3,
+};
+
+// The paths that a call reads, and those that it changes. It climbs if another is busy with them.
+function freePathsOf(name, args) {
+  const given = args.slice(0, name === "rename" || name === "copyFile" ? 2 : 1);
+  const paths = given.filter((path) => typeof path !== "number").map((path) => whole(nameOf(path)));
+  const read = paths.splice(0, name === "copyFile" || !CHANGES.includes(name) ? 1 : 0);
+  needFree(read, false);
+  needFree(paths, true);
+  return [read, paths];
+}
+
+function start(name, args, succeed, fail) {
+  // No call can see a folder half made.
+  const [read, changed] = name === "mkdir" ? [[], []] : freePathsOf(name, args);
+  const claims = [claim(read, false), claim(changed, true)];
+  const end = (tell, outcome) => (claims.forEach((release) => release()), tell(outcome));
+  later(() => {
+    if (args[0] === 0 || args[0] === "/dev/stdin") needNoTimers("stdin");
+    let result;
+    try {
+      result = operations[name](...args);
+    } catch (error) {
+      return end(fail, error);
+    }
+    const more = (STEPS[name]?.(result) ?? 1) - 1;
+    return more > 0 ? later(() => end(succeed, result), more) : end(succeed, result);
+  });
+}
+
 const promises = {};
 const fs = {
   promises,
   constants: partial("fs.constants", { F_OK: 0, R_OK: 4, W_OK: 2, X_OK: 1 }),
-  existsSync: (path) => !hasFailed(host.stat(whole(nameOf(path)))),
+  existsSync(path) {
+    freePathsOf("stat", [path]);
+    return !hasFailed(host.stat(whole(nameOf(path))));
+  },
   openSync(path, flag = "r", mode = undefined) {
     need(mode === undefined, "a file's mode");
+    freePathsOf(flag === "r" ? "readFile" : "writeFile", [path]);
     return open(path, flag);
   },
   closeSync: (fd) => need(Number.isInteger(fd) && fd > 2 && host.close(fd) === 0, "this closeSync"),
@@ -188,26 +246,15 @@ const fs = {
 };
 
 for (const [name, operation] of Object.entries(operations)) {
-  const start = (args, succeed, fail) =>
-    later(() => {
-      if (args[0] === 0 || args[0] === "/dev/stdin") needNoTimers("stdin");
-      let result;
-      try {
-        result = operation(...args);
-      } catch (error) {
-        return fail(error);
-      }
-      return succeed(result);
-    });
-  fs[`${name}Sync`] = operation;
-  promises[name] = (...args) => {
+  fs[`${name}Sync`] = (...args) => (freePathsOf(name, args), operation(...args));
+  promises[name] = async (...args) => {
     need(typeof args[0] !== "number", "this path");
-    return new Promise((resolve, reject) => start(args, resolve, reject));
+    return new Promise((resolve, reject) => start(name, args, resolve, reject));
   };
   fs[name] = (...args) => {
     const callback = args.pop();
     need(typeof callback === "function", `this fs.${name}`);
-    start(args, (result) => (result === undefined ? callback(null) : callback(null, result)), callback);
+    start(name, args, (result) => (result === undefined ? callback(null) : callback(null, result)), callback);
   };
 }
 promises.constants = fs.constants;

@@ -66,7 +66,7 @@ function classNameOf(value) {
 
 function titleOfFunction(value, className, tag) {
   need(tag === "" && className?.endsWith("Function"), "showing this function");
-  need(typeof value.name === "string", "showing this function");
+  need(!host.isLibraryFunction(value) && typeof value.name === "string", "showing this function");
   if (host.classOf(value) === "Function" && hasOwn(value, "prototype")) {
     const isClass = !getOwnPropertyDescriptor(value, "prototype").writable && /^class\b/.test(value);
     const parent = getPrototypeOf(value).name;
@@ -202,7 +202,7 @@ function show(context, value, level) {
   const custom = value[CUSTOM];
   if (typeof custom === "function" && value.constructor?.prototype !== value) {
     // Its options and its `inspect` would have to be whole.
-    need(custom.length <= 1, "this custom inspect function");
+    need(host.isLibraryFunction(custom) || custom.length <= 1, "this custom inspect function");
     const shown = custom.call(value, context.depth - level);
     if (Object(shown) !== shown) return `${shown}`.replaceAll("\n", `\n${" ".repeat(context.indent)}`);
     if (shown !== value) return show(context, shown, level);

@@ -1,8 +1,8 @@
 // Makes the language's own functions answer as V8's do, where the standard leaves room.
 const { need, define } = require("./climb.js");
-const { noteReading } = require("./loop.js");
+const { noteReading } = require("./clocks.js");
 const { makeRandom } = require("./random.cjs");
-const { sortWith } = require("./sort.js");
+const { sortWith, sortTypedWith } = require("./sort.js");
 
 const { sort, toSorted } = Array.prototype;
 define(Array.prototype, {
@@ -12,6 +12,20 @@ define(Array.prototype, {
   toSorted(compare) {
     if (typeof compare !== "function") return toSorted.call(this, compare);
     return sortWith(Array.from(this), compare);
+  },
+});
+
+const typed = Object.getPrototypeOf(Uint8Array.prototype);
+const { sort: sortTyped, toSorted: toSortedTyped, toReversed } = typed;
+define(typed, {
+  sort(compare) {
+    const isOwn = typeof compare === "function" && ArrayBuffer.isView(this);
+    return isOwn ? sortTypedWith(this, compare) : sortTyped.call(this, compare);
+  },
+  toSorted(compare) {
+    if (typeof compare !== "function") return toSortedTyped.call(this, compare);
+    // A copy of the plain class, as `slice` would not make.
+    return sortTypedWith(toReversed.call(this).reverse(), compare);
   },
 });
 
@@ -39,7 +53,7 @@ const sourceOf = Function.prototype.toString;
 define(Function.prototype, {
   toString() {
     const source = sourceOf.call(this);
-    need(!source.endsWith("[native code]\n}"), "a built-in function's source");
+    need(!source.endsWith("[native code]\n}") && !host.isLibraryFunction(this), "a built-in function's source");
     return source;
   },
 });

@@ -1,52 +1,19 @@
 // The event loop, with node's order: ticks and promises, then timers, input and output, immediates.
-//
-// QuickJS is far slower than node, so timers are ordered by a clock on which computing takes no
-// time. Each still waits for its real delay.
 const { need, hasOnly, partial } = require("./climb.js");
+const clocks = require("./clocks.js");
 const { errorOfRejection } = require("./errors.js");
 
-// The milliseconds that a file operation is taken to last, and a turn of the loop.
-const [IO_TIME, TURN_TIME] = [1.5, 0.01];
-// A callback that reads the clock this often is waiting on it, so its time does count.
-const BUSY_READINGS = 100;
+// The milliseconds that each step of a file operation is taken to last, and a turn of the loop.
+const [STEP_TIME, TURN_TIME] = [0.4, 0.01];
 
-// Timers and file operations, the next one last.
-const agenda = [];
-let [ticks, immediates] = [[], []];
-let [now, readings, busySince] = [0, 0, 0];
+const agenda = new clocks.Agenda();
+// `steps` has what node's other threads would be doing, in the order in which it ends.
+let [ticks, immediates, steps] = [[], [], []];
 const unhandled = new Set();
 // For each handle that a program has, what cancels it.
 const cancels = new WeakMap();
 // While stdin is wanted, what reads its next piece.
 let reader;
-
-function noteReading() {
-  if (++readings === 1) busySince = host.unrecordedTime();
-}
-
-function currentTime() {
-  if (readings > BUSY_READINGS) {
-    now += host.unrecordedTime() - busySince;
-    readings = 0;
-  }
-  return now;
-}
-
-function plan(task, delay) {
-  task.due = currentTime() + delay;
-  let [low, high] = [0, agenda.length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (agenda[middle].due > task.due) low = middle + 1;
-    else high = middle;
-  }
-  agenda.splice(low, 0, task);
-}
-
-function unplan(task) {
-  const at = agenda.lastIndexOf(task);
-  if (at >= 0) agenda.splice(at, 1);
-}
 
 // `ref`, `unref` and `hasRef`, around `more`.
 function handleOf(title, task, cancel, more) {
@@ -64,20 +31,21 @@ function startTimer(callback, after, args, repeats) {
   need(typeof callback === "function" && !(after >= 2 ** 31), "this timer");
   const delay = after * 1 >= 1 ? Math.trunc(after) : 1;
   let isCancelled = false;
-  const arm = () => {
-    task.realDue = host.unrecordedTime() + delay;
-    if (!isCancelled) plan(task, delay);
+  const arm = (from) => {
+    agenda.remove(task);
+    if (!isCancelled) agenda.add(task, from);
+    return handle;
   };
   const run = () => {
+    // An interval counts from the start of its callback.
+    const start = repeats && clocks.read();
     Reflect.apply(callback, handle, args);
-    if (repeats) refresh();
+    if (repeats) arm(start);
   };
-  const task = { run, holds: true };
-  const cancel = () => ((isCancelled = true), unplan(task), handle);
-  const refresh = () => (unplan(task), arm(), handle);
-  const handle = handleOf("Timeout", task, cancel, { refresh, close: cancel });
-  arm();
-  return handle;
+  const task = { run, delay, holds: true };
+  const cancel = () => ((isCancelled = true), agenda.remove(task), handle);
+  const handle = handleOf("Timeout", task, cancel, { refresh: () => arm(clocks.read()), close: cancel });
+  return arm(clocks.read());
 }
 
 function clear(kind, handle) {
@@ -118,12 +86,15 @@ function nextTick(callback, ...args) {
   ticks.push(() => callback(...args));
 }
 
-// Has `run` called when node would have finished a file operation.
-const later = (run) => plan({ run, holds: true, isIo: true }, IO_TIME);
+// Has `run` called after `count` steps on another thread. Each ends in a turn of its own.
+function later(run, count = 1) {
+  const next = count > 1 ? () => later(run, count - 1) : run;
+  steps.push({ run: next, due: clocks.fastTime() + STEP_TIME });
+}
 
 // For a call that waits on the outside, during which no timer could fire here.
 function needNoTimers(what) {
-  need(agenda.every((task) => task.isIo), `a timer beside ${what}`);
+  need(agenda.isEmpty(), `a timer beside ${what}`);
 }
 
 function settle() {
@@ -139,48 +110,69 @@ function settle() {
     unhandled.delete(promise);
     throw errorOfRejection(host.promiseState(promise)[1]);
   }
-  currentTime();
-  readings = 0;
+  clocks.endCallback();
 }
 
 const holds = (task) => task.holds;
-const isAlive = () => Boolean(reader) || agenda.some(holds) || immediates.some(holds);
+const isAlive = () => Boolean(reader) || steps.length > 0 || agenda.some(holds) || immediates.some(holds);
 
 // Drops the timers that a cell would wait for.
 function cancelTimers() {
-  agenda.splice(0, Infinity, ...agenda.filter((task) => task.isIo || !task.holds));
+  agenda.removeAll(holds);
   immediates = [];
 }
 
 // Drops all that is waiting.
 function clearAll() {
-  [ticks, immediates, agenda.length, reader] = [[], [], 0, undefined];
+  [ticks, immediates, steps, reader] = [[], [], [], undefined];
+  agenda.removeAll(() => true);
   unhandled.clear();
 }
 
-// Runs until nothing is left to wait for. It starts after `delay` milliseconds.
-function run(delay) {
+// Runs the timers that are due, and gives the slow clock's time at which it looked for them.
+function runTimers() {
+  if (agenda.isEmpty()) return -Infinity;
+  const { fast, slow } = clocks.read();
+  for (let timer; (timer = agenda.take(fast, timer?.delay)); settle()) {
+    host.wait(timer.realDue - host.unrecordedTime());
+    timer.run();
+  }
+  return slow;
+}
+
+// The part of a turn that follows the timers, which were last looked for at `looked`.
+function runOthers(looked) {
+  const now = clocks.fastTime();
+  const waiting = steps.findIndex((step) => step.due > now);
+  for (const step of steps.splice(0, waiting < 0 ? Infinity : waiting)) {
+    agenda.needNoneDue(looked);
+    step.run();
+    settle();
+  }
+  if (reader && immediates.length === 0) {
+    needNoTimers("stdin");
+    reader();
+    settle();
+  }
+  const batch = immediates;
+  immediates = [];
+  for (const task of batch) {
+    agenda.needNoneDue(looked);
+    task.run?.();
+    settle();
+  }
+}
+
+// Runs until nothing is left to wait for. `isPolling` says that node would be past its timers by now.
+function run(isPolling) {
   settle();
-  now += delay;
-  while (isAlive()) {
-    for (const until = now; agenda.at(-1)?.due <= until; settle()) {
-      const task = agenda.pop();
-      if (!task.isIo) host.wait(task.realDue - host.unrecordedTime());
-      task.run();
-    }
-    if (reader && immediates.length === 0) {
-      needNoTimers("stdin");
-      reader();
-      settle();
-    }
-    const batch = immediates;
-    immediates = [];
-    for (const task of batch) {
-      task.run?.();
-      settle();
-    }
-    const mayRest = !reader && immediates.length === 0 && agenda.some(holds);
-    now = mayRest ? Math.max(now, agenda.at(-1).due) : now + TURN_TIME;
+  // node takes longer than this to start its loop.
+  if (!isPolling) clocks.advance(clocks.fastTime() + 1);
+  for (let isPast = isPolling; isAlive(); isPast = false) {
+    runOthers(isPast ? -Infinity : runTimers());
+    const mayRest = !reader && immediates.length === 0 && isAlive();
+    const next = Math.min(agenda.nextDue(), steps[0]?.due ?? Infinity);
+    clocks.advance(mayRest ? next : clocks.fastTime() + TURN_TIME);
   }
 }
 
@@ -190,9 +182,8 @@ module.exports = {
   nextTick,
   later,
   needNoTimers,
-  noteReading,
   isAlive,
-  isEmpty: () => !reader && agenda.length === 0 && !immediates.some((task) => task.run),
+  isEmpty: () => !reader && steps.length === 0 && agenda.isEmpty() && !immediates.some((task) => task.run),
   isTimer: (value) => cancels.has(value),
   cancelTimers,
   clearAll,

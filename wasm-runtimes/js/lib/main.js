@@ -1,13 +1,15 @@
 // Puts the globals and modules in place, and serves a request from scheduler/src/languages/javascript.
 const assert = require("./assert.js");
 const { Buffer } = require("./buffer.js");
+const { watchBuiltins, noteChange } = require("./builtins.js");
 const { climb, need, partial, define } = require("./climb.js");
 const console = require("./console.js");
 const crypto = require("./crypto.js");
 const { toUtf8, fromUtf8, globals: codecs } = require("./encodings.js");
-const { noteSource } = require("./errors.js");
+const { noteSource, setMayClimb } = require("./errors.js");
 const { EventEmitter } = require("./events.js");
 const { fs } = require("./fs.js");
+const { hasReadFile } = require("./imports.js");
 const { parseDate } = require("./language.js");
 const loop = require("./loop.js");
 const modules = require("./modules.js");
@@ -22,6 +24,8 @@ const util = require("./util.js");
 const { structuredClone } = require("./values.js");
 
 const MAX_CALL = 4 << 20;
+// node calls a tool over HTTP, which takes longer than a file call.
+const TOOL_STEPS = 8;
 const { builtins } = modules;
 Object.assign(builtins, { assert, console, crypto, fs, os, path, process, readline, url, util }, {
   "assert/strict": assert.strict,
@@ -49,6 +53,7 @@ define(globalThis, {
   },
 });
 conform(builtins);
+watchBuiltins();
 
 // `node --eval` has these modules as globals. They are in the snapshot, and a file's job drops them.
 const IN_EVAL = `assert async_hooks buffer child_process cluster constants dgram diagnostics_channel dns
@@ -83,10 +88,11 @@ function addTool(name) {
     const request = toUtf8(JSON.stringify({ name, args }));
     need(request.length <= MAX_CALL, "a call that is too long");
     const { value, error } = await new Promise((resolve) => {
-      loop.later(() => {
+      const call = () => {
         loop.needNoTimers("a tool");
         resolve(JSON.parse(fromUtf8(host.callTool(request))));
-      });
+      };
+      loop.later(call, TOOL_STEPS);
     });
     if (error === undefined) return value;
     throw Object.assign(new Error(`${name}: ${error}`), { name: "ToolError" });
@@ -133,9 +139,12 @@ function runJob(request, script, folder) {
   noteSource(script ?? `${folder}/[eval]`, text);
   try {
     const promise = script ? startFile(text, script, "stripped" in request) : startSnippet(text, folder);
-    // node takes longer than this to start its loop.
-    runToEnd(1);
+    // node runs a module when it has read its file, and those that it imports.
+    runToEnd(Boolean(promise) && (Boolean(script) || hasReadFile()));
     need(!promise || host.promiseState(promise)[0] !== 0, "an await that never ends");
+    finish(0);
+    // node still runs the callbacks of the promises that a listener for `exit` settles.
+    host.runMicrotasks();
     return finish(0);
   } catch (error) {
     return endWith(error);
@@ -147,6 +156,7 @@ let hasBegun = false;
 function serve(bytes) {
   const request = parseRequest(bytes);
   host.setPatience(request.patience?.[0] ?? 0);
+  setMayClimb("patience" in request);
   if (request.action) return session.act(request.action[0]);
   const [[file], [folder] = ["/workspace"], [name, ...args]] = [request.filename, request.folder, request.argument];
   const script = file[0] === "/" ? path.resolve(folder, name) : undefined;
@@ -160,4 +170,4 @@ function serve(bytes) {
 }
 
 const { endInterruptedCell } = session;
-module.exports = { ...modules.hooks, parseDate, serve, endInterruptedCell, trackRejection: loop.trackRejection };
+module.exports = { ...modules.hooks, noteChange, parseDate, serve, endInterruptedCell, trackRejection: loop.trackRejection };

@@ -2,6 +2,7 @@
 const { climb, need, partial } = require("./climb.js");
 const { noteSource } = require("./errors.js");
 const { kindOf, readFile } = require("./fs.js");
+const { noteImport, importLater } = require("./imports.js");
 const { absent } = require("./names.js");
 const { dirname, extname, resolve } = require("./path.js");
 const { fileURLToPath } = require("./url.js");
@@ -95,11 +96,18 @@ function createRequire(from) {
   return makeRequire(file.endsWith("/") ? `${file}index.js` : file);
 }
 
-// The engine's hooks for `import`. A module's name is its real path, or begins with `node:`.
-function resolveModule(name, from) {
+// A module's name is its real path, or begins with `node:`.
+function findModule(name, from) {
   if (!isPath(name)) return builtin(name) && `node:${name.replace(/^node:/, "")}`;
   const file = from[0] === "/" && !/[%?#\\]|\/$/.test(name) && resolve(dirname(from), name);
   return file && kindOf(file) === "file" ? host.realpath(file) : climb(`the module ${name}`);
+}
+
+// The engine's hooks for `import`.
+function resolveModule(name, from) {
+  const found = findModule(name, from);
+  noteImport(name, from, found);
+  return found;
 }
 
 function readModule(name) {
@@ -114,14 +122,15 @@ function readModule(name) {
   return source;
 }
 
-// What an import gets in place of a member that only node has.
-const standIn = (title) => partial(title, function () {});
-
 function describeModule(name, meta) {
   if (name[0] !== "/") {
     const whole = builtin(name);
-    const member = (key) => (absent.get(whole).has(key) ? standIn(`${name}'s ${key}`) : whole[key]);
-    Object.assign(meta, { whole, members: Object.fromEntries(Object.keys(whole).map((key) => [key, member(key)])) });
+    const members = {};
+    for (const key of Object.keys(whole)) {
+      if (absent.get(whole).has(key)) host.absentExport(members, key, `${name}'s ${key} needs node`);
+      else members[key] = whole[key];
+    }
+    Object.assign(meta, { whole, members });
     return;
   }
   Object.assign(meta, { dirname: dirname(name), filename: name, resolve: undefined, url: `file://${name}` });
@@ -130,4 +139,4 @@ function describeModule(name, meta) {
 }
 
 module.exports = { builtins, formatOf, compileCommonJs, runCommonJs, makeRequire, createRequire };
-module.exports.hooks = { resolveModule, readModule, describeModule };
+module.exports.hooks = { resolveModule, readModule, describeModule, importLater: (name, from) => importLater(name, from, findModule) };

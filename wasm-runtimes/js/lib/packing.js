@@ -4,6 +4,7 @@
 const { Buffer } = require("./buffer.js");
 const cells = require("./cells.cjs");
 const { isForeign } = require("./climb.js");
+const { bytesIn } = require("./encodings.js");
 const { readFile, kindOf } = require("./fs.js");
 const { builtins } = require("./modules.js");
 const { process } = require("./process.js");
@@ -22,7 +23,7 @@ function entryOf(object, encode) {
   const isBuffer = prototype === Buffer.prototype;
   if (!source && !isBuffer && prototype !== PLAIN[kind]?.prototype) throw LOST;
   if (ArrayBuffer.isView(object)) {
-    const bytes = Buffer.from(new Uint8Array(object.buffer, object.byteOffset, object.byteLength));
+    const bytes = Buffer.from(bytesIn(object));
     return [isBuffer ? "Buffer" : kind, bytes.toString("latin1"), []];
   }
   const properties = Object.keys(object).map((key) => {
@@ -68,7 +69,9 @@ exports.pack = (report) => {
   const lost = all.filter(([name, isConstant]) => {
     const count = objects.length;
     try {
-      const value = encode(globalThis[name]);
+      // Reading an export that only node has would climb.
+      const [from, key] = cells.importOf(name) ?? [];
+      const value = key && from.replace(/^node:/, "") in builtins ? ["export", [from, key]] : encode(globalThis[name]);
       while (table.length < objects.length) table.push(entryOf(objects[table.length], encode));
       variables.push([name, isConstant, value]);
       return false;

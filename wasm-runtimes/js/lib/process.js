@@ -1,7 +1,9 @@
 // `process`, `performance` and `node:os`.
 const { need, partial, foreign } = require("./climb.js");
+const { noteReading } = require("./clocks.js");
 const { emitterOf } = require("./events.js");
 const loop = require("./loop.js");
+const { needNoChanges } = require("./pending.js");
 const { stdin, stdout, stderr } = require("./streams.js");
 
 // With a listener for one of the last two, an uncaught error climbs.
@@ -10,7 +12,7 @@ const { emit, has, methods } = emitterOf("process", EVENTS, () => process);
 let [folder, exitCode, isExiting, environment] = ["/", undefined, false, undefined];
 
 // In nanoseconds since a little before the job began. guest/node/readings.cjs repeats them.
-const monotonic = () => (loop.noteReading(), host.monotonicTime());
+const monotonic = () => (noteReading(), host.monotonicTime());
 const START = 1e9;
 
 function readEnvironment() {
@@ -34,6 +36,7 @@ hrtime.bigint = () => BigInt(monotonic());
 
 // Gives the exit status.
 function finish(otherwise) {
+  needNoChanges("an exit");
   if (!isExiting) {
     isExiting = true;
     emit("exit", exitCode ?? otherwise);
@@ -73,9 +76,11 @@ for (const key of Object.keys(require("./events.js").EventEmitter.prototype)) {
 }
 foreign.add(process);
 
-function runToEnd(delay) {
+// `isPolling` is as for `loop.run`.
+function runToEnd(isPolling) {
   do {
-    loop.run(delay);
+    loop.run(isPolling);
+    isPolling = false;
     emit("beforeExit", exitCode ?? 0);
     loop.settle();
   } while (loop.isAlive());

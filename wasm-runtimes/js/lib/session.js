@@ -6,6 +6,7 @@ const { reseed } = require("./language.js");
 const loop = require("./loop.js");
 const { makeRequire } = require("./modules.js");
 const { pack } = require("./packing.js");
+const { dropClaims } = require("./pending.js");
 const { process, runToEnd, finish } = require("./process.js");
 const { stdin } = require("./streams.js");
 const { report, describe } = require("./uncaught.js");
@@ -23,7 +24,7 @@ function open(script, folder) {
 
 function runToValue(request) {
   const cell = cells.start(request, evaluate, loop.isTimer);
-  runToEnd(0);
+  runToEnd(true);
   const value = cell.finish();
   if (value !== undefined) report("value", inspect(value));
   return (process.exitCode ?? 0) & 255;
@@ -60,6 +61,7 @@ function run(request) {
 function endInterruptedCell() {
   stdin.pause();
   loop.clearAll();
+  dropClaims();
   process.exitCode = undefined;
   restoreVariables();
   cells.INTERRUPTION.forEach(([key, value]) => report(key, value));

@@ -149,3 +149,21 @@ exports.sortWith = (array, compare) => {
   for (let index = present; index < length; index++) delete array[index];
   return array;
 };
+
+// V8 sorts a typed array by plain merging instead.
+function mergeSort(items, compare) {
+  if (items.length < 2) return items;
+  const left = mergeSort(items.slice(0, items.length >> 1), compare);
+  const right = mergeSort(items.slice(items.length >> 1), compare);
+  for (let to = 0, fromLeft = 0, fromRight = 0; to < items.length; to++) {
+    const takesRight =
+      fromLeft === left.length || (fromRight < right.length && +compare(left[fromLeft], right[fromRight]) > 0);
+    items[to] = takesRight ? right[fromRight++] : left[fromLeft++];
+  }
+  return items;
+}
+
+exports.sortTypedWith = (array, compare) => {
+  array.set(mergeSort(Array.from(array), compare));
+  return array;
+};

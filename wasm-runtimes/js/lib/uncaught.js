@@ -1,6 +1,6 @@
 // An error that nothing caught. One whose words node may not share climbs, as its message is read.
 const { toUtf8 } = require("./encodings.js");
-const { roughly, messageOf, excerptOf } = require("./errors.js");
+const { roughly, messageOf, excerptOf, needPinned } = require("./errors.js");
 const { inspect } = require("./inspect.js");
 const { process, finish, needNoCatcher } = require("./process.js");
 const { recordsOfError, record } = require("./report.cjs");
@@ -20,6 +20,7 @@ function describe(error) {
 }
 
 function endWith(error) {
+  needPinned("printing an uncaught error");
   const tell = describe(error);
   process.exitCode = 1;
   const status = finish(1);

@@ -13,6 +13,8 @@ function promisify(original) {
       original.call(this, ...args, (error, value) => (error ? reject(error) : resolve(value)));
     });
   }
+  delete promising.length;
+  delete promising.name;
   return Object.defineProperties(promising, Object.getOwnPropertyDescriptors(original));
 }
 promisify.custom = Symbol.for("nodejs.util.promisify.custom");

@@ -13,7 +13,7 @@ OBJECTS := $(addsuffix .o,$(addprefix c/,engine files main messages numbers) \
 unpack:
 	mkdir bin quickjs
 	tar -xf sources/*.orig.tar.* -C quickjs --strip-components=3 --no-same-owner --wildcards '*/src/quickjs/*'
-	sed -E -i -f recipe/hooks.sed quickjs/quickjs.c
+	sed -E -i -f recipe/hooks.sed -f recipe/corrections.sed quickjs/quickjs.c quickjs/libregexp.c
 	cd debian/usr/lib/llvm-19/lib/clang/19/lib && \
 	    install -D wasi/libclang_rt.builtins-wasm32.a wasm32-unknown-wasip1/libclang_rt.builtins.a
 	chmod +x recipe/tool.sh

@@ -19,8 +19,9 @@ pub const LANGUAGE: Language = Language {
     pack,
 };
 
-const FILES: [(&str, &str); 8] = embed!("js":
-    "recipe/Makefile", "recipe/hooks.sed",
+const FILES: [(&str, &str); 12] = embed!("js":
+    "recipe/Makefile", "recipe/corrections.sed", "recipe/hooks.sed",
+    "c/absent.h", "c/corrections.h", "c/functions.h",
     "c/engine.c", "c/files.c", "c/main.c", "c/messages.c", "c/numbers.c", "c/rung.h",
 );
 /// The compiler's wrapper, and the host's functions.

@@ -1,0 +1,6 @@
+function inner() {
+  return inner.caller.name;
+}
+(function outer() {
+  console.log(inner());
+})();

@@ -1,0 +1,1 @@
+console.log(process.stdout.write.length, `${require("fs").existsSync}`.length > 0);
