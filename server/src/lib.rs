@@ -37,7 +37,7 @@ pub use fault::Fault;
 pub use forward::relay;
 pub use http::{KEEPALIVE, MAX_JSON, NewRun, lines, read_json, routes};
 pub use keys::{KeyFolder, Keys, StoredKey, token};
-pub use listen::serve;
+pub use listen::{read_to_end, serve};
 pub use metrics::METRICS_TYPE;
 pub use run::{Done, Run, Step};
 pub use settings::{Access, Approve, Secret, Settings, Size, TierChoice, Time};

@@ -1,13 +1,15 @@
 //! Connections: each in a task of its own, and none kept for a client that has stalled or gone.
 
+mod unread;
+
 use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
 
 use axum::Router;
+use axum::body::Body;
 use hyper::Request;
-use hyper::body::{Body, Incoming};
-use hyper::header::{CONNECTION, HeaderValue};
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -18,6 +20,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+pub use self::unread::read_to_end;
+
 const MAX_CONNECTIONS: u64 = 16_384;
 /// The most bytes in a request's head.
 const MAX_HEAD: usize = 64 << 10;
@@ -25,6 +29,9 @@ const MAX_HEAD: usize = 64 << 10;
 const SILENCE: Duration = Duration::from_secs(60);
 /// The time for the last answers to be sent.
 const PARTING: Duration = Duration::from_secs(2);
+/// The silence after which a closing connection is given up, and the same once the server is stopping.
+const LINGER: Duration = Duration::from_secs(5);
+const LAST_LINGER: Duration = Duration::from_millis(200);
 
 /// Serves `routes` until `stop` is ready. It goes on answering meanwhile, so `stop` can
 /// [drain](crate::App::drain) jobs that wait for their callers. `count` is told each answer's status.
@@ -73,26 +80,32 @@ async fn converse(
     sockopt::set_tcp_user_timeout(&socket, u32::try_from(SILENCE.as_millis()).unwrap_or(0))?;
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |request: Request<Incoming>| {
-        let has_body = !request.body().is_end_stream();
-        let (answer, count) = (routes.call(request), count.clone());
+        let routes = routes.clone();
+        let count = count.clone();
         async move {
-            let Ok(mut response) = answer.await;
-            let status = response.status().as_u16();
-            count(status);
-            // These may come before the body has been read, which spoils the connection.
-            if has_body && matches!(status, 401 | 404 | 405 | 408 | 413) {
-                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-            }
+            let route = |request: Request<Body>| async move {
+                let Ok(response) = routes.call(request).await;
+                response
+            };
+            let response = read_to_end(request, route).await;
+            count(response.status().as_u16());
             Ok::<_, Infallible>(response)
         }
     });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(SILENCE).max_buf_size(MAX_HEAD);
-    let mut connection =
-        std::pin::pin!(builder.serve_connection(TokioIo::new(socket), service).with_upgrades());
-    tokio::select! {
-        ended = connection.as_mut() => return ended.map_err(io::Error::other),
-        _ = stopping.changed() => connection.as_mut().graceful_shutdown(),
+    let mut connection = builder.serve_connection(TokioIo::new(socket), service).with_upgrades();
+    let ended = tokio::select! {
+        ended = &mut connection => ended,
+        _ = stopping.changed() => {
+            std::pin::Pin::new(&mut connection).graceful_shutdown();
+            (&mut connection).await
+        }
+    };
+    // An upgraded connection belongs to its route.
+    if let Some(socket) = connection.into_parts().map(|parts| parts.io.into_inner()) {
+        let silence = if *stopping.borrow() { LAST_LINGER } else { LINGER };
+        unread::close(socket, silence).await;
     }
-    connection.await.map_err(io::Error::other)
+    ended.map_err(io::Error::other)
 }

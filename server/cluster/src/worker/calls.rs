@@ -9,7 +9,7 @@ use axum::extract::Request;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
@@ -53,8 +53,8 @@ impl Worker {
         let service = service_fn(|request: Request<Incoming>| {
             let (worker, abandoned) = (self.clone(), lock(&abandoned).take());
             async move {
-                let mut response =
-                    worker.serve(request.map(Body::new), abandoned).await.into_response();
+                let route = |request| worker.serve(request, abandoned).map(|it| it.into_response());
+                let mut response = rung_server::read_to_end(request, route).await;
                 worker.app.count_response(response.status().as_u16());
                 if let Ok(name) = HeaderValue::try_from(&worker.name) {
                     response.headers_mut().entry(WORKER).or_insert(name);
