@@ -40,19 +40,19 @@ mod verdict;
 
 pub use cells::Cell;
 pub use linux::Linux;
-pub use live::{Files, Follower, Live, News};
+pub use live::{Download, Files, Follower, Live, News, Upload};
 pub use route::Route;
 pub use rung_store::{Data, Format, Progress, Silent, Slot, Store};
 pub use rung_tiers::errand::{Command, FileInfo, FileKind, Gauges, Listed, MAX_PIECE, Output};
 pub use rung_tiers::{
     Abandoned, Access, Applied, Approval, Approver, Audit, Backend, Blueprint, ByteSize, Cache,
     Cached, Cgroup, Change, ChangeKind, Clipped, Ecosystem, Ending, Error, Escalation, Event,
-    GrantError, Grants, Input, Interrupter, Job, JobError, Journal, Layer, Means, Mode, Moved,
-    Network, NumpyPack, Origin, Outcome, PackageAccess, PackageRules, Packages, Policy, PolicyFile,
-    Question, Refusal, Report, Result, Rule, Saved, Script, SecretGrant, Secrets, Status, Template,
-    Thaw, TierName, Timestamp, ToolCall, ToolHandler, ToolResult, Tools, Tunnel, UndoRecord, Usage,
-    Warden, WasiTier, When, Window, Work, Workspace, blocking, child_main, entropy, journal,
-    parse_duration,
+    GATEWAY_PORT, GrantError, Grants, Input, Interrupter, Job, JobError, Journal, Layer, Means,
+    Mode, Moved, Network, NumpyPack, Origin, Outcome, PackageAccess, PackageRules, Packages,
+    Policy, PolicyFile, Question, Refusal, Report, Result, Rule, Saved, Script, SecretGrant,
+    Secrets, Status, Template, Thaw, TierName, Timestamp, ToolCall, ToolHandler, ToolResult, Tools,
+    Tunnel, UndoRecord, Usage, Warden, WasiTier, When, Window, Work, Workspace, blocking,
+    child_main, entropy, journal, parse_duration,
 };
 pub use scheduler::{Finished, Scheduler};
 pub use session::{Paused, Session};

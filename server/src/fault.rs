@@ -151,7 +151,9 @@ impl From<Refusal> for Fault {
             }
             Refusal::Os { kind, message, .. } => match kind {
                 ErrorKind::NotFound => Self::not_found(message),
-                ErrorKind::AlreadyExists | ErrorKind::DirectoryNotEmpty => Self::conflict(message),
+                ErrorKind::AlreadyExists
+                | ErrorKind::DirectoryNotEmpty
+                | ErrorKind::StaleNetworkFileHandle => Self::conflict(message),
                 ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
                     Self::forbidden(message)
                 }

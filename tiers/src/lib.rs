@@ -57,12 +57,12 @@ pub use rung_egress::{Ecosystem, PackageRules, Rule, SecretGrant};
 pub use rung_jail::{Cgroup, Layer};
 pub use rung_wasm_runtimes::Language;
 pub use rung_wire::file::Timestamp;
-pub use rung_wire::layout::{HOME, WORKSPACE, is_read_at_start};
+pub use rung_wire::layout::{GATEWAY_PORT, HOME, WORKSPACE, is_read_at_start};
 pub use rung_wire::{Ending, Mount, Program, Window, errand};
 pub use rung_workspace::Record as UndoRecord;
 pub use rung_workspace::{
-    Access, Applied, Change, ChangeKind, GrantError, Grants, Journal, PathError, Quota, Saved,
-    Workspace,
+    Access, Applied, Change, ChangeKind, DetachedFile, GrantError, Grants, Journal, PathError,
+    Quota, Saved, Workspace,
 };
 pub use runner::{Report, Request};
 pub use sandbox::{Conversation, Door, Limits, Ran, Refusal, Sandbox, Tunnel};

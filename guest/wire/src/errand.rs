@@ -18,6 +18,15 @@ pub const MAX_ERRANDS: usize = 48;
 pub const MAX_PIECE: usize = 1 << 20;
 /// The most entries of a folder that are listed.
 pub const MAX_LISTED: usize = 50_000;
+/// Linux's `ESTALE`, with which a download fails if the file was written meanwhile.
+pub const STALE: i32 = 116;
+/// Starts the name that an upload has until it is renamed into place.
+pub const UPLOAD_PREFIX: &str = ".rung-upload-";
+
+/// The name of an upload that is being written. It tells a watcher whether the file will be new.
+pub fn upload_name(is_new: bool, number: u64) -> String {
+    format!("{UPLOAD_PREFIX}{}{number:x}", if is_new { "new-" } else { "" })
+}
 
 /// What the host asks. Each gets one [`Report`], unless it says otherwise.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
@@ -41,6 +50,31 @@ pub enum Errand {
     Path(PathRequest),
     /// Gives [`Report::Usage`].
     Usage,
+    /// Gives [`Report::Size`], that many bytes in [`Report::Piece`]s, and then [`Report::Done`] if they
+    /// were one version of the file.
+    Download {
+        /// Absolute.
+        path: String,
+        /// See [`PathRequest::as_root`].
+        as_root: bool,
+    },
+    /// Gives [`Report::WantPiece`] until it has all the bytes, and then [`Report::Done`].
+    Upload(Upload),
+    /// The answer to [`Report::WantPiece`], on the same stream.
+    Piece(Vec<u8>),
+}
+
+/// [`Action::Replace`], with bytes for the new file. If the stream closes early, nothing changes.
+#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
+pub struct Upload {
+    /// Absolute.
+    pub path: String,
+    /// See [`PathRequest::as_root`].
+    pub as_root: bool,
+    /// The bytes of the whole file.
+    pub size: u64,
+    /// The first [`MAX_PIECE`] of them.
+    pub start: Vec<u8>,
 }
 
 /// A program that runs beside a session's cells, under the same limits.
@@ -103,6 +137,9 @@ pub enum Action {
     Remove,
     /// Moves an entry to this absolute path, and makes the folders above that.
     Rename(String),
+    /// Puts a new, empty file at the path, or where a link there leads, and makes the folders above.
+    /// It has the mode of any old file, which stays as it is for whoever has it open.
+    Replace,
 }
 
 impl Action {
@@ -185,6 +222,12 @@ pub enum Report {
     Path(PathReply),
     /// See [`Gauges`].
     Usage(Gauges),
+    /// The bytes that a download will have.
+    Size(u64),
+    /// [`MAX_PIECE`] bytes of a download, or fewer at its end.
+    Piece(Vec<u8>),
+    /// An upload is ready for its next [`Errand::Piece`].
+    WantPiece,
 }
 
 /// A piece of a command's output.

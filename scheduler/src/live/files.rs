@@ -1,16 +1,28 @@
 //! A live session's files: from the host's side while it is in wasm, and else through its agent.
 
+mod download;
+mod old_agent;
+mod transfers;
+mod upload;
+
 use rung_tiers::errand::{
-    Action, Errand, FileInfo, MAX_LISTED, MAX_PIECE, PathReply, PathRequest, Report,
+    Action, Errand, FileInfo, MAX_LISTED, MAX_PIECE, PathReply, PathRequest, Report, STALE,
 };
-use rung_tiers::{HOME, PathError, Refusal, TierName, WORKSPACE, Workspace};
+use rung_tiers::{HOME, Mount, PathError, Refusal, TierName, WORKSPACE, Workspace};
 use tokio::sync::oneshot;
 
+pub use self::download::Download;
+pub(super) use self::transfers::Transfers;
+pub use self::upload::Upload;
 use super::{Live, Result};
+use crate::Session;
 
 const MAX_PATH: usize = 4095;
 const TOO_MANY: i32 = 7;
+const IS_A_FOLDER: i32 = 21;
 const INVALID: i32 = 22;
+
+type OnHost<T> = std::result::Result<T, PathError>;
 
 /// The files that a session's code sees. A relative path starts at its working directory.
 ///
@@ -77,21 +89,18 @@ impl Files {
         }
     }
 
-    /// [`MAX_PIECE`] bytes of a file, or fewer at its end.
+    /// [`MAX_PIECE`] bytes of a file, or fewer at its end. Two calls may see two versions of it, which a
+    /// [`download`](Self::download) never does.
     pub async fn read_at(&self, path: &str, offset: u64) -> Result<Vec<u8>> {
-        match self.act(path, Action::Read(offset)).await? {
+        let path = self.checked(path)?;
+        self.read_piece(&path, offset).await.map_err(|refusal| naming(&path, refusal))
+    }
+
+    async fn read_piece(&self, path: &str, offset: u64) -> Result<Vec<u8>> {
+        match self.act_at(path.into(), Action::Read(offset)).await? {
             PathReply::Data(bytes) if bytes.len() <= MAX_PIECE => Ok(bytes),
             _ => Err(Refusal::unanswered()),
         }
-    }
-
-    /// Writes to a file. At offset zero it first makes or empties it, and makes the folders above.
-    pub async fn write_at(&self, path: &str, mut offset: u64, bytes: &[u8]) -> Result<()> {
-        for piece in bytes.chunks(MAX_PIECE).chain(bytes.is_empty().then_some(bytes)) {
-            self.act(path, Action::Write(offset, piece.into())).await?;
-            offset = offset.saturating_add(piece.len() as u64);
-        }
-        Ok(())
     }
 
     /// Makes a folder where nothing is, and the folders above it.
@@ -123,18 +132,16 @@ impl Files {
 
     async fn act(&self, path: &str, action: Action) -> Result<PathReply> {
         let path = self.checked(path)?;
-        self.act_at(path.clone(), action).await.map_err(|refusal| match refusal {
-            Refusal::Os { kind, errno, message } => {
-                let many = format!("it has over {MAX_LISTED} entries");
-                let message = format!("{path}: {}", if errno == TOO_MANY { many } else { message });
-                Refusal::Os { kind, errno, message }
-            }
-            other => other,
-        })
+        self.act_at(path.clone(), action).await.map_err(|refusal| naming(&path, refusal))
+    }
+
+    /// Whether the host may serve a request itself.
+    fn is_on_host(&self) -> bool {
+        self.live.tier() == TierName::Wasm && !self.as_root
     }
 
     async fn act_at(&self, path: String, action: Action) -> Result<PathReply> {
-        if self.live.tier() == TierName::Wasm && !self.as_root {
+        if self.is_on_host() {
             match self.on_host(path.clone(), action.clone()).await? {
                 Ok(reply) => return Ok(reply),
                 Err(PathError::Os(errno)) => return Err(Refusal::os(errno, "")),
@@ -151,28 +158,53 @@ impl Files {
         }
     }
 
-    async fn on_host(
-        &self,
-        path: String,
-        action: Action,
-    ) -> Result<std::result::Result<PathReply, PathError>> {
-        let standing = self.live.0.standing.clone();
+    async fn on_host(&self, path: String, action: Action) -> Result<OnHost<PathReply>> {
         if action.writes() {
-            let done = self.live.order(move |session| {
-                let before = session.history_size();
-                let (done, after) = (session.upload(path, action), session.history_size());
-                let grown = |memory: u64| (memory + after).saturating_sub(before);
-                standing.send_modify(|it| it.memory = it.memory.map(grown));
-                Box::pin(async { done })
-            });
-            return done.await;
+            return self.edit(move |session| session.upload(path, action)).await;
         }
+        self.look(move |workspace, mounts| workspace.act(mounts, &path, &action)).await
+    }
+
+    /// Changes the files between two cells, and counts what that adds to the session's history.
+    async fn edit<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut Session) -> T + Send + 'static,
+    ) -> Result<T> {
+        let standing = self.live.0.standing.clone();
+        let done = self.live.order(move |session| {
+            let before = session.history_size();
+            let done = change(session);
+            let after = session.history_size();
+            let grown = |memory: u64| (memory + after).saturating_sub(before);
+            standing.send_modify(|it| it.memory = it.memory.map(grown));
+            Box::pin(async { done })
+        });
+        done.await
+    }
+
+    /// Reads the files, even while a cell runs.
+    async fn look<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&mut Workspace, &[Mount]) -> OnHost<T> + Send + 'static,
+    ) -> Result<OnHost<T>> {
+        let standing = self.live.0.standing.clone();
         let mounts = self.live.0.mounts.clone();
         // The session may have climbed meanwhile, and a VM has its own `/tmp`.
         let look = move |workspace: &mut Workspace| match standing.borrow().tier {
-            TierName::Wasm => workspace.act(&mounts, &path, &action),
+            TierName::Wasm => read(workspace, &mounts),
             _ => Err(PathError::Outside),
         };
         self.live.visit(look).await
     }
+}
+
+/// Says which path a refusal is about.
+fn naming(path: &str, refusal: Refusal) -> Refusal {
+    let Refusal::Os { kind, errno, message } = refusal else { return refusal };
+    let message = match errno {
+        TOO_MANY => format!("{path}: it has over {MAX_LISTED} entries"),
+        STALE => format!("{path}: it was written while it was being read"),
+        _ => format!("{path}: {message}"),
+    };
+    Refusal::Os { kind, errno, message }
 }

@@ -20,7 +20,8 @@ use rung_tiers::{
 use tokio::sync::{mpsc, oneshot, watch};
 
 pub use self::commands::{Follower, News};
-pub use self::files::Files;
+use self::files::Transfers;
+pub use self::files::{Download, Files, Upload};
 use self::halt::Halts;
 use crate::session::Standing;
 use crate::{Cell, Session};
@@ -50,6 +51,7 @@ struct Shared {
     warden: Warden,
     folder: &'static str,
     mounts: Vec<Mount>,
+    transfers: Transfers,
 }
 
 impl Drop for Shared {
@@ -64,6 +66,7 @@ impl Live {
         let ((standing, visits), (orders, mut queue)) =
             (session.go_live(), mpsc::unbounded_channel::<Order>());
         let (folder, mounts) = (session.job().policy.folder(), session.job().mounts());
+        let transfers = Transfers::new(&session.job().policy);
         let (interrupter, mut end) = (session.interrupter(), standing.subscribe());
         let warden = session.warden();
         tokio::spawn(async move {
@@ -82,8 +85,17 @@ impl Live {
             }
         });
         let halts = Arc::default();
-        let shared =
-            Shared { orders, visits, standing, interrupter, halts, warden, folder, mounts };
+        let shared = Shared {
+            orders,
+            visits,
+            standing,
+            interrupter,
+            halts,
+            warden,
+            folder,
+            mounts,
+            transfers,
+        };
         Self(Arc::new(shared))
     }
 

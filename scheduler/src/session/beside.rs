@@ -1,7 +1,9 @@
 //! What a [`Live`](crate::Live) session does besides running cells.
 
-use rung_tiers::errand::{Action, PathReply};
-use rung_tiers::{Door, Job, PathError, Result, Sandbox, Status, Stdin, TierName, Visit};
+use rung_tiers::errand::{Action, MAX_PIECE, PathReply};
+use rung_tiers::{
+    DetachedFile, Door, Job, PathError, Result, Sandbox, Status, Stdin, TierName, Visit,
+};
 use tokio::sync::{mpsc, watch};
 
 use super::{Session, State, closing};
@@ -127,6 +129,37 @@ impl Session {
             self.state.history.add_upload(path, action);
         }
         done
+    }
+
+    /// Puts a whole file at a path from the host's side, unless that has become the agent's work.
+    pub(crate) fn replace_file(
+        &mut self,
+        path: &str,
+        file: &mut DetachedFile,
+    ) -> std::result::Result<(), PathError> {
+        if self.state.tier != TierName::Wasm {
+            return Err(PathError::Outside);
+        }
+        self.state.workspace.keep_changes();
+        self.state.workspace.replace_file(&self.job.mounts(), path, file)?;
+        let history = &mut self.state.history;
+        // A replay has the VM's own `/tmp`.
+        if std::path::Path::new(path).starts_with("/tmp") {
+            history.start_over();
+        }
+        history.add_upload(path.into(), Action::Replace);
+        for offset in (0..file.size()).step_by(MAX_PIECE) {
+            match file.read_at(offset) {
+                Ok(piece) if !history.has_gap => {
+                    history.add_upload(path.into(), Action::Write(offset, piece));
+                }
+                _ => {
+                    history.start_over();
+                    break;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Ends the interpreter, so that the next cell has a new one. Files and commands stay.

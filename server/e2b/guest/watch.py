@@ -26,6 +26,8 @@ TYPES = {
 HEAD = struct.Struct("iIII")
 # A folder inside may have gone or be closed to this user, and the rest is still worth watching.
 PASSED_OVER = (errno.ENOENT, errno.ENOTDIR, errno.EACCES)
+# How the agent names an upload until it is whole, and one that replaces no file.
+UPLOAD, NEW_UPLOAD = b".rung-upload-", b".rung-upload-new-"
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -51,6 +53,8 @@ class Watcher:
         self.folders: dict[int, bytes] = {}
         # What a listing has reported, whose own event may still be in the queue.
         self.listed: set[bytes] = set()
+        # The names of uploads that are being renamed into place, by the cookie of that move.
+        self.uploads: dict[int, bytes] = {}
         self.add(b"", is_new=False)
 
     def add(self, top: bytes, is_new: bool) -> None:
@@ -68,7 +72,7 @@ class Watcher:
                 raise
             for entry in entries:
                 name = os.path.join(folder, entry.name)
-                if is_new:
+                if is_new and not entry.name.startswith(UPLOAD):
                     self.report_found(name, entry)
                 if entry.is_dir(follow_symlinks=False):
                     pending.append(name)
@@ -98,12 +102,12 @@ class Watcher:
             return False
         position = 0
         while position < len(data):
-            watch, mask, _, length = HEAD.unpack_from(data, position)
+            watch, mask, cookie, length = HEAD.unpack_from(data, position)
             position += HEAD.size + length
-            self.handle(watch, mask, data[position - length : position].rstrip(b"\0"))
+            self.handle(watch, mask, cookie, data[position - length : position].rstrip(b"\0"))
         return True
 
-    def handle(self, watch: int, mask: int, name: bytes) -> None:
+    def handle(self, watch: int, mask: int, cookie: int, name: bytes) -> None:
         if mask & OVERFLOW:
             raise OSError(errno.EOVERFLOW, "changes came too fast, and some were lost")
         if mask & IGNORED:
@@ -112,9 +116,18 @@ class Watcher:
         # What happens to a folder inside is also told by the watch above it.
         if folder is None or (folder and not name):
             return
+        if name.startswith(UPLOAD):
+            if mask & MOVED_FROM:
+                self.uploads[cookie] = name
+            return
         path = os.path.join(folder, name)
         was_listed = path in self.listed
         self.listed.discard(path)
+        if mask & MOVED_TO and (upload := self.uploads.pop(cookie, None)):
+            if upload.startswith(NEW_UPLOAD) and not was_listed:
+                report(path, "create")
+            report(path, "write")
+            return
         if was_listed and mask & CREATE:
             return
         for bits, kind in TYPES.items():

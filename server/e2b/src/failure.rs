@@ -101,7 +101,9 @@ impl From<Refusal> for Failure {
             Refusal::Os { errno: ESRCH, .. } => StatusCode::NOT_FOUND,
             Refusal::Os { kind, .. } => match kind {
                 ErrorKind::NotFound => StatusCode::NOT_FOUND,
-                ErrorKind::AlreadyExists => StatusCode::CONFLICT,
+                ErrorKind::AlreadyExists | ErrorKind::StaleNetworkFileHandle => {
+                    StatusCode::CONFLICT
+                }
                 ErrorKind::PermissionDenied => StatusCode::FORBIDDEN,
                 ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
                     StatusCode::INSUFFICIENT_STORAGE

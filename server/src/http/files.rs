@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use futures_util::StreamExt;
-use rung_scheduler::{FileInfo, FileKind, Files, MAX_PIECE};
+use futures_util::{StreamExt, stream};
+use rung_scheduler::{FileInfo, FileKind, Refusal};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -77,36 +77,30 @@ impl From<FileInfo> for File {
 }
 
 /// Read a file
+///
+/// The answer is one version of it. If a program writes over the bytes meanwhile, it may be 409, or
+/// break off short of its `Content-Length`.
 #[utoipa::path(get, path = "/v1/sessions/{id}/files", operation_id = "read_file", params(Id, At),
     responses((status = OK, description = "Its bytes.", body = Contents, content_type = "application/octet-stream")))]
 pub async fn read(Own(entry): Own, Query(At { path }): Query<At>) -> Result<Response> {
-    // Only the first piece can make the session climb, so a slow reader holds no turn.
-    let first = entry.admit().await?.files().read_at(&path, 0).await?;
-    let kind = [(header::CONTENT_TYPE, "application/octet-stream")];
-    if first.len() < MAX_PIECE {
-        return Ok((kind, first).into_response());
-    }
-    let (start, used) = ((entry.live()?.files(), path, Some(first), Some(0)), entry.in_use());
-    let pieces = futures_util::stream::unfold(
-        start,
-        async |(files, path, first, offset): (Files, String, Option<Vec<u8>>, Option<u64>)| {
-            let piece = match first {
-                Some(first) => Ok(first),
-                None => files.read_at(&path, offset?).await,
-            };
-            let is_full = piece.as_ref().is_ok_and(|it| it.len() == MAX_PIECE);
-            Some((
-                piece,
-                (files, path, None, offset.filter(|_| is_full).map(|it| it + MAX_PIECE as u64)),
-            ))
-        },
-    );
-    Ok((kind, axum::body::Body::from_stream(pieces.inspect(move |_| used.keep()))).into_response())
+    // Only its start can make the session climb, so a slow reader holds no turn.
+    let download = entry.admit().await?.files().download(&path).await?;
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream".into()),
+        (header::CONTENT_LENGTH, download.size().to_string()),
+    ];
+    let pieces = stream::try_unfold(download, |mut download| async move {
+        Ok::<_, Refusal>(download.next().await?.map(|piece| (piece, download)))
+    });
+    let used = entry.in_use();
+    let body = axum::body::Body::from_stream(pieces.inspect(move |_| used.keep()));
+    Ok((headers, body).into_response())
 }
 
 /// Write a file, and make the folders above it
 ///
-/// If the request breaks off, the file has what had arrived.
+/// Once all of it has come, it takes the place and the mode of any old file in one step. If the request
+/// breaks off or is refused, the old file stays.
 #[utoipa::path(put, path = "/v1/sessions/{id}/files", operation_id = "write_file", params(Id, At),
     request_body(content = Contents, content_type = "application/octet-stream"),
     responses((status = NO_CONTENT, description = "It is written.")))]
@@ -115,23 +109,16 @@ pub async fn write(
     Query(At { path }): Query<At>,
     mut body: axum::body::Body,
 ) -> Result<StatusCode> {
-    let (limit, mut offset, mut held, mut is_over) = (entry.policy().disk.0, 0, Vec::new(), false);
-    let mut files = None;
-    while !is_over {
-        check_size(&body, offset + held.len() as u64, limit)?;
-        match next_piece(&mut body).await? {
-            Some(piece) => held.extend(piece),
-            None => is_over = true,
-        }
-        if held.len() >= MAX_PIECE || is_over {
-            // As for a read, only the first piece takes a turn.
-            let turn = if files.is_none() { Some(entry.admit().await?) } else { None };
-            let live = entry.live()?;
-            files.get_or_insert_with(|| live.files()).write_at(&path, offset, &held).await?;
-            offset += std::mem::take(&mut held).len() as u64;
-            drop(turn);
-        }
+    let limit = entry.policy().disk.0;
+    check_size(&body, 0, limit)?;
+    let _used = entry.in_use();
+    // As for a read, only its start takes a turn.
+    let mut upload = entry.admit().await?.files().upload(&path).await?;
+    while let Some(piece) = next_piece(&mut body).await? {
+        check_size(&body, upload.size() + piece.len() as u64, limit)?;
+        upload.write(&piece)?;
     }
+    upload.finish().await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -148,6 +148,11 @@ impl Conversation {
         }
     }
 
+    /// Sends more of an errand that has several parts.
+    pub async fn say(&mut self, part: &Errand) -> std::result::Result<(), Refusal> {
+        self.sender.send(part).await.map_err(|_| Refusal::unanswered())
+    }
+
     /// What follows the answer to [`Errand::Connect`].
     pub fn into_tunnel(self) -> Tunnel {
         let (stream, early) = rung_wire::rejoin(self.sender, self.receiver);

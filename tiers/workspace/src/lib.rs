@@ -68,7 +68,7 @@ pub use granted_files::{GrantedFile, Search};
 pub use grants::{GrantError, Grants};
 pub use journal::{ApplyError, Journal, Record, Retention};
 pub use mounts::Access;
-pub use paths::PathError;
+pub use paths::{DetachedFile, PathError};
 pub use quota::Quota;
 pub use save::{SaveError, SaveFailure, Saved};
 pub use stream::LoadError;

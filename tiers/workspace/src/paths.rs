@@ -1,5 +1,7 @@
 //! Requests by path, for a session that has no kernel. Links are followed inside the guest's trees.
 
+mod detached;
+
 use std::path::Path;
 
 use rung_wire::errand::{Action, FileInfo, FileKind, MAX_LISTED, MAX_PIECE, PathReply};
@@ -8,6 +10,8 @@ use rung_wire::layout::{USER_ID, WORKSPACE};
 use rung_wire::{MAX_CHUNK, Mount};
 use rustix::io::Errno as Os;
 
+pub use self::detached::DetachedFile;
+use crate::content::Content;
 use crate::tree::Workspace;
 
 const MAX_LINKS: usize = 40;
@@ -61,6 +65,7 @@ const ITSELF: How = How { follows_last: false, ..OPEN };
 impl Workspace {
     /// Does at an absolute `path` what a guest with these `mounts` would.
     pub fn act(&mut self, mounts: &[Mount], path: &str, action: &Action) -> Result<PathReply> {
+        self.refresh();
         let done = View { workspace: self, mounts, followed: 0 }.act(path, action);
         if action.writes() {
             // They were not a cell's.
@@ -87,6 +92,15 @@ impl Workspace {
         let content = self.nodes.get_mut(&id)?.file_mut().ok().filter(|it| it.size() <= most)?;
         content.read(&mut self.disk, 0, content.size()).ok()
     }
+
+    /// What a symbolic link in the working directory says, or `None` if `path` is not one.
+    pub fn link_target(&mut self, path: &Path) -> Option<Vec<u8>> {
+        let id = self.resolve(path)?;
+        match self.handle(Request::ReadLink(id)) {
+            Ok(Reply::Data(target)) => Some(target),
+            _ => None,
+        }
+    }
 }
 
 impl View<'_> {
@@ -99,6 +113,7 @@ impl View<'_> {
             Action::List => return self.list(path).map(PathReply::Entries),
             Action::Read(offset) => return self.read(path, *offset).map(PathReply::Data),
             Action::Write(offset, bytes) => self.write(path, *offset, bytes)?,
+            Action::Replace => self.replace(path, &Content::default())?,
             Action::MakeFolder => {
                 let found = self.find(path.as_bytes(), How { makes_parents: true, ..ITSELF })?;
                 let place = found.place.ok_or(Errno::Exists)?;

@@ -1,17 +1,23 @@
 //! The host's errands, each on a stream of its own.
 
+mod download;
 mod paths;
+mod thread;
+mod transfer;
+mod upload;
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr};
+use std::path::Path;
 use std::sync::Arc;
 
-use rung_wire::errand::{Errand, Report};
+use rung_wire::errand::{Errand, Report, Upload};
 use rung_wire::{CodecError, Incoming, Receiver, Sender, Stream};
 use tokio::io::{AsyncWriteExt, copy_bidirectional};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
+use self::transfer::Host;
 use crate::program::{Reader, Sandbox};
 
 /// Serves until the channel closes. The errands end with it, and the commands do not.
@@ -26,6 +32,11 @@ pub async fn serve(incoming: &mut Incoming, sandbox: Arc<Sandbox>) {
 async fn carry_out(stream: Stream, sandbox: Arc<Sandbox>) -> Result<(), CodecError> {
     let (mut sender, mut receiver) = rung_wire::split(stream);
     let Some(errand) = receiver.receive().await? else { return Ok(()) };
+    if matches!(errand, Errand::Path(_) | Errand::Download { .. } | Errand::Upload(_))
+        && let Err(error) = sandbox.refresh_files().await
+    {
+        return sender.send(&refusal(error)).await;
+    }
     let (commands, done) = (&sandbox.commands, |()| Report::Done);
     let report = match errand {
         Errand::Start(command) => {
@@ -35,6 +46,17 @@ async fn carry_out(stream: Stream, sandbox: Arc<Sandbox>) -> Result<(), CodecErr
             return follow(commands.find(pid).map(|it| it.read(from)), sender, receiver).await;
         }
         Errand::Connect(port) => return connect(port, sender, receiver).await,
+        Errand::Download { path, as_root } => {
+            let work = move |host: &Host| download::send(Path::new(&path), |it| host.tell(it));
+            return transfer::serve(as_root, work, sender, receiver).await;
+        }
+        Errand::Upload(Upload { path, as_root, size, start }) => {
+            let work = move |host: &Host| {
+                upload::receive(Path::new(&path), size, &start, || host.next_piece())
+            };
+            return transfer::serve(as_root, work, sender, receiver).await;
+        }
+        Errand::Piece(_) => Err(io::Error::new(io::ErrorKind::InvalidInput, "there is no upload")),
         Errand::Commands => Ok(Report::Commands(commands.list())),
         Errand::Input(pid, bytes) => tokio::select! {
             written = async { commands.running(pid)?.write(&bytes).await } => written.map(done),

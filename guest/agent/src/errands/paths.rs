@@ -4,30 +4,19 @@ use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
-use std::thread;
 
 use rung_wire::errand::{
     Action, FileInfo, FileKind, MAX_LISTED, MAX_PIECE, PathReply, PathRequest,
 };
 use rung_wire::file::Timestamp;
 use rustix::fs::{PROC_SUPER_MAGIC, fstatfs};
-use tokio::sync::oneshot;
 
+use super::thread::as_user;
+use super::upload;
 use crate::init::hosted::settings;
-use crate::program::entrance::{become_user, check_root};
-use crate::workspace::hosted::let_go;
 
 pub async fn serve(request: PathRequest) -> io::Result<PathReply> {
-    check_root(request.as_root)?;
-    let (answer, answered) = oneshot::channel();
-    // Its own thread, which cannot get the agent's rights back.
-    thread::Builder::new().spawn(move || {
-        // SAFETY: this thread only works on paths, and ends without handing a descriptor on.
-        let apart = unsafe { let_go(None) }.map_err(io::Error::from);
-        let ready = apart.and_then(|()| if request.as_root { Ok(()) } else { Ok(become_user()?) });
-        answer.send(ready.and_then(|()| act(Path::new(&request.path), request.action)))
-    })?;
-    answered.await.map_err(io::Error::other)?
+    as_user(request.as_root, move || act(Path::new(&request.path), request.action)).await
 }
 
 fn act(path: &Path, action: Action) -> io::Result<PathReply> {
@@ -51,11 +40,12 @@ fn act(path: &Path, action: Action) -> io::Result<PathReply> {
             path.symlink_metadata().and_then(|_| make_parents(Path::new(&to)))?;
             fs::rename(path, to)?;
         }
+        Action::Replace => upload::receive(path, 0, &[], || Ok(Vec::new()))?,
     }
     Ok(PathReply::Done)
 }
 
-fn make_parents(path: &Path) -> io::Result<()> {
+pub fn make_parents(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all).map_err(|error| match error.kind() {
         io::ErrorKind::AlreadyExists => io::Error::from_raw_os_error(libc::ENOTDIR),
         _ => error,
@@ -73,7 +63,7 @@ fn create(path: &Path) -> io::Result<File> {
 }
 
 /// A pipe or a device could keep the thread waiting for ever.
-fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+pub fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     let file = options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
     // This thread is the agent's, and where it has the job's user id, nothing else keeps it out.
     if settings().is_some() && fstatfs(&file)?.f_type == PROC_SUPER_MAGIC {
@@ -84,6 +74,11 @@ fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
         kind if kind.is_dir() => Err(io::Error::from_raw_os_error(libc::EISDIR)),
         _ => Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file")),
     }
+}
+
+/// Whether the kernel makes up the file's bytes, as in `/proc` and `/sys`, so that its size is untrue.
+pub fn is_generated(file: &File) -> io::Result<bool> {
+    Ok(matches!(file.metadata()?.len(), 0 | 4096) && fstatfs(file)?.f_blocks == 0)
 }
 
 fn list(path: &Path) -> io::Result<Vec<FileInfo>> {

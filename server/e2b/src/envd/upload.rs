@@ -14,6 +14,7 @@ use axum::response::{IntoResponse, Response};
 use flate2::write::MultiGzDecoder;
 use futures_util::{FutureExt, stream};
 use multer::Multipart;
+use rung_scheduler::Upload;
 use serde_json::{Value, json};
 
 use super::Visit;
@@ -23,7 +24,6 @@ use crate::failure::{Failure, Result};
 use crate::input::{Pieces, header};
 use crate::record::{Names, Note};
 
-const PIECE: usize = 1 << 20;
 /// The packed bytes that are taken at once. They can grow a thousandfold.
 const PACKED_PIECE: usize = 1 << 10;
 /// The most that a form may hold between one file and the next.
@@ -46,8 +46,7 @@ struct Feeder {
 struct Writer<'a> {
     visit: &'a Visit,
     path: String,
-    offset: u64,
-    held: Vec<u8>,
+    upload: Upload,
 }
 
 pub async fn receive(
@@ -57,11 +56,12 @@ pub async fn receive(
     body: Body,
 ) -> Result<Response> {
     let (values, mut source) = (metadata::in_headers(headers)?, Source::new(headers, body)?);
+    let _used = visit.sandbox.entry.in_use();
     let kind = header(headers, "content-type").unwrap_or_default();
     if !kind.starts_with("multipart/") {
-        let mut writer = Writer::new(visit, path)?;
+        let mut writer = Writer::new(visit, path).await?;
         while let Some(piece) = source.next().await? {
-            writer.write(&piece).await?;
+            writer.upload.write(&piece)?;
         }
         return Ok(Json([writer.finish(&values).await?]).into_response());
     }
@@ -75,9 +75,9 @@ pub async fn receive(
             )));
         }
         let path = if path.is_empty() { field.file_name().unwrap_or_default() } else { path };
-        let mut writer = Writer::new(visit, path)?;
+        let mut writer = Writer::new(visit, path).await?;
         while let Some(piece) = feeder.feed(field.chunk()).await? {
-            writer.write(&piece).await?;
+            writer.upload.write(&piece)?;
         }
         written.push(writer.finish(&values).await?);
     }
@@ -150,30 +150,17 @@ impl Feeder {
 }
 
 impl<'a> Writer<'a> {
-    fn new(visit: &'a Visit, path: &str) -> Result<Self> {
+    async fn new(visit: &'a Visit, path: &str) -> Result<Self> {
         if path.is_empty() {
             return Err(Failure::invalid("the file has no path"));
         }
-        Ok(Self { visit, path: visit.user.resolve(path), offset: 0, held: Vec::new() })
+        let path = visit.user.resolve(path);
+        let upload = visit.sandbox.disk(visit.user).await?.upload(&path).await?;
+        Ok(Self { visit, path, upload })
     }
 
-    async fn write(&mut self, piece: &[u8]) -> Result<()> {
-        self.held.extend_from_slice(piece);
-        if self.held.len() >= PIECE { self.flush().await } else { Ok(()) }
-    }
-
-    async fn flush(&mut self) -> Result<()> {
-        let disk = self.visit.sandbox.disk(self.visit.user).await?;
-        disk.write_at(&self.path, self.offset, &self.held).await?;
-        self.offset += self.held.len() as u64;
-        self.held.clear();
-        Ok(())
-    }
-
-    async fn finish(mut self, values: &Names) -> Result<Value> {
-        if self.offset == 0 || !self.held.is_empty() {
-            self.flush().await?;
-        }
+    async fn finish(self, values: &Names) -> Result<Value> {
+        self.upload.finish().await?;
         let (entry, path) = (&self.visit.sandbox.entry, &self.path);
         let mut written = json!({ "name": name_of(path), "type": "file", "path": path });
         if values.is_empty() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use rung_scheduler::{FileInfo, FileKind, Files, MAX_PIECE, Refusal};
+use rung_scheduler::{FileInfo, FileKind, Files, Refusal};
 use rung_server::{Admitted, Fault};
 use serde::Deserialize;
 
@@ -64,7 +64,7 @@ impl Work<'_> {
         let size = files.stat(&path).await.map_err(refused)?.size;
         let piece = files.read_at(&path, offset).await.map_err(refused)?;
         if offset == 0 && image_type(&piece).is_some() {
-            self.answer.image(&rest_of_image(&files, &path, piece).await.map_err(refused)?);
+            self.answer.image(&read_image(&files, &path).await.map_err(refused)?);
             self.answer.is_error = !self.answer.has_images();
             return Ok(());
         }
@@ -85,10 +85,9 @@ impl Work<'_> {
 
     pub async fn attach_image(&mut self, path: &str) -> Result<(), Fault> {
         let live = self.entry.admit().await?;
-        let files = live.files();
-        let start = files.read_at(path, 0).await?;
-        if image_type(&start).is_some() {
-            self.answer.image(&rest_of_image(&files, path, start).await?);
+        let bytes = read_image(&live.files(), path).await?;
+        if image_type(&bytes).is_some() {
+            self.answer.image(&bytes);
         }
         Ok(())
     }
@@ -102,7 +101,7 @@ impl Work<'_> {
         };
         let live = self.reach(&path).await?;
         let files = live.files();
-        files.write_at(&path, 0, &bytes).await.map_err(|why| refused("write", why))?;
+        files.write(&path, &bytes).await.map_err(|why| refused("write", why))?;
         self.answer.note(format!("Wrote {} bytes to {}.", bytes.len(), files.absolute(&path)));
         Ok(())
     }
@@ -129,11 +128,12 @@ impl Work<'_> {
 }
 
 /// Stops once there is more than can be shown.
-async fn rest_of_image(files: &Files, path: &str, mut bytes: Vec<u8>) -> Result<Vec<u8>, Refusal> {
-    let mut last = bytes.len();
-    while last >= MAX_PIECE && bytes.len() <= MAX_IMAGE {
-        let piece = files.read_at(path, bytes.len() as u64).await?;
-        last = piece.len();
+async fn read_image(files: &Files, path: &str) -> Result<Vec<u8>, Refusal> {
+    let mut download = files.download(path).await?;
+    let mut bytes = Vec::new();
+    while bytes.len() <= MAX_IMAGE
+        && let Some(piece) = download.next().await?
+    {
         bytes.extend(piece);
     }
     Ok(bytes)

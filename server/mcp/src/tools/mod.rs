@@ -222,7 +222,7 @@ impl Work<'_> {
             // The code may have removed it.
             let _ = live.files().remove(&path(number - SAVED_OUTPUTS)).await;
         }
-        live.files().write_at(&path(number), 0, self.answer.text.as_bytes()).await?;
+        live.files().write(&path(number), self.answer.text.as_bytes()).await?;
         Ok(path(number))
     }
 }
