@@ -9,7 +9,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, Version, header};
 use axum::response::Response;
 use futures_util::FutureExt;
 use hyper_util::rt::TokioIo;
-use rung_scheduler::Refusal;
+use rung_scheduler::{GATEWAY_PORT, Refusal};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::keys::PREFIXES;
@@ -22,6 +22,11 @@ impl Entry {
         port: u16,
         mut request: Request,
     ) -> Result<Response, Fault> {
+        // Behind it are the operator's package indexes and the caller's tools.
+        if port == GATEWAY_PORT {
+            return Err(Fault::forbidden(format!("port {port} is rung's own in every sandbox"))
+                .hint("have the server listen on another port"));
+        }
         let unreachable = |why: String| {
             Fault::new(StatusCode::FAILED_DEPENDENCY, "unreachable", format!("port {port}: {why}"))
         };
