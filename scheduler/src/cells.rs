@@ -20,8 +20,10 @@ pub struct Cell {
     pub env: Vec<(String, String)>,
     /// Its own time limit, in place of the policy's.
     pub timeout: Option<Duration>,
-    /// Whether each figure's data is wanted beside its image.
+    /// Whether each figure's data is wanted beside its image, and all of a large table's.
     pub wants_charts: bool,
+    /// Whether a table's JSON is of no use, so that it is neither made nor reported as cut.
+    pub skips_tables: bool,
     /// The session's language from this cell on, by [its name](Work::named). A change of
     /// interpreter loses the variables, and keeps the files.
     pub language: Option<&'static str>,

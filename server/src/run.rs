@@ -34,8 +34,20 @@ pub enum Step {
 pub struct Done {
     /// How it ended.
     pub outcome: Outcome,
-    /// If they were asked for, the contents of each of its `files`, as far as there was room.
-    pub contents: Option<Vec<Option<Vec<u8>>>>,
+    /// If they were asked for, the contents of each of its `files`.
+    pub contents: Option<Vec<Collected>>,
+}
+
+/// What is brought back of one file.
+pub enum Collected {
+    /// All of a regular file.
+    Bytes(Vec<u8>),
+    /// What a symbolic link says.
+    Link(Vec<u8>),
+    /// Nothing, since it is gone.
+    Deleted,
+    /// There was no room for it, or it could not be read.
+    LeftOut,
 }
 
 struct Queue {
@@ -123,13 +135,22 @@ impl Run {
 }
 
 /// What the job made or changed, up to its limit on output.
-pub fn collect(job: &Job, outcome: &Outcome, workspace: &mut Workspace) -> Vec<Option<Vec<u8>>> {
+pub fn collect(job: &Job, outcome: &Outcome, workspace: &mut Workspace) -> Vec<Collected> {
     let mut room = job.policy.max_output.0;
     let read = |change: &rung_scheduler::Change| {
-        (change.kind != ChangeKind::Deleted).then_some(())?;
-        let bytes = workspace.contents(&change.path, room)?;
-        room -= bytes.len() as u64;
-        Some(bytes)
+        if change.kind == ChangeKind::Deleted {
+            Collected::Deleted
+        } else if let Some(bytes) = workspace.contents(&change.path, room) {
+            room -= bytes.len() as u64;
+            Collected::Bytes(bytes)
+        } else if change.size <= room
+            && let Some(target) = workspace.link_target(&change.path)
+        {
+            room = room.saturating_sub(target.len() as u64);
+            Collected::Link(target)
+        } else {
+            Collected::LeftOut
+        }
     };
     outcome.files.iter().map(read).collect()
 }

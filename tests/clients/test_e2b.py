@@ -252,8 +252,10 @@ def test_a_watcher_gives_each_event_once(vm: Sandbox) -> None:
     vm.files.make_dir("watched/below")
     watcher = vm.files.watch_dir("watched", recursive=True)
     vm.files.write("watched/below/file", "text")
+    vm.files.write("watched/below/file", "more")
     events = [(event.type, event.name) for event in watcher.get_new_events()]
-    assert events[0] == (FilesystemEventType.CREATE, "below/file")
+    kinds = FilesystemEventType.CREATE, FilesystemEventType.WRITE, FilesystemEventType.WRITE
+    assert events == [(kind, "below/file") for kind in kinds]
     assert watcher.get_new_events() == []
     watcher.stop()
 
@@ -272,6 +274,35 @@ def test_each_context_has_its_own_state(vm: Sandbox) -> None:
     vm.run_code("a=5", language="bash")
     assert vm.run_code("echo $a $OWN", language="bash").logs.stdout == ["5 1\n"]
     assert vm.run_code("await Promise.resolve(6 * 7)", language="js").text == "42"
+
+
+def test_root_keeps_a_files_owner_and_reads_the_kernels_files(vm: Sandbox) -> None:
+    vm.files.write("/tmp/owned", "one")
+    vm.files.write("/tmp/owned", "two", user="root")
+    assert (vm.files.get_info("/tmp/owned").owner, vm.files.read("/tmp/owned")) == ("user", "two")
+    vm.files.write("/proc/sys/vm/swappiness", "59", user="root")
+    assert vm.files.read("/proc/sys/vm/swappiness") == "59\n"
+
+
+def test_forks_draw_their_own_numbers_in_every_context(vm: Sandbox) -> None:
+    context = vm.create_code_context()
+    python = "import random, ssl; print(random.random(), ssl.RAND_bytes(8).hex())"
+    node = "console.log(Math.random(), require('crypto').randomBytes(8).toString('hex'))"
+
+    def draw(sandbox: Sandbox) -> list[str]:
+        ran = [
+            sandbox.run_code(python, context=context, timeout=SLOW),
+            sandbox.run_code(node, language="js", timeout=SLOW),
+            sandbox.run_code("echo $RANDOM-$RANDOM-$RANDOM", language="bash", timeout=SLOW),
+        ]
+        return [word for it in ran for word in "".join(it.logs.stdout).split()]
+
+    draw(vm)
+    [copy] = vm.fork(timeout=SLOW, request_timeout=SLOW)
+    assert isinstance(copy, Sandbox), copy
+    with copy:
+        assert len({*draw(vm), *draw(copy)}) == 10
+    vm.remove_code_context(context)
 
 
 def test_a_private_port_needs_the_traffic_token(vm: Sandbox) -> None:

@@ -9,6 +9,8 @@ from pathlib import Path
 from textwrap import dedent
 from typing import Any
 
+import pytest
+
 PROGRAMS = Path(__file__).parents[2] / "server/e2b/guest"
 NONCE = "5eed"
 MARK = f"\0{NONCE}"
@@ -125,7 +127,8 @@ def test_a_figure_comes_with_its_data() -> None:
             box.boxplot([[1, 2, 3, 4, 50]])
             plt.figure().gca().plot(range(60_000));
         """
-        small, huge = python.run(dedent(code))["outputs"]
+        answer = python.run(dedent(code))
+    small, huge = answer["outputs"]
     line, dots, bars, pie, box = small[CHART]["elements"]
     assert (line["x_scale"], line["y_scale"], line["y_unit"]) == ("datetime", "log", "m/s")
     days = [["2024-01-01T00:00:00", 1], ["2024-01-02T00:00:00", 10]]
@@ -135,6 +138,23 @@ def test_a_figure_comes_with_its_data() -> None:
     assert pie["elements"][0] == {"label": "no", "angle": 324, "radius": 1}
     assert list(box["elements"][0].values()) == ["1", 1, 2, 3, 4, 4, [50]]
     assert huge[CHART]["type"] == "unknown" and huge["image/png"]
+    assert "were cut" in answer["stderr"]
+
+
+@pytest.mark.parametrize(
+    ("program", "seed", "draw"),
+    [
+        ("kernel.py", "import random; random.seed(1)", "random.random()"),
+        ("shell.py", "RANDOM=1", "echo $RANDOM $RANDOM $RANDOM"),
+    ],
+)
+def test_a_context_is_reseeded_in_a_copy_and_only_there(program: str, seed: str, draw: str) -> None:
+    with start(program, NONCE, "original") as kernel:
+        drawn = []
+        for before, after in ("original", "original"), ("original", "copy"), ("copy", "copy"):
+            kernel.ok(seed, sandbox=before)
+            drawn.append(kernel.ok(draw, sandbox=after))
+    assert drawn[0] == drawn[2] != drawn[1]
 
 
 def test_a_javascript_context_keeps_what_cells_declare() -> None:

@@ -94,6 +94,12 @@ open('copy', 'wb').write(open('b', 'rb').read())"""
     result = client.run(code, args=["a"], stdin="in", env={"A": "1"}, files=files, collect=True)
     assert result.check().stdout == "['a'] in 1 é\n"
     assert [(it.path, it.content) for it in result.files] == [("copy", b"\xff\0")]
+    code = "open('big', 'w').write('x' * 2000); open('small', 'w').write('s')"
+    with pytest.raises(rung.Truncated, match="collect 'big' ") as raised:
+        client.run(code, collect=True, max_output=1000)
+    assert [it.content for it in raised.value.result.files] == [None, b"s"]
+    [link] = client.run("import os; os.symlink('t', 'l')", collect=True).files
+    assert link.link == "t"
     assert client.run("display({'image/png': b'png'}, raw=True)").images == [b"png"]
     assert client.run("while True: pass", timeout=0.1).status == "timeout"
     with pytest.raises(rung.JobFailed, match="ZeroDivisionError"):

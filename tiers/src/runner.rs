@@ -75,6 +75,8 @@ impl Report {
     pub(crate) const ROOM: u64 = 17 << 20;
     /// A parsed value takes many times the room of its text, so few of them are taken.
     const MAX_VALUES: usize = 1 << 20;
+    /// The characters after which a runner cuts a text, and adds `…`. JavaScript counts UTF-16's units.
+    const MAX_TEXT: usize = 1 << 20;
     const OTHERS: [&str; 11] = [
         "hit_disk",
         "hit_pids",
@@ -89,7 +91,13 @@ impl Report {
         "plain",
     ];
 
-    /// Reads the records up to the first that is malformed.
+    /// Whether a runner has cut this value, or part of an error.
+    pub fn is_cut(text: &str) -> bool {
+        text.ends_with('…') && text.encode_utf16().count() > Self::MAX_TEXT
+    }
+
+    /// Reads the records up to the first that is malformed. It has `outputs_cut` if any result is
+    /// missing or not whole.
     pub fn parse(mut bytes: &[u8]) -> Self {
         let mut report = Self::default();
         let mut values = 0;
@@ -101,7 +109,7 @@ impl Report {
                 "error_message" => report.error.get_or_insert_default().message = text(),
                 "error_traceback" => report.error.get_or_insert_default().traceback = Some(text()),
                 "output" => {
-                    values += value.iter().filter(|byte| b",[{".contains(byte)).count();
+                    values += count_values(value);
                     match (values <= Self::MAX_VALUES).then(|| serde_json::from_slice(value)) {
                         Some(Ok(bundle)) => report.outputs.push(bundle),
                         _ => drop(report.others.insert("outputs_cut", Vec::new())),
@@ -112,6 +120,12 @@ impl Report {
                     report.others.extend(known.map(|key| (key, value.into())));
                 }
             }
+        }
+        let error =
+            report.error.iter().flat_map(|it| [&it.message].into_iter().chain(&it.traceback));
+        let has_cut_text = error.chain(&report.value).any(|text| Self::is_cut(text));
+        if has_cut_text || !bytes.is_empty() {
+            report.others.insert("outputs_cut", Vec::new());
         }
         report
     }
@@ -131,6 +145,22 @@ impl Report {
     }
 }
 
+/// About how many values parsing `json` would make.
+fn count_values(json: &[u8]) -> usize {
+    let mut count = 0;
+    let mut in_string = false;
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => _ = bytes.next(),
+            b',' | b'[' | b'{' if !in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
+}
+
 fn next_record<'a>(bytes: &mut &'a [u8]) -> Option<(&'a str, &'a [u8])> {
     let (head, rest) = bytes.split_at(bytes.iter().position(|byte| *byte == b'\n')? + 1);
     let (key, length) = str::from_utf8(head).ok()?.trim_end().split_once(' ')?;
@@ -147,8 +177,14 @@ mod tests {
     fn a_report_is_read_up_to_its_first_bad_record() {
         for bad in [&b"value 99\nx"[..], b"value -1\n", b"value\n", b"\xff 1\nx", b"value 1"] {
             let report = Report::parse(&[b"future 1\n\nvalue 3\na\nb", bad].concat());
-            assert_eq!(report, Report { value: Some("a\nb".into()), ..Report::default() });
+            assert_eq!(report.value.as_deref(), Some("a\nb"));
+            assert!(report.get("outputs_cut").is_some() && report.get("future").is_none());
         }
+    }
+
+    #[test]
+    fn what_is_inside_a_string_is_no_value() {
+        assert_eq!(count_values(br#"{"a,": "[\",{\\", "b": [1, 2]}"#), 4);
     }
 
     #[test]

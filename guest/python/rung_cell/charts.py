@@ -9,6 +9,8 @@ import sys
 from itertools import pairwise
 from typing import Any
 
+from rung_cell import outputs
+
 KIND = "application/vnd.rung.chart+json"
 # Of a whole figure, counting each bar and wedge as one.
 MAX_POINTS = 50_000
@@ -24,7 +26,9 @@ def describe(figure: Any) -> Chart:
         panels = [axes for axes in figure.axes if _is_panel(axes)]
         if len(panels) == 1:
             title = _title(panels[0]) or title
-        if panels and sum(map(_size, panels)) <= MAX_POINTS:
+        if sum(map(_size, panels)) > MAX_POINTS:
+            outputs.report_cut()
+        elif panels:
             charts = [_chart(axes) for axes in panels]
             if len(charts) == 1:
                 return {**charts[0], "title": title}

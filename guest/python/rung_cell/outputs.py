@@ -20,8 +20,8 @@ METHODS = {
     "application/javascript": "_repr_javascript_",
     "application/pdf": "_repr_pdf_",
 }
-# The rows and columns of a table that go into its JSON.
-MAX_ROWS, MAX_COLUMNS = 1000, 200
+# The text of a JSON object with all of a table's columns, or no text if there was no room.
+WHOLE_TABLE = "application/vnd.rung.columns"
 
 
 class Spent:
@@ -57,13 +57,27 @@ def show_result(value: Any, text: str) -> None:
         emit({"text/plain": text, **forms})
 
 
-def emit(forms: dict[str, Any]) -> None:
+def room_left() -> int:
+    """The bytes that this request may still display."""
     if Spent.request is not State.request:
         Spent.request, Spent.size = State.request, 0
+    return int(State.request.fields[b"output_room"]) - Spent.size
+
+
+def report_cut() -> None:
+    """Tells the host that an output is missing, or is not whole."""
+    write(State.send, b"outputs_cut")
+
+
+def emit(forms: dict[str, Any]) -> None:
     bundle = {str(kind): _encoded(str(kind), data) for kind, data in forms.items()}
     body = json.dumps(bundle, ensure_ascii=False, allow_nan=False).encode("utf-8", "replace")
-    if Spent.size + len(body) > int(State.request.fields[b"output_room"]):
-        write(State.send, b"outputs_cut")
+    if len(body) > room_left() and bundle.get(WHOLE_TABLE):
+        # The table's other forms may still fit.
+        report_cut()
+        emit({**forms, WHOLE_TABLE: ""})
+    elif len(body) > room_left():
+        report_cut()
     else:
         # The record's own head takes room too.
         Spent.size += len(body) + 32
@@ -86,7 +100,9 @@ def _rich_forms(item: Any) -> dict[str, Any]:
             forms[kind] = _call(item, method)
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(item, (pandas.DataFrame, pandas.Series)):
-        forms["application/json"] = _table(item)
+        from rung_cell import tables
+
+        forms.update(tables.forms_of(item))
     return {kind: data for kind, data in forms.items() if data is not None}
 
 
@@ -99,14 +115,6 @@ def _call(item: object, method: str, **arguments: object) -> Any:
     return result[0] if isinstance(result, tuple) and len(result) == 2 else result
 
 
-def _table(table: Any) -> object:
-    part = table.iloc[:MAX_ROWS, :MAX_COLUMNS] if table.ndim == 2 else table.iloc[:MAX_ROWS]
-    options = {"date_format": "iso", "double_precision": 15, "default_handler": str}
-    text = _call(part, "to_json", orient="split", **options)
-    text = text or _call(part.astype(str), "to_json", orient="split", **options)
-    return text and {**json.loads(text), "shape": table.shape}
-
-
 def _encoded(kind: str, data: Any) -> object:
     if kind.endswith("json"):
         try:
@@ -116,7 +124,11 @@ def _encoded(kind: str, data: Any) -> object:
     if isinstance(data, (bytes, bytearray, memoryview)):
         is_text = kind.startswith("text/") or kind.endswith("xml")
         return str(data, "utf-8", "replace") if is_text else base64.b64encode(data).decode()
-    return str(data)[:MAX_TEXT] if kind == "text/plain" else str(data)
+    text = str(data)
+    if kind == "text/plain" and len(text) > MAX_TEXT:
+        report_cut()
+        return text[:MAX_TEXT] + "…"
+    return text
 
 
 def _strict(data: object, depth: int = 0) -> object:

@@ -46,13 +46,15 @@ def show(figure: Any, again: bool = False) -> None:
         chart = charts.describe(figure)
         if 2 * image.tell() + len(json.dumps(chart)) < _room_for_charts():
             forms[charts.KIND] = chart
+        else:
+            outputs.report_cut()
     outputs.emit(forms)
 
 
 def _room_for_charts() -> int:
     """An output past the host's limits is dropped whole, and images matter more than their data."""
-    spent = outputs.Spent.size if outputs.Spent.request is State.request else 0
-    return min(int(State.request.fields[b"output_room"]) // 2, CHART_ROOM) - spent
+    room = int(State.request.fields[b"output_room"])
+    return min(room // 2, CHART_ROOM) - (room - outputs.room_left())
 
 
 def show_the_rest() -> None:

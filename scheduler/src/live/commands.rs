@@ -24,6 +24,7 @@ pub struct Follower {
     /// When the guest should long have ended the command.
     deadline: Option<Instant>,
     line: Line,
+    has_gap: bool,
 }
 
 enum Line {
@@ -66,6 +67,7 @@ impl Live {
             position,
             deadline: None,
             line: Line::Open(conversation),
+            has_gap: false,
         })
     }
 
@@ -162,6 +164,11 @@ impl Follower {
         self.position
     }
 
+    /// Whether output was lost while its machine was being saved. A line on standard error says where.
+    pub fn has_gap(&self) -> bool {
+        self.has_gap
+    }
+
     /// The next news. Cancelling it loses nothing.
     pub async fn next(&mut self) -> Result<News> {
         let Some(deadline) = self.deadline else { return self.hear().await };
@@ -180,7 +187,18 @@ impl Follower {
                 Line::Mending(mending) => {
                     let mended = mending.await;
                     self.line = Line::Mending(Box::pin(async { Err(Refusal::Ended) }));
-                    (self.line, has_mended) = (Line::Open(mended?.0), true);
+                    let (conversation, started) = mended?;
+                    (self.line, has_mended) = (Line::Open(conversation), true);
+                    if let Report::Started(_, next) = started
+                        && next > self.position
+                    {
+                        let position = std::mem::replace(&mut self.position, next);
+                        self.has_gap = true;
+                        let lost = next - position;
+                        let bytes =
+                            format!("\nrung: {lost} bytes of output were lost here\n").into();
+                        return Ok(News::Output(Output { position, is_stderr: true, bytes }));
+                    }
                     continue;
                 }
             };

@@ -278,6 +278,9 @@ impl State {
         if cell.wants_charts {
             request = request.with("charts", "");
         }
+        if cell.skips_tables {
+            request = request.with("no_tables", "");
+        }
         let mut seen = cell.abandoned.as_ref().map(|it| attempts.take_over(it));
 
         if self.tier == TierName::Wasm && seen.is_none() {

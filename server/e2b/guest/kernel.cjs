@@ -7,7 +7,8 @@
   const fs = require("node:fs");
   const { inspect, types } = require("node:util");
 
-  const MARK = `\0${process.argv.splice(1)[0]}`;
+  const [NONCE, SANDBOX] = process.argv.splice(1);
+  const MARK = `\0${NONCE}`;
   const DEBIAN = "/usr/share/nodejs";
   const MAX_TEXT = 1 << 20;
   // What the two threads share: the running cell's number, or one of these.
@@ -288,6 +289,26 @@
     if (fields) fields[constants.kCheck] = 0;
   }
 
+  // ---- Copies of the sandbox
+
+  // The image of a sandbox that an earlier release paused has none.
+  const generators = optional("/usr/lib/rung/generators.cjs");
+  generators?.replaceMathRandom();
+  let sandbox = SANDBOX;
+
+  // Ends the context rather than let two copies draw the same numbers.
+  function reseedIfCopied(cell) {
+    if (cell.sandbox === undefined || cell.sandbox === sandbox) return;
+    sandbox = cell.sandbox;
+    try {
+      if (!generators) throw new Error("the sandbox's image is too old");
+      generators.reseed();
+    } catch (error) {
+      send(2, Buffer.from(`rung: cannot reseed this copy's generators: ${error.message}\n`));
+      process.exit(1);
+    }
+  }
+
   // ---- Cells, in order
 
   const waiting = [];
@@ -297,6 +318,7 @@
     if (running) return;
     if (waiting.length === 0) return hasEnded && process.exit(0);
     running = { ...JSON.parse(waiting.shift()), number: ++count };
+    reseedIfCopied(running);
     watcher.postMessage(count);
   }
 

@@ -11,21 +11,35 @@ sys.path[0] = "/usr/lib/rung"
 import json  # noqa: E402
 
 from main import PyplotWatcher  # noqa: E402
-from rung_cell import records, runner  # noqa: E402
+from rung_cell import generators, records, runner  # noqa: E402
 
 MARK = b"\0" + sys.argv[1].encode()
+SANDBOX = "".join(sys.argv[2:])
 OUTPUT_ROOM = 16 << 20
 OWN_PROCESS = os.getpid()
 ERROR_PARTS = ("name", "message", "traceback")
 
 
-def request_for(code: str, number: int) -> records.Request:
+def request_for(code: str, number: int, room: int) -> records.Request:
     request = records.Request(b"argument 0\n")
     request.source = code.encode("utf-8", "replace")
     request.is_cell = request.wants_value = True
     request.fields.update({b"cell": b"%d" % number, b"head": b"", b"charts": b""})
-    request.fields[b"output_room"] = b"%d" % OUTPUT_ROOM
+    request.fields[b"output_room"] = b"%d" % room
     return request
+
+
+def reseed() -> None:
+    """Keeps this copy of a sandbox from drawing what the others draw."""
+    generators.reseed(os.urandom(32))
+    try:
+        from rung_cell import openssl
+    except ImportError:
+        # The image of a sandbox that an earlier release paused.
+        if "_ssl" in sys.modules:
+            sys.modules["_ssl"].RAND_add(os.urandom(32), 32.0)
+    else:
+        openssl.reseed()
 
 
 def run(request: records.Request) -> dict[str, object]:
@@ -44,7 +58,7 @@ def run(request: records.Request) -> dict[str, object]:
     found = [(key.decode(), body.decode()) for key, body in records.parse(b"".join(report))]
     fields = dict(found)
     if "outputs_cut" in fields:
-        os.write(2, b"rung: some outputs were dropped: a cell may have %d bytes\n" % OUTPUT_ROOM)
+        os.write(2, b"rung: the cell's results were cut at the limit\n")
     error = None
     if "error_name" in fields:
         error = {part: fields.get(f"error_{part}", "") for part in ERROR_PARTS}
@@ -88,14 +102,22 @@ def main() -> None:
         os.dup2(nothing.fileno(), 0)
     del sys.modules["main"]
     runner.prepare()
+    if hasattr(generators, "watch"):
+        generators.watch()
+    sandbox = SANDBOX
     sys.meta_path.insert(0, PyplotWatcher)
     # The traceback is in the answer.
     sys.excepthook = lambda *error: None
     for number, line in enumerate(open(requests, "rb"), 1):
         cell = json.loads(line)
-        answer = run_with(cell.get("env") or {}, request_for(cell["code"], number))
+        if cell.get("sandbox", sandbox) != sandbox:
+            sandbox = cell["sandbox"]
+            reseed()
+        request = request_for(cell["code"], number, cell.get("output_room", OUTPUT_ROOM))
+        answer = run_with(cell.get("env") or {}, request)
+        text = json.dumps(answer, ensure_ascii=False, separators=(",", ":"))
         send(stderr, MARK + b"\n")
-        send(stdout, MARK + json.dumps(answer).encode() + b"\n")
+        send(stdout, MARK + text.encode(errors="replace") + b"\n")
     # Threads that a cell left running would keep the process.
     os._exit(0)
 

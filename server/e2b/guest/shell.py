@@ -140,6 +140,7 @@ def main() -> None:
         signal.signal(number, lambda *arguments: None)
     signal.set_wakeup_fd(WAKER, warn_on_full_buffer=False)
     bash = None
+    sandbox = "".join(sys.argv[2:])
     for line in sys.stdin.buffer:
         cell = json.loads(line)
         env = cell.get("env") or {}
@@ -148,6 +149,10 @@ def main() -> None:
             continue
         if bash is None or bash.has_ended():
             bash = Bash()
+        if cell.get("sandbox", sandbox) != sandbox:
+            # Each copy of a sandbox draws numbers of its own.
+            sandbox = cell["sandbox"]
+            bash.tell(f"{{ RANDOM={int.from_bytes(os.urandom(4))}; }} 2>&-\n")
         status, was_interrupted = bash.run(cell["code"], env)
         if status and was_interrupted:
             answer("KeyboardInterrupt")

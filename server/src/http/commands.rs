@@ -202,7 +202,7 @@ impl Watched {
             }
         };
         self.turn = None;
-        let truncated = streams.iter().any(Clipped::is_cut);
+        let truncated = streams.iter().any(Clipped::is_cut) || self.follower.has_gap();
         let [stdout, stderr] = streams.map(|it| String::from_utf8_lossy(&it.finish()).into_owned());
         let (pid, timed_out) = (self.follower.pid(), ending == Ending::Stopped);
         Ok(CommandResult {
@@ -242,6 +242,7 @@ impl Source for Watched {
                     Line::Exited {
                         exit_code: exit_code(&ending),
                         timed_out: ending == Ending::Stopped,
+                        truncated: self.follower.has_gap(),
                     }
                 }
                 Err(refusal) => Line::Error { error: refusal.into() },

@@ -59,8 +59,8 @@ pub enum Line {
     },
     /// The first line of a command.
     Started { pid: u32, position: u64 },
-    /// The last line of a command.
-    Exited { exit_code: Option<u8>, timed_out: bool },
+    /// The last line of a command. It is `truncated` if output was lost during a fork or a snapshot.
+    Exited { exit_code: Option<u8>, timed_out: bool, truncated: bool },
     /// The last line, if the command could not be followed to its end.
     Error { error: Fault },
 }

@@ -12,6 +12,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::Done;
+use crate::run::Collected;
 
 impl Serialize for Done {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -19,8 +20,24 @@ impl Serialize for Done {
             return Outcome::serialize(&self.outcome, serializer);
         };
         let mut json = serde_json::to_value(&self.outcome).map_err(serde::ser::Error::custom)?;
-        for (file, bytes) in json["files"].as_array_mut().into_iter().flatten().zip(contents) {
-            file["content_base64"] = bytes.as_ref().map(|bytes| STANDARD.encode(bytes)).into();
+        let mut left_out = 0;
+        for (file, collected) in json["files"].as_array_mut().into_iter().flatten().zip(contents) {
+            file["content_base64"] = Value::Null;
+            match collected {
+                Collected::Bytes(bytes) => file["content_base64"] = STANDARD.encode(bytes).into(),
+                Collected::Link(target) => file["link"] = String::from_utf8_lossy(target).into(),
+                Collected::Deleted => {}
+                Collected::LeftOut => left_out += 1,
+            }
+        }
+        if left_out > 0 {
+            json["truncated"] = true.into();
+            let warning = format!(
+                "`collect` left out {left_out} of the files, which may have `max_output` in all"
+            );
+            if let Some(warnings) = json["warnings"].as_array_mut() {
+                warnings.push(warning.into());
+            }
         }
         json.serialize(serializer)
     }
@@ -39,6 +56,7 @@ pub struct RunResult {
     stderr: String,
     /// Only if it is not UTF-8.
     stderr_base64: Option<String>,
+    /// Whether any output, the value, the error or a collected file is cut or left out.
     truncated: bool,
     /// The `repr` of a last expression.
     #[schema(required)]
@@ -86,8 +104,11 @@ struct FileChange {
     /// `created`, `modified` or `deleted`.
     change: String,
     size: u64,
-    /// With `collect`. It is null for a link, and once `max_output` is used up.
+    /// With `collect`. It is null for a link, for a deleted file, and for one past `max_output`, which
+    /// sets `truncated`.
     content_base64: Option<String>,
+    /// With `collect`, what a symbolic link says.
+    link: Option<String>,
 }
 
 /// Why it left wasm.

@@ -6,7 +6,7 @@ import base64
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
-from rung._api import Api, locate, segment
+from rung._api import Api, given, locate, segment
 from rung._host import Host, OnApproval, OnEvent, OnText, by_name
 from rung._io import Io, Suspending
 from rung._session import AsyncSession
@@ -18,6 +18,7 @@ from rung._types import (
     ToolCall,
     Tools,
     build,
+    check_collected,
     parse_session,
 )
 
@@ -67,7 +68,8 @@ class AsyncClient:
     ) -> Result:
         """Runs code in a fresh sandbox. Bytes are a WASI program, whatever `lang` is.
 
-        `files` are put in its working directory, and `collect` brings back those that it writes.
+        `files` are put in its working directory, and `collect` brings back those that it writes,
+        or raises `Truncated` if they come to more than `max_output`.
         Each of `tools` is a global function there, which runs here.
         """
         host = Host(self._api, by_name(tools), on_approval, on_stdout, on_stderr, on_event)
@@ -79,7 +81,8 @@ class AsyncClient:
             "files": [_file(name, content) for name, content in (files or {}).items()],
             "collect": collect,
         }
-        return await host.run("/v1/run", body)
+        result = await host.run("/v1/run", body)
+        return check_collected(result) if collect else result
 
     async def session(
         self,
@@ -88,12 +91,12 @@ class AsyncClient:
         tools: Tools = (),
         on_approval: OnApproval | None = None,
         metadata: Mapping[str, str] | None = None,
-        on_timeout: Literal["remove", "pause"] = "remove",
+        on_timeout: Literal["remove", "pause"] | None = None,
         **policy: Unpack[Policy],
     ) -> AsyncSession:
         """Opens a session, whose variables and files last from cell to cell."""
         host = Host(self._api, by_name(tools), on_approval)
-        body = host.settings(policy) | {"metadata": dict(metadata or {}), "on_timeout": on_timeout}
+        body = host.settings(policy) | given(metadata=dict(metadata or {}), on_timeout=on_timeout)
         body["lang"] = lang
         return AsyncSession(host, (await self._api.call("POST", "/v1/sessions", body))["id"])
 

@@ -23,9 +23,8 @@ class Transcript:
     async def follow(self, method: str, path: str, body: dict[str, object] | None) -> CommandResult:
         end = await self._host.api.stream(method, path, body, self._on, "exited")
         stdout, stderr = ("".join(texts) for texts in self._kept.values())
-        return CommandResult(
-            self._pid, end["exit_code"], end["timed_out"], stdout, stderr, self._is_cut
-        )
+        is_cut = self._is_cut or end.get("truncated", False)
+        return CommandResult(self._pid, end["exit_code"], end["timed_out"], stdout, stderr, is_cut)
 
     async def _on(self, event: Event) -> None:
         kind = event["type"]

@@ -69,6 +69,12 @@ class JobFailed(RungError):
     result: Result | CommandResult
 
 
+class Truncated(RungError):
+    """`collect` could not bring back every file. The job has run, and `result` has the rest."""
+
+    result: Result
+
+
 _BY_CODE: dict[str, type[RungError]] = {
     "invalid": InvalidRequest,
     "unauthorized": Unauthorized,

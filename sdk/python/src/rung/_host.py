@@ -80,7 +80,9 @@ class Host:
                 return await self._reply("calls", call.id, {"value": value})
             except (InvalidRequest, TooLarge) as error:
                 cause = f"what {call.name} returned cannot be sent: {error.message}"
-        text = cause[:_LONGEST_ERROR].encode(errors="replace").decode()
+        if len(cause) > _LONGEST_ERROR:
+            cause = cause[:_LONGEST_ERROR] + "…"
+        text = cause.encode(errors="replace").decode()
         await self._reply("calls", call.id, {"error": text})
 
     async def _reply(self, kind: str, id: str, body: dict[str, object]) -> None:

@@ -26,7 +26,7 @@ from rung._types import (
 
 
 class AsyncSession:
-    """A Python interpreter and its files. Its `with` block removes it, unless it is paused."""
+    """A Python interpreter and its files. Its `with` block removes it, unless you paused it."""
 
     def __init__(self, host: Host, id: str) -> None:
         self.id = id
@@ -41,7 +41,8 @@ class AsyncSession:
 
     async def __aexit__(self, *exception: object) -> None:
         with suppress(NotFound):
-            if (await self.info()).state != "paused":
+            info = await self.info()
+            if info.state != "paused" or info.wakes_on_use:
                 await self.remove()
 
     async def run(

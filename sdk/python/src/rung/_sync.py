@@ -68,7 +68,7 @@ def _sessions(copies: list[AsyncSession]) -> list[Session]:
 
 
 class Session:
-    """A Python interpreter and its files. Its `with` block removes it, unless it is paused."""
+    """A Python interpreter and its files. Its `with` block removes it, unless you paused it."""
 
     def __init__(self, inner: AsyncSession) -> None:
         self._inner, self.id, self.files = inner, inner.id, Files(inner.files)

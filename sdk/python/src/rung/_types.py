@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any, Literal, TypedDict, TypeVar
 
-from rung._errors import JobFailed
+from rung._errors import JobFailed, Truncated
 
 T = TypeVar("T")
 
@@ -68,12 +68,13 @@ class JobError:
 
 @dataclass(frozen=True)
 class Change:
-    """A file that the job changed. It has `content` if that was collected."""
+    """A file that the job changed. If it was collected it has `content`, or for a link `link`."""
 
     path: str
     change: Literal["created", "modified", "deleted"]
     size: int | None
     content: bytes | None = field(repr=False)
+    link: str | None = None
 
 
 @dataclass(frozen=True)
@@ -152,6 +153,21 @@ def parse_result(data: dict[str, Any]) -> Result:
     )
 
 
+def check_collected(result: Result) -> Result:
+    """Raises `Truncated` if a file that the job wrote has not come back."""
+    written = (it for it in result.files if it.change != "deleted")
+    lost = [it.path for it in written if it.content is None and it.link is None]
+    if not lost:
+        return result
+    more = f" and {len(lost) - 5} more" if len(lost) > 5 else ""
+    failure = Truncated(
+        f"there was no room to collect {', '.join(map(repr, lost[:5]))}{more}",
+        "raise max_output, or run the code in a session and read its files",
+    )
+    failure.result = result
+    raise failure
+
+
 @dataclass(frozen=True)
 class CommandResult:
     """How a command ended. `exit_code` is 128 plus the number of a signal that killed it."""
@@ -211,6 +227,9 @@ class SessionInfo:
     deadline: datetime | None
     metadata: dict[str, str]
     tools: list[str]
+    wakes_on_use: bool = False
+    """Whether the server paused it by itself, so that its next request resumes it."""
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -246,4 +265,5 @@ def parse_file(data: dict[str, Any]) -> FileInfo:
 
 def parse_session(data: dict[str, Any]) -> SessionInfo:
     deadline = data["deadline"] and parse_time(data["deadline"])
+    data = {"wakes_on_use": False, "warnings": [], **data}
     return build(SessionInfo, data, created=parse_time(data["created"]), deadline=deadline)

@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
 use super::contexts::{Context, Language};
-use super::lines::{Lines, Need};
+use super::lines::{CUT, Lines, Need};
 use super::marks::Marks;
 use super::results::{Fate, Trouble};
 use crate::failure::Result;
@@ -62,7 +62,13 @@ pub async fn run(
     };
     let note = |place| Context::edit(sandbox, &id, |it| it.unfinished = place);
     note(Some(follower.position()))?;
-    let request = json!({ "code": code, "env": env, "language": context.language });
+    let request = json!({
+        "code": code,
+        "env": env,
+        "language": context.language,
+        "sandbox": sandbox.entry.id,
+        "output_room": sandbox.entry.policy().max_output.0,
+    });
     let (pid, mut kernel) = (follower.pid(), Kernel { sandbox, nonce: &nonce, follower });
     let request = format!("{request}\n");
     // If the kernel cannot take it, what follows says why.
@@ -84,7 +90,7 @@ async fn start(sandbox: &Sandbox, context: &Context, nonce: &str) -> Result<Foll
         }
     };
     let command = Command {
-        words: [program, option, source, nonce].map(String::from).into(),
+        words: [program, option, source, nonce, &sandbox.entry.id].map(String::from).into(),
         folder: Some(context.cwd.clone()),
         has_input: true,
         label: format!("{HELPER}{nonce}"),
@@ -138,8 +144,8 @@ impl Kernel<'_> {
             let _ = self.sandbox.live()?.signal(self.follower.pid(), signal).await;
             (signals, deadline) = (signals + 1, Instant::now() + BETWEEN_SIGNALS);
         };
-        if marks.has_cut() {
-            lines.write(true, b"rung: the cell's output was cut at the limit\n").await;
+        if marks.has_cut() || fate.has_cut() {
+            lines.write(true, format!("rung: {CUT}\n").as_bytes()).await;
         }
         let late = || Trouble::new("Timeout", format!("the cell ran for more than {timeout:?}"));
         Ok(if is_late { late().into() } else { fate })

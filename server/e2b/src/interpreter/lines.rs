@@ -17,6 +17,9 @@ const GATHER: Duration = Duration::from_millis(100);
 /// Long enough for the cell to end, if the traceback is the cell's own error.
 const GATHER_TRACEBACK: Duration = Duration::from_secs(1);
 const TRACEBACK: &[u8] = b"Traceback (most recent call last):";
+pub const CUT: &str = "the cell's output or results were cut at the limit";
+const NO_DATA: &[u8] =
+    b"rung: a table has no `data`, since all of it does not fit in the output limit; save it to a file\n";
 const MAX_GATHERED: usize = 64 << 10;
 
 pub struct Lines {
@@ -105,6 +108,10 @@ impl Lines {
         };
         let error = fate.error.take();
         for result in fate.into_results() {
+            if result.lacks_data {
+                self.write(true, NO_DATA).await;
+                self.flush().await;
+            }
             self.send(&result).await;
         }
         if let Some(error) = error {

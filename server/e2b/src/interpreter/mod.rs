@@ -8,6 +8,7 @@ mod marks;
 mod results;
 mod session;
 mod source;
+mod tables;
 
 use axum::Json;
 use axum::extract::Request;

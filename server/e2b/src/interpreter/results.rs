@@ -1,10 +1,14 @@
 //! A cell's value, outputs and error, in E2B's shapes.
 
-use serde::{Deserialize, Serialize, Serializer};
+use rung_scheduler::Report;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
+use super::tables::{self, Table};
+
 const TEXT: &str = "text/plain";
-const JSON: &str = "application/json";
+pub const JSON: &str = "application/json";
 const FIELDS: [(&str, &str); 11] = [
     (TEXT, "text"),
     (JSON, "json"),
@@ -20,7 +24,7 @@ const FIELDS: [(&str, &str); 11] = [
 ];
 
 /// Something that was shown, by media type.
-type Bundle = Map<String, Value>;
+pub type Bundle = Map<String, Value>;
 
 /// How a cell ended, as a kernel reports it.
 #[derive(Default, Deserialize)]
@@ -46,13 +50,19 @@ pub struct Shown {
     fields: Bundle,
     extra: Bundle,
     #[serde(skip_serializing_if = "Option::is_none")]
-    data: Option<Columns>,
+    data: Option<Box<RawValue>>,
+    /// Whether it is a table that has no `data`, for want of room.
+    #[serde(skip)]
+    pub lacks_data: bool,
 }
 
-/// A table, with its columns in their own order.
-struct Columns(Vec<(String, Vec<Value>)>);
-
 impl Fate {
+    /// Whether a kernel has cut its value or its error.
+    pub fn has_cut(&self) -> bool {
+        let error = self.error.iter().flat_map(|it| [&it.message].into_iter().chain(&it.traceback));
+        error.chain(&self.value).any(|text| Report::is_cut(text))
+    }
+
     pub fn into_results(self) -> impl Iterator<Item = Shown> {
         let mut outputs = self.outputs;
         // A value with rich forms is among the outputs already.
@@ -91,10 +101,14 @@ impl Shown {
         if let Some(Value::String(text)) = extra.get_mut(TEXT) {
             *text = unquoted(text).into();
         }
-        let data = extra.get(JSON).and_then(Columns::of);
+        let (data, lacks_data) = match tables::take(&mut extra) {
+            Some(Table::Whole(columns)) => (Some(columns), false),
+            Some(Table::TooLarge) => (None, true),
+            None => (None, false),
+        };
         let fields =
             FIELDS.iter().filter_map(|&(kind, name)| Some((name.into(), extra.remove(kind)?)));
-        Self { r#type: "result", is_main_result, fields: fields.collect(), extra, data }
+        Self { r#type: "result", is_main_result, fields: fields.collect(), extra, data, lacks_data }
     }
 }
 
@@ -102,28 +116,6 @@ impl Shown {
 fn unquoted(text: &str) -> &str {
     let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
     inside('\'').or_else(|| inside('"')).unwrap_or(text)
-}
-
-impl Columns {
-    /// From the JSON that rung's runner gives a DataFrame.
-    fn of(table: &Value) -> Option<Self> {
-        table.get("shape")?;
-        let name = |name: &Value| name.as_str().map_or_else(|| name.to_string(), String::from);
-        let names = table.get("columns")?.as_array()?.iter();
-        let mut columns: Vec<_> = names.map(|it| (name(it), Vec::new())).collect();
-        for row in table.get("data")?.as_array()? {
-            for ((_, column), cell) in columns.iter_mut().zip(row.as_array()?) {
-                column.push(cell.clone());
-            }
-        }
-        Some(Self(columns))
-    }
-}
-
-impl Serialize for Columns {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(name, cells)| (name, cells)))
-    }
 }
 
 #[cfg(test)]

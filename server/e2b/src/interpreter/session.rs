@@ -3,7 +3,7 @@
 use rung_scheduler::{Cell, Event, Outcome, Status};
 use rung_server::Step;
 
-use super::lines::{Lines, Need};
+use super::lines::{CUT, Lines, Need};
 use super::results::{Fate, Trouble};
 use crate::failure::{Failure, Result};
 use crate::record::Names;
@@ -48,8 +48,7 @@ fn warnings(outcome: &Outcome) -> impl Iterator<Item = String> + use<> {
             format!("the move to the VM left these behind: {}", moved.lost.join(", "))
         });
     let restarted = outcome.restarted.then(|| "Python has restarted, without its variables".into());
-    let cut =
-        outcome.truncated.then(|| "the cell's output or results were cut at the limit".into());
+    let cut = outcome.truncated.then(|| CUT.into());
     [lost, restarted, cut].into_iter().flatten()
 }
 

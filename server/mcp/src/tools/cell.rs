@@ -25,6 +25,7 @@ impl Work<'_> {
         self.set_up(self.entry.tier()).await?;
         let mut cell = Cell::new(code);
         (cell.language, cell.timeout) = (Some(language), timeout);
+        cell.skips_tables = true;
         let mut run = self.entry.run(cell).await?;
         let outcome = loop {
             let step = tokio::select! {
