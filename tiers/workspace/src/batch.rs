@@ -49,6 +49,12 @@ impl Batch {
         self.moves.insert(path.into(), Move { from, to });
     }
 
+    /// Adds a file or link that has been staged already.
+    pub fn add_staged(&mut self, path: &Path, from: Option<Found>, leaf: Leaf, staged: Staged) {
+        self.add(path, from, Want::Leaf(leaf));
+        self.staged.insert(path.into(), staged);
+    }
+
     /// Writes every new file under a temporary name.
     pub fn stage(&mut self, stager: &mut Stager, disk: &mut Disk) -> Result<(), ApplyError> {
         for (path, change) in &self.moves {

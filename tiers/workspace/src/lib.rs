@@ -70,6 +70,6 @@ pub use journal::{ApplyError, Journal, Record, Retention};
 pub use mounts::Access;
 pub use paths::{DetachedFile, PathError};
 pub use quota::Quota;
-pub use save::{SaveError, SaveFailure, Saved};
+pub use save::{OutFolder, SaveError, SaveFailure, Saved, SavedOut};
 pub use stream::LoadError;
 pub use tree::Workspace;

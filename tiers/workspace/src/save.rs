@@ -1,5 +1,7 @@
 //! Writing what a job made into a folder on the host.
 
+mod undoable;
+
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,6 +9,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::Dir;
 use rung_wire::file::NodeId;
 
+pub use self::undoable::{OutFolder, SavedOut};
 use crate::beneath;
 use crate::changes::Difference;
 use crate::leaf::{Leaf, Modes};
@@ -45,6 +48,13 @@ pub struct SaveFailure {
 #[error("cannot open the folder for the job's files: {0}")]
 pub struct SaveError(#[source] pub io::Error);
 
+/// New folders with their modes, and new or changed files and links.
+#[derive(Default)]
+pub(crate) struct ToSave {
+    pub folders: Vec<(PathBuf, u16)>,
+    pub leaves: Vec<(PathBuf, Leaf)>,
+}
+
 impl Saved {
     pub(crate) fn fail(&mut self, path: impl Into<PathBuf>, source: io::Error) {
         self.failures.push(SaveFailure { path: path.into(), source });
@@ -67,15 +77,27 @@ impl Workspace {
     /// Like [`save`](Self::save), but each of the `spared` paths in `folder` stays as it is.
     pub fn save_except(&mut self, folder: &Dir, spared: &[PathBuf]) -> Result<Saved, SaveError> {
         beneath::folder(folder, Path::new("")).map_err(SaveError)?;
+        let mut saved = Saved::default();
+        let ToSave { folders, leaves } = self.select_for(folder, spared, &mut saved);
+        self.write_out(folder, &folders, leaves, &mut saved);
+        Ok(saved)
+    }
+
+    /// What the job made or changed that may go into `folder`. `saved` is told of the rest.
+    pub(crate) fn select_for(
+        &mut self,
+        folder: &Dir,
+        spared: &[PathBuf],
+        saved: &mut Saved,
+    ) -> ToSave {
         let mut difference = self.total_difference();
         difference.changes.retain(|(_, node)| node.is_some());
-        let mut saved = Saved::default();
         // The folder may be a granted one, and the job may go on.
         if let Err(error) = self.rescue_before(&difference, folder, None) {
             saved.fail(".", error);
-            return Ok(saved);
+            return ToSave::default();
         }
-        let mut leaves = self.leaves_for(&mut difference, folder, &mut saved);
+        let mut leaves = self.leaves_for(&mut difference, folder, saved);
         leaves.retain(|(path, leaf)| {
             let harms = spared.contains(path) || self.would_replace_hidden(folder, path, leaf);
             if harms {
@@ -86,8 +108,7 @@ impl Workspace {
             }
             !harms
         });
-        self.write_out(folder, &difference.folders, leaves, &mut saved);
-        Ok(saved)
+        ToSave { folders: difference.folders, leaves }
     }
 
     /// The files and links of `difference` that can go into `folder`. `saved` is told of the rest.

@@ -107,6 +107,12 @@ impl Staged {
         rename().inspect_err(|_| self.discard(folder))
     }
 
+    /// The mode that it was given, after the umask and the file system have had their say.
+    pub fn mode(&self, folder: &Dir) -> io::Result<u16> {
+        let found = beneath::inspect(folder, &self.above.join(&self.temporary))?;
+        Ok(found.ok_or(io::ErrorKind::NotFound)?.stamp().mode)
+    }
+
     pub fn discard(&self, folder: &Dir) {
         // The failure that led here is the one to report.
         let _ = remove(folder, &self.above.join(&self.temporary), false);

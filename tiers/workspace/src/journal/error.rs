@@ -47,7 +47,9 @@ impl ApplyError {
             Self::ChangedSince { .. } => {
                 "undo later records first, or add --force, which keeps a copy of what it replaces"
             }
-            Self::NothingToUndo => "only changes to rw mounts are recorded, and old records expire",
+            Self::NothingToUndo => {
+                "only changes to rw mounts and --out are recorded, and old records expire"
+            }
             Self::UnknownRecord { .. } => "see the records with `rung undo --list`",
             Self::Format { .. } => "upgrade rung",
             Self::Damaged { .. } => {

@@ -1,0 +1,214 @@
+//! Saving a job's files so that it can be undone, and so that unfinished ones replace nothing.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cap_std::fs::Dir;
+
+use super::{Saved, ToSave};
+use crate::batch::{Batch, Want};
+use crate::beneath::{self, Found, way_to};
+use crate::journal::{ApplyError, Journal, Locked, failed, lock_folders};
+use crate::leaf::{Leaf, Modes};
+use crate::lower::Origin;
+use crate::staging::{Stager, Token};
+use crate::tree::Workspace;
+
+/// A host folder for a job's files.
+#[derive(Debug)]
+pub struct OutFolder {
+    /// Its absolute path, through no symbolic link.
+    pub path: PathBuf,
+    /// The folder itself.
+    pub dir: Arc<Dir>,
+    /// The paths in it that must stay as they are.
+    pub spared: Vec<PathBuf>,
+}
+
+/// What [`Workspace::save_out`] did.
+#[derive(Debug)]
+pub struct SavedOut {
+    /// What became of each path.
+    pub saved: Saved,
+    /// The record for [`Journal::undo`], unless nothing changed; or why the files went without one.
+    pub undo: Result<Option<String>, ApplyError>,
+    /// The unfinished files that would have replaced another, sorted.
+    pub withheld: Vec<PathBuf>,
+    /// The folder that has them instead, if there are any; or why they are lost.
+    pub aside: Result<Option<PathBuf>, ApplyError>,
+}
+
+impl Workspace {
+    /// Like [`save`](Self::save), as one record in `journal`. A file that `is_unfinished` replaces
+    /// nothing, and is set aside in the journal instead. One that is there already is not written.
+    ///
+    /// A journal that is missing or cannot be written stops no file from being saved.
+    pub fn save_out(
+        &mut self,
+        out: &OutFolder,
+        journal: Option<&Journal>,
+        is_unfinished: &dyn Fn(&Path) -> bool,
+    ) -> SavedOut {
+        let mut saved = Saved::default();
+        let ToSave { mut folders, leaves } = self.select_for(&out.dir, &out.spared, &mut saved);
+        let standing = |path: &Path| beneath::standing(&out.dir, path).ok().flatten();
+        folders.retain(|(path, _)| !standing(path).is_some_and(|found| found.is_folder()));
+        let mut wanted = Vec::new();
+        let mut withheld = Vec::new();
+        for (path, leaf) in leaves {
+            match standing(&path) {
+                Some(found) if is_unfinished(&path) => {
+                    if !self.has_same_bytes(&leaf, out, &path, &found) {
+                        withheld.push((path, leaf));
+                    }
+                }
+                Some(found)
+                    if has_same_attributes(&leaf, &found)
+                        && self.has_same_bytes(&leaf, out, &path, &found) => {}
+                _ => wanted.push((path, leaf)),
+            }
+        }
+        let names = withheld.iter().map(|(path, _)| path.clone()).collect();
+        let mut result = SavedOut { saved, undo: Ok(None), withheld: names, aside: Ok(None) };
+        let missing =
+            || failed("keep records for", &out.path)(io::Error::other("there is no data folder"));
+        let lock = || journal.ok_or_else(missing)?.lock();
+        // First, since their bytes may come from files that are about to be replaced.
+        if !withheld.is_empty() {
+            result.aside = lock().and_then(|it| self.put_aside(&it, out, withheld)).map(Some);
+        }
+        if !wanted.is_empty() || !folders.is_empty() {
+            let files = ToSave { folders, leaves: wanted };
+            result.undo = match lock() {
+                Ok(journal) => self.write_recorded(&journal, out, files, &mut result.saved),
+                Err(error) => {
+                    self.write_out(&out.dir, &files.folders, files.leaves, &mut result.saved);
+                    Err(error)
+                }
+            };
+        }
+        result
+    }
+
+    fn has_same_bytes(&mut self, leaf: &Leaf, out: &OutFolder, path: &Path, found: &Found) -> bool {
+        Origin::found(&out.dir, path.into(), found).is_some_and(|it| self.has_bytes_of(leaf, it))
+    }
+
+    fn put_aside(
+        &mut self,
+        journal: &Locked,
+        out: &OutFolder,
+        leaves: Vec<(PathBuf, Leaf)>,
+    ) -> Result<PathBuf, ApplyError> {
+        let (path, folder) = journal.aside(1)?.part(0, &out.path)?;
+        let mut saved = Saved::default();
+        self.write_out(&folder, &[], leaves, &mut saved);
+        match saved.failures.into_iter().next() {
+            Some(failure) => Err(failed("write", path.join(failure.path))(failure.source)),
+            None => Ok(path),
+        }
+    }
+
+    /// Writes the files even if their record cannot be written, which is the error.
+    fn write_recorded(
+        &mut self,
+        journal: &Locked,
+        out: &OutFolder,
+        files: ToSave,
+        saved: &mut Saved,
+    ) -> Result<Option<String>, ApplyError> {
+        // Without the folder's lock, the last look at each file remains.
+        let _lock = lock_folders([(&*out.path, &*out.dir)].into_iter());
+        journal.tidy();
+        // The record holds each file's mode, which is known only once the file is staged.
+        let token = Token::random();
+        let mut batch = self.stage_out(journal, out, files, token, saved);
+        if batch.moves.is_empty() {
+            return Ok(None);
+        }
+        let entry = journal.begin(std::slice::from_ref(&batch), token, &mut self.disk);
+        let failures = batch.carry_out();
+        let is_written = |path: &PathBuf| !failures.iter().any(|failure| failure.path == *path);
+        let leaves = batch.moves.iter().filter(|(_, change)| matches!(change.to, Want::Leaf(_)));
+        saved.written.extend(leaves.map(|(path, _)| path.clone()).filter(is_written));
+        saved.written.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        saved.failures.extend(failures);
+        let entry = entry?;
+        // A record that stays interrupted is undone alike.
+        let _ = entry.finish();
+        journal.prune();
+        Ok(Some(entry.id))
+    }
+
+    /// Writes the files under temporary names, and plans their moves and those of the new folders.
+    fn stage_out(
+        &mut self,
+        journal: &Locked,
+        out: &OutFolder,
+        ToSave { folders, leaves }: ToSave,
+        token: Token,
+        saved: &mut Saved,
+    ) -> Batch {
+        let mut batch = Batch::new(out.path.clone(), out.dir.clone());
+        for (path, mode) in folders {
+            match make_way(journal, &mut batch, &path) {
+                Ok(None) => batch.add(&path, None, Want::Folder(mode)),
+                Ok(Some(found)) if found.is_folder() => {}
+                Ok(Some(found)) => saved.fail(path, in_the_way(&found)),
+                Err(error) => saved.fail(path, error),
+            }
+        }
+        let mut stager = Stager::new(token, Modes::Masked);
+        for (path, mut leaf) in leaves {
+            let stage = || {
+                let from = make_way(journal, &mut batch, &path)?;
+                if from.as_ref().is_some_and(|found| found.is_folder() || found.kind().is_none()) {
+                    return Err(io::Error::other("a folder or a special file has its name"));
+                }
+                let staged = stager.stage(&mut self.disk, &out.dir, &path, &leaf, |_| true)?;
+                leaf.attributes.mode =
+                    staged.mode(&out.dir).inspect_err(|_| staged.discard(&out.dir))?;
+                batch.add_staged(&path, from, leaf, staged);
+                Ok(())
+            };
+            stage().unwrap_or_else(|error| saved.fail(path, error));
+        }
+        if let Err(error) = stager.flush() {
+            saved.fail(".", error);
+            batch.moves.clear();
+        }
+        batch
+    }
+}
+
+/// Whether the job's file has the time and the owner's permissions of the one that is there.
+fn has_same_attributes(leaf: &Leaf, found: &Found) -> bool {
+    let stamp = found.stamp();
+    stamp.modified == leaf.attributes.modified && (stamp.mode ^ leaf.attributes.mode) & 0o700 == 0
+}
+
+/// Plans the folders that are missing above `path`, and gives what stands at it.
+fn make_way(journal: &Locked, batch: &mut Batch, path: &Path) -> io::Result<Option<Found>> {
+    // A forged record would make a later undo write anywhere.
+    if journal.overlaps(&batch.host.join(path)) {
+        return Err(io::Error::other("rung keeps its undo records there"));
+    }
+    let mut missing = Vec::new();
+    for above in way_to(path).take_while(|above| !batch.moves.contains_key(*above)) {
+        match beneath::standing(&batch.folder, above)? {
+            None => missing.push(above),
+            Some(found) if found.is_folder() => break,
+            Some(found) => return Err(in_the_way(&found)),
+        }
+    }
+    for above in missing {
+        batch.add(above, None, Want::Folder(0o777));
+    }
+    beneath::standing(&batch.folder, path)
+}
+
+fn in_the_way(found: &Found) -> io::Error {
+    let what = if found.target.is_some() { "a symbolic link" } else { "a file" };
+    io::Error::other(format!("{what} stands where a folder is needed"))
+}
