@@ -37,7 +37,7 @@ pub enum Command {
     Worker(crate::cluster::Work),
     /// Serve MCP on stdin and stdout
     Mcp(Box<crate::serve::Mcp>),
-    /// Make, list and remove the keys of `rung serve`
+    /// Make, rotate, update, list and remove the keys of `rung serve`
     Key(crate::keys::Options),
     /// Show the tier that a script would start in, and why
     #[command(override_usage = "rung explain [OPTIONS] (FILE | -c CODE | -)")]
@@ -48,7 +48,7 @@ pub enum Command {
     /// Build, list and remove templates: VMs with packages and set-up in place
     #[command(subcommand)]
     Template(Template),
-    /// Take back what a job wrote to its rw mounts
+    /// Take back what a job wrote to its rw mounts or to --out
     Undo(Undo),
     /// Show what the cache holds, prune it, or move it to another host
     Cache(Cache),

@@ -15,6 +15,7 @@ use tokio::net::unix::pipe::Receiver;
 
 use crate::printer::Printer;
 use crate::signals::Catcher;
+use crate::stop::Stop;
 use crate::words;
 
 /// The lines of a diff, and of a list of paths, that are shown unasked, and their width.
@@ -27,12 +28,14 @@ const PLAIN: &str = "\x18\x1b[0m\x1b(B\x0f\x1b[?7h\r\n";
 pub struct Asker {
     /// The job's output is held while a question is open, so that it cannot write over it.
     printer: Weak<Printer>,
+    /// Once it is raised, every answer is no.
+    stop: Stop,
     grants_installs: AtomicBool,
 }
 
 impl Asker {
-    pub fn new(printer: Weak<Printer>) -> Self {
-        Self { printer, grants_installs: AtomicBool::new(false) }
+    pub fn new(printer: Weak<Printer>, stop: Stop) -> Self {
+        Self { printer, stop, grants_installs: AtomicBool::new(false) }
     }
 
     async fn ask(&self, question: &Question) -> io::Result<bool> {
@@ -92,7 +95,8 @@ impl Approver for Asker {
         question: &'a Question,
     ) -> Pin<Box<dyn Future<Output = bool> + Send + 'a>> {
         Box::pin(async move {
-            self.ask(question).await.unwrap_or_else(|_| {
+            let answer = self.stop.unless_raised(self.ask(question)).await.unwrap_or(Ok(false));
+            answer.unwrap_or_else(|_| {
                 if let Some(printer) = self.printer.upgrade() {
                     printer.say(format_args!(
                         "the job may not {question}: there is no terminal to ask on"

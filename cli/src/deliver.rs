@@ -1,14 +1,17 @@
 //! Bringing a job's files home: as a diff, to `--out`, and to its `rw` mounts.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
-use rung_scheduler::{Error, Event, Outcome, Result, Saved, Warden, Workspace};
+use rung_scheduler::{
+    Data, Error, Event, OutFolder, Outcome, Result, Saved, SavedOut, Warden, Workspace, journal,
+};
 
 use crate::show::Show;
-use crate::{grants, words};
+use crate::{discarded, grants, words};
 
 const MAX_DIFF: usize = 64 << 20;
 
@@ -18,30 +21,74 @@ pub struct Delivery {
     /// Whether a diff is wanted, and in which file.
     pub diff: Option<Option<PathBuf>>,
     pub dry_run: bool,
+    pub allow_git_settings: bool,
     /// Files that `out` must leave alone.
     pub spared: Vec<PathBuf>,
 }
 
-/// The same, with its places open.
+/// A [`Delivery`] whose folder and file are open.
 pub struct Courier {
-    out: Option<(PathBuf, Dir)>,
+    out: Option<OutFolder>,
     diff: Option<Option<(PathBuf, File)>>,
     dry_run: bool,
-    spared: Vec<PathBuf>,
+    allow_git_settings: bool,
+}
+
+/// How the work that made the files ended.
+#[derive(Default)]
+pub struct Ending {
+    /// Whether it failed, so that any file may be half written.
+    pub has_failed: bool,
+    /// The files that were last written by a cell that failed.
+    pub unfinished: BTreeSet<PathBuf>,
+    /// Whether rung was stopped in the middle of it. Its mounts are then left as they were.
+    pub is_cut_short: bool,
+    /// Whether a paused session keeps the files.
+    pub is_kept: bool,
+}
+
+/// What has become of the files.
+#[derive(Default)]
+pub struct Receipt {
+    /// The ids for `rung undo`.
+    pub mounts_undo: Option<String>,
+    pub out_undo: Option<String>,
+    /// What the user must be told.
+    pub warnings: Vec<String>,
+    /// The first thing that could not be done.
+    pub error: Option<Error>,
+}
+
+impl Receipt {
+    pub fn tell_of_mounts_undo(&self, show: &Show<'_>) {
+        if let Some(id) = &self.mounts_undo {
+            show.printer.say(format_args!("changed the mounts; `rung undo {id}` takes that back"));
+        }
+    }
+
+    pub fn tell_of_out_undo(&self, show: &Show<'_>) {
+        if let Some(id) = &self.out_undo {
+            show.printer.say(format_args!("saved to --out; `rung undo {id}` takes that back"));
+        }
+    }
 }
 
 impl Delivery {
     /// Call it before the job runs, so that no work is lost to a place that cannot be written.
     pub fn open(self) -> Result<Courier> {
-        let refuse = |path: &Path, error, hint| {
+        let refuse = |path: &Path, error: std::io::Error, hint| {
             Error::denied(format!("cannot save to {}: {error}", path.display())).hint(hint)
         };
         let folder = |path: PathBuf| {
-            let opened = std::fs::create_dir_all(&path)
-                .and_then(|()| Ok(rustix::fs::access(&path, rustix::fs::Access::WRITE_OK)?))
-                .and_then(|()| Dir::open_ambient_dir(&path, cap_std::ambient_authority()));
+            let open = || {
+                std::fs::create_dir_all(&path)?;
+                rustix::fs::access(&path, rustix::fs::Access::WRITE_OK)?;
+                let path = path.canonicalize()?;
+                let dir = Dir::open_ambient_dir(&path, cap_std::ambient_authority())?.into();
+                Ok(OutFolder { spared: grants::inside(&path, &self.spared), path, dir })
+            };
             let hint = "give --out a folder that you can write to";
-            opened.map_err(|error| refuse(&path, error, hint)).map(|folder| (path, folder))
+            open().map_err(|error| refuse(&path, error, hint))
         };
         let file = |path: PathBuf| {
             let hint = "give --diff a file that you can write to";
@@ -56,7 +103,7 @@ impl Delivery {
             out: self.out.map(folder).transpose()?,
             diff: self.diff.map(|path| path.map(file).transpose()).transpose()?,
             dry_run: self.dry_run,
-            spared: self.spared,
+            allow_git_settings: self.allow_git_settings,
         })
     }
 }
@@ -72,28 +119,44 @@ impl Courier {
         }
     }
 
-    /// Does all that it can, and fails with the first thing that it could not. Gives what undoes it.
+    /// Does all that it can.
     pub async fn deliver(
         &self,
         workspace: &mut Workspace,
         warden: &Warden,
+        ending: &Ending,
         show: &Show<'_>,
-    ) -> (Option<String>, Result<()>) {
+    ) -> Receipt {
+        workspace.allow_git_settings(self.allow_git_settings);
+        let mut receipt = Receipt::default();
         let shown = self.show_diff(workspace, show);
-        let saved = self.out.as_ref().map_or(Ok(()), |(path, folder)| {
-            match workspace.save_except(folder, &grants::inside(path, &self.spared)) {
-                Ok(saved) => check(vec![(path.clone(), saved)], show),
-                Err(error) => Err(unwritten(format!("in {}: {error}", path.display()))),
-            }
-        });
-        let (undo, applied) = match self.dry_run {
-            true => (None, Ok(())),
-            false => match warden.apply(workspace).await {
-                Ok(applied) => (applied.id, check(applied.mounts, show)),
-                Err(error) => (None, Err(error)),
-            },
+        let saved = match &self.out {
+            Some(out) => save(workspace, out, ending, &mut receipt, show),
+            None => Ok(()),
         };
-        (undo, applied.and(saved).and(shown))
+        if !ending.is_kept && self.discards_unasked(show) {
+            receipt.warnings.extend(discarded::notice(workspace));
+        }
+        let applied = if self.dry_run {
+            Ok(())
+        } else if ending.is_cut_short {
+            set_mounts_aside(workspace, &mut receipt)
+        } else {
+            warden.apply(workspace).await.and_then(|applied| {
+                receipt.mounts_undo = applied.id;
+                check(applied.mounts, show)
+            })
+        };
+        receipt.error = applied.and(saved).and(shown).err();
+        receipt
+    }
+
+    /// Whether no option says what is to become of the changes in the working directory.
+    fn discards_unasked(&self, show: &Show<'_>) -> bool {
+        let folder = show.job.policy.folder();
+        let is_mounted =
+            show.job.mounts().iter().any(|mount| mount.writable && mount.path == folder);
+        !is_mounted && self.out.is_none() && !matches!(self.diff, Some(Some(_))) && !self.dry_run
     }
 
     fn show_diff(&self, workspace: &mut Workspace, show: &Show<'_>) -> Result<()> {
@@ -115,6 +178,45 @@ impl Courier {
     }
 }
 
+fn save(
+    workspace: &mut Workspace,
+    out: &OutFolder,
+    ending: &Ending,
+    receipt: &mut Receipt,
+    show: &Show<'_>,
+) -> Result<()> {
+    let journal = Data::from_env().ok().map(|data| journal(&data));
+    let is_unfinished = |path: &Path| ending.has_failed || ending.unfinished.contains(path);
+    let SavedOut { saved, undo, withheld, aside } =
+        workspace.save_out(out, journal.as_ref(), &is_unfinished);
+    match undo {
+        Ok(id) => receipt.out_undo = id,
+        Err(why) => receipt.warnings.push(format!("saving to --out cannot be undone: {why}")),
+    }
+    if let Some(names) = words::some_of(&withheld) {
+        let fate = match aside {
+            Ok(folder) => format!("is in {}", folder.unwrap_or_default().display()),
+            Err(why) => format!("could not be set aside: {why}"),
+        };
+        receipt.warnings.push(format!(
+            "the job did not end well, so {} keeps the old {names}; what it wrote {fate}",
+            out.path.display()
+        ));
+    }
+    check(vec![(out.path.clone(), saved)], show)
+}
+
+fn set_mounts_aside(workspace: &mut Workspace, receipt: &mut Receipt) -> Result<()> {
+    if !workspace.pending().is_empty() {
+        let folder = workspace.set_aside(&journal(&Data::from_env()?))?;
+        receipt.warnings.push(format!(
+            "the job was stopped, so its mounts are as they were; what it wrote is in {}",
+            folder.display()
+        ));
+    }
+    Ok(())
+}
+
 fn diff(workspace: &mut Workspace) -> Result<Vec<u8>> {
     let failed = |error| Error::failed(format!("cannot compare the job's files: {error}"));
     workspace.diff(MAX_DIFF).map_err(failed)
@@ -126,6 +228,13 @@ fn check(folders: Vec<(PathBuf, Saved)>, show: &Show<'_>) -> Result<()> {
         for link in saved.skipped {
             show.printer
                 .say(format_args!("did not save the link {link:?}, which may lead outside"));
+        }
+        if let Some(names) = words::some_of(&saved.git_settings) {
+            show.printer.say(format_args!(
+                "left out the job's changes to git's hooks and settings in {}: {names}; \
+                 --allow-git-settings applies them",
+                path.display()
+            ));
         }
         failures.extend(saved.failures.iter().map(|why| format!("in {}: {why}", path.display())));
     }

@@ -29,6 +29,8 @@ pub struct Request {
     pub verbose: bool,
     pub named: Option<Named>,
     pub tty: bool,
+    /// Whether output that is streamed is cut at the policy's limit.
+    pub has_max_output: bool,
 }
 
 /// Where the code comes from.
@@ -217,9 +219,19 @@ fn request(work: Work, grants: Grants, options: Options, keep: Option<Keep>) -> 
         out: files.out,
         diff: review.diff,
         dry_run: review.dry_run,
+        allow_git_settings: review.allow_git_settings,
         spared: settled.spared,
     };
-    Ok(Request { job, mode: Mode::Once, delivery, json, verbose, named, tty: false })
+    Ok(Request {
+        job,
+        mode: Mode::Once,
+        delivery,
+        json,
+        verbose,
+        named,
+        tty: false,
+        has_max_output: settled.has_max_output,
+    })
 }
 
 /// What sets a session apart from one that was started with no options. Sessions store it, so a

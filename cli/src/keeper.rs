@@ -1,10 +1,11 @@
 //! A command's session, from its start to its end: new or resumed, closed or paused.
 
 use rung_scheduler::{
-    Data, Error, Input, PackageAccess, Paused, Result, Session, Slot, Thaw, Workspace,
+    Change, Data, Error, Input, Outcome, PackageAccess, Paused, Result, Session, Slot, Status,
+    Thaw, Workspace,
 };
 
-use crate::deliver::Courier;
+use crate::deliver::{Courier, Ending};
 use crate::show::Show;
 
 /// What `--session` asks for.
@@ -20,7 +21,12 @@ pub struct Named {
 /// Knows where a session and its files go when the command ends.
 pub struct Keeper {
     pub courier: Courier,
+    /// How the cells have ended so far.
+    pub ending: Ending,
     named: Option<(Slot, Named)>,
+    has_ended_a_cell: bool,
+    /// Whether a cell was given up, and the interpreter with it.
+    has_abandoned_a_cell: bool,
 }
 
 impl Keeper {
@@ -28,7 +34,17 @@ impl Keeper {
         let claim = |named: Named| {
             Result::Ok((Data::from_env()?.claim(Data::SESSION, &named.name)?, named))
         };
-        Ok(Self { courier, named: named.map(claim).transpose()? })
+        Ok(Self {
+            courier,
+            ending: Ending::default(),
+            named: named.map(claim).transpose()?,
+            has_ended_a_cell: false,
+            has_abandoned_a_cell: false,
+        })
+    }
+
+    pub fn is_named(&self) -> bool {
+        self.named.is_some()
     }
 
     pub async fn open(&mut self, show: &Show<'_>, input: Input) -> Result<Session> {
@@ -51,15 +67,50 @@ impl Keeper {
         show.scheduler.resume(paused, show.job.clone(), input, named.how).await
     }
 
+    /// Notes how a cell ended. One that has no outcome was given up.
+    pub fn note(&mut self, outcome: Option<&Outcome>, session: &mut Session, show: &Show<'_>) {
+        let has_failed = outcome.is_none_or(|outcome| outcome.status != Status::Ok);
+        self.ending.is_cut_short |= has_failed && show.stop.is_raised();
+        self.has_ended_a_cell |= outcome.is_some();
+        self.has_abandoned_a_cell |= outcome.is_none();
+        let changes =
+            outcome.map_or_else(|| session.workspace().new_changes(), |it| it.files.clone());
+        for Change { path, .. } in changes {
+            if has_failed {
+                self.ending.unfinished.insert(path);
+            } else {
+                self.ending.unfinished.remove(&path);
+            }
+        }
+    }
+
     pub async fn close(self, mut session: Session, show: &Show<'_>) -> Result<()> {
+        let Self { courier, mut ending, named, has_ended_a_cell, has_abandoned_a_cell } = self;
+        let mut named = named.filter(|_| session.has_started());
+        // What is stored has the variables, and lacks only the work of the cell that was given up.
+        let is_stored_better = has_abandoned_a_cell && !has_ended_a_cell;
+        let unchanged = named.take_if(|(slot, _)| is_stored_better && slot.is_taken());
+        if let Some((_, Named { name, .. })) = &unchanged {
+            show.printer.say(format_args!(
+                "the cell did not end, so the session {name} stays as the command before left it"
+            ));
+        }
+        ending.is_kept = named.is_some();
+        // The session's next command would apply its changes in any case.
+        ending.is_cut_short &= named.is_none();
+
         let warden = session.warden();
         let deliver = async |workspace: &mut Workspace| {
-            let (undo, delivered) = self.courier.deliver(workspace, &warden, show).await;
-            // No cell's result can have it, since they have all been printed.
-            undo.iter().for_each(|id| show.tell_of_undo(id));
-            delivered
+            let receipt = courier.deliver(workspace, &warden, &ending, show).await;
+            // No cell's result can have these, since they have all been printed.
+            receipt.tell_of_mounts_undo(show);
+            if show.verbose || show.json {
+                receipt.tell_of_out_undo(show);
+            }
+            receipt.warnings.iter().for_each(|warning| show.printer.say(warning));
+            receipt.error.map_or(Ok(()), Err)
         };
-        let Some((slot, named)) = self.named.filter(|_| session.has_started()) else {
+        let Some((slot, Named { name, label, .. })) = named else {
             return match session.close(&mut |event| show.event(event)).await {
                 Some(mut workspace) => deliver(&mut workspace).await,
                 None => Ok(()),
@@ -71,8 +122,15 @@ impl Keeper {
             show.printer.say("the session has expired, and is paused without its variables");
         }
         show.meter.spin("pausing the session");
-        let paused = session.pause(&slot, &named.label).await;
+        let paused = session.pause(&slot, &label).await;
         show.meter.clear();
+        if paused.is_ok() && has_abandoned_a_cell {
+            show.printer.say(format_args!(
+                "the cell did not end, so the session {name} is paused without its variables"
+            ));
+        } else if paused.is_ok() && show.stop.is_raised() {
+            show.printer.say(format_args!("paused the session {name}"));
+        }
         paused.and(delivered)
     }
 }

@@ -21,10 +21,22 @@ impl Lines {
         let watched = stdin().try_clone_to_owned().and_then(Receiver::from_owned_fd_unchecked);
         Self(watched.ok().map(Arc::new))
     }
+
+    /// Ready when a read of standard input would not wait.
+    pub fn poll_readable(&self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while let Some(watched) = &self.0
+            && !is_readable()?
+        {
+            ready!(watched.poll_read_ready(context))?;
+            // Makes tokio wait for the next event.
+            let _ = watched.try_io(|| io::Result::<()>::Err(io::ErrorKind::WouldBlock.into()));
+        }
+        Poll::Ready(Ok(()))
+    }
 }
 
 /// The descriptor is shared with the user's shell, so it is asked, and not made non-blocking.
-fn is_readable() -> io::Result<bool> {
+pub fn is_readable() -> io::Result<bool> {
     Ok(poll(&mut [PollFd::new(&stdin(), PollFlags::IN)], Some(&Timespec::default()))? > 0)
 }
 
@@ -34,13 +46,7 @@ impl AsyncRead for Lines {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        while let Some(watched) = &self.0
-            && !is_readable()?
-        {
-            ready!(watched.poll_read_ready(context))?;
-            // Makes tokio wait for the next event.
-            let _ = watched.try_io(|| io::Result::<()>::Err(io::ErrorKind::WouldBlock.into()));
-        }
+        ready!(self.poll_readable(context))?;
         let mut byte = [0];
         while buffer.remaining() > 0 && rustix::io::read(stdin(), &mut byte)? == 1 {
             buffer.put_slice(&byte);

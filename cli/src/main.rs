@@ -11,6 +11,7 @@ mod cache;
 mod cells;
 mod cluster;
 mod deliver;
+mod discarded;
 mod doctor;
 mod grants;
 mod host;
@@ -28,6 +29,8 @@ mod serve;
 mod setup;
 mod show;
 mod signals;
+mod stdin;
+mod stop;
 mod stored;
 mod terminal;
 mod undo;
@@ -92,8 +95,11 @@ fn start(command: Command, early: &mut Option<Stage>) -> Result<u8> {
     };
     let Stage { runtime, meter, scheduler } = early.take().map_or_else(Stage::new, Ok)?;
     let status = runtime.block_on(async {
-        let for_cells = matches!(&task, Task::Run(request) if request.mode != job::Mode::Once);
-        let interrupted = signals::watch(for_cells)?;
+        let interrupted = match &task {
+            // A job ends in good order on SIGTERM, and a session passes Ctrl-C on to its cell.
+            Task::Run(request) => signals::watch_for(request.mode == job::Mode::Once, false)?,
+            _ => signals::watch_for(true, true)?,
+        };
         let ended = tokio::select! {
             status = task.perform(&scheduler, &meter) => Ok(status),
             signal = interrupted => Err(signal),

@@ -59,6 +59,8 @@ pub struct Settled {
     pub audit: Option<Audit>,
     /// The policy file and the audit log, which the job must not replace.
     pub spared: Vec<PathBuf>,
+    /// Whether a limit on output was asked for. The default one is only for results.
+    pub has_max_output: bool,
     /// Whether anything that a session keeps was set, if only to its default.
     pub is_explicit: bool,
 }
@@ -124,7 +126,7 @@ struct Limits {
     /// The files, folders and links that it may make [default: 100000]
     #[arg(long, value_name = "N")]
     inodes: Option<u64>,
-    /// What is kept of stdout, and of stderr: the head and the tail [default: 16M]
+    /// Cut stdout, and stderr, to their head and tail [default: no limit; 16M in a JSON result]
     #[arg(long, value_name = "SIZE")]
     max_output: Option<ByteSize>,
     /// Processes and threads [default: 256]
@@ -185,6 +187,9 @@ pub struct Review {
     /// Write nothing to rw mounts
     #[arg(long)]
     pub dry_run: bool,
+    /// Let the job's changes to git's hooks and settings reach rw mounts and --out
+    #[arg(long)]
+    pub allow_git_settings: bool,
     /// Append a line of JSON about what the job did [default: RUNG_AUDIT]
     #[arg(long, value_name = "FILE")]
     audit: Option<PathBuf>,
@@ -207,6 +212,7 @@ impl Options {
             dir,
             out,
             audit,
+            has_max_output,
             ..
         } = file.unwrap_or_default();
         let (own, installs) = (&mut self.files, &mut self.installs);
@@ -230,6 +236,7 @@ impl Options {
             native: self.native.unwrap_or(native),
             audit,
             spared,
+            has_max_output: has_max_output || self.limits.max_output.is_some(),
             is_explicit: self.is_explicit(),
         };
         Ok(self)

@@ -1,33 +1,28 @@
-//! rung's standard streams, passed to and from a job on threads of their own, so that a slow reader
-//! holds up neither the job's deadline nor Ctrl-C.
+//! rung's standard output and error, written on a thread of their own, so that a slow reader holds up
+//! neither the job's deadline nor Ctrl-C.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::sync::{Arc, mpsc};
 use std::thread;
+use std::time::Duration;
 
-use rung_scheduler::{Error, Event, Input, Result};
+use rung_scheduler::{Backlog, Event};
 use tokio::sync::oneshot;
 
-use crate::lines::Lines;
+use crate::stop::{Cause, Stop};
 
-/// The status of a program that SIGPIPE killed.
-const READER_GONE: u8 = 141;
+/// How long a command that must end waits for its reader.
+const LAST_WAIT: Duration = Duration::from_secs(2);
+/// What a piece of output is counted for besides its bytes, so that many small ones are bounded too.
+const OVERHEAD: usize = 128;
 
-/// The job's input. In the background there is none to be had from a terminal: reading would stop rung.
-pub fn stdin() -> Input {
-    if !io::stdin().is_terminal() {
-        return Box::pin(tokio::io::stdin());
-    }
-    match rustix::termios::tcgetpgrp(io::stdin()) {
-        Ok(group) if group != rustix::process::getpgrp() => Box::pin(tokio::io::empty()),
-        // A read that the job has given up must not take the answer to a question.
-        _ => Box::pin(Lines::new()),
-    }
+/// Takes what is to be printed.
+pub struct Printer {
+    queue: mpsc::Sender<Work>,
+    /// The bytes in the queue. A job that is given this waits while they are too many.
+    pub backlog: Backlog,
 }
-
-/// Takes what is to be printed. The job's output limit bounds what can wait.
-pub struct Printer(mpsc::Sender<Work>);
 
 enum Work {
     Print(Event),
@@ -35,27 +30,39 @@ enum Work {
     Hold(oneshot::Sender<()>, mpsc::Receiver<()>),
 }
 
-/// Tells how printing ended.
-pub struct Printing(oneshot::Receiver<io::Result<()>>);
-
 impl Printer {
-    pub fn new() -> (Arc<Self>, Printing) {
-        let (sender, events) = mpsc::channel();
-        let (done, printing) = oneshot::channel();
-        thread::spawn(move || done.send(events.into_iter().try_for_each(write)));
-        (Self(sender).into(), Printing(printing))
+    /// It raises `stop` if a stream cannot be written, and goes on with the other.
+    pub fn new(stop: Stop) -> Arc<Self> {
+        let (queue, waiting) = mpsc::channel();
+        let backlog = Backlog::default();
+        let printer = Self { queue, backlog: backlog.clone() };
+        thread::spawn(move || print_all(waiting, &backlog, &stop));
+        printer.into()
     }
 
     pub fn print(&self, event: Event) {
-        let _ = self.0.send(Work::Print(event));
+        self.backlog.add(weight(&event));
+        let _ = self.queue.send(Work::Print(event));
     }
 
     /// Waits for the output so far, and prints no more until the result is dropped.
     pub async fn hold(&self) -> mpsc::Sender<()> {
         let ((tell, told), (held, release)) = (oneshot::channel(), mpsc::channel());
-        let _ = self.0.send(Work::Hold(tell, release));
+        let _ = self.queue.send(Work::Hold(tell, release));
         let _ = told.await;
         held
+    }
+
+    /// Waits for the output so far, but not for long once the command must end.
+    pub async fn flush(&self, stop: &Stop) {
+        let impatience = async {
+            stop.raised().await;
+            tokio::time::sleep(LAST_WAIT).await;
+        };
+        tokio::select! {
+            _ = self.hold() => {}
+            () = impatience => {}
+        }
     }
 
     /// One line of rung's own, after the output so far.
@@ -64,44 +71,43 @@ impl Printer {
     }
 }
 
-impl Printing {
-    /// Waits until output cannot be written, and gives what rung should end with.
-    pub async fn failed(&mut self) -> Result<u8> {
-        match self.ended().await {
-            Some(status) => status,
-            None => std::future::pending().await,
-        }
-    }
-
-    /// Waits for all output. If it could not be written, gives what rung should end with.
-    pub async fn finish(mut self, printer: Arc<Printer>) -> Option<Result<u8>> {
-        drop(printer);
-        self.ended().await
-    }
-
-    async fn ended(&mut self) -> Option<Result<u8>> {
-        let error = (&mut self.0).await.ok()?.err()?;
-        Some(match error.kind() {
-            io::ErrorKind::BrokenPipe => Ok(READER_GONE),
-            _ => Err(Error::failed(format!("cannot write the job's output: {error}"))),
-        })
+fn weight(event: &Event) -> usize {
+    match event {
+        Event::Stdout(bytes) | Event::Stderr(bytes) => bytes.capacity() + OVERHEAD,
+        _ => OVERHEAD,
     }
 }
 
-fn write(work: Work) -> io::Result<()> {
-    let event = match work {
-        Work::Print(event) => event,
-        Work::Hold(tell, release) => {
-            let _ = tell.send(());
-            return release.recv().or(Ok(()));
+fn print_all(queue: mpsc::Receiver<Work>, backlog: &Backlog, stop: &Stop) {
+    // Nothing is written after a piece that failed, which would leave a hole.
+    let mut is_stdout_broken = false;
+    for work in queue {
+        match work {
+            Work::Hold(tell, release) => {
+                let _ = tell.send(());
+                let _ = release.recv();
+            }
+            Work::Print(event) => {
+                let is_stdout = matches!(event, Event::Stdout(_));
+                if !(is_stdout && is_stdout_broken)
+                    && let Err(error) = write(&event)
+                {
+                    is_stdout_broken |= is_stdout;
+                    stop.raise(Cause::Unwritable(error.into()));
+                }
+                backlog.remove(weight(&event));
+            }
         }
-    };
+    }
+}
+
+fn write(event: &Event) -> io::Result<()> {
     match event {
-        Event::Stdout(bytes) => io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()),
-        Event::Stderr(bytes) => io::stderr().write_all(&bytes),
+        Event::Stdout(bytes) => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
+        Event::Stderr(bytes) => io::stderr().write_all(bytes),
         Event::Diverged => writeln!(
             io::stderr(),
-            "rung: the job started again in the VM, and its output differs from here on"
+            "rung: the job started again in Linux, and its output differs from what was sent"
         ),
         _ => Ok(()),
     }

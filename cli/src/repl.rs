@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
-use rung_scheduler::{Cell, Error, Event, Result, TierName, Work};
+use rung_scheduler::{Cell, Error, Event, Result, Session, TierName, Work};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -11,15 +11,29 @@ use crate::cells::{CtrlC, is_over};
 use crate::keeper::Keeper;
 use crate::lines::Lines;
 use crate::show::Show;
-use crate::signals;
+use crate::terminal::Restorer;
 
 /// Alone in a cell, these end the session. Anywhere else they end only their cell.
 const FAREWELLS: [&str; 6] = [".exit", "process.exit()", "exit", "exit()", "quit", "quit()"];
 
 pub async fn run(show: &mut Show<'_>, mut keeper: Keeper) -> Result<u8> {
     let lines = Lines::new();
-    let mut session = keeper.open(show, Box::pin(lines.clone())).await?;
-    let mut ctrl_c = CtrlC::new(&session)?;
+    let opened = show.stop.unless_raised(keeper.open(show, Box::pin(lines.clone()))).await;
+    let Some(mut session) = opened.transpose()? else { return Ok(0) };
+    // A terminal that has gone is an error, and must not cost the session.
+    let status = converse(show, &mut keeper, &mut session, lines).await;
+    keeper.close(session, show).await?;
+    if show.stop.is_raised() { Ok(0) } else { status }
+}
+
+/// Runs cells until the input or the session ends, or the command must.
+async fn converse(
+    show: &mut Show<'_>,
+    keeper: &mut Keeper,
+    session: &mut Session,
+    lines: Lines,
+) -> Result<u8> {
+    let mut ctrl_c = CtrlC::new(session)?;
     let mut prompt = Prompt::Plain(BufReader::new(lines));
     if io::stdin().is_terminal() {
         prompt = Prompt::Terminal(Some(Box::new(DefaultEditor::new().map_err(unreadable)?)));
@@ -28,23 +42,27 @@ pub async fn run(show: &mut Show<'_>, mut keeper: Keeper) -> Result<u8> {
         if show.job.tier.unwrap_or(show.job.native) == TierName::Vm {
             // While the user types. A climb says what is wrong, if anything is.
             show.scheduler.keep_warm(1);
-            let _ = show.scheduler.warm_up(&show.job.policy).await;
+            show.stop.unless_raised(show.scheduler.warm_up(&show.job.policy)).await;
         }
     }
     loop {
-        // A question from a process in the background waits for the next cell.
-        let held = show.printer.hold().await;
-        let Some(source) = prompt.next_cell(show.job.work.clone()).await? else { break };
-        drop(held);
+        let typed = show.stop.unless_raised(async {
+            // A question from a process in the background waits for the next cell.
+            let _held = show.printer.hold().await;
+            // The editor leaves the terminal raw if it is given up.
+            let _restorer = Restorer::new();
+            prompt.next_cell(show.job.work.clone()).await
+        });
+        let Some(source) = typed.await.transpose()?.flatten() else { break };
         if FAREWELLS.iter().any(|word| word.as_bytes() == source.trim_ascii()) {
             break;
         } else if source.trim_ascii().is_empty() {
             continue;
         }
         ctrl_c.reset()?;
-        let Some(mut outcome) = ctrl_c.run(&mut session, &Cell::new(source), show).await else {
-            return Ok(signals::status_for(signals::INTERRUPT));
-        };
+        let outcome = ctrl_c.run(session, &Cell::new(source), show).await;
+        keeper.note(outcome.as_ref(), session, show);
+        let Some(mut outcome) = outcome else { break };
         if outcome.tier() == Some(TierName::Vm) {
             show.scheduler.keep_warm(0);
         }
@@ -53,11 +71,11 @@ pub async fn run(show: &mut Show<'_>, mut keeper: Keeper) -> Result<u8> {
         }
         keeper.courier.describe(session.workspace(), &mut outcome, show);
         show.outcome(&outcome);
-        if is_over(&session, &outcome) {
-            return keeper.close(session, show).await.map(|()| outcome.process_status());
+        if is_over(session, &outcome) {
+            return Ok(outcome.process_status());
         }
     }
-    keeper.close(session, show).await.map(|()| 0)
+    Ok(0)
 }
 
 enum Prompt {

@@ -1,15 +1,17 @@
 //! What the user sees of a job or a cell, while it runs and when it has ended.
 
-use rung_scheduler::{Backend, Event, Job, Moved, Outcome, Scheduler};
+use rung_scheduler::{Backend, Event, Job, Moved, Outcome, Scheduler, Status};
 
 use crate::printer::Printer;
 use crate::progress::Meter;
+use crate::stop::Stop;
 use crate::words;
 
 pub struct Show<'a> {
     pub scheduler: &'a Scheduler,
     pub meter: &'a Meter,
     pub printer: &'a Printer,
+    pub stop: &'a Stop,
     pub job: &'a Job,
     pub json: bool,
     pub verbose: bool,
@@ -53,18 +55,12 @@ impl Show<'_> {
         }
     }
 
-    pub fn tell_of_undo(&self, id: &str) {
-        self.printer.say(format_args!("changed the mounts; `rung undo {id}` takes that back"));
-    }
-
     /// Says what a reader of the JSON would see in its fields.
     fn warn(&mut self, outcome: &Outcome) {
         let printer = self.printer;
-        if outcome.truncated {
-            printer.say(format_args!(
-                "output was cut at {} (--max-output)",
-                self.job.policy.max_output
-            ));
+        // Output that was cut explains itself, unless the job failed in another way too.
+        if outcome.truncated && outcome.status != Status::Quota {
+            printer.say("the job's output or value was cut at its limit");
         }
         if let Some(first) = outcome.hidden.first() {
             let more = match outcome.hidden.len() - 1 {
@@ -76,7 +72,8 @@ impl Show<'_> {
             ));
         }
         // For a job that failed, the hint says so.
-        if !outcome.denied_hosts.is_empty() && outcome.hint.is_none() {
+        let has_hint = outcome.hint.is_some() && outcome.exit_code != Some(0);
+        if !outcome.denied_hosts.is_empty() && !has_hint {
             let hosts = &outcome.denied_hosts[..outcome.denied_hosts.len().min(5)];
             printer.say(format_args!(
                 "denied the job {}; --allow-net grants a host",

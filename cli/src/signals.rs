@@ -4,7 +4,8 @@ use rung_scheduler::{Error, Result};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub const INTERRUPT: i32 = SignalKind::interrupt().as_raw_value();
-const TERMINATE: i32 = SignalKind::terminate().as_raw_value();
+pub const TERMINATE: i32 = SignalKind::terminate().as_raw_value();
+pub const HANGUP: i32 = SignalKind::hangup().as_raw_value();
 
 /// Hears of one signal, from when it is made.
 pub struct Catcher(Signal);
@@ -14,7 +15,7 @@ impl Catcher {
         Self::new(INTERRUPT)
     }
 
-    fn new(number: i32) -> Result<Self> {
+    pub fn new(number: i32) -> Result<Self> {
         let caught = signal(SignalKind::from_raw(number));
         caught.map(Self).map_err(|error| Error::failed(format!("cannot catch signals: {error}")))
     }
@@ -29,13 +30,31 @@ impl Catcher {
 ///
 /// SIGHUP is left alone, so that `nohup` works. The kernel ends rung's children in any case.
 pub fn watch(for_cells: bool) -> Result<impl Future<Output = i32>> {
+    watch_for(!for_cells, true)
+}
+
+/// Starts catching SIGINT and SIGTERM. The future gives the number of the first that is wanted.
+pub fn watch_for(
+    wants_interrupt: bool,
+    wants_terminate: bool,
+) -> Result<impl Future<Output = i32>> {
     let (mut interrupt, mut terminate) = (Catcher::interrupts()?, Catcher::new(TERMINATE)?);
     Ok(async move {
         tokio::select! {
-            () = interrupt.next(), if !for_cells => INTERRUPT,
-            () = terminate.next() => TERMINATE,
+            () = interrupt.next(), if wants_interrupt => INTERRUPT,
+            () = terminate.next(), if wants_terminate => TERMINATE,
+            else => std::future::pending().await,
         }
     })
+}
+
+/// Whether rung was started with this signal ignored. Ask before catching it.
+pub fn is_ignored(number: i32) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let mask = mask.and_then(|digits| u64::from_str_radix(digits.trim(), 16).ok());
+    // Where that cannot be told, it is left as it is.
+    mask.is_none_or(|mask| (mask >> (number - 1)) & 1 == 1)
 }
 
 /// The status that a shell gives a program which that signal killed.

@@ -28,23 +28,28 @@ fn size() -> Window {
     })
 }
 
-/// Passes every key to the job, Ctrl-C too, until it is dropped.
-pub struct Raw(Termios);
+/// Puts the terminal's settings back when it is dropped.
+pub struct Restorer(Termios);
 
-impl Raw {
+impl Restorer {
     /// `None` unless rung is in the foreground of a terminal.
-    pub fn enter() -> Option<Self> {
+    pub fn new() -> Option<Self> {
         rustix::termios::tcgetpgrp(io::stdin())
             .ok()
             .filter(|it| *it == rustix::process::getpgrp())?;
-        let before = tcgetattr(io::stdin()).ok()?;
-        let mut raw = before.clone();
+        tcgetattr(io::stdin()).ok().map(Self)
+    }
+
+    /// One under which every key goes to the job, Ctrl-C too.
+    pub fn raw() -> Option<Self> {
+        let restorer = Self::new()?;
+        let mut raw = restorer.0.clone();
         raw.make_raw();
-        tcsetattr(io::stdin(), OptionalActions::Drain, &raw).ok().map(|()| Self(before))
+        tcsetattr(io::stdin(), OptionalActions::Drain, &raw).ok().map(|()| restorer)
     }
 }
 
-impl Drop for Raw {
+impl Drop for Restorer {
     fn drop(&mut self) {
         let _ = tcsetattr(io::stdin(), OptionalActions::Drain, &self.0);
     }

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use rung_scheduler::{Outcome, When};
@@ -70,6 +71,17 @@ pub fn summary(outcome: &Outcome) -> Option<String> {
     };
     let (tier, time) = (backend.tier().as_str(), outcome.usage.wall);
     Some(format!("tier {tier} ({}), {time:.1?}: {reason}", backend.as_str()))
+}
+
+/// The first few paths, quoted, and how many more there are. `None` if there are none.
+pub fn some_of(paths: &[PathBuf]) -> Option<String> {
+    const NAMED: usize = 5;
+    let first: Vec<_> = paths.iter().take(NAMED).map(|path| format!("{path:?}")).collect();
+    match paths.len() {
+        0 => None,
+        1..=NAMED => Some(first.join(", ")),
+        count => Some(format!("{} and {} more", first.join(", "), count - NAMED)),
+    }
 }
 
 /// A size, rounded for a list.

@@ -31,6 +31,7 @@ pub struct Attempts<'a> {
 impl<'a> Attempts<'a> {
     pub fn new(job: &'a Job, mut streams: Streams<'a>, entry: Entry) -> Self {
         (streams.window, streams.warden) = (job.terminal.clone(), entry.warden().clone());
+        streams.follow(job);
         let (outcome, time_spent) = (Outcome::new(Status::Failed), Duration::ZERO);
         Self { job, streams, outcome, time_spent, entry, end_of_life: None, is_judged: false }
     }

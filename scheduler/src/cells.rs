@@ -24,6 +24,8 @@ pub struct Cell {
     pub wants_charts: bool,
     /// Whether a table's JSON is of no use, so that it is neither made nor reported as cut.
     pub skips_tables: bool,
+    /// Whether the caller shows its output as it comes, as with [`OutputUse::Shown`](crate::OutputUse).
+    pub is_streamed: bool,
     /// The session's language from this cell on, by [its name](Work::named). A change of
     /// interpreter loses the variables, and keeps the files.
     pub language: Option<&'static str>,
@@ -41,7 +43,7 @@ impl Cell {
     /// the first such line if it has no code.
     pub fn split(work: &Work) -> Vec<Self> {
         let script = &*work.code().1;
-        let script = script.strip_prefix(b"\xef\xbb\xbf").unwrap_or(script);
+        let script = &*without_lone_returns(script.strip_prefix(b"\xef\xbb\xbf").unwrap_or(script));
         let strings = languages::cells(work).map(|cells| cells.strings(script)).unwrap_or_default();
         let mut cells = vec![(true, Self { line: Some(1), ..Self::default() })];
         let mut offset = 0;
@@ -88,6 +90,15 @@ impl Cell {
         }
         let cells =
             notebook["cells"].as_array().ok_or_else(|| refuse("it has no list of cells".into()))?;
+        for (index, cell) in cells.iter().enumerate() {
+            let kind = &cell["cell_type"];
+            if !matches!(kind.as_str(), Some("code" | "markdown" | "raw")) {
+                let (number, kind) = (index + 1, kind.to_string());
+                return Err(refuse(format!(
+                    "cell {number} has the cell_type {kind:.40}, and not code, markdown or raw"
+                )));
+            }
+        }
         let code = cells.iter().enumerate().filter(|(_, cell)| cell["cell_type"] == "code");
         code.map(|(index, cell)| {
             let source: Option<String> = match &cell["source"] {
@@ -103,6 +114,12 @@ impl Cell {
     pub fn is_unfinished(work: &Work, lines: &str) -> bool {
         languages::cells(work).is_ok_and(|cells| cells.is_unfinished(lines))
     }
+}
+
+/// Python and JavaScript both take a carriage return alone for a line feed, in strings too.
+fn without_lone_returns(script: &[u8]) -> Vec<u8> {
+    let is_lone = |index: usize| script[index] == b'\r' && script.get(index + 1) != Some(&b'\n');
+    (0..script.len()).map(|index| if is_lone(index) { b'\n' } else { script[index] }).collect()
 }
 
 fn after_comment_mark(line: &[u8]) -> Option<&[u8]> {
@@ -131,6 +148,7 @@ mod tests {
             ("", "1:"),
             ("a\n# %%\nb", r"1:a\n|3:b"),
             ("\u{feff}#!/bin/env python\n\n#%% one\r\na\r\n# %%\n# %%", r"4:a\r\n|6:|7:"),
+            ("# %%\ra # it's\r# %%\r\rb\r\n", r"2:a # it\'s\n|4:\nb\r\n"),
             ("# %% [markdown]\n# words\n# %% Title\na\n", r"4:a\n"),
             ("a = '''\n# %%\n'''\n# %%\nb", r"1:a = \'\'\'\n# %%\n\'\'\'\n|5:b"),
             ("a = '''\n# %%\nb", r"1:a = \'\'\'\n|3:b"),
@@ -151,6 +169,8 @@ mod tests {
             ("print(1)", "line 1 column 1"),
             (r#"{"worksheets": []}"#, "no list of cells"),
             (r#"{"cells": [{"cell_type": "code", "source": [1]}]}"#, "cell 1 has no text"),
+            (r#"{"cells": [{"cell_type": "Code"}]}"#, "cell 1 has the cell_type \"Code\""),
+            (r#"{"cells": [{"cell_type": "raw"}, {}]}"#, "cell 2 has the cell_type null"),
             (r#"{"cells": [], "metadata": {"kernelspec": {"language": "R"}}}"#, "is \"R\""),
         ] {
             let error = Cell::of_notebook(json.as_bytes()).unwrap_err();

@@ -45,14 +45,14 @@ pub use route::Route;
 pub use rung_store::{Data, Format, Progress, Silent, Slot, Store};
 pub use rung_tiers::errand::{Command, FileInfo, FileKind, Gauges, Listed, MAX_PIECE, Output};
 pub use rung_tiers::{
-    Abandoned, Access, Applied, Approval, Approver, Audit, Backend, Blueprint, ByteSize, Cache,
-    Cached, Cgroup, Change, ChangeKind, Clipped, Ecosystem, Ending, Error, Escalation, Event,
-    GATEWAY_PORT, GrantError, Grants, Input, Interrupter, Job, JobError, Journal, Layer, Means,
-    Mode, Moved, Network, NumpyPack, Origin, Outcome, PackageAccess, PackageRules, Packages,
-    Policy, PolicyFile, Question, Refusal, Report, Result, Rule, Saved, Script, SecretGrant,
-    Secrets, Status, Template, Thaw, TierName, Timestamp, ToolCall, ToolHandler, ToolResult, Tools,
-    Tunnel, UndoRecord, Usage, Warden, WasiTier, When, Window, Work, Workspace, blocking,
-    child_main, entropy, journal, parse_duration,
+    Abandoned, Access, Applied, Approval, Approver, Audit, Backend, Backlog, Blueprint, ByteSize,
+    Cache, Cached, Cgroup, Change, ChangeKind, Clipped, Ecosystem, Ending, Error, Escalation,
+    Event, GATEWAY_PORT, GrantError, Grants, Input, Interrupter, Job, JobError, Journal, Layer,
+    Means, Mode, Moved, Network, NumpyPack, Origin, OutFolder, Outcome, OutputUse, PackageAccess,
+    PackageRules, Packages, Policy, PolicyFile, Question, Refusal, Report, Result, Rule, Saved,
+    SavedOut, Script, SecretGrant, Secrets, Status, Template, Thaw, TierName, Timestamp, ToolCall,
+    ToolHandler, ToolResult, Tools, Tunnel, UndoRecord, Usage, Warden, WasiTier, When, Window,
+    Work, Workspace, blocking, child_main, entropy, journal, parse_duration,
 };
 pub use scheduler::{Finished, Scheduler};
 pub use session::{Paused, Session};

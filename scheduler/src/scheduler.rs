@@ -172,19 +172,37 @@ impl Scheduler {
         input: Input,
         events: &mut (dyn FnMut(Event) + Send),
     ) -> Finished {
+        self.run_until(job, input, events, std::future::pending()).await
+    }
+
+    /// Like [`run_streaming`](Self::run_streaming), but if `stop` gives an error first, the job ends
+    /// with that, and with the files that it had by then. The audit log calls it cancelled.
+    pub async fn run_until(
+        &self,
+        job: &Job,
+        input: Input,
+        events: &mut (dyn FnMut(Event) + Send),
+        stop: impl Future<Output = Error>,
+    ) -> Finished {
         let mut stdin = Stdin::new(input, &job.policy);
         let (warden, (language, code)) = (Warden::for_one_run(job), job.work.code());
         let streams = Streams::new(&job.policy, &mut stdin, events);
         let mut attempts = Attempts::new(job, streams, warden.begin(language, &code, None));
-        let (workspace, result) = match self.climb(&mut attempts).await {
-            Ok(workspace) => (Some(workspace), Ok(())),
-            Err(error) => (None, Err(error)),
+        let mut workspace = None;
+        let result = tokio::select! {
+            result = self.climb(&mut attempts, &mut workspace) => result,
+            error = stop => return Finished { outcome: error.into(), workspace, warden },
         };
+        let workspace = workspace.filter(|_| result.is_ok());
         Finished { outcome: attempts.finish(result), workspace, warden }
     }
 
-    /// Tries the job on each tier in turn, until one sees it to its end.
-    async fn climb(&self, attempts: &mut Attempts<'_>) -> Result<Workspace> {
+    /// Tries the job on each tier in turn, until one sees it to its end. `files` gets each try's.
+    async fn climb(
+        &self,
+        attempts: &mut Attempts<'_>,
+        files: &mut Option<Workspace>,
+    ) -> Result<()> {
         let job = attempts.job;
         attempts.streams.warden.admit(job)?;
         let language = languages::of(job);
@@ -205,12 +223,12 @@ impl Scheduler {
                 attempts.streams.stdin.stop_recording();
             }
             // An abandoned attempt's files go with its workspace.
-            let mut workspace = self.workspace(job);
+            let workspace = files.insert(self.workspace(job));
             let mut sandbox = attempts.open(self.tier(tier, job)?).await?;
-            let ran = attempts.run(&mut sandbox, program, &mut workspace).await?;
+            let ran = attempts.run(&mut sandbox, program, workspace).await?;
             let Ending::Escalate(reason) = ran.ending else {
-                attempts.judge(ran, &sandbox, &mut workspace);
-                return Ok(workspace);
+                attempts.judge(ran, &sandbox, workspace);
+                return Ok(());
             };
             tier = next.ok_or_else(|| stuck(job, &reason))?;
             attempts.streams.stdin.return_to(0)?;

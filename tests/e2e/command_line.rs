@@ -1,5 +1,9 @@
 //! Options, output and errors of the `rung` command.
 
+mod input;
+mod output;
+mod stopping;
+
 use std::fs;
 
 use libtest_mimic::Trial;
@@ -8,7 +12,7 @@ use serde_json::json;
 use crate::rung::{Run, assert_includes, assert_says, json, rung, text};
 
 pub fn trials() -> Vec<Trial> {
-    crate::trials!("command_line::":
+    let own = crate::trials!("command_line::":
         output_and_status_pass_through,
         bytes_that_are_not_utf8_reach_json_whole,
         a_refusal_has_every_field,
@@ -16,13 +20,15 @@ pub fn trials() -> Vec<Trial> {
         limits_have_their_exit_statuses,
         a_script_can_come_from_stdin,
         source_files_run_as_they_were_saved,
+        cells_run_with_any_line_ends,
         out_saves_changes_and_grants_stay_as_they_were,
         every_job_has_fresh_randomness,
         explain_gives_the_tier_and_why,
         doctor_tries_both_tiers,
         bench_compares_every_way_in_one_run,
         each_need_is_named_when_the_job_may_not_climb,
-    )
+    );
+    [own, input::trials(), output::trials(), stopping::trials()].into_iter().flatten().collect()
 }
 
 const RAW_BYTES: &str = "import os; os.write(1, b'a\\xff\\0'); os.write(2, b'b\\r'); exit(3)";
@@ -104,7 +110,7 @@ fn limits_have_their_exit_statuses() {
         ("--timeout=100ms", "while True: pass", 124, "ran out of time after 100ms"),
         ("--memory=32M", "bytearray(1 << 26)", 137, "raise --memory"),
         ("--disk=1M", "open('f', 'wb').write(bytes(1 << 21))", 125, "(--disk)"),
-        ("--max-output=1K", "print('x' * 2000)", 0, "output was cut at 1K"),
+        ("--max-output=1K", "print('x' * 2000)", 125, "output was cut at 1K"),
     ] {
         assert_says(&rung(["run", option, "-c", code]).run(), status, &[phrase]);
     }
@@ -125,6 +131,16 @@ fn source_files_run_as_they_were_saved() {
     ] {
         fs::write(&path, source).unwrap();
         assert_includes(&json(&rung(["run", "--json"]).arg(&path).run()), &json!({"value": "'é'"}));
+    }
+}
+
+fn cells_run_with_any_line_ends() {
+    let source =
+        "\u{feff}# %% [markdown]\n# it's words\n# %%\nprint(len('''\n'''))\n# %%\nprint(2)\n";
+    for line_end in ["\n", "\r\n", "\r"] {
+        let source = source.replace('\n', line_end);
+        let output = rung(["run", "--cells", "-"]).run_with_input(source.as_bytes());
+        assert_eq!(text(&output.stdout), "1\n2\n", "{line_end:?}");
     }
 }
 

@@ -209,11 +209,11 @@ fn the_audit_log_tells_what_a_job_did() {
     );
     let mut command = rung(["run", AMPLE_TIME, "--audit=log", "--max-output=9", "-c", &code]);
     command.args(["--allow-net", server.address()]).current_dir(&folder);
-    assert_says(&command.run(), 0, &["denied the job denied.example:80"]);
+    assert_says(&command.run(), 125, &["denied the job denied.example:80", "cut at 9"]);
     let log = fs::read_to_string(folder.path().join("log")).unwrap();
     let line: Value = serde_json::from_str(&log).unwrap();
     let expected = json!({
-        "version": 1, "event": "job", "language": "python", "status": "ok", "tier": "vm",
+        "version": 1, "event": "job", "language": "python", "status": "quota", "tier": "vm",
         "escalation": {"when": "during"}, "limits_hit": ["max-output"],
         "hosts_allowed": [server.address()], "hosts_denied": {"denied.example:80": 1},
         "files": [{"path": "a\x1b\n", "change": "created"}],

@@ -97,7 +97,7 @@ fn cells_run_as_they_were_saved_and_files_are_written_out() {
 fn lost_variables_and_changed_output_are_reported() {
     let cells = "g = (n for n in 'ab'); print(id(g))\n# %%\nprint(id(0)); open('/etc/passwd')";
     let output = rung(["run", "--cells", "-c", cells]).run();
-    assert_says(&output, 0, &["moved to the VM without g\n", "its output differs"]);
+    assert_says(&output, 125, &["moved to the VM without g\n", "its output differs"]);
 }
 
 fn the_example_climbs_for_pandas_and_saves_a_chart() {

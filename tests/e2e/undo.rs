@@ -1,5 +1,7 @@
 //! `rung undo`, and rung being killed while it applies changes.
 
+mod out;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -18,10 +20,11 @@ const GROUPS: usize = 12;
 const KILLS: u32 = 40;
 
 pub fn trials() -> Vec<Trial> {
-    crate::trials!("undo::":
+    let own = crate::trials!("undo::":
         killing_rung_while_it_applies_loses_no_file,
         later_work_stops_an_undo_unless_it_is_forced,
-    )
+    );
+    own.into_iter().chain(out::trials()).collect()
 }
 
 /// Each path's type and mode, its bytes or target, and its time unless it is a folder.

@@ -15,7 +15,8 @@ pub enum Event {
     /// The job is moving to the VM.
     Climbed(Escalation),
     /// After a climb, the job wrote something other than what has been sent. Output goes on from the
-    /// start of the line that differs, and the outcome holds only the new run's.
+    /// start of the line that differs, and the outcome holds only the new run's. The job fails
+    /// unless its output is [only collected](crate::OutputUse).
     Diverged,
     /// A session's state has reached the VM, or as much of it as could.
     Moved(Moved),

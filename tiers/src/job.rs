@@ -14,8 +14,8 @@ use tokio::sync::watch;
 
 use crate::policy::MAX_WORD;
 use crate::{
-    Abandoned, Approver, Audit, ByteSize, Error, Grants, PackageAccess, Packages, Policy, Result,
-    Secrets, Template, TierName, Tools,
+    Abandoned, Approver, Audit, ByteSize, Error, Grants, OutputUse, PackageAccess, Packages,
+    Policy, Result, Secrets, Template, TierName, Tools,
 };
 
 /// A request to run something once.
@@ -42,7 +42,9 @@ pub struct Job {
     pub wants_value: bool,
     /// Whether to report what is displayed. If not, `display` prints text and no figure is drawn.
     pub wants_outputs: bool,
-    /// Whether its input is shared with a prompt, and so must not be read ahead.
+    /// What its caller does with its standard output and error.
+    pub output: OutputUse,
+    /// Whether its input is shared with a prompt or a shell, and so must not be read ahead.
     pub shares_input: bool,
     /// The values of the secrets that its policy names.
     pub secrets: Secrets,
@@ -186,6 +188,7 @@ impl Job {
             native: TierName::Vm,
             wants_value,
             wants_outputs,
+            output: OutputUse::default(),
             shares_input,
             secrets,
             approver,

@@ -48,7 +48,7 @@ pub use javascript::{plan_cell, strip_types};
 pub use job::{Job, Origin, Script, Work, command_line};
 pub use native::NativeTier;
 pub use outcome::{Escalation, JobError, Means, Moved, Outcome, Status, Usage, When};
-pub use output::Clipped;
+pub use output::{Backlog, Clipped, OutputUse};
 pub use packages::{PackageAccess, Packages};
 pub use policy::{
     Approval, Approver, Mode, Network, Policy, PolicyFile, Question, Secrets, parse_duration,
@@ -61,8 +61,8 @@ pub use rung_wire::layout::{GATEWAY_PORT, HOME, WORKSPACE, is_read_at_start};
 pub use rung_wire::{Ending, Mount, Program, Window, errand};
 pub use rung_workspace::Record as UndoRecord;
 pub use rung_workspace::{
-    Access, Applied, Change, ChangeKind, DetachedFile, GrantError, Grants, Journal, PathError,
-    Quota, Saved, Workspace,
+    Access, Applied, Change, ChangeKind, DetachedFile, GrantError, Grants, Journal, OutFolder,
+    PathError, Quota, Saved, SavedOut, Workspace,
 };
 pub use runner::{Report, Request};
 pub use sandbox::{Conversation, Door, Limits, Ran, Refusal, Sandbox, Tunnel};

@@ -23,7 +23,7 @@ pub enum Status {
     Timeout,
     /// It was killed at the memory limit, or did not catch a `MemoryError`.
     OutOfMemory,
-    /// It failed after hitting another limit.
+    /// It failed after hitting another limit, or its piped output was cut.
     Quota,
     /// The request itself was refused.
     Denied,
@@ -126,8 +126,10 @@ pub struct Outcome {
     pub stdout: Vec<u8>,
     /// Its standard error.
     pub stderr: Vec<u8>,
-    /// Whether either, or `outputs`, was cut at the limit.
+    /// Whether either of them, `outputs` or `value` was cut at its limit.
     pub truncated: bool,
+    /// The bytes of standard input that it read, with the cells before it. The JSON leaves it out.
+    pub input_read: u64,
     /// The `repr` of its last expression.
     pub value: Option<String>,
     /// What went wrong.
@@ -146,7 +148,7 @@ pub struct Outcome {
     pub denied_hosts: Vec<String>,
     /// What the operator should know, though it stopped nothing.
     pub warnings: Vec<String>,
-    /// What undoes its changes to `rw` mounts, once they have been applied.
+    /// What undoes its changes to `rw` mounts, or else to `--out`, once they have been made.
     pub undo: Option<String>,
     /// Where it ended. `None` if it never started.
     pub backend: Option<Backend>,
@@ -177,6 +179,7 @@ impl Outcome {
             stdout,
             stderr,
             truncated,
+            input_read: 0,
             value,
             error,
             hint,

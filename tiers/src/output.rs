@@ -1,8 +1,13 @@
 //! One output stream: its head, which is sent as it comes, and its tail, which waits for the end.
 
+mod caller;
+mod repeats;
+
 use std::collections::VecDeque;
 
-use crate::{ByteSize, Event};
+pub use self::caller::{Backlog, OutputUse};
+use self::repeats::{Fingerprint, Repeats};
+use crate::ByteSize;
 
 /// The most of the limit that is kept for the tail.
 const MAX_TAIL: usize = 1 << 20;
@@ -10,21 +15,36 @@ const MAX_TAIL: usize = 1 << 20;
 const LEAST_FOR_MARK: usize = 256;
 
 pub struct Output {
-    /// What the caller has been given.
-    pub sent: Vec<u8>,
-    /// How much of that the present attempt has written.
-    position: usize,
+    /// The present attempt's head, and at its end its tail too.
+    kept: Vec<u8>,
     tail: VecDeque<u8>,
     /// The bytes between head and tail that are gone.
     cut: u64,
     limit: usize,
-    event: fn(Vec<u8>) -> Event,
+    /// Whether all that follows the head is sent as it comes too, and only not kept.
+    pub is_uncapped: bool,
+    /// What has been sent so.
+    unkept: Fingerprint,
+    /// Whether a rerun may write lines of its own between those that it repeats.
+    pub allows_new_lines: bool,
+    /// What an abandoned attempt sent, until the present one has caught up with it.
+    earlier: Option<Repeats>,
+    has_diverged: bool,
 }
 
 impl Output {
-    pub fn new(limit: ByteSize, event: fn(Vec<u8>) -> Event) -> Self {
-        let limit = limit.0.try_into().unwrap_or(usize::MAX);
-        Self { sent: Vec::new(), position: 0, tail: VecDeque::new(), cut: 0, limit, event }
+    pub fn new(limit: ByteSize) -> Self {
+        Self {
+            kept: Vec::new(),
+            tail: VecDeque::new(),
+            cut: 0,
+            limit: limit.0.try_into().unwrap_or(usize::MAX),
+            is_uncapped: false,
+            unkept: Fingerprint::default(),
+            allows_new_lines: false,
+            earlier: None,
+            has_diverged: false,
+        }
     }
 
     /// The bytes of the head, but for the end of a character.
@@ -32,58 +52,79 @@ impl Output {
         self.limit - (self.limit / 2).min(MAX_TAIL)
     }
 
+    /// The present attempt's head so far.
+    pub fn kept(&self) -> &[u8] {
+        &self.kept
+    }
+
     pub fn is_cut(&self) -> bool {
         self.cut > 0
     }
 
-    /// Goes back to the start, for the next attempt.
-    pub fn rewind(&mut self) {
-        (self.position, self.cut, self.tail) = (0, 0, VecDeque::new());
+    /// Whether a rerun has contradicted what was sent before it.
+    pub fn has_diverged(&self) -> bool {
+        self.has_diverged
     }
 
-    /// Gives whether `bytes` differ from what was sent in their place, and what to send now.
-    pub fn write(&mut self, mut bytes: Vec<u8>) -> (bool, Option<Event>) {
+    /// Goes back to the start, for the next attempt.
+    pub fn rewind(&mut self) {
+        let kept = std::mem::take(&mut self.kept);
+        let unkept = std::mem::take(&mut self.unkept);
+        self.earlier = Some(match self.earlier.take() {
+            Some(earlier) => earlier.restarted(),
+            None => Repeats::new(kept, unkept, self.allows_new_lines),
+        });
+        self.cut = 0;
+        self.tail.clear();
+    }
+
+    /// Goes on as if an abandoned attempt had sent these bytes.
+    pub fn take_over(&mut self, sent: Vec<u8>) {
+        self.earlier = Some(Repeats::new(sent, Fingerprint::default(), self.allows_new_lines));
+    }
+
+    /// Takes away what an abandoned attempt sent, unless the present one has caught up with it.
+    pub fn take_earlier(&mut self) -> Option<Vec<u8>> {
+        self.earlier.take().map(Repeats::into_sent)
+    }
+
+    /// Gives what to send now. Unless the attempt `may_be_rerun`, nothing is remembered for that.
+    pub fn write(&mut self, mut bytes: Vec<u8>, may_be_rerun: bool) -> Vec<u8> {
         let mut end = 0;
         if self.tail.is_empty() && self.cut == 0 {
-            end = self.head().saturating_sub(self.position).min(bytes.len());
-            let most = self.head().saturating_add(3).min(self.limit) - self.position;
-            while end < most && bytes.get(end).is_some_and(is_inside_character) {
+            end = self.head().saturating_sub(self.kept.len()).min(bytes.len());
+            let most = self.head().saturating_add(3).min(self.limit) - self.kept.len();
+            while !self.is_uncapped && end < most && bytes.get(end).is_some_and(is_inside_character)
+            {
                 end += 1;
             }
         }
-        self.tail.extend(bytes.drain(end..));
-        self.shorten_tail(self.limit - self.position - end);
-
-        let earlier = &self.sent[self.position..];
-        let same = earlier.iter().zip(&bytes).take_while(|(old, new)| old == new).count();
-        let diverged = same < earlier.len().min(bytes.len());
-        self.position += same;
-        if same == bytes.len() {
-            return (false, None);
+        self.kept.extend(&bytes[..end]);
+        if !self.is_uncapped {
+            self.tail.extend(bytes.drain(end..));
+            self.shorten_tail(self.limit - self.kept.len());
+        } else if may_be_rerun {
+            self.unkept.add(&bytes[end..]);
         }
-        self.stop_here();
-        let from = match diverged {
-            true => self.sent.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1),
-            false => self.position,
-        };
-        self.sent.extend(&bytes[same..]);
-        self.position = self.sent.len();
-        (diverged, Some((self.event)(self.sent[from..].into())))
+        self.without_repeats(bytes, false)
+    }
+
+    fn without_repeats(&mut self, bytes: Vec<u8>, is_last: bool) -> Vec<u8> {
+        let Some(earlier) = &mut self.earlier else { return bytes };
+        let news = earlier.filter(&bytes, is_last);
+        self.has_diverged |= earlier.has_diverged();
+        if earlier.is_done() {
+            self.earlier = None;
+        }
+        news
     }
 
     fn shorten_tail(&mut self, room: usize) {
         self.cut += self.tail.drain(..self.tail.len().saturating_sub(room)).len() as u64;
     }
 
-    /// Forgets what only an earlier attempt wrote, and gives whether there was any.
-    pub fn stop_here(&mut self) -> bool {
-        let had_more = self.sent.len() > self.position;
-        self.sent.truncate(self.position);
-        had_more
-    }
-
-    /// Adds the tail to what has been sent, after a line that marks any cut.
-    pub fn send_tail(&mut self) -> Option<Event> {
+    /// Ends the stream. Gives what is left to send: the tail, after a line that marks any cut.
+    pub fn end(&mut self) -> Vec<u8> {
         let mark = |cut: u64| format!("\n[rung cut {cut} bytes here]\n").into_bytes();
         let mut rest = Vec::new();
         if self.is_cut() {
@@ -95,8 +136,20 @@ impl Output {
             rest.extend(is_marked.then(|| mark(self.cut)).into_iter().flatten());
         }
         rest.extend(self.tail.drain(..));
-        self.sent.extend(&rest);
-        (!rest.is_empty()).then(|| (self.event)(rest))
+        self.kept.extend(&rest);
+        self.without_repeats(rest, true)
+    }
+
+    /// Ends the stream with what an abandoned attempt sent, if its rerun never got that far.
+    pub fn fall_back(&mut self) {
+        if let Some(sent) = self.take_earlier() {
+            self.kept = sent;
+            self.tail.clear();
+        }
+    }
+
+    pub fn into_kept(self) -> Vec<u8> {
+        self.kept
     }
 }
 
@@ -106,12 +159,12 @@ pub struct Clipped(Output);
 impl Clipped {
     /// Keeps at most `limit`.
     pub fn new(limit: ByteSize) -> Self {
-        Self(Output::new(limit, Event::Stdout))
+        Self(Output::new(limit))
     }
 
     /// Adds to it.
     pub fn write(&mut self, bytes: Vec<u8>) {
-        self.0.write(bytes);
+        self.0.write(bytes, false);
     }
 
     /// Whether any has been left out.
@@ -121,8 +174,8 @@ impl Clipped {
 
     /// What is kept, with a line that marks any cut.
     pub fn finish(mut self) -> Vec<u8> {
-        self.0.send_tail();
-        self.0.sent
+        self.0.end();
+        self.0.into_kept()
     }
 }
 
@@ -132,24 +185,57 @@ fn is_inside_character(byte: &u8) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use crate::{ByteSize, Event, Outcome, Policy, Status, Stdin, Streams};
+    use super::{Backlog, OutputUse};
+    use crate::{ByteSize, Event, Job, Outcome, Script, Status, Stdin, Streams, Work};
 
-    /// What the caller sees of two attempts, with `!` for a divergence, and the outcome's stdout.
-    fn rerun(limit: u64, first: &[&str], second: &[&str]) -> (String, String, bool) {
+    /// What the caller sees of two attempts, with `!` for a divergence, and the outcome.
+    fn attempts(
+        output: OutputUse,
+        limit: u64,
+        first: &[&str],
+        second: &[&str],
+    ) -> (String, Outcome) {
         let mut seen = String::new();
         let mut events = |event| match event {
             Event::Stdout(bytes) => seen += str::from_utf8(&bytes).unwrap(),
             _ => seen += "!",
         };
-        let policy = Policy { max_output: ByteSize(limit), ..Policy::default() };
+        let mut job = Job::new(Work::Python(Script::inline("")));
+        job.policy.max_output = ByteSize(limit);
+        job.output = output;
         let mut stdin = Stdin::empty();
-        let mut streams = Streams::new(&policy, &mut stdin, &mut events);
+        let mut streams = Streams::new(&job.policy, &mut stdin, &mut events);
+        streams.follow(&job);
         first.iter().for_each(|piece| streams.write_stdout(piece.as_bytes().into()));
         streams.rewind_output();
         second.iter().for_each(|piece| streams.write_stdout(piece.as_bytes().into()));
         let mut outcome = Outcome::new(Status::Ok);
         streams.finish(&mut outcome, true);
+        (seen, outcome)
+    }
+
+    /// What a caller that collects the output sees, the outcome's stdout, and whether that is cut.
+    fn rerun(limit: u64, first: &[&str], second: &[&str]) -> (String, String, bool) {
+        let (seen, outcome) = attempts(OutputUse::Collected, limit, first, second);
+        assert_eq!(outcome.status, Status::Ok);
         (seen, String::from_utf8(outcome.stdout).unwrap(), outcome.truncated)
+    }
+
+    #[test]
+    fn output_that_was_passed_on_succeeds_only_if_it_is_whole() {
+        let piped = |is_capped| OutputUse::Piped { backlog: Backlog::default(), is_capped };
+        for (output, first, second, seen, status) in [
+            (piped(false), "0123456789ab", "0123456789abcd", "0123456789abcd", Status::Ok),
+            (piped(false), "0123456789ab", "0123456789aXcd", "0123456789ab!cd", Status::Failed),
+            (piped(true), "", "0123456789", "01236789", Status::Quota),
+            (OutputUse::Shown, "", "0123456789", "01236789", Status::Ok),
+            (OutputUse::Shown, "a\n", "b\n", "a\n!b\n", Status::Failed),
+            (OutputUse::Shown, "a\n", "", "a\n!", Status::Failed),
+        ] {
+            let (actual, outcome) = attempts(output, 8, &[first], &[second]);
+            assert_eq!((&*actual, outcome.status), (seen, status));
+            assert_eq!(outcome.truncated, seen == "01236789");
+        }
     }
 
     #[test]

@@ -13,7 +13,8 @@ use crate::{ByteSize, Error, Policy, Result};
 /// Recorded input beyond this goes to an unnamed file.
 const RECORDED_IN_MEMORY: usize = 8 << 20;
 
-/// Where a job's standard input comes from. It is read only when the job asks.
+/// Where a job's standard input comes from. It is read a piece at a time, as the guest asks, which in Linux is
+/// before the job reads. [`Outcome::input_read`](crate::Outcome::input_read) tells how much it did.
 pub type Input = Pin<Box<dyn AsyncRead + Send>>;
 
 /// An [`Input`] that can go back.
@@ -24,6 +25,8 @@ pub struct Stdin {
     recorded: u64,
     is_recording: bool,
     position: u64,
+    /// How much of what has been given out a program has read.
+    bytes_read: u64,
     limit: ByteSize,
 }
 
@@ -31,7 +34,15 @@ impl Stdin {
     /// Starts recording `input`, up to the policy's disk limit.
     pub fn new(input: Input, policy: &Policy) -> Self {
         let record = Ok(SpooledTempFile::new(RECORDED_IN_MEMORY));
-        Self { input, record, recorded: 0, is_recording: true, position: 0, limit: policy.disk }
+        Self {
+            input,
+            record,
+            recorded: 0,
+            is_recording: true,
+            position: 0,
+            bytes_read: 0,
+            limit: policy.disk,
+        }
     }
 
     /// An input that is at its end.
@@ -42,6 +53,21 @@ impl Stdin {
     /// Says that it will not go back again.
     pub fn stop_recording(&mut self) {
         self.is_recording = false;
+    }
+
+    /// Whether it may go back again, for a rerun.
+    pub(crate) fn is_recording(&self) -> bool {
+        self.is_recording
+    }
+
+    /// How many bytes programs have read, as far as their guest has said.
+    pub(crate) fn bytes_read(&self) -> u64 {
+        self.bytes_read
+    }
+
+    /// Takes a guest's word that `count` more bytes of the last piece have been read.
+    pub(crate) fn note_read(&mut self, count: u32) {
+        self.bytes_read = self.position.min(self.bytes_read + u64::from(count));
     }
 
     /// How many bytes have been given out.
@@ -59,11 +85,14 @@ impl Stdin {
             return Err(Error::unsupported(message).hint("start it with --tier vm"));
         }
         self.position = position;
+        self.bytes_read = self.bytes_read.min(position);
         Ok(())
     }
 
     /// The next bytes, or none at the end. Cancelling it loses nothing.
     pub(crate) async fn next(&mut self) -> Result<Vec<u8>> {
+        // A guest asks for a piece when it is done with the last.
+        self.bytes_read = self.position;
         let mut bytes = Vec::with_capacity(MAX_CHUNK);
         match &mut self.record {
             Ok(file) if self.position < self.recorded => {

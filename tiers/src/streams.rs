@@ -4,7 +4,10 @@ use rung_wire::Window;
 use tokio::sync::{mpsc, watch};
 
 use crate::output::Output;
-use crate::{Event, Interrupter, Outcome, Policy, Stdin, Warden, Workspace};
+use crate::{
+    Backlog, ByteSize, Error, Event, Interrupter, Job, Outcome, OutputUse, Policy, Status, Stdin,
+    Warden, Workspace,
+};
 
 /// A look at a workspace, between two of its guest's requests.
 pub type Visit = Box<dyn FnOnce(&mut Workspace) + Send>;
@@ -21,6 +24,11 @@ pub struct Streams<'a> {
     pub warden: Warden,
     /// Who else wants to see its files meanwhile.
     pub visits: Option<&'a mut mpsc::UnboundedReceiver<Visit>>,
+    /// Whether the caller passes the output on as it comes, so that it cannot be taken back.
+    pub is_shown: bool,
+    /// What a caller that pipes the output has yet to write.
+    backlog: Option<Backlog>,
+    limit: ByteSize,
     stdout: Output,
     stderr: Output,
     diverged: bool,
@@ -34,16 +42,41 @@ impl<'a> Streams<'a> {
         stdin: &'a mut Stdin,
         events: &'a mut (dyn FnMut(Event) + Send),
     ) -> Self {
+        let mut stderr = Output::new(policy.max_output);
+        stderr.allows_new_lines = true;
         Self {
             stdin,
             interrupter: Interrupter::default(),
             window: None,
             warden: Warden::default(),
             visits: None,
-            stdout: Output::new(policy.max_output, Event::Stdout),
-            stderr: Output::new(policy.max_output, Event::Stderr),
+            is_shown: false,
+            backlog: None,
+            limit: policy.max_output,
+            stdout: Output::new(policy.max_output),
+            stderr,
             diverged: false,
             events,
+        }
+    }
+
+    /// Treats the output as the job's caller needs it.
+    pub fn follow(&mut self, job: &Job) {
+        self.is_shown |= !matches!(job.output, OutputUse::Collected);
+        if let OutputUse::Piped { backlog, is_capped } = &job.output {
+            self.backlog = Some(backlog.clone());
+            self.stdout.is_uncapped = !is_capped;
+            self.stderr.is_uncapped = !is_capped;
+        }
+    }
+
+    /// Waits until the caller can take more output. A job that `is_ending` waits less.
+    pub(crate) fn room(&self, is_ending: bool) -> impl Future<Output = ()> + use<> {
+        let backlog = self.backlog.clone();
+        async move {
+            if let Some(backlog) = backlog {
+                backlog.room(is_ending).await;
+            }
         }
     }
 
@@ -60,7 +93,7 @@ impl<'a> Streams<'a> {
 
     /// The standard output so far, without what is held back for the tail.
     pub fn stdout(&self) -> &[u8] {
-        self.head_of(&self.stdout.sent)
+        self.head_of(self.stdout.kept())
     }
 
     /// What [`stdout`](Self::stdout) would be, had this been written.
@@ -78,7 +111,7 @@ impl<'a> Streams<'a> {
     pub fn hand_over(&mut self) -> [Vec<u8>; 2] {
         self.rewind_output();
         [&mut self.stdout, &mut self.stderr].map(|output| {
-            let mut sent = std::mem::take(&mut output.sent);
+            let mut sent = output.take_earlier().unwrap_or_default();
             let unfinished = sent.utf8_chunks().last().map_or(0, |it| it.invalid().len());
             sent.truncate(sent.len() - unfinished);
             sent
@@ -86,40 +119,57 @@ impl<'a> Streams<'a> {
     }
 
     /// Goes on from another host's [`hand_over`](Self::hand_over).
-    pub fn take_over(&mut self, sent: [Vec<u8>; 2]) {
-        [self.stdout.sent, self.stderr.sent] = sent;
+    pub fn take_over(&mut self, [stdout, stderr]: [Vec<u8>; 2]) {
+        self.stdout.take_over(stdout);
+        self.stderr.take_over(stderr);
     }
 
     pub(crate) fn write_stdout(&mut self, bytes: Vec<u8>) {
-        let written = self.stdout.write(bytes);
-        self.send(written);
+        let news = self.stdout.write(bytes, self.stdin.is_recording());
+        self.send(Event::Stdout, news);
     }
 
     /// Adds to the job's standard error.
     pub fn write_stderr(&mut self, bytes: Vec<u8>) {
-        let written = self.stderr.write(bytes);
-        self.send(written);
+        let news = self.stderr.write(bytes, self.stdin.is_recording());
+        self.send(Event::Stderr, news);
     }
 
-    fn send(&mut self, (diverged, news): (bool, Option<Event>)) {
-        if diverged && !std::mem::replace(&mut self.diverged, true) {
+    fn send(&mut self, event: fn(Vec<u8>) -> Event, news: Vec<u8>) {
+        if !self.diverged && (self.stdout.has_diverged() || self.stderr.has_diverged()) {
+            self.diverged = true;
             self.tell(Event::Diverged);
         }
-        if let Some(event) = news {
-            self.tell(event);
+        if !news.is_empty() {
+            self.tell(event(news));
         }
     }
 
-    /// Puts the output of the last attempt that ran into `outcome`.
+    /// Puts the output of the last attempt that ran into `outcome`, which is no success if the
+    /// caller has passed on anything else.
     pub fn finish(mut self, outcome: &mut Outcome, last_attempt_ran: bool) {
-        if last_attempt_ran {
-            let fell_short = [self.stdout.stop_here(), self.stderr.stop_here()].contains(&true);
-            self.send((fell_short, None));
+        if !last_attempt_ran {
+            self.stdout.fall_back();
+            self.stderr.fall_back();
         }
-        for tail in [self.stdout.send_tail(), self.stderr.send_tail()] {
-            self.send((false, tail));
+        let rest = self.stdout.end();
+        self.send(Event::Stdout, rest);
+        let rest = self.stderr.end();
+        self.send(Event::Stderr, rest);
+
+        let is_cut = self.stdout.is_cut() || self.stderr.is_cut();
+        if outcome.status == Status::Ok && is_cut && self.backlog.is_some() {
+            let message = format!("the job's output was cut at {}", self.limit);
+            let hint = "raise --max-output, or leave it out";
+            outcome.explain(Status::Quota, message, Some(hint.into()));
+        } else if outcome.status == Status::Ok && self.diverged && self.is_shown {
+            let message =
+                "the job ran again in Linux, and did not repeat the output that had been sent";
+            outcome.fail(Error::failed(message).hint("use --tier vm, where it runs only once"));
         }
-        outcome.truncated |= self.stdout.is_cut() || self.stderr.is_cut();
-        (outcome.stdout, outcome.stderr) = (self.stdout.sent, self.stderr.sent);
+        outcome.truncated |= is_cut;
+        outcome.input_read = self.stdin.bytes_read();
+        outcome.stdout = self.stdout.into_kept();
+        outcome.stderr = self.stderr.into_kept();
     }
 }

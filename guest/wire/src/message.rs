@@ -90,6 +90,9 @@ pub enum FromGuest {
     Executed(Vec<Vec<u8>>),
     /// A wasm sandbox's numbered call to one of the host's tools. A VM's goes to the gateway.
     Call(u32, Vec<u8>),
+    /// So many more bytes of the last piece of input have been read. A [`FromGuest::WantStdin`] stands
+    /// for all the rest of it.
+    StdinRead(u32),
 }
 
 /// A terminal's size, in characters.

@@ -193,6 +193,7 @@ impl Session {
         self.job.policy.timeout = cell.and_then(|cell| cell.timeout).or(self.timeout);
         let mut streams = Streams::new(&self.job.policy, &mut self.stdin, events);
         (streams.interrupter, streams.visits) = (self.interrupter.clone(), self.visits.as_mut());
+        streams.is_shown = cell.is_some_and(|cell| cell.is_streamed);
         let mut attempts = Attempts::new(&self.job, streams, entry);
         attempts.end_of_life = Some(self.lease.end_of_life());
         self.state.sandbox = self.lease.take();
@@ -220,6 +221,7 @@ impl Session {
             let (program, limits) = closing(cells, &sandbox, &self.job);
             let mut streams = Streams::new(&self.job.policy, &mut self.stdin, events);
             streams.warden = self.warden.clone();
+            streams.follow(&self.job);
             // However that goes, the files are as the cells left them.
             let _ = sandbox.run(program, limits, &mut workspace, &mut streams).await;
             streams.finish(&mut Outcome::new(Status::Ok), true);

@@ -40,7 +40,7 @@ pub enum Line {
         when: When,
         reason: String,
     },
-    /// After a climb it wrote something else than before. The result has only the new output.
+    /// After a climb it wrote something else than before. The result has only the new output, and is no success.
     Diverged,
     /// Its packages are being installed.
     Installing,

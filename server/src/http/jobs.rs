@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::response::Response;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use rung_scheduler::{Cell, Error, Script, Work};
+use rung_scheduler::{Cell, Error, OutputUse, Script, Work};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
@@ -149,6 +149,9 @@ impl NewRun {
             job.grants.add_bytes(name, bytes).map_err(Error::from)?;
         }
         job.abandoned = baton.brought();
+        if self.stream {
+            job.output = OutputUse::Shown;
+        }
         let run = app.run(key, job, self.tools, self.stdin.into(), self.collect).await?;
         answer(key, run, self.stream, baton).await
     }
@@ -171,6 +174,7 @@ pub async fn run_cell(
     (cell.env, cell.timeout) = (new.env.into_iter().collect(), new.timeout.map(|it| it.0));
     let baton = baton.map(|it| it.0).unwrap_or_default();
     cell.abandoned = baton.brought();
+    cell.is_streamed = new.stream;
     answer(&key, entry.run(cell).await?, new.stream, baton).await
 }
 

@@ -42,6 +42,8 @@ pub struct PolicyFile {
     pub show: Vec<String>,
     /// `audit`.
     pub audit: Option<PathBuf>,
+    /// Whether it sets `max-output`, without which the command does not cut what it streams.
+    pub has_max_output: bool,
 }
 
 type Read<T> = std::result::Result<T, String>;
@@ -69,7 +71,7 @@ const KEYS: &[(&str, Setter)] = &[
     ("memory", |file, value| value.one().map(|it| file.policy.memory = it)),
     ("disk", |file, value| value.one().map(|it| file.policy.disk = it)),
     ("inodes", |file, value| value.one().map(|it| file.policy.inodes = it)),
-    ("max-output", |file, value| value.one().map(|it| file.policy.max_output = it)),
+    ("max-output", |file, value| value.one().map(|it| (file.policy.max_output, file.has_max_output) = (it, true))),
     ("pids", |file, value| value.one().map(|it| file.policy.pids = it)),
     ("open-files", |file, value| value.one().map(|it| file.policy.open_files = it)),
     ("cpus", |file, value| value.one().map(|it| file.policy.cpus = it)),

@@ -202,6 +202,7 @@ impl Sandbox {
             if self.sender.flush().await.is_err() {
                 return Err(self.link.child.lost().await);
             }
+            let room = streams.room(progress.interrupted || progress.cpu_limit.is_none());
             let answer = tokio::select! {
                 biased;
                 () = interrupt.as_mut() => {
@@ -222,7 +223,7 @@ impl Sandbox {
                     continue;
                 }
                 Some(size) = resized(&mut streams.window) => ToGuest::Resize(size),
-                message = self.receiver.receive() => match message {
+                message = async { room.await; self.receiver.receive().await } => match message {
                     Ok(Some(FromGuest::Ended(exit))) => return Ok(Some(exit)),
                     Ok(Some(FromGuest::File(request))) => ToGuest::File(workspace.handle(request)),
                     Ok(Some(FromGuest::Call(number, request))) if matches!(self.home, Home::Wasm(_)) => {
@@ -267,6 +268,7 @@ impl Progress {
             FromGuest::Stderr(bytes) => streams.write_stderr(bytes),
             FromGuest::WantStdin => self.wants_stdin = true,
             FromGuest::WantNoStdin => self.wants_stdin = false,
+            FromGuest::StdinRead(count) => streams.stdin.note_read(count),
             FromGuest::Report(bytes) => append(&mut self.report, &bytes, self.report_room),
             FromGuest::Readings(bytes) => append(&mut self.readings, &bytes, MAX_READINGS),
             FromGuest::Cpu(time) => self.cpu = time,

@@ -127,9 +127,12 @@ impl Link {
             self.stdin = self.next_input().await?.into();
         }
         let stdin = &mut self.stdin;
-        let bytes = stdin.drain(..length.min(stdin.len())).collect();
+        let bytes: Vec<u8> = stdin.drain(..length.min(stdin.len())).collect();
         if stdin.is_empty() && self.input.is_empty() {
             self.supply.send_replace(Supply::None);
+        }
+        if let Ok(count @ 1..) = u32::try_from(bytes.len()) {
+            self.say(FromGuest::StdinRead(count)).await?;
         }
         Ok(bytes)
     }

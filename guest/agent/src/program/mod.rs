@@ -8,6 +8,7 @@ pub mod entrance;
 mod log;
 mod pipes;
 mod process;
+mod readers;
 mod request;
 mod spawn;
 mod terminal;
@@ -215,7 +216,9 @@ async fn run(
     if is_lazy && !cgroup.sees_readers() {
         sandbox.feed(Vec::new());
     }
-    let is_wanted = || !is_prestart && (!is_lazy || cgroup.is_reading_stdin());
+    let pipe = stdin.inode().context("look at the program's input")?;
+    let has_reader = || cgroup.processes().into_iter().any(|id| readers::waits_for(id, pipe));
+    let is_wanted = || !is_prestart && (!is_lazy || has_reader());
     let feed = async {
         loop {
             tokio::select! {
@@ -255,6 +258,9 @@ async fn run(
     let outputs = outputs.context("read the program's output")?;
     workspace.settle(stays || sandbox.commands.count_running() > 0).await?;
 
+    if let count @ 1.. = stdin.take_count_read() {
+        let _ = events.send(FromGuest::StdinRead(count)).await;
+    }
     for words in between.trace.rest() {
         let _ = events.send(FromGuest::Executed(words)).await;
     }

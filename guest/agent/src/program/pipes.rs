@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::fs::OpenOptionsExt;
-use std::time::Duration;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::time::{Duration, Instant};
 
 use rung_wire::FromGuest;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -16,8 +16,13 @@ use super::Events;
 
 /// What a pipe holds by default.
 const PIECE: usize = 64 << 10;
-/// How often to look whether input is wanted.
-const GLANCE: Duration = Duration::from_millis(20);
+/// The pause between two looks at whether input is wanted. It grows from the first to the usual,
+/// and after a slow look it is longer.
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
+const USUAL_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+/// A program that has read so much is in a hurry for more, so the pipe is kept full from there on.
+const READ_AHEAD_AFTER: usize = 1 << 20;
 
 /// What a terminal takes for the end of input.
 pub const CONTROL_D: u8 = 4;
@@ -27,9 +32,13 @@ pub type Wrap = fn(Vec<u8>) -> FromGuest;
 
 /// A program's standard input.
 pub struct Input {
-    /// `None` once either side has ended it.
+    /// `None` once the host has ended it.
     pipe: Option<pipe::Sender>,
     unwritten: VecDeque<u8>,
+    /// The bytes of the last piece that the host takes to be unread.
+    unreported: usize,
+    /// The bytes of all pieces.
+    received: usize,
     /// Names the pipe without being one of its ends.
     name: File,
 }
@@ -44,7 +53,7 @@ impl Input {
         rustix::io::ioctl_fionbio(&pipe, true)?;
         let name = reopen(&pipe, false, libc::O_PATH)?;
         let pipe = Some(pipe::Sender::from_owned_fd_unchecked(pipe)?);
-        Ok(Self { pipe, unwritten: VecDeque::new(), name })
+        Ok(Self { pipe, unwritten: VecDeque::new(), unreported: 0, received: 0, name })
     }
 
     /// Drops what is unread, and takes input again even if it had ended.
@@ -56,8 +65,21 @@ impl Input {
         Self::new(writer.into()).map(|new| *self = new)
     }
 
-    /// Asks for a piece only once the last one is in the pipe. It never returns, and cancelling it
-    /// loses nothing.
+    /// The pipe's inode, by which its readers are known.
+    pub fn inode(&self) -> io::Result<u64> {
+        Ok(self.name.metadata()?.ino())
+    }
+
+    /// The bytes of the last piece that have been read since the host was last told.
+    pub fn take_count_read(&mut self) -> u32 {
+        let unread = self.unwritten.len() + self.pipe.as_ref().map_or(0, unread_in);
+        let count = self.unreported.saturating_sub(unread);
+        self.unreported -= count;
+        count.try_into().unwrap_or(u32::MAX)
+    }
+
+    /// Asks for a piece only once the last one has been read, so that the host can leave the rest to
+    /// another reader. It never returns, and cancelling it loses nothing.
     pub async fn feed(
         &mut self,
         answers: &mut mpsc::UnboundedReceiver<Vec<u8>>,
@@ -66,13 +88,16 @@ impl Input {
     ) {
         while let Some(pipe) = &mut self.pipe {
             if self.unwritten.is_empty() {
-                while answers.is_empty() && !is_wanted() {
-                    tokio::time::sleep(GLANCE).await;
-                }
+                let may_read_ahead = self.received > READ_AHEAD_AFTER;
+                let is_due = || (may_read_ahead || unread_in(pipe) == 0) && is_wanted();
+                wait_until(|| !answers.is_empty() || is_due()).await;
                 if answers.is_empty() {
                     let _ = events.send(FromGuest::WantStdin).await;
+                    self.unreported = 0;
                 }
                 self.unwritten = answers.recv().await.unwrap_or_default().into();
+                self.unreported = self.unwritten.len();
+                self.received += self.unwritten.len();
             }
             match pipe.write(self.unwritten.as_slices().0).await {
                 Ok(0) if pipe.as_fd().is_terminal() => {
@@ -80,11 +105,33 @@ impl Input {
                     let _ = pipe.write_all(&[CONTROL_D; 2]).await;
                     self.pipe = None;
                 }
-                Ok(0) | Err(_) => self.pipe = None,
+                Ok(0) => self.pipe = None,
+                // Nobody is left to read, and the pipe still tells how much they did.
+                Err(_) => break,
                 Ok(count) => drop(self.unwritten.drain(..count)),
             }
         }
         std::future::pending().await
+    }
+}
+
+/// The bytes that wait in a pipe. A terminal does not tell.
+fn unread_in(pipe: &pipe::Sender) -> usize {
+    if pipe.as_fd().is_terminal() {
+        return 0;
+    }
+    rustix::io::ioctl_fionread(pipe).map_or(0, |count| count.try_into().unwrap_or(usize::MAX))
+}
+
+async fn wait_until(is_due: impl Fn() -> bool) {
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let start = Instant::now();
+        if is_due() {
+            return;
+        }
+        tokio::time::sleep((start.elapsed() * 20).clamp(pause, LONGEST_PAUSE)).await;
+        pause = USUAL_PAUSE.min(pause * 2);
     }
 }
 
@@ -197,12 +244,12 @@ mod tests {
         let (answers, mut input) = mpsc::unbounded_channel();
         let mut stdin = Input::new(writer.into()).unwrap();
         tokio::spawn(async move { stdin.feed(&mut input, || true, &events).await });
+        let text = tokio::task::spawn_blocking(move || io::read_to_string(reader));
         for piece in ["one ", "two", ""] {
             assert_eq!(heard.recv().await, Some(FromGuest::WantStdin));
             assert!(heard.is_empty());
             answers.send(piece.into()).unwrap();
         }
-        let text = tokio::task::spawn_blocking(move || io::read_to_string(reader));
         assert_eq!(text.await.unwrap().unwrap(), "one two");
     }
 }

@@ -12,6 +12,7 @@ use crate::sandbox::Sandbox;
 pub async fn run(sandbox: &Sandbox, code: String, env: Names, lines: &mut Lines) -> Result<Fate> {
     let mut cell = Cell::new(code);
     (cell.env, cell.wants_charts) = (env.into_iter().collect(), true);
+    cell.is_streamed = true;
     let mut run = sandbox.entry.run(cell).await.map_err(Failure::inside)?;
     let outcome = loop {
         tokio::select! {

@@ -60,11 +60,11 @@ impl Cgroup {
         Ok(())
     }
 
-    /// Whether any process is blocked in a `read` of descriptor 0.
-    pub fn is_reading_stdin(&self) -> bool {
+    /// The ids of the main group's processes.
+    pub fn processes(&self) -> Vec<i32> {
         let processes =
             fs::read_to_string(format!("{FOLDER}/main/cgroup.procs")).unwrap_or_default();
-        processes.lines().any(super::is_reading_stdin)
+        processes.lines().filter_map(|line| line.parse().ok()).collect()
     }
 
     /// Returns once the programs are [thrashing] at the memory limit.

@@ -2,7 +2,6 @@
 
 mod kernel;
 
-use std::fmt::Display;
 use std::time::Duration;
 
 use rung_wire::errand::Gauges;
@@ -80,16 +79,16 @@ impl Cgroup {
         }
     }
 
-    /// Whether [`is_reading_stdin`](Self::is_reading_stdin) can ever be true.
+    /// Whether the kernel tells what a process [waits for](super::readers).
     pub fn sees_readers(&self) -> bool {
         !hosted::is_gvisor()
     }
 
-    /// Whether any process is blocked in a `read` of descriptor 0.
-    pub fn is_reading_stdin(&self) -> bool {
+    /// The ids of the main group's processes.
+    pub fn processes(&self) -> Vec<i32> {
         match self {
-            Self::Kernel(cgroup) => cgroup.is_reading_stdin(),
-            Self::Census => census::ids().is_ok_and(|ids| ids.into_iter().any(is_reading_stdin)),
+            Self::Kernel(cgroup) => cgroup.processes(),
+            Self::Census => census::ids().unwrap_or_default(),
         }
     }
 
@@ -117,8 +116,4 @@ impl Cgroup {
             Self::Census => census::usage(),
         }
     }
-}
-
-fn is_reading_stdin(process: impl Display) -> bool {
-    std::fs::read(format!("/proc/{process}/syscall")).is_ok_and(|call| call.starts_with(b"0 0x0 "))
 }
