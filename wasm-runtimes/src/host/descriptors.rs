@@ -8,7 +8,8 @@ use wasmtime_wasi::p1::types::{Errno, Fd, Fdflags, Fdstat, Filetype, Rights, Whe
 use super::tree::{Device, Entry, Node, Trail, Tree, inode};
 use super::{Host, Result};
 
-/// Where the C library finds the root: `python/c/main.c` has the same.
+/// Where an interpreter's paths start: the root, until it changes directory. `python/c/directory.c`
+/// has the same.
 pub const ROOT_FD: u32 = 1024;
 /// The cursors that follow `.` and `..`, which are above all of the workspace's.
 const AFTER_DOT: u64 = 1 << 62;
@@ -31,6 +32,10 @@ impl Open {
         Self { node, trail: Vec::new(), offset: 0, readable, writable, flags: 0 }
     }
 
+    pub fn folder(node: Node, trail: Trail) -> Self {
+        Self { trail, ..Self::new(node, true, false) }
+    }
+
     pub fn flags(&self) -> Fdflags {
         Fdflags::from_bits_truncate(self.flags)
     }
@@ -50,7 +55,7 @@ pub struct Descriptors(Vec<Option<Open>>, Open);
 impl Default for Descriptors {
     fn default() -> Self {
         let stream = |device, is_input: bool| Open::new(Node::Device(device), is_input, !is_input);
-        let root = Open { trail: vec![Tree::ROOT], ..Open::new(Tree::ROOT, true, false) };
+        let root = Open::folder(Tree::ROOT, vec![Tree::ROOT]);
         let streams = [(Device::Stdin, true), (Device::Stdout, false), (Device::Stderr, false)];
         Self(streams.map(|(device, is_input)| Some(stream(device, is_input))).into(), root)
     }
@@ -72,6 +77,15 @@ impl Descriptors {
         let free = (0u32..).zip(&mut self.0).find(|(_, slot)| slot.is_none());
         Ok(free.map(|(fd, slot)| (fd.into(), slot)).ok_or(Errno::Mfile)?)
     }
+
+    /// Mends the way to each open folder that `moved`, or is in it. `above` leads to its new place.
+    pub fn follow_move(&mut self, moved: Node, above: &Trail) {
+        for open in self.0.iter_mut().flatten().chain([&mut self.1]) {
+            if let Some(depth) = open.trail.iter().position(|node| *node == moved) {
+                open.trail.splice(..depth, above.iter().copied());
+            }
+        }
+    }
 }
 
 impl Host {
@@ -82,6 +96,30 @@ impl Host {
             Node::Work(node, _) => self.tree.link.tell(Request::Close(node)).await,
             _ => Ok(()),
         }
+    }
+
+    /// Another descriptor for an open folder, with which the C library lists it.
+    pub(super) async fn duplicate_folder(&mut self, fd: Fd) -> Result<Fd> {
+        let open = self.descriptors.get(fd)?.clone();
+        if open.trail.is_empty() {
+            return Err(Errno::Notdir.into());
+        }
+        let (copy, slot) = self.descriptors.vacant(self.open_files)?;
+        if let Node::Work(node, _) = slot.insert(open).node {
+            self.tree.link.tell(Request::Open(node)).await?;
+        }
+        Ok(copy)
+    }
+
+    /// Fails as even a read of no bytes would.
+    pub(super) fn check_readable(&mut self, fd: Fd) -> Result<()> {
+        let open = self.descriptors.get(fd)?;
+        if !open.readable {
+            return Err(Errno::Badf.into());
+        } else if !open.trail.is_empty() {
+            return Err(Errno::Isdir.into());
+        }
+        Ok(())
     }
 
     /// Closes `to`, and moves `from` there.

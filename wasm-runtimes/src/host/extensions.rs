@@ -1,11 +1,12 @@
 //! The `rung` module's functions. `python/c/host.h` describes each one.
 
-use rung_wire::file::AttrChange;
+use rung_wire::file::{AttrChange, Timestamp};
 use rung_wire::{FromGuest, MAX_CALL, MAX_CHUNK};
 use wasmtime::{Caller, Extern, Linker, Result, format_err};
 use wiggle::GuestMemory;
 
 use super::readings::Source;
+use super::wasi::CHUNK;
 use super::{Halt, Host};
 
 const MODULE: &str = "rung";
@@ -45,7 +46,9 @@ pub fn add_to_linker(linker: &mut Linker<Host>) -> Result<()> {
         Result::<()>::Err(Halt::Climb(reason.into_owned()).into())
     })?;
     add_readings(linker)?;
-    add_modes(linker)
+    add_modes(linker)?;
+    add_times(linker)?;
+    add_folders(linker)
 }
 
 fn add_readings(linker: &mut Linker<Host>) -> Result<()> {
@@ -82,22 +85,68 @@ fn add_readings(linker: &mut Linker<Host>) -> Result<()> {
 
 fn add_modes(linker: &mut Linker<Host>) -> Result<()> {
     linker.func_wrap(MODULE, "last_mode", |caller: Caller<'_, Host>| {
-        u32::from(caller.data().tree.last_read.1)
+        u32::from(caller.data().tree.last_read.mode)
     })?;
     linker.func_wrap_async(MODULE, "set_last_mode", |mut caller, (mode,): (u32,)| {
         Box::new(async move {
             let host = caller.data_mut();
             let change = AttrChange { mode: Some(permission_bits(mode)), ..AttrChange::default() };
-            match host.change(host.tree.last_read.0, change).await {
-                Ok(()) => Ok(0),
-                Err(error) => error.downcast().map(u16::from).map(u32::from),
-            }
+            error_number(host.change(host.tree.last_read.node, change).await)
         })
     })?;
     linker.func_wrap(MODULE, "set_creation_mode", |mut caller: Caller<'_, Host>, mode: u32| {
         caller.data_mut().tree.creation_mode = permission_bits(mode);
     })?;
     Ok(())
+}
+
+fn add_times(linker: &mut Linker<Host>) -> Result<()> {
+    linker.func_wrap(MODULE, "last_time", |caller: Caller<'_, Host>, which: u32| {
+        caller.data().tree.last_read.times[which.min(1) as usize].0
+    })?;
+    linker.func_wrap_async(MODULE, "set_last_times", |mut caller, times: (i64, i64)| {
+        Box::new(async move {
+            let host = caller.data_mut();
+            let change = AttrChange {
+                accessed: Some(Timestamp(times.0)),
+                modified: Some(Timestamp(times.1)),
+                ..AttrChange::default()
+            };
+            error_number(host.change(host.tree.last_read.node, change).await)
+        })
+    })?;
+    Ok(())
+}
+
+fn add_folders(linker: &mut Linker<Host>) -> Result<()> {
+    linker.func_wrap_async(
+        MODULE,
+        "change_directory",
+        |mut caller, (start, size): (u32, u32)| {
+            Box::new(async move {
+                // What is cut off a path leaves it too long still.
+                let path = bytes(&mut caller, start, size.min(CHUNK))?.to_vec();
+                error_number(caller.data_mut().change_directory(path).await)
+            })
+        },
+    )?;
+    linker.func_wrap_async(MODULE, "duplicate_folder", |mut caller, (fd,): (u32,)| {
+        Box::new(async move {
+            match caller.data_mut().duplicate_folder(fd.into()).await {
+                Ok(copy) => Ok(u32::from(copy).cast_signed()),
+                Err(error) => error_number(Err(error)).map(|number| -number),
+            }
+        })
+    })?;
+    Ok(())
+}
+
+/// WASI's number for an error, or zero. A halt stays an error.
+fn error_number(result: super::Result<()>) -> Result<i32> {
+    match result {
+        Ok(()) => Ok(0),
+        Err(error) => error.downcast().map(u16::from).map(i32::from),
+    }
 }
 
 fn permission_bits(mode: u32) -> u16 {

@@ -17,6 +17,7 @@ mod poll;
 pub mod preview2;
 mod readings;
 mod tree;
+mod walk;
 mod wasi;
 
 use std::sync::Arc;

@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use bincode::{Decode, Encode};
 use rung_wire::Mount;
-use rung_wire::file::{self, NodeId, Place, Request};
+use rung_wire::file::{self, NodeId, Place, Request, Timestamp};
 use wasmtime_wasi::p1::types::{Errno, Filestat, Filetype};
 
 use super::mounts::Mounts;
 use super::{Link, Result, climb};
 use crate::pack::{Kind, Pack, Record};
 
-const MAX_PATH: usize = 4095;
-const MAX_LINKS: usize = 40;
+const MAX_NAME: usize = 255;
 /// In a listing, mounts come after every record of the pack.
 const FIRST_MOUNT: u64 = 1 << 32;
 /// `st_dev` for the pack. `python/c/files.c` tells owners apart by it.
@@ -42,22 +41,6 @@ pub enum Device {
 /// A directory, after those that lead to it from the root.
 pub type Trail = Vec<Node>;
 
-/// Where a path leads.
-pub struct Found {
-    /// The directory that holds it. If `name` is empty, the path names this directory itself.
-    pub trail: Trail,
-    pub name: Vec<u8>,
-    pub node: Option<Node>,
-    /// Whether the path ended in a slash.
-    pub wants_directory: bool,
-}
-
-impl Found {
-    pub fn existing(&self) -> Result<Node> {
-        Ok(self.node.ok_or(Errno::Noent)?)
-    }
-}
-
 /// One line of a listing.
 pub struct Entry {
     pub name: Vec<u8>,
@@ -65,12 +48,19 @@ pub struct Entry {
     pub cursor: u64,
 }
 
+/// The node whose attributes the guest read last, and those of them that WASI cannot give.
+pub struct LastRead {
+    pub node: Node,
+    pub mode: u16,
+    /// When it was accessed and modified, which may be before 1970.
+    pub times: [Timestamp; 2],
+}
+
 pub struct Tree {
     pub pack: Arc<Pack>,
     pub link: Link,
     mounts: Mounts,
-    /// The node whose attributes the guest read last, and its permission bits.
-    pub last_read: (Node, u16),
+    pub last_read: LastRead,
     /// The permission bits for what the guest makes next.
     pub creation_mode: u16,
     /// Whether what only the VM has is taken to be absent, and does not climb.
@@ -81,58 +71,25 @@ impl Tree {
     pub const ROOT: Node = Node::System(Record::ROOT);
 
     pub fn new(pack: Arc<Pack>, link: Link, mounts: &[Mount]) -> Self {
-        let (mounts, last_read) = (Mounts::new(mounts, &pack), (Self::ROOT, 0));
+        let mounts = Mounts::new(mounts, &pack);
+        let last_read = LastRead { node: Self::ROOT, mode: 0, times: Default::default() };
         Self { pack, link, mounts, last_read, creation_mode: 0o755, is_whole: false }
     }
 
-    /// Walks `path` from `trail`, following a link at its end only if `follow` is set.
-    pub async fn resolve(&mut self, mut trail: Trail, path: &[u8], follow: bool) -> Result<Found> {
-        if path.len() > MAX_PATH {
-            return Err(Errno::Nametoolong.into());
-        }
-        let mut wants_directory = path.ends_with(b"/");
-        let mut pending = Vec::new();
-        push_path(&mut pending, &mut trail, path)?;
-        let mut links = 0;
-        while let Some(name) = pending.pop() {
-            if name == b".." && trail.len() > 1 {
-                trail.pop();
-            }
-            if name == b"." || name == b".." {
-                continue;
-            }
-            let Some(node) = self.lookup(&trail, &name, path).await? else {
-                if !pending.is_empty() {
-                    return Err(Errno::Noent.into());
-                }
-                return Ok(Found { trail, name, node: None, wants_directory });
-            };
-            let is_last = pending.is_empty();
-            match self.filetype(node) {
-                Filetype::SymbolicLink if follow || wants_directory || !is_last => {
-                    links += 1;
-                    if links > MAX_LINKS {
-                        return Err(Errno::Loop.into());
-                    }
-                    let target = self.read_link(node).await?;
-                    wants_directory |= is_last && target.ends_with(b"/");
-                    push_path(&mut pending, &mut trail, &target)?;
-                }
-                Filetype::Directory if !is_last => trail.push(node),
-                kind if kind != Filetype::Directory && (wants_directory || !is_last) => {
-                    return Err(Errno::Notdir.into());
-                }
-                _ => return Ok(Found { trail, name, node: Some(node), wants_directory }),
-            }
-        }
-        Ok(Found { node: trail.last().copied(), trail, name: Vec::new(), wants_directory })
-    }
-
-    async fn lookup(&mut self, trail: &Trail, name: &[u8], path: &[u8]) -> Result<Option<Node>> {
+    /// The entry `name` of the folder at the end of `trail`. `path` is for the reason of a climb.
+    pub async fn lookup(
+        &mut self,
+        trail: &Trail,
+        name: &[u8],
+        path: &[u8],
+    ) -> Result<Option<Node>> {
         if let Some(node) = trail.last().and_then(|folder| self.mounts.find(*folder, name)) {
             return Ok(Some(node));
         }
         match trail.last().copied() {
+            Some(Node::Way(_) | Node::System(_)) if name.len() > MAX_NAME => {
+                Err(Errno::Nametoolong.into())
+            }
             Some(Node::Way(_)) if self.is_whole => Ok(None),
             Some(Node::Way(_)) => Err(needs_vm(path)),
             Some(Node::System(folder)) => {
@@ -145,8 +102,11 @@ impl Tree {
                     Some(_) => Ok(record.map(|record| self.system_node(record))),
                 }
             }
-            Some(directory @ Node::Work(parent, _)) => {
-                self.permit(directory, 0o100).await?;
+            Some(Node::Work(parent, _)) => {
+                // A folder that was removed has no room for a new entry either.
+                if self.link.ask_attr(Request::GetAttr(parent)).await?.links == 0 {
+                    return Err(Errno::Noent.into());
+                }
                 let place = Place { parent, name: name.into() };
                 match self.link.ask_attr(Request::Lookup(place)).await {
                     Ok(attr) => Ok(Some(Node::Work(attr.node, attr.kind))),
@@ -174,22 +134,25 @@ impl Tree {
         }
     }
 
-    /// The entry that `found` names, if the job may add or remove it.
-    pub async fn writable_place(&mut self, found: &Found) -> Result<Place> {
-        match found.trail.last().copied() {
-            _ if found.name.is_empty() => Err(Errno::Inval.into()),
-            Some(directory @ Node::Work(parent, _)) => {
-                self.permit(directory, 0o200).await?;
-                Ok(Place { parent, name: found.name.clone() })
-            }
-            _ => Err(Errno::Acces.into()),
-        }
+    /// The entry `name` of `folder`, if the job may add or remove it.
+    pub async fn writable_place(&mut self, folder: Node, name: &[u8]) -> Result<Place> {
+        self.permit(folder, 0o200).await?;
+        let Node::Work(parent, _) = folder else { return Err(Errno::Acces.into()) };
+        Ok(Place { parent, name: name.into() })
     }
 
-    /// The top of the workspace's tree that holds `found`'s folder, if one does.
-    pub async fn mount_of(&mut self, found: &Found) -> Result<Option<NodeId>> {
-        let Some(&Node::Work(folder, _)) = found.trail.last() else { return Ok(None) };
-        Ok(Some(self.link.ask_attr(Request::GetAttr(folder)).await?.root))
+    /// The top of the workspace's tree that holds `node`, if one does.
+    pub async fn mount_of(&mut self, node: Node) -> Result<Option<NodeId>> {
+        let Node::Work(node, _) = node else { return Ok(None) };
+        Ok(Some(self.link.ask_attr(Request::GetAttr(node)).await?.root))
+    }
+
+    /// Fails if `node` is in a read-only mount.
+    pub async fn check_mount_is_writable(&mut self, node: Node) -> Result<()> {
+        if self.mount_of(node).await?.is_some_and(|root| self.mounts.is_read_only(root)) {
+            return Err(Errno::Rofs.into());
+        }
+        Ok(())
     }
 
     /// Fails unless the job has the owner's permission `bits` on `node`.
@@ -232,6 +195,7 @@ impl Tree {
         let (dev, ino) = (SYSTEM_DEVICE, inode(node));
         let mut stat =
             Filestat { dev, ino, filetype, nlink: 1, size: 0, atim: 0, mtim: 0, ctim: 0 };
+        let mut times = Default::default();
         let mode = match (node, filetype) {
             (Node::Work(node, _), _) => {
                 let attr = self.link.ask_attr(Request::GetAttr(node)).await?;
@@ -240,6 +204,7 @@ impl Tree {
                 (stat.nlink, stat.size) = (attr.links.into(), attr.size);
                 [stat.atim, stat.mtim, stat.ctim] = [attr.accessed, attr.modified, attr.changed]
                     .map(|time| u64::try_from(time.0).unwrap_or(0));
+                times = [attr.accessed, attr.modified];
                 attr.mode
             }
             (Node::System(_), Filetype::Directory) | (Node::Way(_), _) => 0o755,
@@ -249,7 +214,7 @@ impl Tree {
             }
             (Node::Device(_), _) => 0o666,
         };
-        self.last_read = (node, mode);
+        self.last_read = LastRead { node, mode, times };
         Ok(stat)
     }
 
@@ -310,19 +275,6 @@ pub fn inode(node: Node) -> u64 {
     }
 }
 
-/// Makes the names in `path` the next to be walked.
-fn push_path(pending: &mut Vec<Vec<u8>>, trail: &mut Trail, path: &[u8]) -> Result<()> {
-    match path.first() {
-        None => return Err(Errno::Noent.into()),
-        Some(b'/') => trail.truncate(1),
-        Some(_) => {}
-    }
-    pending
-        .extend(path.rsplit(|byte| *byte == b'/').filter(|name| !name.is_empty()).map(Vec::from));
-    Ok(())
-}
-
 fn needs_vm(path: &[u8]) -> wasmtime_wasi::p1::types::Error {
-    let path = String::from_utf8_lossy(path);
-    climb(format!("/{} needs the VM's files", path.trim_start_matches('/')))
+    climb(format!("{} needs the VM's files", String::from_utf8_lossy(path)))
 }

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use rung_wire::MAX_CHUNK;
-use rung_wire::file::{AttrChange, Request, Timestamp};
+use rung_wire::file::{AttrChange, Timestamp};
 use wasmtime_wasi::p1::types::{
     Advice, CiovecArray, Clockid, Errno, Event, EventFdReadwrite, Eventrwflags, Eventtype, Fd,
     Fdflags, Fdstat, Filestat, Fstflags, IovecArray, Lookupflags, Oflags, Prestat, PrestatDir,
@@ -14,6 +14,7 @@ use wiggle::{GuestMemory, GuestPtr};
 
 use super::paths::At;
 use super::readings::Source;
+use super::tree::Node;
 use super::{Halt, Host, Result, climb};
 
 type Memory<'a> = GuestMemory<'a>;
@@ -80,6 +81,12 @@ impl Host {
         if is_folder && self.is_command { Err(Errno::Isdir.into()) } else { Ok(()) }
     }
 
+    /// Every write has reached the workspace already. Linux refuses a pipe or a device.
+    fn sync(&mut self, fd: Fd) -> Result<()> {
+        let is_device = matches!(self.descriptors.get(fd)?.node, Node::Device(_));
+        if is_device && !self.is_command { Err(Errno::Inval.into()) } else { Ok(()) }
+    }
+
     fn no_socket<T>(&mut self, fd: Fd) -> Result<T> {
         self.descriptors.get(fd).and(Err(Errno::Notsock.into()))
     }
@@ -109,7 +116,7 @@ impl Host {
                 tokio::task::coop::consume_budget().await;
             }
         }
-        self.descriptors.get(fd).map(|_| total)
+        self.check_readable(fd).map(|()| total)
     }
 
     /// Writes the buffers in turn. An error after some bytes is left for the next call to meet.
@@ -135,7 +142,7 @@ impl Host {
                 tokio::task::coop::consume_budget().await;
             }
         }
-        self.descriptors.get(fd).map(|_| total)
+        if self.descriptors.get(fd)?.writable { Ok(total) } else { Err(Errno::Badf.into()) }
     }
 }
 
@@ -260,11 +267,11 @@ impl WasiSnapshotPreview1 for Host {
     }
 
     async fn fd_datasync(&mut self, _: &mut Memory<'_>, fd: Fd) -> Result<()> {
-        self.descriptors.get(fd).map(drop)
+        self.sync(fd)
     }
 
     async fn fd_sync(&mut self, _: &mut Memory<'_>, fd: Fd) -> Result<()> {
-        self.descriptors.get(fd).map(drop)
+        self.sync(fd)
     }
 
     async fn fd_fdstat_get(&mut self, _: &mut Memory<'_>, fd: Fd) -> Result<Fdstat> {
@@ -346,7 +353,7 @@ impl WasiSnapshotPreview1 for Host {
         self.gather(memory, fd, buffers, Some(offset)).await
     }
 
-    // An interpreter has none: `python/c/main.c` tells the C library of the root itself.
+    // An interpreter has none: it tells its C library of `ROOT_FD` itself.
     fn fd_prestat_get(&mut self, _: &mut Memory<'_>, fd: Fd) -> Result<Prestat> {
         Ok(Prestat::Dir(PrestatDir { pr_name_len: self.preopen_name(fd)?.len().try_into()? }))
     }
@@ -480,7 +487,7 @@ impl WasiSnapshotPreview1 for Host {
         fd: Fd,
         path: Text,
     ) -> Result<()> {
-        self.remove(&at(memory, fd, path)?, Request::RemoveDirectory).await
+        self.remove_directory(&at(memory, fd, path)?).await
     }
 
     async fn path_unlink_file(
@@ -489,7 +496,7 @@ impl WasiSnapshotPreview1 for Host {
         fd: Fd,
         path: Text,
     ) -> Result<()> {
-        self.remove(&at(memory, fd, path)?, Request::Unlink).await
+        self.unlink(&at(memory, fd, path)?).await
     }
 
     async fn path_rename(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rung_wire::MAX_CHUNK;
-use rung_wire::file::{AttrChange, Request};
+use rung_wire::file::AttrChange;
 use wasmtime::component::Resource;
 use wasmtime_wasi::p1::types::{Fdflags, Filestat, Filetype, Fstflags, Oflags, Rights};
 use wasmtime_wasi::p2::bindings::clocks::wall_clock::Datetime;
@@ -270,12 +270,12 @@ impl types::HostDescriptor for Command {
 
     async fn remove_directory_at(&mut self, it: Descriptor, path: String) -> FsResult<()> {
         let at = self.at(&it, path)?;
-        self.host.remove(&at, Request::RemoveDirectory).await.map_err(translate)
+        self.host.remove_directory(&at).await.map_err(translate)
     }
 
     async fn unlink_file_at(&mut self, it: Descriptor, path: String) -> FsResult<()> {
         let at = self.at(&it, path)?;
-        self.host.remove(&at, Request::Unlink).await.map_err(translate)
+        self.host.unlink(&at).await.map_err(translate)
     }
 
     async fn rename_at(

@@ -1,0 +1,164 @@
+//! Following a path through the tree, in the steps and with the errors of Linux's `namei.c`.
+
+use wasmtime_wasi::p1::types::{Errno, Filetype};
+
+use super::Result;
+use super::tree::{Node, Trail, Tree};
+
+const MAX_PATH: usize = 4095;
+const MAX_LINKS: usize = 40;
+
+/// A path, walked as far as the folder that holds its last name.
+pub struct Parent {
+    pub trail: Trail,
+    /// The last name, which is empty for the root.
+    pub name: Vec<u8>,
+    /// Whether a slash follows that name.
+    pub wants_directory: bool,
+    /// The whole path, for the reason of a climb.
+    shown: Vec<u8>,
+    /// How many symbolic links have been followed.
+    links: usize,
+}
+
+impl Parent {
+    pub fn folder(&self) -> Node {
+        self.trail.last().copied().unwrap_or(Tree::ROOT)
+    }
+
+    /// Whether the last name is one that could be made or removed.
+    pub fn names_an_entry(&self) -> bool {
+        !matches!(&self.name[..], b"" | b"." | b"..")
+    }
+
+    fn go_up(&mut self) {
+        if self.trail.len() > 1 {
+            self.trail.pop();
+        }
+    }
+}
+
+/// Where a path leads.
+pub struct Found {
+    /// Unless it names an entry, its trail ends with `node` itself.
+    pub parent: Parent,
+    pub node: Option<Node>,
+}
+
+impl Found {
+    pub fn existing(&self) -> Result<Node> {
+        Ok(self.node.ok_or(Errno::Noent)?)
+    }
+
+    /// The way to the folder that was found.
+    pub fn into_trail(self) -> Trail {
+        let last = self.node.filter(|_| self.parent.names_an_entry());
+        self.parent.trail.into_iter().chain(last).collect()
+    }
+}
+
+/// Linux makes these checks of a path, or of a link's target, before it looks at any file.
+pub fn check_path(path: &[u8]) -> Result<()> {
+    match path.len() {
+        0 => Err(Errno::Noent.into()),
+        length if length > MAX_PATH => Err(Errno::Nametoolong.into()),
+        _ => Ok(()),
+    }
+}
+
+impl Tree {
+    /// Walks all of `path` but its last name, from the folder at the end of `trail`.
+    pub async fn parent(&mut self, trail: Trail, path: &[u8]) -> Result<Parent> {
+        let is_from_root = trail.len() == 1 && !path.starts_with(b"/");
+        let shown = [if is_from_root { &b"/"[..] } else { b"" }, path].concat();
+        let mut parent =
+            Parent { trail, name: Vec::new(), wants_directory: false, shown, links: 0 };
+        self.walk(&mut parent, path).await?;
+        Ok(parent)
+    }
+
+    /// What has the last name, if that names an entry. A link is not followed.
+    pub async fn occupant(&mut self, parent: &Parent) -> Result<Option<Node>> {
+        self.lookup(&parent.trail, &parent.name, &parent.shown).await
+    }
+
+    /// Takes the last step. A link there is followed if `follow` is set, or a slash comes after it.
+    /// `may_create` is for an `open` that would make a file, whose name no slash can follow.
+    pub async fn finish(
+        &mut self,
+        mut parent: Parent,
+        follow: bool,
+        may_create: bool,
+    ) -> Result<Found> {
+        while parent.names_an_entry() {
+            if may_create && parent.wants_directory {
+                return Err(Errno::Isdir.into());
+            }
+            let Some(node) = self.occupant(&parent).await? else {
+                return Ok(Found { parent, node: None });
+            };
+            match self.filetype(node) {
+                Filetype::SymbolicLink if follow || parent.wants_directory => {
+                    let target = self.follow_link(&mut parent, node).await?;
+                    self.walk(&mut parent, &target).await?;
+                }
+                kind if kind != Filetype::Directory && parent.wants_directory => {
+                    return Err(Errno::Notdir.into());
+                }
+                _ => return Ok(Found { parent, node: Some(node) }),
+            }
+        }
+        if parent.name == b".." {
+            parent.go_up();
+        }
+        Ok(Found { node: Some(parent.folder()), parent })
+    }
+
+    /// Moves `parent` along `path`, whose last name becomes its own.
+    async fn walk(&mut self, parent: &mut Parent, path: &[u8]) -> Result<()> {
+        parent.wants_directory |= path.ends_with(b"/");
+        parent.name.clear();
+        let mut pending = Vec::new();
+        push_path(&mut pending, &mut parent.trail, path)?;
+        while let Some(name) = pending.pop() {
+            self.permit(parent.folder(), 0o100).await?;
+            if pending.is_empty() {
+                parent.name = name;
+            } else if name == b".." {
+                parent.go_up();
+            } else if name != b"." {
+                let node = self.lookup(&parent.trail, &name, &parent.shown).await?;
+                let node = node.ok_or(Errno::Noent)?;
+                match self.filetype(node) {
+                    Filetype::Directory => parent.trail.push(node),
+                    Filetype::SymbolicLink => {
+                        let target = self.follow_link(parent, node).await?;
+                        push_path(&mut pending, &mut parent.trail, &target)?;
+                    }
+                    _ => return Err(Errno::Notdir.into()),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Counts a link against the walk's limit, and gives its target.
+    async fn follow_link(&mut self, parent: &mut Parent, link: Node) -> Result<Vec<u8>> {
+        parent.links += 1;
+        if parent.links > MAX_LINKS {
+            return Err(Errno::Loop.into());
+        }
+        self.read_link(link).await
+    }
+}
+
+/// Makes the names in `path` the next to be walked.
+fn push_path(pending: &mut Vec<Vec<u8>>, trail: &mut Trail, path: &[u8]) -> Result<()> {
+    check_path(path)?;
+    if path.starts_with(b"/") {
+        trail.truncate(1);
+    }
+    pending
+        .extend(path.rsplit(|byte| *byte == b'/').filter(|name| !name.is_empty()).map(Vec::from));
+    Ok(())
+}
