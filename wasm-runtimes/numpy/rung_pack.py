@@ -14,7 +14,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
-from rung_wasm import baseline
+from rung_wasm import baseline, hidden, import_graph
 from rung_wasm.climbing import climb, climber
 
 PROVIDES = ("numpy",)
@@ -32,6 +32,8 @@ class Import(NamedTuple):
 
     modules: dict[str, ModuleType]
     filters: list[Any]
+    # The standard library's modules that those imported.
+    library: list[str]
 
 
 class Finder:
@@ -50,7 +52,8 @@ class Finder:
 
     def exec_module(self, module: ModuleType) -> None:
         """The importer gives out whatever `sys.modules` holds afterwards."""
-        modules, filters = self.imports[module.__name__]
+        modules, filters, library = self.imports[module.__name__]
+        hidden.import_for(module.__name__, library)
         sys.modules.update(modules)
         _set_filters([*filters, *(it for it in warnings.filters if it not in filters)])
         if random := modules.get("numpy.random"):
@@ -68,8 +71,8 @@ def prepare() -> None:
         delattr(numpy, part)
     imports.update((f"numpy.{part}", _stand_in(f"numpy.{part}")) for part in VM_ONLY)
     baseline.UNWATCHED_NAMES.update(UNWATCHED)
-    for modules, _ in imports.values():
-        baseline.set_aside.update(modules)
+    for each in imports.values():
+        baseline.set_aside.update(each.modules)
     # Cython's own modules are no library's, and nothing looks them up again.
     for name in [*baseline.set_aside, *(name for name in sys.modules if "cython" in name)]:
         sys.modules.pop(name, None)
@@ -87,14 +90,16 @@ def _preload(name: str) -> Import:
         # It asks for the kernel's release, to choose a setting that has no effect here.
         uname, host = os.uname, os.uname()
         vars(os)["uname"] = lambda: os.uname_result((host.sysname, "", "6.0", "", host.machine))
-        spec.loader.exec_module(sys.modules[name])
+        import_graph.record(name, lambda: spec.loader.exec_module(sys.modules[name]))
         vars(os)["uname"] = uname
     else:
         importlib.import_module(name)
     added = [it for it in warnings.filters if it not in filters]
     _set_filters(filters)
-    names = (it for it in sys.modules if it not in before and it.startswith("numpy"))
-    return Import({it: sys.modules[it] for it in names}, added)
+    names = [it for it in sys.modules if it not in before and it.startswith("numpy")]
+    imported = (other for it in names for other in import_graph.imports.get(it, ()))
+    library = [it for it in imported if it.partition(".")[0] in sys.stdlib_module_names]
+    return Import({it: sys.modules[it] for it in names}, added, list(dict.fromkeys(library)))
 
 
 def _stand_in(name: str) -> Import:
@@ -105,7 +110,7 @@ def _stand_in(name: str) -> Import:
 
     module = importlib.util.module_from_spec(ModuleSpec(name, None, origin=FOLDER))
     vars(module).update(__getattr__=__getattr__)
-    return Import({name: module}, [])
+    return Import({name: module}, [], [])
 
 
 def _steer(numpy: Any) -> None:

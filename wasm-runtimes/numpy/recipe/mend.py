@@ -44,11 +44,7 @@ EDITS = {
     ARRAYS + "textreading/readtext.c": [(r"Py_ssize_t(?= (skiplines|max_rows) =)", "npy_intp", 2)],
     # wasm checks a function's type at each indirect call.
     ARRAYS + "array_converter.c": [(r"(get_scalar_input\(.*self)", r"\1, void *unused", 1)],
-    # As Python hashes an integer here.
-    ARRAYS + "scalartypes.c": [
-        (r"\(npy_hash_t\)(\(PyArrayScalar_VAL\(obj, U?Int\)\))", r"(long)\1 % INT_MAX", 2),
-        (r'"w", length', '"w", (long)length', 1),
-    ],
+    ARRAYS + "scalartypes.c": [(r'"w", length', '"w", (long)length', 1)],
     ARRAYS + "ctors.c": [
         (r"(?=^    nbytes = descr->elsize;)", "    rung_check_array(descr, nd, dims);\n", 1),
         (r"(?=raise_memory_error\(fa->nd)", 'rung_climb("a large array needs lazy memory");', 1),

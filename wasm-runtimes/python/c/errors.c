@@ -77,7 +77,7 @@ static const char *doubt(PyObject *error) {
         {1, PyExc_ValueError, "valid range for prec", size},
         {1, PyExc_ValueError, "valid range for Em", size},
         {1, PyExc_NotImplementedError, "unavailable on this platform", call},
-        {1, PyExc_TypeError, "os.PathLike or None, not int", call},
+        {1, PyExc_TypeError, "chdir: path should be string, bytes or os.PathLike, not int", call},
     };
     for (size_t i = 0; i < Py_ARRAY_LENGTH(doubts); i++) {
         if (doubts[i].applies && (PyObject *)Py_TYPE(error) == doubts[i].type &&

@@ -1,18 +1,18 @@
-// Permission bits, owners, locks and a true working directory, which WASI leaves out.
+// Permission bits, owners, locks and times before 1970, which WASI leaves out.
 
 #include <errno.h>
 #include <fcntl.h>
 #include <hooks.h>
 #include <stdarg.h>
-#include <stdlib.h>
 #include <sys/stat.h>
+#include <wasi/api.h>
 
 #include "host.h"
 
 // The C library's own variable, which holds WASI's numbers.
 #undef errno
 
-enum { JOB_USER = 1000, SYSTEM_DEVICE = 1 };
+enum { JOB_USER = 1000, SYSTEM_DEVICE = 1, SECOND = 1000000000 };
 
 static mode_t mask = 022;
 
@@ -22,6 +22,15 @@ mode_t umask(mode_t next) {
     return previous;
 }
 
+// The host gives a time before 1970 as zero, until it is asked again.
+static void complete_time(struct timespec *time, uint32_t which) {
+    if (time->tv_sec == 0 && time->tv_nsec == 0) {
+        int64_t nanoseconds = host_last_time(which);
+        time->tv_sec = nanoseconds / SECOND - (nanoseconds % SECOND < 0);
+        time->tv_nsec = (nanoseconds % SECOND + SECOND) % SECOND;
+    }
+}
+
 static int complete(int result, struct stat *status) {
     if (result == 0) {
         // WASI has no type for a pipe.
@@ -29,6 +38,8 @@ static int complete(int result, struct stat *status) {
         status->st_uid = status->st_gid = status->st_dev == SYSTEM_DEVICE ? 0 : JOB_USER;
         status->st_blksize = 4096;
         status->st_blocks = (status->st_size + 511) / 512;
+        complete_time(&status->st_atim, HOST_ACCESSED);
+        complete_time(&status->st_mtim, HOST_MODIFIED);
     }
     return result;
 }
@@ -53,8 +64,7 @@ int __wrap_lstat(const char *path, struct stat *status) {
     return complete(__real_lstat(path, status), status);
 }
 
-static int set_last_mode(mode_t mode) {
-    int error = host_set_last_mode(mode);
+static int result_of(int error) {
     if (error != 0) {
         errno = error;
         return -1;
@@ -64,7 +74,7 @@ static int set_last_mode(mode_t mode) {
 
 int __wrap_fchmod(int fd, mode_t mode) {
     struct stat status;
-    return __real_fstat(fd, &status) < 0 ? -1 : set_last_mode(mode);
+    return __real_fstat(fd, &status) < 0 ? -1 : result_of(host_set_last_mode(mode));
 }
 
 int __wrap_fchmodat(int folder, const char *path, mode_t mode, int flags) {
@@ -75,7 +85,7 @@ int __wrap_fchmodat(int folder, const char *path, mode_t mode, int flags) {
     if (S_ISLNK(status.st_mode)) {
         rung_climb("a link's mode needs a Linux kernel");
     }
-    return set_last_mode(mode);
+    return result_of(host_set_last_mode(mode));
 }
 
 int __wrap_chmod(const char *path, mode_t mode) {
@@ -125,41 +135,57 @@ int __wrap_mkdir(const char *path, mode_t mode) {
     return __wrap_mkdirat(AT_FDCWD, path, mode);
 }
 
-// The C library keeps the working directory as a path, where Linux holds the folder itself.
-static ino_t working_directory;
+static int64_t nanoseconds_of(struct timespec time) {
+    if (time.tv_sec <= INT64_MIN / SECOND || time.tv_sec >= INT64_MAX / SECOND) {
+        rung_climb("a file's time so far from 1970 needs a Linux kernel");
+    }
+    return time.tv_sec * SECOND + time.tv_nsec;
+}
 
-int __real_chdir(const char *path);
-int __wrap_chdir(const char *path) {
+// WASI's times are unsigned, so one before 1970 goes to the host another way.
+static int needs_host_times(const struct timespec times[2]) {
+    return times != NULL && (nanoseconds_of(times[0]) | nanoseconds_of(times[1])) < 0;
+}
+
+static int set_last_times(const struct timespec times[2]) {
+    return result_of(host_set_last_times(nanoseconds_of(times[0]), nanoseconds_of(times[1])));
+}
+
+int __real_futimens(int fd, const struct timespec times[2]);
+int __wrap_futimens(int fd, const struct timespec times[2]) {
     struct stat status;
-    char *real = __real_stat(path, &status) < 0 ? NULL : realpath(path, NULL);
-    int result = real == NULL ? -1 : __real_chdir(real);
-    free(real);
-    if (result == 0) {
-        working_directory = status.st_ino;
+    if (!needs_host_times(times)) {
+        return __real_futimens(fd, times);
     }
-    return result;
+    return __real_fstat(fd, &status) < 0 ? -1 : set_last_times(times);
 }
 
-static void check_working_directory(void) {
+int __real_utimensat(int folder, const char *path, const struct timespec times[2], int flags);
+int __wrap_utimensat(int folder, const char *path, const struct timespec times[2], int flags) {
     struct stat status;
-    if (working_directory && (__real_stat(".", &status) < 0 || status.st_ino != working_directory)) {
-        rung_climb("a working directory that was moved or removed needs a Linux kernel");
+    if (!needs_host_times(times)) {
+        return __real_utimensat(folder, path, times, flags);
     }
+    return __real_fstatat(folder, path, &status, flags) < 0 ? -1 : set_last_times(times);
 }
 
-char *__real_getcwd(char *buffer, size_t size);
-char *__wrap_getcwd(char *buffer, size_t size) {
-    check_working_directory();
-    return __real_getcwd(buffer, size);
+int __real_truncate(const char *path, off_t length);
+int __wrap_truncate(const char *path, off_t length) {
+    return length < 0 ? result_of(__WASI_ERRNO_INVAL) : __real_truncate(path, length);
 }
 
-int __real_rename(const char *from, const char *to);
-int __wrap_rename(const char *from, const char *to) {
-    int result = __real_rename(from, to);
-    if (result == 0) {
-        check_working_directory();
+off_t __real_lseek(int fd, off_t distance, int whence);
+off_t __wrap_lseek(int fd, off_t distance, int whence) {
+    enum { TO_DATA = 3, TO_HOLE = 4 };
+    if (whence == TO_DATA || whence == TO_HOLE) {
+        rung_climb("seeking a file's holes needs a Linux kernel");
     }
-    return result;
+    return __real_lseek(fd, distance, whence);
+}
+
+int rung_duplicate_folder(int fd) {
+    int copy = host_duplicate_folder(fd);
+    return copy < 0 ? result_of(-copy) : copy;
 }
 
 // SQLite's fcntl, with its own numbers. No other process can hold a lock.

@@ -28,6 +28,15 @@ int64_t HOST(wait)(int64_t nanoseconds);
 uint32_t HOST(last_mode)(void);
 // Changes the permission bits of that file. Gives a WASI error number, or zero.
 int32_t HOST(set_last_mode)(uint32_t mode);
+// One of that file's times, in nanoseconds since 1970.
+enum { HOST_ACCESSED, HOST_MODIFIED };
+int64_t HOST(last_time)(uint32_t which);
+// Changes both times of that file. Gives a WASI error number, or zero.
+int32_t HOST(set_last_times)(int64_t accessed, int64_t modified);
+// Makes a folder the start of relative paths. Gives a WASI error number, or zero.
+int32_t HOST(change_directory)(const char *path, size_t size);
+// Gives another descriptor for an open folder, or a WASI error number, negated.
+int32_t HOST(duplicate_folder)(int32_t fd);
 // Sets the permission bits for the files and folders that are made from now on.
 void HOST(set_creation_mode)(uint32_t mode);
 
@@ -37,9 +46,18 @@ void HOST(set_creation_mode)(uint32_t mode);
 extern int rung_is_serving;
 // Waits, and gives -1 if a signal's handler raised meanwhile.
 int rung_wait(int64_t nanoseconds);
-// Gives -1 if it raised.
+// Each gives -1 if it raised. The first must come before the second.
+int rung_import_collector(void);
 int rung_prepare_snapshot(void);
 // Tells the host how to interrupt.
 void rung_prepare_interrupts(void);
 // Drops an interrupt that came too late for the request that it was meant for.
 void rung_forget_interrupt(void);
+// Has the host told of the working directory again, before the next relative path.
+void rung_forget_directory(void);
+
+// Functions of `_rung`, which _rung.pyi describes.
+struct _object;
+struct _object *rung_make_builtin(struct _object *module, struct _object *args);
+struct _object *rung_rename_digest(struct _object *module, struct _object *args);
+struct _object *rung_set_field(struct _object *module, struct _object *args);

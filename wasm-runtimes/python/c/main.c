@@ -2,16 +2,10 @@
 
 #include <Python.h>
 #include <signal.h>
+#include <sqlite3.h>
 #include <wasi/api.h>
-#include <wasi/libc.h>
 
 #include "host.h"
-
-// The C library's idea of the working directory.
-extern char *__wasilibc_cwd;
-
-// Past the descriptors that a program can have. src/host/descriptors.rs has the same.
-enum { ROOT_FD = 1024 };
 
 // More built-in modules, in an engine that is linked with some.
 extern struct _inittab rung_modules[] __attribute__((weak));
@@ -89,6 +83,11 @@ static PyObject *prepare_snapshot(PyObject *module, PyObject *unused) {
     return rung_prepare_snapshot() < 0 ? NULL : Py_None;
 }
 
+static PyObject *reseed_sqlite(PyObject *module, PyObject *unused) {
+    sqlite3_randomness(0, NULL);
+    Py_RETURN_NONE;
+}
+
 static PyObject *create_module(void) {
     static PyMethodDef methods[] = {
         {"climb", climb, METH_O},
@@ -99,6 +98,10 @@ static PyObject *create_module(void) {
         {"wait", wait, METH_O},
         {"environment", environment, METH_NOARGS},
         {"prepare_snapshot", prepare_snapshot, METH_NOARGS},
+        {"make_builtin", rung_make_builtin, METH_VARARGS},
+        {"rename_digest", rung_rename_digest, METH_VARARGS},
+        {"set_field", rung_set_field, METH_VARARGS},
+        {"reseed_sqlite", reseed_sqlite, METH_NOARGS},
         {NULL},
     };
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_rung", .m_methods = methods};
@@ -112,8 +115,6 @@ static _Noreturn void fail(void) {
 
 // Runs once, at set-up. Memory is snapshotted when it returns.
 __attribute__((export_name("rung_initialize"))) void rung_initialize(void) {
-    __wasilibc_register_preopened_fd(ROOT_FD, "/");
-    __wasilibc_cwd = "/workspace";
     PyImport_AppendInittab("_rung", create_module);
     if (rung_modules != NULL) {
         PyImport_ExtendInittab(rung_modules);
@@ -138,8 +139,8 @@ __attribute__((export_name("rung_initialize"))) void rung_initialize(void) {
     PyConfig_Clear(&config);
 
     PyObject *boot = PyImport_ImportModule("rung_wasm.boot");
-    if (!boot || !(serve = PyObject_CallMethod(boot, "prepare", NULL)) ||
-        rung_prepare_snapshot() < 0) {
+    if (!boot || rung_import_collector() < 0 ||
+        !(serve = PyObject_CallMethod(boot, "prepare", NULL)) || rung_prepare_snapshot() < 0) {
         fail();
     }
     rung_prepare_interrupts();

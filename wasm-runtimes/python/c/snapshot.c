@@ -36,10 +36,16 @@ static void fill_gaps(void) {
     }
 }
 
+// The module, which is imported only once: a later import would show it to the job.
+static PyObject *gc;
+
+int rung_import_collector(void) {
+    return (gc = PyImport_ImportModule("gc")) ? 0 : -1;
+}
+
 int rung_prepare_snapshot(void) {
     PyGC_Collect();
-    PyObject *gc = PyImport_ImportModule("gc");
-    PyObject *all = gc ? PyObject_CallMethod(gc, "get_objects", NULL) : NULL;
+    PyObject *all = PyObject_CallMethod(gc, "get_objects", NULL);
     PyObject *pending = PyList_New(0);
     int failed = !all || !pending || immortalise_members(all, pending);
     for (Py_ssize_t i = 0; !failed && i < PyList_GET_SIZE(pending); i++) {
@@ -50,5 +56,6 @@ int rung_prepare_snapshot(void) {
     // A collection in a job would otherwise write to every object's header.
     failed = failed || !PyObject_CallMethod(gc, "freeze", NULL);
     fill_gaps();
+    rung_forget_directory();
     return -failed;
 }

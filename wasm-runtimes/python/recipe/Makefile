@@ -11,7 +11,7 @@ ARCHIVES := lib/libz.a lib/libbz2.a lib/liblzma.a lib/libsqlite3.a
 .PHONY: unpack configure compile link
 .DELETE_ON_ERROR:
 
-unpack: $(addsuffix /debian,$(PYTHON) sqlite3 zlib bzip2 xz-utils) include/errno.h
+unpack: $(addsuffix /debian,$(PYTHON) sqlite3 zlib bzip2 xz-utils) include/errno.h include/hooks.h
 configure: $(PYTHON)/Makefile $(ARCHIVES)
 compile: $(PYTHON)/libpython3.13.a
 link: $(OUT)/python.wasm $(OUT)/root $(OUT)/suite $(OUT)/licenses
@@ -28,6 +28,9 @@ bin/clang:
 
 include/errno.h: | bin/clang
 	python3.13 recipe/linux_errno.py debian/usr/include/wasm32-wasi/__errno_values.h > $@
+
+include/hooks.h: | bin/clang
+	cp recipe/hooks.h $@
 
 # The libraries under the standard library.
 
@@ -58,11 +61,11 @@ sqlite3/one/sqlite3.c:
 	mkdir sqlite3/one
 	$(MAKE) -j1 -C sqlite3/one -f ../main.mk TOP=.. BCC=cc OPTS='$(SQLITE_FLAGS)' sqlite3.c
 
-# On WASI it would have no WAL, and one lock for a whole file. `unix-excl` has both as on Linux, among
-# the connections of one process, and asks the system only for locks that c/files.c grants.
+# On WASI it would have one lock for a whole file. `unix` has them as on Linux, among the connections
+# of one process, and asks the system only for locks that c/files.c grants.
 lib/libsqlite3.a: sqlite3/one/sqlite3.c
-	sed -i '/define SQLITE_OMIT_WAL 1/d' $<
-	cd sqlite3/one && clang $(CFLAGS) $(SQLITE_FLAGS) -DSQLITE_DEFAULT_UNIX_VFS='"unix-excl"' \
+	cd sqlite3/one && python3.13 ../../recipe/adapt_sqlite.py
+	cd sqlite3/one && clang $(CFLAGS) $(SQLITE_FLAGS) -DSQLITE_DEFAULT_UNIX_VFS='"unix"' \
 	    -Dfcntl=rung_fcntl -D_WASI_EMULATED_MMAN -include sys/mman.h -c sqlite3.c
 	llvm-ar rcs $@ sqlite3/one/sqlite3.o
 
@@ -72,8 +75,7 @@ $(PYTHON)/Makefile: sqlite3/one/sqlite3.c
 	cp zlib/zlib.h zlib/zconf.h bzip2/bzlib.h sqlite3/one/sqlite3.h include
 	cp -r xz-utils/src/liblzma/api/lzma* include
 	install -D recipe/stat.h include/sys/stat.h
-	cp recipe/hooks.h include
-	cd $(PYTHON) && python3.13 ../recipe/adapt.py && python3.13 ../recipe/quicken.py
+	cd $(PYTHON) && for edits in adapt widen_hashes quicken; do python3.13 ../recipe/$$edits.py || exit; done
 	cd $(PYTHON) && CONFIG_SITE=../recipe/config.site ./configure --quiet \
 	    --host=wasm32-unknown-wasi --build=x86_64-pc-linux-gnu --prefix=/usr \
 	    --with-build-python=python3.13 --with-pymalloc --without-mimalloc --without-ensurepip \
@@ -103,7 +105,7 @@ $(PYTHON)/libpython3.13.a:
 # the linker's options in a file. The stack comes first in memory, so that overflowing it traps.
 KIT := $(OUT)/kit
 WRAPPED := PyTraceBack_Here fstat stat lstat fstatat chmod fchmod fchmodat open openat mkdir mkdirat \
-    chdir getcwd rename mktime gmtime_r
+    futimens utimensat truncate lseek mktime gmtime_r
 $(KIT): $(wildcard c/*)
 	mkdir -p $@
 	cp -r $(PYTHON)/Include $@/include

@@ -49,6 +49,25 @@ EDITS = {
     "Modules/_decimal/_decimal.c": [
         (r"(?=/\* we want exact results \*/)", 'rung_climb("a huge exponent needs 64 bits");', 2),
     ],
+    "Modules/_sre/sre.h": [
+        (r"(?<=SRE_MAXREPEAT )\(\(SRE_CODE\)PY_SSIZE_T_MAX\)", "0xFFFFFFFFU", 1)
+    ],
+    "Modules/_sre/sre.c": [
+        (
+            r"(?=if \(max > SRE_MAXREPEAT\))",
+            "if (min > INT_MAX || (max > INT_MAX && max != SRE_MAXREPEAT))"
+            ' rung_climb("so many repeats in a regular expression need 64 bits");',
+            2,
+        ),
+    ],
+    # The snapshot's objects are all immortal, and the count that marks them has fewer bits.
+    "Python/sysmodule.c": [
+        (
+            r"(?=return Py_REFCNT\(object\);)",
+            'if (_Py_IsImmortal(object)) rung_climb("this reference count needs 64 bits");',
+            1,
+        ),
+    ],
     # What a program reads of clocks and entropy goes on record, for a rerun in the VM.
     "Modules/timemodule.c": [
         (r"PyTime_Time\(&t\)", "rung_wall(&t)", 2),
@@ -58,7 +77,15 @@ EDITS = {
         (r"(?<=define format_time )wcsftime", "rung_wcsftime", 1),
     ],
     "Modules/_datetimemodule.c": [(r"PyTime_Time\(&ts\)", "rung_wall(&ts)", 1)],
-    "Modules/posixmodule.c": [(r"= _PyOS_URandom\(", "= rung_entropy(", 1)],
+    "Modules/posixmodule.c": [
+        (r"= _PyOS_URandom\(", "= rung_entropy(", 1),
+        # Listing an open folder takes a second descriptor, and WASI has no `dup`.
+        (
+            r"fd = _Py_dup(\(\S+fd\));",
+            r"if ((fd = rung_duplicate_folder\1) < 0) posix_error();",
+            2,
+        ),
+    ],
 }
 
 

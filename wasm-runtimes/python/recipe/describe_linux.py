@@ -11,12 +11,19 @@ import os
 import sys
 from pathlib import Path
 
-DESCRIBED = """posix time select _decimal _locale _signal _sqlite3 _thread _dbm _multiprocessing
-_posixshmem _posixsubprocess _socket _ssl fcntl grp mmap pwd readline resource syslog
-termios""".split()
+DESCRIBED = """posix time select _decimal _locale _signal _sqlite3 _thread _dbm _hashlib
+_multiprocessing _posixshmem _posixsubprocess _socket _ssl fcntl grp mmap pwd readline resource
+syslog termios""".split()
 
 # `ssl` looks these up while it is imported.
 SSL_PURPOSES = ["1.3.6.1.5.5.7.3.1", "1.3.6.1.5.5.7.3.2"]
+
+
+def docstring(function: object) -> str:
+    """As C code gives it, with the signature first."""
+    signature = getattr(function, "__text_signature__", None)
+    head = f"{getattr(function, '__name__', '')}{signature}\n--\n\n" if signature else ""
+    return head + (function.__doc__ or "")
 
 
 def describe(value: object) -> tuple[str, object]:
@@ -26,7 +33,7 @@ def describe(value: object) -> tuple[str, object]:
     if isinstance(value, type):
         return "class", [name for name in vars(value) if not name.startswith("__")]
     if callable(value):
-        return "function", None
+        return "function", docstring(value)
     try:
         is_literal = type(value) is type(ast.literal_eval(repr(value)))
     except (SyntaxError, ValueError):
@@ -50,6 +57,8 @@ def main() -> None:
     description = {
         "modules": modules,
         "native": sorted({*sys.builtin_module_names, *(p.name.split(".")[0] for p in shared)}),
+        "built_in": sys.builtin_module_names,
+        "thread_info": tuple(sys.thread_info),
         "ssl_purposes": {oid: txt2obj(oid, name=False) for oid in SSL_PURPOSES},
         "extension_suffixes": importlib.machinery.EXTENSION_SUFFIXES,
         "digests": sorted(hashlib.algorithms_available),

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 
-from rung_wasm import climbing, library, shadows, system
+import _rung
+from rung_wasm import climbing, hidden, import_graph, library, shadows, system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +25,9 @@ PATH = [
 
 def prepare() -> Callable[[bytes], int]:
     """Gives the function that serves a request."""
+    names = list(sys.modules)
+    at_start = [*names[: names.index("rung_wasm")], "site", "rung_cell.runner"]
+    import_graph.start()
     with open("/usr/lib/rung/linux.txt", encoding="utf-8") as file:
         linux = eval(file.read())
     system.install(linux)
@@ -34,16 +38,17 @@ def prepare() -> Callable[[bytes], int]:
 
     import site
 
-    from rung_cell import runner
+    from rung_cell import generators, runner
 
-    at_start = set(sys.modules)
     site.ENABLE_USER_SITE = True
     site.getusersitepackages()
     site.setquit()
     site.setcopyright()
     site.sethelper()
+    _rung.set_field(sys.flags, type(sys.flags).__match_args__.index("no_site"), 0)
     runner.prepare()
     library.preload(linux)
+    generators.watch()
 
     from rung_wasm import baseline, process
 
@@ -53,12 +58,13 @@ def prepare() -> Callable[[bytes], int]:
     shadows.find_native_files(linux["extension_suffixes"])
     _add_pack()
     climbing.preloading = False
+    import_graph.stop()
+    hidden.install(at_start, adapted=[*linux["modules"], "_csv", "_random"])
     del linux
 
-    # In the VM these are not loaded yet, so a granted module of the same name would hide them.
-    hideable = {name for name in sys.modules if "." not in name} - at_start
-    serve = process.Process(hideable - set(sys.builtin_module_names)).serve
-    baseline.note_all()
+    serve = process.Process().serve
+    with hidden.shown():
+        baseline.note_all()
     return serve
 
 

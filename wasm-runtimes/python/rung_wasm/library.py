@@ -6,13 +6,16 @@ from __future__ import annotations
 import sys
 
 import _rung
-from rung_wasm.climbing import climb, climber
+from rung_wasm import digests
+from rung_wasm.climbing import climb
+from rung_wasm.shadows import as_builtin
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-# They cost a job nothing until it uses them: their pages are shared with the snapshot.
+# They cost a job nothing until it uses them: their pages are shared with the snapshot. hidden.py
+# keeps them out of sight until then.
 PRELOADED = """_strptime abc argparse array ast asyncio base64 bisect bz2 calendar cmath collections
 collections.abc configparser contextlib copy csv dataclasses datetime decimal difflib
 encodings.ascii encodings.cp1252 encodings.cp437 encodings.idna encodings.latin_1 encodings.utf_16
@@ -36,21 +39,20 @@ def preload(linux: dict[str, Any]) -> None:
         return purposes.get(txt) or climb("ssl", "a native module")
 
     vars(__import__("_ssl")).update(txt2obj=txt2obj)
+    digests.install(linux)
     for name in PRELOADED + [f"rung_cell.{name}" for name in RUNNER]:
         __import__(name)
     # `types` would get it from a socket.
     vars(sys.modules["types"]).update(CapsuleType=type(sys.modules["datetime"].datetime_CAPI))
     _copy_files_plainly()
     _run_asyncio_without_sockets()
-    _climb_for_openssl(linux["digests"])
-    _seed_as_on_linux()
+    _record_seeds()
     _clamp_limits()
     _name_the_platform()
 
 
 def _copy_files_plainly() -> None:
     """No sendfile, and no extended attributes, which the workspace has in no tier."""
-    vars(sys.modules["os"]).update(fwalk=climber("os.fwalk", "a Linux kernel"))
     vars(sys.modules["shutil"]).update(
         _USE_CP_SENDFILE=False, _copyxattr=lambda *paths, **options: None
     )
@@ -81,44 +83,16 @@ def _run_asyncio_without_sockets() -> None:
     loop._write_to_self = lambda self: wakes.add(None)
 
 
-def _climb_for_openssl(digests: list[str]) -> None:
-    """The usual digests are built in. The rest of hashlib is OpenSSL's."""
-    import hashlib
-
-    built_in = hashlib.new
-    vars(hashlib).update(algorithms_available=set(digests))
-
-    def new(name: str, data: Any = b"", **options: Any) -> object:
-        if not isinstance(name, str):
-            raise TypeError("name must be a string")
-        if name.lower() not in hashlib.algorithms_guaranteed:
-            climb(f"the digest {name!r}", "OpenSSL")
-        return built_in(name.lower(), data, **options)
-
-    derivations = ("pbkdf2_hmac", "scrypt")
-    vars(hashlib).update({name: climber(f"hashlib.{name}", "OpenSSL") for name in derivations})
-    vars(hashlib).update(new=new, __all__=(*hashlib.__all__, *derivations))
-
-
-def _seed_as_on_linux() -> None:
-    """A float seeds by its 61-bit hash. Entropy comes through `os.urandom`, which is recorded."""
+def _record_seeds() -> None:
+    """A generator's entropy comes through `os.urandom`, which is recorded."""
     import _random
-    import math
     import os
 
     generator: Any = _random.Random
-    real_seed, urandom, modulus = generator.seed, os.urandom, 2**61 - 1
+    real_seed, urandom = generator.seed, os.urandom
 
     def seed(self: object, n: object = None, /) -> None:
-        if n is None:
-            n = int.from_bytes(urandom(SEED))
-        elif isinstance(n, float) and math.isfinite(n):
-            top, bottom = n.as_integer_ratio()
-            size = abs(top) * pow(bottom, -1, modulus) % modulus
-            n = size if top >= 0 else 2**64 - max(size, 2)
-        elif not isinstance(n, int):
-            climb("seeding from a hash", "64 bits")
-        real_seed(self, n)
+        real_seed(self, int.from_bytes(urandom(SEED)) if n is None else n)
 
     generator.seed = seed
 
@@ -136,8 +110,9 @@ def _clamp_limits() -> None:
         given[:] = new_limit or given
         return previous
 
-    field_size_limit.__module__, field_size_limit.__qualname__ = "csv", "field_size_limit"
-    vars(sys.modules["csv"]).update(field_size_limit=field_size_limit)
+    stand_in = as_builtin(field_size_limit, "_csv", "field_size_limit", real.__doc__)
+    for module in "_csv", "csv":
+        vars(sys.modules[module]).update(field_size_limit=stand_in)
 
 
 def _name_the_platform() -> None:

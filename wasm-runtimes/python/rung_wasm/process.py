@@ -5,44 +5,48 @@ import gc
 import io
 import logging
 import os
-import random
 import sys
 
 import _rung
-from rung_cell import preloading, runner
+from rung_cell import generators, preloading, runner
 from rung_cell.records import Request
-from rung_wasm import baseline, bundle, packing, rehearsal
+from rung_wasm import baseline, bundle, hidden, packing, rehearsal
 
 FILE_LAYERS = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO}
+# To repeat the readings, a rerun in the VM imports these before the job could import its own.
+IMPORTED_BY_A_RERUN = {"bisect", "datetime", "operator", "random"}
 
 
 class Process:
     """Made last thing before the snapshot."""
 
-    def __init__(self, preloaded_for_speed: set[str]) -> None:
+    def __init__(self) -> None:
         self.environment = _rung.environment()
         # How many modules stay when `__main__` has been dropped.
         self.preloaded = len(sys.modules) - 1
-        self.unexpected = preloaded_for_speed
         # At the end `logging` would flush this handler's stream, which is flushed anyway.
         vars(logging)["_handlerList"].clear()
         # Each rehearsed job ends with a collection, which must not look at the whole library.
         gc.collect()
         gc.freeze()
         rehearsal.rehearse(self._rehearse)
+        hidden.hide()
         gc.unfreeze()
 
     def serve(self, data: bytes) -> int:
         request = Request(data)
         if request.action == "pack":
-            return packing.pack()
+            with hidden.shown():
+                return packing.pack()
         if request.action == "preload":
             return self._preload(request)
         if request.action == "close":
             return self._end(0)
         if names := request.fields.get(b"neighbours"):
-            for name in self.unexpected.intersection(names.decode().split("/")):
+            for name in IMPORTED_BY_A_RERUN.intersection(names.decode().split("/")):
                 _rung.climb(f"a granted module named {name} needs a newly started Python")
+        if b"woken" in request.fields:
+            _rung.reseed_sqlite()
         if runner.State.namespace is None:
             self._start()
             if request.is_cell:
@@ -61,12 +65,15 @@ class Process:
             _rung.climb("a preloaded module that keeps a file open needs the VM")
         sys.path_importer_cache.pop(os.getcwd(), None)
         self.preloaded = len(sys.modules) - 1
-        baseline.note_all()
+        with hidden.shown():
+            baseline.note_all()
+        _rung.reseed_sqlite()
         _rung.prepare_snapshot()
         return 0
 
     def _rehearse(self, request: Request) -> int:
         """A job, but for the exit handlers, which run only once."""
+        hidden.hide()
         self._start()
         return self._finish(runner.serve(request, _rung.report))
 
@@ -81,7 +88,7 @@ class Process:
 
     def _start(self) -> None:
         vars(logging)["_startTime"] = _rung.unrecorded_time()
-        random.seed()
+        generators.reseed_job(os.urandom(32))
         bundle.install()
         environment = _rung.environment()
         if environment != self.environment:
@@ -101,7 +108,8 @@ class Process:
         sys.modules.pop("__main__", None)
         if len(sys.modules) > self.preloaded:
             for name in list(sys.modules)[self.preloaded :]:
-                del sys.modules[name]
+                if sys.modules[name] is not hidden.preloaded.get(name):
+                    del sys.modules[name]
         gc.collect()
         runner.flush(buffers)
 

@@ -12,12 +12,13 @@ import gc
 import marshal
 import sys
 
+import _rung
 from rung_wasm import climbing
 from rung_wasm.climbing import climb, climber
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any, NoReturn
@@ -28,6 +29,7 @@ gyp isympy kiwisolver lxml lz4 matplotlib mpl_toolkits mpmath numpy packaging pa
 platformdirs pylab pyparsing pytz scipy sympy ufoLib2 unicodedata2 wheel zopfli""".split()
 
 MODULE_NEEDS = {
+    "_hashlib": "OpenSSL",
     "_multiprocessing": "a process",
     "_posixshmem": "a process",
     "_posixsubprocess": "a process",
@@ -50,12 +52,31 @@ def shadow_function(module: str, name: str) -> Any:
     return climber(f"{shown}.{name}", need_of(module, name))
 
 
+def as_builtin(function: Callable[..., object], module: str, name: str, doc: str) -> Any:
+    """Unlike a function written in Python, it does not bind as a method or show in a traceback."""
+    if type(function) is type(as_builtin):
+        # For the message of a call with the wrong arguments.
+        function.__qualname__ = name
+    return _rung.make_builtin(function, module, name, doc)
+
+
 def install(linux: dict[str, Any]) -> None:
     """Completes the built-in modules, and has the rest made up when they are imported."""
     for name, members in linux["modules"].items():
         if name in sys.builtin_module_names:
             _complete(__import__(name), members)
-    sys.meta_path.append(VmOnlyFinder(linux))
+    described = {name: marshal.dumps(it) for name, it in linux["modules"].items()}
+    needs = dict.fromkeys(linux["native"], "a native module")
+    needs.update(dict.fromkeys(IMAGE_PACKAGES, "a package of the VM's image"))
+    sys.meta_path.append(VmOnlyFinder(described, needs))
+
+    # On Linux these are built in, so no file can take their names.
+    first = {name: described[name] for name in linux["built_in"] if name in described}
+    sys.meta_path.insert(1, VmOnlyFinder(first, {name: needs[name] for name in first}))
+    vars(sys).update(builtin_module_names=linux["built_in"])
+    # It would refuse a module that is built in only here.
+    importer = sys.modules["_frozen_importlib"].BuiltinImporter
+    importer.create_module = staticmethod(sys.modules["_imp"].create_builtin)
 
 
 def _complete(module: ModuleType, members: dict[str, tuple[str, Any]]) -> None:
@@ -68,10 +89,12 @@ def _complete(module: ModuleType, members: dict[str, tuple[str, Any]]) -> None:
             # The type is immutable, but not the dictionary behind it.
             [methods] = gc.get_referents(vars(getattr(module, key)))
             methods.update({it: shadow_function(name, it) for it in detail if it not in methods})
+        elif kind == "function":
+            function = getattr(module, key, None) or shadow_function(name, key)
+            if type(function) is not type(len):
+                setattr(module, key, as_builtin(function, name, key, detail))
         elif hasattr(module, key):
             continue
-        elif kind == "function":
-            setattr(module, key, shadow_function(name, key))
         elif kind == "class":
             setattr(module, key, _shadow_class(name, key, detail))
         elif kind == "exception":
@@ -105,12 +128,10 @@ def _exception(module: str, name: str, ancestor: str) -> type:
 
 
 class VmOnlyFinder:
-    """The last finder: it knows the modules that only the VM has. A described one can be loaded."""
+    """Knows the modules that only the VM has, and their needs. A described one can be loaded."""
 
-    def __init__(self, linux: dict[str, Any]) -> None:
-        self.described = {name: marshal.dumps(it) for name, it in linux["modules"].items()}
-        self.needs = dict.fromkeys(linux["native"], "a native module")
-        self.needs.update(dict.fromkeys(IMAGE_PACKAGES, "a package of the VM's image"))
+    def __init__(self, described: dict[str, bytes], needs: dict[str, str]) -> None:
+        self.described, self.needs = described, needs
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         known = self.described if climbing.preloading else self.needs

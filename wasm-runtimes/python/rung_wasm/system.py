@@ -10,7 +10,7 @@ import time
 import _rung
 from rung_wasm import locales
 from rung_wasm.climbing import climb, climber
-from rung_wasm.shadows import shadow_function
+from rung_wasm.shadows import as_builtin, shadow_function
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +30,12 @@ def install(linux: dict[str, Any]) -> None:
     vars(sys).update(platform="linux", maxsize=linux["maxsize"], version=linux["version"])
     vars(sys.implementation).update(_multiarch=linux["multiarch"])
 
-    vars(sys).update(_stdlib_dir=LIBRARY, getsizeof=climber("sys.getsizeof", "64 bits"))
+    for index, value in enumerate(linux["thread_info"]):
+        _rung.set_field(sys.thread_info, index, value)
+
+    getsizeof = climber("sys.getsizeof", "64 bits")
+    getsizeof = as_builtin(getsizeof, "sys", "getsizeof", str(sys.getsizeof.__doc__))
+    vars(sys).update(_stdlib_dir=LIBRARY, getsizeof=getsizeof)
     for name in ("abc", "codecs", "io", "zipimport"):
         vars(sys.modules[name]).update(__file__=f"{LIBRARY}/{name}.py")
     _adapt_signals(sys.modules["_signal"])
@@ -52,7 +57,8 @@ def install(linux: dict[str, Any]) -> None:
         waitpid=waitpid,
         confstr=lambda name, /: libc.get(name) or climb("os.confstr", "Linux's C library"),
         sysconf=sysconf,
-        uname=Uname,
+        uname=lambda: Uname(),
+        _have_functions=linux["modules"]["posix"]["_have_functions"][1],
         get_terminal_size=get_terminal_size,
         register_at_fork=lambda **hooks: None,
     )
