@@ -1,5 +1,7 @@
 //! The same answer in either tier.
 
+mod differential;
+
 use std::process::Command;
 
 use libtest_mimic::Trial;
@@ -18,6 +20,7 @@ pub fn trials() -> Vec<Trial> {
         a_slice_of_cpythons_tests_meets_the_targets,
         wasm_knows_every_package_of_the_vms_image,
     );
+    trials.extend(differential::trials());
     let seeds = std::env::var("RUNG_TEST_SEEDS").map_or(SEEDS, |count| count.parse().unwrap());
     trials.extend((0..seeds).map(|seed| {
         crate::trial(format!("conformance::a_random_climb_changes_nothing::{seed}"), move || {
