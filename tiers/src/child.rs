@@ -234,6 +234,11 @@ impl Child {
         self.stop("was ended").await;
     }
 
+    /// Whether it has exited, or does so within a moment.
+    pub async fn ends_soon(&self) -> bool {
+        self.supervisor.ends_soon().await
+    }
+
     /// The error for a child that has closed its channel.
     pub async fn lost(&self) -> Error {
         self.supervisor.lost().await
@@ -253,8 +258,12 @@ struct Supervisor {
 }
 
 impl Supervisor {
+    async fn ends_soon(&self) -> bool {
+        timeout(LAST_WORDS, self.last_words.clone().wait_for(Option::is_some)).await.is_ok()
+    }
+
     async fn lost(&self) -> Error {
-        let _ = timeout(LAST_WORDS, self.last_words.clone().wait_for(Option::is_some)).await;
+        self.ends_soon().await;
         self.stop("stopped unexpectedly").await
     }
 

@@ -11,7 +11,7 @@ use wasmtime::{Result, Store, TypedFunc, ensure, format_err};
 
 use crate::host::{Heard, Host, Journal, MAX_JOURNAL};
 use crate::linked::Linked;
-use crate::state::State;
+use crate::state::{State, TURN};
 use crate::worker::Shared;
 
 /// How long cells may take to repeat, for each MiB of memory that a copy would have. Copying takes
@@ -33,6 +33,8 @@ struct Past {
     bytes: usize,
     /// The instance's processor time when the copy was made.
     since: Duration,
+    /// Whether a cell has returned that is neither in the copy nor among the cells.
+    needs_copy: bool,
 }
 
 impl<'a> Instance<'a> {
@@ -62,7 +64,8 @@ impl<'a> Instance<'a> {
         poll_fn(|context| cpu.measure(|| call.as_mut().poll(context))).await
     }
 
-    /// Like [`call`](Self::call), and remembers a cell that returns.
+    /// Like [`call`](Self::call), and remembers a cell that returns. [`settle`](Self::settle) must
+    /// follow.
     pub async fn call_cell(&mut self, request: Vec<u8>) -> Result<u8> {
         *self.store.data_mut().journal() = Journal::Writing(Vec::new(), request.len());
         let status = self.call(request.clone()).await?;
@@ -76,9 +79,17 @@ impl<'a> Instance<'a> {
                 self.past.cells.push((request, heard));
                 self.past.bytes += bytes;
             }
-            _ => drop(self.copy().await?),
+            _ => self.past.needs_copy = true,
         }
         Ok(status)
+    }
+
+    /// Copies its memory, if the last cell cannot be repeated or would be slow to.
+    pub async fn settle(&mut self) -> Result<()> {
+        if self.past.needs_copy {
+            self.copy().await?;
+        }
+        Ok(())
     }
 
     /// Its state, which is also what it goes back to from now on.
@@ -86,10 +97,15 @@ impl<'a> Instance<'a> {
         self.entry().await?;
         // The old copy goes first, so that there are never two.
         self.past = Past { since: self.store.data().cpu.used(), ..Past::default() };
-        let (saved, memory) = (self.store.data_mut().save(), self.memory()?);
-        let mut new = self.shared.unused.lock().await;
-        let start = new.memory(&self.shared.interpreter).await?;
-        Ok(self.past.copy.insert(State::of(memory.data(&self.store), start, saved)))
+        let mut state = State::new(self.store.data_mut().save());
+        let memory = self.memory()?.data(&self.store);
+        for piece in memory.chunks(TURN) {
+            let mut unused = self.shared.unused.lock().await;
+            state.add(piece, unused.memory(&self.shared.interpreter).await?)?;
+            drop(unused);
+            tokio::task::yield_now().await;
+        }
+        Ok(self.past.copy.insert(state))
     }
 
     /// Becomes another sandbox's interpreter, with an input of its own.

@@ -8,6 +8,7 @@
 //! is not. It reaches no host file: the standard library is a mapped archive, and every other file
 //! operation is a request to the parent's workspace.
 
+mod bulk_memory;
 mod engine;
 mod host;
 mod instance;

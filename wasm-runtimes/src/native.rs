@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use rung_store::{Build, Error, Part, PathContext, Progress, Recipe, Result, Store};
 use wasmtime::Engine;
 
-use crate::{engine, split};
+use crate::{bulk_memory, engine, split};
 
 /// One half of an interpreter.
 #[derive(Debug, Clone, Copy)]
@@ -23,7 +23,7 @@ impl Half {
     pub fn compile(self, portable: &[u8]) -> Result<Vec<u8>> {
         let compile = |wasm: &[u8]| Engine::new(&engine::config()?)?.precompile_module(wasm);
         match self {
-            Self::Code => compile(portable),
+            Self::Code => bulk_memory::in_pieces(portable).and_then(|module| compile(&module)),
             Self::Memory => split::holding(portable).and_then(|module| compile(&module)),
         }
         .map_err(failed)
@@ -46,11 +46,12 @@ impl Half {
     }
 }
 
-/// Covers wasmtime's version and settings, and the processor's level.
+/// Covers wasmtime's version and settings, the processor's level, and what is done to the code first.
 pub fn compiler() -> Result<[u8; 8]> {
     let mut compiler = DefaultHasher::new();
     let engine = engine::config().and_then(|config| Engine::new(&config)).map_err(failed)?;
     engine.precompile_compatibility_hash().hash(&mut compiler);
+    include_str!("bulk_memory.rs").hash(&mut compiler);
     Ok(compiler.finish().to_le_bytes())
 }
 

@@ -13,6 +13,11 @@ use crate::instance::{Instance, Spare};
 use crate::state::State;
 use crate::worker::Shared;
 
+/// The turns that an interrupted cell still gets after a stop. If the thread was held up, the two
+/// arrive together, and the cell has had no chance to end in a way that spares its session.
+const LAST_TURNS: u32 = 20;
+const TURN: Duration = Duration::from_millis(10);
+
 /// Serves one stream to its end.
 pub async fn serve(shared: &Shared, stream: Stream) {
     let (sender, mut receiver) = rung_wire::split(stream);
@@ -46,7 +51,7 @@ impl Parent {
         self.sender.queue(&FromGuest::Ready)?;
         let cpu = instance.store.data().cpu.clone();
         let mut instance = Some(instance);
-        // An interpreter's state, on its way in or out.
+        // An interpreter's state, on its way in.
         let mut state = Vec::new();
         while let Some(message) = self.receiver.receive().await? {
             let ToGuest::Run(program) = message else {
@@ -57,19 +62,18 @@ impl Parent {
             let is_saving = program == Program::Save;
             let (before, _running) = (cpu.used(), shared.ticker.run());
             // Output waits while the instance runs, and goes in one write when it yields.
-            let ending = tokio::select! {
+            let mut ending = tokio::select! {
                 biased;
                 () = listen(&mut self.receiver, &self.ear, || cpu.used() - before) => Ending::Stopped,
                 ending = run(&mut instance, program, &mut state) => ending,
                 error = forward(&mut self.said, &mut self.sender) => return Err(error),
             };
             queue_all(None, &mut self.said, &mut self.sender)?;
-            if is_saving {
-                let state = std::mem::take(&mut state);
-                let head = format!("state {}\n", state.len());
-                for piece in [head.as_bytes()].into_iter().chain(state.chunks(MAX_CHUNK)) {
-                    self.sender.send(&FromGuest::Report(piece.into())).await?;
-                }
+            // The program is over, so no stop may cut this short.
+            if let (Some(kept), Ending::Returned(_)) = (&mut instance, &ending)
+                && let Err(error) = self.wind_up(kept, is_saving).await
+            {
+                ending = Ending::Failed(format!("{error:#}"));
             }
             let host = instance.as_mut().map(|instance| instance.store.data_mut());
             let peak_memory = host.as_ref().map_or(0, |host| host.memory.peak());
@@ -80,6 +84,26 @@ impl Parent {
             }
             let exit = Exit { ending, cpu: cpu.used() - before, peak_memory };
             self.sender.send(&FromGuest::Ended(exit)).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes sure that the instance can come back to this point, and reports its state if asked.
+    async fn wind_up(
+        &mut self,
+        instance: &mut Instance<'_>,
+        is_saving: bool,
+    ) -> wasmtime::Result<()> {
+        if !is_saving {
+            return instance.settle().await;
+        }
+        let state = instance.copy().await?;
+        let [head, tail] = state.encode_ends()?;
+        let record = format!("state {}\n", head.len() + state.pages().len() + tail.len());
+        for part in [record.as_bytes(), &head, state.pages(), &tail] {
+            for piece in part.chunks(MAX_CHUNK) {
+                self.sender.send(&FromGuest::Report(piece.into())).await?;
+            }
         }
         Ok(())
     }
@@ -98,10 +122,10 @@ async fn run(slot: &mut Option<Instance<'_>>, program: Program, state: &mut Vec<
                 return instance.call_cell(request).await.map(Ending::Returned);
             }
             Program::Rewind => *slot = Some(slot.take().ok_or_else(gone)?.rewind().await?),
-            Program::Save => *state = instance.copy().await?.encode()?,
+            Program::Save => {}
             Program::Load(piece) if !piece.is_empty() => state.extend(piece),
             Program::Load(_) => {
-                let state = State::decode(&std::mem::take(state))?;
+                let state = State::decode(std::mem::take(state))?;
                 *slot = Some(slot.take().ok_or_else(gone)?.load(state).await?);
             }
             _ => return Ok(Ending::Escalate("a native program needs a Linux kernel".into())),
@@ -128,13 +152,27 @@ fn explain(error: &wasmtime::Error, instance: Option<&Instance<'_>>) -> Ending {
 
 /// Passes the parent's words to the instance, until it says to stop or goes away.
 pub async fn listen(receiver: &mut Receiver<ToGuest>, ear: &Ear, cpu: impl Fn() -> Duration) {
-    while let Ok(Some(message)) = receiver.receive().await
-        && message != ToGuest::Stop
-    {
+    let mut was_interrupted = false;
+    while let Ok(Some(message)) = receiver.receive().await {
+        was_interrupted |= message == ToGuest::Interrupt;
         match message {
+            ToGuest::Stop if was_interrupted => return last_turns(receiver, ear).await,
+            ToGuest::Stop => return,
             ToGuest::Measure => ear.answer(FromGuest::Cpu(cpu())).await,
             other => ear.hear(other),
         }
+    }
+}
+
+/// Goes on passing the parent's answers for [`LAST_TURNS`].
+async fn last_turns(receiver: &mut Receiver<ToGuest>, ear: &Ear) {
+    for _ in 0..LAST_TURNS {
+        let hear = async {
+            while let Ok(Some(message)) = receiver.receive().await {
+                ear.hear(message);
+            }
+        };
+        let _ = tokio::time::timeout(TURN, hear).await;
     }
 }
 

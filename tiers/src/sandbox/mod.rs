@@ -41,6 +41,17 @@ impl Sandbox {
         Ok(Self { sender, receiver, link, home, was_killed: false })
     }
 
+    /// The error for a stream that has broken. A wasm worker that lives on keeps its other sandboxes.
+    async fn lost(&mut self) -> Error {
+        self.was_killed = true;
+        let link = self.link.clone();
+        let is_shared = matches!(self.home, Home::Wasm(_));
+        if is_shared && !link.child.ends_soon().await && !link.channel.is_closed() {
+            return Error::failed("the wasm worker dropped this sandbox");
+        }
+        link.child.lost().await
+    }
+
     pub(crate) fn home(&self) -> &Home {
         &self.home
     }

@@ -17,6 +17,9 @@ use crate::{
 
 /// How long a guest has to obey a stop, before its process is killed.
 const GRACE: Duration = Duration::from_secs(2);
+/// The same for a wasm worker, which stops its guests itself. It is late only if the host holds it
+/// up, and killing it would end all of its sandboxes.
+const WORKER_GRACE: Duration = Duration::from_secs(60);
 /// How long a cell that is out of time has to end on an interrupt, which spares its session.
 const WARNING: Duration = Duration::from_secs(1);
 /// How often a guest is asked for its processor time: the more often, the less of it is left.
@@ -115,10 +118,11 @@ impl Sandbox {
         let report_room = limits.report.try_into().unwrap_or(usize::MAX);
         let mut progress = Progress { report_room, ..Progress::default() };
         progress.cpu_limit = Some(limits.cpu);
+        let grace = if matches!(self.home, Home::Wasm(_)) { WORKER_GRACE } else { GRACE };
         let stages = [
             Some((ToGuest::Run(program), limits.time)),
             is_cell.then_some((ToGuest::Interrupt, self.backend().stretch(WARNING))),
-            Some((ToGuest::Stop, GRACE)),
+            Some((ToGuest::Stop, grace)),
         ];
         let (mut exit, mut timed_out) = (None, false);
         for (message, time) in stages.into_iter().flatten() {
@@ -200,7 +204,7 @@ impl Sandbox {
         loop {
             // A guest that does not read its answers is not heard either, so they cannot pile up.
             if self.sender.flush().await.is_err() {
-                return Err(self.link.child.lost().await);
+                return Err(self.lost().await);
             }
             let room = streams.room(progress.interrupted || progress.cpu_limit.is_none());
             let answer = tokio::select! {
@@ -239,7 +243,7 @@ impl Sandbox {
                         }
                         continue;
                     }
-                    Ok(None) | Err(CodecError::Io(_)) => return Err(self.link.child.lost().await),
+                    Ok(None) | Err(CodecError::Io(_)) => return Err(self.lost().await),
                     Err(error) => return Err(self.link.child.stop(&format!("sent nonsense: {error}")).await),
                 },
             };

@@ -92,7 +92,7 @@ fn write(
     };
     let mut memory = Vec::new();
     std::io::copy(&mut before, &mut memory).at("read the snapshot for", folder)?;
-    let memory = snapshot_of(memory, &state)
+    let memory = snapshot_of(memory, state)
         .map_err(|why| Error::failed(format!("the preloaded interpreter is unsound: {why}")))?;
     put(NATIVE, &Half::Memory.compile(&memory)?)?;
     put(MEMORY, &memory)
