@@ -8,8 +8,8 @@ PYTHON_SOURCE := guest/python wasm-runtimes/python wasm-runtimes/numpy tests/num
 	bench/src cli/src examples tests/conformance \
 	scripts sdk/python/src server/e2b/guest tiers/src/vm/install
 
-.PHONY: demo test end-to-end-tests other-tests test-kvm test-numpy python-profile lint style bench peers \
-	conformance dist test-dist build packages
+.PHONY: demo test end-to-end-tests other-tests test-kvm test-numpy test-upgrade python-profile lint \
+	style bench peers conformance dist test-dist build packages
 
 demo: build
 	@$(RUNG) setup
@@ -39,6 +39,22 @@ test-numpy: export RUNG_HOME := $(CURDIR)/target/numpy-cache
 test-numpy: build
 	$(RUNG) setup --tier process --numpy
 	python3 tests/numpy/check.py $(RUNG)
+
+# To spare the released commit's build and set-up, name a program and a cache that you have kept.
+RELEASE := ed15d37
+RELEASED ?= target/released/target/release/rung
+RUNG_RELEASED_HOME ?= $(CURDIR)/target/released/cache
+test-upgrade: export RUNG_RELEASED_HOME := $(RUNG_RELEASED_HOME)
+test-upgrade: export RUNG_EMULATE := 1
+test-upgrade: build $(RELEASED)
+	RUNG_HOME=$(RUNG_RELEASED_HOME) $(RELEASED) setup
+	$(RUNG) setup
+	python3 tests/upgrade/check.py $(RELEASED) $(RUNG)
+
+target/released/target/release/rung: | packages
+	mkdir -p target/released
+	git archive $(RELEASE) | tar -x -C target/released
+	cd target/released && cargo build --locked --release --target-dir target
 
 python-profile: export RUNG_HOME := $(CURDIR)/target/profile-cache
 python-profile: build
