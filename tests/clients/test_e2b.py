@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import io
 import os
+import re
 import subprocess
 import sys
 import time
@@ -298,11 +299,18 @@ def test_forks_draw_their_own_numbers_in_every_context(vm: Sandbox) -> None:
         return [word for it in ran for word in "".join(it.logs.stdout).split()]
 
     draw(vm)
+    flood = "until [ -e go ]; do sleep 0.1; done; head -c 8000000 /dev/zero"
+    running = vm.commands.run(flood, background=True, timeout=0)
+    vm.files.write("go", "")
     [copy] = vm.fork(timeout=SLOW, request_timeout=SLOW)
     assert isinstance(copy, Sandbox), copy
     with copy:
         assert len({*draw(vm), *draw(copy)}) == 10
     vm.remove_code_context(context)
+    # Output that the fork has cost is accounted for.
+    ended = running.wait()
+    lost = re.findall(r"rung: (\d+) bytes of output were lost", ended.stderr)
+    assert len(ended.stdout) + sum(map(int, lost)) == 8000000
 
 
 def test_a_private_port_needs_the_traffic_token(vm: Sandbox) -> None:
