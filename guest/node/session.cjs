@@ -107,14 +107,28 @@ function succeed() {
   }
 }
 
+// One step of a climb. scheduler/src/moving says in which order they come.
+function takeState(action, records) {
+  const files = require("./files.cjs");
+  if (action === "replay") files.noteOwnDescriptors();
+  if (action === "release") files.release();
+  if (action === "files") files.restoreTemporary(records.entry);
+  if (records.source) held.push(records.source[0]);
+  const text = () => Buffer.concat(held.splice(0)).toString();
+  if (action === "unpack") require("./unpack.cjs").unpack(text());
+  if (action === "mend") {
+    const { reopened, lost } = files.reopen();
+    report("lost", [...lost, ...require("./mend.cjs").mend(text(), reopened)].join(" "));
+  }
+}
+
 function serve(records) {
   const action = records.action?.[0].toString();
   if (action === undefined) return run(records);
   if (action === "close") return process.exit(0);
-  held.push(records.source[0]);
   try {
     readings.repeat({}, ["entropy"]);
-    if (action === "unpack") require("./unpack.cjs").unpack(Buffer.concat(held.splice(0)).toString());
+    takeState(action, records);
     return answer(0);
   } catch {
     return answer(1);

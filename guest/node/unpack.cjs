@@ -1,5 +1,4 @@
 // Puts in place what wasm-runtimes/js/lib/packing.js packed.
-const fs = require("node:fs");
 const { runInThisContext } = require("node:vm");
 const { declare } = require("./shared/cells.cjs");
 
@@ -24,7 +23,7 @@ function make([kind, from]) {
 }
 
 exports.unpack = (text) => {
-  const { table, variables, files, env } = JSON.parse(text);
+  const { table, variables, env } = JSON.parse(text);
   const objects = table.map(make);
   const readers = { bigint: BigInt, number: Number, undefined() {}, object: (number) => objects[number] };
   readers.export = ([from, key]) => (key === "default" ? require(from) : require(from)[key]);
@@ -37,10 +36,6 @@ exports.unpack = (text) => {
       Object.defineProperty(object, key, { value: decode(value), writable: true, enumerable: true, configurable: true });
     }
   });
-  for (const [path, bytes] of files) {
-    if (bytes === null) fs.mkdirSync(path, { recursive: true });
-    else fs.writeFileSync(path, bytes, "latin1");
-  }
   Object.assign(process.env, env);
   const values = variables.map(([, , value]) => decode(value));
   variables.forEach(([name, isConstant], at) => declare(name, isConstant, values[at]));

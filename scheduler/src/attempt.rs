@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use rung_tiers::{
-    Abandoned, Calls, Entry, Error, Escalation, Event, Job, Limits, Outcome, Program, Ran, Result,
-    Sandbox, Status, Streams, Tier, When, Workspace,
+    Abandoned, Calls, Entry, Error, Escalation, Event, Interrupts, Job, JobError, Limits, Outcome,
+    Program, Ran, Result, Sandbox, Status, Streams, Tier, When, Workspace,
 };
 
 use crate::Scheduler;
@@ -12,6 +12,9 @@ use crate::verdict::{self, Circumstances};
 
 /// The readings and the calls of an attempt, which its rerun is given.
 pub type Seen = (Vec<u8>, Calls);
+
+/// The exit status of a program that SIGINT has ended.
+const INTERRUPTED: u8 = 130;
 
 /// One job or cell, over all of its tries.
 pub struct Attempts<'a> {
@@ -26,6 +29,8 @@ pub struct Attempts<'a> {
     pub end_of_life: Option<Instant>,
     /// Whether the last try saw that code to an end.
     is_judged: bool,
+    /// For a cell: what hears of interrupts, from its start on.
+    pub interrupts: Option<Interrupts>,
 }
 
 impl<'a> Attempts<'a> {
@@ -33,7 +38,32 @@ impl<'a> Attempts<'a> {
         (streams.window, streams.warden) = (job.terminal.clone(), entry.warden().clone());
         streams.follow(job);
         let (outcome, time_spent) = (Outcome::new(Status::Failed), Duration::ZERO);
-        Self { job, streams, outcome, time_spent, entry, end_of_life: None, is_judged: false }
+        Self {
+            job,
+            streams,
+            outcome,
+            time_spent,
+            entry,
+            end_of_life: None,
+            is_judged: false,
+            interrupts: None,
+        }
+    }
+
+    /// Fails if a cell has been interrupted, so that no further step is taken for it.
+    pub fn check_interrupts(&self) -> Result<()> {
+        if self.interrupts.as_ref().is_some_and(Interrupts::have_come) {
+            return Err(interrupted());
+        }
+        Ok(())
+    }
+
+    /// Ends a cell whose interrupt came while none of its own code was running.
+    pub fn end_interrupted(&mut self, (name, message): (&str, &str)) {
+        let outcome = &mut self.outcome;
+        (outcome.status, outcome.exit_code) = (Status::Error, Some(INTERRUPTED));
+        outcome.error =
+            Some(JobError { name: name.into(), message: message.into(), traceback: None });
     }
 
     /// Says that it leaves wasm before its code has run, unless it cannot do so on this host.
@@ -83,10 +113,15 @@ impl<'a> Attempts<'a> {
 
     /// A new sandbox, with the declared packages.
     pub async fn open(&mut self, tier: &dyn Tier) -> Result<Sandbox> {
+        self.open_for(tier, self.job).await
+    }
+
+    /// A new sandbox for a `job` that is its own but for a limit.
+    pub async fn open_for(&mut self, tier: &dyn Tier, job: &Job) -> Result<Sandbox> {
         self.streams.warn();
-        tier.prepare(&self.job.policy).await?;
+        tier.prepare(&job.policy).await?;
         let start = Instant::now();
-        let opened = tier.open(self.job, &mut self.streams).await;
+        let opened = tier.open(job, &mut self.streams).await;
         self.outcome.usage.wall += start.elapsed();
         opened.inspect(|sandbox| self.note_place(sandbox))
     }
@@ -158,6 +193,11 @@ impl<'a> Attempts<'a> {
         self.outcome.backend = Some(sandbox.backend());
         self.outcome.weakened = sandbox.weakened().into();
     }
+}
+
+/// What cuts a step short when its cell is interrupted. No caller sees it.
+pub fn interrupted() -> Error {
+    Error::failed("the cell was interrupted")
 }
 
 pub fn pinned(reason: &str) -> Error {

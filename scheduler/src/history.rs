@@ -1,5 +1,7 @@
 //! The cells that a wasm interpreter has run, for a VM to run again.
 
+use std::time::{Duration, SystemTime};
+
 use bincode::{Decode, Encode};
 use rung_tiers::errand::Action;
 use rung_tiers::{Calls, Ending, Ran, Request};
@@ -9,6 +11,12 @@ pub const MAX_HISTORY: usize = 64 << 20;
 
 /// How many of them a history may have when it takes an upload.
 const ROOM_FOR_UPLOADS: usize = 16 << 20;
+
+/// The words of a cell's output that a replay's is compared by.
+const MAX_WORDS: usize = 10_000;
+
+/// The record that opens a cell's request, and says when the cell ended. No runner reads it.
+const ENDED: &str = "ended";
 
 /// Paused sessions store it, as bincode, so its fields must not change.
 #[derive(Clone, Default, Encode, Decode)]
@@ -39,14 +47,18 @@ impl History {
     }
 
     pub fn add(&mut self, request: &Request, ran: &Ran, stdout: &[u8]) {
-        let request = request.clone().with("readings", &ran.readings).into_bytes();
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let mut own =
+            Request::default().with(ENDED, format!("{:020}", now.as_nanos())).into_bytes();
+        own.extend(request.clone().with("readings", &ran.readings).into_bytes());
+        let request = own;
         self.bytes += request.len() + ran.calls.bytes;
         match ran.ending {
             Ending::Returned(status)
                 if !self.has_gap && !ran.interrupted && self.bytes <= MAX_HISTORY =>
             {
                 let calls = ran.calls.made.clone().into();
-                self.cells.push(Past { request, status, stdout: digest(stdout), calls });
+                self.cells.push(Past { request, status, stdout: digest_of_words(stdout), calls });
             }
             _ => self.start_over(),
         }
@@ -67,15 +79,41 @@ impl Past {
         Calls { made: self.calls.clone().into(), ..Calls::default() }
     }
 
-    /// Whether a replay went as the cell did.
-    pub fn is_like(&self, ran: &Ran, stdout: &[u8]) -> bool {
-        !ran.timed_out
-            && ran.ending == Ending::Returned(self.status)
-            && digest(stdout) == self.stdout
+    /// Whether a replay ended as the cell did.
+    pub fn ended_like(&self, ran: &Ran) -> bool {
+        !ran.timed_out && ran.ending == Ending::Returned(self.status)
+    }
+
+    /// Whether a replay printed what the cell did, but for numbers.
+    pub fn printed_like(&self, stdout: &[u8]) -> bool {
+        match self.ended() {
+            Some(_) => self.stdout == digest_of_words(stdout),
+            None => self.stdout == digest(stdout),
+        }
+    }
+
+    /// When the cell ended, unless an earlier rung ran it.
+    pub fn ended(&self) -> Option<SystemTime> {
+        let rest = self.request.strip_prefix(format!("{ENDED} 20\n").as_bytes())?;
+        let nanoseconds = str::from_utf8(rest.get(..20)?).ok()?.parse().ok()?;
+        Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(nanoseconds))
     }
 }
 
-/// Tells outputs apart by their first MiB, and not by the addresses in them.
+/// Tells outputs apart by their first words that have no digit, since times, addresses and
+/// rounding may differ.
+fn digest_of_words(output: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    let words = output.split(u8::is_ascii_whitespace);
+    let words = words.filter(|word| !word.is_empty() && !word.iter().any(u8::is_ascii_digit));
+    for word in words.take(MAX_WORDS) {
+        hasher.update(word);
+    }
+    hasher.finalize()
+}
+
+/// What is stored for a cell with no [`ENDED`] record: it tells outputs apart by their first MiB,
+/// and not by the addresses in them.
 fn digest(output: &[u8]) -> u32 {
     let output = &output[..output.len().min(1 << 20)];
     let mut in_address = false;
@@ -96,6 +134,13 @@ mod tests {
         assert_eq!(digest(b"<f at 0x1a2b> 7"), digest(b"<f at 0x7f001a2b3c40> 7"));
         assert_ne!(digest(b"<f at 0x1a2b> 7"), digest(b"<f at 0x1a2b> 8"));
         assert_ne!(digest(b"0x1a"), digest(b"0x1b"));
+    }
+
+    #[test]
+    fn numbers_are_left_out_of_a_digest_of_words() {
+        let printed = digest_of_words(b"total 1628.894626777442 at 0x1a2b\n");
+        assert_eq!(printed, digest_of_words(b"total  1628.8946267774422 at 0x7f001a2b\n"));
+        assert_ne!(printed, digest_of_words(b"error 1628.894626777442 at 0x1a2b\n"));
     }
 
     #[test]

@@ -2,15 +2,43 @@
 
 use std::sync::Arc;
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 /// Does to a session's running cell what Ctrl-C would. Clones reach the same session.
 #[derive(Debug, Clone, Default)]
-pub struct Interrupter(pub(crate) Arc<Notify>);
+pub struct Interrupter {
+    /// What the running program waits on.
+    pub(crate) running: Arc<Notify>,
+    listeners: watch::Sender<()>,
+}
+
+/// Remembers whether there has been an interrupt since it began to listen.
+#[derive(Debug, Clone)]
+pub struct Interrupts(watch::Receiver<()>);
 
 impl Interrupter {
-    /// Does nothing if no cell's own code is running.
+    /// Does nothing if no cell is under way. A cell that is climbing ends there.
     pub fn interrupt(&self) {
-        self.0.notify_waiters();
+        self.listeners.send_replace(());
+        self.running.notify_waiters();
+    }
+
+    /// Begins to listen.
+    pub fn listen(&self) -> Interrupts {
+        Interrupts(self.listeners.subscribe())
+    }
+}
+
+impl Interrupts {
+    /// Whether there has been one.
+    pub fn have_come(&self) -> bool {
+        self.0.has_changed().unwrap_or(false)
+    }
+
+    /// Waits until there has been one.
+    pub async fn wait(mut self) {
+        if self.0.changed().await.is_err() {
+            std::future::pending().await
+        }
     }
 }

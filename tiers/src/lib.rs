@@ -43,7 +43,7 @@ pub use child::{Children, child_main};
 pub use error::{Error, Result, blocking};
 pub use event::Event;
 pub use frozen::{Frozen, Shape};
-pub use interrupter::Interrupter;
+pub use interrupter::{Interrupter, Interrupts};
 pub use javascript::{plan_cell, strip_types};
 pub use job::{Job, Origin, Script, Work, command_line};
 pub use native::NativeTier;
@@ -61,8 +61,8 @@ pub use rung_wire::layout::{GATEWAY_PORT, HOME, WORKSPACE, is_read_at_start};
 pub use rung_wire::{Ending, Mount, Program, Window, errand};
 pub use rung_workspace::Record as UndoRecord;
 pub use rung_workspace::{
-    Access, Applied, Change, ChangeKind, DetachedFile, GrantError, Grants, Journal, OutFolder,
-    PathError, Quota, Saved, SavedOut, Workspace,
+    Access, Applied, Change, ChangeKind, DetachedFile, GrantError, Grants, Journal, OpenFile,
+    OutFolder, PathError, Quota, Saved, SavedOut, TemporaryEntry, TemporaryKind, Workspace,
 };
 pub use runner::{Report, Request};
 pub use sandbox::{Conversation, Door, Limits, Ran, Refusal, Sandbox, Tunnel};

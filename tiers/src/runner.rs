@@ -77,7 +77,7 @@ impl Report {
     const MAX_VALUES: usize = 1 << 20;
     /// The characters after which a runner cuts a text, and adds `…`. JavaScript counts UTF-16's units.
     const MAX_TEXT: usize = 1 << 20;
-    const OTHERS: [&str; 11] = [
+    const OTHERS: [&str; 12] = [
         "hit_disk",
         "hit_pids",
         "out_of_memory",
@@ -88,7 +88,8 @@ impl Report {
         "state",
         "lost",
         "hidden",
-        "plain",
+        "outline",
+        "digests",
     ];
 
     /// Whether a runner has cut this value, or part of an error.
@@ -108,6 +109,7 @@ impl Report {
                 "error_name" => report.error.get_or_insert_default().name = text(),
                 "error_message" => report.error.get_or_insert_default().message = text(),
                 "error_traceback" => report.error.get_or_insert_default().traceback = Some(text()),
+                "piece" => report.others.entry("state").or_default().extend(value),
                 "output" => {
                     values += count_values(value);
                     match (values <= Self::MAX_VALUES).then(|| serde_json::from_slice(value)) {
@@ -130,7 +132,7 @@ impl Report {
         report
     }
 
-    /// The last record of a kind that has no field here.
+    /// The last record of a kind that has no field here. A `state` has each `piece` that follows it.
     pub fn get(&self, key: &str) -> Option<&[u8]> {
         self.others.get(key).map(Vec::as_slice)
     }

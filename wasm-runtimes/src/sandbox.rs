@@ -54,6 +54,9 @@ impl Parent {
         // An interpreter's state, on its way in.
         let mut state = Vec::new();
         while let Some(message) = self.receiver.receive().await? {
+            if let (ToGuest::Open(setup), Some(instance)) = (&message, &mut instance) {
+                instance.store.data_mut().memory.set(setup.memory);
+            }
             let ToGuest::Run(program) = message else {
                 self.ear.hear(message);
                 continue;

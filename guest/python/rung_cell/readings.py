@@ -11,6 +11,7 @@ import os
 import sys
 import time
 
+from rung_cell import generators
 from rung_cell.records import parse
 
 TYPE_CHECKING = False
@@ -36,9 +37,9 @@ def repeat(record: bytes, is_first: bool = False, is_cell: bool = False) -> None
     if origin := _left.pop(b"origin", None):
         continue_from(int.from_bytes(origin, "little"))
     if is_first and (seed := _take(b"entropy", SEED)):
-        import random
+        import random  # noqa: F401
 
-        random.seed(int.from_bytes(seed))
+        generators.reseed_job(seed)
     # An early cell may take hold of a function that only a later one calls.
     for kind in INSTALLERS:
         if is_cell or _left.get(kind):
@@ -49,6 +50,13 @@ def continue_from(origin: int) -> None:
     """Lets the monotonic clock go on from wasm's, which was zero at the wall time `origin`."""
     _offsets[b"monotonic"] = _real_wall() - origin - _real_monotonic()
     _install(b"monotonic")
+
+
+def continue_clocks(origin: int, processor: int) -> None:
+    """Lets both clocks go on from a session's in wasm, which had used `processor` nanoseconds."""
+    continue_from(origin)
+    _offsets[b"processor"] = processor - _real_processor()
+    _install(b"processor")
 
 
 def _install(kind: bytes) -> None:
@@ -164,10 +172,19 @@ def _install_monotonic() -> None:
 
 def _install_processor() -> None:
     thread_time = time.thread_time_ns
+    others = _real_processor() - thread_time()
     _replace_clock("process_time", _processor)
-    _replace_clock(
-        "thread_time", lambda: _processor() if _left.get(b"processor") else thread_time()
-    )
+    get_ident = sys.modules["_thread"].get_ident
+    main_thread = get_ident()
+
+    def of_thread() -> int:
+        if _left.get(b"processor"):
+            return _processor()
+        # In wasm all of the time was the main thread's.
+        earlier = _offsets[b"processor"] + others if get_ident() == main_thread else 0
+        return thread_time() + earlier
+
+    _replace_clock("thread_time", of_thread)
 
 
 def _install_sleep() -> None:
@@ -193,6 +210,7 @@ def _install_entropy() -> None:
         real_seed(self, int.from_bytes(urandom(SEED)) if n is None else n)
 
     generator.seed = seed
+    generators.watch()
 
 
 INSTALLERS = {

@@ -14,7 +14,7 @@ from rung_cell.records import Request, write_text
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from asyncio import Runner
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
     from types import CodeType
     from typing import Any
 
@@ -33,6 +33,8 @@ class State:
     loop: Runner | None = None
     # The module of that name, in a session.
     notebook: Any
+    # In wasm: what hears of each cell's code.
+    note_code: Callable[[CodeType], None] | None = None
     request: Request
     send: Send
 
@@ -152,6 +154,9 @@ def _execute(request: Request, namespace: dict[str, Any]) -> object:
     codes = [] if last and not source.body else [compile(source, filename, "exec", flags, True)]
     if last:
         codes.append(compile(last, filename, "eval", flags, True))
+    if State.note_code:
+        for code in codes:
+            State.note_code(code)
     if not request.is_file and not request.is_cell and hasattr(linecache, "_register_code"):
         # As `python3 -c` does, so that tracebacks show the lines. An OCI image's may be older.
         lines = request.source.decode("utf-8", "replace").removeprefix("\ufeff")

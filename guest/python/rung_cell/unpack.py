@@ -1,12 +1,16 @@
 """Takes in a session's state, in the VM. rung_wasm/packing.py made it, in the same session.
 
-The state is a marshalled outline, then pickles that share one memo. The outline has a recipe for
-each module, function, class and cell, and the links among those. They come first, so that no value
-is made before its class is whole. The pickles hold all other members, and the process's settings.
+The state is an outline, the descriptions of open files and databases, and then pickles that share
+one memo. The outline has a recipe for each module, function, class and cell, and the links among
+those. They come first, so that no value is made before its class is whole. The pickles hold all
+other members, and the process's settings.
+
+After a replay there is no outline, and the pickles hold the shapes that mend.py goes by.
 """
 
 import _abc
 import abc
+import collections
 import functools
 import importlib
 import io
@@ -19,34 +23,84 @@ import warnings
 from typing import Any
 
 from rung_cell import readings, runner
-from rung_cell.records import Request
+from rung_cell.records import Request, write, write_text
 
-_held: list[bytes] = []
+# The pieces of a state that have come so far.
+_held: collections.deque[Any] = collections.deque()
+# After a replay: the digests of its variables that hold only built-in values.
+_digests: dict[str, bytes] = {}
 
 
 def serve(request: Request) -> int:
-    _held.append(request.source)
-    if request.action == "hold":
-        return 0
-    file = io.BytesIO(b"".join(_held))
-    _held.clear()
+    """scheduler/src/moving says in which order the actions come."""
+    lost: list[str] = []
     try:
         with warnings.catch_warnings(action="ignore"):
-            settings = _unpack(file, request) if request.action == "unpack" else _mend(file)
-        _apply(settings)
+            settings = _act(request, lost)
+        _apply(settings, lost)
+    except MemoryError:
+        runner.State.send(b"out_of_memory 0\n")
+        return 1
     except Exception:
         sys.excepthook(*sys.exc_info())
         return 1
+    write_text(runner.State.send, b"lost", " ".join("".join(name.split()) for name in lost))
     return 0
 
 
-def _unpack(file: io.BytesIO, request: Request) -> dict[str, Any]:
+def _act(request: Request, lost: list[str]) -> dict[str, Any]:
+    if request.action == "replay":
+        if "sqlite3-callbacks" in request.values(b"hidden"):
+            _module("databases").record_callbacks()
+    elif request.action == "release":
+        _release(request)
+    elif request.action == "files":
+        _module("temporary").restore(request)
+    elif request.action == "hold":
+        import mmap
+
+        # Unlike the heap's, this memory is given back as soon as it has been read.
+        piece = mmap.mmap(-1, len(request.source), flags=mmap.MAP_PRIVATE)
+        piece[:] = request.source
+        _held.append(piece)
+    else:
+        _held.append(io.BytesIO(request.source))
+        file = io.BufferedReader(HeldPieces())
+        return _unpack(file, request, lost) if request.action == "unpack" else _mend(file, lost)
+    return {}
+
+
+def _module(name: str) -> Any:
+    """One that only some moves need."""
+    return importlib.import_module(f"rung_cell.{name}")
+
+
+class HeldPieces(io.RawIOBase):
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while _held:
+            if data := _held[0].read(len(buffer)):
+                buffer[: len(data)] = data
+                return len(data)
+            _held.popleft().close()
+        return 0
+
+
+def _unpack(file: Any, request: Request, lost: list[str]) -> dict[str, Any]:
     runner.start(request, is_session=True)
-    origin, recipes, links = marshal.load(file)
-    readings.continue_from(origin)
+    recipes, links = marshal.loads(pickle.load(file))
+    descriptors, streams, databases = pickle.load(file)
+    opened = {"stream": _restore_files(descriptors, streams, lost), "database": []}
+    if databases:
+        opened["database"] = [it is not None and _module("databases").blank(it) for it in databases]
+        objects = {index: it for index, it in enumerate(opened["database"]) if it}
+        _module("databases").restore(databases, objects, lost)
+    del descriptors, streams, databases
     made: list[Any] = []
-    for recipe in recipes:
-        made.append(_make(made, *recipe))
+    for kind, *parts in recipes:
+        made.append(opened[kind][parts[0]] if kind in opened else _make(made, kind, *parts))
     for owner, name, index, value in links:
         _set(made[owner], name, value if index is None else made[index])
 
@@ -59,7 +113,14 @@ def _unpack(file: io.BytesIO, request: Request) -> dict[str, Any]:
     while batch := unpickler.load():
         for owner, name, value in batch:
             _set(settings if owner is None else made[owner], name, value)
+    _held.clear()
     return settings
+
+
+def _restore_files(descriptors: Any, streams: Any, lost: list[str]) -> list[Any]:
+    if not descriptors and "rung_cell.open_files" not in sys.modules:
+        return []
+    return list(_module("open_files").restore(descriptors, streams, lost))
 
 
 def _make(made: list[Any], kind: str, *parts: Any) -> object:
@@ -128,40 +189,69 @@ def closed_file(name: object, mode: str, encoding: str | None) -> object:
     return file
 
 
-def _mend(file: io.BytesIO) -> dict[str, Any]:
-    """After a replay, gives plain variables the values that they had, should any differ."""
-    namespace = runner.State.namespace or {}
-    settings, variables = marshal.load(file)
-    for name, data in variables.items():
-        namespace[name] = _mended(namespace.get(name), pickle.loads(data), set())
+def _release(request: Request) -> None:
+    """Lets go of the files that a replay has had, and reports digests of its plain variables."""
+    if "_sqlite3" in sys.modules:
+        _module("databases").release()
+    _module("open_files").release()
+    os.chdir("/")
+    _module("temporary").clear()
+    _digests.update(_digest_variables())
+    write(runner.State.send, b"digests", marshal.dumps(_digests))
+
+
+def _digest_variables() -> dict[str, bytes]:
+    shapes = _module("shapes")
+    variables = (runner.State.namespace or {}).items()
+    digests = {name: shapes.digest(it) for name, it in variables if shapes.is_variable(name)}
+    return {name: digest for name, digest in digests.items() if digest}
+
+
+def _mend(file: Any, lost: list[str]) -> dict[str, Any]:
+    mend = _module("mend")
+    descriptors, streams, databases = pickle.load(file)
+    state = mend.load(file)
+    _held.clear()
+    mender = mend.Mender(
+        _restore_files(descriptors, streams, lost), databases, state["short hashes"]
+    )
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(1 << 30)
+    mender.mend_modules(state["modules"])
+    has_differed = mender.changes > 0
+    settings = mender.mend(mend.MISSING, state["settings"])
+    settings["identities"] = []
+    for item, address in state.get("identities", ()):
+        if (mended := mender.counterpart(item)) is not mend.MISSING:
+            settings["identities"].append((mended, address))
+    sys.setrecursionlimit(limit)
+    if databases or "rung_cell.databases" in sys.modules:
+        _module("databases").restore(databases, mender.met, lost)
+    lost += mender.lost
+    if has_differed:
+        # A variable that was right may have shared an object with one that was not.
+        unsent = _digests.keys() - state["modules"]["__main__"][1].keys()
+        digests = _digest_variables()
+        namespace = runner.State.namespace or {}
+        for name in sorted(unsent & namespace.keys()):
+            if digests.get(name) != _digests[name]:
+                del namespace[name]
+                lost.append(name)
+        # What was worked out from such a hash has its old value, which new ones disagree with.
+        lost += ["32-bit-hashes"] * state["short hashes"]
     return dict(settings)
 
 
-def _mended(replayed: Any, true: Any, seen: set[int]) -> object:
-    """Changes containers in place, so that whatever else holds them sees it."""
-    kind = type(true)
-    if type(replayed) is not kind:
-        return true
-    if kind in (list, dict) and id(replayed) not in seen:
-        seen.add(id(replayed))
-        if kind is dict:
-            items = {key: _mended(replayed.get(key), item, seen) for key, item in true.items()}
-            replayed.clear()
-            replayed.update(items)
-        else:
-            pairs = zip(replayed + [None] * len(true), true, strict=False)
-            replayed[:] = [_mended(old, new, seen) for old, new in pairs]
-    elif kind is set and replayed != true:
-        replayed.clear()
-        replayed.update(true)
-    return replayed if kind in (list, dict, set) or replayed == true else true
-
-
-def _apply(settings: dict[str, Any]) -> None:
+def _apply(settings: dict[str, Any], lost: list[str]) -> None:
     for name, value in settings.items():
         match name:
-            case "files":
-                _restore_files(value)
+            case "clocks":
+                readings.continue_clocks(*value)
+            case "sets":
+                arranged = [_module("sets").arrange(*description) for description in value]
+                lost += ["set-order"] * (not all(arranged))
+            case "identities":
+                _module("identities").keep(value)
             case "environment":
                 os.environ.clear()
                 os.environ.update(value)
@@ -177,18 +267,3 @@ def _apply(settings: dict[str, Any]) -> None:
             case _:
                 module, _, function = name.rpartition(".")
                 getattr(importlib.import_module(module), function)(*value)
-
-
-def _restore_files(files: list[tuple[str, int, int, bytes | str | None]]) -> None:
-    for path, _, _, contents in files:
-        if contents is None:
-            os.makedirs(path, exist_ok=True)
-        elif isinstance(contents, str):
-            os.symlink(contents, path)
-        else:
-            with open(path, "wb") as file:
-                file.write(contents)
-    for path, mode, modified, contents in reversed(files):
-        os.utime(path, ns=(modified, modified), follow_symlinks=False)
-        if not isinstance(contents, str):
-            os.chmod(path, mode)

@@ -116,6 +116,9 @@ pub trait Cells: Sync {
     /// Whether its interpreter can tell that what it packs is all of its state. If not, a replay
     /// is tried first.
     fn packs_whole(&self) -> bool;
+
+    /// The name and the message of the error that an interrupted cell ends with.
+    fn interruption(&self) -> (&'static str, &'static str);
 }
 
 /// The script of a job that has one.

@@ -78,6 +78,10 @@ impl Cells for Python {
     fn packs_whole(&self) -> bool {
         true
     }
+
+    fn interruption(&self) -> (&'static str, &'static str) {
+        ("KeyboardInterrupt", "")
+    }
 }
 
 /// Tells a wasm runner of the granted modules beside the script. One that hides a preloaded module

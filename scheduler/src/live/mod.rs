@@ -217,6 +217,11 @@ impl Live {
         self.0.standing.borrow().memory
     }
 
+    /// The bytes that it may use on Linux, if a climb has made them more than its policy's.
+    pub fn linux_memory(&self) -> Option<u64> {
+        self.0.standing.borrow().linux_memory.map(|size| size.0)
+    }
+
     /// Makes a copy for each of `changes`, which may give it an approver and tools of its own.
     pub async fn fork(
         &self,

@@ -2,7 +2,8 @@
 
 use rung_tiers::errand::{Action, MAX_PIECE, PathReply};
 use rung_tiers::{
-    DetachedFile, Door, Job, PathError, Result, Sandbox, Status, Stdin, TierName, Visit,
+    ByteSize, DetachedFile, Door, Job, PathError, Result, Sandbox, Status, Stdin, TierName, Visit,
+    Warden,
 };
 use tokio::sync::{mpsc, watch};
 
@@ -21,6 +22,8 @@ pub struct Standing {
     pub has_agent: bool,
     /// The bytes of the host's memory that its state in wasm takes, once a cell has run.
     pub memory: Option<u64>,
+    /// The memory that its Linux sandbox may use, if that is more than its policy's.
+    pub linux_memory: Option<ByteSize>,
     pub has_ended: bool,
 }
 
@@ -40,6 +43,7 @@ impl Session {
             door: None,
             has_agent,
             memory: None,
+            linux_memory: self.state.linux_memory,
             has_ended: false,
         });
         let (visitor, visits) = mpsc::unbounded_channel();
@@ -61,9 +65,10 @@ impl Session {
         let (state, mut next) = (&mut self.state, std::pin::pin!(next));
         let mut sandbox = self.lease.take();
         if let Some(kept) = &mut sandbox
-            && state.show_door(kept).await.is_err()
+            && let Err(why) = state.show_door(kept).await
         {
             sandbox = None;
+            state.note_death(&why.message, &self.warden);
         }
         let result = loop {
             let request = tokio::select! {
@@ -77,9 +82,7 @@ impl Session {
             let result = request.map(|request| state.workspace.handle(request));
             if let Some(Err(why)) = sandbox.as_mut().map(|it| it.answer(result?)) {
                 sandbox = None;
-                state.hide_door();
-                let warning = format!("{why}, and its variables and processes are gone");
-                self.warden.record().warnings.push(warning);
+                state.note_death(&why.message, &self.warden);
             }
         };
         if state.has_started {
@@ -118,7 +121,7 @@ impl Session {
         if self.state.tier != TierName::Wasm {
             return Err(PathError::Outside);
         }
-        // A replay has the VM's own `/tmp`.
+        // A replay has Linux's own `/tmp`.
         let is_temporary = |path: &str| std::path::Path::new(path).starts_with("/tmp");
         if is_temporary(&path) || matches!(&action, Action::Rename(to) if is_temporary(to)) {
             self.state.history.start_over();
@@ -200,10 +203,20 @@ impl State {
         if let Some(doorway) = self.doorway.as_ref().filter(lacks_one)
             && let Some(door) = sandbox.open_door(&mut self.workspace).await?
         {
-            doorway
-                .send_modify(|it| (it.tier, it.door, it.has_agent) = (self.tier, Some(door), true));
+            doorway.send_modify(|it| {
+                (it.tier, it.door, it.has_agent) = (self.tier, Some(door), true);
+                it.linux_memory = self.linux_memory;
+            });
         }
         Ok(())
+    }
+
+    /// Takes note that its sandbox has ended between cells, for the next cell's result to say.
+    pub(super) fn note_death(&mut self, cause: &str, warden: &Warden) {
+        self.hide_door();
+        self.has_lost_variables = true;
+        self.history = History::default();
+        warden.record().warnings.push(format!("{cause}, and its variables and processes are gone"));
     }
 
     pub(super) fn hide_door(&self) {

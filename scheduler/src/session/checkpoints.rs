@@ -47,10 +47,10 @@ impl State {
             Order::RollBack(name) => {
                 self.workspace.restore_checkpoint(name)?;
                 self.files_changed = true;
+                // The cells after it would find other files in a replay.
+                self.history.start_over();
             }
         }
-        // A replay makes new files, which would have neither the checkpoint nor the rollback.
-        self.history.start_over();
         Ok(())
     }
 }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use rung_store::{Check, Data, Draft, Part, PathContext, Slot};
 use rung_tiers::{
-    Error, Frozen, Input, Job, PackageAccess, Past, Policy, Result, Script, Shape, Thaw, TierName,
-    Work, Workspace, blocking, entropy,
+    ByteSize, Error, Frozen, Input, Job, PackageAccess, Past, Policy, Result, Script, Shape, Thaw,
+    TierName, Work, Workspace, blocking, entropy,
 };
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +42,9 @@ struct About {
     /// By [its name](Work::named).
     #[serde(default = "usual_language")]
     language: String,
+    /// The memory that its Linux sandbox may use, if that is more than its policy's.
+    #[serde(default)]
+    linux_memory: Option<ByteSize>,
 }
 
 fn usual_language() -> String {
@@ -130,6 +133,7 @@ impl Scheduler {
         (job.template, job.packages) = frozen.foundations();
         let mut session = self.session_after(job, input, about.warden)?;
         session.state.cells_begun = about.cells;
+        session.state.linux_memory = about.linux_memory;
         session.wake(&frozen, how, workspace, history, about.is_copy).await?;
         // A climb takes the state of an interpreter that has run.
         if how == Thaw::Files && frozen.shape.tier() == TierName::Wasm {
@@ -165,6 +169,7 @@ impl Session {
                 self.warden.past().forked(),
             )?;
             copy.state.cells_begun = self.state.cells_begun;
+            copy.state.linux_memory = self.state.linux_memory;
             copy.wake(&frozen, Thaw::Whole, workspace, self.portable_history(), true).await?;
             copies.push(copy);
         }
@@ -228,6 +233,7 @@ impl Session {
             pinned: self.job.tier,
             sandbox: shape,
             cells: self.state.cells_begun,
+            linux_memory: self.state.linux_memory,
             is_copy: is_copy || self.state.woken.as_ref().is_some_and(|seed| !seed.is_empty()),
             warden: if is_copy { self.warden.past().forked() } else { self.warden.past() },
         };
@@ -293,7 +299,9 @@ impl Session {
             return Ok(());
         }
         let tier = state.scheduler.tier(state.tier, &self.job)?;
-        self.lease.put(Some(tier.thaw(frozen, &self.job, &self.warden, how).await?));
+        let mut job = self.job.clone();
+        job.policy.memory = state.linux_memory.unwrap_or(job.policy.memory);
+        self.lease.put(Some(tier.thaw(frozen, &job, &self.warden, how).await?));
         (state.workspace, state.history, state.has_started) = (workspace, history, true);
         state.woken = Some(if is_copy { entropy::<32>()?.into() } else { Vec::new() });
         Ok(())

@@ -8,9 +8,9 @@ mod lease;
 use std::time::Duration;
 
 use rung_tiers::{
-    Ending, Entry, Error, Escalation, Event, Input, Interrupter, Job, Limits, Moved, Outcome, Past,
-    Program, Request, Result, Sandbox, Script, Status, Stdin, Streams, TierName, Visit, Warden,
-    Work, Workspace,
+    ByteSize, Ending, Entry, Error, Escalation, Event, Input, Interrupter, Job, Limits, Moved,
+    Outcome, Past, Program, Request, Result, Sandbox, Script, Status, Stdin, Streams, TierName,
+    Visit, Warden, Work, Workspace,
 };
 
 use tokio::sync::{mpsc, watch};
@@ -19,10 +19,10 @@ pub(crate) use self::beside::Standing;
 use self::checkpoints::Order;
 pub use self::copies::Paused;
 use self::lease::Lease;
-use crate::attempt::{Attempts, Seen, pinned};
+use crate::attempt::{Attempts, Seen, interrupted, pinned};
 use crate::history::History;
 use crate::languages::{self, Cells};
-use crate::moving::Move;
+use crate::moving::{self, Move};
 use crate::route::beyond_wasm;
 use crate::{Cell, Scheduler};
 
@@ -63,6 +63,12 @@ struct State {
     doorway: Option<watch::Sender<Standing>>,
     /// A climb that no cell has reported yet.
     untold: Option<(Option<Escalation>, Option<Moved>)>,
+    /// Whether its sandbox has died since the last cell.
+    has_lost_variables: bool,
+    /// Whether a climb has been refused since a cell last ran in wasm, for the state's sake.
+    has_failed_to_move: bool,
+    /// The memory that its Linux sandbox may use, if a climb has made that more than the policy's.
+    linux_memory: Option<ByteSize>,
 }
 
 impl Scheduler {
@@ -98,6 +104,9 @@ impl Scheduler {
             woken: None,
             doorway: None,
             untold: None,
+            has_lost_variables: false,
+            has_failed_to_move: false,
+            linux_memory: None,
         };
         let (stdin, interrupter) = (Stdin::new(input, &job.policy), Interrupter::default());
         let (lease, timeout) = (Lease::new(&job.policy), job.policy.timeout);
@@ -159,6 +168,7 @@ impl Session {
             (outcome.escalation, outcome.moved) = untold;
         }
         outcome.restarted |= has_lost_variables;
+        outcome.restarted |= std::mem::take(&mut self.state.has_lost_variables);
         outcome.restarted |= cell.abandoned.as_ref().is_some_and(|it| it.has_lost_variables);
         if outcome.status == Status::HandedOver {
             (self.is_leaving, self.state.cells_begun) = (true, self.state.cells_begun - 1);
@@ -196,14 +206,27 @@ impl Session {
         streams.is_shown = cell.is_some_and(|cell| cell.is_streamed);
         let mut attempts = Attempts::new(&self.job, streams, entry);
         attempts.end_of_life = Some(self.lease.end_of_life());
+        // An empty cell is rung's own way to start an interpreter.
+        if cell.is_some_and(|cell| !cell.source.is_empty()) {
+            attempts.interrupts = Some(self.interrupter.listen());
+        }
         self.state.sandbox = self.lease.take();
+        if self.state.sandbox.take_if(|sandbox| !sandbox.is_alive()).is_some() {
+            self.state.note_death("the sandbox stopped between cells", &self.warden);
+        }
         let had_interpreter = self.state.sandbox.is_some();
         let result = match (self.lease.expired(), cell) {
             (Some(expired), _) => {
                 self.warden.record().limits_hit.insert(expired.0);
                 expired.refuse()
             }
-            (None, Some(cell)) => self.state.run(cell, &mut attempts).await,
+            (None, Some(cell)) => match self.state.run(cell, &mut attempts).await {
+                Err(error) if error.message == interrupted().message => {
+                    attempts.end_interrupted(self.state.cells.interruption());
+                    Ok(())
+                }
+                result => result,
+            },
             (None, None) => self.state.find_agent(&mut attempts).await,
         };
         attempts.outcome.restarted |= had_interpreter && self.state.sandbox.is_none();
@@ -249,6 +272,11 @@ impl State {
             policy.check()?;
         }
         self.cells_begun += 1;
+        if self.tier == TierName::Wasm {
+            self.workspace.refresh();
+        } else {
+            self.files_changed |= self.workspace.refresh_for_old_agent();
+        }
         if let Some(order) = Order::of(&cell.source) {
             if !self.has_started {
                 // So that there is an interpreter to pause or to move.
@@ -256,6 +284,10 @@ impl State {
                 Box::pin(self.run(&Cell::new(""), attempts)).await?;
             }
             self.obey(order)?;
+            // A command may come before the next cell.
+            if let Some(sandbox) = self.sandbox.as_mut().filter(|_| self.files_changed) {
+                sandbox.forget_files()?;
+            }
             let outcome = &mut attempts.outcome;
             (outcome.status, outcome.exit_code) = (Status::Ok, Some(0));
             outcome.backend = self.sandbox.as_ref().map(Sandbox::backend);
@@ -316,10 +348,14 @@ impl State {
         attempts.streams.stdin.stop_recording();
         let mut sandbox = self.take_sandbox(attempts).await?;
         self.show_door(&mut sandbox).await?;
+        if let Err(interrupted) = attempts.check_interrupts() {
+            self.sandbox = Some(sandbox);
+            return Err(interrupted);
+        }
         let program = self.cells.program(request.into_bytes());
         let ran = attempts.run(&mut sandbox, program, &mut self.workspace).await?;
         self.woken = None;
-        attempts.outcome.restarted = !matches!(ran.ending, Ending::Returned(_));
+        attempts.outcome.restarted |= !matches!(ran.ending, Ending::Returned(_));
         attempts.judge(ran, &sandbox, &mut self.workspace);
         // The agent starts a new interpreter by itself, and what was installed stays.
         self.sandbox = Some(sandbox).filter(Sandbox::is_alive);
@@ -332,6 +368,7 @@ impl State {
         } else if self.has_started {
             self.history.start_over();
         }
+        self.linux_memory = None;
         let sandbox = attempts.open(self.scheduler.tier(self.tier, attempts.job)?).await?;
         self.has_started = true;
         Ok(sandbox)
@@ -347,6 +384,10 @@ impl State {
         let job = attempts.job;
         let whole = self.cells.for_wasm(request.clone(), job, &cell.source, self.sandbox.is_none());
         let mut sandbox = self.take_sandbox(attempts).await?;
+        if let Err(interrupted) = attempts.check_interrupts() {
+            self.sandbox = Some(sandbox);
+            return Err(interrupted);
+        }
         self.workspace.checkpoint();
         let position = attempts.streams.stdin.position();
         let program = self.cells.program(whole.into_bytes());
@@ -354,7 +395,7 @@ impl State {
 
         let Ending::Escalate(reason) = ran.ending else {
             let stays = matches!(ran.ending, Ending::Returned(_));
-            self.woken = None;
+            (self.woken, self.has_failed_to_move) = (None, false);
             self.history.add(request, &ran, attempts.streams.stdout());
             attempts.judge(ran, &sandbox, &mut self.workspace);
             if !stays {
@@ -364,32 +405,41 @@ impl State {
             return Ok(None);
         };
         self.workspace.roll_back();
-        let limits = Limits::new(Move::time(job, &sandbox), &job.policy);
-        let mut empty = Stdin::empty();
-        let rewind = sandbox.run_unseen(Program::Rewind, limits, &mut self.workspace, &mut empty);
-        // Without it, the earlier cells can still be replayed in the VM.
-        if rewind.await.is_ok_and(|(ran, _)| ran.ending == Ending::Returned(0)) {
+        if moving::rewind(&mut sandbox, job, &mut self.workspace).await {
             self.sandbox = Some(sandbox);
         }
         attempts.streams.stdin.return_to(position)?;
+        attempts.check_interrupts()?;
         if job.tier.is_some() {
             return Err(pinned(&reason));
         }
         attempts.climb_during(&self.scheduler, reason, (ran.readings, ran.calls)).map(Some)
     }
 
-    /// Moves to the VM. If there is none to be had, the session stays in wasm as it was.
+    /// Moves to Linux. If that fails or is interrupted, the session stays in wasm as it was.
     async fn climb(&mut self, attempts: &mut Attempts<'_>) -> Result<()> {
         self.workspace.keep_changes();
         if !self.has_started {
             let job = attempts.job;
             self.scheduler.tier(job.native, job)?.prepare(&job.policy).await?;
         } else {
-            let Self { scheduler, sandbox, workspace, history, cells, .. } = self;
-            let vm = Move { scheduler: &*scheduler, attempts, workspace, history, cells: *cells }
-                .make(sandbox.as_mut())
-                .await?;
-            self.sandbox = Some(vm);
+            let mut moving = Move {
+                scheduler: &self.scheduler,
+                memory: attempts.job.policy.memory,
+                attempts,
+                workspace: &mut self.workspace,
+                history: &self.history,
+                cells: self.cells,
+                has_failed: &mut self.has_failed_to_move,
+            };
+            let moved = moving.make(&mut self.sandbox).await;
+            let memory = moving.memory;
+            if moved.is_err() {
+                attempts.outcome.escalation = None;
+                attempts.outcome.backend = self.sandbox.as_ref().map(Sandbox::backend);
+            }
+            self.sandbox = Some(moved?);
+            self.linux_memory = Some(memory).filter(|it| *it > attempts.job.policy.memory);
         }
         (self.tier, self.history) = (attempts.job.native, History::default());
         Ok(())

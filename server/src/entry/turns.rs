@@ -124,7 +124,7 @@ impl State {
         let (Phase::Live(live, hold), label) = (&mut self.phase, &mut self.label) else { return };
         // A VM's commands can fill its memory at any time. A copy knows its size once a cell has run.
         label.memory = match (live.has_agent(), live.memory()) {
-            (true, _) => label.policy.memory.0,
+            (true, _) => live.linux_memory().unwrap_or(label.policy.memory.0),
             (false, None) => label.memory,
             (false, Some(own)) => own.saturating_add(IN_WASM),
         };

@@ -1,18 +1,21 @@
 # {}
 # %% {"tier": "wasm"}
 import json
+import sqlite3
 
-kept, squares = [1], (n * n for n in range(9))
+# A replay draws other numbers, and nothing can change those inside a generator.
+rows = sqlite3.connect(":memory:").execute("values (random()), (random())").fetchall()
+kept, squares = [1], (n * n for (n,) in rows)
+next(squares)
 json.patched = True
 log = open("log.txt", "w")
 log.write("written")
-# A replay cannot print this again.
-print(id(kept))
 
-# %% {"moved": {"by": "transfer", "whole": false, "lost": ["log", "squares", "json.patched"]}}
+# %% {"moved": {"by": "replay", "whole": false, "lost": ["squares"]}}
 import socket  # noqa: F401
 
-assert kept == [1] and open("log.txt").read() == "written"
+log.close()
+assert kept == [1] and json.patched and open("log.txt").read() == "written"
 
 # %% {"status": "error", "error": {"name": "NameError"}}
 squares  # noqa: B018

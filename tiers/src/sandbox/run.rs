@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::time::{Duration, Instant};
 
-use rung_wire::{CodecError, Exit, FromGuest, ToGuest, Window};
+use rung_wire::{CodecError, Exit, FromGuest, Setup, ToGuest, Window};
 use tokio::sync::futures::Notified;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
@@ -90,6 +90,11 @@ struct Progress {
 }
 
 impl Sandbox {
+    /// Changes how much memory a wasm interpreter may grow by, from its next program on.
+    pub fn limit_wasm_memory(&mut self, memory: u64) -> Result<()> {
+        self.queue(&ToGuest::Open(Setup { memory, ..Setup::default() }))
+    }
+
     /// Runs a program whose output goes to nobody but the caller.
     pub async fn run_unseen(
         &mut self,
@@ -169,7 +174,7 @@ impl Sandbox {
         workspace: &mut Workspace,
         streams: &mut Streams<'_>,
     ) -> Option<Result<Exit>> {
-        let interrupter = streams.interrupter.0.clone();
+        let interrupter = streams.interrupter.running.clone();
         let mut interrupt = (&*interrupter, std::pin::pin!(interrupter.notified()));
         let (start, waited) = (Instant::now(), streams.warden.waited());
         let mut left = time;

@@ -3,9 +3,9 @@
 // A value is itself if JSON has it, and else a tagged array. Objects are in a table, by number.
 const { Buffer } = require("./buffer.js");
 const cells = require("./cells.cjs");
+const { describe } = require("./describe.js");
 const { isForeign } = require("./climb.js");
 const { bytesIn } = require("./encodings.js");
-const { readFile, kindOf } = require("./fs.js");
 const { builtins } = require("./modules.js");
 const { process } = require("./process.js");
 
@@ -43,15 +43,6 @@ function entryOf(object, encode) {
   return [kind, inside[kind]?.() ?? null, properties];
 }
 
-function filesIn(folder) {
-  return host.list(folder).flatMap((name) => {
-    const path = `${folder}/${name}`;
-    const kind = kindOf(path, host.lstat);
-    if (kind === "folder") return [[path, null], ...filesIn(path)];
-    return kind === "file" ? [[path, readFile(path, "latin1")]] : [];
-  });
-}
-
 exports.pack = (report) => {
   const [objects, numbers, table, variables] = [[], new Map(), [], []];
   function encode(value) {
@@ -84,5 +75,8 @@ exports.pack = (report) => {
   report("lost", lost.map(([name]) => name).join(" "));
   // What a cell has done to a module or a prototype cannot be found.
   report("hidden", "hidden-state");
-  report("state", JSON.stringify({ table, variables, files: filesIn("/tmp"), env: { ...process.env } }));
+  report("state", JSON.stringify({ table, variables, env: { ...process.env } }));
+  // The first stands if the second does not come.
+  report("outline", "null");
+  report("outline", describe());
 };

@@ -6,9 +6,12 @@ when the session climbs.
 """
 
 import _signal
+import _tracemalloc
 import abc
 import atexit
 import contextvars
+import faulthandler
+import gc
 import operator
 import sys
 from collections import ChainMap, deque
@@ -16,7 +19,8 @@ from collections.abc import Iterable
 from types import FunctionType, ModuleType
 from typing import Any
 
-from rung_wasm import bundle
+from rung_cell import runner
+from rung_wasm import bundle, marks
 
 LIBRARY = ("/usr/lib/", "/usr/local/lib/", "built-in", "frozen")
 # The flag of a class written in Python whose instances have a `__dict__`.
@@ -32,7 +36,7 @@ UNWATCHED = set(
     base64._b85chars2 base64._b85dec logging._startTime sysconfig._CONFIG_VARS
     sysconfig._CONFIG_VARS_INITIALIZED tempfile._name_sequence tempfile.tempdir
     typing._overload_registry urllib.parse._hextobyte""".split()
-)
+).union(marks.PATHS)
 UNWATCHED_NAMES = {
     "__annotations__",
     "__builtins__",
@@ -69,6 +73,9 @@ def note_all() -> None:
 
 
 def note_later_imports() -> None:
+    """At the start of a session. From now on `marks` takes its notes too."""
+    marks.watch_calls()
+    runner.State.note_code = marks.note_code
     machinery: Any = sys.modules["_frozen_importlib"]
     load = machinery._load_unlocked
     loading: list[str] = []
@@ -132,6 +139,13 @@ def _native_settings() -> dict[str, object]:
         "locale": sys.modules["_locale"].setlocale(sys.modules["_locale"].LC_ALL),
         "sys.settrace": (sys.gettrace(), sys.getprofile()),
         "sys.stdout": (out.closed, out.encoding, out.errors, out.write_through),
+        "gc": (gc.get_threshold(), gc.get_debug()),
+        "sys.setswitchinterval": sys.getswitchinterval(),
+        "sys.set_asyncgen_hooks": sys.get_asyncgen_hooks(),
+        "sys.set_coroutine_origin_tracking_depth": sys.get_coroutine_origin_tracking_depth(),
+        "sys.monitoring": [sys.monitoring.get_tool(number) for number in range(6)],
+        "tracemalloc": _tracemalloc.is_tracing(),
+        "faulthandler": faulthandler.is_enabled(),
         "contextvars": [key for key in contextvars.copy_context() if key.name != "decimal_context"],
     }
 

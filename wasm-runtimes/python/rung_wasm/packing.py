@@ -1,81 +1,204 @@
-"""Reports a session's state, for the VM to go on from. scheduler/src/moving.rs reads the report."""
+"""Reports a session's state, for Linux to go on from. scheduler/src/moving reads the report.
 
+The host asks for the step `pack`, and after a replay for `describe`. Both use the interpreter up,
+so the host rewinds it if the session stays. scheduler/src/moving/packer.rs lists the modules that
+this needs, which it sends to an interpreter that an earlier rung has paused.
+"""
+
+import contextlib
 import csv
 import decimal
 import gc
-import io
 import linecache
 import marshal
 import os
 import pickle
 import random
-import stat
 import sys
 import time
+import types
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import _rung
-from rung_cell import runner
-from rung_cell.records import write, write_text
-from rung_wasm import baseline
-from rung_wasm.pickler import FILES, Library, Packer
+from rung_cell import databases, open_files, runner, shapes
+from rung_cell.records import Request, write, write_text
+from rung_wasm import baseline, marks
+from rung_wasm.describer import Describer
+from rung_wasm.pickler import Addresses, Library, Opened, Packer
 
-# The bytes of plain values that a replay is checked against.
-MAX_PLAIN = 16 << 20
-FIRST_FILTERS = list(warnings.filters)
-FIRST_CONTEXT = repr(decimal.Context())
-FIRST_FIELD_LIMIT = csv.field_size_limit()
+FIRST_FIELD_LIMIT = 131072
+PIECE = 1 << 20
+# The settings that a replay may have got wrong. It has its own objects for the rest.
+MENDED = ("clocks", "environment", "random.setstate", "os.chdir", "numpy.random.set_state")
 
 
-def pack() -> int:
+class Export:
+    """What `pack` leaves for `describe`."""
+
+    hidden: list[str]
+    settings: dict[str, Any]
+    # What is open: the objects, which keep their ids from being reused, and their descriptions.
+    objects: list[Any]
+    opened: Opened
+    descriptions: tuple[Any, Any, Any]
+
+
+class Pieces:
+    """Sends a state as it is pickled, so that there is never a whole copy of it here."""
+
+    def __init__(self) -> None:
+        write(_rung.report, b"state")
+
+    def write(self, data: Any) -> None:
+        view = memoryview(data).cast("B")
+        for start in range(0, len(view), PIECE):
+            write(_rung.report, b"piece", bytes(view[start : start + PIECE]))
+
+
+class Nowhere:
+    def write(self, data: Any) -> None:
+        pass
+
+
+def serve(request: Request) -> int:
     """Sends each record as soon as it is known, since the job's objects may derail the rest."""
-    send = _rung.report
-    namespace = runner.State.namespace or {}
-    write_text(send, b"names", " ".join(name for name in namespace if not name.startswith("__")))
-    hidden = baseline.changes()
-    write_text(send, b"hidden", " ".join("".join(name.split()) for name in hidden))
-    write_text(send, b"unread", str(_unread_input()))
-    settings = _settings()
-    with warnings.catch_warnings(action="ignore"):
-        state, lost = _pack_what_can_be(settings)
-    if hidden or lost:
-        write(send, b"plain", _plain(namespace))
-        write_text(send, b"lost", " ".join(lost))
-    write(send, b"state", state)
+    if request.fields[b"step"] == b"pack":
+        _pack(dict(map(_inode_and_path, request.values(b"open"))))
+    else:
+        with warnings.catch_warnings(action="ignore"):
+            _describe(marshal.loads(request.fields[b"digests"]))
     return 0
 
 
-def _pack_what_can_be(settings: dict[str, Any]) -> tuple[bytes, list[str]]:
-    library = Library()
-    modules = {name: it for name, it in sys.modules.items() if it and name not in library.modules}
-    origin = time.time_ns() - time.monotonic_ns()
+def _inode_and_path(text: str) -> tuple[int, str]:
+    inode, _, path = text.partition(" ")
+    return int(inode), path
 
-    def pack_without(left_out: set[tuple[str, str]]) -> bytes:
-        packer = Packer(library, left_out)
+
+def _send_words(key: bytes, words: Any) -> None:
+    write_text(_rung.report, key, " ".join("".join(word.split()) for word in dict.fromkeys(words)))
+
+
+def _pack(paths: dict[int, str]) -> None:
+    namespace = runner.State.namespace or {}
+    _send_words(b"names", filter(shapes.is_variable, namespace))
+    hidden = Export.hidden = baseline.changes() + sorted(marks.calls)
+    write_text(_rung.report, b"unread", str(_unread_input()))
+    Export.settings = _settings()
+    with warnings.catch_warnings(action="ignore"):
+        _note_code()
+        _describe_what_is_open(paths)
+        hidden += ["32-bit-hashes"] * _has_short_hashes()
+        packer, outline, lost = _pack_what_can_be(Export.settings)
+    _send_words(b"hidden", hidden + ["cached-hashes"] * packer.has_cached_hash)
+    _send_words(b"lost", lost)
+    write(_rung.report, b"outline", pickle.dumps(outline))
+
+
+def _note_code() -> None:
+    """Looks at the code of the job's modules, and at cells that ran before `marks` was there."""
+    for item in gc.get_objects():
+        if type(item) is types.FunctionType and not item.__code__.co_filename.startswith(
+            ("/usr/", "<frozen ", "<string>")
+        ):
+            marks.note_code(item.__code__)
+    if not getattr(runner.State, "note_code", None):
+        for name, entry in list(linecache.cache.items()):
+            if name.startswith("<cell ") and len(entry) == 4:
+                with contextlib.suppress(SyntaxError):
+                    marks.note_code(compile("".join(entry[2]), name, "exec"))
+
+
+def _has_short_hashes() -> bool:
+    """Whether the job may have kept hashes of an interpreter that has only 32 bits for them."""
+    return "hash" in marks.words and sys.hash_info.width < 64
+
+
+def _describe_what_is_open(paths: dict[int, str]) -> None:
+    # SQLite's descriptors are closed by then, so those that are left are the job's.
+    of_sqlite = databases.describe(Export.hidden, marks.words)
+    descriptors, streams = open_files.describe(paths)
+    Export.objects, Export.opened = [item for item, _ in streams + of_sqlite], {}
+    for index, (item, _) in enumerate(streams):
+        Export.opened[id(item)] = "stream", index, True
+    for index, (item, description) in enumerate(of_sqlite):
+        if description and "connection" in description:
+            if of_sqlite[description["connection"]][1] is None:
+                description = None
+                of_sqlite[index] = item, None
+        Export.opened[id(item)] = "database", index, description is not None
+    Export.descriptions = descriptors, [it for _, it in streams], [it for _, it in of_sqlite]
+
+
+def _own_modules(library: Library) -> dict[str, Any]:
+    """A module that another has made, as `pyexpat.errors` is, goes with its package."""
+    own = (name for name in sys.modules if name.partition(".")[0] not in library.modules)
+    return {name: sys.modules[name] for name in own if sys.modules[name]}
+
+
+def _pack_what_can_be(settings: dict[str, Any]) -> tuple[Packer, bytes, list[str]]:
+    library = Library()
+    modules = _own_modules(library)
+
+    def pack_without(left_out: set[tuple[str, str]]) -> tuple[Packer, bytes]:
+        file = Pieces()
+        pickle.dump(Export.descriptions, file, protocol=5)
+        packer = Packer(file, library, Export.opened, left_out)
         for module in modules.values():
             packer.persistent_id(module)
-        return packer.pack(origin, settings)
+        return packer, packer.pack(settings)
 
     def can_move(value: object) -> bool:
         try:
-            return bool(Packer(library, None).pack(origin, {"": value}))
+            if not shapes.digest(value):
+                Packer(Nowhere(), library, Export.opened, None).pack({"": value})
+        except MemoryError:
+            raise
         except Exception:
             return False
+        return True
 
     if not can_move(settings.get("builtins._")):
         # It is only a convenience, and not worth a replay.
         del settings["builtins._"]
     try:
-        return pack_without(set()), []
+        return *pack_without(set()), []
     except Exception:
         members = [(name, *item) for name in modules for item in vars(modules[name]).items()]
     stuck = {(module, name) for module, name, value in members if not can_move(value)}
-    # The files stay, even if their variables do not.
-    runner.flush(item for item in gc.get_objects() if type(item) in FILES)
     names = sorted(f"{module}.{name}".removeprefix("__main__.") for module, name in stuck)
-    return pack_without(stuck), names
+    # With no variable to blame, it is a class that only `__subclasses__` leads to.
+    return *pack_without(stuck or {("", "")}), names or ["__subclasses__"]
+
+
+def _describe(digests: dict[str, bytes]) -> None:
+    """Leaves out the variables whose `digests` show that the replay has them right."""
+    library = Library()
+    addresses = Addresses("id" in marks.words)
+    modules: dict[str, tuple[list[str] | None, dict[str, Any]]] = {}
+    for module_name, module in _own_modules(library).items():
+        members = {name: it for name, it in vars(module).items() if shapes.is_variable(name)}
+        modules[module_name] = list(members), members
+    variables = modules["__main__"][1]
+    for name in () if addresses.is_wanted else digests.keys() & variables.keys():
+        if shapes.digest(variables[name]) == digests[name]:
+            del variables[name]
+    # What the job has put into the library's modules is checked too, and so cannot go by that name.
+    for path in [*Export.hidden, "builtins._"]:
+        module_name, _, name = path.rpartition(".")
+        module = library.modules.get(module_name)
+        if module and name in vars(module) and (name == "_" or not name.startswith("_")):
+            value = modules.setdefault(module_name, (None, {}))[1][name] = vars(module)[name]
+            is_plain = type(value) in (list, dict, set) or library.is_own(type(value))
+            if is_plain and library.names.get(id(value)) == (module, name):
+                del library.names[id(value)]
+    settings = {name: value for name, value in Export.settings.items() if name in MENDED}
+    file = Pieces()
+    pickle.dump(Export.descriptions, file, protocol=5)
+    state = {"modules": modules, "settings": settings, "short hashes": _has_short_hashes()}
+    Describer(file, library, Export.opened, addresses).describe(state)
+    write(_rung.report, b"outline")
 
 
 def _unread_input() -> int:
@@ -87,7 +210,7 @@ def _unread_input() -> int:
 def _settings() -> dict[str, Any]:
     """Values, or the arguments for a function of the library; see `_apply` in unpack.py."""
     settings: dict[str, Any] = {
-        "files": list(_files("/tmp")),
+        "clocks": [time.time_ns() - time.monotonic_ns(), time.process_time_ns()],
         "environment": dict(os.environ),
         "lines": {name: it for name, it in linecache.cache.items() if name.startswith("<cell ")},
         "random.setstate": [random.getstate()],
@@ -102,9 +225,8 @@ def _settings() -> dict[str, Any]:
     os.umask(mask)
     if hasattr(builtins := sys.modules["builtins"], "_"):
         settings["builtins._"] = builtins._
-    if warnings.filters != FIRST_FILTERS:
-        settings["filters"] = list(warnings.filters)
-    if repr(decimal.getcontext()) != FIRST_CONTEXT:
+    settings["filters"] = list(warnings.filters)
+    if repr(decimal.getcontext()) != repr(decimal.Context()):
         settings["decimal.setcontext"] = [decimal.getcontext()]
     if csv.field_size_limit() != FIRST_FIELD_LIMIT:
         settings["csv.field_size_limit"] = [csv.field_size_limit()]
@@ -112,38 +234,3 @@ def _settings() -> dict[str, Any]:
         settings["numpy.random.set_bit_generator"] = [generator.get_bit_generator()]
         settings["numpy.random.set_state"] = [generator.get_state(legacy=False)]
     return settings
-
-
-def _files(folder: str) -> Iterator[tuple[str, int, int, bytes | str | None]]:
-    """The VM has a `/tmp` of its own. A mount inside it is there already."""
-    device = os.stat(folder).st_dev
-    for entry in list(os.scandir(folder)):
-        status = os.lstat(entry.path)
-        head = entry.path, stat.S_IMODE(status.st_mode), status.st_mtime_ns
-        if entry.is_symlink():
-            yield *head, os.readlink(entry.path)
-        elif entry.is_file():
-            with open(entry.path, "rb") as file:
-                yield *head, file.read()
-        elif status.st_dev == device:
-            yield *head, None
-            yield from _files(entry.path)
-
-
-class PlainOnly(pickle.Pickler):
-    def reducer_override(self, item: object) -> Any:
-        raise TypeError("not a built-in value")
-
-
-def _plain(namespace: dict[str, Any]) -> bytes:
-    """The variables that hold only built-in values."""
-    variables, room = {}, MAX_PLAIN
-    for name, value in namespace.items():
-        file = io.BytesIO()
-        try:
-            PlainOnly(file, protocol=5).dump(value)
-        except Exception:
-            continue
-        if file.tell() <= room and not name.startswith("__"):
-            variables[name], room = file.getvalue(), room - file.tell()
-    return marshal.dumps(({"random.setstate": [random.getstate()]}, variables))

@@ -4,7 +4,6 @@ The job's own modules, functions and classes go by value, and its instances go m
 past any `__reduce__` or `__getstate__` that might leave something out. The library's go by name.
 """
 
-import copyreg
 import functools
 import gc
 import io
@@ -14,24 +13,20 @@ import sys
 import types
 from typing import Any
 
-from rung_cell import arrays, unpack
+from rung_cell import arrays, databases, sets, shapes, unpack
+from rung_cell.shapes import ATOMS, IMMUTABLE, ITEMS, PAYLOADS
+from rung_wasm import marks
 from rung_wasm.baseline import is_library
 
-ATOMS = {type(None), bool, int, float, str, bytes}
+# By id: each open file object, connection and cursor's kind, its index, and whether it can go.
+Opened = dict[int, tuple[str, int, bool]]
+
 UNNAMED = ATOMS | {tuple, frozenset, complex}
 FILES = {io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom}
 FUNCTION_MEMBERS = """__name__ __qualname__ __module__ __doc__ __defaults__ __kwdefaults__ __dict__
 __annotations__ __type_params__""".split()
-# How to read the built-in part of an instance, for each type that the job's classes may extend.
-PAYLOADS: dict[type, Any] = {
-    int: int.__index__,
-    float: float.__float__,
-    str: str.__str__,
-    bytes: bytes.__bytes__,
-    tuple: lambda instance: tuple(tuple.__iter__(instance)),
-    frozenset: lambda instance: list(frozenset.__iter__(instance)),
-}
-ITEMS: dict[type, Any] = {list: list.__iter__, set: set.__iter__, dict: dict.items}
+# The longest text that goes in the outline, of which there are several copies.
+MAX_INLINE = 1000
 
 
 class Unmovable(Exception):
@@ -43,6 +38,8 @@ class Library:
 
     def __init__(self) -> None:
         self.modules = {name: module for name, module in sys.modules.items() if is_library(module)}
+        unimported = getattr(sys.modules.get("rung_wasm.hidden"), "unimported", ())
+        self.imported = [name for name in self.modules if name not in unimported]
         self.names: dict[int, tuple[types.ModuleType, str]] = {}
         # Public names come last, and so win: a private one may be this tier's alone.
         for module in sorted(self.modules.values(), key=lambda it: not it.__name__.startswith("_")):
@@ -67,13 +64,44 @@ class Library:
                 return None
         return self.names.get(id(item))
 
+    def is_own(self, cls: type) -> bool:
+        return not cls.__flags__ & IMMUTABLE and not self.find(cls)
+
+
+class Addresses:
+    """Finds the objects whose `id` the job may have kept."""
+
+    def __init__(self, is_wanted: bool) -> None:
+        self.is_wanted = is_wanted
+        self.objects: dict[int, Any] = {}
+        self.numbers: set[int] = set()
+
+    def note(self, item: Any, library: Library) -> None:
+        if type(item) is int:
+            self.numbers.add(item)
+        elif type(item) not in (type(None), bool, float):
+            self.objects[id(item)] = item
+            # Its `id` may be part of a text.
+            if library.is_own(type(item)):
+                self.numbers.add(id(item))
+
+    def take(self) -> list[tuple[Any, int]]:
+        self.is_wanted = False
+        return [
+            (item, address) for address, item in self.objects.items() if address in self.numbers
+        ]
+
 
 class Packer(pickle.Pickler):
-    def __init__(self, library: Library, left_out: set[tuple[str, str]] | None) -> None:
+    def __init__(
+        self, file: Any, library: Library, opened: Opened, left_out: set[tuple[str, str]] | None
+    ) -> None:
         """Of the job's modules, all members go but `left_out`. If that is `None`, none do."""
-        self.file = io.BytesIO()
-        super().__init__(self.file, protocol=5)
-        self.library, self.left_out = library, left_out
+        super().__init__(file, protocol=5)
+        self.library, self.opened, self.left_out = library, opened, left_out
+        self.addresses = Addresses("id" in marks.words)
+        self.sets: dict[int, Any] = {}
+        self.has_cached_hash = False
         self.indexes: dict[int, int] = {}
         # They also keep their ids from being reused.
         self.outlined: list[Any] = []
@@ -81,7 +109,8 @@ class Packer(pickle.Pickler):
         self.links: list[tuple[int, Any, int | None, object]] = []
         self.members: list[tuple[int | None, Any, object]] = []
 
-    def pack(self, origin: int, values: dict[str, object]) -> bytes:
+    def pack(self, values: dict[str, object]) -> bytes:
+        """Writes the pickles, and gives the outline."""
         self.members += [(None, name, value) for name, value in values.items()]
         linked = 0
         while self.members or linked < len(self.outlined):
@@ -91,15 +120,26 @@ class Packer(pickle.Pickler):
             batch, self.members = self.members, []
             if batch:
                 self.dump(batch)
+        # These hold only what has been pickled already.
+        orders = [(it, *sets.describe(it)) for it in self.sets.values()]
+        last = {"sets": orders, "identities": self.addresses.take()}
+        self.dump([(None, name, value) for name, value in last.items() if value])
         self.dump([])
-        return marshal.dumps((origin, self.recipes, self.links)) + self.file.getvalue()
+        return marshal.dumps((self.recipes, self.links))
 
     def persistent_id(self, item: Any) -> int | None:
-        if type(item) in UNNAMED:
+        kind = type(item)
+        if self.addresses.is_wanted:
+            self.addresses.note(item, self.library)
+        if kind is frozenset and len(item) > 1:
+            self.sets[id(item)] = item
+        if kind in UNNAMED:
             return None
         if id(item) in self.indexes:
             return self.indexes[id(item)]
         recipe = self._recipe(item)
+        if recipe is None and issubclass(kind, set):
+            self.sets[id(item)] = item
         return None if recipe is None else self._outline(item, recipe)
 
     def _outline(self, item: object, recipe: tuple[Any, ...]) -> int:
@@ -113,7 +153,13 @@ class Packer(pickle.Pickler):
             name = item.__name__
             if not is_library(item):
                 return "module", name, sys.modules.get(name) is item
-            return "library", name, [it for it in self.library.modules if it.startswith(f"{name}.")]
+            below = [it for it in self.library.imported if it.startswith(f"{name}.")]
+            return "library", name, below
+        if id(item) in self.opened:
+            opened_as, position, can_go = self.opened[id(item)]
+            if not can_go or not kind.__flags__ & IMMUTABLE:
+                raise Unmovable(item)
+            return opened_as, position
         if found := self.library.find(item):
             return "member", index(found[0]), found[1]
         if kind is types.CellType:
@@ -136,9 +182,21 @@ class Packer(pickle.Pickler):
             raise Unmovable(cls)
         namespace: dict[str, object] = {"__qualname__": cls.__qualname__}
         if "__slots__" in vars(cls):
-            namespace["__slots__"] = [name for name in vars(cls) if _is_layout(cls, name)]
+            namespace["__slots__"] = [name for name in vars(cls) if shapes.is_layout(cls, name)]
         bases = list(map(self.persistent_id, cls.__bases__))
+        # `__subclasses__` lists them in the order in which they are made.
+        for base in cls.__bases__:
+            for sibling in self._own_subclasses(base):
+                if sibling is cls:
+                    break
+                self.persistent_id(sibling)
         return "class", self.persistent_id(type(cls)), cls.__name__, bases, namespace
+
+    def _own_subclasses(self, base: type) -> list[type]:
+        if base is object:
+            return []
+        subclasses: list[type] = type.__subclasses__(base)
+        return [it for it in subclasses if it.__module__ not in self.library.modules]
 
     def _link(self, owner: int) -> None:
         item, kind = self.outlined[owner], self.recipes[owner][0]
@@ -151,13 +209,19 @@ class Packer(pickle.Pickler):
         elif kind == "cell":
             members = dict(zip(["cell_contents"], gc.get_referents(item), strict=False))
         elif kind == "class":
-            names = (name for name in vars(item) if name != "_abc_impl")
-            members = {name: vars(item)[name] for name in names if not _is_layout(item, name)}
+            members = shapes.class_members(item)
+            # No name need lead to a subclass, which `__subclasses__` still finds.
+            for subclass in self._own_subclasses(item) if self.left_out == set() else ():
+                self.persistent_id(subclass)
+        elif kind == "database":
+            self.members += [(owner, *member) for member in databases.members(item).items()]
         elif kind == "function":
             self.members += [(owner, name, getattr(item, name)) for name in FUNCTION_MEMBERS]
         for name, value in members.items():
             # Each name gets its place now, so that the order is kept.
-            index, is_atom = self.persistent_id(value), type(value) in ATOMS
+            index = self.persistent_id(value)
+            is_long = type(value) in (str, bytes) and len(value) > MAX_INLINE
+            is_atom = type(value) in ATOMS and not is_long
             self.links.append((owner, name, index, value if is_atom else None))
             if index is None and not is_atom:
                 self.members.append((owner, name, value))
@@ -166,7 +230,7 @@ class Packer(pickle.Pickler):
         kind = type(item)
         if isinstance(item, BaseException) and item.__traceback__:
             raise Unmovable(item)
-        if self._is_own(kind):
+        if self.library.is_own(kind):
             return self._reduce_own(item)
         if kind is types.MethodType:
             return kind, (item.__func__, item.__self__)
@@ -178,50 +242,44 @@ class Packer(pickle.Pickler):
             return unpack.closed_file, (item.name, item.mode, getattr(item, "encoding", None))
         if array := arrays.reduce(item):
             return array
-        reduce = copyreg.dispatch_table.get(kind)
-        reduced = reduce(item) if reduce else item.__reduce_ex__(5)
+        reduced = shapes.reduce(item)
         # A name to look it up by, and the library has no such name.
         if isinstance(reduced, str):
             raise Unmovable(item)
         return reduced
 
-    def _is_own(self, cls: type) -> bool:
-        return not cls.__flags__ & IMMUTABLE and not self.library.find(cls)
-
     def _reduce_own(self, instance: Any) -> tuple[Any, ...]:
         base: Any = type(instance)
-        slots = []
-        while self._is_own(base) or "__static_attributes__" in vars(base):
+        while self.library.is_own(base) or "__static_attributes__" in vars(base):
             base = base.__base__
         is_error = base.__module__ == "builtins" and issubclass(base, BaseException)
         if base is not object and base not in PAYLOADS and base not in ITEMS and not is_error:
             raise Unmovable(instance)
-        for cls in type(instance).__mro__:
-            for name, slot in vars(cls).items():
-                if type(slot) is types.MemberDescriptorType and slot.__objclass__ is cls:
-                    try:
-                        value = slot.__get__(instance)
-                    except AttributeError:
-                        continue
-                    if value is not None or not cls.__flags__ & IMMUTABLE:
-                        slots.append((cls, name, value))
+        slots = shapes.slots(instance)
         if is_error:
             names = ("args", "__context__", "__cause__")
             slots[:0] = [(BaseException, name, getattr(instance, name)) for name in names]
         payload = [PAYLOADS[base](instance)] if base in PAYLOADS else []
         items = list(ITEMS[base](instance)) if base in ITEMS else None
-        has_dict = any("__dict__" in vars(cls) for cls in type(instance).__mro__)
-        namespace = base.__getattribute__(instance, "__dict__") if has_dict else None
+        namespace = shapes.namespace(instance, base)
+        if "hash" in marks.words and not self.has_cached_hash:
+            values = [*(namespace or {}).values(), *(value for _, _, value in slots)]
+            self.has_cached_hash = _caches_a_hash_of_addresses(instance, values)
         making, state = (type(instance), base, *payload), (base, items, namespace, slots)
         return unpack.new_instance, making, state, None, None, unpack.fill_instance
 
 
-# Py_TPFLAGS_IMMUTABLETYPE: a type written in C.
-IMMUTABLE = 1 << 8
-
-
-def _is_layout(cls: type, name: str) -> bool:
-    """Whether a member was made with the class: a slot, `__dict__` or `__weakref__`."""
-    member = vars(cls)[name]
-    kinds = (types.MemberDescriptorType, types.GetSetDescriptorType)
-    return isinstance(member, kinds) and member.__objclass__ is cls
+def _caches_a_hash_of_addresses(instance: Any, values: list[Any]) -> bool:
+    """Whether it keeps its own hash, which may have come from an object's or a class's address."""
+    if type(type(instance).__hash__) is not types.FunctionType:
+        return False
+    try:
+        own = hash(instance)
+    except Exception:
+        return False
+    if abs(own) < 1 << 16 or not any(type(it) is int and it == own for it in values):
+        return False
+    members = [it for cls in type(instance).__mro__ for it in vars(cls).values()]
+    codes = [it.__code__ for it in members if type(it) is types.FunctionType]
+    names = {name for code in codes if "hash" in code.co_names for name in code.co_names}
+    return not names.isdisjoint({"type", "__class__", "id"}) or not shapes.digest(values)

@@ -35,9 +35,9 @@ class Process:
 
     def serve(self, data: bytes) -> int:
         request = Request(data)
-        if request.action == "pack":
+        if request.action == "export":
             with hidden.shown():
-                return packing.pack()
+                return packing.serve(request)
         if request.action == "preload":
             return self._preload(request)
         if request.action == "close":

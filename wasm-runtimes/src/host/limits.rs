@@ -18,6 +18,11 @@ impl MemoryLimit {
         Self { limit, grown: 0, refused: false }
     }
 
+    /// Changes the cap on further growth.
+    pub fn set(&mut self, limit: u64) {
+        self.limit = limit;
+    }
+
     /// Linear memory never shrinks, so this is also its present growth.
     pub fn peak(&self) -> u64 {
         self.grown

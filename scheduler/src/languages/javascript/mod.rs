@@ -122,6 +122,10 @@ impl Cells for JavaScript {
     fn packs_whole(&self) -> bool {
         false
     }
+
+    fn interruption(&self) -> (&'static str, &'static str) {
+        ("Interrupted", "the cell was interrupted")
+    }
 }
 
 fn with_patience(request: Request, job: &Job) -> Request {
