@@ -1,5 +1,7 @@
 //! Notebooks, the prompt and interrupts. Scripts of cells are under `tests/cases`.
 
+mod climbs;
+
 use std::fs;
 use std::io::Write;
 use std::process::Stdio;
@@ -7,7 +9,7 @@ use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
 use libtest_mimic::Trial;
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::index::Server;
@@ -16,14 +18,17 @@ use crate::rung::{
 };
 
 pub fn trials() -> Vec<Trial> {
-    crate::trials!("sessions::":
+    let mut trials = crate::trials!("sessions::":
         a_notebook_installs_and_runs_commands,
         the_prompt_shares_its_input_with_the_cells_in_either_tier,
         ctrl_c_ends_only_the_cell_in_either_tier,
         cells_run_as_they_were_saved_and_files_are_written_out,
         lost_variables_and_changed_output_are_reported,
         the_example_climbs_for_pandas_and_saves_a_chart,
-    )
+        a_sandbox_that_died_between_cells_is_a_restart,
+    );
+    trials.extend(climbs::trials());
+    trials
 }
 
 fn a_notebook_installs_and_runs_commands() {
@@ -95,9 +100,28 @@ fn cells_run_as_they_were_saved_and_files_are_written_out() {
 }
 
 fn lost_variables_and_changed_output_are_reported() {
-    let cells = "g = (n for n in 'ab'); print(id(g))\n# %%\nprint(id(0)); open('/etc/passwd')";
+    let cells = "g = (n for n in [id(0)]); _ = next(g)\n# %%\nprint(id(0)); open('/etc/passwd')";
     let output = rung(["run", "--cells", "-c", cells]).run();
     assert_says(&output, 125, &["moved to the VM without g\n", "its output differs"]);
+}
+
+fn a_sandbox_that_died_between_cells_is_a_restart() {
+    let mut child = rung(["repl", "--json"]).stdin(Stdio::piped()).spawn().unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    let mut results = lines_of(&mut child).map(|line| serde_json::from_str(&line).unwrap());
+    writeln!(stdin, "x = open('kept', 'w').write('text')").unwrap();
+    assert_includes(&results.next().unwrap(), &json!({"status": "ok", "restarted": false}));
+    for task in fs::read_dir(format!("/proc/{}/task", child.id())).unwrap() {
+        let children = fs::read_to_string(task.unwrap().path().join("children")).unwrap();
+        for id in children.split_whitespace() {
+            kill_process(Pid::from_raw(id.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+        }
+    }
+    writeln!(stdin, "x\nopen('kept').read()").unwrap();
+    assert_includes(&results.next().unwrap(), &json!({"restarted": true}));
+    assert_includes(&results.next().unwrap(), &json!({"value": "'text'", "restarted": false}));
+    drop(stdin);
+    finish(child);
 }
 
 fn the_example_climbs_for_pandas_and_saves_a_chart() {
