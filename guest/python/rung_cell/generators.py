@@ -27,6 +27,8 @@ class Watched:
     preloaded: list[Any] = []  # noqa: RUF012
     # The module `random`, which wasm keeps out of `sys.modules` until it is imported.
     random: Any = None
+    # The seed for that module's own generator, until the module is imported.
+    pending: int | None = None
     # The method that notes them, and the class that has it.
     seed: object = None
     base: Any = None
@@ -41,6 +43,8 @@ def watch() -> None:
         return
 
     def seed(self: object, n: object = None, /) -> None:
+        if n is None and type(self).__module__ == "random":
+            n, Watched.pending = Watched.pending, None
         real_seed(self, n)
         if n is None:
             _note_unseeded(self)
@@ -84,6 +88,8 @@ def _reseed(seed: bytes, in_numpy: Iterable[Any]) -> None:
     random: Any = Watched.random or sys.modules.get("random")
     if hasattr(random, "SystemRandom"):
         random.seed(number)
+    elif Watched.seed is not None:
+        Watched.pending = number
     if numpy_random := sys.modules.get("numpy.random"):
         for index, generator in enumerate(in_numpy):
             _reseed_in_numpy(generator, number << 32 | index)

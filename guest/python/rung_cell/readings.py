@@ -37,8 +37,7 @@ def repeat(record: bytes, is_first: bool = False, is_cell: bool = False) -> None
     if origin := _left.pop(b"origin", None):
         continue_from(int.from_bytes(origin, "little"))
     if is_first and (seed := _take(b"entropy", SEED)):
-        import random  # noqa: F401
-
+        generators.watch()
         generators.reseed_job(seed)
     # An early cell may take hold of a function that only a later one calls.
     for kind in INSTALLERS:
@@ -140,7 +139,8 @@ def _install_wall() -> None:
 
 
 def _install_datetime() -> None:
-    import datetime
+    # The job may have a `datetime.py` of its own.
+    import _datetime as datetime
     import gc
 
     def now(cls: type[datetime.datetime], tz: datetime.tzinfo | None = None) -> datetime.datetime:
@@ -195,14 +195,15 @@ def _install_sleep() -> None:
 def _install_entropy() -> None:
     import _random
     import posix
-    import random
 
     def urandom(size: int, /) -> bytes:
         recorded = _take(b"entropy", size) if size > 0 else b""
         return recorded + _real_entropy(size - len(recorded))
 
     stand_in = StandIn(_real_entropy, urandom)
-    vars(os)["urandom"] = vars(posix)["urandom"] = vars(random)["_urandom"] = stand_in
+    vars(os)["urandom"] = vars(posix)["urandom"] = stand_in
+    if hasattr(random := sys.modules.get("random"), "_urandom"):
+        vars(random)["_urandom"] = stand_in
     generator: Any = _random.Random
     real_seed = generator.seed
 

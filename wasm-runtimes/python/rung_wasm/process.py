@@ -13,8 +13,6 @@ from rung_cell.records import Request
 from rung_wasm import baseline, bundle, hidden, packing, rehearsal
 
 FILE_LAYERS = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO}
-# To repeat the readings, a rerun in the VM imports these before the job could import its own.
-IMPORTED_BY_A_RERUN = {"bisect", "datetime", "operator", "random"}
 
 
 class Process:
@@ -42,9 +40,9 @@ class Process:
             return self._preload(request)
         if request.action == "close":
             return self._end(0)
-        if names := request.fields.get(b"neighbours"):
-            for name in IMPORTED_BY_A_RERUN.intersection(names.decode().split("/")):
-                _rung.climb(f"a granted module named {name} needs a newly started Python")
+        # A session that climbs imports it in the VM, to set its state.
+        if b"random" in request.fields.get(b"neighbours", b"").split(b"/"):
+            _rung.climb("a granted module named random needs a newly started Python")
         if b"woken" in request.fields:
             _rung.reseed_sqlite()
         if runner.State.namespace is None:
