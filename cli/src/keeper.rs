@@ -63,7 +63,7 @@ impl Keeper {
             ))
             .hint("it keeps its own, so leave them out; a cell can install more with %pip"));
         }
-        named.label = paused.label().into();
+        named.label = rung_server::without_retention(paused.label());
         show.scheduler.resume(paused, show.job.clone(), input, named.how).await
     }
 

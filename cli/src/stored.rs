@@ -24,6 +24,8 @@ pub fn session(command: args::Session) -> Result<u8> {
                     .hint(format!("choose another name, or run `rung session remove {copy}`"))),
             };
             let slots = copies.iter().map(claim).collect::<Result<Vec<_>>>()?;
+            let label = rung_server::without_retention(paused.label());
+            let paused = paused.copy(&label);
             slots.iter().try_for_each(|slot| paused.fork(slot))?;
         }
     }

@@ -32,7 +32,7 @@ pub use baton::{Baton, Passed};
 pub use body::read_body;
 pub use buffers::Charge;
 pub use ceiling::{Key, Quotas};
-pub use entry::{Admitted, Entry, InUse, Losses, Luggage, OnTimeout};
+pub use entry::{Admitted, Entry, InUse, Losses, Luggage, OnTimeout, without_retention};
 pub use fault::Fault;
 pub use forward::relay;
 pub use http::{KEEPALIVE, MAX_JSON, NewRun, lines, read_json, routes};

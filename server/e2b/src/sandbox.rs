@@ -52,7 +52,8 @@ impl Sandbox {
     /// Makes sure that it runs, resuming it if requests may.
     pub async fn wake(&self) -> Result<()> {
         self.entry.wake().await.map_err(Failure::inside)?;
-        let life = self.record.wakes_for.filter(|_| !self.record.drops_memory());
+        let may_resume = !self.record.drops_memory() && !self.entry.is_rolled_back();
+        let life = self.record.wakes_for.filter(|_| may_resume);
         if let Some(life) = life.filter(|_| self.live().is_err()) {
             let resumed = self.resume(Thaw::Whole, life).await;
             resumed.map_err(|why| if why.is_not_found() { Failure::gone() } else { why })?;

@@ -47,8 +47,11 @@ impl Sessions {
     ) -> Result<Arc<Named>, Fault> {
         let (name, mut news) = self.choose(name)?;
         let mut all = self.all.lock().await;
-        if all.is_empty() {
-            *all = self.stored(app, key);
+        // A worker adopts another's sessions one by one, so more may have been stored since.
+        if all.iter().all(|it| it.name != name) {
+            let mut found = self.stored(app, key);
+            found.retain(|new| all.iter().all(|it| it.name != new.name));
+            all.splice(..0, found);
         }
         if let Some(at) = all.iter().position(|it| it.name == name) {
             let found = all[at].clone();

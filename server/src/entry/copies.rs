@@ -57,6 +57,7 @@ impl Entry {
     ) -> Result<(), Fault> {
         let changing = self.changing.lock().await;
         if self.is_paused() {
+            key.check(&self.policy())?;
             let paused = self.read(app).await?;
             for copy in copies {
                 let phase = copy.thaw(app, key, paused.clone().copy(""), Thaw::Whole).await?;

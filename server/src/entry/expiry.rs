@@ -92,7 +92,7 @@ impl Entry {
         let Some(action) = state.action(has_key) else { return };
         // A pause that is under way, or that keeps failing, does not put off the session's end.
         let must_wait = match action {
-            Action::End => state.live().is_none_or(|live| live.has_ended()),
+            Action::End => state.live().is_none_or(|live| live.has_ended() && state.is_tended),
             _ => state.is_tended || state.retry.is_some_and(|retry| Instant::now() < retry.at),
         };
         if must_wait {

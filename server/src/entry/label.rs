@@ -81,6 +81,15 @@ impl Losses {
     }
 }
 
+/// A session's label for a caller who takes it over from any server, which then never removes it.
+pub fn without_retention(label: &str) -> String {
+    let Ok(Some(mut parsed)) = Label::parse(label) else { return label.into() };
+    // A running server reads the label again when `stored` differs.
+    parsed.stored = None;
+    parsed.suspension = None;
+    parsed.to_json().unwrap_or_else(|_| label.into())
+}
+
 impl Label {
     pub fn new(
         key: &Key,

@@ -17,7 +17,7 @@ use serde_json::{Map, Value};
 
 use self::expiry::Retry;
 use self::label::Label;
-pub use self::label::{Losses, OnTimeout};
+pub use self::label::{Losses, OnTimeout, without_retention};
 pub use self::pause::Luggage;
 use self::quota::Quota;
 pub use self::turns::{Admitted, InUse};

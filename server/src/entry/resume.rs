@@ -75,13 +75,20 @@ impl Entry {
         {
             let mut state = self.state();
             state.last_used = Instant::now();
-            if !state.is_storing && !state.is_suspended() {
+            if !state.is_storing && !state.is_suspended() && !state.is_rolled_back {
                 return Ok(());
             }
         }
         let entry = self.clone();
         to_the_end(async move {
             let _changing = entry.changing.lock().await;
+            // Another server may have had it live, and paused it since.
+            if entry.is_rolled_back() {
+                let app = entry.app()?;
+                if let Ok((label, _)) = Paused::glance(app.data(), &entry.id) {
+                    entry.reread_label(&app, &label)?;
+                }
+            }
             if entry.is_suspended() {
                 entry.check_secrets()?;
                 entry.restore(Thaw::Whole, Cause::Use).await?;
@@ -140,6 +147,10 @@ impl Entry {
         if cause == Cause::Use && !self.is_suspended() {
             return Ok(());
         }
+        // The key's ceiling may have come down since. One that only wakes goes on as a live one would.
+        if cause == Cause::Request {
+            key.check(&self.policy())?;
+        }
         let clocks = self.state().label.suspension.filter(|_| cause == Cause::Use);
         let was_resumed = self.is_rolled_back();
         let phase = self.thaw(&app, &key, paused, how).await?;
@@ -169,8 +180,6 @@ impl Entry {
     ) -> Result<Phase, Fault> {
         let mut job = key.base();
         job.policy = self.policy();
-        // The key's ceiling may have come down since.
-        key.check(&job.policy)?;
         let is_weak = |tier: TierName| matches!(tier, TierName::Process | TierName::Gvisor);
         let only = job.tier.or(paused.pinned().is_some_and(is_weak).then_some(job.native));
         if let Some(only) = only.filter(|only| paused.pinned() != Some(*only)) {

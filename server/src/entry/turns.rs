@@ -90,8 +90,14 @@ impl Entry {
         app.admission.check_open()?;
         let variables = cell.env.iter().map(|(name, value)| name.len() + value.len());
         let charge = key.buffers.take(cell.source.len() + variables.sum::<usize>())?;
+        // Before the gate, since a pause that waits for the gate may hold the key's last place.
+        let mut admitted = self.admit().await?;
         let _no_pause = self.cell_gate.read().await;
-        let (admitted, metrics) = (self.admit().await?, app.metrics.clone());
+        if admitted.has_ended() {
+            drop(admitted);
+            admitted = self.admit().await?;
+        }
+        let metrics = app.metrics.clone();
         let listener = self.state().desk.as_ref().map_or_else(Listener::deaf, |it| it.listen(true));
         let entry = self.clone();
         let losses = self.losses();

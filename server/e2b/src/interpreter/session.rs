@@ -13,6 +13,9 @@ pub async fn run(sandbox: &Sandbox, code: String, env: Names, lines: &mut Lines)
     let mut cell = Cell::new(code);
     (cell.env, cell.wants_charts) = (env.into_iter().collect(), true);
     cell.is_streamed = true;
+    for warning in sandbox.entry.losses().warnings {
+        lines.write(true, format!("rung: {warning}\n").as_bytes()).await;
+    }
     let mut run = sandbox.entry.run(cell).await.map_err(Failure::inside)?;
     let outcome = loop {
         tokio::select! {
