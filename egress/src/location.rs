@@ -22,6 +22,8 @@ pub(crate) struct Location {
     pub scopes: BTreeMap<String, Server>,
     /// Where pip has more than its index: all its places, that one too, the best rank first.
     pub sources: Vec<Source>,
+    /// pip's default index, for which `server` stands. pipenv names it in every project.
+    pub public: Option<Url>,
     pub access: Transit,
 }
 
@@ -194,7 +196,7 @@ impl Transit {
 
 impl Location {
     pub fn new(server: Server, access: Transit) -> Self {
-        Self { server, scopes: BTreeMap::new(), sources: Vec::new(), access }
+        Self { server, scopes: BTreeMap::new(), sources: Vec::new(), public: None, access }
     }
 
     pub fn source(&self) -> String {

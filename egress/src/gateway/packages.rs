@@ -152,6 +152,10 @@ impl Gateway {
     }
 
     async fn debian_file(&self, item: &Item) -> Result<Response, Failure> {
+        // A hash is text of the job's choosing. Without it, apt asks for the index by its name.
+        if matches!(item, Item::IndexByHash { .. }) && self.job.access.installs == Installs::Known {
+            return Ok(missing(Ecosystem::Apt, "is not asked for an index by hash"));
+        }
         let upstream = self.upstream(Ecosystem::Apt).await?;
         if let Some(package) = item.package()
             && self.job.access.installs == Installs::Known

@@ -74,6 +74,7 @@ impl Gateway {
         let mut others = location.sources.iter().filter_map(|source| source.place.server());
         is_mirrored
             || is_named(&server.url)
+            || location.public.as_ref().is_some_and(is_named)
             || others.any(|server| is_named(&server.url))
             // The job's pip reads the project's files itself. Its npm is not shown an `.npmrc`.
             || (index.ecosystem == Ecosystem::Pip && self.is_granted(named))

@@ -146,6 +146,7 @@ fn tokens(mut source: &str) -> Vec<Token<'_>> {
         let quote = ["\"\"\"", "'''", "\"", "'"].into_iter().find(|it| source.starts_with(it));
         let length = if let Some(quote) = quote {
             let inside = &source[quote.len()..];
+            let inside = &inside[..inside.find(quote).map_or(inside.len(), |at| at + quote.len())];
             // A string in single quotes ends with its line, whatever its escapes.
             let line = if quote.len() == 1 { inside.lines().next() } else { Some(inside) };
             let line = line.unwrap_or_default();
@@ -200,10 +201,10 @@ pub(super) fn setup_script(reader: &mut Reader<'_>, text: &str) {
         };
         values.entry(name).or_default().push(rest);
     }
-    let mut wanted = REQUIREMENT_KEYS.to_vec();
+    let mut wanted = BTreeSet::from(REQUIREMENT_KEYS);
     let mut seen = BTreeSet::new();
     let mut values_left = MAX_VALUES;
-    while let Some(name) = wanted.pop() {
+    while let Some(name) = wanted.pop_last() {
         if !seen.insert(name) {
             continue;
         }
@@ -213,7 +214,7 @@ pub(super) fn setup_script(reader: &mut Reader<'_>, text: &str) {
             for (at, token) in value.iter().enumerate() {
                 let is_key = value.get(at + 1) == Some(&Token::Mark(':'));
                 match token {
-                    Token::Word(variable) => wanted.push(variable),
+                    Token::Word(variable) => _ = wanted.insert(*variable),
                     Token::Text(path) if path.ends_with(".txt") => reader.include(path),
                     Token::Text(text) if !is_key => {
                         text.lines().for_each(|line| requirement(reader, line));

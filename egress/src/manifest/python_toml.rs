@@ -136,10 +136,7 @@ pub(super) fn pipfile(reader: &mut Reader<'_>, source: &str) {
             reader.package(Pip, name);
         }
     }
-    // pipenv writes the public index into every file, under this name.
-    let mut sources = select(&top, "source.*");
-    sources.retain(|source| text(source, "name") != Some("pypi"));
-    indexes(reader, &sources, &[], "");
+    indexes(reader, &select(&top, "source.*"), &[], "");
 }
 
 /// `uv.lock`, `poetry.lock`, `pdm.lock` or `pylock.toml`.

@@ -16,6 +16,8 @@ use crate::manifest::Manifests;
 
 /// The size of an archive, both compressed and not.
 const MAX_ARCHIVE: u64 = 2 << 30;
+/// How much is read of a zip in all. Its whole directory is kept in memory.
+const MAX_ZIP_READ: usize = 32 << 20;
 /// How much is read of each manifest in it, and how many are read.
 const MAX_MANIFEST: u64 = 1 << 20;
 const MAX_MANIFESTS: usize = 64;
@@ -88,12 +90,32 @@ fn in_source(path: &str) -> Option<PathBuf> {
     (AT_TOP.contains(&inside) || is_own_list).then(|| inside.into())
 }
 
+/// A file of which only so many more bytes may be read.
+struct Limited<R> {
+    file: R,
+    left: usize,
+}
+
+impl<R: Read> Read for Limited<R> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(bytes)?;
+        self.left = self.left.checked_sub(count).ok_or(io::ErrorKind::FileTooLarge)?;
+        Ok(count)
+    }
+}
+
+impl<R: Seek> Seek for Limited<R> {
+    fn seek(&mut self, to: io::SeekFrom) -> io::Result<u64> {
+        self.file.seek(to)
+    }
+}
+
 fn read_zip(
     found: &mut Manifests,
     file: impl Read + Seek,
     wanted: fn(&str) -> Option<PathBuf>,
 ) -> io::Result<()> {
-    let mut archive = zip::ZipArchive::new(file)?;
+    let mut archive = zip::ZipArchive::new(Limited { file, left: MAX_ZIP_READ })?;
     let members = archive.file_names().enumerate();
     let members = members.filter_map(|(number, member)| Some((number, wanted(member)?)));
     for (number, path) in members.take(MAX_MANIFESTS).collect::<Vec<_>>() {

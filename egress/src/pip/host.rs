@@ -67,12 +67,12 @@ pub(crate) async fn locate(
     for text in setting("find-links").unwrap_or_default().split_whitespace() {
         places.push(links(inquiry, "pip's find-links", text)?);
     }
-    let indexes = places.iter().filter(|place| place.server().is_some()).count();
     let public = match &pip {
-        Some(pip) if indexes > 1 => pip.default_index(inquiry).await.ok(),
-        _ => None,
+        Some(pip) => pip.default_index(inquiry).await.ok(),
+        None => None,
     };
     location.sources = ranked(private_places(inquiry)?, places, public.as_ref());
+    location.public = public.map(|server| server.url);
     Ok(location)
 }
 

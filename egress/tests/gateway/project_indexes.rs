@@ -41,7 +41,7 @@ impl Rig {
 #[tokio::test]
 async fn a_name_that_may_be_private_is_refused_and_sent_nowhere() {
     let rig = Rig::new().await;
-    let uv = "[[tool.uv.index]]\nname = 'x'\nurl = 'URL'\nexplicit = true\n\
+    let uv = "[[tool.uv.index]]\nname = 'pypi'\nurl = 'URL'\nexplicit = true\n\
               [tool.uv.sources]\nCorp_Lib = [{ index = 'x' }]";
     let poetry = "[[tool.poetry.source]]\nname = 'x'\nurl = 'URL'\npriority = 'explicit'\n\
                   [tool.poetry.dependencies]\ncorp-lib = { version = '1', source = 'x' }";
@@ -116,4 +116,13 @@ async fn a_server_that_the_host_uses_or_mirrors_or_the_job_is_granted_is_no_obst
     let rules = vec![origin["http://".len()..].parse().unwrap()];
     let job = rig.job(requirements, &[], Access { rules, ..Access::default() });
     assert_eq!(get(&job, pip).await.status, 404);
+}
+
+#[tokio::test]
+async fn a_project_that_names_pips_default_index_gets_the_hosts() {
+    let rig = Rig::new().await;
+    let pipfile = "[[source]]\nname = 'pypi'\nurl = 'https://default.invalid/simple'";
+    let variables = [("FAKE_DEFAULT", "https://default.invalid/simple")];
+    let job = rig.job(("Pipfile", pipfile), &variables, Access::default());
+    assert_eq!(get(&job, "/pypi/simple/obscurelib/").await.status, 404);
 }

@@ -47,14 +47,28 @@ def watch() -> None:
             n, Watched.pending = Watched.pending, None
         real_seed(self, n)
         if n is None:
-            _note_unseeded(self)
+            note_unseeded(self)
         else:
             Watched.unseeded.pop(id(self), None)
 
+    if Watched.seed is None:
+        _watch_states(base)
     base.seed = Watched.seed = seed
 
 
-def _note_unseeded(generator: object) -> None:
+def _watch_states(base: Any) -> None:
+    """A generator that is given a state, as a copied or unpickled one is, is meant to repeat."""
+    real_setstate = base.setstate
+
+    def setstate(self: object, state: object, /) -> None:
+        real_setstate(self, state)
+        Watched.unseeded.pop(id(self), None)
+
+    base.setstate = setstate
+
+
+def note_unseeded(generator: object) -> None:
+    """Has a copy of this interpreter reseed `generator`."""
     unseeded, key = Watched.unseeded, id(generator)
     # The bare base class allows no weak reference.
     if type(generator).__weakrefoffset__:
@@ -81,7 +95,7 @@ def _reseed(seed: bytes, in_numpy: Iterable[Any]) -> None:
     for index, weak in enumerate(list(Watched.unseeded.values()), 1):
         if (generator := weak()) is not None:
             Watched.base.seed(generator, number << 32 | index)
-            _note_unseeded(generator)
+            note_unseeded(generator)
             if getattr(generator, "gauss_next", None) is not None:
                 generator.gauss_next = None
     # A job may have a module of its own with this name.

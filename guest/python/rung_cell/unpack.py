@@ -252,6 +252,9 @@ def _apply(settings: dict[str, Any], lost: list[str]) -> None:
                 lost += ["set-order"] * (not all(arranged))
             case "identities":
                 _module("identities").keep(value)
+            case "unseeded":
+                for generator in value:
+                    _module("generators").note_unseeded(generator)
             case "environment":
                 os.environ.clear()
                 os.environ.update(value)

@@ -47,11 +47,11 @@ fn check(tier: TierName, work: fn(Script) -> Work, file: &str, more: &str, count
 }
 
 fn forks_of_python_in_wasm_share_only_seeded_generators() {
-    check(TierName::Wasm, Work::Python, "generators.py", "", 4);
+    check(TierName::Wasm, Work::Python, "generators.py", "", 5);
 }
 
 fn forks_of_python_in_a_vm_share_only_seeded_generators() {
-    check(TierName::Vm, Work::Python, "generators.py", "add_native()", 9);
+    check(TierName::Vm, Work::Python, "generators.py", "add_native()", 10);
 }
 
 fn forks_of_node_share_no_generator() {

@@ -1,5 +1,6 @@
 """A session's first cell. `draw()` gives what must differ between copies, and what must not."""
 
+import copy
 import os
 import random
 import tempfile
@@ -10,7 +11,7 @@ own = {
     "gauss": random.Random().gauss,
     "tempfile": lambda: os.path.basename(tempfile.mktemp()),
 }
-shared = {"Random(1)": seeded.random}
+shared = {"Random(1)": seeded.random, "copy": copy.deepcopy(random.Random(2)).random}
 
 
 def add_native():

@@ -21,7 +21,7 @@ import warnings
 from typing import Any
 
 import _rung
-from rung_cell import databases, open_files, runner, shapes
+from rung_cell import databases, generators, open_files, runner, shapes
 from rung_cell.records import Request, write, write_text
 from rung_wasm import baseline, marks
 from rung_wasm.describer import Describer
@@ -207,6 +207,14 @@ def _unread_input() -> int:
     return 0 if stdin.closed else len(stdin.read().encode(stdin.encoding, stdin.errors))
 
 
+def _unseeded_generators() -> list[random.Random]:
+    """The job's own, which a fork must still reseed after they have moved."""
+    # An interpreter that an earlier rung paused has noted none.
+    watched = getattr(generators, "Watched", None)
+    found = [weak() for weak in watched.unseeded.values()] if watched else []
+    return [it for it in found if type(it) is random.Random and it is not vars(random)["_inst"]]
+
+
 def _settings() -> dict[str, Any]:
     """Values, or the arguments for a function of the library; see `_apply` in unpack.py."""
     settings: dict[str, Any] = {
@@ -223,6 +231,7 @@ def _settings() -> dict[str, Any]:
         "gc.enable" if gc.isenabled() else "gc.disable": [],
     }
     os.umask(mask)
+    settings["unseeded"] = _unseeded_generators()
     if hasattr(builtins := sys.modules["builtins"], "_"):
         settings["builtins._"] = builtins._
     settings["filters"] = list(warnings.filters)
