@@ -64,7 +64,9 @@ impl Keeper {
             .hint("it keeps its own, so leave them out; a cell can install more with %pip"));
         }
         named.label = rung_server::without_retention(paused.label());
-        show.scheduler.resume(paused, show.job.clone(), input, named.how).await
+        let mut session = show.scheduler.resume(paused, show.job.clone(), input, named.how).await?;
+        self.ending.unfinished = session.unfinished_files().clone();
+        Ok(session)
     }
 
     /// Notes how a cell ended. One that has no outcome was given up.
@@ -117,6 +119,7 @@ impl Keeper {
             };
         };
         session.stay_awake();
+        session.unfinished_files().clone_from(&ending.unfinished);
         let delivered = deliver(session.workspace()).await;
         if session.has_expired() {
             show.printer.say("the session has expired, and is paused without its variables");

@@ -1,5 +1,6 @@
 //! Forking a session, pausing it to the data folder, and resuming it.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -45,6 +46,9 @@ struct About {
     /// The memory that its Linux sandbox may use, if that is more than its policy's.
     #[serde(default)]
     linux_memory: Option<ByteSize>,
+    /// See [`Session::unfinished_files`].
+    #[serde(default)]
+    unfinished_files: Vec<OsString>,
 }
 
 fn usual_language() -> String {
@@ -134,6 +138,7 @@ impl Scheduler {
         let mut session = self.session_after(job, input, about.warden)?;
         session.state.cells_begun = about.cells;
         session.state.linux_memory = about.linux_memory;
+        session.state.unfinished_files = about.unfinished_files.iter().map(Into::into).collect();
         session.wake(&frozen, how, workspace, history, about.is_copy).await?;
         // A climb takes the state of an interpreter that has run.
         if how == Thaw::Files && frozen.shape.tier() == TierName::Wasm {
@@ -170,6 +175,7 @@ impl Session {
             )?;
             copy.state.cells_begun = self.state.cells_begun;
             copy.state.linux_memory = self.state.linux_memory;
+            copy.state.unfinished_files = self.state.unfinished_files.clone();
             copy.wake(&frozen, Thaw::Whole, workspace, self.portable_history(), true).await?;
             copies.push(copy);
         }
@@ -234,6 +240,7 @@ impl Session {
             sandbox: shape,
             cells: self.state.cells_begun,
             linux_memory: self.state.linux_memory,
+            unfinished_files: self.state.unfinished_files.iter().map(Into::into).collect(),
             is_copy: is_copy || self.state.woken.as_ref().is_some_and(|seed| !seed.is_empty()),
             warden: if is_copy { self.warden.past().forked() } else { self.warden.past() },
         };

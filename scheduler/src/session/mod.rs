@@ -5,6 +5,8 @@ mod checkpoints;
 mod copies;
 mod lease;
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use rung_tiers::{
@@ -69,6 +71,7 @@ struct State {
     has_failed_to_move: bool,
     /// The memory that its Linux sandbox may use, if a climb has made that more than the policy's.
     linux_memory: Option<ByteSize>,
+    unfinished_files: BTreeSet<PathBuf>,
 }
 
 impl Scheduler {
@@ -107,6 +110,7 @@ impl Scheduler {
             has_lost_variables: false,
             has_failed_to_move: false,
             linux_memory: None,
+            unfinished_files: BTreeSet::new(),
         };
         let (stdin, interrupter) = (Stdin::new(input, &job.policy), Interrupter::default());
         let (lease, timeout) = (Lease::new(&job.policy), job.policy.timeout);
@@ -119,6 +123,11 @@ impl Session {
     /// What interrupts this session's cells.
     pub fn interrupter(&self) -> Interrupter {
         self.interrupter.clone()
+    }
+
+    /// The files that its caller has marked as half written. A pause and a fork keep the marks.
+    pub fn unfinished_files(&mut self) -> &mut BTreeSet<PathBuf> {
+        &mut self.state.unfinished_files
     }
 
     /// Whether it has ever had a sandbox. If a cell leaves this false, so will the next.

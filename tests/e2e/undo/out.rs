@@ -14,6 +14,7 @@ pub fn trials() -> Vec<Trial> {
         saving_can_be_undone,
         a_failed_job_replaces_no_file,
         the_prompt_withholds_only_what_a_failed_cell_wrote,
+        a_named_session_withholds_a_file_until_it_is_written_again,
         one_path_that_cannot_be_saved_stops_no_other,
         files_are_saved_without_a_journal,
         discarded_files_are_named,
@@ -72,6 +73,19 @@ fn the_prompt_withholds_only_what_a_failed_cell_wrote() {
     let output = host.rung(&["repl", "--out=mounted"]).run_with_input(typed);
     assert_says(&output, 0, &["keeps the old \"last\";"]);
     assert_eq!([host.read("last"), host.read(".env")], ["last", "whole"]);
+}
+
+fn a_named_session_withholds_a_file_until_it_is_written_again() {
+    let host = Host::new();
+    for (code, status, saved) in [
+        ("open('last', 'w').write('half'); 1 / 0", 1, "last"),
+        ("print(1)", 0, "last"),
+        ("open('last', 'w').write('whole')", 0, "whole"),
+    ] {
+        let output = host.rung(&["run", "--session=s", "--out=mounted", "-c", code]).run();
+        assert_says(&output, status, &[]);
+        assert_eq!(host.read("last"), saved);
+    }
 }
 
 fn one_path_that_cannot_be_saved_stops_no_other() {
