@@ -70,7 +70,7 @@ def make_tree(program: Path, tree: Path) -> None:
     share, docs = tree / "share", tree / "share/doc/rung"
     add_runtimes(program, share)
     add_program_licenses(docs / "licenses")
-    for name in ("README.md", "SECURITY.md", "ARCHITECTURE.md", "LICENSE"):
+    for name in ("README.md", "CHANGELOG.md", "SECURITY.md", "ARCHITECTURE.md", "LICENSE"):
         shutil.copy(ROOT / name, docs)
     for name in ("docs", "deploy", "examples"):
         shutil.copytree(ROOT / name, docs / name, ignore=shutil.ignore_patterns("__pycache__"))
