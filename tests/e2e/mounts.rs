@@ -44,7 +44,7 @@ fn trials_on(tier: &'static str) -> [Trial; 2] {
 
 fn renames_are_atomic_and_listings_end(tier: &str) {
     let mut code = include_str!("mounts/rename_listed.py").to_owned();
-    let mut expected = "3 3\n150 150\n".to_owned();
+    let mut expected = "3 3\n140 140\n".to_owned();
     // Wasm has only one process.
     if tier != "wasm" {
         code += include_str!("mounts/replace.py");

@@ -12,6 +12,10 @@ echo 3 > code.txt
 git stash -qu
 git reset -q --hard
 git checkout -q .
+git read-tree HEAD
+git status --short
+rm .git/index
+git reset -q
 echo 1 > new.txt
 git add -A
 git commit -qm two

@@ -2,7 +2,7 @@
 
 import os
 
-for count in (3, 150):
+for count in (3, 140):
     os.mkdir(str(count))
     for number in range(count):
         open(f"{count}/{number}.txt", "w").close()

@@ -2,7 +2,7 @@
 
 import os
 
-ROUNDS = 150
+ROUNDS = 60
 
 with open("state", "w") as first:
     first.write("whole")

@@ -174,6 +174,7 @@ impl Workspace {
             self.replace_name(replaced)?;
         }
         self.note_renamed(id, to);
+        self.mark_rebuilt_index(id, to);
         Ok(())
     }
 

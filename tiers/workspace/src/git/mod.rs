@@ -8,6 +8,7 @@ mod config;
 mod credentials;
 mod index;
 mod layout;
+mod rebuilt;
 mod safe_settings;
 mod screen;
 mod shown;

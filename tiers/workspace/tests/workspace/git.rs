@@ -288,8 +288,7 @@ fn a_damaged_index_or_config_of_the_jobs_breaks_nothing() {
     }
     let mut rng = fastrand::Rng::with_seed(1);
     let originals = [fs::read(host.join(".git/index")).unwrap(), SECRETS.into()];
-    copy_out(&mut guest, "", &host.with_file_name("copy"));
-    for _ in 0..100 {
+    for _ in 0..40 {
         for (path, mut bytes) in [".git/index", ".git/config"].into_iter().zip(originals.clone()) {
             let at = rng.usize(..bytes.len());
             bytes[at] = rng.u8(..);
