@@ -133,6 +133,8 @@ impl Workspace {
         parent.remove(spot.name());
         parent.removed.remove(spot.name());
         self.forget_path(root, &spot.path);
+        let node = self.node_mut(spot.node)?;
+        node.is_outdated = node.names == 1;
         self.drop_name(spot.node)
     }
 

@@ -155,9 +155,12 @@ impl Grants {
         let (path, old) = (self.file_paths.get(name)?, self.files.get(name)?);
         let is_newer = |metadata: &std::fs::Metadata| {
             let was_copied = matches!(old.source, Source::Bytes(_));
-            metadata.is_file()
-                && Fingerprint::of(metadata) != old.fingerprint()
-                && !(was_copied && metadata.len() == 0)
+            let mut found = Fingerprint::of(metadata);
+            // A pause stores no inode number.
+            if old.identity == (0, 0) {
+                found.inode = 0;
+            }
+            metadata.is_file() && found != old.fingerprint() && !(was_copied && metadata.len() == 0)
         };
         path.metadata().ok().filter(is_newer)?;
         let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();

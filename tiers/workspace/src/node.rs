@@ -49,6 +49,8 @@ pub(crate) struct Node {
     pub is_counted: bool,
     /// Whether a guest may have been given its attributes, and so have cached it.
     pub is_cached: bool,
+    /// Whether the host took its last name, so that what is written to it would reach nothing.
+    pub is_outdated: bool,
     /// What it was granted or last applied as.
     pub origin: Option<Arc<Origin>>,
 }
@@ -146,6 +148,7 @@ impl Node {
             root,
             is_counted: false,
             is_cached: true,
+            is_outdated: false,
             origin: None,
         }
     }

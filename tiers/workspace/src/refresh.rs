@@ -16,6 +16,7 @@ use cap_std::fs::Dir;
 use rung_wire::file::{Errno, Kind, NodeId, Reply, Stale, Staleness};
 
 use crate::beneath;
+use crate::grants::Grants;
 use crate::lower::{Origin, Source};
 use crate::node::Node;
 use crate::seek::Sought;
@@ -56,6 +57,12 @@ impl Workspace {
         self.refresh_all(true);
         // An agent that is new may not have asked yet, so the list stays.
         std::mem::take(&mut self.guest_cache.has_news)
+    }
+
+    /// After a pause, which stores the granted files themselves, has each follow the host's file of
+    /// its name in `grants`.
+    pub fn follow_files(&mut self, grants: &Grants) {
+        self.disk.lower.grants.file_paths = grants.file_paths.clone();
     }
 
     /// Answers [`Request::Refresh`](rung_wire::file::Request::Refresh).
@@ -311,6 +318,7 @@ impl Workspace {
         }
         self.note_stale(root, parent, Staleness::Folder);
         if self.nodes.get(&id)?.names == 1 {
+            self.nodes.get_mut(&id)?.is_outdated = true;
             self.note_stale(root, id, Staleness::Gone);
         }
         self.replace_name(id).ok()

@@ -113,6 +113,9 @@ impl Workspace {
 
     fn write(&mut self, id: NodeId, offset: Option<u64>, data: &[u8]) -> Result<NodeId, Errno> {
         let node = self.nodes.get_mut(&id).ok_or(Errno::NotFound)?;
+        if node.is_outdated {
+            return Err(Errno::Io);
+        }
         let root = node.root;
         let content = node.file_mut()?;
         let offset = offset.unwrap_or(content.size());
@@ -134,6 +137,8 @@ impl Workspace {
         let node = self.nodes.get_mut(&id).ok_or(Errno::NotFound)?;
         if change == AttrChange::default() {
             return Ok(id);
+        } else if node.is_outdated && change.size.is_some() {
+            return Err(Errno::Io);
         } else if change.mode.is_some() && node.kind() == Kind::Symlink {
             return Err(Errno::Invalid);
         }

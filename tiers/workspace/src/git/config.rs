@@ -4,6 +4,8 @@ use std::ops::Range;
 
 /// More than any real file has. It bounds the work that a job's file can cause.
 const MAX_SETTINGS: usize = 100_000;
+/// The bytes of the sections' names, counted once for each setting.
+const MAX_HEADERS: usize = 16 << 20;
 /// The longest name of a section or subsection.
 const MAX_NAME: usize = 4096;
 
@@ -88,7 +90,8 @@ impl Parser<'_> {
     }
 
     fn file(&mut self) -> Option<()> {
-        let mut header = None;
+        let mut header: Option<(String, Option<Vec<u8>>)> = None;
+        let mut room = MAX_HEADERS;
         while self.at < self.text.len() {
             if self.config.settings.len() + self.config.comments.len() > MAX_SETTINGS {
                 return None;
@@ -97,6 +100,7 @@ impl Parser<'_> {
             self.blanks();
             if self.text.get(self.at).is_some_and(u8::is_ascii_alphabetic) {
                 let (section, subsection) = header.clone()?;
+                room = room.checked_sub(section.len() + subsection.as_ref().map_or(0, Vec::len))?;
                 let name = self.word(false);
                 self.blanks();
                 let value = match self.next() {

@@ -133,6 +133,27 @@ pub fn configured_paths(folder: &Dir, tree: &Path) -> Vec<PathBuf> {
         let link = beneath::standing(folder, &git.join(name)).ok().flatten();
         paths.extend(link.and_then(|link| resolve(folder, &git, &link.target?)));
     }
+    for hooks in paths.clone().into_iter().chain([git.join("hooks")]) {
+        for hook in beneath::children(folder, &hooks).unwrap_or_default() {
+            let link = beneath::standing(folder, &hook).ok().flatten();
+            paths.extend(link.and_then(|link| resolve(folder, &hooks, &link.target?)));
+        }
+        // Each of husky's hooks runs the file of its name in the folder above.
+        if hooks.ends_with("_") {
+            paths.extend(hooks.parent().map(Path::to_owned));
+        }
+    }
     paths.retain(|path| !tree.starts_with(path));
     paths
+}
+
+/// Whether `path` is in a `.git` or beside one, and the settings there include it.
+pub fn is_included(folder: &Dir, path: &Path) -> bool {
+    let Some(parent) = path.parent() else { return false };
+    let git = if parent.ends_with(".git") { parent.to_owned() } else { parent.join(".git") };
+    host_has(folder, &git) == Some(true)
+        && host_config(folder, &git).settings.iter().any(|setting| {
+            matches!(setting.key(), ("include" | "includeif", "path"))
+                && resolve(folder, &git, setting.bytes()).is_some_and(|it| it == path)
+        })
 }

@@ -24,6 +24,7 @@ use rung_wire::file::NodeId;
 pub(crate) use self::shown::FilterCache;
 use self::stand_in::StandIn;
 use crate::beneath;
+use crate::store::BLOCK;
 use crate::tree::Workspace;
 
 /// The largest index or file of settings that is read. An index of this size lists two million files.
@@ -33,6 +34,8 @@ const MAX_FILE: u64 = 256 << 20;
 #[derive(Clone, Default)]
 pub(crate) struct Git {
     allows_settings: bool,
+    /// While changes are screened, how many more bytes of the job's files may be read.
+    room: Option<u64>,
     stand_ins: BTreeMap<NodeId, StandIn>,
 }
 
@@ -43,9 +46,15 @@ impl Workspace {
         self.git.allows_settings = is_allowed;
     }
 
-    /// The bytes of one of the job's files or links.
+    /// The bytes of one of the job's files or links. Holes cost a job nothing, so it may have none.
     fn read_git_node(&mut self, id: NodeId) -> Option<Vec<u8>> {
         let content = self.nodes.get(&id)?.content().filter(|it| it.size() <= MAX_FILE)?;
+        if content.size() > content.base_size + content.blocks.len() as u64 * BLOCK {
+            return None;
+        }
+        if let Some(room) = &mut self.git.room {
+            *room = room.checked_sub(content.size())?;
+        }
         content.read(&mut self.disk, 0, content.size()).ok()
     }
 }

@@ -8,7 +8,7 @@ use cap_std::fs::Dir;
 use rung_wire::file::{Kind, NodeId};
 
 use super::layout::{self, host_has, is_config_name, names_of};
-use super::{credentials, read_host_file, safe_settings};
+use super::{MAX_FILE, credentials, read_host_file, safe_settings};
 use crate::beneath;
 use crate::changes::Difference;
 use crate::content::Content;
@@ -177,17 +177,21 @@ impl Workspace {
     pub(crate) fn screen_git(&mut self, difference: &mut Difference, folder: &Dir) -> Screened {
         let mut repositories = Repositories::new(folder, difference);
         let mut screened = Screened::default();
+        self.git.room = Some(2 * MAX_FILE);
         let mut dropped = BTreeSet::new();
         // The host's settings that the job has moved, and that do not arrive.
         let mut moved = BTreeSet::new();
         let mut deletions = Vec::new();
         for (change, node) in &difference.changes {
             let path = &change.path;
-            let (role, owner) = repositories.role(path);
+            let (mut role, owner) = repositories.role(path);
             let Some(id) = *node else {
                 deletions.extend((role >= Role::Config).then_some((path, owner)));
                 continue;
             };
+            if role < Role::Config && self.is_included_in_grant(id, path) {
+                role = Role::Setting;
+            }
             if role == Role::Ordinary {
                 continue;
             }
@@ -214,7 +218,23 @@ impl Workspace {
         }
         difference.changes.retain(|(change, _)| !dropped.contains(&change.path));
         screened.left_out.sort_unstable();
+        self.git.room = None;
         screened
+    }
+
+    /// Whether the granted repository includes the file in its settings, so that it may be masked.
+    fn is_included_in_grant(&self, id: NodeId, path: &Path) -> bool {
+        let granted = self.nodes.get(&id).and_then(|node| self.grants().folder_of(node.root));
+        granted.is_some_and(|granted| layout::is_included(&granted.dir, path))
+    }
+
+    /// The host's settings that the job's at `path` come from, if they are in `folder`. The job may
+    /// have moved their repository.
+    fn former_settings(&mut self, root: NodeId, path: &Path, folder: &Dir) -> Option<Vec<u8>> {
+        self.grants().folder_of(root).filter(|granted| std::ptr::eq(&*granted.dir, folder))?;
+        let above = self.resolve_in(root, path.parent()?)?;
+        let above = self.nodes.get(&above)?.origin.as_ref()?;
+        read_host_file(folder, &above.path.join(path.file_name()?))
     }
 
     /// Gives whether anything is to be written at `path`, and whether that is all the job's change.
@@ -245,10 +265,13 @@ impl Workspace {
                 WRITTEN
             }
             _ if is_allowed => {
-                if is_config_name(&layout::name_of(path))
-                    && let Some(job) = self.read_git_node(id).filter(|it| credentials::has_mask(it))
-                {
-                    let host = read_host_file(folder, path).unwrap_or_default();
+                if !is_config_name(&layout::name_of(path)) && !self.is_included_in_grant(id, path) {
+                    return WRITTEN;
+                }
+                let Some(job) = self.read_git_node(id) else { return LEFT_OUT };
+                if credentials::has_mask(&job) {
+                    let host = self.former_settings(root, path, folder);
+                    let host = host.or_else(|| read_host_file(folder, path)).unwrap_or_default();
                     screened.texts.insert(path.into(), (credentials::unmask(&job, &host), None));
                 }
                 WRITTEN

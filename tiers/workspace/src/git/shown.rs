@@ -8,7 +8,9 @@ use cap_std::fs::Dir;
 use rung_wire::file::Kind;
 
 use super::index::{Index, IndexEntry};
-use super::layout::{is_config_name, is_git_folder, is_user_config, name_of, working_tree};
+use super::layout::{
+    is_config_name, is_git_folder, is_included, is_user_config, name_of, working_tree,
+};
 use super::{credentials, is_index_name, read_host_file};
 use crate::beneath::{self, as_path};
 use crate::grants::Grants;
@@ -39,9 +41,10 @@ impl Grants {
         let path = &origin.path;
         let is_in_git_folder = || path.parent().is_some_and(|it| is_git_folder(folder, it));
         let is_index = is_index_name(path) && is_in_git_folder();
-        let is_config = is_config_name(&name_of(path))
-            && (is_user_config(path) || is_in_git_folder())
-            && !self.patterns.shows(path);
+        let has_config_name =
+            is_config_name(&name_of(path)) && (is_user_config(path) || is_in_git_folder());
+        let is_config =
+            (has_config_name || is_included(folder, path)) && !self.patterns.shows(path);
         if !is_index && !is_config {
             return origin;
         }
@@ -97,12 +100,12 @@ impl Grants {
     fn withholds(&self, folder: &Dir, tree: &Path, entry: &IndexEntry) -> bool {
         let path = tree.join(as_path(&entry.path));
         let is_masked = || {
-            is_user_config(&path)
+            (is_user_config(&path) || is_included(folder, &path))
                 && !self.patterns.shows(&path)
                 && read_host_file(folder, &path).is_some_and(|it| credentials::mask(&it).is_some())
         };
         self.patterns.hides(&path, entry.is_folder())
-            || (entry.path.ends_with(b"config") && is_masked())
+            || ((entry.path.ends_with(b"config") || !entry.path.contains(&b'/')) && is_masked())
     }
 
     /// The host's index with `skip-worktree` set for each hidden file, unless it lists none. Git

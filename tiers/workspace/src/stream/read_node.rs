@@ -36,8 +36,18 @@ impl<R: Read> Decoder<R> {
         };
         let is_long = matches!(&body, Body::Symlink(target) if target.size() > BLOCK);
         require(!is_long, "a link's target is too long")?;
-        let node =
-            Node { body, mode, times, names: 0, opens, root, is_counted, is_cached: true, origin };
+        let node = Node {
+            body,
+            mode,
+            times,
+            names: 0,
+            opens,
+            root,
+            is_counted,
+            is_cached: true,
+            is_outdated: false,
+            origin,
+        };
         Ok((node, version.flatten()))
     }
 

@@ -96,8 +96,15 @@ fn hooks_that_the_settings_name_and_links_are_left_out() {
     let config = "[core]\nhooksPath = .husky/_\n[include]\npath = ../local.cfg\n";
     fs::write(guest.host("granted/.git/config"), config).unwrap();
     put(&mut guest, ".husky/_/pre-commit", "job");
+    std::os::unix::fs::symlink("../../lint", guest.host("granted/.git/hooks/pre-push")).unwrap();
+    fs::write(guest.host("granted/local.cfg"), "[github]\ntoken = SECRET\n").unwrap();
+    assert_eq!(guest.text("local.cfg").unwrap(), "[github]\n\ttoken = masked-by-rung\n");
+    guest.run("put lint job; put .husky/pre-commit job").unwrap();
     guest.run("put local.cfg job; put other job; symlink .git/info ../.husky").unwrap();
-    assert_eq!(left_out(&apply(&mut guest)), ".git/info .husky/_/pre-commit local.cfg");
+    assert_eq!(
+        left_out(&apply(&mut guest)),
+        ".git/info .husky/_/pre-commit .husky/pre-commit lint local.cfg"
+    );
 }
 
 #[test]
@@ -219,6 +226,30 @@ fn allowed_settings_get_their_credentials_back_and_no_other_address_does() {
     apply(&mut guest);
     assert_eq!(list(&guest, "granted"), before + "remote.b.url=https://other.invalid/\n");
     assert!(!guest.text(".git/config").unwrap().contains("SEC"));
+}
+
+#[test]
+fn a_moved_repository_keeps_its_credentials_if_settings_are_allowed() {
+    let mut guest = with_secrets();
+    guest.workspace.allow_git_settings(true);
+    guest.run("mkdir d; mv .git d/.git").unwrap();
+    guest.save("out");
+    apply(&mut guest);
+    let has_secret = |path| fs::read_to_string(guest.host(path)).unwrap().contains("SECRET2");
+    assert!(has_secret("granted/d/.git/config") && !has_secret("out/d/.git/config"));
+}
+
+#[test]
+fn settings_that_would_take_much_memory_are_left_out() {
+    let mut guest = Guest::mounted("");
+    put(
+        &mut guest,
+        "a/.git/config",
+        format!("[a \"{}\"]\n{}", "x".repeat(4000), "b\n".repeat(9000)),
+    );
+    put(&mut guest, "b/.git/config", "[core]\n");
+    guest.run("truncate b/.git/config 200000000").unwrap();
+    assert_eq!(left_out(&apply(&mut guest)), "a/.git/config b/.git/config");
 }
 
 #[test]

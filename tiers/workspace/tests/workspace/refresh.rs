@@ -75,6 +75,8 @@ fn a_file_that_changes_in_mid_read_is_whole_or_an_error() {
         assert_eq!(nodes.map(|node| guest.read_node(node)), expected);
         stale(&mut guest);
     }
+    let write = Request::Write { node: nodes[0], offset: None, data: b"lost".into() };
+    assert_eq!(guest.ask(write), Err(Errno::Io));
     assert_eq!(names.map(|name| guest.text(name).unwrap()), ["three", "two", "two", "two"]);
 }
 
@@ -179,8 +181,11 @@ fn a_file_that_is_granted_by_name_follows_the_hosts() {
     edit(&home, "t=renamed");
     fs::rename(home.host("granted/t"), home.host("granted/f")).unwrap();
     assert_eq!(guest.text("f"), Ok("renamed".into()));
-    guest.pause_for(|_| ());
-    assert_eq!(guest.text("f"), Ok("renamed".into()));
+    let node = guest.stat("f").unwrap().node;
+    guest.pause_for(|_| populate(&home.host("granted"), "empty=later"));
+    guest.workspace.follow_files(&grants);
+    assert_eq!([guest.text("f"), guest.text("empty")], [Ok("renamed".into()), Ok("later".into())]);
+    assert_eq!(guest.stat("f").unwrap().node, node);
 }
 
 #[test]
