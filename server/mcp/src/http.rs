@@ -32,6 +32,15 @@ struct Endpoint {
     services: Mutex<HashMap<String, Service>>,
 }
 
+impl Drop for Endpoint {
+    /// Each connection's task holds the server, whose children end only when it is dropped.
+    fn drop(&mut self) {
+        for service in lock(&self.services).values() {
+            service.config.cancellation_token.cancel();
+        }
+    }
+}
+
 /// Serves `/mcp`, to those who have a key.
 pub fn routes(app: Arc<App>) -> Router {
     let endpoint = Arc::new(Endpoint { app, services: Mutex::default() });
