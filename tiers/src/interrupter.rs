@@ -1,6 +1,7 @@
 //! Interrupting a session's cell from another task.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::{Notify, watch};
 
@@ -10,6 +11,7 @@ pub struct Interrupter {
     /// What the running program waits on.
     pub(crate) running: Arc<Notify>,
     listeners: watch::Sender<()>,
+    stops: Arc<AtomicU64>,
 }
 
 /// Remembers whether there has been an interrupt since it began to listen.
@@ -21,6 +23,17 @@ impl Interrupter {
     pub fn interrupt(&self) {
         self.listeners.send_replace(());
         self.running.notify_waiters();
+    }
+
+    /// Ends the running cell's time within a second, and its interpreter with it. Does nothing if
+    /// no cell is running.
+    pub fn stop(&self) {
+        self.stops.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// How many [stops](Self::stop) there have been.
+    pub(crate) fn stops(&self) -> u64 {
+        self.stops.load(Ordering::Relaxed)
     }
 
     /// Begins to listen.

@@ -9,12 +9,16 @@ use tokio::time::{Instant, timeout};
 
 use super::{Live, NAGGING};
 
+/// How long a sandbox has to end its interpreter, before the sandbox itself is dropped.
+const STOPPING: Duration = Duration::from_secs(5);
+
 /// What [`Live::halt`] shares with the session's orders.
 #[derive(Default)]
 pub struct Halts {
     count: AtomicU64,
     given_up: Notify,
     has_lost_variables: AtomicBool,
+    has_lost_sandbox: AtomicBool,
 }
 
 impl Halts {
@@ -30,13 +34,13 @@ impl Halts {
     /// Waits until a halt gives up on the running order, whose work must then be dropped.
     pub async fn given_up(&self) {
         self.given_up.notified().await;
-        self.note_lost_variables();
+        self.has_lost_sandbox.store(true, SeqCst);
     }
 }
 
 impl Live {
     /// Ends the running cell, and refuses those that are queued. A cell that ignores interrupts for
-    /// `grace` loses its interpreter. The files stay.
+    /// `grace` loses its interpreter, or its sandbox if that cannot be ended. The workspace stays.
     pub async fn halt(&self, grace: Duration) {
         let halts = &self.0.halts;
         halts.count.fetch_add(1, SeqCst);
@@ -45,6 +49,8 @@ impl Live {
         loop {
             if start.elapsed() < grace {
                 self.interrupt();
+            } else if start.elapsed() < grace + STOPPING {
+                self.0.interrupter.stop();
             } else {
                 halts.given_up.notify_waiters();
             }
@@ -57,5 +63,10 @@ impl Live {
     /// Whether a [halt](Self::halt) has cost it its interpreter, since this was last asked.
     pub fn take_lost_variables(&self) -> bool {
         self.0.halts.has_lost_variables.swap(false, SeqCst)
+    }
+
+    /// Whether a [halt](Self::halt) has cost it its whole sandbox, since this was last asked.
+    pub fn take_lost_sandbox(&self) -> bool {
+        self.0.halts.has_lost_sandbox.swap(false, SeqCst)
     }
 }

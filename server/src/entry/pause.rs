@@ -129,6 +129,10 @@ impl Entry {
             if live.take_lost_variables() {
                 state.label.losses.add(Losses::of_interpreter());
             }
+            if live.take_lost_sandbox() {
+                let lost = Losses::of_sandbox(live.tier(), state.label.policy.folder());
+                state.label.losses.add(lost);
+            }
             let mut label = state.label.clone();
             if cause != Cause::Request && label.on_timeout != OnTimeout::Pause {
                 label.suspension = Some(state.suspension(app.retention()));

@@ -130,7 +130,12 @@ impl Sandbox {
             Some((ToGuest::Stop, grace)),
         ];
         let (mut exit, mut timed_out) = (None, false);
+        let stops = streams.interrupter.stops();
         for (message, time) in stages.into_iter().flatten() {
+            // A cell that is stopped has had its interrupts.
+            if matches!(message, ToGuest::Interrupt) && streams.interrupter.stops() != stops {
+                continue;
+            }
             self.queue(&message)?;
             match self.serve_for(time, &mut progress, workspace, streams).await {
                 Some(Err(_)) if timed_out => {}
@@ -177,6 +182,7 @@ impl Sandbox {
         let interrupter = streams.interrupter.running.clone();
         let mut interrupt = (&*interrupter, std::pin::pin!(interrupter.notified()));
         let (start, waited) = (Instant::now(), streams.warden.waited());
+        let stops = streams.interrupter.stops();
         let mut left = time;
         loop {
             let cpu_left = progress.cpu_limit.map_or(left, |it| it.saturating_sub(progress.cpu));
@@ -184,6 +190,9 @@ impl Sandbox {
             match timeout(turn, self.serve(&mut interrupt, progress, workspace, streams)).await {
                 Ok(ended) => return ended.transpose(),
                 Err(_) => streams.warn(),
+            }
+            if progress.cpu_limit.is_some() && streams.interrupter.stops() != stops {
+                return None;
             }
             let excused = progress
                 .cpu_limit
