@@ -65,6 +65,7 @@ impl Keeper {
         }
         named.label = rung_server::without_retention(paused.label());
         let mut session = show.scheduler.resume(paused, show.job.clone(), input, named.how).await?;
+        session.workspace().follow_files(&show.job.grants);
         self.ending.unfinished = session.unfinished_files().clone();
         Ok(session)
     }
