@@ -1,7 +1,7 @@
 """The host's tools, as functions. The host's side is tiers/src/tools.rs."""
 
+import _imp
 import json
-import sys
 from typing import Any
 
 # guest/wire has the same three.
@@ -35,7 +35,7 @@ class Tool:
 
 
 def _exchange(request: bytes) -> bytes | None:
-    if "_rung" in sys.builtin_module_names:
+    if _imp.is_builtin("_rung"):
         import _rung
 
         return _rung.call(request)
