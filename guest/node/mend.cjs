@@ -19,13 +19,24 @@ const IS_KIND = {
 const nameOf = (object) => Object.getPrototypeOf(object)?.constructor?.name ?? null;
 const areSame = (first, second) => first.length === second.length && first.every((it, at) => Object.is(it, second[at]));
 
+// A frozen literal cannot be changed, so one whose primitive values differ is made again.
+function refrozen(object, [kind, , properties]) {
+  if (!["Object", "Array"].includes(kind) || !Object.isFrozen(object)) return object;
+  if (Object.getPrototypeOf(object) !== globalThis[kind].prototype) return object;
+  const own = Object.getOwnPropertyDescriptors(object);
+  const differing = properties.filter(([key, value]) => !Array.isArray(value) && own[key]?.writable === false && own[key].value !== value);
+  for (const [key, value] of differing) own[key].value = value;
+  return differing.length === 0 ? object : Object.freeze(Object.defineProperties(new globalThis[kind](), own));
+}
+
 // `descriptors` are the numbers that open files have here, which are not wasm's. Gives what is lost.
 exports.mend = (text, descriptors) => {
   // An earlier rung's interpreter describes nothing.
   if (text === "") return [];
   const description = JSON.parse(text);
   if (description === null) return ["hidden-state"];
-  const { table, variables } = description;
+  const { table, variables, env } = description;
+  Object.assign(process.env, env);
   // By number, what each object has become; and the prototypes that have been met, by their names.
   const [made, taken, prototypes, failed] = [new Map(), new Set(), new Map(), new Set()];
   let pending = [];
@@ -43,7 +54,7 @@ exports.mend = (text, descriptors) => {
     }
     if (failed.has(number)) throw MISSING;
     if (!made.has(number)) {
-      const object = fits(replayed, table[number]) ? replayed : make(table[number]);
+      const object = fits(replayed, table[number]) ? refrozen(replayed, table[number]) : make(table[number]);
       made.set(number, object);
       taken.add(object);
       pending.push(number);

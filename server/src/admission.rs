@@ -121,6 +121,12 @@ impl Admission {
         !is_closed && used.cpus < capacity.running && used.memory + usual.0 <= capacity.memory.0
     }
 
+    /// The most memory that one session of `key` may have.
+    pub fn most_memory(&self, key: &Key) -> ByteSize {
+        let all = lock(&self.0).capacity.memory.min(key.ceiling().memory);
+        key.quotas.memory.into_iter().fold(all, ByteSize::min)
+    }
+
     pub fn load(&self) -> Load {
         let state = lock(&self.0);
         let running = state.accounts.values().map(|it| it.running).sum();

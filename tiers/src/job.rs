@@ -58,6 +58,8 @@ pub struct Job {
     pub tenant: Arc<str>,
     /// Another host's attempt at it, after which it starts in its native tier.
     pub abandoned: Option<Arc<Abandoned>>,
+    /// The most memory that a session's climb may raise its limit to.
+    pub most_memory: ByteSize,
 }
 
 /// The code or command of a [`Job`].
@@ -196,6 +198,7 @@ impl Job {
             tools,
             tenant,
             abandoned: None,
+            most_memory: ByteSize(u64::MAX),
         }
     }
 

@@ -5,7 +5,8 @@ const MAX_TEXT = 1 << 20;
 
 // `sizeOf` gives the length of a text in UTF-8. Only packed state is never cut.
 exports.record = (key, whole, sizeOf) => {
-  const text = key !== "state" && whole.length > MAX_TEXT ? `${whole.slice(0, MAX_TEXT)}…` : whole;
+  const isPacked = key === "state" || key === "outline";
+  const text = !isPacked && whole.length > MAX_TEXT ? `${whole.slice(0, MAX_TEXT)}…` : whole;
   return `${key} ${sizeOf(text)}\n${text}`;
 };
 

@@ -25,6 +25,8 @@ from rung_cell import sets, shapes
 MISSING: Any = object()
 FAILED: Any = object()
 LIBRARY = ("/usr/", "<frozen ")
+# What mending has put aside. Freeing it could run a finalizer on the session's files.
+_dropped: list[Any] = []
 
 
 class Mismatch(Exception):
@@ -84,7 +86,7 @@ class Mender:
             namespace = vars(sys.modules[module])
             for name in namespace.keys() - set(namespace if names is None else names):
                 if shapes.is_variable(name):
-                    del namespace[name]
+                    _dropped.append(namespace.pop(name))
             for name, true in members.items():
                 self._variable = f"{module}.{name}"
                 try:
@@ -102,7 +104,7 @@ class Mender:
     def _lose(self, variable: str) -> None:
         module, _, name = variable.rpartition(".")
         if not str(getattr(sys.modules[module], "__file__", "")).startswith(LIBRARY):
-            vars(sys.modules[module]).pop(name, None)
+            _dropped.append(vars(sys.modules[module]).pop(name, None))
         # The last value is only a convenience.
         if variable != "builtins._":
             self.lost.append(variable.removeprefix("__main__."))

@@ -181,9 +181,10 @@ impl Move<'_, '_> {
     /// Gives Linux the policy's memory once more, unless it has the most. Gives whether it did.
     fn grow(&mut self) -> bool {
         let own = self.attempts.job.policy.memory.0;
-        let may_grow = self.memory.0 < own * MAX_GROWTH;
+        let most = (own * MAX_GROWTH).min(self.attempts.job.most_memory.0);
+        let may_grow = self.memory.0 < most;
         if may_grow {
-            self.memory.0 += own;
+            self.memory.0 = (self.memory.0 + own).min(most);
         }
         may_grow
     }

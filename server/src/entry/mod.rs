@@ -153,6 +153,7 @@ impl Entry {
 
     /// Makes `job` this session's.
     fn equip(&self, app: &App, key: &Arc<Key>, job: &mut Job) {
+        job.most_memory = app.admission.most_memory(key);
         let desk = Desk::new(app.board.clone(), key.clone(), Some(self.id.clone()));
         let mut state = self.state();
         desk.serve(job, state.label.tools.clone());

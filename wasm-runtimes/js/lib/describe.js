@@ -7,6 +7,7 @@ const cells = require("./cells.cjs");
 const { isForeign } = require("./climb.js");
 const { bytesIn } = require("./encodings.js");
 const { builtins } = require("./modules.js");
+const { process } = require("./process.js");
 
 const INSIDES = {
   Object: () => null,
@@ -60,5 +61,5 @@ exports.describe = () => {
   const valueOf = (name) => (cells.importOf(name) ? ["unseen"] : encode(globalThis[name]));
   const variables = cells.variables().map(([name, isConstant]) => [name, isConstant, valueOf(name)]);
   while (table.length < objects.length) table.push(entryOf(objects[table.length]));
-  return JSON.stringify({ table, variables });
+  return JSON.stringify({ table, variables, env: { ...process.env } });
 };

@@ -30,7 +30,8 @@ from rung_wasm.pickler import Addresses, Library, Opened, Packer
 FIRST_FIELD_LIMIT = 131072
 PIECE = 1 << 20
 # The settings that a replay may have got wrong. It has its own objects for the rest.
-MENDED = ("clocks", "environment", "random.setstate", "os.chdir", "numpy.random.set_state")
+MENDED = """clocks environment random.setstate os.chdir numpy.random.set_state sys.path
+sys.argv""".split()
 
 
 class Export:
