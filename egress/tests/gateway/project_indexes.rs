@@ -41,7 +41,7 @@ impl Rig {
 #[tokio::test]
 async fn a_name_that_may_be_private_is_refused_and_sent_nowhere() {
     let rig = Rig::new().await;
-    let uv = "[[tool.uv.index]]\nname = 'pypi'\nurl = 'URL'\nexplicit = true\n\
+    let uv = "[[tool.uv.index]]\nname = 'x'\nurl = 'URL'\nexplicit = true\n\
               [tool.uv.sources]\nCorp_Lib = [{ index = 'x' }]";
     let poetry = "[[tool.poetry.source]]\nname = 'x'\nurl = 'URL'\npriority = 'explicit'\n\
                   [tool.poetry.dependencies]\ncorp-lib = { version = '1', source = 'x' }";
@@ -54,7 +54,7 @@ async fn a_name_that_may_be_private_is_refused_and_sent_nowhere() {
         (("requirements.txt", "--extra-index-url URL\ncorp-lib"), pip, Some("/pypi/simple/six/")),
         (("requirements.txt", "-iURL"), pip, Some("/npm/obscurelib")),
         (("requirements.txt", "--no-index --find-links=URL"), pip, None),
-        (("Pipfile", "[[source]]\nname = 'x'\nurl = 'URL'"), pip, None),
+        (("Pipfile", "[[source]]\nname = 'pypi'\nurl = 'URL'"), pip, None),
         (("pyproject.toml", "[[tool.uv.index]]\nurl = 'URL'"), pip, None),
         (("pyproject.toml", uv), pip, Some("/pypi/simple/obscurelib/")),
         (("pyproject.toml", poetry), pip, Some("/pypi/simple/obscurelib/")),
