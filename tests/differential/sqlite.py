@@ -22,6 +22,6 @@ database = sqlite3.connect("log.db")
 database.execute("pragma journal_mode = wal")
 with database:
     database.execute("create table t as select 1")
-print(sorted(name for name in os.listdir() if name.startswith("log")))
+print(sorted((name, os.path.getsize(name)) for name in os.listdir() if name.startswith("log")))
 database.close()
 print([name for name in os.listdir() if name.startswith("log")])

@@ -11,7 +11,7 @@ EDITS = {
         (r"^# *define SQLITE_OMIT_WAL 1.*", "", 2),
         (r"if\( \w+->hShm>=0 \)(?=\{\s+(pMem = osMmap|osMunmap))", "if( 0 )", 2),
         # That file grows by pages, and wasm's are larger.
-        (r"\(int\)sysconf\(_SC_PAGESIZE\)", "4096", 1),
+        (r"(?<=return )getpagesize\(\)", "4096", 1),
         # It turns floats into text and back with x86's `long double`.
         (rf"\b(rr?) \*= {LONG_DOUBLE}", r"\1 = rung_x87_multiply(\1, \2)", 12),
         (rf"(\brr?(?:<|>=|>\+)){LONG_DOUBLE}", r"\1rung_x87_round(\2)", 7),
