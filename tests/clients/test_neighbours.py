@@ -60,3 +60,14 @@ def test_a_large_fork_and_a_large_allocation_spare_their_neighbours(operator):  
     whole = "big.count(bytes(range(256))) == 100 << 12"
     assert [cell(api, session, whole)["value"] for session in (large, copy)] == ["True"] * 2
     assert [cell(api, session, "x")["value"] for session in others] == ["1"] * 4
+
+
+def test_a_worker_that_is_killed_is_logged_and_flagged(operator):  # noqa: F811
+    server = operator.serve()
+    api = operator.client()
+    (session,) = sessions_with_x(api, 1)
+    for worker in workers_of(server):
+        os.kill(worker, signal.SIGKILL)
+    logged = next(line for line in server.stderr if "has died" in line)
+    assert session.rpartition("/")[2] in logged
+    assert cell(api, session, "1")["restarted"]

@@ -207,6 +207,11 @@ impl Live {
         self.0.standing.borrow().tier
     }
 
+    /// Whether its sandbox has died between cells, since this was last asked.
+    pub fn take_sandbox_death(&self) -> bool {
+        self.0.standing.send_if_modified(|standing| std::mem::take(&mut standing.has_died))
+    }
+
     /// Whether it has left wasm, or has started in another tier.
     pub fn has_agent(&self) -> bool {
         self.0.standing.borrow().has_agent

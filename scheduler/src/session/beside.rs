@@ -24,6 +24,8 @@ pub struct Standing {
     pub memory: Option<u64>,
     /// The memory that its Linux sandbox may use, if that is more than its policy's.
     pub linux_memory: Option<ByteSize>,
+    /// Whether its sandbox has died between cells, and nobody has asked since.
+    pub has_died: bool,
     pub has_ended: bool,
 }
 
@@ -44,6 +46,7 @@ impl Session {
             has_agent,
             memory: None,
             linux_memory: self.state.linux_memory,
+            has_died: false,
             has_ended: false,
         });
         let (visitor, visits) = mpsc::unbounded_channel();
@@ -214,6 +217,9 @@ impl State {
     /// Takes note that its sandbox has ended between cells, for the next cell's result to say.
     pub(super) fn note_death(&mut self, cause: &str, warden: &Warden) {
         self.hide_door();
+        if let Some(doorway) = &self.doorway {
+            doorway.send_modify(|standing| standing.has_died = true);
+        }
         self.has_lost_variables = true;
         self.history = History::default();
         warden.record().warnings.push(format!("{cause}, and its variables and processes are gone"));

@@ -86,6 +86,9 @@ impl Entry {
         if state.turn.strong_count() == 0 {
             state.count_memory();
         }
+        if state.live().is_some_and(|live| live.take_sandbox_death()) {
+            warn(format_args!("the sandbox of the session {} has died; its files remain", self.id));
+        }
         if state.is_in_use() {
             state.last_used = Instant::now();
         }
