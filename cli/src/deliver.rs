@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 use rung_scheduler::{
-    Data, Error, Event, OutFolder, Outcome, Result, Saved, SavedOut, Warden, Workspace, journal,
+    Data, Error, Event, JobContext, OutFolder, Outcome, Result, Saved, SavedOut, Workspace, journal,
 };
 
 use crate::show::Show;
@@ -123,7 +123,7 @@ impl Courier {
     pub async fn deliver(
         &self,
         workspace: &mut Workspace,
-        warden: &Warden,
+        job_context: &JobContext,
         ending: &Ending,
         show: &Show<'_>,
     ) -> Receipt {
@@ -142,7 +142,7 @@ impl Courier {
         } else if ending.is_cut_short {
             set_mounts_aside(workspace, &mut receipt)
         } else {
-            warden.apply(workspace).await.and_then(|applied| {
+            job_context.apply(workspace).await.and_then(|applied| {
                 receipt.mounts_undo = applied.id;
                 check(applied.mounts, show)
             })

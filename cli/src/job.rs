@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
 use rung_scheduler::{
-    ByteSize, Cell, Data, Error, Grants, Job, Origin, Packages, Policy, Result, Script, Secrets,
-    Template, Thaw, WasiTier, Work,
+    ByteSize, Cell, Data, Error, Grants, Job, Origin, Packages, Policy, RestoreScope, Result,
+    Script, Secrets, Template, WasiTier, Work,
 };
 use serde_json::json;
 
@@ -198,7 +198,7 @@ fn request(work: Work, grants: Grants, options: Options, keep: Option<Keep>) -> 
             name,
             label,
             is_explicit: settled.is_explicit,
-            how: if restart { Thaw::Files } else { Thaw::Whole },
+            how: if restart { RestoreScope::Files } else { RestoreScope::Whole },
         })
     });
     // Before any cell runs, since its state could not be kept.

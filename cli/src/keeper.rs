@@ -1,8 +1,8 @@
 //! A command's session, from its start to its end: new or resumed, closed or paused.
 
 use rung_scheduler::{
-    Change, Data, Error, Input, Outcome, PackageAccess, Paused, Result, Session, Slot, Status,
-    Thaw, Workspace,
+    Change, Data, Error, Input, Outcome, PackageAccess, Paused, RestoreScope, Result, Session,
+    Slot, Status, Workspace,
 };
 
 use crate::deliver::{Courier, Ending};
@@ -15,7 +15,7 @@ pub struct Named {
     pub label: String,
     /// Whether any were, if only with their default values.
     pub is_explicit: bool,
-    pub how: Thaw,
+    pub how: RestoreScope,
 }
 
 /// Knows where a session and its files go when the command ends.
@@ -102,9 +102,9 @@ impl Keeper {
         // The session's next command would apply its changes in any case.
         ending.is_cut_short &= named.is_none();
 
-        let warden = session.warden();
+        let job_context = session.job_context();
         let deliver = async |workspace: &mut Workspace| {
-            let receipt = courier.deliver(workspace, &warden, &ending, show).await;
+            let receipt = courier.deliver(workspace, &job_context, &ending, show).await;
             // No cell's result can have these, since they have all been printed.
             receipt.tell_of_mounts_undo(show);
             if show.verbose || show.json {

@@ -75,7 +75,7 @@ async fn once(show: &mut Show<'_>, courier: &Courier) -> u8 {
         Error::failed("the job was stopped before its end")
     };
     let stdin = Stdin::new();
-    let Finished { mut outcome, workspace, warden } =
+    let Finished { mut outcome, workspace, job_context } =
         show.scheduler.run_until(show.job, stdin.input(), &mut events, stopped).await;
     stdin.take_first(outcome.input_read);
     if raw.is_some() {
@@ -86,7 +86,7 @@ async fn once(show: &mut Show<'_>, courier: &Courier) -> u8 {
         courier.describe(&mut workspace, &mut outcome, show);
         let has_failed = outcome.status != Status::Ok;
         let ending = Ending { has_failed, is_cut_short, ..Ending::default() };
-        let receipt = courier.deliver(&mut workspace, &warden, &ending, show).await;
+        let receipt = courier.deliver(&mut workspace, &job_context, &ending, show).await;
         // It may have been stopped in the middle of a write.
         if !show.json && (show.verbose || has_failed) {
             receipt.tell_of_mounts_undo(show);

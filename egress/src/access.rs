@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::authority::Authority;
 use crate::net::Rule;
-use crate::notice::Overseer;
+use crate::notice::EgressHooks;
 use crate::secret::Secret;
 use crate::vetting::{KnownPackages, PackageRules};
 
@@ -31,7 +31,7 @@ pub struct Access {
     /// What its project names, and what it has been served.
     pub known: KnownPackages,
     /// Who is told what it does, and asked for more. Without one, every answer is a no.
-    pub overseer: Option<Arc<dyn Overseer>>,
+    pub overseer: Option<Arc<dyn EgressHooks>>,
 }
 
 impl Access {
@@ -64,10 +64,10 @@ pub enum Installs {
     /// It may.
     #[default]
     Open,
-    /// It may have those that are well known or among its [`KnownPackages`]. The [`Overseer`] is
+    /// It may have those that are well known or among its [`KnownPackages`]. The [`EgressHooks`] is
     /// asked about any other.
     Known,
-    /// The [`Overseer`] is asked about each.
+    /// The [`EgressHooks`] is asked about each.
     Ask,
     /// It may have none, and is told this reason.
     Closed(String),

@@ -48,7 +48,7 @@ pub use gateway::Gateway;
 pub use job::Served;
 pub use manifest::Manifests;
 pub use net::{Rule, may_reach};
-pub use notice::{Cap, Notice, Overseer};
+pub use notice::{Cap, EgressHooks, Notice};
 pub use secret::{Secret, SecretGrant};
 pub use settings::{Limits, Settings};
 pub use vetting::{KnownPackages, PackageRules, StoredPackages, near_miss};

@@ -94,7 +94,7 @@ pub enum Cap {
 }
 
 /// Hears what a job does, and decides what its grants leave open.
-pub trait Overseer: Send + Sync {
+pub trait EgressHooks: Send + Sync {
     /// Called before the guest sees the outcome. It must not block for long.
     fn notice(&self, notice: Notice);
 

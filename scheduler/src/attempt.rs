@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use rung_tiers::{
-    Abandoned, Calls, Entry, Error, Escalation, Event, Interrupts, Job, JobError, Limits, Outcome,
-    Program, Ran, Result, Sandbox, Status, Streams, Tier, When, Workspace,
+    Calls, Continuation, Entry, Error, Escalation, Event, Interrupts, Job, JobError, Limits,
+    Outcome, Program, Ran, Result, Sandbox, Status, Streams, Tier, When, Workspace,
 };
 
 use crate::Scheduler;
@@ -35,7 +35,7 @@ pub struct Attempts<'a> {
 
 impl<'a> Attempts<'a> {
     pub fn new(job: &'a Job, mut streams: Streams<'a>, entry: Entry) -> Self {
-        (streams.window, streams.warden) = (job.terminal.clone(), entry.warden().clone());
+        (streams.window, streams.job_context) = (job.terminal.clone(), entry.job_context().clone());
         streams.follow(job);
         let (outcome, time_spent) = (Outcome::new(Status::Failed), Duration::ZERO);
         Self {
@@ -83,7 +83,7 @@ impl<'a> Attempts<'a> {
             return Ok((readings, calls));
         };
         if error.status == Status::HandedOver {
-            self.outcome.abandoned = Some(Box::new(Abandoned {
+            self.outcome.abandoned = Some(Box::new(Continuation {
                 reason,
                 readings,
                 calls,
@@ -97,8 +97,9 @@ impl<'a> Attempts<'a> {
     }
 
     /// Goes on as if another host's attempt had been made here.
-    pub fn take_over(&mut self, abandoned: &Abandoned) -> Seen {
-        let Abandoned { reason, readings, calls, sent, time_spent, usage, .. } = abandoned.clone();
+    pub fn take_over(&mut self, abandoned: &Continuation) -> Seen {
+        let Continuation { reason, readings, calls, sent, time_spent, usage, .. } =
+            abandoned.clone();
         (self.time_spent, self.outcome.usage) = (time_spent, usage);
         self.streams.take_over(sent);
         self.escalate(When::During, reason);
@@ -137,7 +138,7 @@ impl<'a> Attempts<'a> {
         self.streams.tell(Event::Started);
         // The deadline is the job's, so an abandoned attempt's time is not given back.
         let (policy, backend) = (&self.job.policy, sandbox.backend());
-        let (start, waited) = (Instant::now(), self.streams.warden.waited());
+        let (start, waited) = (Instant::now(), self.streams.job_context.waited());
         let left = policy.timeout_on(backend).saturating_sub(self.time_spent);
         let limits = Limits {
             cpu: policy.cpu_time_on(backend).saturating_sub(self.outcome.usage.cpu),
@@ -145,7 +146,7 @@ impl<'a> Attempts<'a> {
         };
         let ran = sandbox.run(program, limits, workspace, &mut self.streams).await;
         let (usage, time) = (&mut self.outcome.usage, start.elapsed());
-        self.time_spent += time.saturating_sub(self.streams.warden.waited() - waited);
+        self.time_spent += time.saturating_sub(self.streams.job_context.waited() - waited);
         usage.wall += time;
         ran.inspect(|ran| {
             usage.cpu += ran.cpu;
@@ -155,7 +156,7 @@ impl<'a> Attempts<'a> {
 
     /// Fills in how the job's own code ended.
     pub fn judge(&mut self, ran: Ran, sandbox: &Sandbox, workspace: &mut Workspace) {
-        let mut record = self.streams.warden.record();
+        let mut record = self.streams.job_context.record();
         let quota = if workspace.hit_bytes() { "disk" } else { "inodes" };
         record.limits_hit.extend(workspace.hit_quota().then_some(quota));
         let circumstances = Circumstances {
@@ -179,9 +180,9 @@ impl<'a> Attempts<'a> {
             outcome.fail(error);
         }
         streams.warn();
-        streams.warden.owe(Default::default(), true);
+        streams.job_context.owe(Default::default(), true);
         streams.finish(&mut outcome, is_judged);
-        let mut record = std::mem::take(&mut *entry.warden().record());
+        let mut record = std::mem::take(&mut *entry.job_context().record());
         record.limits_hit.extend(outcome.truncated.then_some("max-output"));
         outcome.denied_hosts = record.hosts_denied.keys().cloned().collect();
         outcome.warnings.clone_from(&record.warnings);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rung_tiers::{Abandoned, Error, Result, Work};
+use rung_tiers::{Continuation, Error, Result, Work};
 use serde_json::Value;
 
 use crate::languages;
@@ -30,7 +30,7 @@ pub struct Cell {
     /// interpreter loses the variables, and keeps the files.
     pub language: Option<&'static str>,
     /// Another host's attempt at it, after which the session climbs at once.
-    pub abandoned: Option<Arc<Abandoned>>,
+    pub abandoned: Option<Arc<Continuation>>,
 }
 
 impl Cell {

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use bincode::{Decode, Encode};
-use rung_tiers::errand::Action;
+use rung_tiers::agent::Action;
 use rung_tiers::{Calls, Ending, Ran, Request};
 
 /// The bytes of sources and readings that are kept.

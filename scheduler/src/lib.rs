@@ -3,7 +3,7 @@
 //! This is rung's Rust API. Routing is a matter of speed only: a job that is sent to wasm and needs
 //! more climbs by itself, and neither tier grants more than the job's policy.
 //!
-//! A [`Scheduler`] runs [`Job`]s. A [`Session`] keeps an interpreter from [`Cell`] to cell, and [`Live`]
+//! A [`Scheduler`] runs [`Job`]s. A [`Session`] keeps an interpreter from [`Cell`] to cell, and [`SessionHandle`]
 //! shares one between tasks, with commands, files and ports. `examples/tools.rs` gives one [`Tools`].
 //!
 //! ```no_run
@@ -25,11 +25,11 @@
 
 mod attempt;
 mod cells;
+mod handle;
 mod history;
 mod imports;
 mod languages;
 mod linux;
-mod live;
 mod moving;
 mod route;
 mod scheduler;
@@ -39,20 +39,21 @@ mod templates;
 mod verdict;
 
 pub use cells::Cell;
+pub use handle::{Download, Files, Follower, News, SessionHandle, Upload};
 pub use linux::Linux;
-pub use live::{Download, Files, Follower, Live, News, Upload};
 pub use route::Route;
 pub use rung_store::{Data, Format, Progress, Silent, Slot, Store};
-pub use rung_tiers::errand::{Command, FileInfo, FileKind, Gauges, Listed, MAX_PIECE, Output};
+pub use rung_tiers::agent::{Command, FileInfo, FileKind, Gauges, Listed, MAX_PIECE, Output};
 pub use rung_tiers::{
-    Abandoned, Access, Applied, Approval, Approver, Audit, Backend, Backlog, Blueprint, ByteSize,
-    Cache, Cached, Cgroup, Change, ChangeKind, Clipped, Ecosystem, Ending, Error, Escalation,
-    Event, GATEWAY_PORT, GrantError, Grants, Input, Interrupter, Job, JobError, Journal, Layer,
-    Means, Mode, Moved, Network, NumpyPack, Origin, OutFolder, Outcome, OutputUse, PackageAccess,
-    PackageRules, Packages, Policy, PolicyFile, Question, Refusal, Report, Result, Rule, Saved,
-    SavedOut, Script, SecretGrant, Secrets, Status, Template, Thaw, TierName, Timestamp, ToolCall,
-    ToolHandler, ToolResult, Tools, Tunnel, UndoRecord, Usage, Warden, WasiTier, When, Window,
-    Work, Workspace, blocking, child_main, entropy, journal, parse_duration,
+    Access, Applied, Approval, Approver, Audit, Backend, Backlog, Blueprint, ByteSize, Cache,
+    Cached, Cgroup, Change, ChangeKind, Clipped, Continuation, Ecosystem, Ending, Error,
+    Escalation, Event, GATEWAY_PORT, GrantError, Grants, Input, Interrupter, Job, JobContext,
+    JobError, Journal, Layer, Means, Mode, Moved, Network, NumpyPack, Origin, OutFolder, Outcome,
+    OutputUse, PackageAccess, PackageRules, Packages, Policy, PolicyFile, Question, Refusal,
+    Report, RestoreScope, Result, Rule, Saved, SavedOut, Script, SecretGrant, Secrets, Status,
+    Template, TierName, Timestamp, ToolCall, ToolHandler, ToolResult, Tools, Tunnel, UndoRecord,
+    Usage, WasiTier, When, Window, Work, Workspace, blocking, child_main, entropy, journal,
+    parse_duration,
 };
 pub use scheduler::{Finished, Scheduler};
 pub use session::{Paused, Session};

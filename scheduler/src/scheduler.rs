@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use rung_store::{Progress, Silent, Store};
 use rung_tiers::{
-    Children, Context, Ecosystem, Ending, Error, Event, Input, Job, Layer, NativeTier, Outcome,
-    Policy, Result, Stdin, Streams, Tier, TierName, VmTier, Warden, WasmTier, Workspace,
+    Children, Context, Ecosystem, Ending, Error, Event, Input, Job, JobContext, Layer, NativeTier,
+    Outcome, Policy, Result, Stdin, Streams, Tier, TierName, VmTier, WasmTier, Workspace,
 };
 use tokio::task::JoinSet;
 
@@ -36,8 +36,8 @@ pub struct Finished {
     pub outcome: Outcome,
     /// Its files, to [`save`](Workspace::save) and compare. `None` if its code never ran to an end.
     pub workspace: Option<Workspace>,
-    /// What can [`apply`](Warden::apply) them to the job's `rw` mounts.
-    pub warden: Warden,
+    /// What can [`apply`](JobContext::apply) them to the job's `rw` mounts.
+    pub job_context: JobContext,
 }
 
 impl Scheduler {
@@ -185,16 +185,16 @@ impl Scheduler {
         stop: impl Future<Output = Error>,
     ) -> Finished {
         let mut stdin = Stdin::new(input, &job.policy);
-        let (warden, (language, code)) = (Warden::for_one_run(job), job.work.code());
+        let (job_context, (language, code)) = (JobContext::for_one_run(job), job.work.code());
         let streams = Streams::new(&job.policy, &mut stdin, events);
-        let mut attempts = Attempts::new(job, streams, warden.begin(language, &code, None));
+        let mut attempts = Attempts::new(job, streams, job_context.begin(language, &code, None));
         let mut workspace = None;
         let result = tokio::select! {
             result = self.climb(&mut attempts, &mut workspace) => result,
-            error = stop => return Finished { outcome: error.into(), workspace, warden },
+            error = stop => return Finished { outcome: error.into(), workspace, job_context },
         };
         let workspace = workspace.filter(|_| result.is_ok());
-        Finished { outcome: attempts.finish(result), workspace, warden }
+        Finished { outcome: attempts.finish(result), workspace, job_context }
     }
 
     /// Tries the job on each tier in turn, until one sees it to its end. `files` gets each try's.
@@ -204,14 +204,14 @@ impl Scheduler {
         files: &mut Option<Workspace>,
     ) -> Result<()> {
         let job = attempts.job;
-        attempts.streams.warden.admit(job)?;
+        attempts.streams.job_context.admit(job)?;
         let language = languages::of(job);
         let code = language.translate(job, &self.children).await?;
         let mut seen = job.abandoned.as_ref().map(|it| attempts.take_over(it));
         let mut tier = if seen.is_some() { job.native } else { self.start(attempts).await? };
         loop {
             let (readings, calls) = seen.unzip();
-            attempts.streams.warden.owe(calls.unwrap_or_default(), true);
+            attempts.streams.job_context.owe(calls.unwrap_or_default(), true);
             let is_wasm = tier == TierName::Wasm;
             let next = (is_wasm && job.tier.is_none() && language.climbs()).then_some(job.native);
             let place = match is_wasm {

@@ -2,8 +2,8 @@
 
 use rung_store::Slot;
 use rung_tiers::{
-    Blueprint, Error, Event, Job, Policy, Result, Script, Stdin, Streams, TierName, Warden, Work,
-    blocking,
+    Blueprint, Error, Event, Job, JobContext, Policy, Result, Script, Stdin, Streams, TierName,
+    Work, blocking,
 };
 
 use crate::Scheduler;
@@ -21,8 +21,8 @@ impl Scheduler {
     ) -> Result<()> {
         let mut job = Job::new(Work::Python(Script::inline("")));
         (job.policy, job.packages) = (policy.clone(), blueprint.packages.clone());
-        let warden = Warden::new(&job, Default::default());
-        warden.admit(&job)?;
+        let job_context = JobContext::new(&job, Default::default());
+        job_context.admit(&job)?;
         let is_name =
             |name: &str| !name.is_empty() && name.chars().all(|c| c == '_' || c.is_alphanumeric());
         if let Some(module) = blueprint.preload.iter().find(|it| !it.split('.').all(is_name)) {
@@ -31,7 +31,7 @@ impl Scheduler {
         }
         let (draft, mut stdin) = (slot.draft()?, Stdin::empty());
         let mut streams = Streams::new(policy, &mut stdin, events);
-        streams.warden = warden;
+        streams.job_context = job_context;
         streams.warn();
         let template =
             self.vm.build_template(blueprint, policy, draft.path(), &mut streams).await?;

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 
 use crate::policy::MAX_WORD;
 use crate::{
-    Abandoned, Approver, Audit, ByteSize, Error, Grants, OutputUse, PackageAccess, Packages,
+    Approver, Audit, ByteSize, Continuation, Error, Grants, OutputUse, PackageAccess, Packages,
     Policy, Result, Secrets, Template, TierName, Tools,
 };
 
@@ -57,7 +57,7 @@ pub struct Job {
     /// Whose it is. Jobs of two tenants never share a process.
     pub tenant: Arc<str>,
     /// Another host's attempt at it, after which it starts in its native tier.
-    pub abandoned: Option<Arc<Abandoned>>,
+    pub abandoned: Option<Arc<Continuation>>,
     /// The most memory that a session's climb may raise its limit to.
     pub most_memory: ByteSize,
 }

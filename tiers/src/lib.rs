@@ -7,16 +7,16 @@
 
 #![forbid(unsafe_code)]
 
-mod abandoned;
 mod bundle;
 mod cache;
 mod child;
+mod continuation;
 mod error;
 mod event;
-mod frozen;
 mod interrupter;
 mod javascript;
 mod job;
+mod job_context;
 mod native;
 mod outcome;
 mod output;
@@ -25,6 +25,7 @@ mod policy;
 mod pool;
 mod runner;
 mod sandbox;
+mod saved_sandbox;
 mod size;
 mod stdin;
 mod streams;
@@ -32,20 +33,19 @@ mod template;
 mod tier;
 mod tools;
 mod vm;
-mod warden;
 mod wasi;
 mod wasm;
 
-pub use abandoned::Abandoned;
 pub use bundle::Installed;
 pub use cache::{Cache, Cached};
 pub use child::{Children, child_main};
+pub use continuation::Continuation;
 pub use error::{Error, Result, blocking};
 pub use event::Event;
-pub use frozen::{Frozen, Shape};
 pub use interrupter::{Interrupter, Interrupts};
 pub use javascript::{plan_cell, strip_types};
 pub use job::{Job, Origin, Script, Work, command_line};
+pub use job_context::{Audit, Entry, JobContext, Past, Record, journal};
 pub use native::NativeTier;
 pub use outcome::{Escalation, JobError, Means, Moved, Outcome, Status, Usage, When};
 pub use output::{Backlog, Clipped, OutputUse};
@@ -58,21 +58,21 @@ pub use rung_jail::{Cgroup, Layer};
 pub use rung_wasm_runtimes::Language;
 pub use rung_wire::file::Timestamp;
 pub use rung_wire::layout::{GATEWAY_PORT, HOME, WORKSPACE, is_read_at_start};
-pub use rung_wire::{Ending, Mount, Program, Window, errand};
+pub use rung_wire::{Ending, Mount, Program, Window, agent};
 pub use rung_workspace::Record as UndoRecord;
 pub use rung_workspace::{
     Access, Applied, Change, ChangeKind, DetachedFile, GrantError, Grants, Journal, OpenFile,
     OutFolder, PathError, Quota, Saved, SavedOut, TemporaryEntry, TemporaryKind, Workspace,
 };
 pub use runner::{Report, Request};
-pub use sandbox::{Conversation, Door, Limits, Ran, Refusal, Sandbox, Tunnel};
+pub use sandbox::{AgentClient, AgentStream, Limits, Ran, Refusal, Sandbox, Tunnel};
+pub use saved_sandbox::{SavedSandbox, Shape};
 pub use size::ByteSize;
 pub use stdin::{Input, Stdin};
 pub use streams::{Streams, Visit};
 pub use template::{Blueprint, Template};
-pub use tier::{Backend, Context, Pending, Thaw, Tier, TierName, entropy};
+pub use tier::{Backend, Context, Pending, RestoreScope, Tier, TierName, entropy};
 pub use tools::{Calls, ToolCall, ToolHandler, ToolResult, Tools};
 pub use vm::VmTier;
-pub use warden::{Audit, Entry, Past, Record, Warden, journal};
 pub use wasi::WasiTier;
 pub use wasm::{NumpyPack, WasmTier};

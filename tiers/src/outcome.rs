@@ -9,7 +9,7 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use crate::{Abandoned, Backend, Change, ChangeKind, Error, Layer, TierName};
+use crate::{Backend, Change, ChangeKind, Continuation, Error, Layer, TierName};
 
 /// The kind of ending.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -163,7 +163,7 @@ pub struct Outcome {
     /// What it used.
     pub usage: Usage,
     /// With [`Status::HandedOver`], any attempt that it made. The JSON leaves it out.
-    pub abandoned: Option<Box<Abandoned>>,
+    pub abandoned: Option<Box<Continuation>>,
 }
 
 impl Outcome {

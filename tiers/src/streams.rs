@@ -5,8 +5,8 @@ use tokio::sync::{mpsc, watch};
 
 use crate::output::Output;
 use crate::{
-    Backlog, ByteSize, Error, Event, Interrupter, Job, Outcome, OutputUse, Policy, Status, Stdin,
-    Warden, Workspace,
+    Backlog, ByteSize, Error, Event, Interrupter, Job, JobContext, Outcome, OutputUse, Policy,
+    Status, Stdin, Workspace,
 };
 
 /// A look at a workspace, between two of its guest's requests.
@@ -21,7 +21,7 @@ pub struct Streams<'a> {
     /// The size of its terminal.
     pub window: Option<watch::Receiver<Window>>,
     /// What watches over it.
-    pub warden: Warden,
+    pub job_context: JobContext,
     /// Who else wants to see its files meanwhile.
     pub visits: Option<&'a mut mpsc::UnboundedReceiver<Visit>>,
     /// Whether the caller passes the output on as it comes, so that it cannot be taken back.
@@ -48,7 +48,7 @@ impl<'a> Streams<'a> {
             stdin,
             interrupter: Interrupter::default(),
             window: None,
-            warden: Warden::default(),
+            job_context: JobContext::default(),
             visits: None,
             is_shown: false,
             backlog: None,
@@ -87,7 +87,7 @@ impl<'a> Streams<'a> {
 
     /// Passes on the warden's new warnings.
     pub fn warn(&mut self) {
-        let warnings = self.warden.record().new_warnings();
+        let warnings = self.job_context.record().new_warnings();
         warnings.into_iter().for_each(|warning| self.tell(Event::Note(warning)));
     }
 

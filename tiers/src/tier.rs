@@ -11,8 +11,8 @@ use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::error::Doing;
 use crate::{
-    Cache, Children, Error, Frozen, Installed, Job, Policy, Result, Sandbox, Streams, Warden,
-    blocking,
+    Cache, Children, Error, Installed, Job, JobContext, Policy, Result, Sandbox, SavedSandbox,
+    Streams, blocking,
 };
 
 /// What a trait's method gives in place of being `async`.
@@ -64,16 +64,16 @@ pub trait Tier: Send + Sync {
     /// A live copy of one of this tier's sandboxes.
     fn thaw<'a>(
         &'a self,
-        frozen: &'a Frozen,
+        frozen: &'a SavedSandbox,
         job: &'a Job,
-        warden: &'a Warden,
-        how: Thaw,
+        job_context: &'a JobContext,
+        how: RestoreScope,
     ) -> Pending<'a, Sandbox>;
 }
 
 /// How much of a saved sandbox to bring back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Thaw {
+pub enum RestoreScope {
     /// All of it.
     Whole,
     /// Its files, which any host can do, without its interpreter and other processes.

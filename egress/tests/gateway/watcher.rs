@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::sync::Mutex;
 
-use rung_egress::{Ecosystem, Notice, Overseer, Rule};
+use rung_egress::{Ecosystem, EgressHooks, Notice, Rule};
 
 /// Says yes to whatever has `yes` in its name.
 #[derive(Default)]
@@ -31,7 +31,7 @@ impl Watcher {
     }
 }
 
-impl Overseer for Watcher {
+impl EgressHooks for Watcher {
     fn notice(&self, notice: Notice) {
         self.notices.lock().unwrap().push(notice);
     }

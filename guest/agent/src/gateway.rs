@@ -50,7 +50,7 @@ async fn relay(mut connection: TcpStream, channel: &Channel) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use rung_wire::errand::MAX_STREAMS;
+    use rung_wire::agent::MAX_STREAMS;
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio::time::timeout;
 

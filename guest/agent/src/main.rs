@@ -8,12 +8,12 @@
 //! In the tiers `process` and `gvisor` it is [hosted](init::hosted): there is no machine to boot and
 //! no cgroup, and the boundary is the jail or gVisor.
 
-mod errands;
 mod error;
 mod gateway;
 mod init;
 mod port;
 mod program;
+mod requests;
 mod session;
 mod wake;
 mod workspace;
@@ -22,7 +22,7 @@ use std::fs::File;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use rung_wire::errand::MAX_STREAMS;
+use rung_wire::agent::MAX_STREAMS;
 use rung_wire::{Channel, await_greeting, send_greeting};
 use tokio::io::BufReader;
 
@@ -73,7 +73,7 @@ async fn serve_channels(port: File) -> Result<()> {
         let parting = tokio::select! {
             parting = session.serve(stream, &lease) => parting?,
             () = gateway::serve(&listener, channel.clone()) => Parting::Closed,
-            () = errands::serve(&mut incoming, sandbox) => Parting::Closed,
+            () = requests::serve(&mut incoming, sandbox) => Parting::Closed,
         };
         match parting {
             Parting::Closed => return Ok(()),

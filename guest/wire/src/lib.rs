@@ -2,7 +2,7 @@
 //!
 //! A [`Channel`] carries many flow-controlled [`Stream`]s over one byte pipe: virtio-console for a
 //! VM, a socket pair for a wasm worker. The host opens one stream for each sandbox and exchanges
-//! [`ToGuest`] and [`FromGuest`] messages on it. Any further one to an agent is an [`errand`]. Each
+//! [`ToGuest`] and [`FromGuest`] messages on it. Any further one to an agent is an [`agent`] request. Each
 //! stream that a guest opens is one connection to the host's gateway, and carries plain bytes.
 //!
 //! Neither end trusts the other: messages, buffers and streams are all bounded.
@@ -12,10 +12,10 @@
 
 #![forbid(unsafe_code)]
 
+pub mod agent;
 mod backlog;
 mod channel;
 mod codec;
-pub mod errand;
 pub mod file;
 mod greeting;
 pub mod layout;

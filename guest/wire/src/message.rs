@@ -166,7 +166,7 @@ pub enum Program {
     Save,
     /// A piece of such a state. The empty piece ends it, and puts it in place.
     Load(Vec<u8>),
-    /// Makes an agent mount the job's folders and be heard, so that [errands](crate::errand) work.
+    /// Makes an agent mount the job's folders and be heard, so that [its requests](crate::agent) work.
     Nothing,
     /// node's command line, and a request: for wasm's interpreter, or for the script that node loads
     /// first.

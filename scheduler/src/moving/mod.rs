@@ -88,7 +88,7 @@ impl Move<'_, '_> {
     /// else gone.
     pub async fn make(&mut self, wasm: &mut Option<Sandbox>) -> Result<Sandbox> {
         // Rebuilding an object can run its code, which must call no tool.
-        self.attempts.streams.warden.owe(Default::default(), false);
+        self.attempts.streams.job_context.owe(Default::default(), false);
         let open_files = self.workspace.open_files();
         let Some(interpreter) = wasm.as_mut().filter(|_| !self.history.is_empty()) else {
             let linux = self.start_afresh().await?;

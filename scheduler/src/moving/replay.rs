@@ -82,7 +82,7 @@ impl Move<'_, '_> {
                 linux.forget_files()?;
             }
             let program = self.cells.program(past.request.clone());
-            streams.warden.owe(past.calls(), false);
+            streams.job_context.owe(past.calls(), false);
             let (ran, log) = linux.run_unseen(program, limits, scratch, streams.stdin).await?;
             if !matches!(ran.ending, Ending::Returned(_)) {
                 return Ok(None);
@@ -94,7 +94,7 @@ impl Move<'_, '_> {
                     && !past.ended().is_some_and(|end| scratch.has_met_an_edit_after(end));
             }
         }
-        streams.warden.owe(Default::default(), false);
+        streams.job_context.owe(Default::default(), false);
         let program = self.cells.program(Request::default().with("action", "release").into_bytes());
         let (ran, _) = linux.run_unseen(program, limits, scratch, streams.stdin).await?;
         Ok(answer(ran).ok().map(|released| (is_alike, released)))

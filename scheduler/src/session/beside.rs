@@ -1,9 +1,9 @@
-//! What a [`Live`](crate::Live) session does besides running cells.
+//! What a [`SessionHandle`](crate::SessionHandle) session does besides running cells.
 
-use rung_tiers::errand::{Action, MAX_PIECE, PathReply};
+use rung_tiers::agent::{Action, MAX_PIECE, PathReply};
 use rung_tiers::{
-    ByteSize, DetachedFile, Door, Job, PathError, Result, Sandbox, Status, Stdin, TierName, Visit,
-    Warden,
+    AgentClient, ByteSize, DetachedFile, Job, JobContext, PathError, Result, Sandbox, Status,
+    Stdin, TierName, Visit,
 };
 use tokio::sync::{mpsc, watch};
 
@@ -14,10 +14,10 @@ use crate::route::beyond_wasm;
 
 /// What a live session's callers can see without waiting for their turn.
 #[derive(Clone)]
-pub struct Standing {
+pub struct SessionStatus {
     /// Where it is, or will start.
     pub tier: TierName,
-    pub door: Option<Door>,
+    pub door: Option<AgentClient>,
     /// Whether it has ever had one.
     pub has_agent: bool,
     /// The bytes of the host's memory that its state in wasm takes, once a cell has run.
@@ -35,12 +35,14 @@ impl Session {
     }
 
     /// From now on it shows its standing, and serves visits.
-    pub(crate) fn go_live(&mut self) -> (watch::Sender<Standing>, mpsc::UnboundedSender<Visit>) {
+    pub(crate) fn go_live(
+        &mut self,
+    ) -> (watch::Sender<SessionStatus>, mpsc::UnboundedSender<Visit>) {
         let must_climb = self.state.tier == TierName::Wasm && beyond_wasm(&self.job).is_some();
         let tier =
             if must_climb { self.job.tier.unwrap_or(self.job.native) } else { self.state.tier };
         let has_agent = self.state.has_started && self.state.tier != TierName::Wasm;
-        let standing = watch::Sender::new(Standing {
+        let standing = watch::Sender::new(SessionStatus {
             tier,
             door: None,
             has_agent,
@@ -71,7 +73,7 @@ impl Session {
             && let Err(why) = state.show_door(kept).await
         {
             sandbox = None;
-            state.note_death(&why.message, &self.warden);
+            state.note_death(&why.message, &self.job_context);
         }
         let result = loop {
             let request = tokio::select! {
@@ -85,7 +87,7 @@ impl Session {
             let result = request.map(|request| state.workspace.handle(request));
             if let Some(Err(why)) = sandbox.as_mut().map(|it| it.answer(result?)) {
                 sandbox = None;
-                state.note_death(&why.message, &self.warden);
+                state.note_death(&why.message, &self.job_context);
             }
         };
         if state.has_started {
@@ -97,7 +99,7 @@ impl Session {
     /// Climbs if it must, so that it has an agent.
     pub(crate) async fn find_agent(&mut self) -> Result<()> {
         self.prepare_to_climb().await;
-        let mut outcome = self.run_as(self.warden.begin_unlogged(), None, &mut drop).await;
+        let mut outcome = self.run_as(self.job_context.begin_unlogged(), None, &mut drop).await;
         if outcome.status == Status::Ok && outcome.escalation.is_some() {
             self.state.untold = Some((outcome.escalation.take(), outcome.moved.take()));
         }
@@ -201,8 +203,9 @@ impl State {
 
     /// Shows a door to this sandbox, if anyone is looking and there is none yet.
     pub(super) async fn show_door(&mut self, sandbox: &mut Sandbox) -> Result<()> {
-        let lacks_one =
-            |it: &&watch::Sender<Standing>| !it.borrow().door.as_ref().is_some_and(Door::is_open);
+        let lacks_one = |it: &&watch::Sender<SessionStatus>| {
+            !it.borrow().door.as_ref().is_some_and(AgentClient::is_open)
+        };
         if let Some(doorway) = self.doorway.as_ref().filter(lacks_one)
             && let Some(door) = sandbox.open_door(&mut self.workspace).await?
         {
@@ -215,14 +218,17 @@ impl State {
     }
 
     /// Takes note that its sandbox has ended between cells, for the next cell's result to say.
-    pub(super) fn note_death(&mut self, cause: &str, warden: &Warden) {
+    pub(super) fn note_death(&mut self, cause: &str, job_context: &JobContext) {
         self.hide_door();
         if let Some(doorway) = &self.doorway {
             doorway.send_modify(|standing| standing.has_died = true);
         }
         self.has_lost_variables = true;
         self.history = History::default();
-        warden.record().warnings.push(format!("{cause}, and its variables and processes are gone"));
+        job_context
+            .record()
+            .warnings
+            .push(format!("{cause}, and its variables and processes are gone"));
     }
 
     pub(super) fn hide_door(&self) {

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use rung_store::{Check, Data, Draft, Part, PathContext, Slot};
 use rung_tiers::{
-    ByteSize, Error, Frozen, Input, Job, PackageAccess, Past, Policy, Result, Script, Shape, Thaw,
-    TierName, Work, Workspace, blocking, entropy,
+    ByteSize, Error, Input, Job, PackageAccess, Past, Policy, RestoreScope, Result, SavedSandbox,
+    Script, Shape, TierName, Work, Workspace, blocking, entropy,
 };
 use serde::{Deserialize, Serialize};
 
@@ -39,7 +39,7 @@ struct About {
     /// Whether it is a fork whose generators have not been reseeded yet.
     is_copy: bool,
     #[serde(default)]
-    warden: Past,
+    job_context: Past,
     /// By [its name](Work::named).
     #[serde(default = "usual_language")]
     language: String,
@@ -92,7 +92,7 @@ impl Paused {
     #[must_use]
     pub fn copy(mut self, label: &str) -> Self {
         (self.about.label, self.about.is_copy) = (label.into(), true);
-        self.about.warden = self.about.warden.forked();
+        self.about.job_context = self.about.job_context.forked();
         self
     }
 
@@ -113,7 +113,7 @@ impl Scheduler {
         paused: Paused,
         job: Job,
         input: Input,
-        how: Thaw,
+        how: RestoreScope,
     ) -> Result<Session> {
         let Paused { folder, about, parts, .. } = paused;
         let (path, scratch) = (folder.join(FILES), self.store.scratch_path());
@@ -122,12 +122,12 @@ impl Scheduler {
         };
         let mut workspace = blocking(read).await?;
         let mut history = read_history(&folder.join(HISTORY))?;
-        if how == Thaw::Files {
+        if how == RestoreScope::Files {
             history.start_over();
         }
         workspace.forget_refusals();
 
-        let frozen = Frozen { folder, shape: about.sandbox, parts };
+        let frozen = SavedSandbox { folder, shape: about.sandbox, parts };
         let mut job = job;
         job.work =
             Work::named(&about.language, job.work.script().cloned().unwrap_or(Script::inline("")))?;
@@ -135,13 +135,13 @@ impl Scheduler {
         policy.take_times(&job.policy);
         (job.policy, job.tier, job.grants) = (policy, about.pinned, workspace.grants().clone());
         (job.template, job.packages) = frozen.foundations();
-        let mut session = self.session_after(job, input, about.warden)?;
+        let mut session = self.session_after(job, input, about.job_context)?;
         session.state.cells_begun = about.cells;
         session.state.linux_memory = about.linux_memory;
         session.state.unfinished_files = about.unfinished_files.iter().map(Into::into).collect();
         session.wake(&frozen, how, workspace, history, about.is_copy).await?;
         // A climb takes the state of an interpreter that has run.
-        if how == Thaw::Files && frozen.shape.tier() == TierName::Wasm {
+        if how == RestoreScope::Files && frozen.shape.tier() == TierName::Wasm {
             session.start_interpreter().await?;
         }
         Ok(session)
@@ -171,12 +171,13 @@ impl Session {
             let mut copy = scheduler.session_after(
                 job,
                 Box::pin(tokio::io::empty()),
-                self.warden.past().forked(),
+                self.job_context.past().forked(),
             )?;
             copy.state.cells_begun = self.state.cells_begun;
             copy.state.linux_memory = self.state.linux_memory;
             copy.state.unfinished_files = self.state.unfinished_files.clone();
-            copy.wake(&frozen, Thaw::Whole, workspace, self.portable_history(), true).await?;
+            copy.wake(&frozen, RestoreScope::Whole, workspace, self.portable_history(), true)
+                .await?;
             copies.push(copy);
         }
         Ok(copies)
@@ -197,7 +198,7 @@ impl Session {
     /// a new sandbox.
     pub(crate) async fn pause_workspace(&mut self, slot: &Slot, label: &str) -> Result<()> {
         let draft = slot.draft()?;
-        let frozen = Frozen::without_sandbox(draft.path().into(), self.state.tier, &self.job);
+        let frozen = SavedSandbox::without_sandbox(draft.path().into(), self.state.tier, &self.job);
         self.state.workspace.keep_changes();
         self.publish(slot, draft, frozen, label, false).await
     }
@@ -213,7 +214,7 @@ impl Session {
         &mut self,
         slot: &Slot,
         draft: Draft,
-        Frozen { shape, parts, .. }: Frozen,
+        SavedSandbox { shape, parts, .. }: SavedSandbox,
         label: &str,
         is_copy: bool,
     ) -> Result<()> {
@@ -242,11 +243,15 @@ impl Session {
             linux_memory: self.state.linux_memory,
             unfinished_files: self.state.unfinished_files.iter().map(Into::into).collect(),
             is_copy: is_copy || self.state.woken.as_ref().is_some_and(|seed| !seed.is_empty()),
-            warden: if is_copy { self.warden.past().forked() } else { self.warden.past() },
+            job_context: if is_copy {
+                self.job_context.past().forked()
+            } else {
+                self.job_context.past()
+            },
         };
         let slot = slot.clone();
         blocking(move || Ok(slot.store(draft, &about, &parts)?)).await?;
-        self.warden.log_the_rest()
+        self.job_context.log_the_rest()
     }
 
     /// A copy has another input, so cells that read this one cannot be replayed there.
@@ -259,7 +264,7 @@ impl Session {
     }
 
     /// Saves the sandbox, which is started first if there is none.
-    async fn freeze(&mut self, folder: &Path) -> Result<Frozen> {
+    async fn freeze(&mut self, folder: &Path) -> Result<SavedSandbox> {
         let mut sandbox = self.lease.take();
         if sandbox.is_none() {
             // The files of a session that has expired can still be kept.
@@ -282,15 +287,15 @@ impl Session {
     pub(super) async fn start_interpreter(&mut self) -> Result<()> {
         let count = self.state.cells_begun;
         let outcome =
-            self.run_as(self.warden.begin_unlogged(), Some(&Cell::new("")), &mut drop).await;
+            self.run_as(self.job_context.begin_unlogged(), Some(&Cell::new("")), &mut drop).await;
         self.state.cells_begun = count;
         outcome.into_result()
     }
 
     async fn wake(
         &mut self,
-        frozen: &Frozen,
-        how: Thaw,
+        frozen: &SavedSandbox,
+        how: RestoreScope,
         workspace: Workspace,
         history: History,
         is_copy: bool,
@@ -308,7 +313,7 @@ impl Session {
         let tier = state.scheduler.tier(state.tier, &self.job)?;
         let mut job = self.job.clone();
         job.policy.memory = state.linux_memory.unwrap_or(job.policy.memory);
-        self.lease.put(Some(tier.thaw(frozen, &job, &self.warden, how).await?));
+        self.lease.put(Some(tier.thaw(frozen, &job, &self.job_context, how).await?));
         (state.workspace, state.history, state.has_started) = (workspace, history, true);
         state.woken = Some(if is_copy { entropy::<32>()?.into() } else { Vec::new() });
         Ok(())

@@ -10,14 +10,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use rung_tiers::{
-    ByteSize, Ending, Entry, Error, Escalation, Event, Input, Interrupter, Job, Limits, Moved,
-    Outcome, Past, Program, Request, Result, Sandbox, Script, Status, Stdin, Streams, TierName,
-    Visit, Warden, Work, Workspace,
+    ByteSize, Ending, Entry, Error, Escalation, Event, Input, Interrupter, Job, JobContext, Limits,
+    Moved, Outcome, Past, Program, Request, Result, Sandbox, Script, Status, Stdin, Streams,
+    TierName, Visit, Work, Workspace,
 };
 
 use tokio::sync::{mpsc, watch};
 
-pub(crate) use self::beside::Standing;
+pub(crate) use self::beside::SessionStatus;
 use self::checkpoints::Order;
 pub use self::copies::Paused;
 use self::lease::Lease;
@@ -36,7 +36,7 @@ pub struct Session {
     job: Job,
     stdin: Stdin,
     interrupter: Interrupter,
-    warden: Warden,
+    job_context: JobContext,
     lease: Lease,
     /// The time limit of a cell that has none of its own.
     timeout: Option<Duration>,
@@ -61,8 +61,8 @@ struct State {
     has_started: bool,
     /// After a restore, until a cell has run: a seed for the job's generators, or nothing to leave them.
     woken: Option<Vec<u8>>,
-    /// Where its agent's door is shown, if it is [`Live`](crate::Live).
-    doorway: Option<watch::Sender<Standing>>,
+    /// Where its agent's door is shown, if it is [`SessionHandle`](crate::SessionHandle).
+    doorway: Option<watch::Sender<SessionStatus>>,
     /// A climb that no cell has reported yet.
     untold: Option<(Option<Escalation>, Option<Moved>)>,
     /// Whether its sandbox has died since the last cell.
@@ -82,11 +82,11 @@ impl Scheduler {
     }
 
     fn session_after(&self, mut job: Job, input: Input, past: Past) -> Result<Session> {
-        let warden = Warden::new(&job, past);
-        if let Err(error) = warden.admit(&job) {
+        let job_context = JobContext::new(&job, past);
+        if let Err(error) = job_context.admit(&job) {
             let ((language, code), record) =
-                (job.work.code(), std::mem::take(&mut *warden.record()));
-            warden.begin(language, &code, None).finish(&mut error.clone().into(), &record);
+                (job.work.code(), std::mem::take(&mut *job_context.record()));
+            job_context.begin(language, &code, None).finish(&mut error.clone().into(), &record);
             return Err(error);
         }
         let cells = languages::cells(&job.work)?;
@@ -115,7 +115,17 @@ impl Scheduler {
         let (stdin, interrupter) = (Stdin::new(input, &job.policy), Interrupter::default());
         let (lease, timeout) = (Lease::new(&job.policy), job.policy.timeout);
         let (visits, is_leaving) = Default::default();
-        Ok(Session { job, stdin, interrupter, warden, lease, timeout, visits, is_leaving, state })
+        Ok(Session {
+            job,
+            stdin,
+            interrupter,
+            job_context,
+            lease,
+            timeout,
+            visits,
+            is_leaving,
+            state,
+        })
     }
 }
 
@@ -145,9 +155,9 @@ impl Session {
         self.lease.stay_awake();
     }
 
-    /// What can [`apply`](Warden::apply) its files to its `rw` mounts.
-    pub fn warden(&self) -> Warden {
-        self.warden.clone()
+    /// What can [`apply`](JobContext::apply) its files to its `rw` mounts.
+    pub fn job_context(&self) -> JobContext {
+        self.job_context.clone()
     }
 
     /// Its files as they are now, to [`save`](Workspace::save) and compare.
@@ -167,7 +177,7 @@ impl Session {
             Err(error) => return error.into(),
         };
         self.prepare_to_climb().await;
-        let entry = self.warden.begin(
+        let entry = self.job_context.begin(
             self.job.work.code().0,
             &cell.source,
             Some(self.state.cells_begun + 1),
@@ -221,12 +231,12 @@ impl Session {
         }
         self.state.sandbox = self.lease.take();
         if self.state.sandbox.take_if(|sandbox| !sandbox.is_alive()).is_some() {
-            self.state.note_death("the sandbox stopped between cells", &self.warden);
+            self.state.note_death("the sandbox stopped between cells", &self.job_context);
         }
         let had_interpreter = self.state.sandbox.is_some();
         let result = match (self.lease.expired(), cell) {
             (Some(expired), _) => {
-                self.warden.record().limits_hit.insert(expired.0);
+                self.job_context.record().limits_hit.insert(expired.0);
                 expired.refuse()
             }
             (None, Some(cell)) => match self.state.run(cell, &mut attempts).await {
@@ -252,13 +262,13 @@ impl Session {
             let _ = files_changed.then(|| sandbox.forget_files());
             let (program, limits) = closing(cells, &sandbox, &self.job);
             let mut streams = Streams::new(&self.job.policy, &mut self.stdin, events);
-            streams.warden = self.warden.clone();
+            streams.job_context = self.job_context.clone();
             streams.follow(&self.job);
             // However that goes, the files are as the cells left them.
             let _ = sandbox.run(program, limits, &mut workspace, &mut streams).await;
             streams.finish(&mut Outcome::new(Status::Ok), true);
         }
-        if let Err(error) = self.warden.log_the_rest() {
+        if let Err(error) = self.job_context.log_the_rest() {
             events(Event::Note(error.message));
         }
         has_started.then_some(workspace)
@@ -352,7 +362,7 @@ impl State {
         if let Some(readings) = readings {
             request = request.with("readings", readings);
         }
-        attempts.streams.warden.owe(owed.unwrap_or_default(), true);
+        attempts.streams.job_context.owe(owed.unwrap_or_default(), true);
 
         attempts.streams.stdin.stop_recording();
         let mut sandbox = self.take_sandbox(attempts).await?;

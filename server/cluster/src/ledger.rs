@@ -32,7 +32,7 @@ pub enum Claim {
     /// A worker's id, and a token for the one run.
     Run(String, String),
     /// It has gone on to the other queue.
-    Passed,
+    Handover,
 }
 
 impl Answer {

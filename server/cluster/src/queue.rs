@@ -9,7 +9,7 @@ use async_nats::jetstream::stream::{Config, DiscardPolicy, RetentionPolicy};
 use async_nats::jetstream::{self, ErrorCode, Message};
 use bincode::{Decode, Encode};
 use futures_util::StreamExt;
-use rung_scheduler::Abandoned;
+use rung_scheduler::Continuation;
 use rung_server::Fault;
 
 use crate::bus::{Maker, PATIENCE, RETRY, encode, patiently};
@@ -51,7 +51,7 @@ pub struct Order {
 pub struct Load {
     /// The request's JSON, without its secrets.
     pub request: Vec<u8>,
-    pub abandoned: Option<Abandoned>,
+    pub abandoned: Option<Continuation>,
 }
 
 impl Queue {

@@ -6,8 +6,8 @@ use async_nats::RequestError;
 use axum::extract::Request;
 use axum::response::Response;
 use bincode::{Decode, Encode};
-use rung_scheduler::Abandoned;
-use rung_server::{Luggage, Secret};
+use rung_scheduler::Continuation;
+use rung_server::{Secret, SessionTransfer};
 
 use crate::bus::unavailable;
 use crate::pipe::{self, Pipe};
@@ -20,7 +20,7 @@ pub const WORKER: &str = "rung-worker";
 #[derive(Encode, Decode)]
 pub enum Purpose {
     /// A request follows. If it is for a cell, that goes on from any such attempt.
-    Request(Option<Abandoned>),
+    Request(Option<Continuation>),
     /// The worker is to take over a paused session and resume it. It replies with any fault's words.
     Take { id: String, secrets: Secrets, age: Duration },
 }
@@ -42,7 +42,7 @@ impl From<Secrets> for Vec<Secret> {
 }
 
 impl Purpose {
-    pub fn take(id: &str, Luggage { secrets, age }: Luggage) -> Self {
+    pub fn take(id: &str, SessionTransfer { secrets, age }: SessionTransfer) -> Self {
         Self::Take { id: id.into(), secrets: secrets.into(), age }
     }
 }
@@ -73,7 +73,7 @@ impl Bus {
 pub async fn ask(
     mut pipe: Pipe,
     request: Request,
-    abandoned: Option<Abandoned>,
+    abandoned: Option<Continuation>,
     held: impl Send + Sync + 'static,
 ) -> Result<Response> {
     pipe::write(&mut pipe, &Purpose::Request(abandoned)).await?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use rung_scheduler::{Command, Files, Follower, Listed, Live, Thaw};
+use rung_scheduler::{Command, Files, Follower, Listed, RestoreScope, SessionHandle};
 use rung_server::{Admitted, App, Entry, to_the_end};
 
 use crate::failure::{About, Failure, Result};
@@ -55,14 +55,14 @@ impl Sandbox {
         let may_resume = !self.record.drops_memory() && !self.entry.is_rolled_back();
         let life = self.record.wakes_for.filter(|_| may_resume);
         if let Some(life) = life.filter(|_| self.live().is_err()) {
-            let resumed = self.resume(Thaw::Whole, life).await;
+            let resumed = self.resume(RestoreScope::Whole, life).await;
             resumed.map_err(|why| if why.is_not_found() { Failure::gone() } else { why })?;
         }
         self.live().map(drop)
     }
 
     /// Gives false if it was running.
-    pub async fn resume(&self, how: Thaw, life: Duration) -> Result<bool> {
+    pub async fn resume(&self, how: RestoreScope, life: Duration) -> Result<bool> {
         let entry = self.entry.clone();
         // A client that hangs up must leave no sandbox without its deadline.
         to_the_end(async move {
@@ -76,7 +76,7 @@ impl Sandbox {
         .await
     }
 
-    pub fn live(&self) -> Result<Live> {
+    pub fn live(&self) -> Result<SessionHandle> {
         let live = self.entry.live().map_err(Failure::inside)?;
         // Its entry is the last to know, and the SDKs ask as soon as a stream breaks.
         let has_ended = live.ended().now_or_never().is_some();

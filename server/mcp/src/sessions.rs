@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use rung_scheduler::Thaw;
+use rung_scheduler::RestoreScope;
 use rung_server::{App, Entry, Fault, Key, NewSession, token};
 use serde_json::{Map, json};
 use tokio::sync::Mutex;
@@ -156,14 +156,14 @@ async fn make_live(entry: &Arc<Entry>, answer: &mut Answer) -> Result<(), Fault>
     let whole = async {
         entry.wake().await?;
         if entry.is_paused() {
-            entry.resume(Thaw::Whole, Vec::new()).await?;
+            entry.resume(RestoreScope::Whole, Vec::new()).await?;
         }
         Ok::<_, Fault>(())
     };
     match whole.await {
         // A model has no way to ask for the files alone.
         Err(fault) if fault.code == "unsupported" => {
-            entry.resume(Thaw::Files, Vec::new()).await?;
+            entry.resume(RestoreScope::Files, Vec::new()).await?;
             answer.note(format!("The variables are gone, since {fault}. The files remain."));
         }
         other => other?,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use rung_scheduler::{Job, Thaw, blocking};
+use rung_scheduler::{Job, RestoreScope, blocking};
 use serde_json::{Map, Value};
 
 use super::quota::{PausedPlace, Quota};
@@ -36,7 +36,7 @@ impl Entry {
             return Err(Fault::invalid(format!("the count must be from 1 to {MAX_FORKS}")));
         }
         let (entry, (app, key)) = (self.clone(), self.owners()?);
-        Quota::Live.check(app.all().iter(), &key, count)?;
+        Quota::SessionHandle.check(app.all().iter(), &key, count)?;
         Quota::All.check(app.all().iter(), &key, count)?;
         let copies: Vec<_> = (0..count).map(|_| self.sibling(&app, notes.clone())).collect();
         to_the_end(async move {
@@ -60,7 +60,8 @@ impl Entry {
             key.check(&self.policy())?;
             let paused = self.read(app).await?;
             for copy in copies {
-                let phase = copy.thaw(app, key, paused.clone().copy(""), Thaw::Whole).await?;
+                let phase =
+                    copy.thaw(app, key, paused.clone().copy(""), RestoreScope::Whole).await?;
                 copy.enlist(app, key, phase)?;
             }
             return Ok(());
@@ -76,7 +77,8 @@ impl Entry {
             move |job: &mut Job| (job.approver, job.tools) = (own.approver, own.tools)
         });
         let forks = admitted.fork(changes.collect()).await?;
-        let phases = forks.into_iter().zip(holds).map(|(live, hold)| Phase::Live(live, hold));
+        let phases =
+            forks.into_iter().zip(holds).map(|(live, hold)| Phase::SessionHandle(live, hold));
         copies.iter().zip(phases).try_for_each(|(copy, phase)| copy.enlist(app, key, phase))
     }
 

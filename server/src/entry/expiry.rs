@@ -242,7 +242,7 @@ impl State {
     }
 
     fn action(&self, has_key: bool) -> Option<Action> {
-        if !matches!(self.phase, Phase::Live(..)) {
+        if !matches!(self.phase, Phase::SessionHandle(..)) {
             return (self.removal_time()? <= SystemTime::now()).then_some(Action::Discard);
         }
         let is_life_over = self.end_of_life() <= Instant::now();

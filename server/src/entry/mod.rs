@@ -12,13 +12,13 @@ use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
-use rung_scheduler::{Backend, Job, Live, Policy, Script, Slot, TierName, Work};
+use rung_scheduler::{Backend, Job, Policy, Script, SessionHandle, Slot, TierName, Work};
 use serde_json::{Map, Value};
 
 use self::expiry::Retry;
 use self::label::Label;
 pub use self::label::{Losses, OnTimeout, without_retention};
-pub use self::pause::Luggage;
+pub use self::pause::SessionTransfer;
 use self::quota::Quota;
 pub use self::turns::{Admitted, InUse};
 use self::turns::{IN_WASM, Turn};
@@ -73,8 +73,8 @@ struct State {
 }
 
 impl State {
-    fn live(&self) -> Option<Live> {
-        let Phase::Live(live, _) = &self.phase else { return None };
+    fn live(&self) -> Option<SessionHandle> {
+        let Phase::SessionHandle(live, _) = &self.phase else { return None };
         Some(live.clone())
     }
 
@@ -87,7 +87,7 @@ impl State {
 }
 
 enum Phase {
-    Live(Live, Hold),
+    SessionHandle(SessionHandle, Hold),
     Paused(TierName),
     Removed,
 }
@@ -114,8 +114,8 @@ impl Entry {
         entry.state().secrets = secrets;
         entry.equip(app, key, &mut job);
         let hold = app.admission.hold(key, IN_WASM)?;
-        let live = Live::new(app.scheduler().session(job, Box::pin(tokio::io::empty()))?);
-        entry.enlist(app, key, Phase::Live(live, hold)).map(|()| entry)
+        let live = SessionHandle::new(app.scheduler().session(job, Box::pin(tokio::io::empty()))?);
+        entry.enlist(app, key, Phase::SessionHandle(live, hold)).map(|()| entry)
     }
 
     fn new(app: &Arc<App>, id: String, label: Label, phase: Phase) -> Arc<Self> {
@@ -168,7 +168,7 @@ impl Entry {
         let is_paused = matches!(phase, Phase::Paused(_));
         if !is_paused {
             app.admission.check_open()?;
-            Quota::Live.check(sessions.values(), key, 1)?;
+            Quota::SessionHandle.check(sessions.values(), key, 1)?;
         }
         let mut state = self.state();
         state.phase = phase;
@@ -282,7 +282,7 @@ impl Entry {
     /// Where it is, or will start.
     pub fn tier(&self) -> TierName {
         match &self.state().phase {
-            Phase::Live(live, _) => live.tier(),
+            Phase::SessionHandle(live, _) => live.tier(),
             Phase::Paused(tier) => *tier,
             Phase::Removed => TierName::Wasm,
         }
@@ -294,11 +294,11 @@ impl Entry {
     }
 
     /// The session itself, for what takes no room.
-    pub fn live(&self) -> Result<Live, Fault> {
+    pub fn live(&self) -> Result<SessionHandle, Fault> {
         let state = &mut *self.state();
         state.last_used = Instant::now();
         match &state.phase {
-            Phase::Live(live, _) => Ok(live.clone()),
+            Phase::SessionHandle(live, _) => Ok(live.clone()),
             Phase::Paused(_) if state.is_rolled_back => {
                 Err(Fault::paused(Losses::since(state.label.stored).warnings.concat())
                     .hint("resume it, to go on from there"))

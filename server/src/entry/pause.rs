@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use rung_scheduler::{Live, TierName};
+use rung_scheduler::{SessionHandle, TierName};
 
 use super::label::Suspension;
 use super::quota::PausedPlace;
@@ -15,7 +15,7 @@ pub const SHORT_GRACE: Duration = Duration::from_secs(3);
 
 /// What a session that changes workers needs beside its stored form.
 #[derive(Clone)]
-pub struct Luggage {
+pub struct SessionTransfer {
     /// Their values.
     pub secrets: Vec<Secret>,
     /// How much of its lifetime is over.
@@ -63,11 +63,11 @@ impl Entry {
     }
 
     /// Pauses it for another worker to take.
-    pub async fn depart(&self) -> Result<Luggage, Fault> {
+    pub async fn depart(&self) -> Result<SessionTransfer, Fault> {
         self.live()?;
         self.store(Cause::Handover).await?;
         let state = self.state();
-        Ok(Luggage { secrets: state.secrets.clone(), age: state.began.elapsed() })
+        Ok(SessionTransfer { secrets: state.secrets.clone(), age: state.began.elapsed() })
     }
 
     /// Stores as much of it as can be, for a server that is ending.
@@ -116,7 +116,7 @@ impl Entry {
         self.write(&app, &live, cause).await.map(|()| true)
     }
 
-    async fn write(&self, app: &App, live: &Live, cause: Cause) -> Result<(), Fault> {
+    async fn write(&self, app: &App, live: &SessionHandle, cause: Cause) -> Result<(), Fault> {
         let has_started = live.has_started().await?;
         let keeps_sandbox = match cause {
             Cause::Request | Cause::Handover => true,

@@ -8,7 +8,7 @@ use crate::{App, Fault, Key, lock};
 /// One of a key's limits on its sessions.
 #[derive(Clone, Copy)]
 pub enum Quota {
-    Live,
+    SessionHandle,
     /// Those that are kept until they are resumed. Only a request is refused for it.
     Paused,
     /// The other two together, which bounds what the server pauses by itself.
@@ -24,7 +24,7 @@ impl Quota {
         more: usize,
     ) -> Result<(), Fault> {
         let (most, kind) = match self {
-            Self::Live => (key.quotas.sessions, "live"),
+            Self::SessionHandle => (key.quotas.sessions, "live"),
             Self::Paused => (key.quotas.paused, "paused"),
             Self::All => (key.quotas.sessions.saturating_add(key.quotas.paused), "live and paused"),
         };
@@ -40,7 +40,7 @@ impl Quota {
         let state = entry.state();
         let is_paused = matches!(state.phase, Phase::Paused(_));
         match self {
-            Self::Live => !is_paused,
+            Self::SessionHandle => !is_paused,
             Self::Paused => is_paused && state.label.suspension.is_none(),
             Self::All => true,
         }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
-use rung_scheduler::{Data, Live, Paused, Slot, Thaw, TierName, blocking};
+use rung_scheduler::{Data, Paused, RestoreScope, SessionHandle, Slot, TierName, blocking};
 
 use super::quota::Quota;
-use super::{Entry, Label, Losses, Luggage, Phase, State, instant};
+use super::{Entry, Label, Losses, Phase, SessionTransfer, State, instant};
 use crate::admission::Need;
 use crate::{App, Fault, Key, Secret, Settings, lock, to_the_end};
 
@@ -91,7 +91,7 @@ impl Entry {
             }
             if entry.is_suspended() {
                 entry.check_secrets()?;
-                entry.restore(Thaw::Whole, Cause::Use).await?;
+                entry.restore(RestoreScope::Whole, Cause::Use).await?;
             }
             Ok(())
         })
@@ -100,7 +100,11 @@ impl Entry {
 
     /// Makes it live again, and gives whether it was paused. `secrets` are needed only if the server
     /// has been restarted. It goes on if its caller hangs up.
-    pub async fn resume(self: &Arc<Self>, how: Thaw, secrets: Vec<Secret>) -> Result<bool, Fault> {
+    pub async fn resume(
+        self: &Arc<Self>,
+        how: RestoreScope,
+        secrets: Vec<Secret>,
+    ) -> Result<bool, Fault> {
         let entry = self.clone();
         to_the_end(async move {
             let _changing = entry.changing.lock().await;
@@ -117,8 +121,8 @@ impl Entry {
     }
 
     /// Resumes one that has [departed](Self::depart), with no more life than it had.
-    pub async fn arrive(self: &Arc<Self>, luggage: Luggage) -> Result<(), Fault> {
-        self.resume(Thaw::Whole, luggage.secrets).await?;
+    pub async fn arrive(self: &Arc<Self>, luggage: SessionTransfer) -> Result<(), Fault> {
+        self.resume(RestoreScope::Whole, luggage.secrets).await?;
         self.state().began = Instant::now().checked_sub(luggage.age).unwrap_or_else(Instant::now);
         Ok(())
     }
@@ -139,7 +143,7 @@ impl Entry {
     }
 
     /// Needs the lock `changing`.
-    async fn restore(self: &Arc<Self>, how: Thaw, cause: Cause) -> Result<(), Fault> {
+    async fn restore(self: &Arc<Self>, how: RestoreScope, cause: Cause) -> Result<(), Fault> {
         let (app, key) = self.owners()?;
         let slot = self.claim(&app)?;
         let paused = self.read(&app).await?;
@@ -176,7 +180,7 @@ impl Entry {
         app: &App,
         key: &Arc<Key>,
         paused: Paused,
-        how: Thaw,
+        how: RestoreScope,
     ) -> Result<Phase, Fault> {
         let mut job = key.base();
         job.policy = self.policy();
@@ -190,14 +194,14 @@ impl Entry {
         }
         let secrets = self.state().secrets.clone();
         key.add_secrets(&mut job, &secrets)?;
-        Quota::Live.check(app.all().iter(), key, 1)?;
+        Quota::SessionHandle.check(app.all().iter(), key, 1)?;
         self.equip(app, key, &mut job);
         let _permit = app.admission.admit(key, Need { cpus: 1, memory: 0 }).await?;
         let memory = self.state().label.memory;
         let hold = app.admission.hold(key, memory)?;
         let session =
             app.scheduler().resume(paused, job, Box::pin(tokio::io::empty()), how).await?;
-        Ok(Phase::Live(Live::new(session), hold))
+        Ok(Phase::SessionHandle(SessionHandle::new(session), hold))
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Instant;
 
-use rung_scheduler::{Cell, Live, Status};
+use rung_scheduler::{Cell, SessionHandle, Status};
 
 use super::{Entry, Phase, State};
 use crate::admission::{Need, Permit};
@@ -23,7 +23,7 @@ pub struct Turn {
 
 /// A live session, with room to work.
 pub struct Admitted {
-    live: Live,
+    live: SessionHandle,
     _turn: Arc<Turn>,
 }
 
@@ -36,9 +36,9 @@ impl InUse {
 }
 
 impl Deref for Admitted {
-    type Target = Live;
+    type Target = SessionHandle;
 
-    fn deref(&self) -> &Live {
+    fn deref(&self) -> &SessionHandle {
         &self.live
     }
 }
@@ -65,7 +65,8 @@ impl Entry {
         let (live, (app, key)) = (self.live()?, self.owners()?);
         let (mut turn, need) = {
             let state = self.state();
-            let held = if let Phase::Live(_, hold) = &state.phase { hold.bytes() } else { 0 };
+            let held =
+                if let Phase::SessionHandle(_, hold) = &state.phase { hold.bytes() } else { 0 };
             let cpus = state.label.policy.cpus.into();
             (state.turn.upgrade(), Need { cpus, memory: memory.saturating_sub(held) })
         };
@@ -127,7 +128,9 @@ impl Entry {
 
 impl State {
     pub(super) fn count_memory(&mut self) {
-        let (Phase::Live(live, hold), label) = (&mut self.phase, &mut self.label) else { return };
+        let (Phase::SessionHandle(live, hold), label) = (&mut self.phase, &mut self.label) else {
+            return;
+        };
         // A VM's commands can fill its memory at any time. A copy knows its size once a cell has run.
         label.memory = match (live.has_agent(), live.memory()) {
             (true, _) => live.linux_memory().unwrap_or(label.policy.memory.0),

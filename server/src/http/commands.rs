@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use rung_scheduler::{Clipped, Command, Ending, Follower, Listed, Live, News, Window};
+use rung_scheduler::{Clipped, Command, Ending, Follower, Listed, News, SessionHandle, Window};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
@@ -255,7 +255,7 @@ impl Source for Watched {
 impl Drop for Watched {
     fn drop(&mut self) {
         if let (Some(turn), pid) = (self.turn.take(), self.follower.pid()) {
-            tokio::spawn(async move { Live::signal(&turn, pid, KILL).await });
+            tokio::spawn(async move { SessionHandle::signal(&turn, pid, KILL).await });
         }
     }
 }

@@ -16,7 +16,7 @@ use super::Result;
 use super::events::{Decoder, Line, Source, stream, whole};
 use super::extract::{Body, Caller, Id, Own};
 use super::result::RunResult;
-use crate::{App, Baton, Done, Fault, Key, Run, Secret, Settings, Step, Time};
+use crate::{App, Done, Fault, HandoverSlot, Key, Run, Secret, Settings, Step, Time};
 
 /// A one-shot job.
 #[derive(Deserialize, ToSchema)]
@@ -94,7 +94,7 @@ pub async fn run(
     Caller(key): Caller,
     Body(new, _room): Body<NewRun>,
 ) -> Result<Response> {
-    new.start(&app, &key, Baton::default()).await
+    new.start(&app, &key, HandoverSlot::default()).await
 }
 
 impl NewRun {
@@ -114,7 +114,12 @@ impl NewRun {
     }
 
     /// Runs it. One that is handed over gets 421, or a stream with no last line.
-    pub async fn start(self, app: &Arc<App>, key: &Arc<Key>, baton: Baton) -> Result<Response> {
+    pub async fn start(
+        self,
+        app: &Arc<App>,
+        key: &Arc<Key>,
+        baton: HandoverSlot,
+    ) -> Result<Response> {
         app.admission.check_room(key)?;
         let code = match self.lang {
             Language::Wasi => STANDARD.decode(self.code).map_err(|why| {
@@ -166,7 +171,7 @@ impl NewRun {
 pub async fn run_cell(
     Caller(key): Caller,
     Own(entry): Own,
-    baton: Option<Extension<Baton>>,
+    baton: Option<Extension<HandoverSlot>>,
     Body(new, _room): Body<NewCell>,
 ) -> Result<Response> {
     check_source(&new.code)?;
@@ -183,7 +188,7 @@ fn check_source(code: &str) -> Result<()> {
         .map_err(|why| Fault::too_large(why).hint("send data as files"))
 }
 
-async fn answer(key: &Key, run: Run, is_streamed: bool, baton: Baton) -> Result<Response> {
+async fn answer(key: &Key, run: Run, is_streamed: bool, baton: HandoverSlot) -> Result<Response> {
     if is_streamed {
         return Ok(stream(key, (run, Decoder::default(), baton)));
     }
@@ -199,7 +204,7 @@ fn reworded(mut done: Done) -> Done {
     done
 }
 
-impl Source for (Run, Decoder, Baton) {
+impl Source for (Run, Decoder, HandoverSlot) {
     async fn lines(&mut self) -> Vec<Line> {
         let (run, decoder, baton) = self;
         loop {

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use rung_scheduler::Thaw;
+use rung_scheduler::RestoreScope;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, json};
 use utoipa::ToSchema;
@@ -159,7 +159,7 @@ pub async fn open(
 
 /// List the key's sessions
 #[utoipa::path(get, path = "/v1/sessions", operation_id = "list_sessions",
-    responses((status = OK, description = "Live and paused, oldest first.", body = Sessions)))]
+    responses((status = OK, description = "SessionHandle and paused, oldest first.", body = Sessions)))]
 pub async fn list(State(app): State<Arc<App>>, Caller(key): Caller) -> Json<Sessions> {
     describe_all(&app.list(&key))
 }
@@ -208,7 +208,7 @@ pub async fn resume(
     Found(entry): Found,
     Body(resume, _room): Body<Resume>,
 ) -> Result<Json<Session>> {
-    let how = if resume.restart { Thaw::Files } else { Thaw::Whole };
+    let how = if resume.restart { RestoreScope::Files } else { RestoreScope::Whole };
     entry.resume(how, resume.secrets).await.map(|_| Json(describe(&entry)))
 }
 

@@ -20,7 +20,8 @@ use crate::pool::Pool;
 use crate::tier::Pending;
 use crate::vm::{Builder, Guest, Layer, Site};
 use crate::{
-    Context, Frozen, Installed, Job, Policy, Result, Sandbox, Streams, Thaw, Tier, TierName, Warden,
+    Context, Installed, Job, JobContext, Policy, RestoreScope, Result, Sandbox, SavedSandbox,
+    Streams, Tier, TierName,
 };
 
 /// Runs what the VM runs, at the host's own speed and behind a weaker boundary.
@@ -106,8 +107,8 @@ impl NativeTier {
             Some(layer) => Archive::Read(layer.disk.reopen()?),
             None => Archive::None,
         };
-        let setup = streams.warden.setup(job, &BTreeMap::new());
-        let gateway = streams.warden.gateway(self.gateway());
+        let setup = streams.job_context.setup(job, &BTreeMap::new());
+        let gateway = streams.job_context.gateway(self.gateway());
         let launcher = self.launcher().await?;
         let modules = job.template.as_ref().map_or(&[][..], |it| &it.about.blueprint.preload);
         if !modules.is_empty() && job.packages.is_empty() {
@@ -160,10 +161,10 @@ impl Tier for NativeTier {
 
     fn thaw<'a>(
         &'a self,
-        _: &'a Frozen,
+        _: &'a SavedSandbox,
         _: &'a Job,
-        _: &'a Warden,
-        _: Thaw,
+        _: &'a JobContext,
+        _: RestoreScope,
     ) -> Pending<'a, Sandbox> {
         Box::pin(async { Err(self.name.cannot("resume a session")) })
     }

@@ -1,6 +1,6 @@
 //! Driving one sandbox, whatever its tier.
 
-mod door;
+mod agent_client;
 mod run;
 
 use std::path::Path;
@@ -10,11 +10,11 @@ use std::time::Duration;
 use rung_wire::{FromGuest, Receiver, Sender, ToGuest};
 use tokio::time::timeout;
 
-pub use self::door::{Conversation, Door, Refusal, Tunnel};
+pub use self::agent_client::{AgentClient, AgentStream, Refusal, Tunnel};
 pub use self::run::{Limits, Ran};
 use crate::child::Link;
-use crate::frozen::Kind;
-use crate::{Backend, Error, Frozen, Layer, Result, Shape, vm, wasi, wasm};
+use crate::saved_sandbox::Kind;
+use crate::{Backend, Error, Layer, Result, SavedSandbox, Shape, vm, wasi, wasm};
 
 /// A fresh place to run programs in. Dropping it ends them.
 pub struct Sandbox {
@@ -116,7 +116,7 @@ impl Sandbox {
     }
 
     /// Saves it in `folder`, between programs. Gives it back too, unless it broke.
-    pub async fn freeze(mut self, folder: &Path) -> (Result<Frozen>, Option<Self>) {
+    pub async fn freeze(mut self, folder: &Path) -> (Result<SavedSandbox>, Option<Self>) {
         let (kind, parts) = match &self.home {
             Home::Wasm(runtime) => Kind::wasm(&runtime.parts, runtime.installed.as_ref()),
             Home::Wasi => return (Err(wasi::cannot_be_saved()), Some(self)),
@@ -132,7 +132,8 @@ impl Sandbox {
         } else {
             vm::Guest::save(self, folder).await
         };
-        let frozen = saved.map(|()| Frozen { folder: folder.into(), shape: Shape(kind), parts });
+        let frozen =
+            saved.map(|()| SavedSandbox { folder: folder.into(), shape: Shape(kind), parts });
         (frozen, sandbox.filter(Self::is_alive))
     }
 }

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use super::{Home, Sandbox, printable};
 use crate::error::Doing;
 use crate::{
-    Calls, Ending, Outcome, Policy, Program, Report, Result, Status, Stdin, Streams, Warden,
+    Calls, Ending, JobContext, Outcome, Policy, Program, Report, Result, Status, Stdin, Streams,
     Workspace,
 };
 
@@ -181,7 +181,7 @@ impl Sandbox {
     ) -> Option<Result<Exit>> {
         let interrupter = streams.interrupter.running.clone();
         let mut interrupt = (&*interrupter, std::pin::pin!(interrupter.notified()));
-        let (start, waited) = (Instant::now(), streams.warden.waited());
+        let (start, waited) = (Instant::now(), streams.job_context.waited());
         let stops = streams.interrupter.stops();
         let mut left = time;
         loop {
@@ -196,7 +196,7 @@ impl Sandbox {
             }
             let excused = progress
                 .cpu_limit
-                .map_or(Duration::ZERO, |_| streams.warden.waited().saturating_sub(waited));
+                .map_or(Duration::ZERO, |_| streams.job_context.waited().saturating_sub(waited));
             left = time.saturating_add(excused).checked_sub(start.elapsed())?;
             // A guest that reads nothing is not asked again.
             if progress.cpu_limit.is_some_and(|it| it < Duration::MAX) && self.sender.queued() == 0
@@ -245,7 +245,7 @@ impl Sandbox {
                     Ok(Some(FromGuest::Ended(exit))) => return Ok(Some(exit)),
                     Ok(Some(FromGuest::File(request))) => ToGuest::File(workspace.handle(request)),
                     Ok(Some(FromGuest::Call(number, request))) if matches!(self.home, Home::Wasm(_)) => {
-                        match progress.call(number, request, &streams.warden) {
+                        match progress.call(number, request, &streams.job_context) {
                             Some(refusal) => ToGuest::Result(number, refusal),
                             None => continue,
                         }
@@ -268,13 +268,13 @@ impl Sandbox {
 
 impl Progress {
     /// Starts a call, in place of any that was interrupted; or gives its refusal.
-    fn call(&mut self, number: u32, request: Vec<u8>, warden: &Warden) -> Option<Vec<u8>> {
-        let (call, warden) = match warden.switchboard().parse(&request) {
-            Ok(call) => (call, warden.clone()),
+    fn call(&mut self, number: u32, request: Vec<u8>, job_context: &JobContext) -> Option<Vec<u8>> {
+        let (call, job_context) = match job_context.switchboard().parse(&request) {
+            Ok(call) => (call, job_context.clone()),
             Err(refusal) => return Some(refusal),
         };
         self.calls.begin(call.name.clone(), request.clone());
-        let answer = async move { warden.switchboard().answer(call, &request).await };
+        let answer = async move { job_context.switchboard().answer(call, &request).await };
         self.calling = Some((number, Box::pin(answer)));
         None
     }
@@ -290,7 +290,7 @@ impl Progress {
             FromGuest::Report(bytes) => append(&mut self.report, &bytes, self.report_room),
             FromGuest::Readings(bytes) => append(&mut self.readings, &bytes, MAX_READINGS),
             FromGuest::Cpu(time) => self.cpu = time,
-            FromGuest::Executed(words) => streams.warden.record().note_program(&words),
+            FromGuest::Executed(words) => streams.job_context.record().note_program(&words),
             FromGuest::Call(..)
             | FromGuest::Ready
             | FromGuest::Parked

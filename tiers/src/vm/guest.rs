@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rung_egress::Gateway;
-use rung_wire::errand::MAX_STREAMS;
+use rung_wire::agent::MAX_STREAMS;
 use rung_wire::{Channel, FromGuest, Setup, ToGuest};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};

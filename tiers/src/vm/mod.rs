@@ -31,12 +31,12 @@ use self::snapshots::Snapshot;
 use self::spec::Spec;
 pub(crate) use self::unattended::Unattended;
 use crate::bundle::{Bundle, Purity};
-use crate::frozen::Kind;
 use crate::pool::Pool;
+use crate::saved_sandbox::Kind;
 use crate::tier::Pending;
 use crate::{
-    Blueprint, Context, Error, Event, Frozen, Installed, Job, Policy, Result, Sandbox, Status,
-    Streams, Template, Thaw, Tier, Warden,
+    Blueprint, Context, Error, Event, Installed, Job, JobContext, Policy, RestoreScope, Result,
+    Sandbox, SavedSandbox, Status, Streams, Template, Tier,
 };
 
 /// Runs anything that Linux runs.
@@ -169,7 +169,7 @@ impl VmTier {
     async fn start(&self, job: &Job, streams: &mut Streams<'_>) -> Result<Sandbox> {
         let snapshot = self.snapshot(self.spec_of(job, streams).await?, &job.policy)?;
         if let Some(warm) = self.pool.take(&snapshot.key()).await
-            && let Ok(sandbox) = self.hand_over(warm, job, &streams.warden).await
+            && let Ok(sandbox) = self.hand_over(warm, job, &streams.job_context).await
         {
             self.fill_pool(&snapshot);
             return Ok(sandbox);
@@ -184,12 +184,17 @@ impl VmTier {
             }
             restored => restored.inspect(|_| self.fill_pool(&snapshot))?,
         };
-        self.hand_over(machine, job, &streams.warden).await
+        self.hand_over(machine, job, &streams.job_context).await
     }
 
-    async fn hand_over(&self, machine: Greeted, job: &Job, warden: &Warden) -> Result<Sandbox> {
-        let setup = warden.setup(job, &machine.spec().template.about.env);
-        machine.open(warden.gateway(self.gateway()), Some(setup)).await
+    async fn hand_over(
+        &self,
+        machine: Greeted,
+        job: &Job,
+        job_context: &JobContext,
+    ) -> Result<Sandbox> {
+        let setup = job_context.setup(job, &machine.spec().template.about.env);
+        machine.open(job_context.gateway(self.gateway()), Some(setup)).await
     }
 }
 
@@ -226,17 +231,18 @@ impl Tier for VmTier {
 
     fn thaw<'a>(
         &'a self,
-        frozen: &'a Frozen,
+        frozen: &'a SavedSandbox,
         job: &'a Job,
-        warden: &'a Warden,
-        how: Thaw,
+        job_context: &'a JobContext,
+        how: RestoreScope,
     ) -> Pending<'a, Sandbox> {
         Box::pin(async move {
             let Kind::Vm(saved) = &frozen.shape.0 else {
                 return Err(Error::failed("the VM tier cannot thaw another's sandbox"));
             };
             let qemu = Self::fallback(&job.policy)?;
-            self.hand_over(saved.thaw(&self.context, frozen, qemu, how).await?, job, warden).await
+            self.hand_over(saved.thaw(&self.context, frozen, qemu, how).await?, job, job_context)
+                .await
         })
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::guest::Greeted;
 use super::machine::Machine;
 use super::spec::Spec;
-use crate::{Context, Error, Frozen, Result, Thaw, template};
+use crate::{Context, Error, RestoreScope, Result, SavedSandbox, template};
 
 const HINT: &str = "resume it where it was paused, or with --restart, which keeps only its files";
 
@@ -38,9 +38,9 @@ impl Saved {
     pub(super) async fn thaw(
         &self,
         context: &Context,
-        frozen: &Frozen,
+        frozen: &SavedSandbox,
         qemu: Option<OsString>,
-        how: Thaw,
+        how: RestoreScope,
     ) -> Result<Greeted> {
         let ([kernel, initramfs, ..], Some(template)) = (&frozen.parts[..], frozen.foundations().0)
         else {
@@ -55,7 +55,7 @@ impl Saved {
             memory_mib: self.memory_mib,
             cpus: self.cpus,
         };
-        if how == Thaw::Files {
+        if how == RestoreScope::Files {
             let disk = Machine::saved_disk(context, &frozen.folder).await?;
             return Greeted::new(Machine::boot(context, &spec, disk).await?).await;
         }

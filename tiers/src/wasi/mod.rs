@@ -24,8 +24,8 @@ use crate::job::command_line;
 use crate::sandbox::Home;
 use crate::tier::Pending;
 use crate::{
-    ByteSize, Context, Error, Frozen, Job, Origin, Policy, Program, Result, Sandbox, Script,
-    Streams, Thaw, Tier, TierName, Warden, Work, blocking,
+    ByteSize, Context, Error, Job, JobContext, Origin, Policy, Program, RestoreScope, Result,
+    Sandbox, SavedSandbox, Script, Streams, Tier, TierName, Work, blocking,
 };
 
 pub(crate) const RUNNER: Role =
@@ -177,10 +177,10 @@ impl Tier for WasiTier {
 
     fn thaw<'a>(
         &'a self,
-        _: &'a Frozen,
+        _: &'a SavedSandbox,
         _: &'a Job,
-        _: &'a Warden,
-        _: Thaw,
+        _: &'a JobContext,
+        _: RestoreScope,
     ) -> Pending<'a, Sandbox> {
         Box::pin(async { Err(cannot_be_saved()) })
     }

@@ -20,8 +20,8 @@ use self::workers::Workers;
 use crate::sandbox::Home;
 use crate::tier::Pending;
 use crate::{
-    ByteSize, Context, Error, Frozen, Installed, Job, Policy, Result, Sandbox, Streams, Thaw, Tier,
-    Warden,
+    ByteSize, Context, Error, Installed, Job, JobContext, Policy, RestoreScope, Result, Sandbox,
+    SavedSandbox, Streams, Tier,
 };
 
 /// Runs one language on wasmtime.
@@ -113,7 +113,7 @@ impl WasmTier {
     }
 
     /// The runtime that a sandbox was saved with. It never waits for the current one to be built.
-    async fn runtime_of(&self, frozen: &Frozen) -> Result<Runtime> {
+    async fn runtime_of(&self, frozen: &SavedSandbox) -> Result<Runtime> {
         let Some([code, memory, pack]) = frozen.parts.first_chunk().cloned() else {
             return Err(Error::failed("the saved interpreter names no runtime"));
         };
@@ -142,8 +142,8 @@ impl WasmTier {
     }
 
     /// A sandbox that has the packages which the job has been given.
-    async fn start_anew(&self, job: &Job, warden: &Warden) -> Result<Sandbox> {
-        match warden.given().runtime.get() {
+    async fn start_anew(&self, job: &Job, job_context: &JobContext) -> Result<Sandbox> {
+        match job_context.given().runtime.get() {
             Some(furnished) => self.start(furnished.clone(), job).await,
             None => self.start(self.current().await?.clone(), job).await,
         }
@@ -151,18 +151,18 @@ impl WasmTier {
 
     async fn wake(
         &self,
-        frozen: &Frozen,
+        frozen: &SavedSandbox,
         job: &Job,
-        warden: &Warden,
-        how: Thaw,
+        job_context: &JobContext,
+        how: RestoreScope,
     ) -> Result<Sandbox> {
-        let furnished = &warden.given().runtime;
-        if how == Thaw::Files {
+        let furnished = &job_context.given().runtime;
+        if how == RestoreScope::Files {
             if let Some(installed) = frozen.installed() {
                 let runtime = self.furnished(installed).await?.map_err(Error::unsupported)?;
                 furnished.get_or_init(|| runtime.into());
             }
-            return self.start_anew(job, warden).await;
+            return self.start_anew(job, job_context).await;
         }
         let runtime = Arc::new(self.runtime_of(frozen).await?);
         if runtime.installed.is_some() {
@@ -194,7 +194,7 @@ impl Tier for WasmTier {
     ) -> Pending<'a, Option<String>> {
         Box::pin(async {
             let is_plain = job.packages.is_empty() && job.template.is_none();
-            if is_plain || streams.warden.given().runtime.get().is_some() {
+            if is_plain || streams.job_context.given().runtime.get().is_some() {
                 return Ok(None);
             }
             if !job.packages.is_empty() {
@@ -204,13 +204,13 @@ impl Tier for WasmTier {
                 installer.prepare(&job.policy).await?;
             }
             let furnished = self.furnished(installer.install(job, streams).await?).await?;
-            let given = &streams.warden.given().runtime;
+            let given = &streams.job_context.given().runtime;
             Ok(furnished.map(|runtime| given.get_or_init(|| runtime.into())).err())
         })
     }
 
     fn open<'a>(&'a self, job: &'a Job, streams: &'a mut Streams<'_>) -> Pending<'a, Sandbox> {
-        Box::pin(self.start_anew(job, &streams.warden))
+        Box::pin(self.start_anew(job, &streams.job_context))
     }
 
     fn tidy(&self) -> Pending<'_, ()> {
@@ -222,11 +222,11 @@ impl Tier for WasmTier {
 
     fn thaw<'a>(
         &'a self,
-        frozen: &'a Frozen,
+        frozen: &'a SavedSandbox,
         job: &'a Job,
-        warden: &'a Warden,
-        how: Thaw,
+        job_context: &'a JobContext,
+        how: RestoreScope,
     ) -> Pending<'a, Sandbox> {
-        Box::pin(self.wake(frozen, job, warden, how))
+        Box::pin(self.wake(frozen, job, job_context, how))
     }
 }

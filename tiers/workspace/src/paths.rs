@@ -4,7 +4,7 @@ mod detached;
 
 use std::path::Path;
 
-use rung_wire::errand::{Action, FileInfo, FileKind, MAX_LISTED, MAX_PIECE, PathReply};
+use rung_wire::agent::{Action, FileInfo, FileKind, MAX_LISTED, MAX_PIECE, PathReply};
 use rung_wire::file::{Attr, AttrChange, Errno, Kind, NodeId, Place, Reply, Request};
 use rung_wire::layout::{USER_ID, WORKSPACE};
 use rung_wire::{MAX_CHUNK, Mount};

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use rung_wire::errand::{Command, Listed};
+use rung_wire::agent::{Command, Listed};
 use rung_wire::{Ending, FromGuest, Program, Window};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process_group};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use rung_wire::Ending;
-use rung_wire::errand::{Output, Report};
+use rung_wire::agent::{Output, Report};
 use tokio::sync::watch;
 
 /// The room for one command's pieces.

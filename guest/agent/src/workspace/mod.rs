@@ -41,14 +41,14 @@ pub struct Call {
 pub struct Workspace {
     calls: mpsc::UnboundedSender<Call>,
     /// The trees that the next program expects, and how the kernel has each.
-    trees: Mutex<Vec<(Mount, Standing)>>,
+    trees: Mutex<Vec<(Mount, SessionStatus)>>,
     caches: Arc<Caches>,
     /// Whether the kernel may have cached any of this job's files.
     is_used: AtomicBool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum SessionStatus {
     Unmounted,
     /// The host's files may have changed since the kernel saw them.
     Stale,
@@ -70,11 +70,11 @@ impl Workspace {
         self.caches.set_trees(trees.clone().collect());
         self.is_used.store(is_resumed, Relaxed);
         let judge = |tree: Mount| match tree.root {
-            _ if is_resumed => (tree, Standing::Stale),
-            NodeId::WORKSPACE if tree.path != WORKSPACE => (tree, Standing::Unmounted),
-            NodeId::WORKSPACE if tree.writable => (tree, Standing::Current),
-            NodeId::WORKSPACE => (tree, Standing::Stale),
-            _ => (tree, Standing::Unmounted),
+            _ if is_resumed => (tree, SessionStatus::Stale),
+            NodeId::WORKSPACE if tree.path != WORKSPACE => (tree, SessionStatus::Unmounted),
+            NodeId::WORKSPACE if tree.writable => (tree, SessionStatus::Current),
+            NodeId::WORKSPACE => (tree, SessionStatus::Stale),
+            _ => (tree, SessionStatus::Unmounted),
         };
         *self.trees.lock().unwrap_or_else(PoisonError::into_inner) = trees.map(judge).collect();
     }
@@ -83,10 +83,10 @@ impl Workspace {
     /// The host must be answering.
     pub async fn catch_up(&self) -> Result<()> {
         let trees = std::mem::take(&mut *self.trees.lock().unwrap_or_else(PoisonError::into_inner));
-        for (tree, standing) in trees.into_iter().filter(|(_, it)| *it != Standing::Current) {
+        for (tree, standing) in trees.into_iter().filter(|(_, it)| *it != SessionStatus::Current) {
             let (calls, caches) = (self.calls.clone(), self.caches.clone());
             let work = tokio::task::spawn_blocking(move || match standing {
-                Standing::Stale => hosted::apart(None, || forget(&tree)),
+                SessionStatus::Stale => hosted::apart(None, || forget(&tree)),
                 _ if tree.root == NodeId::WORKSPACE => hosted::apart(None, || repeat(&tree.path)),
                 _ => serve(tree, calls, caches),
             });

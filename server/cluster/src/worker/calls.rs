@@ -15,8 +15,8 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
-use rung_scheduler::Abandoned;
-use rung_server::{Baton, Fault, Luggage, MAX_JSON, Passed, lock, warn};
+use rung_scheduler::Continuation;
+use rung_server::{Fault, Handover, HandoverSlot, MAX_JSON, SessionTransfer, lock, warn};
 use tokio::task::JoinSet;
 
 use super::Worker;
@@ -46,7 +46,7 @@ impl Worker {
         let abandoned = match pipe::read(&mut pipe).await? {
             Purpose::Request(abandoned) => Mutex::new(abandoned),
             Purpose::Take { id, secrets, age } => {
-                let taken = self.take(&id, Luggage { secrets: secrets.into(), age }).await;
+                let taken = self.take(&id, SessionTransfer { secrets: secrets.into(), age }).await;
                 return pipe::write(&mut pipe, &taken.err().map(|it| it.message)).await;
             }
         };
@@ -69,9 +69,9 @@ impl Worker {
     async fn serve(
         self: &Arc<Self>,
         request: Request,
-        abandoned: Option<Abandoned>,
+        abandoned: Option<Continuation>,
     ) -> Result<Response> {
-        let ((head, body), baton) = (request.into_parts(), Baton::new(abandoned));
+        let ((head, body), baton) = (request.into_parts(), HandoverSlot::new(abandoned));
         let is_e2b = rung_e2b::sandbox_of(&head.headers).is_some();
         let id = match Way::of(&head.method, head.uri.path()) {
             Way::Session(id) if !is_e2b => id.to_owned(),
@@ -106,7 +106,7 @@ impl Worker {
         // A stream that is handed over goes on with the other worker's lines.
         let worker = self.clone();
         let rest = futures_util::stream::once(async move {
-            let Some(Passed(abandoned)) = baton.take() else { return Body::empty() };
+            let Some(Handover(abandoned)) = baton.take() else { return Body::empty() };
             let passed = worker.pass_on(worker.start_move(&id), head, tape.rewind(), abandoned);
             match passed.await.into_response() {
                 lines if lines.status().is_success() => lines.into_body(),
@@ -126,7 +126,7 @@ impl Worker {
         id: Option<&str>,
         mut head: Parts,
         body: Body,
-        baton: Baton,
+        baton: HandoverSlot,
     ) -> Result<Response> {
         let may_change = head.method != Method::GET && !head.uri.path().ends_with("/run");
         // Any request may wake it.
@@ -151,7 +151,7 @@ impl Worker {
         moving: Move,
         head: Parts,
         body: Option<Body>,
-        abandoned: Option<Abandoned>,
+        abandoned: Option<Continuation>,
     ) -> Result<Response> {
         let heir = moving.await?;
         let body = body.ok_or_else(|| {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::SystemTime;
 
 use futures_util::future::join_all;
-use rung_server::{Entry, Fault, Luggage, lock};
+use rung_server::{Entry, Fault, SessionTransfer, lock};
 use tokio::sync::OwnedMutexGuard;
 
 use super::Worker;
@@ -184,7 +184,7 @@ impl Worker {
 
     /// Takes a session that another worker has paused for this one. Until it is live here and on
     /// file, it stays the other's.
-    pub(super) async fn take(&self, id: &str, luggage: Luggage) -> Result<()> {
+    pub(super) async fn take(&self, id: &str, luggage: SessionTransfer) -> Result<()> {
         let filed = self.bus.records.get(id).await?;
         let stored = filed.as_ref().and_then(|it| it.record.paused.clone());
         let (filed, stored) =

@@ -8,7 +8,7 @@ use axum::body::Body;
 use axum::response::IntoResponse;
 use futures_util::StreamExt;
 use rung_scheduler::Error;
-use rung_server::{Baton, Fault, NewRun, Passed, token, warn};
+use rung_server::{Fault, Handover, HandoverSlot, NewRun, token, warn};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::io::AsyncWriteExt;
@@ -118,7 +118,7 @@ impl Delivery<'_> {
             Verdict::Pass(load) => {
                 let cargo = bus.cargo.load(encode(load).into()).await?;
                 bus.native.push(id, &Ticket::Job(Order { cargo, ..self.order.clone() })).await?;
-                Some(Claim::Passed)
+                Some(Claim::Handover)
             }
         };
         if self.has_claim { bus.ledger.amend(id, self.is_native, claim).await } else { Ok(()) }
@@ -160,7 +160,7 @@ impl Delivery<'_> {
                     tokio::time::sleep(LOOK).await;
                 }
                 Claim::Run(..) => return Ok(Some(self.failure(lost))),
-                Claim::Passed => return Ok(Some(Verdict::Settled)),
+                Claim::Handover => return Ok(Some(Verdict::Settled)),
             }
         }
         Ok(None)
@@ -198,15 +198,15 @@ impl Delivery<'_> {
             return Ok(instead);
         }
 
-        let baton = Baton::new(abandoned);
+        let baton = HandoverSlot::new(abandoned);
         let verdict = match new.start(app, &key, baton.clone()).await {
             Ok(response) if is_streamed => Ok(self.stream(response.into_body(), gateway).await),
             Ok(response) => Ok(self.answer(200, read(response.into_body()).await).await),
             Err(fault) => Err(fault),
         };
         let is_misdirected = verdict.as_ref().is_err_and(|it| it.status.as_u16() == 421);
-        match baton.take().or(is_misdirected.then_some(Passed(None))) {
-            Some(Passed(abandoned)) => Ok(Verdict::Pass(Load { request, abandoned }.into())),
+        match baton.take().or(is_misdirected.then_some(Handover(None))) {
+            Some(Handover(abandoned)) => Ok(Verdict::Pass(Load { request, abandoned }.into())),
             None => verdict,
         }
     }

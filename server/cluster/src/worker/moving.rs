@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use rung_server::{Entry, Fault, Luggage, lock};
+use rung_server::{Entry, Fault, SessionTransfer, lock};
 
 use super::Worker;
 use crate::bus::patiently;
@@ -55,7 +55,7 @@ impl Worker {
     async fn hand_over(&self, id: &str) -> Result<String> {
         let entry = self.app.find_unchecked(id).ok_or_else(Entry::missing)?;
         let departure = async { Ok((self.bus.find_room(true).await?, entry.depart().await?)) };
-        let (heir, luggage): (String, Luggage) = match departure.await {
+        let (heir, luggage): (String, SessionTransfer) = match departure.await {
             Ok(both) => both,
             Err(fault) => {
                 entry.live()?.stay().await;
@@ -82,7 +82,7 @@ impl Worker {
         self.file_one(id).await.and(Err(fault))
     }
 
-    async fn send(&self, id: &str, heir: &str, luggage: Luggage) -> Result<()> {
+    async fn send(&self, id: &str, heir: &str, luggage: SessionTransfer) -> Result<()> {
         self.file_one(id).await?;
         let mut pipe = patiently("call a worker", || self.bus.call(heir)).await?;
         pipe::write(&mut pipe, &Purpose::take(id, luggage)).await?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode};
-use rung_scheduler::{ByteSize, Thaw};
+use rung_scheduler::{ByteSize, RestoreScope};
 use rung_server::{Entry, NewSession, OnTimeout, Settings, Size, Time, to_the_end};
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -113,7 +113,7 @@ async fn copy(snapshot: &Arc<Entry>, its: Record, order: Order, new: Record) -> 
     entry.set_on_timeout(on_timeout);
     if drops_memory {
         entry.pause().await?;
-        entry.resume(Thaw::Files, Vec::new()).await?;
+        entry.resume(RestoreScope::Files, Vec::new()).await?;
     }
     Ok(entry)
 }

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use rung_scheduler::Thaw;
+use rung_scheduler::RestoreScope;
 use rung_server::to_the_end;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -58,8 +58,9 @@ pub async fn connect(
     if options.memory != Some(false) {
         sandbox.entry.wake().await?;
     }
-    let was_paused =
-        sandbox.resume(if drops_memory { Thaw::Files } else { Thaw::Whole }, life).await?;
+    let was_paused = sandbox
+        .resume(if drops_memory { RestoreScope::Files } else { RestoreScope::Whole }, life)
+        .await?;
     if !was_paused && sandbox.entry.deadline() < SystemTime::now() + life {
         sandbox.entry.set_deadline(life)?;
     }

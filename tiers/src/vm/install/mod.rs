@@ -81,15 +81,15 @@ impl Builder<'_, '_> {
     /// The layer with the job's packages: the one that it has had before, else the cache's, unless
     /// that is absent, damaged or stale.
     pub async fn cached(&mut self, site: Site<'_>, job: &Job) -> Result<Layer> {
-        if let Some(layer) = self.streams.warden.given().layer.get() {
+        if let Some(layer) = self.streams.job_context.given().layer.get() {
             return Ok(layer.clone());
         }
-        self.streams.warden.check_indexes(self.gateway, job).await?;
+        self.streams.job_context.check_indexes(self.gateway, job).await?;
         let layer = match job.tier {
             Some(TierName::Wasm) => self.find_any(site, &job.packages).await?,
             _ => self.find_or_build(site, &job.packages).await?,
         };
-        Ok(self.streams.warden.given().layer.get_or_init(|| layer).clone())
+        Ok(self.streams.job_context.given().layer.get_or_init(|| layer).clone())
     }
 
     /// An install runs the packages' code in another tier, which a job pinned to wasm may not use.
@@ -155,12 +155,12 @@ impl Builder<'_, '_> {
 
     /// A layer is shared, so it may hold dependencies that this job's policy forbids.
     fn reuse(&self, layer: &Found) -> Result<Layer> {
-        let warden = &self.streams.warden;
+        let job_context = &self.streams.job_context;
         for (ecosystem, name, ..) in &layer.served {
-            warden.check_package(*ecosystem, name)?;
+            job_context.check_package(*ecosystem, name)?;
         }
         for (ecosystem, name, file, sha256) in layer.served.iter().cloned() {
-            warden.note_cached(ecosystem, [name, file, sha256]);
+            job_context.note_cached(ecosystem, [name, file, sha256]);
         }
         Ok(layer.layer.clone())
     }
@@ -201,7 +201,7 @@ impl Builder<'_, '_> {
     ) -> Result<(Vec<Served>, Bundle)> {
         let policy =
             Policy { memory: self.policy.memory.max(MEMORY), pids: PIDS, ..Policy::default() };
-        let gateway = self.streams.warden.installer(self.gateway);
+        let gateway = self.streams.job_context.installer(self.gateway);
         let sandbox = site.open(self.context, policy, create(path)?, gateway).await?;
 
         let mut machine = Unattended::new(self.context, sandbox, &steps.files);
@@ -212,7 +212,7 @@ impl Builder<'_, '_> {
             if ending != Ending::Code(0) {
                 self.streams.write_stderr(log);
                 let blame = |why: Error| Error { message: format!("{what} failed: {why}"), ..why };
-                let denial = self.streams.warden.record().last_package_denial.clone();
+                let denial = self.streams.job_context.record().last_package_denial.clone();
                 return Err(denial
                     .map(Error::denied)
                     .or_else(|| machine.sandbox.index_failure())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rung_wire::Mount;
-use rung_wire::errand::{MAX_PIECE, UPLOAD_PREFIX};
+use rung_wire::agent::{MAX_PIECE, UPLOAD_PREFIX};
 use rung_wire::file::{Errno, NodeId, Place, Request};
 
 use super::{How, OPEN, Result, View, permitted};
@@ -61,7 +61,7 @@ impl Workspace {
         Ok(file)
     }
 
-    /// Does [`Action::Replace`](rung_wire::errand::Action::Replace) with the bytes of `file`, which
+    /// Does [`Action::Replace`](rung_wire::agent::Action::Replace) with the bytes of `file`, which
     /// came from [`new_detached_file`](Self::new_detached_file). If it fails, the old file stays.
     pub fn replace_file(
         &mut self,

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::time::Duration;
 
-use rung_wire::errand::Gauges;
+use rung_wire::agent::Gauges;
 
 use super::{Group, Usage};
 use crate::error::{Context, Error, Result};

@@ -4,7 +4,7 @@ mod kernel;
 
 use std::time::Duration;
 
-use rung_wire::errand::Gauges;
+use rung_wire::agent::Gauges;
 
 use super::census;
 use super::entrance::Entrance;

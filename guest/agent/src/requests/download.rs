@@ -1,0 +1,56 @@
+//! Reading one version of a file.
+
+use std::fs::File;
+use std::hash::{DefaultHasher, Hasher};
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use rung_wire::agent::{MAX_PIECE, Report, STALE};
+
+use super::paths::{is_generated, open};
+
+/// The most bytes of a file of `/proc` or `/sys`, which is held in memory to learn its size.
+const MAX_GENERATED: usize = 32 << 20;
+
+/// Gives `tell` the size, and then the bytes. The open file outlasts a rename. A write in place shows
+/// in a second reading, which unlike the file's times misses no write through a mapping, and lets a
+/// log that only grows pass.
+pub fn send(path: &Path, mut tell: impl FnMut(Report) -> io::Result<()>) -> io::Result<()> {
+    let file = open(path, File::options().read(true))?;
+    if is_generated(&file)? {
+        let mut bytes = Vec::new();
+        if file.take(MAX_GENERATED as u64 + 1).read_to_end(&mut bytes)? > MAX_GENERATED {
+            return Err(io::Error::from_raw_os_error(libc::EFBIG));
+        }
+        tell(Report::Size(bytes.len() as u64))?;
+        return bytes.chunks(MAX_PIECE).try_for_each(|piece| tell(Report::Piece(piece.into())));
+    }
+    let size = file.metadata()?.len();
+    tell(Report::Size(size))?;
+    let sent = digest(&file, size, |piece| tell(Report::Piece(piece)))?;
+    if digest(&file, size, |_| Ok(()))? != sent {
+        return Err(io::Error::from_raw_os_error(STALE));
+    }
+    Ok(())
+}
+
+/// Hashes the first `size` bytes, and gives each piece of them to `take`.
+fn digest(
+    file: &File,
+    size: u64,
+    mut take: impl FnMut(Vec<u8>) -> io::Result<()>,
+) -> io::Result<u64> {
+    let mut hasher = DefaultHasher::new();
+    for offset in (0..size).step_by(MAX_PIECE) {
+        let length = usize::try_from(size - offset).map_or(MAX_PIECE, |it| it.min(MAX_PIECE));
+        let mut piece = vec![0; length];
+        file.read_exact_at(&mut piece, offset).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => io::Error::from_raw_os_error(STALE),
+            _ => error,
+        })?;
+        hasher.write(&piece);
+        take(piece)?;
+    }
+    Ok(hasher.finish())
+}

@@ -1,0 +1,132 @@
+//! The host's errands, each on a stream of its own.
+
+mod download;
+mod paths;
+mod thread;
+mod transfer;
+mod upload;
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::path::Path;
+use std::sync::Arc;
+
+use rung_wire::agent::{AgentRequest, Report, Upload};
+use rung_wire::{CodecError, Incoming, Receiver, Sender, Stream};
+use tokio::io::{AsyncWriteExt, copy_bidirectional};
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+
+use self::transfer::Host;
+use crate::program::{Reader, Sandbox};
+
+/// Serves until the channel closes. The errands end with it, and the commands do not.
+pub async fn serve(incoming: &mut Incoming, sandbox: Arc<Sandbox>) {
+    let mut errands = JoinSet::new();
+    while let Some(stream) = incoming.recv().await {
+        while errands.try_join_next().is_some() {}
+        errands.spawn(carry_out(stream, sandbox.clone()));
+    }
+}
+
+async fn carry_out(stream: Stream, sandbox: Arc<Sandbox>) -> Result<(), CodecError> {
+    let (mut sender, mut receiver) = rung_wire::split(stream);
+    let Some(errand) = receiver.receive().await? else { return Ok(()) };
+    if matches!(
+        errand,
+        AgentRequest::Path(_) | AgentRequest::Download { .. } | AgentRequest::Upload(_)
+    ) && let Err(error) = sandbox.refresh_files().await
+    {
+        return sender.send(&refusal(error)).await;
+    }
+    let (commands, done) = (&sandbox.commands, |()| Report::Done);
+    let report = match errand {
+        AgentRequest::Start(command) => {
+            return follow(sandbox.launch(command).await, sender, receiver).await;
+        }
+        AgentRequest::Follow(pid, from) => {
+            return follow(commands.find(pid).map(|it| it.read(from)), sender, receiver).await;
+        }
+        AgentRequest::Connect(port) => return connect(port, sender, receiver).await,
+        AgentRequest::Download { path, as_root } => {
+            let work = move |host: &Host| download::send(Path::new(&path), |it| host.tell(it));
+            return transfer::serve(as_root, work, sender, receiver).await;
+        }
+        AgentRequest::Upload(Upload { path, as_root, size, start }) => {
+            let work = move |host: &Host| {
+                upload::receive(Path::new(&path), size, &start, || host.next_piece())
+            };
+            return transfer::serve(as_root, work, sender, receiver).await;
+        }
+        AgentRequest::Piece(_) => {
+            Err(io::Error::new(io::ErrorKind::InvalidInput, "there is no upload"))
+        }
+        AgentRequest::Commands => Ok(Report::Commands(commands.list())),
+        AgentRequest::Input(pid, bytes) => tokio::select! {
+            written = async { commands.running(pid)?.write(&bytes).await } => written.map(done),
+            _ = receiver.receive() => return Ok(()),
+        },
+        AgentRequest::Signal(pid, signal) => {
+            commands.running(pid).and_then(|it| it.signal(signal)).map(done)
+        }
+        AgentRequest::Resize(pid, window) => {
+            commands.running(pid).and_then(|it| it.resize(window)).map(done)
+        }
+        AgentRequest::Path(request) => paths::serve(request).await.map(Report::Path),
+        AgentRequest::Usage => sandbox.cgroup.gauges().map(Report::Usage).map_err(Into::into),
+    };
+    sender.send(&report.unwrap_or_else(refusal)).await
+}
+
+fn refusal(error: io::Error) -> Report {
+    match (error.raw_os_error(), error.kind()) {
+        (Some(number), _) => Report::Refused(number, String::new()),
+        (_, io::ErrorKind::InvalidInput) => Report::Refused(libc::EINVAL, error.to_string()),
+        (_, io::ErrorKind::Unsupported) => Report::Refused(libc::ENOTSUP, error.to_string()),
+        _ => Report::Refused(libc::EIO, error.to_string()),
+    }
+}
+
+async fn follow(
+    reader: io::Result<Reader>,
+    mut sender: Sender<Report>,
+    mut receiver: Receiver<AgentRequest>,
+) -> Result<(), CodecError> {
+    let relay = async {
+        let mut reader = match reader {
+            Ok(reader) => reader,
+            Err(error) => return sender.send(&refusal(error)).await,
+        };
+        let mut report = reader.start();
+        while !matches!(report, Report::Exited(_)) {
+            sender.send(&report).await?;
+            report = reader.next().await;
+        }
+        sender.send(&report).await
+    };
+    tokio::select! {
+        relayed = relay => relayed,
+        _ = receiver.receive() => Ok(()),
+    }
+}
+
+async fn connect(
+    port: u16,
+    mut sender: Sender<Report>,
+    receiver: Receiver<AgentRequest>,
+) -> Result<(), CodecError> {
+    // node takes `localhost` to mean the second.
+    let connected = match TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await {
+        Err(first) => TcpStream::connect((Ipv6Addr::LOCALHOST, port)).await.or(Err(first)),
+        connected => connected,
+    };
+    let mut connection = match connected {
+        Ok(connection) => connection,
+        Err(error) => return sender.send(&refusal(error)).await,
+    };
+    connection.set_nodelay(true)?;
+    sender.send(&Report::Done).await?;
+    let (mut stream, early) = rung_wire::rejoin(sender, receiver);
+    connection.write_all(&early).await?;
+    Ok(copy_bidirectional(&mut connection, &mut stream).await.map(drop)?)
+}

@@ -1,0 +1,87 @@
+//! Transfers for a VM that was paused with an agent that knows only requests by path.
+
+use std::io::ErrorKind;
+
+use rung_tiers::agent::{Action, FileInfo, FileKind, MAX_PIECE, PathReply, STALE, upload_name};
+use rung_tiers::{DetachedFile, Refusal, entropy};
+
+use super::transfers::refusal;
+use super::{Files, IS_A_FOLDER};
+use crate::handle::Result;
+
+impl Files {
+    /// Writes beside the old file, and renames. That agent can give a new file no other mode or
+    /// owner, so for such a file, or a link, the copy only proves that there is room to write in place.
+    pub(super) async fn send_to_old_agent(
+        &self,
+        path: &str,
+        file: &mut DetachedFile,
+    ) -> Result<()> {
+        let old = match self.describe(path).await {
+            Err(Refusal::Os { kind: ErrorKind::NotFound, .. }) => None,
+            found => Some(found?),
+        };
+        if old.as_ref().is_some_and(|it| it.kind == FileKind::Folder) {
+            return Err(Refusal::os(IS_A_FOLDER, ""));
+        }
+        let can_rename = old.as_ref().is_none_or(|it| {
+            let is_own = (it.owner == 0) == self.as_root;
+            it.kind == FileKind::File && it.link.is_none() && it.mode == 0o644 && is_own
+        });
+        let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
+        let name = upload_name(old.is_none(), u64::from_le_bytes(entropy()?));
+        let beside = format!("{folder}/{name}");
+
+        let mut done = self.write_pieces(&beside, file).await;
+        if done.is_ok() && can_rename {
+            done = self.act_at(beside.clone(), Action::Rename(path.into())).await.map(drop);
+            if done.is_ok() {
+                return done;
+            }
+        }
+        let _ = self.act_at(beside, Action::Remove).await;
+        match done {
+            // The folder takes no new file.
+            Err(Refusal::Os {
+                kind: ErrorKind::PermissionDenied | ErrorKind::NotFound, ..
+            }) if old.is_some() => {}
+            other => other?,
+        }
+        let _one_at_a_time = self.live.0.transfers.in_place.lock().await;
+        self.write_pieces(path, file).await
+    }
+
+    /// The bytes that a download will have, and how the file is now.
+    pub(super) async fn open_by_old_agent(&self, path: &str) -> Result<(u64, FileInfo)> {
+        let _no_upload_in_place = self.live.0.transfers.in_place.lock().await;
+        let info = self.describe(path).await?;
+        // A file of `/proc` or `/sys` does not know its size, and what is no file must be refused.
+        if info.size <= 4096 || info.kind != FileKind::File {
+            return Ok((self.read_piece(path, 0).await?.len() as u64, info));
+        }
+        Ok((info.size, info))
+    }
+
+    /// That agent holds no file open, so a rename fails a download as a write does.
+    pub(super) async fn confirm_by_old_agent(&self, path: &str, before: &FileInfo) -> Result<()> {
+        if self.describe(path).await? != *before {
+            return Err(Refusal::os(STALE, ""));
+        }
+        Ok(())
+    }
+
+    async fn write_pieces(&self, path: &str, file: &mut DetachedFile) -> Result<()> {
+        for offset in (0..file.size().max(1)).step_by(MAX_PIECE) {
+            let piece = file.read_at(offset).map_err(refusal)?;
+            self.act_at(path.into(), Action::Write(offset, piece)).await?;
+        }
+        Ok(())
+    }
+
+    async fn describe(&self, path: &str) -> Result<FileInfo> {
+        match self.act_at(path.into(), Action::Stat).await? {
+            PathReply::Entry(entry) => Ok(entry),
+            _ => Err(Refusal::unanswered()),
+        }
+    }
+}

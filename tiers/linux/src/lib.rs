@@ -1,0 +1,1 @@
+//! The Linux tiers: a microVM, gVisor, and jailed processes.

@@ -1,0 +1,1 @@
+//! Builds the interpreters and their packages for wasm.
