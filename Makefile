@@ -8,7 +8,7 @@ PYTHON_SOURCE := guest/python wasm-runtimes/python wasm-runtimes/numpy tests/num
 	bench/src cli/src examples tests/conformance \
 	scripts sdk/python/src server/e2b/guest tiers/src/vm/install
 
-.PHONY: demo test end-to-end-tests other-tests test-kvm test-numpy test-upgrade python-profile lint \
+.PHONY: demo check test end-to-end-tests other-tests test-kvm test-numpy test-upgrade python-profile lint \
 	style bench peers conformance dist test-dist build packages
 
 demo: build
@@ -17,6 +17,11 @@ demo: build
 	$(RUNG) run --verbose --file examples/sales.csv examples/revenue.py
 	@printf '\n2. A job that installs a native extension\n'
 	$(RUNG) run --verbose --file examples/sales.csv --pip xxhash examples/fingerprint.py
+
+# The quick loop: the unit tests, and the end-to-end tests that need only the wasm tier.
+check: packages
+	$(TEST) --lib --bins
+	$(TEST) --test e2e wasm::
 
 # Cargo runs one test program at a time, and several of them keep only one processor busy.
 test: packages

@@ -47,12 +47,16 @@ impl Drop for Server {
 }
 
 fn drive(name: &str) {
-    let (folder, data) = (installed(), rung::data().join(name));
+    let folder = installed();
+    let data = rung::data().join(name);
     let mut serve = rung(["serve", "--listen=127.0.0.1:0", "--warm=0", "--drain=0"]);
     let mut server = Server(serve.env("RUNG_DATA", &data).spawn().unwrap());
-    let (mut talk, mut line) = (BufReader::new(server.0.stderr.take().unwrap()), String::new());
-    talk.read_line(&mut line).unwrap();
-    std::thread::spawn(move || io::copy(&mut talk, &mut io::sink()));
+    let mut stderr = BufReader::new(server.0.stderr.take().unwrap());
+    let mut line = String::new();
+    stderr.read_line(&mut line).unwrap();
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let mut log_writer = log.reopen().unwrap();
+    std::thread::spawn(move || io::copy(&mut stderr, &mut log_writer));
     let url = line.trim().strip_prefix("rung: listening on ").unwrap_or_else(|| panic!("{line}"));
     let key = fs::read_to_string(data.join("keys/default.secret")).unwrap();
 
@@ -61,7 +65,14 @@ fn drive(name: &str) {
     client.envs(serve.get_envs().filter_map(|(name, value)| Some((name, value?))));
     client.envs(["RUNG_URL", "E2B_API_URL", "E2B_SANDBOX_URL"].map(|name| (name, url)));
     client.env("RUNG_BINARY", BINARY).env("RUNG_API_KEY", key.trim());
+    client.env("RUNG_TEST_SERVER_LOG", log.path());
     client.env("E2B_API_KEY", key.trim().replace("rung_", "e2b_"));
     let output = client.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).run();
-    assert!(output.status.success(), "{}{}", text(&output.stdout), text(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}{}\nThe server's log:\n{}",
+        text(&output.stdout),
+        text(&output.stderr),
+        text(&fs::read(log.path()).unwrap())
+    );
 }

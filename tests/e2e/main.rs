@@ -1,5 +1,7 @@
 //! End-to-end tests of the `rung` binary.
 //!
+//! Tests named `wasm::…` need no Linux tier, and are quick: `make check` runs them.
+//!
 //! Tests named `vm::…` run here on back end `emulated`. In the lab, this same program runs some or all
 //! of them on `kvm`. With `RUNG_TEST_KVM=1` it runs just those, on this host's own KVM.
 
@@ -104,7 +106,8 @@ fn main() {
         }
     }
     if !arguments.list && !rung_tests::lab::inside() {
-        rung::set_up();
+        let mut chosen = trials.iter().filter(|trial| !arguments.is_filtered_out(trial));
+        rung::set_up(chosen.any(|trial| !trial.name().starts_with("wasm::")));
     }
     let conclusion = libtest_mimic::run(&arguments, trials);
     let _ = std::fs::remove_dir_all(rung::data());

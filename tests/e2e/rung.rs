@@ -18,7 +18,7 @@ pub const TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests");
 pub const AMPLE_TIME: &str = "--timeout=300s";
 
 /// Only a hang takes this long, even in the lab.
-const PATIENCE: Duration = Duration::from_secs(400);
+const HANG_TIMEOUT: Duration = Duration::from_secs(400);
 
 /// The back end that VMs must run on here.
 pub fn vm_backend() -> &'static str {
@@ -26,9 +26,13 @@ pub fn vm_backend() -> &'static str {
     if rung_tests::lab::inside() || is_asked { "kvm" } else { "emulated" }
 }
 
-/// Builds both tiers once, with progress shown, so that no test has to.
-pub fn set_up() {
-    assert!(rung(["setup"]).stderr(Stdio::inherit()).status().unwrap().success());
+/// Builds the wasm tier, and the VM if a test needs it, with progress shown, so that no test has to.
+pub fn set_up(needs_vm: bool) {
+    let mut setup = rung(["setup"]);
+    if !needs_vm {
+        setup.arg("--tier=wasm");
+    }
+    assert!(setup.stderr(Stdio::inherit()).status().unwrap().success());
 }
 
 /// The data folder of this run's tests.
@@ -55,7 +59,7 @@ pub fn finish(child: Child) -> Output {
     let pid = Pid::from_child(&child);
     let (sender, output) = mpsc::channel();
     thread::spawn(move || sender.send(child.wait_with_output().unwrap()));
-    output.recv_timeout(PATIENCE).unwrap_or_else(|_| {
+    output.recv_timeout(HANG_TIMEOUT).unwrap_or_else(|_| {
         kill_process(pid, Signal::KILL).unwrap();
         panic!("rung did not end");
     })
@@ -66,7 +70,7 @@ pub fn lines_of(child: &mut Child) -> impl Iterator<Item = String> + use<> {
     let (sender, lines) = mpsc::channel();
     let stdout = BufReader::new(child.stdout.take().unwrap());
     thread::spawn(move || stdout.lines().try_for_each(|line| sender.send(line.unwrap())));
-    std::iter::from_fn(move || lines.recv_timeout(PATIENCE).ok())
+    std::iter::from_fn(move || lines.recv_timeout(HANG_TIMEOUT).ok())
 }
 
 pub trait Run {

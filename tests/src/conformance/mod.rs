@@ -23,7 +23,7 @@ const DRIVER: &str = include_str!("../../conformance/driver.py");
 /// What became of a case.
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum Verdict {
-    Handover,
+    Passed,
     /// It failed or was skipped, for this reason.
     Other(String),
     /// It needs the VM, for this reason.
@@ -75,7 +75,7 @@ impl Conformance {
             io::Result::Ok((verdicts(&result), result["tier"] == "wasm"))
         };
         let ((vm, _), (auto, stayed)) = (whole("vm")?, whole("auto")?);
-        let passed = vm.into_iter().filter(|(_, verdict)| *verdict == Verdict::Handover);
+        let passed = vm.into_iter().filter(|(_, verdict)| *verdict == Verdict::Passed);
         let cases: Vec<_> = passed.map(|(case, _)| case).collect();
         Ok(Tally::of(module, &cases, &auto, stayed, &self.case_by_case(module, &cases)?))
     }
@@ -130,7 +130,7 @@ fn verdicts(result: &Value) -> Verdicts {
     let parse = |line: &str| {
         let (case, rest) = line.strip_prefix("@case ")?.split_once(' ')?;
         let verdict =
-            if rest.starts_with("pass") { Verdict::Handover } else { Verdict::Other(rest.into()) };
+            if rest.starts_with("pass") { Verdict::Passed } else { Verdict::Other(rest.into()) };
         Some((case.into(), verdict))
     };
     lines.filter_map(parse).collect()

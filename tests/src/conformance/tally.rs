@@ -44,7 +44,7 @@ impl Tally {
                 [(auto, &mut tally.auto_faults), (alone, &mut tally.wasm_faults)]
             {
                 match verdicts.get(case) {
-                    Some(Verdict::Handover) => {}
+                    Some(Verdict::Passed) => {}
                     Some(Verdict::Climbed(why)) => {
                         *tally.climbs.entry(why.clone()).or_default() += 1
                     }
