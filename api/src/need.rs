@@ -19,8 +19,8 @@ pub enum Need {
     Installer,
     /// More memory than the tier can address.
     Memory,
-    /// State that only a session's Linux sandbox has, such as a file outside the workspace.
-    LinuxState,
+    /// Files that only a Linux tier has: the image's, or what a command wrote outside the workspace.
+    Files,
     /// Anything else that only Linux does.
     Other,
 }

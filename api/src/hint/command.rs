@@ -59,6 +59,8 @@ pub enum CommandHint {
     StartWorker,
     /// Start a cluster worker that has a VM.
     StartLinuxWorker,
+    /// Send a key, or make one first.
+    SendKey,
     /// List the server's keys.
     ListKeys,
     /// Change the key with this name, which exists already.
@@ -126,6 +128,9 @@ impl fmt::Display for CommandHint {
             ),
             Self::StartWorker => f.write_str("start `rung worker`"),
             Self::StartLinuxWorker => f.write_str("start `rung worker` on a host with KVM"),
+            Self::SendKey => {
+                f.write_str("send `Authorization: Bearer KEY`; `rung key new NAME` makes one")
+            }
             Self::ListKeys => f.write_str("see `rung key list`"),
             Self::ChangeKey(name) => write!(
                 f,
