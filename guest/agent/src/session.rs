@@ -60,7 +60,9 @@ impl Session {
                         sender.queue(&FromGuest::Ready).context("answer the host")?;
                     }
                     Some(ToGuest::Forget) => sandbox.forget().await,
-                    Some(ToGuest::Result(..)) => return Err(out_of_turn("an unasked Result")),
+                    Some(ToGuest::Result(..) | ToGuest::LinuxState(_)) => {
+                        return Err(out_of_turn("a message that is for wasm"));
+                    }
                     Some(ToGuest::Wake { now, seed }) => {
                         wake::set_clock(now).and_then(|()| wake::reseed(seed))?;
                         sandbox.cgroup.freeze(false)?;

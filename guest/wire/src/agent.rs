@@ -1,20 +1,24 @@
-//! What an agent does beside its one program: commands, files and connections to its ports.
+//! Agent requests: commands, further contexts, files, and connections to a sandbox's ports.
 //!
-//! The host opens a stream for each errand, and sends one [`AgentRequest`]. Commands and their output
-//! belong to the agent, so they outlast a stream, and a machine's being saved.
+//! The host opens a stream for each, and sends one [`AgentRequest`]. Commands, their output and
+//! interpreters belong to the agent, so they outlast a stream, and a machine's being saved.
+//!
+//! An agent that is older than a request closes the stream without an answer.
 
 use std::time::Duration;
 
 use bincode::{Decode, Encode};
 
 use crate::file::Timestamp;
-use crate::{Ending, Window};
+use crate::{Ending, LinuxState, Window};
 
 /// The streams that a channel to an agent may have, of every kind.
 pub const MAX_STREAMS: usize = 128;
-/// The errands that may be under way at once.
-pub const MAX_ERRANDS: usize = 48;
-/// The most bytes of a file or of input that one errand carries.
+/// The agent requests that may be under way at once, apart from open contexts.
+pub const MAX_REQUESTS: usize = 48;
+/// Starts the label of a command that stands in for a context, under an agent that has none.
+pub const CONTEXT_LABEL_PREFIX: &str = "rung-context:";
+/// The most bytes of a file or of input that one request carries.
 pub const MAX_PIECE: usize = 1 << 20;
 /// The most entries of a folder that are listed.
 pub const MAX_LISTED: usize = 50_000;
@@ -31,12 +35,12 @@ pub fn upload_name(is_new: bool, number: u64) -> String {
 /// What the host asks. Each gets one [`Report`], unless it says otherwise.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum AgentRequest {
-    /// Gives [`Report::Started`], and then goes on as [`AgentRequest::Follow`] from the start.
+    /// Returns [`Report::Started`], and then goes on as [`AgentRequest::Follow`] from the start.
     Start(Command),
-    /// For a command's process id, gives [`Report::Started`], each [`Report::Output`] from a
+    /// For a command's process id, returns [`Report::Started`], each [`Report::Output`] from a
     /// position or else from now, and then [`Report::Exited`].
     Follow(u32, Option<u64>),
-    /// Gives [`Report::Commands`].
+    /// Returns [`Report::Commands`].
     Commands,
     /// Writes to a command's input. No bytes close it.
     Input(u32, Vec<u8>),
@@ -46,11 +50,11 @@ pub enum AgentRequest {
     Resize(u32, Window),
     /// Connects to a port of the loopback interface. After [`Report::Done`] the stream is plain bytes.
     Connect(u16),
-    /// Gives [`Report::Path`].
+    /// Returns [`Report::Path`].
     Path(PathRequest),
-    /// Gives [`Report::Usage`].
+    /// Returns [`Report::Usage`].
     Usage,
-    /// Gives [`Report::Size`], that many bytes in [`Report::Piece`]s, and then [`Report::Done`] if they
+    /// Returns [`Report::Size`], that many bytes in [`Report::Piece`]s, and then [`Report::Done`] if they
     /// were one version of the file.
     Download {
         /// Absolute.
@@ -58,10 +62,31 @@ pub enum AgentRequest {
         /// See [`PathRequest::as_root`].
         as_root: bool,
     },
-    /// Gives [`Report::WantPiece`] until it has all the bytes, and then [`Report::Done`].
+    /// Returns [`Report::WantPiece`] until it has all the bytes, and then [`Report::Done`].
     Upload(Upload),
     /// The answer to [`Report::WantPiece`], on the same stream.
     Piece(Vec<u8>),
+    /// Makes the stream that of a context. After [`Report::Done`] it carries
+    /// [`ToGuest`](crate::ToGuest) and [`FromGuest`](crate::FromGuest), without the messages that
+    /// concern the whole sandbox. File requests stay on the sandbox's first stream.
+    ///
+    /// Closing the stream interrupts a running cell, and keeps the interpreter.
+    OpenContext(ContextOptions),
+    /// Returns [`Report::State`].
+    Inspect,
+    /// Makes running processes see what the host has changed in the workspace.
+    Refresh,
+}
+
+/// Which context to open, and how its interpreters start.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Encode, Decode)]
+pub struct ContextOptions {
+    /// Names the context, which is made if it is new.
+    pub id: String,
+    /// Where an interpreter starts, from the working directory.
+    pub folder: Option<String>,
+    /// Whether an interpreter runs as root, which only a VM allows.
+    pub as_root: bool,
 }
 
 /// [`Action::Replace`], with bytes for the new file. If the stream closes early, nothing changes.
@@ -123,11 +148,11 @@ pub struct PathRequest {
 /// See [`PathRequest`].
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Action {
-    /// Gives [`PathReply::Entry`].
+    /// Returns [`PathReply::Entry`].
     Stat,
-    /// Gives a folder's [`PathReply::Entries`], by name.
+    /// Returns a folder's [`PathReply::Entries`], by name.
     List,
-    /// Gives [`MAX_PIECE`] bytes from an offset as [`PathReply::Data`], or fewer at the end.
+    /// Returns [`MAX_PIECE`] bytes from an offset as [`PathReply::Data`], or fewer at the end.
     Read(u64),
     /// Writes at an offset. At zero it first makes or empties the file, and makes the folders above.
     Write(u64, Vec<u8>),
@@ -149,7 +174,7 @@ impl Action {
     }
 }
 
-/// What an [`Action`] gives.
+/// What an [`Action`] returns.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum PathReply {
     /// There is nothing to tell.
@@ -203,7 +228,7 @@ pub struct Gauges {
     pub memory: u64,
 }
 
-/// What an agent says about an errand.
+/// What an agent says about a request.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Report {
     /// It is done.
@@ -228,6 +253,8 @@ pub enum Report {
     Piece(Vec<u8>),
     /// An upload is ready for its next [`AgentRequest::Piece`].
     WantPiece,
+    /// What the sandbox has of its own.
+    State(LinuxState),
 }
 
 /// A piece of a command's output.

@@ -3,11 +3,14 @@
 use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake, Waker};
 
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, BufStream, ReadBuf};
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::AbortHandle;
 use tokio_util::compat::{Compat, FuturesAsyncReadCompatExt, TokioAsyncReadCompatExt};
 use yamux::{Config, Connection, DEFAULT_CREDIT, Mode};
 
@@ -23,6 +26,9 @@ pub type Incoming = mpsc::Receiver<Stream>;
 /// One end of a channel. Dropping it closes the pipe and every stream.
 pub struct Channel {
     requests: mpsc::UnboundedSender<oneshot::Sender<Stream>>,
+    /// The task that owns the pipe.
+    driver: AbortHandle,
+    was_closed: AtomicBool,
 }
 
 impl Channel {
@@ -61,7 +67,7 @@ impl Channel {
         let (accepted, incoming) = mpsc::channel(max_streams);
 
         let mut waiting = None;
-        tokio::spawn(poll_fn(move |context| {
+        let driver = tokio::spawn(poll_fn(move |context| {
             loop {
                 if waiting.is_none() {
                     match opens.poll_recv(context) {
@@ -83,7 +89,7 @@ impl Channel {
                 }
             }
         }));
-        (Self { requests }, incoming)
+        (Self { requests, driver: driver.abort_handle(), was_closed: false.into() }, incoming)
     }
 
     /// Opens a stream. The other end learns of it with its first bytes.
@@ -94,9 +100,15 @@ impl Channel {
         stream.await.map_err(|_| closed())
     }
 
-    /// Whether the pipe has broken, or the other end broke the protocol.
+    /// Closes the pipe and every stream, as dropping the channel does.
+    pub fn close(&self) {
+        self.was_closed.store(true, Relaxed);
+        self.driver.abort();
+    }
+
+    /// Whether the channel was closed, its pipe has broken, or the other end broke the protocol.
     pub fn is_closed(&self) -> bool {
-        self.requests.is_closed()
+        self.was_closed.load(Relaxed) || self.requests.is_closed()
     }
 }
 
@@ -122,7 +134,7 @@ enum Role {
 
 impl Wake for Tasks {
     fn wake(self: Arc<Self>) {
-        let tasks = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let tasks = std::mem::take(&mut *self.0.lock());
         tasks.into_iter().flatten().for_each(Waker::wake);
     }
 }
@@ -139,8 +151,7 @@ impl Stream {
         context: &Context<'_>,
         poll: impl FnOnce(Pin<&mut Compat<yamux::Stream>>, &mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
-        self.tasks.0.lock().unwrap_or_else(PoisonError::into_inner)[role as usize] =
-            Some(context.waker().clone());
+        self.tasks.0.lock()[role as usize] = Some(context.waker().clone());
         let both = Waker::from(self.tasks.clone());
         poll(Pin::new(&mut self.inner), &mut Context::from_waker(&both))
     }
@@ -230,6 +241,18 @@ mod tests {
         far.write_all(&[0xff; 64]).await.unwrap();
         assert!(incoming.recv().await.is_none());
         assert!(host.open().await.is_err());
+    }
+
+    #[tokio::test]
+    async fn closing_the_channel_ends_the_streams_at_both_ends() {
+        let (host, (_guest, mut incoming)) = pair(16);
+        let mut near = host.open().await.unwrap();
+        near.write_all(b"x").await.unwrap();
+        let mut far = incoming.recv().await.unwrap();
+        host.close();
+        assert!(host.is_closed());
+        assert_eq!(near.read(&mut [0]).await.unwrap(), 0);
+        assert_eq!(far.read_to_end(&mut Vec::new()).await.unwrap(), 1);
     }
 
     #[tokio::test]

@@ -46,6 +46,19 @@ pub fn rejoin<S, R>(sender: Sender<S>, mut receiver: Receiver<R>) -> (Stream, Ve
     (receiver.reader.unsplit(sender.writer), receiver.buffer.split_off(receiver.consumed))
 }
 
+/// Goes on with other types of message on the same stream. Nothing queued or buffered is lost.
+pub fn retype<S, R, NewS, NewR>(
+    sender: Sender<S>,
+    receiver: Receiver<R>,
+) -> (Sender<NewS>, Receiver<NewR>) {
+    let Sender { writer, queued, written, .. } = sender;
+    let Receiver { reader, buffer, consumed, .. } = receiver;
+    (
+        Sender { writer, queued, written, message: PhantomData },
+        Receiver { reader, buffer, consumed, message: PhantomData },
+    )
+}
+
 /// Sends messages of type `T`.
 pub struct Sender<T, W = WriteHalf<Stream>> {
     writer: W,
@@ -128,9 +141,10 @@ impl<T: Decode<()>, R: AsyncRead + Unpin> Receiver<T, R> {
             // The buffer grows with the bytes that arrive, not with the length that was claimed.
             self.buffer.reserve(4096);
             if self.reader.read_buf(&mut self.buffer).await? == 0 {
-                return match self.buffer.is_empty() {
-                    true => Ok(None),
-                    false => Err(io::Error::from(io::ErrorKind::UnexpectedEof).into()),
+                return if self.buffer.is_empty() {
+                    Ok(None)
+                } else {
+                    Err(io::Error::from(io::ErrorKind::UnexpectedEof).into())
                 };
             }
         }
@@ -170,7 +184,9 @@ mod tests {
         let messages = sent.clone();
         tokio::spawn(async move {
             let mut sender = Sender::new(near);
-            messages.iter().for_each(|message| sender.queue(message).unwrap());
+            for message in messages.iter() {
+                sender.queue(message).unwrap();
+            }
             sender.flush().await.unwrap();
         });
         let mut receiver = Receiver::<FromGuest, _>::new(far);

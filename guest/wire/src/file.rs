@@ -95,45 +95,45 @@ pub struct Entry {
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 #[expect(missing_docs, reason = "each variant describes its fields")]
 pub enum Request {
-    /// Finds an entry. Gives [`Reply::Attr`].
+    /// Finds an entry. Returns [`Reply::Attr`].
     Lookup(Place),
-    /// Gives [`Reply::Attr`].
+    /// Returns [`Reply::Attr`].
     GetAttr(NodeId),
-    /// Gives the new [`Reply::Attr`].
+    /// Returns the new [`Reply::Attr`].
     SetAttr(NodeId, AttrChange),
-    /// Makes an empty file where nothing is, and opens it. Gives [`Reply::Attr`].
+    /// Makes an empty file where nothing is, and opens it. Returns [`Reply::Attr`].
     Create { place: Place, mode: u16 },
-    /// Makes a directory. Gives [`Reply::Attr`].
+    /// Makes a directory. Returns [`Reply::Attr`].
     MakeDirectory { place: Place, mode: u16 },
-    /// Makes a symbolic link. Gives [`Reply::Attr`].
+    /// Makes a symbolic link. Returns [`Reply::Attr`].
     Symlink { place: Place, target: Vec<u8> },
-    /// Gives `node` one more name. Gives [`Reply::Attr`].
+    /// Gives `node` one more name. Returns [`Reply::Attr`].
     Link { node: NodeId, place: Place },
-    /// Gives a symbolic link's target as [`Reply::Data`].
+    /// Returns a symbolic link's target as [`Reply::Data`].
     ReadLink(NodeId),
-    /// Removes an entry that is not a directory. Gives [`Reply::Done`].
+    /// Removes an entry that is not a directory. Returns [`Reply::Done`].
     Unlink(Place),
-    /// Removes an empty directory. Gives [`Reply::Done`].
+    /// Removes an empty directory. Returns [`Reply::Done`].
     RemoveDirectory(Place),
-    /// Moves an entry, over an existing one only if `replace` is set. Gives [`Reply::Done`].
+    /// Moves an entry, over an existing one only if `replace` is set. Returns [`Reply::Done`].
     Rename { from: Place, to: Place, replace: bool },
-    /// Keeps a node alive, even without a name, until [`Request::Close`]. Gives [`Reply::Done`],
+    /// Keeps a node alive, even without a name, until [`Request::Close`]. Returns [`Reply::Done`],
     /// or [`Errno::Io`] if the host has changed the file, whose name must then be looked up again.
     Open(NodeId),
-    /// Undoes one [`Request::Open`] or [`Request::Create`]. Gives [`Reply::Done`].
+    /// Undoes one [`Request::Open`] or [`Request::Create`]. Returns [`Reply::Done`].
     Close(NodeId),
-    /// Gives `length` bytes as [`Reply::Data`], or fewer at the end of the file. `length` is at
+    /// Returns `length` bytes as [`Reply::Data`], or fewer at the end of the file. `length` is at
     /// most [`MAX_CHUNK`](crate::MAX_CHUNK).
     Read { node: NodeId, offset: u64, length: u32 },
-    /// Writes all of `data` or none, at the end of the file if `offset` is `None`. Gives the new
+    /// Writes all of `data` or none, at the end of the file if `offset` is `None`. Returns the new
     /// [`Reply::Attr`].
     Write { node: NodeId, offset: Option<u64>, data: Vec<u8> },
-    /// Gives the next few entries after `cursor` as [`Reply::Entries`], without `.` and `..`.
+    /// Returns the next few entries after `cursor` as [`Reply::Entries`], without `.` and `..`.
     /// Zero starts the listing, and no entries end it. Names that are made meanwhile are left out.
     List { node: NodeId, cursor: u64 },
-    /// Gives [`Reply::Space`].
+    /// Returns [`Reply::Space`].
     Space,
-    /// Takes in what the host has changed, and gives [`Reply::Stale`]. It gives [`Reply::Done`] if
+    /// Takes in what the host has changed, and returns [`Reply::Stale`]. It returns [`Reply::Done`] if
     /// nothing is stale, and nothing will be before the next [`Forget`](crate::ToGuest::Forget).
     Refresh,
 }

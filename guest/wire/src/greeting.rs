@@ -26,7 +26,8 @@ pub async fn send_greeting(pipe: &mut (impl AsyncWrite + Unpin)) -> io::Result<(
 
 /// Reads up to the end of the next mark.
 pub async fn await_greeting(pipe: &mut (impl AsyncBufRead + Unpin)) -> io::Result<()> {
-    let (mut pipe, mut line) = (pipe.take(MAX_LEFTOVERS), Vec::new());
+    let mut pipe = pipe.take(MAX_LEFTOVERS);
+    let mut line = Vec::new();
     while !line.ends_with(MARK) {
         line.clear();
         if pipe.read_until(b'\n', &mut line).await? == 0 {

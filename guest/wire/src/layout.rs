@@ -8,7 +8,7 @@ pub const USER: &str = "user";
 pub const USER_ID: u32 = 1000;
 /// The job's home directory.
 pub const HOME: &str = "/home/user";
-/// Where a VM keeps what that held, once the working directory is there instead.
+/// Where a VM keeps the home directory's own files, once the working directory is there instead.
 pub const FORMER_HOME: &str = "/run/rung/home";
 /// The machine's name.
 pub const HOSTNAME: &str = "rung";
@@ -20,7 +20,7 @@ pub const PYTHON_INDEX_PATH: &str = "/pypi/simple/";
 pub const TOOLS_PATH: &str = "/tools";
 /// The file of [`Setup::authority`](crate::Setup::authority).
 pub const AUTHORITY: &str = "/run/rung/authority.pem";
-/// That authority, with those that the image trusts.
+/// The file of the proxy's authority, with those that the image trusts.
 pub const CERTIFICATES: &str = "/run/rung/certificates.pem";
 /// The descriptors that a process may hold until it raises its own limit, as on a Debian host.
 pub const SOFT_OPEN_FILES: u32 = 1024;
@@ -46,6 +46,8 @@ pub const ENVIRONMENT: [(&str, &str); 14] = [
     ("NODE_OPTIONS", "--require=/usr/lib/rung/proxy.cjs"),
     ("NODE_USE_ENV_PROXY", "1"),
 ];
+/// The command line of a bash context's interpreter, for [`Program::CellOf`](crate::Program::CellOf).
+pub const SHELL_RUNNER: [&str; 3] = ["python3", "-I", "/usr/lib/rung/shell.py"];
 /// The folder of a layer that, if it is there, is the root in place of all below it.
 pub const NEW_ROOT: &str = "/.rung-root";
 

@@ -20,8 +20,12 @@ pub mod file;
 mod greeting;
 pub mod layout;
 mod message;
+mod placement;
 
 pub use channel::{Channel, Incoming, Stream};
-pub use codec::{CodecError, MAX_CALL, MAX_CHUNK, MAX_MESSAGE, Receiver, Sender, rejoin, split};
+pub use codec::{
+    CodecError, MAX_CALL, MAX_CHUNK, MAX_MESSAGE, Receiver, Sender, rejoin, retype, split,
+};
 pub use greeting::{await_greeting, greet, send_greeting};
 pub use message::{Ending, Exit, FromGuest, Mount, Program, Setup, ToGuest, Window};
+pub use placement::{LinuxState, Need};

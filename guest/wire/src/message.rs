@@ -19,12 +19,15 @@
 //! Wake               ->
 //! Open(setup)        ->     unless the same job goes on
 //! ```
+//!
+//! A further [context](crate::agent::AgentRequest::OpenContext) in a Linux sandbox has a stream of
+//! its own, on which programs are run in the same way.
 
 use std::time::Duration;
 
 use bincode::{Decode, Encode};
 
-use crate::file;
+use crate::{LinuxState, Need, file};
 
 /// What the host says.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
@@ -58,6 +61,9 @@ pub enum ToGuest {
     Forget,
     /// Answers the [`FromGuest::Call`] that has this number.
     Result(u32, Vec<u8>),
+    /// Between programs, to a wasm sandbox: what its session's Linux sandbox has of its own. It
+    /// replaces the state that was sent before.
+    LinuxState(LinuxState),
 }
 
 /// What a guest says.
@@ -93,6 +99,8 @@ pub enum FromGuest {
     /// So many more bytes of the last piece of input have been read. A [`FromGuest::WantStdin`] stands
     /// for all the rest of it.
     StdinRead(u32),
+    /// What a wasm program lacks. It comes just before [`Ending::Escalate`].
+    Need(Need),
 }
 
 /// A terminal's size, in characters.
@@ -149,30 +157,46 @@ pub struct Mount {
 pub enum Program {
     /// A request for the Python cell runner, which alone reads it.
     Python(Vec<u8>),
-    /// Such a request, for an interpreter that stays. After any ending but [`Ending::Returned`], a
+    /// A request for a Python that stays. After any ending but [`Ending::Returned`], a
     /// VM starts a new one, and a wasm sandbox is good only for [`Program::Rewind`].
     Cell(Vec<u8>),
     /// Takes a wasm interpreter back to the end of the last cell that returned.
     Rewind,
     /// A native program, looked up on the job's `PATH`, and its arguments.
     Command(Vec<Vec<u8>>),
-    /// Such a program, on a terminal. All of its output is [`FromGuest::Stdout`].
+    /// A native program on a terminal. All of its output is [`FromGuest::Stdout`].
     Terminal(Vec<Vec<u8>>, Window),
-    /// Such a program, as root and in `/`. No job's code is run so.
+    /// A native program, as root and in `/`. No job's code is run so.
     Privileged(Vec<Vec<u8>>),
     /// A request for a VM's interpreter, which then waits in `/` for the first job's own.
     Prestart(Vec<u8>),
     /// Makes a wasm sandbox report its interpreter's state, as the record `state`.
     Save,
-    /// A piece of such a state. The empty piece ends it, and puts it in place.
+    /// A piece of a state from [`Program::Save`]. The empty piece ends it, and puts it in place.
     Load(Vec<u8>),
-    /// Makes an agent mount the job's folders and be heard, so that [its requests](crate::agent) work.
+    /// Makes an agent mount the job's folders, so that [agent requests](crate::agent) work.
     Nothing,
     /// node's command line, and a request: for wasm's interpreter, or for the script that node loads
     /// first.
     JavaScript(Vec<Vec<u8>>, Vec<u8>),
-    /// Like [`Program::Cell`], for the interpreter that this command line starts.
+    /// A command line that starts an interpreter which stays, and a request for it.
     CellOf(Vec<Vec<u8>>, Vec<u8>),
+    /// Makes an agent kill this context's interpreter, and all that it started.
+    EndContext,
+    /// Makes an agent copy the workspace's [`/tmp`](file::NodeId::TMP) into its own.
+    ImportTmp,
+    /// Ends this context's interpreter, and gives the next one a `/tmp` and mounts of its own. The
+    /// file requests for those mounts come on the context's stream, which must not be the first.
+    BeginReplay,
+    /// Shows the interpreter the sandbox's real files, after [`Program::BeginReplay`].
+    EndReplay,
+}
+
+impl Program {
+    /// Whether the program is a cell, whose interpreter stays and may outlive an interrupt.
+    pub fn is_cell(&self) -> bool {
+        matches!(self, Self::Cell(_) | Self::CellOf(..))
+    }
 }
 
 /// The end of a program.

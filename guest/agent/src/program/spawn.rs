@@ -111,7 +111,7 @@ impl Launch {
                 command
             }
             Program::Python(_) | Program::Cell(_) | Program::Prestart(_) => interpreter(),
-            Program::Nothing | Program::Rewind | Program::Save | Program::Load(_) => {
+            _ => {
                 return Err(Error::new("handle an interpreter's memory", "only wasm can"));
             }
         };

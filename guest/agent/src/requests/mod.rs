@@ -61,6 +61,9 @@ async fn carry_out(stream: Stream, sandbox: Arc<Sandbox>) -> Result<(), CodecErr
         AgentRequest::Piece(_) => {
             Err(io::Error::new(io::ErrorKind::InvalidInput, "there is no upload"))
         }
+        AgentRequest::OpenContext(_) | AgentRequest::Inspect | AgentRequest::Refresh => {
+            return Ok(());
+        }
         AgentRequest::Commands => Ok(Report::Commands(commands.list())),
         AgentRequest::Input(pid, bytes) => tokio::select! {
             written = async { commands.running(pid)?.write(&bytes).await } => written.map(done),

@@ -19,9 +19,12 @@ pub fn header(kind: u8, flags: u8, stream: u8, length: u32) -> Vec<u8> {
 
 /// The guest's writes. Bare bytes would seldom get past a header, so most steps make a frame.
 fn writes(input: &[u8]) -> Vec<Vec<u8>> {
-    let (mut writes, mut rest, mut large) = (Vec::new(), input, 0);
+    let mut writes = Vec::new();
+    let mut rest = input;
+    let mut large = 0;
     while let Some((&[step, flags, stream, size], after)) = rest.split_first_chunk() {
-        let (flags, stream) = (flags % 16, stream % 12);
+        let flags = flags % 16;
+        let stream = stream % 12;
         let (body, beyond) = after.split_at(after.len().min(size.into()));
         let length = u32::try_from(body.len()).unwrap();
         let power = (1_u32 << (size % 32)).wrapping_add_signed(i32::from(size / 32 % 3) - 1);
@@ -78,7 +81,8 @@ async fn converse(stream: Stream) -> usize {
 
 /// Echoes the guest's streams, or else leaves them unread until the channel has closed.
 async fn serve(mut incoming: Incoming, echoes: bool) {
-    let (mut echoing, mut unread) = (Vec::new(), Vec::new());
+    let mut echoing = Vec::new();
+    let mut unread = Vec::new();
     while let Some(stream) = incoming.recv().await {
         if echoes {
             let (mut from, mut to) = tokio::io::split(stream);
