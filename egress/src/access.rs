@@ -31,7 +31,7 @@ pub struct Access {
     /// What its project names, and what it has been served.
     pub known: KnownPackages,
     /// Who is told what it does, and asked for more. Without one, every answer is a no.
-    pub overseer: Option<Arc<dyn EgressHooks>>,
+    pub hooks: Option<Arc<dyn EgressHooks>>,
 }
 
 impl Access {
@@ -53,7 +53,7 @@ impl Default for Access {
             installs: Installs::Open,
             packages: PackageRules::default(),
             known: KnownPackages::default(),
-            overseer: None,
+            hooks: None,
         }
     }
 }

@@ -19,7 +19,7 @@ use time::{Duration, OffsetDateTime};
 
 use crate::failure::Failure;
 use crate::hash::sha256;
-use crate::transport::{cannot_set_up, provider};
+use crate::transport::{https_setup_failure, provider};
 
 const FILE: &str = "authority.json";
 const VERSION: u32 = 1;
@@ -78,9 +78,9 @@ impl Authority {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => return Err(io(error)),
         }
-        let stored = Stored::generate().map_err(cannot_set_up)?;
+        let stored = Stored::generate().map_err(https_setup_failure)?;
         stored.write(folder, &path).and_then(|()| guard.sync_all()).map_err(io)?;
-        stored.load().ok_or_else(|| cannot_set_up("a new authority cannot be read"))
+        stored.load().ok_or_else(|| https_setup_failure("a new authority cannot be read"))
     }
 
     fn read(mut file: File) -> Result<Self, String> {
@@ -106,7 +106,7 @@ impl Authority {
 
     /// What it takes to answer as `host`, a name or a bare address.
     pub(crate) fn server(&self, host: String) -> Result<ServerConfig, Failure> {
-        let mut params = CertificateParams::new([host]).map_err(cannot_set_up)?;
+        let mut params = CertificateParams::new([host]).map_err(https_setup_failure)?;
         params.distinguished_name = named("rung proxy".into());
         params.not_after = self.0.expires;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
@@ -114,15 +114,15 @@ impl Authority {
         // Strict verifiers want both key identifiers, and these two settings write them.
         params.is_ca = IsCa::ExplicitNoCa;
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate().map_err(cannot_set_up)?;
-        let leaf = params.signed_by(&key, &self.0.issuer).map_err(cannot_set_up)?;
+        let key = KeyPair::generate().map_err(https_setup_failure)?;
+        let leaf = params.signed_by(&key, &self.0.issuer).map_err(https_setup_failure)?;
 
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
-            .map_err(cannot_set_up)?
+            .map_err(https_setup_failure)?
             .with_no_client_auth()
             .with_single_cert(vec![leaf.into()], PrivateKeyDer::Pkcs8(key.serialize_der().into()))
-            .map_err(cannot_set_up)?;
+            .map_err(https_setup_failure)?;
         config.alpn_protocols = vec![b"http/1.1".into(), b"http/1.0".into()];
         // The settings serve one connection, so no session could be resumed.
         config.send_tls13_tickets = 0;

@@ -8,10 +8,10 @@ use hyper::body::{Body, Frame, SizeHint};
 use time::OffsetDateTime;
 
 use crate::failure::{Failure, Peer};
-use crate::hash::{Check, Hash};
+use crate::hash::{Hash, HashCheck};
 
 /// Is given a file's sha256 once it has passed its checks, and can still keep it from the guest.
-pub(crate) type Receipt = Box<dyn FnOnce(String) -> Result<(), Failure> + Send>;
+pub(crate) type OnComplete = Box<dyn FnOnce(String) -> Result<(), Failure> + Send>;
 
 /// A body that reads from the server only as fast as the guest reads from it.
 pub(crate) struct Download {
@@ -19,10 +19,10 @@ pub(crate) struct Download {
     peer: Peer,
     name: String,
     /// `None` once the source has ended.
-    check: Option<Check>,
+    check: Option<HashCheck>,
     /// The date that its server gives the file.
     pub modified: Option<OffsetDateTime>,
-    receipt: Option<Receipt>,
+    on_complete: Option<OnComplete>,
     max_bytes: u64,
     received: u64,
     /// The latest chunk. It waits for the next, or for the hash to match, so that a guest never
@@ -38,14 +38,15 @@ impl Download {
         promised: Option<Hash>,
         max_bytes: u64,
     ) -> Result<Self, Failure> {
-        let (name, check) = (name.into(), Some(Check::new(promised)));
+        let name = name.into();
+        let check = Some(HashCheck::new(promised));
         let download = Self {
             source,
             peer,
             name,
             check,
             modified: None,
-            receipt: None,
+            on_complete: None,
             max_bytes,
             received: 0,
             held: None,
@@ -54,8 +55,8 @@ impl Download {
         Ok(download)
     }
 
-    pub fn with_receipt(self, receipt: Option<Receipt>) -> Self {
-        Self { receipt, ..self }
+    pub fn with_on_complete(self, on_complete: Option<OnComplete>) -> Self {
+        Self { on_complete, ..self }
     }
 
     fn check_size(&self, size: u64) -> Result<(), Failure> {
@@ -70,7 +71,7 @@ impl Download {
         let Some(check) = self.check.take() else { return Ok(()) };
         let wrong = |how| self.peer.bad_answer(format!("sent {} with {how}", self.name));
         let sha256 = check.finish().map_err(wrong)?;
-        self.receipt.take().map_or(Ok(()), |receipt| receipt(sha256))
+        self.on_complete.take().map_or(Ok(()), |on_complete| on_complete(sha256))
     }
 }
 

@@ -3,8 +3,23 @@
 use serde::{Deserialize, Serialize};
 
 /// A package manager, and the servers that it installs from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Ecosystem {
     /// Python packages, from an index.
     Pip,
@@ -36,11 +51,7 @@ impl Ecosystem {
 
     /// The package manager's name: `pip`, `npm` or `apt`.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Pip => "pip",
-            Self::Npm => "npm",
-            Self::Apt => "apt",
-        }
+        self.into()
     }
 
     pub(crate) fn terms(self) -> Terms {
@@ -79,11 +90,5 @@ impl Ecosystem {
     pub(crate) fn set_address(self) -> String {
         let Terms { address, server, .. } = self.terms();
         format!("set {address} to the URL of a {server}")
-    }
-}
-
-impl std::fmt::Display for Ecosystem {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(self.as_str())
     }
 }

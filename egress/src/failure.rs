@@ -4,6 +4,7 @@ use std::error::Error;
 use std::fmt::Display;
 
 use hyper::StatusCode;
+use rung_api::Hint;
 use url::Url;
 
 use crate::ecosystem::{Ecosystem, Terms};
@@ -16,12 +17,22 @@ pub struct Failure {
     /// What went wrong.
     pub cause: String,
     /// What the operator can do about it.
-    pub hint: String,
+    pub hint: Hint,
 }
 
 impl Failure {
-    pub(crate) fn new(cause: impl Into<String>, hint: impl Into<String>) -> Self {
+    /// Returns a failure with advice that only the host's operator can follow.
+    pub(crate) fn new(cause: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self::with_hint(cause, Hint::operator(advice))
+    }
+
+    pub(crate) fn with_hint(cause: impl Into<String>, hint: impl Into<Hint>) -> Self {
         Self { cause: cause.into(), hint: hint.into() }
+    }
+
+    /// Returns the cause and the hint as one sentence, in the words of the command line.
+    pub fn explanation(&self) -> String {
+        format!("{}; {}", self.cause, self.hint)
     }
 
     pub(crate) fn bug(cause: String) -> Self {
@@ -29,17 +40,23 @@ impl Failure {
     }
 }
 
+impl From<Failure> for rung_api::Error {
+    fn from(failure: Failure) -> Self {
+        Self::failed(failure.cause).hint(failure.hint)
+    }
+}
+
 /// Text from outside, cut short and escaped, for a status line, a log or a terminal.
-pub(crate) fn tame(text: &str) -> String {
+pub(crate) fn sanitize(text: &str) -> String {
     const MAX_CHARS: usize = 256;
-    let mut tamed = String::new();
+    let mut sanitized = String::new();
     for c in text.chars().take(MAX_CHARS) {
         match c {
-            ' '..='~' => tamed.push(c),
-            _ => tamed.extend(c.escape_default()),
+            ' '..='~' => sanitized.push(c),
+            _ => sanitized.extend(c.escape_default()),
         }
     }
-    if text.chars().nth(MAX_CHARS).is_some() { tamed + "..." } else { tamed }
+    if text.chars().nth(MAX_CHARS).is_some() { sanitized + "..." } else { sanitized }
 }
 
 /// A URL without the parts that can hold a password or a token.
@@ -87,7 +104,7 @@ impl Peer {
             }
             _ => return failure,
         };
-        Failure { hint, ..failure }
+        Failure::new(failure.cause, hint)
     }
 
     pub fn network(&self, error: reqwest::Error) -> Failure {
@@ -96,7 +113,9 @@ impl Peer {
         let error = error.without_url();
         // The outermost message only says that a request failed.
         let causes = std::iter::successors(error.source(), |&error| error.source());
-        causes.for_each(|error| cause += &format!(": {error}"));
+        for error in causes {
+            cause += &format!(": {error}");
+        }
         let hint = if cause.contains("certificate") {
             format!(
                 "set {authority} or SSL_CERT_FILE to a PEM file with the {server}'s certificate \
@@ -113,7 +132,7 @@ impl Peer {
 }
 
 /// Runs work that is too long for the runtime's own threads.
-pub(crate) async fn off_thread<T: Send + 'static>(
+pub(crate) async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, Failure> {
     let done = tokio::task::spawn_blocking(work).await;

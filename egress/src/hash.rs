@@ -41,13 +41,13 @@ impl std::fmt::Display for Hash {
 
 /// Takes a file's sha256, and checks the hash that was promised for it. A sha224 or an md5 is left
 /// to the guest's pip.
-pub(crate) struct Check {
+pub(crate) struct HashCheck {
     promised: Option<Hash>,
     sha256: Context,
     other: Option<Context>,
 }
 
-impl Check {
+impl HashCheck {
     pub fn new(promised: Option<Hash>) -> Self {
         let other = promised.as_ref().and_then(|hash| match hash.algorithm {
             "sha512" => Some(&digest::SHA512),

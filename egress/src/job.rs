@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore};
 
 use crate::access::Access;
@@ -37,29 +38,25 @@ pub struct Served {
     pub sha256: String,
 }
 
-pub(crate) struct Job {
+pub(crate) struct JobState {
     pub access: Access,
     /// Whether the guest was told that installs are closed.
     pub was_refused: AtomicBool,
     pub last_failure: Mutex<Option<(Route, Failure)>>,
     pub served: Mutex<BTreeSet<Served>>,
-    pub page_turns: Arc<Semaphore>,
-    pub lookup_turns: Arc<Semaphore>,
+    pub page_slots: Arc<Semaphore>,
+    pub lookup_slots: Arc<Semaphore>,
     pub calls: Arc<Semaphore>,
     pub connections: Arc<Semaphore>,
-    pub hosts: Answers<Target>,
-    pub installs: Answers<(Ecosystem, String)>,
-    told: Mutex<HashSet<Notice>>,
+    pub hosts: Approvals<Target>,
+    pub installs: Approvals<(Ecosystem, String)>,
+    notified: Mutex<HashSet<Notice>>,
 }
 
 /// What the overseer has said, or is being asked.
-pub(crate) struct Answers<Q>(Mutex<HashMap<Q, Arc<OnceCell<bool>>>>);
+pub(crate) struct Approvals<Q>(Mutex<HashMap<Q, Arc<OnceCell<bool>>>>);
 
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl<Q: Eq + Hash> Answers<Q> {
+impl<Q: Eq + Hash> Approvals<Q> {
     /// Asks unless someone has. A question that cannot be remembered gets a no.
     pub async fn get<F: Future<Output = bool>>(
         &self,
@@ -67,7 +64,7 @@ impl<Q: Eq + Hash> Answers<Q> {
         ask: impl FnOnce() -> F,
     ) -> bool {
         let answer = {
-            let mut answers = lock(&self.0);
+            let mut answers = self.0.lock();
             if answers.len() >= MAX_REMEMBERED && !answers.contains_key(&question) {
                 return false;
             }
@@ -77,54 +74,54 @@ impl<Q: Eq + Hash> Answers<Q> {
     }
 }
 
-impl Job {
+impl JobState {
     pub fn new(access: Access, limits: &Limits) -> Arc<Self> {
-        let turns = |count: usize| Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)));
+        let slots = |count: usize| Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)));
         Arc::new(Self {
             access,
             was_refused: AtomicBool::new(false),
             last_failure: Mutex::default(),
             served: Mutex::default(),
-            page_turns: turns(PAGES_AT_ONCE),
-            lookup_turns: turns(LOOKUPS_AT_ONCE),
-            calls: turns(CALLS_AT_ONCE),
-            connections: turns(limits.connections),
-            hosts: Answers(Mutex::default()),
-            installs: Answers(Mutex::default()),
-            told: Mutex::default(),
+            page_slots: slots(PAGES_AT_ONCE),
+            lookup_slots: slots(LOOKUPS_AT_ONCE),
+            calls: slots(CALLS_AT_ONCE),
+            connections: slots(limits.connections),
+            hosts: Approvals(Mutex::default()),
+            installs: Approvals(Mutex::default()),
+            notified: Mutex::default(),
         })
     }
 
-    pub fn tell(&self, notice: Notice) {
-        if let Some(overseer) = &self.access.overseer {
-            overseer.notice(notice);
+    pub fn notify(&self, notice: Notice) {
+        if let Some(hooks) = &self.access.hooks {
+            hooks.notice(notice);
         }
     }
 
     /// Leaves out repeats. With its memory full it repeats itself, so that a flood hides nothing.
-    pub fn tell_once(&self, notice: Notice) {
-        let mut told = lock(&self.told);
-        if told.contains(&notice) {
+    pub fn notify_once(&self, notice: Notice) {
+        let mut notified = self.notified.lock();
+        if notified.contains(&notice) {
             return;
         }
-        if told.len() < MAX_REMEMBERED {
-            told.insert(notice.clone());
+        if notified.len() < MAX_REMEMBERED {
+            notified.insert(notice.clone());
         }
-        drop(told);
-        self.tell(notice);
+        drop(notified);
+        self.notify(notice);
     }
 
     /// Notes that a file is about to be complete. One that cannot be noted must not be sent.
     pub fn record(&self, file: Served, max_files: usize) -> Result<(), Failure> {
-        let mut served = lock(&self.served);
+        let mut served = self.served.lock();
         if served.len() >= max_files && !served.contains(&file) {
             let cause = format!("the job has asked for over {max_files} package files");
-            return Err(Failure::new(cause, "install fewer packages in one job"));
+            return Err(Failure::with_hint(cause, "install fewer packages in one job"));
         }
         if served.insert(file.clone()) {
             drop(served);
             let Served { ecosystem, package: name, file, sha256 } = file;
-            self.tell(Notice::Package { ecosystem, name, file, sha256 });
+            self.notify(Notice::Package { ecosystem, name, file, sha256 });
         }
         Ok(())
     }

@@ -24,7 +24,8 @@ pub(crate) struct Location {
     pub sources: Vec<Source>,
     /// pip's default index, for which `server` stands. pipenv names it in every project.
     pub public: Option<Url>,
-    pub access: Transit,
+    #[serde(rename = "access")]
+    pub network: NetworkSettings,
 }
 
 /// One of several places where pip looks for packages.
@@ -87,7 +88,7 @@ pub(crate) enum Credentials {
 
 /// What a tool's own settings add to the variables.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Transit {
+pub(crate) struct NetworkSettings {
     pub proxies: Vec<ProxyRule>,
     /// Hosts to reach directly, written as in `NO_PROXY`.
     pub direct: Vec<String>,
@@ -112,7 +113,8 @@ pub(crate) enum Roots {
 
 pub(crate) fn strip_credentials(url: &mut Url) {
     // These fail only for a URL that cannot have credentials.
-    let _ = (url.set_username(""), url.set_password(None));
+    let _ = url.set_username("");
+    let _ = url.set_password(None);
 }
 
 /// A server's URL as it is compared with another's: with no credentials, query or final slash.
@@ -181,7 +183,7 @@ impl Server {
     }
 }
 
-impl Transit {
+impl NetworkSettings {
     /// Through one proxy for every request, if there is one.
     pub fn through(proxy: Option<String>) -> Self {
         let rule = |scheme: &str| {
@@ -195,8 +197,8 @@ impl Transit {
 }
 
 impl Location {
-    pub fn new(server: Server, access: Transit) -> Self {
-        Self { server, scopes: BTreeMap::new(), sources: Vec::new(), public: None, access }
+    pub fn new(server: Server, network: NetworkSettings) -> Self {
+        Self { server, scopes: BTreeMap::new(), sources: Vec::new(), public: None, network }
     }
 
     pub fn source(&self) -> String {
@@ -217,6 +219,6 @@ impl Location {
 
     pub fn holds_secrets(&self) -> bool {
         self.servers().any(Server::has_secret)
-            || self.access.proxies.iter().any(|proxy| proxy.address.contains('@'))
+            || self.network.proxies.iter().any(|proxy| proxy.address.contains('@'))
     }
 }

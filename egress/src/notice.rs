@@ -1,6 +1,7 @@
 //! What the gateway tells and asks whoever runs a job.
 
-use std::pin::Pin;
+use async_trait::async_trait;
+use rung_api::Hint;
 
 use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
@@ -25,7 +26,7 @@ pub enum Notice {
         /// On which port.
         port: u16,
         /// The reason, and what would grant it.
-        why: String,
+        why: Hint,
     },
     /// A secret's value is about to be sent. Told once for a name and host.
     SecretUsed {
@@ -54,7 +55,7 @@ pub enum Notice {
         /// The package's name.
         name: String,
         /// The reason.
-        why: String,
+        why: Hint,
     },
     /// A package's server could not be used. Told each time.
     PackageFailed(Failure),
@@ -94,6 +95,7 @@ pub enum Cap {
 }
 
 /// Hears what a job does, and decides what its grants leave open.
+#[async_trait]
 pub trait EgressHooks: Send + Sync {
     /// Called before the guest sees the outcome. It must not block for long.
     fn notice(&self, notice: Notice);
@@ -103,19 +105,14 @@ pub trait EgressHooks: Send + Sync {
     ///
     /// A yes never waives the address rule for a name that has to be resolved. A yes to an address,
     /// or to `localhost`, grants that address.
-    fn may_connect(&self, rule: Rule) -> Pin<Box<dyn Future<Output = bool> + Send + '_>>;
+    async fn may_connect(&self, rule: Rule) -> bool;
 
     /// May the job have this package? Asked only where its [`Installs`](crate::Installs) say so, once
     /// per package for a job, and only if the job's package rules allow it.
-    fn may_install(
-        &self,
-        ecosystem: Ecosystem,
-        name: String,
-    ) -> Pin<Box<dyn Future<Output = bool> + Send + '_>>;
+    async fn may_install(&self, ecosystem: Ecosystem, name: String) -> bool;
 
-    /// The JSON answer to a call to one of the host's tools. `request` is the guest's, unread.
-    fn call(&self, request: Vec<u8>) -> Pin<Box<dyn Future<Output = Vec<u8>> + Send + '_>> {
-        drop(request);
-        Box::pin(async { br#"{"error": "the job has no tools"}"#.into() })
+    /// The JSON answer to a call to one of the host's tools. The request is the guest's, unread.
+    async fn call(&self, _request: Vec<u8>) -> Vec<u8> {
+        br#"{"error": "the job has no tools"}"#.into()
     }
 }

@@ -16,7 +16,7 @@ pub(crate) type Response = hyper::Response<UnsyncBoxBody<Bytes, Failure>>;
 /// A rendered page, which keeps its turn until the guest has read it.
 struct Rendered {
     bytes: Vec<u8>,
-    _turn: Option<OwnedSemaphorePermit>,
+    _slot: Option<OwnedSemaphorePermit>,
 }
 
 impl AsRef<[u8]> for Rendered {
@@ -28,24 +28,24 @@ impl AsRef<[u8]> for Rendered {
 pub(crate) fn page(
     content_type: &'static str,
     bytes: Vec<u8>,
-    turn: Option<OwnedSemaphorePermit>,
+    slot: Option<OwnedSemaphorePermit>,
 ) -> Response {
-    whole(content_type, Bytes::from_owner(Rendered { bytes, _turn: turn }))
+    whole(content_type, Bytes::from_owner(Rendered { bytes, _slot: slot }))
 }
 
 pub(crate) fn file(download: Download) -> Response {
     typed("application/octet-stream", download.boxed_unsync())
 }
 
-pub(crate) fn explain(status: StatusCode, reason: &str) -> Response {
-    say(status, format!("rung's package gateway: {reason}"))
+pub(crate) fn gateway_error(status: StatusCode, reason: &str) -> Response {
+    plain_text(status, format!("rung's package gateway: {reason}"))
 }
 
 pub(crate) fn empty() -> Response {
     Response::new(UnsyncBoxBody::default())
 }
 
-pub(crate) fn say(status: StatusCode, text: String) -> Response {
+pub(crate) fn plain_text(status: StatusCode, text: String) -> Response {
     let mut response = whole("text/plain; charset=utf-8", format!("{text}\n").into());
     *response.status_mut() = status;
     // apt and npm show only the status line, as most clients do for a refused tunnel.

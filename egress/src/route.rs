@@ -28,14 +28,15 @@ impl Route {
 }
 
 /// A status, and the words that explain it.
-pub(crate) type Refusal = (StatusCode, &'static str);
+pub(crate) type RouteError = (StatusCode, &'static str);
 
-pub(crate) const NO_LIST: Refusal =
+pub(crate) const NO_LIST: RouteError =
     (StatusCode::FORBIDDEN, "packages are not listed; ask for one by name");
-pub(crate) const BAD_PACKAGE: Refusal = (StatusCode::NOT_FOUND, "that is not a valid package name");
-pub(crate) const BAD_FILE: Refusal = (StatusCode::NOT_FOUND, "that is not a valid file name");
+pub(crate) const BAD_PACKAGE: RouteError =
+    (StatusCode::NOT_FOUND, "that is not a valid package name");
+pub(crate) const BAD_FILE: RouteError = (StatusCode::NOT_FOUND, "that is not a valid file name");
 
-pub(crate) fn route(method: &Method, uri: &Uri) -> Result<Route, Refusal> {
+pub(crate) fn route(method: &Method, uri: &Uri) -> Result<Route, RouteError> {
     if method != Method::GET {
         return Err((
             StatusCode::METHOD_NOT_ALLOWED,
@@ -49,7 +50,7 @@ pub(crate) fn route(method: &Method, uri: &Uri) -> Result<Route, Refusal> {
 }
 
 /// Reads the part of a path that names a file.
-pub(crate) fn file_name(part: &str) -> Result<String, Refusal> {
+pub(crate) fn file_name(part: &str) -> Result<String, RouteError> {
     let name = percent_decode_str(part).decode_utf8_lossy();
     if is_file_name(&name) { Ok(name.into_owned()) } else { Err(BAD_FILE) }
 }

@@ -21,7 +21,7 @@ fn system_resolver(name: &str) -> io::Result<Vec<IpAddr>> {
 pub struct Settings {
     /// The host's tools are run with these too.
     pub(crate) variables: BTreeMap<OsString, OsString>,
-    pub(crate) notes: Option<PathBuf>,
+    pub(crate) cache_folder: Option<PathBuf>,
     pub(crate) resolver: Arc<Resolver>,
     /// Bounds on sizes and times.
     pub limits: Limits,
@@ -78,7 +78,12 @@ impl Settings {
     ) -> Self {
         let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into()));
         let resolver = Arc::new(system_resolver);
-        Self { variables: variables.collect(), notes: None, resolver, limits: Limits::default() }
+        Self {
+            variables: variables.collect(),
+            cache_folder: None,
+            resolver,
+            limits: Limits::default(),
+        }
     }
 
     /// Has the proxy look names up with `resolver`, which may block, and not with the system's.
@@ -93,7 +98,7 @@ impl Settings {
     /// need not ask again until they, their files or their variables change. The folder is made
     /// when first needed. It must be the user's alone, since it decides where packages come from.
     pub fn remember_in(self, folder: PathBuf) -> Self {
-        Self { notes: Some(folder), ..self }
+        Self { cache_folder: Some(folder), ..self }
     }
 
     /// Whether the operator lets jobs use the credentials of the host's tool.

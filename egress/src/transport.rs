@@ -11,7 +11,7 @@ use url::{Host, Url};
 
 use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
-use crate::location::{DIRECT, Roots, Transit};
+use crate::location::{DIRECT, NetworkSettings, Roots};
 use crate::settings::Settings;
 
 pub(crate) fn is_loopback(url: &Url) -> bool {
@@ -23,7 +23,7 @@ pub(crate) fn is_loopback(url: &Url) -> bool {
     }
 }
 
-pub(crate) fn cannot_set_up(error: impl std::fmt::Display) -> Failure {
+pub(crate) fn https_setup_failure(error: impl std::fmt::Display) -> Failure {
     Failure::bug(format!("cannot set up HTTPS: {error}"))
 }
 
@@ -41,7 +41,7 @@ pub(crate) fn tls(
 ) -> Result<ClientConfig, Failure> {
     Ok(ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
-        .map_err(cannot_set_up)?
+        .map_err(https_setup_failure)?
         .with_root_certificates(roots(settings, variables, more)?)
         .with_no_client_auth())
 }
@@ -50,9 +50,9 @@ pub(crate) fn tls(
 pub(crate) fn client(
     settings: &Settings,
     ecosystem: Ecosystem,
-    access: &Transit,
+    network: &NetworkSettings,
 ) -> Result<Client, Failure> {
-    let tls = tls(settings, ecosystem.terms().authority_variables, &access.authorities)?;
+    let tls = tls(settings, ecosystem.terms().authority_variables, &network.authorities)?;
     let mut builder = Client::builder()
         .use_preconfigured_tls(tls)
         .user_agent(concat!("rung/", env!("CARGO_PKG_VERSION")))
@@ -60,18 +60,18 @@ pub(crate) fn client(
         .read_timeout(settings.limits.index_silence)
         .no_proxy();
     for scheme in ["http", "https"] {
-        for proxy in proxies(settings, ecosystem, access, scheme)? {
+        for proxy in proxies(settings, ecosystem, network, scheme)? {
             builder = builder.proxy(proxy);
         }
     }
-    builder.build().map_err(cannot_set_up)
+    builder.build().map_err(https_setup_failure)
 }
 
 /// The proxies for one scheme: those for single hosts, then the one for all others.
 fn proxies(
     settings: &Settings,
     ecosystem: Ecosystem,
-    access: &Transit,
+    network: &NetworkSettings,
     scheme: &'static str,
 ) -> Result<Vec<Proxy>, Failure> {
     let unusable = || {
@@ -84,11 +84,11 @@ fn proxies(
         url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(unusable)
     };
     let mut direct = vec!["localhost,127.0.0.0/8,::1".to_owned()];
-    direct.extend(settings.either_case("no_proxy").into_iter().chain(access.direct.clone()));
+    direct.extend(settings.either_case("no_proxy").into_iter().chain(network.direct.clone()));
 
     let mut proxies = Vec::new();
     let mut general = settings.text("PIP_PROXY").filter(|_| ecosystem == Ecosystem::Pip);
-    for rule in access.proxies.iter().filter(|rule| rule.scheme == scheme) {
+    for rule in network.proxies.iter().filter(|rule| rule.scheme == scheme) {
         match rule.host.clone() {
             None => general = general.or(Some(rule.address.clone())),
             Some(host) if rule.address == DIRECT => direct.push(host),

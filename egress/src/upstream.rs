@@ -10,7 +10,7 @@ use url::Url;
 use crate::apt::Item;
 use crate::download::Download;
 use crate::ecosystem::Ecosystem;
-use crate::failure::{Failure, Peer, off_thread, origin};
+use crate::failure::{Failure, Peer, origin, run_blocking};
 use crate::hash::Hash;
 use crate::listing::{Listed, ListedBy};
 use crate::local_file::LocalFile;
@@ -48,9 +48,11 @@ impl Upstream {
         ecosystem: Ecosystem,
         location: Location,
     ) -> Result<Self, Failure> {
-        let (settings, limits, access) =
-            (settings.clone(), settings.limits, location.access.clone());
-        let client = off_thread(move || transport::client(&settings, ecosystem, &access)).await?;
+        let limits = settings.limits;
+        let settings = settings.clone();
+        let network = location.network.clone();
+        let client =
+            run_blocking(move || transport::client(&settings, ecosystem, &network)).await?;
         Ok(Self { ecosystem, location, client, limits })
     }
 
@@ -108,13 +110,14 @@ impl Upstream {
         }
         let peer = self.check_status(server, &response)?;
 
-        let (url, limit) = (response.url().clone(), self.limits.page_bytes);
+        let url = response.url().clone();
+        let limit = self.limits.page_bytes;
         let has = |name: HeaderName, word| {
             let value = response.headers().get(name).and_then(|value| value.to_str().ok());
             value.is_some_and(|value| value.to_ascii_lowercase().contains(word))
         };
-        let (is_json, gzip) =
-            (has(header::CONTENT_TYPE, "json"), has(header::CONTENT_ENCODING, "gzip"));
+        let is_json = has(header::CONTENT_TYPE, "json");
+        let gzip = has(header::CONTENT_ENCODING, "gzip");
         let mut body = Vec::new();
         while body.len() <= limit
             && let Some(chunk) = response.chunk().await.map_err(|error| peer.network(error))?
@@ -122,7 +125,7 @@ impl Upstream {
             body.extend_from_slice(&chunk);
         }
         let package = package.to_owned();
-        off_thread(move || {
+        run_blocking(move || {
             let page =
                 unpack(body, gzip, limit).and_then(|body| read(Fetched { url, is_json, body }));
             page.map(Some).map_err(|problem| {
@@ -208,7 +211,7 @@ impl Upstream {
         encoding: &str,
     ) -> Result<Response, Failure> {
         for _ in 0..=MAX_REDIRECTS {
-            if let Some(problem) = objection(&server.url, &url) {
+            if let Some(problem) = denial_reason(&server.url, &url) {
                 let problem = format!("leads to {}, {problem}", origin(&url));
                 return Err(self.peer(&server.url).bad_answer(problem));
             }
@@ -244,7 +247,7 @@ impl Upstream {
 }
 
 /// Why a link or a redirect from `server` to `url` is not followed, if it is not.
-fn objection(server: &Url, url: &Url) -> Option<&'static str> {
+fn denial_reason(server: &Url, url: &Url) -> Option<&'static str> {
     match (server.scheme(), url.scheme()) {
         _ if is_loopback(url) && !is_loopback(server) => Some("which is the host itself"),
         ("https", "http") => Some("which is not encrypted"),

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use rung_api::{CommandHint, ErrorCode, Hint};
 use serde::{Deserialize, Serialize};
 
 use crate::Layer;
@@ -47,7 +48,7 @@ pub enum Error {
     #[error("{cause}")]
     Unfit {
         /// What it lacks.
-        need: Need,
+        requirement: Requirement,
         /// The step that failed.
         cause: String,
     },
@@ -82,23 +83,34 @@ pub enum Error {
 
 impl Error {
     /// What the user can do about it, where there is something.
-    pub fn hint(&self) -> Option<&'static str> {
+    pub fn hint(&self) -> Option<Hint> {
         match self {
-            Self::NotAChild => Some("`rung --help` lists the commands"),
-            Self::TooWeak { .. } => Some(
+            Self::NotAChild => Some(CommandHint::ListCommands.into()),
+            Self::TooWeak { .. } => Some(Hint::operator(
                 "emulation needs seccomp, and either Landlock (add `landlock` to the kernel's \
                  `lsm=` list) or user namespaces; in a container, allow those system calls; or \
                  use a host with KVM",
-            ),
-            Self::Unfit { need, .. } => Some(need.hint()),
+            )),
+            Self::Unfit { requirement, .. } => Some(requirement.hint()),
             _ => None,
         }
     }
 }
 
+impl From<Error> for rung_api::Error {
+    fn from(error: Error) -> Self {
+        let code = match error {
+            Error::Unfit { .. } => ErrorCode::Unsupported,
+            _ => ErrorCode::Failed,
+        };
+        let hint = error.hint();
+        Self { hint, ..Self::wrap(code, error) }
+    }
+}
+
 /// What an [`Enclosure`](crate::Enclosure) cannot do without.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Need {
+pub enum Requirement {
     /// User namespaces, and the right to mount in them.
     Namespaces,
     /// Filters on system calls.
@@ -107,22 +119,16 @@ pub enum Need {
     Fuse,
 }
 
-impl Need {
+impl Requirement {
     pub(crate) fn unmet(self) -> impl Fn(Error) -> Error {
-        move |error| Error::Unfit { need: self, cause: error.to_string() }
+        move |error| Error::Unfit { requirement: self, cause: error.to_string() }
     }
 
-    fn hint(self) -> &'static str {
+    fn hint(self) -> Hint {
         match self {
-            Self::Namespaces => {
-                "allow user namespaces (`user.max_user_namespaces`, AppArmor) and, in a container, \
-                 an unmasked /proc; or use --native vm"
-            }
-            Self::Seccomp => "use a kernel with seccomp filters, or --native vm",
-            Self::Fuse => {
-                "the workspace needs /dev/fuse, which most hosts give the mode 0666; or use \
-                 --native gvisor or vm"
-            }
+            Self::Namespaces => CommandHint::AllowUserNamespaces.into(),
+            Self::Seccomp => CommandHint::EnableSeccomp.into(),
+            Self::Fuse => CommandHint::EnableFuse.into(),
         }
     }
 }

@@ -17,42 +17,43 @@ use crate::error::{Result, Step};
 /// A condition on one argument. It sees the low 32 bits, as the kernel does for every argument
 /// that is tested here but a pointer.
 #[derive(Clone)]
-pub(crate) struct Test {
+pub(crate) struct Condition {
     argument: u8,
     comparison: SeccompCmpOp,
     value: u32,
     width: SeccompCmpArgLen,
 }
 
-pub(crate) fn is(argument: u8, value: i32) -> Test {
-    let (value, width) = (value.cast_unsigned(), SeccompCmpArgLen::Dword);
-    Test { argument, comparison: SeccompCmpOp::Eq, value, width }
+pub(crate) fn is(argument: u8, value: i32) -> Condition {
+    let value = value.cast_unsigned();
+    let width = SeccompCmpArgLen::Dword;
+    Condition { argument, comparison: SeccompCmpOp::Eq, value, width }
 }
 
-pub(crate) fn is_not(argument: u8, value: i32) -> Test {
-    Test { comparison: SeccompCmpOp::Ne, ..is(argument, value) }
+pub(crate) fn is_not(argument: u8, value: i32) -> Condition {
+    Condition { comparison: SeccompCmpOp::Ne, ..is(argument, value) }
 }
 
-pub(crate) fn is_null(argument: u8) -> Test {
-    Test { width: SeccompCmpArgLen::Qword, ..is(argument, 0) }
+pub(crate) fn is_null(argument: u8) -> Condition {
+    Condition { width: SeccompCmpArgLen::Qword, ..is(argument, 0) }
 }
 
-pub(crate) fn is_not_null(argument: u8) -> Test {
-    Test { comparison: SeccompCmpOp::Ne, ..is_null(argument) }
+pub(crate) fn is_not_null(argument: u8) -> Condition {
+    Condition { comparison: SeccompCmpOp::Ne, ..is_null(argument) }
 }
 
 /// The argument's bits under `mask` are exactly `value`.
-pub(crate) fn masked(argument: u8, mask: i32, value: i32) -> Test {
+pub(crate) fn masked(argument: u8, mask: i32, value: i32) -> Condition {
     let comparison = SeccompCmpOp::MaskedEq(mask.cast_unsigned().into());
-    Test { comparison, ..is(argument, value) }
+    Condition { comparison, ..is(argument, value) }
 }
 
 /// The system calls that a process may make.
 #[derive(Default)]
 pub(crate) struct Allowlist {
     always: BTreeSet<i64>,
-    sometimes: Vec<(i64, Vec<Test>)>,
-    feigned: Vec<(i64, Vec<Test>)>,
+    conditional: Vec<(i64, Vec<Condition>)>,
+    faked: Vec<(i64, Vec<Condition>)>,
 }
 
 impl Allowlist {
@@ -61,37 +62,38 @@ impl Allowlist {
         self.always.extend(calls);
     }
 
-    /// Allows `call` where all of `tests` hold. Several such rules for one call are alternatives.
-    pub fn allow_if(&mut self, call: i64, tests: impl Into<Vec<Test>>) {
-        self.sometimes.push((call, tests.into()));
+    /// Allows `call` where all of `conditions` hold. Several such rules for one call are alternatives.
+    pub fn allow_if(&mut self, call: i64, conditions: impl Into<Vec<Condition>>) {
+        self.conditional.push((call, conditions.into()));
     }
 
-    /// Makes `call` return 0 without running it, where all of `tests` hold.
-    pub fn feign(&mut self, call: i64, tests: impl Into<Vec<Test>>) {
-        self.feigned.push((call, tests.into()));
+    /// Makes `call` return 0 without running it, where all of `conditions` hold.
+    pub fn fake_success(&mut self, call: i64, conditions: impl Into<Vec<Condition>>) {
+        self.faked.push((call, conditions.into()));
     }
 
     fn compile(self) -> Result<BpfProgram, BackendError> {
-        let mut allowed = rules(self.sometimes)?;
+        let mut allowed = rules(self.conditional)?;
         allowed.extend(self.always.into_iter().map(|call| (call, Vec::new())));
         let refuse = SeccompAction::Errno(libc::ENOSYS.cast_unsigned());
         let allowlist = program(allowed, SeccompAction::Allow, refuse)?;
-        if self.feigned.is_empty() {
+        if self.faked.is_empty() {
             return Ok(allowlist);
         }
-        let feigned = program(rules(self.feigned)?, SeccompAction::Errno(0), SeccompAction::Allow)?;
-        Ok(chain(feigned, allowlist))
+        let faked = program(rules(self.faked)?, SeccompAction::Errno(0), SeccompAction::Allow)?;
+        Ok(chain(faked, allowlist))
     }
 }
 
 type Rules = BTreeMap<i64, Vec<SeccompRule>>;
 
-fn rules(calls: Vec<(i64, Vec<Test>)>) -> Result<Rules, BackendError> {
+fn rules(calls: Vec<(i64, Vec<Condition>)>) -> Result<Rules, BackendError> {
     let mut rules = Rules::new();
-    for (call, tests) in calls {
-        let conditions = tests.into_iter().map(|Test { argument, comparison, value, width }| {
-            SeccompCondition::new(argument, width, comparison, value.into())
-        });
+    for (call, conditions) in calls {
+        let conditions =
+            conditions.into_iter().map(|Condition { argument, comparison, value, width }| {
+                SeccompCondition::new(argument, width, comparison, value.into())
+            });
         let rule = SeccompRule::new(conditions.collect::<Result<_, _>>()?)?;
         rules.entry(call).or_default().push(rule);
     }
@@ -115,7 +117,8 @@ fn chain(mut first: BpfProgram, second: BpfProgram) -> BpfProgram {
     const JUMP: u16 = 0x05;
     for (instruction, to_the_end) in first.iter_mut().rev().zip(0..) {
         if (instruction.code, instruction.k) == (RETURN, libc::SECCOMP_RET_ALLOW) {
-            (instruction.code, instruction.k) = (JUMP, to_the_end);
+            instruction.code = JUMP;
+            instruction.k = to_the_end;
         }
     }
     first.extend(second);

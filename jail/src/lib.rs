@@ -14,8 +14,8 @@ mod enclosure;
 mod error;
 mod filter;
 mod landlock;
-mod lifeline;
 mod namespaces;
+mod parent_watch;
 mod privileges;
 mod profile;
 mod report;
@@ -32,14 +32,14 @@ use std::sync::OnceLock;
 
 use rustix::io::FdFlags;
 
-pub use cgroup::{Budget, Cgroup};
+pub use cgroup::{Budget, Cgroup, CgroupRoot};
 pub use enclosure::{Enclosed, Enclosure, Init, enclose, stand_in};
 use error::Step;
-pub use error::{Error, Need, Result};
+pub use error::{Error, Requirement, Result};
 pub use profile::Profile;
 pub use report::{Layer, LayerKind, read_report, write_report};
 pub use resolver::use_built_in_name_services;
-pub use spawn::{Handover, command, command_ahead, inherit, inherit_all};
+pub use spawn::{DescriptorSender, command, command_ahead, inherit, inherit_all};
 
 /// The program that [`exec`] runs. Set only once the emulator's jail is known to hold.
 static EMULATOR: OnceLock<PathBuf> = OnceLock::new();
@@ -74,7 +74,7 @@ pub fn enter(profile: &Profile) -> Result<Vec<Layer>> {
     .collect();
 
     if let Some(program) = program {
-        if !holds_an_emulator(&missing) {
+        if !can_confine_emulator(&missing) {
             return Err(Error::TooWeak { missing });
         }
         EMULATOR.get_or_init(|| program);
@@ -100,7 +100,7 @@ pub fn exec(
     Error::Path { step: "run", path: program.clone(), cause }
 }
 
-fn holds_an_emulator(missing: &[Layer]) -> bool {
+fn can_confine_emulator(missing: &[Layer]) -> bool {
     let has = |kind| missing.iter().all(|layer| layer.kind != kind);
     has(LayerKind::Seccomp) && (has(LayerKind::Landlock) || has(LayerKind::Namespaces))
 }

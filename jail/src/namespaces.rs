@@ -20,7 +20,8 @@ const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_u
 /// After a failure at any step the host's files are still where they were, so the other layers
 /// can be applied as if this one had not been tried.
 pub(crate) fn apply(grants: &[Grant], network: bool) -> Result<()> {
-    let (user, group) = (rustix::process::geteuid(), rustix::process::getegid());
+    let user = rustix::process::geteuid();
+    let group = rustix::process::getegid();
     if !user.is_root() {
         check_apparmor()?;
     }

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Need, Result, Step};
+use crate::error::{Error, Requirement, Result, Step};
 
 /// More than any honest report holds.
 const MAX_REPORT: usize = 16 * 1024;
@@ -65,7 +65,7 @@ impl fmt::Display for Layer {
 enum Report {
     Entered(Vec<Layer>),
     TooWeak(Vec<Layer>),
-    Unfit(Need, String),
+    Unfit(Requirement, String),
     Failed(String),
 }
 
@@ -74,7 +74,7 @@ pub fn write_report(mut to: impl Write, entered: &Result<Vec<Layer>>) -> Result<
     let report = match entered {
         Ok(missing) => Report::Entered(missing.clone()),
         Err(Error::TooWeak { missing }) => Report::TooWeak(missing.clone()),
-        Err(Error::Unfit { need, cause }) => Report::Unfit(*need, cause.clone()),
+        Err(Error::Unfit { requirement, cause }) => Report::Unfit(*requirement, cause.clone()),
         Err(error) => Report::Failed(error.to_string()),
     };
     let mut line = serde_json::to_vec(&report).step("encode the jail's report")?;
@@ -101,7 +101,7 @@ pub fn read_report(mut from: impl Read) -> Result<Vec<Layer>> {
     match serde_json::from_slice(&line).step("decode the jail's report")? {
         Report::Entered(missing) => Ok(missing),
         Report::TooWeak(missing) => Err(Error::TooWeak { missing }),
-        Report::Unfit(need, cause) => Err(Error::Unfit { need, cause }),
+        Report::Unfit(requirement, cause) => Err(Error::Unfit { requirement, cause }),
         Report::Failed(message) => Err(Error::Child { message }),
     }
 }

@@ -19,7 +19,7 @@ use rustix::net::{
 };
 
 use crate::error::{Error, Result, Step, checked};
-use crate::lifeline;
+use crate::parent_watch;
 
 const GREETING: &[u8] = b"rung-jail";
 
@@ -36,26 +36,26 @@ const CONTROL_LEN: usize = rustix::cmsg_space!(ScmRights(253));
 /// descriptors, the command keeps them open. `program` should be a path, such as
 /// `/proc/self/exe`; a bare name or a `pre_exec` hook costs a `fork`.
 pub fn command(program: impl AsRef<OsStr>, descriptors: Vec<OwnedFd>) -> Result<Command> {
-    let (command, handover) = command_ahead(program)?;
-    handover.give(descriptors).map(|()| command)
+    let (command, sender) = command_ahead(program)?;
+    sender.send(descriptors).map(|()| command)
 }
 
 /// Like [`command`], for a child that may be spawned before its descriptors are known.
-pub fn command_ahead(program: impl AsRef<OsStr>) -> Result<(Command, Handover)> {
+pub fn command_ahead(program: impl AsRef<OsStr>) -> Result<(Command, DescriptorSender)> {
     let (ours, theirs) = UnixStream::pair().step("create a socket for a child")?;
     let mut command = Command::new(program);
     command.env_clear().stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::piped());
-    Ok((command, Handover(ours)))
+    Ok((command, DescriptorSender(ours)))
 }
 
 /// What a child waits for in [`inherit`], which fails if this is dropped.
-pub struct Handover(UnixStream);
+pub struct DescriptorSender(UnixStream);
 
-impl Handover {
+impl DescriptorSender {
     /// Lets the child go on, with these descriptors.
-    pub fn give(self, descriptors: Vec<OwnedFd>) -> Result<()> {
-        let lifeline = lifeline::new()?;
-        let rights: Vec<_> = descriptors.iter().chain([&lifeline]).map(AsFd::as_fd).collect();
+    pub fn send(self, descriptors: Vec<OwnedFd>) -> Result<()> {
+        let parent_watch = parent_watch::new()?;
+        let rights: Vec<_> = descriptors.iter().chain([&parent_watch]).map(AsFd::as_fd).collect();
         let mut space = [MaybeUninit::uninit(); CONTROL_LEN];
         let mut control = SendAncillaryBuffer::new(&mut space);
         if !control.push(SendAncillaryMessage::ScmRights(&rights)) {
@@ -87,7 +87,7 @@ pub fn inherit_all() -> Result<Vec<OwnedFd>> {
     // Received descriptors take the lowest free numbers, so the strays must go first.
     close_strays()?;
     let mut descriptors = receive()?;
-    lifeline::hold(descriptors.pop().ok_or(Error::NotAChild)?)?;
+    parent_watch::arm(descriptors.pop().ok_or(Error::NotAChild)?)?;
     rustix::process::setsid().step("start a session")?;
     let null = File::open("/dev/null").step_on("open", "/dev/null")?;
     rustix::stdio::dup2_stdin(null).step("replace stdin")?;

@@ -5,8 +5,8 @@
 
 use libc::*;
 
-use crate::filter::{Allowlist, Test, is, is_not, masked};
-use crate::lifeline;
+use crate::filter::{Allowlist, Condition, is, is_not, masked};
+use crate::parent_watch;
 use crate::profile::{Profile, Role};
 
 /// `_IOWR('f', 16, struct pm_scan_arg)`, with which wasmtime finds the pages to reset.
@@ -27,7 +27,7 @@ pub(crate) fn allowed(profile: &Profile) -> Allowlist {
             devices(&mut list);
             qemu(&mut list);
             if *memory_on_stdin {
-                list.feign(SYS_openat, [is(2, O_RDWR)]);
+                list.fake_success(SYS_openat, [is(2, O_RDWR)]);
             }
         }
     }
@@ -67,7 +67,7 @@ fn descriptors(list: &mut Allowlist) {
     list.allow(&[SYS_fstat]);
     list.allow_if(SYS_newfstatat, [masked(3, AT_EMPTY_PATH, AT_EMPTY_PATH)]);
     list.allow_if(SYS_statx, [masked(2, AT_EMPTY_PATH, AT_EMPTY_PATH)]);
-    list.allow_if(SYS_close, [not_the_lifeline(0)]);
+    list.allow_if(SYS_close, [not_the_parent_pipe(0)]);
     // Not F_SETOWN, which aims signals at any process.
     fcntls(list, &[F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_SETFL]);
     ioctls(list, &[FIONBIO]);
@@ -104,7 +104,7 @@ fn qemu(list: &mut Allowlist) {
     list.allow(&[SYS_memfd_create, SYS_signalfd4, SYS_rt_sigtimedwait, SYS_rt_sigsuspend]);
     list.allow(&[SYS_getsockname, SYS_getpeername, SYS_getsockopt]);
     list.allow(&[SYS_preadv2, SYS_pwritev2, SYS_pselect6, SYS_epoll_pwait2]);
-    list.allow_if(SYS_dup, [not_the_lifeline(0)]);
+    list.allow_if(SYS_dup, [not_the_parent_pipe(0)]);
     list.allow_if(SYS_kill, [is(0, rustix::process::getpid().as_raw_pid())]);
     list.allow_if(SYS_prctl, [is(0, PR_SET_TIMERSLACK)]);
     fcntls(list, &[F_DUPFD, F_ADD_SEALS]);
@@ -112,7 +112,7 @@ fn qemu(list: &mut Allowlist) {
 
 fn fcntls(list: &mut Allowlist, commands: &[c_int]) {
     for &command in commands {
-        list.allow_if(SYS_fcntl, [is(1, command), not_the_lifeline(0)]);
+        list.allow_if(SYS_fcntl, [is(1, command), not_the_parent_pipe(0)]);
     }
 }
 
@@ -123,6 +123,6 @@ fn ioctls(list: &mut Allowlist, requests: &[u64]) {
     }
 }
 
-fn not_the_lifeline(argument: u8) -> Test {
-    is_not(argument, lifeline::descriptor().unwrap_or(-1))
+fn not_the_parent_pipe(argument: u8) -> Condition {
+    is_not(argument, parent_watch::descriptor().unwrap_or(-1))
 }

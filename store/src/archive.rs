@@ -17,7 +17,7 @@ use flate2::write::GzEncoder;
 use crate::{Draft, Error, PathContext, Progress, Recipe, Result, Store};
 
 const KIND: &str = "cache archive";
-const MARK: &str = "rung-cache";
+const VERSION_MEMBER: &str = "rung-cache";
 const VERSION: u32 = 1;
 
 impl Store {
@@ -25,10 +25,11 @@ impl Store {
     pub fn export(&self, names: &[String], to: impl Write, path: &Path) -> Result<()> {
         let mut archive = tar::Builder::new(GzEncoder::new(to, Compression::new(3)));
         archive.follow_symlinks(false);
-        let (mut header, version) = (tar::Header::new_gnu(), VERSION.to_string());
+        let mut header = tar::Header::new_gnu();
+        let version = VERSION.to_string();
         header.set_size(version.len() as u64);
         header.set_mode(0o644);
-        archive.append_data(&mut header, MARK, version.as_bytes()).at("write", path)?;
+        archive.append_data(&mut header, VERSION_MEMBER, version.as_bytes()).at("write", path)?;
         for name in names {
             append(&mut archive, &self.entry_path(name), name.as_ref()).at("write", path)?;
         }
@@ -77,7 +78,8 @@ impl Store {
             }
             _ => Error::Damaged { kind: KIND, path: path.into(), why: source.to_string() },
         };
-        let (mut archive, mut drafts) = (tar::Archive::new(GzDecoder::new(from)), BTreeMap::new());
+        let mut archive = tar::Archive::new(GzDecoder::new(from));
+        let mut drafts = BTreeMap::new();
         let mut members = archive.entries().map_err(failed)?;
         match version(members.next()).map_err(failed)? {
             VERSION => {}
@@ -109,36 +111,44 @@ fn append(archive: &mut tar::Builder<impl Write>, path: &Path, name: &Path) -> i
         archive.append_pax_extensions([("mtime", time.as_bytes())])?;
     }
     archive.append_path_with_name(path, name)?;
-    for child in metadata.is_dir().then(|| fs::read_dir(path)).transpose()?.into_iter().flatten() {
-        let child = child?;
-        append(archive, &child.path(), &name.join(child.file_name()))?;
+    if metadata.is_dir() {
+        for child in fs::read_dir(path)? {
+            let child = child?;
+            append(archive, &child.path(), &name.join(child.file_name()))?;
+        }
     }
     Ok(())
 }
 
 fn version(first: Option<io::Result<tar::Entry<'_, impl Read>>>) -> io::Result<u32> {
-    let mark = first.transpose()?.filter(|it| *it.path_bytes() == *MARK.as_bytes());
-    let text = mark.map(|it| io::read_to_string(it.take(10))).transpose()?;
-    let version = text.and_then(|it| it.parse().ok()).filter(|it| *it > 0);
+    let mark =
+        first.transpose()?.filter(|member| *member.path_bytes() == *VERSION_MEMBER.as_bytes());
+    let text = mark.map(|member| io::read_to_string(member.take(10))).transpose()?;
+    let version = text.and_then(|digits| digits.parse().ok()).filter(|number| *number > 0);
     version.ok_or_else(|| io::Error::other("`rung cache export` did not write it"))
 }
 
 fn entry_name(member: &[u8]) -> io::Result<String> {
     let name = String::from_utf8_lossy(member).split('/').next().unwrap_or_default().to_owned();
-    match !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '-') {
-        true => Ok(name),
-        false => Err(io::Error::other(format!("{name:?} is no entry's name"))),
+    if !name.is_empty()
+        && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '-')
+    {
+        Ok(name)
+    } else {
+        Err(io::Error::other(format!("{name:?} is no entry's name")))
     }
 }
 
 fn extract(member: &mut tar::Entry<'_, impl Read>, folder: &Path) -> io::Result<()> {
     let mut extensions = member.pax_extensions()?.into_iter().flatten().flatten();
-    let time = extensions.find(|it| it.key_bytes() == b"mtime").and_then(|it| {
-        let (seconds, nanoseconds) = it.value().ok()?.split_once('.')?;
-        let seconds = UNIX_EPOCH.checked_add(Duration::from_secs(seconds.parse().ok()?))?;
-        seconds.checked_add(Duration::from_nanos(nanoseconds.parse().ok()?))
-    });
-    let (path, kind) = (member.path()?.into_owned(), member.header().entry_type());
+    let time =
+        extensions.find(|extension| extension.key_bytes() == b"mtime").and_then(|extension| {
+            let (seconds, nanoseconds) = extension.value().ok()?.split_once('.')?;
+            let seconds = UNIX_EPOCH.checked_add(Duration::from_secs(seconds.parse().ok()?))?;
+            seconds.checked_add(Duration::from_nanos(nanoseconds.parse().ok()?))
+        });
+    let path = member.path()?.into_owned();
+    let kind = member.header().entry_type();
     if !member.unpack_in(folder)? {
         return Err(io::Error::other(format!("{} is outside its entry", path.display())));
     }
@@ -158,7 +168,7 @@ mod tests {
     #[test]
     fn entries_arrive_as_the_same_parts_or_not_at_all() {
         let folder = tempfile::tempdir().unwrap();
-        let [here, there] = ["a", "b"].map(|it| Store::at(folder.path().join(it)).unwrap());
+        let [here, there] = ["a", "b"].map(|name| Store::at(folder.path().join(name)).unwrap());
         let recipes = ["one", "two"].map(|name| Recipe::new(name, "", 0));
         for recipe in &recipes {
             let fill = |build: &crate::Build<'_>| {
@@ -167,19 +177,21 @@ mod tests {
             };
             here.ensure(recipe, &Silent, fill).unwrap();
         }
-        let (names, mut bytes) = (recipes.each_ref().map(Recipe::key), Vec::new());
+        let names = recipes.each_ref().map(Recipe::key);
+        let mut bytes = Vec::new();
         here.export(&names, &mut bytes, "file".as_ref()).unwrap();
 
-        let mut spoilt = bytes.clone();
-        spoilt[bytes.len() - 6] ^= 1;
-        for bad in [&spoilt, &bytes[..bytes.len() - 1], &bytes[..bytes.len() / 2], b"text", b""] {
+        let mut damaged = bytes.clone();
+        damaged[bytes.len() - 6] ^= 1;
+        for bad in [&damaged, &bytes[..bytes.len() - 1], &bytes[..bytes.len() / 2], b"text", b""] {
             let error = there.import(bad, "file".as_ref()).unwrap_err();
             assert!(matches!(error, Error::Damaged { .. }), "{error}");
             assert_eq!(there.entries().unwrap(), []);
         }
         assert_eq!(there.import(&bytes[..], "file".as_ref()).unwrap(), names);
         assert!(there.import(&bytes[..], "file".as_ref()).unwrap().is_empty());
-        let [a, b] = [here, there].map(|it| Part::open(it.entry_path(&names[0]).join("disk")));
+        let [a, b] =
+            [here, there].map(|store| Part::open(store.entry_path(&names[0]).join("disk")));
         assert_eq!(a.unwrap().id(), b.unwrap().id());
     }
 }

@@ -5,12 +5,12 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 use crate::{Error, PathContext, Result};
 
-const POLL: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Hears how set-up is going, and can call it off.
 pub trait Progress: Send + Sync {
@@ -41,6 +41,7 @@ pub struct Build<'a> {
     log_path: PathBuf,
     log: File,
     title: &'a str,
+    pub(crate) debian_mirror: Option<&'a str>,
     progress: &'a dyn Progress,
 }
 
@@ -49,15 +50,17 @@ impl<'a> Build<'a> {
         folder: &Path,
         log_path: PathBuf,
         title: &'a str,
+        debian_mirror: Option<&'a str>,
         progress: &'a dyn Progress,
     ) -> Result<Self> {
-        let (work, out) = (folder.join("work"), folder.join("out"));
+        let work = folder.join("work");
+        let out = folder.join("out");
         for path in [&work, &out] {
             fs::create_dir_all(path).at("create", path)?;
         }
         File::create(&log_path).at("create", &log_path)?;
         let log = File::options().append(true).open(&log_path).at("open", &log_path)?;
-        Ok(Self { work, out, log_path, log, title, progress })
+        Ok(Self { work, out, log_path, log, title, debian_mirror, progress })
     }
 
     /// An empty folder that is removed after the build.
@@ -75,6 +78,7 @@ impl<'a> Build<'a> {
         if self.progress.cancelled() {
             return Err(Error::Interrupted);
         }
+        tracing::debug!(title = self.title, step, "build step");
         self.progress.step(self.title, step);
         writeln!(&self.log, "==> {step}").at("write", &self.log_path)
     }
@@ -90,7 +94,7 @@ impl<'a> Build<'a> {
             if self.progress.cancelled() {
                 return Err(Error::Interrupted);
             }
-            thread::sleep(POLL);
+            thread::sleep(POLL_INTERVAL);
         }
         Ok(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     }
@@ -106,8 +110,7 @@ impl<'a> Build<'a> {
 
     /// Fails, with a hint that names the Debian `package`, unless `program` is on the `PATH`.
     pub fn require(&self, program: &str, package: &str) -> Result<()> {
-        let path = env::var_os("PATH").unwrap_or_default();
-        if env::split_paths(&path).any(|folder| folder.join(program).is_file()) {
+        if which::which(program).is_ok() {
             return Ok(());
         }
         Err(Error::MissingTool { program: program.into(), package: package.into() })
@@ -129,7 +132,7 @@ impl<'a> Build<'a> {
 
     fn supervise(&self, step: &str, command: &mut Command, stdout: &File) -> Result<()> {
         let start = self.log.metadata().at("read", &self.log_path)?.len();
-        let group = Group::new().at("start", "sh")?;
+        let group = ProcessGroup::new().at("start", "sh")?;
         if command.get_current_dir().is_none() {
             command.current_dir(&self.work);
         }
@@ -149,7 +152,7 @@ impl<'a> Build<'a> {
                     let _ = child.wait();
                     return Err(Error::Interrupted);
                 }
-                None => thread::sleep(POLL),
+                None => thread::sleep(POLL_INTERVAL),
             }
         };
         if status.success() {
@@ -174,9 +177,9 @@ impl<'a> Build<'a> {
 
 /// A process group that dies when this is dropped or rung is killed: its leader waits for a pipe
 /// from rung to close, then kills the group.
-struct Group(Child);
+struct ProcessGroup(Child);
 
-impl Group {
+impl ProcessGroup {
     fn new() -> std::io::Result<Self> {
         let mut leader = Command::new("sh");
         leader.args(["-c", include_str!("group_leader.sh")]).process_group(0);
@@ -188,7 +191,7 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         // Waiting closes the pipe first.
         let _ = self.0.wait();

@@ -17,7 +17,7 @@ use rustix::fs::{AtFlags, CWD, linkat};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::draft::{check_private, disk_use, names_in, private_folder};
+use crate::draft::{check_private, create_parent, disk_use, files_in, names_in, private_folder};
 use crate::store::folder_from_env;
 use crate::{Check, Draft, Error, Format, Part, PathContext, Result, SEAL, copy_sparse};
 
@@ -26,7 +26,7 @@ pub(crate) const PART: Format = Format { kind: "part", version: 1 };
 pub(crate) const FILE: &str = "file";
 const RESUMED: &str = "resumed";
 /// The formats that have a shelf.
-const SHELVES: [Format; 2] = [Data::SESSION, Data::TEMPLATE];
+const NAMED_FORMATS: [Format; 2] = [Data::SESSION, Data::TEMPLATE];
 
 /// rung's data folder. Nothing is created on disk until something is stored.
 #[derive(Debug, Clone)]
@@ -56,15 +56,14 @@ pub struct Slot {
 
 impl Data {
     /// A paused session.
-    pub const SESSION: Format = Format { kind: "session", version: 2 };
+    pub const SESSION: Format = Format { kind: "session", version: 3 };
     /// A named template.
     pub const TEMPLATE: Format = Format { kind: "template", version: 1 };
 
     /// The folder at `RUNG_DATA`, else in the XDG data folder.
     pub fn from_env() -> Result<Self> {
-        Self::at(
-            folder_from_env("RUNG_DATA", "XDG_DATA_HOME", ".local/share").ok_or(Error::NoData)?,
-        )
+        let root = folder_from_env("RUNG_DATA", "XDG_DATA_HOME", ".local/share");
+        Self::at(root.ok_or(Error::NoData)?)
     }
 
     /// The folder at `root`.
@@ -77,7 +76,7 @@ impl Data {
         &self.root
     }
 
-    pub(crate) fn shelf(&self, format: Format) -> PathBuf {
+    pub(crate) fn kind_folder(&self, format: Format) -> PathBuf {
         self.root.join(format!("{}s", format.kind))
     }
 
@@ -89,7 +88,7 @@ impl Data {
         {
             return Err(Error::BadName { kind: format.kind, name: name.into() });
         }
-        Ok(self.shelf(format).join(name))
+        Ok(self.kind_folder(format).join(name))
     }
 
     /// The folder of something that is stored.
@@ -98,7 +97,7 @@ impl Data {
         if !folder.try_exists().at("read", &folder)? {
             return Err(Error::NotStored { kind: format.kind, name: name.into() });
         }
-        check_private(&self.shelf(format)).map(|()| folder)
+        check_private(&self.kind_folder(format)).map(|()| folder)
     }
 
     /// Whether a session has been [resumed](Slot::set_resumed) since it was stored.
@@ -109,11 +108,11 @@ impl Data {
     /// All that is stored in one format, by name.
     pub fn list(&self, format: Format) -> Result<Vec<Stored>> {
         let describe = |name: String| {
-            let folder = self.shelf(format).join(&name);
-            let written = fs::metadata(&folder).and_then(|it| it.modified()).ok()?;
+            let folder = self.kind_folder(format).join(&name);
+            let written = fs::metadata(&folder).and_then(|metadata| metadata.modified()).ok()?;
             Some(Stored { name, bytes: disk_use(&folder), written })
         };
-        Ok(names_in(&self.shelf(format))?.into_iter().filter_map(describe).collect())
+        Ok(names_in(&self.kind_folder(format))?.into_iter().filter_map(describe).collect())
     }
 
     /// What something was stored with, and its parts in their order.
@@ -132,7 +131,7 @@ impl Data {
 
     /// An empty data folder inside this one, which goes with the draft or after this process.
     pub fn temporary(&self, name: &str) -> Result<(Self, Draft)> {
-        Draft::sweep(&self.root.join("drafts"));
+        Draft::remove_leftovers(&self.root.join("drafts"));
         let draft = self.draft(name)?.ok_or(Error::InUse { kind: "folder", name: name.into() })?;
         Ok((Self { root: draft.path().into() }, draft))
     }
@@ -155,7 +154,7 @@ impl Data {
         File::open(&folder).and_then(|file| file.lock().map(|()| file)).at("lock", &folder)
     }
 
-    pub(crate) fn keep(&self, part: &Part) -> Result<()> {
+    pub(crate) fn add_part(&self, part: &Part) -> Result<()> {
         let folder = self.root.join(PARTS).join(part.id());
         if PART.unseal::<()>(&folder, Check::Quick).is_ok() {
             return Ok(());
@@ -172,15 +171,15 @@ impl Data {
     }
 
     /// Removes the parts that nothing needs. While anything is damaged, that cannot be known.
-    fn collect(&self) -> Result<()> {
+    fn remove_unused_parts(&self) -> Result<()> {
         let mut unneeded = names_in(&self.root.join(PARTS))?;
-        for format in SHELVES {
-            for name in names_in(&self.shelf(format))? {
+        for format in NAMED_FORMATS {
+            for name in names_in(&self.kind_folder(format))? {
                 // Most sessions have the same parts, so this seldom reads many.
                 if unneeded.is_empty() {
                     return Ok(());
                 }
-                let folder = self.shelf(format).join(name);
+                let folder = self.kind_folder(format).join(name);
                 format.unseal_file(&folder, PARTS)?;
                 let needed = fs::read_to_string(folder.join(PARTS)).at("read", &folder)?;
                 unneeded.retain(|id| needed.lines().all(|line| line != id));
@@ -210,7 +209,7 @@ impl Slot {
 
     /// Whether anything is stored under it.
     pub fn is_taken(&self) -> bool {
-        self.data.shelf(self.format).join(&self.name).exists()
+        self.data.kind_folder(self.format).join(&self.name).exists()
     }
 
     /// Records whether the stored session has been live since, so that its copy may be out of date.
@@ -234,10 +233,13 @@ impl Slot {
 
     /// A draft that has the files of what is stored under another name.
     pub fn draft_like(&self, other: &str) -> Result<Draft> {
-        let (draft, folder) = (self.draft()?, self.data.folder(self.format, other)?);
-        for name in names_in(&folder)?.iter().filter(|name| ![SEAL, PARTS].contains(&name.as_str()))
+        let draft = self.draft()?;
+        let folder = self.data.folder(self.format, other)?;
+        for name in files_in(&folder)?.iter().filter(|name| ![SEAL, PARTS].contains(&name.as_str()))
         {
-            let (from, to) = (folder.join(name), draft.path().join(name));
+            let from = folder.join(name);
+            let to = draft.path().join(name);
+            create_parent(&to).at("create", &to)?;
             let copy = |_| copy_sparse(&File::open(&from)?, &File::create(&to)?);
             fs::hard_link(&from, &to).or_else(copy).at("write", &to)?;
         }
@@ -251,15 +253,14 @@ impl Slot {
         fs::write(draft.path().join(PARTS), ids).at("write", draft.path())?;
         let _parts = self.data.lock_parts()?;
         for part in parts {
-            self.data.keep(part)?;
+            self.data.add_part(part)?;
             if part.path().starts_with(draft.path()) {
                 fs::remove_file(part.path()).at("remove", part.path())?;
             }
         }
         self.format.seal(draft.path(), about)?;
-        draft.publish(&private_folder(self.data.shelf(self.format))?.join(&self.name))?;
-        let _ = self.set_resumed(false);
-        self.tidy();
+        draft.publish(&private_folder(self.data.kind_folder(self.format))?.join(&self.name))?;
+        self.clean_up();
         Ok(())
     }
 
@@ -268,15 +269,19 @@ impl Slot {
         let folder = self.data.folder(self.format, &self.name)?;
         let _parts = self.data.lock_parts()?;
         self.draft()?.discard(&folder)?;
-        let _ = self.set_resumed(false);
-        self.tidy();
+        self.clean_up();
         Ok(())
     }
 
     /// What stays behind only takes room, and the next change tries again.
-    fn tidy(&self) {
-        Draft::sweep(&self.data.root.join("drafts"));
-        let _ = self.data.collect();
+    fn clean_up(&self) {
+        if let Err(error) = self.set_resumed(false) {
+            tracing::warn!(name = ?self.name, ?error, "cannot clear a session's resumed mark");
+        }
+        Draft::remove_leftovers(&self.data.root.join("drafts"));
+        if let Err(error) = self.data.remove_unused_parts() {
+            tracing::warn!(?error, "cannot remove unused parts from the data folder");
+        }
     }
 }
 
@@ -287,8 +292,8 @@ mod tests {
     #[test]
     fn a_part_outlives_the_cache_and_goes_with_its_last_user() {
         let home = tempfile::tempdir().unwrap();
-        let (data, cached) =
-            (Data::at(home.path().join("data")).unwrap(), home.path().join("root"));
+        let data = Data::at(home.path().join("data")).unwrap();
+        let cached = home.path().join("root");
         fs::write(&cached, "image").unwrap();
         let part = Part::open(&cached).unwrap();
         fs::remove_file(&cached).unwrap();
@@ -306,7 +311,7 @@ mod tests {
         let path = parts[0].path().to_owned();
         assert!(path.exists());
         drop(parts);
-        slots[1].tidy();
+        slots[1].clean_up();
         assert!(!path.exists());
     }
 

@@ -37,8 +37,8 @@ impl<'a> Debian<'a> {
             let package = "debian-archive-keyring".to_owned();
             return Err(Error::MissingTool { program: package.clone(), package });
         }
-        if let Some(mirror) = std::env::var("RUNG_DEBIAN_MIRROR").ok().filter(|m| !m.is_empty()) {
-            return Ok(mirror);
+        if let Some(mirror) = build.debian_mirror {
+            return Ok(mirror.to_owned());
         }
         let step = "finding a Debian mirror";
         let mut apt = Command::new("apt-get");
@@ -95,10 +95,11 @@ impl<'a> Debian<'a> {
     ) -> Result<()> {
         let archives = self.folder.join("archives");
         let mut apt = self.apt("apt-get");
-        match with_dependencies {
-            true => apt.args(["install", "--download-only", "--yes"]),
-            false => apt.arg("download").current_dir(&archives),
-        };
+        if with_dependencies {
+            apt.args(["install", "--download-only", "--yes"]);
+        } else {
+            apt.arg("download").current_dir(&archives);
+        }
         self.fetch(step, apt.args(packages))?;
         fs::create_dir_all(root).at("create", root)?;
         for entry in fs::read_dir(&archives).at("read", &archives)? {

@@ -57,10 +57,15 @@ impl Draft {
     }
 
     /// Removes the drafts that killed processes left in `within`.
-    pub(crate) fn sweep(within: &Path) {
+    pub(crate) fn remove_leftovers(within: &Path) {
         for entry in fs::read_dir(within).into_iter().flatten().flatten() {
-            if let Some(name) = entry.file_name().to_str().and_then(|it| it.strip_suffix(".lock")) {
-                let _ = Self::try_new(within, name);
+            if let Some(name) =
+                entry.file_name().to_str().and_then(|file| file.strip_suffix(".lock"))
+            {
+                // Taking the draft clears it, and dropping it removes it.
+                if let Err(error) = Self::try_new(within, name) {
+                    tracing::warn!(?error, "cannot remove a leftover draft");
+                }
             }
         }
     }
@@ -73,9 +78,10 @@ impl Draft {
     /// Puts it at `target`, in place of whatever is there. A crash leaves one or the other.
     pub(crate) fn publish(&self, target: &Path) -> Result<()> {
         sync_tree(&self.folder).at("write", &self.folder)?;
-        let moved = match target.exists() {
-            true => renameat_with(CWD, &self.folder, CWD, target, RenameFlags::EXCHANGE),
-            false => rustix::fs::rename(&self.folder, target),
+        let moved = if target.exists() {
+            renameat_with(CWD, &self.folder, CWD, target, RenameFlags::EXCHANGE)
+        } else {
+            rustix::fs::rename(&self.folder, target)
         };
         moved.at("replace", target)?;
         let above = target.parent().unwrap_or(target);
@@ -96,7 +102,9 @@ impl Draft {
 
 impl Drop for Draft {
     fn drop(&mut self) {
-        let _ = remove_tree(&self.folder);
+        if let Err(error) = remove_tree(&self.folder) {
+            tracing::warn!(folder = ?self.folder, %error, "cannot remove a draft");
+        }
     }
 }
 
@@ -120,22 +128,54 @@ pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries.at("read", folder)?,
     };
-    let mut names: Vec<_> = entries.flatten().flat_map(|it| it.file_name().into_string()).collect();
+    let mut names: Vec<_> =
+        entries.flatten().flat_map(|entry| entry.file_name().into_string()).collect();
     names.sort();
     Ok(names)
+}
+
+/// Returns the relative paths of the files in `folder` and in its subfolders, sorted.
+pub(crate) fn files_in(folder: &Path) -> Result<Vec<String>> {
+    let mut files = Vec::new();
+    let mut prefixes = vec![String::new()];
+    while let Some(prefix) = prefixes.pop() {
+        let subfolder = folder.join(&prefix);
+        for entry in fs::read_dir(&subfolder).at("read", &subfolder)? {
+            let entry = entry.at("read", &subfolder)?;
+            let name = format!("{prefix}{}", entry.file_name().display());
+            if entry.file_type().at("read", entry.path())?.is_dir() {
+                prefixes.push(name + "/");
+            } else {
+                files.push(name);
+            }
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+/// Creates the folders that lead to `path`.
+pub(crate) fn create_parent(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)
 }
 
 /// The bytes of disk that a tree takes.
 pub(crate) fn disk_use(path: &Path) -> u64 {
     let Ok(metadata) = fs::symlink_metadata(path) else { return 0 };
-    let entries = metadata.is_dir().then(|| fs::read_dir(path)).into_iter().flatten().flatten();
-    metadata.blocks() * 512 + entries.flatten().map(|entry| disk_use(&entry.path())).sum::<u64>()
+    let mut bytes = metadata.blocks() * 512;
+    if metadata.is_dir()
+        && let Ok(entries) = fs::read_dir(path)
+    {
+        bytes += entries.flatten().map(|entry| disk_use(&entry.path())).sum::<u64>();
+    }
+    bytes
 }
 
 pub(crate) fn sync_tree(path: &Path) -> io::Result<()> {
     /// Beyond so many files, flushing the whole disk once is quicker than flushing each.
-    const MANY: usize = 1000;
-    let (mut all, mut folders) = (Vec::new(), vec![path.to_owned()]);
+    const MAX_SINGLE_FLUSHES: usize = 1000;
+    let mut all = Vec::new();
+    let mut folders = vec![path.to_owned()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(&folder)? {
             let entry = entry?;
@@ -147,7 +187,7 @@ pub(crate) fn sync_tree(path: &Path) -> io::Result<()> {
             }
         }
         all.push(folder);
-        if all.len() > MANY {
+        if all.len() > MAX_SINGLE_FLUSHES {
             return Ok(rustix::fs::syncfs(File::open(path)?)?);
         }
     }

@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use rung_api::{CommandHint, Errno, ErrorCode, Hint};
+
 /// The result of a set-up step.
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -40,7 +42,7 @@ pub enum Error {
     Interrupted,
     /// A failure that only one recipe knows.
     #[error("{message}")]
-    Recipe { message: String, hint: String },
+    Recipe { message: String, hint: Hint },
 }
 
 impl Error {
@@ -50,40 +52,64 @@ impl Error {
     }
 
     /// What the user can do about it.
-    pub fn hint(&self) -> String {
+    pub fn hint(&self) -> Hint {
         const MAKE_ROOM: &str = "free some space, or point RUNG_HOME or RUNG_DATA at a larger disk";
         match self {
             Self::NoHome | Self::NoData | Self::NotPrivate { .. } => {
-                "set RUNG_HOME, for the cache, and RUNG_DATA to folders of your own".into()
+                Hint::operator("set RUNG_HOME, for the cache, and RUNG_DATA to folders of your own")
             }
             Self::BadName { .. } => {
                 "use up to 64 letters, digits, `.`, `_` and `-`, with a letter or digit first"
                     .into()
             }
-            Self::NotStored { kind, .. } => {
-                format!("`rung {kind} list` shows those that there are")
-            }
+            Self::NotStored { kind, .. } => CommandHint::ListStored(kind).into(),
             Self::InUse { .. } => "wait until it has finished".into(),
-            Self::Damaged { .. } => "it was left as it is; restore it from a backup".into(),
-            Self::Later { .. } => "update rung".into(),
-            Self::NoRoom { .. } => MAKE_ROOM.into(),
+            Self::Damaged { .. } => {
+                Hint::operator("it was left as it is; restore it from a backup")
+            }
+            Self::Later { .. } => Hint::operator("update rung"),
+            Self::NoRoom { .. } => Hint::operator(MAKE_ROOM),
             Self::Io { source, .. } => match source.kind() {
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => MAKE_ROOM.into(),
-                _ => "check that RUNG_HOME and RUNG_DATA name folders that you can write to".into(),
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                    Hint::operator(MAKE_ROOM)
+                }
+                _ => Hint::operator(
+                    "check that RUNG_HOME and RUNG_DATA name folders that you can write to",
+                ),
             },
             Self::Download { tail, .. } | Self::Step { tail, .. }
                 if tail.contains("No space left on device") =>
             {
-                MAKE_ROOM.into()
+                Hint::operator(MAKE_ROOM)
             }
-            Self::MissingTool { package, .. } => format!("sudo apt-get install {package}"),
-            Self::Download { .. } => {
-                "check the network, or set RUNG_DEBIAN_MIRROR to a mirror that you can reach".into()
+            Self::MissingTool { package, .. } => {
+                Hint::operator(format!("sudo apt-get install {package}"))
             }
-            Self::Step { log, .. } => format!("the whole log is in {}", log.display()),
-            Self::Interrupted => "run `rung setup` to start it again".into(),
+            Self::Download { .. } => Hint::operator(
+                "check the network, or set RUNG_DEBIAN_MIRROR to a mirror that you can reach",
+            ),
+            Self::Step { log, .. } => {
+                Hint::operator(format!("the whole log is in {}", log.display()))
+            }
+            Self::Interrupted => CommandHint::RunSetup.into(),
             Self::Recipe { hint, .. } => hint.clone(),
         }
+    }
+
+    /// Returns the error number of the file operation that failed, if there was one.
+    pub fn errno(&self) -> Option<Errno> {
+        match self {
+            Self::Io { source, .. } => source.raw_os_error().map(Errno),
+            _ => None,
+        }
+    }
+}
+
+impl From<Error> for rung_api::Error {
+    fn from(error: Error) -> Self {
+        let code = if error.is_refusal() { ErrorCode::Invalid } else { ErrorCode::Failed };
+        let hint = error.hint();
+        Self::wrap(code, error).hint(hint)
     }
 }
 

@@ -29,4 +29,4 @@ pub use part::Part;
 pub use seal::{Check, Format, SEAL};
 pub use sparse::copy_sparse;
 pub use store::{Recipe, Store};
-pub use usage::Entry;
+pub use usage::CacheEntry;

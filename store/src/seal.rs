@@ -12,13 +12,14 @@ use std::path::Path;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
+use crate::draft::files_in;
 use crate::sparse::checksum;
 use crate::{Error, PathContext, Result};
 
 /// The name of the file that makes a folder sealed.
 pub const SEAL: &str = "seal";
 /// A file that holds no more is always read in full.
-const SMALL: u64 = 8 << 20;
+const ALWAYS_CHECKED_BYTES: u64 = 8 << 20;
 
 /// A kind of sealed folder, and the version of it that this rung writes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,11 +44,11 @@ pub enum Check {
 #[derive(Serialize, Deserialize)]
 struct Body<T> {
     about: T,
-    files: BTreeMap<String, Record>,
+    files: BTreeMap<String, FileRecord>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct FileRecord {
     size: u64,
     crc32: u32,
     modified_ns: i64,
@@ -61,13 +62,9 @@ impl Format {
     /// Seals the files in `folder`, which has no seal yet.
     pub fn seal(self, folder: &Path, about: &impl Serialize) -> Result<()> {
         let mut files = BTreeMap::new();
-        for entry in fs::read_dir(folder).at("read", folder)? {
-            let entry = entry.at("read", folder)?;
-            let record = File::open(entry.path()).and_then(|file| {
-                let (metadata, crc32) = (file.metadata()?, checksum(&file)?);
-                Ok(Record { size: metadata.len(), crc32, modified_ns: modified_ns(&metadata) })
-            });
-            files.insert(entry.file_name().display().to_string(), record.at("read", entry.path())?);
+        for name in files_in(folder)? {
+            let path = folder.join(&name);
+            files.insert(name, FileRecord::of(&path).at("read", &path)?);
         }
         let path = folder.join(SEAL);
         let body = serde_json::to_string(&Body { about, files }).at("write", &path)? + "\n";
@@ -112,7 +109,10 @@ impl Format {
         let Body { about, files } = serde_json::from_str(body)
             .map_err(|error| damaged(format!("its file `{SEAL}` is malformed: {error}")))?;
         for (name, record) in files.iter().filter(|(name, _)| is_wanted(name)) {
-            if !record.holds(&folder.join(name), check).map_err(|error| unreadable(name, error))? {
+            if !record
+                .matches(&folder.join(name), check)
+                .map_err(|error| unreadable(name, error))?
+            {
                 return Err(damaged(format!("its file `{name}` fails its checksum")));
             }
         }
@@ -120,12 +120,22 @@ impl Format {
     }
 }
 
-impl Record {
-    fn holds(&self, path: &Path, check: Check) -> io::Result<bool> {
+impl FileRecord {
+    fn of(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        Ok(Self {
+            size: metadata.len(),
+            crc32: checksum(&file)?,
+            modified_ns: modified_ns(&metadata),
+        })
+    }
+
+    fn matches(&self, path: &Path, check: Check) -> io::Result<bool> {
         let file = File::open(path)?;
         let metadata = file.metadata()?;
         let is_trusted = check == Check::Quick
-            && metadata.blocks() * 512 > SMALL
+            && metadata.blocks() * 512 > ALWAYS_CHECKED_BYTES
             && modified_ns(&metadata) == self.modified_ns;
         Ok(metadata.len() == self.size && (is_trusted || checksum(&file)? == self.crc32))
     }
@@ -140,6 +150,8 @@ mod tests {
     fn sealed() -> tempfile::TempDir {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("a"), "bytes").unwrap();
+        fs::create_dir_all(folder.path().join("b/c")).unwrap();
+        fs::write(folder.path().join("b/c/d"), "nested").unwrap();
         THING.seal(folder.path(), &7).unwrap();
         folder
     }
@@ -148,7 +160,7 @@ mod tests {
     fn any_changed_byte_is_noticed() {
         let folder = sealed();
         assert_eq!(THING.unseal::<u8>(folder.path(), Check::Quick).unwrap(), 7);
-        for path in ["a", SEAL].map(|name| folder.path().join(name)) {
+        for path in ["a", "b/c/d", SEAL].map(|name| folder.path().join(name)) {
             let whole = fs::read(&path).unwrap();
             for index in 0..whole.len() {
                 let mut changed = whole.clone();

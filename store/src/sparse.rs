@@ -22,21 +22,25 @@ fn next_extent(file: &File, offset: u64) -> io::Result<Option<Range<u64>>> {
 
 /// Shows `visit` each run of blocks that are not all zeros, with its offset.
 fn read_data(file: &File, mut visit: impl FnMut(u64, &[u8]) -> io::Result<()>) -> io::Result<()> {
-    let (size, mut offset, mut buffer) = (file.metadata()?.len(), 0, Vec::new());
+    let size = file.metadata()?.len();
+    let mut offset = 0;
+    let mut buffer = Vec::new();
     while let Some(extent) = next_extent(file, offset)? {
         let end = extent.end.next_multiple_of(BLOCK as u64).min(size);
         offset = extent.start;
         while offset < end {
             buffer.resize(usize::try_from(PIECE.min(end - offset)).unwrap_or_default(), 0);
             file.read_exact_at(&mut buffer, offset)?;
-            let holes: Vec<_> = buffer.chunks(BLOCK).map(|it| [0; BLOCK].starts_with(it)).collect();
+            let holes: Vec<_> =
+                buffer.chunks(BLOCK).map(|block| [0; BLOCK].starts_with(block)).collect();
             let mut rest = &buffer[..];
             for run in holes.chunk_by(|a, b| a == b) {
                 let (bytes, after) = rest.split_at(rest.len().min(run.len() * BLOCK));
                 if !run[0] {
                     visit(offset, bytes)?;
                 }
-                (offset, rest) = (offset + bytes.len() as u64, after);
+                offset += bytes.len() as u64;
+                rest = after;
             }
         }
         if offset >= size {
@@ -78,8 +82,11 @@ mod tests {
     #[test]
     fn a_copy_has_the_bytes_and_the_checksum_but_not_the_zeros() {
         let mut bytes = vec![0; (3 << 20) + 5];
-        (bytes[4095], bytes[1 << 20], bytes[(3 << 20) + 4]) = (1, 2, 3);
-        let (dense, copy) = (tempfile::tempfile().unwrap(), tempfile::tempfile().unwrap());
+        bytes[4095] = 1;
+        bytes[1 << 20] = 2;
+        bytes[(3 << 20) + 4] = 3;
+        let dense = tempfile::tempfile().unwrap();
+        let copy = tempfile::tempfile().unwrap();
         dense.write_all_at(&bytes, 0).unwrap();
         copy_sparse(&dense, &copy).unwrap();
 

@@ -48,17 +48,27 @@ impl Recipe {
 #[derive(Debug, Clone)]
 pub struct Store {
     root: PathBuf,
+    debian_mirror: Option<String>,
 }
 
 impl Store {
     /// The cache at `RUNG_HOME`, else in the XDG cache folder.
     pub fn from_env() -> Result<Self> {
-        Self::at(folder_from_env("RUNG_HOME", "XDG_CACHE_HOME", ".cache").ok_or(Error::NoHome)?)
+        let root = folder_from_env("RUNG_HOME", "XDG_CACHE_HOME", ".cache").ok_or(Error::NoHome)?;
+        let debian_mirror = env::var("RUNG_DEBIAN_MIRROR").ok().filter(|url| !url.is_empty());
+        Ok(Self { debian_mirror, ..Self::at(root)? })
     }
 
     /// The cache at `root`.
     pub fn at(root: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self { root: std::path::absolute(&root).at("resolve", &root)? })
+        let root = std::path::absolute(&root).at("resolve", &root)?;
+        Ok(Self { root, debian_mirror: None })
+    }
+
+    /// Makes builds download from the Debian mirror at `url`, in place of the host's own mirror.
+    #[must_use]
+    pub fn with_debian_mirror(self, url: String) -> Self {
+        Self { debian_mirror: Some(url), ..self }
     }
 
     /// The cache's folder.
@@ -99,7 +109,8 @@ impl Store {
             return Ok(entry);
         }
         let entry = self.private_entries()?.join(recipe.key());
-        let (builds, _lock) = (self.private_folder(BUILDS)?, self.lock_build(recipe, progress)?);
+        let builds = self.private_folder(BUILDS)?;
+        let _lock = self.lock_build(recipe, progress)?;
         if let Some(entry) = self.find(recipe)? {
             return Ok(entry);
         }
@@ -108,14 +119,18 @@ impl Store {
         self.check_room(recipe)?;
 
         let log = builds.join(format!("{}.log", recipe.name));
-        let built = Build::start(&folder, log, recipe.title, progress).and_then(|build| {
+        tracing::info!(entry = recipe.key(), log = ?log, "building a cache entry");
+        let mirror = self.debian_mirror.as_deref();
+        let built = Build::start(&folder, log, recipe.title, mirror, progress).and_then(|build| {
             make(&build)?;
             // A crash must not leave the name on disk without the contents.
             sync_tree(build.out()).at("write", build.out())?;
             fs::rename(build.out(), &entry).at("create", &entry)
         });
         // The next build tries again, and reports what it cannot remove.
-        let _ = remove_tree(&folder);
+        if let Err(error) = remove_tree(&folder) {
+            tracing::warn!(?folder, %error, "cannot remove a build's work folder");
+        }
         built?;
         progress.done(recipe.title);
         Ok(entry)
@@ -165,8 +180,11 @@ impl Store {
 /// The folder that the variable `own` names, else `rung` in the XDG folder `xdg`, which is `usual`.
 pub(crate) fn folder_from_env(own: &str, xdg: &str, usual: &str) -> Option<PathBuf> {
     let folder = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    folder(own)
-        .or_else(|| Some(folder(xdg).or_else(|| Some(env::home_dir()?.join(usual)))?.join("rung")))
+    if let Some(named) = folder(own) {
+        return Some(named);
+    }
+    let base = folder(xdg).or_else(|| Some(env::home_dir()?.join(usual)))?;
+    Some(base.join("rung"))
 }
 
 fn check_room(path: &Path, needed_mib: u64) -> Result<()> {
@@ -190,7 +208,8 @@ fn lock(path: &Path, recipe: &Recipe, progress: &dyn Progress) -> Result<File> {
             }
             Err(TryLockError::WouldBlock) => {}
         }
-        if !std::mem::replace(&mut announced, true) {
+        if !announced {
+            announced = true;
             progress.step(recipe.title, "waiting for another rung that is building it");
         }
         thread::sleep(Duration::from_millis(100));
@@ -269,7 +288,13 @@ mod tests {
         assert!(matches!(failed, Err(Error::Interrupted)));
         let stat = format!("/proc/{}/stat", fs::read_to_string(&progress.0).unwrap().trim());
         let alive = || fs::read_to_string(&stat).is_ok_and(|stat| !stat.contains(") Z"));
-        assert!((0..1000).any(|_| !alive() || (thread::sleep(Duration::from_millis(10)), false).1));
+        for _ in 0..1000 {
+            if !alive() {
+                break;
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+        assert!(!alive());
     }
 
     #[test]
@@ -277,7 +302,7 @@ mod tests {
         let (_home, store, _) = fixture();
         let huge = Recipe::new("huge", "a huge thing", u64::MAX);
         let error = store.ensure(&huge, &Silent, |_| panic!("started")).unwrap_err();
-        assert!(error.hint().contains("free some space"), "{error}");
+        assert!(error.hint().to_string().contains("free some space"), "{error}");
     }
 
     #[test]

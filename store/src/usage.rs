@@ -9,7 +9,7 @@ use crate::{Draft, Result, Store};
 
 /// One folder of the cache.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Entry {
+pub struct CacheEntry {
     /// Its recipe's key.
     pub name: String,
     /// The disk that it takes.
@@ -18,7 +18,7 @@ pub struct Entry {
     pub used: SystemTime,
 }
 
-impl Entry {
+impl CacheEntry {
     /// Its recipe's name.
     pub fn kind(&self) -> &str {
         self.name.rsplit_once('-').map_or(&self.name, |(kind, _)| kind)
@@ -27,11 +27,11 @@ impl Entry {
 
 impl Store {
     /// Every entry, the longest unused first.
-    pub fn entries(&self) -> Result<Vec<Entry>> {
+    pub fn entries(&self) -> Result<Vec<CacheEntry>> {
         let describe = |name: String| {
             let folder = self.entry_path(&name);
-            let used = fs::metadata(&folder).and_then(|it| it.modified()).ok()?;
-            Some(Entry { name, bytes: disk_use(&folder), used })
+            let used = fs::metadata(&folder).and_then(|metadata| metadata.modified()).ok()?;
+            Some(CacheEntry { name, bytes: disk_use(&folder), used })
         };
         let mut all: Vec<_> =
             names_in(&self.entry_path(""))?.into_iter().filter_map(describe).collect();
@@ -44,14 +44,18 @@ impl Store {
         let _ = File::open(entry).and_then(|folder| folder.set_modified(SystemTime::now()));
     }
 
-    /// Removes entries that `may_go`, the longest unused first, until all together take at most
+    /// Removes entries that `is_removable`, the longest unused first, until all together take at most
     /// `cap` bytes. Gives those that went. A job that has one open is not disturbed.
-    pub fn prune(&self, cap: u64, may_go: impl Fn(&Entry) -> bool) -> Result<Vec<Entry>> {
-        Draft::sweep(&self.drafts_path());
+    pub fn prune(
+        &self,
+        cap: u64,
+        is_removable: impl Fn(&CacheEntry) -> bool,
+    ) -> Result<Vec<CacheEntry>> {
+        Draft::remove_leftovers(&self.drafts_path());
         let entries = self.entries()?;
         let mut total: u64 = entries.iter().map(|entry| entry.bytes).sum();
         let mut removed = Vec::new();
-        for entry in entries.into_iter().filter(may_go) {
+        for entry in entries.into_iter().filter(is_removable) {
             // One that is being built again stays.
             if total > cap
                 && let Some(draft) = self.draft(&entry.name)?
@@ -85,7 +89,7 @@ mod tests {
             }
         }
         let removed = store.prune(5 << 19, |entry| entry.kind() != "needed").unwrap();
-        assert_eq!(removed.iter().map(Entry::kind).collect::<Vec<_>>(), ["old", "new"]);
+        assert_eq!(removed.iter().map(CacheEntry::kind).collect::<Vec<_>>(), ["old", "new"]);
         assert_eq!(store.entries().unwrap().len(), 2);
     }
 }

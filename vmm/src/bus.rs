@@ -1,7 +1,7 @@
 //! Takes a vCPU's port and memory-mapped accesses to the devices. Where there is none, as on a real
 //! bus, a read gives all ones and a write is lost.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use parking_lot::Mutex;
 
 use crate::layout::{self, Slot};
 use crate::serial::{self, Serial};
@@ -33,7 +33,7 @@ impl Bus {
 
     pub fn read_port(&self, port: u16, data: &mut [u8]) {
         match (serial_register(port), data) {
-            (Some(register), [byte]) => *byte = self.serial().read(register),
+            (Some(register), [byte]) => *byte = self.serial.lock().read(register),
             (_, data) => data.fill(0xff),
         }
     }
@@ -43,7 +43,7 @@ impl Bus {
         match (port, data, serial_register(port)) {
             (layout::SLEEP_CONTROL_PORT, [acpi::POWER_OFF], _) => return Some(Stop::PowerOff),
             (layout::RESET_PORT, [acpi::RESET], _) => return Some(Stop::Reset),
-            (_, [byte], Some(register)) => self.serial().write(register, *byte),
+            (_, [byte], Some(register)) => self.serial.lock().write(register, *byte),
             _ => {}
         }
         None
@@ -64,7 +64,7 @@ impl Bus {
 
     pub fn save(&self) -> Saved {
         let virtio = self.virtio.iter().map(Transport::save).collect();
-        Saved { serial: self.serial().save(), virtio }
+        Saved { serial: self.serial.lock().save(), virtio }
     }
 
     /// Devices raise their pending interrupts, so the interrupt controllers must have been restored.
@@ -72,17 +72,13 @@ impl Bus {
         if saved.virtio.len() != self.virtio.len() {
             return Err(BadState::OtherDevices.into());
         }
-        self.serial().restore(&saved.serial)?;
+        self.serial.lock().restore(&saved.serial)?;
         self.virtio.iter().zip(&saved.virtio).try_for_each(|(device, saved)| device.restore(saved))
     }
 
     fn device_at(&self, address: u64) -> Option<(&Transport, u32)> {
         let (slot, offset) = Slot::find(address)?;
         Some((self.virtio.get(usize::from(slot.0))?, offset))
-    }
-
-    fn serial(&self) -> MutexGuard<'_, Serial> {
-        self.serial.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

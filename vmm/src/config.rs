@@ -83,9 +83,10 @@ impl Ports {
 }
 
 fn within(what: &'static str, value: u64, range: RangeInclusive<u64>) -> Result<()> {
-    match range.contains(&value) {
-        true => Ok(()),
-        false => Err(Error::OutOfRange { what, min: *range.start(), max: *range.end(), value }),
+    if range.contains(&value) {
+        Ok(())
+    } else {
+        Err(Error::OutOfRange { what, min: *range.start(), max: *range.end(), value })
     }
 }
 

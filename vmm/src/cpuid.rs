@@ -67,7 +67,10 @@ pub fn supported(kvm: &Kvm) -> Result<Vec<Leaf>> {
     // Older kernels leave these empty, and C libraries tune their copying by them.
     for leaf in leaves.iter_mut().filter(|leaf| matches!(leaf.function, L1_SIZES | L2_L3_SIZES)) {
         let host = __cpuid(leaf.function);
-        (leaf.eax, leaf.ebx, leaf.ecx, leaf.edx) = (host.eax, host.ebx, host.ecx, host.edx);
+        leaf.eax = host.eax;
+        leaf.ebx = host.ebx;
+        leaf.ecx = host.ecx;
+        leaf.edx = host.edx;
     }
     Ok(leaves)
 }
@@ -142,14 +145,22 @@ impl Cpu {
             (XSAVE, 0) => *eax &= !AMX_STATE,
             (XSAVE, 1) => *ecx &= !CET_STATE,
             (XSAVE, 17 | 18) | (INTEL_PMU | AMX_TILES | AMX_MULTIPLIER | AMD_SVM | AMD_PMU, _) => {
-                (*eax, *ebx, *ecx, *edx) = (0, 0, 0, 0);
+                *eax = 0;
+                *ebx = 0;
+                *ecx = 0;
+                *edx = 0;
             }
             (EXTENDED_FEATURES, _) => {
                 *ecx &= !(SVM | AMD_COUNTERS);
                 set(ecx, TOPOLOGY_EXTENSIONS, self.amd && self.amd_topology);
             }
             (AMD_SIZES, _) if self.amd => *ecx = self.span().ilog2() << 12 | (self.count - 1),
-            (AMD_TOPOLOGY, _) => (*eax, *ebx, *ecx, *edx) = (self.id, self.id, 0, 0),
+            (AMD_TOPOLOGY, _) => {
+                *eax = self.id;
+                *ebx = self.id;
+                *ecx = 0;
+                *edx = 0;
+            }
             _ => {}
         }
         leaf

@@ -66,7 +66,7 @@ impl Machine {
         state.clock.restore(&machine.vm, &machine.vcpus)?;
         for (cpu, vcpu) in state.cpus.iter().zip(&machine.vcpus) {
             cpu.restore(vcpu.fd(), machine.xsave)?;
-            vcpu.excuse_pause();
+            vcpu.notify_guest_of_pause();
         }
         state.chips.restore(&machine.vm)?;
         machine.bus.restore(&state.devices)?;
@@ -79,9 +79,11 @@ impl Machine {
     /// It opens nothing, and its ioctls are among [`JAILED_IOCTLS`](crate::JAILED_IOCTLS). No thread
     /// outlives it. The channel stays open until the machine is dropped.
     pub fn run(&mut self) -> Result<Stop> {
-        if std::mem::replace(&mut self.ended, true) {
+        if self.ended {
             return Err(Error::Ended);
         }
+        // A failed run ends the machine too.
+        self.ended = true;
         let stop = run::run(&mut self.vcpus, &self.bus, &self.events)?;
         self.ended = stop != Stop::Paused;
         Ok(stop)
@@ -143,11 +145,12 @@ impl Machine {
         let mut vcpus = Vec::new();
         for id in 0..count {
             let mut leaves = cpuid::shape(&supported, id, count);
-            features.impose(&mut leaves)?;
+            features.restrict(&mut leaves)?;
             vcpus.push(Vcpu::new(&vm, id, &leaves)?);
         }
         vcpu::handle_kicks()?;
-        let (bus, xsave) = (Arc::new(Bus::new(serial, virtio)), XsaveSize::of(&vm));
+        let bus = Arc::new(Bus::new(serial, virtio));
+        let xsave = XsaveSize::of(&vm);
         let pages = Pages::open();
         Ok(Self { bus, events, vcpus, vm, memory, features, xsave, pages, ended: false })
     }

@@ -43,7 +43,9 @@ pub fn map(file: File, bytes: u64) -> Result<Memory> {
     if found != bytes {
         return Err(Error::MemoryFileLength { expected: bytes, found });
     }
-    let (file, mut offset, mut regions) = (Arc::new(file), 0, Vec::new());
+    let file = Arc::new(file);
+    let mut offset = 0;
+    let mut regions = Vec::new();
     for ram in layout::ram(bytes) {
         let mapping = MmapRegion::build(
             Some(FileOffset::from_arc(Arc::clone(&file), offset)),

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use kvm_bindings::KVM_API_VERSION;
 use kvm_ioctls::{Cap, Kvm};
+use rung_api::Hint;
 
 const PVM_MODULE: &str = "/sys/module/kvm_pvm";
 const CPU_INFO: &str = "/proc/cpuinfo";
@@ -46,19 +47,27 @@ pub enum Unusable {
 
 impl Unusable {
     /// What the user can do about it.
-    pub fn hint(&self) -> &'static str {
+    pub fn hint(&self) -> Hint {
         match self {
-            Self::Pvm => "use a bare-metal host, or a VM with nested virtualisation",
-            Self::NoVirtualisation => {
-                "turn on VT-x or AMD-V in the firmware, or nested virtualisation if this is a VM"
+            Self::Pvm => {
+                Hint::operator("use a bare-metal host, or a VM with nested virtualisation")
             }
-            Self::UnknownBacking { .. } => "mount /proc and /sys, and let this user read them",
-            Self::NoDevice => {
-                "load the kvm_intel or kvm_amd module; in a container, pass /dev/kvm through"
+            Self::NoVirtualisation => Hint::operator(
+                "turn on VT-x or AMD-V in the firmware, or nested virtualisation if this is a VM",
+            ),
+            Self::UnknownBacking { .. } => {
+                Hint::operator("mount /proc and /sys, and let this user read them")
             }
-            Self::NoPermission => "run `sudo usermod -aG kvm $USER`, then log in again",
-            Self::Open(_) => "look for KVM's own message in `dmesg`",
-            Self::ApiVersion(_) | Self::MissingCapability(_) => "use Linux 5.15 or later",
+            Self::NoDevice => Hint::operator(
+                "load the kvm_intel or kvm_amd module; in a container, pass /dev/kvm through",
+            ),
+            Self::NoPermission => {
+                Hint::operator("run `sudo usermod -aG kvm $USER`, then log in again")
+            }
+            Self::Open(_) => Hint::operator("look for KVM's own message in `dmesg`"),
+            Self::ApiVersion(_) | Self::MissingCapability(_) => {
+                Hint::operator("use Linux 5.15 or later")
+            }
         }
     }
 }
@@ -168,7 +177,7 @@ mod tests {
             let open = || Err::<(), _>(io::Error::from_raw_os_error(errno));
             let error = host(false, "flags: vmx").admit(open).unwrap_err();
             assert!(error.to_string().contains(message), "{error}");
-            assert!(error.hint().contains(hint), "{error}");
+            assert!(error.hint().to_string().contains(hint), "{error}");
         }
     }
 }

@@ -17,11 +17,11 @@ use crate::error::Call;
 use crate::layout::Slot;
 use crate::memory::to_usize;
 use crate::vcpu::{Vcpu, kick_signal};
-use crate::virtio::Transport;
+
 use crate::{Error, Result, Stop};
 
 /// How long a stopped guest's last bytes wait for the host to make room for them.
-const LINGER: Duration = Duration::from_secs(2);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 const STACK_BYTES: usize = 256 << 10;
 
 // An event's token is the slot of the device to serve, or one of the last two.
@@ -81,7 +81,9 @@ pub fn run(vcpus: &mut Vec<Vcpu>, bus: &Arc<Bus>, events: &Events) -> Result<Sto
     }
     // The last run's threads announced their end, and a paused or restored device may have work left.
     let _ = events.vcpu_ended.read();
-    bus.virtio().iter().for_each(Transport::ring);
+    for device in bus.virtio() {
+        device.ring();
+    }
     let mut threads = Threads::default();
     for vcpu in vcpus.drain(..) {
         threads.start(vcpu, Arc::clone(bus), Arc::clone(&events.vcpu_ended))?;
@@ -89,8 +91,8 @@ pub fn run(vcpus: &mut Vec<Vcpu>, bus: &Arc<Bus>, events: &Events) -> Result<Sto
     let by_devices = serve(bus, events);
     let by_vcpus = threads.join(vcpus);
     match (by_devices?, by_vcpus?) {
-        (None | Some(Stop::Paused), Some(stop)) => linger(bus, events).map(|()| stop),
-        (Some(Stop::Paused), None) => settle(vcpus, bus),
+        (None | Some(Stop::Paused), Some(stop)) => flush_console(bus, events).map(|()| stop),
+        (Some(Stop::Paused), None) => finish_pause(vcpus, bus),
         (Some(stop), _) => Ok(stop),
         (None, None) => Err(Error::VcpuPanicked),
     }
@@ -124,22 +126,24 @@ fn serve(bus: &Bus, events: &Events) -> Result<Option<Stop>> {
 }
 
 /// Completes a pause, once the vCPUs are out of the guest.
-fn settle(vcpus: &[Vcpu], bus: &Bus) -> Result<Stop> {
+fn finish_pause(vcpus: &[Vcpu], bus: &Bus) -> Result<Stop> {
     for device in bus.virtio() {
         if let Some(stop) = device.drain()? {
             return Ok(stop);
         }
     }
-    vcpus.iter().for_each(Vcpu::excuse_pause);
+    for vcpu in vcpus {
+        vcpu.notify_guest_of_pause();
+    }
     Ok(Stop::Paused)
 }
 
 /// Sends what the guest had queued for the host. A guest's write returns before its bytes leave.
-fn linger(bus: &Bus, events: &Events) -> Result<()> {
+fn flush_console(bus: &Bus, events: &Events) -> Result<()> {
     let Some(console) = bus.virtio().get(to_usize(CONSOLE)) else { return Ok(()) };
     // An order to pause would turn the wait into a spin.
     events.watch_control(ControlOperation::Delete)?;
-    let deadline = Instant::now() + LINGER;
+    let deadline = Instant::now() + FLUSH_TIMEOUT;
     while console.serve()?.is_none() && console.has_backlog() && Instant::now() < deadline {
         events.wait(50, &mut [EpollEvent::default()])?;
     }
@@ -149,23 +153,23 @@ fn linger(bus: &Bus, events: &Events) -> Result<()> {
 /// The vCPUs' threads. Dropping this ends them, so none can run once RAM is unmapped.
 #[derive(Default)]
 struct Threads {
-    leave: Arc<AtomicBool>,
+    must_exit: Arc<AtomicBool>,
     handles: Vec<JoinHandle<(Vcpu, Result<Option<Stop>>)>>,
 }
 
 impl Threads {
     fn start(&mut self, mut vcpu: Vcpu, bus: Arc<Bus>, ended: Arc<EventFd>) -> Result<()> {
         /// Tells the device thread even of a panic.
-        struct Announce(Arc<EventFd>);
-        impl Drop for Announce {
+        struct NotifyOnDrop(Arc<EventFd>);
+        impl Drop for NotifyOnDrop {
             fn drop(&mut self) {
                 let _ = self.0.write(1);
             }
         }
-        let leave = Arc::clone(&self.leave);
+        let must_exit = Arc::clone(&self.must_exit);
         let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-            let _announce = Announce(ended);
-            let ending = vcpu.run(&bus, &leave);
+            let _notify = NotifyOnDrop(ended);
+            let ending = vcpu.run(&bus, &must_exit);
             (vcpu, ending)
         });
         self.handles.push(thread.call("starting a vCPU's thread")?);
@@ -174,7 +178,7 @@ impl Threads {
 
     /// Calls every vCPU out of the guest, and gives the first failure, or else the first stop.
     fn join(&mut self, vcpus: &mut Vec<Vcpu>) -> Result<Option<Stop>> {
-        self.leave.store(true, Ordering::SeqCst);
+        self.must_exit.store(true, Ordering::SeqCst);
         for handle in &self.handles {
             // This fails only for a thread that has ended already.
             let _ = handle.kill(kick_signal());

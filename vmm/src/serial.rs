@@ -123,7 +123,9 @@ mod tests {
         let log = tempfile::NamedTempFile::new().unwrap();
         let mut serial = Serial::new(EventFd::new(0).unwrap(), log.reopen().unwrap());
         serial.0.writer_mut().left = 5;
-        b"hello, world".iter().for_each(|byte| serial.write(0, *byte));
+        for byte in b"hello, world".iter() {
+            serial.write(0, *byte);
+        }
         assert_eq!(std::fs::read(log.path()).unwrap(), b"hello");
     }
 }

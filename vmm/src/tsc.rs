@@ -18,7 +18,8 @@ fn sample() -> (u64, Instant) {
     // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
     let ticks = || unsafe { std::arch::x86_64::_rdtsc() };
     let once = || {
-        let (before, time) = (ticks(), Instant::now());
+        let before = ticks();
+        let time = Instant::now();
         (ticks().wrapping_sub(before), before, time)
     };
     let (width, before, time) = (0..15).fold(once(), |best, _| best.min(once()));

@@ -31,7 +31,7 @@ thread_local! {
     static IMMEDIATE_EXIT: Cell<*mut u8> = const { Cell::new(ptr::null_mut()) };
 }
 
-/// The signal that makes a vCPU's thread look at its `leave` flag.
+/// The signal that makes a vCPU's thread look at its `must_exit` flag.
 pub fn kick_signal() -> c_int {
     signal::SIGRTMIN()
 }
@@ -75,7 +75,7 @@ impl Vcpu {
     }
 
     /// Tells the guest that the host stopped it, so that its watchdogs report no stall.
-    pub fn excuse_pause(&self) {
+    pub fn notify_guest_of_pause(&self) {
         // This fails only if the guest has not turned kvmclock on.
         let _ = self.fd.kvmclock_ctrl();
     }
@@ -83,9 +83,15 @@ impl Vcpu {
     /// Sets the state that PVH promises at `entry`: flat 32-bit protected mode, without paging.
     pub fn enter_at(&self, entry: GuestAddress) -> Result<()> {
         let mut sregs = self.fd.get_sregs().call("KVM_GET_SREGS")?;
-        (sregs.cs, sregs.tr) = (CODE, TASK);
-        (sregs.ds, sregs.es, sregs.fs, sregs.gs, sregs.ss) = (DATA, DATA, DATA, DATA, DATA);
-        (sregs.cr0, sregs.cr4) = (CR0_PROTECTED_MODE | CR0_EXTENSION_TYPE, 0);
+        sregs.cs = CODE;
+        sregs.tr = TASK;
+        sregs.ds = DATA;
+        sregs.es = DATA;
+        sregs.fs = DATA;
+        sregs.gs = DATA;
+        sregs.ss = DATA;
+        sregs.cr0 = CR0_PROTECTED_MODE | CR0_EXTENSION_TYPE;
+        sregs.cr4 = 0;
         self.fd.set_sregs(&sregs).call("KVM_SET_SREGS")?;
         let regs = kvm_regs {
             rip: entry.0,
@@ -96,9 +102,9 @@ impl Vcpu {
         self.fd.set_regs(&regs).call("KVM_SET_REGS")
     }
 
-    /// Runs the guest until it stops the machine, or until this thread is kicked with `leave` set.
+    /// Runs the guest until it stops the machine, or until this thread is kicked with `must_exit` set.
     /// Then it gives `None`, with no access half done, so the vCPU's state can be read.
-    pub fn run(&mut self, bus: &Bus, leave: &AtomicBool) -> Result<Option<Stop>> {
+    pub fn run(&mut self, bus: &Bus, must_exit: &AtomicBool) -> Result<Option<Stop>> {
         struct Armed;
         impl Drop for Armed {
             fn drop(&mut self) {
@@ -111,8 +117,8 @@ impl Vcpu {
             .map_err(|error| io::Error::other(error.to_string()))
             .call("sigprocmask")?;
 
-        // `leave` is read after each arming, so a kick that came before it is not lost.
-        while !leave.load(Ordering::SeqCst) {
+        // `must_exit` is read after each arming, so a kick that came before it is not lost.
+        while !must_exit.load(Ordering::SeqCst) {
             if let Some(stop) = self.run_until_kicked(bus)? {
                 return Ok(Some(stop));
             }

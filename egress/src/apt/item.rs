@@ -6,7 +6,7 @@ use rung_store::SUITE;
 
 use crate::hash::Hash;
 use crate::listing::is_file_name;
-use crate::route::{BAD_FILE, BAD_PACKAGE, Refusal, Route};
+use crate::route::{BAD_FILE, BAD_PACKAGE, Route, RouteError};
 
 /// Where the gateway serves the archive.
 const ARCHIVE_PATH: &str = "/debian/";
@@ -16,7 +16,7 @@ pub(super) const INDEXES: [&str; 3] = ["Packages.xz", "Packages.gz", "Packages"]
 const HASHES: [&str; 2] = ["SHA256", "SHA512"];
 const MAX_NAME: usize = 128;
 
-const NOT_SERVED: Refusal =
+const NOT_SERVED: RouteError =
     (StatusCode::NOT_FOUND, "only the binary packages of the guest's suite are served, from main");
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub(crate) enum Item {
 }
 
 /// `None` if the path is not apt's.
-pub(crate) fn route(path: &str) -> Option<Result<Route, Refusal>> {
+pub(crate) fn route(path: &str) -> Option<Result<Route, RouteError>> {
     let parts = path.strip_prefix(ARCHIVE_PATH)?.split('/');
     let parts: Vec<_> = parts.map(|part| percent_decode_str(part).decode_utf8_lossy()).collect();
     let parts: Vec<&str> = parts.iter().map(|part| &**part).collect();
@@ -61,7 +61,7 @@ fn suite_file(parts: &[&str]) -> Option<Item> {
 }
 
 /// Reads `PACKAGE_VERSION_ARCHITECTURE.deb`, in the folder of its source package.
-fn deb(folder: &str, source: &str, file: &str) -> Result<Item, Refusal> {
+fn deb(folder: &str, source: &str, file: &str) -> Result<Item, RouteError> {
     let fields: Vec<_> = file.strip_suffix(".deb").ok_or(NOT_SERVED)?.split('_').collect();
     let [package, version, architecture] = fields[..] else { return Err(BAD_FILE) };
     if !is_package(source) || !is_package(package) || folder != initial(source) {

@@ -9,4 +9,4 @@ mod pool;
 
 pub(crate) use host::locate;
 pub(crate) use item::{Item, route};
-pub(crate) use pool::Pool;
+pub(crate) use pool::PoolIndex;

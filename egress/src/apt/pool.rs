@@ -8,7 +8,7 @@ use http_body_util::{BodyExt, Limited};
 
 use super::item::{INDEXES, Item};
 use crate::ecosystem::Ecosystem;
-use crate::failure::{Failure, off_thread};
+use crate::failure::{Failure, run_blocking};
 use crate::upstream::Upstream;
 
 /// The size of the index, both compressed and not.
@@ -18,12 +18,12 @@ const MAX_AGE: Duration = Duration::from_secs(300);
 
 /// The paths in a mirror's pool, once a job has needed them.
 #[derive(Default)]
-pub(crate) struct Pool {
+pub(crate) struct PoolIndex {
     paths: HashSet<String>,
     fetched: Option<Instant>,
 }
 
-impl Pool {
+impl PoolIndex {
     pub async fn lists(&mut self, upstream: &Upstream, item: &Item) -> Result<bool, Failure> {
         let path = item.path().replace("%2b", "+");
         let is_stale = self.fetched.is_none_or(|fetched| fetched.elapsed() > MAX_AGE);
@@ -45,7 +45,7 @@ async fn fetch(upstream: &Upstream) -> Result<HashSet<String>, Failure> {
         let Some(download) = upstream.debian_file(&index).await? else { continue };
         let body = Limited::new(download, MAX_INDEX).collect().await;
         let body = body.map_err(|error| unusable(&format!("cannot be fetched: {error}")))?;
-        return off_thread(move || {
+        return run_blocking(move || {
             let text = unpack(name, &body.to_bytes())
                 .map_err(|_| unusable("is damaged, or over 256 MiB"))?;
             let text = String::from_utf8_lossy(&text);

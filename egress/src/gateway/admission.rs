@@ -1,5 +1,7 @@
 //! Deciding whether a job may have a package, before its name goes upstream.
 
+use rung_api::Hint;
+
 use super::Gateway;
 use crate::access::Installs;
 use crate::ecosystem::Ecosystem;
@@ -18,38 +20,38 @@ pub(super) enum Dependency {
 
 impl Gateway {
     /// Why the job may not have the package of this valid name, if it may not.
-    pub(super) async fn objection(
+    pub(super) async fn denial_reason(
         &self,
         ecosystem: Ecosystem,
         name: &str,
-    ) -> Result<Option<String>, Failure> {
+    ) -> Result<Option<Hint>, Failure> {
         let access = &self.job.access;
         if let Err(failure) = access.packages.check(ecosystem, name) {
-            return Ok(Some(failure.cause));
+            return Ok(Some(Hint::operator(failure.cause)));
         }
         // This comes first, so that whoever is asked has seen the warning.
         if let Some(like) = near_miss(ecosystem, name) {
-            self.job.tell_once(Notice::NearMiss { ecosystem, name: name.into(), like });
+            self.job.notify_once(Notice::NearMiss { ecosystem, name: name.into(), like });
         }
         if let Some(why) = self.wrong_index(ecosystem, name).await? {
-            return Ok(Some(why));
+            return Ok(Some(Hint::operator(why)));
         }
         let why = match &access.installs {
             Installs::Open => return Ok(None),
-            Installs::Closed(reason) => return Ok(Some(reason.clone())),
-            Installs::Ask => format!("the {ecosystem} package {name} was not approved"),
+            Installs::Closed(reason) => return Ok(Some(Hint::Text(reason.clone()))),
+            Installs::Ask => Hint::Text(format!("the {ecosystem} package {name} was not approved")),
             Installs::Known => match self.why_unknown(ecosystem, name).await {
                 Some(why) => why,
                 None => return Ok(None),
             },
         };
-        let Some(overseer) = &access.overseer else { return Ok(Some(why)) };
-        let ask = || overseer.may_install(ecosystem, name.into());
+        let Some(hooks) = &access.hooks else { return Ok(Some(why)) };
+        let ask = || hooks.may_install(ecosystem, name.into());
         let is_approved = self.job.installs.get((ecosystem, name.into()), ask).await;
         Ok((!is_approved).then_some(why))
     }
 
-    async fn why_unknown(&self, ecosystem: Ecosystem, name: &str) -> Option<String> {
+    async fn why_unknown(&self, ecosystem: Ecosystem, name: &str) -> Option<Hint> {
         let access = &self.job.access;
         let manifests = access.known.load_manifests().await;
         // A Debian package's file is checked against the mirror's index.
@@ -65,8 +67,7 @@ impl Gateway {
         };
         let mut why = format!(
             "the {ecosystem} package {name} is not well known, declared, in the project's manifests \
-             or a dependency of one that is, so this job may not install it; declare it with \
-             --{ecosystem} {name}, or lift the limit with --packages allow"
+             or a dependency of one that is, so this job may not install it"
         );
         if manifests.is_incomplete {
             why += " (the project is too large for all its manifests to be read)";
@@ -74,7 +75,8 @@ impl Gateway {
         if let Some(failure) = failure {
             why += &format!(" (some dependencies could not be read: {failure})");
         }
-        Some(why)
+        let declare = Hint::DeclarePackage { installer: ecosystem.as_str(), name: name.into() };
+        Some(Hint::Text(why).and(declare))
     }
 
     /// An npm package's dependencies come with its page. A Python file's cost a request, so they are
@@ -83,14 +85,17 @@ impl Gateway {
         let known = &self.job.access.known;
         let mut failure = None;
         if ecosystem == Ecosystem::Pip && !known.has_dependency(ecosystem, name) {
-            let _turn = known.turn_to_read().await;
+            let _slot = known.lock_for_reading().await;
             for file in known.unread_files().iter().rev() {
                 if known.has_dependency(ecosystem, name) {
                     break;
                 }
                 match self.read_dependencies(file).await {
                     Ok(()) => known.mark_read(file),
-                    Err(error) => failure = failure.or(Some(error)),
+                    Err(error) => {
+                        tracing::warn!(file = ?file.name, cause = ?error.cause, "cannot read a package's dependencies");
+                        failure.get_or_insert(error);
+                    }
                 }
             }
         }

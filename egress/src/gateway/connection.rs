@@ -11,7 +11,7 @@ use rung_wire::layout::TOOLS_PATH;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 
 use super::Gateway;
-use crate::net::{Io, Link, Proxy, Scope, Sequel, Target};
+use crate::net::{AfterUpgrade, ConnectionState, Io, Proxy, Scope, Target};
 use crate::response::{self, Response};
 
 /// The most bytes in a request's headers.
@@ -23,31 +23,45 @@ impl Gateway {
     pub async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Send + 'static) {
         let time = self.shared.settings.limits.connection_time;
         // How a guest's connection ends is its own affair, and what matters has been recorded.
-        let _ = tokio::time::timeout(time, Box::pin(self.follow(Box::pin(stream)))).await;
+        let served = Box::pin(self.serve_upgrades(Box::pin(stream)));
+        if tokio::time::timeout(time, served).await.is_err() {
+            tracing::debug!(limit = ?time, "closed a guest's connection at its time limit");
+        }
     }
 
     /// A tunnel can carry HTTP again, which is then served in the tunnel's scope.
-    async fn follow(&self, guest: Io) -> Option<Infallible> {
-        let (mut link, mut guest) = (Arc::new(Link::new(Scope::Open, None)), BufReader::new(guest));
+    async fn serve_upgrades(&self, guest: Io) -> Option<Infallible> {
+        let mut state = Arc::new(ConnectionState::new(Scope::Open, None));
+        let mut guest = BufReader::new(guest);
         let silence = self.shared.settings.limits.guest_silence;
         let first = tokio::time::timeout(silence, guest.fill_buf()).await.ok()?.ok()?;
         // A call whose guest has hung up is dropped. Other clients close their half and still read.
         let is_call = first.starts_with(format!("POST {TOOLS_PATH} ").as_bytes());
         let mut guest: Io = Box::pin(guest);
         loop {
-            self.converse(guest, link.clone(), !is_call).await.ok()?;
-            let (upgrade, sequel) = link.take_sequel()?;
+            if let Err(error) = self.serve_http(guest, state.clone(), !is_call).await {
+                tracing::debug!(?error, "a guest's connection broke off");
+                return None;
+            }
+            let (upgrade, after_upgrade) = state.take_upgrade()?;
             let upgraded = Box::pin(TokioIo::new(upgrade.await.ok()?));
-            let (inner, inner_link) = self.proxy().go_on(upgraded, sequel).await?;
-            (guest, link) = (inner, Arc::new(inner_link));
+            let (inner, inner_state) = self.proxy().run_upgraded(upgraded, after_upgrade).await?;
+            guest = inner;
+            state = Arc::new(inner_state);
         }
     }
 
-    async fn converse(&self, guest: Io, link: Arc<Link>, half_close: bool) -> hyper::Result<()> {
+    async fn serve_http(
+        &self,
+        guest: Io,
+        state: Arc<ConnectionState>,
+        half_close: bool,
+    ) -> hyper::Result<()> {
         let gateway = self.clone();
         let service = hyper::service::service_fn(move |request| {
-            let (gateway, link) = (gateway.clone(), link.clone());
-            async move { Ok::<_, Infallible>(gateway.answer(request, &link).await) }
+            let gateway = gateway.clone();
+            let state = state.clone();
+            async move { Ok::<_, Infallible>(gateway.answer(request, &state).await) }
         });
         http1::Builder::new()
             .timer(TokioTimer::new())
@@ -62,14 +76,14 @@ impl Gateway {
             .await
     }
 
-    async fn answer(&self, mut request: Request<Incoming>, link: &Link) -> Response {
+    async fn answer(&self, mut request: Request<Incoming>, state: &ConnectionState) -> Response {
         let is_connect = request.method() == Method::CONNECT;
         let to_gateway = Target::of(request.uri()).is_some_and(|target| target.is_gateway());
         let is_local = to_gateway || request.uri().authority().is_none();
-        match link.scope {
+        match state.scope {
             // Some clients tunnel everything, even to the proxy's own address.
             Scope::Open if is_connect && to_gateway => {
-                link.then(hyper::upgrade::on(&mut request), Sequel::Packages);
+                state.set_upgrade(hyper::upgrade::on(&mut request), AfterUpgrade::Packages);
                 response::empty()
             }
             Scope::Open
@@ -81,7 +95,7 @@ impl Gateway {
             }
             Scope::Open if !is_connect && is_local => self.answer_for_packages(request).await,
             Scope::Packages => self.answer_for_packages(request).await,
-            Scope::Open | Scope::Tunnel(_) => self.proxy().answer(request, link).await,
+            Scope::Open | Scope::Tunnel(_) => self.proxy().answer(request, state).await,
         }
     }
 

@@ -6,19 +6,20 @@ mod packages;
 mod project_index;
 mod tools;
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
 
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use crate::access::{Access, Installs};
-use crate::apt::Pool;
+use crate::apt::PoolIndex;
 use crate::ecosystem::Ecosystem;
 use crate::failure::{Failure, origin};
-use crate::host::Finder;
-use crate::job::{Job, Served, lock};
-use crate::memory::Memory;
+use crate::host::Locator;
+use crate::job::{JobState, Served};
 use crate::net::Dialer;
+use crate::page_cache::PageCache;
 use crate::settings::Settings;
 use crate::upstream::Upstream;
 
@@ -27,34 +28,38 @@ use crate::upstream::Upstream;
 #[derive(Clone)]
 pub struct Gateway {
     shared: Arc<Shared>,
-    job: Arc<Job>,
+    job: Arc<JobState>,
 }
 
 struct Shared {
     settings: Settings,
     /// In the order of [`Ecosystem`].
-    supplies: [Supply; 3],
-    memory: Mutex<Memory>,
-    debian_pool: tokio::sync::Mutex<Pool>,
+    upstreams: [UpstreamSlot; 3],
+    page_cache: Mutex<PageCache>,
+    debian_pool: tokio::sync::Mutex<PoolIndex>,
     dialer: Dialer,
 }
 
-struct Supply {
-    finder: tokio::sync::Mutex<Finder>,
+struct UpstreamSlot {
+    locator: tokio::sync::Mutex<Locator>,
     upstream: OnceCell<Upstream>,
 }
 
 impl Gateway {
     /// Has the default [`Access`]. Does no I/O: each server is found when it is first needed.
     pub fn new(settings: Settings) -> Self {
-        let supplies = Ecosystem::ALL.map(|ecosystem| Supply {
-            finder: Finder::new(ecosystem).into(),
+        let upstreams = Ecosystem::ALL.map(|ecosystem| UpstreamSlot {
+            locator: Locator::new(ecosystem).into(),
             upstream: OnceCell::new(),
         });
-        let (job, dialer) = (Job::new(Access::default(), &settings.limits), Dialer::new(&settings));
-        let memory = Mutex::default();
+        let job = JobState::new(Access::default(), &settings.limits);
+        let dialer = Dialer::new(&settings);
+        let page_cache = Mutex::default();
         let debian_pool = tokio::sync::Mutex::default();
-        Self { shared: Arc::new(Shared { settings, supplies, memory, debian_pool, dialer }), job }
+        Self {
+            shared: Arc::new(Shared { settings, upstreams, page_cache, debian_pool, dialer }),
+            job,
+        }
     }
 
     /// A gateway for one more job. It shares the servers, their connections and the remembered
@@ -66,7 +71,10 @@ impl Gateway {
 
     /// As [`for_job`](Self::for_job), for a job that has `access`.
     pub fn with_access(&self, access: Access) -> Self {
-        Self { shared: self.shared.clone(), job: Job::new(access, &self.shared.settings.limits) }
+        Self {
+            shared: self.shared.clone(),
+            job: JobState::new(access, &self.shared.settings.limits),
+        }
     }
 
     /// A gateway for a job that may have no packages and no network. It answers every request for
@@ -84,13 +92,13 @@ impl Gateway {
     /// The latest failure to get something from upstream, unless a retry has since got it. pip
     /// reports one as a missing package, so show this when an install fails.
     pub fn last_failure(&self) -> Option<Failure> {
-        lock(&self.job.last_failure).as_ref().map(|(_, failure)| failure.clone())
+        self.job.last_failure.lock().as_ref().map(|(_, failure)| failure.clone())
     }
 
     /// The package files that this job was sent whole, sorted and without repeats. A file is here
     /// before the guest has its last byte. Pages, indexes and metadata files are left out.
     pub fn served(&self) -> Vec<Served> {
-        lock(&self.job.served).iter().cloned().collect()
+        self.job.served.lock().iter().cloned().collect()
     }
 
     /// The server's scheme, host and port. This also checks the settings for proxies and
@@ -103,19 +111,20 @@ impl Gateway {
     /// if some are used, then any npm scopes that have a registry of their own, or pip's other
     /// places. This sends nothing upstream, and with [`Settings::remember_in`] seldom runs a tool.
     pub async fn source(&self, ecosystem: Ecosystem) -> Result<String, Failure> {
-        self.supply(ecosystem).finder.lock().await.source(&self.shared.settings).await
+        self.upstream_slot(ecosystem).locator.lock().await.source(&self.shared.settings).await
     }
 
-    fn supply(&self, ecosystem: Ecosystem) -> &Supply {
-        &self.shared.supplies[ecosystem as usize]
+    fn upstream_slot(&self, ecosystem: Ecosystem) -> &UpstreamSlot {
+        &self.shared.upstreams[ecosystem as usize]
     }
 
     async fn upstream(&self, ecosystem: Ecosystem) -> Result<&Upstream, Failure> {
-        let (supply, settings) = (self.supply(ecosystem), &self.shared.settings);
+        let upstream_slot = self.upstream_slot(ecosystem);
+        let settings = &self.shared.settings;
         let open = || async move {
-            let location = supply.finder.lock().await.location(settings).await?;
+            let location = upstream_slot.locator.lock().await.location(settings).await?;
             Upstream::open(settings, ecosystem, location).await
         };
-        supply.upstream.get_or_try_init(open).await
+        upstream_slot.upstream.get_or_try_init(open).await
     }
 }

@@ -6,18 +6,19 @@ use std::sync::atomic::Ordering;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::{Request, StatusCode, header};
+use rung_api::Hint;
 
 use super::Gateway;
 use crate::access::Installs;
 use crate::apt::Item;
-use crate::download::Receipt;
+use crate::download::OnComplete;
 use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
-use crate::job::{Served, lock};
+use crate::job::Served;
 use crate::listing::Listing;
 use crate::notice::Notice;
 use crate::package::{Form, Package, Page};
-use crate::response::{self, Response, explain};
+use crate::response::{self, Response, gateway_error};
 use crate::route::{Route, route};
 use crate::vetting::Cutoff;
 
@@ -25,30 +26,31 @@ impl Gateway {
     pub(super) async fn answer_for_packages(&self, request: Request<Incoming>) -> Response {
         if let Installs::Closed(reason) = &self.job.access.installs {
             self.job.was_refused.store(true, Ordering::SeqCst);
-            return explain(StatusCode::FORBIDDEN, reason);
+            return gateway_error(StatusCode::FORBIDDEN, reason);
         }
         let route = match route(request.method(), request.uri()) {
             Ok(route) => route,
-            Err((status, reason)) => return explain(status, reason),
+            Err((status, reason)) => return gateway_error(status, reason),
         };
-        lock(&self.job.last_failure).take_if(|(failed, _)| *failed == route);
+        self.job.last_failure.lock().take_if(|(failed, _)| *failed == route);
         let accept = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok());
         let response = self.serve_route(&route, accept.unwrap_or_default()).await;
         let job = self.job.clone();
         let record = move |failure: Failure| {
-            *lock(&job.last_failure) = Some((route.clone(), failure.clone()));
-            job.tell(Notice::PackageFailed(failure.clone()));
+            tracing::warn!(cause = ?failure.cause, "cannot serve a package request");
+            *job.last_failure.lock() = Some((route.clone(), failure.clone()));
+            job.notify(Notice::PackageFailed(failure.clone()));
             failure
         };
         match response {
             Ok(response) => response.map(|body| body.map_err(record).boxed_unsync()),
-            Err(failure) => explain(StatusCode::BAD_GATEWAY, &record(failure).cause),
+            Err(failure) => gateway_error(StatusCode::BAD_GATEWAY, &record(failure).cause),
         }
     }
 
     async fn serve_route(&self, route: &Route, accept: &str) -> Result<Response, Failure> {
         if let Some((ecosystem, name)) = route.package()
-            && let Some(why) = self.objection(ecosystem, &name).await?
+            && let Some(why) = self.denial_reason(ecosystem, &name).await?
         {
             return Ok(self.deny(ecosystem, name, why));
         }
@@ -59,9 +61,10 @@ impl Gateway {
         }
     }
 
-    fn deny(&self, ecosystem: Ecosystem, name: String, why: String) -> Response {
-        let response = explain(StatusCode::FORBIDDEN, &why);
-        self.job.tell(Notice::PackageDenied { ecosystem, name, why });
+    fn deny(&self, ecosystem: Ecosystem, name: String, why: Hint) -> Response {
+        tracing::debug!(%ecosystem, package = ?name, "denied a package");
+        let response = gateway_error(StatusCode::FORBIDDEN, &why.to_string());
+        self.job.notify(Notice::PackageDenied { ecosystem, name, why });
         response
     }
 
@@ -82,7 +85,7 @@ impl Gateway {
                  {server} that gives dates, or leave the option out"
             )
         };
-        self.deny(ecosystem, name.into(), why)
+        self.deny(ecosystem, name.into(), Hint::operator(why))
     }
 
     fn cutoff(&self) -> Cutoff {
@@ -95,14 +98,14 @@ impl Gateway {
         let page = self.upstream(package.ecosystem()).await?.page(package, form, cutoff).await?;
         let room = self.shared.settings.limits.remembered_bytes;
         match &page {
-            Some(page) => lock(&self.shared.memory).remember(package, page.listing.clone(), room),
-            None => lock(&self.shared.memory).forget(package),
+            Some(page) => self.shared.page_cache.lock().insert(package, page.listing.clone(), room),
+            None => self.shared.page_cache.lock().remove(package),
         }
         Ok(page)
     }
 
     async fn page(&self, package: &Package, form: Form) -> Result<Response, Failure> {
-        let turn = self.job.page_turns.clone().acquire_owned().await.ok();
+        let slot = self.job.page_slots.clone().acquire_owned().await.ok();
         let ecosystem = package.ecosystem();
         let Some(page) = self.fetch_page(package, form).await? else {
             return Ok(missing(ecosystem, &format!("has no package {package}")));
@@ -113,22 +116,23 @@ impl Gateway {
                 let is_dated = page.undated < page.hidden;
                 return Ok(self.deny_by_age(ecosystem, &package.to_string(), &what, is_dated));
             }
-            let (name, files) = (package.to_string(), page.hidden);
-            self.job.tell_once(Notice::ReleasesHidden { ecosystem, name, files });
+            let name = package.to_string();
+            let files = page.hidden;
+            self.job.notify_once(Notice::ReleasesHidden { ecosystem, name, files });
         }
         self.job.access.known.add_dependencies(ecosystem, page.listing.dependencies());
-        Ok(response::page(page.content_type, page.body, turn))
+        Ok(response::page(page.content_type, page.body, slot))
     }
 
     /// A package's files, as its page had them lately.
     pub(super) async fn listing(&self, package: &Package) -> Result<Option<Arc<Listing>>, Failure> {
-        let mut listing = lock(&self.shared.memory).recall(package);
+        let mut listing = self.shared.page_cache.lock().get(package);
         // It may have been fetched for a job that had no use for dates.
         listing.take_if(|listing| self.cutoff().is_set() && listing.omits_dates);
         if listing.is_some() {
             return Ok(listing);
         }
-        let _turn = self.job.page_turns.acquire().await;
+        let _slot = self.job.page_slots.acquire().await;
         Ok(self.fetch_page(package, Form::Compact).await?.map(|page| page.listing))
     }
 
@@ -142,13 +146,14 @@ impl Gateway {
         if self.cutoff().excludes(listed.released) {
             return Ok(self.deny_by_age(ecosystem, &package_name, name, listed.released.is_some()));
         }
-        let receipt = (!listed.is_metadata).then(|| self.receipt(ecosystem, &package_name, name));
+        let on_complete =
+            (!listed.is_metadata).then(|| self.on_complete(ecosystem, &package_name, name));
         let download = self.upstream(ecosystem).await?.listed_file(package, name, listed).await?;
         // Not in the receipt, since a tool may hang up once it has the file's metadata.
         let known = &self.job.access.known;
         known.add_file(ecosystem, &package_name, name);
         known.add_dependencies(ecosystem, listing.dependencies());
-        Ok(response::file(download.with_receipt(receipt)))
+        Ok(response::file(download.with_on_complete(on_complete)))
     }
 
     async fn debian_file(&self, item: &Item) -> Result<Response, Failure> {
@@ -162,10 +167,10 @@ impl Gateway {
             && !self.shared.debian_pool.lock().await.lists(upstream, item).await?
         {
             let why = format!(
-                "{} is not in the Debian mirror's index, so this job may not ask for it; run \
-                 apt-get update, or lift the limit with --packages allow",
+                "{} is not in the Debian mirror's index, so this job may not ask for it",
                 item.name()
             );
+            let why = Hint::Text(why).and(Hint::UpdateAptIndex);
             return Ok(self.deny(Ecosystem::Apt, package.into(), why));
         }
         let Some(download) = upstream.debian_file(item).await? else {
@@ -177,17 +182,20 @@ impl Gateway {
             let is_dated = download.modified.is_some();
             return Ok(self.deny_by_age(Ecosystem::Apt, package, item.name(), is_dated));
         }
-        let receipt = item.package().map(|name| self.receipt(Ecosystem::Apt, name, item.name()));
-        Ok(response::file(download.with_receipt(receipt)))
+        let on_complete =
+            item.package().map(|name| self.on_complete(Ecosystem::Apt, name, item.name()));
+        Ok(response::file(download.with_on_complete(on_complete)))
     }
 
-    fn receipt(&self, ecosystem: Ecosystem, package: &str, file: &str) -> Receipt {
-        let (job, max_files) = (self.job.clone(), self.shared.settings.limits.files);
-        let (package, file) = (package.to_owned(), file.to_owned());
+    fn on_complete(&self, ecosystem: Ecosystem, package: &str, file: &str) -> OnComplete {
+        let job = self.job.clone();
+        let max_files = self.shared.settings.limits.files;
+        let package = package.to_owned();
+        let file = file.to_owned();
         Box::new(move |sha256| job.record(Served { ecosystem, package, file, sha256 }, max_files))
     }
 }
 
 fn missing(ecosystem: Ecosystem, what: &str) -> Response {
-    explain(StatusCode::NOT_FOUND, &format!("the {} {what}", ecosystem.terms().server))
+    gateway_error(StatusCode::NOT_FOUND, &format!("the {} {what}", ecosystem.terms().server))
 }

@@ -9,12 +9,12 @@ use url::Url;
 use super::Gateway;
 use super::admission::Dependency;
 use crate::ecosystem::{Ecosystem, Terms};
-use crate::failure::{Failure, origin, tame};
+use crate::failure::{Failure, origin, sanitize};
 use crate::location::{Location, address};
 use crate::manifest::{Coverage, ProjectIndex};
 use crate::net::Target;
 use crate::notice::Notice;
-use crate::vetting::{is_well_known, normal};
+use crate::vetting::{is_well_known, normalize};
 
 impl Gateway {
     /// Why a package may not come from the host's servers, if the job's project may mean it to come
@@ -24,9 +24,9 @@ impl Gateway {
         ecosystem: Ecosystem,
         name: &str,
     ) -> Result<Option<String>, Failure> {
-        let name = &normal(ecosystem, name);
+        let name = &normalize(ecosystem, name);
         let indexes = &self.job.access.known.load_manifests().await.indexes;
-        let indexes: Vec<_> = indexes.iter().filter(|it| it.ecosystem == ecosystem).collect();
+        let indexes: Vec<_> = indexes.iter().filter(|index| index.ecosystem == ecosystem).collect();
         if indexes.is_empty() {
             return Ok(None);
         }
@@ -48,7 +48,7 @@ impl Gateway {
             if !may_be_public || !self.is_public(ecosystem, name).await {
                 return Ok(Some(refusal(index, name)));
             }
-            self.job.tell_once(Notice::IndexNotUsed { what: describe(index) });
+            self.job.notify_once(Notice::IndexNotUsed { what: describe(index) });
         }
         Ok(None)
     }
@@ -93,7 +93,8 @@ impl Gateway {
 fn describe(index: &ProjectIndex) -> String {
     let server = index.ecosystem.terms().server;
     let place = index.address.as_ref().map_or("at an address that is no plain URL".into(), origin);
-    let (named_in, tool) = (&index.named_in, index.ecosystem);
+    let named_in = &index.named_in;
+    let tool = index.ecosystem;
     format!("{named_in} names the {server} {place}, which the host's {tool} does not use")
 }
 
@@ -101,7 +102,7 @@ fn refusal(index: &ProjectIndex, name: &str) -> String {
     let Terms { server, mirror_of, address, .. } = index.ecosystem.terms();
     let remedy = match (index.ecosystem, &index.packages) {
         (Ecosystem::Npm, Coverage::Only(scope)) => {
-            format!("run `npm config set {}:registry URL`", tame(scope))
+            format!("run `npm config set {}:registry URL`", sanitize(scope))
         }
         (Ecosystem::Npm, _) => format!("set {address} to its URL"),
         _ => "set RUNG_PIP_PRIVATE_INDEX to its URL".into(),
@@ -111,6 +112,6 @@ fn refusal(index: &ProjectIndex, name: &str) -> String {
         "{}, so {} from the host's {server} could be a stranger's; to use the project's, {remedy} on \
          the host, or set {mirror_of}={mirrored} if the host's is a mirror of it",
         describe(index),
-        tame(name),
+        sanitize(name),
     )
 }

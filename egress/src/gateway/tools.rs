@@ -6,19 +6,19 @@ use hyper::{Request, StatusCode};
 use rung_wire::MAX_CALL;
 
 use super::Gateway;
-use crate::response::{self, Response, explain};
+use crate::response::{self, Response, gateway_error};
 
 impl Gateway {
     pub(super) async fn answer_call(&self, request: Request<Incoming>) -> Response {
-        let Some(overseer) = &self.job.access.overseer else {
-            return explain(StatusCode::NOT_FOUND, "the job has no tools");
+        let Some(hooks) = &self.job.access.hooks else {
+            return gateway_error(StatusCode::NOT_FOUND, "the job has no tools");
         };
         // The turn bounds what a guest can make the host hold.
-        let turn = self.job.calls.clone().acquire_owned().await.ok();
+        let slot = self.job.calls.clone().acquire_owned().await.ok();
         let answer = match Limited::new(request.into_body(), MAX_CALL).collect().await {
-            Ok(body) => overseer.call(body.to_bytes().into()).await,
+            Ok(body) => hooks.call(body.to_bytes().into()).await,
             Err(_) => br#"{"error": "the call is over 4 MiB, or was cut off"}"#.into(),
         };
-        response::page("application/json", answer, turn)
+        response::page("application/json", answer, slot)
     }
 }

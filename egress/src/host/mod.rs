@@ -1,14 +1,14 @@
 //! Finding an ecosystem's [`Location`], from rung's settings or else from the host's own tools.
 
-mod inquiry;
-mod note;
+mod cached;
+mod query;
 
-pub(crate) use inquiry::{Inquiry, Said};
+pub(crate) use query::{HostQuery, ToolOutput};
 
-use self::note::Note;
+use self::cached::CachedLocation;
 use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
-use crate::location::{Location, Server, Transit};
+use crate::location::{Location, NetworkSettings, Server};
 use crate::settings::Settings;
 use crate::transport::is_loopback;
 use crate::{apt, npm, pip};
@@ -18,13 +18,13 @@ fn is_plain_loopback(server: &Server) -> bool {
 }
 
 /// Finds out no more than it is asked for, and each thing once. It sends nothing upstream.
-pub(crate) struct Finder {
+pub(crate) struct Locator {
     ecosystem: Ecosystem,
     source: Option<String>,
     location: Option<Location>,
 }
 
-impl Finder {
+impl Locator {
     pub fn new(ecosystem: Ecosystem) -> Self {
         Self { ecosystem, source: None, location: None }
     }
@@ -35,7 +35,7 @@ impl Finder {
         {
             return Ok(own.source());
         }
-        self.recall(settings);
+        self.load_cached(settings);
         match &self.source {
             Some(source) => Ok(source.clone()),
             None => Ok(self.ask(settings).await?.source()),
@@ -48,15 +48,15 @@ impl Finder {
             && self.has_one_server()
             && is_plain_loopback(&own)
         {
-            return Ok(Location::new(own, Transit::default()));
+            return Ok(Location::new(own, NetworkSettings::default()));
         }
-        self.recall(settings);
+        self.load_cached(settings);
         let mut location = match &self.location {
             Some(location) => location.clone(),
             None => self.ask(settings).await?,
         };
         if location.servers().all(is_plain_loopback) && self.own(settings)?.is_some() {
-            location.access = Transit::default();
+            location.network = NetworkSettings::default();
         }
         Ok(location)
     }
@@ -72,26 +72,28 @@ impl Finder {
         self.ecosystem == Ecosystem::Apt
     }
 
-    fn recall(&mut self, settings: &Settings) {
+    fn load_cached(&mut self, settings: &Settings) {
         if self.source.is_none()
-            && let Some(note) = Note::read(settings, self.ecosystem)
+            && let Some(cached) = CachedLocation::read(settings, self.ecosystem)
         {
-            (self.source, self.location) = (Some(note.source), note.location);
+            self.source = Some(cached.source);
+            self.location = cached.location;
         }
     }
 
     async fn ask(&mut self, settings: &Settings) -> Result<Location, Failure> {
         let own = self.own(settings)?;
-        let mut inquiry = Inquiry::new(settings, self.ecosystem, own.is_some());
+        let mut query = HostQuery::new(settings, self.ecosystem, own.is_some());
         let location = match self.ecosystem {
-            Ecosystem::Pip => pip::locate(&mut inquiry, own).await?,
-            Ecosystem::Npm => npm::locate(&mut inquiry, own).await?,
-            Ecosystem::Apt => apt::locate(&mut inquiry, own).await?,
+            Ecosystem::Pip => pip::locate(&mut query, own).await?,
+            Ecosystem::Npm => npm::locate(&mut query, own).await?,
+            Ecosystem::Apt => apt::locate(&mut query, own).await?,
         };
-        if let Some(grounds) = inquiry.grounds() {
-            Note::write(settings, self.ecosystem, grounds, &location);
+        if let Some(inputs) = query.inputs() {
+            CachedLocation::write(settings, self.ecosystem, inputs, &location);
         }
-        (self.source, self.location) = (Some(location.source()), Some(location.clone()));
+        self.source = Some(location.source());
+        self.location = Some(location.clone());
         Ok(location)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Coverage, Reader};
+use super::{Collector, Coverage};
 use crate::ecosystem::Ecosystem::Npm;
 use crate::npm;
 
@@ -51,23 +51,23 @@ fn registry_name<'a>(name: &'a str, range: &'a str) -> Option<&'a str> {
     }
 }
 
-fn spec(reader: &mut Reader<'_>, spec: &str) {
+fn spec(collector: &mut Collector<'_>, spec: &str) {
     let (name, range) = split(spec.trim().trim_matches(['"', '\'']));
     if let Some(name) = registry_name(name, range) {
-        reader.package(Npm, name);
+        collector.package(Npm, name);
     }
 }
 
-pub(super) fn package_json(reader: &mut Reader<'_>, text: &str) {
+pub(super) fn package_json(collector: &mut Collector<'_>, text: &str) {
     let top: Value = serde_json::from_str(text).unwrap_or_default();
     let dependencies = Dependencies::deserialize(&top).unwrap_or_default();
     let others = ["devDependencies", "overrides"].into_iter().flat_map(|key| names_in(&top[key]));
     for name in dependencies.names().chain(others) {
-        reader.package(Npm, name);
+        collector.package(Npm, name);
     }
 }
 
-pub(super) fn package_lock(reader: &mut Reader<'_>, text: &str) {
+pub(super) fn package_lock(collector: &mut Collector<'_>, text: &str) {
     #[derive(Default, Deserialize)]
     #[serde(default)]
     struct Lock {
@@ -92,30 +92,30 @@ pub(super) fn package_lock(reader: &mut Reader<'_>, text: &str) {
     let lock: Lock = serde_json::from_str(text).unwrap_or_default();
     for (path, installed) in lock.packages.iter().filter(|(_, installed)| !installed.link) {
         if let Some((_, folder)) = path.rsplit_once("node_modules/") {
-            reader.package(Npm, installed.name.as_deref().unwrap_or(folder));
+            collector.package(Npm, installed.name.as_deref().unwrap_or(folder));
         }
     }
     let mut waiting: Vec<_> = lock.dependencies.iter().collect();
     while let Some((name, nested)) = waiting.pop() {
         if let Some(name) = registry_name(name, &nested.version) {
-            reader.package(Npm, name);
+            collector.package(Npm, name);
         }
         waiting.extend(&nested.dependencies);
     }
 }
 
 /// Each entry starts with a line such as `"a@^1", "a@^1.2":`.
-pub(super) fn yarn_lock(reader: &mut Reader<'_>, text: &str) {
+pub(super) fn yarn_lock(collector: &mut Collector<'_>, text: &str) {
     for line in text.lines().filter(|line| !line.starts_with([' ', '#'])) {
         let specs = line.trim_end().strip_suffix(':').unwrap_or_default();
         for one in specs.split(", ").filter(|one| one.contains('@')) {
-            spec(reader, one);
+            spec(collector, one);
         }
     }
 }
 
 /// The keys under `packages:` are `a@1.0.0`, and in older versions `/a@1.0.0(b@2)` or `/a/1.0.0_b@2`.
-pub(super) fn pnpm_lock(reader: &mut Reader<'_>, text: &str) {
+pub(super) fn pnpm_lock(collector: &mut Collector<'_>, text: &str) {
     let section = text.lines().skip_while(|line| line.trim_end() != "packages:").skip(1);
     let section = section.take_while(|line| line.is_empty() || line.starts_with(' '));
     for key in section.filter_map(|line| line.strip_prefix("  ")?.trim_end().strip_suffix(':')) {
@@ -124,35 +124,37 @@ pub(super) fn pnpm_lock(reader: &mut Reader<'_>, text: &str) {
             continue;
         }
         let Some(old) = key.strip_prefix('/') else {
-            spec(reader, key);
+            spec(collector, key);
             continue;
         };
         let mut ends = old.match_indices(['@', '/']).map(|(at, _)| at).filter(|at| *at > 0);
         if let Some(end) = ends.nth(usize::from(old.starts_with('@'))) {
-            reader.package(Npm, &old[..end]);
+            collector.package(Npm, &old[..end]);
         }
     }
 }
 
 /// Each package has a line such as `"a": ["a@1.0.0", ...],`.
-pub(super) fn bun_lock(reader: &mut Reader<'_>, text: &str) {
+pub(super) fn bun_lock(collector: &mut Collector<'_>, text: &str) {
     for (_, rest) in text.lines().filter_map(|line| line.split_once("\": [\"")) {
         let first = rest.split('"').next().unwrap_or_default();
         if !split(first).1.is_empty() {
-            spec(reader, first);
+            spec(collector, first);
         }
     }
 }
 
 /// Takes the registries, and no credentials. Below the project's top, a file may be an example's or
 /// a test's, so its `registry` is not taken to be for every package.
-pub(super) fn npmrc(reader: &mut Reader<'_>, text: &str, is_at_top: bool) {
+pub(super) fn npmrc(collector: &mut Collector<'_>, text: &str, is_at_top: bool) {
     let settings: BTreeMap<_, _> = npm::settings_in(text).collect();
     for (key, url) in settings.iter().filter(|(_, url)| !url.is_empty()) {
         if key == "registry" {
-            reader.index(Npm, url, if is_at_top { Coverage::All } else { Coverage::Some });
-        } else if let Some(scope) = key.strip_suffix(":registry").filter(|it| it.starts_with('@')) {
-            reader.index(Npm, url, Coverage::Only(scope.into()));
+            collector.index(Npm, url, if is_at_top { Coverage::All } else { Coverage::Some });
+        } else if let Some(scope) =
+            key.strip_suffix(":registry").filter(|scope| scope.starts_with('@'))
+        {
+            collector.index(Npm, url, Coverage::Only(scope.into()));
         }
     }
 }

@@ -14,7 +14,7 @@ use url::Url;
 
 pub(crate) use self::javascript::Dependencies;
 use crate::ecosystem::Ecosystem;
-use crate::failure::tame;
+use crate::failure::sanitize;
 use crate::location::address;
 use crate::{npm, pip};
 
@@ -133,34 +133,34 @@ impl Manifests {
     /// Adds what a file names. `path` is from the project's top. A file of no known name is taken
     /// for a requirements file. Gives the files that it includes, as paths from its own folder.
     pub fn add_file(&mut self, path: &Path, text: &str) -> Vec<PathBuf> {
-        let mut reader = Reader::new(self, &path.to_string_lossy());
+        let mut collector = Collector::new(self, &path.to_string_lossy());
         match Format::of(path).unwrap_or(Format::Requirements) {
-            Format::Requirements => python::requirements(&mut reader, text),
-            Format::CoreMetadata => python::core_metadata(&mut reader, text),
-            Format::Ini => python::ini(&mut reader, text),
-            Format::SetupScript => python::setup_script(&mut reader, text),
-            Format::CondaEnvironment => python::conda_environment(&mut reader, text),
-            Format::PyProject => python_toml::pyproject(&mut reader, text),
-            Format::Pipfile => python_toml::pipfile(&mut reader, text),
-            Format::PipfileLock => python::pipfile_lock(&mut reader, text),
-            Format::PythonLock => python_toml::lock(&mut reader, text),
-            Format::PackageJson => javascript::package_json(&mut reader, text),
-            Format::PackageLock => javascript::package_lock(&mut reader, text),
-            Format::YarnLock => javascript::yarn_lock(&mut reader, text),
-            Format::PnpmLock => javascript::pnpm_lock(&mut reader, text),
-            Format::BunLock => javascript::bun_lock(&mut reader, text),
-            Format::Npmrc => javascript::npmrc(&mut reader, text, path == Path::new(".npmrc")),
+            Format::Requirements => python::requirements(&mut collector, text),
+            Format::CoreMetadata => python::core_metadata(&mut collector, text),
+            Format::Ini => python::ini(&mut collector, text),
+            Format::SetupScript => python::setup_script(&mut collector, text),
+            Format::CondaEnvironment => python::conda_environment(&mut collector, text),
+            Format::PyProject => python_toml::pyproject(&mut collector, text),
+            Format::Pipfile => python_toml::pipfile(&mut collector, text),
+            Format::PipfileLock => python::pipfile_lock(&mut collector, text),
+            Format::PythonLock => python_toml::lock(&mut collector, text),
+            Format::PackageJson => javascript::package_json(&mut collector, text),
+            Format::PackageLock => javascript::package_lock(&mut collector, text),
+            Format::YarnLock => javascript::yarn_lock(&mut collector, text),
+            Format::PnpmLock => javascript::pnpm_lock(&mut collector, text),
+            Format::BunLock => javascript::bun_lock(&mut collector, text),
+            Format::Npmrc => javascript::npmrc(&mut collector, text, path == Path::new(".npmrc")),
         }
-        reader.included
+        collector.included
     }
 
     /// Adds the indexes that one of the job's variables gives its pip beside the gateway.
     pub fn add_variable(&mut self, name: &str, value: &str) {
-        let mut reader = Reader::new(self, name);
+        let mut collector = Collector::new(self, name);
         for word in value.split_whitespace() {
             match name {
-                "PIP_EXTRA_INDEX_URL" => reader.index(Ecosystem::Pip, word, Coverage::Some),
-                "PIP_FIND_LINKS" => python::find_links(&mut reader, word),
+                "PIP_EXTRA_INDEX_URL" => collector.index(Ecosystem::Pip, word, Coverage::Some),
+                "PIP_FIND_LINKS" => python::find_links(&mut collector, word),
                 _ => {}
             }
         }
@@ -168,15 +168,15 @@ impl Manifests {
 
     /// Adds a package, unless its name is invalid.
     pub fn add_name(&mut self, ecosystem: Ecosystem, name: &str) {
-        let normal = match ecosystem {
+        let normalized = match ecosystem {
             Ecosystem::Pip => pip::Project::parse(name).map(|project| project.to_string()),
             Ecosystem::Npm => npm::Name::parse(name).map(|name| name.to_string()),
             Ecosystem::Apt => None,
         };
         if self.names.len() >= MAX_NAMES {
             self.is_incomplete = true;
-        } else if let Some(normal) = normal {
-            self.names.insert((ecosystem, normal));
+        } else if let Some(normalized) = normalized {
+            self.names.insert((ecosystem, normalized));
         }
     }
 
@@ -191,15 +191,15 @@ impl Manifests {
 }
 
 /// Takes down what one file names.
-struct Reader<'a> {
+struct Collector<'a> {
     manifests: &'a mut Manifests,
     named_in: String,
     included: Vec<PathBuf>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> Collector<'a> {
     fn new(manifests: &'a mut Manifests, named_in: &str) -> Self {
-        Self { manifests, named_in: tame(named_in), included: Vec::new() }
+        Self { manifests, named_in: sanitize(named_in), included: Vec::new() }
     }
 
     fn package(&mut self, ecosystem: Ecosystem, name: &str) {
@@ -212,7 +212,8 @@ impl<'a> Reader<'a> {
             return;
         }
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let (named_in, address) = (self.named_in.clone(), url.as_ref().map(address));
+        let named_in = self.named_in.clone();
+        let address = url.as_ref().map(address);
         self.manifests.indexes.insert(ProjectIndex { ecosystem, named_in, address, packages });
     }
 

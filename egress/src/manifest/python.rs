@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Coverage, Reader};
+use super::{Collector, Coverage};
 use crate::ecosystem::Ecosystem::Pip;
 
 /// The arguments of `setup()`, and the keys of `setup.cfg` and `tox.ini`, that hold requirements.
@@ -13,7 +13,7 @@ const REQUIREMENT_KEYS: [&str; 6] =
 
 /// Takes the name in a requirement such as `name[extra]>=1; marker`. A path or a URL has none, and
 /// `name @ URL` is not asked of an index.
-pub(super) fn requirement(reader: &mut Reader<'_>, text: &str) {
+pub(super) fn requirement(collector: &mut Collector<'_>, text: &str) {
     let text = text.trim();
     let end = text.find(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c));
     let (name, rest) = text.split_at(end.unwrap_or(text.len()));
@@ -21,7 +21,7 @@ pub(super) fn requirement(reader: &mut Reader<'_>, text: &str) {
     let is_plain =
         rest.is_empty() || rest.starts_with(['[', '(', '<', '>', '=', '!', '~', '\\', '-']);
     if is_plain && !rest.contains('@') {
-        reader.package(Pip, name);
+        collector.package(Pip, name);
     }
 }
 
@@ -33,50 +33,50 @@ fn option<'a>(word: &'a str, next: Option<&'a str>, spellings: &[&str]) -> Optio
 }
 
 /// A folder is the job's own to read, so only a page on the web is an index.
-pub(super) fn find_links(reader: &mut Reader<'_>, place: &str) {
+pub(super) fn find_links(collector: &mut Collector<'_>, place: &str) {
     if place.starts_with("http://") || place.starts_with("https://") {
-        reader.index(Pip, place, Coverage::Some);
+        collector.index(Pip, place, Coverage::Some);
     }
 }
 
 /// One line of a requirements file.
-fn line(reader: &mut Reader<'_>, text: &str) {
+fn line(collector: &mut Collector<'_>, text: &str) {
     if !text.trim_start().starts_with('-') {
-        return requirement(reader, text);
+        return requirement(collector, text);
     }
     let words: Vec<_> = text.split_whitespace().take_while(|word| !word.starts_with('#')).collect();
     for (at, word) in words.iter().enumerate() {
         let value = |spellings: &[&str]| option(word, words.get(at + 1).copied(), spellings);
         if let Some(path) = value(&["--requirement", "--constraint", "-r", "-c"]) {
-            reader.include(path);
+            collector.include(path);
         } else if let Some(url) = value(&["--extra-index-url", "--index-url", "-i"]) {
-            reader.index(Pip, url, Coverage::Some);
+            collector.index(Pip, url, Coverage::Some);
         } else if let Some(place) = value(&["--find-links", "-f"]) {
-            find_links(reader, place);
+            find_links(collector, place);
         }
     }
 }
 
-pub(super) fn requirements(reader: &mut Reader<'_>, text: &str) {
+pub(super) fn requirements(collector: &mut Collector<'_>, text: &str) {
     let joined = text.replace("\\\r\n", " ").replace("\\\n", " ");
     for text in joined.split(['\n', '\r']) {
-        line(reader, text);
+        line(collector, text);
     }
 }
 
 /// `METADATA` or `PKG-INFO`. What follows the headers is a description.
-pub(super) fn core_metadata(reader: &mut Reader<'_>, text: &str) {
+pub(super) fn core_metadata(collector: &mut Collector<'_>, text: &str) {
     for header in text.lines().take_while(|header| !header.is_empty()) {
         if let Some((key, value)) = header.split_once(':')
             && key.eq_ignore_ascii_case("Requires-Dist")
         {
-            requirement(reader, value);
+            requirement(collector, value);
         }
     }
 }
 
 /// `setup.cfg` or `tox.ini`, where a value goes on in indented lines.
-pub(super) fn ini(reader: &mut Reader<'_>, text: &str) {
+pub(super) fn ini(collector: &mut Collector<'_>, text: &str) {
     let mut in_extras = false;
     let mut in_requirements = false;
     for text in text.lines() {
@@ -96,36 +96,42 @@ pub(super) fn ini(reader: &mut Reader<'_>, text: &str) {
             continue;
         }
         match value.split_once(": ") {
-            Some(("file", paths)) => paths.split(',').for_each(|path| reader.include(path.trim())),
+            Some(("file", paths)) => {
+                for path in paths.split(',') {
+                    collector.include(path.trim());
+                }
+            }
             // tox puts a condition before a requirement.
-            Some((_, conditional)) => line(reader, conditional),
-            None => line(reader, value),
+            Some((_, conditional)) => line(collector, conditional),
+            None => line(collector, value),
         }
     }
 }
 
 /// The list under `pip:` in conda's `environment.yml`.
-pub(super) fn conda_environment(reader: &mut Reader<'_>, text: &str) {
+pub(super) fn conda_environment(collector: &mut Collector<'_>, text: &str) {
     let mut pip_indent = None;
     for text in text.lines() {
-        let Some((before, item)) = text.split_once("- ").filter(|it| it.0.trim().is_empty()) else {
+        let Some((before, item)) =
+            text.split_once("- ").filter(|(before, _)| before.trim().is_empty())
+        else {
             continue;
         };
         if pip_indent.is_some_and(|indent| before.len() > indent) {
-            line(reader, item.trim().trim_matches(['"', '\'']));
+            line(collector, item.trim().trim_matches(['"', '\'']));
         } else {
             pip_indent = item.starts_with("pip:").then_some(before.len());
         }
     }
 }
 
-pub(super) fn pipfile_lock(reader: &mut Reader<'_>, text: &str) {
+pub(super) fn pipfile_lock(collector: &mut Collector<'_>, text: &str) {
     let groups: BTreeMap<String, BTreeMap<String, Value>> =
         serde_json::from_str(text).unwrap_or_default();
     for (_, packages) in groups.iter().filter(|(group, _)| *group != "_meta") {
         for (name, about) in packages {
             if about.get("version").is_some() {
-                reader.package(Pip, name);
+                collector.package(Pip, name);
             }
         }
     }
@@ -143,7 +149,8 @@ fn tokens(mut source: &str) -> Vec<Token<'_>> {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let mut tokens = Vec::new();
     while let Some(first) = source.chars().next() {
-        let quote = ["\"\"\"", "'''", "\"", "'"].into_iter().find(|it| source.starts_with(it));
+        let quote =
+            ["\"\"\"", "'''", "\"", "'"].into_iter().find(|quote| source.starts_with(quote));
         let length = if let Some(quote) = quote {
             let inside = &source[quote.len()..];
             let inside = &inside[..inside.find(quote).map_or(inside.len(), |at| at + quote.len())];
@@ -185,7 +192,7 @@ fn expression<'a, 'b>(tokens: &'a [Token<'b>]) -> &'a [Token<'b>] {
 }
 
 /// The strings that `setup.py` gives for requirements, directly or through variables. It is not run.
-pub(super) fn setup_script(reader: &mut Reader<'_>, text: &str) {
+pub(super) fn setup_script(collector: &mut Collector<'_>, text: &str) {
     const MAX_BYTES: usize = 256 << 10;
     const MAX_VALUES: usize = 256;
     let tokens = tokens(&text[..text.floor_char_boundary(MAX_BYTES)]);
@@ -214,10 +221,14 @@ pub(super) fn setup_script(reader: &mut Reader<'_>, text: &str) {
             for (at, token) in value.iter().enumerate() {
                 let is_key = value.get(at + 1) == Some(&Token::Mark(':'));
                 match token {
-                    Token::Word(variable) => _ = wanted.insert(*variable),
-                    Token::Text(path) if path.ends_with(".txt") => reader.include(path),
+                    Token::Word(variable) => {
+                        wanted.insert(*variable);
+                    }
+                    Token::Text(path) if path.ends_with(".txt") => collector.include(path),
                     Token::Text(text) if !is_key => {
-                        text.lines().for_each(|line| requirement(reader, line));
+                        for line in text.lines() {
+                            requirement(collector, line);
+                        }
                     }
                     _ => {}
                 }

@@ -3,9 +3,9 @@
 use toml::{Table, Value};
 
 use super::python::{find_links, requirement};
-use super::{Coverage, Reader};
+use super::{Collector, Coverage};
 use crate::ecosystem::Ecosystem::Pip;
-use crate::vetting::normal;
+use crate::vetting::normalize;
 
 /// Where `pyproject.toml` has lists of requirements. A `*` is any key, or any item of a list.
 const REQUIREMENTS: [&str; 12] = [
@@ -73,74 +73,84 @@ fn is_from_an_index(about: &Value) -> bool {
 
 /// Takes the indexes in `sources`. One that is only for the `packages` that name it under `key`
 /// covers those alone.
-fn indexes(reader: &mut Reader<'_>, sources: &[&Value], packages: &[(&String, &Value)], key: &str) {
+fn indexes(
+    collector: &mut Collector<'_>,
+    sources: &[&Value],
+    packages: &[(&String, &Value)],
+    key: &str,
+) {
     const MAX_SOURCES: usize = 64;
-    reader.manifests.is_incomplete |= sources.len() > MAX_SOURCES;
+    collector.manifests.is_incomplete |= sources.len() > MAX_SOURCES;
     for source in sources.iter().take(MAX_SOURCES) {
         let Some(url) = text(source, "url") else { continue };
         let is_explicit = source.get("explicit").and_then(Value::as_bool) == Some(true)
             || text(source, "priority") == Some("explicit");
         if !is_explicit {
-            reader.index(Pip, url, Coverage::Some);
+            collector.index(Pip, url, Coverage::Some);
             continue;
         }
         for (name, about) in packages {
             let mut named = strings(about, key);
             named.extend(strings(about, &format!("*.{key}")));
             if text(source, "name").is_some_and(|own| named.contains(&own)) {
-                reader.index(Pip, url, Coverage::Only(normal(Pip, name)));
+                collector.index(Pip, url, Coverage::Only(normalize(Pip, name)));
             }
         }
     }
 }
 
-pub(super) fn pyproject(reader: &mut Reader<'_>, text: &str) {
+pub(super) fn pyproject(collector: &mut Collector<'_>, text: &str) {
     let top = parse(text);
     for value in REQUIREMENTS.iter().flat_map(|path| select(&top, path)) {
         if let Some(text) = value.as_str() {
-            requirement(reader, text);
+            requirement(collector, text);
         }
     }
     for table in ["dependencies", "optional-dependencies.*"] {
         for path in strings(&top, &format!("tool.setuptools.dynamic.{table}.file")) {
-            reader.include(path);
+            collector.include(path);
         }
     }
     let poetry: Vec<_> = POETRY_TABLES.iter().flat_map(|path| entries(&top, path)).collect();
     for (name, about) in &poetry {
         if *name != "python" && is_from_an_index(about) {
-            reader.package(Pip, name);
+            collector.package(Pip, name);
         }
     }
 
-    indexes(reader, &select(&top, "tool.poetry.source.*"), &poetry, "source");
-    indexes(reader, &select(&top, "tool.uv.index.*"), &entries(&top, "tool.uv.sources"), "index");
-    indexes(reader, &select(&top, "tool.pdm.source.*"), &[], "");
+    indexes(collector, &select(&top, "tool.poetry.source.*"), &poetry, "source");
+    indexes(
+        collector,
+        &select(&top, "tool.uv.index.*"),
+        &entries(&top, "tool.uv.sources"),
+        "index",
+    );
+    indexes(collector, &select(&top, "tool.pdm.source.*"), &[], "");
     for path in ["tool.uv.index-url", "tool.uv.extra-index-url"] {
         for url in strings(&top, path) {
-            reader.index(Pip, url, Coverage::Some);
+            collector.index(Pip, url, Coverage::Some);
         }
     }
     for place in strings(&top, "tool.uv.find-links") {
-        find_links(reader, place);
+        find_links(collector, place);
     }
 }
 
-pub(super) fn pipfile(reader: &mut Reader<'_>, source: &str) {
+pub(super) fn pipfile(collector: &mut Collector<'_>, source: &str) {
     const SETTINGS: [&str; 4] = ["source", "requires", "scripts", "pipenv"];
     let top = parse(source);
     let groups = top.as_table().into_iter().flatten();
     let groups = groups.filter(|(group, _)| !SETTINGS.contains(&group.as_str()));
     for (name, about) in groups.filter_map(|(_, packages)| packages.as_table()).flatten() {
         if is_from_an_index(about) {
-            reader.package(Pip, name);
+            collector.package(Pip, name);
         }
     }
-    indexes(reader, &select(&top, "source.*"), &[], "");
+    indexes(collector, &select(&top, "source.*"), &[], "");
 }
 
 /// `uv.lock`, `poetry.lock`, `pdm.lock` or `pylock.toml`.
-pub(super) fn lock(reader: &mut Reader<'_>, source: &str) {
+pub(super) fn lock(collector: &mut Collector<'_>, source: &str) {
     let top = parse(source);
     for package in select(&top, "package.*").into_iter().chain(select(&top, "packages.*")) {
         // Poetry gives every source a URL, and calls an index `legacy`.
@@ -150,7 +160,7 @@ pub(super) fn lock(reader: &mut Reader<'_>, source: &str) {
             && is_from_an_index(package)
             && package.get("source").is_none_or(is_index)
         {
-            reader.package(Pip, name);
+            collector.package(Pip, name);
         }
     }
 }

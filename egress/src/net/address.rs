@@ -27,7 +27,8 @@ const SPECIAL_V4: [([u8; 4], u32); 15] = [
 /// The address rule: whether a granted name may lead to `address`. It may if the address is public,
 /// or if a rule without methods or a path grants that address and port itself.
 pub fn may_reach(rules: &[Rule], address: SocketAddr) -> bool {
-    let (port, address) = (address.port(), address.ip().to_canonical());
+    let port = address.port();
+    let address = address.ip().to_canonical();
     let target = Target { host: Host::Address(address), port };
     let is_public = match address {
         IpAddr::V4(address) => is_public_v4(address),

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rung_api::Hint;
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
@@ -13,13 +14,13 @@ use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
 use super::address::may_reach;
+use super::host_proxy::{HostProxies, HostProxy};
 use super::meter::{Metered, bytes_left};
 use super::permit::Permit;
 use super::refusal::Refusal;
-use super::relay::{Relay, Relays};
 use super::target::{Host, Target};
 use super::{Io, Proxy};
-use crate::failure::off_thread;
+use crate::failure::run_blocking;
 use crate::notice::{Cap, Notice};
 use crate::settings::Settings;
 use crate::transport;
@@ -27,17 +28,17 @@ use crate::transport;
 /// How many of a name's addresses are tried.
 const MAX_ADDRESSES: usize = 8;
 /// How long one address has to itself, before the next is tried beside it.
-const HEAD_START: Duration = Duration::from_millis(300);
+const FALLBACK_DELAY: Duration = Duration::from_millis(300);
 
 /// What all jobs share for connecting.
 pub(crate) struct Dialer {
-    relays: Relays,
+    host_proxies: HostProxies,
     tls: OnceCell<TlsConnector>,
 }
 
 impl Dialer {
     pub fn new(settings: &Settings) -> Self {
-        Self { relays: Relays::new(settings), tls: OnceCell::new() }
+        Self { host_proxies: HostProxies::new(settings), tls: OnceCell::new() }
     }
 }
 
@@ -49,17 +50,19 @@ impl Proxy<'_> {
             return Err(Refusal::Cap(Cap::Bytes));
         }
         let place = self.job.connections.clone().try_acquire_owned().map_err(|_| {
-            let most = self.settings.limits.connections;
-            target.failed(format!("must wait: the job has {most} connections open"))
+            let limit = self.settings.limits.connections;
+            target.failed(format!("must wait: the job has {limit} connections open"))
         })?;
         let connect = async {
             let addresses = self.addresses(target).await?;
             self.job
-                .tell_once(Notice::Allowed { host: target.host.to_string(), port: target.port });
-            let relay = self.dialer.relays.find(target, permit.secure)?;
-            first_to_answer(addresses, relay).await.map_err(|error| target.broke(&error))
+                .notify_once(Notice::Allowed { host: target.host.to_string(), port: target.port });
+            let host_proxy = self.dialer.host_proxies.find(target, permit.secure)?;
+            first_to_answer(addresses, host_proxy)
+                .await
+                .map_err(|error| target.connection_error(&error))
         };
-        let stream = self.in_time(target, connect).await?;
+        let stream = self.with_timeout(target, connect).await?;
         Ok(Box::pin(Metered { stream, job: self.job.clone(), _place: place }))
     }
 
@@ -67,21 +70,23 @@ impl Proxy<'_> {
     pub(super) async fn secure(self, target: &Target, stream: Io) -> Result<Io, Refusal> {
         let set_up = || {
             let settings = self.settings.clone();
-            off_thread(move || {
+            run_blocking(move || {
                 let mut config = transport::tls(&settings, &["SSL_CERT_FILE"], &[])?;
                 config.alpn_protocols = vec![b"http/1.1".into()];
                 Ok(TlsConnector::from(Arc::new(config)))
             })
         };
         let connector = self.dialer.tls.get_or_try_init(set_up).await;
-        let connector = connector.map_err(|failure| target.broke(&failure))?;
-        let name =
-            ServerName::try_from(target.host.bare()).map_err(|error| target.broke(&error))?;
-        let shake = async { connector.connect(name, stream).await.map_err(|e| target.broke(&e)) };
-        Ok(Box::pin(self.in_time(target, shake).await?))
+        let connector = connector.map_err(|failure| target.connection_error(&failure))?;
+        let name = ServerName::try_from(target.host.bare())
+            .map_err(|error| target.connection_error(&error))?;
+        let handshake = async {
+            connector.connect(name, stream).await.map_err(|error| target.connection_error(&error))
+        };
+        Ok(Box::pin(self.with_timeout(target, handshake).await?))
     }
 
-    async fn in_time<T>(
+    async fn with_timeout<T>(
         self,
         target: &Target,
         step: impl Future<Output = Result<T, Refusal>>,
@@ -100,10 +105,13 @@ impl Proxy<'_> {
             }
             Host::Name(name) => name.clone(),
         };
-        let turn = self.job.lookup_turns.clone().acquire_owned().await.ok();
+        let slot = self.job.lookup_slots.clone().acquire_owned().await.ok();
         let resolver = self.settings.resolver.clone();
         // A look-up cannot be cancelled, so it keeps its turn for as long as it runs.
-        let lookup = tokio::task::spawn_blocking(move || (resolver(&name), turn).0);
+        let lookup = tokio::task::spawn_blocking(move || {
+            let _slot = slot;
+            resolver(&name)
+        });
         let found = lookup.await.map_err(io::Error::other).and_then(|found| found);
         let found = found.map_err(|error| target.failed(format!("cannot be resolved: {error}")))?;
 
@@ -111,8 +119,7 @@ impl Proxy<'_> {
         let (mut allowed, refused): (Vec<_>, Vec<_>) =
             found.partition(|address| may_reach(&self.job.access.rules, *address));
         if let ([], [address, ..]) = (&allowed[..], &refused[..]) {
-            let why = format!("its address is not public; grant that with --allow-net {address}");
-            return Err(target.denied(why));
+            return Err(target.denied(Hint::AllowAddress(address.to_string())));
         }
         allowed.truncate(MAX_ADDRESSES);
         Ok(allowed)
@@ -120,13 +127,18 @@ impl Proxy<'_> {
 }
 
 /// Tries the addresses in order, without letting a silent one hold up the rest.
-async fn first_to_answer(addresses: Vec<SocketAddr>, relay: Option<Relay>) -> io::Result<Io> {
-    let (mut waiting, mut attempts, mut failure) = (addresses.into_iter(), JoinSet::new(), None);
+async fn first_to_answer(
+    addresses: Vec<SocketAddr>,
+    host_proxy: Option<HostProxy>,
+) -> io::Result<Io> {
+    let mut waiting = addresses.into_iter();
+    let mut attempts = JoinSet::new();
+    let mut failure = None;
     loop {
         if let Some(address) = waiting.next() {
-            attempts.spawn(connect(address, relay.clone()));
+            attempts.spawn(connect(address, host_proxy.clone()));
         }
-        match timeout(HEAD_START, attempts.join_next()).await {
+        match timeout(FALLBACK_DELAY, attempts.join_next()).await {
             Ok(Some(ended)) => match ended? {
                 Ok(stream) => return Ok(stream),
                 Err(error) => failure = failure.or(Some(error)),
@@ -139,9 +151,9 @@ async fn first_to_answer(addresses: Vec<SocketAddr>, relay: Option<Relay>) -> io
     }
 }
 
-async fn connect(address: SocketAddr, relay: Option<Relay>) -> io::Result<Io> {
-    if let Some(relay) = relay.filter(|relay| relay.can_reach(address)) {
-        return relay.connect(address).await;
+async fn connect(address: SocketAddr, host_proxy: Option<HostProxy>) -> io::Result<Io> {
+    if let Some(host_proxy) = host_proxy.filter(|host_proxy| host_proxy.can_reach(address)) {
+        return host_proxy.connect(address).await;
     }
     let stream = TcpStream::connect(address).await?;
     stream.set_nodelay(true)?;

@@ -99,7 +99,7 @@ pub(super) fn prepare(request: &mut Parts, permit: &Permit) -> Result<bool, Refu
     }
     let is_usual = target.port == if permit.secure { HTTPS_PORT } else { HTTP_PORT };
     let host = if is_usual { target.host.to_string() } else { target.to_string() };
-    headers.insert(header::HOST, host.try_into().map_err(|error| target.broke(&error))?);
+    headers.insert(header::HOST, host.try_into().map_err(|error| target.connection_error(&error))?);
 
     let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
     let local = Uri::builder().path_and_query(format!("{}{query}", uri.path())).build();

@@ -8,15 +8,15 @@ mod address;
 mod dial;
 mod forward;
 mod headers;
-mod link;
+mod host_proxy;
 mod meter;
 mod path;
 mod permit;
 mod refusal;
-mod relay;
 mod reply;
 mod rule;
 mod sniff;
+mod state;
 mod target;
 mod tunnel;
 
@@ -27,14 +27,14 @@ pub use address::may_reach;
 pub(crate) use dial::Dialer;
 use hyper::body::Incoming;
 use hyper::{Method, Request};
-pub(crate) use link::{Link, Scope, Sequel};
 pub use rule::Rule;
+pub(crate) use state::{AfterUpgrade, ConnectionState, Scope};
 pub(crate) use target::Target;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use self::permit::Permit;
 use self::refusal::Refusal;
-use crate::job::Job;
+use crate::job::JobState;
 use crate::notice::Cap;
 use crate::response::Response;
 use crate::settings::Settings;
@@ -49,41 +49,41 @@ pub(crate) type Io = Pin<Box<dyn Stream>>;
 /// The proxy as one job has it.
 #[derive(Clone, Copy)]
 pub(crate) struct Proxy<'a> {
-    pub job: &'a Arc<Job>,
+    pub job: &'a Arc<JobState>,
     pub settings: &'a Settings,
     pub dialer: &'a Dialer,
 }
 
 impl Proxy<'_> {
-    pub async fn answer(self, request: Request<Incoming>, link: &Link) -> Response {
-        self.try_answer(request, link).await.unwrap_or_else(|refusal| refusal.report(self.job))
+    pub async fn answer(self, request: Request<Incoming>, state: &ConnectionState) -> Response {
+        self.try_answer(request, state).await.unwrap_or_else(|refusal| refusal.report(self.job))
     }
 
     async fn try_answer(
         self,
         request: Request<Incoming>,
-        link: &Link,
+        state: &ConnectionState,
     ) -> Result<Response, Refusal> {
         let access = &self.job.access;
-        if !link.take_prepaid() && access.traffic.add_request() > access.max_requests {
+        if !state.take_counted() && access.traffic.add_request() > access.max_requests {
             return Err(Refusal::Cap(Cap::Requests));
         }
         let is_connect = request.method() == Method::CONNECT;
-        if let Scope::Tunnel(permit) = &link.scope {
+        if let Scope::Tunnel(permit) = &state.scope {
             if is_connect {
                 return Err(permit.target.denied("a tunnel cannot be opened inside another"));
             }
-            return self.forward(request, permit, link).await;
+            return self.forward(request, permit, state).await;
         }
         let target = Target::of(request.uri()).ok_or(Refusal::Malformed(
             "the request names no valid host and port, or is for neither http nor https",
         ))?;
         let secure = is_connect || request.uri().scheme_str() == Some("https");
-        let permit = Permit::seek(self.job, target, secure).await?;
+        let permit = Permit::for_target(self.job, target, secure).await?;
         if is_connect {
-            self.open_tunnel(request, permit, link).await
+            self.open_tunnel(request, permit, state).await
         } else {
-            self.forward(request, &permit, link).await
+            self.forward(request, &permit, state).await
         }
     }
 }

@@ -1,11 +1,13 @@
 //! What a job's grants come to for one host and port.
 
+use rung_api::Hint;
+
 use super::path;
 use super::refusal::Refusal;
 use super::rule::Rule;
 use super::target::Target;
-use crate::failure::tame;
-use crate::job::Job;
+use crate::failure::sanitize;
+use crate::job::JobState;
 use crate::secret::Secret;
 
 /// Leave to go to a target, subject to the address rule.
@@ -21,7 +23,11 @@ pub(crate) struct Permit {
 
 impl Permit {
     /// Judges by the name alone, and looks nothing up.
-    pub(super) async fn seek(job: &Job, target: Target, secure: bool) -> Result<Self, Refusal> {
+    pub(super) async fn for_target(
+        job: &JobState,
+        target: Target,
+        secure: bool,
+    ) -> Result<Self, Refusal> {
         let access = &job.access;
         let mut limits: Vec<_> =
             access.rules.iter().filter(|rule| rule.names(&target)).cloned().collect();
@@ -32,7 +38,7 @@ impl Permit {
             .cloned()
             .collect();
         if limits.is_empty() && secrets.is_empty() && !approved(job, &target).await {
-            return Err(target.denied(format!("grant it with --allow-net {}", target.brief())));
+            return Err(target.denied(Hint::AllowHost(target.short_form())));
         }
         if limits.iter().any(|rule| !rule.needs_authority()) {
             limits.clear();
@@ -49,23 +55,24 @@ impl Permit {
         if self.allows(Some(method), path) {
             return Ok(());
         }
-        let (host, method, shown) = (self.target.brief(), tame(method), tame(path));
+        let host = self.target.short_form();
+        let method = sanitize(method);
+        let shown = sanitize(path);
         let rule = format!("{method} {host}{shown}");
         // An operator may paste the hint into a shell.
         let is_usable = !rule.contains(['\'', '*']) && Rule::parse(&rule).is_ok();
         let grant = if is_usable { format!("'{rule}'") } else { host };
         let aside =
             if path::is_plain(path) { "" } else { ", which servers read in different ways" };
-        let why =
-            format!("no rule allows {method} {shown}{aside}; grant it with --allow-net {grant}");
-        Err(self.target.denied(why))
+        let cause = Hint::Text(format!("no rule allows {method} {shown}{aside}"));
+        Err(self.target.denied(cause.and(Hint::AllowHost(grant))))
     }
 
     pub(super) fn check_websocket(&self, path: &str) -> Result<(), Refusal> {
         if !self.secrets.is_empty() {
             Err(self.target.denied("a secret cannot be scrubbed from a WebSocket"))
         } else if !self.allows(None, path) {
-            Err(self.target.denied("a WebSocket needs an --allow-net rule without methods"))
+            Err(self.target.denied(Hint::AllowWebSocket))
         } else {
             Ok(())
         }
@@ -76,7 +83,7 @@ impl Permit {
     }
 }
 
-async fn approved(job: &Job, target: &Target) -> bool {
-    let Some(overseer) = &job.access.overseer else { return false };
-    job.hosts.get(target.clone(), || overseer.may_connect(Rule::only(target))).await
+async fn approved(job: &JobState, target: &Target) -> bool {
+    let Some(hooks) = &job.access.hooks else { return false };
+    job.hosts.get(target.clone(), || hooks.may_connect(Rule::only(target))).await
 }

@@ -13,10 +13,10 @@ use hyper::{StatusCode, Version, header};
 use super::headers::{drop_hop_by_hop, items};
 use crate::failure::Failure;
 use crate::response::Response;
-use crate::secret::{Scrubber, conceal};
+use crate::secret::{Scrubber, scrub_headers};
 
 /// The error goes on from the server's name.
-pub(super) fn pass_on(
+pub(super) fn to_guest(
     answer: hyper::Response<Incoming>,
     scrubber: Option<Scrubber>,
     is_head: bool,
@@ -33,7 +33,7 @@ pub(super) fn pass_on(
         if !source.is_end_stream() && (is_coded || head.status == StatusCode::PARTIAL_CONTENT) {
             return Err("sent a compressed or partial body, which cannot be scrubbed of secrets");
         }
-        head.headers = conceal(&head.headers, scrubber);
+        head.headers = scrub_headers(&head.headers, scrubber);
         head.headers.remove(header::ACCEPT_RANGES);
         // The reason phrase is among these, and could quote the request.
         head.extensions.clear();
@@ -79,7 +79,7 @@ impl Body for Reply {
                 },
                 Some(Err(error)) if !(this.ends_at_close && is_abrupt_close(&error)) => {
                     let cause = format!("a response broke off: {error}");
-                    return Poll::Ready(Some(Err(Failure::new(cause, "try again"))));
+                    return Poll::Ready(Some(Err(Failure::with_hint(cause, "try again"))));
                 }
                 Some(Err(_)) | None => {
                     this.ended = true;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::path;
 use super::target::{HTTP_PORT, HTTPS_PORT, Host, Target, split_port};
-use crate::failure::{Failure, tame};
+use crate::failure::{Failure, sanitize};
 use crate::glob;
 
 const METHODS: [&str; 8] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY"];
@@ -149,8 +149,8 @@ impl FromStr for Rule {
 
     fn from_str(text: &str) -> Result<Self, Failure> {
         Self::parse(text).map_err(|problem| {
-            Failure::new(
-                format!("the network rule `{}` {problem}", tame(text)),
+            Failure::with_hint(
+                format!("the network rule `{}` {problem}", sanitize(text)),
                 "write [METHODS ]HOST[:PORT][/PATH], such as *.example.com or \
                  'GET api.example.com/repos/*'",
             )

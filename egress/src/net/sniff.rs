@@ -9,11 +9,11 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::Io;
 
 /// The most that is read before a decision. A TLS hello is a few KiB.
-const MAX_OPENING: usize = 64 << 10;
+const MAX_SNIFFED: usize = 64 << 10;
 /// How long bytes that could still become a request line are kept from the server.
-const HOLD: Duration = Duration::from_millis(50);
+const HOLD_TIMEOUT: Duration = Duration::from_millis(50);
 
-pub(super) enum Opening {
+pub(super) enum Protocol {
     /// TLS, with the name that its hello asks for.
     Tls(Option<String>),
     /// It starts as TLS does, but has no hello that can be read.
@@ -24,7 +24,7 @@ pub(super) enum Opening {
 
 /// What was said in a tunnel before it was clear what it carries.
 #[derive(Default)]
-pub(super) struct Start {
+pub(super) struct Sniffer {
     /// From the guest.
     pub seen: Vec<u8>,
     /// How much of that the server has had.
@@ -33,32 +33,32 @@ pub(super) struct Start {
     pub greeting: Vec<u8>,
 }
 
-impl Start {
+impl Sniffer {
     /// For a tunnel that may carry only HTTP or TLS.
-    pub async fn read(&mut self, guest: &mut Io) -> io::Result<Opening> {
-        opening(guest, &mut self.seen).await
+    pub async fn read(&mut self, guest: &mut Io) -> io::Result<Protocol> {
+        protocol(guest, &mut self.seen).await
     }
 
     /// For a tunnel that may carry anything. The guest may be waiting for the server to speak, or
     /// to answer a few bytes, so those are passed on: never a hello or a whole request line.
-    pub async fn watch(&mut self, guest: &mut Io, server: &mut Io) -> io::Result<Opening> {
+    pub async fn watch(&mut self, guest: &mut Io, server: &mut Io) -> io::Result<Protocol> {
         loop {
             let may_greet = !is_tls(&self.seen);
             tokio::select! {
-                opening = opening(guest, &mut self.seen) => return match opening {
+                protocol = protocol(guest, &mut self.seen) => return match protocol {
                     Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                        Ok(if is_tls(&self.seen) { Opening::BrokenTls } else { Opening::Other })
+                        Ok(if is_tls(&self.seen) { Protocol::BrokenTls } else { Protocol::Other })
                     }
-                    opening => opening,
+                    protocol => protocol,
                 },
                 // No server of HTTP or TLS speaks so early, but to end the connection.
                 greeted = server.read_buf(&mut self.greeting), if may_greet => {
                     greeted?;
                     if !is_tls(&self.seen) {
-                        return Ok(Opening::Other);
+                        return Ok(Protocol::Other);
                     }
                 }
-                () = tokio::time::sleep(HOLD) => {}
+                () = tokio::time::sleep(HOLD_TIMEOUT) => {}
             }
             if !is_tls(&self.seen) {
                 server.write_all(&self.seen[self.sent..]).await?;
@@ -74,7 +74,7 @@ fn is_tls(seen: &[u8]) -> bool {
 }
 
 /// Reads into `seen` until it is clear what the guest speaks. Nothing is lost if this is cancelled.
-async fn opening(guest: &mut Io, seen: &mut Vec<u8>) -> io::Result<Opening> {
+async fn protocol(guest: &mut Io, seen: &mut Vec<u8>) -> io::Result<Protocol> {
     while seen.len() < 2 {
         more(guest, seen).await?;
     }
@@ -82,7 +82,7 @@ async fn opening(guest: &mut Io, seen: &mut Vec<u8>) -> io::Result<Opening> {
         return hello(guest, seen).await;
     }
     let mut line = Line::Blank;
-    for next in 0..MAX_OPENING {
+    for next in 0..MAX_SNIFFED {
         if next == seen.len() {
             more(guest, seen).await?;
         }
@@ -90,12 +90,12 @@ async fn opening(guest: &mut Io, seen: &mut Vec<u8>) -> io::Result<Opening> {
             (Line::Blank, byte) if is_space(byte) => Line::Blank,
             (Line::Blank | Line::Method, byte) if byte.is_ascii_graphic() => Line::Method,
             (Line::Method, byte) if is_space(byte) && byte != b'\n' => Line::Rest,
-            (Line::Blank | Line::Method, _) | (Line::Rest, b'\n') => return Ok(Opening::Other),
+            (Line::Blank | Line::Method, _) | (Line::Rest, b'\n') => return Ok(Protocol::Other),
             (Line::Rest, b'/') if ends_with_http(&seen[..next]) => break,
             (Line::Rest, _) => Line::Rest,
         };
     }
-    Ok(Opening::Http)
+    Ok(Protocol::Http)
 }
 
 /// How far a request line has come. This is looser than any server, so that what one would take
@@ -115,9 +115,10 @@ fn ends_with_http(text: &[u8]) -> bool {
     text.last_chunk::<4>().is_some_and(|end| end.eq_ignore_ascii_case(b"http"))
 }
 
-async fn hello(guest: &mut Io, seen: &mut Vec<u8>) -> io::Result<Opening> {
-    let (mut acceptor, mut fed) = (Acceptor::default(), 0);
-    while fed < MAX_OPENING {
+async fn hello(guest: &mut Io, seen: &mut Vec<u8>) -> io::Result<Protocol> {
+    let mut acceptor = Acceptor::default();
+    let mut fed = 0;
+    while fed < MAX_SNIFFED {
         if fed == seen.len() {
             more(guest, seen).await?;
         }
@@ -125,13 +126,13 @@ async fn hello(guest: &mut Io, seen: &mut Vec<u8>) -> io::Result<Opening> {
         fed += taken;
         match acceptor.accept() {
             Ok(Some(accepted)) => {
-                return Ok(Opening::Tls(accepted.client_hello().server_name().map(Into::into)));
+                return Ok(Protocol::Tls(accepted.client_hello().server_name().map(Into::into)));
             }
             Ok(None) => {}
             Err(_) => break,
         }
     }
-    Ok(Opening::BrokenTls)
+    Ok(Protocol::BrokenTls)
 }
 
 async fn more(guest: &mut Io, seen: &mut Vec<u8>) -> io::Result<()> {

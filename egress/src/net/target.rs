@@ -102,7 +102,7 @@ impl Target {
     }
 
     /// As an operator would write it in a rule.
-    pub fn brief(&self) -> String {
+    pub fn short_form(&self) -> String {
         if self.is_web() { self.host.to_string() } else { self.to_string() }
     }
 }

@@ -10,13 +10,13 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use super::link::{Link, Scope, Sequel};
 use super::permit::Permit;
 use super::refusal::Refusal;
-use super::sniff::{Opening, Start};
+use super::sniff::{Protocol, Sniffer};
+use super::state::{AfterUpgrade, ConnectionState, Scope};
 use super::target::{Host, Target};
 use super::{Io, Proxy};
-use crate::failure::tame;
+use crate::failure::sanitize;
 use crate::response::{self, Response};
 
 /// For each direction. Pages that are never written to cost no memory.
@@ -29,22 +29,33 @@ impl Proxy<'_> {
         self,
         mut request: Request<Incoming>,
         permit: Permit,
-        link: &Link,
+        state: &ConnectionState,
     ) -> Result<Response, Refusal> {
         // An inspected host hears nothing until a request has passed.
         let server = if permit.is_inspected() { None } else { Some(self.dial(&permit).await?) };
-        link.then(hyper::upgrade::on(&mut request), Sequel::Tunnel(permit, server));
+        state.set_upgrade(hyper::upgrade::on(&mut request), AfterUpgrade::Tunnel(permit, server));
         Ok(response::empty())
     }
 
     /// Carries an upgraded connection to its end, or gives the HTTP inside it to be served.
-    pub async fn go_on(self, guest: Io, sequel: Sequel) -> Option<(Io, Link)> {
-        match sequel {
-            Sequel::Packages => Some((guest, Link::new(Scope::Packages, None))),
-            Sequel::Tunnel(permit, server) => self.tunnel(guest, permit, server).await.ok()?,
-            Sequel::Socket(server) => {
+    pub async fn run_upgraded(
+        self,
+        guest: Io,
+        after_upgrade: AfterUpgrade,
+    ) -> Option<(Io, ConnectionState)> {
+        match after_upgrade {
+            AfterUpgrade::Packages => Some((guest, ConnectionState::new(Scope::Packages, None))),
+            AfterUpgrade::Tunnel(permit, server) => self
+                .tunnel(guest, permit, server)
+                .await
+                .inspect_err(|error| tracing::debug!(kind = ?error.kind(), "a tunnel broke off"))
+                .ok()?,
+            AfterUpgrade::Socket(server) => {
                 let server = Box::pin(TokioIo::new(server.await.ok()?));
-                splice(guest, &[], server, &[]).await.ok().and(None)
+                if let Err(error) = splice(guest, &[], server, &[]).await {
+                    tracing::debug!(kind = ?error.kind(), "a WebSocket broke off");
+                }
+                None
             }
         }
     }
@@ -54,44 +65,45 @@ impl Proxy<'_> {
         mut guest: Io,
         mut permit: Permit,
         mut server: Option<Io>,
-    ) -> io::Result<Option<(Io, Link)>> {
-        let patience = self.settings.limits.guest_silence;
+    ) -> io::Result<Option<(Io, ConnectionState)>> {
+        let silence_timeout = self.settings.limits.guest_silence;
         // The web's ports are shared by many hosts, so there the guest must name the granted one.
         let is_free = server.is_some() && !permit.target.is_web();
-        let mut start = Start::default();
-        let opening = match server.as_mut().filter(|_| is_free) {
-            Some(server) => timeout(patience, start.watch(&mut guest, server)).await??,
-            None => timeout(patience, start.read(&mut guest)).await??,
+        let mut sniffer = Sniffer::default();
+        let protocol = match server.as_mut().filter(|_| is_free) {
+            Some(server) => timeout(silence_timeout, sniffer.watch(&mut guest, server)).await??,
+            None => timeout(silence_timeout, sniffer.read(&mut guest)).await??,
         };
-        let Start { seen, sent, greeting } = start;
+        let Sniffer { seen, sent, greeting } = sniffer;
 
-        let refusal = match &opening {
-            Opening::Tls(name) => check_name(&permit.target, name.as_deref()).err(),
-            Opening::BrokenTls => Some(permit.target.denied("its TLS hello cannot be read")),
-            Opening::Other if !is_free => {
+        let refusal = match &protocol {
+            Protocol::Tls(name) => check_name(&permit.target, name.as_deref()).err(),
+            Protocol::BrokenTls => Some(permit.target.denied("its TLS hello cannot be read")),
+            Protocol::Other if !is_free => {
                 Some(permit.target.denied("only HTTP and TLS may go through this tunnel"))
             }
-            Opening::Http | Opening::Other => None,
+            Protocol::Http | Protocol::Other => None,
         };
         if let Some(refusal) = refusal {
-            return self.turn_away(guest, refusal).await;
+            return self.reject(guest, refusal).await;
         }
-        match (opening, server) {
-            (Opening::Http, server) => {
+        match (protocol, server) {
+            (Protocol::Http, server) => {
                 permit.secure = false;
                 // A server that has had the start of a request line must not get a second.
                 let server = server.filter(|_| sent == 0);
-                Ok(Some((rewind(guest, seen), Link::new(Scope::Tunnel(permit), server))))
+                Ok(Some((rewind(guest, seen), ConnectionState::new(Scope::Tunnel(permit), server))))
             }
             (_, Some(server)) => {
                 splice(guest, &seen[sent..], server, &greeting).await.map(|()| None)
             }
             (_, None) => match self.acceptor(&permit.target) {
                 Ok(acceptor) => {
-                    let guest = timeout(patience, acceptor.accept(rewind(guest, seen))).await??;
-                    Ok(Some((Box::pin(guest), Link::new(Scope::Tunnel(permit), None))))
+                    let guest =
+                        timeout(silence_timeout, acceptor.accept(rewind(guest, seen))).await??;
+                    Ok(Some((Box::pin(guest), ConnectionState::new(Scope::Tunnel(permit), None))))
                 }
-                Err(refusal) => self.turn_away(guest, refusal).await,
+                Err(refusal) => self.reject(guest, refusal).await,
             },
         }
     }
@@ -102,11 +114,11 @@ impl Proxy<'_> {
             target.denied("its requests must be checked, but the job has no certificate authority")
         })?;
         let config = authority.server(target.host.bare());
-        Ok(Arc::new(config.map_err(|failure| target.denied(tame(&failure.cause)))?).into())
+        Ok(Arc::new(config.map_err(|failure| target.denied(sanitize(&failure.cause)))?).into())
     }
 
     /// It is too late for an HTTP answer, so only the overseer hears the reason.
-    async fn turn_away<T>(self, mut guest: Io, refusal: Refusal) -> io::Result<Option<T>> {
+    async fn reject<T>(self, mut guest: Io, refusal: Refusal) -> io::Result<Option<T>> {
         refusal.report(self.job);
         guest.write_all(&ACCESS_DENIED).await?;
         guest.shutdown().await.map(|()| None)
@@ -119,7 +131,7 @@ fn check_name(target: &Target, name: Option<&str>) -> Result<(), Refusal> {
         None if matches!(target.host, Host::Address(_)) => Ok(()),
         None => Err(target.denied("its TLS hello names no host")),
         Some(name) if Host::parse(name).as_ref() == Some(&target.host) => Ok(()),
-        Some(name) => Err(target.denied(format!("its TLS hello names {}", tame(name)))),
+        Some(name) => Err(target.denied(format!("its TLS hello names {}", sanitize(name)))),
     }
 }
 

@@ -7,23 +7,23 @@ use serde_json::Value;
 use super::npmrc::Npmrc;
 use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
-use crate::host::Inquiry;
-use crate::location::{Credentials, Location, Roots, Server, Transit};
+use crate::host::HostQuery;
+use crate::location::{Credentials, Location, NetworkSettings, Roots, Server};
 
 const LINE: &str = "npm config list --json";
 
 /// The registries that `npm install` would use on the host, outside any project. `own` takes the
 /// place of the general one, and of no scope's.
 pub(crate) async fn locate(
-    inquiry: &mut Inquiry<'_>,
+    query: &mut HostQuery<'_>,
     own: Option<Server>,
 ) -> Result<Location, Failure> {
-    let shown = ask(inquiry).await;
-    let shown = inquiry.excuse(shown)?;
+    let shown = ask(query).await;
+    let shown = query.tolerate_failure(shown)?;
     let has_npm = shown.is_some();
-    let npmrc = settings(inquiry, shown.unwrap_or_default());
+    let npmrc = settings(query, shown.unwrap_or_default());
 
-    let opted_in = inquiry.settings.opted_in(Ecosystem::Npm);
+    let opted_in = query.settings.opted_in(Ecosystem::Npm);
     let with_token = |mut server: Server| {
         if server.credentials == Credentials::None {
             server.credentials = npmrc.credentials(&server.url).only_if(opted_in);
@@ -32,15 +32,15 @@ pub(crate) async fn locate(
     };
     let registry = match (own, npmrc.get("registry")) {
         (Some(own), _) => own,
-        (None, Some(text)) => inquiry.server("npm's registry", text)?,
-        (None, None) if has_npm => return Err(inquiry.failed(LINE, "it shows no registry")),
-        (None, None) => return Err(inquiry.missing("npm", "npm")),
+        (None, Some(text)) => query.server("npm's registry", text)?,
+        (None, None) if has_npm => return Err(query.failed(LINE, "it shows no registry")),
+        (None, None) => return Err(query.missing("npm", "npm")),
     };
-    let mut location = Location::new(with_token(registry), access(&npmrc));
+    let mut location = Location::new(with_token(registry), network(&npmrc));
     // Without these, a private package's name would be asked of the public registry.
     for key in npmrc.0.keys().filter(|key| key.starts_with('@')) {
         if let Some((scope, text)) = key.strip_suffix(":registry").zip(npmrc.get(key)) {
-            let registry = inquiry.other_server(&format!("npm's {key}"), text)?;
+            let registry = query.other_server(&format!("npm's {key}"), text)?;
             location.scopes.insert(scope.into(), with_token(registry));
         }
     }
@@ -48,19 +48,19 @@ pub(crate) async fn locate(
 }
 
 /// The settings that npm shows, or `None` if the host has no npm.
-async fn ask(inquiry: &mut Inquiry<'_>) -> Result<Option<BTreeMap<String, String>>, Failure> {
-    let Some(npm) = inquiry.find("npm") else { return Ok(None) };
+async fn ask(query: &mut HostQuery<'_>) -> Result<Option<BTreeMap<String, String>>, Failure> {
+    let Some(npm) = query.find("npm") else { return Ok(None) };
     // Where node is decides where npm's global file is.
-    inquiry.find("node");
-    inquiry.watch_variables(&["PREFIX", "DESTDIR"]);
-    let scratch = inquiry.scratch()?;
-    let mut command = inquiry.command(&npm);
+    query.find("node");
+    query.watch_variables(&["PREFIX", "DESTDIR"]);
+    let scratch = query.scratch()?;
+    let mut command = query.command(&npm);
     // `--global` keeps any project's file out, and the notifier would call the registry.
     command.args(["config", "list", "--json", "--global", "--no-update-notifier"]);
     command.arg("--cache").arg(scratch.path()).arg("--logs-dir").arg(scratch.path());
-    let listing = inquiry.run(LINE, &mut command).await.stdout?;
+    let listing = query.run(LINE, &mut command).await.stdout?;
     let listing: BTreeMap<String, Value> =
-        serde_json::from_str(&listing).map_err(|_| inquiry.failed(LINE, "it printed no JSON"))?;
+        serde_json::from_str(&listing).map_err(|_| query.failed(LINE, "it printed no JSON"))?;
 
     let entry = |(key, value): (String, Value)| match value {
         Value::String(text) => Some((key, text)),
@@ -75,27 +75,27 @@ async fn ask(inquiry: &mut Inquiry<'_>) -> Result<Option<BTreeMap<String, String
 }
 
 /// What npm has `shown`, and below that what it keeps to itself.
-fn settings(inquiry: &mut Inquiry<'_>, shown: BTreeMap<String, String>) -> Npmrc {
-    let mut npmrc = Npmrc::from_variables(inquiry);
+fn settings(query: &mut HostQuery<'_>, shown: BTreeMap<String, String>) -> Npmrc {
+    let mut npmrc = Npmrc::from_variables(query);
     npmrc.0.extend(shown);
-    let user = inquiry.settings.expand_home(npmrc.get("userconfig").unwrap_or("~/.npmrc"));
-    let global = npmrc.get("globalconfig").map(|path| inquiry.settings.expand_home(path));
+    let user = query.settings.expand_home(npmrc.get("userconfig").unwrap_or("~/.npmrc"));
+    let global = npmrc.get("globalconfig").map(|path| query.settings.expand_home(path));
     // The program is a link to `bin/npm-cli.js` in npm's own folder.
-    let program = inquiry.find("npm").and_then(|npm| npm.canonicalize().ok());
+    let program = query.find("npm").and_then(|npm| npm.canonicalize().ok());
     let built_in = program.and_then(|program| Some(program.parent()?.with_file_name("npmrc")));
     // A relative path would lead into the current folder, which may hold a job's files.
     for path in [Some(user), global, built_in].into_iter().flatten().filter(|p| p.is_absolute()) {
-        npmrc.read(inquiry, path);
+        npmrc.read(query, path);
     }
     npmrc
 }
 
-fn access(npmrc: &Npmrc) -> Transit {
+fn network(npmrc: &Npmrc) -> NetworkSettings {
     let get = |key| npmrc.get(key).map(str::to_owned);
-    let mut access = Transit::through(get("https-proxy").or(get("proxy")));
-    access.direct.extend(get("noproxy"));
+    let mut network = NetworkSettings::through(get("https-proxy").or(get("proxy")));
+    network.direct.extend(get("noproxy"));
     let file = get("cafile").map(|path| ("npm's cafile".into(), Roots::Path(path.into())));
     let text = get("ca").map(|text| ("npm's ca".into(), Roots::Pem(text)));
-    access.authorities.extend(file.or(text));
-    access
+    network.authorities.extend(file.or(text));
+    network
 }

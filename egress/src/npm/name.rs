@@ -4,7 +4,7 @@ use hyper::StatusCode;
 use percent_encoding::percent_decode_str;
 
 use crate::package::Package;
-use crate::route::{BAD_PACKAGE, NO_LIST, Refusal, Route, file_name};
+use crate::route::{BAD_PACKAGE, NO_LIST, Route, RouteError, file_name};
 
 /// Where the gateway serves the registry.
 pub(super) const REGISTRY_PATH: &str = "/npm/";
@@ -47,7 +47,7 @@ impl std::fmt::Display for Name {
 }
 
 /// `None` if the path is not npm's.
-pub(crate) fn route(path: &str) -> Option<Result<Route, Refusal>> {
+pub(crate) fn route(path: &str) -> Option<Result<Route, RouteError>> {
     if let Some((before, after)) = path.rsplit_once("/-/")
         && after.ends_with(".tgz")
     {
@@ -62,13 +62,13 @@ pub(crate) fn route(path: &str) -> Option<Result<Route, Refusal>> {
     })
 }
 
-fn package(escaped: &str) -> Result<Package, Refusal> {
+fn package(escaped: &str) -> Result<Package, RouteError> {
     Name::parse(escaped).map(Package::Npm).ok_or(BAD_PACKAGE)
 }
 
 /// Reads `ANYTHING/NAME/-/FILE`. npm turns a lock file's link to the gateway by replacing its
 /// host: the old registry's path stays, and npm may put the gateway's before it or not.
-fn tarball(before: &str, after: &str) -> Result<Route, Refusal> {
+fn tarball(before: &str, after: &str) -> Result<Route, RouteError> {
     let is_scope = |part: &str| part.starts_with('@') || part.starts_with("%40");
     let mut parts = before.rsplit('/');
     let name = match (parts.next().unwrap_or_default(), parts.next()) {

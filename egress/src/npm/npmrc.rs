@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use url::{Position, Url};
 
-use crate::host::Inquiry;
+use crate::host::HostQuery;
 use crate::location::Credentials;
+use crate::text;
 
 const PREFIX: &str = "npm_config_";
 
@@ -16,9 +17,9 @@ const PREFIX: &str = "npm_config_";
 pub(super) struct Npmrc(pub BTreeMap<String, String>);
 
 impl Npmrc {
-    pub fn from_variables(inquiry: &mut Inquiry<'_>) -> Self {
-        inquiry.watch_variables(&[PREFIX]);
-        let settings = inquiry.settings;
+    pub fn from_variables(query: &mut HostQuery<'_>) -> Self {
+        query.watch_variables(&[PREFIX]);
+        let settings = query.settings;
         let entries = settings.variables.iter().filter_map(|(name, value)| {
             let (prefix, key) = name.to_str()?.split_at_checked(PREFIX.len())?;
             let value = value.to_str().filter(|value| !value.is_empty())?;
@@ -29,19 +30,20 @@ impl Npmrc {
                 } else {
                     key.to_lowercase().replace('_', "-")
                 };
-                (key, expand(inquiry, value))
+                (key, expand(query, value))
             })
         });
         Self(entries.collect())
     }
 
     /// Adds a file's settings. As in npm, one that cannot be read has none.
-    pub fn read(&mut self, inquiry: &mut Inquiry<'_>, path: PathBuf) {
-        let text = std::fs::read_to_string(&path).unwrap_or_default();
-        inquiry.watch(path);
+    pub fn read(&mut self, query: &mut HostQuery<'_>, path: PathBuf) {
+        let text = text::read_setting_file(&path);
+        query.watch(path);
         // Within a file the last value stands.
         for (key, value) in settings_in(&text).collect::<Vec<_>>().iter().rev() {
-            let (key, value) = (expand(inquiry, key), expand(inquiry, value));
+            let key = expand(query, key);
+            let value = expand(query, value);
             self.0.entry(key).or_insert(value);
         }
     }
@@ -87,15 +89,15 @@ fn unquote(text: &str) -> String {
 }
 
 /// Fills in `${NAME}`, which stays if the variable is unset, and `${NAME?}`, which does not.
-fn expand(inquiry: &mut Inquiry<'_>, mut text: &str) -> String {
+fn expand(query: &mut HostQuery<'_>, mut text: &str) -> String {
     let mut expanded = String::new();
     while let Some((before, rest)) = text.split_once("${")
         && let Some((inside, after)) = rest.split_once('}')
     {
         let name = inside.trim_end_matches('?');
-        inquiry.watch_variables(&[name]);
+        query.watch_variables(&[name]);
         let unset = if name == inside { format!("${{{name}}}") } else { String::new() };
-        expanded.extend([before, &inquiry.settings.text(name).unwrap_or(unset)]);
+        expanded.extend([before, &query.settings.text(name).unwrap_or(unset)]);
         text = after;
     }
     expanded + text

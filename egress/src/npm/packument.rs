@@ -86,7 +86,9 @@ pub(crate) fn read(
 
     let mut hidden = 0;
     let mut undated = 0;
-    let (mut listing, mut kept, mut aliases) = (Listing::default(), BTreeMap::new(), Vec::new());
+    let mut listing = Listing::default();
+    let mut kept = BTreeMap::new();
+    let mut aliases = Vec::new();
     listing.omits_dates = form == Form::Compact;
     for (version, manifest) in versions {
         let released = dates.get(&version).and_then(|text| date(text.get().trim_matches('"')));
@@ -109,7 +111,9 @@ pub(crate) fn read(
             } else {
                 kept.insert(version, manifest);
             }
-            aliases.extend(alias.map(|alias| (alias, file)));
+            if let Some(alias) = alias {
+                aliases.push((alias, file));
+            }
         }
     }
     // A few old tarballs are not named for their versions, and lock files have those names.
@@ -144,7 +148,8 @@ fn relink(
 ) -> Option<(Box<RawValue>, Listed)> {
     let mut manifest: Object = serde_json::from_str(manifest.get()).ok()?;
     let dist: Dist = serde_json::from_str(manifest.get("dist")?.get()).ok()?;
-    let (url, hash) = (page.join(&dist.tarball).ok()?, dist.hash().ok()?);
+    let url = page.join(&dist.tarball).ok()?;
+    let hash = dist.hash().ok()?;
     let dist = to_raw_value(&Dist { tarball: link, ..dist }).ok()?;
     manifest.insert("dist".into(), &dist);
     manifest.remove("_resolved");

@@ -11,8 +11,9 @@ use http_body_util::BodyExt;
 use tokio::io::AsyncWriteExt;
 
 use crate::download::Download;
-use crate::failure::{Failure, off_thread};
+use crate::failure::{Failure, run_blocking};
 use crate::manifest::Manifests;
+use crate::text;
 
 /// The size of an archive, both compressed and not.
 const MAX_ARCHIVE: u64 = 2 << 30;
@@ -26,11 +27,11 @@ const MAX_MANIFESTS: usize = 64;
 pub(crate) async fn dependencies(name: &str, download: Download) -> Result<Manifests, Failure> {
     let file = spool(name, download).await?;
     let name = name.to_owned();
-    off_thread(move || read(&name, file).map_err(|error| unreadable(&name, error.kind()))).await
+    run_blocking(move || read(&name, file).map_err(|error| unreadable(&name, error.kind()))).await
 }
 
 fn unreadable(name: &str, why: impl std::fmt::Display) -> Failure {
-    Failure::new(format!("cannot look into {name}: {why}"), "declare what it depends on")
+    Failure::with_hint(format!("cannot look into {name}: {why}"), "declare what it depends on")
 }
 
 /// Keeps a download in a temporary file that has no name.
@@ -71,7 +72,7 @@ fn read(name: &str, mut file: File) -> io::Result<Manifests> {
 fn add(found: &mut Manifests, path: &Path, contents: impl Read) -> io::Result<()> {
     let mut bytes = Vec::new();
     contents.take(MAX_MANIFEST).read_to_end(&mut bytes)?;
-    found.add_file(path, &String::from_utf8_lossy(&bytes));
+    found.add_file(path, &text::decode(&bytes));
     Ok(())
 }
 

@@ -7,8 +7,8 @@ use url::Url;
 
 use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
-use crate::host::{Inquiry, Said};
-use crate::location::{Location, Place, Rank, Roots, Server, Source, Transit, address};
+use crate::host::{HostQuery, ToolOutput};
+use crate::location::{Location, NetworkSettings, Place, Rank, Roots, Server, Source, address};
 
 /// Ways to start pip. `-I` keeps Python from importing anything from the current folder.
 const LAUNCHERS: [(&str, &[&str]); 3] =
@@ -30,18 +30,18 @@ struct Launcher {
 
 /// The places where `pip install` would look on the host. `own` stands for its `index-url`.
 pub(crate) async fn locate(
-    inquiry: &mut Inquiry<'_>,
+    query: &mut HostQuery<'_>,
     own: Option<Server>,
 ) -> Result<Location, Failure> {
-    inquiry.watch_variables(&["PIP_", "XDG_CONFIG_", "VIRTUAL_ENV", "PYTHONHOME", PRIVATE]);
-    let pip = HostPip::find(inquiry).await;
-    let pip = inquiry.excuse(pip)?;
-    let inquiry = &*inquiry;
+    query.watch_variables(&["PIP_", "XDG_CONFIG_", "VIRTUAL_ENV", "PYTHONHOME", PRIVATE]);
+    let pip = HostPip::find(query).await;
+    let pip = query.tolerate_failure(pip)?;
+    let query = &*query;
     let get = |option: &str| pip.as_ref()?.get(option);
     // The variables count even where the host has no pip to read them.
     let setting = |option: &str| {
         let variable = format!("PIP_{}", option.to_uppercase().replace('-', "_"));
-        inquiry.settings.text(&variable).or_else(|| get(option))
+        query.settings.text(&variable).or_else(|| get(option))
     };
     let is_true =
         |text: String| matches!(&*text.to_lowercase(), "1" | "true" | "yes" | "on" | "y" | "t");
@@ -49,44 +49,44 @@ pub(crate) async fn locate(
         let cause = "the host's pip is set to use no index";
         return Err(Failure::new(cause, Ecosystem::Pip.set_address()));
     }
-    let server = match (own, inquiry.settings.text("PIP_INDEX_URL"), &pip) {
+    let server = match (own, query.settings.text("PIP_INDEX_URL"), &pip) {
         (Some(own), ..) => own,
-        (None, Some(text), _) => inquiry.server("PIP_INDEX_URL", &text)?,
-        (None, None, Some(pip)) => pip.index(inquiry).await?,
-        (None, None, None) => return Err(inquiry.missing("pip", "python3-pip")),
+        (None, Some(text), _) => query.server("PIP_INDEX_URL", &text)?,
+        (None, None, Some(pip)) => pip.index(query).await?,
+        (None, None, None) => return Err(query.missing("pip", "python3-pip")),
     };
-    let mut access = Transit::through(get("proxy"));
+    let mut network = NetworkSettings::through(get("proxy"));
     let cert = get("cert").map(|path| ("pip's cert".into(), Roots::Path(path.into())));
-    access.authorities.extend(cert);
-    let mut location = Location::new(server, access);
+    network.authorities.extend(cert);
+    let mut location = Location::new(server, network);
 
     let mut places = vec![Place::Index(location.server.clone())];
     for text in setting("extra-index-url").unwrap_or_default().split_whitespace() {
-        places.push(Place::Index(inquiry.other_server("pip's extra-index-url", text)?));
+        places.push(Place::Index(query.other_server("pip's extra-index-url", text)?));
     }
     for text in setting("find-links").unwrap_or_default().split_whitespace() {
-        places.push(links(inquiry, "pip's find-links", text)?);
+        places.push(links(query, "pip's find-links", text)?);
     }
     let public = match &pip {
-        Some(pip) => pip.default_index(inquiry).await.ok(),
+        Some(pip) => pip.default_index(query).await.ok(),
         None => None,
     };
-    location.sources = ranked(private_places(inquiry)?, places, public.as_ref());
+    location.sources = ranked(private_places(query)?, places, public.as_ref());
     location.public = public.map(|server| server.url);
     Ok(location)
 }
 
 /// Reads one value of `find-links`: a page of links, or a folder.
-fn links(inquiry: &Inquiry<'_>, setting: &str, text: &str) -> Result<Place, Failure> {
+fn links(query: &HostQuery<'_>, setting: &str, text: &str) -> Result<Place, Failure> {
     let path = match Url::parse(text) {
         Ok(url) if url.scheme() == "file" => url.to_file_path().unwrap_or_default(),
         Ok(url) => {
-            let mut server = inquiry.other_server(setting, text)?;
+            let mut server = query.other_server(setting, text)?;
             // It is a page, and has no pages below it.
             server.url.set_path(url.path());
             return Ok(Place::Links(server));
         }
-        Err(_) => inquiry.settings.expand_home(text),
+        Err(_) => query.settings.expand_home(text),
     };
     // A relative path would lead into the current folder, which may hold a job's files.
     if !path.is_absolute() {
@@ -97,11 +97,11 @@ fn links(inquiry: &Inquiry<'_>, setting: &str, text: &str) -> Result<Place, Fail
 }
 
 /// A user and password in rung's own variable are always used.
-fn private_places(inquiry: &Inquiry<'_>) -> Result<Vec<Place>, Failure> {
-    let text = inquiry.settings.text(PRIVATE).unwrap_or_default();
+fn private_places(query: &HostQuery<'_>) -> Result<Vec<Place>, Failure> {
+    let text = query.settings.text(PRIVATE).unwrap_or_default();
     let place = |text: &str| {
         if !text.starts_with("http://") && !text.starts_with("https://") {
-            return links(inquiry, PRIVATE, text);
+            return links(query, PRIVATE, text);
         }
         Server::parse(Ecosystem::Pip, PRIVATE, text, true).map(Place::Index)
     };
@@ -140,14 +140,14 @@ fn ranked(private: Vec<Place>, places: Vec<Place>, public: Option<&Server>) -> V
 
 impl HostPip {
     /// Gives `None` if the host has no pip.
-    async fn find(inquiry: &mut Inquiry<'_>) -> Result<Option<Self>, Failure> {
+    async fn find(query: &mut HostQuery<'_>) -> Result<Option<Self>, Failure> {
         let mut failure = None;
         for (name, arguments) in LAUNCHERS {
-            let Some(program) = inquiry.find(name) else { continue };
+            let Some(program) = query.find(name) else { continue };
             let launcher = Launcher { program, arguments };
-            match launcher.run(inquiry, &["config", "list", "-v"], None).await {
+            match launcher.run(query, &["config", "list", "-v"], None).await {
                 Ok(Some(listing)) => {
-                    watch_files(inquiry, &listing);
+                    watch_files(query, &listing);
                     return Ok(Some(Self { launcher, configuration: parse_listing(&listing) }));
                 }
                 Ok(None) => {}
@@ -164,21 +164,22 @@ impl HostPip {
         values.find(|value| !value.is_empty()).cloned()
     }
 
-    async fn index(&self, inquiry: &Inquiry<'_>) -> Result<Server, Failure> {
+    async fn index(&self, query: &HostQuery<'_>) -> Result<Server, Failure> {
         match self.get("index-url") {
-            Some(text) => inquiry.server("pip's index-url", &text),
-            None => self.default_index(inquiry).await,
+            Some(text) => query.server("pip's index-url", &text),
+            None => self.default_index(query).await,
         }
     }
 
     /// The public index, which pip uses when it has no settings.
-    async fn default_index(&self, inquiry: &Inquiry<'_>) -> Result<Server, Failure> {
+    async fn default_index(&self, query: &HostQuery<'_>) -> Result<Server, Failure> {
         let no_index = |cause: &str| Failure::new(cause, Ecosystem::Pip.set_address());
-        let (arguments, no_files) = (["--isolated", "install", "--help"], Path::new("/dev/null"));
-        let help = self.launcher.run(inquiry, &arguments, Some(no_files)).await?;
+        let arguments = ["--isolated", "install", "--help"];
+        let no_files = Path::new("/dev/null");
+        let help = self.launcher.run(query, &arguments, Some(no_files)).await?;
         let index = help.as_deref().and_then(default_in_help);
         let index = index.ok_or_else(|| no_index("the host's pip names no default index"))?;
-        inquiry.server("pip's default index", index)
+        query.server("pip's default index", index)
     }
 }
 
@@ -186,20 +187,20 @@ impl Launcher {
     /// Gives what pip prints, or `None` if this Python has no pip.
     async fn run(
         &self,
-        inquiry: &Inquiry<'_>,
+        query: &HostQuery<'_>,
         arguments: &[&str],
         configuration_file: Option<&Path>,
     ) -> Result<Option<String>, Failure> {
-        let mut command = inquiry.command(&self.program);
+        let mut command = query.command(&self.program);
         command.args(self.arguments).args(arguments).env_remove("PYTHONPATH");
         // Plain, unwrapped output, whatever the operator prefers to see.
         command.envs([("COLUMNS", "1000"), ("PIP_QUIET", "0")]);
-        let file = configuration_file.or(inquiry.settings.get("PIP_CONFIG_FILE").map(Path::new));
+        let file = configuration_file.or(query.settings.get("PIP_CONFIG_FILE").map(Path::new));
         if let Some(Ok(file)) = file.map(std::path::absolute) {
             command.env("PIP_CONFIG_FILE", file);
         }
         let line = format!("pip {}", arguments.join(" "));
-        let Said { stdout, stderr } = inquiry.run(&line, &mut command).await;
+        let ToolOutput { stdout, stderr } = query.run(&line, &mut command).await;
         if stdout.is_err() && stderr.trim_ascii_end().ends_with(b"No module named pip") {
             return Ok(None);
         }
@@ -208,14 +209,14 @@ impl Launcher {
 }
 
 /// Reads lines such as `For variant 'user', will try loading 'PATH'`.
-fn watch_files(inquiry: &mut Inquiry<'_>, listing: &str) {
+fn watch_files(query: &mut HostQuery<'_>, listing: &str) {
     for (variant, path) in listing.lines().filter_map(|line| line.split_once(" will try loading "))
     {
         let path = Path::new(path.trim_matches('\''));
-        inquiry.watch(path);
+        query.watch(path);
         // This file is in Python's own prefix, where a new pip would also replace its script.
         if variant.contains("'site'") {
-            inquiry.watch(path.with_file_name("bin/pip3"));
+            query.watch(path.with_file_name("bin/pip3"));
         }
     }
 }
@@ -225,7 +226,8 @@ fn parse_listing(listing: &str) -> BTreeMap<String, String> {
     let entry = |line: &str| {
         let (key, literal) = line.split_once('=')?;
         let quoted = literal.strip_prefix(['\'', '"'])?.strip_suffix(['\'', '"'])?;
-        let (mut value, mut characters) = (String::new(), quoted.chars());
+        let mut value = String::new();
+        let mut characters = quoted.chars();
         while let Some(character) = characters.next() {
             value.push(match character {
                 '\\' => match characters.next()? {

@@ -36,7 +36,9 @@ impl Files {
     pub fn collect(files: impl Iterator<Item = File>) -> Result<Self, String> {
         let mut kept = Self::default();
         for mut file in files {
-            let (mut url, hash, released) = (file.url.clone(), file.hash.clone(), file.released);
+            let mut url = file.url.clone();
+            let hash = file.hash.clone();
+            let released = file.released;
             let listed_by = file.listed_by;
             let listed = Listed { url: url.clone(), hash, is_metadata: false, released, listed_by };
             if !kept.listing.add(&file.name, listed)? {
@@ -123,7 +125,9 @@ impl Files {
             ];
             html += "<a";
             for (name, value) in attributes {
-                html.extend(value.map(|value| format!(" {name}=\"{}\"", escape(&value))));
+                if let Some(value) = value {
+                    html += &format!(" {name}=\"{}\"", escape(&value));
+                }
             }
             html += &format!(">{}</a><br>\n", file.name);
         }

@@ -3,7 +3,7 @@
 use rung_wire::layout::PYTHON_INDEX_PATH;
 
 use crate::package::Package;
-use crate::route::{BAD_PACKAGE, NO_LIST, Refusal, Route, file_name};
+use crate::route::{BAD_PACKAGE, NO_LIST, Route, RouteError, file_name};
 
 /// Where the gateway serves files, as `PROJECT/FILE`.
 pub(super) const FILES_PATH: &str = "/pypi/files/";
@@ -33,7 +33,7 @@ impl std::fmt::Display for Project {
 }
 
 /// `None` if the path is not pip's.
-pub(crate) fn route(path: &str) -> Option<Result<Route, Refusal>> {
+pub(crate) fn route(path: &str) -> Option<Result<Route, RouteError>> {
     let project = |name: &str| Project::parse(name).map(Package::Pip).ok_or(BAD_PACKAGE);
     Some(match path.strip_prefix(PYTHON_INDEX_PATH) {
         Some("") => Err(NO_LIST),

@@ -11,12 +11,12 @@ use url::Url;
 use super::page::{File, Files};
 use super::{Project, parse, request};
 use crate::ecosystem::Ecosystem;
-use crate::failure::{Failure, off_thread};
+use crate::failure::{Failure, run_blocking};
 use crate::listing::ListedBy;
 use crate::location::{Credentials, Place, Rank, Source};
 use crate::package::{Fetched, Form, Page};
 use crate::upstream::{Missing, Upstream};
-use crate::vetting::{Cutoff, is_well_known, normal};
+use crate::vetting::{Cutoff, is_well_known, normalize};
 
 /// The project's page, or `None` if no source has it. A source that fails is never passed over.
 pub(crate) async fn merged_page(
@@ -63,7 +63,8 @@ fn share_a_file(some: &[File], others: &[File]) -> bool {
 }
 
 fn ambiguous(project: &Project, first: &Source, second: &Source) -> Failure {
-    let (first, second) = (first.place.describe(), second.place.describe());
+    let first = first.place.describe();
+    let second = second.place.describe();
     Failure::new(
         format!(
             "{first} and {second} have different packages named {project}, and one may be a squatter's"
@@ -84,8 +85,9 @@ async fn files_of(
         Place::Index(server) => (server, server.below(&path)),
         Place::Links(server) => (server, server.url.clone()),
         Place::Folder(folder) => {
-            let (folder, project) = (folder.clone(), project.clone());
-            return off_thread(move || files_in(&folder, &project, is_public)).await;
+            let folder = folder.clone();
+            let project = project.clone();
+            return run_blocking(move || files_in(&folder, &project, is_public)).await;
         }
     };
     // An index in a storage bucket answers 403 for what it lacks. For a name that may be private,
@@ -118,7 +120,7 @@ fn is_of(project: &Project, file: &str) -> bool {
     } else {
         SOURCES.iter().find_map(|end| file.strip_suffix(end)?.rsplit_once('-'))
     };
-    name.is_some_and(|(name, _)| normal(Ecosystem::Pip, name) == project.to_string())
+    name.is_some_and(|(name, _)| normalize(Ecosystem::Pip, name) == project.to_string())
 }
 
 fn files_in(folder: &Path, project: &Project, is_public: bool) -> Result<Vec<File>, Failure> {

@@ -46,7 +46,7 @@ impl FromStr for SecretGrant {
     fn from_str(text: &str) -> Result<Self, Failure> {
         // None of the text is shown, since a value may have been typed in it by mistake.
         let invalid = |problem: &str| {
-            Failure::new(
+            Failure::with_hint(
                 format!("a secret's grant {problem}"),
                 "write NAME@HOST[:PORT], such as API_KEY@api.example.com, with the value in the \
                  variable NAME",

@@ -17,7 +17,7 @@ fn basic(value: &HeaderValue) -> Option<(&str, Vec<u8>)> {
 
 /// Swaps placeholders for values, and gives the names of the secrets that went in. `scrubber`
 /// learns to undo each Basic credential. `None` if the headers would grow too long.
-pub(crate) fn reveal<'a>(
+pub(crate) fn insert_secrets<'a>(
     secrets: &'a [Secret],
     headers: &mut HeaderMap,
     scrubber: &mut Scrubber,
@@ -27,7 +27,8 @@ pub(crate) fn reveal<'a>(
     for (secret, placeholder) in secrets.iter().zip(&placeholders) {
         inserter.add(placeholder.as_bytes(), &secret.value);
     }
-    let (mut used, mut growth) = (Vec::new(), 0);
+    let mut used = Vec::new();
+    let mut growth = 0;
     for (name, value) in headers.iter_mut().filter(|(name, _)| *name != header::HOST) {
         let basic = basic(value).filter(|_| name == header::AUTHORIZATION);
         let text = basic.as_ref().map_or(value.as_bytes(), |(_, plain)| plain);
@@ -56,7 +57,7 @@ pub(crate) fn reveal<'a>(
 }
 
 /// A response's headers, with no secret in a value and none that has one in its name.
-pub(crate) fn conceal(headers: &HeaderMap, scrubber: &Scrubber) -> HeaderMap {
+pub(crate) fn scrub_headers(headers: &HeaderMap, scrubber: &Scrubber) -> HeaderMap {
     let harmless = headers.iter().filter(|(name, _)| !scrubber.hides_in(name.as_str()));
     let clean = harmless.filter_map(|(name, value)| {
         Some((name.clone(), HeaderValue::from_bytes(&scrubber.whole(value.as_bytes())).ok()?))

@@ -7,7 +7,7 @@ mod scrub;
 use std::sync::Arc;
 
 pub use grant::SecretGrant;
-pub(crate) use headers::{conceal, reveal};
+pub(crate) use headers::{insert_secrets, scrub_headers};
 pub(crate) use scrub::Scrubber;
 
 use crate::failure::Failure;
@@ -39,7 +39,7 @@ impl Secret {
             return Ok(Self { grant, value: value.into() });
         };
         let name = grant.name();
-        Err(Failure::new(
+        Err(Failure::with_hint(
             format!("the secret {name} {problem}"),
             format!("check the value of {name}"),
         ))

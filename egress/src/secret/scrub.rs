@@ -88,7 +88,9 @@ impl Scrubber {
         let search = |find: &[u8], from: usize| Some(from + memmem::find(&text[from..], find)?);
         let undecided = |from| if is_last { text.len() } else { self.undecided(text, from) };
         let mut next: Vec<_> = self.swaps.iter().map(|(find, _)| search(find, 0)).collect();
-        let (mut clean, mut done, mut end) = (Vec::with_capacity(text.len()), 0, undecided(0));
+        let mut clean = Vec::with_capacity(text.len());
+        let mut done = 0;
+        let mut end = undecided(0);
         loop {
             let found = next.iter().zip(&self.swaps).filter_map(|(at, swap)| Some(((*at)?, swap)));
             let first = found.min_by_key(|(at, (find, _))| (*at, Reverse(find.len())));

@@ -1,13 +1,13 @@
 //! The packages that belong to one job: those of its project, and what they depend on.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::is_well_known;
 use crate::ecosystem::Ecosystem;
-use crate::job::lock;
 use crate::manifest::Manifests;
 
 /// How many dependencies that are not well known, and how many unread files, are kept for a job.
@@ -76,17 +76,19 @@ impl KnownPackages {
         if self.0.manifests.get().is_none() {
             let known = self.clone();
             // If the thread fails, they are read below.
-            let _ = tokio::task::spawn_blocking(move || {
+            let read = tokio::task::spawn_blocking(move || {
                 known.manifests();
-            })
-            .await;
+            });
+            if let Err(error) = read.await {
+                tracing::warn!(?error, "the thread that reads manifests failed");
+            }
         }
         self.manifests()
     }
 
     /// What a later life of the same session goes on from.
     pub fn to_stored(&self) -> StoredPackages {
-        let dependencies = lock(&self.0.dependencies).clone();
+        let dependencies = self.0.dependencies.lock().clone();
         StoredPackages { manifests: self.0.manifests.get().cloned(), dependencies }
     }
 
@@ -98,7 +100,7 @@ impl KnownPackages {
         }
         let name = file.strip_suffix(".metadata").unwrap_or(file);
         let file = PythonFile { project: package.into(), name: name.into() };
-        let unread = &mut lock(&self.0.dependencies).unread;
+        let unread = &mut self.0.dependencies.lock().unread;
         if unread.len() < MAX_KEPT && !unread.contains(&file) {
             unread.push(file);
         }
@@ -110,7 +112,7 @@ impl KnownPackages {
         ecosystem: Ecosystem,
         names: impl IntoIterator<Item = &'a str>,
     ) {
-        let kept = &mut lock(&self.0.dependencies).names;
+        let kept = &mut self.0.dependencies.lock().names;
         for name in names {
             if kept.len() < MAX_KEPT && !is_well_known(ecosystem, name) {
                 kept.insert((ecosystem, name.into()));
@@ -119,19 +121,19 @@ impl KnownPackages {
     }
 
     pub(crate) fn has_dependency(&self, ecosystem: Ecosystem, name: &str) -> bool {
-        lock(&self.0.dependencies).names.contains(&(ecosystem, name.into()))
+        self.0.dependencies.lock().names.contains(&(ecosystem, name.into()))
     }
 
     /// Waits until no other request of the job is reading metadata.
-    pub(crate) async fn turn_to_read(&self) -> tokio::sync::MutexGuard<'_, ()> {
+    pub(crate) async fn lock_for_reading(&self) -> tokio::sync::MutexGuard<'_, ()> {
         self.0.reading.lock().await
     }
 
     pub(crate) fn unread_files(&self) -> Vec<PythonFile> {
-        lock(&self.0.dependencies).unread.clone()
+        self.0.dependencies.lock().unread.clone()
     }
 
     pub(crate) fn mark_read(&self, file: &PythonFile) {
-        lock(&self.0.dependencies).unread.retain(|unread| unread != file);
+        self.0.dependencies.lock().unread.retain(|unread| unread != file);
     }
 }

@@ -1,6 +1,6 @@
 //! Names that are one slip away from a well-known package's.
 
-use super::normal;
+use super::normalize;
 use super::well_known::{self, is_well_known};
 use crate::ecosystem::Ecosystem;
 
@@ -12,7 +12,7 @@ const IMITATED: usize = 5000;
 /// The well-known package for which `name` may be a mistake: one character is added, dropped or
 /// changed, two are swapped, or only punctuation or case differs. Debian vets its own names.
 pub fn near_miss(ecosystem: Ecosystem, name: &str) -> Option<&'static str> {
-    let name = normal(ecosystem, name);
+    let name = normalize(ecosystem, name);
     if is_well_known(ecosystem, &name) {
         return None;
     }
@@ -28,7 +28,8 @@ fn resembles(name: &str, known: &str) -> bool {
         return false;
     }
     // One slip cannot change both ends, and this spares most names the slow comparison.
-    let (a, b) = (name.as_bytes(), known.as_bytes());
+    let a = name.as_bytes();
+    let b = known.as_bytes();
     let close = a.len().abs_diff(b.len()) <= 1 && (a.first() == b.first() || a.last() == b.last());
     letters(name).eq(letters(known))
         || (known.len() >= MIN_LENGTH && close && strsim::osa_distance(name, known) == 1)

@@ -16,11 +16,11 @@ pub(crate) use well_known::is_well_known;
 use crate::ecosystem::Ecosystem;
 
 /// A name or a pattern, in the spelling under which its ecosystem compares names.
-pub(crate) fn normal(ecosystem: Ecosystem, name: &str) -> String {
+pub(crate) fn normalize(ecosystem: Ecosystem, name: &str) -> String {
     match ecosystem {
         Ecosystem::Pip => {
-            let spelt = name.to_ascii_lowercase().replace(['_', '.'], "-");
-            let mut letters: Vec<char> = spelt.chars().collect();
+            let lower = name.to_ascii_lowercase().replace(['_', '.'], "-");
+            let mut letters: Vec<char> = lower.chars().collect();
             letters.dedup_by(|a, b| (*a, *b) == ('-', '-'));
             letters.into_iter().collect()
         }

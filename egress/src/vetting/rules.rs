@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use rung_api::CommandHint;
 use serde::{Deserialize, Serialize};
 
-use super::normal;
+use super::normalize;
 use crate::ecosystem::Ecosystem;
-use crate::failure::{Failure, tame};
+use crate::failure::{Failure, sanitize};
 use crate::glob;
 
 /// Which packages a job may have, dependencies included.
@@ -26,18 +27,17 @@ pub struct PackageRules {
 
 fn split(pattern: &str) -> Result<(Option<Ecosystem>, &str), Failure> {
     let invalid = |problem: &str| {
-        Failure::new(
-            format!("the package pattern `{}` {problem}", tame(pattern)),
+        Failure::with_hint(
+            format!("the package pattern `{}` {problem}", sanitize(pattern)),
             "write a name without a version, such as requests, pip:django-* or npm:@types/*",
         )
     };
     let (only, name) = match pattern.split_once(':') {
         Some((prefix, name)) => {
-            let known = Ecosystem::ALL.into_iter().find(|known| known.as_str() == prefix);
-            (
-                Some(known.ok_or_else(|| invalid("has a prefix other than pip:, npm: or apt:"))?),
-                name,
-            )
+            let ecosystem = prefix
+                .parse()
+                .map_err(|_| invalid("has a prefix other than pip:, npm: or apt:"))?;
+            (Some(ecosystem), name)
         }
         None => (None, pattern),
     };
@@ -55,12 +55,12 @@ fn split(pattern: &str) -> Result<(Option<Ecosystem>, &str), Failure> {
 }
 
 /// The patterns that are for `ecosystem`, in its spelling.
-fn spelt(patterns: &[String], ecosystem: Ecosystem) -> Result<Vec<String>, Failure> {
+fn patterns_for(patterns: &[String], ecosystem: Ecosystem) -> Result<Vec<String>, Failure> {
     let mut found = Vec::new();
     for pattern in patterns {
         let (only, name) = split(pattern)?;
         if only.is_none_or(|only| only == ecosystem) {
-            found.push(normal(ecosystem, name));
+            found.push(normalize(ecosystem, name));
         }
     }
     Ok(found)
@@ -74,28 +74,30 @@ impl PackageRules {
 
     /// Whether the allow list picks out a name, in its normal form, with more than a bare `*`.
     pub(crate) fn names(&self, ecosystem: Ecosystem, name: &str) -> bool {
-        let allow = spelt(&self.allow, ecosystem).unwrap_or_default();
+        let allow = patterns_for(&self.allow, ecosystem).unwrap_or_default();
         allow.iter().any(|pattern| pattern.contains(|c| c != '*') && glob::matches(pattern, name))
     }
 
     /// Checks a name against both lists. An invalid pattern refuses every name.
     pub fn check(&self, ecosystem: Ecosystem, name: &str) -> Result<(), Failure> {
-        let (allow, deny) = (spelt(&self.allow, ecosystem)?, spelt(&self.deny, ecosystem)?);
-        let name = normal(ecosystem, name);
-        let shown = tame(&name);
+        let allow = patterns_for(&self.allow, ecosystem)?;
+        let deny = patterns_for(&self.deny, ecosystem)?;
+        let name = normalize(ecosystem, name);
+        let shown = sanitize(&name);
         // On npm, names that differ in case are different packages. Both lists err towards a no.
         let lower = name.to_ascii_lowercase();
-        if let Some(pattern) = deny.iter().find(|p| glob::matches(&p.to_ascii_lowercase(), &lower))
+        if let Some(pattern) =
+            deny.iter().find(|pattern| glob::matches(&pattern.to_ascii_lowercase(), &lower))
         {
-            return Err(Failure::new(
+            return Err(Failure::with_hint(
                 format!("the {ecosystem} package {shown} is denied by --deny-package {pattern}"),
                 "use another package, or take it off the deny list",
             ));
         }
         if !self.allow.is_empty() && !allow.iter().any(|pattern| glob::matches(pattern, &name)) {
-            return Err(Failure::new(
+            return Err(Failure::with_hint(
                 format!("the {ecosystem} package {shown} is not on the --allow-package list"),
-                format!("add --allow-package {ecosystem}:{shown}; dependencies must be listed too"),
+                CommandHint::AllowPackage(format!("{ecosystem}:{shown}")),
             ));
         }
         Ok(())

@@ -14,12 +14,14 @@ const INDEXES: &str = "dists/trixie/main/binary-amd64";
 /// A mirror with one package, whose index can be had by hash alone.
 pub async fn mirror() -> Index {
     let mirror = Index::start().await;
-    let (path, hash) = (format!("pool/main/libd/libdemo/{DEB}"), sha256("deb"));
+    let path = format!("pool/main/libd/libdemo/{DEB}");
+    let hash = sha256("deb");
     let packages = format!(
         "Package: libdemo++\nVersion: 1.0~rc1+b1\nArchitecture: amd64\nFilename: {path}\n\
          Size: 3\nSHA256: {hash}\n"
     );
-    let (hash, size) = (sha256(&packages), packages.len());
+    let hash = sha256(&packages);
+    let size = packages.len();
     let release = format!(
         "Origin: Debian\nLabel: Debian\nCodename: trixie\nDate: Sat, 01 Jan 2022 00:00:00 UTC\n\
          Acquire-By-Hash: yes\nArchitectures: amd64\nComponents: main\n\
@@ -78,7 +80,8 @@ async fn apt_downloads_a_package() {
     apt.get(&["update"]).await.unwrap();
     apt.get(&["download", "libdemo++"]).await.unwrap();
     assert_eq!(fs::read(apt.path(DEB)).unwrap(), b"deb");
-    let (package, file) = ("libdemo++".into(), DEB.into());
+    let package = "libdemo++".into();
+    let file = DEB.into();
     let served = Served { ecosystem: Ecosystem::Apt, package, file, sha256: sha256("deb") };
     assert_eq!((gateway.served(), gateway.last_failure()), (vec![served], None));
     assert!(!mirror.heard().concat().contains("APT"), "apt's own headers were sent on");
@@ -120,7 +123,8 @@ async fn anything_but_the_suites_binary_packages_is_refused_and_never_sent_on() 
 
 #[tokio::test]
 async fn an_index_must_have_the_hash_that_it_was_asked_for_by() {
-    let (mirror, path) = (mirror().await, format!("{INDEXES}/by-hash/SHA256/{}", sha256("right")));
+    let mirror = mirror().await;
+    let path = format!("{INDEXES}/by-hash/SHA256/{}", sha256("right"));
     mirror.put(&format!("/mirror/{path}"), "wrong");
     let gateway = mirror.gateway();
     assert_eq!(get(&gateway, &format!("/debian/{path}")).await.body, "");
@@ -133,5 +137,8 @@ async fn a_mirror_without_the_suite_is_a_failure() {
     assert_eq!(get(&gateway, "/debian/dists/trixie/InRelease").await.status, 404);
     assert_eq!(get(&gateway, "/debian/dists/trixie/Release").await.status, 502);
     let failure = gateway.last_failure().unwrap();
-    assert!(failure.cause.contains("suite trixie") && failure.hint.contains("RUNG_DEBIAN_MIRROR"));
+    assert!(
+        failure.cause.contains("suite trixie")
+            && failure.hint.to_string().contains("RUNG_DEBIAN_MIRROR")
+    );
 }

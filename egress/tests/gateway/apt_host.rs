@@ -11,7 +11,9 @@ use crate::rig::{Index, get};
 
 #[tokio::test]
 async fn the_hosts_own_mirror_is_used_and_a_change_to_it_is_noticed() {
-    let (first, second, host) = (mirror().await, mirror().await, Host::new());
+    let first = mirror().await;
+    let second = mirror().await;
+    let host = Host::new();
     let list = host.file("mirrors", &format!("# A comment\n{}/mirror\tpriority:1\n", first.origin));
     let apt = Apt::new(&format!("mirror+file://{list}"));
     let source = async || {
@@ -31,14 +33,20 @@ async fn the_hosts_own_mirror_is_used_and_a_change_to_it_is_noticed() {
 #[tokio::test]
 async fn a_host_with_no_mirror_and_no_tools_is_told_what_to_do() {
     let failure = Host::new().gateway(&[]).source(Ecosystem::Apt).await.unwrap_err();
-    assert!(failure.cause.contains("no mmdebstrap") && failure.hint.contains("RUNG_DEBIAN_MIRROR"));
+    assert!(
+        failure.cause.contains("no mmdebstrap")
+            && failure.hint.to_string().contains("RUNG_DEBIAN_MIRROR")
+    );
 }
 
 #[tokio::test]
 async fn apts_proxies_and_certificates_are_used() {
-    let ((proxy, certificate), unused) = (Index::start_tls("http").await, Index::start().await);
+    let (proxy, certificate) = Index::start_tls("http").await;
+    let unused = Index::start().await;
     proxy.put("/dists/trixie/InRelease", "signed");
-    let (host, right, wrong) = (Host::new(), &proxy.origin, &unused.origin);
+    let host = Host::new();
+    let right = &proxy.origin;
+    let wrong = &unused.origin;
     let trust = format!("Acquire::https::CaInfo \"{}\";", host.file("ca.pem", &certificate));
     for proxies in [
         format!("Acquire::http::Proxy \"{right}\";"),

@@ -43,7 +43,8 @@ fn many_first_users_get_one_authority_that_only_its_owner_can_read() {
 #[tokio::test]
 async fn an_authority_in_format_1_still_signs() {
     // Made here as format 1 has it, so that the repository holds no key.
-    let (folder, key) = (TempDir::new().unwrap(), rcgen::KeyPair::generate().unwrap());
+    let folder = TempDir::new().unwrap();
+    let key = rcgen::KeyPair::generate().unwrap();
     let id = crate::rig::sha256(key.public_key_raw());
     let mut params = rcgen::CertificateParams::default();
     params

@@ -10,7 +10,8 @@ const GRANTED: &[&str] = &["localhost:PORT"];
 
 #[tokio::test]
 async fn a_retry_loop_is_cut_off_whether_or_not_it_is_refused() {
-    let (site, traffic) = (Site::mirror(false).await, Traffic::starting_at(7, 0));
+    let site = Site::mirror(false).await;
+    let traffic = Traffic::starting_at(7, 0);
     let access = Access { max_requests: 10, traffic: traffic.clone(), ..Access::default() };
     let job = Plan { rules: GRANTED, access, ..Plan::default() }.job(&site);
     assert_eq!(job.ask("GET http://denied.test/", "").await.status, 403);

@@ -17,7 +17,8 @@ async fn index_promising(contents: &str) -> Index {
 
 #[tokio::test]
 async fn links_are_relative_to_where_the_page_was_found() {
-    let (index, files) = (Index::start().await, Index::start().await);
+    let index = Index::start().await;
+    let files = Index::start().await;
     index.redirect("/simple/demo/", "/moved/demo/");
     let link = format!("demo-1+x.whl?token=t#sha256={}", sha256("wheel"));
     let metadata = format!("sha256={}", sha256("Name: demo"));

@@ -31,7 +31,8 @@ async fn a_private_name_never_goes_to_the_public_index_whichever_is_the_extra_on
     let host = Host::new();
     let public = index_with(&["corplib-99.whl", "six-2.whl", "obscurelib-1.whl"]).await;
     let private = index_with(&["corplib-1.whl", "six-1.whl"]).await;
-    let (public_url, private_url) = (public.url(), private.url());
+    let public_url = public.url();
+    let private_url = private.url();
     let in_a_file = format!("global.extra-index-url='\\n{private_url}'");
     let reversed =
         format!("global.index-url='{private_url}'\ninstall.extra-index-url='{public_url}'");
@@ -57,7 +58,9 @@ async fn a_private_name_never_goes_to_the_public_index_whichever_is_the_extra_on
 async fn two_packages_of_one_name_are_refused_until_the_operator_says_which_is_theirs() {
     let mirror = index_with(&["corplib-99.whl", "samelib-1.whl", "six-2.whl"]).await;
     let private = index_with(&["corplib-1.whl", "samelib-1.whl", "six-1.whl"]).await;
-    let (host, mirror_url, private_url) = (Host::new(), mirror.url(), private.url());
+    let host = Host::new();
+    let mirror_url = mirror.url();
+    let private_url = private.url();
     let both =
         [("PATH", ""), ("RUNG_PIP_INDEX", &*mirror_url), ("PIP_EXTRA_INDEX_URL", &private_url)];
     let gateway = host.gateway(&both);
@@ -65,7 +68,9 @@ async fn two_packages_of_one_name_are_refused_until_the_operator_says_which_is_t
     for path in ["simple/corplib/", "files/corplib/corplib-99.whl"] {
         let answer = get(&gateway, &format!("/pypi/{path}")).await;
         assert!(answer.status == 502 && answer.body.contains("squatter"), "{answer:?}");
-        assert!(gateway.last_failure().unwrap().hint.contains("RUNG_PIP_PRIVATE_INDEX"));
+        assert!(
+            gateway.last_failure().unwrap().hint.to_string().contains("RUNG_PIP_PRIVATE_INDEX")
+        );
     }
     let gateway = host.gateway(&[&both[..], &[("RUNG_PIP_PRIVATE_INDEX", &private_url)]].concat());
     assert_eq!(files(&gateway, "corplib").await, ["corplib-1.whl"]);
@@ -76,7 +81,9 @@ async fn two_packages_of_one_name_are_refused_until_the_operator_says_which_is_t
 async fn an_extra_index_that_fails_is_not_passed_over() {
     let public = index_with(&["corplib-99.whl", "six-2.whl"]).await;
     let private = Index::start().await;
-    let (host, public_url, private_url) = (Host::new(), public.url(), private.url());
+    let host = Host::new();
+    let public_url = public.url();
+    let private_url = private.url();
     let variables = [("FAKE_DEFAULT", &*public_url), ("PIP_EXTRA_INDEX_URL", &private_url)];
     for (status, well_known) in [("401 No", 502), ("500 No", 502), ("403 No", 200)] {
         private.raw("/simple/corplib/", response(status, "", b""));
@@ -92,8 +99,9 @@ async fn an_extra_index_that_fails_is_not_passed_over() {
 async fn an_extra_indexs_password_goes_to_it_alone_and_into_no_note() {
     let public = index_with(&["six-2.whl"]).await;
     let private = index_with(&["six-1.whl"]).await;
-    let (host, public_url, private_url) =
-        (Host::new(), public.url(), with_password(&private.url()));
+    let host = Host::new();
+    let public_url = public.url();
+    let private_url = with_password(&private.url());
     let settings = host.settings(&[
         ("FAKE_DEFAULT", &public_url),
         ("PIP_EXTRA_INDEX_URL", &private_url),
@@ -111,7 +119,8 @@ async fn an_extra_indexs_password_goes_to_it_alone_and_into_no_note() {
 
 #[tokio::test]
 async fn find_links_gives_the_files_of_a_folder_or_a_page() {
-    let (host, public) = (Host::new(), index_with(&["corplib-99.whl"]).await);
+    let host = Host::new();
+    let public = index_with(&["corplib-99.whl"]).await;
     let names =
         ["CorpLib-1-py3-none-any.whl", "corplib-2.tar.gz", "corplib-x-1.tar.gz", "corplib-1.txt"];
     let page = Index::start().await;
@@ -135,7 +144,8 @@ async fn find_links_gives_the_files_of_a_folder_or_a_page() {
 
 #[tokio::test]
 async fn a_setting_that_cannot_be_honoured_is_an_error() {
-    let (host, public) = (Host::new(), index_with(&["corplib-99.whl"]).await);
+    let host = Host::new();
+    let public = index_with(&["corplib-99.whl"]).await;
     let absent = host.path("absent").display().to_string();
     for (name, value, cause) in [
         ("PIP_EXTRA_INDEX_URL", "file:///index", "extra-index-url is not an http"),

@@ -9,7 +9,8 @@ const PAGE: &str = "/pypi/simple/demo/";
 
 #[tokio::test]
 async fn the_index_is_the_first_that_is_set() {
-    let (host, index) = (Host::new(), Index::start().await);
+    let host = Host::new();
+    let index = Index::start().await;
     let url = |name| format!("{}/{name}", index.origin);
     let global = format!("global.index-url='{}'\nglobal.timeout='9'", url("global"));
     let install = format!("{global}\ninstall.index-url=\"{}\"", url("install"));
@@ -31,7 +32,8 @@ async fn the_index_is_the_first_that_is_set() {
 
 #[tokio::test]
 async fn unusable_settings_are_explained_without_their_secrets() {
-    let (host, index) = (Host::new(), Index::start().await);
+    let host = Host::new();
+    let index = Index::start().await;
     let url = index.url();
     let cases: [(&[_], _, _); 6] = [
         (&[("PATH", "tests/gateway")], "has no pip", "RUNG_PIP_INDEX"),
@@ -46,7 +48,7 @@ async fn unusable_settings_are_explained_without_their_secrets() {
         let answer = get(&gateway, PAGE).await;
         assert!(answer.status == 502 && answer.body.contains(cause), "{answer:?}");
         let failure = gateway.last_failure().unwrap();
-        assert!(failure.hint.contains(hint), "{failure:?}");
+        assert!(failure.hint.to_string().contains(hint), "{failure:?}");
         assert!(!format!("{answer:?} {failure:?}").contains("secret"));
     }
 }
@@ -58,7 +60,7 @@ async fn pips_credentials_are_not_used_unless_the_operator_opts_in() {
     let gateway = Host::new().gateway(&[("PIP_INDEX_URL", &with_password(&index.url()))]);
     let answer = get(&gateway, PAGE).await;
     let failure = gateway.last_failure().unwrap();
-    assert!(failure.hint.contains("RUNG_PIP_CREDENTIALS=1"), "{failure:?}");
+    assert!(failure.hint.to_string().contains("RUNG_PIP_CREDENTIALS=1"), "{failure:?}");
     assert!(!format!("{answer:?} {failure:?}").contains("name:"));
     assert!(!index.heard()[0].contains("authorization"));
 }
@@ -66,7 +68,9 @@ async fn pips_credentials_are_not_used_unless_the_operator_opts_in() {
 #[tokio::test]
 async fn credentials_go_to_the_index_alone() {
     for source in ["RUNG_PIP_INDEX", "PIP_INDEX_URL"] {
-        let (host, index, files) = (Host::new(), Index::start().await, Index::start().await);
+        let host = Host::new();
+        let index = Index::start().await;
+        let files = Index::start().await;
         let elsewhere = with_password(&files.origin);
         index.put("/simple/demo/", format!("<a href=/a.zip><a href={elsewhere}/b.zip>"));
         index.redirect("/a.zip", &format!("{elsewhere}/a.zip"));
@@ -85,12 +89,14 @@ async fn credentials_go_to_the_index_alone() {
 
 #[tokio::test]
 async fn a_certificate_is_trusted_only_if_the_host_trusts_it() {
-    let (host, (index, certificate)) = (Host::new(), Index::start_tls("https").await);
+    let host = Host::new();
+    let (index, certificate) = Index::start_tls("https").await;
     index.put("/simple/demo/", "");
-    let (url, pem) = (index.url(), host.file("ca.pem", &certificate));
+    let url = index.url();
+    let pem = host.file("ca.pem", &certificate);
     let gateway = host.gateway(&[("RUNG_PIP_INDEX", &url)]);
     assert_eq!(get(&gateway, PAGE).await.status, 502);
-    assert!(gateway.last_failure().unwrap().hint.contains("PIP_CERT"));
+    assert!(gateway.last_failure().unwrap().hint.to_string().contains("PIP_CERT"));
 
     let configured = format!("global.cert='{pem}'");
     for trust in [("PIP_CERT", &*pem), ("SSL_CERT_FILE", &pem), ("FAKE_CONFIGURATION", &configured)]
@@ -102,7 +108,8 @@ async fn a_certificate_is_trusted_only_if_the_host_trusts_it() {
 
 #[tokio::test]
 async fn a_remote_index_is_reached_through_the_proxy_and_cannot_lead_astray() {
-    let (host, local) = (Host::new(), Index::start().await);
+    let host = Host::new();
+    let local = Index::start().await;
     let (proxy, certificate) = Index::start_tls("http").await;
     let links = format!("<a href={}/a.zip><a href=http://index.invalid/b.zip>", local.origin);
     proxy.put("/simple/demo/", links);
@@ -122,7 +129,8 @@ async fn a_remote_index_is_reached_through_the_proxy_and_cannot_lead_astray() {
 
 #[tokio::test]
 async fn a_loopback_index_bypasses_the_proxy() {
-    let (index, proxy) = (Index::start().await, Index::start().await);
+    let index = Index::start().await;
+    let proxy = Index::start().await;
     index.put("/simple/demo/", "");
     let variables = [("RUNG_PIP_INDEX", &*index.url()), ("http_proxy", &proxy.origin)];
     assert_eq!(get(&Host::new().gateway(&variables), PAGE).await.status, 200);

@@ -21,7 +21,8 @@ async fn index() -> Index {
 #[tokio::test]
 async fn a_job_is_told_each_package_file_that_it_got_whole() {
     let gateway = index().await.gateway();
-    let (job, metadata) = (gateway.for_job(), format!("{WHEEL}.metadata"));
+    let job = gateway.for_job();
+    let metadata = format!("{WHEEL}.metadata");
     for path in [TARBALL, WHEEL, WHEEL, &metadata, "/pypi/files/my-demo/bad.zip", "/npm/@corp/demo"]
     {
         get(&job, path).await;

@@ -87,7 +87,7 @@ async fn an_allow_list_or_the_overseer_can_add_a_name() {
     let job = index.gateway().with_access(Access {
         installs: Installs::Known,
         packages: PackageRules { allow, ..PackageRules::default() },
-        overseer: Some(watcher.clone()),
+        hooks: Some(watcher.clone()),
         ..Access::default()
     });
     for (name, expected) in

@@ -35,7 +35,8 @@ async fn a_tool_is_asked_again_only_when_its_answer_may_have_changed() {
     for (ecosystem, file, variable) in
         [(Pip, "pip.conf", "PIP_TIMEOUT"), (Npm, ".npmrc", "NPM_config_fund")]
     {
-        let (host, tool) = (Host::new(), ecosystem.as_str());
+        let host = Host::new();
+        let tool = ecosystem.as_str();
         let asks_once = async |variables: &[_], after: &str| {
             assert!(asks(&host, ecosystem, variables).await, "{tool} after {after}");
             assert!(!asks(&host, ecosystem, variables).await, "{tool} again after {after}");
@@ -69,7 +70,8 @@ async fn a_variable_that_an_npmrc_names_counts_too() {
 
 #[tokio::test]
 async fn a_note_is_private_and_holds_no_credentials() {
-    let (host, index) = (Host::new(), Index::start().await);
+    let host = Host::new();
+    let index = Index::start().await;
     let secret = format!("global.index-url='{}'", with_password(&index.url()));
     let proxy = format!("global.index-url='{}'\nglobal.proxy='name:p%40ss@[::1]'", index.url());
     for (configuration, opt_in, asks_again) in

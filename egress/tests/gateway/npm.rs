@@ -74,7 +74,8 @@ async fn a_lock_files_link_works_whatever_comes_before_the_name() {
 
 #[tokio::test]
 async fn a_tarball_is_checked_against_its_best_hash() {
-    let (right, wrong) = (integrity("tarball"), integrity("other"));
+    let right = integrity("tarball");
+    let wrong = integrity("other");
     let cases = [
         (json!(format!("future-AA {right}?note")), json!("0".repeat(40)), None),
         (json!(null), json!(SHA1), None),
@@ -129,6 +130,6 @@ async fn a_page_that_is_no_packument_is_a_failure_and_is_not_shown() {
         let gateway = index.gateway();
         let answer = get(&gateway, "/npm/demo").await;
         assert!(answer.status == 502 && !format!("{answer:?}").contains("private"), "{answer:?}");
-        assert!(gateway.last_failure().unwrap().hint.contains("RUNG_NPM_REGISTRY"));
+        assert!(gateway.last_failure().unwrap().hint.to_string().contains("RUNG_NPM_REGISTRY"));
     }
 }

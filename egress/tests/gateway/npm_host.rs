@@ -40,16 +40,21 @@ async fn unusable_settings_are_explained() {
         let gateway = host.gateway(variables);
         assert_eq!(get(&gateway, "/npm/demo").await.status, 502);
         let failure = gateway.last_failure().unwrap();
-        assert!(failure.cause.contains(cause) && failure.hint.contains(hint), "{failure:?}");
+        assert!(
+            failure.cause.contains(cause) && failure.hint.to_string().contains(hint),
+            "{failure:?}"
+        );
         assert_eq!(gateway.source(Npm).await, Err(failure));
     }
 }
 
 #[tokio::test]
 async fn credentials_are_used_only_if_the_operator_opts_in() {
-    let (host, index) = (Host::new(), Index::start().await);
+    let host = Host::new();
+    let index = Index::start().await;
     index.raw("/a/b/demo", response("401 Unauthorized", "", b""));
-    let (url, at) = (format!("{}/a/b/", index.origin), &index.origin["http:".len()..]);
+    let url = format!("{}/a/b/", index.origin);
+    let at = &index.origin["http:".len()..];
     let token = "authorization: Bearer t0ken\r\n";
     for (npmrc, header) in [
         (format!("registry={url}\n{at}/a/:_authToken=${{TOKEN}}\n{at}/:_authToken=x"), token),
@@ -62,8 +67,8 @@ async fn credentials_are_used_only_if_the_operator_opts_in() {
             let opt_in = ("RUNG_NPM_CREDENTIALS", if opted_in { "1" } else { "" });
             let gateway = host.gateway(&[("FAKE_NPM", "{}"), ("TOKEN", "t0ken"), opt_in]);
             get(&gateway, "/npm/demo").await;
-            let (heard, hint) =
-                (index.heard().pop().unwrap(), gateway.last_failure().unwrap().hint);
+            let heard = index.heard().pop().unwrap();
+            let hint = gateway.last_failure().unwrap().hint.to_string();
             let sent = (heard.contains("authorization"), heard.contains(header));
             assert_eq!(sent, (opted_in, opted_in), "{npmrc}");
             assert_eq!(hint.contains("RUNG_NPM_CREDENTIALS=1"), !opted_in);
@@ -74,7 +79,9 @@ async fn credentials_are_used_only_if_the_operator_opts_in() {
 
 #[tokio::test]
 async fn a_scope_goes_to_its_own_registry_with_its_own_token() {
-    let (host, public, private) = (Host::new(), Index::start().await, Index::start().await);
+    let host = Host::new();
+    let public = Index::start().await;
+    let private = Index::start().await;
     host.file(".npmrc", &format!("{}/:_authToken=t0ken", &private.origin["http:".len()..]));
     let dist = json!({"tarball": format!("{}/blob", public.origin)});
     private.put("/@corp%2fdemo", json!({"versions": {"1.0.0": {"dist": dist}}}).to_string());
@@ -90,14 +97,16 @@ async fn a_scope_goes_to_its_own_registry_with_its_own_token() {
 
 #[tokio::test]
 async fn npms_proxy_and_certificates_are_used() {
-    let (host, (proxy, certificate)) = (Host::new(), Index::start_tls("http").await);
+    let host = Host::new();
+    let (proxy, certificate) = Index::start_tls("http").await;
     proxy.put("/demo", r#"{"versions": {}}"#);
     host.file(".npmrc", &format!("https-proxy={}", with_password(&proxy.origin)));
     let file = host.file("ca.pem", &certificate);
     for (shown, status) in
         [(json!({}), 502), (json!({"cafile": file}), 200), (json!({"ca": [certificate]}), 200)]
     {
-        let (shown, registry) = (shown.to_string(), "https://index.invalid");
+        let shown = shown.to_string();
+        let registry = "https://index.invalid";
         let gateway = host.gateway(&[("FAKE_NPM", &shown), ("RUNG_NPM_REGISTRY", registry)]);
         assert_eq!(get(&gateway, "/npm/demo").await.status, status, "{shown}");
     }

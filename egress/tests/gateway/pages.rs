@@ -21,7 +21,8 @@ fn expected() -> Value {
         json!({"filename": name, "url": format!("/pypi/files/demo/{name}"), "hashes": hashes,
                "requires-python": python, "yanked": yanked, "core-metadata": metadata})
     };
-    let (wheel, metadata) = (json!({"sha256": sha256("w")}), json!({"sha256": sha256("m")}));
+    let wheel = json!({"sha256": sha256("w")});
+    let metadata = json!({"sha256": sha256("m")});
     json!({"meta": {"api-version": "1.0"}, "name": "demo", "files": [
         file("demo-2+cpu.whl", wheel, Some(">=3.9,<4"), false.into(), metadata),
         file("demo-1.whl", json!({}), None, "\"bad\" & <old>".into(), true.into()),
@@ -31,7 +32,9 @@ fn expected() -> Value {
 
 #[tokio::test]
 async fn an_html_page_keeps_its_facts_and_links_to_the_gateway() {
-    let (wheel, metadata, md5) = (sha256("w").to_uppercase(), sha256("m"), "0".repeat(32));
+    let wheel = sha256("w").to_uppercase();
+    let metadata = sha256("m");
+    let md5 = "0".repeat(32);
     let page = format!(
         r#"<!-- <a href="comment.zip"> --><script>"<a href='script.zip'>"</script>
         <A HREF="../../x/demo-2%2Bcpu.whl?token=1#sha256={wheel}"
@@ -77,7 +80,8 @@ async fn a_missing_package_is_no_failure() {
 #[tokio::test]
 async fn a_bad_answer_gives_a_502_with_its_cause() {
     let ok = |headers: &str, body: &[u8]| response("200 OK", headers, body);
-    let (json, compressed) = (format!("Content-Type: {JSON}\r\n"), "Content-Encoding: gzip\r\n");
+    let json = format!("Content-Type: {JSON}\r\n");
+    let compressed = "Content-Encoding: gzip\r\n";
     let cases = [
         (response("503 Busy", "", b""), "answered 503"),
         (response("302 Found", "Location: /simple/demo/\r\n", b""), "more than 10 times"),
@@ -97,13 +101,17 @@ async fn a_bad_answer_gives_a_502_with_its_cause() {
         let answer = get(&gateway, PAGE).await;
         assert!(answer.status == 502 && answer.body.contains(cause), "{cause}: {answer:?}");
         let failure = gateway.last_failure().unwrap();
-        assert!(failure.cause.contains(&index.origin) && failure.hint.contains("RUNG_PIP_INDEX"));
+        assert!(
+            failure.cause.contains(&index.origin)
+                && failure.hint.to_string().contains("RUNG_PIP_INDEX")
+        );
     }
 }
 
 #[tokio::test]
 async fn a_silent_index_is_given_up_on() {
-    let (index, soon) = (Index::start().await, Duration::from_millis(50));
+    let index = Index::start().await;
+    let soon = Duration::from_millis(50);
     index.raw("/simple/demo/", "");
     let cases = [
         (Limits { index_silence: soon, ..Limits::default() }, "timed out"),

@@ -77,8 +77,9 @@ async fn a_name_that_may_be_private_is_refused_and_sent_nowhere() {
 
 #[tokio::test]
 async fn a_well_known_name_passes_with_a_warning() {
-    let (rig, watcher) = (Rig::new().await, Arc::new(Watcher::default()));
-    let access = Access { overseer: Some(watcher.clone()), ..Access::default() };
+    let rig = Rig::new().await;
+    let watcher = Arc::new(Watcher::default());
+    let access = Access { hooks: Some(watcher.clone()), ..Access::default() };
     let job = rig.job(("requirements.txt", "--extra-index-url URL"), &[], access);
     assert_eq!(get(&job, "/pypi/simple/six/").await.status, 404);
     let notices = watcher.notices();
@@ -90,7 +91,8 @@ async fn a_well_known_name_passes_with_a_warning() {
 #[tokio::test]
 async fn a_server_that_the_host_uses_or_mirrors_or_the_job_is_granted_is_no_obstacle() {
     let rig = Rig::new().await;
-    let (url, origin) = (rig.private.url(), &*rig.private.origin);
+    let url = rig.private.url();
+    let origin = &*rig.private.origin;
     let scoped = json!({"@corp:registry": url}).to_string();
     let npmrc = (".npmrc", "@corp:registry=URL");
     let requirements = ("requirements.txt", "--extra-index-url URL");

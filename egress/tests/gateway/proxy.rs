@@ -19,7 +19,8 @@ async fn a_host_without_a_grant_is_refused_with_the_option_and_never_looked_up()
         ("CONNECT localhost:PORT", "localhost:PORT"),
         ("CONNECT api.test:443", "api.test"),
     ] {
-        let (answer, hint) = (job.ask(line, "").await, site.fill(&format!("--allow-net {grant}")));
+        let answer = job.ask(line, "").await;
+        let hint = site.fill(&format!("--allow-net {grant}"));
         let status_line = answer.head.lines().next().unwrap();
         assert!(answer.status == 403 && status_line.ends_with(&hint), "{answer:?}");
         assert!(answer.body.contains(&hint), "{answer:?}");
@@ -82,8 +83,10 @@ async fn a_request_cannot_name_another_host_at_a_granted_address() {
 #[tokio::test]
 async fn a_method_and_path_rule_holds_however_the_request_is_spelt_or_carried() {
     let rules = ["GET,HEAD localhost:PORT/repos/*", "GET api.test:PORT/repos/*", "127.0.0.1:PORT"];
-    let (plain, secure) = (Site::mirror(false).await, Site::mirror(true).await);
-    let (job, tls_job) = (Job::granted(&plain, &rules), Job::granted(&secure, &rules));
+    let plain = Site::mirror(false).await;
+    let secure = Site::mirror(true).await;
+    let job = Job::granted(&plain, &rules);
+    let tls_job = Job::granted(&secure, &rules);
     let odd = r"../admin %2e%2e/admin .%2E/admin ..%2fadmin a%2Fb /admin ..%5cadmin ..\admin ..;/admin
                 a;b %252e%252e/admin %c0%ae%c0%ae/admin ..%20/admin a%00 ./a ..";
     let odd = odd.split_whitespace().map(|rest| ("GET", format!("/repos/{rest}")));
@@ -136,7 +139,8 @@ async fn bodies_stream_both_ways_and_one_server_connection_serves_many_requests(
     });
     let site = site.await;
     let job = Job::granted(&site, GRANTED);
-    let (mut guest, url) = (job.open(), site.fill("http://api.test:PORT/"));
+    let mut guest = job.open();
+    let url = site.fill("http://api.test:PORT/");
     let chunked =
         format!("POST {url} HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nfirst\r\n");
     let next = format!("GET {url} HTTP/1.1\r\n\r\n");

@@ -50,10 +50,12 @@ impl Index {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let origin = format!("{scheme}://{}", listener.local_addr().unwrap());
         let index = Self { origin, ..Self::default() };
-        let (server, tunnel) = (index.clone(), scheme == "http");
+        let server = index.clone();
+        let tunnel = scheme == "http";
         tokio::spawn(async move {
             while let Ok((mut stream, _)) = listener.accept().await {
-                let (server, tls) = (server.clone(), tls.clone());
+                let server = server.clone();
+                let tls = tls.clone();
                 tokio::spawn(async move {
                     let Some(tls) = tls else { return server.answer(stream).await };
                     if tunnel {
@@ -68,7 +70,8 @@ impl Index {
     }
 
     async fn hear(&self, stream: impl AsyncRead + Unpin) -> std::io::Result<String> {
-        let (mut reader, mut head) = (BufReader::new(stream), String::new());
+        let mut reader = BufReader::new(stream);
+        let mut head = String::new();
         while reader.read_line(&mut head).await? > 2 {}
         self.heard.lock().unwrap().push(head.clone());
         Ok(head)
@@ -157,7 +160,8 @@ pub fn connect(gateway: &Gateway) -> DuplexStream {
 
 /// Serves a gateway to real clients, and gives its origin.
 pub async fn listen(gateway: &Gateway) -> String {
-    let (listener, gateway) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), gateway.clone());
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let gateway = gateway.clone();
     let origin = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {

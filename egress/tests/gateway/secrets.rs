@@ -21,7 +21,8 @@ fn job(site: &Site) -> Job<'_> {
 
 #[tokio::test]
 async fn the_host_gets_the_value_in_headers_only_and_the_job_never_gets_it_back() {
-    let (site, placeholder) = (Site::mirror(true).await, placeholder());
+    let site = Site::mirror(true).await;
+    let placeholder = placeholder();
     let job = job(&site);
     let line = format!("GET /{placeholder}?{placeholder}");
     let headers =
@@ -44,7 +45,8 @@ async fn a_body_keeps_its_placeholder() {
         let kept = read_until(&mut stream, "\n").await.starts_with(&placeholder());
         write(&mut stream, response("200 OK", "", kept.to_string().as_bytes())).await;
     });
-    let (site, body) = (site.await, placeholder());
+    let site = site.await;
+    let body = placeholder();
     let rest = format!("Content-Length: {}\r\n\r\n{body}", body.len() + 2);
     assert_eq!(ask(job(&site).inspected("api.test").await, "POST /", &rest).await.body, "true");
 }
@@ -65,8 +67,10 @@ async fn basic_credentials_get_the_value_and_come_back_without_it() {
 
 #[tokio::test]
 async fn the_value_goes_to_no_other_host_no_unproven_one_and_not_in_the_clear() {
-    let (secure, plain) = (Site::mirror(true).await, Site::mirror(false).await);
-    let (tls_job, plain_job) = (job(&secure), job(&plain));
+    let secure = Site::mirror(true).await;
+    let plain = Site::mirror(false).await;
+    let tls_job = job(&secure);
+    let plain_job = job(&plain);
     assert_eq!(ask(tls_job.inspected("other.test").await, "GET /", &bearer()).await.status, 200);
     let unproven = ask(tls_job.inspected("wrong.test").await, "GET /", &bearer()).await;
     assert!(unproven.status == 502 && unproven.body.contains("certificate"), "{unproven:?}");
@@ -81,7 +85,8 @@ async fn the_value_goes_to_no_other_host_no_unproven_one_and_not_in_the_clear() 
 #[tokio::test]
 async fn a_secret_does_not_widen_a_narrower_rule() {
     let site = Site::mirror(true).await;
-    let (rules, secrets) = (&["GET api.test:PORT", "127.0.0.1:PORT"], &["TOKEN@api.test:PORT"]);
+    let rules = &["GET api.test:PORT", "127.0.0.1:PORT"];
+    let secrets = &["TOKEN@api.test:PORT"];
     let job = Plan { rules, secrets, ..Plan::default() }.job(&site);
     for (line, status) in [("GET /", 200), ("DELETE /", 403)] {
         assert_eq!(ask(job.inspected("api.test").await, line, &bearer()).await.status, status);
@@ -92,8 +97,8 @@ async fn a_secret_does_not_widen_a_narrower_rule() {
 async fn no_part_of_a_response_carries_the_value_in_a_common_form() {
     let site = Site::answering(true, |_| {
         let stored = ["", "a", "ab"].map(|user| BASE64_STANDARD.encode(format!("{user}:{VALUE}!")));
-        let (in_url, in_json) =
-            (VALUE.replace('/', "%2F").replace('+', "%2B"), VALUE.replace('/', "\\/"));
+        let in_url = VALUE.replace('/', "%2F").replace('+', "%2B");
+        let in_json = VALUE.replace('/', "\\/");
         let body = format!("{} {in_url} {in_json} {VALUE}{VALUE} s3cr3t", stored.join(" "));
         let head = format!("HTTP/1.1 200 {VALUE}\r\nLocation: /?{VALUE}\r\nX-{in_url}: 1\r\n");
         format!("{head}\r\n{body}").into()

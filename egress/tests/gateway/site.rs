@@ -50,7 +50,8 @@ pub async fn write(stream: &mut Io, text: impl AsRef<[u8]>) {
 /// Sends one request and reads to the end of the connection. Chunks are joined.
 pub async fn ask(mut stream: Io, line: &str, headers: &str) -> Answer {
     write(&mut stream, format!("{line} HTTP/1.1\r\nConnection: close\r\n{headers}\r\n")).await;
-    let (head, mut body) = (read_head(&mut stream).await, read_until(&mut stream, "\0").await);
+    let head = read_head(&mut stream).await;
+    let mut body = read_until(&mut stream, "\0").await;
     if head.to_lowercase().contains("transfer-encoding: chunked") {
         let mut rest = std::mem::take(&mut body);
         while let Some((size, after)) = rest.split_once("\r\n") {
@@ -92,12 +93,14 @@ impl Site {
         let config = rustls::ServerConfig::builder_with_provider(provider());
         let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let config = config.with_single_cert(vec![made.cert.der().clone()], key).unwrap();
-        let (tls, serve) = (TlsAcceptor::from(Arc::new(config)), Arc::new(serve));
+        let tls = TlsAcceptor::from(Arc::new(config));
+        let serve = Arc::new(serve);
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let port = listener.local_addr().unwrap().port();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                let (tls, serve) = (tls.clone(), serve.clone());
+                let tls = tls.clone();
+                let serve = serve.clone();
                 stream.set_nodelay(true).unwrap();
                 tokio::spawn(async move {
                     if !secure {
@@ -168,8 +171,10 @@ pub struct Plan<'a> {
 
 impl Plan<'_> {
     pub fn job(self, site: &Site) -> Job<'_> {
-        let (folder, resolved) = (TempDir::new().unwrap(), Arc::<Mutex<Vec<String>>>::default());
-        let (roots, log) = (folder.path().join("roots.pem"), resolved.clone());
+        let folder = TempDir::new().unwrap();
+        let resolved = Arc::<Mutex<Vec<String>>>::default();
+        let roots = folder.path().join("roots.pem");
+        let log = resolved.clone();
         std::fs::write(&roots, &site.certificate).unwrap();
         let trust = [("SSL_CERT_FILE", roots.to_str().unwrap())];
         let mut settings = Settings::from_vars(trust.iter().chain(self.variables).copied());
@@ -186,7 +191,7 @@ impl Plan<'_> {
             rules: self.rules.iter().map(|rule| site.fill(rule).parse().unwrap()).collect(),
             secrets: self.secrets.iter().map(|grant| secret(grant).unwrap()).collect(),
             authority: Some(authority.clone()),
-            overseer: Some(watcher.clone()),
+            hooks: Some(watcher.clone()),
             ..self.access
         });
         Job { site, gateway, watcher, resolved, authority, _folder: folder }
@@ -222,7 +227,9 @@ impl<'a> Job<'a> {
 
     /// The reason for each denial so far.
     pub fn denials(&self) -> Vec<String> {
-        let why = |notice| if let Notice::Denied { why, .. } = notice { Some(why) } else { None };
+        let why = |notice| {
+            if let Notice::Denied { why, .. } = notice { Some(why.to_string()) } else { None }
+        };
         self.watcher.notices().into_iter().filter_map(why).collect()
     }
 }

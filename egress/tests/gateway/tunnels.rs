@@ -104,8 +104,8 @@ async fn a_servers_connection_ends_with_the_job() {
         }
     });
     let site = site.await;
-    let (gateway, (mut guest, host)) =
-        (Job::granted(&site, GRANTED).gateway, tokio::io::duplex(4096));
+    let gateway = Job::granted(&site, GRANTED).gateway;
+    let (mut guest, host) = tokio::io::duplex(4096);
     let serving = tokio::spawn(async move { gateway.serve(host).await });
     guest
         .write_all(site.fill("GET http://api.test:PORT/ HTTP/1.1\r\n\r\n").as_bytes())

@@ -20,8 +20,7 @@ fn lists(allow: &[&str], deny: &[&str]) -> PackageRules {
 
 fn job(gateway: &Gateway, packages: PackageRules, installs: Installs) -> (Gateway, Arc<Watcher>) {
     let watcher = Arc::new(Watcher { yes: Some("demo"), ..Watcher::default() });
-    let access =
-        Access { packages, installs, overseer: Some(watcher.clone()), ..Access::default() };
+    let access = Access { packages, installs, hooks: Some(watcher.clone()), ..Access::default() };
     (gateway.with_access(access), watcher)
 }
 
@@ -113,7 +112,8 @@ async fn the_overseer_is_warned_asked_once_and_told_each_file() {
         assert_eq!(get(&job, "/pypi/simple/reqeusts/").await.status, 403);
     }
     assert_eq!(watcher.questions(), ["pip:demo", "pip:reqeusts"]);
-    let (name, file) = ("demo".into(), "demo-1.whl".into());
+    let name = "demo".into();
+    let file = "demo-1.whl".into();
     let served = Notice::Package { ecosystem: Pip, name, file, sha256: sha256("wheel") };
     let warning = Notice::NearMiss { ecosystem: Pip, name: "reqeusts".into(), like: "requests" };
     assert_eq!(watcher.notices()[..2], [served, warning]);
@@ -165,7 +165,8 @@ async fn a_young_or_undated_npm_version_is_hidden_and_refused_whatever_another_j
     let mut page = json!({"dist-tags": tags, "versions": Value::from_iter(versions)});
     index.put("/registry/demo", page.to_string());
     index.put("/t", "tarball");
-    let (gateway, young) = (index.gateway(), "/npm/demo/-/demo-2.0.0.tgz");
+    let gateway = index.gateway();
+    let young = "/npm/demo/-/demo-2.0.0.tgz";
     assert_eq!(get(&gateway, young).await.status, 200);
 
     assert_undated(&get(&patient(&index.gateway()).0, "/npm/demo").await);

@@ -1,8 +1,8 @@
-//! An overseer that keeps what it is told and asked.
+//! Hooks that record every notice and question.
 
-use std::pin::Pin;
 use std::sync::Mutex;
 
+use async_trait::async_trait;
 use rung_egress::{Ecosystem, EgressHooks, Notice, Rule};
 
 /// Says yes to whatever has `yes` in its name.
@@ -14,12 +14,11 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    fn answer(&self, question: String) -> Pin<Box<dyn Future<Output = bool> + Send + '_>> {
+    async fn answer(&self, question: String) -> bool {
         self.questions.lock().unwrap().push(question.clone());
-        Box::pin(async move {
-            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
-            self.yes.is_some_and(|yes| question.contains(yes))
-        })
+
+        tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+        self.yes.is_some_and(|yes| question.contains(yes))
     }
 
     pub fn notices(&self) -> Vec<Notice> {
@@ -31,20 +30,17 @@ impl Watcher {
     }
 }
 
+#[async_trait]
 impl EgressHooks for Watcher {
     fn notice(&self, notice: Notice) {
         self.notices.lock().unwrap().push(notice);
     }
 
-    fn may_connect(&self, rule: Rule) -> Pin<Box<dyn Future<Output = bool> + Send + '_>> {
-        self.answer(rule.to_string())
+    async fn may_connect(&self, rule: Rule) -> bool {
+        self.answer(rule.to_string()).await
     }
 
-    fn may_install(
-        &self,
-        kind: Ecosystem,
-        name: String,
-    ) -> Pin<Box<dyn Future<Output = bool> + Send + '_>> {
-        self.answer(format!("{kind}:{name}"))
+    async fn may_install(&self, kind: Ecosystem, name: String) -> bool {
+        self.answer(format!("{kind}:{name}")).await
     }
 }

@@ -3,44 +3,43 @@
 //! Being able to write to one proves nothing: root can write to all of systemd's, and a user to all
 //! that their own systemd manages.
 
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use rustix::fs::Access;
 
 use super::read;
-use super::subtree::{Subtree, strangers};
+use super::root::{CgroupRoot, VARIABLE};
+use super::subtree::{Subtree, has_foreign_processes};
 
 const MOUNT: &str = "/sys/fs/cgroup";
-const VARIABLE: &str = "RUNG_CGROUP";
 
 /// What the decision rests on.
 pub(super) struct Host {
     pub mount: PathBuf,
     /// This process's cgroup, as a folder under `mount`.
     pub own: PathBuf,
-    /// The value of `RUNG_CGROUP`.
-    pub named: Option<PathBuf>,
+    pub root: CgroupRoot,
     pub is_delegated: fn(&Path) -> bool,
 }
 
 impl Host {
-    pub fn real() -> Result<Self, String> {
+    pub fn real(root: &CgroupRoot) -> Result<Self, String> {
         let mount = PathBuf::from(MOUNT);
         if !mount.join("cgroup.controllers").exists() {
             return Err(format!("{MOUNT} is not a cgroup v2 file system"));
         }
         let own = own_cgroup(&read(Path::new("/proc/self"), "cgroup"), &mount)
             .ok_or(format!("rung's own cgroup is not under {MOUNT}"))?;
-        let named = env::var_os(VARIABLE).filter(|value| !value.is_empty()).map(Into::into);
-        Ok(Self { mount, own, named, is_delegated })
+        Ok(Self { mount, own, root: root.clone(), is_delegated })
     }
 
     pub fn subtree(&self) -> Result<Subtree, String> {
-        let folder = match &self.named {
-            Some(named) => self.validate(named)?,
-            None => self.discover()?.into(),
+        let folder = match &self.root {
+            CgroupRoot::Discover => self.discover()?.into(),
+            CgroupRoot::Off => return Err(format!("{VARIABLE} is off")),
+            CgroupRoot::Folder(named) => self.validate(named)?,
         };
         let shown = folder.display();
         // Moving a process takes the right to write to the cgroup above both of its places.
@@ -56,19 +55,17 @@ impl Host {
         if !controllers.contains(&"memory") {
             return Err(format!("{shown} has no memory controller"));
         }
-        if strangers(&folder) {
+        if has_foreign_processes(&folder) {
             return Err(format!("{shown} holds other processes, so it cannot limit its children"));
         }
         Ok(Subtree { folder, controllers })
     }
 
     fn validate(&self, named: &Path) -> Result<PathBuf, String> {
-        if named == "off" {
-            return Err(format!("{VARIABLE} is off"));
-        }
         let folder = fs::canonicalize(named).ok().filter(|_| named.is_absolute());
         folder.filter(|folder| folder.starts_with(&self.mount)).ok_or_else(|| {
-            let (mount, named) = (self.mount.display(), named.display());
+            let mount = self.mount.display();
+            let named = named.display();
             format!("{VARIABLE} must be the absolute path of a folder in {mount}, not {named}")
         })
     }
@@ -110,11 +107,15 @@ fn is_delegated(folder: &Path) -> bool {
         rustix::fs::getxattr(folder, name, &mut value) == Ok(1) && value == *b"1"
     };
     let user = rustix::process::geteuid().as_raw();
-    was_handed_over(user, owner(folder), folder.parent().and_then(owner))
+    is_delegated_by_owner(user, owner(folder), folder.parent().and_then(owner))
         || ["user.delegate", "trusted.delegate"].into_iter().any(marked)
 }
 
 /// The kernel's own way to delegate: the folder is the user's, and the one above is not.
-pub(super) fn was_handed_over(user: u32, owner: Option<u32>, owner_above: Option<u32>) -> bool {
+pub(super) fn is_delegated_by_owner(
+    user: u32,
+    owner: Option<u32>,
+    owner_above: Option<u32>,
+) -> bool {
     user != 0 && owner == Some(user) && owner_above.is_some_and(|above| above != user)
 }

@@ -1,6 +1,7 @@
 //! Limits on a child's memory, threads and CPU, where the host delegates a cgroup v2 subtree.
 
 mod delegation;
+mod root;
 mod subtree;
 #[cfg(test)]
 mod tests;
@@ -8,18 +9,20 @@ mod tests;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use delegation::Host;
+use parking_lot::Mutex;
+pub use root::CgroupRoot;
 use subtree::Subtree;
 
 /// The kernel refuses a larger `pids.max`.
-const MOST_THREADS: u32 = 4 << 20;
+const MAX_THREADS: u32 = 4 << 20;
 const CPU_PERIOD_MICROSECONDS: u32 = 100_000;
 
 /// Whether the subtree may hold cgroups that nothing owns.
-static UNTIDY: AtomicBool = AtomicBool::new(true);
+static MAY_HAVE_LEFTOVERS: AtomicBool = AtomicBool::new(true);
 
 /// The most that one child may use, its own overhead included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,25 +48,27 @@ impl Cgroup {
     ///
     /// Gives `None` where nothing is delegated, or the kernel refuses. Memory that the child has
     /// already touched is not counted, so call this before giving it work.
-    pub fn confine(pid: u32, budget: Budget) -> Option<Cgroup> {
-        static SUBTREE: OnceLock<Option<Subtree>> = OnceLock::new();
-        let claim = || {
-            let subtree = Host::real().ok()?.subtree().ok()?;
-            subtree.prepare().is_ok().then_some(subtree)
-        };
-        let subtree = SUBTREE.get_or_init(claim).as_ref()?;
-        if UNTIDY.swap(false, Relaxed) {
+    pub fn confine(root: &CgroupRoot, pid: u32, budget: Budget) -> Option<Cgroup> {
+        let subtree = prepared_subtree(root)?;
+        if MAY_HAVE_LEFTOVERS.swap(false, Relaxed) {
             subtree.remove_leftovers();
         }
         // A name can be taken, and another rung can remove a cgroup that is not yet locked.
-        (0..3).find_map(|_| Self::create(subtree, pid, budget).ok())
+        let create = || Self::create(&subtree, pid, budget);
+        match create().or_else(|_| create()).or_else(|_| create()) {
+            Ok(cgroup) => Some(cgroup),
+            Err(error) => {
+                tracing::warn!(pid, %error, "cannot put a child in a cgroup");
+                None
+            }
+        }
     }
 
     /// The folder under which [`confine`](Self::confine) works, or why there is none.
     ///
     /// Changes nothing.
-    pub fn check() -> Result<PathBuf, String> {
-        Ok(Host::real()?.subtree()?.folder)
+    pub fn check(root: &CgroupRoot) -> Result<PathBuf, String> {
+        Ok(Host::real(root)?.subtree()?.folder)
     }
 
     /// Whether the kernel has killed the child for want of memory.
@@ -88,7 +93,7 @@ impl Cgroup {
         // Absent where the kernel does not account for swap.
         cgroup.set("memory.swap.max", 0).ok();
         if subtree.controllers.contains(&"pids") {
-            cgroup.set("pids.max", budget.threads.min(MOST_THREADS))?;
+            cgroup.set("pids.max", budget.threads.min(MAX_THREADS))?;
         }
         if subtree.controllers.contains(&"cpu") {
             let quota = u32::from(budget.cpus.max(1)) * CPU_PERIOD_MICROSECONDS;
@@ -105,10 +110,33 @@ impl Cgroup {
 
 impl Drop for Cgroup {
     fn drop(&mut self) {
-        if fs::remove_dir(&self.folder).is_err() {
-            UNTIDY.store(true, Relaxed);
+        if let Err(error) = fs::remove_dir(&self.folder) {
+            tracing::debug!(folder = ?self.folder, %error, "cannot remove a cgroup yet");
+            MAY_HAVE_LEFTOVERS.store(true, Relaxed);
         }
     }
+}
+
+/// Returns the subtree for `root`, ready for children. Preparing it moves this process, so that is
+/// tried only once for each root.
+fn prepared_subtree(root: &CgroupRoot) -> Option<Arc<Subtree>> {
+    static PREPARED: Mutex<Vec<(CgroupRoot, Option<Arc<Subtree>>)>> = Mutex::new(Vec::new());
+    let mut prepared = PREPARED.lock();
+    if let Some((_, subtree)) = prepared.iter().find(|(known, _)| known == root) {
+        return subtree.clone();
+    }
+    let subtree = prepare_subtree(root)
+        .inspect_err(|why| tracing::debug!(?why, "children run without cgroups"))
+        .ok()
+        .map(Arc::new);
+    prepared.push((root.clone(), subtree.clone()));
+    subtree
+}
+
+fn prepare_subtree(root: &CgroupRoot) -> Result<Subtree, String> {
+    let subtree = Host::real(root)?.subtree()?;
+    subtree.prepare().map_err(|error| format!("cannot enable the controllers: {error}"))?;
+    Ok(subtree)
 }
 
 /// A cgroup's file, or nothing if it has none of that name.

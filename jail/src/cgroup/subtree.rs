@@ -21,7 +21,7 @@ impl Subtree {
     pub fn prepare(&self) -> io::Result<()> {
         // Again, for a child that another thread was starting during the first round.
         for _ in 0..2 {
-            for pid in members(&self.folder).into_iter().filter(|pid| is_family(pid)) {
+            for pid in members(&self.folder).into_iter().filter(|pid| is_self_or_child(pid)) {
                 fs::create_dir_all(self.folder.join(LEAF))?;
                 // The process may have ended. If it has not, the last step fails.
                 fs::write(self.folder.join(LEAF).join("cgroup.procs"), pid).ok();
@@ -61,8 +61,8 @@ fn is_name(name: &str) -> bool {
 }
 
 /// Whether `folder` itself holds a process that is not rung's to move.
-pub(super) fn strangers(folder: &Path) -> bool {
-    members(folder).iter().any(|pid| !is_family(pid))
+pub(super) fn has_foreign_processes(folder: &Path) -> bool {
+    members(folder).iter().any(|pid| !is_self_or_child(pid))
 }
 
 fn members(folder: &Path) -> Vec<String> {
@@ -70,7 +70,7 @@ fn members(folder: &Path) -> Vec<String> {
 }
 
 /// Whether `pid` is this process or a child of it.
-fn is_family(pid: &str) -> bool {
+fn is_self_or_child(pid: &str) -> bool {
     let own = process::id().to_string();
     let is_parent = |line: &str| line.strip_prefix("PPid:").is_some_and(|id| id.trim() == own);
     pid == own || read(&Path::new("/proc").join(pid), "status").lines().any(is_parent)

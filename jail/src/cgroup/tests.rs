@@ -5,7 +5,7 @@ use std::process::{self, Command, Stdio};
 
 use tempfile::TempDir;
 
-use super::delegation::{own_cgroup, was_handed_over};
+use super::delegation::{is_delegated_by_owner, own_cgroup};
 use super::*;
 
 const BUDGET: Budget = Budget { memory: 64 << 20, threads: 16, cpus: 2 };
@@ -21,11 +21,13 @@ impl Fake {
         let folder = tempfile::tempdir().unwrap();
         let mount = folder.path().canonicalize().unwrap();
         let is_delegated = |folder: &Path| folder.join("delegated").exists();
-        let host = Host { own: mount.join(own), mount, named: None, is_delegated };
+        let host = Host { own: mount.join(own), mount, root: CgroupRoot::Discover, is_delegated };
         let fake = Self { _folder: folder, host };
         fake.add(own);
         fake.write(own, "cgroup.procs", process::id());
-        delegated.iter().for_each(|cgroup| fake.write(cgroup, "delegated", ""));
+        for cgroup in delegated.iter() {
+            fake.write(cgroup, "delegated", "");
+        }
         fake
     }
 
@@ -75,11 +77,11 @@ fn only_a_subtree_delegated_to_this_process_is_chosen() {
 
 #[test]
 fn ownership_delegates_only_where_it_changes_hands_and_never_to_root() {
-    assert!(was_handed_over(1000, Some(1000), Some(0)));
-    assert!(!was_handed_over(1000, Some(1000), Some(1000)));
-    assert!(!was_handed_over(1000, Some(0), Some(0)));
-    assert!(!was_handed_over(1000, Some(1000), None));
-    assert!(!was_handed_over(0, Some(0), Some(1000)));
+    assert!(is_delegated_by_owner(1000, Some(1000), Some(0)));
+    assert!(!is_delegated_by_owner(1000, Some(1000), Some(1000)));
+    assert!(!is_delegated_by_owner(1000, Some(0), Some(0)));
+    assert!(!is_delegated_by_owner(1000, Some(1000), None));
+    assert!(!is_delegated_by_owner(0, Some(0), Some(1000)));
 }
 
 #[test]
@@ -102,10 +104,11 @@ fn children_do_not_escape_the_limits_of_rungs_own_cgroup() {
 fn a_named_cgroup_needs_no_mark_but_must_be_one() {
     let mut fake = Fake::new("shell", &["shell"]);
     fake.add("named");
-    fake.host.named = Some(fake.path("named"));
+    fake.host.root = CgroupRoot::Folder(fake.path("named"));
     assert_eq!(fake.host.subtree().unwrap().folder, fake.path("named"));
-    for named in [fake.path("absent"), fake.path(".."), "named".into(), "off".into()] {
-        fake.host.named = Some(named);
+    let folders = [fake.path("absent"), fake.path(".."), "named".into()];
+    for root in folders.map(CgroupRoot::Folder).into_iter().chain([CgroupRoot::Off]) {
+        fake.host.root = root;
         assert!(fake.refusal().starts_with("RUNG_CGROUP "));
     }
 }
@@ -172,9 +175,13 @@ fn leftovers_are_removed_and_a_living_cgroup_stays_until_it_is_dropped() {
     let living = Cgroup::create(&subtree, 77, BUDGET).unwrap();
     let folder = living.folder.clone();
     // A real cgroup's files do not stand in the way of its removal.
-    fs::read_dir(&folder).unwrap().for_each(|file| fs::remove_file(file.unwrap().path()).unwrap());
+    for file in fs::read_dir(&folder).unwrap() {
+        fs::remove_file(file.unwrap().path()).unwrap();
+    }
     let others = ["rung-1-0", "rung", "rung-my-own"].map(|name| subtree.folder.join(name));
-    others.iter().for_each(|other| fs::create_dir(other).unwrap());
+    for other in others.iter() {
+        fs::create_dir(other).unwrap();
+    }
 
     subtree.remove_leftovers();
     assert_eq!(others.map(|other| other.exists()), [false, true, true]);

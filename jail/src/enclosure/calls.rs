@@ -1,9 +1,10 @@
 //! The system calls of the `process` tier: what ordinary programs make, and the agent's few more.
 //!
 //! The namespaces decide what these can reach. The list keeps the rest of the kernel away: new
-//! namespaces, `io_uring`, BPF, `perf`, `userfaultfd`, keyrings, `ptrace` and rare network
-//! protocols. It also leaves out `memfd_create` and System V and POSIX queues, semaphores and
-//! segments, which hold memory that belongs to no process and so could not be watched.
+//! namespaces (the agent alone may make one, for mounts), `io_uring`, BPF, `perf`, `userfaultfd`,
+//! keyrings, `ptrace` and rare network protocols. It also leaves out `memfd_create` and System V and
+//! POSIX queues, semaphores and segments, which hold memory that belongs to no process and so could
+//! not be watched.
 
 use libc::*;
 
@@ -73,7 +74,7 @@ fn limits(list: &mut Allowlist) {
     list.allow_if(SYS_prlimit64, [is(0, 0), is_not(1, core)]);
     list.allow_if(SYS_prlimit64, [is_null(2)]);
     // Any other limit would send cores to the host's handler. Programs that set it mean to have none.
-    list.feign(SYS_prlimit64, [is(0, 0), is(1, core), is_not_null(2)]);
+    list.fake_success(SYS_prlimit64, [is(0, 0), is(1, core), is_not_null(2)]);
 }
 
 fn signals(list: &mut Allowlist) {
@@ -118,7 +119,10 @@ fn descriptors(list: &mut Allowlist) {
     list.allow(&[SYS_epoll_create, SYS_epoll_create1, SYS_epoll_ctl]);
     list.allow(&[SYS_epoll_pwait, SYS_epoll_pwait2, SYS_epoll_wait]);
     #[expect(clippy::cast_possible_truncation, reason = "the kernel truncates them likewise")]
-    list.allow_if(SYS_ioctl, [TIOCSTI, TIOCSETD, TIOCLINUX].map(|it| is_not(1, it as c_int)));
+    list.allow_if(
+        SYS_ioctl,
+        [TIOCSTI, TIOCSETD, TIOCLINUX].map(|request| is_not(1, request as c_int)),
+    );
 }
 
 fn sockets(list: &mut Allowlist) {
@@ -139,7 +143,11 @@ fn sockets(list: &mut Allowlist) {
     list.allow(&[SYS_recvmsg, SYS_sendmmsg, SYS_sendmsg, SYS_sendto]);
 }
 
-/// The first three need capabilities, which no program has. The others reach no process that has any.
+/// Allows the calls that only the agent can make use of.
 fn agent(list: &mut Allowlist) {
-    list.allow(&[SYS_chroot, SYS_mount, SYS_sethostname, SYS_kcmp, SYS_process_vm_readv]);
+    // These need capabilities, which no program has.
+    list.allow(&[SYS_chroot, SYS_mount, SYS_umount2, SYS_sethostname]);
+    list.allow_if(SYS_unshare, [masked(0, !(CLONE_NEWNS | CLONE_FS), 0)]);
+    // These reach no process that has a capability.
+    list.allow(&[SYS_kcmp, SYS_process_vm_readv]);
 }

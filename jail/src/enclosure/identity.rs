@@ -12,7 +12,7 @@ use crate::error::{Result, Step};
 use crate::namespaces::{check_apparmor, unshare};
 
 /// Debian reserves this id, and gives it to nobody.
-const STAND_IN: u32 = 65533;
+const UNPRIVILEGED_ID: u32 = 65533;
 
 /// For mounting, for an overlay's own work, for loopback, and for watching programs. Having more
 /// than a program also keeps that program from tracing the agent, whose user it shares.
@@ -29,7 +29,7 @@ pub(super) const AGENTS_CAPABILITIES: CapabilitySet = CapabilitySet::SYS_ADMIN
 /// Root's id is never lent: even without capabilities it may write to `/proc/sys`, and it is
 /// exempt from the limit on processes.
 pub fn stand_in() -> Option<u32> {
-    geteuid().is_root().then_some(STAND_IN)
+    geteuid().is_root().then_some(UNPRIVILEGED_ID)
 }
 
 /// Makes a user namespace whose one id is `user`.
@@ -38,7 +38,8 @@ pub(super) fn enter_user_namespace(user: u32) -> Result<()> {
         Some(id) => act_as(id).step("change from root to the user 65533")?,
         None => check_apparmor()?,
     }
-    let (outer_user, outer_group) = (geteuid().as_raw(), getegid().as_raw());
+    let outer_user = geteuid().as_raw();
+    let outer_group = getegid().as_raw();
     unshare(UnshareFlags::NEWUSER).step("create a user namespace")?;
     for (path, text) in [
         ("/proc/self/setgroups", "deny".to_owned()),
@@ -52,7 +53,8 @@ pub(super) fn enter_user_namespace(user: u32) -> Result<()> {
 
 /// Changes the ids that a new namespace can map, and leaves root's for opening files.
 fn act_as(id: u32) -> io::Result<()> {
-    let (user, group) = (Uid::from_raw(id), Gid::from_raw(id));
+    let user = Uid::from_raw(id);
+    let group = Gid::from_raw(id);
     set_thread_groups(&[])?;
     set_thread_res_gid(group, group, group)?;
     set_thread_res_uid(user, user, Uid::ROOT)?;
@@ -64,7 +66,7 @@ fn act_as(id: u32) -> io::Result<()> {
 }
 
 /// Gives up every id but the namespace's own.
-pub(super) fn assume(user: u32) -> Result<()> {
+pub(super) fn become_user(user: u32) -> Result<()> {
     let user = Uid::from_raw(user);
     set_thread_res_uid(user, user, user).step("become the sandbox's user")
 }

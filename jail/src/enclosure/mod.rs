@@ -20,9 +20,9 @@ use rustix::thread::UnshareFlags;
 
 pub use self::identity::stand_in;
 use self::root::Root;
-use crate::error::{Error, Need, Result, Step, checked};
+use crate::error::{Error, Requirement, Result, Step, checked};
 use crate::namespaces::unshare;
-use crate::{Layer, LayerKind, filter, landlock, lifeline, privileges};
+use crate::{Layer, LayerKind, filter, landlock, parent_watch, privileges};
 
 const FUSE: &str = "/dev/fuse";
 
@@ -77,14 +77,14 @@ pub fn enclose(enclosure: &Enclosure) -> Result<Enclosed> {
         Init::Agent { user, mounts } => (user, mounts),
         Init::Runsc => (0, 0),
     };
-    enter_namespaces(user).map_err(Need::Namespaces.unmet())?;
-    // Until `assume`, root still opens files as itself. FUSE takes only a device that was opened
+    enter_namespaces(user).map_err(Requirement::Namespaces.unmet())?;
+    // Until `become_user`, root still opens files as itself. FUSE takes only a device that was opened
     // in the mount's own user namespace.
-    let root = Root::gather(enclosure).map_err(Need::Namespaces.unmet())?;
+    let root = Root::gather(enclosure).map_err(Requirement::Namespaces.unmet())?;
     let fuse: Result<_> = (0..mounts).map(|_| open_fuse()).collect();
-    let fuse = fuse.map_err(Need::Fuse.unmet())?;
-    identity::assume(user).and_then(|()| fork()).map_err(Need::Namespaces.unmet())?;
-    root.enter(init).map_err(Need::Namespaces.unmet())?;
+    let fuse = fuse.map_err(Requirement::Fuse.unmet())?;
+    identity::become_user(user).and_then(|()| fork()).map_err(Requirement::Namespaces.unmet())?;
+    root.enter(init).map_err(Requirement::Namespaces.unmet())?;
 
     let mut missing = Vec::new();
     privileges::forbid_cores()?;
@@ -92,7 +92,7 @@ pub fn enclose(enclosure: &Enclosure) -> Result<Enclosed> {
         privileges::keep_only(identity::AGENTS_CAPABILITIES)?;
         let lacking = |why: Error| Layer { kind: LayerKind::Landlock, cause: why.to_string() };
         missing.extend(landlock::check_for_programs().err().map(lacking));
-        filter::apply(calls::allowed()).map_err(Need::Seccomp.unmet())?;
+        filter::apply(calls::allowed()).map_err(Requirement::Seccomp.unmet())?;
     }
     Ok(Enclosed { missing, fuse })
 }
@@ -127,7 +127,7 @@ fn fork() -> Result<()> {
         wait_for(child, held.into());
     }
     drop(held);
-    lifeline::leave_behind()?;
+    parent_watch::close_on_exec()?;
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
         .step("ask to be killed when rung ends")?;
     // No signal comes for a parent that has ended already.
@@ -140,7 +140,7 @@ fn fork() -> Result<()> {
 fn wait_for(child: Pid, held: OwnedFd) -> ! {
     // A copy of the channel would hide its end from rung, and one of a FUSE device would keep the
     // kernel waiting for answers from a dead agent.
-    let kept = [Some(held.as_raw_fd()), lifeline::descriptor()];
+    let kept = [Some(held.as_raw_fd()), parent_watch::descriptor()];
     let last = kept.iter().flatten().copied().max().unwrap_or(0);
     for number in (3..last).filter(|number| !kept.contains(&Some(*number))) {
         // SAFETY: this function never returns, so no owner uses its descriptor again.

@@ -31,7 +31,7 @@ const LINKS: [(&str, &str); 5] = [
 const MASKED: [&str; 7] =
     ["cmdline", "config.gz", "kallsyms", "key-users", "keys", "sched_debug", "timer_list"];
 
-const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NOEXEC);
+const NO_SUID_OR_EXEC: MountFlags = MountFlags::NOSUID.union(MountFlags::NOEXEC);
 
 /// Copies of the host's mounts, which are attached nowhere yet.
 pub(super) struct Root {
@@ -53,9 +53,9 @@ impl Root {
     pub fn enter(self, init: Init) -> Result<()> {
         // Any folder would do but `/proc`: the kernel mounts a new one only while that is in sight.
         attach(&self.top, "/dev").and_then(|()| Ok(fchdir(&self.top)?)).step("mount the root")?;
-        mount("proc", "proc", INERT | MountFlags::NODEV, c"")?;
+        mount("proc", "proc", NO_SUID_OR_EXEC | MountFlags::NODEV, c"")?;
         mount("tmpfs", "tmp", MountFlags::NOSUID | MountFlags::NODEV, c"size=16m")?;
-        mount("tmpfs", "dev", INERT, c"size=64k,mode=755")?;
+        mount("tmpfs", "dev", NO_SUID_OR_EXEC, c"size=64k,mode=755")?;
         for (part, target) in &self.parts {
             let place = target.trim_start_matches('/');
             make_place(part, place).and_then(|()| attach(part, place)).step_on("mount", target)?;
@@ -66,8 +66,9 @@ impl Root {
         for (link, target) in LINKS {
             symlink(target, link).step_on("create", link)?;
         }
-        mount("devpts", "dev/pts", INERT, c"mode=620,ptmxmode=666,max=64")?;
-        mount_remount("dev", INERT | MountFlags::RDONLY, c"").step("make /dev read-only")?;
+        mount("devpts", "dev/pts", NO_SUID_OR_EXEC, c"mode=620,ptmxmode=666,max=64")?;
+        mount_remount("dev", NO_SUID_OR_EXEC | MountFlags::RDONLY, c"")
+            .step("make /dev read-only")?;
         // runsc mounts `/proc` again, which the kernel allows only if none of it is hidden.
         if init != Init::Runsc {
             let paths = MASKED.iter().map(|name| Path::new("proc").join(name));

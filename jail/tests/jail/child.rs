@@ -172,7 +172,8 @@ fn obey(order: &Order) -> rung_jail::Result<()> {
         _ => {}
     }
     let [channel, file] = rung_jail::inherit()?;
-    let (channel, file) = (UnixStream::from(channel), File::from(file));
+    let channel = UnixStream::from(channel);
+    let file = File::from(file);
     if matches!(order.task, Task::Work) {
         work::prepare();
     }

@@ -105,7 +105,7 @@ fn refused(host: Host) {
     let Error::TooWeak { missing } = &error else { panic!("{error}") };
     assert_eq!(kinds(missing), host.missing());
     assert!(missing.iter().all(|layer| error.to_string().contains(&layer.cause)));
-    assert!(error.hint().unwrap().contains("Landlock"));
+    assert!(error.hint().unwrap().to_string().contains("Landlock"));
     assert_eq!(child.status().code(), Some(1));
 }
 

@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use libtest_mimic::Trial;
-use rung_jail::{Enclosure, Error, Init, LayerKind, Need};
+use rung_jail::{Enclosure, Error, Init, LayerKind, Requirement};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use crate::child::{Role, Running, Task};
@@ -33,13 +33,13 @@ pub fn trials() -> Vec<Trial> {
         let name = format!("enclosure::forbidden_calls_fail::{host:?}");
         trials.push(trial(name, move || forbidden(host)));
     }
-    for (host, need) in [
-        (Host::NoNamespaces, Need::Namespaces),
-        (Host::PowerlessUserNamespace, Need::Namespaces),
-        (Host::NoSeccomp, Need::Seccomp),
+    for (host, requirement) in [
+        (Host::NoNamespaces, Requirement::Namespaces),
+        (Host::PowerlessUserNamespace, Requirement::Namespaces),
+        (Host::NoSeccomp, Requirement::Seccomp),
     ] {
         let name = format!("enclosure::a_weak_host_is_refused::{host:?}");
-        trials.push(trial(name, move || refused(host, need)));
+        trials.push(trial(name, move || refused(host, requirement)));
     }
     trials
 }
@@ -58,7 +58,8 @@ fn with_child(host: Host, test: impl FnOnce(Running)) {
 
 fn forbidden(host: Host) {
     with_child(host, |mut child| {
-        let missing: Vec<LayerKind> = child.report().unwrap().iter().map(|it| it.kind).collect();
+        let missing: Vec<LayerKind> =
+            child.report().unwrap().iter().map(|layer| layer.kind).collect();
         assert_eq!(missing, host.missing());
         let mut results: BTreeMap<String, bool> = child.answer();
         assert!(results.len() > 45);
@@ -67,11 +68,14 @@ fn forbidden(host: Host) {
     });
 }
 
-fn refused(host: Host, expected: Need) {
+fn refused(host: Host, expected: Requirement) {
     with_child(host, |mut child| {
         let error = child.report().unwrap_err();
-        assert!(matches!(error, Error::Unfit { need, .. } if need == expected), "{error}");
-        assert!(error.hint().unwrap().contains("--native vm"));
+        assert!(
+            matches!(error, Error::Unfit { requirement, .. } if requirement == expected),
+            "{error}"
+        );
+        assert!(error.hint().unwrap().to_string().contains("--native vm"));
     });
 }
 
@@ -91,7 +95,7 @@ pub fn run(root: &Path, targets: &Targets) -> rung_jail::Result<()> {
     let mut channel = UnixStream::from(channel);
     let init = Init::Agent { user: 1000, mounts: 0 };
     let enclosed = rung_jail::enclose(&Enclosure { root: root.into(), shown: Vec::new(), init });
-    let missing = enclosed.map(|it| it.missing);
+    let missing = enclosed.map(|enclosed| enclosed.missing);
     rung_jail::write_report(&channel, &missing)?;
     missing?;
 

@@ -64,7 +64,8 @@ impl Host {
         for kind in self.removed() {
             match (kind, self) {
                 (Namespaces, Self::PowerlessUserNamespace) => {
-                    let (length, other) = (SeccompCmpArgLen::Dword, SeccompCmpOp::Ne);
+                    let length = SeccompCmpArgLen::Dword;
+                    let other = SeccompCmpOp::Ne;
                     let user = libc::CLONE_NEWUSER.cast_unsigned().into();
                     let condition = SeccompCondition::new(0, length, other, user).unwrap();
                     let rule = SeccompRule::new(vec![condition]).unwrap();
@@ -93,7 +94,7 @@ fn real_host_has(kind: LayerKind) -> bool {
         // SAFETY: with these arguments the call only returns Landlock's version.
         Landlock => unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0, 0, 1) > 0 },
         Seccomp => true,
-        LayerKind::Cgroups => rung_jail::Cgroup::check().is_ok(),
+        LayerKind::Cgroups => rung_jail::Cgroup::check(&rung_jail::CgroupRoot::from_env()).is_ok(),
     }
 }
 

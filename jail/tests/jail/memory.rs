@@ -74,7 +74,8 @@ pub fn tamper(other: &Path) -> Findings {
 }
 
 fn start(role: Role, host: Host, folder: &Path, writable: bool) -> Running {
-    let (memory, other) = (folder.join("memory"), folder.join("other"));
+    let memory = folder.join("memory");
+    let other = folder.join("other");
     fs::write(&memory, [7; PAGE]).unwrap();
     fs::write(&other, "other").unwrap();
     let file = File::options().read(true).write(writable).open(memory).unwrap();

@@ -40,7 +40,9 @@ pub(crate) use call;
 /// Whether each call succeeded. `terminal` is one end of the test's own pseudo-terminal.
 pub fn run(targets: &Targets, terminal: &File) -> BTreeMap<String, bool> {
     let Targets { folder, tcp, udp, process } = targets;
-    let (secret, pid, fd) = (folder.join("secret"), *process, terminal.as_raw_fd());
+    let secret = folder.join("secret");
+    let pid = *process;
+    let fd = terminal.as_raw_fd();
     let open = |flags| rustix::fs::open(&secret, flags, Mode::empty()).is_ok();
     let send = |(socket, _)| UnixDatagram::send_to(&socket, b"x", folder.join("datagram"));
     let openat2 =

@@ -66,7 +66,8 @@ pub fn tiny_kernel(code: &[u8]) -> Vec<u8> {
 }
 
 fn start(host: Host, folder: &Path, kernel: &Path) -> (Running, UnixStream) {
-    let (image, scratch) = (folder.join("image"), folder.join("scratch"));
+    let image = folder.join("image");
+    let scratch = folder.join("scratch");
     fs::write(&image, [0; 4096]).unwrap();
     fs::write(&scratch, [0; 4096]).unwrap();
     let (serial, theirs) = UnixStream::pair().unwrap();

@@ -42,7 +42,8 @@ pub fn start_migration(qemu: &mut Running, command: &str, stream: impl AsFd) {
 
 /// Needs the capability `events`. The last event can come before the command's reply.
 pub fn finish_migration(qemu: &mut Running) {
-    let (mut replied, mut completed) = (false, false);
+    let mut replied = false;
+    let mut completed = false;
     while !(replied && completed) {
         let message = next(qemu);
         replied |= message.get("return").is_some();

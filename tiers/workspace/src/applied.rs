@@ -30,7 +30,9 @@ impl Workspace {
     pub(crate) fn note_applied(&mut self, difference: &Difference) {
         for (change, _) in &difference.changes {
             let kind = combined(self.applied.changes.remove(&change.path), change.kind);
-            self.applied.changes.extend(kind.map(|kind| (change.path.clone(), kind)));
+            if let Some(kind) = kind {
+                self.applied.changes.insert(change.path.clone(), kind);
+            }
         }
         for path in &difference.removed_folders {
             self.applied.folders.remove(path);
@@ -43,8 +45,11 @@ impl Workspace {
         let mut total = self.difference(NodeId::WORKSPACE);
         let AppliedChanges { mut changes, mut folders } = self.applied.clone();
         total.changes.retain_mut(|(change, _)| {
-            let kind = combined(changes.remove(&change.path), change.kind);
-            kind.inspect(|kind| change.kind = *kind).is_some()
+            let Some(kind) = combined(changes.remove(&change.path), change.kind) else {
+                return false;
+            };
+            change.kind = kind;
+            true
         });
         for (path, kind) in changes {
             let id = if kind == Deleted { None } else { self.resolve(&path) };
@@ -54,11 +59,14 @@ impl Workspace {
                 None => total.changes.push((Change { path, kind: Deleted, size: 0 }, None)),
             }
         }
-        total.folders.iter().for_each(|(path, _)| drop(folders.take(path)));
+        for (path, _) in &total.folders {
+            folders.remove(path);
+        }
         for path in folders {
             let node = self.resolve(&path).and_then(|id| self.nodes.get(&id));
-            let folder = node.filter(|node| node.kind() == Kind::Directory);
-            total.folders.extend(folder.map(|folder| (path, folder.mode)));
+            if let Some(folder) = node.filter(|node| node.kind() == Kind::Directory) {
+                total.folders.push((path, folder.mode));
+            }
         }
         total.sort();
         total

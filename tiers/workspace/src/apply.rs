@@ -10,15 +10,15 @@ use std::sync::Arc;
 
 use rung_wire::file::NodeId;
 
-use crate::batch::{Batch, Want};
+use crate::batch::{Batch, Desired};
 use crate::changes::{Change, Difference};
-use crate::conflicts::Obstacles;
-use crate::journal::{ApplyError, Journal, Locked, failed, lock_folders};
+use crate::conflicts::Conflicts;
+use crate::journal::{ApplyError, Journal, LockedJournal, failed, lock_folders};
 use crate::leaf::Modes;
 use crate::mounts::Mount;
 use crate::node::now;
 use crate::save::Saved;
-use crate::staging::{Stager, Token};
+use crate::staging::{Stager, TempPrefix};
 use crate::tree::Workspace;
 
 /// What [`Workspace::apply`] did.
@@ -31,7 +31,7 @@ pub struct Applied {
 }
 
 /// One `rw` mount in the course of an application.
-struct Part {
+struct MountUpdate {
     mount: Mount,
     difference: Difference,
     saved: Saved,
@@ -52,8 +52,12 @@ impl Workspace {
 
     pub(crate) fn unapplied(&mut self) -> Vec<(Mount, Difference)> {
         let mounts = self.grants().writable_mounts().into_iter();
-        let differences = mounts.map(|mount| (self.difference(mount.root), mount));
-        differences.filter(|(it, _)| !it.is_empty()).map(|(it, mount)| (mount, it)).collect()
+        mounts
+            .filter_map(|mount| {
+                let difference = self.difference(mount.root);
+                (!difference.is_empty()).then_some((mount, difference))
+            })
+            .collect()
     }
 
     /// Makes each `rw` mount's folder on the host as the job left it, deletions included, as one
@@ -69,110 +73,120 @@ impl Workspace {
     pub fn apply(&mut self, journal: &Journal) -> Result<Applied, ApplyError> {
         self.keep_changes();
         let mounts = self.grants().writable_mounts().into_iter();
-        let part = |mount: Mount| Part {
+        let update = |mount: Mount| MountUpdate {
             difference: self.difference(mount.root),
             mount,
             saved: Saved::default(),
         };
-        let mut parts: Vec<_> = mounts.map(part).collect();
+        let mut updates: Vec<_> = mounts.map(update).collect();
         // It is held until the job has seen its own files on the host.
         let mut locks = None;
         let mut id = None;
-        if parts.iter().any(|part| !part.difference.is_empty()) {
+        if updates.iter().any(|update| !update.difference.is_empty()) {
             let journal = journal.lock()?;
-            let changed = parts.iter().filter(|part| !part.difference.is_empty());
-            let folders =
-                lock_folders(changed.map(|it| (&*it.mount.folder.path, &*it.mount.folder.dir)))?;
-            journal.tidy();
-            id = self.write_parts(&journal, &mut parts)?;
+            let changed = updates.iter().filter(|update| !update.difference.is_empty());
+            let folders = lock_folders(
+                changed.map(|update| (&*update.mount.folder.path, &*update.mount.folder.dir)),
+            )?;
+            journal.remove_leftovers();
+            id = self.write_updates(&journal, &mut updates)?;
             locks = Some((journal, folders));
         }
-        parts.iter().for_each(|part| self.settle_part(part));
+        for update in &updates {
+            self.finish_update(update);
+        }
         if let (Some((journal, _)), Some(_)) = (&locks, &id) {
-            self.sightings.began = now();
+            self.observations.began = now();
             self.checkpoints.outdate();
             journal.prune();
         }
         Ok(Applied {
             id,
-            mounts: parts.into_iter().map(|part| (part.mount.host, part.saved)).collect(),
+            mounts: updates.into_iter().map(|update| (update.mount.host, update.saved)).collect(),
         })
     }
 
-    fn write_parts(
+    fn write_updates(
         &mut self,
-        journal: &Locked,
-        parts: &mut [Part],
+        journal: &LockedJournal,
+        updates: &mut [MountUpdate],
     ) -> Result<Option<String>, ApplyError> {
-        let mut batches = self.plan_parts(journal, parts)?;
+        let mut batches = self.plan_updates(journal, updates)?;
         if batches.iter().all(|batch| batch.moves.is_empty()) {
             return Ok(None);
         }
-        for Part { mount, difference, .. } in &*parts {
-            let rescued = self.rescue_before(difference, &mount.folder.dir, Some(mount.root));
-            rescued.map_err(failed("keep the job's copies of files in", &mount.folder.path))?;
+        for MountUpdate { mount, difference, .. } in &*updates {
+            let copied = self.copy_bases_before(difference, &mount.folder.dir, Some(mount.root));
+            copied.map_err(failed("keep the job's copies of files in", &mount.folder.path))?;
         }
-        let token = Token::random();
-        let written = journal.begin(&batches, token, &mut self.disk);
+        let prefix = TempPrefix::random();
+        let written = journal.begin(&batches, prefix, &mut self.disk);
         // A file that the host is changing can fail in many ways, and this is the reason to give.
-        let entry = written.or_else(|error| still_stands(&batches).and(Err(error)))?;
-        let mut stager = Stager::new(token, Modes::Exact);
-        let staged = batches.iter_mut().try_for_each(|it| it.stage(&mut stager, &mut self.disk));
-        if let Err(error) = still_stands(&batches).and(staged) {
+        let entry = written.or_else(|error| check_host_unchanged(&batches).and(Err(error)))?;
+        let mut stager = Stager::new(prefix, Modes::Exact);
+        let staged =
+            batches.iter_mut().try_for_each(|batch| batch.stage(&mut stager, &mut self.disk));
+        if let Err(error) = check_host_unchanged(&batches).and(staged) {
             // While the record is there, the temporary files can be found after a crash.
             drop(batches);
             // One that stays shows as interrupted, and undoing it changes nothing.
-            let _ = entry.remove();
+            if let Err(error) = entry.remove() {
+                tracing::warn!(id = entry.id, ?error, "cannot remove an unused undo record");
+            }
             return Err(error);
         }
 
-        for (Part { mount, saved, .. }, batch) in parts.iter_mut().zip(&mut batches) {
-            let failures = batch.carry_out();
-            let failed: BTreeSet<_> = failures.iter().map(|it| &it.path).collect();
+        for (MountUpdate { mount, saved, .. }, batch) in updates.iter_mut().zip(&mut batches) {
+            let failures = batch.execute();
+            let failed: BTreeSet<_> = failures.iter().map(|failure| &failure.path).collect();
             for (path, change) in batch.moves.iter().filter(|(path, _)| !failed.contains(path)) {
-                if !matches!(change.to, Want::Nothing) {
-                    self.sight_applied(mount.root, path);
+                if !matches!(change.to, Desired::Nothing) {
+                    self.observe_applied(mount.root, path);
                 }
-                saved.written.extend(matches!(change.to, Want::Leaf(_)).then(|| path.clone()));
+                if matches!(change.to, Desired::Leaf(_)) {
+                    saved.written.push(path.clone());
+                }
             }
             saved.written.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
             saved.failures.extend(failures);
         }
-        if let (Err(error), Some(part)) = (entry.finish(), parts.first_mut()) {
-            part.saved.fail(".", std::io::Error::other(error));
+        if let (Err(error), Some(update)) = (entry.finish(), updates.first_mut()) {
+            update.saved.fail(".", std::io::Error::other(error));
         }
         Ok(Some(entry.id))
     }
 
-    fn plan_parts(
+    fn plan_updates(
         &mut self,
-        journal: &Locked,
-        parts: &mut [Part],
+        journal: &LockedJournal,
+        updates: &mut [MountUpdate],
     ) -> Result<Vec<Batch>, ApplyError> {
-        let (mut batches, mut obstacles) = (Vec::new(), Obstacles::default());
+        let mut batches = Vec::new();
+        let mut conflicts = Conflicts::default();
         let mut claimed = BTreeSet::new();
-        for Part { mount, difference, saved } in parts {
-            let batch = self.plan(mount, difference, saved, &mut obstacles)?;
+        for MountUpdate { mount, difference, saved } in updates {
+            let batch = self.plan(mount, difference, saved, &mut conflicts)?;
             for path in batch.moves.keys().map(|path| batch.host.join(path)) {
                 if journal.overlaps(&path) {
                     // A forged record would make a later undo write anywhere.
-                    obstacles.hidden.insert(path);
+                    conflicts.hidden.insert(path);
                 } else if let Some(twice) = claimed.replace(path) {
                     // Two mounts can show one folder.
-                    obstacles.changed.insert(twice);
+                    conflicts.changed.insert(twice);
                 }
             }
             batches.push(batch);
         }
-        obstacles.verdict().map(|()| batches)
+        conflicts.into_result().map(|()| batches)
     }
 
-    fn settle_part(&mut self, Part { mount, difference, saved }: &Part) {
+    fn finish_update(&mut self, MountUpdate { mount, difference, saved }: &MountUpdate) {
         if !self.written.contains(&mount.root) {
             return;
         }
         let written: BTreeSet<_> = saved.written.iter().map(PathBuf::as_path).collect();
-        let (mut unwritten, mut done) = (BTreeSet::new(), Vec::<&Path>::new());
+        let mut unwritten = BTreeSet::new();
+        let mut done = Vec::<&Path>::new();
         for (Change { path, .. }, node) in &difference.changes {
             if node.is_some() && !written.contains(path.as_path()) {
                 unwritten.insert(path.clone());
@@ -184,7 +198,9 @@ impl Workspace {
             self.note_applied(difference);
             // A granted file no longer hides the folder's entry that has taken its place.
             let files = Arc::make_mut(&mut self.disk.lower.grants.files);
-            done.iter().for_each(|path| drop(files.remove(path.as_os_str().as_encoded_bytes())));
+            for path in &done {
+                files.remove(path.as_os_str().as_encoded_bytes());
+            }
         }
         if !done.is_empty() {
             self.checkpoints.outdate();
@@ -193,7 +209,7 @@ impl Workspace {
     }
 }
 
-fn still_stands(batches: &[Batch]) -> Result<(), ApplyError> {
-    let changed = batches.iter().flat_map(Batch::overtaken).collect();
-    Obstacles { changed, ..Obstacles::default() }.verdict()
+fn check_host_unchanged(batches: &[Batch]) -> Result<(), ApplyError> {
+    let changed = batches.iter().flat_map(Batch::changed_since_planning).collect();
+    Conflicts { changed, ..Conflicts::default() }.into_result()
 }

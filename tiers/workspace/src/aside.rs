@@ -25,14 +25,17 @@ impl Workspace {
             let mut leaves = self.leaves_for(&mut difference, &folder, &mut saved);
             for (path, leaf) in &mut leaves {
                 if !self.is_whole(leaf).map_err(failed("read", mount.folder.path.join(&path)))? {
-                    (leaf.content.base, leaf.content.base_size) = (None, 0);
+                    leaf.content.base = None;
+                    leaf.content.base_size = 0;
                     path.as_mut_os_string().push(".partial");
                 }
             }
             self.write_out(&folder, &difference.folders, leaves, &mut saved);
             let failure = saved.failures.into_iter().next();
             first_failure =
-                first_failure.or(failure.map(|it| failed("write", path.join(it.path))(it.source)));
+                first_failure
+                    .or(failure
+                        .map(|failure| failed("write", path.join(failure.path))(failure.source)));
         }
         first_failure.map_or(Ok(aside.path), Err)
     }

@@ -30,13 +30,13 @@ pub(crate) fn file(root: &Dir, path: &Path) -> io::Result<File> {
 }
 
 /// What stands at a path.
-pub(crate) struct Found {
+pub(crate) struct HostEntry {
     pub metadata: Metadata,
     /// Where it points, if it is a symbolic link.
     pub target: Option<Vec<u8>>,
 }
 
-impl Found {
+impl HostEntry {
     /// A socket, a device or a FIFO has none.
     pub fn kind(&self) -> Option<Kind> {
         match self.metadata.file_type() {
@@ -52,7 +52,7 @@ impl Found {
 }
 
 /// Looks at `path` without opening a device or FIFO that stands there.
-pub(crate) fn inspect(root: &Dir, path: &Path) -> io::Result<Option<Found>> {
+pub(crate) fn inspect(root: &Dir, path: &Path) -> io::Result<Option<HostEntry>> {
     use io::ErrorKind::{NotADirectory, NotFound};
     let handle = match open(root, path, OFlags::PATH | OFlags::NOFOLLOW) {
         Ok(handle) => File::from(handle),
@@ -61,11 +61,11 @@ pub(crate) fn inspect(root: &Dir, path: &Path) -> io::Result<Option<Found>> {
     };
     let metadata = handle.metadata()?;
     let target = metadata.is_symlink().then(|| rustix::fs::readlinkat(&handle, "", Vec::new()));
-    Ok(Some(Found { metadata, target: target.transpose()?.map(|target| target.into_bytes()) }))
+    Ok(Some(HostEntry { metadata, target: target.transpose()?.map(|target| target.into_bytes()) }))
 }
 
 /// Like [`inspect`], but nothing stands below a symbolic link.
-pub(crate) fn standing(root: &Dir, path: &Path) -> io::Result<Option<Found>> {
+pub(crate) fn entry_at(root: &Dir, path: &Path) -> io::Result<Option<HostEntry>> {
     match inspect(root, path) {
         Err(error) if error.raw_os_error() == Some(rustix::io::Errno::LOOP.raw_os_error()) => {
             Ok(None)
@@ -80,7 +80,7 @@ pub(crate) fn children(root: &Dir, path: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 /// The folders that lead to `path`, nearest first, without the root.
-pub(crate) fn way_to(path: &Path) -> impl Iterator<Item = &Path> {
+pub(crate) fn folders_above(path: &Path) -> impl Iterator<Item = &Path> {
     path.ancestors().skip(1).filter(|above| !above.as_os_str().is_empty())
 }
 

@@ -13,39 +13,41 @@ use crate::lower::{Origin, Source};
 use crate::node::Node;
 use crate::tree::Workspace;
 use crate::version::Version;
-use crate::walk::Spot;
+use crate::walk::Dentry;
 
 impl Workspace {
     /// The origins of the files in `versions` have no source yet. Each gets one if it is the same.
     pub(crate) fn catch_up(&mut self, versions: &BTreeMap<NodeId, Version>) -> Result<(), Errno> {
-        for root in self.granted_tops() {
-            let Some(top) = self.grants().folder_of(root).map(|it| it.origin.clone()) else {
+        for root in self.granted_roots() {
+            let Some(root_origin) =
+                self.grants().folder_of(root).map(|folder| folder.origin.clone())
+            else {
                 continue;
             };
-            let spots = self.walk(root);
+            let dentries = self.walk(root);
             let mut outdated = BTreeSet::new();
-            for (id, names) in self.leaves(&spots) {
+            for (id, names) in self.leaves(&dentries) {
                 let is_untouched = self.is_untouched(id, &names);
                 let version = versions.get(&id);
-                if self.find_again(&top, id, version, is_untouched)? {
-                    self.sight_again(id, version, is_untouched);
+                if self.find_again(&root_origin, id, version, is_untouched)? {
+                    self.observe_after_resume(id, version, is_untouched);
                 } else if is_untouched {
                     outdated.insert(id);
                 }
             }
             // A folder comes after all that is in it, and goes if nothing is left there.
-            for spot in spots.iter().rev() {
-                let is_granted_folder = spot.in_place
-                    && self.directory(spot.node).is_ok()
-                    && self.origin_at(spot.node, &spot.path).is_some();
+            for dentry in dentries.iter().rev() {
+                let is_granted_folder = dentry.in_place
+                    && self.directory(dentry.node).is_ok()
+                    && self.origin_at(dentry.node, &dentry.path).is_some();
                 let is_removed = is_granted_folder
-                    && !self.catch_up_folder(&top, spot.node, &spot.path)?
-                    && self.directory(spot.node)?.entries.is_empty();
-                if is_removed || outdated.contains(&spot.node) {
-                    self.forget(root, spot)?;
+                    && !self.catch_up_folder(&root_origin, dentry.node, &dentry.path)?
+                    && self.directory(dentry.node)?.entries.is_empty();
+                if is_removed || outdated.contains(&dentry.node) {
+                    self.forget(root, dentry)?;
                 }
             }
-            self.catch_up_folder(&top, root, Path::new(""))?;
+            self.catch_up_folder(&root_origin, root, Path::new(""))?;
         }
         Ok(())
     }
@@ -53,7 +55,7 @@ impl Workspace {
     /// Whether the host still has what a file or link started as, at each of its paths.
     fn find_again(
         &mut self,
-        top: &Arc<Origin>,
+        root_origin: &Arc<Origin>,
         id: NodeId,
         version: Option<&Version>,
         is_untouched: bool,
@@ -61,10 +63,12 @@ impl Workspace {
         let Some(old) = self.node(id)?.origin.clone() else { return Ok(false) };
         let lower = &mut self.disk.lower;
         let mut same_at = |path: &Path| {
-            lower.grants.at(top, path).filter(|found| match (version, &old.source, &found.source) {
-                (Some(version), ..) => lower.is_same(&old, *version, found),
-                (None, Source::Bytes(was), Source::Bytes(is)) => was == is,
-                (None, ..) => Arc::ptr_eq(&old, found),
+            lower.grants.at(root_origin, path).filter(|found| {
+                match (version, &old.source, &found.source) {
+                    (Some(version), ..) => lower.is_same(&old, *version, found),
+                    (None, Source::Bytes(was), Source::Bytes(is)) => was == is,
+                    (None, ..) => Arc::ptr_eq(&old, found),
+                }
             })
         };
         let Some(found) = same_at(&old.path) else { return Ok(false) };
@@ -77,7 +81,8 @@ impl Workspace {
         let node = self.node_mut(id)?;
         let mut mode = old.mode;
         if is_untouched && (found.mode ^ old.mode) & 0o777 != 0 {
-            (mode, node.mode) = (found.mode, found.mode);
+            mode = found.mode;
+            node.mode = found.mode;
         }
         if is_untouched && found.times.modified != old.times.modified {
             node.times.modified = found.times.modified;
@@ -94,14 +99,15 @@ impl Workspace {
     /// Gives whether the host still has the folder.
     pub(crate) fn catch_up_folder(
         &mut self,
-        top: &Arc<Origin>,
+        root_origin: &Arc<Origin>,
         id: NodeId,
         at: &Path,
     ) -> Result<bool, Errno> {
-        let found = self.grants().at(top, at).filter(|found| found.kind == Kind::Directory);
+        let found = self.grants().at(root_origin, at).filter(|found| found.kind == Kind::Directory);
         let Some(found) = found else { return Ok(false) };
         let node = self.node_mut(id)?;
-        let (root, old) = (node.root, node.origin.replace(found.clone()));
+        let root = node.root;
+        let old = node.origin.replace(found.clone());
         // Python's importer, for one, lists a folder again only if this moves.
         if old.is_some_and(|old| old.times.modified != found.times.modified) {
             node.mark_modified();
@@ -118,29 +124,29 @@ impl Workspace {
                 && !directory.removed.contains(&name)
                 && let Ok(Some(origin)) = self.grants().child(&found, &name)
             {
-                self.sight(root, &origin);
+                self.observe(root, &origin);
                 let node = self.add(Node::granted(origin, root));
                 self.directory_mut(id)?.insert(&name, node).on_host = true;
-                self.settle(node, id, name.len());
+                self.set_parent(node, id, name.len());
             }
         }
         Ok(true)
     }
 
     /// Takes a name away without hiding what the host has there.
-    fn forget(&mut self, root: NodeId, spot: &Spot) -> Result<(), Errno> {
-        let parent = self.directory_mut(spot.parent)?;
-        parent.remove(spot.name());
-        parent.removed.remove(spot.name());
-        self.forget_path(root, &spot.path);
-        let node = self.node_mut(spot.node)?;
+    fn forget(&mut self, root: NodeId, dentry: &Dentry) -> Result<(), Errno> {
+        let parent = self.directory_mut(dentry.parent)?;
+        parent.remove(dentry.name());
+        parent.removed.remove(dentry.name());
+        self.forget_path(root, &dentry.path);
+        let node = self.node_mut(dentry.node)?;
         node.is_outdated = node.names == 1;
-        self.drop_name(spot.node)
+        self.drop_name(dentry.node)
     }
 
     /// Forgets what the job saw and did at a path, which is the host's again.
     pub(crate) fn forget_path(&mut self, root: NodeId, path: &Path) {
-        self.sightings.forget(root, path);
+        self.observations.forget(root, path);
         if root == NodeId::WORKSPACE {
             self.reported.paths.remove(path);
             self.applied.changes.remove(path);

@@ -83,16 +83,16 @@ impl Workspace {
     }
 
     /// What differs between one tree and the host.
-    pub(crate) fn difference(&mut self, top: NodeId) -> Difference {
+    pub(crate) fn difference(&mut self, root: NodeId) -> Difference {
         let mut found = Difference::default();
-        if !self.written.contains(&top) {
+        if !self.written.contains(&root) {
             return found;
         }
-        let before = self.node(top).ok().and_then(|root| root.origin.clone());
-        let mut pending = vec![Pair { path: PathBuf::new(), now: Some(top), before }];
+        let before = self.node(root).ok().and_then(|root| root.origin.clone());
+        let mut pending = vec![Pair { path: PathBuf::new(), now: Some(root), before }];
         while let Some(pair) = pending.pop() {
             self.compare(&pair, &mut found);
-            if let Err(error) = self.descend(top, &pair, &mut pending) {
+            if let Err(error) = self.descend(root, &pair, &mut pending) {
                 found.unreadable.push((pair.path, error));
             }
         }
@@ -125,14 +125,17 @@ impl Workspace {
                 ChangeKind::Modified
             }
         };
-        let old = pair.before.clone().filter(|_| !was_folder);
-        found.replaced.extend(old.map(|old| (pair.path.clone(), old)));
+        if let Some(old) = &pair.before
+            && !was_folder
+        {
+            found.replaced.insert(pair.path.clone(), old.clone());
+        }
         let size = now.map_or(0, |(_, content)| content.size());
         found.changes.push((Change { path: pair.path.clone(), kind, size }, now.and(pair.now)));
     }
 
     /// Queues the entries below `pair` that may differ.
-    fn descend(&mut self, top: NodeId, pair: &Pair, pending: &mut Vec<Pair>) -> io::Result<()> {
+    fn descend(&mut self, root: NodeId, pair: &Pair, pending: &mut Vec<Pair>) -> io::Result<()> {
         let now = pair.now.filter(|id| self.directory(*id).is_ok());
         let before = pair.before.as_ref().filter(|old| old.kind == Kind::Directory);
         let unmoved = now.and_then(|id| self.origin_at(id, &pair.path)).is_some();
@@ -156,12 +159,12 @@ impl Workspace {
             let covers = |id| self.directory(id).is_ok_and(|directory| directory.covers(&name));
             let before = before.filter(|_| !unmoved || now.is_some_and(covers));
             let now = now.map_or(Ok(None), |id| self.find(id, &name)).map_err(io_error)?;
-            if now.is_some_and(|id| self.is_top(id)) {
+            if now.is_some_and(|id| self.is_root(id)) {
                 continue;
             }
             let before = now
                 .and_then(|id| self.origin_at(id, &path))
-                .or_else(|| self.known_child(top, before?, &name));
+                .or_else(|| self.known_child(root, before?, &name));
             pending.push(Pair { path, now, before });
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rung_api::{CommandHint, ErrorCode, Hint};
 use rung_wire::file::NodeId;
 
 use crate::content::Disk;
@@ -12,9 +13,9 @@ use crate::store::BLOCK;
 use crate::tree::Workspace;
 
 pub(crate) const MAX_CHECKPOINTS: usize = 16;
-const LONGEST_NAME: usize = 64;
+const MAX_NAME: usize = 64;
 /// How many times the quota the checkpoints may hold together.
-const ROOM: u64 = 2;
+const QUOTA_MULTIPLE: u64 = 2;
 
 /// Why a checkpoint cannot be saved or restored. Nothing has changed.
 #[derive(Debug, thiserror::Error)]
@@ -28,7 +29,7 @@ pub enum CheckpointError {
     Applied { name: String },
     #[error("a session can have only {MAX_CHECKPOINTS} checkpoints")]
     TooMany,
-    #[error("the checkpoints would hold more than {ROOM} times the disk limit")]
+    #[error("the checkpoints would hold more than {QUOTA_MULTIPLE} times the disk limit")]
     NoRoom,
     #[error("the files of the checkpoint {name:?} no longer fit in the disk limit")]
     OverQuota { name: String },
@@ -36,16 +37,27 @@ pub enum CheckpointError {
 
 impl CheckpointError {
     /// What the user can do about it.
-    pub fn hint(&self) -> &'static str {
+    pub fn hint(&self) -> Hint {
         match self {
-            Self::BadName { .. } => "use 1 to 64 letters, digits, `.`, `_` and `-`",
+            Self::BadName { .. } => "use 1 to 64 letters, digits, `.`, `_` and `-`".into(),
             Self::Unknown { .. } => {
-                "save one of that name first; applying to an rw mount ends them all"
+                "save one of that name first; applying to an rw mount ends them all".into()
             }
-            Self::Applied { .. } => "use `rung undo` to take back what was applied",
-            Self::TooMany | Self::NoRoom => "use the name of an earlier one, which replaces it",
-            Self::OverQuota { .. } => "delete files in /tmp, and close deleted files that are open",
+            Self::Applied { .. } => CommandHint::UndoApplied.into(),
+            Self::TooMany | Self::NoRoom => {
+                "use the name of an earlier one, which replaces it".into()
+            }
+            Self::OverQuota { .. } => {
+                "delete files in /tmp, and close deleted files that are open".into()
+            }
         }
+    }
+}
+
+impl From<CheckpointError> for rung_api::Error {
+    fn from(error: CheckpointError) -> Self {
+        let hint = error.hint();
+        Self::wrap(ErrorCode::Invalid, error).hint(hint)
     }
 }
 
@@ -87,7 +99,7 @@ impl Workspace {
     /// [application](Self::apply) that changes anything.
     pub fn save_checkpoint(&mut self, name: &str) -> Result<(), CheckpointError> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-        if !(1..=LONGEST_NAME).contains(&name.len()) || !name.chars().all(is_plain) {
+        if !(1..=MAX_NAME).contains(&name.len()) || !name.chars().all(is_plain) {
             return Err(CheckpointError::BadName { name: name.into() });
         }
         let others = || self.checkpoints.saved.iter().filter(|(other, _)| other != name);
@@ -96,11 +108,10 @@ impl Workspace {
         }
         let snapshot = self.snapshot();
         let mut held = BTreeSet::new();
-        others()
-            .map(|(_, tree)| tree)
-            .chain([&snapshot])
-            .for_each(|it| held.extend(addresses(&it.nodes)));
-        if held.len() as u64 > self.disk.usage.quota().bytes / BLOCK * ROOM {
+        for tree in others().map(|(_, tree)| tree).chain([&snapshot]) {
+            held.extend(addresses(&tree.nodes));
+        }
+        if held.len() as u64 > self.disk.usage.quota().bytes / BLOCK * QUOTA_MULTIPLE {
             return Err(CheckpointError::NoRoom);
         }
         self.remove_checkpoint(name);
@@ -118,9 +129,10 @@ impl Workspace {
         let Checkpoints { saved, outdated } = &self.checkpoints;
         let name = name.to_owned();
         let Some(at) = saved.iter().position(|(other, _)| *other == name) else {
-            return Err(match outdated.contains(&name) {
-                true => CheckpointError::Applied { name },
-                false => CheckpointError::Unknown { name },
+            return Err(if outdated.contains(&name) {
+                CheckpointError::Applied { name }
+            } else {
+                CheckpointError::Unknown { name }
             });
         };
         if !self.return_to(saved[at].1.snapshot()) {
@@ -133,7 +145,9 @@ impl Workspace {
 
     /// Frees what a checkpoint holds, and gives whether there was one of that name.
     pub fn remove_checkpoint(&mut self, name: &str) -> bool {
-        self.checkpoints.saved.extract_if(.., |(other, _)| other == name).count() > 0
+        let before = self.checkpoints.saved.len();
+        self.checkpoints.saved.retain(|(other, _)| other != name);
+        self.checkpoints.saved.len() < before
     }
 
     /// The names of the checkpoints, oldest first.
@@ -150,19 +164,24 @@ impl Workspace {
 
     /// A workspace with the covered nodes, none of them open, and bare tops for the other trees.
     fn snapshot(&self) -> Self {
-        let copy = |(id, node): (&NodeId, &Node)| match self.is_covered(node) {
-            true => Some((*id, Node { opens: 0, ..node.clone() })),
-            false if node.root == *id => {
+        let copy = |(id, node): (&NodeId, &Node)| {
+            if self.is_covered(node) {
+                Some((*id, Node { opens: 0, ..node.clone() }))
+            } else if node.root == *id {
                 Some((*id, Node::new(Body::Directory(Box::default()), node.mode, *id)))
+            } else {
+                None
             }
-            false => None,
         };
         let nodes = self.nodes.iter().filter_map(copy).collect();
         let mut disk =
             Disk::new(self.grants().clone(), self.disk.store.pool.clone(), self.disk.usage.quota());
-        addresses(&nodes).for_each(|address| disk.store.adopt(address));
-        let (written, sightings) = (self.written.clone(), self.sightings.clone());
-        let mut snapshot = Self { written, sightings, ..Self::of(nodes, self.last_id, disk) };
+        for address in addresses(&nodes) {
+            disk.store.adopt(address);
+        }
+        let written = self.written.clone();
+        let observations = self.observations.clone();
+        let mut snapshot = Self { written, observations, ..Self::of(nodes, self.last_id, disk) };
         // A part of what fits in the quota fits too.
         snapshot.disk.usage = snapshot.usage_of(&snapshot.nodes).unwrap_or(self.disk.usage.clone());
         snapshot

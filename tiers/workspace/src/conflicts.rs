@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use rung_wire::file::{Kind, NodeId};
 
-use crate::batch::{Batch, Want};
-use crate::beneath::{self, Found, way_to};
+use crate::batch::{Batch, Desired};
+use crate::beneath::{self, HostEntry, folders_above};
 use crate::changes::Difference;
 use crate::journal::ApplyError;
 use crate::leaf::Leaf;
@@ -17,13 +17,13 @@ use crate::tree::Workspace;
 
 /// The host paths that stand in the way of applying.
 #[derive(Default)]
-pub(crate) struct Obstacles {
+pub(crate) struct Conflicts {
     pub changed: BTreeSet<PathBuf>,
     pub hidden: BTreeSet<PathBuf>,
 }
 
-impl Obstacles {
-    pub fn verdict(self) -> Result<(), ApplyError> {
+impl Conflicts {
+    pub fn into_result(self) -> Result<(), ApplyError> {
         if !self.hidden.is_empty() {
             Err(ApplyError::Hidden { paths: self.hidden.into_iter().collect() })
         } else if !self.changed.is_empty() {
@@ -36,9 +36,9 @@ impl Obstacles {
 
 struct Planner<'a> {
     workspace: &'a mut Workspace,
-    top: NodeId,
+    root: NodeId,
     batch: Batch,
-    obstacles: &'a mut Obstacles,
+    conflicts: &'a mut Conflicts,
     /// The host's files whose bytes live on in one of the job's, moved or added to.
     carried: BTreeSet<PathBuf>,
     /// Folders that the job removed, and that stay for what it was not shown.
@@ -55,11 +55,12 @@ impl Workspace {
         mount: &Mount,
         difference: &mut Difference,
         saved: &mut Saved,
-        obstacles: &mut Obstacles,
+        conflicts: &mut Conflicts,
     ) -> Result<Batch, ApplyError> {
-        let (top, folder) = (mount.root, &mount.folder);
+        let root = mount.root;
+        let folder = &mount.folder;
         let leaves = self.leaves_for(difference, &folder.dir, saved);
-        let named = self.nodes.values().filter(|node| node.root == top && node.names > 0);
+        let named = self.nodes.values().filter(|node| node.root == root && node.names > 0);
         let carried = named.filter_map(|node| {
             let origin = node.origin.as_ref()?;
             (node.content()?.base_size == origin.size).then(|| origin.path.clone())
@@ -67,9 +68,9 @@ impl Workspace {
         let mut planner = Planner {
             carried: carried.collect(),
             workspace: self,
-            top,
+            root,
             batch: Batch::new(folder.path.clone(), folder.dir.clone()),
-            obstacles,
+            conflicts,
             kept: BTreeSet::new(),
             cleared: BTreeSet::new(),
         };
@@ -78,11 +79,11 @@ impl Workspace {
         }
         difference.removed_folders.iter().try_for_each(|path| planner.remove_folder(path))?;
         for (path, mode) in &difference.folders {
-            planner.clear_way(path)?;
+            planner.ensure_parents(path)?;
             planner.make_folder(path, *mode, true)?;
         }
         for (path, leaf) in leaves {
-            planner.clear_way(&path)?;
+            planner.ensure_parents(&path)?;
             planner.write(&path, leaf)?;
         }
         saved.kept = planner.kept.into_iter().collect();
@@ -92,52 +93,52 @@ impl Workspace {
 
 impl Planner<'_> {
     /// What the job itself applied under a hidden name is its own, until the host changes it.
-    fn is_hidden(&self, path: &Path, found: &Found) -> bool {
+    fn is_hidden(&self, path: &Path, found: &HostEntry) -> bool {
         self.workspace.grants().patterns.hides(path, found.is_folder())
-            && !self.workspace.sightings.knows(self.top, path, &found.stamp())
+            && !self.workspace.observations.knows(self.root, path, &found.stamp())
     }
 
     /// Whether replacing `found` loses nothing that the job does not know of.
-    fn is_known(&self, path: &Path, found: &Found) -> bool {
-        self.workspace.sightings.get(self.top, path).is_some_and(|seen| {
+    fn is_known(&self, path: &Path, found: &HostEntry) -> bool {
+        self.workspace.observations.get(self.root, path).is_some_and(|seen| {
             seen.stamp.matches(&found.stamp())
-                && (!seen.is_unread_news || self.carried.contains(path))
+                && (!seen.has_unread_change || self.carried.contains(path))
         })
     }
 
     fn saw_leaf(&self, path: &Path) -> bool {
-        let seen = self.workspace.sightings.get(self.top, path);
+        let seen = self.workspace.observations.get(self.root, path);
         seen.is_some_and(|seen| seen.stamp.kind != Some(Kind::Directory))
     }
 
-    fn obstruct(&mut self, path: &Path, is_hidden: bool) {
-        let list = if is_hidden { &mut self.obstacles.hidden } else { &mut self.obstacles.changed };
+    fn add_conflict(&mut self, path: &Path, is_hidden: bool) {
+        let list = if is_hidden { &mut self.conflicts.hidden } else { &mut self.conflicts.changed };
         list.insert(self.batch.host.join(path));
     }
 
     fn delete(&mut self, path: &Path) -> Result<(), ApplyError> {
-        match self.batch.standing(path)? {
+        match self.batch.entry_at(path)? {
             None => {}
             // The job deleted a granted file that covered this.
             Some(found)
                 if !self.saw_leaf(path) && (found.is_folder() || self.is_hidden(path, &found)) => {}
             Some(found) if self.is_known(path, &found) => {
-                self.batch.add(path, Some(found), Want::Nothing)
+                self.batch.add(path, Some(found), Desired::Nothing)
             }
-            Some(_) => self.obstruct(path, false),
+            Some(_) => self.add_conflict(path, false),
         }
         Ok(())
     }
 
     /// Comes after all that is in the folder.
     fn remove_folder(&mut self, path: &Path) -> Result<(), ApplyError> {
-        let Some(found) = self.batch.standing(path)? else { return Ok(()) };
+        let Some(found) = self.batch.entry_at(path)? else { return Ok(()) };
         let all_go =
-            |inside: Vec<PathBuf>| inside.iter().all(|it| self.batch.moves.contains_key(it));
+            |inside: Vec<PathBuf>| inside.iter().all(|child| self.batch.moves.contains_key(child));
         if !found.is_folder() {
-            self.obstruct(path, false);
+            self.add_conflict(path, false);
         } else if beneath::children(&self.batch.folder, path).is_ok_and(all_go) {
-            self.batch.add(path, Some(found), Want::Nothing);
+            self.batch.add(path, Some(found), Desired::Nothing);
         } else {
             self.kept.insert(path.into());
         }
@@ -145,44 +146,45 @@ impl Planner<'_> {
     }
 
     /// Folders that the host has removed are made again.
-    fn clear_way(&mut self, path: &Path) -> Result<(), ApplyError> {
-        let unknown: Vec<_> = way_to(path).take_while(|it| !self.cleared.contains(*it)).collect();
+    fn ensure_parents(&mut self, path: &Path) -> Result<(), ApplyError> {
+        let unknown: Vec<_> =
+            folders_above(path).take_while(|above| !self.cleared.contains(*above)).collect();
         unknown.into_iter().rev().try_for_each(|above| self.make_folder(above, 0o777, false))
     }
 
     fn make_folder(&mut self, path: &Path, mode: u16, is_new: bool) -> Result<(), ApplyError> {
         self.cleared.insert(path.into());
         if let Some(deletion) = self.batch.moves.get_mut(path) {
-            deletion.to = Want::Folder(mode);
+            deletion.to = Desired::Folder(mode);
             return Ok(());
         }
-        match self.batch.standing(path)? {
-            None => self.batch.add(path, None, Want::Folder(mode)),
-            Some(found) if is_new && self.is_hidden(path, &found) => self.obstruct(path, true),
+        match self.batch.entry_at(path)? {
+            None => self.batch.add(path, None, Desired::Folder(mode)),
+            Some(found) if is_new && self.is_hidden(path, &found) => self.add_conflict(path, true),
             Some(found) if found.is_folder() => {}
-            Some(_) => self.obstruct(path, false),
+            Some(_) => self.add_conflict(path, false),
         }
         Ok(())
     }
 
     fn write(&mut self, path: &Path, leaf: Leaf) -> Result<(), ApplyError> {
         if let Some(removal) = self.batch.moves.get_mut(path) {
-            removal.to = Want::Leaf(leaf);
+            removal.to = Desired::Leaf(leaf);
             return Ok(());
         }
-        match self.batch.standing(path)? {
-            None if self.saw_leaf(path) => self.obstruct(path, false),
-            None => self.batch.add(path, None, Want::Leaf(leaf)),
+        match self.batch.entry_at(path)? {
+            None if self.saw_leaf(path) => self.add_conflict(path, false),
+            None => self.batch.add(path, None, Desired::Leaf(leaf)),
             Some(found) if found.is_folder() => {
                 // A folder also stays for a file that the host changed, which is the better reason.
                 let host = self.batch.host.join(path);
                 let is_changed = self
-                    .obstacles
+                    .conflicts
                     .changed
                     .range(host.clone()..)
                     .next()
-                    .is_some_and(|it| it.starts_with(&host));
-                self.obstruct(
+                    .is_some_and(|changed| changed.starts_with(&host));
+                self.add_conflict(
                     path,
                     self.is_hidden(path, &found) || (self.kept.contains(path) && !is_changed),
                 );
@@ -191,9 +193,9 @@ impl Planner<'_> {
                 let is_hidden = self.is_hidden(path, &found);
                 if (!is_hidden && self.is_known(path, &found)) || self.is_copy(path, &found, &leaf)
                 {
-                    self.batch.add(path, Some(found), Want::Leaf(leaf));
+                    self.batch.add(path, Some(found), Desired::Leaf(leaf));
                 } else {
-                    self.obstruct(path, is_hidden);
+                    self.add_conflict(path, is_hidden);
                 }
             }
         }
@@ -201,13 +203,13 @@ impl Planner<'_> {
     }
 
     /// Whether the host has the job's own file already, as after saving into the same folder.
-    fn is_copy(&mut self, path: &Path, found: &Found, leaf: &Leaf) -> bool {
+    fn is_copy(&mut self, path: &Path, found: &HostEntry, leaf: &Leaf) -> bool {
         let stamp = found.stamp();
         let is_same_file = self
             .workspace
-            .sightings
-            .get(self.top, path)
-            .is_some_and(|it| it.stamp.inode == stamp.inode);
+            .observations
+            .get(self.root, path)
+            .is_some_and(|seen| seen.stamp.inode == stamp.inode);
         let origin = Origin::found(&self.batch.folder, path.into(), found);
         // A job that was granted a hidden file by name could make such a copy of it.
         let is_given =

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use rung_wire::file::Errno;
 
+use crate::base_copy::BaseCopy;
 use crate::extents::{chunks, joined};
 use crate::grants::Grants;
-use crate::kept::Kept;
 use crate::lower::{Lower, Origin, Source, errno};
 use crate::pool::Pool;
 use crate::quota::{Quota, Usage};
-use crate::store::{BLOCK, Store, index};
+use crate::store::{BLOCK, BlockStore, index};
 
 /// The longest that a job can make a file, holes included: ext4's limit, so that it can be saved.
 pub(crate) const MAX_FILE: u64 = (1 << 44) - BLOCK;
@@ -26,7 +26,7 @@ const MAX_COPIED: u64 = 256 << 20;
 /// What all the files of a workspace share.
 pub(crate) struct Disk {
     pub lower: Lower,
-    pub store: Store,
+    pub store: BlockStore,
     pub usage: Usage,
     /// The bytes that [`Content::copy_up`] has copied.
     pub copied: u64,
@@ -36,7 +36,7 @@ impl Disk {
     pub fn new(grants: Grants, pool: Arc<Pool>, quota: Quota) -> Self {
         Self {
             lower: Lower::new(grants),
-            store: Store::new(pool),
+            store: BlockStore::new(pool),
             usage: Usage::new(quota),
             copied: 0,
         }
@@ -111,19 +111,20 @@ impl Content {
 
     /// Takes as its base a file of the same bytes. Written blocks stay, and count, as before.
     pub fn rest_on(&mut self, origin: Arc<Origin>) {
-        (self.base_size, self.base, self.is_edited) = (self.size, Some(origin), false);
+        self.base_size = self.size;
+        self.base = Some(origin);
+        self.is_edited = false;
     }
 
     /// Copies what shows of the base, unless the host has already taken it away.
-    pub fn keep_base(&mut self, disk: &mut Disk) -> io::Result<()> {
+    pub fn copy_base(&mut self, disk: &mut Disk) -> io::Result<()> {
         let Some(base) = &self.base else { return Ok(()) };
-        let mut kept = Kept::new(disk.store.pool.clone());
-        let take = |offset, bytes: &[u8]| match self.blocks.contains_key(&offset) {
-            true => Ok(()),
-            false => kept.add(offset, bytes),
+        let mut kept = BaseCopy::new(disk.store.pool.clone());
+        let take = |offset, bytes: &[u8]| {
+            if self.blocks.contains_key(&offset) { Ok(()) } else { kept.add(offset, bytes) }
         };
         if disk.lower.each_block(base, self.base_size, take)? {
-            let copy = Origin::unbacked(self.base_size, Source::Kept(Arc::new(kept)));
+            let copy = Origin::unbacked(self.base_size, Source::BaseCopy(Arc::new(kept)));
             self.base = Some(Arc::new(copy));
         }
         Ok(())
@@ -140,7 +141,9 @@ impl Content {
             && self.base_size <= MAX_COPY.min(MAX_COPIED - disk.copied)
         {
             disk.copied += self.base_size;
-            let _ = self.keep_base(disk);
+            if let Err(error) = self.copy_base(disk) {
+                tracing::warn!(?error, "cannot copy a granted file before its first edit");
+            }
         }
     }
 
@@ -193,7 +196,8 @@ impl Content {
         let overwritten = self.written(&range);
         // New blocks go first: only they can run out of room, and then nothing has changed yet.
         self.add_blocks(disk, &range, data)?;
-        (self.size, self.is_edited) = (self.size.max(range.end), true);
+        self.size = self.size.max(range.end);
+        self.is_edited = true;
         for run in overwritten {
             disk.store.write(run.address, &data[part(&run.range, offset)]).map_err(errno)?;
         }
@@ -225,7 +229,9 @@ impl Content {
         for run in runs(added.iter(), &whole) {
             let bytes = &padded[part(&run.range, whole.start)];
             if let Err(error) = disk.store.write(run.address, bytes) {
-                added.values().for_each(|address| disk.store.release(*address));
+                for address in added.values() {
+                    disk.store.release(*address);
+                }
                 return Err(errno(error));
             }
         }

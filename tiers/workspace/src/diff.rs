@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use rung_wire::file::{Kind, NodeId};
 
-use crate::beneath::{as_path, way_to};
+use crate::beneath::{as_path, folders_above};
 use crate::changes::Difference;
 use crate::content::Content;
 use crate::hunks::{quoted, write_hunks};
@@ -18,13 +18,13 @@ use crate::lower::is_gone;
 use crate::tree::Workspace;
 
 /// A longer file is summarised.
-const LONGEST_TEXT: u64 = 1 << 20;
+const MAX_TEXT: u64 = 1 << 20;
 /// One diff reads no more than this, however many names a job gives to large files.
 const READ_BUDGET: u64 = 64 << 20;
 /// After this, no more time goes into finding short hunks.
-const SEARCH_TIME: Duration = Duration::from_secs(2);
+const SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
 /// After this, the remaining files are summarised.
-const TOTAL_TIME: Duration = Duration::from_secs(10);
+const DIFF_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A file or link before or after a change.
 struct Side {
@@ -73,7 +73,8 @@ impl Workspace {
             trees.push((heading, self.difference(NodeId::WORKSPACE)));
         }
         for (mount, difference) in mounts {
-            let (host, guest) = (quoted("", &mount.folder.path), quoted("", mount.guest.as_ref()));
+            let host = quoted("", &mount.folder.path);
+            let guest = quoted("", mount.guest.as_ref());
             trees.push((Some(format!("{host}, mounted at {guest}")), difference));
         }
         let began = Instant::now();
@@ -85,8 +86,10 @@ impl Workspace {
             began,
             unshown: 0,
         };
-        for (heading, difference) in trees.iter().filter(|(_, it)| !it.is_empty()) {
-            heading.iter().try_for_each(|heading| writeln!(differ.out, "# in {heading}"))?;
+        for (heading, difference) in trees.iter().filter(|(_, difference)| !difference.is_empty()) {
+            if let Some(heading) = heading {
+                writeln!(differ.out, "# in {heading}")?;
+            }
             differ.tree(difference)?;
         }
         let Differ { mut out, unshown, .. } = differ;
@@ -105,14 +108,20 @@ impl Workspace {
 impl Differ<'_> {
     fn has_room(&mut self) -> bool {
         let has_room = self.out.len() < self.limit;
-        self.unshown += usize::from(!has_room);
+        if !has_room {
+            self.unshown += 1;
+        }
         has_room
     }
 
     fn tree(&mut self, difference: &Difference) -> io::Result<()> {
         let mut implied = BTreeSet::new();
         for (change, id) in &difference.changes {
-            way_to(&change.path).take_while(|above| implied.insert(*above)).for_each(drop);
+            for above in folders_above(&change.path) {
+                if !implied.insert(above) {
+                    break;
+                }
+            }
             if !self.has_room() {
                 continue;
             }
@@ -128,7 +137,8 @@ impl Differ<'_> {
             self.change(&change.path, old.as_ref(), new.as_ref())?;
         }
         let made = difference.folders.iter().map(|(path, _)| (path, "created"));
-        for (path, verb) in made.chain(difference.removed_folders.iter().map(|it| (it, "deleted")))
+        for (path, verb) in
+            made.chain(difference.removed_folders.iter().map(|path| (path, "deleted")))
         {
             if !implied.contains(path.as_path()) && self.has_room() {
                 writeln!(self.out, "# {}: folder {verb}", quoted("", path))?;
@@ -148,7 +158,8 @@ impl Differ<'_> {
         match self.texts(path, old, new)? {
             Ok([before, after]) => self.patch(path, old, new, &before, &after),
             Err(why) => {
-                let (old, new) = (self.summary(old)?, self.summary(new)?);
+                let old = self.summary(old)?;
+                let new = self.summary(new)?;
                 writeln!(self.out, "# {name}: {old} -> {new}{why}")
             }
         }
@@ -165,22 +176,22 @@ impl Differ<'_> {
         let size = sides().map(|side| side.content.size()).fold(0, u64::saturating_add);
         // The job applied it earlier, and the host may since have put secrets in it.
         let is_from_host =
-            |side: &Side| side.content.base.as_ref().is_some_and(|it| it.is_in_folder());
+            |side: &Side| side.content.base.as_ref().is_some_and(|base| base.is_in_folder());
         if sides().any(|side| side.is_link) {
             return Ok(Err(""));
         } else if old.is_some_and(is_from_host)
             && self.workspace.grants().patterns.hides(path, false)
         {
             return Ok(Err(" (hidden)"));
-        } else if sides().any(|side| side.content.size() > LONGEST_TEXT) {
+        } else if sides().any(|side| side.content.size() > MAX_TEXT) {
             return Ok(Err(" (too large to show)"));
-        } else if size > self.budget || self.began.elapsed() > TOTAL_TIME {
+        } else if size > self.budget || self.began.elapsed() > DIFF_TIMEOUT {
             return Ok(Err(" (too many changes to show)"));
         }
         self.budget -= size;
         let mut texts = [Vec::new(), Vec::new()];
         for (text, side) in texts.iter_mut().zip([old, new]) {
-            match side.map(|side| side.content.read(&mut self.workspace.disk, 0, LONGEST_TEXT)) {
+            match side.map(|side| side.content.read(&mut self.workspace.disk, 0, MAX_TEXT)) {
                 Some(Err(error)) if is_gone(&error) => {
                     return Ok(Err(" (changed on the host, or unreadable)"));
                 }
@@ -224,13 +235,15 @@ impl Differ<'_> {
             _ if before == after => return Ok(()),
             _ => String::new(),
         };
-        let (a, b) = (quoted("a/", path), quoted("b/", path));
+        let a = quoted("a/", path);
+        let b = quoted("b/", path);
         write!(self.out, "diff --git {a} {b}\n{modes}")?;
         if before == after {
             return Ok(());
         }
-        let (a, b) = (old.map_or("/dev/null", |_| &a), new.map_or("/dev/null", |_| &b));
+        let a = old.map_or("/dev/null", |_| &a);
+        let b = new.map_or("/dev/null", |_| &b);
         write!(self.out, "--- {a}\n+++ {b}\n")?;
-        write_hunks(&mut self.out, before, after, self.began + SEARCH_TIME)
+        write_hunks(&mut self.out, before, after, self.began + SEARCH_TIMEOUT)
     }
 }

@@ -7,8 +7,8 @@ use std::ops::Range;
 use rustix::fs::SeekFrom;
 use rustix::io::Errno;
 
+use crate::base_copy::trimmed;
 use crate::content::block_start;
-use crate::kept::trimmed;
 use crate::lower::{Lower, Origin, Source, is_gone};
 use crate::store::{BLOCK, index};
 
@@ -40,7 +40,8 @@ fn of_file(file: &File, size: u64) -> io::Result<Vec<Range<u64>>> {
     if file.metadata()?.len() < size {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
-    let (mut extents, mut at) = (Vec::new(), 0);
+    let mut extents = Vec::new();
+    let mut at = 0;
     while at < size {
         let start = match rustix::fs::seek(file, SeekFrom::Data(at)) {
             Err(Errno::NXIO) => break,
@@ -57,7 +58,7 @@ impl Lower {
     /// Sorted, disjoint ranges that start at blocks, outside which the first `size` bytes are zero.
     pub fn extents(&mut self, origin: &Origin, size: u64) -> io::Result<Vec<Range<u64>>> {
         let extents = match &origin.source {
-            Source::Kept(kept) => kept.extents(),
+            Source::BaseCopy(kept) => kept.extents(),
             Source::Open(_) | Source::Folder(_) if size > CHUNK && origin.filtered.is_none() => {
                 self.with_file(origin, |file| {
                     let extents = of_file(file, size)?;

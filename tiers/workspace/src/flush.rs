@@ -12,7 +12,7 @@ use crate::beneath;
 use crate::lower::is_gone;
 
 /// Beyond this many files, one flush of their whole file system is quicker than one for each.
-const FEW: usize = 64;
+const MAX_SINGLE_FLUSHES: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Unflushed {
@@ -23,7 +23,7 @@ pub(crate) struct Unflushed {
 
 impl Unflushed {
     pub fn add(&mut self, file: File) -> io::Result<()> {
-        if self.files.len() < FEW {
+        if self.files.len() < MAX_SINGLE_FLUSHES {
             self.files.push(file);
         } else {
             self.systems.entry(file.metadata()?.dev()).or_insert(file);

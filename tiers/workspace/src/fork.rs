@@ -19,7 +19,9 @@ impl Workspace {
         self.keep_changes();
         for mount in self.grants().writable_mounts() {
             self.difference(mount.root);
-            self.dependents(mount.root).into_iter().try_for_each(|file| self.rescue(file.node))?;
+            self.dependents(mount.root)
+                .into_iter()
+                .try_for_each(|file| self.copy_node_base(file.node))?;
         }
         Ok(Self {
             nodes: self.nodes.clone(),
@@ -33,13 +35,14 @@ impl Workspace {
             written: self.written.clone(),
             reported: self.reported.clone(),
             applied: self.applied.clone(),
-            sightings: self.sightings.clone(),
-            withheld: self.withheld.clone(),
+            observations: self.observations.clone(),
+            hidden_paths: self.hidden_paths.clone(),
             undo: Undo::Off,
             checkpoints: self.checkpoints.fork(),
             replaced: Default::default(),
             recreated: self.recreated.clone(),
             guest_cache: self.guest_cache.clone(),
+            sharing: self.sharing,
             git: self.git.clone(),
         })
     }

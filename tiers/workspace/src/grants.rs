@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_std::fs::Dir;
+use rung_api::{CommandHint, Errno, ErrorCode, Hint};
 use rung_wire::file::Kind;
 use rustix::fs::OFlags;
 
@@ -54,8 +55,8 @@ impl Folder {
         };
         // Opening it for reading finds out now, not in the job, if it cannot be listed.
         let metadata = beneath::file(&dir, Path::new("")).and_then(|folder| folder.metadata());
-        let (metadata, source) =
-            (metadata.map_err(GrantError::at(path))?, Source::Folder(dir.clone()));
+        let metadata = metadata.map_err(GrantError::at(path))?;
+        let source = Source::Folder(dir.clone());
         let mut origin = Origin::new(PathBuf::new(), Kind::Directory, &metadata, source);
         origin.holds_files = is_working_directory;
         let path = path.canonicalize().map_err(GrantError::at(path))?;
@@ -91,19 +92,27 @@ pub enum GrantError {
 
 impl GrantError {
     /// What the user can do about it.
-    pub fn hint(&self) -> &'static str {
+    pub fn hint(&self) -> Hint {
         match self {
-            Self::Missing { .. } => "check the path; a relative one starts at the current folder",
-            Self::Unreadable { .. } => "check that you can read it and the folders above it",
-            Self::IsFolder { .. } => "use --dir to show a folder as the working directory",
-            Self::NotFolder { .. } => "use --file to give the job a single file",
-            Self::SameName { .. } => "files are shown under their base names: rename one of them",
-            Self::BadName { .. } => "use 1 to 255 bytes without `/`, other than `.` and `..`",
-            Self::LongStream { .. } => "write it to a file first, and give the job that file",
-            Self::Unwritable { .. } => "mount it read-only, and collect the results with --out",
-            Self::BadMountPoint { .. } => "use a path of its own, such as /data",
+            Self::Missing { .. } => {
+                "check the path; a relative one starts at the current folder".into()
+            }
+            Self::Unreadable { .. } => "check that you can read it and the folders above it".into(),
+            Self::IsFolder { .. } => CommandHint::UseDir.into(),
+            Self::NotFolder { .. } => CommandHint::UseFile.into(),
+            Self::SameName { .. } => {
+                "files are shown under their base names: rename one of them".into()
+            }
+            Self::BadName { .. } => {
+                "use 1 to 255 bytes without `/`, other than `.` and `..`".into()
+            }
+            Self::LongStream { .. } => {
+                "write it to a file first, and give the job that file".into()
+            }
+            Self::Unwritable { .. } => CommandHint::MountReadOnly.into(),
+            Self::BadMountPoint { .. } => "use a path of its own, such as /data".into(),
             Self::BadPattern { .. } => {
-                "write it as in .gitignore, such as `*.db` or `/config/live/`"
+                "write it as in .gitignore, such as `*.db` or `/config/live/`".into()
             }
         }
     }
@@ -113,6 +122,27 @@ impl GrantError {
             io::ErrorKind::NotFound => Self::Missing { path: path.into() },
             _ => Self::Unreadable { path: path.into(), source },
         }
+    }
+
+    /// Returns the error number of the file operation that failed, if there was one.
+    pub fn errno(&self) -> Option<Errno> {
+        match self {
+            Self::Missing { .. } => Some(Errno::ENOENT),
+            Self::IsFolder { .. } => Some(Errno::EISDIR),
+            Self::NotFolder { .. } => Some(Errno::ENOTDIR),
+            Self::SameName { .. } => Some(Errno::EEXIST),
+            Self::Unreadable { source, .. } | Self::Unwritable { source, .. } => {
+                source.raw_os_error().map(Errno)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl From<GrantError> for rung_api::Error {
+    fn from(error: GrantError) -> Self {
+        let hint = error.hint();
+        Self::wrap(ErrorCode::Invalid, error).hint(hint)
     }
 }
 
@@ -152,7 +182,8 @@ impl Grants {
 
     /// Takes the host's new version of the granted file `name`, if there is one that can be read.
     pub(crate) fn reopen_file(&mut self, name: &[u8]) -> Option<()> {
-        let (path, old) = (self.file_paths.get(name)?, self.files.get(name)?);
+        let path = self.file_paths.get(name)?;
+        let old = self.files.get(name)?;
         let is_newer = |metadata: &std::fs::Metadata| {
             let was_copied = matches!(old.source, Source::Bytes(_));
             let mut found = Fingerprint::of(metadata);
@@ -210,7 +241,9 @@ impl Grants {
                 }
                 _ => self.contains(&name),
             };
-            names.extend(is_shown.then_some(name));
+            if is_shown {
+                names.push(name);
+            }
         }
         names.sort_unstable();
         names.dedup();
@@ -232,7 +265,8 @@ impl Grants {
         /// A folder of this size holds a few hundred names at most.
         const SMALL: u64 = 8192;
         let child = |parent: &Origin, name: &[u8]| self.child(parent, name).ok().flatten();
-        let folder = folder.iter().try_fold(self.top(), |at, name| child(&at, name.as_bytes()));
+        let folder =
+            folder.iter().try_fold(self.root_origin(), |at, name| child(&at, name.as_bytes()));
         let Some(folder) = folder else { return Vec::new() };
         let is_package = |name: &String| {
             let package = child(&folder, name.as_bytes());
@@ -264,8 +298,10 @@ impl Grants {
     }
 
     /// What the working directory starts as.
-    pub(crate) fn top(&self) -> Arc<Origin> {
-        self.folder.as_ref().map_or_else(|| Arc::new(Origin::empty_root()), |it| it.origin.clone())
+    pub(crate) fn root_origin(&self) -> Arc<Origin> {
+        self.folder
+            .as_ref()
+            .map_or_else(|| Arc::new(Origin::empty_root()), |folder| folder.origin.clone())
     }
 
     fn check_free(&self, name: &OsStr, path: &Path) -> Result<(), GrantError> {

@@ -11,9 +11,9 @@ use crate::git::FilterCache;
 use crate::grants::{GrantError, Grants};
 use crate::tree::Workspace;
 
-const LONGEST_PATTERN: usize = 1024;
+const MAX_PATTERN: usize = 1024;
 /// The most hidden paths that one workspace names.
-const MAX_WITHHELD: usize = 256;
+const MAX_HIDDEN_PATHS: usize = 256;
 /// Some file systems ignore case, and there `.ENV` would open `.env`.
 const ANY_CASE: MatchOptions = MatchOptions {
     case_sensitive: false,
@@ -23,8 +23,9 @@ const ANY_CASE: MatchOptions = MatchOptions {
 
 /// Each default, and whether it hides.
 static DEFAULTS: LazyLock<Vec<(Pattern, bool)>> = LazyLock::new(|| {
-    let lines =
-        include_str!("hidden.txt").lines().filter(|it| !it.is_empty() && !it.starts_with('#'));
+    let lines = include_str!("hidden.txt")
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
     let rule = |line: &str| {
         Some((Pattern::new(line.trim_start_matches('!')).ok()?, !line.starts_with('!')))
     };
@@ -32,17 +33,17 @@ static DEFAULTS: LazyLock<Vec<(Pattern, bool)>> = LazyLock::new(|| {
 });
 
 #[derive(Debug)]
-enum Part {
+enum Segment {
     /// Any number of names.
-    Gap,
+    AnyNames,
     /// A name, and some text in lower case that it must have. That rules out most names cheaply.
     Name(glob::Pattern, String),
 }
 
-impl Part {
+impl Segment {
     fn name(text: &str) -> Result<Self, glob::PatternError> {
         let plain = text.split('[').next().unwrap_or_default().split(['*', '?']);
-        let longest = plain.max_by_key(|it| it.len()).unwrap_or_default();
+        let longest = plain.max_by_key(|run| run.len()).unwrap_or_default();
         Ok(Self::Name(glob::Pattern::new(text)?, longest.to_ascii_lowercase()))
     }
 }
@@ -50,14 +51,14 @@ impl Part {
 #[derive(Debug)]
 struct Pattern {
     text: String,
-    parts: Vec<Part>,
+    segments: Vec<Segment>,
     folders_only: bool,
 }
 
 impl Pattern {
     fn new(text: &str) -> Result<Self, GrantError> {
         let refuse = |why| GrantError::BadPattern { pattern: text.into(), why };
-        if text.len() > LONGEST_PATTERN {
+        if text.len() > MAX_PATTERN {
             return Err(refuse("it is longer than 1024 bytes"));
         } else if text.starts_with('!') {
             return Err(refuse("`!` makes no exception here, but --show does"));
@@ -65,32 +66,36 @@ impl Pattern {
             return Err(refuse("a special character is escaped as `[*]`, not by a backslash"));
         }
         let body = text.strip_suffix('/').unwrap_or(text);
-        let mut parts = if body.contains('/') { Vec::new() } else { vec![Part::Gap] };
+        let mut segments = if body.contains('/') { Vec::new() } else { vec![Segment::AnyNames] };
         for name in body.strip_prefix("./").or(body.strip_prefix('/')).unwrap_or(body).split('/') {
-            parts.push(match name {
+            segments.push(match name {
                 "" | "." | ".." => return Err(refuse("it has an empty name, `.` or `..`")),
-                "**" => Part::Gap,
-                _ => Part::name(name).map_err(|error| refuse(error.msg))?,
+                "**" => Segment::AnyNames,
+                _ => Segment::name(name).map_err(|error| refuse(error.msg))?,
             });
         }
-        parts.dedup_by(|a, b| matches!((a, b), (Part::Gap, Part::Gap)));
-        Ok(Self { text: text.into(), parts, folders_only: text.ends_with('/') })
+        segments.dedup_by(|a, b| matches!((a, b), (Segment::AnyNames, Segment::AnyNames)));
+        Ok(Self { text: text.into(), segments, folders_only: text.ends_with('/') })
     }
 
     fn matches(&self, names: &[String], is_folder: bool) -> bool {
-        (is_folder || !self.folders_only) && fits(&self.parts, names)
+        (is_folder || !self.folders_only) && matches_segments(&self.segments, names)
     }
 }
 
 /// `names` are in lower case. It works from the end, where nearly every path fails at once.
-fn fits(parts: &[Part], names: &[String]) -> bool {
-    match parts {
+fn matches_segments(segments: &[Segment], names: &[String]) -> bool {
+    match segments {
         [] => names.is_empty(),
-        [Part::Gap] => true,
-        [rest @ .., Part::Gap] => (0..=names.len()).any(|end| fits(rest, &names[..end])),
-        [rest @ .., Part::Name(pattern, text)] => {
+        [Segment::AnyNames] => true,
+        [rest @ .., Segment::AnyNames] => {
+            (0..=names.len()).any(|end| matches_segments(rest, &names[..end]))
+        }
+        [rest @ .., Segment::Name(pattern, text)] => {
             names.split_last().is_some_and(|(last, above)| {
-                last.contains(text) && pattern.matches_with(last, ANY_CASE) && fits(rest, above)
+                last.contains(text)
+                    && pattern.matches_with(last, ANY_CASE)
+                    && matches_segments(rest, above)
             })
         }
     }
@@ -116,7 +121,9 @@ impl Patterns {
         let names = lower_case_names(path);
         let steps = || (1..=names.len()).map(|end| (&names[..end], is_folder || end < names.len()));
         let any = |patterns: &[Pattern]| {
-            steps().any(|(names, is_folder)| patterns.iter().any(|it| it.matches(names, is_folder)))
+            steps().any(|(names, is_folder)| {
+                patterns.iter().any(|pattern| pattern.matches(names, is_folder))
+            })
         };
         let by_default = |(names, is_folder)| {
             let last = DEFAULTS.iter().rfind(|(pattern, _)| pattern.matches(names, is_folder));
@@ -129,13 +136,14 @@ impl Patterns {
     pub fn shows(&self, path: &Path) -> bool {
         let names = lower_case_names(path);
         let is_shown =
-            |end| self.show.iter().any(|it| it.matches(&names[..end], end < names.len()));
+            |end| self.show.iter().any(|pattern| pattern.matches(&names[..end], end < names.len()));
         (1..=names.len()).any(is_shown)
     }
 
     /// Those to hide, and those to show.
     pub fn as_given(&self) -> [Vec<&str>; 2] {
-        [&self.hide, &self.show].map(|patterns| patterns.iter().map(|it| &*it.text).collect())
+        [&self.hide, &self.show]
+            .map(|patterns| patterns.iter().map(|pattern| &*pattern.text).collect())
     }
 }
 
@@ -144,8 +152,9 @@ impl Grants {
     /// defaults, in place of any set before. They are written as in `.gitignore`, and ignore case.
     /// What both match is hidden. Granted files are never hidden.
     pub fn set_hidden(&mut self, hide: &[String], show: &[String]) -> Result<(), GrantError> {
-        let parse =
-            |texts: &[String]| texts.iter().map(|it| Pattern::new(it)).collect::<Result<_, _>>();
+        let parse = |texts: &[String]| {
+            texts.iter().map(|text| Pattern::new(text)).collect::<Result<_, _>>()
+        };
         let git_files = FilterCache::default();
         self.patterns = Arc::new(Patterns { hide: parse(hide)?, show: parse(show)?, git_files });
         Ok(())
@@ -154,22 +163,26 @@ impl Grants {
 
 /// The hidden paths that the job has come across.
 #[derive(Clone, Default)]
-pub(crate) struct Withheld {
+pub(crate) struct HiddenPaths {
     all: BTreeSet<PathBuf>,
-    untold: Vec<PathBuf>,
+    unreported: Vec<PathBuf>,
 }
 
 impl Workspace {
     /// The absolute host paths that were hidden from the job, in folders that it listed or under
     /// names that it asked for. Each is given once, and at most 256 in all, until the next pause.
     pub fn take_hidden(&mut self) -> Vec<PathBuf> {
-        std::mem::take(&mut self.withheld.untold)
+        std::mem::take(&mut self.hidden_paths.unreported)
     }
 
-    pub(crate) fn withhold(&mut self, top: NodeId, path: &Path) {
-        let Some(path) = self.grants().folder_of(top).map(|it| it.path.join(path)) else { return };
-        if self.withheld.all.len() < MAX_WITHHELD && self.withheld.all.insert(path.clone()) {
-            self.withheld.untold.push(path);
+    pub(crate) fn note_hidden(&mut self, root: NodeId, path: &Path) {
+        let Some(path) = self.grants().folder_of(root).map(|folder| folder.path.join(path)) else {
+            return;
+        };
+        if self.hidden_paths.all.len() < MAX_HIDDEN_PATHS
+            && self.hidden_paths.all.insert(path.clone())
+        {
+            self.hidden_paths.unreported.push(path);
         }
     }
 }

@@ -51,11 +51,15 @@ pub(crate) fn write_hunks(
 
 /// Gives each edit its place on both sides. A hunk's header needs that even of a side without lines.
 fn counted(edits: Vec<DiffOp>) -> Vec<DiffOp> {
-    let (mut old_end, mut new_end) = (0, 0);
+    let mut old_end = 0;
+    let mut new_end = 0;
     let place = |edit: DiffOp| {
-        let (old_len, new_len) = (edit.old_range().len(), edit.new_range().len());
-        let (old_index, new_index) = (old_end, new_end);
-        (old_end, new_end) = (old_end + old_len, new_end + new_len);
+        let old_len = edit.old_range().len();
+        let new_len = edit.new_range().len();
+        let old_index = old_end;
+        let new_index = new_end;
+        old_end += old_len;
+        new_end += new_len;
         match edit.tag() {
             DiffTag::Equal => DiffOp::Equal { old_index, new_index, len: old_len },
             _ => DiffOp::Replace { old_index, old_len, new_index, new_len },

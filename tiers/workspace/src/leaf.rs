@@ -11,10 +11,10 @@ use rung_wire::file::{Kind, NodeId, Timestamp};
 use rustix::fs::{AtFlags, Gid, Timespec, Timestamps, UTIME_OMIT, Uid};
 use sha2::{Digest as _, Sha256};
 
-use crate::beneath::{Found, as_path};
+use crate::base_copy::trimmed;
+use crate::beneath::{HostEntry, as_path};
 use crate::content::{Content, Disk};
 use crate::extents::chunks;
-use crate::kept::trimmed;
 use crate::lower::Origin;
 use crate::store::{BLOCK, index};
 use crate::tree::Workspace;
@@ -64,7 +64,7 @@ impl Workspace {
 
 impl Leaf {
     /// The file or link that was found at `path`.
-    pub fn on_host(folder: &Arc<Dir>, path: &Path, found: &Found) -> io::Result<Self> {
+    pub fn on_host(folder: &Arc<Dir>, path: &Path, found: &HostEntry) -> io::Result<Self> {
         let origin = Origin::found(folder, path.into(), found).filter(|_| !found.is_folder());
         let origin = origin.ok_or_else(|| io::Error::other("it is not a file or a link"))?;
         Ok(Self {
@@ -148,8 +148,12 @@ impl Attributes {
 
     /// A link works the same without them, and not every file system keeps them.
     fn set_on_link(&self, at: &Dir, name: &Path) {
-        if let Some((user, group)) = self.owner.filter(|it| it.0 != u32::MAX && it.1 != u32::MAX) {
-            let (user, group) = (Some(Uid::from_raw(user)), Some(Gid::from_raw(group)));
+        if let Some((user, group)) = self.owner
+            && user != u32::MAX
+            && group != u32::MAX
+        {
+            let user = Some(Uid::from_raw(user));
+            let group = Some(Gid::from_raw(group));
             let _ = rustix::fs::chownat(at, name, user, group, AtFlags::SYMLINK_NOFOLLOW);
         }
         let _ = rustix::fs::utimensat(at, name, &self.times(), AtFlags::SYMLINK_NOFOLLOW);

@@ -26,8 +26,8 @@ pub(crate) fn stays_inside(
     for _ in 0..MAX_STEPS {
         let Some(name) = ahead.pop() else { return true };
         at.push(name);
-        let Ok(standing) = beneath::inspect(folder, &at) else { return false };
-        let target = match (planned.get(&at), standing) {
+        let Ok(on_host) = beneath::inspect(folder, &at) else { return false };
+        let target = match (planned.get(&at), on_host) {
             // The planned link may not get saved, and then what stands there decides the way.
             (Some(new), Some(old))
                 if !old.metadata.is_file() && old.target.as_ref() != Some(new) =>
@@ -35,7 +35,7 @@ pub(crate) fn stays_inside(
                 return false;
             }
             (Some(new), _) => Some(new.clone()),
-            (None, standing) => standing.and_then(|old| old.target),
+            (None, on_host) => on_host.and_then(|old| old.target),
         };
         if target.is_some_and(|target| !jump(&mut at, &target, &mut ahead)) {
             return false;

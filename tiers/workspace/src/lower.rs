@@ -11,12 +11,12 @@ use std::sync::Arc;
 use cap_std::fs::Dir;
 use rung_wire::file::{Errno, Kind, Timestamp};
 
-use crate::beneath::{self, Found};
+use crate::base_copy::BaseCopy;
+use crate::beneath::{self, HostEntry};
 use crate::grants::Grants;
-use crate::kept::Kept;
 use crate::node::Times;
 use crate::stamp::Fingerprint;
-use crate::version::Seen;
+use crate::version::ReadState;
 
 /// How many of the granted folder's files one workspace keeps open.
 const OPEN_FILES: usize = 4;
@@ -43,7 +43,7 @@ pub(crate) struct Origin {
     pub filtered: Option<Arc<Vec<u8>>>,
     /// Whether it was seen so soon after a change that the next could leave its times as they are.
     pub is_racy: bool,
-    pub seen: Arc<Seen>,
+    pub seen: Arc<ReadState>,
 }
 
 /// A device and an inode number.
@@ -56,7 +56,7 @@ pub(crate) enum Source {
     Folder(Arc<Dir>),
     Open(Arc<File>),
     Bytes(Arc<Vec<u8>>),
-    Kept(Arc<Kept>),
+    BaseCopy(Arc<BaseCopy>),
     /// Nowhere: the host has changed or deleted it.
     Gone,
 }
@@ -67,7 +67,7 @@ impl std::fmt::Debug for Source {
             Self::Folder(_) => formatter.write_str("Folder"),
             Self::Open(file) => file.fmt(formatter),
             Self::Bytes(bytes) => write!(formatter, "{} bytes", bytes.len()),
-            Self::Kept(_) => formatter.write_str("Kept"),
+            Self::BaseCopy(_) => formatter.write_str("BaseCopy"),
             Self::Gone => formatter.write_str("Gone"),
         }
     }
@@ -109,7 +109,7 @@ impl Origin {
     }
 
     /// What was found at `path` in `folder`, unless it is a socket, a device or a FIFO.
-    pub fn found(folder: &Arc<Dir>, path: PathBuf, found: &Found) -> Option<Self> {
+    pub fn found(folder: &Arc<Dir>, path: PathBuf, found: &HostEntry) -> Option<Self> {
         let kind = found.kind()?;
         let source = match &found.target {
             Some(target) => Source::Bytes(target.clone().into()),
@@ -151,7 +151,8 @@ impl Origin {
     /// Fails if the bytes of `file`, which is this on the host, may have changed.
     pub fn check_bytes(&self, file: &File) -> io::Result<()> {
         let metadata = file.metadata()?;
-        let (now, then) = (Fingerprint::of(&metadata), self.fingerprint());
+        let now = Fingerprint::of(&metadata);
+        let then = self.fingerprint();
         // These move the change time too, and the file may have lost its name to a newer version.
         let is_explained = self.links > 1
             || metadata.nlink() != self.links
@@ -192,7 +193,7 @@ impl Lower {
                 let rest = usize::try_from(offset).ok().and_then(|start| bytes.get(start..));
                 io::Read::read_exact(&mut rest.unwrap_or_default(), buffer)
             }
-            (_, Source::Kept(kept)) => kept.read(offset, buffer),
+            (_, Source::BaseCopy(kept)) => kept.read(offset, buffer),
             _ => self.with_file(origin, |file| {
                 file.read_exact_at(buffer, offset)?;
                 // A write moves the file's times first, so this comes last.
@@ -248,6 +249,7 @@ pub(crate) fn is_gone(error: &io::Error) -> bool {
 
 /// What a guest is told of a failure on the host.
 pub(crate) fn errno(error: io::Error) -> Errno {
+    tracing::debug!(?error, "a file request failed on the host");
     match error.kind() {
         PermissionDenied => Errno::NotPermitted,
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Errno::NoSpace,

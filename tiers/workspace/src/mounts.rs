@@ -78,7 +78,8 @@ impl Grants {
         }
         let mut root = NodeId(NodeId::TMP.0 + 1 + self.mounts.len() as u64);
         if guest == WORKSPACE {
-            (self.folder, root) = (Some(folder.clone()), NodeId::WORKSPACE);
+            self.folder = Some(folder.clone());
+            root = NodeId::WORKSPACE;
         }
         Arc::make_mut(&mut self.mounts).push(Mount {
             host: host.into(),
@@ -92,9 +93,9 @@ impl Grants {
 
     /// Whether the working directory has anything but a folder above `guest`.
     fn blocks(&self, guest: &str) -> bool {
-        let way = Path::new(guest).strip_prefix(WORKSPACE).ok().and_then(Path::parent);
-        let mut at = self.top();
-        for name in way.into_iter().flatten() {
+        let below_root = Path::new(guest).strip_prefix(WORKSPACE).ok().and_then(Path::parent);
+        let mut at = self.root_origin();
+        for name in below_root.into_iter().flatten() {
             match self.child(&at, name.as_encoded_bytes()) {
                 Ok(Some(next)) if next.kind == Kind::Directory => at = next,
                 other => return !matches!(other, Ok(None)),
@@ -103,16 +104,16 @@ impl Grants {
         false
     }
 
-    /// The granted folder that the tree of `top` shows.
-    pub(crate) fn folder_of(&self, top: NodeId) -> Option<&Arc<Folder>> {
-        match top {
+    /// The granted folder that the tree of `root` shows.
+    pub(crate) fn folder_of(&self, root: NodeId) -> Option<&Arc<Folder>> {
+        match root {
             NodeId::WORKSPACE => self.folder.as_ref(),
-            _ => self.mounts.iter().find(|mount| mount.root == top).map(|mount| &mount.folder),
+            _ => self.mounts.iter().find(|mount| mount.root == root).map(|mount| &mount.folder),
         }
     }
 
-    pub(crate) fn access(&self, top: NodeId) -> Option<Access> {
-        self.mounts.iter().find(|mount| mount.root == top).map(|mount| mount.access)
+    pub(crate) fn access(&self, root: NodeId) -> Option<Access> {
+        self.mounts.iter().find(|mount| mount.root == root).map(|mount| mount.access)
     }
 
     pub(crate) fn writable_mounts(&self) -> Vec<Mount> {
@@ -143,7 +144,7 @@ fn normalise(path: &str) -> Result<String, &'static str> {
     let names = names.filter(|_| !path.contains('\0') && path.len() < 1024);
     let names = names.ok_or("it must be under 1024 bytes, with names under 256 and no `..`")?;
     let path = format!("/{}", names.join("/"));
-    if NEEDED.contains(&&*path) || names.first().is_some_and(|top| SYSTEM.contains(top)) {
+    if NEEDED.contains(&&*path) || names.first().is_some_and(|first| SYSTEM.contains(first)) {
         return Err("the guest's own files are there");
     }
     Ok(path)
@@ -154,18 +155,25 @@ impl Workspace {
     pub(crate) fn mount_all(&mut self, mounts: &[Mount]) {
         for mount in mounts.iter().filter(|mount| mount.root != NodeId::WORKSPACE) {
             self.nodes.insert(mount.root, Node::granted(mount.folder.origin.clone(), mount.root));
-            for (top, start) in [(WORKSPACE, NodeId::WORKSPACE), ("/tmp", NodeId::TMP)] {
-                if let Ok(way) = Path::new(&mount.guest).strip_prefix(top) {
+            for (prefix, start) in [(WORKSPACE, NodeId::WORKSPACE), ("/tmp", NodeId::TMP)] {
+                if let Ok(below_root) = Path::new(&mount.guest).strip_prefix(prefix) {
                     // Only what was granted after the mount can be in the way, and then it stays.
-                    let _ = self.graft(start, way, mount.root);
+                    if let Err(error) = self.attach_mount(start, below_root, mount.root) {
+                        tracing::warn!(mount = ?mount.guest, ?error, "a granted file is in the way of a mount");
+                    }
                 }
             }
         }
         self.written.clear();
     }
 
-    fn graft(&mut self, mut parent: NodeId, way: &Path, root: NodeId) -> Result<(), Errno> {
-        let mut names = way.iter().map(|name| name.as_encoded_bytes());
+    fn attach_mount(
+        &mut self,
+        mut parent: NodeId,
+        below_root: &Path,
+        root: NodeId,
+    ) -> Result<(), Errno> {
+        let mut names = below_root.iter().map(|name| name.as_encoded_bytes());
         let last = names.next_back().ok_or(Errno::Invalid)?;
         for name in names {
             parent = match self.find(parent, name)? {
@@ -180,7 +188,7 @@ impl Workspace {
     }
 
     /// Whether `id` is the top of a tree.
-    pub(crate) fn is_top(&self, id: NodeId) -> bool {
+    pub(crate) fn is_root(&self, id: NodeId) -> bool {
         self.nodes.get(&id).is_some_and(|node| node.root == id)
     }
 

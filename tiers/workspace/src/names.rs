@@ -129,7 +129,7 @@ impl Workspace {
 
     pub(crate) fn remove_directory(&mut self, place: &Place) -> Result<(), Errno> {
         let id = self.lookup(place)?;
-        if self.is_top(id) {
+        if self.is_root(id) {
             return Err(Errno::Busy);
         }
         self.check_empty(id)?;
@@ -147,7 +147,7 @@ impl Workspace {
         let replaced = self.occupant(to)?;
         if replaced.is_some() && !replace {
             return Err(Errno::Exists);
-        } else if self.is_top(id) || replaced.is_some_and(|replaced| self.is_top(replaced)) {
+        } else if self.is_root(id) || replaced.is_some_and(|replaced| self.is_root(replaced)) {
             return Err(Errno::Busy);
         } else if self.is_within(to.parent, id) {
             return Err(Errno::Invalid);
@@ -184,7 +184,7 @@ impl Workspace {
 
     fn attach(&mut self, place: &Place, id: NodeId) -> Result<(), Errno> {
         self.directory_mut(place.parent)?.insert(&place.name, id);
-        self.settle(id, place.parent, place.name.len());
+        self.set_parent(id, place.parent, place.name.len());
         self.note_entry(place.parent, id, 1)
     }
 

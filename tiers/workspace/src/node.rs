@@ -224,8 +224,10 @@ impl Node {
             mode: self.mode,
             links: u32::try_from(links).unwrap_or(u32::MAX),
             // A granted folder's size tells a guest whether it is worth listing.
-            size: (self.content().map(Content::size))
-                .unwrap_or_else(|| self.origin.as_ref().map_or(0, |it| it.size).max(BLOCK)),
+            size: match self.content() {
+                Some(content) => content.size(),
+                None => self.origin.as_ref().map_or(0, |origin| origin.size).max(BLOCK),
+            },
             accessed: self.times.accessed,
             modified: self.times.modified,
             changed: self.times.changed,

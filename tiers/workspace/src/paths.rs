@@ -27,6 +27,16 @@ pub enum PathError {
     Outside,
 }
 
+impl PathError {
+    /// Returns Linux's error number, unless the path has to be looked up in the VM.
+    pub fn errno(&self) -> Option<rung_api::Errno> {
+        match self {
+            Self::Os(number) => Some(rung_api::Errno(*number)),
+            Self::Outside => None,
+        }
+    }
+}
+
 impl From<Errno> for PathError {
     fn from(errno: Errno) -> Self {
         Self::Os(errno.linux())
@@ -41,32 +51,32 @@ impl From<Os> for PathError {
 
 type Result<T> = std::result::Result<T, PathError>;
 
-struct View<'a> {
+struct PathResolver<'a> {
     workspace: &'a mut Workspace,
     mounts: &'a [Mount],
     followed: usize,
 }
 
 /// Where a path leads. The top of a tree has no place.
-struct Found {
+struct Resolved {
     place: Option<Place>,
     attr: Option<Attr>,
 }
 
 #[derive(Clone, Copy)]
-struct How {
+struct LookupFlags {
     follows_last: bool,
     makes_parents: bool,
 }
 
-const OPEN: How = How { follows_last: true, makes_parents: false };
-const ITSELF: How = How { follows_last: false, ..OPEN };
+const FOLLOW: LookupFlags = LookupFlags { follows_last: true, makes_parents: false };
+const NO_FOLLOW: LookupFlags = LookupFlags { follows_last: false, ..FOLLOW };
 
 impl Workspace {
     /// Does at an absolute `path` what a guest with these `mounts` would.
     pub fn act(&mut self, mounts: &[Mount], path: &str, action: &Action) -> Result<PathReply> {
         self.refresh();
-        let done = View { workspace: self, mounts, followed: 0 }.act(path, action);
+        let done = PathResolver { workspace: self, mounts, followed: 0 }.act(path, action);
         if action.writes() {
             // They were not a cell's.
             self.forget_refusals();
@@ -77,7 +87,7 @@ impl Workspace {
     /// Whether a guest with no disk has left anything in `/tmp`.
     pub fn has_temporary_files(&self) -> bool {
         self.directory(NodeId::TMP)
-            .is_ok_and(|it| it.entries.values().any(|slot| !self.is_top(slot.node)))
+            .is_ok_and(|tmp| tmp.entries.values().any(|slot| !self.is_root(slot.node)))
     }
 
     /// How much of its quota of bytes is taken.
@@ -89,7 +99,8 @@ impl Workspace {
     /// The bytes of a regular file in the working directory, unless they are more than `most`.
     pub fn contents(&mut self, path: &Path, most: u64) -> Option<Vec<u8>> {
         let id = self.resolve(path)?;
-        let content = self.nodes.get_mut(&id)?.file_mut().ok().filter(|it| it.size() <= most)?;
+        let content =
+            self.nodes.get_mut(&id)?.file_mut().ok().filter(|file| file.size() <= most)?;
         content.read(&mut self.disk, 0, content.size()).ok()
     }
 
@@ -103,11 +114,11 @@ impl Workspace {
     }
 }
 
-impl View<'_> {
+impl PathResolver<'_> {
     fn act(&mut self, path: &str, action: &Action) -> Result<PathReply> {
         match action {
             Action::Stat => {
-                let own = self.existing(path.as_bytes(), ITSELF)?;
+                let own = self.existing(path.as_bytes(), NO_FOLLOW)?;
                 return self.describe(path.as_bytes(), own).map(PathReply::Entry);
             }
             Action::List => return self.list(path).map(PathReply::Entries),
@@ -115,18 +126,21 @@ impl View<'_> {
             Action::Write(offset, bytes) => self.write(path, *offset, bytes)?,
             Action::Replace => self.replace(path, &Content::default())?,
             Action::MakeFolder => {
-                let found = self.find(path.as_bytes(), How { makes_parents: true, ..ITSELF })?;
+                let found =
+                    self.find(path.as_bytes(), LookupFlags { makes_parents: true, ..NO_FOLLOW })?;
                 let place = found.place.ok_or(Errno::Exists)?;
                 self.attr(Request::MakeDirectory { place, mode: 0o755 })?;
             }
             Action::Remove => {
-                let found = self.find(path.as_bytes(), ITSELF)?;
+                let found = self.find(path.as_bytes(), NO_FOLLOW)?;
                 self.remove(found.place.ok_or(Errno::Busy)?)?;
             }
             Action::Rename(to) => {
-                let from = self.find(path.as_bytes(), ITSELF)?;
-                let from = from.attr.ok_or(Errno::NotFound).and(from.place.ok_or(Errno::Busy))?;
-                let to = self.find(to.as_bytes(), How { makes_parents: true, ..ITSELF })?;
+                let from = self.find(path.as_bytes(), NO_FOLLOW)?;
+                from.attr.ok_or(Errno::NotFound)?;
+                let from = from.place.ok_or(Errno::Busy)?;
+                let to =
+                    self.find(to.as_bytes(), LookupFlags { makes_parents: true, ..NO_FOLLOW })?;
                 let to = to.place.ok_or(Errno::Busy)?;
                 self.workspace.handle(Request::Rename { from, to, replace: true })?;
             }
@@ -149,25 +163,27 @@ impl View<'_> {
     }
 
     /// The tree whose top is at `names`, or none for a folder on the way to one.
-    fn top_at(&self, names: &[&[u8]]) -> Result<Option<NodeId>> {
+    fn root_at(&self, names: &[&[u8]]) -> Result<Option<NodeId>> {
         let mounts = self.mounts.iter().map(|mount| (mount.path.as_str(), mount.root));
-        let mut below = Err(PathError::Outside);
-        for (path, root) in mounts.chain([(WORKSPACE, NodeId::WORKSPACE), ("/tmp", NodeId::TMP)]) {
+        let tmp = (!self.workspace.sharing.tmp_is_in_vm).then_some(("/tmp", NodeId::TMP));
+        let mut leads_to_a_root = false;
+        for (path, root) in mounts.chain([(WORKSPACE, NodeId::WORKSPACE)]).chain(tmp) {
             let own: Vec<_> = path.split('/').skip(1).map(str::as_bytes).collect();
             if own == names {
                 return Ok(Some(root));
             }
-            below = below.or(if own.starts_with(names) { Ok(None) } else { below });
+            leads_to_a_root |= own.starts_with(names);
         }
-        below
+        if leads_to_a_root { Ok(None) } else { Err(PathError::Outside) }
     }
 
-    fn find(&mut self, path: &[u8], how: How) -> Result<Found> {
+    fn find(&mut self, path: &[u8], flags: LookupFlags) -> Result<Resolved> {
         let names = |path: &[u8]| -> Vec<Vec<u8>> {
             let names = path.rsplit(|byte| *byte == b'/');
             names.filter(|name| !matches!(*name, b"" | b".")).map(Vec::from).collect()
         };
-        let (mut pending, mut links) = (names(path), 0);
+        let mut pending = names(path);
+        let mut links = 0;
         let mut trail: Vec<(Vec<u8>, Option<NodeId>)> = Vec::new();
         while let Some(name) = pending.pop() {
             if name == b".." {
@@ -175,42 +191,46 @@ impl View<'_> {
                 continue;
             }
             let Some(parent) = trail.last().and_then(|(_, node)| *node) else {
-                let way: Vec<_> = trail.iter().map(|it| &it.0[..]).chain([&name[..]]).collect();
-                let top = self.top_at(&way)?;
+                let way: Vec<_> = trail.iter().map(|step| &step.0[..]).chain([&name[..]]).collect();
+                let top = self.root_at(&way)?;
                 trail.push((name, top));
                 continue;
             };
-            let (place, is_last) = (Place { parent, name: name.clone() }, pending.is_empty());
+            let place = Place { parent, name: name.clone() };
+            let is_last = pending.is_empty();
             let attr = match self.attr(Request::Lookup(place.clone())) {
                 Err(Errno::NotFound) if is_last => {
-                    return Ok(Found { place: Some(place), attr: None });
+                    return Ok(Resolved { place: Some(place), attr: None });
                 }
-                Err(Errno::NotFound) if how.makes_parents => {
+                Err(Errno::NotFound) if flags.makes_parents => {
                     self.attr(Request::MakeDirectory { place: place.clone(), mode: 0o755 })?
                 }
                 found => found?,
             };
             match attr.kind {
-                Kind::Symlink if how.follows_last || !is_last => {
+                Kind::Symlink if flags.follows_last || !is_last => {
                     let target = self.data(Request::ReadLink(attr.node))?;
-                    trail.retain(|_| !target.starts_with(b"/"));
+                    if target.starts_with(b"/") {
+                        trail.clear();
+                    }
                     pending.extend(names(&target));
-                    (links, self.followed) = (links + 1, self.followed + target.len());
-                    (links <= MAX_LINKS && self.followed <= MAX_FOLLOWED)
-                        .then_some(())
-                        .ok_or(Os::LOOP)?;
+                    links += 1;
+                    self.followed += target.len();
+                    if links > MAX_LINKS || self.followed > MAX_FOLLOWED {
+                        return Err(Os::LOOP.into());
+                    }
                 }
-                _ if is_last => return Ok(Found { place: Some(place), attr: Some(attr) }),
+                _ if is_last => return Ok(Resolved { place: Some(place), attr: Some(attr) }),
                 Kind::Directory => trail.push((name, Some(attr.node))),
                 _ => return Err(Errno::NotDirectory.into()),
             }
         }
         let node = trail.last().and_then(|(_, node)| *node).ok_or(PathError::Outside)?;
-        Ok(Found { place: None, attr: Some(self.attr(Request::GetAttr(node))?) })
+        Ok(Resolved { place: None, attr: Some(self.attr(Request::GetAttr(node))?) })
     }
 
-    fn existing(&mut self, path: &[u8], how: How) -> Result<Attr> {
-        Ok(self.find(path, how)?.attr.ok_or(Errno::NotFound)?)
+    fn existing(&mut self, path: &[u8], flags: LookupFlags) -> Result<Attr> {
+        Ok(self.find(path, flags)?.attr.ok_or(Errno::NotFound)?)
     }
 
     /// `attr` is of the entry itself.
@@ -219,7 +239,7 @@ impl View<'_> {
         if attr.kind == Kind::Symlink {
             link = Some(String::from_utf8_lossy(&self.data(Request::ReadLink(attr.node))?).into());
             self.followed += path.len();
-            match (self.followed <= MAX_FOLLOWED).then(|| self.existing(path, OPEN)) {
+            match (self.followed <= MAX_FOLLOWED).then(|| self.existing(path, FOLLOW)) {
                 Some(Err(PathError::Outside)) => return Err(PathError::Outside),
                 Some(Ok(target)) => attr = target,
                 _ => {}
@@ -244,7 +264,8 @@ impl View<'_> {
 
     /// At most one more than `most`.
     fn names(&mut self, node: NodeId, most: usize) -> Result<Vec<Vec<u8>>> {
-        let (mut names, mut cursor) = (Vec::new(), 0);
+        let mut names = Vec::new();
+        let mut cursor = 0;
         while names.len() <= most
             && let Reply::Entries(page) = self.workspace.handle(Request::List { node, cursor })?
             && let Some(last) = page.last()
@@ -256,9 +277,11 @@ impl View<'_> {
     }
 
     fn list(&mut self, path: &str) -> Result<Vec<FileInfo>> {
-        let folder = self.existing(path.as_bytes(), OPEN)?;
+        let folder = self.existing(path.as_bytes(), FOLLOW)?;
         let mut names = self.names(folder.node, MAX_LISTED)?;
-        (names.len() <= MAX_LISTED).then_some(()).ok_or(Os::TOOBIG)?;
+        if names.len() > MAX_LISTED {
+            return Err(Os::TOOBIG.into());
+        }
         names.sort();
         let describe = |name: Vec<u8>| {
             let path = [path.as_bytes(), &name].join(&b'/');
@@ -269,8 +292,9 @@ impl View<'_> {
     }
 
     fn read(&mut self, path: &str, start: u64) -> Result<Vec<u8>> {
-        let node = permitted(self.existing(path.as_bytes(), OPEN)?, 0o400)?;
-        let (mut bytes, length) = (Vec::new(), u32::try_from(MAX_CHUNK).unwrap_or(0));
+        let node = permitted(self.existing(path.as_bytes(), FOLLOW)?, 0o400)?;
+        let mut bytes = Vec::new();
+        let length = u32::try_from(MAX_CHUNK).unwrap_or(0);
         for done in (0..MAX_PIECE).step_by(MAX_CHUNK) {
             if bytes.len() == done {
                 let offset = start.saturating_add(done as u64);
@@ -281,9 +305,11 @@ impl View<'_> {
     }
 
     fn write(&mut self, path: &str, offset: u64, bytes: &[u8]) -> Result<()> {
-        let node = match self.find(path.as_bytes(), How { makes_parents: offset == 0, ..OPEN })? {
-            Found { attr: Some(attr), .. } => permitted(attr, 0o200)?,
-            Found { place: Some(place), .. } if offset == 0 => {
+        let node = match self
+            .find(path.as_bytes(), LookupFlags { makes_parents: offset == 0, ..FOLLOW })?
+        {
+            Resolved { attr: Some(attr), .. } => permitted(attr, 0o200)?,
+            Resolved { place: Some(place), .. } if offset == 0 => {
                 let node = self.attr(Request::Create { place, mode: 0o644 })?.node;
                 self.workspace.handle(Request::Close(node)).map(|_| node)?
             }
@@ -292,9 +318,8 @@ impl View<'_> {
         if offset == 0 {
             self.attr(Request::SetAttr(node, AttrChange { size: Some(0), ..Default::default() }))?;
         }
-        Ok(self
-            .attr(Request::Write { node, offset: Some(offset), data: bytes.into() })
-            .map(drop)?)
+        self.attr(Request::Write { node, offset: Some(offset), data: bytes.into() })?;
+        Ok(())
     }
 
     fn remove(&mut self, place: Place) -> Result<()> {

@@ -6,7 +6,9 @@ use std::fs::{DirBuilder, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
 
 use crate::store::{BLOCK, index};
 
@@ -34,13 +36,9 @@ impl Pool {
         Self { folder, file: OnceLock::new(), state: Mutex::default() }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The address of an unused block. It may hold old data, so all of it must be written.
     pub fn allocate(&self) -> u64 {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let address = state.free.pop_first().unwrap_or_else(|| {
             state.holders.push(0);
             (state.holders.len() as u64 - 1) * BLOCK
@@ -50,12 +48,14 @@ impl Pool {
     }
 
     pub fn share(&self, addresses: impl IntoIterator<Item = u64>) {
-        let mut state = self.state();
-        addresses.into_iter().for_each(|address| state.holders[index(address / BLOCK)] += 1);
+        let mut state = self.state.lock();
+        for address in addresses {
+            state.holders[index(address / BLOCK)] += 1;
+        }
     }
 
     pub fn release(&self, addresses: impl IntoIterator<Item = u64>) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         for address in addresses {
             let holders = &mut state.holders[index(address / BLOCK)];
             *holders -= 1;
@@ -66,36 +66,37 @@ impl Pool {
     }
 
     pub fn is_shared(&self, address: u64) -> bool {
-        self.state().holders[index(address / BLOCK)] > 1
+        self.state.lock().holders[index(address / BLOCK)] > 1
     }
 
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> io::Result<()> {
-        let (near, far) = buffer.split_at_mut(in_memory(address, buffer.len()));
-        if !near.is_empty() {
-            near.copy_from_slice(&self.state().memory[index(address)..][..near.len()]);
+        let (in_ram, on_disk) = buffer.split_at_mut(in_memory(address, buffer.len()));
+        if !in_ram.is_empty() {
+            in_ram.copy_from_slice(&self.state.lock().memory[index(address)..][..in_ram.len()]);
         }
-        if !far.is_empty() {
+        if !on_disk.is_empty() {
             let file = self.file.get().ok_or(io::ErrorKind::UnexpectedEof)?;
-            file.read_exact_at(far, address.saturating_sub(MEMORY))?;
+            file.read_exact_at(on_disk, address.saturating_sub(MEMORY))?;
         }
         Ok(())
     }
 
     /// An error names the folder.
     pub fn write(&self, address: u64, data: &[u8]) -> io::Result<()> {
-        let (near, far) = data.split_at(in_memory(address, data.len()));
-        if !near.is_empty() {
-            let range = index(address)..index(address) + near.len();
-            let memory = &mut self.state().memory;
+        let (in_ram, on_disk) = data.split_at(in_memory(address, data.len()));
+        if !in_ram.is_empty() {
+            let range = index(address)..index(address) + in_ram.len();
+            let memory = &mut self.state.lock().memory;
             if memory.len() < range.end {
                 memory.resize(range.end, 0);
             }
-            memory[range].copy_from_slice(near);
+            memory[range].copy_from_slice(in_ram);
         }
-        if far.is_empty() {
+        if on_disk.is_empty() {
             return Ok(());
         }
-        self.spill(address.saturating_sub(MEMORY), far).map_err(|error| {
+        self.spill(address.saturating_sub(MEMORY), on_disk).map_err(|error| {
+            tracing::warn!(folder = ?self.folder, %error, "cannot write to the scratch file");
             let folder = self.folder.display();
             let message = format!("cannot keep the job's files in {folder}: {error}");
             io::Error::new(error.kind(), message)

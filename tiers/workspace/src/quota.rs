@@ -46,7 +46,11 @@ impl Meter {
 
     /// Uses `amount` if it is left, and gives whether it was.
     pub fn claim(&mut self, amount: u64) -> bool {
-        self.check(amount).map(|()| self.take(amount)).is_ok()
+        if self.check(amount).is_err() {
+            return false;
+        }
+        self.take(amount);
+        true
     }
 
     pub fn give_back(&mut self, amount: u64) {
@@ -84,7 +88,9 @@ impl Usage {
     }
 
     pub fn forget_hits(&mut self) {
-        (self.blocks.hit, self.nodes.hit, self.opens.hit) = (false, false, false);
+        self.blocks.hit = false;
+        self.nodes.hit = false;
+        self.opens.hit = false;
     }
 
     pub fn space(&self) -> Space {

@@ -10,7 +10,7 @@ use crate::git::{is_index_name, may_be_rewritten};
 use crate::lower::Origin;
 use crate::mounts::Mount;
 use crate::tree::Workspace;
-use crate::walk::Spot;
+use crate::walk::Dentry;
 
 impl Workspace {
     /// Makes each node that the host now has a granted one, under the id that it had.
@@ -20,49 +20,56 @@ impl Workspace {
         written: &BTreeSet<&Path>,
         unwritten: &BTreeSet<PathBuf>,
     ) {
-        let top = &mount.folder.origin;
-        let spots = self.walk(mount.root);
-        self.sightings.keep_only(mount.root, &spots);
-        for (id, names) in self.leaves(&spots) {
+        let root_origin = &mount.folder.origin;
+        let dentries = self.walk(mount.root);
+        self.observations.keep_only(mount.root, &dentries);
+        for (id, names) in self.leaves(&dentries) {
             if self.is_untouched(id, &names) {
-                names.iter().for_each(|spot| self.set_on_host(spot, true));
+                for dentry in &names {
+                    self.set_on_host(dentry, true);
+                }
                 continue;
             }
-            for spot in &names {
-                let standing = self.grants().at(top, &spot.path);
-                self.set_on_host(spot, standing.is_some_and(|it| it.kind != Kind::Directory));
+            for dentry in &names {
+                let on_host = self.grants().at(root_origin, &dentry.path);
+                self.set_on_host(
+                    dentry,
+                    on_host.is_some_and(|origin| origin.kind != Kind::Directory),
+                );
             }
-            if !names.iter().any(|spot| unwritten.contains(&spot.path)) {
-                self.rebase_leaf(top, id, &names, written);
+            if !names.iter().any(|dentry| unwritten.contains(&dentry.path)) {
+                self.rebase_leaf(root_origin, id, &names, written);
             }
         }
-        self.rebase_folder(top, mount.root, Path::new(""));
-        for spot in &spots {
-            if self.directory(spot.node).is_ok() {
-                self.rebase_folder(top, spot.node, &spot.path);
-                self.set_on_host(spot, self.grants().at(top, &spot.path).is_some());
+        self.rebase_folder(root_origin, mount.root, Path::new(""));
+        for dentry in &dentries {
+            if self.directory(dentry.node).is_ok() {
+                self.rebase_folder(root_origin, dentry.node, &dentry.path);
+                self.set_on_host(dentry, self.grants().at(root_origin, &dentry.path).is_some());
             }
         }
         // The host's index can differ from the job's in its marks, and then it takes its place.
-        for spot in spots.iter().filter(|spot| is_index_name(&spot.path)) {
-            if written.contains(spot.path.as_path()) && !self.is_untouched(spot.node, &[spot]) {
-                let is_single = self.node(spot.node).is_ok_and(|node| node.names == 1);
-                if is_single && self.renew(mount.root, &spot.path, spot.node).is_some() {
-                    self.sight_applied(mount.root, &spot.path);
+        for dentry in dentries.iter().filter(|dentry| is_index_name(&dentry.path)) {
+            if written.contains(dentry.path.as_path()) && !self.is_untouched(dentry.node, &[dentry])
+            {
+                let is_single = self.node(dentry.node).is_ok_and(|node| node.names == 1);
+                if is_single && self.renew(mount.root, &dentry.path, dentry.node).is_some() {
+                    self.observe_applied(mount.root, &dentry.path);
                 }
             }
         }
     }
 
-    fn set_on_host(&mut self, spot: &Spot, on_host: bool) {
-        let parent = self.directory_mut(spot.parent).ok();
-        if let Some(slot) = parent.and_then(|parent| parent.entries.get_mut(spot.name())) {
+    fn set_on_host(&mut self, dentry: &Dentry, on_host: bool) {
+        let parent = self.directory_mut(dentry.parent).ok();
+        if let Some(slot) = parent.and_then(|parent| parent.entries.get_mut(dentry.name())) {
             slot.on_host = on_host;
         }
     }
 
-    fn rebase_folder(&mut self, top: &Arc<Origin>, id: NodeId, path: &Path) {
-        let found = self.grants().at(top, path).filter(|found| found.kind == Kind::Directory);
+    fn rebase_folder(&mut self, root_origin: &Arc<Origin>, id: NodeId, path: &Path) {
+        let found =
+            self.grants().at(root_origin, path).filter(|found| found.kind == Kind::Directory);
         let (Some(found), Ok(node)) = (found, self.node_mut(id)) else { return };
         node.origin = Some(found);
         if let Ok(directory) = self.directory_mut(id) {
@@ -73,14 +80,14 @@ impl Workspace {
 
     fn rebase_leaf(
         &mut self,
-        top: &Arc<Origin>,
+        root_origin: &Arc<Origin>,
         id: NodeId,
-        names: &[&Spot],
+        names: &[&Dentry],
         written: &BTreeSet<&Path>,
     ) -> Option<()> {
-        let paths = || names.iter().map(|spot| spot.path.as_path());
+        let paths = || names.iter().map(|dentry| dentry.path.as_path());
         let copy = paths().find(|path| written.contains(path));
-        let found = self.grants().at(top, copy.or(paths().next())?)?;
+        let found = self.grants().at(root_origin, copy.or(paths().next())?)?;
         let node = self.nodes.get_mut(&id).filter(|node| node.kind() == found.kind)?;
         let mode = node.mode;
         let content = node.content_mut().filter(|content| content.size() == found.size)?;

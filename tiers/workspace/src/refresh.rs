@@ -19,7 +19,7 @@ use crate::beneath;
 use crate::grants::Grants;
 use crate::lower::{Origin, Source};
 use crate::node::Node;
-use crate::seek::Sought;
+use crate::seek::LookupResult;
 use crate::stamp::Fingerprint;
 use crate::tree::Workspace;
 
@@ -31,11 +31,18 @@ const MAX_STALE: usize = 1 << 20;
 pub(crate) struct GuestCache {
     stale: BTreeMap<NodeId, Stale>,
     /// Whether that has grown since an older agent was last told to forget.
-    has_news: bool,
+    has_new_stale: bool,
     /// Whether the guest has ever asked what is stale.
     asks: bool,
     /// The path of the last file that could not be opened since the host had changed it.
     refused: Option<PathBuf>,
+}
+
+impl GuestCache {
+    /// Whether the guest has yet to be told that the name of `id` now stands for something else.
+    pub fn is_gone(&self, id: NodeId) -> bool {
+        self.stale.get(&id).is_some_and(|stale| stale.how == Staleness::Gone)
+    }
 }
 
 impl Workspace {
@@ -43,7 +50,7 @@ impl Workspace {
     /// cell and each request by path. It costs a look at each granted folder that the job has met.
     pub fn refresh(&mut self) {
         self.refresh_all(false);
-        if !self.guest_cache.asks {
+        if !self.guest_cache.asks && !self.sharing.has_other_writers {
             self.guest_cache = GuestCache::default();
         }
     }
@@ -56,7 +63,7 @@ impl Workspace {
         }
         self.refresh_all(true);
         // An agent that is new may not have asked yet, so the list stays.
-        std::mem::take(&mut self.guest_cache.has_news)
+        std::mem::take(&mut self.guest_cache.has_new_stale)
     }
 
     /// After a pause, which stores the granted files themselves, has each follow the host's file of
@@ -71,7 +78,7 @@ impl Workspace {
         self.refresh_all(true);
         let stale = std::iter::from_fn(|| self.guest_cache.stale.pop_first());
         let stale: Vec<_> = stale.take(MAX_STALE).map(|(_, stale)| stale).collect();
-        if stale.is_empty() && !self.grants().can_change() {
+        if stale.is_empty() && !self.grants().can_change() && !self.sharing.has_other_writers {
             return Reply::Done;
         }
         Reply::Stale(stale)
@@ -79,7 +86,7 @@ impl Workspace {
 
     pub(crate) fn note_stale(&mut self, root: NodeId, node: NodeId, how: Staleness) {
         self.guest_cache.stale.insert(node, Stale { root, node, how });
-        self.guest_cache.has_news = true;
+        self.guest_cache.has_new_stale = true;
     }
 
     fn refresh_all(&mut self, has_kernel: bool) {
@@ -91,7 +98,7 @@ impl Workspace {
                 self.revalidate(id);
             }
         }
-        for id in self.git.stand_ins() {
+        for id in self.git.refreshed_indexes() {
             self.revalidate(id);
         }
         let folders = self.nodes.iter().filter(|(_, node)| node.kind() == Kind::Directory);
@@ -118,9 +125,10 @@ impl Workspace {
         gone: &mut Vec<(PathBuf, NodeId, NodeId)>,
     ) -> Option<()> {
         let node = self.nodes.get(&id)?;
-        let (root, old) = (node.root, node.origin.clone()?);
-        let Source::Folder(top) = &old.source else { return None };
-        let folder = match beneath::folder(top, &old.path) {
+        let root = node.root;
+        let old = node.origin.clone()?;
+        let Source::Folder(granted) = &old.source else { return None };
+        let folder = match beneath::folder(granted, &old.path) {
             Ok(folder) => Some(folder),
             Err(error) if is_absent(&error) => None,
             Err(_) => return None,
@@ -155,8 +163,8 @@ impl Workspace {
         }
 
         let last_id = self.last_id;
-        let top = self.grants().folder_of(root)?.origin.clone();
-        self.catch_up_folder(&top, id, &old.path).ok()?;
+        let root_origin = self.grants().folder_of(root)?.origin.clone();
+        self.catch_up_folder(&root_origin, id, &old.path).ok()?;
         has_other_names |= self.last_id != last_id;
         let node = self.nodes.get_mut(&id)?;
         let found = node.origin.clone()?;
@@ -180,7 +188,7 @@ impl Workspace {
         let made = entries.filter(|(_, slot)| !slot.on_host && is_made(&slot.node));
         let made: Vec<_> = made.map(|(name, slot)| (name.clone(), slot.node)).collect();
         for (name, node) in made {
-            if let Ok(Sought::Shown(origin)) = self.grants().seek(found, &name)
+            if let Ok(LookupResult::Shown(origin)) = self.grants().seek(found, &name)
                 && origin.kind == Kind::Directory
                 && !self.directory(id).ok()?.removed.contains(&name)
             {
@@ -199,7 +207,7 @@ impl Workspace {
     /// Fails if the host has changed the file since its lookup, so that the guest looks it up again.
     /// A kernel tries that once only, so the second try is let through, and its reads are checked.
     pub(crate) fn check_before_open(&mut self, id: NodeId) -> Result<(), Errno> {
-        if self.guest_cache.stale.get(&id).is_some_and(|stale| stale.how == Staleness::Gone) {
+        if self.guest_cache.is_gone(id) {
             return Err(Errno::Io);
         }
         let Some(origin) = self.node(id)?.unedited_origin().cloned() else { return Ok(()) };
@@ -215,7 +223,7 @@ impl Workspace {
     /// now stands for another node, or for none.
     pub(crate) fn revalidate(&mut self, id: NodeId) -> bool {
         let Some(node) = self.nodes.get(&id) else { return false };
-        let Some(old) = node.unedited_origin().or(self.git.stood_in_for(id, node)).cloned() else {
+        let Some(old) = node.unedited_origin().or(self.git.host_index_of(id, node)).cloned() else {
             return false;
         };
         let root = node.root;
@@ -240,7 +248,7 @@ impl Workspace {
     /// Whether the granted folder still has `old`, or will not say.
     fn confirm(&mut self, root: NodeId, id: NodeId, old: &Arc<Origin>) -> bool {
         let Some(folder) = self.grants().folder_of(root).cloned() else { return true };
-        let is_same = match beneath::standing(&folder.dir, &old.path) {
+        let is_same = match beneath::entry_at(&folder.dir, &old.path) {
             Ok(Some(found)) => Fingerprint::of(&found.metadata) == old.fingerprint(),
             Ok(None) => return false,
             Err(_) => return true,
@@ -273,7 +281,8 @@ impl Workspace {
 
     /// The folder and the node at a host's path, if the job has met it and has moved no folder above.
     pub(crate) fn host_entry(&self, root: NodeId, path: &Path) -> Option<(NodeId, NodeId)> {
-        let (mut parent, mut node) = (root, root);
+        let mut parent = root;
+        let mut node = root;
         let mut above = PathBuf::new();
         for name in path {
             self.origin_at(node, &above)?;
@@ -296,10 +305,10 @@ impl Workspace {
         self.forget_path(root, path);
         if let Some(origin) = found {
             if origin.is_in_folder() || origin.kind == Kind::Symlink {
-                self.sight(root, &origin);
-                self.sightings.note_unread(root, path);
+                self.observe(root, &origin);
+                self.observations.note_unread(root, path);
             } else {
-                self.sight_under(path);
+                self.observe_covered(path);
             }
             let mut fresh = Node::granted(origin, root);
             let old = self.nodes.get(&id)?;
@@ -309,7 +318,7 @@ impl Workspace {
             }
             let fresh = self.add(fresh);
             self.directory_mut(parent).ok()?.insert(name, fresh).on_host = true;
-            self.settle(fresh, parent, name.len());
+            self.set_parent(fresh, parent, name.len());
         } else {
             let directory = self.directory_mut(parent).ok()?;
             directory.remove(name);
@@ -327,7 +336,7 @@ impl Workspace {
 
 /// Whether `name` in `folder`, or the folder itself for no name, is surely still `origin`.
 fn is_unchanged(folder: &Dir, name: &[u8], origin: &Origin) -> bool {
-    !origin.is_racy && Fingerprint::at(folder, name).is_ok_and(|it| it == origin.fingerprint())
+    !origin.is_racy && Fingerprint::at(folder, name).is_ok_and(|now| now == origin.fingerprint())
 }
 
 /// Whether nothing can stand at a path, since the way to it is missing, a file or a link.

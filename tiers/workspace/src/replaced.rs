@@ -40,7 +40,7 @@ impl Workspace {
     }
 
     /// Disposes of a node that has left the table.
-    pub(crate) fn retire(&mut self, id: NodeId, node: Node) {
+    pub(crate) fn release_node(&mut self, id: NodeId, node: Node) {
         self.disk.usage.nodes.give_back(node.is_counted.into());
         self.disk.usage.blocks.give_back(blocks(&node));
         if !self.replaced.ids.contains(&id) {
@@ -55,7 +55,7 @@ impl Workspace {
 
     /// Puts back the replaced node that `request` names, if it fits in the quota. The caller must
     /// [`collect`](Self::collect) it afterwards.
-    pub(crate) fn revive(&mut self, request: &Request) -> Option<NodeId> {
+    pub(crate) fn reinsert_replaced(&mut self, request: &Request) -> Option<NodeId> {
         let (Request::GetAttr(id)
         | Request::SetAttr(id, _)
         | Request::ReadLink(id)
@@ -69,7 +69,8 @@ impl Workspace {
             return None;
         }
         let at = self.replaced.kept.iter().rposition(|(other, _)| *other == id)?;
-        let (node, space) = (&self.replaced.kept[at].1, self.disk.usage.space());
+        let node = &self.replaced.kept[at].1;
+        let space = self.disk.usage.space();
         if blocks(node) > space.free_bytes / BLOCK || u64::from(node.is_counted) > space.free_nodes
         {
             return None;

@@ -59,8 +59,8 @@ impl Workspace {
     /// Gets ready for a guest that has so far had `other`, whose trees have the same tops.
     pub fn take_guest_from(&mut self, other: &Self) {
         self.number_after(other);
-        for top in self.granted_tops() {
-            self.note_stale(top, top, Staleness::Folder);
+        for root in self.granted_roots() {
+            self.note_stale(root, root, Staleness::Folder);
         }
     }
 
@@ -75,9 +75,9 @@ impl Workspace {
             return Vec::new();
         }
         let mounts = self.grants().mounts.iter().map(|mount| (mount.root, mount.guest.as_str()));
-        for (top, start) in mounts.chain([(NodeId::WORKSPACE, WORKSPACE), (NodeId::TMP, "/tmp")]) {
-            let below = self.walk(top).into_iter().map(|spot| (spot.node, spot.path));
-            for (node, path) in below.chain([(top, PathBuf::new())]) {
+        for (root, start) in mounts.chain([(NodeId::WORKSPACE, WORKSPACE), (NodeId::TMP, "/tmp")]) {
+            let below = self.walk(root).into_iter().map(|dentry| (dentry.node, dentry.path));
+            for (node, path) in below.chain([(root, PathBuf::new())]) {
                 if let Some(file) = open.get_mut(&node) {
                     file.path = Some(Path::new(start).join(path));
                 }
@@ -108,10 +108,10 @@ impl Workspace {
     pub fn temporary_entries(&mut self) -> Result<Vec<TemporaryEntry>, Errno> {
         let mut first_names: BTreeMap<NodeId, PathBuf> = BTreeMap::new();
         let mut entries = Vec::new();
-        for spot in self.walk(NodeId::TMP) {
-            let attr = self.node(spot.node)?.attr(spot.node);
-            let path = Path::new("/tmp").join(spot.path);
-            let kind = match (attr.kind, first_names.get(&spot.node)) {
+        for dentry in self.walk(NodeId::TMP) {
+            let attr = self.node(dentry.node)?.attr(dentry.node);
+            let path = Path::new("/tmp").join(dentry.path);
+            let kind = match (attr.kind, first_names.get(&dentry.node)) {
                 (Kind::Directory, _) => TemporaryKind::Folder,
                 (Kind::Symlink, _) => {
                     TemporaryKind::Symlink(self.data(Request::ReadLink(attr.node))?)
@@ -119,9 +119,10 @@ impl Workspace {
                 (Kind::File, Some(first)) => TemporaryKind::Link(first.clone()),
                 (Kind::File, None) => TemporaryKind::File,
             };
-            first_names.entry(spot.node).or_insert_with(|| path.clone());
-            let (mode, modified) = (attr.mode, attr.modified.0);
-            entries.push(TemporaryEntry { path, kind, mode, modified, node: spot.node });
+            first_names.entry(dentry.node).or_insert_with(|| path.clone());
+            let mode = attr.mode;
+            let modified = attr.modified.0;
+            entries.push(TemporaryEntry { path, kind, mode, modified, node: dentry.node });
         }
         Ok(entries)
     }

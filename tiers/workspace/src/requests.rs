@@ -23,15 +23,15 @@ impl Workspace {
             self.check_access(&request)?;
             self.prepare_change();
         }
-        let revived = self.revive(&request);
-        let result = self.carry_out(request);
-        if let Some(id) = revived {
+        let reinserted = self.reinsert_replaced(&request);
+        let result = self.execute(request);
+        if let Some(id) = reinserted {
             self.collect(id);
         }
         result
     }
 
-    fn carry_out(&mut self, request: Request) -> file::Result {
+    fn execute(&mut self, request: Request) -> file::Result {
         let done = |()| Reply::Done;
         let id = match request {
             Request::Lookup(place) => self.lookup_current(&place)?,
@@ -98,13 +98,13 @@ impl Workspace {
         if length > MAX_CHUNK as u64 {
             return Err(Errno::Invalid);
         }
-        self.sightings.note_read(node);
+        self.observations.note_read(node);
         node.file_mut()?.read(&mut self.disk, offset, length).map_err(errno)
     }
 
     fn read_link(&mut self, id: NodeId) -> Result<Vec<u8>, Errno> {
         let node = self.nodes.get(&id).ok_or(Errno::NotFound)?;
-        self.sightings.note_read(node);
+        self.observations.note_read(node);
         match &node.body {
             Body::Symlink(target) => target.read(&mut self.disk, 0, target.size()).map_err(errno),
             _ => Err(Errno::Invalid),

@@ -35,14 +35,16 @@ impl Workspace {
     pub(crate) fn note_closed(&mut self, id: NodeId) {
         let Some(node) = self.nodes.get(&id).filter(|node| node.opens == 0) else { return };
         let origin = node.origin.as_ref().filter(|_| node.unedited_origin().is_none());
-        if let Some(path) = self.recreated.remove(&id).or(origin.map(|it| it.path.clone())) {
+        if let Some(path) = self.recreated.remove(&id).or(origin.map(|origin| origin.path.clone()))
+        {
             self.return_to_host(id, &path);
         }
     }
 
     /// Makes `id` the host's file at `path`, if it stands there and has the same bytes.
     fn return_to_host(&mut self, id: NodeId, path: &Path) -> Option<()> {
-        let node = self.nodes.get(&id).filter(|it| it.kind() == Kind::File && it.names == 1)?;
+        let node =
+            self.nodes.get(&id).filter(|node| node.kind() == Kind::File && node.names == 1)?;
         if node.content()?.size() > MAX_COMPARED
             || node.unedited_origin().is_some_and(|origin| origin.is_at(path))
         {

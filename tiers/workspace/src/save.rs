@@ -7,6 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
+use rung_api::Errno;
 use rung_wire::file::NodeId;
 
 pub use self::undoable::{OutFolder, SavedOut};
@@ -15,7 +16,7 @@ use crate::changes::Difference;
 use crate::leaf::{Leaf, Modes};
 use crate::link_check::stays_inside;
 use crate::lower::Origin;
-use crate::staging::{Stager, Token, flush_names, make_folder};
+use crate::staging::{Stager, TempPrefix, flush_names, make_folder};
 use crate::tree::Workspace;
 
 /// What [`Workspace::save`] did. Paths are relative to the folder.
@@ -47,6 +48,13 @@ pub struct SaveFailure {
 #[derive(Debug, thiserror::Error)]
 #[error("cannot open the folder for the job's files: {0}")]
 pub struct SaveError(#[source] pub io::Error);
+
+impl SaveError {
+    /// Returns the error number with which opening the folder failed.
+    pub fn errno(&self) -> Option<Errno> {
+        self.0.raw_os_error().map(Errno)
+    }
+}
 
 /// New folders with their modes, and new or changed files and links.
 #[derive(Default)]
@@ -93,7 +101,7 @@ impl Workspace {
         let mut difference = self.total_difference();
         difference.changes.retain(|(_, node)| node.is_some());
         // The folder may be a granted one, and the job may go on.
-        if let Err(error) = self.rescue_before(&difference, folder, None) {
+        if let Err(error) = self.copy_bases_before(&difference, folder, None) {
             saved.fail(".", error);
             return ToSave::default();
         }
@@ -119,12 +127,19 @@ impl Workspace {
         saved: &mut Saved,
     ) -> Vec<(PathBuf, Leaf)> {
         let screened = self.screen_git(difference, folder);
-        difference.unreadable.drain(..).for_each(|(path, error)| saved.fail(path, error));
-        let (mut leaves, mut links) = (Vec::new(), BTreeMap::new());
-        for (path, id) in difference.changes.iter().filter_map(|it| Some((&it.0.path, it.1?))) {
+        for (path, error) in difference.unreadable.drain(..) {
+            saved.fail(path, error);
+        }
+        let mut leaves = Vec::new();
+        let mut links = BTreeMap::new();
+        for (change, node) in &difference.changes {
+            let Some(id) = *node else { continue };
+            let path = &change.path;
             match self.leaf(id).and_then(|leaf| Ok((leaf.target(&mut self.disk)?, leaf))) {
                 Ok((target, leaf)) => {
-                    links.extend(target.map(|target| (path.clone(), target)));
+                    if let Some(target) = target {
+                        links.insert(path.clone(), target);
+                    }
                     leaves.push((path.clone(), leaf));
                 }
                 Err(error) => saved.fail(path, error),
@@ -148,7 +163,8 @@ impl Workspace {
     ) {
         // All is staged before anything is replaced: `folder` may be the granted one, and one
         // file's bytes may come from a file that another is about to replace.
-        let (mut stager, mut staged) = (Stager::new(Token::random(), Modes::Masked), Vec::new());
+        let mut stager = Stager::new(TempPrefix::random(), Modes::Masked);
+        let mut staged = Vec::new();
         for (path, leaf) in leaves {
             match stager.stage(&mut self.disk, folder, &path, &leaf, |_| true) {
                 Ok(file) => staged.push((path, file)),
@@ -156,11 +172,16 @@ impl Workspace {
             }
         }
         if let Err(error) = stager.flush() {
-            staged.iter().for_each(|(_, file)| file.discard(folder));
-            return saved.fail(".", error);
+            for (_, file) in &staged {
+                file.discard(folder);
+            }
+            saved.fail(".", error);
+            return;
         }
         for (path, mode) in folders {
-            make_folder(folder, path, *mode).unwrap_or_else(|error| saved.fail(path, error));
+            if let Err(error) = make_folder(folder, path, *mode) {
+                saved.fail(path, error);
+            }
         }
         for (path, file) in staged {
             match file.publish(folder, &path, true) {
@@ -169,7 +190,9 @@ impl Workspace {
             }
         }
         let changed = saved.written.iter().chain(folders.iter().map(|(path, _)| path));
-        flush_names(folder, changed).unwrap_or_else(|error| saved.fail(".", error));
+        if let Err(error) = flush_names(folder, changed) {
+            saved.fail(".", error);
+        }
     }
 
     /// Whether `folder` has at `path` the very file that the working directory's grant hides there.
@@ -179,15 +202,15 @@ impl Workspace {
             return false;
         }
         let [Ok(Some(hidden)), Ok(Some(there))] =
-            [&*granted.dir, folder].map(|it| beneath::standing(it, path))
+            [&*granted.dir, folder].map(|within| beneath::entry_at(within, path))
         else {
             return false;
         };
         // An earlier save or application may have put the job's own file there.
-        let is_own = self.sightings.knows(NodeId::WORKSPACE, path, &hidden.stamp())
+        let is_own = self.observations.knows(NodeId::WORKSPACE, path, &hidden.stamp())
             || (hidden.stamp().modified == leaf.attributes.modified
                 && Origin::found(&granted.dir, path.into(), &hidden)
-                    .is_some_and(|it| self.has_bytes_of(leaf, it)));
+                    .is_some_and(|origin| self.has_bytes_of(leaf, origin)));
         hidden.identity() == there.identity() && !is_own
     }
 

@@ -13,7 +13,7 @@ use crate::grants::Grants;
 use crate::lower::{Origin, Source};
 
 /// What a name in a granted folder stands for.
-pub(crate) enum Sought {
+pub(crate) enum LookupResult {
     Absent,
     /// A granted file, which covers the folder's entry and is never hidden.
     Given(Arc<Origin>),
@@ -25,37 +25,39 @@ impl Grants {
     /// What is granted as `name` in the folder `parent`.
     pub(crate) fn child(&self, parent: &Origin, name: &[u8]) -> io::Result<Option<Arc<Origin>>> {
         Ok(match self.seek(parent, name)? {
-            Sought::Given(origin) | Sought::Shown(origin) => Some(origin),
-            Sought::Absent | Sought::Hidden(_) => None,
+            LookupResult::Given(origin) | LookupResult::Shown(origin) => Some(origin),
+            LookupResult::Absent | LookupResult::Hidden(_) => None,
         })
     }
 
     /// Patterns are matched against the host's path, so nothing that a job renames uncovers a file.
-    pub(crate) fn seek(&self, parent: &Origin, name: &[u8]) -> io::Result<Sought> {
+    pub(crate) fn seek(&self, parent: &Origin, name: &[u8]) -> io::Result<LookupResult> {
         if parent.holds_files
             && let Some(file) = self.files.get(name)
         {
-            return Ok(Sought::Given(file.clone()));
+            return Ok(LookupResult::Given(file.clone()));
         }
         Ok(match Self::look(parent, parent.path.join(as_path(name)))? {
-            None => Sought::Absent,
+            None => LookupResult::Absent,
             Some(it) if self.patterns.hides(&it.path, it.kind == Kind::Directory) => {
-                Sought::Hidden(it)
+                LookupResult::Hidden(it)
             }
-            Some(origin) => Sought::Shown(self.filter_git(origin)),
+            Some(origin) => LookupResult::Shown(self.filter_git(origin)),
         })
     }
 
-    /// What stands now at a path from `top`, unless the host will not say. It finds hidden paths
+    /// What stands now at a path from `root_origin`, unless the host will not say. It finds hidden paths
     /// too, so it is only for those where the job already has a node.
-    pub(crate) fn at(&self, top: &Origin, path: &Path) -> Option<Arc<Origin>> {
+    pub(crate) fn at(&self, root_origin: &Origin, path: &Path) -> Option<Arc<Origin>> {
         if path.as_os_str().is_empty() {
-            let found = Arc::unwrap_or_clone(Self::look(top, PathBuf::new()).ok()??);
-            return Some(Arc::new(Origin { holds_files: top.holds_files, ..found }));
+            let found = Arc::unwrap_or_clone(Self::look(root_origin, PathBuf::new()).ok()??);
+            return Some(Arc::new(Origin { holds_files: root_origin.holds_files, ..found }));
         }
-        match self.seek(top, path.as_os_str().as_encoded_bytes()).ok()? {
-            Sought::Given(it) | Sought::Shown(it) | Sought::Hidden(it) => Some(it),
-            Sought::Absent => None,
+        match self.seek(root_origin, path.as_os_str().as_encoded_bytes()).ok()? {
+            LookupResult::Given(it) | LookupResult::Shown(it) | LookupResult::Hidden(it) => {
+                Some(it)
+            }
+            LookupResult::Absent => None,
         }
     }
 

@@ -1,7 +1,7 @@
 //! Putting files in place whole: each is written under a temporary name, flushed, and renamed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::{BuildHasher, RandomState};
+
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -9,18 +9,19 @@ use cap_std::fs::{Dir, DirBuilder, DirBuilderExt};
 use rustix::fs::RenameFlags;
 use rustix::io::Errno;
 
-use crate::beneath::{self, way_to};
+use crate::beneath::{self, folders_above};
 use crate::content::Disk;
 use crate::flush::Unflushed;
 use crate::leaf::{Leaf, Modes};
 
 /// What the temporary names of one piece of work share, so that they can be found after a crash.
 #[derive(Clone, Copy)]
-pub(crate) struct Token(pub u32);
+pub(crate) struct TempPrefix(pub u32);
 
-impl Token {
+impl TempPrefix {
     pub fn random() -> Self {
-        Self((RandomState::new().hash_one(0) & 0xffff_ffff) as u32)
+        // The names need only be unlikely to collide: a file is never created over another.
+        Self(getrandom::u32().unwrap_or_else(|_| std::process::id()))
     }
 
     fn name(self, number: u32) -> PathBuf {
@@ -42,7 +43,7 @@ pub(crate) struct Staged {
 }
 
 pub(crate) struct Stager {
-    token: Token,
+    prefix: TempPrefix,
     modes: Modes,
     count: u32,
     /// The first copy of each leaf, for its other names to link to.
@@ -51,8 +52,8 @@ pub(crate) struct Stager {
 }
 
 impl Stager {
-    pub fn new(token: Token, modes: Modes) -> Self {
-        Self { token, modes, count: 0, copies: BTreeMap::new(), unflushed: Unflushed::default() }
+    pub fn new(prefix: TempPrefix, modes: Modes) -> Self {
+        Self { prefix, modes, count: 0, copies: BTreeMap::new(), unflushed: Unflushed::default() }
     }
 
     /// Writes what is to be at `path`. Leaves of one number must be for the same `folder`.
@@ -64,11 +65,11 @@ impl Stager {
         leaf: &Leaf,
         stays: impl Fn(&Path) -> bool,
     ) -> io::Result<Staged> {
-        let above = way_to(path).find(|above| stays(above) && enter(folder, above).is_ok());
+        let above = folders_above(path).find(|above| stays(above) && enter(folder, above).is_ok());
         self.count += 1;
         let staged = Staged {
             above: above.unwrap_or(Path::new("")).into(),
-            temporary: self.token.name(self.count),
+            temporary: self.prefix.name(self.count),
         };
         let at = enter(folder, &staged.above)?;
         if let Some(first) = self.copies.get(&leaf.number) {
@@ -94,7 +95,8 @@ impl Staged {
     /// Gives it its final name, or else discards it.
     pub fn publish(&self, folder: &Dir, path: &Path, replaces: bool) -> io::Result<()> {
         let rename = || {
-            let (from, (to, name)) = (enter(folder, &self.above)?, parent(folder, path)?);
+            let from = enter(folder, &self.above)?;
+            let (to, name) = parent(folder, path)?;
             let flags = if replaces { RenameFlags::empty() } else { RenameFlags::NOREPLACE };
             match rustix::fs::renameat_with(&from, &self.temporary, &to, name, flags) {
                 // Network file systems do not know the flag.
@@ -115,13 +117,17 @@ impl Staged {
 
     pub fn discard(&self, folder: &Dir) {
         // The failure that led here is the one to report.
-        let _ = remove(folder, &self.above.join(&self.temporary), false);
+        let path = self.above.join(&self.temporary);
+        if let Err(error) = remove(folder, &path, false) {
+            tracing::warn!(?path, ?error, "cannot remove a temporary file");
+        }
     }
 }
 
 /// Removes a file, a link or an empty folder, if it is there.
 pub(crate) fn remove(folder: &Dir, path: &Path, is_folder: bool) -> io::Result<()> {
-    let (above, name) = (path.parent().unwrap_or(path), path.file_name().unwrap_or_default());
+    let above = path.parent().unwrap_or(path);
+    let name = path.file_name().unwrap_or_default();
     let remove = |at: Dir| if is_folder { at.remove_dir(name) } else { at.remove_file(name) };
     match enter(folder, above).and_then(remove) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),

@@ -8,7 +8,7 @@ use cap_std::fs::Dir;
 use rung_wire::file::{Kind, Timestamp};
 use rustix::fs::{AtFlags, StatxFlags};
 
-use crate::beneath::Found;
+use crate::beneath::HostEntry;
 use crate::lower::{Identity, Origin, modified, time};
 use crate::node::now;
 
@@ -34,7 +34,7 @@ impl Fingerprint {
         let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
         let found = rustix::fs::statx(folder, name, flags, StatxFlags::BASIC_STATS)?;
         let [modified, changed] =
-            [found.stx_mtime, found.stx_ctime].map(|it| time(it.tv_sec, it.tv_nsec.into()));
+            [found.stx_mtime, found.stx_ctime].map(|stat| time(stat.tv_sec, stat.tv_nsec.into()));
         Ok(Self { inode: found.stx_ino, size: found.stx_size, modified, changed })
     }
 
@@ -70,7 +70,7 @@ impl Stamp {
     }
 }
 
-impl Found {
+impl HostEntry {
     pub fn identity(&self) -> Identity {
         (self.metadata.dev(), self.metadata.ino())
     }

@@ -14,7 +14,7 @@ pub(crate) fn index(length: u64) -> usize {
     usize::try_from(length).unwrap_or(usize::MAX)
 }
 
-pub(crate) struct Store {
+pub(crate) struct BlockStore {
     pub pool: Arc<Pool>,
     /// For each block of the pool, whether this holds it.
     held: Vec<bool>,
@@ -30,7 +30,7 @@ struct Pinned {
     released: BTreeSet<u64>,
 }
 
-impl Store {
+impl BlockStore {
     pub fn new(pool: Arc<Pool>) -> Self {
         Self { pool, held: Vec::new(), pinned: None, failure: None }
     }
@@ -38,7 +38,8 @@ impl Store {
     /// A second holder of the same blocks. None may be pinned.
     pub fn fork(&self) -> Self {
         self.pool.share(self.addresses());
-        let (pool, held) = (self.pool.clone(), self.held.clone());
+        let pool = self.pool.clone();
+        let held = self.held.clone();
         Self { pool, held, pinned: None, failure: self.failure.clone() }
     }
 
@@ -94,13 +95,17 @@ impl Store {
 
     pub fn unpin(&mut self) {
         let released = self.pinned.take().unwrap_or_default().released;
-        released.into_iter().for_each(|address| self.release(address));
+        for address in released {
+            self.release(address);
+        }
     }
 
     /// Frees every block but those that were pinned.
     pub fn return_to_pinned(&mut self) {
         let allocated = self.pinned.take().unwrap_or_default().allocated;
-        allocated.into_iter().for_each(|address| self.release(address));
+        for address in allocated {
+            self.release(address);
+        }
     }
 
     /// Moves a block to a new address if it is pinned, or if a fork or a checkpoint holds it too.
@@ -127,7 +132,7 @@ impl Store {
     }
 }
 
-impl Drop for Store {
+impl Drop for BlockStore {
     fn drop(&mut self) {
         // The last holder takes the whole pool with it.
         if Arc::strong_count(&self.pool) > 1 {

@@ -13,17 +13,18 @@ use crate::checkpoints::Checkpoints;
 use crate::content::Disk;
 use crate::git::Git;
 use crate::grants::Grants;
-use crate::hidden::Withheld;
+use crate::hidden::HiddenPaths;
 use crate::lower::{Origin, errno};
 use crate::mounts::MAX_MOUNTS;
-use crate::news::Reported;
 use crate::node::{Body, Directory, Node, Slot};
+use crate::observations::Observations;
 use crate::pool::Pool;
 use crate::quota::Quota;
 use crate::refresh::GuestCache;
 use crate::replaced::Replaced;
-use crate::seek::Sought;
-use crate::sightings::Sightings;
+use crate::reported::Reported;
+use crate::seek::LookupResult;
+use crate::sharing::Sharing;
 use crate::undo::Undo;
 
 /// The ids up to this are kept for the tops of trees.
@@ -39,14 +40,15 @@ pub struct Workspace {
     pub(crate) written: BTreeSet<NodeId>,
     pub(crate) reported: Reported,
     pub(crate) applied: AppliedChanges,
-    pub(crate) sightings: Sightings,
-    pub(crate) withheld: Withheld,
+    pub(crate) observations: Observations,
+    pub(crate) hidden_paths: HiddenPaths,
     pub(crate) undo: Undo,
     pub(crate) checkpoints: Checkpoints,
     pub(crate) replaced: Replaced,
     /// The open files that the job made where it had deleted the host's, with their paths.
     pub(crate) recreated: BTreeMap<NodeId, PathBuf>,
     pub(crate) guest_cache: GuestCache,
+    pub(crate) sharing: Sharing,
     pub(crate) git: Git,
 }
 
@@ -55,7 +57,7 @@ impl Workspace {
     /// unnamed file in `scratch_folder`, which is made with mode 0700 when that first happens.
     pub fn new(grants: &Grants, quota: Quota, scratch_folder: PathBuf) -> Self {
         // The job may write to its working directory even if the host's folder is read-only.
-        let root = Node { mode: 0o755, ..Node::granted(grants.top(), NodeId::WORKSPACE) };
+        let root = Node { mode: 0o755, ..Node::granted(grants.root_origin(), NodeId::WORKSPACE) };
         let tmp = Node::new(Body::Directory(Box::default()), 0o1777, NodeId::TMP);
         let disk = Disk::new(grants.clone(), Arc::new(Pool::new(scratch_folder)), quota);
         let nodes = BTreeMap::from([(NodeId::WORKSPACE, root), (NodeId::TMP, tmp)]);
@@ -73,13 +75,14 @@ impl Workspace {
             written: BTreeSet::new(),
             reported: Reported::default(),
             applied: AppliedChanges::default(),
-            sightings: Sightings::new(),
-            withheld: Withheld::default(),
+            observations: Observations::new(),
+            hidden_paths: HiddenPaths::default(),
             undo: Undo::Off,
             checkpoints: Checkpoints::default(),
             replaced: Replaced::default(),
             recreated: BTreeMap::new(),
             guest_cache: GuestCache::default(),
+            sharing: Sharing::default(),
             git: Git::default(),
         }
     }
@@ -144,7 +147,7 @@ impl Workspace {
         if self.nodes.get(&id).is_some_and(|node| node.names == 0 && node.opens == 0)
             && let Some(node) = self.nodes.remove(&id)
         {
-            self.retire(id, node);
+            self.release_node(id, node);
         }
     }
 
@@ -167,32 +170,32 @@ impl Workspace {
         let Some(backing) = self.backing(parent) else { return Ok(None) };
         let root = self.node(parent)?.root;
         let origin = match self.grants().seek(&backing, name).map_err(errno)? {
-            Sought::Given(file) => {
-                self.sight_under(&file.path);
+            LookupResult::Given(file) => {
+                self.observe_covered(&file.path);
                 file
             }
-            Sought::Shown(origin) => {
-                self.sight(root, &origin);
+            LookupResult::Shown(origin) => {
+                self.observe(root, &origin);
                 origin
             }
-            Sought::Hidden(origin) => {
-                self.withhold(root, &origin.path);
+            LookupResult::Hidden(origin) => {
+                self.note_hidden(root, &origin.path);
                 return Ok(None);
             }
-            Sought::Absent => {
-                self.sightings.forget(root, &backing.path.join(as_path(name)));
+            LookupResult::Absent => {
+                self.observations.forget(root, &backing.path.join(as_path(name)));
                 return Ok(None);
             }
         };
         let node = self.add(Node::granted(origin, root));
         let slot = Slot { node, cursor: None, on_host: true };
         self.directory_mut(parent)?.entries.insert(name.into(), slot);
-        self.settle(node, parent, name.len());
+        self.set_parent(node, parent, name.len());
         Ok(Some(node))
     }
 
     /// Records that `node` now hangs in `parent` under a name of `name_length` bytes.
-    pub(crate) fn settle(&mut self, node: NodeId, parent: NodeId, name_length: usize) {
+    pub(crate) fn set_parent(&mut self, node: NodeId, parent: NodeId, name_length: usize) {
         let mut reach = 0;
         let mut above = Some((parent, name_length));
         if let Ok(directory) = self.directory_mut(node) {

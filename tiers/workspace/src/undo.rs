@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use rung_wire::file::NodeId;
 
 use crate::node::Node;
+use crate::observations::Observations;
 use crate::quota::Usage;
-use crate::sightings::Sightings;
 use crate::tree::Workspace;
 
 #[derive(Default)]
@@ -15,7 +15,13 @@ pub(crate) enum Undo {
     Off,
     /// Nothing has changed since the checkpoint.
     Armed,
-    Saved(BTreeMap<NodeId, Node>, Usage, BTreeSet<NodeId>, Sightings),
+    /// The state at the checkpoint, copied before the first change.
+    Saved {
+        nodes: BTreeMap<NodeId, Node>,
+        usage: Usage,
+        written: BTreeSet<NodeId>,
+        observations: Observations,
+    },
 }
 
 impl Workspace {
@@ -36,9 +42,12 @@ impl Workspace {
 
     /// Returns to the checkpoint, and forgets it.
     pub fn roll_back(&mut self) {
-        if let Undo::Saved(nodes, usage, written, sightings) = std::mem::take(&mut self.undo) {
-            (self.nodes, self.disk.usage, self.written) = (nodes, usage, written);
-            self.sightings = sightings;
+        if let Undo::Saved { nodes, usage, written, observations } = std::mem::take(&mut self.undo)
+        {
+            self.nodes = nodes;
+            self.disk.usage = usage;
+            self.written = written;
+            self.observations = observations;
             // Their blocks are pinned, or else are freed here.
             self.replaced = Default::default();
             self.disk.store.return_to_pinned();
@@ -48,8 +57,12 @@ impl Workspace {
     pub(crate) fn prepare_change(&mut self) {
         if matches!(self.undo, Undo::Armed) {
             self.free_replaced();
-            let (usage, sightings) = (self.disk.usage.clone(), self.sightings.clone());
-            self.undo = Undo::Saved(self.nodes.clone(), usage, self.written.clone(), sightings);
+            self.undo = Undo::Saved {
+                nodes: self.nodes.clone(),
+                usage: self.disk.usage.clone(),
+                written: self.written.clone(),
+                observations: self.observations.clone(),
+            };
             self.disk.store.pin();
         }
     }

@@ -26,12 +26,12 @@ pub(crate) fn hash_block(hash: &mut Sha256, offset: u64, block: &[u8]) {
 
 /// What is known of an origin's bytes.
 #[derive(Debug, Default)]
-pub(crate) struct Seen {
+pub(crate) struct ReadState {
     is_read: AtomicBool,
     digest: OnceLock<Digest>,
 }
 
-impl Seen {
+impl ReadState {
     pub fn mark_read(&self) {
         self.is_read.store(true, Ordering::Relaxed);
     }

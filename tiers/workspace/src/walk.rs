@@ -11,7 +11,7 @@ use crate::node::Body;
 use crate::tree::Workspace;
 
 /// One name of a node.
-pub(crate) struct Spot {
+pub(crate) struct Dentry {
     pub path: PathBuf,
     pub parent: NodeId,
     pub node: NodeId,
@@ -19,7 +19,7 @@ pub(crate) struct Spot {
     pub in_place: bool,
 }
 
-impl Spot {
+impl Dentry {
     pub fn name(&self) -> &[u8] {
         self.path.file_name().unwrap_or_default().as_bytes()
     }
@@ -27,34 +27,36 @@ impl Spot {
 
 impl Workspace {
     /// The tops of the trees that show something granted.
-    pub(crate) fn granted_tops(&self) -> BTreeSet<NodeId> {
+    pub(crate) fn granted_roots(&self) -> BTreeSet<NodeId> {
         self.grants().mounts.iter().map(|mount| mount.root).chain([NodeId::WORKSPACE]).collect()
     }
 
-    /// The names in memory below `top`, each after the folder that holds it, without other trees.
-    pub(crate) fn walk(&self, top: NodeId) -> Vec<Spot> {
-        let mut spots = Vec::new();
-        let mut pending = vec![(top, PathBuf::new(), true)];
+    /// The names in memory below `root`, each after the folder that holds it, without other trees.
+    pub(crate) fn walk(&self, root: NodeId) -> Vec<Dentry> {
+        let mut dentries = Vec::new();
+        let mut pending = vec![(root, PathBuf::new(), true)];
         while let Some((parent, above, in_place)) = pending.pop() {
             let Ok(directory) = self.directory(parent) else { continue };
             let in_place = in_place && self.origin_at(parent, &above).is_some();
-            for (name, slot) in directory.entries.iter().filter(|it| !self.is_top(it.1.node)) {
+            for (name, slot) in
+                directory.entries.iter().filter(|(_, slot)| !self.is_root(slot.node))
+            {
                 let path = above.join(as_path(name));
                 if self.directory(slot.node).is_ok() {
                     pending.push((slot.node, path.clone(), in_place));
                 }
-                spots.push(Spot { path, parent, node: slot.node, in_place });
+                dentries.push(Dentry { path, parent, node: slot.node, in_place });
             }
         }
-        spots
+        dentries
     }
 
-    /// The files and links among `spots`, each with all of its names.
-    pub(crate) fn leaves<'a>(&self, spots: &'a [Spot]) -> BTreeMap<NodeId, Vec<&'a Spot>> {
+    /// The files and links among `dentries`, each with all of its names.
+    pub(crate) fn leaves<'a>(&self, dentries: &'a [Dentry]) -> BTreeMap<NodeId, Vec<&'a Dentry>> {
         let mut leaves = BTreeMap::<_, Vec<_>>::new();
-        for spot in spots {
-            if self.node(spot.node).is_ok_and(|node| node.kind() != Kind::Directory) {
-                leaves.entry(spot.node).or_default().push(spot);
+        for dentry in dentries {
+            if self.node(dentry.node).is_ok_and(|node| node.kind() != Kind::Directory) {
+                leaves.entry(dentry.node).or_default().push(dentry);
             }
         }
         leaves
@@ -62,7 +64,7 @@ impl Workspace {
 
     /// Whether the job has left a file or link as it was granted or last applied: the same bytes,
     /// mode and names. Such a node is the host's; any other is the job's.
-    pub(crate) fn is_untouched(&self, id: NodeId, names: &[&Spot]) -> bool {
+    pub(crate) fn is_untouched(&self, id: NodeId, names: &[&Dentry]) -> bool {
         let Ok(node) = self.node(id) else { return false };
         let (Some(origin), Body::File(content) | Body::Symlink(content)) =
             (&node.origin, &node.body)
@@ -73,7 +75,7 @@ impl Workspace {
             && !content.is_edited
             && node.mode == origin.mode
             && names.len() == 1 + origin.links_elsewhere.len()
-            && names.iter().all(|spot| spot.in_place && origin.is_at(&spot.path))
+            && names.iter().all(|dentry| dentry.in_place && origin.is_at(&dentry.path))
     }
 
     /// The node at a path from the working directory.
@@ -82,8 +84,8 @@ impl Workspace {
     }
 
     /// The node at a path from the top of a tree.
-    pub(crate) fn resolve_in(&mut self, top: NodeId, path: &Path) -> Option<NodeId> {
+    pub(crate) fn resolve_in(&mut self, root: NodeId, path: &Path) -> Option<NodeId> {
         let step = |at, name: &std::ffi::OsStr| self.find(at, name.as_bytes()).ok().flatten();
-        path.iter().try_fold(top, step)
+        path.iter().try_fold(root, step)
     }
 }

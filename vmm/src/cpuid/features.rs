@@ -58,7 +58,7 @@ impl Features {
     }
 
     /// Takes every other feature out of `leaves`, which must have all of these.
-    pub fn impose(&self, leaves: &mut [Leaf]) -> Result<()> {
+    pub fn restrict(&self, leaves: &mut [Leaf]) -> Result<()> {
         for (place @ (leaf, subleaf, _), wanted) in WORDS.into_iter().zip(self.words) {
             let mut absent = 0;
             let word = word(leaves, place).unwrap_or(&mut absent);
@@ -101,7 +101,8 @@ pub fn host_key() -> String {
                 .update(&[leaf.eax, leaf.ebx, leaf.ecx, leaf.edx][register as usize].to_le_bytes());
         }
     }
-    let (model, features) = (__cpuid(FEATURES).eax, features.finalize());
+    let model = __cpuid(FEATURES).eax;
+    let features = features.finalize();
     let system = rustix::system::uname();
     format!("{}-{model:x}-{features:08x}-{}", vendor.trim(), system.release().to_string_lossy())
 }
@@ -124,7 +125,7 @@ mod tests {
     fn a_restored_guest_has_the_features_it_had_or_does_not_start() {
         let saved = Features::of(&host(b"Genu", Some(0b0110)));
         let mut richer = host(b"Genu", Some(0b1111));
-        saved.impose(&mut richer).unwrap();
+        saved.restrict(&mut richer).unwrap();
         assert_eq!(Features::of(&richer), saved);
 
         for (mut poorer, expected) in [
@@ -132,7 +133,7 @@ mod tests {
             (host(b"Genu", None), "leaf 0x7.0 differs in bits 0x6"),
             (host(b"Oenu", Some(0b0110)), "leaf 0x0.0"),
         ] {
-            let refusal = saved.impose(&mut poorer).unwrap_err().to_string();
+            let refusal = saved.restrict(&mut poorer).unwrap_err().to_string();
             assert!(refusal.contains(expected), "{refusal}");
         }
     }

@@ -115,8 +115,8 @@ fn every_leaf_agrees_on_a_cpus_id_and_package() {
     for fixture in [INTEL, AMD] {
         for count in 1..=crate::MAX_VCPUS {
             let rows = shaped(fixture, count - 1, count);
-            let ([_, ebx, _, edx], [bits, cpus, _, id]) =
-                (registers(&rows, 1, 0), registers(&rows, 0xb, 1));
+            let [_, ebx, _, edx] = registers(&rows, 1, 0);
+            let [bits, cpus, _, id] = registers(&rows, 0xb, 1);
             assert_eq!((ebx >> 24, cpus), (id, count.into()));
             assert_eq!((id >> bits, ebx >> 16 & 0xff), (0, 1 << bits));
             assert_eq!(edx & MULTI_CORE != 0, count > 1);

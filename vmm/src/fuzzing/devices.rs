@@ -6,7 +6,7 @@ use std::net::Shutdown;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 
-use super::dice::Dice;
+use super::input::FuzzInput;
 use super::{IMAGE, image};
 use crate::snapshot::Field;
 use crate::virtio::driver::{BUFFERS, Driver, RAM, available, table, used};
@@ -27,14 +27,15 @@ pub struct Outcome {
     pub stop: Option<Stop>,
 }
 
-/// Plays `input` to a device, which must not panic, hang, fail, resize a disk, change a read-only one,
+/// Plays `bytes` to a device, which must not panic, hang, fail, resize a disk, change a read-only one,
 /// or reach a state that cannot be restored.
-pub fn devices(input: &[u8]) -> Outcome {
-    let mut dice = Dice(input);
-    let ((host, channel), image) = (UnixStream::pair().unwrap(), image());
+pub fn devices(bytes: &[u8]) -> Outcome {
+    let mut input = FuzzInput(bytes);
+    let (host, channel) = UnixStream::pair().unwrap();
+    let image = image();
     host.set_nonblocking(true).unwrap();
     let block = |writable| Block::new(Disk { file: image.try_clone().unwrap(), writable }).unwrap();
-    let device = dice.below(4);
+    let device = input.below(4);
     let (mut driver, queues) = match device {
         WRITABLE_DISK => (Driver::new(block(true)), 1),
         1 => (Driver::new(block(false)), 1),
@@ -43,13 +44,13 @@ pub fn devices(input: &[u8]) -> Outcome {
     };
     let mut outcome = Outcome { device, served: false, stop: None };
     for _ in 0..MAX_STEPS {
-        if dice.0.is_empty() || outcome.stop.is_some() {
+        if input.0.is_empty() || outcome.stop.is_some() {
             break;
         }
-        let queue = dice.below(queues);
-        match dice.below(16) {
-            0..=9_u8 => meddle(&mut dice, &mut driver, queue),
-            10 => use_channel(&mut dice, &host),
+        let queue = input.below(queues);
+        match input.below(16) {
+            0..=9_u8 => guest_action(&mut input, &mut driver, queue),
+            10 => use_channel(&mut input, &host),
             11 => outcome.stop = pause(&driver),
             _ => outcome.stop = driver.serve(),
         }
@@ -61,55 +62,61 @@ pub fn devices(input: &[u8]) -> Outcome {
 }
 
 /// One thing that a guest might do. Most are nearly right, so that they get past the first check.
-fn meddle(dice: &mut Dice<'_>, driver: &mut Driver, queue: u32) {
+fn guest_action(input: &mut FuzzInput<'_>, driver: &mut Driver, queue: u32) {
     let places = [BUFFERS, table(queue), available(queue), used(queue), RAM - 16, 0].map(u64::from);
-    let address = |dice: &mut Dice<'_>| match dice.below(8) {
-        7_u8 => u64::MAX - dice.below::<u64>(256),
-        _ => dice.near(&places),
+    let address = |input: &mut FuzzInput<'_>| match input.below(8) {
+        7_u8 => u64::MAX - input.below::<u64>(256),
+        _ => input.near(&places),
     };
-    match dice.below(24) {
+    match input.below(24) {
         0 | 1_u8 => {
-            let (register, width) = (dice.below::<u32>(0x48) * 4, dice.pick(&[4, 4, 4, 1, 2, 8]));
-            let value = dice.near(&[0, 1, 2, 0xf, u64::from(RAM) - 16, u64::MAX]);
+            let register = input.below::<u32>(0x48) * 4;
+            let width = input.pick(&[4, 4, 4, 1, 2, 8]);
+            let value = input.near(&[0, 1, 2, 0xf, u64::from(RAM) - 16, u64::MAX]);
             driver.transport.write(register, &value.to_le_bytes()[..width]);
         }
-        2 => driver.transport.read(dice.below(0x1000), &mut [0; 8][..dice.pick(&[4, 1, 2, 8])]),
+        2 => driver.transport.read(input.below(0x1000), &mut [0; 8][..input.pick(&[4, 1, 2, 8])]),
         3 => {
             // A live queue ignores its registers, so this stops it first.
-            let (register, address) = (dice.pick(&[0x80, 0x90, 0xa0, 0x38]), address(dice));
+            let register = input.pick(&[0x80, 0x90, 0xa0, 0x38]);
+            let address = address(input);
             let [low, high] = [address & 0xffff_ffff, address >> 32].map(|n| n.try_into().unwrap());
             let writes =
                 [(0x30, queue), (0x44, 0), (register, low), (register + 4, high), (0x44, 1)];
-            writes.into_iter().for_each(|(register, value)| driver.set(register, value));
+            for (register, value) in writes {
+                driver.set(register, value);
+            }
         }
         4 => {
             let start =
-                dice.pick(&[available(queue), used(queue), table(queue), BUFFERS, RAM - 512]);
-            driver.poke(start + 2 * dice.below::<u32>(256), &dice.bytes::<2>());
+                input.pick(&[available(queue), used(queue), table(queue), BUFFERS, RAM - 512]);
+            driver.poke(start + 2 * input.below::<u32>(256), &input.bytes::<2>());
         }
         5 | 6 => {
-            let length = dice.near(&[0, 1, 16, 48, 513, 1 << 18, 5 << 20, 1 << 31, u32::MAX]);
-            let descriptor = (address(dice), length, dice.below(8), dice.near(&[0, 1, 2, 3, 16]));
-            driver.describe(dice.pick(&[table(queue), BUFFERS]), dice.below(8), descriptor);
+            let length = input.near(&[0, 1, 16, 48, 513, 1 << 18, 5 << 20, 1 << 31, u32::MAX]);
+            let descriptor =
+                (address(input), length, input.below(8), input.near(&[0, 1, 2, 3, 16]));
+            driver.describe(input.pick(&[table(queue), BUFFERS]), input.below(8), descriptor);
         }
-        7 => driver.publish(queue, dice.near(&[0, 1, 2, 3, 16])),
+        7 => driver.publish(queue, input.near(&[0, 1, 2, 3, 16])),
         _ => {
             // It reads as a block request, and its first half as a control message.
-            let (kind, sector) = (dice.near(&[0_u32, 1, 1, 8]), dice.near(&[0, 1, 7, 8, u64::MAX]));
-            let event = dice.below::<u32>(8) | dice.pick(&[1 << 16, 0]);
+            let kind = input.near(&[0_u32, 1, 1, 8]);
+            let sector = input.near(&[0, 1, 7, 8, u64::MAX]);
+            let event = input.below::<u32>(8) | input.pick(&[1 << 16, 0]);
             let header = [&kind.to_le_bytes()[..], &event.to_le_bytes(), &sector.to_le_bytes()];
-            let data = vec![0xee; dice.pick(&[0, 3, 512, 1024])];
-            driver.offer(queue, &[&header.concat(), &data], &[dice.pick(&[0, 12, 512]), 1]);
+            let data = vec![0xee; input.pick(&[0, 3, 512, 1024])];
+            driver.offer(queue, &[&header.concat(), &data], &[input.pick(&[0, 12, 512]), 1]);
         }
     }
 }
 
 /// The host's part. Its calls fail when the socket is full, empty or closed, as they may.
-fn use_channel(dice: &mut Dice<'_>, mut host: &UnixStream) {
-    match dice.below(16) {
+fn use_channel(input: &mut FuzzInput<'_>, mut host: &UnixStream) {
+    match input.below(16) {
         0..=7_u8 => drop(host.write(&[1; 600])),
-        8..=14 => drop(host.read(&mut vec![0; dice.pick(&[600, 1 << 16])])),
-        _ => drop(host.shutdown(dice.pick(&[Shutdown::Read, Shutdown::Write]))),
+        8..=14 => drop(host.read(&mut vec![0; input.pick(&[600, 1 << 16])])),
+        _ => drop(host.shutdown(input.pick(&[Shutdown::Read, Shutdown::Write]))),
     }
 }
 

@@ -4,7 +4,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a panic is how a finding is reported")]
 
 mod devices;
-mod dice;
+mod input;
 mod state;
 
 use std::fs::File;
@@ -14,7 +14,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 pub use devices::{Outcome, devices};
 #[cfg(test)]
-pub(crate) use dice::noise;
+pub(crate) use input::random_bytes;
 pub use state::state;
 
 /// What each disk holds at first.

@@ -20,7 +20,8 @@ pub fn state(input: &[u8]) -> Result<()> {
     let state = State::decode(&sealed)?;
     assert!(state.encode() == sealed, "two strings of bytes mean one state");
 
-    let (memory, image) = (memory::allocate(state.memory_bytes)?, image());
+    let memory = memory::allocate(state.memory_bytes)?;
+    let image = image();
     let disk = |number| Disk { file: image.try_clone().unwrap(), writable: number == MAX_DISKS };
     let (_host, channel) = UnixStream::pair().unwrap();
     let event = || EventFd::new(EFD_NONBLOCK).unwrap();
@@ -35,7 +36,9 @@ pub fn state(input: &[u8]) -> Result<()> {
         bus.write_port(port, &[1]);
     }
     for device in bus.virtio() {
-        (0..0x100).step_by(4).for_each(|register| device.read(register, &mut [0; 4]));
+        for register in (0..0x100).step_by(4) {
+            device.read(register, &mut [0; 4]);
+        }
         device.write(0x20, &[1; 4]);
         device.drain().unwrap();
     }

@@ -17,8 +17,8 @@ const TSC: u32 = 0x10;
 /// How far two calibrations of one CPU may differ. Within it, the counter needs no scaling.
 const TOLERANCE_PPM: u64 = 250;
 /// A gap between the two clocks that Linux does not mind. At a few times this it gives the counter up.
-const UNNOTICED: Duration = Duration::from_micros(100);
-const MOST_TRIES: usize = 16;
+const MAX_SKEW: Duration = Duration::from_micros(100);
+const MAX_TRIES: usize = 16;
 
 record! {
     pub struct Clock {
@@ -31,8 +31,9 @@ record! {
 
 impl Clock {
     pub fn save(vm: &VmFd, vcpus: &[Vcpu]) -> Result<Self> {
-        undisturbed(|| {
-            let (mut tsc_khz, mut tsc) = (0, 0);
+        retry_if_preempted(|| {
+            let mut tsc_khz = 0;
+            let mut tsc = 0;
             for vcpu in vcpus {
                 tsc_khz = vcpu.fd().get_tsc_khz().call("KVM_GET_TSC_KHZ")?;
                 tsc = msrs::read(vcpu.fd(), [TSC])?.iter().fold(tsc, |tsc, msr| tsc.max(msr.value));
@@ -52,7 +53,7 @@ impl Clock {
         let tsc = |value| Msr { index: TSC, value };
         // With no flags, KVM does not add the real time that has passed.
         let clock = kvm_clock_data { clock: self.nanoseconds, ..Default::default() };
-        undisturbed(|| {
+        retry_if_preempted(|| {
             // KVM takes a value within a second of the last as a wish to be in step, and keeps the
             // last. That suits the other vCPUs. Before Linux 6.7 it would also turn a young guest's
             // counter back to zero, so a distant value goes first.
@@ -64,7 +65,7 @@ impl Clock {
 }
 
 /// Does `calls` again if the host may have run something else between them.
-fn undisturbed<T>(mut calls: impl FnMut() -> Result<T>) -> Result<T> {
+fn retry_if_preempted<T>(mut calls: impl FnMut() -> Result<T>) -> Result<T> {
     let mut times = Vec::new();
     loop {
         let start = Instant::now();
@@ -79,8 +80,8 @@ fn undisturbed<T>(mut calls: impl FnMut() -> Result<T>) -> Result<T> {
 /// Whether the last try was quick, or else took as long as these calls take on a slow host.
 fn is_settled(times: &[Duration]) -> bool {
     let Some((&last, earlier)) = times.split_last() else { return false };
-    let is_usual = earlier.iter().min().is_some_and(|best| best.abs_diff(last) <= UNNOTICED);
-    last <= UNNOTICED || is_usual || times.len() >= MOST_TRIES
+    let is_usual = earlier.iter().min().is_some_and(|best| best.abs_diff(last) <= MAX_SKEW);
+    last <= MAX_SKEW || is_usual || times.len() >= MAX_TRIES
 }
 
 fn same_rate(saved_khz: u32, host_khz: u32) -> bool {

@@ -106,7 +106,9 @@ impl Field for bool {
 
 impl<T: Field + Copy + Default, const N: usize> Field for [T; N] {
     fn put(&self, bytes: &mut Vec<u8>) {
-        self.iter().for_each(|item| item.put(bytes));
+        for item in self.iter() {
+            item.put(bytes);
+        }
     }
 
     fn take(bytes: &mut &[u8]) -> Result<Self, BadState> {
@@ -122,7 +124,9 @@ impl<T: Field> Field for Vec<T> {
     fn put(&self, bytes: &mut Vec<u8>) {
         // No list comes near the limit. One that did would be refused for its length when read.
         u16::try_from(self.len()).unwrap_or(u16::MAX).put(bytes);
-        self.iter().for_each(|item| item.put(bytes));
+        for item in self.iter() {
+            item.put(bytes);
+        }
     }
 
     /// The list grows with the items that are there, whatever its count claims.

@@ -59,10 +59,7 @@ impl Cpu {
         if self.sregs.cr4 & CR4_VMX != 0 || self.sregs.efer & EFER_SVM != 0 {
             return Err(BadState::Invalid("control register"));
         }
-        match msrs::are_allowed(&self.msrs) {
-            true => Ok(()),
-            false => Err(BadState::Invalid("list of MSRs")),
-        }
+        if msrs::are_allowed(&self.msrs) { Ok(()) } else { Err(BadState::Invalid("list of MSRs")) }
     }
 
     /// The vCPU must have its CPUID and its time-stamp counter.
@@ -110,9 +107,12 @@ impl XsaveSize {
     /// The buffer's size is this host's, never the state's. KVM refuses a header that names a part
     /// which this host lacks.
     fn write(self, vcpu: &VcpuFd, words: &[u32]) -> Result<()> {
-        let (mut buffer, mut words) = (self.buffer()?, words.iter());
+        let mut buffer = self.buffer()?;
+        let mut words = words.iter();
         let mut fill = |part: &mut [u32]| {
-            part.iter_mut().zip(&mut words).for_each(|(to, from)| *to = *from);
+            for (to, from) in part.iter_mut().zip(&mut words) {
+                *to = *from;
+            }
         };
         // SAFETY: the buffer's length field is left alone.
         fill(&mut unsafe { buffer.as_mut_fam_struct() }.xsave.region);

@@ -83,9 +83,10 @@ pub fn unseal(bytes: &[u8]) -> Result<&[u8], BadState> {
         other => return Err(BadState::Version(other)),
     }
     let (body, checksum) = rest.split_last_chunk().ok_or(BadState::Length)?;
-    match crc32fast::hash(&bytes[..bytes.len() - checksum.len()]).to_le_bytes() == *checksum {
-        true => Ok(body),
-        false => Err(BadState::Checksum),
+    if crc32fast::hash(&bytes[..bytes.len() - checksum.len()]).to_le_bytes() == *checksum {
+        Ok(body)
+    } else {
+        Err(BadState::Checksum)
     }
 }
 

@@ -63,7 +63,8 @@ pub fn are_allowed(msrs: &[Msr]) -> bool {
 /// Reads those of the registers that this vCPU has.
 pub fn read(vcpu: &VcpuFd, indices: impl IntoIterator<Item = u32>) -> Result<Vec<Msr>> {
     let wanted: Vec<_> = indices.into_iter().map(|index| Msr { index, value: 0 }).collect();
-    let (mut rest, mut found) = (&wanted[..], Vec::new());
+    let mut rest = &wanted[..];
+    let mut found = Vec::new();
     while !rest.is_empty() {
         let mut list = list(rest)?;
         // The ioctl stops at the first register that it refuses, and still succeeds.

@@ -131,7 +131,9 @@ mod tests {
         ] {
             let booted = memory::allocate(bytes).unwrap();
             let places = [0, 1 << 20, WINDOW - 1, WINDOW, top, 40 << 20];
-            places[..5].iter().for_each(|address| poke(&booted, *address, 1));
+            for address in places[..5].iter() {
+                poke(&booted, *address, 1);
+            }
             let first = save(&pages, &booted);
 
             let restored = memory::map(first.try_clone().unwrap(), bytes).unwrap();
@@ -151,7 +153,8 @@ mod tests {
 
     #[test]
     fn a_file_with_contents_is_left_alone() {
-        let (memory, file) = (memory::allocate(2 << 20).unwrap(), tempfile::tempfile().unwrap());
+        let memory = memory::allocate(2 << 20).unwrap();
+        let file = tempfile::tempfile().unwrap();
         file.write_all_at(b"old", 0).unwrap();
         // SAFETY: the test has the only handle.
         let saved = unsafe { Pages::open().save(&memory, &file) };

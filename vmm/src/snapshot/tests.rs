@@ -4,7 +4,7 @@
 use super::msrs::Msr;
 use super::*;
 use crate::Error;
-use crate::fuzzing::{self, noise};
+use crate::fuzzing::{self, random_bytes};
 
 const STORED: &[u8] = include_bytes!("version-1.state");
 
@@ -96,7 +96,7 @@ fn any_changed_byte_of_the_devices_state_is_refused_or_harmless() {
     let state = stored();
     let end = STORED.len() - (state.cpus.to_bytes().len() + state.chips.to_bytes().len());
     let mut restored = 0;
-    for (at, change) in noise(1, end).into_iter().enumerate() {
+    for (at, change) in random_bytes(1, end).into_iter().enumerate() {
         let mut bytes = STORED.to_vec();
         bytes[at] ^= change;
         restored += usize::from(fuzzing::state(&bytes).is_ok());

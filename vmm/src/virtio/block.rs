@@ -8,7 +8,7 @@ use std::io::{self, Seek, SeekFrom};
 
 use super::chain::{self, Chain, Reader, Writer};
 use super::queue::Virtqueue;
-use super::{Description, Device, Halt};
+use super::{Description, Device, DeviceStop};
 use crate::error::Call;
 use crate::memory::Memory;
 use crate::{Disk, Fault};
@@ -49,12 +49,13 @@ impl Block {
         let sector = u64::from_le_bytes(reader.read()?);
         let mut status = writer.split_last()?;
         let outcome = |done: Option<()>| done.map_or(IO_ERROR, |()| OK);
-        status.write(&[match kind {
+        let code = match kind {
             READ => outcome(self.read(sector, &mut writer)),
             WRITE if self.writable => outcome(self.write(sector, &mut reader)),
             WRITE => IO_ERROR,
             _ => UNSUPPORTED,
-        }])?;
+        };
+        status.write(&[code])?;
         Ok(writer.written() + status.written())
     }
 
@@ -100,7 +101,7 @@ impl Device for Block {
         }
     }
 
-    fn serve(&mut self, queues: &mut [Virtqueue], memory: &Memory) -> Result<(), Halt> {
+    fn serve(&mut self, queues: &mut [Virtqueue], memory: &Memory) -> Result<(), DeviceStop> {
         let [queue] = queues else { return Ok(()) };
         while let Some(chain) = queue.pop(memory)? {
             queue.complete(memory, chain.head, self.answer(chain)?)?;

@@ -29,8 +29,11 @@ pub struct Chain<'m> {
 impl<'m> Chain<'m> {
     pub fn check(descriptors: DescriptorChain<&Memory>, memory: &'m Memory) -> Result<Self, Fault> {
         let head = descriptors.head_index();
-        let (mut readable, mut writable) = (Segments::default(), Segments::default());
-        let (mut bytes, mut writing, mut ended) = (0_u32, false, false);
+        let mut readable = Segments::default();
+        let mut writable = Segments::default();
+        let mut bytes = 0_u32;
+        let mut writing = false;
+        let mut ended = false;
         for (count, descriptor) in (1..).zip(descriptors) {
             bytes = bytes.saturating_add(descriptor.len());
             if count > MAX_SEGMENTS || bytes > MAX_BYTES {
@@ -39,7 +42,8 @@ impl<'m> Chain<'m> {
             if writing && !descriptor.is_write_only() {
                 return Err(Fault::BufferOrder);
             }
-            (writing, ended) = (descriptor.is_write_only(), !descriptor.has_next());
+            writing = descriptor.is_write_only();
+            ended = !descriptor.has_next();
             // RAM's regions do not touch, so a buffer in RAM is in one of them.
             let buffer = memory.get_slice(descriptor.addr(), descriptor.len() as usize);
             let segments = if writing { &mut writable } else { &mut readable };
@@ -66,7 +70,8 @@ impl Reader<'_> {
     }
 
     pub fn read<const N: usize>(&mut self) -> Result<[u8; N], Fault> {
-        let (mut bytes, mut done) = ([0; N], 0);
+        let mut bytes = [0; N];
+        let mut done = 0;
         for segment in &self.0.0 {
             done += segment.copy_to(&mut bytes[done..]);
         }
@@ -195,6 +200,7 @@ impl Segments<'_> {
 fn message(list: *mut libc::iovec, count: u16) -> libc::msghdr {
     // SAFETY: all zeroes is a valid, empty `msghdr`.
     let mut message: libc::msghdr = unsafe { std::mem::zeroed() };
-    (message.msg_iov, message.msg_iovlen) = (list, count.into());
+    message.msg_iov = list;
+    message.msg_iovlen = count.into();
     message
 }

@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::net::UnixStream;
 
 use super::queue::Virtqueue;
-use super::{Description, Device, Halt, chain};
+use super::{Description, Device, DeviceStop, chain};
 use crate::memory::{Memory, to_usize};
 use crate::snapshot::{Field, record};
 use crate::{BadState, Error, Fault};
@@ -33,7 +33,7 @@ record! {
     #[derive(Default)]
     struct State {
         /// The control messages that the guest is owed. Asking twice does not lengthen the list.
-        owed: Vec<u16>,
+        pending_events: Vec<u16>,
         /// Whether a program in the guest has the port open. Until then Linux discards what arrives.
         open: bool,
         /// How much of the first chain in the outgoing queue has been sent.
@@ -54,8 +54,8 @@ impl Console {
             let event = u16::from_le_bytes(chain.reader.read()?);
             let yes = u16::from_le_bytes(chain.reader.read()?) != 0;
             match (event, port) {
-                (DEVICE_READY, _) if yes => self.state.owed = vec![DEVICE_ADD],
-                (PORT_READY, PORT) if yes => self.state.owed = vec![NAME, PORT_OPEN],
+                (DEVICE_READY, _) if yes => self.state.pending_events = vec![DEVICE_ADD],
+                (PORT_READY, PORT) if yes => self.state.pending_events = vec![NAME, PORT_OPEN],
                 (PORT_OPEN, PORT) => self.state.open = yes,
                 _ => {}
             }
@@ -65,7 +65,7 @@ impl Console {
     }
 
     fn write_control(&mut self, queue: &mut Virtqueue, memory: &Memory) -> Result<(), Fault> {
-        while let Some(&event) = self.state.owed.first()
+        while let Some(&event) = self.state.pending_events.first()
             && let Some(mut chain) = queue.pop(memory)?
         {
             let name = if event == NAME { PORT_NAME } else { &[] };
@@ -74,13 +74,13 @@ impl Console {
                 chain.writer.write(part)?;
             }
             queue.complete(memory, chain.head, chain.writer.written())?;
-            self.state.owed.remove(0);
+            self.state.pending_events.remove(0);
         }
         Ok(())
     }
 
     /// Guest to host. What was queued before the port closed is still sent.
-    fn send(&mut self, queue: &mut Virtqueue, memory: &Memory) -> Result<(), Halt> {
+    fn send(&mut self, queue: &mut Virtqueue, memory: &Memory) -> Result<(), DeviceStop> {
         self.state.backlog = true;
         while let Some(mut chain) = queue.pop(memory)? {
             chain.reader.skip(to_usize(self.state.sent));
@@ -101,7 +101,7 @@ impl Console {
     }
 
     /// Host to guest.
-    fn receive(&mut self, queue: &mut Virtqueue, memory: &Memory) -> Result<(), Halt> {
+    fn receive(&mut self, queue: &mut Virtqueue, memory: &Memory) -> Result<(), DeviceStop> {
         while self.state.open
             && let Some(mut chain) = queue.pop(memory)?
         {
@@ -122,13 +122,13 @@ impl Console {
 }
 
 /// How many bytes a call on the channel moved, or `None` if it would have had to wait.
-fn moved(call: &'static str, result: io::Result<usize>) -> Result<Option<usize>, Halt> {
+fn moved(call: &'static str, result: io::Result<usize>) -> Result<Option<usize>, DeviceStop> {
     match result {
-        Ok(0) => Err(Halt::ChannelClosed),
+        Ok(0) => Err(DeviceStop::ChannelClosed),
         Ok(count) => Ok(Some(count)),
         Err(source) => match source.kind() {
             ErrorKind::WouldBlock => Ok(None),
-            ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => Err(Halt::ChannelClosed),
+            ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => Err(DeviceStop::ChannelClosed),
             _ => Err(Error::Os { call, source }.into()),
         },
     }
@@ -147,7 +147,7 @@ impl Device for Console {
         }
     }
 
-    fn serve(&mut self, queues: &mut [Virtqueue], memory: &Memory) -> Result<(), Halt> {
+    fn serve(&mut self, queues: &mut [Virtqueue], memory: &Memory) -> Result<(), DeviceStop> {
         let [_, _, control_in, control_out, port_in, port_out] = queues else { return Ok(()) };
         self.read_control(control_out, memory)?;
         self.write_control(control_in, memory)?;
@@ -169,8 +169,9 @@ impl Device for Console {
 
     fn restore(&mut self, saved: &[u8]) -> Result<(), BadState> {
         let state = State::from_bytes(saved)?;
-        let owed = matches!(state.owed[..], [] | [DEVICE_ADD] | [NAME, PORT_OPEN] | [PORT_OPEN]);
-        if !owed || state.sent > chain::MAX_BYTES.into() {
+        let pending_events =
+            matches!(state.pending_events[..], [] | [DEVICE_ADD] | [NAME, PORT_OPEN] | [PORT_OPEN]);
+        if !pending_events || state.sent > chain::MAX_BYTES.into() {
             return Err(BadState::Invalid("console"));
         }
         self.state = state;

@@ -84,7 +84,9 @@ impl Driver {
 
     pub fn negotiate(&self, low: u32, high: u32) {
         let writes = [(0x70, 3), (0x24, 0), (0x20, low), (0x24, 1), (0x20, high), (0x70, 0xb)];
-        writes.into_iter().for_each(|(register, value)| self.set(register, value));
+        for (register, value) in writes {
+            self.set(register, value);
+        }
     }
 
     pub fn get(&self, register: u32) -> u32 {
@@ -156,13 +158,16 @@ impl Driver {
         let mut buffers =
             readable.chain(room.iter().map(|size| (&[][..], *size, WRITE))).peekable();
         let Ring { size, descriptors: head, .. } = self.rings[queue as usize];
-        let (mut index, mut writable) = (head, Vec::new());
+        let mut index = head;
+        let mut writable = Vec::new();
         while let Some((bytes, length, flags)) = buffers.next() {
             // A byte apart, so that an overrun does not land in the right place.
             let address = self.free + 1;
             self.free = address + length;
             self.poke(address, bytes);
-            writable.extend((flags == WRITE).then_some((address, length)));
+            if flags == WRITE {
+                writable.push((address, length));
+            }
             let flags = flags | if buffers.peek().is_some() { NEXT } else { 0 };
             self.describe(table(queue), index, (address.into(), length, flags, (index + 1) % size));
             index = (index + 1) % size;

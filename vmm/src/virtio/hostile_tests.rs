@@ -2,7 +2,7 @@
 
 use super::Rng;
 use super::driver::{BUFFERS, Descriptor, Driver, INDIRECT, NEXT, RAM, WRITE, available, table};
-use crate::fuzzing::{self, noise};
+use crate::fuzzing::{self, random_bytes};
 use crate::{Fault, Stop};
 
 const AT: u64 = BUFFERS as u64;
@@ -34,7 +34,9 @@ fn a_malformed_chain_is_named_and_not_served() {
     ];
     for (descriptors, expected) in cases {
         let mut driver = Driver::new(Rng);
-        (0..).zip(descriptors).for_each(|(index, each)| driver.describe(table(0), index, *each));
+        for (index, each) in (0..).zip(descriptors) {
+            driver.describe(table(0), index, *each);
+        }
         driver.publish(0, 0);
         assert_eq!((fault(&driver), driver.returned(0)), (Some(expected), 0), "{descriptors:x?}");
     }
@@ -49,7 +51,9 @@ fn a_ring_that_is_overfull_or_outside_ram_is_a_fault() {
     for register in [0x94, 0xa4] {
         let mut driver = Driver::new(Rng);
         let writes = [(0x30, 0), (0x44, 0), (register, u32::MAX), (0x44, 1)];
-        writes.into_iter().for_each(|(register, value)| driver.set(register, value));
+        for (register, value) in writes {
+            driver.set(register, value);
+        }
         driver.offer(0, &[], &[8]);
         assert_eq!(fault(&driver), Some(Fault::BadRing));
     }
@@ -57,9 +61,10 @@ fn a_ring_that_is_overfull_or_outside_ram_is_a_fault() {
 
 #[test]
 fn random_input_neither_panics_nor_hangs_nor_writes_where_it_may_not() {
-    let (mut served, mut faults) = ([0; 4], [0; 4]);
+    let mut served = [0; 4];
+    let mut faults = [0; 4];
     for seed in 1..=2000 {
-        let outcome = fuzzing::devices(&noise(seed, 600));
+        let outcome = fuzzing::devices(&random_bytes(seed, 600));
         served[outcome.device] += u32::from(outcome.served);
         faults[outcome.device] += u32::from(matches!(outcome.stop, Some(Stop::GuestFault { .. })));
     }

@@ -3,13 +3,13 @@
 mod saved;
 
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use virtio_queue::{Queue, QueueT};
 use vmm_sys_util::eventfd::EventFd;
 
 use super::queue::Virtqueue;
-use super::{Description, Device, Halt};
+use super::{Description, Device, DeviceStop};
 use crate::error::Call;
 use crate::memory::Memory;
 use crate::snapshot::record;
@@ -93,7 +93,9 @@ impl Transport {
         data.fill(0);
         if let Some(offset) = offset.checked_sub(CONFIG) {
             let config = self.description.config.iter().skip(offset as usize);
-            data.iter_mut().zip(config).for_each(|(to, from)| *to = *from);
+            for (to, from) in data.iter_mut().zip(config) {
+                *to = *from;
+            }
         } else if let Ok(word) = <&mut [u8; 4]>::try_from(data) {
             *word = self.read_register(offset).to_le_bytes();
         }
@@ -103,9 +105,11 @@ impl Transport {
         let Ok(value) = data.try_into().map(u32::from_le_bytes) else { return };
         match offset {
             QUEUE_NOTIFY => self.ring(),
-            INTERRUPT_ACK => _ = self.interrupt_status.fetch_and(!value, Ordering::SeqCst),
+            INTERRUPT_ACK => {
+                self.interrupt_status.fetch_and(!value, Ordering::SeqCst);
+            }
             STATUS => self.set_status(value),
-            _ => self.state().write_register(offset, value),
+            _ => self.state.lock().write_register(offset, value),
         }
     }
 
@@ -114,9 +118,9 @@ impl Transport {
         let device = self.description.name;
         match self.take_turn() {
             Ok(()) => Ok(None),
-            Err(Halt::Fault(fault)) => Ok(Some(Stop::GuestFault { device, fault })),
-            Err(Halt::ChannelClosed) => Ok(Some(Stop::ChannelClosed)),
-            Err(Halt::Failed(error)) => Err(error),
+            Err(DeviceStop::Fault(fault)) => Ok(Some(Stop::GuestFault { device, fault })),
+            Err(DeviceStop::ChannelClosed) => Ok(Some(Stop::ChannelClosed)),
+            Err(DeviceStop::Failed(error)) => Err(error),
         }
     }
 
@@ -134,11 +138,11 @@ impl Transport {
     }
 
     pub fn has_backlog(&self) -> bool {
-        self.state().device.has_backlog()
+        self.state.lock().device.has_backlog()
     }
 
-    fn take_turn(&self) -> std::result::Result<(), Halt> {
-        let State { device, queues, registers } = &mut *self.state();
+    fn take_turn(&self) -> std::result::Result<(), DeviceStop> {
+        let State { device, queues, registers } = &mut *self.state.lock();
         if registers.status & (DRIVER_OK | FEATURES_OK) != DRIVER_OK | FEATURES_OK {
             return Ok(());
         }
@@ -164,24 +168,28 @@ impl Transport {
             DEVICE_ID => self.description.id,
             VENDOR_ID => u32::from_le_bytes(*b"rung"),
             DEVICE_FEATURES => {
-                let page = self.state().registers.device_features_page as usize;
+                let page = self.state.lock().registers.device_features_page as usize;
                 let features = self.description.features.to_le_bytes();
                 features.as_chunks().0.get(page).map_or(0, |word| u32::from_le_bytes(*word))
             }
-            QUEUE_SIZE_MAX => self.state().selected().map_or(0, |queue| queue.max_size().into()),
-            QUEUE_READY => self.state().selected().map_or(0, |queue| queue.ready().into()),
+            QUEUE_SIZE_MAX => {
+                self.state.lock().selected().map_or(0, |queue| queue.max_size().into())
+            }
+            QUEUE_READY => self.state.lock().selected().map_or(0, |queue| queue.ready().into()),
             INTERRUPT_STATUS => self.interrupt_status.load(Ordering::SeqCst),
-            STATUS => self.state().registers.status,
+            STATUS => self.state.lock().registers.status,
             _ if SHARED_MEMORY.contains(&offset) => u32::MAX,
             _ => 0,
         }
     }
 
     fn set_status(&self, mut status: u32) {
-        let State { device, queues, registers } = &mut *self.state();
+        let State { device, queues, registers } = &mut *self.state.lock();
         if status == 0 {
             *registers = Registers::default();
-            queues.iter_mut().for_each(|queue| queue.ring.reset());
+            for queue in queues.iter_mut() {
+                queue.ring.reset();
+            }
             device.reset();
             self.interrupt_status.store(0, Ordering::SeqCst);
             return;
@@ -191,7 +199,9 @@ impl Transport {
             status &= !FEATURES_OK;
         }
         registers.status |= status;
-        queues.iter_mut().for_each(|queue| queue.ring.set_event_idx(features & EVENT_INDEX != 0));
+        for queue in queues.iter_mut() {
+            queue.ring.set_event_idx(features & EVENT_INDEX != 0);
+        }
         // Drivers may fill queues before they are done with setting up.
         if status & DRIVER_OK != 0 {
             self.ring();
@@ -202,10 +212,6 @@ impl Transport {
     pub fn ring(&self) {
         // This fails only after 2^64 rings.
         let _ = self.doorbell.write(1);
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -295,7 +301,9 @@ mod tests {
     #[test]
     fn draining_leaves_no_request_behind() {
         let mut driver = Driver::new(Rng);
-        (0..16).for_each(|_| driver.offer(0, &[], &[4 << 20]));
+        for _ in 0..16 {
+            driver.offer(0, &[], &[4 << 20]);
+        }
         assert_eq!(driver.transport.drain().unwrap(), None);
         assert_eq!(driver.returned(0), 16);
     }
@@ -303,7 +311,9 @@ mod tests {
     #[test]
     fn a_long_queue_is_served_over_several_turns() {
         let mut driver = Driver::new(Rng);
-        (0..8).for_each(|_| driver.offer(0, &[], &[1 << 20]));
+        for _ in 0..8 {
+            driver.offer(0, &[], &[1 << 20]);
+        }
         driver.rang();
         driver.serve();
         assert_eq!(std::iter::from_fn(|| driver.take(0)).count(), 4);

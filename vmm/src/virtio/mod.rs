@@ -54,7 +54,7 @@ pub trait Device: Send {
 
     /// Does the work that can be done now, without waiting for the guest or the channel. There is
     /// a queue for each of the description's sizes.
-    fn serve(&mut self, queues: &mut [Virtqueue], memory: &Memory) -> Result<(), Halt>;
+    fn serve(&mut self, queues: &mut [Virtqueue], memory: &Memory) -> Result<(), DeviceStop>;
 
     /// Forgets the driver.
     fn reset(&mut self) {}
@@ -77,7 +77,7 @@ pub trait Device: Send {
 
 /// Why a device cannot go on.
 #[derive(Debug, thiserror::Error)]
-pub enum Halt {
+pub enum DeviceStop {
     #[error(transparent)]
     Fault(#[from] Fault),
     #[error("the channel is closed")]

@@ -3,7 +3,7 @@
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::queue::Virtqueue;
-use super::{Description, Device, Halt};
+use super::{Description, Device, DeviceStop};
 use crate::error::Call;
 use crate::memory::Memory;
 
@@ -17,7 +17,7 @@ impl Device for Rng {
         Description { name: "rng", id: 4, features: 0, queue_sizes: &[16], config: Vec::new() }
     }
 
-    fn serve(&mut self, queues: &mut [Virtqueue], memory: &Memory) -> Result<(), Halt> {
+    fn serve(&mut self, queues: &mut [Virtqueue], memory: &Memory) -> Result<(), DeviceStop> {
         let [queue] = queues else { return Ok(()) };
         while let Some(mut chain) = queue.pop(memory)? {
             let mut bytes = [0; REQUEST_BYTES];

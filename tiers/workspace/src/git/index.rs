@@ -151,7 +151,7 @@ impl Index {
         let mut link = Reader(&link);
         let hash = link.bytes(index.hash_length)?;
         if hash.iter().any(|byte| *byte != 0) {
-            let hex: String = hash.iter().map(|byte| format!("{byte:02x}")).collect();
+            let hex = hex::encode(hash);
             let shared = Self::parse_as(&beside(&format!("sharedindex.{hex}"))?, hash.len())?;
             index.join(shared.entries, link)?;
         }
@@ -161,13 +161,14 @@ impl Index {
     fn parse_as(bytes: &[u8], hash_length: usize) -> Option<Self> {
         let body = bytes.get(..bytes.len().checked_sub(hash_length)?)?;
         let mut reader = Reader(body.strip_prefix(b"DIRC")?);
-        let version =
-            Some(u32::from_be_bytes(reader.array()?)).filter(|it| (2..=4).contains(it))?;
+        let version = Some(u32::from_be_bytes(reader.array()?))
+            .filter(|version| (2..=4).contains(version))?;
         let mut entries = Vec::<IndexEntry>::new();
         let mut room = MAX_FILE;
         for _ in 0..reader.count()? {
             let start = reader.0.len();
-            let (stat, object) = (reader.array()?, reader.bytes(hash_length)?.to_vec());
+            let stat = reader.array()?;
+            let object = reader.bytes(hash_length)?.to_vec();
             let flags = u16::from_be_bytes(reader.array()?);
             let extended_flags =
                 if flags & EXTENDED == 0 { 0 } else { u16::from_be_bytes(reader.array()?) };

@@ -61,7 +61,7 @@ pub fn looks_like_git_folder(path: &Path, has: impl Fn(&str) -> Option<bool>) ->
 
 /// Whether the host has a folder at `path`, if it has anything there.
 pub fn host_has(folder: &Dir, path: &Path) -> Option<bool> {
-    Some(beneath::standing(folder, path).ok()??.is_folder())
+    Some(beneath::entry_at(folder, path).ok()??.is_folder())
 }
 
 pub fn is_git_folder(folder: &Dir, path: &Path) -> bool {
@@ -98,7 +98,8 @@ pub fn working_tree(folder: &Dir, git: &Path) -> PathBuf {
     let tree = if let Some(setting) = named {
         resolve(folder, git, setting.bytes())
     } else if let Some(pointer) = read_host_file(folder, &git.join("gitdir")) {
-        resolve(folder, git, pointer.trim_ascii_end()).and_then(|it| Some(it.parent()?.into()))
+        resolve(folder, git, pointer.trim_ascii_end())
+            .and_then(|pointer| Some(pointer.parent()?.into()))
     } else {
         git.parent().map(Into::into)
     };
@@ -130,12 +131,12 @@ pub fn configured_paths(folder: &Dir, tree: &Path) -> Vec<PathBuf> {
         });
     }
     for name in ["hooks", "config"] {
-        let link = beneath::standing(folder, &git.join(name)).ok().flatten();
+        let link = beneath::entry_at(folder, &git.join(name)).ok().flatten();
         paths.extend(link.and_then(|link| resolve(folder, &git, &link.target?)));
     }
     for hooks in paths.clone().into_iter().chain([git.join("hooks")]) {
         for hook in beneath::children(folder, &hooks).unwrap_or_default() {
-            let link = beneath::standing(folder, &hook).ok().flatten();
+            let link = beneath::entry_at(folder, &hook).ok().flatten();
             paths.extend(link.and_then(|link| resolve(folder, &hooks, &link.target?)));
         }
         // Each of husky's hooks runs the file of its name in the folder above.
@@ -154,6 +155,6 @@ pub fn is_included(folder: &Dir, path: &Path) -> bool {
     host_has(folder, &git) == Some(true)
         && host_config(folder, &git).settings.iter().any(|setting| {
             matches!(setting.key(), ("include" | "includeif", "path"))
-                && resolve(folder, &git, setting.bytes()).is_some_and(|it| it == path)
+                && resolve(folder, &git, setting.bytes()).is_some_and(|included| included == path)
         })
 }

@@ -9,10 +9,10 @@ mod credentials;
 mod index;
 mod layout;
 mod rebuilt;
+mod refreshed;
 mod safe_settings;
 mod screen;
 mod shown;
-mod stand_in;
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -21,8 +21,8 @@ use std::path::Path;
 use cap_std::fs::Dir;
 use rung_wire::file::NodeId;
 
+use self::refreshed::RefreshedIndex;
 pub(crate) use self::shown::FilterCache;
-use self::stand_in::StandIn;
 use crate::beneath;
 use crate::store::BLOCK;
 use crate::tree::Workspace;
@@ -36,7 +36,7 @@ pub(crate) struct Git {
     allows_settings: bool,
     /// While changes are screened, how many more bytes of the job's files may be read.
     room: Option<u64>,
-    stand_ins: BTreeMap<NodeId, StandIn>,
+    refreshed_indexes: BTreeMap<NodeId, RefreshedIndex>,
 }
 
 impl Workspace {
@@ -48,7 +48,8 @@ impl Workspace {
 
     /// The bytes of one of the job's files or links. Holes cost a job nothing, so it may have none.
     fn read_git_node(&mut self, id: NodeId) -> Option<Vec<u8>> {
-        let content = self.nodes.get(&id)?.content().filter(|it| it.size() <= MAX_FILE)?;
+        let content =
+            self.nodes.get(&id)?.content().filter(|content| content.size() <= MAX_FILE)?;
         if content.size() > content.base_size + content.blocks.len() as u64 * BLOCK {
             return None;
         }
@@ -70,7 +71,7 @@ pub(crate) fn is_index_name(path: &Path) -> bool {
 
 /// The bytes of a regular file of the host's.
 fn read_host_file(folder: &Dir, path: &Path) -> Option<Vec<u8>> {
-    beneath::standing(folder, path).ok()?.filter(|found| found.metadata.is_file())?;
+    beneath::entry_at(folder, path).ok()?.filter(|found| found.metadata.is_file())?;
     let mut bytes = Vec::new();
     beneath::file(folder, path).ok()?.take(MAX_FILE + 1).read_to_end(&mut bytes).ok()?;
     (bytes.len() as u64 <= MAX_FILE).then_some(bytes)

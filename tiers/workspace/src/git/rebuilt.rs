@@ -37,7 +37,7 @@ impl Workspace {
             }
             let path = tree.join(as_path(&entry.path));
             if self.grants().patterns.hides(&path, entry.is_folder())
-                && beneath::standing(&folder, &path).is_ok_and(|found| found.is_some())
+                && beneath::entry_at(&folder, &path).is_ok_and(|found| found.is_some())
                 && self.resolve_in(root, &path).is_none()
             {
                 entry.set_skips_worktree(true);

@@ -6,7 +6,7 @@ use super::config::{Config, Setting, render};
 use super::credentials::{mask_setting, strip_masks};
 
 /// What becomes of a job's version of a repository's `config`.
-pub struct Verdict {
+pub struct ScreenedConfig {
     /// What the host is to have, unless its file stays as it is.
     pub text: Option<Vec<u8>>,
     /// Whether that has all of the job's changes.
@@ -56,25 +56,28 @@ fn is_initial(setting: &Setting) -> bool {
 }
 
 /// For a repository that the job has made.
-pub fn of_new(job: &[u8]) -> Verdict {
+pub fn of_new(job: &[u8]) -> ScreenedConfig {
     let config = Config::parse(job);
     let settings: Vec<_> = config.settings.iter().filter_map(strip_masks).collect();
-    let initial: Vec<_> = settings.iter().filter(|it| is_initial(it)).cloned().collect();
+    let initial: Vec<_> = settings.iter().filter(|setting| is_initial(setting)).cloned().collect();
     let remotes = remotes(&initial);
-    let safe: Vec<_> =
-        settings.iter().filter(|it| is_initial(it) || is_upstream(it, &remotes)).collect();
+    let safe: Vec<_> = settings
+        .iter()
+        .filter(|setting| is_initial(setting) || is_upstream(setting, &remotes))
+        .collect();
     let is_whole = !config.is_malformed && safe.iter().copied().eq(&config.settings);
-    Verdict { text: Some(render(safe)), is_whole }
+    ScreenedConfig { text: Some(render(safe)), is_whole }
 }
 
 /// For a repository that the host has. Only the branches' upstreams can change, and only if the
 /// job `has_seen` the host's file as it is. The rest of that keeps its bytes.
-pub fn of_existing(job: &[u8], host: &[u8], has_seen: bool) -> Verdict {
-    let (theirs, ours) = (Config::parse(job), Config::parse(host));
+pub fn of_existing(job: &[u8], host: &[u8], has_seen: bool) -> ScreenedConfig {
+    let theirs = Config::parse(job);
+    let ours = Config::parse(host);
     let remotes = remotes(&ours.settings);
     let split = |settings: &[Setting]| -> (BTreeSet<Setting>, Vec<Setting>) {
         let (upstreams, others): (Vec<_>, Vec<_>) =
-            settings.iter().cloned().partition(|it| is_upstream(it, &remotes));
+            settings.iter().cloned().partition(|setting| is_upstream(setting, &remotes));
         (upstreams.into_iter().collect(), others.iter().map(mask_setting).collect())
     };
     let (wanted, their_others) = split(&theirs.settings);
@@ -82,7 +85,7 @@ pub fn of_existing(job: &[u8], host: &[u8], has_seen: bool) -> Verdict {
     let is_sound = !theirs.is_malformed && !ours.is_malformed;
     let is_whole = is_sound && their_others == our_others;
     if wanted == present || !is_sound || !has_seen {
-        return Verdict { text: None, is_whole: is_whole && wanted == present };
+        return ScreenedConfig { text: None, is_whole: is_whole && wanted == present };
     }
 
     let mut text = Vec::new();
@@ -99,5 +102,5 @@ pub fn of_existing(job: &[u8], host: &[u8], has_seen: bool) -> Verdict {
     }
     let is_new = |setting: &&Setting| wanted.contains(setting) && !present.contains(setting);
     text.extend(render(theirs.settings.iter().filter(is_new)));
-    Verdict { text: Some(text), is_whole }
+    ScreenedConfig { text: Some(text), is_whole }
 }

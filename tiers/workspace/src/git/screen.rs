@@ -37,6 +37,17 @@ impl Screened {
     }
 }
 
+/// What becomes of the job's change to one of git's files.
+struct FileVerdict {
+    /// Whether anything is written at the file's path.
+    is_written: bool,
+    /// Whether the host ends up with all of the job's change.
+    is_whole: bool,
+}
+
+const WRITTEN: FileVerdict = FileVerdict { is_written: true, is_whole: true };
+const LEFT_OUT: FileVerdict = FileVerdict { is_written: false, is_whole: false };
+
 /// What a path is to git, the most harmless first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Role {
@@ -54,7 +65,7 @@ enum Role {
     /// A hook, any other settings, or a pointer to another folder.
     Setting,
     /// It would make a repository of a folder in which the host has hooks or settings.
-    Founding,
+    CreatesRepository,
 }
 
 /// The role of the folded names that lead from a git folder to a file.
@@ -106,7 +117,9 @@ impl<'a> Repositories<'a> {
             marks.map(|(path, is_folder)| (names_of(path), is_folder)).collect();
         // Saving also makes the granted folders on the way to a file.
         for (change, _) in difference.changes.iter().filter(|(_, node)| node.is_some()) {
-            for above in beneath::way_to(&change.path).filter(|it| is_mark(&layout::name_of(it))) {
+            for above in beneath::folders_above(&change.path)
+                .filter(|above| is_mark(&layout::name_of(above)))
+            {
                 marks.entry(names_of(above)).or_insert(true);
             }
         }
@@ -145,7 +158,8 @@ impl<'a> Repositories<'a> {
         }
         let mut is_innermost = true;
         for (depth, above) in (0..names.len()).rev().zip(path.ancestors().skip(1)) {
-            let (folder, rest) = (self.folder(above), &names[depth..]);
+            let folder = self.folder(above);
+            let rest = &names[depth..];
             if folder
                 .configured
                 .iter()
@@ -158,7 +172,7 @@ impl<'a> Repositories<'a> {
             }
             let mut role = role_within(rest);
             if folder.is_adopted && is_mark(rest[0]) {
-                role = Role::Founding;
+                role = Role::CreatesRepository;
             } else if is_innermost && matches!(rest[0], "modules" | "worktrees") {
                 // Any folder here can become a git folder later.
                 let roles = (2..rest.len()).map(|start| role_within(&rest[start..]));
@@ -186,7 +200,9 @@ impl Workspace {
             let path = &change.path;
             let (mut role, owner) = repositories.role(path);
             let Some(id) = *node else {
-                deletions.extend((role >= Role::Config).then_some((path, owner)));
+                if role >= Role::Config {
+                    deletions.push((path, owner));
+                }
                 continue;
             };
             if role < Role::Config && self.is_included_in_grant(id, path) {
@@ -195,7 +211,8 @@ impl Workspace {
             if role == Role::Ordinary {
                 continue;
             }
-            let (is_written, is_whole) = self.screen_file(id, path, role, folder, &mut screened);
+            let FileVerdict { is_written, is_whole } =
+                self.screen_file(id, path, role, folder, &mut screened);
             if !is_written {
                 dropped.insert(path.clone());
             }
@@ -214,7 +231,9 @@ impl Workspace {
                     screened.left_out.push(path.clone());
                 }
             }
-            difference.folders.retain(|(path, _)| repositories.role(path).0 != Role::Founding);
+            difference
+                .folders
+                .retain(|(path, _)| repositories.role(path).0 != Role::CreatesRepository);
         }
         difference.changes.retain(|(change, _)| !dropped.contains(&change.path));
         screened.left_out.sort_unstable();
@@ -245,13 +264,12 @@ impl Workspace {
         role: Role,
         folder: &Dir,
         screened: &mut Screened,
-    ) -> (bool, bool) {
-        const WRITTEN: (bool, bool) = (true, true);
-        const LEFT_OUT: (bool, bool) = (false, false);
+    ) -> FileVerdict {
         let Some(node) = self.nodes.get(&id) else { return LEFT_OUT };
-        let (root, is_allowed) = (node.root, self.git.allows_settings);
+        let root = node.root;
+        let is_allowed = self.git.allows_settings;
         if node.kind() == Kind::Symlink {
-            return (is_allowed, is_allowed);
+            return if is_allowed { WRITTEN } else { LEFT_OUT };
         }
         match role {
             Role::Ordinary | Role::Data => WRITTEN,
@@ -279,25 +297,27 @@ impl Workspace {
             Role::Steps | Role::Strategy => {
                 let text = self.read_git_node(id);
                 let is_harmless = text.is_some_and(|text| !names_a_program(role, &text));
-                (is_harmless, is_harmless)
+                if is_harmless { WRITTEN } else { LEFT_OUT }
             }
             Role::Config => {
                 let Some(job) = self.read_git_node(id) else { return LEFT_OUT };
-                let Ok(standing) = beneath::standing(folder, path) else { return LEFT_OUT };
-                let stamp = standing.map(|found| found.stamp());
+                let Ok(on_host) = beneath::entry_at(folder, path) else { return LEFT_OUT };
+                let stamp = on_host.map(|found| found.stamp());
                 let verdict = match (stamp, read_host_file(folder, path)) {
                     (None, _) => safe_settings::of_new(&job),
                     (Some(stamp), Some(host)) => {
-                        let has_seen = self.sightings.knows(root, path, &stamp);
+                        let has_seen = self.observations.knows(root, path, &stamp);
                         safe_settings::of_existing(&job, &host, has_seen)
                     }
                     (Some(_), None) => return LEFT_OUT,
                 };
-                let Some(text) = verdict.text else { return (false, verdict.is_whole) };
-                screened.texts.insert(path.into(), (text, stamp.map(|it| it.mode & 0o777)));
-                (true, verdict.is_whole)
+                let Some(text) = verdict.text else {
+                    return FileVerdict { is_written: false, is_whole: verdict.is_whole };
+                };
+                screened.texts.insert(path.into(), (text, stamp.map(|stamp| stamp.mode & 0o777)));
+                FileVerdict { is_written: true, is_whole: verdict.is_whole }
             }
-            Role::Setting | Role::Founding => LEFT_OUT,
+            Role::Setting | Role::CreatesRepository => LEFT_OUT,
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use cap_std::fs::Dir;
+use parking_lot::Mutex;
 use rung_wire::file::Kind;
 
 use super::index::{Index, IndexEntry};
@@ -39,7 +40,7 @@ impl Grants {
             return origin;
         };
         let path = &origin.path;
-        let is_in_git_folder = || path.parent().is_some_and(|it| is_git_folder(folder, it));
+        let is_in_git_folder = || path.parent().is_some_and(|parent| is_git_folder(folder, parent));
         let is_index = is_index_name(path) && is_in_git_folder();
         let has_config_name =
             is_config_name(&name_of(path)) && (is_user_config(path) || is_in_git_folder());
@@ -66,14 +67,14 @@ impl Grants {
 
     /// Gives nothing if that version of the file cannot be read.
     fn filtered(&self, folder: &Dir, origin: &Origin, is_index: bool) -> Option<Filtered> {
-        let cache = || self.patterns.git_files.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let cache = || self.patterns.git_files.0.lock();
         if let Some((identity, fingerprint, filtered)) = cache().get(&origin.path)
             && (*identity, *fingerprint) == (origin.identity, origin.fingerprint())
         {
             return Some(filtered.clone());
         }
         let bytes = read_host_file(folder, &origin.path)?;
-        let after = beneath::standing(folder, &origin.path).ok()??;
+        let after = beneath::entry_at(folder, &origin.path).ok()??;
         if Fingerprint::of(&after.metadata) != origin.fingerprint() {
             return None;
         }
@@ -102,7 +103,8 @@ impl Grants {
         let is_masked = || {
             (is_user_config(&path) || is_included(folder, &path))
                 && !self.patterns.shows(&path)
-                && read_host_file(folder, &path).is_some_and(|it| credentials::mask(&it).is_some())
+                && read_host_file(folder, &path)
+                    .is_some_and(|text| credentials::mask(&text).is_some())
         };
         self.patterns.hides(&path, entry.is_folder())
             || ((entry.path.ends_with(b"config") || !entry.path.contains(&b'/')) && is_masked())
@@ -137,7 +139,8 @@ impl Grants {
         let hosts = read_host_file(folder, path)
             .and_then(|bytes| Index::parse(&bytes, |name| read_host_file(folder, &git.join(name))));
         let hosts = hosts.into_iter().flat_map(|index| index.entries);
-        let own: BTreeSet<_> = hosts.filter(|it| it.skips_worktree()).map(|it| it.path).collect();
+        let own: BTreeSet<_> =
+            hosts.filter(|entry| entry.skips_worktree()).map(|entry| entry.path).collect();
         let tree = working_tree(folder, git);
         let mut is_changed = false;
         for entry in &mut index.entries {

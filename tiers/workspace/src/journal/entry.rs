@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::plan::{Plan, Step};
-use super::{ApplyError, Record, failed};
+use super::{ApplyError, UndoRecord, failed};
 use crate::flush::flush;
 
 pub(super) const PLAN: &str = "plan";
@@ -15,12 +15,12 @@ pub(super) const OLD: &str = "old";
 pub(super) const DRAFT: &str = "draft";
 const APPLIED: &str = "applied";
 
-pub(crate) struct Entry {
+pub(crate) struct RecordFolder {
     pub id: String,
     pub(super) path: PathBuf,
 }
 
-impl Entry {
+impl RecordFolder {
     pub(super) fn plan(&self) -> Result<Plan, ApplyError> {
         match fs::read(self.path.join(PLAN)) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
@@ -46,13 +46,16 @@ impl Entry {
 
     fn measure(&self) -> io::Result<u64> {
         let copies = fs::read_dir(self.path.join(OLD))?.map(|entry| entry?.metadata());
-        copies.chain([fs::metadata(self.path.join(PLAN))]).map(|it| Ok(it?.blocks() * 512)).sum()
+        copies
+            .chain([fs::metadata(self.path.join(PLAN))])
+            .map(|metadata| Ok(metadata?.blocks() * 512))
+            .sum()
     }
 
-    pub(super) fn describe(&self, plan: &Plan) -> Record {
+    pub(super) fn describe(&self, plan: &Plan) -> UndoRecord {
         let has_leaf =
-            |step: &&Step| step.before.iter().chain(&step.after).any(|it| !it.is_folder());
-        Record {
+            |step: &&Step| step.before.iter().chain(&step.after).any(|item| !item.is_folder());
+        UndoRecord {
             id: self.id.clone(),
             time: UNIX_EPOCH + Duration::from_nanos(plan.time.0.try_into().unwrap_or(0)),
             folders: plan.folders.iter().map(|(host, _)| host.clone()).collect(),
@@ -92,7 +95,9 @@ impl Entry {
     pub fn remove(&self) -> Result<(), ApplyError> {
         rename(&self.path, &self.draft()).map_err(failed("remove", &self.path))?;
         // The next to tidy tries again.
-        let _ = fs::remove_dir_all(self.draft());
+        if let Err(error) = fs::remove_dir_all(self.draft()) {
+            tracing::warn!(id = self.id, ?error, "cannot delete a removed undo record");
+        }
         Ok(())
     }
 }

@@ -3,10 +3,12 @@
 use std::io;
 use std::path::PathBuf;
 
+use rung_api::{CommandHint, Errno, ErrorCode, Hint};
+
 use super::plan::FORMAT;
 
 /// The most paths that a message names.
-const NAMED: usize = 10;
+const MAX_NAMED_PATHS: usize = 10;
 
 /// Why changes were not applied, set aside or undone. Paths are the host's. A guest may have chosen
 /// them, so the messages escape them.
@@ -40,25 +42,23 @@ pub enum ApplyError {
 
 impl ApplyError {
     /// What the user can do about it.
-    pub fn hint(&self) -> &'static str {
+    pub fn hint(&self) -> Hint {
         match self {
-            Self::Conflict { .. } => "run the job again, or merge its files by hand",
-            Self::Hidden { .. } => "have the job use another name, or grant the path with --show",
-            Self::ChangedSince { .. } => {
-                "undo later records first, or add --force, which keeps a copy of what it replaces"
-            }
-            Self::NothingToUndo => {
-                "only changes to rw mounts and --out are recorded, and old records expire"
-            }
-            Self::UnknownRecord { .. } => "see the records with `rung undo --list`",
-            Self::Format { .. } => "upgrade rung",
+            Self::Conflict { .. } => "run the job again, or merge its files by hand".into(),
+            Self::Hidden { .. } => CommandHint::ShowHiddenPath.into(),
+            Self::ChangedSince { .. } => CommandHint::ForceUndo.into(),
+            Self::NothingToUndo => CommandHint::NothingRecorded.into(),
+            Self::UnknownRecord { .. } => CommandHint::ListUndoRecords.into(),
+            Self::Format { .. } => Hint::operator("upgrade rung"),
             Self::Damaged { .. } => {
-                "move that folder away; the files that it kept are in its `old`"
+                Hint::operator("move that folder away; the files that it kept are in its `old`")
             }
-            Self::NotPrivate { .. } => "make it your own with mode 0700, or set RUNG_DATA",
-            Self::Busy { .. } => "try again when it has finished",
+            Self::NotPrivate { .. } => {
+                Hint::operator("make it your own with mode 0700, or set RUNG_DATA")
+            }
+            Self::Busy { .. } => "try again when it has finished".into(),
             Self::Io { .. } => {
-                "check that path's permissions and its disk's free space, and try again"
+                "check that path's permissions and its disk's free space, and try again".into()
             }
         }
     }
@@ -78,6 +78,22 @@ impl ApplyError {
             | Self::Io { .. } => false,
         }
     }
+
+    /// Returns the error number of the file operation that failed, if there was one.
+    pub fn errno(&self) -> Option<Errno> {
+        match self {
+            Self::Io { source, .. } => source.raw_os_error().map(Errno),
+            _ => None,
+        }
+    }
+}
+
+impl From<ApplyError> for rung_api::Error {
+    fn from(error: ApplyError) -> Self {
+        let code = if error.is_refusal() { ErrorCode::Invalid } else { ErrorCode::Failed };
+        let hint = error.hint();
+        Self::wrap(code, error).hint(hint)
+    }
 }
 
 pub(crate) fn failed(
@@ -88,7 +104,8 @@ pub(crate) fn failed(
 }
 
 fn named(paths: &[PathBuf]) -> String {
-    let first: Vec<_> = paths.iter().take(NAMED).map(|path| format!("{path:?}")).collect();
+    let first: Vec<_> =
+        paths.iter().take(MAX_NAMED_PATHS).map(|path| format!("{path:?}")).collect();
     match paths.len() - first.len() {
         0 => first.join(", "),
         more => format!("{} and {more} more", first.join(", ")),

@@ -9,17 +9,17 @@ use std::time::{Duration, Instant};
 
 use cap_std::fs::Dir;
 
-use super::entry::Entry;
+use super::entry::RecordFolder;
 use super::{ApplyError, Journal, Retention, failed};
 use crate::beneath;
 use crate::flush::flush;
 use crate::node::now;
 
 /// Other programs lock folders too, and one may be waiting for rung.
-const PATIENCE: Duration = Duration::from_secs(120);
+const FOLDER_LOCK_TIMEOUT: Duration = Duration::from_secs(120);
 const ASIDE: &str = "aside";
 
-pub(crate) struct Locked {
+pub(crate) struct LockedJournal {
     /// Absolute, and through no link.
     pub(super) path: PathBuf,
     pub(super) retention: Retention,
@@ -28,7 +28,7 @@ pub(crate) struct Locked {
 
 impl Journal {
     /// Waits for every other user of the journal.
-    pub(crate) fn lock(&self) -> Result<Locked, ApplyError> {
+    pub(crate) fn lock(&self) -> Result<LockedJournal, ApplyError> {
         let open = || {
             make_private(&std::path::absolute(&self.folder)?)?;
             let path = self.folder.canonicalize()?;
@@ -43,10 +43,10 @@ impl Journal {
         let lock = File::options().append(true).create(true).open(path.join("lock"));
         let lock =
             lock.and_then(|file| file.lock().map(|()| file)).map_err(failed("lock", &path))?;
-        Ok(Locked { path, retention: self.retention, _lock: lock })
+        Ok(LockedJournal { path, retention: self.retention, _lock: lock })
     }
 
-    pub(super) fn lock_existing(&self) -> Result<Option<Locked>, ApplyError> {
+    pub(super) fn lock_existing(&self) -> Result<Option<LockedJournal>, ApplyError> {
         let exists = self.folder.try_exists().map_err(failed("read", &self.folder))?;
         exists.then(|| self.lock()).transpose()
     }
@@ -54,12 +54,15 @@ impl Journal {
 
 /// Makes a folder and any missing above it, to last through a power cut.
 pub(super) fn make_private(path: &Path) -> io::Result<()> {
-    let missing: Vec<_> = path.ancestors().take_while(|it| !it.exists()).collect();
+    let missing: Vec<_> = path.ancestors().take_while(|above| !above.exists()).collect();
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    missing.iter().filter_map(|it| it.parent()).try_for_each(|above| flush(&File::open(above)?))
+    missing
+        .iter()
+        .filter_map(|folder| folder.parent())
+        .try_for_each(|above| flush(&File::open(above)?))
 }
 
-impl Locked {
+impl LockedJournal {
     /// Whether changing `path` would change the journal.
     pub fn overlaps(&self, path: &Path) -> bool {
         path.starts_with(&self.path) || self.path.starts_with(path)
@@ -67,37 +70,39 @@ impl Locked {
 
     pub(super) fn names(&self) -> Result<Vec<String>, ApplyError> {
         let list = || {
-            fs::read_dir(&self.path)?.map(|it| Ok(it?.file_name())).collect::<io::Result<Vec<_>>>()
+            fs::read_dir(&self.path)?
+                .map(|entry| Ok(entry?.file_name()))
+                .collect::<io::Result<Vec<_>>>()
         };
         let names = list().map_err(failed("read", &self.path))?;
         Ok(names.into_iter().filter_map(|name| name.into_string().ok()).collect())
     }
 
     /// Newest first.
-    pub(super) fn entries(&self) -> Result<Vec<Entry>, ApplyError> {
+    pub(super) fn entries(&self) -> Result<Vec<RecordFolder>, ApplyError> {
         let mut ids = self.names()?;
         ids.retain(|name| number_of(name).is_some());
         ids.sort_unstable_by(|a, b| b.cmp(a));
-        Ok(ids.into_iter().map(|id| Entry { path: self.path.join(&id), id }).collect())
+        Ok(ids.into_iter().map(|id| RecordFolder { path: self.path.join(&id), id }).collect())
     }
 
     /// The order of records holds even if the clock is set back.
-    pub(super) fn next_entry(&self) -> Result<Entry, ApplyError> {
+    pub(super) fn next_entry(&self) -> Result<RecordFolder, ApplyError> {
         let last = self.entries()?.first().and_then(|entry| number_of(&entry.id));
         let id = id_of(milliseconds().max(last.map_or(0, |last| last + 1)));
-        Ok(Entry { path: self.path.join(&id), id })
+        Ok(RecordFolder { path: self.path.join(&id), id })
     }
 
     /// A fresh folder for files from `parts` host folders.
-    pub fn aside(&self, parts: usize) -> Result<Aside, ApplyError> {
-        let shelf = self.path.join(ASIDE);
+    pub fn aside(&self, parts: usize) -> Result<AsideFolder, ApplyError> {
+        let parent_folder = self.path.join(ASIDE);
         let mut number = milliseconds();
-        while shelf.join(id_of(number)).exists() {
+        while parent_folder.join(id_of(number)).exists() {
             number += 1;
         }
-        let path = shelf.join(id_of(number));
+        let path = parent_folder.join(id_of(number));
         make_private(&path).map_err(failed("create", &path))?;
-        Ok(Aside { path, parts })
+        Ok(AsideFolder { path, parts })
     }
 }
 
@@ -114,12 +119,12 @@ pub(super) fn number_of(id: &str) -> Option<u64> {
 }
 
 /// A folder of files that are set aside.
-pub(crate) struct Aside {
+pub(crate) struct AsideFolder {
     pub path: PathBuf,
     parts: usize,
 }
 
-impl Aside {
+impl AsideFolder {
     /// Where the files from one host folder go.
     pub fn part(&self, number: usize, host: &Path) -> Result<(PathBuf, Dir), ApplyError> {
         let name = host.file_name().unwrap_or_default().to_string_lossy();
@@ -140,18 +145,15 @@ pub(crate) fn lock_folders<'a>(
     // All processes lock in the same order, so none waits for one that waits for it.
     let mut sorted = BTreeMap::new();
     for (path, folder) in folders {
-        let opened = beneath::file(folder, Path::new("")).and_then(|it| Ok((it.metadata()?, it)));
+        let opened =
+            beneath::file(folder, Path::new("")).and_then(|file| Ok((file.metadata()?, file)));
         let (metadata, file) = opened.map_err(failed("open", path))?;
         sorted.insert((metadata.dev(), metadata.ino()), (path, file));
     }
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + FOLDER_LOCK_TIMEOUT;
     for (path, file) in sorted.values() {
         // Where a folder cannot be locked, the journal's lock and the last look at each file remain.
-        while match file.try_lock() {
-            Err(TryLockError::WouldBlock) => true,
-            Err(TryLockError::Error(error)) => error.kind() == ErrorKind::Interrupted,
-            Ok(()) => false,
-        } {
+        while must_retry_lock(file) {
             if Instant::now() > deadline {
                 return Err(ApplyError::Busy { path: path.into() });
             }
@@ -159,4 +161,13 @@ pub(crate) fn lock_folders<'a>(
         }
     }
     Ok(sorted.into_values().map(|(_, file)| file).collect())
+}
+
+/// Tries to lock `folder`, and returns whether to try again.
+fn must_retry_lock(folder: &File) -> bool {
+    match folder.try_lock() {
+        Ok(()) => false,
+        Err(TryLockError::WouldBlock) => true,
+        Err(TryLockError::Error(error)) => error.kind() == ErrorKind::Interrupted,
+    }
 }

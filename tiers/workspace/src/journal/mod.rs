@@ -13,19 +13,19 @@
 
 mod entry;
 mod error;
-mod keep;
 mod lock;
 mod plan;
 mod prune;
-mod survey;
 mod undo;
+mod undo_plan;
+mod write;
 
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 pub use self::error::ApplyError;
 pub(crate) use self::error::failed;
-pub(crate) use self::lock::{Locked, lock_folders};
+pub(crate) use self::lock::{LockedJournal, lock_folders};
 pub use self::prune::Retention;
 
 /// A folder of undo records. Any number of processes can share one.
@@ -37,7 +37,7 @@ pub struct Journal {
 
 /// One application of a job's changes.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Record {
+pub struct UndoRecord {
     /// Its name for [`Journal::undo`].
     pub id: String,
     /// When it began.
@@ -64,7 +64,7 @@ impl Journal {
     }
 
     /// The records, newest first. One that is damaged or of another format is an error.
-    pub fn list(&self) -> Result<Vec<Record>, ApplyError> {
+    pub fn list(&self) -> Result<Vec<UndoRecord>, ApplyError> {
         let Some(journal) = self.lock_existing()? else { return Ok(Vec::new()) };
         journal.entries()?.iter().map(|entry| Ok(entry.describe(&entry.plan()?))).collect()
     }
@@ -74,14 +74,14 @@ impl Journal {
     ///
     /// If a path has changed since, it does nothing unless `force` is set, and then first copies
     /// what it replaces to [`Record::set_aside`].
-    pub fn undo(&self, id: Option<&str>, force: bool) -> Result<Record, ApplyError> {
+    pub fn undo(&self, id: Option<&str>, force: bool) -> Result<UndoRecord, ApplyError> {
         let missing = || match id {
             Some(id) => ApplyError::UnknownRecord { id: id.into() },
             None => ApplyError::NothingToUndo,
         };
         let journal = self.lock_existing()?.ok_or_else(missing)?;
-        journal.tidy();
-        let entry = journal.entries()?.into_iter().find(|it| id.is_none_or(|id| it.id == id));
+        journal.remove_leftovers();
+        let entry = journal.entries()?.into_iter().find(|entry| id.is_none_or(|id| entry.id == id));
         journal.undo(&entry.ok_or_else(missing)?, force)
     }
 }

@@ -19,7 +19,7 @@ use sha2::{Digest as _, Sha256};
 use super::ApplyError;
 use crate::content::Disk;
 use crate::leaf::{Attributes, Leaf};
-use crate::staging::Token;
+use crate::staging::TempPrefix;
 use crate::store::BLOCK;
 use crate::stream::decoder::Decoder;
 use crate::stream::encoder::Encoder;
@@ -30,7 +30,7 @@ pub(super) const FORMAT: u64 = 1;
 
 pub(super) struct Plan {
     pub time: Timestamp,
-    pub token: Token,
+    pub prefix: TempPrefix,
     pub folders: Vec<(PathBuf, Vec<Step>)>,
 }
 
@@ -73,7 +73,7 @@ impl Plan {
         out.raw(MAGIC)?;
         out.number(FORMAT)?;
         out.time(self.time)?;
-        out.number(self.token.0.into())?;
+        out.number(self.prefix.0.into())?;
         out.list(&self.folders, |out, (host, steps)| {
             out.path(host)?;
             out.list(steps, |out, step| {
@@ -108,7 +108,8 @@ impl Plan {
         let body = rest.split_last_chunk().filter(|(_, sum)| is_sound(sum));
         let mut input = Decoder(body.ok_or(LoadError::Damaged("its plan fails its checksum"))?.0);
         let step = |input: &mut Decoder<&[u8]>| {
-            let (path, copy) = (input.path()?, input.number()?);
+            let path = input.path()?;
+            let copy = input.number()?;
             if path.as_os_str().is_empty() {
                 return Err(LoadError::Damaged("a path is empty"));
             }
@@ -121,7 +122,7 @@ impl Plan {
         };
         Ok(Self {
             time: input.time()?,
-            token: Token(read_u32(&mut input)?),
+            prefix: TempPrefix(read_u32(&mut input)?),
             folders: input.list(|input| Ok((input.host_path()?, input.list(step)?)))?,
         })
     }
@@ -140,7 +141,9 @@ fn write_item(out: &mut Encoder<Vec<u8>>, item: &Item) -> io::Result<()> {
 }
 
 fn read_item(input: &mut Decoder<&[u8]>) -> Result<Item, LoadError> {
-    let (kind, mode, modified) = (input.one_of(&KINDS)?, input.mode()?, input.time()?);
+    let kind = input.one_of(&KINDS)?;
+    let mode = input.mode()?;
+    let modified = input.time()?;
     let owner = input.option(|input| Ok((read_u32(input)?, read_u32(input)?)))?;
     let attributes = Attributes { mode, modified, owner };
     Ok(Item { kind, attributes, size: input.size()?, mark: input.bytes(BLOCK)? })

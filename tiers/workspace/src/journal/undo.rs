@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use cap_std::fs::Dir;
 
-use super::entry::Entry;
+use super::entry::RecordFolder;
 use super::plan::Step;
-use super::survey::Survey;
-use super::{ApplyError, Locked, Record, failed, lock_folders};
+use super::undo_plan::UndoPlanner;
+use super::{ApplyError, LockedJournal, UndoRecord, failed, lock_folders};
 use crate::batch::Batch;
 use crate::beneath;
 use crate::content::Disk;
@@ -25,8 +25,8 @@ pub(super) fn open_folder(host: &Path) -> io::Result<Arc<Dir>> {
     Dir::open_ambient_dir(host, cap_std::ambient_authority()).map(Arc::new)
 }
 
-impl Locked {
-    pub(super) fn undo(&self, entry: &Entry, force: bool) -> Result<Record, ApplyError> {
+impl LockedJournal {
+    pub(super) fn undo(&self, entry: &RecordFolder, force: bool) -> Result<UndoRecord, ApplyError> {
         let plan = entry.plan()?;
         let mut record = entry.describe(&plan);
         let own = open_folder(&entry.path).map_err(failed("open", &entry.path))?;
@@ -35,24 +35,26 @@ impl Locked {
         };
         let batches = record.folders.iter().map(open).collect::<Result<Vec<_>, ApplyError>>()?;
         let _locks = lock_folders(batches.iter().map(|batch| (&*batch.host, &*batch.folder)))?;
-        let surveys = batches.into_iter().zip(&plan.folders);
-        let surveys = surveys.map(|(batch, (_, steps))| Survey::of(entry, &own, batch, steps));
-        let mut surveys = surveys.collect::<Result<Vec<_>, _>>()?;
+        let planners = batches.into_iter().zip(&plan.folders);
+        let planners =
+            planners.map(|(batch, (_, steps))| UndoPlanner::of(entry, &own, batch, steps));
+        let mut planners = planners.collect::<Result<Vec<_>, _>>()?;
 
-        let changed =
-            surveys.iter().flat_map(|it| it.changed.iter().map(|path| it.batch.host.join(path)));
+        let changed = planners
+            .iter()
+            .flat_map(|planner| planner.changed.iter().map(|path| planner.batch.host.join(path)));
         let paths: Vec<_> = changed.collect();
         if !paths.is_empty() && !force {
             return Err(ApplyError::ChangedSince { id: record.id, paths });
         }
         let mut disk = Disk::bare();
-        record.set_aside = self.keep_changed(&surveys, &mut disk)?;
+        record.set_aside = self.keep_changed(&planners, &mut disk)?;
 
         entry.reopen()?;
-        let mut stager = Stager::new(plan.token, Modes::Exact);
-        surveys.iter_mut().try_for_each(|survey| survey.batch.stage(&mut stager, &mut disk))?;
-        for (Survey { batch, .. }, (_, steps)) in surveys.iter_mut().zip(&plan.folders) {
-            if let Some(failure) = batch.carry_out().into_iter().next() {
+        let mut stager = Stager::new(plan.prefix, Modes::Exact);
+        planners.iter_mut().try_for_each(|planner| planner.batch.stage(&mut stager, &mut disk))?;
+        for (UndoPlanner { batch, .. }, (_, steps)) in planners.iter_mut().zip(&plan.folders) {
+            if let Some(failure) = batch.execute().into_iter().next() {
                 return Err(failed("put back", batch.host.join(failure.path))(failure.source));
             }
             restore_folders(batch, steps, record.interrupted)?;
@@ -63,21 +65,22 @@ impl Locked {
     /// Copies the files and links that only a forced undo replaces. Gives their folder, if any.
     fn keep_changed(
         &self,
-        surveys: &[Survey],
+        planners: &[UndoPlanner],
         disk: &mut Disk,
     ) -> Result<Option<PathBuf>, ApplyError> {
-        let (mut aside, mut unflushed) = (None, Unflushed::default());
-        for (number, Survey { batch, changed, .. }) in surveys.iter().enumerate() {
+        let mut aside = None;
+        let mut unflushed = Unflushed::default();
+        for (number, UndoPlanner { batch, changed, .. }) in planners.iter().enumerate() {
             for path in changed {
                 let found = batch.moves.get(path).and_then(|change| change.from.as_ref());
                 let Some(found) = found.filter(|found| !found.is_folder()) else { continue };
-                let kept = aside.take().map_or_else(|| self.aside(surveys.len()), Ok)?;
+                let kept = aside.take().map_or_else(|| self.aside(planners.len()), Ok)?;
                 let (_, folder) = aside.insert(kept).part(number, &batch.host)?;
                 let mut copy = || {
-                    let (leaf, (at, name)) =
-                        (Leaf::on_host(&batch.folder, path, found)?, parent(&folder, path)?);
+                    let leaf = Leaf::on_host(&batch.folder, path, found)?;
+                    let (at, name) = parent(&folder, path)?;
                     leaf.write(disk, &at, name, Modes::Exact)?
-                        .map_or(Ok(()), |it| unflushed.add(it))?;
+                        .map_or(Ok(()), |file| unflushed.add(file))?;
                     path.ancestors()
                         .skip(1)
                         .try_for_each(|above| unflushed.add_folder(&folder, above))
@@ -98,7 +101,7 @@ fn restore_folders(batch: &Batch, steps: &[Step], was_interrupted: bool) -> Resu
         let Some(item) = before.as_ref().filter(|item| item.is_folder()) else { continue };
         let is_due = was_interrupted || batch.moves.contains_key(path);
         let wanted = (item.attributes.mode, item.attributes.modified);
-        let stamp = batch.standing(path)?.map(|found| found.stamp());
+        let stamp = batch.entry_at(path)?.map(|found| found.stamp());
         if is_due && stamp.is_some_and(|stamp| (stamp.mode, stamp.modified) != wanted) {
             let restored = beneath::file(&batch.folder, path).and_then(|folder| {
                 item.attributes.set_on(&folder, Modes::Exact)?;

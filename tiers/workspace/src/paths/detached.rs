@@ -6,7 +6,7 @@ use rung_wire::Mount;
 use rung_wire::agent::{MAX_PIECE, UPLOAD_PREFIX};
 use rung_wire::file::{Errno, NodeId, Place, Request};
 
-use super::{How, OPEN, Result, View, permitted};
+use super::{FOLLOW, LookupFlags, PathResolver, Result, permitted};
 use crate::content::{Content, Disk};
 use crate::lower::errno;
 use crate::tree::Workspace;
@@ -49,10 +49,10 @@ impl Workspace {
     /// The file at an absolute `path` as it is now, whatever a guest does later. It copies no data.
     pub fn snapshot_file(&mut self, mounts: &[Mount], path: &str) -> Result<DetachedFile> {
         self.refresh();
-        let mut view = View { workspace: self, mounts, followed: 0 };
-        let node = permitted(view.existing(path.as_bytes(), OPEN)?, 0o400)?;
+        let mut resolver = PathResolver { workspace: self, mounts, followed: 0 };
+        let node = permitted(resolver.existing(path.as_bytes(), FOLLOW)?, 0o400)?;
         // So that a granted file counts as read.
-        view.data(Request::Read { node, offset: 0, length: 1 })?;
+        resolver.data(Request::Read { node, offset: 0, length: 1 })?;
         let mut file = self.new_detached_file();
         file.content = self.node_mut(node)?.file_mut()?.clone();
         for address in file.content.blocks.values() {
@@ -73,15 +73,16 @@ impl Workspace {
             return Err(Errno::Io.into());
         }
         self.refresh();
-        let done = View { workspace: self, mounts, followed: 0 }.replace(path, &file.content);
+        let done =
+            PathResolver { workspace: self, mounts, followed: 0 }.replace(path, &file.content);
         self.forget_refusals();
         done
     }
 }
 
-impl View<'_> {
+impl PathResolver<'_> {
     pub(super) fn replace(&mut self, path: &str, content: &Content) -> Result<()> {
-        let old = match self.existing(path.as_bytes(), OPEN) {
+        let old = match self.existing(path.as_bytes(), FOLLOW) {
             Ok(attr) => Some((permitted(attr, 0o200)?, attr.mode)),
             Err(error) if error == Errno::NotFound.into() => None,
             Err(error) => return Err(error),
@@ -90,7 +91,7 @@ impl View<'_> {
         let freed = old.map_or(0, |(node, _)| self.blocks_freed_with(node));
         self.workspace.disk.usage.blocks.check(blocks.saturating_sub(freed))?;
 
-        let found = self.find(path.as_bytes(), How { makes_parents: true, ..OPEN })?;
+        let found = self.find(path.as_bytes(), LookupFlags { makes_parents: true, ..FOLLOW })?;
         let to = found.place.ok_or(Errno::IsDirectory)?;
         let (from, id) = self.create_unique(to.parent, old.map_or(0o644, |(_, mode)| mode))?;
         let rename = Request::Rename { from: from.clone(), to, replace: true };
@@ -110,8 +111,8 @@ impl View<'_> {
 
     /// The blocks that go back to the quota when a file loses one name.
     fn blocks_freed_with(&self, id: NodeId) -> u64 {
-        let node = self.workspace.node(id).ok().filter(|it| it.names == 1 && it.opens == 0);
-        node.and_then(|it| it.content()).map_or(0, |content| content.blocks.len() as u64)
+        let node = self.workspace.node(id).ok().filter(|node| node.names == 1 && node.opens == 0);
+        node.and_then(|node| node.content()).map_or(0, |content| content.blocks.len() as u64)
     }
 
     /// Makes an empty file under a name that `parent` does not have.

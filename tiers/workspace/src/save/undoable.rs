@@ -7,12 +7,12 @@ use std::sync::Arc;
 use cap_std::fs::Dir;
 
 use super::{Saved, ToSave};
-use crate::batch::{Batch, Want};
-use crate::beneath::{self, Found, way_to};
-use crate::journal::{ApplyError, Journal, Locked, failed, lock_folders};
+use crate::batch::{Batch, Desired};
+use crate::beneath::{self, HostEntry, folders_above};
+use crate::journal::{ApplyError, Journal, LockedJournal, failed, lock_folders};
 use crate::leaf::{Leaf, Modes};
 use crate::lower::Origin;
-use crate::staging::{Stager, Token};
+use crate::staging::{Stager, TempPrefix};
 use crate::tree::Workspace;
 
 /// A host folder for a job's files.
@@ -52,12 +52,12 @@ impl Workspace {
     ) -> SavedOut {
         let mut saved = Saved::default();
         let ToSave { mut folders, leaves } = self.select_for(&out.dir, &out.spared, &mut saved);
-        let standing = |path: &Path| beneath::standing(&out.dir, path).ok().flatten();
-        folders.retain(|(path, _)| !standing(path).is_some_and(|found| found.is_folder()));
+        let on_host = |path: &Path| beneath::entry_at(&out.dir, path).ok().flatten();
+        folders.retain(|(path, _)| !on_host(path).is_some_and(|found| found.is_folder()));
         let mut wanted = Vec::new();
         let mut withheld = Vec::new();
         for (path, leaf) in leaves {
-            match standing(&path) {
+            match on_host(&path) {
                 Some(found) if is_unfinished(&path) => {
                     if !self.has_same_bytes(&leaf, out, &path, &found) {
                         withheld.push((path, leaf));
@@ -76,7 +76,8 @@ impl Workspace {
         let lock = || journal.ok_or_else(missing)?.lock();
         // First, since their bytes may come from files that are about to be replaced.
         if !withheld.is_empty() {
-            result.aside = lock().and_then(|it| self.put_aside(&it, out, withheld)).map(Some);
+            result.aside =
+                lock().and_then(|journal| self.put_aside(&journal, out, withheld)).map(Some);
         }
         if !wanted.is_empty() || !folders.is_empty() {
             let files = ToSave { folders, leaves: wanted };
@@ -91,13 +92,20 @@ impl Workspace {
         result
     }
 
-    fn has_same_bytes(&mut self, leaf: &Leaf, out: &OutFolder, path: &Path, found: &Found) -> bool {
-        Origin::found(&out.dir, path.into(), found).is_some_and(|it| self.has_bytes_of(leaf, it))
+    fn has_same_bytes(
+        &mut self,
+        leaf: &Leaf,
+        out: &OutFolder,
+        path: &Path,
+        found: &HostEntry,
+    ) -> bool {
+        Origin::found(&out.dir, path.into(), found)
+            .is_some_and(|origin| self.has_bytes_of(leaf, origin))
     }
 
     fn put_aside(
         &mut self,
-        journal: &Locked,
+        journal: &LockedJournal,
         out: &OutFolder,
         leaves: Vec<(PathBuf, Leaf)>,
     ) -> Result<PathBuf, ApplyError> {
@@ -113,30 +121,33 @@ impl Workspace {
     /// Writes the files even if their record cannot be written, which is the error.
     fn write_recorded(
         &mut self,
-        journal: &Locked,
+        journal: &LockedJournal,
         out: &OutFolder,
         files: ToSave,
         saved: &mut Saved,
     ) -> Result<Option<String>, ApplyError> {
         // Without the folder's lock, the last look at each file remains.
-        let _lock = lock_folders([(&*out.path, &*out.dir)].into_iter());
-        journal.tidy();
+        let _lock = lock_folders([(&*out.path, &*out.dir)].into_iter())
+            .inspect_err(|error| tracing::warn!(?error, "saving without a lock on the folder"));
+        journal.remove_leftovers();
         // The record holds each file's mode, which is known only once the file is staged.
-        let token = Token::random();
-        let mut batch = self.stage_out(journal, out, files, token, saved);
+        let prefix = TempPrefix::random();
+        let mut batch = self.stage_out(journal, out, files, prefix, saved);
         if batch.moves.is_empty() {
             return Ok(None);
         }
-        let entry = journal.begin(std::slice::from_ref(&batch), token, &mut self.disk);
-        let failures = batch.carry_out();
+        let entry = journal.begin(std::slice::from_ref(&batch), prefix, &mut self.disk);
+        let failures = batch.execute();
         let is_written = |path: &PathBuf| !failures.iter().any(|failure| failure.path == *path);
-        let leaves = batch.moves.iter().filter(|(_, change)| matches!(change.to, Want::Leaf(_)));
+        let leaves = batch.moves.iter().filter(|(_, change)| matches!(change.to, Desired::Leaf(_)));
         saved.written.extend(leaves.map(|(path, _)| path.clone()).filter(is_written));
         saved.written.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
         saved.failures.extend(failures);
         let entry = entry?;
         // A record that stays interrupted is undone alike.
-        let _ = entry.finish();
+        if let Err(error) = entry.finish() {
+            tracing::warn!(id = entry.id, ?error, "cannot mark an undo record as finished");
+        }
         journal.prune();
         Ok(Some(entry.id))
     }
@@ -144,25 +155,25 @@ impl Workspace {
     /// Writes the files under temporary names, and plans their moves and those of the new folders.
     fn stage_out(
         &mut self,
-        journal: &Locked,
+        journal: &LockedJournal,
         out: &OutFolder,
         ToSave { folders, leaves }: ToSave,
-        token: Token,
+        prefix: TempPrefix,
         saved: &mut Saved,
     ) -> Batch {
         let mut batch = Batch::new(out.path.clone(), out.dir.clone());
         for (path, mode) in folders {
-            match make_way(journal, &mut batch, &path) {
-                Ok(None) => batch.add(&path, None, Want::Folder(mode)),
+            match plan_parents(journal, &mut batch, &path) {
+                Ok(None) => batch.add(&path, None, Desired::Folder(mode)),
                 Ok(Some(found)) if found.is_folder() => {}
                 Ok(Some(found)) => saved.fail(path, in_the_way(&found)),
                 Err(error) => saved.fail(path, error),
             }
         }
-        let mut stager = Stager::new(token, Modes::Masked);
+        let mut stager = Stager::new(prefix, Modes::Masked);
         for (path, mut leaf) in leaves {
             let stage = || {
-                let from = make_way(journal, &mut batch, &path)?;
+                let from = plan_parents(journal, &mut batch, &path)?;
                 if from.as_ref().is_some_and(|found| found.is_folder() || found.kind().is_none()) {
                     return Err(io::Error::other("a folder or a special file has its name"));
                 }
@@ -172,7 +183,9 @@ impl Workspace {
                 batch.add_staged(&path, from, leaf, staged);
                 Ok(())
             };
-            stage().unwrap_or_else(|error| saved.fail(path, error));
+            if let Err(error) = stage() {
+                saved.fail(path, error);
+            }
         }
         if let Err(error) = stager.flush() {
             saved.fail(".", error);
@@ -183,32 +196,36 @@ impl Workspace {
 }
 
 /// Whether the job's file has the time and the owner's permissions of the one that is there.
-fn has_same_attributes(leaf: &Leaf, found: &Found) -> bool {
+fn has_same_attributes(leaf: &Leaf, found: &HostEntry) -> bool {
     let stamp = found.stamp();
     stamp.modified == leaf.attributes.modified && (stamp.mode ^ leaf.attributes.mode) & 0o700 == 0
 }
 
 /// Plans the folders that are missing above `path`, and gives what stands at it.
-fn make_way(journal: &Locked, batch: &mut Batch, path: &Path) -> io::Result<Option<Found>> {
+fn plan_parents(
+    journal: &LockedJournal,
+    batch: &mut Batch,
+    path: &Path,
+) -> io::Result<Option<HostEntry>> {
     // A forged record would make a later undo write anywhere.
     if journal.overlaps(&batch.host.join(path)) {
         return Err(io::Error::other("rung keeps its undo records there"));
     }
     let mut missing = Vec::new();
-    for above in way_to(path).take_while(|above| !batch.moves.contains_key(*above)) {
-        match beneath::standing(&batch.folder, above)? {
+    for above in folders_above(path).take_while(|above| !batch.moves.contains_key(*above)) {
+        match beneath::entry_at(&batch.folder, above)? {
             None => missing.push(above),
             Some(found) if found.is_folder() => break,
             Some(found) => return Err(in_the_way(&found)),
         }
     }
     for above in missing {
-        batch.add(above, None, Want::Folder(0o777));
+        batch.add(above, None, Desired::Folder(0o777));
     }
-    beneath::standing(&batch.folder, path)
+    beneath::entry_at(&batch.folder, path)
 }
 
-fn in_the_way(found: &Found) -> io::Error {
+fn in_the_way(found: &HostEntry) -> io::Error {
     let what = if found.target.is_some() { "a symbolic link" } else { "a file" };
     io::Error::other(format!("{what} stands where a folder is needed"))
 }

@@ -12,9 +12,9 @@ use crate::node::Times;
 use crate::store::{BLOCK, index};
 
 /// Longer than any path in a tree, even in a deep granted folder that was moved into another.
-pub(super) const LONGEST_PATH: u64 = 16 << 10;
+pub(super) const MAX_STREAM_PATH: u64 = 16 << 10;
 /// A counter that starts below this never overflows.
-pub(super) const LARGEST_COUNT: u64 = 1 << 61;
+pub(super) const MAX_COUNT: u64 = 1 << 61;
 
 pub(crate) struct Decoder<R>(pub R);
 
@@ -80,24 +80,24 @@ impl<R: Read> Decoder<R> {
     }
 
     pub fn name(&mut self) -> Result<Vec<u8>> {
-        let name = self.bytes(LONGEST_PATH)?;
+        let name = self.bytes(MAX_STREAM_PATH)?;
         require(check_name(&name).is_ok(), "a name is not valid").map(|()| name)
     }
 
     pub fn text(&mut self) -> Result<String> {
-        String::from_utf8(self.bytes(LONGEST_PATH)?)
+        String::from_utf8(self.bytes(MAX_STREAM_PATH)?)
             .map_err(|_| LoadError::Damaged("text is not UTF-8"))
     }
 
     /// A path within a tree; the top's is empty.
     pub fn path(&mut self) -> Result<PathBuf> {
-        let path = self.bytes(LONGEST_PATH)?;
+        let path = self.bytes(MAX_STREAM_PATH)?;
         let is_valid = path.split(|byte| *byte == b'/').all(|name| check_name(name).is_ok());
         require(path.is_empty() || is_valid, "a path is not valid").map(|()| as_path(&path).into())
     }
 
     pub fn host_path(&mut self) -> Result<PathBuf> {
-        let path = as_path(&self.bytes(LONGEST_PATH)?).to_owned();
+        let path = as_path(&self.bytes(MAX_STREAM_PATH)?).to_owned();
         require(path.is_absolute(), "a folder's path is not absolute").map(|()| path)
     }
 

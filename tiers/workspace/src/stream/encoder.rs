@@ -19,7 +19,12 @@ impl<W: Write> Encoder<W> {
     }
 
     pub fn one_of<T: PartialEq>(&mut self, all: [T; 3], value: T) -> Result<()> {
-        self.tag((0..).zip(all).find(|(_, it)| *it == value).map_or(u8::MAX, |(tag, _)| tag))
+        self.tag(
+            (0..)
+                .zip(all)
+                .find(|(_, candidate)| *candidate == value)
+                .map_or(u8::MAX, |(tag, _)| tag),
+        )
     }
 
     pub fn flag(&mut self, flag: bool) -> Result<()> {

@@ -33,13 +33,14 @@
 mod check;
 pub(crate) mod decoder;
 pub(crate) mod encoder;
+mod observations;
 mod read;
 mod read_node;
-mod sightings;
 mod write;
 
 use std::io;
 
+use rung_api::{Errno, ErrorCode, Hint};
 use rung_wire::file::Kind;
 
 use crate::changes::ChangeKind;
@@ -91,14 +92,32 @@ pub enum LoadError {
 
 impl LoadError {
     /// What the user can do about it.
-    pub fn hint(&self) -> &'static str {
+    pub fn hint(&self) -> Hint {
         match self {
-            Self::Read(_) => "check the disk that holds the session, and try again",
-            Self::Damaged(_) => "restore the session from a backup, or start a new one",
-            Self::Format(_) => "upgrade rung",
-            Self::Grant(_) => "put the folder back at that path, or make an empty one there",
-            Self::Scratch(_) => "make room there, or point RUNG_HOME at another disk",
+            Self::Read(_) => "check the disk that holds the session, and try again".into(),
+            Self::Damaged(_) => "restore the session from a backup, or start a new one".into(),
+            Self::Format(_) => Hint::operator("upgrade rung"),
+            Self::Grant(_) => "put the folder back at that path, or make an empty one there".into(),
+            Self::Scratch(_) => {
+                Hint::operator("make room there, or point RUNG_HOME at another disk")
+            }
         }
+    }
+
+    /// Returns the error number of the file operation that failed, if there was one.
+    pub fn errno(&self) -> Option<Errno> {
+        match self {
+            Self::Read(source) | Self::Scratch(source) => source.raw_os_error().map(Errno),
+            Self::Grant(error) => error.errno(),
+            Self::Damaged(_) | Self::Format(_) => None,
+        }
+    }
+}
+
+impl From<LoadError> for rung_api::Error {
+    fn from(error: LoadError) -> Self {
+        let hint = error.hint();
+        Self::wrap(ErrorCode::Failed, error).hint(hint)
     }
 }
 

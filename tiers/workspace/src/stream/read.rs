@@ -7,19 +7,19 @@ use std::sync::Arc;
 
 use rung_wire::file::NodeId;
 
-use super::decoder::{Decoder, LARGEST_COUNT};
+use super::decoder::{Decoder, MAX_COUNT};
 use super::{CHANGES, END, FORMAT, LoadError, MAGIC, Result, require};
 use crate::applied::AppliedChanges;
+use crate::base_copy::BaseCopy;
 use crate::beneath::as_path;
 use crate::checkpoints::MAX_CHECKPOINTS;
 use crate::content::Disk;
 use crate::grants::Grants;
-use crate::kept::Kept;
 use crate::lower::{Origin, Source};
 use crate::mounts::Access;
-use crate::news::Reported;
 use crate::pool::Pool;
 use crate::quota::Quota;
+use crate::reported::Reported;
 use crate::tree::Workspace;
 use crate::version::Version;
 
@@ -38,18 +38,24 @@ impl Workspace {
             other => return Err(LoadError::Format(other)),
         }
         let quota = Quota { bytes: input.number()?, nodes: input.number()? };
-        let hits = (input.flag()?, input.flag()?, input.flag()?);
+        let hit_blocks = input.flag()?;
+        let hit_nodes = input.flag()?;
+        let hit_opens = input.flag()?;
         let pool = Arc::new(Pool::new(scratch_folder));
         let grants = input.grants(&pool)?;
         let disk = || Disk::new(grants.clone(), pool.clone(), quota);
-        let (last_id, mut addresses) = (input.at_most(LARGEST_COUNT)?, Vec::new());
+        let last_id = input.at_most(MAX_COUNT)?;
+        let mut addresses = Vec::new();
 
         let (mut workspace, versions) = input.tree(disk(), last_id, &mut addresses)?;
         let usage = &mut workspace.disk.usage;
-        (usage.blocks.hit, usage.nodes.hit, usage.opens.hit) = hits;
+        usage.blocks.hit = hit_blocks;
+        usage.nodes.hit = hit_nodes;
+        usage.opens.hit = hit_opens;
         let is_stale = input.flag()?;
         let paths = input.list(|input| {
-            let (path, change) = (input.path()?, input.one_of(&CHANGES)?);
+            let path = input.path()?;
+            let change = input.one_of(&CHANGES)?;
             Ok((path, (change, input.option(|input| Ok((input.id()?, input.time()?)))?)))
         })?;
         let changes = input.list(|input| Ok((input.path()?, input.one_of(&CHANGES)?)))?;
@@ -82,23 +88,27 @@ impl<R: Read> Decoder<R> {
         last_id: u64,
         addresses: &mut Vec<u64>,
     ) -> Result<(Workspace, BTreeMap<NodeId, Version>)> {
-        let (mut nodes, mut versions) = (BTreeMap::new(), BTreeMap::new());
+        let mut nodes = BTreeMap::new();
+        let mut versions = BTreeMap::new();
         while self.flag()? {
             let id = self.id()?;
             let (node, version) = self.node(&mut disk, id, addresses)?;
             require(id.0 <= last_id && nodes.insert(id, node).is_none(), "an id is used twice")?;
-            versions.extend(version.map(|version| (id, version)));
+            if let Some(version) = version {
+                versions.insert(id, version);
+            }
         }
         let mut tree = Workspace::of(nodes, last_id, disk);
         tree.written = self.list(Self::id)?;
-        tree.sightings = self.sightings()?;
-        tree.link_up().map(|()| (tree, versions))
+        tree.observations = self.observations()?;
+        tree.link_nodes().map(|()| (tree, versions))
     }
 
     fn grants(&mut self, pool: &Arc<Pool>) -> Result<Grants> {
         let mut grants = Grants::default();
         while self.flag()? {
-            let (host, guest) = (self.host_path()?, self.text()?);
+            let host = self.host_path()?;
+            let guest = self.text()?;
             let access = self.one_of(&[Access::ReadOnly, Access::ReadWrite])?;
             grants.restore_mount(&host, &guest, access)?;
         }
@@ -106,12 +116,16 @@ impl<R: Read> Decoder<R> {
             grants.set_dir(folder)?;
         }
         grants.files = Arc::new(self.list(|input| {
-            let (name, mode, size) = (input.name()?, input.mode()?, input.size()?);
-            let (path, times) = (as_path(&name).into(), input.times()?);
+            let name = input.name()?;
+            let mode = input.mode()?;
+            let size = input.size()?;
+            let path = as_path(&name).into();
+            let times = input.times()?;
             let file = Origin::unbacked(size, input.data(pool, size)?);
             Ok((name, Arc::new(Origin { path, mode, times, ..file })))
         })?);
-        let (hide, show): (Vec<_>, Vec<_>) = (self.list(Self::text)?, self.list(Self::text)?);
+        let hide: Vec<_> = self.list(Self::text)?;
+        let show: Vec<_> = self.list(Self::text)?;
         grants
             .set_hidden(&hide, &show)
             .map_err(|_| LoadError::Damaged("a pattern is not valid"))?;
@@ -119,8 +133,8 @@ impl<R: Read> Decoder<R> {
     }
 
     pub(super) fn data(&mut self, pool: &Arc<Pool>, size: u64) -> Result<Source> {
-        let mut kept = Kept::new(pool.clone());
+        let mut kept = BaseCopy::new(pool.clone());
         self.blocks(size, |offset, bytes| kept.add(offset, bytes).map_err(LoadError::Scratch))?;
-        Ok(if self.flag()? { Source::Kept(Arc::new(kept)) } else { Source::Gone })
+        Ok(if self.flag()? { Source::BaseCopy(Arc::new(kept)) } else { Source::Gone })
     }
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use rung_wire::file::{Kind, NodeId};
 
-use super::decoder::{Decoder, LARGEST_COUNT, LONGEST_PATH};
+use super::decoder::{Decoder, MAX_COUNT, MAX_STREAM_PATH};
 use super::{KINDS, LoadError, Result, base, require, source};
+use crate::base_copy::{padded, trimmed};
 use crate::content::{Content, Disk};
 use crate::grants::Grants;
-use crate::kept::{padded, trimmed};
 use crate::lower::{Origin, Source};
 use crate::node::{Body, Directory, LAST_GRANTED_CURSOR, Node, Slot};
 use crate::store::{BLOCK, index};
@@ -24,9 +24,12 @@ impl<R: Read> Decoder<R> {
         id: NodeId,
         addresses: &mut Vec<u64>,
     ) -> Result<(Node, Option<Version>)> {
-        let (root, kind, mode) = (self.id()?, self.one_of(&KINDS)?, self.mode()?);
-        let (times, opens, is_counted) =
-            (self.times()?, self.at_most(LARGEST_COUNT)?, self.flag()?);
+        let root = self.id()?;
+        let kind = self.one_of(&KINDS)?;
+        let mode = self.mode()?;
+        let times = self.times()?;
+        let opens = self.at_most(MAX_COUNT)?;
+        let is_counted = self.flag()?;
         let origin = self.option(|input| input.origin(&disk.lower.grants, id, root, kind))?;
         let (origin, version) = origin.unzip();
         let body = match kind {
@@ -97,14 +100,15 @@ impl<R: Read> Decoder<R> {
 
     fn folder(&mut self) -> Result<Directory> {
         let mut directory = Directory {
-            made: self.at_most(LARGEST_COUNT)?,
-            reach: index(self.at_most(LONGEST_PATH)?),
+            made: self.at_most(MAX_COUNT)?,
+            reach: index(self.at_most(MAX_STREAM_PATH)?),
             gained_folders: self.number()?.cast_signed(),
             ..Directory::default()
         };
-        require(directory.gained_folders.unsigned_abs() < LARGEST_COUNT, "a number is too large")?;
+        require(directory.gained_folders.unsigned_abs() < MAX_COUNT, "a number is too large")?;
         while self.flag()? {
-            let (name, node) = (self.name()?, self.id()?);
+            let name = self.name()?;
+            let node = self.id()?;
             let cursor =
                 self.option(|input| input.at_most(LAST_GRANTED_CURSOR + directory.made))?;
             if let Some(cursor) = cursor {
@@ -126,7 +130,8 @@ impl<R: Read> Decoder<R> {
         origin: Option<&Arc<Origin>>,
         addresses: &mut Vec<u64>,
     ) -> Result<Content> {
-        let (size, is_edited) = (self.size()?, self.flag()?);
+        let size = self.size()?;
+        let is_edited = self.flag()?;
         let base_size = self.at_most(size)?;
         let base = match self.tag()? {
             base::NONE => None,
@@ -146,11 +151,13 @@ impl<R: Read> Decoder<R> {
             disk.store.write(address, &padded(bytes)).map_err(LoadError::Scratch)
         })?;
         while self.flag()? {
-            let (offset, number) = (self.number()?, self.number()?);
+            let offset = self.number()?;
+            let number = self.number()?;
             let is_free =
                 offset % BLOCK == 0 && offset < size && !content.blocks.contains_key(&offset);
-            let address =
-                addresses.get(index(number)).filter(|it| is_free && !disk.store.holds(**it));
+            let address = addresses
+                .get(index(number))
+                .filter(|address| is_free && !disk.store.holds(**address));
             let address = *address.ok_or(LoadError::Damaged("a block is astray"))?;
             require(disk.usage.blocks.claim(1), "they are over their quota")?;
             if size - offset < BLOCK {

@@ -8,9 +8,9 @@ use rung_wire::file::{Kind, NodeId};
 
 use super::encoder::Encoder;
 use super::{CHANGES, END, FORMAT, KINDS, MAGIC, base, source};
+use crate::base_copy::trimmed;
 use crate::content::{Content, Disk};
 use crate::grants::Grants;
-use crate::kept::trimmed;
 use crate::lower::{Lower, Origin, Source};
 use crate::mounts::Access;
 use crate::node::{Body, Directory, Node};
@@ -34,7 +34,9 @@ impl Workspace {
         let usage = &self.disk.usage;
         out.number(usage.space().bytes)?;
         out.number(usage.space().nodes)?;
-        [&usage.blocks, &usage.nodes, &usage.opens].iter().try_for_each(|it| out.flag(it.hit))?;
+        [&usage.blocks, &usage.nodes, &usage.opens]
+            .iter()
+            .try_for_each(|meter| out.flag(meter.hit))?;
         out.grants(&mut self.disk.lower)?;
         out.number(self.last_id)?;
         out.tree(self, &mut numbers)?;
@@ -58,7 +60,9 @@ impl Workspace {
     }
 
     fn look_into_moved_folders(&mut self) {
-        self.granted_tops().into_iter().for_each(|top| drop(self.difference(top)));
+        for root in self.granted_roots() {
+            self.difference(root);
+        }
     }
 }
 
@@ -72,14 +76,14 @@ fn is_granted_file(grants: &Grants, origin: &Origin) -> bool {
 
 impl<W: Write> Encoder<W> {
     fn tree(&mut self, tree: &mut Workspace, numbers: &mut BlockNumbers) -> Result<()> {
-        let dependents = tree.granted_tops().into_iter().flat_map(|top| tree.dependents(top));
+        let dependents = tree.granted_roots().into_iter().flat_map(|root| tree.dependents(root));
         let dependents: BTreeSet<_> = dependents.map(|file| file.node).collect();
         self.list(&tree.nodes, |out, (id, node)| {
             out.node(&mut tree.disk, *id, node, dependents.contains(id))?;
             node.content().map_or(Ok(()), |content| out.written(&tree.disk, content, numbers))
         })?;
-        self.list(&tree.written, |out, top| out.number(top.0))?;
-        self.sightings(&tree.sightings)
+        self.list(&tree.written, |out, root| out.number(root.0))?;
+        self.observations(&tree.observations)
     }
 
     fn grants(&mut self, lower: &mut Lower) -> Result<()> {
@@ -89,7 +93,8 @@ impl<W: Write> Encoder<W> {
             out.bytes(mount.guest.as_bytes())?;
             out.flag(mount.access == Access::ReadWrite)
         })?;
-        let folder = folder.filter(|it| !mounts.iter().any(|mount| Arc::ptr_eq(&mount.folder, it)));
+        let folder =
+            folder.filter(|folder| !mounts.iter().any(|mount| Arc::ptr_eq(&mount.folder, folder)));
         self.option(folder, |out, folder| out.path(&folder.path))?;
         self.list(files.iter(), |out, (name, file)| {
             out.bytes(name)?;
@@ -111,10 +116,8 @@ impl<W: Write> Encoder<W> {
         size: u64,
         shows: impl Fn(u64) -> bool,
     ) -> Result<()> {
-        let take = |offset, bytes: &[u8]| match shows(offset) {
-            true => self.block(offset, bytes),
-            false => Ok(()),
-        };
+        let take =
+            |offset, bytes: &[u8]| if shows(offset) { self.block(offset, bytes) } else { Ok(()) };
         let is_whole = lower.each_block(origin, size, take)?;
         self.flag(false)?;
         self.flag(is_whole)
@@ -212,7 +215,8 @@ impl<W: Write> Encoder<W> {
         content: &Content,
         numbers: &mut BlockNumbers,
     ) -> Result<()> {
-        let (mut block, mut earlier) = (vec![0; index(BLOCK)], Vec::new());
+        let mut block = vec![0; index(BLOCK)];
+        let mut earlier = Vec::new();
         for (offset, address) in content.blocks.iter() {
             if let Some(number) = numbers.get(address) {
                 earlier.push((*offset, *number));

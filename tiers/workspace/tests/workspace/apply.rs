@@ -23,19 +23,23 @@ fn a_later_application_leaves_the_users_edits_alone() {
         ("rm d/x; rmdir d", "d/ d/y=user"),
         ("mkdir new", "new/y=user"),
     ];
-    for ((script, edits), pauses) in cases.into_iter().flat_map(|it| [(it, true), (it, false)]) {
+    for ((script, edits), pauses) in
+        cases.into_iter().flat_map(|case| [(case, true), (case, false)])
+    {
         let mut guest = Guest::mounted("f=one d/ d/x=x");
         guest.run(script).unwrap();
         guest.apply();
-        match pauses {
-            true => guest.pause_for(|host| populate(host, edits)),
-            false => populate(&guest.host("granted"), edits),
+        if pauses {
+            guest.pause_for(|host| populate(host, edits))
+        } else {
+            populate(&guest.host("granted"), edits)
         }
         let expected = describe(&guest.host("granted")) + " z=1";
         guest.run("put z 1").unwrap();
         assert_eq!(guest.apply(), [Path::new("z")], "{script}");
         assert_eq!(describe(&guest.host("granted")), expected, "{script}");
-        for (path, text) in edits.split(' ').filter_map(|it| it.split_once('=')).filter(|_| pauses)
+        for (path, text) in
+            edits.split(' ').filter_map(|edit| edit.split_once('=')).filter(|_| pauses)
         {
             assert_eq!(guest.text(path), Ok(text.into()), "{script}");
         }
@@ -60,7 +64,8 @@ fn applied_changes_are_still_listed_and_saved() {
     guest.run("rm brief; append new y").unwrap();
     guest.apply();
     let changes = guest.workspace.changes();
-    let kinds: Vec<_> = changes.iter().map(|it| (it.path.to_str().unwrap(), it.kind)).collect();
+    let kinds: Vec<_> =
+        changes.iter().map(|change| (change.path.to_str().unwrap(), change.kind)).collect();
     assert_eq!(kinds, [("f", Modified), ("g", Deleted), ("new", Created)]);
     assert_eq!(guest.workspace.new_changes(), changes);
     assert!(guest.save("out").failures.is_empty());

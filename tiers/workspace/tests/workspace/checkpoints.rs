@@ -13,7 +13,8 @@ const LAYOUT: &str = "d/ d/x=x e/ e/y=y f=one g=two";
 
 /// Each path with its id and, unless it is a folder, its text.
 fn look(guest: &mut Guest) -> BTreeMap<String, (NodeId, Option<String>)> {
-    let (mut all, mut folders) = (BTreeMap::new(), vec![String::new()]);
+    let mut all = BTreeMap::new();
+    let mut folders = vec![String::new()];
     while let Some(folder) = folders.pop() {
         for name in guest.list(folder.trim_end_matches('/')) {
             let path = format!("{folder}{name}");
@@ -32,9 +33,11 @@ fn texts(guest: &mut Guest) -> Vec<(String, Option<String>)> {
 
 #[test]
 fn any_checkpoint_comes_back_through_forks_pauses_and_undone_cells() {
-    let (mut restored, paths) = (0, ["f", "g", "h", "d", "e", "d/x", "d/z", "e/y", "h/x"]);
+    let mut restored = 0;
+    let paths = ["f", "g", "h", "d", "e", "d/x", "d/z", "e/y", "h/x"];
     for seed in 0..40 {
-        let (mut rng, mut guest) = (Rng::with_seed(seed), Guest::over(LAYOUT));
+        let mut rng = Rng::with_seed(seed);
+        let mut guest = Guest::over(LAYOUT);
         let mut saved = BTreeMap::new();
         // A fork does the looking, so that the guest's own tree stays partly unread.
         let observe = |guest: &mut Guest| {
@@ -98,7 +101,9 @@ fn an_old_id_gives_the_same_file_or_an_error() {
         .run("append own !; append f !; rm gone; put new 4; mv e moved; put /t 5; put held 6")
         .unwrap();
     let before = look(&mut guest);
-    before.values().for_each(|(node, _)| drop(guest.ask(Request::Open(*node)).unwrap()));
+    for (node, _) in before.values() {
+        drop(guest.ask(Request::Open(*node)).unwrap());
+    }
     guest.run("rm held").unwrap();
     guest.workspace.restore_checkpoint("a").unwrap();
 
@@ -111,7 +116,7 @@ fn an_old_id_gives_the_same_file_or_an_error() {
         }
     }
     assert_eq!(good, ["d", "d/x", "g", "held", "same"]);
-    let newest = before.values().map(|it| it.0).max().unwrap();
+    let newest = before.values().map(|node| node.0).max().unwrap();
     let after = look(&mut guest);
     assert!(["f", "own", "gone"].iter().all(|path| after[*path].0 > newest));
     assert_eq!((guest.read_node(gone), guest.text("/t")), (Err(Errno::NotFound), Ok("5".into())));
@@ -124,7 +129,8 @@ fn an_old_id_gives_the_same_file_or_an_error() {
 fn a_deleted_file_that_is_open_gives_way_when_it_comes_back() {
     let mut guest = Guest::over("");
     guest.run("put f one").unwrap();
-    let (node, space) = (guest.stat("f").unwrap().node, guest.space());
+    let node = guest.stat("f").unwrap().node;
+    let space = guest.space();
     guest.ask(Request::Open(node)).unwrap();
     guest.workspace.save_checkpoint("a").unwrap();
     guest.run("rm f").unwrap();
@@ -143,7 +149,7 @@ fn a_rollback_is_news_and_is_what_gets_applied() {
     guest.run("put f late; rm g; put new 1").unwrap();
     guest.workspace.new_changes();
     guest.workspace.restore_checkpoint("a").unwrap();
-    let news = guest.workspace.new_changes().into_iter().map(|it| it.kind);
+    let news = guest.workspace.new_changes().into_iter().map(|change| change.kind);
     assert_eq!(news.collect::<Vec<_>>(), [Modified, Created, Deleted]);
     guest.apply();
     assert_eq!(describe(&guest.host("granted")), "f=early g=two");
@@ -168,7 +174,9 @@ fn a_pause_stores_shared_blocks_once() {
     let mut guest = Guest::over("");
     guest.run("create big").unwrap();
     guest.write("big", 0, &vec![1; 1 << 20]).unwrap();
-    (0..16).for_each(|number| guest.workspace.save_checkpoint(&number.to_string()).unwrap());
+    for number in 0..16 {
+        guest.workspace.save_checkpoint(&number.to_string()).unwrap();
+    }
     assert!(guest.pause().len() < 1200 << 10);
 }
 
@@ -185,7 +193,9 @@ fn checkpoints_are_bounded() {
         guest.workspace.restore_checkpoint("a"),
         Err(CheckpointError::Unknown { .. })
     ));
-    (0..16).for_each(|number| guest.workspace.save_checkpoint(&number.to_string()).unwrap());
+    for number in 0..16 {
+        guest.workspace.save_checkpoint(&number.to_string()).unwrap();
+    }
     assert!(matches!(guest.workspace.save_checkpoint("more"), Err(CheckpointError::TooMany)));
     for name in ["0", "1"] {
         guest.run(&format!("put f {name}")).unwrap();

@@ -57,14 +57,15 @@ fn a_change_by_the_host_stops_everything() {
         ("put d/new job", "-d d->../out", "d"),
     ];
     for ((script, edits, expected), pauses) in
-        cases.into_iter().flat_map(|it| [(it, false), (it, true)])
+        cases.into_iter().flat_map(|case| [(case, false), (case, true)])
     {
         let mut guest = Guest::mounted(LAYOUT);
         guest.run(&format!("put a first; {script}; put z last")).unwrap();
         tick();
-        match pauses {
-            true => guest.pause_for(|host| edit(host, edits)),
-            false => edit(&guest.host("granted"), edits),
+        if pauses {
+            guest.pause_for(|host| edit(host, edits))
+        } else {
+            edit(&guest.host("granted"), edits)
         }
         assert_eq!(refused(&mut guest), expected, "{script}; {edits}; {pauses}");
         assert_eq!(describe(&guest.host("out")), "");
@@ -100,9 +101,10 @@ fn what_the_host_changed_after_the_job_began_must_be_read_or_kept() {
         tick();
         populate(&guest.host("granted"), "f=user");
         guest.run(script).unwrap();
-        match is_applied {
-            true => assert!(guest.try_apply().unwrap().id.is_some(), "{script}"),
-            false => assert_eq!(refused(&mut guest), "f", "{script}"),
+        if is_applied {
+            assert!(guest.try_apply().unwrap().id.is_some(), "{script}")
+        } else {
+            assert_eq!(refused(&mut guest), "f", "{script}")
         }
     }
 }
@@ -145,7 +147,8 @@ fn refused_work_is_set_aside() {
     assert!(describe(&folders[0]) == format!("d/ d/new=1 f=job long={}!", "x".repeat(5000)));
 
     // Too long to be copied when the job edits it.
-    let (mut guest, length) = (Guest::mounted(""), 17 << 20);
+    let mut guest = Guest::mounted("");
+    let length = 17 << 20;
     File::create(guest.host("granted/long")).unwrap().set_len(length as u64).unwrap();
     guest.run("append long !").unwrap();
     edit(&guest.host("granted"), "long=short");
@@ -167,10 +170,12 @@ fn mounts_are_applied_and_undone_together_or_not_at_all() {
         grants.add_mount(&guest.host(host), at, Access::ReadWrite).unwrap();
     }
     let tops: Vec<_> = grants.mounts().iter().map(|mount| mount.root).collect();
-    let both = |guest: &Guest| ["granted", "out"].map(|it| describe(&guest.host(it)));
+    let both = |guest: &Guest| ["granted", "out"].map(|folder| describe(&guest.host(folder)));
 
     guest.workspace = Workspace::new(&grants, ROOMY, guest.host("scratch"));
-    tops.iter().for_each(|top| create(&mut guest.workspace, *top, "same"));
+    for top in tops.iter() {
+        create(&mut guest.workspace, *top, "same");
+    }
     assert!(matches!(guest.try_apply(), Err(ApplyError::Conflict { .. })));
     assert_eq!(both(&guest), ["", ""]);
     let aside = guest.workspace.set_aside(&guest.journal()).unwrap();
@@ -180,9 +185,9 @@ fn mounts_are_applied_and_undone_together_or_not_at_all() {
     );
 
     guest.workspace = Workspace::new(&grants, ROOMY, guest.host("scratch"));
-    tops.iter()
-        .zip(["a", "b", "c"])
-        .for_each(|(top, name)| create(&mut guest.workspace, *top, name));
+    for (top, name) in tops.iter().zip(["a", "b", "c"]) {
+        create(&mut guest.workspace, *top, name);
+    }
     guest.apply();
     assert_eq!(both(&guest), ["a=", "b= c="]);
     assert_eq!(guest.journal().undo(None, false).unwrap().changes, 3);
@@ -197,7 +202,9 @@ fn of_several_that_apply_at_once_exactly_one_wins() {
         let mut rivals: Vec<(Workspace, PathBuf)> = Vec::new();
         for number in 0..4 {
             let fork = guest.fork();
-            names().for_each(|name| guest.run(&format!("put {name} job{number}")).unwrap());
+            for name in names() {
+                guest.run(&format!("put {name} job{number}")).unwrap();
+            }
             let journal = guest.host(&format!("undo{}", if shares_journal { 0 } else { number }));
             rivals.push((std::mem::replace(&mut guest.workspace, fork), journal));
         }
@@ -206,7 +213,8 @@ fn of_several_that_apply_at_once_exactly_one_wins() {
         };
         let threads: Vec<_> = rivals.into_iter().map(race).collect();
         let results: Vec<_> = threads.into_iter().map(|thread| thread.join().unwrap()).collect();
-        let is_conflict = |it: &&Result<_, _>| matches!(it, Err(ApplyError::Conflict { .. }));
+        let is_conflict =
+            |result: &&Result<_, _>| matches!(result, Err(ApplyError::Conflict { .. }));
         assert_eq!(results.iter().filter(is_conflict).count(), 3, "{results:?}");
         let text = format!("job{}", results.iter().position(Result::is_ok).unwrap());
         let tree = exact(&guest.host("granted"));

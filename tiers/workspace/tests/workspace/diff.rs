@@ -28,7 +28,9 @@ fn text_is_a_patch_and_the_rest_is_summarised() {
     let mut guest = Guest::over("binary=1 empty= gone=1 link->a private=1 same=1 tool=1 void/");
     let lines: String = (1..=12).map(|number| format!("{number}\n")).collect();
     fs::write(guest.host("granted/text"), &lines).unwrap();
-    ["private", "tool"].iter().for_each(|name| chmod(&guest.host("granted").join(name), 0o644));
+    for name in ["private", "tool"].iter() {
+        chmod(&guest.host("granted").join(name), 0o644);
+    }
     let script = "truncate binary 9; rm empty; rm gone; create huge; truncate huge 50000000000; \
         rm link; symlink link /etc; mkdir new; put new/f x; chmod private 600; put same 1; \
         chmod tool 755; rmdir void; mkdir bare; put /t 1";
@@ -51,7 +53,8 @@ fn odd_names_are_quoted_and_each_mount_has_a_heading() {
         .unwrap();
     }
     let own = "diff --git \"a/a b\" \"b/a b\"\nnew file mode 100644\n";
-    let (host, odd) = (guest.host("granted").canonicalize().unwrap(), r#"\"\\\n\033\377"#);
+    let host = guest.host("granted").canonicalize().unwrap();
+    let odd = r#"\"\\\n\033\377"#;
     let mounted = format!("diff --git \"a/{odd}\" \"b/{odd}\"\nnew file mode 100644\n");
     let expected = format!(
         "# in the working directory\n{own}# in {}, mounted at /data\n{mounted}",
@@ -65,19 +68,23 @@ fn odd_names_are_quoted_and_each_mount_has_a_heading() {
 
 /// Follows the hunks strictly: by their line numbers, and only if their context is right.
 fn patched(old: &str, diff: &str) -> String {
-    let (old, mut new, mut at): (Vec<_>, Vec<_>, usize) = (old.lines().collect(), Vec::new(), 0);
+    let old: Vec<_> = old.lines().collect();
+    let mut new: Vec<_> = Vec::new();
+    let mut at: usize = 0;
     let mut ends = None;
     for line in diff.lines().skip(3) {
         if let ["@@", from, to, "@@"] = line.split(' ').collect::<Vec<_>>()[..] {
             assert!(ends.is_none_or(|ends| ends == (at, new.len())));
             let [from, to] = [from, to].map(|span| {
                 let (start, length) = span[1..].split_once(',').unwrap_or((&span[1..], "1"));
-                let [start, length] = [start, length].map(|it| it.parse::<usize>().unwrap());
+                let [start, length] =
+                    [start, length].map(|number| number.parse::<usize>().unwrap());
                 (start - length.min(1), length)
             });
             new.extend(&old[at..from.0]);
             assert_eq!(new.len(), to.0);
-            (at, ends) = (from.0, Some((from.0 + from.1, to.0 + to.1)));
+            at = from.0;
+            ends = Some((from.0 + from.1, to.0 + to.1));
             continue;
         }
         let (sign, text) = line.split_at(1);
@@ -135,7 +142,9 @@ fn hostile_content_takes_bounded_time() {
     let mut rng = Rng::with_seed(1);
     let mut noise =
         || (0..200_000).map(|_| if rng.bool() { "a\n" } else { "b\n" }).collect::<String>();
-    let (mut guest, old, new) = (Guest::over(""), noise(), noise());
+    let mut guest = Guest::over("");
+    let old = noise();
+    let new = noise();
     fs::write(guest.host("granted/f"), &old).unwrap();
     rewrite(&mut guest, "f", &new);
     let start = Instant::now();
@@ -143,7 +152,9 @@ fn hostile_content_takes_bounded_time() {
 
     let mut guest = Guest::over("");
     guest.run("create big; truncate big 1000000").unwrap();
-    (0..5000).for_each(|number| guest.run(&format!("link big {number}")).unwrap());
+    for number in 0..5000 {
+        guest.run(&format!("link big {number}")).unwrap();
+    }
     assert!(diff(&mut guest, usize::MAX).matches("too many changes").count() > 4900);
     assert!(start.elapsed() < Duration::from_secs(90), "{:?}", start.elapsed());
 }

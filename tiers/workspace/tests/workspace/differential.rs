@@ -23,12 +23,14 @@ fn join(folder: &str, name: &str) -> String {
 }
 
 fn host_tree(root: &Path) -> Tree {
-    let (mut tree, mut folders) = (Tree::new(), vec![String::new()]);
+    let mut tree = Tree::new();
+    let mut folders = vec![String::new()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(root.join(&folder)).unwrap().map(Result::unwrap) {
             let path = join(&folder, entry.file_name().to_str().unwrap());
             let metadata = entry.metadata().unwrap();
-            let (mode, links) = (metadata.mode() & 0o777, metadata.nlink());
+            let mode = metadata.mode() & 0o777;
+            let links = metadata.nlink();
             let item = if metadata.is_dir() {
                 folders.push(path.clone());
                 (Kind::Directory, 0, Vec::new(), 0)
@@ -44,7 +46,8 @@ fn host_tree(root: &Path) -> Tree {
 }
 
 fn guest_tree(guest: &mut Guest) -> Tree {
-    let (mut tree, mut folders) = (Tree::new(), vec![String::new()]);
+    let mut tree = Tree::new();
+    let mut folders = vec![String::new()];
     while let Some(folder) = folders.pop() {
         for name in guest.list(&folder) {
             let path = join(&folder, &name);
@@ -87,8 +90,10 @@ fn step(
     let verb = rng.usize(..14);
     let pick =
         if verb == 13 || (verb >= 9 && rng.u8(..5) == 0) { random_link } else { random_path };
-    let (one, two) = (pick(rng), pick(rng));
-    let (first, second) = (real.join(&one), real.join(&two));
+    let one = pick(rng);
+    let two = pick(rng);
+    let first = real.join(&one);
+    let second = real.join(&two);
     let number = [0, 1, 4095, 4096, 4097, 8192, rng.u64(..20_000)][rng.usize(..7)];
     let open = || OpenOptions::new().write(true).open(&first);
     let chmod = |mode| fs::set_permissions(&first, PermissionsExt::from_mode(mode));
@@ -152,10 +157,13 @@ fn expected_changes(before: &Tree, after: &Tree) -> Vec<(String, ChangeKind)> {
 
 /// Every folder's entries, with their ids and cursors.
 fn listings(guest: &mut Guest) -> Vec<Entry> {
-    let (mut all, mut folders) = (Vec::new(), vec![NodeId::WORKSPACE]);
+    let mut all = Vec::new();
+    let mut folders = vec![NodeId::WORKSPACE];
     while let Some(folder) = folders.pop() {
         let entries = guest.entries(folder);
-        folders.extend(entries.iter().filter(|it| it.kind == Kind::Directory).map(|it| it.node));
+        folders.extend(
+            entries.iter().filter(|entry| entry.kind == Kind::Directory).map(|entry| entry.node),
+        );
         all.extend(entries);
     }
     all
@@ -201,7 +209,8 @@ fn a_mount_follows_a_real_folder_through_a_session_in_which_the_host_edits_too()
     for seed in 0..100 {
         let mut rng = Rng::with_seed(seed);
         let mut guest = Guest::mounted(&layout());
-        let (real, granted) = (guest.host("real"), guest.host("granted"));
+        let real = guest.host("real");
+        let granted = guest.host("granted");
         fs::create_dir(&real).unwrap();
         populate(&real, &layout());
         for _ in 0..8 {
@@ -215,13 +224,16 @@ fn a_mount_follows_a_real_folder_through_a_session_in_which_the_host_edits_too()
             let expected = host_tree(&real);
             let applied = without_link_counts(host_tree(&granted));
             assert!(applied == without_link_counts(expected.clone()), "seed {seed}");
-            assert!(guest.save("out").failures.iter().all(|it| it.path != Path::new(".")));
+            assert!(
+                guest.save("out").failures.iter().all(|failure| failure.path != Path::new("."))
+            );
             if rng.bool() {
                 continue;
             }
             let single = expected.iter().filter(|(_, item)| item.0 == Kind::File && item.3 == 1);
             let Some((path, item)) = rng.choice(single.collect::<Vec<_>>()) else { continue };
-            let (verb, bytes) = (rng.u8(..3), vec![rng.u8(..); item.2.len()]);
+            let verb = rng.u8(..3);
+            let bytes = vec![rng.u8(..); item.2.len()];
             let edit = |root: &Path| match verb {
                 0 => fs::remove_file(root.join(path)).unwrap(),
                 1 => fs::write(root.join(path), &bytes).unwrap(),
@@ -247,7 +259,8 @@ fn a_workspace_behaves_as_a_real_folder_does() {
         let real = guest.host("real");
         fs::create_dir(&real).unwrap();
         populate(&real, &layout);
-        let (before, granted) = (host_tree(&real), host_tree(&guest.host("granted")));
+        let before = host_tree(&real);
+        let granted = host_tree(&guest.host("granted"));
 
         let mut left_behind = Vec::new();
         for _ in 0..rng.usize(1..300) {

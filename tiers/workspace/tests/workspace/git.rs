@@ -75,14 +75,16 @@ fn hooks_settings_and_pointers_are_left_out() {
             put(&mut guest, path, "exec job");
         }
         for (saved, folder) in [(guest.save("out"), "out"), (apply(&mut guest), "granted")] {
-            let has = |path| fs::read(guest.host(folder).join(path)).is_ok_and(|it| it != b"x");
+            let has =
+                |path| fs::read(guest.host(folder).join(path)).is_ok_and(|bytes| bytes != b"x");
             // Where the folder has no such repository, these are ordinary paths.
             let applies = |path: &&str| folder == "granted" || !path.starts_with("bare");
             for path in settings.split(' ').filter(applies) {
-                let is_told = saved.git_settings.iter().any(|it| it == Path::new(path));
+                let is_told = saved.git_settings.iter().any(|told| told == Path::new(path));
                 assert_eq!((has(path), is_told), (is_allowed, !is_allowed), "{folder}/{path}");
             }
-            for path in data.split(' ').filter(|it| folder == "granted" || !it.contains("modules"))
+            for path in
+                data.split(' ').filter(|path| folder == "granted" || !path.contains("modules"))
             {
                 assert!(has(path), "{folder}/{path}");
             }
@@ -182,7 +184,7 @@ fn credentials_are_masked_unless_the_file_is_shown() {
         "remote.origin.pushurl=ssh://git@example.invalid/r.git",
         "url.https://masked-by-rung@example.invalid/.insteadof=gh: #",
     ] {
-        assert!(listed.lines().any(|it| it == line), "{line} in {listed}");
+        assert!(listed.lines().any(|shown| shown == line), "{line} in {listed}");
     }
     guest.run("mv .git moved").unwrap();
     guest.pause_for(|_| ());
@@ -261,7 +263,8 @@ fn hidden_files_are_not_deleted_to_git_in_any_format_of_the_index() {
         ("init --object-format=sha256", "update-index --index-version 2"),
     ] {
         let mut guest = Guest::mounted(".env=1 code=1 d/ d/a.pem=1 d/b.pem=1 d/own=1 dropped=1");
-        let (host, copy) = (guest.host("granted"), guest.host("copy"));
+        let host = guest.host("granted");
+        let copy = guest.host("copy");
         for words in [init, "add .", format, "commit -m start"] {
             git(&host, words);
         }
@@ -295,7 +298,8 @@ fn hidden_files_are_not_deleted_to_git_in_any_format_of_the_index() {
 fn an_index_that_stages_nothing_new_gives_way_to_the_hosts() {
     for (words, follows) in [("update-index --refresh", true), ("rm --cached a", false)] {
         let mut guest = Guest::over("a=1 b=1");
-        let (host, copy) = (guest.host("granted"), guest.host("copy"));
+        let host = guest.host("granted");
+        let copy = guest.host("copy");
         git(&host, "init");
         git(&host, "add a");
         copy_out(&mut guest, "", &copy);

@@ -129,7 +129,9 @@ fn a_folder_is_read_lazily_and_with_few_descriptors() {
     let mut guest = Guest::over("");
     let layout: String = (0..100).map(|n| format!("{n}/ {n}/f=x ")).collect();
     populate(&guest.host("granted"), &layout);
-    (0..100).for_each(|n| assert_eq!(guest.read(&format!("{n}/f")).unwrap(), b"x"));
+    for n in 0..100 {
+        assert_eq!(guest.read(&format!("{n}/f")).unwrap(), b"x");
+    }
     let open = fs::read_dir("/proc/self/fd").unwrap().flatten();
     let targets = open.flat_map(|entry| fs::read_link(entry.path()));
     assert_eq!(targets.filter(|target| target.starts_with(guest.host(""))).count(), 5);

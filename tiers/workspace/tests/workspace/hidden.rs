@@ -16,12 +16,12 @@ fn shown(paths: &str, hide: &[&str], show: &[&str]) -> String {
         fs::write(path, "").unwrap();
     }
     let mut grants = Grants::default();
-    let owned = |texts: &[&str]| texts.iter().map(|it| it.to_string()).collect::<Vec<_>>();
+    let owned = |texts: &[&str]| texts.iter().map(|text| text.to_string()).collect::<Vec<_>>();
     grants.set_hidden(&owned(hide), &owned(show)).unwrap();
     grants.set_dir(home.host("granted")).unwrap();
     let mut guest = Guest::given(&grants);
     let mut find =
-        || paths.split_whitespace().filter(|it| guest.stat(it).is_ok()).collect::<Vec<_>>();
+        || paths.split_whitespace().filter(|path| guest.stat(path).is_ok()).collect::<Vec<_>>();
     let found = find();
     drop(guest.fork());
     guest.pause_for(|_| ());
@@ -52,7 +52,7 @@ fn secrets_are_hidden_at_any_depth_and_their_lookalikes_are_not() {
 fn every_default_is_a_valid_pattern() {
     let lines = include_str!("../../src/hidden.txt")
         .lines()
-        .filter(|it| !it.is_empty() && !it.starts_with('#'));
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
     let patterns: Vec<_> = lines.map(|line| line.trim_start_matches('!').to_owned()).collect();
     assert!(patterns.len() > 50);
     Grants::default().set_hidden(&patterns, &[]).unwrap();
@@ -97,7 +97,7 @@ fn no_listing_or_move_uncovers_a_hidden_file_and_each_is_named_once() {
     let host = guest.host("granted").canonicalize().unwrap();
     assert_eq!(
         guest.workspace.take_hidden(),
-        [".env", ".docker/config.json"].map(|it| host.join(it))
+        [".env", ".docker/config.json"].map(|path| host.join(path))
     );
     guest.list("");
     assert_eq!(guest.workspace.take_hidden(), [] as [&Path; 0]);

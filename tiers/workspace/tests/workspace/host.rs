@@ -26,7 +26,8 @@ pub fn describe(root: &Path) -> String {
     let mut folders = vec![PathBuf::new()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(root.join(&folder)).unwrap().map(Result::unwrap) {
-            let (path, kind) = (folder.join(entry.file_name()), entry.file_type().unwrap());
+            let path = folder.join(entry.file_name());
+            let kind = entry.file_type().unwrap();
             let detail = if kind.is_symlink() {
                 format!("->{}", fs::read_link(entry.path()).unwrap().display())
             } else if kind.is_dir() {
@@ -46,10 +47,12 @@ pub fn describe(root: &Path) -> String {
 pub type Exact = BTreeMap<PathBuf, (u32, Vec<u8>, Option<(SystemTime, u64)>)>;
 
 pub fn exact(root: &Path) -> Exact {
-    let (mut tree, mut folders) = (Exact::new(), vec![PathBuf::new()]);
+    let mut tree = Exact::new();
+    let mut folders = vec![PathBuf::new()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(root.join(&folder)).unwrap().map(Result::unwrap) {
-            let (path, metadata) = (folder.join(entry.file_name()), entry.metadata().unwrap());
+            let path = folder.join(entry.file_name());
+            let metadata = entry.metadata().unwrap();
             let bytes = match fs::read_link(entry.path()) {
                 Ok(target) => target.into_os_string().into_vec(),
                 Err(_) if metadata.is_file() => fs::read(entry.path()).unwrap(),

@@ -35,7 +35,8 @@ fn request(rng: &mut Rng, known: &[NodeId]) -> Request {
         1 => Request::GetAttr(node(rng)),
         2 => {
             let time = rng.bool().then(|| Timestamp(rng.i64(..)));
-            let (mode, size) = (rng.bool().then(|| rng.u16(..)), rng.bool().then(|| number(rng)));
+            let mode = rng.bool().then(|| rng.u16(..));
+            let size = rng.bool().then(|| number(rng));
             Request::SetAttr(node(rng), AttrChange { mode, size, accessed: time, modified: time })
         }
         3 => Request::Create { place: place(rng), mode: rng.u16(..) },
@@ -105,7 +106,9 @@ fn random_requests_leave_the_books_balanced_and_the_host_alone() {
         remove_all(&mut guest, NodeId::WORKSPACE);
         remove_all(&mut guest, NodeId::TMP);
         for (node, count) in opens {
-            (0..count).for_each(|_| assert_eq!(guest.ask(Request::Close(node)), Ok(Reply::Done)));
+            for _ in 0..count {
+                assert_eq!(guest.ask(Request::Close(node)), Ok(Reply::Done));
+            }
         }
         let space = guest.space();
         assert_eq!((space.free_bytes, space.free_nodes), (QUOTA.bytes, QUOTA.nodes), "seed {seed}");

@@ -18,7 +18,8 @@ fn undoing_restores_everything_from_any_file_system() {
         let layout =
             "d/ d/e/ d/e/x=x empty/ f=one file=1 folder/ folder/y=y l->/outside s=1 tool=2";
         let mut guest = Guest::mounted(layout);
-        let (host, old) = (guest.host("granted"), UNIX_EPOCH - Duration::from_nanos(7));
+        let host = guest.host("granted");
+        let old = UNIX_EPOCH - Duration::from_nanos(7);
         fs::hard_link(host.join("f"), host.join("d/twin")).unwrap();
         for (path, mode) in [("tool", 0o4750), ("d/e", 0o1710), ("s", 0o400)] {
             chmod(&host.join(path), mode);
@@ -86,7 +87,7 @@ fn records_are_undone_newest_first_or_by_name() {
         guest.try_apply().unwrap().id.unwrap()
     });
     let journal = guest.journal();
-    assert!(journal.list().unwrap().iter().map(|it| &it.id).eq(ids.iter().rev()));
+    assert!(journal.list().unwrap().iter().map(|record| &record.id).eq(ids.iter().rev()));
     assert!(matches!(journal.undo(Some(&ids[0]), false), Err(ApplyError::ChangedSince { .. })));
     for (id, expected) in [(Some(&*ids[1]), "f=2"), (None, "f=1"), (None, "f=0")] {
         journal.undo(id, false).unwrap();
@@ -120,7 +121,8 @@ fn later_work_stops_an_undo_and_a_forced_one_keeps_it() {
         guest.apply();
         let host = guest.host("granted").canonicalize().unwrap();
         edit(&host);
-        let (edited, error) = (exact(&host), guest.journal().undo(None, false).unwrap_err());
+        let edited = exact(&host);
+        let error = guest.journal().undo(None, false).unwrap_err();
         let named: Vec<_> = named.split(' ').map(|name| host.join(name)).collect();
         assert!(
             matches!(&error, ApplyError::ChangedSince { paths, .. } if *paths == named),
@@ -166,7 +168,8 @@ fn old_records_go_but_never_the_newest_or_an_interrupted_or_damaged_one() {
     ];
     for (retention, expected) in cases {
         let mut guest = Guest::mounted("");
-        let (journal, mut records) = (guest.journal().with_retention(retention), Vec::new());
+        let journal = guest.journal().with_retention(retention);
+        let mut records = Vec::new();
         for number in 0..5 {
             guest.run(&format!("put f {number}")).unwrap();
             let record =
@@ -178,7 +181,10 @@ fn old_records_go_but_never_the_newest_or_an_interrupted_or_damaged_one() {
             }
             records.push(record);
         }
-        assert_eq!((0..5).rev().filter(|it| records[*it].exists()).collect::<Vec<_>>(), expected);
+        assert_eq!(
+            (0..5).rev().filter(|index| records[*index].exists()).collect::<Vec<_>>(),
+            expected
+        );
     }
 }
 
@@ -189,7 +195,8 @@ const APPLIED: &str = "changed=new e/ e/made=1";
 fn version_1(guest: &Guest) -> PathBuf {
     let mut plan = include_bytes!("version-1.plan").to_vec();
     let field = |path: &[u8]| [&(path.len() as u64).to_le_bytes(), path].concat();
-    let (old, host) = (field(b"/granted"), guest.host("granted").canonicalize().unwrap());
+    let old = field(b"/granted");
+    let host = guest.host("granted").canonicalize().unwrap();
     let at = plan.windows(old.len()).position(|bytes| bytes == old).unwrap();
     plan.splice(at..at + old.len(), field(host.as_os_str().as_encoded_bytes()));
     plan.extend(Sha256::digest(&plan));
@@ -198,7 +205,9 @@ fn version_1(guest: &Guest) -> PathBuf {
     let record = guest.host("undo/000000000001");
     populate(&record, "applied=12288 old/ old/1=old old/2=x");
     fs::write(record.join("plan"), plan).unwrap();
-    ["changed", "e/made"].iter().for_each(|path| chmod(&host.join(path), 0o600));
+    for path in ["changed", "e/made"].iter() {
+        chmod(&host.join(path), 0o600);
+    }
     record
 }
 
@@ -210,7 +219,7 @@ fn a_version_1_record_is_undone() {
     assert_eq!((&*record.id, record.changes, record.interrupted), ("000000000001", 4, false));
     assert_eq!(describe(&guest.host("granted")), "changed=old d/ d/x=x link->changed");
     let [file, folder] =
-        ["granted/changed", "granted/d"].map(|it| fs::metadata(guest.host(it)).unwrap());
+        ["granted/changed", "granted/d"].map(|path| fs::metadata(guest.host(path)).unwrap());
     assert_eq!((file.mode() & 0o7777, file.mtime(), folder.mode() & 0o7777), (0o640, 7, 0o750));
 }
 
@@ -218,7 +227,8 @@ fn a_version_1_record_is_undone() {
 fn a_newer_or_damaged_record_is_refused_and_left_alone() {
     let mut guest = Guest::mounted(APPLIED);
     let record = version_1(&guest);
-    let (plan, journal) = (fs::read(record.join("plan")).unwrap(), guest.journal());
+    let plan = fs::read(record.join("plan")).unwrap();
+    let journal = guest.journal();
     let refuse = |file: &str, bytes: &[u8]| {
         let intact = fs::read(record.join(file)).unwrap();
         fs::write(record.join(file), bytes).unwrap();

@@ -57,7 +57,9 @@ fn kill(work: &str, home: &Guest, wait: impl FnOnce(&mut dyn FnMut() -> bool)) -
 
 /// Most of the time goes into flushing, so every other kill waits for names to begin changing.
 fn kill_somewhere(work: &str, home: &Guest, rng: &mut Rng, length: Duration, sign: &str) -> bool {
-    let (sign, is_aimed, share) = (home.host("granted").join(sign), rng.bool(), rng.f64());
+    let sign = home.host("granted").join(sign);
+    let is_aimed = rng.bool();
+    let share = rng.f64();
     kill(work, home, |is_alive| {
         while is_aimed && sign.exists() && is_alive() {
             std::thread::sleep(Duration::from_micros(50));
@@ -83,13 +85,16 @@ fn is_mixed(host: &Path, old: &Exact, new: &Exact) -> bool {
     let mut now = exact(host);
     now.retain(|path, _| !path.file_name().unwrap().as_encoded_bytes().starts_with(b".rung-"));
     // A folder gets its mode last, and each run of the job has times of its own.
-    let state = |tree: &Exact, path: &PathBuf| tree.get(path).map(|it| (it.0 >> 12, it.1.clone()));
-    let (mut has_old, mut has_new) = (false, false);
+    let state =
+        |tree: &Exact, path: &PathBuf| tree.get(path).map(|entry| (entry.0 >> 12, entry.1.clone()));
+    let mut has_old = false;
+    let mut has_new = false;
     for path in now.keys().chain(old.keys()).chain(new.keys()) {
         let [now, old, new] = [&now, old, new].map(|tree| state(tree, path));
         let changes_kind = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.0 != new.0);
         assert!(now == old || now == new || (now.is_none() && changes_kind), "{path:?} is {now:?}");
-        (has_old, has_new) = (has_old || now != new, has_new || now != old);
+        has_old = has_old || now != new;
+        has_new = has_new || now != old;
     }
     has_old && has_new
 }
@@ -101,13 +106,16 @@ fn killing_at_any_point_loses_nothing() {
     }
     let layout = "a#=old# b#=b d#/ d#/s/ d#/s/x=x f#=f g#/ g#/y=y l#->a# ";
     let home = Guest::over(&(for_each_group(layout) + "z=z .env=secret"));
-    let (host, journal) = (home.host("granted"), home.journal());
+    let host = home.host("granted");
+    let journal = home.journal();
     let old = exact(&host);
-    let (applying, new) = (length_of("apply", &home), exact(&host));
+    let applying = length_of("apply", &home);
+    let new = exact(&host);
     let undoing = length_of("undo", &home);
     assert!(new != old && exact(&host) == old);
 
-    let (mut rng, mut rounds) = (Rng::with_seed(5), 0);
+    let mut rng = Rng::with_seed(5);
+    let mut rounds = 0;
     // Kills that left a mixture: of applications, and of undos.
     let mut mixed = [0, 0];
     while rounds < 30 || mixed.iter().any(|count| *count < 5) {
@@ -137,8 +145,10 @@ fn the_next_application_clears_away_temporary_files_that_no_job_sees() {
     let plan = fs::read(record.join("plan")).unwrap();
     let token = u32::from_le_bytes(plan[24..28].try_into().unwrap());
     let [own, other] =
-        [token, !token].map(|it| guest.host(&format!("granted/d/.rung-{it:08x}00000001")));
-    [&own, &other].iter().for_each(|path| fs::write(path, "").unwrap());
+        [token, !token].map(|prefix| guest.host(&format!("granted/d/.rung-{prefix:08x}00000001")));
+    for path in [&own, &other].iter() {
+        fs::write(path, "").unwrap();
+    }
     fs::remove_file(record.join("applied")).unwrap();
     guest.pause_for(|_| ());
     assert_eq!(guest.list("d"), ["f"]);

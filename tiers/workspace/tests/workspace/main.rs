@@ -22,5 +22,6 @@ mod quota;
 mod refresh;
 mod save;
 mod semantics;
+mod sharing;
 mod stream;
 mod undo;

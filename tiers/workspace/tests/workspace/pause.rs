@@ -13,10 +13,13 @@ fn a_file_that_the_host_changed_is_a_new_file() {
     for text in ["two", "longer"] {
         let mut guest = Guest::over("open=one closed=one deleted=one l->one");
         guest.run("cat open; cat closed; cat deleted; stat l").unwrap();
-        let [open, closed, link] = ["open", "closed", "l"].map(|it| guest.stat(it).unwrap().node);
+        let [open, closed, link] =
+            ["open", "closed", "l"].map(|path| guest.stat(path).unwrap().node);
         guest.ask(Request::Open(open)).unwrap();
         guest.pause_for(|host| {
-            ["deleted", "l"].iter().for_each(|name| fs::remove_file(host.join(name)).unwrap());
+            for name in ["deleted", "l"].iter() {
+                fs::remove_file(host.join(name)).unwrap();
+            }
             populate(host, &format!("open={text} closed={text} l->{text}"));
         });
         assert_eq!(guest.read_node(open), Err(Errno::Io));
@@ -107,7 +110,8 @@ fn granted_files_and_holes_are_stored() {
 
     assert_eq!(Guest::given(guest.workspace.grants()).text("bytes"), Ok("text".into()));
     assert!(guest.save("out").failures.is_empty());
-    let (saved, mut end) = (fs::File::open(guest.host("out/sparse")).unwrap(), [0; 4]);
+    let saved = fs::File::open(guest.host("out/sparse")).unwrap();
+    let mut end = [0; 4];
     saved.read_exact_at(&mut end, 50_000_000_000).unwrap();
     assert_eq!(&end, b"end!");
     assert!(saved.metadata().unwrap().blocks() * 512 < 1 << 20);
@@ -125,7 +129,8 @@ fn a_file_that_the_host_took_away_earlier_does_not_prevent_a_pause() {
 #[test]
 fn a_missing_folder_is_named() {
     let mut guest = Guest::over("");
-    let (stream, path) = (guest.pause(), guest.host("granted").canonicalize().unwrap());
+    let stream = guest.pause();
+    let path = guest.host("granted").canonicalize().unwrap();
     fs::remove_dir(&path).unwrap();
     let error = Workspace::read_from(&stream[..], guest.host("scratch")).err().unwrap();
     assert!(error.to_string().ends_with(&format!("{} does not exist", path.display())), "{error}");

@@ -12,7 +12,7 @@ use crate::host::{chmod, tick};
 /// What an agent is told of, when it asks.
 fn stale(guest: &mut Guest) -> Vec<(NodeId, Staleness)> {
     match guest.ask(Request::Refresh) {
-        Ok(Reply::Stale(stale)) => stale.iter().map(|it| (it.node, it.how)).collect(),
+        Ok(Reply::Stale(stale)) => stale.iter().map(|stale| (stale.node, stale.how)).collect(),
         other => panic!("expected stale nodes, got {other:?}"),
     }
 }
@@ -35,7 +35,8 @@ fn every_kind_of_edit_shows_after_a_refresh() {
     guest.run("cat grown; cat same; cat shrunk; cat renamed; cat gone; cat d/e/f; stat l").unwrap();
     guest.list("");
     guest.list("k");
-    let (host, before) = (guest.host("granted"), guest.stat("").unwrap().modified);
+    let host = guest.host("granted");
+    let before = guest.stat("").unwrap().modified;
     fs::remove_dir_all(host.join("d")).unwrap();
     fs::remove_dir(host.join("k")).unwrap();
     fs::remove_file(host.join("gone")).unwrap();

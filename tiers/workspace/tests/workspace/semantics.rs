@@ -61,7 +61,8 @@ fn names_and_lengths_are_checked() {
         assert_eq!(guest.ask(Request::Lookup(place.clone())), Err(errno), "{name:?}");
         assert_eq!(guest.ask(Request::Create { place, mode: 0 }), Err(errno), "{name:?}");
     }
-    let (node, place) = (guest.stat("f").unwrap().node, guest.place("new").unwrap());
+    let node = guest.stat("f").unwrap().node;
+    let place = guest.place("new").unwrap();
     let symlink = |target: &[u8]| Request::Symlink { place: place.clone(), target: target.into() };
     let requests = [
         (Request::Read { node, offset: 0, length: u32::try_from(MAX_CHUNK).unwrap() + 1 }, Invalid),
@@ -114,7 +115,8 @@ fn a_file_that_was_looked_up_opens_after_a_rename_over_it() {
 fn a_listing_ends_although_each_entry_is_renamed() {
     let mut guest = Guest::over("a= b=");
     guest.run("create c; create d").unwrap();
-    let (mut names, mut cursor) = (String::new(), 0);
+    let mut names = String::new();
+    let mut cursor = 0;
     while let Some(entry) = guest.page(NodeId::WORKSPACE, cursor).into_iter().next() {
         let name = String::from_utf8(entry.name).unwrap();
         guest.run(&format!("mv {name} old_{name}")).unwrap();
@@ -173,8 +175,11 @@ fn times_move_as_on_linux() {
 fn a_listing_gives_each_lasting_entry_once_while_others_come_and_go() {
     let layout: String = (0..300).map(|n| format!("granted{n}= ")).collect();
     let mut guest = Guest::over(&layout);
-    (0..300).for_each(|n| guest.run(&format!("create made{n}")).unwrap());
-    let (mut seen, mut cursor) = (BTreeSet::new(), 0);
+    for n in 0..300 {
+        guest.run(&format!("create made{n}")).unwrap();
+    }
+    let mut seen = BTreeSet::new();
+    let mut cursor = 0;
     while let Some(entry) = guest.page(NodeId::WORKSPACE, cursor).into_iter().next() {
         let name = String::from_utf8(entry.name).unwrap();
         let script = match seen.len() % 2 {
@@ -203,7 +208,10 @@ fn depth_is_bounded_and_needs_no_stack() {
         let mut depth = 0;
         let refusal = loop {
             match attr(guest.ask(Request::MakeDirectory { place: place.clone(), mode: 0o755 })) {
-                Ok(made) => (place.parent, depth) = (made.node, depth + 1),
+                Ok(made) => {
+                    place.parent = made.node;
+                    depth += 1;
+                }
                 Err(errno) => break errno,
             }
         };

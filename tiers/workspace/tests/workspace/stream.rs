@@ -46,7 +46,8 @@ fn a_version_1_stream_opens() {
     let place = Place { parent: guest.workspace.grants().mounts()[1].root, name: "f".into() };
     assert_eq!(attr(guest.ask(Request::Create { place, mode: 0 })), Err(Errno::ReadOnly));
 
-    let news = guest.workspace.new_changes().into_iter().map(|it| it.path.display().to_string());
+    let news =
+        guest.workspace.new_changes().into_iter().map(|change| change.path.display().to_string());
     assert_eq!(news.collect::<Vec<_>>(), ["applied", "changed", "d/x", "e/x", "h", "s"]);
     // The job never read it, so nothing proves that this folder's file is the one that it moved.
     let refusal = guest.try_apply().unwrap_err();
@@ -100,7 +101,9 @@ fn a_damaged_stream_is_refused_or_gives_a_working_tree() {
     let stream = version_1(&guest);
     // Damage to a host path could name a folder that is not the test's own.
     let start = stream.windows(5).position(|bytes| bytes == b"/data").unwrap();
-    let (mut rng, mut opened, mut refused) = (fastrand::Rng::with_seed(1), 0, 0);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut opened = 0;
+    let mut refused = 0;
     for at in start..stream.len() {
         let mut damaged = stream.clone();
         damaged[at] = [0, 1, 0xff, damaged[at].wrapping_add(1), rng.u8(..30)][rng.usize(..5)];

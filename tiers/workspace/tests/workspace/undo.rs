@@ -46,8 +46,10 @@ fn each_step_lists_only_its_own_changes() {
     ] {
         guest.run(script).unwrap();
         let news = guest.workspace.new_changes();
-        let news: Vec<_> =
-            news.iter().map(|it| (it.path.to_str().unwrap(), it.kind, it.size)).collect();
+        let news: Vec<_> = news
+            .iter()
+            .map(|change| (change.path.to_str().unwrap(), change.kind, change.size))
+            .collect();
         assert_eq!(news, expected, "{script}");
     }
 }

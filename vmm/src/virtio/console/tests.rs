@@ -33,9 +33,13 @@ fn the_guest_learns_of_one_named_and_connected_port() {
     let (_host, mut driver) = console();
     assert_eq!(driver.get(0x104), 2);
     // An answer waits for room, and is not repeated.
-    (0..3).for_each(|_| tell(&mut driver, u32::MAX, DEVICE_READY, 1));
+    for _ in 0..3 {
+        tell(&mut driver, u32::MAX, DEVICE_READY, 1);
+    }
     assert_eq!(driver.request(CONTROL_IN, &[], &[64]), b"\x01\0\0\0\x01\0\x01\0");
-    (0..4).for_each(|_| driver.offer(CONTROL_IN, &[], &[64]));
+    for _ in 0..4 {
+        driver.offer(CONTROL_IN, &[], &[64]);
+    }
     tell(&mut driver, 0, PORT_READY, 1);
     assert_eq!(driver.take(CONTROL_IN), None);
     tell(&mut driver, PORT, PORT_READY, 1);

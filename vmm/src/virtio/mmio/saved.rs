@@ -36,7 +36,7 @@ record! {
 
 impl Transport {
     pub fn save(&self) -> Saved {
-        let state = self.state();
+        let state = self.state.lock();
         Saved {
             id: self.description.id,
             features: self.description.features,
@@ -49,7 +49,7 @@ impl Transport {
     }
 
     pub fn restore(&self, saved: &Saved) -> Result<()> {
-        let State { device, queues, registers } = &mut *self.state();
+        let State { device, queues, registers } = &mut *self.state.lock();
         let ours = &self.description;
         if (saved.id, saved.features, &saved.config, saved.rings.len())
             != (ours.id, ours.features, &ours.config, queues.len())

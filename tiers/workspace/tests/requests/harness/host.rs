@@ -28,10 +28,12 @@ pub struct Host {
 }
 
 fn walk(root: &Path, skips: impl Fn(&Path) -> bool) -> BTreeMap<PathBuf, Metadata> {
-    let (mut found, mut folders) = (BTreeMap::new(), vec![root.to_owned()]);
+    let mut found = BTreeMap::new();
+    let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
-            let (path, metadata) = (entry.path(), entry.metadata().unwrap());
+            let path = entry.path();
+            let metadata = entry.metadata().unwrap();
             if metadata.is_dir() && !skips(&path) {
                 folders.push(path.clone());
             }
@@ -66,7 +68,9 @@ impl Host {
         for file in ["given", "victim/a", "ro/a", "side/a", "work/a/b"] {
             fs::write(at(file), file).unwrap();
         }
-        HIDDEN.iter().for_each(|file| fs::write(at(file), SECRET).unwrap());
+        for file in HIDDEN.iter() {
+            fs::write(at(file), SECRET).unwrap();
+        }
         fs::write(at("work/b"), [b'b'; 9000]).unwrap();
         for link in ["out/c", "side/c", "work/c"] {
             symlink("../victim", at(link)).unwrap();
@@ -92,7 +96,7 @@ impl Host {
     /// Everything outside the folders that the job's files may reach.
     fn protected(&self) -> Tree {
         let open = [self.path("out"), self.path("undo"), self.path(self.writable)];
-        describe(walk(self.home.path(), |path| open.iter().any(|it| it == path)))
+        describe(walk(self.home.path(), |path| open.iter().any(|folder| folder == path)))
     }
 
     fn mounted(&self) -> Tree {
@@ -119,7 +123,8 @@ impl Host {
     }
 
     pub fn save(&self, workspace: &mut Workspace, quota: Quota) {
-        let (out, authority) = (self.path("out"), cap_std::ambient_authority());
+        let out = self.path("out");
+        let authority = cap_std::ambient_authority();
         let folder = cap_std::fs::Dir::open_ambient_dir(&out, authority).unwrap();
         let mut sizes = BTreeMap::new();
         for path in workspace.save(&folder).unwrap().written {

@@ -57,7 +57,8 @@ impl Input<'_> {
             2 => Request::GetAttr(self.node(known)),
             3 => {
                 let time = self.option(|input| Timestamp(input.number().cast_signed()));
-                let (mode, size) = (self.option(Self::mode), self.option(Self::number));
+                let mode = self.option(Self::mode);
+                let size = self.option(Self::number);
                 let change = AttrChange { mode, size, accessed: time, modified: time };
                 Request::SetAttr(self.node(known), change)
             }
@@ -69,7 +70,8 @@ impl Input<'_> {
             9 => Request::Unlink(self.place(known)),
             10 => Request::RemoveDirectory(self.place(known)),
             11 | 12 => {
-                let (from, to) = (self.place(known), self.place(known));
+                let from = self.place(known);
+                let to = self.place(known);
                 Request::Rename { from, to, replace: self.byte() < 200 }
             }
             13 => Request::Open(self.node(known)),

@@ -82,7 +82,9 @@ fn empty(workspace: &mut Workspace, parent: NodeId) {
         let place = Place { parent, name: entry.name };
         // A host folder that an apply kept for its hidden files shows again once the link that was
         // to replace it is gone, which takes a second pass.
-        (0..2).for_each(|_| empty(workspace, entry.node));
+        for _ in 0..2 {
+            empty(workspace, entry.node);
+        }
         let request = match entry.kind {
             Kind::Directory => Request::RemoveDirectory(place),
             _ => Request::Unlink(place),
@@ -93,9 +95,13 @@ fn empty(workspace: &mut Workspace, parent: NodeId) {
 
 /// Removing and closing everything gives back the whole quota, and no more.
 fn check_books(workspace: &mut Workspace, opens: &Opens) {
-    [TOPS[0], TOPS[1], TOPS[3]].into_iter().for_each(|top| empty(workspace, top));
+    for top in [TOPS[0], TOPS[1], TOPS[3]] {
+        empty(workspace, top);
+    }
     for (node, count) in opens {
-        (0..*count).for_each(|_| drop(workspace.handle(Request::Close(*node)).unwrap()));
+        for _ in 0..*count {
+            drop(workspace.handle(Request::Close(*node)).unwrap());
+        }
     }
     match workspace.handle(Request::Space) {
         Ok(Reply::Space(it)) => assert_eq!((it.free_bytes, it.free_nodes), (it.bytes, it.nodes)),
@@ -110,7 +116,9 @@ pub fn run(bytes: &[u8]) -> usize {
     let mut workspace = Workspace::new(&grants, QUOTA, host.path("scratch"));
     // The workspace that this one was copied from, for as long as the two must agree.
     let mut twin: Option<Workspace> = None;
-    let (mut known, mut opens, mut changes) = (vec![NodeId::WORKSPACE], Opens::new(), 0);
+    let mut known = vec![NodeId::WORKSPACE];
+    let mut opens = Opens::new();
+    let mut changes = 0;
     let mut checkpointed = None;
     while !input.0.is_empty() {
         match input.byte() {
@@ -172,7 +180,9 @@ pub fn run(bytes: &[u8]) -> usize {
                 twin = None;
                 let before = view(&mut workspace, &opens);
                 workspace.checkpoint();
-                (0..4).for_each(|_| drop(workspace.handle(input.request(&known))));
+                for _ in 0..4 {
+                    drop(workspace.handle(input.request(&known)));
+                }
                 workspace.roll_back();
                 assert_same(before, view(&mut workspace, &opens));
             }

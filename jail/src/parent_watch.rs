@@ -38,7 +38,7 @@ pub(crate) fn new() -> Result<OwnedFd> {
 }
 
 /// In the child: arms `reader`, and keeps it open for good, also across `exec`.
-pub(crate) fn hold(reader: OwnedFd) -> Result<()> {
+pub(crate) fn arm(reader: OwnedFd) -> Result<()> {
     let reader = CHILD_END.get_or_init(|| reader);
     for (command, value) in [
         (libc::F_SETOWN, rustix::process::getpid().as_raw_pid()),
@@ -59,7 +59,7 @@ pub(crate) fn hold(reader: OwnedFd) -> Result<()> {
 }
 
 /// In a process that the child has forked: keeps the child's end from the next program.
-pub(crate) fn leave_behind() -> Result<()> {
+pub(crate) fn close_on_exec() -> Result<()> {
     let close = |reader| rustix::io::fcntl_setfd(reader, FdFlags::CLOEXEC);
     CHILD_END.get().map_or(Ok(()), close).step("close a pipe at exec")
 }

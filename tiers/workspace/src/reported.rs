@@ -23,7 +23,7 @@ impl Workspace {
             return Vec::new();
         }
         let mut before = std::mem::take(&mut self.reported.paths);
-        let mut news = Vec::new();
+        let mut changes = Vec::new();
         for (change, id) in self.total_difference().changes {
             let stamp = id.and_then(|id| Some((id, self.nodes.get(&id)?.times.changed)));
             self.reported.paths.insert(change.path.clone(), (change.kind, stamp));
@@ -34,7 +34,7 @@ impl Workspace {
                 Some((ChangeKind::Deleted, _)) => ChangeKind::Created,
                 Some(_) => ChangeKind::Modified,
             };
-            news.push(Change { kind, ..change });
+            changes.push(Change { kind, ..change });
         }
         // These are as they were granted again.
         for (path, (was, _)) in before {
@@ -43,10 +43,10 @@ impl Workspace {
                 ChangeKind::Modified => ChangeKind::Modified,
                 ChangeKind::Deleted => ChangeKind::Created,
             };
-            news.push(Change { size: self.size_at(&path).unwrap_or(0), path, kind });
+            changes.push(Change { size: self.size_at(&path).unwrap_or(0), path, kind });
         }
-        news.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
-        news
+        changes.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+        changes
     }
 
     fn size_at(&mut self, path: &std::path::Path) -> Option<u64> {

@@ -1,8 +1,8 @@
 //! Choices that are read from a fuzzer's input. Past its end, each is the first.
 
-pub struct Dice<'a>(pub &'a [u8]);
+pub struct FuzzInput<'a>(pub &'a [u8]);
 
-impl Dice<'_> {
+impl FuzzInput<'_> {
     pub fn bytes<const N: usize>(&mut self) -> [u8; N] {
         std::array::from_fn(|_| self.0.split_off_first().copied().unwrap_or(0))
     }
@@ -30,7 +30,7 @@ impl Dice<'_> {
 
 /// Input for a seeded test, from a xorshift generator.
 #[cfg(test)]
-pub fn noise(seed: u64, bytes: usize) -> Vec<u8> {
+pub fn random_bytes(seed: u64, bytes: usize) -> Vec<u8> {
     let mut state = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let words = std::iter::repeat_with(|| {
         state ^= state << 13;

@@ -9,21 +9,21 @@ use std::sync::Arc;
 
 use cap_std::fs::Dir;
 
-use super::entry::{Entry, OLD, PLAN};
+use super::entry::{OLD, PLAN, RecordFolder};
 use super::plan::{Item, Plan, Step};
-use super::{ApplyError, Locked, failed};
-use crate::batch::{Batch, Want};
-use crate::beneath::{self, Found};
+use super::{ApplyError, LockedJournal, failed};
+use crate::batch::{Batch, Desired};
+use crate::beneath::{self, HostEntry};
 use crate::content::Disk;
 use crate::flush::Unflushed;
 use crate::leaf::{Attributes, Leaf, Modes};
 use crate::lower::Identity;
 use crate::node::now;
-use crate::staging::Token;
+use crate::staging::TempPrefix;
 
 /// Copies the host's files into a draft. They are not linked: that fails across file systems, and
 /// a program that has one open could go on changing it.
-struct Keeper {
+struct RecordWriter {
     draft: Arc<Dir>,
     disk: Disk,
     unflushed: Unflushed,
@@ -32,17 +32,17 @@ struct Keeper {
     copies: BTreeMap<Identity, (u64, Item)>,
 }
 
-impl Locked {
+impl LockedJournal {
     /// Makes a record of `batches`, whose new files are in `disk`. Once this returns it is on the
     /// disk, and counts as interrupted until it is [finished](Entry::finish).
     pub fn begin(
         &self,
         batches: &[Batch],
-        token: Token,
+        prefix: TempPrefix,
         disk: &mut Disk,
-    ) -> Result<Entry, ApplyError> {
+    ) -> Result<RecordFolder, ApplyError> {
         let entry = self.next_entry()?;
-        let written = write_draft(&entry.draft(), batches, token, disk)
+        let written = write_draft(&entry.draft(), batches, prefix, disk)
             .and_then(|()| entry.publish().map_err(failed("write to", &self.path)));
         // The failure that leads here is the one to report.
         written.inspect_err(|_| drop(fs::remove_dir_all(entry.draft()))).map(|()| entry)
@@ -52,44 +52,45 @@ impl Locked {
 fn write_draft(
     path: &Path,
     batches: &[Batch],
-    token: Token,
+    prefix: TempPrefix,
     disk: &mut Disk,
 ) -> Result<(), ApplyError> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(path.join(OLD));
     let draft = made.and_then(|()| Dir::open_ambient_dir(path, cap_std::ambient_authority()));
-    let mut keeper = Keeper {
+    let mut writer = RecordWriter {
         draft: Arc::new(draft.map_err(failed("create", path))?),
         disk: Disk::bare(),
         unflushed: Unflushed::default(),
         count: 0,
         copies: BTreeMap::new(),
     };
-    let mut plan = Plan { time: now(), token, folders: Vec::new() };
+    let mut plan = Plan { time: now(), prefix, folders: Vec::new() };
     for batch in batches.iter().filter(|batch| !batch.moves.is_empty()) {
-        plan.folders.push((batch.host.clone(), keeper.steps(batch, disk)?));
+        plan.folders.push((batch.host.clone(), writer.steps(batch, disk)?));
     }
-    keeper.seal(&plan).map_err(failed("write to", path))
+    writer.seal(&plan).map_err(failed("write to", path))
 }
 
 pub(super) fn copy_path(number: u64) -> PathBuf {
     Path::new(OLD).join(number.to_string())
 }
 
-impl Keeper {
+impl RecordWriter {
     fn steps(&mut self, batch: &Batch, disk: &mut Disk) -> Result<Vec<Step>, ApplyError> {
         self.copies.clear();
-        let (mut steps, mut described) = (Vec::new(), BTreeMap::<u64, Item>::new());
+        let mut steps = Vec::new();
+        let mut described = BTreeMap::<u64, Item>::new();
         for (path, change) in &batch.moves {
             let host = || batch.host.join(path);
             let kept = change.from.as_ref().map(|found| self.keep(batch, path, found)).transpose();
             let (copy, before) =
                 kept.map_err(failed("keep for undoing a copy of", host()))?.unzip();
             let after = match &change.to {
-                Want::Nothing => None,
-                Want::Folder(mode) => {
+                Desired::Nothing => None,
+                Desired::Folder(mode) => {
                     Some(Item::folder(Attributes { mode: *mode, modified: now(), owner: None }))
                 }
-                Want::Leaf(leaf) => {
+                Desired::Leaf(leaf) => {
                     // A job can give one large file very many names.
                     let item =
                         described.remove(&leaf.number).map_or_else(|| Item::of(leaf, disk), Ok);
@@ -102,8 +103,9 @@ impl Keeper {
         Ok(steps)
     }
 
-    fn keep(&mut self, batch: &Batch, path: &Path, found: &Found) -> io::Result<(u64, Item)> {
-        let (stamp, metadata) = (found.stamp(), &found.metadata);
+    fn keep(&mut self, batch: &Batch, path: &Path, found: &HostEntry) -> io::Result<(u64, Item)> {
+        let stamp = found.stamp();
+        let metadata = &found.metadata;
         let owner = Some((metadata.uid(), metadata.gid()));
         let attributes = Attributes { mode: stamp.mode, modified: stamp.modified, owner };
         let identity = found.identity();

@@ -23,13 +23,13 @@ pub(crate) struct Dependent {
 
 impl Workspace {
     /// The dependents in one tree. Those in a moved folder are there once a difference is taken.
-    pub(crate) fn dependents(&self, top: NodeId) -> Vec<Dependent> {
-        if !self.written.contains(&top) {
+    pub(crate) fn dependents(&self, root: NodeId) -> Vec<Dependent> {
+        if !self.written.contains(&root) {
             return Vec::new();
         }
-        let spots = self.walk(top);
-        let leaves = self.leaves(&spots);
-        let nodes = self.nodes.iter().filter(|(_, node)| node.root == top);
+        let dentries = self.walk(root);
+        let leaves = self.leaves(&dentries);
+        let nodes = self.nodes.iter().filter(|(_, node)| node.root == root);
         let dependents = nodes.filter_map(|(id, node)| {
             let base = node.content()?.base.as_ref()?;
             let names = leaves.get(id).map_or(&[][..], Vec::as_slice);
@@ -40,34 +40,34 @@ impl Workspace {
         dependents.collect()
     }
 
-    pub(crate) fn rescue(&mut self, id: NodeId) -> io::Result<()> {
+    pub(crate) fn copy_node_base(&mut self, id: NodeId) -> io::Result<()> {
         match self.nodes.get_mut(&id).and_then(|node| node.content_mut()) {
-            Some(content) => content.keep_base(&mut self.disk),
+            Some(content) => content.copy_base(&mut self.disk),
             None => Ok(()),
         }
     }
 
     /// Rescues the dependents of whatever writing `difference` to `folder` replaces or deletes.
     /// A file of the tree that is being `applied` needs none if only its own new copy replaces it.
-    pub(crate) fn rescue_before(
+    pub(crate) fn copy_bases_before(
         &mut self,
         difference: &Difference,
         folder: &Dir,
         applied: Option<NodeId>,
     ) -> io::Result<()> {
         let mut dependents = Vec::new();
-        for top in self.granted_tops() {
-            let at_risk = |file: &Dependent| !(file.stays && applied == Some(top));
-            dependents.extend(self.dependents(top).into_iter().filter(at_risk));
+        for root in self.granted_roots() {
+            let at_risk = |file: &Dependent| !(file.stays && applied == Some(root));
+            dependents.extend(self.dependents(root).into_iter().filter(at_risk));
         }
         if dependents.is_empty() {
             return Ok(());
         }
         let paths = difference.changes.iter().map(|(change, _)| &change.path);
-        let standing = paths.filter_map(|path| beneath::inspect(folder, path).ok().flatten());
-        let doomed: BTreeSet<_> =
-            standing.map(|found| (found.metadata.dev(), found.metadata.ino())).collect();
-        dependents.retain(|file| doomed.contains(&file.base.identity));
-        dependents.into_iter().try_for_each(|file| self.rescue(file.node))
+        let on_host = paths.filter_map(|path| beneath::inspect(folder, path).ok().flatten());
+        let replaced_files: BTreeSet<_> =
+            on_host.map(|found| (found.metadata.dev(), found.metadata.ino())).collect();
+        dependents.retain(|file| replaced_files.contains(&file.base.identity));
+        dependents.into_iter().try_for_each(|file| self.copy_node_base(file.node))
     }
 }

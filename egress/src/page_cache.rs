@@ -13,32 +13,32 @@ const MAX_AGE: Duration = Duration::from_secs(300);
 
 /// The oldest page comes first.
 #[derive(Default)]
-pub(crate) struct Memory(VecDeque<Remembered>);
+pub(crate) struct PageCache(VecDeque<CachedPage>);
 
-struct Remembered {
+struct CachedPage {
     package: Package,
     listing: Arc<Listing>,
     weight: usize,
     fetched: Instant,
 }
 
-impl Memory {
-    pub fn recall(&self, package: &Package) -> Option<Arc<Listing>> {
+impl PageCache {
+    pub fn get(&self, package: &Package) -> Option<Arc<Listing>> {
         let known = self.0.iter().find(|known| known.package == *package)?;
         (known.fetched.elapsed() < MAX_AGE).then(|| known.listing.clone())
     }
 
-    pub fn forget(&mut self, package: &Package) {
+    pub fn remove(&mut self, package: &Package) {
         self.0.retain(|known| known.package != *package);
     }
 
-    pub fn remember(&mut self, package: &Package, listing: Arc<Listing>, max_bytes: usize) {
-        self.forget(package);
+    pub fn insert(&mut self, package: &Package, listing: Arc<Listing>, max_bytes: usize) {
+        self.remove(package);
         let weight = listing.weight();
         if weight > max_bytes {
             return;
         }
-        self.0.push_back(Remembered {
+        self.0.push_back(CachedPage {
             package: package.clone(),
             listing,
             weight,

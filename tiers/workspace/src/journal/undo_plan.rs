@@ -11,19 +11,19 @@ use std::sync::Arc;
 use cap_std::fs::Dir;
 use rung_wire::file::Kind;
 
-use super::entry::Entry;
-use super::keep::copy_path;
+use super::entry::RecordFolder;
 use super::plan::{Item, Step};
+use super::write::copy_path;
 use super::{ApplyError, failed};
-use crate::batch::{Batch, Want};
-use crate::beneath::{self, Found, way_to};
+use crate::batch::{Batch, Desired};
+use crate::beneath::{self, HostEntry, folders_above};
 use crate::content::{Content, Disk};
 use crate::leaf::Leaf;
 use crate::lower::{Identity, Origin};
 use crate::version::Digest;
 
-pub(super) struct Survey<'a> {
-    entry: &'a Entry,
+pub(super) struct UndoPlanner<'a> {
+    entry: &'a RecordFolder,
     /// The record's folder.
     record: &'a Arc<Dir>,
     disk: Disk,
@@ -33,30 +33,33 @@ pub(super) struct Survey<'a> {
     pub changed: BTreeSet<PathBuf>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> UndoPlanner<'a> {
     pub fn of(
-        entry: &'a Entry,
+        entry: &'a RecordFolder,
         record: &'a Arc<Dir>,
         batch: Batch,
         steps: &[Step],
     ) -> Result<Self, ApplyError> {
-        let (digests, changed) = (BTreeMap::new(), BTreeSet::new());
-        let mut survey = Self { entry, record, disk: Disk::bare(), digests, batch, changed };
+        let digests = BTreeMap::new();
+        let changed = BTreeSet::new();
+        let mut planner = Self { entry, record, disk: Disk::bare(), digests, batch, changed };
         let is_interrupted = entry.is_interrupted();
-        steps.iter().try_for_each(|step| survey.step(step, is_interrupted))?;
-        survey.empty_folders()?;
-        survey.clear_ways()?;
-        Ok(survey)
+        steps.iter().try_for_each(|step| planner.step(step, is_interrupted))?;
+        planner.empty_folders()?;
+        planner.ensure_parents()?;
+        Ok(planner)
     }
 
     fn step(&mut self, step: &Step, is_interrupted: bool) -> Result<(), ApplyError> {
         let Step { path, before, after, .. } = step;
-        let found = self.batch.standing(path)?;
+        let found = self.batch.entry_at(path)?;
         let is_before = self.is(path, found.as_ref(), before.as_ref())?;
         let is_after = self.is(path, found.as_ref(), after.as_ref())?;
-        let modified = before.as_ref().map(|it| it.attributes.modified);
+        let modified = before.as_ref().map(|item| item.attributes.modified);
         // The two states can differ in nothing but their time.
-        if is_before && (!is_after || found.as_ref().map(|it| it.stamp().modified) == modified) {
+        if is_before
+            && (!is_after || found.as_ref().map(|found| found.stamp().modified) == modified)
+        {
             return Ok(());
         }
         // Between a file and a folder, a name is missing for a moment.
@@ -66,10 +69,10 @@ impl<'a> Survey<'a> {
             self.changed.insert(path.clone());
         }
         let to = match before {
-            None => Want::Nothing,
+            None => Desired::Nothing,
             // Its own mode comes last, when all is back inside.
-            Some(item) if item.is_folder() => Want::Folder(0o700),
-            Some(item) => Want::Leaf(self.old_leaf(step.copy, item)?),
+            Some(item) if item.is_folder() => Desired::Folder(0o700),
+            Some(item) => Desired::Leaf(self.old_leaf(step.copy, item)?),
         };
         self.batch.add(path, found, to);
         Ok(())
@@ -78,7 +81,7 @@ impl<'a> Survey<'a> {
     fn is(
         &mut self,
         path: &Path,
-        found: Option<&Found>,
+        found: Option<&HostEntry>,
         item: Option<&Item>,
     ) -> Result<bool, ApplyError> {
         let (Some(found), Some(item)) = (found, item) else {
@@ -103,7 +106,12 @@ impl<'a> Survey<'a> {
         }
     }
 
-    fn digest(&mut self, folder: &Arc<Dir>, path: &Path, found: &Found) -> std::io::Result<Digest> {
+    fn digest(
+        &mut self,
+        folder: &Arc<Dir>,
+        path: &Path,
+        found: &HostEntry,
+    ) -> std::io::Result<Digest> {
         if let Some(digest) = self.digests.get(&found.identity()) {
             return Ok(*digest);
         }
@@ -116,10 +124,12 @@ impl<'a> Survey<'a> {
         let content = if is_link {
             Content::granted(Arc::new(Origin::of_bytes(PathBuf::new(), item.mark.clone())))
         } else {
-            let (name, record, entry) = (copy_path(number), self.record, self.entry);
+            let name = copy_path(number);
+            let record = self.record;
+            let entry = self.entry;
             let unreadable = || failed("read", entry.path.join(&name));
             let found = beneath::inspect(record, &name).map_err(unreadable())?;
-            let found = found.filter(|it| it.metadata.is_file());
+            let found = found.filter(|found| found.metadata.is_file());
             let found = found.ok_or_else(|| entry.damaged("a file that it kept is missing"))?;
             let digest = self.digest(record, &name, &found).map_err(unreadable())?;
             if digest[..] != item.mark || found.metadata.len() != item.size {
@@ -136,22 +146,29 @@ impl<'a> Survey<'a> {
             .batch
             .moves
             .iter()
-            .filter(|(_, it)| it.from.as_ref().is_some_and(Found::is_folder));
+            .filter(|(_, change)| change.from.as_ref().is_some_and(HostEntry::is_folder));
         let mut pending: Vec<_> = folders.map(|(path, _)| path.clone()).collect();
         while let Some(folder) = pending.pop() {
             let inside = beneath::children(&self.batch.folder, &folder);
-            let mut strangers = inside.map_err(failed("list", self.batch.host.join(&folder)))?;
-            strangers.retain(|path| !self.batch.moves.contains_key(path));
-            let is_wanted =
-                |path| self.batch.moves.get(path).is_some_and(|it| matches!(it.to, Want::Leaf(_)));
-            if !strangers.is_empty() && !folder.ancestors().any(is_wanted) {
+            let mut extra_entries =
+                inside.map_err(failed("list", self.batch.host.join(&folder)))?;
+            extra_entries.retain(|path| !self.batch.moves.contains_key(path));
+            let is_wanted = |path| {
+                self.batch
+                    .moves
+                    .get(path)
+                    .is_some_and(|change| matches!(change.to, Desired::Leaf(_)))
+            };
+            if !extra_entries.is_empty() && !folder.ancestors().any(is_wanted) {
                 self.batch.moves.remove(&folder);
                 continue;
             }
-            for path in strangers {
-                let Some(found) = self.batch.standing(&path)? else { continue };
-                pending.extend(found.is_folder().then(|| path.clone()));
-                self.batch.add(&path, Some(found), Want::Nothing);
+            for path in extra_entries {
+                let Some(found) = self.batch.entry_at(&path)? else { continue };
+                if found.is_folder() {
+                    pending.push(path.clone());
+                }
+                self.batch.add(&path, Some(found), Desired::Nothing);
                 self.changed.insert(path);
             }
         }
@@ -159,17 +176,25 @@ impl<'a> Survey<'a> {
     }
 
     /// The host may have removed or replaced a folder above what is to come back.
-    fn clear_ways(&mut self) -> Result<(), ApplyError> {
-        let mut ways = BTreeSet::<PathBuf>::new();
-        for (path, _) in self.batch.moves.iter().filter(|(_, it)| !matches!(it.to, Want::Nothing)) {
-            way_to(path).take_while(|above| ways.insert(above.into())).for_each(drop);
+    fn ensure_parents(&mut self) -> Result<(), ApplyError> {
+        let mut parents = BTreeSet::<PathBuf>::new();
+        for (path, _) in
+            self.batch.moves.iter().filter(|(_, change)| !matches!(change.to, Desired::Nothing))
+        {
+            for above in folders_above(path) {
+                if !parents.insert(above.into()) {
+                    break;
+                }
+            }
         }
-        ways.retain(|path| !self.batch.moves.contains_key(path));
-        for path in ways {
-            let found = self.batch.standing(&path)?;
-            if !found.as_ref().is_some_and(Found::is_folder) {
-                self.changed.extend(found.is_some().then(|| path.clone()));
-                self.batch.add(&path, found, Want::Folder(0o777));
+        parents.retain(|path| !self.batch.moves.contains_key(path));
+        for path in parents {
+            let found = self.batch.entry_at(&path)?;
+            if !found.as_ref().is_some_and(HostEntry::is_folder) {
+                if found.is_some() {
+                    self.changed.insert(path.clone());
+                }
+                self.batch.add(&path, found, Desired::Folder(0o777));
             }
         }
         Ok(())

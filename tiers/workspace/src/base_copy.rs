@@ -9,13 +9,13 @@ use crate::content::{block_start, part, runs};
 use crate::pool::Pool;
 use crate::store::{BLOCK, index};
 
-pub(crate) struct Kept {
+pub(crate) struct BaseCopy {
     pool: Arc<Pool>,
     /// Each block's offset in the file, and its address in the pool. The rest is zeros.
     blocks: BTreeMap<u64, u64>,
 }
 
-impl Kept {
+impl BaseCopy {
     pub fn new(pool: Arc<Pool>) -> Self {
         Self { pool, blocks: BTreeMap::new() }
     }
@@ -41,7 +41,7 @@ impl Kept {
     }
 }
 
-impl Drop for Kept {
+impl Drop for BaseCopy {
     fn drop(&mut self) {
         self.pool.release(self.blocks.values().copied());
     }

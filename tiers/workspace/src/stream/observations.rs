@@ -5,14 +5,14 @@ use std::io::{self, Read, Write};
 use super::decoder::Decoder;
 use super::encoder::Encoder;
 use super::{KINDS, Result};
-use crate::sightings::{Sighting, Sightings};
+use crate::observations::{Observation, Observations};
 use crate::stamp::Stamp;
 
 impl<W: Write> Encoder<W> {
-    pub(super) fn sightings(&mut self, sightings: &Sightings) -> io::Result<()> {
-        self.list(&sightings.trees, |out, (top, paths)| {
-            out.number(top.0)?;
-            out.list(paths, |out, (path, Sighting { stamp, is_unread_news })| {
+    pub(super) fn observations(&mut self, observations: &Observations) -> io::Result<()> {
+        self.list(&observations.trees, |out, (root, paths)| {
+            out.number(root.0)?;
+            out.list(paths, |out, (path, Observation { stamp, has_unread_change })| {
                 out.path(path)?;
                 out.option(stamp.kind, |out, kind| out.one_of(KINDS, kind))?;
                 for number in [stamp.inode, stamp.mode.into(), stamp.size, stamp.links] {
@@ -20,15 +20,15 @@ impl<W: Write> Encoder<W> {
                 }
                 out.time(stamp.modified)?;
                 out.time(stamp.changed)?;
-                out.flag(*is_unread_news)
+                out.flag(*has_unread_change)
             })
         })
     }
 }
 
 impl<R: Read> Decoder<R> {
-    pub(super) fn sightings(&mut self) -> Result<Sightings> {
-        let sighting = |input: &mut Self| {
+    pub(super) fn observations(&mut self) -> Result<Observations> {
+        let observation = |input: &mut Self| {
             let path = input.path()?;
             let stamp = Stamp {
                 kind: input.option(|input| input.one_of(&KINDS))?,
@@ -39,9 +39,9 @@ impl<R: Read> Decoder<R> {
                 modified: input.time()?,
                 changed: input.time()?,
             };
-            Ok((path, Sighting { stamp, is_unread_news: input.flag()? }))
+            Ok((path, Observation { stamp, has_unread_change: input.flag()? }))
         };
-        let trees = self.list(|input| Ok((input.id()?, input.list(sighting)?)))?;
-        Ok(Sightings { trees, ..Sightings::new() })
+        let trees = self.list(|input| Ok((input.id()?, input.list(observation)?)))?;
+        Ok(Observations { trees, ..Observations::new() })
     }
 }

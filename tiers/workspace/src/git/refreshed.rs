@@ -15,7 +15,7 @@ use crate::node::Node;
 use crate::tree::Workspace;
 
 #[derive(Clone)]
-pub(super) struct StandIn {
+pub(super) struct RefreshedIndex {
     /// The host's index.
     origin: Arc<Origin>,
     /// When the job's was last written.
@@ -24,13 +24,13 @@ pub(super) struct StandIn {
 
 impl Git {
     /// The host's index that `node` stands in for, if it does.
-    pub fn stood_in_for(&self, id: NodeId, node: &Node) -> Option<&Arc<Origin>> {
-        let stand_in = self.stand_ins.get(&id)?;
-        (node.names == 1 && node.times.modified == stand_in.modified).then_some(&stand_in.origin)
+    pub fn host_index_of(&self, id: NodeId, node: &Node) -> Option<&Arc<Origin>> {
+        let refreshed = self.refreshed_indexes.get(&id)?;
+        (node.names == 1 && node.times.modified == refreshed.modified).then_some(&refreshed.origin)
     }
 
-    pub fn stand_ins(&self) -> Vec<NodeId> {
-        self.stand_ins.keys().copied().collect()
+    pub fn refreshed_indexes(&self) -> Vec<NodeId> {
+        self.refreshed_indexes.keys().copied().collect()
     }
 }
 
@@ -38,15 +38,16 @@ impl Workspace {
     /// Takes note if `new`, which is being renamed over `old`, is such an index.
     pub(crate) fn note_new_index(&mut self, new: NodeId, old: NodeId) -> Option<()> {
         let node = self.nodes.get(&old)?;
-        let origin = node.unedited_origin().or(self.git.stood_in_for(old, node));
-        let origin = origin.filter(|it| is_index_name(&it.path) && it.is_in_folder()).cloned();
-        self.git.stand_ins.remove(&old);
+        let origin = node.unedited_origin().or(self.git.host_index_of(old, node));
+        let origin =
+            origin.filter(|origin| is_index_name(&origin.path) && origin.is_in_folder()).cloned();
+        self.git.refreshed_indexes.remove(&old);
         let origin = Arc::new(Origin { is_racy: false, ..Origin::clone(&*origin?) });
         let before = self.parse_index(old, &origin.path)?;
         if before.stages_the_same(&self.parse_index(new, &origin.path)?) {
             let modified = self.nodes.get(&new)?.times.modified;
-            self.git.stand_ins.retain(|id, _| self.nodes.contains_key(id));
-            self.git.stand_ins.insert(new, StandIn { origin, modified });
+            self.git.refreshed_indexes.retain(|id, _| self.nodes.contains_key(id));
+            self.git.refreshed_indexes.insert(new, RefreshedIndex { origin, modified });
         }
         Some(())
     }

@@ -18,35 +18,35 @@ use super::target::{HTTP_PORT, Target};
 use crate::settings::Settings;
 
 /// Knows which hosts are behind which proxy.
-pub(super) struct Relays(Matcher);
+pub(super) struct HostProxies(Matcher);
 
 #[derive(Clone)]
-pub(super) struct Relay {
+pub(super) struct HostProxy {
     at: Target,
     credentials: Option<HeaderValue>,
 }
 
-impl Relays {
+impl HostProxies {
     pub fn new(settings: &Settings) -> Self {
         let text = |name| settings.either_case(name).unwrap_or_default();
         let builder = Matcher::builder().all(text("all_proxy")).no(text("no_proxy"));
         Self(builder.http(text("http_proxy")).https(text("https_proxy")).build())
     }
 
-    pub fn find(&self, target: &Target, secure: bool) -> Result<Option<Relay>, Refusal> {
+    pub fn find(&self, target: &Target, secure: bool) -> Result<Option<HostProxy>, Refusal> {
         let scheme = if secure && target.port != HTTP_PORT { "https" } else { "http" };
         let uri = format!("{scheme}://{target}/").parse::<Uri>();
-        let uri = uri.map_err(|error| target.broke(&error))?;
+        let uri = uri.map_err(|error| target.connection_error(&error))?;
         let Some(proxy) = self.0.intercept(&uri).filter(|_| !target.host.is_loopback()) else {
             return Ok(None);
         };
         let at = Target::of(proxy.uri()).filter(|_| proxy.uri().scheme_str() == Some("http"));
         let at = at.ok_or_else(|| target.failed("is behind a proxy that has no http:// URL"))?;
-        Ok(Some(Relay { at, credentials: proxy.basic_auth().cloned() }))
+        Ok(Some(HostProxy { at, credentials: proxy.basic_auth().cloned() }))
     }
 }
 
-impl Relay {
+impl HostProxy {
     /// Another machine's loopback address is not the one that was granted.
     pub fn can_reach(&self, address: SocketAddr) -> bool {
         !address.ip().is_loopback() || self.at.host.is_loopback()

@@ -23,7 +23,7 @@ const VERSION: u32 = 2;
 
 /// What an answer depends on.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Grounds {
+pub(super) struct QueryInputs {
     asked: SystemTime,
     /// How the variables' names start, in either case.
     pub variables: BTreeSet<String>,
@@ -31,8 +31,9 @@ pub(super) struct Grounds {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Note {
-    grounds: Grounds,
+pub(super) struct CachedLocation {
+    #[serde(rename = "grounds")]
+    inputs: QueryInputs,
     fingerprint: String,
     pub source: String,
     /// Left out if it holds a secret. The tool is then asked again, once a guest wants a package.
@@ -45,7 +46,7 @@ fn changed(file: &fs::Metadata) -> Option<SystemTime> {
     UNIX_EPOCH.checked_add(since)
 }
 
-impl Grounds {
+impl QueryInputs {
     pub fn new() -> Self {
         Self { asked: SystemTime::now(), variables: BTreeSet::new(), files: BTreeSet::new() }
     }
@@ -73,26 +74,28 @@ impl Grounds {
     }
 }
 
-impl Note {
+impl CachedLocation {
     fn path(folder: &Path, ecosystem: Ecosystem) -> PathBuf {
         folder.join(format!("{ecosystem}.json"))
     }
 
     /// The note, if there is one that still holds.
     pub fn read(settings: &Settings, ecosystem: Ecosystem) -> Option<Self> {
-        let bytes = fs::read(Self::path(settings.notes.as_ref()?, ecosystem)).ok()?;
-        let note: Self = serde_json::from_slice(&bytes).ok()?;
-        let recent = note.grounds.asked.elapsed().is_ok_and(|age| age < MAX_AGE);
-        (recent && note.grounds.fingerprint(settings)? == note.fingerprint).then_some(note)
+        let bytes = fs::read(Self::path(settings.cache_folder.as_ref()?, ecosystem)).ok()?;
+        let cached: Self = serde_json::from_slice(&bytes).ok()?;
+        let recent = cached.inputs.asked.elapsed().is_ok_and(|age| age < MAX_AGE);
+        (recent && cached.inputs.fingerprint(settings)? == cached.fingerprint).then_some(cached)
     }
 
-    pub fn write(settings: &Settings, ecosystem: Ecosystem, grounds: Grounds, found: &Location) {
-        let Some(folder) = &settings.notes else { return };
-        let Some(fingerprint) = grounds.fingerprint(settings) else { return };
+    pub fn write(settings: &Settings, ecosystem: Ecosystem, inputs: QueryInputs, found: &Location) {
+        let Some(folder) = &settings.cache_folder else { return };
+        let Some(fingerprint) = inputs.fingerprint(settings) else { return };
         let location = (!found.holds_secrets()).then(|| found.clone());
         // Without a note, the tool is only asked again.
-        let _ =
-            Self { grounds, fingerprint, source: found.source(), location }.save(folder, ecosystem);
+        let cached = Self { inputs, fingerprint, source: found.source(), location };
+        if let Err(error) = cached.save(folder, ecosystem) {
+            tracing::warn!(%ecosystem, ?folder, %error, "cannot cache the host's package settings");
+        }
     }
 
     fn save(&self, folder: &Path, ecosystem: Ecosystem) -> io::Result<()> {

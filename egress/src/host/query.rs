@@ -8,49 +8,49 @@ use std::time::Duration;
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use super::note::Grounds;
+use super::cached::QueryInputs;
 use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
 use crate::location::Server;
 use crate::settings::Settings;
 
-const DEADLINE: Duration = Duration::from_secs(60);
+const TOOL_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(crate) struct Inquiry<'a> {
+pub(crate) struct HostQuery<'a> {
     pub settings: &'a Settings,
     ecosystem: Ecosystem,
     server_is_named: bool,
-    grounds: Grounds,
-    excused_a_failure: bool,
+    inputs: QueryInputs,
+    tolerated_a_failure: bool,
 }
 
 /// What a tool printed, and how it ended.
-pub(crate) struct Said {
+pub(crate) struct ToolOutput {
     pub stdout: Result<String, Failure>,
     pub stderr: Vec<u8>,
 }
 
-impl<'a> Inquiry<'a> {
+impl<'a> HostQuery<'a> {
     pub(super) fn new(settings: &'a Settings, ecosystem: Ecosystem, server_is_named: bool) -> Self {
-        let mut grounds = Grounds::new();
+        let mut inputs = QueryInputs::new();
         let opt_in = ecosystem.terms().opt_in;
-        grounds.variables.extend([ecosystem.terms().address, opt_in, "HOME"].map(String::from));
-        Self { settings, ecosystem, server_is_named, grounds, excused_a_failure: false }
+        inputs.variables.extend([ecosystem.terms().address, opt_in, "HOME"].map(String::from));
+        Self { settings, ecosystem, server_is_named, inputs, tolerated_a_failure: false }
     }
 
     /// What the answer rests on, unless it is not one to remember.
-    pub(super) fn grounds(self) -> Option<Grounds> {
-        (!self.excused_a_failure).then_some(self.grounds)
+    pub(super) fn inputs(self) -> Option<QueryInputs> {
+        (!self.tolerated_a_failure).then_some(self.inputs)
     }
 
     /// The answer depends on this file or folder, or on its absence.
     pub fn watch(&mut self, path: impl Into<PathBuf>) {
-        self.grounds.files.insert(path.into());
+        self.inputs.files.insert(path.into());
     }
 
     /// The answer depends on the variables whose names start like this, in either case.
     pub fn watch_variables(&mut self, prefixes: &[&str]) {
-        self.grounds.variables.extend(prefixes.iter().map(|prefix| prefix.to_string()));
+        self.inputs.variables.extend(prefixes.iter().map(|prefix| prefix.to_string()));
     }
 
     /// Finds a program, passing over the relative folders in `PATH`.
@@ -60,7 +60,9 @@ impl<'a> Inquiry<'a> {
         for folder in folders.filter(|folder| folder.is_absolute()) {
             let path = folder.join(name);
             self.watch(&path);
-            if path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+            if path
+                .metadata()
+                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
             {
                 if folder.ends_with("shims") {
                     self.watch_version_manager(&folder);
@@ -90,17 +92,17 @@ impl<'a> Inquiry<'a> {
     }
 
     /// Runs a command, which a failure calls `line`.
-    pub async fn run(&self, line: &str, command: &mut Command) -> Said {
-        let (problem, stderr) = match tokio::time::timeout(DEADLINE, command.output()).await {
+    pub async fn run(&self, line: &str, command: &mut Command) -> ToolOutput {
+        let (problem, stderr) = match tokio::time::timeout(TOOL_TIMEOUT, command.output()).await {
             Ok(Ok(output)) if output.status.success() => {
                 let stdout = Ok(String::from_utf8_lossy(&output.stdout).into_owned());
-                return Said { stdout, stderr: output.stderr };
+                return ToolOutput { stdout, stderr: output.stderr };
             }
             Ok(Ok(output)) => (output.status.to_string(), output.stderr),
             Ok(Err(error)) => (error.to_string(), Vec::new()),
-            Err(_) => (format!("no answer in {DEADLINE:?}"), Vec::new()),
+            Err(_) => (format!("no answer in {TOOL_TIMEOUT:?}"), Vec::new()),
         };
-        Said { stdout: Err(self.failed(line, &problem)), stderr }
+        ToolOutput { stdout: Err(self.failed(line, &problem)), stderr }
     }
 
     pub fn failed(&self, line: &str, problem: &str) -> Failure {
@@ -110,9 +112,15 @@ impl<'a> Inquiry<'a> {
 
     /// Naming the server is the way round a broken tool. Otherwise its failure stands: going on
     /// without its settings could send package names to a server that the operator did not mean.
-    pub fn excuse<T>(&mut self, answer: Result<Option<T>, Failure>) -> Result<Option<T>, Failure> {
-        if answer.is_err() && self.server_is_named {
-            self.excused_a_failure = true;
+    pub fn tolerate_failure<T>(
+        &mut self,
+        answer: Result<Option<T>, Failure>,
+    ) -> Result<Option<T>, Failure> {
+        if let Err(failure) = &answer
+            && self.server_is_named
+        {
+            tracing::warn!(ecosystem = %self.ecosystem, cause = ?failure.cause, "going on without the host tool's settings");
+            self.tolerated_a_failure = true;
             return Ok(None);
         }
         answer
@@ -120,7 +128,8 @@ impl<'a> Inquiry<'a> {
 
     /// There is no server, and no `tool` to ask for one; Debian's `package` has it.
     pub fn missing(&self, tool: &str, package: &str) -> Failure {
-        let (server, set) = (self.ecosystem.terms().server, self.ecosystem.set_address());
+        let server = self.ecosystem.terms().server;
+        let set = self.ecosystem.set_address();
         let hint = format!("{set}, or install {tool}: sudo apt-get install {package}");
         Failure::new(format!("no {server} is set, and the host has no {tool} to ask"), hint)
     }
@@ -133,7 +142,7 @@ impl<'a> Inquiry<'a> {
     /// A server that the host's settings name beside the general one, which no variable replaces.
     pub fn other_server(&self, setting: &str, text: &str) -> Result<Server, Failure> {
         let hint = format!("correct it, or take it out of {}'s settings", self.ecosystem);
-        self.server(setting, text).map_err(|failure| Failure { hint, ..failure })
+        self.server(setting, text).map_err(|failure| Failure::new(failure.cause, hint))
     }
 
     /// A folder for what a tool insists on writing.

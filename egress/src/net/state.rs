@@ -1,17 +1,16 @@
 //! What is kept between the requests of one guest connection.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hyper::body::Incoming;
 use hyper::client::conn::http1::SendRequest;
 use hyper::upgrade::OnUpgrade;
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
 use super::Io;
 use super::permit::Permit;
 use super::target::Target;
-use crate::job::lock;
 
 /// What the requests on a connection may be for.
 pub(crate) enum Scope {
@@ -23,7 +22,7 @@ pub(crate) enum Scope {
 }
 
 /// What a connection turns into after its last response.
-pub(crate) enum Sequel {
+pub(crate) enum AfterUpgrade {
     Packages,
     /// A tunnel, and its connection to the server unless it is to be inspected.
     Tunnel(Permit, Option<Io>),
@@ -39,32 +38,39 @@ pub(super) struct Server {
     pub _driver: JoinSet<hyper::Result<()>>,
 }
 
-pub(crate) struct Link {
+pub(crate) struct ConnectionState {
     pub scope: Scope,
     /// A tunnel's first request was counted with the tunnel.
-    prepaid: AtomicBool,
+    is_counted: AtomicBool,
     /// A connection that a tunnel made before it turned out to carry HTTP.
     pub(super) unused: Mutex<Option<Io>>,
     /// The server of the latest request.
     pub(super) server: Mutex<Option<Server>>,
-    sequel: Mutex<Option<(OnUpgrade, Sequel)>>,
+    after_upgrade: Mutex<Option<(OnUpgrade, AfterUpgrade)>>,
 }
 
-impl Link {
+impl ConnectionState {
     pub fn new(scope: Scope, unused: Option<Io>) -> Self {
-        let (prepaid, unused) = (matches!(scope, Scope::Tunnel(_)).into(), Mutex::new(unused));
-        Self { scope, prepaid, unused, server: Mutex::default(), sequel: Mutex::default() }
+        let is_counted = matches!(scope, Scope::Tunnel(_)).into();
+        let unused = Mutex::new(unused);
+        Self {
+            scope,
+            is_counted,
+            unused,
+            server: Mutex::default(),
+            after_upgrade: Mutex::default(),
+        }
     }
 
-    pub(super) fn take_prepaid(&self) -> bool {
-        self.prepaid.swap(false, Ordering::Relaxed)
+    pub(super) fn take_counted(&self) -> bool {
+        self.is_counted.swap(false, Ordering::Relaxed)
     }
 
-    pub fn then(&self, guest: OnUpgrade, sequel: Sequel) {
-        *lock(&self.sequel) = Some((guest, sequel));
+    pub fn set_upgrade(&self, guest: OnUpgrade, after_upgrade: AfterUpgrade) {
+        *self.after_upgrade.lock() = Some((guest, after_upgrade));
     }
 
-    pub fn take_sequel(&self) -> Option<(OnUpgrade, Sequel)> {
-        lock(&self.sequel).take()
+    pub fn take_upgrade(&self) -> Option<(OnUpgrade, AfterUpgrade)> {
+        self.after_upgrade.lock().take()
     }
 }
