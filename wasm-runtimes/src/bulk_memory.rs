@@ -16,7 +16,7 @@ const TO: u32 = 0;
 const FROM: u32 = 1;
 const LENGTH: u32 = 2;
 
-/// The same module, with two more functions that its fills and copies go through.
+/// Returns the module with two more functions that its fills and copies go through.
 pub fn in_pieces(wasm: &[u8]) -> Result<Vec<u8>> {
     let mut module = Module::new();
     let mut signature = 0;

@@ -5,11 +5,12 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use wasmtime::{Result, Store, TypedFunc, ensure, format_err};
 
-use crate::host::{Heard, Host, Journal, MAX_JOURNAL};
+use crate::host::{Host, Journal, JournalEntry, LinuxChanges, MAX_JOURNAL};
 use crate::linked::Linked;
 use crate::state::{State, TURN};
 use crate::worker::Shared;
@@ -22,14 +23,16 @@ pub struct Instance<'a> {
     shared: &'a Shared,
     pub store: Store<Host>,
     entry: Option<TypedFunc<u32, u32>>,
-    past: Past,
+    rewind_log: RewindLog,
 }
 
-/// The way from a new instance to this one.
+/// What brings a new instance to the end of the last cell that returned.
 #[derive(Default)]
-struct Past {
+struct RewindLog {
     copy: Option<State>,
-    cells: Vec<(Vec<u8>, Vec<Heard>)>,
+    /// The cells that have returned since the copy was made.
+    cells: Vec<RecordedCell>,
+    /// The size of those cells' records.
     bytes: usize,
     /// The instance's processor time when the copy was made.
     since: Duration,
@@ -37,104 +40,116 @@ struct Past {
     needs_copy: bool,
 }
 
+/// All that is needed to repeat one cell.
+struct RecordedCell {
+    request: Vec<u8>,
+    changes: Arc<LinuxChanges>,
+    journal: Vec<JournalEntry>,
+}
+
 impl<'a> Instance<'a> {
-    /// Takes no slot of the pool until its first call.
+    /// A new instance, which takes no slot of the pool until its first call.
     pub fn new(shared: &'a Shared, host: Host) -> Self {
         let store = host.into_store(shared.interpreter.code.engine());
-        Self { shared, store, entry: None, past: Past::default() }
+        Self { shared, store, entry: None, rewind_log: RewindLog::default() }
     }
 
     /// Takes over a store that was made ahead of need.
     pub fn from_spare(shared: &'a Shared, Spare { mut store, entry }: Spare, host: Host) -> Self {
-        let nobody = std::mem::replace(store.data_mut(), host);
+        let detached = std::mem::replace(store.data_mut(), host);
         let host = store.data_mut();
-        (host.linear_memory, host.interrupt_words) = (nobody.linear_memory, nobody.interrupt_words);
-        Self { shared, store, entry: Some(entry), past: Past::default() }
+        host.linear_memory = detached.linear_memory;
+        host.interrupt_words = detached.interrupt_words;
+        Self { shared, store, entry: Some(entry), rewind_log: RewindLog::default() }
     }
 
-    /// Serves a request, and gives its status.
-    pub async fn call(&mut self, request: Vec<u8>) -> Result<u8> {
+    /// Serves a request, and returns its status.
+    pub async fn call(&mut self, request: Vec<u8>, changes: Arc<LinuxChanges>) -> Result<u8> {
         let cpu = self.store.data().cpu.clone();
         let mut call = pin!(async {
             let entry = self.entry().await?;
             let size = u32::try_from(request.len())?;
-            self.store.data_mut().begin(request);
+            self.store.data_mut().begin(request, changes);
             Ok(entry.call_async(&mut self.store, size).await?.to_le_bytes()[0])
         });
         poll_fn(|context| cpu.measure(|| call.as_mut().poll(context))).await
     }
 
-    /// Like [`call`](Self::call), and remembers a cell that returns. [`settle`](Self::settle) must
+    /// Serves a cell, and records it if it returns. [`copy_if_needed`](Self::copy_if_needed) must
     /// follow.
-    pub async fn call_cell(&mut self, request: Vec<u8>) -> Result<u8> {
+    pub async fn call_cell(&mut self, request: Vec<u8>, changes: Arc<LinuxChanges>) -> Result<u8> {
         *self.store.data_mut().journal() = Journal::Writing(Vec::new(), request.len());
-        let status = self.call(request.clone()).await?;
+        let status = self.call(request.clone(), changes.clone()).await?;
         let host = self.store.data_mut();
-        let (journal, spent) = (std::mem::take(host.journal()), host.cpu.used());
-        let patience = REPEAT_PER_MIB * u32::try_from(self.memory()?.data_size(&self.store) >> 20)?;
+        let journal = std::mem::take(host.journal());
+        let spent = host.cpu.used();
+        let repeat_budget =
+            REPEAT_PER_MIB * u32::try_from(self.memory()?.data_size(&self.store) >> 20)?;
         match journal {
-            Journal::Writing(heard, bytes)
-                if self.past.bytes + bytes <= MAX_JOURNAL && spent - self.past.since < patience =>
+            Journal::Writing(journal, bytes)
+                if self.rewind_log.bytes + bytes <= MAX_JOURNAL
+                    && spent - self.rewind_log.since < repeat_budget =>
             {
-                self.past.cells.push((request, heard));
-                self.past.bytes += bytes;
+                self.rewind_log.cells.push(RecordedCell { request, changes, journal });
+                self.rewind_log.bytes += bytes;
             }
-            _ => self.past.needs_copy = true,
+            _ => self.rewind_log.needs_copy = true,
         }
         Ok(status)
     }
 
-    /// Copies its memory, if the last cell cannot be repeated or would be slow to.
-    pub async fn settle(&mut self) -> Result<()> {
-        if self.past.needs_copy {
+    /// Copies the instance's memory, if the last cell cannot be repeated or would be slow to.
+    pub async fn copy_if_needed(&mut self) -> Result<()> {
+        if self.rewind_log.needs_copy {
             self.copy().await?;
         }
         Ok(())
     }
 
-    /// Its state, which is also what it goes back to from now on.
+    /// Copies the instance's state, which is also what a rewind goes back to from now on.
     pub async fn copy(&mut self) -> Result<&State> {
         self.entry().await?;
         // The old copy goes first, so that there are never two.
-        self.past = Past { since: self.store.data().cpu.used(), ..Past::default() };
+        self.rewind_log = RewindLog { since: self.store.data().cpu.used(), ..RewindLog::default() };
         let mut state = State::new(self.store.data_mut().save());
         let memory = self.memory()?.data(&self.store);
         for piece in memory.chunks(TURN) {
-            let mut unused = self.shared.unused.lock().await;
-            state.add(piece, unused.memory(&self.shared.interpreter).await?)?;
-            drop(unused);
+            let mut baseline = self.shared.baseline.lock().await;
+            state.add(piece, baseline.memory(&self.shared.interpreter).await?)?;
+            drop(baseline);
             tokio::task::yield_now().await;
         }
-        Ok(self.past.copy.insert(state))
+        Ok(self.rewind_log.copy.insert(state))
     }
 
     /// Becomes another sandbox's interpreter, with an input of its own.
     pub async fn load(mut self, mut state: State) -> Result<Self> {
         state.host.stdin.clear();
         self.store.data_mut().continue_clocks(state.host.clocks);
-        self.past = Past { copy: Some(state), ..Past::default() };
+        self.rewind_log = RewindLog { copy: Some(state), ..RewindLog::default() };
         self.rewind().await
     }
 
     /// Drops what the last cell, which did not return, has done.
     pub async fn rewind(self) -> Result<Self> {
-        let Self { shared, store, mut past, .. } = self;
+        let Self { shared, store, mut rewind_log, .. } = self;
         let mut host = store.into_data();
-        host.restore(past.copy.as_ref().map(|state| &state.host));
+        host.restore(rewind_log.copy.as_ref().map(|state| &state.host));
         let mut new = Self::new(shared, host);
-        if let Some(state) = &past.copy {
+        if let Some(state) = &rewind_log.copy {
             new.entry().await?;
             state.fill(new.memory()?, &mut new.store).await?;
         }
-        for (request, heard) in &past.cells {
-            *new.store.data_mut().journal() = Journal::Reading(heard.iter().cloned().collect());
-            new.call(request.clone()).await?;
-            let left = std::mem::take(new.store.data_mut().journal()).recall();
+        for cell in &rewind_log.cells {
+            *new.store.data_mut().journal() =
+                Journal::Reading(cell.journal.iter().cloned().collect());
+            new.call(cell.request.clone(), cell.changes.clone()).await?;
+            let left = std::mem::take(new.store.data_mut().journal()).replay();
             ensure!(left.is_none(), "an earlier cell took another course when it was repeated");
         }
         new.store.data_mut().readings.take();
-        past.since = new.store.data().cpu.used();
-        Ok(Self { past, ..new })
+        rewind_log.since = new.store.data().cpu.used();
+        Ok(Self { rewind_log, ..new })
     }
 
     async fn entry(&mut self) -> Result<TypedFunc<u32, u32>> {
@@ -165,26 +180,29 @@ pub struct Spare {
 
 impl Spare {
     pub async fn new(shared: &Shared) -> Result<Self> {
-        let mut instance = Instance::new(shared, Host::for_nobody(shared.pack.clone()));
+        let mut instance = Instance::new(shared, Host::detached(shared.pack.clone()));
         let entry = instance.entry().await?;
         Ok(Self { store: instance.store, entry })
     }
 }
 
 /// A memory that is never used, to compare the others with.
-pub struct Unused(Store<Host>, Option<wasmtime::Memory>);
+pub struct BaselineMemory {
+    store: Store<Host>,
+    memory: Option<wasmtime::Memory>,
+}
 
-impl Unused {
-    /// Takes no slot of the pool until it is first looked at.
+impl BaselineMemory {
+    /// A baseline that takes no slot of the pool until it is first read.
     pub fn new(interpreter: &Linked, host: Host) -> Self {
-        Self(host.into_store(interpreter.code.engine()), None)
+        Self { store: host.into_store(interpreter.code.engine()), memory: None }
     }
 
     async fn memory(&mut self, interpreter: &Linked) -> Result<&[u8]> {
-        let memory = match self.1 {
+        let memory = match self.memory {
             Some(memory) => memory,
-            None => *self.1.insert(interpreter.memory(&mut self.0).await?),
+            None => *self.memory.insert(interpreter.memory(&mut self.store).await?),
         };
-        Ok(memory.data(&self.0))
+        Ok(memory.data(&self.store))
     }
 }

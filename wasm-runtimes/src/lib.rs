@@ -1,8 +1,9 @@
-//! Builds, caches and instantiates the wasm interpreters.
+//! Runs the wasm interpreters, and anyone's WASI program, inside a jailed process.
 //!
-//! A [`Language`] makes its cache entry: an engine compiled for WASI and on to native code, and
-//! its memory after start-up. [`Worker`] runs in a jailed process and serves sandboxes from that
-//! entry, speaking [`rung_wire`] to its parent.
+//! A [`Worker`] maps an interpreter's native code, its memory after start-up and its [`pack`] of
+//! files, and serves sandboxes from them, speaking [`rung_wire`] to its parent. This crate knows
+//! nothing of the cache: `rung-wasm-recipes` builds those files, with [`split`], [`ModuleKind`] and
+//! [`take_snapshot`].
 //!
 //! The compiled module is native code and is trusted, as is the parent. The code inside an instance
 //! is not. It reaches no host file: the standard library is a mapped archive, and every other file
@@ -10,16 +11,12 @@
 
 mod bulk_memory;
 mod engine;
+mod fingerprint;
 mod host;
 mod instance;
-mod javascript;
-mod language;
 mod linked;
-mod make;
 mod native;
-mod numpy;
-mod pack;
-mod python;
+pub mod pack;
 mod sandbox;
 mod snapshot;
 mod split;
@@ -28,8 +25,10 @@ mod ticker;
 pub mod wasi;
 mod worker;
 
-pub use language::{Interpreter, Language};
-pub use native::Half;
+pub use fingerprint::{compiler_fingerprint, snapshot_fingerprint, without_comments};
+pub use native::{ModuleKind, PrepareError};
 pub use pack::{MAX_BUNDLE, pack_bundle};
+pub use snapshot::take_snapshot;
+pub use split::{SplitModule, split};
 pub use state::snapshot_of;
-pub use worker::{MAX_MEMORY, Worker, WorkerError};
+pub use worker::{MAX_MEMORY, Worker, WorkerError, WorkerFiles};

@@ -1,35 +1,37 @@
 //! One sandbox: an instance, and the stream on which the parent drives it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rung_wire::{
-    CodecError, Ending, Exit, FromGuest, MAX_CHUNK, Program, Receiver, Sender, Stream, ToGuest,
+    CodecError, Ending, Exit, FromGuest, MAX_CHUNK, Need, Program, Receiver, Sender, Stream,
+    ToGuest,
 };
 use tokio::sync::mpsc;
 use wasmtime::Trap;
 
-use crate::host::{Ear, Halt, Host, Link};
+use crate::host::{Climb, Halt, Host, InstanceSender, LinuxChanges, ParentLink};
 use crate::instance::{Instance, Spare};
 use crate::state::State;
 use crate::worker::Shared;
 
 /// The turns that an interrupted cell still gets after a stop. If the thread was held up, the two
 /// arrive together, and the cell has had no chance to end in a way that spares its session.
-const LAST_TURNS: u32 = 20;
+const GRACE_TURNS: u32 = 20;
 const TURN: Duration = Duration::from_millis(10);
 
 /// Serves one stream to its end.
 pub async fn serve(shared: &Shared, stream: Stream) {
     let (sender, mut receiver) = rung_wire::split(stream);
     let Ok(Some(ToGuest::Open(setup))) = receiver.receive().await else { return };
-    let (link, said, ear) = Link::new();
+    let (link, outgoing, to_instance) = ParentLink::new();
     let host = Host::new(&setup, shared.pack.clone(), link);
     let instance = match shared.spare.lock().await.take() {
         Some(spare) => Instance::from_spare(shared, spare, host),
         None => Instance::new(shared, host),
     };
     // If the stream breaks, there is nobody left to tell.
-    let _ = Parent { sender, receiver, said, ear }.serve(shared, instance).await;
+    let _ = SandboxStream { sender, receiver, outgoing, to_instance }.serve(shared, instance).await;
     // Now it gets the slot that has just been reset, whose pages are still mapped.
     if let Ok(mut spare) = shared.spare.try_lock()
         && spare.is_none()
@@ -38,49 +40,74 @@ pub async fn serve(shared: &Shared, stream: Stream) {
     }
 }
 
-/// The stream, and the far ends of the instance's [`Link`].
-struct Parent {
+/// The stream, and the far ends of the instance's [`ParentLink`].
+struct SandboxStream {
     sender: Sender<FromGuest>,
     receiver: Receiver<ToGuest>,
-    said: mpsc::Receiver<FromGuest>,
-    ear: Ear,
+    outgoing: mpsc::Receiver<FromGuest>,
+    to_instance: InstanceSender,
 }
 
-impl Parent {
+impl SandboxStream {
     async fn serve(mut self, shared: &Shared, instance: Instance<'_>) -> Result<(), CodecError> {
         self.sender.queue(&FromGuest::Ready)?;
         let cpu = instance.store.data().cpu.clone();
         let mut instance = Some(instance);
         // An interpreter's state, on its way in.
         let mut state = Vec::new();
+        // What the session's VM has changed, for the next program only.
+        let mut next_changes = None;
         while let Some(message) = self.receiver.receive().await? {
-            if let (ToGuest::Open(setup), Some(instance)) = (&message, &mut instance) {
-                instance.store.data_mut().memory.set(setup.memory);
-            }
-            let ToGuest::Run(program) = message else {
-                self.ear.hear(message);
-                continue;
+            let program = match message {
+                ToGuest::Run(program) => program,
+                ToGuest::Open(setup) => {
+                    if let Some(instance) = &mut instance {
+                        instance.store.data_mut().memory.set(setup.memory);
+                    }
+                    continue;
+                }
+                ToGuest::LinuxState(linux) => {
+                    next_changes = Some(Arc::new(LinuxChanges::new(&linux, &shared.pack)));
+                    continue;
+                }
+                other => {
+                    self.to_instance.deliver(other);
+                    continue;
+                }
             };
-            self.ear.forget_interrupt();
+            let changes = next_changes.take().unwrap_or_default();
+            self.to_instance.forget_interrupt();
             let is_saving = program == Program::Save;
-            let (before, _running) = (cpu.used(), shared.ticker.run());
+            let before = cpu.used();
+            let _running = shared.ticker.run();
             // Output waits while the instance runs, and goes in one write when it yields.
-            let mut ending = tokio::select! {
+            let result = tokio::select! {
                 biased;
-                () = listen(&mut self.receiver, &self.ear, || cpu.used() - before) => Ending::Stopped,
-                ending = run(&mut instance, program, &mut state) => ending,
-                error = forward(&mut self.said, &mut self.sender) => return Err(error),
+                () = listen(&mut self.receiver, &self.to_instance, || cpu.used() - before) => Ok(Ending::Stopped),
+                result = run(&mut instance, program, changes, &mut state) => result,
+                error = forward(&mut self.outgoing, &mut self.sender) => return Err(error),
             };
-            queue_all(None, &mut self.said, &mut self.sender)?;
+            queue_all(None, &mut self.outgoing, &mut self.sender)?;
+            let mut ending = match result {
+                Ok(ending) => ending,
+                Err(Climb { need, reason }) => {
+                    if let Some(need) = need {
+                        self.sender.queue(&FromGuest::Need(need))?;
+                    }
+                    Ending::Escalate(reason)
+                }
+            };
             // The program is over, so no stop may cut this short.
             if let (Some(kept), Ending::Returned(_)) = (&mut instance, &ending)
-                && let Err(error) = self.wind_up(kept, is_saving).await
+                && let Err(error) = self.finish_program(kept, is_saving).await
             {
                 ending = Ending::Failed(format!("{error:#}"));
             }
             let host = instance.as_mut().map(|instance| instance.store.data_mut());
             let peak_memory = host.as_ref().map_or(0, |host| host.memory.peak());
-            if let (Some(host), Ending::Returned(_) | Ending::Escalate(_)) = (host, &ending) {
+            if let (Some(host), Ending::Returned(_) | Ending::Escalate(_) | Ending::Stopped) =
+                (host, &ending)
+            {
                 for piece in host.readings.take().chunks(MAX_CHUNK) {
                     self.sender.queue(&FromGuest::Readings(piece.into()))?;
                 }
@@ -92,13 +119,13 @@ impl Parent {
     }
 
     /// Makes sure that the instance can come back to this point, and reports its state if asked.
-    async fn wind_up(
+    async fn finish_program(
         &mut self,
         instance: &mut Instance<'_>,
         is_saving: bool,
     ) -> wasmtime::Result<()> {
         if !is_saving {
-            return instance.settle().await;
+            return instance.copy_if_needed().await;
         }
         let state = instance.copy().await?;
         let [head, tail] = state.encode_ends()?;
@@ -112,17 +139,23 @@ impl Parent {
     }
 }
 
-async fn run(slot: &mut Option<Instance<'_>>, program: Program, state: &mut Vec<u8>) -> Ending {
+/// Runs one program. `state` collects the pieces of an interpreter that is being loaded.
+async fn run(
+    slot: &mut Option<Instance<'_>>,
+    program: Program,
+    changes: Arc<LinuxChanges>,
+    state: &mut Vec<u8>,
+) -> Result<Ending, Climb> {
     const DONE: Ending = Ending::Returned(0);
     let result = async {
         let gone = || wasmtime::format_err!("the interpreter is gone");
         let instance = slot.as_mut().ok_or_else(gone)?;
         match program {
             Program::Python(request) | Program::JavaScript(_, request) => {
-                return instance.call(request).await.map(Ending::Code);
+                return instance.call(request, changes).await.map(Ending::Code);
             }
             Program::Cell(request) | Program::CellOf(_, request) => {
-                return instance.call_cell(request).await.map(Ending::Returned);
+                return instance.call_cell(request, changes).await.map(Ending::Returned);
             }
             Program::Rewind => *slot = Some(slot.take().ok_or_else(gone)?.rewind().await?),
             Program::Save => {}
@@ -131,62 +164,71 @@ async fn run(slot: &mut Option<Instance<'_>>, program: Program, state: &mut Vec<
                 let state = State::decode(std::mem::take(state))?;
                 *slot = Some(slot.take().ok_or_else(gone)?.load(state).await?);
             }
-            _ => return Ok(Ending::Escalate("a native program needs a Linux kernel".into())),
+            _ => {
+                let climb = Climb::new(Need::Process, "a native program needs a Linux kernel");
+                return Err(Halt::Climb(climb).into());
+            }
         }
         Ok(DONE)
     };
-    result.await.unwrap_or_else(|error| explain(&error, slot.as_ref()))
+    result.await.or_else(|error| explain(&error, slot.as_ref()))
 }
 
-/// Why the instance stopped without returning.
-fn explain(error: &wasmtime::Error, instance: Option<&Instance<'_>>) -> Ending {
+/// Returns why the instance stopped without returning.
+fn explain(error: &wasmtime::Error, instance: Option<&Instance<'_>>) -> Result<Ending, Climb> {
     match (error.downcast_ref::<Halt>(), error.downcast_ref::<Trap>()) {
-        (Some(Halt::Exit(status)), _) => Ending::Code(*status),
-        (Some(Halt::Climb(reason)), _) => Ending::Escalate(reason.clone()),
-        _ if instance.is_some_and(|it| it.store.data().memory.was_refused()) => Ending::OutOfMemory,
+        (Some(Halt::Exit(status)), _) => Ok(Ending::Code(*status)),
+        (Some(Halt::Climb(climb)), _) => Err(climb.clone()),
+        _ if instance.is_some_and(|instance| instance.store.data().memory.was_refused()) => {
+            Ok(Ending::OutOfMemory)
+        }
         // What the program does on Linux is the answer, be that a crash or not.
         (_, Some(Trap::StackOverflow)) => {
-            Ending::Escalate("deep recursion needs a larger stack".into())
+            Err(Climb::new(Need::Memory, "deep recursion needs a larger stack"))
         }
-        (_, Some(trap)) => Ending::Escalate(format!("the interpreter stopped on a {trap}")),
-        (None, None) => Ending::Failed(format!("{error:#}")),
+        (_, Some(trap)) => Err(Climb::other(format!("the interpreter stopped on a {trap}"))),
+        (None, None) => Ok(Ending::Failed(format!("{error:#}"))),
     }
 }
 
-/// Passes the parent's words to the instance, until it says to stop or goes away.
-pub async fn listen(receiver: &mut Receiver<ToGuest>, ear: &Ear, cpu: impl Fn() -> Duration) {
+/// Passes the parent's messages to the instance, until it says to stop or goes away.
+pub async fn listen(
+    receiver: &mut Receiver<ToGuest>,
+    to_instance: &InstanceSender,
+    cpu: impl Fn() -> Duration,
+) {
     let mut was_interrupted = false;
     while let Ok(Some(message)) = receiver.receive().await {
         was_interrupted |= message == ToGuest::Interrupt;
         match message {
-            ToGuest::Stop if was_interrupted => return last_turns(receiver, ear).await,
+            ToGuest::Stop if was_interrupted => return grace_turns(receiver, to_instance).await,
             ToGuest::Stop => return,
-            ToGuest::Measure => ear.answer(FromGuest::Cpu(cpu())).await,
-            other => ear.hear(other),
+            ToGuest::Measure => to_instance.send_to_parent(FromGuest::Cpu(cpu())).await,
+            other => to_instance.deliver(other),
         }
     }
 }
 
-/// Goes on passing the parent's answers for [`LAST_TURNS`].
-async fn last_turns(receiver: &mut Receiver<ToGuest>, ear: &Ear) {
-    for _ in 0..LAST_TURNS {
-        let hear = async {
+/// Goes on passing the parent's answers for [`GRACE_TURNS`].
+async fn grace_turns(receiver: &mut Receiver<ToGuest>, to_instance: &InstanceSender) {
+    for _ in 0..GRACE_TURNS {
+        let deliver = async {
             while let Ok(Some(message)) = receiver.receive().await {
-                ear.hear(message);
+                to_instance.deliver(message);
             }
         };
-        let _ = tokio::time::timeout(TURN, hear).await;
+        let _ = tokio::time::timeout(TURN, deliver).await;
     }
 }
 
-/// Passes on what the instance says, for as long as the stream lasts.
+/// Passes on the instance's messages, for as long as the stream lasts.
 pub async fn forward(
-    said: &mut mpsc::Receiver<FromGuest>,
+    outgoing: &mut mpsc::Receiver<FromGuest>,
     sender: &mut Sender<FromGuest>,
 ) -> CodecError {
     loop {
-        let first = said.recv().await;
-        if let Err(error) = queue_all(first, said, sender) {
+        let first = outgoing.recv().await;
+        if let Err(error) = queue_all(first, outgoing, sender) {
             return error;
         }
         if let Err(error) = sender.flush().await {
@@ -198,11 +240,11 @@ pub async fn forward(
 /// Queues `first` and all that is waiting, with neighbouring writes to one stream joined.
 pub fn queue_all(
     first: Option<FromGuest>,
-    said: &mut mpsc::Receiver<FromGuest>,
+    outgoing: &mut mpsc::Receiver<FromGuest>,
     sender: &mut Sender<FromGuest>,
 ) -> Result<(), CodecError> {
     let mut held = first;
-    while let Ok(next) = said.try_recv() {
+    while let Ok(next) = outgoing.try_recv() {
         match (&mut held, next) {
             (Some(FromGuest::Stdout(bytes)), FromGuest::Stdout(more))
             | (Some(FromGuest::Stderr(bytes)), FromGuest::Stderr(more))

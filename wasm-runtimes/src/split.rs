@@ -11,19 +11,34 @@ use wasm_encoder::{
 use wasmparser::{DataKind, Operator, Parser, Payload};
 use wasmtime::{Result, bail, ensure, format_err};
 
+use crate::PrepareError;
+
 /// What both modules call the memory.
 pub const MEMORY: &str = "memory";
 pub const PAGE: usize = 64 << 10;
 
-/// Gives the code of a module that clang has linked, and the memory that it starts with.
-pub fn split(wasm: &[u8]) -> Result<(Vec<u8>, Vec<u8>)> {
+/// A module that clang has linked, in two parts.
+pub struct SplitModule {
+    /// The module without its data. It imports its memory.
+    pub code: Vec<u8>,
+    /// The contents that the memory starts with.
+    pub memory: Vec<u8>,
+}
+
+/// Separates the code of a linked module from the memory that it starts with.
+pub fn split(wasm: &[u8]) -> std::result::Result<SplitModule, PrepareError> {
+    Ok(separate(wasm)?)
+}
+
+fn separate(wasm: &[u8]) -> Result<SplitModule> {
     let payloads = Parser::new(0).parse_all(wasm).collect::<Result<Vec<_>, _>>()?;
     let first_memory = payloads.iter().find_map(|payload| match payload {
         Payload::MemorySection(memories) => memories.clone().into_iter().next(),
         _ => None,
     });
     let pages = first_memory.ok_or_else(|| format_err!("the engine has no memory"))??.initial;
-    let (mut code, mut image) = (Module::new(), vec![0; usize::try_from(pages)? * PAGE]);
+    let mut code = Module::new();
+    let mut image = vec![0; usize::try_from(pages)? * PAGE];
     for payload in payloads {
         let section = payload.as_section();
         match payload {
@@ -42,7 +57,7 @@ pub fn split(wasm: &[u8]) -> Result<(Vec<u8>, Vec<u8>)> {
             }
             // The stack pointer is back where it began after each call, so no snapshot keeps it.
             Payload::GlobalSection(globals) => {
-                let mutable = globals.into_iter().flatten().filter(|it| it.ty.mutable);
+                let mutable = globals.into_iter().flatten().filter(|global| global.ty.mutable);
                 ensure!(mutable.count() <= 1, "the engine has state outside its memory");
             }
             _ => {}
@@ -51,7 +66,7 @@ pub fn split(wasm: &[u8]) -> Result<(Vec<u8>, Vec<u8>)> {
             code.section(&RawSection { id, data: &wasm[range] });
         }
     }
-    Ok((code.finish(), image))
+    Ok(SplitModule { code: code.finish(), memory: image })
 }
 
 fn place(segment: &wasmparser::Data<'_>, image: &mut [u8]) -> Result<()> {
@@ -68,8 +83,8 @@ fn place(segment: &wasmparser::Data<'_>, image: &mut [u8]) -> Result<()> {
     Ok(())
 }
 
-/// A module that has nothing but a memory, which starts as `image`.
-pub fn holding(image: &[u8]) -> Result<Vec<u8>> {
+/// Returns a module that has nothing but a memory, which starts as `image`.
+pub fn memory_module(image: &[u8]) -> Result<Vec<u8>> {
     ensure!(image.len().is_multiple_of(PAGE), "a snapshot is not whole pages");
     let start = image.iter().position(|byte| *byte != 0).unwrap_or(0);
     let end = image.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);

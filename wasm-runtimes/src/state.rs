@@ -1,11 +1,11 @@
 //! An interpreter between two cells, as what sets it apart from a new one.
 //!
-//! Paused sessions store its encoding: a version, then bincode. Neither it nor [`Saved`] may change
+//! Paused sessions store its encoding: a version, then bincode. Neither it nor [`SavedHost`] may change
 //! without a new version, and every old version must still be read.
 
 use wasmtime::{Memory, Result, Store, ensure, format_err};
 
-use crate::host::{Host, Saved};
+use crate::host::{Host, SavedHost};
 use crate::split::PAGE as WASM_PAGE;
 
 const VERSION: u8 = 1;
@@ -20,7 +20,7 @@ const PAGES_PER_TURN: usize = 1024;
 pub const TURN: usize = PAGES_PER_TURN * PAGE;
 
 /// What the encoding starts with: the version, the memory's length, the numbers of the pages, and the
-/// length of their bytes. Those bytes follow, and then [`Saved`].
+/// length of their bytes. Those bytes follow, and then [`SavedHost`].
 type Head = (u8, u64, Vec<u32>, u64);
 
 pub struct State {
@@ -31,12 +31,12 @@ pub struct State {
     /// Their bytes are those from `start` on, so that an encoding need not be copied.
     bytes: Vec<u8>,
     start: usize,
-    pub host: Saved,
+    pub host: SavedHost,
 }
 
 impl State {
     /// A state that has no pages until they are [added](Self::add).
-    pub fn new(host: Saved) -> Self {
+    pub fn new(host: SavedHost) -> Self {
         Self { size: 0, numbers: Vec::new(), bytes: Vec::new(), start: 0, host }
     }
 
@@ -124,10 +124,12 @@ mod tests {
 
     #[test]
     fn only_pages_that_differ_are_kept() {
-        let (new, mut memory) = (vec![7; 2 * PAGE], vec![7; 2 * PAGE]);
+        let new = vec![7; 2 * PAGE];
+        let mut memory = vec![7; 2 * PAGE];
         memory.resize(5 * PAGE, 0);
-        (memory[PAGE], memory[4 * PAGE + 1]) = (0, 1);
-        let mut state = State::new(Saved::default());
+        memory[PAGE] = 0;
+        memory[4 * PAGE + 1] = 1;
+        let mut state = State::new(SavedHost::default());
         for piece in memory.chunks(PAGE) {
             state.add(piece, &new).unwrap();
         }

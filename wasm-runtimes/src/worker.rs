@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use wasmtime::Module;
 
 use crate::host::Host;
-use crate::instance::{Spare, Unused};
+use crate::instance::{BaselineMemory, Spare};
 use crate::linked::Linked;
 use crate::pack::Pack;
 use crate::ticker::Ticker;
@@ -37,26 +37,35 @@ pub struct Worker {
     capacity: u32,
 }
 
+/// The files that a [`Worker`] maps.
+pub struct WorkerFiles {
+    /// The interpreter's code, [compiled](crate::ModuleKind::compile).
+    pub code: File,
+    /// The interpreter's memory after start-up, compiled.
+    pub memory: File,
+    /// The pack of the interpreter's own files.
+    pub stdlib: File,
+    /// The pack of a job's pure packages, if it has any.
+    pub bundle: Option<File>,
+}
+
 /// What the sandboxes of one worker share.
 pub(crate) struct Shared {
     pub interpreter: Linked,
     pub pack: Arc<Pack>,
     pub ticker: Ticker,
-    pub unused: Mutex<Unused>,
-    /// For the next sandbox.
+    pub baseline: Mutex<BaselineMemory>,
+    /// An instance that is ready for the next sandbox.
     pub spare: Mutex<Option<Spare>>,
 }
 
 impl Worker {
-    /// Maps an [`Interpreter`](crate::Interpreter)'s native halves and its pack, and reserves room
-    /// for `capacity` sandboxes. It starts no thread, and afterwards the worker opens no file.
-    pub fn load(
-        [code, memory, pack]: [File; 3],
-        bundle: Option<File>,
-        capacity: u32,
-    ) -> Result<Self, WorkerError> {
+    /// Maps an interpreter's files, and reserves room for `capacity` sandboxes. It starts no thread,
+    /// and afterwards the worker opens no file.
+    pub fn load(files: WorkerFiles, capacity: u32) -> Result<Self, WorkerError> {
+        let WorkerFiles { code, memory, stdlib, bundle } = files;
         let load = || {
-            // The unused memory and the spare instance have a slot each.
+            // The baseline memory and the spare instance have a slot each.
             let engine = engine::pooled(capacity + 2)?;
             // SAFETY: the files are wasmtime's own output, from a cache that only this user can
             // write and whose entries are never changed.
@@ -64,15 +73,15 @@ impl Worker {
             Linked::new(map(code)?, map(memory)?)
         };
         let interpreter = load().map_err(WorkerError::Load)?;
-        Ok(Self { interpreter, pack: Arc::new(Pack::map(&pack, bundle.as_ref())?), capacity })
+        Ok(Self { interpreter, pack: Arc::new(Pack::map(&stdlib, bundle.as_ref())?), capacity })
     }
 
     /// Serves until the parent closes the channel.
     pub fn serve(self, parent: UnixStream) -> Result<(), WorkerError> {
         let Self { interpreter, pack, capacity } = self;
         let ticker = Ticker::start(interpreter.code.engine().clone())?;
-        let unused = Unused::new(&interpreter, Host::for_nobody(pack.clone())).into();
-        let shared = Arc::new(Shared { interpreter, pack, ticker, unused, spare: None.into() });
+        let baseline = BaselineMemory::new(&interpreter, Host::detached(pack.clone())).into();
+        let shared = Arc::new(Shared { interpreter, pack, ticker, baseline, spare: None.into() });
         parent.set_nonblocking(true)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let slots = Arc::new(tokio::sync::Semaphore::new(capacity as usize));
@@ -81,7 +90,8 @@ impl Worker {
             // A stream that the parent has closed counts here until its sandbox is gone.
             let (_channel, mut incoming) = Channel::guest(parent, 4 * capacity as usize);
             while let Some(stream) = incoming.recv().await {
-                let (shared, slots) = (shared.clone(), slots.clone());
+                let shared = shared.clone();
+                let slots = slots.clone();
                 tokio::spawn(async move {
                     let _slot = slots.acquire().await;
                     sandbox::serve(&shared, stream).await;

@@ -1,1 +1,35 @@
-//! The wasm tier.
+//! The wasm tier: Python, JavaScript and anyone's WASI program, on wasmtime in jailed processes.
+//!
+//! This crate is the parent's side. It has `rung-wasm-recipes` build the interpreters, starts the
+//! child processes in which `rung-wasm-runtimes` runs them, and saves and restores their state.
+//!
+//! The caller and the cache are trusted. A worker, and all that it sends, is not: a saved
+//! interpreter or a compiled program is only bytes here.
+
+#![forbid(unsafe_code)]
+
+mod interpreter;
+mod selection;
+mod wasi;
+
+use std::sync::Arc;
+
+use rung_tiers::{Role, Tier, TierServices};
+use rung_wasm_recipes::Engine;
+pub use rung_wasm_recipes::NativePackage;
+
+use crate::interpreter::InterpreterTier;
+pub use crate::selection::{PackageSelection, PackageState, add_packages};
+pub use crate::wasi::{WasiTier, wasi_program};
+
+/// The kinds of child process that this tier starts, for [`rung_tiers::run_child`].
+pub const ROLES: &[Role] = &[interpreter::WORKER, wasi::COMPILER, wasi::RUNNER];
+
+/// Returns the wasm tier of each language, Python's first. Nothing is started until the first job.
+pub fn tiers(services: &TierServices) -> Vec<Arc<dyn Tier>> {
+    vec![
+        Arc::new(InterpreterTier::new(services.clone(), Engine::Python)),
+        Arc::new(InterpreterTier::new(services.clone(), Engine::JavaScript)),
+        Arc::new(WasiTier::new(services.clone())),
+    ]
+}

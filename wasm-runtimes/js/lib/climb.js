@@ -2,6 +2,17 @@
 
 const climb = (what) => host.climb(`${what} needs node`);
 
+// The kind of need that each of these modules stands for. src/host/climb.rs reads it.
+const MODULE_NEEDS = new Map([
+  ...["child_process", "cluster"].map((name) => [name, "process\x1f"]),
+  ...["dgram", "dns", "http", "http2", "https", "net", "tls"].map((name) => [name, "socket\x1f"]),
+  ["worker_threads", "thread\x1f"],
+]);
+
+function climbForModule(name) {
+  climb(`${MODULE_NEEDS.get(name.replace(/^node:/, "")) ?? ""}the module ${name}`);
+}
+
 // Wrong arguments climb too, so that node words the error.
 function need(condition, what) {
   if (!condition) climb(what);
@@ -45,4 +56,4 @@ function define(object, members) {
   }
 }
 
-module.exports = { climb, need, hasOnly, partial, foreign, isForeign, define };
+module.exports = { climb, climbForModule, need, hasOnly, partial, foreign, isForeign, define };

@@ -2,7 +2,7 @@
 const assert = require("./assert.js");
 const { Buffer } = require("./buffer.js");
 const { watchBuiltins, noteChange } = require("./builtins.js");
-const { climb, need, partial, define } = require("./climb.js");
+const { climb, climbForModule, need, partial, define } = require("./climb.js");
 const console = require("./console.js");
 const crypto = require("./crypto.js");
 const { toUtf8, fromUtf8, globals: codecs } = require("./encodings.js");
@@ -63,7 +63,7 @@ const IN_EVAL = `assert async_hooks buffer child_process cluster constants dgram
 for (const name of IN_EVAL) {
   Object.defineProperty(globalThis, name, {
     configurable: true,
-    get: () => builtins[name] ?? climb(`the module ${name}`),
+    get: () => builtins[name] ?? climbForModule(name),
     set: (value) => Object.defineProperty(globalThis, name, { value, writable: true, enumerable: true }),
   });
 }

@@ -1,5 +1,5 @@
 // Loading node's modules and the job's own files, as CommonJS or as ES modules.
-const { climb, need, partial } = require("./climb.js");
+const { climb, climbForModule, need, partial } = require("./climb.js");
 const { noteSource } = require("./errors.js");
 const { kindOf, readFile } = require("./fs.js");
 const { noteImport, importLater } = require("./imports.js");
@@ -13,7 +13,7 @@ const loaded = new Map();
 let mainModule;
 
 const isPath = (name) => /^(\/|\.\.?(\/|$))/.test(name);
-const builtin = (name) => builtins[name.replace(/^node:/, "")] ?? climb(`the module ${name}`);
+const builtin = (name) => builtins[name.replace(/^node:/, "")] ?? climbForModule(name);
 
 function readText(file) {
   try {
@@ -69,7 +69,7 @@ function requireFile(name, from) {
   const files = /(^|\/)\.{0,2}$/.test(name) ? [] : [path, `${path}.js`, `${path}.json`];
   let found = files.find((file) => kindOf(file) === "file");
   if (!found && !kindOf(`${path}/package.json`) && kindOf(`${path}/index.js`)) found = `${path}/index.js`;
-  const file = found ? host.realpath(found) : climb(`the module ${name}`);
+  const file = found ? host.realpath(found) : climbForModule(name);
   if (!loaded.has(file) && extname(file) === ".json") {
     loaded.set(file, { exports: readJson(file), loaded: true });
   } else if (!loaded.has(file)) {
@@ -100,7 +100,7 @@ function createRequire(from) {
 function findModule(name, from) {
   if (!isPath(name)) return builtin(name) && `node:${name.replace(/^node:/, "")}`;
   const file = from[0] === "/" && !/[%?#\\]|\/$/.test(name) && resolve(dirname(from), name);
-  return file && kindOf(file) === "file" ? host.realpath(file) : climb(`the module ${name}`);
+  return file && kindOf(file) === "file" ? host.realpath(file) : climbForModule(name);
 }
 
 // The engine's hooks for `import`.

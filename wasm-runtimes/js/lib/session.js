@@ -16,6 +16,9 @@ let restoreVariables = () => {};
 
 function open(script, folder) {
   const file = script ?? `${folder}/[eval]`;
+  // node reports a folder that is missing, and names one by its real path.
+  const isFolder = () => host.realpath(folder) === folder && host.stat(folder)[0] === "folder";
+  need(folder === "/workspace" || isFolder(), "this working directory");
   host.beginSession();
   const importHere = evaluate("(name) => import(name)", file);
   const load = (name, options) => (need(options === undefined, "an import's attributes"), importHere(name));

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 import _rung
-from rung_wasm import climbing, hidden, import_graph, library, shadows, system
+from rung_wasm import climbing, hidden, import_graph, library, packages, shadows, system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ PATH = [
 
 
 def prepare() -> Callable[[bytes], int]:
-    """Gives the function that serves a request."""
+    """Returns the function that serves a request."""
     names = list(sys.modules)
     at_start = [*names[: names.index("rung_wasm")], "site", "rung_cell.runner"]
     import_graph.start()
@@ -56,7 +56,7 @@ def prepare() -> Callable[[bytes], int]:
     # Only the VM has anything in these, and VmOnlyFinder knows what.
     sys.path_importer_cache.update(dict.fromkeys([PATH[1], *PATH[3:]]))
     shadows.find_native_files(linux["extension_suffixes"])
-    _add_pack()
+    _preload_packages()
     climbing.preloading = False
     import_graph.stop()
     hidden.install(at_start, adapted=[*linux["modules"], "_csv", "_random"])
@@ -68,10 +68,10 @@ def prepare() -> Callable[[bytes], int]:
     return serve
 
 
-def _add_pack() -> None:
-    """An engine that has native packages of the VM's image comes with a module for them."""
-    if "rung_pack.py" in sys.modules["os"].listdir(OWN_CODE):
+def _preload_packages() -> None:
+    """Each native package that is built in comes with a module that loads it."""
+    for name in packages.BUILT_IN:
         sys.path.append(OWN_CODE)
-        pack = __import__("rung_pack")
+        preloader = __import__(f"rung_preload_{name}")
         sys.path.remove(OWN_CODE)
-        pack.prepare()
+        preloader.prepare()

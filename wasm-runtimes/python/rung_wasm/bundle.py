@@ -1,4 +1,4 @@
-"""The pure Python packages that a job has declared. tiers/src/vm/install/export.py listed them."""
+"""The pure Python packages that a job has declared. The Linux tier's export.py listed them."""
 
 import os
 import site
@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import Any
 
 from rung_cell import failure
-from rung_wasm import hidden, optional
+from rung_wasm import optional, packages
 from rung_wasm.climbing import climb
 
 NOTES = "/usr/lib/rung/bundle"
@@ -36,8 +36,7 @@ def install() -> None:
     del sys.path_importer_cache[LOCAL]
     image = sys.path_importer_cache[IMAGE] = sys.path_hooks[-1](IMAGE)
     image.__class__ = Finder
-    own = getattr(hidden.preloaded.get("rung_pack"), "PROVIDES", ())
-    sys.meta_path.insert(0, optional.Finder(modules.union(own)))
+    sys.meta_path.insert(0, optional.Finder(modules.union(packages.PROVIDED)))
     vars(failure).update(report=_report)
     site.addsitedir(LOCAL)
 

@@ -15,18 +15,25 @@ if TYPE_CHECKING:
 
 LIBRARY_CODE = ("/usr/lib/python3.13/", "<frozen ")
 VAGUE_NEEDS = ("a Linux kernel", "a native module")
+PROCESS = "a process"
+SOCKET = "a socket"
+THREAD = "a thread"
+PACKAGE = "a package of the VM's image"
+# What the host is told ahead of the reason. src/host/climb.rs reads it.
+KINDS = {PROCESS: "process\x1f", SOCKET: "socket\x1f", THREAD: "thread\x1f"}
 
 # Modules probe the system while they are preloaded, and are then told that the call is missing.
 preloading = True
 
 
-def climb(what: str, need: str) -> NoReturn:
-    """Ends this attempt, in a way that no `except` or `finally` sees."""
+def climb(what: str, need: str, module: str = "") -> NoReturn:
+    """Ends this attempt, unseen by any `except` or `finally`. `module` names a PACKAGE."""
     if preloading:
         raise OSError(errno.ENOSYS, f"{what} needs {need}")
     call = _outermost_library_call() or what
     detail = f" ({what})" if call != what and need in VAGUE_NEEDS else ""
-    _rung.climb(f"{call} needs {need}{detail}")
+    kind = f"package {module}\x1f" if need == PACKAGE else KINDS.get(need, "")
+    _rung.climb(f"{kind}{call} needs {need}{detail}")
 
 
 def climber(what: str, need: str) -> Callable[..., NoReturn]:

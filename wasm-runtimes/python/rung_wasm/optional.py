@@ -11,7 +11,7 @@ from types import FrameType, ModuleType
 from typing import Any, NoReturn
 
 from rung_wasm.climbing import climb
-from rung_wasm.shadows import IMAGE_PACKAGES
+from rung_wasm.packages import IN_IMAGE
 
 FOLDERS = ("/usr/local/lib/python3.13/dist-packages", "/usr/lib/python3/dist-packages")
 NEED = "native code"
@@ -92,7 +92,7 @@ class Finder:
         top = name.partition(".")[0]
         if name != top and not _is_stand_in(sys.modules.get(top)):
             return None
-        if top != "ctypes" and (top not in IMAGE_PACKAGES or top in self.present):
+        if top != "ctypes" and (top not in IN_IMAGE or top in self.present):
             return None
         looker = _looker()
         if looker is None:

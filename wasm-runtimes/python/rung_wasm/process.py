@@ -1,4 +1,4 @@
-"""What starting and ending a process does on Linux, for an interpreter woken from a snapshot."""
+"""What starting and ending a process does on Linux, for an interpreter started from a snapshot."""
 
 import atexit
 import gc
@@ -48,6 +48,7 @@ class Process:
         if runner.State.namespace is None:
             self._start()
             if request.is_cell:
+                _require_folder(request)
                 baseline.note_later_imports()
         status = runner.serve(request, _rung.report)
         return status if request.is_cell else self._end(status)
@@ -110,6 +111,13 @@ class Process:
                     del sys.modules[name]
         gc.collect()
         runner.flush(buffers)
+
+
+def _require_folder(request: Request) -> None:
+    """Leaves it to Linux to report a context's starting folder that cannot be entered."""
+    folder = request.fields.get(b"folder")
+    if folder and not (os.path.isdir(folder) and os.access(folder, os.X_OK)):
+        _rung.climb("a working directory that cannot be entered needs a Linux kernel")
 
 
 def _is_open(descriptor: int) -> bool:

@@ -13,8 +13,8 @@ import marshal
 import sys
 
 import _rung
-from rung_wasm import climbing
-from rung_wasm.climbing import climb, climber
+from rung_wasm import climbing, packages
+from rung_wasm.climbing import PROCESS, SOCKET, THREAD, climb, climber
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,27 +23,22 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any, NoReturn
 
-# The packages that the guest image has beside the standard library.
-IMAGE_PACKAGES = """PIL _brotli attr attrs brotli contourpy cycler dateutil decorator fontTools fs
-gyp isympy kiwisolver lxml lz4 matplotlib mpl_toolkits mpmath numpy packaging pandas pip
-platformdirs pylab pyparsing pytz scipy sympy ufoLib2 unicodedata2 wheel zopfli""".split()
-
 MODULE_NEEDS = {
     "_hashlib": "OpenSSL",
-    "_multiprocessing": "a process",
-    "_posixshmem": "a process",
-    "_posixsubprocess": "a process",
+    "_multiprocessing": PROCESS,
+    "_posixshmem": PROCESS,
+    "_posixsubprocess": PROCESS,
     "_signal": "signals",
-    "_socket": "a socket",
-    "_ssl": "a socket",
-    "_thread": "a thread",
+    "_socket": SOCKET,
+    "_ssl": SOCKET,
+    "_thread": THREAD,
 }
 PROCESS_CALLS = ("exec", "fork", "kill", "pipe", "posix_spawn", "system", "wait")
 
 
 def need_of(module: str, name: str) -> str:
     if module == "posix" and name.startswith(PROCESS_CALLS):
-        return "a process"
+        return PROCESS
     return MODULE_NEEDS.get(module, "a Linux kernel")
 
 
@@ -67,7 +62,7 @@ def install(linux: dict[str, Any]) -> None:
             _complete(__import__(name), members)
     described = {name: marshal.dumps(it) for name, it in linux["modules"].items()}
     needs = dict.fromkeys(linux["native"], "a native module")
-    needs.update(dict.fromkeys(IMAGE_PACKAGES, "a package of the VM's image"))
+    needs.update(dict.fromkeys(packages.IN_IMAGE, climbing.PACKAGE))
     sys.meta_path.append(VmOnlyFinder(described, needs))
 
     # On Linux these are built in, so no file can take their names.
@@ -139,7 +134,7 @@ class VmOnlyFinder:
 
     def create_module(self, spec: ModuleSpec) -> None:
         if spec.name not in self.described:
-            climb(f"import {spec.name}", self.needs[spec.name])
+            climb(f"import {spec.name}", self.needs[spec.name], spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
         if module.__name__ == "readline":

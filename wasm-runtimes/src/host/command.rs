@@ -16,7 +16,7 @@ use super::descriptors::ROOT_FD;
 use super::limits::CommandLimits;
 use super::paths::At;
 use super::preview2::Closing;
-use super::{Host, Link, Result};
+use super::{Host, ParentLink, Result};
 use crate::pack::{Kind, Pack, Tree};
 
 const DEVICES: [&str; 7] = ["null", "random", "stderr", "stdin", "stdout", "urandom", "zero"];
@@ -29,20 +29,21 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn new(setup: &Setup, arguments: &[String], link: Link) -> io::Result<Self> {
+    pub fn new(setup: &Setup, arguments: &[String], link: ParentLink) -> io::Result<Self> {
         let mut wasi = WasiCtx::builder();
         wasi.args(arguments).envs(&setup.env).initial_cwd(setup.folder());
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         let host = Host::new(setup, Arc::new(root()?), link);
         let mut host = Host { wasi: wasi.build_p1(), is_command: true, ..host };
-        (host.tree.is_whole, host.tree.creation_mode) = (true, 0o644);
+        host.tree.has_no_vm = true;
+        host.tree.creation_mode = 0o644;
         Ok(Self { host, limits: CommandLimits::new(setup.memory), closing: Closing::new() })
     }
 
     /// All of preview 1, and none of the `rung` module.
     pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Self>> {
         let mut linker = Linker::new(engine);
-        wasi_snapshot_preview1::add_to_linker(&mut linker, |it: &mut Self| &mut it.host)?;
+        wasi_snapshot_preview1::add_to_linker(&mut linker, |command: &mut Self| &mut command.host)?;
         Ok(linker)
     }
 
@@ -62,10 +63,11 @@ impl Command {
                 continue;
             }
             let entry = host.find(&At { directory: working, path: name.into() }, false).await;
-            match entry.is_ok_and(|found| found.node.is_some()) {
-                false => host.preopen(&top, &top).await.map(drop)?,
-                true if is_mount => host.preopen(path, path).await.map(drop)?,
-                true => {}
+            let is_taken = entry.is_ok_and(|found| found.node.is_some());
+            if !is_taken {
+                host.preopen(&top, &top).await?;
+            } else if is_mount {
+                host.preopen(path, path).await?;
             }
         }
         Ok(())
@@ -73,7 +75,7 @@ impl Command {
 }
 
 impl Host {
-    /// It asks for no permission, so that a folder which the job cannot read does not stop it.
+    /// Opens a folder for the program without asking for any permission, so that a folder which the job cannot read does not stop it.
     async fn preopen(&mut self, name: &str, path: &str) -> Result<Fd> {
         let at = At { directory: ROOT_FD.into(), path: path.into() };
         let fd = self.open(&at, true, Oflags::DIRECTORY, Rights::empty(), Fdflags::empty()).await;
@@ -84,7 +86,12 @@ impl Host {
     }
 
     pub(super) fn preopen_name(&self, fd: Fd) -> Result<&str> {
-        Ok(self.preopens.iter().find(|it| it.0 == fd).map(|it| &it.1).ok_or(Errno::Badf)?)
+        Ok(self
+            .preopens
+            .iter()
+            .find(|preopen| preopen.0 == fd)
+            .map(|preopen| &preopen.1)
+            .ok_or(Errno::Badf)?)
     }
 }
 

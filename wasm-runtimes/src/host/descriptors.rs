@@ -2,11 +2,11 @@
 
 use bincode::{Decode, Encode};
 use rung_wire::file::{AttrChange, Request};
-use rung_wire::{FromGuest, MAX_CHUNK};
+use rung_wire::{FromGuest, MAX_CHUNK, Need};
 use wasmtime_wasi::p1::types::{Errno, Fd, Fdflags, Fdstat, Filetype, Rights, Whence};
 
-use super::tree::{Device, Entry, Node, Trail, Tree, inode};
-use super::{Host, Result};
+use super::tree::{Device, DirEntry, Node, Trail, Tree, inode};
+use super::{Climb, Host, Result};
 
 /// Where an interpreter's paths start: the root, until it changes directory. `python/c/directory.c`
 /// has the same.
@@ -16,7 +16,7 @@ const AFTER_DOT: u64 = 1 << 62;
 const AFTER_DOTS: u64 = AFTER_DOT + 1;
 
 #[derive(Clone, Encode, Decode)]
-pub struct Open {
+pub struct OpenFile {
     pub node: Node,
     /// For a directory, the way to it; else empty.
     pub trail: Trail,
@@ -27,7 +27,7 @@ pub struct Open {
     flags: u16,
 }
 
-impl Open {
+impl OpenFile {
     pub fn new(node: Node, readable: bool, writable: bool) -> Self {
         Self { node, trail: Vec::new(), offset: 0, readable, writable, flags: 0 }
     }
@@ -50,37 +50,45 @@ impl Open {
 }
 
 #[derive(Clone, Encode, Decode)]
-pub struct Descriptors(Vec<Option<Open>>, Open);
+pub struct Descriptors {
+    table: Vec<Option<OpenFile>>,
+    /// What [`ROOT_FD`] stands for.
+    working_folder: OpenFile,
+}
 
 impl Default for Descriptors {
     fn default() -> Self {
-        let stream = |device, is_input: bool| Open::new(Node::Device(device), is_input, !is_input);
-        let root = Open::folder(Tree::ROOT, vec![Tree::ROOT]);
+        let stream =
+            |device, is_input: bool| OpenFile::new(Node::Device(device), is_input, !is_input);
+        let root = OpenFile::folder(Tree::ROOT, vec![Tree::ROOT]);
         let streams = [(Device::Stdin, true), (Device::Stdout, false), (Device::Stderr, false)];
-        Self(streams.map(|(device, is_input)| Some(stream(device, is_input))).into(), root)
+        let table = streams.map(|(device, is_input)| Some(stream(device, is_input))).into();
+        Self { table, working_folder: root }
     }
 }
 
 impl Descriptors {
-    pub fn get(&mut self, fd: Fd) -> Result<&mut Open> {
+    pub fn get(&mut self, fd: Fd) -> Result<&mut OpenFile> {
         match u32::from(fd) {
-            ROOT_FD => Ok(&mut self.1),
-            fd => Ok(self.0.get_mut(fd as usize).and_then(Option::as_mut).ok_or(Errno::Badf)?),
+            ROOT_FD => Ok(&mut self.working_folder),
+            fd => {
+                Ok(self.table.get_mut(fd as usize).and_then(Option::as_mut).ok_or(Errno::Badf)?)
+            }
         }
     }
 
     /// The lowest free descriptor under `limit`, and its slot.
-    pub fn vacant(&mut self, limit: usize) -> Result<(Fd, &mut Option<Open>)> {
-        if self.0.len() < limit && self.0.iter().all(Option::is_some) {
-            self.0.push(None);
+    pub fn vacant(&mut self, limit: usize) -> Result<(Fd, &mut Option<OpenFile>)> {
+        if self.table.len() < limit && self.table.iter().all(Option::is_some) {
+            self.table.push(None);
         }
-        let free = (0u32..).zip(&mut self.0).find(|(_, slot)| slot.is_none());
+        let free = (0u32..).zip(&mut self.table).find(|(_, slot)| slot.is_none());
         Ok(free.map(|(fd, slot)| (fd.into(), slot)).ok_or(Errno::Mfile)?)
     }
 
-    /// Mends the way to each open folder that `moved`, or is in it. `above` leads to its new place.
+    /// Corrects the trail of each open folder that `moved`, or is in it. `above` leads to its new place.
     pub fn follow_move(&mut self, moved: Node, above: &Trail) {
-        for open in self.0.iter_mut().flatten().chain([&mut self.1]) {
+        for open in self.table.iter_mut().flatten().chain([&mut self.working_folder]) {
             if let Some(depth) = open.trail.iter().position(|node| *node == moved) {
                 open.trail.splice(..depth, above.iter().copied());
             }
@@ -90,10 +98,10 @@ impl Descriptors {
 
 impl Host {
     pub(super) async fn close(&mut self, fd: Fd) -> Result<()> {
-        let open = self.descriptors.0.get_mut(u32::from(fd) as usize).and_then(Option::take);
+        let open = self.descriptors.table.get_mut(u32::from(fd) as usize).and_then(Option::take);
         self.preopens.retain(|(preopen, _)| *preopen != fd);
         match open.ok_or(Errno::Badf)?.node {
-            Node::Work(node, _) => self.tree.link.tell(Request::Close(node)).await,
+            Node::Work(node, _) => self.tree.link.notify(Request::Close(node)).await,
             _ => Ok(()),
         }
     }
@@ -106,7 +114,7 @@ impl Host {
         }
         let (copy, slot) = self.descriptors.vacant(self.open_files)?;
         if let Node::Work(node, _) = slot.insert(open).node {
-            self.tree.link.tell(Request::Open(node)).await?;
+            self.tree.link.notify(Request::Open(node)).await?;
         }
         Ok(copy)
     }
@@ -125,13 +133,18 @@ impl Host {
     /// Closes `to`, and moves `from` there.
     pub(super) async fn renumber(&mut self, from: Fd, to: Fd) -> Result<()> {
         let [source, target] = [from, to].map(|fd| u32::from(fd) as usize);
-        if [source, target].iter().any(|at| !matches!(self.descriptors.0.get(*at), Some(Some(_)))) {
+        if [source, target]
+            .iter()
+            .any(|at| !matches!(self.descriptors.table.get(*at), Some(Some(_))))
+        {
             return Err(Errno::Badf.into());
         }
         if from != to {
             self.close(to).await?;
-            self.descriptors.0.swap(source, target);
-            self.preopens.iter_mut().filter(|it| it.0 == from).for_each(|it| it.0 = to);
+            self.descriptors.table.swap(source, target);
+            for (fd, _) in self.preopens.iter_mut().filter(|(fd, _)| *fd == from) {
+                *fd = to;
+            }
         }
         Ok(())
     }
@@ -169,13 +182,17 @@ impl Host {
             node if self.tree.filetype(node) == Filetype::Directory => {
                 return Err(Errno::Isdir.into());
             }
+            Node::System(record) if self.tree.linux_changes.affects_file(record) => {
+                let name = String::from_utf8_lossy(self.tree.pack.name(record));
+                return Err(Climb::new(Need::Files, format!("{name} needs the VM's files")).into());
+            }
             Node::System(record) => {
                 let contents = self.tree.pack.contents(record);
                 let rest = usize::try_from(start).ok().and_then(|start| contents.get(start..));
                 rest.map_or(Vec::new(), |rest| rest[..rest.len().min(length as usize)].into())
             }
             Node::Work(node, _) => {
-                self.tree.link.ask_data(Request::Read { node, offset: start, length }).await?
+                self.tree.link.request_data(Request::Read { node, offset: start, length }).await?
             }
             Node::Device(Device::Stdin)
                 if may_not_wait && !self.tree.link.input().is_ready().await =>
@@ -184,7 +201,7 @@ impl Host {
             }
             Node::Device(Device::Stdin) => self.tree.link.read_stdin(length as usize).await?,
             Node::Device(Device::Zero | Device::Random) => vec![0; length as usize],
-            Node::Device(_) | Node::Way(_) => Vec::new(),
+            Node::Device(_) | Node::MountParent(_) => Vec::new(),
         };
         if offset.is_none() {
             open.offset = start.saturating_add(bytes.len() as u64);
@@ -203,15 +220,15 @@ impl Host {
         match open.node {
             _ if !open.writable => Err(Errno::Badf.into()),
             _ if open.is_pipe() && offset.is_some() => Err(Errno::Spipe.into()),
-            Node::Device(Device::Stdout) => link.say(FromGuest::Stdout(data)).await,
-            Node::Device(Device::Stderr) => link.say(FromGuest::Stderr(data)).await,
+            Node::Device(Device::Stdout) => link.send(FromGuest::Stdout(data)).await,
+            Node::Device(Device::Stderr) => link.send(FromGuest::Stderr(data)).await,
             Node::Device(_) => Ok(()),
-            Node::System(_) | Node::Way(_) => Err(Errno::Badf.into()),
+            Node::System(_) | Node::MountParent(_) => Err(Errno::Badf.into()),
             Node::Work(node, _) => {
                 let appends = open.flags().contains(Fdflags::APPEND);
                 let start = (!appends).then(|| offset.unwrap_or(open.offset));
                 let length = data.len() as u64;
-                let attr = link.ask_attr(Request::Write { node, offset: start, data }).await?;
+                let attr = link.request_attr(Request::Write { node, offset: start, data }).await?;
                 if offset.is_none() {
                     open.offset = start.map_or(attr.size, |start| start + length);
                 }
@@ -250,19 +267,19 @@ impl Host {
 
     pub(super) async fn change(&mut self, node: Node, change: AttrChange) -> Result<()> {
         let Node::Work(node, _) = node else { return Err(Errno::Perm.into()) };
-        self.tree.link.ask(Request::SetAttr(node, change)).await.map(drop)
+        self.tree.link.request(Request::SetAttr(node, change)).await.map(drop)
     }
 
     /// WASI's `dirent` records from `cursor` on: `length` bytes of them, or fewer at the end.
     pub(super) async fn list(&mut self, fd: Fd, mut cursor: u64, length: usize) -> Result<Vec<u8>> {
-        let Open { node, ref trail, .. } = *self.descriptors.get(fd)?;
+        let OpenFile { node, ref trail, .. } = *self.descriptors.get(fd)?;
         let above = trail.iter().nth_back(1).copied().unwrap_or(node);
         let has_dots = self.is_command && !trail.is_empty();
         let mut bytes = Vec::new();
         while bytes.len() < length {
             let entries = match cursor {
-                0 if has_dots => vec![Entry { name: ".".into(), node, cursor: AFTER_DOT }],
-                AFTER_DOT => vec![Entry { name: "..".into(), node: above, cursor: AFTER_DOTS }],
+                0 if has_dots => vec![DirEntry { name: ".".into(), node, cursor: AFTER_DOT }],
+                AFTER_DOT => vec![DirEntry { name: "..".into(), node: above, cursor: AFTER_DOTS }],
                 AFTER_DOTS => self.tree.list(node, 0).await?,
                 _ => self.tree.list(node, cursor).await?,
             };

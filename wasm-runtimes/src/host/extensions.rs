@@ -5,13 +5,12 @@ use rung_wire::{FromGuest, MAX_CALL, MAX_CHUNK};
 use wasmtime::{Caller, Extern, Linker, Result, format_err};
 use wiggle::GuestMemory;
 
+use super::climb::MAX_MESSAGE;
 use super::readings::Source;
 use super::wasi::CHUNK;
-use super::{Halt, Host};
+use super::{Climb, Halt, Host};
 
 const MODULE: &str = "rung";
-/// The bytes of a reason that are kept.
-const MAX_REASON: u32 = 300;
 
 pub fn add_to_linker(linker: &mut Linker<Host>) -> Result<()> {
     linker.func_wrap(MODULE, "read_request", |mut caller: Caller<'_, Host>, start: u32| {
@@ -24,7 +23,7 @@ pub fn add_to_linker(linker: &mut Linker<Host>) -> Result<()> {
             for offset in (0..size as usize).step_by(MAX_CHUNK) {
                 let rest = &bytes(&mut caller, start, size)?[offset..];
                 let piece = FromGuest::Report(rest[..rest.len().min(MAX_CHUNK)].into());
-                caller.data_mut().tree.link.say(piece).await?;
+                caller.data_mut().tree.link.send(piece).await?;
             }
             Ok(())
         })
@@ -42,8 +41,8 @@ pub fn add_to_linker(linker: &mut Linker<Host>) -> Result<()> {
         })
     })?;
     linker.func_wrap(MODULE, "climb", |mut caller: Caller<'_, Host>, start: u32, size: u32| {
-        let reason = String::from_utf8_lossy(bytes(&mut caller, start, size.min(MAX_REASON))?);
-        Result::<()>::Err(Halt::Climb(reason.into_owned()).into())
+        let climb = Climb::decode(bytes(&mut caller, start, size.min(MAX_MESSAGE))?);
+        Result::<()>::Err(Halt::Climb(climb).into())
     })?;
     add_readings(linker)?;
     add_modes(linker)?;
@@ -141,7 +140,7 @@ fn add_folders(linker: &mut Linker<Host>) -> Result<()> {
     Ok(())
 }
 
-/// WASI's number for an error, or zero. A halt stays an error.
+/// Returns WASI's number for an error, or zero. A halt stays an error.
 fn error_number(result: super::Result<()>) -> Result<i32> {
     match result {
         Ok(()) => Ok(0),
@@ -153,14 +152,18 @@ fn permission_bits(mode: u32) -> u16 {
     (mode & 0o7777) as u16
 }
 
-type Both<'a> = (&'a mut [u8], &'a mut Host);
+type MemoryAndHost<'a> = (&'a mut [u8], &'a mut Host);
 
-fn memory<'a>(caller: &'a mut Caller<'_, Host>) -> Result<Both<'a>> {
+fn memory<'a>(caller: &'a mut Caller<'_, Host>) -> Result<MemoryAndHost<'a>> {
     let memory = caller.get_export("memory").and_then(Extern::into_memory);
     Ok(memory.ok_or_else(|| format_err!("the module has no memory"))?.data_and_store_mut(caller))
 }
 
-fn with_host<'a>(caller: &'a mut Caller<'_, Host>, start: u32, size: u32) -> Result<Both<'a>> {
+fn with_host<'a>(
+    caller: &'a mut Caller<'_, Host>,
+    start: u32,
+    size: u32,
+) -> Result<MemoryAndHost<'a>> {
     let (all, host) = memory(caller)?;
     let range = all.get_mut(start as usize..).and_then(|rest| rest.get_mut(..size as usize));
     Ok((range.ok_or(wasmtime::Trap::MemoryOutOfBounds)?, host))

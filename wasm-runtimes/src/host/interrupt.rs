@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout};
 use wiggle::{GuestMemory, GuestPtr};
 
 use super::Host;
-use super::journal::{Heard, Journal};
+use super::journal::{Journal, JournalEntry};
 
 /// The parent's wish to interrupt, until the instance has been told.
 #[derive(Default)]
@@ -52,19 +52,19 @@ impl Host {
         });
     }
 
-    /// Gives the nanoseconds that were left when an interrupt came, or zero.
+    /// Returns the nanoseconds that were left when an interrupt came, or zero.
     pub(super) async fn wait(&mut self, nanoseconds: i64) -> i64 {
         let link = &mut self.tree.link;
-        if let Some(Heard::Number(left)) = link.journal.recall() {
+        if let Some(JournalEntry::Number(left)) = link.journal.replay() {
             return left;
         }
-        let (time, start) =
-            (Duration::from_nanos(nanoseconds.max(0).cast_unsigned()), Instant::now());
+        let time = Duration::from_nanos(nanoseconds.max(0).cast_unsigned());
+        let start = Instant::now();
         // The timer would round a wait of nothing up to a millisecond.
         if !time.is_zero() && timeout(time, link.interrupt.pending()).await.is_ok() {
             return time.saturating_sub(start.elapsed()).as_nanos().try_into().unwrap_or(0).max(1);
         }
-        link.journal.note(|| Heard::Number(0));
+        link.journal.record(|| JournalEntry::Number(0));
         0
     }
 }

@@ -5,18 +5,18 @@ use std::collections::VecDeque;
 
 use rung_wire::file::{self, Reply};
 
-/// The bytes that are worth keeping. Past this, a copy of the instance's memory serves better.
+/// The bytes that are worth keeping. RewindLog this, a copy of the instance's memory serves better.
 pub const MAX_JOURNAL: usize = 8 << 20;
 
 /// One answer from outside.
 #[derive(Debug, Clone)]
-pub enum Heard {
+pub enum JournalEntry {
     File(file::Result),
     Bytes(Vec<u8>),
     Number(i64),
 }
 
-impl Heard {
+impl JournalEntry {
     fn size(&self) -> usize {
         size_of::<Self>()
             + match self {
@@ -34,8 +34,8 @@ pub enum Journal {
     /// Nothing is kept: this is no cell, or it cannot be repeated.
     #[default]
     Off,
-    Writing(Vec<Heard>, usize),
-    Reading(VecDeque<Heard>),
+    Writing(Vec<JournalEntry>, usize),
+    Reading(VecDeque<JournalEntry>),
 }
 
 impl Journal {
@@ -43,31 +43,31 @@ impl Journal {
         matches!(self, Self::Reading(_))
     }
 
-    /// What was heard at this point, if a cell is being repeated.
-    pub fn recall(&mut self) -> Option<Heard> {
+    /// Returns the answer that came at this point, if a cell is being repeated.
+    pub fn replay(&mut self) -> Option<JournalEntry> {
         match self {
             Self::Reading(rest) => rest.pop_front(),
             _ => None,
         }
     }
 
-    pub fn note(&mut self, heard: impl FnOnce() -> Heard) {
+    pub fn record(&mut self, entry: impl FnOnce() -> JournalEntry) {
         let Self::Writing(all, size) = self else { return };
-        let heard = heard();
-        *size += heard.size();
-        all.push(heard);
+        let entry = entry();
+        *size += entry.size();
+        all.push(entry);
         if *size > MAX_JOURNAL {
             *self = Self::Off;
         }
     }
 
-    /// A number that is recalled, or else read now.
+    /// Returns the recorded number if a cell is being repeated, and else reads and records it.
     pub fn number(&mut self, read: impl FnOnce() -> i64) -> i64 {
-        if let Some(Heard::Number(number)) = self.recall() {
+        if let Some(JournalEntry::Number(number)) = self.replay() {
             return number;
         }
         let number = read();
-        self.note(|| Heard::Number(number));
+        self.record(|| JournalEntry::Number(number));
         number
     }
 }

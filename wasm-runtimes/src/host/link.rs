@@ -1,25 +1,26 @@
-//! An instance's line to the parent: output, input and the workspace.
+//! An instance's connection to the parent: output, input and the workspace.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use rung_wire::file::{self, Attr, NodeId, Reply, Request};
-use rung_wire::{FromGuest, ToGuest};
+use rung_wire::{FromGuest, Need, ToGuest};
 use tokio::sync::{mpsc, watch};
 use wasmtime_wasi::p1::types::{self, Errno};
 
-use super::Result;
-use super::input::{Input, Supply};
+use super::input::{Input, InputState};
 use super::interrupt::Interrupt;
-use super::journal::{Heard, Journal};
+use super::journal::{Journal, JournalEntry};
+use super::{Climb, LinuxChanges, Result};
 
 /// The messages that may wait for the parent before the instance is held up.
 const BACKLOG: usize = 64;
-/// The attributes that are remembered.
-const KNOWN: usize = 1024;
+/// The attributes that are cached.
+const MAX_CACHED: usize = 1024;
 
-pub struct Link {
-    said: mpsc::Sender<FromGuest>,
+/// The instance's end of the channels to and from its parent.
+pub struct ParentLink {
+    outgoing: mpsc::Sender<FromGuest>,
     answers: mpsc::UnboundedReceiver<file::Result>,
     input: mpsc::UnboundedReceiver<Vec<u8>>,
     results: mpsc::UnboundedReceiver<(u32, Vec<u8>)>,
@@ -29,30 +30,34 @@ pub struct Link {
     unanswered: usize,
     pub(super) interrupt: Arc<Interrupt>,
     pub(super) journal: Journal,
-    /// Only this instance changes its workspace while it runs, so these hold until it does.
-    known: HashMap<NodeId, Attr>,
+    /// Cached attributes, which hold until the instance changes something.
+    attributes: HashMap<NodeId, Attr>,
+    /// False while others may change the workspace too.
+    caches_attributes: bool,
+    /// Once the VM has taken `/tmp` over: the nodes that are known to lie elsewhere.
+    outside_tmp: Option<HashSet<NodeId>>,
     /// Input that the instance has not read yet.
     pub(super) stdin: VecDeque<u8>,
-    supply: watch::Sender<Supply>,
+    input_state: watch::Sender<InputState>,
 }
 
-/// Where the parent's words for an instance go.
-pub struct Ear {
-    said: mpsc::Sender<FromGuest>,
+/// Delivers the parent's messages to an instance.
+pub struct InstanceSender {
+    outgoing: mpsc::Sender<FromGuest>,
     answers: mpsc::UnboundedSender<file::Result>,
     input: mpsc::UnboundedSender<Vec<u8>>,
     results: mpsc::UnboundedSender<(u32, Vec<u8>)>,
     interrupt: Arc<Interrupt>,
-    supply: watch::Sender<Supply>,
+    input_state: watch::Sender<InputState>,
 }
 
-impl Ear {
-    pub fn hear(&self, message: ToGuest) {
+impl InstanceSender {
+    pub fn deliver(&self, message: ToGuest) {
         match message {
             ToGuest::File(answer) => drop(self.answers.send(answer)),
             ToGuest::Stdin(bytes) => {
                 let _ = self.input.send(bytes);
-                self.supply.send_replace(Supply::Ready);
+                self.input_state.send_replace(InputState::Ready);
             }
             ToGuest::Result(number, bytes) => drop(self.results.send((number, bytes))),
             ToGuest::Interrupt => self.interrupt.raise(),
@@ -60,9 +65,9 @@ impl Ear {
         }
     }
 
-    /// Tells the parent something on the instance's behalf.
-    pub async fn answer(&self, message: FromGuest) {
-        let _ = self.said.send(message).await;
+    /// Sends the parent a message on the instance's behalf.
+    pub async fn send_to_parent(&self, message: FromGuest) {
+        let _ = self.outgoing.send(message).await;
     }
 
     /// Waits until the parent has asked for an interrupt.
@@ -75,53 +80,64 @@ impl Ear {
     }
 }
 
-impl Link {
-    /// A link, what is said on it, and where its answers go.
-    pub fn new() -> (Self, mpsc::Receiver<FromGuest>, Ear) {
-        let (said, heard) = mpsc::channel(BACKLOG);
-        let ((answer, answers), (give, input), (result, results)) =
-            (mpsc::unbounded_channel(), mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let (interrupt, journal, known, stdin): (Arc<Interrupt>, _, _, _) = Default::default();
-        let supply = watch::Sender::new(Supply::None);
-        let ear = Ear {
-            said: said.clone(),
-            answers: answer,
-            input: give,
-            results: result,
+impl ParentLink {
+    /// Returns a link, the messages that the instance sends on it, and the way back to the instance.
+    pub fn new() -> (Self, mpsc::Receiver<FromGuest>, InstanceSender) {
+        let (outgoing_sender, outgoing) = mpsc::channel(BACKLOG);
+        let (answer_sender, answers) = mpsc::unbounded_channel();
+        let (input_sender, input) = mpsc::unbounded_channel();
+        let (result_sender, results) = mpsc::unbounded_channel();
+        let interrupt = Arc::new(Interrupt::default());
+        let input_state = watch::Sender::new(InputState::None);
+        let to_instance = InstanceSender {
+            outgoing: outgoing_sender.clone(),
+            answers: answer_sender,
+            input: input_sender,
+            results: result_sender,
             interrupt: interrupt.clone(),
-            supply: supply.clone(),
+            input_state: input_state.clone(),
         };
-        let (calls, unanswered) = (0, 0);
         let link = Self {
-            said,
+            outgoing: outgoing_sender,
             answers,
             input,
             results,
-            calls,
-            unanswered,
+            calls: 0,
+            unanswered: 0,
             interrupt,
-            journal,
-            known,
-            stdin,
-            supply,
+            journal: Journal::Off,
+            attributes: HashMap::new(),
+            caches_attributes: true,
+            outside_tmp: None,
+            stdin: VecDeque::new(),
+            input_state,
         };
-        (link, heard, ear)
+        (link, outgoing, to_instance)
     }
 
-    /// Before each request: the host may have changed files, and a journal is true to a new
-    /// instance only if both start with nothing remembered.
-    pub(super) fn forget_attributes(&mut self) {
-        self.known.clear();
+    /// Gets ready for a request, with nothing cached: the host may have changed files, and a journal
+    /// is true to a new instance only if both start alike.
+    pub(super) fn begin(&mut self, changes: &LinuxChanges) {
+        self.attributes.clear();
+        self.caches_attributes = !changes.shares_workspace;
+        self.outside_tmp = changes.owns_tmp.then(HashSet::new);
     }
 
-    pub(super) async fn say(&mut self, message: FromGuest) -> Result<()> {
+    /// Forgets the file requests of an abandoned cell. The parent may have left some unanswered, and
+    /// the answers to the others have all come.
+    pub(super) fn drop_pending_requests(&mut self) {
+        while self.answers.try_recv().is_ok() {}
+        self.unanswered = 0;
+    }
+
+    pub(super) async fn send(&mut self, message: FromGuest) -> Result<()> {
         if self.journal.is_reading() {
             return Ok(());
         }
-        self.said.send(message).await.map_err(|_| broken())
+        self.outgoing.send(message).await.map_err(|_| protocol_error())
     }
 
-    /// At most `length` bytes of standard input, and none only at its end.
+    /// Returns at most `length` bytes of standard input, and none only at its end.
     pub(super) async fn read_stdin(&mut self, length: usize) -> Result<Vec<u8>> {
         if self.stdin.is_empty() {
             self.stdin = self.next_input().await?.into();
@@ -129,128 +145,181 @@ impl Link {
         let stdin = &mut self.stdin;
         let bytes: Vec<u8> = stdin.drain(..length.min(stdin.len())).collect();
         if stdin.is_empty() && self.input.is_empty() {
-            self.supply.send_replace(Supply::None);
+            self.input_state.send_replace(InputState::None);
         }
         if let Ok(count @ 1..) = u32::try_from(bytes.len()) {
-            self.say(FromGuest::StdinRead(count)).await?;
+            self.send(FromGuest::StdinRead(count)).await?;
         }
         Ok(bytes)
     }
 
     pub(super) fn input(&self) -> Input {
-        Input { said: self.said.clone(), supply: self.supply.clone() }
+        Input { outgoing: self.outgoing.clone(), input_state: self.input_state.clone() }
     }
 
     async fn next_input(&mut self) -> Result<Vec<u8>> {
-        if let Some(Heard::Bytes(bytes)) = self.journal.recall() {
+        if let Some(JournalEntry::Bytes(bytes)) = self.journal.replay() {
             return Ok(bytes);
         }
         // An interrupted read's answer may have come since.
         if self.input.is_empty() {
-            self.say(FromGuest::WantStdin).await?;
+            self.send(FromGuest::WantStdin).await?;
         }
         let bytes = tokio::select! {
             biased;
-            bytes = self.input.recv() => bytes.ok_or_else(broken)?,
+            bytes = self.input.recv() => bytes.ok_or_else(protocol_error)?,
             () = self.interrupt.pending() => {
-                self.say(FromGuest::WantNoStdin).await?;
+                self.send(FromGuest::WantNoStdin).await?;
                 return Err(Errno::Intr.into());
             }
         };
-        self.journal.note(|| Heard::Bytes(bytes.clone()));
+        self.journal.record(|| JournalEntry::Bytes(bytes.clone()));
         Ok(bytes)
     }
 
-    /// A tool's answer, unless an interrupt comes first.
+    /// Calls a tool and returns its answer, unless an interrupt comes first.
     pub(super) async fn call(&mut self, request: Vec<u8>) -> Result<Option<Vec<u8>>> {
-        if let Some(Heard::Bytes(bytes)) = self.journal.recall() {
+        if let Some(JournalEntry::Bytes(bytes)) = self.journal.replay() {
             return Ok(Some(bytes));
         }
         self.calls = self.calls.wrapping_add(1);
-        self.say(FromGuest::Call(self.calls, request)).await?;
+        self.send(FromGuest::Call(self.calls, request)).await?;
         loop {
             let (number, bytes) = tokio::select! {
-                result = self.results.recv() => result.ok_or_else(broken)?,
+                result = self.results.recv() => result.ok_or_else(protocol_error)?,
                 () = self.interrupt.pending() => return Ok(None),
             };
             // Any other is for a call that was interrupted.
             if number == self.calls {
-                self.journal.note(|| Heard::Bytes(bytes.clone()));
+                self.journal.record(|| JournalEntry::Bytes(bytes.clone()));
                 return Ok(Some(bytes));
             }
         }
     }
 
-    pub(super) async fn ask(&mut self, request: Request) -> Result<Reply> {
-        if request.changes_state() || self.known.len() >= KNOWN {
-            self.known.clear();
+    /// Makes a request of the workspace, and waits for its answer.
+    pub(super) async fn request(&mut self, request: Request) -> Result<Reply> {
+        if self.outside_tmp.is_some()
+            && let Some(node) = subject(&request)
+        {
+            self.require_outside_tmp(node).await?;
         }
-        let reply = match self.journal.recall() {
-            Some(Heard::File(result)) => result,
-            _ if self.journal.is_reading() => return Err(broken()),
+        self.exchange(request).await
+    }
+
+    /// Climbs for a node in `/tmp`, which a descriptor or the working directory can still lead to.
+    async fn require_outside_tmp(&mut self, node: NodeId) -> Result<()> {
+        if self.outside_tmp.as_ref().is_none_or(|nodes| nodes.contains(&node)) {
+            return Ok(());
+        }
+        let Reply::Attr(attr) = self.exchange(Request::GetAttr(node)).await? else {
+            return Err(protocol_error());
+        };
+        if attr.root == NodeId::TMP {
+            return Err(Climb::new(Need::Files, "/tmp needs the VM's files").into());
+        }
+        if let Some(nodes) = &mut self.outside_tmp {
+            if nodes.len() >= MAX_CACHED {
+                nodes.clear();
+            }
+            nodes.insert(node);
+        }
+        Ok(())
+    }
+
+    async fn exchange(&mut self, request: Request) -> Result<Reply> {
+        if request.changes_state() || self.attributes.len() >= MAX_CACHED {
+            self.attributes.clear();
+        }
+        let reply = match self.journal.replay() {
+            Some(JournalEntry::File(result)) => result,
+            _ if self.journal.is_reading() => return Err(protocol_error()),
             _ => {
-                self.tell(request).await?;
-                let result = self.drain_to(0).await?.ok_or_else(broken)?;
-                self.journal.note(|| Heard::File(result.clone()));
+                self.notify(request).await?;
+                let result = self.drain_to(0).await?.ok_or_else(protocol_error)?;
+                self.journal.record(|| JournalEntry::File(result.clone()));
                 result
             }
         };
         let reply = reply.map_err(wasi_errno)?;
-        if let Reply::Attr(attr) = reply {
-            self.known.insert(attr.node, attr);
+        if let Reply::Attr(attr) = reply
+            && self.caches_attributes
+        {
+            self.attributes.insert(attr.node, attr);
         }
         Ok(reply)
     }
 
     /// Makes a request that changes no attribute, without waiting for its answer.
-    pub(super) async fn tell(&mut self, request: Request) -> Result<()> {
+    pub(super) async fn notify(&mut self, request: Request) -> Result<()> {
         if !self.journal.is_reading() {
             self.drain_to(BACKLOG).await?;
-            self.say(FromGuest::File(request)).await?;
+            self.send(FromGuest::File(request)).await?;
             self.unanswered += 1;
         }
         Ok(())
     }
 
-    /// Takes answers until at most `count` are due, and gives the last.
+    /// Takes answers until at most `count` are due, and returns the last.
     async fn drain_to(&mut self, count: usize) -> Result<Option<file::Result>> {
         let mut last = None;
         while self.unanswered > count {
-            last = Some(self.answers.recv().await.ok_or_else(broken)?);
+            last = Some(self.answers.recv().await.ok_or_else(protocol_error)?);
             self.unanswered -= 1;
         }
         Ok(last)
     }
 
-    pub(super) async fn ask_attr(&mut self, request: Request) -> Result<Attr> {
+    pub(super) async fn request_attr(&mut self, request: Request) -> Result<Attr> {
         if let Request::GetAttr(node) = request
-            && let Some(attr) = self.known.get(&node)
+            && let Some(attr) = self.attributes.get(&node)
         {
             return Ok(*attr);
         }
-        match self.ask(request).await? {
+        match self.request(request).await? {
             Reply::Attr(attr) => Ok(attr),
-            _ => Err(broken()),
+            _ => Err(protocol_error()),
         }
     }
 
-    pub(super) async fn ask_data(&mut self, request: Request) -> Result<Vec<u8>> {
-        match self.ask(request).await? {
+    pub(super) async fn request_data(&mut self, request: Request) -> Result<Vec<u8>> {
+        match self.request(request).await? {
             Reply::Data(bytes) => Ok(bytes),
-            _ => Err(broken()),
+            _ => Err(protocol_error()),
         }
     }
 
     pub(super) async fn list(&mut self, node: NodeId, cursor: u64) -> Result<Vec<file::Entry>> {
-        match self.ask(Request::List { node, cursor }).await? {
+        match self.request(Request::List { node, cursor }).await? {
             Reply::Entries(entries) => Ok(entries),
-            _ => Err(broken()),
+            _ => Err(protocol_error()),
         }
     }
 }
 
-fn broken() -> types::Error {
-    types::Error::trap(wasmtime::format_err!("the worker's parent did not answer in kind"))
+/// Returns the node that a request reads or changes. Any second node is in the same mount.
+fn subject(request: &Request) -> Option<NodeId> {
+    match request {
+        Request::GetAttr(node)
+        | Request::SetAttr(node, _)
+        | Request::ReadLink(node)
+        | Request::Link { node, .. }
+        | Request::Read { node, .. }
+        | Request::Write { node, .. }
+        | Request::List { node, .. } => Some(*node),
+        Request::Lookup(place)
+        | Request::Create { place, .. }
+        | Request::MakeDirectory { place, .. }
+        | Request::Symlink { place, .. }
+        | Request::Unlink(place)
+        | Request::RemoveDirectory(place)
+        | Request::Rename { from: place, .. } => Some(place.parent),
+        _ => None,
+    }
+}
+
+fn protocol_error() -> types::Error {
+    types::Error::trap(wasmtime::format_err!("the worker's parent sent the wrong kind of answer"))
 }
 
 fn wasi_errno(errno: file::Errno) -> Errno {

@@ -3,6 +3,7 @@
 //! wasmtime-wasi defines the interface and serves its variables. Files and standard streams are
 //! rung's own, because they lead to the parent; so are clocks and entropy, which go on record.
 
+mod climb;
 mod command;
 mod descriptors;
 mod extensions;
@@ -11,6 +12,7 @@ mod interrupt;
 mod journal;
 mod limits;
 mod link;
+mod linux_changes;
 mod mounts;
 mod paths;
 mod poll;
@@ -30,11 +32,13 @@ use wasmtime_wasi::WasiCtx;
 use wasmtime_wasi::p1::{WasiP1Ctx, types, wasi_snapshot_preview1};
 use wiggle::GuestMemory;
 
+pub use self::climb::Climb;
 pub use self::command::Command;
 use self::descriptors::Descriptors;
-pub use self::journal::{Heard, Journal, MAX_JOURNAL};
+pub use self::journal::{Journal, JournalEntry, MAX_JOURNAL};
 use self::limits::{CpuClock, MemoryLimit};
-pub use self::link::{Ear, Link};
+pub use self::link::{InstanceSender, ParentLink};
+pub use self::linux_changes::LinuxChanges;
 use self::readings::Readings;
 use self::tree::Tree;
 use crate::pack::Pack;
@@ -47,12 +51,8 @@ type Result<T> = std::result::Result<T, types::Error>;
 pub enum Halt {
     #[error("exit with status {0}")]
     Exit(u8),
-    #[error("{0}")]
-    Climb(String),
-}
-
-fn climb(reason: String) -> types::Error {
-    types::Error::trap(Halt::Climb(reason).into())
+    #[error("{}", .0.reason)]
+    Climb(Climb),
 }
 
 /// The host's side of one instance.
@@ -77,7 +77,7 @@ pub struct Host {
 
 /// What a [`Host`] holds of its instance's state between two cells.
 #[derive(Clone, Default, Encode, Decode)]
-pub struct Saved {
+pub struct SavedHost {
     descriptors: Descriptors,
     pub stdin: Vec<u8>,
     /// The monotonic and the processor clock, in nanoseconds.
@@ -85,7 +85,7 @@ pub struct Saved {
 }
 
 impl Host {
-    pub fn new(setup: &Setup, pack: Arc<Pack>, link: Link) -> Self {
+    pub fn new(setup: &Setup, pack: Arc<Pack>, link: ParentLink) -> Self {
         Self {
             wasi: WasiCtx::builder().envs(&setup.env).build_p1(),
             tree: Tree::new(pack, link, &setup.mounts),
@@ -106,9 +106,9 @@ impl Host {
         }
     }
 
-    /// For an instance that runs no code.
-    pub fn for_nobody(pack: Arc<Pack>) -> Self {
-        Self::new(&Setup::default(), pack, Link::new().0)
+    /// A host with no parent, for an instance that runs no code.
+    pub fn detached(pack: Arc<Pack>) -> Self {
+        Self::new(&Setup::default(), pack, ParentLink::new().0)
     }
 
     pub fn into_store(self, engine: &Engine) -> Store<Self> {
@@ -120,7 +120,7 @@ impl Host {
                 let (bytes, host) = memory.data_and_store_mut(&mut store);
                 host.deliver_interrupt(&mut GuestMemory::Unshared(bytes));
             }
-            // Tokio's own yield also polls the channel, which is how a busy loop hears the parent.
+            // Tokio's own yield also polls the channel, which is how a busy loop gets the parent's messages.
             Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
         });
         store
@@ -130,29 +130,33 @@ impl Host {
         &mut self.tree.link.journal
     }
 
-    /// Gets ready for a call of `rung_run`.
-    pub fn begin(&mut self, request: Vec<u8>) {
-        self.tree.link.forget_attributes();
+    /// Gets ready for a call of `rung_run`, during which the session's VM has these `changes`.
+    pub fn begin(&mut self, request: Vec<u8>, changes: Arc<LinuxChanges>) {
+        self.tree.link.begin(&changes);
+        self.tree.linux_changes = changes;
         self.request = request;
     }
 
-    pub fn save(&mut self) -> Saved {
+    pub fn save(&mut self) -> SavedHost {
         let stdin = self.tree.link.stdin.clone().into();
-        Saved { descriptors: self.descriptors.clone(), stdin, clocks: self.clocks() }
+        SavedHost { descriptors: self.descriptors.clone(), stdin, clocks: self.clocks() }
     }
 
     /// Gets ready for a new instance, which is to have the state that was saved, or else none. The
     /// clocks go on as they are.
-    pub fn restore(&mut self, saved: Option<&Saved>) {
-        let Saved { descriptors, stdin, .. } = saved.cloned().unwrap_or_default();
+    pub fn restore(&mut self, saved: Option<&SavedHost>) {
+        let SavedHost { descriptors, stdin, .. } = saved.cloned().unwrap_or_default();
         let link = &mut self.tree.link;
-        (self.descriptors, link.stdin) = (descriptors, stdin.into());
-        (link.journal, self.linear_memory) = (Journal::Off, None);
+        link.drop_pending_requests();
+        self.descriptors = descriptors;
+        link.stdin = stdin.into();
+        link.journal = Journal::Off;
+        self.linear_memory = None;
     }
 
     /// Lets the interpreter's start-up search for files that only the VM has, and find none.
-    pub fn hide_the_vm(&mut self) {
-        self.tree.is_whole = true;
+    pub fn treat_vm_files_as_absent(&mut self) {
+        self.tree.has_no_vm = true;
     }
 }
 

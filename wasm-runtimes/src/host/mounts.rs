@@ -18,12 +18,12 @@ impl Mounts {
         let mut all = Self::default();
         for mount in mounts {
             all.read_only.extend((!mount.writable).then_some(mount.root));
-            all.hang(mount, pack);
+            all.attach(mount, pack);
         }
         all
     }
 
-    fn hang(&mut self, mount: &Mount, pack: &Pack) {
+    fn attach(&mut self, mount: &Mount, pack: &Pack) {
         let mut names = mount.path.split('/').skip(1).map(str::as_bytes).peekable();
         let mut folder = Tree::ROOT;
         while let Some(name) = names.next() {
@@ -31,15 +31,16 @@ impl Mounts {
                 Node::System(record) => pack.find(record, name),
                 _ => None,
             };
-            let made = match (self.find(folder, name), packed.map(|it| (it, pack.kind(it)))) {
-                (_, Some((_, pack::Kind::Workspace | pack::Kind::Tmp))) => return,
-                _ if names.peek().is_none() => Node::Work(mount.root, Kind::Directory),
-                (Some(way), _) => {
-                    folder = way;
-                    continue;
-                }
-                (None, _) => Node::Way(self.entries.len()),
-            };
+            let made =
+                match (self.find(folder, name), packed.map(|record| (record, pack.kind(record)))) {
+                    (_, Some((_, pack::Kind::Workspace | pack::Kind::Tmp))) => return,
+                    _ if names.peek().is_none() => Node::Work(mount.root, Kind::Directory),
+                    (Some(way), _) => {
+                        folder = way;
+                        continue;
+                    }
+                    (None, _) => Node::MountParent(self.entries.len()),
+                };
             self.entries.push((folder, name.into(), made));
             folder = made;
         }

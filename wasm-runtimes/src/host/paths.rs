@@ -3,7 +3,7 @@
 use rung_wire::file::{self, AttrChange, NodeId, Request};
 use wasmtime_wasi::p1::types::{Errno, Fd, Fdflags, Filetype, Oflags, Rights};
 
-use super::descriptors::{Open, ROOT_FD};
+use super::descriptors::{OpenFile, ROOT_FD};
 use super::tree::Node;
 use super::walk::{Found, Parent, check_path};
 use super::{Host, Result};
@@ -41,7 +41,7 @@ impl Host {
             return Err(Errno::Notdir.into());
         }
         self.tree.permit(node, 0o100).await?;
-        let entered = Open::folder(node, found.into_trail());
+        let entered = OpenFile::folder(node, found.into_trail());
         let left = std::mem::replace(self.descriptors.get(ROOT_FD.into())?, entered).node;
         let removable = |node| match node {
             Node::Work(id, _) if id != NodeId::WORKSPACE => Some(id),
@@ -49,7 +49,7 @@ impl Host {
         };
         let requests = [removable(node).map(Request::Open), removable(left).map(Request::Close)];
         for request in requests.into_iter().flatten() {
-            self.tree.link.tell(request).await?;
+            self.tree.link.notify(request).await?;
         }
         Ok(())
     }
@@ -62,8 +62,8 @@ impl Host {
         rights: Rights,
         flags: Fdflags,
     ) -> Result<Fd> {
-        let (readable, writable) =
-            (rights.contains(Rights::FD_READ), rights.contains(Rights::FD_WRITE));
+        let readable = rights.contains(Rights::FD_READ);
+        let writable = rights.contains(Rights::FD_WRITE);
         let must_be_new = how.contains(Oflags::CREAT | Oflags::EXCL);
         if how.contains(Oflags::CREAT | Oflags::DIRECTORY) {
             return Err(Errno::Inval.into());
@@ -79,12 +79,12 @@ impl Host {
             None => {
                 let place = self.writable_place(&found.parent).await?;
                 let create = Request::Create { place, mode: self.tree.creation_mode };
-                Node::Work(self.tree.link.ask_attr(create).await?.node, file::Kind::File)
+                Node::Work(self.tree.link.request_attr(create).await?.node, file::Kind::File)
             }
         };
         let trail = if self.is_directory(node) { found.into_trail() } else { Vec::new() };
         let (fd, slot) = self.descriptors.vacant(self.open_files)?;
-        let open = slot.insert(Open::new(node, readable, writable));
+        let open = slot.insert(OpenFile::new(node, readable, writable));
         open.trail = trail;
         open.set_flags(flags);
         Ok(fd)
@@ -113,7 +113,7 @@ impl Host {
         if truncate {
             self.change(node, AttrChange { size: Some(0), ..AttrChange::default() }).await?;
         }
-        self.tree.link.tell(Request::Open(id)).await
+        self.tree.link.notify(Request::Open(id)).await
     }
 
     async fn writable_place(&mut self, parent: &Parent) -> Result<file::Place> {
@@ -121,9 +121,9 @@ impl Host {
     }
 
     /// Where something new is to go.
-    async fn vacancy(&mut self, at: &At, for_directory: bool) -> Result<Parent> {
+    async fn place_for_new(&mut self, at: &At, for_directory: bool) -> Result<Parent> {
         let parent = self.parent(at).await?;
-        if !parent.names_an_entry() || self.tree.occupant(&parent).await?.is_some() {
+        if !parent.names_an_entry() || self.tree.lookup_last(&parent).await?.is_some() {
             return Err(Errno::Exist.into());
         }
         if parent.wants_directory && !for_directory {
@@ -134,27 +134,27 @@ impl Host {
     }
 
     pub(super) async fn make_directory(&mut self, at: &At) -> Result<()> {
-        let parent = self.vacancy(at, true).await?;
+        let parent = self.place_for_new(at, true).await?;
         let place = self.writable_place(&parent).await?;
         // WASI has no modes, and only the interpreters can set one beforehand.
         let mode = if self.is_command { 0o755 } else { self.tree.creation_mode };
-        self.tree.link.ask(Request::MakeDirectory { place, mode }).await.map(drop)
+        self.tree.link.request(Request::MakeDirectory { place, mode }).await.map(drop)
     }
 
     pub(super) async fn symlink(&mut self, target: Vec<u8>, at: &At) -> Result<()> {
         check_path(&target)?;
-        let parent = self.vacancy(at, false).await?;
+        let parent = self.place_for_new(at, false).await?;
         let place = self.writable_place(&parent).await?;
-        self.tree.link.ask(Request::Symlink { place, target }).await.map(drop)
+        self.tree.link.request(Request::Symlink { place, target }).await.map(drop)
     }
 
     pub(super) async fn link(&mut self, from: &At, follow: bool, to: &At) -> Result<()> {
         let node = self.find(from, follow).await?.existing()?;
-        let parent = self.vacancy(to, false).await?;
+        let parent = self.place_for_new(to, false).await?;
         self.check_one_file_system(node, parent.folder()).await?;
         let place = self.writable_place(&parent).await?;
         let Node::Work(node, _) = node else { return Err(Errno::Xdev.into()) };
-        self.tree.link.ask(Request::Link { node, place }).await.map(drop)
+        self.tree.link.request(Request::Link { node, place }).await.map(drop)
     }
 
     async fn check_one_file_system(&mut self, one: Node, other: Node) -> Result<()> {
@@ -165,9 +165,9 @@ impl Host {
     }
 
     /// The entry that is to be removed or moved.
-    async fn victim(&mut self, parent: &Parent) -> Result<Node> {
+    async fn entry_to_remove(&mut self, parent: &Parent) -> Result<Node> {
         self.tree.check_mount_is_writable(parent.folder()).await?;
-        Ok(self.tree.occupant(parent).await?.ok_or(Errno::Noent)?)
+        Ok(self.tree.lookup_last(parent).await?.ok_or(Errno::Noent)?)
     }
 
     pub(super) async fn remove_directory(&mut self, at: &At) -> Result<()> {
@@ -176,10 +176,10 @@ impl Host {
             b"" => return Err(Errno::Busy.into()),
             b"." => return Err(Errno::Inval.into()),
             b".." => return Err(Errno::Notempty.into()),
-            _ => self.victim(&parent).await?,
+            _ => self.entry_to_remove(&parent).await?,
         };
         let place = self.writable_place(&parent).await?;
-        self.tree.link.ask(Request::RemoveDirectory(place)).await.map(drop)
+        self.tree.link.request(Request::RemoveDirectory(place)).await.map(drop)
     }
 
     pub(super) async fn unlink(&mut self, at: &At) -> Result<()> {
@@ -187,12 +187,12 @@ impl Host {
         if !parent.names_an_entry() {
             return Err(Errno::Isdir.into());
         }
-        let node = self.victim(&parent).await?;
+        let node = self.entry_to_remove(&parent).await?;
         if parent.wants_directory {
             return Err(if self.is_directory(node) { Errno::Isdir } else { Errno::Notdir }.into());
         }
         let place = self.writable_place(&parent).await?;
-        self.tree.link.ask(Request::Unlink(place)).await.map(drop)
+        self.tree.link.request(Request::Unlink(place)).await.map(drop)
     }
 
     pub(super) async fn rename(&mut self, from: &At, to: &At) -> Result<()> {
@@ -202,8 +202,8 @@ impl Host {
         if !from.names_an_entry() || !to.names_an_entry() {
             return Err(Errno::Busy.into());
         }
-        let node = self.victim(&from).await?;
-        let replaced = self.tree.occupant(&to).await?;
+        let node = self.entry_to_remove(&from).await?;
+        let replaced = self.tree.lookup_last(&to).await?;
         let is_directory = self.is_directory(node);
         if !is_directory && (from.wants_directory || to.wants_directory) {
             return Err(Errno::Notdir.into());
@@ -224,7 +224,7 @@ impl Host {
             // Its `..` changes.
             self.tree.permit(node, 0o200).await?;
         }
-        self.tree.link.ask(Request::Rename { from: source, to: target, replace: true }).await?;
+        self.tree.link.request(Request::Rename { from: source, to: target, replace: true }).await?;
         self.descriptors.follow_move(node, &to.trail);
         Ok(())
     }

@@ -34,13 +34,14 @@ impl Host {
         }
         let mut awaited = Vec::new();
         for subscription in subscriptions.iter() {
-            awaited.push(self.foresee(memory.read(subscription?)?));
+            awaited.push(self.plan_event(memory.read(subscription?)?));
         }
         let times = awaited.iter().map(|(when, _)| match when {
             When::After(time) => *time,
             When::OnInput => Duration::MAX,
         });
-        let (soonest, start) = (times.min().unwrap_or_default(), Instant::now());
+        let soonest = times.min().unwrap_or_default();
+        let start = Instant::now();
         let input = self.tree.link.input();
         let wants_input = awaited.iter().any(|(when, _)| matches!(when, When::OnInput));
         match (soonest.is_zero(), wants_input) {
@@ -49,7 +50,8 @@ impl Host {
             (_, true) => drop(timeout(soonest, input.ready()).await),
             _ => sleep(soonest).await,
         }
-        let (waited, has_input) = (start.elapsed(), wants_input && input.is_ready().await);
+        let waited = start.elapsed();
+        let has_input = wants_input && input.is_ready().await;
         let mut count = 0;
         for (when, event) in awaited {
             let is_due = match when {
@@ -65,14 +67,14 @@ impl Host {
     }
 
     /// When a subscription is due, and its event.
-    fn foresee(&mut self, Subscription { userdata, u }: Subscription) -> (When, Event) {
+    fn plan_event(&mut self, Subscription { userdata, u }: Subscription) -> (When, Event) {
         let event = |type_, error, nbytes| {
             let fd_readwrite = EventFdReadwrite { nbytes, flags: Eventrwflags::empty() };
             Event { userdata, error, type_, fd_readwrite }
         };
         let (fd, kind) = match u {
-            SubscriptionU::FdRead(it) => (it.file_descriptor, Eventtype::FdRead),
-            SubscriptionU::FdWrite(it) => (it.file_descriptor, Eventtype::FdWrite),
+            SubscriptionU::FdRead(waited) => (waited.file_descriptor, Eventtype::FdRead),
+            SubscriptionU::FdWrite(waited) => (waited.file_descriptor, Eventtype::FdWrite),
             SubscriptionU::Clock(timer) => {
                 let is_absolute = timer.flags.contains(Subclockflags::SUBSCRIPTION_CLOCK_ABSTIME);
                 let now = if is_absolute { self.read_clock(source(timer.id)) } else { 0 };

@@ -4,10 +4,9 @@
 
 use std::time::{Instant, SystemTime};
 
-use rustix::rand::{GetRandomFlags, getrandom};
 use wasmtime_wasi::p1::types::Errno;
 
-use super::journal::Heard;
+use super::journal::JournalEntry;
 use super::limits::CpuClock;
 use super::{Host, Result};
 
@@ -45,7 +44,7 @@ impl Readings {
         kept.extend(&bytes[..bytes.len().min(MAX_KIND - kept.len())]);
     }
 
-    /// The record so far, in the cell runner's format. It starts afresh.
+    /// Returns the record so far, in the cell runner's format, and starts afresh.
     pub fn take(&mut self) -> Vec<u8> {
         let origin = (wall() - self.monotonic()).to_le_bytes().to_vec();
         let origin = (!self.kept[Source::Monotonic as usize].is_empty()).then_some(origin);
@@ -76,7 +75,7 @@ fn wall() -> i64 {
 }
 
 impl Host {
-    /// A clock's nanoseconds.
+    /// Returns a clock's nanoseconds.
     pub(super) fn read_clock(&mut self, clock: Source) -> i64 {
         self.tree.link.journal.number(|| match clock {
             Source::Wall => wall(),
@@ -97,17 +96,14 @@ impl Host {
     /// Fills a buffer that is short enough to hold no other instance up.
     pub(super) fn fill_with_entropy(&mut self, buffer: &mut [u8]) -> Result<()> {
         let journal = &mut self.tree.link.journal;
-        if let Some(Heard::Bytes(bytes)) = journal.recall()
+        if let Some(JournalEntry::Bytes(bytes)) = journal.replay()
             && bytes.len() == buffer.len()
         {
             buffer.copy_from_slice(&bytes);
             return Ok(());
         }
-        let mut filled = 0;
-        while let rest @ [_, ..] = &mut buffer[filled..] {
-            filled += getrandom(rest, GetRandomFlags::empty()).map_err(|_| Errno::Io)?;
-        }
-        journal.note(|| Heard::Bytes(buffer.into()));
+        getrandom::fill(buffer).map_err(|_| Errno::Io)?;
+        journal.record(|| JournalEntry::Bytes(buffer.into()));
         Ok(())
     }
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use bincode::{Decode, Encode};
-use rung_wire::Mount;
 use rung_wire::file::{self, NodeId, Place, Request, Timestamp};
+use rung_wire::{Mount, Need};
 use wasmtime_wasi::p1::types::{Errno, Filestat, Filetype};
 
 use super::mounts::Mounts;
-use super::{Link, Result, climb};
+use super::{Climb, LinuxChanges, ParentLink, Result};
 use crate::pack::{Kind, Pack, Record};
 
 const MAX_NAME: usize = 255;
@@ -25,7 +25,7 @@ pub enum Node {
     Work(NodeId, file::Kind),
     Device(Device),
     /// A folder on the way to a mount. Only the VM knows what else it holds.
-    Way(usize),
+    MountParent(usize),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
@@ -42,7 +42,7 @@ pub enum Device {
 pub type Trail = Vec<Node>;
 
 /// One line of a listing.
-pub struct Entry {
+pub struct DirEntry {
     pub name: Vec<u8>,
     pub node: Node,
     pub cursor: u64,
@@ -58,25 +58,35 @@ pub struct LastRead {
 
 pub struct Tree {
     pub pack: Arc<Pack>,
-    pub link: Link,
+    pub link: ParentLink,
     mounts: Mounts,
     pub last_read: LastRead,
     /// The permission bits for what the guest makes next.
     pub creation_mode: u16,
     /// Whether what only the VM has is taken to be absent, and does not climb.
-    pub is_whole: bool,
+    pub has_no_vm: bool,
+    /// What the session's VM has changed, as of the running request.
+    pub linux_changes: Arc<LinuxChanges>,
 }
 
 impl Tree {
     pub const ROOT: Node = Node::System(Record::ROOT);
 
-    pub fn new(pack: Arc<Pack>, link: Link, mounts: &[Mount]) -> Self {
+    pub fn new(pack: Arc<Pack>, link: ParentLink, mounts: &[Mount]) -> Self {
         let mounts = Mounts::new(mounts, &pack);
         let last_read = LastRead { node: Self::ROOT, mode: 0, times: Default::default() };
-        Self { pack, link, mounts, last_read, creation_mode: 0o755, is_whole: false }
+        Self {
+            pack,
+            link,
+            mounts,
+            last_read,
+            creation_mode: 0o755,
+            has_no_vm: false,
+            linux_changes: Arc::default(),
+        }
     }
 
-    /// The entry `name` of the folder at the end of `trail`. `path` is for the reason of a climb.
+    /// Looks up `name` in the folder at the end of `trail`. `path` is for the reason of a climb.
     pub async fn lookup(
         &mut self,
         trail: &Trail,
@@ -87,28 +97,34 @@ impl Tree {
             return Ok(Some(node));
         }
         match trail.last().copied() {
-            Some(Node::Way(_) | Node::System(_)) if name.len() > MAX_NAME => {
+            Some(Node::MountParent(_) | Node::System(_)) if name.len() > MAX_NAME => {
                 Err(Errno::Nametoolong.into())
             }
-            Some(Node::Way(_)) if self.is_whole => Ok(None),
-            Some(Node::Way(_)) => Err(needs_vm(path)),
+            Some(Node::MountParent(_)) if self.has_no_vm => Ok(None),
+            Some(Node::MountParent(_)) => Err(needs_vm(path)),
             Some(Node::System(folder)) => {
                 let record = self.pack.find(folder, name);
                 match record.map(|record| self.pack.kind(record)) {
+                    kind if self.linux_changes.affects_entry(folder, name, kind) => {
+                        Err(needs_vm(path))
+                    }
                     None if self.pack.kind(folder) == Kind::Folder => Ok(None),
                     Some(Kind::Absent) => Ok(None),
-                    None | Some(Kind::VmOnly) if self.is_whole => Ok(None),
+                    None | Some(Kind::VmOnly) if self.has_no_vm => Ok(None),
                     None | Some(Kind::VmOnly) => Err(needs_vm(path)),
                     Some(_) => Ok(record.map(|record| self.system_node(record))),
                 }
             }
+            Some(Node::Work(..)) if self.linux_changes.needs_locks(name) => {
+                Err(Climb::other("a database that other processes may use needs file locks").into())
+            }
             Some(Node::Work(parent, _)) => {
                 // A folder that was removed has no room for a new entry either.
-                if self.link.ask_attr(Request::GetAttr(parent)).await?.links == 0 {
+                if self.link.request_attr(Request::GetAttr(parent)).await?.links == 0 {
                     return Err(Errno::Noent.into());
                 }
                 let place = Place { parent, name: name.into() };
-                match self.link.ask_attr(Request::Lookup(place)).await {
+                match self.link.request_attr(Request::Lookup(place)).await {
                     Ok(attr) => Ok(Some(Node::Work(attr.node, attr.kind))),
                     Err(error) if error.downcast_ref() == Some(&Errno::Noent) => Ok(None),
                     Err(error) => Err(error),
@@ -144,7 +160,7 @@ impl Tree {
     /// The top of the workspace's tree that holds `node`, if one does.
     pub async fn mount_of(&mut self, node: Node) -> Result<Option<NodeId>> {
         let Node::Work(node, _) = node else { return Ok(None) };
-        Ok(Some(self.link.ask_attr(Request::GetAttr(node)).await?.root))
+        Ok(Some(self.link.request_attr(Request::GetAttr(node)).await?.root))
     }
 
     /// Fails if `node` is in a read-only mount.
@@ -159,13 +175,13 @@ impl Tree {
     pub async fn permit(&mut self, node: Node, bits: u16) -> Result<()> {
         let granted = match node {
             Node::Work(node, _) => {
-                let attr = self.link.ask_attr(Request::GetAttr(node)).await?;
+                let attr = self.link.request_attr(Request::GetAttr(node)).await?;
                 if bits & 0o200 != 0 && self.mounts.is_read_only(attr.root) {
                     return Err(Errno::Rofs.into());
                 }
                 attr.mode
             }
-            Node::System(_) | Node::Way(_) => 0o500,
+            Node::System(_) | Node::MountParent(_) => 0o500,
             Node::Device(_) => 0o600,
         };
         if bits & !granted != 0 {
@@ -182,7 +198,7 @@ impl Tree {
                 _ => Filetype::Directory,
             },
             Node::Work(_, file::Kind::File) => Filetype::RegularFile,
-            Node::Work(_, file::Kind::Directory) | Node::Way(_) => Filetype::Directory,
+            Node::Work(_, file::Kind::Directory) | Node::MountParent(_) => Filetype::Directory,
             Node::Work(_, file::Kind::Symlink) => Filetype::SymbolicLink,
             // WASI has no type for a pipe.
             Node::Device(Device::Stdin | Device::Stdout | Device::Stderr) => Filetype::Unknown,
@@ -192,22 +208,28 @@ impl Tree {
 
     pub async fn stat(&mut self, node: Node) -> Result<Filestat> {
         let filetype = self.filetype(node);
-        let (dev, ino) = (SYSTEM_DEVICE, inode(node));
+        let dev = SYSTEM_DEVICE;
+        let ino = inode(node);
         let mut stat =
             Filestat { dev, ino, filetype, nlink: 1, size: 0, atim: 0, mtim: 0, ctim: 0 };
         let mut times = Default::default();
         let mode = match (node, filetype) {
             (Node::Work(node, _), _) => {
-                let attr = self.link.ask_attr(Request::GetAttr(node)).await?;
+                let attr = self.link.request_attr(Request::GetAttr(node)).await?;
                 let flag = if self.mounts.is_read_only(attr.root) { READ_ONLY_DEVICE } else { 0 };
                 stat.dev = SYSTEM_DEVICE + attr.root.0 + flag;
-                (stat.nlink, stat.size) = (attr.links.into(), attr.size);
+                stat.nlink = attr.links.into();
+                stat.size = attr.size;
                 [stat.atim, stat.mtim, stat.ctim] = [attr.accessed, attr.modified, attr.changed]
                     .map(|time| u64::try_from(time.0).unwrap_or(0));
                 times = [attr.accessed, attr.modified];
                 attr.mode
             }
-            (Node::System(_), Filetype::Directory) | (Node::Way(_), _) => 0o755,
+            (Node::System(record), _) if self.linux_changes.affects_import(record) => {
+                let reason = "an import after an install needs the VM's packages";
+                return Err(Climb::new(Need::Files, reason).into());
+            }
+            (Node::System(_), Filetype::Directory) | (Node::MountParent(_), _) => 0o755,
             (Node::System(record), _) => {
                 stat.size = self.pack.contents(record).len() as u64;
                 0o644
@@ -221,35 +243,37 @@ impl Tree {
     pub async fn read_link(&mut self, node: Node) -> Result<Vec<u8>> {
         match (node, self.filetype(node)) {
             (Node::System(record), Filetype::SymbolicLink) => Ok(self.pack.contents(record).into()),
-            (Node::Work(node, _), _) => self.link.ask_data(Request::ReadLink(node)).await,
+            (Node::Work(node, _), _) => self.link.request_data(Request::ReadLink(node)).await,
             _ => Err(Errno::Inval.into()),
         }
     }
 
-    /// The next few entries after `cursor`; none at the end.
-    pub async fn list(&mut self, node: Node, cursor: u64) -> Result<Vec<Entry>> {
-        let in_the_vm = || Err(climb("listing a system folder needs the VM's files".into()));
+    /// Returns the next few entries after `cursor`, and none at the end.
+    pub async fn list(&mut self, node: Node, cursor: u64) -> Result<Vec<DirEntry>> {
+        let in_the_vm =
+            || Err(Climb::new(Need::Files, "listing a system folder needs the VM's files").into());
         let mounted = (self.mounts.in_folder(node))
             .map(|(place, name, node)| (FIRST_MOUNT + place as u64, name, node))
             .filter(|entry| entry.0 > cursor)
-            .map(|(cursor, name, node)| Entry { name: name.into(), node, cursor })
+            .map(|(cursor, name, node)| DirEntry { name: name.into(), node, cursor })
             .collect::<Vec<_>>();
         match node {
-            _ if self.mounts.adds_to(node) && !self.is_whole => in_the_vm(),
-            Node::Way(_) => Ok(mounted),
+            _ if self.mounts.adds_to(node) && !self.has_no_vm => in_the_vm(),
+            Node::MountParent(_) => Ok(mounted),
             Node::Work(node, _) => Ok((self.link.list(node, cursor).await?.into_iter())
-                .map(|entry| Entry {
+                .map(|entry| DirEntry {
                     name: entry.name,
                     node: Node::Work(entry.node, entry.kind),
                     cursor: entry.cursor,
                 })
                 .collect()),
+            Node::System(folder) if self.linux_changes.affects_listing(folder) => in_the_vm(),
             Node::System(folder) => match self.pack.kind(folder) {
                 Kind::Folder => Ok((self.pack.children(folder))
                     .filter(|record| record.0 as u64 > cursor)
                     .filter(|record| self.pack.kind(*record) != Kind::Absent)
                     .filter(|record| self.mounts.find(node, self.pack.name(*record)).is_none())
-                    .map(|record| Entry {
+                    .map(|record| DirEntry {
                         name: self.pack.name(record).into(),
                         node: self.system_node(record),
                         cursor: record.0 as u64,
@@ -265,16 +289,17 @@ impl Tree {
     }
 }
 
-/// Never zero, which the C library takes to mean unknown.
+/// Returns a node's inode number. It is never zero, which the C library takes to mean unknown.
 pub fn inode(node: Node) -> u64 {
     match node {
         Node::Work(node, _) => node.0,
         Node::Device(device) => 1 + device as u64,
         Node::System(record) => 16 + record.0 as u64,
-        Node::Way(index) => (1 << 32) + index as u64,
+        Node::MountParent(index) => (1 << 32) + index as u64,
     }
 }
 
 fn needs_vm(path: &[u8]) -> wasmtime_wasi::p1::types::Error {
-    climb(format!("{} needs the VM's files", String::from_utf8_lossy(path)))
+    let reason = format!("{} needs the VM's files", String::from_utf8_lossy(path));
+    Climb::new(Need::Files, reason).into()
 }

@@ -78,7 +78,7 @@ impl Tree {
     }
 
     /// What has the last name, if that names an entry. A link is not followed.
-    pub async fn occupant(&mut self, parent: &Parent) -> Result<Option<Node>> {
+    pub async fn lookup_last(&mut self, parent: &Parent) -> Result<Option<Node>> {
         self.lookup(&parent.trail, &parent.name, &parent.shown).await
     }
 
@@ -94,7 +94,7 @@ impl Tree {
             if may_create && parent.wants_directory {
                 return Err(Errno::Isdir.into());
             }
-            let Some(node) = self.occupant(&parent).await? else {
+            let Some(node) = self.lookup_last(&parent).await? else {
                 return Ok(Found { parent, node: None });
             };
             match self.filetype(node) {
@@ -142,7 +142,7 @@ impl Tree {
         Ok(())
     }
 
-    /// Counts a link against the walk's limit, and gives its target.
+    /// Counts a link against the walk's limit, and returns its target.
     async fn follow_link(&mut self, parent: &mut Parent, link: Node) -> Result<Vec<u8>> {
         parent.links += 1;
         if parent.links > MAX_LINKS {

@@ -15,7 +15,7 @@ use wiggle::{GuestMemory, GuestPtr};
 use super::paths::At;
 use super::readings::Source;
 use super::tree::Node;
-use super::{Halt, Host, Result, climb};
+use super::{Climb, Halt, Host, Result};
 
 type Memory<'a> = GuestMemory<'a>;
 type Text = GuestPtr<str>;
@@ -109,7 +109,8 @@ impl Host {
                 let bytes = self.read(fd, wanted, offset).await;
                 let bytes = bytes.inspect_err(|_| self.deliver_interrupt(memory))?;
                 let count = fill(memory, buffer.buf.add(done)?, wanted, &bytes)?;
-                (done, total) = (done + count, total.saturating_add(count));
+                done += count;
+                total = total.saturating_add(count);
                 if count < wanted || self.tell(fd).is_err() {
                     return Ok(total);
                 }
@@ -213,7 +214,7 @@ impl WasiSnapshotPreview1 for Host {
         }
         let only = (count == 1).then(|| memory.read(subscriptions)).transpose()?;
         let Some(Subscription { userdata, u: SubscriptionU::Clock(timer) }) = only else {
-            return Err(climb("waiting on a descriptor needs a Linux kernel".into()));
+            return Err(Climb::other("waiting on a descriptor needs a Linux kernel").into());
         };
         let mut time = i64::try_from(timer.timeout).unwrap_or(i64::MAX);
         if timer.flags.contains(Subclockflags::SUBSCRIPTION_CLOCK_ABSTIME) {
@@ -241,7 +242,7 @@ impl WasiSnapshotPreview1 for Host {
         if self.is_command {
             return Err(Errno::Notsup.into());
         }
-        Err(climb("a signal needs a Linux kernel".into()))
+        Err(Climb::other("a signal needs a Linux kernel").into())
     }
 
     async fn fd_advise(
@@ -259,7 +260,7 @@ impl WasiSnapshotPreview1 for Host {
         if self.is_command {
             return self.refuse_folder(fd).and(Err(Errno::Notsup.into()));
         }
-        Err(climb("posix_fallocate needs a Linux kernel".into()))
+        Err(Climb::other("posix_fallocate needs a Linux kernel").into())
     }
 
     async fn fd_close(&mut self, _: &mut Memory<'_>, fd: Fd) -> Result<()> {
@@ -280,7 +281,7 @@ impl WasiSnapshotPreview1 for Host {
 
     fn fd_fdstat_set_flags(&mut self, _: &mut Memory<'_>, fd: Fd, flags: Fdflags) -> Result<()> {
         if flags.contains(Fdflags::NONBLOCK) && !self.is_command && self.tell(fd).is_err() {
-            return Err(climb("a non-blocking pipe needs a Linux kernel".into()));
+            return Err(Climb::other("a non-blocking pipe needs a Linux kernel").into());
         }
         self.descriptors.get(fd).map(|open| open.set_flags(flags))
     }
@@ -375,7 +376,7 @@ impl WasiSnapshotPreview1 for Host {
         if self.is_command {
             return self.renumber(from, to).await;
         }
-        Err(climb("dup2 needs a Linux kernel".into()))
+        Err(Climb::other("dup2 needs a Linux kernel").into())
     }
 
     async fn fd_seek(

@@ -4,12 +4,12 @@
 
 use super::{GRAFTS, Kind, Tree};
 
-/// The bytes of a listing.
+/// The most bytes that a listing may have.
 pub const MAX_BUNDLE: u64 = 256 << 20;
 const MAX_ENTRIES: usize = 100_000;
 const MAX_DEPTH: usize = 40;
 
-/// Gives the pack, or what is wrong with the listing.
+/// Returns the pack of a listing, or what is wrong with the listing.
 pub fn pack_bundle(mut listing: &[u8]) -> Result<Vec<u8>, String> {
     let mut tree = Tree::empty();
     // A folder comes before what is in it, so that one entry makes one record.

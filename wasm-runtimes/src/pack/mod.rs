@@ -26,18 +26,18 @@ pub const GRAFTS: [&str; 4] = [
 const BUNDLE: usize = 1 << 30;
 
 /// A record's place in the table.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, bincode::Encode, bincode::Decode)]
-pub struct Record(pub usize);
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, bincode::Encode, bincode::Decode)]
+pub(crate) struct Record(pub usize);
 
 impl Record {
     pub const ROOT: Self = Self(0);
 }
 
 /// A mapped pack. In a damaged one, what is out of bounds reads as empty.
-pub struct Pack {
+pub(crate) struct Pack {
     own: Mmap,
     bundle: Option<Mmap>,
-    /// Each of its own folders that the bundle has too.
+    /// Each of the pack's own folders that the bundle has too, and the bundle's record of it.
     grafts: Vec<(Record, Record)>,
 }
 
@@ -45,17 +45,18 @@ impl Pack {
     pub fn map(file: &File, bundle: Option<&File>) -> io::Result<Self> {
         // SAFETY: cache entries are never changed once they are in place.
         let map = |file: &File| unsafe { Mmap::map(file) };
-        let (own, bundle) = (map(file)?, bundle.map(map).transpose()?);
+        let own = map(file)?;
+        let bundle = bundle.map(map).transpose()?;
         let mut pack = Self { own, bundle, grafts: Vec::new() };
         let both = |path| pack.at(Record::ROOT, path).zip(pack.at(Record(BUNDLE), path));
         pack.grafts = GRAFTS.into_iter().filter_map(both).collect();
         Ok(pack)
     }
 
-    fn at(&self, root: Record, path: &str) -> Option<Record> {
+    /// Returns the record at the absolute `path` below `root`.
+    pub fn at(&self, root: Record, path: &str) -> Option<Record> {
         path.split('/').skip(1).try_fold(root, |folder, name| {
-            let is_folder = matches!(self.kind(folder), Kind::Folder | Kind::PartialFolder);
-            self.search(folder, name.as_bytes()).filter(|_| is_folder)
+            self.search(folder, name.as_bytes()).filter(|_| self.kind(folder).is_folder())
         })
     }
 
@@ -74,11 +75,12 @@ impl Pack {
     }
 
     fn members(&self, folder: Record) -> Range<usize> {
-        let (first, own) = (folder.0 - folder.0 % BUNDLE, self.range(folder, 3));
+        let first = folder.0 - folder.0 % BUNDLE;
+        let own = self.range(folder, 3);
         first + own.start..first + own.end
     }
 
-    /// The bundle's folder in its place, if there is one.
+    /// Returns the bundle's folder that is grafted onto `record`, or else `record`.
     fn shown(&self, record: Record) -> Record {
         self.grafts.iter().find(|(own, _)| *own == record).map_or(record, |(_, graft)| *graft)
     }
@@ -100,7 +102,7 @@ impl Pack {
         self.members(self.shown(folder)).map(Record)
     }
 
-    /// What the interpreter has by itself comes before the bundle's.
+    /// Looks `name` up in `folder`. The interpreter's own files come before the bundle's.
     pub fn find(&self, folder: Record, name: &[u8]) -> Option<Record> {
         self.search(folder, name).or_else(|| self.search(self.shown(folder), name))
     }
@@ -126,7 +128,7 @@ mod tests {
 
     use super::*;
 
-    fn holding(bytes: &[u8]) -> File {
+    fn file_of(bytes: &[u8]) -> File {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(bytes).unwrap();
         file
@@ -134,11 +136,12 @@ mod tests {
 
     #[test]
     fn a_bundle_shows_in_its_folders_and_replaces_nothing() {
-        let (mut own, folder) = (Tree::empty(), GRAFTS[2]);
+        let mut own = Tree::empty();
+        let folder = GRAFTS[2];
         own.set(&format!("{folder}/a"), Kind::File, b"own");
         let listing = format!("d 0 {folder}\nf 1 {folder}/a\nxf 2 {folder}/b\nyz");
-        let bundle = holding(&pack_bundle(listing.as_bytes()).unwrap());
-        let pack = Pack::map(&holding(&own.to_bytes().unwrap()), Some(&bundle)).unwrap();
+        let bundle = file_of(&pack_bundle(listing.as_bytes()).unwrap());
+        let pack = Pack::map(&file_of(&own.to_bytes().unwrap()), Some(&bundle)).unwrap();
         let folder = pack.at(Record::ROOT, folder).unwrap();
         let read = |name: &[u8]| pack.contents(pack.find(folder, name).unwrap());
         assert_eq!((read(b"a"), read(b"b")), (&b"own"[..], &b"yz"[..]));
@@ -153,10 +156,11 @@ mod tests {
             fs::write(folder.path().join("lib").join(name), name.repeat(3)).unwrap();
         }
         std::os::unix::fs::symlink("lib/a", folder.path().join("link")).unwrap();
-        let mut tree = Tree::read(folder.path()).unwrap();
+        let mut tree = Tree::empty();
+        tree.add_folder(folder.path()).unwrap();
         tree.set("/dev/null", Kind::Device, b"");
 
-        let pack = Pack::map(&holding(&tree.to_bytes().unwrap()), None).unwrap();
+        let pack = Pack::map(&file_of(&tree.to_bytes().unwrap()), None).unwrap();
         let at = |path: &str| {
             path.split('/')
                 .try_fold(Record::ROOT, |folder, name| pack.find(folder, name.as_bytes()))

@@ -9,12 +9,15 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::{fs, io};
 
-pub const RECORD: usize = 20;
+/// The bytes of one record.
+pub(super) const RECORD: usize = 20;
 
 /// What a record is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
+    /// A regular file.
     File,
+    /// A symbolic link.
     Symlink,
     /// A folder that holds all that the VM's does.
     Folder,
@@ -33,7 +36,8 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 9] = [
+    /// Every kind, in the order of the numbers that a pack stores.
+    pub(super) const ALL: [Self; 9] = [
         Self::File,
         Self::Symlink,
         Self::Folder,
@@ -44,6 +48,11 @@ impl Kind {
         Self::Tmp,
         Self::Device,
     ];
+
+    /// Whether a record of this kind has records inside it.
+    pub(crate) fn is_folder(self) -> bool {
+        matches!(self, Self::Folder | Self::PartialFolder)
+    }
 }
 
 /// A tree on its way to becoming a pack.
@@ -54,6 +63,7 @@ pub struct Tree {
 }
 
 impl Tree {
+    /// A root folder with nothing in it.
     pub fn empty() -> Self {
         Self::new(Kind::Folder, Vec::new())
     }
@@ -62,22 +72,24 @@ impl Tree {
         Self { kind, contents, children: BTreeMap::new() }
     }
 
-    /// Reads a folder and all that is in it.
-    pub fn read(folder: &Path) -> io::Result<Self> {
-        let mut tree = Self::empty();
+    /// Adds all that is in `folder`. A folder that the tree has already is merged with its own.
+    pub fn add_folder(&mut self, folder: &Path) -> io::Result<()> {
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
-            let (path, kind) = (entry.path(), entry.file_type()?);
-            let child = if kind.is_dir() {
-                Self::read(&path)?
+            let path = entry.path();
+            let kind = entry.file_type()?;
+            let child =
+                self.children.entry(entry.file_name().into_vec()).or_insert_with(Self::empty);
+            if kind.is_dir() {
+                child.add_folder(&path)?;
             } else if kind.is_symlink() {
-                Self::new(Kind::Symlink, fs::read_link(&path)?.into_os_string().into_vec())
+                *child =
+                    Self::new(Kind::Symlink, fs::read_link(&path)?.into_os_string().into_vec());
             } else {
-                Self::new(Kind::File, fs::read(&path)?)
-            };
-            tree.children.insert(entry.file_name().into_vec(), child);
+                *child = Self::new(Kind::File, fs::read(&path)?);
+            }
         }
-        Ok(tree)
+        Ok(())
     }
 
     /// Sets the kind and contents at `path`. Folders that are made on the way are partial.
@@ -86,13 +98,15 @@ impl Tree {
             let missing = || Self::new(Kind::PartialFolder, Vec::new());
             node.children.entry(name.into()).or_insert_with(missing)
         });
-        (node.kind, node.contents) = (kind, contents.into());
+        node.kind = kind;
+        node.contents = contents.into();
     }
 
-    /// The pack's bytes.
+    /// Returns the pack's bytes.
     pub fn to_bytes(&self) -> io::Result<Vec<u8>> {
         let table_size = self.count() * RECORD;
-        let (mut table, mut heap) = (Vec::with_capacity(table_size), Vec::new());
+        let mut table = Vec::with_capacity(table_size);
+        let mut heap = Vec::new();
         let mut queue = VecDeque::from([(&b""[..], self)]);
         let mut next_record = 1;
         while let Some((name, node)) = queue.pop_front() {

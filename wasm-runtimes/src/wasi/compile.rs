@@ -6,7 +6,7 @@ use wasmtime::{Engine, ExternType, Module, Store};
 use wasmtime_wasi::p2::bindings::CommandPre;
 
 use super::{Compiled, Linked};
-use crate::host::{Command, Link, preview2};
+use crate::host::{Command, ParentLink, preview2};
 
 /// What follows the magic number and the version in a component.
 const COMPONENT_LAYER: [u8; 2] = [1, 0];
@@ -17,13 +17,13 @@ const MAX_NAMED: usize = 8;
 /// What is wrong with a program. Its words may come from the program.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
-    /// It is malformed, or uses a proposal that is off.
+    /// The program is malformed, or uses a proposal that is off.
     #[error("the program is not valid WebAssembly, or needs a proposal that rung lacks: {}", .0.root_cause())]
     Invalid(wasmtime::Error),
-    /// It has no entry point.
+    /// The program has no entry point.
     #[error("the program is not a WASI command: it does not export {0}")]
     NotACommand(&'static str),
-    /// It needs more than WASI.
+    /// The program needs more than WASI.
     #[error("the program imports what rung does not offer: {0}")]
     UnknownImports(String),
     /// An import has the wrong type, or the compiler could not start.
@@ -37,14 +37,15 @@ impl From<wasmtime::Error> for Refusal {
     }
 }
 
-/// Native code for [`serve`](super::serve), made on `threads` new threads.
+/// Returns native code for [`serve`](super::serve), made on `threads` new threads.
 pub fn compile(wasm: &[u8], threads: usize) -> Result<Vec<u8>, Refusal> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(THREAD_STACK);
     pool.build().map_err(wasmtime::Error::from)?.install(|| {
         let engine = super::engine()?;
-        let compiled = match wasm.get(6..8) == Some(&COMPONENT_LAYER[..]) {
-            true => Component::from_binary(&engine, wasm).map(Compiled::Component),
-            false => Module::from_binary(&engine, wasm).map(Compiled::Module),
+        let compiled = if wasm.get(6..8) == Some(&COMPONENT_LAYER[..]) {
+            Component::from_binary(&engine, wasm).map(Compiled::Component)
+        } else {
+            Module::from_binary(&engine, wasm).map(Compiled::Module)
         };
         let compiled = compiled.map_err(Refusal::Invalid)?;
         compiled.link(&engine)?;
@@ -56,7 +57,7 @@ pub fn compile(wasm: &[u8], threads: usize) -> Result<Vec<u8>, Refusal> {
 }
 
 impl Compiled {
-    /// Runs none of its code.
+    /// Resolves the program's imports, and runs none of its code.
     pub(super) fn link(&self, engine: &Engine) -> Result<Linked, Refusal> {
         match self {
             Self::Module(module) => link_module(engine, module),
@@ -75,10 +76,14 @@ fn link_module(engine: &Engine, module: &Module) -> Result<Linked, Refusal> {
         Ok(linked) => return Ok(Linked::Module(linked)),
         Err(error) => error,
     };
-    let nobody = Command::new(&Setup::default(), &[], Link::new().0);
-    let mut store = Store::new(engine, nobody.map_err(wasmtime::Error::from)?);
-    let unknown = module.imports().filter(|it| linker.get_by_import(&mut store, it).is_none());
-    Err(name(unknown.map(|it| format!("{}::{}", it.module(), it.name())).collect(), error))
+    let detached = Command::new(&Setup::default(), &[], ParentLink::new().0);
+    let mut store = Store::new(engine, detached.map_err(wasmtime::Error::from)?);
+    let unknown =
+        module.imports().filter(|import| linker.get_by_import(&mut store, import).is_none());
+    Err(refuse_imports(
+        unknown.map(|import| format!("{}::{}", import.module(), import.name())).collect(),
+        error,
+    ))
 }
 
 fn link_component(engine: &Engine, component: &Component) -> Result<Linked, Refusal> {
@@ -92,16 +97,17 @@ fn link_component(engine: &Engine, component: &Component) -> Result<Linked, Refu
     };
     let is_offered = |name: &str| {
         let package = name.strip_prefix("wasi:").and_then(|rest| rest.split_once('/'));
-        package.is_some_and(|it| preview2::PACKAGES.contains(&it.0) && it.1.contains("@0.2."))
+        package
+            .is_some_and(|parts| preview2::PACKAGES.contains(&parts.0) && parts.1.contains("@0.2."))
     };
     let kind = component.component_type();
-    let unknown = kind.imports(engine).map(|it| it.0).filter(|name| !is_offered(name));
-    Err(name(unknown.map(Into::into).collect(), error))
+    let unknown = kind.imports(engine).map(|import| import.0).filter(|name| !is_offered(name));
+    Err(refuse_imports(unknown.map(Into::into).collect(), error))
 }
 
-/// wasmtime's `error` names only the first import that is wrong.
-fn name(unknown: Vec<String>, error: wasmtime::Error) -> Refusal {
-    let named: Vec<_> = unknown.iter().take(MAX_NAMED).map(|it| format!("{it:.100}")).collect();
+/// Names the `unknown` imports, since wasmtime's `error` names only the first that is wrong.
+fn refuse_imports(unknown: Vec<String>, error: wasmtime::Error) -> Refusal {
+    let named: Vec<_> = unknown.iter().take(MAX_NAMED).map(|name| format!("{name:.100}")).collect();
     match unknown.len() - named.len() {
         _ if named.is_empty() => Refusal::Other(error),
         0 => Refusal::UnknownImports(named.join(", ")),

@@ -1,6 +1,6 @@
 //! Anyone's WASI command: a preview 1 module or a preview 2 component.
 //!
-//! Nothing here is trusted. [`compile`] reads hostile bytes, so what it gives may be any native
+//! Nothing here is trusted. [`compile`] reads hostile bytes, so what it returns may be any native
 //! code, and [`serve`] runs that. Each belongs in a jailed process that has this one program.
 
 mod compile;
@@ -44,8 +44,8 @@ fn engine() -> Result<Engine> {
     Engine::new(&config)
 }
 
-/// Changes whenever a compiled program would: with wasmtime, its settings or the processor's level.
-pub fn compiler() -> std::result::Result<[u8; 8], WorkerError> {
+/// A cache key's input that changes whenever a compiled program would: with wasmtime, its settings or the processor's level.
+pub fn compiler_fingerprint() -> std::result::Result<[u8; 8], WorkerError> {
     let mut hasher = DefaultHasher::new();
     engine().map_err(WorkerError::Load)?.precompile_compatibility_hash().hash(&mut hasher);
     Ok(hasher.finish().to_le_bytes())

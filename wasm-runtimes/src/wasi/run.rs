@@ -15,7 +15,7 @@ use wasmtime_wasi::I32Exit;
 
 use super::{Compiled, Linked};
 use crate::WorkerError;
-use crate::host::{Command, Halt, Link};
+use crate::host::{Command, Halt, ParentLink};
 use crate::sandbox::{forward, listen, queue_all};
 use crate::ticker::Ticker;
 
@@ -37,7 +37,7 @@ pub fn serve(native: File, parent: UnixStream) -> std::result::Result<(), Worker
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let (_channel, mut incoming) = Channel::guest(tokio::net::UnixStream::from_std(parent)?, 1);
         if let Some(stream) = incoming.recv().await {
-            converse(&engine, &linked, stream).await.map_err(WorkerError::Load)?;
+            serve_stream(&engine, &linked, stream).await.map_err(WorkerError::Load)?;
         }
         Ok(())
     })
@@ -59,28 +59,30 @@ fn load(engine: &Engine, native: File) -> Result<Linked> {
     Ok(compiled.link(engine)?)
 }
 
-async fn converse(engine: &Engine, linked: &Linked, stream: Stream) -> Result<()> {
+async fn serve_stream(engine: &Engine, linked: &Linked, stream: Stream) -> Result<()> {
     let (mut sender, mut receiver) = rung_wire::split(stream);
     let Some(ToGuest::Open(setup)) = receiver.receive().await? else { bail!("it was not set up") };
     sender.send(&FromGuest::Ready).await?;
     let Some(ToGuest::Run(Program::Command(words))) = receiver.receive().await? else {
         bail!("it was given no arguments");
     };
-    let arguments: Vec<_> = words.iter().map(|it| String::from_utf8_lossy(it).into()).collect();
-    let (link, mut said, ear) = Link::new();
+    let arguments: Vec<_> = words.iter().map(|word| String::from_utf8_lossy(word).into()).collect();
+    let (link, mut outgoing, to_instance) = ParentLink::new();
     let mut store = new_store(engine, Command::new(&setup, &arguments, link)?);
-    let (cpu, ticker) = (store.data().host.cpu.clone(), Ticker::start(engine.clone())?);
+    let cpu = store.data().host.cpu.clone();
+    let ticker = Ticker::start(engine.clone())?;
     let ended = {
-        let (_running, mut running) = (ticker.run(), pin!(run(linked, &mut store, &setup)));
+        let _running = ticker.run();
+        let mut running = pin!(run(linked, &mut store, &setup));
         tokio::select! {
             biased;
-            () = listen(&mut receiver, &ear, || cpu.used()) => Ok(Ending::Stopped),
-            () = ear.interrupted() => Ok(Ending::Signal(SIGINT)),
+            () = listen(&mut receiver, &to_instance, || cpu.used()) => Ok(Ending::Stopped),
+            () = to_instance.interrupted() => Ok(Ending::Signal(SIGINT)),
             ended = poll_fn(|context| cpu.measure(|| running.as_mut().poll(context))) => ended,
-            error = forward(&mut said, &mut sender) => return Err(error.into()),
+            error = forward(&mut outgoing, &mut sender) => return Err(error.into()),
         }
     };
-    queue_all(None, &mut said, &mut sender)?;
+    queue_all(None, &mut outgoing, &mut sender)?;
     let memory = &store.data().limits.0;
     let mut report = if memory.was_refused() { record("out_of_memory", "") } else { String::new() };
     let ending = match ended.or_else(exit_status) {
@@ -112,7 +114,7 @@ fn new_store(engine: &Engine, mut command: Command) -> Store<Command> {
     store.set_max_component_handles(MAX_HANDLES);
     store.set_hostcall_fuel(MAX_COPY);
     store.set_epoch_deadline(1);
-    // Tokio's own yield also polls the channel, which is how a busy loop hears the parent.
+    // Tokio's own yield also polls the channel, which is how a busy loop gets the parent's messages.
     store.epoch_deadline_callback(|_| {
         Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
     });

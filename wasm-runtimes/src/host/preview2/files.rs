@@ -18,9 +18,9 @@ use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsError, FsResult};
 
 use super::streams::Stream;
 use super::{Command, File, translate};
-use crate::host::descriptors::Open;
+use crate::host::descriptors::OpenFile;
 use crate::host::paths::At;
-use crate::host::tree::{Entry, Node};
+use crate::host::tree::{DirEntry, Node};
 use crate::host::wasi::{CHUNK, times};
 
 type Descriptor = Resource<types::Descriptor>;
@@ -31,16 +31,16 @@ const LOOKAHEAD: usize = 64;
 
 struct Listing {
     file: Arc<File>,
-    next: VecDeque<Entry>,
+    next: VecDeque<DirEntry>,
     cursor: u64,
 }
 
 impl Command {
     fn file(&mut self, handle: &Descriptor) -> FsResult<Arc<File>> {
-        Ok(self.behind::<Arc<File>>(handle.rep())?.clone())
+        Ok(self.resource::<Arc<File>>(handle.rep())?.clone())
     }
 
-    fn opened(&mut self, handle: &Descriptor) -> FsResult<&mut Open> {
+    fn opened(&mut self, handle: &Descriptor) -> FsResult<&mut OpenFile> {
         let fd = self.file(handle)?.fd;
         self.host.descriptors.get(fd).map_err(translate)
     }
@@ -56,7 +56,11 @@ impl Command {
         path: String,
     ) -> FsResult<Node> {
         let at = self.at(&handle, path)?;
-        self.host.find(&at, follows(flags)).await.and_then(|it| it.existing()).map_err(translate)
+        self.host
+            .find(&at, follows(flags))
+            .await
+            .and_then(|found| found.existing())
+            .map_err(translate)
     }
 
     async fn attributes(&mut self, node: Node) -> FsResult<Filestat> {
@@ -73,7 +77,7 @@ impl Command {
         writes: bool,
         offset: Option<u64>,
     ) -> FsResult<Resource<T>> {
-        let Open { node, readable, writable, .. } = *self.opened(&handle)?;
+        let OpenFile { node, readable, writable, .. } = *self.opened(&handle)?;
         if !(if writes { writable } else { readable }) {
             return Err(ErrorCode::BadDescriptor.into());
         } else if self.kind(node) == DescriptorType::Directory {
@@ -81,14 +85,14 @@ impl Command {
         }
         let file = self.file(&handle)?;
         let offset = offset.filter(|_| self.host.tell(file.fd).is_ok());
-        Ok(self.hand_out(Stream { file, offset })?)
+        Ok(self.insert_resource(Stream { file, offset })?)
     }
 }
 
 impl preopens::Host for Command {
     fn get_directories(&mut self) -> wasmtime::Result<Vec<(Descriptor, String)>> {
         let all = self.host.preopens.clone().into_iter();
-        all.map(|(fd, name)| Ok((self.hand_out(File::lasting(fd))?, name))).collect()
+        all.map(|(fd, name)| Ok((self.insert_resource(File::lasting(fd))?, name))).collect()
     }
 }
 
@@ -108,22 +112,22 @@ impl types::Host for Command {
 impl types::HostDescriptor for Command {
     fn read_via_stream(
         &mut self,
-        it: Descriptor,
+        handle: Descriptor,
         offset: u64,
     ) -> FsResult<Resource<DynInputStream>> {
-        self.stream(it, false, Some(offset))
+        self.stream(handle, false, Some(offset))
     }
 
     fn write_via_stream(
         &mut self,
-        it: Descriptor,
+        handle: Descriptor,
         offset: u64,
     ) -> FsResult<Resource<DynOutputStream>> {
-        self.stream(it, true, Some(offset))
+        self.stream(handle, true, Some(offset))
     }
 
-    fn append_via_stream(&mut self, it: Descriptor) -> FsResult<Resource<DynOutputStream>> {
-        self.stream(it, true, None)
+    fn append_via_stream(&mut self, handle: Descriptor) -> FsResult<Resource<DynOutputStream>> {
+        self.stream(handle, true, None)
     }
 
     async fn advise(&mut self, _: Descriptor, _: u64, _: u64, _: Advice) -> FsResult<()> {
@@ -138,107 +142,116 @@ impl types::HostDescriptor for Command {
         Ok(())
     }
 
-    async fn get_flags(&mut self, it: Descriptor) -> FsResult<DescriptorFlags> {
-        let (asked, open) = (self.file(&it)?.flags, self.opened(&it)?);
+    async fn get_flags(&mut self, handle: Descriptor) -> FsResult<DescriptorFlags> {
+        let asked = self.file(&handle)?.flags;
+        let open = self.opened(&handle)?;
         let all = [
             (open.readable, DescriptorFlags::READ),
             (open.writable, DescriptorFlags::WRITE),
             (!open.trail.is_empty(), DescriptorFlags::MUTATE_DIRECTORY),
         ];
-        Ok(all.into_iter().filter(|it| it.0).fold(asked, |all, it| all | it.1))
+        Ok(all.into_iter().filter(|(is_set, _)| *is_set).fold(asked, |all, (_, flag)| all | flag))
     }
 
-    async fn get_type(&mut self, it: Descriptor) -> FsResult<DescriptorType> {
-        let node = self.opened(&it)?.node;
+    async fn get_type(&mut self, handle: Descriptor) -> FsResult<DescriptorType> {
+        let node = self.opened(&handle)?.node;
         Ok(self.kind(node))
     }
 
-    async fn set_size(&mut self, it: Descriptor, size: u64) -> FsResult<()> {
-        let fd = self.file(&it)?.fd;
+    async fn set_size(&mut self, handle: Descriptor, size: u64) -> FsResult<()> {
+        let fd = self.file(&handle)?.fd;
         self.close_dropped().await.map_err(translate)?;
         self.host.truncate(fd, size).await.map_err(translate)
     }
 
     async fn set_times(
         &mut self,
-        it: Descriptor,
+        handle: Descriptor,
         accessed: NewTimestamp,
         modified: NewTimestamp,
     ) -> FsResult<()> {
-        let node = self.opened(&it)?.node;
+        let node = self.opened(&handle)?.node;
         self.host.change(node, new_times(accessed, modified)?).await.map_err(translate)
     }
 
-    async fn read(&mut self, it: Descriptor, most: u64, offset: u64) -> FsResult<(Vec<u8>, bool)> {
-        let (fd, most) = (self.file(&it)?.fd, u32::try_from(most).unwrap_or(CHUNK).min(CHUNK));
+    async fn read(
+        &mut self,
+        handle: Descriptor,
+        most: u64,
+        offset: u64,
+    ) -> FsResult<(Vec<u8>, bool)> {
+        let fd = self.file(&handle)?.fd;
+        let most = u32::try_from(most).unwrap_or(CHUNK).min(CHUNK);
         let bytes = self.host.read(fd, most, Some(offset)).await.map_err(translate)?;
         let is_at_end = bytes.is_empty() && most > 0;
         Ok((bytes, is_at_end))
     }
 
-    async fn write(&mut self, it: Descriptor, bytes: Vec<u8>, offset: u64) -> FsResult<u64> {
-        let (fd, piece) = (self.file(&it)?.fd, &bytes[..bytes.len().min(MAX_CHUNK)]);
+    async fn write(&mut self, handle: Descriptor, bytes: Vec<u8>, offset: u64) -> FsResult<u64> {
+        let fd = self.file(&handle)?.fd;
+        let piece = &bytes[..bytes.len().min(MAX_CHUNK)];
         self.close_dropped().await.map_err(translate)?;
         self.write_at(fd, piece, Some(offset)).await.map_err(translate)?;
         Ok(piece.len() as u64)
     }
 
-    async fn read_directory(&mut self, it: Descriptor) -> FsResult<Entries> {
-        if self.opened(&it)?.trail.is_empty() {
+    async fn read_directory(&mut self, handle: Descriptor) -> FsResult<Entries> {
+        if self.opened(&handle)?.trail.is_empty() {
             return Err(ErrorCode::NotDirectory.into());
         }
-        let listing = Listing { file: self.file(&it)?, next: VecDeque::new(), cursor: 0 };
-        Ok(self.hand_out(listing)?)
+        let listing = Listing { file: self.file(&handle)?, next: VecDeque::new(), cursor: 0 };
+        Ok(self.insert_resource(listing)?)
     }
 
-    async fn create_directory_at(&mut self, it: Descriptor, path: String) -> FsResult<()> {
-        let at = self.at(&it, path)?;
+    async fn create_directory_at(&mut self, handle: Descriptor, path: String) -> FsResult<()> {
+        let at = self.at(&handle, path)?;
         self.close_dropped().await.map_err(translate)?;
         self.host.make_directory(&at).await.map_err(translate)
     }
 
-    async fn stat(&mut self, it: Descriptor) -> FsResult<DescriptorStat> {
-        let node = self.opened(&it)?.node;
+    async fn stat(&mut self, handle: Descriptor) -> FsResult<DescriptorStat> {
+        let node = self.opened(&handle)?.node;
         self.attributes(node).await.map(describe)
     }
 
     async fn stat_at(
         &mut self,
-        it: Descriptor,
+        handle: Descriptor,
         flags: PathFlags,
         path: String,
     ) -> FsResult<DescriptorStat> {
-        let node = self.node_at(it, flags, path).await?;
+        let node = self.node_at(handle, flags, path).await?;
         self.attributes(node).await.map(describe)
     }
 
     async fn set_times_at(
         &mut self,
-        it: Descriptor,
+        handle: Descriptor,
         flags: PathFlags,
         path: String,
         accessed: NewTimestamp,
         modified: NewTimestamp,
     ) -> FsResult<()> {
-        let node = self.node_at(it, flags, path).await?;
+        let node = self.node_at(handle, flags, path).await?;
         self.host.change(node, new_times(accessed, modified)?).await.map_err(translate)
     }
 
     async fn link_at(
         &mut self,
-        it: Descriptor,
+        handle: Descriptor,
         flags: PathFlags,
         from: String,
         other: Descriptor,
         to: String,
     ) -> FsResult<()> {
-        let (from, to) = (self.at(&it, from)?, self.at(&other, to)?);
+        let from = self.at(&handle, from)?;
+        let to = self.at(&other, to)?;
         self.host.link(&from, follows(flags), &to).await.map_err(translate)
     }
 
     async fn open_at(
         &mut self,
-        it: Descriptor,
+        handle: Descriptor,
         lookup: PathFlags,
         path: String,
         how: OpenFlags,
@@ -249,101 +262,113 @@ impl types::HostDescriptor for Command {
         flags.set(Oflags::DIRECTORY, how.contains(OpenFlags::DIRECTORY));
         flags.set(Oflags::EXCL, how.contains(OpenFlags::EXCLUSIVE));
         flags.set(Oflags::TRUNC, how.contains(OpenFlags::TRUNCATE));
-        let (mut rights, writes) = (Rights::empty(), access.contains(DescriptorFlags::WRITE));
+        let mut rights = Rights::empty();
+        let writes = access.contains(DescriptorFlags::WRITE);
         rights.set(Rights::FD_READ, access.contains(DescriptorFlags::READ) || !writes);
         rights.set(Rights::FD_WRITE, writes);
-        let at = self.at(&it, path)?;
+        let at = self.at(&handle, path)?;
         self.close_dropped().await.map_err(translate)?;
         let fd = self.host.open(&at, follows(lookup), flags, rights, Fdflags::empty()).await;
         let file = File {
             fd: fd.map_err(translate)?,
             flags: access,
-            closing: Some(self.closing.0.clone()),
+            closing: Some(self.closing.sender.clone()),
         };
-        Ok(self.hand_out(Arc::new(file))?)
+        Ok(self.insert_resource(Arc::new(file))?)
     }
 
-    async fn readlink_at(&mut self, it: Descriptor, path: String) -> FsResult<String> {
-        let node = self.node_at(it, PathFlags::empty(), path).await?;
+    async fn readlink_at(&mut self, handle: Descriptor, path: String) -> FsResult<String> {
+        let node = self.node_at(handle, PathFlags::empty(), path).await?;
         text(self.host.tree.read_link(node).await.map_err(translate)?)
     }
 
-    async fn remove_directory_at(&mut self, it: Descriptor, path: String) -> FsResult<()> {
-        let at = self.at(&it, path)?;
+    async fn remove_directory_at(&mut self, handle: Descriptor, path: String) -> FsResult<()> {
+        let at = self.at(&handle, path)?;
         self.host.remove_directory(&at).await.map_err(translate)
     }
 
-    async fn unlink_file_at(&mut self, it: Descriptor, path: String) -> FsResult<()> {
-        let at = self.at(&it, path)?;
+    async fn unlink_file_at(&mut self, handle: Descriptor, path: String) -> FsResult<()> {
+        let at = self.at(&handle, path)?;
         self.host.unlink(&at).await.map_err(translate)
     }
 
     async fn rename_at(
         &mut self,
-        it: Descriptor,
+        handle: Descriptor,
         from: String,
         other: Descriptor,
         to: String,
     ) -> FsResult<()> {
-        let (from, to) = (self.at(&it, from)?, self.at(&other, to)?);
+        let from = self.at(&handle, from)?;
+        let to = self.at(&other, to)?;
         self.host.rename(&from, &to).await.map_err(translate)
     }
 
-    async fn symlink_at(&mut self, it: Descriptor, target: String, path: String) -> FsResult<()> {
+    async fn symlink_at(
+        &mut self,
+        handle: Descriptor,
+        target: String,
+        path: String,
+    ) -> FsResult<()> {
         if target.len() > MAX_CHUNK {
             return Err(ErrorCode::NameTooLong.into());
         }
-        let at = self.at(&it, path)?;
+        let at = self.at(&handle, path)?;
         self.close_dropped().await.map_err(translate)?;
         self.host.symlink(target.into(), &at).await.map_err(translate)
     }
 
     async fn is_same_object(
         &mut self,
-        it: Descriptor,
+        handle: Descriptor,
         other: Descriptor,
     ) -> wasmtime::Result<bool> {
-        let node = self.opened(&it)?.node;
+        let node = self.opened(&handle)?.node;
         Ok(node == self.opened(&other)?.node)
     }
 
-    async fn metadata_hash(&mut self, it: Descriptor) -> FsResult<MetadataHashValue> {
-        let node = self.opened(&it)?.node;
+    async fn metadata_hash(&mut self, handle: Descriptor) -> FsResult<MetadataHashValue> {
+        let node = self.opened(&handle)?.node;
         self.attributes(node).await.map(identify)
     }
 
     async fn metadata_hash_at(
         &mut self,
-        it: Descriptor,
+        handle: Descriptor,
         flags: PathFlags,
         path: String,
     ) -> FsResult<MetadataHashValue> {
-        let node = self.node_at(it, flags, path).await?;
+        let node = self.node_at(handle, flags, path).await?;
         self.attributes(node).await.map(identify)
     }
 
-    fn drop(&mut self, it: Descriptor) -> wasmtime::Result<()> {
-        self.take_back::<Arc<File>>(it.rep())
+    fn drop(&mut self, handle: Descriptor) -> wasmtime::Result<()> {
+        self.remove_resource::<Arc<File>>(handle.rep())
     }
 }
 
 impl types::HostDirectoryEntryStream for Command {
-    async fn read_directory_entry(&mut self, it: Entries) -> FsResult<Option<DirectoryEntry>> {
-        let listing = self.behind::<Listing>(it.rep())?;
+    async fn read_directory_entry(&mut self, handle: Entries) -> FsResult<Option<DirectoryEntry>> {
+        let listing = self.resource::<Listing>(handle.rep())?;
         if listing.next.is_empty() {
-            let (fd, cursor) = (listing.file.fd, listing.cursor);
+            let fd = listing.file.fd;
+            let cursor = listing.cursor;
             let node = self.host.descriptors.get(fd).map_err(translate)?.node;
             let entries = self.host.tree.list(node, cursor).await.map_err(translate)?;
-            self.behind::<Listing>(it.rep())?.next.extend(entries.into_iter().take(LOOKAHEAD));
+            self.resource::<Listing>(handle.rep())?
+                .next
+                .extend(entries.into_iter().take(LOOKAHEAD));
         }
-        let listing = self.behind::<Listing>(it.rep())?;
-        let Some(Entry { name, node, cursor }) = listing.next.pop_front() else { return Ok(None) };
+        let listing = self.resource::<Listing>(handle.rep())?;
+        let Some(DirEntry { name, node, cursor }) = listing.next.pop_front() else {
+            return Ok(None);
+        };
         listing.cursor = cursor;
         Ok(Some(DirectoryEntry { type_: self.kind(node), name: text(name)? }))
     }
 
-    fn drop(&mut self, it: Entries) -> wasmtime::Result<()> {
-        self.take_back::<Listing>(it.rep())
+    fn drop(&mut self, handle: Entries) -> wasmtime::Result<()> {
+        self.remove_resource::<Listing>(handle.rep())
     }
 }
 

@@ -32,8 +32,8 @@ pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Command>> {
             $($package::$interface::add_to_linker::<Command, $data>(&mut linker, $get)?;)+
         };
     }
-    add!(HasSelf<Command>, |it| it, filesystem: preopens, types);
-    add!(HasSelf<Command>, |it| it, cli: stdin, stdout, stderr);
+    add!(HasSelf<Command>, |command| command, filesystem: preopens, types);
+    add!(HasSelf<Command>, |command| command, cli: stdin, stdout, stderr);
     add!(HasSelf<ResourceTable>, Command::table, io: error, poll);
     add!(WasiCli, Command::cli, cli: environment, exit, terminal_input, terminal_output);
     add!(WasiCli, Command::cli, cli: terminal_stdin, terminal_stdout, terminal_stderr);
@@ -77,12 +77,15 @@ impl Drop for File {
 }
 
 /// The descriptors that nothing holds. Closing one may have to wait, which a drop cannot.
-pub struct Closing(mpsc::UnboundedSender<Fd>, mpsc::UnboundedReceiver<Fd>);
+pub struct Closing {
+    sender: mpsc::UnboundedSender<Fd>,
+    receiver: mpsc::UnboundedReceiver<Fd>,
+}
 
 impl Closing {
     pub fn new() -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
-        Self(sender, receiver)
+        Self { sender, receiver }
     }
 }
 
@@ -92,24 +95,24 @@ impl Command {
         self.ctx().table
     }
 
-    fn hand_out<T: 'static>(
+    fn insert_resource<T: 'static>(
         &mut self,
         own: impl Send + 'static,
     ) -> Result<Resource<T>, ResourceTableError> {
         Ok(Resource::new_own(self.table().push(own)?.rep()))
     }
 
-    fn behind<Own: 'static>(&mut self, handle: u32) -> Result<&mut Own, ResourceTableError> {
+    fn resource<Own: 'static>(&mut self, handle: u32) -> Result<&mut Own, ResourceTableError> {
         self.table().get_mut(&Resource::new_own(handle))
     }
 
-    fn take_back<Own: 'static>(&mut self, handle: u32) -> wasmtime::Result<()> {
+    fn remove_resource<Own: 'static>(&mut self, handle: u32) -> wasmtime::Result<()> {
         Ok(self.table().delete::<Own>(Resource::new_own(handle)).map(drop)?)
     }
 
     /// Comes before whatever needs a free descriptor, or the room that a removed file took.
     async fn close_dropped(&mut self) -> super::Result<()> {
-        while let Ok(fd) = self.closing.1.try_recv() {
+        while let Ok(fd) = self.closing.receiver.try_recv() {
             self.host.close(fd).await?;
         }
         Ok(())

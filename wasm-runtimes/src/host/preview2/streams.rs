@@ -48,7 +48,9 @@ pub fn add_to_linker(linker: &mut Linker<Command>) -> Result<()> {
         ("input-stream", ResourceType::host::<DynInputStream>()),
         ("output-stream", ResourceType::host::<DynOutputStream>()),
     ] {
-        streams.resource(name, kind, |mut store, it| store.data_mut().take_back::<Stream>(it))?;
+        streams.resource(name, kind, |mut store, handle| {
+            store.data_mut().remove_resource::<Stream>(handle)
+        })?;
     }
     macro_rules! method {
         ($name:expr, |$host:pat_param, $($argument:ident: $kind:ty),+| $body:expr) => {
@@ -62,27 +64,29 @@ pub fn add_to_linker(linker: &mut Linker<Command>) -> Result<()> {
             })?;
         };
     }
-    method!("input-stream.subscribe", |it, from: Reader| it.subscribe(from.rep()));
-    method!("output-stream.subscribe", |it, to: Writer| it.subscribe(to.rep()));
+    method!("input-stream.subscribe", |command, from: Reader| command.subscribe(from.rep()));
+    method!("output-stream.subscribe", |command, to: Writer| command.subscribe(to.rep()));
     method!("output-stream.check-write", |_, _to: Writer| done(u64::from(CHUNK)));
     for (prefix, suffix, waits) in [("", "", false), ("blocking-", "-and-flush", true)] {
         let input = |name| format!("input-stream.{prefix}{name}");
         let output = |name, suffix| format!("output-stream.{prefix}{name}{suffix}");
-        method!(input("read"), |it, from: Reader, most: u64| it.pull(from, most, waits).await);
-        method!(input("skip"), |it, from: Reader, most: u64| {
-            it.pull(from, most, waits).await.map(|read| read.map(|bytes| bytes.len() as u64))
+        method!(input("read"), |command, from: Reader, most: u64| command
+            .pull(from, most, waits)
+            .await);
+        method!(input("skip"), |command, from: Reader, most: u64| {
+            command.pull(from, most, waits).await.map(|read| read.map(|bytes| bytes.len() as u64))
         });
-        method!(output("write", suffix), |it, to: Writer, bytes: Vec<u8>| it
+        method!(output("write", suffix), |command, to: Writer, bytes: Vec<u8>| command
             .push(to, &bytes)
             .await);
-        method!(output("write-zeroes", suffix), |it, to: Writer, count: u64| {
+        method!(output("write-zeroes", suffix), |command, to: Writer, count: u64| {
             ensure!(count <= CHUNK.into(), "a write is longer than check-write allows");
-            it.push(to, &vec![0; count.try_into()?]).await
+            command.push(to, &vec![0; count.try_into()?]).await
         });
         method!(output("flush", ""), |_, _to: Writer| done(()));
-        method!(output("splice", ""), |it, to: Writer, from: Reader, most: u64| {
-            match it.pull(from, most, waits).await? {
-                Ok(bytes) => Ok(it.push(to, &bytes).await?.map(|()| bytes.len() as u64)),
+        method!(output("splice", ""), |command, to: Writer, from: Reader, most: u64| {
+            match command.pull(from, most, waits).await? {
+                Ok(bytes) => Ok(command.push(to, &bytes).await?.map(|()| bytes.len() as u64)),
                 Err(error) => Ok(Err(error)),
             }
         });
@@ -96,15 +100,15 @@ fn done<T>(value: T) -> Answer<T> {
 
 impl Command {
     fn standard<T: 'static>(&mut self, fd: u32) -> Result<Resource<T>> {
-        Ok(self.hand_out(Stream { file: File::lasting(fd.into()), offset: None })?)
+        Ok(self.insert_resource(Stream { file: File::lasting(fd.into()), offset: None })?)
     }
 
     fn place(&mut self, handle: u32) -> Result<(Fd, Option<u64>)> {
-        Ok(self.behind::<Stream>(handle).map(|stream| (stream.file.fd, stream.offset))?)
+        Ok(self.resource::<Stream>(handle).map(|stream| (stream.file.fd, stream.offset))?)
     }
 
     fn advance(&mut self, handle: u32, count: usize) -> Result<()> {
-        let offset = &mut self.behind::<Stream>(handle)?.offset;
+        let offset = &mut self.resource::<Stream>(handle)?.offset;
         *offset = offset.map(|start| start.saturating_add(count as u64));
         Ok(())
     }

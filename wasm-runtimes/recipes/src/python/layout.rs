@@ -1,8 +1,7 @@
 //! How the interpreter's file tree relates to the VM's. A path that only the VM can answer for climbs.
 
+use rung_wasm_runtimes::pack::{GRAFTS, Kind, Tree};
 use rung_wire::layout::WORKSPACE;
-
-use crate::pack::{GRAFTS, Kind, Tree};
 
 const LAYOUT: [(Kind, &str); 8] = [
     (Kind::Workspace, WORKSPACE),
@@ -32,8 +31,12 @@ const LAYOUT: [(Kind, &str); 8] = [
 pub fn apply(tree: &mut Tree) {
     let [notes, others @ ..] = GRAFTS;
     tree.set(notes, Kind::Folder, b"");
-    others.iter().for_each(|path| tree.set(path, Kind::PartialFolder, b""));
+    for path in others.iter() {
+        tree.set(path, Kind::PartialFolder, b"");
+    }
     for (kind, paths) in LAYOUT {
-        paths.split_whitespace().for_each(|path| tree.set(path, kind, b""));
+        for path in paths.split_whitespace() {
+            tree.set(path, kind, b"");
+        }
     }
 }

@@ -1,23 +1,12 @@
 //! QuickJS, with `js/lib` loaded. The steps that compile it are in `js/recipe/Makefile`.
 
-use std::path::Path;
-
 use rung_store::{Build, Debian, Recipe, Result, SUITE};
+use rung_wasm_runtimes::pack::{Kind, Tree};
+use rung_wasm_runtimes::without_comments;
 use rung_wire::layout::WORKSPACE;
 
 use crate::make::{self, embed};
-use crate::pack::{Kind, Pack, Tree};
-use crate::{Language, snapshot};
-
-pub const LANGUAGE: Language = Language {
-    name: "javascript",
-    base: None,
-    engine_recipe,
-    make_engine,
-    module: "quickjs.wasm",
-    recipe,
-    pack,
-};
+use crate::runtime::Trees;
 
 const FILES: [(&str, &str); 12] = embed!("js":
     "recipe/Makefile", "recipe/corrections.sed", "recipe/hooks.sed",
@@ -43,38 +32,44 @@ const LAYOUT: [(Kind, &str); 4] = [
     ),
 ];
 
-fn engine_recipe() -> Recipe {
+pub fn engine_recipe() -> Recipe {
     let recipe = Recipe::new("quickjs", "QuickJS for wasm", 800).input(SUITE);
     let texts = FILES.iter().chain(&SHARED).map(|(_, text)| text);
     TOOLCHAIN.iter().chain(&[SOURCE]).chain(texts).fold(recipe, Recipe::input)
 }
 
-fn make_engine(build: &Build<'_>) -> Result<()> {
+pub fn make_engine(build: &Build<'_>) -> Result<()> {
     build.require("make", "make")?;
     let work = build.work();
-    for (path, text) in FILES.into_iter().chain(SHARED) {
-        build.write(work.join(path), text)?;
-    }
+    make::write_files(build, FILES.iter().chain(&SHARED))?;
     let debian = Debian::open(build, true)?;
     debian.unpack("downloading the compiler", &TOOLCHAIN, true, &work.join("debian"))?;
     debian.download_upstream("downloading the source", SOURCE, &work.join("sources"))?;
     make::run(build, &[("unpack", "unpacking the source"), ("link", "compiling QuickJS")])
 }
 
-fn recipe() -> Recipe {
-    let recipe = Recipe::new("javascript", "JavaScript in wasm", 50).input(include_str!("mod.rs"));
+/// Returns what the snapshot depends on, beside its code.
+pub fn snapshot_recipe() -> Recipe {
+    let recipe = Recipe::new("javascript", "JavaScript in wasm", 50)
+        .input(without_comments(include_str!("javascript.rs")));
     LIBRARY.iter().fold(recipe, |recipe, (_, text)| recipe.input(text))
 }
 
-fn pack(build: &Build<'_>, _: &Path, path: &Path) -> Result<Pack> {
+pub fn trees() -> Trees {
+    // Only start-up sees the library's files, which the VM does not have.
+    let mut start_up = layout();
+    for (name, text) in LIBRARY {
+        start_up.set(&format!("/library/{name}"), Kind::File, text.as_bytes());
+    }
+    Trees { jobs: layout(), start_up: Some(start_up) }
+}
+
+fn layout() -> Tree {
     let mut tree = Tree::empty();
     for (kind, paths) in LAYOUT {
-        paths.split_whitespace().for_each(|path| tree.set(path, kind, b""));
+        for path in paths.split_whitespace() {
+            tree.set(path, kind, b"");
+        }
     }
-    snapshot::pack(build, &tree, path)?;
-    // Only the start sees these files, which the VM does not have.
-    for (name, text) in LIBRARY {
-        tree.set(&format!("/library/{name}"), Kind::File, text.as_bytes());
-    }
-    snapshot::pack(build, &tree, &build.work().join("pack"))
+    tree
 }

@@ -1,4 +1,4 @@
-# Builds numpy for WASI with Debian's clang, and links it with CPython.
+# Compiles numpy for WASI with Debian's clang. ../../link/recipe/Makefile links it with CPython.
 #
 # It runs in a folder that holds `debian` (the unpacked toolchain and Debian's numpy), `sources`,
 # `base` (CPython's entry), `recipe`, `include` and `c`, with RUNG_WORK naming that folder
@@ -10,15 +10,10 @@ CORE := source/numpy/_core
 RANDOM := source/numpy/random
 PACKAGES := usr/lib/python3/dist-packages
 
-.PHONY: tools unpack translate compile link
+.PHONY: unpack translate compile install
 .DELETE_ON_ERROR:
 
-tools:
-	mkdir bin
-	cd debian/usr/lib/llvm-19/lib/clang/19/lib && \
-	    install -D wasi/libclang_rt.builtins-wasm32.a wasm32-unknown-wasip1/libclang_rt.builtins.a
-	chmod +x recipe/tool.sh
-	for tool in clang wasm-ld-19 python3.13; do ln -s ../recipe/tool.sh bin/$$tool; done
+include recipe/tools.mk
 
 unpack:
 	mkdir source
@@ -68,14 +63,18 @@ $(FLAGGED): %.o: %
 	clang $(OPTIMISE) -c -o $@ $<.ll
 	rm $<.ll
 
-link: $(OUT)/python.wasm $(OUT)/root
+install: $(OUT)/options $(OUT)/modules.def $(OUT)/root
 
-$(OUT)/python.wasm: $(OBJECTS)
-	@clang -O2 -o $@ $^ $(KIT)/*.o $(KIT)/*.a @$(KIT)/options -lc++ -lc++abi -Wl,--fatal-warnings
+$(OUT)/options: $(OBJECTS)
+	mkdir $(OUT)/objects
+	@cp --parents $^ $(OUT)/objects
+	@echo $(addprefix packages/numpy/objects/,$^) -lc++ -lc++abi > $@
+
+$(OUT)/modules.def: c/modules.def
+	cp $< $@
 
 # The guest image's own files. A native module that is not built in stays as a name, and climbs.
 $(OUT)/root:
-	cp -r base/root $@
 	mkdir -p $@/$(PACKAGES)
 	cp -r debian/$(PACKAGES)/numpy debian/$(PACKAGES)/numpy-*-info $@/$(PACKAGES)
 	cd $@/$(PACKAGES)/numpy && rm -rf f2py _core/include _core/lib random/lib random/_examples

@@ -27,16 +27,14 @@ const TOOLCHAIN: [&str; 9] = [
 const ARCHIVER: [&str; 1] = ["llvm-19"];
 const SOURCES: [&str; 5] = ["bzip2", "python3.13", "sqlite3", "xz-utils", "zlib"];
 
-/// What guides the compiler. `make python-profile` asks for none, and gets an engine that records one.
-fn profile() -> &'static str {
-    match std::env::var_os("RUNG_RECORD_PROFILE") {
-        Some(_) => "",
-        None => include_str!("../../python/profile/counts.txt"),
-    }
-}
+/// What guides the compiler. `make python-profile` builds a rung without it, whose engine records one.
+const PROFILE: &str = match option_env!("RUNG_RECORD_PROFILE") {
+    Some(_) => "",
+    None => include_str!("../../../python/profile/counts.txt"),
+};
 
 pub fn recipe() -> Recipe {
-    let recipe = Recipe::new("cpython", "CPython for wasm", 1500).input(SUITE).input(profile());
+    let recipe = Recipe::new("cpython", "CPython for wasm", 1500).input(SUITE).input(PROFILE);
     let packages = TOOLCHAIN.iter().chain(&ARCHIVER).chain(&SOURCES);
     packages.chain(FILES.iter().map(|(_, text)| text)).fold(recipe, Recipe::input)
 }
@@ -50,9 +48,7 @@ pub fn make(build: &Build<'_>) -> Result<()> {
     build.require("xz", "xz-utils")?;
     build.require("bzip2", "bzip2")?;
     let work = build.work();
-    for (path, text) in FILES.into_iter().chain([("profile/counts.txt", profile())]) {
-        build.write(work.join(path), text)?;
-    }
+    make::write_files(build, FILES.iter().chain(&[("profile/counts.txt", PROFILE)]))?;
 
     let debian = Debian::open(build, true)?;
     debian.unpack("downloading the compiler", &TOOLCHAIN, true, &work.join("debian"))?;

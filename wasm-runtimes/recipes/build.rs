@@ -5,9 +5,10 @@ use std::path::Path;
 use std::{env, fs};
 
 /// Each package, and the folder that holds it.
-const PACKAGES: [(&str, &str); 2] = [("rung_cell", "../guest/python"), ("rung_wasm", "python")];
+const PACKAGES: [(&str, &str); 2] =
+    [("rung_cell", "../../guest/python"), ("rung_wasm", "../python")];
 /// The folders of the JavaScript library. The second is also node's, in the VM.
-const LIBRARY: [&str; 2] = ["js/lib", "../guest/node/shared"];
+const LIBRARY: [&str; 2] = ["../js/lib", "../../guest/node/shared"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut rows = Vec::new();

@@ -1,17 +1,26 @@
-//! What the engines' recipes share: each is a Makefile, embedded with its C files.
+//! What all recipes share: each is a Makefile, embedded with its C files.
 
 use std::process::Command;
 use std::{env, thread};
 
+use rung_api::Hint;
 use rung_store::{Build, Error, Result};
 
-/// Pairs each path with the contents of that file under a folder of this crate.
+/// Pairs each path with the contents of that file under a folder of `wasm-runtimes`.
 macro_rules! embed {
     ($folder:literal: $($path:literal),+ $(,)?) => {
-        [$(($path, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", $folder, "/", $path)))),+]
+        [$(($path, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../", $folder, "/", $path)))),+]
     };
 }
 pub(crate) use embed;
+
+/// Writes embedded files into the work folder.
+pub fn write_files<'a>(
+    build: &Build<'_>,
+    files: impl IntoIterator<Item = &'a (&'a str, &'a str)>,
+) -> Result<()> {
+    files.into_iter().try_for_each(|(path, text)| build.write(build.work().join(path), text))
+}
 
 /// Makes each target of the work folder's `recipe/Makefile`, as a step of the name beside it.
 pub fn run(build: &Build<'_>, steps: &[(&str, &str)]) -> Result<()> {
@@ -20,7 +29,7 @@ pub fn run(build: &Build<'_>, steps: &[(&str, &str)]) -> Result<()> {
     let path = env::join_paths([work.join("bin")].into_iter().chain(env::split_paths(&host_path)))
         .map_err(|_| Error::Recipe {
             message: format!("cannot build in {}, whose path has a colon", work.display()),
-            hint: "set RUNG_HOME to another folder".into(),
+            hint: Hint::operator("set RUNG_HOME to another folder"),
         })?;
     let jobs = thread::available_parallelism().map_or(1, usize::from);
     for (target, step) in steps {

@@ -17,7 +17,6 @@ from typing import Any, NamedTuple, NoReturn
 from rung_wasm import baseline, hidden, import_graph
 from rung_wasm.climbing import climb, climber
 
-PROVIDES = ("numpy",)
 FOLDER = "/usr/lib/python3/dist-packages/numpy"
 # What numpy itself imports on first use.
 PARTS = "strings char rec fft ma polynomial random testing".split()

@@ -1,0 +1,182 @@
+//! The worker processes, each of which holds many sandboxes of one runtime and one tenant.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use rung_jail::{Budget, Profile};
+use rung_tiers::{Children, Error, Link, Result, Role, enter_jail};
+use rung_wasm_runtimes::{MAX_MEMORY, Worker, WorkerFiles};
+use rung_wire::Channel;
+use tokio::sync::Mutex;
+
+use super::Runtime;
+
+/// The sandboxes of one worker. Each slot costs a little at every start, so more jobs than this get
+/// more workers.
+const CAPACITY: u32 = 16;
+/// The idle workers that are kept for each processor, of all tenants together.
+const IDLE_WORKERS: usize = 4;
+/// How long an idle worker is kept, unless it has the default runtime.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_STREAMS: usize = 256;
+/// A worker runs on one thread. Each sandbox has its own limit, and may keep a copy of its memory.
+const BUDGET: Budget = Budget { memory: 2 * MAX_MEMORY * CAPACITY as u64, threads: 16, cpus: 2 };
+
+pub const WORKER: Role = Role::new(c"rung-worker", "the wasm worker", serve);
+
+/// The workers of one tier.
+#[derive(Default)]
+pub struct WorkerPool {
+    processors: OnceLock<usize>,
+    /// The worker that was used longest ago comes first.
+    workers: Mutex<Vec<PooledWorker>>,
+}
+
+/// A worker process, and what it serves.
+struct PooledWorker {
+    runtime: Arc<Runtime>,
+    tenant: Arc<str>,
+    link: Arc<Link>,
+    /// The number of its [`WorkerLease`]s.
+    sandboxes: Arc<AtomicU32>,
+    last_used: Instant,
+}
+
+/// The room for one sandbox in a worker, until it is dropped.
+pub struct WorkerLease {
+    link: Arc<Link>,
+    sandboxes: Arc<AtomicU32>,
+}
+
+impl WorkerLease {
+    pub fn link(&self) -> &Arc<Link> {
+        &self.link
+    }
+}
+
+impl Drop for WorkerLease {
+    fn drop(&mut self) {
+        self.sandboxes.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl PooledWorker {
+    async fn spawn(children: &Children, runtime: &Arc<Runtime>, tenant: &Arc<str>) -> Result<Self> {
+        let (child, pipe) = children.spawn(WORKER, &[], descriptors(runtime)?, BUDGET).await?;
+        // Streams that the worker opens are refused: wasm has no way out.
+        let (channel, _) = Channel::host(pipe, MAX_STREAMS);
+        Ok(Self {
+            runtime: runtime.clone(),
+            tenant: tenant.clone(),
+            link: Link::new(child.into(), channel),
+            sandboxes: Arc::default(),
+            last_used: Instant::now(),
+        })
+    }
+
+    fn load(&self) -> u32 {
+        self.sandboxes.load(Ordering::Relaxed)
+    }
+
+    fn lease(&mut self) -> WorkerLease {
+        self.last_used = Instant::now();
+        self.sandboxes.fetch_add(1, Ordering::Relaxed);
+        WorkerLease { link: self.link.clone(), sandboxes: self.sandboxes.clone() }
+    }
+}
+
+impl WorkerPool {
+    /// Takes room for a sandbox: in the longest idle worker, else in a new one while there are
+    /// processors for it, else in the least busy.
+    pub async fn lease(
+        &self,
+        children: &Children,
+        runtime: &Arc<Runtime>,
+        tenant: &Arc<str>,
+    ) -> Result<WorkerLease> {
+        let mut workers = self.workers.lock().await;
+        self.evict(&mut workers);
+        let mut worker = match self.choose(&workers, runtime, tenant) {
+            Some(index) => workers.remove(index),
+            None => {
+                tracing::debug!(running = workers.len(), "starting a wasm worker");
+                PooledWorker::spawn(children, runtime, tenant).await?
+            }
+        };
+        let lease = worker.lease();
+        workers.push(worker);
+        Ok(lease)
+    }
+
+    /// Ends the idle workers that new jobs are not likely to need.
+    pub async fn tidy(&self) {
+        self.evict(&mut *self.workers.lock().await);
+    }
+
+    /// Returns the index of the worker for a new sandbox, unless another should be started.
+    fn choose(&self, workers: &[PooledWorker], runtime: &Runtime, tenant: &str) -> Option<usize> {
+        let suitable = workers.iter().enumerate().filter(|(_, worker)| {
+            *worker.tenant == *tenant
+                && worker.runtime.maps_the_same(runtime)
+                && worker.load() < CAPACITY
+        });
+        let (load, index) = suitable.clone().map(|(index, worker)| (worker.load(), index)).min()?;
+        // A worker that has just answered is still resetting that instance, so two take turns.
+        let wanted = if load == 0 { self.processors().min(2) } else { self.processors() };
+        (suitable.count() >= wanted).then_some(index)
+    }
+
+    /// Removes the workers that have died, and the idle ones that are stale or in excess.
+    fn evict(&self, workers: &mut Vec<PooledWorker>) {
+        workers.retain(|worker| {
+            let is_lost = worker.link.channel.is_closed();
+            if is_lost {
+                tracing::warn!(sandboxes = worker.load(), "a wasm worker was lost");
+            }
+            !is_lost
+        });
+        let idle = workers.iter().filter(|worker| worker.load() == 0).count();
+        let mut excess = idle.saturating_sub(IDLE_WORKERS * self.processors());
+        workers.retain(|worker| {
+            let is_stale =
+                || !worker.runtime.is_default && worker.last_used.elapsed() > IDLE_TIMEOUT;
+            let is_evicted = worker.load() == 0 && (excess > 0 || is_stale());
+            if is_evicted {
+                tracing::debug!("ending an idle wasm worker");
+                excess = excess.saturating_sub(1);
+            }
+            !is_evicted
+        });
+    }
+
+    fn processors(&self) -> usize {
+        *self.processors.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
+    }
+}
+
+/// Returns a runtime's files, in the order in which [`serve`] takes them.
+fn descriptors(runtime: &Runtime) -> Result<Vec<OwnedFd>> {
+    let parts = [&runtime.code.native, &runtime.memory.native, &runtime.stdlib];
+    parts.into_iter().chain(runtime.bundle()).map(|part| Ok(part.reopen()?.into())).collect()
+}
+
+/// The worker process. It has no arguments, so that it can be started before its job is known.
+fn serve(_: Vec<OsString>) -> Result<()> {
+    let mut inherited = rung_jail::inherit_all()?.into_iter();
+    let mut next = || inherited.next().ok_or(rung_jail::Error::NotAChild);
+    let parent = UnixStream::from(next()?);
+    let files = WorkerFiles {
+        code: next()?.into(),
+        memory: next()?.into(),
+        stdlib: next()?.into(),
+        bundle: next().ok().map(File::from),
+    };
+    let worker = Worker::load(files, CAPACITY).map_err(Error::failed)?;
+    enter_jail(&parent, &Profile::worker())?;
+    worker.serve(parent).map_err(Error::failed)
+}
