@@ -1,17 +1,17 @@
-//! Bundles: the pure Python of an install, copied out for the wasm tier.
+//! Bundles: the pure Python of an install, copied out for a tier that has no disks.
 
 use rung_store::Part;
 use serde::{Deserialize, Serialize};
 
-use crate::{Packages, Template};
+use crate::{Need, Packages, Template, UnmetNeed};
 
-/// What is stored about an install.
+/// Whether an install has a bundle. Layers, templates and paused sessions store it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Purity {
-    /// It has a bundle, which needs these native packages of the image.
+pub enum Purity {
+    /// The install has a bundle, which needs these native packages of the image.
     Pure(Vec<String>),
-    /// Why it has none.
+    /// The install has no bundle, for this reason.
     Native(String),
 }
 
@@ -21,46 +21,53 @@ impl Default for Purity {
     }
 }
 
-/// What the wasm tier can have of an install.
+/// The part of an install that the wasm tier can use.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Bundle {
+pub struct Bundle {
+    /// Whether the installed files are pure Python.
     pub purity: Purity,
     /// A pack of the files, if they are pure.
     pub pack: Option<Part>,
 }
 
 impl Bundle {
-    /// Its file's name.
+    /// The name of the pack's file.
     pub const FILE: &str = "bundle";
 
+    /// Describes an install that has no bundle, for `reason`.
     pub fn none(reason: String) -> Self {
         Self { purity: Purity::Native(reason), pack: None }
     }
 
-    /// Its pack, for an interpreter that has these native packages; or why that will not do.
-    pub fn pack_for(&self, provided: &[&str]) -> Result<&Part, String> {
-        match &self.purity {
-            Purity::Native(reason) => Err(reason.clone()),
-            Purity::Pure(needs) => match needs.iter().find(|it| !provided.contains(&it.as_str())) {
-                Some(package) => Err(format!("{package}, for pip, has native code")),
-                None => self.pack.as_ref().ok_or_else(|| "the packages need a VM".into()),
-            },
+    /// Returns the pack, for an interpreter whose native packages `is_provided` knows; or else what
+    /// the install needs beyond that interpreter.
+    pub fn pack_for(&self, is_provided: impl Fn(&str) -> bool) -> Result<&Part, UnmetNeed> {
+        let needed = match &self.purity {
+            Purity::Native(reason) => return Err(UnmetNeed::new(Need::NativeModule, reason)),
+            Purity::Pure(needed) => needed,
+        };
+        if let Some(package) = needed.iter().find(|package| !is_provided(package)) {
+            let reason = format!("{package}, for pip, has native code");
+            return Err(UnmetNeed::new(Need::Package(package.clone()), reason));
         }
+        self.pack.as_ref().ok_or_else(|| UnmetNeed::new(Need::Other, "the packages need a VM"))
     }
 }
 
 /// A job's packages and template, installed.
 #[derive(Debug, Clone)]
 pub struct Installed {
-    pub(crate) bundle: Bundle,
+    /// The part of the install that the wasm tier can use.
+    pub bundle: Bundle,
     /// What a VM would start from, the packages included.
-    pub(crate) template: Option<Template>,
-    /// What would have to be installed on top of that.
-    pub(crate) packages: Packages,
+    pub template: Option<Template>,
+    /// What would have to be installed on top of `template`.
+    pub packages: Packages,
 }
 
 impl Installed {
-    pub(crate) fn preload(&self) -> &[String] {
-        self.template.as_ref().map_or(&[], |template| &template.about.blueprint.preload)
+    /// Returns the Python modules that are imported before a job arrives.
+    pub fn preload(&self) -> &[String] {
+        self.template.as_ref().map_or(&[], |template| &template.info.blueprint.preload)
     }
 }

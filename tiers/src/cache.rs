@@ -1,98 +1,118 @@
-//! What each entry of the cache is for, and which may go.
+//! What each entry of the cache is for, and which entries may be removed.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use rung_image::{Image, Tree};
-use rung_store::{Entry, Store};
-use rung_wasm_runtimes::Language;
+use rung_store::{CacheEntry, Store};
 
-use crate::{ByteSize, Error, NumpyPack, Result, vm, wasi};
+use crate::{ByteSize, Result, Tier};
 
-const DEFAULT_CAP: ByteSize = ByteSize::mib(10 << 10);
-/// What rung makes again in seconds, or with one install.
-const DISPOSABLE: [&str; 5] = ["layer", "older", "preloaded", wasi::ENTRY, "snapshot"];
-/// What each host makes from the rest with no network, and for its own processor or user.
+/// The kinds of entry that jobs add to the cache, each of which can be made again in seconds or
+/// with one install.
+pub struct CacheKind;
+
+impl CacheKind {
+    /// What an install of packages left.
+    pub const LAYER: &str = "layer";
+    /// The compiled interpreter of a session that another version of rung paused.
+    pub const OLDER: &str = "older";
+    /// A wasm interpreter that has imported a template's modules.
+    pub const PRELOADED: &str = "preloaded";
+    /// A compiled WASI program.
+    pub const WASI_PROGRAM: &str = "program";
+    /// A started VM.
+    pub const SNAPSHOT: &str = "snapshot";
+}
+
+/// Each [`CacheKind`], and how `rung cache` describes it unless a tier says more.
+const DISPOSABLE: [(&str, &str); 5] = [
+    (CacheKind::LAYER, "installed packages"),
+    (CacheKind::OLDER, "a paused session's interpreter"),
+    (CacheKind::PRELOADED, "a template's Python, for wasm"),
+    (CacheKind::WASI_PROGRAM, "a compiled WASI program"),
+    (CacheKind::SNAPSHOT, "a started VM"),
+];
+/// The kinds that each host makes from the rest with no network, for its own processor or user.
 const LOCAL: [&str; 3] = ["agent", "code", "tree"];
-/// A rung that has just found an entry may not have opened it yet.
+/// How long a used entry is spared. A process that has just found it may not have opened it yet.
 const JUST_USED: Duration = Duration::from_secs(60);
 
-/// The cache, as `rung cache` shows it.
-pub struct Cache<'a>(pub &'a Store);
+/// The cache, as `rung cache` shows it. All of its methods block.
+pub struct Cache<'a> {
+    store: &'a Store,
+    tiers: &'a [Arc<dyn Tier>],
+}
 
-/// One entry.
+/// One entry of the cache, and what it is for.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Cached {
-    /// Its name, size and last use.
-    pub entry: Entry,
-    /// What it holds, for people.
+    /// The entry's name, size and last use.
+    pub entry: CacheEntry,
+    /// What the entry holds, for people.
     pub about: String,
 }
 
-impl Cache<'_> {
-    /// The size that rung keeps the cache under: `RUNG_CACHE_MAX`, else 10G.
-    pub fn cap() -> Result<ByteSize> {
-        let Some(text) = std::env::var_os("RUNG_CACHE_MAX").filter(|text| !text.is_empty()) else {
-            return Ok(DEFAULT_CAP);
-        };
-        let size = text.to_string_lossy().parse();
-        size.map_err(|why| Error::denied(format!("RUNG_CACHE_MAX is {text:?}: {why}")))
+impl<'a> Cache<'a> {
+    /// Looks at `store` as the cache of `tiers`.
+    pub fn new(store: &'a Store, tiers: &'a [Arc<dyn Tier>]) -> Self {
+        Self { store, tiers }
     }
 
-    /// Every entry, the longest unused first.
+    /// Returns every entry, the longest unused first.
     pub fn list(&self) -> Result<Vec<Cached>> {
-        let current = self.current()?;
-        let describe = |entry: Entry| {
-            let about = match entry.kind() {
-                "layer" => {
-                    let packages = vm::packages_of(&self.0.entry_path(&entry.name));
-                    packages.map_or("damaged".into(), |packages| packages.to_string())
-                }
-                wasi::ENTRY => "a compiled WASI program".into(),
-                "snapshot" => "a started VM".into(),
-                "preloaded" => "a template's Python, for wasm".into(),
-                "older" => "a paused session's interpreter".into(),
-                _ if current.contains(&entry.name) => "part of a tier".into(),
-                _ => "not used by this rung".into(),
+        let current = self.tier_entries()?;
+        let describe = |entry: CacheEntry| {
+            let usual = match DISPOSABLE.iter().find(|(kind, _)| *kind == entry.kind()) {
+                Some((_, about)) => *about,
+                None if current.contains(&entry.name) => "part of a tier",
+                None => "not used by this rung",
             };
-            Cached { entry, about }
+            let about = self.tiers.iter().find_map(|tier| tier.describe_cache_entry(&entry));
+            Cached { entry, about: about.unwrap_or_else(|| usual.into()) }
         };
-        Ok(self.0.entries()?.into_iter().map(describe).collect())
+        Ok(self.store.entries()?.into_iter().map(describe).collect())
     }
 
-    /// Removes what this rung has no use for, and then what it can make again until the cache is
-    /// within `cap`. The tiers themselves stay.
-    pub fn prune(&self, cap: ByteSize) -> Result<Vec<Entry>> {
-        let current = self.current()?;
-        let is_disposable = |entry: &Entry| DISPOSABLE.contains(&entry.kind());
+    /// Removes the entries that this rung has no use for, and then those that it can make again
+    /// until the cache is within `cap`. The tiers themselves stay.
+    pub fn prune(&self, cap: ByteSize) -> Result<Vec<CacheEntry>> {
+        let current = self.tier_entries()?;
         let mut removed =
-            self.0.prune(0, |it| !is_disposable(it) && !current.contains(&it.name))?;
-        removed.extend(self.0.prune(cap.0, is_disposable)?);
+            self.store.prune(0, |entry| !is_disposable(entry) && !current.contains(&entry.name))?;
+        removed.extend(self.store.prune(cap.0, is_disposable)?);
         Ok(removed)
     }
 
-    /// What another host needs to run jobs with no network: this rung's tiers, and the layers.
+    /// Returns the entries that another host needs to run jobs with no network: the tiers' own, and
+    /// the layers.
     pub fn portable(&self) -> Result<Vec<String>> {
-        let (current, mut entries) = (self.current()?, self.0.entries()?);
-        entries.retain(|it| it.kind() == "layer" || current.contains(&it.name));
-        entries.retain(|it| !LOCAL.contains(&it.kind()));
-        Ok(entries.into_iter().map(|it| it.name).collect())
+        let current = self.tier_entries()?;
+        let mut entries = self.store.entries()?;
+        entries.retain(|entry| entry.kind() == CacheKind::LAYER || current.contains(&entry.name));
+        entries.retain(|entry| !LOCAL.contains(&entry.kind()));
+        Ok(entries.into_iter().map(|entry| entry.name).collect())
     }
 
-    /// What rung does by itself, after adding an entry. Another rung's tiers are left alone.
-    pub(crate) fn trim(&self) -> Result<()> {
-        let is_idle = |entry: &Entry| entry.used.elapsed().is_ok_and(|time| time > JUST_USED);
-        self.0
-            .prune(Self::cap()?.0, |entry| DISPOSABLE.contains(&entry.kind()) && is_idle(entry))?;
-        Ok(())
-    }
-
-    fn current(&self) -> Result<Vec<String>> {
-        let mut names = [Image::entries(self.0)?, Tree::entries(self.0)?].concat();
-        let pack = NumpyPack(self.0).is_wanted().then_some(Language::NUMPY);
-        for language in Language::ALL.into_iter().chain(pack) {
-            names.extend(language.entries()?);
+    fn tier_entries(&self) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for tier in self.tiers {
+            names.extend(tier.cache_entries()?);
         }
         Ok(names)
     }
+}
+
+/// Removes idle disposable entries until the cache is within `cap`. The tiers of other versions of
+/// rung are left alone.
+pub(crate) fn trim(store: &Store, cap: ByteSize) -> Result<()> {
+    let is_idle = |entry: &CacheEntry| entry.used.elapsed().is_ok_and(|time| time > JUST_USED);
+    for entry in store.prune(cap.0, |entry| is_disposable(entry) && is_idle(entry))? {
+        tracing::debug!(entry = entry.name, "removed a cache entry to stay under the cap");
+    }
+    Ok(())
+}
+
+fn is_disposable(entry: &CacheEntry) -> bool {
+    DISPOSABLE.iter().any(|(kind, _)| *kind == entry.kind())
 }

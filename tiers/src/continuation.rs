@@ -4,23 +4,22 @@ use std::time::Duration;
 
 use bincode::{Decode, Encode};
 
-use crate::Calls;
+use crate::{EffectLog, Usage};
 
-/// All that a rerun needs so that the attempt's effects happen once, and its time counts.
+/// All that a rerun needs so that an attempt's effects happen once, and its time counts. Cluster
+/// workers send it to one another as bincode, so its encoding must not change.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Continuation {
-    /// What it needed.
+    /// Why the attempt was given up.
     pub reason: String,
-    /// The clocks and entropy that it saw.
-    pub readings: Vec<u8>,
-    /// The answers that its tools gave.
-    pub calls: Calls,
-    /// The standard output and error that the caller has been given.
+    /// What the attempt took from outside its sandbox.
+    pub effects: EffectLog,
+    /// The standard output and error that the caller has been sent.
     pub sent: [Vec<u8>; 2],
-    /// How long its own code ran.
+    /// How long the job's own code ran.
     pub time_spent: Duration,
-    /// See [`Usage`](crate::Usage).
-    pub usage: crate::Usage,
-    /// Whether its session's interpreter could not be taken back to the cell before.
+    /// What the attempt used.
+    pub usage: Usage,
+    /// Whether the cell's interpreter could not be taken back to the cell before.
     pub has_lost_variables: bool,
 }

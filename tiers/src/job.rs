@@ -1,10 +1,7 @@
-//! What to run.
+//! A job: its work, and the settings that the work runs under.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use rung_wire::file::NodeId;
@@ -12,199 +9,141 @@ use rung_wire::layout::HOME;
 use rung_wire::{Mount, Setup, Window};
 use tokio::sync::watch;
 
-use crate::policy::MAX_WORD;
 use crate::{
-    Approver, Audit, ByteSize, Continuation, Error, Grants, OutputUse, PackageAccess, Packages,
-    Policy, Result, Secrets, Template, TierName, Tools,
+    Approver, Audit, ByteSize, Continuation, Error, Grants, Hint, Id, OutputUse, PackageAccess,
+    Packages, Policy, PolicyPatch, Result, Secrets, Template, TierName, Tools, Work,
 };
 
-/// A request to run something once.
+/// A request to run something once. It dereferences to its settings, so `job.policy` is
+/// `job.settings.policy`.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Job {
     /// The code or command.
     pub work: Work,
-    /// Its limits.
+    /// What the work may use, and what is reported about it.
+    pub settings: JobSettings,
+    /// Another host's attempt at the job, after which it starts on its Linux tier.
+    pub continuation: Option<Arc<Continuation>>,
+}
+
+/// All of a job but its work. A session has one for all of its cells and commands.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct JobSettings {
+    /// The id of the job's result. Without one, rung picks it.
+    pub id: Option<Id>,
+    /// Whose job it is. Jobs of two tenants never share a process.
+    pub tenant: Arc<str>,
+    /// The limits, the environment variables and the network rules.
     pub policy: Policy,
-    /// What its working directory starts with.
+    /// The files that the working directory starts with, and the mounts.
     pub grants: Grants,
     /// What is installed first.
     pub packages: Packages,
-    /// What its VM starts from, if not rung's own image.
+    /// What a VM starts from, if not rung's own image.
     pub template: Option<Template>,
-    /// For anything but Python: the size of a terminal to run it on, as that changes.
-    pub terminal: Option<watch::Receiver<Window>>,
-    /// The only tier to use; `None` starts low and climbs.
+
+    /// The only tier to use. With `None`, work starts on the cheapest and climbs.
     pub tier: Option<TierName>,
-    /// The tier that it climbs to from wasm.
+    /// The Linux tier that work climbs to.
     pub native: TierName,
-    /// Whether to report the value of a last Python expression, which costs a call to `repr`.
+    /// The most memory that a session's climb may raise its limit to.
+    pub most_memory: ByteSize,
+
+    /// For anything but Python: the size of a terminal to run the work on, as that changes.
+    pub terminal: Option<watch::Receiver<Window>>,
+    /// Whether the input is shared with a prompt or a shell, and so must not be read ahead.
+    pub shares_input: bool,
+    /// What the caller does with the standard output and error.
+    pub output: OutputUse,
+    /// Whether to report the value of a last expression, which costs a call to `repr`.
     pub wants_value: bool,
     /// Whether to report what is displayed. If not, `display` prints text and no figure is drawn.
     pub wants_outputs: bool,
-    /// What its caller does with its standard output and error.
-    pub output: OutputUse,
-    /// Whether its input is shared with a prompt or a shell, and so must not be read ahead.
-    pub shares_input: bool,
-    /// The values of the secrets that its policy names.
+
+    /// The values of the secrets that the policy names.
     pub secrets: Secrets,
-    /// Who is asked under [`Mode::Ask`](crate::Mode::Ask). Without one, every answer is no.
+    /// Who is asked under [`ApprovalMode::Ask`](crate::ApprovalMode::Ask). Without an approver, every
+    /// answer is no.
     pub approver: Option<Arc<dyn Approver>>,
-    /// Where what it does is logged.
+    /// The audit log.
     pub audit: Option<Audit>,
-    /// The host's functions that its code can call.
+    /// The host's functions that the code can call.
     pub tools: Option<Tools>,
-    /// Whose it is. Jobs of two tenants never share a process.
-    pub tenant: Arc<str>,
-    /// Another host's attempt at it, after which it starts in its native tier.
-    pub abandoned: Option<Arc<Continuation>>,
-    /// The most memory that a session's climb may raise its limit to.
-    pub most_memory: ByteSize,
-}
-
-/// The code or command of a [`Job`].
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Work {
-    /// Python source.
-    Python(Script),
-    /// A bash script.
-    Bash(Script),
-    /// JavaScript, as node runs it.
-    JavaScript(Script),
-    /// TypeScript, which runs as JavaScript and is not type-checked.
-    TypeScript(Script),
-    /// A WASI preview 1 module or preview 2 component. Its file need not be granted.
-    Wasi(Script),
-    /// A native program and its arguments.
-    Command(Vec<OsString>),
-}
-
-/// Source code and its arguments.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Script {
-    /// The source, as it was saved.
-    pub source: Vec<u8>,
-    /// Where it came from.
-    pub origin: Origin,
-    /// What follows its name in `argv`.
-    pub args: Vec<OsString>,
-}
-
-/// Where a [`Script`] came from, which decides its name in `argv` and in tracebacks.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Origin {
-    /// The command line, as with `python3 -c`.
-    Inline,
-    /// Standard input, as with `python3 -`.
-    Stdin,
-    /// This path from the working directory. The job's grants must hold it.
-    File(PathBuf),
-}
-
-impl Work {
-    /// A script in the language that [`code`](Self::code) gives this name.
-    pub fn named(language: &str, script: Script) -> Result<Self> {
-        Ok(match language {
-            "python" => Self::Python(script),
-            "bash" => Self::Bash(script),
-            "js" => Self::JavaScript(script),
-            "ts" => Self::TypeScript(script),
-            "wasi" => Self::Wasi(script),
-            other => return Err(Error::unsupported(format!("{other:.40} is not a language"))),
-        })
-    }
-
-    /// Its script, if it has one.
-    pub fn script(&self) -> Option<&Script> {
-        match self {
-            Self::Python(script)
-            | Self::Bash(script)
-            | Self::JavaScript(script)
-            | Self::TypeScript(script)
-            | Self::Wasi(script) => Some(script),
-            Self::Command(_) => None,
-        }
-    }
-
-    /// Its script, to change.
-    pub fn script_mut(&mut self) -> Option<&mut Script> {
-        match self {
-            Self::Python(script)
-            | Self::Bash(script)
-            | Self::JavaScript(script)
-            | Self::TypeScript(script)
-            | Self::Wasi(script) => Some(script),
-            Self::Command(_) => None,
-        }
-    }
-
-    /// Its language, and its source. A command's source is its words, each ended by a NUL.
-    pub fn code(&self) -> (&'static str, Cow<'_, [u8]>) {
-        match self {
-            Self::Python(script) => ("python", (&script.source).into()),
-            Self::Bash(script) => ("bash", (&script.source).into()),
-            Self::JavaScript(script) => ("js", (&script.source).into()),
-            Self::TypeScript(script) => ("ts", (&script.source).into()),
-            Self::Wasi(script) => ("wasi", (&script.source).into()),
-            Self::Command(words) => {
-                ("command", words.iter().flat_map(|it| [it.as_bytes(), b"\0"].concat()).collect())
-            }
-        }
-    }
-}
-
-impl Script {
-    /// The longest source.
-    pub const MAX_SOURCE: ByteSize = ByteSize::mib(16);
-
-    /// Refuses a source that is too long.
-    pub fn check_size(source: &[u8]) -> Result<()> {
-        if ByteSize(source.len() as u64) <= Self::MAX_SOURCE {
-            return Ok(());
-        }
-        Err(Error::denied(format!("the source is over {}", Self::MAX_SOURCE))
-            .hint("keep data out of the source, and grant it with --file"))
-    }
-
-    /// A snippet with no arguments.
-    pub fn inline(source: impl Into<Vec<u8>>) -> Self {
-        Self { source: source.into(), origin: Origin::Inline, args: Vec::new() }
-    }
 }
 
 impl Job {
-    /// A job with the default policy and no files.
+    /// Makes a job with the default policy and no files.
     pub fn new(work: Work) -> Self {
-        let (policy, grants, packages, template, terminal, tier) = Default::default();
-        let (wants_value, wants_outputs, shares_input) = Default::default();
-        let (secrets, approver, audit, tools, tenant) = Default::default();
-        Self {
-            work,
-            policy,
-            grants,
-            packages,
-            template,
-            terminal,
-            tier,
-            native: TierName::Vm,
-            wants_value,
-            wants_outputs,
-            output: OutputUse::default(),
-            shares_input,
-            secrets,
-            approver,
-            audit,
-            tools,
-            tenant,
-            abandoned: None,
-            most_memory: ByteSize(u64::MAX),
-        }
+        Self::with_settings(work, JobSettings::default())
     }
 
-    /// Refuses what no tier could honour.
+    /// Makes a job that runs `work` under `settings`.
+    pub fn with_settings(work: Work, settings: JobSettings) -> Self {
+        Self { work, settings, continuation: None }
+    }
+}
+
+impl Deref for Job {
+    type Target = JobSettings;
+
+    fn deref(&self) -> &JobSettings {
+        &self.settings
+    }
+}
+
+impl DerefMut for Job {
+    fn deref_mut(&mut self) -> &mut JobSettings {
+        &mut self.settings
+    }
+}
+
+impl Default for JobSettings {
+    fn default() -> Self {
+        Self {
+            id: None,
+            tenant: Arc::default(),
+            policy: Policy::default(),
+            grants: Grants::default(),
+            packages: Packages::default(),
+            template: None,
+            tier: None,
+            native: TierName::Vm,
+            most_memory: ByteSize(u64::MAX),
+            terminal: None,
+            shares_input: false,
+            output: OutputUse::default(),
+            wants_value: false,
+            wants_outputs: false,
+            secrets: Secrets::default(),
+            approver: None,
+            audit: None,
+            tools: None,
+        }
+    }
+}
+
+impl JobSettings {
+    /// Applies `patch` to the [policy](Policy::apply), the tiers and the packages. Its template and
+    /// its secrets' values are left to the caller.
+    pub fn apply(&mut self, patch: &PolicyPatch) -> Result<()> {
+        self.policy.apply(patch)?;
+        if let Some(choice) = patch.tier {
+            self.tier = choice.pinned();
+        }
+        self.native = patch.native.unwrap_or(self.native);
+        self.packages.pip.extend_from_slice(&patch.pip);
+        self.packages.npm.extend_from_slice(&patch.npm);
+        self.packages.apt.extend_from_slice(&patch.apt);
+        Ok(())
+    }
+
+    /// Refuses settings that no tier could honour.
     pub fn check(&self) -> Result<()> {
-        self.tools.iter().try_for_each(Tools::check)?;
+        if let Some(tools) = &self.tools {
+            tools.check()?;
+        }
         if self.policy.at_home && !self.grants.mounts().is_empty() {
             return Err(Error::denied("a job that works in its home cannot have mounts"));
         }
@@ -215,37 +154,27 @@ impl Job {
         }
         if self.policy.packages == PackageAccess::Deny && !self.packages.is_empty() {
             return Err(Error::denied(format!("the job may not install {}", self.packages))
-                .hint("--packages declared would allow that, and nothing more"));
+                .hint(Hint::AllowDeclaredPackages));
         }
         Ok(())
     }
 
-    /// `env` is that of its VM's image.
-    pub(crate) fn setup(&self, env: &BTreeMap<String, String>) -> Setup {
-        let mut env = env.clone();
+    /// Returns what sets up a sandbox whose image has the environment variables `image_env`. A
+    /// sandbox that has a network needs [`JobContext::setup`](crate::JobContext::setup).
+    pub fn setup(&self, image_env: &BTreeMap<String, String>) -> Setup {
+        let mut env = image_env.clone();
         if self.terminal.is_some() {
             env.insert("TERM".into(), "xterm-256color".into());
         }
-        env.extend(self.tools.as_ref().map(|tools| ("RUNG_TOOLS".into(), tools.names.join(","))));
+        if let Some(tools) = &self.tools {
+            env.insert("RUNG_TOOLS".into(), tools.names.join(","));
+        }
         Setup { mounts: self.mounts(), lazy_input: self.shares_input, ..self.policy.setup(&env) }
     }
 
-    /// Its trees that have paths of their own.
+    /// Returns the workspace's trees that have paths of their own.
     pub fn mounts(&self) -> Vec<Mount> {
         let home = || Mount { path: HOME.into(), root: NodeId::WORKSPACE, writable: true };
         self.grants.mounts().into_iter().chain(self.policy.at_home.then(home)).collect()
     }
-}
-
-/// A program's name and arguments, if Linux can take them.
-pub fn command_line<'a>(words: impl Iterator<Item = &'a [u8]>) -> Result<Vec<Vec<u8>>> {
-    let words: Vec<Vec<u8>> = words.map(Vec::from).collect();
-    if words.is_empty() {
-        return Err(Error::denied("the command is empty"));
-    }
-    if words.iter().any(|word| word.len() > MAX_WORD || word.contains(&0)) {
-        return Err(Error::denied("an argument or inline script is over 128K, or holds a NUL")
-            .hint("put it in a file"));
-    }
-    Ok(words)
 }

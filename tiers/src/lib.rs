@@ -1,78 +1,93 @@
-//! Jobs, their outcomes, and the tiers that run them.
+//! Jobs, policies, the traits that a tier implements, and the driver of every sandbox.
 //!
-//! A [`Tier`] opens a [`Sandbox`] for a [`Policy`]. Every sandbox speaks one protocol, so what
-//! happens after that (output, input, files, the deadline) is the same code for every tier.
+//! A [`Tier`] opens a [`Sandbox`] for a job's [settings](JobSettings). Every sandbox speaks one
+//! protocol, so what happens after that (output, input, files, the deadline, the [`EffectLog`]) is
+//! the same code for every tier. The tiers themselves are in other crates, and this one names none.
 //!
 //! The caller and the cache are trusted. The child processes and all that they send are not.
 
 #![forbid(unsafe_code)]
 
+mod blocking;
 mod bundle;
 mod cache;
 mod child;
+mod config;
 mod continuation;
-mod error;
-mod event;
+mod effects;
 mod interrupter;
 mod javascript;
 mod job;
 mod job_context;
-mod native;
 mod outcome;
 mod output;
 mod packages;
 mod policy;
-mod pool;
 mod runner;
 mod sandbox;
 mod saved_sandbox;
-mod size;
+mod services;
 mod stdin;
 mod streams;
 mod template;
+mod text_file;
 mod tier;
 mod tools;
-mod vm;
-mod wasi;
-mod wasm;
+mod work;
 
-pub use bundle::Installed;
-pub use cache::{Cache, Cached};
-pub use child::{Children, child_main};
+pub use blocking::{block_in_place, blocking};
+pub use bundle::{Bundle, Installed, Purity};
+pub use cache::{Cache, CacheKind, Cached};
+pub use child::{Child, Children, Pipe, Role, enter_jail, limit_memory, run_child};
+pub use config::Config;
 pub use continuation::Continuation;
-pub use error::{Error, Result, blocking};
-pub use event::Event;
+pub use effects::{EffectLog, NewCalls, ToolCalls};
 pub use interrupter::{Interrupter, Interrupts};
 pub use javascript::{plan_cell, strip_types};
-pub use job::{Job, Origin, Script, Work, command_line};
-pub use job_context::{Audit, Entry, JobContext, Past, Record, journal};
-pub use native::NativeTier;
-pub use outcome::{Escalation, JobError, Means, Moved, Outcome, Status, Usage, When};
+pub use job::{Job, JobSettings};
+pub use job_context::{
+    ActivityRecord, Audit, AuditEntry, JobContext, JobNetwork, JobUsage, journal,
+};
+pub use outcome::{Outcome, Usage};
 pub use output::{Backlog, Clipped, OutputUse};
-pub use packages::{PackageAccess, Packages};
-pub use policy::{
-    Approval, Approver, Mode, Network, Policy, PolicyFile, Question, Secrets, parse_duration,
+pub use packages::Packages;
+pub use policy::{Approval, Approver, Network, Policy, PolicyFile, Question, Secrets};
+pub use rung_api::{
+    ApprovalMode, Backend, ByteSize, CommandHint, Doing, Errno, Error, ErrorCode, Escalation,
+    Event, Hint, Id, JobError, Language, Limit, Means, Moved, Need, PackageAccess, PolicyPatch,
+    Result, Status, TierName, When, parse_duration,
 };
 pub use rung_egress::{Ecosystem, PackageRules, Rule, SecretGrant};
-pub use rung_jail::{Cgroup, Layer};
-pub use rung_wasm_runtimes::Language;
+pub use rung_jail::{Cgroup, CgroupRoot, Layer};
 pub use rung_wire::file::Timestamp;
-pub use rung_wire::layout::{GATEWAY_PORT, HOME, WORKSPACE, is_read_at_start};
-pub use rung_wire::{Ending, Mount, Program, Window, agent};
-pub use rung_workspace::Record as UndoRecord;
+pub use rung_wire::layout::{GATEWAY_PORT, HOME, SHELL_RUNNER, WORKSPACE, is_read_at_start};
+pub use rung_wire::{
+    Ending, Exit, FromGuest, LinuxState, Mount, Program, Setup, ToGuest, Window, agent, file,
+};
 pub use rung_workspace::{
     Access, Applied, Change, ChangeKind, DetachedFile, GrantError, Grants, Journal, OpenFile,
-    OutFolder, PathError, Quota, Saved, SavedOut, TemporaryEntry, TemporaryKind, Workspace,
+    OutFolder, PathError, Quota, Saved, SavedOut, TemporaryEntry, TemporaryKind, UndoRecord,
+    Workspace,
 };
-pub use runner::{Report, Request};
-pub use sandbox::{AgentClient, AgentStream, Limits, Ran, Refusal, Sandbox, Tunnel};
-pub use saved_sandbox::{SavedSandbox, Shape};
-pub use size::ByteSize;
+pub use runner::{Action, ExportStep, Field, Report, Request};
+pub use sandbox::{
+    AgentClient, AgentStream, Connection, ContextHost, ContextSpec, Limits, Link, MemoryGuest, Ran,
+    Sandbox, SandboxBackend, Tunnel, index_failure, os_error, printable, serve_file_request,
+    unanswered,
+};
+pub use saved_sandbox::{Foundations, NamedParts, SavedDescription, SavedSandbox};
+pub use services::TierServices;
 pub use stdin::{Input, Stdin};
-pub use streams::{Streams, Visit};
-pub use template::{Blueprint, Template};
-pub use tier::{Backend, Context, Pending, RestoreScope, Tier, TierName, entropy};
-pub use tools::{Calls, ToolCall, ToolHandler, ToolResult, Tools};
-pub use vm::VmTier;
-pub use wasi::WasiTier;
-pub use wasm::{NumpyPack, WasmTier};
+pub use streams::{FileCheck, Streams, Visit};
+pub use template::{Blueprint, Template, TemplateInfo};
+pub use tier::{Installer, RestoreScope, Tier, UnmetNeed, tier_cannot};
+pub use tools::{ToolCall, ToolHandler, ToolResult, Tools};
+pub use work::{Origin, Script, Work, command_line};
+
+/// Returns random bytes from the host's kernel.
+pub fn entropy<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes)
+        .map_err(|why| Error::failed(format!("cannot get entropy: {why}")))?;
+    Ok(bytes)
+}

@@ -186,7 +186,7 @@ fn is_inside_character(byte: &u8) -> bool {
 #[cfg(test)]
 mod tests {
     use super::{Backlog, OutputUse};
-    use crate::{ByteSize, Event, Job, Outcome, Script, Status, Stdin, Streams, Work};
+    use crate::{ByteSize, Event, JobSettings, Outcome, Status, Stdin, Streams};
 
     /// What the caller sees of two attempts, with `!` for a divergence, and the outcome.
     fn attempts(
@@ -200,15 +200,18 @@ mod tests {
             Event::Stdout(bytes) => seen += str::from_utf8(&bytes).unwrap(),
             _ => seen += "!",
         };
-        let mut job = Job::new(Work::Python(Script::inline("")));
-        job.policy.max_output = ByteSize(limit);
-        job.output = output;
+        let mut settings = JobSettings { output, ..JobSettings::default() };
+        settings.policy.max_output = ByteSize(limit);
         let mut stdin = Stdin::empty();
-        let mut streams = Streams::new(&job.policy, &mut stdin, &mut events);
-        streams.follow(&job);
-        first.iter().for_each(|piece| streams.write_stdout(piece.as_bytes().into()));
+        let mut streams = Streams::new(&settings.policy, &mut stdin, &mut events);
+        streams.follow(&settings);
+        for piece in first.iter() {
+            streams.write_stdout(piece.as_bytes().into());
+        }
         streams.rewind_output();
-        second.iter().for_each(|piece| streams.write_stdout(piece.as_bytes().into()));
+        for piece in second.iter() {
+            streams.write_stdout(piece.as_bytes().into());
+        }
         let mut outcome = Outcome::new(Status::Ok);
         streams.finish(&mut outcome, true);
         (seen, outcome)

@@ -1,127 +1,212 @@
-//! A sandbox at rest, from which any number of live ones can be made.
+//! A sandbox at rest, from which any number of live ones can be restored.
 
 use std::path::PathBuf;
 
 use rung_store::Part;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use crate::bundle::{Bundle, Purity};
-use crate::{Installed, Job, Packages, Template, TierName, template, vm};
+use crate::{
+    Doing, Error, JobSettings, Packages, Purity, Result, Template, TemplateInfo, TierName,
+};
 
-/// A saved sandbox.
+/// A saved sandbox. Only the tier that saved it can read its files and its description.
 #[derive(Debug, Clone)]
 pub struct SavedSandbox {
-    /// Holds its own files.
+    /// The folder that holds the sandbox's own files.
     pub folder: PathBuf,
-    /// What it is.
-    pub shape: Shape,
-    /// The runtime that it needs, in its tier's order.
+    /// What the sandbox is.
+    pub description: SavedDescription,
+    /// The shared files that the sandbox needs, such as a kernel or an interpreter.
     pub parts: Vec<Part>,
 }
 
-/// What a [`SavedSandbox`] is. Paused sessions store it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Shape(pub(crate) Kind);
-
+/// Says which tier saved a sandbox, with that tier's own fields. Paused sessions store it as JSON.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "tier", rename_all = "lowercase")]
-pub(crate) enum Kind {
-    /// Its parts are the interpreter's three, then any bundle, then the template's disks.
-    Wasm(Box<SavedInstall>),
-    Vm(Box<vm::Saved>),
-    /// No sandbox. Its parts are the template's disks, and then any bundle.
+pub enum SavedDescription {
+    /// The session was paused without a sandbox.
     None(Box<NoSandbox>),
+    /// A tier has saved a sandbox.
+    #[serde(untagged)]
+    Tier(TierDescription),
 }
 
-/// What a session that was stored without its sandbox needs for a new one.
+/// What a tier stores about a sandbox that it has saved.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct NoSandbox {
+pub struct TierDescription {
+    tier: TierName,
+    /// The name of each part, in their order. Older records have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    part_names: Option<Vec<String>>,
+    #[serde(flatten)]
+    fields: Map<String, Value>,
+}
+
+/// What a session that was paused without its sandbox needs for a new one. Its parts are the
+/// template's disks, and then any bundle.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct NoSandbox {
     last_tier: TierName,
-    template: Option<(template::About, Purity)>,
+    template: Option<(TemplateInfo, Purity)>,
     packages: Packages,
 }
 
-/// What a session in wasm will need when it climbs.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct SavedInstall {
-    template: Option<template::About>,
-    packages: Packages,
+/// What a new Linux sandbox for a paused session starts from.
+#[derive(Debug, Clone, Default)]
+pub struct Foundations {
+    /// The disks that it starts from, if they are not rung's own image.
+    pub template: Option<Template>,
+    /// What must be installed on top of those.
+    pub packages: Packages,
 }
 
-impl Kind {
-    /// The kind and the parts of a wasm sandbox.
-    pub(crate) fn wasm(own: &[Part; 3], installed: Option<&Installed>) -> (Self, Vec<Part>) {
-        let (mut saved, mut parts) = (SavedInstall::default(), own.to_vec());
-        if let Some(Installed { bundle, template, packages }) = installed {
-            parts.extend(bundle.pack.clone());
-            parts.extend(template.iter().flat_map(|it| &it.disks).cloned());
-            saved.template = template.as_ref().map(|it| it.about.clone());
-            saved.packages = packages.clone();
-        }
-        (Self::Wasm(saved.into()), parts)
+/// The parts of a saved sandbox, in order. Several may share a name.
+#[derive(Debug, Clone, Default)]
+pub struct NamedParts(Vec<(String, Part)>);
+
+impl NamedParts {
+    /// Adds a part at the end.
+    pub fn push(&mut self, name: &str, part: Part) {
+        self.0.push((name.into(), part));
+    }
+
+    /// Returns the first part that has `name`.
+    pub fn get(&self, name: &str) -> Option<&Part> {
+        self.0.iter().find(|(own, _)| own == name).map(|(_, part)| part)
+    }
+
+    /// Returns the first part that has `name`, or an error if there is none.
+    pub fn require(&self, name: &str) -> Result<Part> {
+        let missing = || Error::failed(format!("the saved sandbox has no {name}"));
+        self.get(name).cloned().ok_or_else(missing)
+    }
+
+    /// Returns every part that has `name`.
+    pub fn all(&self, name: &str) -> Vec<Part> {
+        self.0.iter().filter(|(own, _)| own == name).map(|(_, part)| part.clone()).collect()
     }
 }
 
-impl Shape {
-    /// Whether there is a sandbox to thaw.
+impl SavedDescription {
+    /// Whether there is a sandbox to restore.
     pub fn has_sandbox(&self) -> bool {
-        !matches!(self.0, Kind::None(_))
+        matches!(self, Self::Tier(_))
     }
 
-    /// The tier that can thaw it, or else the one that its session was in.
+    /// Returns the tier that can restore the sandbox, or else the one that its session was last on.
     pub fn tier(&self) -> TierName {
-        match &self.0 {
-            Kind::Wasm(_) => TierName::Wasm,
-            Kind::Vm(_) => TierName::Vm,
-            Kind::None(saved) => saved.last_tier,
+        match self {
+            Self::None(saved) => saved.last_tier,
+            Self::Tier(saved) => saved.tier,
         }
+    }
+
+    /// Reads the fields that the tier stored.
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
+        let Self::Tier(saved) = self else {
+            return Err(Error::failed("the session was paused without its sandbox"));
+        };
+        T::deserialize(&saved.fields).doing("read the saved sandbox's description")
     }
 }
 
 impl SavedSandbox {
-    /// One that has only what a new sandbox for `job` starts from.
-    pub fn without_sandbox(folder: PathBuf, last_tier: TierName, job: &Job) -> Self {
-        let template = job.template.as_ref();
-        let parts = template.iter().flat_map(|it| it.disks.iter().chain(&it.bundle.pack));
-        let saved = NoSandbox {
-            last_tier,
-            template: template.map(|it| (it.about.clone(), it.bundle.purity.clone())),
-            packages: job.packages.clone(),
-        };
-        Self { folder, shape: Shape(Kind::None(saved.into())), parts: parts.cloned().collect() }
+    /// Describes a sandbox that `tier` has saved in `folder`. `fields` must serialise as a map.
+    pub fn new(
+        folder: impl Into<PathBuf>,
+        tier: TierName,
+        fields: &impl Serialize,
+        parts: NamedParts,
+    ) -> Result<Self> {
+        let fields = serde_json::to_value(fields).and_then(serde_json::from_value);
+        let fields = fields.doing("describe the saved sandbox")?;
+        let (names, parts) = parts.0.into_iter().unzip();
+        let description = TierDescription { tier, part_names: Some(names), fields };
+        Ok(Self { folder: folder.into(), description: SavedDescription::Tier(description), parts })
     }
 
-    /// What a VM for it starts from, and what is to be installed on top of that.
-    pub fn foundations(&self) -> (Option<Template>, Packages) {
-        match (&self.shape.0, self.installed()) {
-            (Kind::Vm(saved), _) => {
-                (self.template(&saved.template, 2, Bundle::default()), Packages::default())
-            }
-            (Kind::None(saved), _) => {
-                let template = saved.template.clone().map(|(about, purity)| {
-                    let mut disks = self.parts.clone();
-                    let pack = disks.pop_if(|_| matches!(purity, Purity::Pure(_)));
-                    Template { disks, about, bundle: Bundle { purity, pack } }
-                });
-                (template, saved.packages.clone())
-            }
-            (_, Some(installed)) => (installed.template, installed.packages),
-            (_, None) => Default::default(),
+    /// Describes only what a new sandbox for `settings` starts from.
+    pub fn without_sandbox(
+        folder: PathBuf,
+        last_tier: TierName,
+        settings: &JobSettings,
+    ) -> Result<Self> {
+        let template = settings.template.as_ref();
+        let saved = NoSandbox {
+            last_tier,
+            template: template
+                .map(|template| (template.info.clone(), template.bundle.purity.clone())),
+            packages: settings.packages.clone(),
+        };
+        let parts = template.map(Template::parts).unwrap_or_default();
+        Ok(Self { folder, description: SavedDescription::None(saved.into()), parts })
+    }
+
+    /// Returns the parts with their names. If no names were stored, the parts get those in `unnamed`
+    /// in order, and the last of these goes to all that are left.
+    pub fn named_parts(&self, unnamed: &[&str]) -> NamedParts {
+        let parts = self.parts.iter().cloned();
+        if let SavedDescription::Tier(TierDescription { part_names: Some(names), .. }) =
+            &self.description
+        {
+            return NamedParts(names.iter().cloned().zip(parts).collect());
+        }
+        let names = unnamed.iter().chain(unnamed.last().into_iter().cycle());
+        NamedParts(names.map(|name| (*name).to_owned()).zip(parts).collect())
+    }
+
+    /// Returns the foundations of a session that was paused without its sandbox. For any other,
+    /// ask [`Tier::foundations`](crate::Tier::foundations).
+    pub fn own_foundations(&self) -> Result<Option<Foundations>> {
+        let SavedDescription::None(saved) = &self.description else { return Ok(None) };
+        let NoSandbox { template, packages, .. } = NoSandbox::clone(saved);
+        let template =
+            template.map(|(info, purity)| Template::from_parts(info, purity, self.parts.clone()));
+        Ok(Some(Foundations { template, packages }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_stored_description_is_read_and_written_as_it_was() {
+        let packages = json!({"apt": [], "pip": ["six"], "constraints": [], "npm": []});
+        for (stored, tier, has_sandbox) in [
+            (json!({"tier": "wasm"}), TierName::Wasm, true),
+            (json!({"tier": "vm", "cpus": 2, "part_names": ["kernel"]}), TierName::Vm, true),
+            (
+                json!({"tier": "none", "last_tier": "gvisor", "template": null, "packages": packages}),
+                TierName::Gvisor,
+                false,
+            ),
+        ] {
+            let description: SavedDescription = serde_json::from_value(stored.clone()).unwrap();
+            assert_eq!((description.tier(), description.has_sandbox()), (tier, has_sandbox));
+            assert_eq!(json!(description), stored);
         }
     }
 
-    /// The packages of a wasm sandbox.
-    pub(crate) fn installed(&self) -> Option<Installed> {
-        let Kind::Wasm(saved) = &self.shape.0 else { return None };
-        let pack = Some(self.parts.get(3)?.clone());
-        let bundle = Bundle { purity: Purity::Pure(Vec::new()), pack };
-        let template = saved.template.as_ref().and_then(|it| self.template(it, 4, bundle.clone()));
-        Some(Installed { bundle, template, packages: saved.packages.clone() })
-    }
+    #[test]
+    fn parts_that_were_stored_without_names_are_named_by_their_order() {
+        let folder = tempfile::tempdir().unwrap();
+        let parts = ["a", "b", "c"].map(|name| {
+            std::fs::write(folder.path().join(name), name).unwrap();
+            Part::open(folder.path().join(name)).unwrap()
+        });
+        let description = serde_json::from_value(json!({"tier": "vm"})).unwrap();
+        let saved = SavedSandbox { folder: PathBuf::new(), description, parts: parts.into() };
+        let parts = saved.named_parts(&["kernel", "disk"]);
+        assert!(parts.require("kernel").unwrap().path().ends_with("a"));
+        assert_eq!(parts.all("disk").len(), 2);
 
-    fn template(&self, about: &template::About, from: usize, bundle: Bundle) -> Option<Template> {
-        Some(Template { disks: self.parts.get(from..)?.into(), about: about.clone(), bundle })
+        let saved = SavedSandbox::new("", TierName::Vm, &json!({"cpus": 2}), parts).unwrap();
+        assert_eq!(saved.named_parts(&["other"]).all("disk").len(), 2);
+        assert_eq!(saved.description.read::<Value>().unwrap(), json!({"cpus": 2}));
     }
 }

@@ -7,8 +7,7 @@ use rung_wire::MAX_CHUNK;
 use tempfile::SpooledTempFile;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::error::Doing;
-use crate::{ByteSize, Error, Policy, Result};
+use crate::{ByteSize, Doing, Error, Hint, Policy, Result, block_in_place};
 
 /// Recorded input beyond this goes to an unnamed file.
 const RECORDED_IN_MEMORY: usize = 8 << 20;
@@ -17,7 +16,7 @@ const RECORDED_IN_MEMORY: usize = 8 << 20;
 /// before the job reads. [`Outcome::input_read`](crate::Outcome::input_read) tells how much it did.
 pub type Input = Pin<Box<dyn AsyncRead + Send>>;
 
-/// An [`Input`] that can go back.
+/// An [`Input`] that is recorded, so that it can go back.
 pub struct Stdin {
     input: Input,
     /// The first `recorded` bytes, or why they were not kept.
@@ -45,22 +44,22 @@ impl Stdin {
         }
     }
 
-    /// An input that is at its end.
+    /// Returns an input that is at its end.
     pub fn empty() -> Self {
         Self::new(Box::pin(tokio::io::empty()), &Policy::default())
     }
 
-    /// Says that it will not go back again.
+    /// Says that the input will not go back again.
     pub fn stop_recording(&mut self) {
         self.is_recording = false;
     }
 
-    /// Whether it may go back again, for a rerun.
+    /// Whether the input may go back again, for a rerun.
     pub(crate) fn is_recording(&self) -> bool {
         self.is_recording
     }
 
-    /// How many bytes programs have read, as far as their guest has said.
+    /// Returns how many bytes programs have read, as far as their guest has said.
     pub(crate) fn bytes_read(&self) -> u64 {
         self.bytes_read
     }
@@ -70,35 +69,37 @@ impl Stdin {
         self.bytes_read = self.position.min(self.bytes_read + u64::from(count));
     }
 
-    /// How many bytes have been given out.
+    /// Returns how many bytes have been given out.
     pub fn position(&self) -> u64 {
         self.position
     }
 
-    /// Goes to a position that it has had.
+    /// Goes back to an earlier [`position`](Self::position).
     pub fn return_to(&mut self, position: u64) -> Result<()> {
         if let Err(cause) = &self.record
             && position != self.position
         {
             let message =
                 format!("the job must climb, and the input that it read was not kept: {cause}");
-            return Err(Error::unsupported(message).hint("start it with --tier vm"));
+            return Err(Error::unsupported(message).hint(Hint::StartInVm));
         }
         self.position = position;
         self.bytes_read = self.bytes_read.min(position);
         Ok(())
     }
 
-    /// The next bytes, or none at the end. Cancelling it loses nothing.
+    /// Returns the next bytes, or none at the end. It is cancel-safe.
     pub(crate) async fn next(&mut self) -> Result<Vec<u8>> {
         // A guest asks for a piece when it is done with the last.
         self.bytes_read = self.position;
         let mut bytes = Vec::with_capacity(MAX_CHUNK);
         match &mut self.record {
             Ok(file) if self.position < self.recorded => {
-                file.seek(SeekFrom::Start(self.position))
-                    .and_then(|_| file.take(MAX_CHUNK as u64).read_to_end(&mut bytes))
-                    .doing("read the recorded input")?;
+                let read = use_record(file, self.recorded, |file| {
+                    file.seek(SeekFrom::Start(self.position))?;
+                    file.take(MAX_CHUNK as u64).read_to_end(&mut bytes)
+                });
+                read.doing("read the recorded input")?;
             }
             _ => {
                 self.input.read_buf(&mut bytes).await.doing("read standard input")?;
@@ -110,16 +111,30 @@ impl Stdin {
     }
 
     fn keep(&mut self, bytes: &[u8]) {
-        let (Ok(file), true) = (&mut self.record, self.is_recording) else { return };
+        let Some(file) = self.record.as_mut().ok().filter(|_| self.is_recording) else { return };
         self.recorded += bytes.len() as u64;
-        let kept = match ByteSize(self.recorded) > self.limit {
-            true => Err(io::Error::other(format!("it is over the disk limit of {}", self.limit))),
-            false => file.seek(SeekFrom::End(0)).and_then(|_| file.write_all(bytes)),
+        let kept = if ByteSize(self.recorded) > self.limit {
+            Err(io::Error::other(format!("it is over the disk limit of {}", self.limit)))
+        } else {
+            use_record(file, self.recorded, |file| {
+                file.seek(SeekFrom::End(0))?;
+                file.write_all(bytes)
+            })
         };
         if let Err(error) = kept {
+            tracing::debug!(%error, "the input is no longer recorded, so the job cannot climb");
             self.record = Err(error);
         }
     }
+}
+
+/// Runs `work` on a record of `size` bytes, which is on a disk if it is large.
+fn use_record<T>(
+    file: &mut SpooledTempFile,
+    size: u64,
+    work: impl FnOnce(&mut SpooledTempFile) -> T,
+) -> T {
+    if size > RECORDED_IN_MEMORY as u64 { block_in_place(|| work(file)) } else { work(file) }
 }
 
 #[cfg(test)]

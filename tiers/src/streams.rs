@@ -1,29 +1,37 @@
 //! The standard streams of one job or cell. What a rerun writes again is not sent twice.
 
-use rung_wire::Window;
-use tokio::sync::{mpsc, watch};
+use rung_wire::{Window, file};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::output::Output;
 use crate::{
-    Backlog, ByteSize, Error, Event, Interrupter, Job, JobContext, Outcome, OutputUse, Policy,
-    Status, Stdin, Workspace,
+    Backlog, ByteSize, EffectLog, Error, Event, Hint, Interrupter, JobContext, JobSettings,
+    NewCalls, Outcome, OutputUse, Policy, Result, Status, Stdin, UnmetNeed, Workspace,
 };
 
-/// A look at a workspace, between two of its guest's requests.
+/// Another task's use of a workspace, which runs between two of the guest's file requests.
 pub type Visit = Box<dyn FnOnce(&mut Workspace) + Send>;
 
-/// The standard streams of one job or cell.
+/// Looks at a guest's file request before it is carried out, and returns why the program must climb
+/// in place of making it, if it must.
+pub type FileCheck = Box<dyn FnMut(&mut Workspace, &file::Request) -> Option<UnmetNeed> + Send>;
+
+/// The standard streams of one job or cell, and all else that reaches it while it runs.
 pub struct Streams<'a> {
-    /// Its input.
+    /// The standard input.
     pub stdin: &'a mut Stdin,
-    /// What can interrupt it.
+    /// Interrupts the running program.
     pub interrupter: Interrupter,
-    /// The size of its terminal.
+    /// The size of the terminal, if there is one.
     pub window: Option<watch::Receiver<Window>>,
-    /// What watches over it.
+    /// The job's network, tools and records.
     pub job_context: JobContext,
-    /// Who else wants to see its files meanwhile.
+    /// Other tasks' uses of the workspace, which are served while the program runs.
     pub visits: Option<&'a mut mpsc::UnboundedReceiver<Visit>>,
+    /// Can abandon the attempt at one of its file requests.
+    pub file_check: Option<FileCheck>,
+    /// Abandons the attempt when a need is sent to it.
+    pub abandon: Option<oneshot::Receiver<UnmetNeed>>,
     /// Whether the caller passes the output on as it comes, so that it cannot be taken back.
     pub is_shown: bool,
     /// What a caller that pipes the output has yet to write.
@@ -32,11 +40,13 @@ pub struct Streams<'a> {
     stdout: Output,
     stderr: Output,
     diverged: bool,
+    /// The clock readings and entropy that the next program is to see again.
+    replayed_readings: Option<Vec<u8>>,
     events: &'a mut (dyn FnMut(Event) + Send),
 }
 
 impl<'a> Streams<'a> {
-    /// Streams that read `stdin` and tell `events` of all output.
+    /// Makes streams that read `stdin` and tell `events` of all output.
     pub fn new(
         policy: &Policy,
         stdin: &'a mut Stdin,
@@ -50,20 +60,23 @@ impl<'a> Streams<'a> {
             window: None,
             job_context: JobContext::default(),
             visits: None,
+            file_check: None,
+            abandon: None,
             is_shown: false,
             backlog: None,
             limit: policy.max_output,
             stdout: Output::new(policy.max_output),
             stderr,
             diverged: false,
+            replayed_readings: None,
             events,
         }
     }
 
     /// Treats the output as the job's caller needs it.
-    pub fn follow(&mut self, job: &Job) {
-        self.is_shown |= !matches!(job.output, OutputUse::Collected);
-        if let OutputUse::Piped { backlog, is_capped } = &job.output {
+    pub fn follow(&mut self, settings: &JobSettings) {
+        self.is_shown |= !matches!(settings.output, OutputUse::Collected);
+        if let OutputUse::Piped { backlog, is_capped } = &settings.output {
             self.backlog = Some(backlog.clone());
             self.stdout.is_uncapped = !is_capped;
             self.stderr.is_uncapped = !is_capped;
@@ -85,20 +98,43 @@ impl<'a> Streams<'a> {
         (self.events)(event);
     }
 
-    /// Passes on the warden's new warnings.
+    /// Passes on the job's new warnings.
     pub fn warn(&mut self) {
         let warnings = self.job_context.record().new_warnings();
-        warnings.into_iter().for_each(|warning| self.tell(Event::Note(warning)));
+        for warning in warnings {
+            self.tell(Event::Note(warning));
+        }
     }
 
-    /// The standard output so far, without what is held back for the tail.
+    /// Returns the standard output so far, without what is held back for the tail.
     pub fn stdout(&self) -> &[u8] {
         self.head_of(self.stdout.kept())
     }
 
-    /// What [`stdout`](Self::stdout) would be, had this been written.
+    /// Returns what [`stdout`](Self::stdout) would be, had `output` been written.
     pub fn head_of<'b>(&self, output: &'b [u8]) -> &'b [u8] {
         &output[..output.len().min(self.stdout.head())]
+    }
+
+    /// Takes the input back to where the attempt that recorded `effects` began to read it.
+    pub fn rewind_input(&mut self, effects: &EffectLog) -> Result<()> {
+        effects.input_start.map_or(Ok(()), |position| self.stdin.return_to(position))
+    }
+
+    /// Has the next program that runs on these streams see `effects` again: the same input, clock
+    /// readings and entropy, and the tools' answers in place of new calls. The answers that it leaves
+    /// are dropped by [`JobContext::end_replay`].
+    pub fn replay(&mut self, effects: EffectLog, new_calls: NewCalls) -> Result<()> {
+        self.rewind_input(&effects)?;
+        self.replayed_readings = effects.readings;
+        if !effects.tool_calls.made.is_empty() || new_calls == NewCalls::Refuse {
+            self.job_context.replay_tool_calls(effects.tool_calls, new_calls);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn take_replayed_readings(&mut self) -> Option<Vec<u8>> {
+        self.replayed_readings.take()
     }
 
     /// Takes the output back to its start, for the next attempt.
@@ -107,12 +143,12 @@ impl<'a> Streams<'a> {
         self.stderr.rewind();
     }
 
-    /// Ends the output here, and gives what the caller has had of each stream, in whole characters.
+    /// Ends the output here, and returns what the caller has had of each stream, in whole characters.
     pub fn hand_over(&mut self) -> [Vec<u8>; 2] {
         self.rewind_output();
         [&mut self.stdout, &mut self.stderr].map(|output| {
             let mut sent = output.take_earlier().unwrap_or_default();
-            let unfinished = sent.utf8_chunks().last().map_or(0, |it| it.invalid().len());
+            let unfinished = sent.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
             sent.truncate(sent.len() - unfinished);
             sent
         })
@@ -160,12 +196,11 @@ impl<'a> Streams<'a> {
         let is_cut = self.stdout.is_cut() || self.stderr.is_cut();
         if outcome.status == Status::Ok && is_cut && self.backlog.is_some() {
             let message = format!("the job's output was cut at {}", self.limit);
-            let hint = "raise --max-output, or leave it out";
-            outcome.explain(Status::Quota, message, Some(hint.into()));
+            outcome.explain(Status::Quota, message, Some(Hint::UncapOutput));
         } else if outcome.status == Status::Ok && self.diverged && self.is_shown {
             let message =
                 "the job ran again in Linux, and did not repeat the output that had been sent";
-            outcome.fail(Error::failed(message).hint("use --tier vm, where it runs only once"));
+            outcome.fail(Error::failed(message).hint(Hint::RunOnceInVm));
         }
         outcome.truncated |= is_cut;
         outcome.input_read = self.stdin.bytes_read();

@@ -1,22 +1,20 @@
-//! The host's tools, and the record that keeps a rerun from calling one again.
+//! The host's tools, and answering a rerun's calls without making them again.
 //!
 //! The guest's side is `guest/python/rung_cell/tools.py`.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rung_wire::MAX_CALL;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use crate::{Error, Result};
+use crate::{Error, NewCalls, Result, ToolCalls};
 
 const MAX_TOOLS: usize = 256;
-/// The bytes of calls and answers that are kept of one attempt.
-const MAX_RECORD: usize = 32 << 20;
 /// Names that Python code could not call.
 const KEYWORDS: &str = "False None True and as assert async await break class continue def del \
     elif else except finally for from global if import in is lambda nonlocal not or pass raise \
@@ -25,20 +23,20 @@ const KEYWORDS: &str = "False None True and as assert async await break class co
 /// Functions of the host's that a job's code finds among its global names.
 #[derive(Clone)]
 pub struct Tools {
-    /// Each a plain identifier.
+    /// The tools' names, each a plain identifier.
     pub names: Vec<String>,
-    /// What carries a call out.
+    /// Carries out each call.
     pub handler: Arc<dyn ToolHandler>,
 }
 
 /// A job's call to one of its [`Tools`]. The arguments are the job's own, so treat them as hostile.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ToolCall {
-    /// One of the names.
+    /// The tool's name.
     pub name: String,
-    /// A JSON array.
+    /// The positional arguments, as a JSON array.
     pub args: Box<RawValue>,
-    /// A JSON object.
+    /// The keyword arguments, as a JSON object.
     #[serde(default = "no_keywords")]
     pub kwargs: Box<RawValue>,
 }
@@ -50,9 +48,9 @@ fn no_keywords() -> Box<RawValue> {
 /// A tool's value, or the words of the `ToolError` that the job gets.
 pub type ToolResult = std::result::Result<Box<RawValue>, String>;
 
-/// See [`Tools`].
+/// Carries out the calls to a job's [`Tools`].
 pub trait ToolHandler: Send + Sync {
-    /// The time that it takes counts as the job's. The future is dropped if the job ends first.
+    /// Answers a call, whose time counts as the job's. The future is dropped if the job ends first.
     fn call(&self, call: ToolCall) -> Pin<Box<dyn Future<Output = ToolResult> + Send + '_>>;
 }
 
@@ -81,56 +79,44 @@ impl Tools {
     }
 }
 
-/// The calls that one attempt made: each tool's name, the request and the answer.
-#[derive(Debug, Clone, Default, PartialEq, Eq, bincode::Encode, bincode::Decode)]
-pub struct Calls {
-    /// In their order. Paused sessions store them.
-    pub made: VecDeque<(String, Vec<u8>, Vec<u8>)>,
-    /// Their size.
-    pub bytes: usize,
-}
-
-impl Calls {
-    /// Notes a call before it has an answer, which it may never get.
-    pub(crate) fn begin(&mut self, name: String, request: Vec<u8>) {
-        self.bytes += name.len() + request.len() + size_of::<[Vec<u8>; 3]>();
-        if self.bytes <= MAX_RECORD {
-            self.made.push_back((name, request, refusal("the call was interrupted")));
-        } else if self.made.iter().rfind(|it| it.0 == name).is_none_or(|it| !it.1.is_empty()) {
-            // No request matches this, so a rerun is refused from here on.
-            self.made.push_back((name, Vec::new(), Vec::new()));
-        }
-    }
-
-    pub(crate) fn end(&mut self, answer: &[u8]) {
-        if let Some(last) = self.made.back_mut().filter(|_| self.bytes <= MAX_RECORD) {
-            last.2 = answer.into();
-            self.bytes += answer.len();
-        }
-    }
-}
-
-/// One job's tools, and the answers that its present attempt is owed.
+/// Carries out one job's tool calls, or answers them from the record of an earlier attempt.
 #[derive(Default)]
-pub(crate) struct Switchboard {
-    pub tools: Option<Tools>,
-    owed: Mutex<(Calls, bool)>,
+pub(crate) struct ToolDispatcher {
+    tools: Option<Tools>,
+    replay: Mutex<Replay>,
 }
 
-fn refusal(why: &str) -> Vec<u8> {
+/// The recorded calls that the present attempt has not made again yet.
+#[derive(Default)]
+struct Replay {
+    calls: ToolCalls,
+    new_calls: NewCalls,
+}
+
+/// Returns the answer that raises a `ToolError` in the guest.
+pub(crate) fn refusal(why: &str) -> Vec<u8> {
     json!({ "error": why }).to_string().into()
 }
 
-impl Switchboard {
-    fn owed(&self) -> MutexGuard<'_, (Calls, bool)> {
-        self.owed.lock().unwrap_or_else(PoisonError::into_inner)
+impl ToolDispatcher {
+    pub fn new(tools: Option<Tools>) -> Self {
+        Self { tools, ..Self::default() }
     }
 
-    pub fn owe(&self, calls: Calls, allows_new: bool) {
-        *self.owed() = (calls, !allows_new);
+    /// Answers the next calls from `calls`, in place of any that were being replayed.
+    pub fn replay(&self, calls: ToolCalls, new_calls: NewCalls) {
+        *self.replay.lock() = Replay { calls, new_calls };
     }
 
-    /// A guest's request as a call to one of the tools, or else the answer to it.
+    /// Returns the answer to a guest's request.
+    pub async fn call(&self, request: &[u8]) -> Vec<u8> {
+        match self.parse(request) {
+            Ok(call) => self.answer(call, request).await,
+            Err(refusal) => refusal,
+        }
+    }
+
+    /// Reads a guest's request as a call to one of the tools, or else returns its refusal.
     pub fn parse(&self, request: &[u8]) -> std::result::Result<ToolCall, Vec<u8>> {
         let call = serde_json::from_slice::<ToolCall>(request).ok().filter(|call| {
             request.len() <= MAX_CALL
@@ -150,11 +136,13 @@ impl Switchboard {
         Ok(call)
     }
 
+    /// Returns the answer to `call`, which was parsed from `request`.
     pub async fn answer(&self, call: ToolCall, request: &[u8]) -> Vec<u8> {
         let tools = match (self.recall(&call.name, request), &self.tools) {
             (None, Some(tools)) => tools,
             (answer, _) => return answer.unwrap_or_default(),
         };
+        tracing::debug!(tool = ?call.name, "calling a tool");
         match tools.handler.call(call).await {
             Ok(value) if value.get().len() <= MAX_CALL => format!(r#"{{"value":{value}}}"#).into(),
             Ok(_) => refusal("its value is over 4 MiB"),
@@ -162,13 +150,15 @@ impl Switchboard {
         }
     }
 
-    /// The answer, unless the call is new. One that only differs from an earlier one is not.
+    /// Returns the recorded answer or a refusal, unless the call is new. A call is not new while a
+    /// recorded one to the same tool is unused, since it may be that call with other arguments.
     fn recall(&self, name: &str, request: &[u8]) -> Option<Vec<u8>> {
-        let (Calls { made, .. }, is_closed) = &mut *self.owed();
+        let Replay { calls: ToolCalls { made, .. }, new_calls } = &mut *self.replay.lock();
         if let Some(at) = made.iter().position(|(_, earlier, _)| earlier == request) {
             return made.remove(at).map(|(_, _, answer)| answer);
         }
-        (*is_closed || made.iter().any(|(earlier, ..)| earlier == name)).then(|| {
+        let may_be_repeat = made.iter().any(|(earlier, ..)| earlier == name);
+        (may_be_repeat || *new_calls == NewCalls::Refuse).then(|| {
             refusal(
                 "the job called it with other arguments before it climbed, or made over 32 MiB of \
                  calls, and a call is never repeated; start the job in the vm tier",
@@ -192,28 +182,24 @@ mod tests {
     #[tokio::test]
     async fn a_rerun_gets_each_earlier_answer_once_and_repeats_no_call() {
         let tools = Tools { names: vec!["f".into(), "g".into()], handler: Arc::new(Echo) };
-        let board = Switchboard { tools: Some(tools), ..Switchboard::default() };
+        let dispatcher = ToolDispatcher::new(Some(tools));
         let request =
             |name, number| json!({"name": name, "args": [number]}).to_string().into_bytes();
         let ask = async |name, number| {
-            let request = request(name, number);
-            let answer = match board.parse(&request) {
-                Ok(call) => board.answer(call, &request).await,
-                Err(answer) => answer,
-            };
+            let answer = dispatcher.call(&request(name, number)).await;
             serde_json::from_slice::<serde_json::Value>(&answer).unwrap()["value"].to_string()
         };
-        let mut calls = Calls::default();
+        let mut calls = ToolCalls::default();
         calls.begin("f".into(), request("f", 1));
         calls.end(br#"{"value": 7}"#);
 
-        board.owe(calls.clone(), true);
+        dispatcher.replay(calls.clone(), NewCalls::Allow);
         for (name, number, expected) in
             [("f", 2, "null"), ("g", 2, "[2]"), ("f", 1, "7"), ("f", 1, "[1]"), ("h", 1, "null")]
         {
             assert_eq!(ask(name, number).await, expected, "{name}({number})");
         }
-        board.owe(calls, false);
+        dispatcher.replay(calls, NewCalls::Refuse);
         assert_eq!(
             [ask("f", 1).await, ask("f", 1).await, ask("g", 1).await],
             ["7", "null", "null"]

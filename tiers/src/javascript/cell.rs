@@ -44,14 +44,23 @@ fn plan_as_written(source: &str) -> Result<Value, String> {
     let parsed = Parser::new(&allocator, source, SourceType::mjs()).parse();
     first_error(&parsed, source)?;
     let Program { hashbang, directives, body, .. } = &parsed.program;
-    let (imports, variables, portable, functions, depth) = Default::default();
-    let text = Text::new(source);
-    let mut planner = Planner { text, imports, variables, portable, functions, depth };
-    hashbang.iter().for_each(|it| planner.text.blank(it.span.start, it.span.end));
+    let mut planner = Planner {
+        text: Text::new(source),
+        imports: Vec::new(),
+        variables: Vec::new(),
+        portable: Vec::new(),
+        functions: Vec::new(),
+        depth: 0,
+    };
+    for it in hashbang.iter() {
+        planner.text.blank(it.span.start, it.span.end);
+    }
     let is_code = |it: &&Statement<'_>| !matches!(it, Statement::EmptyStatement(_));
     let mut statements = body.iter().filter(is_code);
     let last = statements.next_back();
-    statements.for_each(|statement| planner.top(statement));
+    for statement in statements {
+        planner.top(statement);
+    }
     match (last, directives.last()) {
         (Some(Statement::ExpressionStatement(it)), _) => planner.give(it.span, &it.expression),
         (Some(other), _) => planner.top(other),
@@ -203,7 +212,8 @@ impl<'a> Planner<'a> {
 
     fn finish(mut self, is_strict: bool) -> Value {
         let opening = if is_strict { "'use strict';" } else { "" };
-        let (mut functions, mut from) = (opening.to_owned(), 0);
+        let mut functions = opening.to_owned();
+        let mut from = 0;
         for (span, name) in &self.functions {
             functions.extend(self.text.slice(from, span.start).matches('\n'));
             functions += &format!("{name}={};", self.text.cut(*span));
@@ -235,9 +245,10 @@ impl<'a> Visit<'a> for Planner<'a> {
 
     /// It is reached only for the head of a loop.
     fn visit_variable_declaration(&mut self, it: &VariableDeclaration<'a>) {
-        match self.is_global(it) {
-            true => self.assign(it, false),
-            false => walk::walk_variable_declaration(self, it),
+        if self.is_global(it) {
+            self.assign(it, false)
+        } else {
+            walk::walk_variable_declaration(self, it)
         }
     }
 

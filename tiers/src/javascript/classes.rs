@@ -75,13 +75,16 @@ impl<'a> Eraser<'a> {
 
     /// Makes it a function that fills an object in. Each member's value stays where it is.
     pub fn rewrite_enum(&mut self, it: &TSEnumDeclaration<'a>) {
-        let (name, members) = (it.id.name.as_str(), &it.body.members);
+        let name = it.id.name.as_str();
+        let members = &it.body.members;
         let keyword = if self.blocks > 0 { "let" } else { "var" };
         let adds = self.blocks == 0 && !self.enums.insert(name);
         let head = format!("{keyword} {name} = (({name}, $$ = -1) => {{");
         self.text.replace(it.span.start, it.body.span.start + 1, head);
         let outer = std::mem::take(&mut self.used);
-        members.iter().flat_map(|it| &it.initializer).for_each(|it| self.visit_expression(it));
+        for it in members.iter().flat_map(|it| &it.initializer) {
+            self.visit_expression(it);
+        }
         for member in members {
             let key = member.id.static_name();
             let quoted = serde_json::Value::from(key.as_str());

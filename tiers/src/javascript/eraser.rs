@@ -29,8 +29,13 @@ pub fn erase(source: &str, is_cell: bool) -> Result<Vec<u8>, String> {
     let parser = Parser::new(&allocator, source, SourceType::ts().with_unambiguous(true));
     let parsed = parser.with_options(options).parse();
     first_error(&parsed, source)?;
-    let (used, enums, blocks, refusal) = Default::default();
-    let mut eraser = Eraser { text: Text::new(source), used, enums, blocks, refusal };
+    let mut eraser = Eraser {
+        text: Text::new(source),
+        used: HashSet::new(),
+        enums: HashSet::new(),
+        blocks: 0,
+        refusal: None,
+    };
     eraser.visit_program(&parsed.program);
     eraser.prune_imports_and_exports(&parsed.program.body, is_cell);
     eraser.refusal.map_or_else(|| Ok(eraser.text.finish()), Err)

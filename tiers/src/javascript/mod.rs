@@ -17,15 +17,13 @@ use std::time::Duration;
 use rung_jail::{Budget, Profile};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::child::{Role, enter_jail, limit_memory};
-use crate::error::Doing;
-use crate::sandbox::printable;
-use crate::{Children, Error, Result, Script, Status};
+use crate::{
+    Children, Doing, Error, Result, Role, Script, Status, enter_jail, limit_memory, printable,
+};
 
-pub(crate) const PARSER: Role =
-    Role { name: c"rung-parser", title: "the JavaScript parser", main: serve };
+pub(crate) const PARSER: Role = Role::new(c"rung-parser", "the JavaScript parser", serve);
 
-const DEADLINE: Duration = Duration::from_secs(10);
+const PARSE_TIMEOUT: Duration = Duration::from_secs(10);
 const STACK: usize = 64 << 20;
 const BUDGET: Budget = Budget { memory: 2 << 30, threads: 4, cpus: 1 };
 /// An enum's members take more room as JavaScript.
@@ -37,14 +35,18 @@ const REFUSED: u8 = b'-';
 const TYPED: &str = "typed";
 const CELL: &str = "cell";
 
-/// The JavaScript of a TypeScript source.
+/// Returns the JavaScript of a TypeScript source.
 pub async fn strip_types(children: &Children, source: &[u8]) -> Result<Vec<u8>> {
     ask(children, &[TYPED.into()], source).await
 }
 
-/// What either engine is given for a cell, as JSON. A syntax error is for the engine to throw.
+/// Returns what either engine is given for a cell, as JSON. A syntax error is for the engine to throw.
 pub async fn plan_cell(children: &Children, source: &[u8], is_typed: bool) -> Result<Vec<u8>> {
-    ask(children, &[CELL.into(), TYPED.into()][..1 + usize::from(is_typed)], source).await
+    let mut arguments = vec![CELL.into()];
+    if is_typed {
+        arguments.push(TYPED.into());
+    }
+    ask(children, &arguments, source).await
 }
 
 async fn ask(children: &Children, arguments: &[OsString], source: &[u8]) -> Result<Vec<u8>> {
@@ -55,12 +57,13 @@ async fn ask(children: &Children, arguments: &[OsString], source: &[u8]) -> Resu
         pipe.shutdown().await?;
         pipe.take(MAX_ANSWER).read_to_end(&mut answer).await
     };
-    let is_whole = matches!(tokio::time::timeout(DEADLINE, exchange).await, Ok(Ok(size)) if (size as u64) < MAX_ANSWER);
+    let read = tokio::time::timeout(PARSE_TIMEOUT, exchange).await;
+    let is_whole = matches!(read, Ok(Ok(size)) if (size as u64) < MAX_ANSWER);
     match answer.pop().filter(|_| is_whole) {
         Some(DONE) => Ok(answer),
         Some(REFUSED) => {
             let why = printable(&String::from_utf8_lossy(&answer), 500);
-            Err(Error { status: Status::Error, ..Error::denied(format!("TypeScript: {why}")) })
+            Err(Error::new(Status::Error, format!("TypeScript: {why}")))
         }
         _ => Err(Error::denied("the source is too large or too deeply nested to parse")),
     }
@@ -84,7 +87,8 @@ fn serve(arguments: Vec<OsString>) -> Result<()> {
 }
 
 fn translate(source: &str, arguments: &[OsString]) -> std::result::Result<Vec<u8>, String> {
-    let [is_typed, is_cell] = [TYPED, CELL].map(|word| arguments.contains(&word.into()));
+    let is_typed = arguments.contains(&TYPED.into());
+    let is_cell = arguments.contains(&CELL.into());
     let code = if is_typed { eraser::erase(source, is_cell) } else { Ok(source.into()) };
     if !is_cell {
         return code;

@@ -33,7 +33,9 @@ impl<'a> Eraser<'a> {
 
     fn prune_import(&mut self, import: &ImportDeclaration<'a>, keeps_unused: bool) {
         let Some(all) = import.specifiers.as_ref() else { return };
-        let (mut clauses, mut named, mut kept) = (Vec::new(), Vec::new(), 0);
+        let mut clauses = Vec::new();
+        let mut named = Vec::new();
+        let mut kept = 0;
         for it in
             all.iter().filter(|it| keeps_unused || self.used.contains(it.local().name.as_str()))
         {
@@ -62,7 +64,8 @@ fn is_type_import(import: &ImportDeclaration<'_>, it: &ImportDeclarationSpecifie
 
 /// The top-level names that have no value.
 fn names_of_types<'a>(statements: &[Statement<'a>]) -> HashSet<&'a str> {
-    let (mut types, mut values) = (HashSet::new(), HashSet::new());
+    let mut types = HashSet::new();
+    let mut values = HashSet::new();
     for statement in statements {
         let declaration = match statement {
             Statement::ExportDeclaration(export) => Some(&export.declaration),

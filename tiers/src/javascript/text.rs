@@ -26,7 +26,9 @@ impl<'a> Text<'a> {
     /// Turns all but line breaks into spaces.
     pub fn blank(&mut self, start: u32, end: u32) {
         let bytes = self.blanked.get_mut(start as usize..end as usize).unwrap_or_default();
-        bytes.iter_mut().filter(|byte| !b"\r\n".contains(byte)).for_each(|byte| *byte = b' ');
+        for byte in bytes.iter_mut().filter(|byte| !b"\r\n".contains(byte)) {
+            *byte = b' ';
+        }
     }
 
     /// Insertions at one place keep their order.
@@ -74,7 +76,8 @@ impl<'a> Text<'a> {
 
     /// Blanks each of `words` between two places, and gives whether one came first.
     pub fn blank_words(&mut self, start: u32, end: u32, words: &[&str]) -> bool {
-        let (mut at, mut was_first) = (start, false);
+        let mut at = start;
+        let mut was_first = false;
         for word in self.slice(start, end).split(|c: char| !c.is_ascii_alphabetic() && c.is_ascii())
         {
             let next = at + u32::try_from(word.len()).unwrap_or(0);
@@ -104,7 +107,8 @@ impl<'a> Text<'a> {
 
 fn join(text: &[u8], range: Range<usize>, mut insertions: Vec<(u32, String)>) -> Vec<u8> {
     insertions.sort_by_key(|(at, _)| *at);
-    let (mut code, mut from) = (Vec::with_capacity(range.len()), range.start);
+    let mut code = Vec::with_capacity(range.len());
+    let mut from = range.start;
     for (at, insertion) in &insertions {
         let at = range.end.min(*at as usize);
         code.extend(&text[from..at]);

@@ -1,19 +1,16 @@
 //! Writing a job's changes to its `rw` mounts: approved, undoable and on record.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use rung_store::Data;
 use rung_workspace::{Applied, Journal};
 use serde_json::json;
 
-use super::{JobContext, audit};
-use crate::error::Doing;
-use crate::{Error, Mode, Question, Result, Workspace};
+use super::{AuditTrail, JobContext, audit};
+use crate::{ApprovalMode, CommandHint, Doing, Error, Question, Result, Workspace, block_in_place};
 
 /// The bytes of diff that an approver is given.
 const MAX_DIFF: usize = 1 << 20;
 
-/// The data folder's journal of applied changes, from which they can be undone.
+/// Returns the data folder's journal of applied changes, from which they can be undone.
 pub fn journal(data: &Data) -> Journal {
     Journal::new(data.root().join("undo"))
 }
@@ -21,36 +18,40 @@ pub fn journal(data: &Data) -> Journal {
 impl JobContext {
     /// Applies all the changes or none. Refused changes are set aside, and the error says where.
     pub async fn apply(&self, workspace: &mut Workspace) -> Result<Applied> {
-        let changes = workspace.pending();
+        let changes = block_in_place(|| workspace.pending());
         if changes.is_empty() {
             return Ok(Applied { id: None, mounts: Vec::new() });
         }
-        let journal = journal(&Data::from_env()?);
+        let journal = journal(self.0.data.as_ref().map_err(Error::clone)?);
         let describe = |(folder, changes): &(std::path::PathBuf, Vec<_>)| {
             let mut about = audit::files(changes);
             about["folder"] = json!(folder.to_string_lossy());
             about
         };
         let mounts: Vec<_> = changes.iter().map(describe).collect();
-        let diff = match self.0.policy.approval.mode {
-            Mode::Ask => workspace.pending_diff(MAX_DIFF).doing("compare the job's files")?,
+        let diff = match self.0.approvals.mode() {
+            ApprovalMode::Ask => block_in_place(|| workspace.pending_diff(MAX_DIFF))
+                .doing("compare the job's files")?,
             _ => Vec::new(),
         };
         let question = Question::Apply { changes, diff };
         let refused = Error::denied(format!("the job was not allowed to {question}"));
-        let applied = if self.0.has_lost_a_line.load(Relaxed) {
+        let applied = if self.0.audit.as_ref().is_some_and(AuditTrail::has_lost_a_line) {
             Err(Error::failed("nothing was applied, since the audit log cannot be written"))
-        } else if self.0.decide(question).await {
-            workspace.apply(&journal).map_err(Error::from)
+        } else if self.0.approvals.decide(question).await {
+            block_in_place(|| workspace.apply(&journal)).map_err(Error::from)
         } else {
             Err(refused)
         };
-        let applied = applied.map_err(|error| match workspace.set_aside(&journal) {
+        let applied = applied.map_err(|error| match block_in_place(|| workspace.set_aside(&journal)) {
             Ok(folder) => Error {
                 message: format!("{error}; its files are in {}", folder.display()),
                 ..error
             },
-            Err(_) => error,
+            Err(cause) => {
+tracing::warn!(error = ?cause.to_string(), "cannot set aside changes that were not applied");
+error
+}
         });
         let line = json!({
             "mounts": mounts,
@@ -59,9 +60,7 @@ impl JobContext {
         });
         let record = json!(std::mem::take(&mut *self.record()));
         match (self.log("apply", &[line, record]), applied) {
-            (Err(error), Ok(_)) => {
-                Err(error.hint("the changes were applied; `rung undo` takes them back"))
-            }
+            (Err(error), Ok(_)) => Err(error.hint(CommandHint::ChangesWereApplied)),
             (_, applied) => applied,
         }
     }

@@ -192,12 +192,14 @@ fn may_grow(text: &[u8]) -> bool {
 
 /// The lengths of the floats that the two texts start with, if only rounding sets them apart.
 fn same_float(old: &[u8], new: &[u8]) -> Option<(usize, usize)> {
-    let (old, new) = (leading_number(old)?, leading_number(new)?);
+    let old = leading_number(old)?;
+    let new = leading_number(new)?;
     // JavaScript prints a whole float without a point, but two integers must be equal.
     if !old.contains(['.', 'e']) && !new.contains(['.', 'e']) {
         return None;
     }
-    let (first, second): (f64, f64) = (old.parse().ok()?, new.parse().ok()?);
+    let first: f64 = old.parse().ok()?;
+    let second: f64 = new.parse().ok()?;
     let allowed = (first.abs().min(second.abs()) * RELATIVE_ROUNDING).max(ABSOLUTE_ROUNDING);
     ((first - second).abs() <= allowed).then_some((old.len(), new.len()))
 }

@@ -20,7 +20,8 @@ impl Packages {
         let Some((line, text)) = block(&String::from_utf8_lossy(source)) else { return Ok(()) };
         let metadata: Metadata = toml::from_str(&text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            let (line, why) = (line + before.matches('\n').count(), error.message());
+            let line = line + before.matches('\n').count();
+            let why = error.message();
             Error::denied(format!("the script's metadata is malformed at line {line}: {why}"))
                 .hint("it must be TOML, such as: # dependencies = [\"requests\"]")
         })?;
@@ -29,7 +30,7 @@ impl Packages {
     }
 }
 
-/// The first line number and the text of the block. One that is never closed is none.
+/// Returns the first line number and the text of the metadata block, unless it is never closed.
 fn block(source: &str) -> Option<(usize, String)> {
     let mut lines = source.trim_start_matches('\u{feff}').lines().map(str::trim_end);
     let before = lines.position(|line| line == OPENING)?;

@@ -10,8 +10,7 @@ use rung_egress::Ecosystem;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::project::known_packages;
-pub(crate) use self::requirements::read_text;
-use crate::{Error, Result};
+use crate::{Error, Hint, Result};
 
 /// The options that a line for pip may be, since they only narrow what the index offers.
 const PIP_OPTIONS: [&str; 5] =
@@ -22,47 +21,17 @@ const PIP_OPTIONS: [&str; 5] =
 #[serde(default)]
 #[non_exhaustive]
 pub struct Packages {
-    /// Debian's, as `NAME` or `NAME=VERSION`. They come first.
+    /// Debian packages, as `NAME` or `NAME=VERSION`. They are installed first.
     pub apt: Vec<String>,
     /// Lines of a requirements file.
     pub pip: Vec<String>,
     /// Lines of a constraints file.
     pub constraints: Vec<String>,
-    /// As `NAME` or `NAME@RANGE`.
+    /// npm packages, as `NAME` or `NAME@RANGE`.
     pub npm: Vec<String>,
-    /// Whether to ask the index again, even if they have been installed lately.
+    /// Whether to ask the index again, even if the packages have been installed lately.
     #[serde(skip)]
     pub refresh: bool,
-}
-
-/// What the gateway serves to a job.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum PackageAccess {
-    /// [`Known`](Self::Known) if the job is granted any of the host's files, else [`Allow`](Self::Allow).
-    #[default]
-    Auto,
-    /// Its declared packages, and whatever it installs by itself.
-    Allow,
-    /// Its declared packages, well-known ones, those that its project's manifests named before it
-    /// ran, and what all these depend on.
-    Known,
-    /// Only its declared packages.
-    Declared,
-    /// Nothing.
-    Deny,
-}
-
-impl PackageAccess {
-    /// What it comes to for a job that has the host's files, or has none. This is never `Auto`.
-    #[must_use]
-    pub fn resolve(self, has_host_files: bool) -> Self {
-        match self {
-            Self::Auto if has_host_files => Self::Known,
-            Self::Auto => Self::Allow,
-            other => other,
-        }
-    }
 }
 
 impl Packages {
@@ -71,17 +40,18 @@ impl Packages {
         self.specs().next().is_none()
     }
 
-    /// Whether they are all pip's, so that they may turn out to be pure Python.
+    /// Whether the packages are all pip's, so that they may turn out to be pure Python.
     pub fn are_pips(&self) -> bool {
         self.apt.is_empty() && self.npm.is_empty()
     }
 
-    /// The installers that they need, in order, as people call them.
+    /// Returns the installers that the packages need, in order, as people call them.
     pub fn installers(&self) -> Vec<&'static str> {
         self.ecosystems().into_iter().map(Ecosystem::as_str).collect()
     }
 
-    pub(crate) fn ecosystems(&self) -> Vec<Ecosystem> {
+    /// Returns the ecosystems that the packages come from, in the order of their installs.
+    pub fn ecosystems(&self) -> Vec<Ecosystem> {
         let mut all: Vec<_> = self.specs().map(|(ecosystem, _)| ecosystem).collect();
         all.dedup();
         all
@@ -94,15 +64,15 @@ impl Packages {
             .filter(|(ecosystem, spec)| *ecosystem != Ecosystem::Pip || !is_pip_option(spec))
     }
 
-    /// Each package's name, without its version.
-    pub(crate) fn names(&self) -> impl Iterator<Item = (Ecosystem, &str)> {
+    /// Returns each package's name, without its version.
+    pub fn names(&self) -> impl Iterator<Item = (Ecosystem, &str)> {
         self.specs().map(|(ecosystem, spec)| {
             let is_end = |&(at, c): &(usize, char)| match ecosystem {
                 Ecosystem::Apt => "=:".contains(c),
                 Ecosystem::Pip => !c.is_ascii_alphanumeric() && !"._-".contains(c),
                 Ecosystem::Npm => c == '@' && at > 0,
             };
-            (ecosystem, &spec[..spec.char_indices().find(is_end).map_or(spec.len(), |it| it.0)])
+            (ecosystem, &spec[..spec.char_indices().find(is_end).map_or(spec.len(), |(at, _)| at)])
         })
     }
 
@@ -112,13 +82,22 @@ impl Packages {
         self.specs().chain(constraints).try_for_each(|(ecosystem, spec)| check(ecosystem, spec))
     }
 
-    /// Whether each names one version, so that asking again tomorrow would gain nothing.
-    pub(crate) fn are_pinned(&self) -> bool {
+    /// Returns the refusal of a job that may not leave wasm, and whose packages are not cached.
+    pub fn not_installed(&self) -> Error {
+        Error::unsupported(format!(
+            "installing {self} needs pip, and the job may not leave its tier"
+        ))
+        .hint(Hint::UnpinTierToInstall)
+    }
+
+    /// Whether each package names one version, so that asking again tomorrow would gain nothing.
+    pub fn are_pinned(&self) -> bool {
         self.specs().all(|(ecosystem, spec)| match ecosystem {
             Ecosystem::Apt => spec.contains('='),
-            Ecosystem::Pip => {
-                spec.split(';').next().is_some_and(|it| it.contains("==") && !it.contains('*'))
-            }
+            Ecosystem::Pip => spec
+                .split(';')
+                .next()
+                .is_some_and(|name| name.contains("==") && !name.contains('*')),
             Ecosystem::Npm => spec.rsplit_once('@').is_some_and(|(_, version)| {
                 let numbers = version.split('-').next().unwrap_or_default().split('.');
                 numbers.map(str::parse::<u64>).map(|number| number.is_ok()).eq([true; 3])
@@ -126,8 +105,8 @@ impl Packages {
         })
     }
 
-    /// The same request, whatever order it was made in.
-    pub(crate) fn normalised(&self) -> Self {
+    /// Returns the packages in an order that does not depend on how they were declared.
+    pub fn normalised(&self) -> Self {
         let mut same = Self { refresh: false, ..self.clone() };
         // Options are left in their order, since a later one can undo an earlier.
         for specs in [&mut same.apt, &mut same.pip, &mut same.constraints, &mut same.npm] {
@@ -222,7 +201,9 @@ mod tests {
             ("npm", &["", "-g", "../a", "user/repo", "git+ssh:a", "@s/a/b"]),
             ("apt", &["", "-o", "./a.deb", "a b", "bash-"]),
         ] {
-            specs.iter().for_each(|spec| assert!(one(installer, spec).check().is_err(), "{spec}"));
+            for spec in specs.iter() {
+                assert!(one(installer, spec).check().is_err(), "{spec}");
+            }
         }
     }
 }

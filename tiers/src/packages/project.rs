@@ -8,8 +8,8 @@ use std::path::Path;
 use rung_egress::{KnownPackages, Manifests, StoredPackages};
 use rung_workspace::Search;
 
-use super::requirements::decode;
-use crate::{Grants, Job};
+use crate::text_file::decode;
+use crate::{Grants, JobSettings};
 
 /// How much is read of one manifest, and of all together.
 const MAX_FILE: usize = 32 << 20;
@@ -17,21 +17,23 @@ const MAX_TOTAL: usize = 128 << 20;
 const MAX_FILES: usize = 5000;
 /// How many files may be included by others, which can form a loop.
 const MAX_INCLUDED: usize = 256;
-/// These hold other projects, or what a build left.
+/// Folders that hold other projects, or what a build left.
 const NOT_THE_PROJECTS: [&str; 6] =
     ["node_modules", "site-packages", "dist-packages", "venv", "__pycache__", "target"];
 
-/// What `job` may install beside well-known packages, going on from what its session has `stored`.
-pub(crate) fn known_packages(job: &Job, stored: StoredPackages) -> KnownPackages {
+/// Returns what a job may install beside well-known packages, going on from what its session has `stored`.
+pub(crate) fn known_packages(settings: &JobSettings, stored: StoredPackages) -> KnownPackages {
     let mut declared = Manifests::default();
-    let template = job.template.iter().map(|template| &template.about.blueprint.packages);
-    for (ecosystem, name) in template.chain([&job.packages]).flat_map(|packages| packages.names()) {
+    let template = settings.template.iter().map(|template| &template.info.blueprint.packages);
+    for (ecosystem, name) in
+        template.chain([&settings.packages]).flat_map(|packages| packages.names())
+    {
         declared.add_name(ecosystem, name);
     }
-    for (name, value) in &job.policy.env {
+    for (name, value) in &settings.policy.env {
         declared.add_variable(name, value);
     }
-    let grants = job.grants.clone();
+    let grants = settings.grants.clone();
     KnownPackages::new(stored, move || read_manifests(&grants, declared.clone()))
 }
 

@@ -1,15 +1,14 @@
 //! pip's requirements files.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use rung_egress::Ecosystem;
 
 use super::{Packages, check, is_pip_option};
-use crate::{Error, Result};
+use crate::text_file::read_any_encoding;
+use crate::{CommandHint, Error, Result};
 
-const MAX_BYTES: u64 = 4 << 20;
 const MAX_FILES: usize = 32;
 
 struct Reader<'a> {
@@ -31,15 +30,13 @@ impl Packages {
 
 impl Reader<'_> {
     fn read(&mut self, path: &Path, is_constraints: bool) -> Result<()> {
-        let text = read_text(path).map_err(|error| {
+        let text = read_any_encoding(path).map_err(|error| {
             Error::denied(format!("cannot read {}: {error}", path.display()))
-                .hint("give -r a requirements file")
+                .hint(CommandHint::NameRequirementsFile)
         })?;
         for (number, line) in logical_lines(&text) {
-            self.take(&line, path, is_constraints).map_err(|error| Error {
-                message: format!("{}, line {number}: {error}", path.display()),
-                ..error
-            })?;
+            self.take(&line, path, is_constraints)
+                .map_err(|error| error.about(format!("{}, line {number}", path.display())))?;
         }
         Ok(())
     }
@@ -61,16 +58,18 @@ impl Reader<'_> {
             check(Ecosystem::Pip, line)?;
         }
         let Packages { pip, constraints, .. } = self.packages;
-        if is_constraints && !is_option { constraints } else { pip }.push(line.into());
+        let list = if is_constraints && !is_option { constraints } else { pip };
+        list.push(line.into());
         Ok(())
     }
 
     fn include(&mut self, path: &Path, is_constraints: bool) -> Result<()> {
         let Ok(real) = fs::canonicalize(path) else { return self.read(path, is_constraints) };
-        let is_list = real.extension().is_some_and(|it| it == "txt" || it == "in");
+        let is_list =
+            real.extension().is_some_and(|extension| extension == "txt" || extension == "in");
         if !is_list || !self.allowed.iter().any(|folder| real.starts_with(folder)) {
             return Err(Error::denied(format!("{} may not be included", path.display()))
-                .hint("it must be a .txt or .in file under this folder; or give it its own -r"));
+                .hint(CommandHint::NameNestedRequirements));
         } else if self.seen.contains(&(real.clone(), is_constraints)) {
             return Ok(());
         } else if self.seen.len() == MAX_FILES {
@@ -81,33 +80,13 @@ impl Reader<'_> {
     }
 }
 
-/// A file that a person wrote.
-pub(crate) fn read_text(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(io::Error::other("it is over 4M"));
-    }
-    Ok(decode(&bytes))
-}
-
-/// The text in a file's bytes. PowerShell's `>` writes UTF-16.
-pub(super) fn decode(bytes: &[u8]) -> String {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into(),
-    }
-}
-
-/// Each line that says something, with its continuations and without its comment, after its number.
+/// Returns each line that says something, with its continuations and without its comment, after its number.
 fn logical_lines(text: &str) -> Vec<(usize, String)> {
-    let (mut lines, mut goes_on) = (Vec::<(usize, String)>::new(), false);
+    let mut lines = Vec::<(usize, String)>::new();
+    let mut goes_on = false;
     for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
-        let words: Vec<_> = line.split_whitespace().take_while(|it| !it.starts_with('#')).collect();
+        let words: Vec<_> =
+            line.split_whitespace().take_while(|word| !word.starts_with('#')).collect();
         let line = words.join(" ");
         let own = line.trim_end_matches('\\').trim_end();
         match lines.last_mut().filter(|_| goes_on) {
@@ -127,7 +106,9 @@ mod tests {
     fn read(files: &[(&str, &[u8])]) -> Result<Packages> {
         let folder = tempfile::tempdir().unwrap();
         fs::create_dir(folder.path().join("in")).unwrap();
-        files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
+        for (name, bytes) in files.iter() {
+            fs::write(folder.path().join(name), bytes).unwrap();
+        }
         let mut packages = Packages::default();
         packages.add_requirements(&folder.path().join(files[0].0)).map(|()| packages)
     }

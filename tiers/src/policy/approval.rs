@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::pin::Pin;
 
+use async_trait::async_trait;
 use rung_egress::{Ecosystem, PackageRules, Rule};
 use serde::{Deserialize, Serialize};
 
-use crate::{Change, Error, Result};
+use super::refusal;
+use crate::{ApprovalMode, Change, Error, Hint, Result};
 
 /// How a policy may be widened. No mode changes what isolates the job.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,24 +16,11 @@ use crate::{Change, Error, Result};
 #[non_exhaustive]
 pub struct Approval {
     /// Who decides.
-    pub mode: Mode,
-    /// The most hosts that can be granted. For [`Mode::Ask`], none means any.
+    pub mode: ApprovalMode,
+    /// The most hosts that can be granted. For [`ApprovalMode::Ask`], none means any.
     pub ceiling_net: Vec<Rule>,
-    /// Likewise for packages, as patterns of [`PackageRules`].
+    /// The most packages that can be granted, as patterns of [`PackageRules`].
     pub ceiling_packages: Vec<String>,
-}
-
-/// See [`Approval`].
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Mode {
-    /// The job has what it was granted, and never more.
-    #[default]
-    Strict,
-    /// The job's [`Approver`] decides.
-    Ask,
-    /// All that is under the ceiling is granted.
-    Auto,
 }
 
 /// What a job wants. Its names have been validated; a [`Change`]'s path and a diff are the job's own.
@@ -53,12 +41,10 @@ pub enum Question {
 }
 
 /// Answers [`Question`]s, one at a time. No answer within five minutes is a no.
+#[async_trait]
 pub trait Approver: Send + Sync {
-    /// Whether the job may. The future is dropped if the job ends first.
-    fn approve<'a>(
-        &'a self,
-        question: &'a Question,
-    ) -> Pin<Box<dyn Future<Output = bool> + Send + 'a>>;
+    /// Returns whether the job may do what it asks. The future is dropped if the job ends first.
+    async fn approve(&self, question: &Question) -> bool;
 }
 
 impl fmt::Debug for dyn Approver {
@@ -76,7 +62,8 @@ impl fmt::Display for Question {
             }
             Self::Apply { changes, .. } => {
                 let count: usize = changes.iter().map(|(_, changes)| changes.len()).sum();
-                let folders: Vec<_> = changes.iter().map(|it| it.0.to_string_lossy()).collect();
+                let folders: Vec<_> =
+                    changes.iter().map(|(folder, _)| folder.to_string_lossy()).collect();
                 let what = match count {
                     0 => "folders".into(),
                     1 => "1 file".into(),
@@ -92,31 +79,32 @@ impl Approval {
     pub(super) fn check(&self) -> Result<()> {
         if let Some(rule) = self.ceiling_net.iter().find(|rule| rule.needs_authority()) {
             return Err(Error::denied(format!("the ceiling {rule} has methods or a path"))
-                .hint("approval grants a whole host, so name only that; or use --allow-net"));
+                .hint(Hint::ApproveWholeHost));
         }
-        self.packages().validate().map_err(Error::refusal)
+        self.packages().validate().map_err(refusal)
     }
 
     fn packages(&self) -> PackageRules {
         PackageRules { allow: self.ceiling_packages.clone(), ..PackageRules::default() }
     }
 
-    /// The answer, unless it is the approver's to give.
-    pub(crate) fn settle(&self, question: &Question) -> Option<bool> {
+    /// Returns the policy's answer, unless it is the approver's to give.
+    pub(crate) fn answer(&self, question: &Question) -> Option<bool> {
         let (has_ceiling, is_under) = match question {
-            Question::Connect(rule) => {
-                (!self.ceiling_net.is_empty(), self.ceiling_net.iter().any(|it| it.covers(rule)))
-            }
+            Question::Connect(rule) => (
+                !self.ceiling_net.is_empty(),
+                self.ceiling_net.iter().any(|ceiling| ceiling.covers(rule)),
+            ),
             Question::Install(ecosystem, name) => {
                 (!self.ceiling_packages.is_empty(), self.packages().check(*ecosystem, name).is_ok())
             }
             // An `rw` mount is a grant already.
-            Question::Apply { .. } => return (self.mode != Mode::Ask).then_some(true),
+            Question::Apply { .. } => return (self.mode != ApprovalMode::Ask).then_some(true),
         };
         match self.mode {
-            Mode::Strict => Some(false),
-            Mode::Auto => Some(has_ceiling && is_under),
-            Mode::Ask => (has_ceiling && !is_under).then_some(false),
+            ApprovalMode::Strict => Some(false),
+            ApprovalMode::Auto => Some(has_ceiling && is_under),
+            ApprovalMode::Ask => (has_ceiling && !is_under).then_some(false),
         }
     }
 }
@@ -135,18 +123,19 @@ mod tests {
             Question::Apply { changes: Vec::new(), diff: Vec::new() },
         ];
         for (mode, has_ceiling, expected) in [
-            (Mode::Strict, true, "nnnny"),
-            (Mode::Auto, true, "ynyny"),
-            (Mode::Auto, false, "nnnny"),
-            (Mode::Ask, true, "?n?n?"),
-            (Mode::Ask, false, "?????"),
+            (ApprovalMode::Strict, true, "nnnny"),
+            (ApprovalMode::Auto, true, "ynyny"),
+            (ApprovalMode::Auto, false, "nnnny"),
+            (ApprovalMode::Ask, true, "?n?n?"),
+            (ApprovalMode::Ask, false, "?????"),
         ] {
             let mut approval = Approval { mode, ..Approval::default() };
             if has_ceiling {
                 approval.ceiling_net.push("*.example.com".parse().unwrap());
                 approval.ceiling_packages.push("pip:num*".into());
             }
-            let letter = |it| approval.settle(it).map_or('?', |yes| if yes { 'y' } else { 'n' });
+            let letter =
+                |question| approval.answer(question).map_or('?', |yes| if yes { 'y' } else { 'n' });
             assert_eq!(questions.iter().map(letter).collect::<String>(), expected, "{approval:?}");
         }
     }

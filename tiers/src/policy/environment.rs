@@ -1,4 +1,4 @@
-//! The variables that a job sees.
+//! The environment variables that a job sees.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use rung_egress::Rule;
 use rung_wire::layout::{AUTHORITY, CERTIFICATES, ENVIRONMENT, FORMER_HOME, HOME, HOSTNAME};
 
 use super::{MAX_WORD, Policy};
-use crate::{Error, Result};
+use crate::{Error, Hint, Result};
 
 /// How each client is told of the proxy's authority. node adds to its own list; the others replace it.
 const TRUST: [(&str, &str); 5] = [
@@ -23,26 +23,27 @@ pub fn check(policy: &Policy) -> Result<()> {
             return Err(Error::denied(format!("{name:?} cannot be a variable's name and value")));
         } else if name.len() + 1 + value.len() > MAX_WORD {
             let message = format!("the variable {name} is over Linux's limit of 128K");
-            return Err(Error::denied(message).hint("pass large values with --file"));
+            return Err(Error::denied(message).hint(Hint::PassValueAsFile));
         } else if policy.network.secrets.iter().any(|secret| secret.name() == name) {
             return Err(Error::denied(format!("{name} is both a variable and a secret"))
-                .hint("leave it out of --env, which would show the job its value"));
+                .hint(Hint::KeepSecretOutOfEnv));
         }
     }
     Ok(())
 }
 
-/// Later variables replace earlier ones: the standard ones, the image's, the network's, the job's own.
+/// Returns a job's variables. Later ones replace earlier ones: the standard ones, the image's, the network's, the job's own.
 pub fn of(policy: &Policy, image: &BTreeMap<String, String>) -> Vec<(String, String)> {
     let owned = |&(name, value): &(&str, &str)| (name.to_owned(), value.to_owned());
     let network = &policy.network;
     let trust = TRUST.iter().filter(|_| network.needs_authority()).map(owned);
-    // Such a rule is about the host's loopback, which only the proxy reaches.
+    // A rule that names a loopback address is about the host's loopback, which only the proxy reaches.
     let bypass = [("NO_PROXY", HOSTNAME), ("no_proxy", HOSTNAME)];
     let is_hosts =
         network.rules().iter().chain(&policy.approval.ceiling_net).any(Rule::is_loopback_name);
     let bypass = bypass.iter().filter(|_| is_hosts).map(owned);
-    let secrets = network.secrets.iter().map(|it| (it.name().to_owned(), it.placeholder()));
+    let secrets =
+        network.secrets.iter().map(|grant| (grant.name().to_owned(), grant.placeholder()));
 
     // The image's settings and caches stay out of the working directory.
     let home = [
@@ -66,7 +67,10 @@ mod tests {
     use super::*;
 
     fn value(policy: &Policy, wanted: &str) -> Option<String> {
-        of(policy, &BTreeMap::new()).into_iter().find(|(name, _)| name == wanted).map(|it| it.1)
+        of(policy, &BTreeMap::new())
+            .into_iter()
+            .find(|(name, _)| name == wanted)
+            .map(|(_, value)| value)
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The way to an agent for errands, which any task can take while a program runs or none does.
+//! Agent requests, which any task can make whether or not a program is running.
 
 use std::io::{self, Cursor};
 use std::pin::Pin;
@@ -6,157 +6,152 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use rung_wire::agent::{AgentRequest, MAX_ERRANDS, Report};
-use rung_wire::{FromGuest, Receiver, Sender, Stream, ToGuest};
+use rung_wire::agent::{AgentRequest, MAX_REQUESTS, Report};
+use rung_wire::{Receiver, Sender, Stream};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
-use super::{Home, Limits, Sandbox, printable};
-use crate::child::Link;
-use crate::{Ending, Error, Policy, Program, Result, Status, Stdin, Workspace};
+use super::{ContextHost, ContextSpec, Limits, Link, Sandbox, printable};
+use crate::{Backend, Ending, Error, LinuxState, Policy, Program, Result, Stdin, Workspace};
 
-/// The wait for a free stream, and for an agent to mount its folders.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a request waits for a free stream.
+const STREAM_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long an agent may take to mount the job's folders.
+const MOUNT_TIMEOUT: Duration = Duration::from_secs(30);
+/// The characters of an agent's explanation that are passed on.
+const MAX_EXPLANATION: usize = 500;
 
-/// Why an errand was not done.
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum Refusal {
-    /// The sandbox refused it, as Linux would.
-    #[error("{message}")]
-    Os {
-        /// The kind of error.
-        kind: io::ErrorKind,
-        /// Its number.
-        errno: i32,
-        /// The cause, for people.
-        message: String,
-    },
-    /// The session has ended, or has been paused.
-    #[error("the session has ended")]
-    Ended,
-    /// There is no sandbox that could do it.
-    #[error(transparent)]
-    Rung(#[from] Error),
-}
-
-impl Refusal {
-    /// Linux's error, with its own words unless there are `better`.
-    pub fn os(errno: i32, better: &str) -> Self {
-        let error = io::Error::from_raw_os_error(errno);
-        let usual = error.to_string();
-        let usual = usual.split(" (os").next().unwrap_or_default().to_lowercase();
-        let message = if better.is_empty() { usual } else { printable(better, 500) };
-        Self::Os { kind: error.kind(), errno, message }
-    }
-
-    /// For a stream that broke, or an agent that said what it should not.
-    pub fn unanswered() -> Self {
-        Error::failed("the sandbox stopped, or was being saved, before it answered").into()
-    }
-}
-
-/// See [`Sandbox::open_door`]. It does not keep the sandbox alive.
+/// Makes requests of a sandbox's agent. It does not keep the sandbox alive.
 #[derive(Clone)]
 pub struct AgentClient {
     link: Weak<Link>,
-    turns: Arc<Semaphore>,
+    backend: Backend,
+    context_host: Option<Arc<dyn ContextHost>>,
+    free_streams: Arc<Semaphore>,
 }
 
-/// One errand's stream.
+/// The stream of one agent request.
 pub struct AgentStream {
     sender: Sender<AgentRequest>,
     receiver: Receiver<Report>,
-    turn: OwnedSemaphorePermit,
+    permit: OwnedSemaphorePermit,
 }
 
 /// A connection to a port in a sandbox.
 pub struct Tunnel {
+    /// The bytes that came with the agent's answer.
     early: Cursor<Vec<u8>>,
     stream: Stream,
-    _turn: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
+}
+
+/// Returns the error for a request that a sandbox refused with `errno`, as Linux would. The message
+/// is `explanation`, or Linux's own words if that is empty.
+pub fn os_error(errno: i32, explanation: &str) -> Error {
+    if !explanation.is_empty() {
+        return Error::os(errno, printable(explanation, MAX_EXPLANATION));
+    }
+    let usual = io::Error::from_raw_os_error(errno).to_string();
+    Error::os(errno, usual.split(" (os").next().unwrap_or_default().to_lowercase())
+}
+
+/// Returns the error for an agent request whose stream broke, or whose answer made no sense.
+pub fn unanswered() -> Error {
+    Error::failed("the sandbox stopped, or was being saved, before it answered")
 }
 
 impl Sandbox {
-    /// A door to its agent, if it has one. Errands that touch the workspace go on only while a
-    /// program runs, or while someone [attends](Self::attend).
-    pub async fn open_door(&mut self, workspace: &mut Workspace) -> Result<Option<AgentClient>> {
-        if matches!(self.home, Home::Wasm(_) | Home::Wasi) {
+    /// Returns a client for the sandbox's agent, if it has one. A request that touches the workspace
+    /// goes on only while a program runs, or [file requests](Self::next_file_request) are served.
+    pub async fn agent_client(&mut self, workspace: &mut Workspace) -> Result<Option<AgentClient>> {
+        if !self.has_agent() {
             return Ok(None);
         }
-        let limits = Limits::new(self.backend().stretch(PATIENCE), &Policy::default());
+        let limits = Limits::new(self.backend().stretch(MOUNT_TIMEOUT), &Policy::default());
         let (ran, _) =
             self.run_unseen(Program::Nothing, limits, workspace, &mut Stdin::empty()).await?;
         if ran.ending != Ending::Returned(0) {
             return Err(Error::failed(format!("cannot mount the job's folders: {:?}", ran.ending)));
         }
-        let (link, turns) = (Arc::downgrade(&self.link), Semaphore::new(MAX_ERRANDS).into());
-        Ok(Some(AgentClient { link, turns }))
-    }
-
-    /// Between programs: the next file request, which needs an [`answer`](Self::answer). It fails
-    /// if the sandbox has broken. Cancelling it loses nothing.
-    pub async fn attend(&mut self) -> Result<rung_wire::file::Request> {
-        loop {
-            if self.sender.flush().await.is_ok() {
-                match self.receiver.receive().await {
-                    Ok(Some(FromGuest::File(request))) => return Ok(request),
-                    Ok(Some(_)) => continue,
-                    _ => {}
-                }
-            }
-            self.was_killed = true;
-            return Err(Error::failed("the sandbox has stopped"));
-        }
-    }
-
-    /// Answers what [`attend`](Self::attend) gave.
-    pub fn answer(&mut self, result: rung_wire::file::Result) -> Result<()> {
-        self.queue(&ToGuest::File(result))
+        Ok(Some(AgentClient {
+            link: Arc::downgrade(self.link()),
+            backend: self.backend(),
+            context_host: self.backend.context_host(),
+            free_streams: Semaphore::new(MAX_REQUESTS).into(),
+        }))
     }
 }
 
 impl AgentClient {
-    /// Whether it still leads to an agent.
+    /// Whether the agent can still be reached.
     pub fn is_open(&self) -> bool {
         self.link.upgrade().is_some_and(|link| !link.channel.is_closed())
     }
 
-    /// Sends an errand.
-    pub async fn send(&self, errand: &AgentRequest) -> std::result::Result<AgentStream, Refusal> {
-        let Ok(Ok(turn)) = timeout(PATIENCE, self.turns.clone().acquire_owned()).await else {
-            let error = Error::denied(format!(
-                "the session has {MAX_ERRANDS} connections and readers of commands open already"
-            ));
-            return Err(Error { status: Status::Quota, ..error.hint("close some") }.into());
+    /// Returns the link to the agent, which keeps its guest alive for as long as it is held.
+    pub fn link(&self) -> Result<Arc<Link>> {
+        self.link.upgrade().ok_or_else(unanswered)
+    }
+
+    /// Returns what the agent runs on.
+    pub fn backend(&self) -> Backend {
+        self.backend
+    }
+
+    /// Sends a request, on a stream of its own.
+    pub async fn send(&self, request: &AgentRequest) -> Result<AgentStream> {
+        let permit = timeout(STREAM_TIMEOUT, self.free_streams.clone().acquire_owned()).await;
+        let Ok(Ok(permit)) = permit else {
+            let message = format!(
+                "the session has {MAX_REQUESTS} connections and readers of commands open already"
+            );
+            return Err(Error::quota(message).hint("close some"));
         };
-        let stream = self.link.upgrade().ok_or_else(Refusal::unanswered)?.channel.open().await;
-        let (mut sender, receiver) = rung_wire::split(stream.map_err(|_| Refusal::unanswered())?);
-        sender.queue(errand).map_err(Error::denied)?;
-        sender.flush().await.map_err(|_| Refusal::unanswered())?;
-        Ok(AgentStream { sender, receiver, turn })
+        let stream = self.link()?.channel.open().await.map_err(|_| unanswered())?;
+        let (mut sender, receiver) = rung_wire::split(stream);
+        sender.queue(request).map_err(Error::denied)?;
+        sender.flush().await.map_err(|_| unanswered())?;
+        Ok(AgentStream { sender, receiver, permit })
+    }
+
+    /// Returns a sandbox for a further context in the agent's guest. Run its programs with
+    /// [`Sandbox::run_without_workspace`], while the guest's own sandbox is served.
+    pub async fn open_context(&self, spec: &ContextSpec) -> Result<Sandbox> {
+        match &self.context_host {
+            Some(host) => host.open_context(self, spec).await,
+            None => Err(Error::unsupported("this sandbox holds only one context")),
+        }
+    }
+
+    /// Returns what the guest has beyond its image, or `None` if its agent cannot say.
+    pub async fn linux_state(&self) -> Result<Option<LinuxState>> {
+        match &self.context_host {
+            Some(host) => host.linux_state(self).await,
+            None => Ok(None),
+        }
     }
 }
 
 impl AgentStream {
-    /// The agent's next word. Cancelling it loses nothing.
-    pub async fn hear(&mut self) -> std::result::Result<Report, Refusal> {
+    /// Waits for the agent's next report. A refusal is an [`os_error`]. It is cancel-safe.
+    pub async fn receive(&mut self) -> Result<Report> {
         match self.receiver.receive().await {
-            Ok(Some(Report::Refused(errno, why))) => Err(Refusal::os(errno, &why)),
+            Ok(Some(Report::Refused(errno, why))) => Err(os_error(errno, &why)),
             Ok(Some(report)) => Ok(report),
-            _ => Err(Refusal::unanswered()),
+            _ => Err(unanswered()),
         }
     }
 
-    /// Sends more of an errand that has several parts.
-    pub async fn say(&mut self, part: &AgentRequest) -> std::result::Result<(), Refusal> {
-        self.sender.send(part).await.map_err(|_| Refusal::unanswered())
+    /// Sends the next part of a request that has several.
+    pub async fn send(&mut self, part: &AgentRequest) -> Result<()> {
+        self.sender.send(part).await.map_err(|_| unanswered())
     }
 
-    /// What follows the answer to [`AgentRequest::Connect`].
+    /// Returns the connection that follows the answer to [`AgentRequest::Connect`].
     pub fn into_tunnel(self) -> Tunnel {
         let (stream, early) = rung_wire::rejoin(self.sender, self.receiver);
-        Tunnel { early: Cursor::new(early), stream, _turn: self.turn }
+        Tunnel { early: Cursor::new(early), stream, _permit: self.permit }
     }
 }
 
@@ -166,9 +161,10 @@ impl AsyncRead for Tunnel {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        match self.early.position() < self.early.get_ref().len() as u64 {
-            true => Pin::new(&mut self.early).poll_read(context, buffer),
-            false => Pin::new(&mut self.stream).poll_read(context, buffer),
+        if self.early.position() < self.early.get_ref().len() as u64 {
+            Pin::new(&mut self.early).poll_read(context, buffer)
+        } else {
+            Pin::new(&mut self.stream).poll_read(context, buffer)
         }
     }
 }

@@ -1,144 +1,144 @@
 //! Driving one sandbox, whatever its tier.
 
 mod agent_client;
+mod backend;
+mod files;
+mod link;
 mod run;
+mod serve;
+#[cfg(test)]
+mod tests;
 
+use std::any::Any;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rung_wire::{FromGuest, Receiver, Sender, ToGuest};
-use tokio::time::timeout;
+use rung_wire::{FromGuest, Setup, ToGuest};
 
-pub use self::agent_client::{AgentClient, AgentStream, Refusal, Tunnel};
+pub use self::agent_client::{AgentClient, AgentStream, Tunnel, os_error, unanswered};
+pub use self::backend::{ContextHost, ContextSpec, SandboxBackend, index_failure};
+pub use self::files::serve_file_request;
+pub use self::link::{Connection, Link, MemoryGuest};
 pub use self::run::{Limits, Ran};
-use crate::child::Link;
-use crate::saved_sandbox::Kind;
-use crate::{Backend, Error, Layer, Result, SavedSandbox, Shape, vm, wasi, wasm};
+use crate::{Backend, Error, Layer, Result, SavedSandbox};
 
-/// A fresh place to run programs in. Dropping it ends them.
+/// A place to run programs in, one at a time. Dropping it ends them.
 pub struct Sandbox {
-    sender: Sender<ToGuest>,
-    receiver: Receiver<FromGuest>,
-    link: Arc<Link>,
-    home: Home,
-    was_killed: bool,
-}
-
-/// What a sandbox stands on.
-pub(crate) enum Home {
-    Wasm(Arc<wasm::Runtime>),
-    /// A process that has one WASI program.
-    Wasi,
-    Vm(Box<vm::Guest>),
+    connection: Connection,
+    backend: Box<dyn SandboxBackend>,
 }
 
 impl Sandbox {
-    /// Opens its stream, on which nothing has been said yet.
-    pub(crate) async fn new(link: Arc<Link>, home: Home) -> Result<Self> {
-        let Ok(stream) = link.channel.open().await else { return Err(link.child.lost().await) };
-        let (sender, receiver) = rung_wire::split(stream);
-        Ok(Self { sender, receiver, link, home, was_killed: false })
+    /// Opens a sandbox's stream on `link`. Nothing is sent yet.
+    pub async fn open(link: Arc<Link>, backend: impl SandboxBackend) -> Result<Self> {
+        Ok(Self::from_parts(Connection::open(link).await?, Box::new(backend)))
     }
 
-    /// The error for a stream that has broken. A wasm worker that lives on keeps its other sandboxes.
+    /// Opens a sandbox whose guest is played by the caller, with no child process.
+    pub async fn in_memory(backend: impl SandboxBackend) -> Result<(Self, MemoryGuest)> {
+        let (link, guest) = Link::in_memory();
+        Ok((Self::open(link, backend).await?, guest))
+    }
+
+    /// Puts a sandbox together from its stream and its back end.
+    pub fn from_parts(connection: Connection, backend: Box<dyn SandboxBackend>) -> Self {
+        Self { connection, backend }
+    }
+
+    /// Takes the sandbox apart into its stream and its back end.
+    pub fn into_parts(self) -> (Connection, Box<dyn SandboxBackend>) {
+        (self.connection, self.backend)
+    }
+
+    /// Returns the back end, if its type is `T`.
+    pub fn backend_as<T: SandboxBackend>(&self) -> Option<&T> {
+        let backend: &dyn Any = &*self.backend;
+        backend.downcast_ref()
+    }
+
+    /// Closes the stream, and returns the back end if its type is `T`.
+    pub fn into_backend<T: SandboxBackend>(self) -> Option<Box<T>> {
+        let backend: Box<dyn Any> = self.backend;
+        backend.downcast().ok()
+    }
+
+    /// Returns the link that carries the sandbox's stream.
+    pub fn link(&self) -> &Arc<Link> {
+        self.connection.link()
+    }
+
+    /// Holds a message until the sandbox is next served.
+    pub fn queue(&mut self, message: &ToGuest) -> Result<()> {
+        self.connection.queue(message)
+    }
+
+    /// Between programs: sends what is queued, and waits for `answer` if there is to be one.
+    pub async fn await_answer(&mut self, answer: Option<FromGuest>, limit: Duration) -> Result<()> {
+        self.connection.await_answer(answer, limit).await
+    }
+
+    /// Returns what the sandbox runs on.
+    pub fn backend(&self) -> Backend {
+        self.backend.kind()
+    }
+
+    /// Whether the sandbox has an [agent](Self::agent_client), for commands, files and ports.
+    pub fn has_agent(&self) -> bool {
+        self.backend.has_agent()
+    }
+
+    /// Whether the sandbox's interpreter can go back to the end of its last cell.
+    pub fn can_rewind(&self) -> bool {
+        self.backend.can_rewind()
+    }
+
+    /// Whether the sandbox can run another program.
+    pub fn is_alive(&self) -> bool {
+        !self.connection.is_broken && !self.link().channel.is_closed()
+    }
+
+    /// Returns the layers that the sandbox's jail lacks.
+    pub fn weakened(&self) -> &[Layer] {
+        self.link().weakened()
+    }
+
+    /// Returns why the package gateway last failed or refused the sandbox, if it has.
+    pub fn index_failure(&self) -> Option<Error> {
+        self.backend.index_failure()
+    }
+
+    /// Changes how much memory a wasm interpreter may grow by, from its next program on.
+    pub fn limit_memory(&mut self, memory: u64) -> Result<()> {
+        self.queue(&ToGuest::Open(Setup { memory, ..Setup::default() }))
+    }
+
+    /// Saves the sandbox in `folder`, between programs. Also returns the sandbox, unless it broke.
+    pub async fn save(self, folder: &Path) -> (Result<SavedSandbox>, Option<Self>) {
+        let (saved, sandbox) = self.backend.save(self.connection, folder).await;
+        (saved, sandbox.filter(Self::is_alive))
+    }
+
+    /// Returns the error for a stream that has broken. A shared process that lives on keeps its
+    /// other sandboxes.
     async fn lost(&mut self) -> Error {
-        self.was_killed = true;
-        let link = self.link.clone();
-        let is_shared = matches!(self.home, Home::Wasm(_));
-        if is_shared && !link.child.ends_soon().await && !link.channel.is_closed() {
+        self.connection.is_broken = true;
+        let link = self.link().clone();
+        if self.backend.shares_process() && !link.ends_soon().await {
+            tracing::warn!("a wasm worker dropped a sandbox");
             return Error::failed("the wasm worker dropped this sandbox");
         }
-        link.child.lost().await
+        link.lost().await
     }
 
-    pub(crate) fn home(&self) -> &Home {
-        &self.home
-    }
-
-    pub(crate) fn into_home(self) -> Home {
-        self.home
-    }
-
-    pub(crate) fn queue(&mut self, message: &ToGuest) -> Result<()> {
-        self.sender.queue(message).map_err(Error::denied)
-    }
-
-    /// Sends what is queued, between programs, and waits for `answer` if there is to be one.
-    pub(crate) async fn await_answer(
-        &mut self,
-        answer: Option<FromGuest>,
-        limit: Duration,
-    ) -> Result<()> {
-        let Self { sender, receiver, link, .. } = self;
-        let answered = timeout(limit, async {
-            sender.flush().await.ok()?;
-            // A guest that parks asks its file requests again, once it is next told to run.
-            while answer.is_some() && Some(receiver.receive().await.ok()??) != answer {}
-            Some(())
-        });
-        match answered.await {
-            Ok(Some(())) => Ok(()),
-            Ok(None) => Err(link.child.lost().await),
-            Err(_) => Err(link.child.stop(&format!("did not answer in {limit:?}")).await),
-        }
-    }
-
-    /// What it runs on.
-    pub fn backend(&self) -> Backend {
-        match &self.home {
-            Home::Wasm(_) | Home::Wasi => Backend::Wasmtime,
-            Home::Vm(guest) => guest.base.backend(),
-        }
-    }
-
-    /// Whether it can run another program.
-    pub fn is_alive(&self) -> bool {
-        !self.was_killed && !self.link.channel.is_closed()
-    }
-
-    /// The layers that its jail lacks.
-    pub fn weakened(&self) -> &[Layer] {
-        &self.link.child.weakened
-    }
-
-    /// Why the gateway last failed or refused it, if it has. pip shows either as a missing package.
-    pub fn index_failure(&self) -> Option<Error> {
-        let Home::Vm(guest) = &self.home else { return None };
-        let refusal = |why| Error::denied(why).hint("declare them, or use --packages allow");
-        let gateway = guest.gateway();
-        gateway.last_failure().map(Into::into).or_else(|| gateway.refusal().map(refusal))
-    }
-
-    /// Tells it, before its next program, that its workspace has changed.
-    pub fn forget_files(&mut self) -> Result<()> {
-        self.queue(&ToGuest::Forget)
-    }
-
-    /// Saves it in `folder`, between programs. Gives it back too, unless it broke.
-    pub async fn freeze(mut self, folder: &Path) -> (Result<SavedSandbox>, Option<Self>) {
-        let (kind, parts) = match &self.home {
-            Home::Wasm(runtime) => Kind::wasm(&runtime.parts, runtime.installed.as_ref()),
-            Home::Wasi => return (Err(wasi::cannot_be_saved()), Some(self)),
-            Home::Vm(guest) => match guest.base.machine() {
-                Ok(machine) => {
-                    (Kind::Vm(vm::Saved::of(&machine.spec).into()), machine.spec.parts())
-                }
-                Err(error) => return (Err(error), Some(self)),
-            },
-        };
-        let (saved, sandbox) = if matches!(kind, Kind::Wasm(_)) {
-            (wasm::save(&mut self, folder).await, Some(self))
-        } else {
-            vm::Guest::save(self, folder).await
-        };
-        let frozen =
-            saved.map(|()| SavedSandbox { folder: folder.into(), shape: Shape(kind), parts });
-        (frozen, sandbox.filter(Self::is_alive))
+    /// Kills the guest's process, and returns an error that says that it `did` something.
+    async fn stop(&mut self, did: &str) -> Error {
+        self.connection.is_broken = true;
+        self.link().clone().stop(did).await
     }
 }
 
-/// A guest's text, made safe to show as part of one of rung's own lines.
-pub(crate) fn printable(text: &str, length: usize) -> String {
+/// Returns at most `length` characters of a guest's text, made safe to show in one of rung's lines.
+pub fn printable(text: &str, length: usize) -> String {
     text.chars().take(length).map(|c| if c.is_control() { '\u{fffd}' } else { c }).collect()
 }

@@ -1,48 +1,45 @@
-//! Running one program in a sandbox, within its time.
+//! Running one program in a sandbox, within its limits.
 
-use std::pin::Pin;
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use rung_wire::{CodecError, Exit, FromGuest, Setup, ToGuest, Window};
-use tokio::sync::futures::Notified;
-use tokio::sync::{Notify, watch};
+use rung_wire::{Exit, ToGuest};
 use tokio::time::timeout;
 
-use super::{Home, Sandbox, printable};
-use crate::error::Doing;
+use super::serve::{Interruption, RunState, Served};
+use super::{Sandbox, printable};
+use crate::runner::add_readings;
 use crate::{
-    Calls, Ending, JobContext, Outcome, Policy, Program, Report, Result, Status, Stdin, Streams,
-    Workspace,
+    EffectLog, Ending, Need, Outcome, Policy, Program, Report, Result, Status, Stdin, Streams,
+    UnmetNeed, Workspace, serve_file_request,
 };
 
 /// How long a guest has to obey a stop, before its process is killed.
-const GRACE: Duration = Duration::from_secs(2);
-/// The same for a wasm worker, which stops its guests itself. It is late only if the host holds it
-/// up, and killing it would end all of its sandboxes.
-const WORKER_GRACE: Duration = Duration::from_secs(60);
-/// How long a cell that is out of time has to end on an interrupt, which spares its session.
-const WARNING: Duration = Duration::from_secs(1);
-/// How often a guest is asked for its processor time: the more often, the less of it is left.
-const SHORTEST_TURN: Duration = Duration::from_millis(10);
-const LONGEST_TURN: Duration = Duration::from_secs(1);
-/// The bytes of a guest's readings that are kept. The wasm worker sends fewer.
-const MAX_READINGS: usize = 11 << 20;
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a process that holds many sandboxes has to obey a stop. It stops its guests itself, so it
+/// is late only if the host holds it up, and killing it would end all of them.
+const SHARED_STOP_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a cell that is out of time has to end on an interrupt, which spares its context.
+const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(1);
+/// How often a guest is asked for its processor time: the less of that is left, the more often.
+const MIN_MEASURE_INTERVAL: Duration = Duration::from_millis(10);
+const MAX_MEASURE_INTERVAL: Duration = Duration::from_secs(1);
 /// The characters of a guest's reason that are passed on.
 const MAX_REASON: usize = 500;
 
 /// What one program may take.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
-    /// Its wall time.
+    /// The program's wall time.
     pub time: Duration,
-    /// Its processor time.
+    /// The program's processor time.
     pub cpu: Duration,
-    /// The bytes of its report that are read.
+    /// The bytes of the runner's report that are read.
     pub report: u64,
 }
 
 impl Limits {
-    /// Room for a report with as many outputs as `policy` allows.
+    /// Allows `time`, any processor time, and a report with as many outputs as `policy` allows.
     pub fn new(time: Duration, policy: &Policy) -> Self {
         Self { time, cpu: Duration::MAX, report: Report::ROOM.saturating_add(policy.max_output.0) }
     }
@@ -51,51 +48,72 @@ impl Limits {
 /// How a program ended.
 #[derive(Debug)]
 pub struct Ran {
-    /// What its sandbox said.
+    /// The ending that the sandbox reported.
     pub ending: Ending,
-    /// Whether its time ran out. A cell may still have returned.
+    /// What the program needs of another tier, if its ending is [`Ending::Escalate`].
+    pub need: Option<UnmetNeed>,
+    /// Whether the program's time ran out. A cell may still have returned.
     pub timed_out: bool,
-    /// Whether that was its processor time.
+    /// Whether the time that ran out was its processor time.
     pub out_of_cpu: bool,
-    /// Whether it was sent an interrupt.
+    /// Whether the program was sent an interrupt.
     pub interrupted: bool,
-    /// What it read of clocks and entropy in wasm, for the runner to give a rerun.
-    pub readings: Vec<u8>,
-    /// Its calls to tools in wasm, likewise.
-    pub calls: Calls,
-    /// Its processor time.
+    /// What a rerun must see again. A guest that has an agent is never rerun, and records no
+    /// readings or tool calls.
+    pub effects: EffectLog,
+    /// The program's processor time.
     pub cpu: Duration,
     /// The sandbox's peak memory, in bytes.
     pub peak_memory: u64,
-    /// What the Python runner said.
+    /// What the cell runner reported.
     pub report: Report,
 }
 
-type Answer = Pin<Box<dyn Future<Output = Vec<u8>> + Send>>;
-
-/// What is known of the running program, kept outside the futures that a deadline cancels.
-#[derive(Default)]
-struct Progress {
-    report: Vec<u8>,
-    report_room: usize,
-    readings: Vec<u8>,
-    calls: Calls,
-    /// The number of the call that is under way, and its answer.
-    calling: Option<(u32, Answer)>,
-    wants_stdin: bool,
-    interrupted: bool,
-    cpu: Duration,
-    /// The processor time at which it is stopped, while that applies.
-    cpu_limit: Option<Duration>,
+impl Ran {
+    /// Describes a program that came to `ending`, and used and reported nothing.
+    pub fn new(ending: Ending) -> Self {
+        let need = match &ending {
+            Ending::Escalate(reason) => Some(UnmetNeed::new(Need::Other, reason)),
+            _ => None,
+        };
+        Self {
+            ending,
+            need,
+            timed_out: false,
+            out_of_cpu: false,
+            interrupted: false,
+            effects: EffectLog::default(),
+            cpu: Duration::ZERO,
+            peak_memory: 0,
+            report: Report::default(),
+        }
+    }
 }
 
 impl Sandbox {
-    /// Changes how much memory a wasm interpreter may grow by, from its next program on.
-    pub fn limit_wasm_memory(&mut self, memory: u64) -> Result<()> {
-        self.queue(&ToGuest::Open(Setup { memory, ..Setup::default() }))
+    /// Runs a program to its end, or until its time is up.
+    pub async fn run(
+        &mut self,
+        program: Program,
+        limits: Limits,
+        workspace: &mut Workspace,
+        streams: &mut Streams<'_>,
+    ) -> Result<Ran> {
+        self.run_with(program, limits, Some(workspace), streams).await
     }
 
-    /// Runs a program whose output goes to nobody but the caller.
+    /// Runs a program in a [further context](crate::AgentClient::open_context), whose file requests
+    /// come on another sandbox's stream.
+    pub async fn run_without_workspace(
+        &mut self,
+        program: Program,
+        limits: Limits,
+        streams: &mut Streams<'_>,
+    ) -> Result<Ran> {
+        self.run_with(program, limits, None, streams).await
+    }
+
+    /// Runs a program whose output is sent to nobody, and returns that in an outcome.
     pub async fn run_unseen(
         &mut self,
         program: Program,
@@ -111,205 +129,129 @@ impl Sandbox {
         Ok((ran, log))
     }
 
-    /// Runs a program to its end, or until its time is up.
-    pub async fn run(
+    async fn run_with(
         &mut self,
-        program: Program,
+        mut program: Program,
         limits: Limits,
-        workspace: &mut Workspace,
+        workspace: Option<&mut Workspace>,
         streams: &mut Streams<'_>,
     ) -> Result<Ran> {
-        let is_cell = matches!(program, Program::Cell(_) | Program::CellOf(..));
-        let report_room = limits.report.try_into().unwrap_or(usize::MAX);
-        let mut progress = Progress { report_room, ..Progress::default() };
-        progress.cpu_limit = Some(limits.cpu);
-        let grace = if matches!(self.home, Home::Wasm(_)) { WORKER_GRACE } else { GRACE };
-        let stages = [
-            Some((ToGuest::Run(program), limits.time)),
-            is_cell.then_some((ToGuest::Interrupt, self.backend().stretch(WARNING))),
-            Some((ToGuest::Stop, grace)),
-        ];
-        let (mut exit, mut timed_out) = (None, false);
-        let stops = streams.interrupter.stops();
-        for (message, time) in stages.into_iter().flatten() {
-            // A cell that is stopped has had its interrupts.
-            if matches!(message, ToGuest::Interrupt) && streams.interrupter.stops() != stops {
-                continue;
-            }
-            self.queue(&message)?;
-            match self.serve_for(time, &mut progress, workspace, streams).await {
-                Some(Err(_)) if timed_out => {}
-                Some(ended) => exit = Some(ended?),
-                None => {
-                    (timed_out, progress.cpu_limit) = (true, None);
-                    continue;
-                }
-            }
-            break;
+        if let Some(readings) = streams.take_replayed_readings() {
+            add_readings(&mut program, &readings);
+        } else if self.has_agent() && matches!(program, Program::JavaScript(..)) {
+            // node's runner expects the record even when there is nothing to replay.
+            add_readings(&mut program, &[]);
         }
-        let exit = exit.unwrap_or_else(|| {
-            self.link.child.kill();
-            self.was_killed = true;
-            Exit { ending: Ending::Stopped, cpu: limits.time, peak_memory: 0 }
-        });
-        let ending = match exit.ending {
-            Ending::Escalate(_) if timed_out => Ending::Stopped,
-            Ending::Escalate(reason) => Ending::Escalate(printable(&reason, MAX_REASON)),
-            Ending::Failed(reason) => Ending::Failed(printable(&reason, MAX_REASON)),
-            other => other,
+        let mut state = RunState::new(limits, workspace, streams.stdin.position());
+        let (exit, timed_out) = self.run_to_exit(program, limits, &mut state, streams).await?;
+
+        let mut need = state.need.unwrap_or(Need::Other);
+        let ending = match (exit.ending, state.abandoned_for) {
+            (Ending::Escalate(_), _) if timed_out => Ending::Stopped,
+            (Ending::Escalate(reason), _) => Ending::Escalate(printable(&reason, MAX_REASON)),
+            (Ending::Failed(reason), _) => Ending::Failed(printable(&reason, MAX_REASON)),
+            (Ending::Stopped, Some(unmet)) if !timed_out => {
+                need = unmet.need;
+                Ending::Escalate(unmet.reason)
+            }
+            (ending, _) => ending,
         };
+        // A guest does not wait for every answer, so a program may have ended before its stop came.
+        if matches!(ending, Ending::Code(_) | Ending::Returned(_))
+            && let Some(workspace) = state.workspace
+        {
+            for request in state.held_requests {
+                self.answer_file_request(serve_file_request(workspace, request))?;
+            }
+        }
+        let ran = Ran::new(ending);
         Ok(Ran {
-            ending,
+            need: ran.need.map(|unmet| UnmetNeed { need, ..unmet }),
+            ending: ran.ending,
             timed_out,
-            out_of_cpu: timed_out && progress.cpu >= limits.cpu,
-            interrupted: progress.interrupted || timed_out,
-            readings: progress.readings,
-            calls: progress.calls,
+            out_of_cpu: timed_out && state.cpu >= limits.cpu,
+            interrupted: state.interrupted || timed_out,
+            effects: state.effects,
             cpu: exit.cpu,
             peak_memory: exit.peak_memory,
-            report: Report::parse(&progress.report),
+            report: Report::parse(&state.report),
         })
     }
 
-    /// `None` if the program runs out of wall or processor time. A wait for approval does not count.
+    /// Starts a program. Once its time is up, a cell is interrupted, then any program is stopped, and
+    /// at last the guest is killed. Returns its exit, and whether its time ran out.
+    async fn run_to_exit(
+        &mut self,
+        program: Program,
+        limits: Limits,
+        state: &mut RunState<'_>,
+        streams: &mut Streams<'_>,
+    ) -> Result<(Exit, bool)> {
+        let is_cell = program.is_cell();
+        let stops = streams.interrupter.stops();
+        self.queue(&ToGuest::Run(program))?;
+        if let Some(exit) = self.serve_for(limits.time, state, streams).await {
+            return Ok((exit?, false));
+        }
+        state.cpu_limit = None;
+
+        // A cell that its caller has stopped has had its interrupts.
+        let may_interrupt = is_cell && streams.interrupter.stops() == stops;
+        let interrupt = (ToGuest::Interrupt, self.backend().stretch(INTERRUPT_TIMEOUT));
+        let stop_timeout =
+            if self.backend.shares_process() { SHARED_STOP_TIMEOUT } else { STOP_TIMEOUT };
+        let stages = may_interrupt.then_some(interrupt).into_iter();
+        for (message, time) in stages.chain([(ToGuest::Stop, stop_timeout)]) {
+            self.queue(&message)?;
+            match self.serve_for(time, state, streams).await {
+                Some(Ok(exit)) => return Ok((exit, true)),
+                Some(Err(_)) => break,
+                None => {}
+            }
+        }
+        tracing::warn!("killing a guest that did not stop its program");
+        self.link().kill();
+        self.connection.is_broken = true;
+        Ok((Exit { ending: Ending::Stopped, cpu: limits.time, peak_memory: 0 }, true))
+    }
+
+    /// Serves the running program until it exits. Returns `None` if it runs out of wall or processor
+    /// time first. A wait for approval does not count.
     async fn serve_for(
         &mut self,
         time: Duration,
-        progress: &mut Progress,
-        workspace: &mut Workspace,
+        state: &mut RunState<'_>,
         streams: &mut Streams<'_>,
     ) -> Option<Result<Exit>> {
-        let interrupter = streams.interrupter.running.clone();
-        let mut interrupt = (&*interrupter, std::pin::pin!(interrupter.notified()));
-        let (start, waited) = (Instant::now(), streams.job_context.waited());
+        let source = streams.interrupter.running.clone();
+        let mut interruption = Interruption { source: &source, next: pin!(source.notified()) };
+        let start = Instant::now();
+        let waited_before = streams.job_context.waited();
         let stops = streams.interrupter.stops();
         let mut left = time;
         loop {
-            let cpu_left = progress.cpu_limit.map_or(left, |it| it.saturating_sub(progress.cpu));
-            let turn = left.min((cpu_left / 4).clamp(SHORTEST_TURN, LONGEST_TURN));
-            match timeout(turn, self.serve(&mut interrupt, progress, workspace, streams)).await {
-                Ok(ended) => return ended.transpose(),
+            let cpu_left = state.cpu_limit.map_or(left, |limit| limit.saturating_sub(state.cpu));
+            let turn = left.min((cpu_left / 4).clamp(MIN_MEASURE_INTERVAL, MAX_MEASURE_INTERVAL));
+            match timeout(turn, self.serve(&mut interruption, state, streams)).await {
+                Ok(Ok(Served::Exited(exit))) => return Some(Ok(exit)),
+                Ok(Ok(Served::OutOfCpu)) => return None,
+                Ok(Err(error)) => return Some(Err(error)),
                 Err(_) => streams.warn(),
             }
-            if progress.cpu_limit.is_some() && streams.interrupter.stops() != stops {
-                return None;
+            let mut allowed = time;
+            if !state.is_out_of_time() {
+                if streams.interrupter.stops() != stops {
+                    return None;
+                }
+                let excused = streams.job_context.waited().saturating_sub(waited_before);
+                allowed = time.saturating_add(excused);
             }
-            let excused = progress
-                .cpu_limit
-                .map_or(Duration::ZERO, |_| streams.job_context.waited().saturating_sub(waited));
-            left = time.saturating_add(excused).checked_sub(start.elapsed())?;
+            left = allowed.checked_sub(start.elapsed())?;
+            let has_cpu_limit = state.cpu_limit.is_some_and(|limit| limit < Duration::MAX);
             // A guest that reads nothing is not asked again.
-            if progress.cpu_limit.is_some_and(|it| it < Duration::MAX) && self.sender.queued() == 0
-            {
+            if has_cpu_limit && self.connection.sender.queued() == 0 {
                 self.queue(&ToGuest::Measure).ok()?;
             }
         }
     }
-
-    /// Answers the guest until its program ends, or is out of processor time. Cancelling it loses
-    /// nothing.
-    async fn serve<'a>(
-        &mut self,
-        (interrupter, interrupt): &mut (&'a Notify, Pin<&mut Notified<'a>>),
-        progress: &mut Progress,
-        workspace: &mut Workspace,
-        streams: &mut Streams<'_>,
-    ) -> Result<Option<Exit>> {
-        loop {
-            // A guest that does not read its answers is not heard either, so they cannot pile up.
-            if self.sender.flush().await.is_err() {
-                return Err(self.lost().await);
-            }
-            let room = streams.room(progress.interrupted || progress.cpu_limit.is_none());
-            let answer = tokio::select! {
-                biased;
-                () = interrupt.as_mut() => {
-                    interrupt.set(interrupter.notified());
-                    (progress.interrupted, progress.wants_stdin) = (true, false);
-                    ToGuest::Interrupt
-                }
-                bytes = streams.stdin.next(), if progress.wants_stdin => {
-                    progress.wants_stdin = false;
-                    ToGuest::Stdin(bytes?)
-                }
-                Some((number, answer)) = answered(&mut progress.calling) => {
-                    progress.calls.end(&answer);
-                    ToGuest::Result(number, answer)
-                }
-                Some(visit) = async { streams.visits.as_mut()?.recv().await } => {
-                    visit(workspace);
-                    continue;
-                }
-                Some(size) = resized(&mut streams.window) => ToGuest::Resize(size),
-                message = async { room.await; self.receiver.receive().await } => match message {
-                    Ok(Some(FromGuest::Ended(exit))) => return Ok(Some(exit)),
-                    Ok(Some(FromGuest::File(request))) => ToGuest::File(workspace.handle(request)),
-                    Ok(Some(FromGuest::Call(number, request))) if matches!(self.home, Home::Wasm(_)) => {
-                        match progress.call(number, request, &streams.job_context) {
-                            Some(refusal) => ToGuest::Result(number, refusal),
-                            None => continue,
-                        }
-                    }
-                    Ok(Some(message)) => {
-                        progress.note(message, streams);
-                        if progress.cpu_limit.is_some_and(|limit| progress.cpu >= limit) {
-                            return Ok(None);
-                        }
-                        continue;
-                    }
-                    Ok(None) | Err(CodecError::Io(_)) => return Err(self.lost().await),
-                    Err(error) => return Err(self.link.child.stop(&format!("sent nonsense: {error}")).await),
-                },
-            };
-            self.sender.queue(&answer).doing("answer the guest")?;
-        }
-    }
-}
-
-impl Progress {
-    /// Starts a call, in place of any that was interrupted; or gives its refusal.
-    fn call(&mut self, number: u32, request: Vec<u8>, job_context: &JobContext) -> Option<Vec<u8>> {
-        let (call, job_context) = match job_context.switchboard().parse(&request) {
-            Ok(call) => (call, job_context.clone()),
-            Err(refusal) => return Some(refusal),
-        };
-        self.calls.begin(call.name.clone(), request.clone());
-        let answer = async move { job_context.switchboard().answer(call, &request).await };
-        self.calling = Some((number, Box::pin(answer)));
-        None
-    }
-
-    /// Takes in a message that has no answer yet.
-    fn note(&mut self, message: FromGuest, streams: &mut Streams<'_>) {
-        match message {
-            FromGuest::Stdout(bytes) => streams.write_stdout(bytes),
-            FromGuest::Stderr(bytes) => streams.write_stderr(bytes),
-            FromGuest::WantStdin => self.wants_stdin = true,
-            FromGuest::WantNoStdin => self.wants_stdin = false,
-            FromGuest::StdinRead(count) => streams.stdin.note_read(count),
-            FromGuest::Report(bytes) => append(&mut self.report, &bytes, self.report_room),
-            FromGuest::Readings(bytes) => append(&mut self.readings, &bytes, MAX_READINGS),
-            FromGuest::Cpu(time) => self.cpu = time,
-            FromGuest::Executed(words) => streams.job_context.record().note_program(&words),
-            FromGuest::Call(..)
-            | FromGuest::Ready
-            | FromGuest::Parked
-            | FromGuest::File(_)
-            | FromGuest::Ended(_) => {}
-        }
-    }
-}
-
-async fn answered(calling: &mut Option<(u32, Answer)>) -> Option<(u32, Vec<u8>)> {
-    let answer = calling.as_mut()?.1.as_mut().await;
-    Some((calling.take()?.0, answer))
-}
-
-async fn resized(window: &mut Option<watch::Receiver<Window>>) -> Option<Window> {
-    let window = window.as_mut()?;
-    window.changed().await.ok().map(|()| *window.borrow())
-}
-
-fn append(all: &mut Vec<u8>, more: &[u8], room: usize) {
-    all.extend(&more[..more.len().min(room - all.len())]);
 }

@@ -24,10 +24,23 @@ fn every_key_of_version_1_keeps_its_meaning() {
                     "secrets": ["TOKEN@api.example.com"], "max_requests": 12, "max_traffic": 13 << 10},
         "approval": {"mode": "auto", "ceiling_net": ["*.example.net"], "ceiling_packages": ["pip:*"]},
     });
-    assert_eq!(json!(file.policy), expected);
-    let PolicyFile { tier, native, files, dir, mounts, out, hide, show, audit, .. } = &file;
+    let mut settings = JobSettings::default();
+    settings.apply(&file.patch).unwrap();
+    assert_eq!(json!(settings.policy), expected);
+    let PolicyFile { patch, files, dir, mounts, out, hide, show, audit, .. } = &file;
     assert_eq!(
-        json!([tier, native, files, dir, mounts, out, hide, show, audit, file.template]),
+        json!([
+            settings.tier,
+            patch.native,
+            files,
+            dir,
+            mounts,
+            out,
+            hide,
+            show,
+            audit,
+            patch.template
+        ]),
         json!([
             null,
             "vm",
@@ -41,8 +54,8 @@ fn every_key_of_version_1_keeps_its_meaning() {
             "charts"
         ])
     );
-    assert_eq!(file.packages.to_string(), "jq, six, lodash");
-    assert!(KEYS.iter().all(|(key, _)| VERSION_1.contains(key)));
+    assert_eq!(settings.packages.to_string(), "jq, six, lodash");
+    assert!(Key::VARIANTS.iter().all(|key| VERSION_1.contains(key)));
 }
 
 #[test]
@@ -70,6 +83,9 @@ fn a_mistake_is_named_with_its_line() {
     ] {
         let error = parse(text).unwrap_err();
         assert!(error.message.starts_with(message), "{error:?}");
-        assert!(error.hint.as_deref().unwrap_or_default().contains(hint), "{error:?}");
+        assert!(
+            error.hint.as_ref().map(Hint::to_string).unwrap_or_default().contains(hint),
+            "{error:?}"
+        );
     }
 }

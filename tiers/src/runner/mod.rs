@@ -1,0 +1,25 @@
+//! The host's side of the cell runners, `guest/python/rung_cell` and `guest/node`.
+//!
+//! A request and a report are each a series of records: a key, a space, a length in decimal, a line
+//! feed, and that many bytes.
+
+mod report;
+mod request;
+
+pub use self::report::Report;
+pub(crate) use self::request::add_readings;
+pub use self::request::{Action, ExportStep, Field, Request};
+
+fn write_record(records: &mut Vec<u8>, key: &str, value: &[u8]) {
+    records.extend(format!("{key} {}\n", value.len()).as_bytes());
+    records.extend(value);
+}
+
+/// Takes the first record off `bytes`, unless it is malformed.
+fn next_record<'a>(bytes: &mut &'a [u8]) -> Option<(&'a str, &'a [u8])> {
+    let (head, rest) = bytes.split_at(bytes.iter().position(|byte| *byte == b'\n')? + 1);
+    let (key, length) = str::from_utf8(head).ok()?.trim_end().split_once(' ')?;
+    let (value, rest) = rest.split_at_checked(length.parse().ok()?)?;
+    *bytes = rest;
+    Some((key, value))
+}
