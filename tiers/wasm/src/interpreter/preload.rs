@@ -65,9 +65,9 @@ impl InterpreterTier {
         modules: &[String],
         recipe: &Recipe,
     ) -> Result<Imported> {
+        let mut settings = JobSettings::default();
         // Every tenant gets the snapshot, so no job may have been in this worker.
-        let tenant = format!("for {}", recipe.key()).into();
-        let settings = JobSettings { tenant, ..JobSettings::default() };
+        settings.tenant = format!("for {}", recipe.key()).into();
         let mut sandbox = self.start(runtime.clone().into(), &settings).await?;
         let scratch = self.services.store.scratch_path();
         let mut files = Workspace::new(&Grants::default(), settings.policy.quota(), scratch);
