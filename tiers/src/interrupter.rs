@@ -19,7 +19,7 @@ pub struct Interrupter {
 pub struct Interrupts(watch::Receiver<()>);
 
 impl Interrupter {
-    /// Does nothing if no cell is under way. A cell that is climbing ends there.
+    /// Interrupts the running cell, if there is one. A cell that is climbing ends there.
     pub fn interrupt(&self) {
         self.listeners.send_replace(());
         self.running.notify_waiters();
@@ -31,24 +31,24 @@ impl Interrupter {
         self.stops.fetch_add(1, Ordering::Relaxed);
     }
 
-    /// How many [stops](Self::stop) there have been.
+    /// Returns how many [stops](Self::stop) there have been.
     pub(crate) fn stops(&self) -> u64 {
         self.stops.load(Ordering::Relaxed)
     }
 
-    /// Begins to listen.
+    /// Begins to listen for interrupts.
     pub fn listen(&self) -> Interrupts {
         Interrupts(self.listeners.subscribe())
     }
 }
 
 impl Interrupts {
-    /// Whether there has been one.
+    /// Whether there has been an interrupt.
     pub fn have_come(&self) -> bool {
         self.0.has_changed().unwrap_or(false)
     }
 
-    /// Waits until there has been one.
+    /// Waits until there has been an interrupt.
     pub async fn wait(mut self) {
         if self.0.changed().await.is_err() {
             std::future::pending().await

@@ -14,6 +14,7 @@ const MAX_TAIL: usize = 1 << 20;
 /// Under this limit, the line that marks a cut would take too much of the room.
 const LEAST_FOR_MARK: usize = 256;
 
+/// One output stream of a job, over all of its attempts.
 pub struct Output {
     /// The present attempt's head, and at its end its tail too.
     kept: Vec<u8>,
@@ -23,7 +24,7 @@ pub struct Output {
     limit: usize,
     /// Whether all that follows the head is sent as it comes too, and only not kept.
     pub is_uncapped: bool,
-    /// What has been sent so.
+    /// What has been sent and not kept.
     unkept: Fingerprint,
     /// Whether a rerun may write lines of its own between those that it repeats.
     pub allows_new_lines: bool,
@@ -47,12 +48,12 @@ impl Output {
         }
     }
 
-    /// The bytes of the head, but for the end of a character.
+    /// Returns the size of the head, but for the end of a character.
     pub fn head(&self) -> usize {
         self.limit - (self.limit / 2).min(MAX_TAIL)
     }
 
-    /// The present attempt's head so far.
+    /// Returns the present attempt's head so far.
     pub fn kept(&self) -> &[u8] {
         &self.kept
     }
@@ -88,7 +89,7 @@ impl Output {
         self.earlier.take().map(Repeats::into_sent)
     }
 
-    /// Gives what to send now. Unless the attempt `may_be_rerun`, nothing is remembered for that.
+    /// Takes the next bytes, and returns what to send now. Unless the attempt `may_be_rerun`, nothing is remembered for that.
     pub fn write(&mut self, mut bytes: Vec<u8>, may_be_rerun: bool) -> Vec<u8> {
         let mut end = 0;
         if self.tail.is_empty() && self.cut == 0 {
@@ -123,7 +124,7 @@ impl Output {
         self.cut += self.tail.drain(..self.tail.len().saturating_sub(room)).len() as u64;
     }
 
-    /// Ends the stream. Gives what is left to send: the tail, after a line that marks any cut.
+    /// Ends the stream. Returns what is left to send: the tail, after a line that marks any cut.
     pub fn end(&mut self) -> Vec<u8> {
         let mark = |cut: u64| format!("\n[rung cut {cut} bytes here]\n").into_bytes();
         let mut rest = Vec::new();
@@ -131,7 +132,8 @@ impl Output {
             let is_marked = self.limit >= LEAST_FOR_MARK;
             let longest = if is_marked { mark(self.cut + self.limit as u64).len() } else { 0 };
             self.shorten_tail(self.tail.len().saturating_sub(longest));
-            let partial = self.tail.iter().take(3).take_while(|it| is_inside_character(it)).count();
+            let partial =
+                self.tail.iter().take(3).take_while(|byte| is_inside_character(byte)).count();
             self.shorten_tail(self.tail.len() - partial);
             rest.extend(is_marked.then(|| mark(self.cut)).into_iter().flatten());
         }
@@ -162,17 +164,17 @@ impl Clipped {
         Self(Output::new(limit))
     }
 
-    /// Adds to it.
+    /// Adds bytes at the end.
     pub fn write(&mut self, bytes: Vec<u8>) {
         self.0.write(bytes, false);
     }
 
-    /// Whether any has been left out.
+    /// Whether any bytes have been left out.
     pub fn is_cut(&self) -> bool {
         self.0.is_cut()
     }
 
-    /// What is kept, with a line that marks any cut.
+    /// Returns what is kept, with a line that marks any cut.
     pub fn finish(mut self) -> Vec<u8> {
         self.0.end();
         self.0.into_kept()

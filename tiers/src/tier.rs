@@ -151,9 +151,9 @@ impl UnmetNeed {
 /// How much of a saved sandbox to restore.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RestoreScope {
-    /// Its files and its memory.
+    /// The sandbox's files and its memory.
     Whole,
-    /// Only its files, which any host can restore. Its interpreters and other processes are gone.
+    /// Only the sandbox's files, which any host can restore. Its processes are gone.
     Files,
 }
 

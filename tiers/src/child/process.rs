@@ -24,12 +24,12 @@ const TERMINATE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A running child, in its jail. Dropping it kills the process.
 pub struct Child {
-    /// The layers that its jail lacks.
+    /// The layers that the child's jail lacks.
     pub weakened: Vec<Layer>,
     title: &'static str,
     pid: Option<u32>,
     kill: Arc<Notify>,
-    /// Its exit status and the end of its stderr, once it is gone.
+    /// The child's exit status and the end of its stderr, once it is gone.
     exit_report: watch::Receiver<Option<String>>,
 }
 

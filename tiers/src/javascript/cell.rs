@@ -26,7 +26,7 @@ struct Planner<'a> {
     depth: usize,
 }
 
-/// The plan, or what is wrong with the source.
+/// Returns a cell's plan, or what is wrong with the source.
 pub fn plan(source: &str) -> Result<Value, String> {
     // As at node's prompt, what could be a block or an object is an object.
     let code = source.trim();
@@ -55,14 +55,16 @@ fn plan_as_written(source: &str) -> Result<Value, String> {
     for it in hashbang.iter() {
         planner.text.blank(it.span.start, it.span.end);
     }
-    let is_code = |it: &&Statement<'_>| !matches!(it, Statement::EmptyStatement(_));
+    let is_code = |statement: &&Statement<'_>| !matches!(statement, Statement::EmptyStatement(_));
     let mut statements = body.iter().filter(is_code);
     let last = statements.next_back();
     for statement in statements {
         planner.top(statement);
     }
     match (last, directives.last()) {
-        (Some(Statement::ExpressionStatement(it)), _) => planner.give(it.span, &it.expression),
+        (Some(Statement::ExpressionStatement(it)), _) => {
+            planner.return_value(it.span, &it.expression)
+        }
         (Some(other), _) => planner.top(other),
         // A string that stands alone is parsed as a directive.
         (None, Some(it)) => planner.text.insert(
@@ -93,27 +95,29 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// The value goes in an array, so that a promise is not waited for.
-    fn give(&mut self, statement: Span, value: &Expression<'a>) {
+    /// Returns the last expression's value from the cell. It goes in an array, so that a promise is not waited for.
+    fn return_value(&mut self, statement: Span, value: &Expression<'a>) {
         self.text.insert(statement.start, ";return[(");
         self.visit_expression(value);
         self.text.insert(value.span().end, ")]");
     }
 
     fn import(&mut self, import: &ImportDeclaration<'a>) {
-        let names = import.specifiers.iter().flatten().map(|it| {
-            let key = match it {
+        let names = import.specifiers.iter().flatten().map(|specifier| {
+            let key = match specifier {
                 ImportDeclarationSpecifier::ImportSpecifier(it) => {
                     Some(it.imported.name().as_str())
                 }
                 ImportDeclarationSpecifier::ImportDefaultSpecifier(_) => Some("default"),
                 ImportDeclarationSpecifier::ImportNamespaceSpecifier(_) => None,
             };
-            json!([it.local().name.as_str(), key])
+            json!([specifier.local().name.as_str(), key])
         });
         let attributes = import.with_clause.as_ref().map(|clause| {
             let pairs = clause.with_entries.iter();
-            pairs.map(|it| (it.key.as_arena_str().to_string(), it.value.value.as_str().into()))
+            pairs.map(|entry| {
+                (entry.key.as_arena_str().to_string(), entry.value.value.as_str().into())
+            })
         });
         self.imports.push(json!({
             "from": import.source.value.as_str(),
@@ -171,7 +175,7 @@ impl<'a> Planner<'a> {
         self.text.insert(class.span.end, format!("$rung.variable({{{name}}})}}"));
     }
 
-    /// Each is declared in a block of its own, and then made global.
+    /// Declares each constant in a block of its own, and then makes it global.
     fn constants(&mut self, all: &VariableDeclaration<'a>) {
         self.text.insert(all.span.start, ";{");
         for (index, one) in all.declarations.iter().enumerate() {
@@ -243,7 +247,7 @@ impl<'a> Visit<'a> for Planner<'a> {
         }
     }
 
-    /// It is reached only for the head of a loop.
+    /// The walk gets here only for the head of a loop.
     fn visit_variable_declaration(&mut self, it: &VariableDeclaration<'a>) {
         if self.is_global(it) {
             self.assign(it, false)

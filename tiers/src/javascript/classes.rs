@@ -46,7 +46,7 @@ impl<'a> Eraser<'a> {
         }
     }
 
-    /// Gives whether any of it is left.
+    /// Erases a class member's types, and returns whether any of the member is left.
     pub fn erase_member(&mut self, member: &ClassElement<'a>) -> bool {
         let (key, is_computed) = match member {
             ClassElement::PropertyDefinition(it)
@@ -73,7 +73,7 @@ impl<'a> Eraser<'a> {
         true
     }
 
-    /// Makes it a function that fills an object in. Each member's value stays where it is.
+    /// Makes an enum a function that fills an object in. Each member's value stays where it is.
     pub fn rewrite_enum(&mut self, it: &TSEnumDeclaration<'a>) {
         let name = it.id.name.as_str();
         let members = &it.body.members;
@@ -82,8 +82,8 @@ impl<'a> Eraser<'a> {
         let head = format!("{keyword} {name} = (({name}, $$ = -1) => {{");
         self.text.replace(it.span.start, it.body.span.start + 1, head);
         let outer = std::mem::take(&mut self.used);
-        for it in members.iter().flat_map(|it| &it.initializer) {
-            self.visit_expression(it);
+        for value in members.iter().flat_map(|member| &member.initializer) {
+            self.visit_expression(value);
         }
         for member in members {
             let key = member.id.static_name();

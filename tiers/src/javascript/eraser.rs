@@ -22,7 +22,7 @@ pub struct Eraser<'a> {
     refusal: Option<String>,
 }
 
-/// The JavaScript, or why there is none. A cell keeps the imports that only a later one may use.
+/// Returns the JavaScript, or why there is none. A cell keeps the imports that only a later one may use.
 pub fn erase(source: &str, is_cell: bool) -> Result<Vec<u8>, String> {
     let allocator = Allocator::default();
     let options = ParseOptions { allow_return_outside_function: true, ..ParseOptions::default() };
@@ -47,7 +47,7 @@ pub fn first_error(parsed: &ParserReturn<'_>, source: &str) -> Result<(), String
     Err(format!("line {}: {}", Text::new(source).line_of(at), error.message))
 }
 
-/// Whether nothing is left of it at run time.
+/// Whether nothing is left of `declaration` at run time.
 pub fn is_only_a_type(declaration: &Declaration<'_>) -> bool {
     match declaration {
         _ if declaration.declare() => true,

@@ -8,7 +8,7 @@ use oxc_span::GetSpan;
 use super::eraser::{Eraser, is_only_a_type};
 
 impl<'a> Eraser<'a> {
-    /// Call it after the walk, which finds the names that are used.
+    /// Removes the imports and exports of types. Call it after the walk, which finds the names that are used.
     pub fn prune_imports_and_exports(&mut self, statements: &[Statement<'a>], keeps_unused: bool) {
         let types = names_of_types(statements);
         for statement in statements {
@@ -37,7 +37,7 @@ impl<'a> Eraser<'a> {
         let mut named = Vec::new();
         let mut kept = 0;
         for it in
-            all.iter().filter(|it| keeps_unused || self.used.contains(it.local().name.as_str()))
+            all.iter().filter(|one| keeps_unused || self.used.contains(one.local().name.as_str()))
         {
             let words = self.text.slice(it.span().start, it.span().end);
             match it {
@@ -62,7 +62,7 @@ fn is_type_import(import: &ImportDeclaration<'_>, it: &ImportDeclarationSpecifie
         || matches!(it, ImportDeclarationSpecifier::ImportSpecifier(it) if it.import_kind.is_type())
 }
 
-/// The top-level names that have no value.
+/// Returns the top-level names that have no value.
 fn names_of_types<'a>(statements: &[Statement<'a>]) -> HashSet<&'a str> {
     let mut types = HashSet::new();
     let mut values = HashSet::new();
@@ -71,8 +71,8 @@ fn names_of_types<'a>(statements: &[Statement<'a>]) -> HashSet<&'a str> {
             Statement::ExportDeclaration(export) => Some(&export.declaration),
             Statement::ImportDeclaration(import) => {
                 let all = import.specifiers.iter().flatten();
-                let typed = all.filter(|it| is_type_import(import, it));
-                types.extend(typed.map(|it| it.local().name.as_str()));
+                let typed = all.filter(|specifier| is_type_import(import, specifier));
+                types.extend(typed.map(|specifier| specifier.local().name.as_str()));
                 None
             }
             other => other.as_declaration(),
@@ -81,7 +81,10 @@ fn names_of_types<'a>(statements: &[Statement<'a>]) -> HashSet<&'a str> {
         let names = if is_only_a_type(declaration) { &mut types } else { &mut values };
         names.extend(declaration.id().map(|id| id.name.as_str()));
         if let Declaration::VariableDeclaration(variables) = declaration {
-            let ids = variables.declarations.iter().flat_map(|it| it.id.get_binding_identifiers());
+            let ids = variables
+                .declarations
+                .iter()
+                .flat_map(|variable| variable.id.get_binding_identifiers());
             names.extend(ids.map(|id| id.name.as_str()));
         }
     }

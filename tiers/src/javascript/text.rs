@@ -31,7 +31,7 @@ impl<'a> Text<'a> {
         }
     }
 
-    /// Insertions at one place keep their order.
+    /// Inserts `text`. Insertions at one place keep their order.
     pub fn insert(&mut self, at: u32, text: impl Into<String>) {
         self.insertions.push((at, text.into()));
     }
@@ -54,7 +54,7 @@ impl<'a> Text<'a> {
         }
     }
 
-    /// Where the first token from `at` on starts.
+    /// Returns where the first token from `at` on starts.
     pub fn next_token(&self, at: u32) -> u32 {
         let mut rest = self.source.get(at as usize..).unwrap_or_default().trim_start();
         while let Some(end) = [("//", "\n"), ("/*", "*/")]
@@ -74,7 +74,7 @@ impl<'a> Text<'a> {
         }
     }
 
-    /// Blanks each of `words` between two places, and gives whether one came first.
+    /// Blanks each of `words` between two places, and returns whether one came first.
     pub fn blank_words(&mut self, start: u32, end: u32, words: &[&str]) -> bool {
         let mut at = start;
         let mut was_first = false;
@@ -90,7 +90,7 @@ impl<'a> Text<'a> {
         was_first
     }
 
-    /// Takes a statement out, and gives it as it has been edited.
+    /// Takes a statement out, and returns it as it has been edited.
     pub fn cut(&mut self, span: Span) -> String {
         let is_inside = |(at, _): &mut (u32, String)| span.start < *at && *at < span.end;
         let inside = self.insertions.extract_if(.., is_inside).collect();

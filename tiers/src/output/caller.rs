@@ -10,15 +10,15 @@ const MAX_BACKLOG: usize = 16 << 20;
 /// What the caller of a [`Job`](crate::Job) does with its output.
 #[derive(Debug, Clone, Default)]
 pub enum OutputUse {
-    /// It reads the outcome, which after a climb has only the rerun's output.
+    /// The caller reads the outcome, which after a climb has only the rerun's output.
     #[default]
     Collected,
-    /// It also shows the events as they come, so a rerun that contradicts them fails the job.
+    /// The caller also shows the events as they come, so a rerun that contradicts them fails the job.
     Shown,
-    /// It writes the events to a terminal, pipe or file, and nothing else. A rerun that contradicts
+    /// The caller writes the events to a terminal, pipe or file, and nothing else. A rerun that contradicts
     /// them fails the job.
     Piped {
-        /// What it has yet to write. The job waits while that is too much.
+        /// What the caller has yet to write. The job waits while that is too much.
         backlog: Backlog,
         /// Whether the policy's `max_output` applies, and fails a job that passes it. If not, the
         /// events have all of the output, and the outcome has its start.
@@ -41,7 +41,7 @@ impl Backlog {
         self.0.send_modify(|count| *count = count.saturating_sub(bytes));
     }
 
-    /// Waits until more can be taken. A job that `is_ending` gets room for its last words.
+    /// Waits until more can be taken. A job that `is_ending` gets room for its last output.
     pub(crate) async fn room(&self, is_ending: bool) {
         let most = if is_ending { 2 * MAX_BACKLOG } else { MAX_BACKLOG };
         let _ = self.0.subscribe().wait_for(|count| *count < most).await;

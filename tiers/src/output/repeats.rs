@@ -62,12 +62,12 @@ impl Repeats {
         }
     }
 
-    /// The same output, for a rerun that starts again.
+    /// Starts the comparison again, for another rerun.
     pub fn restarted(self) -> Self {
         Self::new(self.sent, self.sent_rest, self.allows_new_lines)
     }
 
-    /// The start of what the abandoned attempt sent.
+    /// Returns the start of what the abandoned attempt sent.
     pub fn into_sent(self) -> Vec<u8> {
         self.sent
     }
@@ -83,7 +83,7 @@ impl Repeats {
             || (self.position == self.sent.len() && self.rest.length == self.sent_rest.length)
     }
 
-    /// Takes the rerun's next bytes, which may be its last, and gives what is to be sent now.
+    /// Takes the rerun's next bytes, which may be its last, and returns what is to be sent now.
     pub fn filter(&mut self, bytes: &[u8], is_last: bool) -> Vec<u8> {
         self.held.extend(bytes);
         let mut news = self.compare(is_last);
@@ -100,7 +100,7 @@ impl Repeats {
         news
     }
 
-    /// Drops the repeated lines from `held`, and takes out and gives the rerun's own.
+    /// Drops the repeated lines from `held`, and takes out and returns the rerun's own.
     fn compare(&mut self, is_last: bool) -> Vec<u8> {
         let mut new_lines = Vec::new();
         // Where in `held` the present line begins.
@@ -190,7 +190,7 @@ fn may_grow(text: &[u8]) -> bool {
     count_while(text, |byte| byte.is_ascii_hexdigit() || b".+-".contains(byte)) == text.len()
 }
 
-/// The lengths of the floats that the two texts start with, if only rounding sets them apart.
+/// Returns the lengths of the floats that the two texts start with, if only rounding sets them apart.
 fn same_float(old: &[u8], new: &[u8]) -> Option<(usize, usize)> {
     let old = leading_number(old)?;
     let new = leading_number(new)?;
@@ -204,7 +204,7 @@ fn same_float(old: &[u8], new: &[u8]) -> Option<(usize, usize)> {
     ((first - second).abs() <= allowed).then_some((old.len(), new.len()))
 }
 
-/// The decimal number that `text` starts with, such as `-1.5e-07`.
+/// Returns the decimal number that `text` starts with, such as `-1.5e-07`.
 fn leading_number(text: &[u8]) -> Option<&str> {
     let digits_after = |end: usize, mark: &[u8]| {
         let digits = count_while(text[end..].strip_prefix(mark)?, u8::is_ascii_digit);

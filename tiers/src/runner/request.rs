@@ -93,10 +93,10 @@ pub enum Field<'a> {
     Neighbours(&'a [u8]),
     /// Says that the source is a TypeScript file's JavaScript.
     Stripped,
-    /// How long JavaScript may stay busy in wasm before it climbs.
+    /// The processor time after which JavaScript in wasm climbs.
     #[strum(serialize = "patience")]
-    TimerWait(Duration),
-    /// A module to import, or the source of one that an export needs.
+    ClimbAfter(Duration),
+    /// The name of a module to preload, or the name and source of one that an export needs.
     Module(&'a str),
     /// The name of some state that a pack could not take.
     Hidden(&'a str),
@@ -136,7 +136,7 @@ impl Field<'_> {
             Self::Cpus(count) => text(count.to_string()),
             Self::OutputRoom(bytes) => text(bytes.to_string()),
             Self::Local(name, value) => text(format!("{name}={value}")),
-            Self::TimerWait(time) => text(time.as_millis().to_string()),
+            Self::ClimbAfter(time) => text(time.as_millis().to_string()),
             Self::Ended(time) => {
                 let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
                 text(format!("{:020}", since_epoch.as_nanos()))
@@ -239,7 +239,7 @@ mod tests {
             .with(Field::Restored(b"s"))
             .with(Field::Local("A", "b"))
             .with(Field::NoTables)
-            .with(Field::TimerWait(Duration::from_secs(2)))
+            .with(Field::ClimbAfter(Duration::from_secs(2)))
             .with(Field::Ended(SystemTime::UNIX_EPOCH + Duration::from_nanos(7)));
         let expected = "action 6\nexportstep 8\ndescribewoken 1\nslocal 3\nA=bno_tables 0\n\
                         patience 4\n2000ended 20\n00000000000000000007";
