@@ -4,12 +4,12 @@ use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
 /// The native stack of wasm code. CPython's own recursion limits are meant to be met first.
 const WASM_STACK: usize = 32 << 20;
-/// What host calls get below that.
+/// The native stack that host calls get, below the wasm code's.
 const HOST_STACK: usize = 1 << 20;
 /// The functions whose address an engine takes.
 const TABLE: usize = 40_000;
 
-/// What compiled code depends on.
+/// Returns the settings that compiled code depends on.
 pub fn config() -> wasmtime::Result<Config> {
     let mut config = Config::new();
     // One of two levels, and not this very processor, so that a cache can move between hosts.
@@ -33,7 +33,7 @@ pub fn config() -> wasmtime::Result<Config> {
     Ok(config)
 }
 
-/// An engine that can hold `capacity` instances at once, and reuses their memory.
+/// Returns an engine that can hold `capacity` instances at once, and reuses their memory.
 pub fn pooled(capacity: u32) -> wasmtime::Result<Engine> {
     let mut pool = PoolingAllocationConfig::new();
     pool.total_core_instances(2 * capacity)

@@ -122,7 +122,7 @@ impl<'a> Instance<'a> {
         Ok(self.rewind_log.copy.insert(state))
     }
 
-    /// Becomes another sandbox's interpreter, with an input of its own.
+    /// Takes on the state of another sandbox's interpreter, but not its unread input.
     pub async fn load(mut self, mut state: State) -> Result<Self> {
         state.host.stdin.clear();
         self.store.data_mut().continue_clocks(state.host.clocks);
@@ -186,7 +186,7 @@ impl Spare {
     }
 }
 
-/// A memory that is never used, to compare the others with.
+/// A memory in which no code runs, to compare the instances' memories with.
 pub struct BaselineMemory {
     store: Store<Host>,
     memory: Option<wasmtime::Memory>,

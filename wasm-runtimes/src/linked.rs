@@ -22,7 +22,7 @@ impl Linked {
         Ok(Self { linker: host::linker(code.engine())?, code, memory, functions })
     }
 
-    /// A memory as the snapshot has it.
+    /// Returns a new memory with the snapshot's contents.
     pub async fn memory(&self, store: &mut Store<Host>) -> Result<Memory> {
         let holder = Instance::new_async(&mut *store, &self.memory, &[]).await?;
         holder.get_memory(store, MEMORY).ok_or_else(|| format_err!("the snapshot has no memory"))

@@ -9,14 +9,14 @@ use crate::host::{Host, SavedHost};
 use crate::split::PAGE as WASM_PAGE;
 
 const VERSION: u8 = 1;
-/// The host's, so that what is left alone stays shared with the snapshot.
+/// The host's page size, so that what is left alone stays shared with the snapshot.
 const PAGE: usize = 4096;
-/// More than either end of the encoding takes.
+/// A bound on the bytes that either end of the encoding takes.
 const MAX_END: usize = 1 << 30;
 const MAX_SNAPSHOT: usize = 1 << 30;
 /// The pages that are compared or copied before the thread goes to the worker's other sandboxes.
 const PAGES_PER_TURN: usize = 1024;
-/// The bytes of those pages.
+/// The bytes of [`PAGES_PER_TURN`] pages.
 pub const TURN: usize = PAGES_PER_TURN * PAGE;
 
 /// What the encoding starts with: the version, the memory's length, the numbers of the pages, and the
@@ -28,7 +28,7 @@ pub struct State {
     size: u64,
     /// The pages that differ, in order.
     numbers: Vec<u32>,
-    /// Their bytes are those from `start` on, so that an encoding need not be copied.
+    /// The pages' bytes are those from `start` on, so that an encoding need not be copied.
     bytes: Vec<u8>,
     start: usize,
     pub host: SavedHost,
@@ -60,7 +60,7 @@ impl State {
         &self.bytes[self.start..]
     }
 
-    /// Makes a new instance's memory the same.
+    /// Writes the state's pages into a new instance's memory.
     pub async fn fill(&self, memory: Memory, store: &mut Store<Host>) -> Result<()> {
         let missing = usize::try_from(self.size)?.saturating_sub(memory.data_size(&*store));
         memory.grow_async(&mut *store, (missing / WASM_PAGE) as u64).await?;
@@ -71,7 +71,7 @@ impl State {
         Ok(())
     }
 
-    /// What the encoding has before [the pages](Self::pages), and what it has after them.
+    /// Returns what the encoding has before [the pages](Self::pages), and what it has after them.
     pub fn encode_ends(&self) -> Result<[Vec<u8>; 2]> {
         let head = (VERSION, self.size, &self.numbers, self.pages().len() as u64);
         Ok([bincode::encode_to_vec(head, config())?, bincode::encode_to_vec(&self.host, config())?])
@@ -101,7 +101,7 @@ fn config() -> impl bincode::config::Config {
     bincode::config::standard().with_limit::<MAX_END>()
 }
 
-/// The memory of an interpreter that began as `memory`, and that a worker has saved as `state`.
+/// Returns the memory of an interpreter that began as `memory`, and that was saved as `state`.
 pub fn snapshot_of(mut memory: Vec<u8>, state: Vec<u8>) -> std::result::Result<Vec<u8>, String> {
     let fill = |state: State| {
         let size = usize::try_from(state.size)?;

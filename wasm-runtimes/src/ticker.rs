@@ -40,7 +40,7 @@ impl Ticker {
     }
 }
 
-/// See [`Ticker::run`].
+/// Keeps a [`Ticker`] going until it is dropped.
 pub struct Running<'a>(&'a AtomicUsize);
 
 impl Drop for Running<'_> {

@@ -40,7 +40,7 @@ impl Command {
         Ok(Self { host, limits: CommandLimits::new(setup.memory), closing: Closing::new() })
     }
 
-    /// All of preview 1, and none of the `rung` module.
+    /// Returns a linker with all of preview 1, and none of the `rung` module.
     pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Self>> {
         let mut linker = Linker::new(engine);
         wasi_snapshot_preview1::add_to_linker(&mut linker, |command: &mut Self| &mut command.host)?;
@@ -75,7 +75,8 @@ impl Command {
 }
 
 impl Host {
-    /// Opens a folder for the program without asking for any permission, so that a folder which the job cannot read does not stop it.
+    /// Opens a folder for the program. No permission is checked, so that a folder which the job
+    /// cannot read does not stop it.
     async fn preopen(&mut self, name: &str, path: &str) -> Result<Fd> {
         let at = At { directory: ROOT_FD.into(), path: path.into() };
         let fd = self.open(&at, true, Oflags::DIRECTORY, Rights::empty(), Fdflags::empty()).await;
@@ -95,7 +96,7 @@ impl Host {
     }
 }
 
-/// All that there is beside the mounts.
+/// Returns the pack of all that a command sees beside the mounts.
 fn root() -> io::Result<Pack> {
     let mut tree = Tree::empty();
     tree.set(WORKSPACE, Kind::Workspace, b"");

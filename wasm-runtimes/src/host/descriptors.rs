@@ -77,7 +77,7 @@ impl Descriptors {
         }
     }
 
-    /// The lowest free descriptor under `limit`, and its slot.
+    /// Returns the lowest free descriptor under `limit`, and its slot.
     pub fn vacant(&mut self, limit: usize) -> Result<(Fd, &mut Option<OpenFile>)> {
         if self.table.len() < limit && self.table.iter().all(Option::is_some) {
             self.table.push(None);
@@ -106,7 +106,7 @@ impl Host {
         }
     }
 
-    /// Another descriptor for an open folder, with which the C library lists it.
+    /// Returns another descriptor for an open folder, with which the C library lists it.
     pub(super) async fn duplicate_folder(&mut self, fd: Fd) -> Result<Fd> {
         let open = self.descriptors.get(fd)?.clone();
         if open.trail.is_empty() {
@@ -270,7 +270,7 @@ impl Host {
         self.tree.link.request(Request::SetAttr(node, change)).await.map(drop)
     }
 
-    /// WASI's `dirent` records from `cursor` on: `length` bytes of them, or fewer at the end.
+    /// Returns `length` bytes of WASI's `dirent` records from `cursor` on, or fewer at the end.
     pub(super) async fn list(&mut self, fd: Fd, mut cursor: u64, length: usize) -> Result<Vec<u8>> {
         let OpenFile { node, ref trail, .. } = *self.descriptors.get(fd)?;
         let above = trail.iter().nth_back(1).copied().unwrap_or(node);

@@ -12,7 +12,7 @@ pub enum InputState {
     Ready,
 }
 
-/// Holds nothing of the instance, so it can be waited on beside other things.
+/// A handle on standard input. It holds nothing of the instance, so it can be waited on beside other things.
 pub struct Input {
     pub outgoing: mpsc::Sender<FromGuest>,
     pub input_state: watch::Sender<InputState>,

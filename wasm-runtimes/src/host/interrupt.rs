@@ -10,7 +10,7 @@ use wiggle::{GuestMemory, GuestPtr};
 use super::Host;
 use super::journal::{Journal, JournalEntry};
 
-/// The parent's wish to interrupt, until the instance has been told.
+/// An interrupt that the parent has asked for, until the instance has been told.
 #[derive(Default)]
 pub struct Interrupt {
     pending: AtomicBool,
@@ -23,12 +23,12 @@ impl Interrupt {
         self.raised.notify_one();
     }
 
-    /// Whether one was pending.
+    /// Clears the interrupt, and returns whether it was pending.
     pub fn take(&self) -> bool {
         self.pending.swap(false, Relaxed)
     }
 
-    /// Waits until one is pending, and leaves it so.
+    /// Waits until an interrupt is pending, and leaves it so.
     pub(super) async fn pending(&self) {
         while !self.pending.load(Relaxed) {
             self.raised.notified().await;
@@ -52,7 +52,7 @@ impl Host {
         });
     }
 
-    /// Returns the nanoseconds that were left when an interrupt came, or zero.
+    /// Waits, and returns the nanoseconds that were left when an interrupt came, or zero.
     pub(super) async fn wait(&mut self, nanoseconds: i64) -> i64 {
         let link = &mut self.tree.link;
         if let Some(JournalEntry::Number(left)) = link.journal.replay() {

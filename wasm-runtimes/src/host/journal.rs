@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use rung_wire::file::{self, Reply};
 
-/// The bytes that are worth keeping. RewindLog this, a copy of the instance's memory serves better.
+/// The bytes that are worth keeping. Past this, a copy of the instance's memory serves better.
 pub const MAX_JOURNAL: usize = 8 << 20;
 
 /// One answer from outside.

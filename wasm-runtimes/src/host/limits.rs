@@ -23,7 +23,7 @@ impl MemoryLimit {
         self.limit = limit;
     }
 
-    /// Linear memory never shrinks, so this is also its present growth.
+    /// Returns the most that the memory has grown by, which is its present growth: it never shrinks.
     pub fn peak(&self) -> u64 {
         self.grown
     }
@@ -65,7 +65,7 @@ impl CommandLimits {
         Self(MemoryLimit::new(limit))
     }
 
-    /// `fits` is whether the memory or table can be that large at all.
+    /// Grants `bytes` more if the limit allows. `fits` is whether the memory or table can hold them.
     fn take(&mut self, bytes: usize, fits: bool) -> bool {
         let Self(MemoryLimit { limit, grown, refused }) = self;
         let sum = grown.saturating_add(bytes as u64);

@@ -50,7 +50,7 @@ impl Mounts {
         self.entries.iter().find(|entry| entry.0 == folder && entry.1 == name).map(|entry| entry.2)
     }
 
-    /// What it adds to `folder`, each with its place among all entries.
+    /// Returns the entries that are added to `folder`, each with its place among all entries.
     pub fn in_folder(&self, folder: Node) -> impl Iterator<Item = (usize, &[u8], Node)> {
         let own = self.entries.iter().enumerate().filter(move |(_, entry)| entry.0 == folder);
         own.map(|(place, entry)| (place, &entry.1[..], entry.2))

@@ -120,7 +120,7 @@ impl Host {
         self.tree.writable_place(parent.folder(), &parent.name).await
     }
 
-    /// Where something new is to go.
+    /// Returns where a new entry is to go, or an error if the name is taken.
     async fn place_for_new(&mut self, at: &At, for_directory: bool) -> Result<Parent> {
         let parent = self.parent(at).await?;
         if !parent.names_an_entry() || self.tree.lookup_last(&parent).await?.is_some() {
@@ -164,7 +164,7 @@ impl Host {
         Ok(())
     }
 
-    /// The entry that is to be removed or moved.
+    /// Returns the entry that is to be removed or moved.
     async fn entry_to_remove(&mut self, parent: &Parent) -> Result<Node> {
         self.tree.check_mount_is_writable(parent.folder()).await?;
         Ok(self.tree.lookup_last(parent).await?.ok_or(Errno::Noent)?)

@@ -13,7 +13,7 @@ use super::tree::{Device, Node};
 use super::wasi::source;
 use super::{Host, Result};
 
-/// Enough to wait for every descriptor in both directions.
+/// The subscriptions of one call: enough to wait for every descriptor in both directions.
 const MAX_SUBSCRIPTIONS: u32 = 4096;
 
 #[derive(Clone, Copy)]
@@ -66,7 +66,7 @@ impl Host {
         Ok(count)
     }
 
-    /// When a subscription is due, and its event.
+    /// Returns when a subscription is due, and its event.
     fn plan_event(&mut self, Subscription { userdata, u }: Subscription) -> (When, Event) {
         let event = |type_, error, nbytes| {
             let fd_readwrite = EventFdReadwrite { nbytes, flags: Eventrwflags::empty() };

@@ -150,14 +150,14 @@ impl Tree {
         }
     }
 
-    /// The entry `name` of `folder`, if the job may add or remove it.
+    /// Returns the place of `name` in `folder`, if the job may add or remove it.
     pub async fn writable_place(&mut self, folder: Node, name: &[u8]) -> Result<Place> {
         self.permit(folder, 0o200).await?;
         let Node::Work(parent, _) = folder else { return Err(Errno::Acces.into()) };
         Ok(Place { parent, name: name.into() })
     }
 
-    /// The top of the workspace's tree that holds `node`, if one does.
+    /// Returns the top of the workspace's tree that holds `node`, if one does.
     pub async fn mount_of(&mut self, node: Node) -> Result<Option<NodeId>> {
         let Node::Work(node, _) = node else { return Ok(None) };
         Ok(Some(self.link.request_attr(Request::GetAttr(node)).await?.root))

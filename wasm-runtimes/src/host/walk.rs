@@ -40,7 +40,7 @@ impl Parent {
 
 /// Where a path leads.
 pub struct Found {
-    /// Unless it names an entry, its trail ends with `node` itself.
+    /// The walk to the last name. Unless that names an entry, the trail ends with `node` itself.
     pub parent: Parent,
     pub node: Option<Node>,
 }
@@ -50,14 +50,14 @@ impl Found {
         Ok(self.node.ok_or(Errno::Noent)?)
     }
 
-    /// The way to the folder that was found.
+    /// Returns the trail of the folder that was found.
     pub fn into_trail(self) -> Trail {
         let last = self.node.filter(|_| self.parent.names_an_entry());
         self.parent.trail.into_iter().chain(last).collect()
     }
 }
 
-/// Linux makes these checks of a path, or of a link's target, before it looks at any file.
+/// Checks a path, or a link's target, as Linux does before it looks at any file.
 pub fn check_path(path: &[u8]) -> Result<()> {
     match path.len() {
         0 => Err(Errno::Noent.into()),
@@ -77,7 +77,7 @@ impl Tree {
         Ok(parent)
     }
 
-    /// What has the last name, if that names an entry. A link is not followed.
+    /// Looks up the last name, if that names an entry. A link is not followed.
     pub async fn lookup_last(&mut self, parent: &Parent) -> Result<Option<Node>> {
         self.lookup(&parent.trail, &parent.name, &parent.shown).await
     }

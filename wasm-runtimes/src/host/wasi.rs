@@ -26,7 +26,7 @@ const MAX_BUFFERS: u32 = 1024;
 #[expect(clippy::cast_possible_truncation, reason = "it is 128 KiB")]
 pub const CHUNK: u32 = MAX_CHUNK as u32;
 
-/// Names are bytes on Linux, so they are not held to be UTF-8.
+/// Reads a name from the guest. Names are bytes on Linux, so it need not be UTF-8.
 fn text(memory: &Memory<'_>, text: Text) -> Result<Vec<u8>> {
     if text.len() > CHUNK {
         return Err(Errno::Nametoolong.into());
@@ -75,13 +75,13 @@ pub fn source(clock: Clockid) -> Source {
 }
 
 impl Host {
-    /// WASI gives a folder no offset. Linux does, and so do the interpreters.
+    /// Refuses a command an offset in a folder, as WASI does. Linux and the interpreters allow one.
     fn refuse_folder(&mut self, fd: Fd) -> Result<()> {
         let is_folder = !self.descriptors.get(fd)?.trail.is_empty();
         if is_folder && self.is_command { Err(Errno::Isdir.into()) } else { Ok(()) }
     }
 
-    /// Every write has reached the workspace already. Linux refuses a pipe or a device.
+    /// Refuses to sync a pipe or a device, as Linux does. Every write has reached the workspace.
     fn sync(&mut self, fd: Fd) -> Result<()> {
         let is_device = matches!(self.descriptors.get(fd)?.node, Node::Device(_));
         if is_device && !self.is_command { Err(Errno::Inval.into()) } else { Ok(()) }

@@ -44,7 +44,8 @@ fn engine() -> Result<Engine> {
     Engine::new(&config)
 }
 
-/// A cache key's input that changes whenever a compiled program would: with wasmtime, its settings or the processor's level.
+/// Returns a cache key's input, which changes whenever a compiled program would: with wasmtime, its
+/// settings or the processor's level.
 pub fn compiler_fingerprint() -> std::result::Result<[u8; 8], WorkerError> {
     let mut hasher = DefaultHasher::new();
     engine().map_err(WorkerError::Load)?.precompile_compatibility_hash().hash(&mut hasher);

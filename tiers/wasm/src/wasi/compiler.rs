@@ -83,7 +83,8 @@ async fn exchange(child: &Child, pipe: &mut Pipe, wasm: &[u8], path: &Path) -> R
 }
 
 async fn compiler_died(child: &Child) -> Error {
-    let (memory, cause) = (ByteSize(BUDGET.memory), child.lost().await);
+    let memory = ByteSize(BUDGET.memory);
+    let cause = child.lost().await;
     Error::denied(format!("the program did not compile within {memory} of memory: {cause}"))
 }
 

@@ -122,7 +122,8 @@ pub fn link_entries<'a>(
     Ok(())
 }
 
-/// Unlike `make`, pip keeps the user's environment, which may name an index, a proxy or certificates.
+/// Downloads the pinned source. Unlike `make`, pip keeps the user's environment, which may name an
+/// index, a proxy or certificates.
 fn download_source(build: &Build<'_>, name: &str) -> Result<()> {
     let work = build.work();
     let python = work.join("bin/python3.13");

@@ -405,7 +405,7 @@ fn describe(stat: Filestat) -> DescriptorStat {
     }
 }
 
-/// C libraries take the lower half for the inode.
+/// Returns a file's identity. C libraries take the lower half for the inode.
 fn identify(stat: Filestat) -> MetadataHashValue {
     MetadataHashValue { lower: stat.ino, upper: stat.dev }
 }

@@ -24,7 +24,7 @@ use super::Command;
 /// The packages that `wasi:cli/command` imports.
 pub const PACKAGES: [&str; 6] = ["cli", "clocks", "filesystem", "io", "random", "sockets"];
 
-/// All that `wasi:cli/command` imports.
+/// Returns a linker with all that `wasi:cli/command` imports.
 pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Command>> {
     let mut linker = Linker::new(engine);
     macro_rules! add {
@@ -56,9 +56,9 @@ impl WasiView for Command {
 /// A descriptor, which a stream or a listing may hold after its own handle has gone.
 struct File {
     fd: Fd,
-    /// As it was opened. Only `get-flags` reads them, since no write needs syncing.
+    /// The flags that it was opened with. Only `get-flags` reads them, since no write needs syncing.
     flags: DescriptorFlags,
-    /// `None` for one that the program started with, which it can ask for again.
+    /// Where the descriptor goes to be closed. `None` for a preopen, which can be asked for again.
     closing: Option<mpsc::UnboundedSender<Fd>>,
 }
 
@@ -110,7 +110,8 @@ impl Command {
         Ok(self.table().delete::<Own>(Resource::new_own(handle)).map(drop)?)
     }
 
-    /// Comes before whatever needs a free descriptor, or the room that a removed file took.
+    /// Closes the descriptors that nothing holds. It must come before whatever needs a free
+    /// descriptor, or the room that a removed file took.
     async fn close_dropped(&mut self) -> super::Result<()> {
         while let Ok(fd) = self.closing.receiver.try_recv() {
             self.host.close(fd).await?;
@@ -119,7 +120,7 @@ impl Command {
     }
 }
 
-/// Preview 1's error, in the words of preview 2.
+/// Translates an error of preview 1 to preview 2.
 fn translate(error: Error) -> FsError {
     let errno = match error.downcast() {
         Ok(errno) => errno,

@@ -152,7 +152,7 @@ impl Command {
         done(())
     }
 
-    /// With no offset it appends, which preview 1 has as a flag of the descriptor.
+    /// Writes at `offset`, or else appends, which preview 1 has as a flag of the descriptor.
     pub(super) async fn write_at(
         &mut self,
         fd: Fd,
