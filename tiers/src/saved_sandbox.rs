@@ -128,11 +128,7 @@ impl SavedSandbox {
     }
 
     /// Describes only what a new sandbox for `settings` starts from.
-    pub fn without_sandbox(
-        folder: PathBuf,
-        last_tier: TierName,
-        settings: &JobSettings,
-    ) -> Result<Self> {
+    pub fn without_sandbox(folder: PathBuf, last_tier: TierName, settings: &JobSettings) -> Self {
         let template = settings.template.as_ref();
         let saved = NoSandbox {
             last_tier,
@@ -141,7 +137,7 @@ impl SavedSandbox {
             packages: settings.packages.clone(),
         };
         let parts = template.map(Template::parts).unwrap_or_default();
-        Ok(Self { folder, description: SavedDescription::None(saved.into()), parts })
+        Self { folder, description: SavedDescription::None(saved.into()), parts }
     }
 
     /// Returns the parts with their names. If no names were stored, the parts get those in `unnamed`
@@ -159,12 +155,12 @@ impl SavedSandbox {
 
     /// Returns the foundations of a session that was paused without its sandbox. For any other,
     /// ask [`Tier::foundations`](crate::Tier::foundations).
-    pub fn own_foundations(&self) -> Result<Option<Foundations>> {
-        let SavedDescription::None(saved) = &self.description else { return Ok(None) };
+    pub fn own_foundations(&self) -> Option<Foundations> {
+        let SavedDescription::None(saved) = &self.description else { return None };
         let NoSandbox { template, packages, .. } = NoSandbox::clone(saved);
         let template =
             template.map(|(info, purity)| Template::from_parts(info, purity, self.parts.clone()));
-        Ok(Some(Foundations { template, packages }))
+        Some(Foundations { template, packages })
     }
 }
 

@@ -19,9 +19,10 @@ pub type Input = Pin<Box<dyn AsyncRead + Send>>;
 /// An [`Input`] that is recorded, so that it can go back.
 pub struct Stdin {
     input: Input,
-    /// The first `recorded` bytes, or why they were not kept.
+    /// The bytes from `record_start` to `record_end`, or why they were not kept.
     record: io::Result<SpooledTempFile>,
-    recorded: u64,
+    record_start: u64,
+    record_end: u64,
     is_recording: bool,
     position: u64,
     /// How much of what has been given out a program has read.
@@ -36,7 +37,8 @@ impl Stdin {
         Self {
             input,
             record,
-            recorded: 0,
+            record_start: 0,
+            record_end: 0,
             is_recording: true,
             position: 0,
             bytes_read: 0,
@@ -52,6 +54,17 @@ impl Stdin {
     /// Says that the input will not go back again.
     pub fn stop_recording(&mut self) {
         self.is_recording = false;
+    }
+
+    /// Records the input again, so that it can go back as far as its present position. A record that
+    /// has a gap is dropped.
+    pub fn resume_recording(&mut self) {
+        self.is_recording = true;
+        if self.record.is_err() || self.position > self.record_end {
+            self.record = Ok(SpooledTempFile::new(RECORDED_IN_MEMORY));
+            self.record_start = self.position;
+            self.record_end = self.position;
+        }
     }
 
     /// Whether the input may go back again, for a rerun.
@@ -76,7 +89,11 @@ impl Stdin {
 
     /// Goes back to an earlier [`position`](Self::position).
     pub fn return_to(&mut self, position: u64) -> Result<()> {
-        if let Err(cause) = &self.record
+        let cause = match &self.record {
+            Err(error) => Some(error.to_string()),
+            Ok(_) => (position < self.record_start).then(|| "it was read on Linux".into()),
+        };
+        if let Some(cause) = cause
             && position != self.position
         {
             let message =
@@ -94,9 +111,9 @@ impl Stdin {
         self.bytes_read = self.position;
         let mut bytes = Vec::with_capacity(MAX_CHUNK);
         match &mut self.record {
-            Ok(file) if self.position < self.recorded => {
-                let read = use_record(file, self.recorded, |file| {
-                    file.seek(SeekFrom::Start(self.position))?;
+            Ok(file) if self.position < self.record_end => {
+                let read = use_record(file, self.record_end - self.record_start, |file| {
+                    file.seek(SeekFrom::Start(self.position - self.record_start))?;
                     file.take(MAX_CHUNK as u64).read_to_end(&mut bytes)
                 });
                 read.doing("read the recorded input")?;
@@ -112,11 +129,12 @@ impl Stdin {
 
     fn keep(&mut self, bytes: &[u8]) {
         let Some(file) = self.record.as_mut().ok().filter(|_| self.is_recording) else { return };
-        self.recorded += bytes.len() as u64;
-        let kept = if ByteSize(self.recorded) > self.limit {
+        self.record_end += bytes.len() as u64;
+        let size = self.record_end - self.record_start;
+        let kept = if ByteSize(size) > self.limit {
             Err(io::Error::other(format!("it is over the disk limit of {}", self.limit)))
         } else {
-            use_record(file, self.recorded, |file| {
+            use_record(file, size, |file| {
                 file.seek(SeekFrom::End(0))?;
                 file.write_all(bytes)
             })
@@ -153,6 +171,19 @@ mod tests {
         }
         stdin.return_to(0).unwrap();
         assert_eq!(stdin.next().await.unwrap(), b"onetwo");
+    }
+
+    #[tokio::test]
+    async fn recording_resumes_from_the_present_position() {
+        let input = AsyncReadExt::chain(&b"one"[..], &b"two"[..]);
+        let mut stdin = Stdin::new(Box::pin(input), &Policy::default());
+        stdin.stop_recording();
+        stdin.next().await.unwrap();
+        stdin.resume_recording();
+        assert_eq!(stdin.next().await.unwrap(), b"two");
+        assert_eq!(stdin.return_to(2).unwrap_err().status, Status::Unsupported);
+        stdin.return_to(4).unwrap();
+        assert_eq!(stdin.next().await.unwrap(), b"wo");
     }
 
     #[tokio::test]
