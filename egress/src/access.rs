@@ -9,28 +9,31 @@ use crate::notice::EgressHooks;
 use crate::secret::Secret;
 use crate::vetting::{KnownPackages, PackageRules};
 
-/// A job's grants and caps. The default has no network, open installs and no overseer.
+/// A job's grants and caps. The default has no network, open installs and no hooks.
 #[derive(Clone)]
 pub struct Access {
-    /// The hosts that it may reach. Rules add up.
+    /// The hosts that the job may reach. Rules add up.
     pub rules: Vec<Rule>,
-    /// Each also grants its host, unless a rule names that host and port: then the rules decide.
+    /// The job's secrets. Each also grants its host, unless a rule names that host and port: then
+    /// the rules decide.
     pub secrets: Vec<Secret>,
-    /// Needed for TLS to a host that has a secret, or only rules with methods or a path.
+    /// The certificate authority, which is needed for TLS to a host that has a secret, or only
+    /// rules with methods or a path.
     pub authority: Option<Authority>,
-    /// How many requests and tunnels it may ask the proxy for, refused ones included.
+    /// How many requests and tunnels the job may ask the proxy for, refused ones included.
     pub max_requests: u64,
-    /// How many bytes the proxy may send and receive for it. Packages do not count.
+    /// How many bytes the proxy may send and receive for the job. Packages do not count.
     pub max_bytes: u64,
-    /// What it has used of those two.
+    /// How many requests and bytes the job has used.
     pub traffic: Traffic,
-    /// Whether it may have packages.
+    /// Whether the job may install packages.
     pub installs: Installs,
-    /// Which packages it may have.
+    /// Which packages the job may install.
     pub packages: PackageRules,
-    /// What its project names, and what it has been served.
+    /// The packages that the job's project names, and those that the job has been served.
     pub known: KnownPackages,
-    /// Who is told what it does, and asked for more. Without one, every answer is a no.
+    /// The hooks that are told what the job does, and asked to approve more. Without hooks, nothing
+    /// is approved.
     pub hooks: Option<Arc<dyn EgressHooks>>,
 }
 
@@ -61,15 +64,15 @@ impl Default for Access {
 /// Whether a job may have the packages that its [`PackageRules`] allow.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Installs {
-    /// It may.
+    /// The job may install any of them.
     #[default]
     Open,
-    /// It may have those that are well known or among its [`KnownPackages`]. The [`EgressHooks`] is
-    /// asked about any other.
+    /// The job may install those that are well known or among its [`KnownPackages`]. The
+    /// [`EgressHooks`] are asked about any other.
     Known,
-    /// The [`EgressHooks`] is asked about each.
+    /// The [`EgressHooks`] are asked about each package.
     Ask,
-    /// It may have none, and is told this reason.
+    /// The job may install nothing, and is told this reason.
     Closed(String),
 }
 
@@ -91,27 +94,27 @@ fn add(count: &AtomicU64, more: u64) -> u64 {
 }
 
 impl Traffic {
-    /// Goes on from an earlier count.
+    /// Returns a count that continues from earlier totals.
     pub fn starting_at(requests: u64, bytes: u64) -> Self {
         Self(Arc::new(Counts { requests: requests.into(), bytes: bytes.into() }))
     }
 
-    /// The requests and tunnels so far, refused ones included.
+    /// Returns the requests and tunnels so far, refused ones included.
     pub fn requests(&self) -> u64 {
         self.0.requests.load(Ordering::Relaxed)
     }
 
-    /// The bytes sent to servers and received from them so far.
+    /// Returns the bytes sent to servers and received from them so far.
     pub fn bytes(&self) -> u64 {
         self.0.bytes.load(Ordering::Relaxed)
     }
 
-    /// Gives the new count.
+    /// Counts one request, and returns the new total.
     pub(crate) fn add_request(&self) -> u64 {
         add(&self.0.requests, 1)
     }
 
-    /// Gives the new count.
+    /// Counts `bytes` more bytes, and returns the new total.
     pub(crate) fn add_bytes(&self, bytes: usize) -> u64 {
         add(&self.0.bytes, bytes as u64)
     }

@@ -24,7 +24,8 @@ use crate::transport::{https_setup_failure, provider};
 const FILE: &str = "authority.json";
 const VERSION: u32 = 1;
 const LIFETIME: Duration = Duration::days(3650);
-/// It is replaced when less than this is left, so that it outlasts whatever has loaded it.
+/// The authority is replaced when less than this is left, so that it outlasts whatever has loaded
+/// it.
 const MARGIN: Duration = Duration::days(365);
 
 /// A certificate authority that only guests trust. Its key never leaves the host.
@@ -45,11 +46,11 @@ struct Versioned {
 #[derive(Serialize, Deserialize)]
 struct Stored {
     version: u32,
-    /// In seconds since 1970.
+    /// When the certificate expires, in seconds since 1970.
     expires: i64,
-    /// In PEM.
+    /// The certificate, in PEM.
     certificate: String,
-    /// PKCS #8, in PEM.
+    /// The private key, as PKCS #8 in PEM.
     key: String,
 }
 
@@ -64,7 +65,7 @@ impl Authority {
         let io = |error: io::Error| unusable(&error, "check that the folder is yours to write");
 
         DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(io)?;
-        // Held to the end, so that two processes never each make one.
+        // The lock is held to the end, so that two processes never each make an authority.
         let guard = File::open(folder).map_err(io)?;
         guard.lock().map_err(io)?;
         match File::open(&path) {
@@ -99,12 +100,12 @@ impl Authority {
         Ok(stored.load().ok_or(DAMAGED)?)
     }
 
-    /// The certificate for a guest's trust store.
+    /// Returns the certificate for a guest's trust store.
     pub fn certificate_pem(&self) -> &str {
         &self.0.certificate
     }
 
-    /// What it takes to answer as `host`, a name or a bare address.
+    /// Returns the TLS settings for answering as `host`, which is a name or a bare address.
     pub(crate) fn server(&self, host: String) -> Result<ServerConfig, Failure> {
         let mut params = CertificateParams::new([host]).map_err(https_setup_failure)?;
         params.distinguished_name = named("rung proxy".into());
@@ -145,8 +146,9 @@ fn named(name: String) -> DistinguishedName {
     full
 }
 
-/// Part of the stored format: a leaf names its issuer as this does. The start date is left at its
-/// default, long ago, since a restored guest's clock can be behind.
+/// Returns the root certificate's parameters. They are part of the stored format, since a leaf
+/// names its issuer by them. The start date is left at its default, long ago, since a restored
+/// guest's clock can be behind.
 fn root(key: &KeyPair) -> CertificateParams {
     let id: String = sha256(key.public_key_raw()).chars().take(16).collect();
     let mut params = CertificateParams::default();
@@ -170,7 +172,7 @@ impl Stored {
     }
 
     fn write(&self, folder: &Path, path: &Path) -> io::Result<()> {
-        // It has mode 0600 from the start.
+        // The temporary file has mode 0600 from the start.
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         draft.write_all(&serde_json::to_vec(self)?)?;
         draft.as_file().sync_all()?;

@@ -10,7 +10,8 @@ use time::OffsetDateTime;
 use crate::failure::{Failure, Peer};
 use crate::hash::{Hash, HashCheck};
 
-/// Is given a file's sha256 once it has passed its checks, and can still keep it from the guest.
+/// Called with a file's sha256 once the file has passed its checks. An error keeps the last chunk
+/// from the guest.
 pub(crate) type OnComplete = Box<dyn FnOnce(String) -> Result<(), Failure> + Send>;
 
 /// A body that reads from the server only as fast as the guest reads from it.
@@ -18,9 +19,9 @@ pub(crate) struct Download {
     source: reqwest::Body,
     peer: Peer,
     name: String,
-    /// `None` once the source has ended.
+    /// The running hash check, or `None` once the source has ended.
     check: Option<HashCheck>,
-    /// The date that its server gives the file.
+    /// The file's `Last-Modified` date, if its server sent one.
     pub modified: Option<OffsetDateTime>,
     on_complete: Option<OnComplete>,
     max_bytes: u64,

@@ -32,24 +32,25 @@ pub enum Ecosystem {
 /// What an ecosystem's server and settings are called.
 pub(crate) struct Terms {
     pub server: &'static str,
-    /// The variable that names the server.
+    /// The environment variable that names the server.
     pub address: &'static str,
-    /// The variable that opts in to the host's credentials.
+    /// The environment variable that opts in to the host's credentials.
     pub opt_in: &'static str,
-    /// The variable that lists the servers which the host's stands in for. No project names apt's.
+    /// The environment variable that lists the servers which the host's server mirrors. apt has
+    /// none, since no project names its servers.
     pub mirror_of: &'static str,
     /// Where an operator would name a certificate authority.
     pub authority: &'static str,
     /// Where an operator would name a proxy.
     pub proxy: &'static str,
-    /// The variables that name certificate authorities.
+    /// The environment variables that name certificate authorities.
     pub authority_variables: &'static [&'static str],
 }
 
 impl Ecosystem {
     pub(crate) const ALL: [Self; 3] = [Self::Pip, Self::Npm, Self::Apt];
 
-    /// The package manager's name: `pip`, `npm` or `apt`.
+    /// Returns the package manager's name: `pip`, `npm` or `apt`.
     pub fn as_str(self) -> &'static str {
         self.into()
     }
@@ -86,7 +87,8 @@ impl Ecosystem {
         }
     }
 
-    /// The hint that gets round any trouble with the host's own settings.
+    /// Returns the advice to name the server directly, which avoids any trouble with the host's own
+    /// settings.
     pub(crate) fn set_address(self) -> String {
         let Terms { address, server, .. } = self.terms();
         format!("set {address} to the URL of a {server}")

@@ -9,14 +9,14 @@ use url::Url;
 
 use crate::ecosystem::{Ecosystem, Terms};
 
-/// A failure on the host's side of the gateway. The guest is shown its message too, so that names
-/// an address only by its origin, and holds none of the output of the host's tools.
+/// A failure on the host's side of the gateway. The guest is shown its cause too, so that names an
+/// address only by its origin, and holds none of the output of the host's tools.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{cause}")]
 pub struct Failure {
     /// What went wrong.
     pub cause: String,
-    /// What the operator can do about it.
+    /// What the user or the operator can do about the failure.
     pub hint: Hint,
 }
 
@@ -46,7 +46,7 @@ impl From<Failure> for rung_api::Error {
     }
 }
 
-/// Text from outside, cut short and escaped, for a status line, a log or a terminal.
+/// Shortens and escapes untrusted text, for a status line, a log or a terminal.
 pub(crate) fn sanitize(text: &str) -> String {
     const MAX_CHARS: usize = 256;
     let mut sanitized = String::new();
@@ -59,7 +59,7 @@ pub(crate) fn sanitize(text: &str) -> String {
     if text.chars().nth(MAX_CHARS).is_some() { sanitized + "..." } else { sanitized }
 }
 
-/// A URL without the parts that can hold a password or a token.
+/// Returns a URL without the parts that can hold a password or a token.
 pub(crate) fn origin(url: &Url) -> String {
     url.origin().ascii_serialization()
 }
@@ -76,12 +76,12 @@ impl Peer {
         Self { ecosystem, origin: origin(url) }
     }
 
-    /// A folder of packages on the host.
+    /// Returns the peer that stands for a folder of packages on the host.
     pub fn folder(ecosystem: Ecosystem) -> Self {
         Self { ecosystem, origin: "a find-links folder".into() }
     }
 
-    /// It sent something that cannot be used.
+    /// Returns the failure for an answer from this peer that cannot be used.
     pub fn bad_answer(&self, problem: impl Display) -> Failure {
         let Terms { address, server, .. } = self.ecosystem.terms();
         let hint = format!("try again, or set {address} to another {server}");
@@ -131,7 +131,7 @@ impl Peer {
     }
 }
 
-/// Runs work that is too long for the runtime's own threads.
+/// Runs blocking work off the runtime's own threads.
 pub(crate) async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, Failure> {

@@ -10,7 +10,7 @@ const ALGORITHMS: [(&str, usize); 6] =
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Hash {
     pub algorithm: &'static str,
-    /// Lower-case hex.
+    /// The digest, in lower-case hex.
     pub digest: String,
 }
 
@@ -18,7 +18,7 @@ pub(crate) struct Hash {
 pub(crate) struct BadHash;
 
 impl Hash {
-    /// The best hash among those that `hex_of` gives, by an algorithm's name.
+    /// Returns the best hash that `hex_of` has. It is called with each algorithm's name.
     pub fn best<T: AsRef<str>>(
         hex_of: impl Fn(&str) -> Option<T>,
     ) -> Result<Option<Self>, BadHash> {
@@ -39,8 +39,8 @@ impl std::fmt::Display for Hash {
     }
 }
 
-/// Takes a file's sha256, and checks the hash that was promised for it. A sha224 or an md5 is left
-/// to the guest's pip.
+/// Computes a file's sha256, and checks the hash that was promised for it. A sha224 or an md5 is
+/// left to the guest's pip.
 pub(crate) struct HashCheck {
     promised: Option<Hash>,
     sha256: Context,
@@ -66,7 +66,7 @@ impl HashCheck {
         }
     }
 
-    /// The sha256 in hex, or how the file differs from the promise.
+    /// Returns the sha256 in hex, or how the file differs from the promised hash.
     pub fn finish(self) -> Result<String, String> {
         let sha256 = hex::encode(self.sha256.finish());
         let actual = self.other.map_or(sha256.clone(), |other| hex::encode(other.finish()));

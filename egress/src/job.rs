@@ -53,11 +53,12 @@ pub(crate) struct JobState {
     notified: Mutex<HashSet<Notice>>,
 }
 
-/// What the overseer has said, or is being asked.
+/// The hooks' answers so far, and the questions that they are being asked.
 pub(crate) struct Approvals<Q>(Mutex<HashMap<Q, Arc<OnceCell<bool>>>>);
 
 impl<Q: Eq + Hash> Approvals<Q> {
-    /// Asks unless someone has. A question that cannot be remembered gets a no.
+    /// Returns the answer to `question`, calling `ask` only the first time. Once too many answers
+    /// are kept, a new question gets a no.
     pub async fn get<F: Future<Output = bool>>(
         &self,
         question: Q,
@@ -98,7 +99,8 @@ impl JobState {
         }
     }
 
-    /// Leaves out repeats. With its memory full it repeats itself, so that a flood hides nothing.
+    /// Sends a notice unless it is a repeat. Once too many are remembered, repeats are sent too, so
+    /// that a flood hides nothing.
     pub fn notify_once(&self, notice: Notice) {
         let mut notified = self.notified.lock();
         if notified.contains(&notice) {
@@ -111,7 +113,7 @@ impl JobState {
         self.notify(notice);
     }
 
-    /// Notes that a file is about to be complete. One that cannot be noted must not be sent.
+    /// Records that a file is about to be complete. If this fails, the file must not be sent.
     pub fn record(&self, file: Served, max_files: usize) -> Result<(), Failure> {
         let mut served = self.served.lock();
         if served.len() >= max_files && !served.contains(&file) {

@@ -1,5 +1,6 @@
 //! The only way out of a guest: a proxy to the hosts that its job is granted, and a read-only
-//! gateway to Python, npm and Debian packages. One [`Gateway`] serves both, under a job's [`Access`].
+//! gateway to Python, npm and Debian packages. One [`Gateway`] serves both, under a job's
+//! [`Access`].
 //!
 //! The proxy resolves names itself and connects only to addresses that it has checked. For
 //! packages, a guest chooses a name and one of its files, and nothing more: the gateway builds each

@@ -12,10 +12,10 @@ const MAX_WEIGHT: usize = 128 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Listed {
-    /// Its upstream address, which the guest never sees.
+    /// The file's upstream address, which the guest never sees.
     pub url: Url,
     pub hash: Option<Hash>,
-    /// Whether it only describes another file.
+    /// Whether the file only holds another file's metadata.
     pub is_metadata: bool,
     pub released: Option<OffsetDateTime>,
     pub listed_by: ListedBy,
@@ -26,9 +26,9 @@ pub(crate) struct Listed {
 pub(crate) enum ListedBy {
     /// The package's own server.
     Server,
-    /// The one at this place among the [`sources`](crate::location::Location::sources).
+    /// The source at this index in the location's [`sources`](crate::location::Location::sources).
     Source(usize),
-    /// A folder on the host. Only such a file may have a `file:` URL.
+    /// A folder on the host. Only its files may have `file:` URLs.
     Folder,
 }
 
@@ -50,8 +50,8 @@ pub(crate) fn is_file_name(name: &str) -> bool {
 }
 
 impl Listing {
-    /// Adds a file, unless its name is taken or invalid or a server puts it off the web, and says
-    /// whether it did. The error goes on from "a page that".
+    /// Adds a file and returns true, unless its name is taken or invalid, or a server links to it
+    /// by something other than HTTP. An error completes the phrase "a page that".
     pub fn add(&mut self, name: &str, mut file: Listed) -> Result<bool, String> {
         const HASH_AND_NODE: usize = 256;
         let on_the_web = matches!(file.url.scheme(), "http" | "https");
@@ -82,7 +82,7 @@ impl Listing {
         self.files.get(name)
     }
 
-    /// About how much memory it takes.
+    /// Returns about how many bytes of memory the listing takes.
     pub fn weight(&self) -> usize {
         self.weight
     }

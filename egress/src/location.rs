@@ -12,7 +12,7 @@ use crate::ecosystem::Ecosystem;
 use crate::failure::{Failure, origin};
 use crate::hash::sha256;
 
-/// In place of a proxy's address: use none, whatever the variables say.
+/// The proxy address that means to use no proxy, whatever the environment variables say.
 pub(crate) const DIRECT: &str = "DIRECT";
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -20,7 +20,8 @@ pub(crate) struct Location {
     pub server: Server,
     /// npm scopes that have a registry of their own, such as `@corp`.
     pub scopes: BTreeMap<String, Server>,
-    /// Where pip has more than its index: all its places, that one too, the best rank first.
+    /// All the places where pip looks, the best rank first. This is empty if there is only the
+    /// index.
     pub sources: Vec<Source>,
     /// pip's default index, for which `server` stands. pipenv names it in every project.
     pub public: Option<Url>,
@@ -35,13 +36,13 @@ pub(crate) struct Source {
     pub place: Place,
 }
 
-/// A name that may be private is taken from the first rank that has it.
+/// A source's priority. A name that may be private is taken from the first rank that has it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Rank {
-    /// The operator has said that it is theirs.
+    /// A source that the operator has said is theirs.
     Private,
     Folder,
-    /// It may be private, or a mirror of the public index.
+    /// A source that may be private, or a mirror of the public index.
     Configured,
     /// pip's default index.
     Public,
@@ -63,7 +64,7 @@ impl Place {
         }
     }
 
-    /// Names it in a message that a guest may see.
+    /// Returns the place's name for a message that a guest may see.
     pub fn describe(&self) -> String {
         self.server().map_or("a find-links folder".into(), |server| origin(&server.url))
     }
@@ -71,7 +72,7 @@ impl Place {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Server {
-    /// Its path ends with a slash, and it has no user or password.
+    /// The server's URL. Its path ends with a slash, and it has no user or password.
     pub url: Url,
     pub credentials: Credentials,
 }
@@ -79,28 +80,28 @@ pub(crate) struct Server {
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Credentials {
     None,
-    /// The host has some, but the operator has not opted in.
+    /// The host has credentials, but the operator has not opted in to their use.
     Withheld,
     /// The value of an `Authorization` header.
     #[serde(skip)]
     Header(String),
 }
 
-/// What a tool's own settings add to the variables.
+/// The proxies and certificate authorities that a tool's own settings add to the environment's.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct NetworkSettings {
     pub proxies: Vec<ProxyRule>,
     /// Hosts to reach directly, written as in `NO_PROXY`.
     pub direct: Vec<String>,
-    /// Each with the name of its setting.
+    /// Further certificate authorities, each with the name of its setting.
     pub authorities: Vec<(String, Roots)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ProxyRule {
-    /// The scheme of the requests that it is for.
+    /// The scheme of the requests that the proxy is for.
     pub scheme: String,
-    /// The one host that it is for, if not all.
+    /// The one host that the proxy is for, or `None` for all.
     pub host: Option<String>,
     pub address: String,
 }
@@ -117,7 +118,8 @@ pub(crate) fn strip_credentials(url: &mut Url) {
     let _ = url.set_password(None);
 }
 
-/// A server's URL as it is compared with another's: with no credentials, query or final slash.
+/// Returns a server's URL as it is compared with another's: with no credentials, query or final
+/// slash.
 pub(crate) fn address(url: &Url) -> Url {
     let mut address = url.clone();
     strip_credentials(&mut address);
@@ -161,7 +163,7 @@ impl Server {
         Ok(Self { url, credentials: credentials.only_if(allowed) })
     }
 
-    /// The address of a path below this server's, which must be built from validated names.
+    /// Returns the address of a path below this server's, which must be built from validated names.
     pub fn below(&self, path: &str) -> Url {
         let mut url = self.url.clone();
         url.set_path(&format!("{}{path}", self.url.path()));
@@ -172,7 +174,8 @@ impl Server {
         matches!(self.credentials, Credentials::Header(_)) || self.url.query().is_some()
     }
 
-    /// Tells it from other servers, without its secrets. A query may be a token.
+    /// Returns a text that tells the server from others, without its secrets. A query may be a
+    /// token, so it is hashed.
     pub fn source(&self) -> String {
         let mut url = self.url.clone();
         url.set_query(self.url.query().map(sha256).as_deref());
@@ -184,7 +187,7 @@ impl Server {
 }
 
 impl NetworkSettings {
-    /// Through one proxy for every request, if there is one.
+    /// Returns settings that send every request through `proxy`, if there is one.
     pub fn through(proxy: Option<String>) -> Self {
         let rule = |scheme: &str| {
             Some(ProxyRule { scheme: scheme.into(), host: None, address: proxy.clone()? })

@@ -14,25 +14,25 @@ use crate::net::Rule;
 pub enum Notice {
     /// The proxy is about to connect. Told once for a host and port.
     Allowed {
-        /// Where to.
+        /// The host that the proxy connects to.
         host: String,
-        /// On which port.
+        /// The port that the proxy connects to.
         port: u16,
     },
     /// The proxy refused a request or a tunnel. Told each time, up to the cap on requests.
     Denied {
-        /// Where it was going.
+        /// The host that the job asked for.
         host: String,
-        /// On which port.
+        /// The port that the job asked for.
         port: u16,
-        /// The reason, and what would grant it.
+        /// The reason, and what would grant the request.
         why: Hint,
     },
     /// A secret's value is about to be sent. Told once for a name and host.
     SecretUsed {
         /// The secret's name.
         name: String,
-        /// Where it goes.
+        /// The host that receives the secret.
         host: String,
     },
     /// A cap stopped a request or a connection. Told each time, so there can be very many.
@@ -54,7 +54,7 @@ pub enum Notice {
         ecosystem: Ecosystem,
         /// The package's name.
         name: String,
-        /// The reason.
+        /// The reason, and what would allow the package.
         why: Hint,
     },
     /// A package's server could not be used. Told each time.
@@ -78,7 +78,7 @@ pub enum Notice {
     NearMiss {
         /// The kind of package.
         ecosystem: Ecosystem,
-        /// The name that it asked for.
+        /// The name that the job asked for.
         name: String,
         /// The well-known name.
         like: &'static str,
@@ -94,24 +94,27 @@ pub enum Cap {
     Bytes,
 }
 
-/// Hears what a job does, and decides what its grants leave open.
+/// Receives notices of what a job does, and decides what its grants leave open.
 #[async_trait]
 pub trait EgressHooks: Send + Sync {
-    /// Called before the guest sees the outcome. It must not block for long.
+    /// Receives a notice, before the guest sees the outcome. This must not block for long.
     fn notice(&self, notice: Notice);
 
-    /// No rule allows this host: may the job have it? Asked once per host and port for a job,
-    /// before any name is resolved, and not for a host that has a rule with methods or a path.
+    /// Decides whether the job may reach a host that no rule allows. Asked once per host and port
+    /// for a job, before any name is resolved, and not for a host that has a rule with methods or a
+    /// path.
     ///
     /// A yes never waives the address rule for a name that has to be resolved. A yes to an address,
     /// or to `localhost`, grants that address.
     async fn may_connect(&self, rule: Rule) -> bool;
 
-    /// May the job have this package? Asked only where its [`Installs`](crate::Installs) say so, once
-    /// per package for a job, and only if the job's package rules allow it.
+    /// Decides whether the job may install a package. Asked only where its
+    /// [`Installs`](crate::Installs) say so, once per package for a job, and only if the job's
+    /// package rules allow it.
     async fn may_install(&self, ecosystem: Ecosystem, name: String) -> bool;
 
-    /// The JSON answer to a call to one of the host's tools. The request is the guest's, unread.
+    /// Returns the JSON answer to a call to one of the host's tools. The request is the guest's,
+    /// and has not been checked.
     async fn call(&self, _request: Vec<u8>) -> Vec<u8> {
         br#"{"error": "the job has no tools"}"#.into()
     }

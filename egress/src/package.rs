@@ -20,7 +20,7 @@ pub(crate) enum Package {
 /// Which of a page's two forms a guest gets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Form {
-    /// The one made for installers: JSON for pip, the abbreviated packument for npm.
+    /// The form made for installers: JSON for pip, the abbreviated packument for npm.
     Compact,
     /// HTML for pip, the full packument for npm.
     Classic,
@@ -28,7 +28,7 @@ pub(crate) enum Form {
 
 /// A page as the server sent it, uncompressed.
 pub(crate) struct Fetched {
-    /// Where it was found, after redirects.
+    /// Where the page was found, after redirects.
     pub url: Url,
     pub is_json: bool,
     pub body: Vec<u8>,
@@ -36,15 +36,16 @@ pub(crate) struct Fetched {
 
 /// A page as a guest sees it, and the files behind its links.
 pub(crate) struct Page {
-    /// Jobs share it, so it has the files that are too young for this one as well.
+    /// The files that the page lists. Jobs share this, so it includes the files that are too new
+    /// for this job.
     pub listing: Arc<Listing>,
     pub content_type: &'static str,
     pub body: Vec<u8>,
     /// How many files the body shows.
     pub shown: usize,
-    /// How many it leaves out as too young or undated.
+    /// How many files the body leaves out as too new or undated.
     pub hidden: usize,
-    /// How many of those are undated.
+    /// How many of the hidden files are undated.
     pub undated: usize,
 }
 
@@ -56,7 +57,7 @@ impl Package {
         }
     }
 
-    /// The form that a guest's `Accept` header asks for.
+    /// Returns the form that a guest's `Accept` header asks for.
     pub fn form(&self, accept: &str) -> Form {
         let compact = match self {
             Self::Pip(_) => pip::JSON,
@@ -65,7 +66,7 @@ impl Package {
         if accept.contains(compact) { Form::Compact } else { Form::Classic }
     }
 
-    /// The form nearest to `wanted` for which the server sends release dates.
+    /// Returns the form nearest to `wanted` for which the server sends release dates.
     pub fn dated(&self, wanted: Form) -> Form {
         match self {
             Self::Pip(_) => wanted,
@@ -81,7 +82,7 @@ impl Package {
         scope.and_then(|scope| location.scopes.get(scope)).unwrap_or(&location.server)
     }
 
-    /// The page's path below the server's URL, and the `Accept` header to ask with.
+    /// Returns the page's path below the server's URL, and the `Accept` header to ask with.
     pub fn request(&self, form: Form) -> (String, String) {
         match self {
             Self::Pip(project) => pip::request(project),
@@ -89,7 +90,7 @@ impl Package {
         }
     }
 
-    /// Errors go on from "a page that".
+    /// Turns a fetched page into the guest's. An error completes the phrase "a page that".
     pub fn read(&self, fetched: &Fetched, form: Form, cutoff: Cutoff) -> Result<Page, String> {
         match self {
             Self::Pip(project) => pip::read(project, fetched, form, cutoff),

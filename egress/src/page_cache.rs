@@ -1,4 +1,4 @@
-//! Recent pages, remembered so that a download need not fetch its package's page again.
+//! A cache of recent pages, so that a download need not fetch its package's page again.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -8,10 +8,10 @@ use crate::listing::Listing;
 use crate::package::Package;
 
 const MAX_PAGES: usize = 4096;
-/// Some servers sign their links for a short time only.
+/// How long a page is cached. Some servers sign their links for a short time only.
 const MAX_AGE: Duration = Duration::from_secs(300);
 
-/// The oldest page comes first.
+/// The cached pages, oldest first.
 #[derive(Default)]
 pub(crate) struct PageCache(VecDeque<CachedPage>);
 

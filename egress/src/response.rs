@@ -13,7 +13,7 @@ use crate::failure::Failure;
 
 pub(crate) type Response = hyper::Response<UnsyncBoxBody<Bytes, Failure>>;
 
-/// A rendered page, which keeps its turn until the guest has read it.
+/// A rendered page, which keeps its slot until the guest has read it.
 struct Rendered {
     bytes: Vec<u8>,
     _slot: Option<OwnedSemaphorePermit>,

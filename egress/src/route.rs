@@ -16,7 +16,7 @@ pub(crate) enum Route {
 }
 
 impl Route {
-    /// The package that it is about. Debian's indexes are about none.
+    /// Returns the package that the request is about. Debian's indexes are about none.
     pub fn package(&self) -> Option<(Ecosystem, String)> {
         match self {
             Self::Page(package) | Self::File(package, _) => {

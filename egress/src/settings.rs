@@ -16,10 +16,10 @@ fn system_resolver(name: &str) -> io::Result<Vec<IpAddr>> {
     Ok((name, 0).to_socket_addrs()?.map(|found| found.ip()).collect())
 }
 
-/// The variables from which a gateway finds its servers, and its limits.
+/// The environment variables from which a gateway finds its servers, and its limits.
 #[derive(Clone)]
 pub struct Settings {
-    /// The host's tools are run with these too.
+    /// The environment variables. The host's tools are run with these too.
     pub(crate) variables: BTreeMap<OsString, OsString>,
     pub(crate) cache_folder: Option<PathBuf>,
     pub(crate) resolver: Arc<Resolver>,
@@ -30,13 +30,13 @@ pub struct Settings {
 /// Bounds on what a guest or a server can make the gateway hold or wait for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Limits {
-    /// The size of one package's page, both compressed and not.
+    /// The largest size of one package's page, both compressed and not.
     pub page_bytes: usize,
-    /// The size of one file.
+    /// The largest size of one package file.
     pub file_bytes: u64,
     /// How many different package files one job may have.
     pub files: usize,
-    /// The memory for remembered pages. One that was forgotten is fetched again.
+    /// The most bytes of memory for cached pages. A page that was dropped is fetched again.
     pub remembered_bytes: usize,
     /// How long a server may stay silent.
     pub index_silence: Duration,
@@ -67,12 +67,12 @@ impl Default for Limits {
 }
 
 impl Settings {
-    /// Takes the variables of this process.
+    /// Returns settings with this process's environment variables.
     pub fn from_env() -> Self {
         Self::from_vars(std::env::vars_os())
     }
 
-    /// Takes only these variables, such as `[("RUNG_PIP_INDEX", url)]`.
+    /// Returns settings with only these environment variables, such as `[("RUNG_PIP_INDEX", url)]`.
     pub fn from_vars(
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Self {
@@ -113,12 +113,12 @@ impl Settings {
         }
     }
 
-    /// A variable, unless it is unset or empty.
+    /// Returns an environment variable, unless it is unset or empty.
     pub(crate) fn get(&self, name: &str) -> Option<&OsStr> {
         self.variables.get(OsStr::new(name)).map(OsString::as_os_str).filter(|v| !v.is_empty())
     }
 
-    /// A variable such as `no_proxy`, which may also be spelt in capitals.
+    /// Returns an environment variable such as `no_proxy`, which may also be spelt in capitals.
     pub(crate) fn either_case(&self, name: &str) -> Option<String> {
         self.text(name).or_else(|| self.text(&name.to_uppercase()))
     }

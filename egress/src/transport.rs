@@ -33,7 +33,8 @@ pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(provider)
 }
 
-/// Trusts the system's authorities, those that `variables` name, and `more`. This reads files.
+/// Returns TLS settings that trust the system's authorities, those that `variables` name, and
+/// `more`. This reads files.
 pub(crate) fn tls(
     settings: &Settings,
     variables: &[&str],
@@ -67,7 +68,7 @@ pub(crate) fn client(
     builder.build().map_err(https_setup_failure)
 }
 
-/// The proxies for one scheme: those for single hosts, then the one for all others.
+/// Returns the proxies for one scheme: those for single hosts, then the one for all others.
 fn proxies(
     settings: &Settings,
     ecosystem: Ecosystem,
@@ -113,7 +114,7 @@ fn proxies(
     Ok(proxies)
 }
 
-/// The system's certificate authorities, and those that the operator names.
+/// Returns the system's certificate authorities, and those that the operator names.
 fn roots(
     settings: &Settings,
     variables: &[&str],

@@ -42,7 +42,7 @@ fn is_missing(response: &Response) -> bool {
 }
 
 impl Upstream {
-    /// Sends nothing yet.
+    /// Builds the client for an ecosystem's servers. This sends nothing yet.
     pub async fn open(
         settings: &Settings,
         ecosystem: Ecosystem,
@@ -56,7 +56,7 @@ impl Upstream {
         Ok(Self { ecosystem, location, client, limits })
     }
 
-    /// A package's page, or `None` if the server has no such package.
+    /// Returns a package's page, or `None` if the server has no such package.
     pub async fn page(
         &self,
         package: &Package,
@@ -76,7 +76,8 @@ impl Upstream {
         self.fetch(server, server.below(&path), &accept, Missing::NotFound, &name, read).await
     }
 
-    /// What `read` makes of the page for `package` at `url`. Its errors go on from "a page that".
+    /// Fetches the page for `package` at `url`, and returns what `read` makes of it. An error from
+    /// `read` completes the phrase "a page that".
     pub async fn fetch<T: Send + 'static>(
         &self,
         server: &Server,
@@ -162,8 +163,8 @@ impl Upstream {
         Download::new(reqwest::Body::wrap(file), peer, name, None, self.limits.file_bytes)
     }
 
-    /// Starts to download from Debian's archive. `None` if the mirror has no such file, which apt
-    /// expects of some.
+    /// Starts to download from Debian's archive. Returns `None` if the mirror has no such file,
+    /// which apt expects of some.
     pub async fn debian_file(&self, item: &Item) -> Result<Option<Download>, Failure> {
         let server = &self.location.server;
         let response = self.get(server, server.below(&item.path()), "*/*", "identity").await?;
@@ -202,7 +203,8 @@ impl Upstream {
         }
     }
 
-    /// Follows redirects itself, so that each step is checked and gets only its own credentials.
+    /// Sends a GET request. Redirects are followed here, so that each step is checked and gets only
+    /// its own credentials.
     async fn get(
         &self,
         server: &Server,
@@ -246,7 +248,8 @@ impl Upstream {
     }
 }
 
-/// Why a link or a redirect from `server` to `url` is not followed, if it is not.
+/// Returns why a link or a redirect from `server` to `url` must not be followed, or `None` if it
+/// may be.
 fn denial_reason(server: &Url, url: &Url) -> Option<&'static str> {
     match (server.scheme(), url.scheme()) {
         _ if is_loopback(url) && !is_loopback(server) => Some("which is the host itself"),

@@ -44,10 +44,10 @@ pub enum Error {
         /// Every missing layer.
         missing: Vec<Layer>,
     },
-    /// The host lacks something without which there is no [`Enclosure`](crate::Enclosure).
+    /// The host lacks something that an [`Enclosure`](crate::Enclosure) requires.
     #[error("{cause}")]
     Unfit {
-        /// What it lacks.
+        /// What the host lacks.
         requirement: Requirement,
         /// The step that failed.
         cause: String,
@@ -82,7 +82,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// What the user can do about it, where there is something.
+    /// Returns what the user can do about the error, if there is something.
     pub fn hint(&self) -> Option<Hint> {
         match self {
             Self::NotAChild => Some(CommandHint::ListCommands.into()),
@@ -108,7 +108,7 @@ impl From<Error> for rung_api::Error {
     }
 }
 
-/// What an [`Enclosure`](crate::Enclosure) cannot do without.
+/// A feature of the host that an [`Enclosure`](crate::Enclosure) requires.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Requirement {
     /// User namespaces, and the right to mount in them.

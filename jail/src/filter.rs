@@ -14,8 +14,8 @@ use seccompiler::{
 
 use crate::error::{Result, Step};
 
-/// A condition on one argument. It sees the low 32 bits, as the kernel does for every argument
-/// that is tested here but a pointer.
+/// A condition on one argument of a system call. It sees the low 32 bits, as the kernel does for
+/// every argument that is tested here but a pointer.
 #[derive(Clone)]
 pub(crate) struct Condition {
     argument: u8,
@@ -42,7 +42,7 @@ pub(crate) fn is_not_null(argument: u8) -> Condition {
     Condition { comparison: SeccompCmpOp::Ne, ..is_null(argument) }
 }
 
-/// The argument's bits under `mask` are exactly `value`.
+/// Returns the condition that the argument's bits under `mask` are exactly `value`.
 pub(crate) fn masked(argument: u8, mask: i32, value: i32) -> Condition {
     let comparison = SeccompCmpOp::MaskedEq(mask.cast_unsigned().into());
     Condition { comparison, ..is(argument, value) }
@@ -62,7 +62,8 @@ impl Allowlist {
         self.always.extend(calls);
     }
 
-    /// Allows `call` where all of `conditions` hold. Several such rules for one call are alternatives.
+    /// Allows `call` where all of `conditions` hold. Several such rules for one call are
+    /// alternatives.
     pub fn allow_if(&mut self, call: i64, conditions: impl Into<Vec<Condition>>) {
         self.conditional.push((call, conditions.into()));
     }
@@ -108,10 +109,11 @@ fn program(
     SeccompFilter::new(rules, otherwise, on_match, TargetArch::x86_64)?.try_into()
 }
 
-/// One program, in which `second` decides whatever `first` would allow.
+/// Joins two programs into one, in which `second` decides whatever `first` would allow.
 ///
-/// Of two stacked filters that both give an error number the later one wins, so the allowlist would
-/// have to let a feigned call pass, and would be safe only on top of the other.
+/// Of two stacked filters that both return an error number, the later one wins. So a stacked
+/// allowlist would have to let a faked call pass, and would be safe only on top of the other
+/// filter.
 fn chain(mut first: BpfProgram, second: BpfProgram) -> BpfProgram {
     const RETURN: u16 = 0x06;
     const JUMP: u16 = 0x05;

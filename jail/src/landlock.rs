@@ -12,7 +12,8 @@ use rustix::fs::{Mode, OFlags};
 use crate::error::{Result, Step};
 use crate::profile::Grant;
 
-/// The newest version that this was written for. An older kernel enforces the part that it knows.
+/// The newest Landlock ABI that this module was written for. An older kernel enforces the part that
+/// it knows.
 const NEWEST: ABI = ABI::V10;
 
 pub(crate) fn apply(grants: &[Grant]) -> Result<()> {
@@ -32,7 +33,7 @@ pub(crate) fn apply(grants: &[Grant]) -> Result<()> {
     restrict(rules).map_err(io::Error::other).and_then(enforced).step("apply Landlock")
 }
 
-/// Whether the agent can apply Landlock to a job's programs. It cannot be done for the agent
+/// Checks that the agent can apply Landlock to a job's programs. It cannot be applied to the agent
 /// itself, which has to mount.
 pub(crate) fn check_for_programs() -> Result<()> {
     const VERSION: libc::c_long = 1;

@@ -105,7 +105,8 @@ fn can_confine_emulator(missing: &[Layer]) -> bool {
     has(LayerKind::Seccomp) && (has(LayerKind::Landlock) || has(LayerKind::Namespaces))
 }
 
-/// Landlock and capabilities bind one thread, so an older thread would stay free.
+/// Fails if the process has several threads. Landlock and capabilities bind one thread, so an older
+/// thread would stay free.
 fn require_one_thread() -> Result<()> {
     let tasks = rustix::fs::stat("/proc/self/task").step("count threads in /proc/self/task")?;
     // The folder has two links of its own, and one for each thread.

@@ -17,16 +17,17 @@ const NOBODY: u32 = 65534;
 
 const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 
-/// After a failure at any step the host's files are still where they were, so the other layers
-/// can be applied as if this one had not been tried.
+/// Enters new namespaces whose root holds only `grants`. After a failure at any step the host's
+/// files are still where they were, so the other layers can be applied as if this one had not been
+/// tried.
 pub(crate) fn apply(grants: &[Grant], network: bool) -> Result<()> {
     let user = rustix::process::geteuid();
     let group = rustix::process::getegid();
     if !user.is_root() {
         check_apparmor()?;
     }
-    // On its own, so that a host which grants a user namespace but no capabilities in it refuses
-    // the others, and the process stays among the mounts that its descriptors came from.
+    // The user namespace is created on its own. A host that grants one without capabilities then
+    // refuses the others, and the process stays among the mounts that its descriptors came from.
     unshare(UnshareFlags::NEWUSER).step("create a user namespace")?;
     if !grants.is_empty() {
         // Only a mapped user can create the mount points.
@@ -48,8 +49,8 @@ pub(crate) fn apply(grants: &[Grant], network: bool) -> Result<()> {
     changed
 }
 
-/// Ubuntu lets such a process create a user namespace, but then moves it to a profile that denies
-/// and logs every use of one.
+/// Fails if AppArmor restricts user namespaces for this process. Ubuntu lets an unconfined process
+/// create one, but then moves it to a profile that denies and logs every use of it.
 pub(crate) fn check_apparmor() -> Result<()> {
     let holds = |path, value| fs::read_to_string(path).is_ok_and(|text| text.trim() == value);
     if holds(APPARMOR_SWITCH, "1") && holds("/proc/self/attr/current", "unconfined") {
@@ -104,7 +105,7 @@ fn bind(grant: &Grant) -> io::Result<()> {
     Ok(rustix::mount::mount_bind_recursive(&grant.path, &target)?)
 }
 
-/// Applies to every mount below `root` too, and keeps the host's later mounts out.
+/// Makes `root` and every mount below it read-only, and keeps the host's later mounts out.
 pub(crate) fn make_read_only(root: &OwnedFd) -> io::Result<()> {
     let attributes = libc::mount_attr {
         attr_set: libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID,

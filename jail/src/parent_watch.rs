@@ -15,19 +15,20 @@ use rustix::io::{Errno, FdFlags};
 
 use crate::error::{Error, Result, Step, checked};
 
-/// From `<asm-generic/fcntl.h>`.
+/// The `fcntl` command that chooses a descriptor's signal, from `<asm-generic/fcntl.h>`.
 const F_SETSIG: libc::c_int = 10;
 
 static PARENT_END: OnceLock<OwnedFd> = OnceLock::new();
 static CHILD_END: OnceLock<OwnedFd> = OnceLock::new();
 
-/// In the parent: a read end for one child.
+/// Returns a read end of the pipe, which the parent passes to one child.
 pub(crate) fn new() -> Result<OwnedFd> {
     let writer = match PARENT_END.get() {
         Some(writer) => writer,
         None => {
             let (_, writer) = io::pipe().step("create a pipe")?;
-            // A child that reopened its end for writing could keep its siblings alive, or kill them.
+            // A child that reopened its end for writing could keep its siblings alive, or kill
+            // them.
             rustix::fs::fchmod(&writer, Mode::RUSR).step("make a pipe read-only")?;
             PARENT_END.get_or_init(|| writer.into())
         }
@@ -37,7 +38,8 @@ pub(crate) fn new() -> Result<OwnedFd> {
     Ok(File::open(&path).step_on("open", &path)?.into())
 }
 
-/// In the child: arms `reader`, and keeps it open for good, also across `exec`.
+/// Makes the kernel kill this child when the parent's end closes. `reader` stays open for good,
+/// also across `exec`.
 pub(crate) fn arm(reader: OwnedFd) -> Result<()> {
     let reader = CHILD_END.get_or_init(|| reader);
     for (command, value) in [
@@ -58,13 +60,13 @@ pub(crate) fn arm(reader: OwnedFd) -> Result<()> {
     }
 }
 
-/// In a process that the child has forked: keeps the child's end from the next program.
+/// Makes `exec` close the pipe, in a process that the child has forked.
 pub(crate) fn close_on_exec() -> Result<()> {
     let close = |reader| rustix::io::fcntl_setfd(reader, FdFlags::CLOEXEC);
     CHILD_END.get().map_or(Ok(()), close).step("close a pipe at exec")
 }
 
-/// In the child: the descriptor that must stay as it is.
+/// Returns the child's end of the pipe, which the seccomp filter must protect.
 pub(crate) fn descriptor() -> Option<RawFd> {
     CHILD_END.get().map(AsRawFd::as_raw_fd)
 }

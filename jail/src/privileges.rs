@@ -11,7 +11,7 @@ pub(crate) fn drop_all() -> Result<()> {
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).step("forbid core dumps")
 }
 
-/// Leaves these capabilities, also after an `exec`.
+/// Drops every capability but `kept`, which also survive an `exec`.
 pub(crate) fn keep_only(kept: CapabilitySet) -> Result<()> {
     // This also keeps root from getting its capabilities back at `exec`.
     rustix::thread::set_no_new_privs(true).step("set no_new_privs")?;

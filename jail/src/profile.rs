@@ -32,19 +32,22 @@ pub(crate) struct Grant {
 }
 
 impl Profile {
-    /// A wasm worker: threads, tokio and wasmtime, on descriptors that are already open.
+    /// Returns the profile of a wasm worker: threads, tokio and wasmtime, on descriptors that are
+    /// already open.
     pub fn worker() -> Self {
         Self(Role::Worker)
     }
 
-    /// A KVM monitor: threads, disk I/O and `ioctls`, on descriptors that are already open.
+    /// Returns the profile of a KVM monitor: threads, disk I/O and `ioctls`, on descriptors that
+    /// are already open.
     pub fn monitor(ioctls: &[u64]) -> Self {
         Self(Role::Monitor { ioctls: ioctls.to_vec() })
     }
 
-    /// The QEMU at the path `qemu`, to be started with [`exec`](crate::exec).
+    /// Returns the profile of the QEMU at the path `qemu`, to be started with
+    /// [`exec`](crate::exec).
     ///
-    /// It may read `files`, which are absolute paths: the kernel and the initramfs, which QEMU
+    /// QEMU may read `files`, which are absolute paths: the kernel and the initramfs, which it
     /// takes only by path. It can open nothing for writing.
     pub fn emulator(
         qemu: impl Into<PathBuf>,
@@ -54,7 +57,7 @@ impl Profile {
         Self(Role::Emulator { qemu: qemu.into(), files, memory_on_stdin: false })
     }
 
-    /// Gives QEMU's `memory-backend-file` descriptor 0, whatever its `mem-path`.
+    /// Makes QEMU's `memory-backend-file` use descriptor 0, whatever its `mem-path`.
     ///
     /// That object takes only a path, and opens it for writing even to map it privately. The filter
     /// answers this one call with 0 and opens nothing. Make the memory file stdin beforehand:
@@ -67,13 +70,14 @@ impl Profile {
         self
     }
 
-    /// A network namespace would nearly double what a worker's jail costs on every run, and its
-    /// filter lets it create no socket that could reach a network.
+    /// Whether the child gets a network namespace. A worker does not: it would nearly double what
+    /// its jail costs on every run, and its filter lets it create no socket that could reach a
+    /// network.
     pub(crate) fn wants_network_namespace(&self) -> bool {
         !matches!(self.0, Role::Worker)
     }
 
-    /// QEMU's real path, from which it finds its modules and firmware.
+    /// Returns QEMU's real path, from which it finds its modules and firmware.
     pub(crate) fn program(&self) -> Result<Option<PathBuf>> {
         match &self.0 {
             Role::Emulator { qemu, .. } => fs::canonicalize(qemu).step_on("find", qemu).map(Some),

@@ -1,4 +1,4 @@
-//! The missing layers, and their way from child to parent: one line of JSON.
+//! The report of missing layers that a child sends its parent, as one line of JSON.
 
 use std::fmt;
 use std::io::{self, Read, Write};
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Requirement, Result, Step};
 
-/// More than any honest report holds.
+/// The most bytes that are read of a report, which is more than any honest one holds.
 const MAX_REPORT: usize = 16 * 1024;
 
 /// One of the jail's mechanisms.
@@ -28,7 +28,7 @@ impl LayerKind {
     /// Every layer that [`enter`](crate::enter) applies, in order.
     pub const ALL: [Self; 3] = [Self::Namespaces, Self::Landlock, Self::Seccomp];
 
-    /// The stable name that a result's `weakened` holds.
+    /// Returns the stable name that a result's `weakened` holds.
     pub fn name(self) -> &'static str {
         match self {
             Self::Namespaces => "namespaces",
@@ -42,14 +42,14 @@ impl LayerKind {
 /// A layer that could not be applied.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layer {
-    /// Which one.
+    /// The kind of layer.
     pub kind: LayerKind,
-    /// Why not, for people.
+    /// Why the layer could not be applied, for people.
     pub cause: String,
 }
 
 impl Layer {
-    /// The stable name that a result's `weakened` holds.
+    /// Returns the stable name that a result's `weakened` holds.
     pub fn name(&self) -> &'static str {
         self.kind.name()
     }
@@ -69,7 +69,7 @@ enum Report {
     Failed(String),
 }
 
-/// In the child: sends what [`enter`](crate::enter) returned, as one line.
+/// Sends the parent what [`enter`](crate::enter) returned in this child, as one line.
 pub fn write_report(mut to: impl Write, entered: &Result<Vec<Layer>>) -> Result<()> {
     let report = match entered {
         Ok(missing) => Report::Entered(missing.clone()),
@@ -82,7 +82,7 @@ pub fn write_report(mut to: impl Write, entered: &Result<Vec<Layer>>) -> Result<
     to.write_all(&line).step("send the jail's report")
 }
 
-/// In the parent: receives what [`enter`](crate::enter) returned in the child.
+/// Receives what [`enter`](crate::enter) returned in the child.
 ///
 /// Reads nothing past the newline, so the stream can go on to carry other data. An asynchronous
 /// caller reads the line itself and passes it as a slice.

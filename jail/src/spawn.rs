@@ -40,7 +40,7 @@ pub fn command(program: impl AsRef<OsStr>, descriptors: Vec<OwnedFd>) -> Result<
     sender.send(descriptors).map(|()| command)
 }
 
-/// Like [`command`], for a child that may be spawned before its descriptors are known.
+/// Prepares a [`command`] for a child that may be spawned before its descriptors are known.
 pub fn command_ahead(program: impl AsRef<OsStr>) -> Result<(Command, DescriptorSender)> {
     let (ours, theirs) = UnixStream::pair().step("create a socket for a child")?;
     let mut command = Command::new(program);
@@ -48,11 +48,12 @@ pub fn command_ahead(program: impl AsRef<OsStr>) -> Result<(Command, DescriptorS
     Ok((command, DescriptorSender(ours)))
 }
 
-/// What a child waits for in [`inherit`], which fails if this is dropped.
+/// Sends a child the descriptors that it waits for in [`inherit`]. If this is dropped instead,
+/// `inherit` fails.
 pub struct DescriptorSender(UnixStream);
 
 impl DescriptorSender {
-    /// Lets the child go on, with these descriptors.
+    /// Sends `descriptors` to the child, which lets it go on.
     pub fn send(self, descriptors: Vec<OwnedFd>) -> Result<()> {
         let parent_watch = parent_watch::new()?;
         let rights: Vec<_> = descriptors.iter().chain([&parent_watch]).map(AsFd::as_fd).collect();
@@ -78,7 +79,7 @@ pub fn inherit<const N: usize>() -> Result<[OwnedFd; N]> {
     descriptors.try_into().map_err(|_| Error::DescriptorCount { expected: N, received })
 }
 
-/// Like [`inherit`], for a child that does not know how many there are.
+/// Takes the descriptors as [`inherit`] does, for a child that does not know how many there are.
 pub fn inherit_all() -> Result<Vec<OwnedFd>> {
     static TAKEN: AtomicBool = AtomicBool::new(false);
     if TAKEN.swap(true, Ordering::Relaxed) {
@@ -128,7 +129,8 @@ fn close_strays() -> Result<()> {
         .step_on("list", "/proc/self/fd")?;
     let numbers = entries.iter().filter_map(|name| name.to_str()?.parse().ok());
     for number in numbers.filter(|&number| number > 2) {
-        // SAFETY: as above. The listing's own descriptor is closed already, and gives EBADF.
+        // SAFETY: as above. The listing's own descriptor is closed already, so that call fails with
+        // EBADF.
         unsafe { libc::close(number) };
     }
     Ok(())

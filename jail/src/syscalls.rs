@@ -40,7 +40,7 @@ fn memory_and_time(list: &mut Allowlist) {
     list.allow(&[SYS_clock_nanosleep, SYS_nanosleep]);
     list.allow(&[SYS_timerfd_create, SYS_timerfd_settime]);
     list.allow(&[SYS_getrandom, SYS_getrusage]);
-    // Its own limits only, and not the one that forbids core dumps.
+    // A child may change only its own limits, and not the one that forbids core dumps.
     list.allow_if(SYS_prlimit64, [is(0, 0), is_not(1, RLIMIT_CORE.cast_signed())]);
 }
 
@@ -68,12 +68,12 @@ fn descriptors(list: &mut Allowlist) {
     list.allow_if(SYS_newfstatat, [masked(3, AT_EMPTY_PATH, AT_EMPTY_PATH)]);
     list.allow_if(SYS_statx, [masked(2, AT_EMPTY_PATH, AT_EMPTY_PATH)]);
     list.allow_if(SYS_close, [not_the_parent_pipe(0)]);
-    // Not F_SETOWN, which aims signals at any process.
+    // F_SETOWN is left out, since it aims signals at any process.
     fcntls(list, &[F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_SETFL]);
     ioctls(list, &[FIONBIO]);
 }
 
-/// A virtual machine's disks and console.
+/// Allows the calls for a virtual machine's disks and console.
 fn devices(list: &mut Allowlist) {
     list.allow(&[SYS_preadv, SYS_pwrite64, SYS_pwritev, SYS_sendmsg]);
     list.allow(&[SYS_fallocate, SYS_fdatasync, SYS_fsync, SYS_ftruncate]);
@@ -81,21 +81,23 @@ fn devices(list: &mut Allowlist) {
 
 fn worker(list: &mut Allowlist) {
     // tokio makes a socket pair for its signal driver. A datagram pair could send to any address.
-    // No profile has both this and `sendmsg`, which together would duplicate the lifeline.
+    // No profile has both this and `sendmsg`, which together would duplicate the pipe that watches
+    // the parent.
     let stream = masked(1, !(SOCK_CLOEXEC | SOCK_NONBLOCK), SOCK_STREAM);
     list.allow_if(SYS_socketpair, [is(0, AF_UNIX), stream]);
     ioctls(list, &[PAGEMAP_SCAN]);
-    // For copy-on-write images of modules that were not loaded from a file.
+    // wasmtime needs these for copy-on-write images of modules that were not loaded from a file.
     list.allow(&[SYS_memfd_create]);
     fcntls(list, &[F_ADD_SEALS]);
 }
 
 fn qemu(list: &mut Allowlist) {
-    // Starting, and the dynamic loader. The other layers decide which paths these can reach.
+    // These are for starting, and for the dynamic loader. The other layers decide which paths they
+    // can reach.
     list.allow(&[SYS_execve, SYS_arch_prctl, SYS_set_tid_address]);
     list.allow(&[SYS_access, SYS_faccessat, SYS_faccessat2, SYS_readlink, SYS_readlinkat]);
     list.allow(&[SYS_newfstatat, SYS_statx, SYS_fstatfs, SYS_getcwd, SYS_getdents64]);
-    // For reading only: before Linux 6.2, Landlock does not stop O_TRUNC.
+    // Files are opened for reading only: before Linux 6.2, Landlock does not stop O_TRUNC.
     let writing = O_ACCMODE | O_CREAT | O_TRUNC | O_PATH;
     list.allow_if(SYS_openat, [masked(2, writing, O_RDONLY)]);
 

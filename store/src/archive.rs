@@ -1,7 +1,8 @@
-//! Cache entries as one file, for a host that cannot build them.
+//! Exports and imports cache entries as one file, for a host that cannot build them.
 //!
-//! It is a gzipped tar. Its first member, `rung-cache`, holds the format's version. Each other is
-//! under its entry's name, and a file's has its time to the nanosecond, which a [`Part`](crate::Part)'s id is of.
+//! The file is a gzipped tar. Its first member, `rung-cache`, holds the format's version. Every
+//! other member is under its entry's name. A file's modification time is kept to the nanosecond,
+//! since a [`Part`](crate::Part)'s id includes it.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -21,7 +22,7 @@ const VERSION_MEMBER: &str = "rung-cache";
 const VERSION: u32 = 1;
 
 impl Store {
-    /// Writes these entries to `to`, which is the file `path`.
+    /// Writes the entries `names` to `to` as an archive. Errors call the archive `path`.
     pub fn export(&self, names: &[String], to: impl Write, path: &Path) -> Result<()> {
         let mut archive = tar::Builder::new(GzEncoder::new(to, Compression::new(3)));
         archive.follow_symlinks(false);
@@ -37,8 +38,9 @@ impl Store {
         finished.and_then(|mut to| to.flush()).at("write", path)
     }
 
-    /// Adds the entries of an archive that are not here, and gives their names. If it is damaged,
-    /// none is added. They hold native code, so it must come from someone who is trusted.
+    /// Adds the archive's entries that the cache lacks, and returns their names. If the archive is
+    /// damaged, none is added. Entries hold native code, so the archive must come from someone who
+    /// is trusted.
     pub fn import(&self, from: impl Read, path: &Path) -> Result<Vec<String>> {
         let entries = self.private_entries()?;
         let mut added = Vec::new();
@@ -51,7 +53,8 @@ impl Store {
         Ok(added)
     }
 
-    /// The entry's folder, if it is here or can be unpacked from `share/rung` beside this program's `bin`.
+    /// Returns the entry's folder, if the cache has it or can unpack it from `share/rung` beside
+    /// this program's `bin`.
     pub fn find_or_unpack(
         &self,
         recipe: &Recipe,
@@ -70,7 +73,8 @@ impl Store {
         self.find(recipe)
     }
 
-    /// An entry that is here already has no draft.
+    /// Unpacks each entry of an archive into a draft. An entry that the cache already has gets
+    /// `None`.
     fn unpack(&self, from: impl Read, path: &Path) -> Result<BTreeMap<String, Option<Draft>>> {
         let failed = |source: io::Error| match source.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {

@@ -12,21 +12,21 @@ use crate::{Error, PathContext, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// Hears how set-up is going, and can call it off.
+/// Receives the progress of set-up, and can cancel it.
 pub trait Progress: Send + Sync {
-    /// The build of `title` has reached `step`.
+    /// Called when the build of `title` reaches `step`.
     fn step(&self, title: &str, step: &str);
 
-    /// `title` is built.
+    /// Called when `title` has been built.
     fn done(&self, _title: &str) {}
 
-    /// Whether to stop. Asked many times a second.
+    /// Whether to stop the build. This is asked many times a second.
     fn cancelled(&self) -> bool {
         false
     }
 }
 
-/// Shows nothing and never cancels.
+/// A [`Progress`] that shows nothing and never cancels.
 #[derive(Debug, Clone, Copy)]
 pub struct Silent;
 
@@ -34,7 +34,7 @@ impl Progress for Silent {
     fn step(&self, _: &str, _: &str) {}
 }
 
-/// What a recipe builds with.
+/// The folders, log and commands with which a recipe builds its entry.
 pub struct Build<'a> {
     work: PathBuf,
     out: PathBuf,
@@ -63,12 +63,12 @@ impl<'a> Build<'a> {
         Ok(Self { work, out, log_path, log, title, debian_mirror, progress })
     }
 
-    /// An empty folder that is removed after the build.
+    /// Returns a work folder, which starts empty and is removed after the build.
     pub fn work(&self) -> &Path {
         &self.work
     }
 
-    /// The folder that becomes the entry.
+    /// Returns the folder that becomes the cache entry.
     pub fn out(&self) -> &Path {
         &self.out
     }
@@ -123,7 +123,8 @@ impl<'a> Build<'a> {
         self.supervise(step, command, &self.log)
     }
 
-    /// Like [`run`](Self::run), as part of the current step, and gives the command's standard output.
+    /// Runs a command as [`run`](Self::run) does, but as part of the current step, and returns its
+    /// standard output.
     pub fn output(&self, step: &str, command: &mut Command) -> Result<String> {
         let path = self.work.join(".output");
         self.supervise(step, command, &File::create(&path).at("create", &path)?)?;
@@ -162,7 +163,7 @@ impl<'a> Build<'a> {
         Err(Error::Step { step: step.into(), tail, log: self.log_path.clone() })
     }
 
-    /// The last lines that the log gained after byte `start`, indented.
+    /// Returns the last lines that the log gained after byte `start`, indented.
     fn tail(&self, start: u64) -> Option<String> {
         let mut log = File::open(&self.log_path).ok()?;
         let mut bytes = Vec::new();
@@ -175,8 +176,8 @@ impl<'a> Build<'a> {
     }
 }
 
-/// A process group that dies when this is dropped or rung is killed: its leader waits for a pipe
-/// from rung to close, then kills the group.
+/// A process group that is killed when this value is dropped or rung dies. Its leader waits for a
+/// pipe from rung to close, then kills the group.
 struct ProcessGroup(Child);
 
 impl ProcessGroup {

@@ -25,7 +25,7 @@ pub(crate) const PARTS: &str = "parts";
 pub(crate) const PART: Format = Format { kind: "part", version: 1 };
 pub(crate) const FILE: &str = "file";
 const RESUMED: &str = "resumed";
-/// The formats that have a shelf.
+/// The formats that are stored under names of the user's choice.
 const NAMED_FORMATS: [Format; 2] = [Data::SESSION, Data::TEMPLATE];
 
 /// rung's data folder. Nothing is created on disk until something is stored.
@@ -34,18 +34,19 @@ pub struct Data {
     root: PathBuf,
 }
 
-/// One thing on a shelf.
+/// A stored session or template.
 #[derive(Debug, Clone)]
 pub struct Stored {
-    /// What the user called it.
+    /// The name that the user chose.
     pub name: String,
-    /// The disk that it takes, without its parts.
+    /// The bytes of disk that the folder takes, without its parts.
     pub bytes: u64,
-    /// When it was stored.
+    /// When the folder was stored.
     pub written: SystemTime,
 }
 
-/// The right to change what has one name. No one else gets it until all its clones are dropped.
+/// The exclusive right to change the session or template of one name. It lasts until all clones are
+/// dropped.
 #[derive(Debug, Clone)]
 pub struct Slot {
     data: Data,
@@ -55,23 +56,24 @@ pub struct Slot {
 }
 
 impl Data {
-    /// A paused session.
+    /// The format of a paused session.
     pub const SESSION: Format = Format { kind: "session", version: 3 };
-    /// A named template.
+    /// The format of a named template.
     pub const TEMPLATE: Format = Format { kind: "template", version: 1 };
 
-    /// The folder at `RUNG_DATA`, else in the XDG data folder.
+    /// Returns the data folder that the environment variable `RUNG_DATA` names, or else the one in
+    /// the XDG data folder.
     pub fn from_env() -> Result<Self> {
         let root = folder_from_env("RUNG_DATA", "XDG_DATA_HOME", ".local/share");
         Self::at(root.ok_or(Error::NoData)?)
     }
 
-    /// The folder at `root`.
+    /// Returns the data folder at `root`.
     pub fn at(root: impl AsRef<Path>) -> Result<Self> {
         Ok(Self { root: std::path::absolute(&root).at("resolve", &root)? })
     }
 
-    /// Where it is.
+    /// Returns the data folder's path.
     pub fn root(&self) -> &Path {
         &self.root
     }
@@ -91,7 +93,7 @@ impl Data {
         Ok(self.kind_folder(format).join(name))
     }
 
-    /// The folder of something that is stored.
+    /// Returns the folder of the stored session or template `name`.
     pub fn folder(&self, format: Format, name: &str) -> Result<PathBuf> {
         let folder = self.place(format, name)?;
         if !folder.try_exists().at("read", &folder)? {
@@ -105,7 +107,7 @@ impl Data {
         self.place(Self::SESSION, name).is_ok() && self.root.join(RESUMED).join(name).exists()
     }
 
-    /// All that is stored in one format, by name.
+    /// Returns everything that is stored in one format, sorted by name.
     pub fn list(&self, format: Format) -> Result<Vec<Stored>> {
         let describe = |name: String| {
             let folder = self.kind_folder(format).join(&name);
@@ -115,7 +117,8 @@ impl Data {
         Ok(names_in(&self.kind_folder(format))?.into_iter().filter_map(describe).collect())
     }
 
-    /// What something was stored with, and its parts in their order.
+    /// Checks a stored folder, and returns the metadata that it was stored with, and its parts in
+    /// order.
     pub fn open<T: DeserializeOwned>(&self, format: Format, name: &str) -> Result<(T, Vec<Part>)> {
         let folder = self.folder(format, name)?;
         let about = format.unseal(&folder, Check::Full)?;
@@ -129,14 +132,15 @@ impl Data {
         Part::open(folder.join(FILE))?.pinned_as(id)
     }
 
-    /// An empty data folder inside this one, which goes with the draft or after this process.
+    /// Returns an empty data folder inside this one. It is removed when the draft is dropped, or
+    /// after this process has ended.
     pub fn temporary(&self, name: &str) -> Result<(Self, Draft)> {
         Draft::remove_leftovers(&self.root.join("drafts"));
         let draft = self.draft(name)?.ok_or(Error::InUse { kind: "folder", name: name.into() })?;
         Ok((Self { root: draft.path().into() }, draft))
     }
 
-    /// Takes a name, whether or not anything has it yet.
+    /// Claims a name, whether or not anything is stored under it yet.
     pub fn claim(&self, format: Format, name: &str) -> Result<Slot> {
         self.place(format, name)?;
         let held = self.draft(&format!("claim-{}-{name}", format.kind))?;
@@ -148,7 +152,7 @@ impl Data {
         Draft::try_new(&private_folder(self.root.join("drafts"))?, name)
     }
 
-    /// Keeps all others from adding or removing parts until the result is dropped.
+    /// Keeps other processes from adding or removing parts until the result is dropped.
     pub(crate) fn lock_parts(&self) -> Result<File> {
         let folder = private_folder(self.root.join(PARTS))?;
         File::open(&folder).and_then(|file| file.lock().map(|()| file)).at("lock", &folder)
@@ -170,7 +174,8 @@ impl Data {
         draft.publish(&folder)
     }
 
-    /// Removes the parts that nothing needs. While anything is damaged, that cannot be known.
+    /// Removes the parts that nothing needs. Fails while any stored folder is damaged, since its
+    /// needs are unknown.
     fn remove_unused_parts(&self) -> Result<()> {
         let mut unneeded = names_in(&self.root.join(PARTS))?;
         for format in NAMED_FORMATS {
@@ -197,17 +202,17 @@ impl Data {
 }
 
 impl Slot {
-    /// The name.
+    /// Returns the claimed name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The data folder that it is in.
+    /// Returns the data folder that the slot is in.
     pub fn data(&self) -> &Data {
         &self.data
     }
 
-    /// Whether anything is stored under it.
+    /// Whether anything is stored under the slot's name.
     pub fn is_taken(&self) -> bool {
         self.data.kind_folder(self.format).join(&self.name).exists()
     }
@@ -224,14 +229,14 @@ impl Slot {
         changed.and_then(|()| File::open(&folder)?.sync_all()).at("write", &path)
     }
 
-    /// A folder to fill for [`store`](Self::store).
+    /// Returns an empty folder to fill for [`store`](Self::store).
     pub fn draft(&self) -> Result<Draft> {
         let Self { format: Format { kind, .. }, name, .. } = self;
         let draft = self.data.draft(&format!("new-{kind}-{name}"))?;
         draft.ok_or_else(|| Error::InUse { kind, name: name.clone() })
     }
 
-    /// A draft that has the files of what is stored under another name.
+    /// Returns a draft that starts with the files stored under the name `other`.
     pub fn draft_like(&self, other: &str) -> Result<Draft> {
         let draft = self.draft()?;
         let folder = self.data.folder(self.format, other)?;
@@ -273,7 +278,8 @@ impl Slot {
         Ok(())
     }
 
-    /// What stays behind only takes room, and the next change tries again.
+    /// Clears the resumed mark, and removes leftovers and unused parts. A failure is only logged,
+    /// and the next change tries again.
     fn clean_up(&self) {
         if let Err(error) = self.set_resumed(false) {
             tracing::warn!(name = ?self.name, ?error, "cannot clear a session's resumed mark");

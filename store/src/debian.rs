@@ -14,7 +14,7 @@ pub const SUITE: &str = "trixie";
 
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
-/// The archive, with its indexes fetched.
+/// Debian's archive, with its indexes fetched.
 pub struct Debian<'a> {
     build: &'a Build<'a>,
     mirror: String,
@@ -30,7 +30,8 @@ impl<'a> Debian<'a> {
     pub const PRINT_DEFAULT_MIRROR: [&'static str; 4] =
         ["-c", include_str!("default_mirror.sh"), "sh", SUITE];
 
-    /// The mirror to use: `RUNG_DEBIAN_MIRROR`, else the host's own, else mmdebstrap's default.
+    /// Returns the mirror to use: the [store's](crate::Store::with_debian_mirror), else the host's
+    /// own, else mmdebstrap's default.
     pub fn mirror(build: &Build<'_>) -> Result<String> {
         build.require("apt-get", "apt")?;
         if !Path::new(KEYRING).exists() {
@@ -52,7 +53,7 @@ impl<'a> Debian<'a> {
         Ok(build.output(step, &mut ask)?.trim().to_owned())
     }
 
-    /// The lines of a `sources.list` for `mirror`.
+    /// Returns the lines of a `sources.list` for `mirror`.
     pub fn sources(mirror: &str) -> String {
         format!("deb [arch=amd64 signed-by={KEYRING}] {mirror} {SUITE} main\n")
     }
@@ -78,7 +79,7 @@ impl<'a> Debian<'a> {
         Ok(debian)
     }
 
-    /// The archive's record of a package, as `apt-cache show` prints it.
+    /// Returns the archive's record of a package, as `apt-cache show` prints it.
     pub fn show(&self, package: &str) -> Result<String> {
         self.build
             .output("reading the package index", self.apt("apt-cache").args(["show", package]))

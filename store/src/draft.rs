@@ -9,7 +9,7 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use crate::{Error, PathContext, Result};
 
-/// Holds a name, until it is dropped or this process ends.
+/// A lock file, which is held until it is dropped or this process ends.
 #[derive(Debug)]
 pub(crate) struct Lock {
     path: PathBuf,
@@ -17,14 +17,14 @@ pub(crate) struct Lock {
 }
 
 impl Lock {
-    /// `None` while someone else holds it.
+    /// Takes the lock at `path`, or returns `None` while someone else holds it.
     pub fn try_new(path: PathBuf) -> Result<Option<Self>> {
         loop {
             let file = File::create(&path).at("create", &path)?;
             match file.try_lock() {
                 Err(TryLockError::WouldBlock) => return Ok(None),
                 Err(TryLockError::Error(error)) => return Err(error).at("lock", &path),
-                // Its last holder may have removed the file in between.
+                // The last holder may have removed the file in between.
                 Ok(()) if file.metadata().at("read", &path)?.nlink() == 0 => {}
                 Ok(()) => return Ok(Some(Self { path, _file: file })),
             }
@@ -38,7 +38,7 @@ impl Drop for Lock {
     }
 }
 
-/// An empty folder to fill. Dropping it removes it.
+/// An empty folder to fill. Dropping the draft removes the folder.
 #[derive(Debug)]
 pub struct Draft {
     folder: PathBuf,
@@ -46,7 +46,8 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// Clears what a killed process left under that name. `None` while a live one has it.
+    /// Creates the draft `name`, clearing what a killed process left there. Returns `None` while a
+    /// live process has it.
     pub(crate) fn try_new(within: &Path, name: &str) -> Result<Option<Self>> {
         let Some(lock) = Lock::try_new(within.join(format!("{name}.lock")))? else {
             return Ok(None);
@@ -70,12 +71,13 @@ impl Draft {
         }
     }
 
-    /// Where it is.
+    /// Returns the draft's folder.
     pub fn path(&self) -> &Path {
         &self.folder
     }
 
-    /// Puts it at `target`, in place of whatever is there. A crash leaves one or the other.
+    /// Moves the draft to `target`, in place of whatever is there. A crash leaves one or the other,
+    /// whole.
     pub(crate) fn publish(&self, target: &Path) -> Result<()> {
         sync_tree(&self.folder).at("write", &self.folder)?;
         let moved = if target.exists() {
@@ -88,13 +90,13 @@ impl Draft {
         File::open(above).and_then(|above| above.sync_all()).at("write", above)
     }
 
-    /// Puts its folder `name` at `target`, which is free.
+    /// Moves the draft's subfolder `name` to `target`, which must not exist.
     pub(crate) fn publish_folder(&self, name: &str, target: &Path) -> Result<()> {
         sync_tree(&self.folder).at("write", &self.folder)?;
         fs::rename(self.folder.join(name), target).at("create", target)
     }
 
-    /// Takes `target` away in one step, to be removed with this.
+    /// Moves `target` into the draft in one step, so that it is removed with the draft.
     pub(crate) fn discard(self, target: &Path) -> Result<()> {
         fs::rename(target, &self.folder).at("remove", target)
     }
@@ -122,7 +124,7 @@ pub(crate) fn check_private(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The names in a folder, sorted; none if it does not exist.
+/// Returns the sorted names in a folder, or none if the folder does not exist.
 pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>> {
     let entries = match fs::read_dir(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
@@ -159,7 +161,7 @@ pub(crate) fn create_parent(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)
 }
 
-/// The bytes of disk that a tree takes.
+/// Returns the bytes of disk that a tree takes.
 pub(crate) fn disk_use(path: &Path) -> u64 {
     let Ok(metadata) = fs::symlink_metadata(path) else { return 0 };
     let mut bytes = metadata.blocks() * 512;

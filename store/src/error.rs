@@ -40,18 +40,18 @@ pub enum Error {
     Step { step: String, tail: String, log: PathBuf },
     #[error("set-up was interrupted")]
     Interrupted,
-    /// A failure that only one recipe knows.
+    /// A failure that is particular to one recipe.
     #[error("{message}")]
     Recipe { message: String, hint: Hint },
 }
 
 impl Error {
-    /// Whether it was the request that was wrong.
+    /// Whether the request was wrong, as opposed to rung or its host failing.
     pub fn is_refusal(&self) -> bool {
         matches!(self, Self::BadName { .. } | Self::NotStored { .. } | Self::InUse { .. })
     }
 
-    /// What the user can do about it.
+    /// Returns what the user can do about the error.
     pub fn hint(&self) -> Hint {
         const MAKE_ROOM: &str = "free some space, or point RUNG_HOME or RUNG_DATA at a larger disk";
         match self {

@@ -1,4 +1,5 @@
-//! What rung keeps on disk: the cache, with the Debian archive that feeds it, and the [`Data`] folder.
+//! What rung keeps on disk: the cache, with the Debian archive that feeds it, and the [`Data`]
+//! folder.
 //!
 //! An entry is a folder named by the hash of its [`Recipe`]. It is built aside, under a lock, and
 //! renamed into place, so it is whole or absent whatever interrupts the build. Entries hold native

@@ -10,21 +10,21 @@ use crate::data::{FILE, PART, PARTS};
 use crate::draft::{create_parent, files_in, private_folder};
 use crate::{Check, Data, Error, Format, Part, PathContext, Result, Slot};
 
-/// A folder that is ready to be sent.
+/// A sealed folder that is ready to be sent.
 #[derive(Debug)]
 pub struct Parcel {
     folder: PathBuf,
-    /// Keeps a part's folder in place.
+    /// The part in the folder, if it is one. Holding it keeps the folder in place.
     part: Option<Part>,
 }
 
 impl Parcel {
-    /// The id of the part that it holds, if it is one.
+    /// Returns the id of the part that the parcel holds, if it holds one.
     pub fn part(&self) -> Option<&str> {
         self.part.as_ref().map(Part::id)
     }
 
-    /// Writes it without its files' holes. This blocks.
+    /// Writes the parcel as a tar stream, without its files' holes. This blocks.
     pub fn write(&self, to: impl Write) -> Result<()> {
         let mut archive = tar::Builder::new(to);
         for name in files_in(&self.folder)? {
@@ -36,7 +36,8 @@ impl Parcel {
 }
 
 impl Data {
-    /// Each part that something needs, and then the thing itself. This blocks.
+    /// Returns a parcel for each part of a stored session or template, and then one for its own
+    /// folder. This blocks.
     pub fn parcels(&self, format: Format, name: &str) -> Result<Vec<Parcel>> {
         let (IgnoredAny, parts) = self.open(format, name)?;
         let parts = parts.into_iter().map(|part| Parcel {
@@ -49,7 +50,8 @@ impl Data {
 
 impl Slot {
     /// Stores what another data folder's [`parcels`](Data::parcels) hold, once every byte has been
-    /// checked. `fetch` is asked for the thing itself, and then by id for each part that is not here.
+    /// checked. `fetch` is called with `None` for the main folder, and then with the id of each
+    /// part that is missing here.
     pub fn receive<R: Read>(
         &self,
         mut fetch: impl FnMut(Option<&str>) -> io::Result<R>,
@@ -77,7 +79,8 @@ impl Slot {
     }
 }
 
-/// Takes only plain files with plain names.
+/// Unpacks a parcel into `folder` and checks its seal. Only regular files at paths inside the
+/// folder are accepted.
 fn unpack(from: io::Result<impl Read>, format: Format, folder: &Path) -> Result<()> {
     let unpack = |from| {
         for entry in tar::Archive::new(from).entries()? {

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use crate::seal::modified_ns;
 use crate::{PathContext, Result};
 
-/// Such a file. It stays readable even if the cache is pruned.
+/// An open, unchanging file that a saved sandbox depends on. It stays readable even if the cache is
+/// pruned.
 #[derive(Debug, Clone)]
 pub struct Part {
     id: String,
@@ -17,7 +18,8 @@ pub struct Part {
 }
 
 impl Part {
-    /// Opens it. One recipe can give different bytes on different days, so its id is of this very file.
+    /// Opens the file at `path`. One recipe can produce different bytes on different days, so the
+    /// id identifies this very file.
     pub fn open(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
         let file = File::open(&path).at("open", &path)?;
@@ -27,7 +29,8 @@ impl Part {
         Ok(Self { id, path, file: file.into() })
     }
 
-    /// One of the data folder's. It stays at its path, which QEMU needs, until its clones are dropped.
+    /// Marks the part as the data folder's part `id`. It stays at its path, which QEMU needs, until
+    /// all clones are dropped.
     pub(crate) fn pinned_as(self, id: &str) -> Result<Self> {
         self.file.lock_shared().at("lock", &self.path)?;
         Ok(Self { id: id.into(), ..self })
@@ -37,17 +40,17 @@ impl Part {
         File::open(path).is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
     }
 
-    /// Tells it from all others, also once it has been kept in the data folder.
+    /// Returns the part's unique id, which stays the same when it is added to the data folder.
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// Where it was opened.
+    /// Returns the path at which the part was opened.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// A read-only descriptor that shares no offset or flag with any other.
+    /// Returns a read-only descriptor that shares no offset or flag with any other.
     pub fn reopen(&self) -> Result<File> {
         File::open(self.link()).at("open", &self.path)
     }

@@ -1,7 +1,8 @@
-//! A folder that can tell whether it is whole, and which rung can read it.
+//! Sealed folders, which record their format and their files' checksums.
 //!
-//! Its file `seal` has one line, `rung KIND VERSION CRC`, and then JSON, which the CRC-32 covers:
-//! `about`, which is the kind's own, and the size and checksum of each other file.
+//! The file `seal` has one line, `rung KIND VERSION CRC`, and then JSON, which the CRC-32 covers:
+//! `about`, which is the kind's own metadata, and the size and checksum of each other file, in
+//! subfolders too.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata};
@@ -18,26 +19,26 @@ use crate::{Error, PathContext, Result};
 
 /// The name of the file that makes a folder sealed.
 pub const SEAL: &str = "seal";
-/// A file that holds no more is always read in full.
+/// A file that takes no more disk than this is read in full even by a quick check.
 const ALWAYS_CHECKED_BYTES: u64 = 8 << 20;
 
 /// A kind of sealed folder, and the version of it that this rung writes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Format {
-    /// One word.
+    /// The kind's name, in one word.
     pub kind: &'static str,
-    /// Earlier ones are read too.
+    /// The version to write. Earlier versions are read too.
     pub version: u32,
 }
 
-/// How far to check a folder.
+/// How thoroughly to check a sealed folder.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Check {
-    /// The seal alone.
+    /// Check only the seal.
     Seal,
-    /// Every file, but a large one's bytes only if it has been touched since it was sealed.
+    /// Check every file, but read a large one only if it has been touched since it was sealed.
     Quick,
-    /// Every byte.
+    /// Check every byte.
     Full,
 }
 
@@ -73,12 +74,12 @@ impl Format {
         fs::write(&path, format!("rung {kind} {version} {sum:08x}\n{body}")).at("write", &path)
     }
 
-    /// What the folder was sealed with.
+    /// Checks a sealed folder, and returns the metadata that it was sealed with.
     pub fn unseal<T: DeserializeOwned>(self, folder: &Path, check: Check) -> Result<T> {
         self.read(folder, check, |_| check != Check::Seal)
     }
 
-    /// Checks one file.
+    /// Checks one file of a sealed folder.
     pub(crate) fn unseal_file(self, folder: &Path, name: &str) -> Result<()> {
         self.read::<IgnoredAny>(folder, Check::Full, |other| other == name).map(drop)
     }

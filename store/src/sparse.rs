@@ -11,7 +11,7 @@ use rustix::io::Errno;
 const BLOCK: usize = 4096;
 const PIECE: u64 = 256 << 10;
 
-/// The next range that may hold data, at or after `offset`, in whole blocks.
+/// Returns the next range that may hold data, at or after `offset`, in whole blocks.
 fn next_extent(file: &File, offset: u64) -> io::Result<Option<Range<u64>>> {
     let start = match seek(file, SeekFrom::Data(offset)) {
         Err(Errno::NXIO) => return Ok(None),
@@ -20,7 +20,7 @@ fn next_extent(file: &File, offset: u64) -> io::Result<Option<Range<u64>>> {
     Ok(Some(start - start % BLOCK as u64..seek(file, SeekFrom::Hole(start))?))
 }
 
-/// Shows `visit` each run of blocks that are not all zeros, with its offset.
+/// Calls `visit` with the offset and the bytes of each run of blocks that are not all zeros.
 fn read_data(file: &File, mut visit: impl FnMut(u64, &[u8]) -> io::Result<()>) -> io::Result<()> {
     let size = file.metadata()?.len();
     let mut offset = 0;
@@ -60,7 +60,8 @@ pub fn copy_sparse(from: &File, to: &File) -> io::Result<()> {
     read_data(from, |offset, bytes| to.write_all_at(bytes, offset))
 }
 
-/// A CRC-32 of each block that is not all zeros, after its offset. Holes make no difference to it.
+/// Returns a CRC-32 of each block that is not all zeros, after its offset. Holes make no difference
+/// to it.
 pub(crate) fn checksum(file: &File) -> io::Result<u32> {
     let mut sum = crc32fast::Hasher::new();
     read_data(file, |start, bytes| {

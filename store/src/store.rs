@@ -24,8 +24,8 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    /// A recipe whose folder starts with `name`, which people know as `title`, and whose build
-    /// needs `room_mib` MiB of free disk.
+    /// Returns a recipe whose folder starts with `name`, which people know as `title`, and whose
+    /// build needs `room_mib` MiB of free disk.
     pub fn new(name: &'static str, title: &'static str, room_mib: u64) -> Self {
         Self { name, title, room_mib, hash: Sha256::new() }
     }
@@ -38,7 +38,8 @@ impl Recipe {
         self
     }
 
-    /// The name of the entry's folder; as an input, it makes another recipe depend on this one.
+    /// Returns the name of the entry's folder. As an input, it makes another recipe depend on this
+    /// one.
     pub fn key(&self) -> String {
         format!("{}-{}", self.name, hex::encode(&self.hash.clone().finalize()[..12]))
     }
@@ -52,14 +53,15 @@ pub struct Store {
 }
 
 impl Store {
-    /// The cache at `RUNG_HOME`, else in the XDG cache folder.
+    /// Returns the cache that the environment variable `RUNG_HOME` names, or else the one in the
+    /// XDG cache folder. It uses the mirror in `RUNG_DEBIAN_MIRROR`, if that is set.
     pub fn from_env() -> Result<Self> {
         let root = folder_from_env("RUNG_HOME", "XDG_CACHE_HOME", ".cache").ok_or(Error::NoHome)?;
         let debian_mirror = env::var("RUNG_DEBIAN_MIRROR").ok().filter(|url| !url.is_empty());
         Ok(Self { debian_mirror, ..Self::at(root)? })
     }
 
-    /// The cache at `root`.
+    /// Returns the cache at `root`, without reading the environment.
     pub fn at(root: impl AsRef<Path>) -> Result<Self> {
         let root = std::path::absolute(&root).at("resolve", &root)?;
         Ok(Self { root, debian_mirror: None })
@@ -71,22 +73,23 @@ impl Store {
         Self { debian_mirror: Some(url), ..self }
     }
 
-    /// The cache's folder.
+    /// Returns the cache's folder.
     pub fn root(&self) -> &Path {
         &self.root
     }
 
-    /// A private folder on the cache's disk, for files that have no name or live only as long as a job.
+    /// Returns a private folder on the cache's disk, for files that have no name or live only as
+    /// long as a job.
     pub fn scratch(&self) -> Result<PathBuf> {
         self.private_folder(SCRATCH)
     }
 
-    /// Where [`scratch`](Self::scratch) is, for a caller that may never need to create it.
+    /// Returns the path of [`scratch`](Self::scratch), without creating the folder.
     pub fn scratch_path(&self) -> PathBuf {
         self.root.join(SCRATCH)
     }
 
-    /// The entry's folder, if it has been built.
+    /// Returns the entry's folder, if it has been built.
     pub fn find(&self, recipe: &Recipe) -> Result<Option<PathBuf>> {
         let entries = self.root.join(ENTRIES);
         let entry = entries.join(recipe.key());
@@ -97,8 +100,8 @@ impl Store {
         Ok(Some(entry))
     }
 
-    /// The entry's folder, which `make` fills first if it is absent. Of several processes that
-    /// ask at once, one builds and the others wait.
+    /// Returns the entry's folder, which `make` fills first if it is absent. Of several processes
+    /// that ask at once, one builds and the others wait.
     pub fn ensure(
         &self,
         recipe: &Recipe,
@@ -136,8 +139,8 @@ impl Store {
         Ok(entry)
     }
 
-    /// A folder to fill for the entry `key`, for a builder that [`ensure`](Self::ensure) does not
-    /// suit. `None` while someone else is building it.
+    /// Returns a folder to fill for the entry `key`, for a builder that [`ensure`](Self::ensure)
+    /// does not suit. Returns `None` while someone else is building that entry.
     pub fn draft(&self, key: &str) -> Result<Option<Draft>> {
         Draft::try_new(&private_folder(self.drafts_path())?, key)
     }
@@ -153,13 +156,13 @@ impl Store {
         check_room(&self.root, recipe.room_mib)
     }
 
-    /// Where the entry `key` is, or would be.
+    /// Returns where the entry `key` is, or would be.
     pub fn entry_path(&self, key: &str) -> PathBuf {
         self.root.join(ENTRIES).join(key)
     }
 
-    /// Locks and work folders go by name, not by key, so that a build also clears what a killed
-    /// build of an older recipe left.
+    /// Waits for the lock on a recipe's build. Locks and work folders go by name, not by key, so
+    /// that a build also clears what a killed build of an older recipe left.
     pub(crate) fn lock_build(&self, recipe: &Recipe, progress: &dyn Progress) -> Result<File> {
         lock(&self.private_folder(BUILDS)?.join(format!("{}.lock", recipe.name)), recipe, progress)
     }
@@ -177,7 +180,8 @@ impl Store {
     }
 }
 
-/// The folder that the variable `own` names, else `rung` in the XDG folder `xdg`, which is `usual`.
+/// Returns the folder that the environment variable `own` names, or else `rung` in the XDG folder
+/// that `xdg` names, whose default is `usual` in the home folder.
 pub(crate) fn folder_from_env(own: &str, xdg: &str, usual: &str) -> Option<PathBuf> {
     let folder = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     if let Some(named) = folder(own) {

@@ -1,4 +1,4 @@
-//! What the cache holds, and making it hold less.
+//! Lists and prunes the cache's entries.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -10,23 +10,23 @@ use crate::{Draft, Result, Store};
 /// One folder of the cache.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct CacheEntry {
-    /// Its recipe's key.
+    /// The key of the entry's recipe.
     pub name: String,
-    /// The disk that it takes.
+    /// The bytes of disk that the entry takes.
     pub bytes: u64,
-    /// When it was last [noted as used](Store::note_use), or else built.
+    /// When the entry was last [noted as used](Store::note_use), or else built.
     pub used: SystemTime,
 }
 
 impl CacheEntry {
-    /// Its recipe's name.
+    /// Returns the name of the entry's recipe.
     pub fn kind(&self) -> &str {
         self.name.rsplit_once('-').map_or(&self.name, |(kind, _)| kind)
     }
 }
 
 impl Store {
-    /// Every entry, the longest unused first.
+    /// Returns every entry, the longest unused first.
     pub fn entries(&self) -> Result<Vec<CacheEntry>> {
         let describe = |name: String| {
             let folder = self.entry_path(&name);
@@ -39,13 +39,15 @@ impl Store {
         Ok(all)
     }
 
-    /// Moves an entry to the back of the line for pruning, unless the cache is read-only.
+    /// Marks an entry as just used, so that it is pruned last. Does nothing if the cache is
+    /// read-only.
     pub fn note_use(entry: &Path) {
         let _ = File::open(entry).and_then(|folder| folder.set_modified(SystemTime::now()));
     }
 
-    /// Removes entries that `is_removable`, the longest unused first, until all together take at most
-    /// `cap` bytes. Gives those that went. A job that has one open is not disturbed.
+    /// Removes entries for which `is_removable` holds, the longest unused first, until the cache
+    /// takes at most `cap` bytes. Returns the removed entries. A job that has one open is not
+    /// disturbed.
     pub fn prune(
         &self,
         cap: u64,
@@ -56,7 +58,7 @@ impl Store {
         let mut total: u64 = entries.iter().map(|entry| entry.bytes).sum();
         let mut removed = Vec::new();
         for entry in entries.into_iter().filter(is_removable) {
-            // One that is being built again stays.
+            // An entry that is being built again stays.
             if total > cap
                 && let Some(draft) = self.draft(&entry.name)?
             {

@@ -30,7 +30,7 @@ pub const RESET: u8 = 1;
 const NO_VGA: u16 = 1 << 2;
 const NO_CMOS_CLOCK: u16 = 1 << 5;
 
-/// The root pointer and all the tables, to be placed at [`layout::RSDP`].
+/// Returns the root pointer and all the tables, to be placed at [`layout::RSDP`].
 pub fn tables(vcpus: u8, slots: impl Iterator<Item = Slot>) -> Vec<u8> {
     let mut bytes = vec![0; Rsdp::len()];
     let mut place = |table: &dyn Aml| {
@@ -77,7 +77,7 @@ fn madt(vcpus: u8) -> MADT {
     madt
 }
 
-/// Linux probes devices in the order of this table, which is what names the disks.
+/// Builds the DSDT. Linux probes devices in the order of this table, which is what names the disks.
 fn dsdt(slots: impl Iterator<Item = Slot>) -> Sdt {
     let mut body = Vec::new();
     let mut device = |name: &str, id: &dyn Aml, unit: u8, registers: &dyn Aml, irq| {

@@ -1,4 +1,5 @@
-//! Puts a kernel in memory as the PVH boot protocol wants it, with no firmware and no decompression.
+//! Puts a kernel in memory as the PVH boot protocol wants it, with no firmware and no
+//! decompression.
 
 use std::fs::File;
 use std::io::{Seek, SeekFrom};
@@ -21,7 +22,7 @@ const E820_RAM: u32 = 1;
 const E820_RESERVED: u32 = 2;
 const PAGE: u64 = 4096;
 
-/// Loads all that the kernel starts from, and gives its entry point.
+/// Loads all that the kernel starts from, and returns its entry point.
 pub fn load(
     memory: &Memory,
     mut kernel: File,

@@ -1,5 +1,5 @@
-//! Takes a vCPU's port and memory-mapped accesses to the devices. Where there is none, as on a real
-//! bus, a read gives all ones and a write is lost.
+//! Routes a vCPU's port and memory-mapped accesses to the devices. Where there is no device, a read
+//! returns all ones and a write is lost, as on a real bus.
 
 use parking_lot::Mutex;
 
@@ -22,7 +22,7 @@ record! {
 }
 
 impl Bus {
-    /// A bus with each of `virtio` in the slot of its index.
+    /// Returns a bus with each of `virtio` in the slot of its index.
     pub fn new(serial: Serial, virtio: Vec<Transport>) -> Self {
         Self { serial: Mutex::new(serial), virtio }
     }
@@ -38,7 +38,7 @@ impl Bus {
         }
     }
 
-    /// Says so if the write stops the machine.
+    /// Writes to an I/O port. Returns the reason to stop, if the write stops the machine.
     pub fn write_port(&self, port: u16, data: &[u8]) -> Option<Stop> {
         match (port, data, serial_register(port)) {
             (layout::SLEEP_CONTROL_PORT, [acpi::POWER_OFF], _) => return Some(Stop::PowerOff),
@@ -67,7 +67,8 @@ impl Bus {
         Saved { serial: self.serial.lock().save(), virtio }
     }
 
-    /// Devices raise their pending interrupts, so the interrupt controllers must have been restored.
+    /// Restores the devices. They raise their pending interrupts, so the interrupt controllers must
+    /// have been restored.
     pub fn restore(&self, saved: &Saved) -> Result<()> {
         if saved.virtio.len() != self.virtio.len() {
             return Err(BadState::OtherDevices.into());

@@ -9,9 +9,9 @@ use crate::{Error, Result};
 
 /// The words that this monitor wants on the kernel command line, before the caller's own.
 ///
-/// Without `reboot=acpi`, Linux on hardware-reduced ACPI asks firmware that is not there to reset it.
-/// `panic=-1` turns a panic into that reset. The rest spare the kernel a search for absent hardware,
-/// and a 64 MiB bounce buffer that virtio does not use.
+/// Without `reboot=acpi`, Linux on hardware-reduced ACPI asks firmware that is not there to reset
+/// it. `panic=-1` turns a panic into that reset. The rest spare the kernel a search for absent
+/// hardware, and a 64 MiB bounce buffer that virtio does not use.
 pub const CMDLINE: &str =
     "console=ttyS0 reboot=acpi panic=-1 pci=off 8250.nr_uarts=1 swiotlb=noforce";
 
@@ -22,7 +22,7 @@ pub const MAX_DISKS: u8 = 16;
 /// How much RAM a machine can have. The top fits in the 39 address bits of Intel's desktop CPUs.
 pub const MEMORY_BYTES: RangeInclusive<u64> = 128 << 20..=256 << 30;
 
-/// Linux keeps 2048 bytes, with the final NUL.
+/// The longest kernel command line. Linux keeps 2048 bytes, with the final NUL.
 const MAX_CMDLINE_BYTES: u64 = 2047;
 
 /// A machine to build.
@@ -38,18 +38,18 @@ pub struct Config {
     pub memory_bytes: u64,
     /// How many vCPUs: the cores of one package, with one thread each.
     pub vcpus: u8,
-    /// Its ties to the host.
+    /// The machine's disks and channels to the host.
     pub ports: Ports,
 }
 
-/// What ties a machine to the host. A restored machine gets new ones.
+/// A machine's disks and channels to the host. A restored machine gets new ones.
 #[derive(Debug)]
 pub struct Ports {
-    /// `vda`, `vdb` and so on.
+    /// The disks, which the guest sees as `vda`, `vdb` and so on.
     pub disks: Vec<Disk>,
     /// The other end of the guest's port `rung`. The machine stops when its peer closes.
     pub channel: UnixStream,
-    /// Takes the serial port's output. A pipe must be drained, or the guest waits for it.
+    /// The file for the serial port's output. A pipe must be drained, or the guest waits for it.
     pub serial: File,
     /// A socket, pipe or eventfd. The machine pauses when it is readable, and never reads it.
     pub control: OwnedFd,
@@ -58,9 +58,9 @@ pub struct Ports {
 /// A raw disk image. Bytes after its last whole sector are not shown.
 #[derive(Debug)]
 pub struct Disk {
-    /// The image.
+    /// The image's file.
     pub file: File,
-    /// Whether the guest may write to it. It can never grow it.
+    /// Whether the guest may write to the image. It can never grow the image.
     pub writable: bool,
 }
 

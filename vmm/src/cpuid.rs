@@ -60,11 +60,11 @@ const SVM: u32 = 1 << 2;
 const TOPOLOGY_EXTENSIONS: u32 = 1 << 22;
 const AMD_COUNTERS: u32 = 1 << 23 | 1 << 24 | 1 << 28;
 
-/// The leaves that KVM can offer on this host.
+/// Returns the leaves that KVM can offer on this host.
 pub fn supported(kvm: &Kvm) -> Result<Vec<Leaf>> {
     let leaves = kvm.get_supported_cpuid(KVM_MAX_CPUID_ENTRIES).call("KVM_GET_SUPPORTED_CPUID")?;
     let mut leaves = leaves.as_slice().to_vec();
-    // Older kernels leave these empty, and C libraries tune their copying by them.
+    // Older kernels leave these leaves empty, and C libraries tune their copying by them.
     for leaf in leaves.iter_mut().filter(|leaf| matches!(leaf.function, L1_SIZES | L2_L3_SIZES)) {
         let host = __cpuid(leaf.function);
         leaf.eax = host.eax;
@@ -75,7 +75,8 @@ pub fn supported(kvm: &Kvm) -> Result<Vec<Leaf>> {
     Ok(leaves)
 }
 
-/// The leaves of vCPU `id` of `count`. KVM's own hold the ids of whichever host CPU answered.
+/// Returns the leaves for vCPU `id` of `count`. KVM's own leaves hold the ids of whichever host CPU
+/// answered.
 pub fn shape(supported: &[Leaf], id: u8, count: u8) -> Vec<Leaf> {
     let find = |function| supported.iter().find(|leaf| leaf.function == function);
     let vendor = find(VENDOR).map(|leaf| leaf.ebx.to_le_bytes());
@@ -106,7 +107,7 @@ struct Cpu {
 }
 
 impl Cpu {
-    /// How many APIC ids the package spans.
+    /// Returns how many APIC ids the package spans.
     fn span(&self) -> u32 {
         self.count.next_power_of_two()
     }
@@ -166,7 +167,8 @@ impl Cpu {
         leaf
     }
 
-    /// A level for threads, one for cores, and the empty one that ends the list.
+    /// Returns a topology leaf's three levels: threads, cores, and the empty level that ends the
+    /// list.
     fn topology(&self, function: u32) -> [Leaf; 3] {
         let level = |index, kind: u32, id_bits, cpus| Leaf {
             function,
@@ -190,7 +192,8 @@ fn is_cache(eax: u32) -> bool {
     eax & 0x1f != 0
 }
 
-/// A cache's description, with levels 1 and 2 private to a core and the rest shared by `cpus`.
+/// Returns a cache's description, with levels 1 and 2 private to a core and the rest shared by
+/// `cpus`.
 fn share_cache(eax: u32, cpus: u32) -> u32 {
     let level = eax >> 5 & 7;
     let others = if level > 2 { cpus - 1 } else { 0 };

@@ -92,9 +92,9 @@ pub enum Stop {
     ChannelClosed,
     /// The guest broke a device's rules.
     GuestFault {
-        /// `block`, `console` or `rng`.
+        /// The device: `block`, `console` or `rng`.
         device: &'static str,
-        /// The rule.
+        /// The rule that was broken.
         fault: Fault,
     },
 }

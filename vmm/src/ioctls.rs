@@ -26,17 +26,17 @@ pub const JAILED_IOCTLS: &[u64] = &[
     query::<kvm_irqchip>(0x62),    // KVM_GET_IRQCHIP
 ];
 
-/// `_IO`.
+/// Encodes an ioctl number as `_IO` does.
 const fn plain(number: u64) -> u64 {
     (KVMIO as u64) << 8 | number
 }
 
-/// `_IOR`.
+/// Encodes an ioctl number as `_IOR` does.
 const fn read<T>(number: u64) -> u64 {
     2 << 30 | (size_of::<T>() as u64) << 16 | plain(number)
 }
 
-/// `_IOWR`.
+/// Encodes an ioctl number as `_IOWR` does.
 const fn query<T>(number: u64) -> u64 {
     1 << 30 | read::<T>(number)
 }

@@ -12,7 +12,7 @@ pub const LEGACY_HOLE: Range<u64> = 0xa_0000..0x10_0000;
 /// The ACPI root pointer, inside the legacy hole. The tables follow it.
 pub const RSDP: u64 = 0xe_0000;
 
-/// No RAM is here, so that devices have 32-bit addresses.
+/// The range without RAM, so that devices have 32-bit addresses.
 pub const GAP: Range<u64> = 0xc000_0000..0x1_0000_0000;
 const VIRTIO: u32 = 0xd000_0000;
 pub const VIRTIO_WINDOW: u32 = 0x1000;
@@ -43,14 +43,14 @@ impl Slot {
         FIRST_VIRTIO_IRQ + u32::from(self.0)
     }
 
-    /// The slot whose window holds `address`, and the offset in that window.
+    /// Returns the slot whose window holds `address`, and the offset in that window.
     pub fn find(address: u64) -> Option<(Self, u32)> {
         let offset = u32::try_from(address).ok()?.checked_sub(VIRTIO)?;
         Some((Self(u8::try_from(offset / VIRTIO_WINDOW).ok()?), offset % VIRTIO_WINDOW))
     }
 }
 
-/// Where `bytes` of RAM go: from zero up to the gap, and the rest above it.
+/// Returns where `bytes` of RAM go: from zero up to the gap, and the rest above it.
 pub fn ram(bytes: u64) -> Vec<Range<u64>> {
     let low = bytes.min(GAP.start);
     [0..low, GAP.end..GAP.end + (bytes - low)].into_iter().filter(|ram| !ram.is_empty()).collect()

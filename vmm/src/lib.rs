@@ -1,9 +1,9 @@
-//! A small KVM monitor: it boots a stock Linux kernel with disks, entropy, a serial log and one byte
-//! stream to the host. It knows nothing of jobs.
+//! A small KVM monitor: it boots a stock Linux kernel with disks, entropy, a serial log and one
+//! byte stream to the host. It knows nothing of jobs.
 //!
-//! It trusts the host's KVM and the files in its [`Config`]. It trusts nothing that the guest writes:
-//! every address, length and count is checked, and a guest that breaks a device's rules is stopped.
-//! Nor does it trust a saved state, which a compromised monitor may have written.
+//! It trusts the host's KVM and the files in its [`Config`]. It trusts nothing that the guest
+//! writes: every address, length and count is checked, and a guest that breaks a device's rules is
+//! stopped. Nor does it trust a saved state, which a compromised monitor may have written.
 //!
 //! [`Machine::new`] and [`Machine::restore`] do all that needs a path and start no thread, so the
 //! caller can jail the process before [`Machine::run`] lets the guest execute.

@@ -35,10 +35,11 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Checks the host as [`probe`](crate::probe()) does, then builds the machine and loads its kernel.
+    /// Checks the host as [`probe`](crate::probe()) does, then builds the machine and loads its
+    /// kernel.
     ///
-    /// It starts no thread, and installs a handler for `SIGRTMIN`. KVM ties a VM to the address space
-    /// that made it, so the process must not fork between this and [`run`](Self::run).
+    /// It starts no thread, and installs a handler for `SIGRTMIN`. KVM ties a VM to the address
+    /// space that made it, so the process must not fork between this and [`run`](Self::run).
     pub fn new(config: Config) -> Result<Self> {
         config.check()?;
         let kvm = probe::open()?;
@@ -54,15 +55,15 @@ impl Machine {
     /// Builds a paused machine from what [`save`](Self::save) made, with the cautions of
     /// [`new`](Self::new). The guest's monotonic clock goes on from the save.
     ///
-    /// `memory` may be read-only, and shared by many machines. It must not change while any lives. The
-    /// disks must have the number, sizes, writability and contents that they had at the save.
+    /// `memory` may be read-only, and shared by many machines. It must not change while any lives.
+    /// The disks must have the number, sizes, writability and contents that they had at the save.
     pub fn restore(memory: File, state: &[u8], ports: Ports) -> Result<Self> {
         ports.check()?;
         let state = State::decode(state)?;
         let memory = memory::map(memory, state.memory_bytes)?;
         let kvm = probe::open()?;
         let machine = Self::assemble(&kvm, memory, state.vcpus()?, Some(state.features), ports)?;
-        // Each step says why it has its place.
+        // The order matters, and each of these methods documents why.
         state.clock.restore(&machine.vm, &machine.vcpus)?;
         for (cpu, vcpu) in state.cpus.iter().zip(&machine.vcpus) {
             cpu.restore(vcpu.fd(), machine.xsave)?;
@@ -73,11 +74,11 @@ impl Machine {
         Ok(machine)
     }
 
-    /// Runs the machine until it stops: each vCPU on a new thread, and the devices on this one. After
-    /// [`Stop::Paused`], another call continues it; its clocks have kept running meanwhile.
+    /// Runs the machine until it stops: each vCPU on a new thread, and the devices on this one.
+    /// After [`Stop::Paused`], another call continues it; its clocks have kept running meanwhile.
     ///
-    /// It opens nothing, and its ioctls are among [`JAILED_IOCTLS`](crate::JAILED_IOCTLS). No thread
-    /// outlives it. The channel stays open until the machine is dropped.
+    /// It opens nothing, and its ioctls are among [`JAILED_IOCTLS`](crate::JAILED_IOCTLS). No
+    /// thread outlives it. The channel stays open until the machine is dropped.
     pub fn run(&mut self) -> Result<Stop> {
         if self.ended {
             return Err(Error::Ended);
@@ -89,8 +90,9 @@ impl Machine {
         Ok(stop)
     }
 
-    /// Writes a paused machine's RAM to the empty file `memory`, with holes for pages of zeroes, and
-    /// gives the rest of its state. It syncs nothing. Even if it fails, the machine can continue.
+    /// Writes a paused machine's RAM to the empty file `memory`, with holes for pages of zeroes,
+    /// and returns the rest of its state. It syncs nothing. Even if it fails, the machine can
+    /// continue.
     ///
     /// It opens nothing, and its ioctls are among [`JAILED_IOCTLS`](crate::JAILED_IOCTLS).
     pub fn save(&mut self, memory: &File) -> Result<Vec<u8>> {
@@ -112,7 +114,8 @@ impl Machine {
         Ok(state.encode())
     }
 
-    /// A machine at power-on, with `features` or else with all that this host can offer.
+    /// Builds a machine in its power-on state, with `features` or else with all that this host can
+    /// offer.
     fn assemble(
         kvm: &Kvm,
         memory: Memory,
@@ -121,7 +124,8 @@ impl Machine {
         ports: Ports,
     ) -> Result<Self> {
         let vm = create_vm(kvm)?;
-        // SAFETY: the machine keeps `memory`, and `run` joins every vCPU's thread before it returns.
+        // SAFETY: the machine keeps `memory`, and `run` joins every vCPU's thread before it
+        // returns.
         unsafe { memory::attach(&memory, &vm) }?;
         // Interrupt controllers come before the vCPUs, whose local APICs depend on them.
         vm.set_tss_address(layout::TSS).call("KVM_SET_TSS_ADDR")?;
@@ -170,7 +174,7 @@ fn create_vm(kvm: &Kvm) -> Result<VmFd> {
     }
 }
 
-/// An event that KVM signals when the guest notifies any queue of the device in `slot`.
+/// Returns an event that KVM signals when the guest notifies any queue of the device in `slot`.
 fn doorbell(vm: &VmFd, slot: Slot) -> Result<EventFd> {
     let event = EventFd::new(EFD_NONBLOCK | EFD_CLOEXEC).call("eventfd")?;
     let address = IoEventAddress::Mmio((slot.address() + QUEUE_NOTIFY).into());
@@ -178,7 +182,7 @@ fn doorbell(vm: &VmFd, slot: Slot) -> Result<EventFd> {
     Ok(event)
 }
 
-/// An event that pulses the interrupt `line`.
+/// Returns an event that pulses the interrupt `line`.
 fn irq(vm: &VmFd, line: u32) -> Result<EventFd> {
     let event = EventFd::new(EFD_NONBLOCK | EFD_CLOEXEC).call("eventfd")?;
     vm.register_irqfd(&event, line).call("KVM_IRQFD")?;

@@ -35,8 +35,9 @@ pub fn allocate(bytes: u64) -> Result<Memory> {
     Ok(memory)
 }
 
-/// Maps the `bytes` of RAM that `file` holds, copy-on-write. A page is shared with every other machine
-/// on that file until the guest writes to it, so nothing is prefaulted and no huge page is asked for.
+/// Maps the `bytes` of RAM that `file` holds, copy-on-write. A page is shared with every other
+/// machine on that file until the guest writes to it, so nothing is prefaulted and no huge page is
+/// asked for.
 pub fn map(file: File, bytes: u64) -> Result<Memory> {
     // A page past the file's end would be a SIGBUS.
     let found = file.metadata().call("examining the memory file")?.len();
@@ -60,7 +61,7 @@ pub fn map(file: File, bytes: u64) -> Result<Memory> {
     Memory::from_regions(regions).map_err(io::Error::other).call("mapping the memory file")
 }
 
-/// How many bytes of RAM there are.
+/// Returns how many bytes of RAM there are.
 pub fn size(memory: &Memory) -> u64 {
     memory.iter().map(GuestMemoryRegion::len).sum()
 }

@@ -46,7 +46,7 @@ pub enum Unusable {
 }
 
 impl Unusable {
-    /// What the user can do about it.
+    /// Returns what the user can do about the problem.
     pub fn hint(&self) -> Hint {
         match self {
             Self::Pvm => {
@@ -72,7 +72,7 @@ impl Unusable {
     }
 }
 
-/// Says why KVM cannot be used, if it cannot. A device that PVM may back is never opened.
+/// Checks that KVM can be used. A device that PVM may back is never opened.
 pub fn probe() -> Result<(), Unusable> {
     open().map(drop)
 }
@@ -123,7 +123,7 @@ impl Host {
     }
 }
 
-/// The first CPU's flags. Reading on would cost milliseconds on a large host.
+/// Returns the first CPU's flags. Reading on would cost milliseconds on a large host.
 fn cpu_flags(cpu_info: impl BufRead) -> io::Result<String> {
     for line in cpu_info.lines() {
         if let Some((key, flags)) = line?.split_once(':')

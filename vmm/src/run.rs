@@ -30,7 +30,8 @@ const CONTROL: u64 = u64::MAX - 1;
 const VCPU_ENDED: u64 = u64::MAX;
 
 /// All that the device thread waits for. The devices' sources are edge-triggered: an eventfd need
-/// not be read, and a channel that the guest is not ready for does not wake the thread again and again.
+/// not be read, and a channel that the guest is not ready for does not wake the thread again and
+/// again.
 pub struct Events {
     epoll: Epoll,
     vcpu_ended: Arc<EventFd>,
@@ -42,7 +43,8 @@ impl Events {
         let epoll = Epoll::new().call("epoll_create")?;
         let vcpu_ended = Arc::new(EventFd::new(EFD_NONBLOCK | EFD_CLOEXEC).call("eventfd")?);
         let events = Self { epoll, vcpu_ended, control };
-        // Level-triggered, so that an order which the caller has not read pauses the next run too.
+        // This is level-triggered, so that a pause request which the caller has not read pauses the
+        // next run too.
         events.watch_control(ControlOperation::Add)?;
         events.add(channel, EventSet::IN | EventSet::OUT | EventSet::READ_HANG_UP, CONSOLE)?;
         events.add(&*events.vcpu_ended, EventSet::IN, VCPU_ENDED)?;
@@ -79,7 +81,8 @@ pub fn run(vcpus: &mut Vec<Vcpu>, bus: &Arc<Bus>, events: &Events) -> Result<Sto
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1);
     }
-    // The last run's threads announced their end, and a paused or restored device may have work left.
+    // The last run's threads announced their end, and a paused or restored device may have work
+    // left.
     let _ = events.vcpu_ended.read();
     for device in bus.virtio() {
         device.ring();
@@ -98,7 +101,7 @@ pub fn run(vcpus: &mut Vec<Vcpu>, bus: &Arc<Bus>, events: &Events) -> Result<Sto
     }
 }
 
-/// Serves the devices until one stops the machine, or gives `None` once a vCPU's thread has ended.
+/// Serves the devices until one stops the machine. Returns `None` once a vCPU's thread has ended.
 fn serve(bus: &Bus, events: &Events) -> Result<Option<Stop>> {
     let mut ready = [EpollEvent::default(); 8];
     loop {
@@ -141,7 +144,7 @@ fn finish_pause(vcpus: &[Vcpu], bus: &Bus) -> Result<Stop> {
 /// Sends what the guest had queued for the host. A guest's write returns before its bytes leave.
 fn flush_console(bus: &Bus, events: &Events) -> Result<()> {
     let Some(console) = bus.virtio().get(to_usize(CONSOLE)) else { return Ok(()) };
-    // An order to pause would turn the wait into a spin.
+    // A pause request would turn the wait into a spin.
     events.watch_control(ControlOperation::Delete)?;
     let deadline = Instant::now() + FLUSH_TIMEOUT;
     while console.serve()?.is_none() && console.has_backlog() && Instant::now() < deadline {
@@ -159,7 +162,7 @@ struct Threads {
 
 impl Threads {
     fn start(&mut self, mut vcpu: Vcpu, bus: Arc<Bus>, ended: Arc<EventFd>) -> Result<()> {
-        /// Tells the device thread even of a panic.
+        /// Tells the device thread that a vCPU's thread has ended, even by a panic.
         struct NotifyOnDrop(Arc<EventFd>);
         impl Drop for NotifyOnDrop {
             fn drop(&mut self) {
@@ -176,7 +179,7 @@ impl Threads {
         Ok(())
     }
 
-    /// Calls every vCPU out of the guest, and gives the first failure, or else the first stop.
+    /// Makes every vCPU leave the guest, and returns the first failure, or else the first stop.
     fn join(&mut self, vcpus: &mut Vec<Vcpu>) -> Result<Option<Stop>> {
         self.must_exit.store(true, Ordering::SeqCst);
         for handle in &self.handles {

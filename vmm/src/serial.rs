@@ -60,7 +60,7 @@ impl Serial {
         }
     }
 
-    /// Takes on `saved`, and raises the interrupt if one is pending there.
+    /// Restores the port from `saved`, and raises the interrupt if one is pending there.
     pub fn restore(&mut self, saved: &Saved) -> Result<()> {
         let state = SerialState {
             baud_divisor_low: saved.divisor[0],

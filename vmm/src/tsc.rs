@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// Measures the rate in kHz, to within about 0.01%. It takes 5 ms.
+/// Measures the time-stamp counter's rate in kHz, to within about 0.01%. This takes 5 ms.
 pub fn tsc_khz() -> u64 {
     let (first_ticks, first_time) = sample();
     thread::sleep(Duration::from_millis(5));
@@ -13,7 +13,8 @@ pub fn tsc_khz() -> u64 {
     khz.try_into().unwrap_or(u64::MAX)
 }
 
-/// The counter and the clock at one moment: of several tries, the one least disturbed.
+/// Reads the counter and the clock at one moment. Of several tries, the least disturbed is
+/// returned.
 fn sample() -> (u64, Instant) {
     // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
     let ticks = || unsafe { std::arch::x86_64::_rdtsc() };

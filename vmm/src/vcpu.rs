@@ -1,4 +1,5 @@
-//! One virtual CPU: its state at power-on, its loop, and how another thread calls it out of the guest.
+//! One virtual CPU: its state at power-on, its loop, and how another thread calls it out of the
+//! guest.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -14,7 +15,7 @@ use crate::bus::Bus;
 use crate::error::Call;
 use crate::{Error, Result, Stop, layout};
 
-/// What firmware would have set, by register number.
+/// The MSRs that firmware would have set, by register number.
 const BOOT_MSRS: [(u32, u64); 2] = [
     // IA32_MISC_ENABLE: fast strings. Without them Linux on Intel avoids `rep movsb`.
     (0x1a0, 1),
@@ -31,7 +32,7 @@ thread_local! {
     static IMMEDIATE_EXIT: Cell<*mut u8> = const { Cell::new(ptr::null_mut()) };
 }
 
-/// The signal that makes a vCPU's thread look at its `must_exit` flag.
+/// Returns the signal that makes a vCPU's thread look at its `must_exit` flag.
 pub fn kick_signal() -> c_int {
     signal::SIGRTMIN()
 }
@@ -55,7 +56,7 @@ pub struct Vcpu {
 }
 
 impl Vcpu {
-    /// A vCPU whose APIC id is `id`. All but the first wait for the guest to start them.
+    /// Creates a vCPU whose APIC id is `id`. All but the first wait for the guest to start them.
     pub fn new(vm: &VmFd, id: u8, cpuid: &[kvm_cpuid_entry2]) -> Result<Self> {
         let fd = vm.create_vcpu(id.into()).call("KVM_CREATE_VCPU")?;
         // KVM checks each MSR against CPUID, so CPUID goes first.
@@ -102,8 +103,8 @@ impl Vcpu {
         self.fd.set_regs(&regs).call("KVM_SET_REGS")
     }
 
-    /// Runs the guest until it stops the machine, or until this thread is kicked with `must_exit` set.
-    /// Then it gives `None`, with no access half done, so the vCPU's state can be read.
+    /// Runs the guest until it stops the machine, or until this thread is kicked with `must_exit`
+    /// set. Then it returns `None`, with no access half done, so the vCPU's state can be read.
     pub fn run(&mut self, bus: &Bus, must_exit: &AtomicBool) -> Result<Option<Stop>> {
         struct Armed;
         impl Drop for Armed {

@@ -20,7 +20,8 @@ const PLACES: [&str; 5] = [
 ];
 const LISTS: &str = "Dir::State::lists/d";
 
-/// The mirror that the guest's image is built from: `own`, else the host's, else mmdebstrap's.
+/// Finds the mirror that the guest's image is built from: `own`, else the host's, else
+/// mmdebstrap's.
 pub(crate) async fn locate(
     query: &mut HostQuery<'_>,
     own: Option<Server>,
@@ -37,7 +38,7 @@ pub(crate) async fn locate(
     Ok(Location::new(server, network))
 }
 
-/// apt's proxies and certificates, or `None` if the host has no apt.
+/// Returns apt's proxies and certificates, or `None` if the host has no apt.
 async fn ask_network_settings(
     query: &mut HostQuery<'_>,
 ) -> Result<Option<NetworkSettings>, Failure> {
@@ -89,7 +90,7 @@ fn read_network_settings(dump: &str) -> NetworkSettings {
             _ => {}
         }
     }
-    // A setting for http stands for https too, unless that has its own.
+    // A setting for http applies to https too, unless that has its own.
     for rule in network.proxies.clone() {
         if !network.proxies.iter().any(|own| own.scheme == "https" && own.host == rule.host) {
             network.proxies.push(ProxyRule { scheme: "https".into(), ..rule });

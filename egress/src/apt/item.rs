@@ -27,7 +27,7 @@ pub(crate) enum Item {
     Deb { source: String, package: String, file: String },
 }
 
-/// `None` if the path is not apt's.
+/// Parses a request's path, or returns `None` if the path is not apt's.
 pub(crate) fn route(path: &str) -> Option<Result<Route, RouteError>> {
     let parts = path.strip_prefix(ARCHIVE_PATH)?.split('/');
     let parts: Vec<_> = parts.map(|part| percent_decode_str(part).decode_utf8_lossy()).collect();
@@ -81,20 +81,20 @@ fn is_package(name: &str) -> bool {
         && name.chars().all(|c| plain(c) || "+-.".contains(c))
 }
 
-/// A file's name has the version without its epoch.
+/// Whether `version` is valid in a file's name, where it has no epoch.
 fn is_version(version: &str) -> bool {
     version.starts_with(|c: char| c.is_ascii_alphanumeric())
         && version.chars().all(|c| c.is_ascii_alphanumeric() || ".+~-".contains(c))
 }
 
-/// The pool's folder for a valid name: `b` for bash, `libx` for libxml2.
+/// Returns the pool's folder for a valid name: `b` for bash, `libx` for libxml2.
 fn initial(source: &str) -> &str {
     let length = if source.starts_with("lib") { 4 } else { 1 };
     source.get(..length).unwrap_or(source)
 }
 
 impl Item {
-    /// Its path below the mirror's URL.
+    /// Returns the item's path below the mirror's URL.
     pub fn path(&self) -> String {
         let indexes = |architecture: &str| format!("dists/{SUITE}/main/binary-{architecture}");
         match self {
@@ -104,7 +104,7 @@ impl Item {
                 let algorithm = hash.algorithm.to_ascii_uppercase();
                 format!("{}/by-hash/{algorithm}/{}", indexes(architecture), hash.digest)
             }
-            // As apt has it, since some mirrors read a plus as a space.
+            // A plus is escaped as apt escapes it, since some mirrors read it as a space.
             Self::Deb { source, file, .. } => {
                 format!("pool/main/{}/{source}/{file}", initial(source)).replace('+', "%2b")
             }
@@ -119,17 +119,18 @@ impl Item {
         }
     }
 
-    /// The package that it installs, if it is one.
+    /// Returns the package that the item installs, if it is a `.deb`.
     pub fn package(&self) -> Option<&str> {
         if let Self::Deb { package, .. } = self { Some(package) } else { None }
     }
 
-    /// The hash that its name promises.
+    /// Returns the hash that the item's name promises, if any.
     pub fn hash(&self) -> Option<Hash> {
         if let Self::IndexByHash { hash, .. } = self { Some(hash.clone()) } else { None }
     }
 
-    /// What is wrong with a mirror that lacks it. apt asks for `Release` as its last resort.
+    /// Returns what is wrong with a mirror that lacks this item, if a mirror must have it. apt asks
+    /// for `Release` as its last resort.
     pub fn problem_if_missing(&self) -> Option<String> {
         matches!(self, Self::Release("Release")).then(|| format!("has no Debian suite {SUITE}"))
     }

@@ -1,4 +1,5 @@
-//! The package files that a mirror's index lists, so that a job cannot send it a path of its own making.
+//! The package files that a mirror's index lists, so that a job cannot send it a path of its own
+//! making.
 
 use std::collections::HashSet;
 use std::io::{self, Read, Write};
@@ -11,7 +12,7 @@ use crate::ecosystem::Ecosystem;
 use crate::failure::{Failure, run_blocking};
 use crate::upstream::Upstream;
 
-/// The size of the index, both compressed and not.
+/// The largest size of the index, both compressed and not.
 const MAX_INDEX: usize = 256 << 20;
 /// How old the list must be before a file that it lacks has it fetched again.
 const MAX_AGE: Duration = Duration::from_secs(300);
@@ -40,7 +41,7 @@ async fn fetch(upstream: &Upstream) -> Result<HashSet<String>, Failure> {
         Failure::new(format!("the Debian mirror's index {why}"), Ecosystem::Apt.set_address())
     };
     for name in INDEXES {
-        // This one also lists the packages that are for every architecture.
+        // The amd64 index also lists the packages that are for every architecture.
         let index = Item::Index { architecture: "amd64", name };
         let Some(download) = upstream.debian_file(&index).await? else { continue };
         let body = Limited::new(download, MAX_INDEX).collect().await;

@@ -14,12 +14,14 @@ use crate::vetting::{PythonFile, is_well_known, near_miss};
 /// Whether a package that the job was served depends on a name.
 pub(super) enum Dependency {
     Found,
-    /// With what kept some package's metadata from being read, if anything did.
+    /// No package depends on the name. This holds the failure to read some package's metadata, if
+    /// there was one.
     NotFound(Option<Failure>),
 }
 
 impl Gateway {
-    /// Why the job may not have the package of this valid name, if it may not.
+    /// Returns why the job may not have the package `name`, or `None` if it may. The name must be
+    /// valid.
     pub(super) async fn denial_reason(
         &self,
         ecosystem: Ecosystem,
@@ -79,8 +81,9 @@ impl Gateway {
         Some(Hint::Text(why).and(declare))
     }
 
-    /// An npm package's dependencies come with its page. A Python file's cost a request, so they are
-    /// read only when a name needs them, and the latest file first.
+    /// Looks for a served package that depends on `name`. An npm package's dependencies come with
+    /// its page. A Python file's cost a request, so they are read only when a name needs them, and
+    /// the latest file first.
     pub(super) async fn find_dependency(&self, ecosystem: Ecosystem, name: &str) -> Dependency {
         let known = &self.job.access.known;
         let mut failure = None;

@@ -22,20 +22,22 @@ impl Gateway {
     /// Dropping the future closes whatever the proxy has opened for it.
     pub async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Send + 'static) {
         let time = self.shared.settings.limits.connection_time;
-        // How a guest's connection ends is its own affair, and what matters has been recorded.
+        // A guest's connection may end in any way, and what matters has been reported already.
         let served = Box::pin(self.serve_upgrades(Box::pin(stream)));
         if tokio::time::timeout(time, served).await.is_err() {
             tracing::debug!(limit = ?time, "closed a guest's connection at its time limit");
         }
     }
 
-    /// A tunnel can carry HTTP again, which is then served in the tunnel's scope.
+    /// Serves a connection and each tunnel that it is upgraded to. A tunnel can carry HTTP again,
+    /// which is then served in the tunnel's scope.
     async fn serve_upgrades(&self, guest: Io) -> Option<Infallible> {
         let mut state = Arc::new(ConnectionState::new(Scope::Open, None));
         let mut guest = BufReader::new(guest);
         let silence = self.shared.settings.limits.guest_silence;
         let first = tokio::time::timeout(silence, guest.fill_buf()).await.ok()?.ok()?;
-        // A call whose guest has hung up is dropped. Other clients close their half and still read.
+        // A tool call is dropped if its guest hangs up. Other clients close their half and still
+        // read.
         let is_call = first.starts_with(format!("POST {TOOLS_PATH} ").as_bytes());
         let mut guest: Io = Box::pin(guest);
         loop {
@@ -69,7 +71,7 @@ impl Gateway {
             .max_buf_size(MAX_HEADERS)
             .half_close(half_close)
             .preserve_header_case(true)
-            // Otherwise hyper copies a page, and its turn ends before the guest has read it.
+            // Otherwise hyper copies a page, and frees its slot before the guest has read it.
             .writev(true)
             .serve_connection(TokioIo::new(guest), service)
             .with_upgrades()

@@ -33,7 +33,7 @@ pub struct Gateway {
 
 struct Shared {
     settings: Settings,
-    /// In the order of [`Ecosystem`].
+    /// The upstream server of each ecosystem, in the order of [`Ecosystem`].
     upstreams: [UpstreamSlot; 3],
     page_cache: Mutex<PageCache>,
     debian_pool: tokio::sync::Mutex<PoolIndex>,
@@ -46,7 +46,8 @@ struct UpstreamSlot {
 }
 
 impl Gateway {
-    /// Has the default [`Access`]. Does no I/O: each server is found when it is first needed.
+    /// Returns a gateway with the default [`Access`]. This does no I/O: each server is found when
+    /// it is first needed.
     pub fn new(settings: Settings) -> Self {
         let upstreams = Ecosystem::ALL.map(|ecosystem| UpstreamSlot {
             locator: Locator::new(ecosystem).into(),
@@ -62,14 +63,14 @@ impl Gateway {
         }
     }
 
-    /// A gateway for one more job. It shares the servers, their connections and the remembered
-    /// pages, but has its own [`last_failure`](Self::last_failure) and [`served`](Self::served),
-    /// and cannot hold up another job. It has this one's [`Access`].
+    /// Returns a gateway for one more job, with this one's [`Access`]. It shares the servers, their
+    /// connections and the cached pages, but has its own [`last_failure`](Self::last_failure) and
+    /// [`served`](Self::served), and cannot hold up another job.
     pub fn for_job(&self) -> Self {
         self.with_access(self.job.access.clone())
     }
 
-    /// As [`for_job`](Self::for_job), for a job that has `access`.
+    /// Returns a gateway for one more job, as [`for_job`](Self::for_job) does, but with `access`.
     pub fn with_access(&self, access: Access) -> Self {
         Self {
             shared: self.shared.clone(),
@@ -77,39 +78,40 @@ impl Gateway {
         }
     }
 
-    /// A gateway for a job that may have no packages and no network. It answers every request for
-    /// a package with 403 and `reason`, and asks nothing upstream.
+    /// Returns a gateway for a job that may have no packages and no network. It answers every
+    /// request for a package with 403 and `reason`, and asks nothing upstream.
     pub fn closed(&self, reason: &str) -> Self {
         self.with_access(Access { installs: Installs::Closed(reason.into()), ..Access::default() })
     }
 
-    /// The reason why installs are [closed](Installs::Closed), once the guest has been told it.
+    /// Returns why installs are [closed](Installs::Closed), once the guest has been told so.
     pub fn refusal(&self) -> Option<String> {
         let Installs::Closed(reason) = &self.job.access.installs else { return None };
         self.job.was_refused.load(Ordering::SeqCst).then(|| reason.clone())
     }
 
-    /// The latest failure to get something from upstream, unless a retry has since got it. pip
-    /// reports one as a missing package, so show this when an install fails.
+    /// Returns the latest failure to get something from upstream, unless a retry has since got it.
+    /// pip reports one as a missing package, so show this when an install fails.
     pub fn last_failure(&self) -> Option<Failure> {
         self.job.last_failure.lock().as_ref().map(|(_, failure)| failure.clone())
     }
 
-    /// The package files that this job was sent whole, sorted and without repeats. A file is here
-    /// before the guest has its last byte. Pages, indexes and metadata files are left out.
+    /// Returns the package files that this job was sent whole, sorted and without repeats. A file
+    /// is here before the guest has its last byte. Pages, indexes and metadata files are left out.
     pub fn served(&self) -> Vec<Served> {
         self.job.served.lock().iter().cloned().collect()
     }
 
-    /// The server's scheme, host and port. This also checks the settings for proxies and
+    /// Returns the server's scheme, host and port. This also checks the settings for proxies and
     /// certificates, but sends nothing upstream.
     pub async fn origin(&self, ecosystem: Ecosystem) -> Result<String, Failure> {
         Ok(origin(&self.upstream(ecosystem).await?.location.server.url))
     }
 
-    /// Where packages come from, for a cache's key: the server's URL without credentials, marked
-    /// if some are used, then any npm scopes that have a registry of their own, or pip's other
-    /// places. This sends nothing upstream, and with [`Settings::remember_in`] seldom runs a tool.
+    /// Returns where packages come from, for a cache's key: the server's URL without credentials,
+    /// marked if some are used, then any npm scopes that have a registry of their own, or pip's
+    /// other places. This sends nothing upstream, and with [`Settings::remember_in`] seldom runs a
+    /// tool.
     pub async fn source(&self, ecosystem: Ecosystem) -> Result<String, Failure> {
         self.upstream_slot(ecosystem).locator.lock().await.source(&self.shared.settings).await
     }

@@ -68,7 +68,7 @@ impl Gateway {
         response
     }
 
-    /// Refuses `what`, which is of the package `name`, for its age or for having none.
+    /// Refuses `what`, which belongs to the package `name`, because it is too new or has no date.
     fn deny_by_age(
         &self,
         ecosystem: Ecosystem,
@@ -124,10 +124,10 @@ impl Gateway {
         Ok(response::page(page.content_type, page.body, slot))
     }
 
-    /// A package's files, as its page had them lately.
+    /// Returns a package's files, from the cache or else from its page.
     pub(super) async fn listing(&self, package: &Package) -> Result<Option<Arc<Listing>>, Failure> {
         let mut listing = self.shared.page_cache.lock().get(package);
-        // It may have been fetched for a job that had no use for dates.
+        // The cached listing may have been fetched for a job that had no use for dates.
         listing.take_if(|listing| self.cutoff().is_set() && listing.omits_dates);
         if listing.is_some() {
             return Ok(listing);
@@ -149,7 +149,8 @@ impl Gateway {
         let on_complete =
             (!listed.is_metadata).then(|| self.on_complete(ecosystem, &package_name, name));
         let download = self.upstream(ecosystem).await?.listed_file(package, name, listed).await?;
-        // Not in the receipt, since a tool may hang up once it has the file's metadata.
+        // This is recorded now and not on completion, since a tool may hang up once it has the
+        // file's metadata.
         let known = &self.job.access.known;
         known.add_file(ecosystem, &package_name, name);
         known.add_dependencies(ecosystem, listing.dependencies());

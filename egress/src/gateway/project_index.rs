@@ -17,8 +17,8 @@ use crate::notice::Notice;
 use crate::vetting::{is_well_known, normalize};
 
 impl Gateway {
-    /// Why a package may not come from the host's servers, if the job's project may mean it to come
-    /// from another. This sends the name nowhere.
+    /// Returns why a package may not come from the host's servers, if the job's project may mean it
+    /// to come from another server. This sends the name nowhere.
     pub async fn wrong_index(
         &self,
         ecosystem: Ecosystem,

@@ -1,4 +1,4 @@
-//! Passing a guest's calls to the host's tools on.
+//! Passes a guest's tool calls on to the host.
 
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
@@ -13,7 +13,7 @@ impl Gateway {
         let Some(hooks) = &self.job.access.hooks else {
             return gateway_error(StatusCode::NOT_FOUND, "the job has no tools");
         };
-        // The turn bounds what a guest can make the host hold.
+        // The slot bounds what a guest can make the host hold.
         let slot = self.job.calls.clone().acquire_owned().await.ok();
         let answer = match Limited::new(request.into_body(), MAX_CALL).collect().await {
             Ok(body) => hooks.call(body.to_bytes().into()).await,

@@ -1,4 +1,4 @@
-//! What the host's tools said, kept on disk for as long as they would say it again.
+//! A disk cache of what the host's tools said, which is valid while their inputs are unchanged.
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder};
@@ -15,17 +15,19 @@ use crate::hash::sha256;
 use crate::location::Location;
 use crate::settings::Settings;
 
-/// A tool can depend on something that nobody watches, such as a file that a wrapper reads.
+/// How long a cached answer is used. A tool can depend on something that nobody watches, such as a
+/// file that a wrapper reads.
 const MAX_AGE: Duration = Duration::from_secs(24 * 3600);
 
-/// Goes up when the tools are asked something new, so that no earlier note holds.
+/// The cache's version. Raise it when the tools are asked something new, so that no earlier answer
+/// is used.
 const VERSION: u32 = 2;
 
-/// What an answer depends on.
+/// The files and environment variables that an answer depends on.
 #[derive(Serialize, Deserialize)]
 pub(super) struct QueryInputs {
     asked: SystemTime,
-    /// How the variables' names start, in either case.
+    /// The prefixes of the variables' names, which match in either case.
     pub variables: BTreeSet<String>,
     pub files: BTreeSet<PathBuf>,
 }
@@ -36,11 +38,12 @@ pub(super) struct CachedLocation {
     inputs: QueryInputs,
     fingerprint: String,
     pub source: String,
-    /// Left out if it holds a secret. The tool is then asked again, once a guest wants a package.
+    /// The location, unless it holds a secret. The tool is then asked again, once a guest wants a
+    /// package.
     pub location: Option<Location>,
 }
 
-/// When a file's contents, name or mode last changed.
+/// Returns when a file's contents, name or mode last changed.
 fn changed(file: &fs::Metadata) -> Option<SystemTime> {
     let since = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
     UNIX_EPOCH.checked_add(since)
@@ -51,8 +54,8 @@ impl QueryInputs {
         Self { asked: SystemTime::now(), variables: BTreeSet::new(), files: BTreeSet::new() }
     }
 
-    /// A hash of the state of the variables and files. There is none once a file has changed since
-    /// the question, for the tool may have read it before or after.
+    /// Returns a hash of the state of the variables and files. Returns `None` if a file has changed
+    /// since the query, since the tool may have read it before or after the change.
     fn fingerprint(&self, settings: &Settings) -> Option<String> {
         let mut state = format!("{} {VERSION}", env!("CARGO_PKG_VERSION"));
         for (name, value) in &settings.variables {
@@ -79,7 +82,7 @@ impl CachedLocation {
         folder.join(format!("{ecosystem}.json"))
     }
 
-    /// The note, if there is one that still holds.
+    /// Returns the cached location, if there is one that is still valid.
     pub fn read(settings: &Settings, ecosystem: Ecosystem) -> Option<Self> {
         let bytes = fs::read(Self::path(settings.cache_folder.as_ref()?, ecosystem)).ok()?;
         let cached: Self = serde_json::from_slice(&bytes).ok()?;
@@ -91,7 +94,7 @@ impl CachedLocation {
         let Some(folder) = &settings.cache_folder else { return };
         let Some(fingerprint) = inputs.fingerprint(settings) else { return };
         let location = (!found.holds_secrets()).then(|| found.clone());
-        // Without a note, the tool is only asked again.
+        // Without a cached answer, the tool is only asked again.
         let cached = Self { inputs, fingerprint, source: found.source(), location };
         if let Err(error) = cached.save(folder, ecosystem) {
             tracing::warn!(%ecosystem, ?folder, %error, "cannot cache the host's package settings");
@@ -100,7 +103,7 @@ impl CachedLocation {
 
     fn save(&self, folder: &Path, ecosystem: Ecosystem) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        // This has mode 0600.
+        // The temporary file has mode 0600.
         let mut file = NamedTempFile::new_in(folder)?;
         file.write_all(&serde_json::to_vec(self)?)?;
         file.persist(Self::path(folder, ecosystem))?;

@@ -17,7 +17,8 @@ fn is_plain_loopback(server: &Server) -> bool {
     server.url.scheme() == "http" && is_loopback(&server.url)
 }
 
-/// Finds out no more than it is asked for, and each thing once. It sends nothing upstream.
+/// Finds one ecosystem's servers. It asks the host's tools only when it must, and only once, and
+/// sends nothing upstream.
 pub(crate) struct Locator {
     ecosystem: Ecosystem,
     source: Option<String>,
@@ -43,7 +44,7 @@ impl Locator {
     }
 
     pub async fn location(&mut self, settings: &Settings) -> Result<Location, Failure> {
-        // This needs no proxy or certificate, and the tools are slow to start.
+        // A loopback server needs no proxy or certificate, and the tools are slow to start.
         if let Some(own) = self.own(settings)?
             && self.has_one_server()
             && is_plain_loopback(&own)
@@ -61,13 +62,14 @@ impl Locator {
         Ok(location)
     }
 
-    /// The server that rung's own variable names.
+    /// Returns the server that rung's own environment variable names.
     fn own(&self, settings: &Settings) -> Result<Option<Server>, Failure> {
         let name = self.ecosystem.terms().address;
         settings.text(name).map(|text| Server::parse(self.ecosystem, name, &text, true)).transpose()
     }
 
-    /// pip and npm may have further servers, which only their own settings show.
+    /// Whether the ecosystem has only one server. pip and npm may have more, which only their own
+    /// settings show.
     fn has_one_server(&self) -> bool {
         self.ecosystem == Ecosystem::Apt
     }

@@ -1,4 +1,5 @@
-//! Running the host's tools, while keeping track of what their answers depend on.
+//! Runs the host's package tools, and tracks the files and environment variables that their answers
+//! depend on.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -38,22 +39,24 @@ impl<'a> HostQuery<'a> {
         Self { settings, ecosystem, server_is_named, inputs, tolerated_a_failure: false }
     }
 
-    /// What the answer rests on, unless it is not one to remember.
+    /// Returns what the answer depends on, or `None` if the answer must not be cached.
     pub(super) fn inputs(self) -> Option<QueryInputs> {
         (!self.tolerated_a_failure).then_some(self.inputs)
     }
 
-    /// The answer depends on this file or folder, or on its absence.
+    /// Records that the answer depends on this file or folder, or on its absence.
     pub fn watch(&mut self, path: impl Into<PathBuf>) {
         self.inputs.files.insert(path.into());
     }
 
-    /// The answer depends on the variables whose names start like this, in either case.
+    /// Records that the answer depends on the environment variables with these prefixes, in either
+    /// case.
     pub fn watch_variables(&mut self, prefixes: &[&str]) {
         self.inputs.variables.extend(prefixes.iter().map(|prefix| prefix.to_string()));
     }
 
-    /// Finds a program, passing over the relative folders in `PATH`.
+    /// Finds a program on the settings' `PATH`, skipping relative folders. Each place that is tried
+    /// is watched, since a program that appears there would change the answer.
     pub fn find(&mut self, name: &str) -> Option<PathBuf> {
         self.watch_variables(&["PATH"]);
         let folders = std::env::split_paths(self.settings.get("PATH")?);
@@ -73,7 +76,8 @@ impl<'a> HostQuery<'a> {
         None
     }
 
-    /// A shim stays the same when its manager chooses another version.
+    /// Watches a version manager's settings, since its shim stays the same when it chooses another
+    /// version.
     fn watch_version_manager(&mut self, shims: &Path) {
         self.watch_variables(&["PYENV_VERSION", "NODENV_VERSION", "ASDF_", "MISE_"]);
         self.watch(shims.with_file_name("version"));
@@ -82,8 +86,8 @@ impl<'a> HostQuery<'a> {
         }
     }
 
-    /// A command that sees the settings' variables, and not the current folder, which may hold a
-    /// job's files.
+    /// Returns a command that sees the settings' environment variables, and not the current folder,
+    /// which may hold a job's files.
     pub fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(&self.settings.variables).env("NO_COLOR", "1");
@@ -91,7 +95,7 @@ impl<'a> HostQuery<'a> {
         command
     }
 
-    /// Runs a command, which a failure calls `line`.
+    /// Runs a command. A failure names it as `line`.
     pub async fn run(&self, line: &str, command: &mut Command) -> ToolOutput {
         let (problem, stderr) = match tokio::time::timeout(TOOL_TIMEOUT, command.output()).await {
             Ok(Ok(output)) if output.status.success() => {
@@ -110,8 +114,9 @@ impl<'a> HostQuery<'a> {
         Failure::new(format!("`{line}` failed on the host: {problem}"), hint)
     }
 
-    /// Naming the server is the way round a broken tool. Otherwise its failure stands: going on
-    /// without its settings could send package names to a server that the operator did not mean.
+    /// Ignores a tool's failure if rung's own setting names the server. Otherwise the failure
+    /// stands: going on without the tool's settings could send package names to a server that the
+    /// operator did not mean.
     pub fn tolerate_failure<T>(
         &mut self,
         answer: Result<Option<T>, Failure>,
@@ -126,7 +131,8 @@ impl<'a> HostQuery<'a> {
         answer
     }
 
-    /// There is no server, and no `tool` to ask for one; Debian's `package` has it.
+    /// Returns the failure for having no server, and no `tool` to ask for one. Debian's `package`
+    /// has the tool.
     pub fn missing(&self, tool: &str, package: &str) -> Failure {
         let server = self.ecosystem.terms().server;
         let set = self.ecosystem.set_address();
@@ -134,18 +140,19 @@ impl<'a> HostQuery<'a> {
         Failure::new(format!("no {server} is set, and the host has no {tool} to ask"), hint)
     }
 
-    /// The server that one of the host's settings names.
+    /// Parses the server that one of the host's settings names.
     pub fn server(&self, setting: &str, text: &str) -> Result<Server, Failure> {
         Server::parse(self.ecosystem, setting, text, self.settings.opted_in(self.ecosystem))
     }
 
-    /// A server that the host's settings name beside the general one, which no variable replaces.
+    /// Parses a server that the host's settings name beside the general one, and that no
+    /// environment variable replaces.
     pub fn other_server(&self, setting: &str, text: &str) -> Result<Server, Failure> {
         let hint = format!("correct it, or take it out of {}'s settings", self.ecosystem);
         self.server(setting, text).map_err(|failure| Failure::new(failure.cause, hint))
     }
 
-    /// A folder for what a tool insists on writing.
+    /// Creates a temporary folder for what a tool insists on writing.
     pub fn scratch(&self) -> Result<TempDir, Failure> {
         TempDir::with_prefix("rung-").map_err(|error| {
             let cause = format!("cannot make a temporary folder on the host: {}", error.kind());

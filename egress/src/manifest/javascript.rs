@@ -19,14 +19,14 @@ pub(crate) struct Dependencies {
 }
 
 impl Dependencies {
-    /// The names that npm would ask a registry for. They have not been validated.
+    /// Returns the names that npm would ask a registry for. They have not been validated.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let tables = [&self.dependencies, &self.optional_dependencies, &self.peer_dependencies];
         tables.into_iter().flat_map(names_in)
     }
 }
 
-/// The names in a table of `"name": "range"`.
+/// Returns the names in a table of `"name": "range"`.
 fn names_in(table: &Value) -> impl Iterator<Item = &str> {
     let entries = table.as_object().into_iter().flatten();
     entries.filter_map(|(name, range)| registry_name(name, range.as_str()?))
@@ -38,8 +38,8 @@ fn split(spec: &str) -> (&str, &str) {
     at.map_or((spec, ""), |at| (&spec[..at], &spec[at + 1..]))
 }
 
-/// The name that a registry is asked for: an alias's target, and none for a path, a URL or a
-/// workspace.
+/// Returns the name that a registry is asked for: an alias's target, and none for a path, a URL or
+/// a workspace.
 fn registry_name<'a>(name: &'a str, range: &'a str) -> Option<&'a str> {
     match range.strip_prefix("npm:").map(split) {
         // Yarn writes `npm:` before a plain range too.
@@ -71,9 +71,9 @@ pub(super) fn package_lock(collector: &mut Collector<'_>, text: &str) {
     #[derive(Default, Deserialize)]
     #[serde(default)]
     struct Lock {
-        /// From version 2, by path.
+        /// The packages by path, from lock file version 2 on.
         packages: BTreeMap<String, Installed>,
-        /// In version 1, by name.
+        /// The packages by name, in lock file version 1.
         dependencies: BTreeMap<String, Nested>,
     }
     #[derive(Default, Deserialize)]
@@ -104,7 +104,7 @@ pub(super) fn package_lock(collector: &mut Collector<'_>, text: &str) {
     }
 }
 
-/// Each entry starts with a line such as `"a@^1", "a@^1.2":`.
+/// Reads `yarn.lock`, where each entry starts with a line such as `"a@^1", "a@^1.2":`.
 pub(super) fn yarn_lock(collector: &mut Collector<'_>, text: &str) {
     for line in text.lines().filter(|line| !line.starts_with([' ', '#'])) {
         let specs = line.trim_end().strip_suffix(':').unwrap_or_default();
@@ -114,7 +114,8 @@ pub(super) fn yarn_lock(collector: &mut Collector<'_>, text: &str) {
     }
 }
 
-/// The keys under `packages:` are `a@1.0.0`, and in older versions `/a@1.0.0(b@2)` or `/a/1.0.0_b@2`.
+/// Reads `pnpm-lock.yaml`. The keys under `packages:` are `a@1.0.0`, and in older versions
+/// `/a@1.0.0(b@2)` or `/a/1.0.0_b@2`.
 pub(super) fn pnpm_lock(collector: &mut Collector<'_>, text: &str) {
     let section = text.lines().skip_while(|line| line.trim_end() != "packages:").skip(1);
     let section = section.take_while(|line| line.is_empty() || line.starts_with(' '));
@@ -134,7 +135,7 @@ pub(super) fn pnpm_lock(collector: &mut Collector<'_>, text: &str) {
     }
 }
 
-/// Each package has a line such as `"a": ["a@1.0.0", ...],`.
+/// Reads `bun.lock`, where each package has a line such as `"a": ["a@1.0.0", ...],`.
 pub(super) fn bun_lock(collector: &mut Collector<'_>, text: &str) {
     for (_, rest) in text.lines().filter_map(|line| line.split_once("\": [\"")) {
         let first = rest.split('"').next().unwrap_or_default();
@@ -144,8 +145,8 @@ pub(super) fn bun_lock(collector: &mut Collector<'_>, text: &str) {
     }
 }
 
-/// Takes the registries, and no credentials. Below the project's top, a file may be an example's or
-/// a test's, so its `registry` is not taken to be for every package.
+/// Reads the registries of an `.npmrc`, and no credentials. Below the project's top folder, a file
+/// may be an example's or a test's, so its `registry` is not taken to be for every package.
 pub(super) fn npmrc(collector: &mut Collector<'_>, text: &str, is_at_top: bool) {
     let settings: BTreeMap<_, _> = npm::settings_in(text).collect();
     for (key, url) in settings.iter().filter(|(_, url)| !url.is_empty()) {

@@ -25,7 +25,7 @@ const MAX_INDEXES: usize = 1000;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Manifests {
-    /// In their normal form.
+    /// The packages' names, in their normal form.
     names: BTreeSet<(Ecosystem, String)>,
     pub(crate) indexes: BTreeSet<ProjectIndex>,
     /// Whether a limit kept some of the project's files from being read.
@@ -36,9 +36,9 @@ pub struct Manifests {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct ProjectIndex {
     pub ecosystem: Ecosystem,
-    /// The file or variable that names it, safe to show.
+    /// The file or environment variable that names the index, escaped so that it is safe to show.
     pub named_in: String,
-    /// Its [`address`], unless the text is no URL, as when it holds a variable.
+    /// The index's [`address`], unless the text is no URL, as when it holds a variable.
     pub address: Option<Url>,
     pub packages: Coverage,
 }
@@ -47,9 +47,9 @@ pub(crate) struct ProjectIndex {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Coverage {
-    /// Every one.
+    /// Every package.
     All,
-    /// Some, and nothing says which.
+    /// Some packages, and nothing says which.
     Some,
     /// One Python project, or one npm scope with its `@`.
     Only(String),
@@ -120,7 +120,7 @@ fn is_list(path: &Path) -> bool {
 }
 
 impl Manifests {
-    /// The usual names of manifests, to try in a folder that is too large to list.
+    /// Returns the usual names of manifests, to try in a folder that is too large to list.
     pub fn usual_names() -> impl Iterator<Item = &'static str> {
         FORMATS.iter().map(|(name, _)| *name)
     }
@@ -131,7 +131,7 @@ impl Manifests {
     }
 
     /// Adds what a file names. `path` is from the project's top. A file of no known name is taken
-    /// for a requirements file. Gives the files that it includes, as paths from its own folder.
+    /// for a requirements file. Returns the files that it includes, as paths from its own folder.
     pub fn add_file(&mut self, path: &Path, text: &str) -> Vec<PathBuf> {
         let mut collector = Collector::new(self, &path.to_string_lossy());
         match Format::of(path).unwrap_or(Format::Requirements) {
@@ -154,7 +154,8 @@ impl Manifests {
         collector.included
     }
 
-    /// Adds the indexes that one of the job's variables gives its pip beside the gateway.
+    /// Adds the indexes that one of the job's environment variables tells its pip to use beside the
+    /// gateway.
     pub fn add_variable(&mut self, name: &str, value: &str) {
         let mut collector = Collector::new(self, name);
         for word in value.split_whitespace() {
@@ -180,7 +181,7 @@ impl Manifests {
         }
     }
 
-    /// The packages of one ecosystem, sorted and in their normal form.
+    /// Returns the packages of one ecosystem, sorted and in their normal form.
     pub fn names(&self, ecosystem: Ecosystem) -> impl Iterator<Item = &str> {
         self.names.iter().filter(move |(own, _)| *own == ecosystem).map(|(_, name)| name.as_str())
     }
@@ -190,7 +191,7 @@ impl Manifests {
     }
 }
 
-/// Takes down what one file names.
+/// Collects the packages, indexes and included files that one manifest names.
 struct Collector<'a> {
     manifests: &'a mut Manifests,
     named_in: String,
@@ -217,7 +218,8 @@ impl<'a> Collector<'a> {
         self.manifests.indexes.insert(ProjectIndex { ecosystem, named_in, address, packages });
     }
 
-    /// Only lists can be included, so that no other file's words become names.
+    /// Records an included file. Only `.txt` and `.in` files count, so that no other file's words
+    /// become names.
     fn include(&mut self, path: &str) {
         if is_list(Path::new(path)) {
             self.included.push(path.into());

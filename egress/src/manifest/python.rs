@@ -25,21 +25,21 @@ pub(super) fn requirement(collector: &mut Collector<'_>, text: &str) {
     }
 }
 
-/// The value in `--long=value`, `--long value`, `-s value` or `-svalue`.
+/// Returns the value in `--long=value`, `--long value`, `-s value` or `-svalue`.
 fn option<'a>(word: &'a str, next: Option<&'a str>, spellings: &[&str]) -> Option<&'a str> {
     let rest = spellings.iter().find_map(|spelling| word.strip_prefix(spelling))?;
     let value = if rest.is_empty() { next? } else { rest.trim_start_matches('=') };
     Some(value.trim_matches(['"', '\'']))
 }
 
-/// A folder is the job's own to read, so only a page on the web is an index.
+/// Records a `find-links` place if it is a page on the web. A folder is the job's own to read.
 pub(super) fn find_links(collector: &mut Collector<'_>, place: &str) {
     if place.starts_with("http://") || place.starts_with("https://") {
         collector.index(Pip, place, Coverage::Some);
     }
 }
 
-/// One line of a requirements file.
+/// Reads one line of a requirements file.
 fn line(collector: &mut Collector<'_>, text: &str) {
     if !text.trim_start().starts_with('-') {
         return requirement(collector, text);
@@ -64,7 +64,7 @@ pub(super) fn requirements(collector: &mut Collector<'_>, text: &str) {
     }
 }
 
-/// `METADATA` or `PKG-INFO`. What follows the headers is a description.
+/// Reads `METADATA` or `PKG-INFO`. What follows the headers is a description.
 pub(super) fn core_metadata(collector: &mut Collector<'_>, text: &str) {
     for header in text.lines().take_while(|header| !header.is_empty()) {
         if let Some((key, value)) = header.split_once(':')
@@ -75,7 +75,7 @@ pub(super) fn core_metadata(collector: &mut Collector<'_>, text: &str) {
     }
 }
 
-/// `setup.cfg` or `tox.ini`, where a value goes on in indented lines.
+/// Reads `setup.cfg` or `tox.ini`, where a value goes on in indented lines.
 pub(super) fn ini(collector: &mut Collector<'_>, text: &str) {
     let mut in_extras = false;
     let mut in_requirements = false;
@@ -108,7 +108,7 @@ pub(super) fn ini(collector: &mut Collector<'_>, text: &str) {
     }
 }
 
-/// The list under `pip:` in conda's `environment.yml`.
+/// Reads the list under `pip:` in conda's `environment.yml`.
 pub(super) fn conda_environment(collector: &mut Collector<'_>, text: &str) {
     let mut pip_indent = None;
     for text in text.lines() {
@@ -177,7 +177,7 @@ fn tokens(mut source: &str) -> Vec<Token<'_>> {
     tokens
 }
 
-/// The tokens up to the comma, line end or closing bracket that ends an expression.
+/// Returns the tokens up to the comma, line end or closing bracket that ends an expression.
 fn expression<'a, 'b>(tokens: &'a [Token<'b>]) -> &'a [Token<'b>] {
     let mut depth = 0_usize;
     for (at, token) in tokens.iter().enumerate() {
@@ -191,7 +191,8 @@ fn expression<'a, 'b>(tokens: &'a [Token<'b>]) -> &'a [Token<'b>] {
     tokens
 }
 
-/// The strings that `setup.py` gives for requirements, directly or through variables. It is not run.
+/// Reads the strings that `setup.py` passes as requirements, directly or through variables. The
+/// script is not run.
 pub(super) fn setup_script(collector: &mut Collector<'_>, text: &str) {
     const MAX_BYTES: usize = 256 << 10;
     const MAX_VALUES: usize = 256;

@@ -22,7 +22,7 @@ const REQUIREMENTS: [&str; 12] = [
     "tool.hatch.build.hooks.*.dependencies.*",
     "tool.hatch.build.targets.*.hooks.*.dependencies.*",
 ];
-/// Where it has tables whose keys are names.
+/// Where `pyproject.toml` has tables whose keys are package names.
 const POETRY_TABLES: [&str; 3] = [
     "tool.poetry.dependencies",
     "tool.poetry.dev-dependencies",
@@ -36,7 +36,7 @@ fn parse(text: &str) -> Value {
     Value::Table(toml::from_str::<Table>(text).unwrap_or_default())
 }
 
-/// The values at a dotted path.
+/// Returns the values at a dotted path.
 fn select<'a>(top: &'a Value, path: &str) -> Vec<&'a Value> {
     let mut found = vec![top];
     for key in path.split('.') {
@@ -52,13 +52,13 @@ fn select<'a>(top: &'a Value, path: &str) -> Vec<&'a Value> {
     found
 }
 
-/// The strings at a dotted path, each by itself or in a list.
+/// Returns the strings at a dotted path, each by itself or in a list.
 fn strings<'a>(top: &'a Value, path: &str) -> Vec<&'a str> {
     let values = select(top, path).into_iter().chain(select(top, &format!("{path}.*")));
     values.filter_map(Value::as_str).collect()
 }
 
-/// The keys and values of the tables at a dotted path.
+/// Returns the keys and values of the tables at a dotted path.
 fn entries<'a>(top: &'a Value, path: &str) -> Vec<(&'a String, &'a Value)> {
     select(top, path).into_iter().filter_map(Value::as_table).flatten().collect()
 }
@@ -71,8 +71,8 @@ fn is_from_an_index(about: &Value) -> bool {
     !ELSEWHERE.iter().any(|key| about.get(key).is_some())
 }
 
-/// Takes the indexes in `sources`. One that is only for the `packages` that name it under `key`
-/// covers those alone.
+/// Records the indexes in `sources`. An explicit index covers only the `packages` that name it
+/// under `key`.
 fn indexes(
     collector: &mut Collector<'_>,
     sources: &[&Value],
@@ -149,7 +149,7 @@ pub(super) fn pipfile(collector: &mut Collector<'_>, source: &str) {
     indexes(collector, &select(&top, "source.*"), &[], "");
 }
 
-/// `uv.lock`, `poetry.lock`, `pdm.lock` or `pylock.toml`.
+/// Reads `uv.lock`, `poetry.lock`, `pdm.lock` or `pylock.toml`.
 pub(super) fn lock(collector: &mut Collector<'_>, source: &str) {
     let top = parse(source);
     for package in select(&top, "package.*").into_iter().chain(select(&top, "packages.*")) {

@@ -27,10 +27,10 @@ use crate::transport;
 
 /// How many of a name's addresses are tried.
 const MAX_ADDRESSES: usize = 8;
-/// How long one address has to itself, before the next is tried beside it.
+/// How long one address is tried alone, before the next is tried beside it.
 const FALLBACK_DELAY: Duration = Duration::from_millis(300);
 
-/// What all jobs share for connecting.
+/// The host's proxies and the TLS settings, which all jobs share.
 pub(crate) struct Dialer {
     host_proxies: HostProxies,
     tls: OnceCell<TlsConnector>,
@@ -43,7 +43,7 @@ impl Dialer {
 }
 
 impl Proxy<'_> {
-    /// A bare connection, which counts against the job's caps.
+    /// Opens a TCP connection to the permit's target. Its traffic counts against the job's caps.
     pub(super) async fn dial(self, permit: &Permit) -> Result<Io, Refusal> {
         let target = &permit.target;
         if bytes_left(self.job) == 0 {
@@ -95,7 +95,8 @@ impl Proxy<'_> {
         timeout(time, step).await.map_err(|_| target.failed(format!("was silent for {time:?}")))?
     }
 
-    /// Where a granted target may be reached. An address that the guest names was granted itself.
+    /// Returns the addresses at which a granted target may be reached. If the guest names an
+    /// address, that address itself was granted.
     async fn addresses(self, target: &Target) -> Result<Vec<SocketAddr>, Refusal> {
         let at = |address: IpAddr| SocketAddr::new(address.to_canonical(), target.port);
         let name = match &target.host {
@@ -107,7 +108,7 @@ impl Proxy<'_> {
         };
         let slot = self.job.lookup_slots.clone().acquire_owned().await.ok();
         let resolver = self.settings.resolver.clone();
-        // A look-up cannot be cancelled, so it keeps its turn for as long as it runs.
+        // A look-up cannot be cancelled, so it keeps its slot for as long as it runs.
         let lookup = tokio::task::spawn_blocking(move || {
             let _slot = slot;
             resolver(&name)

@@ -56,7 +56,7 @@ impl Proxy<'_> {
         Ok(response)
     }
 
-    /// The connection of the request before, if it leads to the same place, or else a new one.
+    /// Returns the previous request's connection if it leads to the same place, or else a new one.
     async fn server(self, permit: &Permit, state: &ConnectionState) -> Result<Server, Refusal> {
         let target = permit.target.clone();
         let secure = permit.secure;

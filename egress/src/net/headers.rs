@@ -8,7 +8,7 @@ use super::permit::Permit;
 use super::refusal::Refusal;
 use super::target::{HTTP_PORT, HTTPS_PORT};
 
-/// These are about one connection.
+/// The headers that are about one connection, and so are never passed on.
 const HOP_BY_HOP: [&str; 9] = [
     "connection",
     "keep-alive",
@@ -20,7 +20,8 @@ const HOP_BY_HOP: [&str; 9] = [
     "transfer-encoding",
     "upgrade",
 ];
-/// Some servers let these replace the host, method or path that was checked.
+/// The headers with which some servers let a client replace the host, method or path that was
+/// checked.
 const OVERRIDES: [&str; 8] = [
     "forwarded",
     "x-forwarded-host",
@@ -31,10 +32,10 @@ const OVERRIDES: [&str; 8] = [
     "x-original-url",
     "x-rewrite-url",
 ];
-/// These could get a secret back in pieces.
+/// The headers that could get a secret back in pieces.
 const RANGES: [&str; 3] = ["range", "if-range", "request-range"];
 
-/// The items of a header that is a list, in lower case.
+/// Returns the items of a header that is a list, in lower case.
 pub(super) fn items(headers: &HeaderMap, name: HeaderName) -> Vec<String> {
     let values = headers.get_all(name).into_iter();
     let items = values.flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
@@ -52,7 +53,8 @@ pub(super) fn drop_hop_by_hop(headers: &mut HeaderMap) {
     }
 }
 
-/// Servers that follow CGI read an underscore as a hyphen.
+/// Removes the headers `names`, also where they are spelt with underscores. Servers that follow CGI
+/// read an underscore as a hyphen.
 fn drop_any_spelling(headers: &mut HeaderMap, names: &[&str]) {
     let listed = |name: &&HeaderName| names.contains(&name.as_str().replace('_', "-").as_str());
     for name in headers.keys().filter(listed).cloned().collect::<Vec<_>>() {
@@ -69,7 +71,8 @@ pub(super) fn name_websocket(headers: &mut HeaderMap) {
     headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
 }
 
-/// Checks a guest's request and makes it the server's. Says whether it asks for a WebSocket.
+/// Checks a guest's request and rewrites it for the server. Returns whether it asks for a
+/// WebSocket.
 pub(super) fn prepare(request: &mut Parts, permit: &Permit) -> Result<bool, Refusal> {
     let Parts { method, uri, headers, version, .. } = request;
     let target = &permit.target;

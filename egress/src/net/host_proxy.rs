@@ -17,7 +17,7 @@ use super::refusal::Refusal;
 use super::target::{HTTP_PORT, Target};
 use crate::settings::Settings;
 
-/// Knows which hosts are behind which proxy.
+/// The host's proxies, with the rules for which hosts are behind each.
 pub(super) struct HostProxies(Matcher);
 
 #[derive(Clone)]
@@ -47,12 +47,14 @@ impl HostProxies {
 }
 
 impl HostProxy {
-    /// Another machine's loopback address is not the one that was granted.
+    /// Whether the proxy can reach `address`. Another machine's loopback address is not the one
+    /// that was granted.
     pub fn can_reach(&self, address: SocketAddr) -> bool {
         !address.ip().is_loopback() || self.at.host.is_loopback()
     }
 
-    /// Asks for the address and not the name, which the proxy might resolve to another.
+    /// Opens a tunnel to `address`. The proxy is never sent the name, which it might resolve to
+    /// another address.
     pub async fn connect(&self, address: SocketAddr) -> io::Result<Io> {
         let tunnel = self.tunnel(address.to_string()).await;
         tunnel.map_err(|error| io::Error::other(format!("the host's proxy failed: {error}")))

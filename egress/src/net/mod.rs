@@ -46,7 +46,7 @@ impl<T: AsyncRead + AsyncWrite + Send> Stream for T {}
 /// A connection to a guest or to a server.
 pub(crate) type Io = Pin<Box<dyn Stream>>;
 
-/// The proxy as one job has it.
+/// The proxy, for one job.
 #[derive(Clone, Copy)]
 pub(crate) struct Proxy<'a> {
     pub job: &'a Arc<JobState>,

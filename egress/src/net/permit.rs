@@ -1,4 +1,4 @@
-//! What a job's grants come to for one host and port.
+//! What a job's grants allow for one host and port.
 
 use rung_api::Hint;
 
@@ -10,19 +10,19 @@ use crate::failure::sanitize;
 use crate::job::JobState;
 use crate::secret::Secret;
 
-/// Leave to go to a target, subject to the address rule.
+/// Permission to connect to a target, subject to the address rule.
 pub(crate) struct Permit {
     pub target: Target,
     /// Whether the server is spoken to over TLS.
     pub secure: bool,
-    /// Each request must match one of these. Empty if the job has the whole host.
+    /// The rules of which each request must match one. This is empty if the job has the whole host.
     limits: Vec<Rule>,
     /// The secrets that are for this host and port.
     pub secrets: Vec<Secret>,
 }
 
 impl Permit {
-    /// Judges by the name alone, and looks nothing up.
+    /// Decides whether the job may reach `target`, by its name alone and without resolving it.
     pub(super) async fn for_target(
         job: &JobState,
         target: Target,

@@ -14,10 +14,10 @@ use crate::response::{self, Response};
 
 pub(super) enum Refusal {
     Malformed(&'static str),
-    /// The job's grants do not allow it, for this reason.
+    /// The job's grants do not allow the request, for this reason.
     Denied(Target, Hint),
     Cap(Cap),
-    /// It was allowed, but did not work.
+    /// The request was allowed, but did not work.
     Failed(String),
 }
 
@@ -41,7 +41,7 @@ impl Target {
 }
 
 impl Refusal {
-    /// Tells the overseer, and gives the answer for the guest.
+    /// Notifies the hooks, and returns the response for the guest.
     pub fn report(self, job: &JobState) -> Response {
         let (status, text) = match self {
             Self::Malformed(problem) => (StatusCode::BAD_REQUEST, problem.into()),

@@ -15,7 +15,8 @@ use crate::failure::Failure;
 use crate::response::Response;
 use crate::secret::{Scrubber, scrub_headers};
 
-/// The error goes on from the server's name.
+/// Turns a server's response into the guest's, with secrets scrubbed. An error completes a sentence
+/// that starts with the server's name.
 pub(super) fn to_guest(
     answer: hyper::Response<Incoming>,
     scrubber: Option<Scrubber>,
@@ -55,7 +56,7 @@ struct Reply {
     ended: bool,
 }
 
-/// Many servers close a connection without ending its TLS, and clients put up with it.
+/// Whether the server closed the connection without ending its TLS. Many do, and clients accept it.
 fn is_abrupt_close(error: &hyper::Error) -> bool {
     let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
     cause.is_some_and(|cause| cause.kind() == io::ErrorKind::UnexpectedEof)

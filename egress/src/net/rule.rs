@@ -19,7 +19,7 @@ const METHODS: [&str; 8] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OP
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Rule {
-    /// Empty means any.
+    /// The allowed methods. Empty means any.
     methods: BTreeSet<&'static str>,
     hosts: Hosts,
     port: Option<u16>,
@@ -53,7 +53,7 @@ impl Hosts {
 }
 
 impl Rule {
-    /// Whether this grants all that `other` does.
+    /// Whether this rule grants all that `other` does.
     pub fn covers(&self, other: &Rule) -> bool {
         let hosts = match (&self.hosts, &other.hosts) {
             (own, Hosts::One(host)) => own.include(host),
@@ -63,7 +63,7 @@ impl Rule {
         let ports = other.port.map_or(self.port.is_none(), |port| self.has_port(port));
         let methods = self.methods.is_empty()
             || (!other.methods.is_empty() && other.methods.is_subset(&self.methods));
-        // Read as text, a star of the other's can only be matched by a star.
+        // The other path is read as text, so a star in it can only be matched by a star.
         let paths = self
             .path
             .as_ref()
@@ -71,12 +71,12 @@ impl Rule {
         hosts && ports && methods && paths
     }
 
-    /// Whether it has methods or a path, which the proxy can see only by ending TLS.
+    /// Whether the rule has methods or a path, which the proxy can see only by ending TLS.
     pub fn needs_authority(&self) -> bool {
         !self.methods.is_empty() || self.path.is_some()
     }
 
-    /// Whether its host is `localhost`, `127.0.0.1` or `::1`.
+    /// Whether the rule's host is `localhost`, `127.0.0.1` or `::1`.
     pub fn is_loopback_name(&self) -> bool {
         matches!(
             self.hosts,
@@ -98,18 +98,19 @@ impl Rule {
         self.port.map_or(matches!(port, HTTP_PORT | HTTPS_PORT), |own| own == port)
     }
 
-    /// Whether it is about this host and port.
+    /// Whether the rule is about the host and port of `target`.
     pub(crate) fn names(&self, target: &Target) -> bool {
         self.has_port(target.port) && self.hosts.include(&target.host)
     }
 
-    /// `None` stands for a connection on which anything can be sent, whatever opened it.
+    /// Whether the rule allows a request. A `method` of `None` stands for a connection on which
+    /// anything can be sent, whatever opened it.
     pub(super) fn allows(&self, method: Option<&str>, path: &str) -> bool {
         (self.methods.is_empty() || method.is_some_and(|method| self.methods.contains(method)))
             && self.path.as_ref().is_none_or(|own| path::is_plain(path) && glob::matches(own, path))
     }
 
-    /// The error goes on from "the rule".
+    /// Parses a rule. An error completes the phrase "the rule".
     pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
         if text.contains("://") {
             return Err("has a scheme; leave out http:// or https://");

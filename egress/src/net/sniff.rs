@@ -16,36 +16,37 @@ const HOLD_TIMEOUT: Duration = Duration::from_millis(50);
 pub(super) enum Protocol {
     /// TLS, with the name that its hello asks for.
     Tls(Option<String>),
-    /// It starts as TLS does, but has no hello that can be read.
+    /// The bytes start as TLS does, but have no hello that can be read.
     BrokenTls,
     Http,
     Other,
 }
 
-/// What was said in a tunnel before it was clear what it carries.
+/// The bytes that crossed a tunnel before its protocol was clear.
 #[derive(Default)]
 pub(super) struct Sniffer {
-    /// From the guest.
+    /// The bytes from the guest.
     pub seen: Vec<u8>,
-    /// How much of that the server has had.
+    /// How many of the guest's bytes the server has had.
     pub sent: usize,
-    /// From the server.
+    /// The bytes from the server.
     pub greeting: Vec<u8>,
 }
 
 impl Sniffer {
-    /// For a tunnel that may carry only HTTP or TLS.
+    /// Detects the protocol of a tunnel that may carry only HTTP or TLS.
     pub async fn read(&mut self, guest: &mut Io) -> io::Result<Protocol> {
-        protocol(guest, &mut self.seen).await
+        detect_protocol(guest, &mut self.seen).await
     }
 
-    /// For a tunnel that may carry anything. The guest may be waiting for the server to speak, or
-    /// to answer a few bytes, so those are passed on: never a hello or a whole request line.
+    /// Detects the protocol of a tunnel that may carry anything. The guest may be waiting for the
+    /// server to speak, or to answer a few bytes, so those are passed on: never a hello or a whole
+    /// request line.
     pub async fn watch(&mut self, guest: &mut Io, server: &mut Io) -> io::Result<Protocol> {
         loop {
             let may_greet = !is_tls(&self.seen);
             tokio::select! {
-                protocol = protocol(guest, &mut self.seen) => return match protocol {
+                protocol = detect_protocol(guest, &mut self.seen) => return match protocol {
                     Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
                         Ok(if is_tls(&self.seen) { Protocol::BrokenTls } else { Protocol::Other })
                     }
@@ -68,13 +69,14 @@ impl Sniffer {
     }
 }
 
-/// Any kind of record counts, since a server may skip others to find a hello.
+/// Whether the bytes start a TLS record. Any kind of record counts, since a server may skip others
+/// to find a hello.
 fn is_tls(seen: &[u8]) -> bool {
     matches!(seen, [20..=24, 3, ..])
 }
 
 /// Reads into `seen` until it is clear what the guest speaks. Nothing is lost if this is cancelled.
-async fn protocol(guest: &mut Io, seen: &mut Vec<u8>) -> io::Result<Protocol> {
+async fn detect_protocol(guest: &mut Io, seen: &mut Vec<u8>) -> io::Result<Protocol> {
     while seen.len() < 2 {
         more(guest, seen).await?;
     }

@@ -40,7 +40,8 @@ pub(super) struct Server {
 
 pub(crate) struct ConnectionState {
     pub scope: Scope,
-    /// A tunnel's first request was counted with the tunnel.
+    /// Whether the next request has been counted already. A tunnel's first request was counted with
+    /// the tunnel.
     is_counted: AtomicBool,
     /// A connection that a tunnel made before it turned out to carry HTTP.
     pub(super) unused: Mutex<Option<Io>>,

@@ -13,11 +13,11 @@ const MAX_LABEL: usize = 63;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Host {
-    /// In lower-case ASCII, without a final dot.
+    /// A name in lower-case ASCII, without a final dot.
     Name(String),
-    /// Stands for the loopback addresses, and is never looked up.
+    /// `localhost`, which stands for the loopback addresses and is never looked up.
     Localhost,
-    /// Never an IPv4 address in IPv6's clothing.
+    /// An IP address. An IPv4-mapped IPv6 address is held as IPv4.
     Address(IpAddr),
 }
 
@@ -53,13 +53,13 @@ impl Host {
         }
     }
 
-    /// As a certificate has it: an IPv6 address is without its brackets.
+    /// Returns the host as a certificate has it, where an IPv6 address has no brackets.
     pub fn bare(&self) -> String {
         self.to_string().replace(['[', ']'], "")
     }
 }
 
-/// Splits `HOST[:PORT]`. `None` if the port is not one.
+/// Splits `HOST[:PORT]`. Returns `None` if the port is invalid.
 pub(super) fn split_port(text: &str) -> Option<(&str, Option<u16>)> {
     match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
         Some((host, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => {
@@ -83,7 +83,7 @@ impl Target {
         Some(Self { host: Host::parse(host)?, port: port.or(usual)? })
     }
 
-    /// Whether `HOST[:PORT]`, as in a `Host` header, means this.
+    /// Whether `HOST[:PORT]`, as in a `Host` header, means this target.
     pub fn is_called(&self, text: &str) -> bool {
         split_port(text).is_some_and(|(host, port)| {
             port.is_none_or(|port| port == self.port)
@@ -91,17 +91,17 @@ impl Target {
         })
     }
 
-    /// Whether it is the guest's address for the gateway itself.
+    /// Whether the target is the guest's address for the gateway itself.
     pub fn is_gateway(&self) -> bool {
         self.port == GATEWAY_PORT && self.host.is_loopback()
     }
 
-    /// Whether its port is one that a rule without a port grants.
+    /// Whether the target's port is one that a rule without a port grants.
     pub fn is_web(&self) -> bool {
         matches!(self.port, HTTP_PORT | HTTPS_PORT)
     }
 
-    /// As an operator would write it in a rule.
+    /// Returns the target as an operator would write it in a rule.
     pub fn short_form(&self) -> String {
         if self.is_web() { self.host.to_string() } else { self.to_string() }
     }

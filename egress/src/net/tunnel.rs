@@ -19,7 +19,7 @@ use super::{Io, Proxy};
 use crate::failure::sanitize;
 use crate::response::{self, Response};
 
-/// For each direction. Pages that are never written to cost no memory.
+/// The buffer's size for each direction. Pages that are never written to cost no memory.
 const BUFFER: usize = 256 << 10;
 /// A TLS record with the fatal alert `access_denied`.
 const ACCESS_DENIED: [u8; 7] = [21, 3, 3, 0, 2, 2, 49];
@@ -37,7 +37,8 @@ impl Proxy<'_> {
         Ok(response::empty())
     }
 
-    /// Carries an upgraded connection to its end, or gives the HTTP inside it to be served.
+    /// Relays an upgraded connection to its end, or returns the HTTP connection inside it for the
+    /// caller to serve.
     pub async fn run_upgraded(
         self,
         guest: Io,
@@ -117,7 +118,8 @@ impl Proxy<'_> {
         Ok(Arc::new(config.map_err(|failure| target.denied(sanitize(&failure.cause)))?).into())
     }
 
-    /// It is too late for an HTTP answer, so only the overseer hears the reason.
+    /// Ends a tunnel with a TLS alert. It is too late for an HTTP answer, so only the hooks learn
+    /// the reason.
     async fn reject<T>(self, mut guest: Io, refusal: Refusal) -> io::Result<Option<T>> {
         refusal.report(self.job);
         guest.write_all(&ACCESS_DENIED).await?;
@@ -125,7 +127,7 @@ impl Proxy<'_> {
     }
 }
 
-/// A hello must name the tunnel's host. It cannot name an address.
+/// Checks that a TLS hello names the tunnel's host. For an address it must name nothing.
 fn check_name(target: &Target, name: Option<&str>) -> Result<(), Refusal> {
     match name {
         None if matches!(target.host, Host::Address(_)) => Ok(()),
@@ -135,7 +137,7 @@ fn check_name(target: &Target, name: Option<&str>) -> Result<(), Refusal> {
     }
 }
 
-/// Puts back what has been read.
+/// Returns `guest` with the bytes that were already `seen` put back in front.
 fn rewind(guest: Io, seen: Vec<u8>) -> Io {
     let (reader, writer) = tokio::io::split(guest);
     Box::pin(tokio::io::join(Cursor::new(seen).chain(reader), writer))

@@ -12,8 +12,8 @@ use crate::location::{Credentials, Location, NetworkSettings, Roots, Server};
 
 const LINE: &str = "npm config list --json";
 
-/// The registries that `npm install` would use on the host, outside any project. `own` takes the
-/// place of the general one, and of no scope's.
+/// Finds the registries that `npm install` would use on the host, outside any project. `own` takes
+/// the place of the general one, and of no scope's.
 pub(crate) async fn locate(
     query: &mut HostQuery<'_>,
     own: Option<Server>,
@@ -36,7 +36,7 @@ pub(crate) async fn locate(
         (None, None) if has_npm => return Err(query.failed(LINE, "it shows no registry")),
         (None, None) => return Err(query.missing("npm", "npm")),
     };
-    let mut location = Location::new(with_token(registry), network(&npmrc));
+    let mut location = Location::new(with_token(registry), network_settings(&npmrc));
     // Without these, a private package's name would be asked of the public registry.
     for key in npmrc.0.keys().filter(|key| key.starts_with('@')) {
         if let Some((scope, text)) = key.strip_suffix(":registry").zip(npmrc.get(key)) {
@@ -47,7 +47,7 @@ pub(crate) async fn locate(
     Ok(location)
 }
 
-/// The settings that npm shows, or `None` if the host has no npm.
+/// Returns the settings that npm shows, or `None` if the host has no npm.
 async fn ask(query: &mut HostQuery<'_>) -> Result<Option<BTreeMap<String, String>>, Failure> {
     let Some(npm) = query.find("npm") else { return Ok(None) };
     // Where node is decides where npm's global file is.
@@ -74,7 +74,8 @@ async fn ask(query: &mut HostQuery<'_>) -> Result<Option<BTreeMap<String, String
     Ok(Some(listing.into_iter().filter_map(entry).collect()))
 }
 
-/// What npm has `shown`, and below that what it keeps to itself.
+/// Returns npm's settings: those that it has `shown`, over those that only its variables and files
+/// have.
 fn settings(query: &mut HostQuery<'_>, shown: BTreeMap<String, String>) -> Npmrc {
     let mut npmrc = Npmrc::from_variables(query);
     npmrc.0.extend(shown);
@@ -90,7 +91,7 @@ fn settings(query: &mut HostQuery<'_>, shown: BTreeMap<String, String>) -> Npmrc
     npmrc
 }
 
-fn network(npmrc: &Npmrc) -> NetworkSettings {
+fn network_settings(npmrc: &Npmrc) -> NetworkSettings {
     let get = |key| npmrc.get(key).map(str::to_owned);
     let mut network = NetworkSettings::through(get("https-proxy").or(get("proxy")));
     network.direct.extend(get("noproxy"));

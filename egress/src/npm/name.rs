@@ -30,7 +30,7 @@ impl Name {
         (valid && name.len() <= MAX_NAME).then(|| Self(name.into_owned()))
     }
 
-    /// The scope, with its `@`.
+    /// Returns the package's scope, with its `@`.
     pub fn scope(&self) -> Option<&str> {
         self.0.split_once('/').map(|(scope, _)| scope)
     }
@@ -46,7 +46,7 @@ impl std::fmt::Display for Name {
     }
 }
 
-/// `None` if the path is not npm's.
+/// Parses a request's path, or returns `None` if the path is not npm's.
 pub(crate) fn route(path: &str) -> Option<Result<Route, RouteError>> {
     if let Some((before, after)) = path.rsplit_once("/-/")
         && after.ends_with(".tgz")

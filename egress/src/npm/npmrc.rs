@@ -13,7 +13,7 @@ use crate::text;
 
 const PREFIX: &str = "npm_config_";
 
-/// The first value given for a key stands.
+/// npm's settings by key. The first value that is found for a key stands.
 pub(super) struct Npmrc(pub BTreeMap<String, String>);
 
 impl Npmrc {
@@ -53,7 +53,7 @@ impl Npmrc {
         value.filter(|value| !matches!(*value, "" | "null" | "false"))
     }
 
-    /// The credentials under the longest `//host/path` that `registry` starts with.
+    /// Returns the credentials under the longest `//host/path` that `registry` starts with.
     pub fn credentials(&self, registry: &Url) -> Credentials {
         let address = format!("//{}", &registry[Position::BeforeHost..Position::AfterPath]);
         let slashes = address.rmatch_indices('/').map(|(at, _)| at).filter(|at| *at > 1);
@@ -72,7 +72,7 @@ impl Npmrc {
     }
 }
 
-/// A file's keys and values in their order, with no variable filled in.
+/// Returns a file's keys and values in their order, with no variable filled in.
 pub(crate) fn settings_in(text: &str) -> impl Iterator<Item = (String, String)> {
     // Keys below a `[section]` are not settings.
     let lines = text.lines().map(str::trim).take_while(|line| !line.starts_with('['));
@@ -80,7 +80,7 @@ pub(crate) fn settings_in(text: &str) -> impl Iterator<Item = (String, String)> 
     lines.filter_map(|line| line.split_once('=')).map(|(key, value)| (unquote(key), unquote(value)))
 }
 
-/// A key or a value without its quotes, or else without the comment after it.
+/// Returns a key or a value without its quotes, or else without the comment after it.
 fn unquote(text: &str) -> String {
     let text = text.trim();
     let single = text.strip_prefix('\'').and_then(|text| text.strip_suffix('\''));

@@ -42,7 +42,8 @@ struct Dist {
 }
 
 impl Dist {
-    /// The best in `integrity`, which reads `sha512-BASE64?options ...`, or else `shasum`.
+    /// Returns the best hash in `integrity`, which reads `sha512-BASE64?options ...`, or else
+    /// `shasum`.
     fn hash(&self) -> Result<Option<Hash>, BadHash> {
         Hash::best(|algorithm| {
             let mut entries = self.integrity.iter().flat_map(|text| text.split_whitespace());
@@ -139,7 +140,7 @@ pub(crate) fn read(
     Ok(Page { listing: Arc::new(listing), content_type, body, shown, hidden, undated })
 }
 
-/// A version's manifest with `link` for its tarball, and where that tarball really is.
+/// Returns a version's manifest with `link` for its tarball, and where that tarball really is.
 fn relink(
     manifest: &RawValue,
     link: String,

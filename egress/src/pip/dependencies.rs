@@ -1,6 +1,7 @@
 //! What a wheel or a source archive says that it needs, to run or to be built.
 //!
-//! Its author is not trusted: nothing in it is run or written out, and all that is read is bounded.
+//! The archive's author is not trusted: nothing in it is run or written out, and all that is read
+//! is bounded.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
@@ -15,15 +16,15 @@ use crate::failure::{Failure, run_blocking};
 use crate::manifest::Manifests;
 use crate::text;
 
-/// The size of an archive, both compressed and not.
+/// The largest size of an archive, both compressed and not.
 const MAX_ARCHIVE: u64 = 2 << 30;
 /// How much is read of a zip in all. Its whole directory is kept in memory.
 const MAX_ZIP_READ: usize = 32 << 20;
-/// How much is read of each manifest in it, and how many are read.
+/// The most bytes that are read of each manifest in an archive.
 const MAX_MANIFEST: u64 = 1 << 20;
 const MAX_MANIFESTS: usize = 64;
 
-/// The names that the file `name` depends on, with all its extras and on every platform.
+/// Returns the packages that the file `name` depends on, with all its extras and on every platform.
 pub(crate) async fn dependencies(name: &str, download: Download) -> Result<Manifests, Failure> {
     let file = spool(name, download).await?;
     let name = name.to_owned();
@@ -76,13 +77,13 @@ fn add(found: &mut Manifests, path: &Path, contents: impl Read) -> io::Result<()
     Ok(())
 }
 
-/// The name to read a wheel's member under, if it is the wheel's metadata.
+/// Returns the name to read a wheel's member under, if the member is the wheel's metadata.
 fn in_wheel(path: &str) -> Option<PathBuf> {
     let (folder, name) = path.split_once('/')?;
     (folder.ends_with(".dist-info") && name == "METADATA").then(|| "PKG-INFO".into())
 }
 
-/// The name to read a source archive's member under, if a build takes requirements from it.
+/// Returns the name to read a source archive's member under, if a build takes requirements from it.
 fn in_source(path: &str) -> Option<PathBuf> {
     const AT_TOP: [&str; 5] =
         ["PKG-INFO", "pyproject.toml", "setup.cfg", "setup.py", "requirements.txt"];
@@ -128,7 +129,8 @@ fn read_zip(
 fn read_tar(found: &mut Manifests, archive: impl Read) -> io::Result<()> {
     let mut archive = tar::Archive::new(archive);
     let mut count = 0;
-    // Raw entries, since a long name could otherwise take any amount of memory. A manifest's is short.
+    // Entries are read raw, since a long name could otherwise take any amount of memory. A
+    // manifest's name is short.
     for entry in archive.entries()?.raw(true) {
         let entry = entry?;
         let path = in_source(&String::from_utf8_lossy(&entry.path_bytes()));

@@ -14,7 +14,7 @@ use crate::location::{Location, NetworkSettings, Place, Rank, Roots, Server, Sou
 const LAUNCHERS: [(&str, &[&str]); 3] =
     [("python3", &["-I", "-m", "pip"]), ("pip3", &[]), ("pip", &[])];
 
-/// The variable that lists the places whose packages hide all others of the same name.
+/// The environment variable that lists the places whose packages hide all others of the same name.
 const PRIVATE: &str = "RUNG_PIP_PRIVATE_INDEX";
 
 /// A pip that runs, and its configuration.
@@ -28,7 +28,7 @@ struct Launcher {
     arguments: &'static [&'static str],
 }
 
-/// The places where `pip install` would look on the host. `own` stands for its `index-url`.
+/// Finds the places where `pip install` would look on the host. `own` replaces its `index-url`.
 pub(crate) async fn locate(
     query: &mut HostQuery<'_>,
     own: Option<Server>,
@@ -82,7 +82,7 @@ fn links(query: &HostQuery<'_>, setting: &str, text: &str) -> Result<Place, Fail
         Ok(url) if url.scheme() == "file" => url.to_file_path().unwrap_or_default(),
         Ok(url) => {
             let mut server = query.other_server(setting, text)?;
-            // It is a page, and has no pages below it.
+            // The URL is of one page, so it gets no final slash.
             server.url.set_path(url.path());
             return Ok(Place::Links(server));
         }
@@ -96,7 +96,8 @@ fn links(query: &HostQuery<'_>, setting: &str, text: &str) -> Result<Place, Fail
     Ok(Place::Folder(path))
 }
 
-/// A user and password in rung's own variable are always used.
+/// Returns the places that rung's own environment variable lists. A user and password there are
+/// always used.
 fn private_places(query: &HostQuery<'_>) -> Result<Vec<Place>, Failure> {
     let text = query.settings.text(PRIVATE).unwrap_or_default();
     let place = |text: &str| {
@@ -108,7 +109,7 @@ fn private_places(query: &HostQuery<'_>) -> Result<Vec<Place>, Failure> {
     text.split_whitespace().map(place).collect()
 }
 
-/// All the places, each once and the best rank first, or none if there is only the index.
+/// Returns all the places, each once and the best rank first, or none if there is only the index.
 fn ranked(private: Vec<Place>, places: Vec<Place>, public: Option<&Server>) -> Vec<Source> {
     let is_same = |a: &Server, b: &Server| address(&a.url) == address(&b.url);
     let mut sources: Vec<_> =
@@ -139,7 +140,7 @@ fn ranked(private: Vec<Place>, places: Vec<Place>, public: Option<&Server>) -> V
 }
 
 impl HostPip {
-    /// Gives `None` if the host has no pip.
+    /// Finds the host's pip, or returns `None` if it has none.
     async fn find(query: &mut HostQuery<'_>) -> Result<Option<Self>, Failure> {
         let mut failure = None;
         for (name, arguments) in LAUNCHERS {
@@ -157,7 +158,7 @@ impl HostPip {
         failure.map_or(Ok(None), Err)
     }
 
-    /// The value that `pip install` would use for an option, if one is configured.
+    /// Returns the value that `pip install` would use for an option, if one is configured.
     fn get(&self, option: &str) -> Option<String> {
         let value = |section| self.configuration.get(&format!("{section}.{option}"));
         let mut values = [":env:", "install", "global"].into_iter().filter_map(value);
@@ -171,7 +172,7 @@ impl HostPip {
         }
     }
 
-    /// The public index, which pip uses when it has no settings.
+    /// Returns the public index, which pip uses when it has no settings.
     async fn default_index(&self, query: &HostQuery<'_>) -> Result<Server, Failure> {
         let no_index = |cause: &str| Failure::new(cause, Ecosystem::Pip.set_address());
         let arguments = ["--isolated", "install", "--help"];
@@ -184,7 +185,7 @@ impl HostPip {
 }
 
 impl Launcher {
-    /// Gives what pip prints, or `None` if this Python has no pip.
+    /// Runs pip and returns what it prints, or `None` if this Python has no pip.
     async fn run(
         &self,
         query: &HostQuery<'_>,

@@ -19,13 +19,13 @@ pub(super) struct Files {
 
 pub(super) struct File {
     pub name: String,
-    /// Its upstream address, which the guest never sees.
+    /// The file's upstream address, which the guest never sees.
     pub url: Url,
     pub hash: Option<Hash>,
     pub requires_python: Option<String>,
-    /// The reason, which may be empty.
+    /// If the file was yanked, the reason, which may be empty.
     pub yanked: Option<String>,
-    /// Whether its metadata can be had by itself (PEP 658), and with what hash.
+    /// Whether the file's metadata can be fetched by itself (PEP 658), and with what hash.
     pub metadata: Option<Option<Hash>>,
     pub released: Option<OffsetDateTime>,
     pub listed_by: ListedBy,
@@ -70,7 +70,7 @@ impl Files {
         self.files.len()
     }
 
-    /// The page as PEP 691 has it.
+    /// Renders the page as JSON (PEP 691).
     pub fn to_json(&self, project: &Project) -> Vec<u8> {
         #[derive(Serialize)]
         struct Document<'a> {
@@ -109,7 +109,7 @@ impl Files {
         serde_json::to_vec(&document).unwrap_or_default()
     }
 
-    /// The page as PEP 503 has it.
+    /// Renders the page as HTML (PEP 503).
     pub fn to_html(&self, project: &Project) -> Vec<u8> {
         let mut html =
             format!("<!DOCTYPE html>\n<html><head><title>{project}</title></head><body>\n");

@@ -1,7 +1,7 @@
 //! Reading an index's page for a project, as JSON (PEP 691) or as HTML (PEP 503).
 //!
-//! As in pip, an entry that makes no sense is left out and does not spoil its page. Errors go on
-//! from "a page that".
+//! As in pip, an entry that makes no sense is left out and does not spoil its page. An error
+//! completes the phrase "a page that".
 
 use std::collections::BTreeMap;
 
@@ -45,7 +45,7 @@ struct Entry {
     hashes: Option<BTreeMap<String, String>>,
     requires_python: Option<String>,
     yanked: Option<FlagOr<String>>,
-    /// From PEP 700.
+    /// The release date, from PEP 700.
     upload_time: Option<String>,
     core_metadata: Option<FlagOr<BTreeMap<String, String>>>,
     /// The name of `core-metadata` before PEP 714.

@@ -32,7 +32,7 @@ impl std::fmt::Display for Project {
     }
 }
 
-/// `None` if the path is not pip's.
+/// Parses a request's path, or returns `None` if the path is not pip's.
 pub(crate) fn route(path: &str) -> Option<Result<Route, RouteError>> {
     let project = |name: &str| Project::parse(name).map(Package::Pip).ok_or(BAD_PACKAGE);
     Some(match path.strip_prefix(PYTHON_INDEX_PATH) {

@@ -18,7 +18,7 @@ use crate::package::{Fetched, Form, Page};
 use crate::upstream::{Missing, Upstream};
 use crate::vetting::{Cutoff, is_well_known, normalize};
 
-/// The project's page, or `None` if no source has it. A source that fails is never passed over.
+/// Returns the project's page, or `None` if no source has it. A source that fails is never skipped.
 pub(crate) async fn merged_page(
     upstream: &Upstream,
     project: &Project,

@@ -10,7 +10,8 @@ use crate::net::{Rule, Target};
 
 const MAX_NAME: usize = 128;
 
-/// `NAME@HOST[:PORT]`, where the host may be a wildcard. It holds no value.
+/// A grant of one secret to one host: `NAME@HOST[:PORT]`, where the host may be a wildcard. It
+/// holds no value.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct SecretGrant {
@@ -19,18 +20,19 @@ pub struct SecretGrant {
 }
 
 impl SecretGrant {
-    /// The name of the variable, on the host and in the job.
+    /// Returns the name of the environment variable, on the host and in the job.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// What the job sees in place of the value. It depends on the name alone, and paused sessions
-    /// hold it, so it must never change. All have one length, so none is a part of another.
+    /// Returns what the job sees in place of the value. It depends on the name alone, and paused
+    /// sessions hold it, so it must never change. All have one length, so none is a part of
+    /// another.
     pub fn placeholder(&self) -> String {
         "rung-secret-".chars().chain(sha256(self.name.as_str()).chars().take(32)).collect()
     }
 
-    /// Where the value may go.
+    /// Returns the rule for where the secret's value may go.
     pub fn rule(&self) -> Rule {
         self.rule.clone()
     }

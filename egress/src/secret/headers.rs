@@ -8,15 +8,15 @@ use super::{Scrubber, Secret};
 /// How much the values may add to one request. Each placeholder can stand for 8 KiB.
 const MAX_GROWTH: usize = 64 << 10;
 
-/// The encoded part of `Basic ...`, and the user and password in it.
+/// Returns the encoded part of a `Basic ...` header, and the decoded user and password.
 fn basic(value: &HeaderValue) -> Option<(&str, Vec<u8>)> {
     let (scheme, token) = value.to_str().ok()?.split_once(' ')?;
     let token = scheme.eq_ignore_ascii_case("basic").then_some(token.trim())?;
     Some((token, BASE64_STANDARD.decode(token).ok()?))
 }
 
-/// Swaps placeholders for values, and gives the names of the secrets that went in. `scrubber`
-/// learns to undo each Basic credential. `None` if the headers would grow too long.
+/// Replaces placeholders with values, and returns the names of the secrets that went in. `scrubber`
+/// learns to undo each Basic credential. Returns `None` if the headers would grow too long.
 pub(crate) fn insert_secrets<'a>(
     secrets: &'a [Secret],
     headers: &mut HeaderMap,
@@ -56,7 +56,7 @@ pub(crate) fn insert_secrets<'a>(
     Some(used)
 }
 
-/// A response's headers, with no secret in a value and none that has one in its name.
+/// Returns a response's headers, with no secret in a value and none that has one in its name.
 pub(crate) fn scrub_headers(headers: &HeaderMap, scrubber: &Scrubber) -> HeaderMap {
     let harmless = headers.iter().filter(|(name, _)| !scrubber.hides_in(name.as_str()));
     let clean = harmless.filter_map(|(name, value)| {

@@ -12,11 +12,12 @@ pub(crate) use scrub::Scrubber;
 
 use crate::failure::Failure;
 
-/// A shorter value would turn up in responses by chance, and be replaced there.
+/// The shortest value of a secret. A shorter one would turn up in responses by chance, and be
+/// replaced there.
 const MIN_BYTES: usize = 8;
 const MAX_BYTES: usize = 8 << 10;
 
-/// A grant with its value.
+/// A secret's value, with its grant.
 #[derive(Clone)]
 pub struct Secret {
     grant: SecretGrant,
@@ -24,7 +25,8 @@ pub struct Secret {
 }
 
 impl Secret {
-    /// Refuses a value that cannot go in a header, or is too short to scrub from responses.
+    /// Returns the secret, unless its value cannot go in a header or is too short to scrub from
+    /// responses.
     pub fn new(grant: SecretGrant, value: &[u8]) -> Result<Self, Failure> {
         let problem = if value.iter().any(u8::is_ascii_control) {
             "has a line break or a control character, so it cannot go in a header".into()
@@ -45,7 +47,7 @@ impl Secret {
         ))
     }
 
-    /// Its name, and where it may go.
+    /// Returns the secret's name, and where it may go.
     pub fn grant(&self) -> &SecretGrant {
         &self.grant
     }

@@ -20,7 +20,7 @@ pub(crate) struct Scrubber {
     held: Vec<u8>,
 }
 
-/// A value, and what servers commonly make of it when they quote a request.
+/// Returns a value, and what servers commonly make of it when they quote a request.
 fn forms(value: &[u8]) -> Vec<Vec<u8>> {
     let escaped = |special: &[u8]| {
         let escape = |byte: &u8| special.contains(byte).then_some(b'\\').into_iter().chain([*byte]);
@@ -28,8 +28,8 @@ fn forms(value: &[u8]) -> Vec<Vec<u8>> {
     };
     let in_url = percent_encode(value, URL_ESCAPED).to_string().into_bytes();
     let mut forms = vec![value.to_vec(), in_url, escaped(b"\"\\"), escaped(b"\"\\/")];
-    // Base64 gives one of three texts, by where the value starts. Their ends also depend on the
-    // bytes around it, and are left off.
+    // Base64 yields one of three texts, depending on where the value starts. Their ends also depend
+    // on the bytes around it, and are left off.
     for (offset, mixed) in [(0, 0), (1, 2), (2, 3)] {
         let shifted = [&[0; 2][..offset], value].concat();
         let mut text = BASE64_STANDARD_NO_PAD.encode(&shifted).into_bytes();
@@ -40,7 +40,7 @@ fn forms(value: &[u8]) -> Vec<Vec<u8>> {
 }
 
 impl Scrubber {
-    /// Turns each secret's value into its placeholder.
+    /// Returns a scrubber that turns each secret's value into its placeholder.
     pub fn of(secrets: &[Secret]) -> Self {
         let mut scrubber = Self::default();
         for secret in secrets {
@@ -70,7 +70,7 @@ impl Scrubber {
         finds.any(|(find, _)| memmem::find(text.as_bytes(), &find.to_ascii_lowercase()).is_some())
     }
 
-    /// Takes the next chunk, and gives as much as is known to be clean.
+    /// Takes the next chunk, and returns as much as is known to be clean.
     pub fn feed(&mut self, chunk: &[u8]) -> Vec<u8> {
         let text = [&self.held[..], chunk].concat();
         let (clean, used) = self.scrub(&text, false);
@@ -78,12 +78,13 @@ impl Scrubber {
         clean
     }
 
-    /// Gives what was held back, at the end of the stream.
+    /// Returns what was held back, scrubbed. Call this at the end of the stream.
     pub fn finish(&self) -> Vec<u8> {
         self.whole(&self.held)
     }
 
-    /// The clean bytes, and how much of `text` they stand for. The first and longest match wins.
+    /// Returns the scrubbed bytes, and how much of `text` they stand for. The first and longest
+    /// match wins.
     fn scrub(&self, text: &[u8], is_last: bool) -> (Vec<u8>, usize) {
         let search = |find: &[u8], from: usize| Some(from + memmem::find(&text[from..], find)?);
         let undecided = |from| if is_last { text.len() } else { self.undecided(text, from) };
@@ -111,8 +112,8 @@ impl Scrubber {
         (clean, end)
     }
 
-    /// Where the text may start to be a match that has not all arrived. Holding back no more than
-    /// that lets each event of a stream through as it comes.
+    /// Returns where `text` may start to be a match that has not fully arrived. Holding back no
+    /// more than that lets each event of a stream through as it comes.
     fn undecided(&self, text: &[u8], from: usize) -> usize {
         let longest = self.swaps.iter().map(|(find, _)| find.len()).max().unwrap_or(0);
         let starts = |rest: &[u8]| {

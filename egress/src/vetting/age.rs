@@ -21,7 +21,7 @@ impl Cutoff {
         self.0.is_some()
     }
 
-    /// A file without a date may be of any age, so it does not pass.
+    /// Whether a file is too new. A file without a date may be of any age, so it is excluded too.
     pub fn excludes(self, released: Option<OffsetDateTime>) -> bool {
         self.0.is_some_and(|cutoff| released.is_none_or(|released| released > cutoff))
     }

@@ -23,7 +23,7 @@ struct Inner {
     manifests: OnceLock<Manifests>,
     read_manifests: Option<Box<dyn Fn() -> Manifests + Send + Sync>>,
     dependencies: Mutex<Dependencies>,
-    /// Held while a file's metadata is being fetched.
+    /// A lock that is held while a file's metadata is being fetched.
     reading: tokio::sync::Mutex<()>,
 }
 
@@ -52,7 +52,7 @@ pub(crate) struct PythonFile {
 }
 
 impl KnownPackages {
-    /// Goes on from `stored`. Unless that has the manifests, they are read when first needed.
+    /// Continues from `stored`. Unless that has the manifests, they are read when first needed.
     pub fn new(
         stored: StoredPackages,
         read_manifests: impl Fn() -> Manifests + Send + Sync + 'static,
@@ -65,13 +65,13 @@ impl KnownPackages {
         }))
     }
 
-    /// The project's manifests. The first call reads them, and blocks.
+    /// Returns the project's manifests. The first call reads them, and blocks.
     pub fn manifests(&self) -> &Manifests {
         let read = || self.0.read_manifests.as_ref().map(|read| read()).unwrap_or_default();
         self.0.manifests.get_or_init(read)
     }
 
-    /// As [`manifests`](Self::manifests), without blocking the runtime.
+    /// Returns the [`manifests`](Self::manifests) without blocking the runtime.
     pub(crate) async fn load_manifests(&self) -> &Manifests {
         if self.0.manifests.get().is_none() {
             let known = self.clone();
@@ -86,7 +86,7 @@ impl KnownPackages {
         self.manifests()
     }
 
-    /// What a later life of the same session goes on from.
+    /// Returns what a pause stores, for the resumed session to continue from.
     pub fn to_stored(&self) -> StoredPackages {
         let dependencies = self.0.dependencies.lock().clone();
         StoredPackages { manifests: self.0.manifests.get().cloned(), dependencies }
@@ -106,7 +106,7 @@ impl KnownPackages {
         }
     }
 
-    /// Adds names, in their normal form, that a server's metadata gave.
+    /// Adds dependencies that a server's metadata named, in their normal form.
     pub(crate) fn add_dependencies<'a>(
         &self,
         ecosystem: Ecosystem,

@@ -15,7 +15,7 @@ pub(crate) use well_known::is_well_known;
 
 use crate::ecosystem::Ecosystem;
 
-/// A name or a pattern, in the spelling under which its ecosystem compares names.
+/// Returns a name or a pattern, in the spelling under which its ecosystem compares names.
 pub(crate) fn normalize(ecosystem: Ecosystem, name: &str) -> String {
     match ecosystem {
         Ecosystem::Pip => {

@@ -17,11 +17,11 @@ use crate::glob;
 #[derive(Default, Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PackageRules {
-    /// Only packages that match one of these. Empty means any.
+    /// If any patterns are here, only packages that match one are served.
     pub allow: Vec<String>,
-    /// No package that matches one of these, even if it is allowed.
+    /// No package that matches one of these patterns is served, even if it is allowed.
     pub deny: Vec<String>,
-    /// No file that is younger than this, or that its server gives no date for.
+    /// No file is served that is newer than this, or that its server has no date for.
     pub min_age: Option<Duration>,
 }
 
@@ -54,7 +54,7 @@ fn split(pattern: &str) -> Result<(Option<Ecosystem>, &str), Failure> {
     Ok((only, name))
 }
 
-/// The patterns that are for `ecosystem`, in its spelling.
+/// Returns the patterns that are for `ecosystem`, in its spelling.
 fn patterns_for(patterns: &[String], ecosystem: Ecosystem) -> Result<Vec<String>, Failure> {
     let mut found = Vec::new();
     for pattern in patterns {

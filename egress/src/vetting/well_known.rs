@@ -11,7 +11,8 @@ use crate::ecosystem::Ecosystem;
 static PIP: LazyLock<HashSet<&str>> = LazyLock::new(|| names(Ecosystem::Pip).collect());
 static NPM: LazyLock<HashSet<&str>> = LazyLock::new(|| names(Ecosystem::Npm).collect());
 
-/// The well-known names, the most downloaded first. Debian vets its own, so apt has no list.
+/// Returns the well-known names, the most downloaded first. Debian vets its own, so apt has no
+/// list.
 pub(super) fn names(ecosystem: Ecosystem) -> impl Iterator<Item = &'static str> {
     let list = match ecosystem {
         Ecosystem::Pip => include_str!("pip.txt"),

@@ -59,7 +59,7 @@ impl Apt {
         vec![("PATH", "/usr/bin:/bin".into()), ("APT_CONFIG", settings)]
     }
 
-    /// Gives what it printed as errors, if it failed.
+    /// Runs `apt-get`. If that fails, returns what it printed as errors.
     pub async fn get(&self, arguments: &[&str]) -> Result<(), String> {
         let mut command = tokio::process::Command::new("apt-get");
         command.env_clear().envs(self.variables()).current_dir(self.0.path()).args(arguments);
@@ -84,7 +84,7 @@ async fn apt_downloads_a_package() {
     let file = DEB.into();
     let served = Served { ecosystem: Ecosystem::Apt, package, file, sha256: sha256("deb") };
     assert_eq!((gateway.served(), gateway.last_failure()), (vec![served], None));
-    assert!(!mirror.heard().concat().contains("APT"), "apt's own headers were sent on");
+    assert!(!mirror.requests_seen().concat().contains("APT"), "apt's own headers were sent on");
 }
 
 #[tokio::test]
@@ -118,7 +118,7 @@ async fn anything_but_the_suites_binary_packages_is_refused_and_never_sent_on() 
         let answer = get(&gateway, &format!("/debian/{path}")).await;
         assert!(answer.status == 404 && answer.body.contains(reason), "{path}: {answer:?}");
     }
-    assert_eq!((mirror.heard(), gateway.last_failure()), (vec![], None));
+    assert_eq!((mirror.requests_seen(), gateway.last_failure()), (vec![], None));
 }
 
 #[tokio::test]

@@ -22,9 +22,9 @@ async fn a_retry_loop_is_cut_off_whether_or_not_it_is_refused() {
     {
         let answer = job.ask(line, "").await;
         assert!(answer.status == 403 && answer.head.contains("--max-requests"), "{answer:?}");
-        assert_eq!(job.watcher.notices().pop(), Some(Notice::CapHit(Cap::Requests)));
+        assert_eq!(job.hooks.notices().pop(), Some(Notice::CapHit(Cap::Requests)));
     }
-    assert_eq!(site.heard().len(), 2);
+    assert_eq!(site.requests_seen().len(), 2);
 }
 
 #[tokio::test]
@@ -33,7 +33,10 @@ async fn each_request_that_is_seen_in_a_tunnel_counts() {
     let access = Access { max_requests: 1, ..Access::default() };
     let job = Plan { rules: &["GET localhost:PORT"], access, ..Plan::default() }.job(&site);
     let answer = ask(job.tunnel("localhost").await, "PUT / HTTP/1.1\r\n\r\nGET /", "").await;
-    assert!(answer.body.contains("--max-requests") && site.heard().is_empty(), "{answer:?}");
+    assert!(
+        answer.body.contains("--max-requests") && site.requests_seen().is_empty(),
+        "{answer:?}"
+    );
 }
 
 #[tokio::test]
@@ -42,7 +45,7 @@ async fn a_download_stops_at_the_cap_and_so_does_all_after_it() {
     let access = Access { max_bytes: 50_000, ..Access::default() };
     let job = Plan { rules: GRANTED, access, ..Plan::default() }.job(&site);
     assert!(job.ask("GET http://localhost:PORT/", "").await.body.len() <= 50_000);
-    assert!(job.watcher.notices().contains(&Notice::CapHit(Cap::Bytes)));
+    assert!(job.hooks.notices().contains(&Notice::CapHit(Cap::Bytes)));
     assert!(job.ask("CONNECT localhost:PORT", "").await.head.contains("--max-traffic"));
 }
 

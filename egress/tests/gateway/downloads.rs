@@ -45,7 +45,7 @@ async fn a_file_that_its_project_does_not_list_is_not_fetched() {
         let answer = get(&gateway, &format!("/pypi/files/{path}")).await;
         assert!(answer.status == 404 && answer.body.contains("lists no file"), "{answer:?}");
     }
-    assert!(index.heard().iter().all(|head| head.starts_with("GET /simple/")));
+    assert!(index.requests_seen().iter().all(|head| head.starts_with("GET /simple/")));
 }
 
 #[tokio::test]
@@ -103,7 +103,11 @@ async fn a_page_is_remembered_while_there_is_room() {
         get(&gateway, "/pypi/simple/demo/").await;
         get(&gateway, "/pypi/simple/other/").await;
         assert_eq!(get(&gateway, FILE).await.body, "wheel");
-        let heard = index.heard().concat();
-        assert_eq!(heard.matches("GET /simple/demo/").count(), fetches, "{remembered_bytes}");
+        let requests_seen = index.requests_seen().concat();
+        assert_eq!(
+            requests_seen.matches("GET /simple/demo/").count(),
+            fetches,
+            "{remembered_bytes}"
+        );
     }
 }

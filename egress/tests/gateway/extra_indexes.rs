@@ -111,8 +111,8 @@ async fn an_extra_indexs_password_goes_to_it_alone_and_into_no_note() {
     for file in ["six-1.whl", "six-2.whl"] {
         assert_eq!(get(&gateway, &format!("/pypi/files/six/{file}")).await.body, file);
     }
-    assert_eq!(private.heard().concat().matches(BASIC).count(), 2);
-    assert!(!public.heard().concat().contains("authorization"));
+    assert_eq!(private.requests_seen().concat().matches(BASIC).count(), 2);
+    assert!(!public.requests_seen().concat().contains("authorization"));
     let note = std::fs::read_to_string(host.path("notes/pip.json")).unwrap();
     assert!(!note.contains("name:") && !note.contains("bmFtZTpwQHNz"), "{note}");
 }
@@ -139,7 +139,7 @@ async fn find_links_gives_the_files_of_a_folder_or_a_page() {
         assert_eq!(get(&gateway, "/pypi/files/corplib/corplib-1.txt").await.status, 404);
         assert_eq!(gateway.served()[0].sha256, sha256(&contents));
     }
-    assert!(public.heard().is_empty());
+    assert!(public.requests_seen().is_empty());
 }
 
 #[tokio::test]
@@ -157,5 +157,5 @@ async fn a_setting_that_cannot_be_honoured_is_an_error() {
         let answer = get(&gateway, "/pypi/simple/corplib/").await;
         assert!(answer.status == 502 && answer.body.contains(cause), "{answer:?}");
     }
-    assert!(public.heard().is_empty());
+    assert!(public.requests_seen().is_empty());
 }

@@ -12,7 +12,7 @@ pub fn with_password(url: &str) -> String {
     url.replace("://", "://name:p%40ss@")
 }
 
-/// Its folder is both its `PATH` and its `HOME`.
+/// A fake host, whose folder is both its `PATH` and its `HOME`.
 pub struct Host(TempDir);
 
 impl Host {

@@ -25,8 +25,11 @@ async fn the_index_is_the_first_that_is_set() {
     for (name, value, winner) in &sources {
         variables.push((*name, value.as_str()));
         assert_eq!(get(&host.gateway(&variables), PAGE).await.status, 404, "{winner}");
-        let heard = index.heard().pop().unwrap();
-        assert!(heard.starts_with(&format!("GET /{winner}/demo/ ")), "{winner}: {heard}");
+        let requests_seen = index.requests_seen().pop().unwrap();
+        assert!(
+            requests_seen.starts_with(&format!("GET /{winner}/demo/ ")),
+            "{winner}: {requests_seen}"
+        );
     }
 }
 
@@ -62,7 +65,7 @@ async fn pips_credentials_are_not_used_unless_the_operator_opts_in() {
     let failure = gateway.last_failure().unwrap();
     assert!(failure.hint.to_string().contains("RUNG_PIP_CREDENTIALS=1"), "{failure:?}");
     assert!(!format!("{answer:?} {failure:?}").contains("name:"));
-    assert!(!index.heard()[0].contains("authorization"));
+    assert!(!index.requests_seen()[0].contains("authorization"));
 }
 
 #[tokio::test]
@@ -81,9 +84,12 @@ async fn credentials_go_to_the_index_alone() {
             let answer = get(&gateway, path).await;
             assert!(!format!("{answer:?}").contains("name:"), "{answer:?}");
         }
-        assert_eq!(index.heard().concat().matches(BASIC).count(), 2, "{source}");
-        let heard = files.heard();
-        assert!(heard.len() == 2 && !heard.concat().contains("authorization"), "{heard:?}");
+        assert_eq!(index.requests_seen().concat().matches(BASIC).count(), 2, "{source}");
+        let requests_seen = files.requests_seen();
+        assert!(
+            requests_seen.len() == 2 && !requests_seen.concat().contains("authorization"),
+            "{requests_seen:?}"
+        );
     }
 }
 
@@ -122,9 +128,16 @@ async fn a_remote_index_is_reached_through_the_proxy_and_cannot_lead_astray() {
     assert_eq!(get(&gateway, PAGE).await.status, 200);
     assert!(get(&gateway, "/pypi/files/demo/a.zip").await.body.contains("the host itself"));
     assert!(get(&gateway, "/pypi/files/demo/b.zip").await.body.contains("not encrypted"));
-    let heard = proxy.heard();
-    assert!(heard[0].starts_with("CONNECT index.invalid:443") && heard[0].contains(&BASIC[1..]));
-    assert!(heard.len() == 2 && !heard[1].contains(&BASIC[1..]) && local.heard().is_empty());
+    let requests_seen = proxy.requests_seen();
+    assert!(
+        requests_seen[0].starts_with("CONNECT index.invalid:443")
+            && requests_seen[0].contains(&BASIC[1..])
+    );
+    assert!(
+        requests_seen.len() == 2
+            && !requests_seen[1].contains(&BASIC[1..])
+            && local.requests_seen().is_empty()
+    );
 }
 
 #[tokio::test]
@@ -134,5 +147,5 @@ async fn a_loopback_index_bypasses_the_proxy() {
     index.put("/simple/demo/", "");
     let variables = [("RUNG_PIP_INDEX", &*index.url()), ("http_proxy", &proxy.origin)];
     assert_eq!(get(&Host::new().gateway(&variables), PAGE).await.status, 200);
-    assert!(proxy.heard().is_empty());
+    assert!(proxy.requests_seen().is_empty());
 }

@@ -58,7 +58,7 @@ async fn a_closed_gateway_refuses_everything_and_says_so() {
         assert!(answer.status == 403 && answer.body.contains("not\r\ntoday"), "{answer:?}");
         assert_eq!(closed.refusal().as_deref(), Some("not\r\ntoday"));
     }
-    assert!(index.heard().is_empty());
+    assert!(index.requests_seen().is_empty());
     assert_eq!((get(&open, TARBALL).await.status, open.refusal()), (200, None));
 }
 
@@ -72,5 +72,5 @@ async fn naming_a_server_sends_nothing_to_it() {
         assert_eq!(gateway.origin(ecosystem).await.unwrap(), index.origin);
         assert_eq!(gateway.source(ecosystem).await.unwrap(), format!("{}/{path}/", index.origin));
     }
-    assert!(index.heard().is_empty());
+    assert!(index.requests_seen().is_empty());
 }

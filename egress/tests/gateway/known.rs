@@ -10,8 +10,8 @@ use rung_egress::{Access, Gateway, Installs, KnownPackages, Manifests, PackageRu
 use serde_json::json;
 use zip::write::SimpleFileOptions;
 
+use crate::hooks::RecordingHooks;
 use crate::rig::{Index, get};
-use crate::watcher::Watcher;
 
 /// A project that has these files.
 pub fn project(files: &[(&str, &str)]) -> KnownPackages {
@@ -26,7 +26,7 @@ fn limited(index: &Index, known: KnownPackages) -> Gateway {
     index.gateway().with_access(Access { installs: Installs::Known, known, ..Access::default() })
 }
 
-/// Whether the name goes upstream. One that is refused must be in no request.
+/// Whether a request for the name goes upstream. A refused name must be in no upstream request.
 async fn passes(job: &Gateway, index: &Index, path: &str) -> bool {
     let answer = get(job, path).await;
     let name = path.trim_end_matches('/').rsplit('/').next().unwrap();
@@ -80,14 +80,14 @@ async fn only_well_known_names_and_the_projects_go_upstream() {
 }
 
 #[tokio::test]
-async fn an_allow_list_or_the_overseer_can_add_a_name() {
+async fn an_allow_list_or_the_hooks_can_add_a_name() {
     let index = Index::start().await;
-    let watcher = Arc::new(Watcher { yes: Some("approved"), ..Watcher::default() });
+    let hooks = Arc::new(RecordingHooks { yes: Some("approved"), ..RecordingHooks::default() });
     let allow = vec!["*".into(), "listed-*".into()];
     let job = index.gateway().with_access(Access {
         installs: Installs::Known,
         packages: PackageRules { allow, ..PackageRules::default() },
-        hooks: Some(watcher.clone()),
+        hooks: Some(hooks.clone()),
         ..Access::default()
     });
     for (name, expected) in
@@ -99,7 +99,7 @@ async fn an_allow_list_or_the_overseer_can_add_a_name() {
             "{name}"
         );
     }
-    assert_eq!(watcher.questions(), ["pip:approved-1", "pip:leak-1"]);
+    assert_eq!(hooks.questions(), ["pip:approved-1", "pip:leak-1"]);
 }
 
 #[tokio::test]

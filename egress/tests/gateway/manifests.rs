@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rung_egress::{Ecosystem, Manifests};
 
-/// The names and then the included files.
+/// Returns the names in a manifest, and then the files that it includes.
 fn read(path: &str, text: &str) -> String {
     let mut manifests = Manifests::default();
     assert!(Manifests::reads(Path::new(path)), "{path}");

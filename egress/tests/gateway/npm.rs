@@ -7,7 +7,7 @@ use sha2::{Digest, Sha512};
 use crate::rig::{Index, get, send};
 
 const ABBREVIATED: &str = "application/vnd.npm.install-v1+json";
-/// Of `tarball`.
+/// The SHA-1 of the text `tarball`.
 const SHA1: &str = "e10f6e70661d167ef514ab6e6d98607438c6a8c6";
 
 fn integrity(contents: &str) -> String {
@@ -41,8 +41,11 @@ async fn a_packument_keeps_its_facts_and_links_to_the_gateway() {
         let answer = send(&index.gateway(), &request).await;
         assert!(answer.head.contains(&format!("content-type: {accept}")), "{answer:?}");
         assert_eq!(serde_json::from_str::<Value>(&answer.body).unwrap(), expected);
-        let heard = index.heard().pop().unwrap();
-        assert!(heard.contains(&format!("accept: {accept}")) && !heard.contains("leak"), "{heard}");
+        let requests_seen = index.requests_seen().pop().unwrap();
+        assert!(
+            requests_seen.contains(&format!("accept: {accept}")) && !requests_seen.contains("leak"),
+            "{requests_seen}"
+        );
     }
 }
 
@@ -67,7 +70,7 @@ async fn a_lock_files_link_works_whatever_comes_before_the_name() {
     ] {
         assert_eq!(get(&gateway, path).await.body, "tarball", "{path}");
     }
-    assert!(!index.heard().concat().contains("leak"));
+    assert!(!index.requests_seen().concat().contains("leak"));
     let answer = get(&gateway, "/npm/demo/-/demo-2.0.0.tgz").await;
     assert!(answer.status == 404 && answer.body.contains("lists no file"), "{answer:?}");
 }
@@ -119,7 +122,7 @@ async fn anything_but_a_package_is_refused_and_never_sent_on() {
         let answer = get(&gateway, path).await;
         assert!(answer.status == status && answer.body.contains(reason), "{path}: {answer:?}");
     }
-    assert_eq!((index.heard(), gateway.last_failure()), (vec![], None));
+    assert_eq!((index.requests_seen(), gateway.last_failure()), (vec![], None));
 }
 
 #[tokio::test]

@@ -61,15 +61,16 @@ async fn credentials_are_used_only_if_the_operator_opts_in() {
         (format!("registry={url}\n{at}/a/b:_auth=bmFtZTpwQHNz\n{at}/a/c/:_authToken=x"), BASIC),
         (format!("registry={url}\n{at}/:username=name\n{at}/:_password=\"cEBzcw==\""), BASIC),
         (format!("registry={}", with_password(&url)), BASIC),
+        (format!("\u{feff}registry={}\r\n", with_password(&url)), BASIC),
     ] {
         host.file(".npmrc", &npmrc);
         for opted_in in [false, true] {
             let opt_in = ("RUNG_NPM_CREDENTIALS", if opted_in { "1" } else { "" });
             let gateway = host.gateway(&[("FAKE_NPM", "{}"), ("TOKEN", "t0ken"), opt_in]);
             get(&gateway, "/npm/demo").await;
-            let heard = index.heard().pop().unwrap();
+            let requests_seen = index.requests_seen().pop().unwrap();
             let hint = gateway.last_failure().unwrap().hint.to_string();
-            let sent = (heard.contains("authorization"), heard.contains(header));
+            let sent = (requests_seen.contains("authorization"), requests_seen.contains(header));
             assert_eq!(sent, (opted_in, opted_in), "{npmrc}");
             assert_eq!(hint.contains("RUNG_NPM_CREDENTIALS=1"), !opted_in);
             assert_eq!(gateway.source(Npm).await.unwrap() == url, !opted_in);
@@ -90,7 +91,10 @@ async fn a_scope_goes_to_its_own_registry_with_its_own_token() {
     get(&gateway, "/npm/@corp/demo/-/demo-1.0.0.tgz").await;
     get(&gateway, "/npm/@other/demo").await;
     assert_eq!(public.targets(), ["/blob", "/@other%2fdemo"]);
-    assert!(private.heard()[0].contains("t0ken") && !public.heard().concat().contains("t0ken"));
+    assert!(
+        private.requests_seen()[0].contains("t0ken")
+            && !public.requests_seen().concat().contains("t0ken")
+    );
     let source = format!("{}/, @corp: {}/ (with credentials)", public.origin, private.origin);
     assert_eq!(gateway.source(Npm).await.unwrap(), source);
 }
@@ -110,5 +114,5 @@ async fn npms_proxy_and_certificates_are_used() {
         let gateway = host.gateway(&[("FAKE_NPM", &shown), ("RUNG_NPM_REGISTRY", registry)]);
         assert_eq!(get(&gateway, "/npm/demo").await.status, status, "{shown}");
     }
-    assert!(proxy.heard()[0].contains(&BASIC[1..]));
+    assert!(proxy.requests_seen()[0].contains(&BASIC[1..]));
 }

@@ -6,18 +6,18 @@ use rung_egress::{Access, Gateway, Notice};
 use serde_json::json;
 
 use crate::fake_host::{Host, with_password};
+use crate::hooks::RecordingHooks;
 use crate::known::project;
 use crate::rig::{Index, get};
-use crate::watcher::Watcher;
 
 /// Two servers that have nothing, so a name that passes gets a 404.
-struct Rig {
+struct Servers {
     host: Host,
     public: Index,
     private: Index,
 }
 
-impl Rig {
+impl Servers {
     async fn new() -> Self {
         Self { host: Host::new(), public: Index::start().await, private: Index::start().await }
     }
@@ -40,7 +40,7 @@ impl Rig {
 
 #[tokio::test]
 async fn a_name_that_may_be_private_is_refused_and_sent_nowhere() {
-    let rig = Rig::new().await;
+    let rig = Servers::new().await;
     let uv = "[[tool.uv.index]]\nname = 'x'\nurl = 'URL'\nexplicit = true\n\
               [tool.uv.sources]\nCorp_Lib = [{ index = 'x' }]";
     let poetry = "[[tool.poetry.source]]\nname = 'x'\nurl = 'URL'\npriority = 'explicit'\n\
@@ -60,29 +60,29 @@ async fn a_name_that_may_be_private_is_refused_and_sent_nowhere() {
         (("pyproject.toml", poetry), pip, Some("/pypi/simple/obscurelib/")),
     ] {
         let job = rig.job(file, &[], Access::default());
-        let before = rig.public.heard().len();
+        let before = rig.public.requests_seen().len();
         let answer = get(&job, refused).await;
         assert!(answer.status == 403 && answer.body.contains(file.0), "{file:?}: {answer:?}");
         assert!(
             answer.body.contains("_MIRROR_OF=") && !answer.body.contains("name:"),
             "{answer:?}"
         );
-        assert_eq!(rig.public.heard().len(), before);
+        assert_eq!(rig.public.requests_seen().len(), before);
         if let Some(path) = passed {
             assert_eq!(get(&job, path).await.status, 404, "{file:?}");
         }
     }
-    assert!(rig.private.heard().is_empty());
+    assert!(rig.private.requests_seen().is_empty());
 }
 
 #[tokio::test]
 async fn a_well_known_name_passes_with_a_warning() {
-    let rig = Rig::new().await;
-    let watcher = Arc::new(Watcher::default());
-    let access = Access { hooks: Some(watcher.clone()), ..Access::default() };
+    let rig = Servers::new().await;
+    let hooks = Arc::new(RecordingHooks::default());
+    let access = Access { hooks: Some(hooks.clone()), ..Access::default() };
     let job = rig.job(("requirements.txt", "--extra-index-url URL"), &[], access);
     assert_eq!(get(&job, "/pypi/simple/six/").await.status, 404);
-    let notices = watcher.notices();
+    let notices = hooks.notices();
     assert!(
         matches!(&notices[..], [Notice::IndexNotUsed { what }] if what.contains(&rig.private.origin))
     );
@@ -90,7 +90,7 @@ async fn a_well_known_name_passes_with_a_warning() {
 
 #[tokio::test]
 async fn a_server_that_the_host_uses_or_mirrors_or_the_job_is_granted_is_no_obstacle() {
-    let rig = Rig::new().await;
+    let rig = Servers::new().await;
     let url = rig.private.url();
     let origin = &*rig.private.origin;
     let scoped = json!({"@corp:registry": url}).to_string();
@@ -110,10 +110,14 @@ async fn a_server_that_the_host_uses_or_mirrors_or_the_job_is_granted_is_no_obst
         (npmrc, ("RUNG_NPM_MIRROR_OF", origin), "/npm/@corp/lib", &rig.public),
         (requirements, ("RUNG_PIP_MIRROR_OF", &url), pip, &rig.public),
     ] {
-        let asked = || rig.public.heard().len() + rig.private.heard().len();
-        let before = (asked(), server.heard().len());
+        let asked = || rig.public.requests_seen().len() + rig.private.requests_seen().len();
+        let before = (asked(), server.requests_seen().len());
         let answer = get(&rig.job(file, &[variable], Access::default()), path).await;
-        assert_eq!((asked(), server.heard().len()), (before.0 + 1, before.1 + 1), "{answer:?}");
+        assert_eq!(
+            (asked(), server.requests_seen().len()),
+            (before.0 + 1, before.1 + 1),
+            "{answer:?}"
+        );
     }
     let rules = vec![origin["http://".len()..].parse().unwrap()];
     let job = rig.job(requirements, &[], Access { rules, ..Access::default() });
@@ -122,7 +126,7 @@ async fn a_server_that_the_host_uses_or_mirrors_or_the_job_is_granted_is_no_obst
 
 #[tokio::test]
 async fn a_project_that_names_pips_default_index_gets_the_hosts() {
-    let rig = Rig::new().await;
+    let rig = Servers::new().await;
     let pipfile = "[[source]]\nname = 'pypi'\nurl = 'https://default.invalid/simple'";
     let variables = [("FAKE_DEFAULT", "https://default.invalid/simple")];
     let job = rig.job(("Pipfile", pipfile), &variables, Access::default());

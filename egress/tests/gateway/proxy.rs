@@ -28,7 +28,7 @@ async fn a_host_without_a_grant_is_refused_with_the_option_and_never_looked_up()
     for line in ["CONNECT api.test", "GET ftp://api.test:PORT/", "GET http://a@api.test:PORT/"] {
         assert_eq!(job.ask(line, "").await.status, 400, "{line}");
     }
-    assert!(job.resolved.lock().unwrap().is_empty() && site.heard().is_empty());
+    assert!(job.resolved.lock().unwrap().is_empty() && site.requests_seen().is_empty());
     assert_eq!(job.denials().len(), 5);
     assert_eq!(job.ask("GET http://A.b.Wild.test.:PORT/", "").await.status, 200);
 }
@@ -41,7 +41,7 @@ async fn a_granted_name_does_not_open_the_hosts_own_services() {
         let answer = job.ask(line, "").await;
         assert!(answer.body.contains(&site.fill("--allow-net 127.0.0.1:PORT")), "{answer:?}");
     }
-    assert!(site.heard().is_empty());
+    assert!(site.requests_seen().is_empty());
 }
 
 #[tokio::test]
@@ -51,18 +51,15 @@ async fn a_request_arrives_without_the_headers_that_were_for_the_proxy() {
     let headers = "Host: API.test:PORT\r\nX-Kept: 1\r\nConnection: x-drop\r\nX-Drop: 1\r\n\
                    Proxy-Authorization: drop\r\nUpgrade: h2c\r\nTE: drop\r\n";
     for _ in 0..2 {
-        let heard = job.ask("GET http://api.test:PORT/a%2f/../b?c", headers).await.body;
-        let mut lines: Vec<_> = heard.trim().lines().collect();
+        let requests_seen = job.ask("GET http://api.test:PORT/a%2f/../b?c", headers).await.body;
+        let mut lines: Vec<_> = requests_seen.trim().lines().collect();
         lines.sort();
         assert_eq!(
             lines,
             ["GET /a%2f/../b?c HTTP/1.1", &site.fill("Host: api.test:PORT"), "X-Kept: 1"]
         );
     }
-    assert_eq!(
-        job.watcher.notices(),
-        [Notice::Allowed { host: "api.test".into(), port: site.port }]
-    );
+    assert_eq!(job.hooks.notices(), [Notice::Allowed { host: "api.test".into(), port: site.port }]);
 }
 
 #[tokio::test]
@@ -76,7 +73,7 @@ async fn a_request_cannot_name_another_host_at_a_granted_address() {
     for line in ["GET http://other.test/", "CONNECT other.test:443"] {
         assert_eq!(ask(job.tunnel("api.test").await, line, "").await.status, 403);
     }
-    assert!(site.heard().is_empty());
+    assert!(site.requests_seen().is_empty());
     assert_eq!(ask(job.tunnel("api.test").await, "GET /", "Host: api.test\r\n").await.status, 200);
 }
 
@@ -104,8 +101,8 @@ async fn a_method_and_path_rule_holds_however_the_request_is_spelt_or_carried() 
             );
         }
     }
-    assert!(plain.heard().is_empty() && secure.heard().is_empty());
-    assert!(job.watcher.questions().is_empty());
+    assert!(plain.requests_seen().is_empty() && secure.requests_seen().is_empty());
+    assert!(job.hooks.questions().is_empty());
 
     let overrides = "X-HTTP-Method-Override: DELETE\r\nX_Original_URL: /admin\r\n";
     let answer =
@@ -114,7 +111,7 @@ async fn a_method_and_path_rule_holds_however_the_request_is_spelt_or_carried() 
 }
 
 #[tokio::test]
-async fn the_overseer_is_asked_once_for_a_host_and_cannot_waive_the_address_rule() {
+async fn the_hooks_are_asked_once_for_a_host_and_cannot_waive_the_address_rule() {
     let site = Site::mirror(false).await;
     let job = Plan { yes: Some("a"), ..Plan::default() }.job(&site);
     for (host, status) in [("localhost", 200), ("no.test", 403), ("api.test", 403)] {
@@ -123,7 +120,7 @@ async fn the_overseer_is_asked_once_for_a_host_and_cannot_waive_the_address_rule
         assert_eq!([first.status, second.status, job.ask(&line, "").await.status], [status; 3]);
     }
     let asked = ["localhost:PORT", "no.test:PORT", "api.test:PORT"].map(|rule| site.fill(rule));
-    assert_eq!(job.watcher.questions(), asked);
+    assert_eq!(job.hooks.questions(), asked);
     assert_eq!(*job.resolved.lock().unwrap(), ["api.test"; 3]);
 }
 

@@ -30,7 +30,7 @@ async fn anything_but_a_package_is_refused_with_a_reason_and_never_sent_on() {
         let answer = send(&gateway, &format!("{line} HTTP/1.1\r\nHost: guest\r\n\r\n")).await;
         assert!(answer.status == status && answer.body.contains(reason), "{line}: {answer:?}");
     }
-    assert_eq!((index.heard(), gateway.last_failure()), (vec![], None));
+    assert_eq!((index.requests_seen(), gateway.last_failure()), (vec![], None));
 }
 
 #[tokio::test]
@@ -45,8 +45,11 @@ async fn only_the_normal_name_reaches_the_index() {
             format!("GET {path}?leak HTTP/1.1\r\n{headers}\r\nContent-Length: 4\r\n\r\nleak");
         assert_eq!(send(&gateway, &request).await.status, 200, "{path}");
     }
-    let heard = index.heard();
-    assert!(heard.len() == 2 && !heard.concat().contains("leak"), "{heard:?}");
+    let requests_seen = index.requests_seen();
+    assert!(
+        requests_seen.len() == 2 && !requests_seen.concat().contains("leak"),
+        "{requests_seen:?}"
+    );
 }
 
 #[tokio::test]
@@ -88,5 +91,5 @@ async fn a_guest_that_reads_nothing_holds_few_pages_and_no_other_job() {
         guests.push(guest);
     }
     assert_eq!(get(&gateway.for_job(), "/pypi/simple/demo/").await.status, 200);
-    assert_eq!(index.heard().len(), 8 + 1);
+    assert_eq!(index.requests_seen().len(), 8 + 1);
 }

@@ -21,7 +21,7 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
 pub struct Index {
     pub origin: String,
     answers: Arc<Mutex<HashMap<String, Vec<u8>>>>,
-    heard: Arc<Mutex<Vec<String>>>,
+    requests_seen: Arc<Mutex<Vec<String>>>,
     finished: Arc<Mutex<usize>>,
 }
 
@@ -30,7 +30,8 @@ impl Index {
         Self::listen("http", None).await
     }
 
-    /// Speaks TLS at once if `scheme` is `https`, else after a `CONNECT`. Gives its certificate.
+    /// Starts a server that speaks TLS at once if `scheme` is `https`, and else after a `CONNECT`.
+    /// Also returns its certificate.
     pub async fn start_tls(scheme: &str) -> (Self, String) {
         let names = ["127.0.0.1".to_owned(), "index.invalid".to_owned()];
         let made = rcgen::generate_simple_self_signed(names).unwrap();
@@ -73,7 +74,7 @@ impl Index {
         let mut reader = BufReader::new(stream);
         let mut head = String::new();
         while reader.read_line(&mut head).await? > 2 {}
-        self.heard.lock().unwrap().push(head.clone());
+        self.requests_seen.lock().unwrap().push(head.clone());
         Ok(head)
     }
 
@@ -103,17 +104,17 @@ impl Index {
         self.raw(target, response("302 Found", &format!("Location: {location}\r\n"), b""));
     }
 
-    /// The head of each request so far.
-    pub fn heard(&self) -> Vec<String> {
-        self.heard.lock().unwrap().clone()
+    /// Returns the head of each request so far.
+    pub fn requests_seen(&self) -> Vec<String> {
+        self.requests_seen.lock().unwrap().clone()
     }
 
-    /// The target of each request so far.
+    /// Returns the target of each request so far.
     pub fn targets(&self) -> Vec<String> {
-        self.heard().iter().map(|head| head.split(' ').nth(1).unwrap().into()).collect()
+        self.requests_seen().iter().map(|head| head.split(' ').nth(1).unwrap().into()).collect()
     }
 
-    /// How many answers have been sent to their end.
+    /// Returns how many answers have been sent to their end.
     pub fn finished(&self) -> usize {
         *self.finished.lock().unwrap()
     }
@@ -145,7 +146,7 @@ pub fn response(status: &str, headers: &str, body: &[u8]) -> Vec<u8> {
 
 #[derive(Debug)]
 pub struct Answer {
-    /// Zero if the connection ended without one.
+    /// The status, or zero if the connection ended without one.
     pub status: u16,
     pub head: String,
     pub body: String,
@@ -158,7 +159,7 @@ pub fn connect(gateway: &Gateway) -> DuplexStream {
     guest
 }
 
-/// Serves a gateway to real clients, and gives its origin.
+/// Serves a gateway to real clients, and returns its origin.
 pub async fn listen(gateway: &Gateway) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let gateway = gateway.clone();

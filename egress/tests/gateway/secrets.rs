@@ -28,14 +28,17 @@ async fn the_host_gets_the_value_in_headers_only_and_the_job_never_gets_it_back(
     let headers =
         format!("{}X-Key: <{placeholder}>\r\nRange: bytes=1-\r\nAccept-Encoding: br\r\n", bearer());
     let answer = ask(job.inspected("api.test").await, &line, &headers).await;
-    let heard = site.heard().pop().unwrap();
-    assert!(heard.starts_with(&line) && !heard.contains("bytes="), "{heard}");
+    let requests_seen = site.requests_seen().pop().unwrap();
+    assert!(
+        requests_seen.starts_with(&line) && !requests_seen.contains("bytes="),
+        "{requests_seen}"
+    );
     for part in [&format!("Bearer {VALUE}\r"), &format!("<{VALUE}>"), "Encoding: identity"] {
-        assert!(heard.contains(part), "{heard}");
+        assert!(requests_seen.contains(part), "{requests_seen}");
     }
-    assert_eq!(answer.body, heard.replace(VALUE, &placeholder));
+    assert_eq!(answer.body, requests_seen.replace(VALUE, &placeholder));
     let used = Notice::SecretUsed { name: "TOKEN".into(), host: "api.test".into() };
-    assert_eq!(job.watcher.notices()[1..], [used]);
+    assert_eq!(job.hooks.notices()[1..], [used]);
 }
 
 #[tokio::test]
@@ -61,7 +64,7 @@ async fn basic_credentials_get_the_value_and_come_back_without_it() {
         assert!(
             ask(job.inspected("api.test").await, "GET /", &header).await.body.contains(&header)
         );
-        assert!(site.heard().pop().unwrap().contains(&basic(VALUE)));
+        assert!(site.requests_seen().pop().unwrap().contains(&basic(VALUE)));
     }
 }
 
@@ -78,8 +81,11 @@ async fn the_value_goes_to_no_other_host_no_unproven_one_and_not_in_the_clear() 
     assert_eq!(ask(tls_job.inspected("api.test").await, "GET /", &fronted).await.status, 403);
     assert_eq!(plain_job.ask("GET http://api.test:PORT/", &bearer()).await.status, 200);
     assert_eq!(ask(plain_job.tunnel("api.test").await, "GET /", &bearer()).await.status, 200);
-    let heard = [secure.heard(), plain.heard()].concat();
-    assert!(heard.len() == 3 && heard.iter().all(|head| head.contains(&bearer())), "{heard:?}");
+    let requests_seen = [secure.requests_seen(), plain.requests_seen()].concat();
+    assert!(
+        requests_seen.len() == 3 && requests_seen.iter().all(|head| head.contains(&bearer())),
+        "{requests_seen:?}"
+    );
 }
 
 #[tokio::test]

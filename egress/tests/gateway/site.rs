@@ -12,8 +12,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
+use crate::hooks::RecordingHooks;
 use crate::rig::{Answer, connect, response};
-use crate::watcher::Watcher;
 
 pub const VALUE: &str = "s3cr3t/Value+0123";
 
@@ -74,15 +74,15 @@ pub async fn start_tls(stream: Io, name: &str, trusted: &str) -> std::io::Result
     Ok(Box::new(TlsConnector::from(config).connect(name, stream).await?))
 }
 
-/// Its certificate is for `api.test`, `other.test` and `127.0.0.1`.
+/// A test site, whose certificate is for `api.test`, `other.test` and `127.0.0.1`.
 pub struct Site {
     pub port: u16,
     pub certificate: String,
-    heard: Arc<Mutex<Vec<String>>>,
+    requests_seen: Arc<Mutex<Vec<String>>>,
 }
 
 impl Site {
-    /// Gives each connection to `serve`.
+    /// Starts a site that passes each connection to `serve`.
     pub async fn start<F: Future<Output = ()> + Send>(
         secure: bool,
         serve: impl Fn(Io) -> F + Send + Sync + 'static,
@@ -111,13 +111,13 @@ impl Site {
                 });
             }
         });
-        Self { port, certificate: made.cert.pem(), heard: Arc::default() }
+        Self { port, certificate: made.cert.pem(), requests_seen: Arc::default() }
     }
 
-    /// Answers a request's head with what `answer` makes of it, and closes without ceremony.
+    /// Answers a request's head with what `answer` makes of it, and closes abruptly.
     pub async fn answering(secure: bool, answer: fn(&str) -> Vec<u8>) -> Self {
-        let heard = Arc::<Mutex<Vec<String>>>::default();
-        let log = heard.clone();
+        let requests_seen = Arc::<Mutex<Vec<String>>>::default();
+        let log = requests_seen.clone();
         let serve = move |mut stream| {
             let log = log.clone();
             async move {
@@ -129,7 +129,7 @@ impl Site {
                 }
             }
         };
-        Self { heard, ..Self::start(secure, serve).await }
+        Self { requests_seen, ..Self::start(secure, serve).await }
     }
 
     /// Answers with the head of the request.
@@ -137,21 +137,21 @@ impl Site {
         Self::answering(secure, |head| response("200 OK", "", head.as_bytes())).await
     }
 
-    pub fn heard(&self) -> Vec<String> {
-        self.heard.lock().unwrap().clone()
+    pub fn requests_seen(&self) -> Vec<String> {
+        self.requests_seen.lock().unwrap().clone()
     }
 
-    /// Puts its port in the place of `PORT`.
+    /// Replaces `PORT` with the site's port.
     pub fn fill(&self, text: &str) -> String {
         text.replace("PORT", &self.port.to_string())
     }
 }
 
-/// Every name resolves to 127.0.0.1 for it, and the site's certificate is trusted.
+/// A job for which every name resolves to 127.0.0.1, and which trusts the site's certificate.
 pub struct Job<'a> {
     pub site: &'a Site,
     pub gateway: Gateway,
-    pub watcher: Arc<Watcher>,
+    pub hooks: Arc<RecordingHooks>,
     pub resolved: Arc<Mutex<Vec<String>>>,
     authority: Authority,
     _folder: TempDir,
@@ -184,17 +184,17 @@ impl Plan<'_> {
             Ok(vec![Ipv4Addr::LOCALHOST.into()])
         });
         let authority = Authority::open(folder.path()).unwrap();
-        let watcher = Arc::new(Watcher { yes: self.yes, ..Watcher::default() });
+        let hooks = Arc::new(RecordingHooks { yes: self.yes, ..RecordingHooks::default() });
         let secret =
             |grant: &&str| Secret::new(site.fill(grant).parse().unwrap(), VALUE.as_bytes());
         let gateway = Gateway::new(settings).with_access(Access {
             rules: self.rules.iter().map(|rule| site.fill(rule).parse().unwrap()).collect(),
             secrets: self.secrets.iter().map(|grant| secret(grant).unwrap()).collect(),
             authority: Some(authority.clone()),
-            hooks: Some(watcher.clone()),
+            hooks: Some(hooks.clone()),
             ..self.access
         });
-        Job { site, gateway, watcher, resolved, authority, _folder: folder }
+        Job { site, gateway, hooks, resolved, authority, _folder: folder }
     }
 }
 
@@ -225,11 +225,11 @@ impl<'a> Job<'a> {
         start_tls(self.tunnel(host).await, host, self.authority.certificate_pem()).await.unwrap()
     }
 
-    /// The reason for each denial so far.
+    /// Returns the reason for each denial so far.
     pub fn denials(&self) -> Vec<String> {
         let why = |notice| {
             if let Notice::Denied { why, .. } = notice { Some(why.to_string()) } else { None }
         };
-        self.watcher.notices().into_iter().filter_map(why).collect()
+        self.hooks.notices().into_iter().filter_map(why).collect()
     }
 }

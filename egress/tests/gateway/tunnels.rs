@@ -72,7 +72,7 @@ async fn a_request_line_that_comes_slowly_is_still_checked() {
         tokio::time::sleep(Duration::from_millis(200)).await;
         assert_eq!(ask(guest, "ow", &format!("Host: {host}\r\n")).await.status, status);
     }
-    assert!(matches!(&site.heard()[..], [only] if only.starts_with("GET /slow ")));
+    assert!(matches!(&site.requests_seen()[..], [only] if only.starts_with("GET /slow ")));
 }
 
 #[tokio::test]

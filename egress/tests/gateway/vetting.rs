@@ -7,8 +7,8 @@ use rung_egress::Ecosystem::{Apt, Npm, Pip};
 use rung_egress::{Access, Gateway, Installs, Notice, PackageRules, near_miss};
 use serde_json::{Value, json};
 
+use crate::hooks::RecordingHooks;
 use crate::rig::{Answer, Index, JSON, get, get_json, response, send, sha256};
-use crate::watcher::Watcher;
 
 const OLD: &str = "2001-01-01T00:00:00.123456Z";
 const NEW: &str = "2999-01-01T02:00:00+02:00";
@@ -18,13 +18,17 @@ fn lists(allow: &[&str], deny: &[&str]) -> PackageRules {
     PackageRules { allow: owned(allow), deny: owned(deny), min_age: None }
 }
 
-fn job(gateway: &Gateway, packages: PackageRules, installs: Installs) -> (Gateway, Arc<Watcher>) {
-    let watcher = Arc::new(Watcher { yes: Some("demo"), ..Watcher::default() });
-    let access = Access { packages, installs, hooks: Some(watcher.clone()), ..Access::default() };
-    (gateway.with_access(access), watcher)
+fn job(
+    gateway: &Gateway,
+    packages: PackageRules,
+    installs: Installs,
+) -> (Gateway, Arc<RecordingHooks>) {
+    let hooks = Arc::new(RecordingHooks { yes: Some("demo"), ..RecordingHooks::default() });
+    let access = Access { packages, installs, hooks: Some(hooks.clone()), ..Access::default() };
+    (gateway.with_access(access), hooks)
 }
 
-fn patient(gateway: &Gateway) -> (Gateway, Arc<Watcher>) {
+fn patient(gateway: &Gateway) -> (Gateway, Arc<RecordingHooks>) {
     let min_age = Some(Duration::from_secs(86_400));
     job(gateway, PackageRules { min_age, ..PackageRules::default() }, Installs::Open)
 }
@@ -83,7 +87,7 @@ fn a_slip_in_a_well_known_name_is_noticed_and_an_honest_name_is_not() {
 #[tokio::test]
 async fn a_denied_package_has_no_page_and_no_file_and_is_never_asked_for() {
     let index = Index::start().await;
-    let (job, watcher) = job(&index.gateway(), lists(&[], &["bad-*"]), Installs::Ask);
+    let (job, hooks) = job(&index.gateway(), lists(&[], &["bad-*"]), Installs::Ask);
     for path in [
         "/pypi/simple/Bad_Demo/",
         "/pypi/files/bad.demo/demo-1.whl",
@@ -94,29 +98,29 @@ async fn a_denied_package_has_no_page_and_no_file_and_is_never_asked_for() {
         let answer = get(&job, path).await;
         assert!(answer.status == 403 && answer.head.contains("--deny-package"), "{answer:?}");
     }
-    assert!(index.heard().is_empty() && watcher.questions().is_empty());
-    let notices = watcher.notices();
+    assert!(index.requests_seen().is_empty() && hooks.questions().is_empty());
+    let notices = hooks.notices();
     assert!(
         notices.len() == 5 && matches!(notices[4], Notice::PackageDenied { ecosystem: Apt, .. })
     );
 }
 
 #[tokio::test]
-async fn the_overseer_is_warned_asked_once_and_told_each_file() {
+async fn the_hooks_are_warned_asked_once_and_told_each_file() {
     let index = Index::start().await;
     index.put("/simple/demo/", "<a href=/demo-1.whl>");
     index.put("/demo-1.whl", "wheel");
-    let (job, watcher) = job(&index.gateway(), PackageRules::default(), Installs::Ask);
+    let (job, hooks) = job(&index.gateway(), PackageRules::default(), Installs::Ask);
     for _ in 0..2 {
         assert_eq!(get(&job, "/pypi/files/Demo/demo-1.whl").await.status, 200);
         assert_eq!(get(&job, "/pypi/simple/reqeusts/").await.status, 403);
     }
-    assert_eq!(watcher.questions(), ["pip:demo", "pip:reqeusts"]);
+    assert_eq!(hooks.questions(), ["pip:demo", "pip:reqeusts"]);
     let name = "demo".into();
     let file = "demo-1.whl".into();
     let served = Notice::Package { ecosystem: Pip, name, file, sha256: sha256("wheel") };
     let warning = Notice::NearMiss { ecosystem: Pip, name: "reqeusts".into(), like: "requests" };
-    assert_eq!(watcher.notices()[..2], [served, warning]);
+    assert_eq!(hooks.notices()[..2], [served, warning]);
 
     let unattended = job.with_access(Access { installs: Installs::Ask, ..Access::default() });
     assert_eq!(get(&unattended, "/pypi/simple/demo/").await.status, 403);
@@ -136,13 +140,13 @@ async fn a_young_or_undated_python_file_is_hidden_and_refused() {
     index.put("/simple/undated/", "<a href=/undated.whl>");
     index.put("/file", "");
     let gateway = index.gateway();
-    let (job, watcher) = patient(&gateway);
+    let (job, hooks) = patient(&gateway);
 
     let page = get_json(&job, "/pypi/simple/demo/").await;
     let names = page["files"].as_array().unwrap().iter().map(|file| &file["filename"]);
     assert_eq!(names.collect::<Vec<_>>(), ["old.whl"]);
     assert_eq!(
-        watcher.notices(),
+        hooks.notices(),
         [Notice::ReleasesHidden { ecosystem: Pip, name: "demo".into(), files: 2 }]
     );
     for path in ["files/demo/new.whl", "files/demo/new.whl.metadata", "simple/fresh/"] {
@@ -178,7 +182,7 @@ async fn a_young_or_undated_npm_version_is_hidden_and_refused_whatever_another_j
     assert_eq!(get(&job, young).await.status, 403);
     let request = "GET /npm/demo HTTP/1.1\r\nAccept: application/vnd.npm.install-v1+json\r\n\r\n";
     let page: Value = serde_json::from_str(&send(&job, request).await.body).unwrap();
-    assert!(index.heard().pop().unwrap().contains("accept: application/json\r"));
+    assert!(index.requests_seen().pop().unwrap().contains("accept: application/json\r"));
     assert_eq!(page["dist-tags"], json!({"latest": "1.10.0", "next": "3.0.0"}));
     assert!(page["versions"]["2.0.0"].is_null() && page["versions"]["3.0.0"].is_object());
     assert!(page["versions"]["1.11.0-rc.1"].is_null());

@@ -15,7 +15,7 @@ use super::subtree::{Subtree, has_foreign_processes};
 
 const MOUNT: &str = "/sys/fs/cgroup";
 
-/// What the decision rests on.
+/// The facts about the host from which the subtree is chosen.
 pub(super) struct Host {
     pub mount: PathBuf,
     /// This process's cgroup, as a folder under `mount`.
@@ -42,7 +42,7 @@ impl Host {
             CgroupRoot::Folder(named) => self.validate(named)?,
         };
         let shown = folder.display();
-        // Moving a process takes the right to write to the cgroup above both of its places.
+        // Moving a process needs write access to the common ancestor of its old and new cgroups.
         let common = folder.ancestors().find(|above| self.own.starts_with(above));
         let procs = common.unwrap_or(&self.mount).join("cgroup.procs");
         for path in [&folder, &folder.join("cgroup.subtree_control"), &procs] {
@@ -70,7 +70,8 @@ impl Host {
         })
     }
 
-    /// This process's own cgroup, or the one above where it was started in a leaf.
+    /// Returns this process's own cgroup if that is delegated, or else its parent if the process
+    /// was started in a leaf.
     fn discover(&self) -> Result<&Path, String> {
         // The top of a cgroup namespace is delegated to the container's init.
         let is_ours = |folder: &&Path| {
@@ -86,14 +87,15 @@ impl Host {
     }
 }
 
-/// The cgroup v2 line of `/proc/self/cgroup`, as a folder.
+/// Returns the cgroup v2 line of `/proc/self/cgroup`, as a folder.
 pub(super) fn own_cgroup(listing: &str, mount: &Path) -> Option<PathBuf> {
     let path = listing.lines().find_map(|line| line.strip_prefix("0::/"))?;
     let outside_the_namespace = Path::new(path).starts_with("..");
     (!outside_the_namespace).then(|| mount.join(path).components().collect())
 }
 
-/// Above a unit is systemd's own tree, and a child placed beside a limited cgroup would escape it.
+/// Whether `folder` is a leaf that is neither a systemd unit nor limited. Above a unit is systemd's
+/// own tree, and a child placed beside a limited cgroup would escape the limit.
 fn is_plain_leaf(folder: &Path) -> bool {
     let is_unit = folder.extension().is_some_and(|kind| kind == "scope" || kind == "service");
     let is_limit = |name| read(folder, name).starts_with(|first: char| first.is_ascii_digit());
@@ -111,7 +113,7 @@ fn is_delegated(folder: &Path) -> bool {
         || ["user.delegate", "trusted.delegate"].into_iter().any(marked)
 }
 
-/// The kernel's own way to delegate: the folder is the user's, and the one above is not.
+/// Whether a folder is delegated in the kernel's own way: the user owns it, but not its parent.
 pub(super) fn is_delegated_by_owner(
     user: u32,
     owner: Option<u32>,

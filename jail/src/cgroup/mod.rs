@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 pub use root::CgroupRoot;
 use subtree::Subtree;
 
-/// The kernel refuses a larger `pids.max`.
+/// The largest `pids.max` that the kernel accepts.
 const MAX_THREADS: u32 = 4 << 20;
 const CPU_PERIOD_MICROSECONDS: u32 = 100_000;
 
@@ -35,18 +35,21 @@ pub struct Budget {
     pub cpus: u8,
 }
 
-/// One child's cgroup. Drop it after the child is reaped, which removes it.
+/// One child's cgroup. Dropping this value removes the cgroup, so drop it after the child is
+/// reaped.
 #[derive(Debug)]
 pub struct Cgroup {
     folder: PathBuf,
-    /// Tells other rungs that this is no leftover. Unlike a process id, it holds across namespaces.
+    /// A lock that tells other rungs that this cgroup is no leftover. Unlike a process id, it holds
+    /// across namespaces.
     _lock: File,
 }
 
 impl Cgroup {
-    /// Moves the child `pid`, which must not have been reaped, to a new cgroup with `budget`.
+    /// Moves the child `pid`, which must not have been reaped, to a new cgroup under `root` with
+    /// `budget`.
     ///
-    /// Gives `None` where nothing is delegated, or the kernel refuses. Memory that the child has
+    /// Returns `None` where nothing is delegated, or the kernel refuses. Memory that the child has
     /// already touched is not counted, so call this before giving it work.
     pub fn confine(root: &CgroupRoot, pid: u32, budget: Budget) -> Option<Cgroup> {
         let subtree = prepared_subtree(root)?;
@@ -64,14 +67,13 @@ impl Cgroup {
         }
     }
 
-    /// The folder under which [`confine`](Self::confine) works, or why there is none.
-    ///
-    /// Changes nothing.
+    /// Returns the folder under which [`confine`](Self::confine) would work, or why there is none.
+    /// This changes nothing.
     pub fn check(root: &CgroupRoot) -> Result<PathBuf, String> {
         Ok(Host::real(root)?.subtree()?.folder)
     }
 
-    /// Whether the kernel has killed the child for want of memory.
+    /// Whether the kernel has killed the child for lack of memory.
     pub fn ran_out_of_memory(&self) -> bool {
         let events = read(&self.folder, "memory.events");
         events.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|kills| kills != "0"))
@@ -90,7 +92,7 @@ impl Cgroup {
         let cgroup = Self { folder, _lock: lock };
 
         cgroup.set("memory.max", budget.memory)?;
-        // Absent where the kernel does not account for swap.
+        // This file is absent where the kernel does not account for swap.
         cgroup.set("memory.swap.max", 0).ok();
         if subtree.controllers.contains(&"pids") {
             cgroup.set("pids.max", budget.threads.min(MAX_THREADS))?;
@@ -139,7 +141,7 @@ fn prepare_subtree(root: &CgroupRoot) -> Result<Subtree, String> {
     Ok(subtree)
 }
 
-/// A cgroup's file, or nothing if it has none of that name.
+/// Returns the text of a cgroup's file, or an empty string if it has none of that name.
 fn read(folder: &Path, name: &str) -> String {
     fs::read_to_string(folder.join(name)).unwrap_or_default()
 }

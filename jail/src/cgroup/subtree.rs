@@ -6,7 +6,8 @@ use std::{io, process};
 
 use super::read;
 
-/// Where rung itself goes, since a cgroup that limits its children may hold no process.
+/// The cgroup to which rung moves itself, since a cgroup that limits its children may hold no
+/// process.
 const LEAF: &str = "rung";
 const PREFIX: &str = "rung-";
 
@@ -19,7 +20,7 @@ pub(super) struct Subtree {
 
 impl Subtree {
     pub fn prepare(&self) -> io::Result<()> {
-        // Again, for a child that another thread was starting during the first round.
+        // The second round catches a child that another thread was starting during the first.
         for _ in 0..2 {
             for pid in members(&self.folder).into_iter().filter(|pid| is_self_or_child(pid)) {
                 fs::create_dir_all(self.folder.join(LEAF))?;
@@ -50,7 +51,7 @@ impl Subtree {
     }
 }
 
-/// The name of this process's `number`th cgroup.
+/// Returns the name of this process's `number`th cgroup.
 pub(super) fn name(number: u64) -> String {
     format!("{PREFIX}{}-{number}", process::id())
 }

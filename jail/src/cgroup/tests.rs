@@ -1,4 +1,4 @@
-//! The decisions, against ordinary folders that are laid out as cgroups.
+//! Tests of the choice of subtree, against ordinary folders that are laid out as cgroups.
 
 use std::os::unix::process::parent_id;
 use std::process::{self, Command, Stdio};
@@ -25,7 +25,7 @@ impl Fake {
         let fake = Self { _folder: folder, host };
         fake.add(own);
         fake.write(own, "cgroup.procs", process::id());
-        for cgroup in delegated.iter() {
+        for cgroup in delegated {
             fake.write(cgroup, "delegated", "");
         }
         fake
@@ -179,7 +179,7 @@ fn leftovers_are_removed_and_a_living_cgroup_stays_until_it_is_dropped() {
         fs::remove_file(file.unwrap().path()).unwrap();
     }
     let others = ["rung-1-0", "rung", "rung-my-own"].map(|name| subtree.folder.join(name));
-    for other in others.iter() {
+    for other in &others {
         fs::create_dir(other).unwrap();
     }
 

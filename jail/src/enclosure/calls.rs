@@ -2,9 +2,9 @@
 //!
 //! The namespaces decide what these can reach. The list keeps the rest of the kernel away: new
 //! namespaces (the agent alone may make one, for mounts), `io_uring`, BPF, `perf`, `userfaultfd`,
-//! keyrings, `ptrace` and rare network protocols. It also leaves out `memfd_create` and System V and
-//! POSIX queues, semaphores and segments, which hold memory that belongs to no process and so could
-//! not be watched.
+//! keyrings, `ptrace` and rare network protocols. It also leaves out `memfd_create` and System V
+//! and POSIX queues, semaphores and segments, which hold memory that belongs to no process and so
+//! could not be watched.
 
 use libc::*;
 
@@ -66,14 +66,16 @@ fn processes(list: &mut Allowlist) {
     list.allow(&[SYS_landlock_create_ruleset, SYS_landlock_restrict_self]);
 }
 
-/// A process's own only: the kernel would let a job lower the agent's, since they have one user.
+/// Allows a process to change only its own resource limits. The kernel would let a job lower the
+/// agent's, since they have one user.
 fn limits(list: &mut Allowlist) {
     let core = RLIMIT_CORE.cast_signed();
     list.allow(&[SYS_getrlimit]);
     list.allow_if(SYS_setrlimit, [is_not(0, core)]);
     list.allow_if(SYS_prlimit64, [is(0, 0), is_not(1, core)]);
     list.allow_if(SYS_prlimit64, [is_null(2)]);
-    // Any other limit would send cores to the host's handler. Programs that set it mean to have none.
+    // Any other limit would send cores to the host's handler. Programs that set it mean to have
+    // none.
     list.fake_success(SYS_prlimit64, [is(0, 0), is(1, core), is_not_null(2)]);
 }
 
@@ -128,7 +130,7 @@ fn descriptors(list: &mut Allowlist) {
 fn sockets(list: &mut Allowlist) {
     list.allow_if(SYS_socket, [is(0, AF_UNIX)]);
     list.allow_if(SYS_socketpair, [is(0, AF_UNIX)]);
-    // The C library lists interfaces with it.
+    // The C library lists interfaces through netlink.
     list.allow_if(SYS_socket, [is(0, AF_NETLINK), is(2, NETLINK_ROUTE)]);
     for family in [AF_INET, AF_INET6] {
         for (kind, protocol) in [(SOCK_STREAM, IPPROTO_TCP), (SOCK_DGRAM, IPPROTO_UDP)] {

@@ -1,4 +1,4 @@
-//! Who an enclosure's processes are, inside it and on the host.
+//! The user and group ids of an enclosure's processes, inside it and on the host.
 
 use std::{fs, io};
 
@@ -11,11 +11,13 @@ use rustix::thread::{
 use crate::error::{Result, Step};
 use crate::namespaces::{check_apparmor, unshare};
 
-/// Debian reserves this id, and gives it to nobody.
+/// The host id that an enclosure gets when rung runs as root. Debian reserves it and assigns it to
+/// no one.
 const UNPRIVILEGED_ID: u32 = 65533;
 
-/// For mounting, for an overlay's own work, for loopback, and for watching programs. Having more
-/// than a program also keeps that program from tracing the agent, whose user it shares.
+/// The capabilities that the agent keeps: for mounting, for an overlay's own work, for loopback,
+/// and for watching programs. Having more than a program also keeps that program from tracing the
+/// agent, whose user it shares.
 pub(super) const AGENTS_CAPABILITIES: CapabilitySet = CapabilitySet::SYS_ADMIN
     .union(CapabilitySet::SYS_CHROOT)
     .union(CapabilitySet::CHOWN)
@@ -24,10 +26,11 @@ pub(super) const AGENTS_CAPABILITIES: CapabilitySet = CapabilitySet::SYS_ADMIN
     .union(CapabilitySet::NET_ADMIN)
     .union(CapabilitySet::SYS_PTRACE);
 
-/// The user and group that an enclosure has on the host, if not this process's. It must own the root.
+/// Returns the user and group id that an enclosure has on the host, if that is not this process's.
+/// That id must own the enclosure's root.
 ///
-/// Root's id is never lent: even without capabilities it may write to `/proc/sys`, and it is
-/// exempt from the limit on processes.
+/// An enclosure never runs as root: even without capabilities root may write to `/proc/sys`, and it
+/// is exempt from the limit on processes.
 pub fn stand_in() -> Option<u32> {
     geteuid().is_root().then_some(UNPRIVILEGED_ID)
 }
@@ -65,7 +68,7 @@ fn act_as(id: u32) -> io::Result<()> {
     Ok(set_capabilities(None, CapabilitySets { effective: sets.permitted, ..sets })?)
 }
 
-/// Gives up every id but the namespace's own.
+/// Drops every id but the namespace's own.
 pub(super) fn become_user(user: u32) -> Result<()> {
     let user = Uid::from_raw(user);
     set_thread_res_uid(user, user, user).step("become the sandbox's user")

@@ -26,14 +26,14 @@ use crate::{Layer, LayerKind, filter, landlock, parent_watch, privileges};
 
 const FUSE: &str = "/dev/fuse";
 
-/// What a tree of processes is given.
+/// The files and the first process of a jailed process tree.
 #[derive(Clone, Debug)]
 pub struct Enclosure {
-    /// The folder that becomes its read-only root. It must hold `dev`, `proc` and `tmp`.
+    /// The folder that becomes the read-only root. It must hold `dev`, `proc` and `tmp`.
     pub root: PathBuf,
     /// Files and folders to show read-only, each at a path in the root or directly in `/tmp`.
     pub shown: Vec<(PathBuf, &'static str)>,
-    /// What will be process 1.
+    /// The program that will be process 1.
     pub init: Init,
 }
 
@@ -43,16 +43,16 @@ pub enum Init {
     /// rung's agent, behind the allowlist of system calls. It keeps a few capabilities across
     /// `exec`, which it must drop in each program that it starts.
     Agent {
-        /// The only user and group.
+        /// The id of the enclosure's only user and group.
         user: u32,
-        /// How many FUSE file systems it will mount.
+        /// How many FUSE file systems the agent will mount.
         mounts: usize,
     },
     /// `runsc`, as the namespace's root. It loads filters of its own.
     Runsc,
 }
 
-/// What process 1 has.
+/// What [`enclose`] returns in process 1.
 #[derive(Debug)]
 pub struct Enclosed {
     /// The layers that the host cannot provide.
@@ -61,9 +61,9 @@ pub struct Enclosed {
     pub fuse: Vec<OwnedFd>,
 }
 
-/// Returns in a new process, the first of new namespaces. The caller's own process closes its
-/// descriptors, waits for that one, and exits. On `SIGTERM` it kills them all first, and so leaves
-/// no zombie to the host's init.
+/// Forks into new namespaces, and returns in the new process, which is process 1 there. The
+/// caller's own process closes its descriptors, waits for that one, and exits. On `SIGTERM` it
+/// kills them all first, and so leaves no zombie to the host's init.
 ///
 /// The process must have one thread. After an error it may be partly confined, and should exit.
 ///
@@ -78,8 +78,8 @@ pub fn enclose(enclosure: &Enclosure) -> Result<Enclosed> {
         Init::Runsc => (0, 0),
     };
     enter_namespaces(user).map_err(Requirement::Namespaces.unmet())?;
-    // Until `become_user`, root still opens files as itself. FUSE takes only a device that was opened
-    // in the mount's own user namespace.
+    // Until `become_user`, root still opens files as itself. FUSE takes only a device that was
+    // opened in the mount's own user namespace.
     let root = Root::gather(enclosure).map_err(Requirement::Namespaces.unmet())?;
     let fuse: Result<_> = (0..mounts).map(|_| open_fuse()).collect();
     let fuse = fuse.map_err(Requirement::Fuse.unmet())?;
@@ -117,7 +117,7 @@ fn open_fuse() -> Result<OwnedFd> {
     Ok(device.into())
 }
 
-/// Returns only in the new process.
+/// Forks, and returns only in the new process.
 fn fork() -> Result<()> {
     let (parent_is_gone, held) = io::pipe().step("create a pipe")?;
     // SAFETY: this process has one thread, so the child may do anything that it could.
@@ -153,7 +153,7 @@ fn wait_for(child: Pid, held: OwnedFd) -> ! {
     std::process::exit(status.and_then(WaitStatus::exit_status).unwrap_or(1))
 }
 
-/// Waits until `child` ends by itself. Gives nothing if it had to be killed.
+/// Waits for `child` to end, and returns its status. Returns `None` if it had to be killed.
 fn reap(child: Pid) -> Option<WaitStatus> {
     let mut awaited = MaybeUninit::<libc::sigset_t>::uninit();
     // SAFETY: the first call fills the set, and the others use it while it lives.

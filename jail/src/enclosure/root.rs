@@ -27,7 +27,8 @@ const LINKS: [(&str, &str); 5] = [
     ("dev/stdin", "/proc/self/fd/0"),
     ("dev/stdout", "/proc/self/fd/1"),
 ];
-/// What anyone may read in `/proc`, and tells of the host's settings, keys or other processes.
+/// The files in `/proc` that anyone may read, and that reveal the host's settings, keys or other
+/// processes.
 const MASKED: [&str; 7] =
     ["cmdline", "config.gz", "kallsyms", "key-users", "keys", "sched_debug", "timer_list"];
 
@@ -49,7 +50,8 @@ impl Root {
         Ok(Self { top: copy(&enclosure.root)?, parts: parts.collect::<Result<_>>()? })
     }
 
-    /// Leaves nothing of the host's in the mount namespace. `/proc` is that of the caller.
+    /// Makes these mounts the root, leaving nothing of the host's in the mount namespace. `/proc`
+    /// shows the caller's PID namespace.
     pub fn enter(self, init: Init) -> Result<()> {
         // Any folder would do but `/proc`: the kernel mounts a new one only while that is in sight.
         attach(&self.top, "/dev").and_then(|()| Ok(fchdir(&self.top)?)).step("mount the root")?;

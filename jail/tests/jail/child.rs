@@ -17,7 +17,7 @@ use crate::host::Host;
 use crate::{enclosure, lifecycle, memory, probes, qemu, snapshot, work};
 
 /// The longest that a test waits for a child, and that an idle child lives.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const CHILD_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Role {
@@ -104,7 +104,7 @@ impl Running {
 
     pub fn with_files(role: Role, host: Host, task: Task, files: Vec<OwnedFd>) -> Self {
         let (ours, theirs) = UnixStream::pair().unwrap();
-        ours.set_read_timeout(Some(PATIENCE)).unwrap();
+        ours.set_read_timeout(Some(CHILD_TIMEOUT)).unwrap();
         let process = Order::new(role, host, task).spawn(theirs, files);
         Self { process, channel: BufReader::new(ours) }
     }
@@ -131,7 +131,7 @@ impl Running {
         self.process.wait().unwrap()
     }
 
-    /// Ends the child, and returns what it complained of.
+    /// Ends the child, and returns its standard error.
     pub fn stderr(&mut self) -> String {
         self.process.kill().unwrap();
         let mut text = String::new();
@@ -148,7 +148,7 @@ impl Drop for Running {
 }
 
 pub fn run(order: &Order) -> ExitCode {
-    match obey(order) {
+    match run_order(order) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("{error}");
@@ -157,7 +157,7 @@ pub fn run(order: &Order) -> ExitCode {
     }
 }
 
-fn obey(order: &Order) -> rung_jail::Result<()> {
+fn run_order(order: &Order) -> rung_jail::Result<()> {
     if order.after_exec {
         // SAFETY: `exec` left these two open, and nothing else in this program owns them.
         let (channel, file) = unsafe { (UnixStream::from_raw_fd(3), File::from_raw_fd(4)) };
@@ -210,17 +210,17 @@ fn perform(order: &Order, channel: UnixStream, file: &File) {
             // SAFETY: this takes only integers. It lets a sibling trace this process under Yama.
             unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::PR_SET_PTRACER_ANY) };
             answer(&channel, "idle");
-            thread::sleep(PATIENCE);
+            thread::sleep(CHILD_TIMEOUT);
         }
         Task::Describe => {
             answer(&channel, lifecycle::describe());
-            thread::sleep(PATIENCE);
+            thread::sleep(CHILD_TIMEOUT);
         }
         Task::Work => work::run(order.role, channel, file),
         Task::Probe(targets) => answer(&channel, probes::run(targets, file)),
         Task::CallAsI386 => probes::call_as_i386(),
         Task::EnterWithAThread => {
-            thread::spawn(|| thread::sleep(PATIENCE));
+            thread::spawn(|| thread::sleep(CHILD_TIMEOUT));
             rung_jail::write_report(&channel, &rung_jail::enter(&Profile::worker())).unwrap();
         }
         Task::ExecUnconfined => answer(&channel, rung_jail::exec([""; 0], &[]).to_string()),
@@ -230,9 +230,9 @@ fn perform(order: &Order, channel: UnixStream, file: &File) {
             Order::new(*role, order.host, Task::Cling).spawn(channel, files).wait().unwrap();
         }
         Task::Cling => {
-            lifecycle::cling_to_life();
+            lifecycle::try_to_outlive_parent();
             answer(&channel, "clinging");
-            thread::sleep(PATIENCE * 2);
+            thread::sleep(CHILD_TIMEOUT * 2);
         }
         Task::Tamper { other } => answer(&channel, memory::tamper(other)),
         Task::Enclose(..) => unreachable!("the enclosure makes its own probes"),

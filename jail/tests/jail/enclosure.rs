@@ -89,7 +89,7 @@ fn ends_with_its_parent() {
     });
 }
 
-/// The child's side.
+/// Enters the enclosure and runs the probes, in the child.
 pub fn run(root: &Path, targets: &Targets) -> rung_jail::Result<()> {
     let [channel, terminal] = rung_jail::inherit()?;
     let mut channel = UnixStream::from(channel);

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Host {
     Real,
-    /// As in a container, which may refuse `close_range` too.
+    /// No namespaces can be created, as in a container, which may refuse `close_range` too.
     NoNamespaces,
     /// A user namespace can be created, but gives no capabilities.
     PowerlessUserNamespace,
@@ -50,7 +50,7 @@ impl Host {
         }
     }
 
-    /// What the jail should report, given what the real host lacks as well.
+    /// Returns what the jail should report, given what the real host lacks as well.
     pub fn missing(self) -> Vec<LayerKind> {
         let lacks = |kind: &LayerKind| self.removed().contains(kind) || !real_host_has(*kind);
         LayerKind::ALL.into_iter().filter(lacks).collect()
@@ -84,7 +84,8 @@ impl Host {
     }
 }
 
-/// Asks without the jail's help, so that a layer which it wrongly gives up on fails the tests.
+/// Whether the real host has a layer. The jail's code is not asked, so that a layer which it
+/// wrongly skips fails the tests.
 fn real_host_has(kind: LayerKind) -> bool {
     match kind {
         Namespaces => {

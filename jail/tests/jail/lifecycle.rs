@@ -13,8 +13,9 @@ use crate::child::{JAILED, Order, Role, Running, Task};
 use crate::host::Host;
 use crate::trial;
 
-/// It follows the two descriptors that the tests hand over.
-const LIFELINE: i32 = 5;
+/// The child's end of the pipe that watches the parent. It follows the two descriptors that the
+/// tests pass.
+const PARENT_PIPE: i32 = 5;
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = vec![
@@ -58,7 +59,7 @@ pub struct Description {
     stdin: Vec<u8>,
 }
 
-/// In the child.
+/// Describes the child's own process.
 pub fn describe() -> Description {
     let is_open = |&number: &i32| {
         let mut status = std::mem::MaybeUninit::uninit();
@@ -71,22 +72,25 @@ pub fn describe() -> Description {
     Description { descriptors, variables: env::vars_os().count(), stdin }
 }
 
-/// In the child: tries every way to disarm the lifeline.
-pub fn cling_to_life() {
-    let reopened = File::options().write(true).open(format!("/proc/self/fd/{LIFELINE}"));
+/// Tries, in the child, every way to disarm the pipe that watches the parent.
+pub fn try_to_outlive_parent() {
+    let reopened = File::options().write(true).open(format!("/proc/self/fd/{PARENT_PIPE}"));
     std::mem::forget(reopened);
     // SAFETY: these take integers, or a pointer to one. Nothing uses the lifeline afterwards.
     unsafe {
-        for copy in [LIFELINE, libc::dup(LIFELINE), libc::fcntl(LIFELINE, libc::F_DUPFD_CLOEXEC, 0)]
-        {
+        for copy in [
+            PARENT_PIPE,
+            libc::dup(PARENT_PIPE),
+            libc::fcntl(PARENT_PIPE, libc::F_DUPFD_CLOEXEC, 0),
+        ] {
             libc::fcntl(copy, libc::F_SETFL, 0);
             libc::fcntl(copy, libc::F_SETOWN, 0);
             libc::ioctl(copy, libc::FIOASYNC, &0);
         }
-        libc::dup2(0, LIFELINE);
-        libc::dup3(0, LIFELINE, 0);
-        libc::syscall(libc::SYS_close_range, LIFELINE, LIFELINE, 0);
-        libc::close(LIFELINE);
+        libc::dup2(0, PARENT_PIPE);
+        libc::dup3(0, PARENT_PIPE, 0);
+        libc::syscall(libc::SYS_close_range, PARENT_PIPE, PARENT_PIPE, 0);
+        libc::close(PARENT_PIPE);
     }
 }
 
@@ -95,7 +99,7 @@ fn clean(role: Role, host: Host) {
     let _stray = rustix::io::dup(tempfile::tempfile().unwrap()).unwrap();
     let mut child = Running::start(role, host, Task::Describe).entered();
     let description: Description = child.answer();
-    assert_eq!(description.descriptors, [0, 1, 2, 3, 4, LIFELINE]);
+    assert_eq!(description.descriptors, [0, 1, 2, 3, 4, PARENT_PIPE]);
     assert_eq!((description.variables, description.stdin.len()), (0, 0));
 
     let pid = child.process.id();

@@ -35,7 +35,7 @@ pub fn trials() -> Vec<Trial> {
     trials
 }
 
-/// In the child.
+/// Tries, in the child, to change the memory file and `other`.
 pub fn tamper(other: &Path) -> Findings {
     let opened = [other, &other.with_extension("absent")].map(|path| {
         let path = CString::new(path.as_os_str().as_bytes()).unwrap();

@@ -17,7 +17,7 @@ const EPOCH: Timestamps = Timestamps { last_access: ZERO, last_modification: ZER
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Targets {
-    /// Holds the files `secret` and `spare`, and the sockets `stream` and `datagram`.
+    /// The folder with the files `secret` and `spare`, and the sockets `stream` and `datagram`.
     pub folder: PathBuf,
     pub tcp: SocketAddr,
     pub udp: SocketAddr,

@@ -10,7 +10,7 @@ use libtest_mimic::Trial;
 use rung_jail::Profile;
 use serde_json::json;
 
-use crate::child::{PATIENCE, Role, Running, Task};
+use crate::child::{CHILD_TIMEOUT, Role, Running, Task};
 use crate::host::Host;
 use crate::qmp::{ask, monitor};
 use crate::trial;
@@ -38,7 +38,7 @@ pub fn trials() -> Vec<Trial> {
     trials
 }
 
-/// In the child.
+/// Enters the jail and becomes QEMU, in the child.
 pub fn run(kernel: &Path) -> rung_jail::Result<()> {
     let [control, serial, image, scratch] = rung_jail::inherit()?;
     let control = UnixStream::from(control);
@@ -71,7 +71,7 @@ fn start(host: Host, folder: &Path, kernel: &Path) -> (Running, UnixStream) {
     fs::write(&image, [0; 4096]).unwrap();
     fs::write(&scratch, [0; 4096]).unwrap();
     let (serial, theirs) = UnixStream::pair().unwrap();
-    serial.set_read_timeout(Some(PATIENCE)).unwrap();
+    serial.set_read_timeout(Some(CHILD_TIMEOUT)).unwrap();
     // QEMU wants a write-only descriptor for its log, and only a socket has a read timeout.
     let (mut reader, writer) = std::io::pipe().unwrap();
     std::thread::spawn(move || std::io::copy(&mut reader, &mut &theirs));

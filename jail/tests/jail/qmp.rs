@@ -40,7 +40,8 @@ pub fn start_migration(qemu: &mut Running, command: &str, stream: impl AsFd) {
     send(qemu, command, json!({"uri": "fd:stream"}));
 }
 
-/// Needs the capability `events`. The last event can come before the command's reply.
+/// Waits for a migration to end, which needs the capability `events`. The last event can come
+/// before the command's reply.
 pub fn finish_migration(qemu: &mut Running) {
     let mut replied = false;
     let mut completed = false;

@@ -11,7 +11,7 @@ use rung_jail::Profile;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::child::{PATIENCE, Role, Running, Task};
+use crate::child::{CHILD_TIMEOUT, Role, Running, Task};
 use crate::host::Host;
 use crate::qemu::{QEMU, tiny_kernel};
 use crate::qmp::{ask, enable, finish_migration, set, start_migration};
@@ -54,7 +54,7 @@ pub fn trials() -> Vec<Trial> {
     hosts.map(|host| trial(name(host), move || round_trip(host))).collect()
 }
 
-/// In the child.
+/// Enters the jail and becomes QEMU, in the child.
 pub fn run(kernel: &Path, memory: Memory) -> rung_jail::Result<()> {
     let [control, serial, disk, file] = rung_jail::inherit()?;
     let control = UnixStream::from(control);
@@ -85,7 +85,7 @@ struct Guest {
 impl Guest {
     fn start(host: Host, kernel: &Path, memory: Memory, file: File) -> Self {
         let (serial, theirs) = UnixStream::pair().unwrap();
-        serial.set_read_timeout(Some(PATIENCE)).unwrap();
+        serial.set_read_timeout(Some(CHILD_TIMEOUT)).unwrap();
         let disk = tempfile::tempfile().unwrap();
         disk.set_len(4096).unwrap();
         let task = Task::Migrate { kernel: kernel.into(), memory };
@@ -149,7 +149,7 @@ fn round_trip(host: Host) {
     assert!(fs::read(&memory).unwrap() == saved, "a restored guest changed its snapshot");
 }
 
-/// Also checks that `guest`, whose sum is `sum`, runs on afterwards.
+/// Saves `guest`, whose sum is `sum`, and checks that it runs on afterwards.
 fn save(host: Host, kernel: &Path, mut guest: Guest, memory: &Path, state: &Path, sum: u8) {
     let file = File::create_new(memory).unwrap();
     file.set_len(MEMORY_SIZE).unwrap();

@@ -16,7 +16,7 @@ pub(crate) struct AppliedChanges {
     pub folders: BTreeSet<PathBuf>,
 }
 
-/// Two changes at one path, as one.
+/// Combines two successive changes at one path into one. Returns `None` if they cancel out.
 fn combined(earlier: Option<ChangeKind>, later: ChangeKind) -> Option<ChangeKind> {
     match (earlier, later) {
         (Some(Created), Deleted) => None,
@@ -40,7 +40,7 @@ impl Workspace {
         self.applied.folders.extend(difference.folders.iter().map(|(path, _)| path.clone()));
     }
 
-    /// All that the job has changed in the working directory, applied or not.
+    /// Returns all that the job has changed in the working directory, applied or not.
     pub(crate) fn total_difference(&mut self) -> Difference {
         let mut total = self.difference(NodeId::WORKSPACE);
         let AppliedChanges { mut changes, mut folders } = self.applied.clone();

@@ -30,7 +30,7 @@ pub struct Applied {
     pub mounts: Vec<(PathBuf, Saved)>,
 }
 
-/// One `rw` mount in the course of an application.
+/// One `rw` mount whose changes are being applied.
 struct MountUpdate {
     mount: Mount,
     difference: Difference,
@@ -38,8 +38,8 @@ struct MountUpdate {
 }
 
 impl Workspace {
-    /// For each `rw` mount with unapplied changes, its absolute host path and the changes. These are empty
-    /// if the job has only made or removed folders there.
+    /// Returns the absolute host path and the changes of each `rw` mount that has unapplied
+    /// changes. The list of changes is empty if the job has only made or removed folders there.
     pub fn pending(&mut self) -> Vec<(PathBuf, Vec<Change>)> {
         let describe = |(mount, difference): (Mount, Difference)| {
             (
@@ -79,7 +79,7 @@ impl Workspace {
             saved: Saved::default(),
         };
         let mut updates: Vec<_> = mounts.map(update).collect();
-        // It is held until the job has seen its own files on the host.
+        // The locks are held until the workspace has been rebased on the files that were written.
         let mut locks = None;
         let mut id = None;
         if updates.iter().any(|update| !update.difference.is_empty()) {
@@ -121,7 +121,8 @@ impl Workspace {
         }
         let prefix = TempPrefix::random();
         let written = journal.begin(&batches, prefix, &mut self.disk);
-        // A file that the host is changing can fail in many ways, and this is the reason to give.
+        // A file that the host is changing can fail in many ways, and the conflict is the best
+        // reason to report.
         let entry = written.or_else(|error| check_host_unchanged(&batches).and(Err(error)))?;
         let mut stager = Stager::new(prefix, Modes::Exact);
         let staged =
@@ -129,7 +130,7 @@ impl Workspace {
         if let Err(error) = check_host_unchanged(&batches).and(staged) {
             // While the record is there, the temporary files can be found after a crash.
             drop(batches);
-            // One that stays shows as interrupted, and undoing it changes nothing.
+            // A record that stays shows as interrupted, and undoing it changes nothing.
             if let Err(error) = entry.remove() {
                 tracing::warn!(id = entry.id, ?error, "cannot remove an unused undo record");
             }

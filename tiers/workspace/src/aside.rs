@@ -11,7 +11,8 @@ use crate::tree::Workspace;
 
 impl Workspace {
     /// Copies the new contents of all [pending](Self::pending) changes to a fresh folder in the
-    /// journal, and gives that. With changes in several mounts, each gets a folder within it.
+    /// journal, and returns that folder's path. With changes in several mounts, each gets a folder
+    /// within it.
     ///
     /// Where the job changed part of a file whose rest the host has since taken away, the blocks
     /// that it wrote go to `NAME.partial`, with holes between them.

@@ -1,4 +1,5 @@
-//! A copy of a granted file's bytes, for when the host's own may go. It is outside the quota.
+//! A copy of a granted file's bytes, for when the host's file may change. Copies are outside the
+//! quota.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -47,14 +48,14 @@ impl Drop for BaseCopy {
     }
 }
 
-/// A whole block that starts with `bytes`.
+/// Returns a whole block that starts with `bytes`.
 pub(crate) fn padded(bytes: &[u8]) -> Vec<u8> {
     let mut block = vec![0; index(BLOCK)];
     block[..bytes.len()].copy_from_slice(bytes);
     block
 }
 
-/// A block without the zeros at its end.
+/// Returns a block without the zeros at its end.
 pub(crate) fn trimmed(block: &[u8]) -> &[u8] {
     &block[..block.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)]
 }

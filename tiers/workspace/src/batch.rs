@@ -1,4 +1,4 @@
-//! The changes to one host folder that an application or an undo makes, and the making of them.
+//! A batch of changes to one host folder, for an apply or an undo.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -14,24 +14,24 @@ use crate::leaf::Leaf;
 use crate::save::SaveFailure;
 use crate::staging::{Staged, Stager, flush_names, make_folder, remove};
 
-/// What is to be at a path.
+/// What a path should hold once its batch has been executed.
 pub(crate) enum Desired {
     Nothing,
     Folder(u16),
     Leaf(Leaf),
 }
 
-/// One path's change. It is never from a folder to a folder.
+/// The change to one path. It never turns a folder into a folder.
 pub(crate) struct PathChange {
     pub from: Option<HostEntry>,
     pub to: Desired,
 }
 
-/// Dropping it removes the temporary files that are left.
+/// The planned changes to one host folder. Dropping a batch removes its remaining temporary files.
 pub(crate) struct Batch {
     pub host: PathBuf,
     pub folder: Arc<Dir>,
-    /// A folder comes before what is in it.
+    /// The change for each path. A folder sorts before its contents.
     pub moves: BTreeMap<PathBuf, PathChange>,
     staged: BTreeMap<PathBuf, Staged>,
 }
@@ -68,7 +68,7 @@ impl Batch {
         stager.flush().map_err(failed("write to", &self.host))
     }
 
-    /// The host paths where something else stands than when the moves were planned.
+    /// Returns the host paths whose entries have changed since the batch was planned.
     pub fn changed_since_planning(&self) -> impl Iterator<Item = PathBuf> {
         let moves = self.moves.iter().filter(|(path, change)| self.check(path, change).is_err());
         moves.map(|(path, _)| self.host.join(path))
@@ -82,7 +82,8 @@ impl Batch {
         }
     }
 
-    /// Makes all the moves that it can, each after a last look, and flushes them.
+    /// Makes and flushes every change that it can, checking each path once more first. Returns the
+    /// failures.
     pub fn execute(&mut self) -> Vec<SaveFailure> {
         let mut failures = Vec::new();
         let mut blocked = BTreeSet::new();

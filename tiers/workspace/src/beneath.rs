@@ -29,15 +29,15 @@ pub(crate) fn file(root: &Dir, path: &Path) -> io::Result<File> {
     open(root, path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY).map(File::from)
 }
 
-/// What stands at a path.
+/// What the host has at a path.
 pub(crate) struct HostEntry {
     pub metadata: Metadata,
-    /// Where it points, if it is a symbolic link.
+    /// The entry's target, if it is a symbolic link.
     pub target: Option<Vec<u8>>,
 }
 
 impl HostEntry {
-    /// A socket, a device or a FIFO has none.
+    /// Returns the entry's kind, or `None` for a socket, a device or a FIFO.
     pub fn kind(&self) -> Option<Kind> {
         match self.metadata.file_type() {
             kind if kind.is_file() => Some(Kind::File),
@@ -51,7 +51,7 @@ impl HostEntry {
     }
 }
 
-/// Looks at `path` without opening a device or FIFO that stands there.
+/// Returns the entry at `path`, without opening it if it is a device or a FIFO.
 pub(crate) fn inspect(root: &Dir, path: &Path) -> io::Result<Option<HostEntry>> {
     use io::ErrorKind::{NotADirectory, NotFound};
     let handle = match open(root, path, OFlags::PATH | OFlags::NOFOLLOW) {
@@ -64,7 +64,8 @@ pub(crate) fn inspect(root: &Dir, path: &Path) -> io::Result<Option<HostEntry>> 
     Ok(Some(HostEntry { metadata, target: target.transpose()?.map(|target| target.into_bytes()) }))
 }
 
-/// Like [`inspect`], but nothing stands below a symbolic link.
+/// Returns the entry at `path`. Unlike [`inspect`], it treats a path through a symbolic link as
+/// missing.
 pub(crate) fn entry_at(root: &Dir, path: &Path) -> io::Result<Option<HostEntry>> {
     match inspect(root, path) {
         Err(error) if error.raw_os_error() == Some(rustix::io::Errno::LOOP.raw_os_error()) => {
@@ -74,17 +75,17 @@ pub(crate) fn entry_at(root: &Dir, path: &Path) -> io::Result<Option<HostEntry>>
     }
 }
 
-/// The paths of all that is in a folder.
+/// Returns the paths of all that is in a folder.
 pub(crate) fn children(root: &Dir, path: &Path) -> io::Result<Vec<PathBuf>> {
     folder(root, path)?.entries()?.map(|entry| Ok(path.join(entry?.file_name()))).collect()
 }
 
-/// The folders that lead to `path`, nearest first, without the root.
+/// Returns the folders that lead to `path`, nearest first, without the root.
 pub(crate) fn folders_above(path: &Path) -> impl Iterator<Item = &Path> {
     path.ancestors().skip(1).filter(|above| !above.as_os_str().is_empty())
 }
 
-/// A guest's name as a piece of a host path.
+/// Returns a guest's name as a piece of a host path.
 pub(crate) fn as_path(name: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(name))
 }

@@ -1,4 +1,4 @@
-//! Taking in what the host did to the granted folders during a pause.
+//! Updates a resumed workspace with what the host did to the granted folders during the pause.
 //!
 //! What the job changed stays the job's. Any other name shows what the host has now, and under a
 //! new id if its bytes differ, so that no cache or descriptor of the guest mixes two versions.
@@ -16,7 +16,8 @@ use crate::version::Version;
 use crate::walk::Dentry;
 
 impl Workspace {
-    /// The origins of the files in `versions` have no source yet. Each gets one if it is the same.
+    /// Compares the workspace with the host's folders after a resume. Each file in `versions` is
+    /// linked to the host's file again if that is unchanged.
     pub(crate) fn catch_up(&mut self, versions: &BTreeMap<NodeId, Version>) -> Result<(), Errno> {
         for root in self.granted_roots() {
             let Some(root_origin) =
@@ -96,7 +97,8 @@ impl Workspace {
         Ok(true)
     }
 
-    /// Gives whether the host still has the folder.
+    /// Adds the names that the host has put in the folder `id`. Returns whether the host still has
+    /// that folder.
     pub(crate) fn catch_up_folder(
         &mut self,
         root_origin: &Arc<Origin>,
@@ -108,7 +110,7 @@ impl Workspace {
         let node = self.node_mut(id)?;
         let root = node.root;
         let old = node.origin.replace(found.clone());
-        // Python's importer, for one, lists a folder again only if this moves.
+        // Python's importer, for one, lists a folder again only if its modification time changes.
         if old.is_some_and(|old| old.times.modified != found.times.modified) {
             node.mark_modified();
         }

@@ -15,11 +15,11 @@ use crate::tree::Workspace;
 /// A file or symbolic link that is not as it was granted.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Change {
-    /// Its path from the working directory. It need not be UTF-8.
+    /// The path from the working directory. It need not be UTF-8.
     pub path: PathBuf,
-    /// What happened to it.
+    /// What happened at the path.
     pub kind: ChangeKind,
-    /// Its length in bytes now; zero if it was deleted.
+    /// The file's present length in bytes, or zero if it was deleted.
     pub size: u64,
 }
 
@@ -28,13 +28,14 @@ pub struct Change {
 pub enum ChangeKind {
     /// No file or link was there before.
     Created,
-    /// Its bytes, mode or kind differ.
+    /// The bytes, mode or kind of the file or link differ.
     Modified,
     /// No file or link is there now.
     Deleted,
 }
 
-/// All that differs. The first two lists are sorted by the bytes of its paths.
+/// How one tree differs from the host. `changes` and `folders` are sorted by the bytes of their
+/// paths.
 #[derive(Default)]
 pub(crate) struct Difference {
     /// Each change, with the node that is there now.
@@ -74,15 +75,15 @@ pub(crate) fn io_error(errno: Errno) -> io::Error {
 }
 
 impl Workspace {
-    /// The files and links under the working directory that differ from the grants, sorted by
-    /// path. A file that ends with the bytes and mode that it began with has not changed.
+    /// Returns the files and links under the working directory that differ from the grants, sorted
+    /// by path. A file that ends with the bytes and mode that it began with has not changed.
     ///
     /// What has been [applied](Self::apply) is still listed.
     pub fn changes(&mut self) -> Vec<Change> {
         self.total_difference().changes.into_iter().map(|(change, _)| change).collect()
     }
 
-    /// What differs between one tree and the host.
+    /// Returns what differs between one tree and the host.
     pub(crate) fn difference(&mut self, root: NodeId) -> Difference {
         let mut found = Difference::default();
         if !self.written.contains(&root) {
@@ -116,7 +117,7 @@ impl Workspace {
             (Some(_), None) => ChangeKind::Created,
             (None, Some(_)) => ChangeKind::Deleted,
             (Some((node, content)), Some(old)) => {
-                // What cannot be read back is not known to be the same.
+                // A file that cannot be read counts as modified.
                 if (node.kind(), node.mode) == (old.kind, old.mode)
                     && content.equals(&mut self.disk, old).unwrap_or(false)
                 {
@@ -150,7 +151,7 @@ impl Workspace {
             }
         }
         if let Some(before) = before.filter(|_| !unmoved) {
-            // If the host will not list it, only deletions go unreported.
+            // If the host will not list the folder, only deletions go unreported.
             names.extend(self.disk.lower.grants.candidates(before).unwrap_or_default());
         }
         for name in names {
@@ -170,7 +171,7 @@ impl Workspace {
         Ok(())
     }
 
-    /// A node's origin, if it was granted at `path`.
+    /// Returns a node's origin, if it was granted at `path`.
     pub(crate) fn origin_at(&self, id: NodeId, path: &Path) -> Option<Arc<Origin>> {
         self.nodes.get(&id)?.origin.clone().filter(|origin| origin.is_at(path))
     }

@@ -14,7 +14,7 @@ use crate::tree::Workspace;
 
 pub(crate) const MAX_CHECKPOINTS: usize = 16;
 const MAX_NAME: usize = 64;
-/// How many times the quota the checkpoints may hold together.
+/// The checkpoints together may hold this many times the quota.
 const QUOTA_MULTIPLE: u64 = 2;
 
 /// Why a checkpoint cannot be saved or restored. Nothing has changed.
@@ -36,7 +36,7 @@ pub enum CheckpointError {
 }
 
 impl CheckpointError {
-    /// What the user can do about it.
+    /// Returns what the user can do about the error.
     pub fn hint(&self) -> Hint {
         match self {
             Self::BadName { .. } => "use 1 to 64 letters, digits, `.`, `_` and `-`".into(),
@@ -63,9 +63,10 @@ impl From<CheckpointError> for rung_api::Error {
 
 #[derive(Default)]
 pub(crate) struct Checkpoints {
-    /// Oldest first. Each is a workspace that no guest uses, and that shares this one's blocks.
+    /// The checkpoints, oldest first. Each is a workspace that no guest uses, and that shares the
+    /// live workspace's blocks.
     pub saved: Vec<(String, Workspace)>,
-    /// The names of those that the last application ended.
+    /// The names of the checkpoints that the last apply ended.
     outdated: Vec<String>,
 }
 
@@ -75,7 +76,7 @@ impl Checkpoints {
         Self { saved: saved.collect(), outdated: self.outdated.clone() }
     }
 
-    /// They lie over host files that have now been replaced.
+    /// Ends all checkpoints, since the host files under them have been replaced.
     pub fn outdate(&mut self) {
         if !self.saved.is_empty() {
             self.outdated = self.saved.drain(..).map(|(name, _)| name).collect();
@@ -83,12 +84,12 @@ impl Checkpoints {
     }
 }
 
-/// The addresses of the blocks that the job wrote in `nodes`.
+/// Returns the addresses of the blocks that the job wrote in `nodes`.
 pub(crate) fn addresses(nodes: &BTreeMap<NodeId, Node>) -> impl Iterator<Item = u64> {
     nodes.values().flat_map(addresses_of)
 }
 
-/// The addresses of the blocks that the job wrote in one node.
+/// Returns the addresses of the blocks that the job wrote in one node.
 pub(crate) fn addresses_of(node: &Node) -> impl Iterator<Item = u64> {
     node.content().into_iter().flat_map(|content| content.blocks.values().copied())
 }
@@ -119,8 +120,8 @@ impl Workspace {
         Ok(())
     }
 
-    /// Makes the working directory and the `rw` mounts as they were at a checkpoint. All checkpoints
-    /// stay, later ones too.
+    /// Makes the working directory and the `rw` mounts as they were at a checkpoint. All
+    /// checkpoints stay, later ones too.
     ///
     /// A file that has not changed since keeps its id and its opens, and so does a folder that is
     /// still there. Any other id is unknown from now on, and what comes back has a new one. A guest
@@ -138,31 +139,33 @@ impl Workspace {
         if !self.return_to(saved[at].1.snapshot()) {
             return Err(CheckpointError::OverQuota { name });
         }
-        // It takes the new ids, so that a second rollback does not end them too.
+        // The checkpoint takes the new ids, so that a second rollback does not invalidate them too.
         self.checkpoints.saved[at].1 = self.snapshot();
         Ok(())
     }
 
-    /// Frees what a checkpoint holds, and gives whether there was one of that name.
+    /// Removes a checkpoint and frees its blocks. Returns whether there was one of that name.
     pub fn remove_checkpoint(&mut self, name: &str) -> bool {
         let before = self.checkpoints.saved.len();
         self.checkpoints.saved.retain(|(other, _)| other != name);
         self.checkpoints.saved.len() < before
     }
 
-    /// The names of the checkpoints, oldest first.
+    /// Returns the names of the checkpoints, oldest first.
     pub fn checkpoints(&self) -> Vec<String> {
         self.checkpoints.saved.iter().map(|(name, _)| name.clone()).collect()
     }
 
-    /// Whether checkpoints have `node`. A VM's `/tmp` is not in the workspace, so no tier's is.
+    /// Whether checkpoints include `node`. They leave out `/tmp` on every tier, since a VM's `/tmp`
+    /// is not in the workspace.
     pub(crate) fn is_covered(&self, node: &Node) -> bool {
         node.names > 0
             && node.root != NodeId::TMP
             && self.grants().access(node.root) != Some(Access::ReadOnly)
     }
 
-    /// A workspace with the covered nodes, none of them open, and bare tops for the other trees.
+    /// Returns a workspace with the nodes that checkpoints include, none of them open, and with
+    /// empty roots for the other trees.
     fn snapshot(&self) -> Self {
         let copy = |(id, node): (&NodeId, &Node)| {
             if self.is_covered(node) {
@@ -182,7 +185,7 @@ impl Workspace {
         let written = self.written.clone();
         let observations = self.observations.clone();
         let mut snapshot = Self { written, observations, ..Self::of(nodes, self.last_id, disk) };
-        // A part of what fits in the quota fits too.
+        // A subset of what fits in the quota fits too.
         snapshot.disk.usage = snapshot.usage_of(&snapshot.nodes).unwrap_or(self.disk.usage.clone());
         snapshot
     }
@@ -196,7 +199,7 @@ impl Workspace {
         }
     }
 
-    /// A checkpoint at rest holds no descriptors of its own.
+    /// Closes the cached descriptors of granted files, which a saved checkpoint does not need.
     pub(crate) fn close_host_files(&mut self) {
         self.disk.lower = Lower::new(self.grants().clone());
     }

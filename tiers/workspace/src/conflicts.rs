@@ -1,4 +1,4 @@
-//! Holding a mount's changes against what the host has now, before anything is written.
+//! Checks a mount's changes against the host's present files, before anything is written.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use crate::mounts::Mount;
 use crate::save::Saved;
 use crate::tree::Workspace;
 
-/// The host paths that stand in the way of applying.
+/// The host paths that prevent an apply.
 #[derive(Default)]
 pub(crate) struct Conflicts {
     pub changed: BTreeSet<PathBuf>,
@@ -39,17 +39,17 @@ struct Planner<'a> {
     root: NodeId,
     batch: Batch,
     conflicts: &'a mut Conflicts,
-    /// The host's files whose bytes live on in one of the job's, moved or added to.
+    /// The host's files whose bytes survive in a file that the job moved or appended to.
     carried: BTreeSet<PathBuf>,
-    /// Folders that the job removed, and that stay for what it was not shown.
+    /// Folders that the job removed, but that stay because they hold files that it was not shown.
     kept: BTreeSet<PathBuf>,
-    /// Paths that are known to be folders in the end, or are among the obstacles.
+    /// Paths that will be folders once the batch has run, or that are already conflicts.
     cleared: BTreeSet<PathBuf>,
 }
 
 impl Workspace {
-    /// The moves that make a mount's folder as the job has it. They are only good if no obstacle
-    /// is added. `saved` is told of what is left out.
+    /// Plans the batch that makes a mount's host folder match the job's. The batch is valid only if
+    /// nothing is added to `conflicts`. What is left out is recorded in `saved`.
     pub(crate) fn plan(
         &mut self,
         mount: &Mount,
@@ -92,7 +92,8 @@ impl Workspace {
 }
 
 impl Planner<'_> {
-    /// What the job itself applied under a hidden name is its own, until the host changes it.
+    /// Whether the host's entry at `path` is hidden from the job. A file that the job itself
+    /// applied under a hidden name is not, until the host changes it.
     fn is_hidden(&self, path: &Path, found: &HostEntry) -> bool {
         self.workspace.grants().patterns.hides(path, found.is_folder())
             && !self.workspace.observations.knows(self.root, path, &found.stamp())
@@ -119,7 +120,7 @@ impl Planner<'_> {
     fn delete(&mut self, path: &Path) -> Result<(), ApplyError> {
         match self.batch.entry_at(path)? {
             None => {}
-            // The job deleted a granted file that covered this.
+            // The job deleted a granted file that covered this entry.
             Some(found)
                 if !self.saw_leaf(path) && (found.is_folder() || self.is_hidden(path, &found)) => {}
             Some(found) if self.is_known(path, &found) => {
@@ -130,7 +131,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Comes after all that is in the folder.
+    /// Plans the removal of a folder. The deletions of its contents must have been planned already.
     fn remove_folder(&mut self, path: &Path) -> Result<(), ApplyError> {
         let Some(found) = self.batch.entry_at(path)? else { return Ok(()) };
         let all_go =
@@ -145,7 +146,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Folders that the host has removed are made again.
+    /// Plans to create again any folder above `path` that the host has removed.
     fn ensure_parents(&mut self, path: &Path) -> Result<(), ApplyError> {
         let unknown: Vec<_> =
             folders_above(path).take_while(|above| !self.cleared.contains(*above)).collect();
@@ -211,7 +212,7 @@ impl Planner<'_> {
             .get(self.root, path)
             .is_some_and(|seen| seen.stamp.inode == stamp.inode);
         let origin = Origin::found(&self.batch.folder, path.into(), found);
-        // A job that was granted a hidden file by name could make such a copy of it.
+        // A job that was granted a hidden file by name could forge a matching copy of it.
         let is_given =
             self.workspace.grants().files.contains_key(path.as_os_str().as_encoded_bytes());
         !(is_same_file || (is_given && self.is_hidden(path, found)))

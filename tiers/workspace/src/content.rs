@@ -20,10 +20,11 @@ pub(crate) const MAX_FILE: u64 = (1 << 44) - BLOCK;
 
 /// The largest granted file that is copied when the job first edits it.
 const MAX_COPY: u64 = 16 << 20;
-/// The bytes of all such copies, which are outside the quota.
+/// The most bytes that [`Content::copy_up`] copies for one workspace. The copies are outside the
+/// quota.
 const MAX_COPIED: u64 = 256 << 20;
 
-/// What all the files of a workspace share.
+/// The storage and the quota that all files of a workspace share.
 pub(crate) struct Disk {
     pub lower: Lower,
     pub store: BlockStore,
@@ -42,7 +43,7 @@ impl Disk {
         }
     }
 
-    /// One for reading the host's files only.
+    /// Returns a disk that can only read the host's files.
     pub fn bare() -> Self {
         let pool = Arc::new(Pool::new(Default::default()));
         Self::new(Grants::default(), pool, Quota { bytes: 0, nodes: 0 })
@@ -52,10 +53,10 @@ impl Disk {
 #[derive(Clone, Default)]
 pub(crate) struct Content {
     pub size: u64,
-    /// Whether it has been written or resized since it was granted or applied.
+    /// Whether the file has been written or resized since it was granted or applied.
     pub is_edited: bool,
     pub base: Option<Arc<Origin>>,
-    /// How much of `base` still shows. Cutting the file lowers it for good.
+    /// How many bytes of `base` still show. Truncating the file lowers this permanently.
     pub base_size: u64,
     /// Each written block's offset in the file, and its address in the store. The bytes of a block
     /// past `size` are zero. Forks and checkpoints share the map until it changes.
@@ -90,7 +91,7 @@ pub(crate) fn runs<'a>(
     runs
 }
 
-/// Where `range` of a file lies in a buffer that begins at `start`.
+/// Returns where `range` of a file lies in a buffer that begins at `start`.
 pub(crate) fn part(range: &Range<u64>, start: u64) -> Range<usize> {
     index(range.start - start)..index(range.end - start)
 }
@@ -109,14 +110,15 @@ impl Content {
         self.base.as_ref().is_some_and(|base| Arc::ptr_eq(base, origin))
     }
 
-    /// Takes as its base a file of the same bytes. Written blocks stay, and count, as before.
+    /// Makes `origin`, which has the same bytes, the file's base. Written blocks stay, and still
+    /// count against the quota.
     pub fn rest_on(&mut self, origin: Arc<Origin>) {
         self.base_size = self.size;
         self.base = Some(origin);
         self.is_edited = false;
     }
 
-    /// Copies what shows of the base, unless the host has already taken it away.
+    /// Copies the visible part of the base into the pool, unless the host has already removed it.
     pub fn copy_base(&mut self, disk: &mut Disk) -> io::Result<()> {
         let Some(base) = &self.base else { return Ok(()) };
         let mut kept = BaseCopy::new(disk.store.pool.clone());
@@ -130,8 +132,8 @@ impl Content {
         Ok(())
     }
 
-    /// Before its first edit, which leaves `kept` bytes, makes a file independent of the host's.
-    /// Without the copy its reads fail once the host changes that, so a failure here is no error.
+    /// Makes a file independent of the host's before its first edit, which will leave `kept` bytes.
+    /// A failure is only logged: without the copy, reads fail if the host later changes its file.
     pub fn copy_up(&mut self, disk: &mut Disk, kept: u64) {
         let is_hosts =
             |base: &Arc<Origin>| matches!(base.source, Source::Folder(_) | Source::Open(_));
@@ -142,7 +144,7 @@ impl Content {
         {
             disk.copied += self.base_size;
             if let Err(error) = self.copy_base(disk) {
-                tracing::warn!(?error, "cannot copy a granted file before its first edit");
+                tracing::debug!(?error, "cannot copy a granted file before its first edit");
             }
         }
     }
@@ -151,7 +153,7 @@ impl Content {
         self.size
     }
 
-    /// Gives `length` bytes, or fewer at the end of the file.
+    /// Returns `length` bytes from `offset`, or fewer at the end of the file.
     pub fn read(&self, disk: &mut Disk, offset: u64, length: u64) -> io::Result<Vec<u8>> {
         let mut buffer = vec![0; index(length.min(self.size.saturating_sub(offset)))];
         self.fill(disk, offset, &mut buffer)?;
@@ -260,7 +262,7 @@ impl Content {
         Ok(())
     }
 
-    /// Gives back the blocks that start at or after `offset`.
+    /// Frees the blocks that start at or after `offset`.
     fn release_from(&mut self, disk: &mut Disk, offset: u64) {
         for address in Arc::make_mut(&mut self.blocks).split_off(&offset).into_values() {
             disk.store.release(address);
@@ -268,7 +270,7 @@ impl Content {
         }
     }
 
-    /// Sorted, disjoint ranges outside which the file is a hole.
+    /// Returns sorted, disjoint ranges outside which the file is a hole.
     pub fn extents(&self, disk: &mut Disk) -> io::Result<Vec<Range<u64>>> {
         let mut extents: Vec<_> = self.blocks.keys().map(|at| *at..at + BLOCK).collect();
         if let Some(base) = &self.base {

@@ -1,4 +1,4 @@
-//! Copying the granted bytes that show through a job's files, before the host's files go.
+//! Copies the granted bytes that show through a job's files, before the host's files are replaced.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -17,12 +17,13 @@ use crate::tree::Workspace;
 pub(crate) struct Dependent {
     pub node: NodeId,
     base: Arc<Origin>,
-    /// Whether its only name is the one that it was granted under.
+    /// Whether the file's only name is the one that it was granted under.
     stays: bool,
 }
 
 impl Workspace {
-    /// The dependents in one tree. Those in a moved folder are there once a difference is taken.
+    /// Returns the dependents in one tree. Those in a moved folder are found only after
+    /// [`difference`](Self::difference) has run.
     pub(crate) fn dependents(&self, root: NodeId) -> Vec<Dependent> {
         if !self.written.contains(&root) {
             return Vec::new();
@@ -47,8 +48,9 @@ impl Workspace {
         }
     }
 
-    /// Rescues the dependents of whatever writing `difference` to `folder` replaces or deletes.
-    /// A file of the tree that is being `applied` needs none if only its own new copy replaces it.
+    /// Copies the bases of the dependents whose host files would be replaced or deleted by writing
+    /// `difference` to `folder`. A file in the tree that is being `applied` needs no copy if only
+    /// its own new version replaces it.
     pub(crate) fn copy_bases_before(
         &mut self,
         difference: &Difference,

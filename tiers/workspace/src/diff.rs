@@ -17,13 +17,13 @@ use crate::hunks::{quoted, write_hunks};
 use crate::lower::is_gone;
 use crate::tree::Workspace;
 
-/// A longer file is summarised.
+/// The largest file whose text is shown. A larger one is summarised.
 const MAX_TEXT: u64 = 1 << 20;
-/// One diff reads no more than this, however many names a job gives to large files.
+/// The most bytes that one diff reads, however many names a job makes for large files.
 const READ_BUDGET: u64 = 64 << 20;
-/// After this, no more time goes into finding short hunks.
+/// How long a diff may search for short hunks.
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
-/// After this, the remaining files are summarised.
+/// How long a diff may take before the remaining files are only summarised.
 const DIFF_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A file or link before or after a change.
@@ -34,7 +34,7 @@ struct Side {
 }
 
 impl Side {
-    /// git knows only whether a file can be run.
+    /// Returns the mode as git writes it, which tells only whether the file is executable.
     fn git_mode(&self) -> &'static str {
         if self.mode & 0o100 == 0 { "100644" } else { "100755" }
     }
@@ -46,21 +46,22 @@ struct Differ<'a> {
     limit: usize,
     budget: u64,
     began: Instant,
-    /// The files that begin past the limit.
+    /// How many changes were left out because they begin past the limit.
     unshown: usize,
 }
 
 impl Workspace {
-    /// The unapplied changes to the working directory and the `rw` mounts, in git's style. Paths
-    /// start at the top of their tree, and a line that names the host folder opens each mount.
+    /// Returns the unapplied changes to the working directory and the `rw` mounts, in git's style.
+    /// Paths start at the root of their tree, and a line that names the host folder opens each
+    /// mount.
     ///
-    /// Past `limit` bytes it is cut after a whole line, and one more line says so. The text of files
-    /// is as the job wrote it, so escape it for a terminal.
+    /// Past `limit` bytes it is cut after a whole line, and one more line says so. The text of
+    /// files is as the job wrote it, so escape it for a terminal.
     pub fn diff(&mut self, limit: usize) -> io::Result<Vec<u8>> {
         self.diff_of(self.grants().access(NodeId::WORKSPACE).is_none(), limit)
     }
 
-    /// Like [`diff`](Self::diff), for only what [`apply`](Self::apply) would write.
+    /// Returns a [`diff`](Self::diff) of only what [`apply`](Self::apply) would write.
     pub fn pending_diff(&mut self, limit: usize) -> io::Result<Vec<u8>> {
         self.diff_of(false, limit)
     }
@@ -165,7 +166,7 @@ impl Differ<'_> {
         }
     }
 
-    /// The text on both sides, or why it is not shown.
+    /// Returns the text on both sides, or why it is not shown.
     fn texts(
         &mut self,
         path: &Path,
@@ -174,7 +175,7 @@ impl Differ<'_> {
     ) -> io::Result<Result<[Vec<u8>; 2], &'static str>> {
         let sides = || old.into_iter().chain(new);
         let size = sides().map(|side| side.content.size()).fold(0, u64::saturating_add);
-        // The job applied it earlier, and the host may since have put secrets in it.
+        // The job applied this file earlier, and the host may since have put secrets in it.
         let is_from_host =
             |side: &Side| side.content.base.as_ref().is_some_and(|base| base.is_in_folder());
         if sides().any(|side| side.is_link) {

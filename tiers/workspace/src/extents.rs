@@ -1,4 +1,4 @@
-//! Going through a file without reading its holes.
+//! Reads a file while skipping its holes.
 
 use std::fs::File;
 use std::io;
@@ -55,7 +55,8 @@ fn of_file(file: &File, size: u64) -> io::Result<Vec<Range<u64>>> {
 }
 
 impl Lower {
-    /// Sorted, disjoint ranges that start at blocks, outside which the first `size` bytes are zero.
+    /// Returns sorted, disjoint, block-aligned ranges outside which the first `size` bytes of
+    /// `origin` are zero.
     pub fn extents(&mut self, origin: &Origin, size: u64) -> io::Result<Vec<Range<u64>>> {
         let extents = match &origin.source {
             Source::BaseCopy(kept) => kept.extents(),
@@ -70,8 +71,8 @@ impl Lower {
         Ok(joined(extents, size))
     }
 
-    /// Gives `take` each block of the first `size` bytes that is not all zeros, trimmed, with its
-    /// offset. Gives false if the host no longer has the file.
+    /// Calls `take` with the offset and the trimmed bytes of each non-zero block in the first
+    /// `size` bytes of `origin`. Returns false if the host no longer has the file.
     pub fn each_block(
         &mut self,
         origin: &Origin,

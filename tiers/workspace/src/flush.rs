@@ -1,4 +1,4 @@
-//! Getting many files and folders onto the disk, before a step that relies on them.
+//! Flushes many files and folders to disk, before a step that relies on them.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -51,7 +51,7 @@ impl Unflushed {
     }
 }
 
-/// Some file systems cannot flush a folder, and then there is nothing more to do.
+/// Flushes a file or folder. It is no error if the file system cannot flush folders.
 pub(crate) fn flush(file: &File) -> io::Result<()> {
     match file.sync_all() {
         Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {

@@ -8,9 +8,10 @@ use crate::tree::Workspace;
 use crate::undo::Undo;
 
 impl Workspace {
-    /// An independent copy, with the same ids, opens, listing cursors, quota use, reported changes
-    /// and named checkpoints. Neither can [roll back](Self::roll_back) a cell afterwards. They share
-    /// written blocks until one changes them, and each has the whole quota.
+    /// Returns an independent copy of the workspace, with the same ids, opens, listing cursors,
+    /// quota use, reported changes and named checkpoints. Neither can [roll back](Self::roll_back)
+    /// a cell afterwards. They share written blocks until one changes them, and each has the whole
+    /// quota.
     ///
     /// They show the same host folders, so what one [applies](Self::apply) is to the other an edit
     /// by the host. It fails if the scratch folder cannot take the granted bytes of the files that

@@ -23,9 +23,9 @@ const MAX_ENTRIES: usize = 50_000;
 
 /// What to look for among the granted files.
 pub struct Search<'a> {
-    /// Whether to look inside a folder of this name.
+    /// Whether to look inside a folder of a given name.
     pub enters: fn(&OsStr) -> bool,
-    /// Whether the file at this path is wanted.
+    /// Whether the file at a path is wanted.
     pub wants: fn(&Path) -> bool,
     /// The names to try in a folder that is too large to list.
     pub usual_names: &'a [&'a str],
@@ -40,14 +40,14 @@ pub struct GrantedFile {
 
 impl Grants {
     /// Whether any file, stream or folder of the host's is granted. Bytes that the caller
-    /// [added](Self::add_bytes), such as the job's own script, are not.
+    /// [added](Self::add_bytes), such as the job's own script, do not count.
     pub fn has_host_files(&self) -> bool {
         let is_hosts = self.files.values().any(|file| file.identity != (0, 0));
         is_hosts || self.folder.is_some() || !self.mounts.is_empty()
     }
 
-    /// The wanted files, the shallowest first, and whether the search was complete. It follows no
-    /// symbolic link, and enters no hidden folder.
+    /// Returns the wanted files, the shallowest first, and whether the search was complete. The
+    /// search follows no symbolic link, and enters no hidden folder.
     pub fn find_files(&self, search: &Search<'_>) -> (Vec<GrantedFile>, bool) {
         let mut found = Vec::new();
         let mut add = |path: PathBuf, source: Source| {
@@ -60,27 +60,28 @@ impl Grants {
             }
         }
 
-        let mut tops: Vec<&Arc<Dir>> = self.folder.iter().map(|folder| &folder.dir).collect();
+        let mut roots: Vec<&Arc<Dir>> = self.folder.iter().map(|folder| &folder.dir).collect();
         for mount in self.mounts.iter() {
-            if !tops.iter().any(|top| Arc::ptr_eq(top, &mount.folder.dir)) {
-                tops.push(&mount.folder.dir);
+            if !roots.iter().any(|root| Arc::ptr_eq(root, &mount.folder.dir)) {
+                roots.push(&mount.folder.dir);
             }
         }
-        let mut waiting: VecDeque<_> = tops.into_iter().map(|top| (top, PathBuf::new())).collect();
+        let mut waiting: VecDeque<_> =
+            roots.into_iter().map(|root| (root, PathBuf::new())).collect();
         let mut entries_left = MAX_ENTRIES;
         let mut is_complete = true;
-        while let Some((top, folder)) = waiting.pop_front() {
+        while let Some((root, folder)) = waiting.pop_front() {
             if entries_left == 0 {
                 return (found, false);
             }
-            let Ok(entries) = beneath::folder(top, &folder).and_then(|dir| dir.entries()) else {
+            let Ok(entries) = beneath::folder(root, &folder).and_then(|dir| dir.entries()) else {
                 continue;
             };
             for (count, entry) in entries.flatten().enumerate() {
                 if count == MAX_IN_FOLDER {
                     is_complete = false;
                     for name in search.usual_names {
-                        add(folder.join(name), Source::Folder(top.clone()));
+                        add(folder.join(name), Source::Folder(root.clone()));
                     }
                     break;
                 }
@@ -89,13 +90,13 @@ impl Grants {
                 let path = folder.join(&name);
                 if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     if (search.wants)(&path) {
-                        add(path, Source::Folder(top.clone()));
+                        add(path, Source::Folder(root.clone()));
                     }
                 } else if path.iter().count() <= MAX_DEPTH
                     && (search.enters)(&name)
                     && !self.patterns.hides(&path, true)
                 {
-                    waiting.push_back((top, path));
+                    waiting.push_back((root, path));
                 }
             }
         }
@@ -104,17 +105,18 @@ impl Grants {
 }
 
 impl GrantedFile {
-    /// Its path from the top of its grant.
+    /// Returns the file's path from the root of its grant.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Whether it is hidden from the job.
+    /// Whether the file is hidden from the job.
     pub fn is_hidden(&self) -> bool {
         matches!(self.source, Source::Folder(_)) && self.patterns.hides(&self.path, false)
     }
 
-    /// The file at a relative path from its folder, unless that leaves the grant.
+    /// Returns the file at a path relative to this file's folder, unless that path leaves the
+    /// grant.
     pub fn beside(&self, relative: &Path) -> Option<Self> {
         let Source::Folder(_) = self.source else { return None };
         let mut path = self.path.parent()?.to_owned();
@@ -129,14 +131,14 @@ impl GrantedFile {
         Some(Self { path, source: self.source.clone(), patterns: self.patterns.clone() })
     }
 
-    /// Its bytes, if it is a regular file. One of over `limit` bytes gives `FileTooLarge`.
+    /// Reads the file, which must be a regular one. Fails with `FileTooLarge` above `limit` bytes.
     pub fn read(&self, limit: usize) -> io::Result<Vec<u8>> {
         match &self.source {
-            Source::Folder(top) => {
+            Source::Folder(root) => {
                 // A device is not even opened.
-                match beneath::inspect(top, &self.path)? {
+                match beneath::inspect(root, &self.path)? {
                     Some(found) if found.metadata.is_file() => {
-                        read_file(&beneath::file(top, &self.path)?, limit)
+                        read_file(&beneath::file(root, &self.path)?, limit)
                     }
                     _ => Err(io::ErrorKind::NotFound.into()),
                 }

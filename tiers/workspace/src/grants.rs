@@ -30,7 +30,7 @@ const MAX_COPY: u64 = 256 << 20;
 #[derive(Debug, Clone, Default)]
 pub struct Grants {
     pub(crate) files: Arc<BTreeMap<Vec<u8>, Arc<Origin>>>,
-    /// Where the host has those `files` that it can change.
+    /// The host paths of those `files` that the host can change.
     pub(crate) file_paths: Arc<BTreeMap<Vec<u8>, PathBuf>>,
     pub(crate) folder: Option<Arc<Folder>>,
     pub(crate) mounts: Arc<Vec<Mount>>,
@@ -39,7 +39,7 @@ pub struct Grants {
 
 #[derive(Debug)]
 pub(crate) struct Folder {
-    /// Absolute, for opening it again after a pause.
+    /// The folder's absolute path, for opening it again after a pause.
     pub path: PathBuf,
     pub dir: Arc<Dir>,
     pub origin: Arc<Origin>,
@@ -53,7 +53,8 @@ impl Folder {
             }
             opened => Arc::new(opened.map_err(GrantError::at(path))?),
         };
-        // Opening it for reading finds out now, not in the job, if it cannot be listed.
+        // Opening the folder for reading shows now, and not during the job, whether it can be
+        // listed.
         let metadata = beneath::file(&dir, Path::new("")).and_then(|folder| folder.metadata());
         let metadata = metadata.map_err(GrantError::at(path))?;
         let source = Source::Folder(dir.clone());
@@ -91,7 +92,7 @@ pub enum GrantError {
 }
 
 impl GrantError {
-    /// What the user can do about it.
+    /// Returns what the user can do about the error.
     pub fn hint(&self) -> Hint {
         match self {
             Self::Missing { .. } => {
@@ -228,8 +229,9 @@ impl Grants {
         Ok(())
     }
 
-    /// The sorted names that the working directory starts with. This lists the granted folder, so
-    /// prefer [`contains`](Self::contains). A folder that can no longer be read adds no names.
+    /// Returns the sorted names that the working directory starts with. This lists the granted
+    /// folder, so prefer [`contains`](Self::contains). A folder that can no longer be read adds no
+    /// names.
     pub fn names(&self) -> Vec<OsString> {
         let mut names: Vec<_> = self.files.keys().cloned().map(OsString::from_vec).collect();
         let entries = self.folder.iter().flat_map(|folder| folder.dir.entries()).flatten();
@@ -259,10 +261,10 @@ impl Grants {
             && (self.files.contains_key(name) || self.folder.as_ref().is_some_and(in_folder))
     }
 
-    /// The names of the Python modules and packages that start in `folder` of the working
-    /// directory. If it is too large to list quickly, only those among `suspects`.
+    /// Returns the names of the Python modules and packages that `folder` of the working directory
+    /// starts with. If the folder is too large to list quickly, only `suspects` are looked for.
     pub fn modules(&self, folder: &Path, suspects: impl FnOnce() -> Vec<String>) -> Vec<String> {
-        /// A folder of this size holds a few hundred names at most.
+        /// The largest folder that is listed. At this size it holds a few hundred names at most.
         const SMALL: u64 = 8192;
         let child = |parent: &Origin, name: &[u8]| self.child(parent, name).ok().flatten();
         let folder =
@@ -297,7 +299,7 @@ impl Grants {
         self.files.is_empty() && self.folder.is_none() && self.mounts.is_empty()
     }
 
-    /// What the working directory starts as.
+    /// Returns the origin of the working directory's root.
     pub(crate) fn root_origin(&self) -> Arc<Origin> {
         self.folder
             .as_ref()

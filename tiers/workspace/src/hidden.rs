@@ -21,7 +21,7 @@ const ANY_CASE: MatchOptions = MatchOptions {
     require_literal_leading_dot: false,
 };
 
-/// Each default, and whether it hides.
+/// Each default pattern, and whether it hides or makes an exception.
 static DEFAULTS: LazyLock<Vec<(Pattern, bool)>> = LazyLock::new(|| {
     let lines = include_str!("hidden.txt")
         .lines()
@@ -34,9 +34,10 @@ static DEFAULTS: LazyLock<Vec<(Pattern, bool)>> = LazyLock::new(|| {
 
 #[derive(Debug)]
 enum Segment {
-    /// Any number of names.
+    /// Any number of names, as `**` means.
     AnyNames,
-    /// A name, and some text in lower case that it must have. That rules out most names cheaply.
+    /// A pattern for one name, and lower-case text that the name must contain, which rules out most
+    /// names cheaply.
     Name(glob::Pattern, String),
 }
 
@@ -83,7 +84,8 @@ impl Pattern {
     }
 }
 
-/// `names` are in lower case. It works from the end, where nearly every path fails at once.
+/// Whether `segments` match `names`, which are in lower case. Matching starts at the end, where
+/// nearly every path fails at once.
 fn matches_segments(segments: &[Segment], names: &[String]) -> bool {
     match segments {
         [] => names.is_empty(),
@@ -110,12 +112,12 @@ fn lower_case_names(path: &Path) -> Vec<String> {
 pub(crate) struct Patterns {
     hide: Vec<Pattern>,
     show: Vec<Pattern>,
-    /// Git's files as these patterns make them.
+    /// Git's files, filtered under these patterns.
     pub git_files: FilterCache,
 }
 
 impl Patterns {
-    /// Whether a path from the top of a granted folder is hidden. A pattern that matches a folder
+    /// Whether a path from the root of a granted folder is hidden. A pattern that matches a folder
     /// holds for all that is in it.
     pub fn hides(&self, path: &Path, is_folder: bool) -> bool {
         let names = lower_case_names(path);
@@ -140,7 +142,7 @@ impl Patterns {
         (1..=names.len()).any(is_shown)
     }
 
-    /// Those to hide, and those to show.
+    /// Returns the texts of the patterns to hide, and of the patterns to show.
     pub fn as_given(&self) -> [Vec<&str>; 2] {
         [&self.hide, &self.show]
             .map(|patterns| patterns.iter().map(|pattern| &*pattern.text).collect())
@@ -169,8 +171,9 @@ pub(crate) struct HiddenPaths {
 }
 
 impl Workspace {
-    /// The absolute host paths that were hidden from the job, in folders that it listed or under
-    /// names that it asked for. Each is given once, and at most 256 in all, until the next pause.
+    /// Returns the absolute host paths that were hidden from the job, in folders that it listed or
+    /// under names that it asked for. Each is returned once, and at most 256 in all, until the next
+    /// pause.
     pub fn take_hidden(&mut self) -> Vec<PathBuf> {
         std::mem::take(&mut self.hidden_paths.unreported)
     }

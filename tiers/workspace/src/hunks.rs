@@ -8,7 +8,7 @@ use similar::{Algorithm, DiffOp, DiffTag};
 
 const CONTEXT: usize = 3;
 
-/// A name as git writes it, except that one with a space is quoted too.
+/// Quotes a name as git does, and also if it contains a space.
 pub(crate) fn quoted(prefix: &str, path: &Path) -> String {
     let mut text = String::from(prefix);
     for &byte in path.as_os_str().as_encoded_bytes() {
@@ -23,7 +23,8 @@ pub(crate) fn quoted(prefix: &str, path: &Path) -> String {
     if text.contains(['\\', ' ']) { format!("\"{text}\"") } else { text }
 }
 
-/// Writes the hunks that turn `old` into `new`. After `deadline` they are right, but not short.
+/// Writes the hunks that turn `old` into `new`. After `deadline` the hunks are still correct, but
+/// not minimal.
 pub(crate) fn write_hunks(
     out: &mut Vec<u8>,
     old: &[u8],
@@ -49,7 +50,8 @@ pub(crate) fn write_hunks(
     Ok(())
 }
 
-/// Gives each edit its place on both sides. A hunk's header needs that even of a side without lines.
+/// Sets each edit's position on both sides. A hunk's header needs that even for a side without
+/// lines.
 fn counted(edits: Vec<DiffOp>) -> Vec<DiffOp> {
     let mut old_end = 0;
     let mut new_end = 0;

@@ -25,13 +25,13 @@ use crate::version::{Digest, hash_block};
 pub(crate) struct Attributes {
     pub mode: u16,
     pub modified: Timestamp,
-    /// The user and group to give it back to. A job's files have none.
+    /// The user and group to restore. A job's files have none.
     pub owner: Option<(u32, u32)>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Leaf {
-    /// Leaves of one number become hard links.
+    /// Leaves with the same number become hard links to one file.
     pub number: u64,
     pub is_link: bool,
     pub attributes: Attributes,
@@ -46,7 +46,7 @@ pub(crate) enum Modes {
 }
 
 impl Workspace {
-    /// A file or link of the job's, without its special mode bits.
+    /// Returns a file or link of the job's, without its special mode bits.
     pub(crate) fn leaf(&self, id: NodeId) -> io::Result<Leaf> {
         let node = self.nodes.get(&id).ok_or(io::ErrorKind::NotFound)?;
         Ok(Leaf {
@@ -63,7 +63,7 @@ impl Workspace {
 }
 
 impl Leaf {
-    /// The file or link that was found at `path`.
+    /// Returns the leaf for the host's file or link that was found at `path`.
     pub fn on_host(folder: &Arc<Dir>, path: &Path, found: &HostEntry) -> io::Result<Self> {
         let origin = Origin::found(folder, path.into(), found).filter(|_| !found.is_folder());
         let origin = origin.ok_or_else(|| io::Error::other("it is not a file or a link"))?;
@@ -100,7 +100,8 @@ impl Leaf {
         Ok(hash.finalize().into())
     }
 
-    /// Makes it under a name that is free, or leaves nothing. Gives a file, yet to be flushed.
+    /// Creates the file or link under a free name, and leaves nothing behind on failure. For a
+    /// file, returns it open and not yet flushed.
     pub fn write(
         &self,
         disk: &mut Disk,
@@ -115,7 +116,7 @@ impl Leaf {
             self.attributes.set_on_link(at, name);
             return Ok(None);
         }
-        // Until it has its owner and group, its mode could let in the wrong people.
+        // Until the file has its owner and group, its own mode could let in the wrong people.
         let mode = if modes == Modes::Exact { 0o600 } else { self.attributes.mode };
         let mut options = OpenOptions::new();
         options.write(true).create_new(true).mode(mode.into());
@@ -135,7 +136,8 @@ impl Leaf {
 }
 
 impl Attributes {
-    /// Only root can give a file away. One that stays with another owner gets no set-id bits.
+    /// Sets the owner, mode and time of `file`. Only root can change an owner, and a file whose
+    /// owner cannot be restored gets no set-id bits.
     pub fn set_on(&self, file: &File, modes: Modes) -> io::Result<()> {
         let give = |(user, group)| std::os::unix::fs::fchown(file, Some(user), Some(group));
         let mask =
@@ -146,7 +148,8 @@ impl Attributes {
         Ok(rustix::fs::futimens(file, &self.times())?)
     }
 
-    /// A link works the same without them, and not every file system keeps them.
+    /// Sets the owner and time of a symbolic link, ignoring failures. A link works without them,
+    /// and not every file system keeps them.
     fn set_on_link(&self, at: &Dir, name: &Path) {
         if let Some((user, group)) = self.owner
             && user != u32::MAX
@@ -172,7 +175,7 @@ impl Attributes {
     }
 }
 
-/// Leaves out blocks of zeros, which keeps the holes of a granted file too.
+/// Writes `data` but skips its blocks of zeros, which also keeps the holes of a granted file.
 fn write_sparsely(file: &File, mut offset: u64, data: &[u8]) -> io::Result<()> {
     const ZEROS: [u8; 4096] = [0; _];
     let holes: Vec<bool> =

@@ -6,7 +6,8 @@
 //! forked, rolled back, and written to a stream for a later process to go on with.
 //!
 //! The operator's grants, quota and journal are trusted; no request is. Granted files are only ever
-//! opened for reading, and the kernel keeps each host path inside its folder and off symbolic links.
+//! opened for reading, and the kernel keeps each host path inside its folder and off symbolic
+//! links.
 
 #![forbid(unsafe_code)]
 

@@ -10,7 +10,7 @@ use crate::beneath::{self, as_path};
 /// The most names that are followed for one link. A loop of links runs into it.
 const MAX_STEPS: usize = 128;
 
-/// Follows `link` as the kernel will, through both the links that stand in `folder` and those that
+/// Follows `link` as the kernel will, through both the links that exist in `folder` and those that
 /// are `planned` for it. Any doubt counts as leaving.
 pub(crate) fn stays_inside(
     folder: &Dir,
@@ -28,7 +28,8 @@ pub(crate) fn stays_inside(
         at.push(name);
         let Ok(on_host) = beneath::inspect(folder, &at) else { return false };
         let target = match (planned.get(&at), on_host) {
-            // The planned link may not get saved, and then what stands there decides the way.
+            // The planned link may not get saved, and then the existing entry decides where the
+            // path leads.
             (Some(new), Some(old))
                 if !old.metadata.is_file() && old.target.as_ref() != Some(new) =>
             {

@@ -14,7 +14,7 @@ use crate::tree::Workspace;
 const POSITION_BITS: u32 = LAST_CURSOR.count_ones();
 
 impl Workspace {
-    /// Up to `limit` entries after `cursor`.
+    /// Returns up to `limit` entries after `cursor`.
     pub(crate) fn list(
         &mut self,
         id: NodeId,

@@ -24,24 +24,25 @@ const OPEN_FILES: usize = 4;
 /// One version of a granted file, folder or link.
 #[derive(Debug, Clone)]
 pub(crate) struct Origin {
-    /// Where it started, relative to the top of its tree.
+    /// The granted path, relative to the root of its tree.
     pub path: PathBuf,
-    /// Its other paths, if it was applied with several names.
+    /// The file's other paths, if it was applied with several names.
     pub links_elsewhere: BTreeSet<PathBuf>,
     pub kind: Kind,
     pub mode: u16,
     pub size: u64,
-    /// Its size on the host, which differs if it is `filtered`.
+    /// The size on the host, which differs from `size` if the file is `filtered`.
     pub host_size: u64,
     pub links: u64,
     pub times: Times,
-    /// Whether it is the working directory, which the granted files are added to.
+    /// Whether this is the working directory, to which the granted files are added.
     pub holds_files: bool,
     pub identity: Identity,
     pub source: Source,
     /// What the job is shown in place of the host's bytes.
     pub filtered: Option<Arc<Vec<u8>>>,
-    /// Whether it was seen so soon after a change that the next could leave its times as they are.
+    /// Whether the file was seen so soon after a change that another change could leave its times
+    /// as they are.
     pub is_racy: bool,
     pub seen: Arc<ReadState>,
 }
@@ -52,12 +53,12 @@ pub(crate) type Identity = (u64, u64);
 /// Where an [`Origin`]'s contents are.
 #[derive(Clone)]
 pub(crate) enum Source {
-    /// At its path in this granted folder.
+    /// At the origin's path in this granted folder.
     Folder(Arc<Dir>),
     Open(Arc<File>),
     Bytes(Arc<Vec<u8>>),
     BaseCopy(Arc<BaseCopy>),
-    /// Nowhere: the host has changed or deleted it.
+    /// Nowhere, since the host has changed or deleted the file.
     Gone,
 }
 
@@ -108,7 +109,8 @@ impl Origin {
         }
     }
 
-    /// What was found at `path` in `folder`, unless it is a socket, a device or a FIFO.
+    /// Returns the origin for the entry `found` at `path` in `folder`, or `None` for a socket, a
+    /// device or a FIFO.
     pub fn found(folder: &Arc<Dir>, path: PathBuf, found: &HostEntry) -> Option<Self> {
         let kind = found.kind()?;
         let source = match &found.target {
@@ -122,13 +124,13 @@ impl Origin {
         Self { path, ..Self::unbacked(bytes.len() as u64, Source::Bytes(bytes.into())) }
     }
 
-    /// The working directory of a job that is granted no folder.
+    /// Returns the origin of the working directory for a job that is granted no folder.
     pub fn empty_root() -> Self {
         let bare = Self::unbacked(0, Source::Gone);
         Self { kind: Kind::Directory, mode: 0o755, links: 2, holds_files: true, ..bare }
     }
 
-    /// A file that is nowhere on the host.
+    /// Returns the origin of a file that is nowhere on the host.
     pub fn unbacked(size: u64, source: Source) -> Self {
         Self {
             path: PathBuf::new(),
@@ -148,12 +150,13 @@ impl Origin {
         }
     }
 
-    /// Fails if the bytes of `file`, which is this on the host, may have changed.
+    /// Fails if the bytes of `file`, which is this origin's file on the host, may have changed.
     pub fn check_bytes(&self, file: &File) -> io::Result<()> {
         let metadata = file.metadata()?;
         let now = Fingerprint::of(&metadata);
         let then = self.fingerprint();
-        // These move the change time too, and the file may have lost its name to a newer version.
+        // A change of links or mode moves the change time too, and the file may have lost its name
+        // to a newer version.
         let is_explained = self.links > 1
             || metadata.nlink() != self.links
             || metadata.mode() & 0o777 != u32::from(self.mode & 0o777);
@@ -172,10 +175,10 @@ impl Origin {
     }
 }
 
-/// One workspace's way to its grants.
+/// Reads one workspace's granted files, and keeps the latest few open.
 pub(crate) struct Lower {
     pub grants: Grants,
-    /// The most recently read file comes last.
+    /// The open files, with the most recently read last.
     open: Vec<(Identity, File)>,
 }
 
@@ -184,8 +187,8 @@ impl Lower {
         Self { grants, open: Vec::new() }
     }
 
-    /// Fills `buffer` from a range within the origin's size. A file that the host has since
-    /// changed gives an error, not a mixture of two versions.
+    /// Fills `buffer` from a range within the origin's size. Fails if the host has changed the file
+    /// since, so that two versions are never mixed.
     pub fn read(&mut self, origin: &Origin, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         origin.seen.mark_read();
         match (&origin.filtered, &origin.source) {
@@ -196,13 +199,14 @@ impl Lower {
             (_, Source::BaseCopy(kept)) => kept.read(offset, buffer),
             _ => self.with_file(origin, |file| {
                 file.read_exact_at(buffer, offset)?;
-                // A write moves the file's times first, so this comes last.
+                // A write changes the file's times before its bytes, so the check comes after the
+                // read.
                 origin.check_bytes(file)
             }),
         }
     }
 
-    /// Gives `work` the host's file.
+    /// Calls `work` with the host's file for `origin`.
     pub fn with_file<T>(
         &mut self,
         origin: &Origin,
@@ -240,14 +244,14 @@ fn replaced() -> io::Error {
     io::Error::new(NotFound, "the host changed the granted file after the job had seen it")
 }
 
-/// Whether reading a granted file failed for good, by the host's doing.
+/// Whether reading a granted file failed permanently, because the host changed or removed it.
 pub(crate) fn is_gone(error: &io::Error) -> bool {
     use rustix::io::Errno;
     matches!(error.kind(), NotFound | NotADirectory | PermissionDenied | UnexpectedEof)
         || matches!(Errno::from_io_error(error), Some(Errno::LOOP | Errno::NXIO | Errno::STALE))
 }
 
-/// What a guest is told of a failure on the host.
+/// Returns the error number that a guest gets for a failure on the host.
 pub(crate) fn errno(error: io::Error) -> Errno {
     tracing::debug!(?error, "a file request failed on the host");
     match error.kind() {

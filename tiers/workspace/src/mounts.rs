@@ -1,4 +1,4 @@
-//! Granted folders that have paths of their own, each the top of a tree.
+//! Granted folders that have paths of their own, each the root of a tree.
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -10,12 +10,12 @@ use crate::grants::{Folder, GrantError, Grants};
 use crate::node::Node;
 use crate::tree::Workspace;
 
-/// Each mount costs a VM a thread and a FUSE connection.
+/// The most mounts for a job. Each costs a VM a thread and a FUSE connection.
 pub(crate) const MAX_MOUNTS: usize = 16;
-/// The guest needs all that is in these.
+/// The top-level folders whose whole contents the guest needs.
 const SYSTEM: [&str; 11] =
     ["bin", "boot", "dev", "etc", "lib", "lib64", "proc", "run", "sbin", "sys", "usr"];
-/// It needs these themselves.
+/// The folders that the guest needs, though a mount may be inside one.
 const NEEDED: [&str; 5] = ["/", "/home", HOME, "/tmp", "/var"];
 
 /// What a job may do to a mount.
@@ -54,7 +54,7 @@ impl Grants {
         self.restore_mount(host, guest, access)
     }
 
-    /// Adds a mount without a look at the way to it, which a stored tree has already.
+    /// Adds a mount without checking the folders above it, which a stored tree already has.
     pub(crate) fn restore_mount(
         &mut self,
         host: &Path,
@@ -104,7 +104,7 @@ impl Grants {
         false
     }
 
-    /// The granted folder that the tree of `root` shows.
+    /// Returns the granted folder that the tree of `root` shows.
     pub(crate) fn folder_of(&self, root: NodeId) -> Option<&Arc<Folder>> {
         match root {
             NodeId::WORKSPACE => self.folder.as_ref(),
@@ -120,7 +120,7 @@ impl Grants {
         self.mounts.iter().filter(|mount| mount.access == Access::ReadWrite).cloned().collect()
     }
 
-    /// The mounts, as a guest is told of them.
+    /// Returns the mounts, as a guest is told of them.
     pub fn mounts(&self) -> Vec<rung_wire::Mount> {
         let describe = |mount: &Mount| rung_wire::Mount {
             path: mount.guest.clone(),
@@ -151,13 +151,15 @@ fn normalise(path: &str) -> Result<String, &'static str> {
 }
 
 impl Workspace {
-    /// Adds each mount's tree. One below the working directory or `/tmp` also gets its entry there.
+    /// Adds each mount's tree. A mount below the working directory or `/tmp` also gets an entry
+    /// there.
     pub(crate) fn mount_all(&mut self, mounts: &[Mount]) {
         for mount in mounts.iter().filter(|mount| mount.root != NodeId::WORKSPACE) {
             self.nodes.insert(mount.root, Node::granted(mount.folder.origin.clone(), mount.root));
             for (prefix, start) in [(WORKSPACE, NodeId::WORKSPACE), ("/tmp", NodeId::TMP)] {
                 if let Ok(below_root) = Path::new(&mount.guest).strip_prefix(prefix) {
-                    // Only what was granted after the mount can be in the way, and then it stays.
+                    // Only something that was granted after the mount can be in the way, and then
+                    // that stays.
                     if let Err(error) = self.attach_mount(start, below_root, mount.root) {
                         tracing::warn!(mount = ?mount.guest, ?error, "a granted file is in the way of a mount");
                     }
@@ -187,7 +189,7 @@ impl Workspace {
         Ok(())
     }
 
-    /// Whether `id` is the top of a tree.
+    /// Whether `id` is the root of a tree.
     pub(crate) fn is_root(&self, id: NodeId) -> bool {
         self.nodes.get(&id).is_some_and(|node| node.root == id)
     }

@@ -8,7 +8,7 @@ use crate::node::{Body, Node, now};
 use crate::tree::Workspace;
 
 const MAX_NAME: usize = 255;
-/// The longest link target, and the longest path that a job can make below a root. It bounds the
+/// The longest link target, and the longest path that a job can make below a root. This bounds the
 /// tree's depth, and means that every change has a path by which it can be saved.
 const MAX_PATH: usize = 4095;
 
@@ -178,8 +178,8 @@ impl Workspace {
         Ok(())
     }
 
-    fn is_within(&self, directory: NodeId, top: NodeId) -> bool {
-        directory == top || self.ancestors(directory).any(|(id, _)| id == top)
+    fn is_within(&self, directory: NodeId, ancestor: NodeId) -> bool {
+        directory == ancestor || self.ancestors(directory).any(|(id, _)| id == ancestor)
     }
 
     fn attach(&mut self, place: &Place, id: NodeId) -> Result<(), Errno> {

@@ -10,8 +10,8 @@ use crate::content::Content;
 use crate::lower::Origin;
 use crate::store::BLOCK;
 
-/// A listing gives granted names first, in order, with cursors up to this; then the job's own, as
-/// they were made. So its order does not depend on what a tier happened to look up.
+/// The last cursor for granted names. A listing has those first, sorted, and then the job's own in
+/// the order they were made. So its order does not depend on what a tier happened to look up.
 pub(crate) const LAST_GRANTED_CURSOR: u64 = 1 << 30;
 /// The last cursor of the job's own names.
 pub(crate) const LAST_CURSOR: u64 = (1 << 31) - 1;
@@ -40,18 +40,18 @@ pub(crate) struct Node {
     pub body: Body,
     pub mode: u16,
     pub times: Times,
-    /// How many entries name it.
+    /// How many directory entries name the node.
     pub names: u64,
     pub opens: u64,
-    /// The top of its tree: the working directory, `/tmp` or a mount.
+    /// The root of the node's tree: the working directory, `/tmp` or a mount.
     pub root: NodeId,
-    /// Whether the job made it, so that the quota counts it.
+    /// Whether the job made the node, so that the quota counts it.
     pub is_counted: bool,
-    /// Whether a guest may have been given its attributes, and so have cached it.
+    /// Whether a guest may have received the node's attributes, and so may have cached it.
     pub is_cached: bool,
-    /// Whether the host took its last name, so that what is written to it would reach nothing.
+    /// Whether the host took the node's last name, so that a write to it would be lost.
     pub is_outdated: bool,
-    /// What it was granted or last applied as.
+    /// What the node was granted as, or last applied as.
     pub origin: Option<Arc<Origin>>,
 }
 
@@ -72,20 +72,20 @@ pub(crate) struct Directory {
     pub removed: BTreeSet<Vec<u8>>,
     /// The sorted granted names, once something has needed all of them.
     pub granted: Option<Arc<[Vec<u8>]>>,
-    /// Its parent, and the length of its name there. A root has none.
+    /// The directory's parent, and the length of its name there. A root has none.
     pub above: Option<(NodeId, usize)>,
-    /// The length of the longest path that has been below it, with a leading slash.
+    /// The length of the longest path that has ever been below the directory, with a leading slash.
     pub reach: usize,
-    /// How many more folders it holds than it started with.
+    /// How many more subfolders the directory has than it started with.
     pub gained_folders: i64,
-    /// How many cursors it has given to entries.
+    /// How many cursors the directory has assigned to entries.
     pub made: u64,
 }
 
 #[derive(Clone)]
 pub(crate) struct Slot {
     pub node: NodeId,
-    /// A granted name has none.
+    /// The entry's position in listings, or `None` for a granted name.
     pub cursor: Option<u64>,
     /// Whether the host has something of this name, which must be hidden if the entry goes.
     pub on_host: bool,
@@ -107,7 +107,7 @@ impl Directory {
         slot
     }
 
-    /// Gives out the cursors again from the first, in the same order.
+    /// Renumbers the cursors from the first, in the same order.
     fn pack_cursors(&mut self) {
         self.made = 0;
         for name in std::mem::take(&mut self.order).into_values() {
@@ -153,7 +153,8 @@ impl Node {
         }
     }
 
-    /// Each name of a granted file is a node of its own, whatever hard links the host has.
+    /// Returns the node for a granted entry. Each name of a granted file is a node of its own,
+    /// whatever hard links the host has.
     pub fn granted(origin: Arc<Origin>, root: NodeId) -> Self {
         let body = match origin.kind {
             Kind::File => Body::File(Content::granted(origin.clone())),
@@ -164,7 +165,8 @@ impl Node {
         Self { times: origin.times, is_cached: false, origin: Some(origin), ..node }
     }
 
-    /// The origin of a file or link that has a name, and whose bytes are all still the host's.
+    /// Returns the origin of a file or link that has a name, and whose bytes are all still the
+    /// host's.
     pub fn unedited_origin(&self) -> Option<&Arc<Origin>> {
         let content = self.content().filter(|content| !content.is_edited && self.names > 0)?;
         self.origin.as_ref().filter(|origin| content.rests_on(origin))
@@ -178,7 +180,7 @@ impl Node {
         }
     }
 
-    /// A file's bytes or a link's target.
+    /// Returns a file's bytes or a link's target.
     pub fn content(&self) -> Option<&Content> {
         match &self.body {
             Body::File(content) | Body::Symlink(content) => Some(content),

@@ -1,6 +1,6 @@
-//! What the job has seen at the host's paths in `rw` mounts. Applying replaces nothing else.
+//! What the job has observed at the host's paths in `rw` mounts. An apply replaces nothing else.
 //!
-//! It is kept by path, apart from the nodes, since a node goes when the job deletes it.
+//! Observations are kept by path, apart from the nodes, since a node goes when the job deletes it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ use crate::walk::Dentry;
 #[derive(Clone, Copy)]
 pub(crate) struct Observation {
     pub stamp: Stamp,
-    /// Whether the host had changed it since the job began, and the job has not read it.
+    /// Whether the host had changed the file since the job began, and the job has not read it.
     pub has_unread_change: bool,
 }
 
@@ -29,7 +29,7 @@ pub(crate) struct Observation {
 pub(crate) struct Observations {
     /// When the job began, resumed, or last had its changes applied.
     pub began: Timestamp,
-    /// For each top, the files and links that were looked up, and all that was applied.
+    /// For each root, the files and links that were looked up, and all that was applied.
     pub trees: BTreeMap<NodeId, BTreeMap<PathBuf, Observation>>,
 }
 
@@ -59,7 +59,7 @@ impl Observations {
         }
     }
 
-    /// Whether `stamp` is of what the job saw at `path`.
+    /// Whether `stamp` matches what the job observed at `path`.
     pub fn knows(&self, root: NodeId, path: &Path, stamp: &Stamp) -> bool {
         self.get(root, path).is_some_and(|seen| seen.stamp.matches(stamp))
     }
@@ -87,14 +87,15 @@ impl Observations {
 }
 
 impl Workspace {
-    /// Notes that the job has met `origin`.
+    /// Records that the job has looked `origin` up.
     pub(crate) fn observe(&mut self, root: NodeId, origin: &Origin) {
         if origin.kind != Kind::Directory && self.grants().access(root) == Some(Access::ReadWrite) {
             self.observations.record(root, &origin.path, origin.stamp());
         }
     }
 
-    /// Notes what a granted file covers in the working directory, and would replace if changed.
+    /// Records the host's entry that the granted file `name` covers in the working directory, and
+    /// would replace if it were changed.
     pub(crate) fn observe_covered(&mut self, name: &Path) {
         let root = NodeId::WORKSPACE;
         match self.stamp_at(root, name).filter(|stamp| stamp.kind != Some(Kind::Directory)) {
@@ -112,8 +113,8 @@ impl Workspace {
         }
     }
 
-    /// After a pause, takes the host's file for the one that was seen, if the job has left it alone
-    /// or the bytes prove it. The folder may be a copy by now, with other inodes.
+    /// After a resume, accepts the host's file as the one that was observed, if the job has left it
+    /// alone or its bytes match. The folder may be a copy by now, with other inodes.
     pub(crate) fn observe_after_resume(
         &mut self,
         id: NodeId,
@@ -145,7 +146,8 @@ impl Workspace {
         Some(beneath::entry_at(&folder.dir, path).ok()??.stamp())
     }
 
-    /// What is granted as `name`, or else is hidden but still as the job itself applied it.
+    /// Returns what is granted as `name`, or else a hidden entry that is still as the job itself
+    /// applied it.
     pub(crate) fn known_child(
         &self,
         root: NodeId,

@@ -15,7 +15,8 @@ use crate::content::Content;
 use crate::tree::Workspace;
 
 const MAX_LINKS: usize = 40;
-/// The bytes of links that one request follows. A guest could otherwise make a listing take hours.
+/// The most bytes of link targets that one request follows. A guest could otherwise make a listing
+/// take hours.
 const MAX_FOLLOWED: usize = 256 << 10;
 
 /// Why a request by path was not served.
@@ -57,7 +58,7 @@ struct PathResolver<'a> {
     followed: usize,
 }
 
-/// Where a path leads. The top of a tree has no place.
+/// Where a path leads. The root of a tree has no place.
 struct Resolved {
     place: Option<Place>,
     attr: Option<Attr>,
@@ -73,12 +74,12 @@ const FOLLOW: LookupFlags = LookupFlags { follows_last: true, makes_parents: fal
 const NO_FOLLOW: LookupFlags = LookupFlags { follows_last: false, ..FOLLOW };
 
 impl Workspace {
-    /// Does at an absolute `path` what a guest with these `mounts` would.
+    /// Performs `action` at an absolute `path`, as a guest with these `mounts` would.
     pub fn act(&mut self, mounts: &[Mount], path: &str, action: &Action) -> Result<PathReply> {
         self.refresh();
         let done = PathResolver { workspace: self, mounts, followed: 0 }.act(path, action);
         if action.writes() {
-            // They were not a cell's.
+            // A quota refusal here must not be blamed on the next cell.
             self.forget_refusals();
         }
         done
@@ -90,13 +91,14 @@ impl Workspace {
             .is_ok_and(|tmp| tmp.entries.values().any(|slot| !self.is_root(slot.node)))
     }
 
-    /// How much of its quota of bytes is taken.
+    /// Returns how many bytes of the quota are used.
     pub fn bytes_used(&self) -> u64 {
         let space = self.disk.usage.space();
         space.bytes.saturating_sub(space.free_bytes)
     }
 
-    /// The bytes of a regular file in the working directory, unless they are more than `most`.
+    /// Returns the bytes of a regular file in the working directory, unless there are more than
+    /// `most`.
     pub fn contents(&mut self, path: &Path, most: u64) -> Option<Vec<u8>> {
         let id = self.resolve(path)?;
         let content =
@@ -104,7 +106,8 @@ impl Workspace {
         content.read(&mut self.disk, 0, content.size()).ok()
     }
 
-    /// What a symbolic link in the working directory says, or `None` if `path` is not one.
+    /// Returns the target of a symbolic link in the working directory, or `None` if `path` is not
+    /// one.
     pub fn link_target(&mut self, path: &Path) -> Option<Vec<u8>> {
         let id = self.resolve(path)?;
         match self.handle(Request::ReadLink(id)) {
@@ -162,7 +165,8 @@ impl PathResolver<'_> {
         }
     }
 
-    /// The tree whose top is at `names`, or none for a folder on the way to one.
+    /// Returns the root of the tree at the path `names`, or `None` for a folder on the way to a
+    /// root.
     fn root_at(&self, names: &[&[u8]]) -> Result<Option<NodeId>> {
         let mounts = self.mounts.iter().map(|mount| (mount.path.as_str(), mount.root));
         let tmp = (!self.workspace.sharing.tmp_is_in_vm).then_some(("/tmp", NodeId::TMP));
@@ -192,8 +196,8 @@ impl PathResolver<'_> {
             }
             let Some(parent) = trail.last().and_then(|(_, node)| *node) else {
                 let way: Vec<_> = trail.iter().map(|step| &step.0[..]).chain([&name[..]]).collect();
-                let top = self.root_at(&way)?;
-                trail.push((name, top));
+                let root = self.root_at(&way)?;
+                trail.push((name, root));
                 continue;
             };
             let place = Place { parent, name: name.clone() };
@@ -233,7 +237,8 @@ impl PathResolver<'_> {
         Ok(self.find(path, flags)?.attr.ok_or(Errno::NotFound)?)
     }
 
-    /// `attr` is of the entry itself.
+    /// Describes the entry at `path`, whose own attributes are `attr`. A symbolic link is described
+    /// by its target.
     fn describe(&mut self, path: &[u8], mut attr: Attr) -> Result<FileInfo> {
         let mut link = None;
         if attr.kind == Kind::Symlink {
@@ -262,7 +267,8 @@ impl PathResolver<'_> {
         })
     }
 
-    /// At most one more than `most`.
+    /// Returns the names in a folder. Reading stops at the first page that makes them more than
+    /// `most`.
     fn names(&mut self, node: NodeId, most: usize) -> Result<Vec<Vec<u8>>> {
         let mut names = Vec::new();
         let mut cursor = 0;
@@ -340,7 +346,7 @@ impl PathResolver<'_> {
     }
 }
 
-/// A regular file that has the owner's permission `bit`.
+/// Returns the node of a regular file, if it has the owner's permission `bit`.
 fn permitted(attr: Attr, bit: u16) -> Result<NodeId> {
     match attr.kind {
         Kind::File if attr.mode & bit == 0 => Err(Os::ACCESS.into()),

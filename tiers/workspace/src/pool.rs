@@ -12,12 +12,12 @@ use parking_lot::Mutex;
 
 use crate::store::{BLOCK, index};
 
-/// Addresses below this are in memory.
+/// The size of the part of the pool that is in memory, at the lowest addresses.
 const MEMORY: u64 = 4 << 20;
 
 pub(crate) struct Pool {
     folder: PathBuf,
-    /// It has no name, so that even a killed process leaves nothing behind.
+    /// The scratch file. It has no name, so that even a killed process leaves nothing behind.
     file: OnceLock<File>,
     state: Mutex<State>,
 }
@@ -25,9 +25,10 @@ pub(crate) struct Pool {
 #[derive(Default)]
 struct State {
     memory: Vec<u8>,
-    /// How many hold each block. Only a sole holder may write to it.
+    /// The reference count of each block. Only a sole holder may write to a block.
     holders: Vec<u32>,
-    /// Reused lowest first, which keeps data in memory and runs of blocks together.
+    /// The free blocks. The lowest is reused first, which keeps data in memory and runs of blocks
+    /// together.
     free: BTreeSet<u64>,
 }
 
@@ -36,7 +37,7 @@ impl Pool {
         Self { folder, file: OnceLock::new(), state: Mutex::default() }
     }
 
-    /// The address of an unused block. It may hold old data, so all of it must be written.
+    /// Returns the address of an unused block. It may hold old data, so all of it must be written.
     pub fn allocate(&self) -> u64 {
         let mut state = self.state.lock();
         let address = state.free.pop_first().unwrap_or_else(|| {
@@ -81,7 +82,7 @@ impl Pool {
         Ok(())
     }
 
-    /// An error names the folder.
+    /// Writes `data` at `address`. An error names the scratch folder.
     pub fn write(&self, address: u64, data: &[u8]) -> io::Result<()> {
         let (in_ram, on_disk) = data.split_at(in_memory(address, data.len()));
         if !in_ram.is_empty() {
@@ -96,7 +97,6 @@ impl Pool {
             return Ok(());
         }
         self.spill(address.saturating_sub(MEMORY), on_disk).map_err(|error| {
-            tracing::warn!(folder = ?self.folder, %error, "cannot write to the scratch file");
             let folder = self.folder.display();
             let message = format!("cannot keep the job's files in {folder}: {error}");
             io::Error::new(error.kind(), message)
@@ -116,7 +116,7 @@ impl Pool {
     }
 }
 
-/// How many of `length` bytes at `address` are in memory.
+/// Returns how many of `length` bytes at `address` are in memory.
 fn in_memory(address: u64, length: usize) -> usize {
     index(MEMORY.saturating_sub(address)).min(length)
 }

@@ -4,7 +4,7 @@ use rung_wire::file::{Errno, Space};
 
 use crate::store::BLOCK;
 
-/// However few nodes a job may make, it may hold this many granted files open.
+/// The number of open files that a job may always hold, however few nodes it may make.
 const MIN_OPENS: u64 = 1024;
 
 /// The limits on what a job adds to its workspace, `/tmp` included. Grants are free.
@@ -17,7 +17,7 @@ pub struct Quota {
     pub nodes: u64,
 }
 
-/// The use of one limit.
+/// How much of one limit is used.
 #[derive(Clone)]
 pub(crate) struct Meter {
     limit: u64,
@@ -30,7 +30,7 @@ impl Meter {
         Self { limit, used: 0, hit: false }
     }
 
-    /// Fails, and remembers it, unless `amount` is left.
+    /// Fails, and records that the limit was hit, unless `amount` is left.
     pub fn check(&mut self, amount: u64) -> Result<(), Errno> {
         if amount > self.left() {
             self.hit = true;
@@ -44,7 +44,7 @@ impl Meter {
         self.used += amount;
     }
 
-    /// Uses `amount` if it is left, and gives whether it was.
+    /// Uses `amount` if that much is left, and returns whether it was.
     pub fn claim(&mut self, amount: u64) -> bool {
         if self.check(amount).is_err() {
             return false;
@@ -62,7 +62,7 @@ impl Meter {
     }
 }
 
-/// The use of a whole [`Quota`].
+/// How much of a whole [`Quota`] is used.
 #[derive(Clone)]
 pub(crate) struct Usage {
     pub blocks: Meter,

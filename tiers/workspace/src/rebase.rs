@@ -1,4 +1,4 @@
-//! Making what has been applied the state that the job starts from.
+//! Rebases a workspace on the host files that an apply has just written.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use crate::tree::Workspace;
 use crate::walk::Dentry;
 
 impl Workspace {
-    /// Makes each node that the host now has a granted one, under the id that it had.
+    /// Turns each node that the host now has into a granted node, under the id that it had.
     pub(crate) fn rebase(
         &mut self,
         mount: &Mount,
@@ -48,7 +48,8 @@ impl Workspace {
                 self.set_on_host(dentry, self.grants().at(root_origin, &dentry.path).is_some());
             }
         }
-        // The host's index can differ from the job's in its marks, and then it takes its place.
+        // The host's index can differ from the job's in its `skip-worktree` marks, and then it
+        // replaces the job's.
         for dentry in dentries.iter().filter(|dentry| is_index_name(&dentry.path)) {
             if written.contains(dentry.path.as_path()) && !self.is_untouched(dentry.node, &[dentry])
             {

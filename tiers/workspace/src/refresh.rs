@@ -1,4 +1,4 @@
-//! Taking in what the host does to the granted files while a job lives.
+//! Updates a live workspace with the host's changes to the granted files.
 //!
 //! What the job changed stays the job's. Any other name shows what the host has now, and under a
 //! new id if it has changed, so that no cache or descriptor of the guest mixes two versions.
@@ -30,7 +30,7 @@ const MAX_STALE: usize = 1 << 20;
 #[derive(Clone, Default)]
 pub(crate) struct GuestCache {
     stale: BTreeMap<NodeId, Stale>,
-    /// Whether that has grown since an older agent was last told to forget.
+    /// Whether `stale` has grown since an older agent was last told to forget its caches.
     has_new_stale: bool,
     /// Whether the guest has ever asked what is stale.
     asks: bool,
@@ -46,8 +46,9 @@ impl GuestCache {
 }
 
 impl Workspace {
-    /// Takes in what the host has changed, for a guest that caches nothing. Call it before each
-    /// cell and each request by path. It costs a look at each granted folder that the job has met.
+    /// Takes in what the host has changed, for a guest that caches nothing. Call this before each
+    /// cell and each request by path. It costs one check of each granted folder that the job has
+    /// used.
     pub fn refresh(&mut self) {
         self.refresh_all(false);
         if !self.guest_cache.asks && !self.sharing.has_other_writers {
@@ -55,19 +56,20 @@ impl Workspace {
         }
     }
 
-    /// Does nothing if the guest's agent asks for changes itself. For an older one, takes them in,
-    /// and gives whether it must be told to forget all that it has cached.
+    /// Takes in the host's changes for an older agent, which never asks for them. Returns whether
+    /// that agent must be told to forget all that it has cached, which is never so for an agent
+    /// that asks.
     pub fn refresh_for_old_agent(&mut self) -> bool {
         if self.guest_cache.asks {
             return false;
         }
         self.refresh_all(true);
-        // An agent that is new may not have asked yet, so the list stays.
+        // A current agent may not have asked yet, so the list stays.
         std::mem::take(&mut self.guest_cache.has_new_stale)
     }
 
-    /// After a pause, which stores the granted files themselves, has each follow the host's file of
-    /// its name in `grants`.
+    /// Makes each granted file follow the host's file of its name in `grants` again. A pause stores
+    /// only the files' contents.
     pub fn follow_files(&mut self, grants: &Grants) {
         self.disk.lower.grants.file_paths = grants.file_paths.clone();
     }
@@ -192,7 +194,7 @@ impl Workspace {
                 && origin.kind == Kind::Directory
                 && !self.directory(id).ok()?.removed.contains(&name)
             {
-                // So that it is gone through in its turn.
+                // Marking the folder as racy makes the refresh go through it too.
                 let origin = Origin { is_racy: true, ..Origin::clone(&origin) };
                 let folder = self.nodes.get_mut(&node)?;
                 folder.origin = Some(Arc::new(origin));
@@ -204,8 +206,9 @@ impl Workspace {
         Some(())
     }
 
-    /// Fails if the host has changed the file since its lookup, so that the guest looks it up again.
-    /// A kernel tries that once only, so the second try is let through, and its reads are checked.
+    /// Fails if the host has changed the file since its lookup, so that the guest looks it up
+    /// again. A kernel tries that once only, so the second try is let through, and its reads are
+    /// checked.
     pub(crate) fn check_before_open(&mut self, id: NodeId) -> Result<(), Errno> {
         if self.guest_cache.is_gone(id) {
             return Err(Errno::Io);
@@ -219,8 +222,8 @@ impl Workspace {
         Err(Errno::Io)
     }
 
-    /// Holds a file or link that the job has not edited against the host's. Gives whether its name
-    /// now stands for another node, or for none.
+    /// Compares a file or link that the job has not edited with the host's. Returns whether its
+    /// name now stands for another node, or for none.
     pub(crate) fn revalidate(&mut self, id: NodeId) -> bool {
         let Some(node) = self.nodes.get(&id) else { return false };
         let Some(old) = node.unedited_origin().or(self.git.host_index_of(id, node)).cloned() else {
@@ -245,7 +248,8 @@ impl Workspace {
         is_renewed
     }
 
-    /// Whether the granted folder still has `old`, or will not say.
+    /// Whether the granted folder still has `old`. A file that cannot be checked counts as
+    /// unchanged.
     fn confirm(&mut self, root: NodeId, id: NodeId, old: &Arc<Origin>) -> bool {
         let Some(folder) = self.grants().folder_of(root).cloned() else { return true };
         let is_same = match beneath::entry_at(&folder.dir, &old.path) {
@@ -279,7 +283,8 @@ impl Workspace {
         true
     }
 
-    /// The folder and the node at a host's path, if the job has met it and has moved no folder above.
+    /// Returns the parent and the node at a host path, if the job has looked it up and has moved no
+    /// folder above it.
     pub(crate) fn host_entry(&self, root: NodeId, path: &Path) -> Option<(NodeId, NodeId)> {
         let mut parent = root;
         let mut node = root;
@@ -293,7 +298,7 @@ impl Workspace {
         (self.nodes.get(&node)?.root == root && node != root).then_some((parent, node))
     }
 
-    /// If `id` is at the host's `path`, gives that name to what the host has there now.
+    /// If `id` is at the host's `path`, points that name at what the host has there now.
     pub(crate) fn renew(&mut self, root: NodeId, path: &Path, id: NodeId) -> Option<()> {
         let (parent, _) = self.host_entry(root, path).filter(|(_, node)| *node == id)?;
         let name = path.file_name()?.as_bytes();
@@ -334,12 +339,13 @@ impl Workspace {
     }
 }
 
-/// Whether `name` in `folder`, or the folder itself for no name, is surely still `origin`.
+/// Whether `name` in `folder` is surely still `origin`. An empty name means the folder itself.
 fn is_unchanged(folder: &Dir, name: &[u8], origin: &Origin) -> bool {
     !origin.is_racy && Fingerprint::at(folder, name).is_ok_and(|now| now == origin.fingerprint())
 }
 
-/// Whether nothing can stand at a path, since the way to it is missing, a file or a link.
+/// Whether `error` means that a path cannot exist, since a folder above it is missing, a file or a
+/// link.
 fn is_absent(error: &io::Error) -> bool {
     use rustix::io::Errno;
     matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP))

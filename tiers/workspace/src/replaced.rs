@@ -14,14 +14,14 @@ use crate::store::BLOCK;
 use crate::tree::Workspace;
 
 const MAX_NODES: usize = 4096;
-/// The most written blocks that they hold, apart from the newest node's.
+/// The most written blocks that replaced nodes hold, apart from the newest node's.
 const MAX_BLOCKS: u64 = (64 << 20) / BLOCK;
 
 #[derive(Default)]
 pub(crate) struct Replaced {
-    /// Those in `kept`, and those that are still open.
+    /// The ids of the nodes in `kept`, and of replaced nodes that are still open.
     ids: BTreeSet<NodeId>,
-    /// Oldest first.
+    /// The replaced nodes that have left the table, oldest first.
     kept: VecDeque<(NodeId, Node)>,
     blocks: u64,
 }
@@ -31,7 +31,7 @@ fn blocks(node: &Node) -> u64 {
 }
 
 impl Workspace {
-    /// Takes from a node a name that now stands for another.
+    /// Drops a name of the node `id` that now stands for another node.
     pub(crate) fn replace_name(&mut self, id: NodeId) -> Result<(), Errno> {
         if self.node(id)?.names == 1 {
             self.replaced.ids.insert(id);
@@ -83,7 +83,7 @@ impl Workspace {
         Some(id)
     }
 
-    /// Frees them all. Whatever copies, pins or swaps the table of nodes does this first.
+    /// Frees all replaced nodes. Whatever copies, pins or swaps the table of nodes does this first.
     pub(crate) fn free_replaced(&mut self) {
         while !self.replaced.kept.is_empty() {
             self.free_oldest();

@@ -1,4 +1,5 @@
-//! What a session's climb needs of its files: a stand-in for a replay, the open ones, and `/tmp`.
+//! What a climb needs of a session's files: a second workspace for a replay, the open files, and
+//! `/tmp`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,9 +14,9 @@ use crate::tree::Workspace;
 /// A file or folder that a guest holds open.
 #[derive(Debug, Clone)]
 pub struct OpenFile {
-    /// Its inode number, in every tier.
+    /// The inode number, which is the same in every tier.
     pub inode: u64,
-    /// One of its paths in the guest, unless it has been deleted.
+    /// One of the file's paths in the guest, unless it has been deleted.
     pub path: Option<PathBuf>,
     opens: u64,
 }
@@ -23,18 +24,18 @@ pub struct OpenFile {
 /// One name in `/tmp`.
 #[derive(Debug, Clone)]
 pub struct TemporaryEntry {
-    /// Its path in the guest.
+    /// The entry's path in the guest.
     pub path: PathBuf,
-    /// What it is.
+    /// The kind of entry.
     pub kind: TemporaryKind,
-    /// Its permission bits.
+    /// The permission bits.
     pub mode: u16,
-    /// Its modification time, in nanoseconds since the Unix epoch.
+    /// The modification time, in nanoseconds since the Unix epoch.
     pub modified: i64,
     node: NodeId,
 }
 
-/// What a [`TemporaryEntry`] is.
+/// The kind of a [`TemporaryEntry`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum TemporaryKind {
     /// A folder.
@@ -48,15 +49,15 @@ pub enum TemporaryKind {
 }
 
 impl Workspace {
-    /// Makes each id that it gives out from now on one that `other` has not given out.
+    /// Makes this workspace use only ids that `other` has not used.
     ///
-    /// A guest can then be moved from the one to the other, and mistakes no file for one that it
-    /// has cached.
+    /// A guest can then be moved from `other` to this workspace, and will mistake no file for one
+    /// that it has cached.
     pub fn number_after(&mut self, other: &Self) {
         self.last_id = self.last_id.max(other.last_id);
     }
 
-    /// Gets ready for a guest that has so far had `other`, whose trees have the same tops.
+    /// Prepares for a guest that has so far used `other`, whose trees have the same roots.
     pub fn take_guest_from(&mut self, other: &Self) {
         self.number_after(other);
         for root in self.granted_roots() {
@@ -64,7 +65,7 @@ impl Workspace {
         }
     }
 
-    /// The files and folders that are open.
+    /// Returns the files and folders that are open.
     pub fn open_files(&self) -> Vec<OpenFile> {
         let open = self.nodes.iter().filter(|(_, node)| node.opens > 0);
         let describe = |(id, node): (&NodeId, &crate::node::Node)| {
@@ -86,17 +87,17 @@ impl Workspace {
         open.into_values().collect()
     }
 
-    /// Undoes the opens of a guest that has gone.
+    /// Closes `files` on behalf of a guest that has gone.
     pub fn close_files(&mut self, files: &[OpenFile]) {
         for file in files {
             for _ in 0..file.opens {
-                // It can fail only for a file that is closed already.
+                // This can fail only for a file that is closed already.
                 let _ = self.handle(Request::Close(NodeId(file.inode)));
             }
         }
     }
 
-    /// Whether a granted file that has been looked at was changed on the host after `time`.
+    /// Whether any granted file that the job has looked up was changed on the host after `time`.
     pub fn has_met_an_edit_after(&self, time: SystemTime) -> bool {
         let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let time = i64::try_from(since_epoch.as_nanos()).unwrap_or(i64::MAX);
@@ -104,7 +105,7 @@ impl Workspace {
         origins.any(|origin| origin.kind == Kind::File && origin.times.changed.0 > time)
     }
 
-    /// All that is in `/tmp`, each after the folder that holds it, without mounts.
+    /// Returns all that is in `/tmp`, each after the folder that holds it, without mounts.
     pub fn temporary_entries(&mut self) -> Result<Vec<TemporaryEntry>, Errno> {
         let mut first_names: BTreeMap<NodeId, PathBuf> = BTreeMap::new();
         let mut entries = Vec::new();
@@ -127,7 +128,8 @@ impl Workspace {
         Ok(entries)
     }
 
-    /// The next bytes of a file in `/tmp`, or none at its end.
+    /// Returns the bytes of a file in `/tmp` from `offset` on, one chunk at a time. At the end
+    /// there are none.
     pub fn read_temporary(
         &mut self,
         entry: &TemporaryEntry,

@@ -1,4 +1,4 @@
-//! What has changed in the working directory since the last time of asking.
+//! Reports what has changed in the working directory since the last report.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -8,16 +8,16 @@ use rung_wire::file::{NodeId, Timestamp};
 use crate::changes::{Change, ChangeKind};
 use crate::tree::Workspace;
 
-/// What the last call saw of each path that differed from the grants.
+/// The state at the last report of each path that differed from the grants.
 #[derive(Clone, Default)]
 pub(crate) struct Reported {
     pub paths: BTreeMap<PathBuf, (ChangeKind, Option<(NodeId, Timestamp)>)>,
-    /// Whether there may be news.
+    /// Whether anything may have changed since the last report.
     pub is_stale: bool,
 }
 
 impl Workspace {
-    /// Like [`changes`](Self::changes), but against the state at the last call to this.
+    /// Returns the [changes](Self::changes) since the previous call to this method.
     pub fn new_changes(&mut self) -> Vec<Change> {
         if !std::mem::take(&mut self.reported.is_stale) {
             return Vec::new();
@@ -36,7 +36,7 @@ impl Workspace {
             };
             changes.push(Change { kind, ..change });
         }
-        // These are as they were granted again.
+        // These paths are back to how they were granted.
         for (path, (was, _)) in before {
             let kind = match was {
                 ChangeKind::Created => ChangeKind::Deleted,

@@ -10,7 +10,7 @@ use crate::tree::Workspace;
 /// The most entries in one part of a listing.
 const PAGE: usize = 128;
 
-/// Linux's offsets are signed.
+/// Refuses a range that ends past the largest of Linux's offsets, which are signed.
 fn check_offset(offset: u64, length: u64) -> Result<(), Errno> {
     let end = offset.checked_add(length).ok_or(Errno::Invalid)?;
     i64::try_from(end).map(drop).map_err(|_| Errno::Invalid)
@@ -65,7 +65,8 @@ impl Workspace {
         Ok(Reply::Attr(self.node(id)?.attr(id)))
     }
 
-    /// What the guest or else the host has under a name now.
+    /// Returns the node under a name, after checking that an unedited file is still the host's
+    /// current one.
     fn lookup_current(&mut self, place: &Place) -> Result<NodeId, Errno> {
         let mut id = self.lookup(place)?;
         if self.revalidate(id) {

@@ -26,7 +26,8 @@ fn is_same(now: &Node, then: &Node) -> bool {
 }
 
 impl Workspace {
-    /// Gives false, and changes nothing, if the result would be over the quota.
+    /// Returns the workspace to the checkpoint `past`. Returns false, and changes nothing, if the
+    /// result would be over the quota.
     pub(crate) fn return_to(&mut self, mut past: Self) -> bool {
         self.free_replaced();
         for root in self.granted_roots() {
@@ -37,7 +38,8 @@ impl Workspace {
         let covered =
             std::mem::take(&mut past.nodes).into_iter().filter(|(_, node)| self.is_covered(node));
         let mut nodes = self.renumber(covered.collect());
-        // A deleted file that is open gives way if it comes back, since no two files share a block.
+        // A deleted file that is still open is dropped if the checkpoint brings it back, since no
+        // two files share a block.
         let returning: BTreeSet<_> = addresses(&nodes).collect();
         let comes_back = |node: &Node| {
             let mut blocks = node.content().into_iter().flat_map(|content| content.blocks.values());
@@ -47,7 +49,7 @@ impl Workspace {
             self.nodes.iter().filter(|(_, node)| !self.is_covered(node) && !comes_back(node));
         nodes.extend(others.map(|(id, node)| (*id, node.clone())));
         let then: BTreeSet<_> = addresses(&nodes).collect();
-        // Only a damaged stream could still make them share one.
+        // Only a damaged stream could still make two files share a block.
         let is_sound = then.len() == addresses(&nodes).count();
         let Some(usage) = self.usage_of(&nodes).filter(|_| is_sound) else { return false };
 
@@ -74,7 +76,8 @@ impl Workspace {
         true
     }
 
-    /// Adds to `past` a granted name that the job has since only looked at, so that its id stays good.
+    /// Adds to `past` a granted name that the job has since only looked at, so that its id stays
+    /// good.
     fn carry_over(&self, past: &mut Self, dentry: &Dentry) -> Option<()> {
         let node = self.nodes.get(&dentry.node).filter(|node| self.is_covered(node))?;
         let origin = node.origin.clone()?;
@@ -104,7 +107,8 @@ impl Workspace {
         Some(())
     }
 
-    /// Gives new ids to the nodes that differ from the present ones, and their opens to the rest.
+    /// Assigns new ids to the nodes of `past` that differ from the present ones. The others keep
+    /// their ids and their open counts.
     fn renumber(&mut self, past: BTreeMap<NodeId, Node>) -> BTreeMap<NodeId, Node> {
         let mut new_ids = BTreeMap::new();
         for (id, then) in &past {
@@ -132,7 +136,7 @@ impl Workspace {
         nodes
     }
 
-    /// What `nodes` use of the quota, if they fit.
+    /// Returns how much of the quota `nodes` use, or `None` if they do not fit.
     pub(crate) fn usage_of(&self, nodes: &BTreeMap<NodeId, Node>) -> Option<Usage> {
         let old = &self.disk.usage;
         let mut usage = Usage::new(self.disk.usage.quota());

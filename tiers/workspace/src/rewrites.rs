@@ -1,6 +1,7 @@
-//! Files that the job writes again with the host's very bytes, as `sed -i` and `git stash` do.
+//! Detects files that the job rewrites with the host's exact bytes, as `sed -i` and `git stash` do.
 //!
-//! Such a file is no work of the job's. It goes back to being the host's, and so shows its later edits.
+//! A rewritten file is not the job's work. It goes back to being the host's file, and so shows the
+//! host's later edits.
 
 use std::path::{Path, PathBuf};
 
@@ -13,7 +14,7 @@ use crate::tree::Workspace;
 const MAX_COMPARED: u64 = 1 << 20;
 
 impl Workspace {
-    /// The host's path for `place`, if the job has met something of the host's there.
+    /// Returns the host's path for `place`, if the job has met something of the host's there.
     fn covered_path(&self, place: &Place) -> Option<PathBuf> {
         let above = self.nodes.get(&place.parent)?.origin.as_ref()?;
         let is_covered = self.directory(place.parent).ok()?.covers(&place.name);
@@ -41,7 +42,7 @@ impl Workspace {
         }
     }
 
-    /// Makes `id` the host's file at `path`, if it stands there and has the same bytes.
+    /// Makes `id` the host's file at `path` again, if it is at that path and has the same bytes.
     fn return_to_host(&mut self, id: NodeId, path: &Path) -> Option<()> {
         let node =
             self.nodes.get(&id).filter(|node| node.kind() == Kind::File && node.names == 1)?;

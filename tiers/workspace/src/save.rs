@@ -34,11 +34,11 @@ pub struct Saved {
     pub failures: Vec<SaveFailure>,
 }
 
-/// One file, link or folder that could not be saved. What stood at its path is as it was.
+/// One file, link or folder that could not be saved. The host's entry at its path is unchanged.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot save {path:?}: {source}")]
 pub struct SaveFailure {
-    /// Its path in the folder. The guest chose it, so the message escapes it.
+    /// The path in the folder. The guest chose it, so the message escapes it.
     pub path: PathBuf,
     /// The cause.
     pub source: io::Error,
@@ -82,7 +82,8 @@ impl Workspace {
         self.save_except(folder, &[])
     }
 
-    /// Like [`save`](Self::save), but each of the `spared` paths in `folder` stays as it is.
+    /// Saves as [`save`](Self::save) does, but leaves each of the `spared` paths in `folder` as it
+    /// is.
     pub fn save_except(&mut self, folder: &Dir, spared: &[PathBuf]) -> Result<Saved, SaveError> {
         beneath::folder(folder, Path::new("")).map_err(SaveError)?;
         let mut saved = Saved::default();
@@ -91,7 +92,8 @@ impl Workspace {
         Ok(saved)
     }
 
-    /// What the job made or changed that may go into `folder`. `saved` is told of the rest.
+    /// Returns the job's new and changed entries that may go into `folder`, and records the rest in
+    /// `saved`.
     pub(crate) fn select_for(
         &mut self,
         folder: &Dir,
@@ -119,7 +121,8 @@ impl Workspace {
         ToSave { folders: difference.folders, leaves }
     }
 
-    /// The files and links of `difference` that can go into `folder`. `saved` is told of the rest.
+    /// Returns the files and links of `difference` that may go into `folder`, and records the rest
+    /// in `saved`.
     pub(crate) fn leaves_for(
         &mut self,
         difference: &mut Difference,

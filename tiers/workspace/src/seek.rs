@@ -12,7 +12,7 @@ use crate::beneath::{self, as_path};
 use crate::grants::Grants;
 use crate::lower::{Origin, Source};
 
-/// What a name in a granted folder stands for.
+/// The result of looking a name up in a granted folder.
 pub(crate) enum LookupResult {
     Absent,
     /// A granted file, which covers the folder's entry and is never hidden.
@@ -22,7 +22,7 @@ pub(crate) enum LookupResult {
 }
 
 impl Grants {
-    /// What is granted as `name` in the folder `parent`.
+    /// Returns what is granted as `name` in the folder `parent`.
     pub(crate) fn child(&self, parent: &Origin, name: &[u8]) -> io::Result<Option<Arc<Origin>>> {
         Ok(match self.seek(parent, name)? {
             LookupResult::Given(origin) | LookupResult::Shown(origin) => Some(origin),
@@ -30,7 +30,8 @@ impl Grants {
         })
     }
 
-    /// Patterns are matched against the host's path, so nothing that a job renames uncovers a file.
+    /// Looks `name` up in the folder `parent`. Patterns are matched against the host's path, so
+    /// nothing that a job renames uncovers a hidden file.
     pub(crate) fn seek(&self, parent: &Origin, name: &[u8]) -> io::Result<LookupResult> {
         if parent.holds_files
             && let Some(file) = self.files.get(name)
@@ -46,8 +47,8 @@ impl Grants {
         })
     }
 
-    /// What stands now at a path from `root_origin`, unless the host will not say. It finds hidden paths
-    /// too, so it is only for those where the job already has a node.
+    /// Returns the host's present entry at `path` below `root_origin`, if it can be read. This
+    /// finds hidden paths too, so use it only where the job already has a node.
     pub(crate) fn at(&self, root_origin: &Origin, path: &Path) -> Option<Arc<Origin>> {
         if path.as_os_str().is_empty() {
             let found = Arc::unwrap_or_clone(Self::look(root_origin, PathBuf::new()).ok()??);
@@ -61,14 +62,14 @@ impl Grants {
         }
     }
 
-    /// What stands at `path` in the granted folder that `within` comes from.
+    /// Returns the entry at `path` in the granted folder that `within` comes from.
     fn look(within: &Origin, path: PathBuf) -> io::Result<Option<Arc<Origin>>> {
         let Source::Folder(folder) = &within.source else { return Ok(None) };
         let found = beneath::inspect(folder, &path)?;
         Ok(found.and_then(|found| Origin::found(folder, path, &found)).map(Arc::new))
     }
 
-    /// Every name for which [`child`](Self::child) may find something, in no order.
+    /// Returns every name for which [`child`](Self::child) may find something, in no order.
     pub(crate) fn candidates(&self, parent: &Origin) -> io::Result<Vec<Vec<u8>>> {
         let mut names = Vec::new();
         if parent.holds_files {

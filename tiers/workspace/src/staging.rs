@@ -14,7 +14,8 @@ use crate::content::Disk;
 use crate::flush::Unflushed;
 use crate::leaf::{Leaf, Modes};
 
-/// What the temporary names of one piece of work share, so that they can be found after a crash.
+/// The random prefix that all temporary names of one operation share, so that they can be found
+/// after a crash.
 #[derive(Clone, Copy)]
 pub(crate) struct TempPrefix(pub u32);
 
@@ -35,7 +36,8 @@ impl TempPrefix {
     }
 }
 
-/// A file under a temporary name, in the nearest folder above its final one that is there and stays.
+/// A file under a temporary name. It is in the nearest folder above its final path that exists and
+/// will stay.
 #[derive(Clone)]
 pub(crate) struct Staged {
     above: PathBuf,
@@ -56,7 +58,8 @@ impl Stager {
         Self { prefix, modes, count: 0, copies: BTreeMap::new(), unflushed: Unflushed::default() }
     }
 
-    /// Writes what is to be at `path`. Leaves of one number must be for the same `folder`.
+    /// Writes `leaf` under a temporary name, for `path`. Leaves with the same number must be for
+    /// the same `folder`.
     pub fn stage(
         &mut self,
         disk: &mut Disk,
@@ -85,14 +88,15 @@ impl Stager {
         Ok(staged)
     }
 
-    /// Must come before any rename, or a power cut could leave an empty file for a good one.
+    /// Flushes the staged files. This must come before any rename, or a power cut could replace a
+    /// good file with an empty one.
     pub fn flush(&mut self) -> io::Result<()> {
         self.unflushed.flush()
     }
 }
 
 impl Staged {
-    /// Gives it its final name, or else discards it.
+    /// Renames the file to `path`, or discards it if that fails.
     pub fn publish(&self, folder: &Dir, path: &Path, replaces: bool) -> io::Result<()> {
         let rename = || {
             let from = enter(folder, &self.above)?;
@@ -109,7 +113,7 @@ impl Staged {
         rename().inspect_err(|_| self.discard(folder))
     }
 
-    /// The mode that it was given, after the umask and the file system have had their say.
+    /// Returns the mode that the file got, after the umask and the file system have changed it.
     pub fn mode(&self, folder: &Dir) -> io::Result<u16> {
         let found = beneath::inspect(folder, &self.above.join(&self.temporary))?;
         Ok(found.ok_or(io::ErrorKind::NotFound)?.stamp().mode)
@@ -135,7 +139,8 @@ pub(crate) fn remove(folder: &Dir, path: &Path, is_folder: bool) -> io::Result<(
     }
 }
 
-/// Opens the folder that is to hold `path`, making what is missing, and gives the name within it.
+/// Opens the folder that is to hold `path`, creating what is missing. Returns that folder and the
+/// name within it.
 pub(crate) fn parent<'a>(folder: &Dir, path: &'a Path) -> io::Result<(Dir, &'a Path)> {
     let (Some(above), Some(name)) = (path.parent(), path.file_name()) else {
         return Err(io::ErrorKind::InvalidInput.into());

@@ -1,4 +1,4 @@
-//! Telling, without reading it, whether a host file is still the one that was seen.
+//! Tells whether a host file is still the one that was observed, without reading it.
 
 use std::fs::Metadata;
 use std::io;
@@ -14,7 +14,7 @@ use crate::node::now;
 
 const SECOND: i64 = 1_000_000_000;
 
-/// What any change to a host's file or folder alters.
+/// The attributes that any change to a host file or folder alters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Fingerprint {
     pub inode: u64,
@@ -29,7 +29,8 @@ impl Fingerprint {
         Self { inode: metadata.ino(), size: metadata.len(), modified: modified(metadata), changed }
     }
 
-    /// Of the entry `name`, or with no name of the folder itself, in one system call.
+    /// Returns the fingerprint of the entry `name`, or of `folder` itself for an empty name, in one
+    /// system call.
     pub fn at(folder: &Dir, name: &[u8]) -> io::Result<Self> {
         let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
         let found = rustix::fs::statx(folder, name, flags, StatxFlags::BASIC_STATS)?;
@@ -38,14 +39,15 @@ impl Fingerprint {
         Ok(Self { inode: found.stx_ino, size: found.stx_size, modified, changed })
     }
 
-    /// Whether the clock that dates files may not have moved since the last change.
+    /// Whether the last change is so recent that another might get the same timestamp.
     pub fn is_racy(&self) -> bool {
         let tick = if self.changed.0 % SECOND == 0 { 2 * SECOND } else { SECOND / 50 };
         now().0.abs_diff(self.changed.0) < tick.unsigned_abs()
     }
 }
 
-/// It has no device number, which a reboot can change.
+/// The observed attributes of a host entry. The device number is left out, since a reboot can
+/// change it.
 #[derive(Clone, Copy)]
 pub(crate) struct Stamp {
     pub kind: Option<Kind>,
@@ -99,7 +101,7 @@ impl Origin {
         }
     }
 
-    /// Only good for one that has just been looked at.
+    /// Returns the origin's stamp, which is valid only if the origin has just been looked up.
     pub fn stamp(&self) -> Stamp {
         Stamp {
             kind: Some(self.kind),

@@ -9,21 +9,21 @@ use crate::pool::Pool;
 /// The unit of copy-on-write and of the quota.
 pub(crate) const BLOCK: u64 = 4096;
 
-/// A length that the caller has bounded by a buffer's.
+/// Converts a length that the caller has bounded by a buffer's size.
 pub(crate) fn index(length: u64) -> usize {
     usize::try_from(length).unwrap_or(usize::MAX)
 }
 
 pub(crate) struct BlockStore {
     pub pool: Arc<Pool>,
-    /// For each block of the pool, whether this holds it.
+    /// For each block of the pool, whether this store holds it.
     held: Vec<bool>,
     pinned: Option<Pinned>,
     /// Why the pool last refused a write.
     pub failure: Option<String>,
 }
 
-/// What has happened to the blocks since those then in use were pinned.
+/// The blocks allocated and released since [`BlockStore::pin`].
 #[derive(Default)]
 struct Pinned {
     allocated: BTreeSet<u64>,
@@ -35,7 +35,7 @@ impl BlockStore {
         Self { pool, held: Vec::new(), pinned: None, failure: None }
     }
 
-    /// A second holder of the same blocks. None may be pinned.
+    /// Returns a second store that holds the same blocks. No block may be pinned.
     pub fn fork(&self) -> Self {
         self.pool.share(self.addresses());
         let pool = self.pool.clone();
@@ -47,7 +47,7 @@ impl BlockStore {
         (0..).zip(&self.held).filter(|(_, held)| **held).map(|(number, _)| number * BLOCK)
     }
 
-    /// The address of an unused block. It may hold old data, so all of it must be written.
+    /// Returns the address of an unused block. It may hold old data, so all of it must be written.
     pub fn allocate(&mut self) -> u64 {
         let address = self.pool.allocate();
         self.hold(address);
@@ -58,7 +58,8 @@ impl BlockStore {
         self.held.get(index(address / BLOCK)) == Some(&true)
     }
 
-    /// Takes into use a block that another holds, or one of its own that was released while pinned.
+    /// Takes into use a block that another store holds, or one of this store's that was released
+    /// while pinned.
     pub fn adopt(&mut self, address: u64) {
         if !self.holds(address) {
             self.pool.share([address]);
@@ -88,7 +89,7 @@ impl BlockStore {
         self.pool.release([address]);
     }
 
-    /// From now on the blocks in use are not reused, and must not be overwritten.
+    /// Pins the blocks in use. From now on they are not reused, and must not be overwritten.
     pub fn pin(&mut self) {
         self.pinned = Some(Pinned::default());
     }
@@ -128,13 +129,20 @@ impl BlockStore {
     }
 
     pub fn write(&mut self, address: u64, data: &[u8]) -> io::Result<()> {
-        self.pool.write(address, data).inspect_err(|error| self.failure = Some(error.to_string()))
+        self.pool.write(address, data).inspect_err(|error| {
+            // A guest may retry without end, so only the first failure is logged.
+            if self.failure.is_none() {
+                tracing::warn!(?error, "cannot write to the scratch file");
+            }
+            self.failure = Some(error.to_string());
+        })
     }
 }
 
 impl Drop for BlockStore {
     fn drop(&mut self) {
-        // The last holder takes the whole pool with it.
+        // This is only a shortcut: the last holder frees the whole pool, so it need not release
+        // each block.
         if Arc::strong_count(&self.pool) > 1 {
             self.pool.release(self.addresses());
         }

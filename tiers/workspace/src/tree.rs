@@ -27,16 +27,16 @@ use crate::seek::LookupResult;
 use crate::sharing::Sharing;
 use crate::undo::Undo;
 
-/// The ids up to this are kept for the tops of trees.
+/// The ids up to this one are reserved for the roots of trees.
 pub(crate) const FIRST_IDS: u64 = NodeId::TMP.0 + MAX_MOUNTS as u64;
 
 /// One job's working directory, `/tmp` and mounts. Dropping it drops all that the job wrote.
 pub struct Workspace {
-    /// Not a hash map, whose seed would cost a system call.
+    /// The nodes by id. This is not a hash map, whose seed would cost a system call.
     pub(crate) nodes: BTreeMap<NodeId, Node>,
     pub(crate) last_id: u64,
     pub(crate) disk: Disk,
-    /// The tops of the trees that may have changed.
+    /// The roots of the trees that may have changed.
     pub(crate) written: BTreeSet<NodeId>,
     pub(crate) reported: Reported,
     pub(crate) applied: AppliedChanges,
@@ -66,7 +66,7 @@ impl Workspace {
         workspace
     }
 
-    /// A workspace with no past.
+    /// Returns a workspace with these nodes and no history.
     pub(crate) fn of(nodes: BTreeMap<NodeId, Node>, last_id: u64, disk: Disk) -> Self {
         Self {
             nodes,
@@ -87,7 +87,7 @@ impl Workspace {
         }
     }
 
-    /// What the job was given, less any granted file that has been applied over.
+    /// Returns the job's grants, less any granted file that has been applied over.
     pub fn grants(&self) -> &Grants {
         &self.disk.lower.grants
     }
@@ -97,7 +97,7 @@ impl Workspace {
         self.disk.usage.hit()
     }
 
-    /// Whether that was for want of bytes, and not of inodes.
+    /// Whether the quota has refused a request for lack of bytes, as opposed to inodes.
     pub fn hit_bytes(&self) -> bool {
         self.disk.usage.blocks.hit
     }
@@ -108,8 +108,8 @@ impl Workspace {
         self.disk.store.failure = None;
     }
 
-    /// Why the scratch folder last refused a write, if it has. The guest saw only an error number,
-    /// and the fault is the host's.
+    /// Returns why the scratch folder last refused a write, if it has. The guest saw only an error
+    /// number, and the fault is the host's.
     pub fn scratch_failure(&self) -> Option<&str> {
         self.disk.store.failure.as_deref()
     }
@@ -151,12 +151,12 @@ impl Workspace {
         }
     }
 
-    /// The granted folder that shows through a directory, unless that has been removed.
+    /// Returns the granted folder that shows through a directory, unless that has been removed.
     fn backing(&self, id: NodeId) -> Option<Arc<Origin>> {
         self.nodes.get(&id).filter(|node| node.names > 0)?.origin.clone()
     }
 
-    /// The node that a valid name has in a directory.
+    /// Returns the node that a valid name has in a directory.
     pub(crate) fn find(&mut self, parent: NodeId, name: &[u8]) -> Result<Option<NodeId>, Errno> {
         let directory = self.directory(parent)?;
         if let Some(slot) = directory.entries.get(name) {
@@ -194,7 +194,7 @@ impl Workspace {
         Ok(Some(node))
     }
 
-    /// Records that `node` now hangs in `parent` under a name of `name_length` bytes.
+    /// Records that `node` is now in `parent`, under a name of `name_length` bytes.
     pub(crate) fn set_parent(&mut self, node: NodeId, parent: NodeId, name_length: usize) {
         let mut reach = 0;
         let mut above = Some((parent, name_length));
@@ -214,13 +214,15 @@ impl Workspace {
         }
     }
 
-    /// The directories above `id`, nearest first, each with the length of the name that leads back.
+    /// Returns the directories above `id`, nearest first, each with the length of the name that
+    /// leads back.
     pub(crate) fn ancestors(&self, id: NodeId) -> impl Iterator<Item = (NodeId, usize)> {
         let above = |id| self.directory(id).ok()?.above;
         std::iter::successors(above(id), move |(id, _)| above(*id))
     }
 
-    /// The sorted names that a directory started with. The host's folder is listed only once.
+    /// Returns the sorted names that a directory started with. The host's folder is listed only
+    /// once.
     pub(crate) fn granted_names(&mut self, id: NodeId) -> io::Result<Arc<[Vec<u8>]>> {
         let (Some(backing), Ok(directory)) = (self.backing(id), self.directory(id)) else {
             return Ok(Arc::default());

@@ -1,4 +1,4 @@
-//! Taking back all that has been done since the start of a cell. Named checkpoints are apart.
+//! Rolls a workspace back to the start of a cell. Named checkpoints are separate.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,22 +25,22 @@ pub(crate) enum Undo {
 }
 
 impl Workspace {
-    /// Makes this the state that [`roll_back`](Self::roll_back) returns to. It costs nothing until
-    /// the next change, which copies the table of nodes. Blocks are copied as they are overwritten,
-    /// so the scratch file can hold twice the quota.
+    /// Makes the present state the one that [`roll_back`](Self::roll_back) returns to. It costs
+    /// nothing until the next change, which copies the table of nodes. Blocks are copied as they
+    /// are overwritten, so the scratch file can hold twice the quota.
     pub fn checkpoint(&mut self) {
         self.keep_changes();
         self.undo = Undo::Armed;
     }
 
-    /// Forgets the checkpoint.
+    /// Keeps the changes since [`checkpoint`](Self::checkpoint), and forgets that checkpoint.
     pub fn keep_changes(&mut self) {
         self.free_replaced();
         self.disk.store.unpin();
         self.undo = Undo::Off;
     }
 
-    /// Returns to the checkpoint, and forgets it.
+    /// Returns to the state at [`checkpoint`](Self::checkpoint), and forgets that checkpoint.
     pub fn roll_back(&mut self) {
         if let Undo::Saved { nodes, usage, written, observations } = std::mem::take(&mut self.undo)
         {
@@ -48,7 +48,7 @@ impl Workspace {
             self.disk.usage = usage;
             self.written = written;
             self.observations = observations;
-            // Their blocks are pinned, or else are freed here.
+            // The replaced nodes' blocks are pinned, or else are freed here.
             self.replaced = Default::default();
             self.disk.store.return_to_pinned();
         }

@@ -12,7 +12,8 @@ use crate::node::now;
 
 /// A file with more data than this is not read through for a pause.
 const MAX_DIGESTED: u64 = 256 << 20;
-/// The coarsest clock of a file system, in nanoseconds. An edit so soon after the last may not show.
+/// The coarsest timestamp resolution of a file system, in nanoseconds. An edit so soon after
+/// another may not show.
 const TICK: i64 = 2_000_000_000;
 
 pub(crate) type Digest = [u8; 32];
@@ -24,7 +25,7 @@ pub(crate) fn hash_block(hash: &mut Sha256, offset: u64, block: &[u8]) {
     hash.update(block);
 }
 
-/// What is known of an origin's bytes.
+/// Whether the job has read an origin's bytes, and their digest once it is known.
 #[derive(Debug, Default)]
 pub(crate) struct ReadState {
     is_read: AtomicBool,
@@ -41,19 +42,22 @@ impl ReadState {
     }
 }
 
-/// What a file of the same size must have, to be the same. No device number is part of it.
+/// What a file of the same size must have to count as unchanged after a pause. No device number is
+/// part of it.
 #[derive(Clone, Copy)]
 pub(crate) enum Version {
     /// Nothing: the job knows none of its bytes.
     Unread,
-    /// The same modification time.
+    /// An equal modification time.
     Dated,
-    /// These bytes. The same inode number and change time, if they are given, vouch for them.
+    /// Bytes with this digest. An equal inode number and change time, where they are known, are
+    /// taken as proof of that.
     Digested(Digest, Option<(u64, Timestamp)>),
 }
 
 impl Lower {
-    /// None if the host has already changed what the job read.
+    /// Returns the version of `origin` to store in a pause, or `None` if the host has already
+    /// changed what the job read.
     pub fn version(&mut self, origin: &Origin) -> io::Result<Option<Version>> {
         if !origin.seen.is_read() {
             return Ok(Some(Version::Unread));

@@ -1,4 +1,4 @@
-//! Where the nodes of a tree stand, and which are still just what the host has there.
+//! Walks the nodes of a tree, and tells which are still exactly what the host has.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
@@ -10,12 +10,12 @@ use crate::beneath::as_path;
 use crate::node::Body;
 use crate::tree::Workspace;
 
-/// One name of a node.
+/// A directory entry: one name of a node, with its path.
 pub(crate) struct Dentry {
     pub path: PathBuf,
     pub parent: NodeId,
     pub node: NodeId,
-    /// Whether every folder above it is the granted one of that path.
+    /// Whether every folder above the entry is the granted folder of that path.
     pub in_place: bool,
 }
 
@@ -26,12 +26,13 @@ impl Dentry {
 }
 
 impl Workspace {
-    /// The tops of the trees that show something granted.
+    /// Returns the roots of the trees that show something granted.
     pub(crate) fn granted_roots(&self) -> BTreeSet<NodeId> {
         self.grants().mounts.iter().map(|mount| mount.root).chain([NodeId::WORKSPACE]).collect()
     }
 
-    /// The names in memory below `root`, each after the folder that holds it, without other trees.
+    /// Returns the entries in memory below `root`, each after the folder that holds it, without
+    /// other trees.
     pub(crate) fn walk(&self, root: NodeId) -> Vec<Dentry> {
         let mut dentries = Vec::new();
         let mut pending = vec![(root, PathBuf::new(), true)];
@@ -51,7 +52,7 @@ impl Workspace {
         dentries
     }
 
-    /// The files and links among `dentries`, each with all of its names.
+    /// Returns the files and links among `dentries`, each with all of its names.
     pub(crate) fn leaves<'a>(&self, dentries: &'a [Dentry]) -> BTreeMap<NodeId, Vec<&'a Dentry>> {
         let mut leaves = BTreeMap::<_, Vec<_>>::new();
         for dentry in dentries {
@@ -63,7 +64,7 @@ impl Workspace {
     }
 
     /// Whether the job has left a file or link as it was granted or last applied: the same bytes,
-    /// mode and names. Such a node is the host's; any other is the job's.
+    /// mode and names. An untouched node is the host's, and any other is the job's.
     pub(crate) fn is_untouched(&self, id: NodeId, names: &[&Dentry]) -> bool {
         let Ok(node) = self.node(id) else { return false };
         let (Some(origin), Body::File(content) | Body::Symlink(content)) =
@@ -78,12 +79,12 @@ impl Workspace {
             && names.iter().all(|dentry| dentry.in_place && origin.is_at(&dentry.path))
     }
 
-    /// The node at a path from the working directory.
+    /// Returns the node at a path from the working directory.
     pub(crate) fn resolve(&mut self, path: &Path) -> Option<NodeId> {
         self.resolve_in(NodeId::WORKSPACE, path)
     }
 
-    /// The node at a path from the top of a tree.
+    /// Returns the node at a path from the root of a tree.
     pub(crate) fn resolve_in(&mut self, root: NodeId, path: &Path) -> Option<NodeId> {
         let step = |at, name: &std::ffi::OsStr| self.find(at, name.as_bytes()).ok().flatten();
         path.iter().try_fold(root, step)

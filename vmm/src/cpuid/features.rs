@@ -1,4 +1,4 @@
-//! The CPU features that a saved guest has come to rely on, and the hosts that can give them.
+//! The CPU features that a saved guest relies on, and the hosts that can provide them.
 
 use std::arch::x86_64::{__cpuid, __cpuid_count};
 
@@ -8,7 +8,7 @@ use crate::{Error, Result};
 
 const KVM_FEATURES: u32 = 0x4000_0001;
 const POWER: u32 = 0x8000_0007;
-/// The first leaf of each range gives the number of its last.
+/// The mask for the first leaf of a range, which holds the number of the range's last leaf.
 const RANGE: u32 = 0xc000_0000;
 
 #[derive(Clone, Copy)]
@@ -43,8 +43,8 @@ const WORDS: [(u32, u32, Register); 18] = [
 ];
 
 record! {
-    /// A state names features and never holds whole leaves, so it cannot give a guest more than a
-    /// fresh one would have.
+    /// A guest's CPU feature bits. A saved state holds these and never whole leaves, so it cannot
+    /// grant a guest more than a fresh one would have.
     #[derive(Debug, Clone, Copy, PartialEq)]
     pub struct Features {
         words: [u32; WORDS.len()],
@@ -57,7 +57,7 @@ impl Features {
         Self { words: WORDS.map(|place| word(&mut leaves, place).map_or(0, |word| *word)) }
     }
 
-    /// Takes every other feature out of `leaves`, which must have all of these.
+    /// Removes all other features from `leaves`. Fails if `leaves` lack one of these features.
     pub fn restrict(&self, leaves: &mut [Leaf]) -> Result<()> {
         for (place @ (leaf, subleaf, _), wanted) in WORDS.into_iter().zip(self.words) {
             let mut absent = 0;
@@ -86,8 +86,8 @@ fn word(
     })
 }
 
-/// What a snapshot is tied to: the CPU's vendor, its model, a checksum of its features, and the
-/// host kernel's release. It opens nothing.
+/// Returns what a snapshot is tied to: the CPU's vendor, its model, a checksum of its features, and
+/// the host kernel's release. This opens nothing.
 pub fn host_key() -> String {
     let vendor = __cpuid(VENDOR);
     let vendor = [vendor.ebx, vendor.edx, vendor.ecx].map(u32::to_le_bytes);

@@ -19,7 +19,8 @@ const WRITABLE_DISK: usize = 0;
 /// How far an input got.
 #[derive(Debug)]
 pub struct Outcome {
-    /// A writable disk, a read-only disk, the console or the rng, from 0 to 3.
+    /// The device that was driven, from 0 to 3: a writable disk, a read-only disk, the console or
+    /// the rng.
     pub device: usize,
     /// Whether the device returned a chain.
     pub served: bool,
@@ -27,8 +28,8 @@ pub struct Outcome {
     pub stop: Option<Stop>,
 }
 
-/// Plays `bytes` to a device, which must not panic, hang, fail, resize a disk, change a read-only one,
-/// or reach a state that cannot be restored.
+/// Drives a device with `bytes`, which must not panic, hang, fail, resize a disk, change a
+/// read-only one, or reach a state that cannot be restored.
 pub fn devices(bytes: &[u8]) -> Outcome {
     let mut input = FuzzInput(bytes);
     let (host, channel) = UnixStream::pair().unwrap();
@@ -61,7 +62,7 @@ pub fn devices(bytes: &[u8]) -> Outcome {
     outcome
 }
 
-/// One thing that a guest might do. Most are nearly right, so that they get past the first check.
+/// Performs one action of a guest's. Most are nearly valid, so that they get past the first check.
 fn guest_action(input: &mut FuzzInput<'_>, driver: &mut Driver, queue: u32) {
     let places = [BUFFERS, table(queue), available(queue), used(queue), RAM - 16, 0].map(u64::from);
     let address = |input: &mut FuzzInput<'_>| match input.below(8) {
@@ -100,7 +101,7 @@ fn guest_action(input: &mut FuzzInput<'_>, driver: &mut Driver, queue: u32) {
         }
         7 => driver.publish(queue, input.near(&[0, 1, 2, 3, 16])),
         _ => {
-            // It reads as a block request, and its first half as a control message.
+            // This header reads as a block request, and its first half as a control message.
             let kind = input.near(&[0_u32, 1, 1, 8]);
             let sector = input.near(&[0, 1, 7, 8, u64::MAX]);
             let event = input.below::<u32>(8) | input.pick(&[1 << 16, 0]);
@@ -111,7 +112,8 @@ fn guest_action(input: &mut FuzzInput<'_>, driver: &mut Driver, queue: u32) {
     }
 }
 
-/// The host's part. Its calls fail when the socket is full, empty or closed, as they may.
+/// Reads, writes or closes the host's end of the channel. These calls may fail, when the socket is
+/// full, empty or closed.
 fn use_channel(input: &mut FuzzInput<'_>, mut host: &UnixStream) {
     match input.below(16) {
         0..=7_u8 => drop(host.write(&[1; 600])),

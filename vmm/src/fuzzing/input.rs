@@ -19,7 +19,7 @@ impl FuzzInput<'_> {
         choices[self.below::<usize>(choices.len().try_into().unwrap())]
     }
 
-    /// One of the `likely` values, or any other that fits.
+    /// Returns one of the `likely` values, or sometimes any other.
     pub fn near<T: Copy + zerocopy::FromBytes>(&mut self, likely: &[T]) -> T {
         match self.below(8) {
             7_u8 => T::read_from_prefix(&self.bytes::<8>()).ok().unwrap().0,
@@ -28,7 +28,7 @@ impl FuzzInput<'_> {
     }
 }
 
-/// Input for a seeded test, from a xorshift generator.
+/// Returns input for a seeded test, from a xorshift generator.
 #[cfg(test)]
 pub fn random_bytes(seed: u64, bytes: usize) -> Vec<u8> {
     let mut state = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);

@@ -1,5 +1,5 @@
-//! Turns any bytes into a guest's doings or a saved state, and panics if the monitor breaks a promise.
-//! The fuzzers in `vmm/fuzz` and the seeded tests both call it. It needs no KVM.
+//! Turns any bytes into a guest's actions or a saved state, and panics if the monitor breaks a
+//! promise. The fuzzers in `vmm/fuzz` and the seeded tests both call it. It needs no KVM.
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a panic is how a finding is reported")]
 

@@ -12,8 +12,9 @@ use crate::snapshot::{State, seal};
 use crate::virtio::{self, Transport};
 use crate::{Disk, MAX_DISKS, Result, memory};
 
-/// Restores the devices from `input`, less its header and checksum, which are made right. Nothing may
-/// panic or hang, then or as they run. The machine has 16 disks of 4 KiB, of which the last is writable.
+/// Restores the devices from `input`, less its header and checksum, which are made right. Nothing
+/// may panic or hang, then or as they run. The machine has 16 disks of 4 KiB, of which the last is
+/// writable.
 pub fn state(input: &[u8]) -> Result<()> {
     let _ = State::decode(input);
     let sealed = seal(input.get(12..input.len().saturating_sub(4)).unwrap_or_default());

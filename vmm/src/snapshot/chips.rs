@@ -36,7 +36,8 @@ impl Chips {
         }
     }
 
-    /// The I/O APIC delivers what it holds at once, so the vCPUs must have been restored.
+    /// Restores the timer and the controllers. The I/O APIC delivers what it holds at once, so the
+    /// vCPUs must have been restored.
     pub fn restore(&self, vm: &VmFd) -> Result<()> {
         vm.set_pit2(&self.timer).call("KVM_SET_PIT2")?;
         self.controllers.iter().try_for_each(|chip| vm.set_irqchip(chip).call("KVM_SET_IRQCHIP"))

@@ -1,4 +1,5 @@
-//! The guest's two clocks, the time-stamp counter and kvmclock, which go on from where they were saved.
+//! The guest's two clocks, the time-stamp counter and kvmclock, which go on from where they were
+//! saved.
 //!
 //! Linux checks one against the other, so they are read back to back, and set back to back.
 
@@ -16,14 +17,15 @@ use crate::vcpu::Vcpu;
 const TSC: u32 = 0x10;
 /// How far two calibrations of one CPU may differ. Within it, the counter needs no scaling.
 const TOLERANCE_PPM: u64 = 250;
-/// A gap between the two clocks that Linux does not mind. At a few times this it gives the counter up.
+/// The largest gap between the two clocks that is accepted. At a few times this, Linux stops using
+/// the counter.
 const MAX_SKEW: Duration = Duration::from_micros(100);
 const MAX_TRIES: usize = 16;
 
 record! {
     pub struct Clock {
         pub tsc_khz: u32,
-        /// One value for all vCPUs, which keeps them in step.
+        /// The counter's value. All vCPUs share it, which keeps them in step.
         pub tsc: u64,
         pub nanoseconds: u64,
     }
@@ -42,7 +44,8 @@ impl Clock {
         })
     }
 
-    /// This comes before the vCPUs' own state, in which a timer's deadline is a value of the counter.
+    /// Restores both clocks. This comes before the vCPUs' own state, in which a timer's deadline is
+    /// a value of the counter.
     pub fn restore(&self, vm: &VmFd, vcpus: &[Vcpu]) -> Result<()> {
         for vcpu in vcpus {
             if !same_rate(self.tsc_khz, vcpu.fd().get_tsc_khz().call("KVM_GET_TSC_KHZ")?) {
@@ -64,7 +67,7 @@ impl Clock {
     }
 }
 
-/// Does `calls` again if the host may have run something else between them.
+/// Runs `calls`, and again if the host may have run something else between them.
 fn retry_if_preempted<T>(mut calls: impl FnMut() -> Result<T>) -> Result<T> {
     let mut times = Vec::new();
     loop {

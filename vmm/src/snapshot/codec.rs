@@ -28,7 +28,7 @@ pub trait Field: Sized {
         bytes
     }
 
-    /// The field that is the whole of `bytes`.
+    /// Decodes a field that is the whole of `bytes`.
     fn from_bytes(mut bytes: &[u8]) -> Result<Self, BadState> {
         let field = Self::take(&mut bytes)?;
         if bytes.is_empty() { Ok(field) } else { Err(BadState::Length) }
@@ -106,7 +106,7 @@ impl Field for bool {
 
 impl<T: Field + Copy + Default, const N: usize> Field for [T; N] {
     fn put(&self, bytes: &mut Vec<u8>) {
-        for item in self.iter() {
+        for item in self {
             item.put(bytes);
         }
     }
@@ -124,12 +124,12 @@ impl<T: Field> Field for Vec<T> {
     fn put(&self, bytes: &mut Vec<u8>) {
         // No list comes near the limit. One that did would be refused for its length when read.
         u16::try_from(self.len()).unwrap_or(u16::MAX).put(bytes);
-        for item in self.iter() {
+        for item in self {
             item.put(bytes);
         }
     }
 
-    /// The list grows with the items that are there, whatever its count claims.
+    /// Decodes a list, which grows only with the items that are there, whatever its count claims.
     fn take(bytes: &mut &[u8]) -> Result<Self, BadState> {
         (0..u16::take(bytes)?).map(|_| T::take(bytes)).collect()
     }

@@ -31,7 +31,7 @@ record! {
 }
 
 impl Cpu {
-    /// No vCPU of the machine may be running.
+    /// Reads a vCPU's registers. No vCPU of the machine may be running.
     pub fn save(vcpu: &VcpuFd, xsave: XsaveSize) -> Result<Self> {
         // Reading the activity delivers a pending INIT or SIPI, which changes the rest, so it is
         // first. Any of the others may change the events, so they are last.
@@ -62,12 +62,12 @@ impl Cpu {
         if msrs::are_allowed(&self.msrs) { Ok(()) } else { Err(BadState::Invalid("list of MSRs")) }
     }
 
-    /// The vCPU must have its CPUID and its time-stamp counter.
+    /// Writes a vCPU's registers. The vCPU must already have its CPUID and its time-stamp counter.
     pub fn restore(&self, vcpu: &VcpuFd, xsave: XsaveSize) -> Result<()> {
         vcpu.set_mp_state(self.activity).call("KVM_SET_MP_STATE")?;
         // This clears a pending exception, which the events bring back.
         vcpu.set_regs(&self.regs).call("KVM_SET_REGS")?;
-        // These hold the APIC's mode, in which its state is read.
+        // The special registers hold the APIC's mode, in which its state is read.
         vcpu.set_sregs(&self.sregs).call("KVM_SET_SREGS")?;
         xsave.write(vcpu, &self.xsave)?;
         vcpu.set_xcrs(&self.xcrs).call("KVM_SET_XCRS")?;
@@ -99,13 +99,14 @@ impl XsaveSize {
             return Ok(vcpu.get_xsave().call("KVM_GET_XSAVE")?.region.into());
         }
         let mut buffer = self.buffer()?;
-        // SAFETY: the buffer has the size that KVM named, and this process enables no more features.
+        // SAFETY: the buffer has the size that KVM named, and this process enables no more
+        // features.
         unsafe { vcpu.get_xsave2(&mut buffer) }.call("KVM_GET_XSAVE2")?;
         Ok([&buffer.as_fam_struct_ref().xsave.region, buffer.as_slice()].concat())
     }
 
-    /// The buffer's size is this host's, never the state's. KVM refuses a header that names a part
-    /// which this host lacks.
+    /// Writes the XSAVE area. The buffer's size is this host's, never the state's. KVM refuses a
+    /// header that names a part which this host lacks.
     fn write(self, vcpu: &VcpuFd, words: &[u32]) -> Result<()> {
         let mut buffer = self.buffer()?;
         let mut words = words.iter();

@@ -1,8 +1,8 @@
 //! A paused machine as a file of RAM and a string of bytes.
 //!
-//! The bytes are [`MAGIC`], the format's version, a [`State`] as [`codec`] lays it out, and a CRC-32
-//! of all that. The checksum only finds damage. A compromised monitor can write any state, so each
-//! part is checked by whatever takes it.
+//! The bytes are [`MAGIC`], the format's version, a [`State`] as [`codec`] lays it out, and a
+//! CRC-32 of all that. The checksum only finds damage. A compromised monitor can write any state,
+//! so each part is checked by whatever takes it.
 
 mod chips;
 mod clock;
@@ -71,7 +71,7 @@ pub fn seal(body: &[u8]) -> Vec<u8> {
     bytes
 }
 
-/// The body of `bytes`, if its header and checksum are right.
+/// Returns the body of `bytes`, if its header and checksum are right.
 pub fn unseal(bytes: &[u8]) -> Result<&[u8], BadState> {
     if bytes.len() > MAX_STATE_BYTES {
         return Err(BadState::Length);

@@ -12,8 +12,9 @@ use crate::{Error, Result};
 
 pub const TSC_DEADLINE: u32 = 0x6e0;
 
-/// In the order of restoring. A state may set no other, since KVM lets its caller write registers that
-/// a guest cannot. EFER, the APIC base and the FS and GS bases travel with the segment registers.
+/// The MSRs that are saved, in the order of restoring. A state may set no other, since KVM lets its
+/// caller write registers that a guest cannot. EFER, the APIC base and the FS and GS bases travel
+/// with the segment registers.
 const SAVED: &[RangeInclusive<u32>] = &[
     0x3b..=0x3b,               // TSC_ADJUST
     0x48..=0x48,               // SPEC_CTRL
@@ -54,7 +55,7 @@ pub fn saved() -> impl Iterator<Item = u32> {
     SAVED.iter().cloned().flatten()
 }
 
-/// Whether `msrs` are some of [`saved`], each once and in that order.
+/// Returns whether `msrs` are some of [`saved`], each once and in that order.
 pub fn are_allowed(msrs: &[Msr]) -> bool {
     let mut allowed = saved();
     msrs.iter().all(|msr| allowed.any(|index| index == msr.index))
@@ -76,7 +77,7 @@ pub fn read(vcpu: &VcpuFd, indices: impl IntoIterator<Item = u32>) -> Result<Vec
     Ok(found)
 }
 
-/// Gives each register its value, in order.
+/// Writes each register's value, in order.
 pub fn write(vcpu: &VcpuFd, mut msrs: &[Msr]) -> Result<()> {
     while !msrs.is_empty() {
         let count = vcpu.set_msrs(&list(msrs)?).call("KVM_SET_MSRS")?;

@@ -15,11 +15,11 @@ use crate::{Error, Result};
 const PAGE: usize = 4096;
 /// How much RAM is surveyed at a time.
 const WINDOW: usize = 32 << 20;
-/// In a page map's entry: the page is in memory, or in swap.
+/// The bits of a page map's entry that mean that the page is in memory or in swap.
 const BACKED: u64 = 3 << 62;
 
-/// Knows which of this process's pages were ever touched. Reading the others would fault each in, and
-/// for a restored machine fill the page cache with zeroes.
+/// Finds which of this process's pages were ever touched. Reading the others would fault each in,
+/// and for a restored machine fill the page cache with zeroes.
 pub struct Pages {
     map: Option<File>,
 }

@@ -1,7 +1,7 @@
 //! virtio-blk over a raw image.
 //!
-//! A write is complete once the host's page cache has it. Disks live no longer than their machine, so
-//! there is no flush: a guest cannot make the host sync.
+//! A write is complete once the host's page cache has it. Disks live no longer than their machine,
+//! so there is no flush: a guest cannot make the host sync.
 
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
@@ -14,9 +14,10 @@ use crate::memory::Memory;
 use crate::{Disk, Fault};
 
 const SECTOR: u64 = 512;
-/// The header and the status take a segment each.
+/// The most data segments in a request. The header and the status take one more segment each.
 const DATA_SEGMENTS: u32 = chain::MAX_SEGMENTS - 2;
-/// With this, the largest request that a driver may make is a chain that is allowed.
+/// The most bytes in a segment, chosen so that the largest request that a driver may make is an
+/// allowed chain.
 const SEGMENT_BYTES: u32 = chain::MAX_BYTES / chain::MAX_SEGMENTS;
 
 const HAS_SEGMENT_BYTES: u64 = 1 << 1;
@@ -42,7 +43,7 @@ impl Block {
         Ok(Self { file, writable, sectors: bytes / SECTOR })
     }
 
-    /// Answers a request, and says how many bytes the answer has.
+    /// Answers a request, and returns how many bytes the answer has.
     fn answer(&self, Chain { mut reader, mut writer, .. }: Chain<'_>) -> Result<usize, Fault> {
         let kind = u32::from_le_bytes(reader.read()?);
         let _reserved: [u8; 4] = reader.read()?;
@@ -67,8 +68,8 @@ impl Block {
         self.transfer(sector, from.remaining(), |offset| from.write_to(&self.file, offset))
     }
 
-    /// Repeats `step` until it has moved `bytes`, if those are whole sectors of the disk. The host's
-    /// errors, such as a full disk, are the guest's to handle.
+    /// Repeats `step` until it has moved `bytes`, if those are whole sectors of the disk. The
+    /// host's errors, such as a full disk, are the guest's to handle.
     fn transfer(
         &self,
         sector: u64,
@@ -125,7 +126,8 @@ mod tests {
         (0..5).flat_map(|sector| [sector; 512]).take(2100).collect()
     }
 
-    /// The file is open for writing in any case, so that only the device can refuse.
+    /// Returns a disk and its driver. The file is always open for writing, so that only the device
+    /// can refuse.
     fn disk(writable: bool) -> (NamedTempFile, Driver) {
         let file = NamedTempFile::new().unwrap();
         fs::write(&file, image()).unwrap();

@@ -1,7 +1,8 @@
 //! A descriptor chain, checked once and then used as a reader and a writer.
 //!
-//! The descriptors are copied as they are checked, so the guest cannot change them afterwards. It can
-//! still change the buffers' contents, which is why they are never seen through a Rust reference.
+//! The descriptors are copied as they are checked, so the guest cannot change them afterwards. It
+//! can still change the buffers' contents, which is why they are never seen through a Rust
+//! reference.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -79,7 +80,7 @@ impl Reader<'_> {
         if done == N { Ok(bytes) } else { Err(Fault::ShortBuffer) }
     }
 
-    /// Writes some of the bytes to `file` at `offset`, and says how many.
+    /// Writes some of the bytes to `file` at `offset`, and returns how many.
     pub fn write_to(&mut self, file: &File, offset: i64) -> io::Result<usize> {
         // SAFETY: `transfer` passes a valid list of mapped buffers.
         self.0.transfer(|list, count| unsafe {
@@ -87,7 +88,7 @@ impl Reader<'_> {
         })
     }
 
-    /// Sends as many of the bytes as `stream` takes without waiting, and says how many.
+    /// Sends as many of the bytes as `stream` takes without waiting, and returns how many.
     pub fn send(&mut self, stream: &UnixStream) -> io::Result<usize> {
         let flags = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
         // SAFETY: `transfer` passes a valid list of mapped buffers, and the message holds no more.
@@ -97,7 +98,7 @@ impl Reader<'_> {
     }
 }
 
-/// The unwritten part of the guest's room for an answer.
+/// The unwritten part of the guest's buffers for an answer.
 pub struct Writer<'m> {
     rest: Segments<'m>,
     written: usize,
@@ -127,7 +128,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Takes the last byte of the room away, as a writer of its own.
+    /// Splits off the last byte of the buffers, as a writer of its own.
     pub fn split_last(&mut self) -> Result<Self, Fault> {
         self.rest.0.retain(|segment| !segment.is_empty());
         let last = self.rest.0.pop_back().ok_or(Fault::ShortBuffer)?;
@@ -136,7 +137,7 @@ impl Writer<'_> {
         Ok(Self { rest: Segments([byte].into()), written: 0 })
     }
 
-    /// Fills some of the room from `file` at `offset`, and says how much.
+    /// Fills some of the buffers from `file` at `offset`, and returns how many bytes it read.
     pub fn read_from(&mut self, file: &File, offset: i64) -> io::Result<usize> {
         // SAFETY: `transfer` passes a valid list of mapped buffers, which no reference points into.
         let count = self.rest.transfer(|list, count| unsafe {
@@ -146,7 +147,7 @@ impl Writer<'_> {
         Ok(count)
     }
 
-    /// Fills some of the room with what `stream` has now, and says how much.
+    /// Fills some of the buffers with what `stream` has now, and returns how many bytes it read.
     pub fn receive(&mut self, stream: &UnixStream) -> io::Result<usize> {
         // SAFETY: as in `read_from`; the message asks for no address and no control data.
         let count = self.rest.transfer(|list, count| unsafe {

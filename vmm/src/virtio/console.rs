@@ -1,7 +1,7 @@
 //! virtio-console with one generic port, number 1, named `rung`, bridged to a Unix stream.
 //!
-//! The device has no buffer: bytes go straight between the socket and the guest's queues. A side that
-//! does not read therefore stalls the other, and nothing is dropped.
+//! The device has no buffer: bytes go straight between the socket and the guest's queues. A side
+//! that does not read therefore stalls the other, and nothing is dropped.
 
 use std::io::{self, ErrorKind};
 use std::os::unix::net::UnixStream;
@@ -12,7 +12,7 @@ use crate::memory::{Memory, to_usize};
 use crate::snapshot::{Field, record};
 use crate::{BadState, Error, Fault};
 
-/// Port 0 is set aside for a terminal, so it has queues but is never announced.
+/// The port's number. Port 0 is set aside for a terminal, so it has queues but is never announced.
 const PORT: u32 = 1;
 const PORT_NAME: &[u8] = b"rung";
 const MULTIPORT: u64 = 1 << 1;
@@ -32,9 +32,11 @@ pub struct Console {
 record! {
     #[derive(Default)]
     struct State {
-        /// The control messages that the guest is owed. Asking twice does not lengthen the list.
+        /// The control events that have yet to be sent to the guest. Asking twice does not lengthen
+        /// the list.
         pending_events: Vec<u16>,
-        /// Whether a program in the guest has the port open. Until then Linux discards what arrives.
+        /// Whether a program in the guest has the port open. Until then Linux discards what
+        /// arrives.
         open: bool,
         /// How much of the first chain in the outgoing queue has been sent.
         sent: u64,
@@ -43,7 +45,8 @@ record! {
 }
 
 impl Console {
-    /// The device needs a turn whenever `channel` becomes readable or writable.
+    /// Returns a console on `channel`. It must be served whenever `channel` becomes readable or
+    /// writable.
     pub fn new(channel: UnixStream) -> Self {
         Self { channel, state: State::default() }
     }
@@ -79,7 +82,7 @@ impl Console {
         Ok(())
     }
 
-    /// Guest to host. What was queued before the port closed is still sent.
+    /// Sends the guest's output to the host. What was queued before the port closed is still sent.
     fn send(&mut self, queue: &mut Virtqueue, memory: &Memory) -> Result<(), DeviceStop> {
         self.state.backlog = true;
         while let Some(mut chain) = queue.pop(memory)? {
@@ -100,7 +103,7 @@ impl Console {
         Ok(())
     }
 
-    /// Host to guest.
+    /// Passes the host's input to the guest.
     fn receive(&mut self, queue: &mut Virtqueue, memory: &Memory) -> Result<(), DeviceStop> {
         while self.state.open
             && let Some(mut chain) = queue.pop(memory)?
@@ -121,7 +124,7 @@ impl Console {
     }
 }
 
-/// How many bytes a call on the channel moved, or `None` if it would have had to wait.
+/// Returns how many bytes a call on the channel moved, or `None` if it would have had to wait.
 fn moved(call: &'static str, result: io::Result<usize>) -> Result<Option<usize>, DeviceStop> {
     match result {
         Ok(0) => Err(DeviceStop::ChannelClosed),

@@ -1,5 +1,5 @@
-//! A guest's driver, for tests and fuzzers. It goes through the registers and rings, with the offsets of the
-//! specification written out afresh, and needs no KVM.
+//! A guest's driver, for tests and fuzzers. It goes through the registers and rings, with the
+//! offsets of the specification written out afresh, and needs no KVM.
 
 #![allow(clippy::unwrap_used, reason = "this is test code")]
 #![cfg_attr(not(test), allow(dead_code, reason = "a fuzzer needs less of it than the tests"))]
@@ -127,7 +127,7 @@ impl Driver {
         u32::from_le_bytes(self.peek(address, 4).try_into().unwrap())
     }
 
-    /// The last byte of the last buffer that was offered.
+    /// Returns the last byte of the last buffer that was offered.
     pub fn last_byte(&self) -> u8 {
         self.peek(self.free - 1, 1)[0]
     }
@@ -178,12 +178,12 @@ impl Driver {
         self.publish(queue, head);
     }
 
-    /// How many chains the device has returned, modulo 2^16.
+    /// Returns how many chains the device has returned, modulo 2^16.
     pub fn returned(&self, queue: u32) -> u32 {
         self.word(used(queue)) >> 16
     }
 
-    /// What the device wrote into the next chain that it has returned.
+    /// Returns what the device wrote into the next chain that it has returned.
     pub fn take(&mut self, queue: u32) -> Option<Vec<u8>> {
         let returned = self.returned(queue);
         let ring = &mut self.rings[queue as usize];

@@ -57,7 +57,8 @@ pub struct Transport {
     memory: Memory,
     doorbell: EventFd,
     irq: EventFd,
-    /// Outside the lock, so that the guest's interrupt handler never waits for a disk.
+    /// The interrupt status register. It is outside the lock, so that the guest's interrupt handler
+    /// never waits for a disk.
     interrupt_status: AtomicU32,
     state: Mutex<State>,
 }
@@ -80,7 +81,8 @@ record! {
 }
 
 impl Transport {
-    /// Whoever watches `doorbell` must call [`serve`](Self::serve) after it rings.
+    /// Returns the transport for `device`. Whoever watches `doorbell` must call
+    /// [`serve`](Self::serve) after it rings.
     pub fn new(device: Box<dyn Device>, memory: Memory, doorbell: EventFd, irq: EventFd) -> Self {
         let mut description = device.describe();
         description.features |= VERSION_1 | EVENT_INDEX | INDIRECT_DESCRIPTORS;
@@ -113,7 +115,8 @@ impl Transport {
         }
     }
 
-    /// Gives the device a turn, and says so if that stops the machine.
+    /// Serves the device's queues for one turn. Returns the reason to stop, if that stops the
+    /// machine.
     pub fn serve(&self) -> Result<Option<Stop>> {
         let device = self.description.name;
         match self.take_turn() {
@@ -208,7 +211,7 @@ impl Transport {
         }
     }
 
-    /// Asks for a turn.
+    /// Rings the doorbell, so that the device thread serves this device.
     pub fn ring(&self) {
         // This fails only after 2^64 rings.
         let _ = self.doorbell.write(1);
@@ -242,7 +245,8 @@ impl State {
     }
 }
 
-/// The queue ignores a size or an alignment that is not allowed.
+/// Writes a register of the selected queue, which ignores a size or an alignment that is not
+/// allowed.
 fn write_queue_register(queue: &mut Queue, offset: u32, value: u32) {
     match offset {
         QUEUE_READY => queue.set_ready(value == 1),

@@ -26,8 +26,8 @@ use crate::memory::Memory;
 use crate::{BadState, Disk, Error, Fault};
 use queue::Virtqueue;
 
-/// A machine's devices, in the order of their slots. The console is first, where the device thread
-/// expects it.
+/// Returns a machine's devices, in the order of their slots. The console is first, where the device
+/// thread expects it.
 pub fn devices(channel: UnixStream, disks: Vec<Disk>) -> crate::Result<Vec<Box<dyn Device>>> {
     let mut devices: Vec<Box<dyn Device>> = vec![Box::new(Console::new(channel)), Box::new(Rng)];
     for disk in disks {
@@ -56,7 +56,7 @@ pub trait Device: Send {
     /// a queue for each of the description's sizes.
     fn serve(&mut self, queues: &mut [Virtqueue], memory: &Memory) -> Result<(), DeviceStop>;
 
-    /// Forgets the driver.
+    /// Returns the device to its state before any driver used it.
     fn reset(&mut self) {}
 
     /// Whether the last turn left output from the guest unsent.
@@ -64,12 +64,12 @@ pub trait Device: Send {
         false
     }
 
-    /// What the device remembers between turns.
+    /// Returns what the device remembers between turns.
     fn save(&self) -> Vec<u8> {
         Vec::new()
     }
 
-    /// Takes on what [`save`](Self::save) gave.
+    /// Restores the device from what [`save`](Self::save) returned.
     fn restore(&mut self, saved: &[u8]) -> Result<(), BadState> {
         if saved.is_empty() { Ok(()) } else { Err(BadState::Length) }
     }

@@ -6,8 +6,8 @@ use super::chain::Chain;
 use crate::Fault;
 use crate::memory::Memory;
 
-/// How many bytes of chains a queue hands out in a turn. A guest that refills its queue as fast as it
-/// is served must not keep the other devices, or the order to stop, waiting.
+/// How many bytes of chains a queue hands out in a turn. A guest that refills its queue as fast as
+/// it is served must not keep the other devices, or the order to stop, waiting.
 const TURN_BYTES: usize = 4 << 20;
 /// What each chain costs on top of its bytes, which allows 256 empty ones in a turn.
 const CHAIN_COST: usize = TURN_BYTES / 256;
@@ -20,13 +20,14 @@ pub struct Virtqueue {
 }
 
 impl Virtqueue {
-    /// A queue of at most `size` entries. If that is no power of two, the driver finds no queue.
+    /// Returns a queue of at most `size` entries. If that is no power of two, the driver finds no
+    /// queue.
     pub fn new(size: u16) -> Self {
         Self { ring: Queue::new(size).unwrap_or_default(), spent: 0, completed: false }
     }
 
-    /// The next chain. After `None`, either the guest will ring for the next one, or
-    /// [`is_spent`](Self::is_spent).
+    /// Returns the next chain. After `None`, either the guest will ring for the next one, or the
+    /// turn [`is_spent`](Self::is_spent).
     pub fn pop<'m>(&mut self, memory: &'m Memory) -> Result<Option<Chain<'m>>, Fault> {
         if !self.ring.ready() || self.is_spent() {
             return Ok(None);
@@ -46,7 +47,7 @@ impl Virtqueue {
     /// after it, so the device must have a reason of its own to come back.
     pub fn put_back(&mut self) {
         self.ring.go_to_previous_position();
-        // Another turn now would only meet the same obstacle.
+        // Another turn now would only block again.
         self.spent = 0;
     }
 
@@ -62,7 +63,7 @@ impl Virtqueue {
         self.spent >= TURN_BYTES
     }
 
-    /// Ends the turn, and says whether the guest wants an interrupt for it.
+    /// Ends the turn, and returns whether the guest wants an interrupt for it.
     pub fn end_turn(&mut self, memory: &Memory) -> Result<bool, Fault> {
         self.spent = 0;
         Ok(std::mem::take(&mut self.completed)

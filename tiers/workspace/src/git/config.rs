@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-/// More than any real file has. It bounds the work that a job's file can cause.
+/// The most settings in one file. No real file has so many, and this bounds the work that a job's
+/// file can cause.
 const MAX_SETTINGS: usize = 100_000;
-/// The bytes of the sections' names, counted once for each setting.
+/// The most bytes of section names in one file, counted once for each setting.
 const MAX_HEADERS: usize = 16 << 20;
 /// The longest name of a section or subsection.
 const MAX_NAME: usize = 4096;
@@ -12,12 +13,12 @@ const MAX_NAME: usize = 4096;
 /// One variable and its value.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Setting {
-    /// In lower case.
+    /// The section's name, in lower case.
     pub section: String,
     pub subsection: Option<Vec<u8>>,
-    /// In lower case.
+    /// The variable's name, in lower case.
     pub name: String,
-    /// A bare name has none, and means true.
+    /// The value, or `None` for a bare name, which means true.
     pub value: Option<Vec<u8>>,
 }
 
@@ -34,7 +35,7 @@ impl Setting {
 #[derive(Default)]
 pub struct Config {
     pub settings: Vec<Setting>,
-    /// Where each of those is in the text, with the blanks before it and the end of its line.
+    /// The range of each setting in the text, with the blanks before it and the end of its line.
     pub spans: Vec<Range<usize>>,
     pub comments: Vec<Range<usize>>,
     /// Whether the settings end early, at something that git would refuse.
@@ -57,7 +58,7 @@ struct Parser<'a> {
 }
 
 impl Parser<'_> {
-    /// The end of the text reads as the end of a line.
+    /// Returns the next byte. The end of the text reads as the end of a line.
     fn next(&mut self) -> u8 {
         if self.text[self.at..].starts_with(b"\r\n") {
             self.at += 1;
@@ -189,7 +190,7 @@ impl Parser<'_> {
     }
 }
 
-/// The text of a file with these settings, laid out as git lays it out.
+/// Returns the text of a file with these settings, laid out as git lays it out.
 pub fn render<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Vec<u8> {
     let mut text = Vec::new();
     let mut header = None;

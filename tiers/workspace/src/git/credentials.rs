@@ -2,12 +2,12 @@
 
 use super::config::{Config, Setting, render};
 
-/// What stands for a credential.
+/// The text that replaces a credential.
 const MASK: &[u8] = b"masked-by-rung";
-/// A variable whose name has one of these holds a credential.
+/// A variable holds a credential if its name contains one of these.
 const SECRET_NAMES: [&str; 8] =
     ["extraheader", "password", "passwd", "token", "secret", "apikey", "api-key", "accesskey"];
-/// So does a value that has one of these, in any case.
+/// A value holds a credential if it contains one of these, in any case.
 const SECRET_TEXTS: [&str; 10] = [
     "authorization:",
     "password=",
@@ -26,14 +26,14 @@ fn find(text: &[u8], part: &[u8]) -> Option<usize> {
 }
 
 fn has_secret_text(text: &[u8]) -> bool {
-    // Inside a word, as in `highs_solver`, a prefix of tokens means nothing.
+    // A token's prefix means nothing inside a word, as `ghs_` is in `highs_solver`.
     let starts_word = |at: usize| at == 0 || !text[at - 1].is_ascii_alphanumeric();
     SECRET_TEXTS.iter().any(|part| {
         find(text, part.as_bytes()).is_some_and(|at| part.ends_with('=') || starts_word(at))
     })
 }
 
-/// Puts what `replace` gives in place of the login, with its `@`, of each URL in `text`.
+/// Replaces the login of each URL in `text`, with its `@`, by what `replace` returns for it.
 fn map_logins(text: &[u8], replace: impl Fn(&[u8], &[u8]) -> Option<Vec<u8>>) -> Vec<u8> {
     let mut mapped = Vec::new();
     let mut rest = text;
@@ -51,7 +51,8 @@ fn map_logins(text: &[u8], replace: impl Fn(&[u8], &[u8]) -> Option<Vec<u8>>) ->
     mapped
 }
 
-/// A bare user name is often a token, except with SSH.
+/// Masks the login of each URL. A bare user name is masked too, since it is often a token, except
+/// with SSH.
 fn mask_urls(text: &[u8]) -> Vec<u8> {
     map_logins(text, |scheme, login| {
         let is_plain = scheme.ends_with(b"ssh://") && !login.contains(&b':');
@@ -86,8 +87,8 @@ pub fn mask_setting(setting: &Setting) -> Setting {
     }
 }
 
-/// The settings of `text` with their credentials masked, unless it surely has none. Comments are
-/// left out, since they can hold earlier ones.
+/// Returns the settings in `text` with their credentials masked, or `None` if there surely are
+/// none. Comments are left out, since they can hold old credentials.
 pub fn mask(text: &[u8]) -> Option<Vec<u8>> {
     let config = Config::parse(text);
     let masked: Vec<_> = config.settings.iter().map(mask_setting).collect();
@@ -106,7 +107,7 @@ pub fn has_mask(text: &[u8]) -> bool {
     find(text, MASK).is_some()
 }
 
-/// A job's setting without its masks, unless it is nothing but one.
+/// Returns a job's setting without its masks, or `None` if a mask cannot be taken out.
 pub fn strip_masks(setting: &Setting) -> Option<Setting> {
     let strip = |text| map_logins(text, |_, login| has_mask(login).then(Vec::new));
     let subsection = setting.subsection.as_deref().map(strip);
@@ -115,8 +116,8 @@ pub fn strip_masks(setting: &Setting) -> Option<Setting> {
     is_clean.then(|| Setting { subsection, value, ..setting.clone() })
 }
 
-/// The job's settings, with the `host`'s credentials where it has left their masks. A credential
-/// goes back only to the address that it was for; any other mask is dropped.
+/// Returns the job's settings, with the `host`'s credentials where it has left their masks. A
+/// credential goes back only to the address that it was for; any other mask is dropped.
 pub fn unmask(job: &[u8], host: &[u8]) -> Vec<u8> {
     let host = Config::parse(host).settings.into_iter();
     let mut secrets: Vec<_> = host

@@ -15,7 +15,7 @@ const STAT_LENGTH: usize = 40;
 const NAME_LENGTH: u16 = 0x0fff;
 const STAGE: u16 = 0x3000;
 const EXTENDED: u16 = 0x4000;
-/// Among the extended flags.
+/// The `skip-worktree` bit of the extended flags.
 const SKIP_WORKTREE: u16 = 0x4000;
 /// The extensions that hold offsets or positions. Git does without them.
 const POSITIONAL: [&[u8]; 3] = [b"EOIE", b"IEOT", b"FSMN"];
@@ -24,7 +24,7 @@ const POSITIONAL: [&[u8]; 3] = [b"EOIE", b"IEOT", b"FSMN"];
 pub struct IndexEntry {
     stat: [u8; STAT_LENGTH],
     object: Vec<u8>,
-    /// Without the name's length, or the mark of extended flags.
+    /// The entry's flags, without the name's length or the `EXTENDED` bit.
     flags: u16,
     extended_flags: u16,
     pub path: Vec<u8>,
@@ -35,7 +35,7 @@ impl IndexEntry {
         &self.stat[24..28]
     }
 
-    /// Whether it is a submodule, or a whole folder of a sparse index.
+    /// Whether the entry is a submodule, or a whole folder of a sparse index.
     pub fn is_folder(&self) -> bool {
         self.mode()[2] & 0x40 != 0
     }
@@ -54,7 +54,7 @@ impl IndexEntry {
         self.extended_flags |= if skips { SKIP_WORKTREE } else { 0 };
     }
 
-    /// All but what git has cached of the working file.
+    /// Returns what the entry stages: all but git's cached `stat` of the working file.
     fn staged(&self) -> (&[u8], &[u8], &[u8], u16, u16) {
         (&self.path, self.mode(), &self.object, self.flags, self.extended_flags)
     }
@@ -64,7 +64,7 @@ pub struct Index {
     version: u32,
     hash_length: usize,
     pub entries: Vec<IndexEntry>,
-    /// Each signature, with its data.
+    /// The signature and the data of each extension.
     extensions: Vec<(Vec<u8>, Vec<u8>)>,
 }
 
@@ -83,7 +83,7 @@ impl<'a> Reader<'a> {
         u32::from_be_bytes(self.array()?).try_into().ok()
     }
 
-    /// Takes the NUL after it too.
+    /// Reads a name and the NUL after it.
     fn name(&mut self) -> Option<&'a [u8]> {
         let name = self.bytes(self.0.iter().position(|byte| *byte == 0)?)?;
         self.bytes(1).map(|_| name)
@@ -101,7 +101,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The positions, all below `end`, that an EWAH bitmap has set.
+    /// Reads an EWAH bitmap and returns its set positions, which must all be below `end`.
     fn bitmap(&mut self, end: usize) -> Option<Vec<usize>> {
         self.count()?;
         let length = self.count()?.checked_mul(8)?;
@@ -139,7 +139,7 @@ fn write_count(count: usize, bytes: &mut Vec<u8>) {
 }
 
 impl Index {
-    /// A split index is joined with its shared part, which `beside` reads by its name.
+    /// Parses an index. A split index is joined with its shared part, which `beside` reads by name.
     pub fn parse(bytes: &[u8], beside: impl FnOnce(&str) -> Option<Vec<u8>>) -> Option<Self> {
         // Only the repository's settings name its hash, but the wrong length never parses.
         let mut index =
@@ -199,7 +199,8 @@ impl Index {
         Some(Self { version, hash_length, entries, extensions })
     }
 
-    /// Its first entries replace some of `shared`, and the rest are added.
+    /// Joins a split index with its `shared` entries. Its first entries replace some of those, and
+    /// the rest are added.
     fn join(&mut self, mut shared: Vec<IndexEntry>, mut link: Reader<'_>) -> Option<()> {
         let (deleted, replaced) = match link.0 {
             [] => Default::default(),
@@ -219,7 +220,7 @@ impl Index {
         Some(())
     }
 
-    /// Whether the two differ only in what git has cached of the working files.
+    /// Whether the two indexes differ only in what git has cached of the working files.
     pub fn stages_the_same(&self, other: &Self) -> bool {
         self.entries.iter().map(IndexEntry::staged).eq(other.entries.iter().map(IndexEntry::staged))
     }

@@ -13,8 +13,8 @@ use super::config::Config;
 use super::read_host_file;
 use crate::beneath::{self, as_path};
 
-/// A name as the laxest file system reads it: Apple's ignore case and some invisible characters,
-/// and Windows's also final dots and blanks, and know short names.
+/// Returns a name as the laxest file system reads it. Apple's ignore case and some invisible
+/// characters. Windows's also ignore final dots and blanks, and have short names.
 pub fn fold(name: &OsStr) -> String {
     let is_invisible = |c: &char| matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}');
     let name: String = name.to_string_lossy().chars().filter(|c| !is_invisible(c)).collect();
@@ -27,12 +27,12 @@ pub fn fold(name: &OsStr) -> String {
     }
 }
 
-/// The folded names of a path.
+/// Returns the folded names of a path.
 pub fn names_of(path: &Path) -> Vec<String> {
     path.iter().map(fold).collect()
 }
 
-/// The folded last name of a path.
+/// Returns the folded last name of a path.
 pub fn name_of(path: &Path) -> String {
     fold(path.file_name().unwrap_or_default())
 }
@@ -50,8 +50,8 @@ pub fn is_user_config(path: &Path) -> bool {
             && names_of(path).ends_with(&[".config", "git", "config"].map(String::from)))
 }
 
-/// Whether git takes a folder for a git folder, given what it `has` of each name. `has` gives
-/// whether that is a folder.
+/// Whether git takes the folder at `path` for a git folder. For a name in it, `has` returns whether
+/// that is a folder, or `None` if it is missing.
 pub fn looks_like_git_folder(path: &Path, has: impl Fn(&str) -> Option<bool>) -> bool {
     let holds = |name| has(name).is_some();
     name_of(path) == ".git"
@@ -59,7 +59,7 @@ pub fn looks_like_git_folder(path: &Path, has: impl Fn(&str) -> Option<bool>) ->
             && (holds("commondir") || (holds("objects") && holds("refs"))))
 }
 
-/// Whether the host has a folder at `path`, if it has anything there.
+/// Returns whether the host's entry at `path` is a folder, or `None` if there is no entry.
 pub fn host_has(folder: &Dir, path: &Path) -> Option<bool> {
     Some(beneath::entry_at(folder, path).ok()??.is_folder())
 }
@@ -68,7 +68,8 @@ pub fn is_git_folder(folder: &Dir, path: &Path) -> bool {
     looks_like_git_folder(path, |name| host_has(folder, &path.join(name)))
 }
 
-/// Where a path that git reads in the folder `from` leads, if that is within `folder`.
+/// Resolves a `path` that git reads in the folder `from`. Returns `None` if it leads out of
+/// `folder`.
 fn resolve(folder: &Dir, from: &Path, path: &[u8]) -> Option<PathBuf> {
     let mut path = from.join(as_path(path));
     if path.is_absolute() {
@@ -91,7 +92,8 @@ fn host_config(folder: &Dir, git: &Path) -> Config {
     Config::parse(&[read("config"), read("config.worktree")].join(&b'\n'))
 }
 
-/// The working tree of the host's git folder `git`. The top stands for one that is elsewhere.
+/// Returns the working tree of the host's git folder `git`, or the empty path if that tree is
+/// outside `folder`.
 pub fn working_tree(folder: &Dir, git: &Path) -> PathBuf {
     let config = host_config(folder, git);
     let named = config.settings.iter().rfind(|setting| setting.key() == ("core", "worktree"));
@@ -106,8 +108,8 @@ pub fn working_tree(folder: &Dir, git: &Path) -> PathBuf {
     tree.unwrap_or_default()
 }
 
-/// The hooks and further settings that the host's repository in the working tree `tree` has outside
-/// its git folder: files, or folders of them.
+/// Returns the hooks and further settings that the host's repository in the working tree `tree` has
+/// outside its git folder: files, or folders of them.
 pub fn configured_paths(folder: &Dir, tree: &Path) -> Vec<PathBuf> {
     let mut git = tree.join(".git");
     match host_has(folder, &git) {

@@ -1,4 +1,4 @@
-//! Git's own files, which are not like other files of a granted folder.
+//! Special handling of git's own files in a granted folder.
 //!
 //! On the way to the job (`shown`), credentials in the settings are masked, and the index tells git
 //! to leave hidden files alone. On the way back (`screen`), both are undone, and whatever would
@@ -27,10 +27,11 @@ use crate::beneath;
 use crate::store::BLOCK;
 use crate::tree::Workspace;
 
-/// The largest index or file of settings that is read. An index of this size lists two million files.
+/// The largest index or file of settings that is read. An index of this size lists two million
+/// files.
 const MAX_FILE: u64 = 256 << 20;
 
-/// What a workspace keeps about git.
+/// A workspace's state for git's files.
 #[derive(Clone, Default)]
 pub(crate) struct Git {
     allows_settings: bool,
@@ -41,12 +42,13 @@ pub(crate) struct Git {
 
 impl Workspace {
     /// Sets whether saving and applying write the job's changes to git's hooks and settings, which
-    /// can run programs on the host. By default they do not. A pause does not store this.
+    /// can run programs on the host. By default they do not. A pause does not store this choice.
     pub fn allow_git_settings(&mut self, is_allowed: bool) {
         self.git.allows_settings = is_allowed;
     }
 
-    /// The bytes of one of the job's files or links. Holes cost a job nothing, so it may have none.
+    /// Returns the bytes of one of the job's files or links. A file with holes is refused, since
+    /// holes cost a job nothing.
     fn read_git_node(&mut self, id: NodeId) -> Option<Vec<u8>> {
         let content =
             self.nodes.get(&id)?.content().filter(|content| content.size() <= MAX_FILE)?;
@@ -69,7 +71,7 @@ pub(crate) fn is_index_name(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name == "index")
 }
 
-/// The bytes of a regular file of the host's.
+/// Returns the bytes of a regular file of the host's.
 fn read_host_file(folder: &Dir, path: &Path) -> Option<Vec<u8>> {
     beneath::entry_at(folder, path).ok()?.filter(|found| found.metadata.is_file())?;
     let mut bytes = Vec::new();

@@ -1,7 +1,7 @@
-//! An index that the job's git has built anew, as `git read-tree` does.
+//! Repairs an index that the job's git has built anew, as `git read-tree` does.
 //!
-//! It has lost the marks for hidden files, so the job's next commit would delete them. It is
-//! replaced by one that has them.
+//! A rebuilt index has lost the marks for hidden files, so the job's next commit would delete them.
+//! It is replaced by one that has them.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +16,7 @@ use crate::node::{Body, Node};
 use crate::tree::Workspace;
 
 impl Workspace {
-    /// Marks hidden files again if `id`, which has just been renamed to `place`, is such an index.
+    /// Marks hidden files again, if `id` is a rebuilt index that has just been renamed to `place`.
     pub(crate) fn mark_rebuilt_index(&mut self, id: NodeId, place: &Place) -> Option<()> {
         if !is_index_name(as_path(&place.name)) {
             return None;
@@ -50,7 +50,8 @@ impl Workspace {
         self.replace_index(id, place, &index.to_bytes())
     }
 
-    /// Gives the name of `id` to a new file, since the guest may have cached the old one's bytes.
+    /// Puts a new node with `bytes` under the name of `id`, since the guest may have cached the old
+    /// node's bytes.
     fn replace_index(&mut self, id: NodeId, place: &Place, bytes: &[u8]) -> Option<()> {
         let (root, mode) = self.nodes.get(&id).map(|node| (node.root, node.mode))?;
         self.disk.usage.nodes.check(1).ok()?;

@@ -1,7 +1,8 @@
-//! An index that the job's git has rewritten without staging anything, as `git status` does.
+//! Tracks an index that the job's git has refreshed without staging anything, as `git status` does.
 //!
-//! It is no work of the job's, so it gives way when the host's changes. Otherwise the job would have
-//! the host's new commits beside its own old index, and its next commit would revert them.
+//! A refreshed index is not the job's work, so it is replaced when the host's index changes.
+//! Otherwise the job would have the host's new commits beside its own old index, and its next
+//! commit would revert them.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -18,12 +19,12 @@ use crate::tree::Workspace;
 pub(super) struct RefreshedIndex {
     /// The host's index.
     origin: Arc<Origin>,
-    /// When the job's was last written.
+    /// When the job's index was last written.
     modified: Timestamp,
 }
 
 impl Git {
-    /// The host's index that `node` stands in for, if it does.
+    /// Returns the host's index of which `node` is only a refreshed copy, if it is one.
     pub fn host_index_of(&self, id: NodeId, node: &Node) -> Option<&Arc<Origin>> {
         let refreshed = self.refreshed_indexes.get(&id)?;
         (node.names == 1 && node.times.modified == refreshed.modified).then_some(&refreshed.origin)
@@ -35,7 +36,7 @@ impl Git {
 }
 
 impl Workspace {
-    /// Takes note if `new`, which is being renamed over `old`, is such an index.
+    /// Records `new`, which is being renamed over `old`, if it is a refreshed index.
     pub(crate) fn note_new_index(&mut self, new: NodeId, old: NodeId) -> Option<()> {
         let node = self.nodes.get(&old)?;
         let origin = node.unedited_origin().or(self.git.host_index_of(old, node));

@@ -1,15 +1,16 @@
-//! The few settings that reach the host unasked: none names a program, a file or a credential.
+//! The few git settings that reach the host without permission. None names a program, a file or a
+//! credential.
 
 use std::collections::BTreeSet;
 
 use super::config::{Config, Setting, render};
 use super::credentials::{mask_setting, strip_masks};
 
-/// What becomes of a job's version of a repository's `config`.
+/// The result of screening a job's version of a repository's `config`.
 pub struct ScreenedConfig {
-    /// What the host is to have, unless its file stays as it is.
+    /// The text to write on the host, or `None` if the host's file stays as it is.
     pub text: Option<Vec<u8>>,
-    /// Whether that has all of the job's changes.
+    /// Whether the host ends up with all of the job's changes.
     pub is_whole: bool,
 }
 
@@ -28,7 +29,7 @@ fn remotes(settings: &[Setting]) -> BTreeSet<&[u8]> {
     urls.filter_map(|setting| setting.subsection.as_deref()).collect()
 }
 
-/// Whether it says which branch, here or on one of the `remotes`, a branch follows.
+/// Whether `setting` says which branch a branch follows, here or on one of the `remotes`.
 fn is_upstream(setting: &Setting, remotes: &BTreeSet<&[u8]>) -> bool {
     let value = setting.bytes();
     match setting.key() {
@@ -38,7 +39,7 @@ fn is_upstream(setting: &Setting, remotes: &BTreeSet<&[u8]>) -> bool {
     }
 }
 
-/// Whether `git init` or `git clone` writes it.
+/// Whether `git init` or `git clone` writes `setting`.
 fn is_initial(setting: &Setting) -> bool {
     let value = setting.bytes();
     match setting.key() {
@@ -55,7 +56,7 @@ fn is_initial(setting: &Setting) -> bool {
     }
 }
 
-/// For a repository that the job has made.
+/// Screens the `config` of a repository that the job has made.
 pub fn of_new(job: &[u8]) -> ScreenedConfig {
     let config = Config::parse(job);
     let settings: Vec<_> = config.settings.iter().filter_map(strip_masks).collect();
@@ -69,8 +70,8 @@ pub fn of_new(job: &[u8]) -> ScreenedConfig {
     ScreenedConfig { text: Some(render(safe)), is_whole }
 }
 
-/// For a repository that the host has. Only the branches' upstreams can change, and only if the
-/// job `has_seen` the host's file as it is. The rest of that keeps its bytes.
+/// Screens the `config` of a repository that the host has. Only the branches' upstreams can change,
+/// and only if the job `has_seen` the host's present file. The rest of that file keeps its bytes.
 pub fn of_existing(job: &[u8], host: &[u8], has_seen: bool) -> ScreenedConfig {
     let theirs = Config::parse(job);
     let ours = Config::parse(host);

@@ -1,4 +1,4 @@
-//! Keeping a job's changes to git's hooks and settings from the host.
+//! Keeps a job's changes to git's hooks and settings from reaching the host.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -31,7 +31,7 @@ impl Screened {
             let Some((text, mode)) = self.texts.get(path) else { continue };
             leaf.content = Content::granted(Arc::new(Origin::of_bytes(path.clone(), text.clone())));
             leaf.attributes.mode = mode.unwrap_or(leaf.attributes.mode);
-            // It must not become a hard link to another name of the job's file.
+            // The rewritten file must not become a hard link to another name of the job's file.
             leaf.number = u64::MAX - position;
         }
     }
@@ -51,7 +51,7 @@ const LEFT_OUT: FileVerdict = FileVerdict { is_written: false, is_whole: false }
 /// What a path is to git, the most harmless first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Role {
-    /// Outside every git folder.
+    /// A path outside every git folder.
     Ordinary,
     /// Objects, references and the like.
     Data,
@@ -64,7 +64,7 @@ enum Role {
     Config,
     /// A hook, any other settings, or a pointer to another folder.
     Setting,
-    /// It would make a repository of a folder in which the host has hooks or settings.
+    /// A path that would turn a folder in which the host has hooks or settings into a repository.
     CreatesRepository,
 }
 
@@ -84,11 +84,11 @@ fn role_within(names: &[&str]) -> Role {
     }
 }
 
-/// What one folder is, once the job's changes are in it.
+/// What one folder is to git, once the job's changes are in it.
 #[derive(Default)]
 struct Folder {
     is_git: bool,
-    /// Whether only the job makes it a git folder, and the host has settings in it.
+    /// Whether the folder holds host settings, and only the job's changes make it a git folder.
     is_adopted: bool,
     /// For a working tree, the folded paths of the hooks and settings that it has elsewhere.
     configured: Vec<Vec<String>>,
@@ -97,8 +97,8 @@ struct Folder {
 /// The git folders of a host's folder and a job's changes together.
 struct Repositories<'a> {
     host: &'a Dir,
-    /// The folded paths that the job has made of those that mark a git folder, and whether each is
-    /// a folder.
+    /// The folded paths at which the job has made a name that marks a git folder, and whether each
+    /// is a folder.
     marks: BTreeMap<Vec<String>, bool>,
     folders: BTreeMap<PathBuf, Folder>,
 }
@@ -131,7 +131,7 @@ impl<'a> Repositories<'a> {
         folders.entry(path.into()).or_insert_with(|| {
             let has = |name: &str| {
                 let path = path.join(name);
-                // A file counts before a folder.
+                // If one side has a file and the other a folder, the file counts.
                 marks.get(&names_of(&path)).copied().into_iter().chain(host_has(host, &path)).min()
             };
             let is_git = layout::looks_like_git_folder(path, has);
@@ -148,7 +148,7 @@ impl<'a> Repositories<'a> {
         })
     }
 
-    /// The role of `path`, and the folder whose removal ends that.
+    /// Returns the role of `path`, and the folder whose removal would end that role.
     fn role(&mut self, path: &Path) -> (Role, PathBuf) {
         let folded = names_of(path);
         let names: Vec<_> = folded.iter().map(String::as_str).collect();
@@ -186,14 +186,14 @@ impl<'a> Repositories<'a> {
 }
 
 impl Workspace {
-    /// Takes out of `difference` the changes that must not reach the host's `folder`, and says what
-    /// is to be written in place of others.
+    /// Removes from `difference` the changes that must not reach the host's `folder`, and returns
+    /// what to write in place of some others.
     pub(crate) fn screen_git(&mut self, difference: &mut Difference, folder: &Dir) -> Screened {
         let mut repositories = Repositories::new(folder, difference);
         let mut screened = Screened::default();
         self.git.room = Some(2 * MAX_FILE);
         let mut dropped = BTreeSet::new();
-        // The host's settings that the job has moved, and that do not arrive.
+        // The host's settings files that the job has moved, and whose new names are left out.
         let mut moved = BTreeSet::new();
         let mut deletions = Vec::new();
         for (change, node) in &difference.changes {
@@ -247,8 +247,8 @@ impl Workspace {
         granted.is_some_and(|granted| layout::is_included(&granted.dir, path))
     }
 
-    /// The host's settings that the job's at `path` come from, if they are in `folder`. The job may
-    /// have moved their repository.
+    /// Returns the host's settings file from which the job's file at `path` comes, if it is in
+    /// `folder`. The job may have moved the repository.
     fn former_settings(&mut self, root: NodeId, path: &Path, folder: &Dir) -> Option<Vec<u8>> {
         self.grants().folder_of(root).filter(|granted| std::ptr::eq(&*granted.dir, folder))?;
         let above = self.resolve_in(root, path.parent()?)?;
@@ -256,7 +256,7 @@ impl Workspace {
         read_host_file(folder, &above.path.join(path.file_name()?))
     }
 
-    /// Gives whether anything is to be written at `path`, and whether that is all the job's change.
+    /// Decides what becomes of the job's change to the git file at `path`.
     fn screen_file(
         &mut self,
         id: NodeId,

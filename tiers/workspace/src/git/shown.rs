@@ -20,10 +20,10 @@ use crate::stamp::Fingerprint;
 
 const MAX_CACHED: usize = 256;
 
-/// What a job sees in place of a file's bytes, if anything.
+/// The bytes that a job sees in place of a file's, or `None` if it sees the file as it is.
 type Filtered = Option<Arc<Vec<u8>>>;
 
-/// The last version that was filtered at each path of a granted folder. A large index takes long.
+/// The last filtered version of each git file in a granted folder. Filtering a large index is slow.
 #[derive(Default)]
 pub(crate) struct FilterCache(Mutex<BTreeMap<PathBuf, (Identity, Fingerprint, Filtered)>>);
 
@@ -34,7 +34,7 @@ impl std::fmt::Debug for FilterCache {
 }
 
 impl Grants {
-    /// Gives a file of a granted folder as the job is to see it.
+    /// Returns a file of a granted folder as the job should see it.
     pub(crate) fn filter_git(&self, origin: Arc<Origin>) -> Arc<Origin> {
         let (Kind::File, Source::Folder(folder)) = (origin.kind, &origin.source) else {
             return origin;
@@ -56,7 +56,7 @@ impl Grants {
                 shown.size = bytes.len() as u64;
                 shown.filtered = Some(bytes);
             }
-            // Its reads fail, and the next lookup tries again.
+            // Reads of the file fail, and the next lookup tries again.
             None => {
                 shown.filtered = Some(Arc::default());
                 shown.is_racy = true;
@@ -65,7 +65,7 @@ impl Grants {
         Arc::new(shown)
     }
 
-    /// Gives nothing if that version of the file cannot be read.
+    /// Filters one version of a git file. Returns `None` if that version cannot be read.
     fn filtered(&self, folder: &Dir, origin: &Origin, is_index: bool) -> Option<Filtered> {
         let cache = || self.patterns.git_files.0.lock();
         if let Some((identity, fingerprint, filtered)) = cache().get(&origin.path)
@@ -97,7 +97,7 @@ impl Grants {
         Some(filtered)
     }
 
-    /// Whether a job does not get the host's working file of `entry` as it is.
+    /// Whether the working file of `entry` is hidden from the job or masked.
     fn withholds(&self, folder: &Dir, tree: &Path, entry: &IndexEntry) -> bool {
         let path = tree.join(as_path(&entry.path));
         let is_masked = || {
@@ -110,8 +110,8 @@ impl Grants {
             || ((entry.path.ends_with(b"config") || !entry.path.contains(&b'/')) && is_masked())
     }
 
-    /// The host's index with `skip-worktree` set for each hidden file, unless it lists none. Git
-    /// then neither sees those as deleted, nor writes them out again.
+    /// Returns the host's index with `skip-worktree` set for each hidden file, or `None` if it
+    /// lists none. Git then neither sees those files as deleted, nor writes them out again.
     fn mark_hidden(&self, folder: &Dir, path: &Path, bytes: &[u8]) -> Option<Vec<u8>> {
         let git = path.parent()?;
         let mut index = Index::parse(bytes, |name| read_host_file(folder, &git.join(name)))?;
@@ -126,8 +126,8 @@ impl Grants {
         is_marked.then(|| index.to_bytes())
     }
 
-    /// A job's `index` at `path` of the granted `folder`, without those marks, unless it has none.
-    /// The marks that the host's own index has stay.
+    /// Returns a job's `index` without the marks that `mark_hidden` added, or `None` if it has
+    /// none. The marks in the host's own index, at `path` in `folder`, stay.
     pub(super) fn unmark_hidden(
         &self,
         folder: &Dir,

@@ -1,4 +1,4 @@
-//! One record's folder.
+//! The folder of one undo record.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -38,7 +38,7 @@ impl RecordFolder {
         !self.path.join(APPLIED).exists()
     }
 
-    /// The disk that a finished record takes.
+    /// Returns how many bytes of disk a finished record takes.
     pub(super) fn bytes(&self) -> u64 {
         let text = fs::read_to_string(self.path.join(APPLIED)).unwrap_or_default();
         text.trim().parse().or_else(|_| self.measure()).unwrap_or(0)
@@ -65,13 +65,14 @@ impl RecordFolder {
         }
     }
 
-    /// Says that all has been applied. It needs no flush: a record that loses this is undone alike.
+    /// Marks the record as fully applied. This needs no flush: a record that loses the mark is
+    /// undone in the same way.
     pub fn finish(&self) -> Result<(), ApplyError> {
         let write = |bytes| fs::write(self.path.join(APPLIED), format!("{bytes}\n"));
         self.measure().and_then(write).map_err(failed("write to", &self.path))
     }
 
-    /// Says that the host's folders are about to be in neither state.
+    /// Marks the record as interrupted, before an undo starts to change the host's folders.
     pub(super) fn reopen(&self) -> Result<(), ApplyError> {
         if self.is_interrupted() {
             return Ok(());
@@ -86,15 +87,15 @@ impl RecordFolder {
         self.path.with_extension(DRAFT)
     }
 
-    /// Makes the draft the record.
+    /// Renames the record's draft into place.
     pub(super) fn publish(&self) -> io::Result<()> {
         rename(&self.draft(), &self.path)
     }
 
-    /// It goes in one step, so that no half of a record is ever found.
+    /// Removes the record in one step, so that half a record is never found.
     pub fn remove(&self) -> Result<(), ApplyError> {
         rename(&self.path, &self.draft()).map_err(failed("remove", &self.path))?;
-        // The next to tidy tries again.
+        // If this fails, the next `remove_leftovers` tries again.
         if let Err(error) = fs::remove_dir_all(self.draft()) {
             tracing::warn!(id = self.id, ?error, "cannot delete a removed undo record");
         }

@@ -41,7 +41,7 @@ pub enum ApplyError {
 }
 
 impl ApplyError {
-    /// What the user can do about it.
+    /// Returns what the user can do about the error.
     pub fn hint(&self) -> Hint {
         match self {
             Self::Conflict { .. } => "run the job again, or merge its files by hand".into(),
@@ -63,7 +63,7 @@ impl ApplyError {
         }
     }
 
-    /// Whether rung declined to do it, as opposed to failing.
+    /// Whether rung refused the request, as opposed to failing at it.
     pub fn is_refusal(&self) -> bool {
         match self {
             Self::Conflict { .. }

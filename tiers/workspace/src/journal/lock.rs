@@ -1,4 +1,4 @@
-//! The journal's folder while one process has it, and the locks on the folders that it changes.
+//! Locks on the journal, and on the host folders that an apply or an undo changes.
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File, TryLockError};
@@ -15,19 +15,20 @@ use crate::beneath;
 use crate::flush::flush;
 use crate::node::now;
 
-/// Other programs lock folders too, and one may be waiting for rung.
+/// How long to wait for a folder's lock. Other programs lock folders too, and one may be waiting
+/// for rung.
 const FOLDER_LOCK_TIMEOUT: Duration = Duration::from_secs(120);
 const ASIDE: &str = "aside";
 
 pub(crate) struct LockedJournal {
-    /// Absolute, and through no link.
+    /// The journal's absolute path, with no symbolic link in it.
     pub(super) path: PathBuf,
     pub(super) retention: Retention,
     _lock: File,
 }
 
 impl Journal {
-    /// Waits for every other user of the journal.
+    /// Locks the journal, waiting for any other process that has it.
     pub(crate) fn lock(&self) -> Result<LockedJournal, ApplyError> {
         let open = || {
             make_private(&std::path::absolute(&self.folder)?)?;
@@ -52,7 +53,8 @@ impl Journal {
     }
 }
 
-/// Makes a folder and any missing above it, to last through a power cut.
+/// Creates a private folder and any missing parents, and flushes them so that they survive a power
+/// cut.
 pub(super) fn make_private(path: &Path) -> io::Result<()> {
     let missing: Vec<_> = path.ancestors().take_while(|above| !above.exists()).collect();
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
@@ -78,7 +80,7 @@ impl LockedJournal {
         Ok(names.into_iter().filter_map(|name| name.into_string().ok()).collect())
     }
 
-    /// Newest first.
+    /// Returns the records, newest first.
     pub(super) fn entries(&self) -> Result<Vec<RecordFolder>, ApplyError> {
         let mut ids = self.names()?;
         ids.retain(|name| number_of(name).is_some());
@@ -86,14 +88,14 @@ impl LockedJournal {
         Ok(ids.into_iter().map(|id| RecordFolder { path: self.path.join(&id), id }).collect())
     }
 
-    /// The order of records holds even if the clock is set back.
+    /// Names the next record. Its id sorts after all others even if the clock has been set back.
     pub(super) fn next_entry(&self) -> Result<RecordFolder, ApplyError> {
         let last = self.entries()?.first().and_then(|entry| number_of(&entry.id));
         let id = id_of(milliseconds().max(last.map_or(0, |last| last + 1)));
         Ok(RecordFolder { path: self.path.join(&id), id })
     }
 
-    /// A fresh folder for files from `parts` host folders.
+    /// Creates a fresh folder for files that are set aside from `parts` host folders.
     pub fn aside(&self, parts: usize) -> Result<AsideFolder, ApplyError> {
         let parent_folder = self.path.join(ASIDE);
         let mut number = milliseconds();
@@ -125,7 +127,7 @@ pub(crate) struct AsideFolder {
 }
 
 impl AsideFolder {
-    /// Where the files from one host folder go.
+    /// Creates and opens the folder for the files from one host folder.
     pub fn part(&self, number: usize, host: &Path) -> Result<(PathBuf, Dir), ApplyError> {
         let name = host.file_name().unwrap_or_default().to_string_lossy();
         let path = match self.parts {
@@ -138,7 +140,7 @@ impl AsideFolder {
     }
 }
 
-/// Keeps out a rung that has another journal, until the result is dropped.
+/// Locks `folders` until the result is dropped. This keeps out a rung that has another journal.
 pub(crate) fn lock_folders<'a>(
     folders: impl Iterator<Item = (&'a Path, &'a Dir)>,
 ) -> Result<Vec<File>, ApplyError> {
@@ -152,7 +154,8 @@ pub(crate) fn lock_folders<'a>(
     }
     let deadline = Instant::now() + FOLDER_LOCK_TIMEOUT;
     for (path, file) in sorted.values() {
-        // Where a folder cannot be locked, the journal's lock and the last look at each file remain.
+        // Where a folder cannot be locked, the journal's lock and the final check of each file
+        // still protect it.
         while must_retry_lock(file) {
             if Instant::now() > deadline {
                 return Err(ApplyError::Busy { path: path.into() });

@@ -35,35 +35,36 @@ pub struct Journal {
     retention: Retention,
 }
 
-/// One application of a job's changes.
+/// The record of one apply of a job's changes.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct UndoRecord {
-    /// Its name for [`Journal::undo`].
+    /// The record's name, for [`Journal::undo`].
     pub id: String,
-    /// When it began.
+    /// When the apply began.
     pub time: SystemTime,
-    /// The host folders that it changed.
+    /// The host folders that the apply changed.
     pub folders: Vec<PathBuf>,
-    /// How many files and links it created, modified or deleted.
+    /// How many files and links the apply created, modified or deleted.
     pub changes: usize,
-    /// Whether applying or undoing it stopped part of the way.
+    /// Whether the apply, or an undo of it, stopped part of the way.
     pub interrupted: bool,
-    /// After a forced undo, the folder with what that replaced, if anything.
+    /// After a forced undo, the folder with the files that the undo replaced, if there were any.
     pub set_aside: Option<PathBuf>,
 }
 
 impl Journal {
-    /// Touches nothing. The folder is made with mode 0700 when it is first needed.
+    /// Returns the journal in `folder`, without touching the disk. The folder is made with mode
+    /// 0700 when it is first needed.
     pub fn new(folder: PathBuf) -> Self {
         Self { folder, retention: Retention::default() }
     }
 
-    /// The same journal, with other limits for what it keeps.
+    /// Sets the limits on what the journal keeps.
     pub fn with_retention(self, retention: Retention) -> Self {
         Self { retention, ..self }
     }
 
-    /// The records, newest first. One that is damaged or of another format is an error.
+    /// Returns the records, newest first. Fails if one is damaged or of another format.
     pub fn list(&self) -> Result<Vec<UndoRecord>, ApplyError> {
         let Some(journal) = self.lock_existing()? else { return Ok(Vec::new()) };
         journal.entries()?.iter().map(|entry| Ok(entry.describe(&entry.plan()?))).collect()

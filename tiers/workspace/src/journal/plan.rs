@@ -87,7 +87,7 @@ impl Plan {
         Ok(out.0)
     }
 
-    /// Errors name `record`.
+    /// Decodes a plan. Errors name the folder `record`.
     pub fn from_bytes(bytes: &[u8], record: &Path) -> Result<Self, ApplyError> {
         Self::parse(bytes).map_err(|error| match error {
             LoadError::Format(version) => ApplyError::Format { path: record.into(), version },

@@ -1,4 +1,4 @@
-//! Removing what a killed process left behind, and records that are past keeping.
+//! Removes what a killed process left behind, and expired records.
 //!
 //! What cannot be removed only takes room, and is tried again next time, so nothing here fails.
 
@@ -19,11 +19,11 @@ use crate::staging::remove;
 /// format, is kept regardless.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Retention {
-    /// The number of records; 100 by default.
+    /// The most records; 100 by default.
     pub records: usize,
-    /// Their age; 30 days by default.
+    /// The greatest age of a record; 30 days by default.
     pub age: Duration,
-    /// The disk that they take together; 2 GiB by default.
+    /// The most bytes of disk for all records together; 2 GiB by default.
     pub bytes: u64,
 }
 
@@ -34,8 +34,8 @@ impl Default for Retention {
 }
 
 impl LockedJournal {
-    /// Removes drafts, and the temporary files of interrupted records. The lock says that whoever
-    /// made them is gone.
+    /// Removes drafts, and the temporary files of interrupted records. Holding the lock proves that
+    /// whoever made them is gone.
     pub fn remove_leftovers(&self) {
         for name in self.names().unwrap_or_default() {
             if name.split_once('.').is_some_and(|(id, end)| end == DRAFT && number_of(id).is_some())
@@ -73,7 +73,8 @@ impl LockedJournal {
     }
 }
 
-/// A temporary file is in one of the folders above the path that it was for.
+/// Removes the temporary files of `plan`. Each is in one of the folders above the path that it was
+/// for.
 fn remove_temporary_files(plan: &Plan) {
     for (host, steps) in &plan.folders {
         let Ok(folder) = open_folder(host) else { continue };

@@ -1,4 +1,4 @@
-//! Putting back what a record replaced.
+//! Undoes one record.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -17,7 +17,8 @@ use crate::flush::Unflushed;
 use crate::leaf::{Leaf, Modes};
 use crate::staging::{Stager, parent};
 
-/// Opens a record's host folder. Its path led through no link, and one there now may be a job's.
+/// Opens a record's host folder. The recorded path had no symbolic link in it, so one that is there
+/// now may be a job's, and is refused.
 pub(super) fn open_folder(host: &Path) -> io::Result<Arc<Dir>> {
     if host.canonicalize()? != host {
         return Err(io::Error::other("a symbolic link stands where a folder was"));
@@ -62,7 +63,8 @@ impl LockedJournal {
         entry.remove().map(|()| record)
     }
 
-    /// Copies the files and links that only a forced undo replaces. Gives their folder, if any.
+    /// Copies the files and links that only a forced undo replaces. Returns the folder with the
+    /// copies, if there are any.
     fn keep_changed(
         &self,
         planners: &[UndoPlanner],
@@ -93,8 +95,8 @@ impl LockedJournal {
     }
 }
 
-/// Gives the folders that were made again their modes and times, innermost first. An earlier undo
-/// that was interrupted may have made any of them.
+/// Restores the modes and times of the folders that were created again, innermost first. An
+/// earlier, interrupted undo may have created any of them.
 fn restore_folders(batch: &Batch, steps: &[Step], was_interrupted: bool) -> Result<(), ApplyError> {
     let mut unflushed = Unflushed::default();
     for Step { path, before, .. } in steps.iter().rev() {

@@ -1,7 +1,7 @@
-//! Working out how to put one host folder back, from whatever stands there now.
+//! Plans how to put one host folder back, whatever state it is in now.
 //!
-//! Nothing records how far an application or an undo got. Each path is simply held against its two
-//! states, which is why either can be killed anywhere.
+//! Nothing records how far an apply or an undo got. Each path is simply compared with its two
+//! recorded states, which is why either can be killed at any point.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
@@ -29,7 +29,7 @@ pub(super) struct UndoPlanner<'a> {
     disk: Disk,
     digests: BTreeMap<Identity, Digest>,
     pub batch: Batch,
-    /// The paths that are in neither of their states.
+    /// The paths that match neither their state before the apply nor their state after it.
     pub changed: BTreeSet<PathBuf>,
 }
 
@@ -70,7 +70,7 @@ impl<'a> UndoPlanner<'a> {
         }
         let to = match before {
             None => Desired::Nothing,
-            // Its own mode comes last, when all is back inside.
+            // The folder gets its own mode last, when its contents are back.
             Some(item) if item.is_folder() => Desired::Folder(0o700),
             Some(item) => Desired::Leaf(self.old_leaf(step.copy, item)?),
         };
@@ -140,7 +140,8 @@ impl<'a> UndoPlanner<'a> {
         Ok(Leaf { number, is_link, attributes: item.attributes, content })
     }
 
-    /// A folder that is to go stays if the host has put something in it, unless a file needs its name.
+    /// Handles what the host has put in folders that the undo removes. Such a folder stays, unless
+    /// a file needs its name.
     fn empty_folders(&mut self) -> Result<(), ApplyError> {
         let folders = self
             .batch
@@ -175,7 +176,7 @@ impl<'a> UndoPlanner<'a> {
         Ok(())
     }
 
-    /// The host may have removed or replaced a folder above what is to come back.
+    /// Plans to create again any parent folder that the host has removed or replaced.
     fn ensure_parents(&mut self) -> Result<(), ApplyError> {
         let mut parents = BTreeSet::<PathBuf>::new();
         for (path, _) in

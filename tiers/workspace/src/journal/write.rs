@@ -1,4 +1,4 @@
-//! Writing a record: a copy of all that an application will replace, and its plan.
+//! Writes an undo record: its plan, and a copy of every file that the apply will replace.
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder};
@@ -28,13 +28,13 @@ struct RecordWriter {
     disk: Disk,
     unflushed: Unflushed,
     count: u64,
-    /// The copy of each file of the present host folder.
+    /// The number and description of each file copied so far from the current host folder.
     copies: BTreeMap<Identity, (u64, Item)>,
 }
 
 impl LockedJournal {
-    /// Makes a record of `batches`, whose new files are in `disk`. Once this returns it is on the
-    /// disk, and counts as interrupted until it is [finished](Entry::finish).
+    /// Writes a record of `batches`, whose new files are in `disk`. Once this returns, the record
+    /// is on disk, and counts as interrupted until it is [finished](RecordFolder::finish).
     pub fn begin(
         &self,
         batches: &[Batch],

@@ -19,12 +19,12 @@ pub struct DetachedFile {
 }
 
 impl DetachedFile {
-    /// Its length in bytes.
+    /// Returns the file's length in bytes.
     pub fn size(&self) -> u64 {
         self.content.size()
     }
 
-    /// [`MAX_PIECE`] bytes from `offset`, or fewer at the end.
+    /// Returns [`MAX_PIECE`] bytes from `offset`, or fewer at the end of the file.
     pub fn read_at(&mut self, offset: u64) -> Result<Vec<u8>> {
         Ok(self.content.read(&mut self.disk, offset, MAX_PIECE as u64).map_err(errno)?)
     }
@@ -39,19 +39,20 @@ impl DetachedFile {
 }
 
 impl Workspace {
-    /// An empty file, to fill and then give to [`replace_file`](Self::replace_file).
+    /// Returns an empty file, to fill and then pass to [`replace_file`](Self::replace_file).
     pub fn new_detached_file(&self) -> DetachedFile {
         let pool = self.disk.store.pool.clone();
         let disk = Disk::new(self.grants().clone(), pool, self.disk.usage.quota());
         DetachedFile { content: Content::default(), disk }
     }
 
-    /// The file at an absolute `path` as it is now, whatever a guest does later. It copies no data.
+    /// Returns the file at an absolute `path` as it is now, whatever a guest does later. No data is
+    /// copied.
     pub fn snapshot_file(&mut self, mounts: &[Mount], path: &str) -> Result<DetachedFile> {
         self.refresh();
         let mut resolver = PathResolver { workspace: self, mounts, followed: 0 };
         let node = permitted(resolver.existing(path.as_bytes(), FOLLOW)?, 0o400)?;
-        // So that a granted file counts as read.
+        // This read makes a granted file count as read by the job.
         resolver.data(Request::Read { node, offset: 0, length: 1 })?;
         let mut file = self.new_detached_file();
         file.content = self.node_mut(node)?.file_mut()?.clone();
@@ -109,7 +110,7 @@ impl PathResolver<'_> {
         Ok(())
     }
 
-    /// The blocks that go back to the quota when a file loses one name.
+    /// Returns how many blocks go back to the quota if the file `id` loses one name.
     fn blocks_freed_with(&self, id: NodeId) -> u64 {
         let node = self.workspace.node(id).ok().filter(|node| node.names == 1 && node.opens == 0);
         node.and_then(|node| node.content()).map_or(0, |content| content.blocks.len() as u64)

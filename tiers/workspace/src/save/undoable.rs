@@ -18,11 +18,11 @@ use crate::tree::Workspace;
 /// A host folder for a job's files.
 #[derive(Debug)]
 pub struct OutFolder {
-    /// Its absolute path, through no symbolic link.
+    /// The folder's absolute path, with no symbolic link in it.
     pub path: PathBuf,
-    /// The folder itself.
+    /// The open folder.
     pub dir: Arc<Dir>,
-    /// The paths in it that must stay as they are.
+    /// The paths in the folder that must stay as they are.
     pub spared: Vec<PathBuf>,
 }
 
@@ -35,13 +35,14 @@ pub struct SavedOut {
     pub undo: Result<Option<String>, ApplyError>,
     /// The unfinished files that would have replaced another, sorted.
     pub withheld: Vec<PathBuf>,
-    /// The folder that has them instead, if there are any; or why they are lost.
+    /// The folder that has the withheld files instead, if there are any; or why they are lost.
     pub aside: Result<Option<PathBuf>, ApplyError>,
 }
 
 impl Workspace {
-    /// Like [`save`](Self::save), as one record in `journal`. A file that `is_unfinished` replaces
-    /// nothing, and is set aside in the journal instead. One that is there already is not written.
+    /// Saves as [`save`](Self::save) does, with one undo record in `journal`. A file that
+    /// `is_unfinished` replaces nothing, and is set aside in the journal instead. A file that the
+    /// folder already has is not written again.
     ///
     /// A journal that is missing or cannot be written stops no file from being saved.
     pub fn save_out(
@@ -74,7 +75,8 @@ impl Workspace {
         let missing =
             || failed("keep records for", &out.path)(io::Error::other("there is no data folder"));
         let lock = || journal.ok_or_else(missing)?.lock();
-        // First, since their bytes may come from files that are about to be replaced.
+        // Withheld files go first, since their bytes may come from files that are about to be
+        // replaced.
         if !withheld.is_empty() {
             result.aside =
                 lock().and_then(|journal| self.put_aside(&journal, out, withheld)).map(Some);
@@ -118,7 +120,8 @@ impl Workspace {
         }
     }
 
-    /// Writes the files even if their record cannot be written, which is the error.
+    /// Writes the files and their undo record. If the record cannot be written, that error is
+    /// returned, but the files are still written.
     fn write_recorded(
         &mut self,
         journal: &LockedJournal,
@@ -126,7 +129,7 @@ impl Workspace {
         files: ToSave,
         saved: &mut Saved,
     ) -> Result<Option<String>, ApplyError> {
-        // Without the folder's lock, the last look at each file remains.
+        // Without the folder's lock, the final check of each file still protects it.
         let _lock = lock_folders([(&*out.path, &*out.dir)].into_iter())
             .inspect_err(|error| tracing::warn!(?error, "saving without a lock on the folder"));
         journal.remove_leftovers();
@@ -144,7 +147,7 @@ impl Workspace {
         saved.written.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
         saved.failures.extend(failures);
         let entry = entry?;
-        // A record that stays interrupted is undone alike.
+        // A record that stays marked as interrupted is undone in the same way.
         if let Err(error) = entry.finish() {
             tracing::warn!(id = entry.id, ?error, "cannot mark an undo record as finished");
         }
@@ -201,7 +204,7 @@ fn has_same_attributes(leaf: &Leaf, found: &HostEntry) -> bool {
     stamp.modified == leaf.attributes.modified && (stamp.mode ^ leaf.attributes.mode) & 0o700 == 0
 }
 
-/// Plans the folders that are missing above `path`, and gives what stands at it.
+/// Plans the folders that are missing above `path`, and returns the host's entry at `path`.
 fn plan_parents(
     journal: &LockedJournal,
     batch: &mut Batch,

@@ -1,4 +1,4 @@
-//! Making sure that the nodes of a stream form trees, and working out what follows from them.
+//! Checks that the nodes of a stream form trees, and derives the fields that the stream leaves out.
 
 use rung_wire::file::{Kind, NodeId};
 
@@ -7,7 +7,7 @@ use super::{LoadError, Result, require};
 use crate::tree::{FIRST_IDS, Workspace};
 
 impl Workspace {
-    /// Counts each node's names, gives each folder its parent, and charges the quota.
+    /// Counts each node's names, sets each folder's parent, and charges the quota.
     pub(super) fn link_nodes(&mut self) -> Result<()> {
         let missing = |_| LoadError::Damaged("a node is missing");
         let mut roots = self.granted_roots();

@@ -1,4 +1,5 @@
-//! Reading the stream's simplest parts. No claimed length or count allocates more than a path.
+//! Reads the stream's primitive values. No length or count in the stream allocates more than a
+//! path's worth of memory.
 
 use std::io::{ErrorKind, Read};
 use std::path::PathBuf;
@@ -11,9 +12,10 @@ use crate::names::check_name;
 use crate::node::Times;
 use crate::store::{BLOCK, index};
 
-/// Longer than any path in a tree, even in a deep granted folder that was moved into another.
+/// A bound on the length of any path in a tree, even in a deep granted folder that was moved into
+/// another.
 pub(super) const MAX_STREAM_PATH: u64 = 16 << 10;
-/// A counter that starts below this never overflows.
+/// A bound on stored counters, low enough that none can overflow later.
 pub(super) const MAX_COUNT: u64 = 1 << 61;
 
 pub(crate) struct Decoder<R>(pub R);
@@ -89,7 +91,7 @@ impl<R: Read> Decoder<R> {
             .map_err(|_| LoadError::Damaged("text is not UTF-8"))
     }
 
-    /// A path within a tree; the top's is empty.
+    /// Reads a path within a tree. The root's path is empty.
     pub fn path(&mut self) -> Result<PathBuf> {
         let path = self.bytes(MAX_STREAM_PATH)?;
         let is_valid = path.split(|byte| *byte == b'/').all(|name| check_name(name).is_ok());
@@ -101,7 +103,7 @@ impl<R: Read> Decoder<R> {
         require(path.is_absolute(), "a folder's path is not absolute").map(|()| path)
     }
 
-    /// Gives `take` the blocks of a file of `size` bytes, each once.
+    /// Reads the blocks of a file of `size` bytes, and calls `take` once for each.
     pub fn blocks(
         &mut self,
         size: u64,

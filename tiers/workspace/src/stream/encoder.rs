@@ -1,4 +1,4 @@
-//! Writing the stream's simplest parts.
+//! Writes the stream's primitive values.
 
 use std::io::{Result, Write};
 use std::path::Path;
@@ -58,7 +58,7 @@ impl<W: Write> Encoder<W> {
         self.bytes(path.as_os_str().as_encoded_bytes())
     }
 
-    /// One item of a list of blocks.
+    /// Writes one item of a list of blocks.
     pub fn block(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
         self.flag(true)?;
         self.number(offset)?;

@@ -5,9 +5,9 @@
 //! quota   = bytes nodes (blocks, nodes, opens: refused?)
 //! grants  = [host guest writable?] (working directory's host)? [name mode size times data]
 //!           [pattern to hide] [pattern to show]
-//! tree    = [node] [written top] [top [path stamp unread?]]
+//! tree    = [node] [written root] [root [path stamp unread?]]
 //! stamp   = kind? inode mode size links modified changed
-//! node    = id top kind mode times opens counted? origin? (folder | content)
+//! node    = id root kind mode times opens counted? origin? (folder | content)
 //! origin  = path [path of a further link] mode size links times source
 //! source  = 0 gone | 1 folder | 2 granted file | 3 target
 //!         | 4 unread | 5 dated | 6 digest (inode change-time)?
@@ -21,10 +21,10 @@
 //! ```
 //!
 //! A number is 8 bytes, little-endian; a time counts nanoseconds. Bytes, names and paths follow
-//! their length. A tag is one byte, and so is a `flag?`. An `option?` is a flag and then perhaps the
-//! value, and a `[list]` is options up to the first absent one. Kinds count from 0 as file, folder,
-//! link, and changes as created, modified, deleted. A block is 4 KiB less its final zeros. A digest
-//! is the SHA-256 of the offset and bytes of each block that is not empty.
+//! their length. A tag is one byte, and so is a `flag?`. An `option?` is a flag and then perhaps
+//! the value, and a `[list]` is options up to the first absent one. Kinds count from 0 as file,
+//! folder, link, and changes as created, modified, deleted. A block is 4 KiB less its final zeros.
+//! A digest is the SHA-256 of the offset and bytes of each block that is not empty.
 //!
 //! The named trees are checkpoints, oldest first. An earlier block is counted from 0 among the
 //! `blocks` of all contents so far. A stamp is what the job saw of a path in an `rw` mount; it is
@@ -50,7 +50,7 @@ const MAGIC: &[u8; 8] = b"rungwork";
 const END: &[u8; 8] = b"workdone";
 const FORMAT: u64 = 1;
 
-/// The tag of each is its place here.
+/// The kinds of node, each at the index that is its tag.
 pub(crate) const KINDS: [Kind; 3] = [Kind::File, Kind::Directory, Kind::Symlink];
 const CHANGES: [ChangeKind; 3] = [ChangeKind::Created, ChangeKind::Modified, ChangeKind::Deleted];
 
@@ -79,7 +79,7 @@ pub enum LoadError {
     /// The stream is cut short or makes no sense.
     #[error("the session's files are damaged: {0}")]
     Damaged(&'static str),
-    /// The stream is of this other format.
+    /// The stream has this format version, which this rung does not read.
     #[error("the session's files have format {0}, and this rung reads format {FORMAT}")]
     Format(u64),
     /// A granted folder cannot be opened again.
@@ -91,7 +91,7 @@ pub enum LoadError {
 }
 
 impl LoadError {
-    /// What the user can do about it.
+    /// Returns what the user can do about the error.
     pub fn hint(&self) -> Hint {
         match self {
             Self::Read(_) => "check the disk that holds the session, and try again".into(),

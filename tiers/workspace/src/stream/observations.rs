@@ -1,4 +1,4 @@
-//! What a job has seen of its `rw` mounts, in a stream.
+//! Reads and writes a job's observations of its `rw` mounts.
 
 use std::io::{self, Read, Write};
 

@@ -81,7 +81,8 @@ impl Workspace {
 }
 
 impl<R: Read> Decoder<R> {
-    /// The files with a version are yet to be found on the host.
+    /// Reads one tree. Also returns the versions of the files that have yet to be found on the
+    /// host.
     fn tree(
         &mut self,
         mut disk: Disk,

@@ -16,8 +16,9 @@ use crate::store::{BLOCK, index};
 use crate::version::Version;
 
 impl<R: Read> Decoder<R> {
-    /// A node without names. If it has a version, its origin is yet to be found on the host.
-    /// `addresses` has those of the stream's written blocks so far.
+    /// Reads a node, whose count of names is left at zero. If a version is returned too, the node's
+    /// origin has yet to be found on the host. `addresses` holds the addresses of the stream's
+    /// written blocks so far.
     pub(super) fn node(
         &mut self,
         disk: &mut Disk,

@@ -19,7 +19,8 @@ use crate::tree::Workspace;
 use crate::version::Version;
 
 impl Workspace {
-    /// Writes all that [`read_from`](Self::read_from) needs, but for a cell's checkpoint, and flushes.
+    /// Writes all that [`read_from`](Self::read_from) needs, but for a cell's checkpoint, and
+    /// flushes.
     ///
     /// Granted files are in the stream, and so is all of any file that the job changed, moved or
     /// holds open after deleting it. Granted folders are named by their absolute paths.
@@ -208,7 +209,8 @@ impl<W: Write> Encoder<W> {
         Ok(())
     }
 
-    /// A block that checkpoints share is stored once.
+    /// Writes the blocks that the job wrote in a file. A block that checkpoints share is stored
+    /// once.
     fn written(
         &mut self,
         disk: &Disk,

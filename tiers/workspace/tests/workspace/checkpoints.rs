@@ -11,7 +11,7 @@ use crate::guest::{Guest, describe, populate};
 
 const LAYOUT: &str = "d/ d/x=x e/ e/y=y f=one g=two";
 
-/// Each path with its id and, unless it is a folder, its text.
+/// Returns each path with its id and, unless it is a folder, its text.
 fn look(guest: &mut Guest) -> BTreeMap<String, (NodeId, Option<String>)> {
     let mut all = BTreeMap::new();
     let mut folders = vec![String::new()];
@@ -102,7 +102,7 @@ fn an_old_id_gives_the_same_file_or_an_error() {
         .unwrap();
     let before = look(&mut guest);
     for (node, _) in before.values() {
-        drop(guest.ask(Request::Open(*node)).unwrap());
+        guest.ask(Request::Open(*node)).unwrap();
     }
     guest.run("rm held").unwrap();
     guest.workspace.restore_checkpoint("a").unwrap();
@@ -149,8 +149,8 @@ fn a_rollback_is_news_and_is_what_gets_applied() {
     guest.run("put f late; rm g; put new 1").unwrap();
     guest.workspace.new_changes();
     guest.workspace.restore_checkpoint("a").unwrap();
-    let news = guest.workspace.new_changes().into_iter().map(|change| change.kind);
-    assert_eq!(news.collect::<Vec<_>>(), [Modified, Created, Deleted]);
+    let new_changes = guest.workspace.new_changes().into_iter().map(|change| change.kind);
+    assert_eq!(new_changes.collect::<Vec<_>>(), [Modified, Created, Deleted]);
     guest.apply();
     assert_eq!(describe(&guest.host("granted")), "f=early g=two");
     assert!(matches!(

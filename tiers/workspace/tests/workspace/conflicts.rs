@@ -12,7 +12,7 @@ use crate::host::{chmod, exact, tick};
 
 const LAYOUT: &str = "d/ d/x=x f=one g=two l->f";
 
-/// The paths that a refusal names, once it is clear that nothing was written.
+/// Returns the paths that a refusal names, once it is clear that nothing was written.
 fn refused(guest: &mut Guest) -> String {
     let host = guest.host("granted").canonicalize().unwrap();
     let before = exact(&host);
@@ -25,7 +25,7 @@ fn refused(guest: &mut Guest) -> String {
     names.collect::<Vec<_>>().join(" ")
 }
 
-/// Paths that start with `-` are removed, and the rest is [populated](populate).
+/// Removes the paths that start with `-`, and [populates](populate) the rest.
 fn edit(host: &Path, edits: &str) {
     for item in edits.split(' ') {
         match item.strip_prefix('-').map(|name| host.join(name)) {
@@ -169,12 +169,12 @@ fn mounts_are_applied_and_undone_together_or_not_at_all() {
     for (host, at) in [("granted", "/a"), ("out", "/b"), ("out", "/c")] {
         grants.add_mount(&guest.host(host), at, Access::ReadWrite).unwrap();
     }
-    let tops: Vec<_> = grants.mounts().iter().map(|mount| mount.root).collect();
+    let roots: Vec<_> = grants.mounts().iter().map(|mount| mount.root).collect();
     let both = |guest: &Guest| ["granted", "out"].map(|folder| describe(&guest.host(folder)));
 
     guest.workspace = Workspace::new(&grants, ROOMY, guest.host("scratch"));
-    for top in tops.iter() {
-        create(&mut guest.workspace, *top, "same");
+    for root in &roots {
+        create(&mut guest.workspace, *root, "same");
     }
     assert!(matches!(guest.try_apply(), Err(ApplyError::Conflict { .. })));
     assert_eq!(both(&guest), ["", ""]);
@@ -185,8 +185,8 @@ fn mounts_are_applied_and_undone_together_or_not_at_all() {
     );
 
     guest.workspace = Workspace::new(&grants, ROOMY, guest.host("scratch"));
-    for (top, name) in tops.iter().zip(["a", "b", "c"]) {
-        create(&mut guest.workspace, *top, name);
+    for (root, name) in roots.iter().zip(["a", "b", "c"]) {
+        create(&mut guest.workspace, *root, name);
     }
     guest.apply();
     assert_eq!(both(&guest), ["a=", "b= c="]);

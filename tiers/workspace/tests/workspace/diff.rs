@@ -45,8 +45,8 @@ fn odd_names_are_quoted_and_each_mount_has_a_heading() {
     let mut grants = Grants::default();
     grants.add_mount(&guest.host("granted"), "/data", Access::ReadWrite).unwrap();
     guest.workspace = Guest::given(&grants).workspace;
-    let top = grants.mounts()[0].root;
-    for (parent, name) in [(NodeId::WORKSPACE, &b"a b"[..]), (top, b"\"\\\n\x1b\xff")] {
+    let root = grants.mounts()[0].root;
+    for (parent, name) in [(NodeId::WORKSPACE, &b"a b"[..]), (root, b"\"\\\n\x1b\xff")] {
         attr(
             guest.ask(Request::Create { place: Place { parent, name: name.into() }, mode: 0o644 }),
         )

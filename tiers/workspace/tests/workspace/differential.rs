@@ -1,5 +1,5 @@
 //! Random operations give the same results in a workspace and in a real folder, through forks,
-//! pauses and applications.
+//! pauses and applies.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
@@ -69,7 +69,8 @@ fn guest_tree(guest: &mut Guest) -> Tree {
     tree
 }
 
-/// Links are only ever named `l`, and `l` is never a folder on the way, so none is followed.
+/// Returns a random path. Links are only ever named `l`, and `l` is never a folder on the way, so
+/// none is followed.
 fn random_path(rng: &mut Rng) -> String {
     let depth = [1, 1, 2, 2, 3][rng.usize(..5)];
     (0..depth).map(|_| ["a", "b", "c"][rng.usize(..3)]).collect::<Vec<_>>().join("/")
@@ -81,7 +82,7 @@ fn random_link(rng: &mut Rng) -> String {
     path
 }
 
-/// Does one random thing on both sides, and says what.
+/// Does one random thing on both sides, and describes it.
 fn step(
     rng: &mut Rng,
     guest: &mut Guest,
@@ -155,7 +156,7 @@ fn expected_changes(before: &Tree, after: &Tree) -> Vec<(String, ChangeKind)> {
     paths.into_iter().filter_map(change).collect()
 }
 
-/// Every folder's entries, with their ids and cursors.
+/// Returns every folder's entries, with their ids and cursors.
 fn listings(guest: &mut Guest) -> Vec<Entry> {
     let mut all = Vec::new();
     let mut folders = vec![NodeId::WORKSPACE];
@@ -185,7 +186,7 @@ fn unnoticed(rng: &mut Rng, guest: &mut Guest, what: impl FnOnce(&mut Guest)) {
     }
 }
 
-/// Takes one step on both sides, and gives whether it did anything.
+/// Takes one step on both sides, and returns whether it did anything.
 fn agree(seed: u64, rng: &mut Rng, guest: &mut Guest, real: &Path) -> bool {
     let (what, got, expected) = step(rng, guest, real);
     let expected = expected.map_err(|error| error.raw_os_error().unwrap());
@@ -198,7 +199,8 @@ fn layout() -> String {
     format!("a/ a/a/ a/a/a={long} a/a/b=x a/b={long} a/l->b b/ c={long}")
 }
 
-/// Applying does not link a new name to a file that it has no need to write.
+/// Drops the link counts, since an apply does not link a new name to a file that it has no need to
+/// write.
 fn without_link_counts(tree: Tree) -> Tree {
     tree.into_iter().map(|(path, (kind, mode, bytes, _))| (path, (kind, mode, bytes, 0))).collect()
 }

@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::guest::Guest;
 
-/// The length of the guest's unnamed scratch file.
+/// Returns the length of the guest's unnamed scratch file.
 fn scratch_bytes(guest: &Guest) -> u64 {
     let open = fs::read_dir("/proc/self/fd").unwrap().flatten().map(|entry| entry.path());
     let is_scratch = |to: std::path::PathBuf| to.starts_with(guest.host("scratch"));
@@ -38,8 +38,8 @@ fn a_fork_keeps_what_was_reported_and_no_checkpoint() {
     for workspace in [guest.workspace.fork().unwrap(), guest.fork()] {
         guest.workspace = workspace;
         guest.workspace.roll_back();
-        let news = guest.workspace.new_changes().into_iter().map(|change| change.path);
-        assert_eq!(news.collect::<Vec<_>>(), ["b"].map(std::path::PathBuf::from));
+        let new_changes = guest.workspace.new_changes().into_iter().map(|change| change.path);
+        assert_eq!(new_changes.collect::<Vec<_>>(), ["b"].map(std::path::PathBuf::from));
     }
 }
 

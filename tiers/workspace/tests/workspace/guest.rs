@@ -14,7 +14,7 @@ pub const ROOMY: Quota = Quota { bytes: 64 << 20, nodes: 10_000 };
 
 pub struct Guest {
     pub workspace: Workspace,
-    /// Holds `granted`, `out` and, once needed, `scratch` and `undo`.
+    /// The folder that holds `granted`, `out` and, once needed, `scratch` and `undo`.
     home: TempDir,
 }
 
@@ -45,7 +45,7 @@ impl Guest {
         guest
     }
 
-    /// The working directory is an `rw` mount.
+    /// Returns a guest whose working directory is an `rw` mount.
     pub fn mounted(layout: &str) -> Self {
         let mut guest = Self::over(layout);
         let mut grants = Grants::default();
@@ -54,7 +54,7 @@ impl Guest {
         guest
     }
 
-    /// Goes on in a fork, and gives the original.
+    /// Continues in a fork, and returns the original workspace.
     pub fn fork(&mut self) -> Workspace {
         let fork = self.workspace.fork().unwrap();
         std::mem::replace(&mut self.workspace, fork)
@@ -85,7 +85,7 @@ impl Guest {
         self.workspace.apply(&self.journal())
     }
 
-    /// Gives the paths that were written. Nothing may fail.
+    /// Applies the changes, of which none may fail, and returns the paths that were written.
     pub fn apply(&mut self) -> Vec<PathBuf> {
         let saved = self.try_apply().unwrap().mounts.remove(0).1;
         assert!(saved.failures.is_empty(), "{:?}", saved.failures);
@@ -104,7 +104,7 @@ impl Guest {
         self.workspace.handle(request)
     }
 
-    /// A path that starts with `/` is in `/tmp`.
+    /// Returns the place of a path. One that starts with `/` is in `/tmp`.
     pub fn place(&mut self, path: &str) -> Result<Place, Errno> {
         let (parent, name) = match path.rsplit_once('/') {
             Some(("", name)) => (NodeId::TMP, name),

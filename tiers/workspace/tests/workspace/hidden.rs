@@ -8,7 +8,7 @@ use rung_workspace::{Access, ApplyError, Grants};
 
 use crate::guest::{Guest, describe, populate};
 
-/// Which of `paths` a job finds in a folder that has them all.
+/// Returns which of `paths` a job finds in a folder that has them all.
 fn shown(paths: &str, hide: &[&str], show: &[&str]) -> String {
     let home = Guest::over("");
     for path in paths.split_whitespace().map(|path| home.host("granted").join(path)) {

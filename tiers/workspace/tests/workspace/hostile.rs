@@ -1,4 +1,5 @@
-//! Random requests, sensible or not, never break the workspace's books or touch the host.
+//! Random requests, sensible or not, never break the workspace's quota accounting or touch the
+//! host.
 
 use std::collections::BTreeMap;
 

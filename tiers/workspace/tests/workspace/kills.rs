@@ -40,7 +40,7 @@ fn victim(work: &str, home: &Path) {
     println!("done");
 }
 
-/// Runs a victim, and kills it once `wait` returns. Gives whether it had more to do.
+/// Runs a victim, and kills it once `wait` returns. Returns whether it had more to do.
 fn kill(work: &str, home: &Guest, wait: impl FnOnce(&mut dyn FnMut() -> bool)) -> bool {
     let mut command = Command::new(env::current_exe().unwrap());
     command.args(["--exact", "kills::killing_at_any_point_loses_nothing", "--nocapture"]);
@@ -55,7 +55,8 @@ fn kill(work: &str, home: &Guest, wait: impl FnOnce(&mut dyn FnMut() -> bool)) -
     !lines.any(|line| line == "done")
 }
 
-/// Most of the time goes into flushing, so every other kill waits for names to begin changing.
+/// Kills a victim at a random point. Most of its time goes into flushing, so every other kill waits
+/// for names to begin changing.
 fn kill_somewhere(work: &str, home: &Guest, rng: &mut Rng, length: Duration, sign: &str) -> bool {
     let sign = home.host("granted").join(sign);
     let is_aimed = rng.bool();
@@ -80,7 +81,8 @@ fn length_of(work: &str, home: &Guest) -> Duration {
     length
 }
 
-/// Fails unless each path is whole, in its old or new state. Gives whether the two are mixed.
+/// Fails unless each path is whole, in its old or new state. Returns whether the two states are
+/// mixed.
 fn is_mixed(host: &Path, old: &Exact, new: &Exact) -> bool {
     let mut now = exact(host);
     now.retain(|path, _| !path.file_name().unwrap().as_encoded_bytes().starts_with(b".rung-"));

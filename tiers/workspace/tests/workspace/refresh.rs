@@ -9,7 +9,7 @@ use rung_workspace::{ApplyError, Grants};
 use crate::guest::{Guest, describe, populate};
 use crate::host::{chmod, tick};
 
-/// What an agent is told of, when it asks.
+/// Returns what an agent is told of, when it asks.
 fn stale(guest: &mut Guest) -> Vec<(NodeId, Staleness)> {
     match guest.ask(Request::Refresh) {
         Ok(Reply::Stale(stale)) => stale.iter().map(|stale| (stale.node, stale.how)).collect(),

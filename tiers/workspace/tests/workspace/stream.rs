@@ -46,9 +46,9 @@ fn a_version_1_stream_opens() {
     let place = Place { parent: guest.workspace.grants().mounts()[1].root, name: "f".into() };
     assert_eq!(attr(guest.ask(Request::Create { place, mode: 0 })), Err(Errno::ReadOnly));
 
-    let news =
+    let new_changes =
         guest.workspace.new_changes().into_iter().map(|change| change.path.display().to_string());
-    assert_eq!(news.collect::<Vec<_>>(), ["applied", "changed", "d/x", "e/x", "h", "s"]);
+    assert_eq!(new_changes.collect::<Vec<_>>(), ["applied", "changed", "d/x", "e/x", "h", "s"]);
     // The job never read it, so nothing proves that this folder's file is the one that it moved.
     let refusal = guest.try_apply().unwrap_err();
     assert!(

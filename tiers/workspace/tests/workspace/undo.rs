@@ -45,11 +45,11 @@ fn each_step_lists_only_its_own_changes() {
         ),
     ] {
         guest.run(script).unwrap();
-        let news = guest.workspace.new_changes();
-        let news: Vec<_> = news
+        let new_changes = guest.workspace.new_changes();
+        let new_changes: Vec<_> = new_changes
             .iter()
             .map(|change| (change.path.to_str().unwrap(), change.kind, change.size))
             .collect();
-        assert_eq!(news, expected, "{script}");
+        assert_eq!(new_changes, expected, "{script}");
     }
 }

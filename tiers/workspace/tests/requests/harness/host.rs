@@ -93,7 +93,7 @@ impl Host {
         self.home.path().join(name)
     }
 
-    /// Everything outside the folders that the job's files may reach.
+    /// Returns everything outside the folders that the job's files may reach.
     fn protected(&self) -> Tree {
         let open = [self.path("out"), self.path("undo"), self.path(self.writable)];
         describe(walk(self.home.path(), |path| open.iter().any(|folder| folder == path)))
@@ -103,13 +103,14 @@ impl Host {
         describe(walk(&self.path(self.writable), |_| false))
     }
 
-    /// It forgets nothing, so that the first record can be undone too.
+    /// Returns a journal that keeps every record, so that the first can be undone too.
     fn journal(&self) -> Journal {
         Journal::new(self.path("undo"))
             .with_retention(Retention { records: usize::MAX, ..Retention::default() })
     }
 
-    /// Gives nothing if it is refused, for which only a hidden file is a reason here.
+    /// Applies the changes. Returns `None` if that is refused, for which only a hidden file is a
+    /// valid reason here.
     pub fn apply(&self, workspace: &mut Workspace) -> Option<Saved> {
         let result = workspace.apply(&self.journal());
         for file in HIDDEN {

@@ -5,7 +5,7 @@ use rung_wire::file::{AttrChange, NodeId, Place, Request, Timestamp};
 pub struct Input<'a>(pub &'a [u8]);
 
 impl Input<'_> {
-    /// Zero once the bytes have run out.
+    /// Returns the next byte, or zero once the bytes have run out.
     pub fn byte(&mut self) -> u8 {
         self.0.split_off_first().copied().unwrap_or(0)
     }
@@ -23,7 +23,7 @@ impl Input<'_> {
         self.pick::<u64>(&edges).wrapping_add_signed(self.pick(&[0, 0, 1, -1, 100, 3000]))
     }
 
-    /// The owner may always read, or only root could read back what was applied.
+    /// Returns a mode with which the owner may read, or only root could read back what was applied.
     fn mode(&mut self) -> u16 {
         self.pick(&[0o644, 0o755, 0o400, 0o6777, u16::MAX])
     }
@@ -50,7 +50,7 @@ impl Input<'_> {
         Place { parent: self.node(known), name: self.name() }
     }
 
-    /// `known` is not empty, and ends with the nodes that were met last.
+    /// Returns the next request. `known` is not empty, and ends with the nodes that were used last.
     pub fn request(&mut self, known: &[NodeId]) -> Request {
         match self.byte() % 19 {
             0 | 1 => Request::Lookup(self.place(known)),

@@ -14,12 +14,12 @@ use self::input::Input;
 
 const QUOTA: Quota = Quota { bytes: 48 << 10, nodes: 16 };
 /// The working directory, `/tmp` and the mounts.
-const TOPS: [NodeId; 4] = [NodeId(1), NodeId(2), NodeId(3), NodeId(4)];
+const ROOTS: [NodeId; 4] = [NodeId(1), NodeId(2), NodeId(3), NodeId(4)];
 
 type Opens = BTreeMap<NodeId, u32>;
 
-/// Two workspaces read the clock at different moments.
-fn timeless(result: file::Result) -> file::Result {
+/// Clears the times in a result, since two workspaces read the clock at different moments.
+fn without_times(result: file::Result) -> file::Result {
     let zero = Timestamp(0);
     result.map(|reply| match reply {
         Reply::Attr(it) => {
@@ -29,7 +29,7 @@ fn timeless(result: file::Result) -> file::Result {
     })
 }
 
-/// A folder within the quota fits in one page.
+/// Lists a folder, which within the quota fits in one page.
 fn entries(workspace: &mut Workspace, node: NodeId) -> Vec<Entry> {
     match workspace.handle(Request::List { node, cursor: 0 }) {
         Ok(Reply::Entries(entries)) => entries,
@@ -37,12 +37,12 @@ fn entries(workspace: &mut Workspace, node: NodeId) -> Vec<Entry> {
     }
 }
 
-/// All that a guest can see, but for the middle of long files and the attributes of folders, which
-/// follow the host's.
+/// Returns all that a guest can see, but for the middle of long files and the attributes of
+/// folders, which follow the host's.
 fn view(workspace: &mut Workspace, opens: &Opens) -> Vec<file::Result> {
     let mut seen = vec![workspace.handle(Request::Space)];
     let open = opens.iter().filter(|(_, count)| **count > 0).map(|(node, _)| node);
-    let mut pending: Vec<_> = TOPS.iter().chain(open).copied().collect();
+    let mut pending: Vec<_> = ROOTS.iter().chain(open).copied().collect();
     while let Some(node) = pending.pop() {
         match workspace.handle(Request::GetAttr(node)) {
             Ok(Reply::Attr(attr)) if attr.kind != Kind::Directory => {
@@ -74,7 +74,7 @@ fn assert_same(one: Vec<file::Result>, other: Vec<file::Result>) {
 
 fn empty(workspace: &mut Workspace, parent: NodeId) {
     for entry in entries(workspace, parent) {
-        // Where there is one mount less, the last of `TOPS` is the id of an ordinary file.
+        // Where there is one mount less, the last of `ROOTS` is the id of an ordinary file.
         let attr = workspace.handle(Request::GetAttr(entry.node));
         if matches!(attr, Ok(Reply::Attr(it)) if it.root == it.node) {
             continue;
@@ -93,14 +93,14 @@ fn empty(workspace: &mut Workspace, parent: NodeId) {
     }
 }
 
-/// Removing and closing everything gives back the whole quota, and no more.
-fn check_books(workspace: &mut Workspace, opens: &Opens) {
-    for top in [TOPS[0], TOPS[1], TOPS[3]] {
+/// Checks that removing and closing everything frees the whole quota, and no more.
+fn check_accounting(workspace: &mut Workspace, opens: &Opens) {
+    for top in [ROOTS[0], ROOTS[1], ROOTS[3]] {
         empty(workspace, top);
     }
     for (node, count) in opens {
         for _ in 0..*count {
-            drop(workspace.handle(Request::Close(*node)).unwrap());
+            workspace.handle(Request::Close(*node)).unwrap();
         }
     }
     match workspace.handle(Request::Space) {
@@ -109,7 +109,7 @@ fn check_books(workspace: &mut Workspace, opens: &Opens) {
     }
 }
 
-/// Panics if an invariant breaks. Gives the number of requests that changed something.
+/// Panics if an invariant breaks. Returns the number of requests that changed something.
 pub fn run(bytes: &[u8]) -> usize {
     let mut input = Input(bytes);
     let (host, grants) = Host::new(input.byte() % 2 == 1);
@@ -188,9 +188,9 @@ pub fn run(bytes: &[u8]) -> usize {
             }
             _ => {
                 let request = input.request(&known);
-                let result = timeless(workspace.handle(request.clone()));
+                let result = without_times(workspace.handle(request.clone()));
                 if let Some(twin) = &mut twin {
-                    assert_eq!(timeless(twin.handle(request.clone())), result, "{request:?}");
+                    assert_eq!(without_times(twin.handle(request.clone())), result, "{request:?}");
                 }
                 changes += usize::from(result.is_ok() && request.changes_state());
                 match (result, request) {
@@ -209,7 +209,7 @@ pub fn run(bytes: &[u8]) -> usize {
     }
     host.save(&mut workspace, QUOTA);
     host.apply(&mut workspace);
-    check_books(&mut workspace, &opens);
+    check_accounting(&mut workspace, &opens);
     host.check();
     changes
 }

@@ -87,7 +87,7 @@ async fn a_note_is_private_and_holds_no_credentials() {
         assert!(later.source(Pip).await.unwrap() == source && !tool_ran(&host));
         get(&later, "/pypi/simple/demo/").await;
         assert_eq!(tool_ran(&host), asks_again, "{configuration}");
-        assert_eq!(index.heard().pop().unwrap().contains(BASIC), opt_in == "1");
+        assert_eq!(index.requests_seen().pop().unwrap().contains(BASIC), opt_in == "1");
     }
     let mode = |name| host.path(name).metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!((mode("notes"), mode("notes/pip.json")), (0o700, 0o600));

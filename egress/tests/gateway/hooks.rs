@@ -5,15 +5,15 @@ use std::sync::Mutex;
 use async_trait::async_trait;
 use rung_egress::{Ecosystem, EgressHooks, Notice, Rule};
 
-/// Says yes to whatever has `yes` in its name.
+/// Hooks that approve whatever has the text `yes` in its name.
 #[derive(Default)]
-pub struct Watcher {
+pub struct RecordingHooks {
     pub yes: Option<&'static str>,
     pub notices: Mutex<Vec<Notice>>,
     pub questions: Mutex<Vec<String>>,
 }
 
-impl Watcher {
+impl RecordingHooks {
     async fn answer(&self, question: String) -> bool {
         self.questions.lock().unwrap().push(question.clone());
 
@@ -31,7 +31,7 @@ impl Watcher {
 }
 
 #[async_trait]
-impl EgressHooks for Watcher {
+impl EgressHooks for RecordingHooks {
     fn notice(&self, notice: Notice) {
         self.notices.lock().unwrap().push(notice);
     }
