@@ -4,7 +4,7 @@ RUNG := target/release/rung
 TEST := cargo test --locked --workspace --no-fail-fast
 PROFILE := wasm-runtimes/python/profile
 LINTERS := target/linters/bin
-PYTHON_SOURCE := guest/python wasm-runtimes/python wasm-runtimes/numpy tests/numpy/check.py \
+PYTHON_SOURCE := guest/python wasm-runtimes/python wasm-runtimes/packages tests/numpy/check.py \
 	bench/src cli/src examples tests/conformance \
 	scripts sdk/python/src server/e2b/guest tiers/src/vm/install
 
@@ -62,8 +62,9 @@ target/released/target/release/rung: | packages
 	cd target/released && cargo build --locked --release --target-dir target
 
 python-profile: export RUNG_HOME := $(CURDIR)/target/profile-cache
+python-profile: export RUNG_RECORD_PROFILE := 1
 python-profile: build
-	RUNG_RECORD_PROFILE=1 $(RUNG) run --tier wasm --timeout 10m --cpu-time 10m \
+	$(RUNG) run --tier wasm --timeout 10m --cpu-time 10m \
 	    --file $(PROFILE)/training.py $(PROFILE)/record.py > target/counts.txt
 	mv target/counts.txt $(PROFILE)
 

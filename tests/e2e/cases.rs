@@ -39,7 +39,8 @@ pub fn vm_trials() -> Vec<Trial> {
 
 /// What the VM runs, on another tier that `auto` can climb to.
 pub fn native_trials(native: &'static str, backend: &str) -> Vec<Trial> {
-    let (prefix, place) = (native, json!({"tier": native, "backend": backend}));
+    let prefix = native;
+    let place = json!({"tier": native, "backend": backend});
     let folders = [("both", native), ("vm", "auto"), ("sessions", "auto")];
     folders.into_iter().flat_map(|(folder, tier)| trials(prefix, folder, tier, &place)).collect()
 }
@@ -50,8 +51,8 @@ fn trials(prefix: &str, folder: &str, tier: &'static str, place: &Value) -> Vec<
         fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
     let trial = |path: std::path::PathBuf| {
-        let (name, place) =
-            (format!("{prefix}::{}", path.file_stem().unwrap().display()), place.clone());
+        let name = format!("{prefix}::{}", path.file_stem().unwrap().display());
+        let place = place.clone();
         crate::trial(name, move || check(&path, tier, &place))
     };
     paths.into_iter().map(trial).collect()
@@ -63,7 +64,9 @@ fn check(path: &Path, tier: &str, place: &Value) {
     let header: String = header.map_while(|line| line.strip_prefix('#')).collect();
     let mut expected: Map<_, _> = serde_json::from_str(&header).unwrap();
     let mut take = |key| expected.remove(key).unwrap_or_default();
-    let (options, stdin, plain) = (take("options"), take("stdin"), take("plain"));
+    let options = take("options");
+    let stdin = take("stdin");
+    let plain = take("plain");
     let options = options.as_str().unwrap_or_default();
     let marks = source.lines().filter_map(|line| line.strip_prefix("# %%"));
     let mut cells: Vec<Map<_, _>> = marks

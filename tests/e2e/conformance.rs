@@ -1,11 +1,11 @@
-//! The same answer in either tier.
+//! Tests that wasm and Linux give the same answers.
 
 mod differential;
 
 use libtest_mimic::Trial;
 use rung_store::{Silent, Store};
 use rung_tests::conformance::Conformance;
-use rung_wasm_runtimes::Language;
+use rung_wasm_recipes::Engine;
 
 use crate::rung::{BINARY, Run, TESTS, rung, text};
 
@@ -20,8 +20,7 @@ pub fn trials() -> Vec<Trial> {
 
 fn a_slice_of_cpythons_tests_meets_the_targets() {
     let records = tempfile::tempdir().unwrap();
-    let suite =
-        Language::PYTHON.engine(&Store::from_env().unwrap(), &Silent).unwrap().join("suite");
+    let suite = Engine::Python.ensure(&Store::from_env().unwrap(), &Silent).unwrap().join("suite");
     let conformance = Conformance { rung: BINARY.into(), suite, records: records.path().into() };
     let tally = conformance.run(&["test_csv"], |_, _| {}).unwrap();
     assert!(tally.meets_the_targets() && tally.cases > 100, "{tally}");

@@ -20,7 +20,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// `answer` gives the body for a path, or nothing for a 404.
+    /// `answer` returns the body for a path, or nothing for a 404.
     pub fn start(answer: impl Fn(&str) -> Option<Vec<u8>> + Send + 'static) -> Self {
         Self::start_on("127.0.0.1", answer)
     }
@@ -33,7 +33,8 @@ impl Server {
         let url = format!("http://{}", listener.local_addr().unwrap());
         let requests = Arc::new(Mutex::new(Vec::new()));
         let is_broken = Arc::new(AtomicBool::new(false));
-        let (log, hangs_up) = (requests.clone(), is_broken.clone());
+        let log = requests.clone();
+        let hangs_up = is_broken.clone();
         thread::spawn(move || {
             let streams = listener.incoming().map(Result::unwrap);
             for stream in streams.filter(|_| !hangs_up.load(Ordering::Relaxed)) {
@@ -67,7 +68,7 @@ impl Server {
         server
     }
 
-    /// Its host and port.
+    /// The index's host and port.
     pub fn address(&self) -> &str {
         self.url.split('/').nth(2).unwrap()
     }

@@ -42,7 +42,7 @@ fn run_snippet(code: &str, options: &[&str]) -> Value {
 fn everyday_programs_print_what_node_prints() {
     let names = |kind: &str| -> Vec<String> {
         let entries = fs::read_dir(format!("{}/{kind}", folder())).unwrap();
-        entries.map(|it| format!("{kind}/{}", it.unwrap().file_name().display())).collect()
+        entries.map(|entry| format!("{kind}/{}", entry.unwrap().file_name().display())).collect()
     };
     let all = [names("stay"), names("climb")].concat();
     assert!(names("stay").len() >= 40);
@@ -77,7 +77,8 @@ fn everyday_programs_print_what_node_prints() {
 fn a_rerun_in_the_vm_repeats_no_effect() {
     let mut command = rung(["run", AMPLE_TIME, "rerun.js"]);
     let output = command.current_dir(folder()).run_with_input(b"typed");
-    let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
+    let stdout = text(&output.stdout);
+    let stderr = text(&output.stderr);
     // Had a reading differed, its line would be there twice.
     assert_eq!(stdout.lines().count(), 6, "{stdout}{stderr}");
     assert!(stdout.ends_with(" typed\nonce true\nfinally\n"), "{stdout}{stderr}");

@@ -8,7 +8,7 @@ use libtest_mimic::Trial;
 use rung_image::Image;
 use rung_store::Store;
 use rung_tests::lab::Lab;
-use rung_wasm_runtimes::Language;
+use rung_wasm_recipes::{Engine, RuntimeKey};
 
 use crate::rung::{BINARY, TESTS};
 
@@ -36,7 +36,8 @@ pub fn trials(vm_trials: &[Trial]) -> Vec<Trial> {
 
 /// `count` is how many tests must pass there.
 fn run(count: usize, left_out: &[String]) {
-    let (program, wheel) = (std::env::current_exe().unwrap(), crate::index::wheel());
+    let program = std::env::current_exe().unwrap();
+    let wheel = crate::index::wheel();
     let manifest = Path::new(env!("CARGO_MANIFEST_DIR")).join("Cargo.toml");
     let tests = fs::canonicalize(TESTS).unwrap();
     let mut lab = Lab::new().unwrap().program(BINARY).program(&program).file(wheel, wheel);
@@ -44,8 +45,8 @@ fn run(count: usize, left_out: &[String]) {
     lab = lab.file(&manifest, &manifest).folder(&tests, &tests);
 
     let store = Store::from_env().unwrap();
-    let (image, python) =
-        (Image::find(&store).unwrap().unwrap(), Language::PYTHON.find(&store).unwrap().unwrap());
+    let image = Image::find(&store).unwrap().unwrap();
+    let python = RuntimeKey::plain(Engine::Python).find(&store).unwrap().unwrap();
     let files = [image.kernel(), image.initramfs(), image.root()];
     for entry in files.map(|file| file.parent().unwrap()).into_iter().chain([python.folder()]) {
         lab = lab.cached(entry);

@@ -123,7 +123,8 @@ fn a_granted_module_hides_a_standard_one() {
     let code = "import statistics; statistics.mean";
     assert_includes(&run(&["--dir", ".", "-c", code]), &json!({"value": "'mine'"}));
     // Too many to list.
-    (0..2000)
-        .for_each(|number| fs::write(folder.path().join(format!("file {number}")), "").unwrap());
+    for number in 0..2000 {
+        fs::write(folder.path().join(format!("file {number}")), "").unwrap();
+    }
     assert_includes(&run(&["--dir", ".", "-c", code]), &json!({"value": "'mine'"}));
 }

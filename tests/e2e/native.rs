@@ -145,7 +145,8 @@ fn busy(tier: &str) -> (Child, Vec<u32>) {
     let script = "for n in 1 2; do while :; do echo >>$n; done & done; echo started; sleep 1000";
     let mut child = shell(tier, &[], script).stdin(Stdio::piped()).spawn().unwrap();
     assert_eq!(lines_of(&mut child).next().as_deref(), Some("started"));
-    let (mut all, mut next) = (children(child.id()), 0);
+    let mut all = children(child.id());
+    let mut next = 0;
     while let Some(&process) = all.get(next) {
         all.extend(children(process));
         next += 1;
@@ -210,7 +211,8 @@ fn the_programs_of_a_process_job_are_audited() {
 fn doctor_tries_it_and_names_its_price(tier: &str) {
     let home = tempfile::tempdir().unwrap();
     let report = json(&rung(["doctor", "--json"]).env("RUNG_HOME", home.path()).run());
-    let finding = report["findings"].as_array().unwrap().iter().find(|it| it["check"] == tier);
+    let finding =
+        report["findings"].as_array().unwrap().iter().find(|finding| finding["check"] == tier);
     let expected = json!({"level": "ok", "detail": "this host allows it…", "gives_up": "…"});
     assert_includes(finding.unwrap(), &expected);
 }

@@ -126,7 +126,8 @@ fn assert_mentions(text: &Value, phrases: &[&str]) {
 }
 
 fn host_files_limit_what_a_job_installs() {
-    let (index, folder) = (Server::package_index(), tempfile::tempdir().unwrap());
+    let index = Server::package_index();
+    let folder = tempfile::tempdir().unwrap();
     let run = |verb, words: &[&str]| with_index(folder.path(), &index, verb, words);
     fs::write(folder.path().join("requirements.txt"), "rungdemo\n").unwrap();
     let script =
@@ -152,7 +153,8 @@ fn host_files_limit_what_a_job_installs() {
 }
 
 fn a_projects_own_index_is_not_replaced_by_the_hosts() {
-    let (index, folder) = (Server::package_index(), tempfile::tempdir().unwrap());
+    let index = Server::package_index();
+    let folder = tempfile::tempdir().unwrap();
     let run = |verb, words: &[&str]| with_index(folder.path(), &index, verb, words);
     let private = Server::start(|_| None);
     let lines = format!("--extra-index-url {}/simple\nrungdemo\n", private.url);
@@ -170,7 +172,8 @@ fn a_projects_own_index_is_not_replaced_by_the_hosts() {
 }
 
 fn a_release_age_passes_no_undated_file() {
-    let (index, folder) = (Server::package_index(), tempfile::tempdir().unwrap());
+    let index = Server::package_index();
+    let folder = tempfile::tempdir().unwrap();
     let words = ["--min-release-age", "1d", "--pip", "rungdemo", "--", "true"];
     let result = with_index(folder.path(), &index, "exec", &words);
     assert_includes(&result, &json!({"status": "denied"}));
@@ -179,7 +182,8 @@ fn a_release_age_passes_no_undated_file() {
 }
 
 fn a_session_keeps_the_manifests_that_it_started_with() {
-    let (index, folder) = (Server::package_index(), tempfile::tempdir().unwrap());
+    let index = Server::package_index();
+    let folder = tempfile::tempdir().unwrap();
     let manifest = folder.path().join("requirements.txt");
     fs::write(&manifest, "rungdemo\n").unwrap();
     let cell = |code: &str| {

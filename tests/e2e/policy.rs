@@ -146,7 +146,8 @@ fn an_idle_session_ends_and_keeps_its_files() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = rung(["repl", "--json", "--idle-timeout", "1s", "--out", "."]);
     let mut child = command.current_dir(&folder).stdin(Stdio::piped()).spawn().unwrap();
-    let (mut stdin, mut lines) = (child.stdin.take().unwrap(), crate::rung::lines_of(&mut child));
+    let mut stdin = child.stdin.take().unwrap();
+    let mut lines = crate::rung::lines_of(&mut child);
     let mut cell = |code: &str| {
         std::io::Write::write_all(&mut stdin, format!("{code}\n").as_bytes()).unwrap();
         serde_json::from_str::<Value>(&lines.next().unwrap()).unwrap()
@@ -201,7 +202,8 @@ fn a_resumed_session_refuses_another_policy_or_folder() {
 }
 
 fn the_audit_log_tells_what_a_job_did() {
-    let (server, folder) = (Server::start(|_| Some(Vec::new())), tempfile::tempdir().unwrap());
+    let server = Server::start(|_| Some(Vec::new()));
+    let folder = tempfile::tempdir().unwrap();
     let code = format!(
         "open('a\\x1b\\n', 'w'); print('x' * 99)\n\
          getattr(__import__('os'), 'sys' + 'tem')('curl -s {} http://denied.example')",

@@ -85,7 +85,8 @@ impl Run for Command {
 
     fn run_with_input(&mut self, input: &[u8]) -> Output {
         let mut child = self.stdin(Stdio::piped()).spawn().unwrap();
-        let (mut stdin, input) = (child.stdin.take().unwrap(), input.to_vec());
+        let mut stdin = child.stdin.take().unwrap();
+        let input = input.to_vec();
         // A job need not read all of it.
         thread::spawn(move || stdin.write_all(&input));
         finish(child)

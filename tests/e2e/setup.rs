@@ -34,7 +34,8 @@ fn entries(home: &Path) -> usize {
 }
 
 fn a_failed_download_is_explained_and_caches_nothing() {
-    let (home, mirror) = (tempfile::tempdir().unwrap(), Server::start(|_| None));
+    let home = tempfile::tempdir().unwrap();
+    let mirror = Server::start(|_| None);
     for tier in ["wasm", "vm"] {
         let output = set_up(tier, home.path(), &mirror).run();
         assert_says(
@@ -102,14 +103,17 @@ fn doctor_builds_nothing() {
 }
 
 fn an_exported_cache_runs_a_job_with_nothing_to_download() {
-    let (folder, mirror) = (tempfile::tempdir().unwrap(), Server::start(|_| None));
-    let (home, file) = (folder.path().join("cache"), folder.path().join("cache.tar.gz"));
+    let folder = tempfile::tempdir().unwrap();
+    let mirror = Server::start(|_| None);
+    let home = folder.path().join("cache");
+    let file = folder.path().join("cache.tar.gz");
     let job = || rung(["run", "--lang", "js", "-c", "console.log(6 * 7)"]);
     assert_says(&job().run(), 0, &[]);
     let cache = json(&rung(["cache", "--json"]).run());
-    let engines = cache["entries"].as_array().unwrap().iter().filter(|it| it["kind"] == "quickjs");
+    let engines =
+        cache["entries"].as_array().unwrap().iter().filter(|entry| entry["kind"] == "quickjs");
     let mut export = rung(["cache", "export"]);
-    export.arg(&file).args(engines.map(|it| it["name"].as_str().unwrap()));
+    export.arg(&file).args(engines.map(|engine| engine["name"].as_str().unwrap()));
     assert_says(&export.run(), 0, &["exported"]);
     assert_says(&export.run(), 125, &["cache.tar.gz", "exists"]);
 
@@ -126,9 +130,10 @@ fn the_manual_and_the_completions_have_every_command() {
     let folder = tempfile::tempdir().unwrap();
     assert_says(&rung(["man"]).arg(folder.path()).run(), 0, &[]);
     let page = fs::read_to_string(folder.path().join("rung.1")).unwrap();
-    let scripts = ["bash", "zsh", "fish"].map(|it| text(&rung(["completions", it]).run().stdout));
+    let scripts =
+        ["bash", "zsh", "fish"].map(|shell| text(&rung(["completions", shell]).run().stdout));
     for command in ["run", "serve", "worker", "template"] {
-        assert!(scripts.iter().chain([&page]).all(|it| it.contains(command)), "{command}");
+        assert!(scripts.iter().chain([&page]).all(|text| text.contains(command)), "{command}");
         assert!(folder.path().join(format!("rung-{command}.1")).exists());
     }
 }

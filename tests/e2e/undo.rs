@@ -86,10 +86,12 @@ impl Host {
     }
 
     fn tree(&self) -> Tree {
-        let (mut tree, mut folders) = (Tree::new(), vec![self.mounted()]);
+        let mut tree = Tree::new();
+        let mut folders = vec![self.mounted()];
         while let Some(folder) = folders.pop() {
             for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
-                let (path, metadata) = (entry.path(), entry.metadata().unwrap());
+                let path = entry.path();
+                let metadata = entry.metadata().unwrap();
                 let bytes = match fs::read_link(&path) {
                     Ok(target) => target.into_os_string().into_encoded_bytes(),
                     Err(_) if metadata.is_file() => fs::read(&path).unwrap(),
@@ -112,18 +114,20 @@ fn watch(child: &mut Child, sign: impl Fn() -> bool) -> Instant {
     Instant::now()
 }
 
-/// Fails unless each path is whole, in its old or its new state. Gives whether the two are mixed.
+/// Fails unless each path is whole, in its old or its new state. Returns whether the two are mixed.
 fn is_mixed(mut now: Tree, old: &Tree, new: &Tree) -> bool {
     now.retain(|path, _| !path.file_name().unwrap().as_encoded_bytes().starts_with(b".rung-"));
-    let state = |tree: &Tree, path: &Path| tree.get(path).map(|it| (it.0, it.1.clone()));
-    let (mut is_not_old, mut is_not_new) = (false, false);
+    let state = |tree: &Tree, path: &Path| tree.get(path).map(|entry| (entry.0, entry.1.clone()));
+    let mut is_not_old = false;
+    let mut is_not_new = false;
     for path in now.keys().chain(old.keys()).chain(new.keys()) {
         let [now, old, new] = [&now, old, new].map(|tree| state(tree, path));
         // Between a file and a folder, a name is missing for a moment. The journal has it then.
         let is_between =
-            now.is_none() && ["to-file", "to-folder"].iter().any(|it| path.ends_with(it));
+            now.is_none() && ["to-file", "to-folder"].iter().any(|name| path.ends_with(name));
         assert!(now == old || now == new || is_between, "{path:?} is neither old nor new");
-        (is_not_old, is_not_new) = (is_not_old || now != old, is_not_new || now != new);
+        is_not_old = is_not_old || now != old;
+        is_not_new = is_not_new || now != new;
     }
     is_not_old && is_not_new
 }
@@ -148,8 +152,9 @@ fn killing_rung_while_it_applies_loses_no_file() {
 
     // Most of the time goes into flushing, so every other kill waits until names begin to change.
     let mut lengths =
-        [finished - begun, finished - renaming].map(|it| it + Duration::from_millis(1));
-    let (mut midway, mut mixed) = (0, 0);
+        [finished - begun, finished - renaming].map(|length| length + Duration::from_millis(1));
+    let mut midway = 0;
+    let mut mixed = 0;
     let kills = std::env::var("RUNG_TEST_KILLS").map_or(KILLS, |count| count.parse().unwrap());
     for round in 0..kills * 5 {
         if round >= kills && midway > kills / 2 && mixed > kills / 10 {
@@ -166,7 +171,8 @@ fn killing_rung_while_it_applies_loses_no_file() {
 
         let is_late = host.has_finished();
         let is_mixed = is_mixed(host.tree(), &old, &new);
-        (midway, mixed) = (midway + u32::from(!is_late), mixed + u32::from(is_mixed));
+        midway += u32::from(!is_late);
+        mixed += u32::from(is_mixed);
         // The host's speed drifts, so the length follows it.
         let overshot = is_late || (is_aimed && !is_mixed);
         *length = length.mul_f64(if overshot { 0.75 } else { 1.04 });

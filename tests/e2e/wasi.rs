@@ -89,7 +89,8 @@ fn both_previews_have_the_workspace_under_its_policy() {
     for (name, [missing, read_only, no_space]) in
         [("copy", [44, 69, 51]), ("copy-component", [120, 133, 123])]
     {
-        let (tool, large) = (Tool::named(name), "0123456789".repeat(30_000));
+        let tool = Tool::named(name);
+        let large = "0123456789".repeat(30_000);
         tool.put("project/large", &large);
         tool.put("project/.env", "secret");
         tool.put("project/tmp/own", "own");
@@ -124,8 +125,8 @@ fn both_previews_have_the_workspace_under_its_policy() {
 
 fn limits_hold_and_a_trap_is_the_jobs_error() {
     let trap = |name| json!({"status": "error", "exit_code": 134, "error": {"name": name}});
-    let (out_of_memory, timeout) =
-        (json!({"status": "out_of_memory"}), json!({"status": "timeout"}));
+    let out_of_memory = json!({"status": "out_of_memory"});
+    let timeout = json!({"status": "timeout"});
     let import = |name, kind| {
         format!("(import \"wasi_snapshot_preview1\" \"{name}\" (func ${name} {kind}))")
     };

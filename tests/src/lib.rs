@@ -1,6 +1,6 @@
 //! What the end-to-end tests share: a lab with a real KVM, on any machine, and the conformance run.
 //!
-//! It trusts the tests that call it, QEMU, and Debian's archive. It is no sandbox.
+//! The lab trusts the tests that call it, QEMU, and Debian's archive. It is no sandbox.
 
 #![forbid(unsafe_code)]
 

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use rung_store::{Silent, Store};
 use rung_tests::conformance::{Conformance, MODULES};
-use rung_wasm_runtimes::Language;
+use rung_wasm_recipes::Engine;
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -16,10 +16,12 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
         [] => MODULES.lines().collect(),
         named => named.iter().map(String::as_str).collect(),
     };
-    let suite = Language::PYTHON.engine(&Store::from_env()?, &Silent)?.join("suite");
+    let suite = Engine::Python.ensure(&Store::from_env()?, &Silent)?.join("suite");
     let conformance = Conformance { rung: rung.into(), suite, records: records.into() };
     let tally = conformance.run(&modules, |module, tally| {
-        let (cases, climbed, differ) = (tally.cases, tally.climbed(), tally.wasm_faults.len());
+        let cases = tally.cases;
+        let climbed = tally.climbed();
+        let differ = tally.wasm_faults.len();
         eprintln!("{module}: {cases} cases, {climbed} climb, {differ} differ");
     })?;
     print!("{tally}");

@@ -20,7 +20,8 @@ fn main() -> Result<ExitCode> {
     if lab::inside() {
         return Ok(ExitCode::SUCCESS);
     }
-    let (program, image) = (env::current_exe()?, Image::find(&Store::from_env()?)?);
+    let program = env::current_exe()?;
+    let image = Image::find(&Store::from_env()?)?;
     let image = image.ok_or("that rung is another build, with another guest")?;
     let files = [image.kernel(), image.initramfs(), image.root()];
     let lab = files.into_iter().filter_map(Path::parent).fold(Lab::new()?, Lab::cached);
@@ -48,7 +49,7 @@ fn measure(rung: &Path) -> Result<()> {
     let parent = format!("PPid:\t{}\n", child.id());
     let all = fs::read_dir("/proc")?
         .flatten()
-        .flat_map(|it| fs::read_to_string(it.path().join("status")));
+        .flat_map(|entry| fs::read_to_string(entry.path().join("status")));
     let [status] = &all.filter(|status| status.contains(&parent)).collect::<Vec<_>>()[..] else {
         return Err("rung does not have exactly one child".into());
     };

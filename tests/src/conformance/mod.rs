@@ -24,9 +24,9 @@ const DRIVER: &str = include_str!("../../conformance/driver.py");
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum Verdict {
     Passed,
-    /// It failed or was skipped, for this reason.
+    /// The test failed or was skipped, for this reason.
     Other(String),
-    /// It needs the VM, for this reason.
+    /// The test needs the VM, for this reason.
     Climbed(String),
 }
 
@@ -47,7 +47,8 @@ impl Conformance {
     pub fn run(&self, modules: &[&str], done: impl Fn(&str, &Tally) + Sync) -> io::Result<Tally> {
         fs::create_dir_all(&self.records)?;
         fs::write(self.records.join("driver.py"), DRIVER)?;
-        let (queue, total) = (Mutex::new(modules.iter()), Mutex::new(Tally::default()));
+        let queue = Mutex::new(modules.iter());
+        let total = Mutex::new(Tally::default());
         let work = || -> io::Result<()> {
             while let Some(module) = queue.lock().ok().and_then(|mut queue| queue.next()) {
                 let tally = self.module(module)?;
@@ -59,9 +60,9 @@ impl Conformance {
         thread::scope(|scope| {
             let count = thread::available_parallelism().map_or(1, usize::from);
             let threads: Vec<_> = (0..count).map(|_| scope.spawn(work)).collect();
-            threads
-                .into_iter()
-                .try_for_each(|it| it.join().map_err(|_| io::Error::other("a thread failed"))?)
+            threads.into_iter().try_for_each(|thread| {
+                thread.join().map_err(|_| io::Error::other("a thread failed"))?
+            })
         })?;
         total.into_inner().map_err(|_| io::Error::other("a thread failed"))
     }
@@ -74,7 +75,8 @@ impl Conformance {
             let result = results.into_iter().next().unwrap_or_default();
             io::Result::Ok((verdicts(&result), result["tier"] == "wasm"))
         };
-        let ((vm, _), (auto, stayed)) = (whole("vm")?, whole("auto")?);
+        let (vm, _) = whole("vm")?;
+        let (auto, stayed) = whole("auto")?;
         let passed = vm.into_iter().filter(|(_, verdict)| *verdict == Verdict::Passed);
         let cases: Vec<_> = passed.map(|(case, _)| case).collect();
         Ok(Tally::of(module, &cases, &auto, stayed, &self.case_by_case(module, &cases)?))

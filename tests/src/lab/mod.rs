@@ -43,9 +43,9 @@ pub fn busybox(store: &Store) -> Result<PathBuf> {
 /// What a command did in the lab.
 #[derive(Debug)]
 pub struct Output {
-    /// Its exit status, or 128 plus the signal that killed it.
+    /// The command's exit status, or 128 plus the signal that killed it.
     pub status: u8,
-    /// Its standard output and error, in the order written.
+    /// The command's standard output and error, in the order written.
     pub text: String,
 }
 
@@ -70,9 +70,18 @@ impl Lab {
     /// A lab with one CPU and 4 GiB. Its kernel and BusyBox come from the cache, or go into it.
     pub fn new() -> Result<Self> {
         let store = Store::from_env()?;
-        let (kernel, busybox) = (Kernel::ensure(&store, &Silent)?, busybox(&store)?);
-        let (copies, programs, env) = Default::default();
-        let lab = Self { store, kernel, busybox, copies, programs, env, cpus: 1, memory_mib: 4096 };
+        let kernel = Kernel::ensure(&store, &Silent)?;
+        let busybox = busybox(&store)?;
+        let lab = Self {
+            store,
+            kernel,
+            busybox,
+            copies: Default::default(),
+            programs: Default::default(),
+            env: Default::default(),
+            cpus: 1,
+            memory_mib: 4096,
+        };
         Ok(lab.env("PATH", "/usr/bin:/bin:/usr/sbin:/sbin").env("HOME", "/home/user"))
     }
 

@@ -26,7 +26,10 @@ pub struct Machine {
 impl Machine {
     pub fn run(&self, scratch: &Path, timeout: Duration) -> Result<Output> {
         let file = || unnamed_file(scratch);
-        let (console, output, status, complaints) = (file()?, file()?, file()?, file()?);
+        let console = file()?;
+        let output = file()?;
+        let status = file()?;
+        let complaints = file()?;
         let mut command = self.command()?;
         // These become ttyS0, ttyS1 and ttyS2.
         for port in [&console, &output, &status] {
@@ -40,7 +43,8 @@ impl Machine {
         if let Ok(status) = read(&status)?.trim().parse() {
             return Ok(Output { status, text });
         }
-        let (complaints, console) = (read(&complaints)?, read(&console)?);
+        let complaints = read(&complaints)?;
+        let console = read(&console)?;
         let logs = format!("--- QEMU\n{complaints}--- console\n{console}--- command\n{text}");
         Err(if finished { Error::Stopped { logs } } else { Error::Timeout { timeout, logs } })
     }

@@ -65,7 +65,10 @@ fn linux_boots_uses_every_device_and_stops() {
     if lab::inside() {
         rung_vmm::probe().unwrap();
         stop_while_starting();
-        return CASES.iter().for_each(boot);
+        for case in &CASES {
+            boot(case);
+        }
+        return;
     }
     in_the_lab("linux_boots_uses_every_device_and_stops");
 }
@@ -125,7 +128,8 @@ fn boot(case: &Case) {
         writable,
     };
     let (host, channel) = UnixStream::pair().unwrap();
-    let (echo_kib, ending) = (case.echo_bytes / 1024, case.ending);
+    let echo_kib = case.echo_bytes / 1024;
+    let ending = case.ending;
     let config = Config {
         cmdline: format!("{CMDLINE} quiet echo_kib={echo_kib} ending={ending}"),
         memory_bytes: case.memory_mib << 20,
@@ -138,7 +142,8 @@ fn boot(case: &Case) {
     };
 
     let threads = || fs::read_dir("/proc/self/task").unwrap().count();
-    let (start, threads_before) = (Instant::now(), threads());
+    let start = Instant::now();
+    let threads_before = threads();
     let mut machine = Machine::new(config).unwrap();
     assert!(threads() <= threads_before, "a process with threads cannot enter a user namespace");
     let built = start.elapsed();
@@ -172,11 +177,12 @@ fn boot(case: &Case) {
     assert!(fs::read(&target).unwrap() == [vec![0; MIB], image, vec![0; MIB]].concat());
 }
 
-/// Plays the host: gives the guest's report, checks its echo, and hangs up on a guest that goes on.
+/// Plays the host: returns the guest's report, checks its echo, and hangs up on a guest that goes on.
 fn talk(host: UnixStream, case: &Case) -> Vec<String> {
     host.set_read_timeout(Some(Duration::from_secs(240))).unwrap();
     host.set_write_timeout(Some(Duration::from_secs(240))).unwrap();
-    let (start, data) = (Instant::now(), noise(case.echo_bytes));
+    let start = Instant::now();
+    let data = noise(case.echo_bytes);
     thread::scope(|scope| {
         // This starts long before the guest opens its port.
         scope.spawn(|| (&host).write_all(&data).unwrap());

@@ -147,7 +147,8 @@ impl Guest {
     /// Saves the machine with a timer pending on each vCPU, which the next check waits for.
     fn save(&mut self) -> Snapshot {
         self.ask("for cpu in 1 2; do taskset $cpu sleep 2 & done");
-        let (start, uptime) = (Instant::now(), self.uptime());
+        let start = Instant::now();
+        let uptime = self.uptime();
         let memory = NamedTempFile::new().unwrap();
         let state = jailed(|| self.machine.save(memory.as_file())).unwrap();
         Snapshot { memory, state, disk: self.host.sector(), uptime, saving: start.elapsed() }
@@ -156,7 +157,8 @@ impl Guest {
 
 impl Snapshot {
     fn restore(&self) -> Guest {
-        let (start, (host, ports)) = (Instant::now(), Host::new(&self.disk));
+        let start = Instant::now();
+        let (host, ports) = Host::new(&self.disk);
         let machine = Machine::restore(File::open(&self.memory).unwrap(), &self.state, ports);
         let mut guest = Guest { machine: machine.unwrap(), host };
         // The guest may count only the time for which it existed, to within its clock's last digit.

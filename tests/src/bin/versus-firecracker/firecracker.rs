@@ -102,8 +102,9 @@ fn send(process: &mut Process, request: &str, body: &Value) -> Result<UnixStream
 fn succeeds(socket: UnixStream) -> Result<()> {
     let mut reader = BufReader::new(socket);
     let answer = String::from_utf8_lossy(reader.fill_buf()?);
-    match answer.starts_with("HTTP/1.1 204") {
-        true => Ok(()),
-        false => Err(format!("Firecracker answered: {answer}").into()),
+    if answer.starts_with("HTTP/1.1 204") {
+        Ok(())
+    } else {
+        Err(format!("Firecracker answered: {answer}").into())
     }
 }

@@ -28,7 +28,8 @@ pub fn cmdline() -> String {
 pub fn add_to(lab: Lab, folder: &Path) -> Result<Lab> {
     let store = Store::from_env()?;
     let kernel = Kernel::ensure(&store, &Silent)?;
-    let (initramfs, disk) = (folder.join("initramfs"), folder.join("disk"));
+    let initramfs = folder.join("initramfs");
+    let disk = folder.join("disk");
     let mut archive = Initramfs::new(File::create(&initramfs)?);
     archive.file("init", 0o755, include_bytes!("init.sh"))?;
     archive.file("bin/busybox", 0o755, &fs::read(lab::busybox(&store)?)?)?;

@@ -44,7 +44,8 @@ fn start_lab(firecracker: &Path, rounds: &str) -> Result<ExitCode> {
     let count = count.ok_or("ROUNDS must be a number above zero")?;
     let firecracker = fs::canonicalize(firecracker)
         .map_err(|error| format!("cannot find {}: {error}", firecracker.display()))?;
-    let (program, folder) = (env::current_exe()?, tempfile::tempdir()?);
+    let program = env::current_exe()?;
+    let folder = tempfile::tempdir()?;
     let lab = guest::add_to(Lab::new()?, folder.path())?.program(&program).program(&firecracker);
     let argv = [program.as_os_str(), "measure".as_ref(), firecracker.as_os_str(), rounds.as_ref()];
     let output = lab.run(argv, Duration::from_secs(120) * (u32::from(count) + 3))?;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use crate::Result;
 use crate::guest::MEMORY_MIB;
 
-/// It is killed and reaped when dropped, so that its teardown disturbs no later measurement.
+/// A process that is killed and reaped when dropped, so that its teardown disturbs no later measurement.
 pub struct Process {
     pub child: Child,
     /// A request that must stay open until it is served.
@@ -35,7 +35,7 @@ impl Process {
         Ok(Self { child, connection: None, started, serial })
     }
 
-    /// Waits for the guest's next line that is `word`, and gives the time since the process's start.
+    /// Waits for the guest's next line that is `word`, and returns the time since the process's start.
     pub fn wait_for(&mut self, word: &str) -> Result<Duration> {
         let mut others = String::new();
         for line in (&mut self.serial).lines() {
@@ -63,7 +63,8 @@ impl Drop for Process {
 
 impl Memory {
     fn parse(smaps: &str) -> Self {
-        let (mut memory, mut in_guest) = (Self::default(), false);
+        let mut memory = Self::default();
+        let mut in_guest = false;
         for (name, value) in smaps.lines().filter_map(|line| line.split_once(':')) {
             match (name, value.trim().trim_end_matches(" kB").parse::<u32>()) {
                 ("Size", Ok(kib)) => in_guest = u64::from(kib) >= MEMORY_MIB << 10,

@@ -28,9 +28,10 @@ impl Monitor for Rung {
 
     fn save(&self, mut process: Process) -> Result<()> {
         // Waiting closes the input.
-        match process.child.wait()?.success() {
-            true => Ok(()),
-            false => Err("rung's monitor did not save its machine".into()),
+        if process.child.wait()?.success() {
+            Ok(())
+        } else {
+            Err("rung's monitor did not save its machine".into())
         }
     }
 
