@@ -14,7 +14,11 @@ pub fn serve() -> io::Result<SocketAddr> {
     let listener = TcpListener::bind("127.0.0.2:0")?;
     let address = listener.local_addr()?;
     // A client that hangs up reports that itself.
-    thread::spawn(move || listener.incoming().flatten().for_each(|stream| drop(answer(stream))));
+    thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let _ = answer(stream);
+        }
+    });
     Ok(address)
 }
 
@@ -26,7 +30,7 @@ fn answer(mut stream: TcpStream) -> io::Result<()> {
 }
 
 /// Serves the proxy until the process ends, on one thread, as the command does.
-pub fn proxy(rule: Rule) -> io::Result<SocketAddr> {
+pub fn proxy(rule: Rule, settings: Settings) -> io::Result<SocketAddr> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let address = listener.local_addr()?;
     listener.set_nonblocking(true)?;
@@ -34,7 +38,7 @@ pub fn proxy(rule: Rule) -> io::Result<SocketAddr> {
     let serve = async move {
         let listener = tokio::net::TcpListener::from_std(listener)?;
         let access = Access { rules: vec![rule], max_bytes: u64::MAX, ..Access::default() };
-        let gateway = Gateway::new(Settings::from_env()).with_access(access);
+        let gateway = Gateway::new(settings).with_access(access);
         while let Ok((stream, _)) = listener.accept().await {
             gateway.serve(stream).await;
         }

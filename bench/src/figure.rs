@@ -9,7 +9,7 @@ pub const MIB: &str = "MiB";
 /// The figures of one measure.
 #[derive(Debug, Serialize)]
 pub struct Table {
-    /// Its name in the JSON, and its chart's.
+    /// The table's name in the JSON, and its chart's.
     pub id: String,
     pub title: String,
     pub unit: &'static str,
@@ -52,7 +52,9 @@ impl Summary {
     /// Percentiles are by nearest rank.
     pub fn of(mut values: Vec<f64>) -> Option<Self> {
         values.sort_by(f64::total_cmp);
-        let (min, max, samples) = (*values.first()?, *values.last()?, values.len());
+        let min = *values.first()?;
+        let max = *values.last()?;
+        let samples = values.len();
         let at = |percent: usize| values[(samples * percent).div_ceil(100) - 1];
         let spread = if at(50) == 0.0 { 0.0 } else { (at(75) - at(25)) / at(50) };
         Some(Self { samples, median: at(50), p99: at(99), min, max, spread })
@@ -61,8 +63,8 @@ impl Summary {
 
 impl Figure {
     pub fn new(name: impl Into<String>, backend: Option<Backend>, values: Vec<f64>) -> Self {
-        let (emulated, backend) =
-            (backend == Some(Backend::Emulated), backend.map(Backend::as_str));
+        let emulated = backend == Some(Backend::Emulated);
+        let backend = backend.map(Backend::as_str);
         Self {
             name: name.into(),
             backend,
@@ -72,7 +74,7 @@ impl Figure {
         }
     }
 
-    /// The same subject, with other samples.
+    /// Returns this subject's figure with other samples.
     pub fn with(&self, values: Vec<f64>) -> Self {
         Self { summary: Summary::of(values), ..self.clone() }
     }
@@ -81,7 +83,7 @@ impl Figure {
         self.summary.map(|summary| summary.median)
     }
 
-    /// Its name, as people see it.
+    /// Returns the subject's name, as people see it.
     pub fn label(&self) -> String {
         match (self.emulated, self.backend) {
             (true, _) => format!("{} (emulated)", self.name),
@@ -92,19 +94,23 @@ impl Figure {
 }
 
 impl Table {
-    /// Each row is compared with the one that it names.
+    /// Returns a table in which each row is compared with the one that it names.
     pub fn new(id: &str, title: &str, unit: &'static str, rows: Vec<Figure>) -> Self {
         let mut table = Self { id: id.into(), title: title.into(), unit, grid: None, rows };
         let ratio = |row: &Figure| Some(row.median()? / table.median(row.against.as_ref()?)?);
         let ratios: Vec<_> = table.rows.iter().map(ratio).collect();
-        table.rows.iter_mut().zip(ratios).for_each(|(row, ratio)| row.ratio = ratio);
+        for (row, ratio) in table.rows.iter_mut().zip(ratios) {
+            row.ratio = ratio;
+        }
         table
     }
 
-    /// Each row is compared with the first.
+    /// Returns a table in which each row is compared with the first.
     pub fn ranked(id: &str, title: &str, unit: &'static str, mut rows: Vec<Figure>) -> Self {
         let first = rows.first().map(|row| row.name.clone());
-        rows.iter_mut().skip(1).for_each(|row| row.against.clone_from(&first));
+        for row in rows.iter_mut().skip(1) {
+            row.against.clone_from(&first);
+        }
         Self::new(id, title, unit, rows)
     }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use rung_scheduler::{Error, Result};
 use tempfile::TempDir;
 
-/// They are all at the top, where an import would have to list them.
+/// The large folder's files. All are at its top, where an import would have to list them.
 const FILES: usize = 50_000;
 
 pub struct Folders(TempDir);

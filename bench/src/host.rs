@@ -7,9 +7,9 @@ use std::process::Command;
 use rung_scheduler::{Error, Result};
 use serde::Serialize;
 
+use crate::harness::CODE;
 use crate::memory;
-use crate::stage::CODE;
-use crate::way::Way;
+use crate::runner::Runner;
 
 pub struct Python {
     pub path: PathBuf,
@@ -42,10 +42,10 @@ pub async fn fastest_python() -> Result<Python> {
         let python = Python { path: path.into(), version: version.into() };
         let mut command = Command::new(&python.path);
         command.args(["-c", CODE]);
-        let mut way = Way::process(command);
-        let mut best = way.once(b"2\n").await?.time;
+        let mut runner = Runner::process(command);
+        let mut best = runner.once(b"2\n").await?.time;
         for _ in 0..5 {
-            best = best.min(way.once(b"2\n").await?.time);
+            best = best.min(runner.once(b"2\n").await?.time);
         }
         timed.push((best, python));
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rung_image::Tree;
-use rung_scheduler::{Error, Result, Scheduler, Store, TierName};
+use rung_scheduler::{Error, Result, Scheduler, TierName};
 
 #[derive(Clone)]
 pub struct Image(PathBuf);
@@ -13,7 +13,7 @@ impl Image {
     pub async fn unpack(scheduler: &Scheduler) -> Result<Self> {
         let unpacked = scheduler.set_up(TierName::Process).await;
         let why = unpacked.err().map_or("it is gone".into(), |error| error.message);
-        let tree = Tree::find(&Store::from_env()?)?;
+        let tree = Tree::find(scheduler.store())?;
         tree.map(|tree| Self(tree.root().into()))
             .ok_or_else(|| Error::unsupported(format!("the image is not unpacked: {why}")))
     }

@@ -10,18 +10,18 @@ mod download;
 mod figure;
 mod folders;
 mod groups;
+mod harness;
 mod host;
 mod image;
 mod memory;
 mod peers;
 mod plan;
+mod render;
 mod report;
+mod runner;
 pub mod serve;
-mod show;
-mod stage;
 mod subject;
 mod targets;
-mod way;
 
 use std::path::Path;
 
@@ -30,17 +30,17 @@ use rung_scheduler::{Result, Scheduler};
 pub use plan::{Group, Plan};
 pub use report::{Report, Row};
 
-/// Measures. `rung` is this program, and `step` hears of each step.
+/// Runs the benchmark. `rung` is this program, and `step` hears of each step.
 pub async fn run(
     scheduler: &Scheduler,
     rung: &Path,
     plan: &Plan,
     step: &dyn Fn(&str),
 ) -> Result<Report> {
-    let stage = stage::Stage::set(scheduler, rung, plan, step).await?;
-    let mut report = Report::new(host::describe(&stage.python), plan.rounds);
-    groups::measure(&stage, &mut report).await?;
-    report.versions = stage.versions.take();
+    let harness = harness::Harness::set_up(scheduler, rung, plan, step).await?;
+    let mut report = Report::new(host::describe(&harness.python), plan.rounds);
+    groups::measure(&harness, &mut report).await?;
+    report.versions = harness.versions.take();
     report.targets = targets::judge(&report.tables);
     Ok(report)
 }

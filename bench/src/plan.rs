@@ -40,7 +40,7 @@ pub enum Group {
 }
 
 impl Group {
-    /// Each with its name, in the order in which they run.
+    /// Every group with its name, in the order in which they run.
     pub const NAMED: [(&str, Self); 15] = [
         ("basics", Self::Basics),
         ("proxy", Self::Proxy),
@@ -59,7 +59,7 @@ impl Group {
         ("mix", Self::Mix),
     ];
 
-    /// Those that compare the tiers and the peers.
+    /// Returns the groups that compare the tiers and the peers.
     pub fn comparison() -> Vec<Self> {
         let all = Self::NAMED.into_iter().map(|(_, group)| group);
         all.filter(|group| !matches!(group, Self::Basics | Self::Proxy)).collect()

@@ -10,9 +10,9 @@ use serde::Serialize;
 
 use crate::figure::{Figure, Summary, Table};
 use crate::groups::Mix;
+use crate::harness::CODE;
 use crate::host::Host;
-use crate::show::{self, Style};
-use crate::stage::CODE;
+use crate::render::{self, Style};
 use crate::targets::Target;
 
 /// One run of the benchmark.
@@ -24,7 +24,7 @@ pub struct Report {
     pub(crate) rounds: usize,
     /// The short run's ways of starting the job. The first is `python3`.
     pub results: Vec<Row>,
-    /// Its other rows, and the proxy's.
+    /// The short run's other rows, and the proxy's.
     pub parts: Vec<Row>,
     pub(crate) tables: Vec<Table>,
     pub(crate) mix: Option<Mix>,
@@ -38,7 +38,7 @@ pub struct Row {
     pub name: String,
     /// What ran it, for a sandbox.
     pub backend: Option<&'static str>,
-    /// How many times.
+    /// How many times it was timed.
     pub samples: usize,
     /// The median time.
     pub median_ms: f64,
@@ -53,10 +53,18 @@ pub struct Row {
 impl Row {
     pub(crate) fn new(name: &str, times: impl Iterator<Item = Duration>) -> Self {
         let summary = Summary::of(times.map(|time| time.as_secs_f64() * 1e3).collect());
-        let (samples, median_ms, p99_ms) =
-            summary.map_or((0, f64::NAN, f64::NAN), |it| (it.samples, it.median, it.p99));
-        let (backend, against, speedup) = Default::default();
-        Self { name: name.into(), backend, samples, median_ms, p99_ms, against, speedup }
+        let (samples, median_ms, p99_ms) = summary.map_or((0, f64::NAN, f64::NAN), |summary| {
+            (summary.samples, summary.median, summary.p99)
+        });
+        Self {
+            name: name.into(),
+            backend: None,
+            samples,
+            median_ms,
+            p99_ms,
+            against: None,
+            speedup: None,
+        }
     }
 
     pub(crate) fn of(figure: &Figure) -> Option<Self> {
@@ -69,11 +77,20 @@ impl Row {
 
 impl Report {
     pub(crate) fn new(host: Host, rounds: usize) -> Self {
-        let (versions, results, parts, tables, mix, targets) = Default::default();
-        Self { job: CODE, host, versions, rounds, results, parts, tables, mix, targets }
+        Self {
+            job: CODE,
+            host,
+            versions: BTreeMap::new(),
+            rounds,
+            results: Vec::new(),
+            parts: Vec::new(),
+            tables: Vec::new(),
+            mix: None,
+            targets: Vec::new(),
+        }
     }
 
-    /// What failed or gave a wrong answer, peers aside.
+    /// Returns what failed or gave a wrong answer, peers aside.
     pub fn faults(&self) -> Vec<String> {
         let mut faults = Vec::new();
         for table in &self.tables {
@@ -89,17 +106,17 @@ impl Report {
         faults
     }
 
-    /// Its tables, as Markdown.
+    /// Returns the tables as Markdown.
     pub fn markdown(&self) -> String {
-        show::text(self, Style::Markdown)
+        render::text(self, Style::Markdown)
     }
 
     /// Writes `figures.json`, `tables.md` and each chart into a folder that exists.
     pub fn save(&self, folder: &Path) -> Result<()> {
         let json = serde_json::to_string_pretty(self).map_err(Error::failed)? + "\n";
-        let tables = show::text(self, Style::Illustrated);
+        let tables = render::text(self, Style::Illustrated);
         let texts = [("figures.json".into(), json), ("tables.md".into(), tables)];
-        texts.into_iter().chain(show::charts(self)).try_for_each(|(name, text)| {
+        texts.into_iter().chain(render::charts(self)).try_for_each(|(name, text)| {
             let path = folder.join::<String>(name);
             fs::write(&path, text)
                 .map_err(|error| Error::failed(format!("cannot write {}: {error}", path.display())))
@@ -109,6 +126,6 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&show::text(self, Style::Terminal))
+        f.write_str(&render::text(self, Style::Terminal))
     }
 }

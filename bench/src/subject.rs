@@ -5,17 +5,17 @@ use std::time::Duration;
 use rung_scheduler::{Backend, Error, Result, Status, TierName};
 
 use crate::figure::Figure;
-use crate::way::Way;
+use crate::runner::Runner;
 
 /// A subject whose run takes longer has three turns, or one round in three if that is more.
 const SLOW: Duration = Duration::from_secs(1);
-/// And one whose run takes longer than this has a third as many.
+/// A subject whose run takes longer than this has one round in nine.
 const VERY_SLOW: Duration = Duration::from_secs(10);
 
 pub struct Subject {
     /// What is known before any run.
     figure: Figure,
-    way: Result<Way>,
+    runner: Result<Runner>,
     answer: Vec<u8>,
     per_turn: usize,
     is_optional: bool,
@@ -27,11 +27,11 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// Its job prints 2. Without a way, it is shown as missing.
-    pub fn new(name: impl Into<String>, way: Result<Way>) -> Self {
+    /// Returns a subject whose job prints 2. Without a runner, it is shown as missing.
+    pub fn new(name: impl Into<String>, runner: Result<Runner>) -> Self {
         Self {
             figure: Figure { name: name.into(), ..Figure::default() },
-            way,
+            runner,
             answer: b"2\n".into(),
             per_turn: 1,
             is_optional: false,
@@ -47,7 +47,7 @@ impl Subject {
         Self { answer: answer.into(), ..self }
     }
 
-    /// Its job's last line is `# Prints ANSWER`.
+    /// Takes the expected output from the last line of `source`, `# Prints ANSWER`.
     pub fn answering(self, source: &str) -> Self {
         match source.rsplit_once("# Prints ") {
             Some((_, answer)) => self.printing(answer),
@@ -59,47 +59,47 @@ impl Subject {
         Self { per_turn, ..self }
     }
 
-    /// Has it compared with the subject of that name.
+    /// Compares this subject with the one named `other`.
     pub fn against(mut self, other: &str) -> Self {
         self.figure.against = (other != self.figure.name).then(|| other.into());
         self
     }
 
-    /// A failure is no fault of rung's.
+    /// Marks the subject as one whose failure is no fault of rung's.
     pub fn optional(self) -> Self {
         Self { is_optional: true, ..self }
     }
 
-    /// Its first run counts.
+    /// Skips the subject's warm-up, so that its first run counts.
     pub fn warm(self) -> Self {
         Self { needs_warming: false, ..self }
     }
 
-    /// Labels it, where the outcome does not tell.
+    /// Labels the subject as emulated, where the outcome does not tell.
     pub fn emulated(mut self, emulated: bool) -> Self {
         self.figure.emulated = emulated;
         self
     }
 
-    /// Gives it the turns of a very slow one.
+    /// Limits the subject to the turns of a very slow one.
     pub fn rare(self, is_rare: bool) -> Self {
         Self { is_rare, ..self }
     }
 
-    /// Lengthens the pause after each of its turns.
+    /// Lengthens the pause after each of the subject's turns.
     pub fn resting(self, rest: Duration) -> Self {
         Self { rest, ..self }
     }
 
-    /// Takes its peak memory, in a run that is not timed.
-    pub async fn weigh(&mut self) -> Figure {
-        let peak = match &mut self.way {
-            Ok(way) => way.peak_memory(&self.answer).await,
+    /// Returns the subject's peak memory, in a run that is not timed.
+    pub async fn measure_memory(&mut self) -> Figure {
+        let peak = match &mut self.runner {
+            Ok(runner) => runner.peak_memory(&self.answer).await,
             Err(error) => Err(error.clone()),
         };
         match peak {
             Ok(peak) => self.figure.with(vec![peak]),
-            Err(error) => lack(self.figure.clone(), &error, self.is_optional),
+            Err(error) => mark_missing(self.figure.clone(), &error, self.is_optional),
         }
     }
 
@@ -108,7 +108,7 @@ impl Subject {
         if self.needs_warming
             && let Some(time) = self.once().await
         {
-            self.settle(time).await;
+            self.cool_down(time).await;
         }
     }
 
@@ -125,15 +125,15 @@ impl Subject {
             let Some(time) = self.once().await else { return };
             self.times.push(time);
         }
-        self.settle(self.times.last().copied().unwrap_or_default()).await;
+        self.cool_down(self.times.last().copied().unwrap_or_default()).await;
     }
 
     /// A sandbox that has answered may still be ending, and a pool refilling, which the next subject
     /// must not pay for. A slow host needs longer for both, as it does for the job.
-    async fn settle(&self, last: Duration) {
+    async fn cool_down(&self, last: Duration) {
         let is_vm = self.backend.is_some_and(|backend| backend.tier() == TierName::Vm);
-        let millis = match &self.way {
-            Ok(Way::Cell(..) | Way::Route(..) | Way::Peer { fresh: false, .. }) => 5,
+        let millis = match &self.runner {
+            Ok(Runner::Cell(..) | Runner::Route(..) | Runner::Peer { fresh: false, .. }) => 5,
             _ if is_vm => 400,
             _ => 40,
         };
@@ -142,22 +142,22 @@ impl Subject {
     }
 
     async fn once(&mut self) -> Option<Duration> {
-        match self.way.as_mut().ok()?.once(&self.answer).await {
+        match self.runner.as_mut().ok()?.once(&self.answer).await {
             Ok(sample) => {
                 self.backend = sample.backend;
                 Some(sample.time)
             }
             Err(error) => {
-                self.way = Err(error);
+                self.runner = Err(error);
                 None
             }
         }
     }
 
-    /// Each of its times, as `value` gives it from milliseconds.
+    /// Returns the subject's figure, with each time in milliseconds converted by `value`.
     pub fn finish_as(self, value: impl Fn(f64) -> f64) -> Figure {
-        if let Err(error) = &self.way {
-            return lack(self.figure, error, self.is_optional);
+        if let Err(error) = &self.runner {
+            return mark_missing(self.figure, error, self.is_optional);
         }
         let values = self.times.iter().map(|time| value(time.as_secs_f64() * 1e3)).collect();
         let Figure { name, against, emulated, .. } = self.figure;
@@ -170,8 +170,8 @@ impl Subject {
     }
 }
 
-/// A figure that is missing because of `error`.
-pub fn lack(figure: Figure, error: &Error, is_optional: bool) -> Figure {
+/// Returns `figure`, marked as missing because of `error`.
+pub fn mark_missing(figure: Figure, error: &Error, is_optional: bool) -> Figure {
     let failed = !is_optional && error.status != Status::Unsupported;
     Figure { summary: None, missing: Some(error.message.clone()), failed, ..figure }
 }

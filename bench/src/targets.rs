@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::figure::Table;
 use crate::groups::DIMENSIONS;
-use crate::stage::UNSANDBOXED;
+use crate::harness::UNSANDBOXED;
 
 /// A table, a row, the row that it is divided by, and the most that the ratio may be.
 const RATIOS: [(&str, &str, &str, f64); 13] = [
@@ -55,12 +55,14 @@ pub fn judge(tables: &[Table]) -> Vec<Target> {
         all.push(target(format!("{id}: {row} over {other}"), most, "", ratio));
     }
     for (id, name, most) in LIMITS {
-        let Some((table, row)) = find(id).and_then(|it| Some((it, it.row(name)?))) else {
+        let Some((table, row)) = find(id).and_then(|table| Some((table, table.row(name)?))) else {
             continue;
         };
         all.push(target(format!("{id}: {}", row.label()), most, table.unit, row.median()));
     }
-    for (what, dimension) in DIMENSIONS.iter().flat_map(|it| [("time", it), ("memory", it)]) {
+    for (what, dimension) in
+        DIMENSIONS.iter().flat_map(|dimension| [("time", dimension), ("memory", dimension)])
+    {
         let Some(table) = find(&format!("scaling-{what}")) else { continue };
         let rows = table.rows.iter().filter_map(|row| {
             let (place, rest) = row.name.split_once(", ")?;

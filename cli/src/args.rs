@@ -4,10 +4,12 @@ use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use rung_scheduler::{ByteSize, Error, Policy, Result, TierName};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand};
+use rung_api::{ByteSize, CommandHint, Error, Language, Result, TierName};
+use rung_scheduler::Policy;
 
+use crate::logging::{LogFormat, LogProfile};
 use crate::options::{Options, tier};
 
 /// Runs code that nobody has read: in WebAssembly first, and in a microVM when it needs more.
@@ -34,6 +36,7 @@ pub enum Command {
     /// Serve the HTTP API, E2B's API and MCP
     Serve(crate::serve::Serve),
     /// Run the jobs of a cluster, whose gateways are `rung serve --cluster`
+    #[cfg(feature = "cluster")]
     Worker(crate::cluster::Work),
     /// Serve MCP on stdin and stdout
     Mcp(Box<crate::serve::Mcp>),
@@ -57,7 +60,8 @@ pub enum Command {
     /// Check what this host can do
     Doctor(Doctor),
     /// Time a small job in each tier, and against python3
-    Bench(Bench),
+    #[cfg(feature = "bench")]
+    Bench(crate::bench::Bench),
     /// Print the script that completes rung's commands in a shell
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages into a folder
@@ -65,6 +69,22 @@ pub enum Command {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
+}
+
+impl Command {
+    /// Returns what the subcommand logs by default, and the format that its options ask for.
+    pub fn log_settings(&self) -> (LogProfile, Option<LogFormat>) {
+        match self {
+            Self::Serve(serve) if serve.private => {
+                (LogProfile::EmbeddedServer, serve.log.log_format)
+            }
+            Self::Serve(serve) => (LogProfile::Server, serve.log.log_format),
+            #[cfg(feature = "cluster")]
+            Self::Worker(worker) => (LogProfile::Server, worker.log.log_format),
+            Self::Mcp(mcp) => (LogProfile::EmbeddedServer, mcp.log.log_format),
+            _ => (LogProfile::Command, None),
+        }
+    }
 }
 
 #[derive(Args)]
@@ -76,7 +96,7 @@ pub struct Run {
     #[arg(short, value_name = "CODE", allow_hyphen_values = true)]
     pub code: Option<OsString>,
     /// The script's language [default: by extension, else python]
-    #[arg(long)]
+    #[arg(long, value_parser = language())]
     pub lang: Option<Language>,
     /// Run the parts between `# %%` or `// %%` lines as the cells of one session
     #[arg(long)]
@@ -85,7 +105,7 @@ pub struct Run {
     #[arg(last = true)]
     pub args: Vec<OsString>,
     #[command(flatten)]
-    pub keep: Keep,
+    pub session: SessionOptions,
     #[command(flatten)]
     pub options: Options,
 }
@@ -105,19 +125,19 @@ pub struct Exec {
 #[derive(Args)]
 pub struct Repl {
     /// The language
-    #[arg(long, default_value = "python")]
+    #[arg(long, default_value = "python", value_parser = language())]
     pub lang: Language,
     #[command(flatten)]
-    pub keep: Keep,
+    pub session: SessionOptions,
     #[command(flatten)]
     pub options: Options,
 }
 
 #[derive(Args)]
-pub struct Keep {
+pub struct SessionOptions {
     /// Resume the paused session of this name, or start it, and pause it afterwards
-    #[arg(long, value_name = "NAME")]
-    pub session: Option<String>,
+    #[arg(id = "session", long = "session", value_name = "NAME")]
+    pub name: Option<String>,
     /// Resume it with its files alone, and a new interpreter
     #[arg(long, requires = "session")]
     pub restart: bool,
@@ -138,20 +158,6 @@ pub struct Installs {
     /// Install a Debian package first
     #[arg(long, value_name = "NAME")]
     pub apt: Vec<String>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Language {
-    #[value(alias = "py")]
-    Python,
-    #[value(alias = "sh")]
-    Bash,
-    #[value(alias = "javascript")]
-    Js,
-    #[value(alias = "typescript")]
-    Ts,
-    #[value(alias = "wasm")]
-    Wasi,
 }
 
 #[derive(Subcommand)]
@@ -284,71 +290,32 @@ pub struct Doctor {
     pub json: bool,
 }
 
-#[derive(Args)]
-pub struct Bench {
-    /// How many turns each way of running gets
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
-    pub rounds: u16,
-    /// Leave the VM out
-    #[arg(long)]
-    pub no_vm: bool,
-    /// Leave these tiers out
-    #[arg(long, value_name = "TIERS", value_delimiter = ',', value_parser = native_tier())]
-    pub without: Vec<TierName>,
-    /// Run the whole comparison, in place of the short run
-    #[arg(long, conflicts_with = "only")]
-    pub all: bool,
-    /// Run these groups, in place of the short run
-    #[arg(long, value_name = "GROUPS", value_delimiter = ',', value_parser = one_of(&rung_bench::Group::NAMED))]
-    pub only: Vec<rung_bench::Group>,
-    /// What the mix climbs to, in place of vm [default: process]. The short run also times the process tier and the proxy
-    #[arg(long, value_name = "TIER", num_args = 0..=1, default_missing_value = "process", value_parser = native_tier())]
-    pub native: Option<TierName>,
-    /// The folder that `make peers` has filled
-    #[arg(long, value_name = "DIR")]
-    pub peers: Option<PathBuf>,
-    /// Also write the charts, the JSON and the Markdown into this folder
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-    /// Print the tables as Markdown
-    #[arg(long, conflicts_with = "json")]
-    pub markdown: bool,
-    /// Instead, put `rung serve` under load, with a long run of so many jobs [default: 200000]
-    #[arg(long, value_name = "JOBS", num_args = 0..=1, default_missing_value = "200000")]
-    #[arg(value_parser = clap::value_parser!(u32).range(160..=100_000_000), conflicts_with_all = ["native", "rounds", "without", "all", "only", "peers", "out", "markdown"])]
-    pub serve: Option<u32>,
-    /// Print the figures as one line of JSON
-    #[arg(long)]
-    pub json: bool,
+fn language() -> impl TypedValueParser<Value = Language> {
+    let names = [
+        PossibleValue::new("python").alias("py"),
+        PossibleValue::new("bash").alias("sh"),
+        PossibleValue::new("js").alias("javascript"),
+        PossibleValue::new("ts").alias("typescript"),
+        PossibleValue::new("wasi").alias("wasm"),
+    ];
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<Language>())
 }
 
-fn native_tier() -> impl TypedValueParser<Value = TierName> {
-    one_of(&[("vm", TierName::Vm), ("gvisor", TierName::Gvisor), ("process", TierName::Process)])
-}
-
-fn one_of<T: Copy + Send + Sync>(
-    named: &'static [(&'static str, T)],
-) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(named.iter().map(|(name, _)| *name)).try_map(move |word| {
-        named.iter().find(|(name, _)| *name == word).map(|(_, value)| *value).ok_or("unknown")
-    })
-}
-
-/// Whether a job's result is wanted as JSON, for when the command line is refused.
+/// Returns whether a job's result is wanted as JSON, for when the command line is refused.
 pub fn asks_for_json() -> bool {
     let mut words = env::args_os().skip(1).take_while(|word| word != "--");
-    words.next().is_some_and(|command| ["run", "exec", "repl"].iter().any(|it| command == *it))
+    words.next().is_some_and(|command| ["run", "exec", "repl"].iter().any(|name| command == *name))
         && words.any(|word| word == "--json")
 }
 
-/// Whether a job is likely to start in wasm, by a glance that is quicker than parsing.
+/// Returns whether a job is likely to start in wasm, by a test that is quicker than parsing.
 pub fn suggest_wasm() -> bool {
     let mut words = env::args_os().skip(1).take_while(|word| word != "--");
     words.next().is_some_and(|command| command == "run")
-        && !words.any(|word| ["--tier", "--help", "-h"].iter().any(|it| word == *it))
+        && !words.any(|word| ["--tier", "--help", "-h"].iter().any(|option| word == *option))
 }
 
-/// The command to perform. Help and the version are printed here, and end the process.
+/// Returns the subcommand. Help and the version are printed here, and end the process.
 pub fn parse() -> Result<Command> {
     match Cli::try_parse() {
         Ok(cli) => Ok(cli.command),
@@ -356,7 +323,7 @@ pub fn parse() -> Result<Command> {
         Err(error) if asks_for_json() => {
             let text = error.to_string();
             let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-            Err(Error::denied(cause).hint("`rung run --help` lists the options"))
+            Err(Error::denied(cause).hint(CommandHint::ListOptions))
         }
         Err(error) => {
             let _ = error.print();

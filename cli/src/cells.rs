@@ -4,42 +4,46 @@ use std::time::{Duration, Instant};
 
 use rung_scheduler::{Cell, Event, Interrupter, Outcome, Result, Session, Status, TierName};
 
-use crate::keeper::Keeper;
 use crate::printer::Printer;
-use crate::show::Show;
-use crate::signals::{self, Catcher};
+use crate::reporter::Reporter;
+use crate::session_store::SessionStore;
+use crate::signals::{self, SignalListener};
 use crate::stdin::Stdin;
 use crate::stop::Cause;
 
 /// A second Ctrl-C within this time ends rung.
-const IMPATIENCE: Duration = Duration::from_secs(2);
+const QUIT_INTERVAL: Duration = Duration::from_secs(2);
 /// How long a cell has to end on an interrupt, once the command must end.
-const GRACE: Duration = Duration::from_secs(5);
+const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Gives the exit status of the first cell that failed.
-pub async fn run(show: &mut Show<'_>, cells: &[Cell], mut keeper: Keeper) -> Result<u8> {
+/// Runs the cells, and returns the exit status of the first cell that failed.
+pub async fn run(
+    reporter: &mut Reporter<'_>,
+    cells: &[Cell],
+    mut store: SessionStore,
+) -> Result<u8> {
     let stdin = Stdin::new();
-    let opened = show.stop.unless_raised(keeper.open(show, stdin.input())).await;
+    let opened = reporter.stop.unless_raised(store.open(reporter, stdin.input())).await;
     let Some(mut session) = opened.transpose()? else { return Ok(0) };
     let mut ctrl_c = CtrlC::new(&session)?;
     let mut status = 0;
     for cell in cells {
-        if show.stop.is_raised() {
-            keeper.ending.is_cut_short = true;
+        if reporter.stop.is_raised() {
+            store.ending.is_cut_short = true;
             break;
         }
-        let outcome = ctrl_c.run(&mut session, cell, show).await;
-        keeper.note(outcome.as_ref(), &mut session, show);
+        let outcome = ctrl_c.run(&mut session, cell, reporter).await;
+        store.note(outcome.as_ref(), &mut session, reporter);
         let Some(mut outcome) = outcome else { break };
         // A paused wasm session keeps what is left of the last piece that it read from.
-        let keeps_rest = keeper.is_named() && outcome.tier() == Some(TierName::Wasm);
+        let keeps_rest = store.is_named() && outcome.tier() == Some(TierName::Wasm);
         stdin.take_first(if keeps_rest && outcome.input_read > 0 {
             u64::MAX
         } else {
             outcome.input_read
         });
-        keeper.courier.describe(session.workspace(), &mut outcome, show);
-        show.outcome(&outcome);
+        store.writer.describe(session.workspace(), &mut outcome, reporter);
+        reporter.outcome(&outcome);
         if status == 0 {
             status = outcome.process_status();
         }
@@ -47,52 +51,56 @@ pub async fn run(show: &mut Show<'_>, cells: &[Cell], mut keeper: Keeper) -> Res
             break;
         }
     }
-    keeper.ending.has_failed = status != 0 || keeper.ending.is_cut_short;
-    keeper.close(session, show).await.map(|()| status)
+    store.ending.has_failed = status != 0 || store.ending.is_cut_short;
+    store.close(session, reporter).await.map(|()| status)
 }
 
-/// Whether the next cell would only fail as this one did.
+/// Returns whether the next cell would only fail as this one did.
 pub fn is_over(session: &Session, outcome: &Outcome) -> bool {
     outcome.status != Status::Ok && (!session.has_started() || session.has_expired())
 }
 
 /// Passes Ctrl-C on to a session's cells.
 pub struct CtrlC {
-    catcher: Catcher,
+    listener: SignalListener,
     interrupter: Interrupter,
     last: Option<Instant>,
 }
 
 impl CtrlC {
     pub fn new(session: &Session) -> Result<Self> {
-        Ok(Self { catcher: Catcher::interrupts()?, interrupter: session.interrupter(), last: None })
+        Ok(Self {
+            listener: SignalListener::interrupts()?,
+            interrupter: session.interrupter(),
+            last: None,
+        })
     }
 
-    /// Runs a cell, and interrupts it if the command must end. It is given up if it does not end then,
-    /// or if the user loses patience.
+    /// Runs a cell, and interrupts it if the command must end. Returns `None` if the cell does not
+    /// end then, or if the user presses Ctrl-C twice.
     pub async fn run(
         &mut self,
         session: &mut Session,
         cell: &Cell,
-        show: &Show<'_>,
+        reporter: &Reporter<'_>,
     ) -> Option<Outcome> {
         let mut events = |event| {
             // The traceback of an interrupt that rung has sent is not worth showing.
-            if !(matches!(event, Event::Stderr(_)) && show.stop.is_raised()) {
-                show.event(event);
+            if !(matches!(event, Event::Stderr(_)) && reporter.stop.is_raised()) {
+                reporter.event(event);
             }
         };
         let interrupter = self.interrupter.clone();
         let stopped = async {
-            show.stop.raised().await;
+            reporter.stop.raised().await;
             interrupter.interrupt();
-            tokio::time::sleep(GRACE).await;
+            tokio::time::sleep(INTERRUPT_TIMEOUT).await;
         };
         tokio::select! {
             outcome = session.run(cell, &mut events) => Some(outcome),
             () = stopped => None,
-            () = self.pass_on(show.printer) => {
-                show.stop.raise(Cause::Signal(signals::INTERRUPT));
+            () = self.pass_on(reporter.printer) => {
+                reporter.stop.raise(Cause::Signal(signals::INTERRUPT));
                 None
             }
         }
@@ -100,14 +108,16 @@ impl CtrlC {
 
     /// Forgets any Ctrl-C so far.
     pub fn reset(&mut self) -> Result<()> {
-        (self.catcher, self.last) = (Catcher::interrupts()?, None);
+        self.listener = SignalListener::interrupts()?;
+        self.last = None;
         Ok(())
     }
 
     async fn pass_on(&mut self, printer: &Printer) {
         loop {
-            self.catcher.next().await;
-            if self.last.replace(Instant::now()).is_some_and(|last| last.elapsed() < IMPATIENCE) {
+            self.listener.next().await;
+            if self.last.replace(Instant::now()).is_some_and(|last| last.elapsed() < QUIT_INTERVAL)
+            {
                 return;
             }
             printer.say("interrupting the cell; press Ctrl-C again to quit");

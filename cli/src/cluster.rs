@@ -4,18 +4,20 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use rung_cluster::{Bus, Gateway, Login, SharedKeys, Tiers, Worker};
-use rung_scheduler::{Data, Error, Result, TierName};
-use rung_server::{App, Keys, token};
+use rung_cluster::{Bus, Gateway, Login, SharedKeys, Tiers, Worker, WorkerOptions};
+use rung_scheduler::{Error, Result, TierName};
+use rung_server::{App, Environment, Keys, token};
 use tokio::sync::oneshot;
 
+use crate::config::CliConfig;
+use crate::console::say;
 use crate::host::{Limits, host, listen, on_threads, routes, say_where, second_signal};
+use crate::logging::LogOptions;
 use crate::signals;
-use crate::words::say;
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
-pub struct Nats {
+pub struct ClusterOptions {
     /// The cluster's NATS servers, as nats:// or tls://[USER:PASSWORD@]HOST:PORT, with commas between
     #[arg(long, value_name = "URL", env = "RUNG_CLUSTER", hide_env_values = true, global = true)]
     cluster: Option<String>,
@@ -48,7 +50,9 @@ pub struct Work {
     #[command(flatten)]
     limits: Limits,
     #[command(flatten)]
-    cluster: Nats,
+    cluster: ClusterOptions,
+    #[command(flatten)]
+    pub log: LogOptions,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -63,10 +67,10 @@ fn parse_name(name: &str) -> std::result::Result<String, &'static str> {
     is_fit.then(|| name.into()).ok_or("use 1 to 64 letters, digits, `.`, `_` and `-`")
 }
 
-impl Nats {
+impl ClusterOptions {
     pub fn login(&self) -> Option<Login> {
         Some(Login {
-            urls: self.cluster.clone().filter(|it| !it.is_empty())?,
+            urls: self.cluster.clone().filter(|urls| !urls.is_empty())?,
             credentials: self.nats_creds.clone(),
             authority: self.nats_ca.clone(),
             identity: self.nats_cert.clone().zip(self.nats_key.clone()),
@@ -84,7 +88,8 @@ pub fn serve(login: &Login, address: SocketAddr, limits: &Limits) -> Result<u8> 
     on_threads(async {
         let bus = Bus::connect(login).await?;
         let gateway = Gateway::start(bus.clone(), limits.capacity().queue).await?;
-        let (stopped, listener) = (signals::watch(false)?, listen(address)?);
+        let stopped = signals::watch(false)?;
+        let listener = listen(address)?;
         say_where(listener.local_addr().map_err(Error::failed)?);
         if SharedKeys::read(&bus).await.is_ok_and(|keys| keys.is_empty()) {
             say("the cluster has no key yet: make one with `rung key new NAME --cluster URL`");
@@ -101,28 +106,31 @@ pub fn serve(login: &Login, address: SocketAddr, limits: &Limits) -> Result<u8> 
     })
 }
 
-pub fn work(Work { tiers, name, limits, cluster }: Work) -> Result<u8> {
+pub fn work(Work { tiers, name, limits, cluster, .. }: Work, config: &CliConfig) -> Result<u8> {
     let login = cluster.login().ok_or_else(|| {
         Error::denied("a worker needs a cluster").hint("give --cluster URL, or set RUNG_CLUSTER")
     })?;
     let own_name = || parse_name(&rustix::system::uname().nodename().to_string_lossy()).ok();
     let name = name.or_else(own_name).unwrap_or("worker".into());
     // The object store has the copies that last.
-    let (shelf, _held) = Data::from_env()?.temporary(&format!("worker-{}", &token()[..8]))?;
-    let (keys, capacity) = (Keys::given(limits.policy.as_deref())?, limits.capacity());
-    host(keys, capacity, shelf, async |app| {
+    let (paused_sessions, _held) =
+        config.data()?.temporary(&format!("worker-{}", &token()[..8]))?;
+    let keys = Keys::given(limits.policy.as_deref(), Environment::of_process())?;
+    let capacity = limits.capacity();
+    host(config, keys, capacity, paused_sessions, async |app| {
         let tiers = Tiers {
             wasm: tiers.is_empty() || tiers.contains(&Tier::Wasm),
             vm: if tiers.is_empty() { !app.is_emulated() } else { tiers.contains(&Tier::Vm) },
         };
         limits.apply(app);
-        let (bus, mut stopped) = (Bus::connect(&login).await?, Box::pin(signals::watch(false)?));
+        let bus = Bus::connect(&login).await?;
+        let mut stopped = Box::pin(signals::watch(false)?);
         tokio::select! {
             ready = set_up(app, tiers) => ready?,
             _ = &mut stopped => return Ok(()),
         }
-        let about = (name.clone(), tiers, capacity.running);
-        let worker = Worker::join(bus, app.clone(), routes(app), about).await?;
+        let options = WorkerOptions { name: name.clone(), tiers, max_jobs: capacity.running };
+        let worker = Worker::join(bus, app.clone(), routes(app), options).await?;
         say(format_args!("{name} has joined, {}", describe(tiers, app)));
         let (draining, is_draining) = oneshot::channel();
         let stop = async {
@@ -130,28 +138,30 @@ pub fn work(Work { tiers, name, limits, cluster }: Work) -> Result<u8> {
             let _ = draining.send(());
             limits.drain
         };
-        let hurry = async {
+        let second = async {
             is_draining.await.ok()?;
             second_signal(false).await;
             Some(())
         };
         tokio::select! {
             served = worker.serve(stop) => served,
-            Some(()) = hurry => Ok(()),
+            Some(()) = second => Ok(()),
         }
     })
 }
 
-/// Before it joins, so that no job waits for this worker while another has room.
+/// Builds a worker's tiers before it joins, so that no job waits for it while another has room.
 async fn set_up(app: &App, tiers: Tiers) -> Result<()> {
     let vm = async { if tiers.vm { app.ready(TierName::Vm).await } else { Ok(()) } };
     tokio::try_join!(app.scheduler().set_up_languages(), vm).map(drop)
 }
 
 fn describe(tiers: Tiers, app: &App) -> &'static str {
-    match tiers.vm {
-        false => "with wasm alone: it hands over what needs Linux",
-        true if app.is_emulated() => "with VMs on software emulation, which is slow",
-        true => "with VMs on KVM",
+    if !tiers.vm {
+        "with wasm alone: it hands over what needs Linux"
+    } else if app.is_emulated() {
+        "with VMs on software emulation, which is slow"
+    } else {
+        "with VMs on KVM"
     }
 }

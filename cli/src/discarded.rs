@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rung_scheduler::{ChangeKind, Workspace};
 
-use crate::words;
+use crate::console;
 
 /// Folders that programs fill by themselves, and that nobody misses.
 const CACHES: [&str; 7] = [
@@ -17,14 +17,16 @@ const CACHES: [&str; 7] = [
     ".ruff_cache",
 ];
 
-/// One line about the working directory's new and changed files, unless there are none but caches.
+/// Returns a line about the working directory's new and changed files, unless all are caches.
 pub fn notice(workspace: &mut Workspace) -> Option<String> {
-    let changes = workspace.changes().into_iter().filter(|it| it.kind != ChangeKind::Deleted);
-    let mut paths: Vec<_> = changes.map(|it| it.path).filter(|path| !is_cache(path)).collect();
+    let changes =
+        workspace.changes().into_iter().filter(|change| change.kind != ChangeKind::Deleted);
+    let mut paths: Vec<_> =
+        changes.map(|change| change.path).filter(|path| !is_cache(path)).collect();
     // The job's own results come before what git or a virtual environment keeps.
     paths.sort_by_key(|path| path.as_os_str().as_encoded_bytes().starts_with(b"."));
     let them = if paths.len() == 1 { "it" } else { "them" };
-    let names = words::some_of(&paths)?;
+    let names = console::some_of(&paths)?;
     Some(format!("discarded {names}, which the job wrote; --out DIR keeps {them}"))
 }
 

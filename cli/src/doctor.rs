@@ -1,11 +1,12 @@
 //! `rung doctor`: what this host can do, found by doing it. It builds nothing.
 
+use rung_api::{Error, Hint, Result, TierName};
 use rung_scheduler::{
-    Cgroup, Ecosystem, Error, Job, NumpyPack, Result, Scheduler, Script, Store, TierName, Work,
+    Cgroup, Ecosystem, Job, NativePackage, PackageSelection, PackageState, Scheduler, Script, Work,
 };
 use serde::Serialize;
 
-use crate::{args, words};
+use crate::{args, console};
 
 /// The tiers that only `--native` chooses, and what each gives up against a VM.
 const CHOICES: [(TierName, &str); 2] = [
@@ -39,19 +40,15 @@ impl Finding {
     fn new(check: &'static str, found: Result<String>, if_not: Level) -> Self {
         let (level, detail, hint) = match found {
             Ok(detail) => (Level::Ok, detail, None),
-            Err(error) => (if_not, error.message, error.hint),
+            Err(error) => (if_not, error.message, error.hint.as_ref().map(Hint::to_string)),
         };
         Self { check, level, detail, hint, gives_up: None }
     }
 }
 
 pub async fn run(scheduler: &Scheduler, doctor: &args::Doctor) -> Result<u8> {
-    let store = Store::from_env()?;
+    let store = scheduler.store();
     let cache = store.scratch().map(|_| store.root().display().to_string()).map_err(Error::from);
-    let kvm =
-        scheduler.check_kvm().map(|()| "VMs run on rung's own monitor".into()).map_err(|why| {
-            Error { message: format!("VMs are emulated, and so far slower, because {why}"), ..why }
-        });
     let jail = scheduler.check_jail().await.and_then(|missing| match &missing[..] {
         [] => Ok("namespaces, Landlock and seccomp".into()),
         _ => {
@@ -59,7 +56,7 @@ pub async fn run(scheduler: &Scheduler, doctor: &args::Doctor) -> Result<u8> {
             Err(Error::failed(format!("weakened: {}", missing.join("; "))).hint("see docs/jail.md"))
         }
     });
-    let cgroup = match Cgroup::check() {
+    let cgroup = match Cgroup::check(&scheduler.config().cgroup_root) {
         Ok(folder) => format!("children are limited under {}", folder.display()),
         Err(why) => format!("not used, because {why}"),
     };
@@ -67,37 +64,67 @@ pub async fn run(scheduler: &Scheduler, doctor: &args::Doctor) -> Result<u8> {
         Finding::new("cache", cache, Level::Error),
         Finding::new("jail", jail, Level::Warning),
         Finding::new("cgroup", Ok(cgroup), Level::Warning),
-        Finding::new("kvm", kvm, Level::Warning),
     ];
-    for ecosystem in [Ecosystem::Pip, Ecosystem::Npm, Ecosystem::Apt] {
-        let index = scheduler.check_index(ecosystem).await;
-        let index = index.map(|origin| format!("installs come from {origin}"));
-        findings.push(Finding::new(ecosystem.as_str(), index, Level::Warning));
+    let has_linux = scheduler.has_tier(TierName::Vm);
+    if has_linux {
+        findings.push(Finding::new("kvm", check_kvm(scheduler), Level::Warning));
+        for ecosystem in [Ecosystem::Pip, Ecosystem::Npm, Ecosystem::Apt] {
+            let index = scheduler.check_index(ecosystem).await;
+            let index = index.map(|origin| format!("installs come from {origin}"));
+            findings.push(Finding::new(ecosystem.as_str(), index, Level::Warning));
+        }
     }
-    for tier in [TierName::Wasm, TierName::Vm] {
-        findings.push(try_tier(scheduler, tier).await);
+    findings.push(try_tier(scheduler, TierName::Wasm).await);
+    findings.push(if has_linux {
+        try_tier(scheduler, TierName::Vm).await
+    } else {
+        let missing = Error::unsupported("this build has no Linux tier, so no job can climb");
+        Finding::new("vm", Err(missing), Level::Warning)
+    });
+    let selection = PackageSelection::new(store);
+    for package in NativePackage::buildable() {
+        let found = describe_package(package.name, selection.state(package.name));
+        findings.push(Finding::new(package.name, found, Level::Warning));
     }
-    let numpy = match NumpyPack(&store) {
-        pack if pack.is_ready() => Ok("jobs that use it stay in wasm".into()),
-        pack if pack.is_wanted() => Err(Error::failed("the pack was built by another rung")
-            .hint("`rung setup` builds it again; until then such jobs use the VM")),
-        _ => Ok("jobs that use it go to the VM; `rung setup --numpy` adds it to wasm".into()),
-    };
-    findings.push(Finding::new("numpy", numpy, Level::Warning));
-    for (tier, price) in CHOICES {
-        findings.push(try_choice(scheduler, tier, price).await);
+    for (tier, cost) in CHOICES {
+        if scheduler.has_tier(tier) {
+            findings.push(try_choice(scheduler, tier, cost).await);
+        }
     }
 
     if doctor.json {
-        words::print_json(&serde_json::json!({ "findings": findings }));
+        console::print_json(&serde_json::json!({ "findings": findings }));
     } else {
-        findings.iter().for_each(show);
+        for finding in &findings {
+            show(finding);
+        }
     }
     Ok(findings.iter().any(|finding| finding.level == Level::Error).into())
 }
 
-/// No job needs such a tier unless it asks, so nothing about it is an error.
-async fn try_choice(scheduler: &Scheduler, tier: TierName, price: &str) -> Finding {
+fn check_kvm(scheduler: &Scheduler) -> Result<String> {
+    match scheduler.check_kvm() {
+        Ok(()) => Ok("VMs run on rung's own monitor".into()),
+        Err(why) => {
+            let message = format!("VMs are emulated, and so far slower, because {why}");
+            Err(Error { message, ..why })
+        }
+    }
+}
+
+fn describe_package(name: &str, state: PackageState) -> Result<String> {
+    match state {
+        PackageState::Ready => Ok("jobs that use it stay in wasm".into()),
+        PackageState::Unbuilt => Err(Error::failed("the pack was built by another rung")
+            .hint("`rung setup` builds it again; until then such jobs use the VM")),
+        PackageState::NotWanted => {
+            Ok(format!("jobs that use it go to the VM; `rung setup --{name}` adds it to wasm"))
+        }
+    }
+}
+
+/// Tries a tier that only `--native` chooses. No job needs it unasked, so it has no errors.
+async fn try_choice(scheduler: &Scheduler, tier: TierName, cost: &str) -> Finding {
     let check = tier.as_str();
     let mut finding = match (scheduler.check_host(tier).await, scheduler.is_set_up(tier)) {
         (Err(why), _) => Finding::new(check, Err(why), Level::Warning),
@@ -110,7 +137,7 @@ async fn try_choice(scheduler: &Scheduler, tier: TierName, price: &str) -> Findi
     if finding.level == Level::Error {
         finding.level = Level::Warning;
     }
-    finding.gives_up = Some(format!("{price}; no --apt, pausing, forking or template layers"));
+    finding.gives_up = Some(format!("{cost}; no --apt, pausing, forking or template layers"));
     finding
 }
 
@@ -146,7 +173,7 @@ async fn try_tier(scheduler: &Scheduler, tier: TierName) -> Finding {
                 |error| error.message,
             );
             Err(Error {
-                hint: outcome.hint.filter(|hint| !hint.contains("doctor")),
+                hint: outcome.hint.filter(|hint| *hint != Hint::RunDoctor),
                 ..Error::failed(cause)
             })
         }
@@ -160,11 +187,11 @@ fn show(finding: &Finding) {
         Level::Warning => "warning",
         Level::Error => "error",
     };
-    words::print(format_args!("{level:<8} {:<9} {}", finding.check, finding.detail));
-    if let Some(price) = &finding.gives_up {
-        words::print(format_args!("{:<18} gives up: {price}", ""));
+    console::print(format_args!("{level:<8} {:<9} {}", finding.check, finding.detail));
+    if let Some(cost) = &finding.gives_up {
+        console::print(format_args!("{:<18} gives up: {cost}", ""));
     }
     if let Some(hint) = &finding.hint {
-        words::print(format_args!("{:<18} hint: {hint}", ""));
+        console::print(format_args!("{:<18} hint: {hint}", ""));
     }
 }

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use rung_scheduler::{Access, Error, Grants, Result};
 
-use crate::options::Options;
+use crate::options::{Files, Resolved};
 
-pub fn grants(options: &Options) -> Result<Grants> {
-    let (mut grants, spared, options) =
-        (Grants::default(), &options.settled.spared, &options.files);
+pub fn grants(resolved: &Resolved) -> Result<Grants> {
+    let options = &resolved.files;
+    let mut grants = Grants::default();
     let mut hide = options.hide.clone();
     if let Some(folder) = &options.dir {
         grants.set_dir(folder)?;
@@ -26,14 +26,14 @@ pub fn grants(options: &Options) -> Result<Grants> {
         })?;
         grants.add_mount(host, guest, access)?;
         if access == Access::ReadWrite {
-            hide.extend(inside(host, spared).iter().map(|path| pattern(path)));
+            hide.extend(inside(host, &resolved.output.protected).iter().map(|path| pattern(path)));
         }
     }
     grants.set_hidden(&hide, &options.show)?;
     Ok(grants)
 }
 
-/// Reads from the right, since the host's path may hold colons.
+/// Parses `HOST:GUEST[:ro|rw]` from the right, since the host's path may hold colons.
 fn mount(spec: &OsStr) -> Option<(&Path, &str, Access)> {
     let spec = spec.as_bytes();
     let (paths, access) = match spec.strip_suffix(b":rw") {
@@ -45,14 +45,15 @@ fn mount(spec: &OsStr) -> Option<(&Path, &str, Access)> {
     Some((Path::new(OsStr::from_bytes(&paths[..colon])), guest, access))
 }
 
-/// Makes sure that the working directory holds the script, and gives its path there.
+/// Makes sure that the working directory holds the script, and returns its path there.
 pub fn grant_script(
     path: &Path,
     source: &[u8],
-    options: &Options,
+    options: &Files,
     grants: &mut Grants,
 ) -> Result<PathBuf> {
-    let (real, options) = (fs::canonicalize(path).ok(), &options.files);
+    let real = fs::canonicalize(path).ok();
+
     let mounts = options.mounts.iter().filter_map(|spec| mount(spec));
     let mounted = mounts.filter(|(_, guest, _)| Path::new(guest) == Path::new("/workspace"));
     let folder = mounted.map(|(host, ..)| host).chain(options.dir.as_deref()).next();
@@ -71,13 +72,13 @@ pub fn grant_script(
     Ok(name.into())
 }
 
-/// Those of the absolute `paths` that are in `folder`, from its top.
+/// Returns the absolute `paths` that are in `folder`, relative to it.
 pub fn inside(folder: &Path, paths: &[PathBuf]) -> Vec<PathBuf> {
     let Ok(folder) = fs::canonicalize(folder) else { return Vec::new() };
     paths.iter().filter_map(|path| Some(path.strip_prefix(&folder).ok()?.into())).collect()
 }
 
-/// The pattern for that path alone. A name that no pattern can spell is matched loosely.
+/// Returns the pattern that matches only `path`. A name that no pattern can spell is matched loosely.
 fn pattern(path: &Path) -> String {
     let spell = |c| match c {
         '*' | '?' | '[' => format!("[{c}]"),

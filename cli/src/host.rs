@@ -7,16 +7,17 @@ use std::time::Duration;
 
 use axum::Router;
 use clap::Args;
-use rung_scheduler::{ByteSize, Data, Error, Result, Store, parse_duration};
+use rung_scheduler::{ByteSize, Data, Error, Result, parse_duration};
 use rung_server::{App, Capacity, Keys};
 use tokio::net::{TcpListener, TcpSocket};
 
-use crate::progress::Meter;
+use crate::config::CliConfig;
+use crate::console::say;
+use crate::progress::ProgressDisplay;
 use crate::signals;
-use crate::words::say;
 
-/// The wait for child processes to end.
-const LAST_WAIT: Duration = Duration::from_secs(10);
+/// How long a server that has stopped waits for its child processes to end.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 pub struct Limits {
@@ -53,7 +54,7 @@ impl Limits {
         }
     }
 
-    /// Gives a server the limits that it does not start with.
+    /// Sets the limits that a server does not start with.
     pub fn apply(&self, app: &App) {
         app.scheduler().keep_warm(self.warm.into());
         if let Some(time) = self.retention {
@@ -61,7 +62,8 @@ impl Limits {
         }
     }
 
-    /// Whether any is given that only means something where jobs run.
+    /// Returns whether a limit is given that only means something where jobs run.
+    #[cfg(feature = "cluster")]
     pub fn are_for_jobs(&self) -> bool {
         self.policy.is_some()
             || self.max_running.is_some()
@@ -71,7 +73,7 @@ impl Limits {
     }
 }
 
-/// All three protocols.
+/// Returns the routes of rung's own API, E2B's and MCP.
 pub fn routes(app: &Arc<App>) -> Router {
     let own = rung_server::routes(app.clone()).merge(rung_mcp::routes(app.clone()));
     rung_e2b::wrap(app.clone(), own)
@@ -117,21 +119,30 @@ pub fn on_threads(work: impl Future<Output = Result<()>>) -> Result<u8> {
     ended.map(|()| 0)
 }
 
-/// Does `work` with a server that pauses sessions to `shelf`, and then ends all that it started.
+/// Does `work` with a server that keeps paused sessions in `paused_sessions`, and then ends all
+/// that the server started.
 pub fn host(
+    config: &CliConfig,
     keys: Keys,
     capacity: Capacity,
-    shelf: Data,
+    paused_sessions: Data,
     work: impl AsyncFnOnce(&Arc<App>) -> Result<()>,
 ) -> Result<u8> {
-    let meter = Arc::new(Meter::default());
+    let progress = Arc::new(ProgressDisplay::default());
     on_threads(async {
-        let (store, templates) = (Store::from_env()?, Data::from_env()?);
-        let app = App::start(store, shelf, templates, keys, capacity, meter.clone())?;
-        let (ended, scheduler) = (work(&app).await, app.scheduler().clone());
-        meter.cancel();
+        let app = App::start(
+            config.store()?,
+            config.core()?,
+            paused_sessions,
+            keys,
+            capacity,
+            progress.clone(),
+        )?;
+        let ended = work(&app).await;
+        let scheduler = app.scheduler().clone();
+        progress.cancel();
         drop(app);
-        let _ = tokio::time::timeout(LAST_WAIT, scheduler.shut_down()).await;
+        let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, scheduler.shut_down()).await;
         ended
     })
 }

@@ -1,33 +1,30 @@
 //! From the command line to a [`Job`].
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::os::unix::ffi::OsStringExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use rung_api::{ApprovalMode, Error, Language, Result};
 use rung_scheduler::{
-    ByteSize, Cell, Data, Error, Grants, Job, Origin, Packages, Policy, RestoreScope, Result,
-    Script, Secrets, Template, WasiTier, Work,
+    Cell, Grants, Job, JobSettings, Origin, Packages, Policy, RestoreScope, Script, Template, Work,
 };
 use serde_json::json;
 
-use crate::args::{Exec, Installs, Keep, Language, Repl, Run};
-use crate::deliver::Delivery;
+use crate::args::{Exec, Repl, Run, SessionOptions};
+use crate::config::CliConfig;
 use crate::grants::{grant_script, grants};
-use crate::keeper::Named;
-use crate::options::{Files, Options};
-
-/// Saved outputs make a notebook far larger than its code.
-const MAX_NOTEBOOK: ByteSize = ByteSize::mib(256);
+use crate::options::{Files, Options, Resolved};
+use crate::output::OutputOptions;
+use crate::session_store::NamedSession;
+use crate::source;
 
 /// A job, and how to show its result.
 pub struct Request {
     pub job: Job,
     pub mode: Mode,
-    pub delivery: Delivery,
+    pub output: OutputOptions,
     pub json: bool,
     pub verbose: bool,
-    pub named: Option<Named>,
+    pub named: Option<NamedSession>,
     pub tty: bool,
     /// Whether output that is streamed is cut at the policy's limit.
     pub has_max_output: bool,
@@ -36,61 +33,65 @@ pub struct Request {
 /// Where the code comes from.
 #[derive(PartialEq, Eq)]
 pub enum Mode {
-    /// The job itself.
+    /// The job's own script or command.
     Once,
     Cells(Vec<Cell>),
     Prompt,
 }
 
-pub fn from_prompt(Repl { lang, keep, options }: Repl) -> Result<Request> {
-    let options = options.settle()?;
-    let mut request =
-        request(work_in(lang, Script::inline("")), grants(&options)?, options, Some(keep))?;
-    (request.mode, request.job.wants_value, request.job.shares_input) = (Mode::Prompt, true, true);
+pub fn from_prompt(Repl { lang, session, options }: Repl, config: &CliConfig) -> Result<Request> {
+    let options = options.resolve(config)?;
+    let work = Work::new(lang, Script::inline(""));
+    let mut request = request(work, grants(&options)?, options, Some(session), config)?;
+    request.mode = Mode::Prompt;
+    request.job.wants_value = true;
+    request.job.shares_input = true;
     Ok(request)
 }
 
-/// What each of a server's sessions starts from.
-pub fn base(options: Options) -> Result<Job> {
-    let options = options.settle()?;
-    let (grants, review) = (grants(&options)?, &options.review);
-    if options.files.out.is_some()
-        || review.diff.is_some()
-        || grants.mounts().iter().any(|it| it.writable)
+/// Returns the settings that each of a server's sessions starts from.
+pub fn server_defaults(options: Options, config: &CliConfig) -> Result<JobSettings> {
+    let mut options = options.resolve(config)?;
+    let grants = grants(&options)?;
+    if options.output.out.is_some()
+        || options.output.diff.is_some()
+        || grants.mounts().iter().any(|mount| mount.writable)
     {
         return Err(Error::denied(
             "a server writes nothing to the host, so it takes no --out, --diff or rw mount",
         )
         .hint("use --dir, whose changes stay in the sandbox"));
     }
-    request(Work::Python(Script::inline("")), grants, options, None).map(|it| it.job)
+    complete_settings(&mut options, grants, config)?;
+    Ok(options.settings)
 }
 
-pub fn from_command(Exec { command, tty, options }: Exec) -> Result<Request> {
-    let options = options.settle()?;
-    if tty && options.settled.policy.approval.mode == rung_scheduler::Mode::Ask {
+pub fn from_command(Exec { command, tty, options }: Exec, config: &CliConfig) -> Result<Request> {
+    let options = options.resolve(config)?;
+    if tty && options.settings.policy.approval.mode == ApprovalMode::Ask {
         return Err(Error::denied("--tty gives the job the terminal that --approve ask needs")
             .hint("leave one of them out"));
     }
-    Ok(Request { tty, ..request(Work::Command(command), grants(&options)?, options, None)? })
+    let request = request(Work::Command(command), grants(&options)?, options, None, config)?;
+    Ok(Request { tty, ..request })
 }
 
-pub fn from_source(run: Run) -> Result<Request> {
-    let Run { script: path, code, lang, cells, args, keep, options } = run;
-    let mut options = options.settle()?;
-    if let Some(path) = path.as_deref().filter(|path| extension(path) == "ipynb") {
-        let mode = Mode::Cells(notebook(path)?);
+pub fn from_source(run: Run, config: &CliConfig) -> Result<Request> {
+    let Run { script: path, code, lang, cells, args, session, options } = run;
+    let mut options = options.resolve(config)?;
+    if let Some(path) = path.as_deref().filter(|path| source::is_notebook(path)) {
+        let mode = Mode::Cells(source::read_notebook(path)?);
         let work = Work::Python(Script { args, ..Script::inline("") });
-        return Ok(Request { mode, ..request(work, grants(&options)?, options, Some(keep))? });
+        let request = request(work, grants(&options)?, options, Some(session), config)?;
+        return Ok(Request { mode, ..request });
     }
     let mut grants = grants(&options)?;
     let source = match &path {
         None => code.unwrap_or_default().into_vec(),
-        Some(path) if path == Path::new("-") => read_source(Path::new("stdin"), Ok(io::stdin()))?,
-        Some(path) => read_source(path, File::open(path))?,
+        Some(path) => source::read_script(path)?,
     };
-    let language = lang.unwrap_or_else(|| recognise(path.as_deref(), &source));
-    let is_wasi = matches!(language, Language::Wasi);
+    let language = lang.unwrap_or_else(|| source::detect_language(path.as_deref(), &source));
+    let is_wasi = language == Language::Wasi;
     if !is_wasi {
         Script::check_size(&source)?;
     }
@@ -98,153 +99,91 @@ pub fn from_source(run: Run) -> Result<Request> {
         None => Origin::Inline,
         Some(path) if path == Path::new("-") => Origin::Stdin,
         // A named session outlives each script, which is only a cell of it.
-        Some(_) if keep.session.is_some() => Origin::Inline,
+        Some(_) if session.name.is_some() => Origin::Inline,
         Some(path) if is_wasi => Origin::File(path.file_name().unwrap_or_default().into()),
-        Some(path) => Origin::File(grant_script(&path, &source, &options, &mut grants)?),
+        Some(path) => Origin::File(grant_script(&path, &source, &options.files, &mut grants)?),
     };
-    if matches!(language, Language::Python) {
-        let mut inline = Packages::default();
-        inline.add_inline(&source)?;
-        options.installs.pip.extend(inline.pip);
+    if language == Language::Python {
+        options.settings.packages.add_inline(&source)?;
     }
-    let work = work_in(language, Script { source, origin, args });
-    let mode = match keep.session {
-        _ if cells => Mode::Cells(Cell::split(&work)),
-        Some(_) => {
-            let source = &*work.code().1;
-            Mode::Cells(vec![Cell::new(source.strip_prefix(b"\xef\xbb\xbf").unwrap_or(source))])
-        }
-        None => Mode::Once,
+    let work = Work::new(language, Script { source, origin, args });
+    let mode = if cells {
+        Mode::Cells(Cell::split(&work))
+    } else if session.name.is_some() {
+        let source = &*work.code().1;
+        Mode::Cells(vec![Cell::new(source.strip_prefix(b"\xef\xbb\xbf").unwrap_or(source))])
+    } else {
+        Mode::Once
     };
-    Ok(Request { mode, ..request(work, grants, options, Some(keep))? })
+    Ok(Request { mode, ..request(work, grants, options, Some(session), config)? })
 }
 
-fn work_in(language: Language, script: Script) -> Work {
-    match language {
-        Language::Python => Work::Python(script),
-        Language::Bash => Work::Bash(script),
-        Language::Js => Work::JavaScript(script),
-        Language::Ts => Work::TypeScript(script),
-        Language::Wasi => Work::Wasi(script),
+/// Trims the names in `packages`, and adds those in the `requirements` files.
+pub fn complete_packages(packages: &mut Packages, requirements: &[PathBuf]) -> Result<()> {
+    for spec in packages.pip.iter_mut().chain(&mut packages.npm).chain(&mut packages.apt) {
+        *spec = spec.trim().into();
     }
+    requirements.iter().try_for_each(|path| packages.add_requirements(path))
 }
 
-fn notebook(path: &Path) -> Result<Vec<Cell>> {
-    let json = read(path, File::open(path), MAX_NOTEBOOK)?;
-    let cells = match json.len() as u64 > MAX_NOTEBOOK.0 {
-        true => Err(Error::denied(format!("it is over {MAX_NOTEBOOK}")).hint("clear its outputs")),
-        false => Cell::of_notebook(&json),
-    };
-    cells.map_err(|error| Error { message: format!("{}: {error}", path.display()), ..error })
-}
-
-fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
-}
-
-fn recognise(path: Option<&Path>, source: &[u8]) -> Language {
-    match &*path.map(extension).unwrap_or_default() {
-        _ if source.starts_with(WasiTier::MAGIC) => Language::Wasi,
-        "sh" | "bash" => Language::Bash,
-        "js" | "mjs" | "cjs" => Language::Js,
-        "ts" | "mts" | "cts" => Language::Ts,
-        "wasm" | "wat" => Language::Wasi,
-        _ => Language::Python,
+/// Adds the grants, the requirements files and the template to the settings in `options`.
+fn complete_settings(options: &mut Resolved, grants: Grants, config: &CliConfig) -> Result<()> {
+    let settings = &mut options.settings;
+    settings.grants = grants;
+    complete_packages(&mut settings.packages, &options.requirements)?;
+    if let Some(name) = &options.template {
+        settings.template = Some(Template::open(&config.data()?, name)?);
     }
+    Ok(())
 }
 
-/// A WASI program may be larger than a script, and its first bytes tell which this is.
-fn read_source(name: &Path, opened: io::Result<impl Read>) -> Result<Vec<u8>> {
-    let mut head = Vec::new();
-    let rest = opened.and_then(|mut file| {
-        file.by_ref().take(WasiTier::MAGIC.len() as u64).read_to_end(&mut head).map(|_| file)
-    });
-    let limit = if head == WasiTier::MAGIC { WasiTier::MAX_PROGRAM } else { Script::MAX_SOURCE };
-    // A terminal gives its end of file only once.
-    let more = if head.len() < WasiTier::MAGIC.len() { 0 } else { u64::MAX };
-    read(name, rest.map(|rest| head.chain(rest.take(more))), limit)
-}
-
-/// Reads one byte more than `limit`, so that a longer file can be refused.
-fn read(name: &Path, opened: io::Result<impl Read>, limit: ByteSize) -> Result<Vec<u8>> {
-    let mut source = Vec::new();
-    opened.and_then(|file| file.take(limit.0 + 1).read_to_end(&mut source)).map_err(|error| {
-        Error::denied(format!("cannot read {}: {error}", name.display()))
-            .hint("give the path of a script, or the code itself with -c")
-    })?;
-    Ok(source)
-}
-
-pub fn packages(Installs { pip, requirements, npm, apt }: Installs) -> Result<Packages> {
-    let mut packages = Packages::default();
-    let trimmed = |specs: Vec<String>| specs.iter().map(|spec| spec.trim().into()).collect();
-    (packages.pip, packages.npm, packages.apt) = (trimmed(pip), trimmed(npm), trimmed(apt));
-    requirements.iter().try_for_each(|path| packages.add_requirements(path)).map(|()| packages)
-}
-
-fn request(work: Work, grants: Grants, options: Options, keep: Option<Keep>) -> Result<Request> {
-    let mut job = Job::new(work);
-    let Options { settled, files, installs, review, json, verbose, .. } = options;
-    (job.grants, job.tier, job.packages) = (grants, settled.tier, packages(installs)?);
-    (job.policy, job.secrets) = (settled.policy, Secrets::from_env());
-    job.audit = settled.audit;
-    job.native = settled.native.unwrap_or(job.native);
-    (job.wants_value, job.wants_outputs) = (json, json);
-
-    let template = options.packages.template.as_deref();
-    let named = keep.and_then(|Keep { session, restart }| {
-        let (name, label) = (session?, label(&job, &files, template));
-        Some(Named {
-            name,
-            label,
-            is_explicit: settled.is_explicit,
-            how: if restart { RestoreScope::Files } else { RestoreScope::Whole },
+fn request(
+    work: Work,
+    grants: Grants,
+    mut options: Resolved,
+    session: Option<SessionOptions>,
+    config: &CliConfig,
+) -> Result<Request> {
+    complete_settings(&mut options, grants, config)?;
+    let named = session.and_then(|SessionOptions { name, restart }| {
+        Some(NamedSession {
+            name: name?,
+            label: label(&options.settings, &options.files, options.template.as_deref()),
+            is_explicit: options.is_explicit,
+            scope: if restart { RestoreScope::Files } else { RestoreScope::Whole },
         })
     });
-    // Before any cell runs, since its state could not be kept.
-    if named.is_some() {
-        job.tier.unwrap_or(job.native).check_saving()?;
-    }
-    if review.dry_run && named.is_some() {
+    if options.output.dry_run && named.is_some() {
         return Err(Error::denied(
             "after --dry-run, the session's next command would apply it all",
         )
         .hint("use --approve ask, or leave --session out"));
     }
-    job.packages.refresh = options.packages.refresh;
-    if let Some(name) = template {
-        job.template = Some(Template::open(&Data::from_env()?, name)?);
-    }
-    let delivery = Delivery {
-        out: files.out,
-        diff: review.diff,
-        dry_run: review.dry_run,
-        allow_git_settings: review.allow_git_settings,
-        spared: settled.spared,
-    };
     Ok(Request {
-        job,
+        job: Job::with_settings(work, options.settings),
         mode: Mode::Once,
-        delivery,
-        json,
-        verbose,
+        output: options.output,
+        json: options.json,
+        verbose: options.verbose,
         named,
         tty: false,
-        has_max_output: settled.has_max_output,
+        has_max_output: options.has_max_output,
     })
 }
 
-/// What sets a session apart from one that was started with no options. Sessions store it, so a
-/// setting that is left at its default must add nothing.
-fn label(job: &Job, files: &Files, template: Option<&str>) -> String {
+/// Returns what sets a session apart from one that was started with no options. Sessions store
+/// this label, so a setting that is left at its default must add nothing.
+fn label(job: &JobSettings, files: &Files, template: Option<&str>) -> String {
     let paths = files.copies.iter().chain(&files.dir).map(Path::new);
     // The same words in another folder grant other files.
     let paths = paths.chain(files.mounts.iter().map(Path::new)).flat_map(std::path::absolute);
     let paths: Vec<_> = paths.map(|path| path.to_string_lossy().into_owned()).collect();
     let mut policy = job.policy.clone();
     policy.take_times(&Policy::default());
+    let mut packages = job.packages.clone();
+    packages.refresh = false;
     let rest = json!({"tier": job.tier, "paths": paths, "template": template, "hide": files.hide, "show": files.show});
-    let own = json!([policy, job.packages, rest]);
+    let own = json!([policy, packages, rest]);
     let usual =
         json!([Policy::default(), Packages::default(), {"paths": [], "hide": [], "show": []}]);
     let mut settings = Vec::new();

@@ -1,29 +1,31 @@
 //! `rung key`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::{ArgGroup, Args, Subcommand};
+#[cfg(feature = "cluster")]
 use rung_cluster::{Bus, SharedKeys};
-use rung_scheduler::{ByteSize, Data, Result};
+use rung_scheduler::{ByteSize, Result};
 use rung_server::{KeyFolder, Quotas, StoredKey};
 
-use crate::cluster::Nats;
+use crate::config::CliConfig;
+use crate::console::{print, say};
 use crate::host::on_threads;
-use crate::words::{print, say};
 
 #[derive(Args)]
 pub struct Options {
     #[command(subcommand)]
     command: Command,
+    #[cfg(feature = "cluster")]
     #[command(flatten)]
-    cluster: Nats,
+    cluster: crate::cluster::ClusterOptions,
 }
 
 /// Where keys are kept.
-enum Place {
-    Here(KeyFolder),
-    Cluster(Arc<Bus>),
+enum KeyStore {
+    Folder(KeyFolder),
+    #[cfg(feature = "cluster")]
+    Cluster(std::sync::Arc<Bus>),
 }
 
 #[derive(Subcommand)]
@@ -112,12 +114,18 @@ impl Update {
     }
 }
 
-pub fn run(Options { command, cluster }: Options) -> Result<u8> {
+pub fn run(options: Options, config: &CliConfig) -> Result<u8> {
     on_threads(async {
-        let place = match cluster.login() {
-            Some(login) => Place::Cluster(Bus::connect(&login).await?),
-            None => Place::Here(KeyFolder::of(&Data::from_env()?)),
-        };
+        #[cfg(feature = "cluster")]
+        if let Some(login) = options.cluster.login() {
+            return KeyStore::Cluster(Bus::connect(&login).await?).run(options.command).await;
+        }
+        KeyStore::Folder(KeyFolder::of(&config.data()?)).run(options.command).await
+    })
+}
+
+impl KeyStore {
+    async fn run(self, command: Command) -> Result<()> {
         match command {
             Command::New {
                 name,
@@ -129,40 +137,47 @@ pub fn run(Options { command, cluster }: Options) -> Result<u8> {
             } => {
                 let quotas = Quotas { running, sessions, paused, memory };
                 let (key, secret) = StoredKey::new(&name, policy.as_deref(), quotas)?;
-                match &place {
-                    Place::Here(keys) => keys.add(&name, &key)?,
-                    Place::Cluster(bus) => SharedKeys::add(bus, &name, &key).await?,
+                match &self {
+                    Self::Folder(keys) => keys.add(&name, &key)?,
+                    #[cfg(feature = "cluster")]
+                    Self::Cluster(bus) => SharedKeys::add(bus, &name, &key).await?,
                 }
                 show_secret(&secret);
             }
-            Command::Rotate { name } => show_secret(&match &place {
-                Place::Here(keys) => keys.rotate(&name)?,
-                Place::Cluster(bus) => SharedKeys::edit(bus, &name, |key| Ok(key.rotate())).await?,
+            Command::Rotate { name } => show_secret(&match &self {
+                Self::Folder(keys) => keys.rotate(&name)?,
+                #[cfg(feature = "cluster")]
+                Self::Cluster(bus) => SharedKeys::edit(bus, &name, |key| Ok(key.rotate())).await?,
             }),
             Command::Update(update) => {
                 let apply = |key: &mut StoredKey| update.apply(key);
-                match &place {
-                    Place::Here(keys) => keys.edit(&update.name, apply)?,
-                    Place::Cluster(bus) => SharedKeys::edit(bus, &update.name, apply).await?,
+                match &self {
+                    Self::Folder(keys) => keys.edit(&update.name, apply)?,
+                    #[cfg(feature = "cluster")]
+                    Self::Cluster(bus) => SharedKeys::edit(bus, &update.name, apply).await?,
                 }
             }
-            Command::List { json } => match &place {
-                Place::Here(keys) => {
-                    keys.names()?
-                        .iter()
-                        .try_for_each(|name| keys.read(name).map(|it| show(name, &it, json)))?;
+            Command::List { json } => match &self {
+                Self::Folder(keys) => {
+                    for name in keys.names()? {
+                        show(&name, &keys.read(&name)?, json);
+                    }
                 }
-                Place::Cluster(bus) => {
-                    SharedKeys::read(bus).await?.iter().for_each(|(name, it)| show(name, it, json));
+                #[cfg(feature = "cluster")]
+                Self::Cluster(bus) => {
+                    for (name, key) in SharedKeys::read(bus).await?.iter() {
+                        show(name, key, json);
+                    }
                 }
             },
-            Command::Remove { name } => match &place {
-                Place::Here(keys) => keys.remove(&name)?,
-                Place::Cluster(bus) => SharedKeys::remove(bus, &name).await?,
+            Command::Remove { name } => match &self {
+                Self::Folder(keys) => keys.remove(&name)?,
+                #[cfg(feature = "cluster")]
+                Self::Cluster(bus) => SharedKeys::remove(bus, &name).await?,
             },
         }
         Ok(())
-    })
+    }
 }
 
 fn show_secret(secret: &str) {
@@ -172,14 +187,13 @@ fn show_secret(secret: &str) {
 
 fn show(name: &str, key: &StoredKey, as_json: bool) {
     let Quotas { running, sessions, paused, memory } = key.quotas;
-    let memory = memory.map(|it| format!(", {it} of memory")).unwrap_or_default();
+    let memory = memory.map(|size| format!(", {size} of memory")).unwrap_or_default();
     let policy = if key.policy.is_some() { "its own" } else { "the server's" };
-    match as_json {
-        true => {
-            print(serde_json::json!({"name": name, "quotas": key.quotas, "policy": key.policy}))
-        }
-        false => print(format_args!(
+    if as_json {
+        print(serde_json::json!({"name": name, "quotas": key.quotas, "policy": key.policy}))
+    } else {
+        print(format_args!(
             "{name}: {running} running, {sessions} live, {paused} paused{memory}; {policy} policy"
-        )),
+        ))
     };
 }

@@ -12,7 +12,7 @@ use rustix::stdio::stdin;
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::net::unix::pipe::Receiver;
 
-/// Holds what tells of input, and nothing for a file, which never makes a reader wait.
+/// A reader of standard input. It holds what signals new input, which a file does not need.
 #[derive(Clone)]
 pub struct Lines(Option<Arc<Receiver>>);
 
@@ -35,7 +35,8 @@ impl Lines {
     }
 }
 
-/// The descriptor is shared with the user's shell, so it is asked, and not made non-blocking.
+/// Returns whether a read of standard input would not wait. The descriptor is shared with the
+/// user's shell, so it must not be made non-blocking.
 pub fn is_readable() -> io::Result<bool> {
     Ok(poll(&mut [PollFd::new(&stdin(), PollFlags::IN)], Some(&Timespec::default()))? > 0)
 }

@@ -7,7 +7,7 @@ use clap_complete::Shell;
 use rung_scheduler::{Error, Result};
 
 use crate::args::Cli;
-use crate::words::print;
+use crate::console::print;
 
 pub fn completions(shell: Shell) -> Result<u8> {
     let mut script = Vec::new();

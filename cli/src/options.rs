@@ -2,17 +2,21 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use rung_scheduler::{
-    Audit, ByteSize, Mode, PackageAccess, Policy, PolicyFile, Result, Rule, SecretGrant, TierName,
+use rung_api::{
+    ApprovalMode, ByteSize, PackageAccess, PolicyPatch, Result, TierChoice, TierName,
     parse_duration,
 };
+use rung_scheduler::{Audit, JobSettings, PolicyFile, Rule, SecretGrant};
 use serde::de::DeserializeOwned;
 
 use crate::args::Installs;
+use crate::config::CliConfig;
+use crate::output::OutputOptions;
 
 #[derive(Args)]
 pub struct Options {
@@ -30,36 +34,35 @@ pub struct Options {
     require_kvm: bool,
     /// Print the result as one line of JSON, or one for each cell
     #[arg(long)]
-    pub json: bool,
+    json: bool,
     /// Say on stderr where the job ran, why, and for how long
     #[arg(short, long)]
-    pub verbose: bool,
+    verbose: bool,
     #[command(flatten)]
-    pub files: Files,
+    files: Files,
     #[command(flatten)]
     network: Network,
     #[command(flatten)]
     limits: Limits,
     #[command(flatten)]
-    pub installs: Installs,
+    installs: Installs,
     #[command(flatten)]
-    pub packages: Packages,
+    packages: Packages,
     #[command(flatten)]
-    pub review: Review,
-    /// What the file and the options come to, once they are [settled](Self::settle).
-    #[arg(skip)]
-    pub settled: Settled,
+    review: Review,
 }
 
-#[derive(Default)]
-pub struct Settled {
-    pub policy: Policy,
-    pub tier: Option<TierName>,
-    pub native: Option<TierName>,
-    pub audit: Option<Audit>,
-    /// The policy file and the audit log, which the job must not replace.
-    pub spared: Vec<PathBuf>,
-    /// Whether a limit on output was asked for. The default one is only for results.
+/// What the policy file and the options ask for together.
+pub struct Resolved {
+    /// The job's settings, still without its grants, requirements files and template.
+    pub settings: JobSettings,
+    pub files: Files,
+    pub requirements: Vec<PathBuf>,
+    pub template: Option<String>,
+    pub output: OutputOptions,
+    pub json: bool,
+    pub verbose: bool,
+    /// Whether a limit on output was asked for. The default limit is only for results.
     pub has_max_output: bool,
     /// Whether anything that a session keeps was set, if only to its default.
     pub is_explicit: bool,
@@ -85,8 +88,8 @@ pub struct Files {
     pub show: Vec<String>,
     /// Save what the job created or changed in its working directory
     #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-    /// Set a variable
+    out: Option<PathBuf>,
+    /// Set an environment variable
     #[arg(long, value_name = "K=V", value_parser = variable)]
     env: Vec<(String, String)>,
 }
@@ -95,11 +98,11 @@ pub struct Files {
 #[command(next_help_heading = "Network")]
 struct Network {
     /// Let the job reach a host: example.com, '*.example.com:8443' or 'GET example.com/docs/*'
-    #[arg(long, value_name = "HOST[:PORT]")]
-    allow_net: Vec<Rule>,
-    /// Send one of your variables to HOST, in place of the placeholder that the job sees
-    #[arg(long, value_name = "NAME@HOST")]
-    secret: Vec<SecretGrant>,
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = checked::<Rule>)]
+    allow_net: Vec<String>,
+    /// Send one of your environment variables to HOST, in place of the placeholder that the job sees
+    #[arg(long, value_name = "NAME@HOST", value_parser = checked::<SecretGrant>)]
+    secret: Vec<String>,
     /// Requests and tunnels, refused ones too [default: 10000]
     #[arg(long, value_name = "N")]
     max_requests: Option<u64>,
@@ -148,10 +151,10 @@ struct Limits {
 
 #[derive(Args)]
 #[command(next_help_heading = "Packages")]
-pub struct Packages {
+struct Packages {
     /// Ask the index again, though the packages are cached
     #[arg(long)]
-    pub refresh: bool,
+    refresh: bool,
     /// What the job may install: anything, well-known packages and its project's, only what is declared here, or nothing [default: auto, which is known where host files are granted, else allow]
     #[arg(long, value_parser = word::<PackageAccess>(&["auto", "allow", "known", "declared", "deny"]))]
     packages: Option<PackageAccess>,
@@ -166,80 +169,78 @@ pub struct Packages {
     min_release_age: Option<Duration>,
     /// Start from a template that `rung template build` made
     #[arg(long, value_name = "NAME")]
-    pub template: Option<String>,
+    template: Option<String>,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Approval and review")]
-pub struct Review {
+struct Review {
     /// Who grants a new host, an install or a write to a mount: nobody, you, or the ceiling [default: strict]
-    #[arg(long, value_name = "MODE", value_parser = word::<Mode>(&["strict", "ask", "auto"]))]
-    approve: Option<Mode>,
+    #[arg(long, value_name = "MODE", value_parser = word::<ApprovalMode>(&["strict", "ask", "auto"]))]
+    approve: Option<ApprovalMode>,
     /// A host that approval may grant
-    #[arg(long, value_name = "HOST[:PORT]")]
-    ceiling_net: Vec<Rule>,
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = checked::<Rule>)]
+    ceiling_net: Vec<String>,
     /// Packages that approval may grant
     #[arg(long, value_name = "PATTERN")]
     ceiling_package: Vec<String>,
     /// Show the job's file changes on stderr, or save them as a patch
     #[arg(long, value_name = "FILE", require_equals = true)]
-    pub diff: Option<Option<PathBuf>>,
+    diff: Option<Option<PathBuf>>,
     /// Write nothing to rw mounts
     #[arg(long)]
-    pub dry_run: bool,
+    dry_run: bool,
     /// Let the job's changes to git's hooks and settings reach rw mounts and --out
     #[arg(long)]
-    pub allow_git_settings: bool,
+    allow_git_settings: bool,
     /// Append a line of JSON about what the job did [default: RUNG_AUDIT]
     #[arg(long, value_name = "FILE")]
     audit: Option<PathBuf>,
 }
 
 impl Options {
-    /// Reads the policy file, and makes these options the whole of what was asked for.
-    pub fn settle(mut self) -> Result<Self> {
+    /// Reads the policy file, and adds these options to it.
+    pub fn resolve(mut self, config: &CliConfig) -> Result<Resolved> {
         let file = self.policy_file.as_deref().map(PolicyFile::read).transpose()?;
-        let PolicyFile {
-            mut policy,
-            packages,
-            files,
-            mounts,
-            hide,
-            show,
-            tier,
-            native,
-            template,
-            dir,
-            out,
-            audit,
-            has_max_output,
-            ..
-        } = file.unwrap_or_default();
-        let (own, installs) = (&mut self.files, &mut self.installs);
-        own.copies.splice(..0, files);
-        own.mounts.splice(..0, mounts.into_iter().map(Into::into));
-        own.hide.splice(..0, hide);
-        own.show.splice(..0, show);
-        installs.pip.splice(..0, packages.pip);
-        installs.npm.splice(..0, packages.npm);
-        installs.apt.splice(..0, packages.apt);
-        (own.dir, own.out) = (own.dir.take().or(dir), own.out.take().or(out));
-        self.packages.template = self.packages.template.take().or(template);
-        let from_env = std::env::var_os("RUNG_AUDIT").filter(|it| !it.is_empty()).map(Into::into);
-        let log = self.review.audit.take().or(audit).or(from_env);
-        let audit = log.as_deref().map(Audit::open).transpose()?;
-        let spared = log.iter().chain(&self.policy_file).flat_map(std::fs::canonicalize).collect();
-        self.change(&mut policy);
-        self.settled = Settled {
-            policy,
-            tier: self.tier.unwrap_or(tier),
-            native: self.native.unwrap_or(native),
-            audit,
-            spared,
-            has_max_output: has_max_output || self.limits.max_output.is_some(),
-            is_explicit: self.is_explicit(),
+        let file = file.unwrap_or_default();
+        let patch = file.patch.followed_by(self.patch());
+        let is_explicit = self.is_explicit();
+
+        let files = &mut self.files;
+        files.copies.splice(..0, file.files);
+        files.mounts.splice(..0, file.mounts.into_iter().map(Into::into));
+        files.hide.splice(..0, file.hide);
+        files.show.splice(..0, file.show);
+        files.dir = files.dir.take().or(file.dir);
+
+        let audit_log = self.review.audit.or(file.audit).or_else(|| config.audit_log.clone());
+        let mut settings = JobSettings::default();
+        settings.apply(&patch)?;
+        settings.audit = audit_log.as_deref().map(Audit::open).transpose()?;
+        settings.secrets = config.secrets.clone();
+        settings.packages.refresh = self.packages.refresh;
+        settings.wants_value = self.json;
+        settings.wants_outputs = self.json;
+
+        let protected = audit_log.iter().chain(&self.policy_file).flat_map(std::fs::canonicalize);
+        let output = OutputOptions {
+            out: self.files.out.take().or(file.out),
+            diff: self.review.diff,
+            dry_run: self.review.dry_run,
+            allow_git_settings: self.review.allow_git_settings,
+            protected: protected.collect(),
         };
-        Ok(self)
+        Ok(Resolved {
+            settings,
+            files: self.files,
+            requirements: self.installs.requirements,
+            template: patch.template,
+            output,
+            json: self.json,
+            verbose: self.verbose,
+            has_max_output: patch.max_output.is_some(),
+            is_explicit,
+        })
     }
 
     fn is_explicit(&self) -> bool {
@@ -252,41 +253,53 @@ impl Options {
             || self.review.approve.is_some()
     }
 
-    fn change(&mut self, policy: &mut Policy) {
-        fn set<T>(setting: &mut T, option: Option<T>) {
-            option.into_iter().for_each(|value| *setting = value);
+    /// Returns the changes that these options make to a policy.
+    fn patch(&self) -> PolicyPatch {
+        let Self { limits, network, installs, packages, review, .. } = self;
+        PolicyPatch {
+            tier: self.tier.map(|tier| tier.map_or(TierChoice::Auto, TierChoice::Pinned)),
+            native: self.native.flatten(),
+            require_kvm: self.require_kvm.then_some(true),
+            env: self.files.env.iter().cloned().collect(),
+            timeout: limits.timeout,
+            cpu_time: limits.cpu_time,
+            memory: limits.memory,
+            disk: limits.disk,
+            inodes: limits.inodes,
+            max_output: limits.max_output,
+            pids: limits.pids,
+            open_files: limits.open_files,
+            cpus: limits.cpus,
+            lifetime: limits.lifetime,
+            idle_timeout: limits.idle_timeout,
+            allow_net: Some(network.allow_net.clone()),
+            secret_grants: network.secret.clone(),
+            secrets: Vec::new(),
+            max_requests: network.max_requests,
+            max_traffic: network.max_traffic,
+            pip: installs.pip.clone(),
+            npm: installs.npm.clone(),
+            apt: installs.apt.clone(),
+            template: packages.template.clone(),
+            packages: packages.packages,
+            allow_package: packages.allow_package.clone(),
+            deny_package: packages.deny_package.clone(),
+            min_release_age: packages.min_release_age,
+            approve: review.approve,
+            ceiling_net: review.ceiling_net.clone(),
+            ceiling_package: review.ceiling_package.clone(),
         }
-        let Self { limits, network, packages, review, .. } = self;
-        policy.require_kvm |= self.require_kvm;
-        policy.env.extend(self.files.env.drain(..));
-        set(&mut policy.timeout, limits.timeout.map(Some));
-        set(&mut policy.cpu_time, limits.cpu_time.map(Some));
-        set(&mut policy.memory, limits.memory);
-        set(&mut policy.disk, limits.disk);
-        set(&mut policy.inodes, limits.inodes);
-        set(&mut policy.max_output, limits.max_output);
-        set(&mut policy.pids, limits.pids);
-        set(&mut policy.open_files, limits.open_files);
-        set(&mut policy.cpus, limits.cpus);
-        set(&mut policy.lifetime, limits.lifetime);
-        set(&mut policy.idle_timeout, limits.idle_timeout);
-        policy.network.allow.append(&mut network.allow_net);
-        policy.network.secrets.append(&mut network.secret);
-        set(&mut policy.network.max_requests, network.max_requests);
-        set(&mut policy.network.max_traffic, network.max_traffic);
-        set(&mut policy.packages, packages.packages);
-        policy.package_rules.allow.append(&mut packages.allow_package);
-        policy.package_rules.deny.append(&mut packages.deny_package);
-        set(&mut policy.package_rules.min_age, packages.min_release_age.map(Some));
-        set(&mut policy.approval.mode, review.approve);
-        policy.approval.ceiling_net.append(&mut review.ceiling_net);
-        policy.approval.ceiling_packages.append(&mut review.ceiling_package);
     }
 }
 
-/// One of `names`. That which is no tier's, such as `auto`, is `None`.
+/// Returns a parser of one of `names`. A name that is no tier's, such as `auto`, is `None`.
 pub fn tier(names: &'static [&'static str]) -> impl TypedValueParser<Value = Option<TierName>> {
-    PossibleValuesParser::new(names).map(|name| serde_json::from_value(name.into()).ok())
+    PossibleValuesParser::new(names).map(|name| name.parse().ok())
+}
+
+/// Keeps `text` if it is a valid `T`, so that a mistake is reported with its option.
+fn checked<T: FromStr>(text: &str) -> Result<String, T::Err> {
+    text.parse::<T>().map(|_| text.into())
 }
 
 fn word<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
@@ -296,7 +309,7 @@ where
     PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.into()))
 }
 
-fn variable(text: &str) -> std::result::Result<(String, String), &'static str> {
+fn variable(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
     Ok((name.into(), value.into()))
 }

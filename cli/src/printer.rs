@@ -13,11 +13,11 @@ use tokio::sync::oneshot;
 use crate::stop::{Cause, Stop};
 
 /// How long a command that must end waits for its reader.
-const LAST_WAIT: Duration = Duration::from_secs(2);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 /// What a piece of output is counted for besides its bytes, so that many small ones are bounded too.
 const OVERHEAD: usize = 128;
 
-/// Takes what is to be printed.
+/// The queue of output for the printing thread.
 pub struct Printer {
     queue: mpsc::Sender<Work>,
     /// The bytes in the queue. A job that is given this waits while they are too many.
@@ -31,7 +31,7 @@ enum Work {
 }
 
 impl Printer {
-    /// It raises `stop` if a stream cannot be written, and goes on with the other.
+    /// Starts the thread. If one stream cannot be written, it raises `stop` and goes on with the other.
     pub fn new(stop: Stop) -> Arc<Self> {
         let (queue, waiting) = mpsc::channel();
         let backlog = Backlog::default();
@@ -47,7 +47,8 @@ impl Printer {
 
     /// Waits for the output so far, and prints no more until the result is dropped.
     pub async fn hold(&self) -> mpsc::Sender<()> {
-        let ((tell, told), (held, release)) = (oneshot::channel(), mpsc::channel());
+        let (tell, told) = oneshot::channel();
+        let (held, release) = mpsc::channel();
         let _ = self.queue.send(Work::Hold(tell, release));
         let _ = told.await;
         held
@@ -55,19 +56,19 @@ impl Printer {
 
     /// Waits for the output so far, but not for long once the command must end.
     pub async fn flush(&self, stop: &Stop) {
-        let impatience = async {
+        let deadline = async {
             stop.raised().await;
-            tokio::time::sleep(LAST_WAIT).await;
+            tokio::time::sleep(FLUSH_TIMEOUT).await;
         };
         tokio::select! {
             _ = self.hold() => {}
-            () = impatience => {}
+            () = deadline => {}
         }
     }
 
-    /// One line of rung's own, after the output so far.
-    pub fn say(&self, words: impl Display) {
-        self.print(Event::Stderr(crate::words::line(words).into()));
+    /// Prints one of rung's own messages, after the output so far.
+    pub fn say(&self, message: impl Display) {
+        self.print(Event::Stderr(crate::console::line(message).into()));
     }
 }
 

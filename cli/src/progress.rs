@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 use std::io::{self, IsTerminal};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
 use rung_scheduler::Progress;
 
-use crate::words::say;
+use crate::console::say;
 
 #[derive(Default)]
-pub struct Meter {
+pub struct ProgressDisplay {
     cancelled: AtomicBool,
     state: Mutex<State>,
 }
@@ -25,11 +25,11 @@ struct State {
     announced: bool,
 }
 
-impl Meter {
+impl ProgressDisplay {
     /// Shows what rung is waiting for, on a terminal only, until [`clear`](Self::clear).
     pub fn spin(&self, message: &str) {
         if io::stderr().is_terminal() {
-            let mut state = self.state();
+            let mut state = self.state.lock();
             let spinner = state.spinner.get_or_insert_with(|| {
                 let style = ProgressStyle::with_template("{spinner} {wide_msg} {elapsed}");
                 let spinner = ProgressBar::new_spinner();
@@ -42,7 +42,7 @@ impl Meter {
     }
 
     pub fn clear(&self) {
-        if let Some(spinner) = self.state().spinner.take() {
+        if let Some(spinner) = self.state.lock().spinner.take() {
             spinner.finish_and_clear();
         }
     }
@@ -52,34 +52,33 @@ impl Meter {
         self.cancelled.store(true, Ordering::Relaxed);
         self.clear();
     }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
-impl Progress for Meter {
+impl Progress for ProgressDisplay {
     fn step(&self, title: &str, step: &str) {
         let line = format!("{title}: {step}");
-        self.state().builds.entry(title.into()).or_insert((Instant::now(), String::new())).1 =
-            line.clone();
-        if !std::mem::replace(&mut self.state().announced, true) {
+        let mut state = self.state.lock();
+        let (_, shown) =
+            state.builds.entry(title.into()).or_insert((Instant::now(), String::new()));
+        shown.clone_from(&line);
+        let was_announced = std::mem::replace(&mut state.announced, true);
+        drop(state);
+        if !was_announced {
             self.clear();
             say("first-time set-up, which can take a few minutes and is kept for later runs");
         }
-        match io::stderr().is_terminal() {
-            true => self.spin(&line),
-            false => say(line),
-        }
+        if io::stderr().is_terminal() { self.spin(&line) } else { say(line) }
     }
 
     fn done(&self, title: &str) {
         self.clear();
-        if let Some((began, _)) = self.state().builds.remove(title) {
+        if let Some((began, _)) = self.state.lock().builds.remove(title) {
             say(format_args!("built {title} in {} s", began.elapsed().as_secs()));
         }
-        let other = self.state().builds.values().next().map(|(_, line)| line.clone());
-        other.iter().for_each(|line| self.spin(line));
+        let other = self.state.lock().builds.values().next().map(|(_, line)| line.clone());
+        if let Some(line) = other {
+            self.spin(&line);
+        }
     }
 
     fn cancelled(&self) -> bool {

@@ -8,28 +8,28 @@ use rustyline::error::ReadlineError;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::cells::{CtrlC, is_over};
-use crate::keeper::Keeper;
 use crate::lines::Lines;
-use crate::show::Show;
-use crate::terminal::Restorer;
+use crate::reporter::Reporter;
+use crate::session_store::SessionStore;
+use crate::terminal::TerminalGuard;
 
 /// Alone in a cell, these end the session. Anywhere else they end only their cell.
-const FAREWELLS: [&str; 6] = [".exit", "process.exit()", "exit", "exit()", "quit", "quit()"];
+const EXIT_COMMANDS: [&str; 6] = [".exit", "process.exit()", "exit", "exit()", "quit", "quit()"];
 
-pub async fn run(show: &mut Show<'_>, mut keeper: Keeper) -> Result<u8> {
+pub async fn run(reporter: &mut Reporter<'_>, mut store: SessionStore) -> Result<u8> {
     let lines = Lines::new();
-    let opened = show.stop.unless_raised(keeper.open(show, Box::pin(lines.clone()))).await;
+    let opened = reporter.stop.unless_raised(store.open(reporter, Box::pin(lines.clone()))).await;
     let Some(mut session) = opened.transpose()? else { return Ok(0) };
     // A terminal that has gone is an error, and must not cost the session.
-    let status = converse(show, &mut keeper, &mut session, lines).await;
-    keeper.close(session, show).await?;
-    if show.stop.is_raised() { Ok(0) } else { status }
+    let status = read_and_run(reporter, &mut store, &mut session, lines).await;
+    store.close(session, reporter).await?;
+    if reporter.stop.is_raised() { Ok(0) } else { status }
 }
 
 /// Runs cells until the input or the session ends, or the command must.
-async fn converse(
-    show: &mut Show<'_>,
-    keeper: &mut Keeper,
+async fn read_and_run(
+    reporter: &mut Reporter<'_>,
+    store: &mut SessionStore,
     session: &mut Session,
     lines: Lines,
 ) -> Result<u8> {
@@ -37,40 +37,40 @@ async fn converse(
     let mut prompt = Prompt::Plain(BufReader::new(lines));
     if io::stdin().is_terminal() {
         prompt = Prompt::Terminal(Some(Box::new(DefaultEditor::new().map_err(unreadable)?)));
-        let language = show.job.work.code().0;
-        show.printer.say(format_args!("a {language} session in a sandbox. Ctrl-D ends it."));
-        if show.job.tier.unwrap_or(show.job.native) == TierName::Vm {
+        let language = reporter.job.work.code().0;
+        reporter.printer.say(format_args!("a {language} session in a sandbox. Ctrl-D ends it."));
+        if reporter.job.tier.unwrap_or(reporter.job.native) == TierName::Vm {
             // While the user types. A climb says what is wrong, if anything is.
-            show.scheduler.keep_warm(1);
-            show.stop.unless_raised(show.scheduler.warm_up(&show.job.policy)).await;
+            reporter.scheduler.keep_warm(1);
+            reporter.stop.unless_raised(reporter.scheduler.warm_up(&reporter.job.policy)).await;
         }
     }
     loop {
-        let typed = show.stop.unless_raised(async {
+        let typed = reporter.stop.unless_raised(async {
             // A question from a process in the background waits for the next cell.
-            let _held = show.printer.hold().await;
+            let _held = reporter.printer.hold().await;
             // The editor leaves the terminal raw if it is given up.
-            let _restorer = Restorer::new();
-            prompt.next_cell(show.job.work.clone()).await
+            let _guard = TerminalGuard::new();
+            prompt.next_cell(reporter.job.work.clone()).await
         });
         let Some(source) = typed.await.transpose()?.flatten() else { break };
-        if FAREWELLS.iter().any(|word| word.as_bytes() == source.trim_ascii()) {
+        if EXIT_COMMANDS.iter().any(|word| word.as_bytes() == source.trim_ascii()) {
             break;
         } else if source.trim_ascii().is_empty() {
             continue;
         }
         ctrl_c.reset()?;
-        let outcome = ctrl_c.run(session, &Cell::new(source), show).await;
-        keeper.note(outcome.as_ref(), session, show);
+        let outcome = ctrl_c.run(session, &Cell::new(source), reporter).await;
+        store.note(outcome.as_ref(), session, reporter);
         let Some(mut outcome) = outcome else { break };
         if outcome.tier() == Some(TierName::Vm) {
-            show.scheduler.keep_warm(0);
+            reporter.scheduler.keep_warm(0);
         }
-        if let Some(value) = outcome.value.as_ref().filter(|_| !show.json) {
-            show.event(Event::Stdout(format!("{value}\n").into()));
+        if let Some(value) = outcome.value.as_ref().filter(|_| !reporter.json) {
+            reporter.event(Event::Stdout(format!("{value}\n").into()));
         }
-        keeper.courier.describe(session.workspace(), &mut outcome, show);
-        show.outcome(&outcome);
+        store.writer.describe(session.workspace(), &mut outcome, reporter);
+        reporter.outcome(&outcome);
         if is_over(session, &outcome) {
             return Ok(outcome.process_status());
         }
@@ -79,13 +79,13 @@ async fn converse(
 }
 
 enum Prompt {
-    /// Empty while a thread has it.
+    /// The line editor, which is `None` while a thread has it.
     Terminal(Option<Box<DefaultEditor>>),
     Plain(BufReader<Lines>),
 }
 
 impl Prompt {
-    /// `None` at the end of the input.
+    /// Returns the next cell, or `None` at the end of the input.
     async fn next_cell(&mut self, work: Work) -> Result<Option<Vec<u8>>> {
         match self {
             Self::Plain(lines) => {

@@ -1,18 +1,20 @@
 //! `rung serve` and `rung mcp`.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use rung_scheduler::{Data, Error, Result, TierName};
-use rung_server::{App, Capacity, Key, KeyFolder, Keys};
+use rung_api::{Error, Result, TierName};
+use rung_scheduler::PolicyFile;
+use rung_server::{App, Capacity, Environment, Key, KeyFolder, Keys};
 
-use crate::cluster::{self, Nats};
+use crate::config::CliConfig;
+use crate::console::{print, say};
 use crate::host::{Limits, host, listen, routes, say_where, second_signal};
+use crate::logging::LogOptions;
 use crate::options::Options;
-use crate::words::{print, say};
 use crate::{job, signals};
 
 /// The key id that the paused sessions of private servers are kept under. No stored key can have it.
@@ -31,44 +33,40 @@ pub struct Serve {
     #[command(flatten)]
     limits: Limits,
     /// For a program's own use: print a new URL and key as JSON, and end when stdin does
-    #[arg(long, conflicts_with = "cluster")]
-    private: bool,
+    #[arg(long)]
+    #[cfg_attr(feature = "cluster", arg(conflicts_with = "cluster"))]
+    pub private: bool,
+    #[cfg(feature = "cluster")]
     #[command(flatten)]
-    cluster: Nats,
+    cluster: crate::cluster::ClusterOptions,
+    #[command(flatten)]
+    pub log: LogOptions,
 }
 
 #[derive(Args)]
 pub struct Mcp {
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    pub log: LogOptions,
 }
 
-pub fn serve(options: Serve) -> Result<u8> {
+pub fn serve(options: Serve, config: &CliConfig) -> Result<u8> {
+    #[cfg(feature = "cluster")]
     if let Some(login) = options.cluster.login() {
-        return cluster::serve(&login, options.listen, &options.limits);
+        return crate::cluster::serve(&login, options.listen, &options.limits);
     }
-    let (keys, secret) = match options.private {
-        true => {
-            let text = options
-                .limits
-                .policy
-                .as_deref()
-                .map(rung_scheduler::PolicyFile::text)
-                .transpose()?;
-            let folder =
-                options.limits.policy.as_deref().and_then(|it| it.parent()).unwrap_or(".".as_ref());
-            let key = Key::from_policy(LOCAL, text.as_deref().unwrap_or(""), folder)?;
-            let (keys, secret) =
-                Keys::only(Arc::new(if text.is_some() { key } else { key.trusted() }));
-            (keys, Some(secret))
-        }
-        false => (Keys::stored(&Data::from_env()?, options.limits.policy.as_deref())?, None),
+    let data = config.data()?;
+    let policy = options.limits.policy.as_deref();
+    let environment = Environment::of_process();
+    let (keys, secret) = if options.private {
+        let (keys, secret) = Keys::only(Arc::new(private_key(policy, &environment)?));
+        (keys, Some(secret))
+    } else {
+        (Keys::stored(&data, policy, environment)?, None)
     };
-    let key_file = match secret {
-        None => KeyFolder::of(&Data::from_env()?).add_first()?,
-        Some(_) => None,
-    };
-    host(keys, options.limits.capacity(), Data::from_env()?, async |app| {
+    let key_file = if options.private { None } else { KeyFolder::of(&data).add_first()? };
+    host(config, keys, options.limits.capacity(), data, async |app| {
         options.limits.apply(app);
         let stopped = signals::watch(options.private)?;
         let listener =
@@ -82,7 +80,8 @@ pub fn serve(options: Serve) -> Result<u8> {
         }
         let mut drained = Ok(());
         let stop = async {
-            let (mut stdin, mut nowhere) = (tokio::io::stdin(), tokio::io::sink());
+            let mut stdin = tokio::io::stdin();
+            let mut nowhere = tokio::io::sink();
             let time = tokio::select! {
                 _ = stopped => options.limits.drain,
                 _ = tokio::io::copy(&mut stdin, &mut nowhere), if options.private => {
@@ -96,12 +95,27 @@ pub fn serve(options: Serve) -> Result<u8> {
             }
         };
         let counted = app.clone();
-        rung_server::serve(listener, routes(app), move |it| counted.count_response(it), stop).await;
+        rung_server::serve(
+            listener,
+            routes(app),
+            move |status| counted.count_response(status),
+            stop,
+        )
+        .await;
         drained
     })
 }
 
-/// Tells the operator how to reach it, and has both tiers set up ahead of their first jobs.
+/// Returns the one key of a private server. Without a policy file, it has no ceiling.
+fn private_key(policy: Option<&Path>, environment: &Environment) -> Result<Key> {
+    let Some(path) = policy else {
+        return Key::from_policy(LOCAL, "", Path::new("."), environment).map(Key::trusted);
+    };
+    let folder = path.parent().unwrap_or(Path::new("."));
+    Key::from_policy(LOCAL, &PolicyFile::text(path)?, folder, environment)
+}
+
+/// Tells the operator how to reach the server, and has the tiers set up ahead of their first jobs.
 fn announce(app: &Arc<App>, address: SocketAddr, key_file: Option<PathBuf>) {
     say_where(address);
     if let Some(path) = key_file {
@@ -110,16 +124,18 @@ fn announce(app: &Arc<App>, address: SocketAddr, key_file: Option<PathBuf>) {
     let app = app.clone();
     tokio::spawn(async move {
         for tier in [TierName::Wasm, TierName::Vm] {
-            if let Err(why) = app.ready(tier).await {
+            if app.scheduler().has_tier(tier)
+                && let Err(why) = app.ready(tier).await
+            {
                 say(format_args!("the {} tier is not ready: {why}", tier.as_str()));
             }
         }
     });
 }
 
-pub fn mcp(Mcp { options }: Mcp) -> Result<u8> {
-    let key = Arc::new(Key::new("(mcp)", job::base(options)?));
-    host(Keys::only(key.clone()).0, Capacity::of_this_host(), Data::from_env()?, async |app| {
+pub fn mcp(Mcp { options, .. }: Mcp, config: &CliConfig) -> Result<u8> {
+    let key = Arc::new(Key::new("(mcp)", job::server_defaults(options, config)?));
+    host(config, Keys::only(key.clone()).0, Capacity::of_this_host(), config.data()?, async |app| {
         // One model seldom needs a second VM.
         app.scheduler().keep_warm(0);
         let stopped = signals::watch(false)?;

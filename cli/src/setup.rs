@@ -1,26 +1,38 @@
 //! `rung setup`.
 
-use rung_scheduler::{NumpyPack, Result, Scheduler, Store, TierName};
+use rung_api::{Result, TierName};
+use rung_scheduler::{PackageSelection, Scheduler};
 
-use crate::{args, words};
+use crate::{args, console};
+
+/// The native package that `--numpy` and `--no-numpy` name.
+const NUMPY: &str = "numpy";
 
 pub async fn run(scheduler: &Scheduler, setup: &args::Setup) -> Result<()> {
-    let store = Store::from_env()?;
+    let selection = PackageSelection::new(scheduler.store());
     if setup.no_numpy {
-        NumpyPack(&store).remove()?;
+        selection.remove(NUMPY)?;
     }
     match setup.tier {
         Some(only) => set_up(scheduler, only).await?,
+        None if !scheduler.has_tier(TierName::Vm) => set_up(scheduler, TierName::Wasm).await?,
         None => {
             // Each spends minutes on one processor, so they go side by side.
-            let [wasm, vm] = [TierName::Wasm, TierName::Vm].map(|tier| set_up(scheduler, tier));
-            tokio::try_join!(wasm, vm)?;
+            tokio::try_join!(set_up(scheduler, TierName::Wasm), set_up(scheduler, TierName::Vm))?;
         }
     }
-    let has_wasm = setup.tier.is_none_or(|tier| tier == TierName::Wasm);
-    if setup.numpy || (has_wasm && NumpyPack(&store).is_wanted()) {
-        scheduler.add_numpy().await?;
-        words::say(format_args!("numpy is ready in wasm; restart any server to use it"));
+    let mut packages = Vec::new();
+    if setup.tier.is_none_or(|tier| tier == TierName::Wasm) {
+        packages.extend(selection.wanted().iter().map(|package| package.name));
+    }
+    if setup.numpy && !packages.contains(&NUMPY) {
+        packages.push(NUMPY);
+    }
+    if !packages.is_empty() {
+        scheduler.add_wasm_packages(&packages).await?;
+    }
+    for name in packages {
+        console::say(format_args!("{name} is ready in wasm; restart any server to use it"));
     }
     Ok(())
 }
@@ -34,8 +46,8 @@ async fn set_up(scheduler: &Scheduler, tier: TierName) -> Result<()> {
     if tier == TierName::Vm
         && let Err(why) = scheduler.make_snapshot().await
     {
-        words::say(format_args!("each VM will boot, for want of a snapshot: {why}"));
+        console::say(format_args!("each VM will boot, for want of a snapshot: {why}"));
     }
-    words::say(format_args!("the {} tier is ready", tier.as_str()));
+    console::say(format_args!("the {tier} tier is ready"));
     Ok(())
 }

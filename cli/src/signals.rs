@@ -1,4 +1,4 @@
-//! Ctrl-C and its like: rung ends its children first, and then exits.
+//! SIGINT, SIGTERM and SIGHUP: rung ends its children first, and then exits.
 
 use rung_scheduler::{Error, Result};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -7,10 +7,10 @@ pub const INTERRUPT: i32 = SignalKind::interrupt().as_raw_value();
 pub const TERMINATE: i32 = SignalKind::terminate().as_raw_value();
 pub const HANGUP: i32 = SignalKind::hangup().as_raw_value();
 
-/// Hears of one signal, from when it is made.
-pub struct Catcher(Signal);
+/// Receives one kind of signal, from when the listener is made.
+pub struct SignalListener(Signal);
 
-impl Catcher {
+impl SignalListener {
     pub fn interrupts() -> Result<Self> {
         Self::new(INTERRUPT)
     }
@@ -25,7 +25,7 @@ impl Catcher {
     }
 }
 
-/// Starts catching the signals. The future gives the number of the first that should end rung,
+/// Starts catching the signals. The future returns the number of the first that should end rung,
 /// which Ctrl-C should not if it is `for_cells`.
 ///
 /// SIGHUP is left alone, so that `nohup` works. The kernel ends rung's children in any case.
@@ -33,12 +33,13 @@ pub fn watch(for_cells: bool) -> Result<impl Future<Output = i32>> {
     watch_for(!for_cells, true)
 }
 
-/// Starts catching SIGINT and SIGTERM. The future gives the number of the first that is wanted.
+/// Starts catching SIGINT and SIGTERM. The future returns the number of the first that is wanted.
 pub fn watch_for(
     wants_interrupt: bool,
     wants_terminate: bool,
 ) -> Result<impl Future<Output = i32>> {
-    let (mut interrupt, mut terminate) = (Catcher::interrupts()?, Catcher::new(TERMINATE)?);
+    let mut interrupt = SignalListener::interrupts()?;
+    let mut terminate = SignalListener::new(TERMINATE)?;
     Ok(async move {
         tokio::select! {
             () = interrupt.next(), if wants_interrupt => INTERRUPT,
@@ -48,7 +49,7 @@ pub fn watch_for(
     })
 }
 
-/// Whether rung was started with this signal ignored. Ask before catching it.
+/// Returns whether rung was started with this signal ignored. Ask before catching it.
 pub fn is_ignored(number: i32) -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
@@ -57,8 +58,8 @@ pub fn is_ignored(number: i32) -> bool {
     mask.is_none_or(|mask| (mask >> (number - 1)) & 1 == 1)
 }
 
-/// The status that a shell gives a program which that signal killed.
+/// Says that rung was interrupted, and returns the status of a program that `signal` killed.
 pub fn status_for(signal: i32) -> u8 {
-    crate::words::say("interrupted");
+    crate::console::say("interrupted");
     u8::try_from(128 + signal).unwrap_or(u8::MAX)
 }

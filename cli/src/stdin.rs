@@ -5,9 +5,10 @@
 
 use std::io::{self, IsTerminal, PipeReader, PipeWriter, Read};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use parking_lot::Mutex;
 use rung_scheduler::Input;
 use rustix::fs::{FileType, SeekFrom};
 use rustix::net::RecvFlags;
@@ -20,14 +21,15 @@ use crate::lines::{self, Lines};
 /// What a pipe holds by default.
 const PIECE: usize = 64 << 10;
 
-/// Whether rung's input is a terminal that it may read. In the background, reading would stop rung.
+/// Returns whether rung's input is a terminal that it may read. In the background, reading would
+/// stop rung.
 pub fn is_own_terminal() -> bool {
     io::stdin().is_terminal()
         && rustix::termios::tcgetpgrp(stdin())
             .map_or(true, |group| group == rustix::process::getpgrp())
 }
 
-/// Holds nothing where the input cannot be peeked at.
+/// rung's standard input. It holds no `Peeker` where the input cannot be peeked at.
 pub struct Stdin(Option<Peeker>);
 
 impl Stdin {
@@ -39,7 +41,7 @@ impl Stdin {
         }))
     }
 
-    /// The job's input.
+    /// Returns the job's input.
     pub fn input(&self) -> Input {
         match &self.0 {
             Some(peeker) => Box::pin(peeker.clone()),
@@ -54,7 +56,7 @@ impl Stdin {
     pub fn take_first(&self, count: u64) {
         if let Some(peeker) = &self.0 {
             // An input that has broken has no next reader either.
-            let _ = peeker.state().take_first(count);
+            let _ = peeker.0.lock().take_first(count);
         }
     }
 }
@@ -74,7 +76,7 @@ struct State {
 }
 
 enum Source {
-    /// With a pipe of rung's own, into which the kernel copies the input's front.
+    /// A pipe, with one of rung's own into which the kernel copies the input's front.
     Pipe(PipeReader, PipeWriter),
     Socket,
     File,
@@ -132,19 +134,13 @@ impl State {
     }
 }
 
-impl Peeker {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl AsyncRead for Peeker {
     fn poll_read(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let state = &mut *self.state();
+        let state = &mut *self.0.lock();
         // A guest asks for a piece when it is done with the last.
         state.take_first(u64::MAX)?;
         loop {

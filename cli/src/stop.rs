@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rung_scheduler::{Error, Result};
 use tokio::sync::watch;
 
-use crate::signals::{self, Catcher};
+use crate::signals::{self, SignalListener};
 
 /// The status of a program that SIGPIPE killed.
 const READER_GONE: u8 = 141;
@@ -19,7 +19,7 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// What rung should end with.
+    /// Returns the exit status, or the error that rung ends with.
     pub fn status(&self) -> Result<u8> {
         match self {
             Self::Signal(number) => Ok(signals::status_for(*number)),
@@ -36,15 +36,15 @@ impl Cause {
 pub struct Stop(Arc<watch::Sender<Option<Cause>>>);
 
 impl Stop {
-    /// One that SIGTERM raises, and SIGHUP unless rung was started to ignore that, as by `nohup`.
+    /// Returns a `Stop` that SIGTERM raises, and SIGHUP unless that is ignored, as under `nohup`.
     pub fn on_signals() -> Result<Self> {
         let stop = Self::default();
         let hangup = Some(signals::HANGUP).filter(|number| !signals::is_ignored(*number));
         for number in hangup.into_iter().chain([signals::TERMINATE]) {
-            let mut catcher = Catcher::new(number)?;
+            let mut listener = SignalListener::new(number)?;
             let stop = stop.clone();
             tokio::spawn(async move {
-                catcher.next().await;
+                listener.next().await;
                 stop.raise(Cause::Signal(number));
             });
         }

@@ -6,17 +6,16 @@ use rung_scheduler::{
 use serde_json::json;
 
 use crate::args::{self, Build};
-use crate::progress::Meter;
-use crate::{job, words};
+use crate::progress::ProgressDisplay;
+use crate::{console, job};
 
-pub fn session(command: args::Session) -> Result<u8> {
-    let data = Data::from_env()?;
+pub fn session(command: args::Session, data: &Data) -> Result<u8> {
     match command {
-        args::Session::List(list) => return self::list(&data, Data::SESSION, list.json),
-        args::Session::Remove(names) => return remove(&data, Data::SESSION, &names.names),
+        args::Session::List(list) => return self::list(data, Data::SESSION, list.json),
+        args::Session::Remove(names) => return remove(data, Data::SESSION, &names.names),
         args::Session::Fork { name, copies } => {
             let _held = data.claim(Data::SESSION, &name)?;
-            let paused = Paused::open(&data, &name)?;
+            let paused = Paused::open(data, &name)?;
             let claim = |copy: &String| match data.claim(Data::SESSION, copy) {
                 Ok(slot) if !slot.is_taken() => Ok(slot),
                 Err(error) if *copy != name => Err(error.into()),
@@ -37,26 +36,30 @@ pub fn list(data: &Data, format: Format, json: bool) -> Result<u8> {
     let blueprint =
         |name| Template::blueprint_of(data, name).ok().filter(|_| format == Data::TEMPLATE);
     if json {
-        let describe = |it: &rung_store::Stored| {
-            let written = humantime::format_rfc3339_seconds(it.written).to_string();
-            let mut row = json!({ "name": it.name, "bytes": it.bytes, "written": written });
+        let describe = |stored: &rung_store::Stored| {
+            let written = humantime::format_rfc3339_seconds(stored.written).to_string();
+            let mut row = json!({ "name": stored.name, "bytes": stored.bytes, "written": written });
             if format == Data::TEMPLATE {
-                row["blueprint"] = json!(Template::blueprint_of(data, &it.name).ok());
+                row["blueprint"] = json!(Template::blueprint_of(data, &stored.name).ok());
             }
             row
         };
-        words::print_json(
+        console::print_json(
             &json!({ format!("{}s", format.kind): all.iter().map(describe).collect::<Vec<_>>() }),
         );
         return Ok(0);
     }
     if all.is_empty() {
-        words::say(format_args!("there is no {}", format.kind));
+        console::say(format_args!("there is no {}", format.kind));
     }
-    for it in &all {
-        let about =
-            blueprint(&it.name).map_or_else(|| words::size(it.bytes), |it| it.packages.to_string());
-        words::print(format!("{:<24} {:<16} {about}", it.name, words::ago(it.written)).trim_end());
+    for stored in &all {
+        let about = blueprint(&stored.name).map_or_else(
+            || console::size(stored.bytes),
+            |blueprint| blueprint.packages.to_string(),
+        );
+        console::print(
+            format!("{:<24} {:<16} {about}", stored.name, console::ago(stored.written)).trim_end(),
+        );
     }
     Ok(0)
 }
@@ -68,26 +71,32 @@ pub fn remove(data: &Data, format: Format, names: &[String]) -> Result<u8> {
     Ok(0)
 }
 
-pub async fn build(scheduler: &Scheduler, meter: &Meter, build: Build) -> Result<u8> {
-    let slot = Data::from_env()?.claim(Data::TEMPLATE, &build.name)?;
-    let (mut blueprint, mut policy) = (Blueprint::default(), Policy::default());
-    blueprint.packages = job::packages(build.installs)?;
-    (blueprint.base, blueprint.setup, blueprint.preload) = (build.base, build.setup, build.preload);
+pub async fn build(scheduler: &Scheduler, progress: &ProgressDisplay, build: Build) -> Result<u8> {
+    let slot = scheduler.config().data()?.claim(Data::TEMPLATE, &build.name)?;
+    let mut blueprint = Blueprint::default();
+    let mut policy = Policy::default();
+    blueprint.packages.pip = build.installs.pip;
+    blueprint.packages.npm = build.installs.npm;
+    blueprint.packages.apt = build.installs.apt;
+    job::complete_packages(&mut blueprint.packages, &build.installs.requirements)?;
+    blueprint.base = build.base;
+    blueprint.setup = build.setup;
+    blueprint.preload = build.preload;
     policy.memory = build.memory;
     let mut events = |event| match event {
-        Event::Installing => meter.spin(&format!("building the template {}", slot.name())),
+        Event::Installing => progress.spin(&format!("building the template {}", slot.name())),
         Event::Note(note) => {
-            meter.clear();
-            words::say(note);
+            progress.clear();
+            console::say(note);
         }
         Event::Stderr(log) => {
-            meter.clear();
+            progress.clear();
             eprint!("{}", String::from_utf8_lossy(&log));
         }
         _ => {}
     };
     scheduler.build_template(&slot, &blueprint, &policy, &mut events).await?;
-    meter.clear();
-    words::say(format_args!("start it with --template {}", slot.name()));
+    progress.clear();
+    console::say(format_args!("start it with --template {}", slot.name()));
     Ok(0)
 }

@@ -7,7 +7,7 @@ use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetat
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-/// The size of rung's terminal as it changes, or a usual one if it has none.
+/// Returns the size of rung's terminal as it changes, or a usual one if it has none.
 pub fn window() -> Result<watch::Receiver<Window>> {
     let changes = signal(SignalKind::window_change());
     let mut changes =
@@ -22,34 +22,34 @@ pub fn window() -> Result<watch::Receiver<Window>> {
 fn size() -> Window {
     let size = tcgetwinsize(io::stdout()).or_else(|_| tcgetwinsize(io::stdin())).ok();
     let size = size.filter(|size| size.ws_row > 0 && size.ws_col > 0);
-    size.map_or(Window { rows: 24, columns: 80 }, |it| Window {
-        rows: it.ws_row,
-        columns: it.ws_col,
+    size.map_or(Window { rows: 24, columns: 80 }, |size| Window {
+        rows: size.ws_row,
+        columns: size.ws_col,
     })
 }
 
 /// Puts the terminal's settings back when it is dropped.
-pub struct Restorer(Termios);
+pub struct TerminalGuard(Termios);
 
-impl Restorer {
-    /// `None` unless rung is in the foreground of a terminal.
+impl TerminalGuard {
+    /// Saves the terminal's settings. Returns `None` unless rung is in a terminal's foreground.
     pub fn new() -> Option<Self> {
         rustix::termios::tcgetpgrp(io::stdin())
             .ok()
-            .filter(|it| *it == rustix::process::getpgrp())?;
+            .filter(|group| *group == rustix::process::getpgrp())?;
         tcgetattr(io::stdin()).ok().map(Self)
     }
 
-    /// One under which every key goes to the job, Ctrl-C too.
+    /// Saves the settings and makes the terminal raw, so that every key goes to the job, Ctrl-C too.
     pub fn raw() -> Option<Self> {
-        let restorer = Self::new()?;
-        let mut raw = restorer.0.clone();
+        let guard = Self::new()?;
+        let mut raw = guard.0.clone();
         raw.make_raw();
-        tcsetattr(io::stdin(), OptionalActions::Drain, &raw).ok().map(|()| restorer)
+        tcsetattr(io::stdin(), OptionalActions::Drain, &raw).ok().map(|()| guard)
     }
 }
 
-impl Drop for Restorer {
+impl Drop for TerminalGuard {
     fn drop(&mut self) {
         let _ = tcsetattr(io::stdin(), OptionalActions::Drain, &self.0);
     }

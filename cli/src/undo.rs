@@ -4,33 +4,34 @@ use rung_scheduler::{Data, Result, UndoRecord, journal};
 use serde_json::{Value, json};
 
 use crate::args::Undo;
-use crate::words;
+use crate::console;
 
-pub fn run(undo: &Undo) -> Result<u8> {
-    let journal = journal(&Data::from_env()?);
+pub fn run(undo: &Undo, data: &Data) -> Result<u8> {
+    let journal = journal(data);
     if !undo.list {
         let record = journal.undo(undo.id.as_deref(), undo.force)?;
-        match undo.json {
-            true => drop(words::print_json(&describe(&record))),
-            false => words::say(format_args!("undid {}", summary(&record))),
+        if undo.json {
+            console::print_json(&describe(&record));
+        } else {
+            console::say(format_args!("undid {}", summary(&record)))
         }
         if let Some(folder) = &record.set_aside {
-            words::say(format_args!("the later edits are in {}", folder.display()));
+            console::say(format_args!("the later edits are in {}", folder.display()));
         }
         return Ok(0);
     }
     let all = journal.list()?;
     if undo.json {
-        words::print_json(&json!({"applied": all.iter().map(describe).collect::<Vec<_>>()}));
+        console::print_json(&json!({"applied": all.iter().map(describe).collect::<Vec<_>>()}));
         return Ok(0);
     } else if all.is_empty() {
-        words::say("there is nothing to undo");
+        console::say("there is nothing to undo");
     }
     for record in &all {
-        words::print(format_args!(
+        console::print(format_args!(
             "{}  {:<16} {}",
             record.id,
-            words::ago(record.time),
+            console::ago(record.time),
             summary(record)
         ));
     }

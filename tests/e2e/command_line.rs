@@ -1,6 +1,7 @@
 //! Options, output and errors of the `rung` command.
 
 mod input;
+mod logs;
 mod output;
 mod stopping;
 
@@ -28,7 +29,10 @@ pub fn trials() -> Vec<Trial> {
         bench_compares_every_way_in_one_run,
         each_need_is_named_when_the_job_may_not_climb,
     );
-    [own, input::trials(), output::trials(), stopping::trials()].into_iter().flatten().collect()
+    [own, input::trials(), logs::trials(), output::trials(), stopping::trials()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 const RAW_BYTES: &str = "import os; os.write(1, b'a\\xff\\0'); os.write(2, b'b\\r'); exit(3)";
@@ -56,8 +60,9 @@ fn a_refusal_has_every_field() {
             result.as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" "),
         )
     };
-    let all = "backend denied_hosts diff error escalation exit_code files hidden hint moved outputs \
-               restarted status stderr stdout tier truncated undo usage value warnings weakened";
+    let all = "backend denied_hosts diff error escalation exit_code files hidden hint id moved \
+               outputs restarted status stderr stdout tier truncated undo usage value warnings \
+               weakened";
     for (arguments, status) in [
         (&["-c", "1"][..], "ok"),
         (&["missing.py"], "denied"),

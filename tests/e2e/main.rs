@@ -26,6 +26,7 @@ mod policy;
 mod rung;
 mod sessions;
 mod setup;
+mod snapshots;
 mod templates;
 mod threats;
 mod undo;
@@ -81,6 +82,7 @@ fn main() {
             clients::trials(),
             cases::wasm_trials(),
             command_line::trials(),
+            snapshots::trials(),
             lifetime::trials(),
             setup::trials(),
             mounts::trials(),

@@ -1,12 +1,12 @@
-//! Varied jobs, each run under `auto` and on the native tier alone.
+//! Varied jobs, each run under `auto` and on one Linux tier alone.
 
 use rung_scheduler::{Backend, Job, Outcome, Result, Script, Status, TierName, When, Work};
 use serde::Serialize;
 
 use crate::Report;
 use crate::figure::{Figure, MIB, MS, Table};
-use crate::stage::Stage;
-use crate::subject::lack;
+use crate::harness::Harness;
+use crate::subject::mark_missing;
 
 const THEMES: [(&str, &str); 10] = [
     ("text", include_str!("../../mix/text.py")),
@@ -25,23 +25,23 @@ const THEMES: [(&str, &str); 10] = [
 #[derive(Debug, Serialize)]
 pub struct Mix {
     pub native: &'static str,
-    pub jobs: Vec<Entry>,
+    pub jobs: Vec<MixJob>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Entry {
+pub struct MixJob {
     pub theme: &'static str,
     pub title: &'static str,
     pub stayed: bool,
     pub climbed: Option<(When, String)>,
-    /// Under `auto`, and then alone.
+    /// The time under `auto`, and then on the Linux tier alone.
     pub millis: [f64; 2],
     pub mib: [f64; 2],
     /// How it failed, or how its two answers differ.
     pub fault: Option<String>,
 }
 
-/// Each job's theme, title and source.
+/// Returns each job's theme, title and source.
 fn sources() -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
     THEMES.into_iter().flat_map(|(theme, text)| {
         let cells = text.split("\n# %% ").skip(1).filter_map(|cell| cell.split_once('\n'));
@@ -49,17 +49,20 @@ fn sources() -> impl Iterator<Item = (&'static str, &'static str, &'static str)>
     })
 }
 
-pub async fn measure(stage: &Stage<'_>, report: &mut Report) -> Result<Vec<Table>> {
-    let native = stage.plan.native;
+pub async fn measure(harness: &Harness<'_>, report: &mut Report) -> Result<Vec<Table>> {
+    let native = harness.plan.native;
     let names =
         [format!("auto, climbing to {}", native.as_str()), format!("{} alone", native.as_str())];
-    if let Err(error) = stage.has(native) {
-        let rows = names.map(|name| lack(Figure::new(name, None, Vec::new()), &error, true));
+    if let Err(error) = harness.has(native) {
+        let rows =
+            names.map(|name| mark_missing(Figure::new(name, None, Vec::new()), &error, true));
         return Ok(vec![Table::new("mix-total", "The mix", MS, rows.into())]);
     }
-    let (mut jobs, mut backend, count) = (Vec::new(), None, sources().count());
+    let mut jobs = Vec::new();
+    let mut backend = None;
+    let count = sources().count();
     for (index, (theme, title, source)) in sources().enumerate() {
-        (stage.step)(&format!("mix: job {} of {count}", index + 1));
+        (harness.step)(&format!("mix: job {} of {count}", index + 1));
         let script = Script::inline(source);
         let mut auto =
             Job::new(if theme == "shell" { Work::Bash(script) } else { Work::Python(script) });
@@ -69,24 +72,25 @@ pub async fn measure(stage: &Stage<'_>, report: &mut Report) -> Result<Vec<Table
         alone.tier = Some(native);
         // The install has a group of its own.
         if index == 0 || !auto.packages.is_empty() {
-            stage.scheduler.run(&auto).await;
-            stage.scheduler.run(&alone).await;
+            harness.scheduler.run(&auto).await;
+            harness.scheduler.run(&alone).await;
         }
         let (auto, alone) = match index % 2 {
-            0 => (run(stage, &auto).await, run(stage, &alone).await),
+            0 => (run(harness, &auto).await, run(harness, &alone).await),
             _ => {
-                let alone = run(stage, &alone).await;
-                (run(stage, &auto).await, alone)
+                let alone = run(harness, &alone).await;
+                (run(harness, &auto).await, alone)
             }
         };
         backend = backend.or(alone.0.backend);
-        jobs.push(Entry {
+        jobs.push(MixJob {
             theme,
             title,
             stayed: auto.0.backend == Some(Backend::Wasmtime),
             climbed: auto.0.escalation.clone().map(|climb| (climb.when, climb.reason)),
             millis: [auto.1, alone.1],
-            mib: [&auto.0, &alone.0].map(|it| it.usage.peak_memory as f64 / f64::from(1 << 20)),
+            mib: [&auto.0, &alone.0]
+                .map(|outcome| outcome.usage.peak_memory as f64 / f64::from(1 << 20)),
             fault: fault(&auto.0, &alone.0),
         });
     }
@@ -110,10 +114,10 @@ pub async fn measure(stage: &Stage<'_>, report: &mut Report) -> Result<Vec<Table
     Ok(tables)
 }
 
-/// Gives the outcome and its milliseconds.
-async fn run(stage: &Stage<'_>, job: &Job) -> (Outcome, f64) {
+/// Runs a job, and returns the outcome and its milliseconds.
+async fn run(harness: &Harness<'_>, job: &Job) -> (Outcome, f64) {
     let start = std::time::Instant::now();
-    let outcome = stage.scheduler.run(job).await.outcome;
+    let outcome = harness.scheduler.run(job).await.outcome;
     let millis = start.elapsed().as_secs_f64() * 1e3;
     if outcome.backend.map(Backend::tier) != Some(TierName::Wasm) {
         // The next job must not pay for this sandbox's end.

@@ -1,15 +1,16 @@
 //! What idle sessions take to open, and to keep.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rung_scheduler::{Backend, Cell, Result, Scheduler, TierName};
+use rung_scheduler::{Backend, Cell, Result, Scheduler, Silent, TierName};
 
 use crate::figure::{Figure, MIB, Table};
+use crate::harness::{Harness, TIERS, UNSANDBOXED, session_job};
 use crate::memory;
 use crate::peers::Peer;
-use crate::stage::{Stage, TIERS, UNSANDBOXED, session_job};
-use crate::subject::lack;
-use crate::way::{self, compare};
+use crate::runner::{self, compare};
+use crate::subject::mark_missing;
 
 const FIRST: &str = "one = 1\nprint(one + 1)";
 const LATER: &str = "print(one * 2)";
@@ -24,21 +25,23 @@ pub struct Idle {
 /// The milliseconds and MiB of both counts.
 type Pass = (Vec<(f64, f64)>, Option<Backend>);
 
-pub async fn measure(stage: &Stage<'_>) -> Vec<Idle> {
-    let mut all = vec![idle(UNSANDBOXED, 2, unsandboxed(stage, 2).await.map(|pass| vec![pass]))];
+pub async fn measure(harness: &Harness<'_>) -> Vec<Idle> {
+    let mut all = vec![idle(UNSANDBOXED, 2, unsandboxed(harness, 2).await.map(|pass| vec![pass]))];
     for tier in TIERS {
-        (stage.step)(&format!("idle sessions: {}", tier.as_str()));
+        (harness.step)(&format!("idle sessions: {}", tier.as_str()));
         let (few, repeats) = match tier {
-            TierName::Wasm => (100, stage.fewer_rounds()),
-            TierName::Process => (2, stage.plan.rounds.div_ceil(4)),
+            TierName::Wasm => (100, harness.fewer_rounds()),
+            TierName::Process => (2, harness.plan.rounds.div_ceil(4)),
             _ => (1, 1),
         };
         let passes = async {
-            stage.has(tier)?;
+            harness.has(tier)?;
             let mut passes = Vec::new();
             for _ in 0..repeats {
                 // New workers, whose memory no earlier session has touched.
-                let scheduler = Scheduler::from_env()?;
+                let store = harness.scheduler.store().clone();
+                let config = Arc::new(harness.scheduler.config().clone());
+                let scheduler = Scheduler::new(store, config, Arc::new(Silent));
                 scheduler.keep_warm(0);
                 let pass = sandboxed(&scheduler, tier, few).await;
                 scheduler.shut_down().await;
@@ -64,10 +67,12 @@ fn idle(name: &str, few: u32, passes: Result<Vec<Pass>>) -> Idle {
             let values = passes.iter().map(|(readings, _)| value(readings[count])).collect();
             Figure::new(name, passes.first().and_then(|(_, backend)| *backend), values)
         }
-        Err(error) => lack(Figure::new(name, None, Vec::new()), error, false),
+        Err(error) => mark_missing(Figure::new(name, None, Vec::new()), error, false),
     };
     // After the first pass this process has memory to reuse, so the largest reading is the true one.
-    let largest = |it: Figure| it.with(it.summary.map(|it| it.max).into_iter().collect());
+    let largest = |figure: Figure| {
+        figure.with(figure.summary.map(|summary| summary.max).into_iter().collect())
+    };
     Idle {
         counts: [few, few * 10],
         millis: [0, 1].map(|count| figure(count, |(millis, _)| millis)),
@@ -76,9 +81,10 @@ fn idle(name: &str, few: u32, passes: Result<Vec<Pass>>) -> Idle {
 }
 
 async fn sandboxed(scheduler: &Scheduler, tier: TierName, few: u32) -> Result<Pass> {
-    let (job, mut backend) = (session_job(tier), None);
+    let job = session_job(tier);
+    let mut backend = None;
     let (readings, sessions) = grow(few, async || {
-        let (session, outcome) = way::open(scheduler, &job, tier, FIRST).await?;
+        let (session, outcome) = runner::open(scheduler, &job, tier, FIRST).await?;
         backend = outcome.backend;
         compare(&outcome.stdout, b"2\n").map(|()| session)
     })
@@ -89,9 +95,9 @@ async fn sandboxed(scheduler: &Scheduler, tier: TierName, few: u32) -> Result<Pa
     Ok((readings, backend))
 }
 
-async fn unsandboxed(stage: &Stage<'_>, few: u32) -> Result<Pass> {
+async fn unsandboxed(harness: &Harness<'_>, few: u32) -> Result<Pass> {
     let (readings, _) = grow(few, async || {
-        let driver = Peer::Unsandboxed.start(stage).await?;
+        let driver = Peer::Unsandboxed.start(harness).await?;
         let (_, stdout) = driver.lock().await.run(FIRST, false).await?;
         compare(stdout.as_bytes(), b"2\n").map(|()| driver)
     })
@@ -99,16 +105,18 @@ async fn unsandboxed(stage: &Stage<'_>, few: u32) -> Result<Pass> {
     Ok((readings, None))
 }
 
-/// Opens one that is not counted, and then more up to each count.
+/// Opens a session that is not counted, and then more up to each count.
 async fn grow<T>(
     few: u32,
     mut open: impl AsyncFnMut() -> Result<T>,
 ) -> Result<(Vec<(f64, f64)>, Vec<T>)> {
     let held = async || {
         tokio::time::sleep(Duration::from_millis(200)).await;
-        memory::of_family(std::process::id())
+        memory::of_process_tree(std::process::id())
     };
-    let (mut all, mut time, mut readings) = (vec![open().await?], Duration::ZERO, Vec::new());
+    let mut all = vec![open().await?];
+    let mut time = Duration::ZERO;
+    let mut readings = Vec::new();
     let before = held().await;
     for more in [few, few * 9] {
         let start = Instant::now();

@@ -6,10 +6,10 @@ use rung_scheduler::{Result, Session, TierName};
 use tokio::sync::Mutex;
 
 use crate::figure::{Figure, MS, Table};
+use crate::harness::{CODE, Harness, TIERS};
 use crate::peers::{Driver, Peer};
-use crate::stage::{CODE, Stage, TIERS};
+use crate::runner::Runner;
 use crate::subject::Subject;
-use crate::way::Way;
 
 const PROGRAMS: [(&str, &str); 8] = [
     ("calls", include_str!("../jobs/cpu/calls.py")),
@@ -28,46 +28,52 @@ enum Interpreter {
 }
 
 impl Interpreter {
-    async fn start(stage: &Stage<'_>, first: &[Peer], last: &[Peer]) -> Vec<Self> {
-        (stage.step)("starting interpreters");
+    async fn start(harness: &Harness<'_>, first: &[Peer], last: &[Peer]) -> Vec<Self> {
+        (harness.step)("starting interpreters");
         let mut all = Vec::new();
         for peer in first.iter().chain(last) {
-            all.push(Self::Peer(*peer, peer.start(stage).await));
+            all.push(Self::Peer(*peer, peer.start(harness).await));
         }
         for (index, tier) in TIERS.into_iter().enumerate() {
-            all.insert(first.len() + index, Self::Tier(tier, stage.session(tier).await));
+            all.insert(first.len() + index, Self::Tier(tier, harness.session(tier).await));
         }
         all
     }
 
     fn subject(&self, code: &'static str) -> Subject {
         let subject = match self {
-            Self::Tier(tier, session) => {
-                Subject::new(tier.as_str(), session.clone().map(|it| Way::Cell(it, *tier, code)))
-            }
+            Self::Tier(tier, session) => Subject::new(
+                tier.as_str(),
+                session.clone().map(|session| Runner::Cell(session, *tier, code)),
+            ),
             Self::Peer(peer, driver) => {
-                let way = driver.clone().map(|driver| Way::Peer { driver, code, fresh: false });
-                let subject = Subject::new(peer.name(), way);
+                let runner =
+                    driver.clone().map(|driver| Runner::Peer { driver, code, fresh: false });
+                let subject = Subject::new(peer.name(), runner);
                 if Peer::SANDBOXES.contains(peer) { subject.optional() } else { subject }
             }
         };
         subject.answering(code)
     }
 
-    fn is_emulated(&self, stage: &Stage<'_>) -> bool {
-        matches!(self, Self::Tier(tier, _) if stage.emulates(*tier))
+    fn is_emulated(&self, harness: &Harness<'_>) -> bool {
+        matches!(self, Self::Tier(tier, _) if harness.emulates(*tier))
     }
 }
 
-pub async fn cell(stage: &Stage<'_>) -> Table {
-    let all = Interpreter::start(stage, &[Peer::Unsandboxed], &Peer::SANDBOXES).await;
-    let subjects = all.iter().map(|it| it.subject(CODE).per_turn(30).against("wasm")).collect();
-    stage.time(("cell", "A warm cell: print(1+1)"), stage.plan.rounds, subjects).await
+pub async fn cell(harness: &Harness<'_>) -> Table {
+    let all = Interpreter::start(harness, &[Peer::Unsandboxed], &Peer::SANDBOXES).await;
+    let subjects = all
+        .iter()
+        .map(|interpreter| interpreter.subject(CODE).per_turn(30).against("wasm"))
+        .collect();
+    harness.time(("cell", "A warm cell: print(1+1)"), harness.plan.rounds, subjects).await
 }
 
-pub async fn cpu(stage: &Stage<'_>) -> Vec<Table> {
-    let all = Interpreter::start(stage, &[Peer::System, Peer::Unsandboxed], &Peer::SANDBOXES).await;
-    let results = race(stage, "cpu", &all, &PROGRAMS.map(|(_, code)| code)).await;
+pub async fn cpu(harness: &Harness<'_>) -> Vec<Table> {
+    let all =
+        Interpreter::start(harness, &[Peer::System, Peer::Unsandboxed], &Peer::SANDBOXES).await;
+    let results = take_turns(harness, "cpu", &all, &PROGRAMS.map(|(_, code)| code)).await;
     let table = |((name, _), rows): ((&str, _), _)| Table {
         grid: Some(("cpu-programs", "CPU work, by program")),
         ..Table::ranked(&format!("cpu-{name}"), name, MS, rows)
@@ -78,7 +84,7 @@ pub async fn cpu(stage: &Stage<'_>) -> Vec<Table> {
     [Table::ranked("cpu", &title, MS, means)].into_iter().chain(programs).collect()
 }
 
-/// A mean of fewer programs could not be compared with the others.
+/// Returns a subject's mean. It is missing unless every program ran, or it could not be compared.
 fn geometric_mean(programs: &[Table], index: usize) -> Figure {
     let rows: Vec<_> = programs.iter().map(|table| &table.rows[index]).collect();
     let logs: Vec<_> = rows.iter().filter_map(|row| row.median()).map(f64::ln).collect();
@@ -92,28 +98,34 @@ fn geometric_mean(programs: &[Table], index: usize) -> Figure {
     }
 }
 
-pub async fn io(stage: &Stage<'_>) -> Vec<Table> {
-    let all = Interpreter::start(stage, &[Peer::Unsandboxed], &[]).await;
+pub async fn io(harness: &Harness<'_>) -> Vec<Table> {
+    let all = Interpreter::start(harness, &[Peer::Unsandboxed], &[]).await;
     let codes = [include_str!("../jobs/syscalls.py"), include_str!("../jobs/files.py")];
     let headings = [
         ("syscalls", "30,000 system calls"),
         ("files", "File I/O: 200 small files, and one of 8 MiB"),
     ];
-    let results = headings.into_iter().zip(race(stage, "io", &all, &codes).await);
+    let results = headings.into_iter().zip(take_turns(harness, "io", &all, &codes).await);
     results.map(|((id, title), rows)| Table::ranked(id, title, MS, rows)).collect()
 }
 
-/// Gives the figures of each code.
-async fn race(
-    stage: &Stage<'_>,
+/// Returns the figures of each code.
+async fn take_turns(
+    harness: &Harness<'_>,
     title: &str,
     all: &[Interpreter],
     codes: &[&'static str],
 ) -> Vec<Vec<Figure>> {
     let subjects = |code: &&'static str| {
-        all.iter().map(|it| it.subject(code).warm().rare(it.is_emulated(stage))).collect()
+        all.iter()
+            .map(|interpreter| {
+                interpreter.subject(code).warm().rare(interpreter.is_emulated(harness))
+            })
+            .collect()
     };
     let mut subjects: Vec<Vec<_>> = codes.iter().map(subjects).collect();
-    stage.race(title, stage.fewer_rounds(), subjects.iter_mut().flatten().collect()).await;
+    harness
+        .take_turns(title, harness.fewer_rounds(), subjects.iter_mut().flatten().collect())
+        .await;
     subjects.into_iter().map(|row| row.into_iter().map(Subject::finish).collect()).collect()
 }

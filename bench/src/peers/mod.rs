@@ -16,8 +16,8 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout};
 use tokio::sync::Mutex;
 
-use crate::stage::{Stage, UNSANDBOXED};
-use crate::way::Way;
+use crate::harness::{Harness, UNSANDBOXED};
+use crate::runner::Runner;
 
 const DRIVERS: [(&str, &str); 5] = [
     ("driving.py", include_str!("driving.py")),
@@ -26,21 +26,21 @@ const DRIVERS: [(&str, &str); 5] = [
     ("drive_eryx.py", include_str!("drive_eryx.py")),
     ("drive_pyodide.mjs", include_str!("drive_pyodide.mjs")),
 ];
-const PATIENCE: Duration = Duration::from_secs(180);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(180);
 
-/// What has a driver.
+/// An interpreter or a sandbox that is timed through a driver.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Peer {
     /// The distribution's Python.
     System,
-    /// The image's.
+    /// The image's Python.
     Unsandboxed,
     Monty,
     Eryx,
     Pyodide,
 }
 
-/// It ends when this is dropped.
+/// A peer's driver process, which ends when this value is dropped.
 pub struct Driver {
     process: Child,
     requests: ChildStdin,
@@ -69,10 +69,10 @@ impl Peer {
         }
     }
 
-    fn command(self, stage: &Stage<'_>) -> Result<Command> {
+    fn command(self, harness: &Harness<'_>) -> Result<Command> {
         let in_python = |driver, package: &str| {
-            let packages = installed(stage, &format!("python/{package}"))?.with_file_name("");
-            let mut command = stage.bare(&[driver])?;
+            let packages = installed(harness, &format!("python/{package}"))?.with_file_name("");
+            let mut command = harness.bare(&[driver])?;
             command.env("MONTY_BIN", packages.join("bin/monty")).env("PYTHONPATH", packages);
             Ok(command)
         };
@@ -82,24 +82,24 @@ impl Peer {
                 command.arg("drive_python.py");
                 Ok(command)
             }
-            Self::Unsandboxed => stage.bare(&["drive_python.py"]),
+            Self::Unsandboxed => harness.bare(&["drive_python.py"]),
             Self::Monty => in_python("drive_monty.py", "pydantic_monty"),
             Self::Eryx => in_python("drive_eryx.py", "eryx"),
             Self::Pyodide => {
                 let mut command = Command::new("node");
                 command.arg("drive_pyodide.mjs");
-                command.arg(installed(stage, "node_modules/pyodide/pyodide.mjs")?);
+                command.arg(installed(harness, "node_modules/pyodide/pyodide.mjs")?);
                 Ok(command)
             }
         }
     }
 
-    pub async fn start(self, stage: &Stage<'_>) -> Result<Rc<Mutex<Driver>>> {
-        let mut command = tokio::process::Command::from(self.command(stage)?);
+    pub async fn start(self, harness: &Harness<'_>) -> Result<Rc<Mutex<Driver>>> {
+        let mut command = tokio::process::Command::from(self.command(harness)?);
         for (name, source) in DRIVERS {
-            fs::write(stage.scratch.path().join(name), source).map_err(Error::failed)?;
+            fs::write(harness.scratch.path().join(name), source).map_err(Error::failed)?;
         }
-        command.current_dir(stage.scratch.path()).kill_on_drop(true);
+        command.current_dir(harness.scratch.path()).kill_on_drop(true);
         let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut process = spawned.map_err(|error| {
             let program = command.as_std().get_program().display();
@@ -110,14 +110,14 @@ impl Peer {
         let mut driver = Driver { process, requests, replies: BufReader::new(replies) };
         let version = driver.reply().await?.version;
         if self != Self::Unsandboxed {
-            stage.versions.borrow_mut().insert(self.name().into(), version);
+            harness.versions.borrow_mut().insert(self.name().into(), version);
         }
         Ok(Rc::new(Mutex::new(driver)))
     }
 }
 
 impl Driver {
-    /// Runs `code` in a new sandbox, or else in the one that stays. Gives the time and the output.
+    /// Runs `code` in a new sandbox, or else in the one that stays. Returns the time and the output.
     pub async fn run(&mut self, code: &str, fresh: bool) -> Result<(Duration, String)> {
         let request = format!("{}\n", json!({ "code": code, "fresh": fresh }));
         let sent = self.requests.write_all(request.as_bytes()).await;
@@ -128,7 +128,7 @@ impl Driver {
 
     async fn reply(&mut self) -> Result<Reply> {
         let mut line = String::new();
-        if tokio::time::timeout(PATIENCE, self.replies.read_line(&mut line)).await.is_err() {
+        if tokio::time::timeout(REPLY_TIMEOUT, self.replies.read_line(&mut line)).await.is_err() {
             // A late answer must not be taken for the next one.
             let _ = self.process.kill().await;
             return Err(Error::failed("its driver gave no answer in 3 minutes"));
@@ -143,21 +143,22 @@ impl Driver {
     }
 }
 
-/// The host's Python in new namespaces, with the system read-only.
-pub fn bubblewrap(stage: &Stage<'_>, code: &str) -> Way {
-    let program = installed(stage, "bubblewrap/usr/bin/bwrap").unwrap_or_else(|_| "bwrap".into());
+/// Returns a runner of the host's Python in new namespaces, with the system read-only.
+pub fn bubblewrap(harness: &Harness<'_>, code: &str) -> Runner {
+    let program = installed(harness, "bubblewrap/usr/bin/bwrap").unwrap_or_else(|_| "bwrap".into());
     let mut version = Command::new(&program);
     version.arg("--version");
-    stage.note_version("bubblewrap", version);
+    harness.note_version("bubblewrap", version);
     let mut command = Command::new(program);
     command.args(["--unshare-all", "--die-with-parent", "--ro-bind", "/", "/"]);
     command.args(["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--chdir", "/tmp"]);
-    command.arg(&stage.python.path).args(["-c", code]);
-    Way::process(command)
+    command.arg(&harness.python.path).args(["-c", code]);
+    Runner::process(command)
 }
 
-fn installed(stage: &Stage<'_>, path: &str) -> Result<PathBuf> {
-    let folder = stage.plan.peers.as_ref().ok_or_else(|| Error::unsupported("no --peers given"))?;
+fn installed(harness: &Harness<'_>, path: &str) -> Result<PathBuf> {
+    let folder =
+        harness.plan.peers.as_ref().ok_or_else(|| Error::unsupported("no --peers given"))?;
     fs::canonicalize(folder.join(path))
         .map_err(|_| Error::unsupported(format!("the peers' folder has no {path}")))
 }

@@ -22,12 +22,12 @@ const JOB: &str = r#"{"code": "print(1+1)"}"#;
 const LOAD: u32 = 1000;
 const CONNECTIONS: u32 = 16;
 /// Twice what the server queues. Past that the client falls behind, and reports its real rate.
-const UNDER_WAY: usize = 512;
+const MAX_IN_FLIGHT: usize = 512;
 const SESSIONS: u32 = 2000;
 /// The parts of the long run, after each of which the footprint is taken.
-const LEGS: u32 = 10;
+const PARTS: u32 = 10;
 
-/// One run.
+/// The figures of one run under load.
 #[derive(Debug, Serialize)]
 pub struct Report {
     host: Host,
@@ -62,25 +62,27 @@ pub struct Offered {
 pub async fn run(rung: &Path, jobs: u32, mut step: impl FnMut(&str)) -> Result<Report> {
     let host = host::describe(&host::fastest_python().await?);
     let server = Arc::new(Server::start(rung).await?);
-    let each = jobs.div_ceil(LEGS * CONNECTIONS);
-    flat_out(&server, each.min(50)).await?;
+    let each = jobs.div_ceil(PARTS * CONNECTIONS);
+    saturate(&server, each.min(50)).await?;
 
-    let (mut footprints, mut time) = (Vec::new(), Duration::ZERO);
-    for leg in 1..=LEGS {
-        step(&format!("fresh jobs, part {leg} of {LEGS}"));
-        time += flat_out(&server, each).await?;
+    let mut footprints = Vec::new();
+    let mut time = Duration::ZERO;
+    for leg in 1..=PARTS {
+        step(&format!("fresh jobs, part {leg} of {PARTS}"));
+        time += saturate(&server, each).await?;
         footprints.push(server.footprint());
     }
-    let jobs = each * LEGS * CONNECTIONS;
+    let jobs = each * PARTS * CONNECTIONS;
     step("half load");
     let half_load = offer(&server, LOAD / 2, (jobs / 20).min(10 * LOAD)).await?;
     step("overload");
     let overload = offer(&server, 10 * LOAD, (jobs / 4).min(50 * LOAD)).await?;
-    server.hang_up();
+    server.disconnect();
 
     step("idle sessions");
     // A new server, so that no session lands in memory that the jobs have left.
-    let (server, sessions) = (Server::start(rung).await?, SESSIONS.min(jobs / 4));
+    let server = Server::start(rung).await?;
+    let sessions = SESSIONS.min(jobs / 4);
     let mib_per_session = idle(&server, sessions).await?;
     let jobs_per_second = f64::from(jobs) / time.as_secs_f64();
     Ok(Report {
@@ -95,7 +97,7 @@ pub async fn run(rung: &Path, jobs: u32, mut step: impl FnMut(&str)) -> Result<R
     })
 }
 
-/// Whether the code ran in wasm and printed 2, rather than being shed.
+/// Returns whether the code ran in wasm and printed 2, rather than being shed.
 async fn ask(server: &Server, path: &str, body: &'static str) -> Result<bool> {
     #[derive(Deserialize)]
     struct Answer {
@@ -114,17 +116,18 @@ async fn ask(server: &Server, path: &str, body: &'static str) -> Result<bool> {
     }
 }
 
-async fn insist(server: &Server, path: &str, body: &'static str) -> Result<()> {
+async fn run_unshed(server: &Server, path: &str, body: &'static str) -> Result<()> {
     let has_run = ask(server, path, body).await?;
     has_run.then_some(()).ok_or_else(|| Error::failed("the server shed a job below its capacity"))
 }
 
-async fn flat_out(server: &Arc<Server>, each: u32) -> Result<Duration> {
-    let (start, mut clients) = (Instant::now(), JoinSet::new());
+async fn saturate(server: &Arc<Server>, each: u32) -> Result<Duration> {
+    let start = Instant::now();
+    let mut clients = JoinSet::new();
     for server in (0..CONNECTIONS).map(|_| server.clone()) {
         clients.spawn(async move {
             for _ in 0..each {
-                insist(&server, "/v1/run", JOB).await?;
+                run_unshed(&server, "/v1/run", JOB).await?;
             }
             Ok(())
         });
@@ -133,11 +136,14 @@ async fn flat_out(server: &Arc<Server>, each: u32) -> Result<Duration> {
 }
 
 async fn offer(server: &Arc<Server>, rate: u32, count: u32) -> Result<Offered> {
-    let (start, mut requests, mut times) = (Instant::now(), JoinSet::new(), Vec::new());
+    let start = Instant::now();
+    let mut requests = JoinSet::new();
+    let mut times = Vec::new();
     for index in 0..count {
-        let (due, server) = (start + Duration::from_secs(index.into()) / rate, server.clone());
+        let due = start + Duration::from_secs(index.into()) / rate;
+        let server = server.clone();
         tokio::time::sleep_until(due.into()).await;
-        while requests.len() >= UNDER_WAY {
+        while requests.len() >= MAX_IN_FLIGHT {
             times.extend(requests.join_next().await.transpose().map_err(Error::failed)?);
         }
         requests
@@ -151,10 +157,11 @@ async fn offer(server: &Arc<Server>, rate: u32, count: u32) -> Result<Offered> {
     Ok(Offered { per_second, served, shed })
 }
 
-/// Gives the MiB that each session holds after a cell, and checks that each kept its state.
+/// Returns the MiB that each session holds after a cell, and checks that each kept its state.
 async fn idle(server: &Server, count: u32) -> Result<f64> {
-    insist(server, "/v1/run", JOB).await?;
-    let (before, mut paths) = (server.footprint(), Vec::new());
+    run_unshed(server, "/v1/run", JOB).await?;
+    let before = server.footprint();
+    let mut paths = Vec::new();
     for _ in 0..count {
         let response = server.post("/v1/sessions", "{}").await?;
         let session: serde_json::Value =
@@ -163,12 +170,12 @@ async fn idle(server: &Server, count: u32) -> Result<f64> {
             .as_str()
             .ok_or_else(|| Error::failed(format!("the server answered {response:?}")))?;
         let path = format!("/v1/sessions/{id}/run");
-        insist(server, &path, r#"{"code": "one = 1\nprint(one + 1)"}"#).await?;
+        run_unshed(server, &path, r#"{"code": "one = 1\nprint(one + 1)"}"#).await?;
         paths.push(path);
     }
     let added = server.footprint().memory_mib - before.memory_mib;
     for path in paths {
-        insist(server, &path, r#"{"code": "print(one * 2)"}"#).await?;
+        run_unshed(server, &path, r#"{"code": "print(one * 2)"}"#).await?;
     }
     Ok(added / f64::from(count))
 }

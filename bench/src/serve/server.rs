@@ -3,20 +3,20 @@
 use std::fs;
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::Mutex;
 
 use http_body_util::{BodyExt, Full};
 use hyper::body::Bytes;
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use rung_scheduler::{Error, Result};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
 
-/// It ends when this is dropped.
+/// A private server, which ends when this value is dropped.
 pub struct Server {
     process: Child,
     address: String,
@@ -44,7 +44,8 @@ impl Server {
         }
         let mut command = Command::new(rung);
         command.args(["serve", "--private"]).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let (mut process, mut line) = (command.spawn().map_err(Error::failed)?, String::new());
+        let mut process = command.spawn().map_err(Error::failed)?;
+        let mut line = String::new();
         if let Some(stdout) = process.stdout.take() {
             BufReader::new(stdout).read_line(&mut line).await.map_err(Error::failed)?;
         }
@@ -53,11 +54,11 @@ impl Server {
         Ok(Self { process, address: url.replace("http://", ""), key, idle: Mutex::default() })
     }
 
-    /// On an idle connection, or else on a new one.
+    /// Sends a request on an idle connection, or else on a new one.
     pub async fn post(&self, path: &str, body: &'static str) -> Result<Response<Bytes>> {
         let send = async {
-            let idle = self.idle.lock().ok().and_then(|mut idle| idle.pop());
-            let mut connection = match idle.filter(|it| !it.is_closed()) {
+            let idle = self.idle.lock().pop();
+            let mut connection = match idle.filter(|connection| !connection.is_closed()) {
                 Some(connection) => connection,
                 None => {
                     let socket = TcpStream::connect(&self.address).await?;
@@ -72,14 +73,14 @@ impl Server {
             let (head, body) =
                 connection.send_request(request.body(body.into())?).await?.into_parts();
             let response = Response::from_parts(head, body.collect().await?.to_bytes());
-            self.idle.lock().iter_mut().zip([connection]).for_each(|(idle, it)| idle.push(it));
+            self.idle.lock().push(connection);
             Ok::<_, Box<dyn std::error::Error + Send + Sync>>(response)
         };
         send.await.map_err(|why| Error::failed(format!("a request to the server failed: {why}")))
     }
 
-    pub fn hang_up(&self) {
-        self.idle.lock().iter_mut().for_each(|idle| idle.clear());
+    pub fn disconnect(&self) {
+        self.idle.lock().clear();
     }
 
     pub fn footprint(&self) -> Footprint {
@@ -97,12 +98,12 @@ impl Server {
         let all = fs::read_dir("/proc").into_iter().flatten().flatten();
         let statuses = all.filter_map(|entry| fs::read_to_string(entry.path().join("status")).ok());
         let is_ours = |status: &String| {
-            ["Pid:", "PPid:"].iter().any(|it| field(status, it).as_ref() == Some(&own))
+            ["Pid:", "PPid:"].iter().any(|name| field(status, name).as_ref() == Some(&own))
         };
         let ours: Vec<_> = statuses.filter(is_ours).collect();
         let sizes = ours
             .iter()
-            .flat_map(|status| ["RssAnon:", "RssShmem:", "VmPTE:"].map(|it| field(status, it)));
+            .flat_map(|status| ["RssAnon:", "RssShmem:", "VmPTE:"].map(|name| field(status, name)));
         Footprint {
             memory_mib: sizes.flatten().flat_map(|kib| kib.parse::<f64>()).sum::<f64>() / 1024.0,
             descriptors: fs::read_dir(format!("/proc/{own}/fd")).map_or(0, Iterator::count),

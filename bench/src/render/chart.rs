@@ -10,13 +10,15 @@ const TOP: f64 = 44.0;
 const LINE: f64 = 20.0;
 
 pub fn draw(section: &Section<'_>, host: &Host) -> String {
-    let summaries = || section.tables.iter().flat_map(|it| &it.rows).filter_map(|row| row.summary);
-    let least = summaries().map(|it| it.min).filter(|min| *min > 0.0).reduce(f64::min);
+    let summaries =
+        || section.tables.iter().flat_map(|table| &table.rows).filter_map(|row| row.summary);
+    let least = summaries().map(|summary| summary.min).filter(|min| *min > 0.0).reduce(f64::min);
     let low = least.unwrap_or(1.0).log10().floor();
-    let high = summaries().map(|it| it.p99.log10().ceil()).fold(low + 1.0, f64::max);
+    let high = summaries().map(|summary| summary.p99.log10().ceil()).fold(low + 1.0, f64::max);
     let x = |value: f64| LEFT + (value.log10().max(low) - low) / (high - low) * (RIGHT - LEFT);
 
-    let (mut marks, mut y) = (String::new(), TOP);
+    let mut marks = String::new();
+    let mut y = TOP;
     for table in section.tables {
         if section.tables.len() > 1 {
             y += LINE;

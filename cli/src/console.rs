@@ -5,32 +5,43 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use rung_scheduler::{Outcome, When};
+use rung_api::{Hint, RunResult, When};
+use rung_scheduler::Outcome;
 
-/// One line of talk, on stderr.
-pub fn say(words: impl Display) {
-    let _ = io::stderr().write_all(line(words).as_bytes());
+use crate::logging;
+
+/// Prints one of rung's own messages on stderr.
+pub fn say(message: impl Display) {
+    let message = message.to_string();
+    if !logging::queue_message(&message) {
+        let _ = io::stderr().write_all(line(message).as_bytes());
+    }
 }
 
-/// Such a line. It may quote a job, so nothing in it can steer a terminal.
-pub fn line(words: impl Display) -> String {
-    format!("rung: {}\n", plain(words.to_string().as_bytes()))
+/// Returns the line for one of rung's own messages. It may quote a job, so it is escaped.
+pub fn line(message: impl Display) -> String {
+    format!("rung: {}\n", plain(message.to_string().as_bytes()))
 }
 
-/// Text with its control and direction characters spelt out, but for tabs and line ends.
+/// Returns `text` with its control and direction characters escaped, but for tabs and line ends.
 pub fn plain(text: &[u8]) -> String {
     let mut plain = String::new();
-    for c in String::from_utf8_lossy(text).chars() {
-        let is_hidden = matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        match is_hidden || (c.is_control() && !"\t\n".contains(c)) {
-            true => plain.extend(c.escape_default()),
-            false => plain.push(c),
+    for character in String::from_utf8_lossy(text).chars() {
+        if is_invisible(character) || (character.is_control() && !"\t\n".contains(character)) {
+            plain.extend(character.escape_default());
+        } else {
+            plain.push(character);
         }
     }
     plain
 }
 
-/// One line of data, on stdout. Gives whether it was written.
+/// Returns whether `character` has no width, or changes the direction or the line of other text.
+pub fn is_invisible(character: char) -> bool {
+    matches!(character, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Prints one line of data on stdout, and returns whether it was written.
 pub fn print(data: impl Display) -> bool {
     match io::stdout().write_all(format!("{data}\n").as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -41,19 +52,24 @@ pub fn print(data: impl Display) -> bool {
     }
 }
 
-/// Like [`print`], as one line of JSON.
+/// Prints one line of JSON on stdout, and returns whether it was written.
 pub fn print_json(value: &impl serde::Serialize) -> bool {
     serde_json::to_string(value).is_ok_and(print)
 }
 
-/// An outcome as `--json` prints it.
+/// Returns an outcome as plain data, with its hint in the command's words.
+pub fn result(outcome: &Outcome) -> RunResult {
+    outcome.to_result(Hint::to_string)
+}
+
+/// Returns the line that `--json` prints for an outcome.
 pub fn json_line(outcome: &Outcome) -> Vec<u8> {
-    let mut line = serde_json::to_vec(outcome).unwrap_or_default();
+    let mut line = serde_json::to_vec(&result(outcome)).unwrap_or_default();
     line.push(b'\n');
     line
 }
 
-/// What the job's own output does not tell.
+/// Returns the lines about an outcome that the job's own output does not have.
 pub fn explanation(outcome: &Outcome) -> impl Iterator<Item = String> {
     // Python has printed its own traceback.
     let error = outcome.error.iter().filter(|error| error.traceback.is_none());
@@ -61,7 +77,7 @@ pub fn explanation(outcome: &Outcome) -> impl Iterator<Item = String> {
     error.map(|error| error.message.clone()).chain(hint)
 }
 
-/// Where a job ran, why, and for how long.
+/// Returns where a job ran, why, and for how long.
 pub fn summary(outcome: &Outcome) -> Option<String> {
     let backend = outcome.backend?;
     let reason = match &outcome.escalation {
@@ -69,11 +85,10 @@ pub fn summary(outcome: &Outcome) -> Option<String> {
         Some(climb) => climb.reason.clone(),
         None => "it did not climb".into(),
     };
-    let (tier, time) = (backend.tier().as_str(), outcome.usage.wall);
-    Some(format!("tier {tier} ({}), {time:.1?}: {reason}", backend.as_str()))
+    Some(format!("tier {} ({backend}), {:.1?}: {reason}", backend.tier(), outcome.usage.wall))
 }
 
-/// The first few paths, quoted, and how many more there are. `None` if there are none.
+/// Returns the first few paths, quoted, and how many more there are, unless there are none.
 pub fn some_of(paths: &[PathBuf]) -> Option<String> {
     const NAMED: usize = 5;
     let first: Vec<_> = paths.iter().take(NAMED).map(|path| format!("{path:?}")).collect();
@@ -84,7 +99,7 @@ pub fn some_of(paths: &[PathBuf]) -> Option<String> {
     }
 }
 
-/// A size, rounded for a list.
+/// Returns a size, rounded for a list.
 pub fn size(bytes: u64) -> String {
     match bytes {
         ..1_000_000 => format!("{}K", bytes.div_ceil(1 << 10)),
@@ -93,7 +108,7 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
-/// A time in the past, rounded for a list.
+/// Returns a time in the past, rounded for a list.
 pub fn ago(then: SystemTime) -> String {
     match then.elapsed().unwrap_or_default().as_secs() / 60 {
         ..2 => "just now".into(),

@@ -2,39 +2,42 @@
 
 use rung_scheduler::{Backend, Event, Job, Moved, Outcome, Scheduler, Status};
 
+use crate::console;
 use crate::printer::Printer;
-use crate::progress::Meter;
+use crate::progress::ProgressDisplay;
 use crate::stop::Stop;
-use crate::words;
 
-pub struct Show<'a> {
+/// Prints a job's events and its outcome, as text or as JSON.
+pub struct Reporter<'a> {
     pub scheduler: &'a Scheduler,
-    pub meter: &'a Meter,
+    pub progress: &'a ProgressDisplay,
     pub printer: &'a Printer,
     pub stop: &'a Stop,
     pub job: &'a Job,
     pub json: bool,
     pub verbose: bool,
-    /// What has been said of the back end, which is said only once.
+    /// The backend whose weaknesses have been printed, so that they are printed only once.
     pub described: Option<Backend>,
 }
 
-impl Show<'_> {
+impl Reporter<'_> {
     pub fn event(&self, event: Event) {
         match event {
-            Event::Climbed(_) => self.meter.spin("starting a VM"),
-            Event::Installing => self.meter.spin(&format!("installing {}", self.job.packages)),
-            Event::Started => self.meter.clear(),
+            Event::Climbed(_) => self.progress.spin("starting a VM"),
+            Event::Installing => self.progress.spin(&format!("installing {}", self.job.packages)),
+            Event::Started => self.progress.clear(),
             Event::Note(note) => {
-                self.meter.clear();
+                self.progress.clear();
                 self.printer.say(note);
             }
             _ if self.json => {}
             event => {
-                self.meter.clear();
+                self.progress.clear();
                 match event {
                     Event::Moved(moved) => {
-                        losses(&moved).iter().for_each(|it| self.printer.say(it))
+                        if let Some(line) = losses(&moved) {
+                            self.printer.say(line);
+                        }
                     }
                     output => self.printer.print(output),
                 }
@@ -43,15 +46,19 @@ impl Show<'_> {
     }
 
     pub fn outcome(&mut self, outcome: &Outcome) {
-        self.meter.clear();
+        self.progress.clear();
         if !self.json {
             self.warn(outcome);
         }
-        let summary = self.verbose.then(|| words::summary(outcome)).flatten();
-        summary.iter().for_each(|line| self.printer.say(line));
-        match self.json {
-            true => self.printer.print(Event::Stdout(words::json_line(outcome))),
-            false => words::explanation(outcome).for_each(|line| self.printer.say(line)),
+        if self.verbose
+            && let Some(line) = console::summary(outcome)
+        {
+            self.printer.say(line);
+        }
+        if self.json {
+            self.printer.print(Event::Stdout(console::json_line(outcome)))
+        } else {
+            console::explanation(outcome).for_each(|line| self.printer.say(line))
         }
     }
 

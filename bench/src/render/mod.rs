@@ -20,7 +20,7 @@ struct Section<'a> {
 }
 
 impl Section<'_> {
-    /// The name of its chart.
+    /// Returns the file name of the section's chart.
     fn file(&self) -> String {
         format!("{}.svg", self.id)
     }
@@ -35,9 +35,9 @@ fn sections(report: &Report) -> impl Iterator<Item = Section<'_>> {
     })
 }
 
-/// Each chart's file name and SVG.
+/// Returns each chart's file name and SVG.
 pub fn charts(report: &Report) -> impl Iterator<Item = (String, String)> {
-    sections(report).map(|it| (it.file(), chart::draw(&it, &report.host)))
+    sections(report).map(|section| (section.file(), chart::draw(&section, &report.host)))
 }
 
 pub fn text(report: &Report, style: Style) -> String {
@@ -72,23 +72,24 @@ pub fn text(report: &Report, style: Style) -> String {
 }
 
 fn list(table: &Table) -> Sheet {
-    let (median, p99) = (format!("median, {}", table.unit), format!("p99, {}", table.unit));
+    let median = format!("median, {}", table.unit);
+    let p99 = format!("p99, {}", table.unit);
     let mut sheet =
         Sheet::new(&table.title, ["", &median, &p99, "spread", "samples", "ratio", "to"]);
     sheet.ends_in_words = true;
     for row in &table.rows {
         let mut cells = vec![row.label()];
         match row.summary {
-            Some(it) if it.samples == 1 => {
-                cells.extend([number(it.median), String::new(), String::new(), "1".into()]);
+            Some(summary) if summary.samples == 1 => {
+                cells.extend([number(summary.median), String::new(), String::new(), "1".into()]);
             }
-            Some(it) => cells.extend([
-                number(it.median),
-                number(it.p99),
-                format!("{:.0}%", it.spread * 100.0),
-                it.samples.to_string(),
+            Some(summary) => cells.extend([
+                number(summary.median),
+                number(summary.p99),
+                format!("{:.0}%", summary.spread * 100.0),
+                summary.samples.to_string(),
             ]),
-            None => cells.push(sheet.lack(row)),
+            None => cells.push(sheet.mark_missing(row)),
         }
         if let Some((ratio, other)) = row.ratio.zip(row.against.clone()) {
             cells.extend([number(ratio), other]);
@@ -106,9 +107,9 @@ fn grid(section: &Section<'_>) -> Sheet {
         let rows = || section.tables.iter().map(|table| &table.rows[index]);
         let mut cells = vec![rows().find(|row| row.summary.is_some()).unwrap_or(first).label()];
         cells.extend(rows().map(|row| match row.summary {
-            Some(it) if it.samples == 1 => number(it.median),
-            Some(it) => format!("{} ({:.0}%)", number(it.median), it.spread * 100.0),
-            None => sheet.lack(row),
+            Some(summary) if summary.samples == 1 => number(summary.median),
+            Some(summary) => format!("{} ({:.0}%)", number(summary.median), summary.spread * 100.0),
+            None => sheet.mark_missing(row),
         }));
         sheet.rows.push(cells);
     }
@@ -119,7 +120,8 @@ fn mix(Mix { native, jobs }: &Mix) -> Sheet {
     let alone = format!("{native} alone, s");
     let columns = ["", "jobs", "stayed in wasm", "same answer", "auto, s", &alone];
     let mut sheet = Sheet::new("The mix, by theme", columns);
-    let themes = jobs.chunk_by(|one, next| one.theme == next.theme).map(|it| (it[0].theme, it));
+    let themes =
+        jobs.chunk_by(|one, next| one.theme == next.theme).map(|jobs| (jobs[0].theme, jobs));
     for (theme, jobs) in themes.chain([("all", &jobs[..])]) {
         let stayed = jobs.iter().filter(|job| job.stayed).count();
         let seconds = |side: usize| number(jobs.iter().map(|job| job.millis[side] / 1e3).sum());
@@ -153,9 +155,9 @@ fn absence(row: &Figure) -> &'static str {
     if row.failed { "FAILED" } else { "missing" }
 }
 
-/// With three significant digits, or all of a whole number's.
+/// Formats a number with three significant digits, or all of a whole number's.
 fn number(value: f64) -> String {
     let decimals =
-        [99.95, 9.995, 0.9995, 0.09995, 0.009995].iter().position(|it| value.abs() >= *it);
+        [99.95, 9.995, 0.9995, 0.09995, 0.009995].iter().position(|least| value.abs() >= *least);
     format!("{value:.*}", decimals.unwrap_or(5))
 }

@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use crate::memory;
 use crate::peers::Driver;
 
-pub enum Way {
+pub enum Runner {
     /// A whole process, from spawn to exit, with a file as its input.
     Process(Box<tokio::process::Command>, Option<PathBuf>),
     /// A call to a running scheduler, from the request to the outcome, which must end in that tier.
@@ -29,7 +29,7 @@ pub enum Way {
     /// A call that a driver makes and times.
     Peer { driver: Rc<Mutex<Driver>>, code: &'static str, fresh: bool },
     /// Clients side by side, each of which runs its job so many times.
-    Crowd(Vec<Way>, u32),
+    Concurrent(Vec<Runner>, u32),
 }
 
 /// A run that gave the right answer.
@@ -38,7 +38,7 @@ pub struct Sample {
     pub backend: Option<Backend>,
 }
 
-impl Way {
+impl Runner {
     pub fn process(command: Command) -> Self {
         Self::reading(command, None)
     }
@@ -50,13 +50,13 @@ impl Way {
         Self::Process(command.into(), input)
     }
 
-    /// A wasm job is routed like any other.
+    /// Returns a runner of `job` on `tier`. A wasm job is not pinned, so that routing is timed too.
     pub fn sandbox(scheduler: &Scheduler, mut job: Job, tier: TierName) -> Self {
         job.tier = (tier != TierName::Wasm).then_some(tier);
         Self::Sandbox(scheduler.clone(), job.into(), tier)
     }
 
-    /// Fails unless the job prints `answer`.
+    /// Runs the job once, and fails unless it prints `answer`.
     pub async fn once(&mut self, answer: &[u8]) -> Result<Sample> {
         let start = Instant::now();
         let (time, stdout, backend) = match self {
@@ -92,18 +92,18 @@ impl Way {
                 let (time, stdout) = driver.lock().await.run(code, *fresh).await?;
                 (time, stdout.into_bytes(), None)
             }
-            Self::Crowd(clients, each) => {
+            Self::Concurrent(clients, each) => {
                 let each = *each;
-                let client = async |way: &mut Self| {
+                let client = async |runner: &mut Self| {
                     let mut backend = None;
                     for _ in 0..each {
-                        backend = Box::pin(way.once(answer)).await?.backend;
+                        backend = Box::pin(runner.once(answer)).await?.backend;
                     }
                     Ok::<_, Error>(backend)
                 };
                 let mut runs = Vec::new();
-                for way in clients {
-                    runs.push(client(way));
+                for runner in clients {
+                    runs.push(client(runner));
                 }
                 let backend = try_join_all(runs).await?.pop().flatten();
                 return Ok(Sample { time: start.elapsed(), backend });
@@ -112,26 +112,27 @@ impl Way {
         compare(&stdout, answer).map(|()| Sample { time, backend })
     }
 
-    /// The most MiB that a process and its descendants are seen to hold. Looking slows them.
+    /// Returns the most MiB that a process tree is seen to hold. Looking slows it.
     pub async fn peak_memory(&mut self, answer: &[u8]) -> Result<f64> {
         let Self::Process(command, input) = self else {
             return Err(Error::failed("only a whole process has a peak"));
         };
         let child = spawn(command, input)?;
-        let (id, mut peak) = (child.id().unwrap_or_default(), 0.0_f64);
+        let id = child.id().unwrap_or_default();
+        let mut peak = 0.0_f64;
         let mut finished = std::pin::pin!(finish(child));
         loop {
             tokio::select! {
                 stdout = &mut finished => return compare(&stdout?, answer).map(|()| peak),
                 () = tokio::time::sleep(Duration::from_millis(2)) => {
-                    peak = peak.max(memory::of_family(id));
+                    peak = peak.max(memory::of_process_tree(id));
                 }
             }
         }
     }
 }
 
-/// A session that has run one cell in `tier`.
+/// Returns a session that has run one cell in `tier`.
 pub async fn open(
     scheduler: &Scheduler,
     job: &Job,
@@ -185,9 +186,10 @@ fn spawn(
 
 async fn finish(child: tokio::process::Child) -> Result<Vec<u8>> {
     let output = child.wait_with_output().await.map_err(Error::failed)?;
-    match output.status.success() {
-        true => Ok(output.stdout),
-        false => Err(Error::failed(format!("{}: {}", output.status, last_line(&output.stderr)))),
+    if output.status.success() {
+        Ok(output.stdout)
+    } else {
+        Err(Error::failed(format!("{}: {}", output.status, last_line(&output.stderr))))
     }
 }
 

@@ -26,8 +26,8 @@ impl Sheet {
         Self { title: title.into(), rows, notes: Vec::new(), ends_in_words: false, chart: None }
     }
 
-    /// Notes why a figure is missing, and gives what stands in its place.
-    pub fn lack(&mut self, row: &Figure) -> String {
+    /// Notes why a figure is missing, and returns what stands in its place.
+    pub fn mark_missing(&mut self, row: &Figure) -> String {
         let place = row.name.split(", ").next().unwrap_or_default();
         let why = row.missing.as_deref().and_then(|why| why.lines().next()).unwrap_or_default();
         let note = format!("{place}: {why}");

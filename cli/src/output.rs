@@ -1,4 +1,4 @@
-//! Bringing a job's files home: as a diff, to `--out`, and to its `rw` mounts.
+//! Writing a job's files to the host: as a diff, to `--out`, and to its `rw` mounts.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -7,27 +7,27 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 use rung_scheduler::{
-    Data, Error, Event, JobContext, OutFolder, Outcome, Result, Saved, SavedOut, Workspace, journal,
+    Error, Event, JobContext, OutFolder, Outcome, Result, Saved, SavedOut, Workspace, journal,
 };
 
-use crate::show::Show;
-use crate::{discarded, grants, words};
+use crate::reporter::Reporter;
+use crate::{console, discarded, grants};
 
 const MAX_DIFF: usize = 64 << 20;
 
-/// What the options ask for.
-pub struct Delivery {
+/// Where the options say that the job's files go.
+pub struct OutputOptions {
     pub out: Option<PathBuf>,
     /// Whether a diff is wanted, and in which file.
     pub diff: Option<Option<PathBuf>>,
     pub dry_run: bool,
     pub allow_git_settings: bool,
-    /// Files that `out` must leave alone.
-    pub spared: Vec<PathBuf>,
+    /// The policy file and the audit log, which the job must not replace.
+    pub protected: Vec<PathBuf>,
 }
 
-/// A [`Delivery`] whose folder and file are open.
-pub struct Courier {
+/// Writes a job's files where the [`OutputOptions`] say. It holds their folder and file open.
+pub struct OutputWriter {
     out: Option<OutFolder>,
     diff: Option<Option<(PathBuf, File)>>,
     dry_run: bool,
@@ -37,11 +37,11 @@ pub struct Courier {
 /// How the work that made the files ended.
 #[derive(Default)]
 pub struct Ending {
-    /// Whether it failed, so that any file may be half written.
+    /// Whether the work failed, so that any file may be half written.
     pub has_failed: bool,
     /// The files that were last written by a cell that failed.
     pub unfinished: BTreeSet<PathBuf>,
-    /// Whether rung was stopped in the middle of it. Its mounts are then left as they were.
+    /// Whether rung was stopped in the middle of the work. The mounts then stay as they were.
     pub is_cut_short: bool,
     /// Whether a paused session keeps the files.
     pub is_kept: bool,
@@ -49,7 +49,7 @@ pub struct Ending {
 
 /// What has become of the files.
 #[derive(Default)]
-pub struct Receipt {
+pub struct WriteReport {
     /// The ids for `rung undo`.
     pub mounts_undo: Option<String>,
     pub out_undo: Option<String>,
@@ -59,23 +59,26 @@ pub struct Receipt {
     pub error: Option<Error>,
 }
 
-impl Receipt {
-    pub fn tell_of_mounts_undo(&self, show: &Show<'_>) {
+impl WriteReport {
+    pub fn print_mounts_undo(&self, reporter: &Reporter<'_>) {
         if let Some(id) = &self.mounts_undo {
-            show.printer.say(format_args!("changed the mounts; `rung undo {id}` takes that back"));
+            reporter
+                .printer
+                .say(format_args!("changed the mounts; `rung undo {id}` takes that back"));
         }
     }
 
-    pub fn tell_of_out_undo(&self, show: &Show<'_>) {
+    pub fn print_out_undo(&self, reporter: &Reporter<'_>) {
         if let Some(id) = &self.out_undo {
-            show.printer.say(format_args!("saved to --out; `rung undo {id}` takes that back"));
+            reporter.printer.say(format_args!("saved to --out; `rung undo {id}` takes that back"));
         }
     }
 }
 
-impl Delivery {
-    /// Call it before the job runs, so that no work is lost to a place that cannot be written.
-    pub fn open(self) -> Result<Courier> {
+impl OutputOptions {
+    /// Opens the folder and the file. Call it before the job runs,
+    /// so that no work is lost to a place that cannot be written.
+    pub fn open(self) -> Result<OutputWriter> {
         let refuse = |path: &Path, error: std::io::Error, hint| {
             Error::denied(format!("cannot save to {}: {error}", path.display())).hint(hint)
         };
@@ -85,7 +88,7 @@ impl Delivery {
                 rustix::fs::access(&path, rustix::fs::Access::WRITE_OK)?;
                 let path = path.canonicalize()?;
                 let dir = Dir::open_ambient_dir(&path, cap_std::ambient_authority())?.into();
-                Ok(OutFolder { spared: grants::inside(&path, &self.spared), path, dir })
+                Ok(OutFolder { spared: grants::inside(&path, &self.protected), path, dir })
             };
             let hint = "give --out a folder that you can write to";
             open().map_err(|error| refuse(&path, error, hint))
@@ -99,7 +102,7 @@ impl Delivery {
                 .map_err(|error| refuse(&path, error, hint))
                 .map(|file| (path, file))
         };
-        Ok(Courier {
+        Ok(OutputWriter {
             out: self.out.map(folder).transpose()?,
             diff: self.diff.map(|path| path.map(file).transpose()).transpose()?,
             dry_run: self.dry_run,
@@ -108,10 +111,15 @@ impl Delivery {
     }
 }
 
-impl Courier {
+impl OutputWriter {
     /// Puts the changes so far in an outcome that will be printed as JSON, if they are wanted there.
-    pub fn describe(&self, workspace: &mut Workspace, outcome: &mut Outcome, show: &Show<'_>) {
-        if show.json && matches!(self.diff, Some(None)) {
+    pub fn describe(
+        &self,
+        workspace: &mut Workspace,
+        outcome: &mut Outcome,
+        reporter: &Reporter<'_>,
+    ) {
+        if reporter.json && matches!(self.diff, Some(None)) {
             match diff(workspace) {
                 Ok(diff) => outcome.diff = Some(diff),
                 Err(error) => outcome.fail(error),
@@ -119,47 +127,47 @@ impl Courier {
         }
     }
 
-    /// Does all that it can.
-    pub async fn deliver(
+    /// Writes the diff, `--out` and the mounts. A failure of one does not stop the others.
+    pub async fn write_out(
         &self,
         workspace: &mut Workspace,
         job_context: &JobContext,
         ending: &Ending,
-        show: &Show<'_>,
-    ) -> Receipt {
+        reporter: &Reporter<'_>,
+    ) -> WriteReport {
         workspace.allow_git_settings(self.allow_git_settings);
-        let mut receipt = Receipt::default();
-        let shown = self.show_diff(workspace, show);
+        let mut report = WriteReport::default();
+        let shown = self.show_diff(workspace, reporter);
         let saved = match &self.out {
-            Some(out) => save(workspace, out, ending, &mut receipt, show),
+            Some(out) => save(workspace, out, ending, &mut report, reporter),
             None => Ok(()),
         };
-        if !ending.is_kept && self.discards_unasked(show) {
-            receipt.warnings.extend(discarded::notice(workspace));
+        if !ending.is_kept && self.discards_unasked(reporter) {
+            report.warnings.extend(discarded::notice(workspace));
         }
         let applied = if self.dry_run {
             Ok(())
         } else if ending.is_cut_short {
-            set_mounts_aside(workspace, &mut receipt)
+            set_mounts_aside(workspace, &mut report, reporter)
         } else {
             job_context.apply(workspace).await.and_then(|applied| {
-                receipt.mounts_undo = applied.id;
-                check(applied.mounts, show)
+                report.mounts_undo = applied.id;
+                check(applied.mounts, reporter)
             })
         };
-        receipt.error = applied.and(saved).and(shown).err();
-        receipt
+        report.error = applied.and(saved).and(shown).err();
+        report
     }
 
-    /// Whether no option says what is to become of the changes in the working directory.
-    fn discards_unasked(&self, show: &Show<'_>) -> bool {
-        let folder = show.job.policy.folder();
+    /// Returns whether no option says what is to become of the changes in the working directory.
+    fn discards_unasked(&self, reporter: &Reporter<'_>) -> bool {
+        let folder = reporter.job.policy.folder();
         let is_mounted =
-            show.job.mounts().iter().any(|mount| mount.writable && mount.path == folder);
+            reporter.job.mounts().iter().any(|mount| mount.writable && mount.path == folder);
         !is_mounted && self.out.is_none() && !matches!(self.diff, Some(Some(_))) && !self.dry_run
     }
 
-    fn show_diff(&self, workspace: &mut Workspace, show: &Show<'_>) -> Result<()> {
+    fn show_diff(&self, workspace: &mut Workspace, reporter: &Reporter<'_>) -> Result<()> {
         match &self.diff {
             Some(Some((path, file))) => {
                 let diff = diff(workspace)?;
@@ -169,8 +177,8 @@ impl Courier {
                     unwritten(format!("cannot write {}: {error}", path.display()))
                 })?;
             }
-            Some(None) if !show.json => {
-                show.printer.print(Event::Stderr(words::plain(&diff(workspace)?).into()));
+            Some(None) if !reporter.json => {
+                reporter.printer.print(Event::Stderr(console::plain(&diff(workspace)?).into()));
             }
             _ => {}
         }
@@ -182,34 +190,38 @@ fn save(
     workspace: &mut Workspace,
     out: &OutFolder,
     ending: &Ending,
-    receipt: &mut Receipt,
-    show: &Show<'_>,
+    report: &mut WriteReport,
+    reporter: &Reporter<'_>,
 ) -> Result<()> {
-    let journal = Data::from_env().ok().map(|data| journal(&data));
+    let journal = reporter.scheduler.config().data().ok().map(journal);
     let is_unfinished = |path: &Path| ending.has_failed || ending.unfinished.contains(path);
     let SavedOut { saved, undo, withheld, aside } =
         workspace.save_out(out, journal.as_ref(), &is_unfinished);
     match undo {
-        Ok(id) => receipt.out_undo = id,
-        Err(why) => receipt.warnings.push(format!("saving to --out cannot be undone: {why}")),
+        Ok(id) => report.out_undo = id,
+        Err(why) => report.warnings.push(format!("saving to --out cannot be undone: {why}")),
     }
-    if let Some(names) = words::some_of(&withheld) {
-        let fate = match aside {
+    if let Some(names) = console::some_of(&withheld) {
+        let whereabouts = match aside {
             Ok(folder) => format!("is in {}", folder.unwrap_or_default().display()),
             Err(why) => format!("could not be set aside: {why}"),
         };
-        receipt.warnings.push(format!(
-            "the job did not end well, so {} keeps the old {names}; what it wrote {fate}",
+        report.warnings.push(format!(
+            "the job did not end well, so {} keeps the old {names}; what it wrote {whereabouts}",
             out.path.display()
         ));
     }
-    check(vec![(out.path.clone(), saved)], show)
+    check(vec![(out.path.clone(), saved)], reporter)
 }
 
-fn set_mounts_aside(workspace: &mut Workspace, receipt: &mut Receipt) -> Result<()> {
+fn set_mounts_aside(
+    workspace: &mut Workspace,
+    report: &mut WriteReport,
+    reporter: &Reporter<'_>,
+) -> Result<()> {
     if !workspace.pending().is_empty() {
-        let folder = workspace.set_aside(&journal(&Data::from_env()?))?;
-        receipt.warnings.push(format!(
+        let folder = workspace.set_aside(&journal(reporter.scheduler.config().data()?))?;
+        report.warnings.push(format!(
             "the job was stopped, so its mounts are as they were; what it wrote is in {}",
             folder.display()
         ));
@@ -222,15 +234,16 @@ fn diff(workspace: &mut Workspace) -> Result<Vec<u8>> {
     workspace.diff(MAX_DIFF).map_err(failed)
 }
 
-fn check(folders: Vec<(PathBuf, Saved)>, show: &Show<'_>) -> Result<()> {
+fn check(folders: Vec<(PathBuf, Saved)>, reporter: &Reporter<'_>) -> Result<()> {
     let mut failures = Vec::new();
     for (path, saved) in folders {
         for link in saved.skipped {
-            show.printer
+            reporter
+                .printer
                 .say(format_args!("did not save the link {link:?}, which may lead outside"));
         }
-        if let Some(names) = words::some_of(&saved.git_settings) {
-            show.printer.say(format_args!(
+        if let Some(names) = console::some_of(&saved.git_settings) {
+            reporter.printer.say(format_args!(
                 "left out the job's changes to git's hooks and settings in {}: {names}; \
                  --allow-git-settings applies them",
                 path.display()
