@@ -30,7 +30,8 @@ fn main() -> Result<()> {
     files.sort();
 
     // Copies are embedded, so that the digest is of the very bytes that rustc reads.
-    let (mut table, mut digest) = (String::new(), Sha256::new());
+    let mut table = String::new();
+    let mut digest = Sha256::new();
     for (index, (name, mode, path)) in files.iter().enumerate() {
         let bytes = fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?;
         digest.update(format!("{name} {mode} {}\n", bytes.len()));

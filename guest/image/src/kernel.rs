@@ -5,6 +5,7 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use rung_api::Hint;
 use rung_store::{Build, Debian, Error, PathContext, Progress, Recipe, Result, SUITE, Store};
 
 const METAPACKAGE: &str = "linux-image-cloud-amd64";
@@ -79,7 +80,7 @@ fn load_order<'a>(index: &'a str, names: &[&str]) -> Result<Vec<&'a str>> {
         let files = lines.find_map(|mut words| (words.next() == Some(&name)).then_some(words));
         let files = files.ok_or_else(|| Error::Recipe {
             message: format!("the cached kernel does not keep the module {name}"),
-            hint: format!("it keeps {}", KEPT.join(", ")),
+            hint: Hint::operator(format!("it keeps {}", KEPT.join(", "))),
         })?;
         for file in files {
             if !order.contains(&file) {
@@ -119,9 +120,10 @@ fn extract_elf(bz_image: &[u8]) -> Result<Vec<u8>> {
         .map_err(std::io::Error::other)
         .and_then(|mut decoder| decoder.read_to_end(&mut elf))
         .map_err(|error| unexpected(format!("the kernel does not unpack as zstd: {error}")))?;
-    match elf.starts_with(b"\x7fELF") {
-        true => Ok(elf),
-        false => Err(unexpected("the kernel's payload is not an ELF file")),
+    if elf.starts_with(b"\x7fELF") {
+        Ok(elf)
+    } else {
+        Err(unexpected("the kernel's payload is not an ELF file"))
     }
 }
 
@@ -196,7 +198,9 @@ fn dependencies(module: &[u8]) -> Vec<String> {
 fn unexpected(what: impl std::fmt::Display) -> Error {
     Error::Recipe {
         message: format!("Debian's kernel package is not as rung expects: {what}"),
-        hint: "update rung, or check that RUNG_DEBIAN_MIRROR is a whole Debian mirror".into(),
+        hint: Hint::operator(
+            "update rung, or check that RUNG_DEBIAN_MIRROR is a whole Debian mirror",
+        ),
     }
 }
 

@@ -44,7 +44,8 @@ pub(crate) fn write(source: &Source, layers: &[Layer], writer: impl Write) -> Re
 }
 
 fn merge(source: &Source, order: &[(usize, &Layer)]) -> Result<Tree> {
-    let (mut reader, mut totals) = (source.reader(), Totals::default());
+    let mut reader = source.reader();
+    let mut totals = Totals::default();
     let mut layers = BTreeMap::new();
     for &(number, layer) in order {
         layers.insert(number, layer.changes(number, &mut reader, &mut totals)?);
@@ -60,7 +61,9 @@ fn copy_files(
     files: &Files,
     output: &mut Output<impl Write>,
 ) -> Result<()> {
-    let (mut reader, uncompressed, mut content) = (source.reader(), Cell::new(0), 0);
+    let mut reader = source.reader();
+    let uncompressed = Cell::new(0);
+    let mut content = 0;
     let mut buffer = vec![0; BUFFER];
     for &(number, layer) in order {
         let mut origin = Origin { layer: number, entry: 0 };

@@ -85,7 +85,8 @@ impl Layer {
         totals: &mut Totals,
     ) -> Result<Vec<(ImagePath, Change)>> {
         let Totals { uncompressed, content, entries: count, names } = totals;
-        let (mut changes, mut origin) = (Vec::new(), Origin { layer, entry: 0 });
+        let mut changes = Vec::new();
+        let mut origin = Origin { layer, entry: 0 };
         self.read(source, uncompressed, |tar| {
             entries::stream(&self.name, tar, |entry| {
                 let target = entry.link_name_bytes().map_or(0, |target| target.len());
@@ -177,7 +178,8 @@ fn metadata(entry: &mut Entry<impl Read>) -> io::Result<Metadata> {
         if field.iter().all(|byte| matches!(byte, 0 | b' ')) { Ok(0) } else { parsed }
     };
     let id = |id| u32::try_from(id).map_err(|_| io::Error::other("its owner is out of range"));
-    let (header, fields) = (entry.header(), entry.header().as_old());
+    let header = entry.header();
+    let fields = entry.header().as_old();
     let mut metadata = Metadata {
         mode: id(number(&fields.mode, header.mode().map(Into::into))?)? & 0o7777,
         user: id(number(&fields.uid, header.uid())?)?,

@@ -86,7 +86,10 @@ impl Source {
 
 impl Archive {
     fn index(file: File) -> Result<Self> {
-        let (mut members, mut count, mut bytes, mut kept) = (BTreeMap::new(), 0, 0, 0);
+        let mut members = BTreeMap::new();
+        let mut count = 0;
+        let mut bytes = 0;
+        let mut kept = 0;
         let mut note = |size, member: Option<(ImagePath, Member)>| {
             members.extend(member);
             limits::MEMBERS.add(&mut count, 1)?;

@@ -76,7 +76,8 @@ impl Tree {
         let last = path.pop();
         if !self.is_folder(&path) {
             let mut waiting: Vec<&[u8]> = path.names().rev().collect();
-            let (mut real, mut symlinks) = (ImagePath::default(), 0);
+            let mut real = ImagePath::default();
+            let mut symlinks = 0;
             while let Some(name) = waiting.pop() {
                 limits::STEPS.add(&mut self.steps, 1)?;
                 if name == b".." {

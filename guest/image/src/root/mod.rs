@@ -99,7 +99,8 @@ fn make(build: &Build<'_>) -> Result<()> {
 
     // The builder may have a subordinate id. These wide modes show nothing to other users, since
     // the folder above is private.
-    let (folder, image) = (build.work().join("inputs"), build.work().join(IMAGE));
+    let folder = build.work().join("inputs");
+    let image = build.work().join(IMAGE);
     for (name, text) in inputs().into_iter().chain(of_this_host) {
         build.write(folder.join(name), text)?;
         set_mode(&folder.join(name), 0o644)?;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::process::Command;
 use std::{env, panic, thread};
 
+use rung_api::Hint;
 use rung_store::{Build, Error, Result};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, TargetArch};
 
@@ -47,9 +48,10 @@ impl Privilege {
                 "building the guest's root image needs a user namespace, which this host \
                  refuses:{refusals}"
             ),
-            hint: "install the package uidmap and give your user ranges in /etc/subuid and \
-                   /etc/subgid; in a container, allow user namespaces or run rung as root"
-                .into(),
+            hint: Hint::operator(
+                "install the package uidmap and give your user ranges in /etc/subuid and \
+                   /etc/subgid; in a container, allow user namespaces or run rung as root",
+            ),
         })
     }
 
@@ -95,7 +97,7 @@ fn without_chown<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
     joined.unwrap_or_else(|panic| panic::resume_unwind(panic)).map_err(
         |error: seccompiler::Error| Error::Recipe {
             message: format!("cannot install the image builder's seccomp filter: {error}"),
-            hint: "use a kernel with seccomp, which rung's jail needs too".into(),
+            hint: Hint::operator("use a kernel with seccomp, which rung's jail needs too"),
         },
     )
 }

@@ -18,7 +18,8 @@ fn assert_refused<T>(result: Result<T, Error>, words: &str) {
 
 #[test]
 fn a_changed_layer_is_refused_before_anything_is_written() {
-    let (honest, changed) = (layer(&["a=1"]), layer(&["a=2"]));
+    let honest = layer(&["a=1"]);
+    let changed = layer(&["a=2"]);
     for pack in [<[u8]>::to_vec, gzip, zstd] {
         let mut files = Files::layout(std::slice::from_ref(&honest), pack);
         files.add(&blob_name(&pack(&honest)), pack(&changed));

@@ -180,7 +180,8 @@ pub fn unpack(tar: &[u8]) -> TempDir {
 /// What GNU tar makes of `tar`, in the notation of [`layer`].
 pub fn listing(tar: &[u8]) -> Vec<String> {
     let root = unpack(tar);
-    let (mut lines, mut inodes) = (Vec::new(), BTreeMap::new());
+    let mut lines = Vec::new();
+    let mut inodes = BTreeMap::new();
     let mut waiting = vec![root.path().to_owned()];
     while let Some(path) = waiting.pop() {
         let name = path.strip_prefix(&root).unwrap().to_str().unwrap().to_owned();

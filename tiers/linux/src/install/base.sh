@@ -1,0 +1,17 @@
+# Unpacks an image from standard input into the folder $1, as root, and adds what a job expects.
+# $2, $3 and $4 are the job's user, its id and its home; $5 is its working directory.
+set -eu
+mkdir "$1"
+cd "$1"
+tar --extract --preserve-permissions --numeric-owner --warning=no-timestamp
+mkdir -p dev etc proc root sys tmp usr/lib/rung usr/local/bin ".$4" ".$5"
+chmod 755 .
+chmod 1777 tmp
+for file in hostname hosts npmrc pip.conf; do
+    cp --remove-destination "/etc/$file" etc/
+done
+grep -qs "^[^:]*:[^:]*:$3:" etc/passwd || echo "$2:x:$3:$3::$4:/bin/sh" >>etc/passwd
+grep -qs "^[^:]*:[^:]*:$3:" etc/group || echo "$2:x:$3:" >>etc/group
+[ -e node_modules ] || ln -s usr/local/node_modules node_modules
+rm -f usr/lib/python3*/EXTERNALLY-MANAGED
+chown -hR "$3:$3" usr/local ".$4"
