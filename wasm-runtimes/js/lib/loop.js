@@ -163,14 +163,15 @@ function runOthers(looked) {
   }
 }
 
-// Runs until nothing is left to wait for. `isPolling` says that node would be past its timers by now.
-function run(isPolling) {
+// Runs until nothing is left to wait for, or `isDone`. `isPolling` says that node would be past its
+// timers by now.
+function run(isPolling, isDone = () => false) {
   settle();
   // node takes longer than this to start its loop.
   if (!isPolling) clocks.advance(clocks.fastTime() + 1);
-  for (let isPast = isPolling; isAlive(); isPast = false) {
+  for (let isPast = isPolling; isAlive() && !isDone(); isPast = false) {
     runOthers(isPast ? -Infinity : runTimers());
-    const mayRest = !reader && immediates.length === 0 && isAlive();
+    const mayRest = !reader && immediates.length === 0 && isAlive() && !isDone();
     const next = Math.min(agenda.nextDue(), steps[0]?.due ?? Infinity);
     clocks.advance(mayRest ? next : clocks.fastTime() + TURN_TIME);
   }

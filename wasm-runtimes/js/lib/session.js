@@ -33,6 +33,35 @@ function runToValue(request) {
   return (process.exitCode ?? 0) & 255;
 }
 
+// A notebook's cell ends when its top level has settled. It reports its own error without printing it.
+function runNotebookCell(request) {
+  let cell, failure;
+  let isSettled = false;
+  const onSettled = () => (isSettled = true);
+  function onError(error) {
+    failure = { error };
+    isSettled = true;
+  }
+  try {
+    cell = cells.start(request, evaluate, loop.isTimer, { onError, onSettled });
+  } catch (error) {
+    onError(error);
+  }
+  try {
+    loop.run(true, () => isSettled);
+  } catch {
+    climb("an uncaught error that fails no cell");
+  }
+  need(isSettled, "an await that never ends");
+  if (failure) {
+    describe(failure.error, false)();
+    return 1;
+  }
+  const value = cell.finish();
+  if (value !== undefined) report("value", typeof value === "string" ? value : inspect(value));
+  return (process.exitCode ?? 0) & 255;
+}
+
 function fail(error) {
   describe(error)();
   loop.cancelTimers();
@@ -50,8 +79,9 @@ function run(request) {
   restoreVariables = cells.setVariables(process.env, request);
   let status;
   try {
-    status = runToValue(request);
+    status = request.notebook ? runNotebookCell(request) : runToValue(request);
   } catch (error) {
+    need(!request.notebook, "an error in showing a value");
     status = fail(error);
   }
   // Nothing runs here between cells.

@@ -8,13 +8,13 @@ const { writeAll } = require("./streams.js");
 
 const report = (key, text) => host.report(toUtf8(record(key, text, (it) => toUtf8(it).length)));
 
-// Gives what prints and reports it. Anything that climbs has done so by then.
-function describe(error) {
+// Returns what reports an error, and prints it too if `prints`. Anything that climbs has done so by then.
+function describe(error, prints = true) {
   needNoCatcher();
   const text = typeof error === "string" ? error : roughly(() => inspect(error));
   const records = recordsOfError(error, text, messageOf);
   return (heading = "") => {
-    writeAll(2, toUtf8(`${heading}${text}\n`));
+    if (prints) writeAll(2, toUtf8(`${heading}${text}\n`));
     records.forEach(([key, value]) => report(key, value));
   };
 }
