@@ -1,9 +1,13 @@
-// A session's files at its climb: `/tmp`, and the descriptors that a replay has left open.
+// A session's files at its climb: the descriptors that a replay has left open, and its folder.
 const fs = require("node:fs");
 
+const { process } = globalThis;
 const { O_APPEND, O_RDONLY, O_RDWR, O_WRONLY } = fs.constants;
 // node's own descriptors, and those of the job's that have been closed until `reopen`.
-let [own, released] = [new Set(), []];
+let own = new Set();
+let released = [];
+// The working directory at the end of the replay.
+let folder;
 
 // The descriptors of regular files.
 function descriptors() {
@@ -26,7 +30,7 @@ exports.release = () => {
     return { number, path, flags, offset, size: fs.fstatSync(number).size };
   });
   for (const number of numbers) replace(number, "/dev/null", O_RDONLY);
-  clear("/tmp");
+  folder = process.cwd();
 };
 
 // Opens `path` as the descriptor `number`. node has no `dup2`, but the lowest free number is given.
@@ -43,25 +47,16 @@ function replace(number, path, flags) {
   }
 }
 
-// Removes what a replay has left in a folder. A mount inside it stays, and so does the way to it.
-function clear(folder) {
-  const { dev } = fs.statSync(folder);
-  for (const name of fs.readdirSync(folder)) {
-    const path = `${folder}/${name}`;
-    const status = fs.lstatSync(path);
-    if (!status.isDirectory()) {
-      fs.unlinkSync(path);
-    } else if (status.dev === dev && status.uid === process.getuid()) {
-      fs.chmodSync(path, 0o700);
-      clear(path);
-      if (fs.readdirSync(path).length === 0) fs.rmdirSync(path);
-    }
-  }
-}
-
-// Opens the session's own files in place of the replay's. Gives their numbers, and names the others.
+// Opens the session's own files in place of the replay's. Returns their numbers, and names the others.
 exports.reopen = () => {
-  const [reopened, lost] = [new Set(), []];
+  const reopened = new Set();
+  const lost = [];
+  try {
+    process.chdir(folder);
+  } catch {
+    process.chdir("/workspace");
+    lost.push("working-directory");
+  }
   for (const { number, path, flags, offset, size } of released.splice(0)) {
     reopened.add(number);
     try {
@@ -79,22 +74,4 @@ exports.reopen = () => {
     }
   }
   return { reopened, lost };
-};
-
-// scheduler/src/moving/temporary.rs describes the entries.
-exports.restoreTemporary = (entries) => {
-  for (const entry of entries) {
-    const first = entry.indexOf(0);
-    const second = entry.indexOf(0, first + 1);
-    const [kind, path, data] = [entry.toString("latin1", 0, first), entry.subarray(first + 1, second), entry.subarray(second + 1)];
-    if (kind === "folder") fs.mkdirSync(path, { recursive: true });
-    if (kind === "symlink") fs.symlinkSync(data, path);
-    if (kind === "link") fs.linkSync(data, path);
-    if (kind === "data") fs.appendFileSync(path, data);
-    if (kind === "stamp") {
-      const [mode, nanoseconds] = `${data}`.split(" ").map(Number);
-      fs.lutimesSync(path, nanoseconds / 1e9, nanoseconds / 1e9);
-      if (!fs.lstatSync(path).isSymbolicLink()) fs.chmodSync(path, mode);
-    }
-  }
 };

@@ -1,6 +1,9 @@
 // A session's interpreter. wasm-runtimes/js/lib/session.js does the same in wasm.
 //
 // The agent brings each request on the socket 3, after its length, and takes a byte of status.
+//
+// A cell ends when the event loop has run out, as a script does. A notebook's cell ends when its top
+// level has settled, and what it has started lives on.
 const Module = require("node:module");
 const { Socket } = require("node:net");
 const { resolve } = require("node:path");
@@ -11,12 +14,18 @@ const readings = require("./readings.cjs");
 const { parse, report, textOf, reportError } = require("./records.cjs");
 const cells = require("./shared/cells.cjs");
 
-const { Buffer, Object, process, setImmediate } = globalThis;
-const { abandon } = require("./waiting.cjs");
+const { Buffer, Object, Promise, process, setImmediate } = globalThis;
+const waiting = require("./waiting.cjs");
 
 const agent = new Socket({ fd: 3 });
-// The cell that is running, and the pieces of a packed state.
-let [running, isOpen, held] = [undefined, false, []];
+// The cell that is running.
+let running;
+let cellCount = 0;
+let isOpen = false;
+// From a notebook's first cell on, this stops busy code in place of `breakOnSigint`.
+let watchdog;
+// The pieces of a packed state.
+const held = [];
 
 function open({ filename: [file], argument: [name, ...args] }) {
   const [folder, script] = [process.cwd(), file[0] === "/" ? resolve(name) : undefined];
@@ -32,7 +41,7 @@ function open({ filename: [file], argument: [name, ...args] }) {
   isOpen = true;
 }
 
-const evaluate = (text, filename) => runInThisContext(text, { filename, breakOnSigint: true, displayErrors: false });
+const evaluate = (text, filename) => runInThisContext(text, { filename, breakOnSigint: !watchdog, displayErrors: false });
 
 // A stored session can be resumed twice, so OpenSSL is reseeded even where Math.random goes on.
 function reseed(isCopy) {
@@ -49,15 +58,30 @@ function reseed(isCopy) {
 function run(records) {
   const { readings: [record] = [], ...rest } = records;
   const request = Object.fromEntries(Object.entries(rest).map(([key, values]) => [key, values.map((it) => `${it}`)]));
+  const isNotebook = request.notebook !== undefined;
+  if (isNotebook) watchdog ??= require("./watchdog.cjs").start(endStoppedCell);
   // A cell may keep one of the functions before any cell has called it.
   readings.repeat(record ? parse(record) : {}, record ? ["wall", "monotonic", "entropy"] : ["entropy"]);
   if (request.woken && isOpen) reseed(request.woken[0] !== "");
   if (!isOpen) open(request);
-  running = { restoreVariables: cells.setVariables(process.env, request) };
+  const own = { number: ++cellCount, isNotebook, restoreVariables: cells.setVariables(process.env, request) };
+  running = own;
+  waiting.beginCell(own.number);
+  watchdog?.begin(own.number);
   // The loop then runs out when the cell's own work does.
-  agent.unref();
+  if (!isNotebook) agent.unref();
+  // The watchdog must not stop the socket's own callback half way.
+  if (watchdog) Promise.resolve().then(() => begin(own, request));
+  else begin(own, request);
+}
+
+function begin(own, request) {
+  const isOwn = () => running === own && !own.isStopping;
+  const onError = (error) => (isOwn() ? fail(error) : print(error));
+  // After the callbacks and unhandled rejections that are due at once.
+  const onSettled = () => setImmediate(() => isOwn() && succeed());
   try {
-    running.cell = cells.start(request, evaluate, isTimer);
+    own.cell = cells.start(request, evaluate, isTimer, own.isNotebook ? { onError, onSettled } : {});
   } catch (error) {
     fail(error);
   }
@@ -68,28 +92,53 @@ function answer(status) {
 }
 
 function end(status) {
+  if (watchdog && !watchdog.end(running.number)) return;
   running.restoreVariables();
-  [running, process.exitCode] = [undefined, undefined];
+  running = undefined;
+  process.exitCode = undefined;
   readings.repeat({});
   answer(status);
 }
 
 // Ends the cell after the callbacks that are due at once.
 function stop(status) {
-  running.isStopping = true;
-  abandon();
-  setImmediate(() => (abandon(), end(status)));
+  const own = running;
+  own.isStopping = true;
+  function cancelWork() {
+    if (!own.isNotebook) waiting.abandon();
+    else if (status === cells.INTERRUPTED) waiting.cancelOwnTimers();
+  }
+  cancelWork();
+  setImmediate(() => {
+    if (running !== own) return;
+    cancelWork();
+    end(status);
+  });
 }
 
-function interrupt() {
-  if (!running || running.isStopping) return;
+function stopAsInterrupted() {
   cells.INTERRUPTION.forEach(([key, text]) => report(key, text));
   stop(cells.INTERRUPTED);
 }
 
+function interrupt() {
+  if (running && !running.isStopping) stopAsInterrupted();
+}
+
+// The watchdog may have stopped the very callback that was to end the cell.
+function endStoppedCell(number) {
+  if (running?.number === number) stopAsInterrupted();
+}
+
+function print(error) {
+  process.stderr.write(`${textOf(error)}
+`);
+}
+
 function fail(error) {
   if (error?.code === "ERR_SCRIPT_EXECUTION_INTERRUPTED") return interrupt();
-  process.stderr.write(`${textOf(error)}\n`);
+  // A notebook shows the error that is reported.
+  if (!running?.isNotebook) print(error);
   if (!running || running.isStopping) return undefined;
   reportError(error);
   return stop(1);
@@ -100,19 +149,18 @@ const isTimer = (value) => ["Timeout", "Immediate"].includes(value?.constructor?
 function succeed() {
   try {
     const value = running.cell.finish();
-    if (value !== undefined) report("value", inspect(value));
+    if (value !== undefined) report("value", running.isNotebook && typeof value === "string" ? value : inspect(value));
     end((process.exitCode ?? 0) & 255);
   } catch (error) {
     fail(error);
   }
 }
 
-// One step of a climb. scheduler/src/moving says in which order they come.
+// One step of a climb. The scheduler says in which order they come.
 function takeState(action, records) {
   const files = require("./files.cjs");
   if (action === "replay") files.noteOwnDescriptors();
   if (action === "release") files.release();
-  if (action === "files") files.restoreTemporary(records.entry);
   if (records.source) held.push(records.source[0]);
   const text = () => Buffer.concat(held.splice(0)).toString();
   if (action === "unpack") require("./unpack.cjs").unpack(text());
@@ -148,4 +196,9 @@ agent.on("data", (piece) => {
 
 process.on("SIGINT", interrupt);
 process.on("beforeExit", () => running && !running.isStopping && succeed());
-process.on("uncaughtException", (error) => process.listenerCount("uncaughtException") === 1 && fail(error));
+process.on("uncaughtException", (error) => {
+  if (process.listenerCount("uncaughtException") > 1) return;
+  // In a notebook it may be any cell's, so it fails none.
+  if (running?.isNotebook) print(error);
+  else fail(error);
+});

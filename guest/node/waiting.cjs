@@ -4,14 +4,16 @@ const timers = require("node:timers");
 
 const { Object, Promise, process } = globalThis;
 const { clearTimeout, clearImmediate } = timers;
-// The timers that may still be set, and what cancels each.
-let [live, room] = [[], 1000];
+// The timers that may still be set, what cancels each, and the cell in which it was set.
+let live = [];
+let room = 1000;
+let cell = 0;
 
 function watch(name, cancel) {
   const plain = timers[name];
   function watched(...args) {
     const timer = plain(...args);
-    if (live.push([timer, cancel]) > room) {
+    if (live.push([timer, cancel, cell]) > room) {
       live = live.filter(([{ _destroyed }]) => !_destroyed);
       room = 2 * live.length + 1000;
     }
@@ -34,6 +36,15 @@ promises.setTimeout = (after, value, options) =>
 const { listen } = Server.prototype;
 Server.prototype.listen = function (...args) {
   return listen.apply(this.unref().on("connection", (socket) => socket.unref()), args);
+};
+
+exports.beginCell = (number) => {
+  cell = number;
+};
+
+// After a notebook's cell that was interrupted: cancels the timers that were set during it.
+exports.cancelOwnTimers = () => {
+  for (const [timer, cancel, owner] of live) if (owner === cell) cancel(timer);
 };
 
 // After a cell that failed: cancels its timers, and leaves the rest to the background.

@@ -1,8 +1,8 @@
 """The runner of a bash context. It takes requests as main.py does, and imports nothing of rung's.
 
 One bash reads a few commands for each cell from a pipe, and sources the cell from a nameless file.
-Only exiting stops bash at any depth, so an interrupt ends it as `exit` and `set -e` do. It writes its
-state down as it exits, and the next bash starts from that.
+Only exiting stops bash at any depth, so an interrupt ends it as `exit` and `set -e` do. It writes
+its state down as it exits, and the next bash starts from that.
 """
 
 import fcntl

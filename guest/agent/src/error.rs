@@ -34,13 +34,14 @@ impl From<Error> for std::io::Error {
     }
 }
 
-pub trait Context<T> {
+/// Says what was being done when something broke.
+pub trait Doing<T> {
     /// Words the error as "cannot `action`".
-    fn context(self, action: impl Display) -> Result<T>;
+    fn doing(self, action: impl Display) -> Result<T>;
 }
 
-impl<T, E: Into<Box<dyn StdError + Send + Sync>>> Context<T> for std::result::Result<T, E> {
-    fn context(self, action: impl Display) -> Result<T> {
+impl<T, E: Into<Box<dyn StdError + Send + Sync>>> Doing<T> for std::result::Result<T, E> {
+    fn doing(self, action: impl Display) -> Result<T> {
         self.map_err(|cause| Error::new(action, cause))
     }
 }

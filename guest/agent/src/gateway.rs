@@ -12,19 +12,19 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use crate::error::{Context, Result};
+use crate::error::{Doing, Result};
 
-/// The channel's other streams are for errands, and for those that are still closing.
+/// The channel's other streams are for agent requests, contexts, and those that are still closing.
 const MAX_CONNECTIONS: usize = 32;
 
 pub async fn listen() -> Result<TcpListener> {
-    TcpListener::bind((Ipv4Addr::LOCALHOST, GATEWAY_PORT)).await.context("listen for the gateway")
+    TcpListener::bind((Ipv4Addr::LOCALHOST, GATEWAY_PORT)).await.doing("listen for the gateway")
 }
 
 /// Relays connections for ever. Those over the limit wait in the listener's backlog.
 pub async fn serve(listener: &TcpListener, channel: Arc<Channel>) {
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    // They end with the channel.
+    // The relays end with the channel.
     let mut relays = JoinSet::new();
     while let Ok(slot) = slots.clone().acquire_owned().await {
         while relays.try_join_next().is_some() {}

@@ -11,10 +11,12 @@
 mod error;
 mod gateway;
 mod init;
+mod main_stream;
+mod mount_namespace;
 mod port;
 mod program;
+mod program_stream;
 mod requests;
-mod session;
 mod wake;
 mod workspace;
 
@@ -26,18 +28,19 @@ use rung_wire::agent::MAX_STREAMS;
 use rung_wire::{Channel, await_greeting, send_greeting};
 use tokio::io::BufReader;
 
-use crate::error::{Context, Result};
+use crate::error::{Doing, Result};
+use crate::main_stream::{ChannelEnd, MainStream};
 use crate::port::Port;
-use crate::session::{Parting, Session};
 
 fn main() -> ExitCode {
     if !rustix::process::getpid().is_init() {
         eprintln!("rung-agent: this program is the init of rung's guest, and runs nowhere else");
         return ExitCode::FAILURE;
     }
-    match std::env::args().nth(1).is_some_and(|word| word == "hosted") {
-        true => init::hosted::run(serve),
-        false => init::run(serve),
+    if std::env::args().nth(1).is_some_and(|word| word == "hosted") {
+        init::hosted::run(serve)
+    } else {
+        init::run(serve)
     }
 }
 
@@ -46,7 +49,7 @@ fn serve() -> Result<()> {
     program::reserve_descriptors()?;
     let port = port::open()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.context("start the event loop")?;
+    let runtime = runtime.doing("start the event loop")?;
     let served = runtime.block_on(serve_channels(port));
     // A thread may still be waiting for a program.
     runtime.shutdown_background();
@@ -55,29 +58,31 @@ fn serve() -> Result<()> {
 
 /// Serves one channel after another, for as long as each ends with the machine parked.
 async fn serve_channels(port: File) -> Result<()> {
-    let port = Port::new(port).context("watch the channel's port")?;
-    let (listener, mut session) = (gateway::listen().await?, Session::new()?);
+    let port = Port::new(port).doing("watch the channel's port")?;
+    let listener = gateway::listen().await?;
+    let mut main_stream = MainStream::new()?;
     // The last channel stays until the next begins, since it may not have sent `Parked` yet.
     let mut last = None;
     loop {
-        let (pipe, lease) = port.lend();
+        let (pipe, control) = port.lend();
         let mut pipe = BufReader::new(pipe);
         if await_greeting(&mut pipe).await.is_err() {
             return Ok(());
         }
         drop(last.take());
-        send_greeting(&mut pipe).await.context("greet the host")?;
+        send_greeting(&mut pipe).await.doing("greet the host")?;
         let (channel, mut incoming) = Channel::guest(pipe, MAX_STREAMS);
         let Some(stream) = incoming.recv().await else { return Ok(()) };
-        let (channel, sandbox) = (Arc::new(channel), session.sandbox.clone());
-        let parting = tokio::select! {
-            parting = session.serve(stream, &lease) => parting?,
-            () = gateway::serve(&listener, channel.clone()) => Parting::Closed,
-            () = requests::serve(&mut incoming, sandbox) => Parting::Closed,
+        let channel = Arc::new(channel);
+        let sandbox = main_stream.sandbox.clone();
+        let end = tokio::select! {
+            end = main_stream.serve(stream, &control) => end?,
+            () = gateway::serve(&listener, channel.clone()) => ChannelEnd::Closed,
+            () = requests::serve(&mut incoming, sandbox) => ChannelEnd::Closed,
         };
-        match parting {
-            Parting::Closed => return Ok(()),
-            Parting::Parked => last = Some((lease, channel)),
+        match end {
+            ChannelEnd::Closed => return Ok(()),
+            ChannelEnd::Parked => last = Some((control, channel)),
         }
     }
 }

@@ -14,7 +14,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::error::{Context, Result};
+use crate::error::{Doing, Result};
 use crate::init::{hosted, wait_for};
 
 const NAME: &str = "rung";
@@ -22,14 +22,14 @@ const NAME: &str = "rung";
 /// Opens the port, once the host has named it and connected to it.
 pub fn open() -> Result<File> {
     if hosted::settings().is_some() {
-        let socket = io::stdin().as_fd().try_clone_to_owned().context("take the channel")?;
-        rustix::io::ioctl_fionbio(&socket, true).context("take the channel")?;
+        let socket = io::stdin().as_fd().try_clone_to_owned().doing("take the channel")?;
+        rustix::io::ioctl_fionbio(&socket, true).doing("take the channel")?;
         return Ok(socket.into());
     }
     let class = Path::new("/sys/class/virtio-ports");
     let path = wait_for("the channel's port", || find(class))?;
     let port = File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(&path);
-    let port = port.context(format_args!("open {}", path.display()))?;
+    let port = port.doing(format_args!("open {}", path.display()))?;
     // Until then the port reads as closed.
     wait_for("the host's end of the channel", || is_connected(&port).then_some(()))?;
     Ok(port)
@@ -59,23 +59,23 @@ pub struct Pipe {
 
 #[derive(Default)]
 struct State {
-    is_deaf: AtomicBool,
-    is_mute: AtomicBool,
+    has_stopped_reading: AtomicBool,
+    has_stopped_writing: AtomicBool,
 }
 
 /// Takes the port back from a [`Pipe`], which writes nothing more once this is dropped.
-pub struct Lease(Arc<State>);
+pub struct PipeControl(Arc<State>);
 
-impl Lease {
+impl PipeControl {
     /// Leaves whatever comes from now on to the next pipe.
     pub fn stop_reading(&self) {
-        self.0.is_deaf.store(true, Relaxed);
+        self.0.has_stopped_reading.store(true, Relaxed);
     }
 }
 
-impl Drop for Lease {
+impl Drop for PipeControl {
     fn drop(&mut self) {
-        self.0.is_mute.store(true, Relaxed);
+        self.0.has_stopped_writing.store(true, Relaxed);
     }
 }
 
@@ -85,9 +85,9 @@ impl Port {
         Ok(Self(Arc::new(unsafe { AsyncFd::register(port) }?)))
     }
 
-    pub fn lend(&self) -> (Pipe, Lease) {
+    pub fn lend(&self) -> (Pipe, PipeControl) {
         let state = Arc::<State>::default();
-        (Pipe { port: self.0.clone(), state: state.clone() }, Lease(state))
+        (Pipe { port: self.0.clone(), state: state.clone() }, PipeControl(state))
     }
 }
 
@@ -97,7 +97,7 @@ impl AsyncRead for Pipe {
         context: &mut task::Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if self.state.is_deaf.load(Relaxed) {
+        if self.state.has_stopped_reading.load(Relaxed) {
             return Poll::Pending;
         }
         loop {
@@ -116,7 +116,7 @@ impl AsyncWrite for Pipe {
         context: &mut task::Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        if self.state.is_mute.load(Relaxed) {
+        if self.state.has_stopped_writing.load(Relaxed) {
             return Poll::Ready(Err(io::ErrorKind::BrokenPipe.into()));
         }
         loop {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, Timespec, clock_settime};
 
-use crate::error::{Context, Result};
+use crate::error::{Doing, Result};
 
 const RNDADDENTROPY: libc::Ioctl = 0x4008_5203;
 const RNDRESEEDCRNG: libc::Ioctl = 0x5207;
@@ -21,18 +21,18 @@ struct Entropy {
 }
 
 pub fn set_clock(now: Duration) -> Result<()> {
-    let now = Timespec::try_from(now).context("read the host's clock")?;
-    clock_settime(ClockId::Realtime, now).context("set the clock")
+    let now = Timespec::try_from(now).doing("read the host's clock")?;
+    clock_settime(ClockId::Realtime, now).doing("set the clock")
 }
 
-/// Makes all that the kernel gives from now on depend on `seed`.
+/// Makes all that the kernel returns from now on depend on `seed`.
 pub fn reseed(seed: [u8; 32]) -> Result<()> {
-    let device = File::open("/dev/urandom").context("open /dev/urandom")?;
+    let device = File::open("/dev/urandom").doing("open /dev/urandom")?;
     let entropy = Entropy { bits: 256, length: 32, bytes: seed };
     for request in [RNDADDENTROPY, RNDRESEEDCRNG] {
         // SAFETY: the first request reads one `Entropy`, which outlives the call; the second, nothing.
         if unsafe { libc::ioctl(device.as_raw_fd(), request, &raw const entropy) } != 0 {
-            return Err(io::Error::last_os_error()).context("reseed the kernel");
+            return Err(io::Error::last_os_error()).doing("reseed the kernel");
         }
     }
     Ok(())

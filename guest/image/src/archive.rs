@@ -38,7 +38,7 @@ impl<W: Write> Initramfs<W> {
         self.entry(path, ModeFileType::Symlink, 0o777, target.as_bytes())
     }
 
-    /// Ends the archive, flushes it and gives the writer back.
+    /// Ends the archive, flushes it and returns the writer.
     pub fn finish(self) -> io::Result<W> {
         let mut writer = cpio::newc::trailer(self.writer)?;
         writer.flush()?;

@@ -78,9 +78,10 @@ function raise(error) {
   });
 }
 
-// Begins a cell, whose failure is an uncaught error. Once nothing is left to wait for, `finish`
-// gives its value, if that is wanted and is not a timer.
-function start(request, evaluate, isTimer) {
+// Begins a cell. Once nothing is left to wait for, `finish` returns its value, if that is wanted and
+// is not a timer. The cell's own error goes to `onError`, or else is an uncaught one. `onSettled` is
+// called once its top level and its value have settled without an error.
+function start(request, evaluate, isTimer, { onError = raise, onSettled } = {}) {
   const own = (plan = JSON.parse(request.source[0]));
   if (own.error) throw new SyntaxError(own.error);
   const name = script && request.line[0] !== "0" ? script : `<cell ${request.cell[0]}>`;
@@ -98,9 +99,14 @@ function start(request, evaluate, isTimer) {
   function keep(last) {
     isDone = true;
     if (last && request.wants_value && !isTimer(last[0])) [value] = last;
-    if (value instanceof Promise) value.then((result) => (value = result), raise);
+    if (value instanceof Promise) value.then(keepResult, onError);
+    else onSettled?.();
   }
-  (own.imports.length > 0 ? importAll(own).then(runBody) : runBody()).then(keep, raise);
+  function keepResult(result) {
+    value = result;
+    onSettled?.();
+  }
+  (own.imports.length > 0 ? importAll(own).then(runBody) : runBody()).then(keep, onError);
   return {
     finish() {
       if (!isDone) throw new Error("the cell awaits something that can never happen");
@@ -109,7 +115,7 @@ function start(request, evaluate, isTimer) {
   };
 }
 
-// Sets a cell's own variables, and gives what takes that back.
+// Sets a cell's own variables, and returns what takes that back.
 function setVariables(env, request) {
   const former = (request.local ?? []).map((variable) => {
     const name = variable.slice(0, variable.indexOf("="));

@@ -63,7 +63,7 @@ impl<R: Read> Hashing<R> {
         Self { reader, hash: Sha256::new() }
     }
 
-    /// Reads what is left, and gives the digest of the whole.
+    /// Reads what is left, and returns the digest of the whole.
     pub fn finish(mut self) -> io::Result<Digest> {
         io::copy(&mut self, &mut io::sink())?;
         Ok(Digest::from_hash(self.hash))

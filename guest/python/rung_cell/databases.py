@@ -369,7 +369,7 @@ def _open_image(image: bytes) -> Any:
 
 
 def _make_like(db: Any, schema: str, image: bytes) -> None:
-    """Gives a schema the definitions and rows of `image`, and sets off no trigger or cascade."""
+    """Returns a schema the definitions and rows of `image`, and sets off no trigger or cascade."""
     switches = (sqlite3.SQLITE_DBCONFIG_ENABLE_TRIGGER, sqlite3.SQLITE_DBCONFIG_ENABLE_FKEY)
     before = [db.getconfig(switch) for switch in switches]
     for switch in switches:

@@ -19,7 +19,7 @@ EVENT_LOOP = "/usr/lib/python3.13/asyncio/"
 
 
 def report(error: BaseException, send: Send) -> int:
-    """Gives the exit status."""
+    """Returns the exit status."""
     if isinstance(error, MemoryError):
         # First, and from constants: there may be no memory for the rest.
         send(b"out_of_memory 0\n")

@@ -1,4 +1,4 @@
-"""Gives a rerun in the VM the clock readings and entropy that the wasm attempt saw.
+"""Returns a rerun in the VM the clock readings and entropy that the wasm attempt saw.
 
 The record comes from wasm-runtimes/src/host/readings.rs. Each kind is given out in order, through
 stand-ins for the functions that read it, which go back to the real thing when it runs out. The

@@ -85,7 +85,7 @@ def serve(request: Request, send: Send) -> int:
 
 
 def set_variables(variables: Mapping[str, str | None]) -> dict[str, str | None]:
-    """Gives the values that they had."""
+    """Returns the values that they had."""
     former = {name: os.environ.pop(name, None) for name in variables}
     for name, value in variables.items():
         if value is not None:

@@ -32,7 +32,7 @@ _digests: dict[str, bytes] = {}
 
 
 def serve(request: Request) -> int:
-    """scheduler/src/moving says in which order the actions come."""
+    """Takes one step of a climb. The scheduler says in which order they come."""
     lost: list[str] = []
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -54,8 +54,6 @@ def _act(request: Request, lost: list[str]) -> dict[str, Any]:
             _module("databases").record_callbacks()
     elif request.action == "release":
         _release(request)
-    elif request.action == "files":
-        _module("temporary").restore(request)
     elif request.action == "hold":
         import mmap
 
@@ -195,7 +193,6 @@ def _release(request: Request) -> None:
         _module("databases").release()
     _module("open_files").release()
     os.chdir("/")
-    _module("temporary").clear()
     _digests.update(_digest_variables())
     write(runner.State.send, b"digests", marshal.dumps(_digests))
 

@@ -57,9 +57,9 @@ pub enum AgentRequest {
     /// Returns [`Report::Size`], that many bytes in [`Report::Piece`]s, and then [`Report::Done`] if they
     /// were one version of the file.
     Download {
-        /// Absolute.
+        /// An absolute path.
         path: String,
-        /// See [`PathRequest::as_root`].
+        /// Whether to act as root, which only a VM allows.
         as_root: bool,
     },
     /// Returns [`Report::WantPiece`] until it has all the bytes, and then [`Report::Done`].
@@ -92,13 +92,13 @@ pub struct ContextOptions {
 /// [`Action::Replace`], with bytes for the new file. If the stream closes early, nothing changes.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Upload {
-    /// Absolute.
+    /// An absolute path.
     pub path: String,
-    /// See [`PathRequest::as_root`].
+    /// Whether to act as root, which only a VM allows.
     pub as_root: bool,
-    /// The bytes of the whole file.
+    /// The length of the whole file.
     pub size: u64,
-    /// The first [`MAX_PIECE`] of them.
+    /// The file's first [`MAX_PIECE`] bytes.
     pub start: Vec<u8>,
 }
 
@@ -109,35 +109,35 @@ pub struct Command {
     pub words: Vec<String>,
     /// Variables on top of the job's.
     pub env: Vec<(String, String)>,
-    /// Where it starts, from the working directory.
+    /// Where the command starts, from the working directory.
     pub folder: Option<String>,
     /// The size of a terminal to run it on. All of its output is then standard output.
     pub terminal: Option<Window>,
-    /// Whether its input stays open. On a terminal it always does.
+    /// Whether the command's input stays open. On a terminal it always does.
     pub has_input: bool,
-    /// Whether it runs as root, which only a VM allows.
+    /// Whether the command runs as root, which only a VM allows.
     pub as_root: bool,
-    /// When its process group is killed.
+    /// How long the command may run before its process group is killed.
     pub timeout: Option<Duration>,
-    /// The caller's own, for lists.
+    /// A text of the caller's, by which it can find the command in a list.
     pub label: String,
 }
 
 /// A command that is running, or that was one of the last to end.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Listed {
-    /// Its process id.
+    /// The command's process id.
     pub pid: u32,
-    /// What it was started with.
+    /// What the command was started with.
     pub command: Command,
-    /// How it ended, if it has.
+    /// How the command ended, if it has.
     pub ending: Option<Ending>,
 }
 
 /// Something to do at a path, as the job's user.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct PathRequest {
-    /// Absolute.
+    /// An absolute path.
     pub path: String,
     /// What to do.
     pub action: Action,
@@ -145,7 +145,7 @@ pub struct PathRequest {
     pub as_root: bool,
 }
 
-/// See [`PathRequest`].
+/// What a [`PathRequest`] does at its path.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Action {
     /// Returns [`PathReply::Entry`].
@@ -168,7 +168,7 @@ pub enum Action {
 }
 
 impl Action {
-    /// Whether it changes anything.
+    /// Whether the action changes anything.
     pub fn writes(&self) -> bool {
         !matches!(self, Self::Stat | Self::List | Self::Read(_))
     }
@@ -190,25 +190,25 @@ pub enum PathReply {
 /// One entry of a folder. A link is described by what it leads to, if that exists.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct FileInfo {
-    /// Its own name, with U+FFFD for what is not UTF-8.
+    /// The entry's own name, with U+FFFD for what is not UTF-8.
     pub name: String,
-    /// What it is.
+    /// What the entry is.
     pub kind: FileKind,
-    /// Its length in bytes.
+    /// The length in bytes.
     pub size: u64,
-    /// Its permission bits.
+    /// The permission bits.
     pub mode: u16,
-    /// When its contents last changed.
+    /// When the contents last changed.
     pub modified: Timestamp,
-    /// Its owner's user id.
+    /// The owner's user id.
     pub owner: u32,
-    /// Its group's id.
+    /// The group's id.
     pub group: u32,
-    /// If it is a symbolic link, what that says.
+    /// The target, if the entry is a symbolic link.
     pub link: Option<String>,
 }
 
-/// See [`FileInfo`].
+/// What kind of entry a [`FileInfo`] describes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub enum FileKind {
     /// A regular file.
@@ -222,18 +222,18 @@ pub enum FileKind {
 /// What a sandbox's programs use.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Gauges {
-    /// Their processor time so far.
+    /// The programs' processor time so far.
     pub cpu: Duration,
-    /// The bytes of memory that they hold.
+    /// The bytes of memory that the programs hold.
     pub memory: u64,
 }
 
 /// What an agent says about a request.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Report {
-    /// It is done.
+    /// The request is done.
     Done,
-    /// It failed with this error number of Linux's, and these words if they say more.
+    /// The request failed with this error number of Linux's, and these words if they say more.
     Refused(i32, String),
     /// A command's process id, and the position from which its output follows.
     Started(u32, u64),
@@ -241,11 +241,11 @@ pub enum Report {
     Output(Output),
     /// A command is over, and all its output has been sent.
     Exited(Ending),
-    /// By when they started.
+    /// The commands, in the order in which they started.
     Commands(Vec<Listed>),
-    /// See [`Action`].
+    /// The result of an [`Action`].
     Path(PathReply),
-    /// See [`Gauges`].
+    /// What the sandbox's programs use.
     Usage(Gauges),
     /// The bytes that a download will have.
     Size(u64),
@@ -260,11 +260,11 @@ pub enum Report {
 /// A piece of a command's output.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Output {
-    /// The bytes that it had written before, to both streams together.
+    /// The bytes that the command had written before, to both streams together.
     pub position: u64,
-    /// Whether this went to its standard error.
+    /// Whether this went to standard error.
     pub is_stderr: bool,
-    /// What it wrote.
+    /// What the command wrote.
     pub bytes: Vec<u8>,
 }
 

@@ -32,7 +32,7 @@ pub struct Channel {
 }
 
 impl Channel {
-    /// The host's end. It refuses streams beyond `max_streams`, and each buffers at most 256 KiB.
+    /// Starts the host's end. It refuses streams beyond `max_streams`, and each buffers at most 256 KiB.
     /// A flood of tiny unread frames breaks the channel. Call it inside a Tokio runtime.
     pub fn host<P>(pipe: P, max_streams: usize) -> (Self, Incoming)
     where
@@ -41,7 +41,7 @@ impl Channel {
         Self::start(pipe, Mode::Client, max_streams)
     }
 
-    /// The guest's end; see [`Channel::host`].
+    /// Starts the guest's end; see [`Channel::host`].
     pub fn guest<P>(pipe: P, max_streams: usize) -> (Self, Incoming)
     where
         P: AsyncRead + AsyncWrite + Send + Unpin + 'static,
@@ -117,7 +117,7 @@ pub struct Stream {
     inner: Compat<yamux::Stream>,
     tasks: Arc<Tasks>,
     backlog: Backlog,
-    /// Its key in the backlog.
+    /// The stream's key in the backlog.
     key: (u32, u64),
 }
 

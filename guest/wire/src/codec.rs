@@ -41,7 +41,7 @@ pub fn split<S, R>(stream: Stream) -> (Sender<S>, Receiver<R>) {
     (Sender::new(writer), Receiver::new(reader))
 }
 
-/// The stream again, and the bytes that have been read from it past the last message.
+/// Returns the stream, and the bytes that have been read from it past the last message.
 pub fn rejoin<S, R>(sender: Sender<S>, mut receiver: Receiver<R>) -> (Stream, Vec<u8>) {
     (receiver.reader.unsplit(sender.writer), receiver.buffer.split_off(receiver.consumed))
 }
@@ -129,7 +129,7 @@ impl<T, R> Receiver<T, R> {
 }
 
 impl<T: Decode<()>, R: AsyncRead + Unpin> Receiver<T, R> {
-    /// The next message, or `None` once the other end has closed the stream. Cancelling it loses
+    /// Returns the next message, or `None` once the other end has closed the stream. Cancelling it loses
     /// nothing.
     pub async fn receive(&mut self) -> Result<Option<T>, CodecError> {
         loop {

@@ -46,21 +46,21 @@ pub struct Timestamp(pub i64);
 pub struct Attr {
     /// The node.
     pub node: NodeId,
-    /// The top of its tree.
+    /// The top of the node's tree.
     pub root: NodeId,
-    /// What it is.
+    /// What the node is.
     pub kind: Kind,
-    /// Its permission bits, at most `0o7777`.
+    /// The permission bits, at most `0o7777`.
     pub mode: u16,
-    /// Its count of hard links.
+    /// The count of hard links.
     pub links: u32,
-    /// Its length in bytes.
+    /// The length in bytes.
     pub size: u64,
     /// The last access time that was set.
     pub accessed: Timestamp,
-    /// When its contents last changed.
+    /// When the contents last changed.
     pub modified: Timestamp,
-    /// When its contents or attributes last changed.
+    /// When the contents or attributes last changed.
     pub changed: Timestamp,
 }
 
@@ -80,7 +80,7 @@ pub struct AttrChange {
 /// One line of a directory listing.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Entry {
-    /// Its name.
+    /// The entry's name.
     pub name: Vec<u8>,
     /// The node that it names.
     pub node: NodeId,
@@ -166,22 +166,22 @@ pub enum Reply {
 /// A node of which the guest must drop what it has cached.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub struct Stale {
-    /// The top of its tree.
+    /// The top of the node's tree.
     pub root: NodeId,
     /// The node.
     pub node: NodeId,
-    /// What has happened to it.
+    /// What has happened to the node.
     pub how: Staleness,
 }
 
-/// See [`Stale`].
+/// How a [`Stale`] node has changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub enum Staleness {
     /// A directory may have other entries and attributes.
     Folder,
     /// A file may have other bytes.
     File,
-    /// Its name stands for another node, or for none.
+    /// The node's name stands for another node, or for none.
     Gone,
 }
 
@@ -190,11 +190,11 @@ pub enum Staleness {
 pub struct Space {
     /// The bytes that a job may write.
     pub bytes: u64,
-    /// How many of them are left.
+    /// How many of those bytes are left.
     pub free_bytes: u64,
     /// The files, directories and links that a job may make.
     pub nodes: u64,
-    /// How many of them are left.
+    /// How many of those nodes are left.
     pub free_nodes: u64,
 }
 

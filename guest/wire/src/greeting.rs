@@ -7,12 +7,12 @@ use std::io;
 
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-/// The number is the protocol's version.
+/// The greeting. Its number is the protocol's version.
 const MARK: &[u8] = b"\xffrung channel 1\n";
 /// More than a channel's windows and a machine's buffers can hold.
 const MAX_LEFTOVERS: u64 = 32 << 20;
 
-/// The host's half. A [`Channel`](crate::Channel) can start on `pipe` afterwards.
+/// Greets a guest, and waits for its answer. A [`Channel`](crate::Channel) can start on `pipe` afterwards.
 pub async fn greet(pipe: &mut (impl AsyncBufRead + AsyncWrite + Unpin)) -> io::Result<()> {
     send_greeting(pipe).await?;
     await_greeting(pipe).await

@@ -2,8 +2,9 @@
 //!
 //! A [`Channel`] carries many flow-controlled [`Stream`]s over one byte pipe: virtio-console for a
 //! VM, a socket pair for a wasm worker. The host opens one stream for each sandbox and exchanges
-//! [`ToGuest`] and [`FromGuest`] messages on it. Any further one to an agent is an [`agent`] request. Each
-//! stream that a guest opens is one connection to the host's gateway, and carries plain bytes.
+//! [`ToGuest`] and [`FromGuest`] messages on it. Any further stream to an agent starts with an
+//! [`agent`] request. Each stream that a guest opens is one connection to the host's gateway, and
+//! carries plain bytes.
 //!
 //! Neither end trusts the other: messages, buffers and streams are all bounded.
 //!

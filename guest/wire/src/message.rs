@@ -106,9 +106,9 @@ pub enum FromGuest {
 /// A terminal's size, in characters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub struct Window {
-    /// Its height.
+    /// The height.
     pub rows: u16,
-    /// Its width.
+    /// The width.
     pub columns: u16,
 }
 
@@ -148,7 +148,7 @@ pub struct Mount {
     pub path: String,
     /// The top of the tree. The working directory's may have a second path.
     pub root: file::NodeId,
-    /// Whether programs may change it.
+    /// Whether programs may change the tree.
     pub writable: bool,
 }
 
@@ -202,9 +202,9 @@ impl Program {
 /// The end of a program.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Exit {
-    /// How it ended.
+    /// How the program ended.
     pub ending: Ending,
-    /// The processor time that it and its children used.
+    /// The processor time that the program and its children used.
     pub cpu: Duration,
     /// The most memory that the sandbox's programs have held, in bytes.
     pub peak_memory: u64,
@@ -213,17 +213,17 @@ pub struct Exit {
 /// How a program ended.
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Ending {
-    /// It exited with this status.
+    /// The program exited with this status.
     Code(u8),
     /// A cell is over, with this status, and its interpreter waits for the next.
     Returned(u8),
-    /// This signal killed it.
+    /// This signal killed the program.
     Signal(u8),
-    /// It was killed at the memory limit.
+    /// The program was killed at the memory limit.
     OutOfMemory,
-    /// It was killed by [`ToGuest::Stop`].
+    /// The program was killed by [`ToGuest::Stop`].
     Stopped,
-    /// It needs what this tier lacks, for the reason given.
+    /// The program needs what this tier lacks, for the reason given.
     Escalate(String),
     /// The sandbox itself broke, for the reason given.
     Failed(String),

@@ -3,6 +3,7 @@
 //! The agent is a process of its own, so that reaping never takes the status of one of its children.
 
 pub mod hosted;
+pub mod overlay;
 mod root;
 mod system;
 
@@ -12,10 +13,10 @@ use std::{io, process, thread};
 use rustix::process::{WaitOptions, wait};
 use rustix::system::{RebootCommand, reboot};
 
-use crate::error::{Context, Error, Result};
+use crate::error::{Doing, Error, Result};
 
 /// How long a device may take to appear. Nested emulation on a busy host is very slow.
-const DEVICE_PATIENCE: Duration = Duration::from_secs(120);
+const DEVICE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Runs `agent` in the booted machine, and powers off when it returns or anything fails.
 pub fn run(agent: fn() -> Result<()>) -> ! {
@@ -36,7 +37,7 @@ pub fn sync_scratch() -> Result<()> {
 
 /// Asks `look` until it finds the device that is called `name`.
 pub fn wait_for<T>(name: &str, mut look: impl FnMut() -> Option<T>) -> Result<T> {
-    let deadline = Instant::now() + DEVICE_PATIENCE;
+    let deadline = Instant::now() + DEVICE_TIMEOUT;
     loop {
         if let Some(found) = look() {
             return Ok(found);
@@ -49,7 +50,7 @@ pub fn wait_for<T>(name: &str, mut look: impl FnMut() -> Option<T>) -> Result<T>
 }
 
 /// Ends the agent from any of its threads, and so the machine.
-pub fn abandon(error: &Error) -> ! {
+pub fn exit_with_error(error: &Error) -> ! {
     report(error);
     process::exit(1)
 }
@@ -71,15 +72,15 @@ fn boot() -> Result<()> {
 fn supervise(agent: fn() -> Result<()>) -> Result<()> {
     // SAFETY: this process has one thread, so the child may do anything that it could.
     let child = match unsafe { libc::fork() } {
-        -1 => return Err(io::Error::last_os_error()).context("start the agent"),
+        -1 => return Err(io::Error::last_os_error()).doing("start the agent"),
         0 => match agent() {
             Ok(()) => process::exit(0),
-            Err(error) => abandon(&error),
+            Err(error) => exit_with_error(&error),
         },
         child => child,
     };
     loop {
-        match wait(WaitOptions::empty()).context("wait for the agent")? {
+        match wait(WaitOptions::empty()).doing("wait for the agent")? {
             Some((pid, status)) if pid.as_raw_pid() == child => {
                 return status.terminating_signal().map_or(Ok(()), |signal| {
                     Err(Error::new("go on", format!("signal {signal} killed the agent")))

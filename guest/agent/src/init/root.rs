@@ -11,7 +11,8 @@ use rung_wire::layout::NEW_ROOT;
 use rustix::mount::{MountFlags, mount_bind, mount_move};
 use rustix::process::{chdir, chroot};
 
-use crate::error::{Context, Error, Result};
+use super::overlay::Overlay;
+use crate::error::{Doing, Error, Result};
 
 const ROOT_DISK: &str = "/dev/vda";
 const SCRATCH_DISK: &str = "/dev/vdb";
@@ -33,30 +34,32 @@ pub fn switch() -> Result<()> {
     }
     mount(ROOT_DISK, "/lower", "ext4", MountFlags::RDONLY, c"")?;
     mount_scratch()?;
+    let lower = mount_layers()?;
+    Overlay::open("/scratch/upper", &lower)?.install_as_root();
     let options = format!(
         "lowerdir={},upperdir=/scratch/upper,workdir=/scratch/work,redirect_dir=on,volatile",
-        mount_layers()?.join(":")
+        lower.join(":")
     );
-    let options = CString::new(options).context("word the overlay's options")?;
+    let options = CString::new(options).doing("word the overlay's options")?;
     mount("overlay", "/overlay", "overlay", PLAIN | MountFlags::NOATIME, &options)?;
-    fs::create_dir(SCRATCH).context(format_args!("create {SCRATCH}"))?;
-    mount_move("/scratch", SCRATCH).context("move the scratch disk")?;
-    mount_bind(RUNNER, format!("/overlay{RUNNER}")).context(format_args!("mount {RUNNER}"))?;
-    mount_move("/dev", "/overlay/dev").context("move /dev")?;
+    fs::create_dir(SCRATCH).doing(format_args!("create {SCRATCH}"))?;
+    mount_move("/scratch", SCRATCH).doing("move the scratch disk")?;
+    mount_bind(RUNNER, format!("/overlay{RUNNER}")).doing(format_args!("mount {RUNNER}"))?;
+    mount_move("/dev", "/overlay/dev").doing("move /dev")?;
 
     // The initramfs cannot be unmounted, so the new root is moved over it.
     chdir("/overlay")
         .and_then(|()| mount_move(".", "/"))
         .and_then(|()| chroot("."))
         .and_then(|()| chdir("/"))
-        .context("switch to the new root")?;
+        .doing("switch to the new root")?;
     mount_kernel_file_systems()
 }
 
 /// Makes the scratch disk hold all that has been written, as a file system that can be mounted.
 pub fn sync_scratch() -> Result<()> {
     let sync = |top| Ok(rustix::fs::syncfs(top)?);
-    File::open(SCRATCH).and_then(sync).context("write out the scratch disk")
+    File::open(SCRATCH).and_then(sync).doing("write out the scratch disk")
 }
 
 /// The disk is empty, unless it is that of a session whose memory could not be restored.
@@ -65,7 +68,7 @@ fn mount_scratch() -> Result<()> {
     let mut magic = [0; 2];
     let read =
         File::open(SCRATCH_DISK).and_then(|disk| disk.read_exact_at(&mut magic, EXT4_MAGIC.0));
-    read.context("read the scratch disk")?;
+    read.doing("read the scratch disk")?;
     if magic != EXT4_MAGIC.1 {
         format_scratch()?;
     }
@@ -74,12 +77,12 @@ fn mount_scratch() -> Result<()> {
     // A volatile overlay leaves a mark there, which would stop the next.
     let _ = fs::remove_dir_all("/scratch/work");
     for folder in ["/scratch/upper", "/scratch/work"] {
-        fs::create_dir_all(folder).context(format_args!("create {folder}"))?;
+        fs::create_dir_all(folder).doing(format_args!("create {folder}"))?;
     }
-    fs::set_permissions("/scratch", PermissionsExt::from_mode(0o700)).context("hide /scratch")
+    fs::set_permissions("/scratch", PermissionsExt::from_mode(0o700)).doing("hide /scratch")
 }
 
-/// Gives the overlay's lower folders, topmost first. Each disk after the second is a layer: the
+/// Returns the overlay's lower folders, topmost first. Each disk after the second is a layer: the
 /// scratch disk of the machine that built it.
 fn mount_layers() -> Result<Vec<String>> {
     let mut folders = vec!["/lower".to_owned()];
@@ -88,9 +91,10 @@ fn mount_layers() -> Result<Vec<String>> {
         let place = format!("/layer{index}");
         mount(&disk, &place, "ext4", MountFlags::RDONLY, c"")?;
         let new_root = format!("{place}/upper{NEW_ROOT}");
-        match Path::new(&new_root).is_dir() {
-            true => folders = vec![new_root],
-            false => folders.insert(0, format!("{place}/upper")),
+        if Path::new(&new_root).is_dir() {
+            folders = vec![new_root];
+        } else {
+            folders.insert(0, format!("{place}/upper"))
         }
     }
     Ok(folders)
@@ -99,13 +103,13 @@ fn mount_layers() -> Result<Vec<String>> {
 fn format_scratch() -> Result<()> {
     const FEATURES: &str = "none,dir_index,dir_nlink,ext_attr,extent,extra_isize,filetype,flex_bg,\
                             huge_file,large_file,sparse_super,sparse_super2,uninit_bg";
-    mount_bind("/dev", "/lower/dev").context("lend /dev to the root image")?;
+    mount_bind("/dev", "/lower/dev").doing("lend /dev to the root image")?;
     let mut mke2fs = Command::new("/usr/sbin/mke2fs");
     mke2fs.args(["-q", "-F", "-b", "4096", "-I", "256", "-i", "8192", "-m", "0", "-O", FEATURES]);
     mke2fs.args(["-E", "lazy_itable_init=1,nodiscard,num_backup_sb=0", SCRATCH_DISK]);
     // SAFETY: the closure makes two system calls and allocates nothing.
     unsafe { mke2fs.pre_exec(|| Ok(chroot(c"/lower").and_then(|()| chdir(c"/"))?)) };
-    let output = mke2fs.output().context("start mke2fs")?;
+    let output = mke2fs.output().doing("start mke2fs")?;
     if output.status.success() {
         return Ok(());
     }
@@ -127,7 +131,7 @@ fn mount_kernel_file_systems() -> Result<()> {
         ("/dev/stdout", "/proc/self/fd/1"),
         ("/dev/stderr", "/proc/self/fd/2"),
     ] {
-        symlink(target, link).context(format_args!("create {link}"))?;
+        symlink(target, link).doing(format_args!("create {link}"))?;
     }
     Ok(())
 }
@@ -139,7 +143,7 @@ pub fn mount(
     flags: MountFlags,
     options: &CStr,
 ) -> Result<()> {
-    fs::create_dir_all(target).context(format_args!("create {target}"))?;
+    fs::create_dir_all(target).doing(format_args!("create {target}"))?;
     rustix::mount::mount(source, target, kind, flags, options)
-        .context(format_args!("mount {source} on {target}"))
+        .doing(format_args!("mount {source} on {target}"))
 }

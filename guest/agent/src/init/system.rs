@@ -9,19 +9,19 @@ use rustix::net::{AddressFamily, SocketType, socket};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use rustix::system::{finit_module, sethostname};
 
-use crate::error::{Context, Result};
+use crate::error::{Doing, Result};
 
 /// Loads the initramfs's modules in the order of their names, and frees their files.
 pub fn load_modules() -> Result<()> {
     let mut modules = fs::read_dir("/modules")
         .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>())
-        .context("list /modules")?;
+        .doing("list /modules")?;
     modules.sort();
     for path in modules {
         File::open(&path)
             .and_then(|module| Ok(finit_module(module, c"", 0)?))
             .and_then(|()| fs::remove_file(&path))
-            .context(format_args!("load {}", path.display()))?;
+            .doing(format_args!("load {}", path.display()))?;
     }
     Ok(())
 }
@@ -29,18 +29,18 @@ pub fn load_modules() -> Result<()> {
 /// Sets what the agent and its programs inherit.
 pub fn configure() -> Result<()> {
     configure_network()?;
-    fs::write("/proc/self/oom_score_adj", "-1000").context("exempt init from the OOM killer")?;
+    fs::write("/proc/self/oom_score_adj", "-1000").doing("exempt init from the OOM killer")?;
     // As on a Debian host.
     setrlimit(Resource::Nofile, Rlimit { current: Some(1024), maximum: Some(512 << 10) })
-        .context("set the limit on open files")?;
+        .doing("set the limit on open files")?;
     // The kernel derives this one from the size of memory, but the job's cgroup is what counts.
     setrlimit(Resource::Nproc, Rlimit { current: None, maximum: None })
-        .context("lift the limit on processes")
+        .doing("lift the limit on processes")
 }
 
 pub fn configure_network() -> Result<()> {
-    sethostname(HOSTNAME.as_bytes()).context("set the host name")?;
-    raise_loopback().context("bring up the loopback interface")
+    sethostname(HOSTNAME.as_bytes()).doing("set the host name")?;
+    raise_loopback().doing("bring up the loopback interface")
 }
 
 fn raise_loopback() -> io::Result<()> {

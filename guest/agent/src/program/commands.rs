@@ -1,13 +1,13 @@
-//! Commands that run beside the sandbox's one program, and outlast it.
+//! Commands that run beside the contexts' programs, and outlast them.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use rung_wire::agent::{Command, Listed};
 use rung_wire::{Ending, FromGuest, Program, Window};
 use rustix::io::Errno;
@@ -17,12 +17,12 @@ use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinSet, spawn_blocking};
 
-use super::cgroup::Group;
-use super::entrance::check_root;
+use super::group_entry::check_root;
 use super::log::{Log, Reader};
 use super::pipes::{CONTROL_D, Output};
+use super::run::ending;
 use super::spawn::{Launch, Place};
-use super::{Sandbox, ending, terminal};
+use super::{Sandbox, terminal};
 
 const MAX_RUNNING: usize = 64;
 /// The commands that are remembered after their end.
@@ -45,36 +45,40 @@ fn invalid(why: impl Into<String>) -> io::Error {
 
 impl Commands {
     fn all(&self) -> MutexGuard<'_, VecDeque<Arc<Started>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub fn count_running(&self) -> usize {
-        self.all().iter().filter(|it| it.log.ending().is_none()).count()
+        self.all().iter().filter(|started| started.log.ending().is_none()).count()
     }
 
     pub fn list(&self) -> Vec<Listed> {
-        let describe = |it: &Arc<Started>| Listed {
-            pid: it.id(),
-            command: it.command.clone(),
-            ending: it.log.ending(),
+        let describe = |started: &Arc<Started>| Listed {
+            pid: started.id(),
+            command: started.command.clone(),
+            ending: started.log.ending(),
         };
         self.all().iter().map(describe).collect()
     }
 
     pub fn find(&self, pid: u32) -> io::Result<Arc<Started>> {
-        Ok(self.all().iter().rfind(|it| it.id() == pid).cloned().ok_or(Errno::SRCH)?)
+        Ok(self.all().iter().rfind(|started| started.id() == pid).cloned().ok_or(Errno::SRCH)?)
     }
 
     pub fn running(&self, pid: u32) -> io::Result<Arc<Started>> {
-        Ok(Some(self.find(pid)?).filter(|it| it.log.ending().is_none()).ok_or(Errno::SRCH)?)
+        Ok(Some(self.find(pid)?)
+            .filter(|started| started.log.ending().is_none())
+            .ok_or(Errno::SRCH)?)
     }
 
-    /// Forgets those that started first, but never `newest`, which has only just ended.
+    /// Forgets the ended commands that started first, but never `newest`, which has only just ended.
     fn forget_old(&self, newest: &Arc<Started>) {
         let mut all = self.all();
-        let mut excess = all.iter().filter_map(|it| it.log.ending()).skip(MAX_ENDED).count();
-        all.retain(|it| {
-            let goes = excess > 0 && it.log.ending().is_some() && !Arc::ptr_eq(it, newest);
+        let mut excess =
+            all.iter().filter_map(|started| started.log.ending()).skip(MAX_ENDED).count();
+        all.retain(|started| {
+            let goes =
+                excess > 0 && started.log.ending().is_some() && !Arc::ptr_eq(started, newest);
             excess -= usize::from(goes);
             !goes
         });
@@ -87,33 +91,34 @@ impl Sandbox {
         Ok(self.workspace.refresh().await?)
     }
 
-    /// Starts a command, and gives a reader of all its output.
+    /// Starts a command, and returns a reader of all its output.
     pub async fn launch(self: &Arc<Self>, command: Command) -> io::Result<Reader> {
         check_root(command.as_root)?;
         self.refresh_files().await?;
         if self.commands.count_running() >= MAX_RUNNING {
             return Err(invalid(format!("{MAX_RUNNING} commands are running already")));
         }
-        let (sandbox, (answer, answered)) = (self.clone(), oneshot::channel());
-        // Its own task, so that a command which has started is always in the table.
+        let sandbox = self.clone();
+        let (answer, answered) = oneshot::channel();
+        // A task of its own runs it, so that a command which has started is always in the table.
         tokio::spawn(async move {
             let mut answer = Some(answer);
             let mut tell = |result| drop(answer.take().map(|answer| answer.send(result)));
-            if let Err(error) = sandbox.see_through(command, &mut tell).await {
+            if let Err(error) = sandbox.run_command(command, &mut tell).await {
                 tell(Err(error));
             }
         });
         answered.await.map_err(io::Error::other)?
     }
 
-    async fn see_through(
+    async fn run_command(
         &self,
         command: Command,
         tell: &mut impl FnMut(io::Result<Reader>),
     ) -> io::Result<()> {
-        let mut setup = self.setup.borrow().clone();
-        let folder = Path::new(setup.folder()).join(command.folder.as_deref().unwrap_or("."));
-        let folder = folder.components().collect::<std::path::PathBuf>().display().to_string();
+        let mut setup = self.setup.lock().clone();
+        let place = Place::at(&setup, command.folder.as_deref(), command.as_root);
+        let folder = place.folder.clone();
         setup.env.push(("PWD".into(), folder.clone()));
         setup.env.extend(command.terminal.map(|_| ("TERM".into(), "xterm-256color".into())));
         setup.env.extend(command.env.clone());
@@ -122,10 +127,8 @@ impl Sandbox {
             Some(window) => Program::Terminal(words, window),
             None => Program::Command(words),
         };
-        let place = Place { folder: &folder, as_root: command.as_root };
-        let entrance = self.cgroup.entrance(Group::Commands)?;
-        let (launch, ends) = Launch::new(&program, &setup, entrance, place)?;
-        let oom_kills = || self.cgroup.usage().map_or(0, |usage| usage.oom_kills);
+        let (launch, ends) = Launch::new(&program, &setup, self.limiter.command_entry()?, &place)?;
+        let oom_kills = || self.limiter.usage().map_or(0, |usage| usage.oom_kills);
         let killed_before = oom_kills();
 
         let (started, pid) = oneshot::channel();
@@ -133,7 +136,8 @@ impl Sandbox {
             let spawned = launch
                 .spawn()
                 .map_err(|why| invalid(format!("cannot start in {folder}: {}", why.cause())))?;
-            let mut child = spawned.map_err(|it| invalid(it.line.trim().replace("rung: ", "")))?;
+            let mut child =
+                spawned.map_err(|refusal| invalid(refusal.line.trim().replace("rung: ", "")))?;
             let _ = started.send(Pid::from_child(&child));
             child.wait()
         });
@@ -141,9 +145,12 @@ impl Sandbox {
         rustix::io::ioctl_fionbio(&ends.stdin, true)?;
         let input = Some(pipe::Sender::from_owned_fd_unchecked(ends.stdin)?);
         let input = input.filter(|_| command.has_input || command.terminal.is_some()).into();
-        let (log, terminal, timeout) = (Log::default(), ends.terminal.into(), command.timeout);
+        let log = Log::default();
+        let terminal = ends.terminal.into();
+        let timeout = command.timeout;
         let started = Arc::new(Started { pid, command, log, input, terminal });
-        let ((events, mut output), (finish, finished)) = (mpsc::channel(1), watch::channel(false));
+        let (events, mut output) = mpsc::channel(1);
+        let (finish, finished) = watch::channel(false);
         let mut forwarders = JoinSet::new();
         for (pipe, wrap) in ends.outputs {
             forwarders.spawn(Output::new(pipe, wrap)?.forward(finished.clone(), events.clone()));
@@ -192,14 +199,14 @@ impl Started {
     }
 
     fn terminal(&self) -> MutexGuard<'_, Option<OwnedFd>> {
-        self.terminal.lock().unwrap_or_else(PoisonError::into_inner)
+        self.terminal.lock()
     }
 
     pub fn read(&self, from: Option<u64>) -> Reader {
         self.log.read(self.id(), from)
     }
 
-    /// No bytes close its input.
+    /// Writes to the command's input. No bytes close it.
     pub async fn write(&self, bytes: &[u8]) -> io::Result<()> {
         let mut input = self.input.lock().await;
         match (input.as_mut(), bytes) {

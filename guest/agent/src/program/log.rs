@@ -77,7 +77,8 @@ impl Log {
 
     /// Reads from `from`, or the oldest that is kept; or else from now.
     pub fn read(&self, pid: u32, from: Option<u64>) -> Reader {
-        let (mut key, mut position) = (0, 0);
+        let mut key = 0;
+        let mut position = 0;
         self.0.send_modify(|state| {
             let oldest = state.pieces.front().map_or(state.end, |piece| piece.position);
             position = from.unwrap_or(state.end).clamp(oldest, state.end);
@@ -96,7 +97,8 @@ impl Reader {
     /// The next output, or else the ending.
     pub async fn next(&mut self) -> Report {
         let Self { log: Log(log), key, position, .. } = self;
-        let _ = log.subscribe().wait_for(|it| it.end > *position || it.ending.is_some()).await;
+        let _ =
+            log.subscribe().wait_for(|state| state.end > *position || state.ending.is_some()).await;
         let mut report = Report::Done;
         log.send_modify(|state| {
             let at = state.pieces.partition_point(|piece| end_of(piece) <= *position);
@@ -138,7 +140,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_reader_loses_nothing_and_a_late_one_is_told_where_it_starts() {
-        let (log, sent) = (Log::default(), (0..=250).cycle().take(4 * KEPT).collect::<Vec<u8>>());
+        let log = Log::default();
+        let sent = (0..=250).cycle().take(4 * KEPT).collect::<Vec<u8>>();
         let reader = log.read(7, Some(0));
         let write = async {
             for (index, piece) in sent.chunks(1000).enumerate() {

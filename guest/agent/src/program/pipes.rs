@@ -16,11 +16,11 @@ use super::Events;
 
 /// What a pipe holds by default.
 const PIECE: usize = 64 << 10;
-/// The pause between two looks at whether input is wanted. It grows from the first to the usual,
+/// The interval between two looks at whether input is wanted. It grows from the first to the usual,
 /// and after a slow look it is longer.
-const FIRST_PAUSE: Duration = Duration::from_millis(1);
-const USUAL_PAUSE: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+const FIRST_POLL_INTERVAL: Duration = Duration::from_millis(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const LONGEST_POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// A program that has read so much is in a hurry for more, so the pipe is kept full from there on.
 const READ_AHEAD_AFTER: usize = 1 << 20;
 
@@ -124,14 +124,14 @@ fn unread_in(pipe: &pipe::Sender) -> usize {
 }
 
 async fn wait_until(is_due: impl Fn() -> bool) {
-    let mut pause = FIRST_PAUSE;
+    let mut interval = FIRST_POLL_INTERVAL;
     loop {
         let start = Instant::now();
         if is_due() {
             return;
         }
-        tokio::time::sleep((start.elapsed() * 20).clamp(pause, LONGEST_PAUSE)).await;
-        pause = USUAL_PAUSE.min(pause * 2);
+        tokio::time::sleep((start.elapsed() * 20).clamp(interval, LONGEST_POLL_INTERVAL)).await;
+        interval = POLL_INTERVAL.min(interval * 2);
     }
 }
 
@@ -172,9 +172,11 @@ impl Output {
                 },
                 _ = finished.wait_for(|&finished| finished) => break,
             }
-            if piece.is_empty() || events.send((self.wrap)(piece)).await.is_err() {
+            if piece.is_empty() {
                 return Ok(self);
             }
+            // An abandoned cell's output is dropped, so that none of it comes with the next.
+            let _ = events.send((self.wrap)(piece)).await;
         }
         // The event loop may not have heard of the last bytes yet, so the kernel is asked.
         let mut left = usize::try_from(rustix::io::ioctl_fionread(&self.pipe)?).unwrap_or(0);

@@ -8,12 +8,13 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::sync::{Notify, oneshot, watch};
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::spawn_blocking;
 
-use super::cgroup::Cgroup;
+use super::limiter::{Limiter, ProcessGroup};
 use super::pipes::{Input, Output};
 use super::spawn::{Ends, Launch, Refusal};
-use crate::error::{Context, Result};
+use crate::error::{Doing, Error, Result};
+use crate::mount_namespace::MountNamespace;
 
 /// What the host can ask of a running program.
 #[derive(Default)]
@@ -33,10 +34,11 @@ pub struct Process {
 }
 
 pub struct Main {
-    /// `None` if it could not be executed.
+    /// `None` if the program could not be executed.
     id: Option<Pid>,
-    ended: JoinHandle<Result<Ended>>,
-    /// An interpreter's. It takes each request after its length, and gives a byte of status.
+    ended: oneshot::Receiver<Result<Ended>>,
+    /// The socket on which an interpreter takes each request after its length, and answers with a
+    /// byte of status.
     requests: Option<UnixStream>,
     terminal: Option<OwnedFd>,
 }
@@ -44,6 +46,9 @@ pub struct Main {
 /// What became of a program.
 pub enum Ended {
     Exited(ExitStatus),
+    /// The process could not come under the limits, or enter its folder.
+    NotStarted(Error),
+    /// The program could not be executed.
     Refused(Refusal),
     /// The agent killed it, for this reason.
     Killed(Ending),
@@ -51,16 +56,30 @@ pub enum Ended {
 }
 
 impl Process {
-    pub async fn start(launch: Launch, ends: Ends) -> Result<Self> {
+    /// Starts a process, in `namespace` or else in the agent's own.
+    pub async fn start(
+        launch: Launch,
+        ends: Ends,
+        namespace: Option<&MountNamespace>,
+    ) -> Result<Self> {
         let (started, id) = oneshot::channel();
         // Starting blocks until the exec, which may need the event loop to reach the workspace.
-        let ended = spawn_blocking(move || match launch.spawn()? {
-            Ok(mut child) => {
+        let start_and_wait = move || match launch.spawn() {
+            Ok(Ok(mut child)) => {
                 let _ = started.send(Pid::from_child(&child));
-                child.wait().map(Ended::Exited).context("wait for the program")
+                child.wait().map(Ended::Exited).doing("wait for the program")
             }
-            Err(refusal) => Ok(Ended::Refused(refusal)),
-        });
+            Ok(Err(refusal)) => Ok(Ended::Refused(refusal)),
+            Err(error) => Ok(Ended::NotStarted(error)),
+        };
+        let ended = match namespace {
+            Some(namespace) => namespace.run(start_and_wait),
+            None => {
+                let (answer, ended) = oneshot::channel();
+                spawn_blocking(move || drop(answer.send(start_and_wait())));
+                ended
+            }
+        };
         let watch = || {
             let requests = ends.requests.map(UnixStream::from_std).transpose()?;
             let outputs = ends.outputs.into_iter().map(|(pipe, wrap)| Output::new(pipe, wrap));
@@ -70,7 +89,7 @@ impl Process {
                 outputs.collect::<std::io::Result<_>>()?,
             ))
         };
-        let (requests, stdin, outputs) = watch().context("watch the program's pipes")?;
+        let (requests, stdin, outputs) = watch().doing("watch the program's pipes")?;
         let main = Main { id: id.await.ok(), ended, requests, terminal: ends.terminal };
         Ok(Self { main, stdin, outputs })
     }
@@ -81,11 +100,12 @@ impl Main {
         self.id
     }
 
-    /// Waits for its end, or until an interpreter has served `request`.
+    /// Waits for the process to end, or until an interpreter has served `request`.
     pub async fn supervise(
         &mut self,
         request: Vec<u8>,
-        cgroup: &Cgroup,
+        limiter: &Limiter,
+        group: &ProcessGroup,
         controls: &Controls,
     ) -> Result<Ended> {
         let returned = async {
@@ -113,14 +133,14 @@ impl Main {
         };
         let ending = tokio::select! {
             biased;
-            ended = &mut self.ended => return ended.context("watch the program")?,
+            ended = &mut self.ended => return ended.doing("watch the program")?,
             Some(status) = returned => return Ok(Ended::Returned(status)),
             () = controls.stop.notified() => Ending::Stopped,
-            thrashing = cgroup.thrashing() => thrashing.map(|()| Ending::OutOfMemory)?,
+            thrashing = limiter.thrashing() => thrashing.map(|()| Ending::OutOfMemory)?,
             never = pass_interrupts => never,
             never = pass_sizes => never,
         };
-        cgroup.kill()?;
-        (&mut self.ended).await.context("watch the program")?.map(|_| Ended::Killed(ending))
+        group.kill()?;
+        (&mut self.ended).await.doing("watch the program")?.map(|_| Ended::Killed(ending))
     }
 }

@@ -13,17 +13,19 @@ const POLLFD_SIZE: usize = size_of::<libc::pollfd>();
 /// Whether any thread of `process` waits to read the pipe that has this inode.
 pub fn waits_for(process: i32, pipe: u64) -> bool {
     let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
-    threads.map(|entry| Thread { folder: entry.path(), pipe }).any(|it| it.waits() == Some(true))
+    threads
+        .map(|entry| Thread { folder: entry.path(), pipe })
+        .any(|thread| thread.waits() == Some(true))
 }
 
 struct Thread {
-    /// Its folder in `/proc`.
+    /// The thread's folder in `/proc`.
     folder: PathBuf,
     pipe: u64,
 }
 
 impl Thread {
-    /// `None` if it is running or gone.
+    /// Whether the thread waits for the pipe, or `None` if it is running or gone.
     fn waits(&self) -> Option<bool> {
         let call = fs::read_to_string(self.folder.join("syscall")).ok()?;
         let mut words = call.split(' ');

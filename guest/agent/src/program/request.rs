@@ -11,7 +11,7 @@ const NATIVE: [&str; 7] = ["LD_", "MALLOC_", "GLIBC_", "OMP_", "OPENBLAS_", "MPL
 /// Whether an interpreter that started with `old` can serve a job that has `new`.
 pub fn can_change(old: &Variables, new: &Variables) -> bool {
     let matters =
-        |name: &str| is_read_at_start(name) || NATIVE.iter().any(|it| name.starts_with(it));
+        |name: &str| is_read_at_start(name) || NATIVE.iter().any(|prefix| name.starts_with(prefix));
     let is_settled = |these: &Variables, those: &Variables| {
         these.iter().all(|variable| !matters(&variable.0) || those.contains(variable))
     };

@@ -8,18 +8,19 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::fchown;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
+use rung_wire::agent::ContextOptions;
 use rung_wire::layout::USER_ID;
 use rung_wire::{FromGuest, Program, Setup};
 use rustix::fs::Mode;
 use rustix::io::Errno;
 
-use super::entrance::{Entrance, become_user};
+use super::group_entry::{GroupEntry, become_user};
 use super::pipes::Wrap;
 use super::{descriptors, terminal};
-use crate::error::{Context, Error, Result};
+use crate::error::{Doing, Error, Result};
 
 /// Debian's, and where an OCI image usually has it.
 const PYTHONS: [&str; 2] = ["/usr/bin/python3", "/usr/local/bin/python3"];
@@ -39,7 +40,7 @@ const BEFORE_EXEC: i32 = 1 << 16;
 /// that the child still needs. Call it before anything else is opened.
 pub fn reserve_descriptors() -> Result<()> {
     for wanted in RUNNER_DESCRIPTORS {
-        if File::open("/dev/null").context("open /dev/null")?.into_raw_fd() != wanted {
+        if File::open("/dev/null").doing("open /dev/null")?.into_raw_fd() != wanted {
             return Err(Error::new(format!("reserve descriptor {wanted}"), "it is in use"));
         }
     }
@@ -53,9 +54,9 @@ pub struct Launch(Command);
 pub struct Ends {
     pub stdin: OwnedFd,
     pub outputs: Vec<(OwnedFd, Wrap)>,
-    /// For an interpreter.
+    /// The socket for an interpreter's requests.
     pub requests: Option<UnixStream>,
-    /// The master side, for a program that has one.
+    /// The master side of the program's terminal, if it has one.
     pub terminal: Option<OwnedFd>,
 }
 
@@ -67,23 +68,38 @@ pub struct Refusal {
 }
 
 /// Who runs a program, and where.
-pub struct Place<'a> {
-    pub folder: &'a str,
+#[derive(PartialEq, Eq)]
+pub struct Place {
+    pub folder: String,
     pub as_root: bool,
 }
 
-impl<'a> Place<'a> {
-    pub fn of(program: &Program, setup: &'a Setup) -> Self {
-        let as_root = matches!(program, Program::Privileged(_));
-        // The kernel would remember the workspace of a template for every job.
-        let is_outside = as_root || matches!(program, Program::Prestart(_));
-        Self { folder: if is_outside { "/" } else { setup.folder() }, as_root }
+impl Place {
+    /// Returns the place of the job's user in the working directory.
+    pub fn usual(setup: &Setup) -> Self {
+        Self { folder: setup.folder().into(), as_root: false }
+    }
+
+    /// Returns the place at `folder`, which may be relative to the working directory.
+    pub fn at(setup: &Setup, folder: Option<&str>, as_root: bool) -> Self {
+        let folder = Path::new(setup.folder()).join(folder.unwrap_or("."));
+        Self { folder: folder.components().collect::<PathBuf>().display().to_string(), as_root }
+    }
+
+    /// Returns the place of a context's `program`.
+    pub fn of(program: &Program, setup: &Setup, options: &ContextOptions) -> Self {
+        match program {
+            Program::Privileged(_) => Self { folder: "/".into(), as_root: true },
+            // The kernel would remember the workspace of a template for every job.
+            Program::Prestart(_) => Self { folder: "/".into(), as_root: false },
+            _ => Self::at(setup, options.folder.as_deref(), options.as_root),
+        }
     }
 }
 
 /// What a new process does to itself.
-struct Entry {
-    cgroup: Entrance,
+struct ChildSetup {
+    group: GroupEntry,
     /// What becomes the runner's descriptors.
     passed: Vec<OwnedFd>,
     folder: CString,
@@ -95,10 +111,13 @@ struct Entry {
 impl Launch {
     pub fn new(
         program: &Program,
-        &Setup { ref env, open_files, .. }: &Setup,
-        cgroup: Entrance,
-        Place { folder, as_root: is_privileged }: Place<'_>,
+        setup: &Setup,
+        group: GroupEntry,
+        place: &Place,
     ) -> Result<(Self, Ends)> {
+        let env = &setup.env;
+        let folder = place.folder.as_str();
+        let is_privileged = place.as_root;
         let mut command = match program {
             Program::Command(words)
             | Program::Terminal(words, _)
@@ -118,7 +137,7 @@ impl Launch {
         command.env_clear().envs(env.iter().cloned());
         let mut ends = match program {
             Program::Terminal(_, window) => {
-                terminal::attach(&mut command, *window).context("make a terminal")?
+                terminal::attach(&mut command, *window).doing("make a terminal")?
             }
             _ => attach_pipes(&mut command)?,
         };
@@ -129,8 +148,8 @@ impl Launch {
         | Program::JavaScript(..)
         | Program::CellOf(..) = program
         {
-            let (ours, theirs) = UnixStream::pair().context("make the runner's socket")?;
-            ours.set_nonblocking(true).context("make the runner's socket")?;
+            let (ours, theirs) = UnixStream::pair().doing("make the runner's socket")?;
+            ours.set_nonblocking(true).doing("make the runner's socket")?;
             let report = pipe()?;
             ends.requests = Some(ours);
             ends.outputs.push((report.0, FromGuest::Report));
@@ -147,13 +166,22 @@ impl Launch {
         if is_privileged {
             let path = env.iter().rfind(|(name, _)| name == "PATH").map_or("", |(_, path)| path);
             command.envs(ROOT_ENVIRONMENT).env("PATH", format!("{path}:/usr/sbin:/sbin"));
+        }
+        if is_privileged || (program.is_cell() && folder != setup.folder()) {
             command.env("PWD", folder);
         }
-        let folder = CString::new(folder).context("name the program's folder")?;
+        let folder = CString::new(folder).doing("name the program's folder")?;
         let has_terminal = ends.terminal.is_some();
-        let entry = Entry { cgroup, passed, folder, is_privileged, has_terminal, open_files };
+        let child_setup = ChildSetup {
+            group,
+            passed,
+            folder,
+            is_privileged,
+            has_terminal,
+            open_files: setup.open_files,
+        };
         let prepare = move || {
-            enter_sandbox(&entry)
+            enter_sandbox(&child_setup)
                 .map_err(|error| io::Error::from_raw_os_error(BEFORE_EXEC + error.raw_os_error()))
         };
         // SAFETY: the closure only makes system calls; it takes no lock and allocates nothing.
@@ -178,7 +206,9 @@ fn interpreter() -> Command {
 }
 
 fn attach_pipes(command: &mut Command) -> Result<Ends> {
-    let (stdin, stdout, stderr) = (pipe()?, pipe()?, pipe()?);
+    let stdin = pipe()?;
+    let stdout = pipe()?;
+    let stderr = pipe()?;
     command.stdin(stdin.0).stdout(stdout.1).stderr(stderr.1);
     let outputs: Vec<(_, Wrap)> =
         vec![(stdout.0, FromGuest::Stdout), (stderr.0, FromGuest::Stderr)];
@@ -187,9 +217,9 @@ fn attach_pipes(command: &mut Command) -> Result<Ends> {
 
 /// Runs between fork and exec. `Command` has already undone Rust's ignoring of `SIGPIPE`, the only
 /// disposition here that would survive an exec.
-fn enter_sandbox(entry: &Entry) -> rustix::io::Result<()> {
-    let Entry { cgroup, passed, folder, is_privileged, has_terminal, open_files } = entry;
-    cgroup.pass()?;
+fn enter_sandbox(child_setup: &ChildSetup) -> rustix::io::Result<()> {
+    let ChildSetup { group, passed, folder, is_privileged, has_terminal, open_files } = child_setup;
+    group.enter()?;
     rustix::process::setsid()?;
     if *has_terminal {
         rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
@@ -225,10 +255,10 @@ fn refusal(program: &OsStr, error: &io::Error) -> Result<Refusal> {
     Ok(Refusal { code, line: format!("rung: {}: {cause}\n", program.display()) })
 }
 
-/// The read and write ends of a pipe. It is the user's, who can so reopen it as `/dev/stdout`.
+/// Returns the read and write ends of a pipe. It is the user's, who can so reopen it as `/dev/stdout`.
 fn pipe() -> Result<(OwnedFd, OwnedFd)> {
-    let (reader, writer) = io::pipe().context("make a pipe")?;
-    fchown(&reader, Some(USER_ID), Some(USER_ID)).context("give a pipe to the job's user")?;
+    let (reader, writer) = io::pipe().doing("make a pipe")?;
+    fchown(&reader, Some(USER_ID), Some(USER_ID)).doing("give a pipe to the job's user")?;
     Ok((reader.into(), writer.into()))
 }
 

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 /// How often a running program is looked at.
-pub const PERIOD: Duration = Duration::from_millis(250);
+pub const SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
 
 /// With fewer bytes than this for cached files, an interpreter's working code hardly fits.
 const LEAST_ROOM: u64 = 4 << 20;
@@ -22,7 +22,7 @@ pub struct Sample {
 }
 
 impl Sample {
-    pub fn is_cramped(&self) -> bool {
+    pub fn is_near_limit(&self) -> bool {
         self.room < LEAST_ROOM
     }
 }
@@ -30,16 +30,17 @@ impl Sample {
 /// Follows one program's samples.
 #[derive(Default)]
 pub struct Watch {
-    refaulted_when_first_cramped: Option<u64>,
+    /// The count of refaulted pages when the program came near its limit.
+    refaulted_at_first: Option<u64>,
 }
 
 impl Watch {
     pub fn is_thrashing(&mut self, sample: &Sample) -> bool {
-        if !sample.is_cramped() {
-            self.refaulted_when_first_cramped = None;
+        if !sample.is_near_limit() {
+            self.refaulted_at_first = None;
             return false;
         }
-        let start = *self.refaulted_when_first_cramped.get_or_insert(sample.refaulted_pages);
+        let start = *self.refaulted_at_first.get_or_insert(sample.refaulted_pages);
         sample.refaulted_pages.saturating_sub(start) > MOST_REFAULTS
     }
 }

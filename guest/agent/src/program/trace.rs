@@ -2,15 +2,20 @@
 //!
 //! This is a record and not a guard: a process can change its arguments after they have been read.
 
+use std::convert::Infallible;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
-use tokio::sync::mpsc;
+use rung_wire::FromGuest;
+use tokio::sync::{Mutex, mpsc};
+
+use super::Events;
 
 const MAX_WORDS: usize = 32;
 const MAX_WORD: usize = 256;
@@ -20,18 +25,21 @@ const X86_64: u32 = 0xc000_003e;
 
 type Words = Vec<Vec<u8>>;
 
+/// The programs that have been executed, and that the host has not been told of.
 #[derive(Default)]
-pub struct Trace {
-    executed: Option<mpsc::Receiver<Words>>,
-    /// What has been peeked at and not taken.
+pub struct Trace(OnceLock<Mutex<Queue>>);
+
+struct Queue {
+    executed: mpsc::Receiver<Words>,
+    /// The first of them, while it is on its way to the host.
     held: Option<Words>,
 }
 
 impl Trace {
-    /// Covers every process that the agent starts from now on. Gives whether that is new: it is
+    /// Covers every process that the agent starts from now on. Returns whether that is new: it is
     /// not where the kernel lacks the means.
-    pub fn start(&mut self) -> bool {
-        if self.executed.is_some() {
+    pub fn start(&self) -> bool {
+        if self.0.get().is_some() {
             return false;
         }
         // The thread comes first, since with a filter and no listener nothing could be executed.
@@ -41,42 +49,51 @@ impl Trace {
         let watch = move || {
             let Ok(listener) = listener.recv() else { return };
             // SAFETY: it has its listener, and from now on uses only files that it opens itself.
-            let _ = ready.send(unsafe { crate::workspace::hosted::let_go(None) });
+            let _ = ready.send(unsafe { crate::workspace::hosted::unshare_descriptors(None) });
             watch(&listener, &sender);
         };
         let is_started = std::thread::Builder::new().spawn(watch).is_ok()
             && install_filter().is_ok_and(|listener| give.send(listener).is_ok());
-        // It copies the descriptors, which must not include the next program's pipes.
-        let _ = is_started.then(|| is_ready.recv());
-        self.executed = is_started.then_some(executed);
+        if is_started {
+            // The thread copies the descriptors, which must not include the next program's pipes.
+            let _ = is_ready.recv();
+            self.0.get_or_init(|| Mutex::new(Queue { executed, held: None }));
+        }
         is_started
     }
 
-    /// Waits for the next program, which stays the next until it is taken.
-    pub async fn peek(&mut self) -> Words {
-        if let (None, Some(executed)) = (&self.held, &mut self.executed) {
-            self.held = executed.recv().await;
+    /// Sends each program on as it is executed, unless another caller is doing so. Cancelling it
+    /// loses nothing.
+    pub async fn forward(&self, events: &Events) -> Infallible {
+        if let Some(queue) = self.0.get() {
+            let mut queue = queue.lock().await;
+            while !events.is_closed() {
+                if queue.held.is_none() {
+                    queue.held = queue.executed.recv().await;
+                }
+                let Some(words) = queue.held.clone() else { break };
+                if events.send(FromGuest::Executed(words)).await.is_ok() {
+                    queue.held = None;
+                }
+            }
         }
-        match &self.held {
-            Some(words) => words.clone(),
-            None => std::future::pending().await,
-        }
+        std::future::pending().await
     }
 
-    pub fn take(&mut self) -> Option<Words> {
-        self.held.take().or_else(|| self.executed.as_mut()?.try_recv().ok())
-    }
-
-    /// Those that are waiting now. A process in the background cannot make it endless.
-    pub fn rest(&mut self) -> Vec<Words> {
-        std::iter::from_fn(|| self.take()).take(BACKLOG + 1).collect()
+    /// Takes the programs that are waiting now, unless they are being forwarded. A process in the
+    /// background cannot make it endless.
+    pub fn take_waiting(&self) -> Vec<Words> {
+        let Some(Ok(mut queue)) = self.0.get().map(Mutex::try_lock) else { return Vec::new() };
+        let next = || queue.held.take().or_else(|| queue.executed.try_recv().ok());
+        std::iter::from_fn(next).take(BACKLOG + 1).collect()
     }
 }
 
 #[expect(clippy::cast_possible_truncation, reason = "small constants")]
 fn install_filter() -> io::Result<OwnedFd> {
     let step = |code: u32, k: u32, jt, jf| libc::sock_filter { code: code as u16, jt, jf, k };
-    let (load, equals) = (BPF_LD | BPF_W | BPF_ABS, BPF_JMP | BPF_JEQ | BPF_K);
+    let load = BPF_LD | BPF_W | BPF_ABS;
+    let equals = BPF_JMP | BPF_JEQ | BPF_K;
     let mut steps = [
         step(load, 4, 0, 0),
         step(equals, X86_64, 0, 3),
@@ -122,7 +139,7 @@ fn watch(listener: &OwnedFd, executed: &mpsc::Sender<Words>) {
     }
 }
 
-/// The path and the arguments. `None` for a search of the `PATH` that is about to find nothing.
+/// Returns the path and the arguments, or `None` for a search of the `PATH` that is about to find nothing.
 fn describe(call: &libc::seccomp_notif) -> Option<Words> {
     let first = usize::from(i64::from(call.data.nr) == libc::SYS_execveat);
     let Ok(memory) = File::open(format!("/proc/{}/mem", call.pid)) else {
@@ -137,7 +154,7 @@ fn describe(call: &libc::seccomp_notif) -> Option<Words> {
     // What is under /proc and /dev looks otherwise from here.
     let is_plain = |path: &&Path| !path.starts_with("/proc") && !path.starts_with("/dev");
     let whole = Some(Path::new(std::ffi::OsStr::from_bytes(&path))).filter(is_plain);
-    if whole.is_some_and(|it| it.is_absolute() && path.len() < MAX_WORD && is_absent(it)) {
+    if whole.is_some_and(|whole| whole.is_absolute() && path.len() < MAX_WORD && is_absent(whole)) {
         return None;
     }
     let pointer = |index: u64| {

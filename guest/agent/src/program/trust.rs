@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rung_wire::layout::{AUTHORITY, CERTIFICATES};
 
-use crate::error::{Context, Result};
+use crate::error::{Doing, Result};
 
 /// Where Debian and Alpine, and where Fedora, keep their authorities.
 const BUNDLES: [&str; 2] =
@@ -22,5 +22,5 @@ pub fn install(authority: &str) -> Result<()> {
         .map_or(Ok(()), fs::create_dir_all)
         .and_then(|()| fs::write(AUTHORITY, authority))
         .and_then(|()| fs::write(CERTIFICATES, [authority.as_bytes(), b"\n", &usual].concat()))
-        .context("write the proxy's certificate")
+        .doing("write the proxy's certificate")
 }

@@ -35,7 +35,7 @@ pub fn send(path: &Path, mut tell: impl FnMut(Report) -> io::Result<()>) -> io::
     Ok(())
 }
 
-/// Hashes the first `size` bytes, and gives each piece of them to `take`.
+/// Hashes the first `size` bytes, and returns each piece of them to `take`.
 fn digest(
     file: &File,
     size: u64,
@@ -43,7 +43,7 @@ fn digest(
 ) -> io::Result<u64> {
     let mut hasher = DefaultHasher::new();
     for offset in (0..size).step_by(MAX_PIECE) {
-        let length = usize::try_from(size - offset).map_or(MAX_PIECE, |it| it.min(MAX_PIECE));
+        let length = usize::try_from(size - offset).map_or(MAX_PIECE, |left| left.min(MAX_PIECE));
         let mut piece = vec![0; length];
         file.read_exact_at(&mut piece, offset).map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => io::Error::from_raw_os_error(STALE),

@@ -1,8 +1,9 @@
-//! The host's errands, each on a stream of its own.
+//! The host's agent requests, each on a stream of its own.
 
+mod context;
 mod download;
 mod paths;
-mod thread;
+pub mod thread;
 mod transfer;
 mod upload;
 
@@ -12,44 +13,48 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rung_wire::agent::{AgentRequest, Report, Upload};
-use rung_wire::{CodecError, Incoming, Receiver, Sender, Stream};
+use rung_wire::{CodecError, Incoming, LinuxState, Receiver, Sender, Stream};
 use tokio::io::{AsyncWriteExt, copy_bidirectional};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
 use self::transfer::Host;
+use crate::init::overlay;
 use crate::program::{Reader, Sandbox};
 
-/// Serves until the channel closes. The errands end with it, and the commands do not.
+/// Serves until the channel closes. The requests end with it, and the commands do not.
 pub async fn serve(incoming: &mut Incoming, sandbox: Arc<Sandbox>) {
-    let mut errands = JoinSet::new();
+    let mut requests = JoinSet::new();
     while let Some(stream) = incoming.recv().await {
-        while errands.try_join_next().is_some() {}
-        errands.spawn(carry_out(stream, sandbox.clone()));
+        while requests.try_join_next().is_some() {}
+        requests.spawn(carry_out(stream, sandbox.clone()));
     }
 }
 
 async fn carry_out(stream: Stream, sandbox: Arc<Sandbox>) -> Result<(), CodecError> {
     let (mut sender, mut receiver) = rung_wire::split(stream);
-    let Some(errand) = receiver.receive().await? else { return Ok(()) };
+    let Some(request) = receiver.receive().await? else { return Ok(()) };
     if matches!(
-        errand,
+        request,
         AgentRequest::Path(_) | AgentRequest::Download { .. } | AgentRequest::Upload(_)
     ) && let Err(error) = sandbox.refresh_files().await
     {
         return sender.send(&refusal(error)).await;
     }
-    let (commands, done) = (&sandbox.commands, |()| Report::Done);
-    let report = match errand {
+    let commands = &sandbox.commands;
+    let done = |()| Report::Done;
+    let report = match request {
         AgentRequest::Start(command) => {
             return follow(sandbox.launch(command).await, sender, receiver).await;
         }
         AgentRequest::Follow(pid, from) => {
-            return follow(commands.find(pid).map(|it| it.read(from)), sender, receiver).await;
+            return follow(commands.find(pid).map(|started| started.read(from)), sender, receiver)
+                .await;
         }
         AgentRequest::Connect(port) => return connect(port, sender, receiver).await,
         AgentRequest::Download { path, as_root } => {
-            let work = move |host: &Host| download::send(Path::new(&path), |it| host.tell(it));
+            let work =
+                move |host: &Host| download::send(Path::new(&path), |report| host.tell(report));
             return transfer::serve(as_root, work, sender, receiver).await;
         }
         AgentRequest::Upload(Upload { path, as_root, size, start }) => {
@@ -61,24 +66,35 @@ async fn carry_out(stream: Stream, sandbox: Arc<Sandbox>) -> Result<(), CodecErr
         AgentRequest::Piece(_) => {
             Err(io::Error::new(io::ErrorKind::InvalidInput, "there is no upload"))
         }
-        AgentRequest::OpenContext(_) | AgentRequest::Inspect | AgentRequest::Refresh => {
-            return Ok(());
+        AgentRequest::OpenContext(options) => {
+            return context::serve(options, sandbox.clone(), sender, receiver).await;
         }
+        AgentRequest::Inspect => inspect(&sandbox).await.map(Report::State),
+        AgentRequest::Refresh => sandbox.refresh_files().await.map(done),
         AgentRequest::Commands => Ok(Report::Commands(commands.list())),
         AgentRequest::Input(pid, bytes) => tokio::select! {
             written = async { commands.running(pid)?.write(&bytes).await } => written.map(done),
             _ = receiver.receive() => return Ok(()),
         },
         AgentRequest::Signal(pid, signal) => {
-            commands.running(pid).and_then(|it| it.signal(signal)).map(done)
+            commands.running(pid).and_then(|started| started.signal(signal)).map(done)
         }
         AgentRequest::Resize(pid, window) => {
-            commands.running(pid).and_then(|it| it.resize(window)).map(done)
+            commands.running(pid).and_then(|started| started.resize(window)).map(done)
         }
         AgentRequest::Path(request) => paths::serve(request).await.map(Report::Path),
-        AgentRequest::Usage => sandbox.cgroup.gauges().map(Report::Usage).map_err(Into::into),
+        AgentRequest::Usage => sandbox.limiter.gauges().map(Report::Usage).map_err(Into::into),
     };
     sender.send(&report.unwrap_or_else(refusal)).await
+}
+
+async fn inspect(sandbox: &Sandbox) -> io::Result<LinuxState> {
+    // In this order, no process can have made a change that neither answer shows.
+    let has_processes = sandbox.has_busy_processes()?;
+    let mounts = sandbox.mount_paths();
+    let changed_paths =
+        tokio::task::spawn_blocking(move || overlay::changed_paths(&mounts)).await?;
+    Ok(LinuxState { changed_paths, has_processes })
 }
 
 fn refusal(error: io::Error) -> Report {

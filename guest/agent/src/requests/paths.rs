@@ -22,7 +22,8 @@ fn act(path: &Path, action: Action) -> io::Result<PathReply> {
         Action::Stat => return describe(path).map(PathReply::Entry),
         Action::List => return list(path).map(PathReply::Entries),
         Action::Read(offset) => {
-            let (mut file, mut bytes) = (open(path, File::options().read(true))?, Vec::new());
+            let mut file = open(path, File::options().read(true))?;
+            let mut bytes = Vec::new();
             file.seek(SeekFrom::Start(offset))?;
             file.take(MAX_PIECE as u64).read_to_end(&mut bytes)?;
             return Ok(PathReply::Data(bytes));

@@ -7,8 +7,8 @@ use rustix::fs::{FileType, fstat};
 use tokio::sync::oneshot;
 
 use crate::init::hosted::settings;
-use crate::program::entrance::{become_user, check_root};
-use crate::workspace::hosted::let_go;
+use crate::program::group_entry::{become_user, check_root};
+use crate::workspace::hosted::unshare_descriptors;
 
 /// Does `work` on a thread of its own, which cannot get the agent's rights back. No descriptor may
 /// pass to or from `work`.
@@ -23,11 +23,11 @@ pub async fn as_user<T: Send + 'static>(
 }
 
 fn prepare(as_root: bool) -> io::Result<()> {
-    if settings().is_some_and(|it| !it.devices.is_empty()) {
+    if settings().is_some_and(|settings| !settings.devices.is_empty()) {
         // SAFETY: this thread only works on paths, and ends without handing a descriptor on. With
         // devices to let go of, it gets a table of its own.
         unsafe {
-            let_go(None)?;
+            unshare_descriptors(None)?;
             close_streams();
         }
     }
@@ -49,7 +49,7 @@ unsafe fn close_streams() {
         let number = name.to_str().and_then(|name| name.parse::<RawFd>().ok());
         let Some(number) = number.filter(|number| *number > libc::STDERR_FILENO) else { continue };
         // SAFETY: the descriptor was just listed, and no other thread can close it.
-        let mode = fstat(unsafe { BorrowedFd::borrow_raw(number) }).map(|it| it.st_mode);
+        let mode = fstat(unsafe { BorrowedFd::borrow_raw(number) }).map(|status| status.st_mode);
         if let Ok(FileType::Fifo | FileType::Socket | FileType::CharacterDevice) =
             mode.map(FileType::from_raw_mode)
         {

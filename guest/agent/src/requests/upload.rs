@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use rung_wire::agent::upload_name;
 use rustix::fs::fstatvfs;
 
@@ -34,7 +34,7 @@ impl Drop for Litter {
 }
 
 /// Writes `size` bytes beside the file that `path` leads to, and renames them over it. They are
-/// `start`, and then what `next_piece` gives.
+/// `start`, and then what `next_piece` returns.
 pub fn receive(
     path: &Path,
     size: u64,
@@ -56,7 +56,7 @@ pub fn receive(
             if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::NotFound) =>
         {
             static IN_PLACE: Mutex<()> = Mutex::new(());
-            let _one_at_a_time = IN_PLACE.lock().unwrap_or_else(PoisonError::into_inner);
+            let _one_at_a_time = IN_PLACE.lock();
             if !is_generated(&old)? {
                 check_room(&old, size)?;
                 old.set_len(0)?;
@@ -96,7 +96,8 @@ fn follow_links(path: &Path) -> io::Result<PathBuf> {
 /// Makes the folders above `target`, and an empty file beside it that has the owner of `old`.
 fn create_beside(target: &Path, old: Option<&Metadata>, litter: &mut Litter) -> io::Result<File> {
     static UPLOADS: AtomicU64 = AtomicU64::new(0);
-    let missing = target.ancestors().skip(1).take_while(|it| it.symlink_metadata().is_err());
+    let missing =
+        target.ancestors().skip(1).take_while(|folder| folder.symlink_metadata().is_err());
     litter.folders = missing.map(Path::to_owned).collect();
     make_parents(target)?;
     let file = loop {

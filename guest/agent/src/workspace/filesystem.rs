@@ -1,6 +1,6 @@
 //! FUSE operations as file requests.
 //!
-//! No operation waits: each hands its reply to a [`Call`], so many can be under way at once. One
+//! No operation waits: each hands its reply to the [`Router`], so many can be under way at once. One
 //! that is left out gets `ENOSYS`, and the kernel then does without it: it keeps locks itself, and
 //! counts a flush or an fsync as done, which is true since writes go straight through.
 
@@ -18,11 +18,10 @@ use fuser::{
     Request as Caller, TimeOrNow, WriteFlags,
 };
 use rung_wire::file::{self, AttrChange, NodeId, Place, Reply, Request};
-use tokio::sync::mpsc;
 
-use super::Call;
 use super::caches::Caches;
 use super::convert::{ABSENT, DOTS, TRANSFER, file_attr, file_type, permissions, timestamp};
+use super::router::Router;
 use crate::init::hosted::is_gvisor;
 
 /// Ids are never reused, so they need no generation, and an open file needs no handle.
@@ -33,14 +32,14 @@ const KEEP_PAGES: FopenFlags = FopenFlags::FOPEN_KEEP_CACHE;
 /// One tree of the host's workspace.
 #[derive(Clone)]
 pub struct Remote {
-    calls: mpsc::UnboundedSender<Call>,
+    router: Router,
     root: NodeId,
     caches: Arc<Caches>,
 }
 
 impl Remote {
-    pub fn new(calls: mpsc::UnboundedSender<Call>, root: NodeId, caches: Arc<Caches>) -> Self {
-        Self { calls, root, caches }
+    pub fn new(router: Router, root: NodeId, caches: Arc<Caches>) -> Self {
+        Self { router, root, caches }
     }
 
     /// Node ids serve as inode numbers, except that every mount's top has the same number.
@@ -54,8 +53,7 @@ impl Remote {
 
     fn ask(&self, request: Request, answer: impl FnOnce(file::Result) + Send + 'static) {
         super::hosted::count_call();
-        // Once the session is over, the dropped reply tells the kernel `EIO`.
-        let _ = self.calls.send(Call { request, answer: Box::new(answer) });
+        self.router.send(request, Box::new(answer));
     }
 
     fn ask_entry(&self, request: Request, reply: ReplyEntry) {
@@ -133,6 +131,11 @@ impl Filesystem for Remote {
     fn lookup(&self, _: &Caller, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         if self.is_gone(parent) {
             return reply.error(Errno::ESTALE);
+        }
+        if parent == INodeNo::ROOT
+            && let Some(top) = self.router.replay_top(self.root, name.as_bytes())
+        {
+            return self.ask_entry(Request::GetAttr(top), reply);
         }
         self.ask(Request::Lookup(self.place(parent, name)), |result| match result {
             // gVisor would take that for a file.
@@ -222,7 +225,8 @@ impl Filesystem for Remote {
         _: Owner,
         reply: ReplyEntry,
     ) {
-        let (place, mode) = (self.place(parent, name), permissions(mode));
+        let place = self.place(parent, name);
+        let mode = permissions(mode);
         self.ask_entry(Request::MakeDirectory { place, mode }, reply);
     }
 
@@ -243,7 +247,8 @@ impl Filesystem for Remote {
         _: Owner,
         reply: ReplyEntry,
     ) {
-        let (place, target) = (self.place(parent, name), target.as_os_str().as_bytes().into());
+        let place = self.place(parent, name);
+        let target = target.as_os_str().as_bytes().into();
         self.ask_entry(Request::Symlink { place, target }, reply);
     }
 
@@ -261,7 +266,8 @@ impl Filesystem for Remote {
         if !RenameFlags::RENAME_NOREPLACE.contains(flags) {
             return reply.error(Errno::EINVAL);
         }
-        let (from, to) = (self.place(parent, name), self.place(new_parent, new_name));
+        let from = self.place(parent, name);
+        let to = self.place(new_parent, new_name);
         self.ask_done(Request::Rename { from, to, replace: flags.is_empty() }, reply);
     }
 
@@ -276,8 +282,10 @@ impl Filesystem for Remote {
         if self.is_gone(inode) {
             return reply.error(Errno::ESTALE);
         }
-        self.ask(Request::Open(self.node(inode)), |result| match result {
-            Ok(Reply::Done) => reply.opened(HANDLE, KEEP_PAGES),
+        let node = self.node(inode);
+        let flags = if self.caches.take_rewritten(node) { FopenFlags::empty() } else { KEEP_PAGES };
+        self.ask(Request::Open(node), move |result| match result {
+            Ok(Reply::Done) => reply.opened(HANDLE, flags),
             other if is_outdated(&other) => reply.error(Errno::ESTALE),
             other => reply.error(errno(&other)),
         });
@@ -355,9 +363,10 @@ impl Filesystem for Remote {
 
     // The kernel then opens folders without asking, and caches their listings. gVisor does neither.
     fn opendir(&self, _: &Caller, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
-        match is_gvisor() {
-            true => reply.opened(HANDLE, FopenFlags::empty()),
-            false => reply.error(Errno::ENOSYS),
+        if is_gvisor() {
+            reply.opened(HANDLE, FopenFlags::empty())
+        } else {
+            reply.error(Errno::ENOSYS)
         }
     }
 

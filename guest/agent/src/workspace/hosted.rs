@@ -6,31 +6,31 @@
 
 use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 use std::thread;
 
+use parking_lot::Mutex;
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 
-use crate::error::{Context, Error, Result};
+use crate::error::{Doing, Error, Result};
 use crate::init::hosted::{landlock, settings};
 
 static CALLS: AtomicU64 = AtomicU64::new(0);
 static MOUNTS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
-/// The devices that the agent was started with.
+/// Returns the devices that the agent was started with.
 fn devices() -> &'static [RawFd] {
-    settings().map_or(&[], |it| &it.devices)
+    settings().map_or(&[], |settings| &settings.devices)
 }
 
 pub fn keep_devices_from_programs() -> Result<()> {
     // SAFETY: the host passed these descriptors, and nothing has closed one.
     let hide =
         |number: &RawFd| fcntl_setfd(unsafe { BorrowedFd::borrow_raw(*number) }, FdFlags::CLOEXEC);
-    devices().iter().try_for_each(hide).context("take the FUSE devices")
+    devices().iter().try_for_each(hide).doing("take the FUSE devices")
 }
 
-/// The next of them, unless the agent is to open its own.
+/// Returns the next of the host's devices, unless the agent is to open its own.
 pub(super) fn take_device() -> Option<Result<OwnedFd>> {
     static TAKEN: AtomicUsize = AtomicUsize::new(0);
     (!devices().is_empty()).then(|| match devices().get(TAKEN.fetch_add(1, Relaxed)) {
@@ -57,11 +57,11 @@ pub unsafe fn close_devices(kept: Option<RawFd>) {
 /// # Safety
 ///
 /// No descriptor that is opened afterwards may pass to or from this thread.
-pub unsafe fn let_go(kept: Option<RawFd>) -> Result<()> {
+pub unsafe fn unshare_descriptors(kept: Option<RawFd>) -> Result<()> {
     if !devices().is_empty() {
         // SAFETY: the caller has promised that, and the table is then this thread's alone.
         unsafe {
-            unshare_unsafe(UnshareFlags::FILES).context("copy the descriptors")?;
+            unshare_unsafe(UnshareFlags::FILES).doing("copy the descriptors")?;
             close_devices(kept);
         }
     }
@@ -69,22 +69,25 @@ pub unsafe fn let_go(kept: Option<RawFd>) -> Result<()> {
 }
 
 /// Does `work` on a thread that holds no device but `kept`. No descriptor may pass out of it.
-pub(super) fn apart(kept: Option<RawFd>, work: impl FnOnce() -> Result<()> + Send) -> Result<()> {
+pub(super) fn without_devices(
+    kept: Option<RawFd>,
+    work: impl FnOnce() -> Result<()> + Send,
+) -> Result<()> {
     if devices().is_empty() {
         return work();
     }
     let work = || {
         // SAFETY: this thread only works on paths, and ends without handing a descriptor on.
-        unsafe { let_go(kept) }.and_then(|()| work())
+        unsafe { unshare_descriptors(kept) }.and_then(|()| work())
     };
     thread::scope(|scope| {
-        let worker = thread::Builder::new().spawn_scoped(scope, work).context("start a thread")?;
+        let worker = thread::Builder::new().spawn_scoped(scope, work).doing("start a thread")?;
         worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
 pub(super) fn note_mount(path: &str) -> Result<()> {
-    MOUNTS.lock().unwrap_or_else(PoisonError::into_inner).push(path.into());
+    MOUNTS.lock().push(path.into());
     landlock::allow_all(path)
 }
 
@@ -92,11 +95,13 @@ pub(super) fn count_call() {
     CALLS.fetch_add(1, Relaxed);
 }
 
+/// Waits until the host has answered every request.
+///
 /// The kernel's own count of waiting requests is out of reach. But they are answered in order, so
 /// none is left once a request for each mount has gone through with no other in between.
-pub(super) async fn settle(alive: bool) -> Result<()> {
+pub(super) async fn wait_for_requests(alive: bool) -> Result<()> {
     let rounds = if alive { 2 } else { u32::MAX };
-    let mounts = MOUNTS.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let mounts = MOUNTS.lock().clone();
     let ask = move || {
         for _ in 0..rounds {
             let before = CALLS.load(Relaxed);
@@ -107,5 +112,7 @@ pub(super) async fn settle(alive: bool) -> Result<()> {
         }
         Ok(())
     };
-    tokio::task::spawn_blocking(move || apart(None, ask)).await.context("settle the workspace")?
+    tokio::task::spawn_blocking(move || without_devices(None, ask))
+        .await
+        .doing("settle the workspace")?
 }

@@ -49,7 +49,12 @@ impl Tree {
     /// The names of the cache entries that this rung builds it in, and that of gVisor.
     pub fn entries(store: &Store) -> Result<Vec<String>> {
         let recipes = root::find(store)?.as_deref().map(recipes).transpose()?;
-        Ok(recipes.into_iter().flatten().chain([runsc::recipe()]).map(|it| it.key()).collect())
+        Ok(recipes
+            .into_iter()
+            .flatten()
+            .chain([runsc::recipe()])
+            .map(|recipe| recipe.key())
+            .collect())
     }
 
     /// Tells its root from that of every other image.

@@ -85,7 +85,7 @@ pub fn config(architecture: &str, layers: &[Vec<u8>]) -> Vec<u8> {
 pub struct Files(pub BTreeMap<String, Vec<u8>>);
 
 impl Files {
-    /// An OCI layout of one image, with each layer stored as `pack` gives it.
+    /// An OCI layout of one image, with each layer stored as `pack` returns it.
     pub fn layout(layers: &[Vec<u8>], pack: fn(&[u8]) -> Vec<u8>) -> Self {
         let mut files = Self::default();
         let manifest = files.image("amd64", layers, pack);

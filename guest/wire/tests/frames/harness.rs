@@ -102,7 +102,7 @@ async fn serve(mut incoming: Incoming, echoes: bool) {
     }
 }
 
-/// Panics unless the host keeps its bounds, and all of it ends once the pipe has closed. Gives the
+/// Panics unless the host keeps its bounds, and all of it ends once the pipe has closed. Returns the
 /// number of messages that got through.
 pub fn run(input: &[u8]) -> usize {
     let Some((&options, input)) = input.split_first() else { return 0 };

@@ -29,7 +29,7 @@ fn random_frames_do_no_harm() {
     assert!(messages > 300, "only {messages} messages got through");
 }
 
-/// Sends two streams less than a window each, a byte to a frame. Gives whether the host took it.
+/// Sends two streams less than a window each, a byte to a frame. Returns whether the host took it.
 async fn takes_crumbs(reads: bool) -> bool {
     let (near, mut far) = tokio::io::duplex(64 << 10);
     let (_channel, mut incoming) = Channel::host(near, 2);

@@ -11,7 +11,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
 use super::layer;
-use crate::error::{Context, Result};
+use crate::error::{Doing, Result};
 
 /// Executing, reading a file, and listing a folder.
 const READ: u64 = 0b1101;
@@ -41,7 +41,7 @@ struct Beneath {
 }
 
 pub(super) fn prepare() -> Result<()> {
-    let rules = create().context("make Landlock's rules")?;
+    let rules = create().doing("make Landlock's rules")?;
     RULES.get_or_init(|| rules);
     allow("/", READ)?;
     WRITABLE.into_iter().chain(layer::FOLDERS).try_for_each(allow_all)
@@ -68,7 +68,8 @@ fn create() -> io::Result<(OwnedFd, u64)> {
     let governed = Governed { files, network: 0, scopes: if version >= 6 { SCOPES } else { 0 } };
     // SAFETY: the call reads one `Governed`, which outlives it, and gives a new descriptor.
     let rules = unsafe {
-        let (start, size) = (&raw const governed, size_of_val(&governed));
+        let start = &raw const governed;
+        let size = size_of_val(&governed);
         OwnedFd::from_raw_fd(checked(libc::syscall(
             libc::SYS_landlock_create_ruleset,
             start,
@@ -92,7 +93,7 @@ fn allow(path: &str, rights: u64) -> Result<()> {
         })
     };
     let opened = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
-    opened.and_then(add).map(drop).context(format_args!("let programs use {path}"))
+    opened.and_then(add).map(drop).doing(format_args!("let programs use {path}"))
 }
 
 fn checked(value: libc::c_long) -> rustix::io::Result<i32> {

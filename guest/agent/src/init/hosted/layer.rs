@@ -11,8 +11,8 @@ use std::{fs, io};
 use rung_wire::layout::{HOME, USER_ID};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
-use crate::error::{Context, Error, Result};
-use crate::program::entrance::become_user;
+use crate::error::{Doing, Error, Result};
+use crate::program::group_entry::become_user;
 
 pub const FOLDERS: [&str; 2] = ["/usr/local", HOME];
 /// The most that an archive holds, and that it unpacks to.
@@ -28,7 +28,7 @@ pub fn unpack(into: &str) -> Result<()> {
     for folder in FOLDERS.map(|folder| format!("{into}{folder}")) {
         fs::create_dir_all(&folder)
             .and_then(|()| chown(&folder, Some(USER_ID), Some(USER_ID)))
-            .context(format_args!("create {folder}"))?;
+            .doing(format_args!("create {folder}"))?;
     }
     let mut tar = Command::new("/usr/bin/tar");
     tar.args([
@@ -43,7 +43,7 @@ pub fn unpack(into: &str) -> Result<()> {
 }
 
 fn archive() -> Result<Stdio> {
-    io::stdout().as_fd().try_clone_to_owned().map(Into::into).context("open the layer")
+    io::stdout().as_fd().try_clone_to_owned().map(Into::into).doing("open the layer")
 }
 
 fn run(mut tar: Command, action: &str) -> Result<()> {
@@ -56,6 +56,6 @@ fn run(mut tar: Command, action: &str) -> Result<()> {
     };
     // SAFETY: the closure only makes system calls; it takes no lock and allocates nothing.
     unsafe { tar.pre_exec(prepare) };
-    let status = tar.env_clear().status().context(action)?;
+    let status = tar.env_clear().status().doing(action)?;
     if status.success() { Ok(()) } else { Err(Error::new(action, format!("tar gave {status}"))) }
 }

@@ -15,9 +15,9 @@ use std::{env, process, thread};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 pub use self::layer::pack as pack_layer;
-use super::{abandon, report_panics, system};
-use crate::error::{Context, Error, Result};
-use crate::program::census;
+use super::{exit_with_error, report_panics, system};
+use crate::error::{Doing, Error, Result};
+use crate::program::proc_watch;
 use crate::workspace;
 
 static SETTINGS: OnceLock<Settings> = OnceLock::new();
@@ -32,7 +32,7 @@ pub enum Kernel {
     Gvisor,
 }
 
-/// What must be known before the channel opens. The host gives each as an argument.
+/// What must be known before the channel opens. The host returns each as an argument.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Settings {
     pub kernel: Kernel,
@@ -57,10 +57,10 @@ impl Settings {
                 ("gvisor", "") => settings.kernel = Kernel::Gvisor,
                 ("layer", "") => settings.has_layer = true,
                 ("landlock", "") => settings.has_landlock = true,
-                ("disk", bytes) => settings.disk = bytes.parse().context(action)?,
-                ("shared", bytes) => settings.shared = bytes.parse().context(action)?,
-                ("cpus", count) => settings.cpus = count.parse().context(action)?,
-                ("fuse", number) => settings.devices.push(number.parse().context(action)?),
+                ("disk", bytes) => settings.disk = bytes.parse().doing(action)?,
+                ("shared", bytes) => settings.shared = bytes.parse().doing(action)?,
+                ("cpus", count) => settings.cpus = count.parse().doing(action)?,
+                ("fuse", number) => settings.devices.push(number.parse().doing(action)?),
                 _ => return Err(Error::new(action, "it is unknown")),
             }
         }
@@ -74,7 +74,7 @@ pub fn settings() -> Option<&'static Settings> {
 }
 
 pub fn is_gvisor() -> bool {
-    settings().is_some_and(|it| it.kernel == Kernel::Gvisor)
+    settings().is_some_and(|settings| settings.kernel == Kernel::Gvisor)
 }
 
 /// Runs `agent` on a thread, and ends the sandbox when it returns or anything fails.
@@ -82,13 +82,13 @@ pub fn run(agent: fn() -> Result<()>) -> ! {
     report_panics();
     let serve = move || match agent() {
         Ok(()) => process::exit(0),
-        Err(error) => abandon(&error),
+        Err(error) => exit_with_error(&error),
     };
-    let start = || thread::Builder::new().spawn(serve).context("start the agent");
+    let start = || thread::Builder::new().spawn(serve).doing("start the agent");
     if let Err(error) = prepare().and_then(|()| start()) {
-        abandon(&error);
+        exit_with_error(&error);
     }
-    census::keep_watch()
+    proc_watch::run()
 }
 
 fn prepare() -> Result<()> {
@@ -105,7 +105,7 @@ fn prepare() -> Result<()> {
         Resource::Nofile,
         Rlimit { current: Some(maximum.min(1024)), maximum: Some(maximum) },
     )
-    .context("set the limit on open files")?;
+    .doing("set the limit on open files")?;
     if settings.has_landlock { landlock::prepare() } else { Ok(()) }
 }
 

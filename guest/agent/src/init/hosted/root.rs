@@ -11,7 +11,8 @@ use rustix::mount::mount_bind_recursive;
 use rustix::process::{chdir, chroot, umask};
 
 use super::{Kernel, Settings, layer};
-use crate::error::{Context, Result};
+use crate::error::{Doing, Result};
+use crate::init::overlay::Overlay;
 use crate::init::root::{PLAIN, mount};
 
 /// Two of the image's empty folders. The overlay shows them empty again.
@@ -24,33 +25,38 @@ const BYTES_PER_FILE: u64 = 8192;
 pub fn switch(settings: &Settings) -> Result<()> {
     umask(Mode::WGRP | Mode::WOTH);
     mount_memory(ADDED, layer::MAX_BYTES, "755", settings.kernel)?;
-    describe_machine(settings.cpus).context("fill /sys")?;
+    describe_machine(settings.cpus).doing("fill /sys")?;
     if settings.has_layer {
         layer::unpack(ADDED)?;
     }
 
     mount_memory(SCRATCH, settings.disk, "755", settings.kernel)?;
     for name in ["upper", "work"] {
-        fs::create_dir(Path::new(SCRATCH).join(name)).context("prepare the overlay")?;
+        fs::create_dir(Path::new(SCRATCH).join(name)).doing("prepare the overlay")?;
     }
+    let upper = format!("{SCRATCH}/upper");
+    let lower = [ADDED, "/opt/files", "/"];
+    let mut overlay = Overlay::open(&upper, &lower)?;
     let mut options =
-        format!("lowerdir={ADDED}:/opt/files:/,upperdir={SCRATCH}/upper,workdir={SCRATCH}/work");
+        format!("lowerdir={},upperdir={upper},workdir={SCRATCH}/work", lower.join(":"));
     if settings.kernel == Kernel::Host {
         options += ",userxattr";
     }
-    mount("overlay", TOP, "overlay", PLAIN, &CString::new(options).context("word the options")?)?;
+    mount("overlay", TOP, "overlay", PLAIN, &CString::new(options).doing("word the options")?)?;
     for path in ["/proc", "/dev"] {
-        mount_bind_recursive(path, format!("{TOP}{path}")).context(format_args!("mount {path}"))?;
+        mount_bind_recursive(path, format!("{TOP}{path}")).doing(format_args!("mount {path}"))?;
     }
-    chroot(TOP).and_then(|()| chdir("/")).context("switch to the new root")?;
+    chroot(TOP).and_then(|()| chdir("/")).doing("switch to the new root")?;
     mount_memory("/dev/shm", settings.shared, "1777", settings.kernel)?;
 
     // The image's folder has one owner, who is root here. A layer holds all of these itself.
     if settings.kernel == Kernel::Gvisor && !settings.has_layer {
         for folder in layer::FOLDERS {
-            give_to_user(Path::new(folder)).context(format_args!("give {folder} to the user"))?;
+            give_to_user(Path::new(folder)).doing(format_args!("give {folder} to the user"))?;
         }
+        overlay.overlook_changes();
     }
+    overlay.install_as_root();
     Ok(())
 }
 
@@ -59,7 +65,7 @@ fn mount_memory(path: &str, bytes: u64, mode: &str, kernel: Kernel) -> Result<()
     if kernel == Kernel::Host {
         options += &format!(",nr_inodes={}", bytes / BYTES_PER_FILE);
     }
-    mount("tmpfs", path, "tmpfs", PLAIN, &CString::new(options).context("word the options")?)
+    mount("tmpfs", path, "tmpfs", PLAIN, &CString::new(options).doing("word the options")?)
 }
 
 /// The little of `/sys` that programs size themselves by. The host's would tell of its hardware.
@@ -71,7 +77,7 @@ fn describe_machine(cpus: u8) -> io::Result<()> {
     let range = format!("0-{}\n", cpus.saturating_sub(1));
     ["online", "possible", "present"]
         .iter()
-        .try_for_each(|it| fs::write(processors.join(it), &range))
+        .try_for_each(|name| fs::write(processors.join(name), &range))
 }
 
 fn give_to_user(path: &Path) -> io::Result<()> {

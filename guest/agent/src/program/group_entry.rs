@@ -16,16 +16,16 @@ use rustix::thread::{
 use crate::init::hosted::{Kernel, landlock, settings};
 use crate::workspace::hosted::close_devices;
 
-/// The way into a [`Cgroup`](super::Cgroup).
-pub enum Entrance {
-    /// The file to which a process writes `0`.
+/// The way for a new process to come under the job's limits.
+pub enum GroupEntry {
+    /// A cgroup's `cgroup.procs`, to which the process writes `0`.
     Procs(File),
     /// The most processes and threads that its user may have.
     Tasks(u64),
 }
 
-impl Entrance {
-    pub fn pass(&self) -> Result<()> {
+impl GroupEntry {
+    pub fn enter(&self) -> Result<()> {
         match self {
             Self::Procs(file) => {
                 let flags = OFlags::WRONLY | OFlags::CLOEXEC;
@@ -44,7 +44,7 @@ impl Entrance {
 }
 
 pub fn become_user() -> Result<()> {
-    if settings().is_some_and(|it| it.kernel == Kernel::Host) {
+    if settings().is_some_and(|settings| settings.kernel == Kernel::Host) {
         landlock::restrict()?;
         let none = CapabilitySet::empty();
         let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };

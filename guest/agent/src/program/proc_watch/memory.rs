@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::OnceLock;
 
 use super::stat::Stat;
-use crate::error::{Context, Result};
+use crate::error::{Doing, Result};
 use crate::init::hosted::is_gvisor;
 
 /// What gVisor held before the job began: the agent, and the layer.
@@ -18,7 +18,7 @@ pub fn note_baseline() -> Result<()> {
     Ok(())
 }
 
-/// In bytes. It may be too high, but not if it is above `limit`.
+/// Returns the bytes that the job holds. The count may be too high, but not if it is above `limit`.
 pub fn used(all: &[Stat], limit: u64) -> Result<u64> {
     if let Some(baseline) = BASELINE.get() {
         return Ok(held_by_gvisor()?.saturating_sub(*baseline));
@@ -34,16 +34,16 @@ pub fn used(all: &[Stat], limit: u64) -> Result<u64> {
     if quick <= limit || all.len() < 2 {
         return Ok(quick);
     }
-    Ok(total(&mut all.iter().filter(|it| !borrows_memory(it)).map(share)))
+    Ok(total(&mut all.iter().filter(|process| !borrows_memory(process)).map(share)))
 }
 
-/// A process's own and shared bytes.
+/// Returns a process's own and shared bytes.
 fn resident(process: &Stat) -> [u64; 2] {
     let status = read(process, "status");
     [bytes(&status, "RssAnon:") + bytes(&status, "VmPTE:"), bytes(&status, "RssShmem:")]
 }
 
-/// The same, with each page divided among those that have it.
+/// Returns a process's own and shared bytes, with each page divided among those that have it.
 fn share(process: &Stat) -> [u64; 2] {
     let sums = read(process, "smaps_rollup");
     if sums.is_empty() {
@@ -53,7 +53,7 @@ fn share(process: &Stat) -> [u64; 2] {
     [bytes(&sums, "Pss_Anon:") + tables, bytes(&sums, "Pss_Shmem:")]
 }
 
-/// Whether it runs in its parent's memory, as between `vfork` and `exec`.
+/// Whether a process runs in its parent's memory, as between `vfork` and `exec`.
 fn borrows_memory(process: &Stat) -> bool {
     const KCMP_VM: libc::c_int = 1;
     // SAFETY: this comparison takes only integers.
@@ -75,12 +75,13 @@ fn read(process: &Stat, name: &str) -> String {
 
 /// gVisor counts for the whole sandbox, and takes files in memory for anonymous pages.
 fn held_by_gvisor() -> Result<u64> {
-    let totals = fs::read_to_string("/proc/meminfo").context("read /proc/meminfo")?;
+    let totals = fs::read_to_string("/proc/meminfo").doing("read /proc/meminfo")?;
     Ok(bytes(&totals, "AnonPages:").saturating_sub(stored_in("/")))
 }
 
 fn stored_in(path: &str) -> u64 {
-    rustix::fs::statvfs(path).map_or(0, |it| it.f_blocks.saturating_sub(it.f_bfree) * it.f_frsize)
+    rustix::fs::statvfs(path)
+        .map_or(0, |disk| disk.f_blocks.saturating_sub(disk.f_bfree) * disk.f_frsize)
 }
 
 fn bytes(text: &str, label: &str) -> u64 {

@@ -1,31 +1,39 @@
-//! A VM's real cgroup.
+//! A VM's cgroups: the job's, which has the limits, and below it one for commands and one for each
+//! program.
 
 use std::fs::{self, File};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use rung_wire::agent::Gauges;
 
-use super::{Group, Usage};
-use crate::error::{Context, Error, Result};
+use super::Usage;
+use crate::error::{Doing, Error, Result};
 use crate::program::thrashing::{self, Sample, Watch};
 
 const ROOT: &str = "/sys/fs/cgroup";
 const FOLDER: &str = "/sys/fs/cgroup/job";
+const COMMANDS: &str = "commands";
 /// The kernel refuses a larger `pids.max`.
 const MOST_PIDS: u32 = 4 << 20;
 
-/// The job's cgroup, which has the limits, and one below it for each [`Group`].
-pub struct Cgroup;
+pub struct JobCgroup {
+    programs: AtomicU64,
+}
 
-impl Cgroup {
+/// One program's cgroup. Dropping it removes it, if it is empty.
+pub struct ProgramCgroup {
+    name: String,
+}
+
+impl JobCgroup {
     pub fn new() -> Result<Self> {
         // With the `cpu` controller, all of a job's processes together weigh as much as the agent.
         fs::write(format!("{ROOT}/cgroup.subtree_control"), "+cpu +memory +pids")
-            .context("enable the cgroup controllers")?;
-        for group in ["main", "commands"] {
-            fs::create_dir_all(format!("{FOLDER}/{group}")).context("create the job's cgroup")?;
-        }
-        write("memory.swap.max", 0).map(|()| Self)
+            .doing("enable the cgroup controllers")?;
+        fs::create_dir_all(format!("{FOLDER}/{COMMANDS}")).doing("create the job's cgroup")?;
+        write("memory.swap.max", 0)?;
+        Ok(Self { programs: AtomicU64::new(0) })
     }
 
     pub fn limit(&self, memory: u64, pids: u32) -> Result<()> {
@@ -38,46 +46,33 @@ impl Cgroup {
         write("cgroup.freeze", frozen.into())
     }
 
-    /// The file to which a process writes `0` to enter the cgroup.
-    pub fn entrance(&self, group: Group) -> Result<File> {
-        let group = match group {
-            Group::Main => "main",
-            Group::Commands => "commands",
-        };
-        File::create(format!("{FOLDER}/{group}/cgroup.procs")).context("open the job's cgroup")
+    pub fn new_program(&self) -> Result<ProgramCgroup> {
+        let name = format!("program-{}", self.programs.fetch_add(1, Relaxed));
+        fs::create_dir(format!("{FOLDER}/{name}")).doing("create the program's cgroup")?;
+        Ok(ProgramCgroup { name })
     }
 
-    pub fn kill(&self) -> Result<()> {
-        write("main/cgroup.kill", 1)
+    pub fn command_entry(&self) -> Result<File> {
+        entry(COMMANDS)
     }
 
-    /// Kills every process of the main group, and waits until they are gone.
-    pub async fn empty(&self) -> Result<()> {
-        while read("main/cgroup.events", "populated ")? != 0 {
-            self.kill()?;
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
-        Ok(())
-    }
-
-    /// The ids of the main group's processes.
-    pub fn processes(&self) -> Vec<i32> {
-        let processes =
-            fs::read_to_string(format!("{FOLDER}/main/cgroup.procs")).unwrap_or_default();
-        processes.lines().filter_map(|line| line.parse().ok()).collect()
+    pub fn all_processes(&self) -> Result<Vec<i32>> {
+        let entries = fs::read_dir(FOLDER).doing("list the job's cgroups")?.flatten();
+        let cgroups = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        Ok(cgroups.flat_map(|cgroup| processes(&cgroup.file_name().to_string_lossy())).collect())
     }
 
     /// Returns once the programs are [thrashing] at the memory limit.
     pub async fn thrashing(&self) -> Result<()> {
         let mut watch = Watch::default();
         loop {
-            tokio::time::sleep(thrashing::PERIOD).await;
+            tokio::time::sleep(thrashing::SAMPLE_INTERVAL).await;
             let mut sample = Sample {
                 room: read("memory.max", "")?.saturating_sub(read("memory.current", "")?),
                 refaulted_pages: 0,
             };
             // `memory.stat` is long, and most programs never come near the limit.
-            if sample.is_cramped() {
+            if sample.is_near_limit() {
                 let [active, inactive, slab, refaulted_pages] = read_many(
                     "memory.stat",
                     [
@@ -102,7 +97,6 @@ impl Cgroup {
 
     pub fn usage(&self) -> Result<Usage> {
         Ok(Usage {
-            cpu: Duration::from_micros(read("main/cpu.stat", "usage_usec ")?),
             peak_memory: read("memory.peak", "")?,
             oom_kills: read("memory.events", "oom_kill ")?,
             refused_forks: read("pids.events", "max ")?,
@@ -110,9 +104,52 @@ impl Cgroup {
     }
 }
 
+impl ProgramCgroup {
+    pub fn entry(&self) -> Result<File> {
+        entry(&self.name)
+    }
+
+    pub fn kill(&self) -> Result<()> {
+        write(&format!("{}/cgroup.kill", self.name), 1)
+    }
+
+    /// Kills every process of the cgroup, and waits until they are gone.
+    pub async fn empty(&self) -> Result<()> {
+        while read(&format!("{}/cgroup.events", self.name), "populated ")? != 0 {
+            self.kill()?;
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        Ok(())
+    }
+
+    pub fn processes(&self) -> Vec<i32> {
+        processes(&self.name)
+    }
+
+    pub fn cpu(&self) -> Result<Duration> {
+        read(&format!("{}/cpu.stat", self.name), "usage_usec ").map(Duration::from_micros)
+    }
+}
+
+impl Drop for ProgramCgroup {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir(format!("{FOLDER}/{}", self.name));
+    }
+}
+
+/// Opens the file to which a process writes `0` to enter `cgroup`.
+fn entry(cgroup: &str) -> Result<File> {
+    File::create(format!("{FOLDER}/{cgroup}/cgroup.procs")).doing("open the job's cgroup")
+}
+
+fn processes(cgroup: &str) -> Vec<i32> {
+    let ids = fs::read_to_string(format!("{FOLDER}/{cgroup}/cgroup.procs")).unwrap_or_default();
+    ids.lines().filter_map(|line| line.parse().ok()).collect()
+}
+
 fn write(name: &str, value: u64) -> Result<()> {
     fs::write(format!("{FOLDER}/{name}"), value.to_string())
-        .context(format_args!("set {name} to {value}"))
+        .doing(format_args!("set {name} to {value}"))
 }
 
 fn read(name: &str, label: &str) -> Result<u64> {
@@ -120,8 +157,7 @@ fn read(name: &str, label: &str) -> Result<u64> {
 }
 
 fn read_many<const N: usize>(name: &str, labels: [&str; N]) -> Result<[u64; N]> {
-    let text =
-        fs::read_to_string(format!("{FOLDER}/{name}")).context(format_args!("read {name}"))?;
+    let text = fs::read_to_string(format!("{FOLDER}/{name}")).doing(format_args!("read {name}"))?;
     let mut numbers = [0; N];
     for (number, label) in numbers.iter_mut().zip(labels) {
         let missing = || Error::new(format!("read {name}"), format!("no number follows {label:?}"));

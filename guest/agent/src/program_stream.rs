@@ -1,0 +1,147 @@
+//! A stream on which the host runs one context's programs, and answers file requests.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use rung_wire::{FromGuest, MAX_CHUNK, Receiver, Sender, ToGuest};
+use tokio::sync::mpsc;
+
+use crate::error::{Doing, Error, Result};
+use crate::program::{Context, Running, Sandbox};
+use crate::workspace::{Answer, FileCall, FileCalls};
+
+/// The file requests that wait to be sent to the host, or to be answered.
+pub struct FileQueue {
+    unsent: mpsc::UnboundedReceiver<FileCall>,
+    unanswered: VecDeque<(FromGuest, Answer)>,
+}
+
+impl FileQueue {
+    pub fn new() -> (FileCalls, Self) {
+        let (calls, unsent) = mpsc::unbounded_channel();
+        (calls, Self { unsent, unanswered: VecDeque::new() })
+    }
+}
+
+/// One context's stream. Dropping it abandons the program that is running.
+pub struct ProgramStream {
+    sender: Sender<FromGuest>,
+    receiver: Receiver<ToGuest>,
+    sandbox: Arc<Sandbox>,
+    context: Arc<Context>,
+    /// Where a replay's file requests go. The first stream carries the real ones, and has none.
+    replay_calls: Option<FileCalls>,
+    /// Whether the host has run a program on this stream. Only then does it answer file requests.
+    has_run: bool,
+    running: Option<Running>,
+    event_sender: mpsc::Sender<FromGuest>,
+    events: mpsc::Receiver<FromGuest>,
+}
+
+impl ProgramStream {
+    pub fn new(
+        sender: Sender<FromGuest>,
+        receiver: Receiver<ToGuest>,
+        sandbox: Arc<Sandbox>,
+        context: Arc<Context>,
+        replay_calls: Option<FileCalls>,
+    ) -> Self {
+        let (event_sender, events) = mpsc::channel(1);
+        Self {
+            sender,
+            receiver,
+            sandbox,
+            context,
+            replay_calls,
+            has_run: false,
+            running: None,
+            event_sender,
+            events,
+        }
+    }
+
+    pub fn queue(&mut self, message: &FromGuest) -> Result<()> {
+        self.sender.queue(message).doing("write to the host")
+    }
+
+    pub async fn send(&mut self, message: &FromGuest) -> Result<()> {
+        self.sender.send(message).await.doing("write to the host")
+    }
+
+    /// Runs programs until the host sends a message that is not about one, and returns that; or
+    /// returns `None` once the host has closed the stream.
+    ///
+    /// Nothing here waits for anything but the next event, so the host is heard even while it reads
+    /// nothing. No code on this thread may touch the workspace, whose answers pass through it.
+    pub async fn serve(&mut self, files: &mut FileQueue) -> Result<Option<ToGuest>> {
+        loop {
+            // In this order, output cannot crowd out a `Stop`, and what is ready goes in one write.
+            tokio::select! {
+                biased;
+                message = self.receiver.receive() => {
+                    let Some(message) = message.doing("hear the host")? else { return Ok(None) };
+                    if let Some(other) = self.handle(message, files)? {
+                        return Ok(Some(other));
+                    }
+                }
+                // The job's processes and the kernel's cap on background requests bound these.
+                Some(FileCall { request, answer }) = files.unsent.recv(), if self.has_run => {
+                    let request = FromGuest::File(request);
+                    self.queue(&request)?;
+                    files.unanswered.push_back((request, answer));
+                }
+                Some(event) = self.events.recv(), if self.sender.queued() < MAX_CHUNK => {
+                    if matches!(event, FromGuest::Ended(_)) {
+                        self.running = None;
+                    }
+                    self.queue(&event)?;
+                }
+                flushed = self.sender.flush(), if self.sender.queued() > 0 => {
+                    flushed.doing("write to the host")?;
+                }
+            }
+        }
+    }
+
+    /// Acts on a message about a program or a file. Returns any other.
+    fn handle(&mut self, message: ToGuest, files: &mut FileQueue) -> Result<Option<ToGuest>> {
+        match (message, &self.running) {
+            (ToGuest::File(result), _) => {
+                let unanswered = files.unanswered.pop_front();
+                let (_, answer) = unanswered.ok_or_else(|| out_of_turn("an unasked File"))?;
+                answer(result);
+            }
+            (ToGuest::Stdin(bytes), _) => self.context.feed(bytes),
+            (ToGuest::Interrupt, Some(running)) => running.interrupt(),
+            (ToGuest::Measure, Some(running)) => running.measure(),
+            (ToGuest::Stop, Some(running)) => running.stop(),
+            (ToGuest::Resize(window), Some(running)) => running.resize(window),
+            // These have crossed an `Ended`.
+            (ToGuest::Interrupt | ToGuest::Measure | ToGuest::Stop | ToGuest::Resize(_), None) => {}
+            (_, Some(_)) => return Err(out_of_turn("an order before Ended")),
+            (ToGuest::Run(program), None) => {
+                if !self.has_run {
+                    self.has_run = true;
+                    // These were sent on the channel of a machine that has been saved since.
+                    for (request, _) in &files.unanswered {
+                        self.queue(request)?;
+                    }
+                }
+                self.running = Some(Running::start(
+                    self.sandbox.clone(),
+                    self.context.clone(),
+                    program,
+                    self.event_sender.clone(),
+                    self.replay_calls.clone(),
+                ));
+            }
+            (other, None) => return Ok(Some(other)),
+        }
+        Ok(None)
+    }
+}
+
+/// Returns the error for a host that has sent `what` it should not have.
+pub fn out_of_turn(what: &str) -> Error {
+    Error::new("follow the host", format!("it sent {what}"))
+}

@@ -1,0 +1,127 @@
+//! The files that an interpreter sees while it replays its earlier cells.
+//!
+//! A replay repeats old writes, so they must reach neither the real workspace nor `/tmp`, which
+//! commands and other contexts are using. The interpreter starts in a mount namespace in which those
+//! are covered, and afterwards the covers are taken off.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use rung_wire::Mount;
+use rustix::mount::{UnmountFlags, mount_bind, unmount};
+
+use super::router::{FileCalls, Router, replay_entry};
+use super::{forget, hosted};
+use crate::error::{Doing, Result};
+use crate::init::hosted::landlock;
+use crate::mount_namespace::MountNamespace;
+
+const TMP: &str = "/tmp";
+
+pub struct ReplayView {
+    router: Router,
+    number: u64,
+    trees: Vec<Mount>,
+    namespace: MountNamespace,
+    /// Whether the host has changed the replay's files since the kernel saw them.
+    is_stale: AtomicBool,
+}
+
+impl ReplayView {
+    /// Covers `trees` and `/tmp`, in a new namespace. The host must be answering `calls`.
+    pub(super) async fn new(router: Router, trees: Vec<Mount>, calls: FileCalls) -> Result<Self> {
+        let namespace = MountNamespace::new().await?;
+        let number = router.add_replay(calls);
+        let view = Self { router, number, trees, namespace, is_stale: AtomicBool::new(false) };
+        let trees = view.trees.clone();
+        let work = move || hosted::without_devices(None, || cover(&trees, number));
+        view.namespace.run(work).await.doing("cover the workspace")??;
+        Ok(view)
+    }
+
+    pub fn namespace(&self) -> &MountNamespace {
+        &self.namespace
+    }
+
+    /// Has the next program look at the replay's files afresh.
+    pub fn mark_stale(&self) {
+        self.is_stale.store(true, Relaxed);
+    }
+
+    /// Makes the kernel drop what it has cached of the replay's files, if they are stale.
+    pub async fn catch_up(&self) -> Result<()> {
+        if !self.is_stale.swap(false, Relaxed) {
+            return Ok(());
+        }
+        let trees = self.trees.clone();
+        let number = self.number;
+        let forget_all = move || trees.iter().try_for_each(|tree| forget(tree, &top(tree, number)));
+        let work = tokio::task::spawn_blocking(|| hosted::without_devices(None, forget_all));
+        work.await.doing("forget the replay's files")?
+    }
+
+    /// Shows the real files in the namespace, and removes the replay's `/tmp`.
+    pub async fn uncover(&self) -> Result<()> {
+        let trees = self.trees.clone();
+        let number = self.number;
+        let work = move || hosted::without_devices(None, || uncover(&trees, number));
+        self.namespace.run(work).await.doing("uncover the workspace")?
+    }
+}
+
+impl Drop for ReplayView {
+    fn drop(&mut self) {
+        self.router.remove_replay(self.number);
+    }
+}
+
+/// Returns the path that leads through a real tree to the top of the replay's.
+fn top(tree: &Mount, number: u64) -> String {
+    format!("{}/{}", tree.path, replay_entry(number))
+}
+
+/// Returns the folder that holds the replay's `/tmp`, and the mounts that are on their way.
+fn own_folder(number: u64) -> String {
+    format!("/run/rung/replay-{number}")
+}
+
+fn cover(trees: &[Mount], number: u64) -> Result<()> {
+    let folder = own_folder(number);
+    // One cover can hide the way to the next, so each is first mounted aside.
+    let aside = |index| format!("{folder}/tree-{index}");
+    for (index, tree) in trees.iter().enumerate() {
+        bind(&top(tree, number), &aside(index))?;
+    }
+    let tmp = format!("{folder}{TMP}");
+    fs::create_dir_all(&tmp)
+        .and_then(|()| fs::set_permissions(&tmp, PermissionsExt::from_mode(0o1777)))
+        .doing(format_args!("create {tmp}"))?;
+    bind(&tmp, TMP)?;
+    landlock::allow_all(TMP)?;
+    for (index, tree) in trees.iter().enumerate() {
+        bind(&aside(index), &tree.path)?;
+        detach(&aside(index))?;
+        landlock::allow_all(&tree.path)?;
+    }
+    Ok(())
+}
+
+fn uncover(trees: &[Mount], number: u64) -> Result<()> {
+    for tree in trees.iter().rev() {
+        detach(&tree.path)?;
+    }
+    detach(TMP)?;
+    // What cannot be removed only takes up room.
+    let _ = fs::remove_dir_all(own_folder(number));
+    Ok(())
+}
+
+fn bind(from: &str, to: &str) -> Result<()> {
+    fs::create_dir_all(to).doing(format_args!("create {to}"))?;
+    mount_bind(from, to).doing(format_args!("show {from} at {to}"))
+}
+
+fn detach(path: &str) -> Result<()> {
+    unmount(path, UnmountFlags::DETACH).doing(format_args!("unmount {path}"))
+}
