@@ -1,193 +1,260 @@
-//! The steps that a job and a session's cell share: getting a sandbox, running in it, and judging.
+//! What all the attempts at one piece of work share: its streams, its deadline and its outcome.
 
+use std::fmt;
 use std::time::{Duration, Instant};
 
 use rung_tiers::{
-    Calls, Continuation, Entry, Error, Escalation, Event, Interrupts, Job, JobError, Limits,
-    Outcome, Program, Ran, Result, Sandbox, Status, Streams, Tier, When, Workspace,
+    AuditEntry, Continuation, EffectLog, Ending, Error, Escalation, Event, Id, Interrupts,
+    JobError, JobSettings, Limit, Limits, NewCalls, Outcome, Program, Ran, Result, Sandbox, Status,
+    Streams, Tier, When, Work, Workspace,
 };
+use tracing::{Instrument, Span, debug, error, info_span, warn};
 
-use crate::Scheduler;
+use crate::Placed;
+use crate::handover::{Handover, OnHandover};
 use crate::verdict::{self, Circumstances};
-
-/// The readings and the calls of an attempt, which its rerun is given.
-pub type Seen = (Vec<u8>, Calls);
 
 /// The exit status of a program that SIGINT has ended.
 const INTERRUPTED: u8 = 130;
 
-/// One job or cell, over all of its tries.
-pub struct Attempts<'a> {
-    pub job: &'a Job,
+/// One script, cell or command, over all of its attempts.
+pub(crate) struct Attempts<'a> {
+    pub settings: &'a JobSettings,
     pub streams: Streams<'a>,
     pub outcome: Outcome,
-    /// How long its own code has run.
-    time_spent: Duration,
-    /// Its line of the audit log.
-    entry: Entry,
-    /// When its session's life is over.
+    /// When the life of the work's session is over.
     pub end_of_life: Option<Instant>,
-    /// Whether the last try saw that code to an end.
-    is_judged: bool,
-    /// For a cell: what hears of interrupts, from its start on.
+    /// For a cell: hears of every interrupt since the cell began.
     pub interrupts: Option<Interrupts>,
+    /// How long the work's own code has run.
+    time_spent: Duration,
+    audit_entry: AuditEntry,
+    /// Whether the last attempt saw the work's code to an end.
+    is_judged: bool,
+    /// Whether the session's tools have been given answers to repeat.
+    replays_tool_calls: bool,
 }
 
 impl<'a> Attempts<'a> {
-    pub fn new(job: &'a Job, mut streams: Streams<'a>, entry: Entry) -> Self {
-        (streams.window, streams.job_context) = (job.terminal.clone(), entry.job_context().clone());
-        streams.follow(job);
-        let (outcome, time_spent) = (Outcome::new(Status::Failed), Duration::ZERO);
+    pub fn new(
+        id: Id,
+        settings: &'a JobSettings,
+        mut streams: Streams<'a>,
+        audit_entry: AuditEntry,
+    ) -> Self {
+        streams.window.clone_from(&settings.terminal);
+        streams.job_context = audit_entry.job_context().clone();
+        streams.follow(settings);
+        let mut outcome = Outcome::new(Status::Failed);
+        outcome.id = id;
         Self {
-            job,
+            settings,
             streams,
             outcome,
-            time_spent,
-            entry,
             end_of_life: None,
-            is_judged: false,
             interrupts: None,
+            time_spent: Duration::ZERO,
+            audit_entry,
+            is_judged: false,
+            replays_tool_calls: false,
         }
     }
 
     /// Fails if a cell has been interrupted, so that no further step is taken for it.
     pub fn check_interrupts(&self) -> Result<()> {
         if self.interrupts.as_ref().is_some_and(Interrupts::have_come) {
-            return Err(interrupted());
+            return Err(Interrupted.into());
         }
         Ok(())
     }
 
     /// Ends a cell whose interrupt came while none of its own code was running.
-    pub fn end_interrupted(&mut self, (name, message): (&str, &str)) {
-        let outcome = &mut self.outcome;
-        (outcome.status, outcome.exit_code) = (Status::Error, Some(INTERRUPTED));
-        outcome.error =
-            Some(JobError { name: name.into(), message: message.into(), traceback: None });
+    pub fn end_interrupted(&mut self, error: JobError) {
+        self.outcome.status = Status::Error;
+        self.outcome.exit_code = Some(INTERRUPTED);
+        self.outcome.error = Some(error);
     }
 
-    /// Says that it leaves wasm before its code has run, unless it cannot do so on this host.
-    pub fn climb_before(&mut self, scheduler: &Scheduler, reason: String) -> Result<()> {
-        scheduler.check_linux(&reason).map(|()| self.escalate(When::Before, reason))
-    }
-
-    /// The same after an attempt, whose readings and calls it gives back or hands over.
-    pub fn climb_during(
-        &mut self,
-        scheduler: &Scheduler,
-        reason: String,
-        (readings, calls): Seen,
-    ) -> Result<Seen> {
-        let Err(error) = scheduler.check_linux(&reason) else {
-            self.escalate(When::During, reason);
-            return Ok((readings, calls));
-        };
-        if error.status == Status::HandedOver {
-            self.outcome.abandoned = Some(Box::new(Continuation {
-                reason,
-                readings,
-                calls,
-                sent: self.streams.hand_over(),
-                time_spent: self.time_spent,
-                usage: self.outcome.usage,
-                has_lost_variables: false,
-            }));
-        }
-        Err(error)
-    }
-
-    /// Goes on as if another host's attempt had been made here.
-    pub fn take_over(&mut self, abandoned: &Continuation) -> Seen {
-        let Continuation { reason, readings, calls, sent, time_spent, usage, .. } =
-            abandoned.clone();
-        (self.time_spent, self.outcome.usage) = (time_spent, usage);
-        self.streams.take_over(sent);
-        self.escalate(When::During, reason);
-        (readings, calls)
-    }
-
-    fn escalate(&mut self, when: When, reason: String) {
+    /// Tells the caller that the work climbs.
+    pub fn note_climb(&mut self, when: When, reason: String) {
         let escalation = Escalation { when, reason };
         self.streams.tell(Event::Climbed(escalation.clone()));
         self.outcome.escalation = Some(escalation);
     }
 
-    /// A new sandbox, with the declared packages.
-    pub async fn open(&mut self, tier: &dyn Tier) -> Result<Sandbox> {
-        self.open_for(tier, self.job).await
+    /// Returns all that another host needs to go on from an abandoned attempt.
+    pub fn hand_over(&mut self, reason: &str, effects: EffectLog) -> Continuation {
+        Continuation {
+            reason: reason.into(),
+            effects,
+            sent: self.streams.hand_over(),
+            time_spent: self.time_spent,
+            usage: self.outcome.usage,
+            has_lost_variables: false,
+        }
     }
 
-    /// A new sandbox for a `job` that is its own but for a limit.
-    pub async fn open_for(&mut self, tier: &dyn Tier, job: &Job) -> Result<Sandbox> {
+    /// Goes on as if another host's attempt had been made here, and returns its effects.
+    pub fn take_over(&mut self, continuation: &Continuation) -> EffectLog {
+        self.time_spent = continuation.time_spent;
+        self.outcome.usage = continuation.usage;
+        self.outcome.restarted |= continuation.has_lost_variables;
+        self.streams.take_over(continuation.sent.clone());
+        self.note_climb(When::During, continuation.reason.clone());
+        continuation.effects.clone()
+    }
+
+    /// Has the next attempt see `effects` again, and repeat none of the output so far.
+    pub fn prepare_rerun(&mut self, effects: EffectLog) -> Result<()> {
+        self.streams.rewind_output();
+        self.replays_tool_calls = !effects.tool_calls().made.is_empty();
+        // The input was rewound when the attempt was abandoned. Since then a move may have gone
+        // further back, to what the old interpreter had buffered.
+        let position = self.streams.stdin.position();
+        self.streams.replay(effects, NewCalls::Allow)?;
+        self.streams.stdin.return_to(position)
+    }
+
+    /// Opens a sandbox that has the declared packages. `settings` are the work's own, or differ from
+    /// those in a limit. `work` is given if it is all that the sandbox will run.
+    pub async fn open(
+        &mut self,
+        tier: &dyn Tier,
+        settings: &JobSettings,
+        work: Option<&Work>,
+    ) -> Result<Sandbox> {
         self.streams.warn();
-        tier.prepare(&job.policy).await?;
-        let start = Instant::now();
-        let opened = tier.open(job, &mut self.streams).await;
-        self.outcome.usage.wall += start.elapsed();
-        opened.inspect(|sandbox| self.note_place(sandbox))
+        let opening = async {
+            tier.prepare(&settings.policy).await?;
+            let start = Instant::now();
+            let opened = tier.open(settings, work, &mut self.streams).await;
+            self.outcome.usage.wall += start.elapsed();
+            opened
+        };
+        let sandbox = step(info_span!("open"), opening).await?;
+        self.note_place(&sandbox);
+        Ok(sandbox)
     }
 
-    /// Runs the job's own code.
+    /// Runs the work's own code. Without a `workspace`, someone else must serve the sandbox's files.
     pub async fn run(
         &mut self,
         sandbox: &mut Sandbox,
         program: Program,
-        workspace: &mut Workspace,
+        workspace: Option<&mut Workspace>,
     ) -> Result<Ran> {
         self.note_place(sandbox);
         self.streams.tell(Event::Started);
-        // The deadline is the job's, so an abandoned attempt's time is not given back.
-        let (policy, backend) = (&self.job.policy, sandbox.backend());
-        let (start, waited) = (Instant::now(), self.streams.job_context.waited());
-        let left = policy.timeout_on(backend).saturating_sub(self.time_spent);
-        let limits = Limits {
-            cpu: policy.cpu_time_on(backend).saturating_sub(self.outcome.usage.cpu),
-            ..Limits::new(self.end_of_life.map_or(left, |end| left.min(end - start)), policy)
+        let start = Instant::now();
+        let waited_before = self.streams.job_context.waited();
+        let limits = self.limits(sandbox, start);
+        let running = async {
+            let ran = match workspace {
+                Some(workspace) => {
+                    sandbox.run(program, limits, workspace, &mut self.streams).await?
+                }
+                None => sandbox.run_without_workspace(program, limits, &mut self.streams).await?,
+            };
+            if let Ending::Failed(cause) = &ran.ending {
+                error!(error = ?cause, "the sandbox broke");
+            }
+            Ok(ran)
         };
-        let ran = sandbox.run(program, limits, workspace, &mut self.streams).await;
-        let (usage, time) = (&mut self.outcome.usage, start.elapsed());
-        self.time_spent += time.saturating_sub(self.streams.job_context.waited() - waited);
-        usage.wall += time;
-        ran.inspect(|ran| {
+        let ran = step(info_span!("run"), running).await;
+
+        let elapsed = start.elapsed();
+        let waited = self.streams.job_context.waited() - waited_before;
+        self.time_spent += elapsed.saturating_sub(waited);
+        let usage = &mut self.outcome.usage;
+        usage.wall += elapsed;
+        if let Ok(ran) = &ran {
             usage.cpu += ran.cpu;
             usage.peak_memory = usage.peak_memory.max(ran.peak_memory);
-        })
+        }
+        ran
     }
 
-    /// Fills in how the job's own code ended.
-    pub fn judge(&mut self, ran: Ran, sandbox: &Sandbox, workspace: &mut Workspace) {
+    /// Returns what is left of the work's limits. An abandoned attempt's time is not given back.
+    fn limits(&self, sandbox: &Sandbox, now: Instant) -> Limits {
+        let policy = &self.settings.policy;
+        let backend = sandbox.backend();
+        let mut time = policy.timeout_on(backend).saturating_sub(self.time_spent);
+        if let Some(end_of_life) = self.end_of_life {
+            time = time.min(end_of_life - now);
+        }
+        let cpu = policy.cpu_time_on(backend).saturating_sub(self.outcome.usage.cpu);
+        Limits { cpu, ..Limits::new(time, policy) }
+    }
+
+    /// Fills in how the work's own code ended, apart from its changes to files. `index_failure` is
+    /// why the package gateway last failed it.
+    pub fn judge(
+        &mut self,
+        ran: Ran,
+        sandbox: &Sandbox,
+        mut workspace: Option<&mut Workspace>,
+        index_failure: Option<Error>,
+    ) {
         let mut record = self.streams.job_context.record();
-        let quota = if workspace.hit_bytes() { "disk" } else { "inodes" };
-        record.limits_hit.extend(workspace.hit_quota().then_some(quota));
+        if let Some(workspace) = &workspace
+            && workspace.hit_quota()
+        {
+            let limit = if workspace.hit_bytes() { Limit::Disk } else { Limit::Inodes };
+            record.limits_hit.insert(limit);
+        }
         let circumstances = Circumstances {
-            policy: &self.job.policy,
+            policy: &self.settings.policy,
             backend: sandbox.backend(),
             is_life_over: self.end_of_life.is_some_and(|end| end <= Instant::now()),
             record: &mut record,
-            scratch_failure: workspace.scratch_failure(),
-            index_failure: sandbox.index_failure(),
+            scratch_failure: workspace.as_ref().and_then(|files| files.scratch_failure()),
+            index_failure,
         };
         verdict::judge(ran, circumstances, &mut self.outcome);
-        self.outcome.files = workspace.new_changes();
-        self.outcome.hidden.extend(workspace.take_hidden());
-        workspace.forget_refusals();
+        if let Some(workspace) = &mut workspace {
+            self.outcome.hidden.extend(workspace.take_hidden());
+            workspace.forget_refusals();
+        }
         self.is_judged = true;
     }
 
-    pub fn finish(self, result: Result<()>) -> Outcome {
-        let Self { mut streams, mut outcome, entry, is_judged, .. } = self;
-        if let Err(error) = result {
-            outcome.fail(error);
+    /// Ends the work, and writes its line of the audit log. Also returns any hand-over, unless
+    /// `on_handover` refuses that.
+    pub fn finish(
+        self,
+        result: Result<Placed<()>>,
+        on_handover: OnHandover,
+    ) -> (Outcome, Option<Handover>) {
+        let Self { mut streams, mut outcome, audit_entry, is_judged, .. } = self;
+        let mut handover = None;
+        match result {
+            Ok(Placed::Here(())) => {}
+            Ok(Placed::HandedOver(passed)) if on_handover == OnHandover::Return => {
+                outcome.fail(passed.to_error());
+                handover = Some(passed);
+            }
+            Ok(Placed::HandedOver(Handover { reason, .. })) => {
+                outcome.fail(Error::unsupported(format!("{reason}, and this worker has no VM")));
+            }
+            Err(error) => outcome.fail(error),
         }
         streams.warn();
-        streams.job_context.owe(Default::default(), true);
+        if self.replays_tool_calls {
+            streams.job_context.end_replay();
+        }
         streams.finish(&mut outcome, is_judged);
-        let mut record = std::mem::take(&mut *entry.job_context().record());
-        record.limits_hit.extend(outcome.truncated.then_some("max-output"));
+
+        let mut record = std::mem::take(&mut *audit_entry.job_context().record());
+        if outcome.truncated {
+            record.limits_hit.insert(Limit::MaxOutput);
+        }
         outcome.denied_hosts = record.hosts_denied.keys().cloned().collect();
         outcome.warnings.clone_from(&record.warnings);
-        entry.finish(&mut outcome, &record);
-        outcome
+        audit_entry.finish(&mut outcome, &record);
+        log_ending(&outcome);
+        // Work whose line could not be written has failed, and goes nowhere.
+        let handover = handover.filter(|_| outcome.status == Status::HandedOver);
+        (outcome, handover)
     }
 
     fn note_place(&mut self, sandbox: &Sandbox) {
@@ -196,12 +263,52 @@ impl<'a> Attempts<'a> {
     }
 }
 
-/// What cuts a step short when its cell is interrupted. No caller sees it.
-pub fn interrupted() -> Error {
-    Error::failed("the cell was interrupted")
+fn log_ending(outcome: &Outcome) {
+    match &outcome.error {
+        Some(error) if outcome.status == Status::Failed => {
+            error!(error = ?error.message, "the job failed");
+        }
+        _ => debug!(status = outcome.status.as_str(), "the job ended"),
+    }
 }
 
-pub fn pinned(reason: &str) -> Error {
-    Error::unsupported(format!("{reason}, and the job may not leave its tier"))
-        .hint("use --tier auto to let it climb to the VM")
+/// Takes one step of an attempt inside `span`, and logs its failure there.
+pub(crate) async fn step<T>(span: Span, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let logged = async {
+        let result = work.await;
+        match &result {
+            Err(error) if Interrupted::is(error) => {}
+            Err(error) if error.status == Status::Failed => {
+                error!(error = ?error.message, "the step failed");
+            }
+            Err(error) => warn!(error = ?error.message, "the step failed"),
+            Ok(_) => {}
+        }
+        result
+    };
+    logged.instrument(span).await
+}
+
+/// Cuts a step short when its cell is interrupted. No caller sees it.
+#[derive(Debug)]
+pub(crate) struct Interrupted;
+
+impl Interrupted {
+    pub fn is(error: &Error) -> bool {
+        error.source.as_ref().is_some_and(|source| source.is::<Self>())
+    }
+}
+
+impl fmt::Display for Interrupted {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("the cell was interrupted")
+    }
+}
+
+impl std::error::Error for Interrupted {}
+
+impl From<Interrupted> for Error {
+    fn from(interrupted: Interrupted) -> Self {
+        Self::wrap(Status::Failed, interrupted)
+    }
 }

@@ -3,48 +3,74 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rung_tiers::{Continuation, Error, Result, Work};
+use rung_tiers::{Continuation, Error, Id, Language, Outcome, Result, Work};
 use serde_json::Value;
 
-use crate::languages;
+use crate::{ContextId, languages};
 
-/// Source for a [`Session`](crate::Session).
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+/// Code to run in one context of a [`Session`](crate::Session).
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Cell {
-    /// Its code. Python may have a notebook's `!` and `%` lines.
+    /// The code. Python may have a notebook's `!` and `%` lines.
     pub source: Vec<u8>,
-    /// Its first line's number in the session's script, if it is part of that.
+    /// The number of the cell's first line in the session's script, if it is part of that.
     pub line: Option<usize>,
-    /// Variables for this cell alone.
+    /// Environment variables for this cell alone.
     pub env: Vec<(String, String)>,
-    /// Its own time limit, in place of the policy's.
+    /// The cell's own time limit, in place of the policy's.
     pub timeout: Option<Duration>,
     /// Whether each figure's data is wanted beside its image, and all of a large table's.
     pub wants_charts: bool,
     /// Whether a table's JSON is of no use, so that it is neither made nor reported as cut.
     pub skips_tables: bool,
-    /// Whether the caller shows its output as it comes, as with [`OutputUse::Shown`](crate::OutputUse).
+    /// Whether the caller shows the output as it comes, as with [`OutputUse::Shown`](crate::OutputUse).
     pub is_streamed: bool,
-    /// The session's language from this cell on, by [its name](Work::named). A change of
-    /// interpreter loses the variables, and keeps the files.
-    pub language: Option<&'static str>,
-    /// Another host's attempt at it, after which the session climbs at once.
-    pub abandoned: Option<Arc<Continuation>>,
+    /// Whether a JavaScript cell ends as a notebook's does, without waiting for its timers.
+    pub is_notebook: bool,
+    /// The id of the cell's result and of its lines in the log. Without one, a new id is made.
+    pub id: Option<Id>,
+    /// The code's language. Without one, it is that of the context, or else that of the session.
+    pub language: Option<Language>,
+    /// The context to run in, which is made if it is new. Without one, it is the language's
+    /// [default](ContextId::default_for).
+    pub context: Option<ContextId>,
+    /// The working directory, if this cell starts the context's interpreter.
+    pub cwd: Option<String>,
+    /// Whether the context's interpreter runs as root, if this cell starts it. That needs a VM.
+    pub as_root: bool,
+    /// Another cluster worker's attempt at the cell, after which its context climbs at once.
+    pub continuation: Option<Arc<Continuation>>,
 }
 
 impl Cell {
-    /// A cell that stands alone.
+    /// Returns a cell for the session's own language, with no settings of its own.
     pub fn new(source: impl Into<Vec<u8>>) -> Self {
         Self { source: source.into(), ..Self::default() }
+    }
+
+    /// Returns the id of the cell's context, in a session whose own language is `usual`.
+    pub(crate) fn context_id(&self, usual: Language) -> ContextId {
+        let language = self.language.unwrap_or(usual);
+        self.context.clone().unwrap_or_else(|| ContextId::default_for(language))
+    }
+
+    /// Returns the outcome of the cell if `error` keeps it from running.
+    pub(crate) fn refused(&self, error: Error) -> Outcome {
+        let mut outcome = Outcome::from(error);
+        outcome.id = self.id.unwrap_or_else(Id::random);
+        outcome
     }
 
     /// Cuts a script at its `# %%` and `// %%` lines. Markdown cells are left out, and so is what comes before
     /// the first such line if it has no code.
     pub fn split(work: &Work) -> Vec<Self> {
         let script = &*work.code().1;
-        let script = &*without_lone_returns(script.strip_prefix(b"\xef\xbb\xbf").unwrap_or(script));
-        let strings = languages::cells(work).map(|cells| cells.strings(script)).unwrap_or_default();
+        let script = &*without_lone_returns(script.strip_prefix(BYTE_ORDER_MARK).unwrap_or(script));
+        let syntax = languages::script_syntax(work);
+        let strings = syntax.map(|syntax| syntax.strings(script)).unwrap_or_default();
         let mut cells = vec![(true, Self { line: Some(1), ..Self::default() })];
         let mut offset = 0;
         for (index, line) in script.split_inclusive(|byte| *byte == b'\n').enumerate() {
@@ -55,14 +81,14 @@ impl Cell {
                 Some(title) => {
                     let title = String::from_utf8_lossy(title);
                     let is_code =
-                        !["[markdown]", "[md]", "[raw]"].iter().any(|it| title.contains(it));
+                        !["[markdown]", "[md]", "[raw]"].iter().any(|tag| title.contains(tag));
                     cells.push((is_code, Self { line: Some(index + 2), ..Self::default() }));
                 }
-                None => cells
-                    .iter_mut()
-                    .last()
-                    .into_iter()
-                    .for_each(|(_, cell)| cell.source.extend(line)),
+                None => {
+                    if let Some((_, cell)) = cells.last_mut() {
+                        cell.source.extend(line);
+                    }
+                }
             }
             offset += line.len();
         }
@@ -74,13 +100,13 @@ impl Cell {
         cells.into_iter().filter_map(|(is_code, cell)| is_code.then_some(cell)).collect()
     }
 
-    /// The code cells of a Jupyter notebook, format 4.
+    /// Returns the code cells of a Jupyter notebook, format 4.
     pub fn of_notebook(json: &[u8]) -> Result<Vec<Self>> {
         let refuse = |why: String| {
             Error::denied(format!("this is not a notebook that rung can run: {why}"))
                 .hint("save it from Jupyter as a Python notebook, in format 4")
         };
-        let json = json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json);
+        let json = json.strip_prefix(BYTE_ORDER_MARK).unwrap_or(json);
         let notebook: Value =
             serde_json::from_slice(json).map_err(|why| refuse(why.to_string()))?;
         let language = ["/metadata/kernelspec/language", "/metadata/language_info/name"];
@@ -93,7 +119,8 @@ impl Cell {
         for (index, cell) in cells.iter().enumerate() {
             let kind = &cell["cell_type"];
             if !matches!(kind.as_str(), Some("code" | "markdown" | "raw")) {
-                let (number, kind) = (index + 1, kind.to_string());
+                let number = index + 1;
+                let kind = kind.to_string();
                 return Err(refuse(format!(
                     "cell {number} has the cell_type {kind:.40}, and not code, markdown or raw"
                 )));
@@ -112,7 +139,7 @@ impl Cell {
 
     /// Whether a prompt that has been given these lines should wait for another.
     pub fn is_unfinished(work: &Work, lines: &str) -> bool {
-        languages::cells(work).is_ok_and(|cells| cells.is_unfinished(lines))
+        languages::script_syntax(work).is_ok_and(|syntax| syntax.is_unfinished(lines))
     }
 }
 

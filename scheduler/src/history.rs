@@ -1,15 +1,18 @@
-//! The cells that a wasm interpreter has run, for a VM to run again.
+//! The cells that a context has run in wasm, for Linux to run again.
 
+use std::fs;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use bincode::{Decode, Encode};
-use rung_tiers::agent::Action;
-use rung_tiers::{Calls, Ending, Ran, Request};
+use rung_store::PathContext;
+use rung_tiers::agent::{Action, MAX_PIECE};
+use rung_tiers::{DetachedFile, Doing, Ending, Field, Ran, Request, Result, ToolCalls};
 
 /// The bytes of sources and readings that are kept.
-pub const MAX_HISTORY: usize = 64 << 20;
+const MAX_HISTORY: usize = 64 << 20;
 
-/// How many of them a history may have when it takes an upload.
+/// The most bytes that a history may have when it takes an upload.
 const ROOM_FOR_UPLOADS: usize = 16 << 20;
 
 /// The words of a cell's output that a replay's is compared by.
@@ -18,19 +21,21 @@ const MAX_WORDS: usize = 10_000;
 /// The record that opens a cell's request, and says when the cell ended. No runner reads it.
 const ENDED: &str = "ended";
 
-/// Paused sessions store it, as bincode, so its fields must not change.
+/// What led a context's interpreter to its present state. Paused sessions store it as bincode, so its
+/// fields must not change.
 #[derive(Clone, Default, Encode, Decode)]
 pub struct History {
-    pub cells: Vec<Past>,
+    pub cells: Vec<PastCell>,
     pub bytes: usize,
     /// Whether `cells` do not lead from the grants to the present.
     pub has_gap: bool,
-    /// What the host did at a path, each after so many cells.
+    /// What the host, a command or another context did at a path, each after so many cells.
     pub uploads: Vec<(usize, String, Action)>,
 }
 
+/// One cell of a [`History`], and how it ended.
 #[derive(Clone, Encode, Decode)]
-pub struct Past {
+pub struct PastCell {
     pub request: Vec<u8>,
     status: u8,
     stdout: u32,
@@ -42,23 +47,22 @@ impl History {
         self.cells.is_empty() && !self.has_gap
     }
 
+    /// Forgets the cells, since a replay of them could not lead to the present state.
     pub fn start_over(&mut self) {
         *self = Self { has_gap: true, ..Self::default() };
     }
 
     pub fn add(&mut self, request: &Request, ran: &Ran, stdout: &[u8]) {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let mut own =
-            Request::default().with(ENDED, format!("{:020}", now.as_nanos())).into_bytes();
-        own.extend(request.clone().with("readings", &ran.readings).into_bytes());
-        let request = own;
-        self.bytes += request.len() + ran.calls.bytes;
+        let mut stored = Request::default().with(Field::Ended(SystemTime::now())).into_bytes();
+        stored.extend(request.clone().with(Field::Readings(ran.effects.readings())).into_bytes());
+        self.bytes += stored.len() + ran.effects.tool_calls().bytes;
         match ran.ending {
             Ending::Returned(status)
                 if !self.has_gap && !ran.interrupted && self.bytes <= MAX_HISTORY =>
             {
-                let calls = ran.calls.made.clone().into();
-                self.cells.push(Past { request, status, stdout: digest_of_words(stdout), calls });
+                let calls = ran.effects.tool_calls().made.clone().into();
+                let stdout = digest_of_words(stdout);
+                self.cells.push(PastCell { request: stored, status, stdout, calls });
             }
             _ => self.start_over(),
         }
@@ -67,16 +71,43 @@ impl History {
     pub fn add_upload(&mut self, path: String, action: Action) {
         self.bytes += path.len() + size_of::<(usize, String, Action)>();
         self.bytes += if let Action::Write(_, bytes) = &action { bytes.len() } else { 0 };
-        match self.has_gap || self.bytes > ROOM_FOR_UPLOADS {
-            true => self.start_over(),
-            false => self.uploads.push((self.cells.len(), path, action)),
+        if self.has_gap || self.bytes > ROOM_FOR_UPLOADS {
+            self.start_over();
+        } else {
+            self.uploads.push((self.cells.len(), path, action));
         }
+    }
+
+    /// Adds the upload of a whole file.
+    pub fn add_file(&mut self, path: &str, file: &mut DetachedFile) {
+        self.add_upload(path.into(), Action::Replace);
+        for offset in (0..file.size()).step_by(MAX_PIECE) {
+            match file.read_at(offset) {
+                Ok(piece) if !self.has_gap => {
+                    self.add_upload(path.into(), Action::Write(offset, piece))
+                }
+                _ => return self.start_over(),
+            }
+        }
+    }
+
+    /// Reads a stored history. This blocks.
+    pub fn read(path: &Path) -> Result<Self> {
+        let config = bincode::config::standard().with_limit::<{ 2 * MAX_HISTORY }>();
+        let decoded = bincode::decode_from_slice(&fs::read(path).at("read", path)?, config);
+        Ok(decoded.map_err(std::io::Error::other).at("read", path)?.0)
+    }
+
+    /// Stores the history. This blocks.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let encoded = bincode::encode_to_vec(self, bincode::config::standard());
+        Ok(fs::write(path, encoded.doing("encode a history")?).at("write", path)?)
     }
 }
 
-impl Past {
-    pub fn calls(&self) -> Calls {
-        Calls { made: self.calls.clone().into(), ..Calls::default() }
+impl PastCell {
+    pub fn tool_calls(&self) -> ToolCalls {
+        ToolCalls { made: self.calls.clone().into(), ..ToolCalls::default() }
     }
 
     /// Whether a replay ended as the cell did.
@@ -92,7 +123,7 @@ impl Past {
         }
     }
 
-    /// When the cell ended, unless an earlier rung ran it.
+    /// Returns when the cell ended, unless an earlier rung ran it.
     pub fn ended(&self) -> Option<SystemTime> {
         let rest = self.request.strip_prefix(format!("{ENDED} 20\n").as_bytes())?;
         let nanoseconds = str::from_utf8(rest.get(..20)?).ok()?.parse().ok()?;
@@ -112,7 +143,7 @@ fn digest_of_words(output: &[u8]) -> u32 {
     hasher.finalize()
 }
 
-/// What is stored for a cell with no [`ENDED`] record: it tells outputs apart by their first MiB,
+/// Returns what is stored for a cell with no [`ENDED`] record: it tells outputs apart by their first MiB,
 /// and not by the addresses in them.
 fn digest(output: &[u8]) -> u32 {
     let output = &output[..output.len().min(1 << 20)];
@@ -151,7 +182,7 @@ mod tests {
         ];
         let (history, _): (History, _) =
             bincode::decode_from_slice(&stored, bincode::config::standard()).unwrap();
-        let Past { request, status, stdout, calls } = &history.cells[0];
+        let PastCell { request, status, stdout, calls } = &history.cells[0];
         assert_eq!((&request[..], *status, *stdout), (&b"hi"[..], 3, digest(b"a")));
         assert_eq!(*calls, [("f".into(), vec![4], vec![5])]);
         assert_eq!(

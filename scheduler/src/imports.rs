@@ -8,6 +8,8 @@ use std::sync::LazyLock;
 
 use ruff_python_ast::visitor::{self, Visitor};
 use ruff_python_ast::{Expr, Stmt};
+use rung_tier_wasm::NativePackage;
+use rung_tiers::{Need, UnmetNeed};
 
 use crate::syntax;
 
@@ -15,42 +17,44 @@ use crate::syntax;
 const MAX_DEPTH: usize = 100;
 
 /// Dotted names, and what importing or naming them needs. A name covers all that is inside it, and
-/// one that ends in `*` is a prefix.
-const NEEDS: [(&str, &str); 5] = [
+/// one that ends in `*` is a prefix. Native packages are in [`NativePackage::ALL`].
+static NEEDS: [(Need, &str, &str); 4] = [
     (
+        Need::Process,
         "a process",
         "subprocess multiprocessing pty os.system os.popen os.fork os.forkpty os.exec* os.spawn* \
          os.posix_spawn* asyncio.create_subprocess_* concurrent.futures.ProcessPoolExecutor",
     ),
     (
+        Need::Socket,
         "a socket",
         "socket socketserver ssl ftplib imaplib poplib smtplib http.server urllib.request.urlopen \
          urllib.request.urlretrieve http.client.HTTPConnection http.client.HTTPSConnection \
          asyncio.open_connection asyncio.start_server",
     ),
     (
+        Need::Thread,
         "a thread",
         "threading.Thread threading.Timer _thread.start_new_thread asyncio.to_thread \
          concurrent.futures.ThreadPoolExecutor",
     ),
-    ("a native module", "ctypes curses mmap"),
-    ("a native package", "PIL matplotlib numpy pandas scipy"),
+    (Need::NativeModule, "a native module", "ctypes curses mmap"),
 ];
 
-/// The first thing in `source` that needs the VM. `is_granted` says whether wasm has a top-level
-/// module after all: one in the working directory hides the standard one.
-pub fn need(source: &[u8], is_granted: impl Fn(&str) -> bool) -> Option<String> {
-    search(source, &is_granted, |search| search.found).flatten()
+/// Returns the first need in `source` that is not met. `is_met` is given a top-level module and what
+/// that would need.
+pub fn need(source: &[u8], is_met: impl Fn(&str, &Need) -> bool) -> Option<UnmetNeed> {
+    search(source, &is_met, |search| search.found).flatten()
 }
 
-/// The top-level modules that `source` imports.
+/// Returns the top-level modules that `source` imports.
 pub fn named(source: &[u8]) -> Vec<String> {
-    search(source, &|_| true, |search| search.modules).unwrap_or_default()
+    search(source, &|_, _| true, |search| search.modules).unwrap_or_default()
 }
 
 fn search<T>(
     source: &[u8],
-    is_granted: &dyn Fn(&str) -> bool,
+    is_met: &dyn Fn(&str, &Need) -> bool,
     take: impl FnOnce(Search<'_>) -> T,
 ) -> Option<T> {
     let source = String::from_utf8_lossy(source);
@@ -60,14 +64,15 @@ fn search<T>(
     syntax::inspect(&source, |parsed| {
         // CPython words the syntax errors, and does so in wasm.
         let module = parsed.syntax().as_module().filter(|_| parsed.has_valid_syntax())?;
-        let (names, modules, depth, found) = Default::default();
-        let mut search = Search { is_granted, names, modules, depth, found };
+        let mut search =
+            Search { is_met, names: HashMap::new(), modules: Vec::new(), depth: 0, found: None };
         search.visit_body(&module.body);
         Some(take(search))
     })?
 }
 
-fn need_of(name: &str) -> Option<&'static str> {
+/// Returns what a dotted name needs, and the words for that.
+fn need_of(name: &str) -> Option<(Need, &'static str)> {
     let covers = |known: &str| match known.strip_suffix('*') {
         Some(prefix) => name.starts_with(prefix),
         None => {
@@ -75,21 +80,27 @@ fn need_of(name: &str) -> Option<&'static str> {
         }
     };
     // A script has hundreds of names, and splitting the lists for each would outlast the parse.
-    static KNOWN: LazyLock<Vec<(&str, &str)>> = LazyLock::new(|| {
-        let each =
-            |(need, names): (_, &'static str)| names.split_whitespace().map(move |it| (it, need));
-        NEEDS.into_iter().flat_map(each).collect()
+    static KNOWN: LazyLock<Vec<(&str, &Need, &str)>> = LazyLock::new(|| {
+        let mut known = Vec::new();
+        for (need, words, names) in &NEEDS {
+            known.extend(names.split_whitespace().map(|name| (name, need, *words)));
+        }
+        known
     });
-    KNOWN.iter().find(|(known, _)| covers(known)).map(|(_, need)| *need)
+    if let Some(&(_, need, words)) = KNOWN.iter().find(|(known, ..)| covers(known)) {
+        return Some((need.clone(), words));
+    }
+    let package = NativePackage::providing(name.split('.').next()?)?;
+    Some((Need::Package(package.name.into()), "a native package"))
 }
 
 struct Search<'a> {
-    is_granted: &'a dyn Fn(&str) -> bool,
+    is_met: &'a dyn Fn(&str, &Need) -> bool,
     /// What each imported name stands for.
     names: HashMap<&'a str, String>,
     modules: Vec<String>,
     depth: usize,
-    found: Option<String>,
+    found: Option<UnmetNeed>,
 }
 
 impl<'a> Search<'a> {
@@ -99,14 +110,14 @@ impl<'a> Search<'a> {
             self.modules.push(top.into());
         }
         if self.found.is_none()
-            && let Some(need) = need_of(name)
-            && !(self.is_granted)(top)
+            && let Some((need, words)) = need_of(name)
+            && !(self.is_met)(top, &need)
         {
-            self.found = Some(format!("{verb}{name} needs {need}"));
+            self.found = Some(UnmetNeed::new(need, format!("{verb}{name} needs {words}")));
         }
     }
 
-    /// The dotted name that an expression such as `os.path.join` stands for.
+    /// Returns the dotted name that an expression such as `os.path.join` stands for.
     fn resolve(&self, mut expression: &Expr) -> Option<String> {
         let mut attributes = Vec::new();
         while let Expr::Attribute(attribute) = expression {
@@ -176,7 +187,7 @@ mod tests {
     use super::*;
 
     fn need(source: &str) -> Option<String> {
-        super::need(source.as_bytes(), |name| name == "pty")
+        super::need(source.as_bytes(), |name, _| name == "pty").map(|unmet| unmet.reason)
     }
 
     #[test]

@@ -1,10 +1,12 @@
-//! Runs each job on the cheapest tier that can run it correctly, and moves it up when it must.
+//! Places each piece of work on the cheapest tier that can run it correctly, and moves it up when it
+//! must.
 //!
-//! This is rung's Rust API. Routing is a matter of speed only: a job that is sent to wasm and needs
-//! more climbs by itself, and neither tier grants more than the job's policy.
+//! This is rung's Rust API. Placement is a matter of speed only: work that starts in wasm and needs
+//! more climbs by itself, and no tier grants more than the job's policy.
 //!
-//! A [`Scheduler`] runs [`Job`]s. A [`Session`] keeps an interpreter from [`Cell`] to cell, and [`SessionHandle`]
-//! shares one between tasks, with commands, files and ports. `examples/tools.rs` gives one [`Tools`].
+//! A [`Scheduler`] runs [`Job`]s. A [`Session`] keeps files and interpreters from [`Cell`] to cell, and
+//! a [`SessionHandle`] shares one between tasks, with commands, files and ports. `examples/tools.rs`
+//! lets a session call the host's [`Tools`].
 //!
 //! ```no_run
 //! use rung_scheduler::{Job, Scheduler, Script, Work};
@@ -24,36 +26,42 @@
 #![forbid(unsafe_code)]
 
 mod attempt;
+mod builtin;
 mod cells;
+mod escalation;
 mod handle;
+mod handover;
 mod history;
 mod imports;
 mod languages;
-mod linux;
 mod moving;
-mod route;
+mod placement;
 mod scheduler;
 mod session;
 mod syntax;
-mod templates;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
+pub use builtin::{APT_SCRIPT, NPM_SCRIPT, child_main};
 pub use cells::Cell;
-pub use handle::{Download, Files, Follower, News, SessionHandle, Upload};
-pub use linux::Linux;
-pub use route::Route;
-pub use rung_store::{Data, Format, Progress, Silent, Slot, Store};
+pub use handle::{CommandEvent, Download, Files, Follower, SessionHandle, Upload};
+pub use handover::{Handover, LinuxPlacement, Placed};
+pub use placement::Route;
+pub use rung_store::{Data, Format, PathContext, Progress, Silent, Slot, Store};
+pub use rung_tier_wasm::{NativePackage, PackageSelection, PackageState, WasiTier};
 pub use rung_tiers::agent::{Command, FileInfo, FileKind, Gauges, Listed, MAX_PIECE, Output};
 pub use rung_tiers::{
-    Access, Applied, Approval, Approver, Audit, Backend, Backlog, Blueprint, ByteSize, Cache,
-    Cached, Cgroup, Change, ChangeKind, Clipped, Continuation, Ecosystem, Ending, Error,
-    Escalation, Event, GATEWAY_PORT, GrantError, Grants, Input, Interrupter, Job, JobContext,
-    JobError, Journal, Layer, Means, Mode, Moved, Network, NumpyPack, Origin, OutFolder, Outcome,
-    OutputUse, PackageAccess, PackageRules, Packages, Policy, PolicyFile, Question, Refusal,
-    Report, RestoreScope, Result, Rule, Saved, SavedOut, Script, SecretGrant, Secrets, Status,
-    Template, TierName, Timestamp, ToolCall, ToolHandler, ToolResult, Tools, Tunnel, UndoRecord,
-    Usage, WasiTier, When, Window, Work, Workspace, blocking, child_main, entropy, journal,
-    parse_duration,
+    Access, Applied, Approval, ApprovalMode, Approver, Audit, Backend, Backlog, Blueprint,
+    ByteSize, Cache, Cached, Cgroup, CgroupRoot, Change, ChangeKind, Clipped, CommandHint, Config,
+    Continuation, Doing, Ecosystem, Ending, Errno, Error, ErrorCode, Escalation, Event,
+    GATEWAY_PORT, GrantError, Grants, Hint, Id, Input, Interrupter, Job, JobContext, JobError,
+    JobSettings, Journal, Language, Layer, Limit, Means, Moved, Need, Network, Origin, OutFolder,
+    Outcome, OutputUse, PackageAccess, PackageRules, Packages, Policy, PolicyFile, PolicyPatch,
+    Question, Report, RestoreScope, Result, Rule, Saved, SavedOut, Script, SecretGrant, Secrets,
+    Status, Template, Tier, TierName, TierServices, Timestamp, ToolCall, ToolHandler, ToolResult,
+    Tools, Tunnel, UndoRecord, Usage, When, Window, Work, Workspace, block_in_place, blocking,
+    entropy, journal, parse_duration,
 };
 pub use scheduler::{Finished, Scheduler};
-pub use session::{Paused, Session};
+pub use session::{ContextId, ContextStatus, MAX_CONTEXTS, Paused, Session};

@@ -1,163 +1,148 @@
-//! One job's way through the tiers.
+//! The scheduler: running one-shot jobs, and setting its tiers up.
 
-use std::sync::{Arc, Mutex};
+use std::future::pending;
+use std::sync::Arc;
 
-use rung_store::{Progress, Silent, Store};
+use futures_util::future::try_join_all;
+use parking_lot::Mutex;
+use rung_store::Store;
 use rung_tiers::{
-    Children, Context, Ecosystem, Ending, Error, Event, Input, Job, JobContext, Layer, NativeTier,
-    Outcome, Policy, Result, Stdin, Streams, Tier, TierName, VmTier, WasmTier, Workspace,
+    Cache, Config, Error, Event, Input, Job, JobContext, JobSettings, Layer, Outcome, Policy,
+    Result, Tier, TierName, TierServices, Workspace,
 };
-use tokio::task::JoinSet;
 
-use crate::Linux;
-use crate::attempt::{Attempts, pinned};
-use crate::languages::{self, Place};
-use crate::route::beyond_wasm;
+use crate::builtin::LinuxTiers;
+use crate::handover::OnHandover;
+use crate::placement::Tiers;
+use crate::{LinuxPlacement, Placed, Session, languages};
 
-/// The place of the usual language among [`languages::ALL`].
-const USUAL: usize = 0;
-
-/// Runs jobs, any number at once. It needs a Tokio runtime with I/O and timers. Clones share all.
+/// Runs any number of jobs and sessions at once. It needs a Tokio runtime with I/O and timers.
+/// Clones share their tiers.
 #[derive(Clone)]
 pub struct Scheduler {
-    /// The wasm tier of each of [`languages::ALL`].
-    wasm: Arc<[Option<Box<dyn Tier>>]>,
-    pub(crate) vm: Arc<VmTier>,
-    gvisor: Arc<NativeTier>,
-    process: Arc<NativeTier>,
-    pub(crate) children: Children,
-    pub(crate) store: Store,
-    pub(crate) linux: Arc<Mutex<Linux>>,
+    pub(crate) tiers: Tiers,
+    pub(crate) services: Arc<TierServices>,
+    pub(crate) linux_placement: Arc<Mutex<LinuxPlacement>>,
+    pub(crate) builtin_linux: LinuxTiers,
 }
 
 /// A job that is over.
 pub struct Finished {
-    /// How it ended.
+    /// How the job ended.
     pub outcome: Outcome,
-    /// Its files, to [`save`](Workspace::save) and compare. `None` if its code never ran to an end.
+    /// The job's files, to [`save`](Workspace::save) and compare. `None` if its code never ran to an
+    /// end.
     pub workspace: Option<Workspace>,
-    /// What can [`apply`](JobContext::apply) them to the job's `rw` mounts.
+    /// Can [`apply`](JobContext::apply) the files to the job's `rw` mounts.
     pub job_context: JobContext,
 }
 
 impl Scheduler {
-    /// A scheduler on the usual cache, which builds what is missing without a word.
-    pub fn from_env() -> Result<Self> {
-        Ok(Self::new(Store::from_env()?, Arc::new(Silent)))
-    }
-
-    /// A scheduler that tells `progress` of any set-up. It starts nothing until the first job.
-    pub fn new(store: Store, progress: Arc<dyn Progress>) -> Self {
-        let children = Children::default();
-        let context = Context { store: store.clone(), progress, children: children.clone() };
-        let gvisor = NativeTier::gvisor(context.clone()).into();
-        let process = NativeTier::process(context.clone()).into();
-        let wasm = languages::ALL.iter().map(|it| it.wasm_tier(&context)).collect();
-        let (vm, linux) = (VmTier::new(context).into(), Arc::default());
-        Self { wasm, vm, gvisor, process, children, store, linux }
-    }
-
-    pub(crate) fn workspace(&self, job: &Job) -> Workspace {
-        Workspace::new(&job.grants, job.policy.quota(), self.store.scratch_path())
-    }
-
-    /// The tier of this name that runs `job`.
-    pub(crate) fn tier(&self, name: TierName, job: &Job) -> Result<&dyn Tier> {
-        if name != TierName::Wasm {
-            self.check_linux("the job's tier is native")?;
+    /// Returns a scheduler that has only these tiers.
+    ///
+    /// A tier that supports [`Need::Process`](crate::Need::Process) is a Linux tier, and a job climbs
+    /// to the one that its `native` setting names. Work starts on the first other tier that runs its
+    /// language.
+    pub fn with_tiers(services: TierServices, tiers: Vec<Arc<dyn Tier>>) -> Self {
+        Self {
+            tiers: Tiers::new(tiers),
+            services: services.into(),
+            linux_placement: Arc::default(),
+            builtin_linux: Default::default(),
         }
-        self.tier_of(name, languages::position(&job.work))
     }
 
-    fn tier_of(&self, name: TierName, language: usize) -> Result<&dyn Tier> {
-        Ok(match name {
-            TierName::Wasm => {
-                let lack = || Error::failed("the job's language has no wasm tier");
-                self.wasm[language].as_deref().ok_or_else(lack)?
-            }
-            TierName::Gvisor => &*self.gvisor,
-            TierName::Process => &*self.process,
-            _ => &*self.vm,
-        })
+    /// Returns the host's settings that the scheduler was made with.
+    pub fn config(&self) -> &Config {
+        &self.services.config
     }
 
-    /// Builds what `tier` lacks for the usual language, so that its jobs do not have to wait.
+    /// Returns the folder in which the tiers keep what they build.
+    pub fn store(&self) -> &Store {
+        &self.services.store
+    }
+
+    /// Returns the cache of the scheduler's tiers.
+    pub fn cache(&self) -> Cache<'_> {
+        Cache::new(&self.services.store, self.tiers.all())
+    }
+
+    /// Returns a workspace that has only what `settings` grant.
+    pub(crate) fn new_workspace(&self, settings: &JobSettings) -> Workspace {
+        let scratch = self.services.store.scratch_path();
+        Workspace::new(&settings.grants, settings.policy.quota(), scratch)
+    }
+
+    /// Whether the scheduler has a tier of this name.
+    pub fn has_tier(&self, tier: TierName) -> bool {
+        self.tiers.named(tier).is_ok()
+    }
+
+    /// Builds what `tier` lacks for its first language, so that its jobs do not have to wait.
     pub async fn set_up(&self, tier: TierName) -> Result<()> {
-        self.tier_of(tier, USUAL)?.prepare(&Policy::default()).await
+        self.tiers.named(tier)?.prepare(&Policy::default()).await
     }
 
-    /// Builds the wasm tier of every language, side by side.
+    /// Builds the tiers below Linux for every language, side by side.
     pub async fn set_up_languages(&self) -> Result<()> {
-        let mut builds = JoinSet::new();
-        for language in 0..self.wasm.len() {
-            let tiers = self.wasm.clone();
-            builds.spawn(async move {
-                let Some(tier) = &tiers[language] else { return Ok(()) };
-                tier.prepare(&Policy::default()).await
-            });
+        let policy = Policy::default();
+        try_join_all(self.tiers.all_lower().map(|tier| tier.prepare(&policy))).await.map(drop)
+    }
+
+    /// Whether `tier` has been set up. This reads the disk.
+    pub fn is_set_up(&self, tier: TierName) -> Result<bool> {
+        self.tiers.named(tier)?.is_prepared()
+    }
+
+    /// Fails if this host cannot run `tier`, as far as that can be told without setting it up.
+    pub async fn check_host(&self, tier: TierName) -> Result<()> {
+        self.tiers.named(tier)?.check_host().await
+    }
+
+    /// Fails if a session on `tier` could not be paused or forked. No session gets to a tier that
+    /// the scheduler lacks, so that passes.
+    pub fn check_saving(&self, tier: TierName) -> Result<()> {
+        self.tiers.named(tier).map_or(Ok(()), |tier| tier.check_saving())
+    }
+
+    /// Returns the layers of the jail that this host lacks.
+    pub async fn check_jail(&self) -> Result<Vec<Layer>> {
+        self.services.children.probe_jail().await
+    }
+
+    /// Begins to start what a first job will need, while that job is still being put together.
+    pub fn expect_job(&self) {
+        if let Some(tier) = self.tiers.all_lower().next() {
+            tier.expect_job();
         }
-        while let Some(built) = builds.join_next().await {
-            built.map_err(Error::failed)??;
-        }
-        Ok(())
-    }
-
-    /// Builds the numpy pack, which schedulers on this cache use from their first job on.
-    pub async fn add_numpy(&self) -> Result<()> {
-        WasmTier::add_numpy(self.vm.context()).await
-    }
-
-    /// Makes the snapshot that VMs with the default limits start from, so that no job has to.
-    pub async fn make_snapshot(&self) -> Result<()> {
-        self.vm.make_snapshot(&Policy::default(), None).await
-    }
-
-    /// Begins to start a wasm worker, for a first job that is still being put together.
-    pub fn expect_a_job(&self) {
-        self.children.expect_a_worker();
     }
 
     /// Sets how many Linux sandboxes wait for each of the last few kinds of job. It starts at one.
     pub fn keep_warm(&self, count: usize) {
-        self.vm.keep_warm(count);
-        [&self.gvisor, &self.process].iter().for_each(|tier| tier.keep_warm(count));
+        for tier in self.tiers.all() {
+            tier.keep_warm(count);
+        }
     }
 
-    /// Has VMs waiting for jobs with this policy and no packages, unless that needs any set-up.
+    /// Starts sandboxes of the default Linux tier for jobs with this policy and no packages, unless
+    /// that needs any set-up.
     pub async fn warm_up(&self, policy: &Policy) -> Result<()> {
-        self.vm.warm_up(policy).await
+        match self.tiers.named(JobSettings::default().native) {
+            Ok(tier) => tier.warm_up(policy).await,
+            Err(_) => Ok(()),
+        }
     }
 
     /// Ends idle workers that are in excess. A process that lives long should call it now and then.
     pub async fn tidy(&self) {
-        for tier in self.wasm.iter().flatten() {
-            let _ = tier.tidy().await;
+        for tier in self.tiers.all() {
+            tier.tidy().await;
         }
     }
 
-    /// Whether `tier` has been set up.
-    pub fn is_set_up(&self, tier: TierName) -> Result<bool> {
-        self.tier_of(tier, USUAL)?.is_prepared()
-    }
-
-    /// Why VMs on this host are emulated, if they are.
-    pub fn check_kvm(&self) -> Result<()> {
-        VmTier::check_kvm()
-    }
-
-    /// Why this host cannot run `tier`, if that can be told without setting it up.
-    pub async fn check_host(&self, tier: TierName) -> Result<()> {
-        self.tier_of(tier, USUAL)?.check_host().await
-    }
-
-    /// The layers of the jail that this host lacks.
-    pub async fn check_jail(&self) -> Result<Vec<Layer>> {
-        self.children.probe_jail().await
-    }
-
-    /// The origin of the index that an installer's packages come from.
-    pub async fn check_index(&self, ecosystem: Ecosystem) -> Result<String> {
-        self.vm.check_index(ecosystem).await
+    /// Refuses a job that the lower tier of its language rules out, and that no climb could help.
+    pub fn check(&self, job: &Job) -> Result<()> {
+        self.tiers.lower(languages::of(&job.work)).map_or(Ok(()), |tier| tier.check(job))
     }
 
     /// Runs a job that has no input.
@@ -172,11 +157,11 @@ impl Scheduler {
         input: Input,
         events: &mut (dyn FnMut(Event) + Send),
     ) -> Finished {
-        self.run_until(job, input, events, std::future::pending()).await
+        self.run_until(job, input, events, pending()).await
     }
 
-    /// Like [`run_streaming`](Self::run_streaming), but if `stop` gives an error first, the job ends
-    /// with that, and with the files that it had by then. The audit log calls it cancelled.
+    /// Runs a job as [`run_streaming`](Self::run_streaming) does, but if `stop` returns first, the job
+    /// ends with that error, and with the files that it had by then. The audit log calls it cancelled.
     pub async fn run_until(
         &self,
         job: &Job,
@@ -184,108 +169,30 @@ impl Scheduler {
         events: &mut (dyn FnMut(Event) + Send),
         stop: impl Future<Output = Error>,
     ) -> Finished {
-        let mut stdin = Stdin::new(input, &job.policy);
-        let (job_context, (language, code)) = (JobContext::for_one_run(job), job.work.code());
-        let streams = Streams::new(&job.policy, &mut stdin, events);
-        let mut attempts = Attempts::new(job, streams, job_context.begin(language, &code, None));
-        let mut workspace = None;
-        let result = tokio::select! {
-            result = self.climb(&mut attempts, &mut workspace) => result,
-            error = stop => return Finished { outcome: error.into(), workspace, job_context },
-        };
-        let workspace = workspace.filter(|_| result.is_ok());
-        Finished { outcome: attempts.finish(result), workspace, job_context }
+        let session = Session::for_one_run(self, job, input);
+        session.run_script(job, OnHandover::Refuse, events, stop).await.0
     }
 
-    /// Tries the job on each tier in turn, until one sees it to its end. `files` gets each try's.
-    async fn climb(
+    /// Runs a job as [`run_streaming`](Self::run_streaming) does, but hands it over if it needs a Linux
+    /// tier and that is [remote](LinuxPlacement::Remote).
+    pub async fn run_or_hand_over(
         &self,
-        attempts: &mut Attempts<'_>,
-        files: &mut Option<Workspace>,
-    ) -> Result<()> {
-        let job = attempts.job;
-        attempts.streams.job_context.admit(job)?;
-        let language = languages::of(job);
-        let code = language.translate(job, &self.children).await?;
-        let mut seen = job.abandoned.as_ref().map(|it| attempts.take_over(it));
-        let mut tier = if seen.is_some() { job.native } else { self.start(attempts).await? };
-        loop {
-            let (readings, calls) = seen.unzip();
-            attempts.streams.job_context.owe(calls.unwrap_or_default(), true);
-            let is_wasm = tier == TierName::Wasm;
-            let next = (is_wasm && job.tier.is_none() && language.climbs()).then_some(job.native);
-            let place = match is_wasm {
-                true => Place::Wasm { may_climb: next.is_some() },
-                false => Place::Native { readings: readings.as_deref() },
-            };
-            let program = language.program(job, &code, place)?;
-            if next.is_none() {
-                attempts.streams.stdin.stop_recording();
-            }
-            // An abandoned attempt's files go with its workspace.
-            let workspace = files.insert(self.workspace(job));
-            let mut sandbox = attempts.open(self.tier(tier, job)?).await?;
-            let ran = attempts.run(&mut sandbox, program, workspace).await?;
-            let Ending::Escalate(reason) = ran.ending else {
-                attempts.judge(ran, &sandbox, workspace);
-                return Ok(());
-            };
-            tier = next.ok_or_else(|| stuck(job, &reason))?;
-            attempts.streams.stdin.return_to(0)?;
-            seen = Some(attempts.climb_during(self, reason, (ran.readings, ran.calls))?);
-            attempts.streams.rewind_output();
+        job: &Job,
+        input: Input,
+        events: &mut (dyn FnMut(Event) + Send),
+    ) -> Placed<Finished> {
+        let session = Session::for_one_run(self, job, input);
+        match session.run_script(job, OnHandover::Return, events, pending()).await {
+            (_, Some(handover)) => Placed::HandedOver(handover),
+            (finished, None) => Placed::Here(finished),
         }
-    }
-
-    /// The first tier.
-    async fn start(&self, attempts: &mut Attempts<'_>) -> Result<TierName> {
-        let job = attempts.job;
-        let pin = job.tier.or((!languages::of(job).climbs()).then_some(TierName::Wasm));
-        let plain_need = match pin {
-            // What the source only seems to need is left to run time.
-            Some(TierName::Wasm) => beyond_wasm(job),
-            Some(tier) => return Ok(tier),
-            None => {
-                Some(self.route(job)).filter(|it| it.tier != TierName::Wasm).map(|it| it.reason)
-            }
-        };
-        match self.furnish_wasm(attempts, plain_need).await? {
-            None => Ok(TierName::Wasm),
-            Some(reason) if pin.is_some() => Err(stuck(job, &reason)),
-            Some(reason) => attempts.climb_before(self, reason).map(|()| job.native),
-        }
-    }
-
-    /// Gets the job's packages ready for wasm, unless it has a `need` beyond that. Gives the need, or
-    /// one that the install has shown.
-    pub(crate) async fn furnish_wasm(
-        &self,
-        attempts: &mut Attempts<'_>,
-        need: Option<String>,
-    ) -> Result<Option<String>> {
-        let job = attempts.job;
-        if need.is_some() {
-            return Ok(need);
-        }
-        self.check_start(job)?;
-        attempts.streams.warn();
-        let (wasm, installer) = (self.tier(TierName::Wasm, job)?, self.tier_of(job.native, USUAL)?);
-        wasm.obstacle(job, installer, &mut attempts.streams).await
     }
 
     /// Ends every child process, and waits until they and any cancelled set-up are gone, which
-    /// is not before its clones and sessions have been dropped.
+    /// is not before the scheduler's clones and sessions have been dropped.
     pub async fn shut_down(self) {
-        let children = self.children.clone();
+        let children = self.services.children.clone();
         drop(self);
         children.gone().await;
-    }
-}
-
-/// The refusal of a job that needs more than wasm, and cannot have it.
-fn stuck(job: &Job, reason: &str) -> Error {
-    match languages::of(job).climbs() {
-        true => pinned(reason),
-        false => Error::unsupported(format!("{reason}, and such a job runs only in wasm")),
     }
 }

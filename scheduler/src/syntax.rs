@@ -10,7 +10,7 @@ use ruff_python_parser::{
 
 /// Longer sources are not parsed.
 pub const MAX_SOURCE: usize = 256 << 10;
-/// Nor are those whose length times their count of `{` is more: the parser goes over each part of an
+/// A source is not parsed either if its length times its count of `{` is more: the parser goes over each part of an
 /// f-string again for every part that it is nested in.
 const MAX_WORK: usize = 64 << 20;
 /// A tree can be as deep as its source is long, and dropping it recurses.
@@ -55,7 +55,7 @@ pub fn is_unfinished(lines: &str) -> bool {
     inspect(lines, judge).unwrap_or(!ends_blank)
 }
 
-/// Where the strings are, if the script is valid as a whole.
+/// Returns where the strings are, if the script is valid as a whole.
 pub fn strings(script: &[u8]) -> Vec<Range<usize>> {
     let find = |parsed: &Parsed<_>| {
         let tokens = parsed.tokens().iter().filter(|_| parsed.has_valid_syntax());

@@ -1,6 +1,9 @@
 //! From how a program ended to the status, the error and the hint that the caller sees.
 
-use rung_tiers::{Backend, Ending, Error, JobError, Outcome, Policy, Ran, Record, Status};
+use rung_tiers::{
+    ActivityRecord, Backend, CommandHint, Ending, Error, Hint, JobError, Limit, Outcome, Policy,
+    Ran, Status,
+};
 
 /// Modules whose package is certain, as `module` or `module=package`. A guessed name is never
 /// offered: it may be a squatter's.
@@ -11,115 +14,133 @@ const WELL_KNOWN: &str = "Bio=biopython Crypto=pycryptodome aiohttp altair boto3
     shapely skimage=scikit-image sklearn=scikit-learn sqlalchemy statsmodels tabulate toml torch \
     tqdm xgboost xlrd xlsxwriter yaml=pyyaml";
 
-const UNSEEN_FIGURE: &str =
-    "a figure was not drawn; --json gives it as PNG, and so does savefig with --out";
-
+/// What is known of a program's ending besides its own report.
 pub struct Circumstances<'a> {
     pub policy: &'a Policy,
     pub backend: Backend,
     pub is_life_over: bool,
-    /// It gets the limits that the ending shows.
-    pub record: &'a mut Record,
+    /// Gets the limits that the ending shows.
+    pub record: &'a mut ActivityRecord,
     pub scratch_failure: Option<&'a str>,
     pub index_failure: Option<Error>,
 }
 
 /// Fills in how the job's own code ended.
-pub fn judge(mut ran: Ran, circumstances: Circumstances<'_>, outcome: &mut Outcome) {
-    let Circumstances { policy, backend, is_life_over, record, scratch_failure, index_failure } =
-        circumstances;
-    let more_memory = || format!("raise --memory, which is {}", policy.memory);
-    outcome.outputs = std::mem::take(&mut ran.report.outputs);
-    let says = |key| ran.report.get(key).is_some();
-    let (out_of_memory, unseen_figure) = (says("out_of_memory"), says("unseen_figure"));
-    record.limits_hit.extend(says("hit_pids").then_some("pids"));
-    record.limits_hit.extend(says("hit_disk").then_some("disk"));
-    outcome.truncated |= says("outputs_cut");
-    if let Some(failure) = scratch_failure {
-        let hint = "free some space there, or set RUNG_HOME to a folder on another disk";
-        return outcome.fail(Error::failed(failure).hint(hint));
+pub fn judge(mut ran: Ran, mut circumstances: Circumstances<'_>, outcome: &mut Outcome) {
+    let limits_hit = &mut circumstances.record.limits_hit;
+    if ran.report.hit_pids {
+        limits_hit.insert(Limit::Pids);
     }
-    let code = match if ran.timed_out { Ending::Stopped } else { ran.ending } {
+    if ran.report.hit_disk {
+        limits_hit.insert(Limit::Disk);
+    }
+    outcome.outputs = std::mem::take(&mut ran.report.outputs);
+    outcome.truncated |= ran.report.outputs_cut;
+    if let Some(failure) = circumstances.scratch_failure {
+        let hint = "free some space there, or set RUNG_HOME to a folder on another disk";
+        return outcome.fail(Error::failed(failure).hint(Hint::operator(hint)));
+    }
+    let ending = if ran.timed_out { Ending::Stopped } else { ran.ending };
+    let exit_code = match ending {
         Ending::Code(code) | Ending::Returned(code) => code,
         Ending::Signal(signal) => signal.saturating_add(128),
-        Ending::Stopped => {
-            let (limit, what, time) = match (ran.out_of_cpu, is_life_over) {
-                (true, _) => ("cpu-time", "job ran out of CPU time", policy.cpu_time_on(backend)),
-                (_, true) => ("lifetime", "session's life ended", policy.lifetime),
-                _ => ("timeout", "job ran out of time", policy.timeout_on(backend)),
-            };
-            record.limits_hit.insert(limit);
-            // A job that retries a refused host for ever ends so.
-            let denial = record.last_denial.iter().map(|why| format!("; {why}"));
-            let hint = [format!("raise --{limit}")].into_iter().chain(denial).collect();
-            return outcome.explain(
-                Status::Timeout,
-                format!("the {what} after {time:?}"),
-                Some(hint),
-            );
-        }
+        Ending::Stopped => return outcome.fail(circumstances.timeout(ran.out_of_cpu)),
         Ending::OutOfMemory => {
-            record.limits_hit.insert("memory");
-            return outcome.explain(
-                Status::OutOfMemory,
-                "the job ran out of memory",
-                Some(more_memory()),
-            );
+            limits_hit.insert(Limit::Memory);
+            let error = Error::new(Status::OutOfMemory, "the job ran out of memory");
+            return outcome.fail(error.hint(more_memory(circumstances.policy)));
         }
         Ending::Failed(cause) | Ending::Escalate(cause) => {
             return outcome.fail(Error::failed(cause));
         }
     };
-    outcome.exit_code = Some(code);
-    (outcome.value, outcome.error) = (ran.report.value, ran.report.error);
-    record.limits_hit.extend(out_of_memory.then_some("memory"));
-    let out_of_files =
-        outcome.error.as_ref().is_some_and(|it| it.message.starts_with("[Errno 24]"));
-    record.limits_hit.extend(out_of_files.then_some("open-files"));
-    let quota = record.limits_hit.iter().find_map(|name| describe_quota(name, policy));
-    (outcome.status, outcome.hint) = match code {
+    outcome.exit_code = Some(exit_code);
+    outcome.value = ran.report.value;
+    outcome.error = ran.report.error;
+
+    let is_out_of_files =
+        outcome.error.as_ref().is_some_and(|error| error.message.starts_with("[Errno 24]"));
+    if ran.report.out_of_memory {
+        limits_hit.insert(Limit::Memory);
+    }
+    if is_out_of_files {
+        limits_hit.insert(Limit::OpenFiles);
+    }
+    let Circumstances { policy, record, index_failure, .. } = circumstances;
+    let quota = record.limits_hit.iter().find_map(|limit| quota_hint(*limit, policy));
+    (outcome.status, outcome.hint) = match exit_code {
         // A job may carry on after its installer has failed, and pip never says why.
         0 => {
-            let figure = unseen_figure.then(|| UNSEEN_FIGURE.into());
+            let figure = ran.report.unseen_figure.then(|| CommandHint::CollectFigure.into());
             (Status::Ok, record.last_package_denial.clone().or(figure))
         }
-        _ if out_of_memory => (Status::OutOfMemory, Some(more_memory())),
+        _ if ran.report.out_of_memory => (Status::OutOfMemory, Some(more_memory(policy))),
         _ if quota.is_some() => (Status::Quota, quota),
-        _ if out_of_files => (Status::Error, Some(open_files(policy))),
+        _ if is_out_of_files => {
+            (Status::Error, Some(Hint::reached(Limit::OpenFiles, policy.open_files)))
+        }
         _ => {
-            let index =
-                index_failure.map(|why| format!("{why}; {}", why.hint.as_deref().unwrap_or("")));
-            let refusal = record.last_package_denial.clone().or(index);
+            let refusal = record.last_package_denial.clone().or(index_failure.map(as_hint));
             let hint = refusal.or_else(|| missing_package(outcome.error.as_ref()?));
             (Status::Error, hint.or_else(|| record.last_denial.clone()))
         }
     };
 }
 
-/// For a limit that gives the status `quota`.
-fn describe_quota(name: &str, policy: &Policy) -> Option<String> {
-    let limit = match name {
-        "disk" => policy.disk.to_string(),
-        "inodes" => format!("{} files", policy.inodes),
-        "pids" => format!("{} processes and threads", policy.pids),
-        "max-requests" => format!("{} requests", policy.network.max_requests),
-        "max-traffic" => format!("{} of traffic", policy.network.max_traffic),
+impl Circumstances<'_> {
+    /// Returns the error for a program that was stopped, and notes the limit that stopped it.
+    fn timeout(&mut self, is_out_of_cpu: bool) -> Error {
+        let policy = self.policy;
+        let (limit, what, time) = if is_out_of_cpu {
+            (Limit::CpuTime, "job ran out of CPU time", policy.cpu_time_on(self.backend))
+        } else if self.is_life_over {
+            (Limit::Lifetime, "session's life ended", policy.lifetime)
+        } else {
+            (Limit::Timeout, "job ran out of time", policy.timeout_on(self.backend))
+        };
+        self.record.limits_hit.insert(limit);
+        let mut hint = Hint::raise(limit);
+        // A job that retries a refused host for ever ends in a timeout.
+        if let Some(denial) = &self.record.last_denial {
+            hint = hint.and(denial.clone());
+        }
+        Error::new(Status::Timeout, format!("the {what} after {time:?}")).hint(hint)
+    }
+}
+
+fn more_memory(policy: &Policy) -> Hint {
+    Hint::raise_from(Limit::Memory, policy.memory)
+}
+
+/// Returns the hint for a limit that ends a job with the status `quota`.
+fn quota_hint(limit: Limit, policy: &Policy) -> Option<Hint> {
+    Some(match limit {
+        Limit::Disk => Hint::reached(limit, policy.disk),
+        Limit::Inodes => Hint::reached(limit, policy.inodes),
+        Limit::Pids => Hint::reached(limit, policy.pids),
+        Limit::MaxRequests => Hint::reached(limit, policy.network.max_requests),
+        Limit::MaxTraffic => Hint::reached(limit, policy.network.max_traffic),
         _ => return None,
-    };
-    Some(format!("the job hit its limit of {limit} (--{name})"))
+    })
 }
 
-fn open_files(policy: &Policy) -> String {
-    format!("the job hit a limit on open files; --open-files is {}", policy.open_files)
+fn as_hint(error: Error) -> Hint {
+    let cause = Hint::Text(error.message);
+    match error.hint {
+        Some(hint) => cause.and(hint),
+        None => cause,
+    }
 }
 
-fn missing_package(error: &JobError) -> Option<String> {
+fn missing_package(error: &JobError) -> Option<Hint> {
+    if error.name != "ModuleNotFoundError" {
+        return None;
+    }
     let module = error.message.strip_prefix("No module named '")?.strip_suffix('\'')?;
     let mut known =
         WELL_KNOWN.split_whitespace().map(|entry| entry.split_once('=').unwrap_or((entry, entry)));
-    let (_, package) =
-        known.find(|(name, _)| error.name == "ModuleNotFoundError" && *name == module)?;
-    Some(format!("install it with --pip {package}"))
+    let (_, package) = known.find(|(name, _)| *name == module)?;
+    Some(Hint::InstallPackage(package.into()))
 }
 
 #[cfg(test)]
@@ -137,21 +158,10 @@ mod tests {
             (Ending::OutOfMemory, false, Status::OutOfMemory, None, 137),
             (Ending::Failed("why".into()), false, Status::Failed, None, 125),
         ] {
-            let (timed_out, interrupted, readings, cpu, peak_memory, report) = Default::default();
-            let out_of_cpu = false;
-            let ran = Ran {
-                ending,
-                timed_out,
-                out_of_cpu,
-                interrupted,
-                readings,
-                calls: Default::default(),
-                cpu,
-                peak_memory,
-                report,
-            };
-            let (mut outcome, mut record) = (Outcome::new(Status::Denied), Record::default());
-            record.limits_hit.extend(hit_quota.then_some("disk"));
+            let ran = Ran::new(ending);
+            let mut outcome = Outcome::new(Status::Denied);
+            let mut record = ActivityRecord::default();
+            record.limits_hit.extend(hit_quota.then_some(Limit::Disk));
             let circumstances = Circumstances {
                 policy: &Policy::default(),
                 backend: Backend::Kvm,
@@ -173,11 +183,11 @@ mod tests {
             missing_package(&JobError {
                 name: "ModuleNotFoundError".into(),
                 message,
-                traceback: None,
+                ..JobError::default()
             })
         };
-        assert_eq!(hint("yaml").as_deref(), Some("install it with --pip pyyaml"));
-        assert_eq!(hint("tqdm").as_deref(), Some("install it with --pip tqdm"));
+        assert_eq!(hint("yaml"), Some(Hint::InstallPackage("pyyaml".into())));
+        assert_eq!(hint("tqdm"), Some(Hint::InstallPackage("tqdm".into())));
         assert_eq!(hint("numpyy"), None);
     }
 }

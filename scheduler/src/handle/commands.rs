@@ -1,54 +1,60 @@
-//! A live session's commands and ports.
+//! A shared session's commands and ports.
 
 use std::time::Duration;
 
-use rung_tiers::agent::{AgentRequest, Command, Gauges, Listed, MAX_PIECE, Output, Report};
-use rung_tiers::{AgentStream, Ending, Error, Refusal, Tunnel, Window};
+use futures_util::future::BoxFuture;
+use rung_tiers::agent::{
+    AgentRequest, CONTEXT_LABEL_PREFIX, Command, Gauges, Listed, MAX_PIECE, Output, Report,
+};
+use rung_tiers::{AgentStream, Ending, Errno, Error, Result, Tunnel, Window, os_error, unanswered};
 use tokio::time::Instant;
 
-use super::{Pending, Result, SessionHandle};
+use super::SessionHandle;
+use super::agent::is_broken;
 
-/// How long past a command's timeout the host waits for its guest's word.
-const GRACE: Duration = Duration::from_secs(60);
-const NO_SUCH_PROCESS: i32 = 3;
-/// Linux's limit on one argument or variable.
+/// How long past a command's timeout the host waits to hear that it has ended.
+const EXIT_GRACE: Duration = Duration::from_secs(60);
+/// Linux's limit on one argument or environment variable.
 const MAX_WORD: usize = 128 << 10;
 /// The bytes of a whole command, so that a list of them fits in one message.
 const MAX_COMMAND: usize = 256 << 10;
 
 /// Reads one command's output. Dropping it leaves the command running.
 pub struct Follower {
-    live: SessionHandle,
+    session: SessionHandle,
     pid: u32,
     position: u64,
     /// When the guest should long have ended the command.
     deadline: Option<Instant>,
-    line: Line,
+    connection: Connection,
     has_gap: bool,
 }
 
-enum Line {
+enum Connection {
     Open(AgentStream),
     /// Saving a machine closes its streams.
-    Mending(Pending<'static, Result<(AgentStream, Report)>>),
+    Reopening(BoxFuture<'static, Result<(AgentStream, Report)>>),
 }
 
 /// What a command has done.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum News {
-    /// It wrote this.
+pub enum CommandEvent {
+    /// The command wrote this.
     Output(Output),
-    /// It is over. [`Ending::Stopped`] means that its time ran out.
+    /// The command is over. [`Ending::Stopped`] means that its time ran out.
     Exited(Ending),
 }
 
 impl SessionHandle {
-    /// Starts a command, for which the session climbs if it must.
+    /// Starts a command in the session's VM, which is started if there is none. No context moves.
     pub async fn start(&self, command: Command) -> Result<Follower> {
         check(&command)?;
-        let limit = command.timeout.map(|it| it.saturating_add(GRACE));
+        let limit = command.timeout.map(|timeout| timeout.saturating_add(EXIT_GRACE));
         let follower = self.attach(AgentRequest::Start(command)).await?;
-        Ok(Follower { deadline: limit.and_then(|it| Instant::now().checked_add(it)), ..follower })
+        Ok(Follower {
+            deadline: limit.and_then(|limit| Instant::now().checked_add(limit)),
+            ..follower
+        })
     }
 
     /// Reads a command's output from a position, as far as that is kept; or else from now.
@@ -57,28 +63,31 @@ impl SessionHandle {
         self.attach(AgentRequest::Follow(pid, from)).await
     }
 
-    async fn attach(&self, errand: AgentRequest) -> Result<Follower> {
-        let (conversation, Report::Started(pid, position)) = self.begin(errand).await? else {
-            return Err(Refusal::unanswered());
+    async fn attach(&self, request: AgentRequest) -> Result<Follower> {
+        let (stream, Report::Started(pid, position)) = self.begin(request).await? else {
+            return Err(unanswered());
         };
         Ok(Follower {
-            live: self.clone(),
+            session: self.clone(),
             pid,
             position,
             deadline: None,
-            line: Line::Open(conversation),
+            connection: Connection::Open(stream),
             has_gap: false,
         })
     }
 
-    /// The commands that are running, and the last that ended.
+    /// Returns the commands that are running, and the last that ended.
     pub async fn commands(&self) -> Result<Vec<Listed>> {
         if self.expect_commands().is_err() {
             return Ok(Vec::new());
         }
         match self.ask(AgentRequest::Commands).await? {
-            Report::Commands(all) => Ok(all),
-            _ => Err(Refusal::unanswered()),
+            Report::Commands(mut all) => {
+                all.retain(|listed| !listed.command.label.starts_with(CONTEXT_LABEL_PREFIX));
+                Ok(all)
+            }
+            _ => Err(unanswered()),
         }
     }
 
@@ -105,32 +114,34 @@ impl SessionHandle {
         self.tell(AgentRequest::Resize(pid, window)).await
     }
 
-    /// What it uses. In wasm only its memory is known.
+    /// Returns what the session uses. Of its contexts in wasm, only the memory is known.
     pub async fn gauges(&self) -> Result<Gauges> {
+        let in_wasm = self.memory().unwrap_or(0);
         if self.expect_commands().is_err() {
-            return Ok(Gauges { memory: self.memory().unwrap_or(0), ..Gauges::default() });
+            return Ok(Gauges { memory: in_wasm, ..Gauges::default() });
         }
         match self.ask(AgentRequest::Usage).await? {
-            Report::Usage(gauges) => Ok(gauges),
-            _ => Err(Refusal::unanswered()),
+            Report::Usage(gauges) => {
+                Ok(Gauges { memory: gauges.memory.saturating_add(in_wasm), ..gauges })
+            }
+            _ => Err(unanswered()),
         }
     }
 
-    /// Connects to a port of its loopback interface.
+    /// Connects to a port of the VM's loopback interface.
     pub async fn connect(&self, port: u16) -> Result<Tunnel> {
-        const CONNECTION_REFUSED: i32 = 111;
-        self.expect_commands().map_err(|_| Refusal::os(CONNECTION_REFUSED, ""))?;
+        self.expect_commands().map_err(|_| os_error(Errno::ECONNREFUSED.0, ""))?;
         Ok(self.begin(AgentRequest::Connect(port)).await?.0.into_tunnel())
     }
 
-    async fn tell(&self, errand: AgentRequest) -> Result<()> {
+    async fn tell(&self, request: AgentRequest) -> Result<()> {
         self.expect_commands()?;
-        self.ask(errand).await.map(drop)
+        self.ask(request).await.map(drop)
     }
 
-    /// A session without an agent has none, and does not start one to find that out.
+    /// Fails if the session has no VM and so no commands. It does not start one to find that out.
     fn expect_commands(&self) -> Result<()> {
-        self.has_agent().then_some(()).ok_or_else(|| Refusal::os(NO_SUCH_PROCESS, ""))
+        self.has_vm().then_some(()).ok_or_else(|| os_error(Errno::ESRCH.0, ""))
     }
 }
 
@@ -150,71 +161,79 @@ fn check(Command { words, env, folder, label, .. }: &Command) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::denied(why).into())
+    Err(Error::denied(why))
 }
 
 impl Follower {
-    /// The command's process id in its sandbox.
+    /// Returns the command's process id in its sandbox.
     pub fn pid(&self) -> u32 {
         self.pid
     }
 
-    /// Where the next output begins.
+    /// Returns where the next output begins.
     pub fn position(&self) -> u64 {
         self.position
     }
 
-    /// Whether output was lost while its machine was being saved. A line on standard error says where.
+    /// Whether output was lost while the VM was being saved. A line on standard error says where.
     pub fn has_gap(&self) -> bool {
         self.has_gap
     }
 
-    /// The next news. Cancelling it loses nothing.
-    pub async fn next(&mut self) -> Result<News> {
-        let Some(deadline) = self.deadline else { return self.hear().await };
+    /// Waits for what the command does next. It is cancel-safe.
+    pub async fn next(&mut self) -> Result<CommandEvent> {
+        let Some(deadline) = self.deadline else { return self.receive().await };
         tokio::select! {
             biased;
-            () = tokio::time::sleep_until(deadline) => Ok(News::Exited(Ending::Stopped)),
-            news = self.hear() => news,
+            () = tokio::time::sleep_until(deadline) => Ok(CommandEvent::Exited(Ending::Stopped)),
+            event = self.receive() => event,
         }
     }
 
-    async fn hear(&mut self) -> Result<News> {
-        let mut has_mended = false;
+    async fn receive(&mut self) -> Result<CommandEvent> {
+        let mut has_reopened = false;
         loop {
-            let report = match &mut self.line {
-                Line::Open(conversation) => conversation.hear().await,
-                Line::Mending(mending) => {
-                    let mended = mending.await;
-                    self.line = Line::Mending(Box::pin(async { Err(Refusal::Ended) }));
-                    let (conversation, started) = mended?;
-                    (self.line, has_mended) = (Line::Open(conversation), true);
-                    if let Report::Started(_, next) = started
-                        && next > self.position
-                    {
-                        let position = std::mem::replace(&mut self.position, next);
-                        self.has_gap = true;
-                        let lost = next - position;
-                        let bytes =
-                            format!("\nrung: {lost} bytes of output were lost here\n").into();
-                        return Ok(News::Output(Output { position, is_stderr: true, bytes }));
+            let report = match &mut self.connection {
+                Connection::Open(stream) => stream.receive().await,
+                Connection::Reopening(reopening) => {
+                    let reopened = reopening.await;
+                    self.connection =
+                        Connection::Reopening(Box::pin(async { Err(Error::ended()) }));
+                    let (stream, started) = reopened?;
+                    self.connection = Connection::Open(stream);
+                    has_reopened = true;
+                    match started {
+                        Report::Started(_, next) if next > self.position => {
+                            return Ok(self.skip_to(next));
+                        }
+                        _ => continue,
                     }
-                    continue;
                 }
             };
             match report {
                 Ok(Report::Output(output)) => {
                     self.position = output.position.saturating_add(output.bytes.len() as u64);
-                    return Ok(News::Output(output));
+                    return Ok(CommandEvent::Output(output));
                 }
-                Ok(Report::Exited(ending)) => return Ok(News::Exited(ending)),
-                Err(Refusal::Rung(_)) if !has_mended || !self.live.has_door() => {
-                    let (live, again) =
-                        (self.live.clone(), AgentRequest::Follow(self.pid, Some(self.position)));
-                    self.line = Line::Mending(Box::pin(async move { live.begin(again).await }));
+                Ok(Report::Exited(ending)) => return Ok(CommandEvent::Exited(ending)),
+                Err(error)
+                    if is_broken(&error) && (!has_reopened || !self.session.is_connected()) =>
+                {
+                    let session = self.session.clone();
+                    let again = AgentRequest::Follow(self.pid, Some(self.position));
+                    let reopening = async move { session.begin(again).await };
+                    self.connection = Connection::Reopening(Box::pin(reopening));
                 }
-                _ => return Err(Refusal::unanswered()),
+                _ => return Err(unanswered()),
             }
         }
+    }
+
+    /// Goes on from a later position, and returns the line that tells of the gap.
+    fn skip_to(&mut self, next: u64) -> CommandEvent {
+        let position = std::mem::replace(&mut self.position, next);
+        self.has_gap = true;
+        let bytes = format!("\nrung: {} bytes of output were lost here\n", next - position).into();
+        CommandEvent::Output(Output { position, is_stderr: true, bytes })
     }
 }

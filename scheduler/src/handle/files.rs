@@ -1,4 +1,4 @@
-//! A live session's files: from the host's side while it is in wasm, and else through its agent.
+//! A shared session's files: served by the host until there is a VM, and then by its agent.
 
 mod download;
 mod old_agent;
@@ -6,100 +6,104 @@ mod transfers;
 mod upload;
 
 use rung_tiers::agent::{
-    Action, AgentRequest, FileInfo, MAX_LISTED, MAX_PIECE, PathReply, PathRequest, Report, STALE,
+    Action, AgentRequest, FileInfo, MAX_LISTED, MAX_PIECE, PathReply, PathRequest, Report,
 };
-use rung_tiers::{HOME, Mount, PathError, Refusal, TierName, WORKSPACE, Workspace};
+use rung_tiers::{
+    Errno, Error, HOME, Mount, PathError, Result, WORKSPACE, Workspace, os_error, unanswered,
+};
 use tokio::sync::oneshot;
 
 pub use self::download::Download;
 pub(super) use self::transfers::Transfers;
 pub use self::upload::Upload;
-use super::{Result, SessionHandle};
+use super::SessionHandle;
 use crate::Session;
+use crate::session::Turn;
 
 const MAX_PATH: usize = 4095;
-const TOO_MANY: i32 = 7;
-const IS_A_FOLDER: i32 = 21;
-const INVALID: i32 = 22;
 
-type OnHost<T> = std::result::Result<T, PathError>;
+/// The result of a request that the host has tried to serve itself.
+type OnHost<T> = Result<T, PathError>;
 
 /// The files that a session's code sees. A relative path starts at its working directory.
 ///
-/// A path that only a VM has makes the session climb. In wasm, a change waits for the running cell.
+/// A path that only Linux has starts the session's VM. Until there is a VM, a change waits for the
+/// running cell.
 #[derive(Clone)]
 pub struct Files {
-    live: SessionHandle,
+    session: SessionHandle,
     as_root: bool,
 }
 
 impl SessionHandle {
-    /// Its files, with the rights of its user.
+    /// Returns the session's files, with the rights of its user.
     pub fn files(&self) -> Files {
-        Files { live: self.clone(), as_root: false }
+        Files { session: self.clone(), as_root: false }
     }
 
-    /// The bytes that it has written to its workspace.
+    /// Returns the bytes that the session has written to its workspace.
     pub async fn disk_used(&self) -> Result<u64> {
         self.visit(|workspace| workspace.bytes_used()).await
     }
 
+    /// Calls `look` with the workspace, even while a cell runs.
     async fn visit<T: Send + 'static>(
         &self,
         look: impl FnOnce(&mut Workspace) -> T + Send + 'static,
     ) -> Result<T> {
         let (answer, answered) = oneshot::channel();
-        let _ = self.0.visits.send(Box::new(|workspace| drop(answer.send(look(workspace)))));
-        answered.await.map_err(|_| Refusal::Ended)
+        // If the session has ended, dropping the visit closes `answered`.
+        drop(self.0.session.visitor.send(Box::new(|workspace| drop(answer.send(look(workspace))))));
+        answered.await.map_err(|_| Error::ended())
     }
 }
 
 impl Files {
-    /// With root's rights instead, which makes the session climb.
+    /// Returns the same files with root's rights, for which the session needs a VM.
     #[must_use]
     pub fn as_root(self) -> Self {
         Self { as_root: true, ..self }
     }
 
-    /// The path from the root, without `.` or doubled slashes. `~` is the user's home.
+    /// Returns the path from the root, without `.` or doubled slashes. `~` is the user's home.
     pub fn absolute(&self, path: &str) -> String {
         let (start, rest) = match path.split_once('/').unwrap_or((path, "")) {
             ("~", rest) => (HOME, rest),
             _ if path.starts_with('/') => ("", path),
-            _ => (self.live.0.folder, path),
+            _ => (self.session.0.folder, path),
         };
         let names =
             start.split('/').chain(rest.split('/')).filter(|name| !matches!(*name, "" | "."));
         format!("/{}", names.collect::<Vec<_>>().join("/"))
     }
 
-    /// What is at a path.
+    /// Returns what is at a path.
     pub async fn stat(&self, path: &str) -> Result<FileInfo> {
         match self.act(path, Action::Stat).await? {
             PathReply::Entry(entry) => Ok(entry),
-            _ => Err(Refusal::unanswered()),
+            _ => Err(unanswered()),
         }
     }
 
-    /// What is in a folder, by name.
+    /// Returns what is in a folder, by name.
     pub async fn list(&self, path: &str) -> Result<Vec<FileInfo>> {
         match self.act(path, Action::List).await? {
             PathReply::Entries(entries) => Ok(entries),
-            _ => Err(Refusal::unanswered()),
+            _ => Err(unanswered()),
         }
     }
 
-    /// [`MAX_PIECE`] bytes of a file, or fewer at its end. Two calls may see two versions of it, which a
+    /// Returns [`MAX_PIECE`] bytes of a file, or fewer at its end. Two calls may see two versions of it, which a
     /// [`download`](Self::download) never does.
     pub async fn read_at(&self, path: &str, offset: u64) -> Result<Vec<u8>> {
         let path = self.checked(path)?;
-        self.read_piece(&path, offset).await.map_err(|refusal| naming(&path, refusal))
+        self.read_piece(&path, offset).await.map_err(|error| naming(&path, error))
     }
 
     async fn read_piece(&self, path: &str, offset: u64) -> Result<Vec<u8>> {
         match self.act_at(path.into(), Action::Read(offset)).await? {
             PathReply::Data(bytes) if bytes.len() <= MAX_PIECE => Ok(bytes),
-            _ => Err(Refusal::unanswered()),
+            _ => Err(unanswered()),
         }
     }
 
@@ -110,11 +114,11 @@ impl Files {
 
     /// Removes an entry and all that is in it.
     pub async fn remove(&self, path: &str) -> Result<()> {
-        let (path, mounts) =
-            (self.absolute(path), self.live.0.mounts.iter().map(|it| it.path.as_str()));
+        let path = self.absolute(path);
+        let mounts = self.session.0.mounts.iter().map(|mount| mount.path.as_str());
         // A VM would empty it, and only then fail.
         if path.ends_with("/..") || mounts.chain(["/", "/tmp", WORKSPACE]).any(|top| top == path) {
-            return Err(Refusal::os(INVALID, &format!("{path} cannot be removed")));
+            return Err(os_error(Errno::EINVAL.0, &format!("{path} cannot be removed")));
         }
         self.act(&path, Action::Remove).await.map(drop)
     }
@@ -124,62 +128,65 @@ impl Files {
         self.act(from, Action::Rename(self.checked(to)?)).await.map(drop)
     }
 
+    /// Returns the absolute path, if Linux could take it.
     fn checked(&self, path: &str) -> Result<String> {
-        let path =
-            Some(self.absolute(path)).filter(|it| it.len() <= MAX_PATH && !it.contains('\0'));
-        path.ok_or_else(|| Refusal::os(INVALID, "a path is over 4095 bytes, or holds a NUL"))
+        let path = self.absolute(path);
+        if path.len() > MAX_PATH || path.contains('\0') {
+            return Err(os_error(Errno::EINVAL.0, "a path is over 4095 bytes, or holds a NUL"));
+        }
+        Ok(path)
     }
 
     async fn act(&self, path: &str, action: Action) -> Result<PathReply> {
         let path = self.checked(path)?;
-        self.act_at(path.clone(), action).await.map_err(|refusal| naming(&path, refusal))
+        self.act_at(path.clone(), action).await.map_err(|error| naming(&path, error))
     }
 
-    /// Whether the host may serve a request itself.
-    fn is_on_host(&self) -> bool {
-        self.live.tier() == TierName::Wasm && !self.as_root
+    /// Whether the host may change a file itself.
+    fn writes_on_host(&self) -> bool {
+        !self.as_root && !self.session.read_status(|status| status.is_in_linux)
+    }
+
+    /// Whether the host may read a file itself. The VM would have to wait for a wasm cell that has
+    /// changed files, and could make it climb.
+    fn reads_on_host(&self) -> bool {
+        self.writes_on_host() || (!self.as_root && self.session.0.session.activity.has_wasm_cell())
     }
 
     async fn act_at(&self, path: String, action: Action) -> Result<PathReply> {
-        if self.is_on_host() {
-            match self.on_host(path.clone(), action.clone()).await? {
-                Ok(reply) => return Ok(reply),
-                Err(PathError::Os(errno)) => return Err(Refusal::os(errno, "")),
-                Err(PathError::Outside) => {}
-            }
+        match self.act_on_host(&path, &action).await? {
+            Ok(reply) => return Ok(reply),
+            Err(PathError::Os(errno)) => return Err(os_error(errno, "")),
+            Err(PathError::Outside) => {}
         }
-        match self
-            .live
-            .ask(AgentRequest::Path(PathRequest { path, action, as_root: self.as_root }))
-            .await?
-        {
+        let request = PathRequest { path, action, as_root: self.as_root };
+        match self.session.ask(AgentRequest::Path(request)).await? {
             Report::Path(reply) => Ok(reply),
-            _ => Err(Refusal::unanswered()),
+            _ => Err(unanswered()),
         }
     }
 
-    async fn on_host(&self, path: String, action: Action) -> Result<OnHost<PathReply>> {
+    async fn act_on_host(&self, path: &str, action: &Action) -> Result<OnHost<PathReply>> {
+        let is_on_host = if action.writes() { self.writes_on_host() } else { self.reads_on_host() };
+        if !is_on_host {
+            return Ok(Err(PathError::Outside));
+        }
+        let path = path.to_owned();
+        let action = action.clone();
         if action.writes() {
-            return self.edit(move |session| session.upload(path, action)).await;
+            return self.edit(move |session, turn| session.change_file(turn, &path, &action)).await;
         }
         self.look(move |workspace, mounts| workspace.act(mounts, &path, &action)).await
     }
 
-    /// Changes the files between two cells, and counts what that adds to the session's history.
+    /// Changes the files between two cells.
     async fn edit<T: Send + 'static>(
         &self,
-        change: impl FnOnce(&mut Session) -> T + Send + 'static,
+        change: impl FnOnce(&Session, &mut Turn<'_>) -> T + Send + 'static,
     ) -> Result<T> {
-        let standing = self.live.0.standing.clone();
-        let done = self.live.order(move |session| {
-            let before = session.history_size();
-            let done = change(session);
-            let after = session.history_size();
-            let grown = |memory: u64| (memory + after).saturating_sub(before);
-            standing.send_modify(|it| it.memory = it.memory.map(grown));
-            Box::pin(async { done })
-        });
-        done.await
+        self.session
+            .order_turn(|session, turn| Box::pin(std::future::ready(change(session, turn))))
+            .await
     }
 
     /// Reads the files, even while a cell runs.
@@ -187,24 +194,18 @@ impl Files {
         &self,
         read: impl FnOnce(&mut Workspace, &[Mount]) -> OnHost<T> + Send + 'static,
     ) -> Result<OnHost<T>> {
-        let standing = self.live.0.standing.clone();
-        let mounts = self.live.0.mounts.clone();
-        // The session may have climbed meanwhile, and a VM has its own `/tmp`.
-        let look = move |workspace: &mut Workspace| match standing.borrow().tier {
-            TierName::Wasm => read(workspace, &mounts),
-            _ => Err(PathError::Outside),
-        };
-        self.live.visit(look).await
+        let mounts = self.session.0.mounts.clone();
+        self.session.visit(move |workspace| read(workspace, &mounts)).await
     }
 }
 
-/// Says which path a refusal is about.
-fn naming(path: &str, refusal: Refusal) -> Refusal {
-    let Refusal::Os { kind, errno, message } = refusal else { return refusal };
-    let message = match errno {
-        TOO_MANY => format!("{path}: it has over {MAX_LISTED} entries"),
-        STALE => format!("{path}: it was written while it was being read"),
-        _ => format!("{path}: {message}"),
-    };
-    Refusal::Os { kind, errno, message }
+/// Says which path a sandbox's refusal is about.
+fn naming(path: &str, mut error: Error) -> Error {
+    match error.errno {
+        None => return error,
+        Some(Errno::E2BIG) => error.message = format!("it has over {MAX_LISTED} entries"),
+        Some(Errno::ESTALE) => error.message = "it was written while it was being read".into(),
+        Some(_) => {}
+    }
+    error.about(path)
 }

@@ -1,4 +1,5 @@
-//! What the scheduler knows of a language. To add one, write a [`Language`] and list it in [`ALL`].
+//! What the scheduler knows of each language. To add one, write a [`LanguageDriver`] and return it
+//! from [`driver`].
 
 mod javascript;
 mod python;
@@ -8,129 +9,144 @@ mod wasi;
 use std::borrow::Cow;
 use std::ops::Range;
 
+use async_trait::async_trait;
 use rung_tiers::{
-    Children, Context, Error, Job, Pending, Program, Request, Result, Script, Tier, WasmTier, Work,
+    Children, CommandHint, Error, Job, JobError, JobSettings, Language, Program, Request, Result,
+    Script, Tier, UnmetNeed, Work,
 };
 
 use crate::Cell;
+use crate::escalation::Rung;
 
-/// The first is the usual one. The last takes any work that no other does.
-pub const ALL: &[&dyn Language] =
-    &[&python::Python, &javascript::JavaScript, &wasi::Wasi, &shell::Shell];
-
-/// The place in [`ALL`] of the language that runs `work`.
-pub fn position(work: &Work) -> usize {
-    ALL.iter().position(|language| language.runs(work)).unwrap_or(ALL.len() - 1)
-}
-
-pub fn of(job: &Job) -> &'static dyn Language {
-    ALL[position(&job.work)]
-}
-
-pub fn cells(work: &Work) -> Result<&'static dyn Cells> {
-    ALL[position(work)].cells().ok_or_else(|| {
-        Error::unsupported(format!("a {} job cannot run as a session", work.code().0))
-            .hint("leave --cells and --session out")
-    })
-}
-
-pub trait Language: Sync {
-    /// Whether `work` is written in it.
-    fn runs(&self, work: &Work) -> bool;
-
-    /// What runs it in wasm, if anything does. This must start nothing.
-    fn wasm_tier(&self, context: &Context) -> Option<Box<dyn Tier>>;
-
-    /// What the request itself asks for that its wasm tier cannot even begin.
-    fn beyond_wasm(&self, job: &Job) -> Option<String>;
-
-    /// Whether its wasm tier can use pip's packages, if they are pure.
-    fn takes_pip(&self) -> bool {
-        false
+pub(crate) fn driver(language: Language) -> &'static dyn LanguageDriver {
+    match language {
+        Language::Python => &python::Python,
+        Language::JavaScript | Language::TypeScript => &javascript::JavaScript,
+        Language::Bash => &shell::Shell,
+        Language::Wasi => &wasi::Wasi,
     }
+}
 
-    /// What the source of a job or a cell plainly needs a native tier for, when wasm
-    /// [provides](Tier::provides) these packages.
-    fn need(&self, _job: &Job, _source: &[u8], _provided: &[&str]) -> Option<String> {
+/// Returns the language whose driver runs `work`. The shell's also runs a native command.
+pub(crate) fn of(work: &Work) -> Language {
+    work.language().unwrap_or(Language::Bash)
+}
+
+/// Returns what runs the cells of a context in `language`.
+pub(crate) fn cell_driver(language: Language) -> Result<&'static dyn CellDriver> {
+    driver(language).cells().ok_or_else(|| cannot_be_a_session(language.as_str()))
+}
+
+/// Returns what cuts `work` into cells, if it can be the script of a session.
+pub(crate) fn script_syntax(work: &Work) -> Result<&'static dyn ScriptSyntax> {
+    driver(of(work)).script_syntax().ok_or_else(|| cannot_be_a_session(work.code().0))
+}
+
+fn cannot_be_a_session(name: &str) -> Error {
+    Error::unsupported(format!("a {name} job cannot run as a session"))
+        .hint(CommandHint::RunWithoutCells)
+}
+
+/// Turns one language's code into programs for the tiers.
+#[async_trait]
+pub(crate) trait LanguageDriver: Sync {
+    /// Returns what `work` needs Linux for, whatever its code is.
+    fn linux_need(&self, _work: &Work) -> Option<UnmetNeed> {
         None
     }
 
-    /// Why a job starts in wasm, when nothing speaks against that.
-    fn why_wasm(&self) -> &'static str;
+    /// Returns what the source of a script or a cell plainly needs that `tier` lacks.
+    fn source_need(
+        &self,
+        _settings: &JobSettings,
+        _source: &[u8],
+        _tier: &dyn Tier,
+    ) -> Option<UnmetNeed> {
+        None
+    }
 
-    /// Whether a job that needs more than wasm goes to a native tier. If not, it is refused.
+    /// Returns why a job starts below Linux, when nothing speaks against that.
+    fn why_it_starts_low(&self) -> &'static str {
+        "nothing in the request needs Linux"
+    }
+
+    /// Whether a job with an unmet need climbs. If not, it is refused.
     fn climbs(&self) -> bool {
         true
     }
 
-    /// The code that every tier is given.
-    fn translate<'a>(&self, job: &'a Job, _children: &'a Children) -> Pending<'a, Cow<'a, [u8]>> {
-        Box::pin(async { Ok(job.work.code().1) })
+    /// Returns the code that every tier is given for a one-shot job.
+    async fn translate<'a>(&self, job: &'a Job, _children: &Children) -> Result<Cow<'a, [u8]>> {
+        Ok(job.work.code().1)
     }
 
-    /// What runs that code.
-    fn program(&self, job: &Job, code: &[u8], place: Place<'_>) -> Result<Program>;
+    /// Returns the program that runs the [translated](Self::translate) code.
+    fn program(&self, job: &Job, code: &[u8], rung: Rung<'_>) -> Result<Program>;
 
-    /// Its part in a session, if it can have one.
-    fn cells(&self) -> Option<&dyn Cells> {
+    /// Returns what runs cells, if a context can have this language.
+    fn cells(&self) -> Option<&dyn CellDriver> {
+        None
+    }
+
+    /// Returns what finds cells, if a script in this language can run as a session.
+    fn script_syntax(&self) -> Option<&dyn ScriptSyntax> {
         None
     }
 }
 
-/// Where a program is to run.
-#[derive(Clone, Copy)]
-pub enum Place<'a> {
-    Wasm {
-        may_climb: bool,
-    },
-    Native {
-        /// Those of the attempt in wasm, if there was one.
-        readings: Option<&'a [u8]>,
-    },
-}
-
-/// How a language runs cells.
-pub trait Cells: Sync {
-    /// The parts of a script in which no line begins a cell.
+/// Finds where one cell ends and the next begins.
+pub(crate) trait ScriptSyntax: Sync {
+    /// Returns the parts of a script in which no line begins a cell.
     fn strings(&self, script: &[u8]) -> Vec<Range<usize>>;
 
     /// Whether a prompt that has been given these lines should wait for another.
     fn is_unfinished(&self, lines: &str) -> bool;
+}
 
-    /// The code that every tier is given.
-    fn translate<'a>(
+/// Runs one language's cells.
+#[async_trait]
+pub(crate) trait CellDriver: Sync {
+    /// Returns the code that every tier is given for a cell.
+    async fn translate<'a>(
         &self,
-        _job: &Job,
         cell: &'a Cell,
-        _children: &'a Children,
-    ) -> Pending<'a, Cow<'a, [u8]>> {
-        Box::pin(async { Ok((&cell.source).into()) })
+        _language: Language,
+        _children: &Children,
+    ) -> Result<Cow<'a, [u8]>> {
+        Ok((&cell.source).into())
     }
 
-    /// Adds what only wasm's interpreter is told of a cell. `is_first` is for a new interpreter.
-    fn for_wasm(&self, request: Request, job: &Job, source: &[u8], is_first: bool) -> Request;
+    /// Adds what only an interpreter in wasm is told of a cell.
+    fn for_wasm(&self, request: Request, _cell: &WasmCell<'_>) -> Request {
+        request
+    }
 
-    /// What gives a request to its interpreter, in any tier.
+    /// Returns the program that passes a request to the interpreter, on any tier.
     fn program(&self, request: Vec<u8>) -> Program;
 
-    /// Whether its interpreter can tell that what it packs is all of its state. If not, a replay
-    /// is tried first.
-    fn packs_whole(&self) -> bool;
+    /// Whether the interpreter can tell that what it packs is all of its state. If not, a replay is
+    /// checked against an outline.
+    fn packs_whole(&self) -> bool {
+        false
+    }
 
-    /// The name and the message of the error that an interrupted cell ends with.
-    fn interruption(&self) -> (&'static str, &'static str);
+    /// Returns the error that an interrupted cell ends with.
+    fn interruption(&self) -> JobError {
+        JobError { name: "KeyboardInterrupt".into(), ..JobError::default() }
+    }
 }
 
-/// The script of a job that has one.
+/// A cell that is about to run in wasm.
+pub(crate) struct WasmCell<'a> {
+    pub settings: &'a JobSettings,
+    /// The script that the session was started with.
+    pub script: &'a Script,
+    pub source: &'a [u8],
+    /// Whether the cell is its interpreter's first.
+    pub is_first: bool,
+    pub may_climb: bool,
+}
+
 fn script(job: &Job) -> Result<&Script> {
     job.work.script().ok_or_else(|| Error::failed("the job has no script"))
-}
-
-/// What an interpreter that has already started, with 32-bit addresses, cannot give.
-fn beyond_snapshot(job: &Job, is_read: fn(&str) -> bool, interpreter: &str) -> Option<String> {
-    if job.policy.memory > WasmTier::MAX_MEMORY {
-        return Some(format!("{} of memory needs 64-bit addresses", job.policy.memory));
-    }
-    let name = job.policy.env.keys().find(|name| is_read(name))?;
-    Some(format!("the variable {name} needs a newly started {interpreter}"))
 }

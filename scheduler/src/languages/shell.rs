@@ -1,34 +1,26 @@
-//! Bash scripts and native commands, which never run in wasm.
+//! Bash scripts, bash contexts and native commands, all of which need processes.
 
 use std::os::unix::ffi::OsStrExt;
 
-use rung_tiers::{Context, Error, Job, Origin, Program, Result, Script, Tier, Work, command_line};
+use rung_tiers::{
+    Error, Job, Need, Origin, Program, Result, SHELL_RUNNER, Script, UnmetNeed, Work, command_line,
+};
 
-use super::{Language, Place};
+use super::{CellDriver, LanguageDriver};
+use crate::escalation::Rung;
 
 pub struct Shell;
 
-impl Language for Shell {
-    fn runs(&self, work: &Work) -> bool {
-        matches!(work, Work::Bash(_) | Work::Command(_))
+impl LanguageDriver for Shell {
+    fn linux_need(&self, work: &Work) -> Option<UnmetNeed> {
+        let reason = match work {
+            Work::Command(_) => "a native command needs a process",
+            _ => "a shell script needs processes",
+        };
+        Some(UnmetNeed::new(Need::Process, reason))
     }
 
-    fn wasm_tier(&self, _: &Context) -> Option<Box<dyn Tier>> {
-        None
-    }
-
-    fn beyond_wasm(&self, job: &Job) -> Option<String> {
-        Some(match job.work {
-            Work::Bash(_) => "a shell script needs processes".into(),
-            _ => "a native command needs a process".into(),
-        })
-    }
-
-    fn why_wasm(&self) -> &'static str {
-        "it never does"
-    }
-
-    fn program(&self, job: &Job, code: &[u8], _: Place<'_>) -> Result<Program> {
+    fn program(&self, job: &Job, code: &[u8], _: Rung<'_>) -> Result<Program> {
         Script::check_size(code)?;
         let (start, arguments): (Vec<&[u8]>, _) = match &job.work {
             Work::Bash(Script { origin: Origin::File(path), args, .. }) => {
@@ -36,7 +28,7 @@ impl Language for Shell {
             }
             Work::Bash(Script { args, .. }) => (vec![b"bash", b"-c", b"--", code, b"bash"], args),
             Work::Command(words) => (Vec::new(), words),
-            _ => return Err(Error::failed("no language is registered for the job")),
+            _ => return Err(Error::failed("the job is neither a shell script nor a command")),
         };
         let arguments = arguments.iter().map(|word| word.as_bytes());
         let words = command_line(start.into_iter().chain(arguments))?;
@@ -44,5 +36,15 @@ impl Language for Shell {
             Some(window) => Program::Terminal(words, *window.borrow()),
             None => Program::Command(words),
         })
+    }
+
+    fn cells(&self) -> Option<&dyn CellDriver> {
+        Some(self)
+    }
+}
+
+impl CellDriver for Shell {
+    fn program(&self, request: Vec<u8>) -> Program {
+        Program::CellOf(SHELL_RUNNER.map(Vec::from).into(), request)
     }
 }

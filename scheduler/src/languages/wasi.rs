@@ -1,27 +1,15 @@
-//! Anyone's WASI program, which runs only in wasm.
+//! A WASI program of the caller's own, which runs only in wasm.
 
-use std::borrow::Cow;
+use rung_tier_wasm::wasi_program;
+use rung_tiers::{Job, Program, Result};
 
-use rung_tiers::{Children, Context, Job, Pending, Program, Result, Tier, WasiTier, Work};
-
-use super::{Language, Place, script};
+use super::{LanguageDriver, script};
+use crate::escalation::Rung;
 
 pub struct Wasi;
 
-impl Language for Wasi {
-    fn runs(&self, work: &Work) -> bool {
-        matches!(work, Work::Wasi(_))
-    }
-
-    fn wasm_tier(&self, context: &Context) -> Option<Box<dyn Tier>> {
-        Some(Box::new(WasiTier::new(context.clone())))
-    }
-
-    fn beyond_wasm(&self, _: &Job) -> Option<String> {
-        None
-    }
-
-    fn why_wasm(&self) -> &'static str {
+impl LanguageDriver for Wasi {
+    fn why_it_starts_low(&self) -> &'static str {
         "a WASI program runs only there, and never climbs"
     }
 
@@ -29,11 +17,7 @@ impl Language for Wasi {
         false
     }
 
-    fn translate<'a>(&self, job: &'a Job, _: &'a Children) -> Pending<'a, Cow<'a, [u8]>> {
-        Box::pin(async { WasiTier::check(job).map(|()| job.work.code().1) })
-    }
-
-    fn program(&self, job: &Job, _: &[u8], _: Place<'_>) -> Result<Program> {
-        WasiTier::program(script(job)?)
+    fn program(&self, job: &Job, _: &[u8], _: Rung<'_>) -> Result<Program> {
+        wasi_program(script(job)?)
     }
 }

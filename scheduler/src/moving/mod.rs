@@ -1,110 +1,132 @@
-//! Getting a session's state from wasm to Linux.
+//! Moving a context's variables from wasm to Linux.
 //!
 //! The wasm runner packs its values, and Linux's unpacks them; to the host they are only bytes. If
 //! that would leave anything behind, the earlier cells are [replayed](replay) instead, and the way
-//! that loses less is taken. A language that cannot tell what would be left behind is always
-//! replayed. Until the state has arrived, the interpreter in wasm and the session's files are kept
-//! as they were.
+//! that loses less is taken. Until the variables have arrived, the interpreter in wasm is kept as it
+//! was.
 
+mod destination;
 mod packer;
 mod replay;
-mod temporary;
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use rung_tiers::{
-    ByteSize, Ending, Error, Event, Interrupts, Job, Limits, Means, Moved, Policy, Program, Ran,
-    Report, Request, Result, Sandbox, Status, Stdin, Workspace,
+    Action, ByteSize, ContextSpec, Ending, Error, Event, Field, Interrupts, JobSettings, Limits,
+    Means, Moved, NewCalls, Policy, Program, Ran, Report, Request, Result, Sandbox, Status, Stdin,
+    ToolCalls, Workspace,
 };
+use tracing::{debug, warn};
 
+pub(crate) use self::destination::Destination;
 use self::packer::Packer;
 use crate::Scheduler;
-use crate::attempt::{Attempts, interrupted};
+use crate::attempt::{Attempts, Interrupted};
 use crate::history::History;
-use crate::languages::Cells;
+use crate::languages::CellDriver;
 
 /// The bytes of packed state in one request.
 const PIECE: usize = 4 << 20;
 /// How many times the policy's memory Linux may have for a state that fitted in wasm. Its objects
 /// take up to twice the room with 64-bit addresses, and taking them in needs some more.
 const MAX_GROWTH: u64 = 3;
+/// Names, among lost variables, whatever no variable shows.
+const HIDDEN_STATE: &str = "hidden-state";
 
-pub struct Move<'a, 'b> {
+/// One context's move.
+pub(crate) struct Move<'a, 'b> {
     pub scheduler: &'a Scheduler,
     pub attempts: &'a mut Attempts<'b>,
     pub workspace: &'a mut Workspace,
     pub history: &'a History,
-    pub cells: &'static dyn Cells,
-    /// The memory that Linux may use: at first the policy's.
-    pub memory: ByteSize,
-    /// Whether the move before this one was refused. If so, this one goes on without the state.
+    pub driver: &'static dyn CellDriver,
+    /// The context in the VM that is to get the variables.
+    pub spec: ContextSpec,
+    pub destination: Destination<'a>,
+    /// Whether the move before this one was refused. If so, this one goes on without the variables.
     pub has_failed: &'a mut bool,
 }
 
-/// A sandbox that has the state, but for what is `lost`.
+/// A context in the VM that has the variables, but for those that are `lost`.
 struct Arrival {
-    linux: Sandbox,
+    context: Sandbox,
     by: Means,
     lost: Vec<String>,
 }
 
-/// Why Linux did not take the state in.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Why Linux did not take the variables in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Failure {
     OutOfMemory,
     Other,
 }
 
-type Delivered<T> = std::result::Result<T, Failure>;
+/// The result of a step that leaves another way open if it fails.
+type Delivered<T> = Result<T, Failure>;
 
-/// The time for each step, which is apart from the cell's own.
-fn step_time(job: &Job, sandbox: &Sandbox) -> Duration {
-    let [own, usual] = [&job.policy, &Policy::default()].map(|it| it.timeout_on(sandbox.backend()));
-    own.max(usual) * 2
+/// Returns the time for each step of a move, which is apart from the cell's own.
+pub(crate) fn step_time(settings: &JobSettings, sandbox: &Sandbox) -> Duration {
+    let backend = sandbox.backend();
+    settings.policy.timeout_on(backend).max(Policy::default().timeout_on(backend)) * 2
 }
 
-/// Takes a wasm interpreter back to the end of its last cell, and gives whether it could.
-pub async fn rewind(wasm: &mut Sandbox, job: &Job, workspace: &mut Workspace) -> bool {
-    let limits = Limits::new(step_time(job, wasm), &job.policy);
-    let rewound = wasm.run_unseen(Program::Rewind, limits, workspace, &mut Stdin::empty()).await;
-    rewound.is_ok_and(|(ran, _)| ran.ending == Ending::Returned(0))
+/// Returns the memory for a VM that may have to take in interpreters of `wasm_bytes`: the policy's
+/// once more for each third of it that they take.
+pub(crate) fn memory_for(settings: &JobSettings, wasm_bytes: u64) -> ByteSize {
+    let own = settings.policy.memory.0;
+    let times = wasm_bytes.div_ceil((own / 3).max(1)).clamp(1, MAX_GROWTH);
+    ByteSize(own.saturating_mul(times).min(settings.most_memory.0).max(own))
 }
 
-/// Drops `step` if the cell is interrupted. Only Linux's sandbox may be left half way by that.
-async fn interruptible<T>(
+/// Takes a wasm interpreter back to the end of its last cell, and returns whether it could.
+pub(crate) async fn rewind(
+    wasm: &mut Sandbox,
+    settings: &JobSettings,
+    workspace: &mut Workspace,
+) -> bool {
+    let limits = Limits::new(step_time(settings, wasm), &settings.policy);
+    match wasm.run_unseen(Program::Rewind, limits, workspace, &mut Stdin::empty()).await {
+        Ok((ran, _)) if ran.ending == Ending::Returned(0) => return true,
+        Ok((ran, _)) => warn!(ending = ?ran.ending, "cannot rewind a wasm interpreter"),
+        Err(error) => warn!(error = ?error.message, "cannot rewind a wasm interpreter"),
+    }
+    false
+}
+
+/// Drops `step` if the cell is interrupted. Only what is in Linux may be left half way by that.
+pub(crate) async fn interruptible<T>(
     interrupts: Option<Interrupts>,
     step: impl Future<Output = Result<T>>,
 ) -> Result<T> {
     let Some(interrupts) = interrupts else { return step.await };
     tokio::select! {
         biased;
-        () = interrupts.wait() => Err(interrupted()),
+        () = interrupts.wait() => Err(Interrupted.into()),
         result = step => result,
     }
 }
 
 impl Move<'_, '_> {
-    /// Gives a Linux sandbox that has the state of `wasm`. After an error `wasm` is as it was, or
-    /// else gone.
+    /// Returns a context in the VM that has the variables of `wasm`. After an error `wasm` is as it
+    /// was, or else gone.
     pub async fn make(&mut self, wasm: &mut Option<Sandbox>) -> Result<Sandbox> {
-        // Rebuilding an object can run its code, which must call no tool.
-        self.attempts.streams.job_context.owe(Default::default(), false);
-        let open_files = self.workspace.open_files();
-        let Some(interpreter) = wasm.as_mut().filter(|_| !self.history.is_empty()) else {
-            let linux = self.start_afresh().await?;
-            self.workspace.close_files(&open_files);
-            self.attempts.outcome.restarted |= !self.history.cells.is_empty();
-            return Ok(linux);
+        let interpreter = wasm.as_mut().ok_or_else(|| Error::failed("the interpreter is gone"))?;
+        let start = Instant::now();
+        let wall_before = self.attempts.outcome.usage.wall;
+        let position = self.attempts.streams.stdin.position();
+        let mut packer =
+            Packer::new(interpreter, self.attempts.settings, self.driver, self.workspace)?;
+        let carried = {
+            // Rebuilding an object can run its code, which must call no tool.
+            let _no_tools = self.attempts.refuse_tool_calls();
+            self.carry(&mut packer).await
         };
-        let (start, wall) = (Instant::now(), self.attempts.outcome.usage.wall);
-        let (job, position) = (self.attempts.job, self.attempts.streams.stdin.position());
-        let mut packer = Packer::new(interpreter, job, self.cells, self.workspace)?;
-        let carried = self.carry(&mut packer).await;
-        self.attempts.outcome.usage.wall = wall + start.elapsed();
-        let Arrival { linux, by, mut lost } = match carried {
+        self.attempts.outcome.usage.wall = wall_before + start.elapsed();
+        let Arrival { context, by, mut lost } = match carried {
             Ok(arrival) => arrival,
             Err(error) => {
-                self.workspace.roll_back();
+                self.discard().await;
                 if !packer.undo().await {
                     *wasm = None;
                 }
@@ -113,34 +135,39 @@ impl Move<'_, '_> {
             }
         };
         self.workspace.keep_changes();
-        self.workspace.close_files(&open_files);
         self.workspace.forget_refusals();
-        let mut named = std::collections::BTreeSet::new();
+        let mut named = BTreeSet::new();
         lost.retain(|name| named.insert(name.clone()));
+        debug!(?by, lost = lost.len(), "a context has moved to Linux");
         let moved = Moved { by, whole: lost.is_empty(), lost };
         self.attempts.streams.tell(Event::Moved(moved.clone()));
         self.attempts.outcome.moved = Some(moved);
-        Ok(linux)
+        Ok(context)
     }
 
+    /// Tries a transfer and a replay, as far as each could help, and takes the one that loses less.
     async fn carry(&mut self, packer: &mut Packer<'_>) -> Result<Arrival> {
         let (packed, wasm_memory) = packer.pack().await;
-        if wasm_memory > self.memory.0 / 3 {
+        let first_memory = self.destination.memory();
+        if wasm_memory > self.attempts.settings.policy.memory.0 / 3 {
             self.grow();
         }
-        let unread = packed.words("unread").first().and_then(|count| count.parse().ok());
-        let position = self.attempts.streams.stdin.position().saturating_sub(unread.unwrap_or(0));
-        let left_behind = [packed.words("lost"), packed.words("hidden")].concat();
+        let stdin = &self.attempts.streams.stdin;
+        let position = stdin.position().saturating_sub(packed.unread.unwrap_or(0));
+        let may_replay = !self.history.has_gap;
 
         let mut failure = None;
         // How much a transfer loses, if it can be made at all.
-        let mut losses = packer::is_complete(self.cells, &packed).then_some(left_behind.len());
-        let may_replay = !self.history.has_gap;
+        let mut losses = packer::is_complete(self.driver, &packed)
+            .then_some(packed.lost.len() + packed.hidden.len());
         if losses == Some(0) || !may_replay {
             match self.transfer(&packed, position).await? {
                 Ok(arrival) if arrival.lost.is_empty() || !may_replay => return Ok(arrival),
                 Ok(arrival) => losses = Some(arrival.lost.len()),
-                Err(why) => (losses, failure) = (None, Some(why)),
+                Err(why) => {
+                    losses = None;
+                    failure = Some(why);
+                }
             }
         }
         if may_replay
@@ -157,72 +184,45 @@ impl Move<'_, '_> {
             },
         };
         if !std::mem::replace(self.has_failed, true) {
-            return Err(self.refusal(failure));
+            return Err(failure.into());
         }
-        self.workspace.roll_back();
+
         self.attempts.streams.stdin.return_to(position)?;
-        self.memory = self.attempts.job.policy.memory;
-        let mut lost = packed.words("names");
-        lost.push("hidden-state".into());
-        Ok(Arrival { linux: self.start_afresh().await?, by: Means::Transfer, lost })
+        self.destination.set_memory(first_memory);
+        let mut lost = packed.names.unwrap_or_default();
+        lost.push(HIDDEN_STATE.into());
+        Ok(Arrival { context: self.new_context().await?, by: Means::Transfer, lost })
     }
 
-    fn refusal(&self, failure: Failure) -> Error {
-        let (status, cause) = match failure {
-            Failure::OutOfMemory => (Status::OutOfMemory, "do not fit in memory there"),
-            Failure::Other => (Status::Failed, "could not be taken there"),
-        };
-        let message = format!("this needs Linux, and the session's variables {cause}");
-        let hint = "the session is as it was: delete or save what is large or unusual, \
-                    or try again at once to go on without its variables";
-        Error { status, message, hint: Some(hint.into()) }
-    }
-
-    /// Gives Linux the policy's memory once more, unless it has the most. Gives whether it did.
+    /// Gives a new VM the policy's memory once more, unless it has the most. Returns whether it did.
     fn grow(&mut self) -> bool {
-        let own = self.attempts.job.policy.memory.0;
-        let most = (own * MAX_GROWTH).min(self.attempts.job.most_memory.0);
-        let may_grow = self.memory.0 < most;
-        if may_grow {
-            self.memory.0 = (self.memory.0 + own).min(most);
-        }
-        may_grow
+        let settings = self.attempts.settings;
+        let Some(ByteSize(memory)) = self.destination.memory() else { return false };
+        let most = memory_for(settings, u64::MAX).0;
+        let more = memory.saturating_add(settings.policy.memory.0).min(most);
+        self.destination.set_memory(Some(ByteSize(more)));
+        more > memory
     }
 
-    async fn boot(&mut self) -> Result<Sandbox> {
-        let mut job = self.attempts.job.clone();
-        job.policy.memory = self.memory;
-        let tier = self.scheduler.tier(job.native, &job)?;
-        interruptible(self.attempts.interrupts.clone(), self.attempts.open_for(tier, &job)).await
-    }
-
-    /// A sandbox that has only the session's files.
-    async fn start_afresh(&mut self) -> Result<Sandbox> {
-        let mut linux = self.boot().await?;
-        match self.send_temporary_files(&mut linux).await? {
-            Ok(()) => Ok(linux),
-            Err(_) => Err(Error::failed("this needs Linux, and /tmp could not be copied there")
-                .hint("delete what is large in /tmp")),
-        }
-    }
-
-    /// Unpacks the state in a new sandbox, whose input goes on from `position`.
+    /// Unpacks the variables in a new interpreter, whose input goes on from `position`.
     async fn transfer(&mut self, packed: &Report, position: u64) -> Result<Delivered<Arrival>> {
-        if !packer::is_complete(self.cells, packed) {
+        if !packer::is_complete(self.driver, packed) {
             return Ok(Err(Failure::Other));
         }
         loop {
-            self.workspace.roll_back();
-            self.workspace.checkpoint();
             self.attempts.streams.stdin.return_to(position)?;
-            let mut linux = self.start_afresh().await?;
-            match self.deliver(&mut linux, "unpack", packer::parts(self.cells, packed)).await? {
+            let mut context = self.new_context().await?;
+            let parts = packer::parts(self.driver, packed);
+            match self.deliver(&mut context, Action::Unpack, parts).await? {
                 Ok(report) => {
-                    let lost = [packed.words("lost"), packed.words("hidden"), report.words("lost")];
-                    return Ok(Ok(Arrival { linux, by: Means::Transfer, lost: lost.concat() }));
+                    let lost = [&packed.lost[..], &packed.hidden, &report.lost].concat();
+                    return Ok(Ok(Arrival { context, by: Means::Transfer, lost }));
                 }
                 Err(Failure::OutOfMemory) if self.grow() => {}
-                Err(failure) => return Ok(Err(failure)),
+                Err(failure) => {
+                    warn!(?failure, "Linux could not unpack a context's variables");
+                    return Ok(Err(failure));
+                }
             }
         }
     }
@@ -230,31 +230,49 @@ impl Move<'_, '_> {
     /// Sends `parts` in pieces, and has the runner take `action` on them.
     async fn deliver(
         &mut self,
-        linux: &mut Sandbox,
-        action: &str,
+        context: &mut Sandbox,
+        action: Action,
         parts: [&[u8]; 2],
     ) -> Result<Delivered<Report>> {
         let mut pieces: Vec<&[u8]> = parts.iter().flat_map(|part| part.chunks(PIECE)).collect();
         let last = pieces.pop().unwrap_or_default();
         for piece in pieces {
-            let request = Request::default().with("action", "hold").with("source", piece);
-            if let Err(failure) = self.ask(linux, request).await? {
+            let request = Request::action(Action::Hold).with(Field::Source(piece));
+            if let Err(failure) = self.ask(context, request).await? {
                 return Ok(Err(failure));
             }
         }
-        self.ask(linux, Request::default().with("action", action).with("source", last)).await
+        self.ask(context, Request::action(action).with(Field::Source(last))).await
     }
 
     /// Has Linux's runner serve one request, on the session's files.
-    async fn ask(&mut self, linux: &mut Sandbox, request: Request) -> Result<Delivered<Report>> {
-        let (program, limits) = (self.cells.program(request.into_bytes()), self.limits(linux));
+    async fn ask(&mut self, context: &mut Sandbox, request: Request) -> Result<Delivered<Report>> {
+        let program = self.driver.program(request.into_bytes());
+        let limits = self.limits(context);
         let interrupts = self.attempts.interrupts.clone();
-        let step = linux.run_unseen(program, limits, self.workspace, self.attempts.streams.stdin);
-        Ok(answer(interruptible(interrupts, step).await?.0))
+        let stdin = &mut *self.attempts.streams.stdin;
+        let vm = self.destination.vm()?;
+        let asking = vm.run_unseen_in(context, program, limits, self.workspace, stdin);
+        Ok(answer(interruptible(interrupts, asking).await?))
     }
 
-    fn limits(&self, linux: &Sandbox) -> Limits {
-        Limits::new(step_time(self.attempts.job, linux), &self.attempts.job.policy)
+    fn limits(&self, context: &Sandbox) -> Limits {
+        let settings = self.attempts.settings;
+        Limits::new(step_time(settings, context), &settings.policy)
+    }
+}
+
+impl Attempts<'_> {
+    /// Refuses the session's tool calls until the returned guard is dropped.
+    fn refuse_tool_calls(&self) -> impl Drop + use<> {
+        struct Guard(rung_tiers::JobContext);
+        impl Drop for Guard {
+            fn drop(&mut self) {
+                self.0.end_replay();
+            }
+        }
+        self.streams.job_context.replay_tool_calls(ToolCalls::default(), NewCalls::Refuse);
+        Guard(self.streams.job_context.clone())
     }
 }
 
@@ -262,7 +280,43 @@ fn answer(ran: Ran) -> Delivered<Report> {
     match ran.ending {
         Ending::Returned(0) => Ok(ran.report),
         Ending::OutOfMemory => Err(Failure::OutOfMemory),
-        _ if ran.report.get("out_of_memory").is_some() => Err(Failure::OutOfMemory),
+        _ if ran.report.out_of_memory => Err(Failure::OutOfMemory),
         _ => Err(Failure::Other),
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        let (status, cause) = match failure {
+            Failure::OutOfMemory => (Status::OutOfMemory, "do not fit in memory there"),
+            Failure::Other => (Status::Failed, "could not be taken there"),
+        };
+        let hint = "the session is as it was: delete or save what is large or unusual, \
+                    or try again at once to go on without its variables";
+        Self::new(status, format!("this needs Linux, and the session's variables {cause}"))
+            .hint(hint)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_vm_gets_room_for_what_may_climb_into_it() {
+        let mut settings = JobSettings::default();
+        settings.policy.memory = ByteSize(300);
+        for (in_wasm, most, memory) in [
+            (0, 1000, 300),
+            (100, 1000, 300),
+            (101, 1000, 600),
+            (201, 1000, 900),
+            (u64::MAX, 1000, 900),
+            (201, 400, 400),
+            (201, 10, 300),
+        ] {
+            settings.most_memory = ByteSize(most);
+            assert_eq!(memory_for(&settings, in_wasm), ByteSize(memory), "{in_wasm} {most}");
+        }
     }
 }

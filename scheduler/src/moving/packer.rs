@@ -4,11 +4,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use rung_tiers::{
-    Error, Job, Limits, Program, Report, Request, Result, Sandbox, Stdin, WasmTier, Workspace,
+    Action, Doing, ExportStep, Field, JobSettings, Limits, Program, Report, Request, Result,
+    Sandbox, Stdin, Workspace, block_in_place,
 };
+use rung_wasm_runtimes::MAX_MEMORY;
+use tracing::warn;
 
 use super::{rewind, step_time};
-use crate::languages::Cells;
+use crate::languages::CellDriver;
 
 /// How many times the policy's memory the interpreter may have while it packs, and its report.
 const ROOM: u64 = 4;
@@ -38,96 +41,100 @@ const MODULES: &[&str] = modules![
     "wasm-runtimes" "rung_wasm" "packing",
 ];
 
+/// Gets the variables out of one wasm interpreter.
 pub struct Packer<'a> {
     wasm: &'a mut Sandbox,
-    job: &'a Job,
-    cells: &'static dyn Cells,
-    /// A copy of the session's, since looking at an open file or database may change it.
+    settings: &'a JobSettings,
+    driver: &'static dyn CellDriver,
+    /// A copy of the session's files, since looking at an open file or database may change it.
     files: Workspace,
     /// Whether the interpreter has had to be sent the packer.
     is_loaded_late: bool,
 }
 
 /// Whether the runner got to the end of a state.
-pub fn is_complete(cells: &dyn Cells, packed: &Report) -> bool {
-    // Python's comes in pieces, and its outline after the last.
-    packed.get(if cells.packs_whole() { "outline" } else { "state" }).is_some()
+pub fn is_complete(driver: &dyn CellDriver, packed: &Report) -> bool {
+    // Python's state comes in pieces, and its outline after the last.
+    if driver.packs_whole() { packed.outline.is_some() } else { packed.state.is_some() }
 }
 
-/// What Linux's runner unpacks.
-pub fn parts<'a>(cells: &dyn Cells, packed: &'a Report) -> [&'a [u8]; 2] {
-    let outline = packed.get("outline").filter(|_| cells.packs_whole());
-    [outline, packed.get("state")].map(Option::unwrap_or_default)
+/// Returns what Linux's runner unpacks.
+pub fn parts<'a>(driver: &dyn CellDriver, packed: &'a Report) -> [&'a [u8]; 2] {
+    let outline = packed.outline.as_deref().filter(|_| driver.packs_whole());
+    [outline, packed.state.as_deref()].map(Option::unwrap_or_default)
 }
 
 impl<'a> Packer<'a> {
     pub fn new(
         wasm: &'a mut Sandbox,
-        job: &'a Job,
-        cells: &'static dyn Cells,
+        settings: &'a JobSettings,
+        driver: &'static dyn CellDriver,
         files: &mut Workspace,
     ) -> Result<Self> {
-        let files = files
-            .fork()
-            .map_err(|cause| Error::failed(format!("cannot copy the session's files: {cause}")))?;
-        wasm.limit_wasm_memory((job.policy.memory.0 * ROOM).min(WasmTier::MAX_MEMORY.0))?;
-        Ok(Self { wasm, job, cells, files, is_loaded_late: false })
+        let files = block_in_place(|| files.fork()).doing("copy the session's files")?;
+        wasm.limit_memory((settings.policy.memory.0 * ROOM).min(MAX_MEMORY))?;
+        Ok(Self { wasm, settings, driver, files, is_loaded_late: false })
     }
 
-    /// What the runner got as far as saying, and the bytes of memory that it has taken.
+    /// Returns what the runner got as far as saying, and the bytes of memory that it has taken.
     pub async fn pack(&mut self) -> (Report, u64) {
-        if !self.cells.packs_whole() {
-            return self.run(Request::default().with("action", "pack")).await;
+        if !self.driver.packs_whole() {
+            return self.run(Request::action(Action::Pack)).await;
         }
-        let mut request = Request::default().with("step", "pack");
+        let mut request = Request::default().with(Field::Step(ExportStep::Pack));
         for file in self.files.open_files() {
             if let Some(path) = file.path {
-                let inode = format!("{} ", file.inode);
-                request =
-                    request.with("open", [inode.as_bytes(), path.as_os_str().as_bytes()].concat());
+                let entry =
+                    [format!("{} ", file.inode).as_bytes(), path.as_os_str().as_bytes()].concat();
+                request = request.with(Field::Open(&entry));
             }
         }
-        let answer = self.export(request.clone()).await;
-        if answer.0.get("names").is_some() || !rewind(self.wasm, self.job, &mut self.files).await {
-            return answer;
+        let (report, memory) = self.export(request.clone()).await;
+        if report.names.is_some() || !rewind(self.wasm, self.settings, &mut self.files).await {
+            return (report, memory);
         }
         self.is_loaded_late = true;
-        self.export(MODULES.iter().fold(request, |request, it| request.with("module", it))).await
+        let modules = MODULES.iter().map(|module| Field::Module(module));
+        self.export(modules.fold(request, Request::with)).await
     }
 
-    /// After [`pack`](Self::pack): what Linux's runner checks a replay against. `digests` are those
-    /// of its variables there.
+    /// After [`pack`](Self::pack), returns what Linux's runner checks a replay against. `digests` are
+    /// those of the variables there.
     pub async fn describe(&mut self, digests: &[u8]) -> Report {
-        self.export(Request::default().with("step", "describe").with("digests", digests)).await.0
+        let request = Request::default().with(Field::Step(ExportStep::Describe));
+        self.export(request.with(Field::Digests(digests))).await.0
     }
 
-    /// Gives whether the interpreter is again as its last cell left it.
+    /// Takes the interpreter back to how its last cell left it, and returns whether it could.
     pub async fn undo(mut self) -> bool {
-        rewind(self.wasm, self.job, &mut self.files).await
-            && self.wasm.limit_wasm_memory(self.job.policy.memory.0).is_ok()
+        rewind(self.wasm, self.settings, &mut self.files).await
+            && self.wasm.limit_memory(self.settings.policy.memory.0).is_ok()
     }
 
     async fn export(&mut self, request: Request) -> (Report, u64) {
         // As a cell, so that an interpreter that does not know the action lives on.
-        let request = request.with("cell", "0");
-        if self.is_loaded_late {
-            self.run(request.with("head", "").with("line", "0").with("source", LOADER)).await
-        } else {
-            self.run(request.with("action", "export")).await
+        let request = request.with(Field::Cell(0));
+        if !self.is_loaded_late {
+            return self.run(request.with(Field::Action(Action::Export))).await;
         }
+        let loader = [Field::Head(b""), Field::Line(0), Field::Source(LOADER.as_bytes())];
+        self.run(loader.into_iter().fold(request, Request::with)).await
     }
 
     async fn run(&mut self, request: Request) -> (Report, u64) {
-        // Unlike a cell, such a program is not one that a rewind goes back to.
+        // Unlike a cell, this kind of program is not one that a rewind goes back to.
         let program = Program::Python(request.into_bytes());
         let limits = Limits {
-            time: step_time(self.job, self.wasm),
+            time: step_time(self.settings, self.wasm),
             cpu: Duration::MAX,
-            report: self.job.policy.memory.0 * ROOM,
+            report: self.settings.policy.memory.0 * ROOM,
         };
         match self.wasm.run_unseen(program, limits, &mut self.files, &mut Stdin::empty()).await {
             Ok((ran, _)) => (ran.report, ran.peak_memory),
-            Err(_) => Default::default(),
+            Err(error) => {
+                warn!(error = ?error.message, "cannot pack a context's variables");
+                (Report::default(), 0)
+            }
         }
     }
 }

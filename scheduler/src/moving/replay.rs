@@ -1,102 +1,145 @@
-//! Running a session's earlier cells again on Linux, for the objects that cannot be copied.
+//! Running a context's earlier cells again on Linux, for the objects that cannot be copied.
 //!
-//! The cells run on files of their own, which are then dropped. Linux's runner lets go of those, and
-//! is given the session's files and what the objects were like in wasm. It opens again what was
-//! open, mends what has come out differently, and names what it cannot mend.
+//! The cells run on files and a `/tmp` of their own, which are then dropped; the rest of the VM goes
+//! on with the session's. Linux's runner lets go of those files, and is shown the session's and what
+//! the objects were like in wasm. It opens again what was open, mends what has come out differently,
+//! and names what it cannot mend.
 
-use rung_tiers::{Ending, Means, Report, Request, Result, Sandbox, Workspace};
+use rung_tiers::agent;
+use rung_tiers::{
+    Action, Ending, Field, Limits, Means, Mount, NewCalls, Outcome, Program, Ran, Report, Request,
+    Result, Sandbox, Streams, ToolCalls, Workspace, block_in_place,
+};
+use tracing::warn;
 
 use super::packer::{self, Packer};
-use super::{Arrival, Move, answer, interruptible};
+use super::{Arrival, HIDDEN_STATE, Move, answer, interruptible};
+use crate::history::History;
+use crate::languages::CellDriver;
+
+/// The cells of a history, running again on files of their own.
+struct Replay<'a, 'b> {
+    context: &'a mut Sandbox,
+    scratch: Workspace,
+    mounts: Vec<Mount>,
+    limits: Limits,
+    driver: &'static dyn CellDriver,
+    streams: &'a mut Streams<'b>,
+}
+
+/// What a replay found out.
+struct Replayed {
+    /// Whether all that cannot be checked afterwards can be taken to be as it was in wasm.
+    is_alike: bool,
+    /// The runner's report on letting go of the files.
+    released: Report,
+}
 
 impl Move<'_, '_> {
-    /// `None` if the replay broke off.
+    /// Returns `None` if the replay broke off.
     pub(super) async fn replay(
         &mut self,
         packer: &mut Packer<'_>,
         packed: &Report,
     ) -> Result<Option<Arrival>> {
-        self.workspace.roll_back();
         if self.attempts.streams.stdin.return_to(0).is_err() {
             return Ok(None);
         }
-        let mut linux = self.boot().await?;
-        let mut scratch = self.scheduler.workspace(self.attempts.job);
-        scratch.number_after(self.workspace);
+        let mut context = self.new_context().await?;
         let interrupts = self.attempts.interrupts.clone();
-        let replayed = interruptible(interrupts, self.run_again(&mut linux, &mut scratch, packed));
-        let Some((is_alike, released)) = replayed.await? else { return Ok(None) };
-        self.workspace.take_guest_from(&scratch);
-        drop(scratch);
-        linux.forget_files()?;
+        let replay = Replay {
+            scratch: self.scheduler.new_workspace(self.attempts.settings),
+            mounts: self.attempts.settings.mounts(),
+            limits: self.limits(&context),
+            context: &mut context,
+            driver: self.driver,
+            streams: &mut self.attempts.streams,
+        };
+        let replaying = interruptible(interrupts, replay.run(self.history, packed));
+        let replayed = self.destination.vm()?.serve_during(self.workspace, replaying).await?;
+        let Some(Replayed { is_alike, released }) = replayed else {
+            warn!("the replay of a context's cells broke off");
+            return Ok(None);
+        };
 
         let described;
-        let shapes = if self.cells.packs_whole() {
-            described = packer.describe(released.get("digests").unwrap_or_default()).await;
-            if !packer::is_complete(self.cells, &described) {
+        let shapes = if self.driver.packs_whole() {
+            described = packer.describe(released.digests.as_deref().unwrap_or_default()).await;
+            if !packer::is_complete(self.driver, &described) {
                 return Ok(None);
             }
-            described.get("state")
+            &described.state
         } else {
-            packed.get("outline")
+            &packed.outline
         };
-        self.workspace.checkpoint();
-        if self.send_temporary_files(&mut linux).await?.is_err() {
+        let parts = [&[][..], shapes.as_deref().unwrap_or_default()];
+        let Ok(mended) = self.deliver(&mut context, Action::Mend, parts).await? else {
+            warn!("Linux could not mend a replayed context's variables");
+            return Ok(None);
+        };
+        let mut lost = mended.lost;
+        if !packer::is_complete(self.driver, packed) {
+            lost.push(HIDDEN_STATE.into());
+        } else if !is_alike {
+            lost.extend_from_slice(&packed.hidden);
+        }
+        Ok(Some(Arrival { context, by: Means::Replay, lost }))
+    }
+}
+
+impl Replay<'_, '_> {
+    async fn run(mut self, history: &History, packed: &Report) -> Result<Option<Replayed>> {
+        let hidden = packed.hidden.iter().map(|name| Field::Hidden(name));
+        let opening = hidden.fold(Request::action(Action::Replay), Request::with);
+        if self.step(Program::BeginReplay).await?.is_none()
+            || self.step(self.driver.program(opening.into_bytes())).await?.is_none()
+        {
             return Ok(None);
         }
-        let parts = [&[][..], shapes.unwrap_or_default()];
-        let Ok(mended) = self.deliver(&mut linux, "mend", parts).await? else { return Ok(None) };
-        let mut lost = mended.words("lost");
-        if !packer::is_complete(self.cells, packed) {
-            lost.push("hidden-state".into());
-        } else if !is_alike {
-            lost.extend(packed.words("hidden"));
-        }
-        Ok(Some(Arrival { linux, by: Means::Replay, lost }))
+        let Some(is_alike) = self.run_cells(history).await? else { return Ok(None) };
+        self.streams.job_context.replay_tool_calls(ToolCalls::default(), NewCalls::Refuse);
+        let release = self.driver.program(Request::action(Action::Release).into_bytes());
+        let Some(released) = self.step(release).await? else { return Ok(None) };
+        Ok(self.step(Program::EndReplay).await?.map(|_| Replayed { is_alike, released }))
     }
 
-    /// Gives whether all that cannot be checked afterwards can be taken to be as it was, and the
-    /// runner's report on letting go of the files.
-    async fn run_again(
-        &mut self,
-        linux: &mut Sandbox,
-        scratch: &mut Workspace,
-        packed: &Report,
-    ) -> Result<Option<(bool, Report)>> {
-        let (limits, mounts) = (self.limits(linux), self.attempts.job.mounts());
-        let streams = &mut self.attempts.streams;
-        let mut opening = Request::default().with("action", "replay");
-        for name in packed.words("hidden") {
-            opening = opening.with("hidden", name);
-        }
-        let program = self.cells.program(opening.into_bytes());
-        if answer(linux.run_unseen(program, limits, scratch, streams.stdin).await?.0).is_err() {
-            return Ok(None);
-        }
-
+    /// Returns whether the cells took the course that they took in wasm, or `None` if one of them
+    /// ended the interpreter.
+    async fn run_cells(&mut self, history: &History) -> Result<Option<bool>> {
         let mut is_alike = true;
-        let mut uploads = self.history.uploads.iter().peekable();
-        for (index, past) in self.history.cells.iter().enumerate() {
+        let mut uploads = history.uploads.iter().peekable();
+        for (index, past) in history.cells.iter().enumerate() {
+            let mut has_uploads = false;
             while let Some((_, path, action)) = uploads.next_if(|(before, ..)| *before == index) {
-                is_alike &= scratch.act(&mounts, path, action).is_ok();
-                linux.forget_files()?;
+                let done = block_in_place(|| self.scratch.act(&self.mounts, path, action));
+                // Another context may have made a file and removed it again.
+                is_alike &= done.is_ok() || *action == agent::Action::Remove;
+                has_uploads = true;
             }
-            let program = self.cells.program(past.request.clone());
-            streams.job_context.owe(past.calls(), false);
-            let (ran, log) = linux.run_unseen(program, limits, scratch, streams.stdin).await?;
+            if has_uploads {
+                self.context.forget_files()?;
+            }
+            self.streams.job_context.replay_tool_calls(past.tool_calls(), NewCalls::Refuse);
+            let (ran, log) = self.run_program(self.driver.program(past.request.clone())).await?;
             if !matches!(ran.ending, Ending::Returned(_)) {
                 return Ok(None);
             }
             is_alike &= past.ended_like(&ran);
             // Such a language's closures cannot be looked into, so any sign of another course counts.
-            if is_alike && !self.cells.packs_whole() {
-                is_alike = past.printed_like(streams.head_of(&log.stdout))
-                    && !past.ended().is_some_and(|end| scratch.has_met_an_edit_after(end));
+            if is_alike && !self.driver.packs_whole() {
+                is_alike = past.printed_like(self.streams.head_of(&log.stdout))
+                    && !past.ended().is_some_and(|end| self.scratch.has_met_an_edit_after(end));
             }
         }
-        streams.job_context.owe(Default::default(), false);
-        let program = self.cells.program(Request::default().with("action", "release").into_bytes());
-        let (ran, _) = linux.run_unseen(program, limits, scratch, streams.stdin).await?;
-        Ok(answer(ran).ok().map(|released| (is_alike, released)))
+        Ok(Some(is_alike))
+    }
+
+    /// Runs one of rung's own programs, and returns its report if it succeeds.
+    async fn step(&mut self, program: Program) -> Result<Option<Report>> {
+        Ok(answer(self.run_program(program).await?.0).ok())
+    }
+
+    async fn run_program(&mut self, program: Program) -> Result<(Ran, Outcome)> {
+        self.context.run_unseen(program, self.limits, &mut self.scratch, self.streams.stdin).await
     }
 }

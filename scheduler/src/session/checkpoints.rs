@@ -1,26 +1,27 @@
 //! Checkpoints of a session's files, and the cells that ask for them.
 
-use rung_tiers::Result;
+use rung_tiers::{Error, Result};
 
-use super::{Session, State};
+use super::{Session, Turn};
 
 const DEFAULT_NAME: &str = "last";
 
 /// A cell that the host carries out itself, so that no job can take or undo a checkpoint.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Order<'a> {
-    Checkpoint(&'a str),
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum CheckpointCommand<'a> {
+    Save(&'a str),
     RollBack(&'a str),
 }
 
-impl<'a> Order<'a> {
-    pub fn of(source: &'a [u8]) -> Option<Self> {
+impl<'a> CheckpointCommand<'a> {
+    pub fn parse(source: &'a [u8]) -> Option<Self> {
         let line = str::from_utf8(source.trim_ascii().strip_prefix(b"%")?).ok()?;
         let mut words = line.split([' ', '\t']).filter(|word| !word.is_empty());
-        let (verb, name) = (words.next()?, words.next().unwrap_or(DEFAULT_NAME));
+        let verb = words.next()?;
+        let name = words.next().unwrap_or(DEFAULT_NAME);
         match verb {
             _ if words.next().is_some() || line.contains('\n') => None,
-            "checkpoint" => Some(Self::Checkpoint(name)),
+            "checkpoint" => Some(Self::Save(name)),
             "rollback" => Some(Self::RollBack(name)),
             _ => None,
         }
@@ -28,27 +29,30 @@ impl<'a> Order<'a> {
 }
 
 impl Session {
-    /// Remembers its files as they are, in place of any checkpoint of that name.
+    /// Remembers the session's files as they are, in place of any checkpoint of that name.
     pub fn checkpoint(&mut self, name: &str) -> Result<()> {
-        self.state.obey(Order::Checkpoint(name))
+        self.turns.take_now().ok_or_else(Error::ended)?.apply(CheckpointCommand::Save(name))
     }
 
-    /// Takes its files back to a checkpoint. Its variables stay as they are.
+    /// Takes the session's files back to a checkpoint. Every context keeps its variables.
     pub fn roll_back(&mut self, name: &str) -> Result<()> {
-        self.state.obey(Order::RollBack(name))
+        self.turns.take_now().ok_or_else(Error::ended)?.apply(CheckpointCommand::RollBack(name))
     }
 }
 
-impl State {
-    pub(super) fn obey(&mut self, order: Order<'_>) -> Result<()> {
-        self.workspace.keep_changes();
-        match order {
-            Order::Checkpoint(name) => self.workspace.save_checkpoint(name)?,
-            Order::RollBack(name) => {
-                self.workspace.restore_checkpoint(name)?;
-                self.files_changed = true;
-                // The cells after it would find other files in a replay.
-                self.history.start_over();
+impl Turn<'_> {
+    pub(super) fn apply(&mut self, command: CheckpointCommand<'_>) -> Result<()> {
+        let workspace = &mut self.files.workspace;
+        workspace.keep_changes();
+        match command {
+            CheckpointCommand::Save(name) => workspace.save_checkpoint(name)?,
+            CheckpointCommand::RollBack(name) => {
+                workspace.restore_checkpoint(name)?;
+                self.files.is_stale_in_vm = true;
+                // The cells after this would find other files in a replay.
+                for context in self.sandboxes.wasm.values_mut() {
+                    context.history.start_over();
+                }
             }
         }
         Ok(())
@@ -60,15 +64,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_cell_of_one_line_is_an_order() {
-        for (source, order) in [
-            ("%checkpoint\r\n\r\n", Some(Order::Checkpoint("last"))),
-            ("\n%rollback  one ", Some(Order::RollBack("one"))),
+    fn only_a_cell_of_one_line_is_a_checkpoint_command() {
+        for (source, command) in [
+            ("%checkpoint\r\n\r\n", Some(CheckpointCommand::Save("last"))),
+            ("\n%rollback  one ", Some(CheckpointCommand::RollBack("one"))),
             ("%checkpoint a\nb", None),
             ("%checkpoint a b", None),
             ("%checkpoints", None),
         ] {
-            assert_eq!(Order::of(source.as_bytes()), order, "{source:?}");
+            assert_eq!(CheckpointCommand::parse(source.as_bytes()), command, "{source:?}");
         }
     }
 }

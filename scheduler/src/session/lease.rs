@@ -1,118 +1,146 @@
-//! A session's hold on its sandbox, which ends with the session's life or after too long a wait.
+//! A session's time: its lifetime and its idle timeout, at whose end its sandboxes are freed.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use rung_tiers::{Error, Policy, Result, Sandbox, Status};
+use parking_lot::{Mutex, MutexGuard};
+use rung_tiers::{Error, Hint, Limit, Policy, Status};
 use tokio::task::JoinSet;
+use tracing::debug;
 
-/// Holds the sandbox between cells. It is freed on time even if nobody calls.
-pub struct Lease {
-    shared: Arc<Shared>,
-    /// Started with the first sandbox, and ended by a drop.
-    watcher: JoinSet<()>,
+use super::turn::Sandboxes;
+
+/// Keeps a session's clocks. Its sandboxes are freed on time even if nobody calls.
+pub(super) struct Lease {
+    clocks: Arc<Clocks>,
+    /// Has the task that frees the sandboxes, from the first idle moment on.
+    watcher: Mutex<JoinSet<()>>,
+    can_idle: bool,
 }
 
-struct Shared {
-    held: Mutex<Held>,
+struct Clocks {
+    state: Mutex<State>,
     lifetime: Duration,
     idle_timeout: Duration,
     end_of_life: Instant,
 }
 
-#[derive(Default)]
-struct Held {
-    sandbox: Option<Sandbox>,
-    /// `None` before the first cell, and during one.
-    idle_since: Option<Instant>,
-    expired: Option<Expired>,
+#[derive(Clone, Copy)]
+enum State {
+    /// Before the first cell, and during each.
+    Awake,
+    Idle {
+        since: Instant,
+    },
+    Expired(Expired),
 }
 
-/// The option whose time ran out, and that time.
+/// The limit whose time ran out.
 #[derive(Clone, Copy)]
-pub struct Expired(pub &'static str, Duration);
+pub(super) struct Expired {
+    pub limit: Limit,
+    time: Duration,
+}
 
 impl Lease {
-    pub fn new(&Policy { lifetime, idle_timeout, .. }: &Policy) -> Self {
-        let (held, end_of_life) = (Mutex::default(), Instant::now() + lifetime);
-        let shared = Arc::new(Shared { held, lifetime, idle_timeout, end_of_life });
-        Self { shared, watcher: JoinSet::new() }
+    pub fn new(policy: &Policy) -> Self {
+        let clocks = Clocks {
+            state: Mutex::new(State::Awake),
+            lifetime: policy.lifetime,
+            idle_timeout: policy.idle_timeout,
+            end_of_life: Instant::now() + policy.lifetime,
+        };
+        Self { clocks: clocks.into(), watcher: Mutex::default(), can_idle: true }
     }
 
     pub fn end_of_life(&self) -> Instant {
-        self.shared.end_of_life
+        self.clocks.end_of_life
     }
 
     pub fn expired(&self) -> Option<Expired> {
-        self.shared.held().expired
+        match *self.clocks.state() {
+            State::Expired(expired) => Some(expired),
+            State::Awake | State::Idle { .. } => None,
+        }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.shared.held().sandbox.is_none()
+    /// Stops the idle clock, unless the session has expired.
+    pub fn stay_awake(&self) {
+        self.clocks.set(State::Awake);
     }
 
-    pub fn stay_awake(&mut self) {
-        self.shared.held().idle_since = None;
+    /// Stops the idle clock, and keeps the sandboxes until the session is next idle, expired or not.
+    pub fn hold_sandboxes(&self) {
+        self.stay_awake();
+        *self.watcher.lock() = JoinSet::new();
     }
 
-    /// Begins a cell, or other work on the sandbox.
-    pub fn take(&mut self) -> Option<Sandbox> {
-        let mut held = self.shared.held();
-        held.idle_since = None;
-        held.sandbox.take()
+    /// Leaves it to the session's owner to end the session.
+    pub fn never_idle(&mut self) {
+        self.hold_sandboxes();
+        self.can_idle = false;
     }
 
-    /// Ends that work.
-    pub fn put(&mut self, sandbox: Option<Sandbox>) {
-        let mut held = self.shared.held();
-        (held.sandbox, held.idle_since) = (sandbox, Some(Instant::now()));
-        if self.watcher.is_empty() {
-            self.watcher.spawn(self.shared.clone().watch());
+    pub fn start_idling(&self, sandboxes: Weak<tokio::sync::Mutex<Sandboxes>>) {
+        if !self.can_idle {
+            return;
+        }
+        self.clocks.set(State::Idle { since: Instant::now() });
+        let mut watcher = self.watcher.lock();
+        if watcher.is_empty() {
+            let clocks = self.clocks.clone();
+            watcher.spawn(async move {
+                let expired = clocks.expiry().await;
+                debug!(limit = expired.limit.as_str(), "a session has expired");
+                if let Some(sandboxes) = sandboxes.upgrade() {
+                    sandboxes.lock().await.clear();
+                }
+            });
         }
     }
 }
 
-impl Drop for Lease {
-    /// The watcher ends only when its runtime next runs.
-    fn drop(&mut self) {
-        self.take();
-    }
-}
-
-impl Shared {
-    /// What is held, after letting go of it if its time is up.
-    fn held(&self) -> MutexGuard<'_, Held> {
-        let mut held = self.held.lock().unwrap_or_else(PoisonError::into_inner);
-        if held.idle_since.is_some_and(|since| since.elapsed() >= self.idle_timeout) {
-            held.expired.get_or_insert(Expired("idle-timeout", self.idle_timeout));
-        } else if Instant::now() >= self.end_of_life {
-            held.expired.get_or_insert(Expired("lifetime", self.lifetime));
+impl Clocks {
+    /// Returns the state, after noting whether time is up.
+    fn state(&self) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock();
+        match *state {
+            State::Expired(_) => {}
+            State::Idle { since } if since.elapsed() >= self.idle_timeout => {
+                let time = self.idle_timeout;
+                *state = State::Expired(Expired { limit: Limit::IdleTimeout, time });
+            }
+            _ if Instant::now() >= self.end_of_life => {
+                *state = State::Expired(Expired { limit: Limit::Lifetime, time: self.lifetime });
+            }
+            State::Awake | State::Idle { .. } => {}
         }
-        if held.expired.is_some() {
-            held.sandbox = None;
-        }
-        held
+        state
     }
 
-    /// A cell never has to wake this: it can only make the wait longer.
-    async fn watch(self: Arc<Self>) {
+    fn set(&self, new: State) {
+        let mut state = self.state();
+        if !matches!(*state, State::Expired(_)) {
+            *state = new;
+        }
+    }
+
+    /// Waits until the session has expired. A cell need not wake this: it only makes the wait longer.
+    async fn expiry(&self) -> Expired {
         loop {
-            let since = match &*self.held() {
-                Held { expired: Some(_), .. } => return,
-                Held { idle_since, .. } => idle_since.unwrap_or_else(Instant::now),
+            let since = match *self.state() {
+                State::Expired(expired) => return expired,
+                State::Idle { since } => since,
+                State::Awake => Instant::now(),
             };
             tokio::time::sleep_until(self.end_of_life.min(since + self.idle_timeout).into()).await;
         }
     }
 }
 
-impl Expired {
-    pub fn refuse<T>(self) -> Result<T> {
-        let Self(limit, time) = self;
-        Err(Error {
-            status: Status::Timeout,
-            message: format!("the session has ended at its {limit} of {time:?}; its files remain"),
-            hint: Some(format!("raise --{limit}")),
-        })
+impl From<Expired> for Error {
+    fn from(Expired { limit, time }: Expired) -> Self {
+        let message = format!("the session has ended at its {limit} of {time:?}; its files remain");
+        Self::new(Status::Timeout, message).hint(Hint::raise(limit))
     }
 }

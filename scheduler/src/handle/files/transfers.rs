@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::time::Duration;
 
 use rung_tiers::agent::{AgentRequest, Report};
-use rung_tiers::{AgentStream, Error, PathError, Policy, Refusal, Status};
+use rung_tiers::{AgentStream, Error, PathError, Policy, Result, os_error, unanswered};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 use super::Files;
-use crate::handle::{PATIENCE, Result};
+use crate::handle::agent::{ANSWER_TIMEOUT, is_broken, silence};
 
 /// How often a transfer is begun, if a write or a fork gets in its way.
 pub const ATTEMPTS: usize = 3;
-/// Fewer than an agent's errands, so that slow readers leave room for commands.
+/// The most downloads at once. It is fewer than an agent's requests, so that slow readers leave room for commands.
 const MAX_DOWNLOADS: usize = 32;
 
+/// One session's limits on its uploads and downloads.
 pub struct Transfers {
     /// The bytes of the uploads that have not been finished.
     pub(super) gathered: AtomicU64,
@@ -36,48 +36,43 @@ impl Transfers {
         }
     }
 
-    pub(super) async fn turn_to_download(&self) -> Result<OwnedSemaphorePermit> {
-        let Ok(Ok(turn)) = timeout(PATIENCE, self.downloads.clone().acquire_owned()).await else {
-            let error = Error::denied(format!("the session has {MAX_DOWNLOADS} downloads already"));
-            return Err(Error { status: Status::Quota, ..error.hint("finish some") }.into());
-        };
-        Ok(turn)
+    pub(super) async fn download_permit(&self) -> Result<OwnedSemaphorePermit> {
+        match timeout(ANSWER_TIMEOUT, self.downloads.clone().acquire_owned()).await {
+            Ok(Ok(permit)) => Ok(permit),
+            _ => Err(Error::quota(format!("the session has {MAX_DOWNLOADS} downloads already"))
+                .hint("finish some")),
+        }
     }
 }
 
 impl Files {
-    /// Sends an errand, and gives the first answer. `None` if the agent is older than that kind of
-    /// errand, which it shows by closing the stream.
+    /// Sends an agent request, and returns the first answer. `None` if the agent is older than that
+    /// kind of request, which it shows by closing the stream.
     pub(super) async fn begin(
         &self,
-        errand: &AgentRequest,
+        request: &AgentRequest,
     ) -> Result<Option<(AgentStream, Report)>> {
+        let too_slow = |_| silence(ANSWER_TIMEOUT);
         for _ in 0..ATTEMPTS {
-            let door = self.live.door().await?;
-            let mut conversation =
-                timeout(PATIENCE, door.send(errand)).await.map_err(|_| silence(PATIENCE))??;
-            match timeout(PATIENCE, conversation.hear()).await.map_err(|_| silence(PATIENCE))? {
-                Err(Refusal::Rung(_)) if door.is_open() && self.live.has_door() => return Ok(None),
-                // The machine was being saved.
-                Err(Refusal::Rung(_)) => {}
-                heard => return Ok(Some((conversation, heard?))),
+            let agent = self.session.agent().await?;
+            let mut stream =
+                timeout(ANSWER_TIMEOUT, agent.send(request)).await.map_err(too_slow)??;
+            match timeout(ANSWER_TIMEOUT, stream.receive()).await.map_err(too_slow)? {
+                Ok(report) => return Ok(Some((stream, report))),
+                Err(error) if !is_broken(&error) => return Err(error),
+                Err(_) if agent.is_open() && self.session.is_connected() => return Ok(None),
+                // The VM was being saved.
+                Err(_) => {}
             }
         }
-        Err(Refusal::unanswered())
+        Err(unanswered())
     }
 }
 
-pub async fn hear(conversation: &mut AgentStream, patience: Duration) -> Result<Report> {
-    timeout(patience, conversation.hear()).await.map_err(|_| silence(patience))?
-}
-
-fn silence(patience: Duration) -> Refusal {
-    Error::failed(format!("the sandbox did not answer in {patience:?}")).into()
-}
-
-pub fn refusal(error: PathError) -> Refusal {
+/// Returns the error for a request that the host could not serve from the workspace.
+pub fn host_error(error: PathError) -> Error {
     match error {
-        PathError::Os(errno) => Refusal::os(errno, ""),
-        PathError::Outside => Refusal::unanswered(),
+        PathError::Os(errno) => os_error(errno, ""),
+        PathError::Outside => unanswered(),
     }
 }

@@ -7,137 +7,127 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use rung_tiers::{
-    Backend, Children, Context, Error, Job, Origin, Pending, Program, Request, Result, Script,
-    Tier, WasmTier, Work, command_line, plan_cell, strip_types,
+    Backend, Children, Error, Field, Job, JobError, Language, Origin, Policy, Program, Request,
+    Result, Script, Work, command_line, plan_cell, strip_types,
 };
 
 use self::scan::scan;
-use super::{Cells, Language, Place, beyond_snapshot, script};
+use super::{CellDriver, LanguageDriver, ScriptSyntax, WasmCell, script};
 use crate::Cell;
+use crate::escalation::Rung;
 
 const NODE: [&[u8]; 3] = [b"node", b"--require", b"/usr/lib/rung/require.cjs"];
 const SESSION: &[u8] = b"/usr/lib/rung/session.cjs";
-/// The processor time after which a job that may climb does. node's compiler makes a long
+/// The processor time after which code that may climb does. node's compiler makes a long
 /// computation tens of times faster, so staying could turn an answer into a timeout.
-const PATIENCE: Duration = Duration::from_secs(3);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// JavaScript and TypeScript.
 pub struct JavaScript;
 
-impl Language for JavaScript {
-    fn runs(&self, work: &Work) -> bool {
-        matches!(work, Work::JavaScript(_) | Work::TypeScript(_))
-    }
-
-    fn wasm_tier(&self, context: &Context) -> Option<Box<dyn Tier>> {
-        Some(Box::new(WasmTier::new(context.clone(), rung_tiers::Language::JAVASCRIPT)))
-    }
-
-    fn beyond_wasm(&self, job: &Job) -> Option<String> {
-        if job.terminal.is_some() {
-            return Some("a terminal needs node".into());
-        }
-        let is_read = |name: &str| {
-            ["TZ", "FORCE_COLOR"].contains(&name)
-                || ["NODE_", "LC_", "LANG"].iter().any(|prefix| name.starts_with(prefix))
-        };
-        beyond_snapshot(job, is_read, "node")
-    }
-
-    fn why_wasm(&self) -> &'static str {
+#[async_trait]
+impl LanguageDriver for JavaScript {
+    fn why_it_starts_low(&self) -> &'static str {
         "JavaScript starts there, and climbs if it reaches what only node has"
     }
 
-    fn translate<'a>(&self, job: &'a Job, children: &'a Children) -> Pending<'a, Cow<'a, [u8]>> {
-        Box::pin(async {
-            let source = &script(job)?.source;
-            Script::check_size(source)?;
-            Ok(match job.work {
-                Work::TypeScript(_) => strip_types(children, source).await?.into(),
-                _ => source.into(),
-            })
+    async fn translate<'a>(&self, job: &'a Job, children: &Children) -> Result<Cow<'a, [u8]>> {
+        let source = &script(job)?.source;
+        Script::check_size(source)?;
+        Ok(match job.work {
+            Work::TypeScript(_) => strip_types(children, source).await?.into(),
+            _ => source.into(),
         })
     }
 
-    fn program(&self, job: &Job, code: &[u8], place: Place<'_>) -> Result<Program> {
+    fn program(&self, job: &Job, code: &[u8], rung: Rung<'_>) -> Result<Program> {
         let script = script(job)?;
         // What node could not be given is refused in wasm too.
-        let words = words(script, code)?;
-        // Then the file holds another source.
+        let words = node_command_line(script, code)?;
+        // A TypeScript file does not hold the code that runs.
         let is_stripped =
             matches!((&job.work, &script.origin), (Work::TypeScript(_), Origin::File(_)));
-        let request = match (place, &job.terminal) {
-            (Place::Wasm { may_climb }, _) => {
-                let request = Request::about(script, job).with("source", code);
-                let request = if is_stripped { request.with("stripped", "") } else { request };
-                if may_climb { with_patience(request, job) } else { request }
+        let request = match (rung, &job.terminal) {
+            (Rung::Lower { may_climb, .. }, _) => {
+                let mut request = Request::about(script, job).with(Field::Source(code));
+                if is_stripped {
+                    request = request.with(Field::Stripped);
+                }
+                if may_climb {
+                    request = request.with(busy_timeout(&job.policy));
+                }
+                request
             }
-            (Place::Native { readings }, None) => {
-                let request = Request::default().with("readings", readings.unwrap_or_default());
-                if is_stripped { request.with("source", code) } else { request }
-            }
-            _ if is_stripped => {
+            (Rung::Linux(_), None) if is_stripped => Request::default().with(Field::Source(code)),
+            (Rung::Linux(_), None) => Request::default(),
+            (Rung::Linux(_), Some(_)) if is_stripped => {
                 return Err(Error::unsupported("a TypeScript file cannot run on a terminal"));
             }
-            (_, Some(window)) => return Ok(Program::Terminal(words, *window.borrow())),
+            (Rung::Linux(_), Some(window)) => {
+                return Ok(Program::Terminal(words, *window.borrow()));
+            }
         };
         Ok(Program::JavaScript(words, request.into_bytes()))
     }
 
-    fn cells(&self) -> Option<&dyn Cells> {
+    fn cells(&self) -> Option<&dyn CellDriver> {
+        Some(self)
+    }
+
+    fn script_syntax(&self) -> Option<&dyn ScriptSyntax> {
         Some(self)
     }
 }
 
-impl Cells for JavaScript {
+impl ScriptSyntax for JavaScript {
     fn strings(&self, script: &[u8]) -> Vec<Range<usize>> {
-        Some(scan(script)).filter(|it| !it.is_open).unwrap_or_default().texts
+        let scanned = scan(script);
+        if scanned.is_open { Vec::new() } else { scanned.texts }
     }
 
     fn is_unfinished(&self, lines: &str) -> bool {
         scan(lines.as_bytes()).is_open
     }
+}
 
-    fn translate<'a>(
+#[async_trait]
+impl CellDriver for JavaScript {
+    async fn translate<'a>(
         &self,
-        job: &Job,
         cell: &'a Cell,
-        children: &'a Children,
-    ) -> Pending<'a, Cow<'a, [u8]>> {
-        let is_typed = matches!(job.work, Work::TypeScript(_));
+        language: Language,
+        children: &Children,
+    ) -> Result<Cow<'a, [u8]>> {
         let mut source = vec![b'\n'; cell.line.unwrap_or(1).saturating_sub(1)];
         source.extend(&cell.source);
-        Box::pin(async move { Ok(plan_cell(children, &source, is_typed).await?.into()) })
+        Ok(plan_cell(children, &source, language == Language::TypeScript).await?.into())
     }
 
-    fn for_wasm(&self, request: Request, job: &Job, _: &[u8], _: bool) -> Request {
-        if job.tier.is_none() { with_patience(request, job) } else { request }
+    fn for_wasm(&self, request: Request, cell: &WasmCell<'_>) -> Request {
+        if cell.may_climb { request.with(busy_timeout(&cell.settings.policy)) } else { request }
     }
 
     fn program(&self, request: Vec<u8>) -> Program {
         Program::CellOf(NODE.into_iter().chain([SESSION]).map(Vec::from).collect(), request)
     }
 
-    fn packs_whole(&self) -> bool {
-        false
-    }
-
-    fn interruption(&self) -> (&'static str, &'static str) {
-        ("Interrupted", "the cell was interrupted")
+    fn interruption(&self) -> JobError {
+        let message = "the cell was interrupted".into();
+        JobError { name: "Interrupted".into(), message, ..JobError::default() }
     }
 }
 
-fn with_patience(request: Request, job: &Job) -> Request {
-    let (policy, backend) = (&job.policy, Backend::Wasmtime);
-    let limit = policy.timeout_on(backend).min(policy.cpu_time_on(backend));
-    request.with("patience", PATIENCE.min(limit / 4).as_millis().to_string())
+fn busy_timeout(policy: &Policy) -> Field<'static> {
+    let limit = policy.timeout_on(Backend::Wasmtime).min(policy.cpu_time_on(Backend::Wasmtime));
+    Field::ClimbAfter(BUSY_TIMEOUT.min(limit / 4))
 }
 
-fn words(script: &Script, code: &[u8]) -> Result<Vec<Vec<u8>>> {
+fn node_command_line(script: &Script, code: &[u8]) -> Result<Vec<Vec<u8>>> {
     let start: &[&[u8]] = match &script.origin {
         Origin::File(path) => &[b"--", path.as_os_str().as_bytes()],
-        // node would take it for an option.
+        // node would take the code for an option.
         _ if code.starts_with(b"-") => &[b"--eval", &[b" ", code].concat(), b"--"],
         _ => &[b"--eval", code, b"--"],
     };

@@ -1,4 +1,4 @@
-//! A glance at JavaScript's brackets and quotes, which is safe outside a jail as a parse is not.
+//! A scan of JavaScript's brackets and quotes, which is safe outside a jail as a parse is not.
 
 use std::ops::Range;
 
@@ -15,19 +15,24 @@ pub struct Scan {
 
 pub fn scan(source: &[u8]) -> Scan {
     // A backquote stands for a template's `${`.
-    let (mut texts, mut brackets) = (Vec::new(), Vec::new());
-    let (mut at, mut code_end) = (0, 0);
+    let mut texts = Vec::new();
+    let mut brackets = Vec::new();
+    let mut at = 0;
+    let mut code_end = 0;
     while let Some(&byte) = source.get(at) {
-        let (start, rest, before) = (at, &source[at + 1..], &source[..code_end]);
+        let start = at;
+        let rest = &source[at + 1..];
+        let before = &source[..code_end];
         let is_comment = byte == b'/' && matches!(rest.first(), Some(b'/' | b'*'));
         let is_template = byte == b'`' || (byte == b'}' && brackets.pop() == Some(b'`'));
         at += 1;
         match byte {
             b'/' if rest.starts_with(b"/") => at += length_to(rest, &[b"\n"]).unwrap_or(rest.len()),
             _ if is_template || is_comment => {
-                let length = match is_template {
-                    true => length_to(rest, &[b"`", b"${"]),
-                    false => rest.windows(2).skip(1).position(|it| it == b"*/").map(|it| it + 3),
+                let length = if is_template {
+                    length_to(rest, &[b"`", b"${"])
+                } else {
+                    rest.windows(2).skip(1).position(|pair| pair == b"*/").map(|index| index + 3)
                 };
                 let Some(length) = length else { return Scan { texts, is_open: true } };
                 at += length;
@@ -47,7 +52,7 @@ pub fn scan(source: &[u8]) -> Scan {
     Scan { texts, is_open: !brackets.is_empty() || ends_in_operator(&source[..code_end]) }
 }
 
-/// The bytes up to the end of the first of `ends` that is not escaped.
+/// Returns the bytes up to the end of the first of `ends` that is not escaped.
 fn length_to(text: &[u8], ends: &[&[u8]]) -> Option<usize> {
     let mut at = 0;
     while let Some(rest @ [first, ..]) = text.get(at..) {
@@ -59,9 +64,10 @@ fn length_to(text: &[u8], ends: &[&[u8]]) -> Option<usize> {
     None
 }
 
-/// The rest of a regular expression, in whose classes a slash ends nothing.
+/// Returns the length of the rest of a regular expression, in whose classes a slash ends nothing.
 fn pattern_length(text: &[u8]) -> usize {
-    let (mut at, mut in_class) = (0, false);
+    let mut at = 0;
+    let mut in_class = false;
     while let Some(length) = length_to(&text[at..], &[b"/", b"[", b"]", b"\n"]) {
         at += length;
         match text[at - 1] {
@@ -75,11 +81,11 @@ fn pattern_length(text: &[u8]) -> usize {
 
 fn ends_in_operator(code: &[u8]) -> bool {
     let is_step = code.ends_with(b"++") || code.ends_with(b"--");
-    code.ends_with(b"=>") || (!is_step && code.last().is_some_and(|it| OPERATORS.contains(it)))
+    code.ends_with(b"=>") || (!is_step && code.last().is_some_and(|last| OPERATORS.contains(last)))
 }
 
 fn expects_value(code: &[u8]) -> bool {
-    code.last().is_none_or(|it| b"([{;!".contains(it))
+    code.last().is_none_or(|last| b"([{;!".contains(last))
         || code.ends_with(b"return")
         || ends_in_operator(code)
 }

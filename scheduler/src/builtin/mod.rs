@@ -1,0 +1,45 @@
+//! rung's own tiers. No other module of this crate knows which tiers there are.
+
+#[cfg(feature = "linux")]
+mod linux;
+#[cfg(not(feature = "linux"))]
+#[path = "no_linux.rs"]
+mod linux;
+
+use std::sync::Arc;
+
+use rung_store::{Progress, Silent, Store};
+use rung_tiers::{Config, Result, TierServices};
+
+pub(crate) use self::linux::LinuxTiers;
+pub use self::linux::{APT_SCRIPT, NPM_SCRIPT};
+use crate::Scheduler;
+
+/// Runs this process as one of rung's children, and exits, if it was started as one. A program that
+/// makes a [`Scheduler`] must call this first in `main`.
+pub fn child_main() {
+    rung_tiers::run_child(&[rung_tier_wasm::ROLES, linux::ROLES]);
+}
+
+impl Scheduler {
+    /// Returns a scheduler that takes its cache and its settings from environment variables, and
+    /// builds what is missing without reporting progress.
+    pub fn from_env() -> Result<Self> {
+        Ok(Self::new(Store::from_env()?, Config::from_env()?.into(), Arc::new(Silent)))
+    }
+
+    /// Returns a scheduler with rung's own tiers, which tells `progress` of any set-up. It starts
+    /// nothing until the first job.
+    pub fn new(store: Store, config: Arc<Config>, progress: Arc<dyn Progress>) -> Self {
+        let services = TierServices::new(store, config, progress);
+        let mut tiers = rung_tier_wasm::tiers(&services);
+        let builtin_linux = LinuxTiers::add_to(&mut tiers, &services);
+        Self { builtin_linux, ..Self::with_tiers(services, tiers) }
+    }
+
+    /// Builds these native packages into wasm's Python. Schedulers that are made afterwards on the
+    /// same cache use them.
+    pub async fn add_wasm_packages(&self, names: &[&str]) -> Result<()> {
+        rung_tier_wasm::add_packages(&self.services, names).await
+    }
+}

@@ -1,0 +1,189 @@
+//! The escalation loop, which takes every script, cell and command to a tier that can run it.
+
+use async_trait::async_trait;
+use rung_tiers::{Continuation, EffectLog, Error, Result, Tier, UnmetNeed, When};
+use tracing::{Instrument, debug, info_span};
+
+use crate::attempt::{Attempts, step};
+use crate::handover::{Handover, PINNED_TO_LINUX};
+use crate::placement::{Ladder, Start};
+use crate::{Placed, Scheduler};
+
+/// A piece of work, as the escalation loop sees it.
+#[async_trait]
+pub(crate) trait Placeable: Send {
+    /// Whether the work's state is already in Linux, so that it cannot run anywhere else.
+    fn is_in_linux(&self) -> bool {
+        false
+    }
+
+    /// Returns what the work's source plainly needs that `tier` lacks.
+    fn source_need(&self, _tier: &dyn Tier) -> Option<UnmetNeed> {
+        None
+    }
+
+    /// Runs the work on one tier. An attempt that is abandoned must leave no trace in the files.
+    async fn attempt(&mut self, rung: Rung<'_>, attempts: &mut Attempts<'_>) -> Result<Attempted>;
+
+    /// Moves the work's state to `linux`. After an error the state is where it was.
+    async fn climb(&mut self, _linux: &dyn Tier, _attempts: &mut Attempts<'_>) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The tier of one attempt.
+#[derive(Clone, Copy)]
+pub(crate) enum Rung<'a> {
+    Lower { tier: &'a dyn Tier, may_climb: bool },
+    Linux(&'a dyn Tier),
+}
+
+/// How an attempt ended.
+pub(crate) enum Attempted {
+    /// The work ran to its end, and the outcome says how that went.
+    Finished,
+    /// The work met a need, after it had these effects.
+    Abandoned(UnmetNeed, EffectLog),
+}
+
+/// What the loop does next.
+enum Next<'a> {
+    /// Looks for needs that are known beforehand, and gets the packages ready for this tier.
+    Prepare(&'a dyn Tier),
+    /// Makes an attempt on this tier.
+    RunLower(&'a dyn Tier),
+    /// Finds out whether, and on which host, the work may climb. An abandoned attempt has effects.
+    Escalate(UnmetNeed, Option<EffectLog>),
+    /// Moves the work's state to Linux.
+    Climb(Option<EffectLog>),
+    /// Makes the last attempt, which sees the effects of the one before it again.
+    RunLinux(Option<EffectLog>),
+}
+
+impl Rung<'_> {
+    pub fn tier(&self) -> &dyn Tier {
+        match *self {
+            Self::Lower { tier, .. } | Self::Linux(tier) => tier,
+        }
+    }
+
+    /// Whether another attempt may follow this one.
+    pub fn may_climb(&self) -> bool {
+        matches!(self, Self::Lower { may_climb: true, .. })
+    }
+}
+
+impl Scheduler {
+    /// Takes `work` up its ladder until a tier sees it to its end. `continuation` is an attempt that
+    /// another cluster worker has made.
+    pub(crate) async fn escalate(
+        &self,
+        work: &mut dyn Placeable,
+        ladder: &Ladder<'_>,
+        continuation: Option<&Continuation>,
+        attempts: &mut Attempts<'_>,
+    ) -> Result<Placed<()>> {
+        let taken_over = continuation.map(|earlier| attempts.take_over(earlier));
+        let mut next = match &ladder.start {
+            _ if work.is_in_linux() => Next::RunLinux(taken_over),
+            Start::Linux => Next::RunLinux(taken_over),
+            _ if taken_over.is_some() => Next::Climb(taken_over),
+            Start::Climb(unmet) => Next::Escalate(unmet.clone(), None),
+            Start::Lower(tier) => Next::Prepare(*tier),
+        };
+        loop {
+            next = match next {
+                Next::Prepare(tier) => {
+                    // For work that may not climb, what the source only seems to need is left to run time.
+                    let mut unmet = ladder.may_climb().then(|| work.source_need(tier)).flatten();
+                    if unmet.is_none() {
+                        if let Placed::HandedOver(handover) = self.check_install(attempts)? {
+                            return Ok(Placed::HandedOver(handover));
+                        }
+                        unmet = self.prepare_packages(tier, ladder, attempts).await?;
+                    }
+                    unmet.map_or(Next::RunLower(tier), |unmet| Next::Escalate(unmet, None))
+                }
+                Next::RunLower(tier) => {
+                    let rung = Rung::Lower { tier, may_climb: ladder.may_climb() };
+                    let Attempted::Abandoned(unmet, effects) =
+                        attempt(work, rung, attempts).await?
+                    else {
+                        return Ok(Placed::Here(()));
+                    };
+                    attempts.streams.rewind_input(&effects)?;
+                    attempts.check_interrupts()?;
+                    Next::Escalate(unmet, Some(effects))
+                }
+                Next::Escalate(UnmetNeed { need, reason }, effects) => {
+                    debug!(?need, ?reason, "the work needs a Linux tier");
+                    ladder.check_climb(&reason)?;
+                    if let Placed::HandedOver(_) = self.check_linux(&reason)? {
+                        let continuation = effects.map(|seen| attempts.hand_over(&reason, seen));
+                        return Ok(Placed::HandedOver(Handover { reason, continuation }));
+                    }
+                    let when = if effects.is_some() { When::During } else { When::Before };
+                    attempts.note_climb(when, reason);
+                    Next::Climb(effects)
+                }
+                Next::Climb(effects) => {
+                    let linux = self.tiers.named(ladder.linux)?;
+                    work.climb(linux, attempts).instrument(attempt_span(linux)).await?;
+                    Next::RunLinux(effects)
+                }
+                Next::RunLinux(effects) => {
+                    if let Placed::HandedOver(handover) = self.check_linux(PINNED_TO_LINUX)? {
+                        return Ok(Placed::HandedOver(handover));
+                    }
+                    let rung = Rung::Linux(self.tiers.named(ladder.linux)?);
+                    if let Some(effects) = effects {
+                        attempts.prepare_rerun(effects)?;
+                    }
+                    attempts.streams.stdin.stop_recording();
+                    return match attempt(work, rung, attempts).await? {
+                        Attempted::Finished => Ok(Placed::Here(())),
+                        Attempted::Abandoned(unmet, _) => Err(Error::failed(unmet.reason)),
+                    };
+                }
+            };
+        }
+    }
+
+    /// Returns where the work's packages can be installed.
+    fn check_install(&self, attempts: &Attempts<'_>) -> Result<Placed<()>> {
+        let packages = &attempts.settings.packages;
+        if packages.is_empty() {
+            return Ok(Placed::Here(()));
+        }
+        self.check_linux(&format!("installing {packages} needs Linux"))
+    }
+
+    /// Gets the work's packages ready for a lower tier, and returns any need that they turn out to have.
+    async fn prepare_packages(
+        &self,
+        tier: &dyn Tier,
+        ladder: &Ladder<'_>,
+        attempts: &mut Attempts<'_>,
+    ) -> Result<Option<UnmetNeed>> {
+        attempts.streams.warn();
+        let settings = attempts.settings;
+        if settings.packages.is_empty() && settings.template.is_none() {
+            return Ok(None);
+        }
+        let installer = self.tiers.named(ladder.linux).ok().and_then(|linux| linux.installer());
+        let preparing = tier.prepare_packages(settings, installer, &mut attempts.streams);
+        async { step(info_span!("install"), preparing).await }.instrument(attempt_span(tier)).await
+    }
+}
+
+async fn attempt(
+    work: &mut dyn Placeable,
+    rung: Rung<'_>,
+    attempts: &mut Attempts<'_>,
+) -> Result<Attempted> {
+    work.attempt(rung, attempts).instrument(attempt_span(rung.tier())).await
+}
+
+fn attempt_span(tier: &dyn Tier) -> tracing::Span {
+    info_span!("attempt", tier = tier.name().as_str())
+}

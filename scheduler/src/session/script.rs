@@ -1,0 +1,119 @@
+//! A one-shot run: a session whose only work is one script or command.
+//!
+//! Nothing comes before or after a script, so it needs no point to rewind to and no history. An
+//! attempt that is abandoned is dropped whole, with its sandbox and its workspace.
+
+use std::borrow::Cow;
+
+use async_trait::async_trait;
+use rung_tiers::{
+    Error, Event, Input, Job, JobContext, Outcome, Result, Script, Streams, Tier, UnmetNeed,
+    Workspace,
+};
+use tracing::{Instrument, info_span};
+
+use super::Session;
+use crate::attempt::Attempts;
+use crate::escalation::{Attempted, Placeable, Rung};
+use crate::handover::{Handover, OnHandover};
+use crate::languages::{self, LanguageDriver};
+use crate::{Finished, Placed, Scheduler};
+
+struct ScriptRun<'a> {
+    scheduler: &'a Scheduler,
+    job: &'a Job,
+    driver: &'static dyn LanguageDriver,
+    /// The code that every tier is given.
+    code: Cow<'a, [u8]>,
+    workspace: &'a mut Workspace,
+    has_begun: bool,
+}
+
+impl Session {
+    /// Returns the session in which [`run_script`](Self::run_script) runs `job`.
+    pub(crate) fn for_one_run(scheduler: &Scheduler, job: &Job, input: Input) -> Self {
+        let job_context = JobContext::for_one_run(job, scheduler.config());
+        let language = languages::of(&job.work);
+        Self::new(scheduler, job.settings.clone(), language, Script::inline(""), job_context, input)
+    }
+
+    /// Runs `job` as the session's only work, until it ends or `stop` returns.
+    pub(crate) async fn run_script(
+        mut self,
+        job: &Job,
+        on_handover: OnHandover,
+        events: &mut (dyn FnMut(Event) + Send),
+        stop: impl Future<Output = Error>,
+    ) -> (Finished, Option<Handover>) {
+        let id = self.job_context.id();
+        let span = info_span!("job", %id);
+        let mut stdin = self.contexts.own().input.lock().await;
+        let streams = Streams::new(&job.policy, &mut stdin, events);
+        let (language, code) = job.work.code();
+        let mut attempts =
+            Attempts::new(id, job, streams, self.job_context.begin(language, &code, None));
+        let mut run = ScriptRun {
+            scheduler: &self.scheduler,
+            job,
+            driver: languages::driver(self.language),
+            code: Cow::default(),
+            workspace: &mut self.turns.files_mut().workspace,
+            has_begun: false,
+        };
+        let ended = tokio::select! {
+            result = run.run(&mut attempts).instrument(span.clone()) => Ok(result),
+            error = stop => Err(error),
+        };
+        let (has_files, (outcome, handover)) = match ended {
+            Ok(result) => {
+                let has_run = matches!(result, Ok(Placed::Here(())));
+                (has_run, span.in_scope(|| attempts.finish(result, on_handover)))
+            }
+            Err(error) => {
+                drop(attempts);
+                let mut outcome = Outcome::from(error);
+                outcome.id = id;
+                (run.has_begun, (outcome, None))
+            }
+        };
+        let workspace = has_files.then(|| self.turns.into_workspace());
+        (Finished { outcome, workspace, job_context: self.job_context }, handover)
+    }
+}
+
+impl ScriptRun<'_> {
+    async fn run(&mut self, attempts: &mut Attempts<'_>) -> Result<Placed<()>> {
+        let scheduler = self.scheduler;
+        let job = self.job;
+        attempts.streams.job_context.admit(job)?;
+        scheduler.check(job)?;
+        self.code = self.driver.translate(job, &scheduler.services.children).await?;
+        let ladder = scheduler.tiers.ladder_of(job);
+        scheduler.escalate(self, &ladder, job.continuation.as_deref(), attempts).await
+    }
+}
+
+#[async_trait]
+impl Placeable for ScriptRun<'_> {
+    fn source_need(&self, tier: &dyn Tier) -> Option<UnmetNeed> {
+        self.driver.source_need(self.job, &self.code, tier)
+    }
+
+    async fn attempt(&mut self, rung: Rung<'_>, attempts: &mut Attempts<'_>) -> Result<Attempted> {
+        let job = self.job;
+        let program = self.driver.program(job, &self.code, rung)?;
+        if !rung.may_climb() {
+            attempts.streams.stdin.stop_recording();
+        }
+        self.has_begun = true;
+        let mut sandbox = attempts.open(rung.tier(), job, Some(&job.work)).await?;
+        let mut ran = attempts.run(&mut sandbox, program, Some(self.workspace)).await?;
+        if let Some(unmet) = ran.need.take() {
+            *self.workspace = self.scheduler.new_workspace(job);
+            return Ok(Attempted::Abandoned(unmet, ran.effects));
+        }
+        attempts.judge(ran, &sandbox, Some(self.workspace), sandbox.index_failure());
+        attempts.outcome.files = self.workspace.new_changes();
+        Ok(Attempted::Finished)
+    }
+}
