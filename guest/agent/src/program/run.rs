@@ -54,12 +54,12 @@ impl Run<'_> {
             },
             Program::EndContext => {
                 self.end_interpreter(&mut state).await?;
-                self.end_replay().await?;
+                *self.context.replay.lock() = None;
                 self.send_trace().await;
             }
             Program::BeginReplay => {
                 self.end_interpreter(&mut state).await?;
-                self.end_replay().await?;
+                *self.context.replay.lock() = None;
                 self.begin_replay().await?;
             }
             Program::EndReplay => self.end_replay().await?,

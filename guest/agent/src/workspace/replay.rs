@@ -19,6 +19,7 @@ use crate::mount_namespace::MountNamespace;
 
 const TMP: &str = "/tmp";
 
+/// One replay's covers. Dropping it removes their files.
 pub struct ReplayView {
     router: Router,
     number: u64,
@@ -61,11 +62,10 @@ impl ReplayView {
         work.await.doing("forget the replay's files")?
     }
 
-    /// Shows the real files in the namespace, and removes the replay's `/tmp`.
+    /// Shows the real files in the namespace.
     pub async fn uncover(&self) -> Result<()> {
         let trees = self.trees.clone();
-        let number = self.number;
-        let work = move || hosted::without_devices(None, || uncover(&trees, number));
+        let work = move || hosted::without_devices(None, || uncover(&trees));
         self.namespace.run(work).await.doing("uncover the workspace")?
     }
 }
@@ -73,6 +73,9 @@ impl ReplayView {
 impl Drop for ReplayView {
     fn drop(&mut self) {
         self.router.remove_replay(self.number);
+        let folder = own_folder(self.number);
+        // What cannot be removed only takes up room.
+        tokio::task::spawn_blocking(|| fs::remove_dir_all(folder));
     }
 }
 
@@ -107,14 +110,11 @@ fn cover(trees: &[Mount], number: u64) -> Result<()> {
     Ok(())
 }
 
-fn uncover(trees: &[Mount], number: u64) -> Result<()> {
+fn uncover(trees: &[Mount]) -> Result<()> {
     for tree in trees.iter().rev() {
         detach(&tree.path)?;
     }
-    detach(TMP)?;
-    // What cannot be removed only takes up room.
-    let _ = fs::remove_dir_all(own_folder(number));
-    Ok(())
+    detach(TMP)
 }
 
 fn bind(from: &str, to: &str) -> Result<()> {
