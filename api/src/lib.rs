@@ -10,6 +10,7 @@ mod errno;
 mod error;
 mod event;
 mod hint;
+pub mod http;
 mod id;
 mod language;
 mod limit;

@@ -1,16 +1,17 @@
 //! Who gets to run: by processors and memory, through a bounded queue that is fair between keys.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rung_scheduler::{ByteSize, Policy};
 use tokio::sync::oneshot;
 
-use crate::{Fault, Key, Quotas, lock};
+use crate::{Error, Key, Quotas, Result, errors};
 
 /// The longest wait in the queue.
-const PATIENCE: Duration = Duration::from_secs(30);
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Jobs wait for timers, tools and the network, so each processor takes several.
 const JOBS_PER_PROCESSOR: usize = 8;
 
@@ -26,7 +27,8 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    /// By this host's processors, and four fifths of its memory or of its cgroup's.
+    /// Returns a capacity by this host's processors, and four fifths of its memory or of its
+    /// cgroup's.
     pub fn of_this_host() -> Self {
         let processors = std::thread::available_parallelism().map_or(1, usize::from);
         let system = rustix::system::sysinfo();
@@ -47,7 +49,7 @@ impl Capacity {
 
 /// What one piece of work takes.
 #[derive(Debug, Clone, Copy)]
-pub struct Need {
+pub struct Resources {
     pub cpus: usize,
     pub memory: u64,
 }
@@ -57,7 +59,7 @@ pub struct Admission(Arc<Mutex<State>>);
 
 struct State {
     capacity: Capacity,
-    used: Need,
+    used: Resources,
     accounts: HashMap<String, Account>,
     turns: u64,
     is_closed: bool,
@@ -69,24 +71,36 @@ struct Account {
     memory: u64,
     quotas: Quotas,
     last_turn: u64,
-    waiting: VecDeque<(Need, oneshot::Sender<Permit>)>,
+    waiting: VecDeque<Waiter>,
+}
+
+/// A request in the queue.
+struct Waiter {
+    resources: Resources,
+    grant: oneshot::Sender<Permit>,
+}
+
+impl Waiter {
+    fn has_gone(&self) -> bool {
+        self.grant.is_closed()
+    }
 }
 
 /// Room to run, until it is dropped.
 pub struct Permit {
     admission: Admission,
     key: String,
-    need: Need,
+    resources: Resources,
 }
 
 /// The memory that a session holds between its turns.
-pub struct Hold {
+pub struct Reservation {
     admission: Admission,
     key: String,
     bytes: u64,
 }
 
-/// The present use.
+/// What a server is doing now.
 pub struct Load {
     pub running: usize,
     pub waiting: usize,
@@ -101,178 +115,187 @@ impl Load {
 
 impl Admission {
     pub fn new(capacity: Capacity) -> Self {
-        let (used, accounts) = (Need { cpus: 0, memory: 0 }, HashMap::new());
+        let used = Resources { cpus: 0, memory: 0 };
+        let accounts = HashMap::new();
         Self(Arc::new(Mutex::new(State { capacity, used, accounts, turns: 0, is_closed: false })))
     }
 
     /// Refuses all that is not in the queue yet.
     pub fn close(&self) {
-        lock(&self.0).is_closed = true;
+        self.0.lock().is_closed = true;
     }
 
-    pub fn check_open(&self) -> Result<(), Fault> {
-        if lock(&self.0).is_closed { Err(Fault::draining()) } else { Ok(()) }
+    pub fn check_open(&self) -> Result<()> {
+        if self.0.lock().is_closed { Err(errors::draining()) } else { Ok(()) }
     }
 
-    /// Whether a job with the usual limits would start at once.
+    /// Returns whether a job with the usual limits would start at once.
     pub fn has_room(&self) -> bool {
-        let State { capacity, used, is_closed, .. } = &*lock(&self.0);
+        let State { capacity, used, is_closed, .. } = &*self.0.lock();
         let usual = Policy::default().memory.min(ByteSize(capacity.memory.0 / 2));
         !is_closed && used.cpus < capacity.running && used.memory + usual.0 <= capacity.memory.0
     }
 
-    /// The most memory that one session of `key` may have.
+    /// Returns the most memory that one session of `key` may have.
     pub fn most_memory(&self, key: &Key) -> ByteSize {
-        let all = lock(&self.0).capacity.memory.min(key.ceiling().memory);
+        let all = self.0.lock().capacity.memory.min(key.ceiling().memory);
         key.quotas.memory.into_iter().fold(all, ByteSize::min)
     }
 
     pub fn load(&self) -> Load {
-        let state = lock(&self.0);
-        let running = state.accounts.values().map(|it| it.running).sum();
+        let state = self.0.lock();
+        let running = state.accounts.values().map(|account| account.running).sum();
         Load { running, waiting: state.waiting(), memory: state.used.memory }
     }
 
     /// Refuses at once what [`admit`](Self::admit) would not queue, before its job is built.
-    pub fn check_room(&self, key: &Key) -> Result<(), Fault> {
-        lock(&self.0).loser(&key.id).map(drop)
+    pub fn check_room(&self, key: &Key) -> Result<()> {
+        self.0.lock().account_to_shed(&key.id).map(drop)
     }
 
-    pub async fn admit(&self, key: &Key, need: Need) -> Result<Permit, Fault> {
+    pub async fn admit(&self, key: &Key, resources: Resources) -> Result<Permit> {
         self.check_open()?;
         let (grant, granted) = oneshot::channel();
-        self.change(|state| state.enqueue(key, need, grant))?;
-        match tokio::time::timeout(PATIENCE, granted).await {
+        self.change(|state| state.enqueue(key, Waiter { resources, grant }))?;
+        match tokio::time::timeout(QUEUE_TIMEOUT, granted).await {
             Ok(Ok(permit)) => Ok(permit),
             Ok(Err(_)) => Err(full()),
-            Err(_) => Err(Fault::busy(format!("no memory or processor came free in {PATIENCE:?}"))),
+            Err(_) => {
+                Err(errors::busy(format!("no memory or processor came free in {QUEUE_TIMEOUT:?}")))
+            }
         }
     }
 
     /// Takes memory for a session, if there is that much.
-    pub fn hold(&self, key: &Key, bytes: u64) -> Result<Hold, Fault> {
-        let State { capacity, used, accounts, .. } = &mut *lock(&self.0);
-        let (account, hint) =
-            (accounts.entry(key.id.clone()).or_default(), "end or pause some sessions");
+    pub fn reserve(&self, key: &Key, bytes: u64) -> Result<Reservation> {
+        let State { capacity, used, accounts, .. } = &mut *self.0.lock();
+        let account = accounts.entry(key.id.clone()).or_default();
+        let hint = "end or pause some sessions";
         if let Some(most) = key.quotas.memory.filter(|most| account.memory + bytes > most.0) {
-            return Err(Fault::quota(format!("the key's {most} of memory are taken")).hint(hint));
+            return Err(Error::quota(format!("the key's {most} of memory are taken")).hint(hint));
         } else if used.memory + bytes > capacity.memory.0 {
-            return Err(Fault::busy("the server's memory is taken").hint(hint));
+            return Err(errors::busy("the server's memory is taken").hint(hint));
         }
-        (used.memory, account.memory) = (used.memory + bytes, account.memory + bytes);
-        Ok(Hold { admission: self.clone(), key: key.id.clone(), bytes })
+        used.memory += bytes;
+        account.memory += bytes;
+        Ok(Reservation { admission: self.clone(), key: key.id.clone(), bytes })
     }
 
     /// Makes a change, and then lets in whoever can run.
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let (result, granted) = {
-            let mut state = lock(&self.0);
-            (change(&mut state), std::iter::from_fn(|| state.next()).collect::<Vec<_>>())
-        };
+        let mut state = self.0.lock();
+        let result = change(&mut state);
+        let granted: Vec<_> = std::iter::from_fn(|| state.next()).collect();
+        drop(state);
         // Outside the lock, since a permit that nobody takes is dropped here.
-        for (key, need, grant) in granted {
-            let _ = grant.send(Permit { admission: self.clone(), key, need });
+        for (key, Waiter { resources, grant }) in granted {
+            let _ = grant.send(Permit { admission: self.clone(), key, resources });
         }
         result
     }
 }
 
-fn full() -> Fault {
-    Fault::busy("the server's queue is full")
+fn full() -> Error {
+    errors::busy("the server's queue is full")
 }
 
 impl State {
     fn waiting(&self) -> usize {
-        self.accounts.values().map(|it| it.waiting.len()).sum()
+        self.accounts.values().map(|account| account.waiting.len()).sum()
     }
 
     fn recount(&mut self, key: &str, before: u64, after: u64) {
         let own = &mut self.accounts.entry(key.into()).or_default().memory;
-        (*own, self.used.memory) = (*own - before + after, self.used.memory - before + after);
+        *own = *own - before + after;
+        self.used.memory = self.used.memory - before + after;
     }
 
-    /// The account that must give up a place, if the queue is full, for `key` to have one.
-    fn loser(&mut self, key: &str) -> Result<Option<&mut Account>, Fault> {
+    /// Returns the account that must give up a place, if the queue is full, for `key` to have one.
+    fn account_to_shed(&mut self, key: &str) -> Result<Option<&mut Account>> {
         if self.waiting() >= self.capacity.queue {
-            self.accounts.values_mut().for_each(|it| it.waiting.retain(|it| !it.1.is_closed()));
+            for account in self.accounts.values_mut() {
+                account.waiting.retain(|waiter| !waiter.has_gone());
+            }
         }
         if self.waiting() < self.capacity.queue {
             return Ok(None);
         }
-        let own = self.accounts.get(key).map_or(0, |it| it.waiting.len());
-        let longest = self.accounts.values_mut().max_by_key(|it| it.waiting.len());
-        longest.filter(|it| it.waiting.len() > own + 1).map(Some).ok_or_else(full)
+        let own = self.accounts.get(key).map_or(0, |account| account.waiting.len());
+        let longest = self.accounts.values_mut().max_by_key(|other| other.waiting.len());
+        longest.filter(|longest| longest.waiting.len() > own + 1).map(Some).ok_or_else(full)
     }
 
-    fn enqueue(
-        &mut self,
-        key: &Key,
-        need: Need,
-        grant: oneshot::Sender<Permit>,
-    ) -> Result<(), Fault> {
+    fn enqueue(&mut self, key: &Key, waiter: Waiter) -> Result<()> {
         let all = key.quotas.memory.into_iter().fold(self.capacity.memory, ByteSize::min);
-        let asked = ByteSize(need.memory);
+        let asked = ByteSize(waiter.resources.memory);
         if asked > all {
-            return Err(Fault::unsupported(format!(
+            return Err(Error::unsupported(format!(
                 "the job needs {asked}, and there is only {all}"
             ))
             .hint("ask for less memory"));
         }
-        if let Some(loser) = self.loser(&key.id)? {
-            loser.waiting.pop_back();
+        if let Some(longest) = self.account_to_shed(&key.id)? {
+            longest.waiting.pop_back();
         }
         let account = self.accounts.entry(key.id.clone()).or_default();
         account.quotas = key.quotas;
-        account.waiting.push_back((need, grant));
+        account.waiting.push_back(waiter);
         Ok(())
     }
 
-    /// Of the keys whose first request fits, the one that runs least. One that runs nothing does not
-    /// wait for a processor, so that no key can shut another out.
-    fn next(&mut self) -> Option<(String, Need, oneshot::Sender<Permit>)> {
+    /// Admits a request of the key that runs least, of those whose first request fits. A key that
+    /// runs nothing does not wait for a processor, so that no key can shut another out.
+    fn next(&mut self) -> Option<(String, Waiter)> {
         let Self { capacity, used, accounts, turns, .. } = self;
         for account in accounts.values_mut() {
-            while account.waiting.pop_front_if(|it| it.1.is_closed()).is_some() {}
+            while account.waiting.pop_front_if(|waiter| waiter.has_gone()).is_some() {}
         }
-        accounts.retain(|_, it| it.running > 0 || it.memory > 0 || !it.waiting.is_empty());
+        accounts.retain(|_, account| {
+            account.running > 0 || account.memory > 0 || !account.waiting.is_empty()
+        });
         let fits = |account: &Account| {
-            account.waiting.front().is_some_and(|(need, _)| {
+            account.waiting.front().is_some_and(|Waiter { resources, .. }| {
                 let own = account
                     .quotas
                     .memory
-                    .map_or(u64::MAX, |it| it.0.saturating_sub(account.memory));
+                    .map_or(u64::MAX, |most| most.0.saturating_sub(account.memory));
                 account.running < account.quotas.running
-                    && (account.running == 0 || used.cpus + need.cpus <= capacity.running)
-                    && need.memory <= capacity.memory.0.saturating_sub(used.memory).min(own)
+                    && (account.running == 0 || used.cpus + resources.cpus <= capacity.running)
+                    && resources.memory <= capacity.memory.0.saturating_sub(used.memory).min(own)
             })
         };
-        let ready = accounts.iter_mut().filter(|(_, it)| fits(it));
-        let (key, account) = ready.min_by_key(|(_, it)| (it.running, it.last_turn))?;
-        let (need, grant) = account.waiting.pop_front()?;
-        (*turns, used.cpus, used.memory) =
-            (*turns + 1, used.cpus + need.cpus, used.memory + need.memory);
-        account.memory += need.memory;
-        (account.running, account.last_turn) = (account.running + 1, *turns);
-        Some((key.clone(), need, grant))
+        let ready = accounts.iter_mut().filter(|(_, other)| fits(other));
+        let (key, account) = ready.min_by_key(|(_, ready)| (ready.running, ready.last_turn))?;
+        let waiter = account.waiting.pop_front()?;
+        let resources = waiter.resources;
+        *turns += 1;
+        used.cpus += resources.cpus;
+        used.memory += resources.memory;
+        account.memory += resources.memory;
+        account.running += 1;
+        account.last_turn = *turns;
+        Some((key.clone(), waiter))
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
         self.admission.change(|state| {
-            state.used.cpus -= self.need.cpus;
-            state.recount(&self.key, self.need.memory, 0);
-            state.accounts.get_mut(&self.key).into_iter().for_each(|it| it.running -= 1);
+            state.used.cpus -= self.resources.cpus;
+            state.recount(&self.key, self.resources.memory, 0);
+            if let Some(account) = state.accounts.get_mut(&self.key) {
+                account.running -= 1;
+            }
         });
     }
 }
 
-impl Hold {
+impl Reservation {
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
-    /// What has been taken already cannot be refused.
+    /// Changes the amount. This is never refused, since the memory is in use already.
     pub fn set(&mut self, bytes: u64) {
         let before = std::mem::replace(&mut self.bytes, bytes);
         if before != bytes {
@@ -281,7 +304,7 @@ impl Hold {
     }
 }
 
-impl Drop for Hold {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.set(0);
     }
@@ -295,27 +318,28 @@ mod tests {
 
     use super::*;
 
-    const SMALL: Need = Need { cpus: 1, memory: 10 };
+    const SMALL: Resources = Resources { cpus: 1, memory: 10 };
 
-    type Asking<'a> = Pin<Box<dyn Future<Output = Result<Permit, Fault>> + 'a>>;
+    type Asking<'a> = Pin<Box<dyn Future<Output = Result<Permit>> + 'a>>;
 
     fn key(name: &str) -> Key {
-        Key::from_policy(name, "", std::path::Path::new("")).unwrap()
+        Key::from_policy(name, "", std::path::Path::new(""), &Default::default()).unwrap()
     }
 
     fn answer(asking: &mut Asking<'_>) -> Option<Result<Permit, &'static str>> {
-        asking.now_or_never().map(|result| result.map_err(|fault| fault.code))
+        asking.now_or_never().map(|result| result.map_err(|error| error.code.as_str()))
     }
 
     #[tokio::test]
     async fn a_flood_from_one_key_neither_fills_the_queue_nor_goes_first() {
         let admission = Admission::new(Capacity { running: 3, memory: ByteSize(1000), queue: 3 });
-        let (loud, quiet) = (key("loud"), key("quiet"));
+        let loud = key("loud");
+        let quiet = key("quiet");
         let ask = |key| -> Asking<'_> { Box::pin(admission.admit(key, SMALL)) };
         let mut running: Vec<_> =
             (0..3).map(|_| answer(&mut ask(&loud)).unwrap().unwrap()).collect();
         let mut waiting = [(); 3].map(|()| ask(&loud));
-        assert!(waiting.iter_mut().all(|it| answer(it).is_none()));
+        assert!(waiting.iter_mut().all(|asking| answer(asking).is_none()));
         assert_eq!(answer(&mut ask(&loud)).unwrap().err(), Some("busy"));
 
         let _first = answer(&mut ask(&quiet)).unwrap().unwrap();
@@ -323,27 +347,33 @@ mod tests {
         let mut second = ask(&quiet);
         assert!(answer(&mut second).is_none());
         running.truncate(1);
-        let (next, _kept) = (answer(&mut waiting[0]), running.pop());
-        assert!(next.is_some_and(|it| it.is_ok()));
-        assert!(answer(&mut second).is_some_and(|it| it.is_ok()));
+        let next = answer(&mut waiting[0]);
+        let _kept = running.pop();
+        assert!(next.is_some_and(|result| result.is_ok()));
+        assert!(answer(&mut second).is_some_and(|result| result.is_ok()));
     }
 
     #[tokio::test]
     async fn memory_that_sessions_hold_is_not_given_out_again() {
         let admission = Admission::new(Capacity { running: 9, memory: ByteSize(25), queue: 9 });
-        let (key, mut small) = (key("a"), key("b"));
+        let mut small = key("b");
+        let key = key("a");
         small.quotas.memory = Some(ByteSize(2));
-        let mut hold = admission.hold(&key, 20).unwrap();
-        let refusal = |key, bytes| admission.hold(key, bytes).err().map(|fault| fault.code);
+        let mut reservation = admission.reserve(&key, 20).unwrap();
+        let refusal =
+            |key, bytes| admission.reserve(key, bytes).err().map(|error| error.code.as_str());
         assert_eq!(
             [refusal(&key, 6), refusal(&small, 3), refusal(&small, 2)],
             [Some("busy"), Some("quota"), None]
         );
         let mut asking: Asking<'_> = Box::pin(admission.admit(&key, SMALL));
         assert!(answer(&mut asking).is_none());
-        hold.set(15);
-        drop((answer(&mut asking).unwrap().unwrap(), hold));
-        let too_large = admission.admit(&key, Need { cpus: 1, memory: 26 }).await;
-        assert_eq!((too_large.err().unwrap().code, admission.load().memory), ("unsupported", 0));
+        reservation.set(15);
+        drop((answer(&mut asking).unwrap().unwrap(), reservation));
+        let too_large = admission.admit(&key, Resources { cpus: 1, memory: 26 }).await;
+        assert_eq!(
+            (too_large.err().unwrap().code.as_str(), admission.load().memory),
+            ("unsupported", 0)
+        );
     }
 }

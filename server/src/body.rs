@@ -3,35 +3,35 @@
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
-use axum::http::StatusCode;
 use http_body_util::BodyExt;
-use rung_scheduler::ByteSize;
+use rung_api::{ByteSize, ErrorCode};
 use tokio::time::timeout;
 
-use crate::Fault;
+use crate::{Error, Result, errors};
 
 /// The longest silence in a body.
-const SILENCE: Duration = Duration::from_secs(30);
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// The time for a whole body that is held in memory.
-const PATIENCE: Duration = Duration::from_secs(120);
+const BODY_TIMEOUT: Duration = Duration::from_secs(120);
 
-fn stalled() -> Fault {
-    Fault::new(StatusCode::REQUEST_TIMEOUT, "stalled", "the request's body came too slowly")
+fn stalled() -> Error {
+    Error::new(ErrorCode::Stalled, "the request's body came too slowly")
 }
 
 /// Refuses a body that says it is over `limit`, or has come to that.
-pub fn check_size(body: &Body, so_far: u64, limit: u64) -> Result<(), Fault> {
-    match body.size_hint().lower().saturating_add(so_far) > limit {
-        true => Err(Fault::too_large(format!("the request's body is over {}", ByteSize(limit)))),
-        false => Ok(()),
+pub fn check_size(body: &Body, so_far: u64, limit: u64) -> Result<()> {
+    if body.size_hint().lower().saturating_add(so_far) > limit {
+        Err(errors::too_large(format!("the request's body is over {}", ByteSize(limit))))
+    } else {
+        Ok(())
     }
 }
 
-/// The next bytes, or none at the end.
-pub async fn next_piece(body: &mut Body) -> Result<Option<Bytes>, Fault> {
-    while let Some(frame) = timeout(SILENCE, body.frame()).await.map_err(|_| stalled())? {
+/// Returns a body's next bytes, or `None` at the end.
+pub async fn next_piece(body: &mut Body) -> Result<Option<Bytes>> {
+    while let Some(frame) = timeout(READ_TIMEOUT, body.frame()).await.map_err(|_| stalled())? {
         let frame =
-            frame.map_err(|why| Fault::invalid(format!("cannot read the request: {why}")))?;
+            frame.map_err(|why| Error::denied(format!("cannot read the request: {why}")))?;
         if let Ok(bytes) = frame.into_data() {
             return Ok(Some(bytes));
         }
@@ -39,8 +39,8 @@ pub async fn next_piece(body: &mut Body) -> Result<Option<Bytes>, Fault> {
     Ok(None)
 }
 
-/// A whole body of at most `limit` bytes.
-pub async fn read_body(mut body: Body, limit: usize) -> Result<Bytes, Fault> {
+/// Reads a whole body of at most `limit` bytes.
+pub async fn read_body(mut body: Body, limit: usize) -> Result<Bytes> {
     let read = async {
         let mut all = Vec::new();
         loop {
@@ -51,5 +51,5 @@ pub async fn read_body(mut body: Body, limit: usize) -> Result<Bytes, Fault> {
             }
         }
     };
-    timeout(PATIENCE, read).await.map_err(|_| stalled())?
+    timeout(BODY_TIMEOUT, read).await.map_err(|_| stalled())?
 }

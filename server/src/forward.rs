@@ -1,44 +1,38 @@
 //! HTTP and WebSocket passed on, to a port in a session's VM or to a worker.
 
-use std::io::ErrorKind;
 use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Version, header};
 use axum::response::Response;
-use futures_util::FutureExt;
 use hyper_util::rt::TokioIo;
-use rung_scheduler::{GATEWAY_PORT, Refusal};
+use rung_api::{Errno, ErrorCode};
+use rung_scheduler::GATEWAY_PORT;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::keys::PREFIXES;
-use crate::{Entry, Fault};
+use crate::{Error, Result, ServerSession, errors, log};
 
-impl Entry {
-    /// Passes a request on with its own path, and without rung's key.
-    pub async fn forward(
-        self: &Arc<Self>,
-        port: u16,
-        mut request: Request,
-    ) -> Result<Response, Fault> {
-        // Behind it are the operator's package indexes and the caller's tools.
+impl ServerSession {
+    /// Passes a request on to a port in the session's VM, with its own path and without rung's key.
+    pub async fn forward(self: &Arc<Self>, port: u16, mut request: Request) -> Result<Response> {
+        // Behind that port are the operator's package indexes and the caller's tools.
         if port == GATEWAY_PORT {
-            return Err(Fault::forbidden(format!("port {port} is rung's own in every sandbox"))
+            return Err(errors::forbidden(format!("port {port} is rung's own in every sandbox"))
                 .hint("have the server listen on another port"));
         }
-        let unreachable = |why: String| {
-            Fault::new(StatusCode::FAILED_DEPENDENCY, "unreachable", format!("port {port}: {why}"))
-        };
-        let tunnel = self.live()?.connect(port).await.map_err(|refusal| match refusal {
-            Refusal::Os { kind: ErrorKind::ConnectionRefused, .. } => {
-                unreachable("nothing listens there".into())
-                    .hint("start a server as a background command")
+        let unreachable =
+            |why: &str| Error::new(ErrorCode::Unreachable, format!("port {port}: {why}"));
+        let tunnel = match self.handle()?.connect(port).await {
+            Err(error) if error.errno == Some(Errno::ECONNREFUSED) => {
+                return Err(unreachable("nothing listens there")
+                    .hint("start a server as a background command"));
             }
-            other => other.into(),
-        })?;
-        prepare(request.headers_mut(), port);
-        relay(tunnel, request, self.in_use()).await.map_err(|why| unreachable(why.to_string()))
+            other => other?,
+        };
+        rewrite_headers(request.headers_mut(), port);
+        relay(tunnel, request, self.in_use()).await.map_err(|why| unreachable(&why.to_string()))
     }
 }
 
@@ -50,8 +44,14 @@ pub async fn relay(
 ) -> hyper::Result<Response> {
     let (mut sender, connection) =
         hyper::client::conn::http1::handshake(TokioIo::new(connection)).await?;
-    let [held, also_held] = std::array::repeat(Arc::new(held));
-    tokio::spawn(connection.with_upgrades().inspect(move |_| drop(also_held)));
+    let held = Arc::new(held);
+    let held_by_connection = held.clone();
+    log::spawn(async move {
+        let _held = held_by_connection;
+        if let Err(error) = connection.with_upgrades().await {
+            tracing::debug!(error = ?error.to_string(), "a relayed connection failed");
+        }
+    });
 
     let outer = hyper::upgrade::on(&mut request);
     let target = request.uri().path_and_query().cloned();
@@ -75,7 +75,8 @@ pub async fn relay(
     Ok(response.map(Body::new))
 }
 
-fn prepare(headers: &mut HeaderMap, port: u16) {
+/// Removes rung's key, and addresses the request to `port` of the sandbox.
+fn rewrite_headers(headers: &mut HeaderMap, port: u16) {
     let is_key = |value: &HeaderValue| {
         let text = String::from_utf8_lossy(value.as_bytes());
         PREFIXES.iter().any(|prefix| text.contains(prefix))

@@ -1,61 +1,55 @@
 //! Many callers on one scheduler: keys, admission, sessions, and the HTTP API.
 //!
-//! An [`App`] is what every protocol shares. The operator, the keys' policies and the data folder are
-//! trusted. A caller is trusted as far as its key's ceiling, and a guest not at all.
+//! An [`App`] is what every protocol shares. The operator, the keys' policies and the data folder
+//! are trusted. A caller is trusted as far as its key's ceiling, and a guest not at all.
 
 #![forbid(unsafe_code)]
 
 mod admission;
 mod app;
-mod asks;
 mod body;
 mod buffers;
-mod ceiling;
-mod entry;
-mod fault;
+mod command;
+mod counter;
+pub mod errors;
 mod forward;
-mod handover;
 mod http;
 mod keys;
 mod listen;
+pub mod log;
 mod metrics;
+mod prompts;
+mod routes;
 mod run;
+mod session;
 mod set_up;
-mod settings;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
+mod utf8;
 
 pub use admission::Capacity;
 pub use app::{App, NewSession};
-pub use asks::{Ask, Listener, Subject};
 pub use body::read_body;
 pub use buffers::Charge;
-pub use ceiling::{Key, Quotas};
-pub use entry::{Admitted, Entry, InUse, Losses, OnTimeout, SessionTransfer, without_retention};
-pub use fault::Fault;
+pub use command::{CommandOutput, CommandRun, CommandStep, CommandText, exit_code};
+pub use counter::{InUse, UseCounter};
 pub use forward::relay;
-pub use handover::{Handover, HandoverSlot};
-pub use http::{KEEPALIVE, MAX_JSON, NewRun, lines, read_json, routes};
-pub use keys::{KeyFolder, Keys, StoredKey, token};
-pub use listen::{read_to_end, serve};
+pub use http::{
+    HandoverSignal, HttpError, KEEPALIVE_INTERVAL, MAX_JSON, RunAnswer, affinities, error_body,
+    event_line, http_status, may_have_effects, ndjson, read_json, routes, run_result, start_run,
+};
+pub use keys::{Environment, Key, KeyFolder, Keys, Quotas, StoredKey, token};
+pub use listen::serve;
+pub use log::RequestId;
 pub use metrics::METRICS_TYPE;
-pub use run::{Done, Run, Step};
-pub use settings::{Access, Approve, Secret, Settings, Size, TierChoice, Time};
-
-/// Takes a lock even if a task panicked with it, since every change under one is whole.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub use prompts::{Prompt, PromptListener, PromptSubject};
+pub use routes::{Affinities, Affinity, RouteAffinity, Routes, SessionUse};
+pub use run::{Run, RunEnd, Step};
+use rung_api::{Error, Result};
+pub use session::{Admitted, Losses, OnTimeout, ServerSession, SessionTransfer, without_retention};
+pub use utf8::Utf8Chunker;
 
 /// Does `work` in a task of its own, which goes on if the client hangs up.
-pub async fn to_the_end<T: Send + 'static, E: From<Fault> + Send + 'static>(
-    work: impl Future<Output = Result<T, E>> + Send + 'static,
-) -> Result<T, E> {
-    tokio::spawn(work).await.map_err(Fault::failed)?
-}
-
-/// Tells the operator of something that no caller hears of.
-pub fn warn(words: impl std::fmt::Display) {
-    use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "rung: {words}");
+pub async fn to_the_end<T: Send + 'static, E: From<Error> + Send + 'static>(
+    work: impl Future<Output = std::result::Result<T, E>> + Send + 'static,
+) -> std::result::Result<T, E> {
+    log::spawn(work).await.map_err(Error::failed)?
 }

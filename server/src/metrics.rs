@@ -6,11 +6,11 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
-use rung_scheduler::{Outcome, TierName};
+use rung_scheduler::{Outcome, Status, TierName};
 
 use crate::admission::Load;
 
-/// The media type of their text.
+/// The media type of the metrics' text.
 pub const METRICS_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
@@ -22,27 +22,38 @@ pub struct Metrics {
     climbs: Counter,
     responses: Family<[(&'static str, u16); 1], Counter>,
     sessions: Family<Labels<1>, Gauge>,
-    /// Running, waiting, memory.
-    load: [Gauge; 3],
+    running: Gauge,
+    waiting: Gauge,
+    memory: Gauge,
 }
 
 impl Metrics {
     pub fn new() -> Self {
-        let (runs, climbs, responses, sessions, load) = Default::default();
-        let seconds = Family::new_with_constructor(
-            (|| Histogram::new(exponential_buckets(0.001, 4.0, 10))) as fn() -> _,
-        );
-        let registry = Registry::with_prefix("rung");
-        let mut all = Self { registry, runs, seconds, climbs, responses, sessions, load };
-        let (registry, [running, waiting, memory]) = (&mut all.registry, &all.load);
+        let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 4.0, 10));
+        let mut all = Self {
+            registry: Registry::with_prefix("rung"),
+            runs: Family::default(),
+            seconds: Family::new_with_constructor(histogram),
+            climbs: Counter::default(),
+            responses: Family::default(),
+            sessions: Family::default(),
+            running: Gauge::default(),
+            waiting: Gauge::default(),
+            memory: Gauge::default(),
+        };
+        let registry = &mut all.registry;
         registry.register("runs", "Jobs and cells that have ended", all.runs.clone());
         registry.register("run_seconds", "Their wall time", all.seconds.clone());
         registry.register("climbs", "Those of them that left wasm", all.climbs.clone());
         registry.register("http_responses", "Answers, by status", all.responses.clone());
         registry.register("sessions", "Sessions, by tier or as paused", all.sessions.clone());
-        registry.register("running", "Jobs and sessions that are at work", running.clone());
-        registry.register("waiting", "Requests in the queue", waiting.clone());
-        registry.register("memory_reserved_bytes", "What admission has given out", memory.clone());
+        registry.register("running", "Jobs and sessions that are at work", all.running.clone());
+        registry.register("waiting", "Requests in the queue", all.waiting.clone());
+        registry.register(
+            "memory_reserved_bytes",
+            "What admission has given out",
+            all.memory.clone(),
+        );
         all
     }
 
@@ -53,22 +64,26 @@ impl Metrics {
         self.climbs.inc_by(outcome.escalation.is_some().into());
     }
 
+    /// Counts a job or a cell that goes on on another worker.
+    pub fn count_handover(&self) {
+        let labels = [("status", Status::HandedOver.as_str()), ("tier", TierName::Wasm.as_str())];
+        self.runs.get_or_create(&labels).inc();
+    }
+
     pub fn count_response(&self, status: u16) {
         self.responses.get_or_create(&[("status", status)]).inc();
     }
 
-    /// `states` has one for each session.
+    /// Returns the metrics as text. `states` has the tier of each session, or `paused`.
     pub fn render(&self, load: &Load, states: &[&'static str]) -> String {
         let number = |count: u64| i64::try_from(count).unwrap_or(i64::MAX);
         for state in ["wasm", "vm", "gvisor", "process", "paused"] {
-            let count = states.iter().filter(|it| **it == state).count();
+            let count = states.iter().filter(|other| **other == state).count();
             self.sessions.get_or_create(&[("state", state)]).set(number(count as u64));
         }
-        for (gauge, value) in
-            self.load.iter().zip([load.running as u64, load.waiting as u64, load.memory])
-        {
-            gauge.set(number(value));
-        }
+        self.running.set(number(load.running as u64));
+        self.waiting.set(number(load.waiting as u64));
+        self.memory.set(number(load.memory));
         let mut text = String::new();
         let _ = encode(&mut text, &self.registry);
         text

@@ -1,40 +1,41 @@
 //! A job or a cell that is under way. It never waits for its reader.
 
 use std::collections::VecDeque;
-use std::pin::Pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use rung_scheduler::{ChangeKind, Event, Job, Outcome, Workspace};
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use rung_scheduler::{ByteSize, Change, ChangeKind, Event, Outcome, Placed, Workspace};
 use tokio::sync::Notify;
 
 use crate::buffers::Charge;
-use crate::{Ask, Listener, lock};
+use crate::{Error, Prompt, PromptListener, log};
 
 /// Past so many unread events, the two output streams are no longer kept in step.
 const BACKLOG: usize = 1024;
 
-/// Dropping it early interrupts the cell, or ends the job.
+/// A job or a cell that is under way. Dropping it early interrupts the cell, or ends the job.
 pub struct Run {
-    queue: Arc<Queue>,
-    listener: Listener,
-    done: Pin<Box<dyn Future<Output = Done> + Send>>,
+    queue: Arc<EventQueue>,
+    listener: PromptListener,
+    end: BoxFuture<'static, Placed<RunEnd>>,
 }
 
-/// What a [`Run`] gives.
+/// What a [`Run`] reports.
 pub enum Step {
     /// Something happened.
     Event(Event),
     /// The job waits for an answer.
-    Ask(Arc<Ask>),
-    /// It is over. This is the last.
-    Done(Box<Done>),
+    Prompt(Arc<Prompt>),
+    /// The run is over. This is the last step.
+    Done(Box<RunEnd>),
 }
 
 /// The end of a [`Run`].
-pub struct Done {
-    /// How it ended.
+pub struct RunEnd {
+    /// How the job or the cell ended.
     pub outcome: Outcome,
-    /// If they were asked for, the contents of each of its `files`.
+    /// If they were asked for, the contents of each of the outcome's `files`.
     pub contents: Option<Vec<Collected>>,
 }
 
@@ -42,31 +43,43 @@ pub struct Done {
 pub enum Collected {
     /// All of a regular file.
     Bytes(Vec<u8>),
-    /// What a symbolic link says.
+    /// The target of a symbolic link.
     Link(Vec<u8>),
-    /// Nothing, since it is gone.
+    /// Nothing, since the file is gone.
     Deleted,
-    /// There was no room for it, or it could not be read.
+    /// There was no room for the file, or it could not be read.
     LeftOut,
 }
 
-struct Queue {
-    /// The events, and whether there will be no more.
-    state: Mutex<(VecDeque<Event>, bool)>,
+struct EventQueue {
+    unread: Mutex<Unread>,
     changed: Notify,
-    /// For the source and the output.
-    charge: Mutex<Charge>,
+}
+
+struct Unread {
+    events: VecDeque<Event>,
+    /// Whether there will be no more events.
+    is_closed: bool,
+    /// Counts the source and the output against the key's buffers.
+    charge: Charge,
 }
 
 /// Where a run's events go. Dropping it ends them.
-pub struct Teller(Arc<Queue>);
+pub struct EventSender(Arc<EventQueue>);
 
-impl Teller {
-    pub fn tell(&self, event: Event) {
+impl From<Error> for RunEnd {
+    fn from(error: Error) -> Self {
+        Self { outcome: error.into(), contents: None }
+    }
+}
+
+impl EventSender {
+    /// Queues an event. Output is joined to unread output of the same stream.
+    pub fn send(&self, event: Event) {
+        let Unread { events, charge, .. } = &mut *self.0.unread.lock();
         if let Event::Stdout(bytes) | Event::Stderr(bytes) = &event {
-            lock(&self.0.charge).add(bytes.len());
+            charge.add(bytes.len());
         }
-        let (events, _) = &mut *lock(&self.0.state);
         let reach = if events.len() < BACKLOG { 1 } else { 2 };
         let earlier =
             events.iter_mut().rev().take(reach).find_map(|earlier| match (earlier, &event) {
@@ -82,9 +95,9 @@ impl Teller {
     }
 }
 
-impl Drop for Teller {
+impl Drop for EventSender {
     fn drop(&mut self) {
-        lock(&self.0.state).1 = true;
+        self.0.unread.lock().is_closed = true;
         self.0.changed.notify_one();
     }
 }
@@ -92,52 +105,70 @@ impl Drop for Teller {
 impl Run {
     /// `start` must set the work going in another task.
     pub(crate) fn new<F>(
-        listener: Listener,
+        listener: PromptListener,
         charge: Charge,
-        start: impl FnOnce(Teller) -> F,
+        start: impl FnOnce(EventSender) -> F,
     ) -> Self
     where
-        F: Future<Output = Done> + Send + 'static,
+        F: Future<Output = Placed<RunEnd>> + Send + 'static,
     {
-        let queue = Arc::new(Queue {
-            state: Mutex::default(),
-            changed: Notify::new(),
-            charge: charge.into(),
+        let unread = Unread { events: VecDeque::new(), is_closed: false, charge };
+        let queue = Arc::new(EventQueue { unread: unread.into(), changed: Notify::new() });
+        let ending = start(EventSender(queue.clone()));
+        let end = Box::pin(async move {
+            let placed = ending.await;
+            if let Placed::Here(end) = &placed {
+                log::set_outcome(&end.outcome);
+            }
+            placed
         });
-        Self { done: Box::pin(start(Teller(queue.clone()))), queue, listener }
+        Self { queue, listener, end }
     }
 
-    /// The next step. Cancelling it loses nothing.
+    /// Waits for the next step, for a protocol whose work is never handed over. Cancelling it loses
+    /// nothing.
     pub async fn next(&mut self) -> Step {
+        let step = self.next_or_handover().await.into_result();
+        step.unwrap_or_else(|error| Step::Done(Box::new(error.into())))
+    }
+
+    /// Waits for the next step, or for a hand-over, which ends the run. Cancelling it loses
+    /// nothing.
+    pub(crate) async fn next_or_handover(&mut self) -> Placed<Step> {
         loop {
-            let (event, is_over) = {
-                let (events, is_over) = &mut *lock(&self.queue.state);
-                (events.pop_front(), *is_over)
-            };
-            match event {
-                Some(event) => return Step::Event(event),
-                None if is_over => return Step::Done(Box::new(self.done.as_mut().await)),
-                None => tokio::select! {
-                    biased;
-                    () = self.queue.changed.notified() => {}
-                    ask = self.listener.next() => return Step::Ask(ask),
-                },
+            {
+                let mut unread = self.queue.unread.lock();
+                if let Some(event) = unread.events.pop_front() {
+                    return Placed::Here(Step::Event(event));
+                } else if unread.is_closed {
+                    break;
+                }
             }
+            tokio::select! {
+                biased;
+                () = self.queue.changed.notified() => {}
+                prompt = self.listener.next() => return Placed::Here(Step::Prompt(prompt)),
+            }
+        }
+        match self.end.as_mut().await {
+            Placed::Here(end) => Placed::Here(Step::Done(Box::new(end))),
+            Placed::HandedOver(handover) => Placed::HandedOver(handover),
         }
     }
 
-    /// Its end, for a caller that wants nothing else. Its asks stay on the board.
-    pub(crate) async fn finish(self) -> Done {
-        let Self { listener, done, .. } = self;
+    /// Waits for the end, for a caller that wants nothing else. The run's prompts can be polled
+    /// for.
+    pub(crate) async fn finish(self) -> Placed<RunEnd> {
+        let Self { listener, end, .. } = self;
         drop(listener);
-        done.await
+        end.await
     }
 }
 
-/// What the job made or changed, up to its limit on output.
-pub fn collect(job: &Job, outcome: &Outcome, workspace: &mut Workspace) -> Vec<Collected> {
-    let mut room = job.policy.max_output.0;
-    let read = |change: &rung_scheduler::Change| {
+/// Reads the files that a job made or changed, up to `limit` bytes in all. It blocks.
+pub fn collect(outcome: &Outcome, workspace: &mut Workspace, limit: ByteSize) -> Vec<Collected> {
+    let mut room = limit.0;
+    let read = |change: &Change| {
         if change.kind == ChangeKind::Deleted {
             Collected::Deleted
         } else if let Some(bytes) = workspace.contents(&change.path, room) {

@@ -35,7 +35,7 @@ class Cluster:
         return subprocess.run([RUNG, *words], env=env, capture_output=True, text=True, timeout=60)
 
     def start(self, name, words, sign):
-        """Gives the line of its log that has `sign`. No two members share a data folder."""
+        """Returns the line of its log that has `sign`. No two members share a data folder."""
         log, env = self.folder / f"{name}.log", {**self.env, "RUNG_DATA": str(self.folder / name)}
         with log.open("w") as file:
             self.members[name] = subprocess.Popen(words, env=env, cwd=self.folder, stderr=file)
@@ -69,6 +69,9 @@ class Cluster:
         assert self.members[name].wait(120) == 0
         del self.members[name]
 
+    def log(self, name: str) -> str:
+        return (self.folder / f"{name}.log").read_text()
+
     def has_stored(self, text):
         files = (it for it in (self.folder / "store").rglob("*") if it.is_file())
         return any(text.encode() in it.read_bytes() for it in files)
@@ -77,4 +80,4 @@ class Cluster:
         for name in list(self.members):
             self.kill(name)
         for log in sorted(self.folder.glob("*.log")):
-            print(f"--- {log.name}\n{log.read_text()[-2000:]}")
+            print(f"--- {log.name}\n{log.read_text()[-20_000:]}")

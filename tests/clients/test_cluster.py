@@ -7,7 +7,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from cluster import Cluster
+from cluster import PASSWORD, Cluster
 from test_http import events, eventually, fault, ok
 
 JOBS = int(os.environ.get("RUNG_TEST_JOBS", 300))
@@ -32,6 +32,11 @@ def cell(api, session, code):
 
 def open_session(api, **body):
     return f"/v1/sessions/{ok(api.post('/v1/sessions', json=body), 201)['id']}"
+
+
+def members_that_logged(cluster: Cluster, request_id: str) -> list[str]:
+    names = (name for name in cluster.members if f"request{{id={request_id}}}" in cluster.log(name))
+    return sorted(name.split("-")[0] for name in names)
 
 
 def test_work_climbs_from_a_wasm_worker_to_one_with_a_vm(cluster):
@@ -66,6 +71,8 @@ def test_work_climbs_from_a_wasm_worker_to_one_with_a_vm(cluster):
     assert (result["tier"], kinds["call"], kinds["climbed"]) == ("vm", 1, 1), seen
     assert "".join(it["text"] for it in seen if it["type"] == "stdout") == result["stdout"]
     assert result["stdout"].split()[1:] == ["7", "given"]
+    # The gateway and both workers log the job under one id.
+    eventually(lambda: members_that_logged(cluster, result["id"]) == ["big", "cheap", "one"])
     assert all(f'worker="{it}"' in one.get("/metrics").text for it in ["cheap", "big-2"])
 
 
@@ -93,7 +100,10 @@ def test_a_dead_worker_loses_only_what_it_says_it_has(cluster):
     (ending,) = effects
     assert ending["result"]["status"] == "failed"
     assert "may have had effects" in ending["result"]["error"]["message"]
-    assert ok(api.post(f"{live}/run", json={"code": "1"}), 410)["error"]["code"] == "lost"
+    lost = ok(api.post(f"{live}/run", json={"code": "1"}), 410)["error"]
+    assert lost["code"] == "lost"
+    logs = lambda: cluster.log("gateway") + cluster.log("second")  # noqa: E731
+    eventually(lambda: "a worker has stopped answering" in logs() and lost["request_id"] in logs())
     ok(api.post(f"{paused}/resume"))
     result, _ = cell(api, paused, "kept + 1")
     assert (result["value"], result["warnings"]) == ("42", [])
@@ -156,6 +166,8 @@ def test_large_files_pass_and_secrets_and_keys_are_not_stored(cluster):
     eventually(lambda: run(api, "1").status_code == 401)
     cluster.stop("only")
     cluster.kill("nats")
+    logs = cluster.log("gateway") + cluster.log("only")
+    assert not any(secret in logs for secret in ("hush-hush", cluster.key[5:], PASSWORD))
     assert cluster.has_stored("in-the-ledger")
     assert not cluster.has_stored("hush-hush") and not cluster.has_stored(cluster.key[5:])
 

@@ -1,6 +1,7 @@
 """rung's own HTTP API, on the shared server."""
 
 import base64
+import errno
 import json
 import os
 import socket
@@ -168,6 +169,7 @@ def try_the_files(session):
     ]
     assert (listed[1]["size"], listed[1]["mode"], listed[0]["mode"]) == (3, 0o644, 0o755)
     fault(at("GET", "/files", "d/none"), 404, "/workspace/d/none: no such file")
+    assert ok(at("GET", "/stat", "d/none"), 404)["error"]["errno"] == errno.ENOENT
     fault(at("GET", "/files", "d"), 400, "is a directory")
     fault(at("GET", "/files", "d/o"), 400, "too many levels")
     fault(at("GET", "/list", "d/l"), 400, "not a directory")
@@ -215,6 +217,29 @@ def test_a_session_forks_pauses_and_resumes():
     fault(session.post("/resume"), 404, "no such session")
 
 
+def test_a_cell_names_its_language_and_its_context() -> None:
+    session = open_session(policy={"tier": "wasm"})
+    cell(session, "n = 1; open('a', 'w').write('shared')")
+    cell(session, "n = 2", context="other")
+    code = "const n = 3; require('fs').readFileSync('a', 'utf8')"
+    assert cell(session, code, lang="js")["value"] == "'shared'"
+    places = [{}, {"context": "other"}, {"lang": "js"}, {"context": "javascript"}]
+    assert [cell(session, "n", **place)["value"] for place in places] == ["1", "2", "3", "3"]
+    contexts = ok(api.get(root(session)))["contexts"]
+    assert sorted(contexts, key=lambda context: context["id"]) == [
+        {"id": "javascript", "language": "js", "tier": "wasm"},
+        {"id": "other", "language": "python", "tier": "wasm"},
+        {"id": "python", "language": "python", "tier": "wasm"},
+    ]
+
+    ok(session.post("/restart", json={"context": "other"}), 204)
+    assert cell(session, "n", context="other")["error"]["name"] == "NameError"
+    assert cell(session, "n")["value"] == "1"
+    assert cell(session, "n", lang="js", context="python")["status"] == "denied"
+    fault(session.post("/run", json={"code": "", "lang": "wasi"}), 400, "WASI")
+    ok(session.post("/run", json={"code": "", "context": ""}), 400)
+
+
 def test_an_idle_session_is_removed_or_paused():
     removed, paused = (
         open_session(policy={"idle_timeout": 2}, on_timeout=it) for it in ("remove", "pause")
@@ -237,7 +262,7 @@ def test_a_caller_that_polls_answers_a_tool():
         assert ok(running.result())["value"] == "[3]"
 
 
-def test_a_session_climbs_for_a_command_and_keeps_it_through_a_pause():
+def test_a_session_starts_a_vm_for_a_command_and_keeps_it_through_a_pause():
     session = open_session(tools=["twice"])
     ok(session.put("/files", params={"path": "n"}, content=b"20"), 204)
     # A generator cannot be copied, so the cell and the uploads are replayed.
@@ -246,7 +271,8 @@ def test_a_session_climbs_for_a_command_and_keeps_it_through_a_pause():
     assert ok(session.get("/commands")) == {"commands": []}
     result = command(session, "cat n; echo $A >&2; exit 3", env={"A": "b"})
     assert (result["stdout"], result["stderr"], result["exit_code"]) == ("later", "b\n", 3)
-    result = cell(session, "next(numbers)")
+    assert cell(session, "open('n').read()")["tier"] == "wasm"
+    result = cell(session, "import subprocess; subprocess.run(['true']); next(numbers)")
     assert (result["value"], result["tier"], result["moved"]["by"]) == ("20", "vm", "replay")
     try_the_files(session)
 

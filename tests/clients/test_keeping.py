@@ -45,7 +45,7 @@ def stored(operator):
 
 def stop(server):
     server.send_signal(signal.SIGTERM)
-    assert server.wait(200) == 0, server.stderr.read()
+    assert server.wait(200) == 0
 
 
 def test_an_idle_session_is_paused_past_the_quota_and_wakes_when_it_is_used(operator):
@@ -87,7 +87,7 @@ def test_a_pause_that_fails_leaves_the_session_live_and_is_tried_again(operator)
     api, obstacle = operator.client(), operator.folder / "data/sessions"
     obstacle.touch()
     session = at_work(api, policy={"idle_timeout": 0.3}, on_timeout="pause")
-    assert any("cannot pause the session" in line for line in server.stderr)
+    assert server.logged("cannot pause the session")
     assert cell(api, session, "x += 1; x")["value"] == "42"
     obstacle.unlink()
     once_paused(api, session)
@@ -190,7 +190,7 @@ def test_sessions_follow_a_key_through_rotation_and_updates_but_not_its_name(ope
     good = file.read_text()
     (operator.folder / "draft").write_text(good[:-3])
     (operator.folder / "draft").replace(file)
-    assert any("the key k stays as it was" in line for line in server.stderr)
+    assert server.logged("the key k stays as it was")
     assert ok(api.get(session))["state"] == "live"
 
     assert operator.key("remove", "k").returncode == 0

@@ -68,6 +68,6 @@ def test_a_worker_that_is_killed_is_logged_and_flagged(operator):  # noqa: F811
     (session,) = sessions_with_x(api, 1)
     for worker in workers_of(server):
         os.kill(worker, signal.SIGKILL)
-    logged = next(line for line in server.stderr if "has died" in line)
+    logged = server.logged("has died", "session=")
     assert session.rpartition("/")[2] in logged
     assert cell(api, session, "1")["restarted"]

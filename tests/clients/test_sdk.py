@@ -390,3 +390,20 @@ def test_a_session_keeps_its_language_across_a_pause() -> None:
         session.pause()
         session.resume()
         assert session.run("a * Number(process.env.B)", env={"B": "7"}).value == "42"
+
+
+def test_interpreters_stay_in_wasm_beside_a_command() -> None:
+    with rung.Client() as client, client.session() as session:
+        session.run("n = 1; open('a', 'w').write('python')").check()
+        assert "git version" in session.exec("git --version; echo -n ' bash' >> a").check().stdout
+        code = "const m = 2; require('fs').appendFileSync('a', ' js')"
+        session.run(code, lang="js").check()
+        result = session.run("n, open('a').read()")
+        assert (result.value, result.tier) == ("(1, 'python bash js')", "wasm") and result.id
+        tiers = {context.id: context.tier for context in session.info().contexts}
+        assert tiers == {"python": "wasm", "javascript": "wasm"}
+        session.restart("python")
+        assert not session.run("n").ok and session.run("m", lang="js").value == "2"
+        with pytest.raises(rung.NotFound) as refusal:
+            session.files.read("absent")
+        assert refusal.value.errno == 2 and refusal.value.request_id

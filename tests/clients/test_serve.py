@@ -3,17 +3,43 @@
 import http.server
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 import pytest
 from test_http import events, eventually, fault, ok
 
 RUNG = os.environ["RUNG_BINARY"]
+
+
+class Server(subprocess.Popen[str]):
+    """A `rung serve` whose log goes to a file."""
+
+    def __init__(self, words: list[str], env: dict[str, str], log: Path) -> None:
+        self.log_file = log
+        with log.open("w") as file:
+            super().__init__(words, env=env, stderr=file, text=True)
+
+    def log(self) -> str:
+        return self.log_file.read_text()
+
+    def logged(self, *words: str) -> str:
+        """Waits for a whole line of the log that has all of `words`, and returns it."""
+
+        def find() -> str | None:
+            has_ended = self.poll() is not None
+            lines = self.log().split("\n")[:-1]
+            found = next((line for line in lines if all(word in line for word in words)), None)
+            assert found or not has_ended, "the server has ended"
+            return found
+
+        return str(eventually(find))
 
 
 class Operator:
@@ -23,11 +49,10 @@ class Operator:
 
     def serve(self, *options):
         words = [RUNG, "serve", "--listen=127.0.0.1:0", "--warm=0", *options]
-        self.servers.append(
-            subprocess.Popen(words, env=self.env, stderr=subprocess.PIPE, text=True)
-        )
-        self.url = self.servers[-1].stderr.readline().split()[-1]
-        return self.servers[-1]
+        server = Server(words, self.env, self.folder / f"server-{len(self.servers)}.log")
+        self.servers.append(server)
+        self.url = re.findall(r"http://[\d.:]+", server.logged("listening on"))[0]
+        return server
 
     def key(self, *words, policy=None):
         if policy is not None:
@@ -47,7 +72,9 @@ def operator(tmp_path):
     yield operator
     for server in operator.servers:
         server.kill()
-        server.communicate()
+        server.wait()
+        # pytest shows this if the test has failed.
+        print(f"--- {server.log_file.name}\n{server.log()[-20_000:]}")
 
 
 def waiting_job(api):

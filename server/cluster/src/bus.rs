@@ -7,35 +7,36 @@ use std::time::{Duration, Instant};
 
 use async_nats::connection::State;
 use async_nats::jetstream::{self, kv, stream};
-use async_nats::{Client, ConnectOptions, Event, ServerAddr};
+use async_nats::{Client, ConnectOptions, Event, HeaderMap, Message, ServerAddr};
 use axum::body::Bytes;
-use axum::http::StatusCode;
 use bincode::{Decode, Encode};
-use rung_scheduler::Error;
-use rung_server::{Fault, warn};
+use rung_api::{ErrorCode, Hint};
+use rung_server::RequestId;
+use rung_server::log::REQUEST_ID_HEADER;
 
-use crate::Result;
 use crate::ledger::Ledger;
 use crate::objects::Objects;
 use crate::queue::Queue;
 use crate::records::Records;
+use crate::{Error, Result};
 
 /// How long a step is tried again, which outlasts a restart of NATS.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const RETRY_TIMEOUT: Duration = Duration::from_secs(30);
 /// The wait for one reply.
-const REPLY: Duration = Duration::from_secs(4);
-pub const RETRY: Duration = Duration::from_millis(200);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(4);
+pub const RETRY_INTERVAL: Duration = Duration::from_millis(200);
 /// What a message must be able to hold.
 const LEAST_PAYLOAD: usize = 512 << 10;
 
 /// How to reach NATS.
 #[derive(Clone, Default)]
 pub struct Login {
-    /// Its servers, with commas between them. The first may have a user and password, or a token.
+    /// The NATS servers, with commas between them. The first may have a user and password, or a
+    /// token.
     pub urls: String,
     /// A `.creds` file.
     pub credentials: Option<PathBuf>,
-    /// The authority of its certificate, if that is not one of the host's.
+    /// The authority of NATS's certificate, if that is not one of the host's.
     pub authority: Option<PathBuf>,
     /// This client's certificate and key.
     pub identity: Option<(PathBuf, PathBuf)>,
@@ -56,11 +57,11 @@ pub struct Bus {
     /// Paused sessions and their parts.
     pub(crate) paused: Objects,
     /// What is too large for a message.
-    pub(crate) cargo: Objects,
+    pub(crate) payloads: Objects,
 }
 
 /// Makes what is missing in JetStream.
-pub(crate) struct Maker {
+pub(crate) struct StreamFactory {
     pub context: jetstream::Context,
     pub replicas: usize,
 }
@@ -69,14 +70,17 @@ impl Login {
     fn options(&self, first: &ServerAddr) -> std::io::Result<ConnectOptions> {
         let mut options = ConnectOptions::new()
             .name("rung")
-            .request_timeout(Some(REPLY))
+            .request_timeout(Some(REPLY_TIMEOUT))
             .ping_interval(Duration::from_secs(5))
             .reconnect_delay_callback(|tries| {
-                RETRY * u32::try_from(tries.clamp(1, 6) - 1).unwrap_or(5)
+                RETRY_INTERVAL * u32::try_from(tries.clamp(1, 6) - 1).unwrap_or(5)
             })
             .event_callback(async |event| {
                 if !matches!(event, Event::Connected | Event::ClientError(_) | Event::Closed) {
-                    warn(format_args!("NATS: {event}"));
+                    tracing::warn!(
+                        event = ?event.to_string(),
+                        "the connection to NATS has a problem"
+                    );
                 }
             });
         let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into();
@@ -106,7 +110,7 @@ impl Login {
 
 impl Bus {
     /// Connects, and makes the streams if this is the cluster's first member.
-    pub async fn connect(login: &Login) -> rung_scheduler::Result<Arc<Self>> {
+    pub async fn connect(login: &Login) -> Result<Arc<Self>> {
         let servers = login.urls.split(',').map(|url| url.trim().parse::<ServerAddr>());
         let servers = servers.collect::<std::io::Result<Vec<_>>>().map_err(|_| {
             Error::denied("the cluster's address is not a NATS URL")
@@ -118,26 +122,29 @@ impl Bus {
         let client = client.map_err(|why| Error::failed(format!("cannot use {place}: {why}")))?;
         if !client.server_info().jetstream {
             return Err(Error::denied(format!("{place} has no JetStream"))
-                .hint("start it with `--jetstream --store_dir DIR`"));
+                .hint(Hint::operator("start it with `--jetstream --store_dir DIR`")));
         } else if client.max_payload() < LEAST_PAYLOAD {
             return Err(Error::denied(format!("{place} has a max_payload under 512K")));
         }
         let mut context = jetstream::new(client.clone());
-        context.set_timeout(REPLY);
-        let made = Self::make(client, &Maker { context, replicas: login.replicas }).await;
+        context.set_timeout(REPLY_TIMEOUT);
+        let made = Self::make(client, &StreamFactory { context, replicas: login.replicas }).await;
         made.map(Arc::new).map_err(|why| Error::failed(format!("cannot set up {place}: {why}")))
     }
 
-    async fn make(client: Client, maker: &Maker) -> std::result::Result<Self, async_nats::Error> {
+    async fn make(
+        client: Client,
+        factory: &StreamFactory,
+    ) -> std::result::Result<Self, async_nats::Error> {
         Ok(Self {
             client,
-            documents: maker.bucket("rung_cluster", Duration::ZERO).await?,
-            any: Queue::open(maker, "any").await?,
-            native: Queue::open(maker, "native").await?,
-            ledger: Ledger::open(maker).await?,
-            records: Records::open(maker).await?,
-            paused: Objects::open(maker, "rung_paused", Duration::ZERO).await?,
-            cargo: Objects::open(maker, "rung_cargo", Duration::from_hours(24)).await?,
+            documents: factory.bucket("rung_cluster", Duration::ZERO).await?,
+            any: Queue::open(factory, "any").await?,
+            native: Queue::open(factory, "native").await?,
+            ledger: Ledger::open(factory).await?,
+            records: Records::open(factory).await?,
+            paused: Objects::open(factory, "rung_paused", Duration::ZERO).await?,
+            payloads: Objects::open(factory, "rung_cargo", Duration::from_hours(24)).await?,
         })
     }
 
@@ -145,13 +152,13 @@ impl Bus {
         self.client.connection_state() == State::Connected
     }
 
-    pub(crate) fn queue(&self, is_native: bool) -> &Queue {
-        if is_native { &self.native } else { &self.any }
+    pub(crate) fn queue(&self, needs_linux: bool) -> &Queue {
+        if needs_linux { &self.native } else { &self.any }
     }
 }
 
-impl Maker {
-    /// A bucket whose entries last for `max_age`, or for ever if that is zero.
+impl StreamFactory {
+    /// Opens a bucket whose entries last for `max_age`, or for ever if that is zero.
     pub async fn bucket(
         &self,
         name: &str,
@@ -174,27 +181,52 @@ impl Maker {
     }
 }
 
-pub fn unavailable(message: impl ToString) -> Fault {
-    Fault::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", message)
+pub fn unavailable(message: impl ToString) -> Error {
+    Error::new(ErrorCode::Unavailable, message)
 }
 
-/// Tries a step until it works or [`PATIENCE`] is over. A try that seemed to fail may have been
-/// carried out, so doing it twice must do no harm.
-pub async fn patiently<T, E: Display, F>(what: &str, mut step: impl FnMut() -> F) -> Result<T>
+/// Tries a step until it works or [`RETRY_TIMEOUT`] is over. A try that seemed to fail may have
+/// been carried out, so doing it twice must do no harm.
+pub async fn retry<T, E: Display, F>(what: &'static str, mut step: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = std::result::Result<T, E>>,
 {
     let start = Instant::now();
+    let mut has_failed = false;
     loop {
         match step().await {
             Ok(value) => return Ok(value),
-            Err(why) if start.elapsed() > PATIENCE => {
+            Err(why) if start.elapsed() > RETRY_TIMEOUT => {
                 return Err(unavailable(format!("cannot {what} through NATS: {why}")));
             }
-            Err(_) => {}
+            Err(why) if has_failed => {
+                tracing::debug!(error = ?why.to_string(), "still cannot {what}")
+            }
+            Err(why) => {
+                has_failed = true;
+                tracing::warn!(
+                    error = ?why.to_string(),
+                    "cannot {what} through NATS; trying again"
+                );
+            }
         }
-        tokio::time::sleep(RETRY).await;
+        tokio::time::sleep(RETRY_INTERVAL).await;
     }
+}
+
+/// Returns the headers that pass the current request's id on to another member.
+pub fn request_id_headers() -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    if let Some(id) = RequestId::current() {
+        headers.insert(REQUEST_ID_HEADER, id.to_string());
+    }
+    headers
+}
+
+/// Returns the request id that another member has passed on, or else a new one.
+pub fn request_id_in(message: &Message) -> RequestId {
+    let given = message.headers.as_ref().and_then(|headers| headers.get(REQUEST_ID_HEADER));
+    given.and_then(|id| id.as_str().parse().ok()).map_or_else(RequestId::new, RequestId)
 }
 
 /// The first byte of each message between members.
@@ -207,8 +239,8 @@ pub fn encode(value: &impl Encode) -> Bytes {
 
 pub fn decode<T: Decode<()>>(bytes: &[u8]) -> Result<T> {
     let Some((&PROTOCOL, rest)) = bytes.split_first() else {
-        return Err(Fault::failed("the cluster has a member of another version of rung"));
+        return Err(Error::failed("the cluster has a member of another version of rung"));
     };
     let config = bincode::config::standard().with_limit::<{ 1 << 31 }>();
-    bincode::decode_from_slice(rest, config).map(|it| it.0).map_err(Fault::failed)
+    bincode::decode_from_slice(rest, config).map(|(value, _)| value).map_err(Error::failed)
 }

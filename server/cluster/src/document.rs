@@ -5,16 +5,15 @@ use std::time::Duration;
 
 use async_nats::jetstream::kv::{self, UpdateErrorKind};
 use futures_util::StreamExt;
-use rung_server::Fault;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::bus::patiently;
-use crate::{Bus, Result};
+use crate::bus::retry;
+use crate::{Bus, Error, Result};
 
-/// How often a follower looks, in case it has missed a word.
-const LOOK: Duration = Duration::from_secs(1);
+/// How often a follower looks, in case it has missed a notification.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A value that a bucket can hold.
 pub trait Format: Serialize + DeserializeOwned {
@@ -35,7 +34,7 @@ pub fn to_json<T: Format>(value: &T) -> Vec<u8> {
 }
 
 pub fn from_json<T: Format>(name: &str, json: &[u8]) -> Result<T> {
-    let damaged = |why: String| Fault::failed(format!("cannot read the cluster's {name}: {why}"));
+    let damaged = |why: String| Error::failed(format!("cannot read the cluster's {name}: {why}"));
     let Versioned::<serde_json::Value> { version, value } =
         serde_json::from_slice(json).map_err(|why| damaged(why.to_string()))?;
     if !(1..=T::VERSION).contains(&version) {
@@ -47,14 +46,14 @@ pub fn from_json<T: Format>(name: &str, json: &[u8]) -> Result<T> {
     serde_json::from_value(value).map_err(|why| damaged(why.to_string()))
 }
 
-/// A value and its revision.
+/// Returns a value and its revision.
 pub async fn read<T: Format>(bucket: &kv::Store, name: &str) -> Result<Option<(T, u64)>> {
-    let entry = patiently("read", || bucket.entry(name)).await?;
-    entry.map(|it| Ok((from_json(name, &it.value)?, it.revision))).transpose()
+    let entry = retry("read", || bucket.entry(name)).await?;
+    entry.map(|found| Ok((from_json(name, &found.value)?, found.revision))).transpose()
 }
 
-/// Gives the new revision, or none if someone else has changed it since `revision`, which is 0
-/// for a new one.
+/// Writes a value, and returns its new revision. Returns `None` if someone else has changed it
+/// since `revision`, which is 0 for a new value.
 pub async fn swap(
     bucket: &kv::Store,
     name: &str,
@@ -67,15 +66,15 @@ pub async fn swap(
             Err(why) if why.kind() == UpdateErrorKind::WrongLastRevision => {
                 // That may have been an earlier try.
                 let now = bucket.entry(name).await?;
-                Ok(now.filter(|it| it.value == json).map(|it| it.revision))
+                Ok(now.filter(|found| found.value == json).map(|found| found.revision))
             }
             other => Ok::<_, async_nats::Error>(Some(other?)),
         }
     };
-    patiently("write", step).await
+    retry("write", step).await
 }
 
-/// One of the cluster's own. One that has never been written is the default.
+/// A value that the cluster has one of. It is the default until it is first written.
 pub trait Document: Format + Default + PartialEq + Send + Sync + 'static {
     const NAME: &str;
 }
@@ -94,7 +93,7 @@ impl Bus {
             let (mut value, revision) = read(&self.documents, T::NAME).await?.unwrap_or_default();
             let result = change(&mut value)?;
             if to_json(&value).len() + 1024 > self.client.max_payload() {
-                return Err(Fault::invalid(format!("the {} would be over max_payload", T::NAME)));
+                return Err(Error::denied(format!("the {} would be over max_payload", T::NAME)));
             } else if swap(&self.documents, T::NAME, &value, revision).await?.is_some() {
                 let _ = self.client.publish(subject::<T>(), Default::default()).await;
                 let _ = self.client.flush().await;
@@ -105,11 +104,13 @@ impl Bus {
 
     /// Keeps a copy up to date, until the last receiver is dropped.
     pub(crate) async fn follow<T: Document>(self: &Arc<Self>) -> Result<watch::Receiver<T>> {
-        let mut words = self.client.subscribe(subject::<T>()).await.map_err(Fault::failed)?;
-        let ((copy, receiver), bus) = (watch::channel(self.document().await?), self.clone());
+        let mut notifications =
+            self.client.subscribe(subject::<T>()).await.map_err(Error::failed)?;
+        let (copy, receiver) = watch::channel(self.document().await?);
+        let bus = self.clone();
         tokio::spawn(async move {
             while !copy.is_closed() {
-                let _ = tokio::time::timeout(LOOK, words.next()).await;
+                let _ = tokio::time::timeout(POLL_INTERVAL, notifications.next()).await;
                 if let Ok(newest) = bus.document().await
                     && newest != *copy.borrow()
                 {

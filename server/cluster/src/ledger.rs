@@ -6,24 +6,24 @@ use std::time::Duration;
 use async_nats::jetstream::kv::{self, CreateErrorKind};
 use axum::body::Bytes;
 use bincode::{Decode, Encode};
-use rung_scheduler::{Error, Outcome};
+use rung_server::run_result;
 
-use crate::bus::{Maker, decode, encode, patiently};
-use crate::objects::Cargo;
-use crate::{Bus, Result};
+use crate::bus::{StreamFactory, decode, encode, retry};
+use crate::objects::Payload;
+use crate::{Bus, Error, Result};
 
 /// How long an entry lasts.
-pub const KEPT: Duration = Duration::from_mins(15);
+pub const LEDGER_RETENTION: Duration = Duration::from_mins(15);
 
 pub struct Ledger(kv::Store);
 
 #[derive(Debug, Clone, Encode, Decode)]
 pub struct Answer {
-    /// With 200 the body is a result, and else a fault.
+    /// With 200 the body is a result, and else a error.
     pub status: u16,
     /// The name of the worker that gave it.
     pub worker: String,
-    pub body: Cargo,
+    pub body: Payload,
 }
 
 /// Who may have had a job's effects, in one of the queues.
@@ -31,38 +31,40 @@ pub struct Answer {
 pub enum Claim {
     /// A worker's id, and a token for the one run.
     Run(String, String),
-    /// It has gone on to the other queue.
-    Handover,
+    /// The job has gone on to the other queue.
+    HandedOver,
 }
 
 impl Answer {
-    /// A result that no job gave.
-    pub fn instead(worker: &str, error: Error) -> Self {
-        let body = Cargo::Inline(serde_json::to_vec(&Outcome::from(error)).unwrap_or_default());
+    /// Returns a result that reports `error`, for a job that gave none.
+    pub fn of_error(worker: &str, error: Error) -> Self {
+        let body =
+            Payload::Inline(serde_json::to_vec(&run_result(error.into())).unwrap_or_default());
         Self { status: 200, worker: worker.into(), body }
     }
 }
 
-/// Where a job's gateways hear of its answer.
-pub fn news(id: &str) -> String {
+/// Returns the subject on which a job's gateways hear of its answer.
+pub fn answer_subject(id: &str) -> String {
     format!("rung.job.{id}.answer")
 }
 
-/// Where its gateway takes a pipe, to give its secrets and get its lines.
-pub fn door(id: &str) -> String {
+/// Returns the subject on which a job's gateway takes a pipe, to give its secrets and get its
+/// lines.
+pub fn gateway_subject(id: &str) -> String {
     format!("rung.job.{id}.door")
 }
 
-fn claim_name(id: &str, is_native: bool) -> String {
-    format!("{id}.{}", if is_native { "native" } else { "any" })
+fn claim_name(id: &str, needs_linux: bool) -> String {
+    format!("{id}.{}", if needs_linux { "native" } else { "any" })
 }
 
 impl Ledger {
-    pub async fn open(maker: &Maker) -> std::result::Result<Self, async_nats::Error> {
-        maker.bucket("rung_jobs", KEPT).await.map(Self)
+    pub async fn open(factory: &StreamFactory) -> std::result::Result<Self, async_nats::Error> {
+        factory.bucket("rung_jobs", LEDGER_RETENTION).await.map(Self)
     }
 
-    /// Gives what is there afterwards.
+    /// Writes an entry unless there is one, and returns what is there afterwards.
     async fn write_once(&self, name: &str, value: Bytes) -> Result<Bytes> {
         let write = || async {
             match self.0.create(name, value.clone()).await {
@@ -72,37 +74,37 @@ impl Ledger {
                 written => Ok::<_, async_nats::Error>(written.map(|_| value.clone())?),
             }
         };
-        patiently("record a job", write).await
+        retry("record a job", write).await
     }
 
     pub async fn answer(&self, id: &str) -> Result<Option<Answer>> {
-        let bytes = patiently("look for an answer", || self.0.get(id)).await?;
+        let bytes = retry("look for an answer", || self.0.get(id)).await?;
         bytes.as_deref().map(decode).transpose()
     }
 
-    /// Gives the first claim that was made.
-    pub async fn claim(&self, id: &str, is_native: bool, own: &Claim) -> Result<Claim> {
-        decode(&self.write_once(&claim_name(id, is_native), encode(own)).await?)
+    /// Claims a job unless that has been done, and returns the first claim.
+    pub async fn claim(&self, id: &str, needs_linux: bool, own: &Claim) -> Result<Claim> {
+        decode(&self.write_once(&claim_name(id, needs_linux), encode(own)).await?)
     }
 
     /// Replaces one's own claim. With none, the job did not start after all.
-    pub async fn amend(&self, id: &str, is_native: bool, claim: Option<Claim>) -> Result<()> {
-        let name = claim_name(id, is_native);
+    pub async fn amend(&self, id: &str, needs_linux: bool, claim: Option<Claim>) -> Result<()> {
+        let name = claim_name(id, needs_linux);
         match claim.as_ref().map(encode) {
             Some(claim) => {
-                patiently("record a job", || self.0.put(&name, claim.clone())).await.map(drop)
+                retry("record a job", || self.0.put(&name, claim.clone())).await.map(drop)
             }
-            None => patiently("record a job", || self.0.delete(&name)).await,
+            None => retry("record a job", || self.0.delete(&name)).await,
         }
     }
 }
 
 impl Bus {
     /// Makes this the job's answer unless it has one, and tells its gateways.
-    pub(crate) async fn conclude(&self, id: &str, answer: &Answer) -> Result<()> {
+    pub(crate) async fn record_answer(&self, id: &str, answer: &Answer) -> Result<()> {
         let first = self.ledger.write_once(id, encode(answer)).await?;
         // A gateway that misses this finds the entry.
-        let _ = self.client.publish(news(id), first).await;
+        let _ = self.client.publish(answer_subject(id), first).await;
         Ok(())
     }
 }

@@ -15,15 +15,14 @@ mod objects;
 mod pipe;
 mod queue;
 mod records;
+mod recovery;
 mod roster;
-mod sweeper;
+mod route_table;
 mod tunnel;
-mod way;
 mod worker;
 
 pub use bus::{Bus, Login};
 pub use gateway::Gateway;
 pub use keys::SharedKeys;
-pub use worker::{Joined, Tiers, Worker};
-
-type Result<T> = std::result::Result<T, rung_server::Fault>;
+use rung_api::{Error, Result};
+pub use worker::{Joined, Tiers, Worker, WorkerOptions};

@@ -10,12 +10,12 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE;
 use bincode::{Decode, Encode};
 use futures_util::{StreamExt, TryStreamExt};
-use rung_server::{Fault, token};
+use rung_server::token;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncSeek, AsyncSeekExt};
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use crate::Result;
-use crate::bus::{Maker, PATIENCE, patiently, unavailable};
+use crate::bus::{RETRY_TIMEOUT, StreamFactory, retry, unavailable};
+use crate::{Error, Result};
 
 /// The most that goes in a message.
 const MAX_INLINE: usize = 256 << 10;
@@ -31,24 +31,25 @@ pub struct Objects {
 
 /// Bytes, or where they are.
 #[derive(Debug, Clone, Encode, Decode)]
-pub enum Cargo {
+pub enum Payload {
     Inline(Vec<u8>),
     Object(String),
 }
 
 impl Objects {
     pub async fn open(
-        maker: &Maker,
+        factory: &StreamFactory,
         name: &str,
         max_age: Duration,
     ) -> std::result::Result<Self, async_nats::Error> {
-        let (bucket, num_replicas) = (name.into(), maker.replicas);
+        let bucket = name.into();
+        let num_replicas = factory.replicas;
         let config = object_store::Config { bucket, max_age, num_replicas, ..Default::default() };
-        let store = match maker.context.get_object_store(name).await {
+        let store = match factory.context.get_object_store(name).await {
             Ok(store) => store,
-            Err(_) => maker.context.create_object_store(config).await?,
+            Err(_) => factory.context.create_object_store(config).await?,
         };
-        let stream = maker.context.get_stream(format!("OBJ_{name}")).await?;
+        let stream = factory.context.get_stream(format!("OBJ_{name}")).await?;
         Ok(Self { store, stream, prefix: format!("$O.{name}.M.") })
     }
 
@@ -56,10 +57,10 @@ impl Objects {
         let look = || async {
             match self.store.info(name).await {
                 Err(why) if why.kind() == InfoErrorKind::NotFound => Ok(false),
-                info => info.map(|it| !it.deleted),
+                info => info.map(|object| !object.deleted),
             }
         };
-        patiently("look for an object", look).await
+        retry("look for an object", look).await
     }
 
     pub async fn put(
@@ -71,7 +72,7 @@ impl Objects {
         for _ in 0..TRIES {
             // This waits for NATS to be back.
             self.has(name).await?;
-            data.rewind().await.map_err(Fault::failed)?;
+            data.rewind().await.map_err(Error::failed)?;
             match self.store.put(name, &mut data).await {
                 Ok(_) => return Ok(()),
                 Err(why) => failure = why.to_string(),
@@ -80,7 +81,7 @@ impl Objects {
         Err(unavailable(format!("cannot store an object in NATS: {failure}")))
     }
 
-    /// A reader that fails if the object stops coming.
+    /// Returns a reader of an object, which fails if the object stops coming.
     pub async fn get(&self, name: &str) -> Result<Pin<Box<dyn AsyncRead + Send>>> {
         let get = || async {
             match self.store.get(name).await {
@@ -88,17 +89,17 @@ impl Objects {
                 object => object.map(Some),
             }
         };
-        let object = patiently("fetch an object", get).await?;
-        let object = object.ok_or_else(|| Fault::failed(format!("NATS no longer has {name}")))?;
+        let object = retry("fetch an object", get).await?;
+        let object = object.ok_or_else(|| Error::failed(format!("NATS no longer has {name}")))?;
         let pieces = ReaderStream::with_capacity(object, 128 << 10);
         let pieces = futures_util::stream::unfold(pieces, async |mut pieces| {
-            let next = tokio::time::timeout(PATIENCE, pieces.next()).await;
+            let next = tokio::time::timeout(RETRY_TIMEOUT, pieces.next()).await;
             Some((next.unwrap_or(Some(Err(io::ErrorKind::TimedOut.into())))?, pieces))
         });
         Ok(Box::pin(StreamReader::new(pieces)))
     }
 
-    /// One that stays behind only takes room.
+    /// Removes an object if it can. One that stays behind only takes room.
     pub async fn remove(&self, name: &str) {
         if self.store.delete(name).await.is_ok() {
             // A deleted object's description would stay for ever.
@@ -111,18 +112,19 @@ impl Objects {
         Ok(subjects(&self.stream, &self.prefix).await?.into_iter().filter_map(decode).collect())
     }
 
-    pub async fn load(&self, bytes: Vec<u8>) -> Result<Cargo> {
+    /// Returns `bytes` as a payload, and stores them as an object if a message cannot hold them.
+    pub async fn store(&self, bytes: Vec<u8>) -> Result<Payload> {
         if bytes.len() <= MAX_INLINE {
-            return Ok(Cargo::Inline(bytes));
+            return Ok(Payload::Inline(bytes));
         }
         let name = token();
-        self.put(&name, Cursor::new(bytes)).await.map(|()| Cargo::Object(name))
+        self.put(&name, Cursor::new(bytes)).await.map(|()| Payload::Object(name))
     }
 
-    pub async fn unload(&self, cargo: &Cargo) -> Result<Vec<u8>> {
-        let name = match cargo {
-            Cargo::Inline(bytes) => return Ok(bytes.clone()),
-            Cargo::Object(name) => name,
+    pub async fn fetch(&self, payload: &Payload) -> Result<Vec<u8>> {
+        let name = match payload {
+            Payload::Inline(bytes) => return Ok(bytes.clone()),
+            Payload::Object(name) => name,
         };
         let mut failure = String::new();
         for _ in 0..TRIES {
@@ -135,18 +137,18 @@ impl Objects {
         Err(unavailable(format!("cannot fetch an object from NATS: {failure}")))
     }
 
-    pub async fn discard(&self, cargo: &Cargo) {
-        if let Cargo::Object(name) = cargo {
+    pub async fn discard(&self, payload: &Payload) {
+        if let Payload::Object(name) = payload {
             self.remove(name).await;
         }
     }
 }
 
-/// What follows `prefix` in each of a stream's subjects that has it.
+/// Returns what follows `prefix` in each of a stream's subjects that has it.
 pub async fn subjects(stream: &Stream, prefix: &str) -> Result<Vec<String>> {
     let list = || async {
         let all = stream.info_with_subjects(format!("{prefix}>")).await?;
         all.map_ok(|(subject, _)| subject[prefix.len()..].to_owned()).try_collect().await
     };
-    patiently("list a stream", list).await
+    retry("list a stream", list).await
 }

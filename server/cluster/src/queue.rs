@@ -10,17 +10,17 @@ use async_nats::jetstream::{self, ErrorCode, Message};
 use bincode::{Decode, Encode};
 use futures_util::StreamExt;
 use rung_scheduler::Continuation;
-use rung_server::Fault;
+use rung_server::errors;
 
-use crate::bus::{Maker, PATIENCE, RETRY, encode, patiently};
-use crate::ledger::KEPT;
-use crate::objects::Cargo;
-use crate::{Bus, Result};
+use crate::bus::{RETRY_INTERVAL, RETRY_TIMEOUT, StreamFactory, encode, request_id_headers, retry};
+use crate::ledger::LEDGER_RETENTION;
+use crate::objects::Payload;
+use crate::{Bus, Error, Result};
 
 /// How long a worker may say nothing of a ticket, before another gets it.
-pub const SILENCE: Duration = Duration::from_secs(8);
+pub const ACK_TIMEOUT: Duration = Duration::from_secs(8);
 const MAX_TICKETS: i64 = 100_000;
-const PULL: Duration = Duration::from_secs(2);
+const PULL_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Queue {
     context: jetstream::Context,
@@ -30,76 +30,85 @@ pub struct Queue {
 
 #[derive(Debug, Clone, Encode, Decode)]
 pub enum Ticket {
-    Job(Order),
+    Job(QueuedJob),
     /// Asks a worker with room to send its id to this subject.
     Offer(String),
 }
 
 /// A one-shot job.
 #[derive(Debug, Clone, Encode, Decode)]
-pub struct Order {
+pub struct QueuedJob {
     pub id: String,
-    /// Its key's name.
+    /// The id of the job's key.
     pub key: String,
-    /// Whether its gateway keeps secrets for it.
+    /// Whether the job's gateway keeps secrets for it.
     pub has_secrets: bool,
-    /// Its [`Load`].
-    pub cargo: Cargo,
+    /// The job's [`JobInput`].
+    pub payload: Payload,
 }
 
+/// What a worker needs to run a queued job.
 #[derive(Encode, Decode)]
-pub struct Load {
+pub struct JobInput {
     /// The request's JSON, without its secrets.
     pub request: Vec<u8>,
-    pub abandoned: Option<Continuation>,
+    pub continuation: Option<Continuation>,
 }
 
 impl Queue {
-    pub async fn open(maker: &Maker, name: &str) -> std::result::Result<Self, async_nats::Error> {
+    pub async fn open(
+        factory: &StreamFactory,
+        name: &str,
+    ) -> std::result::Result<Self, async_nats::Error> {
         let subject = format!("rung.work.{name}");
-        let stream = maker.context.get_or_create_stream(Config {
+        let stream = factory.context.get_or_create_stream(Config {
             name: format!("rung_work_{name}"),
             subjects: vec![subject.clone()],
             retention: RetentionPolicy::WorkQueue,
             max_messages: MAX_TICKETS,
             discard: DiscardPolicy::New,
-            duplicate_window: KEPT,
-            num_replicas: maker.replicas,
+            duplicate_window: LEDGER_RETENTION,
+            num_replicas: factory.replicas,
             ..Config::default()
         });
         let config = pull::Config {
             durable_name: Some("workers".into()),
-            ack_wait: SILENCE,
+            ack_wait: ACK_TIMEOUT,
             max_ack_pending: MAX_TICKETS,
             max_waiting: 16_384,
             ..pull::Config::default()
         };
         let consumer = stream.await?.get_or_create_consumer("workers", config).await?;
-        Ok(Self { context: maker.context.clone(), subject, consumer })
+        Ok(Self { context: factory.context.clone(), subject, consumer })
     }
 
-    /// Once this returns, the ticket is stored. A second with the same `id` is dropped.
+    /// Queues a ticket, which is stored once this returns. A second with the same `id` is dropped.
     pub async fn push(&self, id: &str, ticket: &Ticket) -> Result<()> {
-        let message = PublishMessage::build().message_id(id).payload(encode(ticket));
+        let message = PublishMessage::build()
+            .headers(request_id_headers())
+            .message_id(id)
+            .payload(encode(ticket));
         let push = || async {
             match self.context.send_publish(self.subject.clone(), message.clone()).await?.await {
                 Err(why) if is_full(&why) => Ok(false),
                 stored => stored.map(|_| true),
             }
         };
-        let is_stored = patiently("queue the work", push).await?;
-        is_stored.then_some(()).ok_or_else(|| Fault::busy("the cluster's queue is full"))
+        let is_stored = retry("queue the work", push).await?;
+        is_stored.then_some(()).ok_or_else(|| errors::busy("the cluster's queue is full"))
     }
 
-    /// The next ticket, unless none comes soon.
+    /// Returns the next ticket, unless none comes soon.
     pub async fn pull(&self) -> Option<Message> {
         let pull = async {
-            let batch = self.consumer.batch().max_messages(1).expires(PULL).messages().await;
+            let batch =
+                self.consumer.batch().max_messages(1).expires(PULL_TIMEOUT).messages().await;
             batch.ok()?.next().await?.ok()
         };
-        let message = tokio::time::timeout(PULL + PULL / 2, pull).await.ok().flatten();
+        let message =
+            tokio::time::timeout(PULL_TIMEOUT + PULL_TIMEOUT / 2, pull).await.ok().flatten();
         if message.is_none() {
-            tokio::time::sleep(RETRY / 40).await;
+            tokio::time::sleep(RETRY_INTERVAL / 40).await;
         }
         message
     }
@@ -107,19 +116,21 @@ impl Queue {
 
 /// NATS has one code for all that a stream has no room for.
 fn is_full(why: &PublishError) -> bool {
-    let cause = std::error::Error::source(why).and_then(|it| it.downcast_ref::<jetstream::Error>());
-    cause.is_some_and(|it| it.error_code() == ErrorCode::STREAM_STORE_FAILED)
+    let cause =
+        std::error::Error::source(why).and_then(|source| source.downcast_ref::<jetstream::Error>());
+    cause.is_some_and(|error| error.error_code() == ErrorCode::STREAM_STORE_FAILED)
 }
 
 impl Bus {
-    /// The id of a worker that has room.
-    pub(crate) async fn find_room(&self, is_native: bool) -> Result<String> {
+    /// Returns the id of a worker that has room.
+    pub(crate) async fn find_room(&self, needs_linux: bool) -> Result<String> {
         let inbox = self.client.new_inbox();
-        let mut bids = self.client.subscribe(inbox.clone()).await.map_err(Fault::failed)?;
+        let mut bids = self.client.subscribe(inbox.clone()).await.map_err(Error::failed)?;
         let ticket = Ticket::Offer(inbox.clone());
-        self.queue(is_native).push(&inbox, &ticket).await?;
-        let bid = tokio::time::timeout(PATIENCE, bids.next()).await.ok().flatten();
-        let bid = bid.ok_or_else(|| Fault::busy(format!("no worker had room in {PATIENCE:?}")))?;
+        self.queue(needs_linux).push(&inbox, &ticket).await?;
+        let bid = tokio::time::timeout(RETRY_TIMEOUT, bids.next()).await.ok().flatten();
+        let bid =
+            bid.ok_or_else(|| errors::busy(format!("no worker had room in {RETRY_TIMEOUT:?}")))?;
         Ok(String::from_utf8_lossy(&bid.payload).into())
     }
 }

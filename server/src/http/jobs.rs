@@ -1,6 +1,5 @@
 //! One-shot jobs, and a session's cells.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::Extension;
@@ -8,219 +7,112 @@ use axum::extract::State;
 use axum::response::Response;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use rung_scheduler::{Cell, Error, OutputUse, Script, Work};
-use serde::Deserialize;
-use utoipa::ToSchema;
+use rung_api::http::{NewCell, NewFile, NewRun, StreamEvent};
+use rung_api::{Language, RunResult};
+use rung_scheduler::{Cell, ContextId, Continuation, Job, OutputUse, Script, Work};
 
-use super::Result;
-use super::events::{Decoder, Line, Source, stream, whole};
-use super::extract::{Body, Caller, Id, Own};
-use super::result::RunResult;
-use crate::{App, Done, Fault, HandoverSlot, Key, Run, Secret, Settings, Step, Time};
-
-/// A one-shot job.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewRun {
-    /// For `wasi`, the program in base64.
-    #[schema(example = "print(1 + 1)")]
-    code: String,
-    #[serde(default)]
-    lang: Language,
-    #[serde(default)]
-    args: Vec<String>,
-    #[serde(default)]
-    stdin: String,
-    /// What the working directory starts with.
-    #[serde(default)]
-    files: Vec<NewFile>,
-    /// Whether the result has the contents of the files that the job made or changed.
-    #[serde(default)]
-    collect: bool,
-    #[serde(default)]
-    policy: Settings,
-    /// The names of functions that the job can call, and that the caller answers.
-    #[serde(default)]
-    tools: Vec<String>,
-    /// Whether the answer is a line for each event.
-    #[serde(default)]
-    stream: bool,
-}
-
-#[derive(Default, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-enum Language {
-    #[default]
-    Python,
-    Js,
-    Ts,
-    Bash,
-    Wasi,
-}
-
-/// It has either `content` or `content_base64`.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct NewFile {
-    /// Without a slash.
-    name: String,
-    content: Option<String>,
-    content_base64: Option<String>,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewCell {
-    /// In the session's language. Python may have a notebook's `!` and `%` lines.
-    #[schema(example = "x = 1")]
-    code: String,
-    /// Variables for this cell alone.
-    #[serde(default)]
-    env: BTreeMap<String, String>,
-    timeout: Option<Time>,
-    /// Whether the answer is a line for each event.
-    #[serde(default)]
-    stream: bool,
-}
+use super::extract::{ActiveSession, Body, Caller, Id};
+use super::{Result, RunAnswer};
+use crate::app::OneShot;
+use crate::{App, Error, Key, errors};
 
 /// Run a job in a fresh sandbox
 ///
 /// Hanging up ends it.
 #[utoipa::path(post, path = "/v1/run", request_body = NewRun, responses((status = OK,
-    description = "It has ended, well or not.",
-    content((RunResult = "application/json"), (Line = "application/x-ndjson")))))]
+    description = "The job has ended, well or not.",
+    content((RunResult = "application/json"), (StreamEvent = "application/x-ndjson")))))]
 pub async fn run(
     State(app): State<Arc<App>>,
     Caller(key): Caller,
-    Body(new, _room): Body<NewRun>,
+    Body(new, _charge): Body<NewRun>,
 ) -> Result<Response> {
-    new.start(&app, &key, HandoverSlot::default()).await
+    let is_streamed = new.stream;
+    start_run(&app, &key, new, None).await?.into_response(&key, is_streamed).await
 }
 
-impl NewRun {
-    /// Whether its answer is a line for each event.
-    pub fn is_streamed(&self) -> bool {
-        self.stream
-    }
+/// Returns whether running a job could have any effect but its answer.
+pub fn may_have_effects(new: &NewRun, key: &Key) -> bool {
+    !new.tools.is_empty() || key.may_use_network(&new.policy)
+}
 
-    /// Its secrets, to take away or to give back.
-    pub fn secrets(&mut self) -> &mut Vec<Secret> {
-        &mut self.policy.secrets
+/// Starts a one-shot job, once there is room. It goes on from `continuation`, if another worker has
+/// made an attempt. An error means that the job has not started.
+pub async fn start_run(
+    app: &Arc<App>,
+    key: &Arc<Key>,
+    new: NewRun,
+    continuation: Option<Continuation>,
+) -> Result<RunAnswer, Error> {
+    app.admission.check_room(key)?;
+    let code = if new.lang == Language::Wasi {
+        let refusal = |why| Error::denied(format!("a WASI program's code must be base64: {why}"));
+        STANDARD.decode(new.code).map_err(refusal)?
+    } else {
+        check_source(&new.code)?;
+        new.code.into()
+    };
+    let args = new.args.into_iter().map(Into::into).collect();
+    let work = Work::new(new.lang, Script { args, ..Script::inline(code) });
+    let mut job = Job::with_settings(work, app.job(key, new.policy).await?);
+    for file in new.files {
+        let (name, bytes) = file_contents(file)?;
+        job.grants.add_bytes(name, bytes)?;
     }
-
-    /// Whether running it could have any effect but its answer.
-    pub fn may_have_effects(&self, key: &Key) -> bool {
-        !self.tools.is_empty() || key.reaches_out(&self.policy)
+    job.continuation = continuation.map(Arc::new);
+    if new.stream {
+        job.output = OutputUse::Shown;
     }
+    let one_shot =
+        OneShot { job, tools: new.tools, stdin: new.stdin.into(), collects: new.collect };
+    app.run(key, one_shot).await.map(RunAnswer::new)
+}
 
-    /// Runs it. One that is handed over gets 421, or a stream with no last line.
-    pub async fn start(
-        self,
-        app: &Arc<App>,
-        key: &Arc<Key>,
-        baton: HandoverSlot,
-    ) -> Result<Response> {
-        app.admission.check_room(key)?;
-        let code = match self.lang {
-            Language::Wasi => STANDARD.decode(self.code).map_err(|why| {
-                Fault::invalid(format!("a WASI program's code must be base64: {why}"))
-            })?,
-            _ => check_source(&self.code).map(|()| self.code.into())?,
-        };
-        let mut job = app.job(key, self.policy)?;
-        let script = Script {
-            args: self.args.into_iter().map(Into::into).collect(),
-            ..Script::inline(code)
-        };
-        job.work = match self.lang {
-            Language::Python => Work::Python(script),
-            Language::Js => Work::JavaScript(script),
-            Language::Ts => Work::TypeScript(script),
-            Language::Bash => Work::Bash(script),
-            Language::Wasi => Work::Wasi(script),
-        };
-        for NewFile { name, content, content_base64 } in self.files {
-            let bytes = match (content, content_base64) {
-                (Some(text), None) => text.into_bytes(),
-                (None, Some(coded)) => STANDARD
-                    .decode(coded)
-                    .map_err(|why| Fault::invalid(format!("{name:.255}: {why}")))?,
-                _ => {
-                    return Err(Fault::invalid(format!(
-                        "{name:.255} needs either content or content_base64"
-                    )));
-                }
-            };
-            job.grants.add_bytes(name, bytes).map_err(Error::from)?;
+fn file_contents(file: NewFile) -> Result<(String, Vec<u8>), Error> {
+    let NewFile { name, content, content_base64 } = file;
+    let bytes = match (content, content_base64) {
+        (Some(text), None) => text.into_bytes(),
+        (None, Some(encoded)) => {
+            STANDARD.decode(encoded).map_err(|why| Error::denied(format!("{name:.255}: {why}")))?
         }
-        job.abandoned = baton.brought();
-        if self.stream {
-            job.output = OutputUse::Shown;
+        _ => {
+            return Err(Error::denied(format!(
+                "{name:.255} needs either content or content_base64"
+            )));
         }
-        let run = app.run(key, job, self.tools, self.stdin.into(), self.collect).await?;
-        answer(key, run, self.stream, baton).await
-    }
+    };
+    Ok((name, bytes))
 }
 
 /// Run a cell
 ///
-/// A session's cells run in turn. Hanging up interrupts it.
+/// The cells of one context run in turn. Hanging up interrupts the cell.
 #[utoipa::path(post, path = "/v1/sessions/{id}/run", params(Id), request_body = NewCell,
-    responses((status = OK, description = "It has ended, well or not.",
-    content((RunResult = "application/json"), (Line = "application/x-ndjson")))))]
+    responses((status = OK, description = "The cell has ended, well or not.",
+    content((RunResult = "application/json"), (StreamEvent = "application/x-ndjson")))))]
 pub async fn run_cell(
     Caller(key): Caller,
-    Own(entry): Own,
-    baton: Option<Extension<HandoverSlot>>,
-    Body(new, _room): Body<NewCell>,
+    ActiveSession(session): ActiveSession,
+    continuation: Option<Extension<Arc<Continuation>>>,
+    Body(new, _charge): Body<NewCell>,
 ) -> Result<Response> {
     check_source(&new.code)?;
+    if new.lang == Some(Language::Wasi) {
+        return Err(Error::denied("a cell cannot be a WASI program")
+            .hint("run it as a job")
+            .into());
+    }
     let mut cell = Cell::new(new.code);
-    (cell.env, cell.timeout) = (new.env.into_iter().collect(), new.timeout.map(|it| it.0));
-    let baton = baton.map(|it| it.0).unwrap_or_default();
-    cell.abandoned = baton.brought();
+    cell.language = new.lang;
+    cell.context = new.context.as_deref().map(ContextId::new).transpose()?;
+    cell.env = new.env.into_iter().collect();
+    cell.timeout = new.timeout.map(Into::into);
+    cell.continuation = continuation.map(|Extension(continuation)| continuation);
     cell.is_streamed = new.stream;
-    answer(&key, entry.run(cell).await?, new.stream, baton).await
+    RunAnswer::new(session.run(cell).await?).into_response(&key, new.stream).await
 }
 
-fn check_source(code: &str) -> Result<()> {
+fn check_source(code: &str) -> Result<(), Error> {
     Script::check_size(code.as_bytes())
-        .map_err(|why| Fault::too_large(why).hint("send data as files"))
-}
-
-async fn answer(key: &Key, run: Run, is_streamed: bool, baton: HandoverSlot) -> Result<Response> {
-    if is_streamed {
-        return Ok(stream(key, (run, Decoder::default(), baton)));
-    }
-    let mut done = run.finish().await;
-    match baton.passes(&mut done.outcome) {
-        true => Err(Fault::misdirected("the job needs a VM")),
-        false => whole(key, &reworded(done)),
-    }
-}
-
-fn reworded(mut done: Done) -> Done {
-    done.outcome.hint = done.outcome.hint.as_deref().map(super::hints::reword);
-    done
-}
-
-impl Source for (Run, Decoder, HandoverSlot) {
-    async fn lines(&mut self) -> Vec<Line> {
-        let (run, decoder, baton) = self;
-        loop {
-            let line = match run.next().await {
-                Step::Event(event) => Line::of_event(event, decoder),
-                Step::Ask(ask) => Line::of_ask(&ask),
-                Step::Done(mut done) => {
-                    if baton.passes(&mut done.outcome) {
-                        return Vec::new();
-                    }
-                    return decoder.finish(Line::Result { result: reworded(*done).into() });
-                }
-            };
-            if let Some(line) = line {
-                return vec![line];
-            }
-        }
-    }
+        .map_err(|why| errors::too_large(why).hint("send data as files"))
 }

@@ -1,112 +1,98 @@
 //! The HTTP API. Each handler's attribute is its entry in the OpenAPI document.
 
-mod asks;
+mod answer;
 mod commands;
+mod error;
 mod events;
 mod extract;
 mod files;
-pub mod hints;
+mod hints;
 mod jobs;
-mod result;
+mod openapi;
+mod prompts;
 mod service;
 mod sessions;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::http::{Method, StatusCode, Uri, header};
-use axum::routing::{any, get};
-use utoipa::OpenApi;
-use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, Ref, ResponseBuilder};
-use utoipa_axum::router::OpenApiRouter;
+use axum::http::{Method, StatusCode, Uri};
+use axum::routing::any;
 use utoipa_axum::routes;
 
-pub use self::events::{KEEPALIVE, lines};
+pub use self::answer::{HandoverSignal, RunAnswer, run_result};
+pub use self::error::{HttpError, error_body, http_status};
+pub use self::events::{KEEPALIVE_INTERVAL, event_line, ndjson};
 pub use self::extract::{MAX_JSON, read_json};
-pub use self::jobs::NewRun;
-use crate::fault::Failure;
-use crate::{App, Fault};
+pub use self::jobs::{may_have_effects, start_run};
+use self::openapi::DocumentedRoutes;
+use crate::{Affinities, Affinity, App, Error, Routes, SessionUse, errors};
 
-type Result<T> = std::result::Result<T, Fault>;
+type Result<T, E = HttpError> = std::result::Result<T, E>;
 
-#[derive(OpenApi)]
-#[openapi(
-    info(title = "rung", description = "Runs code that nobody has read: in wasm first, and in a microVM when it needs more."),
-    security(("key" = [])),
-    components(schemas(Failure, events::Line))
-)]
-struct Document;
-
-/// rung's own routes.
-pub fn routes(app: Arc<App>) -> Router {
-    let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
-        .routes(routes!(jobs::run))
-        .routes(routes!(sessions::open, sessions::list))
-        .routes(routes!(sessions::show, sessions::remove))
-        .routes(routes!(jobs::run_cell))
-        .routes(routes!(sessions::interrupt))
-        .routes(routes!(sessions::restart))
-        .routes(routes!(sessions::pause))
-        .routes(routes!(sessions::resume))
-        .routes(routes!(sessions::fork))
-        .routes(routes!(files::read, files::write, files::remove))
-        .routes(routes!(files::stat))
-        .routes(routes!(files::list))
-        .routes(routes!(files::make_folder))
-        .routes(routes!(files::rename))
-        .routes(routes!(commands::start, commands::list))
-        .routes(routes!(commands::output))
-        .routes(routes!(commands::input))
-        .routes(routes!(commands::signal))
-        .routes(routes!(commands::resize))
-        .routes(routes!(asks::approvals))
-        .routes(routes!(asks::approve))
-        .routes(routes!(asks::calls))
-        .routes(routes!(asks::reply))
-        .routes(routes!(service::health))
-        .routes(routes!(service::readiness))
-        .routes(routes!(service::metrics))
-        .merge(OpenApiRouter::with_openapi(commands::Ports::openapi()))
-        .split_for_parts();
-    complete(&mut document);
-    let document = axum::body::Bytes::from(document.to_json().unwrap_or_default());
-    router
+/// Every route of the API, with where a cluster sends it.
+fn api() -> Routes<Arc<App>> {
+    const SESSION: Affinity = Affinity::Session(SessionUse::Other);
+    // Prompts are polled for, so one silent worker must not hold up the others'.
+    let prompt_list = |field| Affinity::List { field, needs_every_worker: false };
+    DocumentedRoutes::new()
+        .route(Affinity::JobQueue, routes!(jobs::run))
+        .route(Affinity::NewSession, routes!(sessions::open))
         .route(
-            "/openapi.json",
-            get(async move || ([(header::CONTENT_TYPE, "application/json")], document)),
+            Affinity::List { field: "sessions", needs_every_worker: true },
+            routes!(sessions::list),
         )
-        .route("/v1/sessions/{id}/ports/{port}", any(commands::forward))
-        .route("/v1/sessions/{id}/ports/{port}/", any(commands::forward))
-        .route("/v1/sessions/{id}/ports/{port}/{*path}", any(commands::forward))
-        .method_not_allowed_fallback(async |method: Method| {
-            Fault::new(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "invalid",
-                format!("this path takes no {method}"),
-            )
-        })
-        .fallback(async |uri: Uri| {
-            Fault::not_found(format!("there is no route {:.200}", uri.path()))
-                .hint("/openapi.json lists them")
-        })
+        .route(SESSION, routes!(sessions::show))
+        .route(Affinity::Session(SessionUse::Removal), routes!(sessions::remove))
+        .route(Affinity::Session(SessionUse::Cell), routes!(jobs::run_cell))
+        .route(SESSION, routes!(sessions::interrupt))
+        .route(SESSION, routes!(sessions::restart))
+        .route(SESSION, routes!(sessions::pause))
+        .route(SESSION, routes!(sessions::resume))
+        .route(SESSION, routes!(sessions::fork))
+        .route(SESSION, routes!(files::read, files::remove))
+        .route(Affinity::Session(SessionUse::Upload), routes!(files::write))
+        .route(SESSION, routes!(files::stat))
+        .route(SESSION, routes!(files::list))
+        .route(SESSION, routes!(files::make_folder))
+        .route(SESSION, routes!(files::rename))
+        .route(SESSION, routes!(commands::start, commands::list))
+        .route(SESSION, routes!(commands::output))
+        .route(SESSION, routes!(commands::input))
+        .route(SESSION, routes!(commands::signal))
+        .route(SESSION, routes!(commands::resize))
+        .route(prompt_list("approvals"), routes!(prompts::approvals))
+        .route(Affinity::PromptReply, routes!(prompts::approve))
+        .route(prompt_list("calls"), routes!(prompts::calls))
+        .route(Affinity::PromptReply, routes!(prompts::reply))
+        .route(Affinity::Health, routes!(service::health))
+        .route(Affinity::Readiness, routes!(service::readiness))
+        .route(Affinity::Metrics, routes!(service::metrics))
+        .with_document("/openapi.json")
+        // The document has these as one route, since it cannot say "any method" or "with slashes".
+        .route("/v1/sessions/{id}/ports/{port}", SESSION, any(commands::forward))
+        .route("/v1/sessions/{id}/ports/{port}/", SESSION, any(commands::forward))
+        .route("/v1/sessions/{id}/ports/{port}/{*path}", SESSION, any(commands::forward))
+}
+
+/// Returns the router of rung's own API.
+pub fn routes(app: Arc<App>) -> Router {
+    let wrong_method = async |method: Method| {
+        let error = Error::denied(format!("this path takes no {method}"));
+        (StatusCode::METHOD_NOT_ALLOWED, HttpError(error))
+    };
+    let wrong_path = async |uri: Uri| {
+        let error = errors::not_found(format!("there is no route {:.200}", uri.path()));
+        HttpError(error.hint("/openapi.json lists them"))
+    };
+    api()
+        .into_router()
+        .method_not_allowed_fallback(wrong_method)
+        .fallback(wrong_path)
         .with_state(app)
 }
 
-/// Adds what holds for every operation.
-fn complete(document: &mut utoipa::openapi::OpenApi) {
-    let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    document.components.get_or_insert_default().add_security_scheme("key", scheme);
-    let failure = ResponseBuilder::new()
-        .description("A refusal or a fault. 429 and 503 come with Retry-After.")
-        .content("application/json", Content::new(Some(Ref::from_schema_name("Failure"))))
-        .build();
-    for item in document.paths.paths.values_mut() {
-        for operation in
-            [&mut item.get, &mut item.put, &mut item.post, &mut item.delete].into_iter().flatten()
-        {
-            operation.responses.responses.entry("default".into()).or_insert(failure.clone().into());
-            operation.tags = None;
-        }
-    }
+/// Returns where a cluster sends each route of rung's own API.
+pub fn affinities() -> Affinities {
+    api().affinities()
 }

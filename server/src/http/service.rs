@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::response::IntoResponse;
-use rung_scheduler::TierName;
+use rung_api::{ErrorCode, TierName};
 
 use super::Result;
 use super::extract::Caller;
-use crate::{App, Fault, METRICS_TYPE};
+use crate::{App, Error, METRICS_TYPE};
 
 /// Whether the server is running
 #[utoipa::path(get, path = "/healthz", security(()),
@@ -25,8 +25,8 @@ pub async fn health() -> &'static str {
     responses((status = OK, description = "It does.", body = String)))]
 pub async fn readiness(State(app): State<Arc<App>>) -> Result<&'static str> {
     app.admission.check_open()?;
-    match app.set_up_progress(TierName::Wasm) {
-        Some(step) => Err(Fault::new(StatusCode::SERVICE_UNAVAILABLE, "setting_up", step)),
+    match app.set_up_progress(TierName::Wasm).await {
+        Some(step) => Err(Error::new(ErrorCode::SettingUp, step).into()),
         None => Ok("ok\n"),
     }
 }
@@ -35,8 +35,10 @@ pub async fn readiness(State(app): State<Arc<App>>) -> Result<&'static str> {
 #[utoipa::path(get, path = "/metrics", responses((status = OK, description = "Of all keys together.",
     body = String, content_type = "application/openmetrics-text")))]
 pub async fn metrics(State(app): State<Arc<App>>, _: Caller) -> impl IntoResponse {
-    let states =
-        app.all().into_iter().map(|it| if it.is_paused() { "paused" } else { it.tier().as_str() });
+    let states = app
+        .sessions()
+        .into_iter()
+        .map(|session| if session.is_paused() { "paused" } else { session.tier().as_str() });
     let text = app.metrics.render(&app.admission.load(), &states.collect::<Vec<_>>());
     ([(header::CONTENT_TYPE, METRICS_TYPE)], text)
 }

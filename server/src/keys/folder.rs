@@ -6,12 +6,12 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use rung_scheduler::{Data, Error, Result};
-use rung_store::PathContext;
+use rung_scheduler::Data;
+use rung_scheduler::PathContext;
 
 use super::stored::check_name;
 use super::{StoredKey, token};
-use crate::Quotas;
+use crate::{Error, Quotas, Result};
 
 const FIRST: &str = "default";
 
@@ -19,7 +19,7 @@ const FIRST: &str = "default";
 pub struct KeyFolder(PathBuf);
 
 impl KeyFolder {
-    /// The one in `data`. It is made with its first key.
+    /// Returns the keys' folder in `data`, which is made with its first key.
     pub fn of(data: &Data) -> Self {
         Self(data.root().join("keys"))
     }
@@ -33,7 +33,8 @@ impl KeyFolder {
         self.write(name, key)
     }
 
-    /// Makes the first key if there is none. Gives the file that has its secret, if that is still there.
+    /// Makes the first key if there is none. Returns the file that has its secret, if that is still
+    /// there.
     pub fn add_first(&self) -> Result<Option<PathBuf>> {
         let path = self.path(FIRST, "secret")?;
         if self.names()?.is_empty() {
@@ -58,7 +59,7 @@ impl KeyFolder {
         Ok(result)
     }
 
-    /// Gives a key a new secret, which also replaces one that was written out.
+    /// Replaces a key's secret, also where that was written out, and returns the new one.
     pub fn rotate(&self, name: &str) -> Result<String> {
         let secret = self.edit(name, |key| Ok(key.rotate()))?;
         let path = self.path(name, "secret")?;
@@ -76,7 +77,7 @@ impl KeyFolder {
         Ok(fs::remove_file(&path).at("remove", &path)?)
     }
 
-    /// The keys' names, in order.
+    /// Returns the keys' names, in order.
     pub fn names(&self) -> Result<Vec<String>> {
         if !self.0.exists() {
             return Ok(Vec::new());
@@ -89,17 +90,17 @@ impl KeyFolder {
         Ok(names)
     }
 
-    /// What is stored of one key.
+    /// Reads what is stored of one key.
     pub fn read(&self, name: &str) -> Result<StoredKey> {
         let path = self.path(name, "json")?;
         let json = serde_json::from_slice(&fs::read(&path).at("read", &path)?);
-        let key = json.map_err(|why| why.to_string()).and_then(|it| StoredKey::parse(name, it));
+        let key = json.map_err(|why| why.to_string()).and_then(|json| StoredKey::parse(name, json));
         key.map_err(|why| Error::failed(format!("cannot read {}: {why}", path.display())))
     }
 
-    /// When a key was last added, replaced or removed.
+    /// Returns when a key was last added, replaced or removed.
     pub(super) fn modified(&self) -> Option<SystemTime> {
-        fs::metadata(&self.0).and_then(|it| it.modified()).ok()
+        fs::metadata(&self.0).and_then(|metadata| metadata.modified()).ok()
     }
 
     fn path(&self, name: &str, extension: &str) -> Result<PathBuf> {

@@ -1,50 +1,69 @@
 //! The keys that a server knows, and which of them a request has.
 
+mod ceiling;
+mod environment;
 mod folder;
+mod key;
 mod stored;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::SystemTime;
 
-use axum::http::{HeaderMap, StatusCode, header};
-use rung_scheduler::{Data, Result, entropy};
+use axum::http::{HeaderMap, header};
+use parking_lot::Mutex;
+use rung_api::{CommandHint, ErrorCode};
+use rung_scheduler::{Data, blocking};
 use sha2::{Digest, Sha256};
 
+pub use self::ceiling::check_size;
+pub use self::environment::Environment;
 pub use self::folder::KeyFolder;
+pub use self::key::{Key, Quotas};
 pub use self::stored::StoredKey;
 use self::stored::read_policy;
-use crate::{Fault, Key, lock, warn};
+use crate::{Error, Result, log};
 
-/// The second is what some of E2B's SDKs insist on.
+/// What a key's secret may start with. Some of E2B's SDKs insist on the second.
 pub const PREFIXES: [&str; 2] = ["rung_", "e2b_"];
 
 /// The keys that a server knows.
+#[derive(Default)]
 pub struct Keys {
-    /// `None` if they are only in memory.
+    /// `None` if the keys are only in memory.
     folder: Option<KeyFolder>,
     /// The policy of each stored key that has none, and its folder.
-    usual: (String, PathBuf),
-    known: Mutex<Known>,
+    usual_policy: (String, PathBuf),
+    environment: Environment,
+    /// Never held while the disk is read.
+    index: Mutex<Index>,
+    /// Held while keys are loaded.
+    loaded: Mutex<Loaded>,
 }
 
 #[derive(Default)]
-struct Known {
+struct Index {
     by_hash: HashMap<String, Arc<Key>>,
     by_id: HashMap<String, Arc<Key>>,
+}
+
+#[derive(Default)]
+struct Loaded {
     /// By name, the last good form of each key.
-    loaded: HashMap<String, (StoredKey, Arc<Key>)>,
-    /// By name, why a key did not load. The operator has been told.
+    good: HashMap<String, (StoredKey, Arc<Key>)>,
+    /// By name, why a key did not load. That has been logged.
     failures: HashMap<String, String>,
     /// The folder's time, if all that it had then was loaded.
     modified: Option<SystemTime>,
 }
 
-/// 40 random hex digits.
+/// Returns 40 random hex digits.
 pub fn token() -> String {
+    let mut bytes = [0; 20];
     // The call cannot fail for so few bytes, and no secret may be made without it.
-    hex::encode(entropy::<20>().unwrap_or_else(|_| std::process::abort()))
+    getrandom::fill(&mut bytes).unwrap_or_else(|_| std::process::abort());
+    hex::encode(bytes)
 }
 
 fn hash(secret: &str) -> Option<String> {
@@ -52,13 +71,13 @@ fn hash(secret: &str) -> Option<String> {
     Some(hex::encode(Sha256::digest(digits)))
 }
 
-/// A hash, and its secret.
+/// Returns a hash, and its secret.
 fn new_secret() -> (String, String) {
     let secret = format!("{}{}", PREFIXES[0], token());
     (hash(&secret).unwrap_or_default(), secret)
 }
 
-impl Known {
+impl Index {
     fn insert(&mut self, hash: String, key: &Arc<Key>) {
         self.by_hash.insert(hash, key.clone());
         self.by_id.insert(key.id.clone(), key.clone());
@@ -66,69 +85,75 @@ impl Known {
 }
 
 impl Keys {
-    /// Those in `data`. The file `usual` is the policy of each that has none.
-    pub fn stored(data: &Data, usual: Option<&Path>) -> Result<Self> {
-        Ok(Self { folder: Some(KeyFolder::of(data)), ..Self::given(usual)? })
+    /// Follows the keys in `data`. The file `usual` is the policy of each key that has none.
+    pub fn stored(data: &Data, usual: Option<&Path>, environment: Environment) -> Result<Self> {
+        Ok(Self { folder: Some(KeyFolder::of(data)), ..Self::given(usual, environment)? })
     }
 
-    /// None until they are [replaced](Self::replace), with `usual` likewise.
-    pub fn given(usual: Option<&Path>) -> Result<Self> {
-        let usual = usual.map(read_policy).transpose()?.unwrap_or_default();
-        Ok(Self { folder: None, usual, known: Mutex::default() })
+    /// Has no keys until they are [replaced](Self::replace). The file `usual` is the policy of each
+    /// key that has none.
+    pub fn given(usual: Option<&Path>, environment: Environment) -> Result<Self> {
+        let usual_policy = usual.map(read_policy).transpose()?.unwrap_or_default();
+        Ok(Self { usual_policy, environment, ..Self::default() })
     }
 
-    /// Just `key`, and what a caller gives to use it.
+    /// Returns a set of just `key`, and the secret that a caller sends to use it.
     pub fn only(key: Arc<Key>) -> (Self, String) {
         let (hash, secret) = new_secret();
-        let mut known = Known::default();
-        known.insert(hash, &key);
-        (Self { folder: None, usual: Default::default(), known: known.into() }, secret)
+        let keys = Self::default();
+        keys.index.lock().insert(hash, &key);
+        (keys, secret)
     }
 
-    /// Reads the folder again if it has changed, or if a key in it did not load.
+    /// Reads the folder again if it has changed, or if a key in it did not load. It blocks.
     pub(crate) fn refresh(&self) {
         let Some(folder) = &self.folder else { return };
-        let mut known = lock(&self.known);
+        let mut loaded = self.loaded.lock();
         let modified = folder.modified();
-        if modified.is_some() && modified == known.modified {
+        if modified.is_some() && modified == loaded.modified {
             return;
         }
-        let Ok(names) = folder.names().inspect_err(|why| warn(why)) else { return };
-        *known = self.load_all(&known, names.iter().map(|name| (name.as_str(), folder.read(name))));
+        let names = match folder.names() {
+            Ok(names) => names,
+            Err(error) => return tracing::warn!(error = ?error.message, "cannot list the keys"),
+        };
+        self.load_all(&mut loaded, names.iter().map(|name| (name.as_str(), folder.read(name))));
         // A second change within the clock's tick would leave the time as it is.
         let is_settled = |time: &SystemTime| time.elapsed().is_ok_and(|age| age.as_millis() > 20);
-        if known.failures.is_empty() {
-            known.modified = modified.filter(is_settled);
+        if loaded.failures.is_empty() {
+            loaded.modified = modified.filter(is_settled);
         }
     }
 
-    /// Knows just these from now on. One that does not load stays as it last did, with a word.
+    /// Knows just these keys from now on. One that does not load stays as it last did. It blocks,
+    /// since a policy may name an audit log.
     pub fn replace<'a>(&self, all: impl Iterator<Item = (&'a str, Result<StoredKey>)>) {
-        let mut known = lock(&self.known);
-        *known = self.load_all(&known, all);
+        self.load_all(&mut self.loaded.lock(), all);
     }
 
     fn load_all<'a>(
         &self,
-        former: &Known,
+        loaded: &mut Loaded,
         all: impl Iterator<Item = (&'a str, Result<StoredKey>)>,
-    ) -> Known {
-        let mut known = Known::default();
+    ) {
+        let mut former = std::mem::take(loaded);
+        let mut index = Index::default();
         for (name, stored) in all {
-            let mut good = former.loaded.get(name).cloned();
-            if let Err(why) = stored.and_then(|stored| self.load(stored, &mut good)) {
-                if former.failures.get(name) != Some(&why.message) {
-                    let fate = if good.is_some() { "stays as it was" } else { "is left out" };
-                    warn(format_args!("the key {name} {fate}: {why}"));
+            let mut good = former.good.remove(name);
+            if let Err(error) = stored.and_then(|stored| self.load(stored, &mut good)) {
+                if former.failures.get(name) != Some(&error.message) {
+                    let effect = if good.is_some() { "stays as it was" } else { "is left out" };
+                    let name = name.escape_debug();
+                    tracing::warn!(error = ?error.message, "the key {name} {effect}");
                 }
-                known.failures.insert(name.into(), why.message);
+                loaded.failures.insert(name.into(), error.message);
             }
             if let Some((stored, key)) = good {
-                known.insert(stored.sha256.clone(), &key);
-                known.loaded.insert(name.into(), (stored, key));
+                index.insert(stored.sha256.clone(), &key);
+                loaded.good.insert(name.into(), (stored, key));
             }
         }
-        known
+        *self.index.lock() = index;
     }
 
     /// Brings a key's last `good` form up to `stored`. A former secret stops working even if the
@@ -141,42 +166,57 @@ impl Keys {
                 return Ok(());
             }
         }
-        let mut key = match &stored.policy {
-            Some(text) => Key::from_policy(&stored.id, text, &stored.folder)?,
-            None => Key::from_policy(&stored.id, &self.usual.0, &self.usual.1)?,
+        let (text, folder) = match &stored.policy {
+            Some(text) => (text, &stored.folder),
+            None => (&self.usual_policy.0, &self.usual_policy.1),
         };
+        let mut key = Key::from_policy(&stored.id, text, folder, &self.environment)?;
         key.quotas = stored.quotas;
         *good = Some((stored, Arc::new(key)));
         Ok(())
     }
 
-    /// The key that a request has in `Authorization: Bearer` or in `X-API-Key`.
-    pub fn caller(&self, headers: &HeaderMap) -> std::result::Result<Arc<Key>, Fault> {
-        let text = |name| headers.get(name)?.to_str().ok();
-        let bearer = text(header::AUTHORIZATION.as_str()).and_then(|it| it.split_once(' '));
-        let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let given = text("x-api-key").or(bearer.map(|(_, secret)| secret));
-        given.and_then(|secret| self.find(secret.trim())).ok_or_else(|| {
-            let why =
-                if given.is_some() { "the key is not known" } else { "the request has no key" };
-            Fault::new(StatusCode::UNAUTHORIZED, "unauthorized", why)
-                .hint("send `Authorization: Bearer KEY`; `rung key new NAME` makes one")
-        })
+    /// Returns the key that a request has in `Authorization: Bearer` or in `X-API-Key`.
+    pub async fn caller(self: &Arc<Self>, headers: &HeaderMap) -> Result<Arc<Key>> {
+        let refusal = |why| Error::new(ErrorCode::Unauthorized, why).hint(CommandHint::SendKey);
+        let secret = secret_in(headers).ok_or_else(|| refusal("the request has no key"))?;
+        let mut key = self.with_secret(secret);
+        if key.is_none() && self.folder.is_some() {
+            let keys = self.clone();
+            let secret = secret.to_owned();
+            key = blocking(move || Ok(keys.find(&secret))).await?;
+        }
+        let key = key.ok_or_else(|| refusal("the key is not known"))?;
+        log::set_key(&key.id);
+        Ok(key)
     }
 
-    pub(crate) fn find(&self, secret: &str) -> Option<Arc<Key>> {
-        let hash = hash(secret)?;
-        let known = || lock(&self.known).by_hash.get(&hash).cloned();
-        known().or_else(|| {
+    /// Returns the key with this secret, even if it has only just been stored. It blocks.
+    fn find(&self, secret: &str) -> Option<Arc<Key>> {
+        self.with_secret(secret).or_else(|| {
             self.refresh();
-            known()
+            self.with_secret(secret)
         })
     }
 
-    /// The key with this [id](Key::id).
-    pub fn with_id(&self, id: &str) -> Option<Arc<Key>> {
-        lock(&self.known).by_id.get(id).cloned()
+    fn with_secret(&self, secret: &str) -> Option<Arc<Key>> {
+        let hash = hash(secret)?;
+        self.index.lock().by_hash.get(&hash).cloned()
     }
+
+    /// Returns the key with this [id](Key::id).
+    pub fn with_id(&self, id: &str) -> Option<Arc<Key>> {
+        self.index.lock().by_id.get(id).cloned()
+    }
+}
+
+fn secret_in(headers: &HeaderMap) -> Option<&str> {
+    let text = |name| headers.get(name)?.to_str().ok();
+    let bearer = || {
+        let (scheme, secret) = text(header::AUTHORIZATION.as_str())?.split_once(' ')?;
+        scheme.eq_ignore_ascii_case("bearer").then_some(secret)
+    };
+    text("x-api-key").or_else(bearer).map(str::trim)
 }
 
 #[cfg(test)]
@@ -184,7 +224,6 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use crate::Quotas;
 
     /// A data folder with the key `old`, of version 1, whose secret is `rung_00`.
     fn with_old_key() -> (tempfile::TempDir, KeyFolder, Keys) {
@@ -192,7 +231,7 @@ mod tests {
         fs::create_dir(home.path().join("keys")).unwrap();
         fs::write(home.path().join("keys/old.json"), include_bytes!("version-1.json")).unwrap();
         let data = Data::at(home.path()).unwrap();
-        (home, KeyFolder::of(&data), Keys::stored(&data, None).unwrap())
+        (home, KeyFolder::of(&data), Keys::stored(&data, None, Environment::default()).unwrap())
     }
 
     #[test]

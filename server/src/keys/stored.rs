@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use rung_scheduler::{Error, PolicyFile, Result};
-use rung_store::PathContext;
+use rung_api::CommandHint;
+use rung_scheduler::PathContext;
+use rung_scheduler::PolicyFile;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{new_secret, token};
-use crate::{Key, Quotas};
+use crate::{Environment, Error, Key, Quotas, Result};
 
 const VERSION: u32 = 2;
 
@@ -18,18 +19,19 @@ pub struct StoredKey {
     version: u32,
     /// See [`Key::id`].
     pub(super) id: String,
-    /// Of the key's hex digits.
+    /// The hash of the secret's hex digits.
     pub(super) sha256: String,
-    /// The text of its policy file, if it has one of its own.
+    /// The text of the key's policy file, if it has one of its own.
     pub policy: Option<String>,
     /// Where that file was.
     pub(super) folder: PathBuf,
-    /// See [`Quotas`].
+    /// How much the key may have at once.
     pub quotas: Quotas,
 }
 
 impl StoredKey {
-    /// A new key, and what a caller sends to use it. That cannot be found out again.
+    /// Returns a new key, and the secret that a caller sends to use it. That cannot be found out
+    /// again.
     pub fn new(name: &str, policy: Option<&Path>, quotas: Quotas) -> Result<(Self, String)> {
         check_name(name)?;
         // No name has a dot, so this is never the id of a key of version 1.
@@ -57,14 +59,14 @@ impl StoredKey {
         serde_json::from_value(json).map_err(|why| why.to_string())
     }
 
-    /// Replaces its secret, and gives the new one.
+    /// Replaces the key's secret, and returns the new one.
     pub fn rotate(&mut self) -> String {
         let (sha256, secret) = new_secret();
         self.sha256 = sha256;
         secret
     }
 
-    /// Gives it a copy of this policy file, or else the server's policy.
+    /// Sets the key's policy to a copy of this file, or else to the server's policy.
     pub fn set_policy(&mut self, path: Option<&Path>) -> Result<()> {
         let (policy, folder) = path.map(read_policy).transpose()?.unzip();
         self.policy = policy;
@@ -72,24 +74,24 @@ impl StoredKey {
         Ok(())
     }
 
-    /// The refusal of a second key with one name.
+    /// Returns the refusal of a second key with one name.
     pub fn taken(name: &str) -> Error {
-        Error::denied(format!("there is a key named {name} already")).hint(format!(
-            "`rung key rotate {name}` gives it a new secret, and `rung key update {name}` new limits"
-        ))
+        Error::denied(format!("there is a key named {name} already"))
+            .hint(CommandHint::ChangeKey(name.into()))
     }
 
-    /// The refusal to change a key that is not there.
+    /// Returns the refusal to change a key that is not there.
     pub fn missing(name: &str) -> Error {
-        Error::denied(format!("there is no key named {name}")).hint("see `rung key list`")
+        Error::denied(format!("there is no key named {name}")).hint(CommandHint::ListKeys)
     }
 }
 
-/// A policy file's text and folder, once it has been found good for a key.
+/// Returns a policy file's text and folder, once it has been found good for a key.
 pub(super) fn read_policy(path: &Path) -> Result<(String, PathBuf)> {
-    let (text, whole) = (PolicyFile::text(path)?, std::path::absolute(path).at("resolve", path)?);
+    let text = PolicyFile::text(path)?;
+    let whole = std::path::absolute(path).at("resolve", path)?;
     let folder = whole.parent().unwrap_or(&whole);
-    Key::from_policy("", &text, folder)
+    Key::from_policy("", &text, folder, &Environment::default())
         .map_err(|error| Error { message: format!("{}, {error}", path.display()), ..error })?;
     Ok((text, folder.into()))
 }

@@ -1,5 +1,5 @@
-//! What is left of a request once it has been answered. A socket that is closed with unread bytes is
-//! reset, and its client then loses the end of the answer.
+//! What is left of a request once it has been answered. A socket that is closed with unread bytes
+//! is reset, and its client then loses the end of the answer.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -20,11 +20,11 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 /// The most time and bytes that are spent on input that nobody wants.
-const PATIENCE: Duration = Duration::from_secs(30);
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_DISCARDED: usize = 256 << 20;
 
 /// A request's body that, when it is dropped, hands on what has not been read.
-struct Watched {
+struct TrackedBody {
     unread: Option<(Incoming, oneshot::Sender<Incoming>)>,
     has_ended: Arc<AtomicBool>,
 }
@@ -38,19 +38,20 @@ pub async fn read_to_end<F: Future<Output = Response>>(
     if request.body().is_end_stream() {
         return route(request.map(Body::new)).await;
     }
-    let awaits_leave = request.headers().contains_key(EXPECT);
+    let expects_continue = request.headers().contains_key(EXPECT);
     let has_ended = Arc::new(AtomicBool::new(false));
-    let (heir, rest) = oneshot::channel();
-    let watch =
-        |body| Body::new(Watched { unread: Some((body, heir)), has_ended: has_ended.clone() });
+    let (sender, rest) = oneshot::channel();
+    let watch = |body| {
+        Body::new(TrackedBody { unread: Some((body, sender)), has_ended: has_ended.clone() })
+    };
     let mut response = route(request.map(watch)).await;
     if has_ended.load(Relaxed) || response.status().is_informational() {
         return response;
     }
-    if awaits_leave || response.status().as_u16() >= 400 {
+    if expects_continue || response.status().as_u16() >= 400 {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     } else {
-        tokio::spawn(async move { timeout(PATIENCE, discard(rest.await.ok()?)).await.ok() });
+        tokio::spawn(async move { timeout(DISCARD_TIMEOUT, discard(rest.await.ok()?)).await.ok() });
     }
     response
 }
@@ -76,10 +77,10 @@ pub async fn close(mut socket: TcpStream, silence: Duration) {
             discarded += count;
         }
     };
-    let _ = timeout(PATIENCE, read).await;
+    let _ = timeout(DISCARD_TIMEOUT, read).await;
 }
 
-impl HttpBody for Watched {
+impl HttpBody for TrackedBody {
     type Data = Bytes;
     type Error = hyper::Error;
 
@@ -105,10 +106,10 @@ impl HttpBody for Watched {
     }
 }
 
-impl Drop for Watched {
+impl Drop for TrackedBody {
     fn drop(&mut self) {
-        if let Some((body, heir)) = self.unread.take() {
-            let _ = heir.send(body);
+        if let Some((body, sender)) = self.unread.take() {
+            let _ = sender.send(body);
         }
     }
 }

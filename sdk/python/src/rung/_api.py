@@ -46,7 +46,9 @@ def given(**fields: object) -> dict[str, object]:
 
 class Api:
     def __init__(self, url: str, key: str, retries: int, io: Io) -> None:
-        self.url, self.key, self.io = url, key, io
+        self.url = url
+        self.key = key
+        self.io = io
         self._retries = retries
 
     def request(self, method: str, path: str, **options: Any) -> httpx.Request:

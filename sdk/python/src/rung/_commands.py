@@ -1,4 +1,4 @@
-"""Programs that run beside a session's Python."""
+"""Programs that run beside a session's interpreters."""
 
 from dataclasses import replace
 from signal import SIGTERM
@@ -29,7 +29,8 @@ class Transcript:
     async def _on(self, event: Event) -> None:
         kind = event["type"]
         if kind == "started":
-            self._pid, self._is_cut = event["pid"], event["position"] > 0
+            self._pid = event["pid"]
+            self._is_cut = event["position"] > 0
         elif kind in self._kept:
             text = event["text"][: self._room[kind]]
             self._room[kind] -= len(text)
@@ -44,7 +45,8 @@ class AsyncCommand:
 
     def __init__(self, host: Host, base: str, pid: int) -> None:
         self.pid = pid
-        self._host, self._base = host, f"{base}/commands/{pid:d}"
+        self._host = host
+        self._base = f"{base}/commands/{pid:d}"
 
     async def wait(
         self,
@@ -54,12 +56,12 @@ class AsyncCommand:
         on_event: OnEvent | None = None,
         position: int = 0,
     ) -> CommandResult:
-        """Follows its output to its end, from the start or from an event's `position`."""
+        """Follows the command's output to its end, from the start or from an event's `position`."""
         host = replace(self._host, on_stdout=on_stdout, on_stderr=on_stderr, on_event=on_event)
         return await Transcript(host).follow("GET", f"{self._base}/output?from={position:d}", None)
 
     async def write(self, text: str, *, close: bool = False) -> None:
-        """Writes to its input, if it was started with `open_stdin` or on a terminal."""
+        """Writes to the command's input, if it was started with `open_stdin` or on a terminal."""
         await self._host.api.call("POST", f"{self._base}/input", {"text": text, "close": close})
 
     async def signal(self, number: int = SIGTERM) -> None:
@@ -67,10 +69,10 @@ class AsyncCommand:
         await self._host.api.call("POST", f"{self._base}/signal", {"signal": int(number)})
 
     async def kill(self) -> None:
-        """Kills its process group."""
+        """Kills the command's process group."""
         await self.signal(_SIGKILL)
 
     async def resize(self, rows: int, columns: int) -> None:
-        """Resizes its terminal."""
+        """Resizes the command's terminal."""
         size = {"rows": rows, "columns": columns}
         await self._host.api.call("POST", f"{self._base}/resize", size)

@@ -1,4 +1,4 @@
-"""Why a request got no result. A job that ran and failed is a result, not one of these."""
+"""Why a request got no result. A job that ran and failed is a result, not an error."""
 
 from __future__ import annotations
 
@@ -11,9 +11,16 @@ if TYPE_CHECKING:
 class RungError(Exception):
     """A refusal or a fault. `hint` says what to do about it, and `code` is the server's word."""
 
+    request_id: str | None = None
+    """What to search the server's log for."""
+    errno: int | None = None
+    """Linux's error number, if the sandbox refused a file or process operation."""
+
     def __init__(self, message: str, hint: str | None = None, code: str | None = None) -> None:
         super().__init__(message, hint, code)
-        self.message, self.hint, self.code = message, hint, code
+        self.message = message
+        self.hint = hint
+        self.code = code
 
     def __str__(self) -> str:
         return f"{self.message} (hint: {self.hint})" if self.hint else self.message
@@ -91,4 +98,7 @@ _BY_CODE: dict[str, type[RungError]] = {
 
 def from_json(error: dict[str, Any]) -> RungError:
     code = error["code"]
-    return _BY_CODE.get(code, ServerError)(error["message"], error.get("hint"), code)
+    failure = _BY_CODE.get(code, ServerError)(error["message"], error.get("hint"), code)
+    failure.request_id = error.get("request_id")
+    failure.errno = error.get("errno")
+    return failure

@@ -13,7 +13,8 @@ class AsyncFiles:
     """A session's files. A relative path starts at its working directory."""
 
     def __init__(self, api: Api, base: str) -> None:
-        self._api, self._base = api, base
+        self._api = api
+        self._base = base
 
     async def read(self, path: str) -> bytes:
         """All of a file."""

@@ -54,7 +54,8 @@ class Host:
         return parse_result(await self.api.call("POST", path, body))
 
     async def on(self, event: Event) -> None:
-        io, kind = self.api.io, event["type"]
+        io = self.api.io
+        kind = event["type"]
         if self.on_event:
             await io.resolve(self.on_event(event))
         if kind == "stdout" and self.on_stdout:

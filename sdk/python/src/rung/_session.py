@@ -1,11 +1,11 @@
-"""A Python interpreter and its files, kept from call to call."""
+"""A session: interpreters, commands and files, kept from call to call."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import httpx
 
@@ -26,11 +26,13 @@ from rung._types import (
 
 
 class AsyncSession:
-    """A Python interpreter and its files. Its `with` block removes it, unless you paused it."""
+    """Interpreters that share files. Its `with` block removes it, unless you paused it."""
 
     def __init__(self, host: Host, id: str) -> None:
         self.id = id
-        self._host, self._api, self._base = host, host.api, f"/v1/sessions/{segment(id)}"
+        self._host = host
+        self._api = host.api
+        self._base = f"/v1/sessions/{segment(id)}"
         self.files = AsyncFiles(self._api, self._base)
 
     def __repr__(self) -> str:
@@ -49,24 +51,30 @@ class AsyncSession:
         self,
         code: str,
         *,
+        lang: Literal["python", "js", "ts", "bash"] | None = None,
+        context: str | None = None,
         env: Mapping[str, str] | None = None,
         timeout: float | str | None = None,
         on_stdout: OnText | None = None,
         on_stderr: OnText | None = None,
         on_event: OnEvent | None = None,
     ) -> Result:
-        """Runs a cell. Ctrl-C, cancellation or a callback's exception interrupts it."""
+        """Runs a cell. Ctrl-C, cancellation or a callback's exception interrupts it.
+
+        `lang` is the session's unless it is given. Each language has an interpreter of its own,
+        and `context` names a further one, which starts with its first cell.
+        """
         host = replace(self._host, on_stdout=on_stdout, on_stderr=on_stderr, on_event=on_event)
-        body = given(code=code, env=dict(env or {}), timeout=timeout)
+        body = given(code=code, lang=lang, context=context, env=dict(env or {}), timeout=timeout)
         return await host.run(f"{self._base}/run", body)
 
     async def interrupt(self) -> None:
         """Raises `KeyboardInterrupt` in the cell that is running."""
         await self._api.call("POST", f"{self._base}/interrupt")
 
-    async def restart(self) -> None:
-        """Starts a new interpreter, with the same files."""
-        await self._api.call("POST", f"{self._base}/restart")
+    async def restart(self, context: str | None = None) -> None:
+        """Drops the variables of one context, or of all. The files stay."""
+        await self._api.call("POST", f"{self._base}/restart", given(context=context) or None)
 
     async def exec(
         self,
@@ -133,25 +141,25 @@ class AsyncSession:
         return f"{self._base}/ports/{port:d}/{path.removeprefix('/')}"
 
     async def info(self) -> SessionInfo:
-        """Its state, tier and deadline."""
+        """The session's state, tier, contexts and deadline."""
         return parse_session(await self._api.call("GET", self._base))
 
     async def fork(self, count: int = 1) -> list[AsyncSession]:
-        """Live copies of it, with the same tools and approver."""
+        """Live copies of the session, with the same tools and approver."""
         answer = await self._api.call("POST", f"{self._base}/fork", {"count": count})
         return [AsyncSession(self._host, copy["id"]) for copy in answer["sessions"]]
 
     async def pause(self) -> SessionInfo:
-        """Saves it to the server's disk, and frees its memory."""
+        """Pauses the session to the server's disk, and frees its memory."""
         return parse_session(await self._api.call("POST", f"{self._base}/pause"))
 
     async def resume(self, *, restart: bool = False, secrets: Sequence[Secret] = ()) -> SessionInfo:
-        """Makes it live again; with `restart`, only its files. Secrets are never saved."""
+        """Resumes the session; with `restart`, only its files. Secrets are never saved."""
         body = {"restart": restart, "secrets": list(secrets)}
         return parse_session(await self._api.call("POST", f"{self._base}/resume", body))
 
     async def remove(self) -> None:
-        """Ends it and deletes its files, whether it is live or paused."""
+        """Ends the session and deletes its files, whether it is live or paused."""
         await self._api.call("DELETE", self._base)
 
 

@@ -54,7 +54,8 @@ class Command:
     """A command in the background. It runs on whether or not anybody waits for it."""
 
     def __init__(self, inner: AsyncCommand) -> None:
-        self._inner, self.pid = inner, inner.pid
+        self._inner = inner
+        self.pid = inner.pid
 
     wait = _blocking(AsyncCommand.wait)
     write = _blocking(AsyncCommand.write)
@@ -68,10 +69,12 @@ def _sessions(copies: list[AsyncSession]) -> list[Session]:
 
 
 class Session:
-    """A Python interpreter and its files. Its `with` block removes it, unless you paused it."""
+    """Interpreters that share files. Its `with` block removes it, unless you paused it."""
 
     def __init__(self, inner: AsyncSession) -> None:
-        self._inner, self.id, self.files = inner, inner.id, Files(inner.files)
+        self._inner = inner
+        self.id = inner.id
+        self.files = Files(inner.files)
 
     def __repr__(self) -> str:
         return repr(self._inner)
@@ -118,7 +121,8 @@ class Client:
         self, url: str | None = None, api_key: str | None = None, *, retries: int = 5
     ) -> None:
         self._inner = _NeverSuspending(url, api_key, retries=retries)
-        self.url, self.api_key = self._inner.url, self._inner.api_key
+        self.url = self._inner.url
+        self.api_key = self._inner.api_key
 
     def __enter__(self) -> Client:
         return self

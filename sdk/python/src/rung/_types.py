@@ -54,7 +54,7 @@ class Policy(TypedDict, total=False):
 def build(kind: type[T], data: Mapping[str, Any], **parsed: object) -> T:
     """Makes a dataclass from JSON, without the fields that a newer server adds."""
     known: Any = kind
-    return kind(**{it.name: data.get(it.name) for it in fields(known)} | parsed)
+    return kind(**{item.name: data.get(item.name) for item in fields(known)} | parsed)
 
 
 @dataclass(frozen=True)
@@ -114,6 +114,8 @@ class Result:
     restarted: bool
     usage: Usage
     raw: dict[str, Any] = field(repr=False)
+    id: str | None = None
+    """What to search the server's log for."""
 
     @property
     def ok(self) -> bool:
@@ -134,6 +136,7 @@ class Result:
         if self.error:
             cause = f"{self.error.name}: {self.error.message}"
         failure = JobFailed(cause, self.hint, self.status)
+        failure.request_id = self.id
         failure.result = self
         raise failure
 
@@ -155,8 +158,8 @@ def parse_result(data: dict[str, Any]) -> Result:
 
 def check_collected(result: Result) -> Result:
     """Raises `Truncated` if a file that the job wrote has not come back."""
-    written = (it for it in result.files if it.change != "deleted")
-    lost = [it.path for it in written if it.content is None and it.link is None]
+    written = (file for file in result.files if file.change != "deleted")
+    lost = [file.path for file in written if file.content is None and file.link is None]
     if not lost:
         return result
     more = f" and {len(lost) - 5} more" if len(lost) > 5 else ""
@@ -164,6 +167,7 @@ def check_collected(result: Result) -> Result:
         f"there was no room to collect {', '.join(map(repr, lost[:5]))}{more}",
         "raise max_output, or run the code in a session and read its files",
     )
+    failure.request_id = result.id
     failure.result = result
     raise failure
 
@@ -217,6 +221,15 @@ class FileInfo:
 
 
 @dataclass(frozen=True)
+class ContextInfo:
+    """One of a session's interpreters, and the tier that it is in."""
+
+    id: str
+    language: str
+    tier: str
+
+
+@dataclass(frozen=True)
 class SessionInfo:
     """A session, as the server last described it."""
 
@@ -230,6 +243,8 @@ class SessionInfo:
     wakes_on_use: bool = False
     """Whether the server paused it by itself, so that its next request resumes it."""
     warnings: list[str] = field(default_factory=list)
+    contexts: list[ContextInfo] = field(default_factory=list)
+    """The interpreters of a live session that have run a cell."""
 
 
 @dataclass(frozen=True)
@@ -266,4 +281,6 @@ def parse_file(data: dict[str, Any]) -> FileInfo:
 def parse_session(data: dict[str, Any]) -> SessionInfo:
     deadline = data["deadline"] and parse_time(data["deadline"])
     data = {"wakes_on_use": False, "warnings": [], **data}
-    return build(SessionInfo, data, created=parse_time(data["created"]), deadline=deadline)
+    created = parse_time(data["created"])
+    contexts = [build(ContextInfo, context) for context in data.get("contexts", [])]
+    return build(SessionInfo, data, created=created, deadline=deadline, contexts=contexts)

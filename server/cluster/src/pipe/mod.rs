@@ -11,25 +11,24 @@ use async_nats::{Client, Message, RequestError, RequestErrorKind, Subscriber};
 use axum::body::Bytes;
 use bincode::{Decode, Encode};
 use futures_util::StreamExt;
-use rung_server::Fault;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 
 use self::flow::Flow;
-use crate::Result;
-use crate::bus::{decode, encode, unavailable};
+use crate::bus::{decode, encode, request_id_headers, unavailable};
+use crate::{Error, Result};
 
 const PIECE: usize = 64 << 10;
-const TICK: Duration = Duration::from_secs(1);
+const TICK_INTERVAL: Duration = Duration::from_secs(1);
 /// After so long without a frame, the pipe ends.
-const SILENCE: Duration = Duration::from_secs(15);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub type Pipe = DuplexStream;
 
-/// Opens one to whoever listens on `subject`.
+/// Opens a pipe to whoever listens on `subject`, who is told the current request's id.
 pub async fn dial(client: &Client, subject: String) -> std::result::Result<Pipe, RequestError> {
     let inbox = client.new_inbox();
     let frames = client.subscribe(inbox.clone()).await.map_err(|_| RequestErrorKind::Other)?;
-    let reply = client.request(subject, inbox.into()).await?;
+    let reply = client.request_with_headers(subject, request_id_headers(), inbox.into()).await?;
     Ok(start(client, frames, &reply))
 }
 
@@ -49,12 +48,13 @@ pub async fn write(pipe: &mut Pipe, value: &impl Encode) -> Result<()> {
 }
 
 pub async fn read<T: Decode<()>>(pipe: &mut Pipe) -> Result<T> {
-    let (size, mut bytes) = (pipe.read_u64_le().await.map_err(broken)?, Vec::new());
+    let size = pipe.read_u64_le().await.map_err(broken)?;
+    let mut bytes = Vec::new();
     pipe.take(size).read_to_end(&mut bytes).await.map_err(broken)?;
     decode(&bytes)
 }
 
-fn broken(_: std::io::Error) -> Fault {
+fn broken(_: std::io::Error) -> Error {
     unavailable("another member of the cluster stopped answering")
 }
 
@@ -67,8 +67,11 @@ fn start(client: &Client, frames: Subscriber, peer: &Message) -> Pipe {
 
 async fn pump(client: Client, mut frames: Subscriber, peer: String, local: Pipe) -> Option<()> {
     let (mut reader, mut writer) = tokio::io::split(local);
-    let (mut flow, mut last_heard, mut buffer) = (Flow::default(), Instant::now(), vec![0; PIECE]);
-    let mut ticks = tokio::time::interval_at((Instant::now() + TICK).into(), TICK);
+    let mut flow = Flow::default();
+    let mut last_heard = Instant::now();
+    let mut buffer = vec![0; PIECE];
+    let mut ticks =
+        tokio::time::interval_at((Instant::now() + TICK_INTERVAL).into(), TICK_INTERVAL);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     while !(flow.is_over() && flow.waiting.is_empty()) {
         let next = flow.waiting.front().cloned();
@@ -81,25 +84,27 @@ async fn pump(client: Client, mut frames: Subscriber, peer: String, local: Pipe)
         };
         let outgoing = tokio::select! {
             frame = frames.next() => {
-                flow.hear(&frame?.payload);
+                flow.receive(&frame?.payload);
                 last_heard = Instant::now();
                 Vec::new()
             }
             Some(count) = pass_on => {
                 let rest = flow.waiting.pop_front()?.slice(count..);
-                match rest.is_empty() {
-                    true => vec![flow.receipt()],
-                    false => {
-                        flow.waiting.push_front(rest);
-                        Vec::new()
-                    }
+                if rest.is_empty() {
+                    vec![flow.receipt()]
+                } else {
+                    flow.waiting.push_front(rest);
+                    Vec::new()
                 }
             }
             count = reader.read(&mut buffer), if flow.has_room() => {
                 vec![flow.send(Bytes::copy_from_slice(&buffer[..count.unwrap_or(0)]))]
             }
             _ = ticks.tick(), if !flow.is_over() => {
-                (last_heard.elapsed() < SILENCE).then_some(())?;
+                if last_heard.elapsed() >= IDLE_TIMEOUT {
+                    tracing::debug!("the other end of a pipe has stopped answering");
+                    return None;
+                }
                 if client.connection_state() == State::Connected { flow.tick() } else { Vec::new() }
             }
         };

@@ -1,96 +1,92 @@
 //! A one-shot job, from its ticket to its answer or to the other queue.
 
-use std::time::{Duration, SystemTime};
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant, SystemTime};
 
 use async_nats::jetstream::{AckKind, Message};
 use async_nats::{Client, RequestErrorKind};
-use axum::body::Body;
-use axum::response::IntoResponse;
-use futures_util::StreamExt;
-use rung_scheduler::Error;
-use rung_server::{Fault, Handover, HandoverSlot, NewRun, token, warn};
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use rung_api::http::{Failure, NewRun, StreamEvent};
+use rung_api::{ErrorCode, RunResult};
+use rung_scheduler::{Continuation, Placed};
+use rung_server::{
+    RunAnswer, error_body, errors, event_line, http_status, log, may_have_effects, start_run, token,
+};
+use serde::Serialize;
 use tokio::io::AsyncWriteExt;
 
 use super::Worker;
-use crate::Result;
-use crate::bus::{RETRY, decode, encode, patiently};
-use crate::ledger::{self, Answer, Claim, KEPT};
+use crate::bus::{RETRY_INTERVAL, decode, encode, retry};
+use crate::ledger::{self, Answer, Claim, LEDGER_RETENTION};
 use crate::pipe::{self, Pipe};
-use crate::queue::{Load, Order, SILENCE, Ticket};
+use crate::queue::{ACK_TIMEOUT, JobInput, QueuedJob, Ticket};
 use crate::tunnel::Secrets;
+use crate::{Error, Result};
 
 /// A job that is delivered more often may be what ends its workers.
 const MAX_DELIVERIES: i64 = 8;
 /// How often a running job's ledger is looked at.
-const LOOK: Duration = Duration::from_secs(1);
-/// The lines that mean the same if a client gets them twice.
-const HARMLESS: [&str; 4] = ["climbed", "installing", "keepalive", "note"];
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What is to become of a ticket.
 enum Verdict {
     Answer(Answer),
-    /// It goes on in the native queue.
-    Pass(Box<Load>),
-    /// It has not started, and another worker may have room.
+    /// The job goes on in the queue for workers with a VM.
+    HandOver(Box<JobInput>),
+    /// The job has not started, and another worker may have room.
     Later,
-    /// Another delivery has dealt with it.
+    /// Another delivery has dealt with the job.
     Settled,
 }
 
 /// One delivery of a job.
 struct Delivery<'a> {
     worker: &'a Worker,
-    order: &'a Order,
-    is_native: bool,
+    job: &'a QueuedJob,
+    needs_linux: bool,
     count: i64,
     age: Duration,
-    /// Whether it is the one that may have effects.
+    /// Whether this delivery is the one that may have effects.
     has_claim: bool,
 }
 
-/// What is read of a streamed line.
-#[derive(Deserialize)]
-struct Line<'a> {
-    r#type: &'a str,
-    #[serde(borrow)]
-    result: Option<&'a RawValue>,
-}
-
 impl Worker {
-    pub(super) async fn take_job(&self, message: &Message, order: &Order, is_native: bool) {
+    pub(super) async fn take_job(&self, message: &Message, job: &QueuedJob, needs_linux: bool) {
         let (count, sent) =
-            message.info().map_or((1, None), |it| (it.delivered, Some(it.published)));
-        let age = sent.and_then(|it| SystemTime::from(it).elapsed().ok()).unwrap_or_default();
+            message.info().map_or((1, None), |info| (info.delivered, Some(info.published)));
+        let age = sent.and_then(|time| SystemTime::from(time).elapsed().ok()).unwrap_or_default();
+        log::set_route("/v1/run");
+        if count > 1 {
+            tracing::info!(delivery = count, "a job is delivered again");
+        }
         let mut delivery =
-            Delivery { worker: self, order, is_native, count, age, has_claim: false };
-        let hold = async {
+            Delivery { worker: self, job, needs_linux, count, age, has_claim: false };
+        let keep_ticket = async {
             loop {
-                tokio::time::sleep(SILENCE / 4).await;
+                tokio::time::sleep(ACK_TIMEOUT / 4).await;
                 let _ = message.ack_with(AckKind::Progress).await;
             }
         };
         let is_done = tokio::select! {
-            is_done = delivery.see_through() => is_done,
-            never = hold => never,
+            is_done = delivery.process() => is_done,
+            never = keep_ticket => never,
         };
         if !is_done {
-            let _ = message.ack_with(AckKind::Nak(Some(LOOK))).await;
+            let _ = message.ack_with(AckKind::Nak(Some(POLL_INTERVAL))).await;
         } else if message.ack().await.is_ok() {
-            self.bus.cargo.discard(&order.cargo).await;
+            self.bus.payloads.discard(&job.payload).await;
         }
     }
 }
 
 impl Delivery<'_> {
-    /// Gives whether the ticket is done with.
-    async fn see_through(&mut self) -> bool {
-        let (bus, id) = (&self.worker.bus, &self.order.id);
+    /// Runs the job and records its end. Returns whether the ticket is done with.
+    async fn process(&mut self) -> bool {
+        let bus = &self.worker.bus;
+        let id = &self.job.id;
         let answered = async {
-            tokio::time::sleep(LOOK).await;
-            while !bus.ledger.answer(id).await.is_ok_and(|it| it.is_some()) {
-                tokio::time::sleep(LOOK).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
+            while !bus.ledger.answer(id).await.is_ok_and(|found| found.is_some()) {
+                tokio::time::sleep(POLL_INTERVAL).await;
             }
         };
         let verdict = tokio::select! {
@@ -99,162 +95,209 @@ impl Delivery<'_> {
         };
         let verdict = match verdict {
             Ok(verdict) => verdict,
-            Err(fault) => self.refusal(fault).await,
+            Err(error) => self.refusal(error).await,
         };
         // The job may have had its effects, so this is tried for as long as it takes.
         while let Err(why) = self.carry_out(&verdict).await {
-            warn(why);
-            tokio::time::sleep(RETRY).await;
+            tracing::warn!(error = ?why.message, "cannot record the job's end; trying again");
+            tokio::time::sleep(RETRY_INTERVAL).await;
         }
         !matches!(verdict, Verdict::Later)
     }
 
     async fn carry_out(&self, verdict: &Verdict) -> Result<()> {
-        let (bus, id) = (&self.worker.bus, &self.order.id);
+        let bus = &self.worker.bus;
+        let id = &self.job.id;
         let claim = match verdict {
-            Verdict::Answer(answer) => return bus.conclude(id, answer).await,
+            Verdict::Answer(answer) => return bus.record_answer(id, answer).await,
             Verdict::Settled => return Ok(()),
             Verdict::Later => None,
-            Verdict::Pass(load) => {
-                let cargo = bus.cargo.load(encode(load).into()).await?;
-                bus.native.push(id, &Ticket::Job(Order { cargo, ..self.order.clone() })).await?;
-                Some(Claim::Handover)
+            Verdict::HandOver(input) => {
+                let payload = bus.payloads.store(encode(input).into()).await?;
+                bus.native
+                    .push(id, &Ticket::Job(QueuedJob { payload, ..self.job.clone() }))
+                    .await?;
+                Some(Claim::HandedOver)
             }
         };
-        if self.has_claim { bus.ledger.amend(id, self.is_native, claim).await } else { Ok(()) }
+        if self.has_claim { bus.ledger.amend(id, self.needs_linux, claim).await } else { Ok(()) }
     }
 
+    /// Ends the job with a result that reports a fault of rung's.
     fn failure(&self, why: &str) -> Verdict {
-        Verdict::Answer(Answer::instead(&self.worker.name, Error::failed(why)))
+        let error = Error::failed(why);
+        log::set_error(&error);
+        Verdict::Answer(Answer::of_error(&self.worker.name, error))
     }
 
-    /// For a job that has not started.
-    async fn refusal(&self, fault: Fault) -> Verdict {
-        let status = fault.status.as_u16();
+    /// Decides on a job that has not started.
+    async fn refusal(&self, error: Error) -> Verdict {
+        let status = http_status(&error).as_u16();
+        let failure = Failure { error: error_body(error) };
         if matches!(status, 429 | 503) && self.count < MAX_DELIVERIES {
             return Verdict::Later;
         }
-        self.answer(status, read(fault.into_response().into_body()).await).await
+        self.answer(status, &failure).await
     }
 
-    async fn answer(&self, status: u16, body: Vec<u8>) -> Verdict {
-        match self.worker.bus.cargo.load(body).await {
+    async fn answer(&self, status: u16, body: &(impl Serialize + Sync)) -> Verdict {
+        let store = async {
+            let json = serde_json::to_vec(body).map_err(Error::failed)?;
+            self.worker.bus.payloads.store(json).await
+        };
+        match store.await {
             Ok(body) => Verdict::Answer(Answer { status, worker: self.worker.name.clone(), body }),
             Err(why) => self.failure(&format!("the job ended, and its result was lost: {why}")),
         }
     }
 
-    /// Becomes the one delivery that may have effects, or else gives what to do instead.
+    /// Becomes the one delivery that may have effects, or else returns what to do instead.
     async fn claim(&mut self) -> Result<Option<Verdict>> {
-        let (Worker { bus, roster, .. }, id) = (self.worker, &self.order.id);
+        let Worker { bus, roster, .. } = self.worker;
+        let id = &self.job.id;
         let own = Claim::Run(self.worker.id.clone(), token());
         let lost = "the job's worker has gone. It may have had effects, so it was not run again";
         // An earlier claim would have expired.
-        if self.count > 1 && self.age > KEPT - LOOK * 60 {
+        if self.count > 1 && self.age > LEDGER_RETENTION - POLL_INTERVAL * 60 {
             return Ok(Some(self.failure(lost)));
         }
         while !self.has_claim {
-            match bus.ledger.claim(id, self.is_native, &own).await? {
+            match bus.ledger.claim(id, self.needs_linux, &own).await? {
                 first if first == own => self.has_claim = true,
                 Claim::Run(other, _) if other != self.worker.id && roster.borrow().has(&other) => {
-                    tokio::time::sleep(LOOK).await;
+                    tokio::time::sleep(POLL_INTERVAL).await;
                 }
                 Claim::Run(..) => return Ok(Some(self.failure(lost))),
-                Claim::Handover => return Ok(Some(Verdict::Settled)),
+                Claim::HandedOver => return Ok(Some(Verdict::Settled)),
             }
         }
         Ok(None)
     }
 
-    /// A fault means that the job has not started.
+    /// Runs the job. An error means that it has not started.
     async fn run(&mut self) -> Result<Verdict> {
-        let (Worker { bus, app, .. }, order) = (self.worker, self.order);
-        if bus.ledger.answer(&order.id).await?.is_some() {
+        let Worker { bus, app, .. } = self.worker;
+        let job = self.job;
+        if bus.ledger.answer(&job.id).await?.is_some() {
             return Ok(Verdict::Settled);
         } else if self.count > MAX_DELIVERIES {
             return Ok(
                 self.failure(&format!("{MAX_DELIVERIES} workers took the job, and none ended it"))
             );
         }
-        let Load { request, abandoned } = decode(&bus.cargo.unload(&order.cargo).await?)?;
-        let mut new: NewRun = serde_json::from_slice(&request).map_err(Fault::invalid)?;
-        let key = app.keys().with_id(&order.key);
+        let JobInput { request, continuation } = decode(&bus.payloads.fetch(&job.payload).await?)?;
+        let mut new: NewRun = serde_json::from_slice(&request).map_err(Error::denied)?;
+        let key = app.keys().with_id(&job.key);
         let key =
-            key.ok_or_else(|| Fault::forbidden("the key is removed, or its policy is unfit"))?;
-        let (is_streamed, mut gateway) = (new.is_streamed(), None);
-        if is_streamed || order.has_secrets {
-            gateway = call_gateway(&bus.client, &order.id).await?;
+            key.ok_or_else(|| errors::forbidden("the key is removed, or its policy is unfit"))?;
+        log::set_key(&key.id);
+        let is_streamed = new.stream;
+        let mut gateway = None;
+        if is_streamed || job.has_secrets {
+            gateway = call_gateway(&bus.client, &job.id).await?;
         }
         match &mut gateway {
-            Some(pipe) => *new.secrets() = pipe::read::<Secrets>(pipe).await?.into(),
-            None if order.has_secrets => {
+            Some(pipe) => new.policy.secrets = pipe::read::<Secrets>(pipe).await?.into(),
+            None if job.has_secrets => {
                 return Ok(self.failure("the gateway that had the job's secrets has gone"));
             }
             None => {}
         }
-        if new.may_have_effects(&key)
+        if may_have_effects(&new, &key)
             && let Some(instead) = self.claim().await?
         {
             return Ok(instead);
         }
 
-        let baton = HandoverSlot::new(abandoned);
-        let verdict = match new.start(app, &key, baton.clone()).await {
-            Ok(response) if is_streamed => Ok(self.stream(response.into_body(), gateway).await),
-            Ok(response) => Ok(self.answer(200, read(response.into_body()).await).await),
-            Err(fault) => Err(fault),
+        let answer = match start_run(app, &key, new, continuation).await {
+            Ok(answer) => answer,
+            Err(error) if error.code == ErrorCode::Misdirected => {
+                return Ok(hand_over(request, None));
+            }
+            Err(error) => return Err(error),
         };
-        let is_misdirected = verdict.as_ref().is_err_and(|it| it.status.as_u16() == 421);
-        match baton.take().or(is_misdirected.then_some(Handover(None))) {
-            Some(Handover(abandoned)) => Ok(Verdict::Pass(Load { request, abandoned }.into())),
-            None => verdict,
-        }
+        let ended = if is_streamed {
+            match self.stream(answer, gateway).await {
+                ControlFlow::Continue(ended) => ended,
+                ControlFlow::Break(instead) => return Ok(instead),
+            }
+        } else {
+            answer.finish().await
+        };
+        Ok(match ended {
+            Placed::Here(result) => self.answer(200, &result).await,
+            Placed::HandedOver(handover) => hand_over(request, handover.continuation),
+        })
     }
 
-    /// Sends the gateway each line but the result, which goes to the ledger.
-    async fn stream(&mut self, body: Body, mut gateway: Option<Pipe>) -> Verdict {
+    /// Sends the gateway each event but the result, which goes to the ledger. Breaks if this
+    /// delivery may not show the job's output.
+    async fn stream(
+        &mut self,
+        mut answer: RunAnswer,
+        mut gateway: Option<Pipe>,
+    ) -> ControlFlow<Verdict, Placed<RunResult>> {
         let mut send = async |line: &[u8]| {
-            let _ = async { gateway.as_mut()?.write_all(line).await.ok() }.await;
+            if let Some(gateway) = &mut gateway {
+                // A job whose gateway has gone still has its result stored.
+                let _ = gateway.write_all(line).await;
+            }
         };
+        // This tells the gateway that the job has been admitted.
         send(b"\n").await;
-        let mut pieces = body.into_data_stream();
-        while let Some(Ok(piece)) = pieces.next().await {
-            for text in piece.split_inclusive(|byte| *byte == b'\n') {
-                let Ok(line) = serde_json::from_slice::<Line<'_>>(text) else { continue };
-                if let Some(result) = line.result {
-                    return self.answer(200, result.get().into()).await;
-                } else if !self.has_claim && !HARMLESS.contains(&line.r#type) {
+        loop {
+            let events = match answer.next().await {
+                Placed::Here(events) => events,
+                Placed::HandedOver(handover) => {
+                    return ControlFlow::Continue(Placed::HandedOver(handover));
+                }
+            };
+            for event in events {
+                if let StreamEvent::Result { result } = event {
+                    return ControlFlow::Continue(Placed::Here(*result));
+                }
+                if !self.has_claim && !is_repeatable(&event) {
                     match self.claim().await {
                         Ok(None) => {}
-                        Ok(Some(instead)) => return instead,
-                        Err(_) => return Verdict::Later,
+                        Ok(Some(instead)) => return ControlFlow::Break(instead),
+                        Err(_) => return ControlFlow::Break(Verdict::Later),
                     }
                 }
-                send(text).await;
+                send(&event_line(&event)).await;
             }
         }
-        self.failure("the job ended without a result")
     }
 }
 
-async fn read(body: Body) -> Vec<u8> {
-    axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default().into()
+/// Returns whether an event means the same if a client gets it twice.
+fn is_repeatable(event: &StreamEvent) -> bool {
+    matches!(
+        event,
+        StreamEvent::Climbed { .. }
+            | StreamEvent::Installing
+            | StreamEvent::Keepalive
+            | StreamEvent::Note { .. }
+    )
 }
 
-/// Gives none if no gateway waits for the job.
+fn hand_over(request: Vec<u8>, continuation: Option<Continuation>) -> Verdict {
+    tracing::info!("job handed over");
+    Verdict::HandOver(Box::new(JobInput { request, continuation }))
+}
+
+/// Opens a pipe to a job's gateway. Returns `None` if no gateway waits for the job.
 async fn call_gateway(client: &Client, id: &str) -> Result<Option<Pipe>> {
     // After a restart of NATS, the gateway may be a moment behind this worker.
-    let patience = std::time::Instant::now() + 3 * LOOK;
+    let deadline = Instant::now() + 3 * POLL_INTERVAL;
     let call = || async {
-        match pipe::dial(client, ledger::door(id)).await {
+        match pipe::dial(client, ledger::gateway_subject(id)).await {
             Err(why)
-                if why.kind() == RequestErrorKind::NoResponders
-                    && !patience.elapsed().is_zero() =>
+                if why.kind() == RequestErrorKind::NoResponders && Instant::now() > deadline =>
             {
                 Ok(None)
             }
             pipe => pipe.map(Some),
         }
     };
-    patiently("call a job's gateway", call).await
+    retry("call a job's gateway", call).await
 }

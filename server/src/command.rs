@@ -1,0 +1,162 @@
+//! The one way in which every protocol runs a session's command.
+
+use std::sync::Arc;
+
+use rung_scheduler::{ByteSize, Clipped, Command, CommandEvent, Ending, Follower, Output};
+
+use crate::{Admitted, InUse, Prompt, PromptListener, Result, ServerSession, to_the_end};
+
+pub const SIGKILL: u8 = 9;
+/// What a shell adds to the number of the signal that killed a program.
+const SIGNALLED: u8 = 128;
+
+/// A command that a request is following. It keeps its session from being idle.
+pub struct CommandRun {
+    follower: Follower,
+    listener: PromptListener,
+    /// Held while a foreground command runs. Dropping the run then kills the command.
+    turn: Option<Admitted>,
+    _in_use: InUse,
+}
+
+/// What a [`CommandRun`] reports.
+pub enum CommandStep {
+    /// The command wrote this.
+    Output(Output),
+    /// Something in the session waits for an answer.
+    Prompt(Arc<Prompt>),
+    /// The command has ended. This is the last step.
+    Exited(Ending),
+}
+
+/// Gathers a command's output, up to a limit on each stream.
+pub struct CommandOutput {
+    stdout: Clipped,
+    stderr: Clipped,
+}
+
+/// What a [`CommandOutput`] has kept.
+pub struct CommandText {
+    /// The standard output.
+    pub stdout: String,
+    /// The standard error.
+    pub stderr: String,
+    /// Whether either was cut.
+    pub truncated: bool,
+}
+
+impl ServerSession {
+    /// Starts a command in the foreground. Dropping the run, or this future, kills the command.
+    pub async fn run_command(self: &Arc<Self>, command: Command) -> Result<CommandRun> {
+        let admitted = self.admit().await?;
+        let listener = self.listen();
+        let in_use = self.in_use();
+        // In a task, so that a command which starts after its caller has gone is still killed.
+        to_the_end(async move {
+            let follower = admitted.start(command).await?;
+            Ok(CommandRun { follower, listener, turn: Some(admitted), _in_use: in_use })
+        })
+        .await
+    }
+
+    /// Starts a command in the background. Dropping the run leaves the command running.
+    pub async fn start_command(self: &Arc<Self>, command: Command) -> Result<CommandRun> {
+        let admitted = self.admit().await?;
+        let listener = self.listen();
+        let follower = admitted.start(command).await?;
+        Ok(CommandRun { follower, listener, turn: None, _in_use: self.in_use() })
+    }
+
+    /// Follows a command's output from a position, as far as that is kept, or else from now.
+    pub async fn follow_command(
+        self: &Arc<Self>,
+        pid: u32,
+        from: Option<u64>,
+    ) -> Result<CommandRun> {
+        let follower = self.handle()?.follow(pid, from).await?;
+        Ok(CommandRun { follower, listener: self.listen(), turn: None, _in_use: self.in_use() })
+    }
+}
+
+impl CommandRun {
+    /// Returns the command's process id in its sandbox.
+    pub fn pid(&self) -> u32 {
+        self.follower.pid()
+    }
+
+    /// Returns the position at which the next output begins.
+    pub fn position(&self) -> u64 {
+        self.follower.position()
+    }
+
+    /// Returns whether output was lost while the session's VM was being saved.
+    pub fn has_gap(&self) -> bool {
+        self.follower.has_gap()
+    }
+
+    /// Leaves the session's prompts to other requests.
+    #[must_use]
+    pub fn without_prompts(mut self) -> Self {
+        self.listener = PromptListener::closed();
+        self
+    }
+
+    /// Waits for the next step. Cancelling it loses nothing.
+    pub async fn next(&mut self) -> Result<CommandStep> {
+        let event = tokio::select! {
+            event = self.follower.next() => event?,
+            prompt = self.listener.next() => return Ok(CommandStep::Prompt(prompt)),
+        };
+        match event {
+            CommandEvent::Output(output) => Ok(CommandStep::Output(output)),
+            CommandEvent::Exited(ending) => {
+                self.turn = None;
+                Ok(CommandStep::Exited(ending))
+            }
+        }
+    }
+}
+
+impl Drop for CommandRun {
+    fn drop(&mut self) {
+        let Some(turn) = self.turn.take() else { return };
+        // A runtime that has ended has taken the sandbox with it.
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        let pid = self.pid();
+        runtime.spawn(async move {
+            if let Err(error) = turn.signal(pid, SIGKILL).await {
+                tracing::debug!(pid, error = ?error.message, "cannot kill an abandoned command");
+            }
+        });
+    }
+}
+
+impl CommandOutput {
+    /// Keeps the start and the end of each stream, up to `limit` bytes.
+    pub fn new(limit: ByteSize) -> Self {
+        Self { stdout: Clipped::new(limit), stderr: Clipped::new(limit) }
+    }
+
+    /// Adds a piece of output.
+    pub fn write(&mut self, output: Output) {
+        let stream = if output.is_stderr { &mut self.stderr } else { &mut self.stdout };
+        stream.write(output.bytes);
+    }
+
+    /// Returns what has been kept, as text.
+    pub fn finish(self) -> CommandText {
+        let truncated = self.stdout.is_cut() || self.stderr.is_cut();
+        let text = |stream: Clipped| String::from_utf8_lossy(&stream.finish()).into_owned();
+        CommandText { stdout: text(self.stdout), stderr: text(self.stderr), truncated }
+    }
+}
+
+/// Returns the exit code that a shell would report, or `None` if the command's time ran out.
+pub fn exit_code(ending: &Ending) -> Option<u8> {
+    match ending {
+        Ending::Code(code) => Some(*code),
+        Ending::Signal(signal) => Some(signal.saturating_add(SIGNALLED)),
+        Ending::OutOfMemory => Some(SIGNALLED + SIGKILL),
+        _ => None,
+    }
+}
