@@ -53,6 +53,11 @@ def tier(sandbox: Sandbox) -> object:
     return httpx.get(f"{URL}/v1/sessions/{sandbox.sandbox_id}", headers=KEY).json()["tier"]
 
 
+def context_tiers(sandbox: Sandbox) -> dict[str, str]:
+    session = httpx.get(f"{URL}/v1/sessions/{sandbox.sandbox_id}", headers=KEY).json()
+    return {context["id"]: context["tier"] for context in session["contexts"]}
+
+
 def to(sandbox: Sandbox, port: int) -> dict[str, str]:
     return {"E2b-Sandbox-Id": sandbox.sandbox_id, "E2b-Sandbox-Port": str(port)}
 
@@ -223,7 +228,30 @@ def test_a_cell_learns_that_its_sandbox_was_killed() -> None:
         asyncio.run(run())
 
 
-def test_commands_climb_with_the_python_state(vm: Sandbox) -> None:
+def test_a_command_leaves_python_and_javascript_in_wasm(sandbox: Sandbox) -> None:
+    sandbox.run_code("kept = 41; open('from-python', 'w').write('p')", timeout=SLOW)
+    line = "git --version; cat from-python; printf c >from-command"
+    assert re.fullmatch(r"git version \S+\np", sandbox.commands.run(line, timeout=SLOW).stdout)
+    js = """
+        const seen = ["from-python", "from-command"].map((name) => fs.readFileSync(name, "utf8"));
+        fs.writeFileSync("from-js", "j");
+        seen.join("")
+    """
+    assert sandbox.run_code(js, language="js", timeout=SLOW).text == "pc"
+    python = "kept + 1, open('from-command').read(), open('from-js').read()"
+    assert sandbox.run_code(python).text == "(42, 'c', 'j')"
+    assert sandbox.run_code("seen.length", language="js").text == "2"
+    assert sandbox.commands.run("cat from-js").stdout == "j"
+    assert context_tiers(sandbox) == {"python": "wasm", "javascript": "wasm"}
+
+
+def test_an_error_has_a_request_id_and_a_hint_in_the_sdks_terms() -> None:
+    answer = httpx.post(f"{URL}/sandboxes", headers=KEY, json={"cpuCount": 0})
+    assert answer.status_code == 400 and answer.headers["rung-request-id"]
+    assert "`cpuCount`" in answer.json()["message"] and "--" not in answer.json()["message"]
+
+
+def test_commands_start_the_vm_and_keep_the_python_state(vm: Sandbox) -> None:
     assert (tier(vm), vm.run_code("kept + 1").text) == ("vm", "42")
     assert vm.commands.run("echo $OWN $A $PWD", envs={"A": "2"}).stdout == "1 2 /home/user\n"
     assert vm.commands.run("whoami", user="root").stdout == "root\n"

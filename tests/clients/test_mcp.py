@@ -17,6 +17,7 @@ import httpx
 import httpx2
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
+from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types import CallToolResult, ElicitResult, ImageContent, TextContent
 
@@ -203,12 +204,54 @@ async def test_long_output_is_cut_and_the_rest_can_be_read() -> None:
 
 
 @in_loop
-async def test_javascript_keeps_its_variables_until_python_runs() -> None:
+async def test_python_and_javascript_keep_their_variables_side_by_side() -> None:
     async with over_stdio("--tier", "wasm") as client:
         await works(client, code="const a = 6; fs.writeFileSync('n', '5')", language="js")
         assert await works(client, code="a * 7", language="js") == "42"
-        text = await works(client, code="open('n').read()")
-        assert text.startswith("'5'") and "variables are gone" in text
+        assert await works(client, code="a = open('n').read(); a") == "'5'"
+        assert await works(client, code="const b: number = a + 1; b", language="ts") == "7"
+        assert await works(client, code="a * b", language="js") == "42"
+        assert await works(client, code="a") == "'5'"
+
+
+@in_loop
+async def test_a_command_leaves_python_and_javascript_in_wasm() -> None:
+    async with over_http() as client:
+        id = await mark(client, "three-ways-mark")
+        await works(client, code="kept = 41; open('from-python', 'w').write('p')")
+        line = "git --version; cat from-python; printf c >from-command"
+        assert re.fullmatch(r"git version \S+\np", await works(client, "run_command", command=line))
+        js = """
+            const seen = ["from-python", "from-command"].map((it) => fs.readFileSync(it, "utf8"));
+            fs.writeFileSync("from-js", "j");
+            seen.join("")
+        """
+        assert (await works(client, code=js, language="js")).startswith("'pc'")
+        python = "kept + 1, open('from-command').read(), open('from-js').read()"
+        assert await works(client, code=python) == "(42, 'c', 'j')"
+        assert await works(client, code="seen.length", language="js") == "2"
+        assert await works(client, "run_command", command="cat from-js") == "j"
+        with plain_http() as http:
+            contexts = http.get(f"/v1/sessions/{id}").json()["contexts"]
+        tiers = {context["id"]: context["tier"] for context in contexts}
+        assert tiers == {"python": "wasm", "javascript": "wasm"}
+
+
+@in_loop
+async def test_each_call_is_logged_under_its_id_without_its_text(tmp_path: Path) -> None:
+    variables = {**os.environ, "RUNG_LOG": "info", "RUNG_LOG_FORMAT": "json"}
+    command = StdioServerParameters(command=BINARY, args=["mcp", "--tier", "wasm"], env=variables)
+    with (tmp_path / "log").open("w") as log:
+        async with Client(stdio_client(command, errlog=log)) as client:
+            raised = await call(client, code="raise KeyError('private' + ' words')")
+            refused = await call(client, "run_command", command="echo private words")
+    text = (tmp_path / "log").read_text()
+    assert "private" not in text
+    lines = [line for line in text.splitlines() if "tool call ended" in line]
+    for result, expected in (raised, "run_code"), (refused, "unsupported"):
+        assert result.meta
+        [line] = (line for line in lines if result.meta["rung/request-id"] in line)
+        assert expected in line, line
 
 
 @in_loop
@@ -217,7 +260,7 @@ async def test_errors_say_what_to_do_next() -> None:
         cases: list[tuple[dict[str, Any], str]] = [
             ({"code": "while True: pass", "timeout": 0.2}, "a larger `timeout`"),
             ({"code": "bytes(200 << 20)"}, "smaller pieces"),
-            ({"code": "import os; os.system('true')"}, "only Python"),
+            ({"code": "import os; os.system('true')"}, "only Python and JavaScript"),
             ({"code": "echo", "language": "bash"}, "only Python"),
             ({"code": "raise ModuleNotFoundError(\"No module named 'yaml'\")"}, '["pyyaml"]'),
             ({"code": "import os; os._exit(3)"}, "variables are gone"),

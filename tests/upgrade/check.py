@@ -11,8 +11,10 @@ import sys
 import tempfile
 import unittest
 import urllib.request
+from collections.abc import Callable
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 CELLS = Path(__file__).resolve().parent / "cells"
 CLIMB = "import subprocess; subprocess.run(['true'])\n"
@@ -49,25 +51,48 @@ class Rung:
 
     @contextmanager
     def serve(self, key):
-        """Gives a function that makes requests with `key`."""
+        """Yields a function that makes requests with `key`."""
         with self.start("serve", "--listen=127.0.0.1:0", stderr=subprocess.PIPE) as server:
             url = next(line.split()[-1] for line in server.stderr if "listening on" in line)
             opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
-            def call(path, body=None):
+            def call(path, body=None, headers=None):
                 data = None if body is None else json.dumps(body).encode()
-                request = urllib.request.Request(url + path, data, {"X-API-Key": key})
+                headers = {"X-API-Key": key, **(headers or {})}
+                request = urllib.request.Request(url + path, data, headers)
                 if isinstance(body, str):
                     request.data, request.method = body.encode(), "PUT"
                 with opener.open(request, timeout=900) as response:
                     text = response.read().decode()
-                    is_json = "json" in response.headers.get("Content-Type", "")
+                    is_json = "/json" in response.headers.get("Content-Type", "")
                     return json.loads(text) if is_json else text
 
             try:
                 yield call
             finally:
                 server.terminate()
+
+
+class E2bSandbox:
+    """A sandbox's code interpreter, through the `call` of one server."""
+
+    def __init__(self, call: Callable[..., Any], made: dict[str, str]) -> None:
+        self.call = call
+        self.headers = {
+            "E2b-Sandbox-Id": made["sandboxID"],
+            "E2b-Sandbox-Port": "49999",
+            "X-Access-Token": made["envdAccessToken"],
+        }
+
+    def post(self, path: str, **body: str) -> Any:
+        return self.call(path, body, self.headers)
+
+    def run(self, code: str, **context: str) -> str:
+        """Returns what a cell that must succeed printed, and its value."""
+        answer = self.post("/execute", code=code, **context)
+        lines = [json.loads(line) for line in answer.splitlines()]
+        assert not {"error", "stderr"} & {line["type"] for line in lines}, lines
+        return "".join(line.get("text", "") for line in lines)
 
 
 class Upgrade(unittest.TestCase):
@@ -175,6 +200,46 @@ class Upgrade(unittest.TestCase):
                 self.assertTrue(call(f"{session}/files?path={path}") == text)
             listed = call(f"{session}/commands", {"command": "stat -c %a,%s file; ls -A"})
             self.check(listed, stdout=f"750,{len(text)}\nfile\nfolder\nlink\n")
+
+    def test_an_e2b_sandbox_keeps_every_context_and_takes_new_ones(self) -> None:
+        key = self.old("key", "new", "team").strip()
+        with self.old.serve(key) as call:
+            made = call("/sandboxes", {"timeout": 3000})
+            sandbox = E2bSandbox(call, made)
+            second = sandbox.post("/contexts", cwd="/tmp")["id"]
+            # Where each context is, how it sets a variable, and how it prints that.
+            contexts = [
+                ({"language": "python"}, "x = {}", "print(x)"),
+                ({"context_id": second}, "x = {}", "print(x)"),
+                ({"language": "js"}, "let x = {}", "console.log(x)"),
+                ({"language": "ts"}, "let x: number = {}", "console.log(x as number)"),
+                ({"language": "bash"}, "x={}", "echo $x"),
+            ]
+            for number, (context, assign, _) in enumerate(contexts):
+                sandbox.run(assign.format(number), **context)
+            call(f"/sandboxes/{made['sandboxID']}/pause", {})
+
+        def check_variables(first: int) -> None:
+            # A second server opens what this release has stored.
+            for _ in range(2):
+                with self.new.serve(key) as call:
+                    call(f"/sandboxes/{made['sandboxID']}/connect", {"timeout": 3000})
+                    for number, (context, _, show) in enumerate(contexts, first):
+                        self.assertEqual(E2bSandbox(call, made).run(show, **context), f"{number}\n")
+                    call(f"/sandboxes/{made['sandboxID']}/pause", {})
+
+        check_variables(0)
+        with self.new.serve(key) as call:
+            call(f"/sandboxes/{made['sandboxID']}/connect", {"timeout": 3000})
+            sandbox = E2bSandbox(call, made)
+            for name in "python", second, "javascript", "typescript", "bash":
+                sandbox.post(f"/contexts/{name}/restart")
+            self.assertEqual(sandbox.run("echo ${x-unset}", language="bash"), "unset\n")
+            self.assertEqual(sandbox.run("import os; os.getcwd()", context_id=second), "/tmp")
+            for number, (context, assign, _) in enumerate(contexts, 10):
+                sandbox.run(assign.format(number), **context)
+            call(f"/sandboxes/{made['sandboxID']}/pause", {})
+        check_variables(10)
 
     def test_an_undo_record_is_undone(self):
         project = self.folder / "project"

@@ -1,13 +1,14 @@
-//! Which sandbox a request is for, and whether it may have it.
+//! Finds the sandbox that a request is for, and checks the request's tokens and signature.
 
 use std::collections::HashMap;
 use std::hint::black_box;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use axum::http::HeaderMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
-use rung_server::Entry;
+use parking_lot::Mutex;
+use rung_server::ServerSession;
 use sha2::{Digest, Sha256};
 
 use crate::ENVD_PORT;
@@ -47,13 +48,13 @@ impl Target {
     }
 }
 
-/// Whether the header holds the token.
-pub fn shows(headers: &HeaderMap, name: &str, token: &str) -> bool {
-    headers.get(name).is_some_and(|given| same(given.as_bytes(), token.as_bytes()))
+/// Whether the header `name` holds `token`.
+pub fn has_token(headers: &HeaderMap, name: &str, token: &str) -> bool {
+    headers.get(name).is_some_and(|given| constant_time_eq(given.as_bytes(), token.as_bytes()))
 }
 
-/// Takes as long wherever they differ.
-fn same(a: &[u8], b: &[u8]) -> bool {
+/// Compares two secrets in a time that does not depend on where they differ.
+fn constant_time_eq(a: &[u8], b: &[u8]) -> bool {
     a.len() == b.len() && a.iter().zip(b).fold(0, |sum, (a, b)| black_box(sum | (a ^ b))) == 0
 }
 
@@ -76,47 +77,58 @@ impl Signature {
 
     pub fn is_by(&self, token: &str) -> bool {
         let digest = self.head.clone().chain_update(token).chain_update(&self.tail).finalize();
-        same(self.given.as_bytes(), format!("v1_{}", STANDARD_NO_PAD.encode(digest)).as_bytes())
+        constant_time_eq(
+            self.given.as_bytes(),
+            format!("v1_{}", STANDARD_NO_PAD.encode(digest)).as_bytes(),
+        )
     }
 }
 
 /// The sandboxes whose tokens this process has given out, for requests that name none.
 #[derive(Default)]
-pub struct Known(Mutex<HashMap<String, Acquaintance>>);
+pub struct KnownSandboxes(Mutex<HashMap<String, KnownSandbox>>);
 
-struct Acquaintance {
-    entry: Weak<Entry>,
+struct KnownSandbox {
+    session: Weak<ServerSession>,
     token: String,
-    /// The key's name, and the `Idempotency-Key` of the request that made it.
+    /// The id of the sandbox's key, and the `Idempotency-Key` of the request that made the sandbox.
     origin: Option<(String, String)>,
 }
 
-impl Known {
-    fn all(&self) -> MutexGuard<'_, HashMap<String, Acquaintance>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+impl KnownSandbox {
+    fn exists(&self) -> bool {
+        self.session.upgrade().is_some()
     }
+}
 
-    pub fn add(&self, Sandbox { entry, record }: &Sandbox, request: Option<&str>) {
-        let mut all = self.all();
+impl KnownSandboxes {
+    pub fn add(&self, Sandbox { session, record }: &Sandbox, idempotency_key: Option<&str>) {
+        let mut all = self.0.lock();
         if all.len() == all.capacity() {
-            all.retain(|_, it| it.entry.strong_count() > 0);
+            all.retain(|_, known| known.exists());
         }
-        all.entry(entry.id.clone()).or_insert_with(|| Acquaintance {
-            entry: Arc::downgrade(entry),
+        all.entry(session.id.clone()).or_insert_with(|| KnownSandbox {
+            session: Arc::downgrade(session),
             token: record.tokens.access.clone(),
-            origin: request.map(|request| (entry.key.clone(), request.into())),
+            origin: idempotency_key.map(|given| (session.key_id.clone(), given.into())),
         });
     }
 
-    /// With `E2B_SANDBOX_URL`, a signed URL has nothing else that tells its sandbox.
+    /// Returns the id of the sandbox whose token made `signature`. With `E2B_SANDBOX_URL`, nothing
+    /// else in a signed URL names its sandbox.
     pub fn signer(&self, signature: &Signature) -> Option<String> {
-        self.all().iter().find(|(_, it)| signature.is_by(&it.token)).map(|(id, _)| id.clone())
+        self.0
+            .lock()
+            .iter()
+            .find(|(_, known)| signature.is_by(&known.token))
+            .map(|(id, _)| id.clone())
     }
 
-    pub fn made_by(&self, key: &str, request: &str) -> Option<String> {
-        let origin = Some((key.into(), request.into()));
-        let is_it = |it: &Acquaintance| it.origin == origin && it.entry.strong_count() > 0;
-        self.all().iter().find(|(_, it)| is_it(it)).map(|(id, _)| id.clone())
+    /// Returns the id of the sandbox that an earlier request with this `Idempotency-Key` made.
+    pub fn made_by(&self, key: &str, idempotency_key: &str) -> Option<String> {
+        let origin = Some((key.into(), idempotency_key.into()));
+        let is_match = |known: &KnownSandbox| known.origin == origin && known.exists();
+        self.0.lock().iter().find(|(_, known)| is_match(known)).map(|(id, _)| id.clone())
     }
 }
 

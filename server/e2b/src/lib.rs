@@ -11,11 +11,12 @@ mod access;
 mod control;
 mod envd;
 mod failure;
+mod hints;
 mod input;
 mod interpreter;
-mod outlet;
 mod ports;
 mod record;
+mod response_stream;
 mod sandbox;
 
 use std::sync::Arc;
@@ -25,30 +26,36 @@ use axum::extract::{Request, State};
 use axum::http::HeaderMap;
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
-use rung_server::App;
+use rung_server::{Affinities, App};
 
-use crate::access::{Known, Target};
+use crate::access::{KnownSandboxes, Target};
 
 const ENVD_PORT: u16 = 49983;
 const INTERPRETER_PORT: u16 = 49999;
 
 struct Api {
     app: Arc<App>,
-    known: Known,
+    known: KnownSandboxes,
 }
 
 /// Adds E2B's API to `rest`, which gets every request that is not E2B's.
 pub fn wrap(app: Arc<App>, rest: Router) -> Router {
-    let api = Arc::new(Api { app, known: Known::default() });
-    rest.merge(control::routes().with_state(api.clone())).layer(from_fn_with_state(api, divert))
+    let api = Arc::new(Api { app, known: KnownSandboxes::default() });
+    rest.merge(control::routes().into_router().with_state(api.clone()))
+        .layer(from_fn_with_state(api, route_to_sandbox))
 }
 
-/// The sandbox that a request is for, if it names one in a header or its host.
+/// Returns which of a cluster's workers must serve each route of the control plane.
+pub fn affinities() -> Affinities {
+    control::routes().affinities()
+}
+
+/// Returns the id of the sandbox that a request is for, if it names one in a header or its host.
 pub fn sandbox_of(headers: &HeaderMap) -> Option<String> {
     Target::of(headers).ok().flatten().map(|target| target.id)
 }
 
-async fn divert(State(api): State<Arc<Api>>, request: Request, next: Next) -> Response {
+async fn route_to_sandbox(State(api): State<Arc<Api>>, request: Request, next: Next) -> Response {
     let Target { id, port } = match Target::of(request.headers()) {
         Ok(Some(target)) => target,
         Ok(None) if envd::is_signed(request.uri()) => {

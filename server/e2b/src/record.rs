@@ -5,31 +5,31 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rung_server::{Entry, token};
+use rung_server::{ServerSession, token};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub type Names = BTreeMap<String, String>;
+pub type StringMap = BTreeMap<String, String>;
 
-/// A value that has a place in a session's notes.
+/// A value that is stored under a key in a session's notes.
 pub trait Note: Serialize + DeserializeOwned + Default {
     const KEY: &str;
 
-    fn read(entry: &Arc<Entry>) -> Option<Self> {
-        entry.edit_notes(|notes| Self::among(notes))
+    fn read(session: &Arc<ServerSession>) -> Option<Self> {
+        session.edit_notes(|notes| Self::from_notes(notes))
     }
 
-    fn edit<T>(entry: &Arc<Entry>, change: impl FnOnce(&mut Self) -> T) -> T {
-        entry.edit_notes(|notes| {
-            let mut note = Self::among(notes).unwrap_or_default();
+    fn edit<T>(session: &Arc<ServerSession>, change: impl FnOnce(&mut Self) -> T) -> T {
+        session.edit_notes(|notes| {
+            let mut note = Self::from_notes(notes).unwrap_or_default();
             let result = change(&mut note);
             note.put(notes);
             result
         })
     }
 
-    fn among(notes: &Map<String, Value>) -> Option<Self> {
+    fn from_notes(notes: &Map<String, Value>) -> Option<Self> {
         Self::deserialize(notes.get(Self::KEY)?).ok()
     }
 
@@ -40,23 +40,23 @@ pub trait Note: Serialize + DeserializeOwned + Default {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Record {
+pub struct SandboxRecord {
     pub template: String,
-    pub metadata: Names,
+    pub metadata: StringMap,
     pub tokens: Tokens,
     /// Variables on top of the policy's, which a sandbox made from a snapshot cannot change.
-    pub env: Names,
-    /// The hosts that it asked for, if it did.
+    pub env: StringMap,
+    /// The hosts that the sandbox was created with, if it named any.
     pub allow_out: Option<Vec<String>>,
-    /// Whether its ports ask for the traffic token.
+    /// Whether the sandbox's ports ask for the traffic token.
     pub is_private: bool,
     pub pauses: bool,
     pub timeout_drops_memory: bool,
-    /// What the last pause asked for, unless the timeout made it.
+    /// Whether the last pause asked to drop memory. `None` if the timeout made that pause.
     pub pause_drops_memory: Option<bool>,
-    /// How long it lives after a request has resumed it, if requests may.
+    /// The sandbox's lifetime after a request has resumed it. `None` if auto-resume is off.
     pub wakes_for: Option<Duration>,
-    /// Set if this is a snapshot, and no sandbox.
+    /// Set if the session is a snapshot, and not a sandbox.
     pub snapshot: Option<Snapshot>,
 }
 
@@ -72,7 +72,7 @@ pub struct Snapshot {
     pub source: String,
 }
 
-impl Note for Record {
+impl Note for SandboxRecord {
     const KEY: &str = "e2b";
 }
 
@@ -82,14 +82,14 @@ impl Default for Tokens {
     }
 }
 
-impl Record {
+impl SandboxRecord {
     pub fn drops_memory(&self) -> bool {
         self.pause_drops_memory.unwrap_or(self.timeout_drops_memory)
     }
 
-    /// The notes for a copy of `entry`, with this record and tokens of its own.
-    pub fn for_copy_of(self, entry: &Arc<Entry>) -> Map<String, Value> {
-        let mut notes = entry.notes();
+    /// Returns the notes for a fork of `session`, with this record and tokens of its own.
+    pub fn notes_for_fork_of(self, session: &Arc<ServerSession>) -> Map<String, Value> {
+        let mut notes = session.notes();
         Self { tokens: Tokens::default(), ..self }.put(&mut notes);
         notes
     }

@@ -5,24 +5,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use rung_scheduler::{Command, Files, Follower, Listed, RestoreScope, SessionHandle};
-use rung_server::{Admitted, App, Entry, to_the_end};
+use rung_api::{Errno, Error};
+use rung_scheduler::{Command, Files, Listed, RestoreScope, SessionHandle};
+use rung_server::{Admitted, App, CommandRun, ServerSession, to_the_end};
 
-use crate::failure::{About, Failure, Result};
-use crate::record::{Names, Note, Record};
+use crate::failure::{Failure, Result};
+use crate::record::{Note, SandboxRecord, StringMap};
 
 pub const HOME: &str = "/home/user";
 pub const ROOT_HOME: &str = "/root";
 pub const SIGINT: u8 = 2;
 pub const SIGKILL: u8 = 9;
 pub const SIGTERM: u8 = 15;
-/// Starts the label of each kernel and watcher, which are not listed among the commands.
-pub const HELPER: &str = "e2b helper ";
+/// Starts the label of each internal command, which a client's list leaves out: a watcher, or a
+/// legacy kernel.
+pub const INTERNAL_LABEL: &str = "e2b helper ";
 
 #[derive(Clone)]
 pub struct Sandbox {
-    pub entry: Arc<Entry>,
-    pub record: Record,
+    pub session: Arc<ServerSession>,
+    pub record: SandboxRecord,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,69 +33,70 @@ pub enum User {
     Root,
 }
 
-/// A sandbox's files, for as long as there is room to work on them.
-pub struct Disk {
+/// A sandbox's files, with the admission that allows work on them.
+pub struct AdmittedFiles {
     files: Files,
-    _room: Admitted,
+    _admitted: Admitted,
 }
 
 impl Sandbox {
-    /// `None` for a snapshot, and for a session that another API made.
-    pub fn of(entry: Arc<Entry>) -> Option<Self> {
-        let record = Record::read(&entry).filter(|record| record.snapshot.is_none())?;
-        Some(Self { entry, record })
+    /// Returns the sandbox that `session` is: `None` for a snapshot, and for a session that another API made.
+    pub fn of(session: Arc<ServerSession>) -> Option<Self> {
+        let record = SandboxRecord::read(&session).filter(|record| record.snapshot.is_none())?;
+        Some(Self { session, record })
     }
 
-    /// The caller checks a token.
-    pub fn unchecked(app: &App, id: &str) -> Result<Self> {
+    /// Finds a sandbox of any key. The caller must check one of its tokens.
+    pub fn find_unchecked(app: &App, id: &str) -> Result<Self> {
         app.find_unchecked(id).and_then(Self::of).ok_or_else(Failure::gone)
     }
 
-    /// Makes sure that it runs, resuming it if requests may.
-    pub async fn wake(&self) -> Result<()> {
-        self.entry.wake().await.map_err(Failure::inside)?;
-        let may_resume = !self.record.drops_memory() && !self.entry.is_rolled_back();
-        let life = self.record.wakes_for.filter(|_| may_resume);
-        if let Some(life) = life.filter(|_| self.live().is_err()) {
-            let resumed = self.resume(RestoreScope::Whole, life).await;
+    /// Makes sure that the sandbox is running, and resumes it if it has auto-resume.
+    pub async fn ensure_running(&self) -> Result<()> {
+        self.session.resume_if_suspended().await.map_err(Failure::from_sandbox)?;
+        let may_resume = !self.record.drops_memory() && !self.session.is_rolled_back();
+        let lifetime = self.record.wakes_for.filter(|_| may_resume);
+        if let Some(lifetime) = lifetime.filter(|_| self.handle().is_err()) {
+            let resumed = self.resume(RestoreScope::Whole, lifetime).await;
             resumed.map_err(|why| if why.is_not_found() { Failure::gone() } else { why })?;
         }
-        self.live().map(drop)
+        self.handle().map(drop)
     }
 
-    /// Gives false if it was running.
-    pub async fn resume(&self, how: RestoreScope, life: Duration) -> Result<bool> {
-        let entry = self.entry.clone();
+    /// Resumes the sandbox for `lifetime`. Returns false if it was running already.
+    pub async fn resume(&self, scope: RestoreScope, lifetime: Duration) -> Result<bool> {
+        let session = self.session.clone();
         // A client that hangs up must leave no sandbox without its deadline.
         to_the_end(async move {
-            let was_paused = entry.resume(how, Vec::new()).await?;
+            let was_paused = session.resume(scope, Vec::new()).await?;
             if was_paused {
-                Record::edit(&entry, |record| record.pause_drops_memory = None);
-                entry.set_deadline(life)?;
+                SandboxRecord::edit(&session, |record| record.pause_drops_memory = None);
+                session.set_deadline(lifetime)?;
             }
             Ok(was_paused)
         })
         .await
     }
 
-    pub fn live(&self) -> Result<SessionHandle> {
-        let live = self.entry.live().map_err(Failure::inside)?;
-        // Its entry is the last to know, and the SDKs ask as soon as a stream breaks.
-        let has_ended = live.ended().now_or_never().is_some();
-        if has_ended { Err(Failure::gone()) } else { Ok(live) }
+    pub fn handle(&self) -> Result<SessionHandle> {
+        let handle = self.session.handle().map_err(Failure::from_sandbox)?;
+        // The server learns of an end last, and the SDKs ask as soon as a stream breaks.
+        let has_ended = handle.wait_until_ended().now_or_never().is_some();
+        if has_ended { Err(Failure::gone()) } else { Ok(handle) }
     }
 
     pub async fn admit(&self) -> Result<Admitted> {
-        self.entry.admit().await.map_err(Failure::inside)
+        self.session.admit().await.map_err(Failure::from_sandbox)
     }
 
-    pub async fn disk(&self, user: User) -> Result<Disk> {
-        let room = self.admit().await?;
-        let files = if user == User::Root { room.files().as_root() } else { room.files() };
-        Ok(Disk { files, _room: room })
+    pub async fn files(&self, user: User) -> Result<AdmittedFiles> {
+        let admitted = self.admit().await?;
+        let files = if user == User::Root { admitted.files().as_root() } else { admitted.files() };
+        Ok(AdmittedFiles { files, _admitted: admitted })
     }
 
-    pub async fn start(&self, user: User, mut command: Command) -> Result<Follower> {
+    /// Starts a command that goes on if its client hangs up.
+    pub async fn start(&self, user: User, mut command: Command) -> Result<CommandRun> {
         let mut env = self.record.env.clone();
         if user == User::Root {
             command.as_root = true;
@@ -102,41 +105,55 @@ impl Sandbox {
         }
         env.extend(command.env);
         command.env = env.into_iter().collect();
-        Ok(self.admit().await?.start(command).await?)
+        let run = self.session.start_command(command).await.map_err(Failure::from_sandbox)?;
+        Ok(run.without_prompts())
     }
 
-    /// The sandbox's variables with these on top.
-    pub fn env_with(&self, more: Names) -> Names {
+    /// Follows a command's output from a position, or else from now.
+    pub async fn follow(&self, pid: u32, from: Option<u64>) -> Result<CommandRun> {
+        let run = self.session.follow_command(pid, from).await.map_err(about_process(pid))?;
+        Ok(run.without_prompts())
+    }
+
+    /// Returns the sandbox's environment variables, with `more` on top.
+    pub fn env_with(&self, more: StringMap) -> StringMap {
         self.record.env.clone().into_iter().chain(more).collect()
     }
 
-    pub async fn running(&self) -> Result<Vec<Listed>> {
-        let mut all = self.live()?.commands().await?;
-        all.retain(|it| it.ending.is_none());
+    pub async fn running_commands(&self) -> Result<Vec<Listed>> {
+        let mut all = self.handle()?.commands().await?;
+        all.retain(|listed| listed.ending.is_none());
         Ok(all)
     }
 
-    /// By its name, since a process id means something else after a resume without memory.
-    pub async fn helper(&self, name: &str) -> Result<Option<u32>> {
-        let is_it = |it: &Listed| it.command.label.strip_prefix(HELPER) == Some(name);
-        Ok(self.running().await?.into_iter().find(is_it).map(|it| it.pid))
+    /// Returns the process id of a running internal command. Those are known by name, since an id
+    /// means something else after a resume without memory.
+    pub async fn find_internal_command(&self, name: &str) -> Result<Option<u32>> {
+        let is_match =
+            |listed: &Listed| listed.command.label.strip_prefix(INTERNAL_LABEL) == Some(name);
+        Ok(self.running_commands().await?.into_iter().find(is_match).map(|listed| listed.pid))
     }
 
-    pub async fn end_helper(&self, name: &str) -> Result<()> {
-        let Some(pid) = self.helper(name).await? else { return Ok(()) };
-        match self.live()?.signal(pid, SIGKILL).await.about(name) {
-            Err(failure) if !failure.is_not_found() => Err(failure),
+    pub async fn kill_internal_command(&self, name: &str) -> Result<()> {
+        let Some(pid) = self.find_internal_command(name).await? else { return Ok(()) };
+        match self.handle()?.signal(pid, SIGKILL).await {
+            Err(error) if error.errno != Some(Errno::ESRCH) => Err(about_process(pid)(error)),
             _ => Ok(()),
         }
     }
 
     pub async fn write_input(&self, pid: u32, bytes: &[u8]) -> Result<()> {
-        let live = self.live()?;
+        let handle = self.handle()?;
         for piece in bytes.chunks(256 << 10) {
-            live.write_input(pid, piece).await.about(format!("process {pid}"))?;
+            handle.write_input(pid, piece).await.map_err(about_process(pid))?;
         }
         Ok(())
     }
+}
+
+/// Returns a function that converts the error of a request about the process `pid`.
+pub fn about_process(pid: u32) -> impl FnOnce(Error) -> Failure {
+    move |error| Failure::from_sandbox(error.about(format_args!("process {pid}")))
 }
 
 impl User {
@@ -156,7 +173,7 @@ impl User {
     }
 }
 
-/// `..` takes off the name before it, whether or not that is a link, as it does in envd.
+/// Joins `path` to `folder`. `..` takes off the name before it, whether or not that is a link, as it does in envd.
 pub fn join(folder: &str, path: &str) -> String {
     let start = if path.starts_with('/') { "" } else { folder };
     let mut names = Vec::new();
@@ -170,7 +187,7 @@ pub fn join(folder: &str, path: &str) -> String {
     format!("/{}", names.join("/"))
 }
 
-impl Deref for Disk {
+impl Deref for AdmittedFiles {
     type Target = Files;
 
     fn deref(&self) -> &Files {

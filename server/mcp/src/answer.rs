@@ -1,27 +1,34 @@
-//! What a call gives back: output, rung's own notes, and images.
+//! What a tool call returns: output, rung's own notes, and images.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use rmcp::model::{CallToolResult, ContentBlock};
-use rung_server::Fault;
+use rmcp::model::{CallToolResult, ContentBlock, MetaObject};
+use rung_api::{Error, ErrorCode};
+use rung_server::RequestId;
+use serde_json::Map;
 
-use crate::advice;
+use crate::hints;
+use crate::log::CallDetails;
 
 /// The bytes of output in one answer: about 5,000 tokens.
 pub const MAX_TEXT: usize = 16_000;
-/// Models take 5 MB of base64.
+/// The bytes of one image. Models take 5 MB of base64.
 pub const MAX_IMAGE: usize = 3_750_000;
-/// So that the answer fits in the 16 MiB that a client may take.
+/// The bytes of all images in one answer, so that it fits in the 16 MiB that a client may take.
 const MAX_IMAGE_BYTES: usize = 8_000_000;
 pub const MAX_IMAGES: usize = 8;
 const MAX_NOTE: usize = 1500;
 const MAX_NOTES: usize = 24;
+/// The key of a result's `_meta` that holds the call's id in the log.
+const REQUEST_ID_KEY: &str = "rung/request-id";
 
 #[derive(Default)]
 pub struct Answer {
     /// What the code wrote, or what the tool has to show.
     pub text: String,
     pub is_error: bool,
+    /// What the log says of the call.
+    pub details: CallDetails,
     notes: Vec<String>,
     images: Vec<ContentBlock>,
     image_bytes: usize,
@@ -40,7 +47,7 @@ impl Answer {
         self.text.push_str(text);
     }
 
-    /// Adds words of rung's. They may quote the guest, so they are bounded.
+    /// Adds a `[rung]` note. A note may quote the guest, so its length and their number are bounded.
     pub fn note(&mut self, note: impl Into<String>) {
         let mut note = note.into();
         if note.len() > MAX_NOTE {
@@ -55,16 +62,20 @@ impl Answer {
         }
     }
 
-    pub fn fail(&mut self, fault: Fault) {
+    pub fn fail(&mut self, error: Error) {
         self.is_error = true;
-        self.note(format!("Error: {}.", fault.message));
-        let hint = match (fault.code, &fault.hint) {
-            ("busy", _) => "wait a few seconds, and call again",
-            ("quota", _) => "pass the `session` of an earlier call, or call again later",
-            (_, Some(hint)) => hint,
-            (_, None) => return,
+        self.note(format!("Error: {}.", error.message));
+        self.details.set_error(&error);
+        let hint = match error.code {
+            ErrorCode::Busy => Some("wait a few seconds, and call again".into()),
+            ErrorCode::Quota => {
+                Some("pass the `session` of an earlier call, or call again later".into())
+            }
+            _ => error.hint,
         };
-        self.note(advice::for_model(hint));
+        if let Some(hint) = hint {
+            self.note(hints::next_step(&hint));
+        }
     }
 
     /// Adds an image, or a note on why not.
@@ -105,7 +116,11 @@ impl Answer {
         self.text.replace_range(head..tail, &gap);
     }
 
-    pub fn into_result(mut self) -> CallToolResult {
+    /// Returns the answer in the protocol's form, with the `id` under which its call is logged.
+    pub fn into_result(mut self, id: RequestId) -> CallToolResult {
+        if self.details.has_failed() {
+            self.note(format!("The user can find this failure in rung's log, by the id {id}."));
+        }
         for note in std::mem::take(&mut self.notes) {
             self.section(None, &format!("[rung] {note}"));
         }
@@ -114,23 +129,26 @@ impl Answer {
         }
         let text = (!self.text.is_empty()).then(|| ContentBlock::text(self.text));
         let content = text.into_iter().chain(self.images).collect();
-        if self.is_error {
+        let mut result = if self.is_error {
             CallToolResult::error(content)
         } else {
             CallToolResult::success(content)
-        }
+        };
+        let meta = Map::from_iter([(REQUEST_ID_KEY.into(), id.to_string().into())]);
+        result.meta = Some(MetaObject(meta));
+        result
     }
 }
 
-impl From<Fault> for Answer {
-    fn from(fault: Fault) -> Self {
+impl From<Error> for Answer {
+    fn from(error: Error) -> Self {
         let mut answer = Self::default();
-        answer.fail(fault);
+        answer.fail(error);
         answer
     }
 }
 
-/// The media type of a format that models can see, by its first bytes.
+/// Returns the media type of an image in a format that models can see, by its first bytes.
 pub fn image_type(bytes: &[u8]) -> Option<&'static str> {
     match bytes {
         [0x89, b'P', b'N', b'G', b'\r', b'\n', 0x1a, b'\n', ..] => Some("image/png"),

@@ -3,49 +3,48 @@
 //! A session has one open at a time, and it stays open when the program that asked is killed. So
 //! one that a call leaves unanswered is put again in the next, which may be waiting behind it.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use rung_scheduler::Question;
-use rung_server::{Ask, Entry, Subject};
-
-use crate::lock;
+use rung_server::{Prompt, PromptSubject, ServerSession};
 
 pub struct Approval {
     pub question: Question,
-    ask: Weak<Ask>,
-    left_over: Arc<LeftOver>,
+    prompt: Weak<Prompt>,
+    unanswered: Arc<Unanswered>,
 }
 
-/// Weak, so that it goes when the job stops waiting.
+/// The prompt that a call left unanswered. It is weak, so that it goes when the job stops waiting.
 #[derive(Default)]
-struct LeftOver(Mutex<Weak<Ask>>);
+struct Unanswered(Mutex<Weak<Prompt>>);
 
 impl Approval {
-    pub fn of(entry: &Entry, ask: &Arc<Ask>) -> Option<Self> {
-        let Subject::Approval(question) = &ask.subject else { return None };
+    pub fn of(session: &ServerSession, prompt: &Arc<Prompt>) -> Option<Self> {
+        let PromptSubject::Approval(question) = &prompt.subject else { return None };
         Some(Self {
             question: question.clone(),
-            ask: Arc::downgrade(ask),
-            left_over: entry.attached(),
+            prompt: Arc::downgrade(prompt),
+            unanswered: session.attached(),
         })
     }
 
-    /// What an earlier call left unanswered.
-    pub fn left_over(entry: &Entry) -> Option<Arc<Ask>> {
-        std::mem::take(&mut *lock(&entry.attached::<LeftOver>().0)).upgrade()
+    /// Takes the prompt that an earlier call left unanswered.
+    pub fn unanswered(session: &ServerSession) -> Option<Arc<Prompt>> {
+        std::mem::take(&mut *session.attached::<Unanswered>().0.lock()).upgrade()
     }
 
     pub fn answer(mut self, is_allowed: bool) {
-        if let Some(ask) = std::mem::take(&mut self.ask).upgrade() {
-            ask.allow(is_allowed);
+        if let Some(prompt) = std::mem::take(&mut self.prompt).upgrade() {
+            prompt.allow(is_allowed);
         }
     }
 }
 
 impl Drop for Approval {
     fn drop(&mut self) {
-        if self.ask.strong_count() > 0 {
-            *lock(&self.left_over.0) = self.ask.clone();
+        if self.prompt.upgrade().is_some() {
+            *self.unanswered.0.lock() = self.prompt.clone();
         }
     }
 }

@@ -9,7 +9,7 @@ use rmcp::model::{
     ProtocolVersion, ServerCapabilities, ServerConfig,
 };
 use rmcp::{ErrorData, ServerHandler};
-use rung_server::{App, Key};
+use rung_server::{App, Key, RequestId};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::call::{Context, can_ask};
@@ -21,56 +21,59 @@ const MAX_CONNECTIONS: usize = 256;
 
 /// What the HTTP requests of one key have in common.
 pub struct Shared {
-    room: Arc<Semaphore>,
-    /// For protocol versions that have no handshake, and so no connections over HTTP.
+    permits: Arc<Semaphore>,
+    /// The one connection of all clients whose protocol version has no handshake.
     stateless: Arc<Connection>,
 }
 
 impl Shared {
     pub fn new() -> Self {
-        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        Self { room, stateless: Arc::new(Connection::new(Owner::Stateless)) }
+        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        Self { permits, stateless: Arc::new(Connection::new(Owner::Stateless)) }
     }
 }
 
 pub struct Handler {
     app: Arc<App>,
     key: Arc<Key>,
-    link: Link,
+    transport: Transport,
 }
 
-enum Link {
+enum Transport {
     Stdio(Arc<Connection>),
-    /// A handshake fills in the second.
-    Http(Arc<Shared>, OnceLock<Greeted>),
+    Http {
+        shared: Arc<Shared>,
+        /// Set by the client's handshake.
+        client: OnceLock<HttpClient>,
+    },
 }
 
 /// An HTTP client that has made a handshake.
-struct Greeted {
+struct HttpClient {
     handshake: Handshake,
-    /// Made at its first call, which has the connection's id.
+    /// Made at the client's first call, which has the connection's id.
     connection: OnceLock<Arc<Connection>>,
     _permit: OwnedSemaphorePermit,
 }
 
 impl Handler {
     pub fn for_stdio(app: Arc<App>, key: Arc<Key>, connection: Arc<Connection>) -> Self {
-        Self { app, key, link: Link::Stdio(connection) }
+        Self { app, key, transport: Transport::Stdio(connection) }
     }
 
     pub fn for_http(app: Arc<App>, key: Arc<Key>, shared: Arc<Shared>) -> Self {
-        Self { app, key, link: Link::Http(shared, OnceLock::new()) }
+        Self { app, key, transport: Transport::Http { shared, client: OnceLock::new() } }
     }
 
     fn connection(&self, head: Option<&Parts>) -> &Arc<Connection> {
-        let (shared, own) = match &self.link {
-            Link::Stdio(connection) => return connection,
-            Link::Http(shared, own) => (shared, own),
+        let (shared, client) = match &self.transport {
+            Transport::Stdio(connection) => return connection,
+            Transport::Http { shared, client } => (shared, client),
         };
         let id = head.and_then(|head| head.headers.get("mcp-session-id")?.to_str().ok());
-        let Some((own, id)) = own.get().zip(id) else { return &shared.stateless };
-        own.connection.get_or_init(|| {
-            let owner = Owner::Http { id: id.into(), handshake: own.handshake.clone() };
+        let Some((client, id)) = client.get().zip(id) else { return &shared.stateless };
+        client.connection.get_or_init(|| {
+            let owner = Owner::Http { id: id.into(), handshake: client.handshake.clone() };
             Arc::new(Connection::new(owner))
         })
     }
@@ -89,23 +92,32 @@ impl ServerHandler for Handler {
         context: Context,
     ) -> Result<InitializeResult, ErrorData> {
         let result = self.negotiate_initialize(&request)?;
-        if let Link::Http(shared, own) = &self.link {
-            let permit = shared.room.clone().try_acquire_owned().map_err(|_| {
+        if let Transport::Http { shared, client } = &self.transport {
+            let permit = shared.permits.clone().try_acquire_owned().map_err(|_| {
                 let why = format!("this key has {MAX_CONNECTIONS} MCP connections; close one");
                 ErrorData::invalid_request(why, None)
             })?;
             let version = result.protocol_version.clone();
             let handshake = Handshake { version, can_ask: can_ask(&request.capabilities) };
-            own.get_or_init(|| Greeted { handshake, connection: OnceLock::new(), _permit: permit });
+            client.get_or_init(|| HttpClient {
+                handshake,
+                connection: OnceLock::new(),
+                _permit: permit,
+            });
         }
         context.peer.set_peer_info(request);
         Ok(result)
     }
 
-    /// A client that has the choice is led to a handshake, so that it gets a session of its own.
+    /// Lists the protocol versions. Over HTTP only those with a handshake are offered, so that a
+    /// client gets a session of its own.
     async fn discover(&self, context: Context) -> Result<DiscoverResult, ErrorData> {
         let mut versions = self.supported_protocol_versions().into_owned();
-        if context.extensions.get::<Parts>().is_some_and(|it| it.uri.query() != Some("stateless")) {
+        if context
+            .extensions
+            .get::<Parts>()
+            .is_some_and(|head| head.uri.query() != Some("stateless"))
+        {
             versions.retain(ProtocolVersion::has_initialize);
         }
         Ok(DiscoverResult::from_server_info(versions, self.get_info()))
@@ -126,9 +138,12 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
-        // The key's policy may have changed since the connection was made.
         let head = context.extensions.get::<Parts>();
-        let latest = head.and_then(|head| head.extensions.get());
-        self.connection(head).call(&self.app, latest.unwrap_or(&self.key), request, &context).await
+        // The key's policy may have changed since the connection was made.
+        let key = head.and_then(|head| head.extensions.get()).unwrap_or(&self.key);
+        // Over HTTP a call is logged under its request's id.
+        let id = head.and_then(|head| head.extensions.get::<RequestId>());
+        let id = id.copied().unwrap_or_else(RequestId::new);
+        id.scope(self.connection(head).call(id, &self.app, key, request, &context)).await
     }
 }

@@ -1,7 +1,7 @@
 //! Streamable HTTP, at `/mcp`.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -10,32 +10,32 @@ use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode};
 use axum::response::Response;
 use axum::routing::any;
+use parking_lot::Mutex;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
-use rung_server::{App, Fault, Key, read_body};
+use rung_server::{Affinities, Affinity, App, HttpError, Key, Routes, read_body};
 
 use crate::handler::{Handler, Shared};
-use crate::lock;
 use crate::owner::Connections;
 
 const MAX_BODY: usize = 16 << 20;
 /// How long a connection stays in memory with no request and no open stream. Its sessions are then
 /// paused, and its next request restores it.
-const ABANDONED: Duration = Duration::from_secs(600);
+const CONNECTION_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 const ORIGINS: [&str; 3] = ["http://localhost:*", "http://127.0.0.1:*", "http://[::1]:*"];
 
 type Service = StreamableHttpService<Handler, LocalSessionManager>;
 
 struct Endpoint {
     app: Arc<App>,
-    /// By key, so that one key's connection ids mean nothing to another.
+    /// A service for each key, so that one key's connection ids mean nothing to another.
     services: Mutex<HashMap<String, Service>>,
 }
 
 impl Drop for Endpoint {
     /// Each connection's task holds the server, whose children end only when it is dropped.
     fn drop(&mut self) {
-        for service in lock(&self.services).values() {
+        for service in self.services.lock().values() {
             service.config.cancellation_token.cancel();
         }
     }
@@ -44,14 +44,28 @@ impl Drop for Endpoint {
 /// Serves `/mcp`, to those who have a key.
 pub fn routes(app: Arc<App>) -> Router {
     let endpoint = Arc::new(Endpoint { app, services: Mutex::default() });
-    Router::new().route("/mcp", any(serve)).with_state(endpoint)
+    route_table().into_router().with_state(endpoint)
 }
 
-async fn serve(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Result<Response, Fault> {
+/// Returns which of a cluster's workers must serve `/mcp`.
+pub fn affinities() -> Affinities {
+    route_table().affinities()
+}
+
+fn route_table() -> Routes<Arc<Endpoint>> {
+    Routes::new().route("/mcp", Affinity::KeyHome, any(serve))
+}
+
+async fn serve(
+    State(endpoint): State<Arc<Endpoint>>,
+    request: Request,
+) -> Result<Response, HttpError> {
     let (mut head, body) = request.into_parts();
-    let key = endpoint.app.key(&head.headers)?;
+    let key = endpoint.app.key(&head.headers).await?;
     let body = Body::from(read_body(body, MAX_BODY).await?);
-    let service = lock(&endpoint.services)
+    let service = endpoint
+        .services
+        .lock()
         .entry(key.id.clone())
         .or_insert_with(|| service(endpoint.app.clone(), key.clone()))
         .clone();
@@ -67,7 +81,7 @@ async fn serve(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Resul
 
 fn service(app: Arc<App>, key: Arc<Key>) -> Service {
     let mut connections = LocalSessionManager::default();
-    connections.session_config.keep_alive = Some(ABANDONED);
+    connections.session_config.keep_alive = Some(CONNECTION_IDLE_TIMEOUT);
     // A page that rebinds its name to this server is stopped by its origin, and has no key. So any
     // `Host` will do, and a server can be reached by a name that it does not know.
     let mut config = StreamableHttpServerConfig::default()

@@ -6,13 +6,14 @@
 
 #![forbid(unsafe_code)]
 
-mod advice;
 mod answer;
 mod approval;
 mod call;
 mod connection;
 mod handler;
+mod hints;
 mod http;
+mod log;
 mod owner;
 mod sessions;
 mod tools;
@@ -20,31 +21,24 @@ mod tools;
 use std::sync::Arc;
 
 use rmcp::service::ServerInitializeError;
-use rung_scheduler::{Error, TierName};
-use rung_server::{App, Key, lock, token};
+use rung_api::{CommandHint, Error, TierName};
+use rung_server::{App, Key, token};
 
 use crate::connection::Connection;
 use crate::handler::Handler;
-pub use crate::http::routes;
+pub use crate::http::{affinities, routes};
 use crate::owner::Owner;
 
 /// Serves one client until standard input ends.
 pub async fn serve_stdio(app: Arc<App>, key: Arc<Key>) -> Result<(), Error> {
     // This starts first-time set-up, so that it may be over before the first call.
-    app.set_up_progress(TierName::Wasm);
+    app.set_up_progress(TierName::Wasm).await;
     let connection = Arc::new(Connection::new(Owner::Stdio { id: token() }));
     let handler = Handler::for_stdio(app, key, connection);
     match rmcp::serve_server(handler, rmcp::transport::stdio()).await {
         Ok(service) => service.waiting().await.map(drop).map_err(Error::failed),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(Error::denied(format!("the MCP handshake failed: {error}"))
-            .hint("`rung mcp` is for an MCP client to start")),
-    }
-}
-
-/// For a destructor, which may run after the runtime has ended.
-fn in_background(work: impl Future<Output = ()> + Send + 'static) {
-    if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-        runtime.spawn(work);
+            .hint(CommandHint::StartFromMcpClient)),
     }
 }

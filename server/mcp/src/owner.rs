@@ -7,14 +7,14 @@ use rmcp::model::{ClientCapabilities, Implementation, InitializeRequestParams, P
 use rmcp::transport::streamable_http_server::session::store::{
     SessionState, SessionStore, SessionStoreError,
 };
-use rung_server::{App, Entry, Key};
+use rung_server::{App, Key, ServerSession};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 /// The note that has a session's owner.
 pub const NOTE: &str = "mcp_owner";
 
-/// Paused sessions store it.
+/// The client that a session belongs to. Paused sessions store this in their notes.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Owner {
@@ -35,8 +35,8 @@ pub struct Handshake {
 }
 
 impl Owner {
-    pub fn of(entry: &Entry) -> Option<Self> {
-        serde_json::from_value(entry.notes().remove(NOTE)?).ok()
+    pub fn of(session: &ServerSession) -> Option<Self> {
+        serde_json::from_value(session.notes().remove(NOTE)?).ok()
     }
 }
 
@@ -47,9 +47,9 @@ pub struct Connections {
 }
 
 impl Connections {
-    fn sessions_of(&self, connection: &str) -> Vec<(Arc<Entry>, Handshake)> {
-        let own = |entry: Arc<Entry>| match Owner::of(&entry)? {
-            Owner::Http { id, handshake } if id == connection => Some((entry, handshake)),
+    fn sessions_of(&self, connection: &str) -> Vec<(Arc<ServerSession>, Handshake)> {
+        let own = |session: Arc<ServerSession>| match Owner::of(&session)? {
+            Owner::Http { id, handshake } if id == connection => Some((session, handshake)),
             _ => None,
         };
         self.app.list(&self.key).into_iter().filter_map(own).collect()
@@ -67,15 +67,15 @@ impl SessionStore for Connections {
         Ok(Some(SessionState::new(request)))
     }
 
-    /// Each of its sessions stores it, and one that has none need not be restored.
+    /// Does nothing: each session stores its connection, and one with no session need not be restored.
     async fn store(&self, _: &str, _: &SessionState) -> Result<(), SessionStoreError> {
         Ok(())
     }
 
-    /// The client has closed the connection.
+    /// Removes the sessions of a connection that its client has closed.
     async fn delete(&self, id: &str) -> Result<(), SessionStoreError> {
-        for (entry, _) in self.sessions_of(id) {
-            entry.remove().await?;
+        for (session, _) in self.sessions_of(id) {
+            session.remove().await?;
         }
         Ok(())
     }

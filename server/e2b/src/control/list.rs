@@ -7,7 +7,7 @@ use axum::Json;
 use axum::http::Uri;
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use percent_encoding::percent_decode_str;
-use rung_server::Entry;
+use rung_server::ServerSession;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -30,26 +30,26 @@ struct Filter {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Paging {
-    order: Option<Order>,
+    order: Option<SortOrder>,
     limit: Option<usize>,
     next_token: Option<String>,
 }
 
 #[derive(Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
-enum Order {
+enum SortOrder {
     Asc,
     Desc,
 }
 
-/// The first version of the list, which has no pages and no paused sandboxes.
+/// Serves the first version of the list, which has no pages and no paused sandboxes.
 pub async fn running(caller: Caller, uri: Uri) -> Result<Json<Value>> {
     let found = matching(&caller, &Filter { state: Some("running".into()), ..query(&uri)? })?;
     Ok(Json(found.iter().map(view::summary).collect()))
 }
 
 pub async fn page(caller: Caller, uri: Uri) -> Result<Response> {
-    paged(matching(&caller, &query(&uri)?)?, &uri, |it| &it.entry, view::summary)
+    paged(matching(&caller, &query(&uri)?)?, &uri, |sandbox| &sandbox.session, view::summary)
 }
 
 fn matching(caller: &Caller, filter: &Filter) -> Result<Vec<Sandbox>> {
@@ -58,44 +58,49 @@ fn matching(caller: &Caller, filter: &Filter) -> Result<Vec<Sandbox>> {
     });
     let since = since.transpose()?.unwrap_or(UNIX_EPOCH);
     let pairs = parse_pairs(filter.metadata.as_deref().unwrap_or_default());
-    let is_wanted = |it: &Sandbox| {
-        let has_state = |states: &String| states.split(',').any(|state| state == view::state(it));
-        it.entry.created >= since
+    let is_wanted = |sandbox: &Sandbox| {
+        let has_state =
+            |states: &String| states.split(',').any(|state| state == view::state(sandbox));
+        sandbox.session.created >= since
             && filter.state.as_ref().is_none_or(has_state)
-            && filter.template.as_ref().is_none_or(|name| *name == it.record.template)
-            && pairs.iter().all(|(name, value)| it.record.metadata.get(name) == Some(value))
+            && filter.template.as_ref().is_none_or(|name| *name == sandbox.record.template)
+            && pairs.iter().all(|(name, value)| sandbox.record.metadata.get(name) == Some(value))
     };
     let all = caller.api.app.list(&caller.key).into_iter().filter_map(Sandbox::of);
     Ok(all.filter(is_wanted).collect())
 }
 
-/// The token is the last item's place in the order, so that it outlasts that item.
+/// Returns one page of `items`. The token for the next is the last item's sort key, so that it
+/// stays valid when that item is removed.
 pub fn paged<T>(
     mut items: Vec<T>,
     uri: &Uri,
-    entry: impl Fn(&T) -> &Arc<Entry>,
+    session: impl Fn(&T) -> &Arc<ServerSession>,
     show: impl Fn(&T) -> Value,
 ) -> Result<Response> {
     let Paging { order, limit, next_token } = query(uri)?;
-    let place = |item: &T| {
-        let age = entry(item).created.duration_since(UNIX_EPOCH).unwrap_or_default();
-        format!("{:020}{}", age.as_nanos(), entry(item).id)
+    let sort_key = |item: &T| {
+        let age = session(item).created.duration_since(UNIX_EPOCH).unwrap_or_default();
+        format!("{:020}{}", age.as_nanos(), session(item).id)
     };
-    let is_rising = order == Some(Order::Asc);
-    items.sort_by_cached_key(place);
-    if !is_rising {
+    let is_ascending = order == Some(SortOrder::Asc);
+    items.sort_by_cached_key(sort_key);
+    if !is_ascending {
         items.reverse();
     }
     if let Some(last) = next_token {
-        items.retain(|item| if is_rising { place(item) > last } else { place(item) < last });
+        items.retain(
+            |item| if is_ascending { sort_key(item) > last } else { sort_key(item) < last },
+        );
     }
     let limit = limit.unwrap_or(MAX_PAGE).clamp(1, MAX_PAGE);
-    let token = (items.len() > limit).then(|| ("x-next-token", place(&items[limit - 1])));
+    let token = (items.len() > limit).then(|| ("x-next-token", sort_key(&items[limit - 1])));
     let shown: Value = items.iter().take(limit).map(show).collect();
     Ok((AppendHeaders(token), Json(shown)).into_response())
 }
 
-/// The SDKs escape each name and value, and then write the pairs as a query, which escapes them again.
+/// Parses a metadata filter. The SDKs escape each name and value, and then write the pairs as a
+/// query, which escapes them again.
 fn parse_pairs(text: &str) -> Vec<(String, String)> {
     let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let twice = |text: &str| decode(&decode(&text.replace('+', " ")));

@@ -39,15 +39,17 @@ fn seconds(time: SystemTime) -> u64 {
 }
 
 pub async fn read(caller: Caller, Path(id): Path<String>, uri: Uri) -> Result<Json<Value>> {
-    let (entry, Span { start, end }) = (caller.find(&id)?.entry, query(&uri)?);
-    let history = entry.attached::<History>();
+    let session = caller.find(&id).await?.session;
+    let Span { start, end } = query(&uri)?;
+    let history = session.attached::<History>();
     let mut samples = history.0.lock().await;
     let time = SystemTime::now();
     let is_due = samples.back().is_none_or(|last| seconds(last.time) != seconds(time));
-    if let Some(live) = entry.live().ok().filter(|_| is_due) {
-        let (gauges, disk) = (live.gauges().await?, live.disk_used().await?);
+    if let Some(handle) = session.handle().ok().filter(|_| is_due) {
+        let gauges = handle.gauges().await?;
+        let disk = handle.disk_used().await?;
         let (then, used) =
-            samples.back().map_or((entry.created, Duration::ZERO), |it| (it.time, it.cpu));
+            samples.back().map_or((session.created, Duration::ZERO), |last| (last.time, last.cpu));
         let passed = time.duration_since(then).unwrap_or_default().max(Duration::from_millis(1));
         let load = gauges.cpu.saturating_sub(used).div_duration_f64(passed);
         if samples.len() == MAX_SAMPLES {
@@ -55,7 +57,8 @@ pub async fn read(caller: Caller, Path(id): Path<String>, uri: Uri) -> Result<Js
         }
         samples.push_back(Sample { time, cpu: gauges.cpu, load, memory: gauges.memory, disk });
     }
-    let (policy, span) = (entry.policy(), start.unwrap_or(0)..=end.unwrap_or(u64::MAX));
+    let policy = session.policy();
+    let span = start.unwrap_or(0)..=end.unwrap_or(u64::MAX);
     let show = |sample: &Sample| {
         json!({
             "timestamp": view::time(sample.time),
@@ -69,5 +72,7 @@ pub async fn read(caller: Caller, Path(id): Path<String>, uri: Uri) -> Result<Js
             "diskTotal": policy.disk.0,
         })
     };
-    Ok(Json(samples.iter().filter(|it| span.contains(&seconds(it.time))).map(show).collect()))
+    Ok(Json(
+        samples.iter().filter(|sample| span.contains(&seconds(sample.time))).map(show).collect(),
+    ))
 }

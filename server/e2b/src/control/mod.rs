@@ -12,37 +12,44 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::routing::{MethodRouter, any, get, post, put};
-use rung_server::Key;
+use rung_server::{Affinity, Key, Routes};
 
 use crate::Api;
 use crate::failure::{Failure, Result};
 use crate::input::header;
 use crate::sandbox::Sandbox;
 
-const DEFAULT_LIFE: u64 = 300;
+const DEFAULT_LIFETIME_SECONDS: u64 = 300;
 
-pub fn routes() -> Router<Arc<Api>> {
+pub fn routes() -> Routes<Arc<Api>> {
     const BUILDS: &str = "E2B's template builds: use `rung template`, or a snapshot";
-    let mut router = Router::new()
-        .route("/sandboxes", post(create::create).get(list::running))
-        .route("/v2/sandboxes", post(create::create).get(list::page))
-        .route("/sandboxes/{id}", get(lifecycle::describe).delete(lifecycle::kill))
-        .route("/sandboxes/{id}/connect", post(lifecycle::connect))
-        .route("/v2/sandboxes/{id}/connect", post(lifecycle::connect))
-        .route("/sandboxes/{id}/resume", post(lifecycle::connect))
-        .route("/sandboxes/{id}/timeout", post(lifecycle::set_timeout))
-        .route("/sandboxes/{id}/pause", post(lifecycle::pause))
-        .route("/sandboxes/{id}/fork", post(lifecycle::fork))
-        .route("/sandboxes/{id}/metrics", get(metrics::read))
-        .route("/sandboxes/{id}/network", put(network::update))
-        .route("/sandboxes/{id}/snapshots", post(snapshots::take))
-        .route("/snapshots", get(snapshots::list))
-        .route("/templates/{id}", refuse(BUILDS).delete(snapshots::remove));
+    let mut routes = Routes::new();
+    for (path, handler) in [
+        ("/sandboxes", post(create::create).get(list::running)),
+        ("/v2/sandboxes", post(create::create).get(list::page)),
+        ("/snapshots", get(snapshots::list)),
+        ("/templates/{id}", refuse(BUILDS).delete(snapshots::remove)),
+    ] {
+        routes = routes.route(path, Affinity::KeyHome, handler);
+    }
+    for (path, handler) in [
+        ("/sandboxes/{id}", get(lifecycle::describe).delete(lifecycle::kill)),
+        ("/sandboxes/{id}/connect", post(lifecycle::connect)),
+        ("/v2/sandboxes/{id}/connect", post(lifecycle::connect)),
+        ("/sandboxes/{id}/resume", post(lifecycle::connect)),
+        ("/sandboxes/{id}/timeout", post(lifecycle::set_timeout)),
+        ("/sandboxes/{id}/pause", post(lifecycle::pause)),
+        ("/sandboxes/{id}/fork", post(lifecycle::fork)),
+        ("/sandboxes/{id}/metrics", get(metrics::read)),
+        ("/sandboxes/{id}/network", put(network::update)),
+        ("/sandboxes/{id}/snapshots", post(snapshots::take)),
+    ] {
+        routes = routes.route(path, Affinity::Sandbox, handler);
+    }
     for (what, paths) in [
         (BUILDS, &["/templates", "/templates/{id}/{*rest}", "/v2/templates", "/v3/templates"][..]),
         (BUILDS, &["/v2/templates/{*rest}"]),
@@ -53,21 +60,21 @@ pub fn routes() -> Router<Arc<Api>> {
         (create::RETENTION, &["/sandboxes/{id}/paused-retention"]),
     ] {
         for path in paths {
-            router = router.route(path, refuse(what));
+            routes = routes.route(path, Affinity::AnyWorker, refuse(what));
         }
     }
-    router
+    routes
 }
 
 fn refuse(what: &'static str) -> MethodRouter<Arc<Api>> {
     any(move |_: Caller| async move { Failure::unsupported(what) })
 }
 
-/// A client that has shown a key.
+/// A client of the control plane that has sent a valid key.
 struct Caller {
     api: Arc<Api>,
     key: Arc<Key>,
-    /// The name below which it can reach its sandboxes' ports.
+    /// The domain below which the client can reach its sandboxes' ports.
     domain: String,
 }
 
@@ -75,24 +82,26 @@ impl FromRequestParts<Arc<Api>> for Caller {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
-        let key = api.app.key(&parts.headers)?;
+        let key = api.app.key(&parts.headers).await?;
         Ok(Self { api: api.clone(), key, domain: domain(header(&parts.headers, "host")) })
     }
 }
 
 impl Caller {
-    fn find(&self, id: &str) -> Result<Sandbox> {
-        let found = self.api.app.find(&self.key, id).ok().and_then(Sandbox::of);
+    async fn find(&self, id: &str) -> Result<Sandbox> {
+        let found = self.api.app.find(&self.key, id).await.ok().and_then(Sandbox::of);
         found.ok_or_else(|| Failure::not_found(format!("sandbox {id} was not found")))
     }
 
-    /// The SDKs send a timeout that nobody chose, so one past the key's ceiling is cut, not refused.
-    fn life(&self, seconds: Option<u64>) -> Duration {
-        Duration::from_secs(seconds.unwrap_or(DEFAULT_LIFE)).min(self.key.ceiling().lifetime)
+    /// Returns the lifetime for a requested timeout. The SDKs send a timeout that nobody chose, so
+    /// one past the key's ceiling is cut, not refused.
+    fn lifetime(&self, seconds: Option<u64>) -> Duration {
+        Duration::from_secs(seconds.unwrap_or(DEFAULT_LIFETIME_SECONDS))
+            .min(self.key.ceiling().lifetime)
     }
 }
 
-/// An address has no names below it, and `localhost` has.
+/// Returns the domain for a `Host` header. An IP address has no subdomains, so it becomes `localhost`.
 fn domain(host: Option<&str>) -> String {
     let Some(host) = host.and_then(|host| host.parse::<Authority>().ok()) else {
         return "localhost".into();

@@ -28,11 +28,11 @@ pub struct Network {
 }
 
 impl Network {
-    /// The hosts to allow, or `None` for the key's own. An allowlist cannot leave out single
+    /// Returns the hosts to allow, or `None` for the key's own. An allowlist cannot leave out single
     /// addresses, so any denial denies all that is not listed.
     pub fn allowlist(&self) -> Result<Option<Vec<String>>> {
         self.check()?;
-        let allowed = self.allow_out.iter().flatten().map(|it| host(it));
+        let allowed = self.allow_out.iter().flatten().map(|destination| host(destination));
         let allowed = allowed.collect::<Result<Vec<_>>>()?;
         let denies = self.deny_out.iter().flatten().next().is_some();
         let is_closed = denies || self.allow_internet_access == Some(false);
@@ -48,11 +48,14 @@ impl Network {
             (self.https_ports.iter().flatten().next().is_some(), "ports that serve HTTPS"),
             (self.expose_localhost_ports == Some(false), "hiding a sandbox's loopback ports"),
         ];
-        asked.iter().find(|it| it.0).map_or(Ok(()), |it| Err(Failure::unsupported(it.1)))
+        match asked.iter().find(|(is_asked, _)| *is_asked) {
+            Some((_, what)) => Err(Failure::unsupported(what)),
+            None => Ok(()),
+        }
     }
 }
 
-/// rung would read the length of a range as a path.
+/// Returns the host of one destination. A range is refused, since rung would read its length as a path.
 fn host(destination: &str) -> Result<String> {
     match destination.split_once('/') {
         None => Ok(destination.into()),
@@ -64,7 +67,7 @@ fn host(destination: &str) -> Result<String> {
 }
 
 pub async fn update(caller: Caller, Path(id): Path<String>, body: Body) -> Result<StatusCode> {
-    let sandbox = caller.find(&id)?;
+    let sandbox = caller.find(&id).await?;
     if json::<Network>(body).await?.allowlist()? == sandbox.record.allow_out {
         return Ok(StatusCode::NO_CONTENT);
     }

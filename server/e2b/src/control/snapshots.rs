@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::extract::Path;
 use axum::http::{StatusCode, Uri};
 use axum::response::Response;
-use rung_server::Entry;
+use rung_server::ServerSession;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -16,15 +16,19 @@ use super::create::OWN_TEMPLATES;
 use super::list::paged;
 use crate::failure::{Failure, Result};
 use crate::input::{json, query};
-use crate::record::{Note, Record, Snapshot};
+use crate::record::{Note, SandboxRecord, Snapshot};
 use crate::sandbox::Sandbox;
 
 const MAX_NAME: usize = 128;
 
-type Kept = (Arc<Entry>, Record);
+/// A snapshot, which is a paused session of the key.
+pub struct StoredSnapshot {
+    pub session: Arc<ServerSession>,
+    pub record: SandboxRecord,
+}
 
 #[derive(Deserialize)]
-struct Order {
+struct SnapshotRequest {
     name: Option<String>,
     memory: Option<bool>,
 }
@@ -36,33 +40,35 @@ struct Filter {
     name: Option<String>,
 }
 
-/// Oldest first.
-fn all(caller: &Caller) -> Vec<Kept> {
-    let read =
-        |entry| Record::read(&entry).filter(|it| it.snapshot.is_some()).map(|it| (entry, it));
+/// Returns the key's snapshots, oldest first.
+fn all(caller: &Caller) -> Vec<StoredSnapshot> {
+    let read = |session| {
+        let record = SandboxRecord::read(&session).filter(|record| record.snapshot.is_some())?;
+        Some(StoredSnapshot { session, record })
+    };
     caller.api.app.list(&caller.key).into_iter().filter_map(read).collect()
 }
 
-fn name_of((_, record): &Kept) -> Option<&str> {
-    record.snapshot.as_ref()?.name.as_deref()
+fn name_of(stored: &StoredSnapshot) -> Option<&str> {
+    stored.record.snapshot.as_ref()?.name.as_deref()
 }
 
-fn is_called(kept: &Kept, name: &str) -> bool {
+fn has_id_or_name(stored: &StoredSnapshot, name: &str) -> bool {
     let name = untagged(name);
-    kept.0.id == name || name_of(kept) == Some(name)
+    stored.session.id == name || name_of(stored) == Some(name)
 }
 
 fn untagged(name: &str) -> &str {
     name.strip_suffix(":default").unwrap_or(name)
 }
 
-fn show(kept: &Kept) -> Value {
-    json!({ "snapshotID": kept.0.id, "names": name_of(kept).as_slice() })
+fn show(stored: &StoredSnapshot) -> Value {
+    json!({ "snapshotID": stored.session.id, "names": name_of(stored).as_slice() })
 }
 
-/// By its id or its name.
-pub fn find(caller: &Caller, name: &str) -> Option<Kept> {
-    all(caller).into_iter().rfind(|kept| is_called(kept, name))
+/// Finds a snapshot by its id or its name.
+pub fn find(caller: &Caller, name: &str) -> Option<StoredSnapshot> {
+    all(caller).into_iter().rfind(|stored| has_id_or_name(stored, name))
 }
 
 pub async fn take(
@@ -70,38 +76,43 @@ pub async fn take(
     Path(id): Path<String>,
     body: Body,
 ) -> Result<(StatusCode, Json<Value>)> {
-    let (Sandbox { entry, record }, order) = (caller.find(&id)?, json::<Order>(body).await?);
-    let name = order.name.as_deref().map(untagged);
+    let Sandbox { session, record } = caller.find(&id).await?;
+    let request = json::<SnapshotRequest>(body).await?;
+    let name = request.name.as_deref().map(untagged);
     if name.is_some_and(|name| name.len() > MAX_NAME || OWN_TEMPLATES.contains(&name)) {
         let message =
             format!("a snapshot's name has {MAX_NAME} bytes at most, and is not built in");
         return Err(Failure::invalid(message));
     }
-    let has_name = |kept: &Kept| name.is_some() && name_of(kept) == name;
+    let has_name = |stored: &StoredSnapshot| name.is_some() && name_of(stored) == name;
     let replaced: Vec<_> = all(&caller).into_iter().filter(has_name).collect();
-    let record = Record {
+    let record = SandboxRecord {
         snapshot: Some(Snapshot { name: name.map(String::from), source: id }),
-        pause_drops_memory: Some(order.memory == Some(false)),
+        pause_drops_memory: Some(request.memory == Some(false)),
         ..record
     };
-    let snapshot = entry.snapshot(record.clone().for_copy_of(&entry)).await?;
-    for (older, _) in replaced {
-        older.remove().await?;
+    let snapshot = session.snapshot(record.clone().notes_for_fork_of(&session)).await?;
+    for older in replaced {
+        older.session.remove().await?;
     }
-    Ok((StatusCode::CREATED, Json(show(&(snapshot, record)))))
+    Ok((StatusCode::CREATED, Json(show(&StoredSnapshot { session: snapshot, record }))))
 }
 
 pub async fn list(caller: Caller, uri: Uri) -> Result<Response> {
-    let (Filter { source, name }, mut found) = (query(&uri)?, all(&caller));
-    found.retain(|kept| {
-        let is_of = |id: &String| kept.1.snapshot.as_ref().is_some_and(|it| it.source == *id);
-        source.as_ref().is_none_or(is_of) && name.as_ref().is_none_or(|name| is_called(kept, name))
+    let Filter { source, name } = query(&uri)?;
+    let mut found = all(&caller);
+    found.retain(|stored| {
+        let is_of = |id: &String| {
+            stored.record.snapshot.as_ref().is_some_and(|snapshot| snapshot.source == *id)
+        };
+        source.as_ref().is_none_or(is_of)
+            && name.as_ref().is_none_or(|name| has_id_or_name(stored, name))
     });
-    paged(found, &uri, |kept| &kept.0, show)
+    paged(found, &uri, |stored| &stored.session, show)
 }
 
 pub async fn remove(caller: Caller, Path(name): Path<String>) -> Result<StatusCode> {
     let missing = || Failure::not_found(format!("snapshot {name} was not found"));
-    find(&caller, &name).ok_or_else(missing)?.0.remove().await?;
+    find(&caller, &name).ok_or_else(missing)?.session.remove().await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Caller;
 use crate::sandbox::Sandbox;
 
-/// The SDKs turn features on by this: the version whose features all work here.
+/// The newest version of envd whose features all work here. The SDKs turn features on by it.
 const ENVD_VERSION: &str = "0.6.4";
 
 pub fn time(time: SystemTime) -> String {
@@ -15,22 +15,22 @@ pub fn time(time: SystemTime) -> String {
 }
 
 pub fn state(sandbox: &Sandbox) -> &'static str {
-    if sandbox.entry.awaits_resume() { "paused" } else { "running" }
+    if sandbox.session.awaits_resume() { "paused" } else { "running" }
 }
 
-/// What a list shows, which has no secret.
+/// Returns a sandbox as a list shows it, with no secret.
 pub fn summary(sandbox: &Sandbox) -> Value {
-    let Sandbox { entry, record } = sandbox;
-    let policy = entry.policy();
+    let Sandbox { session, record } = sandbox;
+    let policy = session.policy();
     json!({
-        "sandboxID": entry.id,
+        "sandboxID": session.id,
         "templateID": record.template,
         "alias": record.template,
         "clientID": "rung",
         "envdVersion": ENVD_VERSION,
         "state": state(sandbox),
-        "startedAt": time(entry.created),
-        "endAt": humantime::format_rfc3339_seconds(entry.deadline()).to_string(),
+        "startedAt": time(session.created),
+        "endAt": humantime::format_rfc3339_seconds(session.deadline()).to_string(),
         "cpuCount": policy.cpus,
         "memoryMB": policy.memory.0 >> 20,
         "diskSizeMB": policy.disk.0 >> 20,
@@ -40,14 +40,15 @@ pub fn summary(sandbox: &Sandbox) -> Value {
     })
 }
 
-/// All about it, with its tokens.
+/// Returns a sandbox's full description, with its tokens.
 pub fn detail(caller: &Caller, sandbox: &Sandbox) -> Value {
     caller.api.known.add(sandbox, None);
-    let (mut view, record) = (summary(sandbox), &sandbox.record);
+    let mut view = summary(sandbox);
+    let record = &sandbox.record;
     view["domain"] = json!(caller.domain);
     view["envdAccessToken"] = json!(record.tokens.access);
     view["trafficAccessToken"] = json!(record.tokens.traffic);
-    let allowed = sandbox.entry.policy().network.allow;
+    let allowed = sandbox.session.policy().network.allow;
     view["network"] = json!({
         "allowPublicTraffic": !record.is_private,
         "allowOut": allowed.iter().map(ToString::to_string).collect::<Vec<_>>(),

@@ -1,4 +1,4 @@
-//! A file's bytes, on their way out.
+//! Downloads a file, plain or with gzip.
 
 use std::io::{self, Write};
 use std::mem::take;
@@ -12,45 +12,47 @@ use flate2::write::GzEncoder;
 use futures_util::{StreamExt, stream};
 use rung_scheduler::Download;
 
-use super::Visit;
+use super::UserScope;
 use crate::failure::Result;
 use crate::input::header;
 
-struct Sending {
+struct DownloadBody {
     download: Download,
-    /// `None` if the bytes go as they are, and after the last.
-    packer: Option<GzEncoder<Vec<u8>>>,
+    /// The gzip encoder. `None` if the file is sent as it is, and after its last chunk.
+    encoder: Option<GzEncoder<Vec<u8>>>,
 }
 
-pub async fn send(visit: Visit, path: &str, headers: &HeaderMap) -> Result<Response> {
-    let path = visit.user.resolve(path);
-    let download = visit.sandbox.disk(visit.user).await?.download(&path).await?;
+pub async fn send(scope: UserScope, path: &str, headers: &HeaderMap) -> Result<Response> {
+    let path = scope.user.resolve(path);
+    let download = scope.sandbox.files(scope.user).await?.download(&path).await?;
     // Every client lists gzip. Only one that asks for it alone finds it worth the processor time.
-    let packs = header(headers, "accept-encoding") == Some("gzip");
-    let framing = if packs {
+    let compresses = header(headers, "accept-encoding") == Some("gzip");
+    let framing = if compresses {
         (CONTENT_ENCODING, "gzip".into())
     } else {
         (CONTENT_LENGTH, download.size().to_string())
     };
-    let packer = packs.then(|| GzEncoder::new(Vec::new(), Compression::fast()));
-    let pieces = stream::try_unfold(Sending { download, packer }, |mut sending| async move {
-        Ok::<_, io::Error>(sending.next().await?.map(|piece| (piece, sending)))
+    let encoder = compresses.then(|| GzEncoder::new(Vec::new(), Compression::fast()));
+    let pieces = stream::try_unfold(DownloadBody { download, encoder }, |mut body| async move {
+        Ok::<_, io::Error>(body.next().await?.map(|piece| (piece, body)))
     });
-    let used = visit.sandbox.entry.in_use();
-    let body = Body::from_stream(pieces.inspect(move |_| used.keep()));
+    let in_use = scope.sandbox.session.in_use();
+    let body = Body::from_stream(pieces.inspect(move |_| {
+        let _in_use = &in_use;
+    }));
     // A browser must never run a guest's file under this origin.
     let kind = [(CONTENT_TYPE, "application/octet-stream"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
     Ok((kind, [framing], body).into_response())
 }
 
-impl Sending {
+impl DownloadBody {
     async fn next(&mut self) -> io::Result<Option<Vec<u8>>> {
         let Some(piece) = self.download.next().await.map_err(io::Error::other)? else {
-            return self.packer.take().map(GzEncoder::finish).transpose();
+            return self.encoder.take().map(GzEncoder::finish).transpose();
         };
-        let Some(packer) = &mut self.packer else { return Ok(Some(piece)) };
-        packer.write_all(&piece)?;
-        packer.flush()?;
-        Ok(Some(take(packer.get_mut())))
+        let Some(encoder) = &mut self.encoder else { return Ok(Some(piece)) };
+        encoder.write_all(&piece)?;
+        encoder.flush()?;
+        Ok(Some(take(encoder.get_mut())))
     }
 }

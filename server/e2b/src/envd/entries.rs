@@ -5,20 +5,20 @@ use std::time::{Duration, UNIX_EPOCH};
 use rung_scheduler::{FileInfo, FileKind};
 use serde_json::{Value, json};
 
-use super::Visit;
+use super::UserScope;
 use super::metadata::Metadata;
 use crate::failure::Result;
 use crate::record::Note;
 use crate::sandbox::join;
 
-impl Visit {
+impl UserScope {
     pub async fn stat(&self, path: &str) -> Result<FileInfo> {
-        Ok(self.sandbox.disk(self.user).await?.stat(path).await?)
+        Ok(self.sandbox.files(self.user).await?.stat(path).await?)
     }
 
     pub async fn describe(&self, path: &str) -> Result<Value> {
         let info = self.stat(path).await?;
-        Ok(show(path, &info, &Metadata::read(&self.sandbox.entry).unwrap_or_default()))
+        Ok(show(path, &info, &Metadata::read(&self.sandbox.session).unwrap_or_default()))
     }
 }
 

@@ -10,7 +10,7 @@ use rung_scheduler::FileInfo;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::{Failure, Result};
-use crate::record::{Names, Note};
+use crate::record::{Note, StringMap};
 
 const MAX_FILES: usize = 1000;
 const MAX_SIZE: usize = 4096;
@@ -21,19 +21,19 @@ pub struct Metadata(BTreeMap<String, Tagged>);
 #[derive(Serialize, Deserialize)]
 struct Tagged {
     stamp: (u64, i64),
-    values: Names,
+    values: StringMap,
 }
 
 impl Note for Metadata {
     const KEY: &str = "e2b_files";
 }
 
-pub fn in_headers(headers: &HeaderMap) -> Result<Names> {
+pub fn in_headers(headers: &HeaderMap) -> Result<StringMap> {
     let pairs = headers.iter().filter_map(|(name, value)| {
         let name = name.as_str().strip_prefix("x-metadata-")?;
         Some((name.into(), String::from_utf8_lossy(value.as_bytes()).into()))
     });
-    let values: Names = pairs.collect();
+    let values: StringMap = pairs.collect();
     if values.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() > MAX_SIZE {
         return Err(Failure::invalid("a file's metadata is larger than 4 KiB"));
     }
@@ -49,11 +49,11 @@ fn is_within(path: &str, top: &str) -> bool {
 }
 
 impl Metadata {
-    pub fn of(&self, path: &str, info: &FileInfo) -> Option<&Names> {
-        self.0.get(path).filter(|it| it.stamp == stamp(info)).map(|it| &it.values)
+    pub fn of(&self, path: &str, info: &FileInfo) -> Option<&StringMap> {
+        self.0.get(path).filter(|tagged| tagged.stamp == stamp(info)).map(|tagged| &tagged.values)
     }
 
-    pub fn set(&mut self, path: &str, info: &FileInfo, values: Names) -> Result<()> {
+    pub fn set(&mut self, path: &str, info: &FileInfo, values: StringMap) -> Result<()> {
         if self.0.len() >= MAX_FILES && !self.0.contains_key(path) {
             let message =
                 format!("{path} was written, but only {MAX_FILES} files can have metadata");
@@ -70,6 +70,6 @@ impl Metadata {
     pub fn rename(&mut self, from: &str, to: &str) {
         let moved: Vec<_> = self.0.extract_if(.., |path, _| is_within(path, from)).collect();
         self.forget(to);
-        self.0.extend(moved.into_iter().map(|(path, it)| (path.replacen(from, to, 1), it)));
+        self.0.extend(moved.into_iter().map(|(path, tagged)| (path.replacen(from, to, 1), tagged)));
     }
 }

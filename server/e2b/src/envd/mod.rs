@@ -18,10 +18,11 @@ use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use rung_server::log;
 use serde::Deserialize;
 
 use crate::Api;
-use crate::access::{ACCESS_TOKEN, Signature, shows};
+use crate::access::{ACCESS_TOKEN, Signature, has_token};
 use crate::failure::{Failure, Result};
 use crate::input::{header, query};
 use crate::sandbox::{Sandbox, User};
@@ -29,16 +30,16 @@ use crate::sandbox::{Sandbox, User};
 /// The query of `/files`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Transfer {
+struct FileQuery {
     path: String,
     username: String,
     signature: Option<String>,
     signature_expiration: Option<i64>,
 }
 
-/// A request that has proved its right to a sandbox that runs.
+/// A running sandbox that a request is authorized for, and the user that the request acts as.
 #[derive(Clone)]
-struct Visit {
+struct UserScope {
     sandbox: Sandbox,
     user: User,
 }
@@ -49,38 +50,46 @@ pub fn is_signed(uri: &Uri) -> bool {
 
 pub async fn serve(api: &Api, id: Option<&str>, request: Request) -> Response {
     let (head, body) = request.into_parts();
-    let visit = enter(api, id, &head).await;
+    log::set_route(route_name(head.uri.path()));
+    let scope = authorize(api, id, &head).await;
     if let Some(method) = rpc::method(&head) {
-        return rpc::serve(visit, method, &head.headers, body).await;
+        return rpc::serve(scope, method, &head.headers, body).await;
     }
     let answer = async {
-        let (visit, path) = (visit?, query::<Transfer>(&head.uri)?.path);
+        let scope = scope?;
+        let path = query::<FileQuery>(&head.uri)?.path;
         match (&head.method, head.uri.path()) {
             (&Method::GET, "/health") => Ok(StatusCode::NO_CONTENT.into_response()),
-            (&Method::GET, "/files") => download::send(visit, &path, &head.headers).await,
-            (&Method::POST, "/files") => upload::receive(&visit, &path, &head.headers, body).await,
+            (&Method::GET, "/files") => download::send(scope, &path, &head.headers).await,
+            (&Method::POST, "/files") => upload::receive(&scope, &path, &head.headers, body).await,
             (method, path) => Err(Failure::unsupported(format!("envd's {method} {path}"))),
         }
     };
     answer.await.into_response()
 }
 
-async fn enter(api: &Api, id: Option<&str>, head: &Parts) -> Result<Visit> {
+/// Returns the route's name for the log, which never has a client's own text.
+fn route_name(path: &str) -> &str {
+    let is_rpc = path.strip_prefix('/').is_some_and(|method| rpc::METHODS.contains(&method));
+    if is_rpc || matches!(path, "/health" | "/files") { path } else { "envd" }
+}
+
+async fn authorize(api: &Api, id: Option<&str>, head: &Parts) -> Result<UserScope> {
     let is_transfer = head.uri.path() == "/files";
-    let transfer = if is_transfer { query(&head.uri)? } else { Transfer::default() };
+    let transfer = if is_transfer { query(&head.uri)? } else { FileQuery::default() };
     let (sandbox, user) = match &transfer.signature {
         Some(given) => (signed(api, id, &head.method, given, &transfer)?, transfer.username),
         None => {
-            let sandbox = Sandbox::unchecked(&api.app, id.unwrap_or_default())?;
-            if !shows(&head.headers, ACCESS_TOKEN, &sandbox.record.tokens.access) {
+            let sandbox = Sandbox::find_unchecked(&api.app, id.unwrap_or_default())?;
+            if !has_token(&head.headers, ACCESS_TOKEN, &sandbox.record.tokens.access) {
                 return Err(Failure::unauthorized("X-Access-Token is missing or wrong"));
             }
             (sandbox, basic_user(&head.headers).unwrap_or(transfer.username))
         }
     };
     let user = User::named(&user)?;
-    sandbox.wake().await?;
-    Ok(Visit { sandbox, user })
+    sandbox.ensure_running().await?;
+    Ok(UserScope { sandbox, user })
 }
 
 fn signed(
@@ -88,13 +97,13 @@ fn signed(
     id: Option<&str>,
     method: &Method,
     given: &str,
-    Transfer { path, username, signature_expiration: expiry, .. }: &Transfer,
+    FileQuery { path, username, signature_expiration: expiry, .. }: &FileQuery,
 ) -> Result<Sandbox> {
     let signature = Signature::new(given, path, method != Method::GET, username, *expiry);
     let sandbox = id
         .map(String::from)
         .or_else(|| api.known.signer(&signature))
-        .and_then(|id| Sandbox::unchecked(&api.app, &id).ok())
+        .and_then(|id| Sandbox::find_unchecked(&api.app, &id).ok())
         .filter(|sandbox| signature.is_by(&sandbox.record.tokens.access))
         .ok_or_else(|| Failure::unauthorized("the signature is wrong, or its sandbox has ended"))?;
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();

@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use axum::http::StatusCode;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use rung_scheduler::{Command, Ending, Follower, Listed, News, Window};
+use rung_scheduler::{Command, Ending, Listed, Window};
+use rung_server::{CommandRun, CommandStep};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Visit;
-use super::rpc::{Inbox, Outbox};
-use crate::failure::{About, Failure, Result};
-use crate::record::Names;
-use crate::sandbox::{HELPER, SIGKILL, SIGTERM, Sandbox};
+use super::UserScope;
+use super::rpc::{MessageReader, MessageWriter};
+use crate::failure::{Failure, Result};
+use crate::record::StringMap;
+use crate::sandbox::{INTERNAL_LABEL, SIGKILL, SIGTERM, Sandbox, about_process};
 
 /// Starts the label of a command that has a tag.
 const TAG: &str = "e2b tag ";
@@ -31,7 +31,7 @@ pub struct Start {
 struct Config {
     cmd: String,
     args: Vec<String>,
-    envs: Names,
+    envs: StringMap,
     cwd: Option<String>,
 }
 
@@ -49,7 +49,7 @@ struct Size {
 
 /// Any request about a command that has started.
 #[derive(Deserialize)]
-pub struct Call {
+pub struct ProcessRequest {
     process: Selector,
     pty: Option<Pty>,
     input: Option<Input>,
@@ -79,10 +79,10 @@ enum Streamed {
 }
 
 pub async fn start(
-    Visit { sandbox, user }: &Visit,
+    UserScope { sandbox, user }: &UserScope,
     Start { process, pty, tag, stdin }: Start,
     timeout: Option<Duration>,
-    outbox: &Outbox,
+    writer: &MessageWriter,
 ) -> Result<()> {
     let command = Command {
         words: [process.cmd].into_iter().chain(process.args).collect(),
@@ -94,27 +94,32 @@ pub async fn start(
         label: tag.map(|tag| format!("{TAG}{tag}")).unwrap_or_default(),
         ..Command::default()
     };
-    relay(sandbox.start(*user, command).await?, pty.is_some(), outbox).await
+    relay(sandbox.start(*user, command).await?, pty.is_some(), writer).await
 }
 
-pub async fn connect(sandbox: &Sandbox, call: Call, outbox: &Outbox) -> Result<()> {
-    let Listed { pid, command, .. } = call.process.find(sandbox).await?;
-    let follower = sandbox.live()?.follow(pid, None).await.about(subject(pid))?;
-    relay(follower, command.terminal.is_some(), outbox).await
+pub async fn connect(
+    sandbox: &Sandbox,
+    request: ProcessRequest,
+    writer: &MessageWriter,
+) -> Result<()> {
+    let Listed { pid, command, .. } = request.process.find(sandbox).await?;
+    let run = sandbox.follow(pid, None).await?;
+    relay(run, command.terminal.is_some(), writer).await
 }
 
-async fn relay(mut follower: Follower, is_terminal: bool, outbox: &Outbox) -> Result<()> {
-    outbox.send(json!({ "event": { "start": { "pid": follower.pid() } } })).await;
+async fn relay(mut run: CommandRun, is_terminal: bool, writer: &MessageWriter) -> Result<()> {
+    writer.send(json!({ "event": { "start": { "pid": run.pid() } } })).await;
     loop {
-        match follower.next().await? {
-            News::Output(output) => {
+        match run.next().await? {
+            CommandStep::Output(output) => {
                 let stream = if output.is_stderr { "stderr" } else { "stdout" };
                 let stream = if is_terminal { "pty" } else { stream };
                 let data = json!({ stream: STANDARD.encode(output.bytes) });
-                outbox.send(json!({ "event": { "data": data } })).await;
+                writer.send(json!({ "event": { "data": data } })).await;
             }
-            News::Exited(ending) => {
-                outbox.send(json!({ "event": { "end": end(ending)? } })).await;
+            CommandStep::Prompt(_) => {}
+            CommandStep::Exited(ending) => {
+                writer.send(json!({ "event": { "end": end(ending)? } })).await;
                 return Ok(());
             }
         }
@@ -127,9 +132,9 @@ fn end(ending: Ending) -> Result<Value> {
         Ending::Signal(number) => (-1, format!("killed by signal {number}")),
         Ending::OutOfMemory => (-1, "killed at the sandbox's memory limit".into()),
         Ending::Stopped => {
-            return Err(Failure::new(StatusCode::GATEWAY_TIMEOUT, "the command timed out"));
+            return Err(Failure::timeout("the command timed out"));
         }
-        other => return Err(Failure::broken(format!("the command ended with {other:?}"))),
+        other => return Err(Failure::internal(format!("the command ended with {other:?}"))),
     };
     let mut end = json!({ "exitCode": code, "exited": code >= 0, "status": status });
     if code != 0 {
@@ -143,34 +148,34 @@ pub async fn list(sandbox: &Sandbox) -> Result<Value> {
         let config = json!({
             "cmd": command.words.first(),
             "args": command.words.get(1..),
-            "envs": command.env.into_iter().collect::<Names>(),
+            "envs": command.env.into_iter().collect::<StringMap>(),
             "cwd": command.folder,
         });
         json!({ "pid": pid, "tag": command.label.strip_prefix(TAG), "config": config })
     };
-    let all = sandbox.running().await?.into_iter();
+    let all = sandbox.running_commands().await?.into_iter();
     let processes: Value =
-        all.filter(|it| !it.command.label.starts_with(HELPER)).map(show).collect();
+        all.filter(|listed| !listed.command.label.starts_with(INTERNAL_LABEL)).map(show).collect();
     Ok(json!({ "processes": processes }))
 }
 
-pub async fn resize(sandbox: &Sandbox, call: Call) -> Result<Value> {
-    let pid = call.process.pid(sandbox).await?;
-    if let Some(pty) = call.pty {
-        sandbox.live()?.resize(pid, pty.window()).await.about(subject(pid))?;
+pub async fn resize(sandbox: &Sandbox, request: ProcessRequest) -> Result<Value> {
+    let pid = request.process.pid(sandbox).await?;
+    if let Some(pty) = request.pty {
+        sandbox.handle()?.resize(pid, pty.window()).await.map_err(about_process(pid))?;
     }
     Ok(json!({}))
 }
 
-pub async fn input(sandbox: &Sandbox, call: Call) -> Result<Value> {
-    let input = call.input.ok_or_else(|| Failure::invalid("`input` is missing"))?;
-    sandbox.write_input(call.process.pid(sandbox).await?, &input.bytes()?).await?;
+pub async fn input(sandbox: &Sandbox, request: ProcessRequest) -> Result<Value> {
+    let input = request.input.ok_or_else(|| Failure::invalid("`input` is missing"))?;
+    sandbox.write_input(request.process.pid(sandbox).await?, &input.bytes()?).await?;
     Ok(json!({}))
 }
 
-pub async fn stream_input(sandbox: &Sandbox, inbox: &mut Inbox) -> Result<()> {
+pub async fn stream_input(sandbox: &Sandbox, messages: &mut MessageReader) -> Result<()> {
     let mut pid = None;
-    while let Some(message) = inbox.next().await? {
+    while let Some(message) = messages.next().await? {
         match message {
             Streamed::Start { process } => pid = Some(process.find(sandbox).await?.pid),
             Streamed::Data { input } => {
@@ -183,34 +188,30 @@ pub async fn stream_input(sandbox: &Sandbox, inbox: &mut Inbox) -> Result<()> {
     Ok(())
 }
 
-pub async fn signal(sandbox: &Sandbox, call: Call) -> Result<Value> {
-    let number = match call.signal.unwrap_or_default() {
+pub async fn signal(sandbox: &Sandbox, request: ProcessRequest) -> Result<Value> {
+    let number = match request.signal.unwrap_or_default() {
         signal if signal == "SIGNAL_SIGKILL" || signal == SIGKILL => SIGKILL,
         signal if signal == "SIGNAL_SIGTERM" || signal == SIGTERM => SIGTERM,
         _ => return Err(Failure::invalid("the signal must be SIGKILL or SIGTERM")),
     };
-    let pid = call.process.pid(sandbox).await?;
-    sandbox.live()?.signal(pid, number).await.about(subject(pid))?;
+    let pid = request.process.pid(sandbox).await?;
+    sandbox.handle()?.signal(pid, number).await.map_err(about_process(pid))?;
     Ok(json!({}))
 }
 
-pub async fn close(sandbox: &Sandbox, call: Call) -> Result<Value> {
-    let pid = call.process.pid(sandbox).await?;
-    sandbox.live()?.close_input(pid).await.about(subject(pid))?;
+pub async fn close(sandbox: &Sandbox, request: ProcessRequest) -> Result<Value> {
+    let pid = request.process.pid(sandbox).await?;
+    sandbox.handle()?.close_input(pid).await.map_err(about_process(pid))?;
     Ok(json!({}))
-}
-
-fn subject(pid: u32) -> String {
-    format!("process {pid}")
 }
 
 impl Selector {
     async fn find(&self, sandbox: &Sandbox) -> Result<Listed> {
-        let mut all = sandbox.running().await?.into_iter();
+        let mut all = sandbox.running_commands().await?.into_iter();
         let (found, name) = match self {
-            Self::Pid(pid) => (all.find(|it| it.pid == *pid), subject(*pid)),
+            Self::Pid(pid) => (all.find(|listed| listed.pid == *pid), format!("process {pid}")),
             Self::Tag(tag) => {
-                let found = all.find(|it| it.command.label.strip_prefix(TAG) == Some(tag));
+                let found = all.find(|listed| listed.command.label.strip_prefix(TAG) == Some(tag));
                 (found, format!("a process with the tag {tag:?}"))
             }
         };

@@ -8,35 +8,57 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
+use rung_api::ErrorCode;
+use rung_server::log;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Visit, filesystem, process, watch};
+use super::{UserScope, filesystem, process, watch};
 use crate::failure::{Failure, Result};
-use crate::input::{MAX_MESSAGE, Pieces, header, json, parse};
-use crate::outlet::Outlet;
+use crate::input::{BodyChunks, MAX_MESSAGE, header, json, parse};
+use crate::response_stream::ResponseStream;
 
+/// Every method that is served.
+pub const METHODS: [&str; 17] = [
+    "process.Process/Start",
+    "process.Process/Connect",
+    "process.Process/List",
+    "process.Process/Update",
+    "process.Process/SendInput",
+    "process.Process/StreamInput",
+    "process.Process/SendSignal",
+    "process.Process/CloseStdin",
+    "filesystem.Filesystem/Stat",
+    "filesystem.Filesystem/MakeDir",
+    "filesystem.Filesystem/Move",
+    "filesystem.Filesystem/ListDir",
+    "filesystem.Filesystem/Remove",
+    "filesystem.Filesystem/WatchDir",
+    "filesystem.Filesystem/CreateWatcher",
+    "filesystem.Filesystem/GetWatcherEvents",
+    "filesystem.Filesystem/RemoveWatcher",
+];
 const STREAM: &str = "application/connect+json";
 const MESSAGE: u8 = 0;
 const END: u8 = 2;
 
 /// The messages of a streamed request.
-pub struct Inbox {
-    body: Pieces,
+pub struct MessageReader {
+    body: BodyChunks,
     held: Vec<u8>,
 }
 
 /// The messages of a streamed response.
-pub struct Outbox(Outlet);
+pub struct MessageWriter(ResponseStream);
 
-/// Such as `process.Process/Start`.
+/// Returns the RPC method that a request calls, such as `process.Process/Start`.
 pub fn method(head: &Parts) -> Option<&str> {
     let name = head.uri.path().strip_prefix('/').filter(|_| head.method == Method::POST)?;
     (name.starts_with("process.") || name.starts_with("filesystem.")).then_some(name)
 }
 
 pub async fn serve(
-    visit: Result<Visit>,
+    scope: Result<UserScope>,
     method: &str,
     headers: &HeaderMap,
     body: Body,
@@ -44,20 +66,21 @@ pub async fn serve(
     let kind = header(headers, "content-type").unwrap_or_default();
     if kind.starts_with(STREAM) {
         let timeout = header(headers, "connect-timeout-ms").and_then(|text| text.parse().ok());
-        return stream(visit, method.into(), timeout.map(Duration::from_millis), body).await;
+        return stream(scope, method.into(), timeout.map(Duration::from_millis), body).await;
     }
     if !kind.starts_with("application/json") {
         let message = "rung's envd takes Connect's JSON, and not protobuf or gRPC";
-        return Failure::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message).into_response();
+        return Failure::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, ErrorCode::Unsupported, message)
+            .into_response();
     }
-    match async { unary(&visit?, method, body).await }.await {
+    match async { unary(&scope?, method, body).await }.await {
         Ok(answer) => Json(answer).into_response(),
-        Err(failure) => (failure.status, Json(error(&failure))).into_response(),
+        Err(failure) => (failure.status, Json(report(&failure))).into_response(),
     }
 }
 
-async fn unary(visit: &Visit, method: &str, body: Body) -> Result<Value> {
-    let sandbox = &visit.sandbox;
+async fn unary(scope: &UserScope, method: &str, body: Body) -> Result<Value> {
+    let sandbox = &scope.sandbox;
     match method.split_once('/').unwrap_or_default() {
         ("process.Process", "List") => process::list(sandbox).await,
         ("process.Process", "Update") => process::resize(sandbox, json(body).await?).await,
@@ -65,13 +88,13 @@ async fn unary(visit: &Visit, method: &str, body: Body) -> Result<Value> {
         ("process.Process", "SendSignal") => process::signal(sandbox, json(body).await?).await,
         ("process.Process", "CloseStdin") => process::close(sandbox, json(body).await?).await,
         ("filesystem.Filesystem", name) => match name {
-            "Stat" => filesystem::stat(visit, json(body).await?).await,
-            "MakeDir" => filesystem::make_folder(visit, json(body).await?).await,
-            "Move" => filesystem::rename(visit, json(body).await?).await,
-            "ListDir" => filesystem::list(visit, json(body).await?).await,
-            "Remove" => filesystem::remove(visit, json(body).await?).await,
-            "CreateWatcher" => watch::create(visit, json(body).await?).await,
-            "GetWatcherEvents" => watch::poll(visit, json(body).await?).await,
+            "Stat" => filesystem::stat(scope, json(body).await?).await,
+            "MakeDir" => filesystem::make_folder(scope, json(body).await?).await,
+            "Move" => filesystem::rename(scope, json(body).await?).await,
+            "ListDir" => filesystem::list(scope, json(body).await?).await,
+            "Remove" => filesystem::remove(scope, json(body).await?).await,
+            "CreateWatcher" => watch::create(scope, json(body).await?).await,
+            "GetWatcherEvents" => watch::poll(scope, json(body).await?).await,
             "RemoveWatcher" => watch::remove(sandbox, json(body).await?).await,
             _ => Err(Failure::unsupported(method)),
         },
@@ -80,7 +103,7 @@ async fn unary(visit: &Visit, method: &str, body: Body) -> Result<Value> {
 }
 
 async fn stream(
-    visit: Result<Visit>,
+    scope: Result<UserScope>,
     method: String,
     timeout: Option<Duration>,
     body: Body,
@@ -88,41 +111,41 @@ async fn stream(
     let is_watch = method.starts_with("filesystem.");
     let keepalive = json!({ "keepalive": {} });
     let keepalive = if is_watch { keepalive } else { json!({ "event": keepalive }) };
-    let (outlet, answer) = Outlet::open(frame(MESSAGE, &keepalive).into());
-    let mut inbox = Inbox { body: Pieces::new(body), held: Vec::new() };
+    let (response, answer) = ResponseStream::open(frame(MESSAGE, &keepalive).into());
+    let mut messages = MessageReader { body: BodyChunks::new(body), held: Vec::new() };
     // A client may stop sending once it is answered, so this one is done before that.
-    let visit = match visit {
-        Ok(visit) if method == "process.Process/StreamInput" => {
-            let done = process::stream_input(&visit.sandbox, &mut inbox).await;
+    let scope = match scope {
+        Ok(scope) if method == "process.Process/StreamInput" => {
+            let done = process::stream_input(&scope.sandbox, &mut messages).await;
             if done.is_ok() {
-                outlet.send(frame(MESSAGE, &json!({}))).await;
+                response.send(frame(MESSAGE, &json!({}))).await;
             }
-            outlet.send(end(&done)).await;
+            response.send(end(&done)).await;
             return ([(CONTENT_TYPE, STREAM)], answer).into_response();
         }
-        visit => visit,
+        scope => scope,
     };
-    let call = async { Ok::<_, Failure>((visit?, inbox.first::<Value>().await?)) }.await;
-    tokio::spawn(async move {
-        let outbox = Outbox(outlet.clone());
+    let call = async { Ok::<_, Failure>((scope?, messages.first::<Value>().await?)) }.await;
+    log::spawn(async move {
+        let writer = MessageWriter(response.clone());
         let work = async {
-            let (visit, request) = call?;
+            let (scope, request) = call?;
             match method.as_str() {
                 "process.Process/Start" => {
-                    process::start(&visit, convert(request)?, timeout, &outbox).await
+                    process::start(&scope, convert(request)?, timeout, &writer).await
                 }
                 "process.Process/Connect" => {
-                    process::connect(&visit.sandbox, convert(request)?, &outbox).await
+                    process::connect(&scope.sandbox, convert(request)?, &writer).await
                 }
                 "filesystem.Filesystem/WatchDir" => {
-                    watch::stream(&visit, convert(request)?, &outbox).await
+                    watch::stream(&scope, convert(request)?, &writer).await
                 }
                 _ => Err(Failure::unsupported(&method)),
             }
         };
         tokio::select! {
-            () = outlet.closed() => {}
-            done = work => outlet.send(end(&done)).await,
+            () = response.closed() => {}
+            done = work => response.send(end(&done)).await,
         }
     });
     ([(CONTENT_TYPE, STREAM)], answer).into_response()
@@ -140,10 +163,12 @@ fn frame(flags: u8, message: &Value) -> Vec<u8> {
 }
 
 fn end(done: &Result<()>) -> Vec<u8> {
-    frame(END, &done.as_ref().map_or_else(|why| json!({ "error": error(why) }), |()| json!({})))
+    frame(END, &done.as_ref().map_or_else(|why| json!({ "error": report(why) }), |()| json!({})))
 }
 
-fn error(failure: &Failure) -> Value {
+/// Logs `failure`, and returns it as Connect's error.
+fn report(failure: &Failure) -> Value {
+    failure.log();
     let code = match failure.status.as_u16() {
         400 | 422 => "invalid_argument",
         401 => "unauthenticated",
@@ -158,7 +183,7 @@ fn error(failure: &Failure) -> Value {
     json!({ "code": code, "message": failure.message })
 }
 
-impl Inbox {
+impl MessageReader {
     pub async fn first<T: DeserializeOwned>(&mut self) -> Result<T> {
         self.next().await?.ok_or_else(|| Failure::invalid("the request has no message"))
     }
@@ -185,7 +210,7 @@ impl Inbox {
     }
 }
 
-impl Outbox {
+impl MessageWriter {
     pub async fn send(&self, message: Value) {
         self.0.send(frame(MESSAGE, &message)).await;
     }

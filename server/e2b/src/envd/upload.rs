@@ -1,4 +1,4 @@
-//! Files on their way in, a piece at a time, so that only the disk quota limits their size.
+//! Uploads files a chunk at a time, so that only the disk quota limits their size.
 
 use std::convert::Infallible;
 use std::io::Write;
@@ -17,49 +17,50 @@ use multer::Multipart;
 use rung_scheduler::Upload;
 use serde_json::{Value, json};
 
-use super::Visit;
+use super::UserScope;
 use super::entries::name_of;
 use super::metadata::{self, Metadata};
 use crate::failure::{Failure, Result};
-use crate::input::{Pieces, header};
-use crate::record::{Names, Note};
+use crate::input::{BodyChunks, header};
+use crate::record::{Note, StringMap};
 
-/// The packed bytes that are taken at once. They can grow a thousandfold.
-const PACKED_PIECE: usize = 1 << 10;
+/// The compressed bytes that are taken at once. They can grow a thousandfold.
+const COMPRESSED_CHUNK: usize = 1 << 10;
 /// The most that a form may hold between one file and the next.
 const MAX_GAP: usize = 4 << 20;
 const MAX_FILES: usize = 10_000;
 
-/// The request's body, unpacked.
+/// The request's body, decompressed.
 struct Source {
-    body: Pieces,
-    packed: Bytes,
-    unpacker: Option<MultiGzDecoder<Vec<u8>>>,
+    body: BodyChunks,
+    compressed: Bytes,
+    decoder: Option<MultiGzDecoder<Vec<u8>>>,
 }
 
-/// Gives the form's parser a piece only when it is stuck, since it would hold all that it can get.
+/// Feeds the form's parser a chunk only when it is stuck, since it would buffer all that it can get.
 struct Feeder {
     source: Source,
     parser: Option<mpsc::Sender<Bytes>>,
 }
 
 struct Writer<'a> {
-    visit: &'a Visit,
+    scope: &'a UserScope,
     path: String,
     upload: Upload,
 }
 
 pub async fn receive(
-    visit: &Visit,
+    scope: &UserScope,
     path: &str,
     headers: &HeaderMap,
     body: Body,
 ) -> Result<Response> {
-    let (values, mut source) = (metadata::in_headers(headers)?, Source::new(headers, body)?);
-    let _used = visit.sandbox.entry.in_use();
+    let values = metadata::in_headers(headers)?;
+    let mut source = Source::new(headers, body)?;
+    let _in_use = scope.sandbox.session.in_use();
     let kind = header(headers, "content-type").unwrap_or_default();
     if !kind.starts_with("multipart/") {
-        let mut writer = Writer::new(visit, path).await?;
+        let mut writer = Writer::new(scope, path).await?;
         while let Some(piece) = source.next().await? {
             writer.upload.write(&piece)?;
         }
@@ -75,7 +76,7 @@ pub async fn receive(
             )));
         }
         let path = if path.is_empty() { field.file_name().unwrap_or_default() } else { path };
-        let mut writer = Writer::new(visit, path).await?;
+        let mut writer = Writer::new(scope, path).await?;
         while let Some(piece) = feeder.feed(field.chunk()).await? {
             writer.upload.write(&piece)?;
         }
@@ -90,31 +91,31 @@ fn bad_form(why: multer::Error) -> Failure {
 
 impl Source {
     fn new(headers: &HeaderMap, body: Body) -> Result<Self> {
-        let unpacker = match header(headers, "content-encoding") {
+        let decoder = match header(headers, "content-encoding") {
             None | Some("identity") => None,
             Some("gzip") => Some(MultiGzDecoder::new(Vec::new())),
             Some(other) => return Err(Failure::unsupported(format!("the encoding {other}"))),
         };
-        Ok(Self { body: Pieces::new(body), packed: Bytes::new(), unpacker })
+        Ok(Self { body: BodyChunks::new(body), compressed: Bytes::new(), decoder })
     }
 
     async fn next(&mut self) -> Result<Option<Bytes>> {
-        let Some(unpacker) = &mut self.unpacker else { return self.body.next().await };
+        let Some(decoder) = &mut self.decoder else { return self.body.next().await };
         let bad = |why| Failure::invalid(format!("the body is not valid gzip: {why}"));
-        while unpacker.get_ref().is_empty() {
-            if self.packed.is_empty() {
-                let Some(packed) = self.body.next().await? else {
-                    unpacker.try_finish().map_err(bad)?;
-                    let last = take(unpacker.get_mut());
-                    self.unpacker = None;
+        while decoder.get_ref().is_empty() {
+            if self.compressed.is_empty() {
+                let Some(compressed) = self.body.next().await? else {
+                    decoder.try_finish().map_err(bad)?;
+                    let last = take(decoder.get_mut());
+                    self.decoder = None;
                     return Ok(Some(last.into()));
                 };
-                self.packed = packed;
+                self.compressed = compressed;
             }
-            let piece = self.packed.split_to(self.packed.len().min(PACKED_PIECE));
-            unpacker.write_all(&piece).map_err(bad)?;
+            let piece = self.compressed.split_to(self.compressed.len().min(COMPRESSED_CHUNK));
+            decoder.write_all(&piece).map_err(bad)?;
         }
-        Ok(Some(take(unpacker.get_mut()).into()))
+        Ok(Some(take(decoder.get_mut()).into()))
     }
 }
 
@@ -130,7 +131,8 @@ impl Feeder {
     }
 
     async fn feed<T>(&mut self, step: impl Future<Output = multer::Result<T>>) -> Result<T> {
-        let (mut step, mut fed) = (pin!(step), 0);
+        let mut step = pin!(step);
+        let mut fed = 0;
         loop {
             if let Some(done) = step.as_mut().now_or_never() {
                 return done.map_err(bad_form);
@@ -150,24 +152,25 @@ impl Feeder {
 }
 
 impl<'a> Writer<'a> {
-    async fn new(visit: &'a Visit, path: &str) -> Result<Self> {
+    async fn new(scope: &'a UserScope, path: &str) -> Result<Self> {
         if path.is_empty() {
             return Err(Failure::invalid("the file has no path"));
         }
-        let path = visit.user.resolve(path);
-        let upload = visit.sandbox.disk(visit.user).await?.upload(&path).await?;
-        Ok(Self { visit, path, upload })
+        let path = scope.user.resolve(path);
+        let upload = scope.sandbox.files(scope.user).await?.upload(&path).await?;
+        Ok(Self { scope, path, upload })
     }
 
-    async fn finish(self, values: &Names) -> Result<Value> {
+    async fn finish(self, values: &StringMap) -> Result<Value> {
         self.upload.finish().await?;
-        let (entry, path) = (&self.visit.sandbox.entry, &self.path);
+        let session = &self.scope.sandbox.session;
+        let path = &self.path;
         let mut written = json!({ "name": name_of(path), "type": "file", "path": path });
         if values.is_empty() {
-            Metadata::edit(entry, |all| all.forget(path));
+            Metadata::edit(session, |all| all.forget(path));
         } else {
-            let info = self.visit.stat(path).await?;
-            Metadata::edit(entry, |all| all.set(path, &info, values.clone()))?;
+            let info = self.scope.stat(path).await?;
+            Metadata::edit(session, |all| all.set(path, &info, values.clone()))?;
             written["metadata"] = json!(values);
         }
         Ok(written)

@@ -1,35 +1,33 @@
-//! A sandbox's contexts. Making one starts nothing: its first cell does.
+//! The list of a sandbox's contexts. Making one starts nothing: its first cell does.
 
+use std::path::Path;
+
+use rung_api::Language;
+use rung_scheduler::{Cell, ContextId, MAX_CONTEXTS};
 use rung_server::token;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, Result};
 use crate::record::Note;
-use crate::sandbox::{HOME, Sandbox, User};
+use crate::sandbox::{HOME, ROOT_HOME, Sandbox, User};
 
-const MAX_CONTEXTS: usize = 32;
 const MAX_PATH: usize = 4096;
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Language {
-    Python,
-    JavaScript,
-    TypeScript,
-    Bash,
-}
-
+/// What E2B's API knows about one of the session's contexts.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Context {
-    /// For a language's default context, the language's name.
+    /// The id, here and in the session. For a language's default context, the language's name.
     pub id: String,
+    #[serde(serialize_with = "serialize_long_name")]
     pub language: Language,
-    pub cwd: String,
+    cwd: String,
+    /// The cells that it has been sent since it was made or restarted.
     pub cells: u64,
-    /// What its kernel is called, and marks the end of a cell with.
-    pub nonce: String,
-    /// If a cell's end has not been seen, a place in the kernel's output before that end.
+    /// The name of a [legacy kernel](super::legacy) that may still hold the context's variables.
+    #[serde(rename = "nonce", skip_serializing_if = "Option::is_none")]
+    pub legacy_kernel: Option<String>,
+    /// If the end of that kernel's last cell has not been seen, a position in its output before it.
     pub unfinished: Option<u64>,
 }
 
@@ -37,7 +35,7 @@ pub struct Context {
 struct Contexts(Vec<Context>);
 
 #[derive(Deserialize)]
-pub struct Order {
+pub struct CreateContextRequest {
     language: Option<String>,
     cwd: Option<String>,
 }
@@ -60,98 +58,166 @@ impl Contexts {
         self.0.push(context);
         Ok(())
     }
+
+    fn find(&mut self, id: &str) -> Result<&mut Context> {
+        let found = self.0.iter_mut().find(|context| context.id == id);
+        found.ok_or_else(|| Failure::not_found(format!("context {id} was not found")))
+    }
 }
 
-impl Language {
-    pub fn named(name: Option<&str>) -> Result<Self> {
-        match name.unwrap_or_default().trim().to_lowercase().as_str() {
-            "" | "python" => Ok(Self::Python),
-            "js" | "javascript" => Ok(Self::JavaScript),
-            "ts" | "typescript" => Ok(Self::TypeScript),
-            "bash" => Ok(Self::Bash),
-            other => Err(Failure::unsupported(format!(
-                "the language {other:?}: use python, javascript, typescript or bash"
-            ))),
-        }
+/// Reads the language that a request names, which is Python if it names none.
+pub fn parse_language(name: Option<&str>) -> Result<Language> {
+    let name = name.unwrap_or_default().trim().to_lowercase();
+    match name.parse() {
+        _ if name.is_empty() => Ok(Language::Python),
+        Ok(Language::Wasi) | Err(_) => Err(Failure::unsupported(format!(
+            "the language {name:?}: use python, javascript, typescript or bash"
+        ))),
+        Ok(language) => Ok(language),
     }
+}
 
-    fn name(self) -> &'static str {
-        match self {
-            Self::Python => "python",
-            Self::JavaScript => "javascript",
-            Self::TypeScript => "typescript",
-            Self::Bash => "bash",
-        }
-    }
+#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+fn serialize_long_name<S: Serializer>(language: &Language, output: S) -> Result<S::Ok, S::Error> {
+    output.serialize_str(language.long_name())
 }
 
 impl Context {
     fn default_for(language: Language) -> Self {
-        let (id, cwd) = (language.name().into(), HOME.into());
-        Self { id, language, cwd, cells: 0, nonce: token(), unfinished: None }
-    }
-
-    pub fn is_session(&self) -> bool {
-        self.id == Language::Python.name()
+        Self {
+            id: language.long_name().into(),
+            language,
+            cwd: HOME.into(),
+            cells: 0,
+            legacy_kernel: None,
+            unfinished: None,
+        }
     }
 
     pub fn edit<T>(sandbox: &Sandbox, id: &str, change: impl FnOnce(&mut Self) -> T) -> Result<T> {
-        Contexts::edit(&sandbox.entry, |all| all.0.iter_mut().find(|it| it.id == id).map(change))
-            .ok_or_else(|| Failure::not_found(format!("context {id} was not found")))
+        Contexts::edit(&sandbox.session, |all| all.find(id).map(change))
     }
 
-    pub fn next_cell(sandbox: &Sandbox, id: &str) -> Result<Self> {
+    /// Counts a new cell of the context `id`, and returns that context.
+    pub fn count_cell(sandbox: &Sandbox, id: &str) -> Result<Self> {
         Self::edit(sandbox, id, |context| {
             context.cells += 1;
             context.clone()
         })
     }
 
-    pub fn next_default_cell(sandbox: &Sandbox, language: Language) -> Result<Self> {
-        Contexts::edit(&sandbox.entry, |all| {
-            let is_there = all.0.iter().any(|it| it.id == language.name());
-            if is_there { Ok(()) } else { all.add(Self::default_for(language)) }
+    /// Counts a new cell of a language's default context, which is made if need be, and returns it.
+    pub fn count_default_cell(sandbox: &Sandbox, language: Language) -> Result<Self> {
+        let id = language.long_name();
+        Contexts::edit(&sandbox.session, |all| {
+            if all.find(id).is_ok() { Ok(()) } else { all.add(Self::default_for(language)) }
         })?;
-        Self::next_cell(sandbox, language.name())
+        Self::count_cell(sandbox, id)
     }
 
-    fn show(&self) -> Value {
-        json!({ "id": self.id, "language": self.language, "cwd": self.cwd })
+    /// Returns a cell that runs `code` in this context.
+    pub fn cell(&self, code: String) -> Result<Cell> {
+        let mut cell = Cell::new(code);
+        cell.context = Some(ContextId::new(&self.id)?);
+        cell.language = Some(self.language);
+        cell.cwd = (self.cwd != HOME).then(|| self.cwd.clone());
+        // On E2B every context is root's. Here one is only if it could not enter its folder otherwise.
+        cell.as_root = Path::new(&self.cwd).starts_with(ROOT_HOME);
+        Ok(cell)
+    }
+
+    /// Removes this context from the session if the client removed it while a cell was on its way
+    /// there, since that cell has made it again.
+    pub async fn release_if_removed(&self, sandbox: &Sandbox) {
+        // A default context may be back already, and there are only four of those.
+        let is_default = self.id == self.language.long_name();
+        if is_default || Self::edit(sandbox, &self.id, |_| ()).is_ok() {
+            return;
+        }
+        if let Err(failure) = remove_from_session(sandbox, &self.id).await {
+            tracing::debug!(error = ?failure.message, "cannot release a removed context");
+        }
+    }
+
+    fn to_json(&self) -> Value {
+        json!({ "id": self.id, "language": self.language.long_name(), "cwd": self.cwd })
     }
 }
 
 pub fn list(sandbox: &Sandbox) -> Value {
-    Contexts::read(&sandbox.entry).unwrap_or_default().0.iter().map(Context::show).collect()
+    Contexts::read(&sandbox.session).unwrap_or_default().0.iter().map(Context::to_json).collect()
 }
 
-pub fn create(sandbox: &Sandbox, order: Order) -> Result<Value> {
-    let language = Language::named(order.language.as_deref())?;
-    let cwd = User::Plain.resolve(&order.cwd.unwrap_or_default());
+pub fn create(sandbox: &Sandbox, request: CreateContextRequest) -> Result<Value> {
+    let language = parse_language(request.language.as_deref())?;
+    let cwd = User::Plain.resolve(&request.cwd.unwrap_or_default());
     if cwd.len() > MAX_PATH {
         return Err(Failure::invalid(format!("`cwd` is longer than {MAX_PATH} bytes")));
     }
     let context = Context { id: token(), cwd, ..Context::default_for(language) };
-    let shown = context.show();
-    Contexts::edit(&sandbox.entry, |all| all.add(context))?;
-    Ok(shown)
+    let answer = context.to_json();
+    Contexts::edit(&sandbox.session, |all| all.add(context))?;
+    Ok(answer)
 }
 
 pub async fn restart(sandbox: &Sandbox, id: &str) -> Result<()> {
-    // With a new name, so that no cell can go to the old kernel while it ends.
-    let old = Context::edit(sandbox, id, |context| {
-        let old = context.clone();
-        (context.cells, context.nonce, context.unfinished) = (0, token(), None);
-        old
-    })?;
-    if old.is_session() {
-        let restarted = sandbox.admit().await?.restart().await;
-        return restarted.map_err(|error| Failure::inside(error.into()));
-    }
-    sandbox.end_helper(&old.nonce).await
+    reset(sandbox, id).await?;
+    let restarted = sandbox.admit().await?.restart_context(&ContextId::new(id)?).await;
+    restarted.map_err(Failure::from_sandbox)
 }
 
 pub async fn remove(sandbox: &Sandbox, id: &str) -> Result<()> {
-    restart(sandbox, id).await?;
-    Contexts::edit(&sandbox.entry, |all| all.0.retain(|it| it.id != id));
+    reset(sandbox, id).await?;
+    remove_from_session(sandbox, id).await?;
+    Contexts::edit(&sandbox.session, |all| all.0.retain(|context| context.id != id));
     Ok(())
+}
+
+/// Starts a context's count of cells again, and kills any legacy kernel that it has.
+async fn reset(sandbox: &Sandbox, id: &str) -> Result<()> {
+    // The name is taken first, so that no cell can go to the kernel while it ends.
+    let legacy_kernel = Context::edit(sandbox, id, |context| {
+        context.cells = 0;
+        context.unfinished = None;
+        context.legacy_kernel.take()
+    })?;
+    match legacy_kernel {
+        Some(name) => sandbox.kill_internal_command(&name).await,
+        None => Ok(()),
+    }
+}
+
+async fn remove_from_session(sandbox: &Sandbox, id: &str) -> Result<()> {
+    let removed = sandbox.admit().await?.remove_context(&ContextId::new(id)?).await;
+    removed.map_err(Failure::from_sandbox)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_context_that_an_earlier_release_stored_keeps_its_kernel_and_its_form() {
+        let stored = json!({
+            "id": "javascript", "language": "javascript", "cwd": "/tmp", "cells": 2,
+            "nonce": "5eed", "unfinished": 7,
+        });
+        let context = Context::deserialize(&stored).unwrap();
+        assert_eq!(context.language, Language::JavaScript);
+        assert_eq!(context.legacy_kernel.as_deref(), Some("5eed"));
+        assert_eq!(serde_json::to_value(context).unwrap(), stored);
+    }
+
+    #[test]
+    fn a_new_context_has_no_kernel() {
+        let stored = serde_json::to_value(Context::default_for(Language::Bash)).unwrap();
+        assert_eq!(Context::deserialize(stored).unwrap().legacy_kernel, None);
+    }
+
+    #[test]
+    fn only_languages_with_cells_are_accepted() {
+        assert_eq!(parse_language(None).unwrap(), Language::Python);
+        assert_eq!(parse_language(Some(" TS ")).unwrap(), Language::TypeScript);
+        assert!(parse_language(Some("wasi")).is_err() && parse_language(Some("r")).is_err());
+    }
 }

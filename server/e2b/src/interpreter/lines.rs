@@ -4,71 +4,79 @@ use std::future::pending;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use axum::body::{Body, Bytes};
+use rung_server::Utf8Chunker;
 use serde::Serialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
-use super::results::{Fate, Trouble};
+use super::results::{CellError, CellResult};
 use crate::failure::Result;
-use crate::outlet::Outlet;
+use crate::response_stream::ResponseStream;
 
 /// Output is gathered for this long, as Jupyter does, so that one `print` is one message.
-const GATHER: Duration = Duration::from_millis(100);
-/// Long enough for the cell to end, if the traceback is the cell's own error.
-const GATHER_TRACEBACK: Duration = Duration::from_secs(1);
+const GATHER_INTERVAL: Duration = Duration::from_millis(100);
+/// A traceback is gathered for long enough that its cell ends, if it is the cell's own error.
+const TRACEBACK_GATHER_INTERVAL: Duration = Duration::from_secs(1);
 const TRACEBACK: &[u8] = b"Traceback (most recent call last):";
 pub const CUT: &str = "the cell's output or results were cut at the limit";
-const NO_DATA: &[u8] =
-    b"rung: a table has no `data`, since all of it does not fit in the output limit; save it to a file\n";
+const NO_DATA: &str =
+    "a table has no `data`, since all of it does not fit in the output limit; save it to a file";
 const MAX_GATHERED: usize = 64 << 10;
 
 pub struct Lines {
-    outlet: Outlet,
-    /// Of standard output, and of standard error.
+    response: ResponseStream,
+    /// What has not been sent of standard output, and of standard error.
     gathered: [Vec<u8>; 2],
     due: Option<Instant>,
 }
 
-/// What a cell's driver must see to, beside the cell itself.
-pub enum Need {
-    Flush,
+/// What happens to an answer while its cell runs.
+pub enum LinesEvent {
+    /// Output has been gathered for long enough.
+    FlushIsDue,
     /// The client has hung up.
-    Interrupt,
+    ClientLeft,
 }
 
 impl Lines {
     pub fn open() -> (Self, Body) {
-        let (outlet, body) = Outlet::open(Bytes::from_static(b"{\"type\":\"keepalive\"}\n"));
-        (Self { outlet, gathered: Default::default(), due: None }, body)
+        let (response, body) =
+            ResponseStream::open(Bytes::from_static(b"{\"type\":\"keepalive\"}\n"));
+        (Self { response, gathered: Default::default(), due: None }, body)
     }
 
     pub async fn send(&self, line: &(impl Serialize + Sync)) {
         let mut bytes = serde_json::to_vec(line).unwrap_or_default();
         bytes.push(b'\n');
-        self.outlet.send(bytes).await;
+        self.response.send(bytes).await;
     }
 
     pub async fn write(&mut self, is_stderr: bool, bytes: &[u8]) {
         let gathered = &mut self.gathered[usize::from(is_stderr)];
         if is_stderr && gathered.is_empty() && bytes.starts_with(TRACEBACK) {
-            self.due = Some(Instant::now() + GATHER_TRACEBACK);
+            self.due = Some(Instant::now() + TRACEBACK_GATHER_INTERVAL);
         }
         gathered.extend_from_slice(bytes);
-        self.due.get_or_insert_with(|| Instant::now() + GATHER);
+        self.due.get_or_insert_with(|| Instant::now() + GATHER_INTERVAL);
         if gathered.len() >= MAX_GATHERED {
             self.flush().await;
         }
     }
 
-    /// The runner also prints a cell's traceback, which E2B gives only in the error.
-    pub fn take_back(&mut self, traceback: &str) {
+    /// Writes a line of rung's own on the cell's standard error.
+    pub async fn warn(&mut self, warning: &str) {
+        self.write(true, format!("rung: {warning}\n").as_bytes()).await;
+    }
+
+    /// Removes the traceback that the runner has printed, since E2B has it only in the error.
+    pub fn remove_traceback(&mut self, traceback: &str) {
         let [_, stderr] = &mut self.gathered;
         if stderr.ends_with(traceback.as_bytes()) {
             stderr.truncate(stderr.len() - traceback.len());
         }
     }
 
-    pub async fn need(&self) -> Need {
+    pub async fn next_event(&self) -> LinesEvent {
         let due = async {
             match self.due {
                 Some(due) => sleep_until(due).await,
@@ -76,15 +84,15 @@ impl Lines {
             }
         };
         tokio::select! {
-            () = self.outlet.closed() => Need::Interrupt,
-            () = due => Need::Flush,
+            () = self.response.closed() => LinesEvent::ClientLeft,
+            () = due => LinesEvent::FlushIsDue,
         }
     }
 
     pub async fn flush(&mut self) {
-        self.release(whole).await;
-        let has_more = self.gathered.iter().any(|rest| whole(rest) > 0);
-        self.due = has_more.then(|| Instant::now() + GATHER);
+        self.release(sendable_len).await;
+        let has_more = self.gathered.iter().any(|rest| sendable_len(rest) > 0);
+        self.due = has_more.then(|| Instant::now() + GATHER_INTERVAL);
     }
 
     async fn release(&mut self, length: fn(&[u8]) -> usize) {
@@ -93,23 +101,29 @@ impl Lines {
             let bytes: Vec<u8> = gathered.drain(..length(gathered)).collect();
             if !bytes.is_empty() {
                 let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-                let (text, now) = (String::from_utf8_lossy(&bytes), now.as_nanos());
+                let text = String::from_utf8_lossy(&bytes);
+                let now = now.as_nanos();
                 self.send(&json!({ "type": kind, "text": text, "timestamp": now })).await;
             }
         }
     }
 
-    pub async fn finish(mut self, ran: Result<Fate>) {
+    pub async fn finish(mut self, ended: Result<CellResult>) {
         self.release(<[u8]>::len).await;
-        let mut fate = match ran {
-            Ok(fate) => fate,
-            Err(failure) if failure.is_gone() => return self.outlet.cut().await,
-            Err(failure) => Trouble::new("SandboxError", failure.message).into(),
+        let mut cell = match ended {
+            Ok(cell) => cell,
+            Err(failure) => {
+                failure.log();
+                if failure.is_gone() {
+                    return self.response.abort().await;
+                }
+                CellError::new("SandboxError", failure.message).into()
+            }
         };
-        let error = fate.error.take();
-        for result in fate.into_results() {
+        let error = cell.error.take();
+        for result in cell.into_results() {
             if result.lacks_data {
-                self.write(true, NO_DATA).await;
+                self.warn(NO_DATA).await;
                 self.flush().await;
             }
             self.send(&result).await;
@@ -121,14 +135,10 @@ impl Lines {
     }
 }
 
-/// The length of its whole lines, or else of its whole characters.
-fn whole(bytes: &[u8]) -> usize {
-    if let Some(last) = bytes.iter().rposition(|byte| *byte == b'\n') {
-        return last + 1;
-    }
-    let tail = bytes.utf8_chunks().last().map(|chunk| chunk.invalid()).unwrap_or_default();
-    let may_go_on = str::from_utf8(tail).is_err_and(|error| error.error_len().is_none());
-    bytes.len() - if may_go_on { tail.len() } else { 0 }
+/// Returns the length of the whole lines in `bytes`, or else of the whole characters.
+fn sendable_len(bytes: &[u8]) -> usize {
+    let last_line_feed = bytes.iter().rposition(|byte| *byte == b'\n');
+    last_line_feed.map_or_else(|| Utf8Chunker::complete_len(bytes), |last| last + 1)
 }
 
 #[cfg(test)]
@@ -138,7 +148,7 @@ mod tests {
     #[test]
     fn no_message_ends_inside_a_character() {
         for (bytes, length) in [(&b"a\nb"[..], 2), (b"ab", 2), (b"a\xe2\x82", 1), (b"a\xff", 2)] {
-            assert_eq!(whole(bytes), length, "{bytes:?}");
+            assert_eq!(sendable_len(bytes), length, "{bytes:?}");
         }
     }
 }

@@ -23,27 +23,27 @@ const FIELDS: [(&str, &str); 11] = [
     ("application/vnd.rung.chart+json", "chart"),
 ];
 
-/// Something that was shown, by media type.
+/// The forms of one thing that a cell displayed, by media type.
 pub type Bundle = Map<String, Value>;
 
-/// How a cell ended, as a kernel reports it.
+/// How a cell ended. A legacy kernel reports it in this form.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Fate {
+pub struct CellResult {
     pub value: Option<String>,
     pub outputs: Vec<Bundle>,
-    pub error: Option<Trouble>,
+    pub error: Option<CellError>,
 }
 
 #[derive(Deserialize)]
-pub struct Trouble {
+pub struct CellError {
     pub name: String,
     pub message: String,
     pub traceback: Option<String>,
 }
 
 #[derive(Serialize)]
-pub struct Shown {
+pub struct ResultLine {
     r#type: &'static str,
     is_main_result: bool,
     #[serde(flatten)]
@@ -51,42 +51,54 @@ pub struct Shown {
     extra: Bundle,
     #[serde(skip_serializing_if = "Option::is_none")]
     data: Option<Box<RawValue>>,
-    /// Whether it is a table that has no `data`, for want of room.
+    /// Whether the result is a table that has no `data`, for want of room.
     #[serde(skip)]
     pub lacks_data: bool,
 }
 
-impl Fate {
-    /// Whether a kernel has cut its value or its error.
-    pub fn has_cut(&self) -> bool {
-        let error = self.error.iter().flat_map(|it| [&it.message].into_iter().chain(&it.traceback));
+impl CellResult {
+    /// Whether the value or the error was cut at the limit on a text.
+    pub fn is_cut(&self) -> bool {
+        let error = self
+            .error
+            .iter()
+            .flat_map(|error| [&error.message].into_iter().chain(&error.traceback));
         error.chain(&self.value).any(|text| Report::is_cut(text))
     }
 
-    pub fn into_results(self) -> impl Iterator<Item = Shown> {
+    pub fn into_results(self) -> impl Iterator<Item = ResultLine> {
         let mut outputs = self.outputs;
         // A value with rich forms is among the outputs already.
         let main = self.value.map(|value| {
-            let is_it =
-                |it: &Bundle| it.len() > 1 && it.get(TEXT).is_some_and(|text| *text == value);
-            outputs.iter().rposition(is_it).unwrap_or_else(|| {
+            let is_match = |bundle: &Bundle| {
+                bundle.len() > 1 && bundle.get(TEXT).is_some_and(|text| *text == value)
+            };
+            outputs.iter().rposition(is_match).unwrap_or_else(|| {
                 outputs.push(Map::from_iter([(TEXT.into(), value.into())]));
                 outputs.len() - 1
             })
         });
-        outputs.into_iter().enumerate().map(move |(place, it)| Shown::new(it, Some(place) == main))
+        outputs
+            .into_iter()
+            .enumerate()
+            .map(move |(place, bundle)| ResultLine::new(bundle, Some(place) == main))
     }
 }
 
-impl From<Trouble> for Fate {
-    fn from(error: Trouble) -> Self {
+impl From<CellError> for CellResult {
+    fn from(error: CellError) -> Self {
         Self { error: Some(error), ..Self::default() }
     }
 }
 
-impl Trouble {
+impl CellError {
     pub fn new(name: &str, message: impl Into<String>) -> Self {
         Self { name: name.into(), message: message.into(), traceback: None }
+    }
+
+    /// Returns the error of a cell whose interpreter ended as `how` says.
+    pub fn context_died(how: &str) -> Self {
+        Self::new("KernelDied", format!("the context {how}, and its variables are gone"))
     }
 
     pub fn into_line(self) -> Value {
@@ -96,7 +108,7 @@ impl Trouble {
     }
 }
 
-impl Shown {
+impl ResultLine {
     fn new(mut extra: Bundle, is_main_result: bool) -> Self {
         if let Some(Value::String(text)) = extra.get_mut(TEXT) {
             *text = unquoted(text).into();
@@ -112,7 +124,7 @@ impl Shown {
     }
 }
 
-/// E2B gives a string's `repr` without its quotes.
+/// Returns a string's `repr` without its quotes, as E2B shows it.
 fn unquoted(text: &str) -> &str {
     let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
     inside('\'').or_else(|| inside('"')).unwrap_or(text)
@@ -125,9 +137,12 @@ mod tests {
     #[test]
     fn a_table_is_the_main_result_once_and_keeps_its_column_order() {
         let table = json!({ "columns": ["b", 0], "data": [[1, 2], [3, 4]], "shape": [2, 2] });
-        let fate = json!({ "value": "t", "outputs": [{ TEXT: "t", JSON: table }, { TEXT: "t" }] });
-        let results: Vec<_> = Fate::deserialize(fate).unwrap().into_results().collect();
-        assert_eq!(results.iter().map(|it| it.is_main_result).collect::<Vec<_>>(), [true, false]);
+        let cell = json!({ "value": "t", "outputs": [{ TEXT: "t", JSON: table }, { TEXT: "t" }] });
+        let results: Vec<_> = CellResult::deserialize(cell).unwrap().into_results().collect();
+        assert_eq!(
+            results.iter().map(|result| result.is_main_result).collect::<Vec<_>>(),
+            [true, false]
+        );
         assert_eq!(serde_json::to_string(&results[0].data).unwrap(), r#"{"b":[1,3],"0":[2,4]}"#);
     }
 }

@@ -6,7 +6,8 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::results::{Bundle, JSON};
 
-/// The form in which the runner gives a large table: the text of `data`, or none for want of room.
+/// The media type under which the runner reports a large table: the text of `data`, or an empty
+/// text if that did not fit.
 const WHOLE: &str = "application/vnd.rung.columns";
 
 pub enum Table {
@@ -21,20 +22,21 @@ struct Columns<'a>(Vec<(String, Vec<&'a Value>)>);
 pub fn take(forms: &mut Bundle) -> Option<Table> {
     if let Some(Value::String(text)) = forms.remove(WHOLE) {
         // The answer is a line for each result.
-        let columns = RawValue::from_string(text).ok().filter(|it| !it.get().contains('\n'));
+        let columns =
+            RawValue::from_string(text).ok().filter(|columns| !columns.get().contains('\n'));
         return Some(columns.map_or(Table::TooLarge, Table::Whole));
     }
     let table = forms.get(JSON)?;
     let shape = table.get("shape")?;
     let rows = table.get("data")?.as_array()?;
     let names = table.get("columns")?.as_array()?;
-    // The runner of a session that an earlier release paused gives only the start.
+    // The runner of a session that an earlier release paused reports only the start.
     if table.get("index").is_some() && (shape[0] != rows.len() || shape[1] != names.len()) {
         forms.remove(JSON);
         return Some(Table::TooLarge);
     }
     let name = |name: &Value| name.as_str().map_or_else(|| name.to_string(), String::from);
-    let mut columns: Vec<_> = names.iter().map(|it| (name(it), Vec::new())).collect();
+    let mut columns: Vec<_> = names.iter().map(|column| (name(column), Vec::new())).collect();
     for row in rows {
         for ((_, column), cell) in columns.iter_mut().zip(row.as_array()?) {
             column.push(cell);

@@ -1,55 +1,63 @@
-//! Python or JavaScript, as a cell of the session.
+//! Python, JavaScript or TypeScript, as a cell of the session's default context for that language.
 
 use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use rung_scheduler::{Cell, Change, ChangeKind, Event, Outcome, Status};
-use rung_server::{Fault, Step};
+use rung_api::{Event, Language, Result, Status};
+use rung_scheduler::{Cell, Change, ChangeKind, Outcome};
+use rung_server::Step;
 use serde_json::{Map, Value};
 
-use super::Work;
-use crate::advice;
+use super::ToolRun;
 use crate::answer::{Answer, MAX_IMAGES};
+use crate::hints;
 
 const MAX_FILES: usize = 20;
 const IMAGE_ENDINGS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
-impl Work<'_> {
+impl ToolRun<'_> {
     pub async fn run_cell(
         &mut self,
-        language: &'static str,
+        language: Language,
         code: String,
         timeout: Option<Duration>,
-    ) -> Result<(), Fault> {
-        self.set_up(self.entry.tier()).await?;
+    ) -> Result<()> {
         let mut cell = Cell::new(code);
-        (cell.language, cell.timeout) = (Some(language), timeout);
+        cell.language = Some(language);
+        cell.timeout = timeout;
         cell.skips_tables = true;
-        let mut run = self.entry.run(cell).await?;
+        let tier = self.session.handle()?.tier_for(&cell);
+        self.set_up(tier).await?;
+        let mut run = self.session.run(cell).await?;
         let outcome = loop {
             let step = tokio::select! {
                 step = run.next() => step,
-                ask = self.left_over() => Step::Ask(ask),
+                prompt = self.unanswered_prompt() => Step::Prompt(prompt),
             };
             match step {
                 Step::Event(Event::Climbed(why)) => {
                     self.set_up_to_climb().await?;
-                    self.tell(format!("starting a virtual machine: {}", why.reason));
+                    self.set_progress(format!("climbing to Linux: {}", why.reason));
                 }
-                Step::Event(Event::Installing) => self.tell("installing the server's packages"),
-                Step::Event(Event::Started) => self.tell("running"),
+                Step::Event(Event::Installing) => {
+                    self.set_progress("installing the server's packages")
+                }
+                Step::Event(Event::Started) => self.set_progress("running"),
                 Step::Event(_) => {}
-                Step::Ask(ask) => self.ask(ask).await,
-                Step::Done(done) => break done.outcome,
+                Step::Prompt(prompt) => self.forward_prompt(prompt).await,
+                Step::Done(end) => break end.outcome,
             }
         };
         drop(run);
+        self.answer.details.set_outcome(&outcome);
         show(&outcome, self.answer);
         explain(&outcome, self.answer);
         // A figure that was saved as well as shown would come twice.
         if !self.answer.has_images() {
-            for change in outcome.files.iter().filter(|it| is_new_image(it)).take(MAX_IMAGES) {
+            for change in
+                outcome.files.iter().filter(|change| is_new_image(change)).take(MAX_IMAGES)
+            {
                 // The list of files names it, and read_file would say what is wrong.
                 let _ = self.attach_image(&change.path.to_string_lossy()).await;
             }
@@ -61,7 +69,7 @@ impl Work<'_> {
 fn is_new_image(change: &Change) -> bool {
     let ending = change.path.extension().unwrap_or_default();
     change.kind != ChangeKind::Deleted
-        && IMAGE_ENDINGS.iter().any(|it| ending.eq_ignore_ascii_case(it))
+        && IMAGE_ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known))
 }
 
 fn show(outcome: &Outcome, answer: &mut Answer) {
@@ -74,7 +82,10 @@ fn show(outcome: &Outcome, answer: &mut Answer) {
     let title = (!answer.text.is_empty()).then_some("value");
     answer.section(title, outcome.value.as_deref().unwrap_or_default());
     let traceback = outcome.error.as_ref().and_then(|error| error.traceback.as_deref());
-    answer.section(Some("error"), traceback.filter(|it| !stderr.contains(it)).unwrap_or_default());
+    answer.section(
+        Some("error"),
+        traceback.filter(|text| !stderr.contains(text)).unwrap_or_default(),
+    );
 }
 
 fn display(forms: &Map<String, Value>, value: Option<&str>, answer: &mut Answer) {
@@ -99,7 +110,7 @@ fn explain(outcome: &Outcome, answer: &mut Answer) {
         _ => {}
     }
     if let Some(hint) = &outcome.hint {
-        answer.note(advice::for_model(hint));
+        answer.note(hints::next_step(hint));
     } else if outcome.error.as_ref().is_some_and(|error| error.name == "ModuleNotFoundError") {
         answer.note("Next: if you know the package that has it, call install_packages.");
     }
@@ -108,8 +119,9 @@ fn explain(outcome: &Outcome, answer: &mut Answer) {
     }
     if let Some(moved) = outcome.moved.as_ref().filter(|moved| !moved.whole) {
         let lost = moved.lost.join(", ");
-        answer
-            .note(format!("The session moved to a VM. Define again what could not move: {lost}."));
+        answer.note(format!(
+            "The interpreter moved to a VM. Define again what could not move: {lost}."
+        ));
     }
     if outcome.truncated {
         answer.note("The output passed the sandbox's limit, and some of it was not kept.");
@@ -118,7 +130,9 @@ fn explain(outcome: &Outcome, answer: &mut Answer) {
         let hosts = outcome.denied_hosts.join(", ");
         answer.note(format!("Only the user can grant these hosts, which were refused: {hosts}."));
     }
-    outcome.warnings.iter().for_each(|warning| answer.note(format!("Warning: {warning}.")));
+    for warning in outcome.warnings.iter() {
+        answer.note(format!("Warning: {warning}."));
+    }
     if !outcome.files.is_empty() {
         let mut files: Vec<_> = outcome.files.iter().take(MAX_FILES).map(describe).collect();
         let more = outcome.files.len() - files.len();

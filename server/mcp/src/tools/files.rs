@@ -1,15 +1,15 @@
 //! Reading, writing and listing a session's files.
 
-use std::io::ErrorKind;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use rung_scheduler::{FileInfo, FileKind, Files, Refusal};
-use rung_server::{Admitted, Fault};
+use rung_api::{Errno, Error, Result};
+use rung_scheduler::{FileInfo, FileKind, Files};
+use rung_server::Admitted;
 use serde::Deserialize;
 
-use super::Work;
+use super::ToolRun;
 use crate::answer::{MAX_IMAGE, MAX_TEXT, image_type};
 
 #[derive(Deserialize)]
@@ -43,10 +43,11 @@ pub struct List {
     path: Option<String>,
 }
 
-impl Work<'_> {
-    /// A path that only a VM has makes the session climb, which may need first-time set-up.
-    async fn reach(&self, path: &str) -> Result<Admitted, Fault> {
-        let files = self.entry.live()?.files();
+impl ToolRun<'_> {
+    /// Admits a request about `path`. A path that only a VM has starts one, which may need
+    /// first-time set-up.
+    async fn admit_for_path(&self, path: &str) -> Result<Admitted> {
+        let files = self.session.handle()?.files();
         let set_up = async {
             tokio::time::sleep(Duration::from_secs(1)).await;
             self.set_up_to_climb().await
@@ -55,12 +56,13 @@ impl Work<'_> {
             _ = files.stat(path) => {}
             ready = set_up => ready?,
         }
-        self.entry.admit().await
+        self.session.admit().await
     }
 
-    pub async fn read(&mut self, Read { path, offset }: Read) -> Result<(), Fault> {
-        let live = self.reach(&path).await?;
-        let (files, refused) = (live.files(), |why| refused("read", why));
+    pub async fn read(&mut self, Read { path, offset }: Read) -> Result<()> {
+        let handle = self.admit_for_path(&path).await?;
+        let files = handle.files();
+        let refused = |why| refused("read", why);
         let size = files.stat(&path).await.map_err(refused)?.size;
         let piece = files.read_at(&path, offset).await.map_err(refused)?;
         if offset == 0 && image_type(&piece).is_some() {
@@ -70,7 +72,7 @@ impl Work<'_> {
         }
         let shown = whole_characters(&piece);
         if shown.contains(&0) {
-            return Err(Fault::unsupported(format!("{path} is binary, and has {size} bytes"))
+            return Err(Error::unsupported(format!("{path} is binary, and has {size} bytes"))
                 .hint("look into it with run_code"));
         }
         self.answer.text = String::from_utf8_lossy(shown).into_owned();
@@ -83,33 +85,33 @@ impl Work<'_> {
         Ok(())
     }
 
-    pub async fn attach_image(&mut self, path: &str) -> Result<(), Fault> {
-        let live = self.entry.admit().await?;
-        let bytes = read_image(&live.files(), path).await?;
+    pub async fn attach_image(&mut self, path: &str) -> Result<()> {
+        let handle = self.session.admit().await?;
+        let bytes = read_image(&handle.files(), path).await?;
         if image_type(&bytes).is_some() {
             self.answer.image(&bytes);
         }
         Ok(())
     }
 
-    pub async fn write(&mut self, Write { path, content, encoding }: Write) -> Result<(), Fault> {
+    pub async fn write(&mut self, Write { path, content, encoding }: Write) -> Result<()> {
         let bytes = match encoding {
             Encoding::Text => content.into_bytes(),
             Encoding::Base64 => STANDARD
                 .decode(content.split_ascii_whitespace().collect::<String>())
-                .map_err(|why| Fault::invalid(format!("`content` is not base64: {why}")))?,
+                .map_err(|why| Error::denied(format!("`content` is not base64: {why}")))?,
         };
-        let live = self.reach(&path).await?;
-        let files = live.files();
+        let handle = self.admit_for_path(&path).await?;
+        let files = handle.files();
         files.write(&path, &bytes).await.map_err(|why| refused("write", why))?;
         self.answer.note(format!("Wrote {} bytes to {}.", bytes.len(), files.absolute(&path)));
         Ok(())
     }
 
-    pub async fn list(&mut self, List { path }: List) -> Result<(), Fault> {
+    pub async fn list(&mut self, List { path }: List) -> Result<()> {
         let path = path.filter(|path| !path.is_empty()).unwrap_or_else(|| ".".into());
-        let live = self.reach(&path).await?;
-        let files = live.files();
+        let handle = self.admit_for_path(&path).await?;
+        let files = handle.files();
         let entries = files.list(&path).await.map_err(|why| refused("list", why))?;
         let mut left = entries.len();
         for line in entries.iter().map(line) {
@@ -127,8 +129,8 @@ impl Work<'_> {
     }
 }
 
-/// Stops once there is more than can be shown.
-async fn read_image(files: &Files, path: &str) -> Result<Vec<u8>, Refusal> {
+/// Reads a file, and stops once there is more than an answer can show.
+async fn read_image(files: &Files, path: &str) -> Result<Vec<u8>> {
     let mut download = files.download(path).await?;
     let mut bytes = Vec::new();
     while bytes.len() <= MAX_IMAGE
@@ -139,7 +141,7 @@ async fn read_image(files: &Files, path: &str) -> Result<Vec<u8>, Refusal> {
     Ok(bytes)
 }
 
-/// As much as one answer holds, ending where a character does.
+/// Returns as much of `bytes` as one answer holds, ending where a character does.
 fn whole_characters(bytes: &[u8]) -> &[u8] {
     let starts_one = |&at: &usize| bytes.get(at).is_none_or(|byte| byte & 0xc0 != 0x80);
     let end = (MAX_TEXT - 3..=MAX_TEXT).rev().find(starts_one).unwrap_or(MAX_TEXT);
@@ -156,19 +158,20 @@ fn line(entry: &FileInfo) -> String {
     }
 }
 
-fn refused(verb: &str, refusal: Refusal) -> Fault {
-    let Refusal::Os { kind, .. } = &refusal else { return refusal.into() };
-    let fault = Fault::invalid(format!("cannot {verb} {refusal}"));
-    match kind {
-        ErrorKind::NotFound => fault.hint("call list_files to see what the sandbox has"),
-        ErrorKind::IsADirectory => fault.hint("name a file in it; list_files shows them"),
-        ErrorKind::NotADirectory => fault.hint("a part of that path is a file, not a folder"),
-        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
-            fault.hint("use a path in the working directory, or in /tmp")
+/// Adds the verb to a file operation's error, and the hint for its errno.
+fn refused(verb: &str, mut error: Error) -> Error {
+    let Some(errno) = error.errno else { return error };
+    error.message = format!("cannot {verb} {}", error.message);
+    let hint = match errno {
+        Errno::ENOENT => Some("call list_files to see what the sandbox has"),
+        Errno::EISDIR => Some("name a file in it; list_files shows them"),
+        Errno::ENOTDIR => Some("a part of that path is a file, not a folder"),
+        Errno::EACCES | Errno::EPERM | Errno::EROFS => {
+            Some("use a path in the working directory, or in /tmp")
         }
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-            fault.hint("delete files that you no longer need")
-        }
-        _ => fault,
-    }
+        Errno::ENOSPC | Errno::EDQUOT => Some("delete files that you no longer need"),
+        _ => None,
+    };
+    error.hint = hint.map(Into::into);
+    error
 }

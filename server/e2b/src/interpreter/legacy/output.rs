@@ -1,13 +1,16 @@
-//! Finds the end of a cell in a kernel's two streams.
+//! Finds the end of a cell in a legacy kernel's two streams.
+//!
+//! Each stream ends with a mark, which is NUL and the kernel's name, and the rest of that line. On
+//! standard output the rest is the cell's result, as JSON.
 
 use std::mem::take;
 
-use super::results::{Fate, Trouble};
+use crate::interpreter::results::{CellError, CellResult};
 
 /// What a report may take beyond its outputs.
 const REPORT_SLACK: usize = 4 << 20;
 
-pub struct Marks {
+pub struct KernelOutput {
     mark: Vec<u8>,
     /// Standard output, and standard error.
     streams: [Stream; 2],
@@ -24,15 +27,16 @@ struct Stream {
     written: usize,
 }
 
-impl Marks {
-    pub fn new(nonce: &str, limit: u64) -> Self {
+impl KernelOutput {
+    pub fn new(name: &str, limit: u64) -> Self {
         let limit = usize::try_from(limit).unwrap_or(usize::MAX);
-        Self { mark: format!("\0{nonce}").into(), streams: Default::default(), limit }
+        Self { mark: format!("\0{name}").into(), streams: Default::default(), limit }
     }
 
-    /// Gives the part that is the cell's own output.
+    /// Reads the next bytes of a stream, and returns those that are the cell's own output.
     pub fn take(&mut self, is_stderr: bool, bytes: &[u8]) -> Vec<u8> {
-        let (stream, mark) = (&mut self.streams[usize::from(is_stderr)], self.mark.as_slice());
+        let stream = &mut self.streams[usize::from(is_stderr)];
+        let mark = self.mark.as_slice();
         let most = self.limit.saturating_add(REPORT_SLACK);
         if stream.has_mark {
             stream.add_to_line(bytes, most);
@@ -54,16 +58,16 @@ impl Marks {
         output
     }
 
-    /// How the cell ended, once both streams have.
-    pub fn fate(&self) -> Option<Fate> {
+    /// Returns how the cell ended, once both streams have.
+    pub fn result(&self) -> Option<CellResult> {
         self.streams.iter().all(|stream| stream.has_ended).then(|| {
             let message = "the cell's results are past the output limit, or are not valid";
             serde_json::from_slice(&self.streams[0].held)
-                .unwrap_or_else(|_| Trouble::new("Quota", message).into())
+                .unwrap_or_else(|_| CellError::new("Quota", message).into())
         })
     }
 
-    pub fn has_cut(&self) -> bool {
+    pub fn is_cut(&self) -> bool {
         self.streams.iter().any(|stream| stream.written > self.limit)
     }
 }
@@ -87,13 +91,13 @@ mod tests {
     fn the_end_is_found_wherever_the_stream_is_split() {
         let stdout = b"a\0n\0\0no{\"value\": \"1\"}\nlater";
         for size in 1..=stdout.len() {
-            let mut marks = Marks::new("no", 100);
+            let mut kernel = KernelOutput::new("no", 100);
             let output: Vec<u8> =
-                stdout.chunks(size).flat_map(|it| marks.take(false, it)).collect();
+                stdout.chunks(size).flat_map(|chunk| kernel.take(false, chunk)).collect();
             assert_eq!(output, b"a\0n\0");
-            assert!(marks.fate().is_none());
-            assert_eq!(marks.take(true, b"b\0no\n"), b"b");
-            assert_eq!(marks.fate().unwrap().value.as_deref(), Some("1"));
+            assert!(kernel.result().is_none());
+            assert_eq!(kernel.take(true, b"b\0no\n"), b"b");
+            assert_eq!(kernel.result().unwrap().value.as_deref(), Some("1"));
         }
     }
 }

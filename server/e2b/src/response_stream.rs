@@ -1,4 +1,4 @@
-//! A response that a task writes bit by bit.
+//! A response body that a task writes as it goes.
 
 use std::io;
 use std::time::Duration;
@@ -8,19 +8,19 @@ use futures_util::stream;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-const KEEPALIVE: Duration = Duration::from_secs(10);
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
-pub struct Outlet(mpsc::Sender<io::Result<Bytes>>);
+pub struct ResponseStream(mpsc::Sender<io::Result<Bytes>>);
 
-impl Outlet {
-    /// `keepalive` fills each silence, but never comes first.
+impl ResponseStream {
+    /// Returns the stream and its body. `keepalive` is sent in each silence after the first write.
     pub fn open(keepalive: Bytes) -> (Self, Body) {
         let (sender, receiver) = mpsc::channel(4);
         let pieces = stream::unfold((receiver, false), move |(mut receiver, has_begun)| {
             let keepalive = keepalive.clone();
             async move {
-                let silence = if has_begun { KEEPALIVE } else { Duration::MAX };
+                let silence = if has_begun { KEEPALIVE_INTERVAL } else { Duration::MAX };
                 let piece = timeout(silence, receiver.recv()).await.unwrap_or(Some(Ok(keepalive)));
                 Some((piece?, (receiver, true)))
             }
@@ -28,7 +28,7 @@ impl Outlet {
         (Self(sender), Body::from_stream(pieces))
     }
 
-    /// Waits for a slow client, and does nothing for one that has left.
+    /// Sends `bytes`. It waits for a slow client, and does nothing if the client has left.
     pub async fn send(&self, bytes: impl Into<Bytes>) {
         let _ = self.0.send(Ok(bytes.into())).await;
     }
@@ -38,7 +38,7 @@ impl Outlet {
     }
 
     /// Breaks the connection, which is how the interpreter's SDKs learn of a sandbox's end.
-    pub async fn cut(&self) {
+    pub async fn abort(&self) {
         let _ = self.0.send(Err(io::Error::other("the sandbox has ended"))).await;
     }
 }
