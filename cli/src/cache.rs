@@ -5,7 +5,8 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::sync::Arc;
 
-use rung_scheduler::{ByteSize, Cached, Error, Result, Silent, Store};
+use rung_api::{ByteSize, Error, Result};
+use rung_scheduler::{Cached, Silent, Store};
 use serde_json::json;
 
 use crate::args::{self, CacheCommand};

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use rung_scheduler::{Cell, Event, Interrupter, Outcome, Result, Session, Status, TierName};
+use rung_api::{Event, Result, Status, TierName};
+use rung_scheduler::{Cell, Interrupter, Outcome, Session};
 
 use crate::printer::Printer;
 use crate::reporter::Reporter;

@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use rung_api::{Error, Result, TierName};
 use rung_cluster::{Bus, Gateway, Login, SharedKeys, Tiers, Worker, WorkerOptions};
-use rung_scheduler::{Error, Result, TierName};
 use rung_server::{App, Environment, Keys, token};
 use tokio::sync::oneshot;
 

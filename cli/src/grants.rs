@@ -5,7 +5,8 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rung_scheduler::{Access, Error, Grants, Result};
+use rung_api::{Error, Result};
+use rung_scheduler::{Access, Grants};
 
 use crate::options::{Files, Resolved};
 

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use axum::Router;
 use clap::Args;
-use rung_scheduler::{ByteSize, Data, Error, Result, parse_duration};
+use rung_api::{ByteSize, Error, Result, parse_duration};
+use rung_scheduler::Data;
 use rung_server::{App, Capacity, Keys};
 use tokio::net::{TcpListener, TcpSocket};
 

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Subcommand};
+use rung_api::{ByteSize, Result};
 #[cfg(feature = "cluster")]
 use rung_cluster::{Bus, SharedKeys};
-use rung_scheduler::{ByteSize, Result};
 use rung_server::{KeyFolder, Quotas, StoredKey};
 
 use crate::config::CliConfig;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use clap::CommandFactory;
 use clap_complete::Shell;
-use rung_scheduler::{Error, Result};
+use rung_api::{Error, Result};
 
 use crate::args::Cli;
 use crate::console::print;

@@ -6,9 +6,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
-use rung_scheduler::{
-    Error, Event, JobContext, OutFolder, Outcome, Result, Saved, SavedOut, Workspace, journal,
-};
+use rung_api::{Error, Event, Result};
+use rung_scheduler::{JobContext, OutFolder, Outcome, Saved, SavedOut, Workspace, journal};
 
 use crate::reporter::Reporter;
 use crate::{console, discarded, grants};

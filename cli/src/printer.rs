@@ -7,7 +7,8 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use rung_scheduler::{Backlog, Event};
+use rung_api::Event;
+use rung_scheduler::Backlog;
 use tokio::sync::oneshot;
 
 use crate::stop::{Cause, Stop};

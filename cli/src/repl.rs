@@ -2,7 +2,8 @@
 
 use std::io::{self, IsTerminal};
 
-use rung_scheduler::{Cell, Error, Event, Result, Session, TierName, Work};
+use rung_api::{Error, Event, Result, TierName};
+use rung_scheduler::{Cell, Session, Work};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use tokio::io::{AsyncBufReadExt, BufReader};

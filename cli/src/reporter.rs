@@ -1,6 +1,7 @@
 //! What the user sees of a job or a cell, while it runs and when it has ended.
 
-use rung_scheduler::{Backend, Event, Job, Moved, Outcome, Scheduler, Status};
+use rung_api::{Backend, Event, Moved, Status};
+use rung_scheduler::{Job, Outcome, Scheduler};
 
 use crate::console;
 use crate::printer::Printer;

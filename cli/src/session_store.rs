@@ -1,8 +1,8 @@
 //! A command's session, from its start to its end: new or resumed, closed or paused.
 
+use rung_api::{Error, PackageAccess, Result, Status};
 use rung_scheduler::{
-    Change, Config, Data, Error, Input, Outcome, PackageAccess, Paused, RestoreScope, Result,
-    Session, Slot, Status, Workspace,
+    Change, Config, Data, Input, Outcome, Paused, RestoreScope, Session, Slot, Workspace,
 };
 
 use crate::output::{Ending, OutputWriter};
@@ -31,8 +31,8 @@ pub struct SessionStore {
 
 impl SessionStore {
     pub fn new(writer: OutputWriter, named: Option<NamedSession>, config: &Config) -> Result<Self> {
-        let claim = |named: NamedSession| {
-            Result::Ok((config.data()?.claim(Data::SESSION, &named.name)?, named))
+        let claim = |named: NamedSession| -> Result<_> {
+            Ok((config.data()?.claim(Data::SESSION, &named.name)?, named))
         };
         Ok(Self {
             writer,

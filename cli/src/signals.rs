@@ -1,6 +1,6 @@
 //! SIGINT, SIGTERM and SIGHUP: rung ends its children first, and then exits.
 
-use rung_scheduler::{Error, Result};
+use rung_api::{Error, Result};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub const INTERRUPT: i32 = SignalKind::interrupt().as_raw_value();

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use rung_scheduler::{Error, Result};
+use rung_api::{Error, Result};
 use tokio::sync::watch;
 
 use crate::signals::{self, SignalListener};

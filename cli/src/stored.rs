@@ -1,8 +1,7 @@
 //! `rung session` and `rung template`: what is kept in the data folder.
 
-use rung_scheduler::{
-    Blueprint, Data, Error, Event, Format, Paused, Policy, Result, Scheduler, Template,
-};
+use rung_api::{Error, Event, Result};
+use rung_scheduler::{Blueprint, Data, Format, Paused, Policy, Scheduler, Template};
 use serde_json::json;
 
 use crate::args::{self, Build};

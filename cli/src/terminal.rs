@@ -2,7 +2,8 @@
 
 use std::io;
 
-use rung_scheduler::{Error, Result, Window};
+use rung_api::{Error, Result};
+use rung_scheduler::Window;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;

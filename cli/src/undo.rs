@@ -1,6 +1,7 @@
 //! `rung undo`.
 
-use rung_scheduler::{Data, Result, UndoRecord, journal};
+use rung_api::Result;
+use rung_scheduler::{Data, UndoRecord, journal};
 use serde_json::{Value, json};
 
 use crate::args::Undo;
