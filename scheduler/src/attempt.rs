@@ -186,15 +186,8 @@ impl<'a> Attempts<'a> {
         Limits { cpu, ..Limits::new(time, policy) }
     }
 
-    /// Fills in how the work's own code ended, apart from its changes to files. `index_failure` is
-    /// why the package gateway last failed it.
-    pub fn judge(
-        &mut self,
-        ran: Ran,
-        sandbox: &Sandbox,
-        mut workspace: Option<&mut Workspace>,
-        index_failure: Option<Error>,
-    ) {
+    /// Fills in how the work's own code ended, apart from its changes to files.
+    pub fn judge(&mut self, ran: Ran, sandbox: &Sandbox, mut workspace: Option<&mut Workspace>) {
         let mut record = self.streams.job_context.record();
         if let Some(workspace) = &workspace
             && workspace.hit_quota()
@@ -208,7 +201,7 @@ impl<'a> Attempts<'a> {
             is_life_over: self.end_of_life.is_some_and(|end| end <= Instant::now()),
             record: &mut record,
             scratch_failure: workspace.as_ref().and_then(|files| files.scratch_failure()),
-            index_failure,
+            index_failure: sandbox.index_failure(),
         };
         verdict::judge(ran, circumstances, &mut self.outcome);
         if let Some(workspace) = &mut workspace {

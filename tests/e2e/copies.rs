@@ -40,7 +40,8 @@ pub fn with_scheduler(test: impl AsyncFnOnce(&Scheduler)) {
 
 pub fn job(tier: TierName, code: &str) -> Job {
     let mut job = Job::new(Work::Python(Script::inline(code)));
-    (job.tier, job.policy.timeout) = (Some(tier), Some(std::time::Duration::from_secs(300)));
+    job.tier = Some(tier);
+    job.policy.timeout = Some(std::time::Duration::from_secs(300));
     job
 }
 
@@ -155,8 +156,8 @@ fn a_paused_vm_session_goes_on_with_its_processes_or_its_files_alone() {
     let start = "import subprocess as s\ncat = s.Popen('cat', stdin=s.PIPE, stdout=s.PIPE, bufsize=0)\n\
                  for at in '.', '/tmp': print(at, file=open(at + '/kept', 'w'), flush=True)\ninput()";
     let folder = tempfile::tempdir().unwrap();
-    let (mount, note) =
-        (format!("--mount {}:/data", folder.path().display()), folder.path().join("a"));
+    let mount = format!("--mount {}:/data", folder.path().display());
+    let note = folder.path().join("a");
     fs::write(&note, "old").unwrap();
     let first = json(&cell("v", &mount, start).run_with_input(b"one\n"));
     assert_includes(&first, &json!({"value": "'one'", "tier": "vm"}));
@@ -177,7 +178,8 @@ fn a_paused_vm_session_goes_on_with_its_processes_or_its_files_alone() {
 }
 
 fn spoil(path: &Path) -> Vec<u8> {
-    let (file, mut byte) = (File::options().read(true).write(true).open(path).unwrap(), [0]);
+    let file = File::options().read(true).write(true).open(path).unwrap();
+    let mut byte = [0];
     let middle = file.metadata().unwrap().len() / 2;
     file.read_exact_at(&mut byte, middle).unwrap();
     file.write_all_at(&[!byte[0]], middle).unwrap();
@@ -199,7 +201,8 @@ fn a_damaged_session_is_refused_and_left_as_it_is() {
 
 fn a_damaged_snapshot_is_made_again() {
     // A cache of its own, with the image and nothing else.
-    let (home, store) = (tempfile::tempdir().unwrap(), rung_store::Store::from_env().unwrap());
+    let home = tempfile::tempdir().unwrap();
+    let store = rung_store::Store::from_env().unwrap();
     let entries = home.path().join("entries");
     std::os::unix::fs::DirBuilderExt::mode(&mut fs::DirBuilder::new(), 0o700)
         .create(&entries)
@@ -214,7 +217,8 @@ fn a_damaged_snapshot_is_made_again() {
     };
     job();
     let listed = json(&run(&["cache", "--json"]));
-    let snapshot = listed["entries"].as_array().unwrap().iter().find(|it| it["kind"] == "snapshot");
+    let snapshot =
+        listed["entries"].as_array().unwrap().iter().find(|entry| entry["kind"] == "snapshot");
     let name = &snapshot.unwrap()["name"];
     let memory = entries.join(name.as_str().unwrap()).join("memory");
     let seal = spoil(&memory);

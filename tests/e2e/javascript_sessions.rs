@@ -25,11 +25,14 @@ fn check(name: &str, options: &[&str]) {
     let path = format!("{TESTS}/javascript/cells/{name}");
     let source = fs::read_to_string(&path).unwrap();
     let markers = source.lines().filter_map(|line| line.strip_prefix("// %% "));
-    let expected: Vec<Value> = markers.map(|it| serde_json::from_str(it).unwrap()).collect();
+    let expected: Vec<Value> =
+        markers.map(|marker| serde_json::from_str(marker).unwrap()).collect();
     let output = rung(["run", "--json", "--cells", &path]).args(options).run_with_input(b"typed");
     let results = json_lines(&output);
     assert_eq!(results.len(), expected.len(), "{}", text(&output.stderr));
-    results.iter().zip(&expected).for_each(|(result, expected)| assert_includes(result, expected));
+    for (result, expected) in results.iter().zip(&expected) {
+        assert_includes(result, expected);
+    }
 }
 
 fn cells_share_bindings_and_outlive_errors_in_either_tier() {

@@ -1,6 +1,7 @@
 //! Notebooks, the prompt and interrupts. Scripts of cells are under `tests/cases`.
 
 mod climbs;
+mod contexts;
 
 use std::fs;
 use std::io::Write;
@@ -28,6 +29,7 @@ pub fn trials() -> Vec<Trial> {
         a_sandbox_that_died_between_cells_is_a_restart,
     );
     trials.extend(climbs::trials());
+    trials.extend(contexts::trials());
     trials
 }
 

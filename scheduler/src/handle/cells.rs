@@ -65,7 +65,7 @@ impl RunningCells {
         Listing { cells: self, number }
     }
 
-    fn for_each(&self, mut visit: impl FnMut(u64, &ContextId, &Interrupter)) {
+    fn visit_running(&self, mut visit: impl FnMut(u64, &ContextId, &Interrupter)) {
         for (number, (context, interrupter)) in &self.state.lock().running {
             visit(*number, context, interrupter);
         }
@@ -182,7 +182,7 @@ impl SessionHandle {
 
     /// Does to every running cell what Ctrl-C would.
     pub fn interrupt(&self) {
-        self.0.cells.for_each(|_, _, interrupter| interrupter.interrupt());
+        self.0.cells.visit_running(|_, _, interrupter| interrupter.interrupt());
     }
 
     /// Ends every interpreter, once the cells that have been queued so far are over. Files stay, and
@@ -213,7 +213,7 @@ impl SessionHandle {
             })
         }));
         loop {
-            cells.for_each(|number, context, interrupter| {
+            cells.visit_running(|number, context, interrupter| {
                 if number <= last_cell && context == id {
                     // A cell that is climbing hears only interrupts.
                     interrupter.interrupt();
@@ -260,7 +260,7 @@ impl SessionHandle {
             if start.elapsed() < grace {
                 self.interrupt();
             } else if start.elapsed() < grace + STOP_TIMEOUT {
-                cells.for_each(|_, _, interrupter| interrupter.stop());
+                cells.visit_running(|_, _, interrupter| interrupter.stop());
             } else {
                 cells.given_up.notify_waiters();
             }

@@ -40,8 +40,8 @@ impl Turn<'_> {
     pub(super) fn collect_changes(&mut self, author: Option<&ContextId>) {
         for change in self.files.workspace.new_changes() {
             let others = self.sandboxes.wasm.iter_mut().filter(|(id, _)| Some(*id) != author);
-            for (_, context) in others.filter(|(_, context)| !context.history.has_gap) {
-                context.foreign_changes.insert(change.path.clone());
+            for (_, context) in others {
+                context.note_foreign_change(&change.path);
             }
             self.files.unreported.add(change);
         }

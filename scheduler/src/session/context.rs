@@ -62,10 +62,10 @@ pub(super) struct ContextState {
 
 /// Where a context is.
 pub(super) enum Place {
-    /// It has not climbed. Its sandbox, if it has one, is in its
+    /// The context has not climbed. Its sandbox, if it has one, is in its
     /// [`WasmContext`](super::wasm_context::WasmContext).
     Wasm,
-    /// It is in the session's VM, until it is restarted.
+    /// The context is in the session's VM, until it is restarted.
     Linux(LinuxContext),
 }
 
@@ -74,10 +74,10 @@ pub(super) struct LinuxContext {
     pub interpreter: Interpreter,
     /// The [number](super::SessionStatus::vm_number) of the VM that the interpreter is in.
     pub vm_number: u64,
-    /// Whether it runs on the VM's own stream, as the one context of a session from before there
+    /// Whether the context runs on the VM's own stream, as the one context of a session from before there
     /// were several does.
     pub is_on_vm_stream: bool,
-    /// Its own stream, which is kept open between cells.
+    /// The context's own stream, which is kept open between cells.
     pub connection: Option<Box<Sandbox>>,
 }
 
@@ -85,11 +85,11 @@ pub(super) struct LinuxContext {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Interpreter {
-    /// The next cell starts one.
+    /// The next cell starts an interpreter.
     Absent,
-    /// It waits for a cell.
+    /// The interpreter waits for a cell.
     Idle,
-    /// It runs a cell. If another cell finds it so, the first was dropped, and it must be ended.
+    /// The interpreter runs a cell. If another cell finds it so, the first was dropped, and it must be ended.
     Busy,
 }
 

@@ -112,7 +112,7 @@ impl Placeable for ScriptRun<'_> {
             *self.workspace = self.scheduler.new_workspace(job);
             return Ok(Attempted::Abandoned(unmet, ran.effects));
         }
-        attempts.judge(ran, &sandbox, Some(self.workspace), sandbox.index_failure());
+        attempts.judge(ran, &sandbox, Some(self.workspace));
         attempts.outcome.files = self.workspace.new_changes();
         Ok(Attempted::Finished)
     }

@@ -33,8 +33,18 @@ pub(super) struct WasmContext {
 impl WasmContext {
     /// Returns a context that joins a session whose files may already differ from its grants.
     pub fn joining(workspace: &mut Workspace) -> Self {
-        let foreign_changes = workspace.changes().into_iter().map(|change| change.path).collect();
-        Self { foreign_changes, ..Self::default() }
+        let mut context = Self::default();
+        for change in workspace.changes() {
+            context.note_foreign_change(&change.path);
+        }
+        context
+    }
+
+    /// Takes note of a path that a command or another context has changed.
+    pub fn note_foreign_change(&mut self, path: &Path) {
+        if !self.history.has_gap && self.foreign_changes.len() < MAX_FOREIGN_FILES {
+            self.foreign_changes.insert(path.into());
+        }
     }
 
     /// Returns the bytes of the interpreter's memory, which in wasm never shrinks.
@@ -55,8 +65,7 @@ impl WasmContext {
     /// Adds the files that others have changed to the history, so that a replay of the next cell finds
     /// them. Large ones are left out: a replay that misses a file is mended, or names what it lost.
     pub fn record_foreign_changes(&mut self, workspace: &mut Workspace, mounts: &[Mount]) {
-        let changes = std::mem::take(&mut self.foreign_changes);
-        for path in changes.iter().take(MAX_FOREIGN_FILES) {
+        for path in std::mem::take(&mut self.foreign_changes) {
             let room = ROOM_FOR_FOREIGN_FILES.saturating_sub(self.history.bytes as u64);
             if self.history.has_gap || room == 0 {
                 return;

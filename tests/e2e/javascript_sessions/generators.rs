@@ -41,7 +41,7 @@ fn check(tier: TierName, work: fn(Script) -> Work, file: &str, more: &str, count
         }
         for line in &drawn {
             let expected = if line.starts_with("shared") { sessions.len() } else { 1 };
-            assert_eq!(drawn.iter().filter(|it| *it == line).count(), expected, "{line}");
+            assert_eq!(drawn.iter().filter(|other| *other == line).count(), expected, "{line}");
         }
     });
 }

@@ -52,7 +52,7 @@ struct Notebook {
     granted: tempfile::TempDir,
 }
 
-/// The cells of a script, each with its marker.
+/// Returns the cells of a script, each with its marker.
 fn cells(work: &Work) -> Vec<(Cell, Marker)> {
     let source = text(&work.code().1);
     let markers = source.lines().filter_map(|line| {
@@ -73,7 +73,7 @@ impl Notebook {
         Self { session, granted }
     }
 
-    /// Does what the marker asks for, which leaves in it what is expected. Gives the cell's result.
+    /// Does what the marker asks for, which leaves in it what is expected. Returns the cell's result.
     async fn run(&mut self, mut cell: Cell, marker: &mut Marker) -> Value {
         for (name, contents) in marker.remove("host").iter().flat_map(Value::as_object).flatten() {
             let path = self.granted.path().join(name);
@@ -83,17 +83,18 @@ impl Notebook {
             }
         }
         cell.timeout =
-            marker.remove("timeout").and_then(|it| it.as_u64()).map(Duration::from_millis);
+            marker.remove("timeout").and_then(|value| value.as_u64()).map(Duration::from_millis);
         let interrupter = marker.remove("interrupt").map(|_| self.session.interrupter());
         let mut events = |event| {
             if let (Event::Climbed(_), Some(interrupter)) = (event, &interrupter) {
                 interrupter.interrupt();
             }
         };
-        serde_json::to_value(self.session.run(&cell, &mut events).await).unwrap()
+        let outcome = self.session.run(&cell, &mut events).await;
+        serde_json::to_value(outcome.to_result(ToString::to_string)).unwrap()
     }
 
-    /// The bytes of each file that the session has changed, but for SQLite's journals.
+    /// Returns the bytes of each file that the session has changed, but for SQLite's journals.
     fn files(&mut self) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
         let workspace = self.session.workspace();
         let paths = workspace.changes().into_iter().map(|change| change.path);
@@ -109,7 +110,7 @@ fn is_journal(path: &str) -> bool {
 
 fn check(path: &Path) {
     let script = Script::inline(fs::read(path).unwrap());
-    let is_python = path.extension().is_some_and(|it| it == "py");
+    let is_python = path.extension().is_some_and(|extension| extension == "py");
     let work = if is_python { Work::Python(script) } else { Work::JavaScript(script) };
     let mut cells = cells(&work);
     let mut job = Job::new(work);
@@ -150,10 +151,11 @@ fn a_random_climb_changes_nothing(seed: u32) {
             let context = format!("cell {index}, {} of\n{program}", result["moved"]);
             assert_eq!(what_is_seen(&result), what_is_seen(&expected), "{context}");
             assert!(index > 0 || result["tier"] == "wasm", "{context}");
-            moves.extend(Some(result["moved"].clone()).filter(|it| !it.is_null()));
+            moves.extend(Some(result["moved"].clone()).filter(|moved| !moved.is_null()));
 
             // What SQLite has drawn differs from run to run, but only a cell may change it.
-            let (files, expected_files) = (climbing.files(), alone.files());
+            let files = climbing.files();
+            let expected_files = alone.files();
             assert!(files.keys().eq(expected_files.keys()), "{context}");
             for (path, bytes) in &files {
                 let is_written =
@@ -174,6 +176,6 @@ fn a_random_climb_changes_nothing(seed: u32) {
 fn what_is_seen(result: &Value) -> Value {
     let fields = ["status", "exit_code", "stdout", "stderr", "value", "error"];
     let files = result["files"].as_array().unwrap().iter();
-    let files: Vec<_> = files.filter(|it| !is_journal(it["path"].as_str().unwrap())).collect();
+    let files: Vec<_> = files.filter(|file| !is_journal(file["path"].as_str().unwrap())).collect();
     json!({"fields": fields.map(|field| &result[field]), "files": files})
 }

@@ -27,7 +27,6 @@ impl CellRun<'_> {
         let session = self.session;
         let link = self.reach_vm(tier, attempts).await?;
         self.join_vm(tier, &link);
-        attempts.check_interrupts()?;
         let _running = session.activity.begin(Activity::Cell);
         if self.context.is_on_vm_stream() {
             let mut turn = self.take_turn().await;
@@ -51,10 +50,8 @@ impl CellRun<'_> {
         let (sandbox, ran) = ran?;
 
         let stays = self.note_ending(&ran, attempts);
-        let vm = self.turn.as_ref().and_then(|turn| turn.sandboxes.vm.as_ref());
-        let index_failure = vm.map_or(&*sandbox, |vm| &vm.sandbox).index_failure();
         let workspace = self.turn.as_mut().map(|turn| &mut turn.files.workspace);
-        attempts.judge(ran, &sandbox, workspace, index_failure);
+        attempts.judge(ran, &sandbox, workspace);
         if let Some(turn) = &mut self.turn {
             attempts.outcome.files = turn.report_changes(&self.context.id);
         }
@@ -106,9 +103,12 @@ impl CellRun<'_> {
             Some(kept) => kept,
             None => link.agent.open_context(&self.context_spec()).await?.into(),
         };
-        if self.set_interpreter(Interpreter::Busy) == Interpreter::Busy {
+        if self.context.in_linux(|linux| linux.interpreter) == Some(Interpreter::Busy) {
             end_context(&mut sandbox).await?;
+            self.set_interpreter(Interpreter::Absent);
         }
+        attempts.check_interrupts()?;
+        self.set_interpreter(Interpreter::Busy);
         let program = self.driver.program(self.request.clone().into_bytes());
         let ran = attempts.run(&mut sandbox, program, None).await?;
         Ok((sandbox, ran))
@@ -120,6 +120,7 @@ impl CellRun<'_> {
         turn: &mut Turn<'_>,
         attempts: &mut Attempts<'_>,
     ) -> Result<()> {
+        attempts.check_interrupts()?;
         let mut vm = turn.sandboxes.vm.take().ok_or_else(unanswered)?;
         self.set_interpreter(Interpreter::Busy);
         let program = self.driver.program(self.request.clone().into_bytes());
@@ -133,8 +134,7 @@ impl CellRun<'_> {
         let ran = ran.inspect_err(|error: &Error| self.session.lose_vm(turn, &error.message))?;
 
         self.note_ending(&ran, attempts);
-        let index_failure = vm.sandbox.index_failure();
-        attempts.judge(ran, &vm.sandbox, Some(&mut turn.files.workspace), index_failure);
+        attempts.judge(ran, &vm.sandbox, Some(&mut turn.files.workspace));
         attempts.outcome.files = turn.report_changes(&self.context.id);
         if vm.sandbox.is_alive() {
             turn.sandboxes.vm = Some(vm);
@@ -153,9 +153,7 @@ impl CellRun<'_> {
         stays
     }
 
-    /// Sets the state of the context's interpreter, and returns what it was.
-    fn set_interpreter(&self, new: Interpreter) -> Interpreter {
-        let old = self.context.in_linux(|linux| std::mem::replace(&mut linux.interpreter, new));
-        old.unwrap_or(Interpreter::Absent)
+    fn set_interpreter(&self, state: Interpreter) {
+        self.context.in_linux(|linux| linux.interpreter = state);
     }
 }

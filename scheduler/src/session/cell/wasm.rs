@@ -72,7 +72,7 @@ impl CellRun<'_> {
         wasm.has_failed_to_move = false;
         wasm.peak_memory = ran.peak_memory;
         wasm.history.add(&self.request, &ran, attempts.streams.stdout());
-        attempts.judge(ran, &sandbox, Some(&mut turn.files.workspace), None);
+        attempts.judge(ran, &sandbox, Some(&mut turn.files.workspace));
         attempts.outcome.files = turn.report_changes(id);
         if stays {
             turn.wasm_context(id).sandbox = Some(sandbox);

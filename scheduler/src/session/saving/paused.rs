@@ -86,9 +86,9 @@ struct StoredContext {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum StoredSandbox {
-    /// It is the sandbox at the top of the folder.
+    /// The sandbox is the one at the top of the folder.
     Top,
-    /// It is in the context's own folder.
+    /// The sandbox is in the context's own folder.
     Own { description: SavedDescription, parts: Vec<usize> },
 }
 

@@ -36,6 +36,8 @@ pub(super) struct SharedFiles(Arc<Mutex<Ledger>>);
 struct Ledger {
     /// The nodes that the cell has changed.
     changed: BTreeSet<NodeId>,
+    /// The nodes of a change that made the cell climb. It is made after all if the cell ends first.
+    refused: Vec<NodeId>,
     /// The nodes that the cell has opened and not closed. Opening a file changes nothing for the VM.
     opened: Vec<NodeId>,
     /// What `opened` was at the last checkpoint, and so what a roll-back leaves open.
@@ -123,6 +125,7 @@ impl Session {
             let nodes = ledger.note(workspace, request);
             let is_idle = || idle_after.is_some() && activity.processes_begun() == idle_after;
             if !nodes.is_empty() && ledger.changed.is_empty() && !is_idle() {
+                ledger.refused.extend(nodes);
                 let reason = "changing files beside a running process needs Linux";
                 return Some(UnmetNeed::new(Need::Files, reason));
             }
@@ -181,11 +184,11 @@ impl Vm {
         let Some(files) = self.wasm_cell.take() else { return false };
         let mut ledger = files.0.lock();
         workspace.keep_changes();
-        for node in &ledger.changed {
+        for node in ledger.changed.iter().chain(&ledger.refused) {
             workspace.mark_stale(*node);
         }
         self.answer_the_rest(&mut ledger, workspace);
-        !ledger.changed.is_empty()
+        !ledger.changed.is_empty() || !ledger.refused.is_empty()
     }
 
     /// Undoes what is left of a wasm cell after the workspace has been rolled back.

@@ -1,0 +1,196 @@
+//! The language of the fake tiers. Statements are separated by `;`.
+//!
+//! | Statement | Does |
+//! |---|---|
+//! | `set NAME VALUE`, `get NAME` | sets or prints a variable. One named `opaque` cannot be packed |
+//! | `say WORD` | prints a word |
+//! | `append FILE WORD`, `cat FILE` | writes or prints a file; a missing one prints as `-` |
+//! | `poll FILE` | waits until a file exists |
+//! | `raise SIGNAL`, `await SIGNAL` | meets the test |
+//! | `clock` | prints a reading that differs from tier to tier, unless it is replayed |
+//! | `need`, `import ...` | climbs from wasm |
+//! | `exit` | ends the interpreter |
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rung_tiers::file::{self, NodeId, Place, Reply, Request};
+use rung_tiers::{Ending, FromGuest, Program};
+use tokio::sync::{mpsc, oneshot};
+
+use super::guest::Guest;
+
+pub type Variables = BTreeMap<String, String>;
+pub type FileCall = (Request, oneshot::Sender<file::Result>);
+
+/// The variable that holds the clock reading of a cell that is being rerun.
+const READING: &str = "reading";
+const DONE: Ending = Ending::Returned(0);
+
+#[derive(Clone)]
+pub struct Interpreter {
+    pub guest: Arc<Guest>,
+    pub id: String,
+    /// The variables that a rewind goes back to.
+    pub before_cell: Arc<Mutex<Variables>>,
+    pub files: mpsc::UnboundedSender<FileCall>,
+    pub said: mpsc::UnboundedSender<FromGuest>,
+}
+
+impl Interpreter {
+    pub async fn run(self, program: Program) -> Ending {
+        let (request, is_cell) = match program {
+            Program::Python(request) => (records(&request), false),
+            Program::Cell(request) | Program::CellOf(_, request) => (records(&request), true),
+            Program::Rewind => return self.replace(self.before_cell.lock().clone()),
+            Program::EndContext | Program::BeginReplay => return self.replace(Variables::new()),
+            _ => return DONE,
+        };
+        let source = request.get("source").map_or("", String::as_str);
+        match request.get("action").map(String::as_str) {
+            None => {}
+            Some("export") => return self.export(),
+            Some("unpack") if self.guest.world.vm_fails_to_unpack.load(SeqCst) => {
+                return Ending::Code(1);
+            }
+            Some("unpack") => return self.replace(serde_json::from_str(source).unwrap()),
+            Some(_) => return DONE,
+        }
+        *self.before_cell.lock() = self.variables(|variables| variables.clone());
+        if let Some(reading) = request.get("readings").filter(|reading| !reading.is_empty()) {
+            self.variables(|variables| variables.insert(READING.into(), reading.clone()));
+        }
+        match self.execute(source).await {
+            Some(ending) => ending,
+            None if is_cell => {
+                *self.before_cell.lock() = self.variables(|variables| variables.clone());
+                DONE
+            }
+            None => Ending::Code(0),
+        }
+    }
+
+    /// Returns an ending if the code does not run to its end.
+    pub async fn execute(&self, source: &str) -> Option<Ending> {
+        let world = &self.guest.world;
+        for statement in source.split(';') {
+            match statement.split_whitespace().collect::<Vec<_>>()[..] {
+                ["set", name, value] => {
+                    self.variables(|variables| variables.insert(name.into(), value.into()));
+                }
+                ["get", name] => {
+                    let value = self.variables(|variables| variables.get(name).cloned());
+                    self.print(value.as_deref().unwrap_or("-"));
+                }
+                ["say", word] => self.print(word),
+                ["append", name, word] => self.append(name, word).await,
+                ["cat", name] => self.print(self.read(name).await.as_deref().unwrap_or("-")),
+                ["poll", name] => {
+                    while self.read(name).await.is_none() {
+                        tokio::time::sleep(Duration::from_millis(5)).await;
+                    }
+                }
+                ["raise", signal] => world.raise(signal),
+                ["await", signal] => world.wait_for(signal).await,
+                ["clock"] => {
+                    let replayed = self.variables(|variables| variables.remove(READING));
+                    let reading = replayed.unwrap_or_else(|| self.guest.tier.as_str().into());
+                    self.say(FromGuest::Readings(reading.clone().into()));
+                    self.print(&reading);
+                }
+                ["need"] | ["import", _] if !self.guest.is_linux() => {
+                    return Some(Ending::Escalate("it needs a process".into()));
+                }
+                ["exit"] => {
+                    self.replace(Variables::new());
+                    return Some(Ending::Code(3));
+                }
+                [] | ["need"] | ["import", _] => {}
+                _ => panic!("{statement:?} is no statement"),
+            }
+        }
+        None
+    }
+
+    fn variables<T>(&self, visit: impl FnOnce(&mut Variables) -> T) -> T {
+        visit(self.guest.memory.lock().entry(self.id.clone()).or_default())
+    }
+
+    fn replace(&self, new: Variables) -> Ending {
+        self.variables(|variables| *variables = new);
+        DONE
+    }
+
+    fn export(&self) -> Ending {
+        let mut variables = self.variables(|variables| variables.clone());
+        let names = variables.keys().cloned().collect::<Vec<_>>().join(" ");
+        let lost = variables.remove("opaque").map_or("", |_| "opaque");
+        let state = serde_json::to_string(&variables).unwrap();
+        for (key, value) in [("names", &*names), ("lost", lost), ("state", &state), ("outline", "")]
+        {
+            self.say(FromGuest::Report(format!("{key} {}\n{value}", value.len()).into()));
+        }
+        DONE
+    }
+
+    fn say(&self, message: FromGuest) {
+        drop(self.said.send(message));
+    }
+
+    fn print(&self, word: &str) {
+        self.say(FromGuest::Stdout(format!("{word}\n").into()));
+    }
+
+    async fn ask(&self, request: Request) -> file::Result {
+        let (answer, answered) = oneshot::channel();
+        drop(self.files.send((request, answer)));
+        answered.await.unwrap_or(Err(file::Errno::Io))
+    }
+
+    async fn open(&self, name: &str) -> Option<NodeId> {
+        let Ok(Reply::Attr(attr)) = self.ask(Request::Lookup(place(name))).await else {
+            return None;
+        };
+        self.ask(Request::Open(attr.node)).await.ok().map(|_| attr.node)
+    }
+
+    async fn read(&self, name: &str) -> Option<String> {
+        let node = self.open(name).await?;
+        let read = self.ask(Request::Read { node, offset: 0, length: 1000 }).await;
+        self.ask(Request::Close(node)).await.unwrap();
+        let Ok(Reply::Data(bytes)) = read else { panic!("{read:?}") };
+        String::from_utf8(bytes).ok()
+    }
+
+    async fn append(&self, name: &str, word: &str) {
+        let node = match self.open(name).await {
+            Some(node) => node,
+            None => match self.ask(Request::Create { place: place(name), mode: 0o644 }).await {
+                Ok(Reply::Attr(attr)) => attr.node,
+                other => panic!("{other:?}"),
+            },
+        };
+        self.ask(Request::Write { node, offset: None, data: word.into() }).await.unwrap();
+        self.ask(Request::Close(node)).await.unwrap();
+    }
+}
+
+fn place(name: &str) -> Place {
+    Place { parent: NodeId::WORKSPACE, name: name.into() }
+}
+
+/// Returns the last value of each key in a runner's request.
+fn records(request: &[u8]) -> BTreeMap<String, String> {
+    let mut rest = str::from_utf8(request).unwrap();
+    let mut records = BTreeMap::new();
+    while let Some((head, tail)) = rest.split_once('\n') {
+        let (key, length) = head.split_once(' ').unwrap();
+        let value;
+        (value, rest) = tail.split_at(length.parse().unwrap());
+        records.insert(key.into(), value.into());
+    }
+    records
+}

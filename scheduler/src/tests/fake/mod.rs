@@ -1,0 +1,163 @@
+//! Tiers whose guests are tasks of this process, and run a [tiny language](code) in place of Python.
+
+mod code;
+mod guest;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use rung_tiers::{
+    AgentClient, Backend, Connection, ContextHost, ContextSpec, Error, JobContext, JobSettings,
+    Language, LinuxState, NamedParts, Need, RestoreScope, Result, Sandbox, SandboxBackend,
+    SavedSandbox, Streams, Tier, TierName, Work,
+};
+use serde_json::{Map, Value};
+use tokio::sync::watch;
+
+use self::guest::{Guest, Memory};
+
+const MEMORY_FILE: &str = "memory";
+
+/// What a test can see of its tiers, and do to them.
+#[derive(Default)]
+pub struct World {
+    /// Every sandbox that has been opened or restored.
+    guests: Mutex<Vec<Arc<Guest>>>,
+    /// The signals that code or the test has raised.
+    signals: watch::Sender<BTreeSet<String>>,
+    pub vm_fails_to_start: AtomicBool,
+    pub vm_fails_to_save: AtomicBool,
+    pub vm_fails_to_unpack: AtomicBool,
+}
+
+pub struct FakeTier {
+    name: TierName,
+    world: Arc<World>,
+}
+
+struct FakeBackend(Arc<Guest>);
+
+impl World {
+    /// Returns the tier of each sandbox that has been opened or restored.
+    pub fn opened(&self) -> Vec<TierName> {
+        self.guests.lock().iter().map(|guest| guest.tier).collect()
+    }
+
+    /// Kills the newest sandbox of a tier.
+    pub fn kill(&self, tier: TierName) {
+        self.guests.lock().iter().rfind(|guest| guest.tier == tier).unwrap().kill();
+    }
+
+    pub fn raise(&self, signal: &str) {
+        self.signals.send_modify(|signals| _ = signals.insert(signal.into()));
+    }
+
+    pub async fn wait_for(&self, signal: &str) {
+        self.signals.subscribe().wait_for(|signals| signals.contains(signal)).await.unwrap();
+    }
+}
+
+impl FakeTier {
+    pub fn named(name: TierName, world: &Arc<World>) -> Arc<dyn Tier> {
+        Arc::new(Self { name, world: world.clone() })
+    }
+
+    async fn start(&self, memory: Memory) -> Result<Sandbox> {
+        let guest = Guest::new(self.name, self.world.clone(), memory);
+        if guest.is_linux() && self.world.vm_fails_to_start.load(SeqCst) {
+            return Err(Error::failed("the VM does not start"));
+        }
+        let (sandbox, streams) = Sandbox::in_memory(FakeBackend(guest.clone())).await?;
+        self.world.guests.lock().push(guest.clone());
+        tokio::spawn(guest.serve(streams));
+        Ok(sandbox)
+    }
+}
+
+#[async_trait]
+impl Tier for FakeTier {
+    fn name(&self) -> TierName {
+        self.name
+    }
+
+    fn runs(&self, language: Language) -> bool {
+        language == Language::Python || self.name != TierName::Wasm
+    }
+
+    fn supports(&self, _: &Need) -> bool {
+        self.name != TierName::Wasm
+    }
+
+    async fn open(
+        &self,
+        _: &JobSettings,
+        _: Option<&Work>,
+        _: &mut Streams<'_>,
+    ) -> Result<Sandbox> {
+        self.start(Memory::default()).await
+    }
+
+    async fn restore(
+        &self,
+        saved: &SavedSandbox,
+        _: &JobSettings,
+        _: &JobContext,
+        scope: RestoreScope,
+    ) -> Result<Sandbox> {
+        let bytes = std::fs::read(saved.folder.join(MEMORY_FILE)).unwrap();
+        match scope {
+            RestoreScope::Whole => self.start(serde_json::from_slice(&bytes).unwrap()).await,
+            RestoreScope::Files => self.start(Memory::default()).await,
+        }
+    }
+}
+
+#[async_trait]
+impl SandboxBackend for FakeBackend {
+    fn kind(&self) -> Backend {
+        if self.0.is_linux() { Backend::Kvm } else { Backend::Wasmtime }
+    }
+
+    async fn save(
+        self: Box<Self>,
+        connection: Connection,
+        folder: &Path,
+    ) -> (Result<SavedSandbox>, Option<Sandbox>) {
+        let guest = &self.0;
+        let saved = if guest.is_linux() && guest.world.vm_fails_to_save.load(SeqCst) {
+            Err(Error::failed("the disk is full"))
+        } else {
+            let memory = serde_json::to_vec(&*guest.memory.lock()).unwrap();
+            std::fs::write(folder.join(MEMORY_FILE), memory).unwrap();
+            let fields = Map::<String, Value>::new();
+            SavedSandbox::new(folder, guest.tier, &fields, NamedParts::default())
+        };
+        (saved, Some(Sandbox::from_parts(connection, self)))
+    }
+
+    fn has_agent(&self) -> bool {
+        self.0.is_linux()
+    }
+
+    fn context_host(&self) -> Option<Arc<dyn ContextHost>> {
+        Some(Arc::new(Self(self.0.clone())))
+    }
+}
+
+#[async_trait]
+impl ContextHost for FakeBackend {
+    async fn open_context(&self, _: &AgentClient, spec: &ContextSpec) -> Result<Sandbox> {
+        let (sandbox, streams) = Sandbox::in_memory(Self(self.0.clone())).await?;
+        tokio::spawn(self.0.clone().serve_context(streams, spec.id.clone()));
+        Ok(sandbox)
+    }
+
+    async fn linux_state(&self, _: &AgentClient) -> Result<Option<LinuxState>> {
+        let has_processes = self.0.commands.load(SeqCst) > 0;
+        Ok(Some(LinuxState { changed_paths: Vec::new(), has_processes }))
+    }
+}
