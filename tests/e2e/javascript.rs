@@ -164,7 +164,7 @@ fn a_tool_is_called_once_across_a_climb() {
     });
     let expected =
         json!({"stdout": "1 ToolError: count: no\n3\n", "escalation": {"when": "during"}});
-    assert_includes(&json!(outcome), &expected);
+    assert_includes(&json!(outcome.to_result(ToString::to_string)), &expected);
 }
 
 fn limits_hold_in_wasm() {
