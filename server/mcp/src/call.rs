@@ -62,7 +62,7 @@ impl Call {
         work.spawn(id.scope(async move {
             let _permit = permit;
             let log = CallLog::start(&request.name);
-            let answer = request.perform(&sessions, caller).await;
+            let answer = Box::pin(request.perform(&sessions, caller)).await;
             log.finish(&answer);
             answer
         }));
