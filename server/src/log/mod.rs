@@ -79,7 +79,8 @@ impl RequestLog {
 
     fn scope<F: Future>(self: Arc<Self>, work: F) -> impl Future<Output = F::Output> + use<F> {
         let span = self.span.clone();
-        CURRENT.scope(self, work.instrument(span))
+        // Boxed, since a handler's future is large, and nested near the compiler's limit.
+        CURRENT.scope(self, Box::pin(work).instrument(span))
     }
 }
 
@@ -88,7 +89,7 @@ pub fn spawn<F>(work: F) -> JoinHandle<F::Output>
 where
     F: Future<Output: Send + 'static> + Send + 'static,
 {
-    let work = work.in_current_span();
+    let work = Box::pin(work).in_current_span();
     match CURRENT.try_with(Arc::clone) {
         Ok(log) => tokio::spawn(CURRENT.scope(log, work)),
         Err(_) => tokio::spawn(work),
