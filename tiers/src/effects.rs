@@ -54,11 +54,6 @@ impl EffectLog {
         Self { readings: Some(Vec::new()), input_start: Some(position), ..Self::default() }
     }
 
-    /// Makes a log of stored tool calls alone.
-    pub fn of_tool_calls(made: Vec<(String, Vec<u8>, Vec<u8>)>) -> Self {
-        Self { tool_calls: ToolCalls { made: made.into(), bytes: 0 }, ..Self::default() }
-    }
-
     /// Returns the clock readings and entropy.
     pub fn readings(&self) -> &[u8] {
         self.readings.as_deref().unwrap_or_default()
@@ -67,11 +62,6 @@ impl EffectLog {
     /// Returns the tool calls.
     pub fn tool_calls(&self) -> &ToolCalls {
         &self.tool_calls
-    }
-
-    /// Returns the bytes of the readings and the tool calls.
-    pub fn size(&self) -> usize {
-        self.readings().len() + self.tool_calls.bytes
     }
 
     /// Adds the next piece of the guest's readings, as far as there is room.

@@ -65,9 +65,8 @@ pub use rung_wire::{
     Ending, Exit, FromGuest, LinuxState, Mount, Program, Setup, ToGuest, Window, agent, file,
 };
 pub use rung_workspace::{
-    Access, Applied, Change, ChangeKind, DetachedFile, GrantError, Grants, Journal, OpenFile,
-    OutFolder, PathError, Quota, Saved, SavedOut, TemporaryEntry, TemporaryKind, UndoRecord,
-    Workspace,
+    Access, Applied, Change, ChangeKind, DetachedFile, GrantError, Grants, Journal, OutFolder,
+    PathError, Quota, Saved, SavedOut, UndoRecord, Workspace,
 };
 pub use runner::{Action, ExportStep, Field, Report, Request};
 pub use sandbox::{

@@ -60,12 +60,6 @@ impl Work {
         }
     }
 
-    /// Makes the work of running `script` as the language that has `name`.
-    pub fn named(name: &str, script: Script) -> Result<Self> {
-        let unknown = |_| Error::unsupported(format!("{name:.40} is not a language"));
-        Ok(Self::new(name.parse().map_err(unknown)?, script))
-    }
-
     /// Returns the script's language. A command has none.
     pub fn language(&self) -> Option<Language> {
         match self {
@@ -80,18 +74,6 @@ impl Work {
 
     /// Returns the script. A command has none.
     pub fn script(&self) -> Option<&Script> {
-        match self {
-            Self::Python(script)
-            | Self::Bash(script)
-            | Self::JavaScript(script)
-            | Self::TypeScript(script)
-            | Self::Wasi(script) => Some(script),
-            Self::Command(_) => None,
-        }
-    }
-
-    /// Returns the script, to change it.
-    pub fn script_mut(&mut self) -> Option<&mut Script> {
         match self {
             Self::Python(script)
             | Self::Bash(script)

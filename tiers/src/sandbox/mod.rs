@@ -57,12 +57,6 @@ impl Sandbox {
         backend.downcast_ref()
     }
 
-    /// Closes the stream, and returns the back end if its type is `T`.
-    pub fn into_backend<T: SandboxBackend>(self) -> Option<Box<T>> {
-        let backend: Box<dyn Any> = self.backend;
-        backend.downcast().ok()
-    }
-
     /// Returns the link that carries the sandbox's stream.
     pub fn link(&self) -> &Arc<Link> {
         self.connection.link()
