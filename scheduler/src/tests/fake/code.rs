@@ -183,14 +183,13 @@ fn place(name: &str) -> Place {
 }
 
 /// Returns the last value of each key in a runner's request.
-fn records(request: &[u8]) -> BTreeMap<String, String> {
-    let mut rest = str::from_utf8(request).unwrap();
+fn records(mut request: &[u8]) -> BTreeMap<String, String> {
     let mut records = BTreeMap::new();
-    while let Some((head, tail)) = rest.split_once('\n') {
-        let (key, length) = head.split_once(' ').unwrap();
-        let value;
-        (value, rest) = tail.split_at(length.parse().unwrap());
-        records.insert(key.into(), value.into());
+    while let Some(end) = request.iter().position(|byte| *byte == b'\n') {
+        let (key, length) = str::from_utf8(&request[..end]).unwrap().split_once(' ').unwrap();
+        let (value, rest) = request[end + 1..].split_at(length.parse().unwrap());
+        records.insert(key.into(), String::from_utf8_lossy(value).into());
+        request = rest;
     }
     records
 }
