@@ -306,8 +306,4 @@ impl SandboxBackend for InterpreterBackend {
     fn shares_process(&self) -> bool {
         true
     }
-
-    fn can_rewind(&self) -> bool {
-        true
-    }
 }
