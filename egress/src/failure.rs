@@ -30,11 +30,6 @@ impl Failure {
         Self { cause: cause.into(), hint: hint.into() }
     }
 
-    /// Returns the cause and the hint as one sentence, in the words of the command line.
-    pub fn explanation(&self) -> String {
-        format!("{}; {}", self.cause, self.hint)
-    }
-
     pub(crate) fn bug(cause: String) -> Self {
         Self::new(cause, "report this as a bug in rung")
     }
