@@ -128,16 +128,18 @@ print(kept * factor)";
 fn a_cell_and_a_command_share_tmp() {
     with_scheduler(async |scheduler| {
         let session = Session::open(scheduler);
-        session
-            .expect(Python, "log = open('/tmp/log', 'a', 1); log.write('one\\n')", Wasm, "")
-            .await;
-        let look = "console.log(require('fs').readFileSync('/tmp/log', 'utf8'))";
-        session.expect(JavaScript, look, Wasm, "one\n\n").await;
-        assert_eq!(session.shell("cat /tmp/log; echo two >> /tmp/log").await, "one\n");
+        let write = "const fs = require('fs'); fs.writeFileSync('/tmp/log', 'js\\n')";
+        session.expect(JavaScript, write, Wasm, "").await;
+        let append = "log = open('/tmp/log', 'a', 1); log.write('python\\n')";
+        session.expect(Python, append, Wasm, "").await;
+        assert_eq!(session.shell("cat /tmp/log; echo command >> /tmp/log").await, "js\npython\n");
         session.expect(Python, "print(log.name)", Wasm, "/tmp/log\n").await;
-        session.expect(Python, "log.write('three\\n')", Vm, "").await;
-        session.expect(JavaScript, look, Vm, "one\ntwo\nthree\n\n").await;
-        assert_eq!(session.0.files().read_at("/tmp/log", 0).await.unwrap(), b"one\ntwo\nthree\n");
+        session.expect(Python, "log.write('last\\n')", Vm, "").await;
+
+        let all = "js\npython\ncommand\nlast\n";
+        let look = "process.stdout.write(fs.readFileSync('/tmp/log', 'utf8'))";
+        session.expect(JavaScript, look, Vm, all).await;
+        assert_eq!(session.0.files().read_at("/tmp/log", 0).await.unwrap(), all.as_bytes());
     });
 }
 
