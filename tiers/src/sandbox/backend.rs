@@ -37,11 +37,6 @@ pub trait SandboxBackend: Any + Send + Sync {
         false
     }
 
-    /// Whether the guest takes [`Program::Rewind`](crate::Program::Rewind).
-    fn can_rewind(&self) -> bool {
-        false
-    }
-
     /// Returns why the package gateway last failed or refused the guest, if it has.
     fn index_failure(&self) -> Option<Error> {
         None

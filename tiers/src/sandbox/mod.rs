@@ -82,11 +82,6 @@ impl Sandbox {
         self.backend.has_agent()
     }
 
-    /// Whether the sandbox's interpreter can go back to the end of its last cell.
-    pub fn can_rewind(&self) -> bool {
-        self.backend.can_rewind()
-    }
-
     /// Whether the sandbox can run another program.
     pub fn is_alive(&self) -> bool {
         !self.connection.is_broken && !self.link().channel.is_closed()
