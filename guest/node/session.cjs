@@ -22,13 +22,18 @@ const agent = new Socket({ fd: 3 });
 let running;
 let cellCount = 0;
 let isOpen = false;
+let isReplay = false;
 // From a notebook's first cell on, this stops busy code in place of `breakOnSigint`.
 let watchdog;
 // The pieces of a packed state.
 const held = [];
 
-function open({ filename: [file], argument: [name, ...args] }) {
-  const [folder, script] = [process.cwd(), file[0] === "/" ? resolve(name) : undefined];
+function open({ filename: [file], argument: [name, ...args], folder: [start] = [] }) {
+  // A replay's files lack a folder that a command has made.
+  if (start && isReplay) require("node:fs").mkdirSync(start, { recursive: true });
+  if (start) process.chdir(start);
+  const folder = process.cwd();
+  const script = file[0] === "/" ? resolve(name) : undefined;
   const place = script ?? `${folder}/[eval]`;
   process.argv.splice(1, Infinity, ...(script ? [script] : []), ...args);
   // As `node --eval` has them.
@@ -63,7 +68,6 @@ function run(records) {
   // A cell may keep one of the functions before any cell has called it.
   readings.repeat(record ? parse(record) : {}, record ? ["wall", "monotonic", "entropy"] : ["entropy"]);
   if (request.woken && isOpen) reseed(request.woken[0] !== "");
-  if (!isOpen) open(request);
   const own = { number: ++cellCount, isNotebook, restoreVariables: cells.setVariables(process.env, request) };
   running = own;
   waiting.beginCell(own.number);
@@ -81,6 +85,7 @@ function begin(own, request) {
   // After the callbacks and unhandled rejections that are due at once.
   const onSettled = () => setImmediate(() => isOwn() && succeed());
   try {
+    if (!isOpen) open(request);
     own.cell = cells.start(request, evaluate, isTimer, own.isNotebook ? { onError, onSettled } : {});
   } catch (error) {
     fail(error);
@@ -159,7 +164,8 @@ function succeed() {
 // One step of a climb. The scheduler says in which order they come.
 function takeState(action, records) {
   const files = require("./files.cjs");
-  if (action === "replay") files.noteOwnDescriptors();
+  isReplay = action === "replay";
+  if (isReplay) files.noteOwnDescriptors();
   if (action === "release") files.release();
   if (records.source) held.push(records.source[0]);
   const text = () => Buffer.concat(held.splice(0)).toString();

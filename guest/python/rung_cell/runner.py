@@ -35,6 +35,8 @@ class State:
     notebook: Any
     # In wasm: what hears of each cell's code.
     note_code: Callable[[CodeType], None] | None = None
+    # Whether the cells have run before, in wasm.
+    is_replay = False
     request: Request
     send: Send
 
@@ -57,7 +59,7 @@ def display(*objects: object, **options: Any) -> None:
 
 
 def serve(request: Request, send: Send) -> int:
-    """Sends the report, and gives the exit status."""
+    """Sends the report, and returns the exit status."""
     State.request, State.send = request, send
     if request.action != "run":
         from rung_cell import unpack
@@ -72,7 +74,12 @@ def serve(request: Request, send: Send) -> int:
         generators.reseed(seed)
     former: dict[str, str | None] = {}
     try:
-        namespace = State.namespace or start(request, request.is_cell)
+        try:
+            namespace = State.namespace or start(request, request.is_cell)
+        except OSError as error:
+            from rung_cell.failure import report
+
+            return report(error, send)
         if b"local" in request.fields:
             former = set_variables(dict(it.split("=", 1) for it in request.values(b"local")))
         return _run(request, namespace, send)
@@ -115,7 +122,12 @@ def _run(request: Request, namespace: dict[str, Any], send: Send) -> int:
 
 
 def start(request: Request, is_session: bool) -> dict[str, Any]:
-    """Makes a new `__main__`, and gives its namespace."""
+    """Makes a new `__main__`, and returns its namespace."""
+    if folder := request.fields.get(b"folder"):
+        if State.is_replay:
+            # A replay's files lack a folder that a command has made.
+            os.makedirs(folder, exist_ok=True)
+        os.chdir(os.fsdecode(folder))
     main = sys.modules["__main__"] = type(sys)("__main__")
     namespace = State.namespace = vars(main)
     namespace.update(__annotations__={}, __builtins__=builtins)
@@ -123,8 +135,6 @@ def start(request: Request, is_session: bool) -> dict[str, Any]:
         namespace.update(__file__=request.filename, __cached__=None)
     sys.argv = request.values(b"argument")
     sys.path[0] = os.path.dirname(request.filename) if request.is_file else ""
-    if b"folder" in request.fields:
-        os.chdir(request.fields[b"folder"])
     if b"tool" in request.fields:
         from rung_cell import tools
 
@@ -139,7 +149,7 @@ def start(request: Request, is_session: bool) -> dict[str, Any]:
 
 
 def _execute(request: Request, namespace: dict[str, Any]) -> object:
-    """Runs the source, and gives its last expression's value if that may be wanted."""
+    """Runs the source, and returns its last expression's value if that may be wanted."""
     source: Any = request.source
     filename = request.filename
     if request.is_cell:

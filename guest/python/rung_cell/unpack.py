@@ -49,6 +49,7 @@ def serve(request: Request) -> int:
 
 
 def _act(request: Request, lost: list[str]) -> dict[str, Any]:
+    runner.State.is_replay = request.action == "replay"
     if request.action == "replay":
         if "sqlite3-callbacks" in request.values(b"hidden"):
             _module("databases").record_callbacks()

@@ -190,6 +190,9 @@ pub enum Program {
     BeginReplay,
     /// Shows the interpreter the sandbox's real files, after [`Program::BeginReplay`].
     EndReplay,
+    /// Asks a wasm sandbox whether its interpreter has an SQLite database open. It ends in
+    /// [`Ending::Returned`], with 1 if it may have, else 0.
+    FindDatabases,
 }
 
 impl Program {

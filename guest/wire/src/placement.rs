@@ -25,7 +25,8 @@ pub struct LinuxState {
     /// The absolute paths outside the workspace that differ from the image. A folder stands for all
     /// that is below it.
     pub changed_paths: Vec<Vec<u8>>,
-    /// Whether a command, a daemon or a context's interpreter is alive.
+    /// Whether a process is alive that could notice a change to the workspace. An interpreter that
+    /// waits for a cell counts only if it listens on a port, or has a file of the workspace open.
     pub has_processes: bool,
 }
 

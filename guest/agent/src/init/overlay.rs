@@ -132,6 +132,14 @@ pub fn changed_paths(mounts: &[String]) -> Vec<Vec<u8>> {
     }
 }
 
+/// Whether a folder of Python's packages differs from the image, or may. This blocks.
+pub fn has_python_installs(mounts: &[String]) -> bool {
+    let is_for_packages = |name: &[u8]| name == b"site-packages" || name == b"dist-packages";
+    let is_install =
+        |path: &Vec<u8>| path == b"/" || path.split(|byte| *byte == b'/').any(is_for_packages);
+    changed_paths(mounts).iter().any(is_install)
+}
+
 /// Whether a new folder may be on the way to a `site-packages`, which the host wants named.
 fn leads_to_packages(folder: &Path) -> bool {
     let name = folder.file_name().unwrap_or_default();

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -116,6 +117,7 @@ impl Sandbox {
         command: Command,
         tell: &mut impl FnMut(io::Result<Reader>),
     ) -> io::Result<()> {
+        self.has_started_process.store(true, Relaxed);
         let mut setup = self.setup.lock().clone();
         let place = Place::at(&setup, command.folder.as_deref(), command.as_root);
         let folder = place.folder.clone();

@@ -1,5 +1,6 @@
 //! A sandbox's processes: its contexts and their programs, its commands, and the limits on them all.
 
+mod activity;
 mod commands;
 mod context;
 mod descriptors;
@@ -24,18 +25,19 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use rung_wire::{FromGuest, Setup};
 use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
 
 use self::commands::Commands;
 pub use self::context::Context;
 use self::context::{Contexts, Interpreter};
 use self::limiter::Limiter;
 pub use self::log::Reader;
-use self::proc_watch::Stat;
 use self::request::Variables;
 pub use self::running::Running;
 pub use self::spawn::reserve_descriptors;
 use self::trace::Trace;
 use crate::error::{Doing, Result};
+use crate::init::overlay;
 use crate::workspace::Workspace;
 
 /// Where a program's messages go. It is bounded, which is what holds a flood of output back.
@@ -53,6 +55,8 @@ pub struct Sandbox {
     prestarted: Mutex<Option<Prestarted>>,
     /// Whether any of the job's programs has run.
     has_served: AtomicBool,
+    /// Whether any of the job's processes has started, and so could have installed something.
+    has_started_process: AtomicBool,
     trace: Trace,
 }
 
@@ -74,6 +78,7 @@ impl Sandbox {
             workspace,
             prestarted: Mutex::default(),
             has_served: AtomicBool::new(false),
+            has_started_process: AtomicBool::new(false),
             trace: Trace::default(),
         })
     }
@@ -109,17 +114,17 @@ impl Sandbox {
         self.setup.lock().mounts.iter().map(|mount| mount.path.clone()).collect()
     }
 
-    /// Whether any of the job's processes is alive, other than interpreters that wait for a cell.
-    pub fn has_busy_processes(&self) -> Result<bool> {
-        let mut idle = self.contexts.idle_interpreters();
-        idle.extend(self.prestarted.lock().as_ref().and_then(|waiting| waiting.interpreter.idle()));
-        // A bash context's runner keeps one bash, whose own children are the cells' processes.
-        let is_shell = |id| {
-            let parent = Stat::read(id).map(|stat| stat.parent);
-            idle.iter().any(|runner| runner.is_shell && Some(runner.id) == parent)
-        };
-        let is_idle = |id| idle.iter().any(|interpreter| interpreter.id == id) || is_shell(id);
-        Ok(!self.limiter.all_processes()?.into_iter().all(is_idle))
+    /// Ends the prestarted Python if packages have been installed since it read its paths.
+    async fn end_prestarted_if_outdated(&self) -> Result<()> {
+        if self.prestarted.lock().is_none() || !self.has_started_process.load(Relaxed) {
+            return Ok(());
+        }
+        let mounts = self.mount_paths();
+        let has_installs = spawn_blocking(move || overlay::has_python_installs(&mounts));
+        if has_installs.await.doing("look for installed packages")? {
+            self.end_prestarted().await?;
+        }
+        Ok(())
     }
 
     async fn end_prestarted(&self) -> Result<()> {

@@ -190,6 +190,7 @@ impl Run<'_> {
         let replay = self.context.replay();
         let is_python = matches!(program, Program::Python(_) | Program::Cell(_));
         if is_python && replay.is_none() && place == Place::usual(&setup) {
+            self.sandbox.end_prestarted_if_outdated().await?;
             let fits = |waiting: &mut Prestarted| request::can_change(&waiting.env, &setup.env);
             let prestarted = self.sandbox.prestarted.lock().take_if(fits);
             if let Some(Prestarted { mut interpreter, .. }) = prestarted {
@@ -202,6 +203,9 @@ impl Run<'_> {
             self.sandbox.end_prestarted().await?;
         }
 
+        if !matches!(program, Program::Prestart(_) | Program::Privileged(_)) {
+            self.sandbox.has_started_process.store(true, Relaxed);
+        }
         let mut group = self.sandbox.limiter.new_group()?;
         let (launch, ends) = Launch::new(&program, &setup, group.entry()?, &place)?;
         let namespace = replay.as_ref().map(|view| view.namespace());

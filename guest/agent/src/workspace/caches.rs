@@ -8,7 +8,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 
 use fuser::{INodeNo, Notifier};
@@ -28,8 +28,10 @@ pub struct Caches {
     router: Router,
     /// Held for a whole refresh, so that a second cannot end before the first has had its effect.
     turn: tokio::sync::Mutex<()>,
-    /// Whether the host has said that it has no files that could change.
-    is_fixed: AtomicBool,
+    /// Counts the times that the trees have been set, from 1.
+    generation: AtomicU64,
+    /// The generation for which the host has said that it has no files that could change.
+    fixed_generation: AtomicU64,
     trees: Mutex<Vec<Mount>>,
     /// The way to notify the kernel, for the top of each mounted tree.
     notifiers: Mutex<Vec<(NodeId, Notifier)>>,
@@ -44,7 +46,8 @@ impl Caches {
         Self {
             router,
             turn: Default::default(),
-            is_fixed: AtomicBool::new(false),
+            generation: AtomicU64::new(1),
+            fixed_generation: AtomicU64::new(0),
             trees: Mutex::default(),
             notifiers: Mutex::default(),
             gone: Mutex::default(),
@@ -55,7 +58,7 @@ impl Caches {
     /// Takes note of a job's trees, of whose files nothing is known yet.
     pub fn set_trees(&self, trees: Vec<Mount>) {
         *self.trees.lock() = trees;
-        self.is_fixed.store(false, Relaxed);
+        self.generation.fetch_add(1, Relaxed);
     }
 
     pub fn trees(&self) -> Vec<Mount> {
@@ -83,7 +86,7 @@ impl Caches {
 
     /// Asks the host what has changed, and has the kernel drop that. Programs may be running.
     pub async fn refresh(self: &Arc<Self>) -> Result<()> {
-        if self.is_fixed.load(Relaxed) {
+        if self.fixed_generation.load(Relaxed) == self.generation.load(Relaxed) {
             return Ok(());
         }
         // The host tells of a change once, so this goes on even if its caller is cancelled.
@@ -92,8 +95,10 @@ impl Caches {
 
     async fn ask_and_drop(self: Arc<Self>) -> Result<()> {
         let _turn = self.turn.lock().await;
+        // The trees may be set again before this task sees the answer.
+        let generation = self.generation.load(Relaxed);
         match self.router.ask(Request::Refresh).await.doing(REFRESH)? {
-            Ok(Reply::Done) => self.is_fixed.store(true, Relaxed),
+            Ok(Reply::Done) => self.fixed_generation.store(generation, Relaxed),
             Ok(Reply::Stale(stale)) if stale.is_empty() => {}
             Ok(Reply::Stale(stale)) => {
                 let caches = self.clone();
@@ -139,4 +144,29 @@ impl Caches {
 /// Makes the kernel drop every name of a tree that no process is using.
 pub fn remount(tree: &Mount) -> Result<()> {
     mount_remount(&tree.path, flags(tree), c"").doing(format_args!("remount {}", tree.path))
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::mpsc;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_answer_from_before_the_trees_were_set_does_not_end_refreshing() {
+        let (calls, mut unanswered) = mpsc::unbounded_channel();
+        let caches = Arc::new(Caches::new(Router::new(calls)));
+        for is_set_meanwhile in [true, false] {
+            let answer = async {
+                (unanswered.recv().await.unwrap().answer)(Ok(Reply::Done));
+                if is_set_meanwhile {
+                    caches.set_trees(Vec::new());
+                }
+            };
+            let both = async { tokio::join!(caches.refresh(), answer).0 };
+            tokio::time::timeout(std::time::Duration::from_secs(60), both).await.unwrap().unwrap();
+        }
+        drop(unanswered);
+        caches.refresh().await.unwrap();
+    }
 }
