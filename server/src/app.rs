@@ -115,8 +115,8 @@ impl App {
                 }
                 Ok(None) => {}
                 Err(error) => tracing::warn!(
-                    session = ?stored.name,
-                    error = ?error.message,
+                    session = stored.name,
+                    error = error.message,
                     "a paused session is left out"
                 ),
             }
@@ -336,7 +336,7 @@ impl App {
             if let Err(error) = session.remove().await {
                 tracing::warn!(
                     session = %session.id,
-                    error = ?error.message,
+                    error = error.message,
                     "cannot remove the session"
                 );
             }

@@ -125,7 +125,7 @@ impl Drop for CommandRun {
         let pid = self.pid();
         runtime.spawn(async move {
             if let Err(error) = turn.signal(pid, SIGKILL).await {
-                tracing::debug!(pid, error = ?error.message, "cannot kill an abandoned command");
+                tracing::debug!(pid, error = error.message, "cannot kill an abandoned command");
             }
         });
     }

@@ -49,7 +49,7 @@ pub async fn relay(
     log::spawn(async move {
         let _held = held_by_connection;
         if let Err(error) = connection.with_upgrades().await {
-            tracing::debug!(error = ?error.to_string(), "a relayed connection failed");
+            tracing::debug!(error = error.to_string(), "a relayed connection failed");
         }
     });
 

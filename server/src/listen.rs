@@ -91,12 +91,12 @@ fn log_end(ended: Result<io::Result<()>, JoinError>) {
             let http = error.get_ref().and_then(|inner| inner.downcast_ref::<hyper::Error>());
             let cause = error.to_string();
             if http.is_some_and(|http| http.is_timeout() || http.is_incomplete_message()) {
-                tracing::debug!(error = ?cause, "a connection was dropped");
+                tracing::debug!(error = cause, "a connection was dropped");
             } else {
-                tracing::info!(error = ?cause, "a connection was dropped");
+                tracing::info!(error = cause, "a connection was dropped");
             }
         }
-        Err(error) => tracing::error!(error = ?error.to_string(), "a connection's task panicked"),
+        Err(error) => tracing::error!(error = error.to_string(), "a connection's task panicked"),
     }
 }
 

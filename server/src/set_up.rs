@@ -84,7 +84,7 @@ impl App {
         tokio::spawn(async move {
             let result = scheduler.set_up(tier).await;
             if let Err(error) = &result {
-                tracing::error!(%tier, error = ?error.message, "set-up failed");
+                tracing::error!(%tier, error = error.message, "set-up failed");
             }
             ended.send_replace(Some(result));
         });

@@ -54,7 +54,7 @@ def test_a_failed_jobs_id_leads_to_the_step_that_failed_and_why(
     *steps, last = entries(server, result["id"])
     [failure] = [entry for entry in steps if entry["spans"][-1]["name"] == "install"][-1:]
     assert [span["name"] for span in failure["spans"]] == ["request", "job", "attempt", "install"]
-    assert "500" in failure["error"], failure
+    assert "answered 500" in failure["error"], failure
     expected = {"level": "ERROR", "route": "/v1/run", "key": "team", "result": "failed"}
     assert expected.items() <= last.items(), last
 

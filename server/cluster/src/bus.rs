@@ -78,7 +78,7 @@ impl Login {
             .event_callback(async |event| {
                 if !matches!(event, Event::Connected | Event::ClientError(_) | Event::Closed) {
                     tracing::warn!(
-                        event = ?event.to_string(),
+                        event = event.to_string(),
                         "the connection to NATS has a problem"
                     );
                 }
@@ -200,14 +200,11 @@ where
                 return Err(unavailable(format!("cannot {what} through NATS: {why}")));
             }
             Err(why) if has_failed => {
-                tracing::debug!(error = ?why.to_string(), "still cannot {what}")
+                tracing::debug!(error = why.to_string(), "still cannot {what}")
             }
             Err(why) => {
                 has_failed = true;
-                tracing::warn!(
-                    error = ?why.to_string(),
-                    "cannot {what} through NATS; trying again"
-                );
+                tracing::warn!(error = why.to_string(), "cannot {what} through NATS; trying again");
             }
         }
         tokio::time::sleep(RETRY_INTERVAL).await;

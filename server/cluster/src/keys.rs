@@ -82,7 +82,7 @@ impl SharedKeys {
             {
                 let newest = shared.borrow_and_update().clone();
                 if let Err(error) = newest.copy_to(keys, adapt).await {
-                    tracing::error!(error = ?error.message, "cannot load the cluster's keys");
+                    tracing::error!(error = error.message, "cannot load the cluster's keys");
                 }
             }
         });

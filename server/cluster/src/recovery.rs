@@ -47,7 +47,7 @@ pub async fn detect_dead_workers(bus: Arc<Bus>, roster: watch::Receiver<Roster>)
                 silent_since.insert(id, since);
             } else if bus.set_state(&id, State::Gone).await.is_ok() {
                 let name = roster.borrow().name_of(&id);
-                tracing::error!(worker = ?name, "a worker has stopped answering");
+                tracing::error!(worker = name, "a worker has stopped answering");
             }
         }
     }
@@ -63,7 +63,7 @@ pub async fn recover_orphaned_sessions<F: Future<Output = Result<()>>>(
         let has_gone =
             roster.borrow_and_update().0.values().any(|member| member.state == State::Gone);
         if has_gone && let Err(why) = sweep(&bus, &adopt).await {
-            tracing::warn!(error = ?why.message, "cannot clear up after a worker");
+            tracing::warn!(error = why.message, "cannot clear up after a worker");
         }
         if let Ok(Err(_)) = tokio::time::timeout(RECOVERY_INTERVAL, roster.changed()).await {
             return;
@@ -88,7 +88,7 @@ async fn sweep<F: Future<Output = Result<()>>>(
                 if let Err(why) = adopt(id.clone(), versioned).await {
                     tracing::warn!(
                         session = %id,
-                        error = ?why.message,
+                        error = why.message,
                         "a paused session waits for another worker"
                     );
                 }

@@ -115,7 +115,7 @@ impl Keys {
         }
         let names = match folder.names() {
             Ok(names) => names,
-            Err(error) => return tracing::warn!(error = ?error.message, "cannot list the keys"),
+            Err(error) => return tracing::warn!(error = error.message, "cannot list the keys"),
         };
         self.load_all(&mut loaded, names.iter().map(|name| (name.as_str(), folder.read(name))));
         // A second change within the clock's tick would leave the time as it is.
@@ -144,7 +144,7 @@ impl Keys {
                 if former.failures.get(name) != Some(&error.message) {
                     let effect = if good.is_some() { "stays as it was" } else { "is left out" };
                     let name = name.escape_debug();
-                    tracing::warn!(error = ?error.message, "the key {name} {effect}");
+                    tracing::warn!(error = error.message, "the key {name} {effect}");
                 }
                 loaded.failures.insert(name.into(), error.message);
             }

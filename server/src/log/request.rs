@@ -12,11 +12,11 @@ use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 use hyper::body::{Frame, Incoming, SizeHint};
-use rung_api::{Error, ErrorCode, Status};
+use rung_api::{Error, ErrorCode};
 use tracing::Level;
 use tracing::field;
 
-use super::{CURRENT, REQUEST_ID_HEADER, RequestId, RequestLog};
+use super::{CURRENT, Details, REQUEST_ID_HEADER, RequestId, RequestLog};
 use crate::HttpError;
 use crate::listen::read_to_end;
 
@@ -104,7 +104,7 @@ impl HttpBody for LoggedBody {
                 *unsent = unsent.map(|unsent| unsent.saturating_sub(sent));
                 line.is_complete = *unsent == Some(0) || body.is_end_stream();
             }
-            Some(Err(error)) => tracing::warn!(error = ?error.to_string(), "the answer broke off"),
+            Some(Err(error)) => tracing::warn!(error = error.to_string(), "the answer broke off"),
             None => line.is_complete = true,
         }
         Poll::Ready(frame)
@@ -146,20 +146,49 @@ impl Drop for PendingLine {
                     result = details.result.map(field::display),
                     tier = details.tier.map(field::display),
                     code = details.code.map(field::display),
-                    error = details.cause.as_ref().map(field::debug),
+                    error = details.cause.as_deref(),
                     cut_short = (!self.is_complete).then_some(true),
                     "request ended"
                 )
             };
         }
-        if details.code == Some(ErrorCode::Failed) || details.result == Some(Status::Failed) {
-            write_line!(Level::ERROR);
-        } else if details.route.as_deref().is_some_and(|route| PROBES.contains(&route)) {
-            write_line!(Level::DEBUG);
-        } else if self.status.is_some_and(|status| status.is_server_error()) {
-            write_line!(Level::WARN);
-        } else {
-            write_line!(Level::INFO);
+        match level(&details, self.status) {
+            Level::ERROR => write_line!(Level::ERROR),
+            Level::WARN => write_line!(Level::WARN),
+            Level::INFO => write_line!(Level::INFO),
+            _ => write_line!(Level::DEBUG),
+        }
+    }
+}
+
+/// Returns the level of a request's line.
+fn level(details: &Details, status: Option<StatusCode>) -> Level {
+    match details.code {
+        Some(ErrorCode::Failed) => Level::ERROR,
+        _ if details.route.as_deref().is_some_and(|route| PROBES.contains(&route)) => Level::DEBUG,
+        // E2B answers these with 502, which its SDKs poll for.
+        Some(ErrorCode::Ended | ErrorCode::Unreachable) => Level::INFO,
+        _ if status.is_some_and(|status| status.is_server_error()) => Level::WARN,
+        _ => Level::INFO,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_fault_of_the_servers_own_is_an_error() {
+        for (route, status, code, expected) in [
+            ("/v1/run", 200, None, Level::INFO),
+            ("/v1/run", 200, Some(ErrorCode::Exception), Level::INFO),
+            ("/v1/run", 200, Some(ErrorCode::Failed), Level::ERROR),
+            ("/v1/run", 503, Some(ErrorCode::Unavailable), Level::WARN),
+            ("/readyz", 503, Some(ErrorCode::Draining), Level::DEBUG),
+            ("/health", 502, Some(ErrorCode::Ended), Level::INFO),
+        ] {
+            let details = Details { route: Some(route.into()), code, ..Details::default() };
+            assert_eq!(level(&details, StatusCode::from_u16(status).ok()), expected, "{code:?}");
         }
     }
 }

@@ -134,7 +134,7 @@ impl ServerSession {
         if !is_expected {
             tracing::warn!(
                 session = %self.id,
-                error = ?error.message,
+                error = error.message,
                 "cannot {verb} the session for now"
             );
         }

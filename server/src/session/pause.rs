@@ -78,7 +78,7 @@ impl ServerSession {
             let what = if cause == Cause::LastResort { "files" } else { "sandbox" };
             tracing::error!(
                 session = %self.id,
-                error = ?error.message,
+                error = error.message,
                 "cannot save the session's {what}"
             );
         }

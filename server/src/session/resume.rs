@@ -122,7 +122,7 @@ impl ServerSession {
             if let Err(error) = set_resumed(&slot, was_resumed).await {
                 tracing::warn!(
                     session = %self.id,
-                    error = ?error.message,
+                    error = error.message,
                     "cannot unmark the stored copy"
                 );
             }

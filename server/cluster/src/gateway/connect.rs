@@ -25,8 +25,8 @@ impl Gateway {
                 Err(error) if tries == 0 => {
                     let name = self.roster.borrow().name_of(&worker);
                     tracing::warn!(
-                        worker = ?name,
-                        error = ?error.to_string(),
+                        worker = name,
+                        error = error.to_string(),
                         "cannot call a worker; trying again"
                     );
                 }

@@ -38,7 +38,7 @@ impl Gateway {
             };
             let log_failure = |error: &Error| {
                 let name = self.roster.borrow().name_of(worker);
-                tracing::warn!(worker = ?name, error = ?error.message, "a worker has not answered");
+                tracing::warn!(worker = name, error = error.message, "a worker has not answered");
             };
             sent.await.inspect_err(log_failure).ok()
         });

@@ -89,7 +89,7 @@ impl Worker {
         is_wanted: impl Fn(&str, Change) -> bool,
     ) {
         if let Err(error) = self.sync_records(is_wanted).await {
-            tracing::warn!(error = ?error.message, "cannot update the sessions' records");
+            tracing::warn!(error = error.message, "cannot update the sessions' records");
         }
     }
 
@@ -185,7 +185,7 @@ impl Worker {
         {
             tracing::warn!(
                 session = %id,
-                error = ?error.message,
+                error = error.message,
                 "cannot remove this worker's copy of the session"
             );
         }

@@ -55,15 +55,15 @@ impl Worker {
                     Ok(target) => {
                         tracing::info!(
                             session = %id,
-                            to = ?worker.name_of(target),
+                            to = worker.name_of(target),
                             "session handed over"
                         );
                         worker.handovers.forget_later(id);
                     }
                     Err(error) => {
                         tracing::warn!(
-                            session = ?id,
-                            error = ?error.message,
+                            session = id,
+                            error = error.message,
                             "cannot hand over the session"
                         );
                         worker.handovers.forget(&id);

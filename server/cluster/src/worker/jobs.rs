@@ -99,7 +99,7 @@ impl Delivery<'_> {
         };
         // The job may have had its effects, so this is tried for as long as it takes.
         while let Err(why) = self.carry_out(&verdict).await {
-            tracing::warn!(error = ?why.message, "cannot record the job's end; trying again");
+            tracing::warn!(error = why.message, "cannot record the job's end; trying again");
             tokio::time::sleep(RETRY_INTERVAL).await;
         }
         !matches!(verdict, Verdict::Later)

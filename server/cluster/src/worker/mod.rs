@@ -171,7 +171,7 @@ impl Worker {
                     let _ = message.ack().await;
                 }
                 // It is left for a worker that can read it.
-                Err(error) => tracing::warn!(error = ?error.message, "cannot read a ticket"),
+                Err(error) => tracing::warn!(error = error.message, "cannot read a ticket"),
             }
         }
     }

@@ -52,7 +52,7 @@ impl Worker {
             let worker = self.clone();
             pipes.spawn(id.scope(async move {
                 if let Err(error) = worker.serve_pipe(pipe, id).await {
-                    tracing::debug!(error = ?error.message, "a pipe broke");
+                    tracing::debug!(error = error.message, "a pipe broke");
                 }
             }));
         }
@@ -66,7 +66,7 @@ impl Worker {
                 let refusal =
                     self.take_session(&id, transfer).await.err().map(|error| error.message);
                 if let Some(cause) = &refusal {
-                    tracing::warn!(session = %id, error = ?cause, "cannot take over the session");
+                    tracing::warn!(session = %id, error = cause, "cannot take over the session");
                 }
                 return pipe::write(&mut pipe, &refusal).await;
             }
