@@ -8,9 +8,10 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rung_wire::Need;
 use wasmtime::{Result, Store, TypedFunc, ensure, format_err};
 
-use crate::host::{Host, Journal, JournalEntry, LinuxChanges, MAX_JOURNAL};
+use crate::host::{Climb, Halt, Host, Journal, JournalEntry, LinuxChanges, MAX_JOURNAL};
 use crate::linked::Linked;
 use crate::state::{State, TURN};
 use crate::worker::Shared;
@@ -78,7 +79,12 @@ impl<'a> Instance<'a> {
     /// Serves a cell, and records it if it returns. [`copy_if_needed`](Self::copy_if_needed) must
     /// follow.
     pub async fn call_cell(&mut self, request: Vec<u8>, changes: Arc<LinuxChanges>) -> Result<u8> {
-        *self.store.data_mut().journal() = Journal::Writing(Vec::new(), request.len());
+        if changes.affects_start && self.is_fresh() {
+            let reason = "a new Python after an install needs the VM's packages";
+            return Err(Halt::Climb(Climb::new(Need::Files, reason)).into());
+        }
+        *self.store.data_mut().journal() =
+            Journal::Writing(Vec::new(), request.len() + changes.size);
         let status = self.call(request.clone(), changes.clone()).await?;
         let host = self.store.data_mut();
         let journal = std::mem::take(host.journal());
@@ -150,6 +156,11 @@ impl<'a> Instance<'a> {
         new.store.data_mut().readings.take();
         rewind_log.since = new.store.data().cpu.used();
         Ok(Self { rewind_log, ..new })
+    }
+
+    /// Whether no cell has returned in this interpreter, or in the one that it was loaded from.
+    fn is_fresh(&self) -> bool {
+        self.rewind_log.copy.is_none() && self.rewind_log.cells.is_empty()
     }
 
     async fn entry(&mut self) -> Result<TypedFunc<u32, u32>> {

@@ -159,6 +159,11 @@ async fn run(
             }
             Program::Rewind => *slot = Some(slot.take().ok_or_else(gone)?.rewind().await?),
             Program::Save => {}
+            Program::FindDatabases => {
+                // A file that cannot be read may be one too.
+                let has_one = instance.store.data_mut().has_open_database().await.unwrap_or(true);
+                return Ok(Ending::Returned(has_one.into()));
+            }
             Program::Load(piece) if !piece.is_empty() => state.extend(piece),
             Program::Load(_) => {
                 let state = State::decode(std::mem::take(state))?;

@@ -1,12 +1,12 @@
 //! Open files, and the calls that take a descriptor.
 
 use bincode::{Decode, Encode};
-use rung_wire::file::{AttrChange, Request};
+use rung_wire::file::{self, AttrChange, Request};
 use rung_wire::{FromGuest, MAX_CHUNK, Need};
 use wasmtime_wasi::p1::types::{Errno, Fd, Fdflags, Fdstat, Filetype, Rights, Whence};
 
 use super::tree::{Device, DirEntry, Node, Trail, Tree, inode};
-use super::{Climb, Host, Result};
+use super::{Climb, Host, Journal, LinuxChanges, Result};
 
 /// Where an interpreter's paths start: the root, until it changes directory. `python/c/directory.c`
 /// has the same.
@@ -14,6 +14,8 @@ pub const ROOT_FD: u32 = 1024;
 /// The cursors that follow `.` and `..`, which are above all of the workspace's.
 const AFTER_DOT: u64 = 1 << 62;
 const AFTER_DOTS: u64 = AFTER_DOT + 1;
+/// What every SQLite database that is not empty starts with.
+const SQLITE_HEADER: &[u8] = b"SQLite format 3\0";
 
 #[derive(Clone, Encode, Decode)]
 pub struct OpenFile {
@@ -97,6 +99,23 @@ impl Descriptors {
 }
 
 impl Host {
+    /// Whether any open file may be an SQLite database. The instance may then hold locks on it, which
+    /// nobody else can see. A new database is an empty file until its first commit.
+    pub async fn has_open_database(&mut self) -> Result<bool> {
+        let link = &mut self.tree.link;
+        link.begin(&LinuxChanges::default());
+        link.journal = Journal::Off;
+        let length = u32::try_from(SQLITE_HEADER.len())?;
+        for open in self.descriptors.table.iter().flatten().filter(|open| open.readable) {
+            let Node::Work(node, file::Kind::File) = open.node else { continue };
+            let start = link.request_data(Request::Read { node, offset: 0, length }).await?;
+            if start == SQLITE_HEADER || (start.is_empty() && open.writable) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     pub(super) async fn close(&mut self, fd: Fd) -> Result<()> {
         let open = self.descriptors.table.get_mut(u32::from(fd) as usize).and_then(Option::take);
         self.preopens.retain(|(preopen, _)| *preopen != fd);

@@ -32,8 +32,10 @@ pub struct ParentLink {
     pub(super) journal: Journal,
     /// Cached attributes, which hold until the instance changes something.
     attributes: HashMap<NodeId, Attr>,
-    /// False while others may change the workspace too.
-    caches_attributes: bool,
+    /// False once others may change the workspace too.
+    caches_files: bool,
+    /// False while others are doing so. Each step of a path needs a folder's attributes.
+    caches_folders: bool,
     /// Once the VM has taken `/tmp` over: the nodes that are known to lie elsewhere.
     outside_tmp: Option<HashSet<NodeId>>,
     /// Input that the instance has not read yet.
@@ -107,7 +109,8 @@ impl ParentLink {
             interrupt,
             journal: Journal::Off,
             attributes: HashMap::new(),
-            caches_attributes: true,
+            caches_files: true,
+            caches_folders: true,
             outside_tmp: None,
             stdin: VecDeque::new(),
             input_state,
@@ -119,7 +122,8 @@ impl ParentLink {
     /// is true to a new instance only if both start alike.
     pub(super) fn begin(&mut self, changes: &LinuxChanges) {
         self.attributes.clear();
-        self.caches_attributes = !changes.shares_workspace;
+        self.caches_files = !changes.shares_workspace;
+        self.caches_folders = !changes.has_processes;
         self.outside_tmp = changes.owns_tmp.then(HashSet::new);
     }
 
@@ -242,10 +246,11 @@ impl ParentLink {
             }
         };
         let reply = reply.map_err(wasi_errno)?;
-        if let Reply::Attr(attr) = reply
-            && self.caches_attributes
-        {
-            self.attributes.insert(attr.node, attr);
+        if let Reply::Attr(attr) = reply {
+            let is_folder = attr.kind == file::Kind::Directory;
+            if self.caches_files || (is_folder && self.caches_folders) {
+                self.attributes.insert(attr.node, attr);
+            }
         }
         Ok(reply)
     }

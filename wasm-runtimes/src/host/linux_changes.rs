@@ -14,6 +14,8 @@ const PACKAGE_FOLDERS: [&[u8]; 2] = [b"dist-packages", b"site-packages"];
 /// Python's search for a module reads this folder's attributes before it gets to any installed
 /// package. An import of what is loaded or preloaded does not search.
 const STANDARD_LIBRARY: &str = "/usr/lib/python3.13";
+/// Python adds the user's packages below this folder to its path, if they are there when it starts.
+const USER_LIBRARY: [&[u8]; 4] = [b"home", b"user", b".local", b"lib"];
 /// How the names end that SQLite looks for before each transaction on a file.
 const SQLITE_SUFFIXES: [&[u8]; 2] = [b"-journal", b"-wal"];
 
@@ -28,17 +30,25 @@ pub struct LinuxChanges {
     is_unknown: bool,
     /// [`STANDARD_LIBRARY`], if Python's packages have changed.
     import_trigger: Option<Record>,
-    /// Whether others may use the workspace while the instance runs.
+    /// Whether a Python that started now would find other packages than the snapshot did.
+    pub affects_start: bool,
+    /// Whether others may hold locks in the workspace, or may start to use it at any time.
     pub shares_workspace: bool,
+    /// Whether others are using the workspace already.
+    pub has_processes: bool,
+    /// Roughly the bytes that all this takes.
+    pub size: usize,
     /// Whether `/tmp` is the VM's own by now, so that the workspace's is stale.
     pub owns_tmp: bool,
 }
 
 impl LinuxChanges {
     pub fn new(state: &LinuxState, pack: &Pack) -> Self {
-        let mut changes = Self { shares_workspace: state.has_processes, ..Self::default() };
+        let mut changes =
+            Self { shares_workspace: true, has_processes: state.has_processes, ..Self::default() };
         for path in &state.changed_paths {
             changes.add(path, pack);
+            changes.size += size_of_val(path) + path.len();
         }
         changes
     }
@@ -49,6 +59,9 @@ impl LinuxChanges {
         if names.is_empty() || names.iter().any(|name| PACKAGE_FOLDERS.contains(name)) {
             self.import_trigger = pack.at(Record::ROOT, STANDARD_LIBRARY);
         }
+        let is_user_library = names.iter().zip(USER_LIBRARY).all(|(name, own)| *name == own);
+        self.affects_start |= self.import_trigger.is_some()
+            || (is_user_library && pack.at(Record::ROOT, STANDARD_LIBRARY).is_some());
         self.owns_tmp |= names.first().is_none_or(|top| *top == b"tmp");
         let Some((last, folders)) = names.split_last() else {
             self.is_unknown = true;
@@ -156,6 +169,7 @@ mod tests {
         assert!(changes.affects_listing(Record::ROOT));
         assert!(!changes.affects_listing(library));
         assert!(!changes.affects_import(library));
+        assert!(!changes.affects_start);
     }
 
     #[test]
@@ -164,6 +178,13 @@ mod tests {
         let changes = changes(&["/usr/local/lib/python3.13/dist-packages/six.py"], &pack);
         assert!(changes.affects_import(pack.at(Record::ROOT, STANDARD_LIBRARY).unwrap()));
         assert!(!affects(&changes, &pack, "/usr/lib/python3.13/os.py"));
+    }
+
+    #[test]
+    fn a_new_interpreter_would_find_the_users_packages() {
+        let pack = pack();
+        assert!(changes(&["/home/user/.local"], &pack).affects_start);
+        assert!(!changes(&["/home/user/.local/share", "/home/user/.cache"], &pack).affects_start);
     }
 
     #[test]
