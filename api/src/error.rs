@@ -90,7 +90,9 @@ pub enum ErrorCode {
     Draining,
     /// The cluster cannot take the request just now.
     Unavailable,
-    /// The work belongs on another cluster worker. No client gets this code.
+    /// The work belongs on another cluster worker. No client gets this code, so it is not in the
+    /// schema.
+    #[serde(skip_deserializing)]
     Misdirected,
     /// rung or its host broke.
     Failed,
@@ -255,6 +257,7 @@ mod tests {
     use std::io;
 
     use strum::IntoEnumIterator;
+    use utoipa::PartialSchema;
 
     use super::*;
 
@@ -263,6 +266,13 @@ mod tests {
         for status in Status::iter().filter(|status| *status != Status::Ok) {
             assert_eq!(Error::new(status, "").status, status);
         }
+    }
+
+    #[test]
+    fn a_hand_over_can_be_written_and_is_in_no_schema() {
+        assert_eq!(serde_json::to_value(Status::HandedOver).unwrap(), "handed_over");
+        let schemas = serde_json::to_string(&[Status::schema(), ErrorCode::schema()]).unwrap();
+        assert!(!schemas.contains("handed_over") && !schemas.contains("misdirected"), "{schemas}");
     }
 
     #[test]

@@ -38,7 +38,9 @@ pub enum Status {
     Unsupported,
     /// rung or its host broke.
     Failed,
-    /// The job goes on on another cluster worker. No client gets this status.
+    /// The job goes on on another cluster worker. No client gets this status, so it is not in the
+    /// schema. The audit log has it.
+    #[serde(skip_deserializing)]
     HandedOver,
 }
 
