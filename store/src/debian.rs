@@ -30,7 +30,7 @@ impl<'a> Debian<'a> {
     pub const PRINT_DEFAULT_MIRROR: [&'static str; 4] =
         ["-c", include_str!("default_mirror.sh"), "sh", SUITE];
 
-    /// Returns the mirror to use: the [store's](crate::Store::with_debian_mirror), else the host's
+    /// Returns the mirror to use: the [store's](crate::Store::from_env), else the host's
     /// own, else mmdebstrap's default.
     pub fn mirror(build: &Build<'_>) -> Result<String> {
         build.require("apt-get", "apt")?;

@@ -67,12 +67,6 @@ impl Store {
         Ok(Self { root, debian_mirror: None })
     }
 
-    /// Makes builds download from the Debian mirror at `url`, in place of the host's own mirror.
-    #[must_use]
-    pub fn with_debian_mirror(self, url: String) -> Self {
-        Self { debian_mirror: Some(url), ..self }
-    }
-
     /// Returns the cache's folder.
     pub fn root(&self) -> &Path {
         &self.root

@@ -86,7 +86,9 @@ impl JobNetwork {
     }
 
     pub(super) fn read_manifests(&self) {
-        block_in_place(|| self.known.manifests());
+        if self.has_host_files {
+            block_in_place(|| self.known.manifests());
+        }
     }
 
     /// Refuses a job whose secrets cannot be sent, or that declares a forbidden package.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rung_egress::Ecosystem;
 
 use super::{Packages, check, is_pip_option};
-use crate::text_file::read_any_encoding;
+use crate::text_file::read_text;
 use crate::{CommandHint, Error, Result};
 
 const MAX_FILES: usize = 32;
@@ -30,7 +30,7 @@ impl Packages {
 
 impl Reader<'_> {
     fn read(&mut self, path: &Path, is_constraints: bool) -> Result<()> {
-        let text = read_any_encoding(path).map_err(|error| {
+        let text = read_text(path).map_err(|error| {
             Error::denied(format!("cannot read {}: {error}", path.display()))
                 .hint(CommandHint::NameRequirementsFile)
         })?;

@@ -10,7 +10,7 @@ use strum::{EnumString, VariantNames};
 use toml::de::DeTable;
 
 use self::value::{Parsed, Value};
-use crate::text_file::read_utf8;
+use crate::text_file::read_text;
 use crate::{CommandHint, Error, Hint, JobSettings, PolicyPatch, Result, Rule, SecretGrant};
 
 const VERSION: u32 = 1;
@@ -87,9 +87,9 @@ impl PolicyFile {
             .map_err(|error| Error { message: format!("{}, {error}", path.display()), ..error })
     }
 
-    /// Returns the text of a policy file, which must be UTF-8.
+    /// Returns the text of a policy file.
     pub fn text(path: &Path) -> Result<String> {
-        read_utf8(path).map_err(|error| {
+        read_text(path).map_err(|error| {
             Error::denied(format!("cannot read {}: {error}", path.display()))
                 .hint(CommandHint::NamePolicyFile)
         })

@@ -7,7 +7,16 @@ use crate::{Error, Result, Workspace, block_in_place};
 
 /// Carries out a guest's file request, without holding up other tasks if it waits for the disk.
 pub fn serve_file_request(workspace: &mut Workspace, request: file::Request) -> file::Result {
-    block_in_place(|| workspace.handle(request))
+    // Names and attributes are in memory, unless they are the host's.
+    let has_data = matches!(
+        request,
+        file::Request::Read { .. } | file::Request::Write { .. } | file::Request::SetAttr(..)
+    );
+    if has_data || workspace.grants().has_host_files() {
+        block_in_place(|| workspace.handle(request))
+    } else {
+        workspace.handle(request)
+    }
 }
 
 impl Sandbox {

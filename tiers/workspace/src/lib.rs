@@ -73,7 +73,7 @@ pub use journal::{ApplyError, Journal, Retention, UndoRecord};
 pub use mounts::Access;
 pub use paths::{DetachedFile, PathError};
 pub use quota::Quota;
-pub use replay::{OpenFile, TemporaryEntry, TemporaryKind};
+pub use replay::OpenFile;
 pub use save::{OutFolder, SaveError, SaveFailure, Saved, SavedOut};
 pub use stream::LoadError;
 pub use tree::Workspace;
