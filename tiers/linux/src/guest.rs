@@ -77,10 +77,7 @@ impl Guest {
 
         if may_be_restored {
             let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-            let mut seed = [0; 32];
-            getrandom::fill(&mut seed)
-                .map_err(|error| Error::failed(format!("cannot get entropy: {error}")))?;
-            sandbox.queue(&ToGuest::Wake { now, seed })?;
+            sandbox.queue(&ToGuest::Wake { now, seed: rung_tiers::entropy()? })?;
         }
         let mut answer = None;
         if let Some(setup) = setup {

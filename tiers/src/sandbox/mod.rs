@@ -114,8 +114,8 @@ impl Sandbox {
         self.connection.is_broken = true;
         let link = self.link().clone();
         if self.backend.shares_process() && !link.ends_soon().await {
-            tracing::warn!("a wasm worker dropped a sandbox");
-            return Error::failed("the wasm worker dropped this sandbox");
+            tracing::warn!("a shared process dropped one of its sandboxes");
+            return Error::failed("the process that held this sandbox dropped it");
         }
         link.lost().await
     }

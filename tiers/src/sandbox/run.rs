@@ -16,8 +16,8 @@ use crate::{
 
 /// How long a guest has to obey a stop, before its process is killed.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
-/// How long a process that holds many sandboxes has to obey a stop. It stops its guests itself, so it
-/// is late only if the host holds it up, and killing it would end all of them.
+/// How long a process that holds many sandboxes has to obey a stop. A wasm worker and an agent stop
+/// their programs themselves, so one is late only under load, and killing it would end all of them.
 const SHARED_STOP_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a cell that is out of time has to end on an interrupt, which spares its context.
 const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(1);

@@ -1,19 +1,20 @@
 //! Reading one version of a file.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use rung_wire::agent::{MAX_PIECE, Report, STALE};
+use rustix::fs::{Advice, AtFlags, StatxFlags, fadvise, statx};
 
 use super::paths::{is_generated, open};
 
 /// The most bytes of a file of `/proc` or `/sys`, which is held in memory to learn its size.
 const MAX_GENERATED: usize = 32 << 20;
 
-/// Gives `tell` the size, and then the bytes. The open file outlasts a rename. A write in place shows
+/// Passes `tell` the size, and then the bytes. The open file outlasts a rename. A write in place shows
 /// in a second reading, which unlike the file's times misses no write through a mapping, and lets a
 /// log that only grows pass.
 pub fn send(path: &Path, mut tell: impl FnMut(Report) -> io::Result<()>) -> io::Result<()> {
@@ -26,16 +27,29 @@ pub fn send(path: &Path, mut tell: impl FnMut(Report) -> io::Result<()>) -> io::
         tell(Report::Size(bytes.len() as u64))?;
         return bytes.chunks(MAX_PIECE).try_for_each(|piece| tell(Report::Piece(piece.into())));
     }
-    let size = file.metadata()?.len();
+    let before = file.metadata()?;
+    let size = before.len();
     tell(Report::Size(size))?;
     let sent = digest(&file, size, |piece| tell(Report::Piece(piece)))?;
+    drop_pages_if_changed(&file, &before)?;
     if digest(&file, size, |_| Ok(()))? != sent {
         return Err(io::Error::from_raw_os_error(STALE));
     }
     Ok(())
 }
 
-/// Hashes the first `size` bytes, and returns each piece of them to `take`.
+/// Has the next reading go to the host if the file has changed. The kernel does not know of a write
+/// that a cell in wasm has made meanwhile.
+fn drop_pages_if_changed(file: &File, before: &Metadata) -> io::Result<()> {
+    let now = statx(file, c"", AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC, StatxFlags::CTIME);
+    let changed = now.map(|now| (now.stx_ctime.tv_sec, i64::from(now.stx_ctime.tv_nsec)));
+    if changed != Ok((before.ctime(), before.ctime_nsec())) {
+        fadvise(file, 0, None, Advice::DontNeed)?;
+    }
+    Ok(())
+}
+
+/// Hashes the first `size` bytes, and passes each piece of them to `take`.
 fn digest(
     file: &File,
     size: u64,

@@ -1,6 +1,8 @@
 //! Further contexts in a Linux sandbox: each is an interpreter of the agent's, on a stream of its own.
 
 mod old_agent;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 
@@ -87,6 +89,10 @@ impl SandboxBackend for ContextBackend {
     ) -> (Result<SavedSandbox>, Option<Sandbox>) {
         let error = Error::failed("a context is saved only with the sandbox that holds it");
         (Err(error), Some(Sandbox::from_parts(connection, self)))
+    }
+
+    fn shares_process(&self) -> bool {
+        true
     }
 
     fn has_agent(&self) -> bool {

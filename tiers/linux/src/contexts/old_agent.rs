@@ -58,7 +58,7 @@ impl RelayedContext {
         let mut output = self.agent.send(&start).await?;
         let Report::Started(pid, _) = output.receive().await? else { return Err(unanswered()) };
 
-        let tag = format!("{:x}", getrandom::u64().map_err(Error::failed)?);
+        let tag = hex::encode(rung_tiers::entropy::<8>()?);
         let line = format!("{tag} {}\n", hex::encode(request));
         for piece in line.as_bytes().chunks(MAX_PIECE) {
             self.ask(&AgentRequest::Input(pid, piece.into())).await?;

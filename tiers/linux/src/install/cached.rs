@@ -29,6 +29,9 @@ struct LayerInfo {
     served: Vec<ServedFile>,
     #[serde(default)]
     purity: Purity,
+    /// The native packages that wasm could have when `purity` was decided. Older layers do not say.
+    #[serde(default)]
+    wasm_packages: Option<Vec<String>>,
 }
 
 /// A file that went into a layer: its ecosystem, package, name and SHA-256.
@@ -39,6 +42,8 @@ struct CachedLayer {
     layer: Layer,
     /// When the index was last asked about the layer's packages.
     resolved: SystemTime,
+    /// Whether the layer's bundle was made for the native packages that wasm can have now.
+    has_current_bundle: bool,
     served: Vec<ServedFile>,
 }
 
@@ -91,9 +96,11 @@ impl LayerBuilder<'_, '_> {
         } else {
             SystemTime::now() - MAX_AGE
         };
+        let is_fresh =
+            |cached: &&CachedLayer| cached.has_current_bundle && cached.resolved >= oldest;
         let (draft, stale) = loop {
             let found = self.find(&recipe).await?;
-            if let Some(cached) = found.as_ref().filter(|cached| cached.resolved >= oldest) {
+            if let Some(cached) = found.as_ref().filter(is_fresh) {
                 return self.reuse(cached);
             } else if let Some(draft) = self.services.draft(&recipe).await? {
                 break (draft, found);
@@ -115,10 +122,14 @@ impl LayerBuilder<'_, '_> {
         let served: Vec<_> = served.into_iter().map(served_file).collect();
         let disk = disk_name(&recipe, &served);
         // Keeping a layer that has come out the same keeps the snapshots that were made on it.
-        if let Some(old) = stale.filter(|old| old.layer.disk.path().ends_with(&disk)) {
+        if let Some(old) =
+            stale.filter(|old| old.has_current_bundle && old.layer.disk.path().ends_with(&disk))
+        {
             return blocking(move || old.renew()).await;
         }
-        let info = LayerInfo { disk, packages: packages.normalised(), served, purity };
+        let wasm_packages = Some(export::buildable_packages().map(String::from).collect());
+        let info =
+            LayerInfo { disk, packages: packages.normalised(), served, purity, wasm_packages };
         let services = self.services.clone();
         blocking(move || {
             fs::rename(&new_disk, draft.path().join(&info.disk)).at("move", &new_disk)?;
@@ -175,7 +186,9 @@ impl CachedLayer {
         Store::note_use(folder);
         let seal = folder.join(SEAL);
         let resolved = seal.metadata().and_then(|seal| seal.modified()).at("read", &seal)?;
-        Ok(Self { layer: info.open(folder)?, resolved, served: info.served })
+        let is_current = |names: &Vec<String>| names.iter().eq(export::buildable_packages());
+        let has_current_bundle = info.wasm_packages.as_ref().is_none_or(is_current);
+        Ok(Self { layer: info.open(folder)?, resolved, has_current_bundle, served: info.served })
     }
 
     /// Notes that the index has just been asked about the layer's packages.

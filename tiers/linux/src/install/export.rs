@@ -75,6 +75,6 @@ impl Export {
 }
 
 /// Returns the names of the image's native packages that wasm may have too.
-fn buildable_packages() -> impl Iterator<Item = &'static str> {
+pub fn buildable_packages() -> impl Iterator<Item = &'static str> {
     NativePackage::buildable().map(|package| package.name)
 }
