@@ -115,6 +115,11 @@ impl<'a> Attempts<'a> {
         self.streams.stdin.return_to(position)
     }
 
+    /// Whether the present attempt is a rerun that gets its tools' earlier answers.
+    pub fn replays_tool_calls(&self) -> bool {
+        self.replays_tool_calls
+    }
+
     /// Opens a sandbox that has the declared packages. `settings` are the work's own, or differ from
     /// those in a limit. `work` is given if it is all that the sandbox will run.
     pub async fn open(
@@ -266,7 +271,12 @@ fn log_ending(outcome: &Outcome) {
 }
 
 /// Takes one step of an attempt inside `span`, and logs its failure there.
-pub(crate) async fn step<T>(span: Span, work: impl Future<Output = Result<T>>) -> Result<T> {
+pub(crate) fn step<T>(
+    span: Span,
+    work: impl Future<Output = Result<T>>,
+) -> impl Future<Output = Result<T>> {
+    // Steps nest, and an unoptimised build copies a future onto the stack at each level.
+    let work = Box::pin(work);
     let logged = async {
         let result = work.await;
         match &result {
@@ -279,7 +289,7 @@ pub(crate) async fn step<T>(span: Span, work: impl Future<Output = Result<T>>) -
         }
         result
     };
-    logged.instrument(span).await
+    logged.instrument(span)
 }
 
 /// Cuts a step short when its cell is interrupted. No caller sees it.

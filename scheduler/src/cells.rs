@@ -41,6 +41,8 @@ pub struct Cell {
     pub cwd: Option<String>,
     /// Whether the context's interpreter runs as root, if this cell starts it. That needs a VM.
     pub as_root: bool,
+    /// Whether the cell's context must climb first, since the host has no memory for it in wasm.
+    pub avoids_wasm: bool,
     /// Another cluster worker's attempt at the cell, after which its context climbs at once.
     pub continuation: Option<Arc<Continuation>>,
 }

@@ -95,15 +95,18 @@ pub(crate) async fn rewind(
 }
 
 /// Drops `step` if the cell is interrupted. Only what is in Linux may be left half way by that.
-pub(crate) async fn interruptible<T>(
+pub(crate) fn interruptible<T>(
     interrupts: Option<Interrupts>,
     step: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    let Some(interrupts) = interrupts else { return step.await };
-    tokio::select! {
-        biased;
-        () = interrupts.wait() => Err(Interrupted.into()),
-        result = step => result,
+) -> impl Future<Output = Result<T>> {
+    let step = Box::pin(step);
+    async {
+        let Some(interrupts) = interrupts else { return step.await };
+        tokio::select! {
+            biased;
+            () = interrupts.wait() => Err(Interrupted.into()),
+            result = step => result,
+        }
     }
 }
 
@@ -120,7 +123,7 @@ impl Move<'_, '_> {
         let carried = {
             // Rebuilding an object can run its code, which must call no tool.
             let _no_tools = self.attempts.refuse_tool_calls();
-            self.carry(&mut packer).await
+            Box::pin(self.carry(&mut packer)).await
         };
         self.attempts.outcome.usage.wall = wall_before + start.elapsed();
         let Arrival { context, by, mut lost } = match carried {
@@ -161,7 +164,7 @@ impl Move<'_, '_> {
         let mut losses = packer::is_complete(self.driver, &packed)
             .then_some(packed.lost.len() + packed.hidden.len());
         if losses == Some(0) || !may_replay {
-            match self.transfer(&packed, position).await? {
+            match Box::pin(self.transfer(&packed, position)).await? {
                 Ok(arrival) if arrival.lost.is_empty() || !may_replay => return Ok(arrival),
                 Ok(arrival) => losses = Some(arrival.lost.len()),
                 Err(why) => {
@@ -171,14 +174,14 @@ impl Move<'_, '_> {
             }
         }
         if may_replay
-            && let Some(arrival) = self.replay(packer, &packed).await?
+            && let Some(arrival) = Box::pin(self.replay(packer, &packed)).await?
             && losses.is_none_or(|losses| arrival.lost.len() <= losses)
         {
             return Ok(arrival);
         }
         let failure = match failure {
             Some(failure) => failure,
-            None => match self.transfer(&packed, position).await? {
+            None => match Box::pin(self.transfer(&packed, position)).await? {
                 Ok(arrival) => return Ok(arrival),
                 Err(failure) => failure,
             },

@@ -38,6 +38,7 @@ impl Placeable for CommandPlacement<'_, '_> {
     }
 
     async fn attempt(&mut self, rung: Rung<'_>, attempts: &mut Attempts<'_>) -> Result<Attempted> {
+        self.session.move_database_users(self.turn, rung.tier(), None).await?;
         self.session.ensure_vm(self.turn, rung.tier(), attempts).await?;
         Ok(Attempted::Finished)
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rung_tiers::{Error, Language, Result, Sandbox, Stdin, TierName};
+use rung_tiers::{Error, Escalation, Language, Moved, Result, Sandbox, Stdin, TierName};
 use serde::{Deserialize, Serialize};
 
 use crate::languages;
@@ -58,6 +58,8 @@ pub(super) struct ContextState {
     pub restored: Option<Vec<u8>>,
     /// Whether the interpreter has died since the last cell.
     pub has_lost_variables: bool,
+    /// A climb between cells, which the next cell's result reports.
+    pub unreported_climb: Option<(Escalation, Option<Moved>)>,
 }
 
 /// Where a context is.
@@ -212,6 +214,7 @@ impl Context {
             cells: 0,
             restored: None,
             has_lost_variables: false,
+            unreported_climb: None,
         };
         Arc::new(Self { id, first_tier, input: Arc::new(stdin.into()), state: state.into() })
     }

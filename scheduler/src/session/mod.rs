@@ -10,8 +10,10 @@
 mod cell;
 mod changes;
 mod checkpoints;
+mod climb;
 mod command;
 mod context;
+mod databases;
 mod lease;
 mod restart;
 mod saving;

@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use rung_tiers::{
-    Action, ContextSpec, Event, Limits, Outcome, Policy, Program, Request, Result, Sandbox, Status,
-    Stdin, Streams, Workspace,
+    Action, ContextSpec, Event, Limits, Outcome, Policy, Program, Ran, Request, Result, Sandbox,
+    Status, Stdin, Streams, ToGuest, Workspace,
 };
 use tokio::task::unconstrained;
 use tracing::warn;
@@ -87,9 +87,9 @@ impl Session {
     ) {
         turn.files.workspace.keep_changes();
         let ended = if context.is_in_linux() {
-            self.end_in_linux(turn, context, streams).await
+            Box::pin(self.end_in_linux(turn, context, streams)).await
         } else {
-            self.end_in_wasm(turn, context, streams).await
+            Box::pin(self.end_in_wasm(turn, context, streams)).await
         };
         if let Err(error) = ended {
             let id = context.id.as_str();
@@ -103,20 +103,37 @@ impl Session {
         context: &Context,
         streams: &mut Streams<'_>,
     ) -> Result<()> {
-        let Some(wasm) = turn.sandboxes.wasm.get_mut(&context.id) else { return Ok(()) };
-        let Some(mut sandbox) = wasm.sandbox.take() else { return Ok(()) };
-        wasm.end_interpreter();
+        let id = &context.id;
+        let wasm = turn.sandboxes.wasm.get_mut(id);
+        let Some(mut sandbox) = wasm.and_then(|wasm| wasm.sandbox.take()) else { return Ok(()) };
+        let neighbour = self.find_neighbour(turn, id, None).await;
+        if let (Some(neighbour), Some(vm)) = (neighbour, &mut turn.sandboxes.vm) {
+            sandbox.queue(&ToGuest::LinuxState(neighbour.state))?;
+            vm.watch_changes(streams);
+            turn.files.workspace.checkpoint();
+        }
         let (program, limits) = self.closing(context, &sandbox)?;
-        let Some(vm) = &mut turn.sandboxes.vm else {
-            return sandbox
-                .run(program, limits, &mut turn.files.workspace, streams)
-                .await
-                .map(drop);
-        };
-        vm.watch_changes(streams);
         let ran = sandbox.run(program, limits, &mut turn.files.workspace, streams).await;
-        vm.keep_wasm_cell(&mut turn.files.workspace);
-        self.reach_vm(turn).await;
+        streams.file_check = None;
+
+        // The interpreter may have a file open in `/tmp`, which only the VM can now write out.
+        if turn.sandboxes.vm.is_some()
+            && let Ok(Ran { need: Some(unmet), .. }) = &ran
+        {
+            self.undo_wasm_program(turn, id, sandbox).await;
+            let linux = self.scheduler.tiers.named(self.linux_tier())?;
+            let climbed =
+                Box::pin(self.climb_between_cells(turn, context, linux, &unmet.reason)).await;
+            if climbed.is_ok() {
+                context.state.lock().unreported_climb = None;
+                streams.rewind_output();
+                return self.end_in_linux(turn, context, streams).await;
+            }
+            turn.wasm_context(id).end_interpreter();
+            return climbed;
+        }
+        turn.wasm_context(id).end_interpreter();
+        self.publish_wasm_changes(turn).await;
         ran.map(drop)
     }
 

@@ -74,6 +74,15 @@ impl Session {
     }
 }
 
+impl Turn<'_> {
+    /// Serves the VM's file requests and other tasks' visits, without giving way. It is cancel-safe.
+    pub(super) async fn serve(&mut self) -> Infallible {
+        // If the VM breaks, the work that it is served for finds out why.
+        serve_files(&mut self.files, self.sandboxes.vm.as_mut()).await;
+        pending().await
+    }
+}
+
 /// Serves the workspace until the VM breaks, and returns why it did.
 async fn serve_files(files: &mut SessionFiles, mut vm: Option<&mut Vm>) -> Error {
     loop {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use rung_tiers::agent::Action;
 use rung_tiers::{Errno, Mount, PathError, Sandbox, WORKSPACE, Workspace};
 
+use super::{ContextId, Turn};
 use crate::history::History;
 
 /// The most files of other writers that a history takes before one cell.
@@ -20,6 +21,8 @@ pub(super) struct WasmContext {
     pub history: History,
     /// Whether the context has ever had a sandbox.
     pub has_started: bool,
+    /// Whether the interpreter is new, and has finished no cell.
+    pub is_unused: bool,
     /// Whether a climb has been refused for the variables' sake since a cell last ran here.
     pub has_failed_to_move: bool,
     /// The most bytes of memory that the interpreter has had.
@@ -80,5 +83,13 @@ impl WasmContext {
                 _ => {}
             }
         }
+    }
+}
+
+impl Turn<'_> {
+    /// Returns the state in wasm of the context `id`, which gets one if it has none.
+    pub(super) fn wasm_context(&mut self, id: &ContextId) -> &mut WasmContext {
+        let workspace = &mut self.files.workspace;
+        self.sandboxes.wasm.entry(id.clone()).or_insert_with(|| WasmContext::joining(workspace))
     }
 }

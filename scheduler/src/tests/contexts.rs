@@ -86,6 +86,20 @@ async fn a_command_starts_the_vm_and_moves_no_context() {
 }
 
 #[tokio::test]
+async fn a_context_with_an_open_database_climbs_before_a_command_runs() {
+    let bench = Bench::new();
+    let session = bench.session();
+    run(&session, "python", "set database 1").await;
+    run(&session, "other", "set x 1").await;
+    command(&session, "").await;
+    assert_eq!(tiers(&session), [("python".into(), Vm), ("other".into(), Wasm)]);
+    let outcome = run(&session, "python", "get database").await;
+    assert_eq!(seen(&outcome), (Vm, "1\n"));
+    assert_eq!(outcome.escalation.unwrap().reason, "an open database needs file locks");
+    assert!(outcome.moved.unwrap().whole);
+}
+
+#[tokio::test]
 async fn two_contexts_share_files_and_climb_one_at_a_time() {
     let bench = Bench::new();
     let session = bench.session();

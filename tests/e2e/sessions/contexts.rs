@@ -9,6 +9,7 @@ use rung_scheduler::{
     Cell, Command, CommandEvent, Data, Ending, Job, JobSettings, Language, Means, Outcome, Paused,
     RestoreScope, Scheduler, Script, SessionHandle, TierName, Work,
 };
+use tokio::io::AsyncReadExt;
 
 use crate::copies::with_scheduler;
 use crate::rung::text;
@@ -22,6 +23,10 @@ pub fn trials() -> Vec<Trial> {
         an_abandoned_cell_undoes_nothing_that_a_command_wrote,
         a_replay_disturbs_no_running_process,
         a_pause_and_a_fork_keep_every_context,
+        a_server_in_the_vm_sees_what_wasm_writes,
+        a_restart_writes_out_open_files_where_commands_see_them,
+        a_command_respects_a_cells_open_transaction,
+        a_cell_and_a_command_see_each_others_commits,
     )
 }
 
@@ -226,5 +231,77 @@ fn a_pause_and_a_fork_keep_every_context() {
         let session = Session(SessionHandle::new(resumed.await.unwrap()));
         count(&session, "2\n").await;
         session.expect(Python, "import subprocess; print(n)", Vm, "2\n").await;
+    });
+}
+
+fn a_server_in_the_vm_sees_what_wasm_writes() {
+    const SERVE: &str = "\
+import socket, threading
+listener = socket.create_server(('127.0.0.1', 8000))
+def serve():
+    while True:
+        with listener.accept()[0] as client:
+            client.sendall(open('page', 'rb').read())
+threading.Thread(target=serve, daemon=True).start()";
+    with_scheduler(async |scheduler| {
+        let session = Session::open(scheduler);
+        session.expect(Python, SERVE, Vm, "").await;
+        for page in ["first", "the second"] {
+            let write = format!("require('fs').writeFileSync('page', '{page}')");
+            session.expect(JavaScript, &write, Wasm, "").await;
+            let mut served = String::new();
+            session.0.connect(8000).await.unwrap().read_to_string(&mut served).await.unwrap();
+            assert_eq!(served, page);
+        }
+    });
+}
+
+fn a_restart_writes_out_open_files_where_commands_see_them() {
+    with_scheduler(async |scheduler| {
+        for path in ["kept", "/tmp/kept"] {
+            let session = Session::open(scheduler);
+            let write = format!("file = open('{path}', 'w'); file.write('buffered')");
+            session.expect(Python, &write, Wasm, "").await;
+            assert_eq!(session.shell(&format!("cat {path}")).await, "");
+            session.0.restart().await.unwrap();
+            assert_eq!(session.shell(&format!("cat {path}")).await, "buffered");
+            session.expect(Python, "print('file' in globals())", Wasm, "False\n").await;
+        }
+    });
+}
+
+fn a_command_respects_a_cells_open_transaction() {
+    const BEGIN: &str = "\
+import sqlite3
+db = sqlite3.connect('a.db')
+db.execute('create table t (n)')
+db.execute('insert into t values (1)')";
+    const WRITE: &str = "python3 -c \"import sqlite3; \
+        sqlite3.connect('a.db', timeout=0).execute('insert into t values (2)')\" 2>&1 | tail -1";
+    with_scheduler(async |scheduler| {
+        let session = Session::open(scheduler);
+        session.expect(Python, BEGIN, Wasm, "").await;
+        assert_eq!(session.shell(WRITE).await, "sqlite3.OperationalError: database is locked\n");
+        let commit = "db.commit(); print(db.execute('select * from t').fetchall())";
+        session.expect(Python, commit, Vm, "[(1,)]\n").await;
+    });
+}
+
+fn a_cell_and_a_command_see_each_others_commits() {
+    const CONNECT: &str = "\
+import sqlite3
+db = sqlite3.connect('a.db', isolation_level=None)
+db.executescript('pragma journal_mode = wal; create table t (n); insert into t values (1)')";
+    const ADD: &str = "db.execute('insert into t select max(n) + 1 from t'); \
+        print(db.execute('select sum(n) from t').fetchone()[0])";
+    let command = format!(
+        "python3 -c \"import sqlite3; db = sqlite3.connect('a.db', isolation_level=None); {ADD}\""
+    );
+    with_scheduler(async |scheduler| {
+        let session = Session::open(scheduler);
+        session.expect(Python, CONNECT, Wasm, "").await;
+        assert_eq!(session.shell(&command).await, "3\n");
+        session.expect(Python, ADD, Vm, "6\n").await;
+        assert_eq!(session.shell(&command).await, "10\n");
     });
 }

@@ -35,13 +35,23 @@ impl CellRun<'_> {
             return ran;
         }
 
-        self.turn = None;
+        // Another context's climb, which needs the turn, would replace the answers that this rerun is owed.
+        let mut kept = self.turn.take().filter(|_| attempts.replays_tool_calls());
+        let serving = async {
+            match &mut kept {
+                Some(turn) => turn.serve().await,
+                None => session.serve().await,
+            }
+        };
         let ran = tokio::select! {
             biased;
             ran = self.run_on_own_stream(&link, attempts) => ran,
-            never = session.serve() => match never {},
+            never = serving => match never {},
         };
-        self.turn = timeout(TURN_TIMEOUT, session.take_turn()).await.ok();
+        self.turn = match kept {
+            Some(turn) => Some(turn),
+            None => timeout(TURN_TIMEOUT, session.take_turn()).await.ok(),
+        };
         if let Some(turn) = &mut self.turn
             && turn.sandboxes.vm.as_ref().is_some_and(|vm| !vm.sandbox.is_alive())
         {
@@ -69,7 +79,9 @@ impl CellRun<'_> {
         {
             return Ok(link);
         }
-        session.ensure_vm(self.turn().await, tier, attempts).await
+        let turn = self.turn().await;
+        session.move_database_users(turn, tier, None).await?;
+        session.ensure_vm(turn, tier, attempts).await
     }
 
     /// Places the context in the VM of `link`, and notes if its variables were in an earlier VM.
@@ -83,7 +95,7 @@ impl CellRun<'_> {
         }
     }
 
-    pub(super) fn context_spec(&self) -> ContextSpec {
+    fn context_spec(&self) -> ContextSpec {
         ContextSpec {
             id: self.context.id.to_string(),
             language: self.language,

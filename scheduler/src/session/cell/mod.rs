@@ -1,6 +1,5 @@
 //! Running one cell of a session, wherever its context is.
 
-mod climb;
 mod linux;
 mod wasm;
 
@@ -203,6 +202,10 @@ impl<'a> CellRun<'a> {
             state.cells += 1;
             state.language = self.language;
             attempts.outcome.restarted |= std::mem::take(&mut state.has_lost_variables);
+            if let Some((escalation, moved)) = state.unreported_climb.take() {
+                attempts.outcome.escalation = Some(escalation);
+                attempts.outcome.moved = moved;
+            }
         }
         match result {
             Err(error) if Interrupted::is(&error) => {
@@ -273,6 +276,9 @@ impl<'a> CellRun<'a> {
         self.request = self.request_for(cell, &code, attempts.settings);
         let need = if cell.as_root && !self.has_interpreter() {
             Some(UnmetNeed::new(Need::Other, "running as root needs Linux"))
+        } else if cell.avoids_wasm {
+            let reason = "there is no memory for its interpreter beside the session's VM";
+            Some(UnmetNeed::new(Need::Memory, reason))
         } else if self.language == Language::Bash {
             Some(UnmetNeed::new(Need::Process, "a shell needs processes"))
         } else {
@@ -353,7 +359,7 @@ impl Placeable for CellRun<'_> {
                 attempted
             }
             Rung::Linux(tier) => {
-                self.run_in_linux(tier, attempts).await.map(|()| Attempted::Finished)
+                Box::pin(self.run_in_linux(tier, attempts)).await.map(|()| Attempted::Finished)
             }
         }
     }
@@ -361,7 +367,11 @@ impl Placeable for CellRun<'_> {
     async fn climb(&mut self, linux: &dyn Tier, attempts: &mut Attempts<'_>) -> Result<()> {
         // Without the turn, the context is one that never starts in wasm.
         let Some(mut turn) = self.turn.take() else { return Ok(()) };
-        let climbed = self.move_to_linux(&mut turn, linux, attempts).await;
+        let climbing = async {
+            self.session.move_database_users(&mut turn, linux, Some(&self.context.id)).await?;
+            self.session.move_to_linux(&mut turn, self.context, linux, attempts).await
+        };
+        let climbed = climbing.await;
         self.turn = Some(turn);
         climbed
     }

@@ -8,20 +8,10 @@ use super::{CellRun, finish_visits};
 use crate::attempt::Attempts;
 use crate::escalation::Attempted;
 use crate::languages::WasmCell;
-use crate::moving;
+use crate::session::Turn;
 use crate::session::serving::forward_visits;
 use crate::session::turn::SessionFiles;
 use crate::session::vm::Neighbour;
-use crate::session::wasm_context::WasmContext;
-use crate::session::{ContextId, Turn};
-
-impl Turn<'_> {
-    /// Returns the state in wasm of the context `id`, which gets one if it has none.
-    pub(super) fn wasm_context(&mut self, id: &ContextId) -> &mut WasmContext {
-        let workspace = &mut self.files.workspace;
-        self.sandboxes.wasm.entry(id.clone()).or_insert_with(|| WasmContext::joining(workspace))
-    }
-}
 
 impl CellRun<'_> {
     pub(super) async fn run_in_wasm(
@@ -33,7 +23,7 @@ impl CellRun<'_> {
     ) -> Result<Attempted> {
         let session = self.session;
         let id = &self.context.id;
-        let neighbour = session.inspect_vm(turn).await;
+        let neighbour = session.find_neighbour(turn, id, attempts.interrupts.clone()).await;
         let wasm_cell = WasmCell {
             settings: attempts.settings,
             script: &session.script,
@@ -56,19 +46,20 @@ impl CellRun<'_> {
         let mut ran = match ran {
             Ok(ran) => ran,
             Err(error) => {
-                self.keep_changes(turn).await;
+                session.publish_wasm_changes(turn).await;
                 turn.wasm_context(id).end_interpreter();
                 return Err(error);
             }
         };
         if let Some(unmet) = ran.need.take() {
-            self.undo(turn, sandbox).await;
+            session.undo_wasm_program(turn, id, sandbox).await;
             return Ok(Attempted::Abandoned(unmet, ran.effects));
         }
 
         let stays = matches!(ran.ending, Ending::Returned(_));
         self.context.state.lock().restored = None;
         let wasm = turn.wasm_context(id);
+        wasm.is_unused = false;
         wasm.has_failed_to_move = false;
         wasm.peak_memory = ran.peak_memory;
         wasm.history.add(&self.request, &ran, attempts.streams.stdout());
@@ -80,7 +71,7 @@ impl CellRun<'_> {
             attempts.outcome.restarted = true;
             turn.wasm_context(id).end_interpreter();
         }
-        self.keep_changes(turn).await;
+        session.publish_wasm_changes(turn).await;
         Ok(Attempted::Finished)
     }
 
@@ -102,6 +93,7 @@ impl CellRun<'_> {
         }
         let sandbox = attempts.open(tier, attempts.settings, None).await?;
         wasm.has_started = true;
+        wasm.is_unused = true;
         self.session.status.send_modify(|status| status.has_started = true);
         Ok(sandbox)
     }
@@ -165,26 +157,5 @@ impl CellRun<'_> {
         attempts.streams.abandon = None;
         finish_visits(&mut attempts.streams, workspace);
         ran
-    }
-
-    /// Lets the VM, if there is one, see what the cell has changed.
-    async fn keep_changes(&self, turn: &mut Turn<'_>) {
-        if let Some(vm) = &mut turn.sandboxes.vm
-            && vm.keep_wasm_cell(&mut turn.files.workspace)
-        {
-            self.session.reach_vm(turn).await;
-        }
-    }
-
-    /// Takes the files and the interpreter back to the end of the cell before.
-    async fn undo(&self, turn: &mut Turn<'_>, mut sandbox: Sandbox) {
-        let workspace = &mut turn.files.workspace;
-        workspace.roll_back();
-        if let Some(vm) = &mut turn.sandboxes.vm {
-            vm.undo_wasm_cell(workspace);
-        }
-        if moving::rewind(&mut sandbox, &self.session.settings, workspace).await {
-            turn.wasm_context(&self.context.id).sandbox = Some(sandbox);
-        }
     }
 }

@@ -77,7 +77,7 @@ impl Session {
             return Ok(turn);
         }
         drop(turn);
-        self.start_interpreter().await?;
+        Box::pin(self.start_interpreter()).await?;
         Ok(self.take_turn().await)
     }
 

@@ -36,13 +36,17 @@ impl Session {
             self.restore_context(&mut turn, context, scope).await?;
         }
 
+        // An older rung did not store its interpreter's size.
+        if turn.sandboxes.wasm_heaps(None) > 0 {
+            self.count_memory(&turn);
+        }
         let own = turn.sandboxes.wasm.get(self.contexts.own_id());
         let has_new_sandbox =
             scope == RestoreScope::Files && own.is_some_and(|wasm| wasm.sandbox.is_some());
         drop(turn);
         if has_new_sandbox {
             // A climb takes the state of an interpreter that has run.
-            self.start_interpreter().await?;
+            Box::pin(self.start_interpreter()).await?;
         }
         if self.has_started() {
             self.start_idling();
@@ -62,6 +66,7 @@ impl Session {
         settings.policy.memory = saved.linux_memory.unwrap_or(settings.policy.memory);
         let tier = self.scheduler.tiers.named(vm.description.tier())?;
         let sandbox = tier.restore(vm, &settings, &self.job_context, scope).await?;
+        self.prepare_workspace_for_vm(&mut turn.files.workspace);
         self.adopt_vm(turn, Vm::new(sandbox), settings.policy.memory);
         Ok(())
     }
@@ -96,7 +101,7 @@ impl Session {
             }
             let wasm = WasmContext {
                 has_started: has_interpreter,
-                peak_memory: record.wasm_memory,
+                peak_memory: if scope == RestoreScope::Whole { record.wasm_memory } else { 0 },
                 sandbox,
                 history,
                 ..WasmContext::default()

@@ -16,17 +16,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rung_tiers::agent::AgentRequest;
 use rung_tiers::file::{self, NodeId, Place, Reply, Request};
-use rung_tiers::{LinuxState, Need, Streams, UnmetNeed, Visit, Workspace, serve_file_request};
+use rung_tiers::{
+    Interrupts, LinuxState, Need, Sandbox, Streams, UnmetNeed, Visit, Workspace, serve_file_request,
+};
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
 use tracing::{debug, warn};
 
 use super::activity::ActivityGuard;
-use super::{Activity, STEP_TIMEOUT, Vm};
-use crate::session::{Session, Turn};
+use super::{Activity, Vm};
+use crate::moving::{self, interruptible};
+use crate::session::{ContextId, Session, Turn};
 
 /// How long a request of the VM's waits for a wasm cell that has changed files.
 const WAIT_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a wasm cell waits for one of the agent's answers.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
+/// The most nodes that are noted as changed or opened by one cell.
+const MAX_NODES: usize = 1 << 16;
 
 /// What the cell's driver and the server of the VM's requests both use.
 #[derive(Clone, Default)]
@@ -64,16 +73,19 @@ pub(in crate::session) struct Server {
 }
 
 impl Session {
-    /// Finds out what the session's VM has of its own, unless there has never been one.
-    pub(in crate::session) async fn inspect_vm(&self, turn: &mut Turn<'_>) -> Option<Neighbour> {
+    /// Finds out what the next program of the wasm context `id` must climb for, if anything. An
+    /// interrupt cuts the wait for the VM's answer short.
+    pub(in crate::session) async fn find_neighbour(
+        &self,
+        turn: &mut Turn<'_>,
+        id: &ContextId,
+        interrupts: Option<Interrupts>,
+    ) -> Option<Neighbour> {
         if !self.status.borrow().has_used_linux() {
-            return None;
-        }
-        if let Some(vm) = turn.sandboxes.vm.as_mut().filter(|vm| !vm.expects_wasm_writes) {
-            // An agent that has been told that nothing will change asks again only after this.
-            turn.files.workspace.share_between_tiers();
-            turn.files.is_stale_in_vm = true;
-            vm.expects_wasm_writes = true;
+            // Any state at all makes a cell climb for a database.
+            let shares_database = !self.find_database_users(turn, Some(id)).await.is_empty();
+            let state = LinuxState::default();
+            return shares_database.then_some(Neighbour { state, idle_after: None });
         }
         self.collect_executed_programs(turn).await;
         let link = self.reach_vm(turn).await;
@@ -91,8 +103,8 @@ impl Session {
                 state.clone()
             }
             _ => {
-                let limit = link.agent.backend().stretch(STEP_TIMEOUT);
-                let asking = tokio::time::timeout(limit, link.agent.linux_state());
+                let limit = link.agent.backend().stretch(ANSWER_TIMEOUT);
+                let asking = timeout(limit, interruptible(interrupts, link.agent.linux_state()));
                 match vm.serve_during(&mut turn.files.workspace, asking).await {
                     Ok(Ok(Some(state))) => state.bounded(),
                     other => {
@@ -109,7 +121,7 @@ impl Session {
     }
 
     /// Has the next program on `streams` share the workspace with `vm`. When it is over, call
-    /// [`Vm::keep_wasm_cell`] or [`Vm::undo_wasm_cell`].
+    /// [`publish_wasm_changes`](Self::publish_wasm_changes) or [`undo_wasm_program`](Self::undo_wasm_program).
     pub(in crate::session) fn share_files(
         &self,
         vm: &mut Vm,
@@ -125,16 +137,52 @@ impl Session {
             let nodes = ledger.note(workspace, request);
             let is_idle = || idle_after.is_some() && activity.processes_begun() == idle_after;
             if !nodes.is_empty() && ledger.changed.is_empty() && !is_idle() {
-                ledger.refused.extend(nodes);
+                ledger.refused = nodes;
                 let reason = "changing files beside a running process needs Linux";
                 return Some(UnmetNeed::new(Need::Files, reason));
             }
-            ledger.changed.extend(nodes);
+            ledger.add_changes(nodes);
             None
         }));
         let (abandon, abandoned) = oneshot::channel();
         streams.abandon = Some(abandoned);
         Server { files, abandon, _running: self.activity.begin(Activity::WasmCell) }
+    }
+
+    /// Makes the changes of a wasm program final, and has every process in the VM see them.
+    pub(in crate::session) async fn publish_wasm_changes(&self, turn: &mut Turn<'_>) {
+        let vm = turn.sandboxes.vm.as_mut();
+        if !vm.is_some_and(|vm| vm.keep_wasm_cell(&mut turn.files.workspace)) {
+            return;
+        }
+        self.activity.note_wasm_write();
+        let link = self.reach_vm(turn).await;
+        let (Some(link), Some(vm)) = (link, &mut turn.sandboxes.vm) else { return };
+        let refreshing = async { link.agent.send(&AgentRequest::Refresh).await?.receive().await };
+        let refreshing = timeout(link.agent.backend().stretch(ANSWER_TIMEOUT), refreshing);
+        let answer = vm.serve_during(&mut turn.files.workspace, refreshing).await;
+        if !matches!(answer, Ok(Ok(_))) {
+            // The agent still asks what has changed before its next command or cell.
+            debug!(?answer, "the VM has not taken in a wasm cell's changes");
+        }
+    }
+
+    /// Takes the files, and the interpreter of the context `id`, back to before a wasm program that
+    /// was abandoned. The context gets its `sandbox` back unless that fails.
+    pub(in crate::session) async fn undo_wasm_program(
+        &self,
+        turn: &mut Turn<'_>,
+        id: &ContextId,
+        mut sandbox: Sandbox,
+    ) {
+        let workspace = &mut turn.files.workspace;
+        workspace.roll_back();
+        if let Some(vm) = &mut turn.sandboxes.vm {
+            vm.undo_wasm_cell(workspace);
+        }
+        if moving::rewind(&mut sandbox, &self.settings, workspace).await {
+            turn.wasm_context(id).sandbox = Some(sandbox);
+        }
     }
 }
 
@@ -166,14 +214,14 @@ impl Server {
 }
 
 impl Vm {
-    /// Notes what the next wasm program on `streams` changes, for one that cannot be abandoned and
-    /// during which the VM waits. When it is over, call [`keep_wasm_cell`](Self::keep_wasm_cell).
+    /// Notes what the next wasm program on `streams` changes, for a short one during which the VM
+    /// waits. When it is over, publish or undo it.
     pub(in crate::session) fn watch_changes(&mut self, streams: &mut Streams<'_>) {
         let ledger = self.wasm_cell.insert(SharedFiles::default()).0.clone();
         streams.file_check = Some(Box::new(move |workspace, request| {
             let mut ledger = ledger.lock();
             let nodes = ledger.note(workspace, request);
-            ledger.changed.extend(nodes);
+            ledger.add_changes(nodes);
             None
         }));
     }
@@ -188,11 +236,16 @@ impl Vm {
             workspace.mark_stale(*node);
         }
         self.answer_the_rest(&mut ledger, workspace);
+        if ledger.changed.len() >= MAX_NODES
+            && let Err(error) = self.sandbox.forget_files()
+        {
+            warn!(error = ?error.message, "cannot tell the VM that its files have changed");
+        }
         !ledger.changed.is_empty() || !ledger.refused.is_empty()
     }
 
     /// Undoes what is left of a wasm cell after the workspace has been rolled back.
-    pub(in crate::session) fn undo_wasm_cell(&mut self, workspace: &mut Workspace) {
+    fn undo_wasm_cell(&mut self, workspace: &mut Workspace) {
         let Some(files) = self.wasm_cell.take() else { return };
         let mut ledger = files.0.lock();
         for node in &ledger.opened_at_checkpoint {
@@ -213,6 +266,12 @@ impl Vm {
 }
 
 impl Ledger {
+    fn add_changes(&mut self, nodes: Vec<NodeId>) {
+        if self.changed.len() < MAX_NODES {
+            self.changed.extend(nodes);
+        }
+    }
+
     fn serve_unless_changed(&mut self, workspace: &mut Workspace) {
         if self.changed.is_empty()
             && let Some(request) = self.request.take()
@@ -234,6 +293,7 @@ impl Ledger {
             entry.into_iter().chain([place.parent]).collect::<Vec<_>>()
         };
         match request {
+            Request::Open(node) if self.opened.len() >= MAX_NODES => vec![*node],
             Request::Open(node) => {
                 self.opened.push(*node);
                 Vec::new()

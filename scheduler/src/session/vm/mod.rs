@@ -7,8 +7,8 @@ use std::future::pending;
 use std::time::Duration;
 
 use rung_tiers::{
-    AgentClient, ByteSize, Ending, Error, JobSettings, Limits, LinuxState, Policy, Program, Ran,
-    Result, Sandbox, Stdin, Streams, Tier, Workspace, file, serve_file_request,
+    AgentClient, ByteSize, Ending, Error, JobSettings, Language, Limits, LinuxState, Policy,
+    Program, Ran, Result, Sandbox, Stdin, Streams, Tier, Workspace, file, serve_file_request,
 };
 use tracing::warn;
 
@@ -31,21 +31,13 @@ pub(crate) struct Vm {
     agent: Option<AgentClient>,
     /// What the VM last said that it has of its own, and the count of its uses by then.
     known_state: Option<(LinuxState, u64)>,
-    /// Whether the VM expects contexts in wasm to change the workspace.
-    expects_wasm_writes: bool,
     /// Set while a wasm cell uses the workspace.
     wasm_cell: Option<SharedFiles>,
 }
 
 impl Vm {
     pub fn new(sandbox: Sandbox) -> Self {
-        Self {
-            sandbox,
-            agent: None,
-            known_state: None,
-            expects_wasm_writes: false,
-            wasm_cell: None,
-        }
+        Self { sandbox, agent: None, known_state: None, wasm_cell: None }
     }
 
     /// Starts a VM that may use `memory`. A session's first VM gets a copy of the workspace's `/tmp`.
@@ -106,7 +98,12 @@ impl Vm {
         self.sandbox.forget_files()?;
         let limits = short_step(&self.sandbox);
         let mut stdin = Stdin::empty();
-        self.sandbox.run_unseen(Program::Nothing, limits, workspace, &mut stdin).await.map(drop)
+        let (ran, _) =
+            self.sandbox.run_unseen(Program::Nothing, limits, workspace, &mut stdin).await?;
+        match ran.ending {
+            Ending::Returned(0) => Ok(()),
+            other => Err(Error::failed(format!("the sandbox cannot reload its files: {other:?}"))),
+        }
     }
 
     pub fn answer(&mut self, workspace: &mut Workspace, request: file::Request) -> Result<()> {
@@ -186,9 +183,19 @@ impl Session {
         let is_first = !self.status.borrow().has_used_linux();
         let workspace = &mut turn.files.workspace;
         workspace.keep_changes();
+        self.prepare_workspace_for_vm(workspace);
         let vm = Vm::start(tier, memory, is_first, workspace, attempts).await?;
         self.adopt_vm(turn, vm, memory);
         self.reach_vm(turn).await.ok_or_else(rung_tiers::unanswered)
+    }
+
+    /// Has a VM that is about to get the workspace keep asking what has changed there, if a context in
+    /// wasm could change it.
+    pub(super) fn prepare_workspace_for_vm(&self, workspace: &mut Workspace) {
+        let starts_in_wasm = |language| !self.scheduler.tiers.is_linux(self.first_tier(language));
+        if starts_in_wasm(Language::Python) || starts_in_wasm(Language::JavaScript) {
+            workspace.share_between_tiers();
+        }
     }
 
     /// Makes `vm`, which may use `memory`, the session's.
@@ -209,7 +216,13 @@ impl Session {
     /// Returns the way to the session's VM, if it has a live one, after bringing that up to date
     /// with the workspace.
     pub(crate) async fn reach_vm(&self, turn: &mut Turn<'_>) -> Option<VmLink> {
-        let mut vm = turn.sandboxes.vm.take()?;
+        let Some(mut vm) = turn.sandboxes.vm.take() else {
+            let was_running = matches!(self.status.borrow().vm, VmStatus::Running(_));
+            if was_running && !self.has_expired() {
+                self.lose_vm(turn, "the sandbox was ended with work that was cancelled");
+            }
+            return None;
+        };
         let files = &mut *turn.files;
         let was_connected = vm.agent.is_some();
         let reaching = async {

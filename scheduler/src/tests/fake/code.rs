@@ -2,7 +2,7 @@
 //!
 //! | Statement | Does |
 //! |---|---|
-//! | `set NAME VALUE`, `get NAME` | sets or prints a variable. One named `opaque` cannot be packed |
+//! | `set NAME VALUE`, `get NAME` | sets or prints a variable. `opaque` cannot be packed, and `database` is an open database |
 //! | `say WORD` | prints a word |
 //! | `append FILE WORD`, `cat FILE` | writes or prints a file; a missing one prints as `-` |
 //! | `poll FILE` | waits until a file exists |
@@ -47,6 +47,9 @@ impl Interpreter {
             Program::Cell(request) | Program::CellOf(_, request) => (records(&request), true),
             Program::Rewind => return self.replace(self.before_cell.lock().clone()),
             Program::EndContext | Program::BeginReplay => return self.replace(Variables::new()),
+            Program::FindDatabases => {
+                return Ending::Returned(self.variables(|all| all.contains_key("database")).into());
+            }
             _ => return DONE,
         };
         let source = request.get("source").map_or("", String::as_str);
