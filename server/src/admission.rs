@@ -290,6 +290,13 @@ impl Drop for Permit {
     }
 }
 
+impl Permit {
+    /// Returns the bytes that the permit counts.
+    pub fn memory(&self) -> u64 {
+        self.resources.memory
+    }
+}
+
 impl Reservation {
     pub fn bytes(&self) -> u64 {
         self.bytes

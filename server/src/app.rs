@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use axum::http::HeaderMap;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use rung_api::{Language, PolicyPatch};
+use rung_api::{ErrorCode, Language, PolicyPatch};
 use rung_scheduler::{
     Config, Data, Finished, Job, JobSettings, Placed, Policy, Progress, Scheduler, Store, Template,
     blocking,
@@ -254,10 +254,15 @@ impl App {
 
     /// Returns one of a key's sessions. Another key's is not found.
     pub async fn find(self: &Arc<Self>, key: &Key, id: &str) -> Result<Arc<ServerSession>> {
+        let log_unless_absent = |error: &Error| {
+            if error.code == ErrorCode::Failed {
+                tracing::warn!(error = error.message, "cannot read a paused session");
+            }
+        };
         let found = match self.session(id) {
             Some(session) => Some(session),
             // Another server on this data folder may have paused it.
-            None => self.load(id).await.ok(),
+            None => self.load(id).await.inspect_err(log_unless_absent).ok(),
         };
         let own = found.filter(|session| session.key_id == key.id);
         own.inspect(|session| log::set_session(&session.id)).ok_or_else(ServerSession::missing)

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use rung_scheduler::{ByteSize, Clipped, Command, CommandEvent, Ending, Follower, Output};
 
-use crate::{Admitted, InUse, Prompt, PromptListener, Result, ServerSession, to_the_end};
+use crate::{
+    Admitted, Error, InUse, Prompt, PromptListener, Result, ServerSession, log, to_the_end,
+};
 
 pub const SIGKILL: u8 = 9;
 /// What a shell adds to the number of the signal that killed a program.
@@ -49,6 +51,7 @@ impl ServerSession {
     /// Starts a command in the foreground. Dropping the run, or this future, kills the command.
     pub async fn run_command(self: &Arc<Self>, command: Command) -> Result<CommandRun> {
         let admitted = self.admit().await?;
+        admitted.reserve_for_vm()?;
         let listener = self.listen();
         let in_use = self.in_use();
         // In a task, so that a command which starts after its caller has gone is still killed.
@@ -62,6 +65,7 @@ impl ServerSession {
     /// Starts a command in the background. Dropping the run leaves the command running.
     pub async fn start_command(self: &Arc<Self>, command: Command) -> Result<CommandRun> {
         let admitted = self.admit().await?;
+        admitted.reserve_for_vm()?;
         let listener = self.listen();
         let follower = admitted.start(command).await?;
         Ok(CommandRun { follower, listener, turn: None, _in_use: self.in_use() })
@@ -111,6 +115,9 @@ impl CommandRun {
             CommandEvent::Output(output) => Ok(CommandStep::Output(output)),
             CommandEvent::Exited(ending) => {
                 self.turn = None;
+                if let Ending::Failed(cause) = &ending {
+                    log::set_error(&Error::failed(cause));
+                }
                 Ok(CommandStep::Exited(ending))
             }
         }

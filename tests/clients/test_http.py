@@ -235,6 +235,8 @@ def test_a_cell_names_its_language_and_its_context() -> None:
     ok(session.post("/restart", json={"context": "other"}), 204)
     assert cell(session, "n", context="other")["error"]["name"] == "NameError"
     assert cell(session, "n")["value"] == "1"
+    ok(session.delete("/contexts", params={"context": "other"}), 204)
+    assert len(ok(api.get(root(session)))["contexts"]) == 2
     assert cell(session, "n", lang="js", context="python")["status"] == "denied"
     fault(session.post("/run", json={"code": "", "lang": "wasi"}), 400, "WASI")
     ok(session.post("/run", json={"code": "", "context": ""}), 400)

@@ -404,6 +404,8 @@ def test_interpreters_stay_in_wasm_beside_a_command() -> None:
         assert tiers == {"python": "wasm", "javascript": "wasm"}
         session.restart("python")
         assert not session.run("n").ok and session.run("m", lang="js").value == "2"
+        session.remove_context("javascript")
+        assert [context.id for context in session.info().contexts] == ["python"]
         with pytest.raises(rung.NotFound) as refusal:
             session.files.read("absent")
         assert refusal.value.errno == 2 and refusal.value.request_id

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -208,6 +209,25 @@ def test_a_sessions_memory_stays_counted_and_a_full_key_can_still_pause(operator
     assert reserved(api) == 2
     ok(api.post(f"{one}/resume"))
     assert 100 < reserved(api) < 110
+
+
+@pytest.mark.parametrize(("quota", "tier"), [("2G", "wasm"), ("512M", "vm")])
+def test_wasm_beside_a_vm_is_counted_and_climbs_if_it_has_no_room(
+    operator: Operator, quota: str, tier: str
+) -> None:
+    key = operator.key("new", "team", f"--max-memory={quota}").stdout
+    operator.serve()
+    api = operator.client(key)
+    at = f"/v1/sessions/{ok(api.post('/v1/sessions'), 201)['id']}"
+    ok(api.post(f"{at}/run", json={"code": "kept = bytearray(20 << 20)"}))
+    assert ok(api.post(f"{at}/commands", json={"command": "true"}))["exit_code"] == 0
+    eventually(lambda: 532 <= reserved(api) < 560)
+    ok(api.post(f"{at}/pause"))
+    ok(api.post(f"{at}/resume"))
+    time.sleep(0.6)
+    assert 532 <= reserved(api) < 560
+    result = ok(api.post(f"{at}/run", json={"code": "len(kept) >> 20"}))
+    assert (result["value"], result["tier"]) == ("20", tier)
 
 
 def test_a_session_that_climbs_to_processes_keeps_tmp_and_drops_abandoned_calls(operator):

@@ -50,8 +50,11 @@ class Sandbox:
             }
         self.session = client(f"/v1/sessions/{self.id}", key)
         self.run("import os")
-        if tier == "agent":
+        # With "agent" Python is in the VM, and with "beside" it stays in wasm.
+        if tier != "wasm":
             command(self.session, "true")
+        if tier == "agent":
+            self.run("os.system('true')")
 
     def close(self):
         ok(self.session.delete(str(self.session.base_url).rstrip("/")), 204)
@@ -94,7 +97,9 @@ def connect():
     return connection
 
 
-@pytest.fixture(scope="module", params=["rung wasm", "rung agent", "e2b wasm", "e2b agent"])
+@pytest.fixture(
+    scope="module", params=["rung wasm", "rung agent", "rung beside", "e2b wasm", "e2b agent"]
+)
 def sandbox(request, key):
     with closing(Sandbox(key, *request.param.split())) as sandbox:
         sandbox.is_in_wasm = request.param.endswith("wasm")

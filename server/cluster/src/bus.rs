@@ -211,6 +211,22 @@ where
     }
 }
 
+/// Logs the failure of a step that is repeated for ever, only when its cause is new.
+#[derive(Default)]
+pub struct RepeatedFailure(Option<String>);
+
+impl RepeatedFailure {
+    /// Returns the step's value, if it has worked.
+    pub fn check<T>(&mut self, what: &'static str, result: Result<T, impl Display>) -> Option<T> {
+        let cause = result.as_ref().err().map(ToString::to_string);
+        if cause.is_some() && cause != self.0 {
+            tracing::warn!(error = cause, "cannot {what}; trying again");
+        }
+        self.0 = cause;
+        result.ok()
+    }
+}
+
 /// Returns the headers that pass the current request's id on to another member.
 pub fn request_id_headers() -> HeaderMap {
     let mut headers = HeaderMap::new();

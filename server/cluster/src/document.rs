@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::bus::retry;
+use crate::bus::{RepeatedFailure, retry};
 use crate::{Bus, Error, Result};
 
 /// How often a follower looks, in case it has missed a notification.
@@ -109,9 +109,11 @@ impl Bus {
         let (copy, receiver) = watch::channel(self.document().await?);
         let bus = self.clone();
         tokio::spawn(async move {
+            let mut failure = RepeatedFailure::default();
             while !copy.is_closed() {
                 let _ = tokio::time::timeout(POLL_INTERVAL, notifications.next()).await;
-                if let Ok(newest) = bus.document().await
+                let read = bus.document().await;
+                if let Some(newest) = failure.check("follow the cluster's keys or workers", read)
                     && newest != *copy.borrow()
                 {
                     copy.send_replace(newest);

@@ -19,7 +19,7 @@ pub struct Ledger(kv::Store);
 
 #[derive(Debug, Clone, Encode, Decode)]
 pub struct Answer {
-    /// With 200 the body is a result, and else a error.
+    /// With 200 the body is a result, and else an error.
     pub status: u16,
     /// The name of the worker that gave it.
     pub worker: String,

@@ -99,18 +99,17 @@ impl Queue {
     }
 
     /// Returns the next ticket, unless none comes soon.
-    pub async fn pull(&self) -> Option<Message> {
+    pub async fn pull(&self) -> Result<Option<Message>, async_nats::Error> {
         let pull = async {
-            let batch =
-                self.consumer.batch().max_messages(1).expires(PULL_TIMEOUT).messages().await;
-            batch.ok()?.next().await?.ok()
+            let batch = self.consumer.batch().max_messages(1).expires(PULL_TIMEOUT);
+            batch.messages().await?.next().await.transpose()
         };
-        let message =
-            tokio::time::timeout(PULL_TIMEOUT + PULL_TIMEOUT / 2, pull).await.ok().flatten();
-        if message.is_none() {
+        let pulled = tokio::time::timeout(PULL_TIMEOUT + PULL_TIMEOUT / 2, pull).await;
+        let pulled = pulled.unwrap_or(Ok(None));
+        if !matches!(pulled, Ok(Some(_))) {
             tokio::time::sleep(RETRY_INTERVAL / 40).await;
         }
-        message
+        pulled
     }
 }
 

@@ -47,6 +47,7 @@ fn api() -> Routes<Arc<App>> {
         .route(Affinity::Session(SessionUse::Cell), routes!(jobs::run_cell))
         .route(SESSION, routes!(sessions::interrupt))
         .route(SESSION, routes!(sessions::restart))
+        .route(SESSION, routes!(sessions::remove_context))
         .route(SESSION, routes!(sessions::pause))
         .route(SESSION, routes!(sessions::resume))
         .route(SESSION, routes!(sessions::fork))

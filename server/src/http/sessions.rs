@@ -11,10 +11,12 @@ use rung_api::http::{
     TimeoutChoice,
 };
 use rung_scheduler::{ContextId, ContextStatus, RestoreScope};
+use serde::Deserialize;
 use serde_json::{Map, json};
+use utoipa::IntoParams;
 
 use super::Result;
-use super::extract::{ActiveSession, AnySession, Body, Caller, Id};
+use super::extract::{ActiveSession, AnySession, Body, Caller, Id, Query};
 use crate::{App, OnTimeout, ServerSession, errors};
 
 /// The name of this protocol's [notes](ServerSession::notes).
@@ -127,6 +129,27 @@ pub async fn restart(
         Some(context) => admitted.restart_context(&context).await?,
         None => admitted.restart().await?,
     }
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ContextQuery {
+    /// The context's id.
+    #[param(min_length = 1, max_length = 64)]
+    context: String,
+}
+
+/// End a context, with any cell that it is running
+#[utoipa::path(delete, path = "/v1/sessions/{id}/contexts", params(Id, ContextQuery),
+    responses((status = NO_CONTENT, description = "The session has no such context now.")))]
+pub async fn remove_context(
+    ActiveSession(session): ActiveSession,
+    Query(ContextQuery { context }): Query<ContextQuery>,
+) -> Result<StatusCode> {
+    let context = ContextId::new(&context)?;
+    session.admit().await?.remove_context(&context).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

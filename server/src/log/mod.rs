@@ -9,7 +9,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rung_api::{Error, ErrorCode, Id, Status, TierName};
+use rung_api::{Errno, Error, ErrorCode, Id, Status, TierName};
 use rung_scheduler::Outcome;
 use tokio::task::JoinHandle;
 use tracing::{Instrument, Span};
@@ -18,6 +18,8 @@ pub use self::request::{answer_request, with_line};
 
 /// The response header that holds the request's id.
 pub const REQUEST_ID_HEADER: &str = "rung-request-id";
+/// The bytes of a cause that are logged.
+const MAX_CAUSE: usize = 1000;
 
 tokio::task_local! {
     static CURRENT: Arc<RequestLog>;
@@ -43,6 +45,7 @@ struct Details {
     result: Option<Status>,
     tier: Option<TierName>,
     code: Option<ErrorCode>,
+    errno: Option<Errno>,
     cause: Option<String>,
 }
 
@@ -122,6 +125,7 @@ pub fn set_key(id: &str) {
 pub fn set_error(error: &Error) {
     record(|details| {
         details.code = Some(error.code);
+        details.errno = error.errno;
         details.cause = loggable_cause(error.code, &error.message).map(String::from);
     });
 }
@@ -139,12 +143,12 @@ pub fn set_outcome(outcome: &Outcome) {
     });
 }
 
-/// Returns `message`, unless errors with this code quote the request or the job, which may hold a
+/// Returns the start of `message`, unless errors with this code quote the request or the job, which may hold a
 /// secret.
 pub fn loggable_cause(code: ErrorCode, message: &str) -> Option<&str> {
     let quotes_request =
         matches!(code, ErrorCode::Invalid | ErrorCode::NotFound | ErrorCode::Exception);
-    (!quotes_request).then_some(message)
+    (!quotes_request).then(|| &message[..message.floor_char_boundary(MAX_CAUSE)])
 }
 
 #[cfg(test)]

@@ -146,6 +146,7 @@ impl Drop for PendingLine {
                     result = details.result.map(field::display),
                     tier = details.tier.map(field::display),
                     code = details.code.map(field::display),
+                    errno = details.errno.map(|errno| errno.0),
                     error = details.cause.as_deref(),
                     cut_short = (!self.is_complete).then_some(true),
                     "request ended"

@@ -64,16 +64,25 @@ impl ServerSession {
             key.check(&self.policy())?;
             let paused = self.open_stored_copy(app).await?;
             for copy in copies {
-                let phase =
-                    copy.start_from(app, key, paused.clone().copy(""), RestoreScope::Whole).await?;
+                let phase = copy
+                    .start_from(
+                        app,
+                        key,
+                        paused.clone().copy(""),
+                        RestoreScope::Whole,
+                        Self::reserve_for_fork,
+                    )
+                    .await?;
                 copy.register(app, key, phase)?;
             }
             return Ok(());
         }
         drop(changing);
         let admitted = self.admit().await?;
-        let reservations =
-            copies.iter().map(|_| self.reserve_memory(app, key)).collect::<Result<Vec<_>, _>>()?;
+        let reservations = copies
+            .iter()
+            .map(|_| self.reserve_for_fork(app, key))
+            .collect::<Result<Vec<_>, _>>()?;
         let changes = copies.iter().map(|copy| {
             let mut own = key.defaults.clone();
             copy.configure(app, key, &mut own);

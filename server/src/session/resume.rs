@@ -9,7 +9,7 @@ use rung_scheduler::{Paused, RestoreScope, SessionHandle, TierName};
 use super::quota::Quota;
 use super::stored::set_resumed;
 use super::{Losses, Phase, ServerSession, SessionTransfer, StoredMetadata, instant, session_job};
-use crate::admission::Resources;
+use crate::admission::{Reservation, Resources};
 use crate::keys::check_size;
 use crate::{App, Key, Result, errors, to_the_end};
 
@@ -115,7 +115,7 @@ impl ServerSession {
         }
         let clocks = self.state().label.suspension.filter(|_| cause == Cause::Use);
         let was_resumed = self.is_rolled_back();
-        let phase = self.start_from(&app, &key, paused, scope).await?;
+        let phase = self.start_from(&app, &key, paused, scope, Self::reserve_for_resume).await?;
 
         let marked = set_resumed(&slot, true).await;
         if let Err(error) = marked.and_then(|()| self.register(&app, &key, phase)) {
@@ -145,6 +145,7 @@ impl ServerSession {
         key: &Arc<Key>,
         paused: Paused,
         scope: RestoreScope,
+        reserve: fn(&Self, &App, &Key) -> Result<Reservation>,
     ) -> Result<Phase> {
         let mut job = session_job(paused.language(), key.defaults.clone());
         job.policy = self.policy();
@@ -158,7 +159,7 @@ impl ServerSession {
         Quota::Live.check(app.sessions().iter(), key, 1)?;
         self.configure(app, key, &mut job);
         let _permit = app.admission.admit(key, Resources { cpus: 1, memory: 0 }).await?;
-        let reservation = self.reserve_memory(app, key)?;
+        let reservation = reserve(self, app, key)?;
         let session =
             app.scheduler().resume(paused, job, Box::pin(tokio::io::empty()), scope).await?;
         Ok(Phase::Live(SessionHandle::new(session), reservation))

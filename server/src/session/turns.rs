@@ -1,31 +1,32 @@
-//! A session's turns to work, and the memory that it holds between them.
+//! A session's turns to work.
 
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Instant;
 
-use rung_scheduler::{Cell, Placed, SessionHandle};
+use parking_lot::Mutex;
+use rung_scheduler::{Cell, Placed, SessionHandle, TierName};
 
-use super::{Phase, ServerSession, State};
+use super::{ServerSession, State};
 use crate::admission::{Permit, Reservation, Resources};
 use crate::prompts::ListenerKind;
-use crate::{App, InUse, Key, RequestId, Result, Run, RunEnd, errors};
+use crate::{InUse, RequestId, Result, Run, RunEnd, errors};
 
-/// What a session in wasm is taken to hold, beside what its code has allocated.
-pub const WASM_OVERHEAD: u64 = 2 << 20;
 /// The requests that may be under way in one session.
 const MAX_REQUESTS: usize = 64;
 
 /// A session's permit to work. All of its requests share one, so that none waits for another's.
 pub struct Turn {
-    session: Arc<ServerSession>,
-    _permit: Permit,
+    pub(super) session: Arc<ServerSession>,
+    pub(super) permit: Permit,
+    /// What the turn has reserved since it began. See [`Admitted::reserve_for_vm`].
+    pub(super) extra: Mutex<Vec<Reservation>>,
 }
 
 /// A live session, with room to work.
 pub struct Admitted {
     handle: SessionHandle,
-    _turn: Arc<Turn>,
+    pub(super) turn: Arc<Turn>,
     _request: InUse,
 }
 
@@ -66,7 +67,7 @@ impl ServerSession {
             return Err(errors::busy(format!("the session has {MAX_REQUESTS} requests under way")));
         }
         state.turn = Arc::downgrade(&turn);
-        Ok(Admitted { handle, _turn: turn, _request: state.requests.enter() })
+        Ok(Admitted { handle, turn, _request: state.requests.enter() })
     }
 
     /// Returns the turn that the session's other requests have, or else waits for a new one.
@@ -79,7 +80,9 @@ impl ServerSession {
         let resources = self.state().resources_for(memory);
         let permit = app.admission.admit(&key, resources).await?;
         // Another request may have got one meanwhile.
-        Ok(shared().unwrap_or_else(|| Arc::new(Turn { session: self.clone(), _permit: permit })))
+        Ok(shared().unwrap_or_else(|| {
+            Arc::new(Turn { session: self.clone(), permit, extra: Mutex::default() })
+        }))
     }
 
     /// Queues a cell, once there is room and any pause that is under way is over. Unless the cell
@@ -97,6 +100,11 @@ impl ServerSession {
         if admitted.has_ended() {
             drop(admitted);
             admitted = self.admit().await?;
+        }
+        if admitted.tier_for(&cell) == TierName::Wasm {
+            cell.avoids_wasm = !admitted.reserve_for_wasm();
+        } else {
+            admitted.reserve_for_vm()?;
         }
         let metrics = app.metrics.clone();
         let session = self.clone();
@@ -128,39 +136,12 @@ impl ServerSession {
     pub fn in_use(&self) -> InUse {
         self.state().streams.enter()
     }
-
-    /// Reserves what this session last held, for its resume or for a fork of it.
-    pub(super) fn reserve_memory(&self, app: &App, key: &Key) -> Result<Reservation> {
-        let held = self.state().label.memory;
-        let limit = self.state().label.policy.memory.0;
-        // Contexts in wasm beside a VM can take a session past all that its key may have. It must
-        // still be able to resume, and is counted in full once it has.
-        app.admission.reserve(key, held.min(app.admission.most_memory(key).0.max(limit)))
-    }
 }
 
 impl State {
     /// Returns what a turn takes beyond what the session holds, if it is to have `memory` in all.
     fn resources_for(&self, memory: u64) -> Resources {
-        let held = match &self.phase {
-            Phase::Live(_, reservation) => reservation.bytes(),
-            Phase::Paused(_) | Phase::Removed => 0,
-        };
+        let held = self.reserved_bytes();
         Resources { cpus: self.label.policy.cpus.into(), memory: memory.saturating_sub(held) }
-    }
-
-    /// Brings the session's reservation up to what its VM and its contexts in wasm hold.
-    pub(super) fn count_memory(&mut self) {
-        let Phase::Live(handle, reservation) = &mut self.phase else { return };
-        let label = &mut self.label;
-        if handle.has_vm() {
-            // A VM's commands can fill its memory at any time.
-            let in_vm = handle.linux_memory().unwrap_or(label.policy.memory.0);
-            label.memory = in_vm.saturating_add(handle.memory().unwrap_or(0));
-        } else if let Some(in_wasm) = handle.memory() {
-            // A fork or a resumed session knows its size only once a cell has run.
-            label.memory = in_wasm.saturating_add(WASM_OVERHEAD);
-        }
-        reservation.set(label.memory);
     }
 }

@@ -76,6 +76,10 @@ class AsyncSession:
         """Drops the variables of one context, or of all. The files stay."""
         await self._api.call("POST", f"{self._base}/restart", given(context=context) or None)
 
+    async def remove_context(self, context: str) -> None:
+        """Ends one context, which makes room for another. The files stay."""
+        await self._api.call("DELETE", f"{self._base}/contexts", context=context)
+
     async def exec(
         self,
         command: str | Sequence[str],

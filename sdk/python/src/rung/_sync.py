@@ -96,6 +96,7 @@ class Session:
     run = _blocking(AsyncSession.run)
     interrupt = _blocking(AsyncSession.interrupt)
     restart = _blocking(AsyncSession.restart)
+    remove_context = _blocking(AsyncSession.remove_context)
     exec = _blocking(AsyncSession.exec)
     start = _converting(AsyncSession.start, Command)
     commands = _blocking(AsyncSession.commands)

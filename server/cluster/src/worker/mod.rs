@@ -22,7 +22,7 @@ use tokio::task::JoinSet;
 
 use self::directory::Directory;
 use self::handover::Handovers;
-use crate::bus::{decode, request_id_in};
+use crate::bus::{RepeatedFailure, decode, request_id_in};
 use crate::queue::Ticket;
 use crate::roster::{Member, Roster, State};
 use crate::route_table::RouteTable;
@@ -143,13 +143,17 @@ impl Worker {
     }
 
     async fn pull(self: Arc<Self>, needs_linux: bool) {
+        let mut failure = RepeatedFailure::default();
         while let Ok(place) = self.places.clone().acquire_owned().await {
             drop(place);
             if !self.app.has_room() {
                 tokio::time::sleep(ROOM_INTERVAL).await;
                 continue;
             }
-            let Some(message) = self.bus.queue(needs_linux).pull().await else { continue };
+            let pulled = self.bus.queue(needs_linux).pull().await;
+            let Some(message) = failure.check("pull from a queue", pulled).flatten() else {
+                continue;
+            };
             match decode(&message.payload) {
                 Ok(Ticket::Job(job)) => {
                     // The other queue may have filled the place meanwhile.
