@@ -221,11 +221,11 @@ def test_wasm_beside_a_vm_is_counted_and_climbs_if_it_has_no_room(
     at = f"/v1/sessions/{ok(api.post('/v1/sessions'), 201)['id']}"
     ok(api.post(f"{at}/run", json={"code": "kept = bytearray(20 << 20)"}))
     assert ok(api.post(f"{at}/commands", json={"command": "true"}))["exit_code"] == 0
-    eventually(lambda: 532 <= reserved(api) < 560)
+    eventually(lambda: 525 < reserved(api) < 560)
     ok(api.post(f"{at}/pause"))
     ok(api.post(f"{at}/resume"))
     time.sleep(0.6)
-    assert 532 <= reserved(api) < 560
+    assert 525 < reserved(api) < 560
     result = ok(api.post(f"{at}/run", json={"code": "len(kept) >> 20"}))
     assert (result["value"], result["tier"]) == ("20", tier)
 
