@@ -245,6 +245,23 @@ def test_a_command_leaves_python_and_javascript_in_wasm(sandbox: Sandbox) -> Non
     assert context_tiers(sandbox) == {"python": "wasm", "javascript": "wasm"}
 
 
+def test_a_cell_sees_what_a_command_did_and_a_watcher_sees_the_cell(sandbox: Sandbox) -> None:
+    second = sandbox.create_code_context()
+    sandbox.run_code("kept = 1", timeout=SLOW)
+    sandbox.run_code("kept = 2", context=second)
+    site = "$(python3 -c 'import site; print(site.getsitepackages()[0])')"
+    sandbox.commands.run(f"echo 'value = 40' >{site}/installed.py", user="root", timeout=SLOW)
+    code = "import installed; installed.value + kept"
+    assert sandbox.run_code(code, context=second, timeout=SLOW).text == "42"
+    sandbox.files.write("uploaded", "text")
+    assert sandbox.run_code("open('uploaded').read()").text == "text"
+    assert context_tiers(sandbox) == {"python": "wasm", second.id: "vm"}
+
+    watcher = sandbox.files.watch_dir(".")
+    assert sandbox.run_code("open('made', 'w').close(); kept", timeout=SLOW).text == "1"
+    assert "made" in [event.name for event in watcher.get_new_events()]
+
+
 def test_an_error_has_a_request_id_and_a_hint_in_the_sdks_terms() -> None:
     answer = httpx.post(f"{URL}/sandboxes", headers=KEY, json={"cpuCount": 0})
     assert answer.status_code == 400 and answer.headers["rung-request-id"]

@@ -258,6 +258,27 @@ def test_a_restart_ends_only_its_own_context_and_its_cell(sandbox: Sandbox) -> N
         assert (busy.ok("echo ${x-unset}"), other.ok("echo $x")) == ("unset\n", "2\n")
 
 
+def test_a_pause_waits_for_a_cell_and_keeps_its_variables(sandbox: Sandbox) -> None:
+    with start(sandbox, "bash") as bash:
+        with bash.lines("echo go; sleep 1; x=1; echo done") as lines:
+            sandbox.pause()
+            assert [line["text"] for line in lines if "text" in line] == ["done\n"]
+        sandbox.connect(timeout=3 * SLOW)
+        assert bash.ok("echo $x") == "1\n"
+
+
+def test_a_restart_or_removal_does_not_wait_for_another_contexts_cell_in_wasm() -> None:
+    with Sandbox.create(timeout=SLOW, request_timeout=SLOW) as fresh:
+        busy, restarted, removed = (Context(fresh, "python") for _ in range(3))
+        for context in restarted, removed:
+            context.ok("x = 1")
+        with busy.lines("import time; print('go', flush=True); time.sleep(3000)"):
+            fresh.restart_code_context(restarted.context)
+            fresh.remove_code_context(removed.context)
+        assert restarted.ok("'x' in dir()") == "False"
+        assert context_tiers(fresh).keys() == {busy.context.id, restarted.context.id}
+
+
 def test_a_context_starts_in_its_folder_as_the_user_who_can_enter_it(sandbox: Sandbox) -> None:
     folder = f"/home/user/later-{os.getpid()}"
     with start(sandbox, "python", folder) as python:

@@ -399,6 +399,12 @@ async def test_commands_and_installs_keep_the_variables() -> None:
         assert "could not install" in await fails(client, "install_packages", npm=["missing"])
         assert (await works(client, code="x + 2")).startswith("42")
 
+        # JavaScript, which is still in wasm, finds what npm would have installed.
+        path = "/usr/local/node_modules/installed.js"
+        await works(client, "write_file", path=path, content="exports.value = 2")
+        js = "require('installed').value * n"
+        assert await works(client, code=js, language="js") == "10"
+
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 @in_loop

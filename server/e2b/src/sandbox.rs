@@ -161,7 +161,7 @@ impl User {
         match name {
             "" | "user" => Ok(Self::Plain),
             "root" => Ok(Self::Root),
-            _ => Err(Failure::unauthorized(format!("there is no user {name:?}: use user or root"))),
+            _ => Err(Failure::unauthorized("there is no such user: use user or root")),
         }
     }
 

@@ -9,7 +9,7 @@ use rmcp::ErrorData;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, ElicitRequest, InputRequest, InputRequiredResult,
 };
-use rung_api::Result;
+use rung_api::{Error, Result};
 use rung_server::{App, Key, RequestId, errors, token};
 use tokio::sync::Semaphore;
 
@@ -56,7 +56,9 @@ impl Connection {
             None => {
                 let arguments = request.arguments.unwrap_or_default();
                 let parsed = Request::parse(&request.name, arguments).ok_or_else(|| {
-                    ErrorData::invalid_params(format!("no tool is named {:?}", request.name), None)
+                    let message = format!("no tool is named {:?}", request.name);
+                    CallLog::start(&request.name).finish(&Error::denied(&message).into());
+                    ErrorData::invalid_params(message, None)
                 })?;
                 parsed.and_then(|parsed| self.start(id, app, key, parsed))
             }

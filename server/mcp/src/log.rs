@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use rung_api::{Error, ErrorCode, Id, Status, TierName};
+use rung_api::{Error, ErrorCode, Status, TierName};
 use rung_scheduler::Outcome;
 use rung_server::log::loggable_cause;
 use tracing::Level;
@@ -16,7 +16,6 @@ const MAX_NAME: usize = 32;
 #[derive(Default, Clone)]
 pub struct CallDetails {
     session: Option<String>,
-    job: Option<Id>,
     result: Option<Status>,
     tier: Option<TierName>,
     code: Option<ErrorCode>,
@@ -44,7 +43,6 @@ impl CallDetails {
 
     /// Records how the call's cell ended, but not what the cell's own code raised.
     pub fn set_outcome(&mut self, outcome: &Outcome) {
-        self.job = Some(outcome.id);
         self.result = Some(outcome.status);
         self.tier = outcome.tier();
         if let Some(error) = &outcome.error
@@ -94,7 +92,6 @@ impl Drop for CallLog {
                     ms = self.start.elapsed().as_micros() as f64 / 1000.0,
                     is_error = self.is_error,
                     session = details.session.as_deref(),
-                    job = details.job.map(display),
                     result = details.result.map(|status| display(status.as_str())),
                     tier = details.tier.map(|tier| display(tier.as_str())),
                     code = details.code.map(display),

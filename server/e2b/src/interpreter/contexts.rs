@@ -1,18 +1,22 @@
 //! The list of a sandbox's contexts. Making one starts nothing: its first cell does.
 
 use std::path::Path;
+use std::time::Duration;
 
-use rung_api::Language;
+use rung_api::{Error, Language};
 use rung_scheduler::{Cell, ContextId, MAX_CONTEXTS};
-use rung_server::token;
+use rung_server::{log, token};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use crate::failure::{Failure, Result};
 use crate::record::Note;
 use crate::sandbox::{HOME, ROOT_HOME, Sandbox, User};
 
 const MAX_PATH: usize = 4096;
+/// How long a client waits for an interpreter to end in good order.
+const END_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What E2B's API knows about one of the session's contexts.
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,6 +42,13 @@ struct Contexts(Vec<Context>);
 pub struct CreateContextRequest {
     language: Option<String>,
     cwd: Option<String>,
+}
+
+/// What becomes of a context whose interpreter has been ended.
+#[derive(Clone, Copy)]
+enum Afterwards {
+    Keep,
+    Remove,
 }
 
 impl Note for Contexts {
@@ -134,7 +145,7 @@ impl Context {
         if is_default || Self::edit(sandbox, &self.id, |_| ()).is_ok() {
             return;
         }
-        if let Err(failure) = remove_from_session(sandbox, &self.id).await {
+        if let Err(failure) = end_interpreter(sandbox, &self.id, Afterwards::Remove).await {
             tracing::debug!(error = ?failure.message, "cannot release a removed context");
         }
     }
@@ -162,13 +173,12 @@ pub fn create(sandbox: &Sandbox, request: CreateContextRequest) -> Result<Value>
 
 pub async fn restart(sandbox: &Sandbox, id: &str) -> Result<()> {
     reset(sandbox, id).await?;
-    let restarted = sandbox.admit().await?.restart_context(&ContextId::new(id)?).await;
-    restarted.map_err(Failure::from_sandbox)
+    end_interpreter(sandbox, id, Afterwards::Keep).await
 }
 
 pub async fn remove(sandbox: &Sandbox, id: &str) -> Result<()> {
     reset(sandbox, id).await?;
-    remove_from_session(sandbox, id).await?;
+    end_interpreter(sandbox, id, Afterwards::Remove).await?;
     Contexts::edit(&sandbox.session, |all| all.0.retain(|context| context.id != id));
     Ok(())
 }
@@ -187,9 +197,21 @@ async fn reset(sandbox: &Sandbox, id: &str) -> Result<()> {
     }
 }
 
-async fn remove_from_session(sandbox: &Sandbox, id: &str) -> Result<()> {
-    let removed = sandbox.admit().await?.remove_context(&ContextId::new(id)?).await;
-    removed.map_err(Failure::from_sandbox)
+/// Ends a context's interpreter, and stops its cells.
+///
+/// That waits for any cell that another context is running in wasm, which may take as long as it
+/// likes. So after [`END_TIMEOUT`] it goes on without the client. Later cells queue behind it.
+async fn end_interpreter(sandbox: &Sandbox, id: &str, afterwards: Afterwards) -> Result<()> {
+    let id = ContextId::new(id)?;
+    let admitted = sandbox.admit().await?;
+    let ending = log::spawn(async move {
+        match afterwards {
+            Afterwards::Keep => admitted.restart_context(&id).await,
+            Afterwards::Remove => admitted.remove_context(&id).await,
+        }
+    });
+    let Ok(ended) = timeout(END_TIMEOUT, ending).await else { return Ok(()) };
+    ended.map_err(Error::failed)?.map_err(Failure::from_sandbox)
 }
 
 #[cfg(test)]
