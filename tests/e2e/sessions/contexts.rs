@@ -23,7 +23,8 @@ pub fn trials() -> Vec<Trial> {
         an_abandoned_cell_undoes_nothing_that_a_command_wrote,
         a_replay_disturbs_no_running_process,
         a_pause_and_a_fork_keep_every_context,
-        a_server_in_the_vm_sees_what_wasm_writes,
+        a_server_in_the_vm_sees_what_another_context_writes,
+        an_idle_thread_in_the_vm_sees_what_wasm_writes,
         a_restart_writes_out_open_files_where_commands_see_them,
         a_command_respects_a_cells_open_transaction,
         a_cell_and_a_command_see_each_others_commits,
@@ -234,7 +235,7 @@ fn a_pause_and_a_fork_keep_every_context() {
     });
 }
 
-fn a_server_in_the_vm_sees_what_wasm_writes() {
+fn a_server_in_the_vm_sees_what_another_context_writes() {
     const SERVE: &str = "\
 import socket, threading
 listener = socket.create_server(('127.0.0.1', 8000))
@@ -248,11 +249,32 @@ threading.Thread(target=serve, daemon=True).start()";
         session.expect(Python, SERVE, Vm, "").await;
         for page in ["first", "the second"] {
             let write = format!("require('fs').writeFileSync('page', '{page}')");
-            session.expect(JavaScript, &write, Wasm, "").await;
+            session.run(JavaScript, &write).await;
             let mut served = String::new();
             session.0.connect(8000).await.unwrap().read_to_string(&mut served).await.unwrap();
             assert_eq!(served, page);
         }
+    });
+}
+
+fn an_idle_thread_in_the_vm_sees_what_wasm_writes() {
+    const WATCH: &str = "\
+import os, threading, time
+def watch():
+    while os.stat('page').st_size == 0:
+        time.sleep(0.05)
+    os.mkdir('seen')
+open('page', 'w').close()
+threading.Thread(target=watch, daemon=True).start()";
+    const WAIT: &str =
+        "while (!fs.existsSync('seen')) await new Promise(done => setTimeout(done, 200))";
+    with_scheduler(async |scheduler| {
+        let session = Session::open(scheduler);
+        session.expect(Python, WATCH, Vm, "").await;
+        let write = "const fs = require('fs'); fs.writeFileSync('page', 'new')";
+        session.expect(JavaScript, write, Wasm, "").await;
+        // No command or cell in the VM comes between, which would refresh its cache.
+        session.expect(JavaScript, WAIT, Wasm, "").await;
     });
 }
 

@@ -1,8 +1,8 @@
 //! A download returns one version of a file, or fails before its last bytes.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use rung_tiers::agent::{Action, AgentRequest, FileInfo, MAX_PIECE, PathReply, Report};
+use rung_tiers::agent::{AgentRequest, FileInfo, MAX_PIECE, Report};
 use rung_tiers::{
     AgentStream, DetachedFile, Errno, PathError, Result, block_in_place, os_error, unanswered,
 };
@@ -28,16 +28,9 @@ pub struct Download {
 
 enum Source {
     Snapshot(Box<DetachedFile>),
-    Agent(AgentStream, WasmWatch),
+    Agent(AgentStream),
     /// An agent from before downloads, and how the file was at the start.
     OldAgent(Files, FileInfo),
-}
-
-/// Notices a wasm cell's write to a file that the agent is reading, which may check its cache only.
-struct WasmWatch {
-    files: Files,
-    start: SystemTime,
-    earlier_writes: u64,
 }
 
 impl Files {
@@ -74,12 +67,11 @@ impl Files {
                 Err(error) => return Err(host_error(error)),
             }
         }
-        let watch = WasmWatch::start(self);
         match self
             .begin(&AgentRequest::Download { path: path.into(), as_root: self.as_root })
             .await?
         {
-            Some((stream, Report::Size(size))) => Ok((size, Source::Agent(stream, watch))),
+            Some((stream, Report::Size(size))) => Ok((size, Source::Agent(stream))),
             Some(_) => Err(unanswered()),
             None => {
                 let (size, info) = self.open_by_old_agent(path).await?;
@@ -111,7 +103,7 @@ impl Download {
             Source::Snapshot(file) => {
                 block_in_place(|| file.read_at(self.offset)).map_err(host_error)?
             }
-            Source::Agent(stream, _) => match receive(stream, ANSWER_TIMEOUT).await? {
+            Source::Agent(stream) => match receive(stream, ANSWER_TIMEOUT).await? {
                 Report::Piece(piece) => piece,
                 _ => return Err(unanswered()),
             },
@@ -134,37 +126,14 @@ impl Source {
     async fn confirm(&mut self, path: &str, size: u64) -> Result<()> {
         match self {
             Self::Snapshot(_) => Ok(()),
-            Self::Agent(stream, watch) => {
+            Self::Agent(stream) => {
                 let limit = ANSWER_TIMEOUT + Duration::from_secs(size / CHECKED_PER_SECOND);
                 match receive(stream, limit).await? {
-                    Report::Done => watch.confirm(path).await,
+                    Report::Done => Ok(()),
                     _ => Err(unanswered()),
                 }
             }
             Self::OldAgent(files, before) => files.confirm_by_old_agent(path, before).await,
         }
-    }
-}
-
-impl WasmWatch {
-    fn start(files: &Files) -> Self {
-        let earlier_writes = files.session.0.session.activity.wasm_writes();
-        Self { files: files.clone(), start: SystemTime::now(), earlier_writes }
-    }
-
-    /// Fails if a wasm cell may have written the file since the start.
-    async fn confirm(&self, path: &str) -> Result<()> {
-        if self.files.session.0.session.activity.wasm_writes() == self.earlier_writes {
-            return Ok(());
-        }
-        let path = path.to_owned();
-        let found =
-            self.files.look(move |workspace, mounts| workspace.act(mounts, &path, &Action::Stat));
-        let Ok(PathReply::Entry(info)) = found.await? else { return Ok(()) };
-        let modified = Duration::from_nanos(info.modified.0.try_into().unwrap_or(0));
-        if SystemTime::UNIX_EPOCH + modified >= self.start {
-            return Err(os_error(Errno::ESTALE.0, ""));
-        }
-        Ok(())
     }
 }

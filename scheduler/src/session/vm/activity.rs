@@ -15,8 +15,6 @@ struct Counts {
     uses: u64,
     /// Goes up when a command or a cell begins.
     processes_begun: u64,
-    /// Goes up when a wasm program that has changed files ends.
-    wasm_writes: u64,
     starting_commands: usize,
     running_cells: usize,
     wasm_cells: usize,
@@ -64,15 +62,6 @@ impl VmActivity {
     pub fn processes_begun(&self) -> Option<u64> {
         let counts = self.0.lock();
         (counts.starting_commands + counts.running_cells == 0).then_some(counts.processes_begun)
-    }
-
-    pub fn note_wasm_write(&self) {
-        self.0.lock().wasm_writes += 1;
-    }
-
-    /// Returns how many wasm programs have changed files beside the VM.
-    pub fn wasm_writes(&self) -> u64 {
-        self.0.lock().wasm_writes
     }
 
     pub fn has_running_cells(&self) -> bool {

@@ -155,7 +155,6 @@ impl Session {
         if !vm.is_some_and(|vm| vm.keep_wasm_cell(&mut turn.files.workspace)) {
             return;
         }
-        self.activity.note_wasm_write();
         let link = self.reach_vm(turn).await;
         let (Some(link), Some(vm)) = (link, &mut turn.sandboxes.vm) else { return };
         let refreshing = async { link.agent.send(&AgentRequest::Refresh).await?.receive().await };
