@@ -6,7 +6,7 @@ PROFILE := wasm-runtimes/python/profile
 LINTERS := target/linters/bin
 PYTHON_SOURCE := guest/python wasm-runtimes/python wasm-runtimes/packages tests/numpy/check.py \
 	bench/src cli/src examples tests/conformance \
-	scripts sdk/python/src server/e2b/guest tiers/src/vm/install
+	scripts sdk/python/src server/e2b/guest tiers/linux/src
 
 .PHONY: demo check test end-to-end-tests other-tests test-kvm test-numpy test-upgrade python-profile lint \
 	style bench peers conformance dist test-dist build packages
