@@ -161,7 +161,7 @@ impl<'a> Attempts<'a> {
                 None => sandbox.run_without_workspace(program, limits, &mut self.streams).await?,
             };
             if let Ending::Failed(cause) = &ran.ending {
-                error!(error = ?cause, "the sandbox broke");
+                error!(error = cause, "the sandbox broke");
             }
             Ok(ran)
         };
@@ -264,7 +264,7 @@ impl<'a> Attempts<'a> {
 fn log_ending(outcome: &Outcome) {
     match &outcome.error {
         Some(error) if outcome.status == Status::Failed => {
-            error!(error = ?error.message, "the job failed");
+            error!(error = error.message, "the job failed");
         }
         _ => debug!(status = outcome.status.as_str(), "the job ended"),
     }
@@ -282,9 +282,9 @@ pub(crate) fn step<T>(
         match &result {
             Err(error) if Interrupted::is(error) => {}
             Err(error) if error.status == Status::Failed => {
-                error!(error = ?error.message, "the step failed");
+                error!(error = error.message, "the step failed");
             }
-            Err(error) => warn!(error = ?error.message, "the step failed"),
+            Err(error) => warn!(error = error.message, "the step failed"),
             Ok(_) => {}
         }
         result

@@ -116,7 +116,7 @@ impl Scheduler {
                     Next::Escalate(unmet, Some(effects))
                 }
                 Next::Escalate(UnmetNeed { need, reason }, effects) => {
-                    debug!(?need, ?reason, "the work needs a Linux tier");
+                    debug!(?need, reason, "the work needs a Linux tier");
                     ladder.check_climb(&reason)?;
                     if let Placed::HandedOver(_) = self.check_linux(&reason)? {
                         let continuation = effects.map(|seen| attempts.hand_over(&reason, seen));

@@ -115,6 +115,7 @@ impl CommandRun {
             CommandEvent::Output(output) => Ok(CommandStep::Output(output)),
             CommandEvent::Exited(ending) => {
                 self.turn = None;
+                log::set_exit_code(exit_code(&ending));
                 if let Ending::Failed(cause) = &ending {
                     log::set_error(&Error::failed(cause));
                 }

@@ -203,7 +203,8 @@ def test_a_session_forks_pauses_and_resumes():
     session = open_session(metadata={"a": "b"})
     cell(session, "n = 1")
     ok(session.put("/files", params={"path": "a"}, content=b"x"), 204)
-    assert ok(session.post("/pause"))["state"] == "paused"
+    paused = ok(session.post("/pause"))
+    assert paused["state"] == "paused" and "contexts" not in paused
     assert ok(session.post("/run", json={"code": ""}), 409)["error"]["code"] == "paused"
     copies = ok(session.post("/fork"), 201)["sessions"]
     ok(session.post("/resume"))

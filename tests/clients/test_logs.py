@@ -101,6 +101,15 @@ def test_every_request_has_one_line_whatever_its_protocol_or_its_end(operator: O
     assert server.logged("a connection was dropped")
 
 
+def test_a_commands_line_has_its_exit_code(operator: Operator) -> None:
+    key = operator.key("new", "team", policy="native = 'process'").stdout
+    server = operator.serve()
+    api = operator.client(key)
+    session = ok(api.post("/v1/sessions"), 201)["id"]
+    response = api.post(f"/v1/sessions/{session}/commands", json={"command": "exit 3"})
+    assert server.logged(response.headers[ID], "request ended", "exit_code=3")
+
+
 def test_no_secret_is_logged_and_no_text_forges_a_line(operator: Operator) -> None:
     key = operator.key("new", "team", policy="ceiling-net = ['a.test']").stdout.strip()
     operator.env["RUNG_LOG"] = "trace"

@@ -400,12 +400,12 @@ def test_interpreters_stay_in_wasm_beside_a_command() -> None:
         session.run(code, lang="js").check()
         result = session.run("n, open('a').read()")
         assert (result.value, result.tier) == ("(1, 'python bash js')", "wasm") and result.id
-        tiers = {context.id: context.tier for context in session.info().contexts}
+        tiers = {context.id: context.tier for context in session.info().contexts or []}
         assert tiers == {"python": "wasm", "javascript": "wasm"}
         session.restart("python")
         assert not session.run("n").ok and session.run("m", lang="js").value == "2"
         session.remove_context("javascript")
-        assert [context.id for context in session.info().contexts] == ["python"]
+        assert [context.id for context in session.info().contexts or []] == ["python"]
         with pytest.raises(rung.NotFound) as refusal:
             session.files.read("absent")
         assert refusal.value.errno == 2 and refusal.value.request_id

@@ -142,7 +142,7 @@ impl ToolDispatcher {
             (None, Some(tools)) => tools,
             (answer, _) => return answer.unwrap_or_default(),
         };
-        tracing::debug!(tool = ?call.name, "calling a tool");
+        tracing::debug!(tool = call.name, "calling a tool");
         match tools.handler.call(call).await {
             Ok(value) if value.get().len() <= MAX_CALL => format!(r#"{{"value":{value}}}"#).into(),
             Ok(_) => refusal("its value is over 4 MiB"),

@@ -89,8 +89,9 @@ pub struct SessionInfo {
     /// What the session has lost in a pause or a crash. The next cell's result has these too, and
     /// clears them.
     pub warnings: Vec<String>,
-    /// The session's interpreters. They are not listed while it is paused.
-    pub contexts: Vec<ContextInfo>,
+    /// The session's interpreters. The field is left out while the session is paused, though they are kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub contexts: Option<Vec<ContextInfo>>,
 }
 
 /// Whether a session is in memory or on disk.

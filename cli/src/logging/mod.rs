@@ -89,7 +89,7 @@ pub fn start(config: &CliConfig, profile: LogProfile, format: Option<LogFormat>)
     if is_server {
         std::panic::set_hook(Box::new(|panic| {
             let location = panic.location().map(ToString::to_string);
-            tracing::error!(location, cause = ?panic.payload_as_str(), "a thread panicked");
+            tracing::error!(location, cause = panic.payload_as_str(), "a thread panicked");
         }));
     }
     Ok(())

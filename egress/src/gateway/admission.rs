@@ -96,7 +96,11 @@ impl Gateway {
                 match self.read_dependencies(file).await {
                     Ok(()) => known.mark_read(file),
                     Err(error) => {
-                        tracing::warn!(file = ?file.name, cause = ?error.cause, "cannot read a package's dependencies");
+                        tracing::warn!(
+                            file = file.name,
+                            cause = error.cause,
+                            "cannot read a package's dependencies"
+                        );
                         failure.get_or_insert(error);
                     }
                 }

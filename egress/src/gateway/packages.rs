@@ -37,7 +37,7 @@ impl Gateway {
         let response = self.serve_route(&route, accept.unwrap_or_default()).await;
         let job = self.job.clone();
         let record = move |failure: Failure| {
-            tracing::warn!(cause = ?failure.cause, "cannot serve a package request");
+            tracing::warn!(cause = failure.cause, "cannot serve a package request");
             *job.last_failure.lock() = Some((route.clone(), failure.clone()));
             job.notify(Notice::PackageFailed(failure.clone()));
             failure
@@ -62,7 +62,7 @@ impl Gateway {
     }
 
     fn deny(&self, ecosystem: Ecosystem, name: String, why: Hint) -> Response {
-        tracing::debug!(%ecosystem, package = ?name, "denied a package");
+        tracing::debug!(%ecosystem, package = name, "denied a package");
         let response = gateway_error(StatusCode::FORBIDDEN, &why.to_string());
         self.job.notify(Notice::PackageDenied { ecosystem, name, why });
         response

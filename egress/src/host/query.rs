@@ -124,7 +124,7 @@ impl<'a> HostQuery<'a> {
         if let Err(failure) = &answer
             && self.server_is_named
         {
-            tracing::warn!(ecosystem = %self.ecosystem, cause = ?failure.cause, "going on without the host tool's settings");
+            tracing::warn!(ecosystem = %self.ecosystem, cause = failure.cause, "going on without the host tool's settings");
             self.tolerated_a_failure = true;
             return Ok(None);
         }

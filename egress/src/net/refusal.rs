@@ -46,7 +46,7 @@ impl Refusal {
         let (status, text) = match self {
             Self::Malformed(problem) => (StatusCode::BAD_REQUEST, problem.into()),
             Self::Denied(target, why) => {
-                tracing::debug!(host = ?target.to_string(), "the proxy denied a request");
+                tracing::debug!(host = target.to_string(), "the proxy denied a request");
                 let text = format!("{target} is denied: {why}");
                 job.notify(Notice::Denied {
                     host: target.host.to_string(),

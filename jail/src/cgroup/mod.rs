@@ -128,7 +128,7 @@ fn prepared_subtree(root: &CgroupRoot) -> Option<Arc<Subtree>> {
         return subtree.clone();
     }
     let subtree = prepare_subtree(root)
-        .inspect_err(|why| tracing::debug!(?why, "children run without cgroups"))
+        .inspect_err(|why| tracing::debug!(why, "children run without cgroups"))
         .ok()
         .map(Arc::new);
     prepared.push((root.clone(), subtree.clone()));

@@ -69,7 +69,7 @@ impl Move<'_, '_> {
             *vm = None;
             self.workspace.roll_back();
         } else if let Err(error) = self.open_context(true).await {
-            warn!(error = ?error.message, "cannot end the interpreter of a failed move");
+            warn!(error = error.message, "cannot end the interpreter of a failed move");
         }
     }
 

@@ -89,7 +89,7 @@ pub(crate) async fn rewind(
     match wasm.run_unseen(Program::Rewind, limits, workspace, &mut Stdin::empty()).await {
         Ok((ran, _)) if ran.ending == Ending::Returned(0) => return true,
         Ok((ran, _)) => warn!(ending = ?ran.ending, "cannot rewind a wasm interpreter"),
-        Err(error) => warn!(error = ?error.message, "cannot rewind a wasm interpreter"),
+        Err(error) => warn!(error = error.message, "cannot rewind a wasm interpreter"),
     }
     false
 }

@@ -132,7 +132,7 @@ impl<'a> Packer<'a> {
         match self.wasm.run_unseen(program, limits, &mut self.files, &mut Stdin::empty()).await {
             Ok((ran, _)) => (ran.report, ran.peak_memory),
             Err(error) => {
-                warn!(error = ?error.message, "cannot pack a context's variables");
+                warn!(error = error.message, "cannot pack a context's variables");
                 (Report::default(), 0)
             }
         }

@@ -93,7 +93,7 @@ impl Session {
         };
         if let Err(error) = ended {
             let id = context.id.as_str();
-            warn!(context = ?id, error = ?error.message, "an interpreter did not end in good order");
+            warn!(context = ?id, error = error.message, "an interpreter did not end in good order");
         }
     }
 

@@ -38,7 +38,7 @@ impl Session {
 
     /// Takes note that a context's wasm sandbox has died between cells.
     pub(super) fn lose_wasm_sandbox(&self, turn: &mut Turn<'_>, id: &ContextId, cause: &str) {
-        warn!(context = ?id.as_str(), error = ?cause, "a session has lost a wasm sandbox");
+        warn!(context = id.as_str(), error = cause, "a session has lost a wasm sandbox");
         if let Some(context) = turn.sandboxes.wasm.get_mut(id) {
             context.end_interpreter();
         }

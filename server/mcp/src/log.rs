@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
-use rung_api::{Error, ErrorCode, Status, TierName};
-use rung_scheduler::Outcome;
+use rung_api::{Error, ErrorCode, Hint, Status, TierName};
+use rung_scheduler::{Ending, Outcome};
+use rung_server::exit_code;
 use rung_server::log::loggable_cause;
 use tracing::Level;
 
@@ -11,6 +12,8 @@ use crate::answer::Answer;
 
 /// The characters of a tool's name that are logged.
 const MAX_NAME: usize = 32;
+/// The characters of a package problem that are logged.
+const MAX_PROBLEM: usize = 1000;
 
 /// What a tool has recorded for its call's line.
 #[derive(Default, Clone)]
@@ -20,6 +23,11 @@ pub struct CallDetails {
     tier: Option<TierName>,
     code: Option<ErrorCode>,
     cause: Option<String>,
+    exit_code: Option<u8>,
+    /// Why the gateway refused a package, or could not fetch one.
+    package_problem: Option<String>,
+    /// The installer that failed.
+    installer: Option<&'static str>,
 }
 
 /// Writes a call's line when it is dropped, however the call has ended.
@@ -50,6 +58,18 @@ impl CallDetails {
         {
             self.set_cause(error.code, &error.message);
         }
+    }
+
+    /// Records how the call's command ended.
+    pub fn set_command_end(&mut self, ending: &Ending, package_problem: Option<&Hint>) {
+        self.exit_code = exit_code(ending);
+        self.package_problem =
+            package_problem.map(|problem| problem.to_string().chars().take(MAX_PROBLEM).collect());
+    }
+
+    /// Records that the call's last command was an installer, and failed.
+    pub fn set_failed_installer(&mut self, installer: &'static str) {
+        self.installer = Some(installer);
     }
 
     fn set_cause(&mut self, code: ErrorCode, message: &str) {
@@ -88,14 +108,17 @@ impl Drop for CallLog {
             ($level:expr) => {
                 tracing::event!(
                     $level,
-                    tool = ?self.tool,
+                    tool = self.tool,
                     ms = self.start.elapsed().as_micros() as f64 / 1000.0,
                     is_error = self.is_error,
                     session = details.session.as_deref(),
                     result = details.result.map(|status| display(status.as_str())),
                     tier = details.tier.map(|tier| display(tier.as_str())),
                     code = details.code.map(display),
-                    error = details.cause.as_ref().map(debug),
+                    error = details.cause.as_deref(),
+                    installer = details.installer,
+                    exit_code = details.exit_code,
+                    package_problem = details.package_problem.as_deref(),
                     cut_short = self.is_error.is_none().then_some(true),
                     "tool call ended"
                 )
@@ -103,6 +126,8 @@ impl Drop for CallLog {
         }
         if details.has_failed() {
             write_line!(Level::ERROR);
+        } else if details.installer.is_some() {
+            write_line!(Level::WARN);
         } else {
             write_line!(Level::INFO);
         }

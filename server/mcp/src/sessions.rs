@@ -153,7 +153,7 @@ impl Sessions {
             && error.code != ErrorCode::NotFound
         {
             let session = &oldest.session.id;
-            tracing::warn!(session, error = ?error.message, "cannot remove an evicted session");
+            tracing::warn!(session, error = error.message, "cannot remove an evicted session");
         }
         // Without connections, it may be another client's.
         if removed.is_ok() && self.has_default() {

@@ -46,7 +46,7 @@ fn describe(session: &Arc<ServerSession>) -> SessionInfo {
         metadata: serde_json::from_value(metadata).unwrap_or_default(),
         tools: session.tools(),
         warnings: session.losses().warnings,
-        contexts: session.contexts().into_iter().map(context).collect(),
+        contexts: (!is_paused).then(|| session.contexts().into_iter().map(context).collect()),
     }
 }
 

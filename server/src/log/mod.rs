@@ -44,6 +44,7 @@ struct Details {
     session: Option<String>,
     result: Option<Status>,
     tier: Option<TierName>,
+    exit_code: Option<u8>,
     code: Option<ErrorCode>,
     errno: Option<Errno>,
     cause: Option<String>,
@@ -130,6 +131,11 @@ pub fn set_error(error: &Error) {
     });
 }
 
+/// Records the exit code of the command that the current request has followed to its end.
+pub(crate) fn set_exit_code(exit_code: Option<u8>) {
+    record(|details| details.exit_code = exit_code);
+}
+
 /// Records how the current request's job or cell ended. Nothing that the job wrote or raised
 /// is recorded.
 pub fn set_outcome(outcome: &Outcome) {
@@ -138,6 +144,7 @@ pub fn set_outcome(outcome: &Outcome) {
     record(|details| {
         details.result = Some(outcome.status);
         details.tier = outcome.tier();
+        details.exit_code = outcome.exit_code;
         details.code = error.map(|error| error.code);
         details.cause = cause.map(String::from);
     });

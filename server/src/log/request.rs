@@ -145,6 +145,7 @@ impl Drop for PendingLine {
                     session = details.session.as_deref(),
                     result = details.result.map(field::display),
                     tier = details.tier.map(field::display),
+                    exit_code = details.exit_code,
                     code = details.code.map(field::display),
                     errno = details.errno.map(|errno| errno.0),
                     error = details.cause.as_deref(),

@@ -61,7 +61,7 @@ impl<T: Send + 'static> Pool<T> {
 async fn log_failure<T>(start: impl Future<Output = Result<T>>) -> Option<T> {
     let started = start.await;
     started
-        .inspect_err(|error| tracing::warn!(error = ?error.message, "a warm sandbox did not start"))
+        .inspect_err(|error| tracing::warn!(error = error.message, "a warm sandbox did not start"))
         .ok()
 }
 

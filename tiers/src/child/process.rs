@@ -46,13 +46,14 @@ impl Child {
         let (report_exit, exit_report) = watch::channel(None);
         let child =
             Self { weakened: Vec::new(), title: role.title, pid, kill: kill.clone(), exit_report };
-        tracing::debug!(role = ?role.name, pid, "started a child process");
+        tracing::debug!(role = %role.name.to_string_lossy(), pid, "started a child process");
         // A child may serve many jobs, so its span is not inside that of the job which started it.
-        let span = tracing::debug_span!(parent: None, "child", role = ?role.name, pid);
+        let span =
+            tracing::debug_span!(parent: None, "child", role = %role.name.to_string_lossy(), pid);
         let task = async move {
             let mut report = reap(process, &kill, role.forks).await;
             if cgroup.is_some_and(|cgroup| cgroup.ran_out_of_memory()) {
-                tracing::warn!(role = ?role.name, pid, "a child went over its cgroup's memory limit");
+                tracing::warn!(role = %role.name.to_string_lossy(), pid, "a child went over its cgroup's memory limit");
                 report += "\n  it went over its cgroup's memory limit";
             }
             report_exit.send_replace(Some(report));
@@ -86,7 +87,7 @@ impl Child {
     /// Kills the child, and returns an error that says that it `did` something.
     pub async fn stop(&self, did: &str) -> Error {
         let report = self.kill_and_report().await;
-        tracing::warn!(child = self.title, pid = self.pid, ?did, ?report, "lost a child process");
+        tracing::warn!(child = self.title, pid = self.pid, did, report, "lost a child process");
         Error::failed(format!("{} {did}{report}", self.title)).hint(Hint::RunDoctor)
     }
 
@@ -116,7 +117,7 @@ async fn reap(mut process: tokio::process::Child, kill: &Notify, forks: bool) ->
         {
             if total < MAX_LOGGED {
                 let news = &tail[tail.len() - count..];
-                tracing::debug!(text = ?String::from_utf8_lossy(news), "a child wrote to stderr");
+                tracing::debug!(text = &*String::from_utf8_lossy(news), "a child wrote to stderr");
             }
             total = total.saturating_add(count);
             tail.drain(..tail.len().saturating_sub(STDERR_TAIL));

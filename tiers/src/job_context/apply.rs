@@ -43,16 +43,20 @@ impl JobContext {
         } else {
             Err(refused)
         };
-        let applied = applied.map_err(|error| match block_in_place(|| workspace.set_aside(&journal)) {
-            Ok(folder) => Error {
-                message: format!("{error}; its files are in {}", folder.display()),
-                ..error
-            },
-            Err(cause) => {
-tracing::warn!(error = ?cause.to_string(), "cannot set aside changes that were not applied");
-error
-}
-        });
+        let applied =
+            applied.map_err(|error| match block_in_place(|| workspace.set_aside(&journal)) {
+                Ok(folder) => Error {
+                    message: format!("{error}; its files are in {}", folder.display()),
+                    ..error
+                },
+                Err(cause) => {
+                    tracing::warn!(
+                        error = cause.to_string(),
+                        "cannot set aside changes that were not applied"
+                    );
+                    error
+                }
+            });
         let line = json!({
             "mounts": mounts,
             "undo": applied.as_ref().ok().map(|applied| &applied.id),

@@ -76,7 +76,7 @@ impl Approvals {
         // Counted beforehand, since a job can withdraw its question by hanging up.
         *refusals += 1;
         let Ok(is_granted) = timeout(ANSWER_TIMEOUT, approver.approve(question)).await else {
-            tracing::warn!(question = ?question.to_string(), "the approver did not answer in time");
+            tracing::warn!(question = question.to_string(), "the approver did not answer in time");
             return false;
         };
         *refusals -= u32::from(is_granted);

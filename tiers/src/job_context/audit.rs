@@ -82,7 +82,7 @@ impl AuditTrail {
             line[key] = value.clone();
         }
         self.audit.write(&line).inspect_err(|error| {
-            tracing::error!(event, error = ?error.message, "lost a line of the audit log");
+            tracing::error!(event, error = error.message, "lost a line of the audit log");
             self.has_lost_a_line.store(true, Relaxed);
         })
     }

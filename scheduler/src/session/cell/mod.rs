@@ -117,7 +117,7 @@ impl Session {
             Err(error) => return (cell.refused(error), None),
         };
         let id = cell.id.unwrap_or_else(Id::random);
-        let span = info_span!("job", %id, context = ?context.id.as_str());
+        let span = info_span!("job", %id, context = context.id.as_str());
         let settings = self.settings_for(cell);
         let (visitor, mut visits) = mpsc::unbounded_channel();
         let mut streams = Streams::new(&settings.policy, &mut input, events);

@@ -194,6 +194,6 @@ impl Session {
     /// Logs a failure to pause or fork, and lets the session be idle again.
     fn finish_saving<T>(&self, what: &str, result: Result<T>) -> Result<T> {
         self.start_idling();
-        result.inspect_err(|error| warn!(error = ?error.message, "cannot {what} a session"))
+        result.inspect_err(|error| warn!(error = error.message, "cannot {what} a session"))
     }
 }

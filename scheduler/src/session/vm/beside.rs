@@ -238,7 +238,7 @@ impl Vm {
         if ledger.changed.len() >= MAX_NODES
             && let Err(error) = self.sandbox.forget_files()
         {
-            warn!(error = ?error.message, "cannot tell the VM that its files have changed");
+            warn!(error = error.message, "cannot tell the VM that its files have changed");
         }
         !ledger.changed.is_empty() || !ledger.refused.is_empty()
     }
@@ -259,7 +259,7 @@ impl Vm {
         if let Some(answer) = ledger.answer.take().or(served)
             && let Err(error) = self.sandbox.answer_file_request(answer)
         {
-            warn!(error = ?error.message, "cannot answer the VM's file request");
+            warn!(error = error.message, "cannot answer the VM's file request");
         }
     }
 }

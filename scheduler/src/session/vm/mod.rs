@@ -270,7 +270,7 @@ impl Session {
 
     /// Takes note that the VM has died. Its contexts find that out at their next cells.
     pub(super) fn lose_vm(&self, turn: &mut Turn<'_>, cause: &str) {
-        warn!(error = ?cause, "a session has lost its VM");
+        warn!(error = cause, "a session has lost its VM");
         turn.sandboxes.vm = None;
         self.status.send_modify(|status| status.vm = VmStatus::Lost);
         // A cell that was running there reports the death itself.

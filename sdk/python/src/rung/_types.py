@@ -243,8 +243,8 @@ class SessionInfo:
     wakes_on_use: bool = False
     """Whether the server paused it by itself, so that its next request resumes it."""
     warnings: list[str] = field(default_factory=list)
-    contexts: list[ContextInfo] = field(default_factory=list)
-    """The interpreters of a live session that have run a cell."""
+    contexts: list[ContextInfo] | None = None
+    """The session's interpreters. They are not listed while it is paused, though they are kept."""
 
 
 @dataclass(frozen=True)
@@ -282,5 +282,6 @@ def parse_session(data: dict[str, Any]) -> SessionInfo:
     deadline = data["deadline"] and parse_time(data["deadline"])
     data = {"wakes_on_use": False, "warnings": [], **data}
     created = parse_time(data["created"])
-    contexts = [build(ContextInfo, context) for context in data.get("contexts", [])]
+    listed = data.get("contexts")
+    contexts = listed and [build(ContextInfo, context) for context in listed]
     return build(SessionInfo, data, created=created, deadline=deadline, contexts=contexts)

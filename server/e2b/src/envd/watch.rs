@@ -239,7 +239,7 @@ impl Drop for WatcherGuard {
             let sandbox = self.sandbox.clone();
             log::spawn(async move {
                 if let Err(failure) = sandbox.kill_internal_command(&id).await {
-                    tracing::debug!(error = ?failure.message, "cannot kill a watcher");
+                    tracing::debug!(error = failure.message, "cannot kill a watcher");
                 }
             });
         }

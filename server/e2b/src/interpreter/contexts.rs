@@ -146,7 +146,7 @@ impl Context {
             return;
         }
         if let Err(failure) = end_interpreter(sandbox, &self.id, Afterwards::Remove).await {
-            tracing::debug!(error = ?failure.message, "cannot release a removed context");
+            tracing::debug!(error = failure.message, "cannot release a removed context");
         }
     }
 

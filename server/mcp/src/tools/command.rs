@@ -66,7 +66,9 @@ impl ToolRun<'_> {
         self.answer.section(None, &text.stdout);
         self.answer.section(Some("stderr"), &text.stderr);
         let ending = ending?;
-        if let Some(problem) = self.take_package_problem() {
+        let problem = self.take_package_problem();
+        self.answer.details.set_command_end(&ending, problem.as_ref());
+        if let Some(problem) = problem {
             self.answer.note(hints::next_step(&problem));
         }
         let failure = match &ending {

@@ -72,6 +72,7 @@ impl ToolRun<'_> {
                 ..Command::default()
             };
             if self.execute(command).await? != Ending::Code(0) {
+                self.answer.details.set_failed_installer(installer);
                 return Err(Error::denied(format!("{installer} could not install {list}")).hint(
                     "see its output above. Correct a wrong name or version; only the user can \
                      lift a refusal of rung's",

@@ -140,7 +140,7 @@ impl ToolRun<'_> {
         };
         if self.answer.text.len() > MAX_TEXT {
             let saved = self.save_output().await.inspect_err(|error| {
-                tracing::debug!(error = ?error.message, "cannot save a long output");
+                tracing::debug!(error = error.message, "cannot save a long output");
             });
             self.answer.shorten(saved.ok().as_deref());
         }

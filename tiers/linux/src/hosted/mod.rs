@@ -135,7 +135,7 @@ impl HostedTier {
         });
         let assigned = Guest::assign(waiting?, gateway.clone(), setup.clone()).await;
         assigned
-            .inspect_err(|error| tracing::warn!(error = ?error.message, "a warm sandbox failed"))
+            .inspect_err(|error| tracing::warn!(error = error.message, "a warm sandbox failed"))
             .ok()
     }
 }

@@ -113,7 +113,10 @@ impl LayerBuilder<'_, '_> {
         let built = self.build(base, &new_disk, steps, Stdin::empty()).await;
         let (served, Bundle { purity, .. }) = match (built, &stale) {
             (Err(error), Some(old)) if error.status == Status::Failed && !packages.refresh => {
-                tracing::warn!(error = ?error.message, "an install failed, so a stale layer is used");
+                tracing::warn!(
+                    error = error.message,
+                    "an install failed, so a stale layer is used"
+                );
                 self.streams.tell(Event::Note(format!("{error}; using the earlier install")));
                 return self.reuse(old);
             }
@@ -172,7 +175,7 @@ impl LayerBuilder<'_, '_> {
         blocking(move || {
             let Some(folder) = store.find(&recipe)? else { return Ok(None) };
             let opened = CachedLayer::open(&folder).inspect_err(|error| {
-                tracing::warn!(error = ?error.message, "a cached layer is damaged");
+                tracing::warn!(error = error.message, "a cached layer is damaged");
             });
             Ok(opened.ok())
         })

@@ -216,7 +216,7 @@ impl Tier for VmTier {
                     self.fill_pool(&snapshot);
                     return Ok(sandbox);
                 }
-                Err(error) => tracing::warn!(error = ?error.message, "a warm VM failed"),
+                Err(error) => tracing::warn!(error = error.message, "a warm VM failed"),
             }
         }
         let machine = match snapshot.restore().await {
@@ -225,7 +225,7 @@ impl Tier for VmTier {
                 machine
             }
             Err(error) if error.status == Status::Failed => {
-                tracing::warn!(error = ?error.message, "booting a VM, since its snapshot failed");
+                tracing::warn!(error = error.message, "booting a VM, since its snapshot failed");
                 let machine = snapshot.boot().await?;
                 let note = format!("the VM was booted, for want of a snapshot: {error}");
                 streams.tell(Event::Note(note));

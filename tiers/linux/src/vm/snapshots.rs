@@ -71,7 +71,7 @@ impl Snapshot {
                         return Ok(machine);
                     }
                     Err(error) => {
-                        tracing::warn!(error = ?error.message, "a VM's snapshot did not come up");
+                        tracing::warn!(error = error.message, "a VM's snapshot did not come up");
                     }
                 }
             }

@@ -82,7 +82,7 @@ impl InterpreterTier {
             Ending::Returned(0) => return Ok(Imported::State(read_state(&mut sandbox).await?)),
             _ => format!("preloading {modules} needs the VM"),
         };
-        tracing::debug!(?reason, "a template's modules cannot be preloaded in wasm");
+        tracing::debug!(reason, "a template's modules cannot be preloaded in wasm");
         Ok(Imported::NeedsLinux(reason))
     }
 }
