@@ -40,6 +40,8 @@ pub struct Ending {
     pub has_failed: bool,
     /// The files that were last written by a cell that failed.
     pub unfinished: BTreeSet<PathBuf>,
+    /// The unfinished files that an earlier command of the session left, and no cell has written since.
+    pub left_earlier: BTreeSet<PathBuf>,
     /// Whether rung was stopped in the middle of the work. The mounts then stay as they were.
     pub is_cut_short: bool,
     /// Whether a paused session keeps the files.
@@ -194,8 +196,8 @@ fn save(
 ) -> Result<()> {
     let journal = reporter.scheduler.config().data().ok().map(journal);
     let is_unfinished = |path: &Path| ending.has_failed || ending.unfinished.contains(path);
-    let SavedOut { saved, undo, withheld, aside } =
-        workspace.save_out(out, journal.as_ref(), &is_unfinished);
+    let SavedOut { saved, undo, withheld, passed_over, aside } =
+        workspace.save_out(out, journal.as_ref(), &is_unfinished, &ending.left_earlier);
     match undo {
         Ok(id) => report.out_undo = id,
         Err(why) => report.warnings.push(format!("saving to --out cannot be undone: {why}")),
@@ -207,6 +209,13 @@ fn save(
         };
         report.warnings.push(format!(
             "the job did not end well, so {} keeps the old {names}; what it wrote {whereabouts}",
+            out.path.display()
+        ));
+    }
+    if let Some(names) = console::some_of(&passed_over) {
+        report.warnings.push(format!(
+            "did not save {names} to {}, since an earlier cell, which failed, may have left that \
+             half written; write or touch a file in a cell that succeeds to have it saved",
             out.path.display()
         ));
     }

@@ -68,6 +68,7 @@ impl SessionStore {
             reporter.scheduler.resume(paused, reporter.job.clone(), input, named.scope).await?;
         session.workspace().follow_files(&reporter.job.grants);
         self.ending.unfinished = session.unfinished_files().clone();
+        self.ending.left_earlier.clone_from(&self.ending.unfinished);
         Ok(session)
     }
 
@@ -85,6 +86,7 @@ impl SessionStore {
         let changes = outcome
             .map_or_else(|| session.workspace().new_changes(), |outcome| outcome.files.clone());
         for Change { path, .. } in changes {
+            self.ending.left_earlier.remove(&path);
             if has_failed {
                 self.ending.unfinished.insert(path);
             } else {

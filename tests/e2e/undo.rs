@@ -1,5 +1,6 @@
 //! `rung undo`, and rung being killed while it applies changes.
 
+mod git;
 mod out;
 
 use std::collections::BTreeMap;
@@ -24,7 +25,7 @@ pub fn trials() -> Vec<Trial> {
         killing_rung_while_it_applies_loses_no_file,
         later_work_stops_an_undo_unless_it_is_forced,
     );
-    own.into_iter().chain(out::trials()).collect()
+    own.into_iter().chain(git::trials()).chain(out::trials()).collect()
 }
 
 /// Each path's type and mode, its bytes or target, and its time unless it is a folder.

@@ -39,6 +39,8 @@ pub enum CommandHint {
     AllowPackage(String),
     /// Undo a record whose files have changed since.
     ForceUndo,
+    /// Undo first the later records that changed the same files.
+    UndoLaterRecords,
     /// Learn which changes can be undone.
     NothingRecorded,
     /// List the records that can be undone.
@@ -104,7 +106,8 @@ impl fmt::Display for CommandHint {
             Self::AllowPackage(package) => {
                 write!(f, "add --allow-package {package}; dependencies must be listed too")
             }
-            Self::ForceUndo => f.write_str(
+            Self::ForceUndo => f.write_str("add --force, which keeps a copy of what it replaces"),
+            Self::UndoLaterRecords => f.write_str(
                 "undo later records first, or add --force, which keeps a copy of what it \
                  replaces",
             ),

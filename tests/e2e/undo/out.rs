@@ -15,6 +15,7 @@ pub fn trials() -> Vec<Trial> {
         a_failed_job_replaces_no_file,
         the_prompt_withholds_only_what_a_failed_cell_wrote,
         a_named_session_withholds_a_file_until_it_is_written_again,
+        a_later_command_names_what_a_failed_cell_left,
         one_path_that_cannot_be_saved_stops_no_other,
         files_are_saved_without_a_journal,
         discarded_files_are_named,
@@ -86,6 +87,26 @@ fn a_named_session_withholds_a_file_until_it_is_written_again() {
         assert_says(&output, status, &[]);
         assert_eq!(host.read("last"), saved);
     }
+}
+
+fn a_later_command_names_what_a_failed_cell_left() {
+    let host = Host::new();
+    let run =
+        |out: &str, code: &str| host.rung(&["run", "--session=s", "--out", out, "-c", code]).run();
+    assert_says(&run("mounted", "open('r', 'w').write('good')"), 0, &[]);
+    assert_says(&run("mounted", "open('r', 'w').write('ha'); 1 / 0"), 1, &["keeps the old \"r\""]);
+    for out in ["other", "mounted"] {
+        let output = run(out, "open('b', 'w').write('b')");
+        assert_says(&output, 0, &["did not save \"r\"", "an earlier cell, which failed"]);
+        assert!(!text(&output.stderr).contains("did not end well"));
+    }
+    let other = host.0.path().join("other");
+    assert!(other.join("b").exists() && !other.join("r").exists());
+    assert_eq!(host.read("r"), "good");
+    assert_eq!(fs::read_dir(host.0.path().join("data/undo/aside")).unwrap().count(), 1);
+
+    assert_eq!(text(&run("other", "import os; os.utime('r')").stderr), "");
+    assert_eq!(fs::read_to_string(other.join("r")).unwrap(), "ha");
 }
 
 fn one_path_that_cannot_be_saved_stops_no_other() {

@@ -53,7 +53,7 @@ struct Differ<'a> {
 impl Workspace {
     /// Returns the unapplied changes to the working directory and the `rw` mounts, in git's style.
     /// Paths start at the root of their tree, and a line that names the host folder opens each
-    /// mount.
+    /// mount. In each tree, what is in a `.git` comes last.
     ///
     /// Past `limit` bytes it is cut after a whole line, and one more line says so. The text of
     /// files is as the job wrote it, so escape it for a terminal.
@@ -91,7 +91,8 @@ impl Workspace {
             if let Some(heading) = heading {
                 writeln!(differ.out, "# in {heading}")?;
             }
-            differ.tree(difference)?;
+            differ.tree(difference, |path| !is_gits(path))?;
+            differ.tree(difference, is_gits)?;
         }
         let Differ { mut out, unshown, .. } = differ;
         if out.len() > limit || unshown > 0 {
@@ -106,6 +107,10 @@ impl Workspace {
     }
 }
 
+fn is_gits(path: &Path) -> bool {
+    path.iter().any(|name| name == ".git")
+}
+
 impl Differ<'_> {
     fn has_room(&mut self) -> bool {
         let has_room = self.out.len() < self.limit;
@@ -115,7 +120,8 @@ impl Differ<'_> {
         has_room
     }
 
-    fn tree(&mut self, difference: &Difference) -> io::Result<()> {
+    /// Writes the changes of one tree whose paths are wanted.
+    fn tree(&mut self, difference: &Difference, is_wanted: fn(&Path) -> bool) -> io::Result<()> {
         let mut implied = BTreeSet::new();
         for (change, id) in &difference.changes {
             for above in folders_above(&change.path) {
@@ -123,7 +129,7 @@ impl Differ<'_> {
                     break;
                 }
             }
-            if !self.has_room() {
+            if !is_wanted(&change.path) || !self.has_room() {
                 continue;
             }
             let old = difference.replaced.get(&change.path).map(|origin| Side {
@@ -141,7 +147,7 @@ impl Differ<'_> {
         for (path, verb) in
             made.chain(difference.removed_folders.iter().map(|path| (path, "deleted")))
         {
-            if !implied.contains(path.as_path()) && self.has_room() {
+            if is_wanted(path) && !implied.contains(path.as_path()) && self.has_room() {
                 writeln!(self.out, "# {}: folder {verb}", quoted("", path))?;
             }
         }

@@ -225,6 +225,16 @@ impl Index {
         self.entries.iter().map(IndexEntry::staged).eq(other.entries.iter().map(IndexEntry::staged))
     }
 
+    /// Returns the name of the tree that the index stages, if git has cached it. A commit caches
+    /// it, a refresh keeps it, and staging anything drops it.
+    pub fn tree(&self) -> Option<&[u8]> {
+        let (_, cache) = self.extensions.iter().find(|(name, _)| name == b"TREE")?;
+        // The root comes first, with no name. Its count of entries is -1 once it is out of date.
+        let rest = cache.strip_prefix(format!("\0{} ", self.entries.len()).as_bytes())?;
+        let line_end = rest.iter().position(|byte| *byte == b'\n')?;
+        rest[line_end + 1..].get(..self.hash_length)
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
         let is_extended = self.entries.iter().any(|entry| entry.extended_flags != 0);
         let version = if self.version == 4 { 4 } else { 2 + u32::from(is_extended) };

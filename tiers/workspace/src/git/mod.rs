@@ -1,11 +1,13 @@
 //! Special handling of git's own files in a granted folder.
 //!
-//! On the way to the job (`shown`), credentials in the settings are masked, and the index tells git
-//! to leave hidden files alone. On the way back (`screen`), both are undone, and whatever would
-//! make the host's git run a program or use another repository is left out.
+//! On the way to the job (`shown`), credentials in the settings are masked, and git is told to
+//! leave alone hidden files and those granted by themselves. On the way back (`screen`), both are
+//! undone, and whatever would make the host's git run a program or use another repository is left
+//! out.
 
 mod config;
 mod credentials;
+mod excluded;
 mod index;
 mod layout;
 mod rebuilt;
@@ -13,6 +15,7 @@ mod refreshed;
 mod safe_settings;
 mod screen;
 mod shown;
+mod undoable;
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -23,6 +26,7 @@ use rung_wire::file::NodeId;
 
 use self::refreshed::RefreshedIndex;
 pub(crate) use self::shown::FilterCache;
+pub(crate) use self::undoable::stages_no_later_work;
 use crate::beneath;
 use crate::store::BLOCK;
 use crate::tree::Workspace;
@@ -64,7 +68,9 @@ impl Workspace {
 
 /// Whether what is written to the host at `path` may differ from the job's file.
 pub(crate) fn may_be_rewritten(path: &Path) -> bool {
-    is_index_name(path) || layout::is_config_name(&layout::name_of(path))
+    is_index_name(path)
+        || excluded::is_exclude_file(path)
+        || layout::is_config_name(&layout::name_of(path))
 }
 
 pub(crate) fn is_index_name(path: &Path) -> bool {

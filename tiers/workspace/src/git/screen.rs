@@ -8,7 +8,7 @@ use cap_std::fs::Dir;
 use rung_wire::file::{Kind, NodeId};
 
 use super::layout::{self, host_has, is_config_name, names_of};
-use super::{MAX_FILE, credentials, read_host_file, safe_settings};
+use super::{MAX_FILE, credentials, excluded, read_host_file, safe_settings};
 use crate::beneath;
 use crate::changes::Difference;
 use crate::content::Content;
@@ -272,7 +272,15 @@ impl Workspace {
             return if is_allowed { WRITTEN } else { LEFT_OUT };
         }
         match role {
-            Role::Ordinary | Role::Data => WRITTEN,
+            Role::Ordinary | Role::Data => {
+                if excluded::is_exclude_file(path)
+                    && let Some(job) = self.read_git_node(id)
+                    && let Some(text) = excluded::remove_rules(&job)
+                {
+                    screened.texts.insert(path.into(), (text, None));
+                }
+                WRITTEN
+            }
             Role::Index => {
                 if let Some(granted) = self.grants().folder_of(root).cloned()
                     && let Some(index) = self.parse_index(id, path)

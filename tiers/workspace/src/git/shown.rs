@@ -23,9 +23,12 @@ const MAX_CACHED: usize = 256;
 /// The bytes that a job sees in place of a file's, or `None` if it sees the file as it is.
 type Filtered = Option<Arc<Vec<u8>>>;
 
+/// What a filtered file depends on: the host's version, and the names that copies cover.
+type Inputs = (Identity, Fingerprint, Vec<Vec<u8>>);
+
 /// The last filtered version of each git file in a granted folder. Filtering a large index is slow.
 #[derive(Default)]
-pub(crate) struct FilterCache(Mutex<BTreeMap<PathBuf, (Identity, Fingerprint, Filtered)>>);
+pub(crate) struct FilterCache(Mutex<BTreeMap<PathBuf, (Inputs, Filtered)>>);
 
 impl std::fmt::Debug for FilterCache {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -46,7 +49,7 @@ impl Grants {
             is_config_name(&name_of(path)) && (is_user_config(path) || is_in_git_folder());
         let is_config =
             (has_config_name || is_included(folder, path)) && !self.patterns.shows(path);
-        if !is_index && !is_config {
+        if !is_index && !is_config && !self.takes_rules(folder, path) {
             return origin;
         }
         let mut shown = Origin::clone(&origin);
@@ -68,8 +71,9 @@ impl Grants {
     /// Filters one version of a git file. Returns `None` if that version cannot be read.
     fn filtered(&self, folder: &Dir, origin: &Origin, is_index: bool) -> Option<Filtered> {
         let cache = || self.patterns.git_files.0.lock();
-        if let Some((identity, fingerprint, filtered)) = cache().get(&origin.path)
-            && (*identity, *fingerprint) == (origin.identity, origin.fingerprint())
+        let inputs = (origin.identity, origin.fingerprint(), self.copied_names(folder));
+        if let Some((cached, filtered)) = cache().get(&origin.path)
+            && *cached == inputs
         {
             return Some(filtered.clone());
         }
@@ -77,6 +81,9 @@ impl Grants {
         let after = beneath::entry_at(folder, &origin.path).ok()??;
         if Fingerprint::of(&after.metadata) != origin.fingerprint() {
             return None;
+        }
+        if self.takes_rules(folder, &origin.path) {
+            return Some(self.add_rules(folder, &bytes).map(Arc::new));
         }
         let filtered = if is_index {
             self.mark_hidden(folder, &origin.path, &bytes)
@@ -89,15 +96,12 @@ impl Grants {
             if cache.len() >= MAX_CACHED {
                 cache.clear();
             }
-            cache.insert(
-                origin.path.clone(),
-                (origin.identity, origin.fingerprint(), filtered.clone()),
-            );
+            cache.insert(origin.path.clone(), (inputs, filtered.clone()));
         }
         Some(filtered)
     }
 
-    /// Whether the working file of `entry` is hidden from the job or masked.
+    /// Whether the working file of `entry` is hidden from the job, masked, or covered by a copy.
     fn withholds(&self, folder: &Dir, tree: &Path, entry: &IndexEntry) -> bool {
         let path = tree.join(as_path(&entry.path));
         let is_masked = || {
@@ -106,7 +110,13 @@ impl Grants {
                 && read_host_file(folder, &path)
                     .is_some_and(|text| credentials::mask(&text).is_some())
         };
+        let is_covered = || {
+            tree.as_os_str().is_empty()
+                && self.files.contains_key(&entry.path)
+                && self.copied_names(folder).contains(&entry.path)
+        };
         self.patterns.hides(&path, entry.is_folder())
+            || is_covered()
             || ((entry.path.ends_with(b"config") || !entry.path.contains(&b'/')) && is_masked())
     }
 

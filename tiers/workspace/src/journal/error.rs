@@ -23,7 +23,12 @@ pub enum ApplyError {
     )]
     Hidden { paths: Vec<PathBuf> },
     #[error("nothing was undone, since {} changed after {id} was applied", named(paths))]
-    ChangedSince { id: String, paths: Vec<PathBuf> },
+    ChangedSince {
+        id: String,
+        paths: Vec<PathBuf>,
+        /// Whether a later record changed any of the paths.
+        has_later_records: bool,
+    },
     #[error("there is nothing to undo")]
     NothingToUndo,
     #[error("there is no undo record {id:?}")]
@@ -46,6 +51,9 @@ impl ApplyError {
         match self {
             Self::Conflict { .. } => "run the job again, or merge its files by hand".into(),
             Self::Hidden { .. } => CommandHint::ShowHiddenPath.into(),
+            Self::ChangedSince { has_later_records: true, .. } => {
+                CommandHint::UndoLaterRecords.into()
+            }
             Self::ChangedSince { .. } => CommandHint::ForceUndo.into(),
             Self::NothingToUndo => CommandHint::NothingRecorded.into(),
             Self::UnknownRecord { .. } => CommandHint::ListUndoRecords.into(),

@@ -1,5 +1,6 @@
 //! Undoes one record.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -46,7 +47,8 @@ impl LockedJournal {
             .flat_map(|planner| planner.changed.iter().map(|path| planner.batch.host.join(path)));
         let paths: Vec<_> = changed.collect();
         if !paths.is_empty() && !force {
-            return Err(ApplyError::ChangedSince { id: record.id, paths });
+            let has_later_records = self.has_later_records(entry, &paths)?;
+            return Err(ApplyError::ChangedSince { id: record.id, paths, has_later_records });
         }
         let mut disk = Disk::bare();
         record.set_aside = self.keep_changed(&planners, &mut disk)?;
@@ -61,6 +63,19 @@ impl LockedJournal {
             restore_folders(batch, steps, record.interrupted)?;
         }
         entry.remove().map(|()| record)
+    }
+
+    /// Whether a readable record that is newer than `entry` changed any of the host's `paths`.
+    fn has_later_records(
+        &self,
+        entry: &RecordFolder,
+        paths: &[PathBuf],
+    ) -> Result<bool, ApplyError> {
+        let paths: BTreeSet<_> = paths.iter().collect();
+        let later = self.entries()?.into_iter().take_while(|other| other.id != entry.id);
+        let mut folders = later.filter_map(|other| other.plan().ok()).flat_map(|plan| plan.folders);
+        Ok(folders
+            .any(|(host, steps)| steps.iter().any(|step| paths.contains(&host.join(&step.path)))))
     }
 
     /// Copies the files and links that only a forced undo replaces. Returns the folder with the

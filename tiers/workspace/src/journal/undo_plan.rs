@@ -18,6 +18,7 @@ use super::{ApplyError, failed};
 use crate::batch::{Batch, Desired};
 use crate::beneath::{self, HostEntry, folders_above};
 use crate::content::{Content, Disk};
+use crate::git::stages_no_later_work;
 use crate::leaf::Leaf;
 use crate::lower::{Identity, Origin};
 use crate::version::Digest;
@@ -45,6 +46,7 @@ impl<'a> UndoPlanner<'a> {
         let mut planner = Self { entry, record, disk: Disk::bare(), digests, batch, changed };
         let is_interrupted = entry.is_interrupted();
         steps.iter().try_for_each(|step| planner.step(step, is_interrupted))?;
+        planner.accept_refreshed_indexes(steps);
         planner.empty_folders()?;
         planner.ensure_parents()?;
         Ok(planner)
@@ -76,6 +78,22 @@ impl<'a> UndoPlanner<'a> {
         };
         self.batch.add(path, found, to);
         Ok(())
+    }
+
+    /// Takes out of `changed` each index that git has only refreshed, as `git status` does.
+    fn accept_refreshed_indexes(&mut self, steps: &[Step]) {
+        let is_created =
+            |path: &Path| steps.iter().any(|step| step.path == path && step.before.is_none());
+        for step in steps {
+            if !self.changed.contains(&step.path) {
+                continue;
+            }
+            let copy = copy_path(step.copy);
+            let old = step.before.as_ref().map(|_| (&**self.record, copy.as_path()));
+            if stages_no_later_work(&self.batch.folder, &step.path, old, is_created) {
+                self.changed.remove(&step.path);
+            }
+        }
     }
 
     fn is(

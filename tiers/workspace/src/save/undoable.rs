@@ -1,5 +1,6 @@
 //! Saving a job's files so that it can be undone, and so that unfinished ones replace nothing.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -35,6 +36,8 @@ pub struct SavedOut {
     pub undo: Result<Option<String>, ApplyError>,
     /// The unfinished files that would have replaced another, sorted.
     pub withheld: Vec<PathBuf>,
+    /// The files that were passed over because earlier work left them unfinished, sorted.
+    pub passed_over: Vec<PathBuf>,
     /// The folder that has the withheld files instead, if there are any; or why they are lost.
     pub aside: Result<Option<PathBuf>, ApplyError>,
 }
@@ -42,7 +45,8 @@ pub struct SavedOut {
 impl Workspace {
     /// Saves as [`save`](Self::save) does, with one undo record in `journal`. A file that
     /// `is_unfinished` replaces nothing, and is set aside in the journal instead. A file that the
-    /// folder already has is not written again.
+    /// folder already has is not written again. A file that was `left_earlier`, by failed work that
+    /// an earlier save has dealt with, goes nowhere.
     ///
     /// A journal that is missing or cannot be written stops no file from being saved.
     pub fn save_out(
@@ -50,6 +54,7 @@ impl Workspace {
         out: &OutFolder,
         journal: Option<&Journal>,
         is_unfinished: &dyn Fn(&Path) -> bool,
+        left_earlier: &BTreeSet<PathBuf>,
     ) -> SavedOut {
         let mut saved = Saved::default();
         let ToSave { mut folders, leaves } = self.select_for(&out.dir, &out.spared, &mut saved);
@@ -57,8 +62,10 @@ impl Workspace {
         folders.retain(|(path, _)| !on_host(path).is_some_and(|found| found.is_folder()));
         let mut wanted = Vec::new();
         let mut withheld = Vec::new();
+        let mut passed_over = Vec::new();
         for (path, leaf) in leaves {
             match on_host(&path) {
+                _ if left_earlier.contains(&path) => passed_over.push(path),
                 Some(found) if is_unfinished(&path) => {
                     if !self.has_same_bytes(&leaf, out, &path, &found) {
                         withheld.push((path, leaf));
@@ -71,7 +78,8 @@ impl Workspace {
             }
         }
         let names = withheld.iter().map(|(path, _)| path.clone()).collect();
-        let mut result = SavedOut { saved, undo: Ok(None), withheld: names, aside: Ok(None) };
+        let mut result =
+            SavedOut { saved, undo: Ok(None), withheld: names, passed_over, aside: Ok(None) };
         let missing =
             || failed("keep records for", &out.path)(io::Error::other("there is no data folder"));
         let lock = || journal.ok_or_else(missing)?.lock();
