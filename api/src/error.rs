@@ -49,9 +49,11 @@ pub struct Error {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum ErrorCode {
-    /// The job's own code failed, or an installer did.
+    /// The job's own code failed.
     #[default]
     Exception,
+    /// The job's packages could not be installed, so its code did not run.
+    InstallFailed,
     /// The request is malformed, or asks for something impossible.
     Invalid,
     /// The request has no valid key.
@@ -107,7 +109,7 @@ impl ErrorCode {
     /// Returns the status of a job that ends with this kind of error.
     pub fn status(self) -> Status {
         match self {
-            Self::Exception => Status::Error,
+            Self::Exception | Self::InstallFailed => Status::Error,
             Self::Invalid
             | Self::Unauthorized
             | Self::Forbidden

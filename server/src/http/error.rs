@@ -33,6 +33,7 @@ pub fn http_status(error: &Error) -> StatusCode {
         ErrorCode::Misdirected => StatusCode::MISDIRECTED_REQUEST,
         ErrorCode::Unsupported
         | ErrorCode::Exception
+        | ErrorCode::InstallFailed
         | ErrorCode::Timeout
         | ErrorCode::OutOfMemory => StatusCode::UNPROCESSABLE_ENTITY,
         ErrorCode::Unreachable => StatusCode::FAILED_DEPENDENCY,
@@ -60,7 +61,10 @@ pub fn error_body(error: Error) -> ErrorDetails {
             details.message = "the session was ended or paused meanwhile".into();
         }
         // These are a result's codes. Here they mean that a sandbox could not be made ready.
-        ErrorCode::Exception | ErrorCode::Timeout | ErrorCode::OutOfMemory => {
+        ErrorCode::Exception
+        | ErrorCode::InstallFailed
+        | ErrorCode::Timeout
+        | ErrorCode::OutOfMemory => {
             details.code = ErrorCode::Unsupported;
         }
         ErrorCode::NotFound if error.errno == Some(Errno::ESRCH) => {
@@ -120,7 +124,7 @@ mod tests {
     fn a_client_gets_only_the_codes_that_are_documented_for_errors() {
         for (error, status, code) in [
             (Error::ended(), 409, ErrorCode::Conflict),
-            (Error::new(ErrorCode::Exception, "pip failed"), 422, ErrorCode::Unsupported),
+            (Error::new(ErrorCode::InstallFailed, "pip failed"), 422, ErrorCode::Unsupported),
             (Error::new(ErrorCode::Timeout, "too slow"), 422, ErrorCode::Unsupported),
         ] {
             assert_eq!(http_status(&error), status);
