@@ -20,12 +20,14 @@ pub fn trials() -> Vec<Trial> {
         a_jobs_commits_arrive_without_its_hooks_and_keep_hidden_files,
     );
     trials.extend(["wasm", "process", "gvisor"].into_iter().flat_map(trials_on));
+    trials.extend(paused_trials_on("wasm"));
     trials
 }
 
 pub fn vm_trials() -> Vec<Trial> {
     let mut trials = crate::trials!("vm::mounts::": a_climb_changes_a_mount_once);
     trials.extend(trials_on("vm"));
+    trials.extend(paused_trials_on("vm"));
     trials
 }
 
@@ -39,6 +41,16 @@ fn trials_on(tier: &'static str) -> [Trial; 2] {
             live::each_piece_of_work_sees_the_hosts_edits,
         ),
         trial("renames_are_atomic_and_listings_end", renames_are_atomic_and_listings_end),
+    ]
+}
+
+fn paused_trials_on(tier: &'static str) -> [Trial; 2] {
+    let trial = |name: &str, test: fn(&str)| {
+        crate::trial(format!("{tier}::mounts::{name}"), move || test(tier))
+    };
+    [
+        trial("held_files_hide_no_edit_after_a_pause", live::held_files_hide_no_edit_after_a_pause),
+        trial("held_databases_follow_the_host", live::held_databases_follow_the_host),
     ]
 }
 

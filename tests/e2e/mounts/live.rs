@@ -1,13 +1,14 @@
-//! A live session, while the host edits its granted folder.
+//! A session, live or paused, while the host edits its granted folder.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
-use std::process::{Child, Stdio};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::rung::{AMPLE_TIME, finish, lines_of, rung};
+use crate::rung::{AMPLE_TIME, Run, assert_says, finish, lines_of, rung, text};
 
 /// A client of `rung mcp`, which can have several calls under way.
 struct Client {
@@ -115,4 +116,92 @@ pub fn each_piece_of_work_sees_the_hosts_edits(tier: &str) {
     client.expect_answer(cell, "went");
     drop(client.child.stdin.take());
     finish(client.child);
+}
+
+/// A session with a folder as its `rw` working directory, which is paused after each cell.
+struct Paused<'a> {
+    folder: &'a Path,
+    name: String,
+}
+
+impl<'a> Paused<'a> {
+    fn start(folder: &'a Path, tier: &str, code: &str) -> Self {
+        let name = format!("held{}", folder.file_name().unwrap().display()).replace('.', "-");
+        let mut command = rung(["run", AMPLE_TIME, "--session", &name, "--tier", tier, "-c", code]);
+        command.args(["--mount", ".:/workspace:rw"]);
+        assert_says(&command.current_dir(folder).run(), 0, &[]);
+        Self { folder, name }
+    }
+
+    #[track_caller]
+    fn run(&self, code: &str) -> String {
+        let mut command = rung(["run", "--session", &self.name, "-c", code]);
+        let output = command.current_dir(self.folder).run();
+        assert_says(&output, 0, &[]);
+        text(&output.stdout)
+    }
+}
+
+pub fn held_files_hide_no_edit_after_a_pause(tier: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name: &str| folder.path().join(name);
+    fs::create_dir(at("d")).unwrap();
+    for name in ["closed", "deleted", "edited", "renamed"] {
+        fs::write(at("d").join(name), "old").unwrap();
+    }
+    let start = format!(
+        "import os; os.chdir('d'); {LOOK}\n\
+         held = [open(n, 'r+b', 0) for n in ['deleted', 'edited', 'renamed']]"
+    );
+    let session = Paused::start(folder.path(), tier, &start);
+    for name in ["d/added", "d/closed", "d/edited", "temporary"] {
+        fs::write(at(name), "newer").unwrap();
+    }
+    fs::rename(at("temporary"), at("d/renamed")).unwrap();
+    fs::remove_file(at("d/deleted")).unwrap();
+    assert_eq!(session.run(LOOK), "added=newer closed=newer edited=newer renamed=newer\n");
+
+    let write = "with open('edited', 'a') as new: new.write('!')\n\
+        for file in held:\n  try: file.write(b'x' * 4096)\n  except OSError: print('refused')";
+    assert_eq!(session.run(write), "refused\n".repeat(3));
+    assert_eq!(fs::read_to_string(at("d/edited")).unwrap(), "newer!");
+}
+
+/// Runs a statement on the host's `d.db`, and returns the rows of its table.
+fn on_host(folder: &Path, statement: &str) -> String {
+    let code = format!("{CONNECT}; db.execute('{statement}'); db.commit(); {ROWS}");
+    let output = Command::new("python3").args(["-c", &code]).current_dir(folder).output().unwrap();
+    assert_says(&output, 0, &[]);
+    text(&output.stdout)
+}
+
+const CONNECT: &str = "import sqlite3; db = sqlite3.connect('d.db')";
+const ROWS: &str = "print([n for n, in db.execute('select * from t')])";
+
+pub fn held_databases_follow_the_host(tier: &str) {
+    let home = tempfile::tempdir().unwrap();
+    let folder = home.path();
+    on_host(folder, "create table t as select 1");
+    let session = Paused::start(folder, tier, &format!("{CONNECT}; {ROWS}"));
+    on_host(folder, "insert into t values(2)");
+    assert_eq!(session.run(ROWS), "[1, 2]\n");
+    session.run("db.execute('insert into t values(3)'); db.commit()");
+    assert_eq!(on_host(folder, "insert into t values(4)"), "[1, 2, 3, 4]\n");
+    assert_eq!(session.run(&format!("db.execute('begin'); {ROWS}")), "[1, 2, 3, 4]\n");
+
+    // The transaction is older than the host's row, so its commit would erase that.
+    on_host(folder, "insert into t values(5)");
+    session.run("pass");
+    let commit = "try: db.execute('insert into t values(6)'); db.commit()\n\
+        except sqlite3.Error as error: print(error)";
+    assert_eq!(session.run(commit), "disk I/O error\n");
+    assert_eq!(on_host(folder, "select 1"), "[1, 2, 3, 4, 5]\n");
+
+    let mut command = rung(["mcp", AMPLE_TIME, "--tier", tier, "--dir", "."]);
+    let mut live = Client::new(command.current_dir(folder).stdin(Stdio::piped()).spawn().unwrap());
+    live.expect("run_code", &format!("{CONNECT}; {ROWS}"), "[1, 2, 3, 4, 5]");
+    on_host(folder, "delete from t");
+    live.expect("run_code", &format!("{commit}\n{ROWS}"), "[6]");
+    drop(live.child.stdin.take());
+    finish(live.child);
 }

@@ -1,14 +1,18 @@
 //! Updates a resumed workspace with what the host did to the granted folders during the pause.
 //!
 //! What the job changed stays the job's. Any other name shows what the host has now, and under a
-//! new id if its bytes differ, so that no cache or descriptor of the guest mixes two versions.
+//! new id if its bytes differ, so that no cache or descriptor of the guest mixes two versions. An open
+//! [database](crate::databases) is the exception.
+//!
+//! A resumed kernel drops only what no process is using, so it is told of the rest.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use rung_wire::file::{Errno, Kind, NodeId};
+use rung_wire::file::{Errno, Kind, NodeId, Staleness};
 
+use crate::databases::Recheck;
 use crate::lower::{Origin, Source};
 use crate::node::Node;
 use crate::tree::Workspace;
@@ -19,6 +23,7 @@ impl Workspace {
     /// Compares the workspace with the host's folders after a resume. Each file in `versions` is
     /// linked to the host's file again if that is unchanged.
     pub(crate) fn catch_up(&mut self, versions: &BTreeMap<NodeId, Version>) -> Result<(), Errno> {
+        self.recall_open_files();
         for root in self.granted_roots() {
             let Some(root_origin) =
                 self.grants().folder_of(root).map(|folder| folder.origin.clone())
@@ -32,7 +37,9 @@ impl Workspace {
                 let version = versions.get(&id);
                 if self.find_again(&root_origin, id, version, is_untouched)? {
                     self.observe_after_resume(id, version, is_untouched);
-                } else if is_untouched {
+                } else if is_untouched
+                    && self.follow_database(id, self.stored_inode(id, version)).is_none()
+                {
                     outdated.insert(id);
                 }
             }
@@ -51,6 +58,38 @@ impl Workspace {
             self.catch_up_folder(&root_origin, root, Path::new(""))?;
         }
         Ok(())
+    }
+
+    /// Marks the open files as stale, since a pause does not store what the kernel had yet to be
+    /// told, and works out which of them are outdated.
+    fn recall_open_files(&mut self) {
+        self.guest_cache.is_resumed = true;
+        let mut stale = Vec::new();
+        for (id, node) in self.nodes.iter_mut().filter(|(_, node)| node.opens > 0) {
+            let Some(content) = node.content() else { continue };
+            // Earlier releases stored no mark, only that the bytes were gone.
+            let is_lost = !content.is_edited
+                && content.base.as_ref().is_some_and(|base| matches!(base.source, Source::Gone));
+            if node.names == 0 && (node.recheck == Some(Recheck::Pending) || is_lost) {
+                node.recheck = None;
+                node.is_outdated = true;
+                stale.push((node.root, *id, Staleness::Gone));
+            } else if node.names > 0 {
+                stale.push((node.root, *id, Staleness::File));
+            }
+        }
+        for (root, id, how) in stale {
+            self.note_stale(root, id, how);
+        }
+    }
+
+    /// Returns the inode number that a file had on the host before the pause, if that was stored.
+    fn stored_inode(&self, id: NodeId, version: Option<&Version>) -> Option<u64> {
+        if let Some(Version::Digested(_, Some((inode, _)))) = version {
+            return Some(*inode);
+        }
+        let node = self.nodes.get(&id)?;
+        Some(self.observations.get(node.root, &node.origin.as_ref()?.path)?.stamp.inode)
     }
 
     /// Whether the host still has what a file or link started as, at each of its paths.
@@ -113,6 +152,7 @@ impl Workspace {
         // Python's importer, for one, lists a folder again only if its modification time changes.
         if old.is_some_and(|old| old.times.modified != found.times.modified) {
             node.mark_modified();
+            self.note_stale(root, id, Staleness::Folder);
         }
 
         // Cursors count the names that were listed, so new ones go at the end.
@@ -130,6 +170,7 @@ impl Workspace {
                 let node = self.add(Node::granted(origin, root));
                 self.directory_mut(id)?.insert(&name, node).on_host = true;
                 self.set_parent(node, id, name.len());
+                self.note_stale(root, id, Staleness::Folder);
             }
         }
         Ok(true)
@@ -143,6 +184,11 @@ impl Workspace {
         self.forget_path(root, &dentry.path);
         let node = self.node_mut(dentry.node)?;
         node.is_outdated = node.names == 1;
+        node.recheck = None;
+        if node.is_outdated && (node.opens > 0 || node.kind() == Kind::Directory) {
+            self.note_stale(root, dentry.node, Staleness::Gone);
+        }
+        self.note_stale(root, dentry.parent, Staleness::Folder);
         self.drop_name(dentry.node)
     }
 

@@ -22,6 +22,7 @@ mod changes;
 mod checkpoints;
 mod conflicts;
 mod content;
+mod databases;
 mod dependents;
 mod diff;
 mod extents;

@@ -7,6 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use rung_wire::file::{Attr, Errno, Kind, NodeId, Timestamp};
 
 use crate::content::Content;
+use crate::databases::Recheck;
 use crate::lower::Origin;
 use crate::store::BLOCK;
 
@@ -51,6 +52,8 @@ pub(crate) struct Node {
     pub is_cached: bool,
     /// Whether the host took the node's last name, so that a write to it would be lost.
     pub is_outdated: bool,
+    /// Set while a descriptor of this database may not have noticed the host's edit of it.
+    pub recheck: Option<Recheck>,
     /// What the node was granted as, or last applied as.
     pub origin: Option<Arc<Origin>>,
 }
@@ -149,6 +152,7 @@ impl Node {
             is_counted: false,
             is_cached: true,
             is_outdated: false,
+            recheck: None,
             origin: None,
         }
     }

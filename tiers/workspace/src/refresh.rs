@@ -1,7 +1,8 @@
 //! Updates a live workspace with the host's changes to the granted files.
 //!
 //! What the job changed stays the job's. Any other name shows what the host has now, and under a
-//! new id if it has changed, so that no cache or descriptor of the guest mixes two versions.
+//! new id if it has changed, so that no cache or descriptor of the guest mixes two versions. An open
+//! [database](crate::databases) is the exception.
 //!
 //! A file is checked whenever a guest looks it up or opens it. A refresh checks the folders, and
 //! for a guest with a kernel also the files that it may have cached.
@@ -25,6 +26,8 @@ use crate::tree::Workspace;
 
 /// The most stale nodes in one reply. Any more wait for the next.
 const MAX_STALE: usize = 1 << 20;
+/// The most stale nodes that a resumed workspace keeps for an agent that it may not have.
+const MAX_UNCLAIMED: usize = 1 << 17;
 
 /// What the guest's kernel has yet to be told.
 #[derive(Clone, Default)]
@@ -34,6 +37,8 @@ pub(crate) struct GuestCache {
     has_new_stale: bool,
     /// Whether the guest has ever asked what is stale.
     asks: bool,
+    /// Whether a kernel from before a pause may yet ask what is stale.
+    pub is_resumed: bool,
     /// The path of the last file that could not be opened since the host had changed it.
     refused: Option<PathBuf>,
 }
@@ -51,7 +56,10 @@ impl Workspace {
     /// used.
     pub fn refresh(&mut self) {
         self.refresh_all(false);
-        if !self.guest_cache.asks && !self.sharing.has_other_writers {
+        if self.guest_cache.asks || self.sharing.has_other_writers {
+            return;
+        }
+        if !self.guest_cache.is_resumed || self.guest_cache.stale.len() > MAX_UNCLAIMED {
             self.guest_cache = GuestCache::default();
         }
     }
@@ -240,7 +248,8 @@ impl Workspace {
             }
         };
         let mut is_renewed = false;
-        if !is_current {
+        let inode = Some(old.identity.1).filter(|inode| *inode != 0);
+        if !is_current && self.follow_database(id, inode).is_none() {
             for path in old.links_elsewhere.iter().chain([&old.path]) {
                 is_renewed |= self.renew(root, path, id).is_some();
             }
@@ -298,6 +307,16 @@ impl Workspace {
         (self.nodes.get(&node)?.root == root && node != root).then_some((parent, node))
     }
 
+    /// Records that `origin` has taken the place of a version that the job had seen.
+    pub(crate) fn observe_new_version(&mut self, root: NodeId, origin: &Origin) {
+        if origin.is_in_folder() || origin.kind == Kind::Symlink {
+            self.observe(root, origin);
+            self.observations.note_unread(root, &origin.path);
+        } else {
+            self.observe_covered(&origin.path);
+        }
+    }
+
     /// If `id` is at the host's `path`, points that name at what the host has there now.
     pub(crate) fn renew(&mut self, root: NodeId, path: &Path, id: NodeId) -> Option<()> {
         let (parent, _) = self.host_entry(root, path).filter(|(_, node)| *node == id)?;
@@ -309,12 +328,7 @@ impl Workspace {
         };
         self.forget_path(root, path);
         if let Some(origin) = found {
-            if origin.is_in_folder() || origin.kind == Kind::Symlink {
-                self.observe(root, &origin);
-                self.observations.note_unread(root, path);
-            } else {
-                self.observe_covered(path);
-            }
+            self.observe_new_version(root, &origin);
             let mut fresh = Node::granted(origin, root);
             let old = self.nodes.get(&id)?;
             let has_own_mode = old.origin.as_ref().is_some_and(|origin| origin.mode != old.mode);
@@ -332,7 +346,9 @@ impl Workspace {
         }
         self.note_stale(root, parent, Staleness::Folder);
         if self.nodes.get(&id)?.names == 1 {
-            self.nodes.get_mut(&id)?.is_outdated = true;
+            let node = self.nodes.get_mut(&id)?;
+            node.is_outdated = true;
+            node.recheck = None;
             self.note_stale(root, id, Staleness::Gone);
         }
         self.replace_name(id).ok()

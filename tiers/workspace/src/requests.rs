@@ -43,7 +43,8 @@ impl Workspace {
             Request::Link { node, place } => self.link(node, &place)?,
             Request::Write { node, offset, data } => self.write(node, offset, &data)?,
             Request::Read { node, offset, length } => {
-                return self.read(node, offset, length.into()).map(Reply::Data);
+                let data = self.read(node, offset, length.into());
+                return data.map(Reply::Data).map_err(|error| self.read_error(node, error));
             }
             Request::ReadLink(node) => return self.read_link(node).map(Reply::Data),
             Request::Unlink(place) => return self.unlink(&place).map(done),
@@ -87,6 +88,7 @@ impl Workspace {
     fn close(&mut self, id: NodeId) -> Result<(), Errno> {
         let node = self.node_mut(id)?;
         node.opens = node.opens.checked_sub(1).ok_or(Errno::Invalid)?;
+        node.recheck = node.recheck.filter(|_| node.opens > 0);
         self.disk.usage.opens.give_back(1);
         self.note_closed(id);
         self.collect(id);
@@ -94,6 +96,7 @@ impl Workspace {
     }
 
     fn read(&mut self, id: NodeId, offset: u64, length: u64) -> Result<Vec<u8>, Errno> {
+        self.check_database_read(id, offset)?;
         let node = self.nodes.get_mut(&id).ok_or(Errno::NotFound)?;
         check_offset(offset, length)?;
         if length > MAX_CHUNK as u64 {
@@ -113,6 +116,7 @@ impl Workspace {
     }
 
     fn write(&mut self, id: NodeId, offset: Option<u64>, data: &[u8]) -> Result<NodeId, Errno> {
+        self.check_database_write(id, offset, data)?;
         let node = self.nodes.get_mut(&id).ok_or(Errno::NotFound)?;
         if node.is_outdated {
             return Err(Errno::Io);
@@ -150,6 +154,7 @@ impl Workspace {
                 content.copy_up(&mut self.disk, size);
             }
             content.resize(&mut self.disk, size)?;
+            node.recheck = node.recheck.filter(|_| size > 0);
             node.mark_modified();
         }
         node.mode = change.mode.map_or(node.mode, |mode| mode & 0o7777);

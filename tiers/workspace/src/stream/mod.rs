@@ -29,6 +29,8 @@
 //! The named trees are checkpoints, oldest first. An earlier block is counted from 0 among the
 //! `blocks` of all contents so far. A stamp is what the job saw of a path in an `rw` mount; it is
 //! unread if the host had changed it since the job began, and the job has not read it.
+//!
+//! An origin's `links` is 2^64 - 1 for an open file whose descriptors date from an earlier version.
 
 mod check;
 pub(crate) mod decoder;
@@ -49,6 +51,8 @@ use crate::grants::GrantError;
 const MAGIC: &[u8; 8] = b"rungwork";
 const END: &[u8; 8] = b"workdone";
 const FORMAT: u64 = 1;
+/// Stands for the count of links of a file that the host has changed under its descriptors.
+const SUPERSEDED: u64 = u64::MAX;
 
 /// The kinds of node, each at the index that is its tag.
 pub(crate) const KINDS: [Kind; 3] = [Kind::File, Kind::Directory, Kind::Symlink];

@@ -6,14 +6,23 @@ use std::sync::Arc;
 use rung_wire::file::{Kind, NodeId};
 
 use super::decoder::{Decoder, MAX_COUNT, MAX_STREAM_PATH};
-use super::{KINDS, LoadError, Result, base, require, source};
+use super::{KINDS, LoadError, Result, SUPERSEDED, base, require, source};
 use crate::base_copy::{padded, trimmed};
 use crate::content::{Content, Disk};
+use crate::databases::Recheck;
 use crate::grants::Grants;
 use crate::lower::{Origin, Source};
 use crate::node::{Body, Directory, LAST_GRANTED_CURSOR, Node, Slot};
 use crate::store::{BLOCK, index};
 use crate::version::Version;
+
+struct StoredOrigin {
+    origin: Arc<Origin>,
+    /// What the host's file must match, if it has yet to be found.
+    version: Option<Version>,
+    /// Whether the host has changed the file under its descriptors.
+    is_superseded: bool,
+}
 
 impl<R: Read> Decoder<R> {
     /// Reads a node, whose count of names is left at zero. If a version is returned too, the node's
@@ -32,7 +41,8 @@ impl<R: Read> Decoder<R> {
         let opens = self.at_most(MAX_COUNT)?;
         let is_counted = self.flag()?;
         let origin = self.option(|input| input.origin(&disk.lower.grants, id, root, kind))?;
-        let (origin, version) = origin.unzip();
+        let is_superseded = origin.as_ref().is_some_and(|stored| stored.is_superseded);
+        let (origin, version) = origin.map(|stored| (stored.origin, stored.version)).unzip();
         let body = match kind {
             Kind::Directory => Body::Directory(Box::new(self.folder()?)),
             Kind::File => Body::File(self.content(disk, origin.as_ref(), addresses)?),
@@ -50,6 +60,7 @@ impl<R: Read> Decoder<R> {
             is_counted,
             is_cached: true,
             is_outdated: false,
+            recheck: (is_superseded && opens > 0).then_some(Recheck::Pending),
             origin,
         };
         Ok((node, version.flatten()))
@@ -61,7 +72,7 @@ impl<R: Read> Decoder<R> {
         id: NodeId,
         root: NodeId,
         kind: Kind,
-    ) -> Result<(Arc<Origin>, Option<Version>)> {
+    ) -> Result<StoredOrigin> {
         let mut origin = Origin {
             path: self.path()?,
             links_elsewhere: self.list(Self::path)?,
@@ -73,6 +84,10 @@ impl<R: Read> Decoder<R> {
             holds_files: id == NodeId::WORKSPACE,
             ..Origin::unbacked(0, Source::Gone)
         };
+        let is_superseded = origin.links == SUPERSEDED;
+        if is_superseded {
+            origin.links = 1;
+        }
         let ungranted = || LoadError::Damaged("a node comes from something that is not granted");
         let mut version = None;
         match (self.tag()?, kind) {
@@ -82,7 +97,8 @@ impl<R: Read> Decoder<R> {
             }
             (source::GRANTED_FILE, Kind::File) => {
                 let file = grants.files.get(origin.path.as_os_str().as_encoded_bytes());
-                return Ok((file.ok_or_else(ungranted)?.clone(), None));
+                let origin = file.ok_or_else(ungranted)?.clone();
+                return Ok(StoredOrigin { origin, version: None, is_superseded });
             }
             (source::TARGET, Kind::Symlink) => {
                 origin.source = Source::Bytes(self.bytes(BLOCK)?.into());
@@ -96,7 +112,7 @@ impl<R: Read> Decoder<R> {
             }
             _ => return Err(LoadError::Damaged("a tag is unknown")),
         }
-        Ok((Arc::new(origin), version))
+        Ok(StoredOrigin { origin: Arc::new(origin), version, is_superseded })
     }
 
     fn folder(&mut self) -> Result<Directory> {

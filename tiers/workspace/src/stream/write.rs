@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rung_wire::file::{Kind, NodeId};
 
 use super::encoder::Encoder;
-use super::{CHANGES, END, FORMAT, KINDS, MAGIC, base, source};
+use super::{CHANGES, END, FORMAT, KINDS, MAGIC, SUPERSEDED, base, source};
 use crate::base_copy::trimmed;
 use crate::content::{Content, Disk};
 use crate::grants::Grants;
@@ -132,7 +132,10 @@ impl<W: Write> Encoder<W> {
         self.times(node.times)?;
         self.number(node.opens)?;
         self.flag(node.is_counted)?;
-        self.option(node.origin.as_ref(), |out, origin| out.origin(&mut disk.lower, origin))?;
+        let is_superseded = node.is_outdated || node.recheck.is_some();
+        self.option(node.origin.as_ref(), |out, origin| {
+            out.origin(&mut disk.lower, origin, is_superseded && origin.kind == Kind::File)
+        })?;
         let content = match &node.body {
             Body::Directory(directory) => return self.folder(directory),
             Body::File(content) | Body::Symlink(content) => content,
@@ -149,12 +152,12 @@ impl<W: Write> Encoder<W> {
         self.content(disk, content, origin_returns)
     }
 
-    fn origin(&mut self, lower: &mut Lower, origin: &Origin) -> Result<()> {
+    fn origin(&mut self, lower: &mut Lower, origin: &Origin, is_superseded: bool) -> Result<()> {
         self.path(&origin.path)?;
         self.list(&origin.links_elsewhere, |out, path| out.path(path))?;
         self.number(origin.mode.into())?;
         self.number(origin.size)?;
-        self.number(origin.links)?;
+        self.number(if is_superseded { SUPERSEDED } else { origin.links })?;
         self.times(origin.times)?;
         match (origin.kind, &origin.source) {
             (Kind::Directory, Source::Folder(_)) => self.tag(source::FOLDER),
