@@ -127,7 +127,12 @@ impl Guest {
                             }
                             running.spawn(interpreter.clone().run(program));
                         }
-                        ToGuest::File(result) => drop(unanswered.pop_front().unwrap().send(result)),
+                        // An answer may cross the stop of a wasm program, as it may for a real worker.
+                        ToGuest::File(result) => {
+                            if let Some(asker) = unanswered.pop_front() {
+                                drop(asker.send(result));
+                            }
+                        }
                         ToGuest::Stop => running.abort_all(),
                         _ => {}
                     }
