@@ -14,6 +14,7 @@ const COMMIT: &str = "echo job >> code.txt; git add -A\n\
 pub fn trials() -> Vec<Trial> {
     crate::trials!("undo::git::":
         a_commit_leaves_out_the_script_and_granted_files,
+        a_new_repository_leaves_out_the_script,
         only_staged_work_in_the_index_stops_an_undo,
         the_hint_names_later_records_that_changed_the_file,
         a_diff_shows_gits_files_last,
@@ -66,6 +67,15 @@ fn a_commit_leaves_out_the_script_and_granted_files() {
         assert_eq!(host.git("ls-files -t"), "H code.txt\nH tracked.sh\n");
         assert_eq!(fs::read_to_string(&exclude).unwrap(), rules);
     }
+}
+
+fn a_new_repository_leaves_out_the_script() {
+    let host = Host::with_repository();
+    fs::remove_dir_all(host.mounted().join(".git")).unwrap();
+    host.run_script("job.sh", &format!("git init -q; {COMMIT}"), &[]);
+    assert_eq!(host.git("ls-files") + &host.git("status --short"), "code.txt\ntracked.sh\n");
+    let rules = fs::read_to_string(host.mounted().join(".git/info/exclude")).unwrap();
+    assert!(!rules.contains("job"), "{rules}");
 }
 
 fn only_staged_work_in_the_index_stops_an_undo() {

@@ -175,6 +175,7 @@ impl Workspace {
         }
         self.note_renamed(id, to);
         self.mark_rebuilt_index(id, to);
+        self.add_rules_to_new_repository(id, to);
         Ok(())
     }
 

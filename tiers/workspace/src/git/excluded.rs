@@ -6,12 +6,13 @@
 use std::path::Path;
 
 use cap_std::fs::Dir;
-use rung_wire::file::NodeId;
+use rung_wire::file::{Kind, NodeId, Place};
 
 use super::layout::host_has;
 use crate::beneath::as_path;
 use crate::grants::Grants;
 use crate::mounts::Access;
+use crate::tree::Workspace;
 
 /// The line before each rule that is added.
 const MARKER: &[u8] = b"# rung added the next line for this job only\n";
@@ -59,6 +60,29 @@ impl Grants {
         }
         let line_end: &[u8] = if text.is_empty() || text.ends_with(b"\n") { b"" } else { b"\n" };
         (!rules.is_empty()).then(|| [text, line_end, &rules].concat())
+    }
+}
+
+impl Workspace {
+    /// Adds the rules to a repository that the job is making in the working directory, if `id` has
+    /// just been renamed to its `config`. `git init` does that after it has written the exclude file.
+    pub(crate) fn add_rules_to_new_repository(&mut self, id: NodeId, place: &Place) -> Option<()> {
+        let root = NodeId::WORKSPACE;
+        if place.name != b"config" || self.nodes.get(&id)?.root != root {
+            return None;
+        }
+        let folder = self.grants().folder.as_ref()?.dir.clone();
+        if !self.grants().has_files_over(&folder) || host_has(&folder, Path::new(".git")).is_some()
+        {
+            return None;
+        }
+        self.resolve_in(root, Path::new(".git")).filter(|git| *git == place.parent)?;
+        let parent = self.resolve_in(root, Path::new(".git/info"))?;
+        let exclude = self.resolve_in(parent, Path::new("exclude"))?;
+        self.nodes.get(&exclude).filter(|node| node.kind() == Kind::File && node.names == 1)?;
+        let text = self.read_git_node(exclude).filter(|text| remove_rules(text).is_none())?;
+        let text = self.grants().add_rules(&folder, &text)?;
+        self.replace_git_file(exclude, &Place { parent, name: b"exclude".into() }, &text)
     }
 }
 

@@ -47,12 +47,17 @@ impl Workspace {
         if !is_changed {
             return None;
         }
-        self.replace_index(id, place, &index.to_bytes())
+        self.replace_git_file(id, place, &index.to_bytes())
     }
 
     /// Puts a new node with `bytes` under the name of `id`, since the guest may have cached the old
     /// node's bytes.
-    fn replace_index(&mut self, id: NodeId, place: &Place, bytes: &[u8]) -> Option<()> {
+    pub(super) fn replace_git_file(
+        &mut self,
+        id: NodeId,
+        place: &Place,
+        bytes: &[u8],
+    ) -> Option<()> {
         let (root, mode) = self.nodes.get(&id).map(|node| (node.root, node.mode))?;
         self.disk.usage.nodes.check(1).ok()?;
         let mut content = Content::default();
