@@ -197,6 +197,13 @@ pub fn held_databases_follow_the_host(tier: &str) {
     assert_eq!(session.run(commit), "disk I/O error\n");
     assert_eq!(on_host(folder, "select 1"), "[1, 2, 3, 4, 5]\n");
 
+    session.run(&format!("{CONNECT}; {ROWS}"));
+    fs::copy(folder.join("d.db"), folder.join("copy")).unwrap();
+    on_host(folder, "insert into t values(7)");
+    assert_eq!(session.run(ROWS), "[1, 2, 3, 4, 5, 7]\n");
+    fs::rename(folder.join("copy"), folder.join("d.db")).unwrap();
+    assert_eq!(session.run(commit), "disk I/O error\n");
+
     let mut command = rung(["mcp", AMPLE_TIME, "--tier", tier, "--dir", "."]);
     let mut live = Client::new(command.current_dir(folder).stdin(Stdio::piped()).spawn().unwrap());
     live.expect("run_code", &format!("{CONNECT}; {ROWS}"), "[1, 2, 3, 4, 5]");

@@ -45,7 +45,8 @@ impl Workspace {
         let node = self.nodes.get(&id).filter(|node| node.opens > 0 && node.names == 1)?;
         let root = node.root;
         let old = node.origin.clone()?;
-        let (found, named) = self.host_version(id)?;
+        let (_, named) = self.host_entry(root, &old.path)?;
+        let found = self.host_version(id)?;
         if named != id || inode.is_some_and(|inode| inode != found.identity.1) {
             return None;
         }
@@ -124,7 +125,7 @@ impl Workspace {
     /// Returns the error to report for a failed read. SQLite takes `EIO` to mean that the database
     /// is corrupt, and any other number for the I/O error that it is.
     pub(crate) fn read_error(&mut self, id: NodeId, error: Errno) -> Errno {
-        let header = self.host_version(id).and_then(|(found, _)| self.header(&found));
+        let header = self.host_version(id).and_then(|found| self.header(&found));
         let is_database = header.is_some_and(|header| header.starts_with(MAGIC));
         if error == Errno::Io && is_database { Errno::NotFound } else { error }
     }
@@ -139,14 +140,12 @@ impl Workspace {
         Some(())
     }
 
-    /// Returns the host's present file at the path that `id` came from, and the node at that path.
-    fn host_version(&self, id: NodeId) -> Option<(Arc<Origin>, NodeId)> {
+    /// Returns the host's present file at the path that `id` came from.
+    fn host_version(&self, id: NodeId) -> Option<Arc<Origin>> {
         let node = self.nodes.get(&id)?;
-        let path = &node.origin.as_ref()?.path;
-        let (parent, named) = self.host_entry(node.root, path)?;
-        let above = self.nodes.get(&parent)?.origin.as_ref()?;
-        let found = self.grants().child(above, path.file_name()?.as_encoded_bytes()).ok()??;
-        (found.kind == Kind::File).then_some((found, named))
+        let top = self.nodes.get(&node.root)?.origin.as_ref()?;
+        let path = node.origin.as_ref()?.path.as_os_str().as_encoded_bytes();
+        self.grants().child(top, path).ok()?.filter(|found| found.kind == Kind::File)
     }
 
     fn header(&mut self, origin: &Origin) -> Option<[u8; HEADER]> {
