@@ -144,7 +144,7 @@ impl SandboxBackend for Guest {
         let saved = saved.and_then(|()| crate::vm::describe(&machine.spec, folder));
         let reopened = async { ReadyMachine::greet(machine).await?.open(gateway, None).await };
         let reopened = reopened.await.inspect_err(|error| {
-            tracing::warn!(error = ?error.message, "a VM did not go on after it was saved");
+            tracing::warn!(error = error.message, "a VM did not go on after it was saved");
         });
         (saved, reopened.ok())
     }
