@@ -118,15 +118,9 @@ pub trait Tier: Send + Sync {
     }
 }
 
-/// Installs a job's packages in a sandbox that does nothing else.
+/// A tier that can install a job's packages, in a sandbox that does nothing else.
 #[async_trait]
-pub trait Installer: Send + Sync {
-    /// Whether [`make_ready`](Self::make_ready) would have nothing to build.
-    fn is_ready(&self) -> Result<bool>;
-
-    /// Builds whatever an install needs.
-    async fn make_ready(&self, policy: &Policy) -> Result<()>;
-
+pub trait Installer: Tier {
     /// Installs the packages of `settings`, unless the cache has them.
     async fn install(&self, settings: &JobSettings, streams: &mut Streams<'_>)
     -> Result<Installed>;

@@ -210,14 +210,6 @@ impl Tier for HostedTier {
 
 #[async_trait]
 impl Installer for HostedTier {
-    fn is_ready(&self) -> Result<bool> {
-        self.is_prepared()
-    }
-
-    async fn make_ready(&self, policy: &Policy) -> Result<()> {
-        self.prepare(policy).await
-    }
-
     async fn install(
         &self,
         settings: &JobSettings,

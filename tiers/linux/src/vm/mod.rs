@@ -281,14 +281,6 @@ impl Tier for VmTier {
 
 #[async_trait]
 impl Installer for VmTier {
-    fn is_ready(&self) -> Result<bool> {
-        self.is_prepared()
-    }
-
-    async fn make_ready(&self, policy: &Policy) -> Result<()> {
-        self.prepare(policy).await
-    }
-
     async fn install(
         &self,
         settings: &JobSettings,

@@ -209,10 +209,10 @@ impl Tier for InterpreterTier {
                 packages: Packages::default(),
             },
             (_, Some(installer)) => {
-                if settings.tier.is_some() && !installer.is_ready()? {
+                if settings.tier.is_some() && !installer.is_prepared()? {
                     return Err(settings.packages.not_installed());
                 }
-                installer.make_ready(&settings.policy).await?;
+                installer.prepare(&settings.policy).await?;
                 installer.install(settings, streams).await?
             }
             (_, None) => return Ok(Some(needs::installer(&settings.packages))),
