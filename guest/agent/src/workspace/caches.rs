@@ -119,6 +119,12 @@ impl Caches {
             thread::sleep(filesystem::lifetime());
             return Ok(());
         }
+        let mut trees = self.trees();
+        trees.retain(|tree| stale.iter().any(|stale| stale.root == tree.root));
+        hosted::without_devices(None, || {
+            load_tops(&trees);
+            Ok(())
+        })?;
         self.gone.lock().extend(nodes(Staleness::Gone));
         let notifiers = self.notifiers.lock().clone();
         for (root, notifier) in notifiers {
@@ -135,9 +141,18 @@ impl Caches {
                 notifier.inval_inode(inode, offset, 0).doing(REFRESH)?;
             }
         }
-        let mut trees = self.trees.lock().clone();
-        trees.retain(|tree| stale.iter().any(|stale| stale.root == tree.root));
         hosted::without_devices(None, || trees.iter().try_for_each(remount))
+    }
+}
+
+/// Has the kernel fetch the attributes of each tree's top, which has mode 000 until it does.
+///
+/// The kernel discards attributes whose request crosses a notice. If those were the top's first, the
+/// process that asked would be refused entry.
+fn load_tops(trees: &[Mount]) {
+    for tree in trees {
+        // A top that cannot be read cannot be entered either.
+        let _ = std::fs::metadata(&tree.path);
     }
 }
 
