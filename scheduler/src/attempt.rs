@@ -1,12 +1,13 @@
 //! What all the attempts at one piece of work share: its streams, its deadline and its outcome.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::time::{Duration, Instant};
 
 use rung_tiers::{
-    AuditEntry, Continuation, EffectLog, Ending, Error, Escalation, Event, Id, Interrupts,
-    JobError, JobSettings, Limit, Limits, NewCalls, Outcome, Program, Ran, Result, Sandbox, Status,
-    Streams, Tier, When, Work, Workspace,
+    AuditEntry, Continuation, EffectLog, Ending, Error, Escalation, Event, Id, Interrupter,
+    Interrupts, JobContext, JobError, JobSettings, Limit, Limits, NewCalls, Outcome, Program, Ran,
+    Result, Sandbox, Status, Stdin, Streams, Tier, When, Work, Workspace,
 };
 use tracing::{Instrument, Span, debug, error, info_span, warn};
 
@@ -26,6 +27,8 @@ pub(crate) struct Attempts<'a> {
     pub end_of_life: Option<Instant>,
     /// For a cell: hears of every interrupt since the cell began.
     pub interrupts: Option<Interrupts>,
+    /// The modules that the work is likely to import in Linux. Empty until it is on its way there.
+    pub expected_imports: Vec<String>,
     /// How long the work's own code has run.
     time_spent: Duration,
     audit_entry: AuditEntry,
@@ -39,11 +42,15 @@ impl<'a> Attempts<'a> {
     pub fn new(
         id: Id,
         settings: &'a JobSettings,
-        mut streams: Streams<'a>,
+        stdin: &'a mut Stdin,
+        events: &'a mut (dyn FnMut(Event) + Send),
+        interrupter: Interrupter,
         audit_entry: AuditEntry,
     ) -> Self {
+        let job_context = audit_entry.job_context().clone();
+        let mut streams =
+            Streams::for_job(&settings.policy, stdin, events, job_context, interrupter);
         streams.window.clone_from(&settings.terminal);
-        streams.job_context = audit_entry.job_context().clone();
         streams.follow(settings);
         let mut outcome = Outcome::new(Status::Failed);
         outcome.id = id;
@@ -53,11 +60,23 @@ impl<'a> Attempts<'a> {
             outcome,
             end_of_life: None,
             interrupts: None,
+            expected_imports: Vec::new(),
             time_spent: Duration::ZERO,
             audit_entry,
             is_judged: false,
             replays_tool_calls: false,
         }
+    }
+
+    /// Returns the attempts at a step of rung's own, which has no id and no line in the audit log.
+    pub fn unlogged(
+        settings: &'a JobSettings,
+        stdin: &'a mut Stdin,
+        events: &'a mut (dyn FnMut(Event) + Send),
+        job_context: &JobContext,
+    ) -> Self {
+        let audit_entry = job_context.begin_unlogged();
+        Self::new(Id::default(), settings, stdin, events, Interrupter::default(), audit_entry)
     }
 
     /// Fails if a cell has been interrupted, so that no further step is taken for it.
@@ -129,10 +148,14 @@ impl<'a> Attempts<'a> {
         work: Option<&Work>,
     ) -> Result<Sandbox> {
         self.streams.warn();
+        let mut settings = Cow::Borrowed(settings);
+        if !self.expected_imports.is_empty() {
+            settings.to_mut().expected_imports.extend_from_slice(&self.expected_imports);
+        }
         let opening = async {
             tier.prepare(&settings.policy).await?;
             let start = Instant::now();
-            let opened = tier.open(settings, work, &mut self.streams).await;
+            let opened = tier.open(&settings, work, &mut self.streams).await;
             self.outcome.usage.wall += start.elapsed();
             opened
         };

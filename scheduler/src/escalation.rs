@@ -1,7 +1,7 @@
 //! The escalation loop, which takes every script, cell and command to a tier that can run it.
 
 use async_trait::async_trait;
-use rung_tiers::{Continuation, EffectLog, Error, Result, Tier, UnmetNeed, When};
+use rung_tiers::{Continuation, EffectLog, Error, Need, Result, Tier, UnmetNeed, When};
 use tracing::{Instrument, debug, info_span};
 
 use crate::attempt::{Attempts, step};
@@ -20,6 +20,11 @@ pub(crate) trait Placeable: Send {
     /// Returns what the work's source plainly needs that `tier` lacks.
     fn source_need(&self, _tier: &dyn Tier) -> Option<UnmetNeed> {
         None
+    }
+
+    /// Returns the Python modules that a Linux sandbox, if one is started for the work, should have ready.
+    fn expected_imports(&self) -> Vec<String> {
+        Vec::new()
     }
 
     /// Runs the work on one tier. An attempt that is abandoned must leave no trace in the files.
@@ -85,11 +90,13 @@ impl Scheduler {
     ) -> Result<Placed<()>> {
         let taken_over = continuation.map(|earlier| attempts.take_over(earlier));
         let mut next = match &ladder.start {
-            _ if work.is_in_linux() => Next::RunLinux(taken_over),
-            Start::Linux => Next::RunLinux(taken_over),
-            _ if taken_over.is_some() => Next::Climb(taken_over),
-            Start::Climb(unmet) => Next::Escalate(unmet.clone(), None),
-            Start::Lower(tier) => Next::Prepare(*tier),
+            start if work.is_in_linux() || matches!(start, Start::Linux) => {
+                attempts.expected_imports = work.expected_imports();
+                Next::RunLinux(taken_over)
+            }
+            Start::Climb(unmet) if taken_over.is_none() => Next::Escalate(unmet.clone(), None),
+            Start::Lower(tier) if taken_over.is_none() => Next::Prepare(*tier),
+            _ => Next::Climb(taken_over),
         };
         loop {
             next = match next {
@@ -124,10 +131,14 @@ impl Scheduler {
                     }
                     let when = if effects.is_some() { When::During } else { When::Before };
                     attempts.note_climb(when, reason);
+                    if let Need::Package(name) = need {
+                        attempts.expected_imports.push(name);
+                    }
                     Next::Climb(effects)
                 }
                 Next::Climb(effects) => {
                     let linux = self.tiers.named(ladder.linux)?;
+                    attempts.expected_imports.extend(work.expected_imports());
                     work.climb(linux, attempts).instrument(attempt_span(linux)).await?;
                     Next::RunLinux(effects)
                 }

@@ -68,6 +68,11 @@ impl History {
         }
     }
 
+    /// Returns the source of each cell.
+    pub fn sources(&self) -> impl Iterator<Item = &[u8]> {
+        self.cells.iter().filter_map(|cell| Request::source_in(&cell.request))
+    }
+
     pub fn add_upload(&mut self, path: String, action: Action) {
         self.bytes += path.len() + size_of::<(usize, String, Action)>();
         self.bytes += if let Action::Write(_, bytes) = &action { bytes.len() } else { 0 };

@@ -29,6 +29,7 @@ mod attempt;
 mod builtin;
 mod cells;
 mod escalation;
+mod expected_imports;
 mod handle;
 mod handover;
 mod history;

@@ -43,6 +43,9 @@ pub struct JobSettings {
     pub packages: Packages,
     /// What a VM starts from, if not rung's own image.
     pub template: Option<Template>,
+    /// The top-level Python modules that the work is expected to import, which a tier may have ready.
+    /// The scheduler adds those that it finds in the source.
+    pub expected_imports: Vec<String>,
 
     /// The only tier to use. With `None`, work starts on the cheapest and climbs.
     pub tier: Option<TierName>,
@@ -108,6 +111,7 @@ impl Default for JobSettings {
             grants: Grants::default(),
             packages: Packages::default(),
             template: None,
+            expected_imports: Vec::new(),
             tier: None,
             native: TierName::Vm,
             most_memory: ByteSize(u64::MAX),

@@ -46,19 +46,30 @@ pub struct Streams<'a> {
 }
 
 impl<'a> Streams<'a> {
-    /// Makes streams that read `stdin` and tell `events` of all output.
+    /// Makes streams for rung's own programs, which read `stdin` and tell `events` of all output.
     pub fn new(
         policy: &Policy,
         stdin: &'a mut Stdin,
         events: &'a mut (dyn FnMut(Event) + Send),
     ) -> Self {
+        Self::for_job(policy, stdin, events, JobContext::default(), Interrupter::default())
+    }
+
+    /// Makes streams for a job's own code, which has the job's context and can be interrupted.
+    pub fn for_job(
+        policy: &Policy,
+        stdin: &'a mut Stdin,
+        events: &'a mut (dyn FnMut(Event) + Send),
+        job_context: JobContext,
+        interrupter: Interrupter,
+    ) -> Self {
         let mut stderr = Output::new(policy.max_output);
         stderr.allows_new_lines = true;
         Self {
             stdin,
-            interrupter: Interrupter::default(),
+            interrupter,
             window: None,
-            job_context: JobContext::default(),
+            job_context,
             visits: None,
             file_check: None,
             abandon: None,

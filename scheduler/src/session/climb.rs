@@ -1,6 +1,6 @@
 //! A context's climb from wasm into its session's VM.
 
-use rung_tiers::{ContextSpec, Escalation, Id, Result, Sandbox, Stdin, Streams, Tier, When};
+use rung_tiers::{ContextSpec, Escalation, Result, Sandbox, Stdin, Tier, When};
 use tracing::info_span;
 
 use super::context::{Context, Interpreter, LinuxContext, Place};
@@ -24,9 +24,8 @@ impl Session {
         let mut no_input = Stdin::empty();
         let stdin = input.as_deref_mut().unwrap_or(&mut no_input);
         let mut events = drop;
-        let streams = Streams::new(&self.settings.policy, stdin, &mut events);
-        let audit_entry = self.job_context.begin_unlogged();
-        let mut attempts = Attempts::new(Id::default(), &self.settings, streams, audit_entry);
+        let mut attempts =
+            Attempts::unlogged(&self.settings, stdin, &mut events, &self.job_context);
         self.move_to_linux(turn, context, linux, &mut attempts).await?;
         let escalation = Escalation { when: When::Before, reason: reason.into() };
         context.state.lock().unreported_climb = Some((escalation, attempts.outcome.moved));

@@ -1,7 +1,7 @@
 //! Placing a command, a port or a file outside the workspace, each of which needs the session's VM.
 
 use async_trait::async_trait;
-use rung_tiers::{Id, Language, Need, Result, Stdin, Streams, UnmetNeed};
+use rung_tiers::{Language, Need, Result, Stdin, UnmetNeed};
 
 use super::{Session, Turn};
 use crate::attempt::Attempts;
@@ -21,9 +21,8 @@ impl Session {
         self.check_expiry(turn)?;
         let mut stdin = Stdin::empty();
         let mut events = drop;
-        let streams = Streams::new(&self.settings.policy, &mut stdin, &mut events);
-        let audit_entry = self.job_context.begin_unlogged();
-        let mut attempts = Attempts::new(Id::default(), &self.settings, streams, audit_entry);
+        let mut attempts =
+            Attempts::unlogged(&self.settings, &mut stdin, &mut events, &self.job_context);
         let need = UnmetNeed::new(Need::Process, REASON);
         let ladder = self.scheduler.tiers.ladder(&self.settings, Language::Bash, Some(need));
         let mut placement = CommandPlacement { session: self, turn };

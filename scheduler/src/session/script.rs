@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use async_trait::async_trait;
 use rung_tiers::{
-    Error, Event, Input, Job, JobContext, Outcome, Result, Script, Streams, Tier, UnmetNeed,
+    Error, Event, Input, Job, JobContext, Language, Outcome, Result, Script, Tier, UnmetNeed,
     Workspace,
 };
 use tracing::{Instrument, info_span};
@@ -17,7 +17,7 @@ use crate::attempt::Attempts;
 use crate::escalation::{Attempted, Placeable, Rung};
 use crate::handover::{Handover, OnHandover};
 use crate::languages::{self, LanguageDriver};
-use crate::{Finished, Placed, Scheduler};
+use crate::{Finished, Placed, Scheduler, expected_imports};
 
 struct ScriptRun<'a> {
     scheduler: &'a Scheduler,
@@ -48,10 +48,10 @@ impl Session {
         let id = self.job_context.id();
         let span = info_span!("job", %id);
         let mut stdin = self.contexts.own().input.lock().await;
-        let streams = Streams::new(&job.policy, &mut stdin, events);
         let (language, code) = job.work.code();
-        let mut attempts =
-            Attempts::new(id, job, streams, self.job_context.begin(language, &code, None));
+        let audit_entry = self.job_context.begin(language, &code, None);
+        let interrupter = self.interrupter.clone();
+        let mut attempts = Attempts::new(id, job, &mut stdin, events, interrupter, audit_entry);
         let mut run = ScriptRun {
             scheduler: &self.scheduler,
             job,
@@ -97,6 +97,13 @@ impl ScriptRun<'_> {
 impl Placeable for ScriptRun<'_> {
     fn source_need(&self, tier: &dyn Tier) -> Option<UnmetNeed> {
         self.driver.source_need(self.job, &self.code, tier)
+    }
+
+    fn expected_imports(&self) -> Vec<String> {
+        if languages::of(&self.job.work) != Language::Python {
+            return Vec::new();
+        }
+        expected_imports::of(&self.code)
     }
 
     async fn attempt(&mut self, rung: Rung<'_>, attempts: &mut Attempts<'_>) -> Result<Attempted> {

@@ -63,7 +63,7 @@ impl Turns {
 
     /// Waits for the turn.
     pub async fn take(&self) -> Turn<'_> {
-        self.claims.send_modify(|count| *count += 1);
+        change_claims(&self.claims, |count| count + 1);
         self.lock(Some(Claim(&self.claims))).await
     }
 
@@ -146,6 +146,14 @@ impl Sandboxes {
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        self.0.send_modify(|count| *count -= 1);
+        change_claims(self.0, |count| count - 1);
     }
+}
+
+/// Changes the count of claims. Waking takes several locks, so it is left out if nobody waits.
+fn change_claims(claims: &watch::Sender<usize>, change: fn(usize) -> usize) {
+    claims.send_if_modified(|count| {
+        *count = change(*count);
+        claims.receiver_count() > 0
+    });
 }

@@ -27,6 +27,8 @@ use self::network::NetworkHooks;
 use crate::tools::ToolDispatcher;
 use crate::{Config, Hint, Id, JobSettings, NewCalls, Result, ToolCalls};
 
+type Records = Mutex<ActivityRecord>;
+
 /// The state of one job or session that outlasts its sandboxes. Clones share it, so a climb grants
 /// nothing and resets no count.
 #[derive(Clone)]
@@ -34,7 +36,7 @@ pub struct JobContext(Arc<Parts>);
 
 struct Parts {
     id: Id,
-    record: Arc<Mutex<ActivityRecord>>,
+    record: Arc<Records>,
     approvals: Arc<Approvals>,
     tools: Arc<ToolDispatcher>,
     network: JobNetwork,

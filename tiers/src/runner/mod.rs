@@ -6,12 +6,19 @@
 mod report;
 mod request;
 
+use std::io::Write;
+
 pub use self::report::Report;
 pub(crate) use self::request::add_readings;
 pub use self::request::{Action, ExportStep, Field, Request};
 
+/// The most bytes between a record's key and its value.
+const MAX_LENGTH_LINE: usize = 22;
+
 fn write_record(records: &mut Vec<u8>, key: &str, value: &[u8]) {
-    records.extend(format!("{key} {}\n", value.len()).as_bytes());
+    records.reserve(key.len() + MAX_LENGTH_LINE + value.len());
+    // Writing to a vector cannot fail.
+    let _ = writeln!(records, "{key} {}", value.len());
     records.extend(value);
 }
 

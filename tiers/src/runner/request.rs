@@ -38,6 +38,8 @@ pub enum Action {
     Mend,
     /// Run exit handlers, flush open files, and exit.
     Close,
+    /// Import each [`Field::Module`] before a job arrives, and hide it until the job imports it.
+    LoadStack,
 }
 
 /// A step in getting a context's state out of its interpreter.
@@ -209,6 +211,12 @@ impl Request {
                 write_record(&mut self.0, key, value);
             }
         }
+    }
+
+    /// Returns the [`Field::Source`] of an encoded request, if it has one.
+    pub fn source_in(mut encoded: &[u8]) -> Option<&[u8]> {
+        let mut records = std::iter::from_fn(|| next_record(&mut encoded));
+        records.find(|(key, _)| *key == <&str>::from(Field::Source(b""))).map(|(_, value)| value)
     }
 
     /// Returns the encoded request.

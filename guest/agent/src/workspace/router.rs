@@ -116,6 +116,7 @@ fn untag(request: &mut Request) -> Option<u64> {
         | Request::RemoveDirectory(place)
         | Request::Create { place, .. }
         | Request::MakeDirectory { place, .. }
+        | Request::MakeSpecial { place, .. }
         | Request::Symlink { place, .. } => return Some(untag_node(&mut place.parent)),
         Request::Link { node, place } => (node, &mut place.parent),
         Request::Rename { from, to, .. } => (&mut from.parent, &mut to.parent),

@@ -4,6 +4,7 @@ mod linux;
 mod wasm;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -22,7 +23,7 @@ use crate::attempt::{Attempts, Interrupted};
 use crate::escalation::{Attempted, Placeable, Rung};
 use crate::handover::{Handover, OnHandover};
 use crate::languages::{self, CellDriver};
-use crate::{Cell, Placed};
+use crate::{Cell, Placed, expected_imports};
 
 /// A cell whose context has run all the cells before it.
 pub(crate) struct QueuedCell<'a> {
@@ -120,10 +121,14 @@ impl Session {
         let span = info_span!("job", %id, context = context.id.as_str());
         let settings = self.settings_for(cell);
         let (visitor, mut visits) = mpsc::unbounded_channel();
-        let mut streams = Streams::new(&settings.policy, &mut input, events);
-        streams.visits = Some(&mut visits);
-        streams.is_shown = cell.is_streamed;
-        let mut attempts = Attempts::new(id, &settings, streams, audit_entry);
+        let interrupter = match &author {
+            Author::Caller(options) => options.interrupter.clone(),
+            Author::Rung => Interrupter::default(),
+        };
+        let mut attempts =
+            Attempts::new(id, &settings, &mut input, events, interrupter, audit_entry);
+        attempts.streams.visits = Some(&mut visits);
+        attempts.streams.is_shown |= cell.is_streamed;
         let request = Request::default();
         let mut run = CellRun {
             session: self,
@@ -142,7 +147,6 @@ impl Session {
 
         attempts.end_of_life = Some(self.lease.end_of_life());
         attempts.interrupts = Some(options.interrupter.listen());
-        attempts.streams.interrupter = options.interrupter;
         let result = run.run(&mut attempts).instrument(span.clone()).await;
         let (outcome, mut handover) =
             span.in_scope(|| attempts.finish(result, options.on_handover));
@@ -348,6 +352,17 @@ impl Placeable for CellRun<'_> {
     fn source_need(&self, tier: &dyn Tier) -> Option<UnmetNeed> {
         let driver = languages::driver(self.language);
         driver.source_need(&self.session.settings, &self.cell.source, tier)
+    }
+
+    fn expected_imports(&self) -> Vec<String> {
+        if self.language != Language::Python || self.session.has_live_vm() {
+            return Vec::new();
+        }
+        let wasm = self.turn.as_ref().and_then(|turn| turn.sandboxes.wasm.get(&self.context.id));
+        let earlier = wasm.into_iter().flat_map(|wasm| wasm.history.sources());
+        let sources = earlier.chain([&self.cell.source[..]]);
+        let modules: BTreeSet<_> = sources.flat_map(expected_imports::of).collect();
+        modules.into_iter().collect()
     }
 
     async fn attempt(&mut self, rung: Rung<'_>, attempts: &mut Attempts<'_>) -> Result<Attempted> {

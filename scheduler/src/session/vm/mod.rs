@@ -51,6 +51,10 @@ impl Vm {
     ) -> Result<Self> {
         let mut settings = attempts.settings.clone();
         settings.policy.memory = memory;
+        // A later cell is likely to draw, and a running VM cannot take another snapshot.
+        if attempts.expected_imports.iter().any(|name| name == "pandas") {
+            settings.expected_imports.push("matplotlib".into());
+        }
         let interrupts = attempts.interrupts.clone();
         let starting = async {
             let mut vm = Self::new(attempts.open(tier, &settings, None).await?);
