@@ -28,6 +28,10 @@ pub struct Report {
     pub outputs_cut: bool,
     /// Whether the code made a figure that nobody was shown.
     pub unseen_figure: bool,
+    /// The packages that have been installed anew since the interpreter imported them.
+    pub stale_packages: Vec<String>,
+    /// Whether one of those has become so during this request.
+    pub has_new_stale_package: bool,
     /// After a pack: the names of the context's variables.
     pub names: Option<Vec<String>>,
     /// After a pack: the bytes of input that the interpreter has buffered and the code has not read.
@@ -75,6 +79,9 @@ impl Report {
                         _ => report.outputs_cut = true,
                     }
                 }
+                "outputs_cleared" => report.outputs.clear(),
+                "stale_packages" => report.stale_packages = words(value),
+                "new_stale_package" => report.has_new_stale_package = true,
                 "hit_disk" => report.hit_disk = true,
                 "hit_pids" => report.hit_pids = true,
                 "out_of_memory" => report.out_of_memory = true,
@@ -147,6 +154,12 @@ mod tests {
         assert_eq!(report.state.unwrap(), b"ab");
         assert_eq!(report.unread, Some(12));
         assert_eq!(report.lost, ["f", "\u{fffd}g"]);
+    }
+
+    #[test]
+    fn clearing_drops_only_the_outputs_before_it() {
+        let report = Report::parse(b"output 7\n{\"a\":1}outputs_cleared 0\noutput 7\n{\"b\":2}");
+        assert_eq!(serde_json::to_string(&report.outputs).unwrap(), r#"[{"b":2}]"#);
     }
 
     #[test]
