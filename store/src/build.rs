@@ -8,6 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
+use crate::store::Mirrors;
 use crate::{Error, PathContext, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -41,7 +42,7 @@ pub struct Build<'a> {
     log_path: PathBuf,
     log: File,
     title: &'a str,
-    pub(crate) debian_mirror: Option<&'a str>,
+    pub(crate) mirrors: &'a Mirrors,
     progress: &'a dyn Progress,
 }
 
@@ -50,7 +51,7 @@ impl<'a> Build<'a> {
         folder: &Path,
         log_path: PathBuf,
         title: &'a str,
-        debian_mirror: Option<&'a str>,
+        mirrors: &'a Mirrors,
         progress: &'a dyn Progress,
     ) -> Result<Self> {
         let work = folder.join("work");
@@ -60,7 +61,7 @@ impl<'a> Build<'a> {
         }
         File::create(&log_path).at("create", &log_path)?;
         let log = File::options().append(true).open(&log_path).at("open", &log_path)?;
-        Ok(Self { work, out, log_path, log, title, debian_mirror, progress })
+        Ok(Self { work, out, log_path, log, title, mirrors, progress })
     }
 
     /// Returns a work folder, which starts empty and is removed after the build.
@@ -71,6 +72,11 @@ impl<'a> Build<'a> {
     /// Returns the folder that becomes the cache entry.
     pub fn out(&self) -> &Path {
         &self.out
+    }
+
+    /// Returns the Python index that the operator has named, if any.
+    pub fn pip_index(&self) -> Option<&str> {
+        self.mirrors.pip_index.as_deref()
     }
 
     /// Reports a step, such as "compiling CPython", or fails if set-up has been cancelled.

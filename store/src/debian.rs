@@ -26,6 +26,10 @@ impl<'a> Debian<'a> {
     pub const LIST_MIRRORS: [&'static str; 5] =
         ["indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"];
 
+    /// The arguments with which `apt-get` lists the host's own mirrors of security updates.
+    pub const LIST_SECURITY_MIRRORS: [&'static str; 5] =
+        ["indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian-Security"];
+
     /// The arguments with which `sh`, in a scratch folder, prints mmdebstrap's default mirror.
     pub const PRINT_DEFAULT_MIRROR: [&'static str; 4] =
         ["-c", include_str!("default_mirror.sh"), "sh", SUITE];
@@ -38,19 +42,36 @@ impl<'a> Debian<'a> {
             let package = "debian-archive-keyring".to_owned();
             return Err(Error::MissingTool { program: package.clone(), package });
         }
-        if let Some(mirror) = build.debian_mirror {
-            return Ok(mirror.to_owned());
+        if let Some(mirror) = &build.mirrors.debian {
+            return Ok(mirror.clone());
         }
         let step = "finding a Debian mirror";
-        let mut apt = Command::new("apt-get");
-        apt.args(Self::LIST_MIRRORS);
-        if let Some(mirror) = build.output(step, &mut apt)?.lines().next() {
-            return Ok(mirror.to_owned());
+        if let Some(mirror) = host_mirror(build, Self::LIST_MIRRORS)? {
+            return Ok(mirror);
         }
         build.require("mmdebstrap", "mmdebstrap")?;
         let mut ask = Command::new("sh");
         ask.args(Self::PRINT_DEFAULT_MIRROR);
         Ok(build.output(step, &mut ask)?.trim().to_owned())
+    }
+
+    /// Returns the mirror of Debian's security updates that goes with `mirror`: the store's, else
+    /// the host's own if `mirror` is the host's too, else the one beside `mirror`.
+    pub fn security_mirror(build: &Build<'_>, mirror: &str) -> Result<String> {
+        if let Some(named) = &build.mirrors.debian_security {
+            return Ok(named.clone());
+        }
+        if build.mirrors.debian.is_none()
+            && let Some(own) = host_mirror(build, Self::LIST_SECURITY_MIRRORS)?
+        {
+            return Ok(own);
+        }
+        Ok(format!("{}-security", mirror.trim_end_matches('/')))
+    }
+
+    /// Returns the line of a `sources.list` for a mirror of security updates.
+    pub fn security_sources(mirror: &str) -> String {
+        format!("deb [arch=amd64 signed-by={KEYRING}] {mirror} {SUITE}-security main\n")
     }
 
     /// Returns the lines of a `sources.list` for `mirror`.
@@ -143,4 +164,11 @@ impl<'a> Debian<'a> {
             other => other,
         })
     }
+}
+
+/// Returns the first mirror that `apt-get` lists when given `arguments`, other than a disc.
+fn host_mirror(build: &Build<'_>, arguments: [&str; 5]) -> Result<Option<String>> {
+    let listed =
+        build.output("finding a Debian mirror", Command::new("apt-get").args(arguments))?;
+    Ok(listed.lines().find(|mirror| !mirror.starts_with("cdrom:")).map(str::to_owned))
 }

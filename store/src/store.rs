@@ -3,7 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, thread};
+use std::{env, fmt, thread};
 
 use sha2::{Digest, Sha256};
 
@@ -49,22 +49,43 @@ impl Recipe {
 #[derive(Debug, Clone)]
 pub struct Store {
     root: PathBuf,
-    debian_mirror: Option<String>,
+    mirrors: Mirrors,
+}
+
+/// The places that the operator has told set-up to download from.
+#[derive(Clone, Default)]
+pub(crate) struct Mirrors {
+    pub debian: Option<String>,
+    pub debian_security: Option<String>,
+    pub pip_index: Option<String>,
+}
+
+impl fmt::Debug for Mirrors {
+    /// Shows no address, since one may hold a password.
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Mirrors").finish_non_exhaustive()
+    }
 }
 
 impl Store {
     /// Returns the cache that the environment variable `RUNG_HOME` names, or else the one in the
-    /// XDG cache folder. It uses the mirror in `RUNG_DEBIAN_MIRROR`, if that is set.
+    /// XDG cache folder. Its builds download from `RUNG_DEBIAN_MIRROR`,
+    /// `RUNG_DEBIAN_SECURITY_MIRROR` and `RUNG_PIP_INDEX`, where those are set.
     pub fn from_env() -> Result<Self> {
         let root = folder_from_env("RUNG_HOME", "XDG_CACHE_HOME", ".cache").ok_or(Error::NoHome)?;
-        let debian_mirror = env::var("RUNG_DEBIAN_MIRROR").ok().filter(|url| !url.is_empty());
-        Ok(Self { debian_mirror, ..Self::at(root)? })
+        let address = |name| env::var(name).ok().filter(|url| !url.is_empty());
+        let mirrors = Mirrors {
+            debian: address("RUNG_DEBIAN_MIRROR"),
+            debian_security: address("RUNG_DEBIAN_SECURITY_MIRROR"),
+            pip_index: address("RUNG_PIP_INDEX"),
+        };
+        Ok(Self { mirrors, ..Self::at(root)? })
     }
 
     /// Returns the cache at `root`, without reading the environment.
     pub fn at(root: impl AsRef<Path>) -> Result<Self> {
         let root = std::path::absolute(&root).at("resolve", &root)?;
-        Ok(Self { root, debian_mirror: None })
+        Ok(Self { root, mirrors: Mirrors::default() })
     }
 
     /// Returns the cache's folder.
@@ -117,8 +138,8 @@ impl Store {
 
         let log = builds.join(format!("{}.log", recipe.name));
         tracing::info!(entry = recipe.key(), log = ?log, "building a cache entry");
-        let mirror = self.debian_mirror.as_deref();
-        let built = Build::start(&folder, log, recipe.title, mirror, progress).and_then(|build| {
+        let mirrors = &self.mirrors;
+        let built = Build::start(&folder, log, recipe.title, mirrors, progress).and_then(|build| {
             make(&build)?;
             // A crash must not leave the name on disk without the contents.
             sync_tree(build.out()).at("write", build.out())?;
