@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod display;
 mod errno;
 mod error;
 mod event;
@@ -22,6 +23,7 @@ mod status;
 mod tier;
 mod time;
 
+pub use self::display::DisplayDetails;
 pub use self::errno::Errno;
 pub use self::error::{Doing, Error, ErrorCode, Result};
 pub use self::event::{Escalation, Event, Means, Moved, When};

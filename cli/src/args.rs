@@ -17,7 +17,8 @@ use crate::options::{Options, tier};
 #[command(name = "rung", version, max_term_width = 100)]
 #[command(after_help = "Examples:
   rung run -c 'print(1 + 1)'
-  rung run --file sales.csv --pip pandas --out results report.py
+  rung run --file sales.csv --out results report.py
+  rung run --pip duckdb --out results analysis.ipynb
   rung exec -- git --version")]
 pub struct Cli {
     #[command(subcommand)]

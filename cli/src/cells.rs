@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use rung_api::{Event, Result, Status, TierName};
-use rung_scheduler::{Cell, Interrupter, Outcome, Session};
+use rung_api::{DisplayDetails, Event, Result, Status, TierName};
+use rung_scheduler::{Cell, ContextId, Interrupter, Outcome, Session};
 
+use crate::notebook::Notebook;
 use crate::printer::Printer;
 use crate::reporter::Reporter;
 use crate::session_store::SessionStore;
@@ -16,11 +17,14 @@ use crate::stop::Cause;
 const QUIT_INTERVAL: Duration = Duration::from_secs(2);
 /// How long a cell has to end on an interrupt, once the command must end.
 const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Alone in a cell, this restarts the interpreter.
+const RESTART_COMMAND: &[u8] = b"%restart";
 
 /// Runs the cells, and returns the exit status of the first cell that failed.
 pub async fn run(
     reporter: &mut Reporter<'_>,
     cells: &[Cell],
+    mut notebook: Option<Notebook>,
     mut store: SessionStore,
 ) -> Result<u8> {
     let stdin = Stdin::new();
@@ -28,10 +32,19 @@ pub async fn run(
     let Some(mut session) = opened.transpose()? else { return Ok(0) };
     let mut ctrl_c = CtrlC::new(&session)?;
     let mut status = 0;
+    let mut has_values = false;
     for cell in cells {
         if reporter.stop.is_raised() {
             store.ending.is_cut_short = true;
             break;
+        }
+        // As in Jupyter, a blank cell gets no execution count. The JSON has a result for every cell.
+        if let Some(notebook) = &mut notebook
+            && cell.source.trim_ascii().is_empty()
+            && !reporter.json
+        {
+            notebook.skip_cell();
+            continue;
         }
         let outcome = ctrl_c.run(&mut session, cell, reporter).await;
         store.note(outcome.as_ref(), &mut session, reporter);
@@ -43,6 +56,11 @@ pub async fn run(
         } else {
             outcome.input_read
         });
+        if let Some(notebook) = notebook.as_mut().filter(|_| store.writer.has_out()) {
+            notebook.add_cell(&outcome);
+            DisplayDetails::remove_positions(&mut outcome.outputs);
+        }
+        has_values |= outcome.value.is_some();
         store.writer.describe(session.workspace(), &mut outcome, reporter);
         reporter.outcome(&outcome);
         if status == 0 {
@@ -52,6 +70,13 @@ pub async fn run(
             break;
         }
     }
+    if notebook.is_some() && has_values && !reporter.json && !store.writer.has_out() {
+        reporter.printer.say(
+            "the cells' values were not shown; --out DIR writes the executed notebook, and \
+             --json prints them",
+        );
+    }
+    store.ending.notebook = notebook;
     store.ending.has_failed = status != 0 || store.ending.is_cut_short;
     store.close(session, reporter).await.map(|()| status)
 }
@@ -59,6 +84,24 @@ pub async fn run(
 /// Returns whether the next cell would only fail as this one did.
 pub fn is_over(session: &Session, outcome: &Outcome) -> bool {
     outcome.status != Status::Ok && (!session.has_started() || session.has_expired())
+}
+
+async fn run_or_restart(
+    session: &mut Session,
+    cell: &Cell,
+    reporter: &Reporter<'_>,
+    events: &mut (dyn FnMut(Event) + Send),
+) -> Outcome {
+    if cell.source.trim_ascii() != RESTART_COMMAND {
+        return session.run(cell, events).await;
+    }
+    if let Some(language) = reporter.job.work.language() {
+        session.restart_context(&ContextId::default_for(language), false).await;
+    }
+    // An empty cell starts the new interpreter, and reports the files that the old one wrote out.
+    let mut outcome = session.run(&Cell::new(""), events).await;
+    outcome.restarted = true;
+    outcome
 }
 
 /// Passes Ctrl-C on to a session's cells.
@@ -98,7 +141,7 @@ impl CtrlC {
             tokio::time::sleep(INTERRUPT_TIMEOUT).await;
         };
         tokio::select! {
-            outcome = session.run(cell, &mut events) => Some(outcome),
+            outcome = run_or_restart(session, cell, reporter, &mut events) => Some(outcome),
             () = stopped => None,
             () = self.pass_on(reporter.printer) => {
                 reporter.stop.raise(Cause::Signal(signals::INTERRUPT));

@@ -1,5 +1,6 @@
 //! From the command line to a [`Job`].
 
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +13,7 @@ use serde_json::json;
 use crate::args::{Exec, Repl, Run, SessionOptions};
 use crate::config::CliConfig;
 use crate::grants::{grant_script, grants};
+use crate::notebook::Notebook;
 use crate::options::{Files, Options, Resolved};
 use crate::output::OutputOptions;
 use crate::session_store::NamedSession;
@@ -21,6 +23,8 @@ use crate::source;
 pub struct Request {
     pub job: Job,
     pub mode: Mode,
+    /// The notebook that the cells are from.
+    pub notebook: Option<Notebook>,
     pub output: OutputOptions,
     pub json: bool,
     pub verbose: bool,
@@ -80,10 +84,7 @@ pub fn from_source(run: Run, config: &CliConfig) -> Result<Request> {
     let Run { script: path, code, lang, cells, args, session, options } = run;
     let mut options = options.resolve(config)?;
     if let Some(path) = path.as_deref().filter(|path| source::is_notebook(path)) {
-        let mode = Mode::Cells(source::read_notebook(path)?);
-        let work = Work::Python(Script { args, ..Script::inline("") });
-        let request = request(work, grants(&options)?, options, Some(session), config)?;
-        return Ok(Request { mode, ..request });
+        return from_notebook(path, args, options, session, config);
     }
     let mut grants = grants(&options)?;
     let source = match &path {
@@ -116,6 +117,28 @@ pub fn from_source(run: Run, config: &CliConfig) -> Result<Request> {
         Mode::Once
     };
     Ok(Request { mode, ..request(work, grants, options, Some(session), config)? })
+}
+
+fn from_notebook(
+    path: &Path,
+    args: Vec<OsString>,
+    options: Resolved,
+    session: SessionOptions,
+    config: &CliConfig,
+) -> Result<Request> {
+    let (mut cells, notebook) = source::read_notebook(path)?;
+    let work = Work::Python(Script { args, ..Script::inline("") });
+    let mut request = request(work, grants(&options)?, options, Some(session), config)?;
+    let is_saved = request.output.out.is_some();
+    request.job.wants_value = true;
+    request.job.wants_outputs |= is_saved;
+    // Output that does not fit in the notebook must not pass for whole.
+    request.has_max_output |= is_saved;
+    for cell in &mut cells {
+        cell.is_notebook = is_saved;
+        cell.skips_tables = !request.json;
+    }
+    Ok(Request { mode: Mode::Cells(cells), notebook: Some(notebook), ..request })
 }
 
 /// Trims the names in `packages`, and adds those in the `requirements` files.
@@ -162,6 +185,7 @@ fn request(
     Ok(Request {
         job: Job::with_settings(work, options.settings),
         mode: Mode::Once,
+        notebook: None,
         output: options.output,
         json: options.json,
         verbose: options.verbose,

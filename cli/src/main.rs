@@ -23,6 +23,7 @@ mod keys;
 mod lines;
 mod logging;
 mod manual;
+mod notebook;
 mod options;
 mod output;
 mod printer;

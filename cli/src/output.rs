@@ -9,6 +9,7 @@ use cap_std::fs::Dir;
 use rung_api::{Error, Event, Result};
 use rung_scheduler::{JobContext, OutFolder, Outcome, Saved, SavedOut, Workspace, journal};
 
+use crate::notebook::Notebook;
 use crate::reporter::Reporter;
 use crate::{console, discarded, grants};
 
@@ -46,6 +47,8 @@ pub struct Ending {
     pub is_cut_short: bool,
     /// Whether a paused session keeps the files.
     pub is_kept: bool,
+    /// The notebook that was run, which goes to `--out` with the files.
+    pub notebook: Option<Notebook>,
 }
 
 /// What has become of the files.
@@ -113,6 +116,10 @@ impl OutputOptions {
 }
 
 impl OutputWriter {
+    pub fn has_out(&self) -> bool {
+        self.out.is_some()
+    }
+
     /// Puts the changes so far in an outcome that will be printed as JSON, if they are wanted there.
     pub fn describe(
         &self,
@@ -196,8 +203,15 @@ fn save(
 ) -> Result<()> {
     let journal = reporter.scheduler.config().data().ok().map(journal);
     let is_unfinished = |path: &Path| ending.has_failed || ending.unfinished.contains(path);
+    let notebook = ending.notebook.as_ref().map(|notebook| executed(notebook, workspace, out));
+    let notebook = notebook.transpose()?;
+    let notebook_name = notebook.as_ref().map(|(name, _)| name.clone());
     let SavedOut { saved, undo, withheld, passed_over, aside } =
-        workspace.save_out(out, journal.as_ref(), &is_unfinished, &ending.left_earlier);
+        workspace.save_out(out, journal.as_ref(), &is_unfinished, &ending.left_earlier, notebook);
+    if let Some(name) = notebook_name.filter(|name| saved.written.contains(name)) {
+        let path = out.path.join(name);
+        reporter.printer.say(format_args!("wrote the executed notebook to {}", path.display()));
+    }
     match undo {
         Ok(id) => report.out_undo = id,
         Err(why) => report.warnings.push(format!("saving to --out cannot be undone: {why}")),
@@ -220,6 +234,20 @@ fn save(
         ));
     }
     check(vec![(out.path.clone(), saved)], reporter)
+}
+
+/// Returns the name and the bytes of an executed notebook, which replaces no file of the job's.
+fn executed(
+    notebook: &Notebook,
+    workspace: &mut Workspace,
+    out: &OutFolder,
+) -> Result<(PathBuf, Vec<u8>)> {
+    let changes = workspace.changes();
+    let is_taken = |name: &Path| {
+        let written = changes.iter().map(|change| &change.path);
+        written.chain(&out.spared).any(|path| path.starts_with(name))
+    };
+    Ok((notebook.name_in(&out.path, is_taken), notebook.to_json()?))
 }
 
 fn set_mounts_aside(

@@ -24,7 +24,8 @@ pub async fn run(
     progress: &ProgressDisplay,
     request: Request,
 ) -> Result<u8> {
-    let Request { mut job, mode, output, json, verbose, named, tty, has_max_output } = request;
+    let Request { mut job, mode, notebook, output, json, verbose, named, tty, has_max_output } =
+        request;
     let last_tier = job.tier.unwrap_or(job.native);
     // Before any cell runs, since its state could not be kept.
     if named.is_some() && scheduler.has_tier(last_tier) {
@@ -59,8 +60,8 @@ pub async fn run(
     let status = match &mode {
         Mode::Once => Ok(once(&mut reporter, &writer).await),
         Mode::Cells(all) => {
-            cells::run(&mut reporter, all, SessionStore::new(writer, named, scheduler.config())?)
-                .await
+            let store = SessionStore::new(writer, named, scheduler.config())?;
+            cells::run(&mut reporter, all, notebook, store).await
         }
         Mode::Prompt => {
             repl::run(&mut reporter, SessionStore::new(writer, named, scheduler.config())?).await

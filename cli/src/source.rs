@@ -7,6 +7,8 @@ use std::path::Path;
 use rung_api::{ByteSize, Error, Language, Result};
 use rung_scheduler::{Cell, Script, WasiTier};
 
+use crate::notebook::Notebook;
+
 /// Saved outputs make a notebook far larger than its code.
 const MAX_NOTEBOOK: ByteSize = ByteSize::mib(256);
 
@@ -23,14 +25,14 @@ pub fn read_script(path: &Path) -> Result<Vec<u8>> {
     }
 }
 
-pub fn read_notebook(path: &Path) -> Result<Vec<Cell>> {
+pub fn read_notebook(path: &Path) -> Result<(Vec<Cell>, Notebook)> {
     let json = read(path, File::open(path), MAX_NOTEBOOK)?;
-    let cells = if json.len() as u64 > MAX_NOTEBOOK.0 {
+    let parsed = if json.len() as u64 > MAX_NOTEBOOK.0 {
         Err(Error::denied(format!("it is over {MAX_NOTEBOOK}")).hint("clear its outputs"))
     } else {
-        Cell::of_notebook(&json)
+        Cell::of_notebook(&json).and_then(|cells| Ok((cells, Notebook::new(path, &json)?)))
     };
-    cells.map_err(|error| error.about(path.display()))
+    parsed.map_err(|error| error.about(path.display()))
 }
 
 fn extension(path: &Path) -> String {

@@ -85,6 +85,24 @@ pub fn judge(mut ran: Ran, mut circumstances: Circumstances<'_>, outcome: &mut O
             (Status::Error, hint.or_else(|| record.last_denial.clone()))
         }
     };
+    let is_news = ran.report.has_new_stale_package;
+    advise_restart(ran.report.stale_packages, is_news, outcome);
+}
+
+/// Names the packages that need a restart: when there is a new one, and after that with each error
+/// that may come of them.
+fn advise_restart(stale: Vec<String>, is_news: bool, outcome: &mut Outcome) {
+    let may_be_cause = outcome.error.as_ref().is_some_and(|error| {
+        let traceback = error.traceback.as_deref().unwrap_or_default();
+        matches!(&*error.name, "ImportError" | "AttributeError") || traceback.contains("-packages/")
+    });
+    if !stale.is_empty() && (is_news || may_be_cause) {
+        let restart = Hint::RestartContext(stale);
+        outcome.hint = Some(match outcome.hint.take() {
+            Some(other) => other.and(restart),
+            None => restart,
+        });
+    }
 }
 
 impl Circumstances<'_> {
@@ -173,6 +191,28 @@ mod tests {
             judge(ran, circumstances, &mut outcome);
             let seen = (outcome.status, outcome.exit_code, outcome.process_status());
             assert_eq!(seen, (status, exit_code, process_status));
+        }
+    }
+
+    #[test]
+    fn a_restart_is_advised_once_and_then_with_each_error_that_it_may_mend() {
+        let in_library = "File \"/usr/local/lib/python3.13/dist-packages/pandas/io/parquet.py\"";
+        for (is_news, error, is_advised) in [
+            (true, None, true),
+            (false, None, false),
+            (false, Some(("NameError", "File \"<cell 2>\"")), false),
+            (false, Some(("ImportError", "File \"<cell 2>\"")), true),
+            (false, Some(("ArrowKeyError", in_library)), true),
+        ] {
+            let mut outcome = Outcome::new(Status::Ok);
+            outcome.error = error.map(|(name, traceback)| JobError {
+                name: name.into(),
+                traceback: Some(traceback.into()),
+                ..JobError::default()
+            });
+            advise_restart(vec!["pyarrow".into()], is_news, &mut outcome);
+            let advice = Hint::RestartContext(vec!["pyarrow".into()]);
+            assert_eq!(outcome.hint, is_advised.then_some(advice), "{error:?}");
         }
     }
 

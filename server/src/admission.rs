@@ -138,7 +138,12 @@ impl Admission {
 
     /// Returns the most memory that one session of `key` may have.
     pub fn most_memory(&self, key: &Key) -> ByteSize {
-        let all = self.0.lock().capacity.memory.min(key.ceiling().memory);
+        self.all_memory(key).min(key.ceiling().memory)
+    }
+
+    /// Returns the memory that all the work of `key` may have together.
+    pub fn all_memory(&self, key: &Key) -> ByteSize {
+        let all = self.0.lock().capacity.memory;
         key.quotas.memory.into_iter().fold(all, ByteSize::min)
     }
 

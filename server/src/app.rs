@@ -10,8 +10,8 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use rung_api::{ErrorCode, Language, PolicyPatch};
 use rung_scheduler::{
-    Config, Data, Finished, Job, JobSettings, Placed, Policy, Progress, Scheduler, Store, Template,
-    blocking,
+    ByteSize, Config, Data, Finished, Job, JobSettings, Placed, Policy, Progress, Scheduler, Store,
+    Template, blocking,
 };
 use serde_json::{Map, Value};
 use tokio::sync::Semaphore;
@@ -179,6 +179,13 @@ impl App {
         let data = self.scheduler.config().data()?.clone();
         settings.template = Some(blocking(move || Template::open(&data, &name)).await?);
         Ok(settings)
+    }
+
+    /// Returns `wanted`, or less if `key` may not have that. The server's memory and the key's quota
+    /// must hold it twice, for a session's VM and for its contexts in wasm.
+    pub fn affordable_memory(&self, key: &Key, wanted: ByteSize) -> ByteSize {
+        let half = ByteSize::mib((self.admission.all_memory(key).0 / 2) >> 20);
+        wanted.min(half).min(key.ceiling().memory)
     }
 
     /// Returns whether a job with the usual limits would start at once.

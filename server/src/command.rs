@@ -8,6 +8,7 @@ use crate::{
     Admitted, Error, InUse, Prompt, PromptListener, Result, ServerSession, log, to_the_end,
 };
 
+/// Linux's number for the signal that no program can catch.
 pub const SIGKILL: u8 = 9;
 /// What a shell adds to the number of the signal that killed a program.
 const SIGNALLED: u8 = 128;

@@ -29,7 +29,7 @@ pub use admission::Capacity;
 pub use app::{App, NewSession};
 pub use body::read_body;
 pub use buffers::Charge;
-pub use command::{CommandOutput, CommandRun, CommandStep, CommandText, exit_code};
+pub use command::{CommandOutput, CommandRun, CommandStep, CommandText, SIGKILL, exit_code};
 pub use counter::{InUse, UseCounter};
 pub use forward::relay;
 pub use http::{

@@ -143,7 +143,10 @@ async def test_each_connection_has_a_session(connect: Callable[[], Any], version
     async with connect() as client, connect() as other:
         assert client.protocol_version == version
         names = " ".join(tool.name for tool in (await client.list_tools()).tools)
-        assert names == "run_code run_command install_packages read_file write_file list_files"
+        assert names == (
+            "run_code run_command install_packages restart_interpreter "
+            "read_file write_file list_files"
+        )
         first = await works(client, code="x = 41\nprint('hello')")
         assert first.startswith("hello\n[rung] This session is new")
         assert await works(client, code="x + 1") == "42"

@@ -74,6 +74,12 @@ impl fmt::Display for Hint {
                 "resume it where it was paused, or with --restart, which keeps only its files",
             ),
             Self::RunDoctor => f.write_str("`rung doctor` checks this host"),
+            Self::RestartContext(packages) => write!(
+                f,
+                "{}; run `%restart` as a cell of its own, which drops the variables and keeps \
+                 files and installs",
+                Self::why_restart(packages)
+            ),
         }
     }
 }

@@ -104,6 +104,9 @@ pub enum Hint {
     ResumeFilesOnly,
     /// Check the host.
     RunDoctor,
+    /// Restart the cell's context. It had loaded these Python packages, or a library had looked for
+    /// them, before they were installed. They are named as `import` names them.
+    RestartContext(Vec<String>),
 }
 
 impl Hint {
@@ -131,6 +134,21 @@ impl Hint {
     #[must_use]
     pub fn and(self, next: impl Into<Self>) -> Self {
         Self::Both(Box::new(self), Box::new(next.into()))
+    }
+
+    /// Returns why [`RestartContext`](Self::RestartContext) is needed, in words for any front end.
+    pub fn why_restart(packages: &[String]) -> String {
+        let (was, it) = if packages.len() == 1 { ("was", "it") } else { ("were", "them") };
+        let names = packages.join(", ");
+        format!("{names} {was} installed after the interpreter had imported or looked for {it}")
+    }
+
+    /// Returns this hint, or each of those that it joins.
+    pub fn parts(&self) -> Vec<&Self> {
+        match self {
+            Self::Both(first, second) => [first.parts(), second.parts()].concat(),
+            single => vec![single],
+        }
     }
 
     /// Returns a hint of every variant, for the tests of a front end's wording.
@@ -173,6 +191,7 @@ impl Hint {
             Self::OmitTemplate,
             Self::ResumeFilesOnly,
             Self::RunDoctor,
+            Self::RestartContext(vec!["pandas".into(), "pyarrow".into()]),
         ]
     }
 }

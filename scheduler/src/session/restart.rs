@@ -42,16 +42,22 @@ impl Session {
         has_started.then_some(workspace)
     }
 
-    /// Ends every interpreter, so that the next cells have new ones. Files and commands stay.
-    pub(crate) async fn restart(&self) {
+    /// Ends every interpreter, so that the next cells have new ones. Files, installs and commands stay.
+    pub async fn restart(&self) {
         for context in self.contexts.all() {
-            self.restart_context(&context.id, false).await;
+            self.end_context(&context.id, false).await;
         }
+    }
+
+    /// Ends the interpreter of one context, so that its next cell has a new one, without variables.
+    /// Files, installs, commands and the other contexts stay.
+    pub async fn restart_context(&self, id: &ContextId, removes_it: bool) {
+        self.end_context(id, removes_it).await;
     }
 
     /// Ends the interpreter of the context `id`, if there is such a context, once its cells are over.
     /// Its next one is placed anew.
-    pub(crate) async fn restart_context(&self, id: &ContextId, removes_it: bool) {
+    pub(crate) async fn end_context(&self, id: &ContextId, removes_it: bool) {
         let Some(context) = self.contexts.get(id) else { return };
         let mut input = unconstrained(context.input.lock()).await;
         let mut turn = self.take_turn().await;

@@ -11,7 +11,7 @@ pub fn with_hint(message: String, hint: Option<&Hint>) -> String {
 }
 
 /// Returns `hint` in terms of E2B's SDKs.
-fn render(hint: &Hint) -> String {
+pub fn render(hint: &Hint) -> String {
     match hint {
         Hint::Text(text) => text.clone(),
         Hint::Both(first, second) => format!("{}; {}", render(first), render(second)),
@@ -56,6 +56,10 @@ fn render(hint: &Hint) -> String {
         Hint::ResumeFilesOnly => {
             "connect to the server that paused it, or resume it without its memory".into()
         }
+        Hint::RestartContext(packages) => format!(
+            "{}; call `restart_code_context`, which drops the variables and keeps files and installs",
+            Hint::why_restart(packages)
+        ),
         Hint::Operator(_)
         | Hint::Command(_)
         | Hint::ApproveWholeHost

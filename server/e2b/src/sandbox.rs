@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use rung_api::{Errno, Error};
 use rung_scheduler::{Command, Files, Listed, RestoreScope, SessionHandle};
-use rung_server::{Admitted, App, CommandRun, ServerSession, to_the_end};
+use rung_server::{Admitted, App, CommandRun, SIGKILL, ServerSession, to_the_end};
 
 use crate::failure::{Failure, Result};
 use crate::record::{Note, SandboxRecord, StringMap};
@@ -15,7 +15,6 @@ use crate::record::{Note, SandboxRecord, StringMap};
 pub const HOME: &str = "/home/user";
 pub const ROOT_HOME: &str = "/root";
 pub const SIGINT: u8 = 2;
-pub const SIGKILL: u8 = 9;
 pub const SIGTERM: u8 = 15;
 /// Starts the label of each internal command, which a client's list leaves out: a watcher, or a
 /// legacy kernel.

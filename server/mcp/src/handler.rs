@@ -65,6 +65,11 @@ impl Handler {
         Self { app, key, transport: Transport::Http { shared, client: OnceLock::new() } }
     }
 
+    /// Returns a request's key, whose policy may have changed since the connection was made.
+    fn key<'a>(&'a self, head: Option<&'a Parts>) -> &'a Arc<Key> {
+        head.and_then(|head| head.extensions.get()).unwrap_or(&self.key)
+    }
+
     fn connection(&self, head: Option<&Parts>) -> &Arc<Connection> {
         let (shared, client) = match &self.transport {
             Transport::Stdio(connection) => return connection,
@@ -126,9 +131,10 @@ impl ServerHandler for Handler {
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: Context,
+        context: Context,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = serde_json::from_str(tools::DESCRIPTIONS);
+        let key = self.key(context.extensions.get::<Parts>());
+        let tools = serde_json::from_str(&tools::descriptions::for_key(key));
         let tools = tools.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
         Ok(ListToolsResult::with_all_items(tools))
     }
@@ -139,8 +145,7 @@ impl ServerHandler for Handler {
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
         let head = context.extensions.get::<Parts>();
-        // The key's policy may have changed since the connection was made.
-        let key = head.and_then(|head| head.extensions.get()).unwrap_or(&self.key);
+        let key = self.key(head);
         // Over HTTP a call is logged under its request's id.
         let id = head.and_then(|head| head.extensions.get::<RequestId>());
         let id = id.copied().unwrap_or_else(RequestId::new);

@@ -29,13 +29,16 @@ pub fn render(hint: &Hint) -> String {
         Hint::PassValueAsFile | Hint::PassDataAsFile => {
             "save the data with write_file, and have the code read that file".into()
         }
-        Hint::UnpinTier => "this server runs only Python and JavaScript with their standard \
-                            libraries, and no commands, processes, threads, sockets or packages; \
-                            do it that way"
+        Hint::UnpinTier => "this server runs only Python and JavaScript, with no commands, \
+                            processes, threads, sockets, native packages or installs; do it that way"
             .into(),
         Hint::RunOnceInVm => {
             "import subprocess in a call of its own, and then run the code again".into()
         }
+        Hint::RestartContext(packages) => format!(
+            "{}; call restart_interpreter, and then define your variables again",
+            Hint::why_restart(packages)
+        ),
         Hint::Operator(_)
         | Hint::Command(_)
         | Hint::LimitRange { .. }

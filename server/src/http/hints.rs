@@ -62,6 +62,11 @@ pub fn render(hint: &Hint) -> String {
         Hint::ResumeFilesOnly => {
             "resume it where it was paused, or with `restart`, which keeps only its files".into()
         }
+        Hint::RestartContext(packages) => format!(
+            "{}; call the session's `restart` for this context, which drops the variables and \
+             keeps files and installs",
+            Hint::why_restart(packages)
+        ),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use rung_scheduler::{Audit, ByteSize, JobSettings, Policy, PolicyFile};
+use rung_scheduler::{Audit, ByteSize, JobSettings, Policy, PolicyFile, TierName};
 use serde::{Deserialize, Serialize};
 
 use super::Environment;
@@ -131,6 +131,21 @@ impl Key {
         let mut ceiling = usual_ceiling();
         ceiling.apply(&file.patch)?;
         Ok(Self { ceiling, template: file.patch.template, ..Self::new(id, defaults) })
+    }
+
+    /// Returns what a job gets of each limit unless its request says otherwise.
+    pub fn default_policy(&self) -> &Policy {
+        &self.defaults.policy
+    }
+
+    /// Returns the highest tier that the key's work can reach.
+    pub fn top_tier(&self) -> TierName {
+        self.defaults.tier.unwrap_or(self.defaults.native)
+    }
+
+    /// Returns whether the key's work starts from a template, and not from rung's own image.
+    pub fn has_template(&self) -> bool {
+        self.template.is_some() || self.defaults.template.is_some()
     }
 
     /// Returns the most that the key may ask for each limit.

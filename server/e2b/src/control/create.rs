@@ -20,7 +20,11 @@ use crate::record::{Note, SandboxRecord, StringMap};
 use crate::sandbox::Sandbox;
 
 pub const RETENTION: &str = "a retention time: a paused sandbox stays until it is killed";
-pub const OWN_TEMPLATES: [&str; 2] = ["base", "code-interpreter-v1"];
+pub const OWN_TEMPLATES: [&str; 2] = ["base", CODE_INTERPRETER];
+const CODE_INTERPRETER: &str = "code-interpreter-v1";
+/// The memory and the processors that E2B gives that template.
+const CODE_INTERPRETER_MEMORY: ByteSize = ByteSize::mib(2048);
+const CODE_INTERPRETER_CPUS: u8 = 2;
 const MAX_METADATA: usize = 64 << 10;
 
 #[derive(Default, Deserialize)]
@@ -83,12 +87,14 @@ async fn make(caller: &Caller, mut request: CreateRequest) -> Result<Sandbox> {
     let session = match (!is_own).then(|| snapshots::find(caller, &record.template)).flatten() {
         Some(snapshot) => fork_snapshot(snapshot, request, record).await?,
         None => {
+            let size = (record.template == CODE_INTERPRETER).then(|| code_interpreter_size(caller));
+            let (memory, cpus) = size.unzip();
             let settings = PolicyPatch {
                 template: (!is_own).then(|| record.template.clone()),
                 // The SDKs send no limit for a cell. They hang up at their own.
                 timeout: caller.key.ceiling().timeout,
-                memory: request.memory(),
-                cpus: request.cpu_count,
+                memory: request.memory().or(memory),
+                cpus: request.cpu_count.or(cpus),
                 env: request.env_vars.unwrap_or_default(),
                 allow_net: record.allow_out.clone(),
                 ..PolicyPatch::default()
@@ -103,6 +109,15 @@ async fn make(caller: &Caller, mut request: CreateRequest) -> Result<Sandbox> {
     };
     session.set_deadline(lifetime)?;
     Sandbox::of(session).ok_or_else(Failure::gone)
+}
+
+/// Returns as much of the code interpreter's memory and processors as the key may have, and no less
+/// than its default.
+fn code_interpreter_size(caller: &Caller) -> (ByteSize, u8) {
+    let usual = caller.key.default_policy();
+    let memory = caller.api.app.affordable_memory(&caller.key, CODE_INTERPRETER_MEMORY);
+    let cpus = CODE_INTERPRETER_CPUS.min(caller.key.ceiling().cpus);
+    (memory.max(usual.memory), cpus.max(usual.cpus))
 }
 
 async fn fork_snapshot(

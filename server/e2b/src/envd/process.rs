@@ -5,7 +5,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use rung_scheduler::{Command, Ending, Listed, Window};
-use rung_server::{CommandRun, CommandStep};
+use rung_server::{CommandRun, CommandStep, SIGKILL};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use super::UserScope;
 use super::rpc::{MessageReader, MessageWriter};
 use crate::failure::{Failure, Result};
 use crate::record::StringMap;
-use crate::sandbox::{INTERNAL_LABEL, SIGKILL, SIGTERM, Sandbox, about_process};
+use crate::sandbox::{INTERNAL_LABEL, SIGTERM, Sandbox, about_process};
 
 /// Starts the label of a command that has a tag.
 const TAG: &str = "e2b tag ";

@@ -1,6 +1,6 @@
 //! Runs a cell in the sandbox's session, and turns its outcome into E2B's result.
 
-use rung_api::{Event, Language, Status};
+use rung_api::{DisplayDetails, Event, Hint, Language, Status};
 use rung_scheduler::Outcome;
 use rung_server::Step;
 
@@ -8,7 +8,7 @@ use super::contexts::Context;
 use super::lines::{CUT, Lines, LinesEvent};
 use super::results::{CellError, CellResult};
 use crate::failure::{Failure, Result};
-use crate::hints::with_hint;
+use crate::hints::{render, with_hint};
 use crate::record::StringMap;
 use crate::sandbox::Sandbox;
 
@@ -55,7 +55,9 @@ pub async fn run(
         lines.warn(&warning).await;
     }
     let error = cell_error(&outcome, context.language);
-    Ok(CellResult { error, value: outcome.value, outputs: outcome.outputs })
+    let mut outputs = outcome.outputs;
+    outputs.retain_mut(|output| !DisplayDetails::take(output).clear);
+    Ok(CellResult { error, value: outcome.value, outputs })
 }
 
 /// Returns what the outcome says and E2B's answer has no field for.
@@ -70,6 +72,8 @@ fn warnings(outcome: &Outcome) -> Vec<String> {
     if outcome.truncated {
         warnings.push(CUT.into());
     }
+    let hints = outcome.hint.iter().flat_map(Hint::parts);
+    warnings.extend(hints.filter(|hint| matches!(hint, Hint::RestartContext(_))).map(render));
     warnings
 }
 

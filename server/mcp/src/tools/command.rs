@@ -2,16 +2,13 @@
 
 use std::time::Duration;
 
-use rung_api::{Error, Hint, Limit, Result};
+use rung_api::{Error, Hint, Limit, Result, TierName};
 use rung_scheduler::{Command, Ending};
 use rung_server::{CommandOutput, CommandStep};
 use serde::Deserialize;
 
 use super::ToolRun;
 use crate::hints;
-
-/// Linux's limit on one argument, less its NUL.
-const MAX_SCRIPT: usize = (128 << 10) - 1;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,11 +20,9 @@ pub struct CommandArguments {
 impl ToolRun<'_> {
     /// Runs `script` in a new bash.
     pub async fn run_bash(&mut self, script: String, timeout: Option<Duration>) -> Result<()> {
-        if script.len() > MAX_SCRIPT || script.contains('\0') {
-            return Err(Error::denied(format!(
-                "a script can have {MAX_SCRIPT} bytes, and none of them NUL"
-            ))
-            .hint("save it with write_file, and run that file with run_command"));
+        if script.contains('\0') {
+            return Err(Error::denied("a script cannot hold a NUL")
+                .hint("save it with write_file, and run that file with run_command"));
         }
         let words = vec!["bash".into(), "-c".into(), "--".into(), script];
         let timeout = Some(self.session.command_timeout(timeout)?);
@@ -73,9 +68,17 @@ impl ToolRun<'_> {
         }
         let failure = match &ending {
             Ending::Code(0) => return Ok(ending),
-            Ending::Code(127) => "It exited with status 127. If a program is missing, call \
-                                  install_packages with its apt package."
-                .into(),
+            Ending::Code(127) => {
+                let sources = if self.caller.key.top_tier() == TierName::Vm {
+                    "apt, pip or npm"
+                } else {
+                    "pip or npm"
+                };
+                format!(
+                    "It exited with status 127. If a program is missing, call install_packages \
+                     with its {sources} package."
+                )
+            }
             Ending::Code(code) | Ending::Returned(code) => format!("It exited with status {code}."),
             Ending::Signal(signal) => format!("It was killed by signal {signal}."),
             Ending::Stopped => format!("It ran out of time after {timeout:?}, and was killed."),

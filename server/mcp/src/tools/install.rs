@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use rung_api::{Error, PackageAccess, Result};
-use rung_scheduler::{APT_SCRIPT, Command, Ending, NPM_SCRIPT, Packages};
+use rung_api::{Error, Language, PackageAccess, Result};
+use rung_scheduler::{APT_SCRIPT, Command, ContextId, Ending, NPM_SCRIPT, Packages};
 use rung_server::errors;
 use serde::Deserialize;
+use tokio::time::timeout;
 
 use super::ToolRun;
 
@@ -13,6 +14,8 @@ const APT_SOURCE: &str = include_str!("apt-source.sh");
 const PIP: [&str; 7] = ["python3", "-I", "-m", "pip", "install", "--progress-bar=off", "--"];
 /// The time that each installer has.
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(20 * 60);
+/// How long an install waits for an interpreter that is running another call's cell.
+const REPORT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_PACKAGES: usize = 100;
 const MAX_NAME: usize = 200;
 
@@ -52,6 +55,7 @@ impl ToolRun<'_> {
             return Err(errors::forbidden("this server's policy allows no packages")
                 .hint("use what is installed, or ask the user to allow them"));
         }
+        let changes_python = !pip.is_empty() || !apt.is_empty();
         let apt_script = [APT_SOURCE, APT_SCRIPT].concat();
         // Debian's go first, so that a source build can use their headers.
         let installers: [(_, &[&str], _); 3] = [
@@ -84,6 +88,23 @@ impl ToolRun<'_> {
             self.answer.section(None, versions.unwrap_or_default());
             self.answer.note(format!("Installed with {installer}: {list}."));
         }
+        if changes_python {
+            self.report_stale_packages().await;
+        }
         Ok(())
+    }
+
+    /// Has any Python interpreter say which packages need a restart, as it does after every cell.
+    async fn report_stale_packages(&mut self) {
+        let python = ContextId::default_for(Language::Python);
+        if self.session.contexts().iter().all(|context| context.id != python) {
+            return;
+        }
+        let empty_cell = self.run_cell(Language::Python, String::new(), None);
+        if !matches!(timeout(REPORT_TIMEOUT, empty_cell).await, Ok(Ok(()))) {
+            tracing::debug!("the interpreter's next cell must report its stale packages");
+        }
+        // The install has succeeded, whatever became of the cell.
+        self.answer.is_error = false;
     }
 }

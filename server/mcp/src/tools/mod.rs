@@ -2,8 +2,10 @@
 
 mod cell;
 mod command;
+pub mod descriptions;
 mod files;
 mod install;
+mod restart;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -21,7 +23,6 @@ use crate::answer::{Answer, MAX_TEXT};
 use crate::approval::Approval;
 use crate::sessions::Sessions;
 
-pub const DESCRIPTIONS: &str = include_str!("tools.json");
 /// How long a call waits for first-time set-up. Most clients give up on a call after 60 s.
 const SET_UP_TIMEOUT: Duration = Duration::from_secs(40);
 /// How many long outputs a session keeps in files.
@@ -39,6 +40,7 @@ enum Tool {
     Code(CodeArguments),
     Command(command::CommandArguments),
     Install(install::InstallArguments),
+    Restart(restart::RestartArguments),
     Read(files::Read),
     Write(files::Write),
     List(files::List),
@@ -84,6 +86,7 @@ impl Request {
             "run_code" => read(arguments).map(Tool::Code),
             "run_command" => read(arguments).map(Tool::Command),
             "install_packages" => read(arguments).map(Tool::Install),
+            "restart_interpreter" => read(arguments).map(Tool::Restart),
             "read_file" => read(arguments).map(Tool::Read),
             "write_file" => read(arguments).map(Tool::Write),
             "list_files" => read(arguments).map(Tool::List),
@@ -134,6 +137,7 @@ impl ToolRun<'_> {
                 self.run_bash(command, self.timeout(timeout)?).await
             }
             Tool::Install(packages) => self.install(packages).await,
+            Tool::Restart(arguments) => return self.restart(arguments).await,
             Tool::Read(read) => return self.read(read).await,
             Tool::Write(write) => return self.write(write).await,
             Tool::List(list) => return self.list(list).await,

@@ -10,8 +10,9 @@ use cap_std::fs::Dir;
 use super::{Saved, ToSave};
 use crate::batch::{Batch, Desired};
 use crate::beneath::{self, HostEntry, folders_above};
+use crate::content::Content;
 use crate::journal::{ApplyError, Journal, LockedJournal, failed, lock_folders};
-use crate::leaf::{Leaf, Modes};
+use crate::leaf::{Attributes, Leaf, Modes};
 use crate::lower::Origin;
 use crate::staging::{Stager, TempPrefix};
 use crate::tree::Workspace;
@@ -48,6 +49,8 @@ impl Workspace {
     /// folder already has is not written again. A file that was `left_earlier`, by failed work that
     /// an earlier save has dealt with, goes nowhere.
     ///
+    /// `extra` is the name and the bytes of a file of the caller's own, which goes by the same rules.
+    ///
     /// A journal that is missing or cannot be written stops no file from being saved.
     pub fn save_out(
         &mut self,
@@ -55,9 +58,11 @@ impl Workspace {
         journal: Option<&Journal>,
         is_unfinished: &dyn Fn(&Path) -> bool,
         left_earlier: &BTreeSet<PathBuf>,
+        extra: Option<(PathBuf, Vec<u8>)>,
     ) -> SavedOut {
         let mut saved = Saved::default();
-        let ToSave { mut folders, leaves } = self.select_for(&out.dir, &out.spared, &mut saved);
+        let ToSave { mut folders, mut leaves } = self.select_for(&out.dir, &out.spared, &mut saved);
+        leaves.extend(extra.map(|(path, bytes)| (path, leaf_of(bytes))));
         let on_host = |path: &Path| beneath::entry_at(&out.dir, path).ok().flatten();
         folders.retain(|(path, _)| !on_host(path).is_some_and(|found| found.is_folder()));
         let mut wanted = Vec::new();
@@ -234,6 +239,13 @@ fn plan_parents(
         batch.add(above, None, Desired::Folder(0o777));
     }
     beneath::entry_at(&batch.folder, path)
+}
+
+/// Returns a new file that is no node of the workspace.
+fn leaf_of(bytes: Vec<u8>) -> Leaf {
+    let origin = Origin::of_bytes(PathBuf::new(), bytes);
+    let attributes = Attributes { mode: origin.mode, modified: origin.times.modified, owner: None };
+    Leaf { number: u64::MAX, is_link: false, attributes, content: Content::granted(origin.into()) }
 }
 
 fn in_the_way(found: &HostEntry) -> io::Error {

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rung_scheduler::Ending;
-use rung_server::{CommandRun, CommandStep};
+use rung_server::{CommandRun, CommandStep, SIGKILL};
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
@@ -24,7 +24,7 @@ use super::lines::{CUT, Lines, LinesEvent};
 use super::results::{CellError, CellResult};
 use crate::failure::Result;
 use crate::record::StringMap;
-use crate::sandbox::{SIGINT, SIGKILL, Sandbox};
+use crate::sandbox::{SIGINT, Sandbox};
 
 /// The signals that end a cell, in turn. A kernel ignores an interrupt that comes before the cell.
 const SIGNALS: [u8; 7] = [SIGINT, SIGINT, SIGINT, SIGINT, SIGINT, SIGKILL, SIGKILL];
