@@ -112,6 +112,8 @@ pub enum Field<'a> {
     Readings(&'a [u8]),
     /// When a cell that is stored for a replay ended. No runner reads it.
     Ended(SystemTime),
+    /// A top-level Python module that an install has changed in the VM.
+    Installed(&'a str),
 }
 
 impl Field<'_> {
@@ -128,9 +130,11 @@ impl Field<'_> {
             | Self::Open(bytes)
             | Self::Digests(bytes)
             | Self::Readings(bytes) => bytes.into(),
-            Self::Folder(name) | Self::Tool(name) | Self::Module(name) | Self::Hidden(name) => {
-                name.as_bytes().into()
-            }
+            Self::Folder(name)
+            | Self::Tool(name)
+            | Self::Module(name)
+            | Self::Hidden(name)
+            | Self::Installed(name) => name.as_bytes().into(),
             Self::Filename(name) | Self::Argument(name) => name.as_bytes().into(),
             Self::Action(action) => <&str>::from(action).as_bytes().into(),
             Self::Step(step) => <&str>::from(step).as_bytes().into(),
