@@ -6,7 +6,7 @@
 
 use bincode::{Decode, Encode};
 
-/// A file, directory or symbolic link. Ids are never reused within a workspace.
+/// A file of any [`Kind`]. Ids are never reused within a workspace.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 pub struct NodeId(pub u64);
 
@@ -35,6 +35,17 @@ pub enum Kind {
     Directory,
     /// A symbolic link.
     Symlink,
+    /// A named pipe. The workspace holds only its name and attributes; the guest's kernel does the rest.
+    Fifo,
+    /// The name of a Unix socket, of which the workspace likewise holds nothing more.
+    Socket,
+}
+
+impl Kind {
+    /// Whether this is a FIFO or a socket.
+    pub fn is_special(self) -> bool {
+        matches!(self, Self::Fifo | Self::Socket)
+    }
 }
 
 /// Nanoseconds since the Unix epoch.
@@ -136,6 +147,8 @@ pub enum Request {
     /// Takes in what the host has changed, and returns [`Reply::Stale`]. It returns [`Reply::Done`] if
     /// nothing is stale, and nothing will be before the next [`Forget`](crate::ToGuest::Forget).
     Refresh,
+    /// Makes a node of a [special](Kind::is_special) kind. Returns [`Reply::Attr`].
+    MakeSpecial { place: Place, kind: Kind, mode: u16 },
 }
 
 impl Request {

@@ -76,7 +76,8 @@ pub(crate) fn io_error(errno: Errno) -> io::Error {
 
 impl Workspace {
     /// Returns the files and links under the working directory that differ from the grants, sorted
-    /// by path. A file that ends with the bytes and mode that it began with has not changed.
+    /// by path. A file that ends with the bytes and mode that it began with has not changed. A FIFO
+    /// or a socket counts as nothing.
     ///
     /// What has been [applied](Self::apply) is still listed.
     pub fn changes(&mut self) -> Vec<Change> {

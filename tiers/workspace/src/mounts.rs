@@ -200,6 +200,7 @@ impl Workspace {
             Request::SetAttr(node, _) | Request::Write { node, .. } => (*node, None),
             Request::Create { place, .. }
             | Request::MakeDirectory { place, .. }
+            | Request::MakeSpecial { place, .. }
             | Request::Symlink { place, .. }
             | Request::Link { place, .. } => (place.parent, Some(place)),
             Request::Unlink(place)

@@ -90,6 +90,22 @@ impl Workspace {
         self.make(place, Body::Symlink(content), 0o777)
     }
 
+    pub(crate) fn make_special(
+        &mut self,
+        place: &Place,
+        kind: Kind,
+        mode: u16,
+    ) -> Result<NodeId, Errno> {
+        let body = match kind {
+            Kind::Fifo => Body::Fifo,
+            Kind::Socket => Body::Socket,
+            Kind::File | Kind::Directory | Kind::Symlink => return Err(Errno::Invalid),
+        };
+        self.check_vacant(place)?;
+        self.disk.usage.nodes.check(1)?;
+        self.make(place, body, mode & 0o7777)
+    }
+
     fn make(&mut self, place: &Place, body: Body, mode: u16) -> Result<NodeId, Errno> {
         let id = self
             .add(Node { is_counted: true, ..Node::new(body, mode, self.node(place.parent)?.root) });

@@ -1,4 +1,4 @@
-//! Files, folders and links in memory. They name each other by id, so nothing recurses.
+//! Files, folders, links, FIFOs and sockets in memory. They name each other by id, so nothing recurses.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -63,6 +63,9 @@ pub(crate) enum Body {
     File(Content),
     Symlink(Content),
     Directory(Box<Directory>),
+    /// Only a job makes FIFOs and sockets. The host's are never shown, and none is written to it.
+    Fifo,
+    Socket,
 }
 
 #[derive(Clone, Default)]
@@ -164,6 +167,8 @@ impl Node {
             Kind::File => Body::File(Content::granted(origin.clone())),
             Kind::Symlink => Body::Symlink(Content::granted(origin.clone())),
             Kind::Directory => Body::Directory(Box::default()),
+            Kind::Fifo => Body::Fifo,
+            Kind::Socket => Body::Socket,
         };
         let node = Self::new(body, origin.mode, root);
         Self { times: origin.times, is_cached: false, origin: Some(origin), ..node }
@@ -181,6 +186,8 @@ impl Node {
             Body::File(_) => Kind::File,
             Body::Symlink(_) => Kind::Symlink,
             Body::Directory(_) => Kind::Directory,
+            Body::Fifo => Kind::Fifo,
+            Body::Socket => Kind::Socket,
         }
     }
 
@@ -188,14 +195,14 @@ impl Node {
     pub fn content(&self) -> Option<&Content> {
         match &self.body {
             Body::File(content) | Body::Symlink(content) => Some(content),
-            Body::Directory(_) => None,
+            Body::Directory(_) | Body::Fifo | Body::Socket => None,
         }
     }
 
     pub fn content_mut(&mut self) -> Option<&mut Content> {
         match &mut self.body {
             Body::File(content) | Body::Symlink(content) => Some(content),
-            Body::Directory(_) => None,
+            Body::Directory(_) | Body::Fifo | Body::Socket => None,
         }
     }
 
@@ -203,7 +210,7 @@ impl Node {
         match &mut self.body {
             Body::File(content) => Ok(content),
             Body::Directory(_) => Err(Errno::IsDirectory),
-            Body::Symlink(_) => Err(Errno::Invalid),
+            Body::Symlink(_) | Body::Fifo | Body::Socket => Err(Errno::Invalid),
         }
     }
 
@@ -232,6 +239,7 @@ impl Node {
             // A granted folder's size tells a guest whether it is worth listing.
             size: match self.content() {
                 Some(content) => content.size(),
+                None if self.kind().is_special() => 0,
                 None => self.origin.as_ref().map_or(0, |origin| origin.size).max(BLOCK),
             },
             accessed: self.times.accessed,

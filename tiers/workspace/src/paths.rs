@@ -256,7 +256,7 @@ impl PathResolver<'_> {
             kind: match attr.kind {
                 Kind::File => FileKind::File,
                 Kind::Directory => FileKind::Folder,
-                Kind::Symlink => FileKind::Other,
+                Kind::Symlink | Kind::Fifo | Kind::Socket => FileKind::Other,
             },
             size: attr.size,
             mode: attr.mode,
@@ -351,6 +351,7 @@ fn permitted(attr: Attr, bit: u16) -> Result<NodeId> {
     match attr.kind {
         Kind::File if attr.mode & bit == 0 => Err(Os::ACCESS.into()),
         Kind::File => Ok(attr.node),
-        _ => Err(Errno::IsDirectory.into()),
+        Kind::Directory => Err(Errno::IsDirectory.into()),
+        Kind::Symlink | Kind::Fifo | Kind::Socket => Err(Errno::Invalid.into()),
     }
 }

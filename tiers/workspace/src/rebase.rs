@@ -46,6 +46,9 @@ impl Workspace {
             if self.directory(dentry.node).is_ok() {
                 self.rebase_folder(root_origin, dentry.node, &dentry.path);
                 self.set_on_host(dentry, self.grants().at(root_origin, &dentry.path).is_some());
+            } else if self.node(dentry.node).is_ok_and(|node| node.kind().is_special()) {
+                // Whatever a FIFO or a socket replaced has had its turn to be deleted.
+                self.set_on_host(dentry, false);
             }
         }
         // The host's index can differ from the job's in its `skip-worktree` marks, and then it

@@ -39,6 +39,7 @@ impl Workspace {
             Request::SetAttr(node, change) => self.set_attr(node, change)?,
             Request::Create { place, mode } => self.create(&place, mode)?,
             Request::MakeDirectory { place, mode } => self.make_directory(&place, mode)?,
+            Request::MakeSpecial { place, kind, mode } => self.make_special(&place, kind, mode)?,
             Request::Symlink { place, target } => self.symlink(&place, &target)?,
             Request::Link { node, place } => self.link(node, &place)?,
             Request::Write { node, offset, data } => self.write(node, offset, &data)?,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rung_wire::file::{Kind, NodeId};
+use rung_wire::file::NodeId;
 
 use crate::beneath::as_path;
 use crate::node::Body;
@@ -56,7 +56,7 @@ impl Workspace {
     pub(crate) fn leaves<'a>(&self, dentries: &'a [Dentry]) -> BTreeMap<NodeId, Vec<&'a Dentry>> {
         let mut leaves = BTreeMap::<_, Vec<_>>::new();
         for dentry in dentries {
-            if self.node(dentry.node).is_ok_and(|node| node.kind() != Kind::Directory) {
+            if self.node(dentry.node).is_ok_and(|node| node.content().is_some()) {
                 leaves.entry(dentry.node).or_default().push(dentry);
             }
         }

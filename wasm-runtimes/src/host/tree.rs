@@ -125,6 +125,9 @@ impl Tree {
                 }
                 let place = Place { parent, name: name.into() };
                 match self.link.request_attr(Request::Lookup(place)).await {
+                    Ok(attr) if attr.kind.is_special() => {
+                        Err(Climb::other("a FIFO or a socket needs a Linux kernel").into())
+                    }
                     Ok(attr) => Ok(Some(Node::Work(attr.node, attr.kind))),
                     Err(error) if error.downcast_ref() == Some(&Errno::Noent) => Ok(None),
                     Err(error) => Err(error),
@@ -200,6 +203,8 @@ impl Tree {
             Node::Work(_, file::Kind::File) => Filetype::RegularFile,
             Node::Work(_, file::Kind::Directory) | Node::MountParent(_) => Filetype::Directory,
             Node::Work(_, file::Kind::Symlink) => Filetype::SymbolicLink,
+            // Only a listing gives these. A program that cares then looks them up, and climbs.
+            Node::Work(_, file::Kind::Fifo | file::Kind::Socket) => Filetype::Unknown,
             // WASI has no type for a pipe.
             Node::Device(Device::Stdin | Device::Stdout | Device::Stderr) => Filetype::Unknown,
             Node::Device(_) => Filetype::CharacterDevice,

@@ -61,15 +61,24 @@ fn create(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// A pipe or a device could keep the thread waiting for ever.
+/// Opens a regular file. A pipe or a device could keep the thread waiting for ever.
 pub fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    // Even opening a FIFO would wake the program that waits at its other end.
+    if let Ok(metadata) = path.metadata() {
+        check_regular(metadata.file_type())?;
+    }
     let file = options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
     // This thread is the agent's, and where it has the job's user id, nothing else keeps it out.
     if settings().is_some() && fstatfs(&file)?.f_type == PROC_SUPER_MAGIC {
         return Err(io::Error::from_raw_os_error(libc::EACCES));
     }
-    match file.metadata()?.file_type() {
-        kind if kind.is_file() => Ok(file),
+    check_regular(file.metadata()?.file_type())?;
+    Ok(file)
+}
+
+fn check_regular(kind: fs::FileType) -> io::Result<()> {
+    match kind {
+        kind if kind.is_file() => Ok(()),
         kind if kind.is_dir() => Err(io::Error::from_raw_os_error(libc::EISDIR)),
         _ => Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file")),
     }

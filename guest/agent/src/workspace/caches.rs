@@ -6,7 +6,7 @@
 //! FUSE's notice for a single name would drop less. But it waits for the folder's lock, whose holder
 //! may be waiting for the host, and a thread that waits so with the device open cannot be killed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
@@ -14,7 +14,7 @@ use std::thread;
 use fuser::{INodeNo, Notifier};
 use parking_lot::Mutex;
 use rung_wire::Mount;
-use rung_wire::file::{NodeId, Reply, Request, Stale, Staleness};
+use rung_wire::file::{Attr, NodeId, Reply, Request, Stale, Staleness};
 use rustix::mount::mount_remount;
 
 use super::router::Router;
@@ -39,6 +39,9 @@ pub struct Caches {
     gone: Mutex<BTreeSet<NodeId>>,
     /// The files of which the kernel may still have old pages.
     rewritten: Mutex<BTreeSet<NodeId>>,
+    /// The last attributes of each FIFO and socket that the kernel knows. It opens these without a
+    /// word, so the host forgets one with its last name, while a descriptor may still ask about it.
+    special: Mutex<BTreeMap<NodeId, Attr>>,
 }
 
 impl Caches {
@@ -52,6 +55,7 @@ impl Caches {
             notifiers: Mutex::default(),
             gone: Mutex::default(),
             rewritten: Mutex::default(),
+            special: Mutex::default(),
         }
     }
 
@@ -78,10 +82,23 @@ impl Caches {
         self.gone.lock().contains(&node)
     }
 
+    /// Takes note of attributes that the kernel is about to be given.
+    pub fn remember(&self, attr: &Attr) {
+        if attr.kind.is_special() {
+            self.special.lock().insert(attr.node, *attr);
+        }
+    }
+
+    /// Returns the attributes of a node that the host has forgotten, if it is a FIFO or a socket.
+    pub fn unlinked(&self, node: NodeId) -> Option<Attr> {
+        self.special.lock().get(&node).map(|attr| Attr { links: 0, ..*attr })
+    }
+
     /// Takes note that the kernel has let go of a node.
     pub fn forget(&self, node: NodeId) {
         self.gone.lock().remove(&node);
         self.rewritten.lock().remove(&node);
+        self.special.lock().remove(&node);
     }
 
     /// Asks the host what has changed, and has the kernel drop that. Programs may be running.

@@ -17,7 +17,7 @@ use fuser::{
     ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, ReplyWrite,
     Request as Caller, TimeOrNow, WriteFlags,
 };
-use rung_wire::file::{self, AttrChange, NodeId, Place, Reply, Request};
+use rung_wire::file::{self, AttrChange, Kind, NodeId, Place, Reply, Request};
 
 use super::caches::Caches;
 use super::convert::{ABSENT, DOTS, TRANSFER, file_attr, file_type, permissions, timestamp};
@@ -57,23 +57,12 @@ impl Remote {
     }
 
     fn ask_entry(&self, request: Request, reply: ReplyEntry) {
-        self.ask(request, |result| answer_entry(result, reply));
+        let caches = self.caches.clone();
+        self.ask(request, move |result| answer_entry(&caches, result, reply));
     }
 
     fn is_gone(&self, inode: INodeNo) -> bool {
         self.caches.is_gone(self.node(inode))
-    }
-
-    fn ask_attr(&self, request: Request, reply: ReplyAttr) {
-        let caches = self.caches.clone();
-        self.ask(request, move |result| match result {
-            // A path that still leads to the node must not find these.
-            Ok(Reply::Attr(attr)) if caches.is_gone(attr.node) => {
-                reply.attr(&Duration::ZERO, &file_attr(&attr));
-            }
-            Ok(Reply::Attr(attr)) => reply.attr(&lifetime(), &file_attr(&attr)),
-            other => reply.error(errno(&other)),
-        });
     }
 
     fn ask_data(&self, request: Request, reply: ReplyData) {
@@ -97,11 +86,18 @@ pub fn lifetime() -> Duration {
     if is_gvisor() { Duration::from_millis(200) } else { Duration::from_secs(365 * 24 * 60 * 60) }
 }
 
-fn answer_entry(result: file::Result, reply: ReplyEntry) {
-    match result {
-        Ok(Reply::Attr(attr)) => reply.entry(&lifetime(), &file_attr(&attr), GENERATION),
-        other => reply.error(errno(&other)),
-    }
+fn answer_entry(caches: &Caches, result: file::Result, reply: ReplyEntry) {
+    let Ok(Reply::Attr(attr)) = result else { return reply.error(errno(&result)) };
+    caches.remember(&attr);
+    reply.entry(&lifetime(), &file_attr(&attr), GENERATION);
+}
+
+fn answer_attr(caches: &Caches, result: file::Result, reply: ReplyAttr) {
+    let Ok(Reply::Attr(attr)) = result else { return reply.error(errno(&result)) };
+    caches.remember(&attr);
+    // A path that still leads to a node that is gone must not find these.
+    let lifetime = if caches.is_gone(attr.node) { Duration::ZERO } else { lifetime() };
+    reply.attr(&lifetime, &file_attr(&attr));
 }
 
 /// The error for an answer that is not the expected kind of success.
@@ -137,12 +133,13 @@ impl Filesystem for Remote {
         {
             return self.ask_entry(Request::GetAttr(top), reply);
         }
-        self.ask(Request::Lookup(self.place(parent, name)), |result| match result {
+        let caches = self.caches.clone();
+        self.ask(Request::Lookup(self.place(parent, name)), move |result| match result {
             // gVisor would take that for a file.
             Err(file::Errno::NotFound) if !is_gvisor() => {
-                answer_entry(Ok(Reply::Attr(ABSENT)), reply)
+                answer_entry(&caches, Ok(Reply::Attr(ABSENT)), reply)
             }
-            other => answer_entry(other, reply),
+            other => answer_entry(&caches, other, reply),
         });
     }
 
@@ -154,10 +151,16 @@ impl Filesystem for Remote {
         if file.is_none() && self.is_gone(inode) {
             return reply.error(Errno::ESTALE);
         }
-        self.ask_attr(Request::GetAttr(self.node(inode)), reply);
+        let node = self.node(inode);
+        let caches = self.caches.clone();
+        self.ask(Request::GetAttr(node), move |result| {
+            let result =
+                result.or_else(|error| caches.unlinked(node).map(Reply::Attr).ok_or(error));
+            answer_attr(&caches, result, reply);
+        });
     }
 
-    // The kernel lets the user change an owner only to what it already is.
+    // Every node stays the job's user's. Only root can ask for another owner, which has no effect.
     fn setattr(
         &self,
         _: &Caller,
@@ -183,7 +186,9 @@ impl Filesystem for Remote {
             accessed: accessed.map(timestamp),
             modified: modified.map(timestamp),
         };
-        self.ask_attr(Request::SetAttr(self.node(inode), change), reply);
+        let caches = self.caches.clone();
+        let request = Request::SetAttr(self.node(inode), change);
+        self.ask(request, move |result| answer_attr(&caches, result, reply));
     }
 
     fn readlink(&self, _: &Caller, inode: INodeNo, reply: ReplyData) {
@@ -201,15 +206,24 @@ impl Filesystem for Remote {
         _: Owner,
         reply: ReplyEntry,
     ) {
-        // A workspace holds no pipes, sockets or devices.
-        if mode & libc::S_IFMT != libc::S_IFREG {
-            return reply.error(Errno::EPERM);
+        let kind = match mode & libc::S_IFMT {
+            libc::S_IFREG => Kind::File,
+            // gVisor would treat a FIFO or a socket on FUSE as a regular file.
+            libc::S_IFIFO if !is_gvisor() => Kind::Fifo,
+            libc::S_IFSOCK if !is_gvisor() => Kind::Socket,
+            _ => return reply.error(Errno::EPERM),
+        };
+        let place = self.place(parent, name);
+        let mode = permissions(mode);
+        if kind.is_special() {
+            return self.ask_entry(Request::MakeSpecial { place, kind, mode }, reply);
         }
         let remote = self.clone();
-        let request = Request::Create { place: self.place(parent, name), mode: permissions(mode) };
-        self.ask(request, move |created| match created {
+        self.ask(Request::Create { place, mode }, move |created| match created {
             Ok(Reply::Attr(attr)) => {
-                remote.ask(Request::Close(attr.node), |_| answer_entry(created, reply));
+                let caches = remote.caches.clone();
+                remote
+                    .ask(Request::Close(attr.node), move |_| answer_entry(&caches, created, reply));
             }
             other => reply.error(errno(&other)),
         });

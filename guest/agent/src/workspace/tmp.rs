@@ -38,6 +38,7 @@ pub fn import(target: &Path, ask: impl Fn(Request) -> io::Result<Reply>) -> io::
                         made => made?,
                     }
                 }
+                (Kind::Fifo | Kind::Socket, _) => return Err(unexpected()),
                 (_, Some(first)) => fs::hard_link(first, &path)?,
                 (Kind::Symlink, None) => {
                     let link = data(ask(Request::ReadLink(attr.node))?)?;

@@ -308,6 +308,7 @@ impl Ledger {
             Request::SetAttr(node, _) | Request::Write { node, .. } => vec![*node],
             Request::Create { place, .. }
             | Request::MakeDirectory { place, .. }
+            | Request::MakeSpecial { place, .. }
             | Request::Symlink { place, .. } => vec![place.parent],
             Request::Link { node, place } => vec![*node, place.parent],
             Request::Unlink(place) | Request::RemoveDirectory(place) => folder_and_entry(place),

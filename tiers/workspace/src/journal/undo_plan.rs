@@ -109,6 +109,7 @@ impl<'a> UndoPlanner<'a> {
         match item.kind {
             kind if stamp.kind != Some(kind) => Ok(false),
             Kind::Directory => Ok(true),
+            Kind::Fifo | Kind::Socket => Ok(false),
             Kind::Symlink => Ok(found.target.as_ref() == Some(&item.mark)),
             Kind::File if (stamp.mode, stamp.size) != (item.attributes.mode, item.size) => {
                 Ok(false)

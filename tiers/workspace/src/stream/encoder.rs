@@ -18,7 +18,7 @@ impl<W: Write> Encoder<W> {
         self.raw(&[tag])
     }
 
-    pub fn one_of<T: PartialEq>(&mut self, all: [T; 3], value: T) -> Result<()> {
+    pub fn one_of<T: PartialEq, const N: usize>(&mut self, all: [T; N], value: T) -> Result<()> {
         self.tag(
             (0..)
                 .zip(all)

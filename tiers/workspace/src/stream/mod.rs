@@ -1,13 +1,13 @@
-//! A workspace as a stream of bytes. Users keep these for years: change nothing in version 1.
+//! A workspace as a stream of bytes. Users keep these for years: change nothing in a version.
 //!
 //! ```text
-//! stream  = "rungwork" 1 quota grants last-id tree reported applied [name tree] "workdone"
+//! stream  = "rungwork" 2 quota grants last-id tree reported applied [name tree] "workdone"
 //! quota   = bytes nodes (blocks, nodes, opens: refused?)
 //! grants  = [host guest writable?] (working directory's host)? [name mode size times data]
 //!           [pattern to hide] [pattern to show]
 //! tree    = [node] [written root] [root [path stamp unread?]]
 //! stamp   = kind? inode mode size links modified changed
-//! node    = id root kind mode times opens counted? origin? (folder | content)
+//! node    = id root kind mode times opens counted? origin? (folder | content | nothing)
 //! origin  = path [path of a further link] mode size links times source
 //! source  = 0 gone | 1 folder | 2 granted file | 3 target
 //!         | 4 unread | 5 dated | 6 digest (inode change-time)?
@@ -23,7 +23,8 @@
 //! A number is 8 bytes, little-endian; a time counts nanoseconds. Bytes, names and paths follow
 //! their length. A tag is one byte, and so is a `flag?`. An `option?` is a flag and then perhaps
 //! the value, and a `[list]` is options up to the first absent one. Kinds count from 0 as file,
-//! folder, link, and changes as created, modified, deleted. A block is 4 KiB less its final zeros.
+//! folder, link, FIFO, socket, and changes as created, modified, deleted. Version 1 lacks the last
+//! two kinds, and is otherwise the same. A block is 4 KiB less its final zeros.
 //! A digest is the SHA-256 of the offset and bytes of each block that is not empty.
 //!
 //! The named trees are checkpoints, oldest first. An earlier block is counted from 0 among the
@@ -50,12 +51,15 @@ use crate::grants::GrantError;
 
 const MAGIC: &[u8; 8] = b"rungwork";
 const END: &[u8; 8] = b"workdone";
-const FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
 /// Stands for the count of links of a file that the host has changed under its descriptors.
 const SUPERSEDED: u64 = u64::MAX;
 
-/// The kinds of node, each at the index that is its tag.
+/// The kinds that the host's files can have, each at the index that is its tag.
 pub(crate) const KINDS: [Kind; 3] = [Kind::File, Kind::Directory, Kind::Symlink];
+/// The kinds of node, each at the index that is its tag.
+const NODE_KINDS: [Kind; 5] =
+    [Kind::File, Kind::Directory, Kind::Symlink, Kind::Fifo, Kind::Socket];
 const CHANGES: [ChangeKind; 3] = [ChangeKind::Created, ChangeKind::Modified, ChangeKind::Deleted];
 
 mod source {
@@ -84,7 +88,7 @@ pub enum LoadError {
     #[error("the session's files are damaged: {0}")]
     Damaged(&'static str),
     /// The stream has this format version, which this rung does not read.
-    #[error("the session's files have format {0}, and this rung reads format {FORMAT}")]
+    #[error("the session's files have format {0}, and this rung reads up to format {FORMAT}")]
     Format(u64),
     /// A granted folder cannot be opened again.
     #[error("the session needs a folder that it was granted: {0}")]

@@ -34,7 +34,7 @@ impl Workspace {
         let mut input = Decoder(BufReader::with_capacity(64 << 10, reader));
         require(input.raw()? == *MAGIC, "they do not start as a workspace does")?;
         match input.number()? {
-            FORMAT => {}
+            1..=FORMAT => {}
             other => return Err(LoadError::Format(other)),
         }
         let quota = Quota { bytes: input.number()?, nodes: input.number()? };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rung_wire::file::{Kind, NodeId};
 
 use super::decoder::{Decoder, MAX_COUNT, MAX_STREAM_PATH};
-use super::{KINDS, LoadError, Result, SUPERSEDED, base, require, source};
+use super::{LoadError, NODE_KINDS, Result, SUPERSEDED, base, require, source};
 use crate::base_copy::{padded, trimmed};
 use crate::content::{Content, Disk};
 use crate::databases::Recheck;
@@ -35,7 +35,7 @@ impl<R: Read> Decoder<R> {
         addresses: &mut Vec<u64>,
     ) -> Result<(Node, Option<Version>)> {
         let root = self.id()?;
-        let kind = self.one_of(&KINDS)?;
+        let kind = self.one_of(&NODE_KINDS)?;
         let mode = self.mode()?;
         let times = self.times()?;
         let opens = self.at_most(MAX_COUNT)?;
@@ -47,7 +47,10 @@ impl<R: Read> Decoder<R> {
             Kind::Directory => Body::Directory(Box::new(self.folder()?)),
             Kind::File => Body::File(self.content(disk, origin.as_ref(), addresses)?),
             Kind::Symlink => Body::Symlink(self.content(disk, origin.as_ref(), addresses)?),
+            Kind::Fifo => Body::Fifo,
+            Kind::Socket => Body::Socket,
         };
+        require(!kind.is_special() || origin.is_none(), "a FIFO or a socket is granted")?;
         let is_long = matches!(&body, Body::Symlink(target) if target.size() > BLOCK);
         require(!is_long, "a link's target is too long")?;
         let node = Node {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rung_wire::file::{Kind, NodeId};
 
 use super::encoder::Encoder;
-use super::{CHANGES, END, FORMAT, KINDS, MAGIC, SUPERSEDED, base, source};
+use super::{CHANGES, END, FORMAT, MAGIC, NODE_KINDS, SUPERSEDED, base, source};
 use crate::base_copy::trimmed;
 use crate::content::{Content, Disk};
 use crate::grants::Grants;
@@ -127,7 +127,7 @@ impl<W: Write> Encoder<W> {
     fn node(&mut self, disk: &mut Disk, id: NodeId, node: &Node, is_dependent: bool) -> Result<()> {
         self.number(id.0)?;
         self.number(node.root.0)?;
-        self.one_of(KINDS, node.kind())?;
+        self.one_of(NODE_KINDS, node.kind())?;
         self.number(node.mode.into())?;
         self.times(node.times)?;
         self.number(node.opens)?;
@@ -138,6 +138,7 @@ impl<W: Write> Encoder<W> {
         })?;
         let content = match &node.body {
             Body::Directory(directory) => return self.folder(directory),
+            Body::Fifo | Body::Socket => return Ok(()),
             Body::File(content) | Body::Symlink(content) => content,
         };
         let origin_returns = node.origin.as_ref().is_some_and(|origin| {

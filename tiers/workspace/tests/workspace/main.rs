@@ -23,5 +23,6 @@ mod refresh;
 mod save;
 mod semantics;
 mod sharing;
+mod special;
 mod stream;
 mod undo;

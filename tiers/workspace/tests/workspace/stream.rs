@@ -80,9 +80,9 @@ fn a_version_1_stream_has_its_patterns_and_checkpoints() {
 fn another_format_is_named() {
     let guest = Guest::over(LAYOUT);
     let mut stream = version_1(&guest);
-    stream[8] = 2;
+    stream[8] = 3;
     let error = Workspace::read_from(&stream[..], guest.host("scratch")).err().unwrap();
-    assert!(matches!(error, LoadError::Format(2)), "{error}");
+    assert!(matches!(error, LoadError::Format(3)), "{error}");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A fuzzer's bytes as requests. Names and ids come from small sets, so that most requests meet.
 
-use rung_wire::file::{AttrChange, NodeId, Place, Request, Timestamp};
+use rung_wire::file::{AttrChange, Kind, NodeId, Place, Request, Timestamp};
 
 pub struct Input<'a>(pub &'a [u8]);
 
@@ -52,7 +52,7 @@ impl Input<'_> {
 
     /// Returns the next request. `known` is not empty, and ends with the nodes that were used last.
     pub fn request(&mut self, known: &[NodeId]) -> Request {
-        match self.byte() % 19 {
+        match self.byte() % 20 {
             0 | 1 => Request::Lookup(self.place(known)),
             2 => Request::GetAttr(self.node(known)),
             3 => {
@@ -83,6 +83,10 @@ impl Input<'_> {
             16 | 17 => {
                 let data = vec![self.byte(); self.pick(&[0, 1, 100, 4096, 9000])];
                 Request::Write { node: self.node(known), offset: self.option(Self::number), data }
+            }
+            18 => {
+                let kind = self.pick(&[Kind::Fifo, Kind::Socket, Kind::Directory]);
+                Request::MakeSpecial { place: self.place(known), kind, mode: self.mode() }
             }
             _ => Request::List { node: self.node(known), cursor: self.number() },
         }

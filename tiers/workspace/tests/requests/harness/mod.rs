@@ -51,7 +51,7 @@ fn view(workspace: &mut Workspace, opens: &Opens) -> Vec<file::Result> {
                 seen.extend([Ok(Reply::Attr(attr)), workspace.handle(Request::ReadLink(node))]);
                 for offset in [0, attr.size.saturating_sub(5000)] {
                     let read = workspace.handle(Request::Read { node, offset, length: 12_000 });
-                    assert!(read.is_ok() || attr.kind == Kind::Symlink, "{attr:?}: {read:?}");
+                    assert_eq!(read.is_ok(), attr.kind == Kind::File, "{attr:?}: {read:?}");
                     assert!(!matches!(&read, Ok(Reply::Data(it)) if it.starts_with(SECRET)));
                     seen.push(read);
                 }
