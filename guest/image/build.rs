@@ -11,6 +11,9 @@ use sha2::{Digest, Sha256};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
+/// The source and the name of each shared library that a guest's programs load.
+const LIBRARIES: [(&str, &str); 2] =
+    [("node/reseed.c", "reseed.node"), ("agent/long_script.c", "long_script.so")];
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
@@ -20,7 +23,10 @@ fn main() -> Result<()> {
     }
 
     let mut files = vec![("init".to_owned(), 0o755, build_agent(&guest, &out)?)];
-    files.push(("usr/lib/rung/reseed.node".to_owned(), 0o644, build_addon(&guest, &out)?));
+    for (source, name) in LIBRARIES {
+        let library = build_library(&guest.join(source), out.join(name))?;
+        files.push((format!("usr/lib/rung/{name}"), 0o644, library));
+    }
     for folder in ["python", "node"].map(|name| guest.join(name)) {
         for path in scripts(&folder).map_err(|error| format!("{}: {error}", folder.display()))? {
             let name = format!("usr/lib/rung/{}", path.strip_prefix(&folder)?.display());
@@ -66,19 +72,18 @@ fn build_agent(guest: &Path, out: &Path) -> Result<PathBuf> {
     Ok(target_dir.join(TARGET).join("guest/rung-agent"))
 }
 
-/// The addon through which node reseeds OpenSSL. It links to no library, so any image's node loads it.
-fn build_addon(guest: &Path, out: &Path) -> Result<PathBuf> {
-    let addon = out.join("reseed.node");
+/// Compiles a shared library that links to no other, so that any image's programs can load it.
+fn build_library(source: &Path, library: PathBuf) -> Result<PathBuf> {
     let status = Command::new("cc")
         .args(["-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", "-O2", "-s", "-o"])
-        .arg(&addon)
-        .arg(guest.join("node/reseed.c"))
+        .arg(&library)
+        .arg(source)
         .status()
         .map_err(|error| format!("running cc: {error}"))?;
     if !status.success() {
-        return Err(format!("compiling node's addon failed with {status}").into());
+        return Err(format!("compiling {} failed with {status}", source.display()).into());
     }
-    Ok(addon)
+    Ok(library)
 }
 
 fn scripts(folder: &Path) -> io::Result<Vec<PathBuf>> {

@@ -6,6 +6,8 @@ const Module = require("node:module");
 const { pathToFileURL } = require("node:url");
 const vm = require("node:vm");
 
+// Linux's limit on one argument, less its NUL.
+const MAX_WORD = (128 << 10) - 1;
 const WRAPPER = ["exports", "require", "module", "__filename", "__dirname"];
 // The errors by which node knows a module. An `await` among a call's arguments gives another.
 const NOTICED = /^(Cannot use|Unexpected token 'export'|await is only valid)/;
@@ -57,6 +59,18 @@ exports.checkFile = () => {
   };
 };
 
+// Passes a script that is too long for an argument as the agent does. See guest/agent/long_script.c.
+function passByDescriptor(source, words, options) {
+  const path = `/dev/shm/rung-script-${process.pid}`;
+  const descriptor = fs.openSync(path, "wx+");
+  fs.unlinkSync(path);
+  fs.writeFileSync(descriptor, source);
+  words[words.indexOf(source)] = `) rung passes a long script on descriptor ${options.stdio.length}`;
+  options.stdio.push(descriptor);
+  const libraries = [`${__dirname}/long_script.so`, process.env.LD_PRELOAD ?? []].flat();
+  options.env = { ...process.env, LD_PRELOAD: libraries.join(":") };
+}
+
 // node also overlooks any module that says `crypto`. Only an option tells it, so it starts again.
 exports.checkSnippet = () => {
   const { execArgv, execPath, argv, env } = process;
@@ -65,8 +79,9 @@ exports.checkSnippet = () => {
   const error = errorOf(() => new vm.Script(source));
   if (!error || (NOTICED.test(error) && !/\bcrypto\b/.test(source))) return;
   const words = ["--input-type=module", ...execArgv, "--", ...argv.slice(1)];
-  const stdio = env.RUNG_REQUEST ? [0, 1, 2, 3, 4] : "inherit";
-  const { status, signal } = require("node:child_process").spawnSync(execPath, words, { stdio });
+  const options = { stdio: env.RUNG_REQUEST ? [0, 1, 2, 3, 4] : [0, 1, 2] };
+  if (Buffer.byteLength(source) > MAX_WORD) passByDescriptor(source, words, options);
+  const { status, signal } = require("node:child_process").spawnSync(execPath, words, options);
   process.exit(status ?? 128 + require("node:os").constants.signals[signal]);
 };
 

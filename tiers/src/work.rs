@@ -5,7 +5,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use crate::policy::MAX_WORD;
+use rung_wire::agent::long_script::{self, MAX_WORD};
+
 use crate::{ByteSize, Error, Hint, Language, Result};
 
 /// The code or command of a [`Job`](crate::Job).
@@ -116,15 +117,23 @@ impl Script {
     }
 }
 
-/// Returns a program's name and arguments, if Linux can take them.
+/// Returns a program's name and arguments, if a guest can take them. A script for `bash -c` and its
+/// like may be as long as any source.
 pub fn command_line<'a>(words: impl Iterator<Item = &'a [u8]>) -> Result<Vec<Vec<u8>>> {
     let words: Vec<Vec<u8>> = words.map(Vec::from).collect();
     if words.is_empty() {
         return Err(Error::denied("the command is empty"));
     }
-    if words.iter().any(|word| word.len() > MAX_WORD || word.contains(&0)) {
-        return Err(Error::denied("an argument or inline script is over 128K, or holds a NUL")
-            .hint("put it in a file"));
+    let script = long_script::position(&words);
+    for (index, word) in words.iter().enumerate() {
+        if word.contains(&0) {
+            let error = Error::denied("an argument or inline script holds a NUL");
+            return Err(error.hint("put it in a file"));
+        } else if Some(index) == script {
+            Script::check_size(word)?;
+        } else if word.len() > MAX_WORD {
+            return Err(Error::denied("an argument is over 128K").hint("put it in a file"));
+        }
     }
     Ok(words)
 }

@@ -2,7 +2,7 @@
 //! programs in it.
 //!
 //! It trusts the host, the kernel and the root image. It does not trust a job, which runs as an
-//! ordinary user in a cgroup, so that the agent answers whatever the job does. That is for good
+//! ordinary user in a cgroup, with a [confined `sudo`](init::sudo), so that the agent answers whatever the job does. That is for good
 //! service only: the boundary is the virtual machine, and the host trusts nothing in it.
 //!
 //! In the tiers `process` and `gvisor` it is [hosted](init::hosted): there is no machine to boot and

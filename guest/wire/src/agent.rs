@@ -5,6 +5,8 @@
 //!
 //! An agent that is older than a request closes the stream without an answer.
 
+pub mod long_script;
+
 use std::time::Duration;
 
 use bincode::{Decode, Encode};
@@ -128,7 +130,7 @@ pub struct Command {
 pub struct Listed {
     /// The command's process id.
     pub pid: u32,
-    /// What the command was started with.
+    /// What the command was started with. A [long script](long_script) is cut short.
     pub command: Command,
     /// How the command ended, if it has.
     pub ending: Option<Ending>,

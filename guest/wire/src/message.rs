@@ -176,8 +176,8 @@ pub enum Program {
     Load(Vec<u8>),
     /// Makes an agent mount the job's folders, so that [agent requests](crate::agent) work.
     Nothing,
-    /// node's command line, and a request: for wasm's interpreter, or for the script that node loads
-    /// first.
+    /// node's command line, and a request for the script that node loads first. Wasm's interpreter
+    /// takes only the request.
     JavaScript(Vec<Vec<u8>>, Vec<u8>),
     /// A command line that starts an interpreter which stays, and a request for it.
     CellOf(Vec<Vec<u8>>, Vec<u8>),

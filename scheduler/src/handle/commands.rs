@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use rung_tiers::agent::long_script::{self, MAX_WORD};
 use rung_tiers::agent::{
     AgentRequest, CONTEXT_LABEL_PREFIX, Command, Gauges, Listed, MAX_PIECE, Output, Report,
 };
-use rung_tiers::{AgentStream, Ending, Errno, Error, Result, Tunnel, Window, os_error, unanswered};
+use rung_tiers::{
+    AgentStream, Ending, Errno, Error, Result, Script, Tunnel, Window, os_error, unanswered,
+};
 use tokio::time::Instant;
 
 use super::SessionHandle;
@@ -14,9 +17,7 @@ use super::agent::is_broken;
 
 /// How long past a command's timeout the host waits to hear that it has ended.
 const EXIT_GRACE: Duration = Duration::from_secs(60);
-/// Linux's limit on one argument or environment variable.
-const MAX_WORD: usize = 128 << 10;
-/// The bytes of a whole command, so that a list of them fits in one message.
+/// The bytes of a whole command, apart from a long script, so that a list of them fits in one message.
 const MAX_COMMAND: usize = 256 << 10;
 
 /// Reads one command's output. Dropping it leaves the command running.
@@ -146,18 +147,28 @@ impl SessionHandle {
 }
 
 fn check(Command { words, env, folder, label, .. }: &Command) -> Result<()> {
-    let texts =
-        || words.iter().chain(env.iter().flat_map(|(name, value)| [name, value])).chain(folder);
+    let script = long_script::position(words);
+    if let Some(index) = script {
+        Script::check_size(words[index].as_bytes())?;
+    }
+    let others = words.iter().enumerate().filter(|(index, _)| Some(*index) != script);
+    let texts = || {
+        others
+            .clone()
+            .map(|(_, word)| word)
+            .chain(env.iter().flat_map(|(name, value)| [name, value]))
+            .chain(folder)
+    };
     let why = if words.is_empty() {
         "the command is empty"
-    } else if texts().any(|text| text.contains('\0')) {
+    } else if texts().chain(words).any(|text| text.contains('\0')) {
         "the command holds a NUL"
     } else if env.iter().any(|(name, _)| name.is_empty() || name.contains('=')) {
         "a variable's name is empty, or holds `=`"
-    } else if texts().any(|text| text.len() >= MAX_WORD)
+    } else if texts().any(|text| text.len() > MAX_WORD)
         || texts().chain([label]).map(|text| text.len() + 1).sum::<usize>() > MAX_COMMAND
     {
-        "the command is over 256K, or one of its words over 128K; put it in a file"
+        "the command's arguments and variables are over 256K, or one of them over 128K; use a file"
     } else {
         return Ok(());
     };

@@ -13,6 +13,7 @@ use std::time::Duration;
 use rung_api::LimitValue;
 use rung_egress::{Failure, PackageRules};
 use rung_wire::Setup;
+use rung_wire::agent::long_script::MAX_WORD;
 use rung_wire::layout::{HOME, WORKSPACE};
 use serde::{Deserialize, Serialize};
 
@@ -23,8 +24,6 @@ use crate::{Backend, ByteSize, Error, Hint, Limit, PackageAccess, Quota, Result}
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const HOUR: Duration = Duration::from_secs(60 * 60);
-/// Linux's limit on one argument or variable, less its NUL.
-pub(crate) const MAX_WORD: usize = (128 << 10) - 1;
 
 /// A job's limits, environment variables and network rules. Paused sessions store it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

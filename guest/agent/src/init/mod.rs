@@ -5,12 +5,13 @@
 pub mod hosted;
 pub mod overlay;
 mod root;
+pub mod sudo;
 mod system;
 
 use std::time::{Duration, Instant};
 use std::{io, process, thread};
 
-use rustix::process::{WaitOptions, wait};
+use rustix::process::{Signal, WaitOptions, kill_process, wait};
 use rustix::system::{RebootCommand, reboot};
 
 use crate::error::{Doing, Error, Result};
@@ -65,7 +66,9 @@ fn report(problem: impl std::fmt::Display) {
 
 fn boot() -> Result<()> {
     system::load_modules()?;
+    sudo::disable_kernel_helpers()?;
     root::switch()?;
+    sudo::protect_cgroups()?;
     system::configure()
 }
 
@@ -80,7 +83,11 @@ fn supervise(agent: fn() -> Result<()>) -> Result<()> {
         child => child,
     };
     loop {
-        match wait(WaitOptions::empty()).doing("wait for the agent")? {
+        match wait(WaitOptions::UNTRACED).doing("wait for the agent")? {
+            // A job can stop the agent through `sudo`, and its limits would then go unwatched.
+            Some((pid, status)) if pid.as_raw_pid() == child && status.stopped() => {
+                kill_process(pid, Signal::CONT).doing("continue the agent")?;
+            }
             Some((pid, status)) if pid.as_raw_pid() == child => {
                 return status.terminating_signal().map_or(Ok(()), |signal| {
                     Err(Error::new("go on", format!("signal {signal} killed the agent")))

@@ -23,7 +23,7 @@ const RUNNER: &str = "/usr/lib/rung";
 
 pub const PLAIN: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 const DEVICES: MountFlags = MountFlags::NOSUID.union(MountFlags::NOEXEC);
-const KERNEL: MountFlags = PLAIN.union(MountFlags::NOEXEC);
+pub const KERNEL: MountFlags = PLAIN.union(MountFlags::NOEXEC);
 
 /// Makes the overlay this process's root, with the kernel's file systems in their places.
 pub fn switch() -> Result<()> {
@@ -41,7 +41,8 @@ pub fn switch() -> Result<()> {
         lower.join(":")
     );
     let options = CString::new(options).doing("word the overlay's options")?;
-    mount("overlay", "/overlay", "overlay", PLAIN | MountFlags::NOATIME, &options)?;
+    // Set-user-id bits count here alone, for `sudo`.
+    mount("overlay", "/overlay", "overlay", MountFlags::NODEV | MountFlags::NOATIME, &options)?;
     fs::create_dir(SCRATCH).doing(format_args!("create {SCRATCH}"))?;
     mount_move("/scratch", SCRATCH).doing("move the scratch disk")?;
     mount_bind(RUNNER, format!("/overlay{RUNNER}")).doing(format_args!("mount {RUNNER}"))?;

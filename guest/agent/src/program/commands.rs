@@ -22,7 +22,7 @@ use super::group_entry::check_root;
 use super::log::{Log, Reader};
 use super::pipes::{CONTROL_D, Output};
 use super::run::ending;
-use super::spawn::{Launch, Place};
+use super::spawn::{Launch, Place, long_script};
 use super::{Sandbox, terminal};
 
 const MAX_RUNNING: usize = 64;
@@ -114,7 +114,7 @@ impl Sandbox {
 
     async fn run_command(
         &self,
-        command: Command,
+        mut command: Command,
         tell: &mut impl FnMut(io::Result<Reader>),
     ) -> io::Result<()> {
         self.has_started_process.store(true, Relaxed);
@@ -124,12 +124,13 @@ impl Sandbox {
         setup.env.push(("PWD".into(), folder.clone()));
         setup.env.extend(command.terminal.map(|_| ("TERM".into(), "xterm-256color".into())));
         setup.env.extend(command.env.clone());
-        let words = command.words.iter().map(|word| word.clone().into_bytes()).collect();
+        let words = long_script::take_words(&mut command.words);
         let program = match command.terminal {
             Some(window) => Program::Terminal(words, window),
             None => Program::Command(words),
         };
         let (launch, ends) = Launch::new(&program, &setup, self.limiter.command_entry()?, &place)?;
+        drop(program);
         let oom_kills = || self.limiter.usage().map_or(0, |usage| usage.oom_kills);
         let killed_before = oom_kills();
 

@@ -1,5 +1,7 @@
 //! Starting a program's main process, as the job's user and with nothing of the agent's.
 
+pub mod long_script;
+
 use std::ffi::{CString, OsStr};
 use std::fs::File;
 use std::io;
@@ -15,12 +17,13 @@ use rung_wire::agent::ContextOptions;
 use rung_wire::layout::USER_ID;
 use rung_wire::{FromGuest, Program, Setup};
 use rustix::fs::Mode;
-use rustix::io::Errno;
+use rustix::io::{Errno, FdFlags, fcntl_setfd};
 
 use super::group_entry::{GroupEntry, become_user};
 use super::pipes::Wrap;
 use super::{descriptors, terminal};
 use crate::error::{Doing, Error, Result};
+use crate::init::{hosted, sudo};
 
 /// Debian's, and where an OCI image usually has it.
 const PYTHONS: [&str; 2] = ["/usr/bin/python3", "/usr/local/bin/python3"];
@@ -102,6 +105,8 @@ struct ChildSetup {
     group: GroupEntry,
     /// What becomes the runner's descriptors.
     passed: Vec<OwnedFd>,
+    /// The file of a long script, which stays open under its own number.
+    script: Option<OwnedFd>,
     folder: CString,
     is_privileged: bool,
     has_terminal: bool,
@@ -118,23 +123,21 @@ impl Launch {
         let env = &setup.env;
         let folder = place.folder.as_str();
         let is_privileged = place.as_root;
-        let mut command = match program {
+        let (mut command, script) = match program {
             Program::Command(words)
             | Program::Terminal(words, _)
             | Program::Privileged(words)
             | Program::JavaScript(words, _)
             | Program::CellOf(words, _) => {
-                let mut words = words.iter().map(|word| OsStr::from_bytes(word));
-                let mut command = Command::new(words.next().unwrap_or_default());
-                command.args(words);
-                command
+                long_script::command(words, env).doing("store the script")?
             }
-            Program::Python(_) | Program::Cell(_) | Program::Prestart(_) => interpreter(),
+            Program::Python(_) | Program::Cell(_) | Program::Prestart(_) => {
+                (interpreter(env), None)
+            }
             _ => {
                 return Err(Error::new("handle an interpreter's memory", "only wasm can"));
             }
         };
-        command.env_clear().envs(env.iter().cloned());
         let mut ends = match program {
             Program::Terminal(_, window) => {
                 terminal::attach(&mut command, *window).doing("make a terminal")?
@@ -175,6 +178,7 @@ impl Launch {
         let child_setup = ChildSetup {
             group,
             passed,
+            script,
             folder,
             is_privileged,
             has_terminal,
@@ -198,10 +202,10 @@ impl Launch {
     }
 }
 
-fn interpreter() -> Command {
+fn interpreter(env: &[(String, String)]) -> Command {
     let found = PYTHONS.into_iter().find(|path| Path::new(path).exists());
     let mut command = Command::new(found.unwrap_or("python3"));
-    command.arg(RUNNER);
+    command.arg(RUNNER).env_clear().envs(env.iter().cloned());
     command
 }
 
@@ -218,7 +222,8 @@ fn attach_pipes(command: &mut Command) -> Result<Ends> {
 /// Runs between fork and exec. `Command` has already undone Rust's ignoring of `SIGPIPE`, the only
 /// disposition here that would survive an exec.
 fn enter_sandbox(child_setup: &ChildSetup) -> rustix::io::Result<()> {
-    let ChildSetup { group, passed, folder, is_privileged, has_terminal, open_files } = child_setup;
+    let ChildSetup { group, passed, script, folder, is_privileged, has_terminal, open_files } =
+        child_setup;
     group.enter()?;
     rustix::process::setsid()?;
     if *has_terminal {
@@ -230,6 +235,9 @@ fn enter_sandbox(child_setup: &ChildSetup) -> rustix::io::Result<()> {
             return Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::BADF));
         }
     }
+    if let Some(script) = script {
+        fcntl_setfd(script, FdFlags::empty())?;
+    }
     rustix::process::umask(Mode::WGRP | Mode::WOTH);
     // While still root, since an earlier program may have taken the folder's permissions away.
     rustix::process::chdir(folder.as_c_str())?;
@@ -237,6 +245,9 @@ fn enter_sandbox(child_setup: &ChildSetup) -> rustix::io::Result<()> {
         return Ok(());
     }
     descriptors::limit(None, *open_files)?;
+    if hosted::settings().is_none() {
+        sudo::limit_capabilities()?;
+    }
     become_user()
 }
 

@@ -58,7 +58,7 @@ impl LanguageDriver for JavaScript {
                 if may_climb {
                     request = request.with(busy_timeout(&job.policy));
                 }
-                request
+                return Ok(Program::JavaScript(Vec::new(), request.into_bytes()));
             }
             (Rung::Linux(_), None) if is_stripped => Request::default().with(Field::Source(code)),
             (Rung::Linux(_), None) => Request::default(),

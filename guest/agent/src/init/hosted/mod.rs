@@ -6,12 +6,16 @@
 
 pub mod landlock;
 mod layer;
+mod no_root;
 mod root;
 
 use std::os::fd::RawFd;
+use std::os::unix::fs::lchown;
+use std::path::Path;
 use std::sync::OnceLock;
 use std::{env, process, thread};
 
+use rung_wire::layout::USER_ID;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 pub use self::layer::pack as pack_layer;
@@ -19,6 +23,9 @@ use super::{exit_with_error, report_panics, system};
 use crate::error::{Doing, Error, Result};
 use crate::program::proc_watch;
 use crate::workspace;
+
+/// Where code that was written for hosted notebooks keeps its files.
+const DATA_FOLDER: &str = "/mnt/data";
 
 static SETTINGS: OnceLock<Settings> = OnceLock::new();
 
@@ -99,6 +106,7 @@ fn prepare() -> Result<()> {
         system::configure_network()?;
     }
     root::switch(settings)?;
+    no_root::cover_sudo()?;
     // As on a Debian host, or as near as this one allows.
     let maximum = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX).min(512 << 10);
     setrlimit(
@@ -106,7 +114,20 @@ fn prepare() -> Result<()> {
         Rlimit { current: Some(maximum.min(1024)), maximum: Some(maximum) },
     )
     .doing("set the limit on open files")?;
-    if settings.has_landlock { landlock::prepare() } else { Ok(()) }
+    if settings.has_landlock {
+        landlock::prepare()?;
+    }
+    open_data_folder(settings.kernel)
+}
+
+/// Lets the job write to the image's [`DATA_FOLDER`], as it can in a VM.
+fn open_data_folder(kernel: Kernel) -> Result<()> {
+    match kernel {
+        _ if !Path::new(DATA_FOLDER).is_dir() => Ok(()),
+        Kernel::Host => landlock::allow_all(DATA_FOLDER),
+        Kernel::Gvisor => lchown(DATA_FOLDER, Some(USER_ID), Some(USER_ID))
+            .doing(format_args!("give {DATA_FOLDER} to the user")),
+    }
 }
 
 #[cfg(test)]

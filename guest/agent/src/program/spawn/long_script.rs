@@ -1,0 +1,58 @@
+//! Passing a [long script](rung_wire::agent::long_script) to its interpreter.
+//!
+//! `guest/agent/long_script.c` does the rest, inside the new process.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::process::Command;
+
+use rung_wire::agent::long_script;
+use rustix::fs::{MemfdFlags, memfd_create};
+
+const LIBRARY: &str = "/usr/lib/rung/long_script.so";
+const PRELOAD: &str = "LD_PRELOAD";
+/// Stands in for the script. It is a syntax error in every language, should the library not load.
+const PLACEHOLDER: &str = ") rung passes a long script on descriptor ";
+/// The bytes of a long script that a list of commands shows.
+const SHOWN: usize = 4096;
+
+/// Returns the command for `words` and `env`, and the file of a long script, which it must inherit.
+pub fn command(
+    words: &[Vec<u8>],
+    env: &[(String, String)],
+) -> io::Result<(Command, Option<OwnedFd>)> {
+    let mut arguments = words.iter().map(|word| OsStr::from_bytes(word));
+    let mut command = Command::new(arguments.next().unwrap_or_default());
+    command.env_clear().envs(env.iter().cloned());
+    let Some(position) = long_script::position(words) else {
+        command.args(arguments);
+        return Ok((command, None));
+    };
+    let mut file = File::from(memfd_create("script", MemfdFlags::CLOEXEC)?);
+    file.write_all(&words[position])?;
+    command.args(arguments.by_ref().take(position - 1));
+    command.arg(format!("{PLACEHOLDER}{}", file.as_raw_fd()));
+    command.args(arguments.skip(1));
+    match env.iter().rfind(|(name, _)| name == PRELOAD) {
+        Some((_, libraries)) => command.env(PRELOAD, format!("{LIBRARY}:{libraries}")),
+        None => command.env(PRELOAD, LIBRARY),
+    };
+    Ok((command, Some(file.into())))
+}
+
+/// Takes the words of a command line, and leaves a copy in which a long script is cut short.
+pub fn take_words(words: &mut Vec<String>) -> Vec<Vec<u8>> {
+    let position = long_script::position(words);
+    let show = |(index, word): (usize, &String)| {
+        if Some(index) != position {
+            return word.clone();
+        }
+        let end = (0..=SHOWN).rfind(|end| word.is_char_boundary(*end)).unwrap_or(0);
+        format!("{}...", &word[..end])
+    };
+    let shown = words.iter().enumerate().map(show).collect();
+    std::mem::replace(words, shown).into_iter().map(String::into_bytes).collect()
+}
