@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::authority::Authority;
-use crate::net::Rule;
+use crate::net::{Rule, Target};
 use crate::notice::EgressHooks;
 use crate::secret::Secret;
 use crate::vetting::{KnownPackages, PackageRules};
@@ -18,7 +18,7 @@ pub struct Access {
     /// the rules decide.
     pub secrets: Vec<Secret>,
     /// The certificate authority, which is needed for TLS to a host that has a secret, or only
-    /// rules with methods or a path.
+    /// rules with methods or a path, and to a registry that the gateway stands in for.
     pub authority: Option<Authority>,
     /// How many requests and tunnels the job may ask the proxy for, refused ones included.
     pub max_requests: u64,
@@ -42,6 +42,15 @@ impl Access {
     pub const MAX_REQUESTS: u64 = 10_000;
     /// The default of [`max_bytes`](Self::max_bytes).
     pub const MAX_BYTES: u64 = 1 << 30;
+
+    /// Whether a rule or a secret names `target`.
+    pub(crate) fn grants(&self, target: &Target) -> bool {
+        self.rules.iter().any(|rule| rule.names(target)) || self.has_secret_for(target)
+    }
+
+    pub(crate) fn has_secret_for(&self, target: &Target) -> bool {
+        self.secrets.iter().any(|secret| secret.grant().rule().names(target))
+    }
 }
 
 impl Default for Access {

@@ -84,6 +84,12 @@ impl Authority {
         stored.load().ok_or_else(|| https_setup_failure("a new authority cannot be read"))
     }
 
+    /// Makes an authority that is kept nowhere, and so needs no folder.
+    pub fn in_memory() -> Result<Self, Failure> {
+        let stored = Stored::generate().map_err(https_setup_failure)?;
+        stored.load().ok_or_else(|| https_setup_failure("a new authority cannot be read"))
+    }
+
     fn read(mut file: File) -> Result<Self, String> {
         if file.metadata().map_err(|error| error.to_string())?.mode() & 0o077 != 0 {
             return Err("other users have access to its key".into());

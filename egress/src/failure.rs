@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::fmt::Display;
+use std::time::Duration;
 
 use hyper::StatusCode;
 use rung_api::Hint;
@@ -18,6 +19,8 @@ pub struct Failure {
     pub cause: String,
     /// What the user or the operator can do about the failure.
     pub hint: Hint,
+    /// How long the server asked to be left alone.
+    pub(crate) retry_after: Option<Duration>,
 }
 
 impl Failure {
@@ -27,7 +30,7 @@ impl Failure {
     }
 
     pub(crate) fn with_hint(cause: impl Into<String>, hint: impl Into<Hint>) -> Self {
-        Self { cause: cause.into(), hint: hint.into() }
+        Self { cause: cause.into(), hint: hint.into(), retry_after: None }
     }
 
     pub(crate) fn bug(cause: String) -> Self {
@@ -126,10 +129,11 @@ impl Peer {
     }
 }
 
-/// Runs blocking work off the runtime's own threads.
+/// Runs blocking work off the runtime's own threads, in the caller's span.
 pub(crate) async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, Failure> {
-    let done = tokio::task::spawn_blocking(work).await;
+    let span = tracing::Span::current();
+    let done = tokio::task::spawn_blocking(move || span.in_scope(work)).await;
     done.map_err(|error| Failure::bug(format!("the gateway stopped: {error}")))?
 }

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore};
+use tracing::Span;
 
 use crate::access::Access;
 use crate::ecosystem::Ecosystem;
@@ -18,6 +19,8 @@ use crate::settings::Limits;
 
 /// How many pages one job may have in memory, being fetched or waiting to be read.
 const PAGES_AT_ONCE: usize = 8;
+/// How many of those pages may be large.
+const LARGE_PAGES_AT_ONCE: usize = 1;
 /// How many threads one job may keep waiting for the resolver.
 const LOOKUPS_AT_ONCE: usize = 8;
 /// How many calls to tools one job may have under way.
@@ -45,6 +48,7 @@ pub(crate) struct JobState {
     pub last_failure: Mutex<Option<(Route, Failure)>>,
     pub served: Mutex<BTreeSet<Served>>,
     pub page_slots: Arc<Semaphore>,
+    pub large_page_slots: Arc<Semaphore>,
     pub lookup_slots: Arc<Semaphore>,
     pub calls: Arc<Semaphore>,
     pub connections: Arc<Semaphore>,
@@ -84,6 +88,7 @@ impl JobState {
             last_failure: Mutex::default(),
             served: Mutex::default(),
             page_slots: slots(PAGES_AT_ONCE),
+            large_page_slots: slots(LARGE_PAGES_AT_ONCE),
             lookup_slots: slots(LOOKUPS_AT_ONCE),
             calls: slots(CALLS_AT_ONCE),
             connections: slots(limits.connections),
@@ -91,6 +96,11 @@ impl JobState {
             installs: Approvals(Mutex::default()),
             notified: Mutex::default(),
         })
+    }
+
+    /// Returns the span that the job's log lines belong in at present.
+    pub fn span(&self) -> Span {
+        self.access.hooks.as_ref().map_or_else(Span::none, |hooks| hooks.span())
     }
 
     pub fn notify(&self, notice: Notice) {

@@ -4,7 +4,8 @@
 //!
 //! The proxy resolves names itself and connects only to addresses that it has checked. For
 //! packages, a guest chooses a name and one of its files, and nothing more: the gateway builds each
-//! upstream request itself, and answers with links to itself.
+//! upstream request itself. It answers at its own address, and in place of the public registries,
+//! so that an installer needs no settings and writes public addresses to its lock file.
 //!
 //! The host's settings and its pip, npm and apt are trusted. A package server is trusted to say
 //! what a package holds, but its answers are bounded. A [`Secret`]'s host is trusted not to send it
@@ -33,7 +34,9 @@ mod npm;
 mod package;
 mod page_cache;
 mod pip;
+mod registry;
 mod response;
+mod retry;
 mod route;
 mod secret;
 mod settings;

@@ -25,6 +25,8 @@ pub(crate) struct Location {
     pub sources: Vec<Source>,
     /// pip's default index, for which `server` stands. pipenv names it in every project.
     pub public: Option<Url>,
+    /// The mirror of Debian's security updates.
+    pub security: Option<Server>,
     #[serde(rename = "access")]
     pub network: NetworkSettings,
 }
@@ -201,7 +203,14 @@ impl NetworkSettings {
 
 impl Location {
     pub fn new(server: Server, network: NetworkSettings) -> Self {
-        Self { server, scopes: BTreeMap::new(), sources: Vec::new(), public: None, network }
+        Self {
+            server,
+            scopes: BTreeMap::new(),
+            sources: Vec::new(),
+            public: None,
+            security: None,
+            network,
+        }
     }
 
     pub fn source(&self) -> String {
@@ -217,7 +226,7 @@ impl Location {
 
     pub fn servers(&self) -> impl Iterator<Item = &Server> {
         let sources = self.sources.iter().filter_map(|source| source.place.server());
-        [&self.server].into_iter().chain(self.scopes.values()).chain(sources)
+        [&self.server].into_iter().chain(&self.security).chain(self.scopes.values()).chain(sources)
     }
 
     pub fn holds_secrets(&self) -> bool {

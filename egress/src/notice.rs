@@ -113,6 +113,11 @@ pub trait EgressHooks: Send + Sync {
     /// package rules allow it.
     async fn may_install(&self, ecosystem: Ecosystem, name: String) -> bool;
 
+    /// Returns the span in which the gateway logs what the job asks of it now.
+    fn span(&self) -> tracing::Span {
+        tracing::Span::none()
+    }
+
     /// Returns the JSON answer to a call to one of the host's tools. The request is the guest's,
     /// and has not been checked.
     async fn call(&self, _request: Vec<u8>) -> Vec<u8> {

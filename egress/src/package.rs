@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use url::Url;
 
 use crate::ecosystem::Ecosystem;
 use crate::listing::Listing;
 use crate::location::{Location, Server};
+use crate::registry::Links;
 use crate::vetting::Cutoff;
 use crate::{npm, pip};
 
@@ -26,12 +28,24 @@ pub(crate) enum Form {
     Classic,
 }
 
+/// How one guest is shown a page.
+#[derive(Clone)]
+pub(crate) struct View {
+    pub form: Form,
+    pub cutoff: Cutoff,
+    pub links: Links,
+    /// The job's slots for large pages.
+    pub large_pages: Arc<Semaphore>,
+}
+
 /// A page as the server sent it, uncompressed.
 pub(crate) struct Fetched {
     /// Where the page was found, after redirects.
     pub url: Url,
     pub is_json: bool,
     pub body: Vec<u8>,
+    /// The slot that a large page takes.
+    pub large_slot: Option<OwnedSemaphorePermit>,
 }
 
 /// A page as a guest sees it, and the files behind its links.
@@ -47,6 +61,8 @@ pub(crate) struct Page {
     pub hidden: usize,
     /// How many of the hidden files are undated.
     pub undated: usize,
+    /// The slot that a large page takes.
+    pub large_slot: Option<OwnedSemaphorePermit>,
 }
 
 impl Package {
@@ -91,11 +107,12 @@ impl Package {
     }
 
     /// Turns a fetched page into the guest's. An error completes the phrase "a page that".
-    pub fn read(&self, fetched: &Fetched, form: Form, cutoff: Cutoff) -> Result<Page, String> {
-        match self {
-            Self::Pip(project) => pip::read(project, fetched, form, cutoff),
-            Self::Npm(name) => npm::read(name, fetched, form, cutoff),
-        }
+    pub fn read(&self, fetched: Fetched, view: &View) -> Result<Page, String> {
+        let page = match self {
+            Self::Pip(project) => pip::read(project, &fetched, view),
+            Self::Npm(name) => npm::read(name, &fetched, view),
+        };
+        Ok(Page { large_slot: fetched.large_slot, ..page? })
     }
 }
 

@@ -13,10 +13,10 @@ use crate::failure::Failure;
 
 pub(crate) type Response = hyper::Response<UnsyncBoxBody<Bytes, Failure>>;
 
-/// A rendered page, which keeps its slot until the guest has read it.
+/// A rendered page, which keeps its slots until the guest has read it.
 struct Rendered {
     bytes: Vec<u8>,
-    _slot: Option<OwnedSemaphorePermit>,
+    _slots: Vec<OwnedSemaphorePermit>,
 }
 
 impl AsRef<[u8]> for Rendered {
@@ -28,9 +28,9 @@ impl AsRef<[u8]> for Rendered {
 pub(crate) fn page(
     content_type: &'static str,
     bytes: Vec<u8>,
-    slot: Option<OwnedSemaphorePermit>,
+    slots: impl IntoIterator<Item = OwnedSemaphorePermit>,
 ) -> Response {
-    whole(content_type, Bytes::from_owner(Rendered { bytes, _slot: slot }))
+    whole(content_type, Bytes::from_owner(Rendered { bytes, _slots: slots.into_iter().collect() }))
 }
 
 pub(crate) fn file(download: Download) -> Response {
@@ -39,6 +39,16 @@ pub(crate) fn file(download: Download) -> Response {
 
 pub(crate) fn gateway_error(status: StatusCode, reason: &str) -> Response {
     plain_text(status, format!("rung's package gateway: {reason}"))
+}
+
+/// Returns the answer for a server that could not be used, with any wait that it asked for.
+pub(crate) fn upstream_failure(failure: &Failure) -> Response {
+    let Some(wait) = failure.retry_after else {
+        return gateway_error(StatusCode::BAD_GATEWAY, &failure.cause);
+    };
+    let mut response = gateway_error(StatusCode::SERVICE_UNAVAILABLE, &failure.cause);
+    response.headers_mut().insert(header::RETRY_AFTER, wait.as_secs().into());
+    response
 }
 
 pub(crate) fn empty() -> Response {

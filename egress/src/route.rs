@@ -12,7 +12,10 @@ use crate::{apt, npm, pip};
 pub(crate) enum Route {
     Page(Package),
     File(Package, String),
-    Debian(apt::Item),
+    /// A Python project's releases, or the one with this version, as the public index's JSON API
+    /// has them. The version is never sent upstream.
+    Releases(pip::Project, Option<String>),
+    Debian(apt::Archive, apt::Item),
 }
 
 impl Route {
@@ -22,7 +25,8 @@ impl Route {
             Self::Page(package) | Self::File(package, _) => {
                 Some((package.ecosystem(), package.to_string()))
             }
-            Self::Debian(item) => Some((Ecosystem::Apt, item.package()?.into())),
+            Self::Releases(project, _) => Some((Ecosystem::Pip, project.to_string())),
+            Self::Debian(_, item) => Some((Ecosystem::Apt, item.package()?.into())),
         }
     }
 }
@@ -30,6 +34,8 @@ impl Route {
 /// A status, and the words that explain it.
 pub(crate) type RouteError = (StatusCode, &'static str);
 
+pub(crate) const READ_ONLY: RouteError =
+    (StatusCode::METHOD_NOT_ALLOWED, "packages are read-only; only GET is allowed");
 pub(crate) const NO_LIST: RouteError =
     (StatusCode::FORBIDDEN, "packages are not listed; ask for one by name");
 pub(crate) const BAD_PACKAGE: RouteError =
@@ -38,10 +44,7 @@ pub(crate) const BAD_FILE: RouteError = (StatusCode::NOT_FOUND, "that is not a v
 
 pub(crate) fn route(method: &Method, uri: &Uri) -> Result<Route, RouteError> {
     if method != Method::GET {
-        return Err((
-            StatusCode::METHOD_NOT_ALLOWED,
-            "packages are read-only; only GET is allowed",
-        ));
+        return Err(READ_ONLY);
     }
     let path = uri.path();
     // npm's tarballs come first, since their paths can start with anything.

@@ -8,9 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rung_store::Registries;
+
 use crate::ecosystem::Ecosystem;
 
 type Resolver = dyn Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync;
+type FindRegistries = dyn Fn() -> Option<Registries> + Send + Sync;
 
 fn system_resolver(name: &str) -> io::Result<Vec<IpAddr>> {
     Ok((name, 0).to_socket_addrs()?.map(|found| found.ip()).collect())
@@ -23,6 +26,7 @@ pub struct Settings {
     pub(crate) variables: BTreeMap<OsString, OsString>,
     pub(crate) cache_folder: Option<PathBuf>,
     pub(crate) resolver: Arc<Resolver>,
+    pub(crate) find_registries: Arc<FindRegistries>,
     /// Bounds on sizes and times.
     pub limits: Limits,
 }
@@ -53,7 +57,7 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            page_bytes: 64 << 20,
+            page_bytes: 256 << 20,
             file_bytes: 8 << 30,
             files: 100_000,
             remembered_bytes: 64 << 20,
@@ -82,6 +86,7 @@ impl Settings {
             variables: variables.collect(),
             cache_folder: None,
             resolver,
+            find_registries: Arc::new(|| None),
             limits: Limits::default(),
         }
     }
@@ -92,6 +97,15 @@ impl Settings {
         resolver: impl Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync + 'static,
     ) -> Self {
         Self { resolver: Arc::new(resolver), ..self }
+    }
+
+    /// Takes the public registries' addresses from `find`, which may block, and is called until it
+    /// has them. The gateway answers in their place, and uses them where the host has no pip or npm.
+    pub fn find_registries_with(
+        self,
+        find: impl Fn() -> Option<Registries> + Send + Sync + 'static,
+    ) -> Self {
+        Self { find_registries: Arc::new(find), ..self }
     }
 
     /// Keeps what the host's tools say in `folder`, without credentials, so that a later process

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{Client, NoProxy, Proxy};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
@@ -10,7 +11,7 @@ use rustls::{ClientConfig, RootCertStore};
 use url::{Host, Url};
 
 use crate::ecosystem::Ecosystem;
-use crate::failure::Failure;
+use crate::failure::{Failure, origin};
 use crate::location::{DIRECT, NetworkSettings, Roots};
 use crate::settings::Settings;
 
@@ -47,12 +48,39 @@ pub(crate) fn tls(
         .with_no_client_auth())
 }
 
+/// An HTTP client, and the requests that it must not send.
+pub(crate) struct Transport {
+    pub client: Client,
+    unusable_proxies: Vec<UnusableProxy>,
+}
+
+/// A proxy that rung cannot speak to, such as a SOCKS one. No request may go round it.
+struct UnusableProxy {
+    scheme: &'static str,
+    /// Matches the URLs that are behind the proxy.
+    behind: Matcher,
+    failure: Failure,
+}
+
+impl Transport {
+    /// Fails if `url` is behind a proxy that cannot be used.
+    pub fn check(&self, url: &Url) -> Result<(), Failure> {
+        for UnusableProxy { scheme, behind, failure } in &self.unusable_proxies {
+            let uri = origin(url).parse().ok();
+            if url.scheme() == *scheme && uri.is_none_or(|uri| behind.intercept(&uri).is_some()) {
+                return Err(failure.clone());
+            }
+        }
+        Ok(())
+    }
+}
+
 /// Builds a client that follows no redirect by itself. This reads files.
-pub(crate) fn client(
+pub(crate) fn open(
     settings: &Settings,
     ecosystem: Ecosystem,
     network: &NetworkSettings,
-) -> Result<Client, Failure> {
+) -> Result<Transport, Failure> {
     let tls = tls(settings, ecosystem.terms().authority_variables, &network.authorities)?;
     let mut builder = Client::builder()
         .use_preconfigured_tls(tls)
@@ -60,21 +88,25 @@ pub(crate) fn client(
         .redirect(reqwest::redirect::Policy::none())
         .read_timeout(settings.limits.index_silence)
         .no_proxy();
+    let mut unusable_proxies = Vec::new();
     for scheme in ["http", "https"] {
-        for proxy in proxies(settings, ecosystem, network, scheme)? {
+        let (usable, unusable) = proxies(settings, ecosystem, network, scheme)?;
+        unusable_proxies.extend(unusable);
+        for proxy in usable {
             builder = builder.proxy(proxy);
         }
     }
-    builder.build().map_err(https_setup_failure)
+    Ok(Transport { client: builder.build().map_err(https_setup_failure)?, unusable_proxies })
 }
 
-/// Returns the proxies for one scheme: those for single hosts, then the one for all others.
+/// Returns the proxies for one scheme: those for single hosts, then the one for all others, which
+/// is returned apart if it cannot be used.
 fn proxies(
     settings: &Settings,
     ecosystem: Ecosystem,
     network: &NetworkSettings,
     scheme: &'static str,
-) -> Result<Vec<Proxy>, Failure> {
+) -> Result<(Vec<Proxy>, Option<UnusableProxy>), Failure> {
     let unusable = || {
         let hint = format!("set {} to a URL such as http://proxy:3128", ecosystem.terms().proxy);
         Failure::new(format!("the host's proxy for {scheme} is not an http or https URL"), hint)
@@ -106,12 +138,16 @@ fn proxies(
         .or_else(|| settings.either_case(&format!("{scheme}_proxy")))
         .or_else(|| settings.either_case("all_proxy"));
     if let Some(address) = general.filter(|address| address != DIRECT) {
-        let url = parse(&address)?;
+        let Ok(url) = parse(&address) else {
+            // The matcher is only asked which hosts are direct, so any address serves.
+            let behind = Matcher::builder().all("http://proxy").no(direct.join(",")).build();
+            return Ok((proxies, Some(UnusableProxy { scheme, behind, failure: unusable() })));
+        };
         let proxy = if scheme == "http" { Proxy::http(url) } else { Proxy::https(url) };
         let direct = NoProxy::from_string(&direct.join(","));
         proxies.push(proxy.map_err(|_| unusable())?.no_proxy(direct));
     }
-    Ok(proxies)
+    Ok((proxies, None))
 }
 
 /// Returns the system's certificate authorities, and those that the operator names.

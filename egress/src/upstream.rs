@@ -1,13 +1,15 @@
 //! An ecosystem's server, and the only requests that are ever sent to it.
 
 use std::io::Read;
+use std::sync::Arc;
 
 use hyper::StatusCode;
-use hyper::header::{self, HeaderName, HeaderValue};
-use reqwest::{Client, Response};
+use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{RequestBuilder, Response};
+use tokio::sync::Semaphore;
 use url::Url;
 
-use crate::apt::Item;
+use crate::apt::{Archive, Item};
 use crate::download::Download;
 use crate::ecosystem::Ecosystem;
 use crate::failure::{Failure, Peer, origin, run_blocking};
@@ -15,18 +17,21 @@ use crate::hash::Hash;
 use crate::listing::{Listed, ListedBy};
 use crate::local_file::LocalFile;
 use crate::location::{Credentials, Location, Server, strip_credentials};
-use crate::package::{Fetched, Form, Package, Page};
+use crate::package::{Fetched, Package, Page, View};
 use crate::pip;
+use crate::retry::{self, Retries};
 use crate::settings::{Limits, Settings};
-use crate::transport::{self, is_loopback};
-use crate::vetting::{Cutoff, http_date};
+use crate::transport::{self, Transport, is_loopback};
+use crate::vetting::http_date;
 
 const MAX_REDIRECTS: usize = 10;
+/// The size above which a page takes one of its job's few slots for large ones.
+const LARGE_PAGE: usize = 32 << 20;
 
 pub(crate) struct Upstream {
     ecosystem: Ecosystem,
     pub location: Location,
-    client: Client,
+    transport: Transport,
     limits: Limits,
 }
 
@@ -35,6 +40,18 @@ pub(crate) struct Upstream {
 pub(crate) enum Missing {
     NotFound,
     AlsoForbidden,
+}
+
+/// A request for one page.
+pub(crate) struct PageRequest<'a> {
+    pub server: &'a Server,
+    pub url: Url,
+    pub accept: &'a str,
+    pub missing: Missing,
+    /// The name of the package that the page is about.
+    pub package: String,
+    /// The job's slots for large pages.
+    pub large_pages: Arc<Semaphore>,
 }
 
 fn is_missing(response: &Response) -> bool {
@@ -51,59 +68,53 @@ impl Upstream {
         let limits = settings.limits;
         let settings = settings.clone();
         let network = location.network.clone();
-        let client =
-            run_blocking(move || transport::client(&settings, ecosystem, &network)).await?;
-        Ok(Self { ecosystem, location, client, limits })
+        let transport =
+            run_blocking(move || transport::open(&settings, ecosystem, &network)).await?;
+        transport.check(&location.server.url)?;
+        Ok(Self { ecosystem, location, transport, limits })
     }
 
     /// Returns a package's page, or `None` if the server has no such package.
-    pub async fn page(
-        &self,
-        package: &Package,
-        form: Form,
-        cutoff: Cutoff,
-    ) -> Result<Option<Page>, Failure> {
+    pub async fn page(&self, package: &Package, view: View) -> Result<Option<Page>, Failure> {
         if let Package::Pip(project) = package
             && !self.location.sources.is_empty()
         {
-            return pip::merged_page(self, project, form, cutoff).await;
+            return pip::merged_page(self, project, &view).await;
         }
         let server = package.server(&self.location);
-        let (path, accept) = package.request(form);
-        let name = package.to_string();
+        let (path, accept) = package.request(view.form);
+        let request = PageRequest {
+            server,
+            url: server.below(&path),
+            accept: &accept,
+            missing: Missing::NotFound,
+            package: package.to_string(),
+            large_pages: view.large_pages.clone(),
+        };
         let package = package.clone();
-        let read = move |fetched: Fetched| package.read(&fetched, form, cutoff);
-        self.fetch(server, server.below(&path), &accept, Missing::NotFound, &name, read).await
+        self.fetch(request, move |fetched| package.read(fetched, &view)).await
     }
 
-    /// Fetches the page for `package` at `url`, and returns what `read` makes of it. An error from
-    /// `read` completes the phrase "a page that".
+    /// Fetches a page, and returns what `read` makes of it. An error from `read` completes the
+    /// phrase "a page that".
     pub async fn fetch<T: Send + 'static>(
         &self,
-        server: &Server,
-        url: Url,
-        accept: &str,
-        missing: Missing,
-        package: &str,
+        request: PageRequest<'_>,
         read: impl FnOnce(Fetched) -> Result<T, String> + Send + 'static,
     ) -> Result<Option<T>, Failure> {
         let time = self.limits.page_time;
-        let page = self.fetch_untimed(server, url, accept, missing, package, read);
-        tokio::time::timeout(time, page).await.map_err(|_| {
-            self.peer(&server.url)
-                .bad_answer(format!("took over {time:?} to send {package}'s page"))
-        })?
+        let peer = self.peer(&request.server.url);
+        let package = request.package.clone();
+        let page = tokio::time::timeout(time, self.fetch_untimed(request, read)).await;
+        page.map_err(|_| peer.bad_answer(format!("took over {time:?} to send {package}'s page")))?
     }
 
     async fn fetch_untimed<T: Send + 'static>(
         &self,
-        server: &Server,
-        url: Url,
-        accept: &str,
-        missing: Missing,
-        package: &str,
+        request: PageRequest<'_>,
         read: impl FnOnce(Fetched) -> Result<T, String> + Send + 'static,
     ) -> Result<Option<T>, Failure> {
+        let PageRequest { server, url, accept, missing, package, large_pages } = request;
         let mut response = self.get(server, url, accept, "gzip").await?;
         let is_forbidden = response.status() == StatusCode::FORBIDDEN;
         if is_missing(&response) || (is_forbidden && missing == Missing::AlsoForbidden) {
@@ -120,15 +131,29 @@ impl Upstream {
         let is_json = has(header::CONTENT_TYPE, "json");
         let gzip = has(header::CONTENT_ENCODING, "gzip");
         let mut body = Vec::new();
+        let mut large_slot = None;
         while body.len() <= limit
             && let Some(chunk) = response.chunk().await.map_err(|error| peer.network(error))?
         {
             body.extend_from_slice(&chunk);
+            if body.len() > LARGE_PAGE && large_slot.is_none() {
+                large_slot = large_pages.clone().acquire_owned().await.ok();
+            }
         }
-        let package = package.to_owned();
+        if gzip && large_slot.is_none() {
+            let is_large;
+            (body, is_large) = run_blocking(move || {
+                let is_large = unpacks_to_over(&body, LARGE_PAGE);
+                Ok((body, is_large))
+            })
+            .await?;
+            if is_large {
+                large_slot = large_pages.acquire_owned().await.ok();
+            }
+        }
         run_blocking(move || {
-            let page =
-                unpack(body, gzip, limit).and_then(|body| read(Fetched { url, is_json, body }));
+            let page = unpack(body, gzip, limit)
+                .and_then(|body| read(Fetched { url, is_json, body, large_slot }));
             page.map(Some).map_err(|problem| {
                 peer.bad_answer(format!("sent a page for {package} that {problem}"))
             })
@@ -165,12 +190,16 @@ impl Upstream {
 
     /// Starts to download from Debian's archive. Returns `None` if the mirror has no such file,
     /// which apt expects of some.
-    pub async fn debian_file(&self, item: &Item) -> Result<Option<Download>, Failure> {
-        let server = &self.location.server;
-        let response = self.get(server, server.below(&item.path()), "*/*", "identity").await?;
+    pub async fn debian_file(
+        &self,
+        archive: Archive,
+        item: &Item,
+    ) -> Result<Option<Download>, Failure> {
+        let server = archive.server(&self.location);
+        let response =
+            self.get(server, server.below(&item.path(archive)), "*/*", "identity").await?;
         if is_missing(&response) {
-            let problem = item.problem_if_missing();
-            return problem.map_or(Ok(None), |what| Err(self.peer(&server.url).bad_answer(what)));
+            return if item.is_essential() { Err(archive.missing(server)) } else { Ok(None) };
         }
         self.download(server, response, item.name(), item.hash()).map(Some)
     }
@@ -199,7 +228,11 @@ impl Upstream {
         let peer = self.peer(response.url());
         match response.status() {
             StatusCode::OK => Ok(peer),
-            status => Err(peer.status(status, server.credentials == Credentials::Withheld)),
+            status => Err(Failure {
+                retry_after: retry::retry_after(response.headers())
+                    .filter(|_| retry::is_passing(status)),
+                ..peer.status(status, server.credentials == Credentials::Withheld)
+            }),
         }
     }
 
@@ -218,16 +251,19 @@ impl Upstream {
                 return Err(self.peer(&server.url).bad_answer(problem));
             }
             strip_credentials(&mut url);
-            let mut request = self.client.get(url.clone());
-            request =
-                request.header(header::ACCEPT, accept).header(header::ACCEPT_ENCODING, encoding);
+            self.transport.check(&url)?;
+            let mut headers = HeaderMap::new();
             if let Credentials::Header(value) = &server.credentials
                 && url.origin() == server.url.origin()
             {
-                request = request.header(header::AUTHORIZATION, self.secret(value)?);
+                headers.insert(header::AUTHORIZATION, self.secret(value)?);
             }
+            let request = || {
+                let request = self.transport.client.get(url.clone()).header(header::ACCEPT, accept);
+                request.header(header::ACCEPT_ENCODING, encoding).headers(headers.clone())
+            };
             let peer = self.peer(&url);
-            let response = request.send().await.map_err(|error| peer.network(error))?;
+            let response = send(request).await.map_err(|error| peer.network(error))?;
             if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
                 return Ok(response);
             }
@@ -248,6 +284,24 @@ impl Upstream {
     }
 }
 
+/// Sends a request, and again while its server is busy or drops the connection.
+async fn send(request: impl Fn() -> RequestBuilder) -> reqwest::Result<Response> {
+    let mut retries = Retries::default();
+    loop {
+        let answer = request().send().await;
+        let asked = match &answer {
+            Ok(response) if retry::is_passing(response.status()) => {
+                retry::retry_after(response.headers())
+            }
+            Err(error) if error.is_request() && !error.is_connect() && !error.is_timeout() => None,
+            _ => return answer,
+        };
+        if !retries.wait(asked).await {
+            return answer;
+        }
+    }
+}
+
 /// Returns why a link or a redirect from `server` to `url` must not be followed, or `None` if it
 /// may be.
 fn denial_reason(server: &Url, url: &Url) -> Option<&'static str> {
@@ -257,6 +311,12 @@ fn denial_reason(server: &Url, url: &Url) -> Option<&'static str> {
         (_, "http" | "https") => None,
         _ => Some("which is not an http or https URL"),
     }
+}
+
+/// Whether gzip data unpacks to more than `size` bytes. None of them is kept.
+fn unpacks_to_over(gzip: &[u8], size: usize) -> bool {
+    let mut decoder = flate2::read::MultiGzDecoder::new(gzip).take(size as u64 + 1);
+    std::io::copy(&mut decoder, &mut std::io::sink()).is_ok_and(|count| count > size as u64)
 }
 
 fn unpack(mut body: Vec<u8>, gzip: bool, limit: usize) -> Result<Vec<u8>, String> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rung_egress::Gateway;
-use rung_store::{Draft, Progress, Recipe, Store};
+use rung_store::{Draft, Progress, Recipe, Registries, Store};
 
 use crate::{Children, Config, Result, block_in_place, blocking, cache};
 
@@ -34,7 +34,15 @@ impl TierServices {
 
     /// Returns a gateway with the host's settings, from which each job's gateway is made.
     pub fn gateway(&self) -> Gateway {
-        Gateway::new(self.config.egress.clone().remember_in(self.store.root().join("indexes")))
+        let store = self.store.clone();
+        let find_registries = move || {
+            let found = Registries::find(&store).inspect_err(|error| {
+                tracing::warn!(%error, "cannot read the public registries' addresses");
+            });
+            found.ok().flatten()
+        };
+        let settings = self.config.egress.clone().remember_in(self.store.root().join("indexes"));
+        Gateway::new(settings.find_registries_with(find_registries))
     }
 
     /// Returns a cache entry, which is built on a blocking thread if `find` does not find it.

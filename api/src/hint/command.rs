@@ -37,6 +37,16 @@ pub enum CommandHint {
     ShowHiddenPath,
     /// Add this `INSTALLER:NAME` to the list of the only packages that are served.
     AllowPackage(String),
+    /// Take this pattern off the list of denied packages.
+    UndenyPackage(String),
+    /// Lower or remove the minimum age of a release.
+    LowerReleaseAge,
+    /// Use a server that gives dates, or no minimum age of a release.
+    UseDatedServer,
+    /// Grant the folder that a requirements file's paths start from.
+    GrantProject,
+    /// Put a secret's variable in a URL, in place of its value.
+    UseSecretInUrl,
     /// Undo a record whose files have changed since.
     ForceUndo,
     /// Undo first the later records that changed the same files.
@@ -105,6 +115,21 @@ impl fmt::Display for CommandHint {
             }
             Self::AllowPackage(package) => {
                 write!(f, "add --allow-package {package}; dependencies must be listed too")
+            }
+            Self::UndenyPackage(pattern) => {
+                write!(f, "use another package, or leave --deny-package {pattern} out")
+            }
+            Self::LowerReleaseAge => {
+                f.write_str("use an older release, or lower --min-release-age")
+            }
+            Self::UseDatedServer => {
+                f.write_str("use a server that gives dates, or leave --min-release-age out")
+            }
+            Self::GrantProject => f.write_str(
+                "paths start from the job's working directory, so grant the project with --dir",
+            ),
+            Self::UseSecretInUrl => {
+                f.write_str("write ${NAME} in its place, and give the job --secret NAME@HOST")
             }
             Self::ForceUndo => f.write_str("add --force, which keeps a copy of what it replaces"),
             Self::UndoLaterRecords => f.write_str(

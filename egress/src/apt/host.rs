@@ -5,9 +5,12 @@ use std::path::Path;
 
 use rung_store::Debian;
 
+use super::archive::SECURITY_MIRROR;
+use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
 use crate::host::HostQuery;
 use crate::location::{DIRECT, Location, NetworkSettings, ProxyRule, Roots, Server};
+use crate::settings::Settings;
 use crate::text;
 
 /// The files and folders that decide apt's answers, as `apt-config shell` names them.
@@ -28,14 +31,38 @@ pub(crate) async fn locate(
 ) -> Result<Location, Failure> {
     let network = ask_network_settings(query).await;
     let network = query.tolerate_failure(network)?.unwrap_or_default();
-    let server = match own {
-        Some(own) => own,
-        None => match host_mirror(query).await? {
-            Some(text) => query.server("apt's Debian mirror", &text)?,
-            None => default_mirror(query).await?,
-        },
+    query.watch_variables(&[SECURITY_MIRROR]);
+    if let Some(own) = own {
+        return with_security(query.settings, Location::new(own, network));
+    }
+    let server = match host_mirror(query, Debian::LIST_MIRRORS).await? {
+        Some(text) => query.server("apt's Debian mirror", &text)?,
+        None => default_mirror(query).await?,
     };
-    Ok(Location::new(server, network))
+    let mut location = Location::new(server, network);
+    if let Some(text) = host_mirror(query, Debian::LIST_SECURITY_MIRRORS).await? {
+        location.security = query.server("apt's mirror of security updates", &text).ok();
+    }
+    with_security(query.settings, location)
+}
+
+/// Gives `location` its mirror of security updates: the one that rung's own variable names, else
+/// the one that it has, else the one beside its main mirror.
+pub(crate) fn with_security(
+    settings: &Settings,
+    mut location: Location,
+) -> Result<Location, Failure> {
+    if let Some(text) = settings.text(SECURITY_MIRROR) {
+        let named = Server::parse(Ecosystem::Apt, SECURITY_MIRROR, &text, true);
+        location.security =
+            Some(named.map_err(|failure| Failure::new(failure.cause, "correct it"))?);
+    } else if location.security.is_none() {
+        let mut beside = location.server.clone();
+        let path = format!("{}-security/", beside.url.path().trim_end_matches('/'));
+        beside.url.set_path(&path);
+        location.security = Some(beside);
+    }
+    Ok(location)
 }
 
 /// Returns apt's proxies and certificates, or `None` if the host has no apt.
@@ -99,12 +126,20 @@ fn read_network_settings(dump: &str) -> NetworkSettings {
     network
 }
 
-async fn host_mirror(query: &mut HostQuery<'_>) -> Result<Option<String>, Failure> {
+/// Returns the first mirror on the web that `apt-get` lists when given `arguments`, or else the first.
+async fn host_mirror(
+    query: &mut HostQuery<'_>,
+    arguments: [&str; 5],
+) -> Result<Option<String>, Failure> {
     let Some(program) = query.find("apt-get") else { return Ok(None) };
     let mut list = query.command(&program);
-    list.args(Debian::LIST_MIRRORS);
+    list.args(arguments);
     let mirrors = query.run("apt-get indextargets", &mut list).await.stdout?;
-    let Some(mirror) = mirrors.lines().next() else { return Ok(None) };
+    let is_on_the_web = |uri: &&str| uri.starts_with("http") || uri.starts_with("mirror+file:");
+    let mut mirrors = mirrors.lines().filter(|uri| !uri.starts_with("cdrom:"));
+    let Some(mirror) = mirrors.clone().find(is_on_the_web).or(mirrors.next()) else {
+        return Ok(None);
+    };
     // Debian's cloud images name a file that lists mirrors, one a line.
     let Some(file) = mirror.strip_prefix("mirror+file:") else { return Ok(Some(mirror.into())) };
     let file = Path::new("/").join(file.trim_end_matches('/'));

@@ -2,14 +2,12 @@
 
 use hyper::StatusCode;
 use percent_encoding::percent_decode_str;
-use rung_store::SUITE;
 
+use super::Archive;
 use crate::hash::Hash;
 use crate::listing::is_file_name;
 use crate::route::{BAD_FILE, BAD_PACKAGE, Route, RouteError};
 
-/// Where the gateway serves the archive.
-const ARCHIVE_PATH: &str = "/debian/";
 const ARCHITECTURES: [&str; 2] = ["amd64", "all"];
 const RELEASES: [&str; 3] = ["InRelease", "Release", "Release.gpg"];
 pub(super) const INDEXES: [&str; 3] = ["Packages.xz", "Packages.gz", "Packages"];
@@ -29,15 +27,20 @@ pub(crate) enum Item {
 
 /// Parses a request's path, or returns `None` if the path is not apt's.
 pub(crate) fn route(path: &str) -> Option<Result<Route, RouteError>> {
-    let parts = path.strip_prefix(ARCHIVE_PATH)?.split('/');
+    let below = |archive: Archive| Some((archive, path.strip_prefix(archive.path())?));
+    let (archive, path) = Archive::ALL.into_iter().find_map(below)?;
+    let in_pool = path.strip_prefix(archive.pool());
+    let parts = in_pool.unwrap_or(path).split('/');
     let parts: Vec<_> = parts.map(|part| percent_decode_str(part).decode_utf8_lossy()).collect();
     let parts: Vec<&str> = parts.iter().map(|part| &**part).collect();
     let item = match parts[..] {
-        ["dists", SUITE, ref rest @ ..] => suite_file(rest).ok_or(NOT_SERVED),
-        ["pool", "main", initial, source, file] => deb(initial, source, file),
+        [initial, source, file] if in_pool.is_some() => deb(initial, source, file),
+        ["dists", suite, ref rest @ ..] if in_pool.is_none() && suite == archive.suite() => {
+            suite_file(rest).ok_or(NOT_SERVED)
+        }
         _ => Err(NOT_SERVED),
     };
-    Some(item.map(Route::Debian))
+    Some(item.map(|item| Route::Debian(archive, item)))
 }
 
 fn among(known: &[&'static str], name: &str) -> Option<&'static str> {
@@ -95,10 +98,11 @@ fn initial(source: &str) -> &str {
 
 impl Item {
     /// Returns the item's path below the mirror's URL.
-    pub fn path(&self) -> String {
-        let indexes = |architecture: &str| format!("dists/{SUITE}/main/binary-{architecture}");
+    pub fn path(&self, archive: Archive) -> String {
+        let suite = archive.suite();
+        let indexes = |architecture: &str| format!("dists/{suite}/main/binary-{architecture}");
         match self {
-            Self::Release(name) => format!("dists/{SUITE}/{name}"),
+            Self::Release(name) => format!("dists/{suite}/{name}"),
             Self::Index { architecture, name } => format!("{}/{name}", indexes(architecture)),
             Self::IndexByHash { architecture, hash } => {
                 let algorithm = hash.algorithm.to_ascii_uppercase();
@@ -106,7 +110,7 @@ impl Item {
             }
             // A plus is escaped as apt escapes it, since some mirrors read it as a space.
             Self::Deb { source, file, .. } => {
-                format!("pool/main/{}/{source}/{file}", initial(source)).replace('+', "%2b")
+                format!("{}{}/{source}/{file}", archive.pool(), initial(source)).replace('+', "%2b")
             }
         }
     }
@@ -129,9 +133,8 @@ impl Item {
         if let Self::IndexByHash { hash, .. } = self { Some(hash.clone()) } else { None }
     }
 
-    /// Returns what is wrong with a mirror that lacks this item, if a mirror must have it. apt asks
-    /// for `Release` as its last resort.
-    pub fn problem_if_missing(&self) -> Option<String> {
-        matches!(self, Self::Release("Release")).then(|| format!("has no Debian suite {SUITE}"))
+    /// Whether a mirror must have this item. apt asks for `Release` as its last resort.
+    pub fn is_essential(&self) -> bool {
+        matches!(self, Self::Release("Release"))
     }
 }

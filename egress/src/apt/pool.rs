@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use http_body_util::{BodyExt, Limited};
 
+use super::Archive;
 use super::item::{INDEXES, Item};
 use crate::ecosystem::Ecosystem;
 use crate::failure::{Failure, run_blocking};
@@ -25,25 +26,30 @@ pub(crate) struct PoolIndex {
 }
 
 impl PoolIndex {
-    pub async fn lists(&mut self, upstream: &Upstream, item: &Item) -> Result<bool, Failure> {
-        let path = item.path().replace("%2b", "+");
+    pub async fn lists(
+        &mut self,
+        upstream: &Upstream,
+        archive: Archive,
+        item: &Item,
+    ) -> Result<bool, Failure> {
+        let path = item.path(archive).replace("%2b", "+");
         let is_stale = self.fetched.is_none_or(|fetched| fetched.elapsed() > MAX_AGE);
         if is_stale && !self.paths.contains(&path) {
-            self.paths = fetch(upstream).await?;
+            self.paths = fetch(upstream, archive).await?;
             self.fetched = Some(Instant::now());
         }
         Ok(self.paths.contains(&path))
     }
 }
 
-async fn fetch(upstream: &Upstream) -> Result<HashSet<String>, Failure> {
+async fn fetch(upstream: &Upstream, archive: Archive) -> Result<HashSet<String>, Failure> {
     let unusable = |why: &str| {
         Failure::new(format!("the Debian mirror's index {why}"), Ecosystem::Apt.set_address())
     };
     for name in INDEXES {
         // The amd64 index also lists the packages that are for every architecture.
         let index = Item::Index { architecture: "amd64", name };
-        let Some(download) = upstream.debian_file(&index).await? else { continue };
+        let Some(download) = upstream.debian_file(archive, &index).await? else { continue };
         let body = Limited::new(download, MAX_INDEX).collect().await;
         let body = body.map_err(|error| unusable(&format!("cannot be fetched: {error}")))?;
         return run_blocking(move || {

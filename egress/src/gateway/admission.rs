@@ -4,8 +4,10 @@ use rung_api::Hint;
 
 use super::Gateway;
 use crate::access::Installs;
+use crate::download::Download;
 use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
+use crate::listing::Listing;
 use crate::notice::Notice;
 use crate::package::Package;
 use crate::pip;
@@ -29,7 +31,7 @@ impl Gateway {
     ) -> Result<Option<Hint>, Failure> {
         let access = &self.job.access;
         if let Err(failure) = access.packages.check(ecosystem, name) {
-            return Ok(Some(Hint::operator(failure.cause)));
+            return Ok(Some(Hint::Text(failure.cause).and(failure.hint)));
         }
         // This comes first, so that whoever is asked has seen the warning.
         if let Some(like) = near_miss(ecosystem, name) {
@@ -118,15 +120,27 @@ impl Gateway {
             return Ok(());
         };
         let Some(listing) = self.listing(&package).await? else { return Ok(()) };
-        // A source archive's metadata file lacks what it takes to build it.
-        let metadata = format!("{}.metadata", file.name);
-        let has_metadata = file.name.ends_with(".whl") && listing.find(&metadata).is_some();
-        let name = if has_metadata { &metadata } else { &file.name };
-        let Some(listed) = listing.find(name) else { return Ok(()) };
-        let upstream = self.upstream(Ecosystem::Pip).await?;
-        let download = upstream.listed_file(&package, name, listed.clone()).await?;
-        let found = pip::dependencies(name, download).await?;
+        let found = self.download_metadata(&package, &listing, &file.name).await?;
+        let Some((name, download)) = found else { return Ok(()) };
+        let found = pip::dependencies(&name, download).await?;
         self.job.access.known.add_dependencies(Ecosystem::Pip, found.names(Ecosystem::Pip));
         Ok(())
+    }
+
+    /// Starts to download what holds the metadata of the Python file `name`, and returns its name too.
+    pub(super) async fn download_metadata(
+        &self,
+        package: &Package,
+        listing: &Listing,
+        name: &str,
+    ) -> Result<Option<(String, Download)>, Failure> {
+        // A source archive's metadata file lacks what it takes to build it.
+        let metadata = format!("{name}.metadata");
+        let has_metadata = name.ends_with(".whl") && listing.find(&metadata).is_some();
+        let name = if has_metadata { metadata } else { name.to_owned() };
+        let Some(listed) = listing.find(&name) else { return Ok(None) };
+        let upstream = self.upstream(Ecosystem::Pip).await?;
+        let download = upstream.listed_file(package, &name, listed.clone()).await?;
+        Ok(Some((name, download)))
     }
 }

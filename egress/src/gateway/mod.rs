@@ -4,6 +4,8 @@ mod admission;
 mod connection;
 mod packages;
 mod project_index;
+mod releases;
+mod stand_in;
 mod tools;
 
 use std::sync::Arc;
@@ -20,6 +22,7 @@ use crate::host::Locator;
 use crate::job::{JobState, Served};
 use crate::net::Dialer;
 use crate::page_cache::PageCache;
+use crate::registry::PublicRegistries;
 use crate::settings::Settings;
 use crate::upstream::Upstream;
 
@@ -36,7 +39,9 @@ struct Shared {
     /// The upstream server of each ecosystem, in the order of [`Ecosystem`].
     upstreams: [UpstreamSlot; 3],
     page_cache: Mutex<PageCache>,
-    debian_pool: tokio::sync::Mutex<PoolIndex>,
+    /// The pool of each of Debian's archives, in the order of [`Archive`](crate::apt::Archive).
+    debian_pools: [tokio::sync::Mutex<PoolIndex>; 2],
+    public_registries: OnceCell<Arc<PublicRegistries>>,
     dialer: Dialer,
 }
 
@@ -55,12 +60,15 @@ impl Gateway {
         });
         let job = JobState::new(Access::default(), &settings.limits);
         let dialer = Dialer::new(&settings);
-        let page_cache = Mutex::default();
-        let debian_pool = tokio::sync::Mutex::default();
-        Self {
-            shared: Arc::new(Shared { settings, upstreams, page_cache, debian_pool, dialer }),
-            job,
-        }
+        let shared = Shared {
+            settings,
+            upstreams,
+            page_cache: Mutex::default(),
+            debian_pools: Default::default(),
+            public_registries: OnceCell::new(),
+            dialer,
+        };
+        Self { shared: Arc::new(shared), job }
     }
 
     /// Returns a gateway for one more job, with this one's [`Access`]. It shares the servers, their

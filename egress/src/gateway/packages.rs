@@ -5,38 +5,53 @@ use std::sync::atomic::Ordering;
 
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper::{Request, StatusCode, header};
-use rung_api::Hint;
+use hyper::{HeaderMap, Request, StatusCode, header};
+use rung_api::{CommandHint, Hint};
+use tracing::Span;
 
 use super::Gateway;
 use crate::access::Installs;
-use crate::apt::Item;
+use crate::apt::{Archive, Item};
 use crate::download::OnComplete;
 use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
 use crate::job::Served;
 use crate::listing::Listing;
 use crate::notice::Notice;
-use crate::package::{Form, Package, Page};
+use crate::package::{Form, Package, Page, View};
+use crate::registry::Links;
 use crate::response::{self, Response, gateway_error};
-use crate::route::{Route, route};
+use crate::route::{Route, RouteError, route};
 use crate::vetting::Cutoff;
 
 impl Gateway {
     pub(super) async fn answer_for_packages(&self, request: Request<Incoming>) -> Response {
+        let route = route(request.method(), request.uri());
+        self.answer_route(route, request.headers(), Links::Gateway).await
+    }
+
+    pub(super) async fn answer_route(
+        &self,
+        route: Result<Route, RouteError>,
+        headers: &HeaderMap,
+        links: Links,
+    ) -> Response {
         if let Installs::Closed(reason) = &self.job.access.installs {
             self.job.was_refused.store(true, Ordering::SeqCst);
             return gateway_error(StatusCode::FORBIDDEN, reason);
         }
-        let route = match route(request.method(), request.uri()) {
+        let route = match route {
             Ok(route) => route,
             Err((status, reason)) => return gateway_error(status, reason),
         };
         self.job.last_failure.lock().take_if(|(failed, _)| *failed == route);
-        let accept = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok());
-        let response = self.serve_route(&route, accept.unwrap_or_default()).await;
+        let accept = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
+        let response = self.serve_route(&route, accept.unwrap_or_default(), links).await;
         let job = self.job.clone();
+        let span = Span::current();
         let record = move |failure: Failure| {
+            // A download fails outside the span of the request that began it.
+            let _entered = span.enter();
             tracing::warn!(cause = failure.cause, "cannot serve a package request");
             *job.last_failure.lock() = Some((route.clone(), failure.clone()));
             job.notify(Notice::PackageFailed(failure.clone()));
@@ -44,20 +59,28 @@ impl Gateway {
         };
         match response {
             Ok(response) => response.map(|body| body.map_err(record).boxed_unsync()),
-            Err(failure) => gateway_error(StatusCode::BAD_GATEWAY, &record(failure).cause),
+            Err(failure) => response::upstream_failure(&record(failure)),
         }
     }
 
-    async fn serve_route(&self, route: &Route, accept: &str) -> Result<Response, Failure> {
+    async fn serve_route(
+        &self,
+        route: &Route,
+        accept: &str,
+        links: Links,
+    ) -> Result<Response, Failure> {
         if let Some((ecosystem, name)) = route.package()
             && let Some(why) = self.denial_reason(ecosystem, &name).await?
         {
             return Ok(self.deny(ecosystem, name, why));
         }
         match route {
-            Route::Page(package) => self.page(package, package.form(accept)).await,
+            Route::Page(package) => self.page(package, package.form(accept), links).await,
             Route::File(package, name) => self.listed_file(package, name).await,
-            Route::Debian(item) => self.debian_file(item).await,
+            Route::Releases(project, version) => {
+                self.releases(project, version.as_deref(), links).await
+            }
+            Route::Debian(archive, item) => self.debian_file(*archive, item).await,
         }
     }
 
@@ -78,24 +101,29 @@ impl Gateway {
     ) -> Response {
         let server = ecosystem.terms().server;
         let why = if is_dated {
-            format!("{what} is newer than --min-release-age allows")
+            Hint::Text(format!("{what} is younger than the minimum release age"))
+                .and(CommandHint::LowerReleaseAge)
         } else {
-            format!(
-                "{what} has no date on the {server}, so --min-release-age cannot pass it; use a \
-                 {server} that gives dates, or leave the option out"
-            )
+            Hint::Text(format!("{what} has no date on the {server}, so its age is unknown"))
+                .and(CommandHint::UseDatedServer)
         };
-        self.deny(ecosystem, name.into(), Hint::operator(why))
+        self.deny(ecosystem, name.into(), why)
     }
 
     fn cutoff(&self) -> Cutoff {
         Cutoff::before_now(self.job.access.packages.min_age)
     }
 
-    async fn fetch_page(&self, package: &Package, form: Form) -> Result<Option<Page>, Failure> {
+    pub(super) async fn fetch_page(
+        &self,
+        package: &Package,
+        form: Form,
+        links: Links,
+    ) -> Result<Option<Page>, Failure> {
         let cutoff = self.cutoff();
         let form = if cutoff.is_set() { package.dated(form) } else { form };
-        let page = self.upstream(package.ecosystem()).await?.page(package, form, cutoff).await?;
+        let view = View { form, cutoff, links, large_pages: self.job.large_page_slots.clone() };
+        let page = self.upstream(package.ecosystem()).await?.page(package, view).await?;
         let room = self.shared.settings.limits.remembered_bytes;
         match &page {
             Some(page) => self.shared.page_cache.lock().insert(package, page.listing.clone(), room),
@@ -104,10 +132,10 @@ impl Gateway {
         Ok(page)
     }
 
-    async fn page(&self, package: &Package, form: Form) -> Result<Response, Failure> {
+    async fn page(&self, package: &Package, form: Form, links: Links) -> Result<Response, Failure> {
         let slot = self.job.page_slots.clone().acquire_owned().await.ok();
         let ecosystem = package.ecosystem();
-        let Some(page) = self.fetch_page(package, form).await? else {
+        let Some(page) = self.fetch_page(package, form, links).await? else {
             return Ok(missing(ecosystem, &format!("has no package {package}")));
         };
         if page.hidden > 0 {
@@ -121,7 +149,7 @@ impl Gateway {
             self.job.notify_once(Notice::ReleasesHidden { ecosystem, name, files });
         }
         self.job.access.known.add_dependencies(ecosystem, page.listing.dependencies());
-        Ok(response::page(page.content_type, page.body, slot))
+        Ok(response::page(page.content_type, page.body, slot.into_iter().chain(page.large_slot)))
     }
 
     /// Returns a package's files, from the cache or else from its page.
@@ -133,7 +161,7 @@ impl Gateway {
             return Ok(listing);
         }
         let _slot = self.job.page_slots.acquire().await;
-        Ok(self.fetch_page(package, Form::Compact).await?.map(|page| page.listing))
+        Ok(self.fetch_page(package, Form::Compact, Links::Gateway).await?.map(|page| page.listing))
     }
 
     async fn listed_file(&self, package: &Package, name: &str) -> Result<Response, Failure> {
@@ -157,15 +185,16 @@ impl Gateway {
         Ok(response::file(download.with_on_complete(on_complete)))
     }
 
-    async fn debian_file(&self, item: &Item) -> Result<Response, Failure> {
+    async fn debian_file(&self, archive: Archive, item: &Item) -> Result<Response, Failure> {
         // A hash is text of the job's choosing. Without it, apt asks for the index by its name.
         if matches!(item, Item::IndexByHash { .. }) && self.job.access.installs == Installs::Known {
             return Ok(missing(Ecosystem::Apt, "is not asked for an index by hash"));
         }
         let upstream = self.upstream(Ecosystem::Apt).await?;
+        let pool = &self.shared.debian_pools[archive as usize];
         if let Some(package) = item.package()
             && self.job.access.installs == Installs::Known
-            && !self.shared.debian_pool.lock().await.lists(upstream, item).await?
+            && !pool.lock().await.lists(upstream, archive, item).await?
         {
             let why = format!(
                 "{} is not in the Debian mirror's index, so this job may not ask for it",
@@ -174,7 +203,7 @@ impl Gateway {
             let why = Hint::Text(why).and(Hint::UpdateAptIndex);
             return Ok(self.deny(Ecosystem::Apt, package.into(), why));
         }
-        let Some(download) = upstream.debian_file(item).await? else {
+        let Some(download) = upstream.debian_file(archive, item).await? else {
             return Ok(missing(Ecosystem::Apt, &format!("has no file {}", item.name())));
         };
         if let Some(package) = item.package()
@@ -197,6 +226,6 @@ impl Gateway {
     }
 }
 
-fn missing(ecosystem: Ecosystem, what: &str) -> Response {
+pub(super) fn missing(ecosystem: Ecosystem, what: &str) -> Response {
     gateway_error(StatusCode::NOT_FOUND, &format!("the {} {what}", ecosystem.terms().server))
 }

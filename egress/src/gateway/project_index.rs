@@ -41,7 +41,7 @@ impl Gateway {
                 Coverage::Only(_) => index.packages == own,
                 Coverage::All | Coverage::Some => !has_own_index,
             };
-            if !applies || self.is_honoured(index, location, scope) {
+            if !applies || self.is_honoured(index, location, scope).await {
                 continue;
             }
             let may_be_public = ecosystem == Ecosystem::Pip || index.packages == Coverage::Some;
@@ -58,35 +58,68 @@ impl Gateway {
             || matches!(self.find_dependency(ecosystem, name).await, Dependency::Found)
     }
 
-    fn is_honoured(&self, index: &ProjectIndex, location: &Location, scope: Option<&str>) -> bool {
-        let mirrored = self.shared.settings.text(index.ecosystem.terms().mirror_of);
-        let mirrored: Vec<_> = mirrored.iter().flat_map(|text| text.split_whitespace()).collect();
-        if mirrored.contains(&"*") {
-            return true;
-        }
-        let Some(named) = &index.address else { return false };
-        let is_named = |url: &Url| address(url) == *named;
-        let is_mirrored = mirrored
-            .iter()
-            .filter_map(|text| Url::parse(text).ok())
-            .any(|url| is_named(&url) || (url.path() == "/" && url.origin() == named.origin()));
-        let server = scope.and_then(|scope| location.scopes.get(scope)).unwrap_or(&location.server);
-        let mut others = location.sources.iter().filter_map(|source| source.place.server());
-        is_mirrored
-            || is_named(&server.url)
-            || location.public.as_ref().is_some_and(is_named)
-            || others.any(|server| is_named(&server.url))
+    async fn is_honoured(
+        &self,
+        index: &ProjectIndex,
+        location: &Location,
+        scope: Option<&str>,
+    ) -> bool {
+        let Some(named) = &index.address else {
+            return self.mirrored(index.ecosystem).iter().any(|text| text == "*");
+        };
+        self.is_the_hosts(index.ecosystem, named, location, scope).await
             // The job's pip reads the project's files itself. Its npm is not shown an `.npmrc`.
             || (index.ecosystem == Ecosystem::Pip && self.is_granted(named))
     }
 
+    /// Whether the gateway's packages are those of the Python index or page of links at `url`: the
+    /// host uses it, or a mirror of it, or it is the public one.
+    pub async fn serves_index(&self, url: &str) -> Result<bool, Failure> {
+        let Ok(url) = Url::parse(url) else { return Ok(false) };
+        let location = &self.upstream(Ecosystem::Pip).await?.location;
+        Ok(self.is_the_hosts(Ecosystem::Pip, &address(&url), location, None).await)
+    }
+
+    pub(super) async fn is_the_hosts(
+        &self,
+        ecosystem: Ecosystem,
+        named: &Url,
+        location: &Location,
+        scope: Option<&str>,
+    ) -> bool {
+        let is_named = |url: &Url| address(url) == *named;
+        let is_mirrored = self.mirrored(ecosystem).iter().any(|text| {
+            let covers =
+                |url: Url| is_named(&url) || (url.path() == "/" && url.origin() == named.origin());
+            text == "*" || Url::parse(text).is_ok_and(covers)
+        });
+        let server = scope.and_then(|scope| location.scopes.get(scope)).unwrap_or(&location.server);
+        let mut others = location.sources.iter().filter_map(|source| source.place.server());
+        if is_mirrored || is_named(&server.url) || others.any(|server| is_named(&server.url)) {
+            return true;
+        }
+        let recorded = self.public_registries().await.map(|public| &public.python_index);
+        ecosystem == Ecosystem::Pip && location.public.iter().chain(recorded).any(is_named)
+    }
+
+    /// Returns the servers that the operator says the host's is a mirror of.
+    fn mirrored(&self, ecosystem: Ecosystem) -> Vec<String> {
+        let text = self.shared.settings.text(ecosystem.terms().mirror_of).unwrap_or_default();
+        text.split_whitespace().map(str::to_owned).collect()
+    }
+
     fn is_granted(&self, url: &Url) -> bool {
-        let Some(target) = url.as_str().parse().ok().as_ref().and_then(Target::of) else {
-            return false;
-        };
-        let access = &self.job.access;
-        access.rules.iter().any(|rule| rule.names(&target))
-            || access.secrets.iter().any(|secret| secret.grant().rule().names(&target))
+        Target::of_url(url).is_some_and(|target| self.job.access.grants(&target))
+    }
+
+    /// Decides as the proxy would whether the job may reach the host of `url`, asking the hooks if no
+    /// rule names it. A refusal is noticed like the proxy's, and returned with what would grant it.
+    pub async fn check_host(&self, url: &str) -> Result<(), Failure> {
+        let target = Url::parse(url).ok().and_then(|url| Target::of_url(&address(&url)));
+        let target = target.ok_or_else(|| {
+            Failure::with_hint("it names no valid host", "use an http or https URL")
+        })?;
+        self.proxy().check(target).await
     }
 }
 

@@ -21,7 +21,7 @@ const MAX_AGE: Duration = Duration::from_secs(24 * 3600);
 
 /// The cache's version. Raise it when the tools are asked something new, so that no earlier answer
 /// is used.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 /// The files and environment variables that an answer depends on.
 #[derive(Serialize, Deserialize)]

@@ -4,10 +4,12 @@ mod cached;
 mod query;
 
 pub(crate) use query::{HostQuery, ToolOutput};
+use tokio::runtime::Builder;
+use tokio::sync::oneshot;
 
 use self::cached::CachedLocation;
 use crate::ecosystem::Ecosystem;
-use crate::failure::Failure;
+use crate::failure::{Failure, run_blocking};
 use crate::location::{Location, NetworkSettings, Server};
 use crate::settings::Settings;
 use crate::transport::is_loopback;
@@ -36,7 +38,7 @@ impl Locator {
         {
             return Ok(own.source());
         }
-        self.load_cached(settings);
+        self.load_cached(settings).await?;
         match &self.source {
             Some(source) => Ok(source.clone()),
             None => Ok(self.ask(settings).await?.source()),
@@ -47,11 +49,13 @@ impl Locator {
         // A loopback server needs no proxy or certificate, and the tools are slow to start.
         if let Some(own) = self.own(settings)?
             && self.has_one_server()
-            && is_plain_loopback(&own)
+            && let direct = Location::new(own, NetworkSettings::default())
+            && let direct = apt::with_security(settings, direct)?
+            && direct.servers().all(is_plain_loopback)
         {
-            return Ok(Location::new(own, NetworkSettings::default()));
+            return Ok(direct);
         }
-        self.load_cached(settings);
+        self.load_cached(settings).await?;
         let mut location = match &self.location {
             Some(location) => location.clone(),
             None => self.ask(settings).await?,
@@ -74,28 +78,61 @@ impl Locator {
         self.ecosystem == Ecosystem::Apt
     }
 
-    fn load_cached(&mut self, settings: &Settings) {
-        if self.source.is_none()
-            && let Some(cached) = CachedLocation::read(settings, self.ecosystem)
-        {
+    async fn load_cached(&mut self, settings: &Settings) -> Result<(), Failure> {
+        if self.source.is_some() {
+            return Ok(());
+        }
+        let settings = settings.clone();
+        let ecosystem = self.ecosystem;
+        let read = move || Ok(CachedLocation::read(&settings, ecosystem));
+        if let Some(cached) = run_blocking(read).await? {
             self.source = Some(cached.source);
             self.location = cached.location;
         }
+        Ok(())
     }
 
+    /// Asks the host's tools. That reads files between their runs, so it has a thread of its own.
     async fn ask(&mut self, settings: &Settings) -> Result<Location, Failure> {
         let own = self.own(settings)?;
-        let mut query = HostQuery::new(settings, self.ecosystem, own.is_some());
-        let location = match self.ecosystem {
-            Ecosystem::Pip => pip::locate(&mut query, own).await?,
-            Ecosystem::Npm => npm::locate(&mut query, own).await?,
-            Ecosystem::Apt => apt::locate(&mut query, own).await?,
-        };
-        if let Some(inputs) = query.inputs() {
-            CachedLocation::write(settings, self.ecosystem, inputs, &location);
-        }
+        let settings = settings.clone();
+        let ecosystem = self.ecosystem;
+        // Dropping this future closes the channel, which kills a tool that is running.
+        let (_waiting, abandoned) = oneshot::channel::<()>();
+        let location = run_blocking(move || {
+            let runtime = Builder::new_current_thread().enable_all().build();
+            let runtime = runtime.map_err(|error| cannot_ask(&error.to_string()))?;
+            runtime.block_on(async {
+                tokio::select! {
+                    location = locate(&settings, ecosystem, own) => location,
+                    _ = abandoned => Err(cannot_ask("nobody waits for the answer")),
+                }
+            })
+        })
+        .await?;
         self.source = Some(location.source());
         self.location = Some(location.clone());
         Ok(location)
     }
+}
+
+fn cannot_ask(why: &str) -> Failure {
+    Failure::with_hint(format!("cannot ask the host's package tools: {why}"), "try again")
+}
+
+async fn locate(
+    settings: &Settings,
+    ecosystem: Ecosystem,
+    own: Option<Server>,
+) -> Result<Location, Failure> {
+    let mut query = HostQuery::new(settings, ecosystem, own.is_some());
+    let location = match ecosystem {
+        Ecosystem::Pip => pip::locate(&mut query, own).await?,
+        Ecosystem::Npm => npm::locate(&mut query, own).await?,
+        Ecosystem::Apt => apt::locate(&mut query, own).await?,
+    };
+    if let Some(inputs) = query.inputs() {
+        CachedLocation::write(settings, ecosystem, inputs, &location);
+    }
+    Ok(location)
 }

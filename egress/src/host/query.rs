@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use rung_store::Registries;
 use tempfile::TempDir;
 use tokio::process::Command;
 
@@ -137,6 +138,21 @@ impl<'a> HostQuery<'a> {
         let server = self.ecosystem.terms().server;
         let set = self.ecosystem.set_address();
         let hint = format!("{set}, or install {tool}: sudo apt-get install {package}");
+        Failure::new(format!("no {server} is set, and the host has no {tool} to ask"), hint)
+    }
+
+    /// Returns the public server that set-up has recorded, for a host whose own tool is absent.
+    pub fn recorded(&self, address: fn(Registries) -> String) -> Option<Server> {
+        let text = address((self.settings.find_registries)()?);
+        self.server("the recorded default", &text).ok()
+    }
+
+    /// Returns the failure for having no server, no tool to ask for one, and none recorded.
+    pub fn not_recorded(&self) -> Failure {
+        let tool = self.ecosystem;
+        let server = tool.terms().server;
+        let hint =
+            format!("run `rung setup`, which records {tool}'s default; or {}", tool.set_address());
         Failure::new(format!("no {server} is set, and the host has no {tool} to ask"), hint)
     }
 

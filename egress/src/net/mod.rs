@@ -28,14 +28,17 @@ pub(crate) use dial::Dialer;
 use hyper::body::Incoming;
 use hyper::{Method, Request};
 pub use rule::Rule;
+use rung_api::Hint;
 pub(crate) use state::{AfterUpgrade, ConnectionState, Scope};
 pub(crate) use target::Target;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use self::permit::Permit;
 use self::refusal::Refusal;
+use crate::failure::Failure;
 use crate::job::JobState;
 use crate::notice::Cap;
+use crate::registry::StandIn;
 use crate::response::Response;
 use crate::settings::Settings;
 
@@ -59,6 +62,16 @@ impl Proxy<'_> {
         self.try_answer(request, state).await.unwrap_or_else(|refusal| refusal.report(self.job))
     }
 
+    /// Judges `target` by its name alone, before the job has asked for it.
+    pub async fn check(self, target: Target) -> Result<(), Failure> {
+        let Err(refusal) = Permit::for_target(self.job, target.clone(), true).await else {
+            return Ok(());
+        };
+        refusal.report(self.job);
+        let cause = format!("the job may not reach {target}");
+        Err(Failure::with_hint(cause, Hint::AllowHost(target.short_form())))
+    }
+
     async fn try_answer(
         self,
         request: Request<Incoming>,
@@ -69,11 +82,18 @@ impl Proxy<'_> {
             return Err(Refusal::Cap(Cap::Requests));
         }
         let is_connect = request.method() == Method::CONNECT;
-        if let Scope::Tunnel(permit) = &state.scope {
-            if is_connect {
-                return Err(permit.target.denied("a tunnel cannot be opened inside another"));
+        match &state.scope {
+            Scope::Tunnel(Permit { target, .. }) | Scope::StandIn(StandIn { target, .. }, _)
+                if is_connect =>
+            {
+                return Err(target.denied("a tunnel cannot be opened inside another"));
             }
-            return self.forward(request, permit, state).await;
+            Scope::Tunnel(permit) => return self.forward(request, permit, state).await,
+            Scope::StandIn(stand_in, secure) => {
+                let permit = Permit::for_target(self.job, stand_in.target.clone(), *secure).await?;
+                return self.forward(request, &permit, state).await;
+            }
+            Scope::Open | Scope::Packages => {}
         }
         let target = Target::of(request.uri()).ok_or(Refusal::Malformed(
             "the request names no valid host and port, or is for neither http nor https",

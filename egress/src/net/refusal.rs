@@ -4,7 +4,7 @@ use std::error::Error;
 use std::fmt::Display;
 
 use hyper::StatusCode;
-use rung_api::Hint;
+use rung_api::{Hint, Limit};
 
 use super::target::Target;
 use crate::failure::sanitize;
@@ -57,13 +57,12 @@ impl Refusal {
             }
             Self::Cap(cap) => {
                 job.notify(Notice::CapHit(cap));
-                let (limit, unit, option) = match cap {
-                    Cap::Requests => (job.access.max_requests, "requests", "--max-requests"),
-                    Cap::Bytes => (job.access.max_bytes, "bytes", "--max-traffic"),
+                let (value, unit, limit) = match cap {
+                    Cap::Requests => (job.access.max_requests, "requests", Limit::MaxRequests),
+                    Cap::Bytes => (job.access.max_bytes, "bytes", Limit::MaxTraffic),
                 };
                 // Not 429, which asks a client to try again.
-                let text =
-                    format!("the job has used its {limit} {unit}; raise the cap with {option}");
+                let text = format!("the job has used its {value} {unit}; {}", Hint::raise(limit));
                 (StatusCode::FORBIDDEN, text)
             }
             Self::Failed(problem) => {

@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 use super::Io;
 use super::permit::Permit;
 use super::target::Target;
+use crate::registry::StandIn;
 
 /// What the requests on a connection may be for.
 pub(crate) enum Scope {
@@ -19,6 +20,8 @@ pub(crate) enum Scope {
     Packages,
     /// The one host that a tunnel was opened to.
     Tunnel(Permit),
+    /// The one registry that a tunnel was opened to, and whether the tunnel carries TLS.
+    StandIn(StandIn, bool),
 }
 
 /// What a connection turns into after its last response.
@@ -26,6 +29,8 @@ pub(crate) enum AfterUpgrade {
     Packages,
     /// A tunnel, and its connection to the server unless it is to be inspected.
     Tunnel(Permit, Option<Io>),
+    /// A tunnel that the gateway answers itself.
+    StandIn(StandIn),
     /// A WebSocket, to the server that has agreed to it.
     Socket(OnUpgrade),
 }

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use hyper::Uri;
 use rung_wire::layout::GATEWAY_PORT;
+use url::Url;
 
 pub(super) const HTTP_PORT: u16 = 80;
 pub(super) const HTTPS_PORT: u16 = 443;
@@ -81,6 +82,16 @@ impl Target {
         };
         let (host, port) = split_port(uri.authority()?.as_str())?;
         Some(Self { host: Host::parse(host)?, port: port.or(usual)? })
+    }
+
+    /// Returns the host and port of an `http` or `https` URL that has no credentials.
+    pub fn of_url(url: &Url) -> Option<Self> {
+        Self::of(&url.as_str().parse().ok()?)
+    }
+
+    /// Whether `url` is on this host and port.
+    pub fn has(&self, url: &Url) -> bool {
+        Self::of_url(url).as_ref() == Some(self)
     }
 
     /// Whether `HOST[:PORT]`, as in a `Host` header, means this target.

@@ -17,6 +17,7 @@ use super::state::{AfterUpgrade, ConnectionState, Scope};
 use super::target::{Host, Target};
 use super::{Io, Proxy};
 use crate::failure::sanitize;
+use crate::registry::StandIn;
 use crate::response::{self, Response};
 
 /// The buffer's size for each direction. Pages that are never written to cost no memory.
@@ -48,6 +49,11 @@ impl Proxy<'_> {
             AfterUpgrade::Packages => Some((guest, ConnectionState::new(Scope::Packages, None))),
             AfterUpgrade::Tunnel(permit, server) => self
                 .tunnel(guest, permit, server)
+                .await
+                .inspect_err(|error| tracing::debug!(kind = ?error.kind(), "a tunnel broke off"))
+                .ok()?,
+            AfterUpgrade::StandIn(stand_in) => self
+                .stand_in(guest, stand_in)
                 .await
                 .inspect_err(|error| tracing::debug!(kind = ?error.kind(), "a tunnel broke off"))
                 .ok()?,
@@ -98,14 +104,44 @@ impl Proxy<'_> {
             (_, Some(server)) => {
                 splice(guest, &seen[sent..], server, &greeting).await.map(|()| None)
             }
-            (_, None) => match self.acceptor(&permit.target) {
-                Ok(acceptor) => {
-                    let guest =
-                        timeout(silence_timeout, acceptor.accept(rewind(guest, seen))).await??;
-                    Ok(Some((Box::pin(guest), ConnectionState::new(Scope::Tunnel(permit), None))))
-                }
-                Err(refusal) => self.reject(guest, refusal).await,
-            },
+            (_, None) => {
+                let inner = self.end_tls(rewind(guest, seen), &permit.target).await?;
+                Ok(inner.map(|inner| (inner, ConnectionState::new(Scope::Tunnel(permit), None))))
+            }
+        }
+    }
+
+    /// Opens a tunnel that leads to no server, and returns the HTTP connection inside it.
+    async fn stand_in(
+        self,
+        mut guest: Io,
+        stand_in: StandIn,
+    ) -> io::Result<Option<(Io, ConnectionState)>> {
+        let target = &stand_in.target;
+        let mut sniffer = Sniffer::default();
+        let protocol =
+            timeout(self.settings.limits.guest_silence, sniffer.read(&mut guest)).await??;
+        let guest = rewind(guest, sniffer.seen);
+        let (inner, secure) = match protocol {
+            Protocol::Http => (Some(guest), false),
+            Protocol::Tls(_) => (self.end_tls(guest, target).await?, true),
+            Protocol::BrokenTls | Protocol::Other => {
+                let refusal = target.denied("only HTTP and TLS may go through this tunnel");
+                return self.reject(guest, refusal).await;
+            }
+        };
+        let state = ConnectionState::new(Scope::StandIn(stand_in, secure), None);
+        Ok(inner.map(|inner| (inner, state)))
+    }
+
+    /// Answers a guest's TLS as `target`, and returns the connection inside it.
+    async fn end_tls(self, guest: Io, target: &Target) -> io::Result<Option<Io>> {
+        match self.acceptor(target) {
+            Ok(acceptor) => {
+                let accepted = timeout(self.settings.limits.guest_silence, acceptor.accept(guest));
+                Ok(Some(Box::pin(accepted.await??)))
+            }
+            Err(refusal) => self.reject(guest, refusal).await,
         }
     }
 

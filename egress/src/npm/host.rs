@@ -34,7 +34,7 @@ pub(crate) async fn locate(
         (Some(own), _) => own,
         (None, Some(text)) => query.server("npm's registry", text)?,
         (None, None) if has_npm => return Err(query.failed(LINE, "it shows no registry")),
-        (None, None) => return Err(query.missing("npm", "npm")),
+        (None, None) => query.recorded(|public| public.npm).ok_or_else(|| query.not_recorded())?,
     };
     let mut location = Location::new(with_token(registry), network_settings(&npmrc));
     // Without these, a private package's name would be asked of the public registry.

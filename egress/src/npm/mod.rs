@@ -7,6 +7,6 @@ mod packument;
 mod tags;
 
 pub(crate) use host::locate;
-pub(crate) use name::{Name, route};
+pub(crate) use name::{Name, route, tarball_route};
 pub(crate) use npmrc::settings_in;
 pub(crate) use packument::{ABBREVIATED, read, request};

@@ -48,10 +48,8 @@ impl std::fmt::Display for Name {
 
 /// Parses a request's path, or returns `None` if the path is not npm's.
 pub(crate) fn route(path: &str) -> Option<Result<Route, RouteError>> {
-    if let Some((before, after)) = path.rsplit_once("/-/")
-        && after.ends_with(".tgz")
-    {
-        return Some(tarball(before, after));
+    if let Some(route) = tarball_route(path) {
+        return Some(route);
     }
     Some(match path.strip_prefix(REGISTRY_PATH)? {
         "" => Err(NO_LIST),
@@ -62,12 +60,18 @@ pub(crate) fn route(path: &str) -> Option<Result<Route, RouteError>> {
     })
 }
 
+/// Parses any path that ends as a registry's tarballs do.
+pub(crate) fn tarball_route(path: &str) -> Option<Result<Route, RouteError>> {
+    let (before, after) = path.rsplit_once("/-/")?;
+    after.ends_with(".tgz").then(|| tarball(before, after))
+}
+
 fn package(escaped: &str) -> Result<Package, RouteError> {
     Name::parse(escaped).map(Package::Npm).ok_or(BAD_PACKAGE)
 }
 
-/// Reads `ANYTHING/NAME/-/FILE`. npm turns a lock file's link to the gateway by replacing its
-/// host: the old registry's path stays, and npm may put the gateway's before it or not.
+/// Reads `ANYTHING/NAME/-/FILE`. A lock file's link has the path of whichever registry it was
+/// made with.
 fn tarball(before: &str, after: &str) -> Result<Route, RouteError> {
     let is_scope = |part: &str| part.starts_with('@') || part.starts_with("%40");
     let mut parts = before.rsplit('/');

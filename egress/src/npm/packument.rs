@@ -1,4 +1,4 @@
-//! A registry's page for a package, with its links turned to the gateway.
+//! A registry's page for a package, with links that the gateway answers.
 //!
 //! Only the way to each version's `dist` is taken apart; the rest is copied as it stands. A version
 //! that makes no sense is left out and does not spoil its page.
@@ -16,10 +16,11 @@ use url::Url;
 use super::name::{Name, REGISTRY_PATH};
 use super::tags;
 use crate::hash::{BadHash, Hash};
-use crate::listing::{Listed, ListedBy, Listing};
+use crate::listing::{Listed, ListedBy, Listing, is_file_name};
 use crate::manifest::Dependencies;
-use crate::package::{Fetched, Form, Page};
-use crate::vetting::{Cutoff, date};
+use crate::package::{Fetched, Form, Page, View};
+use crate::registry::Links;
+use crate::vetting::date;
 
 pub(crate) const ABBREVIATED: &str = "application/vnd.npm.install-v1+json";
 const FULL: &str = "application/json";
@@ -66,12 +67,8 @@ pub(crate) fn request(name: &Name, form: Form) -> (String, String) {
     (name.to_string().replace('/', "%2f"), accept)
 }
 
-pub(crate) fn read(
-    name: &Name,
-    fetched: &Fetched,
-    form: Form,
-    cutoff: Cutoff,
-) -> Result<Page, String> {
+pub(crate) fn read(name: &Name, fetched: &Fetched, view: &View) -> Result<Page, String> {
+    let View { form, cutoff, .. } = *view;
     // serde's message can quote the page, and the guest is not to see upstream links.
     let not_a_packument = |_| "is not a JSON list of versions".to_owned();
     let mut document: Object = serde_json::from_slice(&fetched.body).map_err(not_a_packument)?;
@@ -95,7 +92,7 @@ pub(crate) fn read(
         let released = dates.get(&version).and_then(|text| date(text.get().trim_matches('"')));
         // Lock files have this name, whatever a mirror calls the file.
         let file = format!("{}-{version}.tgz", name.without_scope());
-        let link = format!("http://127.0.0.1:{GATEWAY_PORT}{REGISTRY_PATH}{name}/-/{file}");
+        let link = |upstream: &Url| link(name, &file, upstream, &view.links);
         let dependencies: Dependencies = serde_json::from_str(manifest.get()).unwrap_or_default();
         for dependency in dependencies.names().filter(|name| Name::parse(name).is_some()) {
             listing.add_dependency(dependency);
@@ -137,13 +134,33 @@ pub(crate) fn read(
     document.retain(|key, _| !matches!(key.as_str(), "_attachments" | "_distfiles" | "_uplinks"));
     let body = serde_json::to_vec(&document).map_err(not_a_packument)?;
     let content_type = if form == Form::Compact { ABBREVIATED } else { FULL };
-    Ok(Page { listing: Arc::new(listing), content_type, body, shown, hidden, undated })
+    Ok(Page {
+        listing: Arc::new(listing),
+        content_type,
+        body,
+        shown,
+        hidden,
+        undated,
+        large_slot: None,
+    })
+}
+
+/// Returns the address that a guest is given for the tarball `file`, which is really at `upstream`.
+fn link(name: &Name, file: &str, upstream: &Url, links: &Links) -> String {
+    let Links::Public(public) = links else {
+        return format!("http://127.0.0.1:{GATEWAY_PORT}{REGISTRY_PATH}{name}/-/{file}");
+    };
+    let folder = format!("{}{name}/-/", public.npm);
+    // The public registry's own name for a file is the one that works outside the sandbox.
+    let own = upstream.as_str().strip_prefix(&folder);
+    let own = own.filter(|own| is_file_name(own) && own.ends_with(".tgz"));
+    format!("{folder}{}", own.unwrap_or(file))
 }
 
 /// Returns a version's manifest with `link` for its tarball, and where that tarball really is.
 fn relink(
     manifest: &RawValue,
-    link: String,
+    link: impl FnOnce(&Url) -> String,
     page: &Url,
     released: Option<OffsetDateTime>,
 ) -> Option<(Box<RawValue>, Listed)> {
@@ -151,7 +168,7 @@ fn relink(
     let dist: Dist = serde_json::from_str(manifest.get("dist")?.get()).ok()?;
     let url = page.join(&dist.tarball).ok()?;
     let hash = dist.hash().ok()?;
-    let dist = to_raw_value(&Dist { tarball: link, ..dist }).ok()?;
+    let dist = to_raw_value(&Dist { tarball: link(&url), ..dist }).ok()?;
     manifest.insert("dist".into(), &dist);
     manifest.remove("_resolved");
     let listed = Listed { url, hash, is_metadata: false, released, listed_by: ListedBy::Server };

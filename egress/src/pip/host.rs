@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use url::Url;
 
+use super::config_files;
 use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
 use crate::host::{HostQuery, ToolOutput};
@@ -17,9 +18,9 @@ const LAUNCHERS: [(&str, &[&str]); 3] =
 /// The environment variable that lists the places whose packages hide all others of the same name.
 const PRIVATE: &str = "RUNG_PIP_PRIVATE_INDEX";
 
-/// A pip that runs, and its configuration.
+/// The host's configuration for pip, and its pip if it has one.
 struct HostPip {
-    launcher: Launcher,
+    launcher: Option<Launcher>,
     configuration: BTreeMap<String, String>,
 }
 
@@ -35,7 +36,7 @@ pub(crate) async fn locate(
 ) -> Result<Location, Failure> {
     query.watch_variables(&["PIP_", "XDG_CONFIG_", "VIRTUAL_ENV", "PYTHONHOME", PRIVATE]);
     let pip = HostPip::find(query).await;
-    let pip = query.tolerate_failure(pip)?;
+    let pip = query.tolerate_failure(pip.map(Some))?;
     let query = &*query;
     let get = |option: &str| pip.as_ref()?.get(option);
     // The variables count even where the host has no pip to read them.
@@ -53,7 +54,7 @@ pub(crate) async fn locate(
         (Some(own), ..) => own,
         (None, Some(text), _) => query.server("PIP_INDEX_URL", &text)?,
         (None, None, Some(pip)) => pip.index(query).await?,
-        (None, None, None) => return Err(query.missing("pip", "python3-pip")),
+        (None, None, None) => return Err(query.not_recorded()),
     };
     let mut network = NetworkSettings::through(get("proxy"));
     let cert = get("cert").map(|path| ("pip's cert".into(), Roots::Path(path.into())));
@@ -140,8 +141,7 @@ fn ranked(private: Vec<Place>, places: Vec<Place>, public: Option<&Server>) -> V
 }
 
 impl HostPip {
-    /// Finds the host's pip, or returns `None` if it has none.
-    async fn find(query: &mut HostQuery<'_>) -> Result<Option<Self>, Failure> {
+    async fn find(query: &mut HostQuery<'_>) -> Result<Self, Failure> {
         let mut failure = None;
         for (name, arguments) in LAUNCHERS {
             let Some(program) = query.find(name) else { continue };
@@ -149,13 +149,17 @@ impl HostPip {
             match launcher.run(query, &["config", "list", "-v"], None).await {
                 Ok(Some(listing)) => {
                     watch_files(query, &listing);
-                    return Ok(Some(Self { launcher, configuration: parse_listing(&listing) }));
+                    let configuration = parse_listing(&listing);
+                    return Ok(Self { launcher: Some(launcher), configuration });
                 }
                 Ok(None) => {}
                 Err(error) => failure = failure.or(Some(error)),
             }
         }
-        failure.map_or(Ok(None), Err)
+        failure.map_or_else(
+            || Ok(Self { launcher: None, configuration: config_files::read(query) }),
+            Err,
+        )
     }
 
     /// Returns the value that `pip install` would use for an option, if one is configured.
@@ -174,10 +178,15 @@ impl HostPip {
 
     /// Returns the public index, which pip uses when it has no settings.
     async fn default_index(&self, query: &HostQuery<'_>) -> Result<Server, Failure> {
+        let Some(launcher) = &self.launcher else {
+            return query
+                .recorded(|public| public.python_index)
+                .ok_or_else(|| query.not_recorded());
+        };
         let no_index = |cause: &str| Failure::new(cause, Ecosystem::Pip.set_address());
         let arguments = ["--isolated", "install", "--help"];
         let no_files = Path::new("/dev/null");
-        let help = self.launcher.run(query, &arguments, Some(no_files)).await?;
+        let help = launcher.run(query, &arguments, Some(no_files)).await?;
         let index = help.as_deref().and_then(default_in_help);
         let index = index.ok_or_else(|| no_index("the host's pip names no default index"))?;
         query.server("pip's default index", index)

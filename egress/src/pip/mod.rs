@@ -1,22 +1,26 @@
 //! Python packages, from an index that speaks the simple API.
 
-mod dependencies;
+mod archive;
+mod config_files;
+mod file_name;
 mod host;
+mod links;
 mod page;
 mod parse;
 mod project;
+mod releases;
 mod sources;
 
 use std::sync::Arc;
 
-pub(crate) use dependencies::dependencies;
+pub(crate) use archive::{CoreMetadata, core_metadata, dependencies};
 pub(crate) use host::locate;
-pub(crate) use project::{Project, route};
+pub(crate) use project::{Project, file_route, index_route, releases_route, route};
+pub(crate) use releases::Releases;
 pub(crate) use sources::merged_page;
 
 use self::page::Files;
-use crate::package::{Fetched, Form, Page};
-use crate::vetting::Cutoff;
+use crate::package::{Fetched, Form, Page, View};
 
 pub(crate) const JSON: &str = "application/vnd.pypi.simple.v1+json";
 const HTML: &str = "text/html; charset=utf-8";
@@ -26,24 +30,19 @@ pub(crate) fn request(project: &Project) -> (String, String) {
     (format!("{project}/"), accept)
 }
 
-pub(crate) fn read(
-    project: &Project,
-    fetched: &Fetched,
-    form: Form,
-    cutoff: Cutoff,
-) -> Result<Page, String> {
-    let Fetched { url, is_json, body } = fetched;
+pub(crate) fn read(project: &Project, fetched: &Fetched, view: &View) -> Result<Page, String> {
+    let Fetched { url, is_json, body, .. } = fetched;
     let files = if *is_json { parse::json(body, url) } else { parse::html(body, url) }?;
-    Ok(show(project, files, form, cutoff))
+    Ok(show(project, files, view))
 }
 
-fn show(project: &Project, mut files: Files, form: Form, cutoff: Cutoff) -> Page {
-    let hidden = files.hide_young(cutoff);
+fn show(project: &Project, mut files: Files, view: &View) -> Page {
+    let hidden = files.hide_young(view.cutoff);
     let undated = hidden.iter().filter(|file| file.released.is_none()).count();
     let shown = files.count();
-    let (content_type, body) = match form {
-        Form::Compact => (JSON, files.to_json(project)),
-        Form::Classic => (HTML, files.to_html(project)),
+    let (content_type, body) = match view.form {
+        Form::Compact => (JSON, files.to_json(project, &view.links)),
+        Form::Classic => (HTML, files.to_html(project, &view.links)),
     };
     Page {
         listing: Arc::new(files.listing),
@@ -52,5 +51,6 @@ fn show(project: &Project, mut files: Files, form: Form, cutoff: Cutoff) -> Page
         shown,
         hidden: hidden.len(),
         undated,
+        large_slot: None,
     }
 }

@@ -1,13 +1,17 @@
 //! A project's files, and the pages that show them to a guest.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 use serde_json::{Value, json};
-use time::OffsetDateTime;
+use time::{OffsetDateTime, UtcOffset};
 use url::Url;
 
-use super::project::{FILES_PATH, Project};
+use super::file_name::FileName;
+use super::project::Project;
 use crate::hash::Hash;
 use crate::listing::{Listed, ListedBy, Listing};
+use crate::registry::Links;
 use crate::vetting::Cutoff;
 
 /// The files that the index lists for one project, each under a valid name of its own.
@@ -28,6 +32,7 @@ pub(super) struct File {
     /// Whether the file's metadata can be fetched by itself (PEP 658), and with what hash.
     pub metadata: Option<Option<Hash>>,
     pub released: Option<OffsetDateTime>,
+    pub size: Option<u64>,
     pub listed_by: ListedBy,
 }
 
@@ -70,13 +75,15 @@ impl Files {
         self.files.len()
     }
 
-    /// Renders the page as JSON (PEP 691).
-    pub fn to_json(&self, project: &Project) -> Vec<u8> {
+    /// Renders the page as JSON (PEP 691), with the sizes and dates that the index gave (PEP 700).
+    pub fn to_json(&self, project: &Project, links: &Links) -> Vec<u8> {
         #[derive(Serialize)]
         struct Document<'a> {
             meta: Value,
             name: String,
             files: Vec<Entry<'a>>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            versions: Option<BTreeSet<&'a str>>,
         }
         #[derive(Serialize)]
         #[serde(rename_all = "kebab-case")]
@@ -87,11 +94,15 @@ impl Files {
             requires_python: Option<&'a str>,
             yanked: Value,
             core_metadata: Value,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            size: Option<u64>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            upload_time: Option<String>,
         }
         let hashes = |hash: &Hash| json!({ hash.algorithm: hash.digest });
         let files = self.files.iter().map(|file| Entry {
             filename: &file.name,
-            url: file.link(project),
+            url: file.link(project, links),
             hashes: file.hash.as_ref().map_or(json!({}), hashes),
             requires_python: file.requires_python.as_deref(),
             yanked: match file.yanked.as_deref() {
@@ -102,15 +113,22 @@ impl Files {
                 Some(Some(hash)) => hashes(hash),
                 offered => offered.is_some().into(),
             },
+            size: file.size,
+            upload_time: file.upload_time(),
         });
-        let meta = json!({ "api-version": "1.0" });
-        let document = Document { meta, name: project.to_string(), files: files.collect() };
+        // Version 1.1 of the API promises every file's size.
+        let has_sizes = self.files.iter().all(|file| file.size.is_some());
+        let meta = json!({ "api-version": if has_sizes { "1.1" } else { "1.0" } });
+        let names = self.files.iter().filter_map(|file| FileName::parse(&file.name));
+        let versions = has_sizes.then(|| names.map(|name| name.version).collect());
+        let name = project.to_string();
+        let document = Document { meta, name, files: files.collect(), versions };
         // Strings and JSON values always serialise.
         serde_json::to_vec(&document).unwrap_or_default()
     }
 
     /// Renders the page as HTML (PEP 503).
-    pub fn to_html(&self, project: &Project) -> Vec<u8> {
+    pub fn to_html(&self, project: &Project, links: &Links) -> Vec<u8> {
         let mut html =
             format!("<!DOCTYPE html>\n<html><head><title>{project}</title></head><body>\n");
         for file in &self.files {
@@ -118,10 +136,11 @@ impl Files {
             let hash_or_true =
                 |hash: &Option<Hash>| hash.as_ref().map_or("true".into(), Hash::to_string);
             let attributes = [
-                ("href", Some(file.link(project) + &fragment)),
+                ("href", Some(file.link(project, links) + &fragment)),
                 ("data-requires-python", file.requires_python.clone()),
                 ("data-yanked", file.yanked.clone()),
                 ("data-core-metadata", file.metadata.as_ref().map(hash_or_true)),
+                ("data-upload-time", file.upload_time()),
             ];
             html += "<a";
             for (name, value) in attributes {
@@ -136,8 +155,10 @@ impl Files {
 }
 
 impl File {
-    fn link(&self, project: &Project) -> String {
-        format!("{FILES_PATH}{project}/{}", self.name)
+    fn upload_time(&self) -> Option<String> {
+        let released = self.released?.checked_to_offset(UtcOffset::UTC)?;
+        let (hour, minute, second, micro) = released.to_hms_micro();
+        Some(format!("{}T{hour:02}:{minute:02}:{second:02}.{micro:06}Z", released.date()))
     }
 }
 

@@ -47,6 +47,7 @@ struct Entry {
     yanked: Option<FlagOr<String>>,
     /// The release date, from PEP 700.
     upload_time: Option<String>,
+    size: Option<serde_json::Value>,
     core_metadata: Option<FlagOr<BTreeMap<String, String>>>,
     /// The name of `core-metadata` before PEP 714.
     dist_info_metadata: Option<FlagOr<BTreeMap<String, String>>>,
@@ -86,6 +87,7 @@ pub(super) fn json(body: &[u8], url: &Url) -> Result<Files, String> {
             yanked: entry.yanked.and_then(FlagOr::detail),
             metadata: metadata.and_then(|hashes| hash_in_map(&hashes).ok()),
             released: entry.upload_time.as_deref().and_then(date),
+            size: entry.size.and_then(|size| size.as_u64()),
             listed_by: ListedBy::Server,
         })
     }))
@@ -124,6 +126,7 @@ fn anchor(tag: &StartTag<()>, base: &Url) -> Option<File> {
         yanked: attribute(tag, "data-yanked"),
         metadata: metadata.filter(|text| text != "false").and_then(|text| hash_in_text(&text).ok()),
         released: attribute(tag, "data-upload-time").as_deref().and_then(date),
+        size: None,
         listed_by: ListedBy::Server,
         url,
     })

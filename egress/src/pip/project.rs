@@ -2,6 +2,7 @@
 
 use rung_wire::layout::PYTHON_INDEX_PATH;
 
+use super::file_name::FileName;
 use crate::package::Package;
 use crate::route::{BAD_PACKAGE, NO_LIST, Route, RouteError, file_name};
 
@@ -43,4 +44,29 @@ pub(crate) fn route(path: &str) -> Option<Result<Route, RouteError>> {
             file_name(file).and_then(|file| Ok(Route::File(project(name)?, file)))
         }
     })
+}
+
+/// Parses a path below the simple API of an index that the gateway stands in for.
+pub(crate) fn index_route(path: &str) -> Option<Route> {
+    let project = Project::parse(path.strip_suffix('/').unwrap_or(path))?;
+    Some(Route::Page(Package::Pip(project)))
+}
+
+/// Parses any path that ends with the name of a wheel, a source archive or its metadata. Servers lay
+/// their files out in different ways, so only that name counts.
+pub(crate) fn file_route(path: &str) -> Option<Route> {
+    let file = file_name(path.rsplit('/').next()?).ok()?;
+    let parts = FileName::parse(file.strip_suffix(".metadata").unwrap_or(&file))?;
+    let project = Project::parse(parts.project)?;
+    Some(Route::File(Package::Pip(project), file))
+}
+
+/// Parses `/pypi/NAME/json` or `/pypi/NAME/VERSION/json`.
+pub(crate) fn releases_route(path: &str) -> Option<Route> {
+    let inside = path.strip_prefix("/pypi/")?.strip_suffix("/json")?;
+    let Some((name, version)) = inside.split_once('/') else {
+        return Some(Route::Releases(Project::parse(inside)?, None));
+    };
+    let version = file_name(version).ok()?;
+    Some(Route::Releases(Project::parse(name)?, Some(version)))
 }

@@ -8,22 +8,22 @@ use std::path::Path;
 
 use url::Url;
 
+use super::file_name::FileName;
 use super::page::{File, Files};
 use super::{Project, parse, request};
 use crate::ecosystem::Ecosystem;
 use crate::failure::{Failure, run_blocking};
 use crate::listing::ListedBy;
 use crate::location::{Credentials, Place, Rank, Source};
-use crate::package::{Fetched, Form, Page};
-use crate::upstream::{Missing, Upstream};
-use crate::vetting::{Cutoff, is_well_known, normalize};
+use crate::package::{Fetched, Page, View};
+use crate::upstream::{Missing, PageRequest, Upstream};
+use crate::vetting::{is_well_known, normalize};
 
 /// Returns the project's page, or `None` if no source has it. A source that fails is never skipped.
 pub(crate) async fn merged_page(
     upstream: &Upstream,
     project: &Project,
-    form: Form,
-    cutoff: Cutoff,
+    view: &View,
 ) -> Result<Option<Page>, Failure> {
     let is_public = is_well_known(Ecosystem::Pip, &project.to_string());
     let mut found: Vec<(&Source, Vec<File>)> = Vec::new();
@@ -34,7 +34,7 @@ pub(crate) async fn merged_page(
         {
             break;
         }
-        let files = files_of(upstream, number, source, project, is_public).await?;
+        let files = files_of(upstream, number, source, project, is_public, view).await?;
         if files.is_empty() {
             continue;
         }
@@ -53,7 +53,7 @@ pub(crate) async fn merged_page(
     let files = files.map_err(|problem| {
         Failure::new(format!("the page for {project} {problem}"), Ecosystem::Pip.set_address())
     })?;
-    Ok(Some(super::show(project, files, form, cutoff)))
+    Ok(Some(super::show(project, files, view)))
 }
 
 /// Whether two sources hold the same project, as a mirror and its original do.
@@ -79,6 +79,7 @@ async fn files_of(
     source: &Source,
     project: &Project,
     is_public: bool,
+    view: &View,
 ) -> Result<Vec<File>, Failure> {
     let (path, accept) = request(project);
     let (server, url) = match &source.place {
@@ -98,10 +99,13 @@ async fn files_of(
     } else {
         Missing::NotFound
     };
-    let read = |Fetched { url, is_json, body }: Fetched| {
+    let read = |Fetched { url, is_json, body, large_slot: _held }: Fetched| {
         if is_json { parse::json(&body, &url) } else { parse::html(&body, &url) }
     };
-    let page = upstream.fetch(server, url, &accept, missing, &project.to_string(), read).await?;
+    let package = project.to_string();
+    let large_pages = view.large_pages.clone();
+    let request = PageRequest { server, url, accept: &accept, missing, package, large_pages };
+    let page = upstream.fetch(request, read).await?;
     let mut files = page.map(Files::into_files).unwrap_or_default();
     if matches!(source.place, Place::Links(_)) {
         files.retain(|file| is_of(project, &file.name));
@@ -114,13 +118,8 @@ async fn files_of(
 
 /// Whether a wheel or a source archive of this name is the project's.
 fn is_of(project: &Project, file: &str) -> bool {
-    const SOURCES: [&str; 5] = [".tar.gz", ".tgz", ".zip", ".tar.bz2", ".tar.xz"];
-    let name = if file.ends_with(".whl") {
-        file.split_once('-')
-    } else {
-        SOURCES.iter().find_map(|end| file.strip_suffix(end)?.rsplit_once('-'))
-    };
-    name.is_some_and(|(name, _)| normalize(Ecosystem::Pip, name) == project.to_string())
+    FileName::parse(file)
+        .is_some_and(|name| normalize(Ecosystem::Pip, name.project) == project.to_string())
 }
 
 fn files_in(folder: &Path, project: &Project, is_public: bool) -> Result<Vec<File>, Failure> {
@@ -153,6 +152,7 @@ fn files_in(folder: &Path, project: &Project, is_public: bool) -> Result<Vec<Fil
                 yanked: None,
                 metadata: None,
                 released: None,
+                size: None,
                 listed_by: ListedBy::Folder,
             });
         }

@@ -63,7 +63,7 @@ impl FromStr for SecretGrant {
         }
         let rule = Rule::parse(host).map_err(invalid)?;
         if rule.needs_authority() {
-            return Err(invalid("takes no methods or path; give those with --allow-net"));
+            return Err(invalid("takes no methods or path; give those in a rule for its host"));
         }
         Ok(Self { name: name.into(), rule })
     }

@@ -90,13 +90,13 @@ impl PackageRules {
             deny.iter().find(|pattern| glob::matches(&pattern.to_ascii_lowercase(), &lower))
         {
             return Err(Failure::with_hint(
-                format!("the {ecosystem} package {shown} is denied by --deny-package {pattern}"),
-                "use another package, or take it off the deny list",
+                format!("the {ecosystem} package {shown} is denied by the pattern {pattern}"),
+                CommandHint::UndenyPackage(pattern.clone()),
             ));
         }
         if !self.allow.is_empty() && !allow.iter().any(|pattern| glob::matches(pattern, &name)) {
             return Err(Failure::with_hint(
-                format!("the {ecosystem} package {shown} is not on the --allow-package list"),
+                format!("the {ecosystem} package {shown} is not on the list of allowed packages"),
                 CommandHint::AllowPackage(format!("{ecosystem}:{shown}")),
             ));
         }

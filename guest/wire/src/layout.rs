@@ -26,10 +26,12 @@ pub const CERTIFICATES: &str = "/run/rung/certificates.pem";
 pub const SOFT_OPEN_FILES: u32 = 1024;
 /// The host's proxy, which has the gateway's port.
 pub const PROXY: &str = "http://127.0.0.1:3141";
+/// The proxy as npm, yarn and pnpm are told of it. The user name marks their tunnels.
+pub const NPM_PROXY: &str = "http://npm:npm@127.0.0.1:3141";
 /// The names by which a job reaches its own servers.
 pub const OWN_NAMES: &str = "localhost,127.0.0.1,::1,0.0.0.0,rung";
 /// The variables that every job starts with.
-pub const ENVIRONMENT: [(&str, &str); 14] = [
+pub const ENVIRONMENT: [(&str, &str); 18] = [
     ("HOME", HOME),
     ("LANG", "C.UTF-8"),
     ("LOGNAME", USER),
@@ -45,6 +47,12 @@ pub const ENVIRONMENT: [(&str, &str); 14] = [
     ("no_proxy", OWN_NAMES),
     ("NODE_OPTIONS", "--require=/usr/lib/rung/proxy.cjs"),
     ("NODE_USE_ENV_PROXY", "1"),
+    // Installers meet the proxy's authority at their registries' addresses.
+    ("REQUESTS_CA_BUNDLE", CERTIFICATES),
+    ("SSL_CERT_FILE", CERTIFICATES),
+    // Only Debian's npm reads this file unasked, and yarn 2 and later read no other proxy variable.
+    ("npm_config_globalconfig", "/etc/npmrc"),
+    ("YARN_HTTPS_PROXY", NPM_PROXY),
 ];
 /// The command line of a bash context's interpreter, for [`Program::CellOf`](crate::Program::CellOf).
 pub const SHELL_RUNNER: [&str; 3] = ["python3", "-I", "/usr/lib/rung/shell.py"];

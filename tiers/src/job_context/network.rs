@@ -1,6 +1,6 @@
 //! One job's access to hosts and packages, and what it has used of that.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -8,8 +8,9 @@ use rung_egress::{
     Access, Authority, Ecosystem, EgressHooks, Gateway, Installs, KnownPackages, Notice,
     PackageRules, Rule, Secret, Traffic,
 };
+use tracing::Span;
 
-use super::{ActivityRecord, Approvals, JobUsage};
+use super::{Approvals, JobUsage, Records};
 use crate::packages::known_packages;
 use crate::policy::refusal;
 use crate::tools::ToolDispatcher;
@@ -17,6 +18,14 @@ use crate::{
     ApprovalMode, Config, Error, Hint, JobSettings, Network, PackageAccess, Packages, Question,
     Result, block_in_place,
 };
+
+/// The authority of every job that needs no stored one. It only answers for package registries.
+static REGISTRY_AUTHORITY: LazyLock<Option<Authority>> = LazyLock::new(|| {
+    let made = Authority::in_memory().inspect_err(|failure| {
+        tracing::warn!(cause = failure.cause, "cannot make a certificate authority");
+    });
+    made.ok()
+});
 
 /// One job's access to hosts and packages. Every gateway that it makes shares its counts.
 pub struct JobNetwork {
@@ -41,11 +50,13 @@ struct Credentials {
 
 /// Takes the gateway's notices, questions and tool calls to the rest of the job's context.
 pub(super) struct NetworkHooks {
-    record: Arc<Mutex<ActivityRecord>>,
+    record: Arc<Records>,
     approvals: Arc<Approvals>,
     tools: Arc<ToolDispatcher>,
     /// Why the gateway last refused or failed to get a package, until that has been passed on.
     package_problem: Mutex<Option<Hint>>,
+    /// The span of the job's latest work.
+    span: Mutex<Span>,
 }
 
 /// The hooks of an install, which keep the job's record and grant nothing.
@@ -118,15 +129,25 @@ impl JobNetwork {
     }
 
     /// Returns the certificate that the job's guests must trust, or nothing.
-    pub(super) fn certificate_pem(&self) -> &str {
-        let authority = self.credentials.as_ref().ok().and_then(|own| own.authority.as_ref());
-        authority.map_or("", Authority::certificate_pem)
+    pub fn certificate_pem(&self) -> &str {
+        self.authority().map_or("", Authority::certificate_pem)
+    }
+
+    fn authority(&self) -> Option<&Authority> {
+        let stored = self.credentials.as_ref().ok().and_then(|own| own.authority.as_ref());
+        stored.or_else(|| REGISTRY_AUTHORITY.as_ref())
+    }
+
+    /// Has the job's gateways log in the current span from now on.
+    pub fn log_in_current_span(&self) {
+        *self.hooks.span.lock() = Span::current();
     }
 
     /// Refuses a package that the policy forbids.
     pub fn check_package(&self, ecosystem: Ecosystem, name: &str) -> Result<()> {
         self.package_rules.check(ecosystem, name).map_err(|failure| {
-            self.note_denial(ecosystem, name, &failure.cause);
+            let why = Hint::from(failure.cause.clone()).and(failure.hint.clone());
+            self.note_denial(ecosystem, name, why);
             refusal(failure)
         })
     }
@@ -137,15 +158,14 @@ impl JobNetwork {
         let gateway = self.installer_gateway(base);
         for (ecosystem, name) in packages.names().collect::<Vec<_>>() {
             if let Some(why) = gateway.wrong_index(ecosystem, name).await? {
-                self.note_denial(ecosystem, name, &why);
+                self.note_denial(ecosystem, name, Hint::operator(&why));
                 return Err(Error::denied(why));
             }
         }
         Ok(())
     }
 
-    fn note_denial(&self, ecosystem: Ecosystem, name: &str, why: &str) {
-        let why = Hint::operator(why);
+    fn note_denial(&self, ecosystem: Ecosystem, name: &str, why: Hint) {
         self.hooks.notice(Notice::PackageDenied { ecosystem, name: name.into(), why });
     }
 
@@ -165,11 +185,24 @@ impl JobNetwork {
             | (PackageAccess::Declared, ApprovalMode::Ask | ApprovalMode::Auto) => Installs::Ask,
             _ => Installs::Closed("this job may not install packages by itself".into()),
         };
-        let Credentials { secrets, authority } = self.credentials.clone().unwrap_or_default();
+        self.gateway_with(base, installs)
+    }
+
+    /// Returns the gateway for installing, in the job's own sandbox, what the job declared by path or
+    /// URL. That runs beside the job's files, so it has the job's limit on names, or else known ones.
+    pub fn direct_gateway(&self, base: &Gateway) -> Gateway {
+        if self.package_access == PackageAccess::Declared {
+            return self.gateway_with(base, Installs::Known);
+        }
+        self.gateway(base)
+    }
+
+    fn gateway_with(&self, base: &Gateway, installs: Installs) -> Gateway {
+        self.log_in_current_span();
         base.with_access(Access {
             rules: self.rules.allow.clone(),
-            secrets,
-            authority,
+            secrets: self.credentials.clone().unwrap_or_default().secrets,
+            authority: self.authority().cloned(),
             max_requests: self.rules.max_requests,
             max_bytes: self.rules.max_traffic.0,
             traffic: self.traffic.clone(),
@@ -183,7 +216,9 @@ impl JobNetwork {
     /// Returns the gateway for installing what the job declared. Other jobs share what is installed,
     /// so it reaches none of the job's hosts.
     pub fn installer_gateway(&self, base: &Gateway) -> Gateway {
+        self.log_in_current_span();
         base.with_access(Access {
+            authority: self.authority().cloned(),
             packages: self.package_rules.clone(),
             known: self.known.clone(),
             hooks: Some(Arc::new(InstallerHooks(self.hooks.clone()))),
@@ -194,11 +229,17 @@ impl JobNetwork {
 
 impl NetworkHooks {
     pub fn new(
-        record: Arc<Mutex<ActivityRecord>>,
+        record: Arc<Records>,
         approvals: Arc<Approvals>,
         tools: Arc<ToolDispatcher>,
     ) -> Self {
-        Self { record, approvals, tools, package_problem: Mutex::default() }
+        Self {
+            record,
+            approvals,
+            tools,
+            package_problem: Mutex::default(),
+            span: Mutex::new(Span::none()),
+        }
     }
 }
 
@@ -224,6 +265,10 @@ impl EgressHooks for NetworkHooks {
         self.approvals.decide(Question::Install(ecosystem, name)).await
     }
 
+    fn span(&self) -> Span {
+        self.span.lock().clone()
+    }
+
     async fn call(&self, request: Vec<u8>) -> Vec<u8> {
         self.tools.call(&request).await
     }
@@ -233,6 +278,10 @@ impl EgressHooks for NetworkHooks {
 impl EgressHooks for InstallerHooks {
     fn notice(&self, notice: Notice) {
         self.0.notice(notice);
+    }
+
+    fn span(&self) -> Span {
+        self.0.span()
     }
 
     async fn may_connect(&self, _: Rule) -> bool {

@@ -8,7 +8,8 @@ use rung_wire::layout::{AUTHORITY, CERTIFICATES, ENVIRONMENT, FORMER_HOME, HOME,
 use super::{MAX_WORD, Policy};
 use crate::{Error, Hint, Result};
 
-/// How each client is told of the proxy's authority. node adds to its own list; the others replace it.
+/// How each client is told of the proxy's authority where that answers for more than registries,
+/// whatever the image says. node adds to its own list; the others replace it.
 const TRUST: [(&str, &str); 5] = [
     ("CURL_CA_BUNDLE", CERTIFICATES),
     ("GIT_SSL_CAINFO", CERTIFICATES),
@@ -74,12 +75,12 @@ mod tests {
     }
 
     #[test]
-    fn only_a_rule_that_ends_tls_brings_the_authority() {
+    fn only_a_rule_that_ends_tls_brings_the_authority_to_every_client() {
         let mut policy = Policy::default();
         policy.network.allow.push("example.com".parse().unwrap());
-        assert_eq!(value(&policy, "SSL_CERT_FILE"), None);
+        assert_eq!(value(&policy, "GIT_SSL_CAINFO"), None);
         policy.network.allow.push("GET example.org".parse().unwrap());
-        assert_eq!(value(&policy, "SSL_CERT_FILE").as_deref(), Some(CERTIFICATES));
+        assert_eq!(value(&policy, "GIT_SSL_CAINFO").as_deref(), Some(CERTIFICATES));
     }
 
     #[test]

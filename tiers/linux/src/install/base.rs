@@ -7,6 +7,7 @@ use rung_egress::Gateway;
 use rung_tiers::{
     Blueprint, ByteSize, Doing, Packages, Policy, Result, Sandbox, TierServices, block_in_place,
 };
+use rung_wire::Setup;
 
 use super::export::Export;
 use crate::hosted::{Archive, Launcher};
@@ -52,6 +53,7 @@ impl<'a> LayerBase<'a> {
         mut policy: Policy,
         layer: File,
         gateway: Gateway,
+        authority: String,
     ) -> Result<Sandbox> {
         match self {
             Self::Vm(spec) => {
@@ -60,11 +62,12 @@ impl<'a> LayerBase<'a> {
                 block_in_place(|| layer.set_len(DISK.0)).doing("size the layer's disk")?;
                 let machine =
                     ReadyMachine::greet(Machine::boot(services, &spec, layer).await?).await?;
-                machine.open(gateway, Some(policy.setup(&spec.template.info.env))).await
+                let setup = Setup { authority, ..policy.setup(&spec.template.info.env) };
+                machine.open(gateway, Some(setup)).await
             }
             Self::Hosted(launcher) => {
                 policy.disk = DISK_IN_MEMORY;
-                let setup = policy.setup(&BTreeMap::new());
+                let setup = Setup { authority, ..policy.setup(&BTreeMap::new()) };
                 launcher.open(services, &policy, Archive::Write(layer), gateway, setup).await
             }
         }

@@ -68,8 +68,10 @@ impl LayerBuilder<'_, '_> {
         let mut policy = Policy::default();
         policy.memory = self.policy.memory.max(MEMORY);
         policy.pids = PIDS;
-        let gateway = self.streams.job_context.network().installer_gateway(self.gateway);
-        let sandbox = base.open(self.services, policy, create(path)?, gateway).await?;
+        let network = self.streams.job_context.network();
+        let gateway = network.installer_gateway(self.gateway);
+        let authority = network.certificate_pem().to_owned();
+        let sandbox = base.open(self.services, policy, create(path)?, gateway, authority).await?;
 
         let mut runner = StepRunner::new(self.services, sandbox, &steps.files);
         runner.stdin = stdin;

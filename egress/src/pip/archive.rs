@@ -1,4 +1,4 @@
-//! What a wheel or a source archive says that it needs, to run or to be built.
+//! What a wheel or a source archive says of itself, and that it needs to run or to be built.
 //!
 //! The archive's author is not trusted: nothing in it is run or written out, and all that is read
 //! is bounded.
@@ -24,11 +24,65 @@ const MAX_ZIP_READ: usize = 32 << 20;
 const MAX_MANIFEST: u64 = 1 << 20;
 const MAX_MANIFESTS: usize = 64;
 
+/// The headers of a file's core metadata, by their names in lower case.
+pub(crate) struct CoreMetadata(Vec<(String, String)>);
+
+impl CoreMetadata {
+    fn parse(text: &str) -> Self {
+        let mut headers = Vec::<(String, String)>::new();
+        for line in text.lines().take_while(|line| !line.is_empty()) {
+            if line.starts_with([' ', '\t']) {
+                if let Some((_, value)) = headers.last_mut() {
+                    value.push_str(line);
+                }
+            } else if let Some((name, value)) = line.split_once(':') {
+                headers.push((name.to_ascii_lowercase(), value.trim().to_owned()));
+            }
+        }
+        Self(headers)
+    }
+
+    /// Returns each value of the header `name`.
+    pub fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(move |(own, _)| own == name).map(|(_, value)| value.as_str())
+    }
+}
+
+/// The text of an archive's manifests, each after the name to read it under.
+type Members = Vec<(PathBuf, String)>;
+
 /// Returns the packages that the file `name` depends on, with all its extras and on every platform.
 pub(crate) async fn dependencies(name: &str, download: Download) -> Result<Manifests, Failure> {
+    look_into(name, download, |members| {
+        let mut found = Manifests::default();
+        for (path, text) in members {
+            found.add_file(&path, &text);
+        }
+        found
+    })
+    .await
+}
+
+/// Returns the core metadata in the file `name`, which has no headers if the file has none.
+pub(crate) async fn core_metadata(name: &str, download: Download) -> Result<CoreMetadata, Failure> {
+    look_into(name, download, |members| {
+        let member = members.iter().find(|(path, _)| path == Path::new("PKG-INFO"));
+        CoreMetadata::parse(member.map_or("", |(_, text)| text))
+    })
+    .await
+}
+
+async fn look_into<T: Send + 'static>(
+    name: &str,
+    download: Download,
+    parse: fn(Members) -> T,
+) -> Result<T, Failure> {
     let file = spool(name, download).await?;
     let name = name.to_owned();
-    run_blocking(move || read(&name, file).map_err(|error| unreadable(&name, error.kind()))).await
+    run_blocking(move || {
+        read(&name, file).map(parse).map_err(|error| unreadable(&name, error.kind()))
+    })
+    .await
 }
 
 fn unreadable(name: &str, why: impl std::fmt::Display) -> Failure {
@@ -38,7 +92,8 @@ fn unreadable(name: &str, why: impl std::fmt::Display) -> Failure {
 /// Keeps a download in a temporary file that has no name.
 async fn spool(name: &str, mut download: Download) -> Result<File, Failure> {
     let failed = |error: io::Error| unreadable(name, error.kind());
-    let mut file = tokio::fs::File::from_std(tempfile::tempfile().map_err(failed)?);
+    let file = run_blocking(|| Ok(tempfile::tempfile())).await?;
+    let mut file = tokio::fs::File::from_std(file.map_err(failed)?);
     let mut size = 0;
     while let Some(frame) = download.frame().await {
         let chunk = frame?.into_data().unwrap_or_default();
@@ -52,10 +107,10 @@ async fn spool(name: &str, mut download: Download) -> Result<File, Failure> {
     Ok(file.into_std().await)
 }
 
-fn read(name: &str, mut file: File) -> io::Result<Manifests> {
+fn read(name: &str, mut file: File) -> io::Result<Members> {
     file.rewind()?;
     let file = BufReader::new(file);
-    let mut found = Manifests::default();
+    let mut found = Members::new();
     if name.ends_with(".metadata") {
         add(&mut found, Path::new("PKG-INFO"), file)?;
     } else if name.ends_with(".whl") {
@@ -70,10 +125,10 @@ fn read(name: &str, mut file: File) -> io::Result<Manifests> {
     Ok(found)
 }
 
-fn add(found: &mut Manifests, path: &Path, contents: impl Read) -> io::Result<()> {
+fn add(found: &mut Members, path: &Path, contents: impl Read) -> io::Result<()> {
     let mut bytes = Vec::new();
     contents.take(MAX_MANIFEST).read_to_end(&mut bytes)?;
-    found.add_file(path, &text::decode(&bytes));
+    found.push((path.to_owned(), text::decode(&bytes).into_owned()));
     Ok(())
 }
 
@@ -113,7 +168,7 @@ impl<R: Seek> Seek for Limited<R> {
 }
 
 fn read_zip(
-    found: &mut Manifests,
+    found: &mut Members,
     file: impl Read + Seek,
     wanted: fn(&str) -> Option<PathBuf>,
 ) -> io::Result<()> {
@@ -126,7 +181,7 @@ fn read_zip(
     Ok(())
 }
 
-fn read_tar(found: &mut Manifests, archive: impl Read) -> io::Result<()> {
+fn read_tar(found: &mut Members, archive: impl Read) -> io::Result<()> {
     let mut archive = tar::Archive::new(archive);
     let mut count = 0;
     // Entries are read raw, since a long name could otherwise take any amount of memory. A
