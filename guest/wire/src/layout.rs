@@ -65,3 +65,10 @@ pub fn is_read_at_start(name: &str) -> bool {
     (name == "TZ" || ["PYTHON", "LC_", "LANG"].iter().any(|prefix| name.starts_with(prefix)))
         && name != "PYTHONDONTWRITEBYTECODE"
 }
+
+/// Whether only a new native Python can honour this variable: it, the loader or a native library
+/// reads it as it starts, or it locates a user's packages.
+pub fn needs_new_python(name: &str) -> bool {
+    const NATIVE: [&str; 7] = ["LD_", "MALLOC_", "GLIBC_", "OMP_", "OPENBLAS_", "MPL", "HOME"];
+    is_read_at_start(name) || NATIVE.iter().any(|prefix| name.starts_with(prefix))
+}
