@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use ruff_python_ast::visitor::{self, Visitor};
 use ruff_python_ast::{Expr, Stmt};
-use rung_tier_wasm::NativePackage;
+use rung_tier_wasm::native_needs;
 use rung_tiers::{Need, UnmetNeed};
 
 use crate::syntax;
@@ -17,7 +17,7 @@ use crate::syntax;
 const MAX_DEPTH: usize = 100;
 
 /// Dotted names, and what importing or naming them needs. A name covers all that is inside it, and
-/// one that ends in `*` is a prefix. Native packages are in [`NativePackage::ALL`].
+/// one that ends in `*` is a prefix. What a package needs comes from the environment's lock.
 static NEEDS: [(Need, &str, &str); 4] = [
     (
         Need::Process,
@@ -30,7 +30,8 @@ static NEEDS: [(Need, &str, &str); 4] = [
         "a socket",
         "socket socketserver ssl ftplib imaplib poplib smtplib http.server urllib.request.urlopen \
          urllib.request.urlretrieve http.client.HTTPConnection http.client.HTTPSConnection \
-         asyncio.open_connection asyncio.start_server",
+         asyncio.open_connection asyncio.start_server requests.get requests.post httpx.get \
+         httpx.post",
     ),
     (
         Need::Thread,
@@ -87,11 +88,13 @@ fn need_of(name: &str) -> Option<(Need, &'static str)> {
         }
         known
     });
-    if let Some(&(_, need, words)) = KNOWN.iter().find(|(known, ..)| covers(known)) {
-        return Some((need.clone(), words));
-    }
-    let package = NativePackage::providing(name.split('.').next()?)?;
-    Some((Need::Package(package.name.into()), "a native package"))
+    KNOWN.iter().find(|(known, ..)| covers(known)).map(|&(_, need, words)| (need.clone(), words))
+}
+
+/// Returns the native packages that importing the top-level `module` needs, each with the words for it.
+fn packages_needed_by(module: &str) -> impl Iterator<Item = (Need, &'static str)> {
+    let names = rung_environment::provider(module).into_iter().flat_map(native_needs);
+    names.map(|name| (Need::Package(name.into()), "a native package"))
 }
 
 struct Search<'a> {
@@ -106,12 +109,14 @@ struct Search<'a> {
 impl<'a> Search<'a> {
     fn check(&mut self, verb: &str, name: &str) {
         let top = name.split('.').next().unwrap_or(name);
-        if !verb.is_empty() {
+        let is_import = !verb.is_empty();
+        if is_import {
             self.modules.push(top.into());
         }
+        let packages = is_import.then(|| packages_needed_by(top)).into_iter().flatten();
+        let mut needs = need_of(name).into_iter().chain(packages);
         if self.found.is_none()
-            && let Some((need, words)) = need_of(name)
-            && !(self.is_met)(top, &need)
+            && let Some((need, words)) = needs.find(|(need, _)| !(self.is_met)(top, need))
         {
             self.found = Some(UnmetNeed::new(need, format!("{verb}{name} needs {words}")));
         }
@@ -207,6 +212,8 @@ mod tests {
                 "urllib.request.urlopen needs a socket",
             ),
             ("%cd a\nimport numpy.linalg", "import numpy.linalg needs a native package"),
+            ("from docx import Document", "import docx needs a native package"),
+            ("import requests\nrequests.get(u)", "requests.get needs a socket"),
             ("def f():\n\timport ctypes", "import ctypes needs a native module"),
             ("\u{feff}import socket\r\n", "import socket needs a socket"),
         ] {
@@ -221,6 +228,7 @@ mod tests {
             "import os, threading\nos.getcwd(), threading.Lock(), os.systemd",
             "import json\nos.system('not imported')",
             "import socketio, pty",
+            "import IPython, jinja2, requests, sympy, yaml",
             "from . import socket",
             "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n  import socket",
             "import threading\ndef f(t: threading.Thread): pass",

@@ -31,7 +31,7 @@ fn initialize(code: File, memory: &[u8], pack: &File) -> wasmtime::Result<Vec<u8
     let env = ENVIRONMENT.iter().map(|&(name, value)| (name.into(), value.into())).collect();
     let setup = Setup { env, memory: 1 << 30, pids: 1, ..Setup::default() };
     let (link, mut outgoing, to_instance) = ParentLink::new();
-    let mut store = Host::new(&setup, Arc::new(Pack::map(pack, None)?), link).into_store(&engine);
+    let mut store = Host::new(&setup, Arc::new(Pack::map(pack, &[])?), link).into_store(&engine);
     store.data_mut().treat_vm_files_as_absent();
     let start = async {
         let (instance, memory) = interpreter.instantiate(&mut store).await?;

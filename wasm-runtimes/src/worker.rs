@@ -45,8 +45,8 @@ pub struct WorkerFiles {
     pub memory: File,
     /// The pack of the interpreter's own files.
     pub stdlib: File,
-    /// The pack of a job's pure packages, if it has any.
-    pub bundle: Option<File>,
+    /// The packs of Python's packages: any bundle of the job's, and then the environment's.
+    pub packages: Vec<File>,
 }
 
 /// What the sandboxes of one worker share.
@@ -63,7 +63,7 @@ impl Worker {
     /// Maps an interpreter's files, and reserves room for `capacity` sandboxes. It starts no thread,
     /// and afterwards the worker opens no file.
     pub fn load(files: WorkerFiles, capacity: u32) -> Result<Self, WorkerError> {
-        let WorkerFiles { code, memory, stdlib, bundle } = files;
+        let WorkerFiles { code, memory, stdlib, packages } = files;
         let load = || {
             // The baseline memory and the spare instance have a slot each.
             let engine = engine::pooled(capacity + 2)?;
@@ -73,7 +73,7 @@ impl Worker {
             Linked::new(map(code)?, map(memory)?)
         };
         let interpreter = load().map_err(WorkerError::Load)?;
-        Ok(Self { interpreter, pack: Arc::new(Pack::map(&stdlib, bundle.as_ref())?), capacity })
+        Ok(Self { interpreter, pack: Arc::new(Pack::map(&stdlib, &packages)?), capacity })
     }
 
     /// Serves until the parent closes the channel.

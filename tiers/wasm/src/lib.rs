@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use rung_tiers::{Role, Tier, TierServices};
 use rung_wasm_recipes::Engine;
-pub use rung_wasm_recipes::NativePackage;
+pub use rung_wasm_recipes::{NativePackage, native_needs};
 
 use crate::interpreter::InterpreterTier;
 pub use crate::selection::{PackageSelection, PackageState, add_packages};

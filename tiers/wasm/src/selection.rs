@@ -104,7 +104,7 @@ pub async fn add_packages(services: &TierServices, names: &[&str]) -> Result<()>
 }
 
 fn buildable(name: &str) -> Result<&'static NativePackage> {
-    NativePackage::named(name).filter(|package| package.is_buildable()).ok_or_else(|| {
+    NativePackage::named(name).ok_or_else(|| {
         let names: Vec<_> = NativePackage::buildable().map(|package| package.name).collect();
         Error::denied(format!("rung cannot build {name} for wasm, but only {}", names.join(", ")))
     })

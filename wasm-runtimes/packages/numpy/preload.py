@@ -16,8 +16,9 @@ from typing import Any, NamedTuple, NoReturn
 
 from rung_wasm import baseline, hidden, import_graph
 from rung_wasm.climbing import climb, climber
+from rung_wasm.packages import SITE
 
-FOLDER = "/usr/lib/python3/dist-packages/numpy"
+FOLDER = f"{SITE}/numpy"
 # What numpy itself imports on first use.
 PARTS = "strings char rec fft ma polynomial random testing".split()
 # `from numpy import *` imports these too, so they climb only when they are used.

@@ -20,7 +20,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from rung_cell import runner
-from rung_wasm import bundle, marks
+from rung_wasm import installed, marks
 
 LIBRARY = ("/usr/lib/", "/usr/local/lib/", "built-in", "frozen")
 # The flag of a class written in Python whose instances have a `__dict__`.
@@ -99,8 +99,8 @@ def note_later_imports() -> None:
 
 
 def changes() -> list[str]:
-    """The dotted names of what is not as it was. A declared package may keep state anywhere."""
-    found = bundle.loaded()
+    """The dotted names of what is not as it was. An installed package may keep state anywhere."""
+    found = installed.loaded()
     for path, container, before in _noted:
         if isinstance(before, dict):
             found += _changed_members(path, container, before)
@@ -151,7 +151,7 @@ def _native_settings() -> dict[str, object]:
 
 
 def _note(names: Iterable[str]) -> None:
-    names = (name for name in names if name.partition(".")[0] not in bundle.modules)
+    names = (name for name in names if name.partition(".")[0] not in installed.modules)
     loaded = ChainMap(sys.modules, set_aside)
     modules = {name: loaded.get(name) for name in names if not name.startswith("rung_")}
     pending: deque[tuple[str, Any]] = deque(

@@ -18,8 +18,7 @@ PATH = [
     "/usr/lib/python313.zip",
     "/usr/lib/python3.13",
     "/usr/lib/python3.13/lib-dynload",
-    "/usr/local/lib/python3.13/dist-packages",
-    "/usr/lib/python3/dist-packages",
+    *packages.FOLDERS,
 ]
 
 
@@ -50,13 +49,14 @@ def prepare() -> Callable[[bytes], int]:
     library.preload(linux)
     generators.watch()
 
-    from rung_wasm import baseline, process
+    from rung_wasm import baseline, installed, native, process
 
     sys.path[:] = PATH
-    # Only the VM has anything in these, and VmOnlyFinder knows what.
-    sys.path_importer_cache.update(dict.fromkeys([PATH[1], *PATH[3:]]))
-    shadows.find_native_files(linux["extension_suffixes"])
+    # The packages' folders are not there yet.
+    sys.path_importer_cache.update(dict.fromkeys([PATH[1], *packages.FOLDERS]))
+    native.install(linux["extension_suffixes"])
     _preload_packages()
+    installed.install()
     climbing.preloading = False
     import_graph.stop()
     hidden.install(at_start, adapted=[*linux["modules"], "_csv", "_random"])

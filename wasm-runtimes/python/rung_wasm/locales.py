@@ -1,4 +1,4 @@
-"""`setlocale` as glibc answers it, for the two locales that the VM has. WASI's takes any name."""
+"""`setlocale` as glibc answers it, for C and C.UTF-8. WASI's takes any name."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""`ctypes` and the image's packages, for a declared package that merely looks at them.
+"""`ctypes` and native packages, for a pure package that merely looks at them as it loads.
 
 openpyxl looks for numpy as it is imported, and Beautiful Soup for lxml. An `ImportError` would send
 them down another path than in the VM, and a climb would keep them from ever running here. So they
@@ -6,17 +6,16 @@ get stand-ins, which can be named, subclassed and listed, and which climb at any
 """
 
 import sys
+from importlib import machinery
 from importlib.machinery import ModuleSpec
 from types import FrameType, ModuleType
 from typing import Any, NoReturn
 
 from rung_wasm.climbing import climb
-from rung_wasm.packages import IN_IMAGE
+from rung_wasm.packages import FOLDERS
 
-FOLDERS = ("/usr/local/lib/python3.13/dist-packages", "/usr/lib/python3/dist-packages")
 NEED = "native code"
-# A package, and one that only makes it faster, and so can be absent.
-SPEED_UPS = {("openpyxl", "lxml")}
+RUNNER = "/usr/lib/rung/rung_cell/"
 SIZES = {"c_int": 4, "c_long": 8, "c_longlong": 8, "c_size_t": 8, "c_ssize_t": 8, "c_void_p": 8}
 WINDOWS_ONLY = "OleDLL WINFUNCTYPE WinDLL WinError oledll windll".split()
 OPERATORS = "add and floordiv lshift matmul mod mul pow rshift sub truediv xor".split()
@@ -26,7 +25,7 @@ repr str""".split()
     + [side + name for name in OPERATORS for side in ("", "r")]
 )
 
-# The packages that something has got a stand-in for, or has done without.
+# The packages that something has got a stand-in for.
 withheld: set[str] = set()
 
 
@@ -34,7 +33,7 @@ def is_loading(frame: FrameType) -> bool:
     return frame.f_code.co_name == "<module>" and frame.f_code.co_filename.startswith(FOLDERS)
 
 
-def _looker() -> str | None:
+def looker() -> str | None:
     """The package that is being imported, unless the job's own code has run since."""
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code.co_filename.startswith(("<frozen ", "/usr/")):
@@ -44,12 +43,17 @@ def _looker() -> str | None:
     return None
 
 
-def _member(path: str, name: str) -> type:
+def _member(path: str, name: str, asker: FrameType) -> type:
     is_special = name.startswith("__") and name not in ("__all__", "__version__")
     if is_special or (path == "ctypes" and name in WINDOWS_ONLY):
-        raise AttributeError(name, name=name, obj=sys)
-    if not _looker():
+        raise AttributeError(name, name=name, obj=sys.modules.get(path.partition(".")[0]))
+    # The runner asks whether a value is an array or a picture, and none can be.
+    if not looker() and not asker.f_code.co_filename.startswith(RUNNER):
         climb(f"{path}.{name}", NEED)
+    return _thing(path, name)
+
+
+def _thing(path: str, name: str) -> type:
     # An exception, so that an `except` clause can name it.
     return Thing(name, (Exception,), {"__module__": path})
 
@@ -62,11 +66,11 @@ class Thing(type):
     """Whatever a stand-in for a module is asked for."""
 
     def __getattr__(cls, name: str) -> type:
-        return _member(f"{cls.__module__}.{cls.__name__}", name)
+        return _member(f"{cls.__module__}.{cls.__name__}", name, sys._getframe(1))
 
     def __eq__(cls, other: object) -> bool:
         # `typing` compares the members of a union with each other.
-        return cls is other if _looker() and not _is_value(other) else _use(cls)
+        return cls is other if looker() and not _is_value(other) else _use(cls)
 
     def __call__(cls, *args: Any, **kwargs: object) -> int:
         is_sizeof = (cls.__module__, cls.__name__) == ("ctypes", "sizeof") and args
@@ -83,31 +87,63 @@ for _name in USES:
     setattr(Thing, f"__{_name}__", _use)
 
 
-class Finder:
-    def __init__(self, present: set[str]) -> None:
-        """`present` names the image's packages that can really be imported."""
-        self.present = present
+class Members:
+    """The `__getattr__` of a stand-in for a module."""
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        top = name.partition(".")[0]
-        if name != top and not _is_stand_in(sys.modules.get(top)):
-            return None
-        if top != "ctypes" and (top not in IN_IMAGE or top in self.present):
-            return None
-        looker = _looker()
-        if looker is None:
-            return None if name == top else climb(f"import {name}", NEED)
-        withheld.add(top)
-        if (looker, top) in SPEED_UPS:
-            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
-        return ModuleSpec(name, self, origin="built-in", is_package=True)  # type: ignore[arg-type]
+    def __init__(self, module: str) -> None:
+        self.module = module
 
-    def create_module(self, spec: ModuleSpec) -> None:
-        pass
+    def __call__(self, name: str) -> object:
+        if (self.module, name) == ("lxml.etree", "LXML_VERSION"):
+            if isinstance(version := vars(sys.modules["lxml"]).get("__version__"), str):
+                return (*map(int, version.split(".")), 0)
+        return _member(self.module, name, sys._getframe(1))
 
-    def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__getattr__"] = lambda name: _member(module.__name__, name)
+
+def stand_in(name: str) -> ModuleType:
+    withheld.add(name.partition(".")[0])
+    module = ModuleType(name)
+    vars(module)["__getattr__"] = Members(name)
+    return module
 
 
 def _is_stand_in(module: object) -> bool:
-    return isinstance(getattr(module, "__loader__", None), Finder)
+    return type(module) is ModuleType and isinstance(vars(module).get("__getattr__"), Members)
+
+
+class WithoutProbe(machinery.SourceFileLoader):
+    """Loads the module of urllib3 that would bind a socket to learn whether there is IPv6."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        socket = vars(__import__("socket"))
+        has_ipv6 = socket["has_ipv6"]
+        socket["has_ipv6"] = False
+        try:
+            super().exec_module(module)
+        finally:
+            socket["has_ipv6"] = has_ipv6
+        vars(module)["HAS_IPV6"] = _thing(module.__name__, "HAS_IPV6")
+
+
+class Finder:
+    """Comes first, for `ctypes` and for what is inside a stand-in."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        package = name.rpartition(".")[0]
+        if name == "urllib3.util.connection":
+            spec = machinery.PathFinder.find_spec(name, path)
+            if spec and spec.origin and spec.origin.startswith(FOLDERS):
+                spec.loader = WithoutProbe(name, spec.origin)
+            return spec
+        if package and _is_stand_in(sys.modules.get(package)):
+            if not looker():
+                climb(f"import {name}", NEED)
+        elif name != "ctypes" or not looker():
+            return None
+        return ModuleSpec(name, self, origin="built-in", is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return stand_in(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass

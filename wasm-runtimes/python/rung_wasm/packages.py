@@ -1,12 +1,17 @@
-"""The packages of the VM's image, as the table in recipes/src/packages lists them."""
+"""The default environment's packages, as recipes/src/packages lists them from the lock."""
 
 with open("/usr/lib/rung/packages.txt", encoding="utf-8") as _file:
     _lists = {words[0]: words[1:] for words in map(str.split, _file)}
 del _file
 
-# The top-level modules that the image has beside the standard library.
-IN_IMAGE = _lists["in_image"]
+# Where pip installs, and where Debian does.
+SITE = "/usr/local/lib/python3.13/dist-packages"
+DEBIAN = "/usr/lib/python3/dist-packages"
+FOLDERS = (SITE, DEBIAN)
+
+# The top-level modules of the pure packages whose requirements this interpreter meets.
+PURE = _lists["pure"]
 # The native packages that this interpreter is linked with, each after those that it requires.
 BUILT_IN = _lists["built_in"]
-# Their top-level modules.
-PROVIDED = _lists["provided"]
+# Their top-level modules, each with the name of its release's `.dist-info` folder.
+PROVIDED = dict(word.split(":") for word in _lists["provided"])

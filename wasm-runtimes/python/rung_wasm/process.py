@@ -10,7 +10,7 @@ import sys
 import _rung
 from rung_cell import generators, preloading, runner
 from rung_cell.records import Request
-from rung_wasm import baseline, bundle, hidden, packing, rehearsal
+from rung_wasm import baseline, hidden, installed, packing, rehearsal
 
 FILE_LAYERS = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO}
 
@@ -55,7 +55,7 @@ class Process:
 
     def _preload(self, request: Request) -> int:
         """For a template, whose snapshot is taken when this returns."""
-        bundle.install()
+        installed.read_bundle()
         try:
             preloading.load(request)
         except Exception:
@@ -88,7 +88,7 @@ class Process:
     def _start(self) -> None:
         vars(logging)["_startTime"] = _rung.unrecorded_time()
         generators.reseed_job(os.urandom(32))
-        bundle.install()
+        installed.read_bundle()
         environment = _rung.environment()
         if environment != self.environment:
             os.environb.clear()

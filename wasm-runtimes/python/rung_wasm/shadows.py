@@ -13,7 +13,7 @@ import marshal
 import sys
 
 import _rung
-from rung_wasm import climbing, packages
+from rung_wasm import climbing
 from rung_wasm.climbing import PROCESS, SOCKET, THREAD, climb, climber
 
 TYPE_CHECKING = False
@@ -62,7 +62,6 @@ def install(linux: dict[str, Any]) -> None:
             _complete(__import__(name), members)
     described = {name: marshal.dumps(it) for name, it in linux["modules"].items()}
     needs = dict.fromkeys(linux["native"], "a native module")
-    needs.update(dict.fromkeys(packages.IN_IMAGE, climbing.PACKAGE))
     sys.meta_path.append(VmOnlyFinder(described, needs))
 
     # On Linux these are built in, so no file can take their names.
@@ -134,7 +133,7 @@ class VmOnlyFinder:
 
     def create_module(self, spec: ModuleSpec) -> None:
         if spec.name not in self.described:
-            climb(f"import {spec.name}", self.needs[spec.name], spec.name)
+            climb(f"import {spec.name}", self.needs[spec.name])
 
     def exec_module(self, module: ModuleType) -> None:
         if module.__name__ == "readline":
@@ -142,19 +141,3 @@ class VmOnlyFinder:
             for name in ("set_completer", "set_completer_delims", "parse_and_bind"):
                 setattr(module, name, lambda *setting: None)
         _complete(module, marshal.loads(self.described[module.__name__]))
-
-
-def find_native_files(suffixes: list[str]) -> None:
-    """Makes a granted Linux extension module climb, where it would not be found at all."""
-    from importlib import machinery
-
-    class Loader(machinery.ExtensionFileLoader):
-        def create_module(self, spec: ModuleSpec) -> NoReturn:
-            climb(f"import {spec.name}", "a native module")
-
-    machinery.EXTENSION_SUFFIXES[:] = suffixes
-    sys.path_hooks[-1] = machinery.FileFinder.path_hook(
-        (Loader, suffixes),
-        (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
-        (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
-    )

@@ -7,7 +7,8 @@
 //! 2. each package's object files, and then one module that links them all with the engine;
 //! 3. that module's native code, which depends on wasmtime and the processor;
 //! 4. the [`BuiltRuntime`]: the memory after start-up, which depends on rung's own Python or
-//!    JavaScript, beside all else that a worker maps.
+//!    JavaScript, beside all else that a worker maps. For Python that includes the pack of the default
+//!    environment's pure packages, which is made in an entry of its own.
 //!
 //! The sources come from Debian's signed archive, or are checked against a hash, and are trusted.
 
@@ -23,5 +24,5 @@ mod runtime;
 
 pub use engine::Engine;
 pub use native::{ensure_native, prepare_failed};
-pub use packages::NativePackage;
+pub use packages::{NativePackage, native_needs};
 pub use runtime::{BuiltRuntime, RuntimeFile, RuntimeKey};

@@ -12,6 +12,7 @@ use rung_wire::layout::ENVIRONMENT;
 
 use crate::native::{self, prepare_failed};
 use crate::packages::{PackageEntry, link};
+use crate::python::environment;
 use crate::{Engine, NativePackage, javascript, python};
 
 /// Names a runtime.
@@ -29,7 +30,8 @@ pub struct BuiltRuntime {
     folder: PathBuf,
 }
 
-/// One of a [`BuiltRuntime`]'s files. The first three are all that a saved interpreter depends on.
+/// One of a [`BuiltRuntime`]'s files. A saved interpreter depends on the first three, and on any
+/// [environment](BuiltRuntime::environment).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RuntimeFile {
     /// The code, as WebAssembly.
@@ -58,8 +60,7 @@ impl RuntimeKey {
         Self { engine, packages: Vec::new() }
     }
 
-    /// Python, with those of `packages` that [can be built](NativePackage::buildable), and with all
-    /// that they require.
+    /// Python, with `packages` and the native packages that they require.
     pub fn python_with(packages: impl IntoIterator<Item = &'static NativePackage>) -> Self {
         Self { engine: Engine::Python, packages: NativePackage::closure(packages) }
     }
@@ -94,7 +95,14 @@ impl RuntimeKey {
         };
         let module = linked.join(self.engine.module());
         let code = store.ensure(&code_recipe, progress, |build| self.make_code(build, &module))?;
+        let environment = match self.engine {
+            Engine::Python => Some(environment::ensure(store, progress)?),
+            Engine::JavaScript => None,
+        };
         let make = |build: &Build<'_>| {
+            if let Some(pack) = &environment {
+                link_or_copy(pack, &build.out().join(environment::FILE))?;
+            }
             let trees = self.trees(build, &engine, &packages)?;
             self.make_snapshot(build, &self.at(code), &trees)
         };
@@ -105,8 +113,11 @@ impl RuntimeKey {
     pub fn cache_entries(&self) -> Result<Vec<String>> {
         let code = self.code_recipe()?;
         let mut recipes = vec![self.engine.recipe(), self.snapshot_recipe(&code), code];
+        if self.engine == Engine::Python {
+            recipes.extend([rung_environment::pure::recipe(), environment::recipe()]);
+        }
         if !self.packages.is_empty() {
-            recipes.extend(self.packages.iter().filter_map(|package| package.cache_recipe()));
+            recipes.extend(self.packages.iter().map(|package| package.cache_recipe()));
             recipes.push(link::recipe(&self.packages));
         }
         Ok(recipes.iter().map(Recipe::key).collect())
@@ -152,10 +163,7 @@ impl RuntimeKey {
         let made = self.at(build.out().into());
         // So that this entry is all that a job needs.
         for file in [RuntimeFile::Code, RuntimeFile::NativeCode] {
-            let original = code.path(file);
-            let link = made.path(file);
-            let copy = |_| fs::copy(&original, &link).map(drop);
-            fs::hard_link(&original, &link).or_else(copy).at("write", &link)?;
+            link_or_copy(&code.path(file), &made.path(file))?;
         }
         let mut pack = write_pack(build, &trees.jobs, &made.path(RuntimeFile::Stdlib))?;
         if let Some(tree) = &trees.start_up {
@@ -184,6 +192,11 @@ impl BuiltRuntime {
         &self.folder
     }
 
+    /// Returns where the pack of the default environment's packages is, if this is a Python.
+    pub fn environment(&self) -> Option<PathBuf> {
+        (self.engine == Engine::Python).then(|| self.folder.join(environment::FILE))
+    }
+
     /// Returns where one of the runtime's files is.
     pub fn path(&self, file: RuntimeFile) -> PathBuf {
         let extension = match file {
@@ -197,6 +210,11 @@ impl BuiltRuntime {
     }
 }
 
+fn link_or_copy(original: &Path, link: &Path) -> Result<()> {
+    let copy = |_| fs::copy(original, link).map(drop);
+    fs::hard_link(original, link).or_else(copy).at("write", link)
+}
+
 /// Writes `tree` to `path` as a pack, and opens that.
 fn write_pack(build: &Build<'_>, tree: &Tree, path: &Path) -> Result<File> {
     build.write(path, tree.to_bytes().at("write", path)?)?;
@@ -208,17 +226,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_runtime_with_packages_shares_only_the_engine_with_the_plain_one() {
+    fn a_runtime_with_packages_shares_only_the_engine_and_the_environment_with_the_plain_one() {
         let plain = RuntimeKey::plain(Engine::Python).cache_entries().unwrap();
-        let full = RuntimeKey::python_with(NativePackage::ALL).cache_entries().unwrap();
+        let full = RuntimeKey::python_with(NativePackage::buildable()).cache_entries().unwrap();
         let shared: Vec<_> = plain.iter().filter(|name| full.contains(name)).collect();
-        assert_eq!(shared, [&Engine::Python.recipe().key()]);
+        let recipes =
+            [Engine::Python.recipe(), rung_environment::pure::recipe(), environment::recipe()];
+        assert_eq!(shared, recipes.each_ref().map(Recipe::key).each_ref());
     }
 
     #[test]
     fn a_key_depends_on_the_set_of_packages_alone() {
-        let backwards = NativePackage::ALL.iter().rev().chain(NativePackage::ALL);
-        assert_eq!(RuntimeKey::python_with(backwards), RuntimeKey::python_with(NativePackage::ALL));
+        let all = NativePackage::buildable;
+        assert_eq!(
+            RuntimeKey::python_with(all().rev().chain(all())),
+            RuntimeKey::python_with(all())
+        );
         assert_eq!(RuntimeKey::python_with([]), RuntimeKey::plain(Engine::Python));
     }
 }

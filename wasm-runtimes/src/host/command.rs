@@ -107,5 +107,5 @@ fn root() -> io::Result<Pack> {
     }
     let mut file = File::from(memfd_create("root", MemfdFlags::CLOEXEC)?);
     file.write_all(&tree.to_bytes()?)?;
-    Pack::map(&file, None)
+    Pack::map(&file, &[])
 }

@@ -129,7 +129,7 @@ mod tests {
         tree.set("/usr/lib/python3.13/os.py", Kind::File, b"");
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(&tree.to_bytes().unwrap()).unwrap();
-        Pack::map(&file, None).unwrap()
+        Pack::map(&file, &[]).unwrap()
     }
 
     fn changes(paths: &[&str], pack: &Pack) -> LinuxChanges {

@@ -38,6 +38,7 @@ fn next_entry<'a>(bytes: &mut &'a [u8]) -> Option<(Kind, &'a str, &'a [u8])> {
     let kind = match words.next()? {
         "d" => Kind::Folder,
         "f" => Kind::File,
+        "i" => Kind::Inherited,
         "l" => Kind::Symlink,
         "v" => Kind::VmOnly,
         _ => return None,

@@ -1,10 +1,12 @@
 //! The read-only file tree that an interpreter sees, as one file that needs no parsing.
 //!
-//! A second pack, a bundle of Python packages, can be grafted onto it.
+//! The folders of Python's packages are grafted on from a second pack: the default environment's, or
+//! else a job's bundle, which lists those folders whole and may inherit entries from the environment.
 
 mod bundle;
 mod tree;
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -15,15 +17,19 @@ pub use self::bundle::{MAX_BUNDLE, pack_bundle};
 use self::tree::RECORD;
 pub use self::tree::{Kind, Tree};
 
-/// The folders where a bundle shows. The first has its notes for `rung_wasm/bundle.py`.
+/// The folders where the environment or a bundle shows. The first has a bundle's notes for
+/// `rung_wasm/installed.py`.
 pub const GRAFTS: [&str; 4] = [
     "/usr/lib/rung/bundle",
     "/usr/lib/python3.13/lib-dynload",
     "/usr/lib/python3/dist-packages",
     "/usr/local/lib/python3.13/dist-packages",
 ];
-/// Where the numbers of a bundle's records begin.
-const BUNDLE: usize = 1 << 30;
+/// How many numbers each file has for its records. Saved interpreters hold such numbers.
+const SPAN: usize = 1 << 30;
+/// The roots of the pack that is grafted on, and of the one that it inherits from.
+const GRAFTED: Record = Record(SPAN);
+const BELOW: Record = Record(2 * SPAN);
 
 /// A record's place in the table.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, bincode::Encode, bincode::Decode)]
@@ -35,37 +41,51 @@ impl Record {
 
 /// A mapped pack. In a damaged one, what is out of bounds reads as empty.
 pub(crate) struct Pack {
-    own: Mmap,
-    bundle: Option<Mmap>,
-    /// Each of the pack's own folders that the bundle has too, and the bundle's record of it.
+    /// The interpreter's own file, and then those of its packages.
+    files: Vec<Mmap>,
+    /// Each of the pack's own folders that something is grafted onto, and the record of that.
     grafts: Vec<(Record, Record)>,
+    /// The environment's record for each [`Kind::Inherited`] one that has such.
+    inherited: HashMap<Record, Record>,
 }
 
 impl Pack {
-    pub fn map(file: &File, bundle: Option<&File>) -> io::Result<Self> {
+    /// The first of `packages` is grafted onto `file`, and inherits from the second.
+    pub fn map(file: &File, packages: &[File]) -> io::Result<Self> {
         // SAFETY: cache entries are never changed once they are in place.
         let map = |file: &File| unsafe { Mmap::map(file) };
-        let own = map(file)?;
-        let bundle = bundle.map(map).transpose()?;
-        let mut pack = Self { own, bundle, grafts: Vec::new() };
-        let both = |path| pack.at(Record::ROOT, path).zip(pack.at(Record(BUNDLE), path));
+        let files = [file].into_iter().chain(packages).map(map).collect::<io::Result<_>>()?;
+        let mut pack = Self { files, grafts: Vec::new(), inherited: HashMap::new() };
+        let both = |path| pack.at(Record::ROOT, path).zip(pack.at(GRAFTED, path));
         pack.grafts = GRAFTS.into_iter().filter_map(both).collect();
+        pack.inherited = GRAFTS.into_iter().flat_map(|path| pack.inherited_in(path)).collect();
         Ok(pack)
     }
 
-    /// Returns the record at the absolute `path` below `root`.
+    /// Pairs the bundle's inherited entries of one folder with the environment's.
+    fn inherited_in(&self, path: &str) -> Vec<(Record, Record)> {
+        let Some((folder, below)) = self.at(GRAFTED, path).zip(self.at(BELOW, path)) else {
+            return Vec::new();
+        };
+        self.members(folder)
+            .map(Record)
+            .filter(|record| self.stored_kind(*record) == Kind::Inherited)
+            .filter(|record| self.search(below, self.contents(*record)).is_some())
+            .filter_map(|record| Some((record, self.search(below, self.name(record))?)))
+            .collect()
+    }
+
+    /// Returns the record at the absolute `path` below `root`, without a look at any graft.
     pub fn at(&self, root: Record, path: &str) -> Option<Record> {
-        path.split('/').skip(1).try_fold(root, |folder, name| {
-            self.search(folder, name.as_bytes()).filter(|_| self.kind(folder).is_folder())
-        })
+        path.split('/').skip(1).try_fold(root, |folder, name| self.search(folder, name.as_bytes()))
     }
 
     fn file(&self, record: Record) -> &[u8] {
-        if record.0 < BUNDLE { &self.own } else { self.bundle.as_deref().unwrap_or_default() }
+        self.files.get(record.0 / SPAN).map_or(&[], |file| file)
     }
 
     fn field(&self, record: Record, index: usize) -> usize {
-        let bytes = self.file(record).get(record.0 % BUNDLE * RECORD + index * 4..);
+        let bytes = self.file(record).get(record.0 % SPAN * RECORD + index * 4..);
         bytes.and_then(<[u8]>::first_chunk).map_or(0, |bytes| u32::from_le_bytes(*bytes) as usize)
     }
 
@@ -74,19 +94,37 @@ impl Pack {
         start..start + self.field(record, index + 1)
     }
 
+    /// Returns the numbers of the records in `folder`, and none if it is no folder.
     fn members(&self, folder: Record) -> Range<usize> {
-        let first = folder.0 - folder.0 % BUNDLE;
+        if !self.stored_kind(folder).is_folder() {
+            return 0..0;
+        }
+        let first = folder.0 - folder.0 % SPAN;
         let own = self.range(folder, 3);
         first + own.start..first + own.end
     }
 
-    /// Returns the bundle's folder that is grafted onto `record`, or else `record`.
+    /// Returns the record that is grafted onto `record` or that it inherits, or else `record`.
     fn shown(&self, record: Record) -> Record {
-        self.grafts.iter().find(|(own, _)| *own == record).map_or(record, |(_, graft)| *graft)
+        let graft = self.grafts.iter().find(|(own, _)| *own == record).map(|(_, graft)| graft);
+        *graft.or_else(|| self.inherited.get(&record)).unwrap_or(&record)
+    }
+
+    fn stored_kind(&self, record: Record) -> Kind {
+        Kind::ALL.get(self.field(record, 0)).copied().unwrap_or(Kind::VmOnly)
     }
 
     pub fn kind(&self, record: Record) -> Kind {
-        Kind::ALL.get(self.field(self.shown(record), 0)).copied().unwrap_or(Kind::VmOnly)
+        match self.stored_kind(self.shown(record)) {
+            Kind::Inherited => Kind::VmOnly,
+            kind => kind,
+        }
+    }
+
+    /// Whether `record` is one of the installed packages' files or folders, which the job may be
+    /// able to change in Linux.
+    pub fn is_installed(&self, record: Record) -> bool {
+        self.shown(record).0 >= SPAN
     }
 
     pub fn name(&self, record: Record) -> &[u8] {
@@ -95,6 +133,7 @@ impl Pack {
 
     /// A file's bytes or a link's target.
     pub fn contents(&self, record: Record) -> &[u8] {
+        let record = self.shown(record);
         self.file(record).get(self.range(record, 3)).unwrap_or_default()
     }
 
@@ -102,7 +141,7 @@ impl Pack {
         self.members(self.shown(folder)).map(Record)
     }
 
-    /// Looks `name` up in `folder`. The interpreter's own files come before the bundle's.
+    /// Looks `name` up in `folder`. The interpreter's own files come before those of a graft.
     pub fn find(&self, folder: Record, name: &[u8]) -> Option<Record> {
         self.search(folder, name).or_else(|| self.search(self.shown(folder), name))
     }
@@ -141,11 +180,43 @@ mod tests {
         own.set(&format!("{folder}/a"), Kind::File, b"own");
         let listing = format!("d 0 {folder}\nf 1 {folder}/a\nxf 2 {folder}/b\nyz");
         let bundle = file_of(&pack_bundle(listing.as_bytes()).unwrap());
-        let pack = Pack::map(&file_of(&own.to_bytes().unwrap()), Some(&bundle)).unwrap();
+        let pack = Pack::map(&file_of(&own.to_bytes().unwrap()), &[bundle]).unwrap();
         let folder = pack.at(Record::ROOT, folder).unwrap();
         let read = |name: &[u8]| pack.contents(pack.find(folder, name).unwrap());
         assert_eq!((read(b"a"), read(b"b")), (&b"own"[..], &b"yz"[..]));
         assert_eq!((pack.kind(folder), pack.children(folder).count()), (Kind::Folder, 2));
+    }
+
+    #[test]
+    fn a_bundle_shows_only_those_of_the_environments_releases_that_it_inherits() {
+        let site = GRAFTS[3];
+        let mut own = Tree::empty();
+        own.set(site, Kind::PartialFolder, b"");
+        let mut environment = Tree::empty();
+        environment.set(site, Kind::Folder, b"");
+        for name in ["kept", "newer", "removed", "replaced"] {
+            environment.set(&format!("{site}/{name}/a.py"), Kind::File, b"locked");
+            environment.set(&format!("{site}/{name}-2.dist-info"), Kind::Folder, b"");
+        }
+        let listing = format!(
+            "d 0 {site}\ni 16 {site}/kept\nkept-2.dist-infoi 17 {site}/newer\nnewer-1.dist-info\
+             d 0 {site}/replaced\nf 3 {site}/replaced/a.py\nown"
+        );
+        let read = |bundle: Option<&str>, name: &str| {
+            let bundle = bundle.map(|listing| pack_bundle(listing.as_bytes()).unwrap());
+            let packs = bundle.into_iter().chain([environment.to_bytes().unwrap()]);
+            let packages: Vec<_> = packs.map(|bytes| file_of(&bytes)).collect();
+            let pack = Pack::map(&file_of(&own.to_bytes().unwrap()), &packages).unwrap();
+            let folder = pack.find(pack.at(Record::ROOT, site).unwrap(), name.as_bytes())?;
+            assert!(pack.is_installed(folder) && !pack.is_installed(Record::ROOT));
+            let file = pack.find(folder, b"a.py");
+            Some(file.map(|file| pack.contents(file).to_vec()).ok_or(pack.kind(folder)))
+        };
+        assert_eq!(read(None, "removed"), Some(Ok(b"locked".into())));
+        assert_eq!(read(Some(&listing), "kept"), Some(Ok(b"locked".into())));
+        assert_eq!(read(Some(&listing), "replaced"), Some(Ok(b"own".into())));
+        assert_eq!(read(Some(&listing), "newer"), Some(Err(Kind::VmOnly)));
+        assert_eq!(read(Some(&listing), "removed"), None);
     }
 
     #[test]
@@ -160,7 +231,7 @@ mod tests {
         tree.add_folder(folder.path()).unwrap();
         tree.set("/dev/null", Kind::Device, b"");
 
-        let pack = Pack::map(&file_of(&tree.to_bytes().unwrap()), None).unwrap();
+        let pack = Pack::map(&file_of(&tree.to_bytes().unwrap()), &[]).unwrap();
         let at = |path: &str| {
             path.split('/')
                 .try_fold(Record::ROOT, |folder, name| pack.find(folder, name.as_bytes()))

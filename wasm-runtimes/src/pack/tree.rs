@@ -33,11 +33,14 @@ pub enum Kind {
     Tmp,
     /// `/dev/null` and its like, told apart by name.
     Device,
+    /// In a bundle: the environment's entry of the same name. Its contents name the `.dist-info`
+    /// folder of the release that is meant; an environment without that leaves it [`Kind::VmOnly`].
+    Inherited,
 }
 
 impl Kind {
     /// Every kind, in the order of the numbers that a pack stores.
-    pub(super) const ALL: [Self; 9] = [
+    pub(super) const ALL: [Self; 10] = [
         Self::File,
         Self::Symlink,
         Self::Folder,
@@ -47,6 +50,7 @@ impl Kind {
         Self::Workspace,
         Self::Tmp,
         Self::Device,
+        Self::Inherited,
     ];
 
     /// Whether a record of this kind has records inside it.

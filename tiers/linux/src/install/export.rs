@@ -8,7 +8,7 @@ use rung_store::{Part, PathContext};
 use rung_tiers::{
     Blueprint, Bundle, ByteSize, Ending, Packages, Program, Purity, Result, blocking, printable,
 };
-use rung_wasm_recipes::NativePackage;
+use rung_wasm_recipes::{NativePackage, native_needs};
 use rung_wasm_runtimes::{MAX_BUNDLE, pack_bundle};
 
 use crate::step_runner::StepRunner;
@@ -18,8 +18,7 @@ const EXPORT_TIMEOUT: Duration = Duration::from_secs(120);
 /// The script's status when it has said why it lists nothing.
 const REFUSED: u8 = 3;
 
-/// What is to be copied, beside all that was installed: these projects and modules, should they be
-/// the image's, and what they depend on.
+/// The script's arguments: what was asked for, and what wasm has of the default environment.
 pub struct Export {
     words: Vec<String>,
 }
@@ -39,7 +38,13 @@ impl Export {
             }
             words.extend(packages.names().map(|(_, name)| format!("project:{name}")));
         }
-        words.extend(below.preload.iter().map(|name| format!("module:{name}")));
+        let tops = below.preload.iter().filter_map(|module| module.split('.').next());
+        let preloaded = tops.filter_map(rung_environment::provider);
+        words.extend(preloaded.map(|package| format!("project:{}", package.name)));
+        for package in rung_environment::packages() {
+            let needs = native_needs(package).join(" ");
+            words.push(format!("locked:{}:{needs}:{}", package.name, package.entries.join(" ")));
+        }
         words.extend(buildable_packages().map(|name| format!("native:{name}")));
         Ok(Self { words })
     }

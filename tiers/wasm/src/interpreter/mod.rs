@@ -70,8 +70,7 @@ impl InterpreterTier {
 
     /// Whether new jobs get a native package, by its own name or by that of one of its modules.
     fn has_package(&self, name: &str) -> bool {
-        let packages = self.key().packages();
-        packages.iter().any(|package| package.name == name || package.modules.contains(&name))
+        self.key().packages().iter().any(|package| package.is_or_provides(name))
     }
 
     /// Returns the runtime for jobs that declare no packages, which is built first if need be.
@@ -107,7 +106,8 @@ impl InterpreterTier {
         let is_current = memory.is_some_and(|memory| memory.portable.id() == saved.memory.id());
         let memory = self.saved_module(ModuleKind::Memory, saved.memory, memory).await?;
         let is_default = is_current && saved.installed.is_none();
-        Ok(Runtime { code, memory, stdlib: saved.stdlib, installed: saved.installed, is_default })
+        let SavedRuntime { stdlib, environment, installed, .. } = saved;
+        Ok(Runtime { code, memory, stdlib, environment, installed, is_default })
     }
 
     /// Pairs a saved module with its native form: that of `current`, if the two are the same.

@@ -13,6 +13,8 @@ pub struct Runtime {
     pub memory: Module,
     /// The pack of the interpreter's own files.
     pub stdlib: Part,
+    /// The pack of Python's default packages. An interpreter that an earlier rung paused has none.
+    pub environment: Option<Part>,
     pub installed: Option<Installed>,
     /// Whether new jobs that declare no packages get this runtime.
     pub is_default: bool,
@@ -41,6 +43,7 @@ impl Runtime {
                 native: open(RuntimeFile::NativeMemory)?,
             },
             stdlib: open(RuntimeFile::Stdlib)?,
+            environment: built.environment().map(Part::open).transpose()?,
             installed: None,
             is_default: true,
         })
@@ -51,7 +54,13 @@ impl Runtime {
         self.installed.as_ref()?.bundle.pack.as_ref()
     }
 
-    /// Whether one worker can serve both runtimes. A memory goes with one code and one `stdlib`.
+    /// Returns the packs of Python's packages, the uppermost first.
+    pub fn packages(&self) -> impl Iterator<Item = &Part> {
+        self.bundle().into_iter().chain(&self.environment)
+    }
+
+    /// Whether one worker can serve both runtimes. A memory goes with one code, one `stdlib` and one
+    /// `environment`.
     pub fn maps_the_same(&self, other: &Self) -> bool {
         self.memory.portable.id() == other.memory.portable.id()
             && self.bundle().map(Part::id) == other.bundle().map(Part::id)

@@ -27,6 +27,7 @@ pub const TRANSFER_LIMITS: Limits =
 const CODE: &str = "code";
 const MEMORY: &str = "memory";
 const STDLIB: &str = "stdlib";
+const ENVIRONMENT: &str = "environment";
 const BUNDLE: &str = "bundle";
 /// Each disk of the template, for when the session climbs.
 const DISK: &str = "disk";
@@ -46,6 +47,7 @@ pub struct SavedRuntime {
     pub code: Part,
     pub memory: Part,
     pub stdlib: Part,
+    pub environment: Option<Part>,
     pub installed: Option<Installed>,
 }
 
@@ -66,6 +68,7 @@ impl SavedRuntime {
             code: parts.require(CODE)?,
             memory: parts.require(MEMORY)?,
             stdlib: parts.require(STDLIB)?,
+            environment: parts.get(ENVIRONMENT).cloned(),
             installed,
         })
     }
@@ -77,6 +80,9 @@ pub fn describe(runtime: &Runtime, folder: &Path) -> Result<SavedSandbox> {
     parts.push(CODE, runtime.code.portable.clone());
     parts.push(MEMORY, runtime.memory.portable.clone());
     parts.push(STDLIB, runtime.stdlib.clone());
+    if let Some(environment) = &runtime.environment {
+        parts.push(ENVIRONMENT, environment.clone());
+    }
     if let Some(bundle) = runtime.bundle() {
         parts.push(BUNDLE, bundle.clone());
     }
@@ -159,10 +165,12 @@ mod tests {
             code: module(old.code),
             memory: module(old.memory),
             stdlib: old.stdlib,
+            environment: old.environment,
             installed: old.installed,
             is_default: false,
         };
         let new = SavedRuntime::read(&describe(&runtime, folder.path()).unwrap()).unwrap();
+        assert!(new.environment.is_none());
         let installed = new.installed.unwrap();
         let bundle = installed.bundle.pack.unwrap();
         assert_eq!([&new.code, &new.memory, &new.stdlib, &bundle].map(name), ["a", "b", "c", "d"]);

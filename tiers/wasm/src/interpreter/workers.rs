@@ -162,7 +162,7 @@ impl WorkerPool {
 /// Returns a runtime's files, in the order in which [`serve`] takes them.
 fn descriptors(runtime: &Runtime) -> Result<Vec<OwnedFd>> {
     let parts = [&runtime.code.native, &runtime.memory.native, &runtime.stdlib];
-    parts.into_iter().chain(runtime.bundle()).map(|part| Ok(part.reopen()?.into())).collect()
+    parts.into_iter().chain(runtime.packages()).map(|part| Ok(part.reopen()?.into())).collect()
 }
 
 /// The worker process. It has no arguments, so that it can be started before its job is known.
@@ -174,7 +174,7 @@ fn serve(_: Vec<OsString>) -> Result<()> {
         code: next()?.into(),
         memory: next()?.into(),
         stdlib: next()?.into(),
-        bundle: next().ok().map(File::from),
+        packages: inherited.map(File::from).collect(),
     };
     let worker = Worker::load(files, CAPACITY).map_err(Error::failed)?;
     enter_jail(&parent, &Profile::worker())?;

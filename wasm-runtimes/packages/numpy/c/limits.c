@@ -33,7 +33,7 @@ PyObject *rung_new_long_double(PyTypeObject *type, Py_ssize_t items) {
 // Whether numpy's own Python code is calling, from a function whose result the order cannot change.
 static int is_order_hidden(void) {
     static const char *const indifferent[] = {"_median", "_quantile", "_unique1d", "MaskedArray.sort"};
-    static const char library[] = "/usr/lib/python3/dist-packages/numpy/";
+    static const char library[] = "/usr/local/lib/python3.13/dist-packages/numpy/";
     for (PyFrameObject *frame = PyEval_GetFrame(); frame != NULL;) {
         // Each of these objects is kept alive by its running frame.
         PyCodeObject *code = PyFrame_GetCode(frame);

@@ -1,6 +1,6 @@
 # Compiles numpy for WASI with Debian's clang. ../../link/recipe/Makefile links it with CPython.
 #
-# It runs in a folder that holds `debian` (the unpacked toolchain and Debian's numpy), `sources`,
+# It runs in a folder that holds `debian` (the unpacked toolchain), `wheel` (the installed one), `sources`,
 # `base` (CPython's entry), `recipe`, `include` and `c`, with RUNG_WORK naming that folder
 # and its `bin` first on the PATH. The results go to ../out.
 
@@ -8,7 +8,7 @@ OUT := ../out
 KIT := base/kit
 CORE := source/numpy/_core
 RANDOM := source/numpy/random
-PACKAGES := usr/lib/python3/dist-packages
+PACKAGES := usr/local/lib/python3.13/dist-packages
 
 .PHONY: unpack translate compile install
 .DELETE_ON_ERROR:
@@ -19,7 +19,7 @@ unpack:
 	mkdir source
 	tar -xf sources/numpy-*.tar.gz -C source --strip-components=1 --no-same-owner \
 	    --wildcards --no-wildcards-match-slash '*/numpy'
-	python3.13 recipe/generate.py source/numpy debian/$(PACKAGES)/numpy
+	python3.13 recipe/generate.py source/numpy wheel/$(PACKAGES)/numpy
 	python3.13 recipe/mend.py source/numpy
 	python3.13 recipe/widen.py source/numpy
 
@@ -73,13 +73,13 @@ $(OUT)/options: $(OBJECTS)
 $(OUT)/modules.def: c/modules.def
 	cp $< $@
 
-# The guest image's own files. A native module that is not built in stays as a name, and climbs.
+# The locked wheel's files, as the guest image has them. A native module that is not built in stays as a name, and climbs.
 $(OUT)/root:
 	mkdir -p $@/$(PACKAGES)
-	cp -r debian/$(PACKAGES)/numpy debian/$(PACKAGES)/numpy-*-info $@/$(PACKAGES)
+	cp -r wheel/$(PACKAGES)/numpy wheel/$(PACKAGES)/numpy-*-info $@/$(PACKAGES)
 	cd $@/$(PACKAGES)/numpy && rm -rf f2py _core/include _core/lib random/lib random/_examples
-	find $@/$(PACKAGES) \( -name tests -o -name '*.pyi' \) -prune -exec rm -r {} +
+	find $@/$(PACKAGES) \( -name tests -o -name __pycache__ -o -name '*.pyi' \) -prune -exec rm -r {} +
 	@# `numpy.testing` imports it.
-	cd debian && cp --parents $(PACKAGES)/numpy/_core/tests/_natype.py $(abspath $@)
+	cd wheel && cp --parents $(PACKAGES)/numpy/_core/tests/_natype.py $(abspath $@)
 	find $@/$(PACKAGES) -name '*.so' -exec truncate --size=0 {} +
 	python3.13 -m compileall -q --invalidation-mode unchecked-hash -s $@ -p / $@/$(PACKAGES)

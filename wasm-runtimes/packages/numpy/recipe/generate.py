@@ -1,6 +1,6 @@
 """Expands numpy's templates and runs its code generators, with the results beside the sources.
 
-The arguments are the source's package folder, and Debian's numpy, which must be of its version.
+The arguments are the source's package folder, and the locked wheel's, which must be of its version.
 """
 
 import runpy
@@ -15,10 +15,10 @@ def run(script: Path, *arguments: object) -> None:
 
 
 def main() -> None:
-    source, image = (Path(argument).resolve() for argument in sys.argv[1:])
-    ours, theirs = (runpy.run_path(f"{it}/version.py")["version"] for it in (source, image))
+    source, wheel = (Path(argument).resolve() for argument in sys.argv[1:])
+    ours, theirs = (runpy.run_path(f"{it}/version.py")["version"] for it in (source, wheel))
     if ours != theirs:
-        sys.exit(f"Debian has numpy {theirs}, and this rung can build only {ours}")
+        sys.exit(f"the lock has numpy {theirs}, and this rung can build only {ours}")
 
     core, tools = source / "_core", source / "_build_utils"
     generators = core / "code_generators"

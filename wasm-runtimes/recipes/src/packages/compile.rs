@@ -1,14 +1,15 @@
 //! Compiles one native package for WASI, into a cache entry of its own.
 //!
 //! The entry holds `objects`; `options`, which lists those and any libraries for the linker;
-//! `modules.def`, which names the native modules; and `root`, the files that the package reads.
+//! `modules.def`, which names the native modules; and `root`, the files that the package reads, which
+//! its build takes from the locked wheel, installed in `wheel`.
 
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rung_store::{Build, Debian, Error, PathContext, Progress, Recipe, Result, Store};
+use rung_store::{Build, Debian, PathContext, Progress, Recipe, Result, Store};
 
 use super::NativePackage;
 use crate::Engine;
@@ -41,20 +42,17 @@ pub struct PackageRecipe {
     pub tools: &'static [&'static str],
     /// Debian's packages of wasm libraries, which linking needs too.
     pub libraries: &'static [&'static str],
-    /// Debian's packages that are wanted only for their Python files, which are those of the image.
-    pub python_files: &'static [&'static str],
     /// The Makefile's targets, each with the words that set-up shows for it.
     pub steps: &'static [(&'static str, &'static str)],
     /// A Python module whose `prepare()` imports the package for the snapshot.
     pub preloader: &'static str,
-    /// What the build leaves out of the image's `dist-packages`, so that using it climbs.
+    /// What the build leaves out of the locked wheel, so that using it climbs.
     pub vm_only: &'static [&'static str],
 }
 
 /// A package that has been compiled.
 pub struct PackageEntry {
     pub package: &'static NativePackage,
-    pub recipe: &'static PackageRecipe,
     pub folder: PathBuf,
 }
 
@@ -68,24 +66,21 @@ impl NativePackage {
         cpython: &Path,
         before: &[PackageEntry],
     ) -> Result<PackageEntry> {
-        let (recipe, key) = self.recipe.zip(self.cache_recipe()).ok_or_else(|| Error::Recipe {
-            message: format!("{} has no recipe for wasm", self.name),
-            hint: rung_api::Hint::AvoidWasm,
+        let is_required = |entry: &&PackageEntry| self.requires().any(|it| it == entry.package);
+        let folder = store.ensure(&self.cache_recipe(), progress, |build| {
+            link_entries(build, cpython, before.iter().filter(is_required))?;
+            let locked: Vec<_> = self.locked().collect();
+            rung_environment::install(build, &locked, &build.work().join("wheel"))?;
+            self.recipe.make(build, self.name)
         })?;
-        let required = before.iter().filter(|entry| self.requires.contains(&entry.package.name));
-        let folder = store.ensure(&key, progress, |build| {
-            link_entries(build, cpython, required)?;
-            recipe.make(build, self.name)
-        })?;
-        Ok(PackageEntry { package: self, recipe, folder })
+        Ok(PackageEntry { package: self, folder })
     }
 }
 
 impl PackageRecipe {
     pub(super) fn cache_recipe(&self) -> Recipe {
         let recipe = Recipe::new(self.entry, self.title, self.room_mib);
-        let debian =
-            TOOLCHAIN.iter().chain(self.tools).chain(self.libraries).chain(self.python_files);
+        let debian = TOOLCHAIN.iter().chain(self.tools).chain(self.libraries);
         let files = self.files.iter().chain(&SHARED).map(|(_, text)| text);
         debian.chain(files).fold(recipe.input(Engine::Python.recipe().key()), Recipe::input)
     }
@@ -97,8 +92,7 @@ impl PackageRecipe {
         let debian = Debian::open(build, false)?;
         let tools = [&TOOLCHAIN, self.tools, self.libraries].concat();
         debian.unpack("downloading the compiler", &tools, true, &unpacked)?;
-        let python_files = [self.python_files, &[PIP]].concat();
-        debian.unpack(&format!("downloading Debian's {name}"), &python_files, false, &unpacked)?;
+        debian.unpack("downloading Debian's pip", &[PIP], false, &unpacked)?;
         make::run(build, &[("tools", "preparing the compiler")])?;
         download_source(build, name)?;
         make::run(build, self.steps)

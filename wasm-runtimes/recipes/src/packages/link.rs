@@ -14,7 +14,7 @@ const FILES: [(&str, &str); 2] = embed!("packages/link": "recipe/Makefile", "c/m
 pub fn recipe(packages: &[&NativePackage]) -> Recipe {
     let recipe = Recipe::new("linked", "CPython with native packages", 1000);
     let recipe = FILES.iter().map(|(_, text)| text).fold(recipe, Recipe::input);
-    let keys = packages.iter().filter_map(|package| package.cache_recipe());
+    let keys = packages.iter().map(|package| package.cache_recipe());
     keys.fold(recipe, |recipe, package| recipe.input(package.key()))
 }
 
@@ -30,7 +30,7 @@ pub fn ensure(
         build.require("make", "make")?;
         make::write_files(build, FILES.iter().chain(&SHARED))?;
         link_entries(build, cpython, packages)?;
-        let libraries = packages.iter().flat_map(|entry| entry.recipe.libraries);
+        let libraries = packages.iter().flat_map(|entry| entry.package.recipe.libraries);
         let tools: Vec<_> = TOOLCHAIN.iter().chain(libraries).copied().collect();
         let debian = Debian::open(build, false)?;
         debian.unpack("downloading the linker", &tools, true, &build.work().join("debian"))?;

@@ -1,106 +1,83 @@
-//! The table of the native Python packages that the VM's image has.
+//! The locked packages with native code, and which of them can be built for wasm.
 //!
-//! Routing, the interpreter's stand-ins, the export of pure packages and `rung setup` all read it. To
-//! bring a package to wasm, give its row a [`PackageRecipe`], whose files go in `packages/NAME`.
+//! `rung-environment` has the one table of packages. To bring a native one to wasm, give it a
+//! [`NativePackage`] here, whose files go in `packages/NAME`.
 
 mod compile;
 pub mod link;
 mod numpy;
 
+use rung_environment::{Kind, Package};
 use rung_store::Recipe;
 
 pub use self::compile::{PackageEntry, PackageRecipe};
 
-/// A Python package with native code. Without a recipe, or until it is built, importing it climbs.
+/// Each comes after those that it requires.
+static BUILDABLE: [NativePackage; 1] = [NativePackage { name: "numpy", recipe: &numpy::RECIPE }];
+
+/// A package, and a native one that it requires but imports only for work that climbs anyway.
+const UNUSED_REQUIREMENTS: [(&str, &str); 1] = [("ipython", "psutil")];
+
+/// A locked package with native code, and its recipe for wasm. Until it is built, importing it climbs.
 #[derive(Debug)]
 pub struct NativePackage {
-    /// The project's name, as pip normalises it.
+    /// The project's name, as the lock has it.
     pub name: &'static str,
-    /// The version in the VM's image, which a recipe must build too.
-    pub version: &'static str,
-    /// The top-level modules that it provides.
-    pub modules: &'static [&'static str],
-    /// The rows that it needs, all of which come before it.
-    pub requires: &'static [&'static str],
-    pub(crate) recipe: Option<&'static PackageRecipe>,
+    pub(crate) recipe: &'static PackageRecipe,
 }
 
-/// The image's other top-level modules beside the standard library, which no row provides.
-const OTHER_MODULES: &str = "_brotli attr attrs brotli contourpy cycler dateutil decorator fontTools \
-    fs gyp isympy kiwisolver lxml lz4 mpmath packaging pip platformdirs pyparsing pytz sympy ufoLib2 \
-    unicodedata2 wheel zopfli";
+/// Returns the names of the native packages without which `package` cannot be imported, its own first.
+pub fn native_needs(package: &'static Package) -> Vec<&'static str> {
+    let native = package.closure().into_iter().filter(|it| it.kind() == Kind::Native);
+    native
+        .map(|it| it.name)
+        .filter(|it| !UNUSED_REQUIREMENTS.contains(&(package.name, it)))
+        .collect()
+}
+
+/// Whether `package` can be imported in a Python that has `built_in`.
+pub(crate) fn runs_with(package: &'static Package, built_in: &[&NativePackage]) -> bool {
+    native_needs(package).iter().all(|name| built_in.iter().any(|it| it.name == *name))
+}
 
 impl NativePackage {
-    /// Every row.
-    pub const ALL: &[Self] = &[
-        Self {
-            name: "numpy",
-            version: "2.2.4",
-            modules: &["numpy"],
-            requires: &[],
-            recipe: Some(&numpy::RECIPE),
-        },
-        Self {
-            name: "pandas",
-            version: "2.2.3",
-            modules: &["pandas"],
-            requires: &["numpy"],
-            recipe: None,
-        },
-        Self { name: "pillow", version: "11.1.0", modules: &["PIL"], requires: &[], recipe: None },
-        Self {
-            name: "matplotlib",
-            version: "3.10.1",
-            modules: &["matplotlib", "mpl_toolkits", "pylab"],
-            requires: &["numpy", "pillow"],
-            recipe: None,
-        },
-        Self {
-            name: "scipy",
-            version: "1.15.3",
-            modules: &["scipy"],
-            requires: &["numpy"],
-            recipe: None,
-        },
-    ];
+    /// Returns the packages that can be built for wasm.
+    pub fn buildable() -> std::slice::Iter<'static, Self> {
+        BUILDABLE.iter()
+    }
 
-    /// Returns the row of the project `name`.
+    /// Returns the package of the project `name`, if that can be built for wasm.
     pub fn named(name: &str) -> Option<&'static Self> {
-        Self::ALL.iter().find(|package| package.name == name)
+        Self::buildable().find(|package| package.name == name)
     }
 
-    /// Returns the row that provides a top-level module.
-    pub fn providing(module: &str) -> Option<&'static Self> {
-        Self::ALL.iter().find(|package| package.modules.contains(&module))
+    /// Whether `name` is the package's own, or that of one of its top-level modules.
+    pub fn is_or_provides(&self, name: &str) -> bool {
+        self.name == name || self.locked().any(|row| row.modules.contains(&name))
     }
 
-    /// Returns the rows that can be built for wasm.
-    pub fn buildable() -> impl Iterator<Item = &'static Self> {
-        Self::ALL.iter().filter(|package| package.is_buildable())
+    /// Returns the package's row of the lock. A test holds that there is one.
+    pub(crate) fn locked(&self) -> impl Iterator<Item = &'static Package> + use<> {
+        rung_environment::package(self.name).into_iter()
     }
 
-    /// Whether the package has a recipe for wasm.
-    pub fn is_buildable(&self) -> bool {
-        self.recipe.is_some()
+    /// Returns the other native packages that this one requires, directly or not.
+    pub(crate) fn requires(&self) -> impl Iterator<Item = &'static Self> + use<> {
+        self.locked().flat_map(native_needs).skip(1).filter_map(Self::named)
     }
 
-    /// Returns the buildable ones of `packages` and all that they require, in the table's order.
+    /// Returns `packages` and all that they require, each after those that it requires.
     pub(crate) fn closure(packages: impl IntoIterator<Item = &'static Self>) -> Vec<&'static Self> {
-        let buildable = packages.into_iter().filter(|package| package.is_buildable());
-        let mut names: Vec<_> = buildable.map(|package| package.name).collect();
-        for package in Self::ALL.iter().rev() {
-            if names.contains(&package.name) {
-                names.extend(package.requires);
-            }
-        }
-        Self::ALL.iter().filter(|package| names.contains(&package.name)).collect()
+        let wanted: Vec<_> =
+            packages.into_iter().flat_map(|package| package.requires().chain([package])).collect();
+        Self::buildable().filter(|package| wanted.contains(package)).collect()
     }
 
-    /// Returns the key of the package's own cache entry, if it can be built.
-    pub(crate) fn cache_recipe(&self) -> Option<Recipe> {
-        let required = self.requires.iter().filter_map(|name| Self::named(name)?.cache_recipe());
-        let recipe = self.recipe?.cache_recipe().input(self.version);
-        Some(required.fold(recipe, |recipe, required| recipe.input(required.key())))
+    /// Returns the key of the package's own cache entry.
+    pub(crate) fn cache_recipe(&self) -> Recipe {
+        let locked: Vec<_> = self.locked().collect();
+        let recipe = rung_environment::with_inputs(self.recipe.cache_recipe(), &locked);
+        self.requires().fold(recipe, |recipe, required| recipe.input(required.cache_recipe().key()))
     }
 }
 
@@ -114,13 +91,21 @@ impl Eq for NativePackage {}
 
 /// Returns the table as `python/rung_wasm/packages.py` reads it, in a Python that has `built_in`.
 pub fn listing(built_in: &[&NativePackage]) -> String {
-    let native = NativePackage::ALL.iter().flat_map(|package| package.modules).copied();
-    let in_image: Vec<_> = native.chain(OTHER_MODULES.split_whitespace()).collect();
+    let pure = rung_environment::pure::packages().into_iter();
+    let importable = pure.filter(|row| runs_with(row, built_in)).flat_map(|row| &row.modules);
     let names: Vec<_> = built_in.iter().map(|package| package.name).collect();
-    let provided: Vec<_> = built_in.iter().flat_map(|package| package.modules).copied().collect();
-    [("in_image", in_image), ("built_in", names), ("provided", provided)]
-        .map(|(key, words)| format!("{key} {}\n", words.join(" ")))
-        .concat()
+    let mut provided = Vec::new();
+    for row in built_in.iter().flat_map(|package| package.locked()) {
+        provided.extend(row.modules.iter().map(|module| format!("{module}:{}", row.dist_info())));
+    }
+    let importable: Vec<_> = importable.copied().collect();
+    [
+        ("pure", importable.join(" ")),
+        ("built_in", names.join(" ")),
+        ("provided", provided.join(" ")),
+    ]
+    .map(|(key, words)| format!("{key} {words}\n"))
+    .concat()
 }
 
 #[cfg(test)]
@@ -128,32 +113,34 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_row_comes_after_what_it_requires_and_builds_only_if_that_does() {
-        for (place, package) in NativePackage::ALL.iter().enumerate() {
-            for name in package.requires {
-                let earlier = NativePackage::ALL[..place].iter().find(|row| row.name == *name);
-                assert!(earlier.unwrap().is_buildable() || !package.is_buildable(), "{name}");
-            }
-        }
-    }
-
-    #[test]
-    fn a_recipe_downloads_the_version_of_its_row() {
-        for package in NativePackage::buildable() {
-            let files = package.recipe.unwrap().files;
+    fn a_recipe_builds_the_locked_version_after_all_that_it_requires() {
+        for (place, package) in BUILDABLE.iter().enumerate() {
+            let row = package.locked().next().unwrap();
+            assert!(runs_with(row, &BUILDABLE[..=place].iter().collect::<Vec<_>>()));
+            let files = package.recipe.files;
             let (_, pins) = files.iter().find(|(path, _)| *path == compile::REQUIREMENTS).unwrap();
-            assert!(pins.starts_with(&format!("{}=={} --hash=", package.name, package.version)));
+            assert!(pins.starts_with(&format!("{}=={} --hash=", row.name, row.version)));
         }
     }
 
     #[test]
-    fn each_module_is_listed_once() {
-        let listing = listing(&[NativePackage::named("numpy").unwrap()]);
-        let (in_image, rest) = listing.split_once('\n').unwrap();
-        let modules: Vec<_> = in_image.split(' ').collect();
-        let distinct: std::collections::BTreeSet<_> = modules.iter().collect();
-        assert_eq!(modules.len(), distinct.len());
-        assert_eq!(rest, "built_in numpy\nprovided numpy\n");
-        assert_eq!(NativePackage::providing("PIL").unwrap().name, "pillow");
+    fn a_package_needs_the_native_ones_that_it_requires() {
+        let needs = |name| native_needs(rung_environment::package(name).unwrap());
+        assert_eq!(needs("pandas"), ["pandas", "numpy"]);
+        assert_eq!(needs("python-docx"), ["lxml"]);
+        for name in ["sympy", "jinja2", "pyyaml", "ipython", "requests", "pytest"] {
+            assert!(needs(name).is_empty(), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_built_in_package_lets_those_that_require_it_be_imported() {
+        let has = |built_in, module| listing(built_in).split_whitespace().any(|it| it == module);
+        let numpy = [NativePackage::named("numpy").unwrap()];
+        assert!(has(&[], "yaml") && !has(&[], "patsy"));
+        assert!(has(&numpy, "patsy") && !has(&numpy, "seaborn"));
+        assert!(
+            listing(&numpy).ends_with("built_in numpy\nprovided numpy:numpy-2.2.4.dist-info\n")
+        );
     }
 }

@@ -17,7 +17,6 @@ pub const RECIPE: PackageRecipe = PackageRecipe {
     ),
     tools: &["cython3"],
     libraries: &["libc++-19-dev-wasm32"],
-    python_files: &["python3-numpy"],
     steps: &[
         ("unpack", "adapting the sources"),
         ("translate", "translating numpy.random to C"),

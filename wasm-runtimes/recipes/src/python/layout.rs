@@ -16,7 +16,11 @@ const LAYOUT: [(Kind, &str); 8] = [
         "/bin /boot /lib /lib64 /media /mnt /node_modules /opt /proc /root /run /sbin /srv /sys /var \
          /usr/lib/python3.13/ensurepip /usr/lib/python3.13/test /usr/lib/python3.13/tkinter",
     ),
-    (Kind::PartialFolder, "/etc /usr /usr/lib /usr/share"),
+    (
+        Kind::PartialFolder,
+        "/etc /usr /usr/lib /usr/lib/python3 /usr/local /usr/local/lib /usr/local/lib/python3.13 \
+         /usr/share",
+    ),
     // gettext, and through it argparse, looks for translations here.
     (Kind::Folder, "/usr/share/locale"),
     // Where the standard library looks and finds nothing.

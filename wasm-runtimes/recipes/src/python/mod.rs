@@ -1,10 +1,12 @@
 //! CPython, with its standard library and its native packages in the pack.
 
 pub mod compile;
+pub mod environment;
 mod layout;
 
 use std::path::Path;
 
+use rung_environment::SITE_PACKAGES;
 use rung_store::{Build, PathContext, Recipe, Result};
 use rung_wasm_runtimes::pack::{Kind, Tree};
 use rung_wasm_runtimes::without_comments;
@@ -16,8 +18,6 @@ use crate::runtime::Trees;
 /// Each Python file of the cell runner and of `rung_wasm`, by its path under [`OWN_FOLDER`].
 const OWN_CODE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/own_code.rs"));
 const OWN_FOLDER: &str = "/usr/lib/rung";
-/// Where the image has Debian's Python packages.
-const PACKAGE_FOLDER: &str = "/usr/lib/python3/dist-packages";
 
 /// Returns what the snapshot of a Python with these packages depends on, beside its code.
 pub fn snapshot_recipe(packages: &[&NativePackage]) -> Recipe {
@@ -27,11 +27,12 @@ pub fn snapshot_recipe(packages: &[&NativePackage]) -> Recipe {
         Recipe::new("packages", "the wasm tier with native packages", 300)
     };
     recipe = OWN_CODE.iter().map(|(_, text)| text).fold(recipe, Recipe::input);
-    for package in packages.iter().filter_map(|package| package.recipe) {
-        recipe = recipe.input(package.preloader).input(package.vm_only.join(" "));
+    for NativePackage { name, recipe: package } in packages {
+        recipe = recipe.input(name).input(package.preloader).input(package.vm_only.join(" "));
     }
+    // The environment's key covers the table of packages.
     let builders = [include_str!("layout.rs"), include_str!("mod.rs")].map(without_comments);
-    builders.iter().fold(recipe.input(packages::listing(packages)), Recipe::input)
+    builders.iter().fold(recipe.input(environment::recipe().key()), Recipe::input)
 }
 
 /// Returns the `root` of the engine's entry and of each package's, with rung's own code.
@@ -54,11 +55,11 @@ pub fn trees(build: &Build<'_>, engine: &Path, packages: &[PackageEntry]) -> Res
         Kind::File,
         packages::listing(&rows).as_bytes(),
     );
-    for PackageEntry { package, recipe, .. } in packages {
-        let preloader = format!("{OWN_FOLDER}/rung_preload_{}.py", package.name);
+    for NativePackage { name, recipe } in rows {
+        let preloader = format!("{OWN_FOLDER}/rung_preload_{name}.py");
         tree.set(&preloader, Kind::File, recipe.preloader.as_bytes());
         for path in recipe.vm_only {
-            tree.set(&format!("{PACKAGE_FOLDER}/{path}"), Kind::VmOnly, b"");
+            tree.set(&format!("{SITE_PACKAGES}/{path}"), Kind::VmOnly, b"");
         }
     }
     Ok(Trees { jobs: tree, start_up: None })

@@ -1,0 +1,87 @@
+"""What an import does when its search ends at native code, or at a package that needs some.
+
+It climbs, unless a pure package is merely looking as it loads. See optional.py.
+"""
+
+import sys
+from collections.abc import Iterable
+from importlib import machinery
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from rung_wasm import optional
+from rung_wasm.climbing import PACKAGE, climb
+
+# Native modules whose package offers them beside its Python code, and not in place of it.
+EXTRAS = {"yaml._yaml"}
+
+# The top-level modules of the packages that do without their native code.
+slowed = {"markupsafe"}
+
+
+class ExtensionLoader(machinery.ExtensionFileLoader):
+    """Loads a Linux extension module's file."""
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        top = spec.name.partition(".")[0]
+        if optional.looker() == top:
+            if spec.name in EXTRAS:
+                return optional.stand_in(spec.name)
+            if top in slowed:
+                raise ImportError(f"{spec.name} is native code", name=spec.name)
+        climb(f"import {spec.name}", "a native module")
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass
+
+
+class PackageLoader:
+    """Loads a package of which this tier has only the name."""
+
+    def __init__(self, members: dict[str, object]) -> None:
+        self.members = members
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        if not optional.looker():
+            climb(f"import {spec.name}", PACKAGE, spec.name)
+        return optional.stand_in(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module).update(self.members)
+
+
+LOADERS: list[Any] = [
+    (ExtensionLoader, machinery.EXTENSION_SUFFIXES),
+    (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
+    (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+]
+
+
+class NoFiles:
+    """The finder of the folder of native modules, which shadows.py answers for."""
+
+    def find_spec(self, name: str, target: object = None) -> None:
+        return None
+
+
+def install(suffixes: list[str]) -> None:
+    """Has Linux's extension modules found, which would else seem not to be there."""
+    machinery.EXTENSION_SUFFIXES[:] = suffixes
+    sys.path_hooks[-1] = machinery.FileFinder.path_hook(*LOADERS)
+    sys.path_importer_cache["/usr/lib/python3.13/lib-dynload"] = NoFiles()
+
+
+def spec_of_module(name: str, origin: str, **members: object) -> ModuleSpec:
+    loader: Any = PackageLoader(members)
+    return ModuleSpec(name, loader, origin=origin)
+
+
+def spec_of_package(name: str, folder: str, entries: Iterable[str]) -> ModuleSpec:
+    """`entries` are those of `folder`. Packages ask for a version before they use another."""
+    records = (it for it in entries if it.startswith(f"{name}-") and it.endswith(".dist-info"))
+    versions = [it.removeprefix(f"{name}-").removesuffix(".dist-info") for it in records]
+    members = {"__version__": versions[0]} if len(versions) == 1 else {}
+    spec = spec_of_module(name, f"{folder}/{name}/__init__.py", **members)
+    spec.submodule_search_locations = [f"{folder}/{name}"]
+    return spec
