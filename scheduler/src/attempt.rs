@@ -34,8 +34,6 @@ pub(crate) struct Attempts<'a> {
     audit_entry: AuditEntry,
     /// Whether the last attempt saw the work's code to an end.
     is_judged: bool,
-    /// Whether the session's tools have been given answers to repeat.
-    replays_tool_calls: bool,
 }
 
 impl<'a> Attempts<'a> {
@@ -64,7 +62,6 @@ impl<'a> Attempts<'a> {
             time_spent: Duration::ZERO,
             audit_entry,
             is_judged: false,
-            replays_tool_calls: false,
         }
     }
 
@@ -126,17 +123,11 @@ impl<'a> Attempts<'a> {
     /// Has the next attempt see `effects` again, and repeat none of the output so far.
     pub fn prepare_rerun(&mut self, effects: EffectLog) -> Result<()> {
         self.streams.rewind_output();
-        self.replays_tool_calls = !effects.tool_calls().made.is_empty();
         // The input was rewound when the attempt was abandoned. Since then a move may have gone
         // further back, to what the old interpreter had buffered.
         let position = self.streams.stdin.position();
         self.streams.replay(effects, NewCalls::Allow)?;
         self.streams.stdin.return_to(position)
-    }
-
-    /// Whether the present attempt is a rerun that gets its tools' earlier answers.
-    pub fn replays_tool_calls(&self) -> bool {
-        self.replays_tool_calls
     }
 
     /// Opens a sandbox that has the declared packages. `settings` are the work's own, or differ from
@@ -172,6 +163,9 @@ impl<'a> Attempts<'a> {
         workspace: Option<&mut Workspace>,
     ) -> Result<Ran> {
         self.note_place(sandbox);
+        if sandbox.has_agent() {
+            self.streams.job_context.network().log_in_current_span();
+        }
         self.streams.tell(Event::Started);
         let start = Instant::now();
         let waited_before = self.streams.job_context.waited();
@@ -260,9 +254,6 @@ impl<'a> Attempts<'a> {
             Err(error) => outcome.fail(error),
         }
         streams.warn();
-        if self.replays_tool_calls {
-            streams.job_context.end_replay();
-        }
         streams.finish(&mut outcome, is_judged);
 
         let mut record = std::mem::take(&mut *audit_entry.job_context().record());

@@ -4,6 +4,7 @@ use rung_wire::{Window, file};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::output::Output;
+use crate::tools::{OpenCall, Replay};
 use crate::{
     Backlog, ByteSize, EffectLog, Error, Event, Hint, Interrupter, JobContext, JobSettings,
     NewCalls, Outcome, OutputUse, Policy, Result, Status, Stdin, UnmetNeed, Workspace,
@@ -32,6 +33,11 @@ pub struct Streams<'a> {
     pub file_check: Option<FileCheck>,
     /// Abandons the attempt when a need is sent to it.
     pub abandon: Option<oneshot::Receiver<UnmetNeed>>,
+    /// Returns a need while other work waits for the program. One that is idle for long meanwhile is
+    /// abandoned for that need, since it may be waiting for that work.
+    pub waiting_work: Option<Box<dyn Fn() -> Option<UnmetNeed> + Send>>,
+    /// The tool call that an abandoned attempt was waiting for. Its rerun gets the answer.
+    pub(crate) open_call: Option<OpenCall>,
     /// Whether the caller passes the output on as it comes, so that it cannot be taken back.
     pub is_shown: bool,
     /// What a caller that pipes the output has yet to write.
@@ -73,6 +79,8 @@ impl<'a> Streams<'a> {
             visits: None,
             file_check: None,
             abandon: None,
+            waiting_work: None,
+            open_call: None,
             is_shown: false,
             backlog: None,
             limit: policy.max_output,
@@ -111,7 +119,7 @@ impl<'a> Streams<'a> {
 
     /// Passes on the job's new warnings.
     pub fn warn(&mut self) {
-        let warnings = self.job_context.record().new_warnings();
+        let warnings = self.job_context.new_warnings();
         for warning in warnings {
             self.tell(Event::Note(warning));
         }
@@ -139,7 +147,12 @@ impl<'a> Streams<'a> {
         self.rewind_input(&effects)?;
         self.replayed_readings = effects.readings;
         if !effects.tool_calls.made.is_empty() || new_calls == NewCalls::Refuse {
-            self.job_context.replay_tool_calls(effects.tool_calls, new_calls);
+            let open_call = self.open_call.take();
+            self.job_context.start_replay(Replay {
+                calls: effects.tool_calls,
+                new_calls,
+                open_call,
+            });
         }
         Ok(())
     }

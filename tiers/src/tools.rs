@@ -3,15 +3,17 @@
 //! The guest's side is `guest/python/rung_cell/tools.py`.
 
 use std::fmt;
+use std::future::ready;
 use std::pin::Pin;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rung_wire::MAX_CALL;
+use rung_wire::{Caller, MAX_CALL};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 
+use crate::job_context::callers;
 use crate::{Error, NewCalls, Result, ToolCalls};
 
 const MAX_TOOLS: usize = 256;
@@ -83,14 +85,53 @@ impl Tools {
 #[derive(Default)]
 pub(crate) struct ToolDispatcher {
     tools: Option<Tools>,
-    replay: Mutex<Replay>,
+    /// Each replay, after the context that it is for. A one-shot job's is for every caller.
+    replays: Mutex<Vec<(Option<Arc<str>>, Replay)>>,
 }
 
 /// The recorded calls that the present attempt has not made again yet.
-#[derive(Default)]
-struct Replay {
-    calls: ToolCalls,
-    new_calls: NewCalls,
+pub(crate) struct Replay {
+    pub calls: ToolCalls,
+    pub new_calls: NewCalls,
+    /// The last of `calls`, if the recorded attempt was abandoned while it waited for the answer.
+    pub open_call: Option<OpenCall>,
+}
+
+/// The answer to a tool call, which is yet to come.
+pub(crate) type Answer = Pin<Box<dyn Future<Output = Vec<u8>> + Send>>;
+
+/// A tool call that has been made, and has no answer yet.
+pub(crate) struct OpenCall {
+    pub request: Vec<u8>,
+    pub answer: Answer,
+}
+
+impl Replay {
+    /// Returns the answer to a recorded call that was made with `request`, which is then used up.
+    fn take_answer(&mut self, request: &[u8]) -> Option<Answer> {
+        let made = &mut self.calls.made;
+        let index = made.iter().position(|(_, earlier, _)| earlier == request)?;
+        let (_, _, recorded) = made.remove(index)?;
+        match self.open_call.take_if(|open| index == made.len() && open.request == request) {
+            Some(open) => Some(open.answer),
+            None => Some(Box::pin(ready(recorded))),
+        }
+    }
+
+    /// Whether a call that was not recorded is refused. It may be a recorded call to the same tool
+    /// with other arguments.
+    fn refuses(&self, name: &str) -> bool {
+        self.new_calls == NewCalls::Refuse || self.calls.made.iter().any(|(tool, ..)| tool == name)
+    }
+}
+
+/// Whether the replay for `context` concerns a call by `caller`. An unknown caller may be any context.
+fn concerns(context: Option<&str>, caller: Option<&Caller>) -> bool {
+    match (context, caller) {
+        (None, _) | (_, None) => true,
+        (Some(context), Some(Caller::Context(id))) => context == id,
+        (Some(_), Some(Caller::Other)) => false,
+    }
 }
 
 /// Returns the answer that raises a `ToolError` in the guest.
@@ -103,15 +144,22 @@ impl ToolDispatcher {
         Self { tools, ..Self::default() }
     }
 
-    /// Answers the next calls from `calls`, in place of any that were being replayed.
-    pub fn replay(&self, calls: ToolCalls, new_calls: NewCalls) {
-        *self.replay.lock() = Replay { calls, new_calls };
+    /// Answers the next calls of `context` from `replay`, in place of any earlier one.
+    pub fn replay(&self, context: Option<Arc<str>>, replay: Replay) {
+        let mut replays = self.replays.lock();
+        replays.retain(|(other, _)| *other != context);
+        replays.push((context, replay));
     }
 
-    /// Returns the answer to a guest's request.
+    /// Lets the calls of `context` reach the tools again.
+    pub fn end_replay(&self, context: Option<&str>) {
+        self.replays.lock().retain(|(other, _)| other.as_deref() != context);
+    }
+
+    /// Returns the answer to a request that has come through the gateway.
     pub async fn call(&self, request: &[u8]) -> Vec<u8> {
         match self.parse(request) {
-            Ok(call) => self.answer(call, request).await,
+            Ok(call) => self.answer(call, request, callers::current()).await,
             Err(refusal) => refusal,
         }
     }
@@ -137,11 +185,11 @@ impl ToolDispatcher {
     }
 
     /// Returns the answer to `call`, which was parsed from `request`.
-    pub async fn answer(&self, call: ToolCall, request: &[u8]) -> Vec<u8> {
-        let tools = match (self.recall(&call.name, request), &self.tools) {
-            (None, Some(tools)) => tools,
-            (answer, _) => return answer.unwrap_or_default(),
-        };
+    pub async fn answer(&self, call: ToolCall, request: &[u8], caller: Option<Caller>) -> Vec<u8> {
+        if let Some(answer) = self.recall(&call.name, request, caller.as_ref()) {
+            return answer.await;
+        }
+        let Some(tools) = &self.tools else { return refusal("the job has no tools") };
         tracing::debug!(tool = call.name, "calling a tool");
         match tools.handler.call(call).await {
             Ok(value) if value.get().len() <= MAX_CALL => format!(r#"{{"value":{value}}}"#).into(),
@@ -150,20 +198,21 @@ impl ToolDispatcher {
         }
     }
 
-    /// Returns the recorded answer or a refusal, unless the call is new. A call is not new while a
-    /// recorded one to the same tool is unused, since it may be that call with other arguments.
-    fn recall(&self, name: &str, request: &[u8]) -> Option<Vec<u8>> {
-        let Replay { calls: ToolCalls { made, .. }, new_calls } = &mut *self.replay.lock();
-        if let Some(at) = made.iter().position(|(_, earlier, _)| earlier == request) {
-            return made.remove(at).map(|(_, _, answer)| answer);
+    /// Returns the recorded answer or a refusal, unless the call is new.
+    fn recall(&self, name: &str, request: &[u8], caller: Option<&Caller>) -> Option<Answer> {
+        let mut is_refused = false;
+        for (context, replay) in &mut *self.replays.lock() {
+            if !concerns(context.as_deref(), caller) {
+                continue;
+            }
+            if let Some(answer) = replay.take_answer(request) {
+                return Some(answer);
+            }
+            is_refused |= replay.refuses(name);
         }
-        let may_be_repeat = made.iter().any(|(earlier, ..)| earlier == name);
-        (may_be_repeat || *new_calls == NewCalls::Refuse).then(|| {
-            refusal(
-                "the job called it with other arguments before it climbed, or made over 32 MiB of \
-                 calls, and a call is never repeated; start the job in the vm tier",
-            )
-        })
+        let why = "the job called it with other arguments before it climbed, or made over 32 MiB of \
+                   calls, and a call is never repeated; start the job in the vm tier";
+        if is_refused { Some(Box::pin(ready(refusal(why)))) } else { None }
     }
 }
 
@@ -193,13 +242,15 @@ mod tests {
         calls.begin("f".into(), request("f", 1));
         calls.end(br#"{"value": 7}"#);
 
-        dispatcher.replay(calls.clone(), NewCalls::Allow);
+        let replay = |new_calls| Replay { calls: calls.clone(), new_calls, open_call: None };
+        dispatcher.replay(None, replay(NewCalls::Allow));
         for (name, number, expected) in
             [("f", 2, "null"), ("g", 2, "[2]"), ("f", 1, "7"), ("f", 1, "[1]"), ("h", 1, "null")]
         {
             assert_eq!(ask(name, number).await, expected, "{name}({number})");
         }
-        dispatcher.replay(calls, NewCalls::Refuse);
+        // An older agent names no caller, and a replay must repeat no call there either.
+        dispatcher.replay(Some("python".into()), replay(NewCalls::Refuse));
         assert_eq!(
             [ask("f", 1).await, ask("f", 1).await, ask("g", 1).await],
             ["7", "null", "null"]

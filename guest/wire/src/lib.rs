@@ -4,7 +4,7 @@
 //! VM, a socket pair for a wasm worker. The host opens one stream for each sandbox and exchanges
 //! [`ToGuest`] and [`FromGuest`] messages on it. Any further stream to an agent starts with an
 //! [`agent`] request. Each stream that a guest opens is one connection to the host's gateway, and
-//! carries plain bytes.
+//! carries plain bytes, after any line that names its [`Caller`].
 //!
 //! Neither end trusts the other: messages, buffers and streams are all bounded.
 //!
@@ -15,6 +15,7 @@
 
 pub mod agent;
 mod backlog;
+mod caller;
 mod channel;
 mod codec;
 pub mod file;
@@ -23,6 +24,7 @@ pub mod layout;
 mod message;
 mod placement;
 
+pub use caller::Caller;
 pub use channel::{Channel, Incoming, Stream};
 pub use codec::{
     CodecError, MAX_CALL, MAX_CHUNK, MAX_MESSAGE, Receiver, Sender, rejoin, retype, split,

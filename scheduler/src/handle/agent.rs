@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use rung_tiers::agent::{AgentRequest, Report};
 use rung_tiers::{AgentClient, AgentStream, Error, ErrorCode, Result};
+use tokio::task::unconstrained;
 use tokio::time::timeout;
 
 use super::SessionHandle;
@@ -42,14 +43,22 @@ impl SessionHandle {
 
     async fn place_command(&self) -> Result<()> {
         let cells = self.0.cells.clone();
-        let placed = self.order_turn(move |session, turn| {
+        let placed = self.order(move |session, mut answer| {
             Box::pin(async move {
-                let error = tokio::select! {
-                    placed = session.place_command(turn) => return placed,
-                    error = cells.given_up() => error,
+                // Yielding on the way to the queue would let a later order overtake this one.
+                let mut turn = tokio::select! {
+                    biased;
+                    () = unconstrained(answer.closed()) => return,
+                    turn = unconstrained(session.take_turn_for_vm()) => turn,
                 };
-                cells.note_dropped_work(session);
-                Err(error)
+                let placed = tokio::select! {
+                    placed = session.place_command(&mut turn) => placed,
+                    error = cells.given_up() => {
+                        cells.note_dropped_work(session);
+                        Err(error)
+                    }
+                };
+                drop(answer.send(placed));
             })
         });
         placed.await?
@@ -63,6 +72,9 @@ impl SessionHandle {
             AgentRequest::Path(request) if request.action.writes() => Some(Activity::FileRequest),
             _ => None,
         };
+        if activity == Some(Activity::Command) {
+            self.0.job_context.network().log_in_current_span();
+        }
         let _active = activity.map(|activity| self.0.session.activity.begin(activity));
         // A command's input waits for room.
         let limit =

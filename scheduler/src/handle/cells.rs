@@ -208,7 +208,7 @@ impl SessionHandle {
         let context = id.clone();
         let mut ended = pin!(self.order(move |session, answer| {
             Box::pin(async move {
-                session.restart_context(&context, removes_it).await;
+                session.end_context(&context, removes_it).await;
                 answer.send(()).unwrap_or_default();
             })
         }));

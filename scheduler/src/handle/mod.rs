@@ -134,6 +134,21 @@ impl SessionHandle {
         self.read_status(|status| status.linux_memory).map(|size| size.0)
     }
 
+    /// Returns the bytes that a VM would be given if it started now, once a cell has run.
+    pub fn memory_for_vm(&self) -> Option<u64> {
+        self.read_status(|status| status.memory_for_vm).map(|size| size.0)
+    }
+
+    /// Says whether the host has memory for the contexts in wasm beside the session's VM. If it has
+    /// not when that VM starts, they climb into it.
+    pub fn set_room_beside_vm(&self, has_room: bool) {
+        // Nobody waits for this to change.
+        self.0.session.status.send_if_modified(|status| {
+            status.has_room_beside_vm = has_room;
+            false
+        });
+    }
+
     /// Makes a copy for each of `changes`, which may give it an approver and tools of its own.
     pub async fn fork(
         &self,

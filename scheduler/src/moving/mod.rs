@@ -266,7 +266,7 @@ impl Move<'_, '_> {
 }
 
 impl Attempts<'_> {
-    /// Refuses the session's tool calls until the returned guard is dropped.
+    /// Refuses the context's tool calls until the returned guard is dropped.
     fn refuse_tool_calls(&self) -> impl Drop + use<> {
         struct Guard(rung_tiers::JobContext);
         impl Drop for Guard {

@@ -4,6 +4,12 @@
 //! on with the session's. Linux's runner lets go of those files, and is shown the session's and what
 //! the objects were like in wasm. It opens again what was open, mends what has come out differently,
 //! and names what it cannot mend.
+//!
+//! What another context wrote in `/tmp` is put in the `/tmp` of the replay's workspace, from where the
+//! agent copies it when it is told to forget its files.
+
+use std::collections::BTreeSet;
+use std::path::Path;
 
 use rung_tiers::agent;
 use rung_tiers::{
@@ -109,20 +115,23 @@ impl Replay<'_, '_> {
         let mut is_alike = true;
         let mut uploads = history.uploads.iter().peekable();
         for (index, past) in history.cells.iter().enumerate() {
-            let mut has_uploads = false;
+            let mut uploaded = BTreeSet::new();
             while let Some((_, path, action)) = uploads.next_if(|(before, ..)| *before == index) {
                 let done = block_in_place(|| self.scratch.act(&self.mounts, path, action));
                 // Another context may have made a file and removed it again.
                 is_alike &= done.is_ok() || *action == agent::Action::Remove;
-                has_uploads = true;
+                uploaded.insert(path);
             }
-            if has_uploads {
+            if !uploaded.is_empty() {
                 self.context.forget_files()?;
             }
             self.streams.job_context.replay_tool_calls(past.tool_calls(), NewCalls::Refuse);
             let (ran, log) = self.run_program(self.driver.program(past.request.clone())).await?;
             if !matches!(ran.ending, Ending::Returned(_)) {
                 return Ok(None);
+            }
+            for path in uploaded {
+                self.remove_if_in_tmp(path);
             }
             is_alike &= past.ended_like(&ran);
             // Such a language's closures cannot be looked into, so any sign of another course counts.
@@ -132,6 +141,16 @@ impl Replay<'_, '_> {
             }
         }
         Ok(Some(is_alike))
+    }
+
+    /// Removes a file that the agent has copied to its `/tmp`, so that it is not copied again over what
+    /// the cells write there.
+    fn remove_if_in_tmp(&mut self, path: &str) {
+        let is_below = |top: &str| Path::new(path).starts_with(top);
+        if is_below("/tmp") && !self.mounts.iter().any(|mount| is_below(&mount.path)) {
+            // This fails only if the upload did.
+            drop(block_in_place(|| self.scratch.act(&self.mounts, path, &agent::Action::Remove)));
+        }
     }
 
     /// Runs one of rung's own programs, and returns its report if it succeeds.

@@ -1,16 +1,51 @@
 //! A context's climb from wasm into its session's VM.
 
 use rung_tiers::{ContextSpec, Escalation, Result, Sandbox, Stdin, Tier, When};
-use tracing::info_span;
+use tracing::{info_span, warn};
 
 use super::context::{Context, Interpreter, LinuxContext, Place};
 use super::turn::Sandboxes;
-use super::{Session, Turn};
+use super::{ContextId, Session, Turn};
 use crate::attempt::{Attempts, step};
 use crate::languages;
 use crate::moving::{self, Destination, Move};
 
+pub(super) const NO_ROOM: &str = "there is no memory for its interpreter beside the session's VM";
+
 impl Session {
+    /// Before the VM starts, moves there the contexts that cannot stay in wasm beside it, apart from
+    /// `except`.
+    pub(super) async fn make_way_for_vm(
+        &self,
+        turn: &mut Turn<'_>,
+        linux: &dyn Tier,
+        except: Option<&ContextId>,
+    ) -> Result<()> {
+        let may_stay = turn.sandboxes.vm.is_some() || self.status.borrow().has_room_beside_vm;
+        self.move_database_users(turn, linux, except).await?;
+        if may_stay {
+            return Ok(());
+        }
+        for context in self.contexts.all() {
+            let id = &context.id;
+            let wasm = turn.sandboxes.wasm.get(id).filter(|_| Some(id) != except);
+            if wasm.is_none_or(|wasm| wasm.sandbox.is_none()) {
+                continue;
+            }
+            let climbed = Box::pin(self.climb_between_cells(turn, &context, linux, NO_ROOM)).await;
+            if let Err(error) = climbed {
+                warn!(
+                    context = id.as_str(),
+                    error = error.message,
+                    "a context stays beside the VM"
+                );
+                // No caller has been told that a second try gives the variables up.
+                turn.wasm_context(id).has_failed_to_move = false;
+            }
+        }
+        Ok(())
+    }
+
     /// Moves a context to Linux for a `reason` that no cell of its own has. Its next cell reports that.
     pub(super) async fn climb_between_cells(
         &self,
@@ -24,8 +59,8 @@ impl Session {
         let mut no_input = Stdin::empty();
         let stdin = input.as_deref_mut().unwrap_or(&mut no_input);
         let mut events = drop;
-        let mut attempts =
-            Attempts::unlogged(&self.settings, stdin, &mut events, &self.job_context);
+        let job_context = self.job_context.for_context(context.id.as_str());
+        let mut attempts = Attempts::unlogged(&self.settings, stdin, &mut events, &job_context);
         self.move_to_linux(turn, context, linux, &mut attempts).await?;
         let escalation = Escalation { when: When::Before, reason: reason.into() };
         context.state.lock().unreported_climb = Some((escalation, attempts.outcome.moved));

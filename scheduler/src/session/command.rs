@@ -3,7 +3,8 @@
 use async_trait::async_trait;
 use rung_tiers::{Language, Need, Result, Stdin, UnmetNeed};
 
-use super::{Session, Turn};
+use super::{Activity, Session, Turn};
+use crate::Placed;
 use crate::attempt::Attempts;
 use crate::escalation::{Attempted, Placeable, Rung};
 
@@ -16,6 +17,13 @@ struct CommandPlacement<'a, 'b> {
 }
 
 impl Session {
+    /// Waits for the turn, in order to start the VM. A cell that is idle in wasm meanwhile climbs.
+    pub(crate) async fn take_turn_for_vm(&self) -> Turn<'_> {
+        let can_start = matches!(self.scheduler.check_linux(REASON), Ok(Placed::Here(())));
+        let _waiting = can_start.then(|| self.activity.begin(Activity::WaitForVm));
+        self.take_turn().await
+    }
+
     /// Makes sure that the session's VM takes requests. It moves no context.
     pub(crate) async fn place_command(&self, turn: &mut Turn<'_>) -> Result<()> {
         self.check_expiry(turn)?;
@@ -37,7 +45,7 @@ impl Placeable for CommandPlacement<'_, '_> {
     }
 
     async fn attempt(&mut self, rung: Rung<'_>, attempts: &mut Attempts<'_>) -> Result<Attempted> {
-        self.session.move_database_users(self.turn, rung.tier(), None).await?;
+        self.session.make_way_for_vm(self.turn, rung.tier(), None).await?;
         self.session.ensure_vm(self.turn, rung.tier(), attempts).await?;
         Ok(Attempted::Finished)
     }

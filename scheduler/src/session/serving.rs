@@ -10,6 +10,7 @@ use tracing::warn;
 
 use super::turn::{Sandboxes, SessionFiles};
 use super::{ContextId, Session, Turn, Vm};
+use crate::moving::memory_for;
 
 /// The cause of a death that is noticed only when the sandbox is next needed.
 pub(super) const STOPPED_BETWEEN_CELLS: &str = "the sandbox stopped between cells";
@@ -66,20 +67,13 @@ impl Session {
     /// Publishes how much memory the contexts in wasm take.
     pub(super) fn count_memory(&self, turn: &Turn<'_>) {
         let bytes = turn.sandboxes.wasm.values().map(|context| context.memory()).sum();
+        let for_vm = memory_for(&self.settings, turn.sandboxes.wasm_heaps(None));
         // Nobody waits for this to change.
         self.status.send_if_modified(|status| {
             status.wasm_memory = Some(bytes);
+            status.memory_for_vm = Some(for_vm);
             false
         });
-    }
-}
-
-impl Turn<'_> {
-    /// Serves the VM's file requests and other tasks' visits, without giving way. It is cancel-safe.
-    pub(super) async fn serve(&mut self) -> Infallible {
-        // If the VM breaks, the work that it is served for finds out why.
-        serve_files(&mut self.files, self.sandboxes.vm.as_mut()).await;
-        pending().await
     }
 }
 

@@ -18,6 +18,10 @@ pub(crate) struct SessionStatus {
     pub wasm_memory: Option<u64>,
     /// The memory that the VM may use, if that is more than the policy's.
     pub linux_memory: Option<ByteSize>,
+    /// The memory that a VM would get if it started now, once a cell has run.
+    pub memory_for_vm: Option<ByteSize>,
+    /// Whether the contexts in wasm may stay there when the VM starts.
+    pub has_room_beside_vm: bool,
     /// Whether a sandbox has died between cells, and nobody has asked since.
     pub has_lost_sandbox: bool,
 }
@@ -64,6 +68,8 @@ impl SessionStatus {
             has_started: false,
             wasm_memory: None,
             linux_memory: None,
+            memory_for_vm: None,
+            has_room_beside_vm: true,
             has_lost_sandbox: false,
         }
     }

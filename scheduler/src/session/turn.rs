@@ -7,6 +7,7 @@ use rung_tiers::{Visit, Workspace};
 use tokio::sync::{Mutex, MutexGuard, mpsc, watch};
 
 use super::changes::UnreportedChanges;
+use super::tmp_changes::TmpWatch;
 use super::wasm_context::WasmContext;
 use super::{ContextId, Vm};
 
@@ -23,6 +24,8 @@ pub(super) struct Turns {
 pub(crate) struct Turn<'a> {
     pub(super) files: MutexGuard<'a, SessionFiles>,
     pub(super) sandboxes: MutexGuard<'a, Sandboxes>,
+    /// Whether this turn has started the VM, which then has nothing in its caches to forget.
+    pub(super) has_started_vm: bool,
     _claim: Option<Claim<'a>>,
 }
 
@@ -33,6 +36,7 @@ pub(super) struct SessionFiles {
     /// Whether the VM must be told to forget all that it has cached of the workspace.
     pub is_stale_in_vm: bool,
     pub unreported: UnreportedChanges,
+    pub tmp: TmpWatch,
 }
 
 /// A session's sandboxes. One that is running a program has been taken out, so that it ends if that
@@ -52,7 +56,8 @@ impl Turns {
         own_context: &ContextId,
     ) -> Self {
         let unreported = UnreportedChanges::default();
-        let files = SessionFiles { workspace, visits, is_stale_in_vm: false, unreported };
+        let tmp = TmpWatch::default();
+        let files = SessionFiles { workspace, visits, is_stale_in_vm: false, unreported, tmp };
         let wasm = BTreeMap::from([(own_context.clone(), WasmContext::default())]);
         Self {
             files: files.into(),
@@ -124,7 +129,7 @@ impl<'a> Turn<'a> {
             // The last holder may have been dropped in the middle of a wasm cell.
             vm.keep_wasm_cell(&mut files.workspace);
         }
-        Self { files, sandboxes, _claim: claim }
+        Self { files, sandboxes, has_started_vm: false, _claim: claim }
     }
 }
 

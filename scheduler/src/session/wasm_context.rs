@@ -29,7 +29,8 @@ pub(super) struct WasmContext {
     pub peak_memory: u64,
     /// Whether the interpreter has been limited to less than the policy's memory.
     pub shares_memory: bool,
-    /// The paths that commands and other contexts have changed since the last cell.
+    /// The paths that commands and other contexts have changed since the last cell. A relative one
+    /// starts at the working directory.
     pub foreign_changes: BTreeSet<PathBuf>,
 }
 

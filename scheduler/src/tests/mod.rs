@@ -1,5 +1,6 @@
 //! Tests of the escalation loop and of a session's states, on [scripted tiers](fake).
 
+mod concurrency;
 mod contexts;
 mod fake;
 mod one_shot;
@@ -36,7 +37,7 @@ impl Bench {
         let store = Store::at(folder.path().join("cache")).unwrap();
         let services = TierServices::new(store, Arc::default(), Arc::new(Silent));
         let world = Arc::new(World::default());
-        let tiers = names.iter().map(|name| FakeTier::named(*name, &world)).collect();
+        let tiers = names.iter().map(|name| FakeTier::named(*name, &world, &services)).collect();
         Self { scheduler: Scheduler::with_tiers(services, tiers), world, folder }
     }
 

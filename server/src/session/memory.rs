@@ -13,14 +13,20 @@ use crate::{App, Key, Result};
 pub const WASM_OVERHEAD: u64 = 2 << 20;
 
 impl Admitted {
-    /// Counts a VM that is about to start beside the contexts in wasm. It is refused only if the key or
-    /// the server is past its limit already, so one session at most can take either past it.
+    /// Counts a VM that is about to start. If there is no room for it beside the contexts in wasm, they
+    /// will climb into it. It is refused only if the key or the server is past its limit already.
     pub(crate) fn reserve_for_vm(&self) -> Result<()> {
         if self.has_vm() {
             return Ok(());
         }
         let (app, key) = self.turn.session.app_and_key()?;
-        let wanted = self.memory_limit().saturating_add(self.memory().unwrap_or(0));
+        let wanted = self.memory_with_vm();
+        let reserved = self.turn.grow_to(wanted, |lacking| app.admission.reserve(&key, lacking));
+        self.set_room_beside_vm(reserved.is_ok());
+        if reserved.is_ok() {
+            return Ok(());
+        }
+        // The contexts are in both places while they climb.
         self.turn.grow_to(wanted, |lacking| {
             let mut reservation = app.admission.reserve(&key, 0)?;
             reservation.set(lacking);
@@ -31,6 +37,8 @@ impl Admitted {
     /// Reserves what the contexts in wasm may grow to beside a VM, and returns whether there was room.
     pub(super) fn reserve_for_wasm(&self) -> bool {
         if !self.has_vm() {
+            // The cell may climb, and so start a VM beside the other contexts.
+            self.set_room_beside_vm(self.has_room_for_vm());
             return true;
         }
         let limit = self.memory_limit();
@@ -42,6 +50,18 @@ impl Admitted {
         grown.is_ok()
     }
 
+    fn has_room_for_vm(&self) -> bool {
+        let lacking = self.turn.lacking(self.memory_with_vm(), &self.turn.extra.lock());
+        let Ok((app, key)) = self.turn.session.app_and_key() else { return false };
+        lacking == 0 || app.admission.reserve(&key, lacking).is_ok()
+    }
+
+    /// Returns what the session would hold with a VM beside its contexts in wasm.
+    fn memory_with_vm(&self) -> u64 {
+        let in_vm = self.memory_for_vm().unwrap_or_else(|| self.memory_limit());
+        in_vm.saturating_add(self.memory().unwrap_or(0))
+    }
+
     fn memory_limit(&self) -> u64 {
         self.turn.session.state().label.policy.memory.0
     }
@@ -51,13 +71,18 @@ impl Turn {
     /// Has `reserve` take what the session lacks of `wanted` bytes, until the turn ends.
     fn grow_to(&self, wanted: u64, reserve: impl FnOnce(u64) -> Result<Reservation>) -> Result<()> {
         let mut extra = self.extra.lock();
+        if let lacking @ 1.. = self.lacking(wanted, &extra) {
+            extra.push(reserve(lacking)?);
+        }
+        Ok(())
+    }
+
+    /// Returns how much less than `wanted` the session holds, with the turn's `extra` reservations.
+    fn lacking(&self, wanted: u64, extra: &[Reservation]) -> u64 {
         let held = self.session.state().reserved_bytes()
             + self.permit.memory()
             + extra.iter().map(Reservation::bytes).sum::<u64>();
-        if wanted > held {
-            extra.push(reserve(wanted - held)?);
-        }
-        Ok(())
+        wanted.saturating_sub(held)
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use rung_egress::Gateway;
 use rung_tiers::{
-    Backend, Child, Connection, ContextHost, Doing, Error, Link, Pipe, Result, Sandbox,
+    Backend, Child, Connection, ContextHost, Doing, Error, JobNetwork, Link, Pipe, Result, Sandbox,
     SandboxBackend, SavedSandbox, tier_cannot,
 };
 use rung_wire::agent::MAX_STREAMS;
@@ -177,6 +177,6 @@ async fn serve_connections(mut incoming: Incoming, gateway: watch::Receiver<Gate
     while let Some(stream) = incoming.recv().await {
         while connections.try_join_next().is_some() {}
         let gateway = gateway.borrow().clone();
-        connections.spawn(async move { gateway.serve(stream).await });
+        connections.spawn(async move { JobNetwork::serve(&gateway, stream).await });
     }
 }

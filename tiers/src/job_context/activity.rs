@@ -69,7 +69,7 @@ impl ActivityRecord {
             Notice::Denied { host, port, why } => {
                 self.last_denial =
                     Some(Hint::HostDenied { address: address(&host, port), why: why.into() });
-                self.count_denial(address(&host, port));
+                self.count_denials(address(&host, port), 1);
             }
             Notice::SecretUsed { name, host } if self.has_room(self.secrets_used.len()) => {
                 self.secrets_used.insert(format!("{name}@{host}"));
@@ -109,9 +109,9 @@ impl ActivityRecord {
         }
     }
 
-    fn count_denial(&mut self, name: String) {
+    fn count_denials(&mut self, name: String, count: u64) {
         if self.hosts_denied.contains_key(&name) || self.has_room(self.hosts_denied.len()) {
-            *self.hosts_denied.entry(name).or_default() += 1;
+            *self.hosts_denied.entry(name).or_default() += count;
         }
     }
 
@@ -147,12 +147,54 @@ impl ActivityRecord {
         }
     }
 
+    /// Adds all of another record.
+    pub(super) fn add(&mut self, mut other: Self) {
+        if other == Self::default() {
+            return;
+        }
+        self.take_warnings_from(&mut other);
+        for (name, count) in other.hosts_denied {
+            self.count_denials(name, count);
+        }
+        self.cut |= other.cut
+            | add_within_bounds(&mut self.hosts_allowed, other.hosts_allowed)
+            | add_within_bounds(&mut self.secrets_used, other.secrets_used)
+            | add_within_bounds(&mut self.installs, other.installs)
+            | add_within_bounds(&mut self.packages_denied, other.packages_denied)
+            | add_within_bounds(&mut self.programs, other.programs)
+            | add_within_bounds(&mut self.approvals, other.approvals);
+        self.limits_hit.extend(other.limits_hit);
+        // A cell's own refusal explains its error better than a command's does.
+        self.last_denial = self.last_denial.take().or(other.last_denial);
+        self.last_package_denial = self.last_package_denial.take().or(other.last_package_denial);
+    }
+
+    /// Moves the warnings of another record into this one.
+    pub(super) fn take_warnings_from(&mut self, other: &mut Self) {
+        other.warnings_told = 0;
+        for warning in std::mem::take(&mut other.warnings) {
+            self.warn(warning);
+        }
+    }
+
     /// Returns the warnings that no earlier call has returned.
     pub(crate) fn new_warnings(&mut self) -> Vec<String> {
         let new = self.warnings[self.warnings_told..].to_vec();
         self.warnings_told = self.warnings.len();
         new
     }
+}
+
+/// Adds as much of `more` to `list` as there is room for, and returns whether any was left out.
+fn add_within_bounds<T, L>(list: &mut L, more: L) -> bool
+where
+    L: Extend<T> + IntoIterator<Item = T>,
+    for<'a> &'a L: IntoIterator,
+{
+    let room = MAX_ENTRIES.saturating_sub((&*list).into_iter().count());
+    let mut more = more.into_iter();
+    list.extend(more.by_ref().take(room));
+    more.next().is_some()
 }
 
 fn address(host: &str, port: u16) -> String {
@@ -173,5 +215,11 @@ mod tests {
         }
         assert_eq!((record.hosts_denied.len(), record.programs.len()), (MAX_ENTRIES, MAX_ENTRIES));
         assert!(record.cut && record.programs[0].concat().len() <= MAX_COMMAND);
+
+        let mut sum = ActivityRecord::default();
+        sum.note(Notice::Denied { host: "h0".into(), port: 1, why: "".into() });
+        sum.note_program(&[]);
+        sum.add(record);
+        assert_eq!((sum.hosts_denied["h0:1"], sum.programs.len(), sum.cut), (2, MAX_ENTRIES, true));
     }
 }

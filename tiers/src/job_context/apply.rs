@@ -22,23 +22,23 @@ impl JobContext {
         if changes.is_empty() {
             return Ok(Applied { id: None, mounts: Vec::new() });
         }
-        let journal = journal(self.0.data.as_ref().map_err(Error::clone)?);
+        let journal = journal(self.parts.data.as_ref().map_err(Error::clone)?);
         let describe = |(folder, changes): &(std::path::PathBuf, Vec<_>)| {
             let mut about = audit::files(changes);
             about["folder"] = json!(folder.to_string_lossy());
             about
         };
         let mounts: Vec<_> = changes.iter().map(describe).collect();
-        let diff = match self.0.approvals.mode() {
+        let diff = match self.parts.approvals.mode() {
             ApprovalMode::Ask => block_in_place(|| workspace.pending_diff(MAX_DIFF))
                 .doing("compare the job's files")?,
             _ => Vec::new(),
         };
         let question = Question::Apply { changes, diff };
         let refused = Error::denied(format!("the job was not allowed to {question}"));
-        let applied = if self.0.audit.as_ref().is_some_and(AuditTrail::has_lost_a_line) {
+        let applied = if self.parts.audit.as_ref().is_some_and(AuditTrail::has_lost_a_line) {
             Err(Error::failed("nothing was applied, since the audit log cannot be written"))
-        } else if self.0.approvals.decide(question).await {
+        } else if self.parts.approvals.decide(question).await {
             block_in_place(|| workspace.apply(&journal)).map_err(Error::from)
         } else {
             Err(refused)

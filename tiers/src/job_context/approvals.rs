@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::ActivityRecord;
+use super::Records;
 use crate::{Approval, ApprovalMode, Approver, Question};
 
 /// How long an approver has to answer, after which the answer is no.
@@ -18,7 +18,7 @@ const MAX_REFUSALS: u32 = 10;
 pub(super) struct Approvals {
     rules: Approval,
     approver: Option<Arc<dyn Approver>>,
-    record: Arc<Mutex<ActivityRecord>>,
+    record: Arc<Records>,
     /// Locked while a question is open.
     refusals: tokio::sync::Mutex<u32>,
     clock: Mutex<WaitClock>,
@@ -35,11 +35,7 @@ struct WaitClock {
 struct OpenQuestion<'a>(&'a Approvals);
 
 impl Approvals {
-    pub fn new(
-        rules: Approval,
-        approver: Option<Arc<dyn Approver>>,
-        record: Arc<Mutex<ActivityRecord>>,
-    ) -> Self {
+    pub fn new(rules: Approval, approver: Option<Arc<dyn Approver>>, record: Arc<Records>) -> Self {
         Self { rules, approver, record, refusals: 0.into(), clock: Mutex::default() }
     }
 

@@ -89,6 +89,7 @@ impl AuditTrail {
 }
 
 /// The audit line of a job or cell that is under way. If it is dropped, the line says `cancelled`.
+/// The work's replay of tool calls ends with it.
 pub struct AuditEntry {
     job_context: JobContext,
     /// The fields that are known from the start. `None` if there is no log, or once it is written.
@@ -98,16 +99,23 @@ pub struct AuditEntry {
 impl JobContext {
     /// Begins the audit line for a job, or for a session's cell of this number.
     pub fn begin(&self, language: &str, code: &[u8], cell: Option<usize>) -> AuditEntry {
-        let head = self.0.audit.as_ref().map(|_| {
+        let head = self.parts.audit.as_ref().map(|_| {
             let sha256 = format!("{:x}", Sha256::digest(code));
             json!({"time": now(), "cell": cell, "language": language, "code_sha256": sha256})
         });
-        AuditEntry { job_context: self.clone(), head }
+        self.begin_with(head)
     }
 
     /// Begins an entry that writes no line, for one of rung's own cells.
     pub fn begin_unlogged(&self) -> AuditEntry {
-        AuditEntry { job_context: self.clone(), head: None }
+        self.begin_with(None)
+    }
+
+    fn begin_with(&self, head: Option<Value>) -> AuditEntry {
+        if let Some(context) = &self.context {
+            self.parts.record.open(context);
+        }
+        AuditEntry { job_context: self.clone(), head }
     }
 
     /// Writes an audit line for what a session has done outside its cells, if anything.
@@ -118,7 +126,7 @@ impl JobContext {
 
     /// Writes an audit line that has the fields of all `parts`, if there is a log.
     pub(super) fn log(&self, event: &str, parts: &[Value]) -> Result<()> {
-        self.0.audit.as_ref().map_or(Ok(()), |trail| trail.write(event, parts))
+        self.parts.audit.as_ref().map_or(Ok(()), |trail| trail.write(event, parts))
     }
 }
 
@@ -160,6 +168,10 @@ impl Drop for AuditEntry {
             let record = std::mem::take(&mut *self.job_context.record());
             // A failure is logged, and there is no caller left to tell.
             let _ = self.write(&Outcome::new(Status::Failed), json!("cancelled"), &record);
+        }
+        self.job_context.end_replay();
+        if let Some(context) = &self.job_context.context {
+            self.job_context.parts.record.close(context);
         }
     }
 }

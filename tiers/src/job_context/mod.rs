@@ -4,17 +4,19 @@ mod activity;
 mod apply;
 mod approvals;
 mod audit;
+pub(crate) mod callers;
 mod network;
+mod records;
 
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{MappedMutexGuard, Mutex};
 use rung_egress::StoredPackages;
 use rung_store::Data;
-use rung_wire::Setup;
+use rung_wire::{Caller, Setup};
 use serde::{Deserialize, Serialize};
 
 pub use self::activity::ActivityRecord;
@@ -24,15 +26,18 @@ use self::audit::AuditTrail;
 pub use self::audit::{Audit, AuditEntry};
 pub use self::network::JobNetwork;
 use self::network::NetworkHooks;
-use crate::tools::ToolDispatcher;
+use self::records::Records;
+use crate::tools::{Replay, ToolDispatcher};
 use crate::{Config, Hint, Id, JobSettings, NewCalls, Result, ToolCalls};
-
-type Records = Mutex<ActivityRecord>;
 
 /// The state of one job or session that outlasts its sandboxes. Clones share it, so a climb grants
 /// nothing and resets no count.
 #[derive(Clone)]
-pub struct JobContext(Arc<Parts>);
+pub struct JobContext {
+    parts: Arc<Parts>,
+    /// The session's context whose work this is for, if it is for one.
+    context: Option<Arc<str>>,
+}
 
 struct Parts {
     id: Id,
@@ -93,12 +98,12 @@ impl JobContext {
     }
 
     fn with_id(id: Id, settings: &JobSettings, config: &Config, usage: JobUsage) -> Self {
-        let record = Arc::<Mutex<ActivityRecord>>::default();
+        let record = Arc::<Records>::default();
         let rules = settings.policy.approval.clone();
         let approvals = Arc::new(Approvals::new(rules, settings.approver.clone(), record.clone()));
         let tools = Arc::new(ToolDispatcher::new(settings.tools.clone()));
         let hooks = NetworkHooks::new(record.clone(), approvals.clone(), tools.clone());
-        Self(Arc::new(Parts {
+        let parts = Parts {
             id,
             record,
             approvals,
@@ -107,7 +112,15 @@ impl JobContext {
             audit: settings.audit.clone().map(|audit| AuditTrail::new(audit, id)),
             data: config.data.clone(),
             tier_states: Mutex::default(),
-        }))
+        };
+        Self { parts: parts.into(), context: None }
+    }
+
+    /// Returns the same job context for the work of the session's context `id`. Such work has a record
+    /// and replayed tool calls of its own, for as long as it has an [`AuditEntry`].
+    #[must_use]
+    pub fn for_context(&self, id: &str) -> Self {
+        Self { parts: self.parts.clone(), context: Some(id.into()) }
     }
 
     /// Refuses what no tier could honour, and what the policy forbids, whatever the cache holds.
@@ -118,12 +131,12 @@ impl JobContext {
 
     /// Returns the id of the job or session in the audit log.
     pub fn id(&self) -> Id {
-        self.0.id
+        self.parts.id
     }
 
     /// Returns the job's access to hosts and packages.
     pub fn network(&self) -> &JobNetwork {
-        &self.0.network
+        &self.parts.network
     }
 
     /// Returns what a resumed or forked session goes on from.
@@ -134,7 +147,7 @@ impl JobContext {
     /// Returns the job's one value of type `T`, in which a tier keeps what every sandbox of the job
     /// must have alike, such as its installed packages.
     pub fn tier_state<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
-        let mut states = self.0.tier_states.lock();
+        let mut states = self.parts.tier_states.lock();
         if let Some(state) = states.iter().find_map(|state| state.clone().downcast().ok()) {
             return state;
         }
@@ -151,34 +164,48 @@ impl JobContext {
     }
 
     /// Locks the record of what has happened since the last job or cell ended.
-    pub fn record(&self) -> MutexGuard<'_, ActivityRecord> {
-        self.0.record.lock()
+    pub fn record(&self) -> MappedMutexGuard<'_, ActivityRecord> {
+        self.parts.record.lock_for(self.context.as_deref())
+    }
+
+    /// Returns the warnings that no earlier call has returned.
+    pub(crate) fn new_warnings(&self) -> Vec<String> {
+        self.parts.record.new_warnings(self.context.as_deref())
     }
 
     /// Returns how long the job has been kept waiting for approvals, the present one included.
     pub fn waited(&self) -> Duration {
-        self.0.approvals.waited()
+        self.parts.approvals.waited()
     }
 
     /// Answers the job's next tool calls from `calls`, in place of calling the tools again.
     pub fn replay_tool_calls(&self, calls: ToolCalls, new_calls: NewCalls) {
-        self.tools().replay(calls, new_calls);
+        self.start_replay(Replay { calls, new_calls, open_call: None });
+    }
+
+    pub(crate) fn start_replay(&self, replay: Replay) {
+        self.tools().replay(self.context.clone(), replay);
     }
 
     /// Drops the recorded answers that a rerun has not used, so that calls reach the tools again.
     pub fn end_replay(&self) {
-        self.replay_tool_calls(ToolCalls::default(), NewCalls::Allow);
+        self.tools().end_replay(self.context.as_deref());
+    }
+
+    /// Returns who makes the tool calls that come on the stream of this work's sandbox.
+    pub(crate) fn caller(&self) -> Option<Caller> {
+        self.context.as_deref().map(|id| Caller::Context(id.into()))
     }
 
     pub(crate) fn tools(&self) -> &Arc<ToolDispatcher> {
-        &self.0.tools
+        &self.parts.tools
     }
 
     /// Returns what sets up the job's Linux sandbox, on an image that has the environment variables
     /// `image_env`.
     pub fn setup(&self, settings: &JobSettings, image_env: &BTreeMap<String, String>) -> Setup {
         let authority = self.network().certificate_pem().into();
-        Setup { authority, trace: self.0.audit.is_some(), ..settings.setup(image_env) }
+        Setup { authority, trace: self.parts.audit.is_some(), ..settings.setup(image_env) }
     }
 }
 

@@ -164,6 +164,9 @@ impl Sandbox {
                 self.answer_file_request(serve_file_request(workspace, request))?;
             }
         }
+        if matches!(ending, Ending::Escalate(_)) {
+            streams.open_call = state.tool_call.map(|(_, call)| call);
+        }
         let ran = Ran::new(ending);
         Ok(Ran {
             need: ran.need.map(|unmet| UnmetNeed { need, ..unmet }),
@@ -245,11 +248,15 @@ impl Sandbox {
                 }
                 let excused = streams.job_context.waited().saturating_sub(waited_before);
                 allowed = time.saturating_add(excused);
+                if let Some(stop) = state.abandon_if_idle(streams) {
+                    self.queue(&stop).ok()?;
+                }
             }
             left = allowed.checked_sub(start.elapsed())?;
             let has_cpu_limit = state.cpu_limit.is_some_and(|limit| limit < Duration::MAX);
+            let needs_cpu = has_cpu_limit || streams.waiting_work.is_some();
             // A guest that reads nothing is not asked again.
-            if has_cpu_limit && self.connection.sender.queued() == 0 {
+            if needs_cpu && self.connection.sender.queued() == 0 {
                 self.queue(&ToGuest::Measure).ok()?;
             }
         }

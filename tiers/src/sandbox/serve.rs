@@ -1,19 +1,24 @@
 //! Exchanging messages with a guest while its program runs.
 
 use std::pin::Pin;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rung_wire::{CodecError, Exit, FromGuest, ToGuest, Window, file};
 use tokio::sync::futures::Notified;
 use tokio::sync::{Notify, oneshot, watch};
 
 use super::{Limits, Sandbox, printable, serve_file_request};
+use crate::tools::OpenCall;
 use crate::{Doing, EffectLog, JobContext, Need, Result, Streams, UnmetNeed, Workspace};
 
 /// The file requests that a guest may make while an earlier one is held back.
 const MAX_HELD_REQUESTS: usize = 128;
 /// The characters of a package's name that are taken from a guest.
 const MAX_PACKAGE_NAME: usize = 100;
+/// How long an idle program may keep other work waiting. Its processor time is known a second late.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
+/// The processor time that a program can use within that time, and count as idle.
+const MAX_IDLE_CPU: Duration = Duration::from_millis(100);
 
 /// What is known of the running program. It is kept outside the futures that a deadline cancels.
 pub(super) struct RunState<'a> {
@@ -21,7 +26,8 @@ pub(super) struct RunState<'a> {
     pub report: Vec<u8>,
     report_room: usize,
     pub effects: EffectLog,
-    tool_call: Option<RunningCall>,
+    /// The tool call that has no answer yet, after its number.
+    pub tool_call: Option<(u32, OpenCall)>,
     wants_stdin: bool,
     pub interrupted: bool,
     pub cpu: Duration,
@@ -33,12 +39,8 @@ pub(super) struct RunState<'a> {
     pub abandoned_for: Option<UnmetNeed>,
     /// The file request that the attempt was abandoned for, and those after it.
     pub held_requests: Vec<file::Request>,
-}
-
-/// A tool call that has no answer yet.
-struct RunningCall {
-    number: u32,
-    answer: Pin<Box<dyn Future<Output = Vec<u8>> + Send>>,
+    /// Since when the program has been idle while other work waits, and its processor time by then.
+    idle_since: Option<(Instant, Duration)>,
 }
 
 /// Waits for interrupts, and misses none between two waits.
@@ -134,6 +136,7 @@ impl<'a> RunState<'a> {
             need: None,
             abandoned_for: None,
             held_requests: Vec::new(),
+            idle_since: None,
         }
     }
 
@@ -148,6 +151,21 @@ impl<'a> RunState<'a> {
         }
         self.abandoned_for = Some(need);
         Some(ToGuest::Stop)
+    }
+
+    /// Returns the message that stops the program, if it has kept other work waiting for
+    /// [`IDLE_TIMEOUT`] and hardly used its processor meanwhile.
+    pub fn abandon_if_idle(&mut self, streams: &Streams<'_>) -> Option<ToGuest> {
+        let Some(need) = streams.waiting_work.as_ref().and_then(|waiting| waiting()) else {
+            self.idle_since = None;
+            return None;
+        };
+        let (since, cpu_by_then) = *self.idle_since.get_or_insert((Instant::now(), self.cpu));
+        if self.cpu.saturating_sub(cpu_by_then) > MAX_IDLE_CPU {
+            self.idle_since = Some((Instant::now(), self.cpu));
+            return None;
+        }
+        if since.elapsed() < IDLE_TIMEOUT { None } else { self.abandon(need) }
     }
 
     /// Answers a file request, or holds it back if it shows that the program must climb.
@@ -185,8 +203,10 @@ impl<'a> RunState<'a> {
             Err(refusal) => return Some(ToGuest::Result(number, refusal)),
         };
         self.effects.tool_calls.begin(call.name.clone(), request.clone());
-        let answer = Box::pin(async move { tools.answer(call, &request).await });
-        self.tool_call = Some(RunningCall { number, answer });
+        let caller = job_context.caller();
+        let asked = request.clone();
+        let answer = Box::pin(async move { tools.answer(call, &asked, caller).await });
+        self.tool_call = Some((number, OpenCall { request, answer }));
         None
     }
 
@@ -232,9 +252,11 @@ async fn abandoned(receiver: &mut Option<oneshot::Receiver<UnmetNeed>>) -> Optio
     need.ok()
 }
 
-async fn answered(call: &mut Option<RunningCall>) -> Option<(u32, Vec<u8>)> {
-    let answer = call.as_mut()?.answer.as_mut().await;
-    Some((call.take()?.number, answer))
+async fn answered(call: &mut Option<(u32, OpenCall)>) -> Option<(u32, Vec<u8>)> {
+    let (number, open) = call.as_mut()?;
+    let answered = (*number, open.answer.as_mut().await);
+    *call = None;
+    Some(answered)
 }
 
 async fn resized(window: &mut Option<watch::Receiver<Window>>) -> Option<Window> {

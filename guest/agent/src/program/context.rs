@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use rung_wire::Caller;
 use rung_wire::agent::ContextOptions;
 use rung_wire::layout::SHELL_RUNNER;
+use rustix::process::Pid;
 use tokio::sync::mpsc;
 
 use super::limiter::ProcessGroup;
@@ -28,6 +30,8 @@ pub struct Context {
     pub(super) state: tokio::sync::Mutex<ContextState>,
     /// The files that the interpreter sees in place of the sandbox's, during a replay.
     pub(super) replay: Mutex<Option<Arc<ReplayView>>>,
+    /// The process id of the last interpreter, which can be read while a program has the `state`.
+    pub(super) leader: Mutex<Option<Pid>>,
     input_sender: mpsc::UnboundedSender<Vec<u8>>,
     open_streams: AtomicUsize,
 }
@@ -74,8 +78,20 @@ impl Contexts {
         OpenContext(context)
     }
 
-    pub(super) fn has_further(&self) -> bool {
+    pub fn has_further(&self) -> bool {
         !self.further.lock().is_empty()
+    }
+
+    /// Returns the caller that each interpreter stands for, by its process id. That of the sandbox's
+    /// own context has no name.
+    pub fn interpreters(&self) -> BTreeMap<i32, Option<Caller>> {
+        let further = self.further.lock();
+        let named =
+            further.iter().map(|(id, context)| (context, Some(Caller::Context(id.clone()))));
+        // A further context may have taken over the Python that the sandbox's own has prestarted.
+        let all = [(&self.main, None)].into_iter().chain(named);
+        all.filter_map(|(context, caller)| Some(((*context.leader.lock())?.as_raw_pid(), caller)))
+            .collect()
     }
 
     pub(super) fn idle_interpreters(&self) -> Vec<IdleInterpreter> {
@@ -93,6 +109,7 @@ impl Default for Context {
             options: Mutex::default(),
             state: ContextState { input, interpreter: None, setup_count: 0 }.into(),
             replay: Mutex::default(),
+            leader: Mutex::default(),
             input_sender,
             open_streams: AtomicUsize::new(0),
         }

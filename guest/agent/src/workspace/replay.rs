@@ -5,17 +5,20 @@
 //! are covered, and afterwards the covers are taken off.
 
 use std::fs;
+use std::io;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rung_wire::Mount;
 use rustix::mount::{UnmountFlags, mount_bind, unmount};
 
 use super::router::{FileCalls, Router, replay_entry};
-use super::{forget, hosted};
+use super::{forget, hosted, tmp};
 use crate::error::{Doing, Result};
 use crate::init::hosted::landlock;
 use crate::mount_namespace::MountNamespace;
+use crate::requests::thread::as_user;
 
 const TMP: &str = "/tmp";
 
@@ -50,7 +53,7 @@ impl ReplayView {
         self.is_stale.store(true, Relaxed);
     }
 
-    /// Makes the kernel drop what it has cached of the replay's files, if they are stale.
+    /// Takes in what the host has changed in the replay's files, if it has changed any.
     pub async fn catch_up(&self) -> Result<()> {
         if !self.is_stale.swap(false, Relaxed) {
             return Ok(());
@@ -59,7 +62,22 @@ impl ReplayView {
         let number = self.number;
         let forget_all = move || trees.iter().try_for_each(|tree| forget(tree, &top(tree, number)));
         let work = tokio::task::spawn_blocking(|| hosted::without_devices(None, forget_all));
-        work.await.doing("forget the replay's files")?
+        work.await.doing("forget the replay's files")??;
+        self.import_tmp().await
+    }
+
+    /// Copies what the host has put in the `/tmp` of the replay's workspace over the replay's own.
+    async fn import_tmp(&self) -> Result<()> {
+        let router = self.router.clone();
+        let number = self.number;
+        let folder = own_folder(number);
+        let incoming = format!("{folder}/incoming");
+        create_for_all(&incoming)?;
+        let copy = move || {
+            tmp::import(Path::new(&incoming), |request| router.ask_replay(number, request))?;
+            move_entries(Path::new(&incoming), Path::new(&format!("{folder}{TMP}")))
+        };
+        as_user(false, copy).await.doing("copy files to the replay's /tmp")
     }
 
     /// Shows the real files in the namespace.
@@ -97,15 +115,41 @@ fn cover(trees: &[Mount], number: u64) -> Result<()> {
         bind(&top(tree, number), &aside(index))?;
     }
     let tmp = format!("{folder}{TMP}");
-    fs::create_dir_all(&tmp)
-        .and_then(|()| fs::set_permissions(&tmp, PermissionsExt::from_mode(0o1777)))
-        .doing(format_args!("create {tmp}"))?;
+    create_for_all(&tmp)?;
     bind(&tmp, TMP)?;
     landlock::allow_all(TMP)?;
     for (index, tree) in trees.iter().enumerate() {
         bind(&aside(index), &tree.path)?;
         detach(&aside(index))?;
         landlock::allow_all(&tree.path)?;
+    }
+    Ok(())
+}
+
+/// Makes a folder in which every user can make files.
+fn create_for_all(folder: &str) -> Result<()> {
+    fs::create_dir_all(folder)
+        .and_then(|()| fs::set_permissions(folder, PermissionsExt::from_mode(0o1777)))
+        .doing(format_args!("create {folder}"))
+}
+
+/// Moves all that is in `from` into `to`. Two folders of one name are merged.
+fn move_entries(from: &Path, to: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(from)?.collect::<io::Result<Vec<_>>>()? {
+        let source = entry.path();
+        let target = to.join(entry.file_name());
+        let is_folder = entry.file_type()?.is_dir();
+        match fs::symlink_metadata(&target).map(|found| found.is_dir()) {
+            Ok(true) if is_folder => {
+                move_entries(&source, &target)?;
+                fs::remove_dir(&source)?;
+                continue;
+            }
+            Ok(true) => fs::remove_dir_all(&target)?,
+            Ok(false) if is_folder => fs::remove_file(&target)?,
+            _ => {}
+        }
+        fs::rename(&source, &target)?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@
 //! entry for each replay. The nodes below that have the replay's number in their high bits.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -64,6 +65,17 @@ impl Router {
     pub fn replay_top(&self, top: NodeId, name: &[u8]) -> Option<NodeId> {
         let number = str::from_utf8(name).ok()?.strip_prefix(ENTRY_PREFIX)?.parse().ok()?;
         self.replays.lock().streams.contains_key(&number).then(|| tagged(top, number))
+    }
+
+    /// Sends a request that has the host's own nodes to the replay `number`. This blocks.
+    pub fn ask_replay(&self, number: u64, request: Request) -> io::Result<Reply> {
+        let (answer, answered) = oneshot::channel();
+        let answer: Answer = Box::new(move |result| drop(answer.send(result)));
+        let calls = self.replays.lock().streams.get(&number).cloned();
+        let calls = calls.ok_or_else(|| io::Error::other("the replay is over"))?;
+        let _ = calls.send(FileCall { request, answer });
+        let result = answered.blocking_recv().map_err(io::Error::other)?;
+        result.map_err(|errno| io::Error::from_raw_os_error(errno.linux()))
     }
 
     /// Sends a request. If its stream has closed, `answer` is dropped, which tells the kernel `EIO`.

@@ -35,23 +35,13 @@ impl CellRun<'_> {
             return ran;
         }
 
-        // Another context's climb, which needs the turn, would replace the answers that this rerun is owed.
-        let mut kept = self.turn.take().filter(|_| attempts.replays_tool_calls());
-        let serving = async {
-            match &mut kept {
-                Some(turn) => turn.serve().await,
-                None => session.serve().await,
-            }
-        };
+        self.turn = None;
         let ran = tokio::select! {
             biased;
             ran = self.run_on_own_stream(&link, attempts) => ran,
-            never = serving => match never {},
+            never = session.serve() => match never {},
         };
-        self.turn = match kept {
-            Some(turn) => Some(turn),
-            None => timeout(TURN_TIMEOUT, session.take_turn()).await.ok(),
-        };
+        self.turn = timeout(TURN_TIMEOUT, session.take_turn()).await.ok();
         if let Some(turn) = &mut self.turn
             && turn.sandboxes.vm.as_ref().is_some_and(|vm| !vm.sandbox.is_alive())
         {
@@ -79,8 +69,11 @@ impl CellRun<'_> {
         {
             return Ok(link);
         }
+        if self.turn.is_none() {
+            self.turn = Some(session.take_turn_for_vm().await);
+        }
         let turn = self.turn().await;
-        session.move_database_users(turn, tier, None).await?;
+        session.make_way_for_vm(turn, tier, None).await?;
         session.ensure_vm(turn, tier, attempts).await
     }
 

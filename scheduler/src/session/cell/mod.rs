@@ -16,6 +16,7 @@ use tokio::sync::{OwnedMutexGuard, mpsc};
 use tracing::{Instrument, info_span};
 
 use super::checkpoints::CheckpointCommand;
+use super::climb::NO_ROOM;
 use super::context::{Context, Interpreter};
 use super::serving::STOPPED_BETWEEN_CELLS;
 use super::{Phase, Session, Turn};
@@ -91,7 +92,8 @@ impl Session {
         self.lease.stay_awake();
         let language = cell.language.unwrap_or_else(|| queued.context.state.lock().language);
         let number = self.contexts.count_cells() + 1;
-        let audit_entry = self.job_context.begin(language.as_str(), &cell.source, Some(number));
+        let job_context = self.job_context.for_context(queued.context.id.as_str());
+        let audit_entry = job_context.begin(language.as_str(), &cell.source, Some(number));
         self.run_queued(queued, cell, Author::Caller(options), audit_entry, events).await
     }
 
@@ -281,8 +283,7 @@ impl<'a> CellRun<'a> {
         let need = if cell.as_root && !self.has_interpreter() {
             Some(UnmetNeed::new(Need::Other, "running as root needs Linux"))
         } else if cell.avoids_wasm {
-            let reason = "there is no memory for its interpreter beside the session's VM";
-            Some(UnmetNeed::new(Need::Memory, reason))
+            Some(UnmetNeed::new(Need::Memory, NO_ROOM))
         } else if self.language == Language::Bash {
             Some(UnmetNeed::new(Need::Process, "a shell needs processes"))
         } else {
@@ -383,7 +384,7 @@ impl Placeable for CellRun<'_> {
         // Without the turn, the context is one that never starts in wasm.
         let Some(mut turn) = self.turn.take() else { return Ok(()) };
         let climbing = async {
-            self.session.move_database_users(&mut turn, linux, Some(&self.context.id)).await?;
+            self.session.make_way_for_vm(&mut turn, linux, Some(&self.context.id)).await?;
             self.session.move_to_linux(&mut turn, self.context, linux, attempts).await
         };
         let climbed = climbing.await;

@@ -2,16 +2,18 @@
 
 use std::future::pending;
 
-use rung_tiers::{Ending, Program, Ran, Result, Sandbox, Tier, ToGuest, block_in_place};
+use rung_tiers::{
+    Ending, Need, Program, Ran, Result, Sandbox, Tier, ToGuest, UnmetNeed, block_in_place,
+};
 
 use super::{CellRun, finish_visits};
 use crate::attempt::Attempts;
 use crate::escalation::Attempted;
 use crate::languages::WasmCell;
-use crate::session::Turn;
 use crate::session::serving::forward_visits;
 use crate::session::turn::SessionFiles;
 use crate::session::vm::Neighbour;
+use crate::session::{Turn, installs};
 
 impl CellRun<'_> {
     pub(super) async fn run_in_wasm(
@@ -32,6 +34,7 @@ impl CellRun<'_> {
             may_climb,
         };
         let request = self.driver.for_wasm(self.request.clone(), &wasm_cell);
+        let request = installs::name_changes(request, neighbour.as_ref());
         let mut sandbox = self.take_wasm_sandbox(turn, tier, attempts).await?;
         if let Err(interrupted) = attempts.check_interrupts() {
             turn.wasm_context(id).sandbox = Some(sandbox);
@@ -40,6 +43,13 @@ impl CellRun<'_> {
         self.catch_up(turn);
         self.limit_memory(turn, &mut sandbox)?;
 
+        if may_climb && turn.sandboxes.vm.is_none() {
+            let activity = session.activity.clone();
+            attempts.streams.waiting_work = Some(Box::new(move || {
+                let reason = "waiting while a command starts the VM needs Linux";
+                activity.is_vm_awaited().then(|| UnmetNeed::new(Need::Process, reason))
+            }));
+        }
         turn.files.workspace.checkpoint();
         let program = self.driver.program(request.into_bytes());
         let ran = self.run_program(turn, &mut sandbox, program, neighbour, attempts).await;
@@ -101,6 +111,7 @@ impl CellRun<'_> {
     /// Takes in what the host, commands and other contexts have changed since the last cell.
     fn catch_up(&self, turn: &mut Turn<'_>) {
         turn.refresh_files();
+        turn.collect_tmp_changes(&self.context.id, &self.session.settings);
         if turn.sandboxes.vm.is_some() {
             turn.collect_changes(None);
         }
@@ -155,6 +166,7 @@ impl CellRun<'_> {
         };
         attempts.streams.file_check = None;
         attempts.streams.abandon = None;
+        attempts.streams.waiting_work = None;
         finish_visits(&mut attempts.streams, workspace);
         ran
     }

@@ -18,6 +18,7 @@ struct Counts {
     starting_commands: usize,
     running_cells: usize,
     wasm_cells: usize,
+    waits_for_vm: usize,
 }
 
 /// A kind of work in or beside the VM.
@@ -31,12 +32,20 @@ pub(crate) enum Activity {
     FileRequest,
     /// A cell runs in wasm, on the workspace that the VM has mounted.
     WasmCell,
+    /// A command or a cell waits for the turn, in order to start the VM.
+    WaitForVm,
 }
 
 /// Counts one activity until it is dropped.
 pub(crate) struct ActivityGuard {
     counts: Arc<VmActivity>,
     activity: Activity,
+}
+
+impl Activity {
+    fn uses_vm(self) -> bool {
+        !matches!(self, Self::WasmCell | Self::WaitForVm)
+    }
 }
 
 impl VmActivity {
@@ -46,10 +55,11 @@ impl VmActivity {
             Activity::Command => counts.starting_commands += 1,
             Activity::Cell => counts.running_cells += 1,
             Activity::WasmCell => counts.wasm_cells += 1,
+            Activity::WaitForVm => counts.waits_for_vm += 1,
             Activity::FileRequest => {}
         }
         counts.processes_begun += u64::from(matches!(activity, Activity::Command | Activity::Cell));
-        counts.uses += u64::from(activity != Activity::WasmCell);
+        counts.uses += u64::from(activity.uses_vm());
         ActivityGuard { counts: self.clone(), activity }
     }
 
@@ -68,6 +78,10 @@ impl VmActivity {
         self.0.lock().running_cells > 0
     }
 
+    pub fn is_vm_awaited(&self) -> bool {
+        self.0.lock().waits_for_vm > 0
+    }
+
     pub fn has_wasm_cell(&self) -> bool {
         self.0.lock().wasm_cells > 0
     }
@@ -80,8 +94,9 @@ impl Drop for ActivityGuard {
             Activity::Command => counts.starting_commands -= 1,
             Activity::Cell => counts.running_cells -= 1,
             Activity::WasmCell => counts.wasm_cells -= 1,
+            Activity::WaitForVm => counts.waits_for_vm -= 1,
             Activity::FileRequest => {}
         }
-        counts.uses += u64::from(self.activity != Activity::WasmCell);
+        counts.uses += u64::from(self.activity.uses_vm());
     }
 }

@@ -206,6 +206,8 @@ impl Session {
     pub(super) fn adopt_vm(&self, turn: &mut Turn<'_>, vm: Vm, memory: ByteSize) {
         turn.files.workspace.give_up_tmp();
         turn.files.is_stale_in_vm = false;
+        // A restored VM has no client yet, and has its caches.
+        turn.has_started_vm = vm.agent.is_some();
         self.status.send_modify(|status| {
             status.vm = vm.agent.clone().map_or(VmStatus::Disconnected, VmStatus::Running);
             status.vm_number += 1;
@@ -227,13 +229,14 @@ impl Session {
             }
             return None;
         };
+        let is_new = turn.has_started_vm;
         let files = &mut *turn.files;
         let was_connected = vm.agent.is_some();
         let reaching = async {
             if !vm.sandbox.is_alive() {
                 return Err(Error::failed(STOPPED_BETWEEN_CELLS));
             }
-            files.is_stale_in_vm |= files.workspace.refresh_for_old_agent();
+            files.is_stale_in_vm |= !is_new && files.workspace.refresh_for_old_agent();
             if std::mem::take(&mut files.is_stale_in_vm) {
                 vm.forget_files(&mut files.workspace).await?;
             }

@@ -4,7 +4,9 @@
 //! |---|---|
 //! | `set NAME VALUE`, `get NAME` | sets or prints a variable. `opaque` cannot be packed, and `database` is an open database |
 //! | `say WORD` | prints a word |
-//! | `append FILE WORD`, `cat FILE` | writes or prints a file; a missing one prints as `-` |
+//! | `append FILE WORD`, `cat FILE` | writes or prints a file; a missing one prints as `-`. Only a name can follow `/tmp/` |
+//! | `call TOOL NUMBER`, `fetch HOST` | prints a tool's value or `refused`; asks the proxy for a host |
+//! | `linux STATEMENT` | does nothing in wasm |
 //! | `poll FILE` | waits until a file exists |
 //! | `raise SIGNAL`, `await SIGNAL` | meets the test |
 //! | `clock` | prints a reading that differs from tier to tier, unless it is replayed |
@@ -19,6 +21,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rung_tiers::file::{self, NodeId, Place, Reply, Request};
 use rung_tiers::{Ending, FromGuest, Program};
+use rung_wire::Caller;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{mpsc, oneshot};
 
 use super::guest::Guest;
@@ -26,6 +30,8 @@ use super::guest::Guest;
 pub type Variables = BTreeMap<String, String>;
 pub type FileCall = (Request, oneshot::Sender<file::Result>);
 
+/// The id of the interpreter that runs commands.
+pub const COMMAND: &str = "command";
 /// The variable that holds the clock reading of a cell that is being rerun.
 const READING: &str = "reading";
 const DONE: Ending = Ending::Returned(0);
@@ -80,7 +86,17 @@ impl Interpreter {
     pub async fn execute(&self, source: &str) -> Option<Ending> {
         let world = &self.guest.world;
         for statement in source.split(';') {
-            match statement.split_whitespace().collect::<Vec<_>>()[..] {
+            let words: Vec<_> = statement.split_whitespace().collect();
+            let words = match &words[..] {
+                ["linux", rest @ ..] if self.guest.is_linux() => rest,
+                ["linux", ..] => continue,
+                all => all,
+            };
+            match *words {
+                ["call", tool, number] => self.print(&self.call(tool, number).await),
+                ["fetch", host] => {
+                    self.exchange(&format!("GET http://{host}/ HTTP/1.0\r\n\r\n")).await;
+                }
                 ["set", name, value] => {
                     self.variables(|variables| variables.insert(name.into(), value.into()));
                 }
@@ -147,6 +163,33 @@ impl Interpreter {
         self.say(FromGuest::Stdout(format!("{word}\n").into()));
     }
 
+    async fn call(&self, tool: &str, number: &str) -> String {
+        let call = format!(r#"{{"name": "{tool}", "args": [{number}]}}"#);
+        let answer = if self.guest.is_linux() {
+            let head = format!("POST /tools HTTP/1.0\r\nContent-Length: {}", call.len());
+            self.exchange(&format!("{head}\r\n\r\n{call}")).await
+        } else {
+            let (answer, answered) = oneshot::channel();
+            *self.guest.tool_answer.lock() = Some(answer);
+            self.say(FromGuest::Call(1, call.into()));
+            String::from_utf8(answered.await.unwrap()).unwrap()
+        };
+        let answer: serde_json::Value = serde_json::from_str(&answer).unwrap();
+        answer.get("value").map_or("refused".into(), ToString::to_string)
+    }
+
+    /// Sends the gateway a request as an agent would, and returns the body of its response.
+    async fn exchange(&self, request: &str) -> String {
+        let (mut near, far) = tokio::io::duplex(4096);
+        (self.guest.connect)(far);
+        let caller =
+            if self.id == COMMAND { Caller::Other } else { Caller::Context(self.id.clone()) };
+        near.write_all(&[&caller.line(), request.as_bytes()].concat()).await.unwrap();
+        let mut response = String::new();
+        near.read_to_string(&mut response).await.unwrap();
+        response.split_once("\r\n\r\n").unwrap().1.into()
+    }
+
     async fn ask(&self, request: Request) -> file::Result {
         let (answer, answered) = oneshot::channel();
         drop(self.files.send((request, answer)));
@@ -182,7 +225,10 @@ impl Interpreter {
 }
 
 fn place(name: &str) -> Place {
-    Place { parent: NodeId::WORKSPACE, name: name.into() }
+    match name.strip_prefix("/tmp/") {
+        Some(name) => Place { parent: NodeId::TMP, name: name.into() },
+        None => Place { parent: NodeId::WORKSPACE, name: name.into() },
+    }
 }
 
 /// Returns the last value of each key in a runner's request.

@@ -3,20 +3,24 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rung_tiers::agent::{AgentRequest, Output, Report};
 use rung_tiers::{Ending, Exit, FromGuest, MemoryGuest, Program, TierName, ToGuest};
 use rung_wire::{Receiver, Sender};
-use tokio::sync::{mpsc, watch};
+use tokio::io::DuplexStream;
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
 use super::World;
-use super::code::{FileCall, Interpreter, Variables};
+use super::code::{COMMAND, FileCall, Interpreter, Variables};
 
 /// The variables of each of a sandbox's contexts, by id. The first stream's id is empty.
 pub type Memory = BTreeMap<String, Variables>;
+
+/// Has the job's gateway serve a connection.
+pub type Connect = Box<dyn Fn(DuplexStream) + Send + Sync>;
 
 pub struct Guest {
     pub tier: TierName,
@@ -24,6 +28,9 @@ pub struct Guest {
     pub memory: Mutex<Memory>,
     /// How many commands are running.
     pub commands: AtomicUsize,
+    pub connect: Connect,
+    /// Takes the answer to a tool call from wasm.
+    pub tool_answer: Mutex<Option<oneshot::Sender<Vec<u8>>>>,
     /// Leads to the sandbox's first stream, which carries its file requests.
     files: mpsc::UnboundedSender<FileCall>,
     file_calls: Mutex<Option<mpsc::UnboundedReceiver<FileCall>>>,
@@ -31,13 +38,15 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn new(tier: TierName, world: Arc<World>, memory: Memory) -> Arc<Self> {
+    pub fn new(tier: TierName, world: Arc<World>, memory: Memory, connect: Connect) -> Arc<Self> {
         let (files, file_calls) = mpsc::unbounded_channel();
         Arc::new(Self {
             tier,
             world,
             memory: memory.into(),
             commands: AtomicUsize::new(0),
+            connect,
+            tool_answer: Mutex::default(),
             files,
             file_calls: Some(file_calls).into(),
             is_dead: watch::Sender::new(false),
@@ -102,6 +111,8 @@ impl Guest {
         let mut interpreter = self.interpreter(id, said);
         let mut unanswered = VecDeque::new();
         let mut running = JoinSet::new();
+        let start = Instant::now();
+        let mut measures = 0;
         loop {
             let message = tokio::select! {
                 biased;
@@ -133,6 +144,17 @@ impl Guest {
                                 drop(asker.send(result));
                             }
                         }
+                        ToGuest::Result(_, answer) => {
+                            if let Some(asker) = self.tool_answer.lock().take() {
+                                drop(asker.send(answer));
+                            }
+                        }
+                        ToGuest::Measure if self.world.cells_compute.load(SeqCst) => {
+                            drop(interpreter.said.send(FromGuest::Cpu(start.elapsed())));
+                            measures += 1;
+                            self.world.raise(&format!("measured-{measures}"));
+                        }
+                        ToGuest::Forget => self.world.raise("forgot"),
                         ToGuest::Stop => running.abort_all(),
                         _ => {}
                     }
@@ -152,7 +174,7 @@ impl Guest {
         self.commands.fetch_add(1, SeqCst);
         sender.send(&Report::Started(1, 0)).await.ok()?;
         let (said, mut output) = mpsc::unbounded_channel();
-        self.interpreter("command", said).execute(&command.words[0]).await;
+        self.interpreter(COMMAND, said).execute(&command.words[0]).await;
         self.commands.fetch_sub(1, SeqCst);
         while let Ok(FromGuest::Stdout(bytes)) = output.try_recv() {
             sender

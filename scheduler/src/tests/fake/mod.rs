@@ -11,9 +11,9 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use rung_tiers::{
-    AgentClient, Backend, Connection, ContextHost, ContextSpec, Error, JobContext, JobSettings,
-    Language, LinuxState, NamedParts, Need, RestoreScope, Result, Sandbox, SandboxBackend,
-    SavedSandbox, Streams, Tier, TierName, Work,
+    AgentClient, Backend, Connection, ContextHost, ContextSpec, Error, JobContext, JobNetwork,
+    JobSettings, Language, LinuxState, NamedParts, Need, RestoreScope, Result, Sandbox,
+    SandboxBackend, SavedSandbox, Streams, Tier, TierName, TierServices, Work,
 };
 use serde_json::{Map, Value};
 use tokio::sync::watch;
@@ -32,11 +32,14 @@ pub struct World {
     pub vm_fails_to_start: AtomicBool,
     pub vm_fails_to_save: AtomicBool,
     pub vm_fails_to_unpack: AtomicBool,
+    /// Whether a cell that waits seems to use its processor.
+    pub cells_compute: AtomicBool,
 }
 
 pub struct FakeTier {
     name: TierName,
     world: Arc<World>,
+    services: TierServices,
 }
 
 struct FakeBackend(Arc<Guest>);
@@ -56,18 +59,27 @@ impl World {
         self.signals.send_modify(|signals| _ = signals.insert(signal.into()));
     }
 
+    pub fn has_raised(&self, signal: &str) -> bool {
+        self.signals.borrow().contains(signal)
+    }
+
     pub async fn wait_for(&self, signal: &str) {
         self.signals.subscribe().wait_for(|signals| signals.contains(signal)).await.unwrap();
     }
 }
 
 impl FakeTier {
-    pub fn named(name: TierName, world: &Arc<World>) -> Arc<dyn Tier> {
-        Arc::new(Self { name, world: world.clone() })
+    pub fn named(name: TierName, world: &Arc<World>, services: &TierServices) -> Arc<dyn Tier> {
+        Arc::new(Self { name, world: world.clone(), services: services.clone() })
     }
 
-    async fn start(&self, memory: Memory) -> Result<Sandbox> {
-        let guest = Guest::new(self.name, self.world.clone(), memory);
+    async fn start(&self, memory: Memory, job_context: JobContext) -> Result<Sandbox> {
+        let base = self.services.gateway();
+        let connect = Box::new(move |stream| {
+            let gateway = job_context.network().gateway(&base);
+            tokio::spawn(async move { JobNetwork::serve(&gateway, stream).await });
+        });
+        let guest = Guest::new(self.name, self.world.clone(), memory, connect);
         if guest.is_linux() && self.world.vm_fails_to_start.load(SeqCst) {
             return Err(Error::failed("the VM does not start"));
         }
@@ -96,23 +108,24 @@ impl Tier for FakeTier {
         &self,
         _: &JobSettings,
         _: Option<&Work>,
-        _: &mut Streams<'_>,
+        streams: &mut Streams<'_>,
     ) -> Result<Sandbox> {
-        self.start(Memory::default()).await
+        self.start(Memory::default(), streams.job_context.clone()).await
     }
 
     async fn restore(
         &self,
         saved: &SavedSandbox,
         _: &JobSettings,
-        _: &JobContext,
+        job_context: &JobContext,
         scope: RestoreScope,
     ) -> Result<Sandbox> {
         let bytes = std::fs::read(saved.folder.join(MEMORY_FILE)).unwrap();
-        match scope {
-            RestoreScope::Whole => self.start(serde_json::from_slice(&bytes).unwrap()).await,
-            RestoreScope::Files => self.start(Memory::default()).await,
-        }
+        let memory = match scope {
+            RestoreScope::Whole => serde_json::from_slice(&bytes).unwrap(),
+            RestoreScope::Files => Memory::default(),
+        };
+        self.start(memory, job_context.clone()).await
     }
 }
 
