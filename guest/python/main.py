@@ -8,7 +8,7 @@ import _signal
 import os
 import sys
 
-from rung_cell import generators, runner
+from rung_cell import generators, installs, runner
 from rung_cell.records import Request
 
 # Out of the way of the job's own descriptors.
@@ -44,22 +44,35 @@ def meet_the_job(variables: list[str]) -> None:
     generators.reseed_job(os.urandom(32))
 
 
-def serve(request: Request) -> int:
-    if request.action == "preload":
+def preload(request: Request) -> None:
+    """Gets a Python ready for a job, with any modules of a template."""
+    installs.watch_folders()
+    if request.values(b"module"):
         from rung_cell import preloading, sparing
 
         sparing.spare(lambda: preloading.load(request))
+
+
+def serve(request: Request) -> int:
+    if request.action == "preload":
+        preload(request)
+        return 0
+    if request.action == "load_stack":
+        from rung_stack import loading
+
+        loading.load(request.values(b"module"))
         return 0
     variables = request.values(b"variable")
     if variables:
         meet_the_job(variables)
-    # A snapshot has an OpenSSL only if its template has modules, and then those were watched.
-    if b"woken" in request.fields or (variables and generators.Watched.base):
+    # A snapshot has an OpenSSL in use only if its template has modules.
+    if b"woken" in request.fields or (variables and "rung_cell.preloading" in sys.modules):
         from rung_cell import openssl
 
         openssl.reseed()
     if b"once" not in request.fields:
         generators.watch()
+        installs.watch_folders()
     return runner.serve(request, send)
 
 

@@ -15,7 +15,7 @@ from rung_cell import runner
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
 
 FILE_LAYERS = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom}
 
@@ -26,11 +26,11 @@ def spare(load: Callable[[], object]) -> None:
     kept: dict[str, object] = {}
     files: list[object] = []
     # The first to be registered runs last.
-    atexit.register(_set_aside, kept, files)
+    atexit.register(set_aside, kept, files)
     load()
     kept.update((name, module) for name, module in sys.modules.items() if name not in before)
     if not kept:
-        atexit.unregister(_set_aside)
+        atexit.unregister(set_aside)
         return
     # A frozen cycle is never freed.
     kept[""] = kept
@@ -44,7 +44,7 @@ def _files() -> list[object]:
     return [item for item in gc.get_objects() if type(item) in FILE_LAYERS]
 
 
-def _set_aside(kept: dict[str, object], files: list[object]) -> None:
+def set_aside(kept: Iterable[str], files: list[object]) -> None:
     """Python empties only the modules that it finds in `sys.modules`."""
     # A file that only a spared module holds is never closed.
     runner.flush(_files() + files)

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use rung_tiers::{
-    ByteSize, Ending, Error, Grants, Hint, Limit, Limits, Outcome, Policy, Program, Request,
-    Result, Sandbox, Status, Stdin, Streams, TierServices, Workspace, printable,
+    Action, ByteSize, Ending, Error, Field, Grants, Hint, Limit, Limits, Outcome, Policy, Program,
+    Request, Result, Sandbox, Status, Stdin, Streams, TierServices, Workspace, printable,
 };
 
 pub const PRELOAD_TIMEOUT: Duration = Duration::from_secs(120);
@@ -40,6 +40,25 @@ impl StepRunner {
             error.message += &printable(log.lines().next_back().unwrap_or_default(), 500);
         }
         Err(error)
+    }
+
+    /// Has the waiting Python import `libraries` and hide them. If an import fails or prints, as it
+    /// may with a layer's versions, a plain Python waits instead, and the job meets that for itself.
+    pub async fn load_stack(&mut self, libraries: impl Iterator<Item = &str>) -> Result<()> {
+        let request =
+            libraries.map(Field::Module).fold(Request::action(Action::LoadStack), Request::with);
+        let program = Program::Prestart(request.into_bytes());
+        let (ending, log) = self.run(program, PRELOAD_TIMEOUT).await?;
+        match ending {
+            Ending::Returned(0) if log.is_empty() => return Ok(()),
+            Ending::Stopped | Ending::Failed(_) => return Err(failure(ending, "loading a stack")),
+            _ => {}
+        }
+        let log = printable(String::from_utf8_lossy(&log).lines().next_back().unwrap_or(""), 500);
+        tracing::warn!(?ending, log, "a stack cannot be imported ahead of its jobs");
+        // Any other program ends a Python that waits.
+        self.run(Program::Privileged(vec!["true".into()]), PRELOAD_TIMEOUT).await?;
+        self.preload(&[]).await
     }
 
     /// Returns how the program ended, and its output. `limit` is stretched under emulation.

@@ -1,19 +1,14 @@
 //! What the agent adds to the host's request for the runner. `guest/python/main.py` reads it.
 
 use rung_wire::Program;
-use rung_wire::layout::is_read_at_start;
+use rung_wire::layout::needs_new_python;
 
 pub type Variables = Vec<(String, String)>;
 
-/// What the loader and native libraries read as they start, and what locates a user's packages.
-const NATIVE: [&str; 7] = ["LD_", "MALLOC_", "GLIBC_", "OMP_", "OPENBLAS_", "MPL", "HOME"];
-
 /// Whether an interpreter that started with `old` can serve a job that has `new`.
 pub fn can_change(old: &Variables, new: &Variables) -> bool {
-    let matters =
-        |name: &str| is_read_at_start(name) || NATIVE.iter().any(|prefix| name.starts_with(prefix));
     let is_settled = |these: &Variables, those: &Variables| {
-        these.iter().all(|variable| !matters(&variable.0) || those.contains(variable))
+        these.iter().all(|variable| !needs_new_python(&variable.0) || those.contains(variable))
     };
     is_settled(old, new) && is_settled(new, old)
 }

@@ -99,9 +99,19 @@ impl Run<'_> {
         self.renew_input(state)?;
         let is_prestart = matches!(program, Program::Prestart(_));
         let totals_before = limiter.usage()?;
-        let (interpreter, request) = self.find_or_start(program, state).await?;
+        // A second prestart loads a stack into the Python that waits, at no cost to the job.
+        let waiting = self.sandbox.prestarted.lock().take_if(|_| is_prestart);
+        let loads_stack = waiting.is_some();
+        let (interpreter, request) = match waiting {
+            Some(Prestarted { interpreter, .. }) => {
+                interpreter.group.exempt(interpreter.process.main.id(), true)?;
+                (interpreter, request::of(program, None))
+            }
+            None => self.find_or_start(program, state).await?,
+        };
         let Interpreter { process: Process { mut main, mut stdin, outputs }, group, words } =
             interpreter;
+        *self.context.leader.lock() = main.id();
 
         // Dropping a set ends its tasks, so that none can speak after `Ended`.
         let mut forwarders = JoinSet::new();
@@ -118,6 +128,8 @@ impl Run<'_> {
         let stays = matches!(ended, Ok(Ended::Returned(_)));
         if !stays {
             group.empty().await?;
+        } else if loads_stack {
+            group.exempt(main.id(), false)?;
         }
         finished.send_replace(true);
         let outputs = forwarders.join_all().await.into_iter().collect::<std::io::Result<_>>();

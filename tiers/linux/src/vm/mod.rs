@@ -8,6 +8,7 @@ mod qmp;
 mod saved;
 mod snapshots;
 mod spec;
+mod stack;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -31,6 +32,7 @@ pub(crate) use self::monitor::MONITOR;
 pub(crate) use self::saved::describe;
 use self::snapshots::Snapshot;
 pub(crate) use self::spec::Spec;
+use self::stack::Stack;
 use crate::install::{self, LayerBase, LayerBuilder};
 use crate::pool::Pool;
 
@@ -49,8 +51,19 @@ impl VmTier {
     }
 
     /// Makes the snapshot that jobs with `policy` and `template` start from, if it is not there.
+    /// Without a template, it also makes those that have the usual stacks imported.
     pub async fn make_snapshot(&self, policy: &Policy, template: Option<&Template>) -> Result<()> {
-        self.snapshot(self.spec(policy, template).await?, policy)?.restore().await.map(drop)
+        let spec = self.spec(policy, template).await?;
+        let has_stacks = template.is_none() && Stack::room(policy.memory, &spec.template).0 > 0;
+        let plain = self.snapshot(spec, policy)?;
+        plain.restore().await?;
+        for stack in Stack::USUAL.into_iter().filter(|_| has_stacks) {
+            if let Err(error) = plain.with_stack(stack).restore().await {
+                tracing::warn!(error = error.message, ?stack, "cannot make a stack's snapshot");
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Builds a template's disks in `folder`. The output of a step that fails goes to `streams`.
@@ -118,12 +131,14 @@ impl VmTier {
                     bundle: Bundle { purity: Purity::Pure(Vec::new()), pack: None },
                 },
             };
+            let room = Stack::room(policy.memory, &template);
             Ok(Spec {
                 qemu,
                 kernel: Part::open(image.kernel())?,
                 initramfs: Part::open(image.initramfs())?,
                 template,
-                memory_mib: rung_image::machine_memory(policy.memory.0) >> 20,
+                memory_mib: rung_image::machine_memory(policy.memory.0.saturating_add(room.0))
+                    >> 20,
                 cpus: policy.cpus,
             })
         })
@@ -158,6 +173,43 @@ impl VmTier {
             let snapshot = snapshot.clone();
             async move { snapshot.restore().await }
         });
+    }
+
+    /// Gives a job a copy of `snapshot`, which is made first if need be.
+    async fn open_from(
+        &self,
+        snapshot: &Snapshot,
+        settings: &JobSettings,
+        job_context: &JobContext,
+    ) -> Result<Sandbox> {
+        tracing::debug!(stack = ?snapshot.stack(), "chose a snapshot by the job's imports");
+        if let Some(sandbox) = self.open_warm(snapshot, settings, job_context).await {
+            return Ok(sandbox);
+        }
+        let machine = snapshot.restore().await?;
+        self.fill_pool(snapshot);
+        self.assign(machine, settings, job_context).await
+    }
+
+    /// Gives a job the pool's copy of `snapshot`, if it has one that works.
+    async fn open_warm(
+        &self,
+        snapshot: &Snapshot,
+        settings: &JobSettings,
+        job_context: &JobContext,
+    ) -> Option<Sandbox> {
+        let warm = self.pool.take(&snapshot.key()).await?;
+        match self.assign(warm, settings, job_context).await {
+            Ok(sandbox) => {
+                tracing::debug!("took a warm VM");
+                self.fill_pool(snapshot);
+                Some(sandbox)
+            }
+            Err(error) => {
+                tracing::warn!(error = error.message, "a warm VM failed");
+                None
+            }
+        }
     }
 
     /// Sets a machine up for a job.
@@ -208,25 +260,25 @@ impl Tier for VmTier {
         streams: &mut Streams<'_>,
     ) -> Result<Sandbox> {
         let spec = self.spec_with_packages(settings, streams).await?;
-        let snapshot = self.snapshot(spec, &settings.policy)?;
-        if let Some(warm) = self.pool.take(&snapshot.key()).await {
-            match self.assign(warm, settings, &streams.job_context).await {
-                Ok(sandbox) => {
-                    tracing::debug!("took a warm VM");
-                    self.fill_pool(&snapshot);
-                    return Ok(sandbox);
-                }
-                Err(error) => tracing::warn!(error = error.message, "a warm VM failed"),
+        let wanted = Stack::for_job(settings, settings.template.as_ref().unwrap_or(&spec.template));
+        let plain = self.snapshot(spec, &settings.policy)?;
+        if wanted != Stack::NONE {
+            match self.open_from(&plain.covering(wanted)?, settings, &streams.job_context).await {
+                Ok(sandbox) => return Ok(sandbox),
+                Err(error) => tracing::warn!(error = error.message, "a stack's snapshot failed"),
             }
         }
-        let machine = match snapshot.restore().await {
+        if let Some(sandbox) = self.open_warm(&plain, settings, &streams.job_context).await {
+            return Ok(sandbox);
+        }
+        let machine = match plain.restore().await {
             Ok(machine) => {
-                self.fill_pool(&snapshot);
+                self.fill_pool(&plain);
                 machine
             }
             Err(error) if error.status == Status::Failed => {
                 tracing::warn!(error = error.message, "booting a VM, since its snapshot failed");
-                let machine = snapshot.boot().await?;
+                let machine = plain.boot().await?;
                 let note = format!("the VM was booted, for want of a snapshot: {error}");
                 streams.tell(Event::Note(note));
                 machine

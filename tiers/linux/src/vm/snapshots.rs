@@ -1,4 +1,6 @@
 //! The cache of started machines. Each has booted and has Python waiting, and has met no job.
+//!
+//! Machines of one kind differ in the [`Stack`] that their Python has imported.
 
 use std::path::{Path, PathBuf};
 
@@ -10,6 +12,7 @@ use rung_tiers::{
 
 use super::machine::{Machine, ReadyMachine};
 use super::spec::Spec;
+use super::stack::Stack;
 use crate::guest::{Guest, Platform};
 use crate::step_runner::{PRELOAD_TIMEOUT, StepRunner};
 
@@ -26,7 +29,9 @@ pub struct Snapshot {
     policy: Policy,
     /// A gateway that refuses every request.
     gateway: Gateway,
-    recipe: Recipe,
+    stack: Stack,
+    /// The recipe of the snapshot that has no stack.
+    plain_recipe: Recipe,
 }
 
 impl Snapshot {
@@ -49,45 +54,85 @@ impl Snapshot {
         let parts = spec.parts().into_iter().chain(qemu);
         let recipe = parts.fold(recipe, |recipe, part| recipe.input(part.id()));
         let gateway = gateway.closed("no job has started yet");
-        Ok(Self { services: services.clone(), spec, policy: limits, gateway, recipe })
+        Ok(Self {
+            services: services.clone(),
+            spec,
+            policy: limits,
+            gateway,
+            stack: Stack::NONE,
+            plain_recipe: recipe,
+        })
+    }
+
+    /// Returns the snapshot of the same machine that has `stack`.
+    pub fn with_stack(&self, stack: Stack) -> Self {
+        Self { stack, ..self.clone() }
+    }
+
+    /// Returns the snapshot of the same machine that best serves a job which imports `wanted`.
+    pub fn covering(&self, wanted: Stack) -> Result<Self> {
+        let mut made = Vec::new();
+        for stack in Stack::all() {
+            if self.with_stack(stack).exists()? {
+                made.push(stack);
+            }
+        }
+        Ok(self.with_stack(wanted.choose(&made)))
+    }
+
+    pub fn stack(&self) -> Stack {
+        self.stack
     }
 
     pub fn key(&self) -> String {
-        self.recipe.key()
+        self.recipe().key()
+    }
+
+    fn recipe(&self) -> Recipe {
+        self.stack.libraries().fold(self.plain_recipe.clone(), Recipe::input)
     }
 
     /// Whether the snapshot has been made.
     pub fn exists(&self) -> Result<bool> {
-        Ok(block_in_place(|| self.services.store.find(&self.recipe))?.is_some())
+        Ok(block_in_place(|| self.services.store.find(&self.recipe()))?.is_some())
     }
 
     /// Starts a new copy of the machine. The snapshot is made first if it is absent, damaged or foreign.
     pub async fn restore(&self) -> Result<ReadyMachine> {
+        let recipe = self.recipe();
         let draft = loop {
-            if let Some(folder) = self.find().await? {
-                match ReadyMachine::restore(&self.services, &self.spec, &folder).await {
-                    Ok(machine) => {
-                        block_in_place(|| Store::note_use(&folder));
-                        return Ok(machine);
-                    }
-                    Err(error) => {
-                        tracing::warn!(error = error.message, "a VM's snapshot did not come up");
-                    }
-                }
+            if let Some(machine) = self.restore_if_made().await? {
+                return Ok(machine);
             }
-            if let Some(draft) = self.services.draft(&self.recipe).await? {
+            if let Some(draft) = self.services.draft(&recipe).await? {
                 break draft;
             }
         };
-        self.make(draft.path()).await?;
+        let original = self.make(draft.path()).await?;
         let services = self.services.clone();
-        let recipe = self.recipe.clone();
         let publish = move || {
             FORMAT.seal(draft.path(), &())?;
             services.publish(&draft, &recipe)
         };
         let folder = blocking(publish).await?;
-        ReadyMachine::restore(&self.services, &self.spec, &folder).await
+        match original {
+            Some(machine) => ReadyMachine::greet(machine).await,
+            None => ReadyMachine::restore(&self.services, &self.spec, &folder).await,
+        }
+    }
+
+    async fn restore_if_made(&self) -> Result<Option<ReadyMachine>> {
+        let Some(folder) = self.find().await? else { return Ok(None) };
+        match ReadyMachine::restore(&self.services, &self.spec, &folder).await {
+            Ok(machine) => {
+                block_in_place(|| Store::note_use(&folder));
+                Ok(Some(machine))
+            }
+            Err(error) => {
+                tracing::warn!(error = error.message, "a VM's snapshot did not come up");
+                Ok(None)
+            }
+        }
     }
 
     /// Boots the machine that the snapshot would hold.
@@ -99,7 +144,7 @@ impl Snapshot {
 
     async fn find(&self) -> Result<Option<PathBuf>> {
         let store = self.services.store.clone();
-        let recipe = self.recipe.clone();
+        let recipe = self.recipe();
         blocking(move || {
             let Some(folder) = store.find(&recipe)? else { return Ok(None) };
             if let Err(error) = FORMAT.unseal::<()>(&folder, Check::Quick) {
@@ -111,24 +156,45 @@ impl Snapshot {
         .await
     }
 
-    async fn make(&self, folder: &Path) -> Result<()> {
-        tracing::debug!("making a VM's snapshot");
-        let info = &self.spec.template.info;
-        let setup = self.policy.setup(&info.env);
-        let sandbox = self.boot().await?.open(self.gateway.clone(), Some(setup)).await?;
-        let mut runner = StepRunner::new(&self.services, sandbox, &Grants::default());
-
-        // A base image need not have Python, so this may fail.
-        let compile = ["python3", "-m", "compileall", "-q", "/usr/lib/rung"];
-        runner.run(Program::Privileged(compile.map(Into::into).into()), PRELOAD_TIMEOUT).await?;
-        runner.preload(&info.blueprint.preload).await?;
+    /// Saves the machine in `folder`. Returns that very machine, if it is the better one for a job.
+    async fn make(&self, folder: &Path) -> Result<Option<Machine>> {
+        tracing::debug!(stack = ?self.stack, "making a VM's snapshot");
+        let mut runner = self.start_python().await?;
+        if self.stack != Stack::NONE {
+            runner.load_stack(self.stack.libraries()).await?;
+        }
 
         let (Platform::Machine(mut machine), _) = Guest::park(runner.sandbox).await? else {
             return Err(Error::failed("only a VM can be saved"));
         };
         machine.save(folder).await?;
-        // Its process has had the files open for writing.
+        // QEMU has translated much of what the job will run, and never had the snapshot's files.
+        if self.spec.qemu.is_some() && self.stack != Stack::NONE {
+            return Ok(Some(*machine));
+        }
+        // The monitor has had the files open for writing.
         machine.child.end().await;
-        Ok(())
+        Ok(None)
+    }
+
+    /// Starts a machine whose Python waits, with as much of the stack as any snapshot has.
+    async fn start_python(&self) -> Result<StepRunner> {
+        for base in self.stack.bases() {
+            if let Some(machine) = self.with_stack(base).restore_if_made().await? {
+                return self.open(machine).await;
+            }
+        }
+        let mut runner = self.open(self.boot().await?).await?;
+        // A base image need not have Python, so this may fail.
+        let compile = ["python3", "-m", "compileall", "-q", "/usr/lib/rung"];
+        runner.run(Program::Privileged(compile.map(Into::into).into()), PRELOAD_TIMEOUT).await?;
+        runner.preload(&self.spec.template.info.blueprint.preload).await?;
+        Ok(runner)
+    }
+
+    async fn open(&self, machine: ReadyMachine) -> Result<StepRunner> {
+        let setup = self.policy.setup(&self.spec.template.info.env);
+        let sandbox = machine.open(self.gateway.clone(), Some(setup)).await?;
+        Ok(StepRunner::new(&self.services, sandbox, &Grants::default()))
     }
 }

@@ -6,13 +6,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use rung_wire::agent::Gauges;
+use rustix::process::Pid;
 
 use super::Usage;
 use crate::error::{Doing, Error, Result};
 use crate::program::thrashing::{self, Sample, Watch};
 
-const ROOT: &str = "/sys/fs/cgroup";
-const FOLDER: &str = "/sys/fs/cgroup/job";
+const ROOT: &str = crate::init::sudo::WRITABLE_CGROUPS;
+const FOLDER: &str = "/proc/self/fd/9/job";
 const COMMANDS: &str = "commands";
 /// The kernel refuses a larger `pids.max`.
 const MOST_PIDS: u32 = 4 << 20;
@@ -107,6 +108,14 @@ impl JobCgroup {
 impl ProgramCgroup {
     pub fn entry(&self) -> Result<File> {
         entry(&self.name)
+    }
+
+    /// Moves a process out of the job's cgroup, or back into this one. The memory that it takes
+    /// while it is out never counts against the job.
+    pub fn exempt(&self, process: Pid, is_exempt: bool) -> Result<()> {
+        let folder = if is_exempt { ROOT.into() } else { format!("{FOLDER}/{}", self.name) };
+        fs::write(format!("{folder}/cgroup.procs"), process.as_raw_pid().to_string())
+            .doing("move the waiting Python to another cgroup")
     }
 
     pub fn kill(&self) -> Result<()> {

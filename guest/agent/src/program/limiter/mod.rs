@@ -135,6 +135,15 @@ impl ProcessGroup {
         }
     }
 
+    /// Takes a process of the group out of the job's limits, or puts it back. Without cgroups, all
+    /// memory counts.
+    pub fn exempt(&self, process: Option<Pid>, is_exempt: bool) -> Result<()> {
+        match (&self.kind, process) {
+            (GroupKind::Cgroup(cgroup), Some(process)) => cgroup.exempt(process, is_exempt),
+            _ => Ok(()),
+        }
+    }
+
     pub fn kill(&self) -> Result<()> {
         match &self.kind {
             GroupKind::Cgroup(cgroup) => cgroup.kill(),

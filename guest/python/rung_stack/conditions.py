@@ -1,0 +1,222 @@
+"""Finds the hidden modules that a real import would not make as they are."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from rung_cell.folders import LARGE
+from rung_stack import effects, graph, libraries
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+# The variables that native libraries read as they load, where no record is made.
+NATIVE = ("OMP_", "GOMP_", "OPENBLAS_", "GOTO_", "NPY_", "NUMPY_", "ARROW_", "MIMALLOC_", "JE_")
+
+_machinery: Any = sys.modules["_frozen_importlib"]
+_path_finder = sys.modules["_frozen_importlib_external"].PathFinder
+
+
+class Start:
+    """What the stack was loaded with."""
+
+    # The folders that were searched, apart from the script's.
+    path: list[str] = []
+    # The free inodes of the root, of which any change to a file of the image takes one.
+    free_inodes = 0
+    # The top-level modules, each with the origin of its spec.
+    origins: dict[str, object] = {}
+    # For each module that another imports: its functions and classes.
+    members: dict[str, dict[str, object]] = {}
+    # For each module: the variables that hold a clock or `os.urandom`, and where that came from.
+    clocks: dict[str, list[tuple[str, Any, str]]] = {}
+
+
+# For each folder that the job has put on the path: its stamp, and its names less their suffixes.
+_listings: dict[str, tuple[object, set[str]]] = {}
+
+
+def note_start() -> None:
+    """Call it once the stack is loaded and hidden."""
+    Start.path = sys.path[1:]
+    Start.free_inodes = os.statvfs("/").f_ffree
+    clocks = {id(value): ("time", name) for name, value in _members(sys.modules["time"]).items()}
+    clocks[id(os.urandom)] = "os", "urandom"
+    for name, module in graph.modules.items():
+        if name in Start.members:
+            continue
+        Start.members[name] = members = _members(module)
+        if name not in graph.hidden:
+            continue
+        spec = graph.namespace(module).get("__spec__")
+        if "." not in name and getattr(spec, "name", None) == name:
+            Start.origins[name] = getattr(spec, "origin", None)
+        for key in [key for key, value in members.items() if id(value) in clocks]:
+            source, member = clocks[id(members.pop(key))]
+            Start.clocks.setdefault(name, []).append((key, sys.modules[source], member))
+    # Those are followed by `rebind_clocks`.
+    Start.members["time"].clear()
+    Start.members["os"].pop("urandom", None)
+    libraries.note_start()
+
+
+def _members(module: object) -> dict[str, object]:
+    return {name: value for name, value in graph.namespace(module).items() if callable(value)}
+
+
+def rebind_clocks(names: set[str]) -> None:
+    """Gives `from time import time` what it would get now, such as a rerun's stand-in."""
+    for name in Start.clocks.keys() & names:
+        variables = graph.namespace(graph.modules[name])
+        for key, source, member in Start.clocks[name]:
+            variables[key] = getattr(source, member, variables[key])
+
+
+def misfits(inside: set[str], outside: set[str]) -> set[str]:
+    """The modules `inside` that cannot be used. They import the modules `outside`."""
+    records = {name: graph.records[name] for name in graph.records.keys() & inside}
+    found = set(_hold_what_is_gone(inside, outside))
+    found.update(_are_found_elsewhere(inside, records))
+    found.update(_read_other_variables(inside, records))
+    found.update(name for name, record in records.items() if _would_be_heard(record))
+    found.update(libraries.misfits(inside))
+    return found
+
+
+def _hold_what_is_gone(inside: set[str], outside: set[str]) -> Iterator[str]:
+    """The job has replaced a module, or one of its functions or classes."""
+    yield from sys.modules.keys() & inside
+    for name in outside:
+        module = graph.modules[name]
+        if sys.modules.get(name, ...) is not module:
+            yield from (it for it in inside if name in graph.imports[it])
+        elif gone := _replaced_members(name, graph.namespace(module)):
+            for importer in (it for it in inside if name in graph.imports[it]):
+                if not gone.isdisjoint(map(id, Start.members[importer].values())):
+                    yield importer
+
+
+def _replaced_members(name: str, variables: dict[str, object]) -> set[int]:
+    members = Start.members[name]
+    try:
+        if members.items() <= variables.items():
+            return set()
+    except Exception:
+        # A replacement's `==` may do anything.
+        pass
+    return {id(value) for key, value in members.items() if variables.get(key) is not value}
+
+
+def _are_found_elsewhere(inside: set[str], records: dict[str, graph.Import]) -> Iterator[str]:
+    """The search for a module would end at another file, or the file has changed."""
+    missed = set().union(*(record.missed for record in records.values()))
+    appeared = sys.modules.keys() & missed
+    doubtful = (Start.origins.keys() & inside) | (missed - appeared)
+    if os.statvfs("/").f_ffree != Start.free_inodes:
+        for name in graph.files.keys() & inside:
+            path, stamp = graph.files[name]
+            if graph.stamp(path) != stamp:
+                yield name
+    elif doubtful and not _foreign_finders():
+        doubtful = _on_the_jobs_path(doubtful)
+
+    for name in doubtful:
+        spec = _machinery._find_spec(name, None)
+        if name in missed:
+            appeared.update([name] if spec else [])
+        elif spec is None or spec.origin != Start.origins[name] or _has_other_loader(name, spec):
+            yield name
+    yield from (name for name, record in records.items() if not appeared.isdisjoint(record.missed))
+
+    for finder in _foreign_finders():
+        for name in inside - doubtful:
+            package = graph.modules.get(name.rpartition(".")[0])
+            path = graph.namespace(package).get("__path__")
+            if path is not None and _comes_first(finder) and finder.find_spec(name, path):
+                yield name
+
+
+def _has_other_loader(name: str, spec: Any) -> bool:
+    """A hook of the job's wants to see the module load."""
+    own = graph.modules[name].__spec__.loader
+    return bool(_foreign_finders()) and type(spec.loader) is not type(own)
+
+
+def _foreign_finders() -> list[Any]:
+    known = (*effects.Start.finders, *effects.own_finders)
+    return [
+        finder
+        for finder in sys.meta_path
+        if finder not in known
+        and hasattr(finder, "find_spec")
+        and not str(getattr(finder, "__module__", "")).startswith("rung_")
+    ]
+
+
+def _comes_first(finder: object) -> bool:
+    finders: list[object] = list(sys.meta_path)
+    return _path_finder not in finders or finders.index(finder) < finders.index(_path_finder)
+
+
+def _on_the_jobs_path(names: set[str]) -> set[str]:
+    """Those of `names` whose search the job's own folders, or its changes to the path, may affect."""
+    if [entry for entry in sys.path if entry in Start.path] != Start.path:
+        return names
+    found: set[str] = set()
+    for entry in sys.path:
+        if entry not in Start.path:
+            listing = _listing(entry)
+            found |= names if listing is None else names & listing
+    return found
+
+
+def _listing(entry: str) -> set[str] | None:
+    try:
+        status = os.stat(entry or ".")
+        if status.st_size > LARGE:
+            return None
+        version = status.st_ino, status.st_ctime_ns, status.st_mtime_ns
+        if entry not in _listings or _listings[entry][0] != version:
+            _listings[entry] = version, {it.partition(".")[0] for it in os.listdir(entry or ".")}
+    except FileNotFoundError:
+        return set()
+    except (OSError, TypeError, ValueError):
+        return None
+    return _listings[entry][1]
+
+
+def _read_other_variables(inside: set[str], records: dict[str, graph.Import]) -> Iterator[str]:
+    differences = dict(os.environ).items() ^ effects.Start.variables.items()
+    changed = {name for name, _ in differences - effects.own_variables.items()}
+    for name, record in records.items():
+        if not changed.isdisjoint(record.variables - libraries.CHECKED_BY_FILES):
+            yield name
+    if any(name.startswith(NATIVE) for name in changed):
+        for name in graph.files.keys() & inside:
+            path = graph.files[name][0]
+            if path.endswith(".so") and "-packages/" in path:
+                yield name
+
+
+def _would_be_heard(record: graph.Import) -> bool:
+    """The job has asked for warnings or log lines that the import kept to itself."""
+    if record.has_warned and "warnings" in sys.modules:
+        usual = effects.Start.filters + effects.own_filters
+        filters = graph.modules["warnings"].filters
+        if any(it[0] != "ignore" and it[3] is None and it not in usual for it in filters):
+            return True
+    logging = graph.modules["logging"]
+    return any(level >= _level_of(logging, name) for name, level in record.logged)
+
+
+def _level_of(logging: Any, name: str) -> int:
+    """A logger's effective level. Asking `logging` for that would make the logger."""
+    loggers = logging.root.manager.loggerDict
+    while name:
+        if level := getattr(loggers.get(name), "level", 0):
+            return int(level)
+        name = name.rpartition(".")[0]
+    return int(logging.root.level)

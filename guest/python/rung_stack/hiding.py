@@ -1,0 +1,104 @@
+"""Keeps the stack's modules out of `sys.modules` until the job imports them."""
+
+from __future__ import annotations
+
+import _imp
+import sys
+
+from rung_stack import conditions, effects, extensions, graph, libraries
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from typing import Any
+
+_machinery: Any = sys.modules["_frozen_importlib"]
+real_find_and_load = _machinery._find_and_load
+
+# The hidden modules that are their package's attribute, and those that will be once imported.
+_attached: set[str] = set()
+_detached: set[str] = set()
+
+
+def as_machinery(function: Any) -> Any:
+    """Has warnings and tracebacks pass over `function`, as they do over the rest of `importlib`."""
+    filename = real_find_and_load.__code__.co_filename
+    function.__code__ = function.__code__.replace(co_filename=filename)
+    return function
+
+
+def install() -> None:
+    """Has each import of a hidden module show it, if it can be used."""
+    _machinery._find_and_load = _find_and_load
+    extensions.install()
+
+
+def hide() -> None:
+    """Takes back every import of the stack's modules."""
+    effects.take_back()
+    graph.hidden.clear()
+    graph.hidden.update((name, graph.modules[name]) for name in graph.places)
+    for name, module in graph.hidden.items():
+        sys.modules.pop(name, None)
+        package, _, member = name.rpartition(".")
+        if graph.namespace(graph.modules.get(package)).get(member, ...) is module:
+            _attached.add(name)
+    _detach(name for name in _attached if name.rpartition(".")[0] not in graph.hidden)
+
+
+def show(names: set[str]) -> None:
+    """Does what importing the hidden modules `names` would, and runs none of their code."""
+    ordered = graph.in_order(names)
+    _attached.difference_update(names)
+    _detach(name for name in _attached if name.rpartition(".")[0] in names)
+    for name in _detached & names:
+        package, _, member = name.rpartition(".")
+        graph.namespace(graph.modules[package])[member] = graph.modules[name]
+    _detached.difference_update(names)
+    sys.modules.update(zip(ordered, map(graph.hidden.pop, ordered), strict=True))
+    effects.apply(names)
+
+
+def _detach(names: Iterable[str]) -> None:
+    for name in list(names):
+        package, _, member = name.rpartition(".")
+        graph.namespace(graph.modules[package]).pop(member, None)
+        _attached.remove(name)
+        _detached.add(name)
+
+
+@as_machinery
+def _find_and_load(name: str, import_: Callable[..., object]) -> object:
+    if name in graph.hidden and name not in sys.modules:
+        # The lock is Python's own, so a fork waits for it.
+        _imp.acquire_lock()
+        try:
+            _show_or_drop(name)
+        finally:
+            _imp.release_lock()
+    return real_find_and_load(name, import_)
+
+
+def _show_or_drop(name: str) -> None:
+    while name in graph.hidden:
+        inside, outside = graph.closure(name)
+        misfits = conditions.misfits(inside, outside)
+        # A finder that was asked may have imported some of these.
+        if not graph.hidden.keys() >= inside:
+            continue
+        misfits = misfits or libraries.renew(inside)
+        if misfits:
+            _drop(graph.importers(misfits))
+        else:
+            conditions.rebind_clocks(inside)
+            show(inside)
+            libraries.reseed(inside)
+
+
+def _drop(names: set[str]) -> None:
+    """Leaves hidden modules to an ordinary import."""
+    _detach(_attached & names)
+    effects.forget(names)
+    extensions.forget(names)
+    for name in names:
+        del graph.hidden[name]
