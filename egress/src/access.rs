@@ -1,7 +1,7 @@
 //! What one job may have.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crate::authority::Authority;
 use crate::net::{Rule, Target};
@@ -28,6 +28,8 @@ pub struct Access {
     pub traffic: Traffic,
     /// Whether the job may install packages.
     pub installs: Installs,
+    /// Opens closed installs to known packages, while what the job declared is being installed.
+    pub declared_install: DeclaredInstall,
     /// Which packages the job may install.
     pub packages: PackageRules,
     /// The packages that the job's project names, and those that the job has been served.
@@ -63,6 +65,7 @@ impl Default for Access {
             max_bytes: Self::MAX_BYTES,
             traffic: Traffic::default(),
             installs: Installs::Open,
+            declared_install: DeclaredInstall::default(),
             packages: PackageRules::default(),
             known: KnownPackages::default(),
             hooks: None,
@@ -83,6 +86,29 @@ pub enum Installs {
     Ask,
     /// The job may install nothing, and is told this reason.
     Closed(String),
+}
+
+/// Tells whether a job's declared packages are being installed in its own sandbox. Clones share that.
+#[derive(Debug, Clone, Default)]
+pub struct DeclaredInstall(Arc<AtomicBool>);
+
+impl DeclaredInstall {
+    /// Runs `install`, during which the job may have known packages even if its installs are closed.
+    pub async fn run<T>(&self, install: impl Future<Output = T>) -> T {
+        struct Running<'a>(&'a AtomicBool);
+        impl Drop for Running<'_> {
+            fn drop(&mut self) {
+                self.0.store(false, Ordering::SeqCst);
+            }
+        }
+        self.0.store(true, Ordering::SeqCst);
+        let _running = Running(&self.0);
+        install.await
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.0.load(Ordering::SeqCst)
+    }
 }
 
 /// What a job has used of its caps. Clones share the count, so it can outlive one VM.

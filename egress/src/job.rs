@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore};
 use tracing::Span;
 
-use crate::access::Access;
+use crate::access::{Access, Installs};
 use crate::ecosystem::Ecosystem;
 use crate::failure::Failure;
 use crate::net::Target;
@@ -52,6 +52,8 @@ pub(crate) struct JobState {
     pub lookup_slots: Arc<Semaphore>,
     pub calls: Arc<Semaphore>,
     pub connections: Arc<Semaphore>,
+    /// Has a clone for each of the guest's open connections.
+    pub guest_connections: Arc<()>,
     pub hosts: Approvals<Target>,
     pub installs: Approvals<(Ecosystem, String)>,
     notified: Mutex<HashSet<Notice>>,
@@ -92,10 +94,19 @@ impl JobState {
             lookup_slots: slots(LOOKUPS_AT_ONCE),
             calls: slots(CALLS_AT_ONCE),
             connections: slots(limits.connections),
+            guest_connections: Arc::default(),
             hosts: Approvals(Mutex::default()),
             installs: Approvals(Mutex::default()),
             notified: Mutex::default(),
         })
+    }
+
+    /// Returns what the job may install at present.
+    pub fn installs(&self) -> &Installs {
+        match &self.access.installs {
+            Installs::Closed(_) if self.access.declared_install.is_running() => &Installs::Known,
+            usual => usual,
+        }
     }
 
     /// Returns the span that the job's log lines belong in at present.

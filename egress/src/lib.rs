@@ -45,7 +45,7 @@ mod transport;
 mod upstream;
 mod vetting;
 
-pub use access::{Access, Installs, Traffic};
+pub use access::{Access, DeclaredInstall, Installs, Traffic};
 pub use authority::Authority;
 pub use ecosystem::Ecosystem;
 pub use failure::Failure;

@@ -199,7 +199,9 @@ impl Upstream {
         let response =
             self.get(server, server.below(&item.path(archive)), "*/*", "identity").await?;
         if is_missing(&response) {
-            return if item.is_essential() { Err(archive.missing(server)) } else { Ok(None) };
+            return item
+                .essential_to()
+                .map_or(Ok(None), |release| Err(archive.missing(release, server)));
         }
         self.download(server, response, item.name(), item.hash()).map(Some)
     }

@@ -6,6 +6,9 @@ use crate::ecosystem::Ecosystem;
 use crate::failure::{Failure, Peer, origin};
 use crate::location::{Location, Server};
 
+/// The releases that are served: that of rung's image, and the one before, which many base images have.
+pub(super) const RELEASES: [&str; 2] = [SUITE, "bookworm"];
+
 /// The environment variable that names the mirror of the security updates.
 pub(super) const SECURITY_MIRROR: &str = "RUNG_DEBIAN_SECURITY_MIRROR";
 
@@ -26,10 +29,10 @@ impl Archive {
         }
     }
 
-    pub(super) fn suite(self) -> String {
+    pub(super) fn suite(self, release: &str) -> String {
         match self {
-            Self::Main => SUITE.into(),
-            Self::Security => format!("{SUITE}-security"),
+            Self::Main => release.into(),
+            Self::Security => format!("{release}-security"),
         }
     }
 
@@ -45,9 +48,9 @@ impl Archive {
         location.security.as_ref().filter(|_| self == Self::Security).unwrap_or(&location.server)
     }
 
-    /// Returns the failure for a mirror that lacks the archive's suite.
-    pub fn missing(self, server: &Server) -> Failure {
-        let problem = format!("has no Debian suite {}", self.suite());
+    /// Returns the failure for a mirror that lacks the archive's suite of `release`.
+    pub fn missing(self, release: &str, server: &Server) -> Failure {
+        let problem = format!("has no Debian suite {}", self.suite(release));
         match self {
             Self::Main => Peer::new(Ecosystem::Apt, &server.url).bad_answer(problem),
             Self::Security => Failure::new(

@@ -3,13 +3,13 @@
 use hyper::StatusCode;
 use percent_encoding::percent_decode_str;
 
-use super::Archive;
+use super::archive::{Archive, RELEASES};
 use crate::hash::Hash;
 use crate::listing::is_file_name;
 use crate::route::{BAD_FILE, BAD_PACKAGE, Route, RouteError};
 
 const ARCHITECTURES: [&str; 2] = ["amd64", "all"];
-const RELEASES: [&str; 3] = ["InRelease", "Release", "Release.gpg"];
+const RELEASE_FILES: [&str; 3] = ["InRelease", "Release", "Release.gpg"];
 pub(super) const INDEXES: [&str; 3] = ["Packages.xz", "Packages.gz", "Packages"];
 const HASHES: [&str; 2] = ["SHA256", "SHA512"];
 const MAX_NAME: usize = 128;
@@ -19,9 +19,9 @@ const NOT_SERVED: RouteError =
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Item {
-    Release(&'static str),
-    Index { architecture: &'static str, name: &'static str },
-    IndexByHash { architecture: &'static str, hash: Hash },
+    Release { release: &'static str, name: &'static str },
+    Index { release: &'static str, architecture: &'static str, name: &'static str },
+    IndexByHash { release: &'static str, architecture: &'static str, hash: Hash },
     Deb { source: String, package: String, file: String },
 }
 
@@ -35,8 +35,9 @@ pub(crate) fn route(path: &str) -> Option<Result<Route, RouteError>> {
     let parts: Vec<&str> = parts.iter().map(|part| &**part).collect();
     let item = match parts[..] {
         [initial, source, file] if in_pool.is_some() => deb(initial, source, file),
-        ["dists", suite, ref rest @ ..] if in_pool.is_none() && suite == archive.suite() => {
-            suite_file(rest).ok_or(NOT_SERVED)
+        ["dists", suite, ref rest @ ..] if in_pool.is_none() => {
+            let release = RELEASES.into_iter().find(|release| archive.suite(release) == suite);
+            release.and_then(|release| suite_file(release, rest)).ok_or(NOT_SERVED)
         }
         _ => Err(NOT_SERVED),
     };
@@ -47,17 +48,19 @@ fn among(known: &[&'static str], name: &str) -> Option<&'static str> {
     known.iter().copied().find(|known| *known == name)
 }
 
-fn suite_file(parts: &[&str]) -> Option<Item> {
+fn suite_file(release: &'static str, parts: &[&str]) -> Option<Item> {
     let architecture = |folder: &str| among(&ARCHITECTURES, folder.strip_prefix("binary-")?);
     Some(match *parts {
-        [name] => Item::Release(among(&RELEASES, name)?),
-        ["main", folder, name] => {
-            Item::Index { architecture: architecture(folder)?, name: among(&INDEXES, name)? }
-        }
+        [name] => Item::Release { release, name: among(&RELEASE_FILES, name)? },
+        ["main", folder, name] => Item::Index {
+            release,
+            architecture: architecture(folder)?,
+            name: among(&INDEXES, name)?,
+        },
         ["main", folder, "by-hash", algorithm, digest] => {
             let algorithm = among(&HASHES, algorithm)?;
             let hash = Hash::best(|name| name.eq_ignore_ascii_case(algorithm).then_some(digest));
-            Item::IndexByHash { architecture: architecture(folder)?, hash: hash.ok()?? }
+            Item::IndexByHash { release, architecture: architecture(folder)?, hash: hash.ok()?? }
         }
         _ => return None,
     })
@@ -99,14 +102,17 @@ fn initial(source: &str) -> &str {
 impl Item {
     /// Returns the item's path below the mirror's URL.
     pub fn path(&self, archive: Archive) -> String {
-        let suite = archive.suite();
-        let indexes = |architecture: &str| format!("dists/{suite}/main/binary-{architecture}");
+        let indexes = |release: &str, architecture: &str| {
+            format!("dists/{}/main/binary-{architecture}", archive.suite(release))
+        };
         match self {
-            Self::Release(name) => format!("dists/{suite}/{name}"),
-            Self::Index { architecture, name } => format!("{}/{name}", indexes(architecture)),
-            Self::IndexByHash { architecture, hash } => {
+            Self::Release { release, name } => format!("dists/{}/{name}", archive.suite(release)),
+            Self::Index { release, architecture, name } => {
+                format!("{}/{name}", indexes(release, architecture))
+            }
+            Self::IndexByHash { release, architecture, hash } => {
                 let algorithm = hash.algorithm.to_ascii_uppercase();
-                format!("{}/by-hash/{algorithm}/{}", indexes(architecture), hash.digest)
+                format!("{}/by-hash/{algorithm}/{}", indexes(release, architecture), hash.digest)
             }
             // A plus is escaped as apt escapes it, since some mirrors read it as a space.
             Self::Deb { source, file, .. } => {
@@ -117,7 +123,7 @@ impl Item {
 
     pub fn name(&self) -> &str {
         match self {
-            Self::Release(name) | Self::Index { name, .. } => name,
+            Self::Release { name, .. } | Self::Index { name, .. } => name,
             Self::IndexByHash { .. } => "Packages",
             Self::Deb { file, .. } => file,
         }
@@ -133,8 +139,9 @@ impl Item {
         if let Self::IndexByHash { hash, .. } = self { Some(hash.clone()) } else { None }
     }
 
-    /// Whether a mirror must have this item. apt asks for `Release` as its last resort.
-    pub fn is_essential(&self) -> bool {
-        matches!(self, Self::Release("Release"))
+    /// Returns the release that a mirror lacks if it lacks this item. apt asks for `Release` as its
+    /// last resort.
+    pub fn essential_to(&self) -> Option<&str> {
+        if let Self::Release { release, name: "Release" } = self { Some(release) } else { None }
     }
 }

@@ -6,8 +6,9 @@ use std::io::{self, Read, Write};
 use std::time::{Duration, Instant};
 
 use http_body_util::{BodyExt, Limited};
+use rung_store::SUITE;
 
-use super::Archive;
+use super::archive::{Archive, RELEASES};
 use super::item::{INDEXES, Item};
 use crate::ecosystem::Ecosystem;
 use crate::failure::{Failure, run_blocking};
@@ -18,9 +19,12 @@ const MAX_INDEX: usize = 256 << 20;
 /// How old the list must be before a file that it lacks has it fetched again.
 const MAX_AGE: Duration = Duration::from_secs(300);
 
-/// The paths in a mirror's pool, once a job has needed them.
+/// The paths in a mirror's pool, for each of [`RELEASES`] once a job has needed them.
 #[derive(Default)]
-pub(crate) struct PoolIndex {
+pub(crate) struct PoolIndex([ReleaseIndex; RELEASES.len()]);
+
+#[derive(Default)]
+struct ReleaseIndex {
     paths: HashSet<String>,
     fetched: Option<Instant>,
 }
@@ -33,22 +37,33 @@ impl PoolIndex {
         item: &Item,
     ) -> Result<bool, Failure> {
         let path = item.path(archive).replace("%2b", "+");
-        let is_stale = self.fetched.is_none_or(|fetched| fetched.elapsed() > MAX_AGE);
-        if is_stale && !self.paths.contains(&path) {
-            self.paths = fetch(upstream, archive).await?;
-            self.fetched = Some(Instant::now());
+        if self.0.iter().any(|index| index.paths.contains(&path)) {
+            return Ok(true);
         }
-        Ok(self.paths.contains(&path))
+        for (release, index) in RELEASES.into_iter().zip(&mut self.0) {
+            if index.fetched.is_none_or(|fetched| fetched.elapsed() > MAX_AGE) {
+                index.paths = fetch(upstream, archive, release).await?;
+                index.fetched = Some(Instant::now());
+            }
+            if index.paths.contains(&path) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 
-async fn fetch(upstream: &Upstream, archive: Archive) -> Result<HashSet<String>, Failure> {
+async fn fetch(
+    upstream: &Upstream,
+    archive: Archive,
+    release: &'static str,
+) -> Result<HashSet<String>, Failure> {
     let unusable = |why: &str| {
         Failure::new(format!("the Debian mirror's index {why}"), Ecosystem::Apt.set_address())
     };
     for name in INDEXES {
         // The amd64 index also lists the packages that are for every architecture.
-        let index = Item::Index { architecture: "amd64", name };
+        let index = Item::Index { release, architecture: "amd64", name };
         let Some(download) = upstream.debian_file(archive, &index).await? else { continue };
         let body = Limited::new(download, MAX_INDEX).collect().await;
         let body = body.map_err(|error| unusable(&format!("cannot be fetched: {error}")))?;
@@ -61,7 +76,8 @@ async fn fetch(upstream: &Upstream, archive: Archive) -> Result<HashSet<String>,
         })
         .await;
     }
-    Err(unusable("is missing"))
+    // A mirror need not have the earlier release.
+    if release == SUITE { Err(unusable("is missing")) } else { Ok(HashSet::new()) }
 }
 
 fn unpack(name: &str, mut bytes: &[u8]) -> io::Result<Vec<u8>> {

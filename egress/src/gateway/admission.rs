@@ -40,7 +40,7 @@ impl Gateway {
         if let Some(why) = self.wrong_index(ecosystem, name).await? {
             return Ok(Some(Hint::operator(why)));
         }
-        let why = match &access.installs {
+        let why = match self.job.installs() {
             Installs::Open => return Ok(None),
             Installs::Closed(reason) => return Ok(Some(Hint::Text(reason.clone()))),
             Installs::Ask => Hint::Text(format!("the {ecosystem} package {name} was not approved")),

@@ -24,6 +24,7 @@ impl Gateway {
     /// Serves one HTTP/1.1 connection from a guest, to its end. The runtime needs I/O and timers.
     /// Dropping the future closes whatever the proxy has opened for it.
     pub async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Send + 'static) {
+        let _counted = self.job.guest_connections.clone();
         let time = self.shared.settings.limits.connection_time;
         // A guest's connection may end in any way, and what matters has been reported already.
         let served = Box::pin(self.serve_upgrades(Box::pin(stream)));

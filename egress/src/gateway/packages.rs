@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use hyper::header::HeaderValue;
 use hyper::{HeaderMap, Request, StatusCode, header};
 use rung_api::{CommandHint, Hint};
 use tracing::Span;
@@ -24,6 +25,10 @@ use crate::response::{self, Response, gateway_error};
 use crate::route::{Route, RouteError, route};
 use crate::vetting::Cutoff;
 
+/// How many of a guest's connections are kept open between requests. Its agent relays only 32 at
+/// once, and uv and bun open more, which would wait for ever behind idle ones.
+const MAX_KEPT_CONNECTIONS: usize = 24;
+
 impl Gateway {
     pub(super) async fn answer_for_packages(&self, request: Request<Incoming>) -> Response {
         let route = route(request.method(), request.uri());
@@ -36,7 +41,21 @@ impl Gateway {
         headers: &HeaderMap,
         links: Links,
     ) -> Response {
-        if let Installs::Closed(reason) = &self.job.access.installs {
+        let mut response = self.respond(route, headers, links).await;
+        // One of the count is the job's own.
+        if Arc::strong_count(&self.job.guest_connections) > MAX_KEPT_CONNECTIONS + 1 {
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        response
+    }
+
+    async fn respond(
+        &self,
+        route: Result<Route, RouteError>,
+        headers: &HeaderMap,
+        links: Links,
+    ) -> Response {
+        if let Installs::Closed(reason) = self.job.installs() {
             self.job.was_refused.store(true, Ordering::SeqCst);
             return gateway_error(StatusCode::FORBIDDEN, reason);
         }
@@ -187,13 +206,13 @@ impl Gateway {
 
     async fn debian_file(&self, archive: Archive, item: &Item) -> Result<Response, Failure> {
         // A hash is text of the job's choosing. Without it, apt asks for the index by its name.
-        if matches!(item, Item::IndexByHash { .. }) && self.job.access.installs == Installs::Known {
+        if matches!(item, Item::IndexByHash { .. }) && *self.job.installs() == Installs::Known {
             return Ok(missing(Ecosystem::Apt, "is not asked for an index by hash"));
         }
         let upstream = self.upstream(Ecosystem::Apt).await?;
         let pool = &self.shared.debian_pools[archive as usize];
         if let Some(package) = item.package()
-            && self.job.access.installs == Installs::Known
+            && *self.job.installs() == Installs::Known
             && !pool.lock().await.lists(upstream, archive, item).await?
         {
             let why = format!(

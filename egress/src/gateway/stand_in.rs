@@ -27,7 +27,7 @@ impl Gateway {
         let mut services = public.map(|public| public.services(&target)).unwrap_or_default();
         if access.grants(&target) {
             // A grant must not turn npm away from the host's registry, which may have private names.
-            let is_closed = matches!(access.installs, Installs::Closed(_));
+            let is_closed = matches!(self.job.installs(), Installs::Closed(_));
             if !is_npm || is_closed || access.has_secret_for(&target) {
                 return None;
             }

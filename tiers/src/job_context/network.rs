@@ -5,8 +5,8 @@ use std::sync::{Arc, LazyLock};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use rung_egress::{
-    Access, Authority, Ecosystem, EgressHooks, Gateway, Installs, KnownPackages, Notice,
-    PackageRules, Rule, Secret, Traffic,
+    Access, Authority, DeclaredInstall, Ecosystem, EgressHooks, Gateway, Installs, KnownPackages,
+    Notice, PackageRules, Rule, Secret, Traffic,
 };
 use tracing::Span;
 
@@ -38,6 +38,7 @@ pub struct JobNetwork {
     traffic: Traffic,
     has_host_files: bool,
     known: KnownPackages,
+    pub(crate) declared_install: DeclaredInstall,
     hooks: Arc<NetworkHooks>,
 }
 
@@ -92,6 +93,7 @@ impl JobNetwork {
             traffic: Traffic::starting_at(usage.requests, usage.bytes),
             has_host_files: usage.has_host_files || settings.grants.has_host_files(),
             known: known_packages(settings, usage.packages),
+            declared_install: DeclaredInstall::default(),
             hooks: hooks.into(),
         }
     }
@@ -185,19 +187,6 @@ impl JobNetwork {
             | (PackageAccess::Declared, ApprovalMode::Ask | ApprovalMode::Auto) => Installs::Ask,
             _ => Installs::Closed("this job may not install packages by itself".into()),
         };
-        self.gateway_with(base, installs)
-    }
-
-    /// Returns the gateway for installing, in the job's own sandbox, what the job declared by path or
-    /// URL. That runs beside the job's files, so it has the job's limit on names, or else known ones.
-    pub fn direct_gateway(&self, base: &Gateway) -> Gateway {
-        if self.package_access == PackageAccess::Declared {
-            return self.gateway_with(base, Installs::Known);
-        }
-        self.gateway(base)
-    }
-
-    fn gateway_with(&self, base: &Gateway, installs: Installs) -> Gateway {
         self.log_in_current_span();
         base.with_access(Access {
             rules: self.rules.allow.clone(),
@@ -207,6 +196,7 @@ impl JobNetwork {
             max_bytes: self.rules.max_traffic.0,
             traffic: self.traffic.clone(),
             installs,
+            declared_install: self.declared_install.clone(),
             packages: self.package_rules.clone(),
             known: self.known.clone(),
             hooks: Some(self.hooks.clone()),

@@ -1,6 +1,9 @@
 //! The packages that a job declares.
 
+mod complaint;
+mod direct;
 mod inline;
+mod lines;
 mod project;
 mod requirements;
 
@@ -29,6 +32,16 @@ pub struct Packages {
     pub constraints: Vec<String>,
     /// npm packages, as `NAME` or `NAME@RANGE`.
     pub npm: Vec<String>,
+    /// Lines of a requirements file that name a path, a URL or a repository. These are installed in
+    /// the job's own sandbox, and never in a layer.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub direct: Vec<String>,
+    /// Options of a requirements file that say where packages come from, one a line.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub indexes: Vec<String>,
+    /// Whether pip installs only what is named, since the job's own sandbox resolves the rest.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub omits_dependencies: bool,
     /// Whether to ask the index again, even if the packages have been installed lately.
     #[serde(skip)]
     pub refresh: bool,
@@ -37,12 +50,12 @@ pub struct Packages {
 impl Packages {
     /// Whether there is nothing to install.
     pub fn is_empty(&self) -> bool {
-        self.specs().next().is_none()
+        self.specs().next().is_none() && self.direct.is_empty()
     }
 
-    /// Whether the packages are all pip's, so that they may turn out to be pure Python.
+    /// Whether the packages are all from pip's index, so that they may turn out to be pure Python.
     pub fn are_pips(&self) -> bool {
-        self.apt.is_empty() && self.npm.is_empty()
+        self.apt.is_empty() && self.npm.is_empty() && self.direct.is_empty()
     }
 
     /// Returns the installers that the packages need, in order, as people call them.
@@ -53,6 +66,8 @@ impl Packages {
     /// Returns the ecosystems that the packages come from, in the order of their installs.
     pub fn ecosystems(&self) -> Vec<Ecosystem> {
         let mut all: Vec<_> = self.specs().map(|(ecosystem, _)| ecosystem).collect();
+        all.extend(self.direct.first().map(|_| Ecosystem::Pip));
+        all.sort_by_key(|ecosystem| (*ecosystem != Ecosystem::Apt, *ecosystem));
         all.dedup();
         all
     }
@@ -76,8 +91,11 @@ impl Packages {
         })
     }
 
-    /// Refuses whatever is not a package on an index.
+    /// Refuses whatever is not a package on an index, or a valid line of a requirements file.
     pub fn check(&self) -> Result<()> {
+        for line in self.direct.iter().chain(&self.indexes) {
+            lines::check(line)?;
+        }
         let constraints = self.constraints.iter().map(|line| (Ecosystem::Pip, line.as_str()));
         self.specs().chain(constraints).try_for_each(|(ecosystem, spec)| check(ecosystem, spec))
     }
@@ -121,7 +139,8 @@ impl fmt::Display for Packages {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 5;
         let names = self.specs().map(|(_, spec)| spec.split(" --hash").next().unwrap_or(spec));
-        let names: Vec<_> = names.map(str::trim).collect();
+        let direct = self.direct.iter().map(|line| line.split(" --").next().unwrap_or(line));
+        let names: Vec<_> = names.chain(direct).map(str::trim).collect();
         f.write_str(&names[..names.len().min(SHOWN)].join(", "))?;
         match names.len().saturating_sub(SHOWN) {
             0 => Ok(()),

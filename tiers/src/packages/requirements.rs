@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rung_egress::Ecosystem;
 
-use super::{Packages, check, is_pip_option};
+use super::{Packages, check, is_pip_option, lines};
 use crate::text_file::read_text;
 use crate::{CommandHint, Error, Result};
 
@@ -51,6 +51,18 @@ impl Reader<'_> {
             if let Some(name) = line.strip_prefix(option) {
                 let name = name.trim_start_matches([' ', '=']).trim_matches(['"', '\'']);
                 return self.include(&from.with_file_name(name), constrains);
+            }
+        }
+        if let Some(options) = lines::index_options(line) {
+            options.iter().try_for_each(|option| lines::check(option))?;
+            self.packages.indexes.extend(options);
+            return Ok(());
+        }
+        if lines::is_direct(line) {
+            lines::check(line)?;
+            if !is_constraints {
+                self.packages.direct.push(line.into());
+                return Ok(());
             }
         }
         let is_option = is_pip_option(line);
@@ -125,10 +137,21 @@ mod tests {
     }
 
     #[test]
+    fn places_are_kept_apart_from_names() {
+        let top = b"-i http://a/simple\nsix\n-e .\nb @ git+https://c/b#egg=b # why";
+        let packages = read(&[("a.txt", top)]).unwrap();
+        assert_eq!(packages.pip, ["six"]);
+        assert_eq!(packages.indexes, ["--index-url http://a/simple"]);
+        assert_eq!(packages.direct, ["-e .", "b @ git+https://c/b#egg=b"]);
+        assert!(!packages.are_pips() && packages.check().is_ok());
+    }
+
+    #[test]
     fn a_line_that_rung_cannot_follow_is_named() {
         for (line, why) in [
-            ("-e .", "not a requirement"),
-            ("--index-url http://a", "not a requirement"),
+            ("--proxy http://a", "not a requirement"),
+            ("git+ssh://a/b", "the proxy cannot follow"),
+            ("-i https://me:password@a", "credentials"),
             ("-r absent.txt", "cannot read"),
             ("-r ../outside.txt", "may not be included"),
             ("-r .env", "may not be included"),

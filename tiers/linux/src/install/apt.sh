@@ -1,17 +1,24 @@
-# Installs Debian packages, as root. $1 is the line for sources.list, and the rest are their names.
+# Installs the Debian packages that are its arguments, as root.
 set -eu
 export DEBIAN_FRONTEND=noninteractive
-list=$(mktemp --suffix=.list)
-echo "$1" >"$list"
-shift
+# The gateway shares the proxy's port.
+archive=${http_proxy%/}/debian
+list=/etc/apt/sources.list
+# A VM or a template that an earlier rung made has no source.
+if ! grep -qsF "$archive " "$list"; then
+    . /etc/os-release
+    list=$(mktemp --suffix=.list)
+    trap 'rm -f "$list"' EXIT
+    echo "deb $archive $VERSION_CODENAME main" >"$list"
+fi
 apt() {
     apt-get -qq -o "Dir::Etc::SourceList=$list" -o Dir::Etc::SourceParts=- \
         -o Acquire::Languages=none -o Acquire::PDiffs=false -o APT::Update::Error-Mode=any \
-        -o Dpkg::Use-Pty=0 "$@"
+        -o APT::Get::List-Cleanup=false -o Dpkg::Use-Pty=0 "$@"
 }
 # No package may start a service.
 printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d
 chmod +x /usr/sbin/policy-rc.d
 apt update
 apt install --no-install-recommends -- "$@"
-rm -rf "$list" /var/lib/apt/lists/* /var/cache/apt/*.bin /var/cache/apt/archives/*.deb
+rm -f /var/cache/apt/archives/*.deb

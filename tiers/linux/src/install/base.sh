@@ -10,6 +10,20 @@ chmod 1777 tmp
 for file in hostname hosts npmrc pip.conf; do
     cp --remove-destination "/etc/$file" etc/
 done
+mkdir -p etc/uv etc/ssl/certs
+[ -e etc/uv/uv.toml ] || cp /etc/uv/uv.toml etc/uv/
+# A job's clients are told to trust these, with the proxy's authority, in place of their own lists.
+if [ -z "$(ls -A etc/ssl/certs)" ] && [ ! -d etc/pki ]; then
+    cp /etc/ssl/certs/ca-certificates.crt etc/ssl/certs/
+fi
+# Debian's own sources are out of reach, so the gateway's take their place.
+release_of() {
+    sed -n 's/^VERSION_CODENAME=//p' "$1/usr/lib/os-release"
+}
+if grep -qsx ID=debian usr/lib/os-release && [ -d etc/apt ]; then
+    rm -f etc/apt/sources.list etc/apt/sources.list.d/debian.sources
+    sed "s/ $(release_of /)/ $(release_of .)/" /etc/apt/sources.list >etc/apt/sources.list
+fi
 grep -qs "^[^:]*:[^:]*:$3:" etc/passwd || echo "$2:x:$3:$3::$4:/bin/sh" >>etc/passwd
 grep -qs "^[^:]*:[^:]*:$3:" etc/group || echo "$2:x:$3:" >>etc/group
 [ -e node_modules ] || ln -s usr/local/node_modules node_modules

@@ -68,13 +68,18 @@ impl LayerBuilder<'_, '_> {
         if let Some(layer) = given.0.get() {
             return Ok(layer.clone());
         }
-        let packages = &settings.packages;
-        self.streams.job_context.network().check_indexes(self.gateway, packages).await?;
+        let job_context = &self.streams.job_context;
+        let packages = &settings.packages.plan(self.gateway, job_context).await?;
+        job_context.network().check_indexes(self.gateway, &settings.packages).await?;
         // An install runs the packages' code on Linux, which a job pinned to wasm may not use.
         let layer = if settings.tier == Some(TierName::Wasm) {
             self.find_at_any_age(base, packages).await?
         } else {
             self.find_or_build(base, packages).await?
+        };
+        let layer = match Packages::why_not_all_in_layer(&self.streams.job_context) {
+            Some(reason) => Layer { bundle: Bundle::none(reason), ..layer },
+            None => layer,
         };
         Ok(given.0.get_or_init(|| layer).clone())
     }
@@ -109,7 +114,10 @@ impl LayerBuilder<'_, '_> {
 
         self.streams.tell(Event::Installing);
         let new_disk = draft.path().join("disk");
-        let steps = Steps { export: base.export(packages), ..Steps::installing(packages)? };
+        let mut steps = Steps::installing(packages)?;
+        if !packages.omits_dependencies {
+            steps.export = base.export(packages);
+        }
         let built = self.build(base, &new_disk, steps, Stdin::empty()).await;
         let (served, Bundle { purity, .. }) = match (built, &stale) {
             (Err(error), Some(old)) if error.status == Status::Failed && !packages.refresh => {

@@ -5,7 +5,6 @@
 
 mod base;
 mod cached;
-mod complaint;
 mod export;
 mod steps;
 mod template;
@@ -16,13 +15,12 @@ use std::time::Duration;
 use rung_egress::{Gateway, Served};
 use rung_store::Part;
 use rung_tiers::{
-    Bundle, ByteSize, Ending, Error, ErrorCode, Installed, Packages, Policy, Result, Stdin,
-    Streams, Template, TierServices,
+    Bundle, ByteSize, Ending, Installed, Packages, Policy, Result, Stdin, Streams, Template,
+    TierServices,
 };
 
 pub use self::base::LayerBase;
 pub use self::cached::describe_layer;
-use self::complaint::complaint;
 pub use self::steps::{APT_SCRIPT, NPM_SCRIPT};
 use self::steps::{Step, Steps};
 use crate::guest::Guest;
@@ -80,18 +78,14 @@ impl LayerBuilder<'_, '_> {
             let (ending, log) = runner.run(program, STEP_TIMEOUT).await?;
             if ending != Ending::Code(0) {
                 tracing::debug!(?ending, "a step of an install failed");
-                let complaint = complaint(&log);
-                self.streams.write_stderr(log);
-                let denial = self.streams.job_context.record().last_package_denial.clone();
-                let cause = denial.map(Error::denied).or_else(|| runner.sandbox.index_failure());
-                return Err(match cause {
-                    Some(cause) => cause.about(format!("{what} failed")),
-                    None if matches!(ending, Ending::Code(_)) => {
-                        let why = complaint.map(|line| format!(": {line}")).unwrap_or_default();
-                        Error::new(ErrorCode::InstallFailed, format!("{what} failed{why}"))
+                let error = match ending {
+                    Ending::Code(_) => {
+                        Packages::failure(&what, &log, &runner.sandbox, &self.streams.job_context)
                     }
-                    None => failure(ending, &what),
-                });
+                    other => failure(other, &what),
+                };
+                self.streams.write_stderr(log);
+                return Err(error);
             }
         }
         let bundle = match steps.export {

@@ -1,13 +1,11 @@
 //! The programs that make a layer.
 
-use rung_store::SUITE;
 use rung_tiers::{Grants, Packages, Program, Result};
-use rung_wire::layout::{GATEWAY_PORT, HOME, NEW_ROOT, USER, USER_ID, WORKSPACE};
+use rung_wire::layout::{HOME, NEW_ROOT, USER, USER_ID, WORKSPACE};
 
 use super::export::Export;
 
-/// A script for `sh`, run as root. It takes a line for `sources.list`, and the Debian packages to
-/// install from there.
+/// A script for `sh`, run as root, that installs the Debian packages that are its arguments.
 pub const APT_SCRIPT: &str = include_str!("apt.sh");
 /// A script for `sh` that installs the npm packages that are its arguments.
 pub const NPM_SCRIPT: &str = include_str!("npm.sh");
@@ -47,16 +45,16 @@ impl Steps {
         let mut all = Self::default();
         let mut programs = Vec::new();
         if !apt.is_empty() {
-            let source = format!("deb http://127.0.0.1:{GATEWAY_PORT}/debian {SUITE} main");
-            let arguments = [&source].into_iter().chain(apt).map(String::as_str);
-            programs.push(Program::Privileged(script(APT_SCRIPT, arguments)));
+            let text = [APT_SCRIPT, include_str!("apt-clean.sh")].concat();
+            programs.push(Program::Privileged(script(&text, apt.iter().map(String::as_str))));
         }
         if !pip.is_empty() {
             all.files.add_bytes("requirements", pip.join("\n"))?;
             all.files.add_bytes("constraints", constraints.join("\n"))?;
             // A job cannot keep the bytecode that it makes, so each would make it again.
             let line = "python3 -m pip install --quiet --no-input --compile -r requirements -c constraints";
-            programs.push(Program::Command(words(line.split(' '))));
+            let options = packages.omits_dependencies.then_some("--no-deps");
+            programs.push(Program::Command(words(line.split(' ').chain(options))));
         }
         if !npm.is_empty() {
             let arguments = npm.iter().map(String::as_str);

@@ -8,6 +8,7 @@ use rung_tiers::{
     Blueprint, Bundle, Doing, Error, Event, Hint, Packages, Policy, Result, Stdin, Template,
     block_in_place, blocking,
 };
+use rung_wire::layout::AUTHORITY;
 use tokio::net::unix::pipe;
 
 use super::export::Export;
@@ -26,6 +27,7 @@ impl LayerBuilder<'_, '_> {
         blueprint: &Blueprint,
         folder: &Path,
     ) -> Result<Template> {
+        blueprint.packages.check_shared(self.gateway).await?;
         let mut steps = Steps::installing(&blueprint.packages)?;
         for command in blueprint.setup.iter() {
             steps.add_command(command);
@@ -65,6 +67,8 @@ impl LayerBuilder<'_, '_> {
         let mut policy = Policy::default();
         policy.env =
             image.env().into_iter().filter(|(name, _)| !OWN_VARIABLES.contains(&&**name)).collect();
+        // Only Debian's node reads `SSL_CERT_FILE`.
+        policy.env.entry("NODE_EXTRA_CA_CERTS".into()).or_insert_with(|| AUTHORITY.into());
         policy.check()?;
 
         let (reader, writer) = io::pipe().doing("make a pipe")?;
