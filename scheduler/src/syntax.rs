@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use ruff_python_ast::Mod;
 use ruff_python_ast::token::TokenKind;
+use ruff_python_ast::{IpyEscapeKind, Mod, Stmt};
 use ruff_python_parser::{
     InterpolatedStringErrorType, LexicalErrorType, Mode, ParseErrorType, Parsed,
 };
+use rung_tiers::{Need, UnmetNeed};
 
 /// Longer sources are not parsed.
 pub const MAX_SOURCE: usize = 256 << 10;
@@ -15,6 +16,10 @@ pub const MAX_SOURCE: usize = 256 << 10;
 const MAX_WORK: usize = 64 << 20;
 /// A tree can be as deep as its source is long, and dropping it recurses.
 const STACK_PER_BYTE: usize = 512;
+/// IPython's common line magics and cell magics that run a program.
+const PROCESS_MAGICS: [&str; 10] =
+    ["cat", "cp", "ls", "mkdir", "mv", "pip", "rm", "sx", "system", "uv"];
+const PROCESS_CELL_MAGICS: [&str; 5] = ["%%bash", "%%python", "%%python3", "%%script", "%%sh"];
 
 /// Shows `look` the tree of `source`, errors and all. A notebook's `!` and `%` lines are no error.
 pub fn inspect<T>(source: &str, look: impl FnOnce(&Parsed<Mod>) -> T) -> Option<T> {
@@ -23,6 +28,37 @@ pub fn inspect<T>(source: &str, look: impl FnOnce(&Parsed<Mod>) -> T) -> Option<
     let work = || source.len() * source.bytes().filter(|byte| *byte == b'{').count();
     (source.len() <= MAX_SOURCE && work() <= MAX_WORK)
         .then(|| stacker::maybe_grow(stack, stack, parse))
+}
+
+/// Returns the need of a cell whose notebook syntax plainly starts a process. In wasm it would load
+/// IPython only to climb.
+pub fn process_need(source: &[u8]) -> Option<UnmetNeed> {
+    if !source.contains(&b'!') && !source.contains(&b'%') {
+        return None;
+    }
+    let source = str::from_utf8(source).ok()?;
+    let needs = |what: &str| UnmetNeed::new(Need::Process, format!("{what} needs a process"));
+    if source.trim_start().starts_with("%%") {
+        let name = source.split_whitespace().next()?;
+        return PROCESS_CELL_MAGICS.contains(&name).then(|| needs(name));
+    }
+    if !source.lines().any(|line| line.starts_with(['!', '%'])) {
+        return None;
+    }
+    let find = |parsed: &Parsed<Mod>| {
+        // What is in a block may never run.
+        let body = &parsed.syntax().as_module()?.body;
+        let mut commands = body.iter().filter_map(Stmt::as_ipy_escape_command_stmt);
+        commands.find_map(|command| match command.kind {
+            IpyEscapeKind::Shell | IpyEscapeKind::ShCap => Some(needs("a line with !")),
+            IpyEscapeKind::Magic => {
+                let name = command.value.split_whitespace().next()?;
+                PROCESS_MAGICS.contains(&name).then(|| needs(&format!("%{name}")))
+            }
+            _ => None,
+        })
+    };
+    inspect(source, find)?
 }
 
 /// Whether a prompt that has been given these lines should wait for another.
@@ -64,4 +100,25 @@ pub fn strings(script: &[u8]) -> Vec<Range<usize>> {
         strings.map(|token| token.as_tuple().1.into()).collect()
     };
     str::from_utf8(script).ok().and_then(|script| inspect(script, find)).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_notebook_syntax_that_surely_runs_a_program_needs_a_process() {
+        for (source, what) in [
+            ("x = 1\n!ls", Some("a line with !")),
+            ("%cd a\n%pip install six", Some("%pip")),
+            ("\n%%bash -s one\necho", Some("%%bash")),
+            ("%time 7 % 4 != 1", None),
+            ("%%writefile a.sh\n!ls", None),
+            ("print('''\n!ls''', 7\n%pip)", None),
+            ("def f():\n    !ls\n%pwd", None),
+        ] {
+            let reason = process_need(source.as_bytes()).map(|unmet| unmet.reason);
+            assert_eq!(reason, what.map(|what| format!("{what} needs a process")), "{source}");
+        }
+    }
 }

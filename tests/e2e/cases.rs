@@ -58,7 +58,8 @@ fn trials(prefix: &str, folder: &str, tier: &'static str, place: &Value) -> Vec<
     paths.into_iter().map(trial).collect()
 }
 
-fn check(path: &Path, tier: &str, place: &Value) {
+/// Runs one script under `--tier`. Its last result must include `place`.
+pub fn check(path: &Path, tier: &str, place: &Value) {
     let source = fs::read_to_string(path).unwrap();
     let header = source.lines().take_while(|line| !line.starts_with("# %%"));
     let header: String = header.map_while(|line| line.strip_prefix('#')).collect();

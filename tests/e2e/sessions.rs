@@ -39,9 +39,9 @@ fn a_notebook_installs_and_runs_commands() {
     let output = command.env("RUNG_PIP_INDEX", &index.url).run();
     let expected = json!([
         {"stdout": "\n!not a command 3\n", "tier": "wasm"},
-        {"value": "6", "tier": "vm", "moved": {"by": "transfer"}},
+        {"value": "6", "tier": "vm", "moved": {"whole": true}},
         {"stdout": "1 user\n2 user\n", "value": "['a', 'b']"},
-        {"status": "error", "error": {"name": "UsageError", "message": "%nonsense is not known…"}},
+        {"status": "error", "error": {"name": "UsageError", "message": "Line magic function `%nonsense` not found."}},
         {"status": "ok", "files": [{"path": "made.txt", "size": 10}]},
     ]);
     assert_includes(&json_lines(&output).into(), &expected);

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from rung_cell.records import write_text
-from rung_cell.runner import INTERRUPTED, exit_status, safely
+from rung_cell.runner import INTERRUPTED, State, exit_status, safely
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,25 +25,30 @@ def report(error: BaseException, send: Send) -> int:
         send(b"out_of_memory 0\n")
     import traceback
 
-    _hide_own_frames(error)
-    text = "".join(traceback.format_exception(error))
+    hide_own_frames(error)
+    styled = State.shell and State.shell.styled_traceback(error)
+    text = styled or "".join(traceback.format_exception(error))
     write_text(send, b"error_name", type(error).__name__)
     write_text(send, b"error_message", safely(str, error))
     write_text(send, b"error_traceback", text)
     try:
-        sys.excepthook(type(error), error, error.__traceback__)
+        if styled:
+            sys.stderr.write(styled)
+        else:
+            sys.excepthook(type(error), error, error.__traceback__)
     except SystemExit as leaving:
         return exit_status(leaving.code)
     except BaseException as second:
-        _hide_own_frames(second)
+        hide_own_frames(second)
         second.__context__ = None
         more = "".join(traceback.format_exception(second))
         sys.stderr.write(f"Error in sys.excepthook:\n{more}\nOriginal exception was:\n{text}")
     return INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
 
 
-def _hide_own_frames(error: BaseException) -> None:
+def hide_own_frames(error: BaseException) -> None:
     """Takes them out of an exception's traceback, and out of those of its causes and members."""
+    own = (OWN_FOLDER, State.shell.package_folder) if State.shell else (OWN_FOLDER,)
     pending: list[BaseException | None] = [error]
     seen = set()
     while pending:
@@ -57,7 +62,7 @@ def _hide_own_frames(error: BaseException) -> None:
         kept: list[TracebackType] = []
         link = current.__traceback__
         while link is not None:
-            hidden = OWN_FOLDER if kept else (OWN_FOLDER, EVENT_LOOP)
+            hidden = own if kept else (*own, EVENT_LOOP)
             if not link.tb_frame.f_code.co_filename.startswith(hidden):
                 kept.append(link)
             link = link.tb_next

@@ -25,6 +25,7 @@ from rung_cell import sets, shapes
 MISSING: Any = object()
 FAILED: Any = object()
 LIBRARY = ("/usr/", "<frozen ")
+LAST_VALUE = "builtins._"
 # What mending has put aside. Freeing it could run a finalizer on the session's files.
 _dropped: list[Any] = []
 
@@ -77,8 +78,16 @@ class Mender:
         self._sets: collections.deque[tuple[str, Any, Shape]] = collections.deque()
         self._variable = ""
 
-    def mend_modules(self, modules: dict[str, tuple[list[str] | None, dict[str, Any]]]) -> None:
-        """Each module has the names that it may keep, unless it is the library's, and members."""
+    def mend_modules(
+        self,
+        modules: dict[str, tuple[list[str] | None, dict[str, Any]]],
+        replayed_outputs: dict[int, Any],
+        true_outputs: dict[int, Any],
+    ) -> dict[int, Any]:
+        """Each module has the names that it may keep, unless it is the library's, and members.
+
+        Returns those of the earlier cells' values that could be mended.
+        """
         for module, (names, members) in modules.items():
             if module not in sys.modules:
                 self.lost.append(module)
@@ -93,6 +102,12 @@ class Mender:
                     namespace[name] = self.mend(namespace.get(name, MISSING), true)
                 except Exception:
                     self._lose(self._variable)
+        self._variable = LAST_VALUE
+        _dropped.append(dict(replayed_outputs))
+        outputs = {}
+        for number, true in true_outputs.items():
+            with contextlib.suppress(Exception):
+                outputs[number] = self.mend(replayed_outputs.get(number, MISSING), true)
         # A set's members are in no order that would pair them, so all else has its turn first.
         while self._sets:
             self._variable, replayed, true = self._sets.popleft()
@@ -100,13 +115,14 @@ class Mender:
                 self._fill_set(replayed, true)
             except Exception:
                 self._lose(self._variable)
+        return outputs
 
     def _lose(self, variable: str) -> None:
         module, _, name = variable.rpartition(".")
         if not str(getattr(sys.modules[module], "__file__", "")).startswith(LIBRARY):
             _dropped.append(vars(sys.modules[module]).pop(name, None))
         # The last value is only a convenience.
-        if variable != "builtins._":
+        if variable != LAST_VALUE:
             self.lost.append(variable.removeprefix("__main__."))
 
     def mend(self, replayed: Any, true: Any) -> Any:

@@ -1,59 +1,142 @@
-"""What a cell has that a script has not: `!` and `%` lines, and `IPython.display`."""
+"""Runs a session's cells: plain Python by itself, and notebook syntax through IPython."""
 
 from __future__ import annotations
 
 import builtins
 import linecache
 import sys
-from _ast import PyCF_ONLY_AST
+from _ast import PyCF_ALLOW_TOP_LEVEL_AWAIT
+
+from rung_cell import history, installs, notebook_syntax, runner
+from rung_cell.runner import FUTURE_FLAGS, State
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from importlib.machinery import ModuleSpec
+    from types import CodeType
+    from typing import Any
 
-    from rung_cell.records import Request
+    from rung_cell.records import Request, Send
 
-CALL = "__import__('importlib').import_module('rung_cell.magics')"
+# Importing it starts the shell.
+SHELL_MODULE = "rung_cell.interactive"
+NO_IPYTHON = (
+    "notebook syntax (%magic, !command, object?) needs IPython, which this image does not have: "
+    "install the package ipython"
+)
+
+
+class Session:
+    """What lasts from one cell to the next."""
+
+    # The job's `__main__`, whatever it puts in `sys.modules`.
+    main: Any
+    # The module `event_loop`, once a cell has used asyncio.
+    event_loop: Any = None
 
 
 def start() -> None:
+    Session.main = sys.modules["__main__"]
     # The usual ones close standard input, which later cells need.
     vars(builtins).update(exit=sys.exit, quit=sys.exit)
-    sys.meta_path.append(IPythonFinder)
+    # Later cells need these too, and a dropped wrapper would close what it wraps.
+    for stream in sys.__stdout__, sys.__stderr__:
+        buffer: Any = stream and stream.buffer
+        buffer.close = buffer.flush
+    installs.watch_imports()
 
 
-class IPythonFinder:
-    """The last finder, so that an installed IPython comes first."""
-
-    @staticmethod
-    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name not in ("IPython", "IPython.display") or not _is_asked_by_the_job():
-            return None
-        from rung_cell import ipython
-
-        return ipython.spec(name)
-
-
-def _is_asked_by_the_job() -> bool:
-    """A library that found IPython would expect all of it."""
-    frame = sys._getframe(2)
-    while frame.f_back and frame.f_code.co_filename.startswith("<frozen importlib"):
-        frame = frame.f_back
-    return not frame.f_code.co_filename.startswith("/usr/")
-
-
-def to_python(request: Request) -> tuple[str, str]:
-    """A cell's source as plain Python, and the name for its tracebacks."""
+def run(request: Request, namespace: dict[str, Any]) -> None:
+    """Runs a cell and reports its value."""
     text = _decode(request.source, request.fields[b"head"])
-    filename = request.filename
-    lines_before = int(request.fields[b"line"]) - 1 if request.is_file else -1
-    if lines_before < 0:
-        filename = f"<cell {request.fields[b'cell'].decode()}>"
-        lines = [line + "\n" for line in text.split("\n")]
-        linecache.cache[filename] = (len(text), None, lines, filename)
-    if "%" in text or "!" in text:
-        text = _without_magic(text)
-    return "\n" * lines_before + text, filename
+    history.add_input(int(request.fields[b"cell"]), text)
+    if b"notebook" in request.fields:
+        from rung_cell import delivery
+
+        delivery.begin()
+    if Session.event_loop:
+        Session.event_loop.catch_up()
+    _run(request, text, namespace)
+    # Jupyter's loop runs between cells. Here that is at a cell's end, and at the next one's start.
+    if Session.event_loop:
+        Session.event_loop.catch_up()
+
+
+def _run(request: Request, text: str, namespace: dict[str, Any]) -> None:
+    codes = _compile_if_plain(request, text, namespace)
+    if not Session.event_loop and ("asyncio" in text or "asyncio" in sys.modules):
+        _share_event_loop(text)
+    if codes is None:
+        require_shell().run_notebook_cell(text)
+        return
+    State.future_flags |= codes[0].co_flags & FUTURE_FLAGS
+    if State.note_code:
+        for code in codes:
+            State.note_code(code)
+    if State.shell:
+        State.shell.run_plain_cell(text, codes)
+        return
+    value = runner.execute(codes, namespace)
+    if value is not None:
+        _show_value(request, value)
+
+
+def finish(request: Request, send: Send) -> None:
+    """Ends a cell, whatever its status."""
+    installs.report(request, send)
+
+
+def find_shell() -> Any:
+    """IPython's shell, which this starts if need be. It is `None` where there is no IPython."""
+    if State.shell or SHELL_MODULE in sys.modules:
+        return State.shell
+    # A module of the job's must not take the place of one that IPython needs.
+    path = sys.path
+    sys.path = [entry for entry in path if entry.startswith("/") and not _is_of_the_job(entry)]
+    try:
+        __import__(SHELL_MODULE)
+    except ModuleNotFoundError as error:
+        if error.name != "IPython":
+            raise
+    finally:
+        sys.path = path
+    return State.shell
+
+
+def require_shell() -> Any:
+    if shell := find_shell():
+        return shell
+    raise ModuleNotFoundError(NO_IPYTHON, name="IPython")
+
+
+def export() -> tuple[dict[str, Any], list[str]]:
+    """Returns the settings for `restore`, and the names of what only a replay can bring.
+
+    This uses the interpreter up: it takes out what rung has put among the job's own state.
+    """
+    unmovable = ["event-loop"] if Session.event_loop and Session.event_loop.withdraw() else []
+    if State.shell:
+        State.shell.withdraw_names()
+    own = {
+        "inputs": history.inputs,
+        "future_flags": State.future_flags,
+        "has_shell": State.shell is not None,
+    }
+    return {"notebook": own, "outputs": dict(history.outputs)}, unmovable
+
+
+def restore(exported: dict[str, Any], outputs: dict[int, object]) -> None:
+    """Goes on from a session in wasm."""
+    State.future_flags = exported["future_flags"]
+    history.restore(exported["inputs"], outputs)
+    if State.shell:
+        State.shell.offer_names()
+    elif exported["has_shell"]:
+        find_shell()
+
+
+def _is_of_the_job(entry: str) -> bool:
+    is_packages = entry.endswith(("/site-packages", "/dist-packages"))
+    return entry.startswith("/workspace") and not is_packages
 
 
 def _decode(source: bytes, head: bytes) -> str:
@@ -66,48 +149,67 @@ def _decode(source: bytes, head: bytes) -> str:
     return source.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _without_magic(text: str) -> str:
-    """Rewrites the lines that Python's parser stops at, so that strings are left alone."""
-    if text.lstrip().startswith("%%"):
-        first, _, body = text.lstrip().partition("\n")
-        if first.split()[0] == "%%time":
-            return _without_magic(text.replace(first, "%time", 1)) + f"\n{CALL}.stop_timer()"
-        return f"{CALL}.cell({first[2:]!r}, {body!r}, globals())"
-    lines = text.split("\n")
-    while any(map(_parts, lines)) and (number := _first_bad_line("\n".join(lines))):
-        index = last = min(number, len(lines)) - 1
-        if not (parts := _parts(lines[index])):
-            break
-        start, command = parts
-        while command.endswith("\\") and last + 1 < len(lines):
-            last += 1
-            command, lines[last] = command[:-1] + lines[last], ""
-        lines[index] = _python_for(start, command)
-    return "\n".join(lines)
-
-
-def _parts(line: str) -> tuple[str, str] | None:
-    """A line's indentation and any `name =`, and the `!` or `%` command after that."""
-    target, _, value = line.partition("=")
-    command = (value if target.strip().isidentifier() else line).lstrip()
-    if not command.startswith(("!", "%")) or command.startswith("!="):
+def _compile_if_plain(
+    request: Request, text: str, namespace: dict[str, Any]
+) -> list[CodeType] | None:
+    """Returns `None` for a cell that IPython must run. It starts the shell for one that uses it."""
+    if State.shell and State.shell.must_run(text):
         return None
-    return line[: -len(command)], command
-
-
-def _python_for(start: str, command: str) -> str:
-    name, _, rest = command.partition(" ")
-    if name == "%time":
-        return f"{start}{CALL}.start_timer()" + (f"; {rest}; {CALL}.stop_timer()" if rest else "")
-    return f"{start}{CALL}.line({command!r}, globals() | locals(), {bool(start.strip())})"
-
-
-def _first_bad_line(text: str) -> int | None:
-    import warnings
-
+    is_automagic = notebook_syntax.is_automagic(text, namespace)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            compile(text, "", "exec", PyCF_ONLY_AST, True)
-    except SyntaxError as error:
-        return error.lineno
-    return None
+        codes = _compile(request, text)
+    except SyntaxError:
+        if is_automagic or notebook_syntax.is_in(text):
+            return None
+        raise
+    if is_automagic and not State.shell and find_shell():
+        return None
+    if not State.shell and notebook_syntax.uses_shell_names(text, codes, namespace):
+        find_shell()
+    return codes
+
+
+def _compile(request: Request, text: str) -> list[CodeType]:
+    filename = request.filename
+    lines_before = int(request.fields[b"line"]) - 1 if request.is_file else -1
+    if lines_before < 0:
+        filename = history.current_filename()
+        lines = [line + "\n" for line in text.split("\n")]
+        linecache.cache[filename] = (len(text), None, lines, filename)
+    source = "\n" * lines_before + text
+    if _may_be_one_expression(text):
+        # Going through a syntax tree would more than double the time.
+        try:
+            flags = PyCF_ALLOW_TOP_LEVEL_AWAIT | State.future_flags
+            return [compile(source, filename, "eval", flags, True)]
+        except SyntaxError:
+            pass
+    return runner.compile_with_value(source, filename)
+
+
+def _may_be_one_expression(text: str) -> bool:
+    line = text.strip()
+    start = line.partition("(")[0]
+    # A failed try would give an invalid escape's warning twice.
+    return not ("\n" in line or ";" in line or "\\" in line or " " in start or "=" in start)
+
+
+def _share_event_loop(text: str) -> None:
+    if "asyncio" in sys.modules or "import" in text:
+        from rung_cell import event_loop
+
+        Session.event_loop = event_loop
+        event_loop.share()
+
+
+def _show_value(request: Request, value: object) -> None:
+    if hasattr(type(value), "_ipython_display_"):
+        find_shell()
+    # The cell itself may have started the shell.
+    if State.shell:
+        State.shell.show_value(value)
+        return
+    vars(builtins)["_"] = value
+    history.add_output(value)
+    if request.wants_value:
+        runner.report_value(value)

@@ -6,7 +6,8 @@ import math
 import sys
 from typing import Any
 
-from rung_cell.records import MAX_TEXT, Request, write
+from rung_cell import delivery
+from rung_cell.records import MAX_TEXT, write
 from rung_cell.runner import State, safely
 
 METHODS = {
@@ -24,44 +25,52 @@ METHODS = {
 WHOLE_TABLE = "application/vnd.rung.columns"
 
 
-class Spent:
-    """The bytes that one request has displayed."""
-
-    request: Request | None = None
-    size = 0
-
-
 def are_wanted() -> bool:
     return b"output_room" in State.request.fields
 
 
-def display(*objects: Any, raw: bool = False, **options: object) -> None:
+def display(*objects: Any, raw: bool = False, **options: Any) -> object:
+    """The built-in `display`. A session leaves to IPython's what takes more than showing forms."""
+    needs_ipython = State.shell or options or any(map(displays_itself, objects))
+    if State.notebook and needs_ipython and State.notebook.find_shell():
+        return State.shell.display(*objects, raw=raw, **options)
     for item in objects:
-        if _is_figure(item):
+        if is_figure(item):
             from rung_cell import plots
 
             plots.show(item, again=True)
+        elif raw:
+            publish(item)
         elif are_wanted():
-            emit(item if raw else {"text/plain": safely(repr, item), **_rich_forms(item)})
+            emit({"text/plain": safely(repr, item), **rich_forms(item)})
         else:
-            print(item.get("text/plain", item) if raw else repr(item))
+            print(repr(item))
+    return None
+
+
+def displays_itself(item: object) -> bool:
+    """Whether an object has IPython's method for that. plotly's only shows its own forms."""
+    return hasattr(type(item), "_ipython_display_") and not is_plotly_figure(item)
+
+
+def publish(forms: dict[str, Any], **details: Any) -> None:
+    """Emits the forms, or else prints their text."""
+    if are_wanted():
+        emit(forms, **details)
+    elif "text/plain" in forms:
+        print(forms["text/plain"])
+    elif forms:
+        write(State.send, b"unseen_figure")
 
 
 def show_result(value: Any, text: str) -> None:
     """Shows a last expression, if it has more to it than its `repr`."""
-    if _is_figure(value):
+    if is_figure(value):
         from rung_cell import plots
 
         plots.show(value)
-    elif forms := _rich_forms(value):
+    elif forms := rich_forms(value):
         emit({"text/plain": text, **forms})
-
-
-def room_left() -> int:
-    """The bytes that this request may still display."""
-    if Spent.request is not State.request:
-        Spent.request, Spent.size = State.request, 0
-    return int(State.request.fields[b"output_room"]) - Spent.size
 
 
 def report_cut() -> None:
@@ -69,27 +78,35 @@ def report_cut() -> None:
     write(State.send, b"outputs_cut")
 
 
-def emit(forms: dict[str, Any]) -> None:
+def emit(
+    forms: dict[str, Any],
+    metadata: object = None,
+    display_id: str | None = None,
+    is_update: bool = False,
+) -> None:
+    """Makes one output. An update takes the place of the outputs that have its id."""
     bundle = {str(kind): _encoded(str(kind), data) for kind, data in forms.items()}
-    body = json.dumps(bundle, ensure_ascii=False, allow_nan=False).encode("utf-8", "replace")
-    if len(body) > room_left() and bundle.get(WHOLE_TABLE):
-        # The table's other forms may still fit.
+    details = {"metadata": _strict(metadata)} if metadata else {}
+    if not delivery.add(bundle, details, display_id, is_update):
         report_cut()
-        emit({**forms, WHOLE_TABLE: ""})
-    elif len(body) > room_left():
-        report_cut()
-    else:
-        # The record's own head takes room too.
-        Spent.size += len(body) + 32
-        write(State.send, b"output", body)
+        if bundle.get(WHOLE_TABLE):
+            # The table's other forms may still fit.
+            emit({**forms, WHOLE_TABLE: ""}, metadata, display_id, is_update)
 
 
-def _is_figure(item: object) -> bool:
-    module = sys.modules.get("matplotlib.figure")
-    return module is not None and isinstance(item, module.Figure)
+def is_figure(item: object) -> bool:
+    return _is_instance(item, "matplotlib.figure", "Figure")
 
 
-def _rich_forms(item: Any) -> dict[str, Any]:
+def is_plotly_figure(item: object) -> bool:
+    return _is_instance(item, "plotly.basedatatypes", "BaseFigure")
+
+
+def _is_instance(item: object, module: str, name: str) -> bool:
+    return isinstance(item, getattr(sys.modules.get(module), name, ()))
+
+
+def rich_forms(item: Any) -> dict[str, Any]:
     # A class has these methods only for its instances, and a mock or a proxy has every name.
     if isinstance(item, type) or _call(item, "_rung_no_such_method_") is not None:
         return {}
@@ -98,12 +115,17 @@ def _rich_forms(item: Any) -> dict[str, Any]:
     for kind, method in METHODS.items():
         if kind not in forms and not (kind == "image/jpeg" and "image/png" in forms):
             forms[kind] = _call(item, method)
-    pandas = sys.modules.get("pandas")
-    if pandas is not None and isinstance(item, (pandas.DataFrame, pandas.Series)):
-        from rung_cell import tables
-
-        forms.update(tables.forms_of(item))
+    forms.update(table_forms(item))
     return {kind: data for kind, data in forms.items() if data is not None}
+
+
+def table_forms(item: object) -> dict[str, object]:
+    """The data of a DataFrame or Series, and nothing for any other object."""
+    if not (_is_instance(item, "pandas", "DataFrame") or _is_instance(item, "pandas", "Series")):
+        return {}
+    from rung_cell import tables
+
+    return tables.forms_of(item)
 
 
 def _call(item: object, method: str, **arguments: object) -> Any:

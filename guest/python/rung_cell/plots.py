@@ -1,14 +1,13 @@
 """matplotlib's figures as outputs: when they are shown, and else when the job or cell ends."""
 
 import functools
-import importlib
 import io
 import json
 import sys
 import weakref
 from typing import Any
 
-from rung_cell import outputs
+from rung_cell import delivery, outputs
 from rung_cell.records import Request, write
 from rung_cell.runner import State
 
@@ -25,36 +24,54 @@ class Closed:
     figure: Any = None
 
 
-def install() -> None:
-    """Called while pyplot is being imported."""
-    importlib.import_module("matplotlib.backend_bases").FigureManagerBase.show = _show_and_close
+def install(backend_bases: Any = None) -> None:
+    """Called once matplotlib's module of that name has been imported."""
+    if backend_bases:
+        backend_bases.FigureManagerBase.show = _show_and_close
 
 
 def show(figure: Any, again: bool = False) -> None:
-    if _shown.get(figure) is State.request and not again:
+    if was_shown(figure) and not again:
         return
+    if State.shell:
+        State.shell.display(figure)
+    elif begin_showing(figure):
+        image = io.BytesIO()
+        figure.savefig(image, format="png", bbox_inches="tight")
+        forms = {"text/plain": repr(figure), "image/png": image.getvalue()}
+        outputs.emit({**forms, **chart_form(figure, image.tell())})
+
+
+def was_shown(figure: Any) -> bool:
+    """Whether this request has shown the figure."""
+    return _shown.get(figure) is State.request
+
+
+def begin_showing(figure: Any) -> bool:
+    """Notes the figure as shown, and returns whether anybody wants it drawn."""
     _shown[figure] = State.request
     if not outputs.are_wanted():
         write(State.send, b"unseen_figure")
-        return
-    image = io.BytesIO()
-    figure.savefig(image, format="png", bbox_inches="tight")
-    forms: dict[str, object] = {"text/plain": repr(figure), "image/png": image.getvalue()}
-    if b"charts" in State.request.fields:
-        from rung_cell import charts
+    return outputs.are_wanted()
 
-        chart = charts.describe(figure)
-        if 2 * image.tell() + len(json.dumps(chart)) < _room_for_charts():
-            forms[charts.KIND] = chart
-        else:
-            outputs.report_cut()
-    outputs.emit(forms)
+
+def chart_form(figure: Any, image_size: int) -> dict[str, object]:
+    """The data behind a figure, if that is wanted and fits beside its image."""
+    if b"charts" not in State.request.fields:
+        return {}
+    from rung_cell import charts
+
+    chart = charts.describe(figure)
+    if 2 * image_size + len(json.dumps(chart)) < _room_for_charts():
+        return {charts.KIND: chart}
+    outputs.report_cut()
+    return {}
 
 
 def _room_for_charts() -> int:
     """An output past the host's limits is dropped whole, and images matter more than their data."""
     room = int(State.request.fields[b"output_room"])
-    return min(room // 2, CHART_ROOM) - (room - outputs.room_left())
+    return min(room // 2, CHART_ROOM) - (room - delivery.room_left())
 
 
 def show_the_rest() -> None:
@@ -67,7 +84,7 @@ def show_the_rest() -> None:
                 show(figure)
         except Exception as error:
             print(f"rung: cannot draw figure {manager.num}: {error}", file=sys.stderr)
-    if State.request.is_cell:
+    if State.request.is_cell and (not State.shell or State.shell.closes_figures()):
         registry.destroy_all()
 
 

@@ -8,12 +8,11 @@ import os
 import sys
 from _ast import Expr, Expression, PyCF_ALLOW_TOP_LEVEL_AWAIT, PyCF_ONLY_AST
 
-from rung_cell import folders, generators
+from rung_cell import folders, generators, import_hooks
 from rung_cell.records import Request, write_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from asyncio import Runner
     from collections.abc import Callable, Mapping
     from types import CodeType
     from typing import Any
@@ -22,6 +21,9 @@ if TYPE_CHECKING:
 
 INTERRUPTED = 130
 CO_COROUTINE = 0x80
+# The flags of the `__future__` features that still change anything: `annotations` and
+# `barry_as_FLUFL`.
+FUTURE_FLAGS = 0x1000000 | 0x400000
 
 
 class State:
@@ -29,10 +31,14 @@ class State:
 
     # The job's `__main__`, once it has one.
     namespace: dict[str, Any] | None = None
-    # For top-level `await`. Its tasks outlive a cell.
-    loop: Runner | None = None
+    # The compiler flags that earlier cells have imported from `__future__`.
+    future_flags = 0
     # The module of that name, in a session.
-    notebook: Any
+    notebook: Any = None
+    # IPython's shell, once a cell has needed it.
+    shell: Any = None
+    # What sends the outputs that are being held back.
+    release_outputs: Callable[[], None] | None = None
     # In wasm: what hears of each cell's code.
     note_code: Callable[[CodeType], None] | None = None
     # Whether the cells have run before, in wasm.
@@ -49,13 +55,14 @@ def prepare() -> None:
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     vars(builtins).update(display=display)
     folders.spare_large_ones()
+    import_hooks.install()
 
 
-def display(*objects: object, **options: Any) -> None:
+def display(*objects: object, **options: Any) -> object:
     """Shows each object in the richest forms that it has."""
     from rung_cell import outputs
 
-    outputs.display(*objects, **options)
+    return outputs.display(*objects, **options)
 
 
 def serve(request: Request, send: Send) -> int:
@@ -84,7 +91,8 @@ def serve(request: Request, send: Send) -> int:
             former = set_variables(dict(it.split("=", 1) for it in request.values(b"local")))
         return _run(request, namespace, send)
     finally:
-        set_variables(former)
+        if former:
+            set_variables(former)
         if readings is not None:
             repeat(b"")
         if request.is_cell:
@@ -102,11 +110,10 @@ def set_variables(variables: Mapping[str, str | None]) -> dict[str, str | None]:
 
 def _run(request: Request, namespace: dict[str, Any], send: Send) -> int:
     try:
-        value = _execute(request, namespace)
-        if value is not None and request.is_cell:
-            vars(builtins)["_"] = value
-        if value is not None and request.wants_value:
-            _report_value(value, request, send)
+        if request.is_cell:
+            State.notebook.run(request, namespace)
+        else:
+            _run_script(request, namespace)
         status = 0
     except SystemExit as leaving:
         status = exit_status(leaving.code)
@@ -118,6 +125,10 @@ def _run(request: Request, namespace: dict[str, Any], send: Send) -> int:
         from rung_cell import plots
 
         plots.show_the_rest()
+    if State.release_outputs:
+        State.release_outputs()
+    if request.is_cell:
+        State.notebook.finish(request, send)
     return status
 
 
@@ -148,40 +159,50 @@ def start(request: Request, is_session: bool) -> dict[str, Any]:
     return namespace
 
 
-def _execute(request: Request, namespace: dict[str, Any]) -> object:
-    """Runs the source, and returns its last expression's value if that may be wanted."""
-    source: Any = request.source
+def _run_script(request: Request, namespace: dict[str, Any]) -> None:
     filename = request.filename
-    if request.is_cell:
-        source, filename = State.notebook.to_python(request)
-    flags = PyCF_ALLOW_TOP_LEVEL_AWAIT
-    last = None
-    if request.wants_value or request.is_cell:
-        text, source = source, compile(source, filename, "exec", flags | PyCF_ONLY_AST, True)
-        is_hushed = request.is_cell and text.rstrip().endswith(";")
-        if source.body and isinstance(source.body[-1], Expr) and not is_hushed:
-            last = Expression(source.body.pop().value)
-    codes = [] if last and not source.body else [compile(source, filename, "exec", flags, True)]
-    if last:
-        codes.append(compile(last, filename, "eval", flags, True))
-    if State.note_code:
-        for code in codes:
-            State.note_code(code)
-    if not request.is_file and not request.is_cell and hasattr(linecache, "_register_code"):
+    if request.wants_value:
+        codes = compile_with_value(request.source, filename)
+    else:
+        codes = [compile(request.source, filename, "exec", PyCF_ALLOW_TOP_LEVEL_AWAIT, True)]
+    if not request.is_file and hasattr(linecache, "_register_code"):
         # As `python3 -c` does, so that tracebacks show the lines. An OCI image's may be older.
         lines = request.source.decode("utf-8", "replace").removeprefix("\ufeff")
         for code in codes:
             linecache._register_code(code, lines, filename)
-    if not any(code.co_flags & CO_COROUTINE for code in codes):
-        return [eval(code, namespace) for code in codes][-1]
-    import asyncio
+    value = execute(codes, namespace)
+    if value is not None:
+        report_value(value)
 
-    loop = State.loop = State.loop or asyncio.Runner()
-    try:
-        return loop.run(_await_each(codes, namespace))
-    finally:
-        if not request.is_cell:
-            loop.close()
+
+def compile_with_value(source: str | bytes, filename: str) -> list[CodeType]:
+    """The last of the codes gives the last expression's value. A `;` after a cell's hides it."""
+    flags = PyCF_ALLOW_TOP_LEVEL_AWAIT | State.future_flags
+    tree = compile(source, filename, "exec", flags | PyCF_ONLY_AST, True)
+    last = tree.body[-1] if tree.body else None
+    if not isinstance(last, Expr) or (isinstance(source, str) and _is_hidden(last, source)):
+        return [compile(tree, filename, "exec", flags, True)]
+    del tree.body[-1]
+    codes = [compile(tree, filename, "exec", flags, True)] if tree.body else []
+    return [*codes, compile(Expression(last.value), filename, "eval", flags, True)]
+
+
+def _is_hidden(last: Any, text: str) -> bool:
+    if ";" not in text:
+        return False
+    line = text.split("\n")[last.end_lineno - 1].encode()
+    return bool(line[last.end_col_offset :].lstrip().startswith(b";"))
+
+
+def execute(codes: list[CodeType], namespace: dict[str, Any]) -> object:
+    """Runs one or two codes, and returns what the last gives."""
+    if (codes[0].co_flags | codes[-1].co_flags) & CO_COROUTINE:
+        from rung_cell import event_loop
+
+        return event_loop.run(_await_each(codes, namespace))
+    for code in codes:
+        value = eval(code, namespace)
+    return value
 
 
 async def _await_each(codes: list[CodeType], namespace: dict[str, Any]) -> object:
@@ -192,10 +213,11 @@ async def _await_each(codes: list[CodeType], namespace: dict[str, Any]) -> objec
     return value
 
 
-def _report_value(value: object, request: Request, send: Send) -> None:
+def report_value(value: object) -> None:
+    """Sends a last expression's `repr`, and its rich forms if outputs are wanted."""
     text = safely(repr, value)
-    write_text(send, b"value", text)
-    if b"output_room" in request.fields and type(value).__module__ != "builtins":
+    write_text(State.send, b"value", text)
+    if b"output_room" in State.request.fields and type(value).__module__ != "builtins":
         from rung_cell import outputs
 
         outputs.show_result(value, text)

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from rung_cell import outputs
+from rung_cell import delivery, outputs
 from rung_cell.runner import State
 
 # The rows and columns of a table that go into its `application/json`.
@@ -33,7 +33,7 @@ def forms_of(table: Any) -> dict[str, object]:
 
 
 def _columns(table: Any) -> str:
-    room = outputs.room_left()
+    room = delivery.room_left()
     members = []
     for position, name in enumerate(json.loads(_to_json(table.iloc[:0], "split"))["columns"]):
         column = table.iloc[:, position]
@@ -42,7 +42,7 @@ def _columns(table: Any) -> str:
             batches.append(_to_json(column.iloc[start : start + BATCH], "values")[1:-1])
             room -= len(batches[-1])
             # Each cell takes at least a digit and a comma.
-            if room < 0 or 2 * table.size > outputs.room_left():
+            if room < 0 or 2 * table.size > delivery.room_left():
                 outputs.report_cut()
                 return ""
         key = name if isinstance(name, str) else json.dumps(name, separators=(",", ":"))

@@ -124,6 +124,9 @@ def _restore_files(descriptors: Any, streams: Any, lost: list[str]) -> list[Any]
 
 def _make(made: list[Any], kind: str, *parts: Any) -> object:
     match kind, parts:
+        case "library", ("rung_cell.ipython", _):
+            # An interpreter that an earlier rung has paused has its display classes there.
+            return importlib.import_module("IPython.display")
         case "library", (name, submodules):
             for submodule in submodules:
                 importlib.import_module(submodule)
@@ -215,9 +218,11 @@ def _mend(file: Any, lost: list[str]) -> dict[str, Any]:
     )
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(1 << 30)
-    mender.mend_modules(state["modules"])
+    replayed = _module("history").outputs
+    outputs = mender.mend_modules(state["modules"], replayed, state.get("outputs", {}))
     has_differed = mender.changes > 0
     settings = mender.mend(mend.MISSING, state["settings"])
+    settings["outputs"] = outputs
     settings["identities"] = []
     for item, address in state.get("identities", ()):
         if (mended := mender.counterpart(item)) is not mend.MISSING:
@@ -263,6 +268,10 @@ def _apply(settings: dict[str, Any], lost: list[str]) -> None:
                 importlib.import_module("linecache").cache.update(value)
             case "sys.path" | "sys.argv":
                 getattr(sys, name[4:])[:] = value
+            case "notebook":
+                _module("notebook").restore(value, settings.get("outputs", {}))
+            case "outputs":
+                continue
             case "builtins._":
                 vars(sys.modules["builtins"])["_"] = value
             case _:

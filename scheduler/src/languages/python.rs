@@ -20,6 +20,9 @@ impl LanguageDriver for Python {
         source: &[u8],
         tier: &dyn Tier,
     ) -> Option<UnmetNeed> {
+        if let Some(unmet) = syntax::process_need(source).filter(|it| !tier.supports(&it.need)) {
+            return Some(unmet);
+        }
         // A module in the working directory hides the one that has the need.
         imports::need(source, |module, need| {
             tier.supports(need) || settings.grants.contains(format!("{module}.py"))

@@ -32,6 +32,9 @@ pub struct Report {
     pub stale_packages: Vec<String>,
     /// Whether one of those has become so during this request.
     pub has_new_stale_package: bool,
+    /// The inode number of each workspace file that a wasm interpreter has open, once for each
+    /// descriptor.
+    pub open_files: Vec<u64>,
     /// After a pack: the names of the context's variables.
     pub names: Option<Vec<String>>,
     /// After a pack: the bytes of input that the interpreter has buffered and the code has not read.
@@ -87,6 +90,9 @@ impl Report {
                 "out_of_memory" => report.out_of_memory = true,
                 "outputs_cut" => report.outputs_cut = true,
                 "unseen_figure" => report.unseen_figure = true,
+                "open_files" => {
+                    report.open_files = text().split(' ').flat_map(str::parse).collect();
+                }
                 "names" => report.names = Some(words(value)),
                 "unread" => report.unread = text().trim().parse().ok(),
                 "lost" => report.lost = words(value),

@@ -25,7 +25,7 @@ lzma math numbers operator os pathlib pickle platform pprint queue random re sec
 sqlite3 statistics string struct subprocess tempfile textwrap threading timeit tomllib traceback
 types typing unicodedata unittest urllib.parse uuid warnings weakref xml.etree.ElementTree zipfile
 zlib zoneinfo""".split()
-RUNNER = "failure ipython magics notebook outputs".split()
+RUNNER = "delivery event_loop failure notebook outputs".split()
 # The bytes that seed a generator; rung_cell/readings.py takes as many.
 SEED = 32
 # How often a waiting event loop looks whether it has been woken, in seconds.

@@ -31,7 +31,7 @@ FIRST_FIELD_LIMIT = 131072
 PIECE = 1 << 20
 # The settings that a replay may have got wrong. It has its own objects for the rest.
 MENDED = """clocks environment random.setstate os.chdir numpy.random.set_state sys.path
-sys.argv""".split()
+sys.argv notebook""".split()
 
 
 class Export:
@@ -82,11 +82,14 @@ def _send_words(key: bytes, words: Any) -> None:
 
 
 def _pack(paths: dict[int, str]) -> None:
+    # An interpreter that an earlier rung has paused has no such function.
+    export = getattr(getattr(runner.State, "notebook", None), "export", None)
+    of_notebook, unmovable = export() if export else ({}, [])
     namespace = runner.State.namespace or {}
     _send_words(b"names", filter(shapes.is_variable, namespace))
-    hidden = Export.hidden = baseline.changes() + sorted(marks.calls)
+    hidden = Export.hidden = baseline.changes() + sorted(marks.calls) + unmovable
     write_text(_rung.report, b"unread", str(_unread_input()))
-    Export.settings = _settings()
+    Export.settings = _settings() | of_notebook
     with warnings.catch_warnings(action="ignore"):
         _note_code()
         _describe_what_is_open(paths)
@@ -163,6 +166,9 @@ def _pack_what_can_be(settings: dict[str, Any]) -> tuple[Packer, bytes, list[str
     if not can_move(settings.get("builtins._")):
         # It is only a convenience, and not worth a replay.
         del settings["builtins._"]
+    if outputs := settings.get("outputs"):
+        movable = {number: value for number, value in outputs.items() if can_move(value)}
+        settings = {**settings, "outputs": movable}
     try:
         return *pack_without(set()), []
     except Exception:
@@ -198,6 +204,7 @@ def _describe(digests: dict[str, bytes]) -> None:
     file = Pieces()
     pickle.dump(Export.descriptions, file, protocol=5)
     state = {"modules": modules, "settings": settings, "short hashes": _has_short_hashes()}
+    state["outputs"] = Export.settings.get("outputs", {})
     Describer(file, library, Export.opened, addresses).describe(state)
     write(_rung.report, b"outline")
 
