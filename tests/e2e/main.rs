@@ -21,6 +21,7 @@ mod lab;
 mod lifetime;
 mod mounts;
 mod native;
+mod notebooks;
 mod packages;
 mod policy;
 mod rung;
@@ -80,6 +81,7 @@ fn main() {
         trials.splice(..0, lab::trials(&trials));
         let rest = [
             clients::trials(),
+            notebooks::trials(),
             cases::wasm_trials(),
             command_line::trials(),
             snapshots::trials(),
