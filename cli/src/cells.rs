@@ -96,7 +96,7 @@ async fn run_or_restart(
         return session.run(cell, events).await;
     }
     if let Some(language) = reporter.job.work.language() {
-        session.restart_context(&ContextId::default_for(language), false).await;
+        session.restart_context(&ContextId::default_for(language)).await;
     }
     // An empty cell starts the new interpreter, and reports the files that the old one wrote out.
     let mut outcome = session.run(&Cell::new(""), events).await;

@@ -5,14 +5,12 @@ use rung_tiers::{
     Ran, Status,
 };
 
-/// Modules whose package is certain, as `module` or `module=package`. A guessed name is never
-/// offered: it may be a squatter's.
-const WELL_KNOWN: &str = "Bio=biopython Crypto=pycryptodome aiohttp altair boto3 bs4=beautifulsoup4 \
-    click cryptography cv2=opencv-python-headless docx=python-docx dotenv=python-dotenv duckdb \
-    fastapi fitz=pymupdf flask httpx jinja2 jwt=pyjwt markdown networkx nltk numba openpyxl plotly \
-    polars pptx=python-pptx psutil pyarrow pydantic pypdf pytest reportlab requests rich seaborn \
-    shapely skimage=scikit-image sklearn=scikit-learn sqlalchemy statsmodels tabulate toml torch \
-    tqdm xgboost xlrd xlsxwriter yaml=pyyaml";
+/// Modules beyond the default environment whose package is certain, as `module` or `module=package`.
+/// A guessed name is never offered: it may be a squatter's.
+const WELL_KNOWN: &str = "Bio=biopython Crypto=pycryptodome aiohttp bokeh boto3 dotenv=python-dotenv \
+    duckdb fastapi fitz=pymupdf fsspec gensim geopandas h5py html5lib imageio jwt=pyjwt kaleido librosa \
+    lightgbm markdown numba odf=odfpy orjson pdfplumber polars pyxlsb reportlab rich shapely \
+    skimage=scikit-image soundfile spacy sqlalchemy textblob toml torch tornado wordcloud xarray xgboost";
 
 /// What is known of a program's ending besides its own report.
 pub struct Circumstances<'a> {
@@ -151,14 +149,26 @@ fn as_hint(error: Error) -> Hint {
 }
 
 fn missing_package(error: &JobError) -> Option<Hint> {
-    if error.name != "ModuleNotFoundError" {
-        return None;
-    }
-    let module = error.message.strip_prefix("No module named '")?.strip_suffix('\'')?;
-    let mut known =
-        WELL_KNOWN.split_whitespace().map(|entry| entry.split_once('=').unwrap_or((entry, entry)));
-    let (_, package) = known.find(|(name, _)| *name == module)?;
+    let module = missing_module(error)?;
+    // A base image, or an uninstall, leaves a job without the default environment's packages.
+    let locked = rung_environment::provider(module).map(|package| package.name);
+    let package = locked.or_else(|| Some(well_known().find(|(name, _)| *name == module)?.1))?;
     Some(Hint::InstallPackage(package.into()))
+}
+
+/// Returns the module that Python, or pandas in its own words, could not find.
+fn missing_module(error: &JobError) -> Option<&str> {
+    let start = match &*error.name {
+        "ModuleNotFoundError" => "No module named '",
+        "ImportError" => "Missing optional dependency '",
+        _ => return None,
+    };
+    Some(error.message.strip_prefix(start)?.split_once('\'')?.0)
+}
+
+/// Returns each well-known module, with its package.
+fn well_known() -> impl Iterator<Item = (&'static str, &'static str)> {
+    WELL_KNOWN.split_whitespace().map(|entry| entry.split_once('=').unwrap_or((entry, entry)))
 }
 
 #[cfg(test)]
@@ -228,6 +238,26 @@ mod tests {
         };
         assert_eq!(hint("yaml"), Some(Hint::InstallPackage("pyyaml".into())));
         assert_eq!(hint("tqdm"), Some(Hint::InstallPackage("tqdm".into())));
+        assert_eq!(hint("fitz"), Some(Hint::InstallPackage("pymupdf".into())));
         assert_eq!(hint("numpyy"), None);
+        assert_eq!(hint("yaml.absent"), None);
+    }
+
+    #[test]
+    fn a_package_that_pandas_misses_is_suggested() {
+        let error = JobError {
+            name: "ImportError".into(),
+            message: "Missing optional dependency 'pyxlsb'.  Use pip or conda to install it."
+                .into(),
+            ..JobError::default()
+        };
+        assert_eq!(missing_package(&error), Some(Hint::InstallPackage("pyxlsb".into())));
+    }
+
+    #[test]
+    fn no_locked_module_is_listed_a_second_time() {
+        for (module, _) in well_known() {
+            assert_eq!(rung_environment::provider(module), None);
+        }
     }
 }

@@ -57,6 +57,9 @@ def test_work_climbs_from_a_wasm_worker_to_one_with_a_vm(cluster):
     assert (result["tier"], result["moved"]["whole"], worker[:3]) == ("vm", True, "big")
     assert cell(two, session, "sum(rows)")[0]["value"] == "6"
     assert [it["tier"] for it in ok(two.get("/v1/sessions"))["sessions"]] == ["vm"]
+    ok(one.post(f"{session}/restart", json={"context": "python"}), 204)
+    result, _ = cell(two, session, "'rows' in dir(), open('note').read()")
+    assert result["value"] == "(False, 'kept')"
     ok(two.delete(session), 204)
     fault(one.get(session), 404, "no such session")
 

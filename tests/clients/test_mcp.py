@@ -265,7 +265,7 @@ async def test_errors_say_what_to_do_next() -> None:
             ({"code": "bytes(200 << 20)"}, "smaller pieces"),
             ({"code": "import os; os.system('true')"}, "only Python and JavaScript"),
             ({"code": "echo", "language": "bash"}, "only Python"),
-            ({"code": "raise ModuleNotFoundError(\"No module named 'yaml'\")"}, '["pyyaml"]'),
+            ({"code": "raise ModuleNotFoundError(\"No module named 'fitz'\")"}, '["pymupdf"]'),
             ({"code": "import os; os._exit(3)"}, "variables are gone"),
             ({"code": "1", "timeout": -1}, "above 0"),
             ({"code": "1", "language": "cobol"}, "python"),

@@ -211,9 +211,11 @@ def test_a_sessions_memory_stays_counted_and_a_full_key_can_still_pause(operator
     assert 100 < reserved(api) < 110
 
 
-@pytest.mark.parametrize(("quota", "tier"), [("2G", "wasm"), ("512M", "vm")])
+@pytest.mark.parametrize(
+    ("quota", "tier", "least", "most"), [("2G", "wasm", 525, 560), ("512M", "vm", 511, 513)]
+)
 def test_wasm_beside_a_vm_is_counted_and_climbs_if_it_has_no_room(
-    operator: Operator, quota: str, tier: str
+    operator: Operator, quota: str, tier: str, least: int, most: int
 ) -> None:
     key = operator.key("new", "team", f"--max-memory={quota}").stdout
     operator.serve()
@@ -221,11 +223,11 @@ def test_wasm_beside_a_vm_is_counted_and_climbs_if_it_has_no_room(
     at = f"/v1/sessions/{ok(api.post('/v1/sessions'), 201)['id']}"
     ok(api.post(f"{at}/run", json={"code": "kept = bytearray(20 << 20)"}))
     assert ok(api.post(f"{at}/commands", json={"command": "true"}))["exit_code"] == 0
-    eventually(lambda: 525 < reserved(api) < 560)
+    eventually(lambda: least < reserved(api) < most)
     ok(api.post(f"{at}/pause"))
     ok(api.post(f"{at}/resume"))
     time.sleep(0.6)
-    assert 525 < reserved(api) < 560
+    assert least < reserved(api) < most
     result = ok(api.post(f"{at}/run", json={"code": "len(kept) >> 20"}))
     assert (result["value"], result["tier"]) == ("20", tier)
 

@@ -193,7 +193,7 @@ def _was_sought(name: str) -> bool:
 
 def _importing_library() -> str | None:
     """The installed module whose own import has led here, with none of the job's code between."""
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType | None = sys._getframe(2)
     while frame is not None:
         code = frame.f_code
         if _is_in_package_folder(code.co_filename):

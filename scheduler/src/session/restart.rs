@@ -45,14 +45,14 @@ impl Session {
     /// Ends every interpreter, so that the next cells have new ones. Files, installs and commands stay.
     pub async fn restart(&self) {
         for context in self.contexts.all() {
-            self.end_context(&context.id, false).await;
+            self.restart_context(&context.id).await;
         }
     }
 
     /// Ends the interpreter of one context, so that its next cell has a new one, without variables.
     /// Files, installs, commands and the other contexts stay.
-    pub async fn restart_context(&self, id: &ContextId, removes_it: bool) {
-        self.end_context(id, removes_it).await;
+    pub async fn restart_context(&self, id: &ContextId) {
+        self.end_context(id, false).await;
     }
 
     /// Ends the interpreter of the context `id`, if there is such a context, once its cells are over.
