@@ -10,7 +10,6 @@ use tokio::time::timeout;
 
 use super::ToolRun;
 
-const APT_SOURCE: &str = include_str!("apt-source.sh");
 const PIP: [&str; 7] = ["python3", "-I", "-m", "pip", "install", "--progress-bar=off", "--"];
 /// The time that each installer has.
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(20 * 60);
@@ -56,10 +55,9 @@ impl ToolRun<'_> {
                 .hint("use what is installed, or ask the user to allow them"));
         }
         let changes_python = !pip.is_empty() || !apt.is_empty();
-        let apt_script = [APT_SOURCE, APT_SCRIPT].concat();
         // Debian's go first, so that a source build can use their headers.
         let installers: [(_, &[&str], _); 3] = [
-            ("apt", &["sh", "-c", &apt_script, "sh"], apt),
+            ("apt", &["sh", "-c", APT_SCRIPT, "sh"], apt),
             ("pip", &PIP, pip),
             ("npm", &["sh", "-c", NPM_SCRIPT, "sh"], npm),
         ];
