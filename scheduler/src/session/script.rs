@@ -7,8 +7,8 @@ use std::borrow::Cow;
 
 use async_trait::async_trait;
 use rung_tiers::{
-    Error, Event, Input, Job, JobContext, Language, Outcome, Result, Script, Tier, UnmetNeed,
-    Workspace,
+    Error, Event, Input, Job, JobContext, Language, Outcome, Packages, Result, Script, Tier,
+    UnmetNeed, Workspace,
 };
 use tracing::{Instrument, info_span};
 
@@ -114,6 +114,7 @@ impl Placeable for ScriptRun<'_> {
         }
         self.has_begun = true;
         let mut sandbox = attempts.open(rung.tier(), job, Some(&job.work)).await?;
+        Packages::install_direct(&mut sandbox, self.workspace, &mut attempts.streams).await?;
         let mut ran = attempts.run(&mut sandbox, program, Some(self.workspace)).await?;
         if let Some(unmet) = ran.need.take() {
             *self.workspace = self.scheduler.new_workspace(job);

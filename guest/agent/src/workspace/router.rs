@@ -114,7 +114,6 @@ fn untag(request: &mut Request) -> Option<u64> {
         number
     };
     let (first, second) = match request {
-        Request::Space | Request::Refresh => return Some(0),
         Request::GetAttr(node)
         | Request::SetAttr(node, _)
         | Request::ReadLink(node)
@@ -132,6 +131,8 @@ fn untag(request: &mut Request) -> Option<u64> {
         | Request::Symlink { place, .. } => return Some(untag_node(&mut place.parent)),
         Request::Link { node, place } => (node, &mut place.parent),
         Request::Rename { from, to, .. } => (&mut from.parent, &mut to.parent),
+        // Of the rest, the agent makes only those that name no node.
+        _ => return Some(0),
     };
     let number = untag_node(first);
     (untag_node(second) == number).then_some(number)

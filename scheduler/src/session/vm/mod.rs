@@ -7,8 +7,9 @@ use std::future::pending;
 use std::time::Duration;
 
 use rung_tiers::{
-    AgentClient, ByteSize, Ending, Error, JobSettings, Language, Limits, LinuxState, Policy,
-    Program, Ran, Result, Sandbox, Stdin, Streams, Tier, Workspace, file, serve_file_request,
+    AgentClient, ByteSize, Ending, Error, JobSettings, Language, Limits, LinuxState, Packages,
+    Policy, Program, Ran, Result, Sandbox, Stdin, Streams, Tier, Workspace, file,
+    serve_file_request,
 };
 use tracing::warn;
 
@@ -58,6 +59,7 @@ impl Vm {
         let interrupts = attempts.interrupts.clone();
         let starting = async {
             let mut vm = Self::new(attempts.open(tier, &settings, None).await?);
+            Packages::install_direct(&mut vm.sandbox, workspace, &mut attempts.streams).await?;
             vm.connect(workspace).await?;
             if is_first && workspace.has_temporary_files() {
                 vm.import_tmp(workspace, &settings).await?;
