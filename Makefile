@@ -5,7 +5,7 @@ TEST := cargo test --locked --workspace --no-fail-fast
 PROFILE := wasm-runtimes/python/profile
 LINTERS := target/linters/bin
 PYTHON_SOURCE := guest/python wasm-runtimes/python wasm-runtimes/packages tests/numpy/check.py \
-	bench/src cli/src examples tests/conformance \
+	bench/src cli/src environment examples tests/conformance \
 	scripts sdk/python/src server/e2b/guest tiers/linux/src
 
 .PHONY: demo check test end-to-end-tests other-tests test-kvm test-numpy test-upgrade python-profile lint \
@@ -106,4 +106,4 @@ packages:
 
 $(LINTERS)/mypy: | packages
 	python3 -m venv target/linters
-	$(LINTERS)/pip install --quiet ruff==0.14.0 mypy==1.18.2 httpx
+	$(LINTERS)/pip install --quiet ruff==0.14.0 mypy==1.18.2 httpx packaging

@@ -1,5 +1,8 @@
 //! `rung doctor`: what this host can do, found by doing it. It builds nothing.
 
+#[cfg(feature = "linux")]
+mod image;
+
 use rung_api::{Error, Hint, Result, TierName};
 use rung_scheduler::{
     Cgroup, Ecosystem, Job, NativePackage, PackageSelection, PackageState, Scheduler, Script, Work,
@@ -74,6 +77,8 @@ pub async fn run(scheduler: &Scheduler, doctor: &args::Doctor) -> Result<u8> {
             findings.push(Finding::new(ecosystem.as_str(), index, Level::Warning));
         }
     }
+    #[cfg(feature = "linux")]
+    findings.extend(image::check(store));
     findings.push(try_tier(scheduler, TierName::Wasm).await);
     findings.push(if has_linux {
         try_tier(scheduler, TierName::Vm).await

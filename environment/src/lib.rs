@@ -9,9 +9,11 @@
 mod install;
 mod lock;
 pub mod pure;
+mod requirement;
 
 pub use install::{MODIFIED_AT, install, with_inputs};
 pub use lock::{Kind, LOCK, Package, package, packages, provider, wanted};
+pub use requirement::satisfies;
 
 /// The folder that holds the packages in every tier, and in which a job's pip installs.
 pub const SITE_PACKAGES: &str = "/usr/local/lib/python3.13/dist-packages";

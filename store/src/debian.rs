@@ -18,6 +18,7 @@ const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 pub struct Debian<'a> {
     build: &'a Build<'a>,
     mirror: String,
+    security_mirror: Option<String>,
     folder: PathBuf,
 }
 
@@ -57,7 +58,7 @@ impl<'a> Debian<'a> {
 
     /// Returns the mirror of Debian's security updates that goes with `mirror`: the store's, else
     /// the host's own if `mirror` is the host's too, else the one beside `mirror`.
-    pub fn security_mirror(build: &Build<'_>, mirror: &str) -> Result<String> {
+    fn security_mirror(build: &Build<'_>, mirror: &str) -> Result<String> {
         if let Some(named) = &build.mirrors.debian_security {
             return Ok(named.clone());
         }
@@ -69,35 +70,60 @@ impl<'a> Debian<'a> {
         Ok(format!("{}-security", mirror.trim_end_matches('/')))
     }
 
-    /// Returns the line of a `sources.list` for a mirror of security updates.
-    pub fn security_sources(mirror: &str) -> String {
-        format!("deb [arch=amd64 signed-by={KEYRING}] {mirror} {SUITE}-security main\n")
-    }
-
-    /// Returns the lines of a `sources.list` for `mirror`.
-    pub fn sources(mirror: &str) -> String {
-        format!("deb [arch=amd64 signed-by={KEYRING}] {mirror} {SUITE} main\n")
-    }
-
     /// Fetches the indexes of binary packages, and of source packages too if `with_sources`.
+    ///
+    /// A mirror of security updates that the operator has not named is only a guess, so the build
+    /// goes on without one that cannot be reached, and says so.
     pub fn open(build: &'a Build<'a>, with_sources: bool) -> Result<Self> {
         let mirror = Self::mirror(build)?;
+        let security_mirror = Some(Self::security_mirror(build, &mirror)?);
         let folder = build.work().join("apt");
         for path in ["lists/partial", "archives/partial", "empty"].map(|name| folder.join(name)) {
             fs::create_dir_all(&path).at("create", &path)?;
         }
-        let mut sources = Self::sources(&mirror);
-        if with_sources {
-            sources += &sources.replacen("deb", "deb-src", 1);
-        }
-        build.write(folder.join("sources.list"), sources)?;
         build.write(folder.join("status"), "")?;
         let settings = include_str!("apt.conf").replace("@FOLDER@", &folder.to_string_lossy());
         build.write(folder.join("apt.conf"), settings)?;
 
-        let debian = Self { build, mirror, folder };
-        debian.fetch("reading Debian's package index", debian.apt("apt-get").arg("update"))?;
+        let mut debian = Self { build, mirror, security_mirror, folder };
+        match debian.update("reading Debian's package index", with_sources) {
+            Err(Error::Download { tail, .. }) if build.mirrors.debian_security.is_none() => {
+                debian.security_mirror = None;
+                debian.update("reading it without Debian's security updates", with_sources)?;
+                tracing::warn!(cause = tail, "cannot reach Debian's security updates");
+            }
+            updated => updated?,
+        }
         Ok(debian)
+    }
+
+    /// Whether packages come with Debian's security updates.
+    pub fn has_security_updates(&self) -> bool {
+        self.security_mirror.is_some()
+    }
+
+    /// Returns the lines of a `sources.list` for its binary packages.
+    pub fn sources(&self) -> String {
+        let options = format!("[arch=amd64 signed-by={KEYRING}]");
+        let mut lines = format!("deb {options} {} {SUITE} main\n", self.mirror);
+        if let Some(mirror) = &self.security_mirror {
+            lines += &format!("deb {options} {mirror} {SUITE}-security main\n");
+        }
+        lines
+    }
+
+    /// Returns the error for a download that ended with the output `tail`.
+    pub fn failed_download(&self, tail: String) -> Error {
+        Error::Download { mirror: self.mirror.clone(), tail }
+    }
+
+    fn update(&self, step: &str, with_sources: bool) -> Result<()> {
+        let mut sources = self.sources();
+        if with_sources {
+            sources += &sources.replace("deb [", "deb-src [");
+        }
+        self.build.write(self.folder.join("sources.list"), sources)?;
+        self.fetch(step, self.apt("apt-get").arg("update"))
     }
 
     /// Returns the archive's record of a package, as `apt-cache show` prints it.
@@ -160,7 +186,7 @@ impl<'a> Debian<'a> {
 
     fn fetch(&self, step: &str, command: &mut Command) -> Result<()> {
         self.build.run(step, command).map_err(|error| match error {
-            Error::Step { tail, .. } => Error::Download { mirror: self.mirror.clone(), tail },
+            Error::Step { tail, .. } => self.failed_download(tail),
             other => other,
         })
     }

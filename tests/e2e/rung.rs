@@ -29,6 +29,7 @@ pub fn vm_backend() -> &'static str {
 /// Builds the wasm tier, and the VM if a test needs it, with progress shown, so that no test has to.
 pub fn set_up(needs_vm: bool) {
     let mut setup = rung(["setup"]);
+    setup.env_remove("RUNG_PIP_INDEX");
     if !needs_vm {
         setup.arg("--tier=wasm");
     }

@@ -62,9 +62,9 @@ impl Kernel {
     }
 
     pub(crate) fn recipe() -> Recipe {
-        // The number stands for the layout of the entry.
+        // The number stands for the layout of the entry, and for the sources that it is taken from.
         Recipe::new("kernel", "the guest's kernel", 400)
-            .input("2")
+            .input("3")
             .input(SUITE)
             .input(METAPACKAGE)
             .input(KEPT.join(" "))

@@ -1,8 +1,8 @@
 //! The recipes for the guest's kernel, initramfs and root image.
 //!
-//! It trusts Debian's archive, whose signatures apt checks, and the host's build tools. No job's
-//! code or files come near a build. The three are separate cache entries, so a new agent costs
-//! only a new initramfs.
+//! It trusts Debian's archive, whose signatures apt checks, the locked wheels, and the host's
+//! build tools. No job's code or files come near a build. The three are separate cache entries, so a
+//! new agent costs only a new initramfs.
 
 #![forbid(unsafe_code)]
 
@@ -15,10 +15,11 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
-use rung_store::{Progress, Result, Store};
+use rung_store::{Progress, Registries, Result, Store};
 
 pub use archive::Initramfs;
 pub use kernel::Kernel;
+pub use root::ImageAge;
 pub use tree::Tree;
 
 /// The kernel command line that the guest wants on every back end, which may add to it.
@@ -75,7 +76,8 @@ impl Image {
     /// The names of the cache entries that this rung builds the image in.
     pub fn entries(store: &Store) -> Result<Vec<String>> {
         let initramfs = Kernel::find(store)?.as_ref().map(initramfs::recipe).transpose()?;
-        let recipes = [root::recipe(), Kernel::recipe()].into_iter().chain(initramfs);
+        let recipes = [root::recipe(), Registries::recipe(), Kernel::recipe()];
+        let recipes = recipes.into_iter().chain(initramfs);
         Ok(recipes.map(|recipe| recipe.key()).collect())
     }
 

@@ -20,14 +20,13 @@ tree=$scratch/tree
 (
     cd "$scratch"
     export TMPDIR="$scratch" HOME="$scratch"
-    # The last hook makes matplotlib's list of fonts, which each VM would otherwise make again.
     mmdebstrap --mode=root --variant=apt --architectures=amd64 --include="$PACKAGES" \
         --skip=chroot/mount --aptopt=inputs/apt.conf --dpkgopt=inputs/dpkg.cfg \
         --setup-hook='sh inputs/devices.sh "$1"' \
-        --customize-hook='chroot "$1" env HOME='"$USER_HOME"' python3 -m matplotlib.font_manager' \
         "$SUITE" tree inputs/sources.list
-    sh inputs/configure.sh "$tree"
 )
+sh inputs/environment.sh environment "$tree"
+(cd "$scratch" && sh inputs/configure.sh "$tree")
 
 blocks=$(du -s --block-size=4096 "$tree" | cut -f 1)
 inodes=$(find "$tree" | wc -l)
@@ -38,9 +37,8 @@ mke2fs -q -F -t ext4 -b 4096 -I 256 -m 0 -N $((inodes + 256)) -E no_copy_xattrs,
 # A namespace with one id has no way to give a file away, so this is done in the image.
 {
     echo "rmdir /lost+found"
-    (cd "$tree" && find usr/local ".$USER_HOME") | while read -r path; do
-        echo "set_inode_field /$path uid $USER_ID"
-        echo "set_inode_field /$path gid $USER_ID"
-    done
+    (cd "$tree" && find usr/local mnt/data ".$USER_HOME" \
+        -printf "set_inode_field \"/%p\" uid $USER_ID\nset_inode_field \"/%p\" gid $USER_ID\n")
+    echo "set_inode_field /usr/bin/sudo mode 0104755"
 } | debugfs -w -f - root.img >/dev/null
 e2fsck -f -n root.img

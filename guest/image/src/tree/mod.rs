@@ -78,7 +78,7 @@ impl Tree {
 }
 
 fn recipes(image: &Path) -> Result<[Recipe; 2]> {
-    let root = Recipe::new("tree", "the image's files", 1800).input(UNPACK);
+    let root = Recipe::new("tree", "the image's files", 2800).input(UNPACK);
     let root = root.input(Part::open(image)?.id());
     let agent = Recipe::new("agent", "the agent's files", 16).input(COMPILE);
     let agent = agent.input(env!("EMBEDDED_DIGEST")).input(root.key());
