@@ -25,9 +25,7 @@ impl Image {
     pub fn command(&self, program: &str, arguments: &[&str]) -> Command {
         let libraries = self.0.join("usr/lib/x86_64-linux-gnu");
         let mut command = Command::new(libraries.join("ld-linux-x86-64.so.2"));
-        // The usual links to BLAS go through the host's /etc.
-        let path = format!("{0}/openblas-pthread:{0}", libraries.display());
-        command.arg("--library-path").arg(path).arg(self.0.join("usr/bin").join(program));
+        command.arg("--library-path").arg(libraries).arg(self.0.join("usr/bin").join(program));
         command.args(arguments).env_clear().env("PYTHONHOME", self.0.join("usr"));
         command.env("PYTHONDONTWRITEBYTECODE", "1").env("PYTHONHASHSEED", "1");
         command

@@ -7,7 +7,7 @@ use crate::groups::DIMENSIONS;
 use crate::harness::UNSANDBOXED;
 
 /// A table, a row, the row that it is divided by, and the most that the ratio may be.
-const RATIOS: [(&str, &str, &str, f64); 13] = [
+const RATIOS: [(&str, &str, &str, f64); 14] = [
     ("start", "wasm", "Monty", 1.0),
     ("start", "wasm", "pyeryx", 1.0 / 5.0),
     ("start", "wasm", "python3 -c", 1.0 / 30.0),
@@ -17,14 +17,14 @@ const RATIOS: [(&str, &str, &str, f64); 13] = [
     ("cpu", "wasm", UNSANDBOXED, 2.0),
     ("cpu", "wasm", "pyeryx", 1.0),
     ("cpu", "wasm", "Pyodide", 1.0),
+    ("chart", "rung run", UNSANDBOXED, 5.0),
     ("chart", "process, from a template", UNSANDBOXED, 1.0),
     ("libraries", "fresh JS sandbox", "node -e", 1.0 / 40.0),
     ("libraries", "sympy, wasm", "sympy, unsandboxed", 1.0 / 20.0),
     ("libraries", "numpy, wasm", "numpy, unsandboxed", 1.0 / 10.0),
 ];
 /// A table, a row, and the most that its median may be.
-const LIMITS: [(&str, &str, f64); 2] =
-    [("memory", "wasm", 1.5), ("chart", "vm, from a template", 4000.0)];
+const LIMITS: [(&str, &str, f64); 2] = [("memory", "wasm", 1.5), ("chart", "vm", 4000.0)];
 const MOST_GROWTH: f64 = 12.0;
 
 #[derive(Debug, Serialize)]

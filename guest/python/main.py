@@ -26,17 +26,6 @@ def send(record: bytes) -> None:
         pass
 
 
-class PyplotWatcher:
-    """Finds nothing, and hears when pyplot is imported."""
-
-    @staticmethod
-    def find_spec(name: str, path: object = None, target: object = None) -> None:
-        if name == "matplotlib.pyplot":
-            from rung_cell import plots
-
-            plots.install()
-
-
 def meet_the_job(variables: list[str]) -> None:
     """Makes an interpreter from a template like one that was started for this job."""
     os.chdir("/workspace")
@@ -83,7 +72,6 @@ def main() -> int:
     if "seeded" in sys.argv:
         del os.environ["PYTHONHASHSEED"]
     runner.prepare()
-    sys.meta_path.insert(0, PyplotWatcher)
     with open(REQUESTS, "rb") as requests:
         while True:
             # An interrupt is for a cell, and one that comes too late is dropped.
@@ -105,5 +93,13 @@ def main() -> int:
             os.write(REQUESTS, bytes([status]))
 
 
+def release_variables() -> None:
+    """Lets Python's end free the job's variables, though a library may hold the runner for ever."""
+    runner.State.namespace = None
+
+
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    finally:
+        release_variables()

@@ -1,5 +1,7 @@
 //! Named templates, and what only they test cheaply: source builds, npm, apt and base images.
 
+mod stacks;
+
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -13,11 +15,13 @@ use crate::index::Server;
 use crate::rung::{Run, TESTS, assert_includes, assert_says, json, rung, text};
 
 pub fn trials() -> Vec<Trial> {
-    crate::trials!("templates::":
+    let mut trials = crate::trials!("templates::":
         a_template_has_its_packages_set_up_and_modules,
         a_container_image_can_be_the_base,
         without_a_vm_a_python_waits_with_the_modules,
-    )
+    );
+    trials.extend(stacks::trials());
+    trials
 }
 
 fn make(script: &str, folder: &Path, argument: &str) {

@@ -50,6 +50,7 @@ def serve_cases(kind: str, cases: dict[str, str]) -> None:
             generators.reseed_job(os.urandom(32))
             job = request(("source", source), ("filename", "<string>"), ("argument", "-c"))
             runner.serve(job, len)
+            main.release_variables()
             if kind == "stack":
                 note_use(f"{RESULTS}/used-{number}")
             return

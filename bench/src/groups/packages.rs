@@ -1,9 +1,7 @@
 //! Jobs that need more than the standard library.
 
-use std::os::unix::fs::symlink;
-use std::path::Path;
 use std::time::Duration;
-use std::{env, fs, io};
+use std::{env, fs};
 
 use rung_scheduler::{Blueprint, Error, Job, Result, TierName};
 
@@ -68,41 +66,37 @@ pub async fn chart(harness: &Harness<'_>) -> Result<Table> {
     let mut cold = job(CHART);
     cold.grants.add_bytes("sales.csv", sales)?;
 
-    let bare = harness.image.clone().and_then(|image| {
-        let mut command = harness.bare(&["-c", CHART])?;
-        let folder = harness.scratch.path().join("mpl");
-        link_matplotlib(image.root(), &folder.join("matplotlib")).map_err(Error::failed)?;
-        command.env("PYTHONPATH", &folder).env("MPLCONFIGDIR", folder).env("MPLBACKEND", "Agg");
-        command.env("MATPLOTLIBRC", image.root().join("etc/matplotlibrc"));
-        Ok(Runner::process(command))
+    let bare = harness.bare(&["-c", CHART]).map(|mut command| {
+        // The image's own list of fonts has the guest's paths.
+        command.env("MPLCONFIGDIR", harness.scratch.path().join("mpl")).env("MPLBACKEND", "Agg");
+        Runner::process(command)
     });
-    let mut subjects = vec![Subject::new(UNSANDBOXED, bare)];
+    let whole_command = harness.has(TierName::Vm).map(|()| {
+        let mut command = harness.rung(&["run", "--file", "sales.csv", "-c", CHART]);
+        command.current_dir(harness.scratch.path());
+        Runner::process(command)
+    });
+    let mut subjects = vec![
+        Subject::new(UNSANDBOXED, bare),
+        Subject::new("rung run", whole_command).emulated(harness.emulates(TierName::Vm)),
+        Subject::new("vm", harness.fresh(cold.clone(), TierName::Vm)),
+    ];
     for tier in [TierName::Process, TierName::Gvisor] {
         subjects.push(Subject::new(tier.as_str(), harness.fresh(cold.clone(), tier)));
     }
     let mut blueprint = Blueprint::default();
     blueprint.preload = vec!["pandas".into(), "matplotlib.pyplot".into()];
-    for tier in [TierName::Process, TierName::Gvisor, TierName::Vm] {
+    for tier in [TierName::Process, TierName::Gvisor] {
         let runner = from_template(harness, ("charts", &blueprint), cold.clone(), tier).await;
         let subject = Subject::new(format!("{}, from a template", tier.as_str()), runner);
-        // There a pool refills by importing the modules.
-        subjects.push(subject.resting(if tier == TierName::Vm { Duration::ZERO } else { REFILL }));
+        // The pool refills by importing the modules.
+        subjects.push(subject.resting(REFILL));
     }
     let subjects =
         subjects.into_iter().map(|subject| subject.answering(CHART).against(UNSANDBOXED)).collect();
     Ok(harness
         .time(("chart", "From a CSV file to a chart"), harness.fewer_rounds(), subjects)
         .await)
-}
-
-/// Debian's matplotlib looks for its data beside itself, and then in the host's `/usr/share`.
-fn link_matplotlib(root: &Path, package: &Path) -> io::Result<()> {
-    fs::create_dir_all(package)?;
-    for entry in fs::read_dir(root.join("usr/lib/python3/dist-packages/matplotlib"))? {
-        let entry = entry?;
-        symlink(entry.path(), package.join(entry.file_name()))?;
-    }
-    symlink(root.join("usr/share/matplotlib/mpl-data"), package.join("mpl-data"))
 }
 
 pub async fn libraries(harness: &Harness<'_>) -> Table {

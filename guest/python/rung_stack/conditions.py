@@ -134,8 +134,8 @@ def _are_found_elsewhere(inside: set[str], records: dict[str, graph.Import]) -> 
     for finder in _foreign_finders():
         for name in inside - doubtful:
             package = graph.modules.get(name.rpartition(".")[0])
-            path = graph.namespace(package).get("__path__")
-            if path is not None and _comes_first(finder) and finder.find_spec(name, path):
+            folders = graph.namespace(package).get("__path__")
+            if folders is not None and _comes_first(finder) and finder.find_spec(name, folders):
                 yield name
 
 
@@ -162,7 +162,7 @@ def _comes_first(finder: object) -> bool:
 
 
 def _on_the_jobs_path(names: set[str]) -> set[str]:
-    """Those of `names` whose search the job's own folders, or its changes to the path, may affect."""
+    """Those of `names` whose search may be affected by the job's own folders, or its path."""
     if [entry for entry in sys.path if entry in Start.path] != Start.path:
         return names
     found: set[str] = set()

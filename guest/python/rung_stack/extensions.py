@@ -54,7 +54,7 @@ def forget(names: Iterable[str]) -> None:
 
 
 def _retire_pybind11() -> None:
-    """pybind11 refuses a class that its registry has. Loaded modules keep the one that they know."""
+    """pybind11 refuses a class that its registry has. Loaded modules keep the old one."""
     ctypes = graph.modules["ctypes"]
     interpreter = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyInterpreterState_Get", ctypes.pythonapi))
     get_state = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(
@@ -106,7 +106,7 @@ def _limit_threads(path: str) -> None:
 
 
 def _load_arrows_bridge_anew() -> None:
-    """libarrow_python keeps the first numpy that it meets. A global copy's symbols come before its own."""
+    """libarrow_python keeps the first numpy that it meets. A global copy takes its place."""
     with open("/proc/self/maps") as maps:
         paths = {line.split()[5] for line in maps if "/pyarrow/libarrow_python.so" in line}
     # Another release of pyarrow has another name for it.

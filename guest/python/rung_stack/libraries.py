@@ -108,7 +108,7 @@ RENEWALS: dict[str, Callable[[Any], None]] = {
 
 
 def renew(inside: set[str]) -> set[str]:
-    """Brings modules up to date before they are shown. Returns those whose version allows no such thing."""
+    """Brings modules up to date before they are shown. Returns those of an unknown version."""
     failed = set()
     for name in RENEWALS.keys() & inside:
         try:

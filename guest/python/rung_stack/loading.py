@@ -23,8 +23,10 @@ MODULES = {
     "seaborn": "seaborn",
 }
 # What joins two libraries.
-BRIDGES = {("pandas", "matplotlib"): "pandas.plotting._matplotlib importlib.metadata"}
-# pyarrow would start a thread for an allocator that it does not use, and `os.fork` would warn of it.
+BRIDGES = {
+    ("pandas", "matplotlib"): "pandas.plotting._matplotlib importlib.metadata matplotlib.pylab"
+}
+# pyarrow would start a thread for an allocator that it does not use, of which `os.fork` warns.
 NO_ARROW_THREAD = ("JE_ARROW_MALLOC_CONF", "background_thread:false")
 
 
@@ -96,7 +98,7 @@ def _note_generators() -> None:
 
 
 def _spare(is_first: bool) -> None:
-    """Keeps the collector and the interpreter's end away from the stack; see `rung_cell.sparing`."""
+    """Keeps the collector and Python's end away from the stack; see `rung_cell.sparing`."""
     gc = graph.modules["gc"]
     if is_first:
         # The first to be registered runs last.

@@ -95,7 +95,7 @@ class Recorder:
     def _begin(self, name: str) -> None:
         self._note_additions()
         if name in graph.hidden:
-            # These modules have their records, so what showing them does goes to one that is dropped.
+            # These modules have their records, so their effects go to one that is dropped.
             self.open.append(Import())
             inside, _ = graph.closure(name)
             hiding.show(inside)

@@ -13,10 +13,10 @@ use super::spec::{Inherited, SCRATCH, Start};
 pub const EMULATOR: Role = Role::new(c"rung-emulator", "the emulated VM", main);
 
 const QEMU: &str = "qemu-system-x86_64";
-/// QEMU 7.2 gets some of AVX2 wrong, and numpy's `argsort` with it. The last property has
-/// CPUID's leaves 2 and 4 describe the caches, or else OpenBLAS warns that it cannot size them.
+/// QEMU 7.2 gets some of AVX2 wrong, and numpy's `argsort` with it. Without `svm` the extended CPUID
+/// leaves would end before the one that gives the L2 cache's size, and OpenBLAS would warn of that.
 pub const PROCESSOR: &str =
-    "max,-avx2,-la57,-erms,-pku,-pks,-smap,-smep,-mpx,-svm,x-vendor-cpuid-only=off";
+    "max,-avx2,-la57,-erms,-pku,-pks,-smap,-smep,-mpx,-svm,xlevel=0x80000008";
 
 /// Returns QEMU's path. `no_kvm` is why it is wanted.
 pub fn find(config: &Config, no_kvm: &Error) -> Result<OsString> {

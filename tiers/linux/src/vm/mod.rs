@@ -56,11 +56,14 @@ impl VmTier {
         let spec = self.spec(policy, template).await?;
         let has_stacks = template.is_none() && Stack::room(policy.memory, &spec.template).0 > 0;
         let plain = self.snapshot(spec, policy)?;
-        plain.restore().await?;
+        let mut machine = plain.restore().await?;
         for stack in Stack::USUAL.into_iter().filter(|_| has_stacks) {
-            if let Err(error) = plain.with_stack(stack).restore().await {
-                tracing::warn!(error = error.message, ?stack, "cannot make a stack's snapshot");
-                break;
+            match plain.with_stack(stack).restore_or_make(Some(machine)).await {
+                Ok(next) => machine = next,
+                Err(error) => {
+                    tracing::warn!(error = error.message, ?stack, "cannot make a stack's snapshot");
+                    break;
+                }
             }
         }
         Ok(())

@@ -99,6 +99,12 @@ impl Snapshot {
 
     /// Starts a new copy of the machine. The snapshot is made first if it is absent, damaged or foreign.
     pub async fn restore(&self) -> Result<ReadyMachine> {
+        self.restore_or_make(None).await
+    }
+
+    /// Does what [`restore`](Self::restore) does. A missing snapshot is made from `base`, a copy of one
+    /// of the same machine that has part of the stack.
+    pub async fn restore_or_make(&self, base: Option<ReadyMachine>) -> Result<ReadyMachine> {
         let recipe = self.recipe();
         let draft = loop {
             if let Some(machine) = self.restore_if_made().await? {
@@ -108,7 +114,7 @@ impl Snapshot {
                 break draft;
             }
         };
-        let original = self.make(draft.path()).await?;
+        let original = self.make(base, draft.path()).await?;
         let services = self.services.clone();
         let publish = move || {
             FORMAT.seal(draft.path(), &())?;
@@ -157,9 +163,12 @@ impl Snapshot {
     }
 
     /// Saves the machine in `folder`. Returns that very machine, if it is the better one for a job.
-    async fn make(&self, folder: &Path) -> Result<Option<Machine>> {
+    async fn make(&self, base: Option<ReadyMachine>, folder: &Path) -> Result<Option<Machine>> {
         tracing::debug!(stack = ?self.stack, "making a VM's snapshot");
-        let mut runner = self.start_python().await?;
+        let mut runner = match base {
+            Some(machine) => self.open(machine).await?,
+            None => self.start_python().await?,
+        };
         if self.stack != Stack::NONE {
             runner.load_stack(self.stack.libraries()).await?;
         }
@@ -169,7 +178,7 @@ impl Snapshot {
         };
         machine.save(folder).await?;
         // QEMU has translated much of what the job will run, and never had the snapshot's files.
-        if self.spec.qemu.is_some() && self.stack != Stack::NONE {
+        if self.spec.qemu.is_some() {
             return Ok(Some(*machine));
         }
         // The monitor has had the files open for writing.
