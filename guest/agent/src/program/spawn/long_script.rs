@@ -3,14 +3,14 @@
 //! `guest/agent/long_script.c` does the rest, inside the new process.
 
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rung_wire::agent::long_script;
-use rustix::fs::{MemfdFlags, memfd_create};
 
 const LIBRARY: &str = "/usr/lib/rung/long_script.so";
 const PRELOAD: &str = "LD_PRELOAD";
@@ -31,7 +31,7 @@ pub fn command(
         command.args(arguments);
         return Ok((command, None));
     };
-    let mut file = File::from(memfd_create("script", MemfdFlags::CLOEXEC)?);
+    let mut file = nameless_file()?;
     file.write_all(&words[position])?;
     command.args(arguments.by_ref().take(position - 1));
     command.arg(format!("{PLACEHOLDER}{}", file.as_raw_fd()));
@@ -41,6 +41,15 @@ pub fn command(
         None => command.env(PRELOAD, LIBRARY),
     };
     Ok((command, Some(file.into())))
+}
+
+/// Makes a file in memory. The jail of the `process` tier has no `memfd_create`, and gVisor no `O_TMPFILE`.
+fn nameless_file() -> io::Result<File> {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    let path = format!("/dev/shm/.rung-script-{}", COUNT.fetch_add(1, Relaxed));
+    let file = File::create_new(&path)?;
+    fs::remove_file(path)?;
+    Ok(file)
 }
 
 /// Takes the words of a command line, and leaves a copy in which a long script is cut short.
