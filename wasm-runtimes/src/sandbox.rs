@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use rung_wire::file::{self, NodeId};
 use rung_wire::{
     CodecError, Ending, Exit, FromGuest, MAX_CHUNK, Need, Program, Receiver, Sender, Stream,
     ToGuest,
@@ -15,6 +16,9 @@ use crate::instance::{Instance, Spare};
 use crate::state::State;
 use crate::worker::Shared;
 
+/// The most files that are closed for a cell that exits. The parent takes only so many requests
+/// whose answers are not waited for.
+const MAX_CLOSED_AT_EXIT: usize = 48;
 /// The turns that an interrupted cell still gets after a stop. If the thread was held up, the two
 /// arrive together, and the cell has had no chance to end in a way that spares its session.
 const GRACE_TURNS: u32 = 20;
@@ -78,6 +82,10 @@ impl SandboxStream {
             let changes = next_changes.take().unwrap_or_default();
             self.to_instance.forget_interrupt();
             let is_saving = program == Program::Save;
+            let is_cell = program.is_cell();
+            if program == Program::FindOpenFiles {
+                self.report_open_files(instance.as_ref())?;
+            }
             let before = cpu.used();
             let _running = shared.ticker.run();
             // Output waits while the instance runs, and goes in one write when it yields.
@@ -97,6 +105,12 @@ impl SandboxStream {
                     Ending::Escalate(reason)
                 }
             };
+            // As when a process exits. Nothing can rewind to before a cell that has ended so.
+            if is_cell && matches!(ending, Ending::Code(_)) {
+                for node in open_nodes(instance.as_ref()).into_iter().take(MAX_CLOSED_AT_EXIT) {
+                    self.sender.queue(&FromGuest::File(file::Request::Close(node)))?;
+                }
+            }
             // The program is over, so no stop may cut this short.
             if let (Some(kept), Ending::Returned(_)) = (&mut instance, &ending)
                 && let Err(error) = self.finish_program(kept, is_saving).await
@@ -116,6 +130,12 @@ impl SandboxStream {
             self.sender.send(&FromGuest::Ended(exit)).await?;
         }
         Ok(())
+    }
+
+    fn report_open_files(&mut self, instance: Option<&Instance<'_>>) -> Result<(), CodecError> {
+        let ids: Vec<_> = open_nodes(instance).iter().map(|node| node.0.to_string()).collect();
+        let ids = ids.join(" ");
+        self.sender.queue(&FromGuest::Report(format!("open_files {}\n{ids}", ids.len()).into()))
     }
 
     /// Makes sure that the instance can come back to this point, and reports its state if asked.
@@ -139,6 +159,10 @@ impl SandboxStream {
     }
 }
 
+fn open_nodes(instance: Option<&Instance<'_>>) -> Vec<NodeId> {
+    instance.map(|instance| instance.store.data().open_nodes()).unwrap_or_default()
+}
+
 /// Runs one program. `state` collects the pieces of an interpreter that is being loaded.
 async fn run(
     slot: &mut Option<Instance<'_>>,
@@ -158,7 +182,7 @@ async fn run(
                 return instance.call_cell(request, changes).await.map(Ending::Returned);
             }
             Program::Rewind => *slot = Some(slot.take().ok_or_else(gone)?.rewind().await?),
-            Program::Save => {}
+            Program::Save | Program::FindOpenFiles => {}
             Program::FindDatabases => {
                 // A file that cannot be read may be one too.
                 let has_one = instance.store.data_mut().has_open_database().await.unwrap_or(true);

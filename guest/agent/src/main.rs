@@ -77,7 +77,7 @@ async fn serve_channels(port: File) -> Result<()> {
         let sandbox = main_stream.sandbox.clone();
         let end = tokio::select! {
             end = main_stream.serve(stream, &control) => end?,
-            () = gateway::serve(&listener, channel.clone()) => ChannelEnd::Closed,
+            () = gateway::serve_sandbox(&listener, channel.clone(), sandbox.clone()) => ChannelEnd::Closed,
             () = requests::serve(&mut incoming, sandbox) => ChannelEnd::Closed,
         };
         match end {

@@ -69,6 +69,13 @@ def _find() -> tuple[list[Any], list[Any]]:
     return [it for it in found if isinstance(it, sqlite3.Connection)], cursors
 
 
+def release_memory() -> None:
+    """Has each connection drop the pages that it has cached."""
+    for db in _find()[0]:
+        with contextlib.suppress(sqlite3.Error):
+            _query(db, "PRAGMA shrink_memory")
+
+
 def _image(db: Any, schema: str) -> bytes:
     [(pages,)] = _query(db, f"PRAGMA {_quoted(schema)}.page_count")
     return bytes(db.serialize(name=schema)) if pages else b""

@@ -6,6 +6,9 @@
 
 use bincode::{Decode, Encode};
 
+/// The most names in one [`Request::LookupAny`].
+pub const MAX_NAMES: usize = 1024;
+
 /// A file of any [`Kind`]. Ids are never reused within a workspace.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 pub struct NodeId(pub u64);
@@ -149,13 +152,24 @@ pub enum Request {
     Refresh,
     /// Makes a node of a [special](Kind::is_special) kind. Returns [`Reply::Attr`].
     MakeSpecial { place: Place, kind: Kind, mode: u16 },
+    /// Finds the first of up to [`MAX_NAMES`] names that a directory has. Returns [`Reply::Attr`].
+    LookupAny { parent: NodeId, names: Vec<Vec<u8>> },
 }
 
 impl Request {
     /// Whether a later request could tell that this one was made.
     pub fn changes_state(&self) -> bool {
-        use Request::{GetAttr, List, Lookup, Read, ReadLink, Space};
-        !matches!(self, Lookup(_) | GetAttr(_) | ReadLink(_) | Read { .. } | List { .. } | Space)
+        use Request::{GetAttr, List, Lookup, LookupAny, Read, ReadLink, Space};
+        !matches!(
+            self,
+            Lookup(_)
+                | LookupAny { .. }
+                | GetAttr(_)
+                | ReadLink(_)
+                | Read { .. }
+                | List { .. }
+                | Space
+        )
     }
 }
 

@@ -64,6 +64,12 @@ pub enum ToGuest {
     /// Between programs, to a wasm sandbox: what its session's Linux sandbox has of its own. It
     /// replaces the state that was sent before.
     LinuxState(LinuxState),
+    /// During a further context's program, if its agent has said [`FromGuest::Ready`] on the stream: lets
+    /// the program outlast the stream. [`FromGuest::Parked`] is then the last that is said of it. A
+    /// [`ToGuest::Run`] on a later stream waits for its end.
+    Detach,
+    /// On a further context's new stream: goes on with the program that was detached.
+    Attach,
 }
 
 /// What a guest says.
@@ -193,6 +199,8 @@ pub enum Program {
     /// Asks a wasm sandbox whether its interpreter has an SQLite database open. It ends in
     /// [`Ending::Returned`], with 1 if it may have, else 0.
     FindDatabases,
+    /// Makes a wasm sandbox report which nodes its interpreter has open, as the record `open_files`.
+    FindOpenFiles,
 }
 
 impl Program {

@@ -60,6 +60,14 @@ impl Workspace {
         }
     }
 
+    /// Undoes one open of each of these inodes, on behalf of a guest that has gone.
+    pub fn close_inodes(&mut self, inodes: &[u64]) {
+        for inode in inodes {
+            // This fails for a file that a checkpoint has taken away since.
+            let _ = self.handle(Request::Close(NodeId(*inode)));
+        }
+    }
+
     /// Whether any granted file that the job has looked up was changed on the host after `time`.
     pub fn has_met_an_edit_after(&self, time: SystemTime) -> bool {
         let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();

@@ -9,6 +9,8 @@ use crate::tree::Workspace;
 
 /// The most entries in one part of a listing.
 const PAGE: usize = 128;
+/// The size of the largest host folder that is quicker to list than to ask for each of many names.
+const SMALL_FOLDER: u64 = 8192;
 
 /// Refuses a range that ends past the largest of Linux's offsets, which are signed.
 fn check_offset(offset: u64, length: u64) -> Result<(), Errno> {
@@ -35,6 +37,7 @@ impl Workspace {
         let done = |()| Reply::Done;
         let id = match request {
             Request::Lookup(place) => self.lookup_current(&place)?,
+            Request::LookupAny { parent, names } => self.lookup_any(parent, names)?,
             Request::GetAttr(node) => node,
             Request::SetAttr(node, change) => self.set_attr(node, change)?,
             Request::Create { place, mode } => self.create(&place, mode)?,
@@ -76,6 +79,25 @@ impl Workspace {
         }
         self.node_mut(id)?.is_cached = true;
         Ok(id)
+    }
+
+    fn lookup_any(&mut self, parent: NodeId, mut names: Vec<Vec<u8>>) -> Result<NodeId, Errno> {
+        if names.len() > file::MAX_NAMES {
+            return Err(Errno::Invalid);
+        }
+        if let Some(backing) = self.backing(parent).filter(|backing| backing.size <= SMALL_FOLDER) {
+            let mut on_host = self.grants().candidates(&backing).map_err(errno)?;
+            on_host.sort_unstable();
+            let entries = &self.directory(parent)?.entries;
+            names.retain(|name| entries.contains_key(name) || on_host.binary_search(name).is_ok());
+        }
+        for name in names {
+            match self.lookup_current(&Place { parent, name }) {
+                Err(Errno::NotFound) => {}
+                found => return found,
+            }
+        }
+        Err(Errno::NotFound)
     }
 
     pub(crate) fn open(&mut self, id: NodeId) -> Result<(), Errno> {

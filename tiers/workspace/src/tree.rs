@@ -152,7 +152,7 @@ impl Workspace {
     }
 
     /// Returns the granted folder that shows through a directory, unless that has been removed.
-    fn backing(&self, id: NodeId) -> Option<Arc<Origin>> {
+    pub(crate) fn backing(&self, id: NodeId) -> Option<Arc<Origin>> {
         self.nodes.get(&id).filter(|node| node.names > 0)?.origin.clone()
     }
 

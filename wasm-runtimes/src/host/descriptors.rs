@@ -1,7 +1,7 @@
 //! Open files, and the calls that take a descriptor.
 
 use bincode::{Decode, Encode};
-use rung_wire::file::{self, AttrChange, Request};
+use rung_wire::file::{self, AttrChange, NodeId, Request};
 use rung_wire::{FromGuest, MAX_CHUNK, Need};
 use wasmtime_wasi::p1::types::{Errno, Fd, Fdflags, Fdstat, Filetype, Rights, Whence};
 
@@ -99,6 +99,17 @@ impl Descriptors {
 }
 
 impl Host {
+    /// Returns the nodes that the instance has open in the workspace, each as often as it is open.
+    pub fn open_nodes(&self) -> Vec<NodeId> {
+        let node = |open: &OpenFile| match open.node {
+            Node::Work(node, _) => Some(node),
+            _ => None,
+        };
+        // Entering the working directory does not open it, since it cannot be removed.
+        let entered = node(&self.descriptors.working_folder).filter(|id| *id != NodeId::WORKSPACE);
+        self.descriptors.table.iter().flatten().filter_map(node).chain(entered).collect()
+    }
+
     /// Whether any open file may be an SQLite database. The instance may then hold locks on it, which
     /// nobody else can see. A new database is an empty file until its first commit.
     pub async fn has_open_database(&mut self) -> Result<bool> {

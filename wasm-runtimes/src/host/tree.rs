@@ -184,6 +184,12 @@ impl Tree {
                 }
                 attr.mode
             }
+            Node::System(record)
+                if bits & 0o200 != 0 && self.pack.is_installed(record) && !self.has_no_vm =>
+            {
+                let reason = "changing an installed package needs the VM's files";
+                return Err(Climb::new(Need::Files, reason).into());
+            }
             Node::System(_) | Node::MountParent(_) => 0o500,
             Node::Device(_) => 0o600,
         };

@@ -316,6 +316,7 @@ impl Ledger {
                 [folder_and_entry(from), folder_and_entry(to)].concat()
             }
             Request::Lookup(_)
+            | Request::LookupAny { .. }
             | Request::GetAttr(_)
             | Request::ReadLink(_)
             | Request::Read { .. }
