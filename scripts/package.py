@@ -16,6 +16,7 @@ TARGET = "x86_64-unknown-linux-gnu"
 PLATFORMS = "manylinux_2_17_x86_64.musllinux_1_2_x86_64"
 # An older processor than the builder's compiles its own native code from these.
 ENGINES = ("cpython", "quickjs")
+PACKAGES = ("environment",)
 INTERPRETERS = ("python", "javascript")
 COMPLETIONS = {
     "bash": "bash-completion/completions/rung",
@@ -40,11 +41,27 @@ def add_runtimes(rung: Path, share: Path) -> None:
     cache = json.loads(run(rung, "cache", "--json"))
     names = {entry["kind"]: entry["name"] for entry in cache["entries"]}
     (share / "rung").mkdir(parents=True)
-    for kind in ENGINES + INTERPRETERS:
+    for kind in ENGINES + PACKAGES + INTERPRETERS:
         run(rung, "cache", "export", share / f"rung/{names[kind]}.tar.gz", names[kind])
     for kind in ENGINES:
         terms = Path(cache["folder"], "entries", names[kind], "licenses")
         shutil.copytree(terms, share / "doc/rung/licenses", dirs_exist_ok=True)
+    add_package_licenses(
+        Path(cache["folder"], "entries", names["pure"]), share / "doc/rung/licenses"
+    )
+
+
+def add_package_licenses(installed: Path, folder: Path) -> None:
+    """Those of the Python packages that wasm has."""
+    sections = []
+    for info in sorted(installed.glob("usr/local/lib/*/dist-packages/*.dist-info")):
+        files = [it for it in sorted(info.rglob("*")) if it.is_file()]
+        files = [
+            it for it in files if "licenses" in it.parts or it.name.upper().startswith(NOTICES)
+        ]
+        texts = [it.read_text(errors="replace") for it in files or [info / "METADATA"]]
+        sections.append("\n\n".join([f"== {info.stem} ==", *texts]))
+    write(folder / "python-packages", "\n\n".join(sections))
 
 
 def add_program_licenses(folder: Path) -> None:

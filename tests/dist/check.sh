@@ -35,7 +35,9 @@ check() {
 for prefix in archive wheel; do
     check "$work/$prefix/bin/rung" run -c 'print(6 * 7)'
     check "$work/$prefix/bin/rung" run --lang js -c 'console.log(6 * 7)'
-    for file in man/man1/rung.1 doc/rung/licenses/cpython bash-completion/completions/rung; do
+    check "$work/$prefix/bin/rung" run -c 'import yaml; print(yaml.safe_load("0x2a"))'
+    for file in man/man1/rung.1 doc/rung/licenses/cpython doc/rung/licenses/python-packages \
+        bash-completion/completions/rung; do
         test -s "$work/$prefix/share/$file"
     done
 done

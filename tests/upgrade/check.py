@@ -163,6 +163,16 @@ class Upgrade(unittest.TestCase):
         look = "import sys; 'wave' in sys.modules"
         self.check(self.new.run(look, "--template=light"), value="True", tier="wasm")
 
+    def test_a_template_and_a_paused_vm_keep_the_image_that_they_were_made_on(self):
+        self.old("template", "build", "hashing", "--pip=xxhash")
+        look = "import PIL, xxhash; PIL.__file__, xxhash.xxh32_intdigest(b'')"
+        found = "('/usr/lib/python3/dist-packages/PIL/__init__.py', 46947589)"
+        self.check(self.new.run(look, "--template=hashing"), value=found, tier="vm")
+        added = self.new.run(f"import humanize\n{look}", "--template=hashing", "--pip=humanize")
+        self.check(added, value=found, tier="vm")
+        self.old.cell(CLIMB, "--pip=xxhash")
+        self.check(self.new.cell(look), value=found, tier="vm", restarted=False)
+
     def test_a_key_keeps_its_policy_and_its_paused_sessions(self):
         (self.folder / "team.toml").write_text('[env]\nTEAM = "blue"\n')
         key = self.old("key", "new", "team", "--policy=team.toml").strip()
