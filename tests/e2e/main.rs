@@ -14,6 +14,7 @@ mod command_line;
 mod conformance;
 mod containment;
 mod copies;
+mod environment;
 mod index;
 mod javascript;
 mod javascript_sessions;
@@ -82,6 +83,7 @@ fn main() {
         let rest = [
             clients::trials(),
             notebooks::trials(),
+            environment::trials(),
             cases::wasm_trials(),
             command_line::trials(),
             snapshots::trials(),
