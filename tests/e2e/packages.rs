@@ -1,5 +1,8 @@
 //! Installs, from an index that the tests serve.
 
+mod installers;
+mod requirements;
+
 use std::fs::{self, File};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -11,13 +14,14 @@ use crate::index::Server;
 use crate::rung::{AMPLE_TIME, Run, assert_includes, assert_says, json, rung, text, vm_backend};
 
 pub fn trials() -> Vec<Trial> {
-    crate::trials!("packages::":
+    let own = crate::trials!("packages::":
         a_failed_install_names_its_cause,
         a_layer_is_refreshed_after_a_day_and_outlives_its_index,
         host_files_limit_what_a_job_installs,
         a_projects_own_index_is_not_replaced_by_the_hosts,
         a_release_age_passes_no_undated_file,
-    )
+    );
+    [own, installers::trials(), requirements::trials()].into_iter().flatten().collect()
 }
 
 pub fn vm_trials() -> Vec<Trial> {
@@ -177,7 +181,8 @@ fn a_release_age_passes_no_undated_file() {
     let words = ["--min-release-age", "1d", "--pip", "rungdemo", "--", "true"];
     let result = with_index(folder.path(), &index, "exec", &words);
     assert_includes(&result, &json!({"status": "denied"}));
-    assert_mentions(&result["error"]["message"], &["rungdemo has no date", "--min-release-age"]);
+    assert_mentions(&result["error"]["message"], &["rungdemo has no date"]);
+    assert_mentions(&result["hint"], &["--min-release-age"]);
     assert_eq!(index.requests(), ["/simple/rungdemo/"]);
 }
 

@@ -120,7 +120,7 @@ impl Gateway {
     ) -> Response {
         let server = ecosystem.terms().server;
         let why = if is_dated {
-            Hint::Text(format!("{what} is younger than the minimum release age"))
+            Hint::Text(format!("{what} is newer than the minimum release age allows"))
                 .and(CommandHint::LowerReleaseAge)
         } else {
             Hint::Text(format!("{what} has no date on the {server}, so its age is unknown"))

@@ -39,12 +39,20 @@ async fn unusable_settings_are_explained_without_their_secrets() {
     let index = Index::start().await;
     let url = index.url();
     let cases: [(&[_], _, _); 6] = [
-        (&[("PATH", "tests/gateway")], "has no pip", "RUNG_PIP_INDEX"),
+        (
+            &[("PATH", "tests/gateway"), ("PIP_CONFIG_FILE", "/dev/null")],
+            "has no pip",
+            "RUNG_PIP_INDEX",
+        ),
         (&[("FAKE_STATUS", "2")], "`pip config list -v` failed", "to see why"),
         (&[("FAKE_CONFIGURATION", "global.no-index='true'")], "no index", "RUNG_PIP_INDEX"),
         (&[("PIP_INDEX_URL", "name:secret@nowhere")], "PIP_INDEX_URL is not", "RUNG_PIP_INDEX"),
         (&[("RUNG_PIP_INDEX", &*url), ("PIP_CERT", "missing.pem")], "PIP_CERT", "missing.pem"),
-        (&[("RUNG_PIP_INDEX", &url), ("ALL_PROXY", "socks5://a:secret@x")], "proxy", "PIP_PROXY"),
+        (
+            &[("RUNG_PIP_INDEX", "https://index.invalid"), ("ALL_PROXY", "socks5://a:secret@x")],
+            "proxy",
+            "PIP_PROXY",
+        ),
     ];
     for (variables, cause, hint) in cases {
         let gateway = host.gateway(variables);

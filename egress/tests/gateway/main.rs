@@ -26,5 +26,7 @@ mod rig;
 mod rules;
 mod secrets;
 mod site;
+mod stand_ins;
 mod tunnels;
+mod upstreams;
 mod vetting;

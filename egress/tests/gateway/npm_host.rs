@@ -30,7 +30,7 @@ async fn the_registry_is_the_first_that_is_set() {
 #[tokio::test]
 async fn unusable_settings_are_explained() {
     let cases: [(&[_], _, _); 4] = [
-        (&[("PATH", "")], "has no npm", "apt-get install npm"),
+        (&[("PATH", "")], "has no npm", "`rung setup`"),
         (&[("FAKE_STATUS", "1")], "`npm config list --json` failed", "to see why"),
         (&[("FAKE_NPM", "{}")], "shows no registry", "RUNG_NPM_REGISTRY"),
         (&[("FAKE_NPM", r#"{"registry": "x"}"#)], "npm's registry is not", "RUNG_NPM_REGISTRY"),

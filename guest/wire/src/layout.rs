@@ -31,7 +31,7 @@ pub const NPM_PROXY: &str = "http://npm:npm@127.0.0.1:3141";
 /// The names by which a job reaches its own servers.
 pub const OWN_NAMES: &str = "localhost,127.0.0.1,::1,0.0.0.0,rung";
 /// The variables that every job starts with.
-pub const ENVIRONMENT: [(&str, &str); 18] = [
+pub const ENVIRONMENT: [(&str, &str); 19] = [
     ("HOME", HOME),
     ("LANG", "C.UTF-8"),
     ("LOGNAME", USER),
@@ -53,6 +53,8 @@ pub const ENVIRONMENT: [(&str, &str); 18] = [
     // Only Debian's npm reads this file unasked, and yarn 2 and later read no other proxy variable.
     ("npm_config_globalconfig", "/etc/npmrc"),
     ("YARN_HTTPS_PROXY", NPM_PROXY),
+    // With lxml, openpyxl would write other bytes than it can in wasm.
+    ("OPENPYXL_LXML", "False"),
 ];
 /// The command line of a bash context's interpreter, for [`Program::CellOf`](crate::Program::CellOf).
 pub const SHELL_RUNNER: [&str; 3] = ["python3", "-I", "/usr/lib/rung/shell.py"];

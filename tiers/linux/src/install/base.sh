@@ -10,11 +10,12 @@ chmod 1777 tmp
 for file in hostname hosts npmrc pip.conf; do
     cp --remove-destination "/etc/$file" etc/
 done
-mkdir -p etc/uv etc/ssl/certs
+mkdir -p etc/uv
 [ -e etc/uv/uv.toml ] || cp /etc/uv/uv.toml etc/uv/
 # A job's clients are told to trust these, with the proxy's authority, in place of their own lists.
-if [ -z "$(ls -A etc/ssl/certs)" ] && [ ! -d etc/pki ]; then
-    cp /etc/ssl/certs/ca-certificates.crt etc/ssl/certs/
+authorities=etc/ssl/certs/ca-certificates.crt
+if [ ! -e $authorities ] && [ ! -L $authorities ] && [ ! -L etc/ssl/certs ] && [ ! -d etc/pki ]; then
+    install -D -m 644 /$authorities $authorities
 fi
 # Debian's own sources are out of reach, so the gateway's take their place.
 release_of() {
