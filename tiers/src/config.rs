@@ -35,7 +35,7 @@ impl Default for Config {
     fn default() -> Self {
         let no_variables: [(OsString, OsString); 0] = [];
         Self {
-            cache_cap: ByteSize::mib(10 << 10),
+            cache_cap: ByteSize::mib(16 << 10),
             emulate: false,
             compile_timeout: None,
             program_path: OsString::new(),
