@@ -51,8 +51,11 @@ impl Outputs {
 
         let mut outputs = Vec::new();
         for (place, (bundle, details)) in displays.into_iter().enumerate() {
+            // As in Jupyter, a second display with an id updates the first too.
+            if details.id.is_some() {
+                self.update(bundle.clone(), &details);
+            }
             if details.update {
-                self.update(bundle, &details);
                 continue;
             }
             for (stream, end) in streams.iter_mut().zip([details.stdout, details.stderr]) {
@@ -80,7 +83,7 @@ impl Outputs {
     fn update(&mut self, bundle: Bundle, details: &DisplayDetails) {
         let data = data(bundle);
         for output in self.0.values_mut().flatten() {
-            if details.id.is_some() && output.display_id == details.id {
+            if output.display_id == details.id {
                 output.json["data"] = data.clone();
                 output.json["metadata"] = details.metadata.clone().into();
             }
