@@ -8,13 +8,14 @@ use std::io;
 use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
 
 use rustix::io::Errno;
+use rustix::mount::{MountFlags, mount_bind, mount_remount};
 use rustix::process::{chdir, chroot, fchdir};
 use rustix::thread::{CapabilitySet, UnshareFlags, unshare_unsafe};
 
+use super::root::KERNEL;
 use crate::error::{Doing, Error, Result};
 
 /// The top of the cgroups, by a mount that can be written and that only the agent can reach.
-#[allow(dead_code)]
 pub const WRITABLE_CGROUPS: &str = "/proc/self/fd/9";
 const CGROUPS_DESCRIPTOR: RawFd = 9;
 const CGROUPS: &str = "/sys/fs/cgroup";
@@ -60,7 +61,8 @@ pub fn protect_cgroups() -> Result<()> {
         return Err(Error::new(ACTION, format!("descriptor {CGROUPS_DESCRIPTOR} is in use")));
     }
     let _open_for_good = kept.into_raw_fd();
-    Ok(())
+    mount_bind(CGROUPS, CGROUPS).doing(ACTION)?;
+    mount_remount(CGROUPS, KERNEL | MountFlags::BIND | MountFlags::RDONLY, c"").doing(ACTION)
 }
 
 /// Limits the capabilities that this process and its descendants can gain. It only makes system
