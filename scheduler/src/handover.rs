@@ -99,7 +99,7 @@ impl Scheduler {
         let ladder = self.tiers.ladder_of(job);
         match &ladder.start {
             Start::Linux => self.check_linux(PINNED_TO_LINUX),
-            _ if !job.packages.is_empty() => {
+            _ if job.needs_install() => {
                 self.check_linux(&format!("installing {} needs Linux", job.packages))
             }
             Start::Climb(unmet) if ladder.may_climb() => self.check_linux(&unmet.reason),

@@ -133,7 +133,7 @@ impl Tiers {
 
 fn installer_need(settings: &JobSettings) -> Option<UnmetNeed> {
     let packages = &settings.packages;
-    let reason = if !packages.is_empty() {
+    let reason = if settings.needs_install() {
         format!("installing {packages} needs {}", packages.installers().join(" and "))
     } else if settings.template.is_some() {
         "a template needs a VM".into()
@@ -186,7 +186,7 @@ impl Scheduler {
         let tier = lower.map_or(job.native, |tier| tier.name());
         match unmet {
             Some(unmet) if driver.climbs() => Route { tier: job.native, reason: unmet.reason },
-            None if !job.packages.is_empty() => {
+            None if job.needs_install() => {
                 let packages = &job.packages;
                 let reason = format!("if {packages} is pure Python, which only the install shows");
                 Route { tier, reason }

@@ -1,4 +1,4 @@
-//! Pure Python packages, which come back down to wasm.
+//! Pure Python packages in wasm: the default environment's, and the bundles that lie on top of them.
 
 use std::fs;
 use std::process::Command;
@@ -11,58 +11,140 @@ use crate::rung::{AMPLE_TIME, Run, TESTS, assert_includes, assert_says, json, js
 pub fn trials() -> Vec<Trial> {
     crate::trials!("bundles::":
         a_template_of_pure_packages_starts_in_wasm_with_its_modules,
-        six_packages_do_real_work_in_wasm,
+        the_environments_packages_do_real_work_in_wasm,
+        a_bundle_replaces_some_of_the_environment_and_keeps_the_rest,
         what_a_package_lacks_in_wasm_climbs,
         a_session_takes_its_packages_state_along,
+        what_the_environment_satisfies_is_not_installed,
+        a_granted_module_hides_the_librarys_in_a_folder_of_any_size,
     )
 }
 
-/// A job with the six, from the host's own index. `process` installs them in a tenth of a VM's time.
-fn with_six(words: &[&str]) -> Command {
+/// A job that climbs to `process`, which starts and installs in a tenth of a VM's time.
+fn job(words: &[&str]) -> Command {
     let mut command = rung(["run", "--json", AMPLE_TIME, "--native", "process"]);
-    command.args(words).current_dir(format!("{TESTS}/packages")).env_remove("RUNG_PIP_INDEX");
-    command.args(["-r", "requirements.txt"]);
+    command.args(words).current_dir(format!("{TESTS}/packages"));
     command
 }
 
-fn six_packages_do_real_work_in_wasm() {
-    for job in ["algebra", "dates", "graphs", "scraping", "spreadsheet", "templating"] {
-        let file = format!("{job}.py");
-        let native = json(&with_six(&["--tier", "process", &file]).run());
-        assert_includes(&native, &json!({"status": "ok"}));
-        let same =
-            json!({"tier": "wasm", "escalation": null, "stdout": native["stdout"], "stderr": ""});
-        assert_includes(&json(&with_six(&[&file]).run()), &same);
+/// A job with the packages of `requirements.txt`, from the host's own index.
+fn with_bundle(words: &[&str]) -> Command {
+    let mut command = job(words);
+    command.args(["-r", "requirements.txt"]).env_remove("RUNG_PIP_INDEX");
+    command
+}
+
+fn assert_same_in_wasm(job: fn(&[&str]) -> Command, script: &str) {
+    let file = format!("{script}.py");
+    let native = json(&job(&["--tier", "process", &file]).run());
+    assert_includes(&native, &json!({"status": "ok"}));
+    let same =
+        json!({"tier": "wasm", "escalation": null, "stdout": native["stdout"], "stderr": ""});
+    assert_includes(&json(&job(&[&file]).run()), &same);
+}
+
+fn the_environments_packages_do_real_work_in_wasm() {
+    let scripts = "algebra dates documents graphs listings scraping spreadsheet templating tooling";
+    for script in scripts.split(' ') {
+        assert_same_in_wasm(job, script);
+    }
+}
+
+fn a_bundle_replaces_some_of_the_environment_and_keeps_the_rest() {
+    for script in ["documents", "graphs", "listings", "scraping", "templating"] {
+        assert_same_in_wasm(with_bundle, script);
     }
     // Pinned to wasm, a job gets what is cached and installs nothing.
-    assert_says(&with_six(&["--tier", "wasm", "-c", "import jinja2"]).run(), 0, &[]);
-    let more = json(&with_six(&["--tier", "wasm", "--pip", "six", "-c", "1"]).run());
+    let code = "import bs4, slugify; slugify.slugify('é ' + bs4.__version__)";
+    let cached = json(&with_bundle(&["--tier", "wasm", "-c", code]).run());
+    assert_includes(&cached, &json!({"value": "'e-4-13-4'"}));
+    let more = json(&with_bundle(&["--tier", "wasm", "--pip", "rich", "-c", "1"]).run());
     assert_includes(&more, &json!({"status": "unsupported", "hint": "run it once…"}));
 }
 
 fn what_a_package_lacks_in_wasm_climbs() {
-    let climbs = |code, stdout| {
-        let expected = json!({"status": "ok", "stdout": stdout, "escalation": {"when": "during"}});
-        assert_includes(&json(&with_six(&["-c", code]).run()), &expected);
-    };
-    // With no parser named it takes lxml, whose tree is another.
-    climbs("import bs4; print(bs4.BeautifulSoup('a'))", "<html><body><p>a</p></body></html>\n");
-    climbs("import bs4, lxml; print(lxml.__version__[:2])", "5.\n");
-    climbs("import markupsafe._speedups as c; print(c.__file__[-3:])", ".so\n");
-    climbs("import pytz; print(pytz.utc)", "UTC\n");
-    let own_error = json(&with_six(&["-c", "import jinja2; None.text"]).run());
-    assert_includes(&own_error, &json!({"tier": "wasm", "error": {"name": "AttributeError"}}));
+    for job in [job, with_bundle] {
+        let climbs = |code, stdout| {
+            let expected =
+                json!({"status": "ok", "stdout": stdout, "escalation": {"when": "during"}});
+            assert_includes(&json(&job(&["-c", code]).run()), &expected);
+        };
+        // With no parser named it takes lxml, whose tree is another.
+        climbs("import bs4; print(bs4.BeautifulSoup('a'))", "<html><body><p>a</p></body></html>\n");
+        climbs("import bs4; print(__import__('lxml').etree.Element('a').tag)", "a\n");
+        climbs("import markupsafe._speedups as c; print(c.__file__[-3:])", ".so\n");
+        climbs("import yaml; print(yaml.load('[1]', yaml.CLoader))", "[1]\n");
+        climbs("print(__import__('regex').escape('.'))", "\\.\n");
+        climbs("import six; print(open(six.__file__, 'a').mode)", "a\n");
+        for (code, name) in
+            [("None.text", "AttributeError"), ("import absent", "ModuleNotFoundError")]
+        {
+            let own_error = json(&job(&["-c", &format!("import bs4, jinja2; {code}")]).run());
+            assert_includes(&own_error, &json!({"tier": "wasm", "error": {"name": name}}));
+        }
+    }
 }
 
 fn a_session_takes_its_packages_state_along() {
-    let cells = "import jinja2\njinja2.filters.FILTERS['twice'] = lambda n: 2 * n\n\
-                 page = jinja2.Template('{{ n | twice }}')\npage.render(n=1)\n\
-                 # %%\nimport subprocess; page.render(n=2)";
-    let expected = json!([
-        {"tier": "wasm", "value": "'2'"},
-        {"tier": "process", "value": "'4'", "moved": {"by": "replay", "whole": true}},
-    ]);
-    assert_includes(&json_lines(&with_six(&["--cells", "-c", cells]).run()).into(), &expected);
+    // openpyxl leaves stand-ins for numpy and Pillow, and PyYAML one for its parser.
+    let first = "import jinja2, openpyxl, yaml\njinja2.filters.FILTERS['twice'] = lambda n: 2 * n\n\
+                 page = jinja2.Template('{{ n | twice }}')\nsheet = openpyxl.Workbook().active\n\
+                 sheet['A1'] = yaml.safe_load('2')\npage.render(n=1)";
+    let later = "page.render(n=__import__('tabulate').tabulate([[1]], tablefmt='plain'))\n\
+                 # %%\nimport subprocess; page.render(n=sheet['A1'].value)";
+    for (job, name) in [(job as fn(&[&str]) -> Command, "locked"), (with_bundle, "bundled")] {
+        let paused = json(&job(&["--session", name, "-c", first]).run());
+        assert_includes(&paused, &json!({"tier": "wasm", "value": "'2'"}));
+        let mut resume = rung(["run", "--json", "--native", "process", "--session", name]);
+        resume.args(["--cells", "-c", later]).env_remove("RUNG_PIP_INDEX");
+        let expected = json!([
+            {"tier": "wasm", "value": "'11'"},
+            {"tier": "process", "value": "'4'", "moved": {"by": "replay", "whole": true}},
+        ]);
+        assert_includes(&json_lines(&resume.run()).into(), &expected);
+    }
+}
+
+fn what_the_environment_satisfies_is_not_installed() {
+    let with_pip = |words: &[&str]| {
+        let mut command = job(words);
+        for line in ["Jinja2>=3,<4", "pandas[parquet]", "colorama; os_name == 'nt'"] {
+            command.args(["--pip", line]);
+        }
+        // An install would fail, for want of an index.
+        json(
+            &command
+                .env("RUNG_PIP_INDEX", "http://127.0.0.1:1/")
+                .args(["-c", "import jinja2"])
+                .run(),
+        )
+    };
+    for tier in ["wasm", "process", "vm"] {
+        assert_includes(&with_pip(&["--tier", tier]), &json!({"status": "ok", "tier": tier}));
+    }
+    assert_includes(&with_pip(&[]), &json!({"tier": "wasm", "escalation": null}));
+    let older = with_pip(&["--tier", "wasm", "--pip", "sympy<1"]);
+    assert_includes(&older, &json!({"status": "unsupported"}));
+    for rule in [["--packages", "deny"], ["--deny-package", "pandas"]] {
+        assert_includes(&with_pip(&rule), &json!({"status": "denied"}));
+    }
+    let script = "# /// script\n# dependencies = ['tabulate>=0.9']\n# ///\nimport tabulate";
+    assert_says(&job(&["--tier", "wasm", "-c", script]).run(), 0, &[]);
+}
+
+fn a_granted_module_hides_the_librarys_in_a_folder_of_any_size() {
+    let code = "import json, csv\nopen('shlex.py', 'w').write('MINE = 3')\nimport shlex\n\
+                json.MINE, csv.__file__, shlex.MINE";
+    for size in [0, 3000] {
+        let folder = tempfile::tempdir().unwrap();
+        for number in 0..size {
+            fs::write(folder.path().join(format!("sample-{number}.txt")), "").unwrap();
+        }
+        fs::write(folder.path().join("json.py"), "MINE = 1").unwrap();
+        let mut command = job(&["--dir", ".", "-c", code]);
+        let expected = json!({"tier": "wasm", "value": "(1, '/usr/lib/python3.13/csv.py', 3)"});
+        assert_includes(&json(&command.current_dir(&folder).run()), &expected);
+    }
 }
 
 fn a_template_of_pure_packages_starts_in_wasm_with_its_modules() {

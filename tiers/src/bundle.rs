@@ -1,9 +1,10 @@
-//! Bundles: the pure Python of an install, copied out for a tier that has no disks.
+//! Whether a job needs an install, and bundles: the pure Python of one, copied out for a tier that
+//! has no disks.
 
 use rung_store::Part;
 use serde::{Deserialize, Serialize};
 
-use crate::{Need, Packages, Template, UnmetNeed};
+use crate::{JobSettings, Need, Packages, Template, UnmetNeed};
 
 /// Whether an install has a bundle. Layers, templates and paused sessions store it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -69,5 +70,19 @@ impl Installed {
     /// Returns the Python modules that are imported before a job arrives.
     pub fn preload(&self) -> &[String] {
         self.template.as_ref().map_or(&[], |template| &template.info.blueprint.preload)
+    }
+}
+
+impl JobSettings {
+    /// Whether the job declares packages that its sandboxes do not have already.
+    pub fn needs_install(&self) -> bool {
+        let packages = &self.packages;
+        // A template's disks may hold any versions.
+        let is_satisfied = || {
+            self.template.is_none()
+                && packages.are_pips()
+                && rung_environment::satisfies(&packages.pip, &packages.constraints)
+        };
+        !packages.is_empty() && !is_satisfied()
     }
 }

@@ -10,16 +10,8 @@ use crate::{Package, package};
 
 /// The options that only choose among the files of an index, which pip does not ask about a package
 /// that is satisfied.
-const INDEX_OPTIONS: [&str; 8] = [
-    "--extra-index-url",
-    "--index-url",
-    "--no-binary",
-    "--only-binary",
-    "--pre",
-    "--prefer-binary",
-    "--require-hashes",
-    "-i",
-];
+const INDEX_OPTIONS: [&str; 5] =
+    ["--no-binary", "--only-binary", "--pre", "--prefer-binary", "--require-hashes"];
 
 /// One line: `NAME[EXTRAS] SPECIFIERS ; MARKER`.
 struct Requirement<'a> {

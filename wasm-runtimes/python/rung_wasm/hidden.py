@@ -24,8 +24,8 @@ LIBRARY = "/usr/lib/python3.13"
 ABSENT_ARCHIVE = "/usr/lib/python313.zip"
 # The modules of the finders that never answer for a preloaded module in another's place.
 KNOWN_FINDERS = ("_frozen_importlib", "rung_")
-# The size of a folder that is not worth listing; rung_cell/folders.py has the same.
-LARGE = 32 << 10
+# The answer to a search that has found nothing; see src/host/search.rs.
+NOT_FOUND = b"\0"
 
 # Every module of the snapshot, and those of them that the job has not imported.
 preloaded: dict[str, ModuleType] = {}
@@ -42,8 +42,8 @@ _detached: set[str] = set()
 _adapted: set[str] = set()
 # For each module: all that comes with it, and the names among those that a file could take.
 _closures: dict[str, tuple[dict[str, ModuleType], frozenset[str]]] = {}
-# For each folder on the path: its version, and what its entries are called, less their suffixes.
-_listings: dict[str, tuple[object, set[str]]] = {}
+# For each of those names: the entries of a folder that would take it, with slashes between them.
+_entries: dict[str, bytes] = {}
 
 
 def install(at_start: Iterable[str], adapted: Iterable[str]) -> None:
@@ -59,6 +59,9 @@ def install(at_start: Iterable[str], adapted: Iterable[str]) -> None:
         is_member = package and vars(preloaded[package]).get(member) is module
         if is_member and name not in import_graph.closure(package):
             _detached.add(name)
+    suffixes = ["", *sys.modules["importlib.machinery"].all_suffixes()]
+    for name in filter(_is_found_on_the_path, preloaded):
+        _entries[name] = "/".join(name + suffix for suffix in suffixes).encode()
     for hook in _find_and_load, _load_unlocked:
         # Warnings and tracebacks then pass over it, as they do over the rest of the machinery.
         hook.__code__ = hook.__code__.replace(co_filename=_real_load.__code__.co_filename)
@@ -69,7 +72,6 @@ def install(at_start: Iterable[str], adapted: Iterable[str]) -> None:
 def hide() -> None:
     """Takes back every import of a preloaded module."""
     unimported.update(_late)
-    _listings.clear()
     for name in _late:
         sys.modules.pop(name, None)
     for name in _detached:
@@ -152,18 +154,13 @@ def _is_earlier_on_the_path(names: frozenset[str]) -> bool:
 
 
 def _may_hold(entry: str, names: frozenset[str]) -> bool:
+    """Asks the host once, however many the names and however large the folder."""
     try:
-        status = posix.stat(entry or ".")
-        if status.st_size > LARGE:
-            return True
-        version = status.st_ino, status.st_ctime_ns, status.st_mtime_ns
-        if entry not in _listings or _listings[entry][0] != version:
-            _listings[entry] = version, {it.partition(".")[0] for it in posix.listdir(entry or ".")}
-    except FileNotFoundError:
-        return False
-    except (OSError, TypeError, ValueError):
+        folder = (entry if entry.startswith("/") else f"{posix.getcwd()}/{entry}").encode()
+    except (AttributeError, OSError, TypeError, ValueError):
         return True
-    return not names.isdisjoint(_listings[entry][1])
+    entries = b"/".join([_entries[name] for name in names])
+    return b"\0" in folder or _rung.call(b"\0%b\0%b" % (folder, entries)) != NOT_FOUND
 
 
 def _load_unlocked(spec: Any) -> object:

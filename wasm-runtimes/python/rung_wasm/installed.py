@@ -12,7 +12,7 @@ from types import TracebackType
 from typing import Any
 
 from rung_cell import failure
-from rung_wasm import native, optional
+from rung_wasm import native, optional, probes
 from rung_wasm.climbing import climb
 from rung_wasm.packages import FOLDERS, PROVIDED, PURE, SITE
 
@@ -56,7 +56,8 @@ def install() -> None:
     """Prepares the snapshot."""
     for folder in FOLDERS:
         sys.path_importer_cache[folder] = Finder(folder, *native.LOADERS)
-    sys.meta_path.insert(0, optional.Finder())
+    finders: list[Any] = [optional.Finder(), probes.Finder()]
+    sys.meta_path[:0] = finders
     vars(failure).update(report=_report)
 
 

@@ -6,7 +6,6 @@ get stand-ins, which can be named, subclassed and listed, and which climb at any
 """
 
 import sys
-from importlib import machinery
 from importlib.machinery import ModuleSpec
 from types import FrameType, ModuleType
 from typing import Any, NoReturn
@@ -50,16 +49,16 @@ def _member(path: str, name: str, asker: FrameType) -> type:
     # The runner asks whether a value is an array or a picture, and none can be.
     if not looker() and not asker.f_code.co_filename.startswith(RUNNER):
         climb(f"{path}.{name}", NEED)
-    return _thing(path, name)
+    return thing(path, name)
 
 
-def _thing(path: str, name: str) -> type:
-    # An exception, so that an `except` clause can name it.
+def thing(path: str, name: str) -> type:
+    """A stand-in for `path.name`. It is an exception, so that an `except` clause can name it."""
     return Thing(name, (Exception,), {"__module__": path})
 
 
-def _use(thing: type, *args: object, **kwargs: object) -> NoReturn:
-    climb(f"{thing.__module__}.{thing.__name__}", NEED)
+def _use(used: type, *args: object, **kwargs: object) -> NoReturn:
+    climb(f"{used.__module__}.{used.__name__}", NEED)
 
 
 class Thing(type):
@@ -111,30 +110,11 @@ def _is_stand_in(module: object) -> bool:
     return type(module) is ModuleType and isinstance(vars(module).get("__getattr__"), Members)
 
 
-class WithoutProbe(machinery.SourceFileLoader):
-    """Loads the module of urllib3 that would bind a socket to learn whether there is IPv6."""
-
-    def exec_module(self, module: ModuleType) -> None:
-        socket = vars(__import__("socket"))
-        has_ipv6 = socket["has_ipv6"]
-        socket["has_ipv6"] = False
-        try:
-            super().exec_module(module)
-        finally:
-            socket["has_ipv6"] = has_ipv6
-        vars(module)["HAS_IPV6"] = _thing(module.__name__, "HAS_IPV6")
-
-
 class Finder:
     """Comes first, for `ctypes` and for what is inside a stand-in."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         package = name.rpartition(".")[0]
-        if name == "urllib3.util.connection":
-            spec = machinery.PathFinder.find_spec(name, path)
-            if spec and spec.origin and spec.origin.startswith(FOLDERS):
-                spec.loader = WithoutProbe(name, spec.origin)
-            return spec
         if package and _is_stand_in(sys.modules.get(package)):
             if not looker():
                 climb(f"import {name}", NEED)

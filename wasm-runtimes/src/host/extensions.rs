@@ -7,6 +7,7 @@ use wiggle::GuestMemory;
 
 use super::climb::MAX_MESSAGE;
 use super::readings::Source;
+use super::search::Search;
 use super::wasi::CHUNK;
 use super::{Climb, Halt, Host};
 
@@ -31,8 +32,12 @@ pub fn add_to_linker(linker: &mut Linker<Host>) -> Result<()> {
     linker.func_wrap_async(MODULE, "call", |mut caller, (start, size): (u32, u32)| {
         Box::new(async move {
             wasmtime::ensure!(size as usize <= MAX_CALL, "a call to a tool is too long");
-            let request = bytes(&mut caller, start, size)?.into();
-            let answer = caller.data_mut().tree.link.call(request).await?;
+            let request = bytes(&mut caller, start, size)?.to_vec();
+            let host = caller.data_mut();
+            let answer = match Search::parse(&request) {
+                Some(search) => Some(vec![host.may_find(search).await?.into()]),
+                None => host.tree.link.call(request).await?,
+            };
             let size = answer.as_ref().map_or(Ok(-1), |answer| i32::try_from(answer.len()))?;
             let (memory, host) = memory(&mut caller)?;
             host.request = answer.unwrap_or_default();

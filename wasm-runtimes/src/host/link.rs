@@ -311,6 +311,7 @@ fn subject(request: &Request) -> Option<NodeId> {
         | Request::Link { node, .. }
         | Request::Read { node, .. }
         | Request::Write { node, .. }
+        | Request::LookupAny { parent: node, .. }
         | Request::List { node, .. } => Some(*node),
         Request::Lookup(place)
         | Request::Create { place, .. }

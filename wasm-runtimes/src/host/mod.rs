@@ -18,6 +18,7 @@ mod paths;
 mod poll;
 pub mod preview2;
 mod readings;
+mod search;
 mod tree;
 mod walk;
 mod wasi;

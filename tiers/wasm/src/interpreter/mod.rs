@@ -192,7 +192,7 @@ impl Tier for InterpreterTier {
         installer: Option<&dyn Installer>,
         streams: &mut Streams<'_>,
     ) -> Result<Option<UnmetNeed>> {
-        if settings.packages.is_empty() && settings.template.is_none() {
+        if !settings.needs_install() && settings.template.is_none() {
             return Ok(None);
         }
         if self.engine != Engine::Python {

@@ -11,7 +11,7 @@ const TEMPLATE: &str = "a template needs a VM";
 pub fn unmet_need(engine: Engine, settings: &JobSettings) -> Option<UnmetNeed> {
     let takes_pip = engine == Engine::Python;
     let may_be_pure = takes_pip && settings.packages.are_pips();
-    if !settings.packages.is_empty() && !may_be_pure {
+    if !may_be_pure && settings.needs_install() {
         return Some(installer(&settings.packages));
     }
     if let Some(template) = &settings.template {
@@ -62,12 +62,12 @@ mod tests {
     fn settings_alone_can_rule_wasm_out() {
         use Engine::{JavaScript, Python};
         type Change = fn(&mut JobSettings);
-        let npm: Change = |settings| settings.packages.npm = vec!["six".into()];
-        let pip: Change = |settings| settings.packages.pip = vec!["six".into()];
+        let npm: Change = |settings| settings.packages.npm = vec!["lodash".into()];
+        let pip: Change = |settings| settings.packages.pip = vec!["rich".into()];
         let cases: [(_, Change, _); 9] = [
-            (Python, npm, Some((Need::Installer, "installing six needs npm"))),
+            (Python, npm, Some((Need::Installer, "installing lodash needs npm"))),
             (Python, pip, None),
-            (JavaScript, pip, Some((Need::Installer, "installing six needs pip"))),
+            (JavaScript, pip, Some((Need::Installer, "installing rich needs pip"))),
             (
                 Python,
                 |settings| settings.policy.memory = ByteSize::mib(8192),

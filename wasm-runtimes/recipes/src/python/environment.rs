@@ -1,6 +1,6 @@
 //! The pack of the default environment: the folders of Python's packages, as the VM's image has them.
 //!
-//! The pure packages are there whole, but for their tests. Of the others there are only the names, so
+//! The pure packages are there with their bytecode. Of the others there are only the names, so
 //! that a search ends as it does in the VM, and the entry points, which libraries read as they load.
 
 use std::fs;
@@ -26,6 +26,8 @@ const DEBIAN_PACKAGES: [&str; 6] = [
     "python3.13-gdbm",
     "python3.13-tk",
 ];
+/// How the paths end of the large folders that jobs hardly use. Opening one climbs.
+const LEFT_OUT: [&str; 3] = ["tests", "jedi/third_party", "plotly/labextension"];
 /// The flags of bytecode that is used without a look at its source, which has no time in a pack.
 const UNCHECKED: [u8; 4] = 1_u32.to_le_bytes();
 
@@ -94,7 +96,7 @@ fn add_entry_points(tree: &mut Tree, folder: &str, lines: &[&str]) {
 fn add_files(tree: &mut Tree, root: &Path, path: &str) -> Result<()> {
     let source = below(root, path);
     if source.is_dir() {
-        if source.ends_with("tests") {
+        if LEFT_OUT.iter().any(|folder| source.ends_with(folder)) {
             tree.set(path, Kind::VmOnly, b"");
             return Ok(());
         }

@@ -23,12 +23,12 @@ const LAYOUT: [(Kind, &str); 8] = [
     ),
     // gettext, and through it argparse, looks for translations here.
     (Kind::Folder, "/usr/share/locale"),
-    // Where the standard library looks and finds nothing.
+    // Where the standard library, or pypdf, looks and finds nothing.
     (
         Kind::Absent,
         "/etc/apache /etc/apache2 /etc/httpd /etc/zoneinfo /home/user/.netrc /home/user/.pdbrc \
          /usr/lib/python313.zip /usr/lib/zoneinfo /usr/local/etc/httpd /usr/local/etc/mime.types \
-         /usr/local/lib/netscape /usr/share/lib /usr/share/locale-langpack",
+         /usr/local/lib/netscape /usr/share/lib /usr/share/locale-langpack /usr/bin/jbig2dec",
     ),
 ];
 
