@@ -166,7 +166,9 @@ impl<'a> Attempts<'a> {
         if sandbox.has_agent() {
             self.streams.job_context.network().log_in_current_span();
         }
-        self.streams.tell(Event::Started);
+        if !self.streams.has_detached_program() {
+            self.streams.tell(Event::Started);
+        }
         let start = Instant::now();
         let waited_before = self.streams.job_context.waited();
         let limits = self.limits(sandbox, start);

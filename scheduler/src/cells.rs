@@ -30,6 +30,9 @@ pub struct Cell {
     pub is_streamed: bool,
     /// Whether a JavaScript cell ends as a notebook's does, without waiting for its timers.
     pub is_notebook: bool,
+    /// Whether a [`SessionHandle`](crate::SessionHandle)'s pause or fork waits only a few seconds for the
+    /// cell. It is then saved as it runs in the VM, and goes on in each copy with nobody to answer.
+    pub outlasts_saves: bool,
     /// The id of the cell's result and of its lines in the log. Without one, a new id is made.
     pub id: Option<Id>,
     /// The code's language. Without one, it is that of the context, or else that of the session.

@@ -163,7 +163,7 @@ impl Scheduler {
     /// Returns where the work's packages can be installed.
     fn check_install(&self, attempts: &Attempts<'_>) -> Result<Placed<()>> {
         let packages = &attempts.settings.packages;
-        if packages.is_empty() {
+        if !attempts.settings.needs_install() {
             return Ok(Placed::Here(()));
         }
         self.check_linux(&format!("installing {packages} needs Linux"))

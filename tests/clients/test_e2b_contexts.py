@@ -258,13 +258,33 @@ def test_a_restart_ends_only_its_own_context_and_its_cell(sandbox: Sandbox) -> N
         assert (busy.ok("echo ${x-unset}"), other.ok("echo $x")) == ("unset\n", "2\n")
 
 
-def test_a_pause_waits_for_a_cell_and_keeps_its_variables(sandbox: Sandbox) -> None:
+def test_a_pause_waits_for_a_short_cell_and_keeps_its_variables(sandbox: Sandbox) -> None:
     with start(sandbox, "bash") as bash:
         with bash.lines("echo go; sleep 1; x=1; echo done") as lines:
             sandbox.pause()
             assert [line["text"] for line in lines if "text" in line] == ["done\n"]
         sandbox.connect(timeout=3 * SLOW)
         assert bash.ok("echo $x") == "1\n"
+
+
+def test_a_long_cell_goes_on_through_a_fork_and_a_pause(sandbox: Sandbox) -> None:
+    waiting = "echo go; until [ -e ready ]; do sleep 0.2; done; rm ready; x=$((x + 1)); echo done"
+    with start(sandbox, "bash") as bash:
+        with bash.lines(waiting) as lines:
+            [fork] = sandbox.fork(timeout=SLOW, request_timeout=SLOW)
+            assert isinstance(fork, Sandbox), fork
+            sandbox.files.write("ready", "")
+            assert [line["text"] for line in lines if "text" in line] == ["done\n"]
+        with fork:
+            fork.files.write("ready", "")
+            ran = fork.run_code("echo $x", context=bash.context, timeout=SLOW)
+            assert "".join(ran.logs.stdout) == "done\n1\n"
+
+        with bash.lines(waiting):
+            sandbox.pause()
+        sandbox.connect(timeout=3 * SLOW)
+        sandbox.files.write("ready", "")
+        assert bash.ok("echo $x") == "done\n2\n"
 
 
 def test_a_restart_or_removal_does_not_wait_for_another_contexts_cell_in_wasm() -> None:

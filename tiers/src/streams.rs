@@ -1,9 +1,12 @@
 //! The standard streams of one job or cell. What a rerun writes again is not sent twice.
 
+use std::pin::Pin;
+
 use rung_wire::{Window, file};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::output::Output;
+use crate::sandbox::DetachedProgram;
 use crate::tools::{OpenCall, Replay};
 use crate::{
     Backlog, ByteSize, EffectLog, Error, Event, Hint, Interrupter, JobContext, JobSettings,
@@ -36,6 +39,11 @@ pub struct Streams<'a> {
     /// Returns a need while other work waits for the program. One that is idle for long meanwhile is
     /// abandoned for that need, since it may be waiting for that work.
     pub waiting_work: Option<Box<dyn Fn() -> Option<UnmetNeed> + Send>>,
+    /// Ends when a program of a further context is to be [detached](crate::Ran::is_detached), if its
+    /// agent can do that.
+    pub detach: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
+    /// The program that the next run goes on with, in place of starting one.
+    pub(crate) detached: Option<DetachedProgram>,
     /// The tool call that an abandoned attempt was waiting for. Its rerun gets the answer.
     pub(crate) open_call: Option<OpenCall>,
     /// Whether the caller passes the output on as it comes, so that it cannot be taken back.
@@ -80,6 +88,8 @@ impl<'a> Streams<'a> {
             file_check: None,
             abandon: None,
             waiting_work: None,
+            detach: None,
+            detached: None,
             open_call: None,
             is_shown: false,
             backlog: None,
@@ -110,6 +120,11 @@ impl<'a> Streams<'a> {
                 backlog.room(is_ending).await;
             }
         }
+    }
+
+    /// Whether the next run goes on with a program that was detached.
+    pub fn has_detached_program(&self) -> bool {
+        self.detached.is_some()
     }
 
     /// Passes on an event that is not output.

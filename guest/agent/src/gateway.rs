@@ -24,11 +24,6 @@ pub async fn listen() -> Result<TcpListener> {
     TcpListener::bind((Ipv4Addr::LOCALHOST, GATEWAY_PORT)).await.doing("listen for the gateway")
 }
 
-/// Relays connections for ever.
-pub async fn serve(listener: &TcpListener, channel: Arc<Channel>) {
-    relay_all(listener, channel, |_| None).await;
-}
-
 /// Relays the connections of a sandbox's processes for ever.
 pub async fn serve_sandbox(listener: &TcpListener, channel: Arc<Channel>, sandbox: Arc<Sandbox>) {
     relay_all(listener, channel, |port| callers::find(&sandbox, port)).await;

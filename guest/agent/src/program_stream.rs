@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use rung_wire::{FromGuest, MAX_CHUNK, Receiver, Sender, ToGuest};
+use rung_wire::{Ending, FromGuest, MAX_CHUNK, Program, Receiver, Sender, ToGuest};
 use tokio::sync::mpsc;
 
 use crate::error::{Doing, Error, Result};
@@ -34,8 +34,8 @@ pub struct ProgramStream {
     /// Whether the host has run a program on this stream. Only then does it answer file requests.
     has_run: bool,
     running: Option<Running>,
-    event_sender: mpsc::Sender<FromGuest>,
-    events: mpsc::Receiver<FromGuest>,
+    /// The host's program, while `running` is an earlier one that was detached.
+    next: Option<Program>,
 }
 
 impl ProgramStream {
@@ -46,7 +46,6 @@ impl ProgramStream {
         context: Arc<Context>,
         replay_calls: Option<FileCalls>,
     ) -> Self {
-        let (event_sender, events) = mpsc::channel(1);
         Self {
             sender,
             receiver,
@@ -55,8 +54,7 @@ impl ProgramStream {
             replay_calls,
             has_run: false,
             running: None,
-            event_sender,
-            events,
+            next: None,
         }
     }
 
@@ -90,17 +88,51 @@ impl ProgramStream {
                     self.queue(&request)?;
                     files.unanswered.push_back((request, answer));
                 }
-                Some(event) = self.events.recv(), if self.sender.queued() < MAX_CHUNK => {
-                    if matches!(event, FromGuest::Ended(_)) {
-                        self.running = None;
-                    }
-                    self.queue(&event)?;
+                Some(event) = next_event(&mut self.running), if self.sender.queued() < MAX_CHUNK => {
+                    self.pass_on(event)?;
                 }
                 flushed = self.sender.flush(), if self.sender.queued() > 0 => {
                     flushed.doing("write to the host")?;
                 }
             }
         }
+    }
+
+    /// Sends the running program's event. Of an earlier program, the host gets only the output, and an
+    /// end that has cost the context its interpreter.
+    fn pass_on(&mut self, event: FromGuest) -> Result<()> {
+        match &event {
+            FromGuest::Ended(exit) => {
+                self.running = None;
+                let stays = matches!(exit.ending, Ending::Returned(_));
+                if let Some(next) = self.next.take()
+                    && (stays || next == Program::EndContext)
+                {
+                    self.start(next);
+                    return Ok(());
+                }
+            }
+            FromGuest::Report(_) if self.next.is_some() => return Ok(()),
+            _ => {}
+        }
+        self.queue(&event)
+    }
+
+    /// Starts a program, or has it wait for one that was detached.
+    fn start(&mut self, program: Program) {
+        // A program that waited for it then belonged to the session that was saved.
+        if let Some((earlier, _)) = self.context.detached.lock().take() {
+            if program == Program::EndContext {
+                earlier.stop();
+            }
+            self.running = Some(earlier);
+            self.next = Some(program);
+            return;
+        }
+        let replay_calls = self.replay_calls.clone();
+        let running =
+            Running::start(self.sandbox.clone(), self.context.clone(), program, replay_calls);
+        self.running = Some(running);
     }
 
     /// Acts on a message about a program or a file. Returns any other.
@@ -112,12 +144,33 @@ impl ProgramStream {
                 answer(result);
             }
             (ToGuest::Stdin(bytes), _) => self.context.feed(bytes),
-            (ToGuest::Interrupt, Some(running)) => running.interrupt(),
+            // A program that is interrupted while it waits never starts, and ends as the earlier one does.
+            (ToGuest::Interrupt, Some(running)) => {
+                self.next = None;
+                running.interrupt();
+            }
             (ToGuest::Measure, Some(running)) => running.measure(),
-            (ToGuest::Stop, Some(running)) => running.stop(),
+            (ToGuest::Stop, Some(running)) => {
+                self.next = None;
+                running.stop();
+            }
             (ToGuest::Resize(window), Some(running)) => running.resize(window),
+            (ToGuest::Detach, Some(_)) => {
+                let next = self.next.take();
+                let detached = self.running.take().map(|running| (running.detach(), next));
+                *self.context.detached.lock() = detached;
+                self.queue(&FromGuest::Parked)?;
+            }
             // These have crossed an `Ended`.
             (ToGuest::Interrupt | ToGuest::Measure | ToGuest::Stop | ToGuest::Resize(_), None) => {}
+            (ToGuest::Detach, None) => {}
+            (ToGuest::Attach, None) => {
+                let detached = self.context.detached.lock().take();
+                let (running, next) =
+                    detached.ok_or_else(|| out_of_turn("an Attach to nothing"))?;
+                self.running = Some(running);
+                self.next = next;
+            }
             (_, Some(_)) => return Err(out_of_turn("an order before Ended")),
             (ToGuest::Run(program), None) => {
                 if !self.has_run {
@@ -127,18 +180,16 @@ impl ProgramStream {
                         self.queue(request)?;
                     }
                 }
-                self.running = Some(Running::start(
-                    self.sandbox.clone(),
-                    self.context.clone(),
-                    program,
-                    self.event_sender.clone(),
-                    self.replay_calls.clone(),
-                ));
+                self.start(program);
             }
             (other, None) => return Ok(Some(other)),
         }
         Ok(None)
     }
+}
+
+async fn next_event(running: &mut Option<Running>) -> Option<FromGuest> {
+    running.as_mut()?.next_event().await
 }
 
 /// Returns the error for a host that has sent `what` it should not have.

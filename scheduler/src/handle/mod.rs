@@ -88,9 +88,15 @@ impl SessionHandle {
         self.0.job_context.take_package_problem()
     }
 
-    /// Whether the session has had a sandbox, once the cells that have been queued so far are over.
+    /// Whether the session has had a sandbox, once it is [at rest](Self::wait_for_rest).
     pub async fn has_started(&self) -> Result<bool> {
-        self.order_alone(|session| Box::pin(std::future::ready(session.has_started()))).await
+        self.order_at_rest(|session| Box::pin(std::future::ready(session.has_started()))).await
+    }
+
+    /// Waits until the session could be saved: the cells that have been queued so far are over, apart
+    /// from those that [outlast saves](Cell::outlasts_saves).
+    pub async fn wait_for_rest(&self) {
+        self.order_at_rest(|_| Box::pin(async {})).await.unwrap_or_default();
     }
 
     /// Returns the Linux tier if the session has used it or must start there, and else the lower tier.
@@ -154,7 +160,7 @@ impl SessionHandle {
         &self,
         changes: Vec<impl FnOnce(&mut JobSettings) + Send + 'static>,
     ) -> Result<Vec<Self>> {
-        let forked = self.order_alone(|session| {
+        let forked = self.order_at_rest(|session| {
             let settings = changes.into_iter().map(|change| {
                 let mut settings = session.settings().clone();
                 change(&mut settings);
@@ -169,9 +175,9 @@ impl SessionHandle {
     /// Stores the session as [`Session::pause`] does, and then ends it. If that fails, it goes on.
     pub async fn pause(&self, slot: Slot, label: String) -> Result<()> {
         let status = self.0.session.status.clone();
-        let paused = self.order_alone(move |session| {
+        let paused = self.order_at_rest(move |session| {
             Box::pin(async move {
-                session.pause(&slot, &label).await?;
+                session.pause_as(&slot, &label, false).await?;
                 status.send_modify(end);
                 Ok(())
             })
@@ -201,8 +207,10 @@ impl SessionHandle {
 
     /// Stores a fork of the session, which itself goes on.
     pub async fn pause_copy(&self, slot: Slot, label: String) -> Result<()> {
-        self.order_alone(|session| Box::pin(async move { session.pause_copy(&slot, &label).await }))
-            .await?
+        let stored = self.order_at_rest(|session| {
+            Box::pin(async move { session.pause_as(&slot, &label, true).await })
+        });
+        stored.await?
     }
 
     /// Ends the session at once, with all that it is running.

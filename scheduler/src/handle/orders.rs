@@ -1,23 +1,33 @@
 //! The task that owns a shared session, and the orders that callers give it.
 
+use std::convert::Infallible;
+use std::future::poll_fn;
 use std::pin::pin;
+use std::task::Poll;
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use rung_tiers::{Error, Result};
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::task::unconstrained;
+use tokio::task::{unconstrained, yield_now};
+use tokio::time::{Instant, timeout};
 use tracing::{Instrument, Span};
 
 use super::SessionHandle;
 use crate::Session;
 use crate::session::{SessionStatus, Turn};
 
+/// How long a pause or a fork waits for the cells that could outlast it.
+const SAVE_PATIENCE: Duration = Duration::from_secs(5);
+
 /// Work for a session's task. Orders begin in the order in which they were given.
 pub(super) enum Order {
     /// Runs at the same time as others, and waits for its context or for the turn by itself.
     Shared(SharedOrder),
+    /// Runs once the earlier orders have ended or wait for a detached cell. No other runs meanwhile.
+    AtRest(SharedOrder),
     /// Runs after all earlier orders have ended, and before any later one begins.
     Alone(OrderAlone),
 }
@@ -35,7 +45,7 @@ pub(super) async fn carry_out(
         while let Some(order) = carry_out_shared(&session, &mut queue).await {
             order(&mut session).await;
             // After a pause, no later order may begin.
-            tokio::task::yield_now().await;
+            yield_now().await;
         }
     };
     tokio::select! {
@@ -46,28 +56,73 @@ pub(super) async fn carry_out(
     }
 }
 
-/// Carries out shared orders, and returns the next other one once they are over.
+/// Carries out orders until one needs the session alone, and returns that once the others are over.
 async fn carry_out_shared(
     session: &Session,
     queue: &mut mpsc::UnboundedReceiver<Order>,
 ) -> Option<OrderAlone> {
-    // A VM that has just been saved or restored goes on from here.
-    session.reach_vm(&mut session.take_turn().await).await;
-    let mut serving = pin!(session.serve());
     let mut running = FuturesUnordered::new();
-    let mut next_alone = None;
-    while next_alone.is_none() || !running.is_empty() {
-        tokio::select! {
-            biased;
-            Some(()) = running.next() => {}
-            order = queue.recv(), if next_alone.is_none() => match order? {
+    let mut patient_from = Instant::now();
+    loop {
+        // A VM that has just been saved or restored goes on from here.
+        session.reach_vm(&mut session.take_turn().await).await;
+        session.detach_cells(false);
+        let mut serving = Box::pin(session.serve());
+        let work = loop {
+            let order = tokio::select! {
+                biased;
+                Some(()) = running.next() => continue,
+                order = queue.recv() => order?,
+                never = &mut serving => match never {},
+            };
+            match order {
                 Order::Shared(work) => running.push(work(session)),
-                Order::Alone(work) => next_alone = Some(work),
-            },
-            never = &mut serving => match never {},
+                Order::AtRest(work) => break work,
+                Order::Alone(work) => {
+                    serve_during(serving, async { while running.next().await.is_some() {} }).await;
+                    return Some(work);
+                }
+            }
+        };
+        // One pause gives several orders, and is patient only at the first.
+        let patience = if Instant::now() < patient_from { Duration::ZERO } else { SAVE_PATIENCE };
+        serve_during(serving, come_to_rest(session, &mut running, patience)).await;
+        work(session).await;
+        if session.has_detached_cells() {
+            patient_from = Instant::now() + SAVE_PATIENCE;
         }
+        // After a pause, no later order may begin.
+        yield_now().await;
     }
-    next_alone
+}
+
+async fn serve_during(serving: impl Future<Output = Infallible>, work: impl Future<Output = ()>) {
+    tokio::select! {
+        biased;
+        () = work => {}
+        never = serving => match never {},
+    }
+}
+
+/// Carries on with the `running` orders until the session is at rest. Cells that outlast saves are
+/// detached once they have had `patience` to end.
+async fn come_to_rest(
+    session: &Session,
+    running: &mut FuturesUnordered<BoxFuture<'_, ()>>,
+    patience: Duration,
+) {
+    let resting = poll_fn(|context| {
+        while let Poll::Ready(Some(())) = running.poll_next_unpin(context) {}
+        // Only these orders change the session, so it cannot come to rest between two polls.
+        let is_at_rest =
+            running.is_empty() || (session.has_detached_cells() && session.is_at_rest());
+        if is_at_rest { Poll::Ready(()) } else { Poll::Pending }
+    });
+    let mut resting = pin!(resting);
+    if timeout(patience, &mut resting).await.is_err() {
+        session.detach_cells(true);
+        resting.await;
+    }
 }
 
 impl SessionHandle {
@@ -104,6 +159,27 @@ impl SessionHandle {
                 }
             })
         })
+    }
+
+    /// Queues work that needs the session at rest. It is dropped if nobody waits when its time comes.
+    pub(super) fn order_at_rest<T: Send + 'static, W>(
+        &self,
+        work: W,
+    ) -> impl Future<Output = Result<T>> + use<T, W>
+    where
+        W: for<'a> FnOnce(&'a Session) -> BoxFuture<'a, T> + Send + 'static,
+    {
+        let (answer, answered) = oneshot::channel();
+        let span = Span::current();
+        self.give(Order::AtRest(Box::new(|session| {
+            let working = async move {
+                if !answer.is_closed() {
+                    drop(answer.send(work(session).await));
+                }
+            };
+            Box::pin(working.instrument(span))
+        })));
+        async { answered.await.map_err(|_| Error::ended()) }
     }
 
     /// Queues work that needs the whole session. It is dropped if nobody waits when its time comes.

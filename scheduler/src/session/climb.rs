@@ -1,6 +1,6 @@
 //! A context's climb from wasm into its session's VM.
 
-use rung_tiers::{ContextSpec, Escalation, Result, Sandbox, Stdin, Tier, When};
+use rung_tiers::{ContextSpec, Escalation, Limits, Program, Result, Sandbox, Stdin, Tier, When};
 use tracing::{info_span, warn};
 
 use super::context::{Context, Interpreter, LinuxContext, Place};
@@ -79,12 +79,7 @@ impl Session {
         self.reach_vm(turn).await;
         turn.files.workspace.keep_changes();
         turn.refresh_files();
-        let workspace = &turn.files.workspace;
-        // The workspace does not know who opened what, so it can close only all files or none.
-        let Sandboxes { vm, wasm } = &*turn.sandboxes;
-        let has_neighbours =
-            vm.is_some() || wasm.iter().any(|(other, wasm)| other != id && wasm.sandbox.is_some());
-        let open_files = if has_neighbours { Vec::new() } else { workspace.open_files() };
+        let open_files = self.find_open_files(turn, id).await;
 
         let wasm = turn.wasm_context(id);
         let has_started = wasm.has_started;
@@ -102,7 +97,7 @@ impl Session {
         }
         let connection = moved?.map(Box::new);
 
-        turn.files.workspace.close_files(&open_files);
+        turn.files.workspace.close_inodes(&open_files);
         turn.sandboxes.wasm.remove(id);
         self.count_memory(turn);
         context.state.lock().place = Place::Linux(LinuxContext {
@@ -112,6 +107,18 @@ impl Session {
             ..LinuxContext::new(tier.name())
         });
         Ok(())
+    }
+
+    /// Returns the inodes that the context `id` has open in wasm, once for each descriptor.
+    async fn find_open_files(&self, turn: &mut Turn<'_>, id: &ContextId) -> Vec<u64> {
+        let wasm = turn.sandboxes.wasm.get_mut(id);
+        let Some(sandbox) = wasm.and_then(|wasm| wasm.sandbox.as_mut()) else { return Vec::new() };
+        let limits = Limits::new(moving::step_time(&self.settings, sandbox), &self.settings.policy);
+        let workspace = &mut turn.files.workspace;
+        let mut stdin = Stdin::empty();
+        let ran = sandbox.run_unseen(Program::FindOpenFiles, limits, workspace, &mut stdin).await;
+        // If the sandbox has broken, the move finds that out.
+        ran.map(|(ran, _)| ran.report.open_files).unwrap_or_default()
     }
 
     /// Returns a context in the session's VM that has the variables of the one in wasm.

@@ -58,6 +58,8 @@ pub(super) struct ContextState {
     pub restored: Option<Vec<u8>>,
     /// Whether the interpreter has died since the last cell.
     pub has_lost_variables: bool,
+    /// Whether the context's cell runs on without a stream, while the session is [at rest](super::rest).
+    pub is_detached: bool,
     /// A climb between cells, which the next cell's result reports.
     pub unreported_climb: Option<(Escalation, Option<Moved>)>,
 }
@@ -214,6 +216,7 @@ impl Context {
             cells: 0,
             restored: None,
             has_lost_variables: false,
+            is_detached: false,
             unreported_climb: None,
         };
         Arc::new(Self { id, first_tier, input: Arc::new(stdin.into()), state: state.into() })

@@ -16,6 +16,7 @@ mod context;
 mod databases;
 mod installs;
 mod lease;
+mod rest;
 mod restart;
 mod saving;
 mod script;
@@ -41,6 +42,7 @@ pub(crate) use self::cell::CellOptions;
 pub(crate) use self::context::Contexts;
 pub use self::context::{ContextId, ContextStatus, MAX_CONTEXTS};
 use self::lease::Lease;
+use self::rest::RestSignal;
 pub use self::saving::Paused;
 pub(crate) use self::status::{Phase, SessionStatus};
 pub(crate) use self::turn::Turn;
@@ -68,6 +70,7 @@ pub struct Session {
     status: watch::Sender<SessionStatus>,
     activity: Arc<VmActivity>,
     lease: Lease,
+    rest: RestSignal,
     interrupter: Interrupter,
     unfinished_files: BTreeSet<PathBuf>,
 }
@@ -126,6 +129,7 @@ impl Session {
             status: watch::Sender::new(SessionStatus::new(tier, scheduler.tiers.is_linux(tier))),
             activity: Arc::default(),
             lease: Lease::new(&settings.policy),
+            rest: RestSignal::default(),
             interrupter: Interrupter::default(),
             unfinished_files: BTreeSet::new(),
             settings,

@@ -8,7 +8,7 @@ use rung_tiers::TierName::{Vm, Wasm};
 
 use super::{Bench, cell, command, job, run, seen, tiers};
 use crate::{
-    Cell, JobSettings, LinuxPlacement, Paused, Placed, RestoreScope, SessionHandle, Status,
+    Cell, JobSettings, LinuxPlacement, Outcome, Paused, Placed, RestoreScope, SessionHandle, Status,
 };
 
 /// Returns a session with two contexts in wasm and one in the VM.
@@ -128,4 +128,51 @@ async fn a_hand_over_takes_every_context_and_moves_only_one() {
     let outcome = session.run(continued, drop).await.into_result().unwrap();
     assert_eq!(seen(&outcome), (Vm, "wasm\n2\na\n"));
     assert_eq!(tiers(&session), [("python".into(), Wasm), ("second".into(), Vm)]);
+}
+
+/// Queues a cell that outlasts saves, as E2B's do.
+fn run_through_saves(
+    session: &SessionHandle,
+    context: &str,
+    code: &str,
+) -> impl Future<Output = Outcome> + use<> {
+    let placed = session.run(Cell { outlasts_saves: true, ..cell(context, code) }, drop);
+    async { placed.await.into_result().unwrap() }
+}
+
+#[tokio::test]
+async fn cells_that_outlast_saves_go_on_through_a_fork_and_hold_up_no_pause() {
+    let bench = Bench::new();
+    let session = busy_session(&bench).await;
+    let in_vm = run_through_saves(&session, "third", "say a; raise in-vm; await go; say b");
+    let queued = run_through_saves(&session, "third", "say c");
+    bench.world.wait_for("in-vm").await;
+    let in_wasm = run_through_saves(&session, "second", "get x; await go; say d");
+    let forks = session.fork(vec![|_: &mut JobSettings| {}]).await.unwrap();
+    let outcome = run(&forks[0], "third", "get x").await;
+    assert_eq!((seen(&outcome), outcome.restarted), ((Vm, "3\n"), false));
+
+    bench.world.raise("go");
+    assert_eq!(seen(&in_vm.await), (Vm, "a\nb\n"));
+    assert_eq!(seen(&queued.await), (Vm, "c\n"));
+    assert_eq!(seen(&in_wasm.await), (Vm, "2\nd\n"));
+
+    let endless = run_through_saves(&session, "third", "set x 4; raise again; await never");
+    bench.world.wait_for("again").await;
+    let paused = pause(&bench, &session).await;
+    assert_eq!(endless.await.status, Status::Failed);
+    let resumed = resume(&bench, paused, RestoreScope::Whole).await;
+    assert_eq!(seen(&run(&resumed, "third", "get x").await), (Vm, "4\n"));
+}
+
+#[tokio::test]
+async fn a_pause_waits_for_a_cell_that_cannot_be_detached() {
+    let bench = Bench::new();
+    bench.world.agent_is_old.store(true, SeqCst);
+    bench.world.cells_compute.store(true, SeqCst);
+    let session = bench.session();
+    run(&session, "python", "need").await;
+    let running = run_through_saves(&session, "python", "await measured-7; say done");
+    pause(&bench, &session).await;
+    assert_eq!(seen(&running.await), (Vm, "done\n"));
 }

@@ -48,8 +48,9 @@ impl Drop for WritingPause<'_> {
 }
 
 impl ServerSession {
-    /// Pauses the session until it is resumed, after any cells that are under way. Returns false if
-    /// it was paused so already. This goes on if the caller hangs up.
+    /// Pauses the session until it is resumed, after any cells that are under way and do not
+    /// outlast saves. Returns false if it was paused so already.
+    /// This goes on if the caller hangs up.
     pub async fn pause(self: &Arc<Self>) -> Result<bool> {
         let admitted = match self.admit_for(0).await {
             Err(_) if self.awaits_resume() => return Ok(false),
@@ -108,6 +109,7 @@ impl ServerSession {
         };
         match cause {
             Cause::Halt(grace) => handle.halt(grace).await,
+            Cause::Request => handle.wait_for_rest().await,
             _ => handle.wait_for_cells().await,
         }
         let _writing = {

@@ -33,6 +33,8 @@ pub struct Connection {
     pub(super) link: Arc<Link>,
     /// Whether the stream has broken, or its guest has been killed.
     pub(super) is_broken: bool,
+    /// Whether the guest has said that it can [detach](ToGuest::Detach) this stream's programs.
+    pub(super) can_detach: bool,
 }
 
 impl Link {
@@ -113,7 +115,7 @@ impl Connection {
         sender: Sender<ToGuest>,
         receiver: Receiver<FromGuest>,
     ) -> Self {
-        Self { sender, receiver, link, is_broken: false }
+        Self { sender, receiver, link, is_broken: false, can_detach: false }
     }
 
     /// Returns the link that carries the stream.
@@ -129,7 +131,7 @@ impl Connection {
     /// Between programs: sends what is queued, and waits for `answer` if there is to be one. A guest
     /// that takes longer than `limit` is killed.
     pub async fn await_answer(&mut self, answer: Option<FromGuest>, limit: Duration) -> Result<()> {
-        let Self { sender, receiver, link, is_broken } = self;
+        let Self { sender, receiver, link, is_broken, .. } = self;
         let answered = timeout(limit, async {
             sender.flush().await.ok()?;
             // A guest that parks makes its file requests again, once it is next told to run.

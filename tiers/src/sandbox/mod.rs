@@ -21,6 +21,7 @@ pub use self::backend::{ContextHost, ContextSpec, SandboxBackend, index_failure}
 pub use self::files::serve_file_request;
 pub use self::link::{Connection, Link, MemoryGuest};
 pub use self::run::{Limits, Ran};
+pub(crate) use self::serve::DetachedProgram;
 use crate::{Backend, Error, Layer, Result, SavedSandbox};
 
 /// A place to run programs in, one at a time. Dropping it ends them.

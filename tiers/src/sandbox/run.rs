@@ -67,6 +67,9 @@ pub struct Ran {
     pub peak_memory: u64,
     /// What the cell runner reported.
     pub report: Report,
+    /// Whether the program has not ended, but has left its stream at [`Streams::detach`]. The next run
+    /// on those streams, in a new sandbox of the same context, goes on with it.
+    pub is_detached: bool,
 }
 
 impl Ran {
@@ -86,6 +89,7 @@ impl Ran {
             cpu: Duration::ZERO,
             peak_memory: 0,
             report: Report::default(),
+            is_detached: false,
         }
     }
 }
@@ -143,7 +147,17 @@ impl Sandbox {
             add_readings(&mut program, &[]);
         }
         let mut state = RunState::new(limits, workspace, streams.stdin.position());
-        let (exit, timed_out) = self.run_to_exit(program, limits, &mut state, streams).await?;
+        let is_cell = program.is_cell();
+        match streams.detached.take() {
+            Some(detached) => state.attach(detached).iter().try_for_each(|it| self.queue(it))?,
+            None => self.queue(&ToGuest::Run(program))?,
+        }
+        let Some((exit, timed_out)) =
+            self.run_to_exit(is_cell, limits, &mut state, streams).await?
+        else {
+            streams.detached = state.into_detached();
+            return Ok(Ran { is_detached: true, ..Ran::new(Ending::Stopped) });
+        };
 
         let mut need = state.need.unwrap_or(Need::Other);
         let ending = match (exit.ending, state.abandoned_for) {
@@ -178,23 +192,25 @@ impl Sandbox {
             cpu: exit.cpu,
             peak_memory: exit.peak_memory,
             report: Report::parse(&state.report),
+            is_detached: false,
         })
     }
 
-    /// Starts a program. Once its time is up, a cell is interrupted, then any program is stopped, and
-    /// at last the guest is killed. Returns its exit, and whether its time ran out.
+    /// Serves a program. Once its time is up, a cell is interrupted, then any program is stopped, and
+    /// at last the guest is killed. Returns its exit, and whether its time ran out; or `None` if
+    /// it has been detached.
     async fn run_to_exit(
         &mut self,
-        program: Program,
+        is_cell: bool,
         limits: Limits,
         state: &mut RunState<'_>,
         streams: &mut Streams<'_>,
-    ) -> Result<(Exit, bool)> {
-        let is_cell = program.is_cell();
+    ) -> Result<Option<(Exit, bool)>> {
         let stops = streams.interrupter.stops();
-        self.queue(&ToGuest::Run(program))?;
-        if let Some(exit) = self.serve_for(limits.time, state, streams).await {
-            return Ok((exit?, false));
+        match self.serve_for(limits.time, state, streams).await? {
+            Some(Served::Exited(exit)) => return Ok(Some((exit, false))),
+            Some(Served::Detached) => return Ok(None),
+            Some(Served::OutOfCpu) | None => {}
         }
         state.cpu_limit = None;
 
@@ -207,25 +223,26 @@ impl Sandbox {
         for (message, time) in stages.chain([(ToGuest::Stop, stop_timeout)]) {
             self.queue(&message)?;
             match self.serve_for(time, state, streams).await {
-                Some(Ok(exit)) => return Ok((exit, true)),
-                Some(Err(_)) => break,
-                None => {}
+                Ok(Some(Served::Exited(exit))) => return Ok(Some((exit, true))),
+                Ok(Some(Served::Detached)) => return Ok(None),
+                Ok(Some(Served::OutOfCpu) | None) => {}
+                Err(_) => break,
             }
         }
         tracing::warn!("killing a guest that did not stop its program");
         self.link().kill();
         self.connection.is_broken = true;
-        Ok((Exit { ending: Ending::Stopped, cpu: limits.time, peak_memory: 0 }, true))
+        Ok(Some((Exit { ending: Ending::Stopped, cpu: limits.time, peak_memory: 0 }, true)))
     }
 
-    /// Serves the running program until it exits. Returns `None` if it runs out of wall or processor
+    /// Serves the running program for as long as that goes on. Returns `None` if it runs out of wall
     /// time first. A wait for approval does not count.
     async fn serve_for(
         &mut self,
         time: Duration,
         state: &mut RunState<'_>,
         streams: &mut Streams<'_>,
-    ) -> Option<Result<Exit>> {
+    ) -> Result<Option<Served>> {
         let source = streams.interrupter.running.clone();
         let mut interruption = Interruption { source: &source, next: pin!(source.notified()) };
         let start = Instant::now();
@@ -236,28 +253,27 @@ impl Sandbox {
             let cpu_left = state.cpu_limit.map_or(left, |limit| limit.saturating_sub(state.cpu));
             let turn = left.min((cpu_left / 4).clamp(MIN_MEASURE_INTERVAL, MAX_MEASURE_INTERVAL));
             match timeout(turn, self.serve(&mut interruption, state, streams)).await {
-                Ok(Ok(Served::Exited(exit))) => return Some(Ok(exit)),
-                Ok(Ok(Served::OutOfCpu)) => return None,
-                Ok(Err(error)) => return Some(Err(error)),
+                Ok(served) => return served.map(Some),
                 Err(_) => streams.warn(),
             }
             let mut allowed = time;
             if !state.is_out_of_time() {
                 if streams.interrupter.stops() != stops {
-                    return None;
+                    return Ok(None);
                 }
                 let excused = streams.job_context.waited().saturating_sub(waited_before);
                 allowed = time.saturating_add(excused);
                 if let Some(stop) = state.abandon_if_idle(streams) {
-                    self.queue(&stop).ok()?;
+                    self.queue(&stop)?;
                 }
             }
-            left = allowed.checked_sub(start.elapsed())?;
+            let Some(rest) = allowed.checked_sub(start.elapsed()) else { return Ok(None) };
+            left = rest;
             let has_cpu_limit = state.cpu_limit.is_some_and(|limit| limit < Duration::MAX);
             let needs_cpu = has_cpu_limit || streams.waiting_work.is_some();
             // A guest that reads nothing is not asked again.
             if needs_cpu && self.connection.sender.queued() == 0 {
-                self.queue(&ToGuest::Measure).ok()?;
+                self.queue(&ToGuest::Measure)?;
             }
         }
     }

@@ -9,7 +9,9 @@ use tokio::sync::{Notify, oneshot, watch};
 
 use super::{Limits, Sandbox, printable, serve_file_request};
 use crate::tools::OpenCall;
-use crate::{Doing, EffectLog, JobContext, Need, Result, Streams, UnmetNeed, Workspace};
+use crate::{
+    Doing, EffectLog, Interrupts, JobContext, Need, Result, Streams, UnmetNeed, Workspace,
+};
 
 /// The file requests that a guest may make while an earlier one is held back.
 const MAX_HELD_REQUESTS: usize = 128;
@@ -41,6 +43,8 @@ pub(super) struct RunState<'a> {
     pub held_requests: Vec<file::Request>,
     /// Since when the program has been idle while other work waits, and its processor time by then.
     idle_since: Option<(Instant, Duration)>,
+    /// Once the guest has been told to detach the program: hears of the interrupts since then.
+    detaching: Option<Interrupts>,
 }
 
 /// Waits for interrupts, and misses none between two waits.
@@ -53,6 +57,16 @@ pub(super) struct Interruption<'a, 'b> {
 pub(super) enum Served {
     Exited(Exit),
     OutOfCpu,
+    Detached,
+}
+
+/// What is known of a program that goes on without a stream.
+pub(crate) struct DetachedProgram {
+    report: Vec<u8>,
+    wants_stdin: bool,
+    interrupted: bool,
+    /// Hears of the interrupts that the program has yet to be sent.
+    interrupts: Interrupts,
 }
 
 impl Sandbox {
@@ -70,6 +84,7 @@ impl Sandbox {
                 return Err(self.lost().await);
             }
             let room = streams.room(state.interrupted || state.is_out_of_time());
+            let may_detach = self.connection.can_detach && !state.is_out_of_time();
             let answer = tokio::select! {
                 biased;
                 () = interruption.next.as_mut() => {
@@ -79,6 +94,10 @@ impl Sandbox {
                     Some(ToGuest::Interrupt)
                 }
                 Some(need) = abandoned(&mut streams.abandon) => state.abandon(need),
+                Some(()) = detach_wanted(&mut streams.detach), if may_detach => {
+                    state.detaching = Some(streams.interrupter.listen());
+                    Some(ToGuest::Detach)
+                }
                 bytes = streams.stdin.next(), if state.wants_stdin => {
                     state.wants_stdin = false;
                     Some(ToGuest::Stdin(bytes?))
@@ -96,6 +115,11 @@ impl Sandbox {
                 Some(size) = resized(&mut streams.window) => Some(ToGuest::Resize(size)),
                 message = async { room.await; self.connection.receiver.receive().await } => match message {
                     Ok(Some(FromGuest::Ended(exit))) => return Ok(Served::Exited(exit)),
+                    Ok(Some(FromGuest::Parked)) if state.detaching.is_some() => return Ok(Served::Detached),
+                    Ok(Some(FromGuest::Ready)) => {
+                        self.connection.can_detach = !takes_tool_calls;
+                        None
+                    }
                     Ok(Some(FromGuest::File(_))) if state.held_requests.len() >= MAX_HELD_REQUESTS => {
                         return Err(self.stop("did not wait for its file requests").await);
                     }
@@ -137,7 +161,23 @@ impl<'a> RunState<'a> {
             abandoned_for: None,
             held_requests: Vec::new(),
             idle_since: None,
+            detaching: None,
         }
+    }
+
+    /// Returns what the next run needs to go on, once the guest has been told to detach the program.
+    pub fn into_detached(self) -> Option<DetachedProgram> {
+        let Self { report, wants_stdin, interrupted, detaching, .. } = self;
+        Some(DetachedProgram { report, wants_stdin, interrupted, interrupts: detaching? })
+    }
+
+    /// Goes on with a program that was detached, and returns the messages that its guest needs.
+    pub fn attach(&mut self, detached: DetachedProgram) -> Vec<ToGuest> {
+        let is_interrupted = detached.interrupts.have_come();
+        self.report = detached.report;
+        self.wants_stdin = detached.wants_stdin && !is_interrupted;
+        self.interrupted = detached.interrupted || is_interrupted;
+        [ToGuest::Attach].into_iter().chain(is_interrupted.then_some(ToGuest::Interrupt)).collect()
     }
 
     pub fn is_out_of_time(&self) -> bool {
@@ -250,6 +290,12 @@ async fn abandoned(receiver: &mut Option<oneshot::Receiver<UnmetNeed>>) -> Optio
     let need = receiver.as_mut()?.await;
     *receiver = None;
     need.ok()
+}
+
+async fn detach_wanted(wanted: &mut Option<impl Future<Output = ()> + Unpin>) -> Option<()> {
+    wanted.as_mut()?.await;
+    *wanted = None;
+    Some(())
 }
 
 async fn answered(call: &mut Option<(u32, OpenCall)>) -> Option<(u32, Vec<u8>)> {

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use rung_wire::Caller;
 use rung_wire::agent::ContextOptions;
 use rung_wire::layout::SHELL_RUNNER;
+use rung_wire::{Caller, Program};
 use rustix::process::Pid;
 use tokio::sync::mpsc;
 
+use super::Running;
 use super::limiter::ProcessGroup;
 use super::process::Process;
 use crate::workspace::ReplayView;
@@ -32,6 +33,8 @@ pub struct Context {
     pub(super) replay: Mutex<Option<Arc<ReplayView>>>,
     /// The process id of the last interpreter, which can be read while a program has the `state`.
     pub(super) leader: Mutex<Option<Pid>>,
+    /// A program that has outlasted its stream, and any that was waiting for its end.
+    pub detached: Mutex<Option<(Running, Option<Program>)>>,
     input_sender: mpsc::UnboundedSender<Vec<u8>>,
     open_streams: AtomicUsize,
 }
@@ -110,6 +113,7 @@ impl Default for Context {
             state: ContextState { input, interpreter: None, setup_count: 0 }.into(),
             replay: Mutex::default(),
             leader: Mutex::default(),
+            detached: Mutex::default(),
             input_sender,
             open_streams: AtomicUsize::new(0),
         }
@@ -130,6 +134,7 @@ impl Context {
     fn is_unused(&self) -> bool {
         self.open_streams.load(Relaxed) == 0
             && self.replay.lock().is_none()
+            && self.detached.lock().is_none()
             && self.state.try_lock().is_ok_and(|state| state.interpreter.is_none())
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rung_wire::{Ending, Exit, FromGuest, Program, Window};
+use tokio::sync::mpsc;
 
 use super::process::Controls;
 use super::run::Run;
@@ -13,9 +14,14 @@ use crate::workspace::FileCalls;
 /// How often a cell whose stream has closed is interrupted, and how many times before it is killed.
 const INTERRUPT_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_INTERRUPTS: u32 = 10;
+/// The events of a detached program that are kept, before its output is held back.
+const MAX_KEPT_EVENTS: usize = 256;
 
-/// Controls one program.
-pub struct Running(Arc<Controls>);
+/// Controls one program, and takes its events. Dropping it abandons the program.
+pub struct Running {
+    controls: Arc<Controls>,
+    events: mpsc::Receiver<FromGuest>,
+}
 
 impl Running {
     /// Starts `program`. Whatever happens, its last event is [`FromGuest::Ended`]. If nobody takes
@@ -24,11 +30,11 @@ impl Running {
         sandbox: Arc<Sandbox>,
         context: Arc<Context>,
         program: Program,
-        events: Events,
         replay_calls: Option<FileCalls>,
     ) -> Self {
         let controls = Arc::new(Controls::default());
-        let running = Self(controls.clone());
+        let (events, receiver) = mpsc::channel(1);
+        let running = Self { controls: controls.clone(), events: receiver };
         tokio::spawn(async move {
             let run = Run {
                 sandbox: &sandbox,
@@ -47,23 +53,49 @@ impl Running {
         running
     }
 
+    /// Waits for the program's next event. It is cancel-safe.
+    pub async fn next_event(&mut self) -> Option<FromGuest> {
+        self.events.recv().await
+    }
+
+    /// Lets the program go on, and end, while nobody takes its events.
+    pub fn detach(self) -> Self {
+        let Self { controls, mut events } = self;
+        if events.max_capacity() == MAX_KEPT_EVENTS {
+            return Self { controls, events };
+        }
+        let (sender, kept) = mpsc::channel(MAX_KEPT_EVENTS);
+        tokio::spawn(async move {
+            let keeping = async {
+                while let Some(event) = events.recv().await
+                    && sender.send(event).await.is_ok()
+                {}
+            };
+            tokio::select! {
+                () = keeping => {}
+                () = sender.closed() => {}
+            }
+        });
+        Self { controls, events: kept }
+    }
+
     /// Kills the program and all that it started.
     pub fn stop(&self) {
-        self.0.stop.notify_one();
+        self.controls.stop.notify_one();
     }
 
     /// Sends SIGINT to the program's process group.
     pub fn interrupt(&self) {
-        self.0.interrupt.notify_one();
+        self.controls.interrupt.notify_one();
     }
 
     /// Has the program report its processor time.
     pub fn measure(&self) {
-        self.0.measure.notify_one();
+        self.controls.measure.notify_one();
     }
 
     pub fn resize(&self, window: Window) {
-        self.0.window.send_replace(Some(window));
+        self.controls.window.send_replace(Some(window));
     }
 }
 

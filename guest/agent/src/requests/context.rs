@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rung_wire::agent::{AgentRequest, ContextOptions, Report};
-use rung_wire::{CodecError, Receiver, Sender, ToGuest};
+use rung_wire::{CodecError, FromGuest, Receiver, Sender, ToGuest};
 
 use super::refusal;
 use crate::program::Sandbox;
@@ -28,6 +28,10 @@ pub async fn serve(
     let context = opened.context();
     let mut stream =
         ProgramStream::new(sender, receiver, sandbox.clone(), context.clone(), Some(replay_calls));
+    // This tells the host that its programs can be detached.
+    if stream.queue(&FromGuest::Ready).is_err() {
+        return Ok(());
+    }
     while let Ok(Some(ToGuest::Forget)) = stream.serve(&mut files).await {
         match context.replay() {
             Some(view) => view.mark_stale(),

@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::{CellRun, finish_visits};
 use crate::attempt::Attempts;
-use crate::session::context::{Interpreter, LinuxContext, Place};
+use crate::session::context::{Context, Interpreter, LinuxContext, Place};
 use crate::session::serving::forward_visits;
 use crate::session::status::VmLink;
 use crate::session::turn::SessionFiles;
@@ -25,7 +25,7 @@ impl CellRun<'_> {
         attempts: &mut Attempts<'_>,
     ) -> Result<()> {
         let session = self.session;
-        let link = self.reach_vm(tier, attempts).await?;
+        let mut link = self.reach_vm(tier, attempts).await?;
         self.join_vm(tier, &link);
         let _running = session.activity.begin(Activity::Cell);
         if self.context.is_on_vm_stream() {
@@ -36,10 +36,23 @@ impl CellRun<'_> {
         }
 
         self.turn = None;
-        let ran = tokio::select! {
-            biased;
-            ran = self.run_on_own_stream(&link, attempts) => ran,
-            never = session.serve() => match never {},
+        let ran = loop {
+            if self.cell.outlasts_saves {
+                attempts.streams.detach = Some(Box::pin(session.rest.until(true)));
+            }
+            let ran = tokio::select! {
+                biased;
+                ran = self.run_on_own_stream(&link, attempts) => ran,
+                never = session.serve() => match never {},
+            };
+            if !ran.as_ref().is_ok_and(|(_, ran)| ran.is_detached) {
+                break ran;
+            }
+            drop(ran);
+            match self.wait_detached(link.number).await {
+                Some(new) => link = new,
+                None => break Err(unanswered()),
+            }
         };
         self.turn = timeout(TURN_TIMEOUT, session.take_turn()).await.ok();
         if let Some(turn) = &mut self.turn
@@ -58,6 +71,25 @@ impl CellRun<'_> {
         // The next interpreter may be started with other options.
         self.context.in_linux(|linux| linux.connection = stays.then_some(sandbox));
         Ok(())
+    }
+
+    /// Waits while the session is at rest. Returns the new way to the VM with this `number`, unless
+    /// that has been lost.
+    async fn wait_detached(&self, number: u64) -> Option<VmLink> {
+        /// A cell that is dropped meanwhile leaves a busy interpreter, as any other does.
+        struct Detached<'a>(&'a Context);
+        impl Drop for Detached<'_> {
+            fn drop(&mut self) {
+                self.0.state.lock().is_detached = false;
+                self.0.in_linux(|linux| linux.interpreter = Interpreter::Busy);
+            }
+        }
+        // In a copy, the agent has the next cell wait for this one.
+        self.set_interpreter(Interpreter::Idle);
+        self.context.state.lock().is_detached = true;
+        let _detached = Detached(self.context);
+        self.session.rest.until(false).await;
+        self.session.status.borrow().vm_link().filter(|link| link.number == number)
     }
 
     /// Returns the way to the session's VM. It waits for the turn only if that VM must be started.
@@ -108,11 +140,13 @@ impl CellRun<'_> {
             Some(kept) => kept,
             None => link.agent.open_context(&self.context_spec()).await?.into(),
         };
-        if self.context.in_linux(|linux| linux.interpreter) == Some(Interpreter::Busy) {
-            end_context(&mut sandbox).await?;
-            self.set_interpreter(Interpreter::Absent);
+        if !attempts.streams.has_detached_program() {
+            if self.context.in_linux(|linux| linux.interpreter) == Some(Interpreter::Busy) {
+                end_context(&mut sandbox).await?;
+                self.set_interpreter(Interpreter::Absent);
+            }
+            attempts.check_interrupts()?;
         }
-        attempts.check_interrupts()?;
         self.set_interpreter(Interpreter::Busy);
         let program = self.driver.program(self.request.clone().into_bytes());
         let ran = attempts.run(&mut sandbox, program, None).await?;

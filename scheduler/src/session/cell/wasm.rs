@@ -10,6 +10,7 @@ use super::{CellRun, finish_visits};
 use crate::attempt::Attempts;
 use crate::escalation::Attempted;
 use crate::languages::WasmCell;
+use crate::session::rest::RestSignal;
 use crate::session::serving::forward_visits;
 use crate::session::turn::SessionFiles;
 use crate::session::vm::Neighbour;
@@ -43,12 +44,8 @@ impl CellRun<'_> {
         self.catch_up(turn);
         self.limit_memory(turn, &mut sandbox)?;
 
-        if may_climb && turn.sandboxes.vm.is_none() {
-            let activity = session.activity.clone();
-            attempts.streams.waiting_work = Some(Box::new(move || {
-                let reason = "waiting while a command starts the VM needs Linux";
-                activity.is_vm_awaited().then(|| UnmetNeed::new(Need::Process, reason))
-            }));
+        if may_climb {
+            attempts.streams.waiting_work = Some(Box::new(self.waiting_work(turn)));
         }
         turn.files.workspace.checkpoint();
         let program = self.driver.program(request.into_bytes());
@@ -83,6 +80,25 @@ impl CellRun<'_> {
         }
         session.publish_wasm_changes(turn).await;
         Ok(Attempted::Finished)
+    }
+
+    /// Returns what says why the cell must climb if it is idle: a first command, a pause or a fork is
+    /// waiting for it.
+    fn waiting_work(&self, turn: &Turn<'_>) -> impl Fn() -> Option<UnmetNeed> + use<> {
+        let session = self.session;
+        let activity = turn.sandboxes.vm.is_none().then(|| session.activity.clone());
+        let rest =
+            (self.cell.outlasts_saves && session.can_save_vm()).then(|| session.rest.clone());
+        move || {
+            let reason = if activity.as_ref().is_some_and(|activity| activity.is_vm_awaited()) {
+                "waiting while a command starts the VM needs Linux"
+            } else if rest.as_ref().is_some_and(RestSignal::is_raised) {
+                "going on through a pause or a fork needs Linux"
+            } else {
+                return None;
+            };
+            Some(UnmetNeed::new(Need::Process, reason))
+        }
     }
 
     /// Takes the context's sandbox out of the session, or opens one.

@@ -13,7 +13,7 @@ impl Session {
 
     /// Makes one copy for each of `settings`, which must be the session's own but for the approver
     /// and the tools.
-    pub(crate) async fn fork_as(&mut self, settings: Vec<JobSettings>) -> Result<Vec<Session>> {
+    pub(crate) async fn fork_as(&self, settings: Vec<JobSettings>) -> Result<Vec<Session>> {
         let forked = self.make_copies(settings).await;
         self.finish_saving("fork", forked)
     }

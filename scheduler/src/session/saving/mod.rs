@@ -73,7 +73,10 @@ impl Session {
         self.reach_vm(&mut turn).await;
         self.collect_executed_programs(&mut turn).await;
         let sandboxes = &turn.sandboxes;
-        if sandboxes.vm.is_some() || sandboxes.wasm.values().any(|wasm| wasm.sandbox.is_some()) {
+        let has_sandbox =
+            sandboxes.vm.is_some() || sandboxes.wasm.values().any(|wasm| wasm.sandbox.is_some());
+        // A new interpreter would wait for a detached cell whose VM has died.
+        if has_sandbox || self.has_detached_cells() {
             return Ok(turn);
         }
         drop(turn);
@@ -136,10 +139,9 @@ impl Session {
     async fn describe(&self, turn: &mut Turn<'_>) -> SavedSession {
         let mut contexts = Vec::new();
         for context in self.contexts.all() {
-            let has_read_input = context.input.lock().await.position() > 0;
             let mut history = self.history_of(turn, &context.id);
             // A copy has another input, so the cells that read this one cannot be replayed there.
-            if has_read_input && !history.is_empty() {
+            if !history.is_empty() && context.input.lock().await.position() > 0 {
                 history.start_over();
             }
             let record = self.record_of(turn, &context);

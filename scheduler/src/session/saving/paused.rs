@@ -277,14 +277,18 @@ impl Session {
     /// Stores the session in a slot for [`Data::SESSION`], in place of what is there, with a `label` of
     /// the caller's own. The session can go on afterwards; dropping it frees its sandboxes.
     pub async fn pause(&mut self, slot: &Slot, label: &str) -> Result<()> {
-        let stored = self.store(slot, label, false).await;
-        self.finish_saving("pause", stored)
+        self.pause_as(slot, label, false).await
     }
 
     /// Stores a fork of the session, as [`pause`](Self::pause) stores the session itself.
     pub async fn pause_copy(&mut self, slot: &Slot, label: &str) -> Result<()> {
-        let stored = self.store(slot, label, true).await;
-        self.finish_saving("fork", stored)
+        self.pause_as(slot, label, true).await
+    }
+
+    /// Stores the session or a fork of it. The session must be [at rest](Self::is_at_rest).
+    pub(crate) async fn pause_as(&self, slot: &Slot, label: &str, is_copy: bool) -> Result<()> {
+        let stored = self.store(slot, label, is_copy).await;
+        self.finish_saving(if is_copy { "fork" } else { "pause" }, stored)
     }
 
     /// Stores the workspace without any sandbox, which every tier can do. When the session is resumed,
@@ -398,7 +402,7 @@ impl Session {
             });
             contexts.push(StoredContext { record, sandbox });
         }
-        let is_plain = self.settings.template.is_none() && self.settings.packages.is_empty();
+        let is_plain = self.settings.template.is_none() && !self.settings.needs_install();
         let layout = Layout { contexts, top_parts, has_used_linux: saved.has_used_linux, is_plain };
         (top.description, layout, parts)
     }

@@ -19,6 +19,9 @@ use super::code::{COMMAND, FileCall, Interpreter, Variables};
 /// The variables of each of a sandbox's contexts, by id. The first stream's id is empty.
 pub type Memory = BTreeMap<String, Variables>;
 
+/// A running program, its interpreter, and what it says.
+type Detached = (JoinSet<Ending>, Interpreter, mpsc::UnboundedReceiver<FromGuest>);
+
 /// Has the job's gateway serve a connection.
 pub type Connect = Box<dyn Fn(DuplexStream) + Send + Sync>;
 
@@ -31,6 +34,8 @@ pub struct Guest {
     pub connect: Connect,
     /// Takes the answer to a tool call from wasm.
     pub tool_answer: Mutex<Option<oneshot::Sender<Vec<u8>>>>,
+    /// The program of each context that has outlasted its stream.
+    detached: Mutex<BTreeMap<String, Detached>>,
     /// Leads to the sandbox's first stream, which carries its file requests.
     files: mpsc::UnboundedSender<FileCall>,
     file_calls: Mutex<Option<mpsc::UnboundedReceiver<FileCall>>>,
@@ -47,6 +52,7 @@ impl Guest {
             commands: AtomicUsize::new(0),
             connect,
             tool_answer: Mutex::default(),
+            detached: Mutex::default(),
             files,
             file_calls: Some(file_calls).into(),
             is_dead: watch::Sender::new(false),
@@ -91,7 +97,10 @@ impl Guest {
 
     pub async fn serve_context(self: Arc<Self>, mut streams: MemoryGuest, id: String) {
         let serving = async {
-            let (sender, receiver) = streams.accept().await?;
+            let (mut sender, receiver) = streams.accept().await?;
+            if !self.world.agent_is_old.load(SeqCst) {
+                sender.send(&FromGuest::Ready).await.ok()?;
+            }
             let (own_files, file_calls) = mpsc::unbounded_channel();
             self.run_programs(sender, receiver, &id, own_files, file_calls).await
         };
@@ -153,6 +162,14 @@ impl Guest {
                             drop(interpreter.said.send(FromGuest::Cpu(start.elapsed())));
                             measures += 1;
                             self.world.raise(&format!("measured-{measures}"));
+                        }
+                        ToGuest::Detach if !running.is_empty() => {
+                            self.detached.lock().insert(id.into(), (running, interpreter, to_send));
+                            sender.send(&FromGuest::Parked).await.ok()?;
+                            return receiver.receive().await.ok()?.map(drop);
+                        }
+                        ToGuest::Attach => {
+                            (running, interpreter, to_send) = self.detached.lock().remove(id)?;
                         }
                         ToGuest::Forget => self.world.raise("forgot"),
                         ToGuest::Stop => running.abort_all(),

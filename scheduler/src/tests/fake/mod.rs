@@ -32,6 +32,8 @@ pub struct World {
     pub vm_fails_to_start: AtomicBool,
     pub vm_fails_to_save: AtomicBool,
     pub vm_fails_to_unpack: AtomicBool,
+    /// Whether the VM's agent is one that cannot detach a cell.
+    pub agent_is_old: AtomicBool,
     /// Whether a cell that waits seems to use its processor.
     pub cells_compute: AtomicBool,
 }
