@@ -46,7 +46,7 @@ class Wheel:
 
 def read_wheel(path: Path) -> Wheel:
     with zipfile.ZipFile(path) as archive:
-        paths = archive.namelist()
+        paths = [name for name in archive.namelist() if not name.endswith("/")]
         (metadata_path,) = (p for p in paths if p.count("/") == 1 and p.endswith("-info/METADATA"))
         metadata = BytesHeaderParser().parsebytes(archive.read(metadata_path))
         points_path = metadata_path.replace("METADATA", "entry_points.txt")
