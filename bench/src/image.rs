@@ -1,6 +1,6 @@
 //! The image's own programs, with the image's own loader and libraries, and no sandbox.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use rung_image::Tree;
@@ -16,10 +16,6 @@ impl Image {
         let tree = Tree::find(scheduler.store())?;
         tree.map(|tree| Self(tree.root().into()))
             .ok_or_else(|| Error::unsupported(format!("the image is not unpacked: {why}")))
-    }
-
-    pub fn root(&self) -> &Path {
-        &self.0
     }
 
     pub fn command(&self, program: &str, arguments: &[&str]) -> Command {

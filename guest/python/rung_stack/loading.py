@@ -28,6 +28,11 @@ BRIDGES = {
 }
 # pyarrow would start a thread for an allocator that it does not use, of which `os.fork` warns.
 NO_ARROW_THREAD = ("JE_ARROW_MALLOC_CONF", "background_thread:false")
+MADV_POPULATE_READ = 22
+# Large libraries, of which a job runs little.
+LEFT_ON_DISK = ("arrow", "parquet", "openblas", "gfortran", "/scipy/", "/sklearn/")
+# Beside matplotlib's `__init__.py`.
+DEFAULT_FONT = "mpl-data/fonts/ttf/DejaVuSans.ttf"
 
 
 def load(libraries: list[str]) -> None:
@@ -57,6 +62,7 @@ def load(libraries: list[str]) -> None:
 
     _note_generators()
     conditions.note_start()
+    _page_in()
     _spare(is_first)
     if is_first:
         hiding.install()
@@ -113,3 +119,22 @@ def _spare(is_first: bool) -> None:
 def _set_aside() -> None:
     shown = [name for name in graph.places if sys.modules.get(name) is graph.modules[name]]
     graph.modules["rung_cell.sparing"].set_aside(shown, [])
+
+
+def _page_in() -> None:
+    """Reads what each job would else read from the disk: native code, and the default font."""
+    ctypes = graph.modules["ctypes"]
+    advise = ctypes.CDLL(None).madvise
+    advise.argtypes = [ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int]
+    with open("/proc/self/maps") as maps:
+        mappings = [line.split(maxsplit=5) for line in maps if " /" in line]
+    for addresses, access, *_, path in mappings:
+        if access.startswith("r") and not any(word in path for word in LEFT_ON_DISK):
+            start, end = (int(address, 16) for address in addresses.split("-"))
+            advise(start, end - start, MADV_POPULATE_READ)
+
+    if "matplotlib" in graph.files:
+        path = os.path.join(os.path.dirname(graph.files["matplotlib"][0]), DEFAULT_FONT)
+        if os.path.exists(path):
+            with open(path, "rb") as font:
+                font.read()

@@ -101,7 +101,7 @@ impl HostedTier {
             return Err(tier_cannot(self.name(), what));
         } else if !settings.packages.apt.is_empty() {
             return Err(tier_cannot(self.name(), "install Debian packages"));
-        } else if settings.packages.is_empty() {
+        } else if !settings.needs_install() {
             return Ok(None);
         }
         let base = LayerBase::Hosted(self.launcher().await?);

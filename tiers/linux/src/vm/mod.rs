@@ -154,7 +154,7 @@ impl VmTier {
         streams: &mut Streams<'_>,
     ) -> Result<Spec> {
         let mut spec = self.spec(&settings.policy, settings.template.as_ref()).await?;
-        if !settings.packages.is_empty() {
+        if settings.needs_install() {
             let mut builder = self.layer_builder(&settings.policy, streams);
             let layer = builder.cached(LayerBase::Vm(&spec), settings).await?;
             spec.template.disks.push(layer.disk);
