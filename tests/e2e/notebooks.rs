@@ -12,7 +12,7 @@ use crate::copies::{job, with_scheduler};
 use crate::rung::{AMPLE_TIME, BINARY, Run, TESTS, assert_includes, json, rung, text};
 
 /// The fewest of the compared cells that must run in wasm.
-const IN_WASM: usize = 120;
+const IN_WASM: usize = 130;
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = crate::trials!("notebooks::":
@@ -51,7 +51,7 @@ fn a_session_with_ipython_is_paused_and_climbs() {
     assert_includes(&cell("%shout a{Out[1]}"), &json!({"value": "'A42'", "tier": "wasm"}));
     let climbed = json!({"stdout": "A42\n", "tier": "vm", "moved": {"whole": true}});
     assert_includes(&cell("!echo {_}"), &climbed);
-    assert_includes(&cell("%shout {In[3][1:6]}"), &json!({"value": "'SHOUT'", "tier": "vm"}));
+    assert_includes(&cell("%shout {In[2][:3]}"), &json!({"value": "'GET'", "tier": "vm"}));
 }
 
 fn forks_have_a_shell_each() {

@@ -30,7 +30,7 @@ MASKS = [
     (r"0x[0-9a-f]+", "ADDRESS"),
     (r"altair-viz-[0-9a-f]+", "ID"),
     # What a cell's file is called.
-    (r"(/tmp/ipykernel_\d+/)?\b\d{4,}\.py|<cell \d+>", "CELL"),
+    (r"(/tmp/ipykernel_\d+/)?\b\d{4,}\.py|(/workspace/)?<cell \d+>", "CELL"),
 ]
 
 Cell = dict[str, Any]

@@ -18,6 +18,7 @@ import IPython
 from IPython.core import interactiveshell, page
 from IPython.core.compilerop import CachingCompiler
 from IPython.core.error import UsageError
+from IPython.core.extensions import BUILTINS_EXTS, ExtensionManager
 from IPython.core.getipython import get_ipython
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 from IPython.core.macro import Macro
@@ -52,6 +53,15 @@ class Compiler(CachingCompiler):
         if State.note_code:
             State.note_code(code)
         return code
+
+
+class Extensions(ExtensionManager):
+    def load_extension(self, module_str: str) -> object:
+        """IPython's own extensions come first: the job's script may be called `autoreload.py`."""
+        if module_str in BUILTINS_EXTS:
+            BUILTINS_EXTS[module_str] = True
+            module_str = f"IPython.extensions.{module_str}"
+        return super().load_extension(module_str)
 
 
 class Shell(InteractiveShell):
@@ -149,18 +159,18 @@ class Shell(InteractiveShell):
 
     def offer_names(self) -> None:
         """Gives the job `In`, `Out`, `_` and the like, but for the names that it has taken."""
+        latest = [*reversed(history.outputs.values()), "", "", ""]
+        # IPython leaves `_` alone while there is a built-in one, which may be gettext's.
+        last = vars(builtins).get("_")
+        if last is not None and (last is latest[0] or not callable(last)):
+            latest[0] = vars(builtins).pop("_")
         with self._sparing_variables():
             self.init_user_ns()
             self.history_manager.go_to(len(history.inputs))
             self.push({f"_{n}": value for n, value in history.outputs.items()}, interactive=False)
-            latest = [*reversed(history.outputs.values()), "", "", ""]
             for name, value in zip(LAST_VALUES, latest, strict=False):
                 setattr(self.displayhook, name, value)
                 self.push({name: value}, interactive=False)
-        # IPython leaves `_` alone while there is a built-in one, which may be gettext's.
-        last = vars(builtins).get("_")
-        if not callable(last) or last is latest[0]:
-            vars(builtins).pop("_", None)
 
     def withdraw_names(self) -> None:
         """Leaves only the job's own variables in its namespace, for a climb."""
@@ -173,6 +183,11 @@ class Shell(InteractiveShell):
         vars(builtins).update(display=runner.display)
         for name in "get_ipython", "__IPYTHON__":
             vars(builtins).pop(name, None)
+
+    def module_times(self) -> dict[str, float]:
+        """Where `%autoreload` keeps the time of each module's file, as it was when last loaded."""
+        magics = self.magics_manager.registry.get("AutoreloadMagics")
+        return magics._reloader.modules_mtimes if magics else {}
 
     def configure_figures(self) -> None:
         """Has figures drawn as `%config InlineBackend` says."""
@@ -256,6 +271,10 @@ class Shell(InteractiveShell):
     def init_magics(self) -> None:
         super().init_magics()
         self.register_magics(SandboxMagics)
+
+    def init_extension_manager(self) -> None:
+        self.extension_manager = Extensions(shell=self, parent=self)
+        self.configurables.append(self.extension_manager)
 
     def init_alias(self) -> None:
         super().init_alias()

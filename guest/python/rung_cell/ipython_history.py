@@ -3,7 +3,7 @@
 import fnmatch
 from typing import Any
 
-from IPython.core.history import HistoryManager
+from IPython.core.history import DummyDB, HistoryManager
 
 from rung_cell import history
 
@@ -14,6 +14,9 @@ class SessionHistory(HistoryManager):
     def __init__(self, shell: Any) -> None:
         super().__init__(shell=shell, parent=shell, enabled=False, hist_file=":memory:")
         self.output_hist = history.outputs
+
+    def init_db(self) -> None:
+        self.db = DummyDB()
 
     def go_to(self, end: int) -> None:
         """Makes the history that of the cells before number `end`."""

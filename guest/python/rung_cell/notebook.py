@@ -53,6 +53,10 @@ def run(request: Request, namespace: dict[str, Any]) -> None:
         from rung_cell import delivery
 
         delivery.begin()
+    if "_sqlite3" in sys.modules:
+        from rung_cell import stale_databases
+
+        stale_databases.drop_caches()
     if Session.event_loop:
         Session.event_loop.catch_up()
     _run(request, text, namespace)
@@ -117,9 +121,10 @@ def export() -> tuple[dict[str, Any], list[str]]:
     if State.shell:
         State.shell.withdraw_names()
     own = {
-        "inputs": history.inputs,
+        "inputs": list(history.inputs),
         "future_flags": State.future_flags,
         "has_shell": State.shell is not None,
+        "module_times": dict(State.shell.module_times()) if State.shell else {},
     }
     return {"notebook": own, "outputs": dict(history.outputs)}, unmovable
 
@@ -130,6 +135,11 @@ def restore(exported: dict[str, Any], outputs: dict[int, object]) -> None:
     history.restore(exported["inputs"], outputs)
     if State.shell:
         State.shell.offer_names()
+        # A replay has read files of its own, which are newer than the session's last edit.
+        times = State.shell.module_times()
+        for name, time in exported["module_times"].items():
+            if not str(getattr(sys.modules.get(name), "__file__", "/usr/")).startswith("/usr/"):
+                times[name] = time
     elif exported["has_shell"]:
         find_shell()
 

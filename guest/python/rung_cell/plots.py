@@ -24,10 +24,9 @@ class Closed:
     figure: Any = None
 
 
-def install(backend_bases: Any = None) -> None:
+def install(backend_bases: Any) -> None:
     """Called once matplotlib's module of that name has been imported."""
-    if backend_bases:
-        backend_bases.FigureManagerBase.show = _show_and_close
+    backend_bases.FigureManagerBase.show = _show_and_close
 
 
 def show(figure: Any, again: bool = False) -> None:

@@ -186,6 +186,10 @@ def _opaque_parts(item: Any) -> list[Any]:
         return [next(item, None) and id(item)]
     if kind.__name__ == "DirEntry":
         return [item.path]
+    if (kind.__module__, kind.__name__) == ("_contextvars", "Context"):
+        # Its order follows from addresses, and in wasm `decimal` has a variable from the start.
+        variables = sorted(item, key=lambda variable: variable.name)
+        return [item[variable] for variable in variables if variable.name != "decimal_context"]
     if not kind.__flags__ & IMMUTABLE:
         # Asking for it puts its members in a dictionary, in both tiers.
         getattr(item, "__dict__", None)

@@ -125,8 +125,7 @@ def _restore_files(descriptors: Any, streams: Any, lost: list[str]) -> list[Any]
 def _make(made: list[Any], kind: str, *parts: Any) -> object:
     match kind, parts:
         case "library", ("rung_cell.ipython", _):
-            # An interpreter that an earlier rung has paused has its display classes there.
-            return importlib.import_module("IPython.display")
+            return _module("earlier_state").display_module()
         case "library", (name, submodules):
             for submodule in submodules:
                 importlib.import_module(submodule)
@@ -141,6 +140,8 @@ def _make(made: list[Any], kind: str, *parts: Any) -> object:
         case "cell", ():
             return types.CellType()
         case "function", (code, namespace, cells):
+            if b"rung_cell.magics" in marshal.dumps(code):
+                sys.modules["rung_cell.magics"] = _module("earlier_state")
             closure = tuple(made[cell] for cell in cells)
             return types.FunctionType(code, made[namespace], closure=closure)
         case "wrapper", (wrapper, functions, rest):
