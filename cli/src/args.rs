@@ -249,7 +249,7 @@ pub enum CacheCommand {
     List,
     /// Remove what this rung does not use, then layers and snapshots down to the cap
     Prune {
-        /// The size to get under [default: RUNG_CACHE_MAX, else 10G]
+        /// The size to get under [default: RUNG_CACHE_MAX, else 16G]
         #[arg(long, value_name = "SIZE")]
         max: Option<ByteSize>,
         /// Remove every layer and snapshot

@@ -29,6 +29,8 @@ pub fn read_notebook(path: &Path) -> Result<(Vec<Cell>, Notebook)> {
     let json = read(path, File::open(path), MAX_NOTEBOOK)?;
     let parsed = if json.len() as u64 > MAX_NOTEBOOK.0 {
         Err(Error::denied(format!("it is over {MAX_NOTEBOOK}")).hint("clear its outputs"))
+    } else if str::from_utf8(&json).is_err() {
+        Err(Error::denied("it is not UTF-8, as a notebook must be").hint("save it as UTF-8"))
     } else {
         Cell::of_notebook(&json).and_then(|cells| Ok((cells, Notebook::new(path, &json)?)))
     };

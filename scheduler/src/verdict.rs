@@ -163,7 +163,7 @@ fn missing_module(error: &JobError) -> Option<&str> {
         "ImportError" => "Missing optional dependency '",
         _ => return None,
     };
-    Some(error.message.strip_prefix(start)?.split_once('\'')?.0)
+    Some(error.message.split_once(start)?.1.split_once('\'')?.0)
 }
 
 /// Returns each well-known module, with its package.

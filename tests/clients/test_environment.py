@@ -23,6 +23,9 @@ async def test_a_model_finds_what_the_descriptions_name() -> None:
         await works(client, "run_command", command=f"type {re.sub(',| and', '', programs)}")
         assert "its pip or npm package" in await fails(client, "run_command", command="absent")
 
+        code = "display({'application/vnd.plotly.v1+json': {}}, raw=True)"
+        assert "was left out. To see a chart" in await works(client, code=code)
+
         # Linux takes 128K in one argument.
         script = f"wc -c <<'END'\n{'a' * 1_000_000}\nEND"
         assert await works(client, "run_command", command=script) == "1000001\n"

@@ -143,6 +143,21 @@ def test_a_notebook_as_a_program_wrote_it_on_windows_comes_out_valid(minor: int 
     assert shown(code[2]) == [("execute_result", "2")]
 
 
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{"cells": []}'.encode("utf-16"), "not UTF-8"),
+        (b'{"nbformat": 3, "worksheets": []}', "in format 4"),
+        (b'{"cells": [],}', "trailing comma at line 1"),
+    ],
+    ids=["utf-16", "format-3", "comma"],
+)
+def test_a_notebook_that_cannot_be_read_is_refused(content: bytes, cause: str) -> None:
+    Path("a.ipynb").write_bytes(content)
+    ran = rung("run", "--out", "out", "a.ipynb")
+    assert ran.returncode == 125 and cause in ran.stderr, ran.stderr
+
+
 def test_without_out_the_user_is_told_how_to_see_the_values() -> None:
     save("print('printed')", "6 * 7")
     ran = rung("run", "a.ipynb")

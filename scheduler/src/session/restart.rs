@@ -56,25 +56,11 @@ impl Session {
     }
 
     /// Ends the interpreter of the context `id`, if there is such a context, once its cells are over.
-    /// Its next one is placed anew.
     pub(crate) async fn end_context(&self, id: &ContextId, removes_it: bool) {
         let Some(context) = self.contexts.get(id) else { return };
         let mut input = unconstrained(context.input.lock()).await;
         let mut turn = self.take_turn().await;
-        let mut no_input = Stdin::empty();
-        let mut events = drop;
-        let mut streams = Streams::new(&Policy::default(), &mut no_input, &mut events);
-        self.end_interpreter(&mut turn, &context, &mut streams).await;
-
-        if context.is_in_linux() && !context.is_on_vm_stream() {
-            context.state.lock().place = Place::Wasm;
-            input.resume_recording();
-            // A replay could not go back to the start of the input.
-            let has_started = input.position() > 0;
-            let wasm = WasmContext::joining(&mut turn.files.workspace);
-            turn.sandboxes.wasm.insert(id.clone(), WasmContext { has_started, ..wasm });
-        }
-        context.state.lock().has_lost_variables = false;
+        self.reset_context(&mut turn, &context, &mut input).await;
         if removes_it {
             turn.sandboxes.wasm.remove(id);
             self.contexts.remove(id);
@@ -82,6 +68,29 @@ impl Session {
         if self.status.borrow().wasm_memory.is_some() {
             self.count_memory(&turn);
         }
+    }
+
+    /// Ends the interpreter of a context whose `input` the caller holds, and has its next one placed anew.
+    pub(super) async fn reset_context(
+        &self,
+        turn: &mut Turn<'_>,
+        context: &Context,
+        input: &mut Stdin,
+    ) {
+        let mut no_input = Stdin::empty();
+        let mut events = drop;
+        let mut streams = Streams::new(&Policy::default(), &mut no_input, &mut events);
+        self.end_interpreter(turn, context, &mut streams).await;
+
+        if context.is_in_linux() && !context.is_on_vm_stream() {
+            context.state.lock().place = Place::Wasm;
+            input.resume_recording();
+            // A replay could not go back to the start of the input.
+            let has_started = input.position() > 0;
+            let wasm = WasmContext::joining(&mut turn.files.workspace);
+            turn.sandboxes.wasm.insert(context.id.clone(), WasmContext { has_started, ..wasm });
+        }
+        context.state.lock().has_lost_variables = false;
     }
 
     /// Ends a context's interpreter. However that goes, the files are as its cells left them.

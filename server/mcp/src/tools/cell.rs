@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use rung_api::{Event, Language, Result, Status};
+use rung_api::{DisplayDetails, Event, Language, Result, Status};
 use rung_scheduler::{Cell, Change, ChangeKind, Outcome};
 use rung_server::Step;
 use serde_json::{Map, Value};
@@ -93,10 +93,14 @@ fn display(forms: &Map<String, Value>, value: Option<&str>, answer: &mut Answer)
     if let Some(image) = form(&["image/png", "image/jpeg", "image/gif", "image/webp"]) {
         let packed: Vec<_> = image.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
         answer.image(&STANDARD.decode(packed).unwrap_or_default());
-    } else if let Some(text) = form(&["text/markdown", "text/plain", "text/html"])
-        && Some(text) != value
-    {
-        answer.section(Some("display"), text);
+    } else if let Some(text) = form(&["text/markdown", "text/plain", "text/html"]) {
+        if Some(text) != value {
+            answer.section(Some("display"), text);
+        }
+    } else if let Some(kind) = forms.keys().find(|kind| *kind != DisplayDetails::KEY) {
+        answer.note(format!(
+            "A display of the type {kind:?} was left out. To see a chart, draw it with matplotlib."
+        ));
     }
 }
 
