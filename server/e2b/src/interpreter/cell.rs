@@ -24,6 +24,7 @@ pub async fn run(
     cell.wants_charts = true;
     cell.is_streamed = true;
     cell.is_notebook = true;
+    cell.outlasts_saves = true;
     for warning in sandbox.session.losses().warnings {
         lines.warn(&warning).await;
     }
