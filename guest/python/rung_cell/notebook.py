@@ -187,21 +187,29 @@ def _compile(request: Request, text: str) -> list[CodeType]:
         lines = [line + "\n" for line in text.split("\n")]
         linecache.cache[filename] = (len(text), None, lines, filename)
     source = "\n" * lines_before + text
-    if _may_be_one_expression(text):
-        # Going through a syntax tree would more than double the time.
-        try:
-            flags = PyCF_ALLOW_TOP_LEVEL_AWAIT | State.future_flags
-            return [compile(source, filename, "eval", flags, True)]
-        except SyntaxError:
-            pass
-    return runner.compile_with_value(source, filename)
+    return _compile_without_tree(source, filename) or runner.compile_with_value(source, filename)
 
 
-def _may_be_one_expression(text: str) -> bool:
-    line = text.strip()
+def _compile_without_tree(source: str, filename: str) -> list[CodeType] | None:
+    """Compiles a cell that is empty, or whose last line is plainly one expression.
+
+    Going through a syntax tree would more than double the time.
+    """
+    flags = PyCF_ALLOW_TOP_LEVEL_AWAIT | State.future_flags
+    body, newline, line = source.rstrip().rpartition("\n")
+    if not line:
+        return [compile("", filename, "exec", flags, True)]
     start = line.partition("(")[0]
     # A failed try would give an invalid escape's warning twice.
-    return not ("\n" in line or ";" in line or "\\" in line or " " in start or "=" in start)
+    if not line[0].isalnum() or ";" in line or " " in start or "=" in start or "\\" in source:
+        return None
+    try:
+        # A body that is whole by itself does not go on in the last line.
+        codes = [compile(body, filename, "exec", flags, True)] if body.strip() else []
+        padding = "\n" * body.count("\n") + newline
+        return [*codes, compile(padding + line, filename, "eval", flags, True)]
+    except SyntaxError:
+        return None
 
 
 def _share_event_loop(text: str) -> None:
