@@ -42,6 +42,12 @@ import multiprocessing.process, os
 
 print(multiprocessing.process.ORIGINAL_DIR == os.getcwd())
 
+# %% other libraries that come first [numpy pandas matplotlib scipy]
+import IPython, lxml.etree, requests, typing_extensions, yaml
+import matplotlib.pyplot, pandas, scipy.stats
+
+print(yaml.load("[1]", yaml.CLoader), pandas.Series([1, 2]).sum())
+
 # %% a submodule that is not imported fails [numpy matplotlib]
 import matplotlib
 

@@ -88,8 +88,8 @@ def misfits(inside: set[str], outside: set[str]) -> set[str]:
 
 def _hold_what_is_gone(inside: set[str], outside: set[str]) -> Iterator[str]:
     """The job has replaced a module, or one of its functions or classes."""
-    yield from sys.modules.keys() & inside
-    for name in outside:
+    yield from (sys.modules.keys() & inside) - graph.interchangeable
+    for name in outside - graph.interchangeable:
         module = graph.modules[name]
         if sys.modules.get(name, ...) is not module:
             yield from (it for it in inside if name in graph.imports[it])

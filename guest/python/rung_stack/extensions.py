@@ -33,7 +33,6 @@ _real_create_module = _loader.create_module
 _dropped: dict[str, object] = {}
 # Each of those that has been loaded again, with its stamp then and the path that was used.
 _paths: dict[tuple[str, object], str] = {}
-_copies: list[str] = []
 _retired_registries: list[object] = []
 
 
@@ -72,13 +71,13 @@ def _create_module(self: object, spec: Any) -> object:
     if spec.origin not in _dropped:
         return _real_create_module(self, spec)
     stamp = graph.stamp(spec.origin)
-    descriptor = None
+    copy = None
     path = _paths.get((spec.origin, stamp))
     if path is None and spec.name == "pyarrow.lib":
         _load_arrows_bridge_anew()
     if path is None and stamp == _dropped[spec.origin]:
         # The libraries that it links to are loaded, so the copy need not be beside them.
-        descriptor, path = _copy(spec.origin)
+        path = copy = _copy(spec.origin)
     elif path is None:
         folder, name = os.path.split(spec.origin)
         path = f"{folder}/{'./' * (len(_paths) + 1)}{name}"
@@ -88,8 +87,8 @@ def _create_module(self: object, spec: Any) -> object:
         module = _machinery._call_with_frames_removed(_imp.create_dynamic, stand_in)
         _limit_threads(path)
     finally:
-        if descriptor is not None:
-            os.close(descriptor)
+        if copy is not None:
+            os.unlink(copy)
     module.__file__ = spec.origin
     return module
 
@@ -111,18 +110,29 @@ def _load_arrows_bridge_anew() -> None:
         paths = {line.split()[5] for line in maps if "/pyarrow/libarrow_python.so" in line}
     # Another release of pyarrow has another name for it.
     for path in filter(os.path.exists, paths):
-        descriptor, copy = _copy(path)
+        copy = _copy(path)
         try:
             graph.modules["ctypes"].CDLL(copy, os.RTLD_GLOBAL)
         finally:
-            os.close(descriptor)
+            os.unlink(copy)
 
 
-def _copy(path: str) -> tuple[int, str]:
-    """Returns the descriptor of a copy in memory, and a path to it that no earlier copy had."""
-    copy = os.memfd_create(os.path.basename(path))
-    with open(path, "rb", buffering=0) as source:
-        while os.sendfile(copy, source.fileno(), None, 1 << 30):
-            pass
-    _copies.append(path)
-    return copy, f"/proc/self/fd{'/' * len(_copies)}{copy}"
+def _copy(path: str) -> str:
+    """Returns the path of a new copy: on the disk if that has room, and else in memory."""
+    name = f".rung-{os.getrandom(8).hex()}-{os.path.basename(path)}"
+    try:
+        return _copy_to(path, f"/tmp/{name}")
+    except OSError:
+        return _copy_to(path, f"/dev/shm/{name}")
+
+
+def _copy_to(path: str, copy: str) -> str:
+    with open(path, "rb", buffering=0) as source, open(copy, "xb") as target:
+        try:
+            while piece := source.read(1 << 20):
+                target.write(piece)
+            target.flush()
+        except OSError:
+            os.unlink(copy)
+            raise
+    return copy

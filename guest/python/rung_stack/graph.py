@@ -53,6 +53,8 @@ imports: dict[str, frozenset[str]] = {}
 records: dict[str, Import] = {}
 # For each module that has a file: its path, and its stamp.
 files: dict[str, tuple[str, Stamp]] = {}
+# The modules that Cython's code makes if they are absent. Any copy of one is as good as another.
+interchangeable: set[str] = set()
 
 
 def closure(name: str) -> tuple[set[str], set[str]]:

@@ -55,7 +55,9 @@ def show(names: set[str]) -> None:
         package, _, member = name.rpartition(".")
         graph.namespace(graph.modules[package])[member] = graph.modules[name]
     _detached.difference_update(names)
+    kept = {name: sys.modules[name] for name in sys.modules.keys() & graph.interchangeable}
     sys.modules.update(zip(ordered, map(graph.hidden.pop, ordered), strict=True))
+    sys.modules.update(kept)
     effects.apply(names)
 
 

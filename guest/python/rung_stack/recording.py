@@ -133,6 +133,8 @@ class Recorder:
             self.finished[name] = alias = Import()
             alias.imports.update([owner] if owner else [])
             current.imports.add(name)
+            if name.startswith(("cython_runtime", "_cython_")):
+                graph.interchangeable.add(name)
 
     def _watch_variables(self) -> None:
         kind = type(os.environ)

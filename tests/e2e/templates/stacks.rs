@@ -67,9 +67,14 @@ fn a_session_that_climbs_gets_a_stack_and_its_forks_diverge() {
         scheduler.keep_warm(0);
         let mut job = job(TierName::Vm, "");
         job.tier = None;
+        // matplotlib's files then have other paths than in the snapshot.
+        job.policy.at_home = true;
         let mut session = scheduler.session(job, Box::pin(tokio::io::empty())).unwrap();
         let mut printed = String::new();
-        let later = format!("import matplotlib\nprint({})", is_the_stacks("matplotlib"));
+        let later = format!(
+            "import matplotlib.pyplot\nprint({}, matplotlib.get_configdir())",
+            is_the_stacks("matplotlib.pyplot")
+        );
         for code in ["import sys\nrows = [1, 2]", "import pandas\nprint(pandas.Series(rows).sum())"]
         {
             let outcome = session.run(&Cell::new(code), &mut drop).await;
@@ -78,11 +83,12 @@ fn a_session_that_climbs_gets_a_stack_and_its_forks_diverge() {
         }
         assert_eq!(printed, "3\n");
 
+        let start = b"True /run/rung/home/.config/matplotlib\n";
         let mut drawn = Vec::new();
         let draw = format!("{later}\nimport numpy\nprint(numpy.random.random())");
         for mut fork in session.fork(2).await.unwrap() {
             let outcome = fork.run(&Cell::new(draw.as_str()), &mut drop).await;
-            assert!(outcome.stdout.starts_with(b"True\n"), "{outcome:?}");
+            assert!(outcome.stdout.starts_with(start), "{outcome:?}");
             drawn.push(outcome.stdout);
         }
         assert_ne!(drawn[0], drawn[1]);
