@@ -7,7 +7,7 @@
 use std::fs;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rung_wire::Mount;
@@ -21,6 +21,8 @@ use crate::mount_namespace::MountNamespace;
 use crate::requests::thread::as_user;
 
 const TMP: &str = "/tmp";
+/// The folder in a replay's `/tmp` that holds the host's files while they are copied.
+const INCOMING: &str = ".rung-incoming";
 
 /// One replay's covers. Dropping it removes their files.
 pub struct ReplayView {
@@ -70,12 +72,15 @@ impl ReplayView {
     async fn import_tmp(&self) -> Result<()> {
         let router = self.router.clone();
         let number = self.number;
-        let folder = own_folder(number);
-        let incoming = format!("{folder}/incoming");
-        create_for_all(&incoming)?;
+        let target = PathBuf::from(format!("{}{TMP}", own_folder(number)));
         let copy = move || {
-            tmp::import(Path::new(&incoming), |request| router.ask_replay(number, request))?;
-            move_entries(Path::new(&incoming), Path::new(&format!("{folder}{TMP}")))
+            // Landlock lets the user write nowhere else in the replay's folder.
+            let incoming = target.join(INCOMING);
+            fs::create_dir(&incoming)?;
+            // The host finds out what a replay has missed, and mends or reports that.
+            let _ = tmp::import(&incoming, |request| router.ask_replay(number, request))
+                .and_then(|()| move_entries(&incoming, &target));
+            fs::remove_dir_all(&incoming)
         };
         as_user(false, copy).await.doing("copy files to the replay's /tmp")
     }
@@ -115,7 +120,9 @@ fn cover(trees: &[Mount], number: u64) -> Result<()> {
         bind(&top(tree, number), &aside(index))?;
     }
     let tmp = format!("{folder}{TMP}");
-    create_for_all(&tmp)?;
+    fs::create_dir_all(&tmp)
+        .and_then(|()| fs::set_permissions(&tmp, PermissionsExt::from_mode(0o1777)))
+        .doing(format_args!("create {tmp}"))?;
     bind(&tmp, TMP)?;
     landlock::allow_all(TMP)?;
     for (index, tree) in trees.iter().enumerate() {
@@ -124,13 +131,6 @@ fn cover(trees: &[Mount], number: u64) -> Result<()> {
         landlock::allow_all(&tree.path)?;
     }
     Ok(())
-}
-
-/// Makes a folder in which every user can make files.
-fn create_for_all(folder: &str) -> Result<()> {
-    fs::create_dir_all(folder)
-        .and_then(|()| fs::set_permissions(folder, PermissionsExt::from_mode(0o1777)))
-        .doing(format_args!("create {folder}"))
 }
 
 /// Moves all that is in `from` into `to`. Two folders of one name are merged.

@@ -1,6 +1,7 @@
 //! Running one cell of a session, wherever its context is.
 
 mod linux;
+mod restart;
 mod wasm;
 
 use std::borrow::Cow;
@@ -194,6 +195,7 @@ impl<'a> CellRun<'a> {
         let had_interpreter = self.has_interpreter();
         let result = match CheckpointCommand::parse(&self.cell.source) {
             Some(command) => self.run_checkpoint_command(command, attempts).await,
+            None if self.is_restart() => Box::pin(self.restart(attempts)).await,
             None => self.escalate(attempts).await,
         };
 
