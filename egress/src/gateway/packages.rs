@@ -32,7 +32,8 @@ const MAX_KEPT_CONNECTIONS: usize = 24;
 impl Gateway {
     pub(super) async fn answer_for_packages(&self, request: Request<Incoming>) -> Response {
         let route = route(request.method(), request.uri());
-        self.answer_route(route, request.headers(), Links::Gateway).await
+        let links = self.links_for(request.headers()).await;
+        self.answer_route(route, request.headers(), links).await
     }
 
     pub(super) async fn answer_route(

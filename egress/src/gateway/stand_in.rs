@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper::header::{HeaderMap, PROXY_AUTHORIZATION};
+use hyper::header::{HeaderMap, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT};
 use rung_wire::layout::NPM_PROXY;
 use url::Url;
 
@@ -34,9 +34,22 @@ impl Gateway {
         } else if services.is_empty() {
             services = self.project_services(&target).await;
             // A lock file that was made with another registry has its tarballs' hashes.
-            services.extend(is_npm.then_some(Service::NpmTarballs));
+            let may_be_npm = is_npm || may_be_from_debians_npm(headers);
+            services.extend(may_be_npm.then_some(Service::NpmTarballs));
         }
         (!services.is_empty()).then_some(StandIn { target, services })
+    }
+
+    /// Returns the links for a request to the gateway's own address. The clients of npm's registry
+    /// copy them into their lock files, but for pnpm, which leaves out only its own registry's.
+    pub(super) async fn links_for(&self, headers: &HeaderMap) -> Links {
+        let user_agent = headers.get(USER_AGENT).map(HeaderValue::as_bytes).unwrap_or_default();
+        if ["npm/", "yarn/1.", "Bun/"].iter().any(|name| user_agent.starts_with(name.as_bytes()))
+            && let Some(public) = self.public_registries().await
+        {
+            return Links::Public(public.clone());
+        }
+        Links::Gateway
     }
 
     /// Returns the public registries, once set-up has recorded them.
@@ -72,6 +85,13 @@ impl Gateway {
         }
         services
     }
+}
+
+/// Whether a tunnel is asked for as Debian's npm does, which drops the proxy's user name. Another
+/// program that asks so only gets its refusal inside the tunnel.
+fn may_be_from_debians_npm(headers: &HeaderMap) -> bool {
+    headers.get("proxy-connection").is_some_and(|value| value == "close")
+        && !headers.contains_key(USER_AGENT)
 }
 
 /// Whether a request came by way of [`NPM_PROXY`]. Any program may say so, which grants it nothing.

@@ -149,8 +149,20 @@ async fn npm_and_yarn_get_public_links_and_npm_any_registrys_tarballs() {
     for (path, status) in
         [("/a/@s/demo/-/demo-1.0.0.tgz", 200), ("/@s%2fdemo", 403), ("/cdn/demo-1.0.0.tgz", 403)]
     {
-        let guest = job.tunnel("other.test", FROM_NPM).await.unwrap();
-        assert_eq!(ask(guest, &format!("GET {path}"), "").await.status, status, "{path}");
+        for headers in [FROM_NPM, "Proxy-Connection: close\r\n"] {
+            let guest = job.tunnel("other.test", headers).await.unwrap();
+            assert_eq!(ask(guest, &format!("GET {path}"), "").await.status, status, "{path}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_gateways_own_address_gives_each_client_the_links_that_its_lock_needs() {
+    let job = Job::start(Access::default()).await;
+    for (client, host) in [("npm/9.2.0", "https://npm.test/"), ("pnpm/9 npm/?", "127.0.0.1:3141")] {
+        let guest = Box::new(connect(&job.gateway));
+        let answer = ask(guest, "GET /npm/@s%2fdemo", &format!("User-Agent: {client}\r\n")).await;
+        assert!(answer.body.contains(host), "{answer:?}");
     }
 }
 

@@ -20,7 +20,7 @@ pub fn trials() -> Vec<Trial> {
 fn assert_all_work(declared: &[&str], installers: &[&str]) {
     let mut command = rung(["exec", "--native", "process", "--memory", "2G", AMPLE_TIME]);
     command.args(declared).args(["--", "bash", "-c", SCRIPT, "bash"]).args(installers);
-    let output = command.run();
+    let output = command.env_remove("RUNG_PIP_INDEX").run();
     let expected: String = installers.iter().map(|name| format!("{name} ok\n")).collect();
     assert_eq!(text(&output.stdout), expected, "{}", text(&output.stderr));
 }
@@ -54,7 +54,7 @@ fn a_host_needs_neither_pip_nor_npm() {
     let empty = tempfile::tempdir().unwrap();
     let script = "pip download -q --no-deps tomli && ls tomli-* && npm view --silent ms name";
     let mut command = rung(["exec", "--native", "process", AMPLE_TIME, "--", "sh", "-c", script]);
-    let output = command.env("PATH", empty.path()).run();
+    let output = command.env_remove("RUNG_PIP_INDEX").env("PATH", empty.path()).run();
     assert_says(&output, 0, &[]);
     assert!(text(&output.stdout).ends_with(".whl\nms\n"), "{output:?}");
 }

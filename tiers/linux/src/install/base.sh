@@ -17,6 +17,10 @@ authorities=etc/ssl/certs/ca-certificates.crt
 if [ ! -e $authorities ] && [ ! -L $authorities ] && [ ! -L etc/ssl/certs ] && [ ! -d etc/pki ]; then
     install -D -m 644 /$authorities $authorities
 fi
+# libgcrypt 1.10, with which Debian 12's apt hashes, takes BMI2 to imply AVX2. An emulated VM has only
+# the first.
+mkdir -p etc/gcrypt
+echo intel-bmi2 >>etc/gcrypt/hwf.deny
 # Debian's own sources are out of reach, so the gateway's take their place.
 release_of() {
     sed -n 's/^VERSION_CODENAME=//p' "$1/usr/lib/os-release"

@@ -2,9 +2,7 @@
 set -eu
 cd /usr/local
 [ -e package.json ] || echo '{}' >package.json
-# The gateway's own address needs no TLS, and would mean nothing in the lock file.
-npm install --registry "${http_proxy%/}/npm/" --omit-lockfile-registry-resolved \
-    --cache /tmp/npm --loglevel error -- "$@"
+npm install --cache /tmp/npm --loglevel error -- "$@"
 rm -rf /tmp/npm
 for command in node_modules/.bin/*; do
     if [ -e "$command" ]; then ln -sf "../$command" bin/; fi
