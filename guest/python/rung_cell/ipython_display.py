@@ -11,6 +11,7 @@ from rung_cell.records import write_text
 from rung_cell.runner import State, safely
 
 TEXT = "text/plain"
+PLAIN = {bool, int, float, str, bytes, tuple, list, dict, set}
 Forms = dict[str, Any]
 
 
@@ -72,6 +73,10 @@ class ValueHook(DisplayHook):
     def prompt_count(self) -> int:
         return history.Latest.number
 
+    def quiet(self) -> bool:
+        """Spares most cells IPython's search for a final `;`, which tokenizes them."""
+        return ";" in self.shell.history_manager.input_hist_parsed[-1] and super().quiet()
+
     def write_output_prompt(self) -> None:
         """A result has no prompt."""
 
@@ -86,7 +91,7 @@ class ValueHook(DisplayHook):
             # Its own way to display itself would leave out the HTML.
             forms = outputs.rich_forms(result) if outputs.are_wanted() else {}
             return {**forms, TEXT: safely(repr, result)}, {}
-        if not outputs.are_wanted() or _is_shown_figure(result):
+        if not outputs.are_wanted() or self._has_only_text(result) or _is_shown_figure(result):
             return {TEXT: self._text(result)}, {}
         formatter = self.shell.display_formatter
         forms, metadata = formatter.format(result, exclude=[TEXT])
@@ -111,6 +116,20 @@ class ValueHook(DisplayHook):
                 self.shell.user_ns.pop(f"_{number}", None)
                 self.shell.user_ns_hidden.pop(f"_{number}", None)
         super().update_user_ns(result)
+
+    def _has_only_text(self, value: object) -> bool:
+        """Whether a value is a built-in one that no formatter has been told of."""
+        classes = type(value).__mro__
+        if classes[0] not in PLAIN:
+            return False
+        owner = self.shell.display_formatter
+        formatters = [it for kind, it in owner.formatters.items() if kind != TEXT]
+        for formatter in *formatters, owner.mimebundle_formatter, owner.ipython_display_formatter:
+            if formatter.deferred_printers or not formatter.type_printers.keys().isdisjoint(
+                classes
+            ):
+                return False
+        return True
 
     def _text(self, value: object) -> str:
         """The `repr`, as before IPython was loaded, unless the job has asked for something else."""
