@@ -75,6 +75,8 @@ fn what_a_package_lacks_in_wasm_climbs() {
         climbs("import markupsafe._speedups as c; print(c.__file__[-3:])", ".so\n");
         climbs("import yaml; print(yaml.load('[1]', yaml.CLoader))", "[1]\n");
         climbs("print(__import__('regex').escape('.'))", "\\.\n");
+        climbs("import os, six; print(os.access(six.__file__, os.W_OK))", "True\n");
+        climbs("import dbm.gnu; print(dbm.gnu.error)", "<class '_gdbm.error'>\n");
         climbs("import six; print(open(six.__file__, 'a').mode)", "a\n");
         for (code, name) in
             [("None.text", "AttributeError"), ("import absent", "ModuleNotFoundError")]
@@ -92,17 +94,23 @@ fn a_session_takes_its_packages_state_along() {
                  sheet['A1'] = yaml.safe_load('2')\npage.render(n=1)";
     let later = "page.render(n=__import__('tabulate').tabulate([[1]], tablefmt='plain'))\n\
                  # %%\nimport subprocess; page.render(n=sheet['A1'].value)";
-    for (job, name) in [(job as fn(&[&str]) -> Command, "locked"), (with_bundle, "bundled")] {
-        let paused = json(&job(&["--session", name, "-c", first]).run());
-        assert_includes(&paused, &json!({"tier": "wasm", "value": "'2'"}));
-        let mut resume = rung(["run", "--json", "--native", "process", "--session", name]);
-        resume.args(["--cells", "-c", later]).env_remove("RUNG_PIP_INDEX");
-        let expected = json!([
+    let expected = |linux| {
+        json!([
+            {"tier": "wasm", "value": "'2'"},
             {"tier": "wasm", "value": "'11'"},
-            {"tier": "process", "value": "'4'", "moved": {"by": "replay", "whole": true}},
-        ]);
-        assert_includes(&json_lines(&resume.run()).into(), &expected);
-    }
+            {"tier": linux, "value": "'4'", "moved": {"by": "replay", "whole": true}},
+        ])
+    };
+    let cells = format!("{first}\n# %%\n{later}");
+    let bundled = json_lines(&with_bundle(&["--cells", "-c", &cells]).run());
+    assert_includes(&bundled.into(), &expected("process"));
+
+    // Each of these runs ends with a pause.
+    let resumed = [first, later].map(|cells| {
+        let words = ["run", "--json", AMPLE_TIME, "--session", "locked", "--cells", "-c", cells];
+        json_lines(&rung(words).run())
+    });
+    assert_includes(&resumed.concat().into(), &expected("vm"));
 }
 
 fn what_the_environment_satisfies_is_not_installed() {

@@ -47,7 +47,7 @@ fn run(count: usize, left_out: &[String]) {
     let store = Store::from_env().unwrap();
     let image = Image::find(&store).unwrap().unwrap();
     let python = RuntimeKey::plain(Engine::Python).find(&store).unwrap().unwrap();
-    let files = [image.kernel(), image.initramfs(), image.root()];
+    let files = [image.kernel(), image.initramfs(), image.root(), python.environment().unwrap()];
     for entry in files.map(|file| file.parent().unwrap()).into_iter().chain([python.folder()]) {
         lab = lab.cached(entry);
     }

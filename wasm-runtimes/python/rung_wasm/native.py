@@ -13,8 +13,14 @@ from typing import Any
 from rung_wasm import optional
 from rung_wasm.climbing import PACKAGE, climb
 
+EXTENSIONS = "/usr/lib/python3.13/lib-dynload"
+# The modules there that the image has, and that Debian's Python lacks by itself.
+PACKAGED_APART = {"_gdbm", "_tkinter"}
 # Native modules whose package offers them beside its Python code, and not in place of it.
 EXTRAS = {"yaml._yaml"}
+# The native packages whose `__version__` is their release's, each with the project's name.
+VERSIONED = {it: it for it in ("cryptography", "lxml", "matplotlib", "numpy", "pandas", "scipy")}
+VERSIONED["PIL"] = "pillow"
 
 # The top-level modules of the packages that do without their native code.
 slowed = {"markupsafe"}
@@ -58,18 +64,21 @@ LOADERS: list[Any] = [
 ]
 
 
-class NoFiles:
-    """The finder of the folder of native modules, which shadows.py answers for."""
+class LibraryFinder:
+    """The finder of the standard library's native modules. shadows.py answers for most of them."""
 
-    def find_spec(self, name: str, target: object = None) -> None:
-        return None
+    def find_spec(self, name: str, target: object = None) -> ModuleSpec | None:
+        if name not in PACKAGED_APART:
+            return None
+        path = f"{EXTENSIONS}/{name}{machinery.EXTENSION_SUFFIXES[0]}"
+        return ModuleSpec(name, ExtensionLoader(name, path), origin=path)
 
 
 def install(suffixes: list[str]) -> None:
     """Has Linux's extension modules found, which would else seem not to be there."""
     machinery.EXTENSION_SUFFIXES[:] = suffixes
     sys.path_hooks[-1] = machinery.FileFinder.path_hook(*LOADERS)
-    sys.path_importer_cache["/usr/lib/python3.13/lib-dynload"] = NoFiles()
+    sys.path_importer_cache[EXTENSIONS] = LibraryFinder()
 
 
 def spec_of_module(name: str, origin: str, **members: object) -> ModuleSpec:
@@ -79,8 +88,9 @@ def spec_of_module(name: str, origin: str, **members: object) -> ModuleSpec:
 
 def spec_of_package(name: str, folder: str, entries: Iterable[str]) -> ModuleSpec:
     """`entries` are those of `folder`. Packages ask for a version before they use another."""
-    records = (it for it in entries if it.startswith(f"{name}-") and it.endswith(".dist-info"))
-    versions = [it.removeprefix(f"{name}-").removesuffix(".dist-info") for it in records]
+    prefix = f"{VERSIONED.get(name)}-"
+    records = (it for it in entries if it.startswith(prefix) and it.endswith(".dist-info"))
+    versions = [it.removeprefix(prefix).removesuffix(".dist-info") for it in records]
     members = {"__version__": versions[0]} if len(versions) == 1 else {}
     spec = spec_of_module(name, f"{folder}/{name}/__init__.py", **members)
     spec.submodule_search_locations = [f"{folder}/{name}"]

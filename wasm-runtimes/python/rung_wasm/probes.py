@@ -27,7 +27,11 @@ def _without_search_for_programs(module: ModuleType, load: Load) -> None:
     _load_with("shutil", "which", lambda program: which(program, path="/usr/bin"), load)
 
 
-STEERED = {"pypdf": _without_search_for_programs, "urllib3.util.connection": _without_ipv6_probe}
+STEERED = {
+    "pypdf._configuration": _without_search_for_programs,
+    "pypdf.filters": _without_search_for_programs,
+    "urllib3.util.connection": _without_ipv6_probe,
+}
 
 
 def _load_with(library: str, name: str, value: object, load: Load) -> None:
@@ -44,8 +48,10 @@ def _load_with(library: str, name: str, value: object, load: Load) -> None:
 
 class Loader(machinery.SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        load = super().exec_module
-        STEERED[self.name](module, lambda: load(module))
+        plain = machinery.SourceFileLoader(self.name, self.path)
+        members = vars(module)
+        members["__loader__"] = members["__spec__"].loader = plain
+        STEERED[self.name](module, lambda: plain.exec_module(module))
 
 
 class Finder:

@@ -145,6 +145,9 @@ def access(
         return False
     if mode & posix.W_OK and status.st_dev & READ_ONLY_DEVICE:
         return False
+    if mode & posix.W_OK and status.st_uid != JOB_USER and "/usr/local" in str(path):
+        # In the VM it is the job's.
+        climb(f"os.access of {path}", "the VM's files")
     granted = status.st_mode >> 6 if status.st_uid == JOB_USER else status.st_mode
     return not mode & ~granted & 0o7
 

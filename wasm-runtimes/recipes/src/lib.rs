@@ -7,8 +7,8 @@
 //! 2. each package's object files, and then one module that links them all with the engine;
 //! 3. that module's native code, which depends on wasmtime and the processor;
 //! 4. the [`BuiltRuntime`]: the memory after start-up, which depends on rung's own Python or
-//!    JavaScript, beside all else that a worker maps. For Python that includes the pack of the default
-//!    environment's pure packages, which is made in an entry of its own.
+//!    JavaScript, beside all else that a worker maps. Python's also maps the pack of the default
+//!    environment's pure packages, which has an entry of its own.
 //!
 //! The sources come from Debian's signed archive, or are checked against a hash, and are trusted.
 

@@ -28,6 +28,8 @@ pub struct RuntimeKey {
 pub struct BuiltRuntime {
     engine: Engine,
     folder: PathBuf,
+    /// The pack of Python's default packages, which has an entry of its own.
+    environment: Option<PathBuf>,
 }
 
 /// One of a [`BuiltRuntime`]'s files. A saved interpreter depends on the first three, and on any
@@ -73,15 +75,30 @@ impl RuntimeKey {
     /// Returns the runtime, if it has been built.
     pub fn find(&self, store: &Store) -> Result<Option<BuiltRuntime>> {
         let recipe = self.snapshot_recipe(&self.code_recipe()?);
-        Ok(store.find(&recipe)?.map(|folder| self.at(folder)))
+        let environment = match self.engine {
+            Engine::Python => match environment::find(store)? {
+                None => return Ok(None),
+                found => found,
+            },
+            Engine::JavaScript => None,
+        };
+        Ok(store.find(&recipe)?.map(|folder| BuiltRuntime { environment, ..self.at(folder) }))
     }
 
     /// Returns the runtime, which is built first if need be.
     pub fn ensure(&self, store: &Store, progress: &dyn Progress) -> Result<BuiltRuntime> {
+        let environment = match self.engine {
+            Engine::Python => Some(environment::ensure(store, progress)?),
+            Engine::JavaScript => None,
+        };
+        Ok(BuiltRuntime { environment, ..self.at(self.ensure_snapshot(store, progress)?) })
+    }
+
+    fn ensure_snapshot(&self, store: &Store, progress: &dyn Progress) -> Result<PathBuf> {
         let code_recipe = self.code_recipe()?;
         let recipe = self.snapshot_recipe(&code_recipe);
         if let Some(folder) = store.find_or_unpack(&recipe, progress)? {
-            return Ok(self.at(folder));
+            return Ok(folder);
         }
         let engine = self.engine.ensure(store, progress)?;
         let mut packages = Vec::new();
@@ -95,18 +112,11 @@ impl RuntimeKey {
         };
         let module = linked.join(self.engine.module());
         let code = store.ensure(&code_recipe, progress, |build| self.make_code(build, &module))?;
-        let environment = match self.engine {
-            Engine::Python => Some(environment::ensure(store, progress)?),
-            Engine::JavaScript => None,
-        };
         let make = |build: &Build<'_>| {
-            if let Some(pack) = &environment {
-                link_or_copy(pack, &build.out().join(environment::FILE))?;
-            }
             let trees = self.trees(build, &engine, &packages)?;
             self.make_snapshot(build, &self.at(code), &trees)
         };
-        Ok(self.at(store.ensure(&recipe, progress, make)?))
+        store.ensure(&recipe, progress, make)
     }
 
     /// Returns the names of all the cache entries that this rung builds the runtime in.
@@ -161,9 +171,12 @@ impl RuntimeKey {
 
     fn make_snapshot(&self, build: &Build<'_>, code: &BuiltRuntime, trees: &Trees) -> Result<()> {
         let made = self.at(build.out().into());
-        // So that this entry is all that a job needs.
+        // So that a job does not need the entry of the code.
         for file in [RuntimeFile::Code, RuntimeFile::NativeCode] {
-            link_or_copy(&code.path(file), &made.path(file))?;
+            let original = code.path(file);
+            let link = made.path(file);
+            let copy = |_| fs::copy(&original, &link).map(drop);
+            fs::hard_link(&original, &link).or_else(copy).at("write", &link)?;
         }
         let mut pack = write_pack(build, &trees.jobs, &made.path(RuntimeFile::Stdlib))?;
         if let Some(tree) = &trees.start_up {
@@ -182,7 +195,7 @@ impl RuntimeKey {
     }
 
     fn at(&self, folder: PathBuf) -> BuiltRuntime {
-        BuiltRuntime { engine: self.engine, folder }
+        BuiltRuntime { engine: self.engine, folder, environment: None }
     }
 }
 
@@ -193,8 +206,8 @@ impl BuiltRuntime {
     }
 
     /// Returns where the pack of the default environment's packages is, if this is a Python.
-    pub fn environment(&self) -> Option<PathBuf> {
-        (self.engine == Engine::Python).then(|| self.folder.join(environment::FILE))
+    pub fn environment(&self) -> Option<&Path> {
+        self.environment.as_deref()
     }
 
     /// Returns where one of the runtime's files is.
@@ -208,11 +221,6 @@ impl BuiltRuntime {
         };
         self.folder.join(format!("{}.{extension}", self.engine.name()))
     }
-}
-
-fn link_or_copy(original: &Path, link: &Path) -> Result<()> {
-    let copy = |_| fs::copy(original, link).map(drop);
-    fs::hard_link(original, link).or_else(copy).at("write", link)
 }
 
 /// Writes `tree` to `path` as a pack, and opens that.

@@ -1,9 +1,10 @@
 """Lists an install's pure Python for the wasm tier, as wasm-runtimes/src/pack/bundle.rs reads it.
 
 The arguments are `project:NAME` for what was asked for, which the image may have had already;
-`locked:NAME:NEEDS:ENTRIES` for each package of the default environment, with the native packages that
-it needs and its entries in LOCAL; and `native:NAME` for the native packages that wasm may have. The
-last line of standard error names those that are needed; or, with status 3, says why nothing is listed.
+`locked:NAME:NEEDS:ENTRIES` for each package of the default environment, with the native packages
+that it needs and its entries in LOCAL; and `native:NAME` for the native packages that wasm may
+have. The last line of standard error names those that are needed; or, with status 3, says why
+nothing is listed.
 """
 
 import marshal

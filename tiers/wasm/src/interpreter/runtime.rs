@@ -59,10 +59,9 @@ impl Runtime {
         self.bundle().into_iter().chain(&self.environment)
     }
 
-    /// Whether one worker can serve both runtimes. A memory goes with one code, one `stdlib` and one
-    /// `environment`.
+    /// Whether one worker can serve both runtimes. A memory goes with one code and one `stdlib`.
     pub fn maps_the_same(&self, other: &Self) -> bool {
         self.memory.portable.id() == other.memory.portable.id()
-            && self.bundle().map(Part::id) == other.bundle().map(Part::id)
+            && self.packages().map(Part::id).eq(other.packages().map(Part::id))
     }
 }

@@ -5,6 +5,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use rung_environment::{LOCK, Package, SITE_PACKAGES, pure};
 use rung_store::{Build, Debian, PathContext, Progress, Recipe, Result, SUITE, Store};
@@ -14,8 +15,8 @@ use rung_wasm_runtimes::{snapshot_fingerprint, without_comments};
 use crate::NativePackage;
 use crate::packages::runs_with;
 
-/// The name of the pack, in its own entry and in a runtime's.
-pub const FILE: &str = "environment.pack";
+/// The name of the pack in its entry.
+const FILE: &str = "environment.pack";
 
 /// The image's Debian packages that have files in Python's folders, beside the standard library's source.
 const DEBIAN_PACKAGES: [&str; 6] = [
@@ -32,18 +33,27 @@ const LEFT_OUT: [&str; 3] = ["tests", "jedi/third_party", "plotly/labextension"]
 const UNCHECKED: [u8; 4] = 1_u32.to_le_bytes();
 
 pub fn recipe() -> Recipe {
-    let builders = [include_str!("environment.rs"), include_str!("../packages/mod.rs")];
-    let recipe = Recipe::new("environment", "the Python packages for wasm", 400)
-        .input(pure::recipe().key())
-        .input(LOCK)
-        .input(SUITE)
-        .input(snapshot_fingerprint());
-    builders.map(without_comments).iter().fold(recipe, Recipe::input)
+    // Every run of rung that has a Python job asks more than once.
+    static RECIPE: LazyLock<Recipe> = LazyLock::new(|| {
+        let builders = [include_str!("environment.rs"), include_str!("../packages/mod.rs")];
+        let recipe = Recipe::new("environment", "the Python packages for wasm", 400)
+            .input(pure::recipe().key())
+            .input(LOCK)
+            .input(SUITE)
+            .input(snapshot_fingerprint());
+        builders.map(without_comments).iter().fold(recipe, Recipe::input)
+    });
+    RECIPE.clone()
+}
+
+/// Returns the pack, if it has been built.
+pub fn find(store: &Store) -> Result<Option<PathBuf>> {
+    Ok(store.find(&recipe())?.map(|entry| entry.join(FILE)))
 }
 
 /// Returns the pack, which is built first if need be.
 pub fn ensure(store: &Store, progress: &dyn Progress) -> Result<PathBuf> {
-    if let Some(entry) = store.find(&recipe())? {
+    if let Some(entry) = store.find_or_unpack(&recipe(), progress)? {
         return Ok(entry.join(FILE));
     }
     let installed = pure::ensure(store, progress)?;
