@@ -24,14 +24,22 @@ def drop_caches() -> None:
         except OSError as error:
             if error.errno != errno.ESTALE:
                 continue
-            # Linux would go on reading the pages that it has.
-            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+            _drop_pages(descriptor)
             is_any_outdated = True
         last_open = descriptor
     if is_any_outdated:
         from rung_cell import databases
 
         databases.release_memory()
+
+
+def _drop_pages(descriptor: int) -> None:
+    """Linux would go on reading the pages that it has of a file."""
+    try:
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+    except OSError as error:
+        if error.errno != errno.ESPIPE:
+            raise
 
 
 def _is_unreadable(descriptor: int) -> bool:

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::rung::{AMPLE_TIME, Run, assert_says, finish, lines_of, rung, text};
 
 /// A client of `rung mcp`, which can have several calls under way.
-struct Client {
+pub struct Client {
     child: Child,
     lines: Box<dyn Iterator<Item = String>>,
     last_id: u64,
@@ -19,6 +19,15 @@ struct Client {
 }
 
 impl Client {
+    pub fn start(options: &[&str]) -> Self {
+        Self::new(rung(["mcp", AMPLE_TIME]).args(options).stdin(Stdio::piped()).spawn().unwrap())
+    }
+
+    pub fn finish(mut self) {
+        drop(self.child.stdin.take());
+        finish(self.child);
+    }
+
     fn new(mut child: Child) -> Self {
         let lines = Box::new(lines_of(&mut child));
         let mut client = Self { child, lines, last_id: 0, answers: BTreeMap::new() };
@@ -60,7 +69,7 @@ impl Client {
     }
 
     #[track_caller]
-    fn expect(&mut self, tool: &str, text: &str, expected: &str) {
+    pub fn expect(&mut self, tool: &str, text: &str, expected: &str) {
         let id = self.begin(tool, text);
         self.expect_answer(id, expected);
     }
@@ -211,4 +220,61 @@ pub fn held_databases_follow_the_host(tier: &str) {
     live.expect("run_code", &format!("{commit}\n{ROWS}"), "[6]");
     drop(live.child.stdin.take());
     finish(live.child);
+}
+
+/// A Python on the host that keeps its variables, and so can keep a connection open.
+struct HostPython {
+    child: Child,
+    lines: Box<dyn Iterator<Item = String>>,
+}
+
+impl HostPython {
+    fn start(folder: &Path) -> Self {
+        let serve = "import sys\nfor line in sys.stdin: exec(line); print('done', flush=True)";
+        let mut command = Command::new("python3");
+        command.args(["-B", "-c", serve]).current_dir(folder);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        Self { lines: Box::new(lines_of(&mut child)), child }
+    }
+
+    fn run(&mut self, line: &str) {
+        writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
+        assert_eq!(self.lines.next().unwrap().trim(), "done");
+    }
+}
+
+pub fn a_logged_database_never_answers_from_an_old_cache(tier: &str) {
+    const FAILURE: &str = "disk I/O error";
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("logged.py"), include_str!("logged_database.py")).unwrap();
+    let mut host = HostPython::start(folder.path());
+    host.run(
+        "from logged import *; connect().execute('create table t as select 1').connection.close()",
+    );
+    let mut command = rung(["mcp", AMPLE_TIME, "--tier", tier, "--dir", "."]);
+    let mut job = Client::new(command.current_dir(&folder).stdin(Stdio::piped()).spawn().unwrap());
+    job.expect("run_code", "from logged import *; db = connect(); attempt(db)", "rows [1]");
+
+    // The host changes the file itself, then begins a log, and then adds to that.
+    for (edit, rows) in [
+        ("db = connect(); db.execute('insert into t values(2)'); db.close()", "rows [1, 2]"),
+        ("db = connect(); db.execute('insert into t values(3)')", "rows [1, 2, 3]"),
+        ("db.execute('insert into t values(4)')", "rows [1, 2, 3, 4]"),
+    ] {
+        job.expect("run_code", "attempt(db)", "rows");
+        host.run(edit);
+        job.expect("run_code", "attempt(db)", FAILURE);
+        job.expect("run_code", "attempt(db, 'insert into t values(0)')", FAILURE);
+        job.expect("run_code", "db.close(); db = connect(); attempt(db)", rows);
+    }
+
+    // A write to the log makes all of the database the job's, so no mixture of the two shows.
+    job.expect("run_code", "attempt(db, 'insert into t values(5)')", "rows []");
+    host.run("db.executescript('drop table t; create table other(a, b); vacuum'); db.close()");
+    job.expect("run_code", "db.close(); attempt(connect())", "rows [1, 2, 3, 4, 5]");
+    for child in [&mut job.child, &mut host.child] {
+        drop(child.stdin.take());
+    }
+    finish(job.child);
+    assert!(host.child.wait().unwrap().success());
 }

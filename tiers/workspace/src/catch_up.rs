@@ -56,6 +56,11 @@ impl Workspace {
                 }
             }
             self.catch_up_folder(&root_origin, root, Path::new(""))?;
+            for dentry in dentries.iter().filter(|dentry| outdated.contains(&dentry.node)) {
+                if self.node(dentry.node).is_ok_and(|node| node.opens > 0) {
+                    self.note_outdated(root, &dentry.path);
+                }
+            }
         }
         Ok(())
     }

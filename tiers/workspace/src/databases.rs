@@ -5,6 +5,9 @@
 //! changed, so a database can keep its id. The host and the guest share no locks, though: a
 //! transaction that began before the edit must fail, and is recognised by not reading the header.
 
+mod wal;
+
+use std::path::Path;
 use std::sync::Arc;
 
 use rung_wire::file::{Errno, Kind, NodeId, Staleness};
@@ -91,6 +94,7 @@ impl Workspace {
         if self.arms_stale_journal(id, offset, data) {
             return Err(Errno::Io);
         }
+        self.check_log_write(id, offset, data)?;
         let node = self.node(id)?;
         let Some(origin) = node.recheck.and_then(|_| node.origin.clone()) else { return Ok(()) };
         let counter = self.header(&origin).and_then(|header| change_counter(&header));
@@ -134,10 +138,21 @@ impl Workspace {
     fn cut_off(&mut self, id: NodeId) -> Option<()> {
         let node = self.nodes.get(&id)?;
         let path = node.origin.as_ref()?.path.clone();
-        self.renew(node.root, &path, id)?;
-        let content = self.nodes.get_mut(&id)?.content_mut()?;
-        content.base = Some(Arc::new(Origin::unbacked(content.base_size, Source::Gone)));
+        self.cut_off_at(node.root, &path, id)
+    }
+
+    fn cut_off_at(&mut self, root: NodeId, path: &Path, id: NodeId) -> Option<()> {
+        self.renew(root, path, id)?;
+        self.drop_granted_bytes(id);
         Some(())
+    }
+
+    /// Makes every read fail that needs the host's bytes of `id`, if that has lost its name.
+    fn drop_granted_bytes(&mut self, id: NodeId) {
+        let node = self.nodes.get_mut(&id).filter(|node| node.names == 0);
+        if let Some(content) = node.and_then(Node::content_mut) {
+            content.base = Some(Arc::new(Origin::unbacked(content.base_size, Source::Gone)));
+        }
     }
 
     /// Returns the host's present file at the path that `id` came from.

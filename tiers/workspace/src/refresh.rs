@@ -103,6 +103,7 @@ impl Workspace {
         if !self.grants().can_change() {
             return;
         }
+        self.check_logged_databases();
         for name in self.grants().file_paths.clone().keys() {
             if let Some((_, id)) = self.host_entry(NodeId::WORKSPACE, beneath::as_path(name)) {
                 self.revalidate(id);
@@ -349,7 +350,11 @@ impl Workspace {
             let node = self.nodes.get_mut(&id)?;
             node.is_outdated = true;
             node.recheck = None;
+            let is_open = node.opens > 0;
             self.note_stale(root, id, Staleness::Gone);
+            if is_open {
+                self.note_outdated(root, path);
+            }
         }
         self.replace_name(id).ok()
     }

@@ -16,7 +16,6 @@ pub struct OpenFile {
     pub inode: u64,
     /// One of the file's paths in the guest, unless it has been deleted.
     pub path: Option<PathBuf>,
-    opens: u64,
 }
 
 impl Workspace {
@@ -31,10 +30,8 @@ impl Workspace {
     /// Returns the files and folders that are open.
     pub fn open_files(&self) -> Vec<OpenFile> {
         let open = self.nodes.iter().filter(|(_, node)| node.opens > 0);
-        let describe = |(id, node): (&NodeId, &crate::node::Node)| {
-            (*id, OpenFile { inode: id.0, path: None, opens: node.opens })
-        };
-        let mut open: BTreeMap<_, _> = open.map(describe).collect();
+        let mut open: BTreeMap<_, _> =
+            open.map(|(id, _)| (*id, OpenFile { inode: id.0, path: None })).collect();
         if open.is_empty() {
             return Vec::new();
         }
@@ -48,16 +45,6 @@ impl Workspace {
             }
         }
         open.into_values().collect()
-    }
-
-    /// Closes `files` on behalf of a guest that has gone.
-    pub fn close_files(&mut self, files: &[OpenFile]) {
-        for file in files {
-            for _ in 0..file.opens {
-                // This can fail only for a file that is closed already.
-                let _ = self.handle(Request::Close(NodeId(file.inode)));
-            }
-        }
     }
 
     /// Undoes one open of each of these inodes, on behalf of a guest that has gone.

@@ -48,6 +48,7 @@ impl Workspace {
             self.nodes.get(&id).filter(|node| node.kind() == Kind::File && node.names == 1)?;
         if node.content()?.size() > MAX_COMPARED
             || node.unedited_origin().is_some_and(|origin| origin.is_at(path))
+            || self.has_written_log(node.root, path)
         {
             return None;
         }

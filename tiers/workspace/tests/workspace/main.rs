@@ -17,6 +17,7 @@ mod host;
 mod hostile;
 mod journal;
 mod kills;
+mod logged;
 mod pause;
 mod quota;
 mod refresh;
