@@ -277,3 +277,20 @@ async fn an_idle_session_expires_and_keeps_its_files() {
     assert_eq!(session.run(&Cell::new(""), &mut drop).await.status, Status::Timeout);
     assert_eq!(session.close(&mut drop).await.unwrap().changes().len(), 1);
 }
+
+#[tokio::test]
+async fn a_call_or_a_cell_restarts_one_context_of_a_session() {
+    let bench = Bench::new();
+    let mut session = bench.scheduler.session(job(""), Box::pin(tokio::io::empty())).unwrap();
+    for context in ["python", "other", "third"] {
+        session.run(&cell(context, "need; set x 1; append log a"), &mut drop).await;
+    }
+    session.restart_context(&id("python")).await;
+    assert!(session.run(&cell("other", "%restart"), &mut drop).await.restarted);
+    for (context, expected) in
+        [("python", (Wasm, "-\naaa\n")), ("other", (Wasm, "-\naaa\n")), ("third", (Vm, "1\naaa\n"))]
+    {
+        let outcome = session.run(&cell(context, "get x; cat log"), &mut drop).await;
+        assert_eq!((seen(&outcome), outcome.restarted), (expected, false));
+    }
+}

@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::FutureExt;
 use rung_tiers::{
     AuditEntry, Event, Field, Id, Interrupter, JobSettings, Language, Need, Outcome, Request,
     Result, Script, Status, Stdin, Streams, Tier, UnmetNeed, Visit, Workspace,
@@ -103,7 +104,11 @@ impl Session {
         let cell = Cell::new("");
         let queued = self.queue_cell(&cell).await?;
         let audit_entry = self.job_context.begin_unlogged();
-        self.run_queued(queued, &cell, Author::Rung, audit_entry, &mut drop).await.0.into_result()
+        let mut events = drop;
+        // A resume awaits this deep inside a request, whose type would be too deep for the compiler.
+        let running =
+            self.run_queued(queued, &cell, Author::Rung, audit_entry, &mut events).boxed();
+        running.await.0.into_result()
     }
 
     async fn run_queued(
@@ -195,7 +200,7 @@ impl<'a> CellRun<'a> {
         let had_interpreter = self.has_interpreter();
         let result = match CheckpointCommand::parse(&self.cell.source) {
             Some(command) => self.run_checkpoint_command(command, attempts).await,
-            None if self.is_restart() => Box::pin(self.restart(attempts)).await,
+            None if self.is_restart() => self.restart(attempts).boxed().await,
             None => self.escalate(attempts).await,
         };
 
