@@ -27,6 +27,7 @@ release_of() {
 }
 if grep -qsx ID=debian usr/lib/os-release && [ -d etc/apt ]; then
     rm -f etc/apt/sources.list etc/apt/sources.list.d/debian.sources
+    install -D -m 644 /etc/apt/apt.conf.d/50rung etc/apt/apt.conf.d/50rung
     sed "s/ $(release_of /)/ $(release_of .)/" /etc/apt/sources.list >etc/apt/sources.list
 fi
 grep -qs "^[^:]*:[^:]*:$3:" etc/passwd || echo "$2:x:$3:$3::$4:/bin/sh" >>etc/passwd
