@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rung_api::{DisplayDetails, Event, Result, Status, TierName};
-use rung_scheduler::{Cell, ContextId, Interrupter, Outcome, Session};
+use rung_scheduler::{Cell, Interrupter, Outcome, Session};
 
 use crate::notebook::Notebook;
 use crate::printer::Printer;
@@ -17,8 +17,6 @@ use crate::stop::Cause;
 const QUIT_INTERVAL: Duration = Duration::from_secs(2);
 /// How long a cell has to end on an interrupt, once the command must end.
 const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(5);
-/// Alone in a cell, this restarts the interpreter.
-const RESTART_COMMAND: &[u8] = b"%restart";
 
 /// Runs the cells, and returns the exit status of the first cell that failed.
 pub async fn run(
@@ -86,24 +84,6 @@ pub fn is_over(session: &Session, outcome: &Outcome) -> bool {
     outcome.status != Status::Ok && (!session.has_started() || session.has_expired())
 }
 
-async fn run_or_restart(
-    session: &mut Session,
-    cell: &Cell,
-    reporter: &Reporter<'_>,
-    events: &mut (dyn FnMut(Event) + Send),
-) -> Outcome {
-    if cell.source.trim_ascii() != RESTART_COMMAND {
-        return session.run(cell, events).await;
-    }
-    if let Some(language) = reporter.job.work.language() {
-        session.restart_context(&ContextId::default_for(language)).await;
-    }
-    // An empty cell starts the new interpreter, and reports the files that the old one wrote out.
-    let mut outcome = session.run(&Cell::new(""), events).await;
-    outcome.restarted = true;
-    outcome
-}
-
 /// Passes Ctrl-C on to a session's cells.
 pub struct CtrlC {
     listener: SignalListener,
@@ -141,7 +121,7 @@ impl CtrlC {
             tokio::time::sleep(INTERRUPT_TIMEOUT).await;
         };
         tokio::select! {
-            outcome = run_or_restart(session, cell, reporter, &mut events) => Some(outcome),
+            outcome = session.run(cell, &mut events) => Some(outcome),
             () = stopped => None,
             () = self.pass_on(reporter.printer) => {
                 reporter.stop.raise(Cause::Signal(signals::INTERRUPT));

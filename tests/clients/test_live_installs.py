@@ -103,6 +103,8 @@ async def test_a_model_is_told_to_restart_and_can(index: dict[str, str]) -> None
         assert "NameError" in await fails(client, code="x")
         assert await works(client, code="kept", language="js") == "7"
 
+        assert "variables are gone" in await works(client, code="%restart")
+        assert "NameError" in await fails(client, code="seeker")
         await works(client, "restart_interpreter", language="js")
         assert "ReferenceError" in await fails(client, code="kept", language="js")
         assert "python, js or ts" in await fails(client, "restart_interpreter", language="bash")
