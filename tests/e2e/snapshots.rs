@@ -61,7 +61,7 @@ const SNAPSHOTS: &[(&str, &[&[&str]])] = &[
             &["explain", "-c", "print(1 + 1)"],
             &["explain", "-c", "import pandas"],
             &["explain", "--tier", "wasm", "-c", "import socket"],
-            &["explain", "--pip", "six", "-c", "import six"],
+            &["explain", "--pip", "rich", "-c", "import rich"],
             &["explain", "--lang", "js", "-c", "require('child_process')"],
             &["explain", "--json", "--lang", "bash", "-c", "ls"],
         ],
