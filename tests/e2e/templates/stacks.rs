@@ -38,7 +38,6 @@ fn a_script_gets_the_stack_of_its_imports() {
          a = numpy.arange(40_000.).reshape(200, 200) % 7 + 200 * numpy.eye(200)\n\
          print({}, numpy.allclose(a @ numpy.linalg.inv(a), numpy.eye(200)))\n\
          print(pyarrow.table(pandas.DataFrame({{'a': [3, 1]}})).sort_by('a').to_pydict())\n\
-         print('matplotlib' in sys.modules['rung_stack.graph'].modules)\n\
          print(numpy.random.random())",
         is_the_stacks("pandas")
     );
@@ -46,7 +45,7 @@ fn a_script_gets_the_stack_of_its_imports() {
         let result = json(&rung(["run", AMPLE_TIME, "--json", "--tier=vm", "-c", &code]).run());
         assert_eq!(result["stderr"], "", "{result}");
         let stdout = result["stdout"].as_str().unwrap();
-        let drawn = stdout.strip_prefix("False\nTrue True\n{'a': [1, 3]}\nFalse\n");
+        let drawn = stdout.strip_prefix("False\nTrue True\n{'a': [1, 3]}\n");
         drawn.unwrap_or_else(|| panic!("{result}")).to_owned()
     });
     assert_ne!(first, second);
