@@ -2,6 +2,7 @@
 
 mod git;
 mod live;
+mod usual_tools;
 
 use std::fs;
 
@@ -21,6 +22,8 @@ pub fn trials() -> Vec<Trial> {
     );
     trials.extend(["wasm", "process", "gvisor"].into_iter().flat_map(trials_on));
     trials.extend(paused_trials_on("wasm"));
+    trials.extend(["wasm", "process"].map(logged_database_trial));
+    trials.extend(usual_tools::trials());
     trials
 }
 
@@ -28,7 +31,14 @@ pub fn vm_trials() -> Vec<Trial> {
     let mut trials = crate::trials!("vm::mounts::": a_climb_changes_a_mount_once);
     trials.extend(trials_on("vm"));
     trials.extend(paused_trials_on("vm"));
+    trials.push(logged_database_trial("vm"));
+    trials.extend(usual_tools::vm_trials());
     trials
+}
+
+fn logged_database_trial(tier: &'static str) -> Trial {
+    let name = format!("{tier}::mounts::a_logged_database_never_answers_from_an_old_cache");
+    crate::trial(name, move || live::a_logged_database_never_answers_from_an_old_cache(tier))
 }
 
 fn trials_on(tier: &'static str) -> [Trial; 2] {
