@@ -24,7 +24,7 @@ def run(command: str) -> int:
     # A command in the background outlives any pipe of this cell's.
     is_piped = (is_redirected or is_counted) and not command.rstrip().endswith("&")
     pipe = subprocess.PIPE if is_piped else None
-    with _started(command, pipe, pipe) as process:
+    with _killed_on_error(_start(command, pipe, pipe)) as process:
         if is_piped:
             _pass_on(process)
         return process.wait()
@@ -32,24 +32,26 @@ def run(command: str) -> int:
 
 def capture(command: str) -> tuple[int, str]:
     """Returns the exit status, and both streams as one text."""
-    with _started(command, subprocess.PIPE, subprocess.STDOUT) as process:
+    with _killed_on_error(_start(command, subprocess.PIPE, subprocess.STDOUT)) as process:
         output = process.communicate()[0]
     return process.returncode, output.decode(errors="replace")
 
 
-@contextlib.contextmanager
-def _started(command: str, stdout: int | None, stderr: int | None) -> Iterator[Process]:
-    """Kills the command if the block raises, as at an interrupt."""
-
+def _start(command: str, stdout: int | None, stderr: int | None) -> Process:
     def start(shell: str) -> Process:
         arguments = [shell, "-c", command]
         return subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
 
     try:
-        process = start("bash")
+        return start("bash")
     except FileNotFoundError:
         # A base image may have no bash.
-        process = start("/bin/sh")
+        return start("/bin/sh")
+
+
+@contextlib.contextmanager
+def _killed_on_error(process: Process) -> Iterator[Process]:
+    """Kills the command if the block raises, as at an interrupt."""
     with process:
         try:
             yield process

@@ -88,7 +88,8 @@ def get_running_loop() -> Any:
     if loop := asyncio._get_running_loop():
         return loop
     # A library asks in order to learn whether it may run a loop itself.
-    is_library = sys._getframe(1).f_code.co_filename.startswith("/usr/")
+    caller = sys._getframe(1).f_code.co_filename
+    is_library = caller.startswith("/usr/") or "/site-packages/" in caller
     if is_library or not _is_main_thread():
         return _real["get_running_loop"]()
     return _runner().get_loop()

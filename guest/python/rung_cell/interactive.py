@@ -6,6 +6,7 @@ runs in wasm too, and it leaves errors for the runner to report.
 
 import builtins
 import contextlib
+import functools
 import os
 import sys
 import traceback
@@ -27,7 +28,7 @@ from IPython.display import display
 from IPython.utils.text import LSString, SList
 from traitlets import Type, default
 
-from rung_cell import failure, history, runner
+from rung_cell import failure, history, notebook, runner
 from rung_cell.ipython_display import Formatter, Publisher, ValueHook
 from rung_cell.ipython_history import SessionHistory
 from rung_cell.ipython_magics import SandboxMagics
@@ -271,6 +272,9 @@ class Shell(InteractiveShell):
     def init_magics(self) -> None:
         super().init_magics()
         self.register_magics(SandboxMagics)
+        # IPython imports a magic at its first use. An older release has imported them all by now.
+        if load := getattr(self.magics_manager, "load_lazy", None):
+            self.magics_manager.load_lazy = functools.partial(notebook.without_job_modules, load)
 
     def init_extension_manager(self) -> None:
         self.extension_manager = Extensions(shell=self, parent=self)
@@ -281,6 +285,12 @@ class Shell(InteractiveShell):
         for name, command in self.alias_manager.aliases:
             if " --color" in command:
                 self.alias_manager.define_alias(name, command.replace(" --color", ""))
+
+    def reset(self, *args: object, **options: object) -> None:
+        """Leaves the caller's tools, which the job could not define again."""
+        tools = {name: it for name, it in self.user_ns.items() if _is_of_tools(it)}
+        super().reset(*args, **options)
+        self.user_ns.update(tools)
 
     def atexit_operations(self) -> None:
         """Python ends the job's variables, and there is no history to save."""
@@ -410,6 +420,11 @@ class Shell(InteractiveShell):
             raise CalledProcessError(status, command)
 
 
+def _is_of_tools(value: object) -> bool:
+    tools = sys.modules.get("rung_cell.tools")
+    return tools is not None and (type(value) is tools.Tool or value is tools.ToolError)
+
+
 def _remember(error: BaseException) -> None:
     """Keeps an exception for `%tb` and `%debug`."""
     vars(sys).update(
@@ -445,5 +460,5 @@ def _show_figures() -> None:
 
 # A variable that holds the shell climbs by this name.
 shell = Shell.instance()
-shell.attach(State.notebook.Session.main)
+shell.attach(notebook.Session.main)
 State.shell = shell

@@ -12,6 +12,7 @@ from rung_cell.runner import FUTURE_FLAGS, State
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import CodeType
     from typing import Any
 
@@ -19,9 +20,11 @@ if TYPE_CHECKING:
 
 # Importing it starts the shell.
 SHELL_MODULE = "rung_cell.interactive"
+# The host finds the module's name in it, and gives a hint.
 NO_IPYTHON = (
-    "notebook syntax (%magic, !command, object?) needs IPython, which this image does not have: "
-    "install the package ipython"
+    "No module named 'IPython', which notebook syntax (%magic, !command, object?) needs. "
+    "A base image or an older template may lack it: build the template again with --pip ipython, "
+    "or run this cell first: import os; os.system('pip install ipython')"
 )
 
 
@@ -70,7 +73,7 @@ def _run(request: Request, text: str, namespace: dict[str, Any]) -> None:
     if not Session.event_loop and ("asyncio" in text or "asyncio" in sys.modules):
         _share_event_loop(text)
     if codes is None:
-        require_shell().run_notebook_cell(text)
+        State.shell.run_notebook_cell(text)
         return
     State.future_flags |= codes[0].co_flags & FUTURE_FLAGS
     if State.note_code:
@@ -93,16 +96,11 @@ def find_shell() -> Any:
     """IPython's shell, which this starts if need be. It is `None` where there is no IPython."""
     if State.shell or SHELL_MODULE in sys.modules:
         return State.shell
-    # A module of the job's must not take the place of one that IPython needs.
-    path = sys.path
-    sys.path = [entry for entry in path if entry.startswith("/") and not _is_of_the_job(entry)]
     try:
-        __import__(SHELL_MODULE)
+        without_job_modules(__import__, SHELL_MODULE)
     except ModuleNotFoundError as error:
         if error.name != "IPython":
             raise
-    finally:
-        sys.path = path
     return State.shell
 
 
@@ -110,6 +108,16 @@ def require_shell() -> Any:
     if shell := find_shell():
         return shell
     raise ModuleNotFoundError(NO_IPYTHON, name="IPython")
+
+
+def without_job_modules(load: Callable[..., object], *args: object, **options: object) -> None:
+    """Loads a part of IPython, for which the job's `code.py` or `profile.py` must not be run."""
+    path = sys.path
+    sys.path = [entry for entry in path if entry.startswith("/") and not _is_of_the_job(entry)]
+    try:
+        load(*args, **options)
+    finally:
+        sys.path = path
 
 
 def export() -> tuple[dict[str, Any], list[str]]:
@@ -169,9 +177,11 @@ def _compile_if_plain(
     try:
         codes = _compile(request, text)
     except SyntaxError:
-        if is_automagic or notebook_syntax.is_in(text):
-            return None
-        raise
+        if not is_automagic and not notebook_syntax.is_in(text):
+            raise
+        # Without IPython the traceback then has the syntax error too, which may be a real one.
+        require_shell()
+        return None
     if is_automagic and not State.shell and find_shell():
         return None
     if not State.shell and notebook_syntax.uses_shell_names(text, codes, namespace):
@@ -203,11 +213,12 @@ def _compile_without_tree(source: str, filename: str) -> list[CodeType] | None:
     # A failed try would give an invalid escape's warning twice.
     if not line[0].isalnum() or ";" in line or " " in start or "=" in start or "\\" in source:
         return None
+    padding = "\n" * body.count("\n") + newline
     try:
+        # The line comes first: if it is a statement, the body's warnings would be given twice.
+        last = compile(padding + line, filename, "eval", flags, True)
         # A body that is whole by itself does not go on in the last line.
-        codes = [compile(body, filename, "exec", flags, True)] if body.strip() else []
-        padding = "\n" * body.count("\n") + newline
-        return [*codes, compile(padding + line, filename, "eval", flags, True)]
+        return [compile(body, filename, "exec", flags, True), last] if body.strip() else [last]
     except SyntaxError:
         return None
 

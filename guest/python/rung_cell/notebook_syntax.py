@@ -46,9 +46,11 @@ def is_automagic(text: str, namespace: dict[str, Any]) -> bool:
 
 
 def uses_shell_names(text: str, codes: list[CodeType], namespace: dict[str, Any]) -> bool:
-    """Whether a cell reads a name that only IPython defines, such as `get_ipython` or `Out`."""
+    """Whether a cell reads a name that only IPython defines, or may set up the shell's class."""
     if "_" not in text and "In" not in text and "Out" not in text:
         return False
+    if any("InteractiveShell" in code.co_names for code in codes):
+        return True
     found = [code for top in codes for code in _codes_with_shell_names(top)]
     if not found:
         return False
