@@ -56,4 +56,4 @@ pub use net::{Rule, may_reach};
 pub use notice::{Cap, EgressHooks, Notice};
 pub use secret::{Secret, SecretGrant};
 pub use settings::{Limits, Settings};
-pub use vetting::{KnownPackages, PackageRules, StoredPackages, near_miss};
+pub use vetting::{KnownPackages, PackageRules, StoredPackages, is_public_name, near_miss};

@@ -22,7 +22,7 @@ impl Gateway {
     /// Returns how the gateway answers for `target`, if it does. `headers` are those for the proxy.
     pub(super) async fn stand_in(&self, target: Target, headers: &HeaderMap) -> Option<StandIn> {
         let access = &self.job.access;
-        let is_npm = is_from_npm(headers);
+        let is_npm = is_from_npm(headers) || may_be_from_debians_npm(headers);
         let public = self.public_registries().await;
         let mut services = public.map(|public| public.services(&target)).unwrap_or_default();
         if access.grants(&target) {
@@ -34,8 +34,7 @@ impl Gateway {
         } else if services.is_empty() {
             services = self.project_services(&target).await;
             // A lock file that was made with another registry has its tarballs' hashes.
-            let may_be_npm = is_npm || may_be_from_debians_npm(headers);
-            services.extend(may_be_npm.then_some(Service::NpmTarballs));
+            services.extend(is_npm.then_some(Service::NpmTarballs));
         }
         (!services.is_empty()).then_some(StandIn { target, services })
     }
@@ -88,7 +87,7 @@ impl Gateway {
 }
 
 /// Whether a tunnel is asked for as Debian's npm does, which drops the proxy's user name. Another
-/// program that asks so only gets its refusal inside the tunnel.
+/// program that asks so gains nothing: the proxy judges all that it asks for beside packages.
 fn may_be_from_debians_npm(headers: &HeaderMap) -> bool {
     headers.get("proxy-connection").is_some_and(|value| value == "close")
         && !headers.contains_key(USER_AGENT)

@@ -15,6 +15,11 @@ pub(crate) use well_known::is_well_known;
 
 use crate::ecosystem::Ecosystem;
 
+/// Whether a name, in any spelling, is among the most downloaded, and so cannot be private.
+pub fn is_public_name(ecosystem: Ecosystem, name: &str) -> bool {
+    is_well_known(ecosystem, &normalize(ecosystem, name))
+}
+
 /// Returns a name or a pattern, in the spelling under which its ecosystem compares names.
 pub(crate) fn normalize(ecosystem: Ecosystem, name: &str) -> String {
     match ecosystem {

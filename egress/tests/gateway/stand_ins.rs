@@ -15,6 +15,7 @@ use crate::site::{Io, ask, read_head, start_tls, write};
 
 /// `npm:npm`, as npm sends it to the proxy.
 const FROM_NPM: &str = "Proxy-Authorization: Basic bnBtOm5wbQ==\r\n";
+const FROM_DEBIANS_NPM: &str = "Proxy-Connection: close\r\n";
 const WHEEL: &str = "demo-1.0-py3-none-any.whl";
 const METADATA: &str =
     "Name: Demo\nVersion: 1.0\nSummary: A demo\nRequires-Dist: rare-one>=1\n\nText";
@@ -149,7 +150,7 @@ async fn npm_and_yarn_get_public_links_and_npm_any_registrys_tarballs() {
     for (path, status) in
         [("/a/@s/demo/-/demo-1.0.0.tgz", 200), ("/@s%2fdemo", 403), ("/cdn/demo-1.0.0.tgz", 403)]
     {
-        for headers in [FROM_NPM, "Proxy-Connection: close\r\n"] {
+        for headers in [FROM_NPM, FROM_DEBIANS_NPM] {
             let guest = job.tunnel("other.test", headers).await.unwrap();
             assert_eq!(ask(guest, &format!("GET {path}"), "").await.status, status, "{path}");
         }
@@ -221,8 +222,10 @@ async fn a_granted_registry_is_the_real_one_except_to_npm() {
     let rules = vec!["npm.test".parse().unwrap()];
     let job = Job::start(Access { rules, ..Access::default() }).await;
     assert!(job.tunnel("npm.test", "").await.err().unwrap().contains("npm.test was looked up"));
-    let guest = job.tunnel("npm.test", FROM_NPM).await.unwrap();
-    assert_eq!(ask(guest, "GET /@s%2fdemo", "").await.status, 200);
+    for headers in [FROM_NPM, FROM_DEBIANS_NPM] {
+        let guest = job.tunnel("npm.test", headers).await.unwrap();
+        assert_eq!(ask(guest, "GET /@s%2fdemo", "").await.status, 200);
+    }
 }
 
 #[tokio::test]

@@ -15,7 +15,8 @@ assert sys.path[:2] == ["/workspace", "/usr/lib/python313.zip"] and len(sys.path
 assert (os.getcwd(), os.getuid(), getpass.getuser()) == ("/workspace", 1000, "user")
 assert " ".join(sorted(os.environ)) == (
     "GREETING HOME HTTPS_PROXY HTTP_PROXY LANG LOGNAME NODE_OPTIONS NODE_USE_ENV_PROXY NO_PROXY "
-    "PATH PWD USER http_proxy https_proxy no_proxy"
+    "OPENPYXL_LXML PATH PWD REQUESTS_CA_BUNDLE SSL_CERT_FILE USER YARN_HTTPS_PROXY http_proxy "
+    "https_proxy no_proxy npm_config_globalconfig"
 )
 assert os.environ["GREETING"] == "héllo=1"
 assert locale.getpreferredencoding().lower() == sys.stdout.encoding == "utf-8"

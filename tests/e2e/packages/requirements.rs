@@ -59,7 +59,7 @@ fn paths_and_urls_are_installed_beside_a_layer_that_lacks_them() {
     let index = Server::package_index();
     let url = &projects.server.url;
     let requirements = format!(
-        "-i {}\nrungdemo==1.0\n-e .\ngit+{url}/from_git.git\n\
+        "-i {}\nrungdemo==1.0\nmine\n-e .\ngit+{url}/from_git.git\n\
          from_url @ {url}/from_url-1-py3-none-any.whl\n",
         index.url
     );
@@ -68,7 +68,7 @@ fn paths_and_urls_are_installed_beside_a_layer_that_lacks_them() {
     let words = [&grants[..], &["--packages", "declared", "-c", code]].concat();
     let expected = json!({"status": "ok", "stdout": "", "value": "'/workspace/src/mine.py'"});
     assert_includes(&projects.run(&requirements, &index, &words), &expected);
-    assert_eq!(index.requests().len(), 2, "{:?}", index.requests());
+    assert!(!index.requests().concat().contains("mine"), "{:?}", index.requests());
 
     // The same layer serves a job that names another place, and holds none of the first job's.
     let requirements = format!("rungdemo==1.0\n{url}/from_url-1-py3-none-any.whl");
@@ -76,14 +76,13 @@ fn paths_and_urls_are_installed_beside_a_layer_that_lacks_them() {
                 [name for name in ['rungdemo', 'mine', 'from_git', 'from_url'] if find_spec(name)]";
     let result = projects.run(&requirements, &index, &[&grants[..], &["-c", code]].concat());
     assert_includes(&result, &json!({"value": "['rungdemo', 'from_url']"}));
-    assert_eq!(index.requests().len(), 2, "{:?}", index.requests());
 }
 
 fn another_index_is_used_only_if_it_is_granted() {
     let projects = Projects::serve();
     let index = Server::package_index();
     let requirements = format!("--index-url {}/simple\nfrom_url\n", projects.server.url);
-    let code = ["-c", "import from_url"];
+    let code = ["--dir", ".", "-c", "import from_url"];
     let refused = projects.run(&requirements, &index, &code);
     assert_includes(&refused, &json!({"status": "denied"}));
     assert_mentions(&refused["hint"], &[&format!("--allow-net {}", projects.server.address())]);

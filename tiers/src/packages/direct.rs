@@ -7,7 +7,7 @@ use std::io::Cursor;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use rung_egress::Gateway;
+use rung_egress::{Gateway, is_public_name};
 
 use super::{Packages, lines};
 use crate::policy::refusal;
@@ -43,8 +43,8 @@ impl Packages {
             }
         }
         layer.omits_dependencies = true;
-        if !indexes.is_empty() {
-            layer.pip.clear();
+        layer.pip = if indexes.is_empty() { self.public_lines() } else { Vec::new() };
+        if layer.pip.is_empty() {
             layer.constraints.clear();
         }
         let trusted = self.indexes.iter().filter(|line| line.starts_with(lines::TRUSTED_HOST));
@@ -52,6 +52,17 @@ impl Packages {
         let own = Self { apt: Vec::new(), npm: Vec::new(), indexes, ..self.clone() };
         job_context.tier_state::<DirectInstall>().0.get_or_init(|| own);
         Ok(layer)
+    }
+
+    /// Returns pip's lines that name well-known packages, with its options. Any other name may be one
+    /// that a direct line supplies, and must not be asked of the index.
+    fn public_lines(&self) -> Vec<String> {
+        let is_public = |line: &&String| {
+            let one = Self { pip: vec![line.to_string()], ..Self::default() };
+            one.names().all(|(ecosystem, name)| is_public_name(ecosystem, name))
+        };
+        let lines: Vec<_> = self.pip.iter().filter(is_public).cloned().collect();
+        if lines.iter().all(|line| line.starts_with('-')) { Vec::new() } else { lines }
     }
 
     /// Returns why the job's layer lacks some of its packages, once they have been planned.
@@ -146,4 +157,19 @@ fn lacks_path(output: &[u8]) -> bool {
     ];
     let output = String::from_utf8_lossy(output);
     SIGNS.iter().any(|sign| output.contains(sign))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_well_known_names_go_into_a_layer_beside_direct_lines() {
+        let public_lines = |lines: &[&str]| {
+            let pip = lines.iter().map(ToString::to_string).collect();
+            Packages { pip, ..Packages::default() }.public_lines()
+        };
+        assert_eq!(public_lines(&["--pre", "Flask==3", "corp-core==1"]), ["--pre", "Flask==3"]);
+        assert!(public_lines(&["--pre", "corp-core"]).is_empty());
+    }
 }

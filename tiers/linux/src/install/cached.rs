@@ -70,7 +70,7 @@ impl LayerBuilder<'_, '_> {
         }
         let job_context = &self.streams.job_context;
         let packages = &settings.packages.plan(self.gateway, job_context).await?;
-        job_context.network().check_indexes(self.gateway, &settings.packages).await?;
+        job_context.network().check_indexes(self.gateway, packages).await?;
         // An install runs the packages' code on Linux, which a job pinned to wasm may not use.
         let layer = if settings.tier == Some(TierName::Wasm) {
             self.find_at_any_age(base, packages).await?
