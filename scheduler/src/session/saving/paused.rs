@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use rung_store::{Check, Data, Draft, Part, PathContext, Slot};
 use rung_tiers::{
-    ByteSize, Error, Foundations, Input, Job, JobUsage, Language, PackageAccess, Policy,
+    ByteSize, Error, Foundations, Input, Job, JobUsage, Language, PackageAccess, Packages, Policy,
     RestoreScope, Result, SavedDescription, SavedSandbox, Script, TierName, Work, Workspace,
     block_in_place, blocking,
 };
@@ -71,8 +71,12 @@ struct Layout {
     /// The parts of the sandbox at the top, by their indexes among the session's.
     top_parts: Vec<usize>,
     has_used_linux: bool,
-    /// Whether the session has neither a template nor packages, so that new contexts can start in wasm.
+    /// Whether the session has neither a template nor an install, so that new contexts can start in wasm.
     is_plain: bool,
+    /// What the session declared, even if the environment met it: a later rung's may not. It is
+    /// empty before version 4.
+    #[serde(default)]
+    packages: Packages,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -163,6 +167,7 @@ impl Paused {
                 top_parts: (0..self.parts.len()).collect(),
                 has_used_linux: is_top_linux,
                 is_plain: false,
+                packages: Packages::default(),
             }
         })
     }
@@ -228,6 +233,7 @@ impl Scheduler {
         let is_top_linux = self.tiers.is_linux(paused.metadata.sandbox.tier());
         let layout = paused.layout(is_top_linux);
         let is_plain = layout.is_plain;
+        let declared = layout.packages.clone();
         let scratch = self.services.store.scratch_path();
         let read = move || {
             let path = paused.folder.join(FILES);
@@ -238,8 +244,13 @@ impl Scheduler {
         let (mut workspace, (saved, top), metadata) = blocking(read).await?;
         workspace.forget_refusals();
 
-        let foundations =
+        let mut foundations =
             if is_plain { Foundations::default() } else { self.foundations(&saved, &top)? };
+        // A VM's disks lack what its session installed directly, which any new VM needs again.
+        let is_direct = !declared.direct.is_empty() || !declared.indexes.is_empty();
+        if foundations.packages.is_empty() && (foundations.template.is_none() || is_direct) {
+            foundations.packages = declared;
+        }
         let script = job.work.script().cloned().unwrap_or_else(|| Script::inline(""));
         let mut policy = metadata.policy;
         policy.take_times(&job.policy);
@@ -403,7 +414,9 @@ impl Session {
             contexts.push(StoredContext { record, sandbox });
         }
         let is_plain = self.settings.template.is_none() && !self.settings.needs_install();
-        let layout = Layout { contexts, top_parts, has_used_linux: saved.has_used_linux, is_plain };
+        let has_used_linux = saved.has_used_linux;
+        let packages = self.settings.packages.clone();
+        let layout = Layout { contexts, top_parts, has_used_linux, is_plain, packages };
         (top.description, layout, parts)
     }
 }
@@ -468,6 +481,7 @@ mod tests {
         let [python, bash] = &layout.contexts[..] else { panic!("{layout:?}") };
         assert!(matches!(&python.sandbox, Some(StoredSandbox::Own { parts, .. }) if parts == &[1]));
         assert_eq!(python.record.wasm_memory, 65536);
+        assert!(layout.packages.is_empty());
         assert_eq!(bash.record.linux.unwrap().interpreter, Interpreter::Idle);
     }
 }
