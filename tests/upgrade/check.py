@@ -129,6 +129,15 @@ class Upgrade(unittest.TestCase):
         self.old.cell((CELLS / "cached_hash.py").read_text())
         self.check(self.new.cell(CLIMB + "table[Cached('a', 1)]"), value="'found'", tier="vm")
 
+    def test_a_wasm_session_keeps_its_displays_and_its_functions_with_magics(self):
+        self.old.cell(
+            "from IPython.display import HTML\nh = HTML('<b>')\n"
+            "def f():\n    r = !echo hi\n    return r"
+        )
+        climbed = self.new.cell(CLIMB + "h._repr_html_(), f()")
+        self.check(climbed, value="('<b>', ['hi'])", tier="vm")
+        self.assertTrue(climbed["moved"]["whole"], climbed)
+
     def test_a_wasm_session_keeps_its_grants_and_checkpoints(self):
         (self.folder / "project").mkdir()
         (self.folder / "project/given").write_text("given")
