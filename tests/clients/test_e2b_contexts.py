@@ -287,6 +287,20 @@ def test_a_long_cell_goes_on_through_a_fork_and_a_pause(sandbox: Sandbox) -> Non
         assert bash.ok("echo $x") == "done\n2\n"
 
 
+def test_a_cell_fails_if_the_saved_one_before_it_ends_the_interpreter(sandbox: Sandbox) -> None:
+    leaving = "import os, time\nprint('go', flush=True)\n"
+    leaving += "while not os.path.exists('leave'): time.sleep(0.2)\nos._exit(0)"
+    with start(sandbox, "python") as python:
+        python.ok("import socket")
+        with python.lines(leaving):
+            sandbox.pause()
+        sandbox.connect(timeout=3 * SLOW)
+        sandbox.files.write("leave", "")
+        skipped = python.run("print('ran')")
+        assert skipped.error and not skipped.logs.stdout, skipped
+        assert "this cell did not run" in "".join(skipped.logs.stderr)
+
+
 def test_a_restart_or_removal_does_not_wait_for_another_contexts_cell_in_wasm() -> None:
     with Sandbox.create(timeout=SLOW, request_timeout=SLOW) as fresh:
         busy, restarted, removed = (Context(fresh, "python") for _ in range(3))

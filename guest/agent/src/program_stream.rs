@@ -10,6 +10,10 @@ use crate::error::{Doing, Error, Result};
 use crate::program::{Context, Running, Sandbox};
 use crate::workspace::{Answer, FileCall, FileCalls};
 
+/// What a program's standard error ends with, if it only waited for an earlier one.
+const NOT_RUN: &[u8] = b"rung: this cell did not run: it waited for the one that was running when \
+    the session was saved, which was interrupted or ended the interpreter\n";
+
 /// The file requests that wait to be sent to the host, or to be answered.
 pub struct FileQueue {
     unsent: mpsc::UnboundedReceiver<FileCall>,
@@ -36,6 +40,8 @@ pub struct ProgramStream {
     running: Option<Running>,
     /// The host's program, while `running` is an earlier one that was detached.
     next: Option<Program>,
+    /// Whether `next` has been given up, so that the host takes the end of `running` for its end.
+    has_dropped_next: bool,
 }
 
 impl ProgramStream {
@@ -55,6 +61,7 @@ impl ProgramStream {
             has_run: false,
             running: None,
             next: None,
+            has_dropped_next: false,
         }
     }
 
@@ -100,16 +107,21 @@ impl ProgramStream {
 
     /// Sends the running program's event. Of an earlier program, the host gets only the output, and an
     /// end that has cost the context its interpreter.
-    fn pass_on(&mut self, event: FromGuest) -> Result<()> {
-        match &event {
+    fn pass_on(&mut self, mut event: FromGuest) -> Result<()> {
+        match &mut event {
             FromGuest::Ended(exit) => {
                 self.running = None;
                 let stays = matches!(exit.ending, Ending::Returned(_));
-                if let Some(next) = self.next.take()
-                    && (stays || next == Program::EndContext)
-                {
-                    self.start(next);
-                    return Ok(());
+                match self.next.take() {
+                    Some(next) if stays || next == Program::EndContext => {
+                        self.start(next);
+                        return Ok(());
+                    }
+                    next => self.has_dropped_next |= next.is_some(),
+                }
+                if std::mem::take(&mut self.has_dropped_next) {
+                    deny_success(&mut exit.ending);
+                    self.queue(&FromGuest::Stderr(NOT_RUN.into()))?;
                 }
             }
             FromGuest::Report(_) if self.next.is_some() => return Ok(()),
@@ -144,14 +156,14 @@ impl ProgramStream {
                 answer(result);
             }
             (ToGuest::Stdin(bytes), _) => self.context.feed(bytes),
-            // A program that is interrupted while it waits never starts, and ends as the earlier one does.
+            // A program that is interrupted while it waits never starts, and fails when the earlier one ends.
             (ToGuest::Interrupt, Some(running)) => {
-                self.next = None;
+                self.has_dropped_next |= self.next.take().is_some();
                 running.interrupt();
             }
             (ToGuest::Measure, Some(running)) => running.measure(),
             (ToGuest::Stop, Some(running)) => {
-                self.next = None;
+                self.has_dropped_next |= self.next.take().is_some();
                 running.stop();
             }
             (ToGuest::Resize(window), Some(running)) => running.resize(window),
@@ -188,6 +200,13 @@ impl ProgramStream {
     }
 }
 
+/// Makes an earlier program's `ending` fit one that never ran, and so cannot have succeeded.
+fn deny_success(ending: &mut Ending) {
+    if let Ending::Code(status) | Ending::Returned(status) = ending {
+        *status = (*status).max(1);
+    }
+}
+
 async fn next_event(running: &mut Option<Running>) -> Option<FromGuest> {
     running.as_mut()?.next_event().await
 }
@@ -195,4 +214,22 @@ async fn next_event(running: &mut Option<Running>) -> Option<FromGuest> {
 /// Returns the error for a host that has sent `what` it should not have.
 pub fn out_of_turn(what: &str) -> Error {
     Error::new("follow the host", format!("it sent {what}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_that_never_ran_does_not_succeed() {
+        for (mut earlier, expected) in [
+            (Ending::Code(0), Ending::Code(1)),
+            (Ending::Returned(0), Ending::Returned(1)),
+            (Ending::Returned(130), Ending::Returned(130)),
+            (Ending::OutOfMemory, Ending::OutOfMemory),
+        ] {
+            deny_success(&mut earlier);
+            assert_eq!(earlier, expected);
+        }
+    }
 }

@@ -166,6 +166,24 @@ async fn cells_that_outlast_saves_go_on_through_a_fork_and_hold_up_no_pause() {
 }
 
 #[tokio::test]
+async fn a_cell_is_detached_in_a_context_that_was_resumed_before_its_first_cell() {
+    let bench = Bench::new();
+    let mut pinned = job("");
+    pinned.tier = Some(Vm);
+    let session = bench.session_of(pinned);
+    run(&session, "other", "append log a").await;
+    let resumed = resume(&bench, pause(&bench, &session).await, RestoreScope::Files).await;
+
+    let running = run_through_saves(&resumed, "python", "raise begun; await go; cat log");
+    bench.world.wait_for("begun").await;
+    let forking = resumed.fork(vec![|_: &mut JobSettings| {}]);
+    let forked = tokio::time::timeout(Duration::from_secs(60), forking).await;
+    assert_eq!(forked.expect("the fork waits for the cell").unwrap().len(), 1);
+    bench.world.raise("go");
+    assert_eq!(seen(&running.await), (Vm, "a\n"));
+}
+
+#[tokio::test]
 async fn a_pause_waits_for_a_cell_that_cannot_be_detached() {
     let bench = Bench::new();
     bench.world.agent_is_old.store(true, SeqCst);

@@ -141,7 +141,9 @@ impl Session {
         for context in self.contexts.all() {
             let mut history = self.history_of(turn, &context.id);
             // A copy has another input, so the cells that read this one cannot be replayed there.
-            if !history.is_empty() && context.input.lock().await.position() > 0 {
+            // In Linux nothing is replayed, and a detached cell holds its context's input.
+            let may_replay = !history.is_empty() && !context.is_in_linux();
+            if may_replay && context.input.lock().await.position() > 0 {
                 history.start_over();
             }
             let record = self.record_of(turn, &context);
