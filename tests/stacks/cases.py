@@ -68,6 +68,16 @@ import matplotlib.pyplot as plt
 
 print(type(plt.figure().canvas), matplotlib.get_backend())
 
+# %% settings that seaborn goes back to [numpy pandas matplotlib scipy seaborn]
+import matplotlib
+
+matplotlib.rcParams["lines.linewidth"] = 7
+import seaborn
+
+seaborn.set_theme()
+seaborn.reset_orig()
+print(matplotlib.rcParams["lines.linewidth"])
+
 # %% a local numpy []
 open("numpy.py", "w").write("print('mine')")
 import numpy

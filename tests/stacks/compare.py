@@ -8,7 +8,7 @@ import sys
 
 sys.path.insert(0, "/usr/lib/rung")
 
-LIBRARIES = ["numpy", "pandas", "matplotlib", "scipy", "sklearn"]
+LIBRARIES = ["numpy", "pandas", "matplotlib", "scipy", "sklearn", "seaborn"]
 CASES = os.path.join(os.path.dirname(os.path.abspath(__file__)), "cases.py")
 RESULTS = "/tmp/stacks"
 

@@ -97,6 +97,11 @@ def _renew_pandas(options: Any) -> None:
         config.reset_option(key)
 
 
+def _renew_seaborn(seaborn: Any) -> None:
+    """`reset_orig` goes back to the settings that seaborn was imported under."""
+    seaborn._orig_rc_params = graph.modules["matplotlib"].rcParams.copy()
+
+
 # For each module: what makes it as if it had been imported just now.
 RENEWALS: dict[str, Callable[[Any], None]] = {
     "logging": _renew_logging,
@@ -104,6 +109,7 @@ RENEWALS: dict[str, Callable[[Any], None]] = {
     "matplotlib": _renew_matplotlib,
     "matplotlib.style.core": _renew_styles,
     "pandas.core.config_init": _renew_pandas,
+    "seaborn": _renew_seaborn,
 }
 
 
