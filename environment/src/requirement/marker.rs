@@ -1,4 +1,7 @@
 //! PEP 508's environment markers, as they come out in rung's image.
+//!
+//! A job's script can hold markers. `pep508_rs` keeps each that it parses for the life of the process,
+//! and can take exponential time over one, so they are evaluated here as they are read.
 
 use super::version;
 

@@ -1,6 +1,6 @@
 //! Whether the environment satisfies pip's requirements as it is.
 //!
-//! It reads the common part of PEP 508 and PEP 440. A line that it does not fully understand counts as
+//! It reads the common part of PEP 508. A line that it does not fully understand counts as
 //! unsatisfied, and so goes to pip, which has the last word.
 
 mod marker;
