@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use libtest_mimic::Trial;
 use rung_image::Image;
-use rung_store::Store;
+use rung_store::{Registries, Store};
 use rung_tests::lab::Lab;
 use rung_wasm_recipes::{Engine, RuntimeKey};
 
@@ -51,6 +51,7 @@ fn run(count: usize, left_out: &[String]) {
     for entry in files.map(|file| file.parent().unwrap()).into_iter().chain([python.folder()]) {
         lab = lab.cached(entry);
     }
+    lab = lab.cached(&store.find(&Registries::recipe()).unwrap().unwrap());
     let skips = left_out.iter().flat_map(|name| ["--skip", name]);
     let argv = [program.to_str().unwrap(), "--exact"].into_iter().chain(skips);
     let output = lab.run(argv, Duration::from_secs(1800)).unwrap();
