@@ -1,3 +1,4 @@
+import zoneinfo
 from importlib.metadata import version
 
 from dateutil import parser, relativedelta, rrule, tz
@@ -6,3 +7,4 @@ start = parser.parse("31 January 2024, 9:30 pm").replace(tzinfo=tz.gettz("Europe
 print(start + relativedelta.relativedelta(months=1), start.astimezone(tz.gettz("Asia/Tokyo")))
 print([str(it) for it in rrule.rrule(rrule.MONTHLY, start, count=3, byweekday=rrule.FR(-1))])
 print(version("python-dateutil"))
+print(sorted(zoneinfo.available_timezones()), zoneinfo.ZoneInfo("localtime").tzname(start))

@@ -103,6 +103,7 @@ def stand_in(name: str) -> ModuleType:
     withheld.add(name.partition(".")[0])
     module = ModuleType(name)
     vars(module)["__getattr__"] = Members(name)
+    vars(module)["__dir__"] = lambda: climb(f"dir of {name}", NEED)
     return module
 
 

@@ -25,6 +25,8 @@ pub const GRAFTS: [&str; 4] = [
     "/usr/lib/python3/dist-packages",
     "/usr/local/lib/python3.13/dist-packages",
 ];
+/// When the files in pip's folder were last modified, in seconds since 1970, as in the VM's image.
+pub const INSTALLED_AT: u32 = 1_767_225_600;
 /// How many numbers each file has for its records. Saved interpreters hold such numbers.
 const SPAN: usize = 1 << 30;
 /// The roots of the pack that is grafted on, and of the one that it inherits from.
@@ -47,6 +49,8 @@ pub(crate) struct Pack {
     grafts: Vec<(Record, Record)>,
     /// The environment's record for each [`Kind::Inherited`] one that has such.
     inherited: HashMap<Record, Record>,
+    /// The numbers of the records of pip's folder and of all inside it, in every file.
+    installed: Vec<Range<usize>>,
 }
 
 impl Pack {
@@ -55,11 +59,28 @@ impl Pack {
         // SAFETY: cache entries are never changed once they are in place.
         let map = |file: &File| unsafe { Mmap::map(file) };
         let files = [file].into_iter().chain(packages).map(map).collect::<io::Result<_>>()?;
-        let mut pack = Self { files, grafts: Vec::new(), inherited: HashMap::new() };
+        let mut pack =
+            Self { files, grafts: Vec::new(), inherited: HashMap::new(), installed: Vec::new() };
         let both = |path| pack.at(Record::ROOT, path).zip(pack.at(GRAFTED, path));
         pack.grafts = GRAFTS.into_iter().filter_map(both).collect();
         pack.inherited = GRAFTS.into_iter().flat_map(|path| pack.inherited_in(path)).collect();
+        let [.., site] = GRAFTS;
+        let sites = [Record::ROOT, GRAFTED, BELOW].map(|root| pack.at(root, site));
+        pack.installed = sites.into_iter().flatten().flat_map(|site| pack.levels(site)).collect();
         Ok(pack)
+    }
+
+    /// Returns the numbers of `folder` and of all inside it. The table is in breadth-first order, so
+    /// those of one depth lie together.
+    fn levels(&self, folder: Record) -> impl Iterator<Item = Range<usize>> {
+        std::iter::successors(Some(folder.0..folder.0 + 1), |level| {
+            let mut folders = level.clone().map(Record);
+            let is_folder = |record: &Record| self.stored_kind(*record).is_folder();
+            let first = folders.find(is_folder)?;
+            let last = folders.rfind(is_folder).unwrap_or(first);
+            let next = self.members(first).start..self.members(last).end;
+            (next.start >= level.end).then_some(next)
+        })
     }
 
     /// Pairs the bundle's inherited entries of one folder with the environment's.
@@ -121,10 +142,9 @@ impl Pack {
         }
     }
 
-    /// Whether `record` is one of the installed packages' files or folders, which the job may be
-    /// able to change in Linux.
+    /// Whether `record` is the folder that pip installs in, or inside it. In Linux those are the job's.
     pub fn is_installed(&self, record: Record) -> bool {
-        self.shown(record).0 >= SPAN
+        self.installed.iter().any(|numbers| numbers.contains(&record.0))
     }
 
     pub fn name(&self, record: Record) -> &[u8] {
@@ -217,6 +237,32 @@ mod tests {
         assert_eq!(read(Some(&listing), "replaced"), Some(Ok(b"own".into())));
         assert_eq!(read(Some(&listing), "newer"), Some(Err(Kind::VmOnly)));
         assert_eq!(read(Some(&listing), "removed"), None);
+    }
+
+    #[test]
+    fn only_what_is_in_pips_folder_counts_as_installed() {
+        let [_, _, debian, site] = GRAFTS;
+        let paths = [
+            (format!("{debian}/a/b/c/d/e.py"), false),
+            ("/usr/local/lib/python3.13/a/b/c.py".into(), false),
+            ("/usr/local/lib/python3.13/z/b/c.py".into(), false),
+            (format!("{site}/a.py"), true),
+            (format!("{site}/b/c/d.py"), true),
+            (format!("{site}/e/f.py"), true),
+            (format!("{site}/g/h/i/j.py"), true),
+        ];
+        let mut tree = Tree::empty();
+        for (path, _) in &paths {
+            tree.set(path, Kind::File, b"");
+        }
+        let bytes = tree.to_bytes().unwrap();
+        let pack = Pack::map(&file_of(&bytes), &[file_of(&bytes)]).unwrap();
+        for root in [Record::ROOT, GRAFTED] {
+            assert!(pack.is_installed(pack.at(root, site).unwrap()));
+            for (path, expected) in &paths {
+                assert_eq!(pack.is_installed(pack.at(root, path).unwrap()), *expected, "{path}");
+            }
+        }
     }
 
     #[test]

@@ -154,3 +154,16 @@ fn names_in(folder: &Path) -> Result<Vec<String>> {
     let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
     entries.map(|entry| entry.map(name).at("read", folder)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use rung_wasm_runtimes::pack::INSTALLED_AT;
+
+    use super::*;
+
+    #[test]
+    fn a_pack_has_the_packages_where_and_when_the_image_has_them() {
+        assert_eq!(GRAFTS.last(), Some(&SITE_PACKAGES));
+        assert_eq!(u64::from(INSTALLED_AT), rung_environment::MODIFIED_AT);
+    }
+}

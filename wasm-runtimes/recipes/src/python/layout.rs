@@ -32,6 +32,12 @@ const LAYOUT: [(Kind, &str); 8] = [
     ),
 ];
 
+/// The image's links to its time zone, which the packages that the tree is made from leave dangling.
+const LINKS: [(&str, &str); 2] = [
+    ("/etc/localtime", "/usr/share/zoneinfo/Etc/UTC"),
+    ("/usr/share/zoneinfo/localtime", "/etc/localtime"),
+];
+
 pub fn apply(tree: &mut Tree) {
     let [notes, others @ ..] = GRAFTS;
     tree.set(notes, Kind::Folder, b"");
@@ -42,5 +48,8 @@ pub fn apply(tree: &mut Tree) {
         for path in paths.split_whitespace() {
             tree.set(path, kind, b"");
         }
+    }
+    for (path, target) in LINKS {
+        tree.set(path, Kind::Symlink, target.as_bytes());
     }
 }
