@@ -4,7 +4,8 @@ use std::fs;
 use std::process::Command;
 
 use libtest_mimic::Trial;
-use serde_json::json;
+use rung_store::{Check, Data};
+use serde_json::{Value, json};
 
 use crate::rung::{AMPLE_TIME, Run, TESTS, assert_includes, assert_says, json, json_lines, rung};
 
@@ -16,6 +17,7 @@ pub fn trials() -> Vec<Trial> {
         what_a_package_lacks_in_wasm_climbs,
         a_session_takes_its_packages_state_along,
         what_the_environment_satisfies_is_not_installed,
+        a_paused_session_keeps_the_requirements_that_were_satisfied,
         a_granted_module_hides_the_librarys_in_a_folder_of_any_size,
     )
 }
@@ -72,6 +74,7 @@ fn what_a_package_lacks_in_wasm_climbs() {
         // With no parser named it takes lxml, whose tree is another.
         climbs("import bs4; print(bs4.BeautifulSoup('a'))", "<html><body><p>a</p></body></html>\n");
         climbs("import bs4; print(__import__('lxml').etree.Element('a').tag)", "a\n");
+        climbs("import bs4; print('get_include' in dir(__import__('lxml')))", "True\n");
         climbs("import markupsafe._speedups as c; print(c.__file__[-3:])", ".so\n");
         climbs("import yaml; print(yaml.load('[1]', yaml.CLoader))", "[1]\n");
         climbs("print(__import__('regex').escape('.'))", "\\.\n");
@@ -138,6 +141,29 @@ fn what_the_environment_satisfies_is_not_installed() {
     }
     let script = "# /// script\n# dependencies = ['tabulate>=0.9']\n# ///\nimport tabulate";
     assert_says(&job(&["--tier", "wasm", "-c", script]).run(), 0, &[]);
+}
+
+fn a_paused_session_keeps_the_requirements_that_were_satisfied() {
+    let run = |words: &[&str]| {
+        json(&rung(["run", "--json", AMPLE_TIME, "--session", "pinned"]).args(words).run())
+    };
+    let folder = crate::rung::data().join("sessions/pinned");
+    let stored = || Data::SESSION.unseal::<Value>(&folder, Check::Full).unwrap();
+    run(&["--pip", "jinja2>=3", "-c", "kept = 1"]);
+    let mut about = stored();
+    assert_eq!(about["layout"]["packages"]["pip"], json!(["jinja2>=3"]));
+
+    // To a rung with another lock, the session has a pin that its environment does not meet.
+    about["layout"]["packages"]["pip"] = json!(["jinja2==2.11.3"]);
+    fs::remove_file(folder.join("seal")).unwrap();
+    Data::SESSION.seal(&folder, &about).unwrap();
+    assert_includes(&run(&["-c", "kept"]), &json!({"tier": "wasm", "value": "1"}));
+    assert_includes(&run(&["--restart", "-c", "2"]), &json!({"tier": "wasm", "value": "2"}));
+    assert_eq!(stored()["layout"]["packages"]["pip"], json!(["jinja2==2.11.3"]));
+    // The climb has to install it, and there is no index.
+    let climbed = run(&["-c", "import subprocess; subprocess.run('true')"]);
+    assert_ne!(climbed["status"], "ok");
+    assert!(climbed.to_string().contains("jinja2==2.11.3"), "{climbed}");
 }
 
 fn a_granted_module_hides_the_librarys_in_a_folder_of_any_size() {

@@ -244,7 +244,11 @@ impl Tier for InterpreterTier {
     ) -> Result<Sandbox> {
         let saved_runtime = SavedRuntime::read(saved)?;
         let job_python = job_context.tier_state::<JobPython>();
-        if scope == RestoreScope::Files {
+        // The session's own environment met its requirements, which this rung's does not.
+        let needs_own_environment = self.engine == Engine::Python
+            && saved_runtime.installed.is_none()
+            && settings.needs_install();
+        if scope == RestoreScope::Files && !needs_own_environment {
             if let Some(installed) = saved_runtime.installed {
                 let runtime = self.with_packages(installed).await?;
                 let runtime = runtime.map_err(|need| Error::unsupported(need.reason))?;
@@ -253,11 +257,13 @@ impl Tier for InterpreterTier {
             return self.start_fresh(settings, job_context).await;
         }
         let runtime = Arc::new(self.saved_runtime(saved_runtime).await?);
-        if runtime.installed.is_some() {
+        if runtime.installed.is_some() || needs_own_environment {
             job_python.0.get_or_init(|| runtime.clone());
         }
         let mut sandbox = self.start(runtime, settings).await?;
-        saved::load_state(&mut sandbox, &saved.folder).await?;
+        if scope == RestoreScope::Whole {
+            saved::load_state(&mut sandbox, &saved.folder).await?;
+        }
         Ok(sandbox)
     }
 
