@@ -87,6 +87,8 @@ def _pack(paths: dict[int, str]) -> None:
     of_notebook, unmovable = export() if export else ({}, [])
     namespace = runner.State.namespace or {}
     _send_words(b"names", filter(shapes.is_variable, namespace))
+    if installs := sys.modules.get("rung_cell.installs"):
+        _send_words(b"stale_packages", sorted(installs.Installs.stale))
     hidden = Export.hidden = baseline.changes() + sorted(marks.calls) + unmovable
     write_text(_rung.report, b"unread", str(_unread_input()))
     Export.settings = _settings() | of_notebook
