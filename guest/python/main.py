@@ -14,6 +14,7 @@ from rung_cell.records import Request
 # Out of the way of the job's own descriptors.
 REPORT = min(1000, os.sysconf("SC_OPEN_MAX") - 2)
 REQUESTS = REPORT + 1
+INPUT = REPORT - 1
 OWN_PROCESS = os.getpid()
 
 
@@ -24,6 +25,33 @@ def send(record: bytes) -> None:
             record = record[os.write(REPORT, record) :]
     except OSError:
         pass
+
+
+class Input:
+    """The descriptor 0, which is the agent's pipe, or `/dev/null` while the work has no input."""
+
+    is_null = False
+
+    @classmethod
+    def choose(cls, request: Request) -> None:
+        wants_null = b"no_input" in request.fields
+        if wants_null == cls.is_null:
+            return
+        cls.is_null = wants_null
+        try:
+            if not wants_null:
+                os.dup2(INPUT, 0)
+                os.close(INPUT)
+                return
+            # A session may be resumed with an input.
+            if b"once" not in request.fields:
+                os.dup2(0, INPUT, inheritable=False)
+            null = os.open(os.devnull, os.O_RDONLY)
+            os.dup2(null, 0)
+            os.close(null)
+        except OSError:
+            # An earlier cell has closed the descriptor.
+            pass
 
 
 def meet_the_job(variables: list[str]) -> None:
@@ -51,6 +79,7 @@ def serve(request: Request) -> int:
 
         loading.load(request.values(b"module"))
         return 0
+    Input.choose(request)
     variables = request.values(b"variable")
     if variables:
         meet_the_job(variables)
