@@ -35,6 +35,7 @@ UNWATCHED = set(
     base64._a85chars base64._a85chars2 base64._b32rev base64._b32tab2 base64._b85chars
     base64._b85chars2 base64._b85dec logging._startTime sysconfig._CONFIG_VARS
     sysconfig._CONFIG_VARS_INITIALIZED tempfile._name_sequence tempfile.tempdir
+    typing.AsyncContextManager typing.ContextManager typing.Match typing.Pattern
     typing._overload_registry urllib.parse._hextobyte""".split()
 ).union(marks.PATHS)
 UNWATCHED_NAMES = {
