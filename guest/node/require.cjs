@@ -50,7 +50,9 @@ function readRequest() {
 }
 
 if (process.env.RUNG_REQUEST) {
-  const { readings, source } = readRequest();
+  const request = readRequest();
+  const { readings, source } = request;
+  require("./input.cjs").chooseForScript(request);
   if (readings[0].length > 0) require("./readings.cjs").repeat(parse(readings[0]));
   if (source) start.runStripped(source[0].toString());
   process.on("uncaughtExceptionMonitor", (error) => {

@@ -10,6 +10,7 @@ const { resolve } = require("node:path");
 const { inspect } = require("node:util");
 const { runInThisContext } = require("node:vm");
 const generators = require("./generators.cjs");
+const input = require("./input.cjs");
 const readings = require("./readings.cjs");
 const { parse, report, textOf, reportError } = require("./records.cjs");
 const cells = require("./shared/cells.cjs");
@@ -177,6 +178,7 @@ function takeState(action, records) {
 }
 
 function serve(records) {
+  input.chooseForCell(records);
   const action = records.action?.[0].toString();
   if (action === undefined) return run(records);
   if (action === "close") return process.exit(0);

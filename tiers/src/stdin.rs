@@ -19,6 +19,7 @@ pub type Input = Pin<Box<dyn AsyncRead + Send>>;
 /// An [`Input`] that is recorded, so that it can go back.
 pub struct Stdin {
     input: Input,
+    is_absent: bool,
     /// The bytes from `record_start` to `record_end`, or why they were not kept.
     record: io::Result<SpooledTempFile>,
     record_start: u64,
@@ -36,6 +37,7 @@ impl Stdin {
         let record = Ok(SpooledTempFile::new(RECORDED_IN_MEMORY));
         Self {
             input,
+            is_absent: false,
             record,
             record_start: 0,
             record_end: 0,
@@ -49,6 +51,17 @@ impl Stdin {
     /// Returns an input that is at its end.
     pub fn empty() -> Self {
         Self::new(Box::pin(tokio::io::empty()), &Policy::default())
+    }
+
+    /// Returns the input of work that was given none. Programs find `/dev/null`, and not an empty
+    /// pipe, which some would read in place of their files.
+    pub fn absent() -> Self {
+        Self { is_absent: true, ..Self::empty() }
+    }
+
+    /// Whether this is [`Stdin::absent`].
+    pub fn is_absent(&self) -> bool {
+        self.is_absent
     }
 
     /// Says that the input will not go back again.

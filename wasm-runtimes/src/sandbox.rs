@@ -174,6 +174,9 @@ async fn run(
     let result = async {
         let gone = || wasmtime::format_err!("the interpreter is gone");
         let instance = slot.as_mut().ok_or_else(gone)?;
+        if program.is_cell() || matches!(program, Program::Python(_) | Program::JavaScript(..)) {
+            instance.store.data_mut().set_no_input(program.declares_no_input());
+        }
         match program {
             Program::Python(request) | Program::JavaScript(_, request) => {
                 return instance.call(request, changes).await.map(Ending::Code);

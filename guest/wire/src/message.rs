@@ -201,12 +201,40 @@ pub enum Program {
     FindDatabases,
     /// Makes a wasm sandbox report which nodes its interpreter has open, as the record `open_files`.
     FindOpenFiles,
+    /// A [`Program::Command`] whose standard input is `/dev/null`. It is only for a new sandbox, since
+    /// a paused VM's agent may not know it.
+    CommandWithoutInput(Vec<Vec<u8>>),
 }
+
+/// The first record of a request for work that has no input. An older runner passes over it.
+const NO_INPUT: &[u8] = b"no_input 0\n";
 
 impl Program {
     /// Whether the program is a cell, whose interpreter stays and may outlive an interrupt.
     pub fn is_cell(&self) -> bool {
         matches!(self, Self::Cell(_) | Self::CellOf(..))
+    }
+
+    /// Tells the program's runner, if it has one, that its standard input is to be `/dev/null`.
+    pub fn declare_no_input(&mut self) {
+        if let Self::Python(request)
+        | Self::Cell(request)
+        | Self::JavaScript(_, request)
+        | Self::CellOf(_, request) = self
+        {
+            request.splice(..0, NO_INPUT.iter().copied());
+        }
+    }
+
+    /// Whether [`declare_no_input`](Self::declare_no_input) was the last to change the request.
+    pub fn declares_no_input(&self) -> bool {
+        matches!(
+            self,
+            Self::Python(request)
+            | Self::Cell(request)
+            | Self::JavaScript(_, request)
+            | Self::CellOf(_, request) if request.starts_with(NO_INPUT)
+        )
     }
 }
 

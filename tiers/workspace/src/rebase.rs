@@ -21,8 +21,13 @@ impl Workspace {
         unwritten: &BTreeSet<PathBuf>,
     ) {
         let root_origin = &mount.folder.origin;
-        let dentries = self.walk(mount.root);
+        let mut dentries = self.walk(mount.root);
         self.observations.keep_only(mount.root, &dentries);
+        // A folder that was left out whole stays the job's own, with all that is in it.
+        dentries.retain(|dentry| {
+            let above = usize::from(self.directory(dentry.node).is_err());
+            !dentry.path.ancestors().skip(above).any(|folder| unwritten.contains(folder))
+        });
         for (id, names) in self.leaves(&dentries) {
             if self.is_untouched(id, &names) {
                 for dentry in &names {

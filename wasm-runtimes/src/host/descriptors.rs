@@ -45,10 +45,6 @@ impl OpenFile {
     pub fn set_flags(&mut self, flags: Fdflags) {
         self.flags = flags.bits();
     }
-
-    fn is_pipe(&self) -> bool {
-        matches!(self.node, Node::Device(Device::Stdin | Device::Stdout | Device::Stderr))
-    }
 }
 
 #[derive(Clone, Encode, Decode)]
@@ -99,6 +95,11 @@ impl Descriptors {
 }
 
 impl Host {
+    /// Makes standard input look like `/dev/null`, or like a pipe again.
+    pub fn set_no_input(&mut self, has_no_input: bool) {
+        self.tree.has_no_input = has_no_input;
+    }
+
     /// Returns the nodes that the instance has open in the workspace, each as often as it is open.
     pub fn open_nodes(&self) -> Vec<NodeId> {
         let node = |open: &OpenFile| match open.node {
@@ -208,7 +209,9 @@ impl Host {
         let may_not_wait = self.is_command && open.flags().contains(Fdflags::NONBLOCK);
         let mut bytes = match open.node {
             _ if !open.readable => return Err(Errno::Badf.into()),
-            _ if open.is_pipe() && offset.is_some() => return Err(Errno::Spipe.into()),
+            _ if self.tree.is_pipe(open.node) && offset.is_some() => {
+                return Err(Errno::Spipe.into());
+            }
             node if self.tree.filetype(node) == Filetype::Directory => {
                 return Err(Errno::Isdir.into());
             }
@@ -246,10 +249,11 @@ impl Host {
     pub(super) async fn write(&mut self, fd: Fd, data: Vec<u8>, offset: Option<u64>) -> Result<()> {
         debug_assert!(data.len() <= MAX_CHUNK);
         let open = self.descriptors.get(fd)?;
+        let is_pipe = self.tree.is_pipe(open.node);
         let link = &mut self.tree.link;
         match open.node {
             _ if !open.writable => Err(Errno::Badf.into()),
-            _ if open.is_pipe() && offset.is_some() => Err(Errno::Spipe.into()),
+            _ if is_pipe && offset.is_some() => Err(Errno::Spipe.into()),
             Node::Device(Device::Stdout) => link.send(FromGuest::Stdout(data)).await,
             Node::Device(Device::Stderr) => link.send(FromGuest::Stderr(data)).await,
             Node::Device(_) => Ok(()),
@@ -270,7 +274,7 @@ impl Host {
     pub(super) async fn seek(&mut self, fd: Fd, distance: i64, whence: Whence) -> Result<u64> {
         let open = self.descriptors.get(fd)?;
         let base = match whence {
-            _ if open.is_pipe() => return Err(Errno::Spipe.into()),
+            _ if self.tree.is_pipe(open.node) => return Err(Errno::Spipe.into()),
             Whence::Set => 0,
             Whence::Cur => open.offset,
             Whence::End => self.tree.stat(open.node).await?.size,
@@ -282,7 +286,7 @@ impl Host {
 
     pub(super) fn tell(&mut self, fd: Fd) -> Result<u64> {
         let open = self.descriptors.get(fd)?;
-        if open.is_pipe() { Err(Errno::Spipe.into()) } else { Ok(open.offset) }
+        if self.tree.is_pipe(open.node) { Err(Errno::Spipe.into()) } else { Ok(open.offset) }
     }
 
     pub(super) async fn truncate(&mut self, fd: Fd, size: u64) -> Result<()> {
@@ -296,6 +300,9 @@ impl Host {
     }
 
     pub(super) async fn change(&mut self, node: Node, change: AttrChange) -> Result<()> {
+        if matches!(node, Node::System(record) if self.tree.pack.is_installed(record)) {
+            self.tree.permit(node, 0o200).await?;
+        }
         let Node::Work(node, _) = node else { return Err(Errno::Perm.into()) };
         self.tree.link.request(Request::SetAttr(node, change)).await.map(drop)
     }

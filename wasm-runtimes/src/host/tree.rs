@@ -9,13 +9,15 @@ use wasmtime_wasi::p1::types::{Errno, Filestat, Filetype};
 
 use super::mounts::Mounts;
 use super::{Climb, LinuxChanges, ParentLink, Result};
-use crate::pack::{Kind, Pack, Record};
+use crate::pack::{INSTALLED_AT, Kind, Pack, Record};
 
 const MAX_NAME: usize = 255;
 /// In a listing, mounts come after every record of the pack.
 const FIRST_MOUNT: u64 = 1 << 32;
 /// `st_dev` for the pack. `python/c/files.c` tells owners apart by it.
 const SYSTEM_DEVICE: u64 = 1;
+/// `st_dev` for the pack's installed packages, which are thus the job's.
+const PACKAGES_DEVICE: u64 = READ_ONLY_DEVICE - 1;
 /// Set in the `st_dev` of a read-only mount, for `access` in `python/rung_wasm/system.py`.
 const READ_ONLY_DEVICE: u64 = 1 << 16;
 
@@ -65,6 +67,8 @@ pub struct Tree {
     pub creation_mode: u16,
     /// Whether what only the VM has is taken to be absent, and does not climb.
     pub has_no_vm: bool,
+    /// Whether the running request has no input, so that standard input looks like `/dev/null`.
+    pub has_no_input: bool,
     /// What the session's VM has changed, as of the running request.
     pub linux_changes: Arc<LinuxChanges>,
 }
@@ -82,6 +86,7 @@ impl Tree {
             last_read,
             creation_mode: 0o755,
             has_no_vm: false,
+            has_no_input: false,
             linux_changes: Arc::default(),
         }
     }
@@ -199,8 +204,20 @@ impl Tree {
         Ok(())
     }
 
-    pub fn filetype(&self, node: Node) -> Filetype {
+    /// Returns the node that a program takes `node` for.
+    fn apparent(&self, node: Node) -> Node {
         match node {
+            Node::Device(Device::Stdin) if self.has_no_input => Node::Device(Device::Null),
+            node => node,
+        }
+    }
+
+    pub fn is_pipe(&self, node: Node) -> bool {
+        matches!(self.apparent(node), Node::Device(Device::Stdin | Device::Stdout | Device::Stderr))
+    }
+
+    pub fn filetype(&self, node: Node) -> Filetype {
+        match self.apparent(node) {
             Node::System(record) => match self.pack.kind(record) {
                 Kind::File => Filetype::RegularFile,
                 Kind::Symlink => Filetype::SymbolicLink,
@@ -218,11 +235,16 @@ impl Tree {
     }
 
     pub async fn stat(&mut self, node: Node) -> Result<Filestat> {
+        let node = self.apparent(node);
         let filetype = self.filetype(node);
         let dev = SYSTEM_DEVICE;
         let ino = inode(node);
         let mut stat =
             Filestat { dev, ino, filetype, nlink: 1, size: 0, atim: 0, mtim: 0, ctim: 0 };
+        if matches!(node, Node::System(record) if self.pack.is_installed(record)) {
+            stat.dev = PACKAGES_DEVICE;
+            [stat.atim, stat.mtim, stat.ctim] = [u64::from(INSTALLED_AT) * 1_000_000_000; 3];
+        }
         let mut times = Default::default();
         let mode = match (node, filetype) {
             (Node::Work(node, _), _) => {

@@ -127,7 +127,8 @@ impl Sandbox {
         let words = long_script::take_words(&mut command.words);
         let program = match command.terminal {
             Some(window) => Program::Terminal(words, window),
-            None => Program::Command(words),
+            None if command.has_input => Program::Command(words),
+            None => Program::CommandWithoutInput(words),
         };
         let (launch, ends) = Launch::new(&program, &setup, self.limiter.command_entry()?, &place)?;
         drop(program);

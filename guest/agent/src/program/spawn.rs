@@ -11,7 +11,7 @@ use std::os::unix::fs::fchown;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 
 use rung_wire::agent::ContextOptions;
 use rung_wire::layout::USER_ID;
@@ -125,6 +125,7 @@ impl Launch {
         let is_privileged = place.as_root;
         let (mut command, script) = match program {
             Program::Command(words)
+            | Program::CommandWithoutInput(words)
             | Program::Terminal(words, _)
             | Program::Privileged(words)
             | Program::JavaScript(words, _)
@@ -144,6 +145,10 @@ impl Launch {
             }
             _ => attach_pipes(&mut command)?,
         };
+        if matches!(program, Program::CommandWithoutInput(_)) {
+            // This closes the pipe's reading end, so whatever is fed to it is dropped.
+            command.stdin(Stdio::null());
+        }
         let mut passed = Vec::new();
         if let Program::Python(_)
         | Program::Cell(_)
