@@ -60,7 +60,7 @@ pub async fn run(
         }
         has_values |= outcome.value.is_some();
         store.writer.describe(session.workspace(), &mut outcome, reporter);
-        reporter.outcome(&outcome);
+        reporter.outcome(&outcome, Some(cell));
         if status == 0 {
             status = outcome.process_status();
         }

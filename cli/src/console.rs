@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use rung_api::{Hint, RunResult, When};
+use rung_api::{Hint, RunResult, TierName, When};
 use rung_scheduler::Outcome;
 
 use crate::logging;
@@ -77,12 +77,16 @@ pub fn explanation(outcome: &Outcome) -> impl Iterator<Item = String> {
     error.map(|error| error.message.clone()).chain(hint)
 }
 
-/// Returns where a job ran, why, and for how long.
-pub fn summary(outcome: &Outcome) -> Option<String> {
+/// Returns where a job ran, why, and for how long. `may_have_climbed` is for a cell of a session that
+/// is not pinned to a tier.
+pub fn summary(outcome: &Outcome, may_have_climbed: bool) -> Option<String> {
     let backend = outcome.backend?;
     let reason = match &outcome.escalation {
         Some(climb) if climb.when == When::During => format!("it climbed because {}", climb.reason),
         Some(climb) => climb.reason.clone(),
+        None if may_have_climbed && backend.tier() != TierName::Wasm => {
+            "the session was already there".into()
+        }
         None => "it did not climb".into(),
     };
     Some(format!("tier {} ({backend}), {:.1?}: {reason}", backend.tier(), outcome.usage.wall))

@@ -17,6 +17,9 @@ const CACHES: [&str; 7] = [
     ".ruff_cache",
 ];
 
+/// How the name of the folder ends that setuptools leaves in a project which it installs.
+const BUILD_METADATA: &[u8] = b".egg-info";
+
 /// Returns a line about the working directory's new and changed files, unless all are caches.
 pub fn notice(workspace: &mut Workspace) -> Option<String> {
     let changes =
@@ -34,4 +37,16 @@ fn is_cache(path: &Path) -> bool {
     // `git status` rewrites the index.
     path.ends_with(".git/index")
         || path.iter().any(|name| CACHES.iter().any(|cache| name == *cache))
+        || path.iter().any(|name| name.as_encoded_bytes().ends_with(BUILD_METADATA))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_an_editable_install_leaves_is_a_cache() {
+        assert!(is_cache(Path::new("src/shop.egg-info/PKG-INFO")));
+        assert!(!is_cache(Path::new("src/shop/egg-info.txt")));
+    }
 }

@@ -61,7 +61,8 @@ async fn read_and_run(
             continue;
         }
         ctrl_c.reset()?;
-        let outcome = ctrl_c.run(session, &Cell::new(source), reporter).await;
+        let cell = Cell::new(source);
+        let outcome = ctrl_c.run(session, &cell, reporter).await;
         store.note(outcome.as_ref(), session, reporter);
         let Some(mut outcome) = outcome else { break };
         if outcome.tier() == Some(TierName::Vm) {
@@ -71,7 +72,7 @@ async fn read_and_run(
             reporter.event(Event::Stdout(format!("{value}\n").into()));
         }
         store.writer.describe(session.workspace(), &mut outcome, reporter);
-        reporter.outcome(&outcome);
+        reporter.outcome(&outcome, Some(&cell));
         if is_over(session, &outcome) {
             return Ok(outcome.process_status());
         }

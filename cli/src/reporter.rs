@@ -1,7 +1,7 @@
 //! What the user sees of a job or a cell, while it runs and when it has ended.
 
-use rung_api::{Backend, Event, Moved, Status};
-use rung_scheduler::{Job, Outcome, Scheduler};
+use rung_api::{Backend, Event, Moved, Status, TierName};
+use rung_scheduler::{Cell, Job, Outcome, Scheduler};
 
 use crate::console;
 use crate::printer::Printer;
@@ -36,7 +36,7 @@ impl Reporter<'_> {
                 self.progress.clear();
                 match event {
                     Event::Moved(moved) => {
-                        if let Some(line) = losses(&moved) {
+                        if let Some(line) = losses(&moved, self.job.native) {
                             self.printer.say(line);
                         }
                     }
@@ -46,13 +46,14 @@ impl Reporter<'_> {
         }
     }
 
-    pub fn outcome(&mut self, outcome: &Outcome) {
+    /// Prints the outcome of a job, or of its `cell`.
+    pub fn outcome(&mut self, outcome: &Outcome, cell: Option<&Cell>) {
         self.progress.clear();
         if !self.json {
-            self.warn(outcome);
+            self.warn(outcome, cell);
         }
         if self.verbose
-            && let Some(line) = console::summary(outcome)
+            && let Some(line) = console::summary(outcome, cell.is_some() && self.job.tier.is_none())
         {
             self.printer.say(line);
         }
@@ -64,7 +65,7 @@ impl Reporter<'_> {
     }
 
     /// Says what a reader of the JSON would see in its fields.
-    fn warn(&mut self, outcome: &Outcome) {
+    fn warn(&mut self, outcome: &Outcome, cell: Option<&Cell>) {
         let printer = self.printer;
         // Output that was cut explains itself, unless the job failed in another way too.
         if outcome.truncated && outcome.status != Status::Quota {
@@ -88,7 +89,9 @@ impl Reporter<'_> {
                 hosts.join(", ")
             ));
         }
-        if outcome.restarted {
+        if outcome.restarted && cell.is_some_and(Cell::is_restart) {
+            printer.say("restarted the interpreter, with no variables; files and installs remain");
+        } else if outcome.restarted {
             printer.say("the interpreter has ended, and its variables with it; the files remain");
         }
         if outcome.backend.is_none() || outcome.backend == self.described {
@@ -106,7 +109,8 @@ impl Reporter<'_> {
     }
 }
 
-fn losses(moved: &Moved) -> Option<String> {
+fn losses(moved: &Moved, tier: TierName) -> Option<String> {
+    let place = if tier == TierName::Vm { "the VM" } else { "Linux" };
     let what = if moved.lost.is_empty() { "its variables".into() } else { moved.lost.join(", ") };
-    (!moved.whole).then(|| format!("the session moved to the VM without {what}"))
+    (!moved.whole).then(|| format!("the session moved to {place} without {what}"))
 }

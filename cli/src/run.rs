@@ -124,7 +124,7 @@ async fn once(reporter: &mut Reporter<'_>, writer: &OutputWriter) -> u8 {
         }
     }
     if !is_cut_short {
-        reporter.outcome(&outcome);
+        reporter.outcome(&outcome, None);
     }
     outcome.process_status()
 }

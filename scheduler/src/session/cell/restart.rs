@@ -6,10 +6,16 @@ use super::CellRun;
 use crate::attempt::Attempts;
 use crate::{Cell, Placed};
 
-impl CellRun<'_> {
+impl Cell {
     /// Whether the cell asks for its context to be restarted, and for nothing else.
+    pub fn is_restart(&self) -> bool {
+        self.source.trim_ascii() == b"%restart"
+    }
+}
+
+impl CellRun<'_> {
     pub(super) fn is_restart(&self) -> bool {
-        self.cell.source.trim_ascii() == b"%restart"
+        self.cell.is_restart()
     }
 
     pub(super) async fn restart(&mut self, attempts: &mut Attempts<'_>) -> Result<Placed<()>> {

@@ -124,7 +124,9 @@ fn explain(outcome: &Outcome, answer: &mut Answer) {
     if let Some(moved) = outcome.moved.as_ref().filter(|moved| !moved.whole) {
         let lost = moved.lost.join(", ");
         answer.note(format!(
-            "The interpreter moved to a VM. Define again what could not move: {lost}."
+            "The interpreter moved to Linux, without the state of: {lost}. Define again any of these \
+             that is a variable of yours. Any other belongs to a library, and needs attention only \
+             if your code had changed its settings."
         ));
     }
     if outcome.truncated {
