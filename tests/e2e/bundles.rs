@@ -78,7 +78,8 @@ fn what_a_package_lacks_in_wasm_climbs() {
         climbs("import markupsafe._speedups as c; print(c.__file__[-3:])", ".so\n");
         climbs("import yaml; print(yaml.load('[1]', yaml.CLoader))", "[1]\n");
         climbs("print(__import__('regex').escape('.'))", "\\.\n");
-        climbs("import os, six; print(os.access(six.__file__, os.W_OK))", "True\n");
+        climbs("import os; print(os.access('/usr/local/lib', os.W_OK))", "True\n");
+        climbs("import os, jinja2; print(os.chmod(jinja2.__path__[0] + '/..', 0o755))", "None\n");
         climbs("import dbm.gnu; print(dbm.gnu.error)", "<class '_gdbm.error'>\n");
         climbs("import six; print(open(six.__file__, 'a').mode)", "a\n");
         for (code, name) in
