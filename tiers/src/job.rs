@@ -56,6 +56,9 @@ pub struct JobSettings {
 
     /// For anything but Python: the size of a terminal to run the work on, as that changes.
     pub terminal: Option<watch::Receiver<Window>>,
+    /// Whether the work is given an input. If not, its standard input is `/dev/null`, and any
+    /// [`Input`](crate::Input) is left unread.
+    pub has_input: bool,
     /// Whether the input is shared with a prompt or a shell, and so must not be read ahead.
     pub shares_input: bool,
     /// What the caller does with the standard output and error.
@@ -116,6 +119,7 @@ impl Default for JobSettings {
             native: TierName::Vm,
             most_memory: ByteSize(u64::MAX),
             terminal: None,
+            has_input: true,
             shares_input: false,
             output: OutputUse::default(),
             wants_value: false,

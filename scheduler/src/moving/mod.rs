@@ -120,10 +120,11 @@ impl Move<'_, '_> {
         let position = self.attempts.streams.stdin.position();
         let mut packer =
             Packer::new(interpreter, self.attempts.settings, self.driver, self.workspace)?;
+        let mut stale = Vec::new();
         let carried = {
             // Rebuilding an object can run its code, which must call no tool.
             let _no_tools = self.attempts.refuse_tool_calls();
-            Box::pin(self.carry(&mut packer)).await
+            Box::pin(self.carry(&mut packer, &mut stale)).await
         };
         self.attempts.outcome.usage.wall = wall_before + start.elapsed();
         let Arrival { context, by, mut lost } = match carried {
@@ -139,6 +140,13 @@ impl Move<'_, '_> {
         };
         self.workspace.keep_changes();
         self.workspace.forget_refusals();
+        if !stale.is_empty() {
+            self.attempts.streams.job_context.record().warnings.push(format!(
+                "the interpreter moved to Linux, and from this cell on uses what is now installed \
+                 of {}; variables keep their earlier values",
+                stale.join(", ")
+            ));
+        }
         let mut named = BTreeSet::new();
         lost.retain(|name| named.insert(name.clone()));
         debug!(?by, lost = lost.len(), "a context has moved to Linux");
@@ -149,8 +157,10 @@ impl Move<'_, '_> {
     }
 
     /// Tries a transfer and a replay, as far as each could help, and takes the one that loses less.
-    async fn carry(&mut self, packer: &mut Packer<'_>) -> Result<Arrival> {
+    /// `stale` gets the packages that were installed after wasm had loaded them.
+    async fn carry(&mut self, packer: &mut Packer<'_>, stale: &mut Vec<String>) -> Result<Arrival> {
         let (packed, wasm_memory) = packer.pack().await;
+        stale.clone_from(&packed.stale_packages);
         let first_memory = self.destination.memory();
         if wasm_memory > self.attempts.settings.policy.memory.0 / 3 {
             self.grow();

@@ -178,7 +178,7 @@ impl Contexts {
         if all.len() >= MAX_CONTEXTS {
             return Err(Error::quota(format!("a session has at most {MAX_CONTEXTS} contexts")));
         }
-        let context = Context::new(id.clone(), language, first_tier(), Stdin::empty());
+        let context = Context::new(id.clone(), language, first_tier(), Stdin::absent());
         all.insert(id.clone(), context.clone());
         Ok(context)
     }

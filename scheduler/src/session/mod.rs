@@ -114,7 +114,8 @@ impl Session {
         input: Input,
     ) -> Self {
         let tier = scheduler.tiers.ladder(&settings, language, None).first_tier();
-        let stdin = Stdin::new(input, &settings.policy);
+        let stdin =
+            if settings.has_input { Stdin::new(input, &settings.policy) } else { Stdin::absent() };
         let contexts = Contexts::new(language, tier, stdin);
         let (visitor, visits) = mpsc::unbounded_channel();
         let turns = Turns::new(scheduler.new_workspace(&settings), visits, contexts.own_id());

@@ -146,6 +146,9 @@ impl Sandbox {
             // node's runner expects the record even when there is nothing to replay.
             add_readings(&mut program, &[]);
         }
+        if streams.stdin.is_absent() {
+            program.declare_no_input();
+        }
         let mut state = RunState::new(limits, workspace, streams.stdin.position());
         let is_cell = program.is_cell();
         match streams.detached.take() {

@@ -28,7 +28,8 @@ impl Session {
             context.record.is_copy = true;
         }
         let mut copies = Vec::new();
-        for settings in settings {
+        for mut settings in settings {
+            settings.has_input = false;
             let job = Job::with_settings(Work::new(self.language, self.script.clone()), settings);
             let usage = self.job_context.usage().forked();
             let (workspace, mut copy) = block_in_place(|| {
