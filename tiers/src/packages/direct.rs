@@ -140,7 +140,8 @@ impl Packages {
     }
 
     fn script_input(&self) -> String {
-        let requirements = self.indexes.iter().chain(&self.pip).chain(&self.direct);
+        // pip asks the index for a name unless an earlier line has supplied it.
+        let requirements = self.indexes.iter().chain(&self.direct).chain(&self.pip);
         let constraints = self.constraints.iter().map(|line| format!("c {line}\n"));
         requirements.map(|line| format!("r {line}\n")).chain(constraints).collect()
     }

@@ -62,7 +62,7 @@ impl Workspace {
 
     /// Makes each `rw` mount's folder on the host as the job left it, deletions included, as one
     /// record in `journal`. Files go as in [`save`](Self::save), except that they keep all of their
-    /// permission bits. If nothing is pending, no disk is touched.
+    /// permission bits, and that a Python virtual environment is left out. If nothing is pending, no disk is touched.
     ///
     /// After an error the host's folders are as they were, and the changes are still pending. A
     /// name that fails once others have changed is in [`Saved::failures`] instead.
@@ -73,10 +73,14 @@ impl Workspace {
     pub fn apply(&mut self, journal: &Journal) -> Result<Applied, ApplyError> {
         self.keep_changes();
         let mounts = self.grants().writable_mounts().into_iter();
-        let update = |mount: Mount| MountUpdate {
-            difference: self.difference(mount.root),
-            mount,
-            saved: Saved::default(),
+        let update = |mount: Mount| {
+            let mut difference = self.difference(mount.root);
+            let virtual_environments = self.leave_out_environments(&mount, &mut difference);
+            MountUpdate {
+                mount,
+                difference,
+                saved: Saved { virtual_environments, ..Saved::default() },
+            }
         };
         let mut updates: Vec<_> = mounts.map(update).collect();
         // The locks are held until the workspace has been rebased on the files that were written.
@@ -186,7 +190,7 @@ impl Workspace {
             return;
         }
         let written: BTreeSet<_> = saved.written.iter().map(PathBuf::as_path).collect();
-        let mut unwritten = BTreeSet::new();
+        let mut unwritten: BTreeSet<_> = saved.virtual_environments.iter().cloned().collect();
         let mut done = Vec::<&Path>::new();
         for (Change { path, .. }, node) in &difference.changes {
             if node.is_some() && !written.contains(path.as_path()) {

@@ -63,6 +63,7 @@ mod stream;
 mod tree;
 mod undo;
 mod version;
+mod virtual_environments;
 mod walk;
 
 pub use apply::Applied;

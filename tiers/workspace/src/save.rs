@@ -30,6 +30,8 @@ pub struct Saved {
     pub kept: Vec<PathBuf>,
     /// Git's hooks and settings whose changes were left out, wholly or in part, sorted.
     pub git_settings: Vec<PathBuf>,
+    /// The Python virtual environments that were left out of an `rw` mount.
+    pub virtual_environments: Vec<PathBuf>,
     /// What could not be written.
     pub failures: Vec<SaveFailure>,
 }

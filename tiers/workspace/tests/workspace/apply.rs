@@ -9,6 +9,52 @@ use rung_workspace::{Access, Grants};
 
 use crate::guest::{Guest, describe, populate};
 
+/// Makes the job's `folder`, which must exist, a virtual environment.
+fn make_environment(guest: &mut Guest, folder: &str) {
+    let steps = ["put F/pyvenv.cfg job", "mkdir F/bin", "symlink F/bin/python /usr/bin/python3"];
+    for step in steps {
+        guest.run(&step.replace('F', folder)).unwrap();
+    }
+}
+
+#[test]
+fn a_virtual_environment_is_left_out_and_the_jobs_work_is_not() {
+    let mut guest = Guest::mounted(
+        "old/ old/pyvenv.cfg=host old/bin/ old/bin/tool=host src/ used/ used/pyvenv.cfg=host",
+    );
+    for step in ["rm old/bin/tool", "rmdir old/bin", "rm old/pyvenv.cfg", "rmdir old"] {
+        guest.run(step).unwrap();
+    }
+    for step in
+        ["mkdir old", "mkdir new", "mkdir app", "put app/main.py work", "put used/notes work"]
+    {
+        guest.run(step).unwrap();
+    }
+    for folder in ["old", "new", "app", "src", "used"] {
+        make_environment(&mut guest, folder);
+    }
+    for round in 0..2 {
+        guest.run(&format!("put note {round}")).unwrap();
+        let saved = guest.try_apply().unwrap().mounts.remove(0).1;
+        assert_eq!(saved.virtual_environments[..2], ["new", "old"].map(Path::new));
+        for (path, text) in [
+            ("old/pyvenv.cfg", Some("host")),
+            ("old/bin/tool", Some("host")),
+            ("app/main.py", Some("work")),
+            ("app/pyvenv.cfg", Some("job")),
+            ("used/notes", Some("work")),
+            ("used/pyvenv.cfg", Some("host")),
+            ("src/pyvenv.cfg", Some("job")),
+        ] {
+            let found = fs::read_to_string(guest.host("granted").join(path));
+            assert_eq!(found.ok().as_deref(), text, "{path}");
+        }
+        assert!(!guest.host("granted/new").exists());
+        assert_eq!(guest.text("old/pyvenv.cfg").unwrap(), "job");
+        assert_eq!(guest.list("old/bin"), ["python"]);
+    }
+}
+
 #[test]
 fn a_later_application_leaves_the_users_edits_alone() {
     let cases = [
