@@ -146,7 +146,8 @@ fn what_the_environment_satisfies_is_not_installed() {
 
 fn a_paused_session_keeps_the_requirements_that_were_satisfied() {
     let run = |words: &[&str]| {
-        json(&rung(["run", "--json", AMPLE_TIME, "--session", "pinned"]).args(words).run())
+        let mut command = rung(["run", "--json", AMPLE_TIME, "--session", "pinned"]);
+        json(&command.args(words).env_remove("RUNG_PIP_INDEX").run())
     };
     let folder = crate::rung::data().join("sessions/pinned");
     let stored = || Data::SESSION.unseal::<Value>(&folder, Check::Full).unwrap();
@@ -155,16 +156,14 @@ fn a_paused_session_keeps_the_requirements_that_were_satisfied() {
     assert_eq!(about["layout"]["packages"]["pip"], json!(["jinja2>=3"]));
 
     // To a rung with another lock, the session has a pin that its environment does not meet.
-    about["layout"]["packages"]["pip"] = json!(["jinja2==2.11.3"]);
+    about["layout"]["packages"]["pip"] = json!(["jinja2==3.1.4"]);
     fs::remove_file(folder.join("seal")).unwrap();
     Data::SESSION.seal(&folder, &about).unwrap();
     assert_includes(&run(&["-c", "kept"]), &json!({"tier": "wasm", "value": "1"}));
     assert_includes(&run(&["--restart", "-c", "2"]), &json!({"tier": "wasm", "value": "2"}));
-    assert_eq!(stored()["layout"]["packages"]["pip"], json!(["jinja2==2.11.3"]));
-    // The climb has to install it, and there is no index.
-    let climbed = run(&["-c", "import subprocess; subprocess.run('true')"]);
-    assert_ne!(climbed["status"], "ok");
-    assert!(climbed.to_string().contains("jinja2==2.11.3"), "{climbed}");
+    assert_eq!(stored()["layout"]["packages"]["pip"], json!(["jinja2==3.1.4"]));
+    let climbed = run(&["-c", "import jinja2, subprocess; jinja2.__version__"]);
+    assert_includes(&climbed, &json!({"tier": "vm", "value": "'3.1.4'"}));
 }
 
 fn a_granted_module_hides_the_librarys_in_a_folder_of_any_size() {
