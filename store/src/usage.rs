@@ -62,9 +62,13 @@ impl Store {
             if total > cap
                 && let Some(draft) = self.draft(&entry.name)?
             {
-                draft.discard(&self.entry_path(&entry.name))?;
                 total -= entry.bytes;
-                removed.push(entry);
+                // Another rung may have pruned the entry since it was listed.
+                let folder = self.entry_path(&entry.name);
+                if folder.exists() {
+                    draft.discard(&folder)?;
+                    removed.push(entry);
+                }
             }
         }
         Ok(removed)
@@ -93,5 +97,16 @@ mod tests {
         let removed = store.prune(5 << 19, |entry| entry.kind() != "needed").unwrap();
         assert_eq!(removed.iter().map(CacheEntry::kind).collect::<Vec<_>>(), ["old", "new"]);
         assert_eq!(store.entries().unwrap().len(), 2);
+    }
+
+    #[test]
+    fn an_entry_that_another_rung_prunes_meanwhile_is_no_error() {
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::at(home.path()).unwrap();
+        let fill = |build: &crate::Build<'_>| build.write(build.out().join("a"), "a");
+        store.ensure(&Recipe::new("layer", "", 0), &Silent, fill).unwrap();
+        let prune_first = |_: &CacheEntry| store.prune(0, |_| true).unwrap().len() == 1;
+        assert!(store.prune(0, prune_first).unwrap().is_empty());
+        assert!(store.entries().unwrap().is_empty());
     }
 }
