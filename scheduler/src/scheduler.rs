@@ -147,7 +147,9 @@ impl Scheduler {
 
     /// Runs a job that has no input.
     pub async fn run(&self, job: &Job) -> Finished {
-        self.run_streaming(job, Box::pin(tokio::io::empty()), &mut drop).await
+        let mut job = job.clone();
+        job.has_input = false;
+        self.run_streaming(&job, Box::pin(tokio::io::empty()), &mut drop).await
     }
 
     /// Runs a job, and tells `events` what happens meanwhile. Dropping the future ends the job.

@@ -34,7 +34,8 @@ impl LanguageDriver for Shell {
         let words = command_line(start.into_iter().chain(arguments))?;
         Ok(match &job.terminal {
             Some(window) => Program::Terminal(words, *window.borrow()),
-            None => Program::Command(words),
+            None if job.has_input => Program::Command(words),
+            None => Program::CommandWithoutInput(words),
         })
     }
 

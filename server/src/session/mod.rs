@@ -162,6 +162,7 @@ impl ServerSession {
 
     /// Connects `job` to this session's prompts, and sets the limits that the server enforces.
     fn configure(&self, app: &App, key: &Arc<Key>, job: &mut JobSettings) {
+        job.has_input = false;
         job.most_memory = app.admission.most_memory(key);
         let prompts = PromptSource::new(app.prompts.clone(), key.clone(), Some(self.id.clone()));
         let mut state = self.state();
