@@ -285,6 +285,13 @@ fn check(folders: Vec<(PathBuf, Saved)>, reporter: &Reporter<'_>) -> Result<()> 
                 path.display()
             ));
         }
+        if let Some(names) = console::some_of(&saved.virtual_environments) {
+            reporter.printer.say(format_args!(
+                "left out {names} in {}: a virtual environment that the job made works only in \
+                 its sandbox",
+                path.display()
+            ));
+        }
         failures.extend(saved.failures.iter().map(|why| format!("in {}: {why}", path.display())));
     }
     match &failures[..] {

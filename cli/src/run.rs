@@ -33,6 +33,7 @@ pub async fn run(
     }
     let stop = &Stop::on_signals()?;
     job.terminal = tty.then(terminal::window).transpose()?;
+    job.has_input = matches!(mode, Mode::Prompt) || stdin::has_input();
     let writer = output.open()?;
     let printer = Printer::new(stop.clone());
     if !json {

@@ -10,7 +10,7 @@ use std::task::{Context, Poll, ready};
 
 use parking_lot::Mutex;
 use rung_scheduler::Input;
-use rustix::fs::{FileType, SeekFrom};
+use rustix::fs::{FileType, SeekFrom, Stat};
 use rustix::net::RecvFlags;
 use rustix::pipe::SpliceFlags;
 use rustix::stdio::stdin;
@@ -27,6 +27,17 @@ pub fn is_own_terminal() -> bool {
     io::stdin().is_terminal()
         && rustix::termios::tcgetpgrp(stdin())
             .map_or(true, |group| group == rustix::process::getpgrp())
+}
+
+/// Returns whether rung has an input to pass on: `/dev/null` is none, nor is a terminal that rung
+/// may not read.
+pub fn has_input() -> bool {
+    if io::stdin().is_terminal() {
+        return is_own_terminal();
+    }
+    let device = |status: Stat| (FileType::from_raw_mode(status.st_mode), status.st_rdev);
+    let null = rustix::fs::stat("/dev/null").map(device);
+    !null.is_ok_and(|null| rustix::fs::fstat(stdin()).map(device) == Ok(null))
 }
 
 /// rung's standard input. It holds no `Peeker` where the input cannot be peeked at.

@@ -225,7 +225,8 @@ impl App {
     }
 
     async fn run_admitted(&self, new: OneShot, events: EventSender) -> Placed<RunEnd> {
-        let OneShot { job, stdin, collects, .. } = new;
+        let OneShot { mut job, stdin, collects, .. } = new;
+        job.has_input = !stdin.is_empty();
         let input = Box::pin(Cursor::new(stdin));
         let mut send = |event| events.send(event);
         let Finished { outcome, workspace, .. } =

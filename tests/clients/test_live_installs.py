@@ -137,6 +137,26 @@ def test_a_command_makes_a_package_stale_in_wasm(
     assert (untouched["value"], untouched["hint"], untouched["tier"]) == ("1", None, "wasm")
 
 
+@in_loop
+async def test_a_climb_says_that_a_stale_package_changes(index: dict[str, str]) -> None:
+    async with over_stdio(*FAST_LINUX, env=index) as client:
+        await works(client, code="import tabulate; kept = 42")
+        assert REASON in await works(client, "install_packages", pip=["tabulate==99"])
+        climbed = await works(client, code="import ctypes; tabulate.__version__, kept")
+        assert "('99', 42)" in climbed
+        assert "uses what is now installed of tabulate" in climbed
+        assert "VM" not in climbed
+
+
+def test_the_prompt_words_a_restart_and_a_cell_after_a_climb() -> None:
+    words = [BINARY, "repl", "-v", *FAST_LINUX]
+    typed = "import ctypes\n1\n%restart\n"
+    said = subprocess.run(words, input=typed, capture_output=True, text=True).stderr
+    assert "the session was already there" in said.splitlines()[1]
+    assert "restarted the interpreter" in said
+    assert "has ended" not in said
+
+
 def test_e2bs_client_is_told_on_stderr(
     index: dict[str, str],
     operator: Any,  # noqa: F811
