@@ -152,7 +152,8 @@ def test_the_prompt_words_a_restart_and_a_cell_after_a_climb() -> None:
     words = [BINARY, "repl", "-v", *FAST_LINUX]
     typed = "import ctypes\n1\n%restart\n"
     said = subprocess.run(words, input=typed, capture_output=True, text=True).stderr
-    assert "the session was already there" in said.splitlines()[1]
+    summaries = [line for line in said.splitlines() if line.startswith("rung: tier ")]
+    assert summaries[1].endswith("the session was already there")
     assert "restarted the interpreter" in said
     assert "has ended" not in said
 
