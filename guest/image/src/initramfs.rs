@@ -1,4 +1,4 @@
-//! The guest's initramfs: the agent, the cell runner and the drivers that reach the root image.
+//! The guest's initramfs: the agent, the cell runner with its spare IPython, and the disks' drivers.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use rung_store::{PathContext, Progress, Recipe, Result, Store};
 
-use crate::{Initramfs, Kernel};
+use crate::{Initramfs, Kernel, spare_ipython};
 
 const ARCHIVE: &str = "initramfs.cpio";
 
@@ -25,9 +25,10 @@ pub(crate) fn ensure(store: &Store, kernel: &Kernel, progress: &dyn Progress) ->
             let name = path.file_name().unwrap_or_default().display().to_string();
             modules.push((name, fs::read(&path).at("read", &path)?));
         }
+        let ipython = spare_ipython::make(build, store, progress)?;
         let path = build.out().join(ARCHIVE);
         File::create(&path)
-            .and_then(|file| write(BufWriter::new(file), &modules))
+            .and_then(|file| write(BufWriter::new(file), &ipython, &modules))
             .at("write", &path)
     })?;
     Ok(entry.join(ARCHIVE))
@@ -38,18 +39,20 @@ pub(crate) fn find(store: &Store, kernel: &Kernel) -> Result<Option<PathBuf>> {
 }
 
 pub(crate) fn recipe(kernel: &Kernel) -> Result<Recipe> {
+    let recipe = Recipe::new("initramfs", "the guest's initramfs", 16);
     // Modules fit one release only, and a kernel that is fetched again may be a newer one.
-    Ok(Recipe::new("initramfs", "the guest's initramfs", 16)
+    Ok(spare_ipython::with_inputs(recipe)
         .input(env!("EMBEDDED_DIGEST"))
         .input(MODULES.join(" "))
         .input(kernel.release()?))
 }
 
-fn write(writer: impl Write, modules: &[(String, Vec<u8>)]) -> io::Result<()> {
+fn write(writer: impl Write, ipython: &[u8], modules: &[(String, Vec<u8>)]) -> io::Result<()> {
     let mut archive = Initramfs::new(writer);
     for (path, mode, bytes) in EMBEDDED {
         archive.file(path, *mode, bytes)?;
     }
+    archive.file(spare_ipython::PATH, 0o644, ipython)?;
     // Init loads them in the order of their names.
     for (index, (name, bytes)) in modules.iter().enumerate() {
         archive.file(&format!("modules/{index:02}-{name}"), 0o644, bytes)?;
@@ -64,7 +67,7 @@ mod tests {
 
     fn archive(modules: &[(String, Vec<u8>)]) -> Vec<(String, u32, Vec<u8>)> {
         let mut bytes = Vec::new();
-        write(&mut bytes, modules).unwrap();
+        write(&mut bytes, b"", modules).unwrap();
         entries(&bytes)
     }
 

@@ -11,6 +11,7 @@ mod initramfs;
 mod kernel;
 mod root;
 pub mod runsc;
+mod spare_ipython;
 mod tree;
 
 use std::path::{Path, PathBuf};

@@ -29,18 +29,25 @@ _sought: set[str] = set()
 
 
 class Finder:
-    """Has the other finders find a module, and puts a `Loader` before theirs."""
+    """Has the other finders find a module, and puts a `Loader` before theirs.
+
+    If they find no IPython, it offers the spare one.
+    """
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name not in HOOKS or name in _sought:
+        if (name not in HOOKS and name != "IPython") or name in _sought:
             return None
         _sought.add(name)
         try:
             spec: Any = sys.modules["_frozen_importlib"]._find_spec(name, path, target)
         finally:
             _sought.remove(name)
-        if spec is not None and hasattr(spec.loader, "exec_module"):
+        if spec is None and name == "IPython":
+            from rung_cell import spare_ipython
+
+            return spare_ipython.offer()
+        if spec is not None and name in HOOKS and hasattr(spec.loader, "exec_module"):
             spec.loader = Loader(spec.loader)
         return spec  # type: ignore[no-any-return]
 

@@ -23,7 +23,7 @@ SHELL_MODULE = "rung_cell.interactive"
 # The host finds the module's name in it, and gives a hint.
 NO_IPYTHON = (
     "No module named 'IPython', which notebook syntax (%magic, !command, object?) needs. "
-    "A base image or an older template may lack it: build the template again with --pip ipython, "
+    "rung's own copy needs Python 3.11 with zlib: build the template again with --pip ipython, "
     "or run this cell first: import os; os.system('pip install ipython')"
 )
 

@@ -6,7 +6,7 @@ use std::process::Command;
 use rung_store::{Build, Part, Progress, Recipe, Result, Store};
 
 use crate::initramfs::EMBEDDED;
-use crate::{root, runsc};
+use crate::{root, runsc, spare_ipython};
 
 const UNPACK: &str = include_str!("unpack.sh");
 const COMPILE: &str = include_str!("compile.sh");
@@ -32,6 +32,8 @@ impl Tree {
                 let folder = if *name == "init" { "agent" } else { "agent/files" };
                 build.write(build.out().join(folder).join(name), bytes)?;
             }
+            let ipython = spare_ipython::make(build, store, progress)?;
+            build.write(build.out().join("agent/files").join(spare_ipython::PATH), ipython)?;
             // No snapshot has the runner loaded, so every job would compile it again.
             run(build, "compiling the cell runner", COMPILE, &root.join("root"), owner)
         })?;
@@ -82,7 +84,7 @@ fn recipes(image: &Path) -> Result<[Recipe; 2]> {
     let root = root.input(Part::open(image)?.id());
     let agent = Recipe::new("agent", "the agent's files", 16).input(COMPILE);
     let agent = agent.input(env!("EMBEDDED_DIGEST")).input(root.key());
-    Ok([root, agent])
+    Ok([root, spare_ipython::with_inputs(agent)])
 }
 
 fn run(build: &Build<'_>, step: &str, script: &str, from: &Path, owner: Option<u32>) -> Result<()> {
