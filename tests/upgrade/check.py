@@ -138,6 +138,19 @@ class Upgrade(unittest.TestCase):
         self.check(climbed, value="('<b>', ['hi'])", tier="vm")
         self.assertTrue(climbed["moved"]["whole"], climbed)
 
+    def test_a_template_without_ipython_runs_notebook_syntax(self):
+        self.old("template", "build", "light", "--preload=wave")
+        start = "from IPython.display import HTML\nh = HTML('<b>')"
+        self.check(self.old.cell(start, "--template=light"), tier="wasm")
+        climbed = self.new.cell("r = !echo hi\nh._repr_html_(), r")
+        self.check(climbed, value="('<b>', ['hi'])", tier="vm")
+        self.assertTrue(climbed["moved"]["whole"], climbed)
+        self.assertRegex(self.new.cell("%pip --version")["stdout"], "^pip ")
+
+        options = "--session=new", "--template=light"
+        self.check(self.new.run("x = 7", *options), tier="wasm")
+        self.check(self.new.run(f"{start}\n%env A=b\nh.data, x", *options), value="('<b>', 7)")
+
     def test_a_wasm_session_keeps_its_grants_and_checkpoints(self):
         (self.folder / "project").mkdir()
         (self.folder / "project/given").write_text("given")
