@@ -117,10 +117,12 @@ fn rung_ends_with_a_vm_job_though_stdin_is_open() {
 fn crashed(tier: &str, title: &str) {
     let (child, helper) = running(tier, "while True: pass");
     if rung_tests::lab::inside() {
-        // The lab delegates a cgroup.
+        // The lab delegates a cgroup. The machine has 920 MiB, for the job and a stack, and the
+        // monitor 256 more.
         let cgroup = fs::read_to_string(format!("/proc/{helper}/cgroup")).unwrap();
         let folder = format!("/sys/fs/cgroup{}", cgroup.trim().trim_start_matches("0::"));
-        assert_eq!(fs::read_to_string(folder + "/memory.max").unwrap(), format!("{}\n", 912 << 20));
+        let limit = fs::read_to_string(folder + "/memory.max").unwrap();
+        assert_eq!(limit, format!("{}\n", 1176 << 20));
     }
     kill_process(Pid::from_raw(helper.cast_signed()).unwrap(), Signal::KILL).unwrap();
     assert_says(&finish(child), 125, &[&format!("{title} stopped unexpectedly"), "SIGKILL"]);
