@@ -172,12 +172,7 @@ impl SessionHandle {
         let (answer, answered) = oneshot::channel();
         let span = Span::current();
         self.give(Order::AtRest(Box::new(|session| {
-            let working = async move {
-                if !answer.is_closed() {
-                    drop(answer.send(work(session).await));
-                }
-            };
-            Box::pin(working.instrument(span))
+            Box::pin(answer_if_awaited(answer, move || work(session)).instrument(span))
         })));
         async { answered.await.map_err(|_| Error::ended()) }
     }
@@ -193,12 +188,7 @@ impl SessionHandle {
         let (answer, answered) = oneshot::channel();
         let span = Span::current();
         self.give(Order::Alone(Box::new(|session| {
-            let working = async move {
-                if !answer.is_closed() {
-                    drop(answer.send(work(session).await));
-                }
-            };
-            Box::pin(working.instrument(span))
+            Box::pin(answer_if_awaited(answer, move || work(session)).instrument(span))
         })));
         async { answered.await.map_err(|_| Error::ended()) }
     }
@@ -206,5 +196,15 @@ impl SessionHandle {
     fn give(&self, order: Order) {
         // If the session has ended, dropping the order tells its caller so.
         drop(self.0.orders.send(order));
+    }
+}
+
+/// Does `work` and sends its result, unless nobody waits for that any more.
+async fn answer_if_awaited<'a, T>(
+    answer: oneshot::Sender<T>,
+    work: impl FnOnce() -> BoxFuture<'a, T>,
+) {
+    if !answer.is_closed() {
+        drop(answer.send(work().await));
     }
 }
