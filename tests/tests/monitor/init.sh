@@ -29,7 +29,11 @@ dd bs=64k count=$((echo_kib / 64)) iflag=fullblock <&3 >&3 2>/dev/null
 
 echo "ending by $ending"
 case $ending in
-poweroff) poweroff -nf ;;
+poweroff)
+    # Linux resets its devices as it shuts down, which drops what the host has not yet taken.
+    read -r _ <&3
+    poweroff -nf
+    ;;
 panic) exit 1 ;;
 spinning) while :; do :; done ;;
 esac

@@ -193,6 +193,9 @@ fn talk(host: UnixStream, case: &Case) -> Vec<String> {
         let mut echo = vec![0; data.len()];
         reader.read_exact(&mut echo).unwrap();
         assert!(echo == data, "the echo differs");
+        if case.stop == Stop::PowerOff {
+            (&host).write_all(b"received\n").unwrap();
+        }
         if case.stop != Stop::ChannelClosed {
             assert_eq!(reader.read(&mut [0]).unwrap(), 0);
         }
