@@ -7,7 +7,7 @@ const WASM_STACK: usize = 32 << 20;
 /// The native stack that host calls get, below the wasm code's.
 const HOST_STACK: usize = 1 << 20;
 /// The functions whose address an engine takes.
-const TABLE: usize = 40_000;
+const TABLE: usize = 100_000;
 
 /// Returns the settings that compiled code depends on.
 pub fn config() -> wasmtime::Result<Config> {
@@ -24,6 +24,9 @@ pub fn config() -> wasmtime::Result<Config> {
     unsafe { config.cranelift_flag_enable(if modern { "x86-64-v3" } else { "x86-64-v2" }) };
     config
         .epoch_interruption(true)
+        // C++ exceptions and `longjmp` in the data pack. They are all that a GC heap ever holds.
+        .wasm_exceptions(true)
+        .wasm_gc(false)
         .max_wasm_stack(WASM_STACK)
         .async_stack_size(WASM_STACK + HOST_STACK)
         // A trap's backtrace is never shown, and these tables cost time at each load.
@@ -37,7 +40,9 @@ pub fn config() -> wasmtime::Result<Config> {
 pub fn pooled(capacity: u32) -> wasmtime::Result<Engine> {
     let mut pool = PoolingAllocationConfig::new();
     pool.total_core_instances(2 * capacity)
-        .total_memories(capacity)
+        // A GC heap takes a memory's slot.
+        .total_memories(2 * capacity)
+        .total_gc_heaps(capacity)
         .total_tables(capacity)
         .total_stacks(capacity)
         .table_elements(TABLE)

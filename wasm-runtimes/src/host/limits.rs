@@ -18,6 +18,11 @@ impl MemoryLimit {
         Self { limit, grown: 0, refused: false }
     }
 
+    /// Starts the count afresh, for a new instance.
+    pub fn reset(&mut self) {
+        *self = Self::new(self.limit);
+    }
+
     /// Changes the cap on further growth.
     pub fn set(&mut self, limit: u64) {
         self.limit = limit;
@@ -40,9 +45,11 @@ impl ResourceLimiter for MemoryLimit {
         to: usize,
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        // A new instance starts the count afresh.
-        let grown = if from == 0 { 0 } else { self.grown.saturating_add((to - from) as u64) };
-        self.refused &= from != 0;
+        // The snapshot is shared, and a GC heap's first page holds one small exception.
+        if from == 0 {
+            return Ok(true);
+        }
+        let grown = self.grown.saturating_add((to - from) as u64);
         if grown > self.limit {
             self.refused = true;
             return Ok(false);
@@ -146,4 +153,21 @@ impl CpuClock {
 fn thread_nanos() -> u64 {
     let time = clock_gettime(ClockId::ThreadCPUTime);
     (time.tv_sec * 1_000_000_000 + time.tv_nsec).cast_unsigned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_first_exception_does_not_reset_the_count() {
+        let mut limit = MemoryLimit::new(100);
+        let mut grows = |from, to| limit.memory_growing(from, to, None).unwrap();
+        assert!(grows(0, 1000) && grows(1000, 1080));
+        assert!(grows(0, 10));
+        assert!(!grows(1080, 1110));
+        assert_eq!((limit.peak(), limit.was_refused()), (80, true));
+        limit.reset();
+        assert_eq!((limit.peak(), limit.was_refused()), (0, false));
+    }
 }

@@ -112,7 +112,8 @@ impl Host {
         Self::new(&Setup::default(), pack, ParentLink::new().0)
     }
 
-    pub fn into_store(self, engine: &Engine) -> Store<Self> {
+    pub fn into_store(mut self, engine: &Engine) -> Store<Self> {
+        self.memory.reset();
         let mut store = Store::new(engine, self);
         store.limiter(|host| &mut host.memory);
         store.set_epoch_deadline(1);

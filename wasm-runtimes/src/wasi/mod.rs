@@ -39,6 +39,8 @@ fn engine() -> Result<Engine> {
         // Else a few scattered bytes of data would make a large image.
         .memory_guaranteed_dense_image_size(16 << 20)
         .wasm_memory64(false)
+        .wasm_exceptions(false)
+        .gc_support(false)
         .wasm_backtrace_max_frames(TRACEBACK_FRAMES.try_into().ok())
         .wasm_backtrace_details(WasmBacktraceDetails::Disable);
     Engine::new(&config)
