@@ -1,0 +1,4 @@
+# reason: pyarrow
+import pandas as pd
+
+print(pd.Series(["a", None], dtype="string[pyarrow]").str.len())
