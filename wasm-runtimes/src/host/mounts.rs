@@ -2,9 +2,10 @@
 
 use rung_wire::Mount;
 use rung_wire::file::{Kind, NodeId};
+use rung_wire::layout::{FORMER_HOME, HOME};
 
 use super::tree::{Node, Tree};
-use crate::pack::{self, Pack};
+use crate::pack::{self, Pack, Record};
 
 /// Entries that are added to folders, or that hide theirs.
 #[derive(Default)]
@@ -18,13 +19,19 @@ impl Mounts {
         let mut all = Self::default();
         for mount in mounts {
             all.read_only.extend((!mount.writable).then_some(mount.root));
-            all.attach(mount, pack);
+            all.attach(&mount.path, Node::Work(mount.root, Kind::Directory), pack);
+        }
+        // As in Linux, the image's settings and caches stay within reach of a job that works in its home.
+        if mounts.iter().any(|mount| mount.path == HOME)
+            && let Some(home) = pack.at(Record::ROOT, HOME)
+        {
+            all.attach(FORMER_HOME, Node::System(home), pack);
         }
         all
     }
 
-    fn attach(&mut self, mount: &Mount, pack: &Pack) {
-        let mut names = mount.path.split('/').skip(1).map(str::as_bytes).peekable();
+    fn attach(&mut self, path: &str, top: Node, pack: &Pack) {
+        let mut names = path.split('/').skip(1).map(str::as_bytes).peekable();
         let mut folder = Tree::ROOT;
         while let Some(name) = names.next() {
             let packed = match folder {
@@ -34,7 +41,7 @@ impl Mounts {
             let made =
                 match (self.find(folder, name), packed.map(|record| (record, pack.kind(record)))) {
                     (_, Some((_, pack::Kind::Workspace | pack::Kind::Tmp))) => return,
-                    _ if names.peek().is_none() => Node::Work(mount.root, Kind::Directory),
+                    _ if names.peek().is_none() => top,
                     (Some(way), _) => {
                         folder = way;
                         continue;
@@ -62,5 +69,29 @@ impl Mounts {
 
     pub fn is_read_only(&self, root: NodeId) -> bool {
         self.read_only.contains(&root)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn the_home_that_a_mount_hides_shows_at_its_former_place() {
+        let mut tree = pack::Tree::empty();
+        tree.set(HOME, pack::Kind::PartialFolder, b"");
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(&tree.to_bytes().unwrap()).unwrap();
+        let pack = Pack::map(&file, &[]).unwrap();
+        let former_home = |path: &str| {
+            let mount = Mount { path: path.into(), root: NodeId::WORKSPACE, writable: true };
+            let mounts = Mounts::new(&[mount], &pack);
+            let mut names = FORMER_HOME.split('/').skip(1);
+            names.try_fold(Tree::ROOT, |folder, name| mounts.find(folder, name.as_bytes()))
+        };
+        assert_eq!(former_home(HOME), pack.at(Record::ROOT, HOME).map(Node::System));
+        assert_eq!(former_home("/data"), None);
     }
 }

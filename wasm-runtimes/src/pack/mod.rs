@@ -12,6 +12,7 @@ use std::io;
 use std::ops::Range;
 
 use memmap2::Mmap;
+use rung_wire::layout::HOME;
 
 pub use self::bundle::{MAX_BUNDLE, pack_bundle};
 use self::tree::RECORD;
@@ -25,6 +26,8 @@ pub const GRAFTS: [&str; 4] = [
     "/usr/lib/python3/dist-packages",
     "/usr/local/lib/python3.13/dist-packages",
 ];
+/// The folders beside pip's that belong to the job in Linux, so that changing them climbs.
+const JOBS_FOLDERS: [&str; 2] = [HOME, "/usr/local/share"];
 /// When the files in pip's folder were last modified, in seconds since 1970, as in the VM's image.
 pub const INSTALLED_AT: u32 = 1_767_225_600;
 /// How many numbers each file has for its records. Saved interpreters hold such numbers.
@@ -49,7 +52,7 @@ pub(crate) struct Pack {
     grafts: Vec<(Record, Record)>,
     /// The environment's record for each [`Kind::Inherited`] one that has such.
     inherited: HashMap<Record, Record>,
-    /// The numbers of the records of pip's folder and of all inside it, in every file.
+    /// The numbers of the records of pip's folder, of [`JOBS_FOLDERS`] and of all inside them.
     installed: Vec<Range<usize>>,
 }
 
@@ -66,7 +69,9 @@ impl Pack {
         pack.inherited = GRAFTS.into_iter().flat_map(|path| pack.inherited_in(path)).collect();
         let [.., site] = GRAFTS;
         let sites = [Record::ROOT, GRAFTED, BELOW].map(|root| pack.at(root, site));
-        pack.installed = sites.into_iter().flatten().flat_map(|site| pack.levels(site)).collect();
+        let others = JOBS_FOLDERS.map(|path| pack.at(Record::ROOT, path));
+        let tops = sites.into_iter().chain(others).flatten();
+        pack.installed = tops.flat_map(|top| pack.levels(top)).collect();
         Ok(pack)
     }
 
@@ -142,7 +147,7 @@ impl Pack {
         }
     }
 
-    /// Whether `record` is the folder that pip installs in, or inside it. In Linux those are the job's.
+    /// Whether `record` is in the folder that pip installs in, or in another that is the job's in Linux.
     pub fn is_installed(&self, record: Record) -> bool {
         self.installed.iter().any(|numbers| numbers.contains(&record.0))
     }
@@ -240,7 +245,7 @@ mod tests {
     }
 
     #[test]
-    fn only_what_is_in_pips_folder_counts_as_installed() {
+    fn only_what_is_in_pips_folder_or_the_home_counts_as_installed() {
         let [_, _, debian, site] = GRAFTS;
         let paths = [
             (format!("{debian}/a/b/c/d/e.py"), false),
@@ -255,6 +260,8 @@ mod tests {
         for (path, _) in &paths {
             tree.set(path, Kind::File, b"");
         }
+        let settings = format!("{HOME}/.config/matplotlib/matplotlibrc");
+        tree.set(&settings, Kind::File, b"");
         let bytes = tree.to_bytes().unwrap();
         let pack = Pack::map(&file_of(&bytes), &[file_of(&bytes)]).unwrap();
         for root in [Record::ROOT, GRAFTED] {
@@ -263,6 +270,8 @@ mod tests {
                 assert_eq!(pack.is_installed(pack.at(root, path).unwrap()), *expected, "{path}");
             }
         }
+        assert!(pack.is_installed(pack.at(Record::ROOT, &settings).unwrap()));
+        assert!(!pack.is_installed(pack.at(Record::ROOT, "/home").unwrap()));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use rung_wasm_runtimes::pack::{GRAFTS, Kind, Tree};
 use rung_wire::layout::WORKSPACE;
 
-const LAYOUT: [(Kind, &str); 8] = [
+const LAYOUT: [(Kind, &str); 11] = [
     (Kind::Workspace, WORKSPACE),
     (Kind::Tmp, "/tmp"),
     (Kind::PartialFolder, "/etc"),
@@ -21,6 +21,19 @@ const LAYOUT: [(Kind, &str); 8] = [
         "/etc /usr /usr/lib /usr/lib/python3 /usr/local /usr/local/lib /usr/local/lib/python3.13 \
          /usr/share",
     ),
+    // matplotlib's settings and its list of fonts, which come with its entry.
+    (
+        Kind::PartialFolder,
+        "/home /home/user /home/user/.cache /home/user/.cache/matplotlib /home/user/.config \
+         /home/user/.config/matplotlib",
+    ),
+    // Where matplotlib, Pillow and libxml2 look for more styles, fonts and catalogues.
+    (
+        Kind::Absent,
+        "/etc/xml /home/user/.config/matplotlib/stylelib /home/user/.local \
+         /usr/local/lib/python3.13/.matplotlib-repo",
+    ),
+    (Kind::Folder, "/usr/local/share/fonts"),
     // gettext, and through it argparse, looks for translations here.
     (Kind::Folder, "/usr/share/locale"),
     // Where the standard library, or pypdf, looks and finds nothing.

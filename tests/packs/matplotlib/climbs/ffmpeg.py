@@ -1,0 +1,3 @@
+from matplotlib import animation
+
+print(animation.writers.list())

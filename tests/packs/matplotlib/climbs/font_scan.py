@@ -1,0 +1,3 @@
+from matplotlib import font_manager
+
+print(sorted(font_manager.findSystemFonts()))

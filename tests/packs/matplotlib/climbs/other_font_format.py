@@ -1,0 +1,25 @@
+# reason: font
+import io
+
+from matplotlib import ft2font
+
+BITMAP_FONT = """STARTFONT 2.1
+FONT dot
+SIZE 12 72 72
+FONTBOUNDINGBOX 1 1 0 0
+STARTPROPERTIES 2
+FONT_ASCENT 12
+FONT_DESCENT 0
+ENDPROPERTIES
+CHARS 1
+STARTCHAR dot
+ENCODING 46
+SWIDTH 500 0
+DWIDTH 6 0
+BBX 1 1 0 0
+BITMAP
+80
+ENDCHAR
+ENDFONT
+"""
+print(ft2font.FT2Font(io.BytesIO(BITMAP_FONT.encode()), 1).num_glyphs)

@@ -1,0 +1,6 @@
+"""What a snapshot with matplotlib preloads. Its settings and fonts are files, as in the VM."""
+
+# What matplotlib imports on first use, and the parts that jobs often ask for.
+PRELOADED = """contourpy fontTools.subset fontTools.ttLib matplotlib._qhull matplotlib._tri
+matplotlib.animation matplotlib.backends.backend_pdf matplotlib.backends.backend_svg
+matplotlib.patheffects mpl_toolkits.axes_grid1""".split()
