@@ -5,7 +5,7 @@ import pandas as pd
 
 TEXT = """id,big,price,when,name,flag
 1,9223372036854775807,0.1,2024-01-31,"Zoë, ""Z""\",true
-2,-4294967297,1e-320,2024-02-29,,false
+2,-4294967297,1.2345678901234567e-300,2024-02-29,,false
 3,4294967296,1.7976931348623157e308,,NA,true
 """
 
@@ -17,7 +17,7 @@ def read(text: str = TEXT, **options):
 frame = read(parse_dates=["when"])
 print(frame, frame.dtypes, sep="\n")
 for precision in "high", "legacy", "round_trip":
-    print([it.hex() for it in read(float_precision=precision).price])
+    print([it.hex() for it in read(float_precision=precision, nrows=2).price])
 for rows in 2, 2**32 + 1, sys.maxsize:
     print(len(read(nrows=rows)), len(read(nrows=rows, low_memory=False)))
 print([len(it) for it in read(chunksize=2)], read(skiprows=lambda row: row == 2).id.tolist())

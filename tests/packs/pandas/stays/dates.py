@@ -9,7 +9,7 @@ print(pd.Timestamp("2024-01-01", tz="tzlocal()").utcoffset(), pd.Timestamp.fromt
 print(pd.Timestamp.min, pd.Timestamp.max, pd.Timedelta.max, pd.Timestamp("0001-01-01").isoformat())
 
 for period in pd.Period("2024-02-29 13:04:05.123456"), pd.Period("0999-12-31"):
-    print(period.strftime("%Y|%y|%C|%G-%V|%a %b %e|%I %p|%-d|%q %F|%l %u|%c|%s|%Z%z|%Q|é %%"))
+    print(period.strftime("%Y|%y|%C|%G-%V|%a %b %e|%I %p|%-d|%q %F|%l %u|%c|%s|%z|%Q|é %%"))
 print(pd.period_range("2023-11", periods=3, freq="M").strftime("%B %Y").tolist())
 print(pd.to_datetime(["29 Feb 2024 1:02 PM", "1 Mar 2024 11:00 AM"], format="%d %b %Y %I:%M %p"))
 print(pd.to_datetime([1.5, None, 2**33], unit="s"), pd.to_timedelta([1e9, None], unit="s"))

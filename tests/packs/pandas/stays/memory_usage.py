@@ -1,5 +1,6 @@
 import datetime
 
+import numpy as np
 import pandas as pd
 
 frame = pd.DataFrame(
@@ -22,3 +23,8 @@ for keys in "words", "count", ["kind", "count"]:
     indexed = frame.set_index(keys)
     print(indexed.index.nbytes, indexed.index.is_unique, indexed.index[1] in indexed.index)
     print(indexed.memory_usage().tolist(), indexed.memory_usage(deep=True).tolist())
+
+moment = pd.Timestamp("2024-01-01", tz="UTC")
+scalars = [moment, moment.to_pydatetime(), moment.time(), datetime.timedelta(1), pd.NaT]
+for scalar in *scalars, np.float64(1), np.int64(1):
+    print(pd.Series([scalar, None], dtype=object).memory_usage(deep=True))

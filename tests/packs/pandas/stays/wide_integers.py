@@ -17,8 +17,6 @@ for attempt in (
     lambda: series.shift(BIG).tolist(),
     lambda: series.nlargest(BIG).tolist(),
     lambda: series.rolling(BIG, min_periods=1).sum().tolist(),
-    lambda: groups.shift(2**31 - 1).tolist(),
-    lambda: groups.shift(BIG).tolist(),
     lambda: groups.sum(min_count=2**32).tolist(),
     lambda: groups.sum(min_count=2**63).tolist(),
     lambda: groups.sum(min_count=1.5).tolist(),

@@ -42,7 +42,7 @@ $(TRANSLATED:=.o): CFLAGS += -include references.h
 COPIED := add_minutes_to_datetimestruct cmp_npy_datetimestruct days_per_month_table \
     get_datetime_iso_8601_strlen get_datetime_metadata_from_dtype get_datetimestruct_days \
     is_leapyear make_iso_8601_datetime parse_iso_8601_datetime
-$(DATETIME:=.o): CFLAGS += $(foreach it,$(COPIED),-D$(it)=pandas_$(it))
+$(DATETIME:=.o): CFLAGS += $(foreach it,$(COPIED),-D$(it)=pandas_$(it)) -include multiply.h
 
 MODULES := $(subst /,.,$(basename $(TRANSLATED:source/%=%))) \
     $(addprefix pandas._libs.,json pandas_datetime pandas_parser)

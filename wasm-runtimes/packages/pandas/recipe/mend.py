@@ -23,11 +23,16 @@ EDITS = {
     "src/parser/tokenizer.c": [(ROWS, "uint64_t", 4)],
     HEADERS + "parser/tokenizer.h": [(ROWS, "uint64_t", 2)],
     HEADERS + "parser/pd_parser.h": [(r"(?<=rows\)\(parser_t \*, )size_t", "uint64_t", 2)],
+    # An object takes 4 bytes of an array in C, and Linux's 8 in what numpy tells Python.
+    "arrays.pyx": [(r"cnp\.PyArray_NBYTES(\(.*\))", r"(<object>\1).nbytes", 1)],
     # An index's `memory_usage` counts the pointers of its hash table.
     "hashtable_class_helper.pxi": [
         (r"(3 \* |buckets \* \()sizeof\(\w+ ?\*\)", r"\1sizeof(uint64_t)", 16),
     ],
     HEADERS + "vendored/klib/khash.h": [(r"(?=sizeof\(kh(key|val)_t\))", "(uint64_t)", 4)],
+    "src/vendored/numpy/datetime/np_datetime.c": [
+        (r"__builtin_mul_overflow", "rung_pandas_multiply", 2),
+    ],
     # Each module has these functions.
     HEADERS + "vendored/klib/khash_python.h": [
         (r"^(?=void \*?traced_)", "static inline ", 4),

@@ -14,6 +14,8 @@ FIXED: dict[type, int] = {
     bool: 28,
     complex: 32,
     datetime.date: 32,
+    datetime.datetime: 48,
+    datetime.time: 40,
     datetime.timedelta: 40,
     float: 24,
     range: 48,
@@ -45,9 +47,11 @@ def getsizeof(item: Any, *default: int) -> int:
     return sys.getsizeof(item, *default)
 
 
-@after("pandas._libs.missing")
-def _note_missing_value(missing: Any) -> None:
-    FIXED[missing.NAType] = 48
+@after("pandas")
+def _note_scalars(pandas: Any) -> None:
+    numpy = sys.modules["numpy"]
+    FIXED.update({type(pandas.NA): 48, type(pandas.NaT): 88, pandas.Timestamp: 120})
+    FIXED.update({numpy.float64: 32, numpy.int64: 32})
 
 
 @after("pandas._libs.lib", "pandas.core.indexes.multi", "pandas.core.indexes.range")
