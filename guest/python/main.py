@@ -16,9 +16,23 @@ REPORT = min(1000, os.sysconf("SC_OPEN_MAX") - 2)
 REQUESTS = REPORT + 1
 INPUT = REPORT - 1
 OWN_PROCESS = os.getpid()
+# The most bytes that a pipe takes all at once.
+PIPE_BUF = 4096
 
 
 def send(record: bytes) -> None:
+    """Writes all of a record. Half of one would hide those after it, so an interrupt waits."""
+    if len(record) <= PIPE_BUF:
+        return _write_report(record)
+    blocked = _signal.pthread_sigmask(_signal.SIG_BLOCK, ())
+    try:
+        _signal.pthread_sigmask(_signal.SIG_BLOCK, (_signal.SIGINT, _signal.SIGALRM))
+        _write_report(record)
+    finally:
+        _signal.pthread_sigmask(_signal.SIG_SETMASK, blocked)
+
+
+def _write_report(record: bytes) -> None:
     # A forked child also leaves through the runner, and a job may close every descriptor.
     try:
         while record and os.getpid() == OWN_PROCESS:

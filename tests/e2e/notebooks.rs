@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::process::Command;
+use std::time::Duration;
 
 use libtest_mimic::Trial;
-use rung_scheduler::{Cell, TierName};
+use rung_scheduler::{ByteSize, Cell, Status, TierName};
 use serde_json::{Value, json};
 
 use crate::cases;
@@ -19,6 +20,8 @@ pub fn trials() -> Vec<Trial> {
         cells_give_what_ipykernel_gives,
         a_session_with_ipython_is_paused_and_climbs,
         forks_have_a_shell_each,
+        a_killed_cell_keeps_what_it_displayed_in_wasm,
+        a_killed_cell_keeps_what_it_displayed_in_linux,
     );
     // They are written as the scripts of `tests/cases` are.
     for entry in fs::read_dir(format!("{TESTS}/notebooks/cases")).unwrap() {
@@ -66,6 +69,40 @@ fn forks_have_a_shell_each() {
         for (number, fork) in forks.iter_mut().enumerate() {
             let outcome = fork.run(&Cell::new("%history 1-2"), &mut drop).await;
             assert_eq!(text(&outcome.stdout), format!("%env OWN=first\n%env OWN={number}\n"));
+        }
+    });
+}
+
+fn a_killed_cell_keeps_what_it_displayed_in_wasm() {
+    check_killed_cells(TierName::Wasm);
+}
+
+fn a_killed_cell_keeps_what_it_displayed_in_linux() {
+    check_killed_cells(TierName::Process);
+}
+
+fn check_killed_cells(tier: TierName) {
+    let functions = fs::read(format!("{TESTS}/notebooks/killed.py")).unwrap();
+    with_scheduler(async |scheduler| {
+        let mut job = job(tier, "");
+        job.wants_outputs = true;
+        job.policy.max_output = ByteSize(100 << 10);
+        let mut session = scheduler.session(job, Box::pin(tokio::io::empty())).unwrap();
+        for (code, status, shown) in [
+            ("show_some(); outlast_the_time()", Status::Timeout, &["'new'", "'last'"][..]),
+            ("show_some(); crash()", Status::Error, &["'new'", "'last'"]),
+            ("show_progress(); crash()", Status::Error, &["'done'"]),
+            ("show_some(); clear_output(wait=True); crash()", Status::Error, &["'new'", "'last'"]),
+            ("show_some(); clear_output(wait=True); print(); crash()", Status::Error, &[]),
+        ] {
+            assert_eq!(session.run(&Cell::new(&functions[..]), &mut drop).await.error, None);
+            let mut cell = Cell::new(code);
+            cell.timeout = (status == Status::Timeout).then_some(Duration::from_secs(3));
+            let outcome = session.run(&cell, &mut drop).await;
+            let texts: Vec<_> = outcome.outputs.iter().map(|it| it["text/plain"].clone()).collect();
+            assert_eq!(texts, shown, "{code}");
+            assert_eq!(outcome.status, status, "{code}");
+            assert!(outcome.restarted && !outcome.truncated, "{code}");
         }
     });
 }

@@ -1,11 +1,13 @@
 """Sends a request's outputs to the host, within the room that it has for them.
 
-An output goes at once, so that it survives a crash. But from a request's first display id or
-`clear_output` on, outputs are held until it ends, and only those that still stand take room.
+Each output, update and `clear_output` goes at once, so that a cell that is killed loses none. The
+host keeps only the outputs that still stand, and only those take room.
 """
 
+import itertools
 import json
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from rung_cell.records import Request, write
@@ -13,28 +15,39 @@ from rung_cell.runner import State, flush
 
 # The key for what Jupyter says beside a display's data: its metadata and its id.
 DETAILS = "application/vnd.rung.display+json"
-# The bytes that a record's own head may take.
-HEAD = 32
+# The bytes that the host counts for an output beside its body.
+OVERHEAD = 64
+
+Send = Callable[[bytes], object]
+
+_numbers = itertools.count()
 
 
-class Held:
-    """An output that a later one may replace."""
+class NumberedOutput:
+    """An output with a display id. The host replaces it with a later one of its number."""
 
-    def __init__(self, body: bytes, place: dict[str, object]) -> None:
-        self.body = body
+    def __init__(self, place: dict[str, object]) -> None:
+        self.number = next(_numbers)
         # The details that an update leaves as they are.
         self.place = place
+        self.body = b""
+
+    def write(self, send: Send) -> None:
+        write(send, b"numbered_output", b"%d\n%s" % (self.number, self.body))
 
 
 class Counter:
     """Counts the bytes that are written to a standard stream."""
 
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: Any, before_write: Callable[[], None]) -> None:
         self.count = 0
+        self.before_write = before_write
         self.file = stream.buffer.raw
         self.file.write = self.write
 
     def write(self, data: Any) -> Any:
+        if data:
+            self.before_write()
         written = type(self.file).write(self.file, data)
         self.count += written or 0
         return written
@@ -48,8 +61,8 @@ class Delivery:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.spent = 0
-        self.held: list[Held] | None = None
-        self.has_cleared = False
+        # The outputs that stand, by their display id.
+        self.numbered: dict[str, list[NumberedOutput]] = {}
         self.counters: dict[str, Counter] = {}
         # The streams' positions at a `clear_output` that waits for the next output.
         self.pending_clear: dict[str, int] | None = None
@@ -61,61 +74,69 @@ class Delivery:
         """The bytes that each stream has been given since the first call of this."""
         flush((sys.__stdout__, sys.__stderr__))
         if not self.counters:
-            State.release_outputs = _release
+            State.finish_outputs = _finish
             for name, stream in ("stdout", sys.__stdout__), ("stderr", sys.__stderr__):
                 # The job may have detached a stream from its buffer.
                 if hasattr(getattr(stream, "buffer", None), "raw"):
-                    self.counters[name] = Counter(stream)
+                    self.counters[name] = Counter(stream, self.clear_if_pending)
         return {name: counter.count for name, counter in self.counters.items()}
 
-    def hold(self) -> list[Held]:
-        if self.held is None:
-            State.release_outputs = _release
-            self.held = []
-        return self.held
+    def spend(self, size: int) -> bool:
+        """Takes that much of the room, if there is so much."""
+        has_room = size <= self.room_left()
+        if has_room:
+            self.spent += size
+        return has_room
 
-    def add(self, bundle: dict[str, object], details: dict[str, object], place: Any) -> bool:
-        body = _encode(bundle, details | place)
-        if len(body) > self.room_left():
+    def add(self, send: Send, body: bytes) -> bool:
+        if not self.spend(len(body)):
             return False
-        self.spent += len(body) + HEAD
-        if self.held is None:
-            write(State.send, b"output", body)
-        else:
-            self.held.append(Held(body, place))
+        self.spent += OVERHEAD
+        write(send, b"output", body)
         return True
 
-    def replace(self, output: Held, bundle: dict[str, object], details: dict[str, object]) -> bool:
-        body = _encode(bundle, details | output.place)
-        if len(body) - len(output.body) > self.room_left():
+    def add_numbered(self, send: Send, body: bytes, place: dict[str, object]) -> bool:
+        output = NumberedOutput(place)
+        if not self.replace(send, output, body):
             return False
-        self.spent += len(body) - len(output.body)
+        self.spent += OVERHEAD
+        self.numbered.setdefault(str(place["id"]), []).append(output)
+        State.finish_outputs = _finish
+        return True
+
+    def replace(self, send: Send, output: NumberedOutput, body: bytes) -> bool:
+        if not self.spend(len(body) - len(output.body)):
+            return False
         output.body = body
+        output.write(send)
         return True
 
-    def clear(self, positions: dict[str, int]) -> None:
-        if not self.has_cleared:
-            write(State.send, b"outputs_cleared")
-        self.has_cleared = True
+    def clear(self, send: Send, positions: dict[str, int]) -> None:
         self.pending_clear = None
-        held = self.hold()
+        write(send, b"outputs_cleared")
         # An update of an earlier cell's display is not among this cell's own outputs.
-        updates = [output for output in held if "update" in output.place]
-        self.spent -= sum(len(output.body) + HEAD for output in held if output not in updates)
-        held.clear()
+        updates = [it for same in self.numbered.values() for it in same if "update" in it.place]
+        self.numbered = {str(output.place["id"]): [output] for output in updates}
+        self.spent = sum(len(output.body) + OVERHEAD for output in updates)
         if b"notebook" in self.request.fields:
-            self.add({}, {}, {"clear": True, **positions})
-        held += updates
+            self.add(send, _encode({}, {"clear": True, **positions}))
+        for output in updates:
+            output.write(send)
 
-    def release(self) -> None:
-        if self.pending_clear is not None and self.positions() != self.pending_clear:
-            self.clear(self.pending_clear)
+    def clear_if_pending(self) -> None:
+        if self.pending_clear is not None:
+            changes: list[bytes] = []
+            self.clear(changes.append, self.pending_clear)
+            _send_together(changes)
+
+    def finish(self) -> None:
+        if self.pending_clear is not None:
+            flush((sys.__stdout__, sys.__stderr__))
         for counter in self.counters.values():
             del counter.file.write
         self.counters = {}
-        for output in self.held or ():
-            write(State.send, b"output", output.body)
-        self.held = None
+        self.numbered = {}
+        self.pending_clear = None
 
 
 def begin() -> None:
@@ -133,48 +154,62 @@ def add(
 ) -> bool:
     """Returns whether there was room for the output."""
     delivery = _current()
-    if delivery.pending_clear is not None and not is_update:
-        delivery.clear(delivery.pending_clear)
     place: dict[str, object] = {}
     if b"notebook" in State.request.fields:
         place.update(delivery.positions())
+    if display_id is not None:
+        place["id"] = display_id
+    body = _encode(bundle, details | place)
+    changes: list[bytes] = []
+    send = changes.append
+    if delivery.pending_clear is not None and not is_update:
+        delivery.clear(send, delivery.pending_clear)
     if display_id is None:
-        return delivery.add(bundle, details, place)
-    place["id"] = display_id
-    # As in Jupyter, a second display with an id updates the first too.
-    earlier = [output for output in delivery.hold() if output.place.get("id") == display_id]
-    has_room = all([delivery.replace(output, bundle, details) for output in earlier])
-    if is_update and earlier:
-        return has_room
-    if is_update:
-        place["update"] = True
-    return delivery.add(bundle, details, place) and has_room
+        has_room = delivery.add(send, body)
+    else:
+        # As in Jupyter, a second display with an id updates the first too.
+        earlier = delivery.numbered.get(display_id, [])
+        has_room = True
+        for output in earlier:
+            update = body if output.place == place else _encode(bundle, details | output.place)
+            has_room &= delivery.replace(send, output, update)
+        if not is_update:
+            has_room &= delivery.add_numbered(send, body, place)
+        elif not earlier:
+            place["update"] = True
+            has_room = delivery.add_numbered(send, _encode(bundle, details | place), place)
+    _send_together(changes)
+    return has_room
 
 
 def clear(wait: bool) -> None:
     """Takes back the request's outputs: at once, or when the next thing is shown or printed."""
     delivery = _current()
-    positions = delivery.positions()
+    delivery.pending_clear = delivery.positions()
     if not wait:
-        delivery.clear(positions)
-        return
-    if delivery.pending_clear not in (None, positions):
-        delivery.clear(delivery.pending_clear or {})
-    delivery.pending_clear = positions
+        delivery.clear_if_pending()
+
+
+def _send_together(changes: list[bytes]) -> None:
+    """The host takes all of the records or none, so a kill never comes between two frames."""
+    if len(changes) == 1:
+        State.send(changes[0])
+    elif changes:
+        write(State.send, b"output_changes", b"".join(changes))
 
 
 def _current() -> Delivery:
     if Delivery.current is None or Delivery.current.request is not State.request:
         # A thread may have displayed something since the last request ended.
-        _release()
+        _finish()
         Delivery.current = Delivery(State.request)
     return Delivery.current
 
 
-def _release() -> None:
-    State.release_outputs = None
+def _finish() -> None:
+    State.finish_outputs = None
     if Delivery.current:
-        Delivery.current.release()
+        Delivery.current.finish()
 
 
 def _encode(bundle: dict[str, object], details: dict[str, object]) -> bytes:

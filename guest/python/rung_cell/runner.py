@@ -37,8 +37,8 @@ class State:
     notebook: Any = None
     # IPython's shell, once a cell has needed it.
     shell: Any = None
-    # What sends the outputs that are being held back.
-    release_outputs: Callable[[], None] | None = None
+    # What stops watching the streams and the display ids, at a request's end.
+    finish_outputs: Callable[[], None] | None = None
     # In wasm: what hears of each cell's code.
     note_code: Callable[[CodeType], None] | None = None
     # Whether the cells have run before, in wasm.
@@ -125,8 +125,8 @@ def _run(request: Request, namespace: dict[str, Any], send: Send) -> int:
         from rung_cell import plots
 
         plots.show_the_rest()
-    if State.release_outputs:
-        State.release_outputs()
+    if State.finish_outputs:
+        State.finish_outputs()
     if request.is_cell:
         State.notebook.finish(request, send)
     return status

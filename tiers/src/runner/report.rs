@@ -55,7 +55,7 @@ impl Report {
     /// The bytes that a report may have beside its outputs.
     pub(crate) const ROOM: u64 = 17 << 20;
     /// The most JSON values in all outputs. A parsed value takes many times the room of its text.
-    const MAX_VALUES: usize = 1 << 20;
+    pub(super) const MAX_VALUES: usize = 1 << 20;
     /// The characters after which a runner cuts a text, and adds `…`. JavaScript counts UTF-16's units.
     const MAX_TEXT: usize = 1 << 20;
 
@@ -64,10 +64,10 @@ impl Report {
         text.ends_with('…') && text.encode_utf16().count() > Self::MAX_TEXT
     }
 
-    /// Reads the records up to the first that is malformed. Of two with one key, the later holds.
-    pub fn parse(mut bytes: &[u8]) -> Self {
+    /// Reads the records up to the first that is malformed, but for those about outputs. Of two with
+    /// one key, the later holds.
+    pub(super) fn parse(mut bytes: &[u8]) -> Self {
         let mut report = Self::default();
-        let mut values = 0;
         while let Some((key, value)) = next_record(&mut bytes) {
             let text = || String::from_utf8_lossy(value).into_owned();
             match key {
@@ -75,14 +75,6 @@ impl Report {
                 "error_name" => report.error.get_or_insert_default().name = text(),
                 "error_message" => report.error.get_or_insert_default().message = text(),
                 "error_traceback" => report.error.get_or_insert_default().traceback = Some(text()),
-                "output" => {
-                    values += count_values(value);
-                    match (values <= Self::MAX_VALUES).then(|| serde_json::from_slice(value)) {
-                        Some(Ok(output)) => report.outputs.push(output),
-                        _ => report.outputs_cut = true,
-                    }
-                }
-                "outputs_cleared" => report.outputs.clear(),
                 "stale_packages" => report.stale_packages = words(value),
                 "new_stale_package" => report.has_new_stale_package = true,
                 "hit_disk" => report.hit_disk = true,
@@ -106,6 +98,18 @@ impl Report {
         }
         report.outputs_cut |= report.has_cut_text() || !bytes.is_empty();
         report
+    }
+
+    /// Parses the JSON of each output.
+    pub(super) fn add_outputs(&mut self, bodies: Vec<Vec<u8>>) {
+        let mut values = 0;
+        for body in bodies {
+            values += count_values(&body);
+            match (values <= Self::MAX_VALUES).then(|| serde_json::from_slice(&body)) {
+                Some(Ok(output)) => self.outputs.push(output),
+                _ => self.outputs_cut = true,
+            }
+        }
     }
 
     fn has_cut_text(&self) -> bool {
@@ -143,7 +147,6 @@ fn count_values(json: &[u8]) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::runner::write_record;
 
     #[test]
     fn a_report_is_read_up_to_its_first_bad_record() {
@@ -163,26 +166,7 @@ mod tests {
     }
 
     #[test]
-    fn clearing_drops_only_the_outputs_before_it() {
-        let report = Report::parse(b"output 7\n{\"a\":1}outputs_cleared 0\noutput 7\n{\"b\":2}");
-        assert_eq!(serde_json::to_string(&report.outputs).unwrap(), r#"[{"b":2}]"#);
-    }
-
-    #[test]
     fn what_is_inside_a_string_is_no_value() {
         assert_eq!(count_values(br#"{"a,": "[\",{\\", "b": [1, 2]}"#), 4);
-    }
-
-    #[test]
-    fn an_output_that_is_not_a_strict_json_object_is_cut() {
-        let deep = format!("{{\"a\": {}", "[".repeat(100_000));
-        let wide = format!("{{\"a\": [{}0]}}", "0,".repeat(Report::MAX_VALUES));
-        for bad in ["[]", "{\"a\": NaN}", &deep, &wide] {
-            let mut records = Vec::new();
-            write_record(&mut records, "output", b"{\"text/plain\": \"1\"}");
-            write_record(&mut records, "output", bad.as_bytes());
-            let report = Report::parse(&records);
-            assert_eq!((report.outputs.len(), report.outputs_cut), (1, true));
-        }
     }
 }

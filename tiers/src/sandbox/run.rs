@@ -34,7 +34,7 @@ pub struct Limits {
     pub time: Duration,
     /// The program's processor time.
     pub cpu: Duration,
-    /// The bytes of the runner's report that are read.
+    /// The bytes of the runner's report that are kept.
     pub report: u64,
 }
 
@@ -194,7 +194,7 @@ impl Sandbox {
             effects: state.effects,
             cpu: exit.cpu,
             peak_memory: exit.peak_memory,
-            report: Report::parse(&state.report),
+            report: state.report.finish(),
             is_detached: false,
         })
     }

@@ -8,6 +8,7 @@ use tokio::sync::futures::Notified;
 use tokio::sync::{Notify, oneshot, watch};
 
 use super::{Limits, Sandbox, printable, serve_file_request};
+use crate::runner::ReportReader;
 use crate::tools::OpenCall;
 use crate::{
     Doing, EffectLog, Interrupts, JobContext, Need, Result, Streams, UnmetNeed, Workspace,
@@ -25,8 +26,7 @@ const MAX_IDLE_CPU: Duration = Duration::from_millis(100);
 /// What is known of the running program. It is kept outside the futures that a deadline cancels.
 pub(super) struct RunState<'a> {
     pub workspace: Option<&'a mut Workspace>,
-    pub report: Vec<u8>,
-    report_room: usize,
+    pub report: ReportReader,
     pub effects: EffectLog,
     /// The tool call that has no answer yet, after its number.
     pub tool_call: Option<(u32, OpenCall)>,
@@ -62,7 +62,7 @@ pub(super) enum Served {
 
 /// What is known of a program that goes on without a stream.
 pub(crate) struct DetachedProgram {
-    report: Vec<u8>,
+    report: ReportReader,
     wants_stdin: bool,
     interrupted: bool,
     /// Hears of the interrupts that the program has yet to be sent.
@@ -149,8 +149,7 @@ impl<'a> RunState<'a> {
     pub fn new(limits: Limits, workspace: Option<&'a mut Workspace>, input_position: u64) -> Self {
         Self {
             workspace,
-            report: Vec::new(),
-            report_room: limits.report.try_into().unwrap_or(usize::MAX),
+            report: ReportReader::new(limits.report),
             effects: EffectLog::starting_at(input_position),
             tool_call: None,
             wants_stdin: false,
@@ -258,10 +257,7 @@ impl<'a> RunState<'a> {
             FromGuest::WantStdin => self.wants_stdin = true,
             FromGuest::WantNoStdin => self.wants_stdin = false,
             FromGuest::StdinRead(count) => streams.stdin.note_read(count),
-            FromGuest::Report(bytes) => {
-                let room = self.report_room - self.report.len();
-                self.report.extend(&bytes[..bytes.len().min(room)]);
-            }
+            FromGuest::Report(bytes) => self.report.extend(&bytes),
             FromGuest::Readings(bytes) => self.effects.add_readings(&bytes),
             FromGuest::Need(need) => self.need = Some(need_of(need)),
             FromGuest::Cpu(time) => self.cpu = time,
