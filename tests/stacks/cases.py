@@ -115,10 +115,46 @@ print(axes.lines[0].get_linewidth(), hashlib.sha256(image.getvalue()).hexdigest(
 # %% a variable that Python code reads [numpy]
 import os
 
+os.environ["MPLCONFIGDIR"] = os.path.expanduser("~/.cache/matplotlib")
+import matplotlib
+
+print(matplotlib.get_configdir())
+
+# %% a backend that a variable names [numpy matplotlib]
+import os
+
 os.environ["MPLBACKEND"] = "pdf"
 import matplotlib.pyplot as plt
 
+print(plt.get_backend(), plt.rcParamsOrig._get_backend_or_none())
+
+# %% a backend that needs a screen [numpy matplotlib]
+import matplotlib
+
+matplotlib.rcParams["backend"] = "TkAgg"
+import matplotlib.pyplot as plt
+
 print(plt.get_backend())
+
+# %% entries that one library makes in another's tables [numpy pandas matplotlib scipy seaborn]
+from PIL import Image
+
+print(Image.ID, sorted(Image.EXTENSION))
+import matplotlib
+
+print(Image.ID, "rocket" in matplotlib.colormaps)
+Image.preinit()
+import seaborn
+
+print(Image.ID, sorted(Image.EXTENSION), sorted(matplotlib.colormaps))
+
+# %% an entry that the job has made first [numpy pandas matplotlib scipy]
+import matplotlib, pandas, scipy
+
+matplotlib.colormaps.register(matplotlib.colormaps["gray"], name="rocket")
+import seaborn
+
+print(matplotlib.colormaps["rocket"](0.5))
 
 # %% a variable that native code reads []
 import os

@@ -5,16 +5,13 @@ from __future__ import annotations
 import os
 import sys
 
-from rung_cell.folders import LARGE
-from rung_stack import effects, graph, libraries
+from rung_stack import effects, graph, libraries, registries
+from rung_stack.tier import Tier
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
-
-# The variables that native libraries read as they load, where no record is made.
-NATIVE = ("OMP_", "GOMP_", "OPENBLAS_", "GOTO_", "NPY_", "NUMPY_", "ARROW_", "MIMALLOC_", "JE_")
 
 _machinery: Any = sys.modules["_frozen_importlib"]
 _path_finder = sys.modules["_frozen_importlib_external"].PathFinder
@@ -25,8 +22,6 @@ class Start:
 
     # The folders that were searched, apart from the script's.
     path: list[str] = []
-    # The free inodes of the root, of which any change to a file of the image takes one.
-    free_inodes = 0
     # The top-level modules, each with the origin of its spec.
     origins: dict[str, object] = {}
     # For each module that another imports: its functions and classes.
@@ -35,14 +30,9 @@ class Start:
     clocks: dict[str, list[tuple[str, Any, str]]] = {}
 
 
-# For each folder that the job has put on the path: its stamp, and its names less their suffixes.
-_listings: dict[str, tuple[object, set[str]]] = {}
-
-
 def note_start() -> None:
     """Call it once the stack is loaded and hidden."""
     Start.path = sys.path[1:]
-    Start.free_inodes = os.statvfs("/").f_ffree
     clocks = {id(value): ("time", name) for name, value in _members(sys.modules["time"]).items()}
     clocks[id(os.urandom)] = "os", "urandom"
     for name, module in graph.modules.items():
@@ -60,7 +50,6 @@ def note_start() -> None:
     # Those are followed by `rebind_clocks`.
     Start.members["time"].clear()
     Start.members["os"].pop("urandom", None)
-    libraries.note_start()
 
 
 def _members(module: object) -> dict[str, object]:
@@ -76,27 +65,39 @@ def rebind_clocks(names: set[str]) -> None:
 
 
 def misfits(inside: set[str], outside: set[str]) -> set[str]:
-    """The modules `inside` that cannot be used. They import the modules `outside`."""
+    """The modules `inside` that cannot be used. They import the modules `outside`, which the job
+    has had its hands on."""
     records = {name: graph.records[name] for name in graph.records.keys() & inside}
     found = set(_hold_what_is_gone(inside, outside))
     found.update(_are_found_elsewhere(inside, records))
     found.update(_read_other_variables(inside, records))
     found.update(name for name, record in records.items() if _would_be_heard(record))
+    found.update(registries.misfits(records))
     found.update(libraries.misfits(inside))
     return found
 
 
 def _hold_what_is_gone(inside: set[str], outside: set[str]) -> Iterator[str]:
     """The job has replaced a module, or one of its functions or classes."""
-    yield from (sys.modules.keys() & inside) - graph.interchangeable
-    for name in outside - graph.interchangeable:
+    yield from (name for name in sys.modules.keys() & inside if not _has_equal_copy(name))
+    for name in outside:
         module = graph.modules[name]
+        if _has_equal_copy(name):
+            continue
         if sys.modules.get(name, ...) is not module:
             yield from (it for it in inside if name in graph.imports[it])
         elif gone := _replaced_members(name, graph.namespace(module)):
             for importer in (it for it in inside if name in graph.imports[it]):
                 if not gone.isdisjoint(map(id, Start.members[importer].values())):
                     yield importer
+
+
+def _has_equal_copy(name: str) -> bool:
+    if name not in graph.interchangeable:
+        return False
+    copies = sys.modules.get(name, graph.modules[name]), graph.modules[name]
+    first, second = (getattr(graph.namespace(it).get("__spec__"), "origin", None) for it in copies)
+    return first == second
 
 
 def _replaced_members(name: str, variables: dict[str, object]) -> set[int]:
@@ -115,11 +116,8 @@ def _are_found_elsewhere(inside: set[str], records: dict[str, graph.Import]) -> 
     missed = set().union(*(record.missed for record in records.values()))
     appeared = sys.modules.keys() & missed
     doubtful = (Start.origins.keys() & inside) | (missed - appeared)
-    if os.statvfs("/").f_ffree != Start.free_inodes:
-        for name in graph.files.keys() & inside:
-            path, stamp = graph.files[name]
-            if graph.stamp(path) != stamp:
-                yield name
+    if Tier.current.has_other_packages():
+        yield from Tier.current.changed_files(inside)
     elif doubtful and not _foreign_finders():
         doubtful = _on_the_jobs_path(doubtful)
 
@@ -142,7 +140,12 @@ def _are_found_elsewhere(inside: set[str], records: dict[str, graph.Import]) -> 
 def _has_other_loader(name: str, spec: Any) -> bool:
     """A hook of the job's wants to see the module load."""
     own = graph.modules[name].__spec__.loader
-    return bool(_foreign_finders()) and type(spec.loader) is not type(own)
+    is_usual = type(spec.loader) is type(own) or _is_rungs(spec.loader)
+    return bool(_foreign_finders()) and not is_usual
+
+
+def _is_rungs(hook: object) -> bool:
+    return str(getattr(hook, "__module__", "")).startswith("rung_")
 
 
 def _foreign_finders() -> list[Any]:
@@ -150,9 +153,7 @@ def _foreign_finders() -> list[Any]:
     return [
         finder
         for finder in sys.meta_path
-        if finder not in known
-        and hasattr(finder, "find_spec")
-        and not str(getattr(finder, "__module__", "")).startswith("rung_")
+        if finder not in known and hasattr(finder, "find_spec") and not _is_rungs(finder)
     ]
 
 
@@ -168,37 +169,22 @@ def _on_the_jobs_path(names: set[str]) -> set[str]:
     found: set[str] = set()
     for entry in sys.path:
         if entry not in Start.path:
-            listing = _listing(entry)
-            found |= names if listing is None else names & listing
+            found |= Tier.current.may_hold(entry, names)
     return found
 
 
-def _listing(entry: str) -> set[str] | None:
-    try:
-        status = os.stat(entry or ".")
-        if status.st_size > LARGE:
-            return None
-        version = status.st_ino, status.st_ctime_ns, status.st_mtime_ns
-        if entry not in _listings or _listings[entry][0] != version:
-            _listings[entry] = version, {it.partition(".")[0] for it in os.listdir(entry or ".")}
-    except FileNotFoundError:
-        return set()
-    except (OSError, TypeError, ValueError):
-        return None
-    return _listings[entry][1]
-
-
 def _read_other_variables(inside: set[str], records: dict[str, graph.Import]) -> Iterator[str]:
+    native = graph.native & inside
+    if not native and not any(record.variables for record in records.values()):
+        return
     differences = dict(os.environ).items() ^ effects.Start.variables.items()
     changed = {name for name, _ in differences - effects.own_variables.items()}
     for name, record in records.items():
-        if not changed.isdisjoint(record.variables - libraries.CHECKED_BY_FILES):
+        read = changed & record.variables
+        if read and not read <= libraries.followed_variables(name):
             yield name
-    if any(name.startswith(NATIVE) for name in changed):
-        for name in graph.files.keys() & inside:
-            path = graph.files[name][0]
-            if path.endswith(".so") and "-packages/" in path:
-                yield name
+    if any(name.startswith(Tier.current.native_variables) for name in changed):
+        yield from native
 
 
 def _would_be_heard(record: graph.Import) -> bool:

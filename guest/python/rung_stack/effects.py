@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from rung_stack import graph
+from rung_stack import graph, registries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,12 +19,14 @@ class Start:
     variables: dict[str, str] = {}
     finders: list[Any] = []
     filters: list[Any] = []
+    loggers: dict[str, object] = {}
 
 
 # What the stack's modules have added, and is therefore not the job's doing.
 own_variables: dict[str, str] = {}
 own_finders: list[object] = []
 own_filters: list[object] = []
+_own_exit_handlers: list[object] = []
 # The loggers of hidden modules, by name.
 _loggers: dict[str, object] = {}
 
@@ -43,6 +45,8 @@ class Call:
 def note_start() -> None:
     Start.variables = dict(os.environ)
     Start.finders = list(sys.meta_path)
+    if logging := sys.modules.get("logging"):
+        Start.loggers = dict(logging.root.manager.loggerDict)
 
 
 def keep_filters(filters: list[Any]) -> None:
@@ -62,6 +66,9 @@ def take_back() -> None:
         del os.environ[name]
     os.environ.update(Start.variables)
     sys.meta_path[:] = Start.finders
+    registries.take_back()
+    while _own_exit_handlers:
+        graph.modules["atexit"].unregister(_own_exit_handlers.pop())
 
     warnings = graph.modules["warnings"]
     warnings.filters[:] = Start.filters
@@ -71,8 +78,10 @@ def take_back() -> None:
 
     logging = graph.modules["logging"]
     manager = logging.root.manager
-    _loggers.update((it.name, it) for it in manager.loggerDict.values() if hasattr(it, "name"))
-    manager.loggerDict.clear()
+    for name in manager.loggerDict.keys() - Start.loggers.keys():
+        logger = manager.loggerDict.pop(name)
+        if hasattr(logger, "name"):
+            _loggers[name] = logger
     manager.loggerClass = _make_logger
 
 
@@ -81,6 +90,8 @@ def apply(names: set[str]) -> None:
     for name in graph.in_order(graph.records.keys() & names):
         for effect in graph.records[name].effects:
             effect()
+        for entry in graph.records[name].entries:
+            entry.write(entry.value)
 
 
 def forget(names: Iterable[str]) -> None:
@@ -106,6 +117,7 @@ def add_finder(finder: Any, is_first: bool) -> None:
 
 
 def add_exit_handler(handler: Any, arguments: Any, options: Any) -> None:
+    _own_exit_handlers.append(handler)
     graph.modules["atexit"].register(handler, *arguments, **options)
 
 

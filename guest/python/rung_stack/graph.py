@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any
 
+    from rung_stack.registries import Entry
+
     Stamp = tuple[int, int, int] | None
 
 
@@ -28,6 +30,8 @@ class Import:
         self.logged: set[tuple[str, int]] = set()
         # The calls that repeat what it did to the rest of the interpreter.
         self.effects: list[Callable[[], object]] = []
+        # What it put in other modules' registries.
+        self.entries: list[Entry] = []
 
     def absorb(self, failed: Import) -> None:
         """Takes over the record of an import that this one tried, and that failed."""
@@ -37,9 +41,10 @@ class Import:
         self.has_warned |= failed.has_warned
         self.logged |= failed.logged
         self.effects += failed.effects
+        self.entries += failed.entries
 
     def has_conditions(self) -> bool:
-        return bool(self.missed or self.variables or self.has_warned or self.logged)
+        return bool(self.missed or self.variables or self.has_warned or self.logged or self.entries)
 
 
 # Every module that a stack's modules may hold: their own, and those of a newly started Python.
@@ -53,7 +58,10 @@ imports: dict[str, frozenset[str]] = {}
 records: dict[str, Import] = {}
 # For each module that has a file: its path, and its stamp.
 files: dict[str, tuple[str, Stamp]] = {}
-# The modules that Cython's code makes if they are absent. Any copy of one is as good as another.
+# The installed packages' native modules.
+native: set[str] = set()
+# The modules of which any copy is as good as another, and which come only with their importers:
+# those that Cython's code makes if they are absent, and wasm's stand-ins.
 interchangeable: set[str] = set()
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import _imp
 import sys
 
-from rung_stack import conditions, effects, extensions, graph, libraries
+from rung_stack import conditions, effects, graph, libraries
+from rung_stack.tier import Tier
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +19,8 @@ real_find_and_load = _machinery._find_and_load
 # The hidden modules that are their package's attribute, and those that will be once imported.
 _attached: set[str] = set()
 _detached: set[str] = set()
+# For each package: its modules of either kind.
+_members: dict[str, set[str]] = {}
 
 
 def as_machinery(function: Any) -> Any:
@@ -30,7 +33,6 @@ def as_machinery(function: Any) -> Any:
 def install() -> None:
     """Has each import of a hidden module show it, if it can be used."""
     _machinery._find_and_load = _find_and_load
-    extensions.install()
 
 
 def hide() -> None:
@@ -43,6 +45,7 @@ def hide() -> None:
         package, _, member = name.rpartition(".")
         if graph.namespace(graph.modules.get(package)).get(member, ...) is module:
             _attached.add(name)
+            _members.setdefault(package, set()).add(name)
     _detach(name for name in _attached if name.rpartition(".")[0] not in graph.hidden)
 
 
@@ -50,7 +53,8 @@ def show(names: set[str]) -> None:
     """Does what importing the hidden modules `names` would, and runs none of their code."""
     ordered = graph.in_order(names)
     _attached.difference_update(names)
-    _detach(name for name in _attached if name.rpartition(".")[0] in names)
+    for package in _members.keys() & names:
+        _detach(_attached & _members[package])
     for name in _detached & names:
         package, _, member = name.rpartition(".")
         graph.namespace(graph.modules[package])[member] = graph.modules[name]
@@ -71,7 +75,7 @@ def _detach(names: Iterable[str]) -> None:
 
 @as_machinery
 def _find_and_load(name: str, import_: Callable[..., object]) -> object:
-    if name in graph.hidden and name not in sys.modules:
+    if name in graph.hidden and name not in sys.modules and name not in graph.interchangeable:
         # The lock is Python's own, so a fork waits for it.
         _imp.acquire_lock()
         try:
@@ -84,23 +88,30 @@ def _find_and_load(name: str, import_: Callable[..., object]) -> object:
 def _show_or_drop(name: str) -> None:
     while name in graph.hidden:
         inside, outside = graph.closure(name)
-        misfits = conditions.misfits(inside, outside)
+        untouched = Tier.current.import_unstacked(outside)
+        misfits = conditions.misfits(inside, outside - untouched)
         # A finder that was asked may have imported some of these.
         if not graph.hidden.keys() >= inside:
             continue
-        misfits = misfits or libraries.renew(inside)
         if misfits:
             _drop(graph.importers(misfits))
         else:
-            conditions.rebind_clocks(inside)
-            show(inside)
-            libraries.reseed(inside)
+            Tier.current.run_import(inside, _renew_and_show)
+
+
+def _renew_and_show(inside: set[str]) -> None:
+    if unknown := libraries.renew(inside):
+        _drop(graph.importers(unknown))
+    else:
+        conditions.rebind_clocks(inside)
+        show(inside)
+        libraries.reseed(inside)
 
 
 def _drop(names: set[str]) -> None:
     """Leaves hidden modules to an ordinary import."""
     _detach(_attached & names)
     effects.forget(names)
-    extensions.forget(names)
+    Tier.current.forget_native(names)
     for name in names:
         del graph.hidden[name]

@@ -19,6 +19,19 @@ if TYPE_CHECKING:
 CHECKED_BY_FILES = frozenset({"XDG_CONFIG_HOME", "XDG_CACHE_HOME"})
 
 _stamps: dict[str, list[object]] = {}
+# numpy's generators that took their seed from entropy as the stack was loaded.
+_unseeded: list[Any] = []
+
+
+def followed_variables(name: str) -> set[str]:
+    """The variables that the module `name` reads, and that may differ all the same."""
+    followed = set(CHECKED_BY_FILES)
+    if name == "matplotlib":
+        followed.add("MPLBACKEND")
+    # That is the image's own zone.
+    if os.environ.get("TZ") == "UTC":
+        followed.add("TZ")
+    return followed
 
 
 def _matplotlib_folder(variable: str, default: str) -> str:
@@ -53,6 +66,18 @@ FILES: dict[str, Callable[[], list[str]]] = {
 def note_start() -> None:
     for name in FILES.keys() & graph.hidden.keys():
         _stamps[name] = list(map(graph.stamp, FILES[name]()))
+    if numpy_random := graph.modules.get("numpy.random"):
+        kinds = (numpy_random.BitGenerator, numpy_random.RandomState)
+        # The collector lists only what the last load has not frozen.
+        found = [it for it in graph.modules["gc"].get_objects() if issubclass(type(it), kinds)]
+        generators.Watched.preloaded += found
+        _unseeded.extend(it for it in found if isinstance(it, kinds[0]) and _is_unseeded(it))
+    generators.Watched.random = graph.modules.get("random")
+
+
+def _is_unseeded(bits: Any) -> bool:
+    entropy = getattr(bits._seed_seq, "entropy", 0)
+    return isinstance(entropy, int) and entropy.bit_length() > generators.LONGEST_CHOSEN_SEED
 
 
 def misfits(inside: set[str]) -> Iterator[str]:
@@ -82,6 +107,25 @@ def _renew_matplotlib(matplotlib: Any) -> None:
         for name, label in ("get_configdir", "CONFIGDIR=%s"), ("get_cachedir", "CACHEDIR=%s"):
             function = getattr(matplotlib, name).__wrapped__
             setattr(matplotlib, name, matplotlib._logged_cached(label, function))
+    if backend := os.environ.get("MPLBACKEND"):
+        matplotlib.rcParams["backend"] = backend
+
+
+def _renew_pyplot(pyplot: Any) -> None:
+    """With no screen, pyplot passes over a backend that is set and that needs one."""
+    settings = pyplot.rcParams
+    backend = str(settings._get_backend_or_none()).lower()
+    windowed = set(pyplot.backend_registry.list_builtin(pyplot.BackendFilter.INTERACTIVE))
+    if settings["backend_fallback"] and backend in windowed - {"webagg", "nbagg"}:
+        if pyplot.cbook._get_running_interactive_framework():
+            settings._set("backend", pyplot.rcsetup._auto_backend_sentinel)
+
+
+def _renew_dateutil(parser: Any) -> None:
+    """A year of two digits is taken to be near the year of the import."""
+    info = parser.DEFAULTPARSER.info
+    info._year = time.localtime().tm_year
+    info._century = info._year // 100 * 100
 
 
 def _renew_styles(styles: Any) -> None:
@@ -104,9 +148,11 @@ def _renew_seaborn(seaborn: Any) -> None:
 
 # For each module: what makes it as if it had been imported just now.
 RENEWALS: dict[str, Callable[[Any], None]] = {
+    "dateutil.parser._parser": _renew_dateutil,
     "logging": _renew_logging,
     "multiprocessing.process": _renew_multiprocessing,
     "matplotlib": _renew_matplotlib,
+    "matplotlib.pyplot": _renew_pyplot,
     "matplotlib.style.core": _renew_styles,
     "pandas.core.config_init": _renew_pandas,
     "seaborn": _renew_seaborn,
@@ -114,12 +160,12 @@ RENEWALS: dict[str, Callable[[Any], None]] = {
 
 
 def renew(inside: set[str]) -> set[str]:
-    """Brings modules up to date before they are shown. Returns those of an unknown version."""
+    """Brings modules up to date before they are shown. Returns those for which that fails."""
     failed = set()
-    for name in RENEWALS.keys() & inside:
+    for name in graph.in_order(RENEWALS.keys() & inside):
         try:
             RENEWALS[name](graph.modules[name])
-        except (AttributeError, KeyError, TypeError):
+        except (AttributeError, KeyError, TypeError, ValueError):
             failed.add(name)
     return failed
 
@@ -127,11 +173,7 @@ def renew(inside: set[str]) -> set[str]:
 def reseed(shown: set[str]) -> None:
     """Gives the generators of modules that have just been shown the entropy of a real import."""
     if "numpy.random" in shown:
-        kind = graph.modules["numpy.random"].BitGenerator
-        for bits in generators.Watched.preloaded:
-            entropy = getattr(getattr(bits, "_seed_seq", None), "entropy", 0)
-            is_unseeded = isinstance(entropy, int) and entropy >> generators.LONGEST_CHOSEN_SEED
-            if isinstance(bits, kind) and is_unseeded:
-                type(bits).__init__(bits)
+        for bits in _unseeded:
+            type(bits).__init__(bits)
     if "_ssl" in shown:
         graph.modules["_ssl"].RAND_add(os.getrandom(32), 32)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from rung_stack import effects, graph, hiding
+from rung_stack import effects, graph, hiding, registries
 from rung_stack.graph import Import
 
 TYPE_CHECKING = False
@@ -46,6 +46,8 @@ class Recorder:
         self._watch_exit_handlers()
         self._watch_warnings()
         self._watch_logging()
+        for name in registries.REGISTRIES.keys() & self.known:
+            registries.watch(name, sys.modules[name])
 
     def stop(self) -> None:
         for owner, name, former in reversed(self.replaced):
@@ -107,7 +109,13 @@ class Recorder:
     def _end(self, name: str) -> None:
         self._note_additions()
         ended = self.open.pop()
-        if name not in sys.modules and ended not in self.open:
+        if name in sys.modules:
+            registries.watch(name, sys.modules[name])
+        if name in graph.modules and name not in graph.places:
+            # A second copy of a module that is not the stack's, which defusedxml makes and keeps.
+            self.finished.pop(name, None)
+            self.open[-1].absorb(ended)
+        elif name not in sys.modules and ended not in self.open:
             self.finished.pop(name, None)
             self.known.discard(name)
             self.open[-1].absorb(ended)
@@ -115,8 +123,9 @@ class Recorder:
                 self.open[-1].missed.add(name)
 
     def _note_additions(self) -> None:
-        """Gives the innermost import the finders and modules that it has put in place itself."""
+        """Gives the innermost import the entries, finders and modules that it has put in place."""
         current = self.open[-1]
+        current.entries += registries.changes()
         if sys.meta_path != self.finders:
             for finder in sys.meta_path:
                 if finder not in self.finders:
@@ -165,12 +174,14 @@ class Recorder:
         real_register = atexit.register
 
         def register(handler: Any, /, *arguments: object, **options: object) -> object:
-            if len(self.open) == 1:
-                # A module has kept this function, and calls it during a job.
+            # `weakref.finalize` registers once, for whoever uses it later too.
+            is_shared = getattr(handler, "__module__", None) == "weakref"
+            is_stacked = "weakref" in self.finished or "weakref" in graph.places
+            # A module may have kept this function, and call it during a job.
+            if len(self.open) == 1 or (is_shared and not is_stacked):
                 return real_register(handler, *arguments, **options)
             call = effects.Call(effects.add_exit_handler, handler, arguments, options)
-            if getattr(handler, "__module__", None) == "weakref":
-                # `weakref.finalize` registers once, for whoever uses it later too.
+            if is_shared:
                 effects.add_to("weakref", call, self.finished)
             else:
                 self.open[-1].effects.append(call)
@@ -229,3 +240,5 @@ def _add_to_graph(name: str, module: object, finished: Import) -> None:
         graph.records[name] = finished
     if isinstance(path := graph.namespace(module).get("__file__"), str):
         graph.files[name] = path, graph.stamp(path)
+        if path.endswith(".so") and "-packages/" in path:
+            graph.native.add(name)

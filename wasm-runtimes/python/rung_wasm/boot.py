@@ -11,7 +11,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-OWN_CODE = "/usr/lib/rung"
 # The same as in the VM. The first is set for each job.
 PATH = [
     "",
@@ -51,11 +50,11 @@ def prepare() -> Callable[[bytes], int]:
 
     from rung_wasm import baseline, installed, native, process
 
+    _load_adaptations()
     sys.path[:] = PATH
     # The packages' folders are not there yet.
     sys.path_importer_cache.update(dict.fromkeys([PATH[1], *packages.FOLDERS]))
     native.install(linux["extension_suffixes"])
-    _preload_packages()
     installed.install()
     climbing.preloading = False
     import_graph.stop()
@@ -68,10 +67,11 @@ def prepare() -> Callable[[bytes], int]:
     return serve
 
 
-def _preload_packages() -> None:
-    """Each native package that is built in comes with a module that loads it."""
-    for name in packages.BUILT_IN:
-        sys.path.append(OWN_CODE)
-        preloader = __import__(f"rung_preload_{name}")
-        sys.path.remove(OWN_CODE)
-        preloader.prepare()
+def _load_adaptations() -> None:
+    """Importing these registers their hooks; see adapting.py."""
+    import os
+
+    __import__("rung_wasm.probes")
+    for name in packages.ADAPTATIONS.values():
+        if os.path.isdir(f"{packages.OWN_CODE}/{name}"):
+            __import__(name)

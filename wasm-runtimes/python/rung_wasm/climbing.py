@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import NoReturn
 
 LIBRARY_CODE = ("/usr/lib/python3.13/", "<frozen ")
+IMPORT_CODE = ("/usr/lib/python3.13/importlib/__init__.py", "<frozen importlib")
 VAGUE_NEEDS = ("a Linux kernel", "a native module")
 PROCESS = "a process"
 SOCKET = "a socket"
@@ -27,12 +28,12 @@ preloading = True
 
 
 def climb(what: str, need: str, module: str = "") -> NoReturn:
-    """Ends this attempt, unseen by any `except` or `finally`. `module` names a PACKAGE."""
+    """Ends this attempt, unseen by any `except` or `finally`. `module` names a lacking package."""
     if preloading:
         raise OSError(errno.ENOSYS, f"{what} needs {need}")
     call = _outermost_library_call() or what
     detail = f" ({what})" if call != what and need in VAGUE_NEEDS else ""
-    kind = f"package {module}\x1f" if need == PACKAGE else KINDS.get(need, "")
+    kind = f"package {module}\x1f" if module else KINDS.get(need, "")
     _rung.climb(f"{kind}{call} needs {need}{detail}")
 
 
@@ -56,7 +57,7 @@ def _outermost_library_call() -> str | None:
             module = str(frame.f_globals.get("__name__"))
             if code.co_name == "<module>":
                 name = f"import {module}"
-            elif not code.co_filename.startswith("<frozen importlib"):
+            elif not code.co_filename.startswith(IMPORT_CODE):
                 name = f"{module}.{code.co_qualname.removesuffix('.__init__')}"
         elif not code.co_filename.startswith("/usr/lib/rung/"):
             break

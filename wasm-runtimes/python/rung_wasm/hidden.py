@@ -59,9 +59,8 @@ def install(at_start: Iterable[str], adapted: Iterable[str]) -> None:
         is_member = package and vars(preloaded[package]).get(member) is module
         if is_member and name not in import_graph.closure(package):
             _detached.add(name)
-    suffixes = ["", *sys.modules["importlib.machinery"].all_suffixes()]
     for name in filter(_is_found_on_the_path, preloaded):
-        _entries[name] = "/".join(name + suffix for suffix in suffixes).encode()
+        _entries[name] = entries_for(name)
     for hook in _find_and_load, _load_unlocked:
         # Warnings and tracebacks then pass over it, as they do over the rest of the machinery.
         hook.__code__ = hook.__code__.replace(co_filename=_real_load.__code__.co_filename)
@@ -91,6 +90,32 @@ class shown:
             sys.modules.pop(name, None)
 
 
+def show(names: set[str]) -> set[str]:
+    """Imports those of `names` that are hidden, unless the search would end at another module.
+    Returns those that it has imported."""
+    wanted = (unimported.keys() & names) - sys.modules.keys()
+    if not wanted:
+        return wanted
+    modules: dict[str, ModuleType] = {}
+    findable: set[str] = set()
+    for name in wanted:
+        modules.update(_closures[name][0])
+        findable.update(_closures[name][1])
+    if not _show_all(modules, frozenset(findable)):
+        for name in sorted(wanted):
+            if _is_found(name.partition(".")[0]):
+                _machinery._gcd_import(name)
+    return {name for name in wanted if sys.modules.get(name) is preloaded[name]}
+
+
+def _is_found(name: str) -> bool:
+    """Whether an import of the top-level `name` would give the preloaded module."""
+    if name in sys.modules:
+        return sys.modules[name] is preloaded[name]
+    origin = getattr(_machinery._find_spec(name, None), "origin", None)
+    return origin == getattr(preloaded[name].__spec__, "origin", ...)
+
+
 def import_for(name: str, others: Iterable[str]) -> None:
     """Imports `others`, which the preloaded module `name` holds. Climbs if one is not its own."""
     for other in others:
@@ -107,14 +132,13 @@ def _is_found_on_the_path(name: str) -> bool:
 
 
 def _find_and_load(name: str, import_: Callable[..., object]) -> object:
-    if name in unimported and name not in sys.modules and _show_with_its_imports(name):
+    if name in unimported and name not in sys.modules and _show_all(*_closures[name]):
         return preloaded[name]
     return _real_find_and_load(name, import_)
 
 
-def _show_with_its_imports(name: str) -> bool:
+def _show_all(modules: dict[str, ModuleType], findable: frozenset[str]) -> bool:
     """Does nothing, and gives false, if something else could answer to one of the names."""
-    modules, findable = _closures[name]
     loaded, new = sys.modules, {}
     for other, module in modules.items():
         if other in unimported and other not in loaded:
@@ -148,18 +172,23 @@ def _is_earlier_on_the_path(names: frozenset[str]) -> bool:
     for entry in sys.path:
         if entry == LIBRARY:
             return False
-        if entry != ABSENT_ARCHIVE and _may_hold(entry, names):
+        if entry != ABSENT_ARCHIVE and may_hold(entry, b"/".join([_entries[it] for it in names])):
             break
     return True
 
 
-def _may_hold(entry: str, names: frozenset[str]) -> bool:
-    """Asks the host once, however many the names and however large the folder."""
+def entries_for(name: str) -> bytes:
+    """The entries of a folder that would take the module `name`, with slashes between them."""
+    suffixes = ["", *preloaded["importlib.machinery"].all_suffixes()]
+    return "/".join(name + suffix for suffix in suffixes).encode()
+
+
+def may_hold(entry: str, entries: bytes) -> bool:
+    """Asks the host once, however many the `entries` and however large the folder."""
     try:
         folder = (entry if entry.startswith("/") else f"{posix.getcwd()}/{entry}").encode()
     except (AttributeError, OSError, TypeError, ValueError):
         return True
-    entries = b"/".join([_entries[name] for name in names])
     return b"\0" in folder or _rung.call(b"\0%b\0%b" % (folder, entries)) != NOT_FOUND
 
 

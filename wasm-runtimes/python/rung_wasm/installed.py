@@ -1,7 +1,7 @@
 """Finds the installed packages: the default environment's, and those of a job's bundle.
 
 Their folders list all that the VM's do. A name there is imported from its files if its package is
-pure Python, and is otherwise left to native.py.
+pure Python or is linked in, and is otherwise left to native.py.
 """
 
 import os
@@ -11,9 +11,8 @@ from importlib import machinery
 from types import TracebackType
 from typing import Any
 
-from rung_cell import failure
-from rung_wasm import native, optional, probes
-from rung_wasm.climbing import climb
+from rung_cell import failure, import_hooks
+from rung_wasm import adapting, native, optional
 from rung_wasm.packages import FOLDERS, PROVIDED, PURE, SITE
 
 # The Linux tier's export.py writes them.
@@ -24,9 +23,12 @@ modules = set(PURE)
 
 
 class Bundle:
-    """Whether the bundle's notes have been read, which a template's snapshot has done."""
+    """What is known of the job's bundle."""
 
+    # Whether its notes have been read, which a template's snapshot has done.
     is_read = False
+    # The top-level modules that it brings, and does not inherit from the environment.
+    modules: set[str] = set()
 
 
 class Finder(machinery.FileFinder):
@@ -35,15 +37,15 @@ class Finder(machinery.FileFinder):
     _path_cache: set[str]
 
     def find_spec(self, fullname: str, target: Any = None) -> machinery.ModuleSpec | None:
-        if fullname in modules:
+        if fullname in modules and fullname not in PROVIDED:
             return super().find_spec(fullname, target)
         # The folder never changes here, and a search for nothing has it listed.
         if not self._path_cache:
             super().find_spec("?")
         entries = self._path_cache
+        # A bundle with another release of a linked package lacks the locked one's metadata.
         if PROVIDED.get(fullname) in entries and self.path == SITE:
-            # The package's preloader has the next finder.
-            return None
+            return super().find_spec(fullname, target)
         if fullname in entries:
             return native.spec_of_package(fullname, self.path, entries)
         for suffix in machinery.all_suffixes():
@@ -54,11 +56,18 @@ class Finder(machinery.FileFinder):
 
 def install() -> None:
     """Prepares the snapshot."""
+    forget_listings()
+    finders: list[Any] = sys.meta_path
+    finders.insert(0, optional.Finder())
+    # The runner's finder asks this one, so a module may have hooks of both.
+    finders.insert(finders.index(import_hooks.Finder) + 1, adapting.Finder())
+    vars(failure).update(report=_report)
+
+
+def forget_listings() -> None:
+    """For a snapshot whose jobs may have a bundle in these folders."""
     for folder in FOLDERS:
         sys.path_importer_cache[folder] = Finder(folder, *native.LOADERS)
-    finders: list[Any] = [optional.Finder(), probes.Finder()]
-    sys.meta_path[:0] = finders
-    vars(failure).update(report=_report)
 
 
 def read_bundle() -> None:
@@ -66,9 +75,10 @@ def read_bundle() -> None:
     if Bundle.is_read or not os.access(f"{BUNDLE_NOTES}/modules", os.F_OK):
         return
     Bundle.is_read = True
-    for name, names in ("modules", modules), ("slowed", native.slowed):
+    for name, names in ("modules", Bundle.modules), ("slowed", native.slowed):
         with open(f"{BUNDLE_NOTES}/{name}", encoding="utf-8") as file:
             names.update(file.read().split())
+    modules.update(Bundle.modules)
     site.addsitedir(SITE)
 
 
@@ -84,9 +94,10 @@ def _is_the_jobs_own(name: str) -> bool:
 
 def _report(error: BaseException, *rest: object, report: Any = failure.report) -> int:
     """An error that may come of a missing native module is for the VM to judge."""
-    lacking = optional.withheld | native.slowed.intersection(sys.modules)
+    lacking = optional.withheld() | native.slowed.intersection(sys.modules)
     if lacking and _may_come_of(error, lacking):
-        climb(f"{type(error).__name__} beside {min(lacking)}", "its native code")
+        first = min(lacking - sys.stdlib_module_names or lacking)
+        optional.climb_for(f"{type(error).__name__} beside {first}", first, "its native code")
     return int(report(error, *rest))
 
 

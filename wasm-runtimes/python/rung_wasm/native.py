@@ -1,8 +1,10 @@
 """What an import does when its search ends at native code, or at a package that needs some.
 
-It climbs, unless a pure package is merely looking as it loads. See optional.py.
+It climbs, unless that code is linked into this interpreter, or a package is merely looking as it
+loads. See optional.py.
 """
 
+import _imp
 import sys
 from collections.abc import Iterable
 from importlib import machinery
@@ -12,6 +14,7 @@ from typing import Any
 
 from rung_wasm import optional
 from rung_wasm.climbing import PACKAGE, climb
+from rung_wasm.packages import SITE
 
 EXTENSIONS = "/usr/lib/python3.13/lib-dynload"
 # The modules there that the image has, and that Debian's Python lacks by itself.
@@ -19,27 +22,43 @@ PACKAGED_APART = {"_gdbm", "_tkinter"}
 # Native modules whose package offers them beside its Python code, and not in place of it.
 EXTRAS = {"yaml._yaml"}
 # The native packages whose `__version__` is their release's, each with the project's name.
-VERSIONED = {it: it for it in ("cryptography", "lxml", "matplotlib", "numpy", "pandas", "scipy")}
+VERSIONED = {it: it for it in "cryptography lxml matplotlib numpy pandas pyarrow scipy".split()}
 VERSIONED["PIL"] = "pillow"
+# The packages' native modules that this interpreter has; see packages/link.
+LINKED = frozenset(__import__("_rung_linked").names if _imp.is_builtin("_rung_linked") else ())
 
 # The top-level modules of the packages that do without their native code.
 slowed = {"markupsafe"}
+# The linked modules that a stack has started and the job has not been given. Each can start only
+# once, so a real import gets that same module, or climbs if the value here is `None`.
+started: dict[str, ModuleType | None] = {}
 
 
 class ExtensionLoader(machinery.ExtensionFileLoader):
     """Loads a Linux extension module's file."""
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
+        if self._is_linked():
+            if self.name not in started:
+                return super().create_module(spec)
+            return started[self.name] or climb(f"this import of {self.name}", "a new Python")
         top = spec.name.partition(".")[0]
         if optional.looker() == top:
             if spec.name in EXTRAS:
                 return optional.stand_in(spec.name)
             if top in slowed:
                 raise ImportError(f"{spec.name} is native code", name=spec.name)
-        climb(f"import {spec.name}", "a native module")
+        what = f"import {spec.name}"
+        if self.path.startswith(SITE):
+            optional.climb_for(what, spec.name, "a native module")
+        climb(what, "a native module")
 
     def exec_module(self, module: ModuleType) -> None:
-        pass
+        if self._is_linked():
+            super().exec_module(module)
+
+    def _is_linked(self) -> bool:
+        return self.name in LINKED and self.path.startswith(SITE)
 
 
 class PackageLoader:

@@ -11,7 +11,7 @@ from types import FrameType, ModuleType
 from typing import Any, NoReturn
 
 from rung_wasm.climbing import climb
-from rung_wasm.packages import FOLDERS
+from rung_wasm.packages import FOLDERS, PROVIDED
 
 NEED = "native code"
 RUNNER = "/usr/lib/rung/rung_cell/"
@@ -24,8 +24,44 @@ repr str""".split()
     + [side + name for name in OPERATORS for side in ("", "r")]
 )
 
-# The packages that something has got a stand-in for.
-withheld: set[str] = set()
+# The modules of packages that are here, of which anyone who imports one gets a stand-in.
+_left_out: set[str] = set()
+# For each module: what its stand-in has from the start.
+_given: dict[str, dict[str, object]] = {}
+# The modules that something has got a stand-in for.
+_made: set[str] = set()
+
+
+def stand_in_for(*modules: str) -> None:
+    """Lets anyone import these parts of a package, which climb at their first use."""
+    _left_out.update(modules)
+
+
+def give(module: str, **members: object) -> None:
+    """Has the stand-in for `module` answer with `members`, whoever asks and whenever."""
+    _given.setdefault(module, {}).update(members)
+
+
+def give_names(module: str, *names: str) -> None:
+    """Lets these classes of a stand-in be named at any time, as `isinstance` needs."""
+    give(module, **{name: thing(module, name) for name in names})
+
+
+def stand_ins() -> set[str]:
+    """The names in `sys.modules` that have a stand-in."""
+    return {name for name in _made if is_stand_in(sys.modules.get(name))}
+
+
+def withheld() -> set[str]:
+    """The imported packages that are stand-ins, or have one for their native code."""
+    return {name.partition(".")[0] for name in stand_ins() - _left_out}
+
+
+def climb_for(what: str, module: str, need: str = NEED) -> NoReturn:
+    """Climbs, and names the package of `module` if another interpreter may have it."""
+    top = module.partition(".")[0]
+    is_package = top not in sys.stdlib_module_names and top not in PROVIDED
+    climb(what, need, top if is_package else "")
 
 
 def is_loading(frame: FrameType) -> bool:
@@ -48,7 +84,7 @@ def _member(path: str, name: str, asker: FrameType) -> type:
         raise AttributeError(name, name=name, obj=sys.modules.get(path.partition(".")[0]))
     # The runner asks whether a value is an array or a picture, and none can be.
     if not looker() and not asker.f_code.co_filename.startswith(RUNNER):
-        climb(f"{path}.{name}", NEED)
+        climb_for(f"{path}.{name}", path)
     return thing(path, name)
 
 
@@ -58,7 +94,7 @@ def thing(path: str, name: str) -> type:
 
 
 def _use(used: type, *args: object, **kwargs: object) -> NoReturn:
-    climb(f"{used.__module__}.{used.__name__}", NEED)
+    climb_for(f"{used.__module__}.{used.__name__}", used.__module__)
 
 
 class Thing(type):
@@ -100,26 +136,27 @@ class Members:
 
 
 def stand_in(name: str) -> ModuleType:
-    withheld.add(name.partition(".")[0])
+    _made.add(name)
     module = ModuleType(name)
+    vars(module).update(_given.get(name, ()))
     vars(module)["__getattr__"] = Members(name)
-    vars(module)["__dir__"] = lambda: climb(f"dir of {name}", NEED)
+    vars(module)["__dir__"] = lambda: climb_for(f"dir of {name}", name)
     return module
 
 
-def _is_stand_in(module: object) -> bool:
+def is_stand_in(module: object) -> bool:
     return type(module) is ModuleType and isinstance(vars(module).get("__getattr__"), Members)
 
 
 class Finder:
-    """Comes first, for `ctypes` and for what is inside a stand-in."""
+    """Comes first, for `ctypes`, for what is left out, and for what is inside a stand-in."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         package = name.rpartition(".")[0]
-        if package and _is_stand_in(sys.modules.get(package)):
+        if package and is_stand_in(sys.modules.get(package)):
             if not looker():
-                climb(f"import {name}", NEED)
-        elif name != "ctypes" or not looker():
+                climb_for(f"import {name}", name)
+        elif name not in _left_out and (name != "ctypes" or not looker()):
             return None
         return ModuleSpec(name, self, origin="built-in", is_package=True)  # type: ignore[arg-type]
 

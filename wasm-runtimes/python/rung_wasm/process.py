@@ -6,11 +6,12 @@ import io
 import logging
 import os
 import sys
+from typing import Any
 
 import _rung
 from rung_cell import generators, preloading, runner
 from rung_cell.records import Request
-from rung_wasm import baseline, hidden, installed, packing, rehearsal
+from rung_wasm import baseline, hidden, installed, packages, packing, rehearsal, system
 
 FILE_LAYERS = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO}
 
@@ -38,6 +39,8 @@ class Process:
                 return packing.serve(request)
         if request.action == "preload":
             return self._preload(request)
+        if request.action == "load_stack":
+            return _load_stack(request)
         if request.action == "close":
             return self._end(0)
         # A session that climbs imports it in the VM, to set its state.
@@ -60,7 +63,7 @@ class Process:
             preloading.load(request)
         except Exception:
             return 1
-        if any(map(_is_open, range(3, 1024))):
+        if system.open_descriptors():
             _rung.climb("a preloaded module that keeps a file open needs the VM")
         sys.path_importer_cache.pop(os.getcwd(), None)
         self.preloaded = len(sys.modules) - 1
@@ -106,11 +109,33 @@ class Process:
         runner.State.namespace = None
         sys.modules.pop("__main__", None)
         if len(sys.modules) > self.preloaded:
+            stacked = baseline.set_aside
             for name in list(sys.modules)[self.preloaded :]:
-                if sys.modules[name] is not hidden.preloaded.get(name):
+                if sys.modules[name] is not (hidden.preloaded.get(name) or stacked.get(name)):
                     del sys.modules[name]
         gc.collect()
         runner.flush(buffers)
+
+
+def _load_stack(request: Request) -> int:
+    """For one of the data pack's snapshots, which is taken when this returns."""
+    with hidden.shown():
+        stack = _import_unseen("rung_wasm.stack")
+    stack.load(request.values(b"module"))
+    with hidden.shown():
+        baseline.note_all()
+    _rung.reseed_sqlite()
+    _rung.prepare_snapshot()
+    return 0
+
+
+def _import_unseen(name: str) -> Any:
+    """Imports a module of rung's own that the plain Python does without."""
+    before = set(sys.modules)
+    sys.path.append(packages.OWN_CODE)
+    __import__(name)
+    sys.path.remove(packages.OWN_CODE)
+    return {it: sys.modules.pop(it) for it in sys.modules.keys() - before}[name]
 
 
 def _require_folder(request: Request) -> None:
@@ -118,10 +143,3 @@ def _require_folder(request: Request) -> None:
     folder = request.fields.get(b"folder")
     if folder and not (os.path.isdir(folder) and os.access(folder, os.X_OK)):
         _rung.climb("a working directory that cannot be entered needs a Linux kernel")
-
-
-def _is_open(descriptor: int) -> bool:
-    try:
-        return bool(os.fstat(descriptor))
-    except OSError:
-        return False

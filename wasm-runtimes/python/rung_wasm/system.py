@@ -188,3 +188,15 @@ def tzset() -> None:
 
 def get_terminal_size(fd: int = 1, /) -> NoReturn:
     raise OSError(errno.ENOTTY, posix.strerror(errno.ENOTTY))
+
+
+def open_descriptors() -> list[int]:
+    """Those beyond the standard streams. A snapshot can hold none."""
+    return list(filter(_is_open, range(3, 1024)))
+
+
+def _is_open(descriptor: int) -> bool:
+    try:
+        return bool(posix.fstat(descriptor))
+    except OSError:
+        return False

@@ -41,6 +41,7 @@ pub fn recipe() -> Recipe {
             .input(LOCK)
             .input(SUITE)
             .input(snapshot_fingerprint());
+        let recipe = NativePackage::buildable().map(|it| it.name).fold(recipe, Recipe::input);
         builders.map(without_comments).iter().fold(recipe, Recipe::input)
     });
     RECIPE.clone()

@@ -1,0 +1,3 @@
+import pandas
+
+print(__import__("ctypes").c_int(3))
