@@ -1,70 +1,21 @@
-"""Downloads the wheels of requirements.txt, whose file names are the arguments, into `files`.
+"""Downloads the wheels of the requirements file argv[1] into the folder argv[2].
 
-The index is that of RUNG_PIP_INDEX, else that of the host's pip, else this pip's default.
+Any further arguments are the wheels' file names. Without them, the wheels must suit this Python.
 """
 
-import ast
-import os
 import runpy
-import subprocess
 import sys
 
-HOST_PIPS = [["python3", "-I", "-m", "pip"], ["pip3"], ["pip"]]
-# The settings that say where packages are and how to reach them.
-SETTINGS = [
-    "index-url",
-    "extra-index-url",
-    "find-links",
-    "no-index",
-    "cert",
-    "client-cert",
-    "trusted-host",
-    "proxy",
-    "timeout",
-    "default-timeout",
-]
-
-
-def host_settings() -> dict[str, str]:
-    """Returns the settings of the host's pip, or of this one, by names such as `global.cert`."""
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONHOME"}
-    environment["PIP_QUIET"] = "0"
-    for pip in HOST_PIPS:
-        try:
-            listing = subprocess.run(
-                [*pip, "config", "list"], env=environment, capture_output=True, text=True
-            )
-        except OSError:
-            continue
-        if listing.returncode == 0:
-            lines = (line.partition("=") for line in listing.stdout.splitlines())
-            return {key: ast.literal_eval(value) for key, _, value in lines if value}
-
-    from pip._internal.configuration import Configuration
-
-    configuration = Configuration(isolated=False)
-    configuration.load()
-    return dict(configuration.items())
+import pip_settings
 
 
 def main() -> None:
-    settings = host_settings()
-    for name in [name for name in os.environ if name.startswith("PIP_")]:
-        del os.environ[name]
-    # Addresses go in variables, since a command line would show their passwords to other users.
-    os.environ["PIP_CONFIG_FILE"] = os.devnull
-    for name in SETTINGS:
-        for section in ("global", "install", ":env:"):
-            if value := settings.get(f"{section}.{name}"):
-                os.environ["PIP_" + name.upper().replace("-", "_")] = value
-    if index := os.environ.get("RUNG_PIP_INDEX"):
-        os.environ["PIP_INDEX_URL"] = index
-        os.environ["PIP_NO_INDEX"] = "0"
-
+    pip_settings.adopt()
+    requirements, folder, *wheels = sys.argv[1:]
     # The wheels are for the image, whose C library may be newer than the host's.
-    tags = {tag for wheel in sys.argv[1:] for tag in wheel[:-4].split("-")[-1].split(".")}
+    tags = {tag for wheel in wheels for tag in wheel[:-4].split("-")[-1].split(".")}
     sys.argv[1:] = [
-        *("download", "--requirement=requirements.txt", "--dest=files", "--require-hashes"),
+        *("download", f"--requirement={requirements}", f"--dest={folder}", "--require-hashes"),
         *("--no-deps", "--only-binary=:all:", *(f"--platform={tag}" for tag in sorted(tags))),
         *("--no-cache-dir", "--no-input", "--disable-pip-version-check", "--progress-bar=off"),
     ]

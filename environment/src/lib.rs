@@ -8,11 +8,13 @@
 
 mod install;
 mod lock;
+mod pip;
 pub mod pure;
 mod requirement;
 
 pub use install::{MODIFIED_AT, install, with_inputs};
 pub use lock::{Kind, LOCK, Package, package, packages, provider, wanted};
+pub use pip::Pip;
 pub use requirement::satisfies;
 
 /// The folder that holds the packages in every tier, and in which a job's pip installs.

@@ -1,10 +1,13 @@
 //! What all recipes share: each is a Makefile, embedded with its C files.
 
 use std::process::Command;
-use std::{env, thread};
+use std::{env, fs, thread};
 
 use rung_api::Hint;
 use rung_store::{Build, Error, Result};
+
+/// The memory that compiling a large file of C takes.
+const USUAL_JOB_MIB: u64 = 400;
 
 /// Pairs each path with the contents of that file under a folder of `wasm-runtimes`.
 macro_rules! embed {
@@ -24,6 +27,11 @@ pub fn write_files<'a>(
 
 /// Makes each target of the work folder's `recipe/Makefile`, as a step of the name beside it.
 pub fn run(build: &Build<'_>, steps: &[(&str, &str)]) -> Result<()> {
+    run_within(build, steps, USUAL_JOB_MIB)
+}
+
+/// Does what [`run`] does, for a Makefile of which one command may take `job_mib` MiB of memory.
+pub fn run_within(build: &Build<'_>, steps: &[(&str, &str)], job_mib: u64) -> Result<()> {
     let work = build.work();
     let host_path = env::var_os("PATH").unwrap_or_default();
     let path = env::join_paths([work.join("bin")].into_iter().chain(env::split_paths(&host_path)))
@@ -31,7 +39,8 @@ pub fn run(build: &Build<'_>, steps: &[(&str, &str)]) -> Result<()> {
             message: format!("cannot build in {}, whose path has a colon", work.display()),
             hint: Hint::operator("set RUNG_HOME to another folder"),
         })?;
-    let jobs = thread::available_parallelism().map_or(1, usize::from);
+    let processors = thread::available_parallelism().map_or(1, usize::from);
+    let jobs = job_count(processors as u64, free_mib(), job_mib);
     for (target, step) in steps {
         let mut make = Command::new("make");
         make.args(["--file=recipe/Makefile", &format!("--jobs={jobs}"), target]);
@@ -40,4 +49,35 @@ pub fn run(build: &Build<'_>, steps: &[(&str, &str)]) -> Result<()> {
         build.run(step, &mut make)?;
     }
     Ok(())
+}
+
+/// Returns how many commands to run at once: one on each processor, as far as memory allows.
+fn job_count(processors: u64, free_mib: Option<u64>, job_mib: u64) -> u64 {
+    let fitting = free_mib.and_then(|free| free.checked_div(job_mib));
+    fitting.map_or(processors, |fitting| fitting.clamp(1, processors))
+}
+
+/// Returns the memory that the host has to spare, within the limit of any container.
+fn free_mib() -> Option<u64> {
+    let figures = fs::read_to_string("/proc/meminfo").ok()?;
+    let line = figures.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
+    let free_kib: u64 = line.split_whitespace().next()?.parse().ok()?;
+    let limit = fs::read_to_string("/sys/fs/cgroup/memory.max").unwrap_or_default();
+    let limit_bytes = limit.trim().parse().unwrap_or(u64::MAX);
+    Some((free_kib >> 10).min(limit_bytes >> 20))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn as_many_commands_run_as_have_a_processor_and_memory() {
+        for (processors, free_mib, jobs) in
+            [(8, Some(64_000), 8), (64, Some(3_500), 3), (8, Some(200), 1), (8, None, 8)]
+        {
+            assert_eq!(job_count(processors, free_mib, 1_000), jobs, "{free_mib:?}");
+        }
+        assert!(free_mib().is_some());
+    }
 }

@@ -1,39 +1,49 @@
-//! Links CPython with a set of compiled packages. The steps are in `packages/link/recipe/Makefile`.
+//! Builds the C++ runtime, and links CPython with it and with a set of compiled packages.
 
 use std::path::{Path, PathBuf};
 
-use rung_store::{Debian, Progress, Recipe, Result, Store};
+use rung_store::{Progress, Recipe, Result, Store};
 
-use super::compile::{SHARED, TOOLCHAIN, link_entries};
-use super::{NativePackage, PackageEntry};
-use crate::make::{self, embed};
+use super::recipe::show;
+use super::{NativePackage, PackageEntry, PackageRecipe, toolchain};
 
-const FILES: [(&str, &str); 2] = embed!("packages/link": "recipe/Makefile", "c/modules.c");
+static CXX: PackageRecipe = include!(concat!(env!("OUT_DIR"), "/cxx.rs"));
+static LINK: PackageRecipe = include!(concat!(env!("OUT_DIR"), "/link.rs"));
 
-/// Each package's own key covers CPython, the toolchain and the shared files.
+/// Returns the key of the entry that has `packages` linked in.
 pub fn recipe(packages: &[&NativePackage]) -> Recipe {
-    let recipe = Recipe::new("linked", "CPython with native packages", 1000);
-    let recipe = FILES.iter().map(|(_, text)| text).fold(recipe, Recipe::input);
-    let keys = packages.iter().map(|package| package.cache_recipe());
-    keys.fold(recipe, |recipe, package| recipe.input(package.key()))
+    let recipe = LINK.cache_recipe().input(CXX.cache_recipe().key());
+    packages.iter().map(|package| package.cache_recipe().key()).fold(recipe, Recipe::input)
 }
 
-/// Returns the entry with the linked `python.wasm`, which is built first if need be.
+/// Returns every entry on the way to [`recipe`], and that one, each with roughly the seconds of
+/// processor time that it takes to build.
+pub fn parts(packages: &[&NativePackage]) -> Vec<(Recipe, u64)> {
+    let compiled = packages.iter().map(|package| (package.cache_recipe(), package.recipe.seconds));
+    compiled.chain([(CXX.cache_recipe(), CXX.seconds), (recipe(packages), LINK.seconds)]).collect()
+}
+
+/// Returns the entry with the linked `python.wasm`, which is built first if need be. Its `licenses`
+/// has a folder of terms for each package, and for the C++ runtime.
 pub fn ensure(
     store: &Store,
     progress: &dyn Progress,
     cpython: &Path,
     packages: &[PackageEntry],
 ) -> Result<PathBuf> {
+    let cxx = ensure_cxx(store, progress, cpython)?;
     let rows: Vec<_> = packages.iter().map(|entry| entry.package).collect();
-    store.ensure(&recipe(&rows), progress, |build| {
-        build.require("make", "make")?;
-        make::write_files(build, FILES.iter().chain(&SHARED))?;
-        link_entries(build, cpython, packages)?;
-        let libraries = packages.iter().flat_map(|entry| entry.package.recipe.libraries);
-        let tools: Vec<_> = TOOLCHAIN.iter().chain(libraries).copied().collect();
-        let debian = Debian::open(build, false)?;
-        debian.unpack("downloading the linker", &tools, true, &build.work().join("debian"))?;
-        make::run(build, &[("tools", "preparing the linker"), ("link", "linking")])
+    toolchain::ensure_with(store, progress, &recipe(&rows), |build, toolchain| {
+        LINK.prepare(build, toolchain, cpython)?;
+        show(build, &cxx, "cxx")?;
+        packages.iter().try_for_each(|entry| entry.show(build))?;
+        LINK.make(build, &[("install", "linking")])
+    })
+}
+
+fn ensure_cxx(store: &Store, progress: &dyn Progress, cpython: &Path) -> Result<PathBuf> {
+    toolchain::ensure_with(store, progress, &CXX.cache_recipe(), |build, toolchain| {
+        CXX.prepare(build, toolchain, cpython)?;
+        CXX.make(build, &[("unpack", "unpacking the sources"), ("install", "compiling")])
     })
 }

@@ -1,19 +1,30 @@
 //! The locked packages with native code, and which of them can be built for wasm.
 //!
-//! `rung-environment` has the one table of packages. To bring a native one to wasm, give it a
-//! [`NativePackage`] here, whose files go in `packages/NAME`.
+//! `rung-environment` has the one table of packages. To bring a native one to wasm, give it a folder
+//! in `wasm-runtimes/packages`, as `docs/pack-build.md` describes.
 
 mod compile;
 pub mod link;
-mod numpy;
+mod recipe;
+mod toolchain;
+
+use std::sync::LazyLock;
 
 use rung_environment::{Kind, Package};
 use rung_store::Recipe;
 
-pub use self::compile::{PackageEntry, PackageRecipe};
+pub use self::compile::PackageEntry;
+pub use self::recipe::PackageRecipe;
 
-/// Each comes after those that it requires.
-static BUILDABLE: [NativePackage; 1] = [NativePackage { name: "numpy", recipe: &numpy::RECIPE }];
+static RECIPES: &[PackageRecipe] = include!(concat!(env!("OUT_DIR"), "/packages.rs"));
+
+/// Each comes after those that it requires, which require fewer than it does.
+static BUILDABLE: LazyLock<Vec<NativePackage>> = LazyLock::new(|| {
+    let package = |recipe: &'static PackageRecipe| NativePackage { name: recipe.name, recipe };
+    let mut packages: Vec<_> = RECIPES.iter().map(package).collect();
+    packages.sort_by_cached_key(|package| package.locked().flat_map(native_needs).count());
+    packages
+});
 
 /// A package, and a native one that it requires but imports only for work that climbs anyway.
 const UNUSED_REQUIREMENTS: [(&str, &str); 1] = [("ipython", "psutil")];
@@ -63,7 +74,9 @@ impl NativePackage {
 
     /// Returns the other native packages that this one requires, directly or not.
     pub(crate) fn requires(&self) -> impl Iterator<Item = &'static Self> + use<> {
-        self.locked().flat_map(native_needs).skip(1).filter_map(Self::named)
+        let own = self.name;
+        let needs = self.locked().flat_map(native_needs);
+        needs.filter(move |name| *name != own).filter_map(Self::named)
     }
 
     /// Returns `packages` and all that they require, each after those that it requires.
@@ -77,7 +90,8 @@ impl NativePackage {
     pub(crate) fn cache_recipe(&self) -> Recipe {
         let locked: Vec<_> = self.locked().collect();
         let recipe = rung_environment::with_inputs(self.recipe.cache_recipe(), &locked);
-        self.requires().fold(recipe, |recipe, required| recipe.input(required.cache_recipe().key()))
+        let bases = self.recipe.builds_on.iter().filter_map(|name| Self::named(name));
+        bases.map(|base| base.cache_recipe().key()).fold(recipe, Recipe::input)
     }
 }
 
@@ -117,9 +131,28 @@ mod tests {
         for (place, package) in BUILDABLE.iter().enumerate() {
             let row = package.locked().next().unwrap();
             assert!(runs_with(row, &BUILDABLE[..=place].iter().collect::<Vec<_>>()));
-            let files = package.recipe.files;
-            let (_, pins) = files.iter().find(|(path, _)| *path == compile::REQUIREMENTS).unwrap();
-            assert!(pins.starts_with(&format!("{}=={} --hash=", row.name, row.version)));
+            for base in package.recipe.builds_on {
+                assert!(package.requires().any(|it| it.name == *base), "{}: {base}", row.name);
+            }
+            let pins = package.recipe.file(compile::REQUIREMENTS).unwrap();
+            let pin = format!("{}=={} --hash=", row.name, row.version);
+            assert!(pins.lines().any(|line| line.starts_with(&pin)), "{pin}");
+        }
+    }
+
+    #[test]
+    fn packages_that_use_pybind11_pin_one_release() {
+        let pins = RECIPES.iter().filter_map(|recipe| recipe.file(compile::TOOLS));
+        let mut releases: Vec<_> =
+            pins.flat_map(str::lines).filter(|line| line.starts_with("pybind11==")).collect();
+        releases.dedup();
+        assert!(releases.len() <= 1, "{releases:?}");
+    }
+
+    #[test]
+    fn a_package_is_not_compiled_again_for_a_change_of_its_python_side() {
+        for (path, _) in RECIPES.iter().flat_map(|recipe| recipe.files) {
+            assert!(!path.starts_with("rung_"), "{path}");
         }
     }
 
