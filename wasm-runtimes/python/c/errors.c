@@ -76,6 +76,12 @@ static const char *doubt(PyObject *error) {
         {needed_64_bits, PyExc_ValueError, "islice", size},
         {1, PyExc_ValueError, "valid range for prec", size},
         {1, PyExc_ValueError, "valid range for Em", size},
+        {1, PyExc_OverflowError, "string is too long", size},
+        {1, PyExc_OverflowError, "bytes are too long", size},
+        {1, PyExc_OverflowError, "bytes is too long", size},
+        {1, PyExc_OverflowError, "result is too long", size},
+        {1, PyExc_OverflowError, "byte string is too large", size},
+        {1, PyExc_OverflowError, "too large to concat", size},
         {1, PyExc_NotImplementedError, "unavailable on this platform", call},
         {1, PyExc_TypeError, "chdir: path should be string, bytes or os.PathLike, not int", call},
     };

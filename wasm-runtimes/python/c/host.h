@@ -58,6 +58,7 @@ void rung_forget_directory(void);
 
 // Functions of `_rung`, which _rung.pyi describes.
 struct _object;
+struct _object *rung_climb_for_memory(struct _object *module, struct _object *is_allowed);
 struct _object *rung_make_builtin(struct _object *module, struct _object *args);
 struct _object *rung_rename_digest(struct _object *module, struct _object *args);
 struct _object *rung_set_field(struct _object *module, struct _object *args);

@@ -91,6 +91,7 @@ static PyObject *reseed_sqlite(PyObject *module, PyObject *unused) {
 static PyObject *create_module(void) {
     static PyMethodDef methods[] = {
         {"climb", climb, METH_O},
+        {"climb_for_memory", rung_climb_for_memory, METH_O},
         {"report", report, METH_O},
         {"call", call, METH_O},
         {"cpu_time", cpu_time, METH_NOARGS},

@@ -105,7 +105,7 @@ $(PYTHON)/libpython3.13.a:
 # the linker's options in a file. The stack comes first in memory, so that overflowing it traps.
 KIT := $(OUT)/kit
 WRAPPED := PyTraceBack_Here fstat stat lstat fstatat chmod fchmod fchmodat open openat mkdir mkdirat \
-    futimens utimensat truncate lseek mktime gmtime_r
+    futimens utimensat truncate lseek mktime gmtime_r malloc calloc realloc aligned_alloc posix_memalign
 $(KIT): $(wildcard c/*)
 	mkdir -p $@
 	cp -r $(PYTHON)/Include $@/include

@@ -68,6 +68,10 @@ EDITS = {
             1,
         ),
     ],
+    # A size that 32 bits cannot hold is refused before any allocation.
+    "Objects/exceptions.c": [
+        (r"(?<=^_PyErr_NoMemory\(PyThreadState \*tstate\)\n\{)", " rung_out_of_memory();", 1),
+    ],
     # What a program reads of clocks and entropy goes on record, for a rerun in the VM.
     "Modules/timemodule.c": [
         (r"PyTime_Time\(&t\)", "rung_wall(&t)", 2),

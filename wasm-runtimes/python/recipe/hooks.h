@@ -1,6 +1,10 @@
 // What the recipe's edits make CPython and SQLite call. It comes first, so it includes nothing.
 #pragma once
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 struct _object;
 struct tm;
 
@@ -10,6 +14,9 @@ void rung_too_large(struct _object *number);
 
 // c/files.c
 int rung_duplicate_folder(int fd);
+
+// c/memory.c
+void rung_out_of_memory(void);
 
 // c/readings.c
 int rung_wall(long long *nanoseconds);
@@ -34,3 +41,7 @@ static inline char rung_widened(char format) {
     default: return format;
     }
 }
+
+#ifdef __cplusplus
+}
+#endif

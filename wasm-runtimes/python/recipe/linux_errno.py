@@ -15,8 +15,14 @@ from pathlib import Path
 HEAD = """#pragma once
 #include_next <errno.h>
 #include <string.h>
+#ifdef __cplusplus
+extern "C" {
+#endif
 int *rung_errno(void);
 char *rung_strerror(int number);
+#ifdef __cplusplus
+}
+#endif
 #undef errno
 #define errno (*rung_errno())
 #define strerror rung_strerror"""

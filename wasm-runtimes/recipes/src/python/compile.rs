@@ -4,13 +4,13 @@ use rung_store::{Build, Debian, Recipe, Result, SUITE};
 
 use crate::make::{self, embed};
 
-const FILES: [(&str, &str); 24] = embed!("python":
+const FILES: [(&str, &str); 25] = embed!("python":
     "recipe/Makefile", "recipe/adapt.py", "recipe/adapt_sqlite.py", "recipe/config.site",
     "recipe/describe_linux.py", "recipe/hooks.h", "recipe/linux_errno.py", "recipe/quicken.py",
     "recipe/stat.h", "recipe/tool.sh", "recipe/unpack.sh", "recipe/widen_hashes.py",
     "profile/counters.c",
-    "c/directory.c", "c/errors.c", "c/files.c", "c/host.h", "c/main.c", "c/readings.c",
-    "c/snapshot.c", "c/stand_ins.c", "c/strftime.c", "c/waits.c", "c/x87.c",
+    "c/directory.c", "c/errors.c", "c/files.c", "c/host.h", "c/main.c", "c/memory.c",
+    "c/readings.c", "c/snapshot.c", "c/stand_ins.c", "c/strftime.c", "c/waits.c", "c/x87.c",
 );
 const TOOLCHAIN: [&str; 9] = [
     "clang-19",
