@@ -34,6 +34,7 @@ class Process:
 
     def serve(self, data: bytes) -> int:
         request = Request(data)
+        _rung.climb_for_memory(b"may_climb" in request.fields)
         if request.action == "export":
             with hidden.shown():
                 return packing.serve(request)

@@ -67,8 +67,8 @@ def _restore(table: Any, contents: Any) -> None:
     if isinstance(table, list):
         table[:] = contents
     elif isinstance(table, set):
-        table -= table - contents
-        table |= contents
+        # Any other write could change the order of its members.
+        table ^= table ^ contents
     else:
         for key in dict.keys(table) | contents.keys():
             now = dict.get(table, key, ABSENT)
