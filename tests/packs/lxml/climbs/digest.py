@@ -1,0 +1,4 @@
+# reason: libgcrypt
+from stylesheets import value
+
+print(value("crypto:md5('a')"))

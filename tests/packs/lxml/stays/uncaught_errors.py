@@ -1,0 +1,3 @@
+from lxml import etree
+
+etree.fromstring("<a><b></a>")

@@ -1,0 +1,4 @@
+# reason: _imagingcms
+from PIL import features
+
+print(features.version("littlecms2"))

@@ -1,0 +1,7 @@
+# reason: libyaml
+import yaml
+
+try:
+    print(yaml.load("[?]", yaml.CLoader))
+except yaml.YAMLError as error:
+    print(error)
