@@ -89,9 +89,9 @@ def serve(request: Request) -> int:
         preload(request)
         return 0
     if request.action == "load_stack":
-        from rung_stack import loading
+        from rung_stack import linux
 
-        loading.load(request.values(b"module"))
+        linux.load(request.values(b"module"))
         return 0
     Input.choose(request)
     variables = request.values(b"variable")
