@@ -108,14 +108,17 @@ class Mender:
         for number, true in true_outputs.items():
             with contextlib.suppress(Exception):
                 outputs[number] = self.mend(replayed_outputs.get(number, MISSING), true)
-        # A set's members are in no order that would pair them, so all else has its turn first.
+        self.finish()
+        return outputs
+
+    def finish(self) -> None:
+        """Mends the sets. Their members are in no order that would pair them, so they come last."""
         while self._sets:
             self._variable, replayed, true = self._sets.popleft()
             try:
                 self._fill_set(replayed, true)
             except Exception:
                 self._lose(self._variable)
-        return outputs
 
     def _lose(self, variable: str) -> None:
         module, _, name = variable.rpartition(".")
@@ -174,7 +177,7 @@ class Mender:
         if kind is tuple:
             old = replayed if type(replayed) is tuple else ()
             items = self._items(old, true)
-            return replayed if old is replayed and _are_same(items, old) else tuple(items)
+            return replayed if old is replayed and are_same(items, old) else tuple(items)
         if kind is not Shape:
             is_free = type(replayed) is kind and id(replayed) not in self._taken
             return self._fill(self._pair(replayed if is_free else kind(), true), true)
@@ -212,7 +215,7 @@ class Mender:
         elif type(true) is list:
             old = list.copy(container)
             items = self._items(old, true)
-            if not _are_same(items, old):
+            if not are_same(items, old):
                 list.__setitem__(self._changed(container), slice(None), items)
         elif container != true:
             self._changed(container)[:] = true
@@ -324,7 +327,7 @@ class Mender:
             self._pair(replayed, true)
         old = [shapes.PAYLOADS[base](replayed)] if true_payload and replayed is not MISSING else []
         payload = self._items(old, true_payload)
-        is_new = replayed is MISSING or not _are_same(payload, old)
+        is_new = replayed is MISSING or not are_same(payload, old)
         instance = self._pair(base.__new__(cls, *payload) if is_new else replayed, true)
         if type(true_items) is Shape:
             self._sets.append((self._variable, instance, true_items))
@@ -404,7 +407,7 @@ class Mender:
         return replayed
 
 
-def _are_same(first: Any, second: Any) -> bool:
+def are_same(first: Any, second: Any) -> bool:
     return len(first) == len(second) and all(a is b for a, b in zip(first, second, strict=True))
 
 

@@ -190,6 +190,8 @@ def _opaque_parts(item: Any) -> list[Any]:
         # Its order follows from addresses, and in wasm `decimal` has a variable from the start.
         variables = sorted(item, key=lambda variable: variable.name)
         return [item[variable] for variable in variables if variable.name != "decimal_context"]
+    if any(it.__module__ == "lxml.etree" for it in kind.__mro__):
+        return _parts_in_lxml(item)
     if not kind.__flags__ & IMMUTABLE:
         # Asking for it puts its members in a dictionary, in both tiers.
         getattr(item, "__dict__", None)
@@ -202,6 +204,16 @@ def _opaque_parts(item: Any) -> list[Any]:
     if kind is types.GeneratorType:
         found.append(item.gi_frame and item.gi_frame.f_lasti)
     return found
+
+
+def _parts_in_lxml(item: Any) -> list[Any]:
+    """libxml2 holds the tree. An element shows its text, and leads to the rest by its parent."""
+    etree = sys.modules["lxml.etree"]
+    if isinstance(item, etree._ElementTree):
+        return [item.getroot()]
+    if isinstance(item, etree._Element):
+        return [digest(etree.tostring(item)), item.getparent()]
+    return []
 
 
 class _PlainPickler(pickle.Pickler):

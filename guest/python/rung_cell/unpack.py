@@ -1,9 +1,9 @@
 """Takes in a session's state, in the VM. rung_wasm/packing.py made it, in the same session.
 
-The state is an outline, the descriptions of open files and databases, and then pickles that share
-one memo. The outline has a recipe for each module, function, class and cell, and the links among
-those. They come first, so that no value is made before its class is whole. The pickles hold all
-other members, and the process's settings.
+The state is the data of any large arrays, an outline, the descriptions of open files and databases,
+and then pickles that share one memo. The outline has a recipe for each module, function, class and
+cell, and the links among those. They come first, so that no value is made before its class is
+whole. The pickles hold all other members, and the settings of the process and of its packages.
 
 After a replay there is no outline, and the pickles hold the shapes that mend.py goes by.
 """
@@ -65,8 +65,17 @@ def _act(request: Request, lost: list[str]) -> dict[str, Any]:
     else:
         _held.append(io.BytesIO(request.source))
         file = io.BufferedReader(HeldPieces())
-        return _unpack(file, request, lost) if request.action == "unpack" else _mend(file, lost)
+        settings = _unpack(file, request, lost) if request.action == "unpack" else _mend(file, lost)
+        if large_arrays := sys.modules.get("rung_cell.large_arrays"):
+            large_arrays.received.clear()
+        return settings
     return {}
+
+
+def _load_past_arrays(file: Any) -> Any:
+    """Takes in the large arrays that a state opens with, and returns its first other pickle."""
+    first = pickle.load(file)
+    return _module("large_arrays").read(file, first) if type(first) is list else first
 
 
 def _module(name: str) -> Any:
@@ -89,7 +98,7 @@ class HeldPieces(io.RawIOBase):
 
 def _unpack(file: Any, request: Request, lost: list[str]) -> dict[str, Any]:
     runner.start(request, is_session=True)
-    recipes, links = marshal.loads(pickle.load(file))
+    recipes, links = marshal.loads(_load_past_arrays(file))
     descriptors, streams, databases = pickle.load(file)
     opened = {"stream": _restore_files(descriptors, streams, lost), "database": []}
     if databases:
@@ -128,10 +137,13 @@ def _make(made: list[Any], kind: str, *parts: Any) -> object:
             return _module("earlier_state").display_module()
         case "library", (name, submodules):
             for submodule in submodules:
-                importlib.import_module(submodule)
+                _import_if_present(submodule)
             return importlib.import_module(name)
         case "member", (owner, path):
             return functools.reduce(getattr, path.split("."), made[owner])
+        case "place", (owner, key, key_index, is_attribute, type_name):
+            key = key if key_index is None else made[key_index]
+            return _module("package_settings").member_of(made[owner], key, is_attribute, type_name)
         case "module", (name, is_loaded):
             module = sys.modules[name] if name == "__main__" else types.ModuleType(name)
             return sys.modules.setdefault(name, module) if is_loaded else module
@@ -153,6 +165,15 @@ def _make(made: list[Any], kind: str, *parts: Any) -> object:
                 _abc._abc_init(cls)
             return cls
     raise ValueError(f"no recipe for a {kind}")
+
+
+def _import_if_present(name: str) -> None:
+    """A package that is built for wasm may have a module that its wheel does without."""
+    try:
+        importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name != name:
+            raise
 
 
 def _set(owner: Any, name: Any, value: object) -> None:
@@ -211,12 +232,14 @@ def _digest_variables() -> dict[str, bytes]:
 
 def _mend(file: Any, lost: list[str]) -> dict[str, Any]:
     mend = _module("mend")
-    descriptors, streams, databases = pickle.load(file)
+    descriptors, streams, databases = _load_past_arrays(file)
     state = mend.load(file)
     _held.clear()
-    mender = mend.Mender(
-        _restore_files(descriptors, streams, lost), databases, state["short hashes"]
-    )
+    arguments = _restore_files(descriptors, streams, lost), databases, state["short hashes"]
+    if "versions" in state:
+        mender = _module("mend_packages").PackageMender(state["versions"], *arguments)
+    else:
+        mender = mend.Mender(*arguments)
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(1 << 30)
     replayed = _module("history").outputs
@@ -271,7 +294,10 @@ def _apply(settings: dict[str, Any], lost: list[str]) -> None:
                 getattr(sys, name[4:])[:] = value
             case "notebook":
                 _module("notebook").restore(value, settings.get("outputs", {}))
-            case "outputs":
+            case "packages":
+                for function, *arguments in value:
+                    function(*arguments)
+            case "outputs" | "filled":
                 continue
             case "builtins._":
                 vars(sys.modules["builtins"])["_"] = value

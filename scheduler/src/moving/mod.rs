@@ -226,7 +226,7 @@ impl Move<'_, '_> {
             self.attempts.streams.stdin.return_to(position)?;
             let mut context = self.new_context().await?;
             let parts = packer::parts(self.driver, packed);
-            match self.deliver(&mut context, Action::Unpack, parts).await? {
+            match self.deliver(&mut context, Action::Unpack, &parts).await? {
                 Ok(report) => {
                     let lost = [&packed.lost[..], &packed.hidden, &report.lost].concat();
                     return Ok(Ok(Arrival { context, by: Means::Transfer, lost }));
@@ -245,7 +245,7 @@ impl Move<'_, '_> {
         &mut self,
         context: &mut Sandbox,
         action: Action,
-        parts: [&[u8]; 2],
+        parts: &[&[u8]],
     ) -> Result<Delivered<Report>> {
         let mut pieces: Vec<&[u8]> = parts.iter().flat_map(|part| part.chunks(PIECE)).collect();
         let last = pieces.pop().unwrap_or_default();

@@ -32,10 +32,16 @@ macro_rules! modules {
 const MODULES: &[&str] = modules![
     "guest" "rung_cell" "sets",
     "guest" "rung_cell" "shapes",
+    "guest" "rung_cell" "movable",
+    "guest" "rung_cell" "large_arrays",
+    "guest" "rung_cell" "arrays",
+    "guest" "rung_cell" "layouts",
+    "guest" "rung_cell" "package_settings",
     "guest" "rung_cell" "databases",
     "guest" "rung_cell" "open_files",
     "guest" "rung_cell" "unpack",
     "wasm-runtimes" "rung_wasm" "marks",
+    "wasm-runtimes" "rung_wasm" "package_baseline",
     "wasm-runtimes" "rung_wasm" "pickler",
     "wasm-runtimes" "rung_wasm" "describer",
     "wasm-runtimes" "rung_wasm" "packing",
@@ -59,9 +65,9 @@ pub fn is_complete(driver: &dyn CellDriver, packed: &Report) -> bool {
 }
 
 /// Returns what Linux's runner unpacks.
-pub fn parts<'a>(driver: &dyn CellDriver, packed: &'a Report) -> [&'a [u8]; 2] {
+pub fn parts<'a>(driver: &dyn CellDriver, packed: &'a Report) -> [&'a [u8]; 3] {
     let outline = packed.outline.as_deref().filter(|_| driver.packs_whole());
-    [outline, packed.state.as_deref()].map(Option::unwrap_or_default)
+    [Some(&packed.bulk[..]), outline, packed.state.as_deref()].map(Option::unwrap_or_default)
 }
 
 impl<'a> Packer<'a> {

@@ -69,17 +69,17 @@ impl Move<'_, '_> {
         };
 
         let described;
-        let shapes = if self.driver.packs_whole() {
+        let (bulk, shapes) = if self.driver.packs_whole() {
             described = packer.describe(released.digests.as_deref().unwrap_or_default()).await;
             if !packer::is_complete(self.driver, &described) {
                 return Ok(None);
             }
-            &described.state
+            (&described.bulk[..], &described.state)
         } else {
-            &packed.outline
+            (&[][..], &packed.outline)
         };
-        let parts = [&[][..], shapes.as_deref().unwrap_or_default()];
-        let Ok(mended) = self.deliver(&mut context, Action::Mend, parts).await? else {
+        let parts = [bulk, shapes.as_deref().unwrap_or_default()];
+        let Ok(mended) = self.deliver(&mut context, Action::Mend, &parts).await? else {
             warn!("Linux could not mend a replayed context's variables");
             return Ok(None);
         };
@@ -88,6 +88,7 @@ impl Move<'_, '_> {
             lost.push(HIDDEN_STATE.into());
         } else if !is_alike {
             lost.extend_from_slice(&packed.hidden);
+            lost.extend_from_slice(&packed.carried);
         }
         Ok(Some(Arrival { context, by: Means::Replay, lost }))
     }

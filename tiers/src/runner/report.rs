@@ -43,6 +43,10 @@ pub struct Report {
     pub lost: Vec<String>,
     /// After a pack: the state outside the variables that it could not take.
     pub hidden: Vec<String>,
+    /// After a pack: the packages whose settings it has taken. Nothing checks those after a replay.
+    pub carried: Vec<String>,
+    /// The data of large arrays, which a runner takes in before the rest of a state.
+    pub bulk: Vec<u8>,
     /// The packed variables, their description, or a wasm interpreter's saved memory.
     pub state: Option<Vec<u8>>,
     /// After a pack: an outline of the variables.
@@ -91,6 +95,9 @@ impl Report {
                 "hidden" => report.hidden = words(value),
                 "state" => report.state = Some(value.into()),
                 "piece" => report.state.get_or_insert_default().extend(value),
+                "carried" => report.carried = words(value),
+                "bulk" => report.bulk = value.into(),
+                "bulk_piece" => report.bulk.extend(value),
                 "outline" => report.outline = Some(value.into()),
                 "digests" => report.digests = Some(value.into()),
                 _ => {}
@@ -163,6 +170,15 @@ mod tests {
         assert_eq!(report.state.unwrap(), b"ab");
         assert_eq!(report.unread, Some(12));
         assert_eq!(report.lost, ["f", "\u{fffd}g"]);
+    }
+
+    #[test]
+    fn large_arrays_are_kept_apart_from_the_state_that_they_come_among() {
+        let first_try = b"state 0\nbulk 0\nbulk_piece 1\nx";
+        let second = b"state 0\nbulk 0\nbulk_piece 1\napiece 1\nsbulk_piece 1\nb";
+        let report = Report::parse(&[&first_try[..], second].concat());
+        assert_eq!(report.state.unwrap(), b"s");
+        assert_eq!(report.bulk, b"ab");
     }
 
     #[test]

@@ -98,6 +98,8 @@ pub enum Field<'a> {
     /// The processor time after which JavaScript in wasm climbs.
     #[strum(serialize = "patience")]
     ClimbAfter(Duration),
+    /// Has Python in wasm climb when its memory runs out, in place of raising `MemoryError`.
+    MayClimb,
     /// The name of a module to preload, or the name and source of one that an export needs.
     Module(&'a str),
     /// The name of some state that a pack could not take.
@@ -120,9 +122,12 @@ impl Field<'_> {
     fn value(&self) -> Cow<'_, [u8]> {
         let text = |text: String| Cow::Owned(text.into_bytes());
         match *self {
-            Self::WantsValue | Self::Charts | Self::NoTables | Self::Notebook | Self::Stripped => {
-                Cow::default()
-            }
+            Self::WantsValue
+            | Self::Charts
+            | Self::NoTables
+            | Self::Notebook
+            | Self::Stripped
+            | Self::MayClimb => Cow::default(),
             Self::Source(bytes)
             | Self::Head(bytes)
             | Self::Restored(bytes)

@@ -19,14 +19,12 @@ from collections.abc import Iterable
 from types import FunctionType, ModuleType
 from typing import Any
 
-from rung_cell import runner
-from rung_wasm import installed, marks
+from rung_cell import movable, package_settings, runner
+from rung_wasm import installed, marks, package_baseline
+from rung_wasm.package_baseline import MANAGED_DICT, is_watched
 
 LIBRARY = ("/usr/lib/", "/usr/local/lib/", "built-in", "frozen")
-# The flag of a class written in Python whose instances have a `__dict__`.
-MANAGED_DICT = 1 << 4
-# What packing.py takes along by name, and what is only ever filled in on demand. So is anything
-# with "cache" in its name.
+# What packing.py takes along by name, and what is only ever filled in on demand; see `is_watched`.
 UNWATCHED = set(
     """builtins._ builtins.exit builtins.quit os.environ os.environb posix.environ random._inst
     sys.argv sys.meta_path sys.modules sys.path warnings.filters _warnings.filters
@@ -38,15 +36,6 @@ UNWATCHED = set(
     typing.AsyncContextManager typing.ContextManager typing.Match typing.Pattern
     typing._overload_registry urllib.parse._hextobyte""".split()
 ).union(marks.PATHS)
-UNWATCHED_NAMES = {
-    "__annotations__",
-    "__builtins__",
-    "__loader__",
-    "__slotnames__",
-    "__spec__",
-    "__warningregistry__",
-    "_value2member_map_",
-}
 
 # Preloaded modules that come into `sys.modules` only when they are imported.
 set_aside: dict[str, ModuleType] = {}
@@ -58,13 +47,19 @@ _settings: list[object] = []
 
 
 def is_library(module: object) -> bool:
-    origin = getattr(getattr(module, "__spec__", None), "origin", None)
+    spec = getattr(module, "__spec__", None)
+    origin = getattr(spec, "origin", None)
+    if origin is None:
+        # A namespace package has only folders. Listing them would need its parent to be imported.
+        folders = getattr(spec, "submodule_search_locations", None)
+        origin = next(iter(getattr(folders, "_path", ())), None)
     return isinstance(origin, str) and origin.startswith(LIBRARY)
 
 
 def note_all() -> None:
     _noted.clear()
     _seen.clear()
+    package_baseline.forget()
     for path in UNWATCHED:
         module, _, name = path.rpartition(".")
         _seen.add(id(getattr(sys.modules.get(module), name, None)))
@@ -85,48 +80,96 @@ def note_later_imports() -> None:
         if not str(spec.origin).startswith(LIBRARY):
             return load(spec)
         loading.append(spec.name)
-        before = _registrations()
-        try:
+        if len(loading) > 1:
             return load(spec)
+        is_movable = movable.package_of(spec.name) in movable.ALL
+        earlier = _changed_containers() if is_movable else set()
+        try:
+            with importing():
+                return load(spec)
         finally:
-            if loading[0] == spec.name:
-                _counts[:] = map(operator.add, _counts, map(operator.sub, _registrations(), before))
-                _note(loading)
-                loading.clear()
+            if is_movable:
+                _accept(_changed_containers() - earlier)
+            _note(loading)
+            loading.clear()
 
     # Warnings and tracebacks then pass over it, as they do over the rest of the machinery.
     _load_unlocked.__code__ = _load_unlocked.__code__.replace(co_filename=load.__code__.co_filename)
     machinery._load_unlocked = _load_unlocked
 
 
+class importing:
+    """A `with` block whose exit handlers and abstract classes Linux gets from the same import."""
+
+    depth = 0
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.before = _registrations()
+
+    def __enter__(self) -> None:
+        importing.depth += 1
+
+    def __exit__(self, *error: object) -> None:
+        importing.depth -= 1
+        if not importing.depth:
+            added = map(operator.sub, _registrations(), self.before)
+            _counts[:] = map(operator.add, _counts, added)
+
+
+def _changed_containers() -> set[int]:
+    """The indexes of the noted containers that are not as they were."""
+    return {index for index, (_, now, before) in enumerate(_noted) if not _are_same(now, before)}
+
+
+def _are_same(now: Any, before: Any) -> bool:
+    if len(now) != len(before):
+        return False
+    if type(before) is dict:
+        return all(map(operator.is_, now.values(), before.values()))
+    return all(map(operator.is_, now, before))
+
+
+def _accept(indexes: set[int]) -> None:
+    """Notes containers anew that a package's import has changed, as it will in Linux."""
+    for index in indexes:
+        path, container, before = _noted[index]
+        _noted[index] = path, container, type(before)(container)
+
+
 def changes() -> list[str]:
-    """The dotted names of what is not as it was. An installed package may keep state anywhere."""
-    found = installed.loaded()
-    for path, container, before in _noted:
-        if isinstance(before, dict):
-            found += _changed_members(path, container, before)
-        elif len(container) != len(before) or not all(map(operator.is_, container, before)):
-            found.append(path)
+    """The dotted names of what is not as it was, and what a transfer would leave behind.
+
+    An installed package may keep state anywhere, unless it is a movable one.
+    """
+    loaded = installed.loaded()
+    found = [name for name in loaded if name not in movable.ALL or name in marks.words]
+    if "lxml" in loaded:
+        found += sorted(f"lxml.{name}" for name in marks.OF_LXML & marks.words)
+    found += package_baseline.configured_loggers()
+    loggers = sys.modules["logging"].root.manager.loggerDict
+    for index in sorted(_changed_containers()):
+        path, container, before = _noted[index]
+        if container is loggers:
+            container, before = _without_packages(container), _without_packages(before)
+        found += _changed_members(path, container, before) if type(before) is dict else [path]
     counts = zip(("abc.register", "atexit"), _registrations(), _counts, strict=True)
     found += [name for name, now, before in counts if now != before]
     settings = zip(_native_settings().items(), _settings, strict=True)
     return found + [name for (name, now), before in settings if now != before]
 
 
+def _without_packages(loggers: dict[str, object]) -> dict[str, object]:
+    return {name: it for name, it in loggers.items() if movable.package_of(name) not in movable.ALL}
+
+
 def _changed_members(path: str, members: Any, before: dict[Any, Any]) -> list[str]:
-    if len(members) == len(before) and all(map(operator.is_, members.values(), before.values())):
-        return []
     changed: list[str] = []
-    for name in filter(_is_watched, {*members, *before}):
+    for name in filter(is_watched, {*members, *before}):
         value = members.get(name, changed)
         is_new_submodule = name not in before and isinstance(value, ModuleType)
         if value is not before.get(name, changed) and not is_new_submodule:
             changed.append(f"{path}.{name}" if isinstance(name, str) else path)
     return sorted({name for name in changed if name not in UNWATCHED})
-
-
-def _is_watched(name: object) -> bool:
-    return name not in UNWATCHED_NAMES and not (isinstance(name, str) and "cache" in name)
 
 
 def _registrations() -> list[int]:
@@ -147,19 +190,30 @@ def _native_settings() -> dict[str, object]:
         "sys.monitoring": [sys.monitoring.get_tool(number) for number in range(6)],
         "tracemalloc": _tracemalloc.is_tracing(),
         "faulthandler": faulthandler.is_enabled(),
-        "contextvars": [key for key in contextvars.copy_context() if key.name != "decimal_context"],
+        "contextvars": list(filter(_is_left_behind, contextvars.copy_context())),
     }
 
 
+def _is_left_behind(variable: contextvars.ContextVar[Any]) -> bool:
+    return variable.name != "decimal_context" and not package_settings.is_numpys(variable)
+
+
 def _note(names: Iterable[str]) -> None:
-    names = (name for name in names if name.partition(".")[0] not in installed.modules)
     loaded = ChainMap(sys.modules, set_aside)
-    modules = {name: loaded.get(name) for name in names if not name.startswith("rung_")}
-    pending: deque[tuple[str, Any]] = deque(
-        (module.__spec__.name, vars(module))
-        for module in modules.values()
-        if module and module.__spec__ and is_library(module)
-    )
+    names = (name for name in names if not name.startswith("rung_"))
+    modules = {name: loaded[name] for name in names if is_library(loaded.get(name))}
+    standard = (it for name, it in modules.items() if not _is_of_a_package(name))
+    _note_standard(standard)
+    package_baseline.note(modules, _seen)
+
+
+def _is_of_a_package(name: str) -> bool:
+    package = movable.package_of(name)
+    return package in installed.modules or package in movable.ALL
+
+
+def _note_standard(modules: Iterable[Any]) -> None:
+    pending: deque[tuple[str, Any]] = deque((it.__spec__.name, vars(it)) for it in modules)
     while pending:
         path, item = pending.popleft()
         if id(item) in _seen or isinstance(item, (ModuleType, FunctionType)):
@@ -171,7 +225,7 @@ def _note(names: Iterable[str]) -> None:
         elif type(item) is dict or isinstance(item, type) or _is_plain_instance(item):
             members = item if type(item) is dict else vars(item)
             _noted.append((path, members, dict(members)))
-            for name in filter(_is_watched, members):
+            for name in filter(is_watched, members):
                 # Showing another kind of key could run a library's code.
                 pending.append((f"{path}.{name}" if type(name) is str else path, members[name]))
         else:

@@ -6,12 +6,14 @@ import os
 import posix
 import sqlite3
 import sys
+from collections.abc import Iterable
 from types import CodeType
 from typing import Any
 
+from rung_cell import movable
 from rung_cell.readings import StandIn
 
-LIBRARY = ("/usr/lib/", "<frozen ")
+LIBRARY = ("/usr/lib/", "/usr/local/lib/", "<frozen ")
 # Functions whose effect only C code holds.
 WATCHED: list[tuple[Any, str]] = [
     (codecs, "register register_error unregister"),
@@ -24,10 +26,19 @@ PATHS = {f"{module.__name__}.{name}" for module, names in WATCHED for name in na
 # Built-in functions whose results depend on the interpreter, and what SQLite cannot be asked about.
 BUILT_INS = {"hash", "id"}
 PHRASES = ("savepoint", "cache=shared")
+# lxml's functions whose effect only C code holds.
+OF_LXML = {
+    "FunctionNamespace",
+    "register_namespace",
+    "set_default_parser",
+    "set_element_class_lookup",
+    "use_global_python_log",
+}
+IMPORTERS = {"__import__", "import_module"}
 
 # The dotted names of the watched functions that the job has called.
 calls: set[str] = set()
-# The built-in functions and the phrases that the job's code has.
+# The built-in functions, the names and the phrases that the job's code has.
 words: set[str] = set()
 
 
@@ -54,8 +65,17 @@ def note_code(code: CodeType) -> None:
         for instruction in dis.get_instructions(code):
             if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
                 words.update(BUILT_INS.intersection([instruction.argval]))
+    words.update(OF_LXML.intersection(code.co_names))
+    if not movable.HELPERS.isdisjoint(map(movable.package_of, code.co_names)):
+        _note_helpers(it.argval for it in dis.get_instructions(code) if it.opname == "IMPORT_NAME")
+    if not IMPORTERS.isdisjoint(code.co_names):
+        _note_helpers(code.co_consts)
     for constant in code.co_consts:
         if type(constant) is CodeType:
             note_code(constant)
         elif type(constant) is str:
             words.update(phrase for phrase in PHRASES if phrase in constant.lower())
+
+
+def _note_helpers(imported: Iterable[object]) -> None:
+    words.update(movable.HELPERS.intersection(map(movable.package_of, imported)))

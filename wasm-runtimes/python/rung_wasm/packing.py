@@ -21,7 +21,7 @@ import warnings
 from typing import Any
 
 import _rung
-from rung_cell import databases, generators, open_files, runner, shapes
+from rung_cell import databases, generators, movable, open_files, package_settings, runner, shapes
 from rung_cell.records import Request, write, write_text
 from rung_wasm import baseline, marks
 from rung_wasm.describer import Describer
@@ -29,6 +29,8 @@ from rung_wasm.pickler import Addresses, Library, Opened, Packer
 
 FIRST_FIELD_LIMIT = 131072
 PIECE = 1 << 20
+# The modules that Cython makes for itself.
+CYTHON = ("_cython_", "_cyutility", "cython_runtime")
 # The settings that a replay may have got wrong. It has its own objects for the rest.
 MENDED = """clocks environment random.setstate os.chdir numpy.random.set_state sys.path
 sys.argv notebook""".split()
@@ -46,20 +48,28 @@ class Export:
 
 
 class Pieces:
-    """Sends a state as it is pickled, so that there is never a whole copy of it here."""
+    """Sends a part of a state as it is written, so that there is never a whole copy of it here."""
 
-    def __init__(self) -> None:
-        write(_rung.report, b"state")
+    def __init__(self, first_key: bytes, key: bytes) -> None:
+        write(_rung.report, first_key)
+        self.key = key
 
     def write(self, data: Any) -> None:
         view = memoryview(data).cast("B")
         for start in range(0, len(view), PIECE):
-            write(_rung.report, b"piece", bytes(view[start : start + PIECE]))
+            write(_rung.report, self.key, bytes(view[start : start + PIECE]))
 
 
 class Nowhere:
     def write(self, data: Any) -> None:
         pass
+
+
+def _begin_state() -> tuple[Pieces, Pieces]:
+    """The files for the pickles, which open with what the job has open, and for large arrays."""
+    file = Pieces(b"state", b"piece")
+    pickle.dump(Export.descriptions, file, protocol=5)
+    return file, Pieces(b"bulk", b"bulk_piece")
 
 
 def serve(request: Request) -> int:
@@ -96,6 +106,9 @@ def _pack(paths: dict[int, str]) -> None:
         _note_code()
         _describe_what_is_open(paths)
         hidden += ["32-bit-hashes"] * _has_short_hashes()
+        if "matplotlib.figure" in sys.modules:
+            # matplotlib's weak references would bring every closed figure along.
+            gc.collect()
         packer, outline, lost = _pack_what_can_be(Export.settings)
     _send_words(b"hidden", hidden + ["cached-hashes"] * packer.has_cached_hash)
     _send_words(b"lost", lost)
@@ -140,7 +153,7 @@ def _describe_what_is_open(paths: dict[int, str]) -> None:
 def _own_modules(library: Library) -> dict[str, Any]:
     """A module that another has made, as `pyexpat.errors` is, goes with its package."""
     own = (name for name in sys.modules if name.partition(".")[0] not in library.modules)
-    return {name: sys.modules[name] for name in own if sys.modules[name]}
+    return {name: it for name in own if (it := sys.modules[name]) and not name.startswith(CYTHON)}
 
 
 def _pack_what_can_be(settings: dict[str, Any]) -> tuple[Packer, bytes, list[str]]:
@@ -148,17 +161,15 @@ def _pack_what_can_be(settings: dict[str, Any]) -> tuple[Packer, bytes, list[str
     modules = _own_modules(library)
 
     def pack_without(left_out: set[tuple[str, str]]) -> tuple[Packer, bytes]:
-        file = Pieces()
-        pickle.dump(Export.descriptions, file, protocol=5)
-        packer = Packer(file, library, Export.opened, left_out)
-        for module in modules.values():
+        packer = Packer(*_begin_state(), library, Export.opened, left_out)
+        for module in *map(library.modules.get, library.packages), *modules.values():
             packer.persistent_id(module)
         return packer, packer.pack(settings)
 
     def can_move(value: object) -> bool:
         try:
             if not shapes.digest(value):
-                Packer(Nowhere(), library, Export.opened, None).pack({"": value})
+                Packer(Nowhere(), Nowhere(), library, Export.opened, None).pack({"": value})
         except MemoryError:
             raise
         except Exception:
@@ -171,6 +182,13 @@ def _pack_what_can_be(settings: dict[str, Any]) -> tuple[Packer, bytes, list[str
     if outputs := settings.get("outputs"):
         movable = {number: value for number, value in outputs.items() if can_move(value)}
         settings = {**settings, "outputs": movable}
+    if steps := [*package_settings.find(library.packages), *library.changes]:
+        if not can_move(steps):
+            stay = [(name, step) for name, step in steps if not can_move(step)]
+            Export.hidden += [name for name, _ in stay]
+            steps = [it for it in steps if not any(it[1] is step for _, step in stay)]
+        _send_words(b"carried", (name for name, _ in steps if name))
+        settings = {"packages": [step for _, step in steps], **settings}
     try:
         return *pack_without(set()), []
     except Exception:
@@ -203,11 +221,11 @@ def _describe(digests: dict[str, bytes]) -> None:
             if is_plain and library.names.get(id(value)) == (module, name):
                 del library.names[id(value)]
     settings = {name: value for name, value in Export.settings.items() if name in MENDED}
-    file = Pieces()
-    pickle.dump(Export.descriptions, file, protocol=5)
     state = {"modules": modules, "settings": settings, "short hashes": _has_short_hashes()}
     state["outputs"] = Export.settings.get("outputs", {})
-    Describer(file, library, Export.opened, addresses).describe(state)
+    if library.packages:
+        state["versions"] = movable.versions(library.packages)
+    Describer(*_begin_state(), library, Export.opened, addresses).describe(state)
     write(_rung.report, b"outline")
 
 

@@ -2,6 +2,7 @@
 
 The job's own modules, functions and classes go by value, and its instances go member by member,
 past any `__reduce__` or `__getstate__` that might leave something out. The library's go by name.
+The objects of the movable packages go member by member too; see rung_cell/layouts.py.
 """
 
 import functools
@@ -13,9 +14,19 @@ import sys
 import types
 from typing import Any
 
-from rung_cell import arrays, databases, sets, shapes, unpack
+from rung_cell import (
+    arrays,
+    databases,
+    large_arrays,
+    layouts,
+    movable,
+    package_settings,
+    sets,
+    shapes,
+    unpack,
+)
 from rung_cell.shapes import ATOMS, IMMUTABLE, ITEMS, PAYLOADS
-from rung_wasm import marks
+from rung_wasm import marks, package_baseline
 from rung_wasm.baseline import is_library
 
 # By id: each open file object, connection and cursor's kind, its index, and whether it can go.
@@ -27,6 +38,8 @@ FUNCTION_MEMBERS = """__name__ __qualname__ __module__ __doc__ __defaults__ __kw
 __annotations__ __type_params__""".split()
 # The longest text that goes in the outline, of which there are several copies.
 MAX_INLINE = 1000
+# Floats that programs compare by identity, which a pickle does not keep.
+NAMED_FLOATS = (("math", "nan"), ("numpy", "nan"), ("numpy", "inf"))
 
 
 class Unmovable(Exception):
@@ -40,32 +53,76 @@ class Library:
         self.modules = {name: module for name, module in sys.modules.items() if is_library(module)}
         unimported = getattr(sys.modules.get("rung_wasm.hidden"), "unimported", ())
         self.imported = [name for name in self.modules if name not in unimported]
+        # The movable packages that have been imported, and those that they have imported.
+        self.packages = [
+            name
+            for name in (*movable.PACKAGES, *sorted(movable.HELPERS))
+            if name in self.modules and not _is_stand_in(self.modules[name])
+        ]
+        self.changes = list(package_baseline.changes(self.packages))
+        # The attributes that those changes set, each after its owner's id. They name nothing yet.
+        self.rebound = {
+            (id(owner), name)
+            for _, (function, owner, contents, *_) in self.changes
+            if function is package_settings.set_attributes
+            for name in contents
+        }
         self.names: dict[int, tuple[types.ModuleType, str]] = {}
         # Public names come last, and so win: a private one may be this tier's alone.
         for module in sorted(self.modules.values(), key=lambda it: not it.__name__.startswith("_")):
-            if not module.__name__.startswith("rung_wasm"):
-                for name, value in vars(module).items():
-                    if type(value) not in UNNAMED and name not in ("_", "__builtins__"):
-                        self.names[id(value)] = module, name
+            if not module.__name__.startswith("rung_") or module.__name__.startswith("rung_cell"):
+                self._add_names(module)
         self.names.update((id(vars(it)), (it, "__dict__")) for it in sys.modules.values() if it)
+        self.floats: dict[int, float] = {}
+        for module_name, name in NAMED_FLOATS:
+            members = vars(self.modules[module_name]) if module_name in self.modules else {}
+            if type(value := members.get(name)) is float:
+                self.floats[id(value)] = value
+                self.names[id(value)] = self.modules[module_name], name
+
+    def _add_names(self, module: types.ModuleType) -> None:
+        is_packaged = movable.package_of(module.__name__) in self.packages
+        for name, value in vars(module).items():
+            if type(value) in UNNAMED or name in ("_", "__builtins__"):
+                continue
+            if not is_packaged:
+                self.names[id(value)] = module, name
+            elif (id(module), name) not in self.rebound and _is_lasting(name):
+                # What a package has from another library goes by that one's name.
+                self.names.setdefault(id(value), (module, name))
+
+    @functools.cached_property
+    def places(self) -> dict[int, package_baseline.Place]:
+        return package_baseline.places(self.packages)
 
     def find(self, item: Any) -> tuple[types.ModuleType, str] | None:
         if isinstance(item, (type, types.FunctionType, types.BuiltinFunctionType)):
             module: Any = self.modules.get(item.__module__)
-            try:
-                if (
-                    module
-                    and functools.reduce(getattr, item.__qualname__.split("."), module) is item
-                ):
-                    return module, item.__qualname__
-            except AttributeError:
-                pass
+            if module and self._follow(module, item.__qualname__) is item:
+                return module, item.__qualname__
             if not module and item.__module__ is not None:
                 return None
         return self.names.get(id(item))
 
+    def _follow(self, owner: Any, path: str) -> object:
+        for name in path.split("."):
+            if (id(owner), name) in self.rebound:
+                return None
+            owner = getattr(owner, name, None)
+        return owner
+
     def is_own(self, cls: type) -> bool:
-        return not cls.__flags__ & IMMUTABLE and not self.find(cls)
+        # pytz makes a class for each zone, whose pickle finds it again.
+        return not (cls.__flags__ & IMMUTABLE or self.find(cls) or cls.__module__ == "pytz.tzfile")
+
+
+def _is_stand_in(package: Any) -> bool:
+    return bool(package.__spec__.origin == "built-in")
+
+
+def _is_lasting(name: str) -> bool:
+    """Whether a member of a package's module is there in Linux as soon as that is imported."""
+    return not name.startswith("_") or package_baseline.is_watched(name)
 
 
 class Addresses:
@@ -92,14 +149,33 @@ class Addresses:
         ]
 
 
+class Filling:
+    """Gives an object of a package its state, in a later pickle than the one that makes it."""
+
+    def __init__(self, item: object, state: tuple[Any, ...]) -> None:
+        self.item = item
+        self.state = state
+
+
 class Packer(pickle.Pickler):
     def __init__(
-        self, file: Any, library: Library, opened: Opened, left_out: set[tuple[str, str]] | None
+        self,
+        file: Any,
+        bulk: Any,
+        library: Library,
+        opened: Opened,
+        left_out: set[tuple[str, str]] | None,
     ) -> None:
-        """Of the job's modules, all members go but `left_out`. If that is `None`, none do."""
+        """Of the job's modules, all members go but `left_out`. If that is `None`, none do.
+
+        The data of large arrays is written to `bulk`.
+        """
         super().__init__(file, protocol=5)
         self.library, self.opened, self.left_out = library, opened, left_out
         self.addresses = Addresses("id" in marks.words)
+        takes_objects = not self.addresses.is_wanted
+        self.large = large_arrays.Writer(bulk, library.floats.values(), takes_objects)
+        self.unfilled: list[Filling] = []
         self.sets: dict[int, Any] = {}
         self.has_cached_hash = False
         self.indexes: dict[int, int] = {}
@@ -113,11 +189,14 @@ class Packer(pickle.Pickler):
         """Writes the pickles, and gives the outline."""
         self.members += [(None, name, value) for name, value in values.items()]
         linked = 0
-        while self.members or linked < len(self.outlined):
+        while self.members or self.unfilled or linked < len(self.outlined):
             while linked < len(self.outlined):
                 self._link(linked)
                 linked += 1
             batch, self.members = self.members, []
+            if self.unfilled:
+                batch.append((None, "filled", self.unfilled))
+                self.unfilled = []
             if batch:
                 self.dump(batch)
         # These hold only what has been pickled already.
@@ -133,7 +212,7 @@ class Packer(pickle.Pickler):
             self.addresses.note(item, self.library)
         if kind is frozenset and len(item) > 1:
             self.sets[id(item)] = item
-        if kind in UNNAMED:
+        if kind in UNNAMED and (kind is not float or id(item) not in self.library.floats):
             return None
         if id(item) in self.indexes:
             return self.indexes[id(item)]
@@ -162,6 +241,10 @@ class Packer(pickle.Pickler):
             return opened_as, position
         if found := self.library.find(item):
             return "member", index(found[0]), found[1]
+        if place := self.library.places.get(id(item)):
+            key_index = index(place.key)
+            key = place.key if key_index is None else None
+            return "place", index(place.owner), key, key_index, place.is_attribute, kind.__name__
         if kind is types.CellType:
             return ("cell",)
         if kind is types.FunctionType:
@@ -230,6 +313,10 @@ class Packer(pickle.Pickler):
         kind = type(item)
         if isinstance(item, BaseException) and item.__traceback__:
             raise Unmovable(item)
+        if kind is Filling:
+            return layouts.fill, (item.item, item.state)
+        if self.library.packages and (layout := layouts.find(kind)):
+            return self._reduce_packaged(item, layout)
         if self.library.is_own(kind):
             return self._reduce_own(item)
         if kind is types.MethodType:
@@ -240,13 +327,27 @@ class Packer(pickle.Pickler):
             return unpack.mapping_proxy, tuple(gc.get_referents(item))
         if kind in FILES and item.closed:
             return unpack.closed_file, (item.name, item.mode, getattr(item, "encoding", None))
-        if array := arrays.reduce(item):
-            return array
+        if special := arrays.reduce(item, self.large) or layouts.reduce_time_zone(item):
+            return special
+        # lxml's pickles, where it has any, leave the tree behind.
+        if movable.package_of(kind.__module__) in ("lxml", *movable.HELPERS):
+            raise Unmovable(item)
         reduced = shapes.reduce(item)
         # A name to look it up by, and the library has no such name.
         if isinstance(reduced, str):
             raise Unmovable(item)
         return reduced
+
+    def _reduce_packaged(self, item: Any, layout: layouts.Layout) -> tuple[Any, ...]:
+        payload, state = layout.payload(item), tuple(layout.state(item))
+        if type(layout) is layouts.Pixels:
+            return layouts.make_pixels, payload
+        making = layouts.make, (type(item), *payload)
+        if layout.cls.__hash__ is not object.__hash__:  # type: ignore[comparison-overlap]
+            return *making, state, None, None, layouts.fill
+        # A figure's graph is too deep for a pickler, and no set needs this one's state.
+        self.unfilled.append(Filling(item, state))
+        return making
 
     def _reduce_own(self, instance: Any) -> tuple[Any, ...]:
         base: Any = type(instance)

@@ -31,7 +31,8 @@ impl Climb {
     }
 
     /// Reads what an interpreter has passed to the host's `climb`: a reason, which a need and
-    /// [`SEPARATOR`] may precede. `python/rung_wasm/climbing.py` and `js/lib/climb.js` write needs.
+    /// [`SEPARATOR`] may precede. `python/rung_wasm/climbing.py`, `python/c/memory.c` and
+    /// `js/lib/climb.js` write needs.
     pub fn decode(message: &[u8]) -> Self {
         let typed = message.iter().position(|byte| *byte == SEPARATOR).and_then(|end| {
             let need = decode_need(str::from_utf8(&message[..end]).ok()?)?;
@@ -48,6 +49,7 @@ fn decode_need(text: &str) -> Option<Need> {
         "process" => Some(Need::Process),
         "socket" => Some(Need::Socket),
         "thread" => Some(Need::Thread),
+        "memory" => Some(Need::Memory),
         _ => Some(Need::Package(text.strip_prefix("package ")?.into())),
     }
 }
@@ -71,6 +73,7 @@ mod tests {
                 Climb::new(Need::Process, "os.fork needs a process"),
             ),
             ("package pillow\x1fimport PIL", Climb::new(pillow, "import PIL")),
+            ("memory\x1fmore", Climb::new(Need::Memory, "more")),
             ("socket\x1fa\x1fb", Climb::new(Need::Socket, "a\x1fb")),
             ("dup2 needs a Linux kernel", Climb::other("dup2 needs a Linux kernel")),
             ("the module a\x1fb needs node", Climb::other("the module a\x1fb needs node")),
