@@ -5,16 +5,36 @@
 #include <Python.h>
 #include <numpy/ndarraytypes.h>
 
-static const char LONG_DOUBLE[] = "numpy's long double needs x86";
+// Whether numpy is filling its table of floating-point formats, as it does when it is imported.
+static int is_listing_formats(void) {
+    for (PyFrameObject *frame = PyEval_GetFrame(); frame != NULL;) {
+        // Each of these objects is kept alive by its running frame.
+        PyCodeObject *code = PyFrame_GetCode(frame);
+        Py_DECREF(code);
+        if (PyUnicode_EqualToUTF8(code->co_qualname, "_register_known_types")) {
+            return 1;
+        }
+        frame = PyFrame_GetBack(frame);
+        Py_XDECREF(frame);
+    }
+    return 0;
+}
+
+static void climb_for_long_double(void) {
+    if (!is_listing_formats()) {
+        rung_climb("numpy's long double needs x86");
+    }
+}
 
 // Called for each new array, views too. So every size and index in numpy fits a `Py_ssize_t`.
 void rung_check_array(const void *type, int count, const long long *dimensions) {
     const PyArray_Descr *descr = type;
     if (descr->type_num == NPY_LONGDOUBLE || descr->type_num == NPY_CLONGDOUBLE) {
-        rung_climb(LONG_DOUBLE);
+        climb_for_long_double();
     }
-    if (descr->type_num == NPY_VOID && descr->flags & NPY_ITEM_HASOBJECT) {
-        rung_climb("a record that holds an object needs 64-bit pointers");
+    // In Linux a view of its one field is contiguous.
+    if (descr->type_num == NPY_VOID && descr->flags & NPY_ITEM_HASOBJECT && descr->elsize == 8) {
+        rung_climb("a record of just one object needs 64-bit pointers");
     }
     double size = descr->elsize ? descr->elsize : 1;
     for (int i = 0; i < count; i++) {
@@ -26,48 +46,21 @@ void rung_check_array(const void *type, int count, const long long *dimensions) 
 }
 
 PyObject *rung_new_long_double(PyTypeObject *type, Py_ssize_t items) {
-    rung_climb(LONG_DOUBLE);
+    climb_for_long_double();
     return PyType_GenericAlloc(type, items);
 }
 
-// Whether numpy's own Python code is calling, from a function whose result the order cannot change.
-static int is_order_hidden(void) {
-    static const char *const indifferent[] = {"_median", "_quantile", "_unique1d", "MaskedArray.sort"};
-    static const char library[] = "/usr/local/lib/python3.13/dist-packages/numpy/";
-    for (PyFrameObject *frame = PyEval_GetFrame(); frame != NULL;) {
-        // Each of these objects is kept alive by its running frame.
-        PyCodeObject *code = PyFrame_GetCode(frame);
-        Py_DECREF(code);
-        const char *file = PyUnicode_AsUTF8(code->co_filename);
-        if (file == NULL || strncmp(file, library, strlen(library)) != 0) {
-            break;
-        }
-        for (size_t i = 0; i < Py_ARRAY_LENGTH(indifferent); i++) {
-            if (PyUnicode_EqualToUTF8(code->co_qualname, indifferent[i])) {
-                return 1;
-            }
-        }
-        frame = PyFrame_GetBack(frame);
-        Py_XDECREF(frame);
+// `numpy.linalg` raises no error when it gets no memory: it leaves its results unset.
+void *rung_allocate_workspace(size_t size) {
+    void *memory = malloc(size);
+    if (memory == NULL && size != 0) {
+        rung_climb("a large matrix needs lazy memory");
     }
-    return 0;
+    return memory;
 }
 
-// `what` leaves an order open, and x86's SIMD routines settle it in their own way.
-void rung_unordered(const char *what) {
-    if (!is_order_hidden()) {
-        char reason[128];
-        snprintf(reason, sizeof reason, "%s needs x86 for its order", what);
-        rung_climb(reason);
-    }
-}
-
-// Every C++ `throw` starts here. Only a lack of memory is known to get this far.
-void *__cxa_allocate_exception(size_t size) {
-    rung_climb("an error in numpy's C++ code needs exceptions");
-    abort();
-}
-
-void __cxa_throw(void *exception, void *type, void *destructor) {
-    abort();
+// Stands for the loops that `numpy.linalg` never calls, since it works in doubles.
+void rung_single_precision(char **operands, const long long *sizes, const long long *steps,
+                           void *unused) {
+    rung_climb("LAPACK in single precision needs OpenBLAS");
 }

@@ -1,4 +1,4 @@
-// Creates numpy's core module, with long doubles that climb. modules.def names the function.
+// Creates numpy's core module, with long doubles that climb. recipe/Makefile names the function.
 
 #include <Python.h>
 

@@ -1,11 +1,11 @@
-// What recipe/mend.py and recipe/widen.py make numpy call. It comes before each of its files.
+// What recipe/mend.py makes numpy call. It comes before each of its files.
 #pragma once
+
+#include <wide.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-#include <hooks.h>
 
 // c/flags.c
 extern int rung_flags;
@@ -13,18 +13,25 @@ extern int rung_flags;
     int flags = rung_flags; \
     statement rung_flags = result == result ? flags : rung_flags;
 
-// c/integers.c
-long long rung_as_long(struct _object *number);
-unsigned long long rung_as_unsigned_long(struct _object *number);
-int rung_slice(struct _object *slice, long long length, long long *start, long long *stop,
-               long long *step, long long *count);
+// c/limits.c
+void rung_check_array(const void *descr, int count, const long long *dimensions);
+void *rung_allocate_workspace(__SIZE_TYPE__ size);
+void rung_single_precision(char **operands, const long long *sizes, const long long *steps,
+                           void *unused);
+
+// c/pointers.c
+long long rung_itemsize(const void *descr);
+long long rung_alignment(const void *descr);
+struct _object *rung_get_itemsize(struct _object *descr, void *unused);
+struct _object *rung_get_alignment(struct _object *descr, void *unused);
+struct _object *rung_strides(const void *array);
+void rung_check_layout(const void *descr);
 
 // c/streams.c
 struct _IO_FILE *rung_borrow(int descriptor, const char *mode);
 
-// c/limits.c
-void rung_check_array(const void *descr, int count, const long long *dimensions);
-void rung_unordered(const char *what);
+// c/sums.c
+int rung_sum_block(const char *start, int count, double *sum);
 
 #ifdef __cplusplus
 }

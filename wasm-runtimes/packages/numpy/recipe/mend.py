@@ -1,19 +1,21 @@
 """Edits numpy's sources where WASI, or a pointer that is narrower than `npy_intp`, would show.
 
-An edit that does not match as often as it should fails the build. The functions that the edits
-call are declared in include/prelude.h.
+The functions that the edits call are declared in include/prelude.h.
 """
 
 import re
 import sys
-from pathlib import Path
+
+from edits import Edit, apply
 
 HEADERS = "_core/include/numpy/"
 ARRAYS = "_core/src/multiarray/"
 POINTERS = "sizeof(char *)"
+GETTERS = '{"itemsize", rung_get_itemsize}, {"alignment", rung_get_alignment},'
+QUICK_SUM = r"\1 double sum; if (stride == 8 && rung_sum_block(a, n, &sum)) return sum;"
+SIZES = "rung_itemsize(descr), rung_alignment(descr)"
 
-# For each file: a pattern, its replacement, and how many times it occurs.
-EDITS = {
+EDITS: dict[str, list[Edit]] = {
     HEADERS + "npy_cpu.h": [(r"defined\(__EMSCRIPTEN__\)", "defined(__wasm__)", 1)],
     HEADERS + "npy_common.h": [
         (r"Py_ssize_t(?= npy_intp;)", "long", 1),
@@ -50,34 +52,78 @@ EDITS = {
         (r"(?=raise_memory_error\(fa->nd)", 'rung_climb("a large array needs lazy memory");', 1),
     ],
     ARRAYS + "multiarraymodule.c": [
-        (r'"(?=_multiarray_umath",)', '"numpy._core.', 1),
         (r"Py_ssize_t ret = PyLong_AsSsize_t", "long ret = PyLong_AsLong", 1),
     ],
-    "linalg/umath_linalg.cpp": [(r'"(?=_umath_linalg")', '"numpy.linalg.', 1)],
-    "fft/_pocketfft_umath.cpp": [
-        (r'"_multiarray_umath"', '"numpy.fft._pocketfft_umath"', 1),
-        (r"ptrdiff_t(?= const \*steps)", "npy_intp", 2),
+    ARRAYS + "shape.c": [
+        (r"(?=/\* Reallocate space)", "rung_check_array(PyArray_DESCR(self), 1, &newsize);", 1),
     ],
+    "linalg/umath_linalg.cpp": [
+        (r"NAME<(npy_c?float|fortran_complex)\b.*>", "rung_single_precision", 5),
+        (r"\bmalloc(?=\()", "rung_allocate_workspace", 28),
+    ],
+    "fft/_pocketfft_umath.cpp": [(r"ptrdiff_t(?= const \*steps)", "npy_intp", 2)],
     "_core/src/npymath/npy_math_internal.h": [
         (r"\(size_t\)(?=b <)", "(npy_uintp)", 20),
         # An optimising compiler drops the unused quotient, and with it the quotient's flags.
         (r"^( +)(npy_divmod.?\(a, b, &mod\);)", r"\1RUNG_QUIET_UNLESS_NAN(mod, \2)", 3),
     ],
-    # Of two zeros, x86 gives the second.
-    "_core/src/umath/loops_minmax.dispatch.c": [(r"(?<=\(\(A [<>])=(?= B \|\| npy_isnan)", "", 2)],
+    # Of two zeros, x86 gives the second. Which that is depends on how the loop is unrolled.
+    "_core/src/umath/loops_minmax.dispatch.c": [
+        (r"(?<=\(\(A [<>])=(?= B \|\| npy_isnan)", "", 2),
+        (r"(?<=define scalar_maxp_[fd]) .*", "(A, B) (A > B || B != B ? A : B)", 2),
+        (r"(?<=define scalar_minp_[fd]) .*", "(A, B) (A < B || B != B ? A : B)", 2),
+        (r"^#ifndef NPY_DISABLE_OPTIMIZATION(?=\s+// scalar unrolls)", "#if 1", 52),
+    ],
     # Fortran's SIGN tells the two zeros apart.
     "linalg/lapack_lite/f2c.c": [(r"\*b >= 0(?= \? x : -x)", "!signbit(*b)", 1)],
     # c/lapack.cpp has others.
     "linalg/lapack_lite/f2c_d_lapack.c": [(r"^(/\*.* int )(?=dlartg_|dgebal_)", r"\1old_", 2)],
     "linalg/lapack_lite/f2c_z_lapack.c": [(r"^(/\*.* int )(?=zgebal_)", r"\1old_", 1)],
-    # Where x86 would take a SIMD routine, whose order is its own.
-    "_core/src/npysort/quicksort.cpp": [
-        (r"(?=#include <cstdlib>)", "#include <argsort.hpp>\n", 1),
-        (r"(bool aquicksort_dispatch.*\s+\{)", r"\1 return rung_argsort(start, arg, num);", 1),
+}
+
+# Python sees an object take 8 bytes, and a record gives it as many. See c/pointers.c.
+OBJECT_SIZES: dict[str, list[Edit]] = {
+    ARRAYS + "descriptor.c": [
+        (r'\{"(itemsize|alignment)",\s+T_PYSSIZET.*', "", 2),
+        (r"(?<=arraydescr_getsets\[\] = \{)", GETTERS, 1),
+        (r"(?<=\+[ =])( ?)(conv|newdescr|fld2?_dtype)->elsize", r"\1rung_itemsize(\2)", 8),
+        (r"(?<=[=%] )(conv|newdescr)->alignment", r"rung_alignment(\1)", 4),
+        (r"(?<=offset, )newdescr->alignment", "rung_alignment(newdescr)", 1),
+        (r"self->elsize(?=;\s+if \(self->type_num == NPY_UNICODE)", "rung_itemsize(self)", 1),
+        (r"(?=npy_intp items = )", "rung_check_layout(type);", 1),
+        (r"(?=_PyArray_LegacyDescr \*new = .*DescrNew\(type\))", "rung_check_layout(type);", 1),
     ],
-    "_core/src/npysort/selection.cpp": [
-        (r"(bool quickselect_dispatch.*\s+\{)", r'\1 rung_unordered("partition");', 1),
-        (r"(bool argquickselect_dispatch.*\s+\{)", r'\1 rung_unordered("argpartition");', 1),
+    ARRAYS + "getset.c": [
+        (r"PyArray_IntTupleFromIntp\(.*STRIDES\(self\)\)", "rung_strides(self)", 2),
+        (r"(?<=\(long\) )PyArray_ITEMSIZE\(self\)", "rung_itemsize(PyArray_DESCR(self))", 1),
+        (r"(?<=Intp\()PyArray_NBYTES", "rung_itemsize(PyArray_DESCR(self)) * PyArray_SIZE", 1),
+        (r"(?=PyArray_Dims newstrides)", "rung_check_layout(PyArray_DESCR(self));", 1),
+    ],
+    ARRAYS + "arrayobject.c": [(r"(?=npy_intp nb, off;)", "rung_check_layout(descr);", 1)],
+    ARRAYS + "ctors.c": [
+        (r"(?=if \(n != PyTuple_GET_SIZE\(attr)", "rung_check_layout(PyArray_DESCR(ret));", 1),
+    ],
+    ARRAYS + "hashdescr.c": [(r"descr->elsize, descr->alignment", SIZES, 1)],
+}
+
+SPEED: dict[str, list[Edit]] = {
+    "_core/src/umath/loops_utils.h": [
+        (r"^(DOUBLE_pairwise_sum\([^#]*?BLOCKSIZE\) \{)", QUICK_SUM, 1)
+    ],
+    # Only an inlined copy of these loops knows the size of an item.
+    ARRAYS + "item_selection.c": [(r"static NPY_GCC_OPT_3 inline", "NPY_FINLINE", 3)],
+    "_core/src/npysort/quicksort.cpp": [
+        (r"(?=#include <cstdlib>)", "#include <introsort.hpp>\n", 1),
+        (r"^(quicksort_\(.*\s\{)", r"\1 if (rung::sort<Tag>(start, num)) return 0;", 1),
+        (r"^(aquicksort_\(.*\s\{)", r"\1 if (rung::argsort<Tag>(vv, tosort, num)) return 0;", 1),
+    ],
+    "_core/src/npysort/timsort.cpp": [
+        (r"(?=#include <cstdlib>)", "#include <introsort.hpp>\n", 1),
+        (
+            r"^(atimsort_\(.*\s\{)",
+            r"\1 if (rung::stable_argsort<Tag>(v, tosort, num)) return 0;",
+            1,
+        ),
     ],
 }
 
@@ -97,22 +143,14 @@ MESSAGES = {
 }
 
 
+def widen_formats(parts: list[str]) -> list[Edit]:
+    return [(re.escape(it), re.sub("%z?d", "%lld", it), parts.count(it)) for it in set(parts)]
+
+
 def main() -> None:
-    for name, parts in MESSAGES.items():
-        for part in set(parts):
-            edit = re.escape(part), re.sub("%z?d", "%lld", part), parts.count(part)
-            EDITS.setdefault(name, []).append(edit)
-    faults = []
-    for name, edits in EDITS.items():
-        path = Path(sys.argv[1], name)
-        text = path.read_text()
-        for pattern, replacement, expected in edits:
-            text, count = re.subn(pattern, replacement, text, flags=re.MULTILINE)
-            if count != expected:
-                faults.append(f"{name} has {count} matches of {pattern}, and not {expected}")
-        path.write_text(text)
-    if faults:
-        sys.exit("\n".join(faults))
+    formats = {name: widen_formats(parts) for name, parts in MESSAGES.items()}
+    for edits in (EDITS, OBJECT_SIZES, SPEED, formats):
+        apply(sys.argv[1], edits)
 
 
 if __name__ == "__main__":
