@@ -1,4 +1,4 @@
-// A product that reports overflow, for pandas' dates. In wasm, clang's own takes a call and 128 bits.
+// A product that reports overflow, for pandas' dates. In wasm, clang's own is a slow call.
 #pragma once
 
 #include <stdint.h>

@@ -34,7 +34,9 @@ HOT := $(patsubst %,$(LIBS)/%.c,algos groupby hashtable join parsers) $(DATETIME
 OPTIMISE := -Os
 $(HOT:=.o): OPTIMISE := -O2
 
-CFLAGS += -fwrapv $(CHECKED_CASTS) -Wno-align-mismatch -DNPY_NO_DEPRECATED_API=0 -DNPY_TARGET_VERSION=NPY_1_21_API_VERSION \
+# Sums wrap, as gcc's do in the wheel. A `Py_hash_t` is aligned as a pointer is, which wasm allows.
+CFLAGS += -fwrapv -Wno-align-mismatch $(CHECKED_CASTS) \
+    -DNPY_NO_DEPRECATED_API=0 -DNPY_TARGET_VERSION=NPY_1_21_API_VERSION \
     -I$(LIBS)/include -isystem $(NUMPY)/include -include prelude.h
 $(TRANSLATED:=.o): CFLAGS += -include references.h
 
@@ -47,5 +49,6 @@ $(DATETIME:=.o): CFLAGS += $(foreach it,$(COPIED),-D$(it)=pandas_$(it)) -include
 MODULES := $(subst /,.,$(basename $(TRANSLATED:source/%=%))) \
     $(addprefix pandas._libs.,json pandas_datetime pandas_parser)
 LICENSES := $(wildcard source/LICENSES/*)
+# An import finds a native module by its file, and the wheel has none for this one.
 FINISH_ROOT := touch $(OUT)/root/$(SITE)/pandas/_libs/_cyutility.cpython-313-x86_64-linux-gnu.so
 include shared/install.mk

@@ -29,11 +29,13 @@ EDITS = {
     "hashtable_class_helper.pxi": [
         (r"(3 \* |buckets \* \()sizeof\(\w+ ?\*\)", r"\1sizeof(uint64_t)", 16),
     ],
+    # The size of a large table must not wrap.
     HEADERS + "vendored/klib/khash.h": [(r"(?=sizeof\(kh(key|val)_t\))", "(uint64_t)", 4)],
+    # See include/multiply.h.
     "src/vendored/numpy/datetime/np_datetime.c": [
         (r"__builtin_mul_overflow", "rung_pandas_multiply", 2),
     ],
-    # Each module has these functions.
+    # Each module has these functions, which pass on the sizes of tables.
     HEADERS + "vendored/klib/khash_python.h": [
         (r"^(?=void \*?traced_)", "static inline ", 4),
         (r"size_t(?= size\))", "uint64_t", 3),
@@ -41,8 +43,11 @@ EDITS = {
 }
 
 # The files that allocate by the number of rows, apart from those that Cython writes.
-ALLOCATING = ["src/parser/tokenizer.c", HEADERS + "skiplist.h"]
-ALLOCATING += [HEADERS + "vendored/klib/khash_python.h"]
+ALLOCATING = [
+    "src/parser/tokenizer.c",
+    HEADERS + "skiplist.h",
+    HEADERS + "vendored/klib/khash_python.h",
+]
 ALLOCATORS = {name: f"rung_pandas_{name}" for name in ("calloc", "malloc", "realloc")}
 
 
@@ -54,8 +59,8 @@ def main() -> None:
     widen_files((folder / name for name in ALLOCATING), ALLOCATORS)
     # pandas counts, multiplies and takes arguments in `Py_ssize_t`. Cython's `Py_hash_t` has the
     # same rank, and here the 64 bits of Linux. translate.py gives it the same conversions.
-    for path in folder.rglob("*.p[xy][dix]"):
-        if path.suffix != ".pyi":
+    for path in folder.rglob("*"):
+        if path.suffix in (".pxd", ".pxi", ".pyx"):
             path.write_text(re.sub(r"\bPy_ssize_t\b", "Py_hash_t", path.read_text()))
 
 

@@ -23,7 +23,8 @@ FIXED: dict[type, int] = {
 # What a string takes beyond its size here, by whether it is ASCII. Only the header differs.
 WIDER_HEADER = {
     True: 43 - "ab".__sizeof__(),
-    False: 59 - bytes([233, 233]).decode("l1").__sizeof__(),
+    # A literal might keep its UTF-8 too.
+    False: 59 - b"\xe9\xe9".decode("latin-1").__sizeof__(),
 }
 
 
