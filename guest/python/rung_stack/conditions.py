@@ -174,7 +174,7 @@ def _on_the_jobs_path(names: set[str]) -> set[str]:
 
 
 def _read_other_variables(inside: set[str], records: dict[str, graph.Import]) -> Iterator[str]:
-    native = graph.native & inside
+    native = graph.native.keys() & inside
     if not native and not any(record.variables for record in records.values()):
         return
     differences = dict(os.environ).items() ^ effects.Start.variables.items()

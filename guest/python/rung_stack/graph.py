@@ -58,8 +58,8 @@ imports: dict[str, frozenset[str]] = {}
 records: dict[str, Import] = {}
 # For each module that has a file: its path, and its stamp.
 files: dict[str, tuple[str, Stamp]] = {}
-# The installed packages' native modules.
-native: set[str] = set()
+# For each native module of an installed package: the modules that its own code imports.
+native: dict[str, frozenset[str]] = {}
 # The modules of which any copy is as good as another, and which come only with their importers:
 # those that Cython's code makes if they are absent, and wasm's stand-ins.
 interchangeable: set[str] = set()

@@ -23,15 +23,9 @@ _stamps: dict[str, list[object]] = {}
 _unseeded: list[Any] = []
 
 
-def followed_variables(name: str) -> set[str]:
+def followed_variables(name: str) -> frozenset[str]:
     """The variables that the module `name` reads, and that may differ all the same."""
-    followed = set(CHECKED_BY_FILES)
-    if name == "matplotlib":
-        followed.add("MPLBACKEND")
-    # That is the image's own zone.
-    if os.environ.get("TZ") == "UTC":
-        followed.add("TZ")
-    return followed
+    return CHECKED_BY_FILES | {"MPLBACKEND"} if name == "matplotlib" else CHECKED_BY_FILES
 
 
 def _matplotlib_folder(variable: str, default: str) -> str:

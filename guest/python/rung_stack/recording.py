@@ -23,6 +23,8 @@ def record(name: str) -> None:
     recorder = Recorder()
     try:
         recorder.start()
+        # Otherwise the module's own code would seem to import its package.
+        __import__(name.rpartition(".")[0] or name)
         __import__(name)
     finally:
         recorder.stop()
@@ -235,10 +237,10 @@ def _add_to_graph(name: str, module: object, finished: Import) -> None:
     graph.modules[name] = module
     graph.places[name] = len(graph.places)
     graph.imports[name] = frozenset(sys.modules.keys() & {*finished.imports, package} - {name})
-    if finished.effects or finished.has_conditions():
-        finished.imports.clear()
-        graph.records[name] = finished
     if isinstance(path := graph.namespace(module).get("__file__"), str):
         graph.files[name] = path, graph.stamp(path)
         if path.endswith(".so") and "-packages/" in path:
-            graph.native.add(name)
+            graph.native[name] = frozenset(finished.imports - {name})
+    if finished.effects or finished.has_conditions():
+        finished.imports.clear()
+        graph.records[name] = finished

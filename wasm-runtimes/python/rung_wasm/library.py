@@ -48,6 +48,7 @@ def preload(linux: dict[str, Any]) -> None:
     _run_asyncio_without_sockets()
     _record_seeds()
     _clamp_limits()
+    _decompress_within_32_bits()
     _name_the_platform()
 
 
@@ -113,6 +114,12 @@ def _clamp_limits() -> None:
     stand_in = as_builtin(field_size_limit, "_csv", "field_size_limit", real.__doc__)
     for module in "_csv", "csv":
         vars(sys.modules[module]).update(field_size_limit=stand_in)
+
+
+def _decompress_within_32_bits() -> None:
+    """To read all of a compressed file, the library asks for pieces of `sys.maxsize` bytes."""
+    narrow = sys.modules["types"].SimpleNamespace(maxsize=2**31 - 1)
+    vars(sys.modules["_compression"]).update(sys=narrow)
 
 
 def _name_the_platform() -> None:

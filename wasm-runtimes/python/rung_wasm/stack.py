@@ -55,14 +55,13 @@ class Wasm(Tier):
     def run_import(self, names: set[str], show: Callable[[set[str]], None]) -> None:
         with baseline.importing(names):
             show(names)
-        for name in (graph.native & names).intersection(sys.modules):
+        for name in graph.native.keys() & names & sys.modules.keys():
             native.started.pop(name, None)
 
     def forget_native(self, names: set[str]) -> None:
         """A native module serves a new import, if it holds nothing that has been dropped."""
-        for name in graph.native & names:
-            held = graph.imports[name] - {name.rpartition(".")[0]}
-            if held.isdisjoint(names) and name not in graph.records:
+        for name in graph.native.keys() & names:
+            if graph.native[name].isdisjoint(names) and name not in graph.records:
                 native.started[name] = graph.modules[name]
 
 
