@@ -104,6 +104,14 @@ OBJECT_SIZES: dict[str, list[Edit]] = {
         (r"(?=if \(n != PyTuple_GET_SIZE\(attr)", "rung_check_layout(PyArray_DESCR(ret));", 1),
     ],
     ARRAYS + "hashdescr.c": [(r"descr->elsize, descr->alignment", SIZES, 1)],
+    # A shuffle moves the items' bytes, so it needs their real sizes.
+    **{
+        f"random/{name}.pyx": [
+            (r"(?<=stride = )(\w+)\.strides\[(\w+)\]", r"np.PyArray_STRIDE(\1, \2)", count),
+            (r"(?<=itemsize = )(\w+)(\.dtype)?\.itemsize", r"np.PyArray_ITEMSIZE(\1)", count),
+        ]
+        for name, count in [("mtrand", 1), ("_generator", 2)]
+    },
 }
 
 SPEED: dict[str, list[Edit]] = {
