@@ -4,12 +4,15 @@ RUNG := target/release/rung
 TEST := cargo test --locked --workspace --no-fail-fast
 PROFILE := wasm-runtimes/python/profile
 LINTERS := target/linters/bin
-PYTHON_SOURCE := guest/python wasm-runtimes/python wasm-runtimes/packages tests/numpy/check.py \
-	bench/src cli/src environment examples tests/conformance \
+PYTHON_SOURCE := guest/python wasm-runtimes/python wasm-runtimes/packages \
+	$(wildcard tests/packs/*.py) tests/packs/runner bench/src cli/src environment examples tests/conformance \
 	scripts sdk/python/src server/e2b/guest tiers/linux/src
 
-.PHONY: demo check test end-to-end-tests other-tests test-kvm test-numpy test-upgrade python-profile lint \
-	style bench peers conformance dist test-dist build packages
+.PHONY: demo check test end-to-end-tests other-tests test-kvm test-packs test-pack-suites \
+	test-upgrade python-profile lint style bench peers conformance dist test-dist data-pack build packages
+
+# These neither build the data pack nor use one that is there.
+demo check test test-kvm test-upgrade conformance: export RUNG_DATA_PACK := 0
 
 demo: build
 	@$(RUNG) setup
@@ -39,11 +42,18 @@ other-tests:
 test-kvm: packages
 	RUNG_TEST_KVM=1 $(TEST) --test e2e
 
-# The pack takes too long to build for `make test`. A cache of its own keeps it from the other tests.
-test-numpy: export RUNG_HOME := $(CURDIR)/target/numpy-cache
-test-numpy: build
-	$(RUNG) setup --tier process --numpy
-	python3 tests/numpy/check.py $(RUNG)
+# The data pack takes too long to build for `make test`.
+test-packs: data-pack
+	python3 tests/packs/check.py $(RUNG)
+	python3 tests/packs/scenarios.py $(RUNG)
+
+test-pack-suites: data-pack
+	python3 tests/packs/suite.py $(RUNG) target/suites pandas --share 0.2 --jobs 2
+	python3 tests/packs/suite.py $(RUNG) target/suites matplotlib --share 0.5 --jobs 2
+
+data-pack: build
+	$(RUNG) setup --tier process
+	$(RUNG) setup --tier wasm --data-pack
 
 # To spare the released commit's build and set-up, name a program and a cache that you have kept.
 RELEASE := ed15d37
@@ -77,7 +87,7 @@ style: packages $(LINTERS)/mypy
 	$(LINTERS)/ruff check
 	$(LINTERS)/mypy $(PYTHON_SOURCE)
 
-bench: build peers
+bench: data-pack peers
 	$(RUNG) bench --all --native process --peers target/peers --out target/bench
 
 peers: packages

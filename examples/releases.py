@@ -33,7 +33,7 @@ typical = statistics.median(release.months for release in releases)
 slowest = max(releases, key=lambda release: release.months)
 print(f"{len(releases)} releases took {typical:.0f} months as a rule; {slowest.name} took longest")
 
-# %% pandas is native code, so the session climbs, with its variables.
+# %% pandas runs in wasm too. Without the data pack, the session climbs, with its variables.
 import pandas  # noqa: E402
 
 table = pandas.DataFrame({"months": [release.months for release in releases]})

@@ -17,7 +17,9 @@ PLATFORMS = "manylinux_2_17_x86_64.musllinux_1_2_x86_64"
 # An older processor than the builder's compiles its own native code from these.
 ENGINES = ("cpython", "quickjs")
 PACKAGES = ("environment",)
-INTERPRETERS = ("python", "javascript")
+INTERPRETERS = ("python", "javascript", "packages")
+# The entries whose `licenses` have the terms of what is built into the interpreters.
+LICENSED = (*ENGINES, "wasm_link")
 COMPLETIONS = {
     "bash": "bash-completion/completions/rung",
     "fish": "fish/vendor_completions.d/rung.fish",
@@ -36,14 +38,14 @@ def write(path: Path, text: str) -> None:
 
 
 def add_runtimes(rung: Path, share: Path) -> None:
-    run(rung, "setup", "--tier=wasm", "--no-numpy")
+    run(rung, "setup", "--tier=wasm", "--data-pack")
     run(rung, "cache", "prune", "--all")
     cache = json.loads(run(rung, "cache", "--json"))
     names = {entry["kind"]: entry["name"] for entry in cache["entries"]}
     (share / "rung").mkdir(parents=True)
     for kind in ENGINES + PACKAGES + INTERPRETERS:
         run(rung, "cache", "export", share / f"rung/{names[kind]}.tar.gz", names[kind])
-    for kind in ENGINES:
+    for kind in LICENSED:
         terms = Path(cache["folder"], "entries", names[kind], "licenses")
         shutil.copytree(terms, share / "doc/rung/licenses", dirs_exist_ok=True)
     add_package_licenses(

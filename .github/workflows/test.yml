@@ -31,3 +31,17 @@ jobs:
           fi
           sudo setfacl -m "u:$USER:rw" /dev/kvm
           make test-kvm
+
+  packs:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    env:
+      CARGO_INCREMENTAL: 0
+    steps:
+      - uses: actions/checkout@v4
+      - name: Prepare the runner
+        run: |
+          rustup toolchain install 1.95 --profile minimal
+          rustup default 1.95
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: make test-packs

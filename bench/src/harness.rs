@@ -8,8 +8,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use rung_scheduler::{
-    Blueprint, Data, Error, Job, Policy, Result, Scheduler, Script, Session, Template, TierName,
-    Work,
+    Blueprint, Data, DataPackState, Error, Job, Policy, Result, Scheduler, Script, Session,
+    Template, TierName, Work,
 };
 use tempfile::TempDir;
 use tokio::sync::Mutex;
@@ -100,6 +100,14 @@ impl<'a> Harness<'a> {
     pub fn has(&self, tier: TierName) -> Result<()> {
         let reason = self.unavailable.iter().find(|(missing, _)| *missing == tier);
         reason.map_or(Ok(()), |(_, error)| Err(error.clone()))
+    }
+
+    /// Fails if jobs do not get the data pack.
+    pub fn has_data_pack(&self) -> Result<()> {
+        if self.scheduler.data_pack().state() == DataPackState::Ready {
+            return Ok(());
+        }
+        Err(Error::unsupported("wasm lacks the data pack; `rung setup --data-pack` builds it"))
     }
 
     pub fn emulates(&self, tier: TierName) -> bool {

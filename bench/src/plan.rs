@@ -27,6 +27,8 @@ pub enum Group {
     Install,
     /// From a CSV file to a PNG.
     Chart,
+    /// pandas on a million rows.
+    Frames,
     /// What an idle session holds.
     Memory,
     /// Jobs a second, against concurrency.
@@ -41,7 +43,7 @@ pub enum Group {
 
 impl Group {
     /// Every group with its name, in the order in which they run.
-    pub const NAMED: [(&str, Self); 15] = [
+    pub const NAMED: [(&str, Self); 16] = [
         ("basics", Self::Basics),
         ("proxy", Self::Proxy),
         ("start", Self::Start),
@@ -52,6 +54,7 @@ impl Group {
         ("climb", Self::Climb),
         ("install", Self::Install),
         ("chart", Self::Chart),
+        ("frames", Self::Frames),
         ("memory", Self::Memory),
         ("throughput", Self::Throughput),
         ("scaling", Self::Scaling),

@@ -7,7 +7,7 @@ use crate::groups::DIMENSIONS;
 use crate::harness::UNSANDBOXED;
 
 /// A table, a row, the row that it is divided by, and the most that the ratio may be.
-const RATIOS: [(&str, &str, &str, f64); 14] = [
+const RATIOS: [(&str, &str, &str, f64); 17] = [
     ("start", "wasm", "Monty", 1.0),
     ("start", "wasm", "pyeryx", 1.0 / 5.0),
     ("start", "wasm", "python3 -c", 1.0 / 30.0),
@@ -17,8 +17,11 @@ const RATIOS: [(&str, &str, &str, f64); 14] = [
     ("cpu", "wasm", UNSANDBOXED, 2.0),
     ("cpu", "wasm", "pyeryx", 1.0),
     ("cpu", "wasm", "Pyodide", 1.0),
-    ("chart", "rung run", UNSANDBOXED, 5.0),
+    ("chart", "rung run", UNSANDBOXED, 0.5),
     ("chart", "process, from a template", UNSANDBOXED, 1.0),
+    ("frames-groupby", "wasm", UNSANDBOXED, 3.0),
+    ("frames-merge", "wasm", UNSANDBOXED, 3.0),
+    ("frames-sort", "wasm", UNSANDBOXED, 3.0),
     ("libraries", "fresh JS sandbox", "node -e", 1.0 / 40.0),
     ("libraries", "sympy, wasm", "sympy, unsandboxed", 1.0 / 20.0),
     ("libraries", "numpy, wasm", "numpy, unsandboxed", 1.0 / 10.0),

@@ -276,12 +276,12 @@ pub struct Setup {
     /// The tier to build; all is wasm and vm
     #[arg(long, default_value = "all", value_parser = tier(&["all", "wasm", "vm", "gvisor", "process"]))]
     pub tier: std::option::Option<TierName>,
-    /// Also build numpy for wasm, so that jobs which use it need no VM; later set-ups keep it
-    #[arg(long)]
-    pub numpy: bool,
-    /// Stop using that
-    #[arg(long, conflicts_with = "numpy")]
-    pub no_numpy: bool,
+    /// Leave out the data pack, with which numpy, pandas and matplotlib run in wasm; this is remembered
+    #[arg(long, alias = "no-numpy")]
+    pub no_data_pack: bool,
+    /// Build the data pack, though it was left out or --tier names another tier
+    #[arg(long, alias = "numpy", conflicts_with = "no_data_pack")]
+    pub data_pack: bool,
 }
 
 #[derive(Args)]

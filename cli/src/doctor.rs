@@ -4,9 +4,7 @@
 mod image;
 
 use rung_api::{Error, Hint, Result, TierName};
-use rung_scheduler::{
-    Cgroup, Ecosystem, Job, NativePackage, PackageSelection, PackageState, Scheduler, Script, Work,
-};
+use rung_scheduler::{Cgroup, DataPackState, Ecosystem, Job, Scheduler, Script, Work};
 use serde::Serialize;
 
 use crate::{args, console};
@@ -86,11 +84,8 @@ pub async fn run(scheduler: &Scheduler, doctor: &args::Doctor) -> Result<u8> {
         let missing = Error::unsupported("this build has no Linux tier, so no job can climb");
         Finding::new("vm", Err(missing), Level::Warning)
     });
-    let selection = PackageSelection::new(store);
-    for package in NativePackage::buildable() {
-        let found = describe_package(package.name, selection.state(package.name));
-        findings.push(Finding::new(package.name, found, Level::Warning));
-    }
+    let pack = describe_data_pack(scheduler.data_pack().state());
+    findings.push(Finding::new("data-pack", pack, Level::Warning));
     for (tier, cost) in CHOICES {
         if scheduler.has_tier(tier) {
             findings.push(try_choice(scheduler, tier, cost).await);
@@ -117,15 +112,17 @@ fn check_kvm(scheduler: &Scheduler) -> Result<String> {
     }
 }
 
-fn describe_package(name: &str, state: PackageState) -> Result<String> {
-    match state {
-        PackageState::Ready => Ok("jobs that use it stay in wasm".into()),
-        PackageState::Unbuilt => Err(Error::failed("the pack was built by another rung")
-            .hint("`rung setup` builds it again; until then such jobs use the VM")),
-        PackageState::NotWanted => {
-            Ok(format!("jobs that use it go to the VM; `rung setup --{name}` adds it to wasm"))
+fn describe_data_pack(state: DataPackState) -> Result<String> {
+    let detail = match state {
+        DataPackState::Ready => "numpy, pandas and matplotlib run in wasm",
+        DataPackState::LeftOut => "left out; `rung setup --data-pack` builds it",
+        DataPackState::Ignored => "not used, because RUNG_DATA_PACK is 0",
+        DataPackState::Unbuilt => {
+            let error = Error::failed("not built yet, so numpy, pandas and matplotlib need Linux");
+            return Err(error.hint("`rung setup` builds it"));
         }
-    }
+    };
+    Ok(detail.into())
 }
 
 /// Tries a tier that only `--native` chooses. No job needs it unasked, so it has no errors.

@@ -1,6 +1,7 @@
 //! Shows long waits: a spinner on a terminal, and a line for each step of set-up elsewhere.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::io::{self, IsTerminal};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -38,6 +39,15 @@ impl ProgressDisplay {
                 spinner
             });
             spinner.set_message(message.to_owned());
+        }
+    }
+
+    /// Prints a line above any spinner.
+    pub fn say(&self, line: impl Display) {
+        let spinner = self.state.lock().spinner.clone();
+        match spinner {
+            Some(spinner) => spinner.suspend(|| say(line)),
+            None => say(line),
         }
     }
 

@@ -80,7 +80,7 @@ impl Task {
             Self::Doctor(doctor) => doctor::run(scheduler, &doctor).await,
             #[cfg(feature = "bench")]
             Self::Bench(bench) => crate::bench::run(scheduler, progress, &bench).await,
-            Self::Setup(setup) => setup::run(scheduler, &setup).await.map(|()| 0),
+            Self::Setup(setup) => setup::run(scheduler, progress, &setup).await.map(|()| 0),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use rung_tiers::{
-    AuditEntry, Continuation, EffectLog, Ending, Error, Escalation, Event, Id, Interrupter,
+    AuditEntry, Continuation, EffectLog, Ending, Error, Escalation, Event, Hint, Id, Interrupter,
     Interrupts, JobContext, JobError, JobSettings, Limit, Limits, NewCalls, Outcome, Program, Ran,
     Result, Sandbox, Status, Stdin, Streams, Tier, When, Work, Workspace,
 };
@@ -27,8 +27,10 @@ pub(crate) struct Attempts<'a> {
     pub end_of_life: Option<Instant>,
     /// For a cell: hears of every interrupt since the cell began.
     pub interrupts: Option<Interrupts>,
-    /// The modules that the work is likely to import in Linux. Empty until it is on its way there.
+    /// The modules that the work is likely to import. A cell has none until it is on its way to Linux.
     pub expected_imports: Vec<String>,
+    /// What would have let the work stay on its first tier.
+    pub remedy: Option<Hint>,
     /// How long the work's own code has run.
     time_spent: Duration,
     audit_entry: AuditEntry,
@@ -59,6 +61,7 @@ impl<'a> Attempts<'a> {
             end_of_life: None,
             interrupts: None,
             expected_imports: Vec::new(),
+            remedy: None,
             time_spent: Duration::ZERO,
             audit_entry,
             is_judged: false,
@@ -130,6 +133,15 @@ impl<'a> Attempts<'a> {
         self.streams.stdin.return_to(position)
     }
 
+    /// Returns `settings` with the modules that the work is likely to import.
+    pub fn expecting_imports<'b>(&self, settings: &'b JobSettings) -> Cow<'b, JobSettings> {
+        let mut settings = Cow::Borrowed(settings);
+        if !self.expected_imports.is_empty() {
+            settings.to_mut().expected_imports.extend_from_slice(&self.expected_imports);
+        }
+        settings
+    }
+
     /// Opens a sandbox that has the declared packages. `settings` are the work's own, or differ from
     /// those in a limit. `work` is given if it is all that the sandbox will run.
     pub async fn open(
@@ -139,10 +151,7 @@ impl<'a> Attempts<'a> {
         work: Option<&Work>,
     ) -> Result<Sandbox> {
         self.streams.warn();
-        let mut settings = Cow::Borrowed(settings);
-        if !self.expected_imports.is_empty() {
-            settings.to_mut().expected_imports.extend_from_slice(&self.expected_imports);
-        }
+        let settings = self.expecting_imports(settings);
         let opening = async {
             tier.prepare(&settings.policy).await?;
             let start = Instant::now();
@@ -242,7 +251,7 @@ impl<'a> Attempts<'a> {
         result: Result<Placed<()>>,
         on_handover: OnHandover,
     ) -> (Outcome, Option<Handover>) {
-        let Self { mut streams, mut outcome, audit_entry, is_judged, .. } = self;
+        let Self { mut streams, mut outcome, audit_entry, is_judged, remedy, .. } = self;
         let mut handover = None;
         match result {
             Ok(Placed::Here(())) => {}
@@ -257,6 +266,7 @@ impl<'a> Attempts<'a> {
         }
         streams.warn();
         streams.finish(&mut outcome, is_judged);
+        outcome.hint = outcome.hint.take().into_iter().chain(remedy).reduce(Hint::and);
 
         let mut record = std::mem::take(&mut *audit_entry.job_context().record());
         if outcome.truncated {

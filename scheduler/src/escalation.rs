@@ -1,13 +1,16 @@
 //! The escalation loop, which takes every script, cell and command to a tier that can run it.
 
 use async_trait::async_trait;
-use rung_tiers::{Continuation, EffectLog, Error, Need, Result, Tier, UnmetNeed, When};
+use rung_tiers::{Continuation, EffectLog, Error, Hint, Need, Result, Tier, UnmetNeed, When};
 use tracing::{Instrument, debug, info_span};
 
 use crate::attempt::{Attempts, step};
 use crate::handover::{Handover, PINNED_TO_LINUX};
 use crate::placement::{Ladder, Start};
 use crate::{Placed, Scheduler};
+
+/// Says whether a tier supports a need.
+pub(crate) type Supports<'a> = &'a dyn Fn(&Need) -> bool;
 
 /// A piece of work, as the escalation loop sees it.
 #[async_trait]
@@ -17,12 +20,19 @@ pub(crate) trait Placeable: Send {
         false
     }
 
-    /// Returns what the work's source plainly needs that `tier` lacks.
-    fn source_need(&self, _tier: &dyn Tier) -> Option<UnmetNeed> {
+    /// Whether the work has no state from before, so that it can be run again in an
+    /// [upgraded](Tier::upgrade) sandbox of the same tier.
+    fn can_start_over(&self) -> bool {
+        false
+    }
+
+    /// Returns what the work's source plainly needs that a tier does not support.
+    fn source_need(&self, _supports: Supports<'_>) -> Option<UnmetNeed> {
         None
     }
 
-    /// Returns the Python modules that a Linux sandbox, if one is started for the work, should have ready.
+    /// Returns further Python modules that a Linux sandbox, if one is started for the work, should
+    /// have ready.
     fn expected_imports(&self) -> Vec<String> {
         Vec::new()
     }
@@ -55,8 +65,8 @@ pub(crate) enum Attempted {
 enum Next<'a> {
     /// Looks for needs that are known beforehand, and gets the packages ready for this tier.
     Prepare(&'a dyn Tier),
-    /// Makes an attempt on this tier.
-    RunLower(&'a dyn Tier),
+    /// Makes an attempt on this tier, which sees the effects of any before it again.
+    RunLower(&'a dyn Tier, Option<EffectLog>),
     /// Finds out whether, and on which host, the work may climb. An abandoned attempt has effects.
     Escalate(UnmetNeed, Option<EffectLog>),
     /// Moves the work's state to Linux.
@@ -91,7 +101,7 @@ impl Scheduler {
         let taken_over = continuation.map(|earlier| attempts.take_over(earlier));
         let mut next = match &ladder.start {
             start if work.is_in_linux() || matches!(start, Start::Linux) => {
-                attempts.expected_imports = work.expected_imports();
+                attempts.expected_imports.extend(work.expected_imports());
                 Next::RunLinux(taken_over)
             }
             Start::Climb(unmet) if taken_over.is_none() => Next::Escalate(unmet.clone(), None),
@@ -102,28 +112,44 @@ impl Scheduler {
             next = match next {
                 Next::Prepare(tier) => {
                     // For work that may not climb, what the source only seems to need is left to run time.
-                    let mut unmet = ladder.may_climb().then(|| work.source_need(tier)).flatten();
+                    let source_need = || work.source_need(&|need| tier.supports(need));
+                    let mut unmet = ladder.may_climb().then(source_need).flatten();
                     if unmet.is_none() {
                         if let Placed::HandedOver(handover) = self.check_install(attempts)? {
                             return Ok(Placed::HandedOver(handover));
                         }
                         unmet = self.prepare_packages(tier, ladder, attempts).await?;
                     }
-                    unmet.map_or(Next::RunLower(tier), |unmet| Next::Escalate(unmet, None))
+                    unmet.map_or(Next::RunLower(tier, None), |unmet| Next::Escalate(unmet, None))
                 }
-                Next::RunLower(tier) => {
+                Next::RunLower(tier, earlier) => {
+                    if let Some(earlier) = &earlier {
+                        attempts.prepare_rerun(earlier.clone())?;
+                    }
                     let rung = Rung::Lower { tier, may_climb: ladder.may_climb() };
-                    let Attempted::Abandoned(unmet, effects) =
+                    let Attempted::Abandoned(unmet, mut effects) =
                         attempt(work, rung, attempts).await?
                     else {
                         return Ok(Placed::Here(()));
                     };
+                    if let Some(earlier) = earlier {
+                        effects.add_unrepeated(earlier);
+                    }
                     attempts.streams.rewind_input(&effects)?;
                     attempts.check_interrupts()?;
-                    Next::Escalate(unmet, Some(effects))
+                    let job_context = &attempts.streams.job_context;
+                    if work.can_start_over()
+                        && tier.upgrade(&unmet.need, attempts.settings, job_context).await?
+                    {
+                        debug!(reason = unmet.reason, "the work starts over on the same tier");
+                        Next::RunLower(tier, Some(effects))
+                    } else {
+                        Next::Escalate(unmet, Some(effects))
+                    }
                 }
                 Next::Escalate(UnmetNeed { need, reason }, effects) => {
                     debug!(?need, reason, "the work needs a Linux tier");
+                    attempts.remedy = remedy(work, ladder, &need);
                     ladder.check_climb(&reason)?;
                     if let Placed::HandedOver(_) = self.check_linux(&reason)? {
                         let continuation = effects.map(|seen| attempts.hand_over(&reason, seen));
@@ -182,9 +208,18 @@ impl Scheduler {
             return Ok(None);
         }
         let installer = self.tiers.named(ladder.linux).ok().and_then(|linux| linux.installer());
-        let preparing = tier.prepare_packages(settings, installer, &mut attempts.streams);
+        let settings = attempts.expecting_imports(settings);
+        let preparing = tier.prepare_packages(&settings, installer, &mut attempts.streams);
         async { step(info_span!("install"), preparing).await }.instrument(attempt_span(tier)).await
     }
+}
+
+/// Returns what would let the work's first tier meet `need`, unless the source has other needs too.
+fn remedy(work: &dyn Placeable, ladder: &Ladder<'_>, need: &Need) -> Option<Hint> {
+    let Start::Lower(tier) = ladder.start else { return None };
+    let remedy = tier.remedy(need)?;
+    let would_support = |need: &Need| tier.supports(need) || tier.remedy(need).is_some();
+    work.source_need(&would_support).is_none().then_some(remedy)
 }
 
 async fn attempt(

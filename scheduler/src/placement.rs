@@ -179,7 +179,9 @@ impl Scheduler {
         let driver = languages::driver(language);
         let lower = self.tiers.lower(language);
         let unmet = match self.tiers.start(job, language, driver.linux_need(&job.work)) {
-            Start::Lower(tier) => driver.source_need(job, &job.work.code().1, tier),
+            Start::Lower(tier) => {
+                driver.source_need(job, &job.work.code().1, &|need| tier.supports(need))
+            }
             Start::Climb(unmet) => Some(unmet),
             Start::Linux => None,
         };

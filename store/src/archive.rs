@@ -60,9 +60,7 @@ impl Store {
         recipe: &Recipe,
         progress: &dyn Progress,
     ) -> Result<Option<PathBuf>> {
-        let program = std::env::current_exe().unwrap_or_default();
-        let prefix = program.ancestors().nth(2).unwrap_or(&program);
-        let path = prefix.join(format!("share/rung/{}.tar.gz", recipe.key()));
+        let path = shipped_archive(recipe);
         if self.find(recipe)?.is_none() && path.exists() {
             let _lock = self.lock_build(recipe, progress)?;
             if self.find(recipe)?.is_none() {
@@ -71,6 +69,11 @@ impl Store {
             }
         }
         self.find(recipe)
+    }
+
+    /// Whether [`find_or_unpack`](Self::find_or_unpack) would find the entry.
+    pub fn has_or_can_unpack(&self, recipe: &Recipe) -> bool {
+        self.entry_path(&recipe.key()).exists() || shipped_archive(recipe).exists()
     }
 
     /// Unpacks each entry of an archive into a draft. An entry that the cache already has gets
@@ -106,6 +109,13 @@ impl Store {
         io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(failed)?;
         Ok(drafts)
     }
+}
+
+/// Returns where a release has the entry of `recipe`, if it has it.
+fn shipped_archive(recipe: &Recipe) -> PathBuf {
+    let program = std::env::current_exe().unwrap_or_default();
+    let prefix = program.ancestors().nth(2).unwrap_or(&program);
+    prefix.join(format!("share/rung/{}.tar.gz", recipe.key()))
 }
 
 fn append(archive: &mut tar::Builder<impl Write>, path: &Path, name: &Path) -> io::Result<()> {

@@ -6,6 +6,7 @@ dist=$(realpath "$1")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 chmod 755 "$work"
+install -m 644 "$(dirname "$0")/chart.py" "$work"
 
 mkdir "$work/archive"
 tar -xzf "$dist"/rung-*.tar.gz -C "$work/archive" --strip-components=1
@@ -36,9 +37,13 @@ for prefix in archive wheel; do
     check "$work/$prefix/bin/rung" run -c 'print(6 * 7)'
     check "$work/$prefix/bin/rung" run --lang js -c 'console.log(6 * 7)'
     check "$work/$prefix/bin/rung" run -c 'import yaml; print(yaml.safe_load("0x2a"))'
+    check "$work/$prefix/bin/rung" run "$work/chart.py"
     for file in man/man1/rung.1 doc/rung/licenses/cpython doc/rung/licenses/python-packages \
         bash-completion/completions/rung; do
         test -s "$work/$prefix/share/$file"
+    done
+    for package in cxx numpy pandas matplotlib contourpy kiwisolver pillow lxml pyyaml; do
+        test -n "$(find "$work/$prefix/share/doc/rung/licenses/$package" -type f -size +0)"
     done
 done
 check "$work/wheel/bin/python" -c 'import rung; print(rung.run("6 * 7").value)'

@@ -48,6 +48,8 @@ pub fn rung(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
     command.env("RUNG_EMULATE", if vm_backend() == "kvm" { "0" } else { "1" });
     command.env("RUNG_PIP_INDEX", "none:").env("RUNG_TEST_HOST_VARIABLE", "not for jobs");
     command.env("RUNG_DATA", data());
+    // The cache may have the data pack, whose tests are in `tests/packs`.
+    command.env("RUNG_DATA_PACK", "0");
     command
 }
 

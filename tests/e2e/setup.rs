@@ -1,6 +1,7 @@
 //! Setting rung up, in a cache of its own.
 
 use std::fs;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -18,6 +19,8 @@ pub fn trials() -> Vec<Trial> {
         a_cache_that_cannot_be_made_is_explained,
         a_cache_that_cannot_take_a_jobs_files_is_explained,
         doctor_builds_nothing,
+        the_data_pack_is_built_last_unless_it_is_left_out,
+        a_job_says_that_it_lacks_the_data_pack,
         an_exported_cache_runs_a_job_with_nothing_to_download,
         the_manual_and_the_completions_have_every_command,
     )
@@ -100,6 +103,53 @@ fn doctor_builds_nothing() {
     assert_says(&output, 0, &[]);
     assert_eq!(text(&output.stdout).matches("not built yet").count(), 2);
     assert_eq!(entries(home.path()), 0);
+}
+
+/// Returns a cache that has the wasm tier, and nothing of the data pack.
+fn without_the_data_pack() -> tempfile::TempDir {
+    let home = tempfile::tempdir().unwrap();
+    let entries = home.path().join("entries");
+    fs::DirBuilder::new().mode(0o700).create(&entries).unwrap();
+    let cache = json(&rung(["cache", "--json"]).run());
+    let shared = Path::new(cache["folder"].as_str().unwrap()).join("entries");
+    let all = cache["entries"].as_array().unwrap().iter();
+    for entry in all.filter(|entry| entry["about"] == "part of a tier") {
+        let name = entry["name"].as_str().unwrap();
+        std::os::unix::fs::symlink(shared.join(name), entries.join(name)).unwrap();
+    }
+    home
+}
+
+fn the_data_pack_is_built_last_unless_it_is_left_out() {
+    let home = without_the_data_pack();
+    let mirror = Server::start(|_| None);
+    let set_up = |options: &[&str]| {
+        set_up("wasm", home.path(), &mirror).env_remove("RUNG_DATA_PACK").args(options).run()
+    };
+    let tries = ["the wasm tier is ready", "takes about", "cannot download", "--no-data-pack"];
+    assert_says(&set_up(&[]), 125, &tries);
+    for [leave_out, take_in] in [["--no-data-pack", "--data-pack"], ["--no-numpy", "--numpy"]] {
+        for options in [&[leave_out][..], &[]] {
+            assert_says(&set_up(options), 0, &["the data pack is left out"]);
+        }
+        assert_says(&set_up(&[take_in]), 125, &tries);
+    }
+    assert_says(&rung(["setup", "--data-pack"]).run(), 125, &["RUNG_DATA_PACK is 0"]);
+    let output = rung(["run", "-c", "1"]).env("RUNG_DATA_PACK", "no").run();
+    assert_says(&output, 125, &["RUNG_DATA_PACK", "0 or 1"]);
+}
+
+fn a_job_says_that_it_lacks_the_data_pack() {
+    let home = without_the_data_pack();
+    let before = entries(home.path());
+    let hint = |code: &str| {
+        let mut command = rung(["run", "--json", "--tier=wasm", "-c", code]);
+        let output = command.env("RUNG_HOME", home.path()).env_remove("RUNG_DATA_PACK").run();
+        json(&output)["hint"].as_str().unwrap().contains("rung setup --data-pack")
+    };
+    assert!(hint("import numpy") && hint("__import__('numpy')"));
+    assert!(!hint("import scipy") && !hint("import numpy, scipy"));
+    assert_eq!(entries(home.path()), before);
 }
 
 fn an_exported_cache_runs_a_job_with_nothing_to_download() {

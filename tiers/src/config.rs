@@ -19,6 +19,8 @@ pub struct Config {
     pub cache_cap: ByteSize,
     /// Whether VMs are emulated even where KVM works.
     pub emulate: bool,
+    /// Whether jobs get the data pack, and whether set-up builds it.
+    pub uses_data_pack: bool,
     /// How long a WASI program may take to compile, if that is not the tier's default.
     pub compile_timeout: Option<Duration>,
     /// The folders in which the host's programs are looked up, in the form of `PATH`.
@@ -37,6 +39,7 @@ impl Default for Config {
         Self {
             cache_cap: ByteSize::mib(16 << 10),
             emulate: false,
+            uses_data_pack: true,
             compile_timeout: None,
             program_path: OsString::new(),
             cgroup_root: CgroupRoot::default(),
@@ -53,6 +56,7 @@ impl Config {
         Ok(Self {
             cache_cap: cache_cap.unwrap_or_else(|| Self::default().cache_cap),
             emulate: env::var_os("RUNG_EMULATE").is_some_and(|value| value == "1"),
+            uses_data_pack: parse_variable("RUNG_DATA_PACK", parse_switch)?.unwrap_or(true),
             compile_timeout: parse_variable("RUNG_COMPILE_TIMEOUT", parse_duration)?,
             program_path: env::var_os("PATH").unwrap_or_default(),
             cgroup_root: CgroupRoot::from_env(),
@@ -71,6 +75,14 @@ impl Config {
         let own_folders = env::split_paths(&self.program_path).filter(|path| path.is_absolute());
         let folders = env::join_paths(own_folders.chain(other_folders.iter().map(PathBuf::from)));
         which::which_in_global(name, Some(folders.ok()?)).ok()?.next()
+    }
+}
+
+fn parse_switch(text: &str) -> std::result::Result<bool, &'static str> {
+    match text {
+        "0" => Ok(false),
+        "1" => Ok(true),
+        _ => Err("it must be 0 or 1"),
     }
 }
 

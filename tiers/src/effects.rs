@@ -1,6 +1,6 @@
 //! The effects of an attempt that must happen only once, recorded so that its rerun sees the same.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use bincode::de::Decoder;
 use bincode::enc::Encoder;
@@ -64,6 +64,23 @@ impl EffectLog {
         &self.tool_calls
     }
 
+    /// Adds what an `earlier` attempt saw, and this rerun of it did not get as far as.
+    pub fn add_unrepeated(&mut self, earlier: Self) {
+        if earlier.readings().len() > self.readings().len() {
+            self.readings = earlier.readings;
+        }
+        let mut repeats = HashMap::<Vec<u8>, usize>::new();
+        for (_, request, _) in &self.tool_calls.made {
+            *repeats.entry(request.clone()).or_default() += 1;
+        }
+        for call in earlier.tool_calls.made {
+            match repeats.get_mut(&call.1) {
+                Some(count) if *count > 0 => *count -= 1,
+                _ => self.tool_calls.made.push_back(call),
+            }
+        }
+    }
+
     /// Adds the next piece of the guest's readings, as far as there is room.
     pub(crate) fn add_readings(&mut self, piece: &[u8]) {
         let readings = self.readings.get_or_insert_default();
@@ -117,6 +134,22 @@ impl ToolCalls {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_rerun_that_stops_short_loses_no_effect() {
+        let log = |readings: &[u8], requests: &[u8]| {
+            let mut log = EffectLog::starting_at(0);
+            log.add_readings(readings);
+            log.tool_calls.made.extend(requests.iter().map(|it| ("f".into(), vec![*it], vec![])));
+            log
+        };
+        let mut short = log(b"1", b"a");
+        short.add_unrepeated(log(b"12", b"aab"));
+        assert_eq!(short, log(b"12", b"aab"));
+        let mut long = log(b"123", b"aabc");
+        long.add_unrepeated(short);
+        assert_eq!(long, log(b"123", b"aabc"));
+    }
 
     #[test]
     fn a_log_is_encoded_as_its_readings_and_then_its_calls() {

@@ -20,6 +20,17 @@ pub trait Tier: Send + Sync {
     /// Whether work that has `need` can stay on this tier.
     fn supports(&self, need: &Need) -> bool;
 
+    /// Returns what would make the tier support `need`, if it does not and a user can see to that.
+    fn remedy(&self, _need: &Need) -> Option<Hint> {
+        None
+    }
+
+    /// Has a script's next sandbox meet `need`, if the tier has a kind that does and the script's last
+    /// was not of that kind. Returns whether it has.
+    async fn upgrade(&self, _need: &Need, _: &JobSettings, _: &JobContext) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Returns what `settings` need that the tier lacks, whatever the code does.
     fn unmet_need(&self, _settings: &JobSettings) -> Option<UnmetNeed> {
         None

@@ -13,12 +13,15 @@ use wasmtime::{Result, Store, TypedFunc, ensure, format_err};
 
 use crate::host::{Climb, Halt, Host, Journal, JournalEntry, LinuxChanges, MAX_JOURNAL};
 use crate::linked::Linked;
-use crate::state::{State, TURN};
+use crate::state::{PAGES_PER_TURN, State, TURN};
 use crate::worker::Shared;
 
 /// How long cells may take to repeat, for each MiB of memory that a copy would have. Copying takes
 /// about a tenth of that.
 const REPEAT_PER_MIB: Duration = Duration::from_millis(4);
+/// The most MiB of its snapshot that a copy is taken to have, beside all that the instance has grown
+/// by. A larger snapshot costs no more, since only its written pages are read.
+const WRITTEN_MIB: u64 = 28;
 
 pub struct Instance<'a> {
     shared: &'a Shared,
@@ -89,8 +92,9 @@ impl<'a> Instance<'a> {
         let host = self.store.data_mut();
         let journal = std::mem::take(host.journal());
         let spent = host.cpu.used();
-        let repeat_budget =
-            REPEAT_PER_MIB * u32::try_from(self.memory()?.data_size(&self.store) >> 20)?;
+        let most_written = WRITTEN_MIB + (host.memory.peak() >> 20);
+        let size = self.memory()?.data_size(&self.store) as u64 >> 20;
+        let repeat_budget = REPEAT_PER_MIB * u32::try_from(size.min(most_written))?;
         match journal {
             Journal::Writing(journal, bytes)
                 if self.rewind_log.bytes + bytes <= MAX_JOURNAL
@@ -119,11 +123,17 @@ impl<'a> Instance<'a> {
         self.rewind_log = RewindLog { since: self.store.data().cpu.used(), ..RewindLog::default() };
         let mut state = State::new(self.store.data_mut().save());
         let memory = self.memory()?.data(&self.store);
+        let mut compared = 0;
         for piece in memory.chunks(TURN) {
+            let written = self.shared.page_map.may_be_written(piece);
             let mut baseline = self.shared.baseline.lock().await;
-            state.add(piece, baseline.memory(&self.shared.interpreter).await?)?;
+            state.add(piece, &written, baseline.memory(&self.shared.interpreter).await?)?;
             drop(baseline);
-            tokio::task::yield_now().await;
+            compared += written.iter().filter(|is_written| **is_written).count();
+            if compared >= PAGES_PER_TURN {
+                compared = 0;
+                tokio::task::yield_now().await;
+            }
         }
         Ok(self.rewind_log.copy.insert(state))
     }

@@ -178,7 +178,8 @@ async fn run(
             instance.store.data_mut().set_no_input(program.declares_no_input());
         }
         match program {
-            Program::Python(request) | Program::JavaScript(_, request) => {
+            Program::Python(mut request) | Program::JavaScript(_, mut request) => {
+                instance.store.data_mut().readings.replay_from(&mut request);
                 return instance.call(request, changes).await.map(Ending::Code);
             }
             Program::Cell(request) | Program::CellOf(_, request) => {

@@ -10,12 +10,12 @@ use crate::split::PAGE as WASM_PAGE;
 
 const VERSION: u8 = 1;
 /// The host's page size, so that what is left alone stays shared with the snapshot.
-const PAGE: usize = 4096;
+pub const PAGE: usize = 4096;
 /// A bound on the bytes that either end of the encoding takes.
 const MAX_END: usize = 1 << 30;
 const MAX_SNAPSHOT: usize = 1 << 30;
 /// The pages that are compared or copied before the thread goes to the worker's other sandboxes.
-const PAGES_PER_TURN: usize = 1024;
+pub const PAGES_PER_TURN: usize = 1024;
 /// The bytes of [`PAGES_PER_TURN`] pages.
 pub const TURN: usize = PAGES_PER_TURN * PAGE;
 
@@ -41,13 +41,15 @@ impl State {
     }
 
     /// Takes in the next `piece` of memory. `new` is all the memory that an instance starts with.
-    pub fn add(&mut self, piece: &[u8], new: &[u8]) -> Result<()> {
+    /// Only the pages that `may_differ` are read.
+    pub fn add(&mut self, piece: &[u8], may_differ: &[bool], new: &[u8]) -> Result<()> {
         let offset = usize::try_from(self.size)?;
         let before = new.get(offset..).unwrap_or_default().chunks(PAGE);
         let before = before.chain(std::iter::repeat(&[0; PAGE][..]));
         let numbers = u32::try_from(offset / PAGE)?..;
-        for ((number, page), before) in numbers.zip(piece.chunks(PAGE)).zip(before) {
-            if page != before {
+        let pages = numbers.zip(piece.chunks(PAGE)).zip(before);
+        for (((number, page), before), may_differ) in pages.zip(may_differ) {
+            if *may_differ && page != before {
                 self.numbers.push(number);
                 self.bytes.extend_from_slice(page);
             }
@@ -131,7 +133,7 @@ mod tests {
         memory[4 * PAGE + 1] = 1;
         let mut state = State::new(SavedHost::default());
         for piece in memory.chunks(PAGE) {
-            state.add(piece, &new).unwrap();
+            state.add(piece, &[true], &new).unwrap();
         }
         assert_eq!((&state.numbers, state.pages().len()), (&vec![1, 4], 2 * PAGE));
         assert_eq!(snapshot_of(new, encode(&state)).unwrap(), memory);

@@ -13,6 +13,7 @@ use crate::host::Host;
 use crate::instance::{BaselineMemory, Spare};
 use crate::linked::Linked;
 use crate::pack::Pack;
+use crate::page_map::PageMap;
 use crate::ticker::Ticker;
 use crate::{engine, sandbox};
 
@@ -34,6 +35,7 @@ pub enum WorkerError {
 pub struct Worker {
     interpreter: Linked,
     pack: Arc<Pack>,
+    page_map: PageMap,
     capacity: u32,
 }
 
@@ -53,6 +55,7 @@ pub struct WorkerFiles {
 pub(crate) struct Shared {
     pub interpreter: Linked,
     pub pack: Arc<Pack>,
+    pub page_map: PageMap,
     pub ticker: Ticker,
     pub baseline: Mutex<BaselineMemory>,
     /// An instance that is ready for the next sandbox.
@@ -73,15 +76,17 @@ impl Worker {
             Linked::new(map(code)?, map(memory)?)
         };
         let interpreter = load().map_err(WorkerError::Load)?;
-        Ok(Self { interpreter, pack: Arc::new(Pack::map(&stdlib, &packages)?), capacity })
+        let pack = Arc::new(Pack::map(&stdlib, &packages)?);
+        Ok(Self { interpreter, pack, page_map: PageMap::open(), capacity })
     }
 
     /// Serves until the parent closes the channel.
     pub fn serve(self, parent: UnixStream) -> Result<(), WorkerError> {
-        let Self { interpreter, pack, capacity } = self;
+        let Self { interpreter, pack, page_map, capacity } = self;
         let ticker = Ticker::start(interpreter.code.engine().clone())?;
         let baseline = BaselineMemory::new(&interpreter, Host::detached(pack.clone())).into();
-        let shared = Arc::new(Shared { interpreter, pack, ticker, baseline, spare: None.into() });
+        let spare = None.into();
+        let shared = Arc::new(Shared { interpreter, pack, page_map, ticker, baseline, spare });
         parent.set_nonblocking(true)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let slots = Arc::new(tokio::sync::Semaphore::new(capacity as usize));

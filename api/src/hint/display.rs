@@ -68,6 +68,9 @@ impl fmt::Display for Hint {
                 f.write_str("this is a fault in rung; until it is fixed, use --tier vm")
             }
             Self::UseVmTier => f.write_str("the vm tier can: leave --native and --tier out"),
+            Self::BuildDataPack => f.write_str(
+                "wasm lacks the data pack, so this job needs Linux; `rung setup --data-pack` builds it",
+            ),
             Self::OmitTier => f.write_str("leave --tier out"),
             Self::OmitTemplate => f.write_str("leave --template out"),
             Self::ResumeFilesOnly => f.write_str(

@@ -107,6 +107,8 @@ pub enum Hint {
     /// Restart the cell's context. It had loaded these Python packages, or a library had looked for
     /// them, before they were installed. They are named as `import` names them.
     RestartContext(Vec<String>),
+    /// Build the data pack, for want of which the work could not stay in wasm.
+    BuildDataPack,
 }
 
 impl Hint {
@@ -192,6 +194,7 @@ impl Hint {
             Self::ResumeFilesOnly,
             Self::RunDoctor,
             Self::RestartContext(vec!["pandas".into(), "pyarrow".into()]),
+            Self::BuildDataPack,
         ]
     }
 }

@@ -45,6 +45,7 @@ pub async fn measure(harness: &Harness<'_>, report: &mut Report) -> Result<()> {
             Group::Climb => vec![climb::measure(harness).await],
             Group::Install => vec![packages::install(harness).await],
             Group::Chart => vec![packages::chart(harness).await?],
+            Group::Frames => work::frames(harness).await,
             Group::Memory => vec![sessions::each(&idle)],
             Group::Throughput => throughput::measure(harness).await,
             Group::Scaling => scaling::measure(harness, &idle).await?,

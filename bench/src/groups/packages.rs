@@ -71,14 +71,19 @@ pub async fn chart(harness: &Harness<'_>) -> Result<Table> {
         command.env("MPLCONFIGDIR", harness.scratch.path().join("mpl")).env("MPLBACKEND", "Agg");
         Runner::process(command)
     });
-    let whole_command = harness.has(TierName::Vm).map(|()| {
+    let tier = if harness.has_data_pack().is_ok() { TierName::Wasm } else { TierName::Vm };
+    let whole_command = harness.has(tier).map(|()| {
         let mut command = harness.rung(&["run", "--file", "sales.csv", "-c", CHART]);
         command.current_dir(harness.scratch.path());
         Runner::process(command)
     });
     let mut subjects = vec![
         Subject::new(UNSANDBOXED, bare),
-        Subject::new("rung run", whole_command).emulated(harness.emulates(TierName::Vm)),
+        Subject::new("rung run", whole_command).emulated(harness.emulates(tier)),
+        Subject::new(
+            "wasm",
+            harness.has_data_pack().and(harness.fresh(cold.clone(), TierName::Wasm)),
+        ),
         Subject::new("vm", harness.fresh(cold.clone(), TierName::Vm)),
     ];
     for tier in [TierName::Process, TierName::Gvisor] {
@@ -104,18 +109,7 @@ pub async fn libraries(harness: &Harness<'_>) -> Table {
     blueprint.packages.pip = vec!["sympy".into()];
     blueprint.preload = vec!["sympy".into()];
     let sympy = from_template(harness, ("sympy", &blueprint), job(SYMPY), TierName::Wasm).await;
-    let mut numpy = job(NUMPY);
-    if harness.has(TierName::Process).is_ok() {
-        // Without the pack, that is the quickest way to find out.
-        numpy.native = TierName::Process;
-    }
-    let mut numpy = harness.fresh(numpy, TierName::Wasm);
-    if let Ok(runner) = &mut numpy
-        && let Err(error) = runner.once(b"2\n").await
-        && error.message.starts_with("it left wasm")
-    {
-        numpy = Err(Error::unsupported(format!("{}; `rung setup --numpy` adds it", error.message)));
-    }
+    let numpy = harness.has_data_pack().and(harness.fresh(job(NUMPY), TierName::Wasm));
 
     let mut subjects = Vec::from(javascript(harness));
     for (library, code, runner) in [("sympy", SYMPY, sympy), ("numpy", NUMPY, numpy)] {

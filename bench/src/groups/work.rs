@@ -22,6 +22,13 @@ const PROGRAMS: [(&str, &str); 8] = [
     ("generators", include_str!("../jobs/cpu/generators.py")),
 ];
 
+const MAKE_FRAMES: &str = include_str!("../jobs/frames/make.py");
+const FRAME_WORK: [(&str, &str); 3] = [
+    ("groupby", include_str!("../jobs/frames/groupby.py")),
+    ("merge", include_str!("../jobs/frames/merge.py")),
+    ("sort", include_str!("../jobs/frames/sort.py")),
+];
+
 enum Interpreter {
     Tier(TierName, Result<Rc<Mutex<Session>>>),
     Peer(Peer, Result<Rc<Mutex<Driver>>>),
@@ -107,6 +114,23 @@ pub async fn io(harness: &Harness<'_>) -> Vec<Table> {
     ];
     let results = headings.into_iter().zip(take_turns(harness, "io", &all, &codes).await);
     results.map(|((id, title), rows)| Table::ranked(id, title, MS, rows)).collect()
+}
+
+pub async fn frames(harness: &Harness<'_>) -> Vec<Table> {
+    let session = harness.has_data_pack().and(harness.session(TierName::Wasm).await);
+    let all = [
+        Interpreter::Peer(Peer::Unsandboxed, Peer::Unsandboxed.start(harness).await),
+        Interpreter::Tier(TierName::Wasm, session),
+    ];
+    for interpreter in &all {
+        interpreter.subject(MAKE_FRAMES).warm_up().await;
+    }
+    let results = take_turns(harness, "frames", &all, &FRAME_WORK.map(|(_, code)| code)).await;
+    let table = |((name, _), rows): ((&str, _), _)| Table {
+        grid: Some(("frames", "pandas on a million rows")),
+        ..Table::ranked(&format!("frames-{name}"), name, MS, rows)
+    };
+    FRAME_WORK.into_iter().zip(results).map(table).collect()
 }
 
 /// Returns the figures of each code.

@@ -80,6 +80,9 @@ impl Scheduler {
         {
             settings.packages = Packages::default();
             settings.template = Some(template.clone());
+            // A session and a script may start from different snapshots.
+            lower.prepare_packages(&settings, vm.installer(), &mut streams).await?;
+            streams.job_context = JobContext::for_one_run(&settings, self.config());
             let unmet = lower.prepare_packages(&settings, vm.installer(), &mut streams).await?;
             if let Some(unmet) = unmet {
                 let note = format!("its jobs will start in the VM: {}", unmet.reason);

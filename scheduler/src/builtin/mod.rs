@@ -13,7 +13,7 @@ use rung_tiers::{Config, Result, TierServices};
 
 pub(crate) use self::linux::LinuxTiers;
 pub use self::linux::{APT_SCRIPT, NPM_SCRIPT};
-use crate::Scheduler;
+use crate::{DataPack, Scheduler};
 
 /// Runs this process as one of rung's children, and exits, if it was started as one. A program that
 /// makes a [`Scheduler`] must call this first in `main`.
@@ -37,9 +37,8 @@ impl Scheduler {
         Self { builtin_linux, ..Self::with_tiers(services, tiers) }
     }
 
-    /// Builds these native packages into wasm's Python. Schedulers that are made afterwards on the
-    /// same cache use them.
-    pub async fn add_wasm_packages(&self, names: &[&str]) -> Result<()> {
-        rung_tier_wasm::add_packages(&self.services, names).await
+    /// Returns the data pack of the scheduler's cache.
+    pub fn data_pack(&self) -> DataPack {
+        DataPack::new(&self.services)
     }
 }

@@ -12,11 +12,11 @@ use std::ops::Range;
 use async_trait::async_trait;
 use rung_tiers::{
     Children, CommandHint, Error, Job, JobError, JobSettings, Language, Program, Request, Result,
-    Script, Tier, UnmetNeed, Work,
+    Script, UnmetNeed, Work,
 };
 
 use crate::Cell;
-use crate::escalation::Rung;
+use crate::escalation::{Rung, Supports};
 
 pub(crate) fn driver(language: Language) -> &'static dyn LanguageDriver {
     match language {
@@ -55,12 +55,12 @@ pub(crate) trait LanguageDriver: Sync {
         None
     }
 
-    /// Returns what the source of a script or a cell plainly needs that `tier` lacks.
+    /// Returns what the source of a script or a cell plainly needs that a tier does not support.
     fn source_need(
         &self,
         _settings: &JobSettings,
         _source: &[u8],
-        _tier: &dyn Tier,
+        _supports: Supports<'_>,
     ) -> Option<UnmetNeed> {
         None
     }

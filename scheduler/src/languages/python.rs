@@ -3,12 +3,10 @@
 use std::ops::Range;
 use std::path::Path;
 
-use rung_tiers::{
-    Field, Job, JobSettings, Origin, Program, Request, Result, Script, Tier, UnmetNeed,
-};
+use rung_tiers::{Field, Job, JobSettings, Origin, Program, Request, Result, Script, UnmetNeed};
 
 use super::{CellDriver, LanguageDriver, ScriptSyntax, WasmCell, script};
-use crate::escalation::Rung;
+use crate::escalation::{Rung, Supports};
 use crate::{imports, syntax};
 
 pub struct Python;
@@ -18,14 +16,14 @@ impl LanguageDriver for Python {
         &self,
         settings: &JobSettings,
         source: &[u8],
-        tier: &dyn Tier,
+        supports: Supports<'_>,
     ) -> Option<UnmetNeed> {
-        if let Some(unmet) = syntax::process_need(source).filter(|it| !tier.supports(&it.need)) {
+        if let Some(unmet) = syntax::process_need(source).filter(|it| !supports(&it.need)) {
             return Some(unmet);
         }
         // A module in the working directory hides the one that has the need.
         imports::need(source, |module, need| {
-            tier.supports(need) || settings.grants.contains(format!("{module}.py"))
+            supports(need) || settings.grants.contains(format!("{module}.py"))
         })
     }
 
@@ -37,8 +35,11 @@ impl LanguageDriver for Python {
         Script::check_size(code)?;
         let script = script(job)?;
         let mut request = Request::about(script, job).with(Field::Source(code));
-        if let Rung::Lower { .. } = rung {
+        if let Rung::Lower { may_climb, .. } = rung {
             request = with_neighbours(request, job, script, code);
+            if may_climb {
+                request = request.with(Field::MayClimb);
+            }
         }
         Ok(Program::Python(request.into_bytes()))
     }
@@ -64,6 +65,7 @@ impl ScriptSyntax for Python {
 
 impl CellDriver for Python {
     fn for_wasm(&self, request: Request, cell: &WasmCell<'_>) -> Request {
+        let request = if cell.may_climb { request.with(Field::MayClimb) } else { request };
         if cell.is_first || cell.source.windows(6).any(|word| word == b"import") {
             return with_neighbours(request, cell.settings, cell.script, cell.source);
         }

@@ -7,14 +7,14 @@ use std::borrow::Cow;
 
 use async_trait::async_trait;
 use rung_tiers::{
-    Error, Event, Input, Job, JobContext, Language, Outcome, Packages, Result, Script, Tier,
-    UnmetNeed, Workspace,
+    Error, Event, Input, Job, JobContext, Language, Outcome, Packages, Result, Script, UnmetNeed,
+    Workspace,
 };
 use tracing::{Instrument, info_span};
 
 use super::Session;
 use crate::attempt::Attempts;
-use crate::escalation::{Attempted, Placeable, Rung};
+use crate::escalation::{Attempted, Placeable, Rung, Supports};
 use crate::handover::{Handover, OnHandover};
 use crate::languages::{self, LanguageDriver};
 use crate::{Finished, Placed, Scheduler, expected_imports};
@@ -82,12 +82,19 @@ impl Session {
 }
 
 impl ScriptRun<'_> {
+    fn is_python(&self) -> bool {
+        languages::of(&self.job.work) == Language::Python
+    }
+
     async fn run(&mut self, attempts: &mut Attempts<'_>) -> Result<Placed<()>> {
         let scheduler = self.scheduler;
         let job = self.job;
         attempts.streams.job_context.admit(job)?;
         scheduler.check(job)?;
         self.code = self.driver.translate(job, &scheduler.services.children).await?;
+        if self.is_python() {
+            attempts.expected_imports = expected_imports::of(&self.code);
+        }
         let ladder = scheduler.tiers.ladder_of(job);
         scheduler.escalate(self, &ladder, job.continuation.as_deref(), attempts).await
     }
@@ -95,21 +102,18 @@ impl ScriptRun<'_> {
 
 #[async_trait]
 impl Placeable for ScriptRun<'_> {
-    fn source_need(&self, tier: &dyn Tier) -> Option<UnmetNeed> {
-        self.driver.source_need(self.job, &self.code, tier)
+    fn source_need(&self, supports: Supports<'_>) -> Option<UnmetNeed> {
+        self.driver.source_need(self.job, &self.code, supports)
     }
 
-    fn expected_imports(&self) -> Vec<String> {
-        if languages::of(&self.job.work) != Language::Python {
-            return Vec::new();
-        }
-        expected_imports::of(&self.code)
+    fn can_start_over(&self) -> bool {
+        self.is_python()
     }
 
     async fn attempt(&mut self, rung: Rung<'_>, attempts: &mut Attempts<'_>) -> Result<Attempted> {
         let job = self.job;
         let program = self.driver.program(job, &self.code, rung)?;
-        if !rung.may_climb() {
+        if !rung.may_climb() && !self.can_start_over() {
             attempts.streams.stdin.stop_recording();
         }
         self.has_begun = true;

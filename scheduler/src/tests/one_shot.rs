@@ -1,6 +1,7 @@
 //! A script's way through the escalation loop.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use rung_tiers::TierName::{Vm, Wasm};
 
@@ -48,6 +49,43 @@ async fn a_need_at_run_time_climbs_and_repeats_no_effect() {
     assert_eq!(sent, outcome.stdout);
     assert_eq!(outcome.escalation.unwrap().when, When::During);
     assert_eq!(bench.world.opened(), [Wasm, Vm]);
+}
+
+#[tokio::test]
+async fn a_script_starts_over_in_an_upgraded_sandbox_and_repeats_no_effect() {
+    for (last, pin, opened) in [
+        ("", None, &[Wasm, Wasm][..]),
+        ("", Some(Wasm), &[Wasm, Wasm]),
+        ("need", None, &[Wasm, Wasm, Vm]),
+    ] {
+        let bench = Bench::new();
+        bench.world.has_upgrade.store(true, SeqCst);
+        let mut job = job(&format!("clock; append log a; upgrade; cat log; {last}"));
+        job.tier = pin;
+        let mut sent = Vec::new();
+        let mut events = |event| {
+            if let Event::Stdout(bytes) = event {
+                sent.extend(bytes);
+            }
+        };
+        let input = Box::pin(tokio::io::empty());
+        let outcome = bench.scheduler.run_streaming(&job, input, &mut events).await.outcome;
+        assert_eq!(seen(&outcome), (opened[opened.len() - 1], "wasm\na\n"));
+        assert_eq!((&sent, outcome.escalation.is_some()), (&outcome.stdout, last == "need"));
+        assert_eq!(bench.world.opened(), opened);
+    }
+}
+
+#[tokio::test]
+async fn a_remedy_is_named_only_if_it_would_keep_the_script_from_climbing() {
+    for (code, hint) in [
+        ("import numpy", Some(Hint::BuildDataPack)),
+        ("import numpy; import socket", None),
+        ("import scipy", None),
+    ] {
+        let outcome = Bench::new().scheduler.run(&job(code)).await.outcome;
+        assert_eq!((outcome.tier(), outcome.hint), (Some(Vm), hint), "{code}");
+    }
 }
 
 #[tokio::test]

@@ -64,6 +64,7 @@ pub fn render(hint: &Hint) -> String {
         | Hint::Command(_)
         | Hint::ApproveWholeHost
         | Hint::ShrinkProgram
+        | Hint::BuildDataPack
         | Hint::RunDoctor => format!("for the server's operator: {hint}"),
     }
 }

@@ -39,6 +39,9 @@ pub fn render(hint: &Hint) -> String {
             "{}; call restart_interpreter, and then define your variables again",
             Hint::why_restart(packages)
         ),
+        Hint::BuildDataPack => {
+            format!("go on as you are. If the user finds this slow, tell them: {hint}")
+        }
         Hint::Operator(_)
         | Hint::Command(_)
         | Hint::LimitRange { .. }

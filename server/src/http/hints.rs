@@ -57,6 +57,11 @@ pub fn render(hint: &Hint) -> String {
         Hint::UseVmTier => {
             "the vm tier can: the operator can leave native and tier out of the key's policy".into()
         }
+        Hint::BuildDataPack => {
+            "wasm lacks the data pack, so this job needs Linux; the operator can \
+                                build it with `rung setup`"
+                .into()
+        }
         Hint::OmitTier => "leave policy.tier out".into(),
         Hint::OmitTemplate => "leave policy.template out".into(),
         Hint::ResumeFilesOnly => {

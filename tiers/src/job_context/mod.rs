@@ -41,6 +41,7 @@ pub struct JobContext {
 
 struct Parts {
     id: Id,
+    is_one_run: bool,
     record: Arc<Records>,
     approvals: Arc<Approvals>,
     tools: Arc<ToolDispatcher>,
@@ -85,7 +86,7 @@ impl JobContext {
     /// This reads the project's manifests, before any of the session's changes can reach the host.
     pub fn new(settings: &JobSettings, config: &Config, usage: JobUsage) -> Self {
         let id = usage.id.parse().unwrap_or_else(|_| Id::random());
-        let job_context = Self::with_id(id, settings, config, usage);
+        let job_context = Self::with_id(id, false, settings, config, usage);
         job_context.network().read_manifests();
         job_context
     }
@@ -94,10 +95,21 @@ impl JobContext {
     /// so the project's manifests are not read until it wants a package.
     pub fn for_one_run(settings: &JobSettings, config: &Config) -> Self {
         let id = settings.id.unwrap_or_else(Id::random);
-        Self::with_id(id, settings, config, JobUsage::default())
+        Self::with_id(id, true, settings, config, JobUsage::default())
     }
 
-    fn with_id(id: Id, settings: &JobSettings, config: &Config, usage: JobUsage) -> Self {
+    /// Whether this is the context of a job that runs once, and not a session's.
+    pub fn is_one_run(&self) -> bool {
+        self.parts.is_one_run
+    }
+
+    fn with_id(
+        id: Id,
+        is_one_run: bool,
+        settings: &JobSettings,
+        config: &Config,
+        usage: JobUsage,
+    ) -> Self {
         let record = Arc::<Records>::default();
         let rules = settings.policy.approval.clone();
         let approvals = Arc::new(Approvals::new(rules, settings.approver.clone(), record.clone()));
@@ -105,6 +117,7 @@ impl JobContext {
         let hooks = NetworkHooks::new(record.clone(), approvals.clone(), tools.clone());
         let parts = Parts {
             id,
+            is_one_run,
             record,
             approvals,
             tools,

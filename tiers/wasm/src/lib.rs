@@ -8,18 +8,18 @@
 
 #![forbid(unsafe_code)]
 
+mod data_pack;
 mod interpreter;
-mod selection;
 mod wasi;
 
 use std::sync::Arc;
 
 use rung_tiers::{Role, Tier, TierServices};
 use rung_wasm_recipes::Engine;
-pub use rung_wasm_recipes::{NativePackage, native_needs};
+pub use rung_wasm_recipes::native_needs;
 
+pub use crate::data_pack::{DataPack, DataPackState};
 use crate::interpreter::InterpreterTier;
-pub use crate::selection::{PackageSelection, PackageState, add_packages};
 pub use crate::wasi::{WasiTier, wasi_program};
 
 /// The kinds of child process that this tier starts, for [`rung_tiers::run_child`].

@@ -1,26 +1,35 @@
-//! A runtime: an engine with a set of native packages, started and ready for a worker to map.
+//! A runtime: an engine, alone or with the data pack's packages, started and ready for a worker to map.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
 
 use rung_store::{Build, PathContext, Progress, Recipe, Result, Store};
 use rung_wasm_runtimes::pack::Tree;
 use rung_wasm_runtimes::{
-    ModuleKind, compiler_fingerprint, snapshot_fingerprint, split, take_snapshot,
+    ModuleKind, compiler_fingerprint, load_stack, snapshot_fingerprint, split, take_snapshot,
 };
 use rung_wire::layout::ENVIRONMENT;
 
 use crate::native::{self, prepare_failed};
 use crate::packages::{PackageEntry, link};
 use crate::python::environment;
-use crate::{Engine, NativePackage, javascript, python};
+use crate::{Engine, NativePackage, Stack, javascript, python};
+
+/// The processor time of compiling the data pack to native code.
+const NATIVE_CODE_SECONDS: u64 = 400;
+/// The time that the data pack's snapshots take, on one processor.
+const SNAPSHOT_SECONDS: u64 = 60;
 
 /// Names a runtime.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub struct RuntimeKey {
     engine: Engine,
-    /// In the table's order, and with all that they require.
+    /// Each comes after those that it requires.
     packages: Vec<&'static NativePackage>,
+    /// The recipe of the runtime's own entry, which hashes all the others.
+    recipe: OnceLock<Recipe>,
 }
 
 /// A runtime's cache entry.
@@ -30,6 +39,8 @@ pub struct BuiltRuntime {
     folder: PathBuf,
     /// The pack of Python's default packages, which has an entry of its own.
     environment: Option<PathBuf>,
+    /// Which of the data pack's memories is meant.
+    stack: Option<Stack>,
 }
 
 /// One of a [`BuiltRuntime`]'s files. A saved interpreter depends on the first three, and on any
@@ -59,22 +70,17 @@ pub(crate) struct Trees {
 impl RuntimeKey {
     /// The runtime that has an engine and no native package.
     pub fn plain(engine: Engine) -> Self {
-        Self { engine, packages: Vec::new() }
+        Self { engine, packages: Vec::new(), recipe: OnceLock::new() }
     }
 
-    /// Python, with `packages` and the native packages that they require.
-    pub fn python_with(packages: impl IntoIterator<Item = &'static NativePackage>) -> Self {
-        Self { engine: Engine::Python, packages: NativePackage::closure(packages) }
-    }
-
-    /// The native packages that are linked in, each after those that it requires.
-    pub fn packages(&self) -> &[&'static NativePackage] {
-        &self.packages
+    /// Python, with all the native packages that can be built for wasm.
+    pub fn data_pack() -> Self {
+        Self { packages: NativePackage::buildable().collect(), ..Self::plain(Engine::Python) }
     }
 
     /// Returns the runtime, if it has been built.
     pub fn find(&self, store: &Store) -> Result<Option<BuiltRuntime>> {
-        let recipe = self.snapshot_recipe(&self.code_recipe()?);
+        let Some(folder) = store.find(self.recipe()?)? else { return Ok(None) };
         let environment = match self.engine {
             Engine::Python => match environment::find(store)? {
                 None => return Ok(None),
@@ -82,7 +88,31 @@ impl RuntimeKey {
             },
             Engine::JavaScript => None,
         };
-        Ok(store.find(&recipe)?.map(|folder| BuiltRuntime { environment, ..self.at(folder) }))
+        Ok(Some(BuiltRuntime { environment, ..self.at(folder) }))
+    }
+
+    /// Whether the runtime has been built, or has come with this release of rung.
+    pub fn needs_no_build(&self, store: &Store) -> bool {
+        self.recipe().is_ok_and(|recipe| store.has_or_can_unpack(recipe))
+    }
+
+    /// Returns the runtime, if it [needs no build](Self::needs_no_build).
+    pub fn unpack(&self, store: &Store, progress: &dyn Progress) -> Result<Option<BuiltRuntime>> {
+        let folder = store.find_or_unpack(self.recipe()?, progress)?;
+        folder.map(|_| self.ensure(store, progress)).transpose()
+    }
+
+    /// Returns roughly how long the data pack's missing entries take to build on this host.
+    pub fn time_to_build(&self, store: &Store) -> Result<Duration> {
+        if self.needs_no_build(store) {
+            return Ok(Duration::ZERO);
+        }
+        let mut steps = link::parts(&self.packages);
+        steps.push((self.code_recipe()?, NATIVE_CODE_SECONDS));
+        steps.retain(|(recipe, _)| !store.has_or_can_unpack(recipe));
+        let shared: u64 = steps.iter().map(|(_, seconds)| seconds).sum();
+        let processors = std::thread::available_parallelism().map_or(1, usize::from);
+        Ok(Duration::from_secs(shared / processors as u64 + SNAPSHOT_SECONDS))
     }
 
     /// Returns the runtime, which is built first if need be.
@@ -91,15 +121,21 @@ impl RuntimeKey {
             Engine::Python => Some(environment::ensure(store, progress)?),
             Engine::JavaScript => None,
         };
-        Ok(BuiltRuntime { environment, ..self.at(self.ensure_snapshot(store, progress)?) })
+        let folder = self.ensure_snapshot(store, progress, environment.as_deref())?;
+        Ok(BuiltRuntime { environment, ..self.at(folder) })
     }
 
-    fn ensure_snapshot(&self, store: &Store, progress: &dyn Progress) -> Result<PathBuf> {
-        let code_recipe = self.code_recipe()?;
-        let recipe = self.snapshot_recipe(&code_recipe);
-        if let Some(folder) = store.find_or_unpack(&recipe, progress)? {
+    fn ensure_snapshot(
+        &self,
+        store: &Store,
+        progress: &dyn Progress,
+        environment: Option<&Path>,
+    ) -> Result<PathBuf> {
+        let recipe = self.recipe()?;
+        if let Some(folder) = store.find_or_unpack(recipe, progress)? {
             return Ok(folder);
         }
+        let code_recipe = self.code_recipe()?;
         let engine = self.engine.ensure(store, progress)?;
         let mut packages = Vec::new();
         for package in &self.packages {
@@ -114,21 +150,23 @@ impl RuntimeKey {
         let code = store.ensure(&code_recipe, progress, |build| self.make_code(build, &module))?;
         let make = |build: &Build<'_>| {
             let trees = self.trees(build, &engine, &packages)?;
-            self.make_snapshot(build, &self.at(code), &trees)
+            self.make_snapshot(build, &self.at(code), &trees)?;
+            match environment {
+                Some(environment) if !packages.is_empty() => self.make_stacks(build, environment),
+                _ => Ok(()),
+            }
         };
-        store.ensure(&recipe, progress, make)
+        store.ensure(recipe, progress, make)
     }
 
     /// Returns the names of all the cache entries that this rung builds the runtime in.
     pub fn cache_entries(&self) -> Result<Vec<String>> {
-        let code = self.code_recipe()?;
-        let mut recipes = vec![self.engine.recipe(), self.snapshot_recipe(&code), code];
+        let mut recipes = vec![self.engine.recipe(), self.recipe()?.clone(), self.code_recipe()?];
         if self.engine == Engine::Python {
             recipes.extend([rung_environment::pure::recipe(), environment::recipe()]);
         }
         if !self.packages.is_empty() {
-            recipes.extend(self.packages.iter().map(|package| package.cache_recipe()));
-            recipes.push(link::recipe(&self.packages));
+            recipes.extend(link::parts(&self.packages).into_iter().map(|(recipe, _)| recipe));
         }
         Ok(recipes.iter().map(Recipe::key).collect())
     }
@@ -144,12 +182,16 @@ impl RuntimeKey {
             .input(compiler_fingerprint().map_err(prepare_failed)?))
     }
 
-    fn snapshot_recipe(&self, code: &Recipe) -> Recipe {
+    fn recipe(&self) -> Result<&Recipe> {
+        if let Some(recipe) = self.recipe.get() {
+            return Ok(recipe);
+        }
         let recipe = match self.engine {
             Engine::Python => python::snapshot_recipe(&self.packages),
             Engine::JavaScript => javascript::snapshot_recipe(),
         };
-        recipe.input(code.key()).input(format!("{ENVIRONMENT:?}")).input(snapshot_fingerprint())
+        let recipe = recipe.input(self.code_recipe()?.key()).input(format!("{ENVIRONMENT:?}"));
+        Ok(self.recipe.get_or_init(|| recipe.input(snapshot_fingerprint())))
     }
 
     fn trees(&self, build: &Build<'_>, engine: &Path, packages: &[PackageEntry]) -> Result<Trees> {
@@ -189,13 +231,29 @@ impl RuntimeKey {
         let path = code.path(RuntimeFile::Memory);
         let first_memory = fs::read(&path).at("read", &path)?;
         let snapshot = build.compute(move || take_snapshot(native_code, &first_memory, &pack))?;
-        let memory = made.path(RuntimeFile::Memory);
-        build.write(&memory, snapshot.map_err(prepare_failed)?)?;
-        native::compile(build, ModuleKind::Memory, &memory, &made.path(RuntimeFile::NativeMemory))
+        made.write_memory(build, &snapshot.map_err(prepare_failed)?)
+    }
+
+    /// Adds the memory of each stack to an entry that has the bare one.
+    fn make_stacks(&self, build: &Build<'_>, environment: &Path) -> Result<()> {
+        let bare = self.at(build.out().into());
+        let open = |path: &Path| File::open(path).at("open", path);
+        for stack in Stack::all().filter(|stack| *stack != Stack::Bare) {
+            build.step(&format!("importing {}", stack.libraries().join(", ")))?;
+            let code = open(&bare.path(RuntimeFile::NativeCode))?;
+            let pack = open(&bare.path(RuntimeFile::Stdlib))?;
+            let environment = open(environment)?;
+            let path = bare.path(RuntimeFile::Memory);
+            let memory = fs::read(&path).at("read", &path)?;
+            let load = move || load_stack(code, &memory, &pack, environment, stack.libraries());
+            let memory = build.compute(load)?.map_err(prepare_failed)?;
+            bare.with_stack(stack).write_memory(build, &memory)?;
+        }
+        Ok(())
     }
 
     fn at(&self, folder: PathBuf) -> BuiltRuntime {
-        BuiltRuntime { engine: self.engine, folder, environment: None }
+        BuiltRuntime { engine: self.engine, folder, environment: None, stack: None }
     }
 }
 
@@ -210,6 +268,12 @@ impl BuiltRuntime {
         self.environment.as_deref()
     }
 
+    /// Returns the data pack with the memory of `stack`.
+    #[must_use]
+    pub fn with_stack(&self, stack: Stack) -> Self {
+        Self { stack: Some(stack).filter(|stack| *stack != Stack::Bare), ..self.clone() }
+    }
+
     /// Returns where one of the runtime's files is.
     pub fn path(&self, file: RuntimeFile) -> PathBuf {
         let extension = match file {
@@ -219,7 +283,16 @@ impl BuiltRuntime {
             RuntimeFile::NativeCode => "cwasm",
             RuntimeFile::NativeMemory => "cmemory",
         };
-        self.folder.join(format!("{}.{extension}", self.engine.name()))
+        let is_memory = matches!(file, RuntimeFile::Memory | RuntimeFile::NativeMemory);
+        let stem = self.stack.filter(|_| is_memory).map_or(self.engine.name(), Stack::name);
+        self.folder.join(format!("{stem}.{extension}"))
+    }
+
+    /// Writes the runtime's memory in both its forms.
+    fn write_memory(&self, build: &Build<'_>, memory: &[u8]) -> Result<()> {
+        let path = self.path(RuntimeFile::Memory);
+        build.write(&path, memory)?;
+        native::compile(build, ModuleKind::Memory, &path, &self.path(RuntimeFile::NativeMemory))
     }
 }
 
@@ -234,9 +307,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_runtime_with_packages_shares_only_the_engine_and_the_environment_with_the_plain_one() {
+    fn the_data_pack_shares_only_the_engine_and_the_environment_with_the_plain_python() {
         let plain = RuntimeKey::plain(Engine::Python).cache_entries().unwrap();
-        let full = RuntimeKey::python_with(NativePackage::buildable()).cache_entries().unwrap();
+        let full = RuntimeKey::data_pack().cache_entries().unwrap();
         let shared: Vec<_> = plain.iter().filter(|name| full.contains(name)).collect();
         let recipes =
             [Engine::Python.recipe(), rung_environment::pure::recipe(), environment::recipe()];
@@ -244,12 +317,13 @@ mod tests {
     }
 
     #[test]
-    fn a_key_depends_on_the_set_of_packages_alone() {
-        let all = NativePackage::buildable;
-        assert_eq!(
-            RuntimeKey::python_with(all().rev().chain(all())),
-            RuntimeKey::python_with(all())
-        );
-        assert_eq!(RuntimeKey::python_with([]), RuntimeKey::plain(Engine::Python));
+    fn stacks_share_all_but_their_memory() {
+        let pack = RuntimeKey::data_pack().at(PathBuf::new());
+        let names = |stack| {
+            let files = [RuntimeFile::NativeCode, RuntimeFile::Stdlib, RuntimeFile::NativeMemory];
+            files.map(|file| pack.with_stack(stack).path(file).display().to_string())
+        };
+        assert_eq!(names(Stack::Bare), ["python.cwasm", "python.pack", "python.cmemory"]);
+        assert_eq!(names(Stack::Numpy), ["python.cwasm", "python.pack", "numpy.cmemory"]);
     }
 }

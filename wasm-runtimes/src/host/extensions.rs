@@ -58,16 +58,13 @@ pub fn add_to_linker(linker: &mut Linker<Host>) -> Result<()> {
 fn add_readings(linker: &mut Linker<Host>) -> Result<()> {
     linker.func_wrap(MODULE, "read_clock", |mut caller: Caller<'_, Host>, clock: u32| {
         let clock = [Source::Wall, Source::Monotonic, Source::Processor][clock.min(2) as usize];
-        let reading = caller.data_mut().read_clock(clock);
-        caller.data_mut().readings.keep(clock, &reading.to_le_bytes());
-        reading
+        caller.data_mut().read_recorded_clock(clock)
     })?;
     linker.func_wrap_async(MODULE, "read_entropy", |mut caller, (start, size): (u32, u32)| {
         Box::new(async move {
             let (buffer, host) = with_host(&mut caller, start, size)?;
             for piece in buffer.chunks_mut(MAX_CHUNK) {
-                host.fill_with_entropy(piece)?;
-                host.readings.keep(Source::Entropy, piece);
+                host.read_recorded_entropy(piece)?;
                 tokio::task::coop::consume_budget().await;
             }
             Ok(())

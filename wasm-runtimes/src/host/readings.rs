@@ -1,11 +1,15 @@
 //! Clocks and entropy, and the record of what a program saw of them.
 //!
-//! The record is for a rerun in the VM, where `guest/python/rung_cell/readings.py` reads it.
+//! The record is for a rerun: in the VM, where `guest/python/rung_cell/readings.py` reads it, or in
+//! another interpreter in wasm.
+
+mod replay;
 
 use std::time::{Instant, SystemTime};
 
 use wasmtime_wasi::p1::types::Errno;
 
+use self::replay::{Replay, record};
 use super::journal::JournalEntry;
 use super::limits::CpuClock;
 use super::{Host, Result};
@@ -32,11 +36,23 @@ pub struct Readings {
     /// What the monotonic and the processor clock had reached before then.
     earlier: [i64; 2],
     kept: [Vec<u8>; NAMES.len()],
+    replay: Replay,
 }
 
 impl Readings {
     pub fn new() -> Self {
-        Self { started: Instant::now(), earlier: [UPTIME, 0], kept: Default::default() }
+        let kept = Default::default();
+        Self { started: Instant::now(), earlier: [UPTIME, 0], kept, replay: Replay::default() }
+    }
+
+    /// Has a script see again what its abandoned attempt saw, if its `request` brings that.
+    pub fn replay_from(&mut self, request: &mut Vec<u8>) {
+        let Some(replay) = Replay::take_from(request) else { return };
+        if let Some(origin) = replay.origin {
+            self.started = Instant::now();
+            self.earlier[0] = wall().saturating_sub(origin);
+        }
+        self.replay = replay;
     }
 
     pub fn keep(&mut self, source: Source, bytes: &[u8]) {
@@ -52,8 +68,7 @@ impl Readings {
         let mut records = Vec::new();
         for (name, bytes) in kinds.chain(origin.map(|origin| ("origin", origin))) {
             if !bytes.is_empty() {
-                records.extend(format!("{name} {}\n", bytes.len()).as_bytes());
-                records.extend(bytes);
+                records.extend(record(name, &bytes));
             }
         }
         records
@@ -82,6 +97,25 @@ impl Host {
             Source::Monotonic => self.readings.monotonic(),
             _ => self.readings.processor(&self.cpu),
         })
+    }
+
+    /// Returns a clock's nanoseconds to a program that has asked by name, and keeps them.
+    pub(super) fn read_recorded_clock(&mut self, clock: Source) -> i64 {
+        let replayed = self.readings.replay.next_reading(clock);
+        if let (Source::Processor, Some(reading)) = (clock, replayed) {
+            self.readings.earlier[1] = reading.saturating_sub(self.cpu.nanos().cast_signed());
+        }
+        let reading = replayed.unwrap_or_else(|| self.read_clock(clock));
+        self.readings.keep(clock, &reading.to_le_bytes());
+        reading
+    }
+
+    /// Fills a short buffer for a program that has asked for entropy by name, and keeps the bytes.
+    pub(super) fn read_recorded_entropy(&mut self, buffer: &mut [u8]) -> Result<()> {
+        let replayed = self.readings.replay.fill(Source::Entropy, buffer);
+        self.fill_with_entropy(&mut buffer[replayed..])?;
+        self.readings.keep(Source::Entropy, buffer);
+        Ok(())
     }
 
     pub(super) fn clocks(&self) -> [i64; 2] {

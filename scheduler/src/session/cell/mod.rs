@@ -23,7 +23,7 @@ use super::context::{Context, Interpreter};
 use super::serving::STOPPED_BETWEEN_CELLS;
 use super::{Phase, Session, Turn};
 use crate::attempt::{Attempts, Interrupted};
-use crate::escalation::{Attempted, Placeable, Rung};
+use crate::escalation::{Attempted, Placeable, Rung, Supports};
 use crate::handover::{Handover, OnHandover};
 use crate::languages::{self, CellDriver};
 use crate::{Cell, Placed, expected_imports};
@@ -357,9 +357,9 @@ impl Placeable for CellRun<'_> {
         self.context.is_in_linux()
     }
 
-    fn source_need(&self, tier: &dyn Tier) -> Option<UnmetNeed> {
+    fn source_need(&self, supports: Supports<'_>) -> Option<UnmetNeed> {
         let driver = languages::driver(self.language);
-        driver.source_need(&self.session.settings, &self.cell.source, tier)
+        driver.source_need(&self.session.settings, &self.cell.source, supports)
     }
 
     fn expected_imports(&self) -> Vec<String> {

@@ -11,6 +11,7 @@
 //! | `raise SIGNAL`, `await SIGNAL` | meets the test |
 //! | `clock` | prints a reading that differs from tier to tier, unless it is replayed |
 //! | `need`, `import ...` | climbs from wasm |
+//! | `upgrade` | climbs from wasm, unless that has been upgraded |
 //! | `exit` | ends the interpreter |
 
 use std::collections::BTreeMap;
@@ -123,11 +124,14 @@ impl Interpreter {
                 ["need"] | ["import", _] if !self.guest.is_linux() => {
                     return Some(Ending::Escalate("it needs a process".into()));
                 }
+                ["upgrade"] if !self.guest.is_linux() && !world.is_upgraded.load(SeqCst) => {
+                    return Some(Ending::Escalate("it needs a package".into()));
+                }
                 ["exit"] => {
                     self.replace(Variables::new());
                     return Some(Ending::Code(3));
                 }
-                [] | ["need"] | ["import", _] => {}
+                [] | ["need" | "upgrade"] | ["import", _] => {}
                 _ => panic!("{statement:?} is no statement"),
             }
         }

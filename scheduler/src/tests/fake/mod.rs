@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use rung_tiers::{
-    AgentClient, Backend, Connection, ContextHost, ContextSpec, Error, JobContext, JobNetwork,
-    JobSettings, Language, LinuxState, NamedParts, Need, RestoreScope, Result, Sandbox,
+    AgentClient, Backend, Connection, ContextHost, ContextSpec, Error, Hint, JobContext,
+    JobNetwork, JobSettings, Language, LinuxState, NamedParts, Need, RestoreScope, Result, Sandbox,
     SandboxBackend, SavedSandbox, Streams, Tier, TierName, TierServices, Work,
 };
 use serde_json::{Map, Value};
@@ -36,6 +36,9 @@ pub struct World {
     pub agent_is_old: AtomicBool,
     /// Whether a cell that waits seems to use its processor.
     pub cells_compute: AtomicBool,
+    /// Whether the lower tier has an upgrade to give, and whether it has given that.
+    pub has_upgrade: AtomicBool,
+    pub is_upgraded: AtomicBool,
 }
 
 pub struct FakeTier {
@@ -104,6 +107,15 @@ impl Tier for FakeTier {
 
     fn supports(&self, _: &Need) -> bool {
         self.name != TierName::Wasm
+    }
+
+    fn remedy(&self, need: &Need) -> Option<Hint> {
+        (*need == Need::Package("numpy".into())).then_some(Hint::BuildDataPack)
+    }
+
+    async fn upgrade(&self, _: &Need, _: &JobSettings, _: &JobContext) -> Result<bool> {
+        let world = &self.world;
+        Ok(world.has_upgrade.load(SeqCst) && !world.is_upgraded.swap(true, SeqCst))
     }
 
     async fn open(

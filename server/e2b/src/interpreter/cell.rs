@@ -74,7 +74,8 @@ fn warnings(outcome: &Outcome) -> Vec<String> {
         warnings.push(CUT.into());
     }
     let hints = outcome.hint.iter().flat_map(Hint::parts);
-    warnings.extend(hints.filter(|hint| matches!(hint, Hint::RestartContext(_))).map(render));
+    let is_warning = |hint: &&Hint| matches!(hint, Hint::RestartContext(_) | Hint::BuildDataPack);
+    warnings.extend(hints.filter(is_warning).map(render));
     warnings
 }
 

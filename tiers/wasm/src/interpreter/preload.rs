@@ -40,7 +40,7 @@ impl InterpreterTier {
         let below = [&runtime.code.native, &runtime.memory.native].into_iter();
         let inputs = below.chain(runtime.bundle()).map(Part::id);
         let inputs = inputs.chain(modules.iter().map(String::as_str));
-        let recipe = Recipe::new(CacheKind::PRELOADED, "a template's Python", 500);
+        let recipe = Recipe::new(CacheKind::PRELOADED, "a template's Python", 800);
         let recipe = inputs.fold(recipe, Recipe::input);
         loop {
             if let Some(entry) = block_in_place(|| self.services.store.find(&recipe))? {

@@ -16,7 +16,7 @@ pub struct Runtime {
     /// The pack of Python's default packages. An interpreter that an earlier rung paused has none.
     pub environment: Option<Part>,
     pub installed: Option<Installed>,
-    /// Whether new jobs that declare no packages get this runtime.
+    /// Whether new jobs that declare no packages may get this runtime.
     pub is_default: bool,
 }
 
@@ -30,7 +30,7 @@ pub struct Module {
 }
 
 impl Runtime {
-    /// Opens a cache entry as the default runtime.
+    /// Opens a cache entry as a default runtime.
     pub fn open(built: &BuiltRuntime) -> Result<Self> {
         let open = |file| Part::open(built.path(file));
         Ok(Self {

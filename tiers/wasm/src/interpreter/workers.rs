@@ -21,7 +21,7 @@ use super::Runtime;
 const CAPACITY: u32 = 16;
 /// The idle workers that are kept for each processor, of all tenants together.
 const IDLE_WORKERS: usize = 4;
-/// How long an idle worker is kept, unless it has the default runtime.
+/// How long an idle worker is kept, unless it has a default runtime.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_STREAMS: usize = 256;
 /// A worker runs on one thread. Each sandbox has its own limit, and may keep a copy of its memory.

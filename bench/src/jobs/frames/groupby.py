@@ -1,0 +1,3 @@
+sales = globals()["sales"]
+print(len(sales.groupby("shop")["price"].agg(["sum", "mean"])))
+# Prints 10000

@@ -1,0 +1,3 @@
+sales = globals()["sales"]
+print(len(sales.sort_values("price")))
+# Prints 1000000
