@@ -3,7 +3,8 @@ import numpy as np
 from matplotlib.transforms import Affine2D
 
 random = np.random.default_rng(2)
-grid = random.random((12, 12))
+# Resampling must not clip the values that lie outside 0 to 1.
+grid = random.normal(0, 50, (12, 12))
 grid[3, 4] = np.nan
 figure, axes = plt.subplots(3, 3, figsize=(8, 8))
 for each, way in zip(axes.flat, ["nearest", "bilinear", "bicubic", "lanczos"], strict=False):

@@ -1,4 +1,4 @@
-// The modules in which matplotlib spends its time, with Agg. As one file they compile pybind11 once.
+// The modules that draw and measure paths, with Agg. As one file they compile pybind11 once.
 
 #include <limits.hpp>
 
@@ -6,10 +6,6 @@
 #include <src/_backend_agg_wrapper.cpp>
 #include <src/_path_wrapper.cpp>
 #include <src/py_converters.cpp>
-
-// `_backend_agg` has another class of this name.
-#define span_conv_alpha image_span_conv_alpha
-#include <src/_image_wrapper.cpp>
 
 #include <src/agg_bezier_arc.cpp>
 #include <src/agg_curves.cpp>

@@ -11,7 +11,7 @@ unpack:
 
 AGG := source/extern/agg24-svn
 QHULL := $(filter-out %/rboxlib_r.c %_rbox_r.c,$(wildcard qhull/src/libqhull_r/*.c))
-SOURCES := c/drawing.cpp c/others.cpp $(QHULL)
+SOURCES := c/drawing.cpp c/image.cpp c/others.cpp $(QHULL)
 
 # Without wasm's saturating instructions, a float that no `int` holds becomes x86's `INT_MIN`.
 CFLAGS += -fwrapv -mno-nontrapping-fptoint
