@@ -26,6 +26,8 @@ FONTS := dejavu-core lohit-deva tlwg-loma-otf wqy-microhei
 LICENSES := $(AGG)/src/copying qhull/COPYING.txt $(FONTS:%=debian/usr/share/doc/fonts-%/copyright) \
     $(wildcard tools/pybind11-*.dist-info/licenses/LICENSE)
 
+# The list of fonts is a copy of the image's own. Take it again when the image's fonts change:
+#     rung exec -- sh -c 'cat ~/.cache/matplotlib/fontlist-*.json'
 HOME_FOLDER = $(OUT)/root/home/user
 define FINISH_ROOT
 mkdir -p $(OUT)/root/usr/share
