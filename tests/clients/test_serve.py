@@ -92,7 +92,8 @@ def test_a_key_has_its_own_ceiling_quota_and_sessions(operator):
     assert secret.strip()[5:] not in (operator.folder / "data/keys/guest.json").read_text()
     guest = operator.client(secret)
 
-    assert ok(guest.post("/v1/run", json={"code": "bytes(80 << 20)"}))["status"] == "out_of_memory"
+    too_much = {"code": "b'x' * (80 << 20)"}
+    assert ok(guest.post("/v1/run", json=too_much))["status"] == "out_of_memory"
     fault(guest.post("/v1/run", json={"code": "", "policy": {"memory": "65M"}}), 403, "64M")
     own = ok(guest.post("/v1/sessions"), 201)["id"]
     fault(guest.post("/v1/sessions"), 429, "only 1 live")

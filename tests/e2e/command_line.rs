@@ -117,7 +117,7 @@ fn limits_have_their_exit_statuses() {
         ("--disk=1M", "open('f', 'wb').write(bytes(1 << 21))", 125, "(--disk)"),
         ("--max-output=1K", "print('x' * 2000)", 125, "output was cut at 1K"),
     ] {
-        assert_says(&rung(["run", option, "-c", code]).run(), status, &[phrase]);
+        assert_says(&rung(["run", "--tier=wasm", option, "-c", code]).run(), status, &[phrase]);
     }
 }
 

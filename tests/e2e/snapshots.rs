@@ -40,7 +40,7 @@ const SNAPSHOTS: &[(&str, &[&[&str]])] = &[
         &[
             &["run", "-c", "1 / 0"],
             &["run", "--timeout", "200ms", "-c", "import time; time.sleep(60)"],
-            &["run", "--memory", "32M", "-c", "bytearray(1 << 30)"],
+            &["run", "--tier", "wasm", "--memory", "32M", "-c", "bytearray(1 << 30)"],
             &["run", "--disk", "1K", "-c", "open('big', 'wb', 0).write(bytes(1 << 20))"],
             &["run", "--tier", "wasm", "-c", "import subprocess; subprocess.run('ls')"],
         ],

@@ -1,4 +1,4 @@
-# {"options": "--memory 32M", "stdout": "caught\n"}
+# {"options": "--tier wasm --memory 32M", "stdout": "caught\n"}
 try:
     bytearray(64 << 20)
 except MemoryError:
