@@ -21,7 +21,8 @@ class DownloadSources(DownloadCommand):
         options.editables = []
         session = self.get_default_session(options)
         finder = self._build_package_finder(options, session)
-        downloader = Downloader(session, "off", options.resume_retries)
+        # mypy reads whichever pip it is installed beside, and this runs on Debian 13's.
+        downloader = Downloader(session, "off", options.resume_retries)  # type: ignore[call-arg, unused-ignore]
         folder = Path(options.download_dir)
         folder.mkdir(parents=True, exist_ok=True)
         for requirement in self.get_requirements(args, options, finder, session):

@@ -72,20 +72,6 @@ impl NativePackage {
         rung_environment::package(self.name).into_iter()
     }
 
-    /// Returns the other native packages that this one requires, directly or not.
-    pub(crate) fn requires(&self) -> impl Iterator<Item = &'static Self> + use<> {
-        let own = self.name;
-        let needs = self.locked().flat_map(native_needs);
-        needs.filter(move |name| *name != own).filter_map(Self::named)
-    }
-
-    /// Returns `packages` and all that they require, each after those that it requires.
-    pub(crate) fn closure(packages: impl IntoIterator<Item = &'static Self>) -> Vec<&'static Self> {
-        let wanted: Vec<_> =
-            packages.into_iter().flat_map(|package| package.requires().chain([package])).collect();
-        Self::buildable().filter(|package| wanted.contains(package)).collect()
-    }
-
     /// Returns the key of the package's own cache entry.
     pub(crate) fn cache_recipe(&self) -> Recipe {
         let locked: Vec<_> = self.locked().collect();
@@ -132,7 +118,7 @@ mod tests {
             let row = package.locked().next().unwrap();
             assert!(runs_with(row, &BUILDABLE[..=place].iter().collect::<Vec<_>>()));
             for base in package.recipe.builds_on {
-                assert!(package.requires().any(|it| it.name == *base), "{}: {base}", row.name);
+                assert!(native_needs(row).contains(base), "{}: {base}", row.name);
             }
             let pins = package.recipe.file(compile::REQUIREMENTS).unwrap();
             let pin = format!("{}=={} --hash=", row.name, row.version);
