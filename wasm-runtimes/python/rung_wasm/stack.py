@@ -53,7 +53,8 @@ class Wasm(Tier):
         return hidden.show(names)
 
     def run_import(self, names: set[str], show: Callable[[set[str]], None]) -> None:
-        with baseline.importing(names):
+        records = [graph.records[name] for name in graph.records.keys() & names]
+        with baseline.importing(entry.table for it in records for entry in it.entries):
             show(names)
         for name in graph.native.keys() & names & sys.modules.keys():
             native.started.pop(name, None)
