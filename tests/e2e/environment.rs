@@ -10,6 +10,8 @@ use crate::rung::{AMPLE_TIME, Run, TESTS, json, rung, text};
 pub fn trials() -> Vec<Trial> {
     crate::trials!("environment::":
         the_image_has_just_the_locked_packages_and_they_work_together,
+        lxml_matplotlib_and_pillow_run_on_debians_libraries,
+        numpy_orders_equal_values_alike_on_every_processor,
         the_usual_tools_work,
         a_layer_replaces_locked_packages_and_holds_no_others,
         a_jobs_own_pip_and_uv_replace_and_remove_locked_packages,
@@ -36,6 +38,20 @@ fn the_image_has_just_the_locked_packages_and_they_work_together() {
     command.arg(format!("{TESTS}/fixtures/environment/packages.py"));
     command.stdin(File::open(format!("{TESTS}/../environment/lock.txt")).unwrap());
     assert_prints(&mut command, "No broken requirements found.\n2.0\n2.0\n(480, 640, 3)\n");
+}
+
+fn lxml_matplotlib_and_pillow_run_on_debians_libraries() {
+    let mut command = rung(["run", AMPLE_TIME, "--tier", "process"]);
+    command.arg(format!("{TESTS}/fixtures/environment/debian_builds.py"));
+    assert_prints(&mut command, "(2, 9, 14) (1, 1, 35) 2\n2.13.3 2.13.3\nTrue\nTrue\n");
+}
+
+fn numpy_orders_equal_values_alike_on_every_processor() {
+    for tier in ["process", "vm"] {
+        let mut command = rung(["run", AMPLE_TIME, "--tier", tier]);
+        command.arg(format!("{TESTS}/fixtures/environment/ties.py"));
+        assert_prints(&mut command, "[0, 36, 33, 30, 27, 24, 21, 18] False\n");
+    }
 }
 
 fn the_usual_tools_work() {

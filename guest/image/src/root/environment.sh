@@ -14,5 +14,6 @@ for folder in "$1"/usr/local/*; do
     fi
 done
 
-# Each sandbox would otherwise make matplotlib's list of fonts again.
-chroot "$2" env HOME="$USER_HOME" python3 -B -c 'import matplotlib.font_manager'
+# These are Debian's builds, which must find their libraries.
+chroot "$2" python3 -B -c 'import lxml.objectify, PIL._imagingft'
+chroot "$2" env HOME="$USER_HOME" python3 -B - <inputs/font_list.py

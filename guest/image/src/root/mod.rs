@@ -1,14 +1,17 @@
 //! The guest's root: Debian and the Python environment, as a read-only ext4 image.
 
+mod debian_builds;
+mod numpy_hook;
 mod privilege;
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use rung_environment::{Kind, Package, SITE_PACKAGES, pure};
+use rung_environment::{Kind, MODIFIED_AT, Package, SITE_PACKAGES, pure};
 use rung_store::{
     Build, Debian, Error, PathContext, Progress, Recipe, Registries, Result, SUITE, Store,
 };
@@ -38,6 +41,8 @@ const PACKAGES: &[&str] = &[
     "git",
     "jq",
     "less",
+    "libfreetype6",
+    "libxslt1.1",
     "locales",
     "make",
     "nodejs",
@@ -99,6 +104,7 @@ pub(crate) fn find(store: &Store) -> Result<Option<PathBuf>> {
 pub(crate) fn recipe() -> Recipe {
     let recipe = Recipe::new("root", "the guest's root image", 4500).input(pure::recipe().key());
     let recipe = rung_environment::with_inputs(recipe, &native_packages());
+    let recipe = debian_builds::with_inputs(recipe).input(numpy_hook::HOOK);
     inputs().iter().fold(recipe, |recipe, (_, text)| recipe.input(text))
 }
 
@@ -107,7 +113,7 @@ fn native_packages() -> Vec<&'static Package> {
 }
 
 /// The files that `build.sh` reads and that are the same on every host.
-fn inputs() -> [(&'static str, String); 14] {
+fn inputs() -> [(&'static str, String); 15] {
     let settings = [
         ("SUITE", SUITE),
         ("PACKAGES", &PACKAGES.join(",")),
@@ -139,6 +145,7 @@ fn inputs() -> [(&'static str, String); 14] {
         ("environment.sh", include_str!("environment.sh").into()),
         ("configure.sh", include_str!("configure.sh").into()),
         ("dpkg.cfg", include_str!("dpkg.cfg").into()),
+        ("font_list.py", include_str!("font_list.py").into()),
         ("gitconfig", include_str!("gitconfig").into()),
         ("guest-apt.conf", include_str!("guest-apt.conf").into()),
         ("guest-sources.list", fill(include_str!("guest-sources.list"))),
@@ -160,7 +167,7 @@ fn make(build: &Build<'_>, pure_packages: impl FnOnce() -> Result<PathBuf>) -> R
     if !debian.has_security_updates() {
         build.write(build.out().join(WITHOUT_UPDATES), "")?;
     }
-    install_environment(build, pure_packages)?;
+    install_environment(build, &debian, pure_packages)?;
     let of_this_host = [
         ("sources.list", debian.sources()),
         ("apt.conf", include_str!("apt.conf").to_owned() + &transport_settings(build)?),
@@ -191,10 +198,14 @@ fn make(build: &Build<'_>, pure_packages: impl FnOnce() -> Result<PathBuf>) -> R
 /// Fills the work folder's `environment` with every locked package.
 fn install_environment(
     build: &Build<'_>,
+    debian: &Debian<'_>,
     pure_packages: impl FnOnce() -> Result<PathBuf>,
 ) -> Result<()> {
     let root = build.work().join("environment");
+    numpy_hook::write(build, &root)?;
     rung_environment::install(build, &native_packages(), &root)?;
+    numpy_hook::record(&root)?;
+    debian_builds::install(build, debian, &root)?;
     // The wasm tier's set-up, which runs beside this one, has had time to build these.
     let pure_root = pure_packages()?;
     let mut copy = Command::new("cp");
@@ -213,6 +224,18 @@ fn is_failed_download(log: &str) -> bool {
     ["Failed to fetch", "apt-get update", "does not have a Release file"]
         .iter()
         .any(|sign| log.contains(sign))
+}
+
+/// Returns the packages' folder in the environment that is installed below `root`.
+fn site_packages(root: &Path) -> PathBuf {
+    root.join(SITE_PACKAGES.trim_start_matches('/'))
+}
+
+/// Gives an installed file other contents. It fails if the wheel has no such file.
+fn overwrite(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let mut file = File::options().write(true).truncate(true).open(path)?;
+    file.write_all(contents)?;
+    file.set_modified(UNIX_EPOCH + Duration::from_secs(MODIFIED_AT))
 }
 
 fn set_mode(path: &Path, mode: u32) -> Result<()> {
