@@ -7,6 +7,7 @@ packages' modules, classes and containers; the rest is what needs more than to b
 import collections
 import contextvars
 import importlib
+import logging
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -69,7 +70,6 @@ def is_numpys(variable: contextvars.ContextVar[Any]) -> bool:
 
 def loggers() -> dict[str, Any]:
     """The loggers of the packages, by name."""
-    logging = sys.modules["logging"]
     return {
         name: logger
         for name, logger in logging.root.manager.loggerDict.items()
@@ -101,7 +101,7 @@ def forget_look_ups() -> None:
 
 
 def set_logger(name: str, level: int, is_disabled: bool, propagates: bool) -> None:
-    logger = importlib.import_module("logging").getLogger(name)
+    logger = logging.getLogger(name)
     logger.disabled = is_disabled
     logger.propagate = propagates
     logger.setLevel(level)

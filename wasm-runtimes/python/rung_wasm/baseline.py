@@ -12,6 +12,7 @@ import atexit
 import contextvars
 import faulthandler
 import gc
+import logging
 import operator
 import sys
 from collections import ChainMap, deque
@@ -83,13 +84,10 @@ def note_later_imports() -> None:
         if len(loading) > 1:
             return load(spec)
         is_movable = movable.package_of(spec.name) in movable.ALL
-        earlier = _changed_containers() if is_movable else set()
         try:
-            with importing():
+            with importing(None if is_movable else ()):
                 return load(spec)
         finally:
-            if is_movable:
-                _accept(_changed_containers() - earlier)
             _note(loading)
             loading.clear()
 
@@ -99,12 +97,20 @@ def note_later_imports() -> None:
 
 
 class importing:
-    """A `with` block whose exit handlers and abstract classes Linux gets from the same import."""
+    """A `with` block that does to the standard library what the same import will do in Linux.
+
+    It may register exit handlers and abstract classes, and change `containers`, or any if `None`.
+    """
 
     depth = 0
 
-    def __init__(self, names: Iterable[str] = ()) -> None:
-        self.before = _registrations()
+    def __init__(self, containers: Iterable[object] | None) -> None:
+        self.registrations = _registrations()
+        indexes: Iterable[int] = range(len(_noted))
+        if containers is not None:
+            ids = set(map(id, containers))
+            indexes = [index for index in indexes if id(_noted[index][1]) in ids] if ids else ()
+        self.unchanged = [index for index in indexes if _are_same(*_noted[index][1:])]
 
     def __enter__(self) -> None:
         importing.depth += 1
@@ -112,13 +118,14 @@ class importing:
     def __exit__(self, *error: object) -> None:
         importing.depth -= 1
         if not importing.depth:
-            added = map(operator.sub, _registrations(), self.before)
-            _counts[:] = map(operator.add, _counts, added)
-
-
-def _changed_containers() -> set[int]:
-    """The indexes of the noted containers that are not as they were."""
-    return {index for index, (_, now, before) in enumerate(_noted) if not _are_same(now, before)}
+            more = map(operator.sub, _registrations(), self.registrations)
+            _counts[:] = map(operator.add, _counts, more)
+        for index in self.unchanged:
+            path, container, before = _noted[index]
+            if not _are_same(container, before):
+                _noted[index] = path, container, type(before)(container)
+                added = _other_loggers(container) if _is_table_of_loggers(container) else container
+                _note_standard(_members(path, added))
 
 
 def _are_same(now: Any, before: Any) -> bool:
@@ -127,13 +134,6 @@ def _are_same(now: Any, before: Any) -> bool:
     if type(before) is dict:
         return all(map(operator.is_, now.values(), before.values()))
     return all(map(operator.is_, now, before))
-
-
-def _accept(indexes: set[int]) -> None:
-    """Notes containers anew that a package's import has changed, as it will in Linux."""
-    for index in indexes:
-        path, container, before = _noted[index]
-        _noted[index] = path, container, type(before)(container)
 
 
 def changes() -> list[str]:
@@ -146,19 +146,27 @@ def changes() -> list[str]:
     if "lxml" in loaded:
         found += sorted(f"lxml.{name}" for name in marks.OF_LXML & marks.words)
     found += package_baseline.configured_loggers()
-    loggers = sys.modules["logging"].root.manager.loggerDict
-    for index in sorted(_changed_containers()):
-        path, container, before = _noted[index]
-        if container is loggers:
-            container, before = _without_packages(container), _without_packages(before)
-        found += _changed_members(path, container, before) if type(before) is dict else [path]
+    for path, container, before in _noted:
+        if _are_same(container, before):
+            continue
+        if type(before) is not dict:
+            found.append(path)
+        elif _is_table_of_loggers(container):
+            found += _changed_members(path, _other_loggers(container), _other_loggers(before))
+        else:
+            found += _changed_members(path, container, before)
     counts = zip(("abc.register", "atexit"), _registrations(), _counts, strict=True)
     found += [name for name, now, before in counts if now != before]
     settings = zip(_native_settings().items(), _settings, strict=True)
     return found + [name for (name, now), before in settings if now != before]
 
 
-def _without_packages(loggers: dict[str, object]) -> dict[str, object]:
+def _is_table_of_loggers(container: object) -> bool:
+    return container is logging.root.manager.loggerDict
+
+
+def _other_loggers(loggers: dict[str, object]) -> dict[str, object]:
+    """Leaves out those of the movable packages, whose settings are copied."""
     return {name: it for name, it in loggers.items() if movable.package_of(name) not in movable.ALL}
 
 
@@ -203,7 +211,7 @@ def _note(names: Iterable[str]) -> None:
     names = (name for name in names if not name.startswith("rung_"))
     modules = {name: loaded[name] for name in names if is_library(loaded.get(name))}
     standard = (it for name, it in modules.items() if not _is_of_a_package(name))
-    _note_standard(standard)
+    _note_standard((it.__spec__.name, vars(it)) for it in standard)
     package_baseline.note(modules, _seen)
 
 
@@ -212,8 +220,9 @@ def _is_of_a_package(name: str) -> bool:
     return package in installed.modules or package in movable.ALL
 
 
-def _note_standard(modules: Iterable[Any]) -> None:
-    pending: deque[tuple[str, Any]] = deque((it.__spec__.name, vars(it)) for it in modules)
+def _note_standard(items: Iterable[tuple[str, Any]]) -> None:
+    """Notes all that the items lead to. Each comes after its dotted name."""
+    pending = deque(items)
     while pending:
         path, item = pending.popleft()
         if id(item) in _seen or isinstance(item, (ModuleType, FunctionType)):
@@ -221,15 +230,21 @@ def _note_standard(modules: Iterable[Any]) -> None:
         _seen.add(id(item))
         if type(item) in (list, set, deque):
             _noted.append((path, item, list(item)))
-            pending += ((path, member) for member in item)
+            pending += _members(path, item)
         elif type(item) is dict or isinstance(item, type) or _is_plain_instance(item):
             members = item if type(item) is dict else vars(item)
             _noted.append((path, members, dict(members)))
-            for name in filter(is_watched, members):
-                # Showing another kind of key could run a library's code.
-                pending.append((f"{path}.{name}" if type(name) is str else path, members[name]))
+            pending += _members(path, members)
         else:
             _seen.remove(id(item))
+
+
+def _members(path: str, container: Any) -> list[tuple[str, Any]]:
+    if type(container) in (list, set, deque):
+        return [(path, member) for member in container]
+    # Showing another kind of key could run a library's code.
+    names = filter(is_watched, container)
+    return [(f"{path}.{it}" if type(it) is str else path, container[it]) for it in names]
 
 
 def _is_plain_instance(item: object) -> bool:

@@ -162,7 +162,8 @@ def changes(packages: list[str]) -> Iterator[tuple[str, Step]]:
                 for name, value in now.items()
                 if is_watched(name) and _is_change(name, value, before)
             }
-            deleted = [name for name in before if is_watched(name) and name not in now]
+            gone = (name for name in before if is_watched(name) and name not in now)
+            deleted = [name for name in gone if not _is_submodule(name, before[name])]
             if changed or deleted:
                 yield package, (package_settings.set_attributes, owner, changed, deleted)
 
@@ -176,8 +177,12 @@ def _are_same(now: Any, before: Any) -> bool:
 def _is_change(name: str, value: object, before: dict[str, object]) -> bool:
     if name in before:
         return value is not before[name]
-    is_submodule = type(value) is ModuleType and value.__name__.endswith(f".{name}")
-    return not is_submodule
+    return not _is_submodule(name, value)
+
+
+def _is_submodule(name: str, value: object) -> bool:
+    """A package has such a member once that has been imported, in either tier."""
+    return type(value) is ModuleType and value.__name__.endswith(f".{name}")
 
 
 def configured_loggers() -> list[str]:

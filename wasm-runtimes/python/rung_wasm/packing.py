@@ -25,12 +25,10 @@ from rung_cell import databases, generators, movable, open_files, package_settin
 from rung_cell.records import Request, write, write_text
 from rung_wasm import baseline, marks
 from rung_wasm.describer import Describer
-from rung_wasm.pickler import Addresses, Library, Opened, Packer
+from rung_wasm.pickler import Addresses, Library, Opened, Packer, is_own_module
 
 FIRST_FIELD_LIMIT = 131072
 PIECE = 1 << 20
-# The modules that Cython makes for itself.
-CYTHON = ("_cython_", "_cyutility", "cython_runtime")
 # The settings that a replay may have got wrong. It has its own objects for the rest.
 MENDED = """clocks environment random.setstate os.chdir numpy.random.set_state sys.path
 sys.argv notebook""".split()
@@ -150,15 +148,13 @@ def _describe_what_is_open(paths: dict[int, str]) -> None:
     Export.descriptions = descriptors, [it for _, it in streams], [it for _, it in of_sqlite]
 
 
-def _own_modules(library: Library) -> dict[str, Any]:
-    """A module that another has made, as `pyexpat.errors` is, goes with its package."""
-    own = (name for name in sys.modules if name.partition(".")[0] not in library.modules)
-    return {name: it for name in own if (it := sys.modules[name]) and not name.startswith(CYTHON)}
+def _own_modules() -> dict[str, Any]:
+    return {name: sys.modules[name] for name in filter(is_own_module, sys.modules)}
 
 
 def _pack_what_can_be(settings: dict[str, Any]) -> tuple[Packer, bytes, list[str]]:
     library = Library()
-    modules = _own_modules(library)
+    modules = _own_modules()
 
     def pack_without(left_out: set[tuple[str, str]]) -> tuple[Packer, bytes]:
         packer = Packer(*_begin_state(), library, Export.opened, left_out)
@@ -204,7 +200,7 @@ def _describe(digests: dict[str, bytes]) -> None:
     library = Library()
     addresses = Addresses("id" in marks.words)
     modules: dict[str, tuple[list[str] | None, dict[str, Any]]] = {}
-    for module_name, module in _own_modules(library).items():
+    for module_name, module in _own_modules().items():
         members = {name: it for name, it in vars(module).items() if shapes.is_variable(name)}
         modules[module_name] = list(members), members
     variables = modules["__main__"][1]

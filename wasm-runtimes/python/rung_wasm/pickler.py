@@ -38,6 +38,8 @@ FUNCTION_MEMBERS = """__name__ __qualname__ __module__ __doc__ __defaults__ __kw
 __annotations__ __type_params__""".split()
 # The longest text that goes in the outline, of which there are several copies.
 MAX_INLINE = 1000
+# The modules that Cython makes for itself.
+CYTHON = ("_cython_", "_cyutility", "cython_runtime")
 # Floats that programs compare by identity, which a pickle does not keep.
 NAMED_FLOATS = (("math", "nan"), ("numpy", "nan"), ("numpy", "inf"))
 
@@ -114,6 +116,13 @@ class Library:
     def is_own(self, cls: type) -> bool:
         # pytz makes a class for each zone, whose pickle finds it again.
         return not (cls.__flags__ & IMMUTABLE or self.find(cls) or cls.__module__ == "pytz.tzfile")
+
+
+def is_own_module(name: str) -> bool:
+    """One that another module has made, as `pyexpat.errors` is, goes with its package."""
+    if not sys.modules.get(name) or name.startswith(CYTHON):
+        return False
+    return not is_library(sys.modules.get(name.partition(".")[0]))
 
 
 def _is_stand_in(package: Any) -> bool:
@@ -279,7 +288,11 @@ class Packer(pickle.Pickler):
         if base is object:
             return []
         subclasses: list[type] = type.__subclasses__(base)
-        return [it for it in subclasses if it.__module__ not in self.library.modules]
+        others = [it for it in subclasses if it.__module__ not in self.library.modules]
+        if self.library.is_own(base):
+            return others
+        # A stack's hidden modules have classes too.
+        return [it for it in others if is_own_module(it.__module__)]
 
     def _link(self, owner: int) -> None:
         item, kind = self.outlined[owner], self.recipes[owner][0]
