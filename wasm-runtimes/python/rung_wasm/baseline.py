@@ -209,7 +209,7 @@ def _is_left_behind(variable: contextvars.ContextVar[Any]) -> bool:
 def _note(names: Iterable[str]) -> None:
     loaded = ChainMap(sys.modules, set_aside)
     names = (name for name in names if not name.startswith("rung_"))
-    modules = {name: loaded[name] for name in names if is_library(loaded.get(name))}
+    modules: dict[str, Any] = {it: loaded[it] for it in names if is_library(loaded.get(it))}
     standard = (it for name, it in modules.items() if not _is_of_a_package(name))
     _note_standard((it.__spec__.name, vars(it)) for it in standard)
     package_baseline.note(modules, _seen)
