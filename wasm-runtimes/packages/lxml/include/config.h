@@ -29,6 +29,7 @@
 #define HAVE_SYS_STAT_H 1
 #define HAVE_SYS_TIME_H 1
 #define HAVE_SYS_TYPES_H 1
+#define HAVE_TIME 1
 #define HAVE_TIME_H 1
 #define HAVE_UNISTD_H 1
 #define HAVE_VA_COPY 1
