@@ -14,7 +14,7 @@ class Tier:
     # The one that the stack was loaded in.
     current: Tier
     # How the names begin of the variables that native code reads as it loads, with no record made.
-    native_variables: tuple[str, ...] = ("NPY_", "NUMPY_")
+    native_variables: tuple[str, ...] = ("NPY_", "NUMPY_", "FREETYPE_")
 
     def open_files(self) -> object:
         """Something that differs if an import has left a file open."""

@@ -60,7 +60,10 @@ class Wasm(Tier):
             native.started.pop(name, None)
 
     def forget_native(self, names: set[str]) -> None:
-        """A native module serves a new import, if it holds nothing that has been dropped."""
+        """A native module serves a new import, if it holds nothing that has been dropped and would
+        read the same variables."""
+        if any(name.startswith(self.native_variables) for name in os.environ):
+            return
         for name in graph.native.keys() & names:
             if graph.native[name].isdisjoint(names) and name not in graph.records:
                 native.started[name] = graph.modules[name]
