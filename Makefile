@@ -4,9 +4,11 @@ RUNG := target/release/rung
 TEST := cargo test --locked --workspace --no-fail-fast
 PROFILE := wasm-runtimes/python/profile
 LINTERS := target/linters/bin
-PYTHON_SOURCE := guest/python wasm-runtimes/python wasm-runtimes/packages \
-	$(wildcard tests/packs/*.py) tests/packs/runner bench/src cli/src environment examples tests/conformance \
+PYTHON_SOURCE := guest/python wasm-runtimes/python $(wildcard wasm-runtimes/packages/*/rung_*) \
+	tests/packs/runner bench/src cli/src environment examples tests/conformance \
 	scripts sdk/python/src server/e2b/guest tiers/linux/src
+# Their files share names, so mypy takes them one at a time.
+PACKAGE_RECIPES := $(sort $(dir $(wildcard wasm-runtimes/packages/*/recipe/*.py)))
 
 .PHONY: demo check test end-to-end-tests other-tests test-kvm test-packs test-pack-suites \
 	test-upgrade python-profile lint style bench peers conformance dist test-dist data-pack build packages
@@ -48,7 +50,7 @@ test-packs: data-pack
 	python3 tests/packs/scenarios.py $(RUNG)
 
 test-pack-suites: data-pack
-	python3 tests/packs/suite.py $(RUNG) target/suites pandas --share 0.2 --jobs 2
+	python3 tests/packs/suite.py $(RUNG) target/suites pandas --share 0.35 --jobs 2
 	python3 tests/packs/suite.py $(RUNG) target/suites matplotlib --share 0.5 --jobs 2
 
 data-pack: build
@@ -86,6 +88,10 @@ style: packages $(LINTERS)/mypy
 	$(LINTERS)/ruff format --check
 	$(LINTERS)/ruff check
 	$(LINTERS)/mypy $(PYTHON_SOURCE)
+	$(LINTERS)/mypy $(wildcard tests/packs/*.py)
+	for recipe in $(PACKAGE_RECIPES); do \
+	    $(LINTERS)/mypy wasm-runtimes/packages/shared $$recipe || exit; \
+	done
 
 bench: data-pack peers
 	$(RUNG) bench --all --native process --peers target/peers --out target/bench

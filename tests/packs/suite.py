@@ -25,7 +25,8 @@ USUAL_PATHS = {
     "matplotlib": """test_agg.py test_artist.py test_axes.py test_collections.py test_colorbar.py
         test_colors.py test_contour.py test_dates.py test_figure.py test_image.py test_legend.py
         test_lines.py test_patches.py test_path.py test_scale.py test_text.py test_ticker.py
-        test_transforms.py test_triangulation.py""",
+        test_transforms.py test_triangulation.py test_constrainedlayout.py test_ft2font.py
+        test_mathtext.py""",
 }
 # More files to a session save starts of pytest, and make each climb's rewind slower.
 FILES_IN_A_SESSION = 24
@@ -47,6 +48,8 @@ class Suite:
         self.linux = arguments.linux or arguments.rung
         self.folder: Path = arguments.records.resolve() / arguments.package
         self.copy = self.folder / "suite"
+        # The verdicts of the cases that cannot be compared, since Linux does not pass them.
+        self.left_out: list[str] = []
 
     def files(self) -> list[str]:
         """The test files that were asked for, in a copy of the suite that is made once."""
@@ -69,6 +72,7 @@ class Suite:
         in_linux = {name: it for name, it in in_linux.items() if self.arguments.match in name}
         verdicts = {name: it for name, it in in_linux.items() if it.kind == "climb"}
         left = [name for name, it in in_linux.items() if it.kind == "pass"]
+        self.left_out += [it.kind for it in in_linux.values() if it.kind in ("fail", "skip")]
         while left:
             verdicts.update(self.in_wasm(left))
             left = [case for case in left if case not in verdicts]
@@ -189,6 +193,7 @@ def main() -> int:
         f"{it.kind}\t{case}\t{it.why!a}\n" for case, it in verdicts.items() if it.kind != "pass"
     )
     (suite.folder / "verdicts.tsv").write_text("".join(rows), errors="replace")
+    print(f"Left out for their verdict in Linux: {dict(collections.Counter(suite.left_out))}")
     return 0 if report(verdicts) else 1
 
 

@@ -10,6 +10,7 @@ import io
 import json
 import os
 import shutil
+import subprocess
 import sys
 import types
 from collections.abc import Iterator
@@ -56,6 +57,9 @@ def start(package: str, is_reference: bool) -> None:
 
         config = _prepareconfig([*OPTIONS, f"{SUITE}/tests"], [Suite()])
         Suite.session = Session.from_config(config)
+        _keep_folders(Suite.session)
+        # One of pandas' tests reads this option of the cache's plugin.
+        config.option.lf = False
         config._do_configure()
         config.hook.pytest_sessionstart(session=Suite.session)
 
@@ -69,7 +73,8 @@ def collect(file: str, share: float, seed: int) -> None:
         draw = hashlib.sha256(ascii((seed, item.nodeid)).encode()).digest()
         # Hypothesis draws other examples in each run.
         is_random = hasattr(getattr(item, "function", None), "hypothesis")
-        if int.from_bytes(draw[:4]) < share * 2**32 and not is_random:
+        is_left_out = is_random or item.get_closest_marker("network")
+        if int.from_bytes(draw[:4]) < share * 2**32 and not is_left_out:
             Suite.cases[item.nodeid] = item
     _report(file)
 
@@ -86,6 +91,23 @@ def run(case: str) -> None:
 def run_all() -> None:
     for case in Suite.cases:
         run(case)
+
+
+def _keep_folders(session: Any) -> None:
+    """Collects each folder once, since a conftest's fixtures belong to its first node."""
+    collect_path, collect_node = session._collect_path, session._collect_one_node
+    paths: dict[Path, Any] = {}
+    folders: dict[Any, Any] = {}
+
+    def collect_once(node: Any, handle_dupes: bool = True) -> Any:
+        if not node.path.is_dir():
+            return collect_node(node, handle_dupes)
+        if node not in folders:
+            folders[node] = collect_node(node, handle_dupes)
+        return folders[node]
+
+    session._collect_path = lambda path, _: collect_path(path, paths)
+    session._collect_one_node = collect_once
 
 
 def _report(name: str) -> None:
@@ -114,7 +136,11 @@ def _collecting() -> Iterator[None]:
     modules: dict[str, Any] = sys.modules
     modules.update(dict.fromkeys(names))
     try:
-        with mock.patch.object(shutil, "which", return_value=None):
+        with (
+            mock.patch.object(shutil, "which", return_value=None),
+            # pandas' tests of dates list the locales with `locale -a`.
+            mock.patch.object(subprocess, "check_output", return_value=b"C\n"),
+        ):
             yield
     finally:
         for name in names:
@@ -129,6 +155,11 @@ def _compare_pictures_with_linux(is_reference: bool) -> None:
     vars(matplotlib)["_get_executable_info"] = missing
     decorators = importlib.import_module("matplotlib.testing.decorators")
     pictures = importlib.import_module("pictures")
+    # Each case would begin by asking for an English locale, which only Linux has.
+    vars(sys.modules["matplotlib.testing"])["locale"] = mock.Mock()
+    # The image has no TeX either, and looking for it takes a process.
+    with mock.patch("matplotlib.testing._check_for_pgf", return_value=False):
+        importlib.import_module("matplotlib.testing._markers")
 
     def compare(self: Any, figure: Any, baseline: str, extension: str, **_: object) -> None:
         if self.remove_text:
