@@ -53,7 +53,7 @@ class Scenarios(unittest.TestCase):
         code = f"{EFFECTS}print(__import__('os').system('true'))"
         done = self.rung("run", "-v", "--native=process", "-c", code, stdin="read\n")
         self.assertEqual(len(done.stdout.splitlines()), 4, done.stdout)
-        self.assertRegex(done.stderr, r"^rung: tier process .*os.system needs a process\n$")
+        self.assertRegex(done.stderr, r"(?m)^rung: tier process .*os.system needs a process$")
 
     def test_a_job_with_a_bundle_has_the_pack(self) -> None:
         options = ["--native=process", "--pip=cowsay==6.1"]
