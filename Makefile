@@ -5,7 +5,7 @@ TEST := cargo test --locked --workspace --no-fail-fast
 PROFILE := wasm-runtimes/python/profile
 LINTERS := target/linters/bin
 PYTHON_SOURCE := guest/python wasm-runtimes/python $(wildcard wasm-runtimes/packages/*/rung_*) \
-	tests/packs/runner bench/src cli/src environment examples tests/conformance \
+	bench/src cli/src environment examples tests/conformance \
 	scripts sdk/python/src server/e2b/guest tiers/linux/src
 # Their files share names, so mypy takes them one at a time.
 PACKAGE_RECIPES := $(sort $(dir $(wildcard wasm-runtimes/packages/*/recipe/*.py)))
@@ -89,6 +89,7 @@ style: packages $(LINTERS)/mypy
 	$(LINTERS)/ruff check
 	$(LINTERS)/mypy $(PYTHON_SOURCE)
 	$(LINTERS)/mypy $(wildcard tests/packs/*.py)
+	$(LINTERS)/mypy tests/packs/runner
 	for recipe in $(PACKAGE_RECIPES); do \
 	    $(LINTERS)/mypy wasm-runtimes/packages/shared $$recipe || exit; \
 	done
