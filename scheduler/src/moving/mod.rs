@@ -183,6 +183,10 @@ impl Move<'_, '_> {
                 }
             }
         }
+        // A replay's large arrays are checked against a second copy, which comes from wasm.
+        if may_replay && packed.bulk.len() as u64 > self.attempts.settings.policy.memory.0 / 3 {
+            self.grow();
+        }
         if may_replay
             && let Some(arrival) = Box::pin(self.replay(packer, &packed)).await?
             && losses.is_none_or(|losses| arrival.lost.len() <= losses)
