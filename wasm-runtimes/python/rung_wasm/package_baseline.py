@@ -133,7 +133,17 @@ def _may_change(item: Any) -> bool:
         return not item.__flags__ & IMMUTABLE
     if kind.__name__ in LEFT_TO_SETTINGS or issubclass(kind, ModuleType):
         return False
+    if not is_same_in_linux(item):
+        return False
     return _has_attributes(item) or container_base(item) is not None
+
+
+def is_same_in_linux(value: object) -> bool:
+    """Whether Linux's package has this object where wasm's has it, so that it can go by that place.
+
+    Where numpy keeps the `finfo` of a long double, wasm has that of a double.
+    """
+    return type(value) not in ATOMS and type(value).__name__ != "finfo"
 
 
 def places(packages: list[str]) -> dict[int, Place]:
@@ -142,7 +152,7 @@ def places(packages: list[str]) -> dict[int, Place]:
     for package in packages:
         for noted in _noted.get(package, ()):
             for key, value in _members(noted):
-                if type(value) not in ATOMS and id(value) not in found and _is_key(key):
+                if id(value) not in found and _is_key(key) and is_same_in_linux(value):
                     found[id(value)] = Place(noted.owner, key, noted.is_attributes)
     return found
 

@@ -89,7 +89,7 @@ class Library:
                 continue
             if not is_packaged:
                 self.names[id(value)] = module, name
-            elif (id(module), name) not in self.rebound and _is_lasting(name):
+            elif (id(module), name) not in self.rebound and _is_lasting(name, value):
                 # What a package has from another library goes by that one's name.
                 self.names.setdefault(id(value), (module, name))
 
@@ -129,9 +129,10 @@ def _is_stand_in(package: Any) -> bool:
     return bool(package.__spec__.origin == "built-in")
 
 
-def _is_lasting(name: str) -> bool:
+def _is_lasting(name: str, value: object) -> bool:
     """Whether a member of a package's module is there in Linux as soon as that is imported."""
-    return not name.startswith("_") or package_baseline.is_watched(name)
+    is_on_demand = name.startswith("_") and not package_baseline.is_watched(name)
+    return not is_on_demand and package_baseline.is_same_in_linux(value)
 
 
 class Addresses:

@@ -10,7 +10,7 @@ frozen.flags.writeable = False
 things, records = np.array([None, [1]], object), np.rec.array([(1, "a")], "i8,U2")
 words = np.array(["x" * 40], np.dtypes.StringDType())
 windows, last_thing = np.lib.stride_tricks.sliding_window_view(row, 2), things[::-1][:1]
-buffer, limits = bytearray(4), np.finfo("f2")
+buffer, limits = bytearray(4), np.finfo(float)
 on_buffer = np.frombuffer(buffer, "u1", offset=1)
 np.random.seed(5)
 rng, draw, mean = np.random.default_rng(6), np.random.randn, a.mean()
