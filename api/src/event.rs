@@ -14,7 +14,7 @@ pub enum Event {
     Stderr(Vec<u8>),
     /// The job is climbing to a Linux tier.
     Climbed(Escalation),
-    /// After a climb, the job wrote something other than what has been sent. Output goes on from the
+    /// In a rerun, the job wrote something other than what has been sent. Output goes on from the
     /// start of the line that differs, and the result holds only the new run's. The job fails unless
     /// its output is only collected.
     Diverged,

@@ -109,7 +109,7 @@ fn write(event: &Event) -> io::Result<()> {
         Event::Stderr(bytes) => io::stderr().write_all(bytes),
         Event::Diverged => writeln!(
             io::stderr(),
-            "rung: the job started again in Linux, and its output differs from what was sent"
+            "rung: the job started again, and its output differs from what was sent"
         ),
         _ => Ok(()),
     }

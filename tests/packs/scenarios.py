@@ -10,14 +10,14 @@ import urllib.request
 from pathlib import Path
 from typing import Any
 
-LATE_IMPORT = "__import__('pandas').Series([1, 2]).sum()"
+LATE_IMPORT = "pkgutil.resolve_name('pandas').Series([1, 2]).sum()"
 # The job's output is streamed, so it fails if a rerun prints anything else.
 EFFECTS = """
-import os, random, sys, time
+import os, pkgutil, random, sys, time
 print(input(), time.time(), time.monotonic(), os.urandom(4).hex(), random.random(), flush=True)
 before = time.monotonic()
 time.sleep(0.01)
-print(__import__('pandas').Series([1, 2]).sum(), time.monotonic() > before, flush=True)
+print(pkgutil.resolve_name('pandas').Series([1, 2]).sum(), time.monotonic() > before, flush=True)
 print(time.time(), random.random(), flush=True)
 """
 
@@ -50,15 +50,15 @@ class Scenarios(unittest.TestCase):
             self.assertRegex(done.stderr, r"^rung: tier wasm .*: it did not climb\n$")
 
     def test_a_climb_after_a_late_import_repeats_no_effect(self) -> None:
-        code = f"{EFFECTS}print(__import__('os').system('true'))"
+        code = f"{EFFECTS}print(getattr(os, 'system')('true'))"
         done = self.rung("run", "-v", "--native=process", "-c", code, stdin="read\n")
         self.assertEqual(len(done.stdout.splitlines()), 4, done.stdout)
         self.assertRegex(done.stderr, r"(?m)^rung: tier process .*os.system needs a process$")
 
     def test_a_job_with_a_bundle_has_the_pack(self) -> None:
         options = ["--native=process", "--pip=cowsay==6.1"]
-        self.assert_in_wasm(options, f"import cowsay, pandas\nint({LATE_IMPORT})", "3")
-        self.assert_in_wasm(options, f"import cowsay\nint({LATE_IMPORT})", "3")
+        self.assert_in_wasm(options, f"import cowsay, pandas, pkgutil\nint({LATE_IMPORT})", "3")
+        self.assert_in_wasm(options, f"import cowsay, pkgutil\nint({LATE_IMPORT})", "3")
 
     def test_a_bundle_replaces_what_pandas_imports(self) -> None:
         code = "import pandas, pytz; pytz.__version__"
@@ -91,7 +91,7 @@ class Scenarios(unittest.TestCase):
         address, key = self.serve()
 
         def run() -> Any:
-            body = {"code": f"int({LATE_IMPORT})", "policy": {"tier": "wasm"}}
+            body = {"code": f"import pkgutil\nint({LATE_IMPORT})", "policy": {"tier": "wasm"}}
             headers = {"X-API-Key": key, "Content-Type": "application/json"}
             request = urllib.request.Request(
                 f"{address}/v1/run", json.dumps(body).encode(), headers

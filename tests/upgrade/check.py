@@ -184,6 +184,9 @@ class Upgrade(unittest.TestCase):
         self.check(self.new.run(look, "--template=set-up"), value=r"('made\n', True)", tier="vm")
         look = "import sys; 'wave' in sys.modules"
         self.check(self.new.run(look, "--template=light"), value="True", tier="wasm")
+        # The data pack gives the answers of this release's image only.
+        self.new.env["RUNG_DATA_PACK"] = "1"
+        self.check(self.new.run("import numpy", "--template=light"), status="ok", tier="vm")
 
     def test_a_template_and_a_paused_vm_keep_the_image_that_they_were_made_on(self):
         self.old("template", "build", "hashing", "--pip=xxhash")
@@ -268,6 +271,9 @@ class Upgrade(unittest.TestCase):
                 sandbox.post(f"/contexts/{name}/restart")
             self.assertEqual(sandbox.run("echo ${x-unset}", language="bash"), "unset\n")
             self.assertEqual(sandbox.run("import os; os.getcwd()", context_id=second), "/tmp")
+            # A new Python beside the released VM runs there, on that VM's own packages.
+            found = sandbox.run("import numpy; print(numpy.__file__)", context_id=second)
+            self.assertEqual(found, "/usr/lib/python3/dist-packages/numpy/__init__.py\n")
             for number, (context, assign, _) in enumerate(contexts, 10):
                 sandbox.run(assign.format(number), **context)
             call(f"/sandboxes/{made['sandboxID']}/pause", {})

@@ -22,9 +22,12 @@ impl CacheKind {
     pub const WASI_PROGRAM: &str = "program";
     /// A started VM.
     pub const SNAPSHOT: &str = "snapshot";
+    /// The data pack's compiler, which only pruning removes. A build that uses it holds the draft of
+    /// this name.
+    pub const TOOLCHAIN: &str = "toolchain";
 }
 
-/// Each [`CacheKind`], and how `rung cache` describes it unless a tier says more.
+/// Each [`CacheKind`] that is trimmed, and how `rung cache` describes it unless a tier says more.
 const DISPOSABLE: [(&str, &str); 5] = [
     (CacheKind::LAYER, "installed packages"),
     (CacheKind::OLDER, "a paused session's interpreter"),
@@ -78,8 +81,13 @@ impl<'a> Cache<'a> {
     /// until the cache is within `cap`. The tiers themselves stay.
     pub fn prune(&self, cap: ByteSize) -> Result<Vec<CacheEntry>> {
         let current = self.tier_entries()?;
+        let no_build = self.store.draft(CacheKind::TOOLCHAIN)?;
+        let is_in_use = |entry: &CacheEntry| {
+            current.contains(&entry.name)
+                || (entry.kind() == CacheKind::TOOLCHAIN && no_build.is_none())
+        };
         let mut removed =
-            self.store.prune(0, |entry| !is_disposable(entry) && !current.contains(&entry.name))?;
+            self.store.prune(0, |entry| !is_disposable(entry) && !is_in_use(entry))?;
         removed.extend(self.store.prune(cap.0, is_disposable)?);
         Ok(removed)
     }

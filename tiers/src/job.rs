@@ -44,7 +44,7 @@ pub struct JobSettings {
     /// What a VM starts from, if not rung's own image.
     pub template: Option<Template>,
     /// The top-level Python modules that the work is expected to import, which a tier may have ready.
-    /// The scheduler adds those that it finds in the source.
+    /// The scheduler adds those that it finds in the source, and [`ANY_MODULE`](Self::ANY_MODULE).
     pub expected_imports: Vec<String>,
 
     /// The only tier to use. With `None`, work starts on the cheapest and climbs.
@@ -133,6 +133,9 @@ impl Default for JobSettings {
 }
 
 impl JobSettings {
+    /// Among the expected imports, says that the work imports modules that its source does not show.
+    pub const ANY_MODULE: &str = "*";
+
     /// Applies `patch` to the [policy](Policy::apply), the tiers and the packages. Its template and
     /// its secrets' values are left to the caller.
     pub fn apply(&mut self, patch: &PolicyPatch) -> Result<()> {

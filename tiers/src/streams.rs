@@ -10,8 +10,12 @@ use crate::sandbox::DetachedProgram;
 use crate::tools::{OpenCall, Replay};
 use crate::{
     Backlog, ByteSize, EffectLog, Error, Event, Hint, Interrupter, JobContext, JobSettings,
-    NewCalls, Outcome, OutputUse, Policy, Result, Status, Stdin, UnmetNeed, Workspace,
+    NewCalls, Outcome, OutputUse, Policy, Result, Status, Stdin, TierName, UnmetNeed, Workspace,
 };
+
+/// The hint for a script that started over in wasm, for a package that its source does not show.
+const IMPORT_PLAINLY: &str =
+    "import numpy, pandas and their like in the script itself, and it runs only once";
 
 /// Another task's use of a workspace, which runs between two of the guest's file requests.
 pub type Visit = Box<dyn FnOnce(&mut Workspace) + Send>;
@@ -237,9 +241,12 @@ impl<'a> Streams<'a> {
             let message = format!("the job's output was cut at {}", self.limit);
             outcome.explain(Status::Quota, message, Some(Hint::UncapOutput));
         } else if outcome.status == Status::Ok && self.diverged && self.is_shown {
-            let message =
-                "the job ran again in Linux, and did not repeat the output that had been sent";
-            outcome.fail(Error::failed(message).hint(Hint::RunOnceInVm));
+            let message = "the job ran again, and did not repeat the output that had been sent";
+            let hint = match outcome.tier() {
+                Some(TierName::Wasm) => IMPORT_PLAINLY.into(),
+                _ => Hint::RunOnceInVm,
+            };
+            outcome.fail(Error::failed(message).hint(hint));
         }
         outcome.truncated |= is_cut;
         outcome.input_read = self.stdin.bytes_read();

@@ -25,6 +25,11 @@ pub trait Tier: Send + Sync {
         None
     }
 
+    /// Whether an [`upgrade`](Self::upgrade) may follow the sandbox that a script has been given.
+    fn may_upgrade(&self, _: &JobContext) -> bool {
+        false
+    }
+
     /// Has a script's next sandbox meet `need`, if the tier has a kind that does and the script's last
     /// was not of that kind. Returns whether it has.
     async fn upgrade(&self, _need: &Need, _: &JobSettings, _: &JobContext) -> Result<bool> {

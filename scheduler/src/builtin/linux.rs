@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rung_store::Slot;
+use rung_store::{Slot, Store};
 pub(crate) use rung_tier_linux::ROLES;
 pub use rung_tier_linux::{APT_SCRIPT, NPM_SCRIPT};
 use rung_tier_linux::{HostedTier, VmTier};
@@ -26,6 +26,10 @@ impl LinuxTiers {
         tiers.push(Arc::new(HostedTier::gvisor(services.clone())));
         tiers.push(Arc::new(HostedTier::process(services.clone())));
         Self { vm: Some(vm) }
+    }
+
+    pub fn root_id(store: &Store) -> Option<String> {
+        VmTier::root_id(store)
     }
 
     fn vm(&self) -> Result<&VmTier> {

@@ -32,7 +32,7 @@ impl Scheduler {
     /// nothing until the first job.
     pub fn new(store: Store, config: Arc<Config>, progress: Arc<dyn Progress>) -> Self {
         let services = TierServices::new(store, config, progress);
-        let mut tiers = rung_tier_wasm::tiers(&services);
+        let mut tiers = rung_tier_wasm::tiers(&services, LinuxTiers::root_id);
         let builtin_linux = LinuxTiers::add_to(&mut tiers, &services);
         Self { builtin_linux, ..Self::with_tiers(services, tiers) }
     }

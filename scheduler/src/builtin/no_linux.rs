@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use rung_store::Slot;
+use rung_store::{Slot, Store};
 use rung_tiers::{Blueprint, Ecosystem, Error, Event, Policy, Result, Role, Tier, TierServices};
 
 use crate::Scheduler;
@@ -22,6 +22,10 @@ pub(crate) struct LinuxTiers;
 impl LinuxTiers {
     pub fn add_to(_tiers: &mut [Arc<dyn Tier>], _services: &TierServices) -> Self {
         Self
+    }
+
+    pub fn root_id(_store: &Store) -> Option<String> {
+        None
     }
 
     fn refuse<T>(&self) -> Result<T> {

@@ -93,7 +93,7 @@ impl ScriptRun<'_> {
         scheduler.check(job)?;
         self.code = self.driver.translate(job, &scheduler.services.children).await?;
         if self.is_python() {
-            attempts.expected_imports = expected_imports::of(&self.code);
+            attempts.expected_imports = expected_imports::of_script(&self.code, &job.grants);
         }
         let ladder = scheduler.tiers.ladder_of(job);
         scheduler.escalate(self, &ladder, job.continuation.as_deref(), attempts).await
@@ -113,11 +113,11 @@ impl Placeable for ScriptRun<'_> {
     async fn attempt(&mut self, rung: Rung<'_>, attempts: &mut Attempts<'_>) -> Result<Attempted> {
         let job = self.job;
         let program = self.driver.program(job, &self.code, rung)?;
-        if !rung.may_climb() && !self.can_start_over() {
-            attempts.streams.stdin.stop_recording();
-        }
         self.has_begun = true;
         let mut sandbox = attempts.open(rung.tier(), job, Some(&job.work)).await?;
+        if !rung.may_climb() && !rung.tier().may_upgrade(&attempts.streams.job_context) {
+            attempts.streams.stdin.stop_recording();
+        }
         Packages::install_direct(&mut sandbox, self.workspace, &mut attempts.streams).await?;
         let mut ran = attempts.run(&mut sandbox, program, Some(self.workspace)).await?;
         if let Some(unmet) = ran.need.take() {

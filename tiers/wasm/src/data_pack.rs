@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use rung_store::PathContext;
-use rung_tiers::{Error, Hint, Result, TierServices};
+use rung_store::{PathContext, Progress, Store};
+use rung_tiers::{CacheKind, Error, Hint, Result, TierServices, block_in_place};
 use rung_wasm_recipes::{BuiltRuntime, Engine, RuntimeKey};
 
 /// The file in the cache that says that the pack is left out. It outlives the cache's entries.
@@ -82,14 +82,26 @@ impl DataPack {
     /// Builds what the cache lacks of the pack. A build that is cut short keeps each finished package.
     pub async fn build(&self) -> Result<()> {
         let key = self.key.clone();
-        self.services.build(move |store, progress| key.ensure(store, progress).map(drop)).await
+        let build = move |store: &Store, progress: &dyn Progress| {
+            let _spared = store.draft(CacheKind::TOOLCHAIN)?;
+            key.ensure(store, progress).map(drop)
+        };
+        self.services.build(build).await
     }
 
-    /// Returns the pack's runtime, whatever its [state](Self::state), unless it would have to be built.
+    /// Whether the pack is neither ignored nor left out. Unlike its state, that takes no hashing.
+    pub(crate) fn is_wanted(&self) -> bool {
+        self.services.config.uses_data_pack && !self.is_left_out()
+    }
+
+    /// Returns the pack's runtime if the cache has it, or if it is wanted and a release has it.
     pub(crate) async fn find(&self) -> Result<Option<BuiltRuntime>> {
+        let found = block_in_place(|| self.key.find(&self.services.store))?;
+        if found.is_some() || self.state() != DataPackState::Ready {
+            return Ok(found);
+        }
         let key = self.key.clone();
-        let find = |store: &_| Ok(self.key.find(store)?.map(Some));
-        self.services.cached(find, move |store, progress| key.unpack(store, progress)).await
+        self.services.build(move |store, progress| key.unpack(store, progress)).await
     }
 
     /// Returns the names of the cache entries that the pack is built in, unless it is left out.
@@ -121,7 +133,7 @@ impl DataPack {
 
 #[cfg(test)]
 mod tests {
-    use rung_store::{Silent, Store};
+    use rung_store::Silent;
     use rung_tiers::Config;
 
     use super::*;
@@ -151,6 +163,19 @@ mod tests {
         }
         assert_eq!(server.state(), DataPackState::Ready);
         assert!(whole > Duration::ZERO && server.time_to_build().unwrap().is_zero());
+    }
+
+    #[test]
+    fn the_compiler_is_not_pruned_during_a_build() {
+        let home = tempfile::tempdir().unwrap();
+        let store = pack_at(&home, true).services.store;
+        let recipe = rung_store::Recipe::new(CacheKind::TOOLCHAIN, "", 0);
+        store.ensure(&recipe, &Silent, |build| build.write(build.out().join("a"), "a")).unwrap();
+        let prune = || rung_tiers::Cache::new(&store, &[]).prune(rung_tiers::ByteSize(0)).unwrap();
+        let building = store.draft(CacheKind::TOOLCHAIN).unwrap();
+        assert!(prune().is_empty());
+        drop(building);
+        assert_eq!(prune().len(), 1);
     }
 
     #[test]

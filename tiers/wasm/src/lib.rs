@@ -14,6 +14,7 @@ mod wasi;
 
 use std::sync::Arc;
 
+use rung_store::Store;
 use rung_tiers::{Role, Tier, TierServices};
 use rung_wasm_recipes::Engine;
 pub use rung_wasm_recipes::native_needs;
@@ -25,11 +26,14 @@ pub use crate::wasi::{WasiTier, wasi_program};
 /// The kinds of child process that this tier starts, for [`rung_tiers::run_child`].
 pub const ROLES: &[Role] = &[interpreter::WORKER, wasi::COMPILER, wasi::RUNNER];
 
+/// Returns the id of the root disk of this rung's Linux image, if the cache has that.
+pub type RootId = fn(&Store) -> Option<String>;
+
 /// Returns the wasm tier of each language, Python's first. Nothing is started until the first job.
-pub fn tiers(services: &TierServices) -> Vec<Arc<dyn Tier>> {
+pub fn tiers(services: &TierServices, root_id: RootId) -> Vec<Arc<dyn Tier>> {
     vec![
-        Arc::new(InterpreterTier::new(services.clone(), Engine::Python)),
-        Arc::new(InterpreterTier::new(services.clone(), Engine::JavaScript)),
+        Arc::new(InterpreterTier::new(services.clone(), Engine::Python, root_id)),
+        Arc::new(InterpreterTier::new(services.clone(), Engine::JavaScript, root_id)),
         Arc::new(WasiTier::new(services.clone())),
     ]
 }

@@ -18,9 +18,9 @@ use crate::python::environment;
 use crate::{Engine, NativePackage, Stack, javascript, python};
 
 /// The processor time of compiling the data pack to native code.
-const NATIVE_CODE_SECONDS: u64 = 400;
+const NATIVE_CODE_SECONDS: u64 = 200;
 /// The time that the data pack's snapshots take, on one processor.
-const SNAPSHOT_SECONDS: u64 = 60;
+const SNAPSHOT_SECONDS: u64 = 20;
 
 /// Names a runtime.
 #[derive(Debug, Clone)]

@@ -113,6 +113,10 @@ impl Tier for FakeTier {
         (*need == Need::Package("numpy".into())).then_some(Hint::BuildDataPack)
     }
 
+    fn may_upgrade(&self, _: &JobContext) -> bool {
+        self.world.has_upgrade.load(SeqCst)
+    }
+
     async fn upgrade(&self, _: &Need, _: &JobSettings, _: &JobContext) -> Result<bool> {
         let world = &self.world;
         Ok(world.has_upgrade.load(SeqCst) && !world.is_upgraded.swap(true, SeqCst))

@@ -1,3 +1,5 @@
+import pkgutil
+
 import numpy as np
 
-print(__import__("pandas").Series(np.arange(3)).cumsum())
+print(pkgutil.resolve_name("pandas").Series(np.arange(3)).cumsum())

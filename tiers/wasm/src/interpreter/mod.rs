@@ -9,7 +9,7 @@ mod workers;
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -28,7 +28,7 @@ use self::runtime::{Module, Runtime};
 use self::saved::SavedRuntime;
 pub use self::workers::WORKER;
 use self::workers::{WorkerLease, WorkerPool};
-use crate::{DataPack, DataPackState};
+use crate::{DataPack, DataPackState, RootId};
 
 /// Runs one engine's language on wasmtime.
 pub struct InterpreterTier {
@@ -40,6 +40,9 @@ pub struct InterpreterTier {
     data_pack: DataPack,
     /// The data pack's runtimes, once a job has had one.
     stacks: OnceCell<BTreeMap<Stack, Arc<Runtime>>>,
+    find_root_id: RootId,
+    /// What that has found.
+    root_id: OnceLock<String>,
     workers: WorkerPool,
 }
 
@@ -60,7 +63,7 @@ struct InterpreterBackend {
 
 impl InterpreterTier {
     /// Starts nothing until the first job.
-    pub fn new(services: TierServices, engine: Engine) -> Self {
+    pub fn new(services: TierServices, engine: Engine, find_root_id: RootId) -> Self {
         Self {
             data_pack: DataPack::new(&services),
             services,
@@ -68,6 +71,8 @@ impl InterpreterTier {
             plain_key: RuntimeKey::plain(engine),
             plain: OnceCell::new(),
             stacks: OnceCell::new(),
+            find_root_id,
+            root_id: OnceLock::new(),
             workers: WorkerPool::default(),
         }
     }
@@ -76,6 +81,17 @@ impl InterpreterTier {
     fn data_pack_for(&self, need: &Need) -> Option<DataPackState> {
         let is_wanted = matches!(need, Need::Package(name) if comes_with_data_pack(name));
         (self.engine == Engine::Python && is_wanted).then(|| self.data_pack.state())
+    }
+
+    /// Whether the job would climb to this rung's own image, whose answers the data pack gives. A
+    /// template keeps its image, which may have other builds of the same releases.
+    fn has_own_image(&self, settings: &JobSettings) -> bool {
+        let Some(template) = &settings.template else { return true };
+        let own = self.root_id.get().or_else(|| {
+            let found = block_in_place(|| (self.find_root_id)(&self.services.store))?;
+            Some(self.root_id.get_or_init(|| found))
+        });
+        own.zip(template.disks.first()).is_some_and(|(own, root)| own == root.id())
     }
 
     /// Returns the runtime that has no native package, which is built first if need be.
@@ -107,9 +123,10 @@ impl InterpreterTier {
         opened.ok()
     }
 
-    /// Returns the runtime of `stack`, if new jobs get the data pack.
-    async fn stack(&self, stack: Stack) -> Option<&Arc<Runtime>> {
-        if self.engine != Engine::Python || self.data_pack.state() != DataPackState::Ready {
+    /// Returns the runtime of `stack`, if a job with these settings gets the data pack.
+    async fn stack(&self, stack: Stack, settings: &JobSettings) -> Option<&Arc<Runtime>> {
+        let is_ready = || self.data_pack.state() == DataPackState::Ready;
+        if self.engine != Engine::Python || !is_ready() || !self.has_own_image(settings) {
             return None;
         }
         self.stacks().await?.get(&stack)
@@ -128,7 +145,7 @@ impl InterpreterTier {
             Some(stacks::for_any_import(settings))
         };
         if let Some(stack) = stack
-            && let Some(runtime) = self.stack(stack).await
+            && let Some(runtime) = self.stack(stack, settings).await
         {
             job_python(job_context).lock().has_data_pack = true;
             return Ok(runtime);
@@ -144,7 +161,8 @@ impl InterpreterTier {
         settings: &JobSettings,
         job_context: &JobContext,
     ) -> Result<Option<UnmetNeed>> {
-        let is_provided = |name: &str| self.supports(&Need::Package(name.into()));
+        let is_provided =
+            |name: &str| self.supports(&Need::Package(name.into())) && self.has_own_image(settings);
         if let Err(need) = installed.bundle.pack_for(is_provided) {
             return Ok(Some(need));
         }
@@ -188,7 +206,7 @@ impl InterpreterTier {
         if had_it {
             return Ok(false);
         }
-        let Some(below) = self.stack(stacks::for_any_import(settings)).await else {
+        let Some(below) = self.stack(stacks::for_any_import(settings), settings).await else {
             return Ok(false);
         };
         Ok(self.settle(below, installed, job_context).await?.is_none())
@@ -297,6 +315,12 @@ impl Tier for InterpreterTier {
         let state = self.data_pack_for(need)?;
         let is_missing = matches!(state, DataPackState::Unbuilt | DataPackState::LeftOut);
         is_missing.then_some(Hint::BuildDataPack)
+    }
+
+    fn may_upgrade(&self, job_context: &JobContext) -> bool {
+        self.engine == Engine::Python
+            && self.data_pack.is_wanted()
+            && !job_python(job_context).lock().has_data_pack
     }
 
     async fn upgrade(

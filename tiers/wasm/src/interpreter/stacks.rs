@@ -9,6 +9,9 @@ const READ_ON_IMPORT: [&str; 3] = ["NPY_", "NUMPY_", "PANDAS_"];
 /// Returns the stack for a script, or `None` if the plain Python will do as far as can be told.
 pub fn for_script(settings: &JobSettings, installed: Option<&Installed>) -> Option<Stack> {
     let mut names = settings.expected_imports.clone();
+    if names.iter().any(|name| name == JobSettings::ANY_MODULE) {
+        return Some(for_any_import(settings));
+    }
     if let Some(installed) = installed {
         let preloaded = installed.preload().iter().filter_map(|module| module.split('.').next());
         names.extend(preloaded.map(String::from));
@@ -66,6 +69,7 @@ mod tests {
         for (imports, pip, needed, variable, stack) in [
             ("sympy", "", "", "NPY_X", None),
             ("numpy", "", "", "X", Some(Stack::Numpy)),
+            ("numpy *", "", "", "X", Some(Stack::Data)),
             ("", "a", "numpy", "X", Some(Stack::Numpy)),
             ("pandas", "a pandas pytz tqdm==4.0", "", "X", Some(Stack::Data)),
             ("pandas", "pytz==2020.1", "", "X", Some(Stack::Bare)),

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use rung_jail::{Budget, Profile};
-use rung_tiers::{Children, Error, Link, Result, Role, enter_jail};
+use rung_tiers::{Children, Doing, Error, Link, Result, Role, enter_jail};
 use rung_wasm_runtimes::{MAX_MEMORY, Worker, WorkerFiles};
 use rung_wire::Channel;
 use tokio::sync::Mutex;
@@ -19,13 +19,18 @@ use super::Runtime;
 /// The sandboxes of one worker. Each slot costs a little at every start, so more jobs than this get
 /// more workers.
 const CAPACITY: u32 = 16;
+/// The sandboxes of a worker whose native code has over [`LARGE_CODE`] bytes, as the data pack's has.
+/// Such a worker takes more memory of its own, so more sessions share that.
+const LARGE_CAPACITY: u32 = 48;
+const LARGE_CODE: u64 = 48 << 20;
 /// The idle workers that are kept for each processor, of all tenants together.
 const IDLE_WORKERS: usize = 4;
 /// How long an idle worker is kept, unless it has a default runtime.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_STREAMS: usize = 256;
 /// A worker runs on one thread. Each sandbox has its own limit, and may keep a copy of its memory.
-const BUDGET: Budget = Budget { memory: 2 * MAX_MEMORY * CAPACITY as u64, threads: 16, cpus: 2 };
+const BUDGET: Budget =
+    Budget { memory: 2 * MAX_MEMORY * LARGE_CAPACITY as u64, threads: 16, cpus: 2 };
 
 pub const WORKER: Role = Role::new(c"rung-worker", "the wasm worker", serve);
 
@@ -41,6 +46,7 @@ pub struct WorkerPool {
 struct PooledWorker {
     runtime: Arc<Runtime>,
     tenant: Arc<str>,
+    capacity: u32,
     link: Arc<Link>,
     /// The number of its [`WorkerLease`]s.
     sandboxes: Arc<AtomicU32>,
@@ -67,12 +73,14 @@ impl Drop for WorkerLease {
 
 impl PooledWorker {
     async fn spawn(children: &Children, runtime: &Arc<Runtime>, tenant: &Arc<str>) -> Result<Self> {
+        let capacity = capacity_for(&runtime.code.native.reopen()?)?;
         let (child, pipe) = children.spawn(WORKER, &[], descriptors(runtime)?, BUDGET).await?;
         // Streams that the worker opens are refused: wasm has no way out.
         let (channel, _) = Channel::host(pipe, MAX_STREAMS);
         Ok(Self {
             runtime: runtime.clone(),
             tenant: tenant.clone(),
+            capacity,
             link: Link::new(child.into(), channel),
             sandboxes: Arc::default(),
             last_used: Instant::now(),
@@ -123,7 +131,7 @@ impl WorkerPool {
         let suitable = workers.iter().enumerate().filter(|(_, worker)| {
             *worker.tenant == *tenant
                 && worker.runtime.maps_the_same(runtime)
-                && worker.load() < CAPACITY
+                && worker.load() < worker.capacity
         });
         let (load, index) = suitable.clone().map(|(index, worker)| (worker.load(), index)).min()?;
         // A worker that has just answered is still resetting that instance, so two take turns.
@@ -159,6 +167,12 @@ impl WorkerPool {
     }
 }
 
+/// Returns the sandboxes that a worker with this native `code` holds.
+fn capacity_for(code: &File) -> Result<u32> {
+    let size = code.metadata().doing("read the interpreter's size")?.len();
+    Ok(if size > LARGE_CODE { LARGE_CAPACITY } else { CAPACITY })
+}
+
 /// Returns a runtime's files, in the order in which [`serve`] takes them.
 fn descriptors(runtime: &Runtime) -> Result<Vec<OwnedFd>> {
     let parts = [&runtime.code.native, &runtime.memory.native, &runtime.stdlib];
@@ -176,7 +190,8 @@ fn serve(_: Vec<OsString>) -> Result<()> {
         stdlib: next()?.into(),
         packages: inherited.map(File::from).collect(),
     };
-    let worker = Worker::load(files, CAPACITY).map_err(Error::failed)?;
+    let capacity = capacity_for(&files.code)?;
+    let worker = Worker::load(files, capacity).map_err(Error::failed)?;
     enter_jail(&parent, &Profile::worker())?;
     worker.serve(parent).map_err(Error::failed)
 }
