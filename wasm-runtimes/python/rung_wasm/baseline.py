@@ -22,7 +22,7 @@ from typing import Any
 
 from rung_cell import movable, package_settings, runner
 from rung_wasm import installed, marks, package_baseline
-from rung_wasm.package_baseline import MANAGED_DICT, is_watched
+from rung_wasm.package_baseline import MANAGED_DICT, has_watched_contents, is_watched
 
 LIBRARY = ("/usr/lib/", "/usr/local/lib/", "built-in", "frozen")
 # What packing.py takes along by name, and what is only ever filled in on demand; see `is_watched`.
@@ -243,7 +243,7 @@ def _members(path: str, container: Any) -> list[tuple[str, Any]]:
     if type(container) in (list, set, deque):
         return [(path, member) for member in container]
     # Showing another kind of key could run a library's code.
-    names = filter(is_watched, container)
+    names = filter(has_watched_contents, container)
     return [(f"{path}.{it}" if type(it) is str else path, container[it]) for it in names]
 
 

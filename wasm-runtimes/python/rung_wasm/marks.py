@@ -29,11 +29,18 @@ PHRASES = ("savepoint", "cache=shared")
 # lxml's functions whose effect only C code holds.
 OF_LXML = {
     "FunctionNamespace",
+    "PyType",
+    "enable_recursive_str",
+    "getRegisteredTypes",
+    "get_default_parser",
     "register_namespace",
     "set_default_parser",
     "set_element_class_lookup",
+    "set_pytype_attribute_tag",
     "use_global_python_log",
 }
+# What a job can change inside a function. The library's functions go by name, and are not watched.
+OF_FUNCTIONS = {"__code__", "__defaults__", "__kwdefaults__"}
 IMPORTERS = {"__import__", "import_module"}
 
 # The dotted names of the watched functions that the job has called.
@@ -66,6 +73,8 @@ def note_code(code: CodeType) -> None:
             if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
                 words.update(BUILT_INS.intersection([instruction.argval]))
     words.update(OF_LXML.intersection(code.co_names))
+    if not OF_FUNCTIONS.isdisjoint(code.co_names):
+        words.update(filter(None, map(_changed_in_a_function, dis.get_instructions(code))))
     if not movable.HELPERS.isdisjoint(map(movable.package_of, code.co_names)):
         _note_helpers(it.argval for it in dis.get_instructions(code) if it.opname == "IMPORT_NAME")
     if not IMPORTERS.isdisjoint(code.co_names):
@@ -75,6 +84,16 @@ def note_code(code: CodeType) -> None:
             note_code(constant)
         elif type(constant) is str:
             words.update(phrase for phrase in PHRASES if phrase in constant.lower())
+            if constant in OF_FUNCTIONS and "setattr" in code.co_names:
+                words.add(constant)
+
+
+def _changed_in_a_function(instruction: dis.Instruction) -> str | None:
+    """Defaults can be changed in place once they have been read. Code can only be replaced."""
+    if not instruction.opname.endswith("_ATTR") or instruction.argval not in OF_FUNCTIONS:
+        return None
+    is_harmless = (instruction.opname, instruction.argval) == ("LOAD_ATTR", "__code__")
+    return None if is_harmless else str(instruction.argval)
 
 
 def _note_helpers(imported: Iterable[object]) -> None:

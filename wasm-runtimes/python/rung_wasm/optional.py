@@ -15,6 +15,10 @@ from rung_wasm.packages import FOLDERS, PROVIDED
 
 NEED = "native code"
 RUNNER = "/usr/lib/rung/rung_cell/"
+# How the file name of any code but the job's own starts.
+LIBRARY = ("<frozen ", "/usr/")
+# What only the real thing can tell a job about itself. Libraries ask in passing, and need no truth.
+FACTS = {"__cached__", "__class__", "__doc__", "__file__", "__module__"}
 SIZES = {"c_int": 4, "c_long": 8, "c_longlong": 8, "c_size_t": 8, "c_ssize_t": 8, "c_void_p": 8}
 WINDOWS_ONLY = "OleDLL WINFUNCTYPE WinDLL WinError oledll windll".split()
 OPERATORS = "add and floordiv lshift matmul mod mul pow rshift sub truediv xor".split()
@@ -71,14 +75,20 @@ def is_loading(frame: FrameType) -> bool:
 def looker() -> str | None:
     """The package that is being imported, unless the job's own code has run since."""
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code.co_filename.startswith(("<frozen ", "/usr/")):
+    while frame and frame.f_code.co_filename.startswith(LIBRARY):
         if is_loading(frame):
             return str(frame.f_globals.get("__name__")).partition(".")[0]
         frame = frame.f_back
     return None
 
 
+def _needs_the_truth(name: str, asker: FrameType) -> bool:
+    return name in FACTS and not asker.f_code.co_filename.startswith(LIBRARY)
+
+
 def _member(path: str, name: str, asker: FrameType) -> type:
+    if _needs_the_truth(name, asker):
+        climb_for(f"{path}.{name}", path)
     is_special = name.startswith("__") and name not in ("__all__", "__version__")
     if is_special or (path == "ctypes" and name in WINDOWS_ONLY):
         raise AttributeError(name, name=name, obj=sys.modules.get(path.partition(".")[0]))
@@ -99,6 +109,11 @@ def _use(used: type, *args: object, **kwargs: object) -> NoReturn:
 
 class Thing(type):
     """Whatever a stand-in for a module is asked for."""
+
+    def __getattribute__(cls, name: str) -> Any:
+        if _needs_the_truth(name, sys._getframe(1)):
+            climb_for(f"{cls.__module__}.{cls.__name__}.{name}", cls.__module__)
+        return super().__getattribute__(name)
 
     def __getattr__(cls, name: str) -> type:
         return _member(f"{cls.__module__}.{cls.__name__}", name, sys._getframe(1))
@@ -138,6 +153,8 @@ class Members:
 def stand_in(name: str) -> ModuleType:
     _made.add(name)
     module = ModuleType(name)
+    # A module always has a `__doc__`, so its `__getattr__` is never asked for that.
+    vars(module)["__doc__"] = thing(name, "__doc__")
     vars(module).update(_given.get(name, ()))
     vars(module)["__getattr__"] = Members(name)
     vars(module)["__dir__"] = lambda: climb_for(f"dir of {name}", name)

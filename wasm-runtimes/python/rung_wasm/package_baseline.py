@@ -17,11 +17,11 @@ from rung_cell.shapes import ATOMS, IMMUTABLE
 
 # The flag of a class written in Python whose instances have a `__dict__`.
 MANAGED_DICT = 1 << 4
-# What is only ever filled in on demand. So is anything with "cache" in its name. A snapshot may
-# have these filled in where Linux has not, so nothing must be looked for in them.
+# What is only ever filled in on demand. So is anything private with "cache" in its name. A snapshot
+# may have these filled in where Linux has not, so nothing must be looked for in them.
 UNWATCHED_NAMES = set(
     """__annotations__ __builtins__ __loader__ __slotnames__ __spec__ __warningregistry__
-    _value2member_map_
+    _value2member_map_ ftpcache path_importer_cache
 
     _KNOWN_TYPES _float_ma _max_vals _min_vals
 
@@ -29,7 +29,9 @@ UNWATCHED_NAMES = set(
     _TzStrFactory__instances _all_timezones_lower_to_standard all_timezones all_timezones_set
     common_timezones common_timezones_set country_names country_timezones
 
-    _offset_map
+    _offset_map dst_cache
+
+    packrat_cache packrat_cache_stats
 
     _backend_mod _parser _unit_circle _unit_circle_righthalf _unit_rectangle _unit_regular_polygons
     _unit_regular_stars""".split()
@@ -38,8 +40,6 @@ UNWATCHED_NAMES = set(
 UNWATCHED_NAMES.update(["ARRAY_FUNCTIONS", "DECORATORS", "interpd"])
 # Values that hold nothing to watch, and are the most common.
 LEAVES = ATOMS | {FunctionType, ModuleType, tuple, property, classmethod, staticmethod}
-# package_settings.py takes these along.
-LEFT_TO_SETTINGS = ("Logger", "RcParams")
 
 
 class Noted(NamedTuple):
@@ -62,7 +62,14 @@ _noted: dict[str, list[Noted]] = {}
 
 
 def is_watched(name: object) -> bool:
-    return name not in UNWATCHED_NAMES and not (isinstance(name, str) and "cache" in name)
+    """Whether it counts as a change when this name is added, rebound or deleted."""
+    is_private_cache = isinstance(name, str) and name.startswith("_") and "cache" in name
+    return name not in UNWATCHED_NAMES and not is_private_cache
+
+
+def has_watched_contents(name: object) -> bool:
+    """linecache, matplotlib and Jinja each fill a `cache`, but a job may add one of its own."""
+    return name != "cache" and is_watched(name)
 
 
 def forget() -> None:
@@ -71,6 +78,10 @@ def forget() -> None:
 
 def note(modules: dict[str, ModuleType], seen: set[int]) -> None:
     """Notes all that `modules` lead to, but for the objects whose ids are in `seen`."""
+    # package_settings.py takes these along.
+    for module, name in package_settings.RC_PARAMS:
+        if module in modules:
+            seen.add(id(vars(modules[module]).get(name)))
     by_package: dict[str, deque[Any]] = {}
     for name in sorted(modules, key=lambda name: name.count(".")):
         by_package.setdefault(movable.package_of(name), deque()).append(modules[name])
@@ -124,14 +135,15 @@ def _members(noted: Noted) -> Any:
 
 def _is_key(key: object) -> bool:
     """Whether what is under this key is watched. Linux must be able to find it by the key."""
-    return (type(key) in ATOMS or issubclass(type(key), type)) and is_watched(key)
+    return (type(key) in ATOMS or issubclass(type(key), type)) and has_watched_contents(key)
 
 
 def _may_change(item: Any) -> bool:
     kind = type(item)
     if issubclass(kind, type):
         return not item.__flags__ & IMMUTABLE
-    if kind.__name__ in LEFT_TO_SETTINGS or issubclass(kind, ModuleType):
+    # package_settings.py takes a logger's settings along.
+    if kind.__name__ == "Logger" or issubclass(kind, ModuleType):
         return False
     if not is_same_in_linux(item):
         return False

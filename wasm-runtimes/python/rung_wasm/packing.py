@@ -97,11 +97,13 @@ def _pack(paths: dict[int, str]) -> None:
     _send_words(b"names", filter(shapes.is_variable, namespace))
     if installs := sys.modules.get("rung_cell.installs"):
         _send_words(b"stale_packages", sorted(installs.Installs.stale))
-    hidden = Export.hidden = baseline.changes() + sorted(marks.calls) + unmovable
+    with warnings.catch_warnings(action="ignore"):
+        _note_code()
+    marked = sorted(marks.calls | (marks.OF_FUNCTIONS & marks.words))
+    hidden = Export.hidden = baseline.changes() + marked + unmovable
     write_text(_rung.report, b"unread", str(_unread_input()))
     Export.settings = _settings() | of_notebook
     with warnings.catch_warnings(action="ignore"):
-        _note_code()
         _describe_what_is_open(paths)
         hidden += ["32-bit-hashes"] * _has_short_hashes()
         if "matplotlib.figure" in sys.modules:
