@@ -141,9 +141,8 @@ def changes() -> list[str]:
 
     An installed package may keep state anywhere, unless it is a movable one.
     """
-    loaded = installed.loaded()
-    found = [name for name in loaded if name not in movable.ALL or name in marks.words]
-    if "lxml" in loaded:
+    found = [name for name in installed.loaded() if name not in movable.ALL or name in marks.words]
+    if "lxml" in sys.modules:
         found += sorted(f"lxml.{name}" for name in marks.OF_LXML & marks.words)
     found += package_baseline.configured_loggers()
     for path, container, before in _noted:

@@ -23,6 +23,8 @@ figure, (left, right) = plt.subplots(2, sharex=True, dpi=30)
 for step in range(1 + drawn % 5):
     left.plot([0, drawn], [step, step])
 right.set_title(str(drawn))
+# Its picture differs from run to run, so it must not be shown.
+plt.close(figure)
 # %% by replay
 open("/proc/version").close()
 print(frame.n.iloc[0] - drawn, frame.loc[drawn + 1, "n"] - drawn, len(uneven) - drawn % 1000)
