@@ -157,6 +157,15 @@ impl ParentLink {
         Ok(bytes)
     }
 
+    /// Returns the input that has come and has not been read.
+    pub fn unread_input(&self) -> Vec<u8> {
+        self.stdin.clone().into()
+    }
+
+    pub fn set_unread_input(&mut self, bytes: Vec<u8>) {
+        self.stdin = bytes.into();
+    }
+
     pub(super) fn input(&self) -> Input {
         Input { outgoing: self.outgoing.clone(), input_state: self.input_state.clone() }
     }
