@@ -7,7 +7,7 @@ mod climb;
 mod command;
 mod descriptors;
 mod extensions;
-mod input;
+pub(crate) mod input;
 mod interrupt;
 mod journal;
 mod limits;
@@ -19,8 +19,8 @@ mod poll;
 pub mod preview2;
 mod readings;
 mod search;
-mod tree;
-mod walk;
+pub(crate) mod tree;
+pub(crate) mod walk;
 mod wasi;
 
 use std::sync::Arc;
@@ -37,7 +37,8 @@ pub use self::climb::Climb;
 pub use self::command::Command;
 use self::descriptors::Descriptors;
 pub use self::journal::{Journal, JournalEntry, MAX_JOURNAL};
-use self::limits::{CpuClock, MemoryLimit};
+pub use self::limits::CpuClock;
+use self::limits::MemoryLimit;
 pub use self::link::{InstanceSender, ParentLink};
 pub use self::linux_changes::LinuxChanges;
 use self::readings::Readings;
@@ -45,7 +46,7 @@ use self::tree::Tree;
 use crate::pack::Pack;
 
 /// A WASI error number for the guest, or a [`Halt`].
-type Result<T> = std::result::Result<T, types::Error>;
+pub(crate) type Result<T> = std::result::Result<T, types::Error>;
 
 /// Ends an instance from inside a host call. The guest cannot intercept it.
 #[derive(Debug, thiserror::Error)]
@@ -140,7 +141,7 @@ impl Host {
     }
 
     pub fn save(&mut self) -> SavedHost {
-        let stdin = self.tree.link.stdin.clone().into();
+        let stdin = self.tree.link.unread_input();
         SavedHost { descriptors: self.descriptors.clone(), stdin, clocks: self.clocks() }
     }
 
@@ -151,7 +152,7 @@ impl Host {
         let link = &mut self.tree.link;
         link.drop_pending_requests();
         self.descriptors = descriptors;
-        link.stdin = stdin.into();
+        link.set_unread_input(stdin);
         link.journal = Journal::Off;
         self.linear_memory = None;
     }
