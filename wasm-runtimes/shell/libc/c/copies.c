@@ -1,0 +1,1 @@
+../../../packages/link/c/copies.c

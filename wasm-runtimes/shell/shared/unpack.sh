@@ -1,0 +1,1 @@
+../../packages/shared/unpack.sh
