@@ -47,6 +47,11 @@ pub fn machine_memory(job: u64) -> u64 {
     job.saturating_add(job / 32 + MEMORY_OVERHEAD + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE
 }
 
+/// Returns the cached root image, if it has been built, with or without a kernel.
+pub fn find_root(store: &Store) -> Result<Option<PathBuf>> {
+    root::find(store)
+}
+
 /// Everything that a guest boots from.
 #[derive(Debug, Clone)]
 pub struct Image {

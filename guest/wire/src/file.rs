@@ -6,8 +6,10 @@
 
 use bincode::{Decode, Encode};
 
-/// The most names in one [`Request::LookupAny`].
+/// The most names, or nodes, in one request.
 pub const MAX_NAMES: usize = 1024;
+/// The most bytes of files in one [`Reply::Found`].
+pub const MAX_READ_AHEAD: usize = 1 << 20;
 
 /// A file of any [`Kind`]. Ids are never reused within a workspace.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
@@ -154,16 +156,27 @@ pub enum Request {
     MakeSpecial { place: Place, kind: Kind, mode: u16 },
     /// Finds the first of up to [`MAX_NAMES`] names that a directory has. Returns [`Reply::Attr`].
     LookupAny { parent: NodeId, names: Vec<Vec<u8>> },
+    /// Finds the first name as [`Request::Lookup`] does, and as many of the next as are there and fit.
+    /// Returns [`Reply::Found`]. With `read`, files of up to [`MAX_CHUNK`](crate::MAX_CHUNK) bytes
+    /// come whole, though none counts as read before a [`Request::NoteRead`].
+    LookupMany { parent: NodeId, names: Vec<Vec<u8>>, read: bool },
+    /// Says that a program has read these files, which came in a [`Reply::Found`]. Returns
+    /// [`Reply::Done`].
+    NoteRead(Vec<NodeId>),
 }
 
 impl Request {
     /// Whether a later request could tell that this one was made.
     pub fn changes_state(&self) -> bool {
-        use Request::{GetAttr, List, Lookup, LookupAny, Read, ReadLink, Space};
+        use Request::{
+            GetAttr, List, Lookup, LookupAny, LookupMany, NoteRead, Read, ReadLink, Space,
+        };
         !matches!(
             self,
             Lookup(_)
                 | LookupAny { .. }
+                | LookupMany { .. }
+                | NoteRead(_)
                 | GetAttr(_)
                 | ReadLink(_)
                 | Read { .. }
@@ -188,6 +201,17 @@ pub enum Reply {
     Space(Space),
     /// The nodes that have changed behind the guest's back since it last asked.
     Stale(Vec<Stale>),
+    /// What the first few names of a [`Request::LookupMany`] stand for, in their order.
+    Found(Vec<Found>),
+}
+
+/// A node that has been looked up ahead of need.
+#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
+pub struct Found {
+    /// The node's attributes.
+    pub attr: Attr,
+    /// All of a small file's bytes, if they were asked for and could be read.
+    pub contents: Option<Vec<u8>>,
 }
 
 /// A node of which the guest must drop what it has cached.

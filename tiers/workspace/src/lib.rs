@@ -45,6 +45,7 @@ mod observations;
 mod paths;
 mod pool;
 mod quota;
+mod read_ahead;
 mod rebase;
 mod refresh;
 mod replaced;

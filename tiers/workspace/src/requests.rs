@@ -64,6 +64,10 @@ impl Workspace {
             Request::List { node, cursor } => {
                 return self.list(node, cursor, PAGE).map(Reply::Entries);
             }
+            Request::LookupMany { parent, names, read } => {
+                return self.lookup_many(parent, names, read).map(Reply::Found);
+            }
+            Request::NoteRead(nodes) => return self.note_read_ahead(&nodes).map(done),
             Request::Space => return Ok(Reply::Space(self.disk.usage.space())),
             Request::Refresh => return Ok(self.refresh_for_agent()),
         };
@@ -72,7 +76,7 @@ impl Workspace {
 
     /// Returns the node under a name, after checking that an unedited file is still the host's
     /// current one.
-    fn lookup_current(&mut self, place: &Place) -> Result<NodeId, Errno> {
+    pub(crate) fn lookup_current(&mut self, place: &Place) -> Result<NodeId, Errno> {
         let mut id = self.lookup(place)?;
         if self.revalidate(id) {
             id = self.lookup(place)?;

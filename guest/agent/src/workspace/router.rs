@@ -146,7 +146,7 @@ fn tag_reply(mut reply: Reply, number: u64) -> Reply {
                 entry.node = tagged(entry.node, number);
             }
         }
-        Reply::Done | Reply::Data(_) | Reply::Space(_) | Reply::Stale(_) => {}
+        Reply::Done | Reply::Data(_) | Reply::Space(_) | Reply::Stale(_) | Reply::Found(_) => {}
     }
     reply
 }

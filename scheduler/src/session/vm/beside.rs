@@ -317,6 +317,8 @@ impl Ledger {
             }
             Request::Lookup(_)
             | Request::LookupAny { .. }
+            | Request::LookupMany { .. }
+            | Request::NoteRead(_)
             | Request::GetAttr(_)
             | Request::ReadLink(_)
             | Request::Read { .. }
