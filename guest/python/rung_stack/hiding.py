@@ -5,6 +5,7 @@ from __future__ import annotations
 import _imp
 import sys
 
+from rung_cell import frames
 from rung_stack import conditions, effects, graph, libraries
 from rung_stack.tier import Tier
 
@@ -21,13 +22,6 @@ _attached: set[str] = set()
 _detached: set[str] = set()
 # For each package: its modules of either kind.
 _members: dict[str, set[str]] = {}
-
-
-def as_machinery(function: Any) -> Any:
-    """Has warnings and tracebacks pass over `function`, as they do over the rest of `importlib`."""
-    filename = real_find_and_load.__code__.co_filename
-    function.__code__ = function.__code__.replace(co_filename=filename)
-    return function
 
 
 def install() -> None:
@@ -73,7 +67,7 @@ def _detach(names: Iterable[str]) -> None:
         _detached.add(name)
 
 
-@as_machinery
+@frames.as_machinery
 def _find_and_load(name: str, import_: Callable[..., object]) -> object:
     if name in graph.hidden and name not in sys.modules and name not in graph.interchangeable:
         # The lock is Python's own, so a fork waits for it.
@@ -82,7 +76,11 @@ def _find_and_load(name: str, import_: Callable[..., object]) -> object:
             _show_or_drop(name)
         finally:
             _imp.release_lock()
-    return real_find_and_load(name, import_)
+    try:
+        return real_find_and_load(name, import_)
+    except BaseException as error:
+        frames.drop_own_frame(error)
+        raise
 
 
 def _show_or_drop(name: str) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from rung_cell import frames
 from rung_stack import effects, graph, hiding, registries
 from rung_stack.graph import Import
 
@@ -90,8 +91,8 @@ class Recorder:
         def set_initializing(spec: Any, value: bool) -> None:
             vars(spec)["_initializing"] = value
 
-        self._replace(_machinery, "_find_and_load", hiding.as_machinery(find_and_load))
-        self._replace(_machinery, "_handle_fromlist", hiding.as_machinery(handle_fromlist))
+        self._replace(_machinery, "_find_and_load", frames.as_machinery(find_and_load))
+        self._replace(_machinery, "_handle_fromlist", frames.as_machinery(handle_fromlist))
         self._replace(
             _machinery.ModuleSpec, "_initializing", property(is_initializing, set_initializing)
         )

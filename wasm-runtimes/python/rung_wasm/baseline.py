@@ -20,9 +20,9 @@ from collections.abc import Iterable
 from types import FunctionType, ModuleType
 from typing import Any
 
-from rung_cell import movable, package_settings, runner
-from rung_wasm import installed, marks, package_baseline
-from rung_wasm.package_baseline import MANAGED_DICT, has_watched_contents, is_watched
+from rung_cell import frames, movable, package_settings, runner
+from rung_wasm import function_baseline, installed, marks, package_baseline
+from rung_wasm.package_baseline import MANAGED_DICT, counts_as_change, has_watched_contents
 
 LIBRARY = ("/usr/lib/", "/usr/local/lib/", "built-in", "frozen")
 # What packing.py takes along by name, and what is only ever filled in on demand; see `is_watched`.
@@ -30,6 +30,7 @@ UNWATCHED = set(
     """builtins._ builtins.exit builtins.quit os.environ os.environb posix.environ random._inst
     sys.argv sys.meta_path sys.modules sys.path warnings.filters _warnings.filters
     _frozen_importlib._blocking_on _frozen_importlib._load_unlocked _frozen_importlib._module_locks
+    _frozen_importlib_external.SourceFileLoader.get_code
     _frozen_importlib_external._NamespacePath._epoch asyncio.events._event_loop_policy
     base64._a85chars base64._a85chars2 base64._b32rev base64._b32tab2 base64._b85chars
     base64._b85chars2 base64._b85dec logging._startTime sysconfig._CONFIG_VARS
@@ -61,6 +62,7 @@ def note_all() -> None:
     _noted.clear()
     _seen.clear()
     package_baseline.forget()
+    function_baseline.forget()
     for path in UNWATCHED:
         module, _, name = path.rpartition(".")
         _seen.add(id(getattr(sys.modules.get(module), name, None)))
@@ -72,28 +74,49 @@ def note_all() -> None:
 def note_later_imports() -> None:
     """At the start of a session. From now on `marks` takes its notes too."""
     marks.watch_calls()
+    _mark_own_modules()
     runner.State.note_code = marks.note_code
     machinery: Any = sys.modules["_frozen_importlib"]
     load = machinery._load_unlocked
     loading: list[str] = []
 
     def _load_unlocked(spec: Any) -> object:
-        if not str(spec.origin).startswith(LIBRARY):
-            return load(spec)
-        loading.append(spec.name)
-        if len(loading) > 1:
-            return load(spec)
-        is_movable = movable.package_of(spec.name) in movable.ALL
+        is_of_the_library = str(spec.origin).startswith(LIBRARY)
+        is_outermost = is_of_the_library and not loading
+        if is_of_the_library:
+            loading.append(spec.name)
         try:
-            with importing(None if is_movable else ()):
+            if not is_outermost:
                 return load(spec)
+            with importing(None if movable.package_of(spec.name) in movable.ALL else ()):
+                return load(spec)
+        except BaseException as error:
+            frames.drop_own_frame(error)
+            raise
         finally:
-            _note(loading)
-            loading.clear()
+            if is_outermost:
+                _note(loading)
+                loading.clear()
 
-    # Warnings and tracebacks then pass over it, as they do over the rest of the machinery.
-    _load_unlocked.__code__ = _load_unlocked.__code__.replace(co_filename=load.__code__.co_filename)
-    machinery._load_unlocked = _load_unlocked
+    machinery._load_unlocked = frames.as_machinery(_load_unlocked)
+
+
+def _mark_own_modules() -> None:
+    """Shows `marks` each module that the job loads, whose top-level code is gone afterwards."""
+    loader: Any = sys.modules["_frozen_importlib_external"].SourceFileLoader
+    real = loader.get_code
+
+    def get_code(self: Any, fullname: str) -> object:
+        try:
+            code = real(self, fullname)
+        except BaseException as error:
+            frames.drop_own_frame(error)
+            raise
+        if not code.co_filename.startswith(LIBRARY):
+            marks.note_code(code)
+        return code
+
+    loader.get_code = frames.as_machinery(get_code)
 
 
 class importing:
@@ -144,7 +167,7 @@ def changes() -> list[str]:
     found = [name for name in installed.loaded() if name not in movable.ALL or name in marks.words]
     if "lxml" in sys.modules:
         found += sorted(f"lxml.{name}" for name in marks.OF_LXML & marks.words)
-    found += package_baseline.configured_loggers()
+    found += package_baseline.configured_loggers() + function_baseline.changes()
     for path, container, before in _noted:
         if _are_same(container, before):
             continue
@@ -171,7 +194,7 @@ def _other_loggers(loggers: dict[str, object]) -> dict[str, object]:
 
 def _changed_members(path: str, members: Any, before: dict[Any, Any]) -> list[str]:
     changed: list[str] = []
-    for name in filter(is_watched, {*members, *before}):
+    for name in filter(counts_as_change, {*members, *before}):
         value = members.get(name, changed)
         is_new_submodule = name not in before and isinstance(value, ModuleType)
         if value is not before.get(name, changed) and not is_new_submodule:
@@ -212,6 +235,7 @@ def _note(names: Iterable[str]) -> None:
     standard = (it for name, it in modules.items() if not _is_of_a_package(name))
     _note_standard((it.__spec__.name, vars(it)) for it in standard)
     package_baseline.note(modules, _seen)
+    function_baseline.note(modules.values())
 
 
 def _is_of_a_package(name: str) -> bool:

@@ -12,6 +12,7 @@ import posix
 import sys
 
 import _rung
+from rung_cell import frames
 from rung_wasm import import_graph
 
 TYPE_CHECKING = False
@@ -62,9 +63,7 @@ def install(at_start: Iterable[str], adapted: Iterable[str]) -> None:
     for name in filter(_is_found_on_the_path, preloaded):
         _entries[name] = entries_for(name)
     for hook in _find_and_load, _load_unlocked:
-        # Warnings and tracebacks then pass over it, as they do over the rest of the machinery.
-        hook.__code__ = hook.__code__.replace(co_filename=_real_load.__code__.co_filename)
-        setattr(_machinery, hook.__name__, hook)
+        setattr(_machinery, hook.__name__, frames.as_machinery(hook))
     hide()
 
 
@@ -134,7 +133,11 @@ def _is_found_on_the_path(name: str) -> bool:
 def _find_and_load(name: str, import_: Callable[..., object]) -> object:
     if name in unimported and name not in sys.modules and _show_all(*_closures[name]):
         return preloaded[name]
-    return _real_find_and_load(name, import_)
+    try:
+        return _real_find_and_load(name, import_)
+    except BaseException as error:
+        frames.drop_own_frame(error)
+        raise
 
 
 def _show_all(modules: dict[str, ModuleType], findable: frozenset[str]) -> bool:
@@ -196,7 +199,11 @@ def _load_unlocked(spec: Any) -> object:
     name = spec.name
     own = getattr(_late.get(name), "__spec__", None)
     if own is None or own.origin != spec.origin or type(own.loader) is not type(spec.loader):
-        return _real_load(spec)
+        try:
+            return _real_load(spec)
+        except BaseException as error:
+            frames.drop_own_frame(error)
+            raise
     if name not in unimported and name not in _adapted:
         if name == "random":
             # The snapshot's is the one that a climb and a copy of the session know.

@@ -93,12 +93,16 @@ def _is_the_jobs_own(name: str) -> bool:
 
 
 def _report(error: BaseException, *rest: object, report: Any = failure.report) -> int:
+    climb_if_doubtful(error)
+    return int(report(error, *rest))
+
+
+def climb_if_doubtful(error: BaseException) -> None:
     """An error that may come of a missing native module is for the VM to judge."""
     lacking = optional.withheld() | native.slowed.intersection(sys.modules)
     if lacking and _may_come_of(error, lacking):
         first = min(lacking - sys.stdlib_module_names or lacking)
         optional.climb_for(f"{type(error).__name__} beside {first}", first, "its native code")
-    return int(report(error, *rest))
 
 
 def _may_come_of(error: BaseException, lacking: set[str]) -> bool:
@@ -106,7 +110,10 @@ def _may_come_of(error: BaseException, lacking: set[str]) -> bool:
         if str(vars(error.obj).get("__name__")).partition(".")[0] in lacking:
             return True
     if isinstance(error, ImportError):
-        if not isinstance(error.name, str) or error.name.partition(".")[0] in lacking:
+        # pandas words its own error for a missing module, and gives that no name.
+        cause = error.__cause__ or error.__context__
+        name = error.name or (cause.name if type(cause) is ModuleNotFoundError else None)
+        if not isinstance(name, str) or name.partition(".")[0] in lacking:
             return True
     link: TracebackType | None = error.__traceback__
     while link and not optional.is_loading(link.tb_frame):

@@ -2,6 +2,7 @@
 
 import codecs
 import dis
+import itertools
 import os
 import posix
 import sqlite3
@@ -42,11 +43,17 @@ OF_LXML = {
 # What a job can change inside a function. The library's functions go by name, and are not watched.
 OF_FUNCTIONS = {"__code__", "__defaults__", "__kwdefaults__"}
 IMPORTERS = {"__import__", "import_module"}
+# The instructions that change an attribute, and the ways to change one whose name is a string.
+ASSIGNMENTS = {dis.opmap["DELETE_ATTR"], dis.opmap["STORE_ATTR"]}
+ASSIGNERS = {"__dict__", "__setattr__", "delattr", "setattr", "vars"}
 
 # The dotted names of the watched functions that the job has called.
 calls: set[str] = set()
 # The built-in functions, the names and the phrases that the job's code has.
 words: set[str] = set()
+# The job's code that changes attributes. Reading it is left until the session climbs.
+_assigning: list[CodeType] = []
+_assigned: set[str] = set()
 
 
 def watch_calls() -> None:
@@ -68,6 +75,8 @@ def _noting(path: str, real: Any) -> Any:
 
 
 def note_code(code: CodeType) -> None:
+    if not (ASSIGNMENTS.isdisjoint(code.co_code[::2]) and ASSIGNERS.isdisjoint(code.co_names)):
+        _assigning.append(code)
     if (BUILT_INS - words).intersection(code.co_names):
         for instruction in dis.get_instructions(code):
             if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
@@ -98,3 +107,16 @@ def _changed_in_a_function(instruction: dis.Instruction) -> str | None:
 
 def _note_helpers(imported: Iterable[object]) -> None:
     words.update(movable.HELPERS.intersection(map(movable.package_of, imported)))
+
+
+def assigned_attributes() -> set[str]:
+    """The names of the attributes that the job's code may change, other than those of `self`."""
+    while _assigning:
+        code = _assigning.pop()
+        for before, instruction in itertools.pairwise(dis.get_instructions(code)):
+            owner = before.argrepr.rpartition(" ")[2]
+            if instruction.opcode in ASSIGNMENTS and owner != "self":
+                _assigned.add(instruction.argval)
+        if not ASSIGNERS.isdisjoint(code.co_names):
+            _assigned.update(it for it in code.co_consts if type(it) is str)
+    return _assigned

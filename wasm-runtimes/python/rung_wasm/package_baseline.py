@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from rung_cell import movable, package_settings
 from rung_cell.package_settings import Step, container_base
 from rung_cell.shapes import ATOMS, IMMUTABLE
+from rung_wasm import marks
 
 # The flag of a class written in Python whose instances have a `__dict__`.
 MANAGED_DICT = 1 << 4
@@ -62,9 +63,14 @@ _noted: dict[str, list[Noted]] = {}
 
 
 def is_watched(name: object) -> bool:
-    """Whether it counts as a change when this name is added, rebound or deleted."""
+    """Whether this name is other than one that the library fills in on demand."""
     is_private_cache = isinstance(name, str) and name.startswith("_") and "cache" in name
     return name not in UNWATCHED_NAMES and not is_private_cache
+
+
+def counts_as_change(name: object) -> bool:
+    """Whether it matters when this name is added, rebound or deleted. A job may set any name."""
+    return is_watched(name) or name in marks.assigned_attributes()
 
 
 def has_watched_contents(name: object) -> bool:
@@ -182,9 +188,9 @@ def changes(packages: list[str]) -> Iterator[tuple[str, Step]]:
             changed = {
                 name: value
                 for name, value in now.items()
-                if is_watched(name) and _is_change(name, value, before)
+                if counts_as_change(name) and _is_change(name, value, before)
             }
-            gone = (name for name in before if is_watched(name) and name not in now)
+            gone = (name for name in before if counts_as_change(name) and name not in now)
             deleted = [name for name in gone if not _is_submodule(name, before[name])]
             if changed or deleted:
                 yield package, (package_settings.set_attributes, owner, changed, deleted)

@@ -1,0 +1,5 @@
+import io
+
+import pandas as pd
+
+pd.read_html(io.StringIO("<table><tr><td>1</td></tr></table>"), flavor="bs4")
