@@ -3,8 +3,13 @@
 /// Why work cannot start or stay on a tier. Each tier says which needs it supports.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Need {
-    /// Another process: a command, a shell script, `subprocess` or `fork`.
+    /// A real Linux kernel, as an interpreter's `fork`, a port or a process in the background needs. A
+    /// tier that supports this is a Linux tier.
+    Linux,
+    /// A way to run other programs: for a command, a shell script or `subprocess`.
     Process,
+    /// The program that has this name on the default `PATH`, if Linux has one.
+    Program(String),
     /// A network or Unix socket.
     Socket,
     /// A second thread.

@@ -1,7 +1,9 @@
 //! The escalation loop, which takes every script, cell and command to a tier that can run it.
 
 use async_trait::async_trait;
-use rung_tiers::{Continuation, EffectLog, Error, Hint, Need, Result, Tier, UnmetNeed, When};
+use rung_tiers::{
+    Continuation, EffectLog, Error, Hint, Need, Rerun, Result, Tier, UnmetNeed, When,
+};
 use tracing::{Instrument, debug, info_span};
 
 use crate::attempt::{Attempts, step};
@@ -112,7 +114,8 @@ impl Scheduler {
             next = match next {
                 Next::Prepare(tier) => {
                     // For work that may not climb, what the source only seems to need is left to run time.
-                    let source_need = || work.source_need(&|need| tier.supports(need));
+                    let supports = |need: &Need| tier.supports_under(need, attempts.settings);
+                    let source_need = || work.source_need(&supports);
                     let mut unmet = ladder.may_climb().then(source_need).flatten();
                     if unmet.is_none() {
                         if let Placed::HandedOver(handover) = self.check_install(attempts)? {
@@ -126,6 +129,7 @@ impl Scheduler {
                     if let Some(earlier) = &earlier {
                         attempts.prepare_rerun(earlier.clone())?;
                     }
+                    attempts.streams.begin_attempt(self.rerun(work, ladder));
                     let rung = Rung::Lower { tier, may_climb: ladder.may_climb() };
                     let Attempted::Abandoned(unmet, mut effects) =
                         attempt(work, rung, attempts).await?
@@ -176,6 +180,7 @@ impl Scheduler {
                     if let Some(effects) = effects {
                         attempts.prepare_rerun(effects)?;
                     }
+                    attempts.streams.begin_attempt(Rerun::Never);
                     attempts.streams.stdin.stop_recording();
                     return match attempt(work, rung, attempts).await? {
                         Attempted::Finished => Ok(Placed::Here(())),
@@ -183,6 +188,17 @@ impl Scheduler {
                     };
                 }
             };
+        }
+    }
+
+    /// Returns where an attempt on a lower tier would be made again.
+    fn rerun(&self, work: &dyn Placeable, ladder: &Ladder<'_>) -> Rerun {
+        if ladder.may_climb() && self.check_linux("").is_ok() {
+            Rerun::InLinux
+        } else if work.can_start_over() {
+            Rerun::OnSameTier
+        } else {
+            Rerun::Never
         }
     }
 

@@ -8,8 +8,7 @@ use rung_tiers::{
 
 use crate::{Scheduler, languages};
 
-/// A scheduler's tiers, in the order in which they are tried. They are told apart by what they
-/// support: a Linux tier has processes, and a lower tier does not.
+/// A scheduler's tiers, in the order in which they are tried.
 #[derive(Clone)]
 pub(crate) struct Tiers(Arc<[Arc<dyn Tier>]>);
 
@@ -57,7 +56,7 @@ impl Tiers {
     }
 
     pub fn all_lower(&self) -> impl Iterator<Item = &dyn Tier> {
-        self.0.iter().map(|tier| &**tier).filter(|tier| !tier.supports(&Need::Process))
+        self.0.iter().map(|tier| &**tier).filter(|tier| !tier.is_linux())
     }
 
     /// Returns the lower tier that runs `language`.
@@ -89,7 +88,7 @@ impl Tiers {
     }
 
     /// Returns the ladder of work in `language`. `linux_need` is what such work needs whatever its
-    /// code is, as a command needs a process.
+    /// code is, as a port needs a Linux kernel.
     pub fn ladder(
         &self,
         settings: &JobSettings,
@@ -126,8 +125,7 @@ impl Tiers {
 
     /// Returns the ladder of a one-shot job.
     pub fn ladder_of(&self, job: &Job) -> Ladder<'_> {
-        let language = languages::of(&job.work);
-        self.ladder(job, language, languages::driver(language).linux_need(&job.work))
+        self.ladder(job, languages::of(&job.work), None)
     }
 }
 
@@ -178,9 +176,9 @@ impl Scheduler {
         let language = languages::of(&job.work);
         let driver = languages::driver(language);
         let lower = self.tiers.lower(language);
-        let unmet = match self.tiers.start(job, language, driver.linux_need(&job.work)) {
+        let unmet = match self.tiers.start(job, language, None) {
             Start::Lower(tier) => {
-                driver.source_need(job, &job.work.code().1, &|need| tier.supports(need))
+                driver.job_need(job, &job.work.code().1, &|need| tier.supports_under(need, job))
             }
             Start::Climb(unmet) => Some(unmet),
             Start::Linux => None,

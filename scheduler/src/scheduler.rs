@@ -40,7 +40,7 @@ pub struct Finished {
 impl Scheduler {
     /// Returns a scheduler that has only these tiers.
     ///
-    /// A tier that supports [`Need::Process`](crate::Need::Process) is a Linux tier, and a job climbs
+    /// A tier that supports [`Need::Linux`](crate::Need::Linux) is a Linux tier, and a job climbs
     /// to the one that its `native` setting names. Work starts on the first other tier that runs its
     /// language.
     pub fn with_tiers(services: TierServices, tiers: Vec<Arc<dyn Tier>>) -> Self {

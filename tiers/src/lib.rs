@@ -49,7 +49,7 @@ pub use job_context::{
     ActivityRecord, Audit, AuditEntry, JobContext, JobNetwork, JobUsage, journal,
 };
 pub use outcome::{Outcome, Usage};
-pub use output::{Backlog, Clipped, OutputUse};
+pub use output::{Backlog, Clipped, OutputUse, Rerun};
 pub use packages::Packages;
 pub use policy::{Approval, Approver, Network, Policy, PolicyFile, Question, Secrets};
 pub use rung_api::{
@@ -81,7 +81,7 @@ pub use streams::{FileCheck, Streams, Visit};
 pub use template::{Blueprint, Template, TemplateInfo};
 pub use tier::{Installer, RestoreScope, Tier, UnmetNeed, tier_cannot};
 pub use tools::{ToolCall, ToolHandler, ToolResult, Tools};
-pub use work::{Origin, Script, Work, command_line};
+pub use work::{Origin, Script, Work, command_line, shell_script};
 
 /// Returns random bytes from the host's kernel.
 pub fn entropy<const N: usize>() -> Result<[u8; N]> {

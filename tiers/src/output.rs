@@ -1,11 +1,14 @@
 //! One output stream: its head, which is sent as it comes, and its tail, which waits for the end.
 
 mod caller;
+mod hold;
+mod repeatable;
 mod repeats;
 
 use std::collections::VecDeque;
 
 pub use self::caller::{Backlog, OutputUse};
+pub use self::hold::{Hold, Piece, Rerun};
 use self::repeats::{Fingerprint, Repeats};
 use crate::ByteSize;
 

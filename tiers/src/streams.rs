@@ -1,11 +1,15 @@
 //! The standard streams of one job or cell. What a rerun writes again is not sent twice.
 
+mod holding;
+
 use std::pin::Pin;
+use std::time::Duration;
 
 use rung_wire::{Window, file};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::output::Output;
+use crate::job_context::AttemptPrograms;
+use crate::output::{Hold, Output, Piece};
 use crate::sandbox::DetachedProgram;
 use crate::tools::{OpenCall, Replay};
 use crate::{
@@ -43,6 +47,8 @@ pub struct Streams<'a> {
     /// Returns a need while other work waits for the program. One that is idle for long meanwhile is
     /// abandoned for that need, since it may be waiting for that work.
     pub waiting_work: Option<Box<dyn Fn() -> Option<UnmetNeed> + Send>>,
+    /// Is given the program's processor time ten times a second, and can abandon it for a need.
+    pub on_measure: Option<Box<dyn FnMut(Duration) -> Option<UnmetNeed> + Send>>,
     /// Ends when a program of a further context is to be [detached](crate::Ran::is_detached), if its
     /// agent can do that.
     pub detach: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
@@ -58,6 +64,12 @@ pub struct Streams<'a> {
     stdout: Output,
     stderr: Output,
     diverged: bool,
+    /// The present attempt's output that has yet to be sent.
+    pub(crate) hold: Hold,
+    /// The unsent output of an abandoned attempt. It is sent only if no rerun follows.
+    withheld: Vec<Piece>,
+    /// What an attempt in wasm has executed.
+    programs: Option<AttemptPrograms>,
     /// The clock readings and entropy that the next program is to see again.
     replayed_readings: Option<Vec<u8>>,
     events: &'a mut (dyn FnMut(Event) + Send),
@@ -92,6 +104,7 @@ impl<'a> Streams<'a> {
             file_check: None,
             abandon: None,
             waiting_work: None,
+            on_measure: None,
             detach: None,
             detached: None,
             open_call: None,
@@ -101,6 +114,9 @@ impl<'a> Streams<'a> {
             stdout: Output::new(policy.max_output),
             stderr,
             diverged: false,
+            hold: Hold::default(),
+            withheld: Vec::new(),
+            programs: None,
             replayed_readings: None,
             events,
         }
@@ -180,10 +196,28 @@ impl<'a> Streams<'a> {
         self.replayed_readings.take()
     }
 
-    /// Takes the output back to its start, for the next attempt.
+    /// Takes the output back to its start, for the next attempt, and forgets the last one's programs.
     pub fn rewind_output(&mut self) {
+        self.withheld.clear();
+        if let Some(programs) = self.programs.take() {
+            programs.discard();
+        }
         self.stdout.rewind();
         self.stderr.rewind();
+    }
+
+    /// Forgets all output so far, for a caller that has passed none of it on. The next attempt's is
+    /// sent whole.
+    pub fn discard_output(&mut self) {
+        self.rewind_output();
+        self.stdout.take_earlier();
+        self.stderr.take_earlier();
+    }
+
+    /// Has the events carry all of the output, though the outcome keeps only its start.
+    pub fn uncap_output(&mut self) {
+        self.stdout.is_uncapped = true;
+        self.stderr.is_uncapped = true;
     }
 
     /// Ends the output here, and returns what the caller has had of each stream, in whole characters.
@@ -203,15 +237,30 @@ impl<'a> Streams<'a> {
         self.stderr.take_over(stderr);
     }
 
-    pub(crate) fn write_stdout(&mut self, bytes: Vec<u8>) {
-        let news = self.stdout.write(bytes, self.stdin.is_recording());
-        self.send(Event::Stdout, news);
+    /// Adds to the job's standard output.
+    pub fn write_stdout(&mut self, bytes: Vec<u8>) {
+        self.write_or_hold(Piece::Stdout(bytes));
     }
 
     /// Adds to the job's standard error.
     pub fn write_stderr(&mut self, bytes: Vec<u8>) {
-        let news = self.stderr.write(bytes, self.stdin.is_recording());
-        self.send(Event::Stderr, news);
+        self.write_or_hold(Piece::Stderr(bytes));
+    }
+
+    fn write(&mut self, pieces: impl IntoIterator<Item = Piece>) {
+        let may_be_rerun = self.stdin.is_recording();
+        for piece in pieces {
+            match piece {
+                Piece::Stdout(bytes) => {
+                    let news = self.stdout.write(bytes, may_be_rerun);
+                    self.send(Event::Stdout, news);
+                }
+                Piece::Stderr(bytes) => {
+                    let news = self.stderr.write(bytes, may_be_rerun);
+                    self.send(Event::Stderr, news);
+                }
+            }
+        }
     }
 
     fn send(&mut self, event: fn(Vec<u8>) -> Event, news: Vec<u8>) {
@@ -227,6 +276,7 @@ impl<'a> Streams<'a> {
     /// Puts the output of the last attempt that ran into `outcome`, which is no success if the
     /// caller has passed on anything else.
     pub fn finish(mut self, outcome: &mut Outcome, last_attempt_ran: bool) {
+        self.release();
         if !last_attempt_ran {
             self.stdout.fall_back();
             self.stderr.fall_back();

@@ -20,6 +20,16 @@ pub trait Tier: Send + Sync {
     /// Whether work that has `need` can stay on this tier.
     fn supports(&self, need: &Need) -> bool;
 
+    /// Whether work that has `need` can stay on this tier under `settings`.
+    fn supports_under(&self, need: &Need, _settings: &JobSettings) -> bool {
+        self.supports(need)
+    }
+
+    /// Whether this is a Linux tier, which work climbs to, and not a lower one, which it starts on.
+    fn is_linux(&self) -> bool {
+        self.supports(&Need::Linux)
+    }
+
     /// Returns what would make the tier support `need`, if it does not and a user can see to that.
     fn remedy(&self, _need: &Need) -> Option<Hint> {
         None

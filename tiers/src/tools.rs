@@ -140,6 +140,10 @@ pub(crate) fn refusal(why: &str) -> Vec<u8> {
 }
 
 impl ToolDispatcher {
+    pub fn has_any(&self) -> bool {
+        self.tools.is_some()
+    }
+
     pub fn new(tools: Option<Tools>) -> Self {
         Self { tools, ..Self::default() }
     }

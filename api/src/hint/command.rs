@@ -61,6 +61,8 @@ pub enum CommandHint {
     ChangesWereApplied,
     /// Start an interrupted set-up again.
     RunSetup,
+    /// Build the shell for wasm, for want of which the work could not stay there.
+    BuildShell,
     /// Let the host make user namespaces, or use the VM.
     AllowUserNamespaces,
     /// Use a kernel with seccomp, or the VM.
@@ -145,6 +147,9 @@ impl fmt::Display for CommandHint {
                 f.write_str("the changes were applied; `rung undo` takes them back")
             }
             Self::RunSetup => f.write_str("run `rung setup` to start it again"),
+            Self::BuildShell => {
+                f.write_str("wasm lacks the shell, so this job needs Linux; `rung setup` builds it")
+            }
             Self::AllowUserNamespaces => f.write_str(
                 "allow user namespaces (`user.max_user_namespaces`, AppArmor) and, in a \
                  container, an unmasked /proc; or use --native vm",

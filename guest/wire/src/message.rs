@@ -70,6 +70,13 @@ pub enum ToGuest {
     Detach,
     /// On a further context's new stream: goes on with the program that was detached.
     Attach,
+    /// Between programs, to a wasm sandbox: the absolute path at which its next command starts.
+    Folder(String),
+    /// Between programs, to a wasm sandbox: the process id of its next command. Its children count up
+    /// from there.
+    Pid(u32),
+    /// Between programs, to a wasm sandbox: the processors that its programs are told of, if not one.
+    Cpus(u8),
 }
 
 /// What a guest says.
@@ -168,7 +175,7 @@ pub enum Program {
     Cell(Vec<u8>),
     /// Takes a wasm interpreter back to the end of the last cell that returned.
     Rewind,
-    /// A native program, looked up on the job's `PATH`, and its arguments.
+    /// A program, looked up on the job's `PATH`, and its arguments.
     Command(Vec<Vec<u8>>),
     /// A native program on a terminal. All of its output is [`FromGuest::Stdout`].
     Terminal(Vec<Vec<u8>>, Window),

@@ -3,7 +3,7 @@
 
 mod javascript;
 mod python;
-mod shell;
+pub(crate) mod shell;
 mod wasi;
 
 use std::borrow::Cow;
@@ -27,7 +27,7 @@ pub(crate) fn driver(language: Language) -> &'static dyn LanguageDriver {
     }
 }
 
-/// Returns the language whose driver runs `work`. The shell's also runs a native command.
+/// Returns the language whose driver runs `work`. The shell's also runs a command.
 pub(crate) fn of(work: &Work) -> Language {
     work.language().unwrap_or(Language::Bash)
 }
@@ -50,9 +50,10 @@ fn cannot_be_a_session(name: &str) -> Error {
 /// Turns one language's code into programs for the tiers.
 #[async_trait]
 pub(crate) trait LanguageDriver: Sync {
-    /// Returns what `work` needs Linux for, whatever its code is.
-    fn linux_need(&self, _work: &Work) -> Option<UnmetNeed> {
-        None
+    /// Returns what a one-shot job's [translated](Self::translate) code plainly needs that a tier does
+    /// not support.
+    fn job_need(&self, job: &Job, code: &[u8], supports: Supports<'_>) -> Option<UnmetNeed> {
+        self.source_need(job, code, supports)
     }
 
     /// Returns what the source of a script or a cell plainly needs that a tier does not support.

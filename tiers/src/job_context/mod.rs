@@ -3,6 +3,7 @@
 mod activity;
 mod apply;
 mod approvals;
+mod attempt_programs;
 mod audit;
 pub(crate) mod callers;
 mod network;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use self::activity::ActivityRecord;
 pub use self::apply::journal;
 use self::approvals::Approvals;
+pub(crate) use self::attempt_programs::AttemptPrograms;
 use self::audit::AuditTrail;
 pub use self::audit::{Audit, AuditEntry};
 pub use self::network::JobNetwork;
@@ -208,6 +210,10 @@ impl JobContext {
     /// Returns who makes the tool calls that come on the stream of this work's sandbox.
     pub(crate) fn caller(&self) -> Option<Caller> {
         self.context.as_deref().map(|id| Caller::Context(id.into()))
+    }
+
+    pub(crate) fn has_tools(&self) -> bool {
+        self.parts.tools.has_any()
     }
 
     pub(crate) fn tools(&self) -> &Arc<ToolDispatcher> {

@@ -181,7 +181,9 @@ impl Sandbox {
                 self.answer_file_request(serve_file_request(workspace, request))?;
             }
         }
-        if matches!(ending, Ending::Escalate(_)) {
+        let is_abandoned = matches!(ending, Ending::Escalate(_));
+        streams.end_program(is_abandoned);
+        if is_abandoned {
             streams.open_call = state.tool_call.map(|(_, call)| call);
         }
         let ran = Ran::new(ending);

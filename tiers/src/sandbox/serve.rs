@@ -22,6 +22,8 @@ const MAX_PACKAGE_NAME: usize = 100;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 /// The processor time that a program can use within that time, and count as idle.
 const MAX_IDLE_CPU: Duration = Duration::from_millis(100);
+/// How often [`Streams::on_measure`] is called.
+const MEASURE_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What is known of the running program. It is kept outside the futures that a deadline cancels.
 pub(super) struct RunState<'a> {
@@ -35,6 +37,9 @@ pub(super) struct RunState<'a> {
     pub cpu: Duration,
     /// The processor time at which the program is stopped. `None` once its time has run out.
     pub cpu_limit: Option<Duration>,
+    time_limit: Duration,
+    /// When the guest is next asked for its processor time, for [`Streams::on_measure`].
+    next_measure: tokio::time::Instant,
     /// What the guest has said that it needs.
     pub need: Option<Need>,
     /// Why the host has told the guest to stop, so that the program can climb.
@@ -112,6 +117,14 @@ impl Sandbox {
                     }
                     None
                 }
+                Some(()) = reached(streams.hold.next_review()) => {
+                    streams.review_hold();
+                    Some(ToGuest::Measure)
+                }
+                Some(()) = reached(Some(state.next_measure)), if streams.on_measure.is_some() => {
+                    state.next_measure = tokio::time::Instant::now() + MEASURE_INTERVAL;
+                    Some(ToGuest::Measure)
+                }
                 Some(size) = resized(&mut streams.window) => Some(ToGuest::Resize(size)),
                 message = async { room.await; self.connection.receiver.receive().await } => match message {
                     Ok(Some(FromGuest::Ended(exit))) => return Ok(Served::Exited(exit)),
@@ -125,14 +138,21 @@ impl Sandbox {
                     }
                     Ok(Some(FromGuest::File(request))) => state.take_file_request(request, streams),
                     Ok(Some(FromGuest::Call(number, request))) if takes_tool_calls => {
-                        state.start_tool_call(number, request, &streams.job_context)
+                        match streams.hold.need("calling a tool") {
+                            Some(need) => state.abandon(need),
+                            None => state.start_tool_call(number, request, &streams.job_context),
+                        }
+                    }
+                    Ok(Some(FromGuest::Executed(words))) if takes_tool_calls => {
+                        streams.note_program(&words);
+                        None
                     }
                     Ok(Some(message)) => {
-                        state.note(message, streams);
+                        let need = state.note(message, streams);
                         if state.cpu_limit.is_some_and(|limit| state.cpu >= limit) {
                             return Ok(Served::OutOfCpu);
                         }
-                        None
+                        need.filter(|_| !state.interrupted).and_then(|need| state.abandon(need))
                     }
                     Ok(None) | Err(CodecError::Io(_)) => return Err(self.lost().await),
                     Err(error) => return Err(self.stop(&format!("sent nonsense: {error}")).await),
@@ -156,6 +176,8 @@ impl<'a> RunState<'a> {
             interrupted: false,
             cpu: Duration::ZERO,
             cpu_limit: Some(limits.cpu),
+            time_limit: limits.time,
+            next_measure: tokio::time::Instant::now() + MEASURE_INTERVAL,
             need: None,
             abandoned_for: None,
             held_requests: Vec::new(),
@@ -249,8 +271,9 @@ impl<'a> RunState<'a> {
         None
     }
 
-    /// Takes in a message that needs no answer yet.
-    fn note(&mut self, message: FromGuest, streams: &mut Streams<'_>) {
+    /// Takes in a message that needs no answer yet. Returns why the program must climb, if its output
+    /// can be held no longer.
+    fn note(&mut self, message: FromGuest, streams: &mut Streams<'_>) -> Option<UnmetNeed> {
         match message {
             FromGuest::Stdout(bytes) => streams.write_stdout(bytes),
             FromGuest::Stderr(bytes) => streams.write_stderr(bytes),
@@ -260,7 +283,12 @@ impl<'a> RunState<'a> {
             FromGuest::Report(bytes) => self.report.extend(&bytes),
             FromGuest::Readings(bytes) => self.effects.add_readings(&bytes),
             FromGuest::Need(need) => self.need = Some(need_of(need)),
-            FromGuest::Cpu(time) => self.cpu = time,
+            FromGuest::Cpu(time) => {
+                self.cpu = time;
+                let need = streams.on_measure.as_mut().and_then(|check| check(time));
+                let now = Instant::now().into();
+                return need.or_else(|| streams.hold.check_wait(time, self.time_limit, now));
+            }
             FromGuest::Executed(words) => streams.job_context.record().note_program(&words),
             FromGuest::Call(..)
             | FromGuest::Ready
@@ -268,6 +296,7 @@ impl<'a> RunState<'a> {
             | FromGuest::File(_)
             | FromGuest::Ended(_) => {}
         }
+        streams.hold.check_size()
     }
 }
 
@@ -299,6 +328,11 @@ async fn answered(call: &mut Option<(u32, OpenCall)>) -> Option<(u32, Vec<u8>)> 
     let answered = (*number, open.answer.as_mut().await);
     *call = None;
     Some(answered)
+}
+
+async fn reached(time: Option<tokio::time::Instant>) -> Option<()> {
+    tokio::time::sleep_until(time?).await;
+    Some(())
 }
 
 async fn resized(window: &mut Option<watch::Receiver<Window>>) -> Option<Window> {

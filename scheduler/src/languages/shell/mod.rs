@@ -1,23 +1,30 @@
-//! Bash scripts, bash contexts and native commands, all of which need processes.
+//! Bash scripts, bash contexts and commands.
+
+mod scan;
+mod tokens;
 
 use std::os::unix::ffi::OsStrExt;
 
 use rung_tiers::{
     Error, Job, Need, Origin, Program, Result, SHELL_RUNNER, Script, UnmetNeed, Work, command_line,
+    shell_script,
 };
 
 use super::{CellDriver, LanguageDriver};
-use crate::escalation::Rung;
+use crate::escalation::{Rung, Supports};
 
 pub struct Shell;
 
 impl LanguageDriver for Shell {
-    fn linux_need(&self, work: &Work) -> Option<UnmetNeed> {
-        let reason = match work {
-            Work::Command(_) => "a native command needs a process",
-            _ => "a shell script needs processes",
+    fn job_need(&self, job: &Job, code: &[u8], supports: Supports<'_>) -> Option<UnmetNeed> {
+        let Work::Command(words) = &job.work else {
+            return programs_need(scan::programs(code), supports);
         };
-        Some(UnmetNeed::new(Need::Process, reason))
+        command_need(&words.iter().map(|word| word.as_bytes()).collect::<Vec<_>>(), supports)
+    }
+
+    fn why_it_starts_low(&self) -> &'static str {
+        "it plainly runs no program that only Linux has"
     }
 
     fn program(&self, job: &Job, code: &[u8], _: Rung<'_>) -> Result<Program> {
@@ -48,4 +55,26 @@ impl CellDriver for Shell {
     fn program(&self, request: Vec<u8>) -> Program {
         Program::CellOf(SHELL_RUNNER.map(Vec::from).into(), request)
     }
+}
+
+/// Returns what a command line plainly needs that a tier does not support.
+pub(crate) fn command_need(
+    words: &[impl AsRef<[u8]>],
+    supports: Supports<'_>,
+) -> Option<UnmetNeed> {
+    let names = match shell_script(words) {
+        Some(script) => scan::programs(script),
+        None => str::from_utf8(words.first()?.as_ref()).into_iter().collect(),
+    };
+    programs_need(names, supports)
+}
+
+fn programs_need(names: Vec<&str>, supports: Supports<'_>) -> Option<UnmetNeed> {
+    if !supports(&Need::Process) {
+        return Some(UnmetNeed::new(Need::Process, "a command needs processes"));
+    }
+    names.into_iter().find_map(|name| {
+        let need = Need::Program(name.into());
+        (!supports(&need)).then(|| UnmetNeed::new(need, format!("{name} needs Linux")))
+    })
 }
