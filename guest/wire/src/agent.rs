@@ -6,6 +6,7 @@
 //! An agent that is older than a request closes the stream without an answer.
 
 pub mod long_script;
+pub mod tmp;
 
 use std::time::Duration;
 
@@ -78,6 +79,10 @@ pub enum AgentRequest {
     Inspect,
     /// Makes running processes see what the host has changed in the workspace.
     Refresh,
+    /// Returns [`Report::Tmp`], without the contents of the paths that still have these versions.
+    ReadTmp(Vec<(Vec<u8>, tmp::Version)>),
+    /// Makes these changes in `/tmp`, as the job's user.
+    WriteTmp(tmp::Changes),
 }
 
 /// Which context to open, and how its interpreters start.
@@ -257,6 +262,8 @@ pub enum Report {
     WantPiece,
     /// What the sandbox has of its own.
     State(LinuxState),
+    /// All that is below `/tmp`, each entry after its folder. `None` if that is not [small and plain](tmp).
+    Tmp(Option<Vec<tmp::Entry>>),
 }
 
 /// A piece of a command's output.

@@ -7,8 +7,8 @@ use std::borrow::Cow;
 
 use async_trait::async_trait;
 use rung_tiers::{
-    Error, Event, Input, Job, JobContext, Language, Outcome, Packages, Result, Script, UnmetNeed,
-    Workspace,
+    Error, Event, Input, Job, JobContext, Language, Outcome, Packages, Program, Result, Script,
+    UnmetNeed, Work, Workspace,
 };
 use tracing::{Instrument, info_span};
 
@@ -70,6 +70,7 @@ impl Session {
                 (has_run, span.in_scope(|| attempts.finish(result, on_handover)))
             }
             Err(error) => {
+                attempts.streams.release();
                 drop(attempts);
                 let mut outcome = Outcome::from(error);
                 outcome.id = id;
@@ -103,22 +104,33 @@ impl ScriptRun<'_> {
 #[async_trait]
 impl Placeable for ScriptRun<'_> {
     fn source_need(&self, supports: Supports<'_>) -> Option<UnmetNeed> {
-        self.driver.source_need(self.job, &self.code, supports)
+        self.driver.job_need(self.job, &self.code, supports)
     }
 
     fn can_start_over(&self) -> bool {
-        self.is_python()
+        matches!(languages::of(&self.job.work), Language::Python | Language::Bash)
     }
 
     async fn attempt(&mut self, rung: Rung<'_>, attempts: &mut Attempts<'_>) -> Result<Attempted> {
         let job = self.job;
         let program = self.driver.program(job, &self.code, rung)?;
         self.has_begun = true;
+        if !self.is_python() {
+            // A command starts its own Python, and has no use for one that waits.
+            attempts.expected_imports.clear();
+        }
         let mut sandbox = attempts.open(rung.tier(), job, Some(&job.work)).await?;
         if !rung.may_climb() && !rung.tier().may_upgrade(&attempts.streams.job_context) {
             attempts.streams.stdin.stop_recording();
         }
         Packages::install_direct(&mut sandbox, self.workspace, &mut attempts.streams).await?;
+        match &program {
+            _ if matches!(job.work, Work::Bash(_)) => attempts.streams.expect_script(&self.code),
+            Program::Command(words) | Program::CommandWithoutInput(words) => {
+                attempts.streams.expect_command(words);
+            }
+            _ => {}
+        }
         let mut ran = attempts.run(&mut sandbox, program, Some(self.workspace)).await?;
         if let Some(unmet) = ran.need.take() {
             *self.workspace = self.scheduler.new_workspace(job);

@@ -1,6 +1,8 @@
 //! Whether anything in the sandbox could notice a change that the host makes to the workspace.
 
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use rung_wire::layout::{GATEWAY_PORT, WORKSPACE};
 
@@ -26,14 +28,29 @@ impl Sandbox {
         let is_busy = |id| !is_interpreter(id) || has_open_file(id, &trees);
         Ok(self.limiter.all_processes()?.into_iter().any(is_busy) || has_listener())
     }
+
+    /// Whether any of the job's processes has a named file below `folder` open, or works in a folder there.
+    pub fn has_process_below(&self, folder: &Path) -> Result<bool> {
+        let is_below = |target: PathBuf| {
+            let is_nameless = target.as_os_str().as_bytes().ends_with(b" (deleted)");
+            target.starts_with(folder) && target != folder && !is_nameless
+        };
+        let uses_folder =
+            |id| open_files(id).chain(fs::read_link(format!("/proc/{id}/cwd"))).any(is_below);
+        Ok(self.limiter.all_processes()?.into_iter().any(uses_folder))
+    }
 }
 
-/// Whether a process has anything below `trees` open. Only the links' text is read, since `stat` on
-/// one could call on the workspace.
+/// Whether a process has anything below `trees` open.
 fn has_open_file(process: i32, trees: &[String]) -> bool {
+    open_files(process).any(|target| trees.iter().any(|tree| target.starts_with(tree)))
+}
+
+/// Returns the paths that a process has open. Only the links' text is read, since `stat` on one could
+/// call on the workspace.
+fn open_files(process: i32) -> impl Iterator<Item = PathBuf> {
     let descriptors = fs::read_dir(format!("/proc/{process}/fd")).into_iter().flatten().flatten();
-    let mut targets = descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok());
-    targets.any(|target| trees.iter().any(|tree| target.starts_with(tree)))
+    descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok())
 }
 
 fn has_listener() -> bool {

@@ -4,6 +4,7 @@ mod context;
 mod download;
 mod paths;
 pub mod thread;
+mod tmp;
 mod transfer;
 mod upload;
 
@@ -71,6 +72,8 @@ async fn carry_out(stream: Stream, sandbox: Arc<Sandbox>) -> Result<(), CodecErr
         }
         AgentRequest::Inspect => inspect(&sandbox).await.map(Report::State),
         AgentRequest::Refresh => sandbox.refresh_files().await.map(done),
+        AgentRequest::ReadTmp(known) => tmp::serve_read(&sandbox, known).await.map(Report::Tmp),
+        AgentRequest::WriteTmp(changes) => tmp::serve_write(changes).await.map(done),
         AgentRequest::Commands => Ok(Report::Commands(commands.list())),
         AgentRequest::Input(pid, bytes) => tokio::select! {
             written = async { commands.running(pid)?.write(&bytes).await } => written.map(done),

@@ -6,7 +6,7 @@ mod filesystem;
 pub mod hosted;
 mod replay;
 mod router;
-mod tmp;
+pub mod tmp;
 
 use std::ffi::CString;
 use std::fs::{self, File};

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use rung_wire::file::{Attr, Entry, Kind, NodeId, Reply, Request};
+use rung_wire::file::{Entry, Kind, NodeId, Reply, Request, Timestamp};
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
 
 use super::convert::TRANSFER;
@@ -51,7 +51,10 @@ pub fn import(target: &Path, ask: impl Fn(Request) -> io::Result<Reply>) -> io::
         }
     }
     // Filling a folder moves its time, and its mode may forbid that. So these come last.
-    created.iter().rev().try_for_each(|(path, attr)| set_attributes(path, attr))
+    created
+        .iter()
+        .rev()
+        .try_for_each(|(path, attr)| set_attributes(path, attr.kind, attr.mode, attr.modified))
 }
 
 fn list(node: NodeId, ask: impl Fn(Request) -> io::Result<Reply>) -> io::Result<Vec<Entry>> {
@@ -83,17 +86,18 @@ fn copy_file(
     }
 }
 
-fn set_attributes(path: &Path, attr: &Attr) -> io::Result<()> {
+/// Gives a copy the mode and the time of its original.
+pub fn set_attributes(path: &Path, kind: Kind, mode: u16, modified: Timestamp) -> io::Result<()> {
     const SECOND: i64 = 1_000_000_000;
-    let nanoseconds = attr.modified.0;
+    let nanoseconds = modified.0;
     let time = Timespec {
         tv_sec: nanoseconds.div_euclid(SECOND),
         tv_nsec: nanoseconds.rem_euclid(SECOND),
     };
     let times = Timestamps { last_access: time, last_modification: time };
     utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)?;
-    if attr.kind != Kind::Symlink {
-        fs::set_permissions(path, PermissionsExt::from_mode(attr.mode.into()))?;
+    if kind != Kind::Symlink {
+        fs::set_permissions(path, PermissionsExt::from_mode(mode.into()))?;
     }
     Ok(())
 }
@@ -113,7 +117,7 @@ fn unexpected() -> io::Error {
 mod tests {
     use std::os::unix::fs::MetadataExt;
 
-    use rung_wire::file::Timestamp;
+    use rung_wire::file::Attr;
 
     use super::*;
     use crate::workspace::convert::ABSENT;
