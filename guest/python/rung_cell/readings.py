@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 SECOND = 1_000_000_000
 # The bytes that seed a generator; rung_wasm/library.py takes as many.
 SEED = 32
+SUBPROCESS = "/usr/lib/python3.13/subprocess.py"
 
 _real_wall, _real_monotonic = time.time_ns, time.monotonic_ns
 _real_processor, _real_entropy = time.process_time_ns, os.urandom
@@ -82,7 +83,9 @@ def _wall() -> int:
 
 
 def _monotonic() -> int:
-    reading = int.from_bytes(_take(b"monotonic", 8), "little")
+    # How often `subprocess` reads the clock depends on its children, so wasm records none of that.
+    is_timeout = sys._getframe(3).f_code.co_filename == SUBPROCESS
+    reading = int.from_bytes(b"" if is_timeout else _take(b"monotonic", 8), "little")
     return reading or _real_monotonic() + _offsets[b"monotonic"]
 
 
