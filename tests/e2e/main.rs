@@ -28,6 +28,7 @@ mod policy;
 mod rung;
 mod sessions;
 mod setup;
+mod shell_cases;
 mod snapshots;
 mod templates;
 mod threats;
@@ -83,6 +84,7 @@ fn main() {
         let rest = [
             clients::trials(),
             notebooks::trials(),
+            shell_cases::trials(),
             environment::trials(),
             cases::wasm_trials(),
             command_line::trials(),
