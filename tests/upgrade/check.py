@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 CELLS = Path(__file__).resolve().parent / "cells"
-CLIMB = "import subprocess; subprocess.run(['true'])\n"
+CLIMB = "import subprocess; subprocess.run(['perl', '-e', '1'])\n"
 KEPT_FILES = (
     "open('kept.bin', 'rb').read() == bytes(range(256)) * 1000, open('/tmp/kept.txt').read()"
 )
