@@ -1,0 +1,16 @@
+# Builds find and xargs.
+
+NAME := findutils
+MODULES := find xargs
+OPTIONS := --enable-d_type-optimisation
+CONFIGURED := config.h gl/lib/Makefile lib/Makefile find/Makefile xargs/Makefile
+include gnulib/gnulib.mk
+
+PROGRAM = $*/$*
+$(OUT)/find.wasm: FORKING := 'pred_*' apply_predicate 'bc_*' '*_pending_exec*'
+$(OUT)/xargs.wasm: FORKING := main 'bc_*'
+compile:
+	$(call make_in,gl/lib,all)
+	$(call make_in,lib,libfind.a)
+	$(call make_in,find,find)
+	$(call make_in,xargs,xargs)
