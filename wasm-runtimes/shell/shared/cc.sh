@@ -10,7 +10,7 @@ compile() {
     "$bin/clang" --target=wasm64-unknown-unknown -no-canonical-prefixes -Qunused-arguments \
         -nostdinc -idirafter "$libc/include" \
         -idirafter "$RUNG_WORK/debian/usr/lib/llvm-19/lib/clang/19/include" \
-        -D__linux__ -D__linux -D__gnu_linux__ -D__unix__ -D__unix \
+        -D__linux__ -D__linux -D__gnu_linux__ -D__unix__ -D__unix -D__STDC_ISO_10646__=201706L \
         -mnontrapping-fptoint -mno-multivalue -mno-reference-types -ffp-contract=off "$@"
 }
 

@@ -41,11 +41,13 @@ void error(int status, int number, const char *format, ...) {
     va_end(arguments);
 }
 
-void error_at_line(int status, int number, const char *file, unsigned line, const char *format, ...) {
+void error_at_line(int status, int number, const char *file, unsigned line, const char *format,
+                   ...) {
     static const char *last_file;
     static unsigned last_line;
     if (error_one_per_line) {
-        if (line == last_line && (file == last_file || (file && last_file && !strcmp(file, last_file)))) {
+        if (line == last_line &&
+            (file == last_file || (file && last_file && !strcmp(file, last_file)))) {
             return;
         }
         last_file = file;

@@ -1,7 +1,10 @@
-// Small functions of glibc's that musl lacks.
+// Small functions of glibc's that musl lacks, or answers in another way.
 
+#include <math.h>
+#include <rung.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 int rpmatch(const char *answer) {
     switch (answer[0]) {
@@ -18,4 +21,32 @@ int rpmatch(const char *answer) {
 
 char *canonicalize_file_name(const char *path) {
     return realpath(path, NULL);
+}
+
+double gamma(double number) {
+    return lgamma(number);
+}
+
+char *__rung_getenv(const char *name) {
+    size_t length = strlen(name);
+    for (char **entry = environ; entry && *entry; entry++) {
+        if (strncmp(*entry, name, length) == 0 && (*entry)[length] == '=') {
+            return *entry + length + 1;
+        }
+    }
+    return NULL;
+}
+
+// glibc learns these from /proc, or from the network.
+
+char *getlogin(void) {
+    __rung_climb("a program asks who has logged in");
+}
+
+int getloadavg(double *loads, int count) {
+    __rung_climb("a program asks for the system's load");
+}
+
+long gethostid(void) {
+    __rung_climb("a program asks for the host's number");
 }

@@ -38,7 +38,8 @@ static long processors(void) {
 static long pages(int name) {
     struct sysinfo figures;
     sysinfo(&figures);
-    return (name == _SC_PHYS_PAGES ? figures.totalram : figures.freeram) * figures.mem_unit / PAGESIZE;
+    return (name == _SC_PHYS_PAGES ? figures.totalram : figures.freeram) * figures.mem_unit /
+           PAGESIZE;
 }
 
 long sysconf(int name) {

@@ -1,6 +1,7 @@
 // Dispositions, and the signals that a process sends to itself.
 
 #include <errno.h>
+#include <rung.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,7 +35,8 @@ int __libc_sigaction(int number, const struct sigaction *action, struct sigactio
             handled |= 1UL << (number - 1);
         }
     }
-    int result = syscall(SYS_rt_sigaction, number, action ? &given : NULL, old ? &found : NULL, sizeof given.mask);
+    int result = syscall(SYS_rt_sigaction, number, action ? &given : NULL, old ? &found : NULL,
+                         sizeof given.mask);
     if (result == 0 && old) {
         *old = (struct sigaction){.sa_handler = found.handler, .sa_flags = found.flags};
         memcpy(&old->sa_mask, found.mask, sizeof found.mask);
@@ -55,11 +57,11 @@ int raise(int number) {
     return kill(getpid(), number);
 }
 
+// A fault of the port could be the cause of either, so Linux decides.
 void abort(void) {
-    sigset_t only_abort = {{1UL << (SIGABRT - 1)}};
-    sigprocmask(SIG_UNBLOCK, &only_abort, NULL);
-    raise(SIGABRT);
-    __libc_sigaction(SIGABRT, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    raise(SIGABRT);
-    __builtin_trap();
+    __rung_climb("a program aborts");
+}
+
+void __assert_fail(const char *condition, const char *file, int line, const char *function) {
+    abort();
 }

@@ -8,7 +8,8 @@
 
 #include "syscall.h"
 
-RUNG_KERNEL(syscall) long kernel_syscall(long number, long a, long b, long c, long d, long e, long f);
+RUNG_KERNEL(syscall)
+long kernel_syscall(long number, long a, long b, long c, long d, long e, long f);
 RUNG_KERNEL(take_signal) long kernel_take_signal(void *delivery);
 RUNG_KERNEL(climb) void kernel_climb(const char *reason, size_t length);
 
@@ -38,7 +39,8 @@ __attribute__((noinline)) void __rung_take_signals(void) {
             return;
         }
         if (delivery.flags & SA_SIGINFO) {
-            ((void (*)(int, siginfo_t *, void *))delivery.handler)(number, &delivery.information, NULL);
+            ((void (*)(int, siginfo_t *, void *))delivery.handler)(number, &delivery.information,
+                                                                   NULL);
         } else {
             ((void (*)(int))delivery.handler)(number);
         }

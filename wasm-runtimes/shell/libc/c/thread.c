@@ -14,7 +14,8 @@ struct pthread __rung_thread = {
     .robust_list.head = &__rung_thread.robust_list.head,
 };
 
-int pthread_create(pthread_t *thread, const pthread_attr_t *options, void *(*run)(void *), void *argument) {
+int pthread_create(pthread_t *thread, const pthread_attr_t *options, void *(*run)(void *),
+                   void *argument) {
     __rung_climb("a program starts a thread");
 }
 

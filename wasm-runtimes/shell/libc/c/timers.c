@@ -18,7 +18,8 @@ int timer_create(clockid_t clock, struct sigevent *event, timer_t *timer) {
     return 0;
 }
 
-int timer_settime(timer_t timer, int flags, const struct itimerspec *value, struct itimerspec *old) {
+int timer_settime(timer_t timer, int flags, const struct itimerspec *value,
+                  struct itimerspec *old) {
     return syscall(SYS_timer_settime, timer, flags, value, old);
 }
 

@@ -145,7 +145,8 @@ long double __multf3(long double one, long double other) {
     }
     Parts first = parts_of(left);
     Parts second = parts_of(right);
-    return nearest(sign, (Bits)first.significand * second.significand, first.exponent + second.exponent);
+    return nearest(sign, (Bits)first.significand * second.significand,
+                   first.exponent + second.exponent);
 }
 
 long double __divtf3(long double one, long double other) {

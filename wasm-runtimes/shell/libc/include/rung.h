@@ -18,6 +18,9 @@ extern volatile int __rung_signal_word;
 // Runs the handlers of pending signals. Each system call does this by itself.
 void __rung_take_signals(void);
 
+// `getenv` for the library's own use. bash replaces that function, which glibc does not notice.
+char *__rung_getenv(const char *name);
+
 // Imports a function of the worker's kernel.
 #define RUNG_KERNEL(name) __attribute__((__import_module__("linux"), __import_name__(#name)))
 

@@ -19,7 +19,8 @@ OMITTED := aio complex conf/sysconf.c crypt ipc ldso malloc/mallocng malloc/oldm
     process/_Fork.c signal/restore.c signal/sigsetjmp_tail.c \
     thread/__set_thread_area.c thread/__tls_get_addr.c thread/__unmapself.c thread/pthread_getattr_np.c \
     thread/pthread_cancel.c thread/pthread_create.c thread/sem_open.c thread/sem_unlink.c thread/synccall.c \
-    thread/thrd_*.c time/timer_*.c
+    thread/thrd_*.c time/timer_*.c time/__map_file.c time/__tz.c time/wcsftime.c \
+    locale/cat*.c locale/bind_textdomain_codeset.c locale/locale_map.c multibyte/internal.c passwd/nscd_query.c stdio/__stdout_write.c
 
 musl/mended:
 	$(call unpack_debian,musl)
@@ -51,34 +52,43 @@ MUSL_INCLUDES := -D__RUNG_LIBC $(addprefix -isystem $(RUNG_WORK)/musl/,arch/wasm
 # These files take numbers apart, so they must know that `long double` is stored in 128 bits.
 musl/src/math/compiled: LAYOUT := -include float.h -include $(RUNG_WORK)/recipe/quad.h
 musl/src/%/compiled: | $(OUT)/include
-	cd $(@D) && $(COMPILE) -std=c99 -w -D_XOPEN_SOURCE=700 -DSYMLOOP_MAX=40 -DTZNAME_MAX=32 $(MUSL_INCLUDES) $(LAYOUT) *.c
+	cd $(@D) && $(COMPILE) -std=c99 -w -D_XOPEN_SOURCE=700 -DSYMLOOP_MAX=40 $(MUSL_INCLUDES) $(LAYOUT) *.c
 	touch $@
 MUSL := $(patsubst %,%/compiled,$(filter-out musl/src/include,$(wildcard musl/src/*)))
 
 # glibc's own files, where a program's user sees every detail.
 
-GLIBC_FILES := posix/regex.c posix/fnmatch.c posix/getopt.c posix/getopt1.c locale/coll-lookup.c \
+GLIBC_TIME := mktime offtime strftime_l strptime_l timegm tzfile tzset
+GLIBC_FILES := $(GLIBC_TIME:%=time/%.c) posix/regex.c posix/fnmatch.c posix/getopt.c posix/getopt1.c \
+    locale/coll-lookup.c string/strverscmp.c \
     $(addprefix malloc/,dynarray_at_failure.c dynarray_emplace_enlarge.c dynarray_resize.c \
-    scratch_buffer_set_array_size.c)
+    scratch_buffer_set_array_size.c alloc_buffer_alloc_array.c alloc_buffer_create_failure.c)
 GLIBC_INCLUDED := posix/regex.h posix/regex_internal.[ch] posix/regcomp.c posix/regexec.c posix/fnmatch_loop.c \
-    posix/getopt_int.h malloc/dynarray.h include/intprops.h include/verify.h include/scratch_buffer.h
+    posix/getopt_int.h malloc/dynarray.h include/intprops.h include/verify.h include/scratch_buffer.h \
+    include/alloc_buffer.h include/libc-pointer-arith.h time/mktime-internal.h
 # recipe/glibc.h has all that is needed of these.
-GLIBC_EMPTIED := libc-lock.h shlib-compat.h flexmember.h \
+GLIBC_EMPTIED := libc-lock.h shlib-compat.h flexmember.h set-freeres.h \
     $(addprefix locale/,localeinfo.h coll-lookup.h weight.h weightwc.h)
 
 gnu/regex.c:
 	$(call unpack_debian,glibc)
 	mkdir -p gnu/locale gnu/malloc
 	cd glibc && cp $(GLIBC_FILES) $(GLIBC_INCLUDED) debian/copyright ../gnu
-	cd glibc && cp --parents locale/C-collate-seq.c malloc/dynarray.h malloc/dynarray-skeleton.c ../gnu
+	cd glibc && cp --parents locale/C-collate-seq.c malloc/dynarray.h malloc/dynarray-skeleton.c \
+	    timezone/tzfile.h ../gnu
 	cd gnu && touch $(GLIBC_EMPTIED)
 	python3.13 recipe/mend_glibc.py
 	rm -r glibc
 
+$(GLIBC_TIME:%=gnu/%.o): PRELUDE := -include recipe/glibc_time.h
 gnu/%.o: recipe/glibc.h | $(OUT)/include
-	wasm-cc -O2 -w -D_GNU_SOURCE -Ignu -include recipe/glibc.h -c -o $@ gnu/$*.c
+	wasm-cc -O2 -w -D_GNU_SOURCE -Ignu -include recipe/glibc.h $(PRELUDE) -c -o $@ gnu/$*.c
 
 # This library's own files.
+
+objects/c/characters.o objects/c/locale.o objects/c/messages.o: tables/characters.h
+tables/characters.h:
+	LOCPATH=$(RUNG_WORK)/debian/usr/lib/locale python3.13 recipe/ask_glibc.py
 
 OWN := $(patsubst %.c,objects/%.o,$(wildcard c/*.c unwind/*.c)) $(patsubst %.c,gnu/%.o,$(notdir $(GLIBC_FILES)))
 objects/c/copies.o objects/c/scans.o: FEATURES := -mbulk-memory -msimd128

@@ -22,10 +22,15 @@ def symbols_of(objects: list[Path]) -> dict[Path, dict[str, str]]:
     return found
 
 
+def is_replaced(symbols: dict[str, str], taken: set[str]) -> bool:
+    """musl's weak symbols with reserved names do not count: they stand in for other objects'."""
+    return any(name in taken and (kind != "W" or name[0] != "_") for name, kind in symbols.items())
+
+
 own = symbols_of([Path(path) for path in sys.argv[2:]])
 taken = {name for names in own.values() for name in names}
 musl = symbols_of(sorted(Path("musl/src").glob("*/*.o")))
-members = own | {path: names for path, names in musl.items() if taken.isdisjoint(names)}
+members = own | {path: names for path, names in musl.items() if not is_replaced(names, taken)}
 
 archive = out / "lib/libc.a"
 archive.unlink(missing_ok=True)

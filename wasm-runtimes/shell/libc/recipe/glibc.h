@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <getopt.h>
 #include <langinfo.h>
+#include <rung.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,6 +22,7 @@
 #define __attribute_warn_unused_result__
 #define __attr_access(how)
 #define __nonnull(parameters)
+#define __errordecl(name, message) void name(void)
 #define __getopt_argv_const const
 #define __set_errno(value) (errno = (value))
 #define FLEXIBLE_ARRAY_MEMBER
@@ -53,6 +55,7 @@
 #define _(message) (message)
 #define __dcgettext(domain, message, category) (message)
 
+#define getenv __rung_getenv
 #define __btowc btowc
 #define __fxprintf_nocancel fprintf
 #define __iswalnum iswalnum
@@ -77,8 +80,8 @@
 #define _NL_CURRENT_WORD(category, item) 0
 #define _NL_CURRENT(category, item) locale##item
 #define locale_NL_CTYPE_CODESET_NAME nl_langinfo(CODESET)
-#define locale_NL_COLLATE_COLLSEQMB collseqmb
-#define locale_NL_COLLATE_COLLSEQWC ((const char *)collseqwc)
+#define locale_NL_COLLATE_COLLSEQMB byte_sequence
+#define locale_NL_COLLATE_COLLSEQWC ((const char *)wide_sequence)
 #define locale_NL_COLLATE_EXTRAMB ""
 #define locale_NL_COLLATE_EXTRAWC ""
 #define locale_NL_COLLATE_INDIRECTMB ""
@@ -93,5 +96,11 @@
 #define findidx(...) 0
 #define findidxwc(...) 0
 
+// The callers have variables of the tables' own names.
+#define collseqmb byte_sequence
+#define collseqwc wide_sequence
 #include <locale/C-collate-seq.c>
+#undef collseqmb
+#undef collseqwc
+
 uint32_t __collseq_table_lookup(const char *table, uint32_t character);

@@ -51,6 +51,7 @@ apply(
             value("NGROUPS_MAX", 65536),
             value("RE_DUP_MAX", "(0x7fff)"),
         ],
+        "include/math.h": [after("significand", "double gamma(double);")],
         "include/paths.h": [
             value("_PATH_DEFPATH", '"/usr/bin:/bin"'),
             value("_PATH_STDPATH", '"/usr/bin:/bin:/usr/sbin:/sbin"'),

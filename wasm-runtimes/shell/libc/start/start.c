@@ -23,7 +23,8 @@ struct arguments {
     char strings[];
 };
 
-// Fills `list` with `count` strings from `text` on, and a null pointer. Returns the text after them.
+// Fills `list` with `count` strings from `text` on, and a null pointer. Returns the text after
+// them.
 static char *split(char *text, char **list, size_t count) {
     for (size_t index = 0; index < count; index++) {
         list[index] = text;
