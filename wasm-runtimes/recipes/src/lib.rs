@@ -1,4 +1,4 @@
-//! Builds the wasm interpreters and their native packages, and keeps them in the cache.
+//! Builds the wasm interpreters, their native packages and the [`shell`], and keeps them in the cache.
 //!
 //! A [`RuntimeKey`] names one runtime: an [`Engine`] alone, or the data pack, which is Python linked
 //! with every [`NativePackage`]. Building it makes these cache entries, each from those before it:
@@ -22,6 +22,7 @@ mod native;
 mod packages;
 mod python;
 mod runtime;
+pub mod shell;
 
 pub use engine::Engine;
 pub use native::{ensure_native, prepare_failed};

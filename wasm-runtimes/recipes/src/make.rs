@@ -1,10 +1,12 @@
 //! What all recipes share: each is a Makefile, embedded with its C files.
 
+use std::os::unix::fs::symlink;
+use std::path::Path;
 use std::process::Command;
 use std::{env, fs, thread};
 
 use rung_api::Hint;
-use rung_store::{Build, Error, Result};
+use rung_store::{Build, Error, PathContext, Recipe, Result};
 
 /// The memory that compiling a large file of C takes.
 const USUAL_JOB_MIB: u64 = 400;
@@ -25,6 +27,26 @@ pub fn write_files<'a>(
     files.into_iter().try_for_each(|(path, text)| build.write(build.work().join(path), text))
 }
 
+/// Makes embedded files, and their paths, inputs of a recipe.
+pub fn with_files(recipe: Recipe, files: &[(&str, &str)]) -> Recipe {
+    files.iter().fold(recipe, |recipe, (path, text)| recipe.input(path).input(text))
+}
+
+/// Shows a build the cache entry `entry`, at `path` in its work folder.
+pub fn show(build: &Build<'_>, entry: &Path, path: &str) -> Result<()> {
+    let link = build.work().join(path);
+    if let Some(folder) = link.parent() {
+        fs::create_dir_all(folder).at("create", folder)?;
+    }
+    symlink(entry, &link).at("write", &link)
+}
+
+/// Gives a file of another entry a second name, or copies it if the disk has no hard links.
+pub fn link_or_copy(original: &Path, link: &Path) -> Result<()> {
+    let copy = |_| fs::copy(original, link).map(drop);
+    fs::hard_link(original, link).or_else(copy).at("write", link)
+}
+
 /// Makes each target of the work folder's `recipe/Makefile`, as a step of the name beside it.
 pub fn run(build: &Build<'_>, steps: &[(&str, &str)]) -> Result<()> {
     run_within(build, steps, USUAL_JOB_MIB)
@@ -39,8 +61,7 @@ pub fn run_within(build: &Build<'_>, steps: &[(&str, &str)], job_mib: u64) -> Re
             message: format!("cannot build in {}, whose path has a colon", work.display()),
             hint: Hint::operator("set RUNG_HOME to another folder"),
         })?;
-    let processors = thread::available_parallelism().map_or(1, usize::from);
-    let jobs = job_count(processors as u64, free_mib(), job_mib);
+    let jobs = jobs_that_fit(job_mib);
     for (target, step) in steps {
         let mut make = Command::new("make");
         make.args(["--file=recipe/Makefile", &format!("--jobs={jobs}"), target]);
@@ -51,9 +72,19 @@ pub fn run_within(build: &Build<'_>, steps: &[(&str, &str)], job_mib: u64) -> Re
     Ok(())
 }
 
+/// Returns how many processors rung may use.
+pub fn processors() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Returns how many commands of `job_mib` MiB each this host can run at once.
+pub fn jobs_that_fit(job_mib: u64) -> usize {
+    job_count(processors(), free_mib(), job_mib)
+}
+
 /// Returns how many commands to run at once: one on each processor, as far as memory allows.
-fn job_count(processors: u64, free_mib: Option<u64>, job_mib: u64) -> u64 {
-    let fitting = free_mib.and_then(|free| free.checked_div(job_mib));
+fn job_count(processors: usize, free_mib: Option<u64>, job_mib: u64) -> usize {
+    let fitting = free_mib.and_then(|free| usize::try_from(free.checked_div(job_mib)?).ok());
     fitting.map_or(processors, |fitting| fitting.clamp(1, processors))
 }
 

@@ -28,10 +28,20 @@ pub fn ensure_native(
 
 /// Compiles the module at `portable`, and writes the result to `native`.
 pub fn compile(build: &Build<'_>, kind: ModuleKind, portable: &Path, native: &Path) -> Result<()> {
-    let portable = fs::read(portable).at("read", portable)?;
     if kind == ModuleKind::Code {
         build.step("compiling to native code")?;
     }
+    compile_quietly(build, kind, portable, native)
+}
+
+/// Does what [`compile`] does, as part of the current step.
+pub fn compile_quietly(
+    build: &Build<'_>,
+    kind: ModuleKind,
+    portable: &Path,
+    native: &Path,
+) -> Result<()> {
+    let portable = fs::read(portable).at("read", portable)?;
     build.write(native, build.compute(move || kind.compile(&portable))?.map_err(prepare_failed)?)
 }
 

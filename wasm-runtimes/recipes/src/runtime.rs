@@ -15,7 +15,7 @@ use rung_wire::layout::ENVIRONMENT;
 use crate::native::{self, prepare_failed};
 use crate::packages::{PackageEntry, link};
 use crate::python::environment;
-use crate::{Engine, NativePackage, Stack, javascript, python};
+use crate::{Engine, NativePackage, Stack, javascript, make, python};
 
 /// The processor time of compiling the data pack to native code.
 const NATIVE_CODE_SECONDS: u64 = 200;
@@ -111,8 +111,7 @@ impl RuntimeKey {
         steps.push((self.code_recipe()?, NATIVE_CODE_SECONDS));
         steps.retain(|(recipe, _)| !store.has_or_can_unpack(recipe));
         let shared: u64 = steps.iter().map(|(_, seconds)| seconds).sum();
-        let processors = std::thread::available_parallelism().map_or(1, usize::from);
-        Ok(Duration::from_secs(shared / processors as u64 + SNAPSHOT_SECONDS))
+        Ok(Duration::from_secs(shared / make::processors() as u64 + SNAPSHOT_SECONDS))
     }
 
     /// Returns the runtime, which is built first if need be.
@@ -215,10 +214,7 @@ impl RuntimeKey {
         let made = self.at(build.out().into());
         // So that a job does not need the entry of the code.
         for file in [RuntimeFile::Code, RuntimeFile::NativeCode] {
-            let original = code.path(file);
-            let link = made.path(file);
-            let copy = |_| fs::copy(&original, &link).map(drop);
-            fs::hard_link(&original, &link).or_else(copy).at("write", &link)?;
+            make::link_or_copy(&code.path(file), &made.path(file))?;
         }
         let mut pack = write_pack(build, &trees.jobs, &made.path(RuntimeFile::Stdlib))?;
         if let Some(tree) = &trees.start_up {

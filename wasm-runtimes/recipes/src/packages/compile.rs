@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use rung_environment::Pip;
 use rung_store::{Build, Progress, Result, Store};
 
-use super::recipe::show;
 use super::{NativePackage, toolchain};
+use crate::make::show;
 
 /// The file of a recipe that pins its sources, by version and hash.
 pub const REQUIREMENTS: &str = "recipe/requirements.txt";

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use rung_store::{Progress, Recipe, Result, Store};
 
-use super::recipe::show;
 use super::{NativePackage, PackageEntry, PackageRecipe, toolchain};
+use crate::make::show;
 
 static CXX: PackageRecipe = include!(concat!(env!("OUT_DIR"), "/cxx.rs"));
 static LINK: PackageRecipe = include!(concat!(env!("OUT_DIR"), "/link.rs"));

@@ -1,13 +1,13 @@
 //! A folder of `wasm-runtimes/packages`, and running its Makefile. `docs/pack-build.md` has the contract.
 
-use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use rung_store::{Build, Debian, PathContext, Recipe, Result};
+use rung_store::{Build, Debian, Recipe, Result};
 
 use super::toolchain;
-use crate::{Engine, make};
+use crate::Engine;
+use crate::make::{self, show, with_files};
 
 /// The files of `packages/shared`, which every Makefile finds beside it.
 const SHARED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/shared.rs"));
@@ -85,17 +85,4 @@ impl PackageRecipe {
     pub(super) fn make(&self, build: &Build<'_>, steps: &[(&str, &str)]) -> Result<()> {
         make::run_within(build, steps, self.job_mib)
     }
-}
-
-fn with_files(recipe: Recipe, files: &[(&str, &str)]) -> Recipe {
-    files.iter().fold(recipe, |recipe, (path, text)| recipe.input(path).input(text))
-}
-
-/// Shows a build the cache entry `entry`, at `path` in its work folder.
-pub fn show(build: &Build<'_>, entry: &Path, path: &str) -> Result<()> {
-    let link = build.work().join(path);
-    if let Some(folder) = link.parent() {
-        std::fs::create_dir_all(folder).at("create", folder)?;
-    }
-    symlink(entry, &link).at("write", &link)
 }
