@@ -17,11 +17,12 @@ has() {
 
 asyncify() {
     wasm-opt "$input" --debuginfo --no-validation --asyncify \
-        --pass-arg=asyncify-ignore-imports "$@"
+        --pass-arg=asyncify-imports@ends.suspend "$@"
 }
 
-if ! has start_unwind; then
+if ! has __rung_resume; then
     cp "$input" "$output"
+    exit
 elif has 'a program jumps to a function'; then
     asyncify --optimize-level=1 -o "$output"
 else
@@ -37,3 +38,4 @@ else
         --pass-arg=asyncify-asserts --optimize-level=1 -o "$output"
     rm "$output.log" "$output.list"
 fi
+wasm-merge "$output" program "${0%/*}/ends.wat" ends --debuginfo --no-validation -o "$output"

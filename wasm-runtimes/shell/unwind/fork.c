@@ -13,11 +13,9 @@ struct range {
     size_t length;
 };
 
-__attribute__((import_module("linux"), import_name("fork"))) long
-kernel_fork(const struct range *ranges, size_t count);
+RUNG_KERNEL(fork) long kernel_fork(const struct range *ranges, size_t count);
 
 extern char __data_end, __heap_base, __stack_high;
-void *__rung_heap_end(void);
 
 // The linker puts every section whose name starts so before the variables. A new instance has the
 // constants already.

@@ -4,6 +4,8 @@
 // can write a record of its locals and return, and later read the record and go on where it was.
 #pragma once
 
+#include <rung.h>
+
 // The records of all frames, the innermost first.
 struct unwound_stack {
     // The end of the records, and of the room for them. Asyncify's code reads and writes these two.
@@ -22,5 +24,3 @@ typedef void unwind_action(struct unwound_stack *stack, void *argument);
 
 // Unwinds the stack, calls `action`, and rewinds the stack that this leaves.
 long __rung_unwind(unwind_action *action, void *argument);
-
-_Noreturn void __rung_climb(const char *reason);

@@ -10,6 +10,7 @@ CLIMBS(void *dlsym(void *library, const char *name), "a loadable builtin")
 CLIMBS(int dlclose(void *library), "a loadable builtin")
 CLIMBS(char *dlerror(void), "a loadable builtin")
 
+char PC, *BC, *UP;
 CLIMBS(int tgetent(char *buffer, const char *name), "a terminal")
 CLIMBS(int tgetflag(const char *name), "a terminal")
 CLIMBS(int tgetnum(const char *name), "a terminal")

@@ -12,10 +12,10 @@ DEFINITIONS := $(notdir $(wildcard bash/builtins/*.def))
 BUILTINS := $(filter-out reserved,$(DEFINITIONS:.def=)) \
     bashgetopt builtins common evalfile evalstring getopt
 GLOB := glob gmisc smatch strmatch xmbsrtowcs
-SH := casemod clktck clock eaccess fmtullong fmtulong fmtumax fpurge getenv input_avail itos \
-    mailstat makepath mbscasecmp mbschr mbscmp netconn oslib pathcanon pathphys random shmatch \
-    shmbchar shquote shtty spell stringlist stringvec strtrans strvis timers timeval tmpfile \
-    uconvert ufuncs unicode utf8 wcsnwidth winsize zcatfd zgetline zmapfd zread zwrite
+SH := casemod clktck clock eaccess fmtullong fmtulong fmtumax fnxform fpurge getenv input_avail \
+    itos mailstat makepath mbscasecmp mbschr mbscmp netconn oslib pathcanon pathphys random \
+    setlinebuf shmatch shmbchar shquote shtty spell stringlist stringvec strtrans strvis timers timeval \
+    tmpfile uconvert ufuncs unicode utf8 wcsnwidth winsize zcatfd zgetline zmapfd zread zwrite
 # History and completion work without a terminal. The linker drops the editor.
 READLINE := bind callback colors complete display funmap histexpand histfile history histsearch \
     input isearch keymaps kill macro mbutil misc nls parens parse-colors readline rltty search \
