@@ -6,7 +6,7 @@
 
 OUT := ../out
 # A Makefile may name more programs of Debian's /usr/bin, before it includes this file.
-PROGRAMS += clang wasm-ld llvm-ar llvm-ranlib llvm-nm wasm-opt python3.13
+PROGRAMS += clang wasm-ld llvm-ar llvm-ranlib llvm-nm wasm-merge wasm-opt python3.13
 
 # For a `configure` script. `cc` stays the host's compiler.
 CROSS_TOOLS := CC=wasm-cc AR=llvm-ar RANLIB=llvm-ranlib NM=llvm-nm

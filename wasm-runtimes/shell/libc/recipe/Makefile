@@ -1,4 +1,4 @@
-# Builds the shell's C library: musl for wasm64, with x86-64 Linux's system calls and glibc's answers.
+# Builds the shell's C library: musl for wasm64, with x86-64's system calls and glibc's answers.
 #
 # The entry gets `include`, `lib`, `config.site` and `licenses`.
 
@@ -12,15 +12,18 @@ install: $(OUT)/lib/checked $(OUT)/licenses
 # musl.
 
 # What a process here cannot do, or what c/ does in its own way.
-OMITTED := aio complex conf/sysconf.c crypt ipc ldso malloc/mallocng malloc/oldmalloc mq regex/reg* regex/tre* setjmp \
-    env/__init_tls.c env/__libc_start_main.c env/__reset_tls.c env/__stack_chk_fail.c \
-    internal/vdso.c internal/version.c linux/clone.c linux/membarrier.c linux/brk.c \
-    malloc/lite_malloc.c malloc/libc_calloc.c misc/getauxval.c misc/syslog.c misc/wordexp.c \
-    process/_Fork.c signal/restore.c signal/sigsetjmp_tail.c \
-    thread/__set_thread_area.c thread/__tls_get_addr.c thread/__unmapself.c thread/pthread_getattr_np.c \
-    thread/pthread_cancel.c thread/pthread_create.c thread/sem_open.c thread/sem_unlink.c thread/synccall.c \
-    thread/thrd_*.c time/timer_*.c time/__map_file.c time/__tz.c time/wcsftime.c \
-    locale/cat*.c locale/bind_textdomain_codeset.c locale/locale_map.c multibyte/internal.c passwd/nscd_query.c stdio/__stdout_write.c
+OMITTED := aio complex crypt ipc ldso mq setjmp conf/sysconf.c multibyte/internal.c \
+    passwd/nscd_query.c process/_Fork.c regex/reg* regex/tre* stdio/__stdout_write.c \
+    $(addprefix env/,__init_tls.c __libc_start_main.c __reset_tls.c __stack_chk_fail.c) \
+    $(addprefix internal/,vdso.c version.c) \
+    $(addprefix linux/,brk.c clone.c membarrier.c) \
+    $(addprefix locale/,bind_textdomain_codeset.c cat*.c locale_map.c) \
+    $(addprefix malloc/,libc_calloc.c lite_malloc.c mallocng oldmalloc) \
+    $(addprefix misc/,getauxval.c syslog.c wordexp.c) \
+    $(addprefix signal/,restore.c sigsetjmp_tail.c) \
+    $(addprefix thread/,__set_thread_area.c __tls_get_addr.c __unmapself.c pthread_cancel.c \
+        pthread_create.c pthread_getattr_np.c sem_open.c sem_unlink.c synccall.c thrd_*.c) \
+    $(addprefix time/,__map_file.c __tz.c timer_*.c wcsftime.c)
 
 musl/mended:
 	$(call unpack_debian,musl)
@@ -43,29 +46,31 @@ $(OUT)/include: musl/mended gnu/regex.c
 
 # One run of the compiler proper takes a whole folder, since starting it costs more than most files.
 COMPILE = clang -cc1 -triple wasm64-unknown-unknown -emit-obj -O2 -mrelocation-model static \
-    -target-feature +nontrapping-fptoint -target-feature -multivalue -target-feature -reference-types \
-    -fgnuc-version=4.2.1 -ffp-contract=off -ffreestanding -nostdsysteminc -nobuiltininc -relaxed-aliasing \
-    -Werror=implicit-function-declaration -Werror=int-conversion
-MUSL_INCLUDES := -D__RUNG_LIBC $(addprefix -isystem $(RUNG_WORK)/musl/,arch/wasm64 arch/generic src/include src/internal) \
+    $(addprefix -target-feature ,+nontrapping-fptoint -multivalue -reference-types) \
+    -std=c99 -fgnuc-version=4.2.1 -ffp-contract=off -ffreestanding -relaxed-aliasing \
+    -nostdsysteminc -nobuiltininc -w -D_XOPEN_SOURCE=700 -DSYMLOOP_MAX=40
+MUSL_INCLUDES := -D__RUNG_LIBC \
+    $(addprefix -isystem $(RUNG_WORK)/musl/,arch/wasm64 arch/generic src/include src/internal) \
     -isystem $(abspath $(OUT))/include
 
 # These files take numbers apart, so they must know that `long double` is stored in 128 bits.
 musl/src/math/compiled: LAYOUT := -include float.h -include $(RUNG_WORK)/recipe/quad.h
 musl/src/%/compiled: | $(OUT)/include
-	cd $(@D) && $(COMPILE) -std=c99 -w -D_XOPEN_SOURCE=700 -DSYMLOOP_MAX=40 $(MUSL_INCLUDES) $(LAYOUT) *.c
+	cd $(@D) && $(COMPILE) $(MUSL_INCLUDES) $(LAYOUT) *.c
 	touch $@
 MUSL := $(patsubst %,%/compiled,$(filter-out musl/src/include,$(wildcard musl/src/*)))
 
 # glibc's own files, where a program's user sees every detail.
 
 GLIBC_TIME := mktime offtime strftime_l strptime_l timegm tzfile tzset
-GLIBC_FILES := $(GLIBC_TIME:%=time/%.c) posix/regex.c posix/fnmatch.c posix/getopt.c posix/getopt1.c \
-    locale/coll-lookup.c string/strverscmp.c \
-    $(addprefix malloc/,dynarray_at_failure.c dynarray_emplace_enlarge.c dynarray_resize.c \
-    scratch_buffer_set_array_size.c alloc_buffer_alloc_array.c alloc_buffer_create_failure.c)
-GLIBC_INCLUDED := posix/regex.h posix/regex_internal.[ch] posix/regcomp.c posix/regexec.c posix/fnmatch_loop.c \
-    posix/getopt_int.h malloc/dynarray.h include/intprops.h include/verify.h include/scratch_buffer.h \
-    include/alloc_buffer.h include/libc-pointer-arith.h time/mktime-internal.h
+GLIBC_FILES := $(GLIBC_TIME:%=time/%.c) locale/coll-lookup.c string/strverscmp.c \
+    $(addprefix posix/,fnmatch.c getopt.c getopt1.c regex.c) \
+    $(addprefix malloc/,alloc_buffer_alloc_array.c alloc_buffer_create_failure.c \
+        dynarray_at_failure.c dynarray_emplace_enlarge.c dynarray_resize.c \
+        scratch_buffer_set_array_size.c)
+GLIBC_INCLUDED := malloc/dynarray.h time/mktime-internal.h \
+    $(addprefix posix/,fnmatch_loop.c getopt_int.h regcomp.c regex.h regex_internal.* regexec.c) \
+    $(addprefix include/,alloc_buffer.h intprops.h libc-pointer-arith.h scratch_buffer.h verify.h)
 # recipe/glibc.h has all that is needed of these.
 GLIBC_EMPTIED := libc-lock.h shlib-compat.h flexmember.h set-freeres.h \
     $(addprefix locale/,localeinfo.h coll-lookup.h weight.h weightwc.h)
@@ -90,14 +95,16 @@ objects/c/characters.o objects/c/locale.o objects/c/messages.o: tables/character
 tables/characters.h:
 	LOCPATH=$(RUNG_WORK)/debian/usr/lib/locale python3.13 recipe/ask_glibc.py
 
-OWN := $(patsubst %.c,objects/%.o,$(wildcard c/*.c unwind/*.c)) $(patsubst %.c,gnu/%.o,$(notdir $(GLIBC_FILES)))
+OWN := $(patsubst %.c,objects/%.o,$(wildcard c/*.c unwind/*.c)) \
+    $(patsubst %.c,gnu/%.o,$(notdir $(GLIBC_FILES)))
 objects/c/copies.o objects/c/scans.o: FEATURES := -mbulk-memory -msimd128
 objects/unwind/%.o: unwind/%.c | $(OUT)/include
 	mkdir -p $(@D)
 	wasm-cc -O2 -Wall -c -o $@ $<
 objects/%.o: %.c | $(OUT)/include
 	mkdir -p $(@D)
-	wasm-cc -O2 -Wall -ffreestanding -fno-strict-aliasing -D_GNU_SOURCE $(MUSL_INCLUDES) -Itables $(FEATURES) -c -o $@ $<
+	wasm-cc -O2 -Wall -ffreestanding -fno-strict-aliasing -D_GNU_SOURCE $(MUSL_INCLUDES) \
+	    -Itables $(FEATURES) -c -o $@ $<
 
 $(OUT)/lib/libc.a: $(MUSL) $(OWN) objects/start/start.o
 	mkdir -p $(@D)
@@ -107,8 +114,9 @@ $(OUT)/lib/libc.a: $(MUSL) $(OWN) objects/start/start.o
 
 # All of the library links at once, so that each function that `configure` finds is whole.
 $(OUT)/lib/checked: $(OUT)/lib/libc.a
-	wasm-ld -mwasm64 --fatal-warnings --error-limit=0 --no-gc-sections --stack-first --allow-undefined-file=recipe/main.txt \
-	    -o whole.wasm $(@D)/start.o --whole-archive $< --no-whole-archive $(@D)/builtins.a
+	wasm-ld -mwasm64 --fatal-warnings --error-limit=0 --no-gc-sections --stack-first \
+	    --allow-undefined-file=recipe/main.txt -o whole.wasm $(@D)/start.o \
+	    --whole-archive $< --no-whole-archive $(@D)/builtins.a
 	touch $@
 
 $(OUT)/licenses:

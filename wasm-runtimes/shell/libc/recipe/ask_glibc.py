@@ -36,7 +36,7 @@ def share[T: Hashable](items: Iterable[T]) -> tuple[list[T], list[int]]:
 
 
 def describe(code: int, tests: Sequence[ctypes._CFuncPtr]) -> tuple[int, int, int, int]:
-    """Returns a character's classes as bits, its width, and the steps to its upper and lower case."""
+    """Returns a character's classes as bits, its width, and the steps to its two cases."""
     if not glibc.iswprint(code) and not glibc.iswcntrl(code):
         return (0, -1, 0, 0)
     classes = sum(bool(test(code)) << bit for bit, test in enumerate(tests))
