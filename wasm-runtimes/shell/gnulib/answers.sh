@@ -13,7 +13,7 @@ for check in fchmodat_works fchownat_empty_filename_works fchownat_nofollow_work
     posix_memalign_works printf_directive_a printf_directive_n printf_infinite_long_double \
     re_compile_pattern_working strcasestr_linear strcasestr_works_always strstr_linear \
     strstr_works_always strtod_works strtol_works strtold_works strtoll_works strtoul_works \
-    strtoull_works unlink_busy_text working_getdelim working_utimes; do
+    strtoull_works unlink_busy_text working_getdelim working_mktime working_utimes; do
     eval "gl_cv_func_$check=yes"
 done
 ac_cv_func_fork_works=yes
@@ -25,8 +25,7 @@ gl_cv_header_working_fcntl_h=yes
 gl_cv_pipe_link_count_max=1
 gl_cv_pipes_are_fifos=yes
 
-# gnulib's mktime is glibc's own code, and its getcwd finds long paths as glibc's does.
-gl_cv_func_working_mktime=no
+# gnulib's getcwd then finds a path that is too long for the kernel, as glibc's does.
 gl_cv_func_getcwd_path_max='no, but it is partly working'
 
 # These locales serve only gnulib's tests.

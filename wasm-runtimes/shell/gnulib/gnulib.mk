@@ -39,6 +39,8 @@ install: $(MODULES:%=$(OUT)/%.wasm)
 	cp $(NAME)/debian/copyright $(OUT)/licenses/$(NAME)
 
 # PROGRAM is the linked program. FORKING lists the functions that reach fork through a pointer.
+# clang makes a function that traps, named as below, for a direct call with the wrong signature.
 $(OUT)/%.wasm: compile
+	! grep -ao '[[:alnum:]_]*_bitcast_invalid' $(NAME)/$(PROGRAM)
 	sh unwind/asyncify.sh $(NAME)/$(PROGRAM) $*.unwinding $(FORKING)
 	wasm-finish $*.unwinding $@
