@@ -17,10 +17,10 @@ has() {
 
 asyncify() {
     wasm-opt "$input" --debuginfo --no-validation --asyncify \
-        --pass-arg=asyncify-imports@ends.suspend "$@"
+        --pass-arg=asyncify-imports@ends.suspend,ends.run "$@"
 }
 
-if ! has __rung_resume; then
+if ! has __rung_enter; then
     cp "$input" "$output"
     exit
 elif has 'a program jumps to a function'; then
@@ -28,9 +28,10 @@ elif has 'a program jumps to a function'; then
 else
     # A function that is rewritten checks no call through a pointer unless it is listed, so a first
     # pass finds them all.
+    set -- __rung_enter "$@"
     listed=$(IFS=,; echo "$*")
     asyncify --pass-arg=asyncify-ignore-indirect --pass-arg=asyncify-verbose \
-        ${listed:+"--pass-arg=asyncify-addlist@$listed"} --pass-arg=asyncify-propagate-addlist \
+        "--pass-arg=asyncify-addlist@$listed" --pass-arg=asyncify-propagate-addlist \
         -o /dev/null > "$output.log"
     sed -nE 's/^\[asyncify\] ([^ ]+) (can change the state|is in the add-list).*/\1/p' \
         "$output.log" | sort -u | paste -s -d, > "$output.list"

@@ -25,7 +25,10 @@ static struct range between(const char *start, const char *end) {
     return (struct range){start, end - start};
 }
 
-static void copy_process(struct unwound_stack *stack, void *unused) {
+static bool copy_process(struct unwound_stack *stack, void *unused) {
+    if (stack->segment != WHOLE_STACK) {
+        return false;
+    }
     const struct range ranges[] = {
         between(stack->start, stack->end),
         between(stack->stack_pointer, &__stack_high),
@@ -34,6 +37,7 @@ static void copy_process(struct unwound_stack *stack, void *unused) {
     };
     // The child's copy of the result is still 0.
     stack->result = kernel_fork(ranges, sizeof ranges / sizeof *ranges);
+    return true;
 }
 
 pid_t fork(void) {

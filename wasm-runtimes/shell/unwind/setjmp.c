@@ -14,12 +14,14 @@
 
 struct landing {
     char *stack_pointer;
+    // The innermost segment at the time. Only its records count.
+    void *segment;
     // The bytes of `inner` that are used, and those of the records that follow them.
     uint32_t inner_size;
     uint32_t outer_size;
     // Shows that the outer records are still the same, and so that `inner` has all of the caller's.
     uint64_t outer_hash;
-    char inner[sizeof(__jmp_buf) - 24];
+    char inner[sizeof(__jmp_buf) - 32];
 };
 _Static_assert(sizeof(struct landing) == sizeof(__jmp_buf), "a jmp_buf holds a landing");
 
@@ -38,22 +40,29 @@ static uint64_t hash(const char *words, size_t size) {
     return sum;
 }
 
-static void save(struct unwound_stack *stack, void *argument) {
+static bool save(struct unwound_stack *stack, void *argument) {
     struct landing *landing = argument;
     size_t size = stack->end - stack->start;
     size_t excess = size > sizeof landing->inner ? size - sizeof landing->inner : 0;
     landing->stack_pointer = stack->stack_pointer;
+    landing->segment = stack->segment;
     landing->outer_size = __builtin_align_up(excess, sizeof landing->outer_hash);
     landing->inner_size = size - landing->outer_size;
     landing->outer_hash = hash(stack->start + landing->inner_size, landing->outer_size);
     memcpy(landing->inner, stack->start, landing->inner_size);
+    return true;
 }
 
-static void restore(struct unwound_stack *stack, void *argument) {
+static bool restore(struct unwound_stack *stack, void *argument) {
     const struct jump *jump = argument;
     const struct landing *landing = jump->landing;
+    bool is_its_segment = stack->segment == landing->segment;
+    if (!is_its_segment && stack->segment != WHOLE_STACK) {
+        return false;
+    }
     const char *outer = stack->end - landing->outer_size;
-    if (landing->inner_size == 0 || landing->outer_size > stack->end - stack->start ||
+    if (!is_its_segment || landing->inner_size == 0 ||
+        landing->outer_size > stack->end - stack->start ||
         hash(outer, landing->outer_size) != landing->outer_hash) {
         __rung_climb("a program jumps to a function that has returned");
     }
@@ -62,6 +71,7 @@ static void restore(struct unwound_stack *stack, void *argument) {
     stack->end = stack->start + landing->inner_size + landing->outer_size;
     stack->stack_pointer = landing->stack_pointer;
     stack->result = jump->value;
+    return true;
 }
 
 // After a jump, this function's own frame on C's stack is gone, so it must keep nothing there.

@@ -5,9 +5,11 @@
 #include "unwind.h"
 
 #define FROM_ENDS_WAT(name) __attribute__((import_module("ends"), import_name(#name)))
+#define FOR_ENDS_WAT(name) __attribute__((export_name(#name)))
 
-FROM_ENDS_WAT(suspend) void __rung_suspend(struct unwound_stack *stack);
-FROM_ENDS_WAT(resume) void __rung_resume(struct unwound_stack *stack);
+FROM_ENDS_WAT(suspend) void __rung_suspend(struct unwound_stack *);
+FROM_ENDS_WAT(run) long __rung_run_segment(struct unwound_stack *, segment_body *, void *segment);
+FROM_ENDS_WAT(resume) void __rung_resume(struct unwound_stack *, segment_body *);
 
 // What the records keep clear of: the null page below them, and the action's own frames above.
 #define MARGIN 4096
@@ -35,30 +37,36 @@ long __rung_unwind(unwind_action *action, void *argument) {
     return stack.result;
 }
 
-__attribute__((export_name("rung_main"))) void __rung_enter(void) {
-    __rung_main();
-}
-
-static void rewind_and_run(void) {
+static void restore_stack_pointer(void) {
     __asm__ volatile("local.get %0\n global.set __stack_pointer" ::"r"(stack.stack_pointer));
-    __rung_resume(&stack);
 }
 
-// A program ends by a system call, so it comes back here only when it is unwound.
-static _Noreturn void serve(void) {
-    for (;;) {
-        pending_action(&stack, pending_argument);
-        rewind_and_run();
-    }
+FOR_ENDS_WAT(rung_enter) long __rung_enter(segment_body *body, void *segment) {
+    return body(segment);
+}
+
+FOR_ENDS_WAT(rung_act) bool __rung_act(void *segment) {
+    stack.segment = segment;
+    bool is_done = pending_action(&stack, pending_argument);
+    restore_stack_pointer();
+    return is_done;
+}
+
+long __rung_call_in_segment(segment_body *body, void *argument) {
+    return __rung_run_segment(&stack, body, argument);
+}
+
+static long run_main(void *unused) {
+    __rung_main();
+    __builtin_trap();
 }
 
 void __rung_run(void) {
-    __rung_resume(0);
-    serve();
+    __rung_run_segment(&stack, run_main, WHOLE_STACK);
 }
 
 // The kernel calls this in a new process, whose memory was copied during its parent's action.
 void rung_forked(void) {
-    rewind_and_run();
-    serve();
+    restore_stack_pointer();
+    __rung_resume(&stack, run_main);
 }

@@ -21,7 +21,7 @@ READLINE := bind callback colors complete display funmap histexpand histfile his
     input isearch keymaps kill macro mbutil misc nls parens parse-colors readline rltty search \
     signals terminal text tilde undo util vi_mode
 OBJECTS := $(patsubst %,bash/%.o,$(CORE) $(BUILTINS:%=builtins/%) $(GLOB:%=lib/glob/%) \
-    $(SH:%=lib/sh/%) $(READLINE:%=lib/readline/%)) c/absent.o
+    $(SH:%=lib/sh/%) $(READLINE:%=lib/readline/%)) c/absent.o c/segments.o
 
 INCLUDES := -DHAVE_CONFIG_H -DSHELL -Ibash -Ibash/include -Ibash/lib -Ibash/builtins
 SYSTEM := -DPROGRAM='"bash"' -DPACKAGE='"bash"' -DLOCALEDIR='"/usr/share/locale"' \
@@ -29,8 +29,9 @@ SYSTEM := -DPROGRAM='"bash"' -DPACKAGE='"bash"' -DLOCALEDIR='"/usr/share/locale"
     -DCONF_MACHTYPE='"x86_64-pc-linux-gnu"' -D__STDC_ISO_10646__=201706L
 # bash has its own of these. glibc never calls those, and so the C library here must not.
 OWN := getenv putenv setenv unsetenv
-CFLAGS := -Os -Wno-int-conversion -Wno-incompatible-function-pointer-types -include rung.h \
+CFLAGS := -Os -Wno-int-conversion -Wno-incompatible-function-pointer-types -include rung.h -Iunwind \
     $(INCLUDES) $(SYSTEM) $(foreach name,$(OWN),-D$(name)=bash_$(name))
+LDFLAGS := $(foreach name,evalexp evalstring execute_function test_command,-Wl,--wrap=$(name))
 # bash calls many functions through pointers of other types, which traps in WebAssembly. This pass
 # gives one type to all that are called so.
 REWRITE := --fpcast-emu --pass-arg=max-func-params@7

@@ -21,6 +21,10 @@ apply(
         "unwind_prot.h": [(r"\b(add_unwind_protect) \(\)", r"\1 (Function *, char *)", 1)],
         # The function's definition has a wider last parameter.
         "externs.h": [(r"\b(wcsnwidth .*)\bint\)", r"\1size_t)", 1)],
+        # For c/segments.c.
+        "execute_cmd.c": [(r"^static (int\sexecute_function )", r"\1", 2)],
+        # A failing malloc climbs. Without this report, few functions that allocate can be unwound.
+        "xmalloc.c": [(r"^\s*allocerr \(\"\w+\", \w+\);", "__builtin_trap ();", 2)],
         "shell.c": [climbs_in("init_interactive", TERMINAL)],
         "bashline.c": [climbs_in("initialize_readline", TERMINAL)],
         "lib/readline/readline.c": [climbs_in("rl_initialize", TERMINAL)],
