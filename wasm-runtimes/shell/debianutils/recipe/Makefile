@@ -2,7 +2,7 @@
 
 MODULE := run_parts
 OBJECTS := debianutils/run-parts.o
-VERSION = $(shell sed -n '1s/.*(\(.*\)).*/\1/p' debianutils/debian/changelog)
+VERSION = $(shell grep -o "[0-9][0-9.]*" debianutils/acinclude.m4)
 CFLAGS = -Os -DHAVE_GETOPT_H '-DPACKAGE_VERSION="$(VERSION)"'
 
 include shared/program.mk
