@@ -56,13 +56,13 @@ pub use rung_tiers::{
     Access, Applied, Approval, ApprovalMode, Approver, Audit, Backend, Backlog, Blueprint,
     ByteSize, Cache, Cached, Cgroup, CgroupRoot, Change, ChangeKind, Clipped, CommandHint, Config,
     Continuation, Doing, Ecosystem, Ending, Errno, Error, ErrorCode, Escalation, Event,
-    GATEWAY_PORT, GrantError, Grants, Hint, Id, Input, Interrupter, Job, JobContext, JobError,
-    JobSettings, Journal, Language, Layer, Limit, Means, Moved, Need, Network, Origin, OutFolder,
-    Outcome, OutputUse, PackageAccess, PackageRules, Packages, Policy, PolicyFile, PolicyPatch,
-    Question, Report, RestoreScope, Result, Rule, Saved, SavedOut, Script, SecretGrant, Secrets,
-    Status, Template, Tier, TierName, TierServices, Timestamp, ToolCall, ToolHandler, ToolResult,
-    Tools, Tunnel, UndoRecord, Usage, When, Window, Work, Workspace, block_in_place, blocking,
-    entropy, journal, parse_duration,
+    GATEWAY_PORT, GrantError, Grants, Hint, Id, Input, Interrupter, Interrupts, Job, JobContext,
+    JobError, JobSettings, Journal, Language, Layer, Limit, Means, Moved, Need, Network, Origin,
+    OutFolder, Outcome, OutputUse, PackageAccess, PackageRules, Packages, Policy, PolicyFile,
+    PolicyPatch, Question, Report, RestoreScope, Result, Rule, Saved, SavedOut, Script,
+    SecretGrant, Secrets, Status, Template, Tier, TierName, TierServices, Timestamp, ToolCall,
+    ToolHandler, ToolResult, Tools, Tunnel, UndoRecord, Usage, When, Window, Work, Workspace,
+    block_in_place, blocking, entropy, journal, parse_duration,
 };
 pub use scheduler::{Finished, Scheduler};
-pub use session::{ContextId, ContextStatus, MAX_CONTEXTS, Paused, Session};
+pub use session::{CommandOptions, ContextId, ContextStatus, MAX_CONTEXTS, Paused, Session};

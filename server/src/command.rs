@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use rung_scheduler::{ByteSize, Clipped, Command, CommandEvent, Ending, Follower, Output};
+use rung_scheduler::{
+    ByteSize, Clipped, Command, CommandEvent, CommandOptions, Ending, Escalation, Follower,
+    Interrupter, Output, TierName,
+};
 
 use crate::{
     Admitted, Error, InUse, Prompt, PromptListener, Result, ServerSession, log, to_the_end,
@@ -48,28 +51,64 @@ pub struct CommandText {
     pub truncated: bool,
 }
 
+/// How the request that starts a command takes part in it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Following {
+    Collected,
+    Streamed,
+    Background,
+}
+
+/// Tells a command that is still being placed when its request has ended.
+#[derive(Default)]
+struct HangUp(Interrupter);
+
+impl Drop for HangUp {
+    fn drop(&mut self) {
+        self.0.interrupt();
+    }
+}
+
 impl ServerSession {
-    /// Starts a command in the foreground. Dropping the run, or this future, kills the command.
+    /// Starts a command in the foreground, for a caller that needs nothing of it before its end.
+    /// Dropping the run, or this future, kills the command.
     pub async fn run_command(self: &Arc<Self>, command: Command) -> Result<CommandRun> {
-        let admitted = self.admit().await?;
-        admitted.reserve_for_vm()?;
-        let listener = self.listen();
-        let in_use = self.in_use();
-        // In a task, so that a command which starts after its caller has gone is still killed.
-        to_the_end(async move {
-            let follower = admitted.start(command).await?;
-            Ok(CommandRun { follower, listener, turn: Some(admitted), _in_use: in_use })
-        })
-        .await
+        self.begin_command(command, Following::Collected).await
+    }
+
+    /// Does as [`run_command`](Self::run_command) does, for a caller that shows the output as it comes.
+    pub async fn stream_command(self: &Arc<Self>, command: Command) -> Result<CommandRun> {
+        self.begin_command(command, Following::Streamed).await
     }
 
     /// Starts a command in the background. Dropping the run leaves the command running.
     pub async fn start_command(self: &Arc<Self>, command: Command) -> Result<CommandRun> {
+        self.begin_command(command, Following::Background).await
+    }
+
+    async fn begin_command(
+        self: &Arc<Self>,
+        command: Command,
+        following: Following,
+    ) -> Result<CommandRun> {
         let admitted = self.admit().await?;
+        // Only the command's run shows whether it needs the VM.
         admitted.reserve_for_vm()?;
+        let is_foreground = following != Following::Background;
+        let hang_up = HangUp::default();
+        let mut options = CommandOptions::default();
+        options.is_collected = following == Following::Collected;
+        options.avoids_wasm = admitted.has_vm() && !admitted.reserve_for_wasm();
+        options.hang_up = is_foreground.then(|| hang_up.0.listen());
         let listener = self.listen();
-        let follower = admitted.start(command).await?;
-        Ok(CommandRun { follower, listener, turn: None, _in_use: self.in_use() })
+        let in_use = self.in_use();
+        // In a task, so that a command which starts after its caller has gone is still killed.
+        to_the_end(async move {
+            let follower = admitted.start_with(command, options).await?;
+            let turn = is_foreground.then_some(admitted);
+            Ok(CommandRun { follower, listener, turn, _in_use: in_use })
+        })
+        .await
     }
 
     /// Follows a command's output from a position, as far as that is kept, or else from now.
@@ -87,6 +126,16 @@ impl CommandRun {
     /// Returns the command's process id in its sandbox.
     pub fn pid(&self) -> u32 {
         self.follower.pid()
+    }
+
+    /// Returns the tier that runs the command, or has run it.
+    pub fn tier(&self) -> TierName {
+        self.follower.tier()
+    }
+
+    /// Returns why the command left wasm, or never entered it, if this run started it.
+    pub fn escalation(&self) -> Option<&Escalation> {
+        self.follower.escalation()
     }
 
     /// Returns the position at which the next output begins.
@@ -116,7 +165,7 @@ impl CommandRun {
             CommandEvent::Output(output) => Ok(CommandStep::Output(output)),
             CommandEvent::Exited(ending) => {
                 self.turn = None;
-                log::set_exit_code(exit_code(&ending));
+                log::set_command_end(self.tier(), exit_code(&ending));
                 if let Ending::Failed(cause) = &ending {
                     log::set_error(&Error::failed(cause));
                 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::Time;
+use crate::{Escalation, TierName, Time};
 
 /// A command to start.
 #[derive(Deserialize, ToSchema)]
@@ -81,6 +81,11 @@ pub struct CommandResult {
     pub stderr: String,
     /// Whether any output is left out.
     pub truncated: bool,
+    /// The tier that ran the command.
+    pub tier: TierName,
+    /// Why the command left wasm, or never entered it.
+    #[schema(required)]
+    pub escalation: Option<Escalation>,
 }
 
 /// A command that is running, or one of the last to end.

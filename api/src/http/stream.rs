@@ -4,7 +4,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Approval, Call, ErrorDetails};
-use crate::{RunResult, When};
+use crate::{Escalation, RunResult, TierName, When};
 
 /// One line of a streamed answer. More types may be added.
 #[derive(Serialize, ToSchema)]
@@ -70,6 +70,10 @@ pub enum StreamEvent {
         timed_out: bool,
         /// Whether output was lost during a fork or a snapshot.
         truncated: bool,
+        /// The tier that ran the command.
+        tier: TierName,
+        /// Why the command left wasm, or never entered it. Only the request that started it is told.
+        escalation: Option<Escalation>,
     },
     /// The last line, if the work could not be followed to its end.
     Error {

@@ -22,26 +22,28 @@ impl SessionHandle {
 
     /// Returns the client of the VM's agent, after starting the VM if it must.
     pub(super) async fn agent(&self) -> Result<AgentClient> {
-        let mut status = self.0.session.status.subscribe();
-        let mut connected = pin!(async {
-            let is_settled =
-                |status: &SessionStatus| status.has_ended() || status.vm_link().is_some();
-            let status = status.wait_for(is_settled).await.map_err(|_| Error::ended())?;
-            let link = status.vm_link().filter(|_| !status.has_ended());
-            link.map(|link| link.agent).ok_or_else(Error::ended)
-        });
+        let mut connected = pin!(self.until_connected());
         // A running cell may climb, and so start the VM long before this gets the turn.
         tokio::select! {
             biased;
             agent = &mut connected => agent,
-            placed = self.place_command() => {
+            placed = self.start_vm() => {
                 placed?;
                 connected.await
             }
         }
     }
 
-    async fn place_command(&self) -> Result<()> {
+    /// Waits until the session has a VM that takes requests, and returns the client of its agent.
+    pub(super) async fn until_connected(&self) -> Result<AgentClient> {
+        let mut status = self.0.session.status.subscribe();
+        let is_settled = |status: &SessionStatus| status.has_ended() || status.vm_link().is_some();
+        let status = status.wait_for(is_settled).await.map_err(|_| Error::ended())?;
+        let link = status.vm_link().filter(|_| !status.has_ended());
+        link.map(|link| link.agent).ok_or_else(Error::ended)
+    }
+
+    async fn start_vm(&self) -> Result<()> {
         let cells = self.0.cells.clone();
         let placed = self.order(move |session, mut answer| {
             Box::pin(async move {
@@ -52,7 +54,7 @@ impl SessionHandle {
                     turn = unconstrained(session.take_turn_for_vm()) => turn,
                 };
                 let placed = tokio::select! {
-                    placed = session.place_command(&mut turn) => placed,
+                    placed = session.place_agent_request(&mut turn) => placed,
                     error = cells.given_up() => {
                         cells.note_dropped_work(session);
                         Err(error)

@@ -78,9 +78,14 @@ impl RunningCells {
         Error::failed("its sandbox was ended, since the session had to be paused")
     }
 
-    /// Takes note of what dropping a cell or a command's placement has cost `session`.
+    /// Takes note of what dropping a cell, or the start of its VM, has cost `session`.
     pub fn note_dropped_work(&self, session: &Session) {
         self.state.lock().halt_cost_sandbox |= !session.has_live_vm();
+    }
+
+    /// Takes note of what dropping a command has cost `session`. In wasm it has no state to lose.
+    pub fn note_dropped_command(&self, session: &Session) {
+        self.state.lock().halt_cost_sandbox |= session.has_lost_vm();
     }
 
     /// Runs the cell with this `number`, unless its caller has gone by the time that it can begin.

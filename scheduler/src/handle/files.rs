@@ -18,7 +18,7 @@ pub(super) use self::transfers::Transfers;
 pub use self::upload::Upload;
 use super::SessionHandle;
 use crate::Session;
-use crate::session::Turn;
+use crate::session::{Activity, Turn};
 
 const MAX_PATH: usize = 4095;
 
@@ -46,12 +46,13 @@ impl SessionHandle {
         self.visit(|workspace| workspace.bytes_used()).await
     }
 
-    /// Calls `look` with the workspace, even while a cell runs.
+    /// Calls `look` with the workspace, even while a cell runs. It waits for a command in wasm.
     async fn visit<T: Send + 'static>(
         &self,
         look: impl FnOnce(&mut Workspace) -> T + Send + 'static,
     ) -> Result<T> {
         let (answer, answered) = oneshot::channel();
+        let _waiting = self.0.session.activity.begin(Activity::WaitForCommand);
         // If the session has ended, dropping the visit closes `answered`.
         drop(self.0.session.visitor.send(Box::new(|workspace| drop(answer.send(look(workspace))))));
         answered.await.map_err(|_| Error::ended())

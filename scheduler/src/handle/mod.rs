@@ -1,13 +1,15 @@
 //! A session that many callers use at once.
 //!
 //! One task owns the [`Session`], and carries out the callers' [orders](orders). Once there is a VM,
-//! commands, files and ports go straight to its agent, and wait for no cell.
+//! files and ports go straight to its agent, and so does a command that would have to wait for a cell.
 
 mod agent;
 mod cells;
 mod commands;
 mod files;
+mod follower;
 mod orders;
+mod starting;
 
 use std::sync::Arc;
 
@@ -17,10 +19,11 @@ use tokio::sync::mpsc;
 use tracing::warn;
 
 use self::cells::RunningCells;
-pub use self::commands::{CommandEvent, Follower};
 use self::files::Transfers;
 pub use self::files::{Download, Files, Upload};
+pub use self::follower::{CommandEvent, Follower};
 use self::orders::Order;
+use self::starting::Placements;
 use crate::session::{Phase, SessionStatus, SharedState};
 use crate::{Cell, ContextStatus, Session};
 
@@ -39,6 +42,9 @@ struct Inner {
     orders: mpsc::UnboundedSender<Order>,
     session: SharedState,
     cells: Arc<RunningCells>,
+    placements: Placements,
+    /// The tier on which commands start unless they have a need, if that is not the Linux tier.
+    lower_tier_of_commands: Option<TierName>,
     job_context: JobContext,
     /// The session's own language.
     language: Language,
@@ -68,6 +74,8 @@ impl SessionHandle {
             orders,
             session: session.share(),
             cells: Arc::default(),
+            placements: Placements::default(),
+            lower_tier_of_commands: session.lower_tier_of_commands(),
             job_context: session.job_context(),
             language: session.language(),
             first_tiers: CONTEXT_LANGUAGES.map(|language| (language, session.first_tier(language))),
@@ -129,7 +137,7 @@ impl SessionHandle {
         self.read_status(SessionStatus::has_vm)
     }
 
-    /// Returns the bytes that the contexts in wasm take, once a cell has run.
+    /// Returns the bytes that the session takes outside its VM, once a cell or a command has run.
     pub fn memory(&self) -> Option<u64> {
         self.read_status(|status| status.wasm_memory)
     }

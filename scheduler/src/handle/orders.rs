@@ -79,6 +79,7 @@ async fn carry_out_shared(
                 Order::Shared(work) => running.push(work(session)),
                 Order::AtRest(work) => break work,
                 Order::Alone(work) => {
+                    let _waiting = session.begin_waiting();
                     serve_during(serving, async { while running.next().await.is_some() {} }).await;
                     return Some(work);
                 }
@@ -111,6 +112,7 @@ async fn come_to_rest(
     running: &mut FuturesUnordered<BoxFuture<'_, ()>>,
     patience: Duration,
 ) {
+    let _waiting = session.begin_waiting();
     let resting = poll_fn(|context| {
         while let Poll::Ready(Some(())) = running.poll_next_unpin(context) {}
         // Only these orders change the session, so it cannot come to rest between two polls.

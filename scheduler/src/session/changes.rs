@@ -36,8 +36,15 @@ impl Turn<'_> {
         }
     }
 
+    /// Takes note of what commands and the VM have changed, if there have been any.
+    pub(super) fn collect_foreign_changes(&mut self) {
+        if std::mem::take(&mut self.files.has_run_commands) || self.sandboxes.vm.is_some() {
+            self.collect_changes(None);
+        }
+    }
+
     /// Takes note of the workspace's new changes. Each context in wasm but their `author` hears of them.
-    pub(super) fn collect_changes(&mut self, author: Option<&ContextId>) {
+    fn collect_changes(&mut self, author: Option<&ContextId>) {
         for change in self.files.workspace.new_changes() {
             let others = self.sandboxes.wasm.iter_mut().filter(|(id, _)| Some(*id) != author);
             for (_, context) in others {

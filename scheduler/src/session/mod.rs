@@ -1,7 +1,7 @@
 //! A session: one workspace, several contexts, commands, and perhaps one VM.
 //!
-//! Each context and each command is placed by itself. A command starts the VM and leaves the
-//! interpreters in wasm; a context climbs into that same VM when one of its own cells needs Linux.
+//! Each context and each command is placed by itself. A command that needs Linux starts the VM and
+//! leaves the interpreters in wasm; a context climbs into that same VM when one of its own cells does.
 //!
 //! Whatever uses the workspace or a wasm sandbox holds the session's [`Turn`]. A cell in the VM does
 //! not: its file requests come on the VM's stream, which the holder of the turn serves, or else
@@ -33,12 +33,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use rung_tiers::{
-    Error, Event, Input, Interrupter, Job, JobContext, JobSettings, JobUsage, Language, Outcome,
-    Result, Script, Stdin, TierName, Visit, Workspace,
+    Error, Event, Input, Interrupter, Job, JobContext, JobSettings, JobUsage, Language, Need,
+    Outcome, Result, Script, Stdin, TierName, UnmetNeed, Visit, Workspace,
 };
 use tokio::sync::{mpsc, watch};
 
 pub(crate) use self::cell::CellOptions;
+pub use self::command::CommandOptions;
+pub(crate) use self::command::{CommandPlace, EndedCommand, EndedCommands, KeptOutput};
 pub(crate) use self::context::Contexts;
 pub use self::context::{ContextId, ContextStatus, MAX_CONTEXTS};
 use self::lease::Lease;
@@ -47,7 +49,7 @@ pub use self::saving::Paused;
 pub(crate) use self::status::{Phase, SessionStatus};
 pub(crate) use self::turn::Turn;
 use self::turn::Turns;
-pub(crate) use self::vm::{Activity, Vm, VmActivity};
+pub(crate) use self::vm::{Activity, ActivityGuard, Vm, VmActivity};
 use crate::handover::OnHandover;
 use crate::{Cell, Scheduler, languages};
 
@@ -64,6 +66,7 @@ pub struct Session {
     script: Script,
     job_context: JobContext,
     contexts: Arc<Contexts>,
+    ended_commands: Arc<EndedCommands>,
     turns: Turns,
     /// Reaches the workspace without waiting for the turn.
     visitor: mpsc::UnboundedSender<Visit>,
@@ -80,6 +83,12 @@ impl Scheduler {
     /// name, arguments and a coding line. Nothing starts until the first cell or command.
     pub fn session(&self, job: Job, input: Input) -> Result<Session> {
         self.session_after(job, input, JobUsage::default())
+    }
+
+    /// Returns the tier on which a new context in `language` starts.
+    fn first_tier_of_context(&self, settings: &JobSettings, language: Language) -> TierName {
+        let need = (language == Language::Bash).then(|| UnmetNeed::new(Need::Linux, ""));
+        self.tiers.ladder(settings, language, need).first_tier()
     }
 
     /// Returns a session that has already used `usage` of its quotas.
@@ -113,7 +122,7 @@ impl Session {
         job_context: JobContext,
         input: Input,
     ) -> Self {
-        let tier = scheduler.tiers.ladder(&settings, language, None).first_tier();
+        let tier = scheduler.first_tier_of_context(&settings, language);
         let stdin =
             if settings.has_input { Stdin::new(input, &settings.policy) } else { Stdin::absent() };
         let contexts = Contexts::new(language, tier, stdin);
@@ -125,6 +134,7 @@ impl Session {
             script,
             job_context,
             contexts: contexts.into(),
+            ended_commands: Arc::default(),
             turns,
             visitor,
             status: watch::Sender::new(SessionStatus::new(tier, scheduler.tiers.is_linux(tier))),
@@ -207,7 +217,7 @@ impl Session {
 
     /// Returns the tier on which a new context in `language` starts.
     pub(crate) fn first_tier(&self, language: Language) -> TierName {
-        self.scheduler.tiers.ladder(&self.settings, language, None).first_tier()
+        self.scheduler.first_tier_of_context(&self.settings, language)
     }
 
     /// Returns the session's Linux tier, whether or not it has started.
@@ -218,6 +228,17 @@ impl Session {
     /// Whether the session has a VM that takes requests at this moment.
     pub(crate) fn has_live_vm(&self) -> bool {
         self.status.borrow().vm_link().is_some()
+    }
+
+    /// Whether the session has had a VM that takes no requests at this moment.
+    pub(crate) fn has_lost_vm(&self) -> bool {
+        let status = self.status.borrow();
+        status.has_vm() && status.vm_link().is_none()
+    }
+
+    /// Has a command in wasm know that work waits for it, until the guard is dropped.
+    pub(crate) fn begin_waiting(&self) -> ActivityGuard {
+        self.activity.begin(Activity::WaitForCommand)
     }
 
     pub(crate) async fn take_turn(&self) -> Turn<'_> {
@@ -231,6 +252,7 @@ impl Session {
             status: self.status.clone(),
             visitor: self.visitor.clone(),
             contexts: Arc::downgrade(&self.contexts),
+            ended_commands: self.ended_commands.clone(),
             activity: self.activity.clone(),
         }
     }
@@ -242,5 +264,6 @@ pub(crate) struct SharedState {
     pub status: watch::Sender<SessionStatus>,
     pub visitor: mpsc::UnboundedSender<Visit>,
     pub contexts: Weak<Contexts>,
+    pub ended_commands: Arc<EndedCommands>,
     pub activity: Arc<VmActivity>,
 }

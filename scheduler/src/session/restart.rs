@@ -121,7 +121,7 @@ impl Session {
         let id = &context.id;
         let wasm = turn.sandboxes.wasm.get_mut(id);
         let Some(mut sandbox) = wasm.and_then(|wasm| wasm.sandbox.take()) else { return Ok(()) };
-        let neighbour = self.find_neighbour(turn, id, None).await;
+        let neighbour = self.find_neighbour(turn, Some(id), None).await;
         if let (Some(neighbour), Some(vm)) = (neighbour, &mut turn.sandboxes.vm) {
             sandbox.queue(&ToGuest::LinuxState(neighbour.state))?;
             vm.watch_changes(streams);

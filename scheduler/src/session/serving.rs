@@ -66,7 +66,8 @@ impl Session {
 
     /// Publishes how much memory the contexts in wasm take.
     pub(super) fn count_memory(&self, turn: &Turn<'_>) {
-        let bytes = turn.sandboxes.wasm.values().map(|context| context.memory()).sum();
+        let bytes = turn.sandboxes.wasm.values().map(|context| context.memory()).sum::<u64>()
+            + self.ended_commands.memory();
         let for_vm = memory_for(&self.settings, turn.sandboxes.wasm_heaps(None));
         // Nobody waits for this to change.
         self.status.send_if_modified(|status| {

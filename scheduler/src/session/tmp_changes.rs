@@ -1,6 +1,7 @@
-//! Finding out what one context in wasm has written in `/tmp`, for the histories of the others.
+//! Finding out what commands or one context in wasm have written in `/tmp`, for the histories of the
+//! other contexts.
 //!
-//! `/tmp` is listed only when a cell follows one of another context, so a lone context pays nothing.
+//! `/tmp` is listed only when the writer changes, so a lone context pays nothing.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -16,19 +17,20 @@ const MAX_ENTRIES: usize = 4096;
 /// The size and the time of each file, by its absolute path.
 type Listing = BTreeMap<String, (u64, Timestamp)>;
 
-/// What `/tmp` was like before the cells of the context that has run last.
+/// What `/tmp` was like before the cells of the context that has run last, or before the last commands.
 #[derive(Default)]
 pub(super) struct TmpWatch {
+    /// `None` for commands.
     author: Option<ContextId>,
     listing: Listing,
 }
 
 impl Turn<'_> {
-    /// Before a wasm cell of the context `next`: tells the contexts in wasm of the files that the
-    /// context before it has written in `/tmp`.
-    pub(super) fn collect_tmp_changes(&mut self, next: &ContextId, settings: &JobSettings) {
+    /// Before a wasm cell of the context `next`, or else before a command: tells the contexts in wasm
+    /// of the files that the writer before it has written in `/tmp`.
+    pub(super) fn collect_tmp_changes(&mut self, next: Option<&ContextId>, settings: &JobSettings) {
         let files = &mut *self.files;
-        if files.tmp.author.as_ref() == Some(next) {
+        if files.tmp.author.as_ref() == next {
             return;
         }
         let mut listing = Listing::new();
@@ -40,7 +42,7 @@ impl Turn<'_> {
             let is_news = |path: &String, stamp| {
                 if context.history.cells.is_empty() {
                     // A context hears of all that is there when its first cell begins.
-                    return id == next;
+                    return Some(id) == next;
                 }
                 before.author.as_ref() != Some(id) && before.listing.get(path) != Some(stamp)
             };
@@ -50,7 +52,7 @@ impl Turn<'_> {
                 context.note_foreign_change(Path::new(path));
             }
         }
-        files.tmp = TmpWatch { author: Some(next.clone()), listing };
+        files.tmp = TmpWatch { author: next.cloned(), listing };
     }
 }
 

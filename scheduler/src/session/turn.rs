@@ -35,6 +35,8 @@ pub(super) struct SessionFiles {
     pub visits: mpsc::UnboundedReceiver<Visit>,
     /// Whether the VM must be told to forget all that it has cached of the workspace.
     pub is_stale_in_vm: bool,
+    /// Whether a command has run in wasm since the workspace's changes were last collected.
+    pub has_run_commands: bool,
     pub unreported: UnreportedChanges,
     pub tmp: TmpWatch,
 }
@@ -57,7 +59,14 @@ impl Turns {
     ) -> Self {
         let unreported = UnreportedChanges::default();
         let tmp = TmpWatch::default();
-        let files = SessionFiles { workspace, visits, is_stale_in_vm: false, unreported, tmp };
+        let files = SessionFiles {
+            workspace,
+            visits,
+            is_stale_in_vm: false,
+            has_run_commands: false,
+            unreported,
+            tmp,
+        };
         let wasm = BTreeMap::from([(own_context.clone(), WasmContext::default())]);
         Self {
             files: files.into(),
@@ -86,6 +95,12 @@ impl Turns {
     /// Whether some work holds the turn or waits for it.
     pub fn is_claimed(&self) -> bool {
         *self.claims.borrow() > 0
+    }
+
+    /// Returns what tells the holder of the turn whether other work waits for it.
+    pub fn is_wanted_by_another(&self) -> impl Fn() -> bool + use<> {
+        let claims = self.claims.clone();
+        move || *claims.borrow() > 1
     }
 
     pub fn files_mut(&mut self) -> &mut SessionFiles {

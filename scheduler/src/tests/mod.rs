@@ -1,5 +1,6 @@
 //! Tests of the escalation loop and of a session's states, on [scripted tiers](fake).
 
+mod commands;
 mod concurrency;
 mod contexts;
 mod fake;

@@ -61,7 +61,13 @@ impl CallDetails {
     }
 
     /// Records how the call's command ended.
-    pub fn set_command_end(&mut self, ending: &Ending, package_problem: Option<&Hint>) {
+    pub fn set_command_end(
+        &mut self,
+        ending: &Ending,
+        tier: TierName,
+        package_problem: Option<&Hint>,
+    ) {
+        self.tier = Some(tier);
         self.exit_code = exit_code(ending);
         self.package_problem =
             package_problem.map(|problem| problem.to_string().chars().take(MAX_PROBLEM).collect());

@@ -47,10 +47,10 @@ struct StreamedCommand {
     is_announced: bool,
 }
 
-/// Run a command in the session's VM
+/// Run a command
 ///
-/// The VM starts if need be, and contexts in wasm stay there. Hanging up kills a command that is
-/// not in the background.
+/// It runs in wasm, or else in the session's VM, which starts if need be. Contexts stay where they
+/// are. Hanging up kills a command that is not in the background.
 #[utoipa::path(post, path = "/v1/sessions/{id}/commands", operation_id = "run_command", params(Id),
     request_body = NewCommand, responses(
     (status = OK, description = "The command has ended, or is being streamed.",
@@ -80,6 +80,8 @@ pub async fn start(
     key.buffers.take(0)?;
     let run = if new.background {
         session.start_command(command).await?
+    } else if new.stream {
+        session.stream_command(command).await?
     } else {
         session.run_command(command).await?
     };
@@ -113,6 +115,8 @@ async fn wait_for(mut run: CommandRun, max_output: ByteSize) -> Result<CommandRe
         stdout,
         stderr,
         truncated: truncated || run.has_gap(),
+        tier: run.tier(),
+        escalation: run.escalation().cloned(),
     })
 }
 
@@ -140,6 +144,8 @@ impl EventSource for StreamedCommand {
                         exit_code: exit_code(&ending),
                         timed_out: ending == Ending::Stopped,
                         truncated: run.has_gap(),
+                        tier: run.tier(),
+                        escalation: run.escalation().cloned(),
                     });
                 }
                 Err(error) => {

@@ -131,9 +131,12 @@ pub fn set_error(error: &Error) {
     });
 }
 
-/// Records the exit code of the command that the current request has followed to its end.
-pub(crate) fn set_exit_code(exit_code: Option<u8>) {
-    record(|details| details.exit_code = exit_code);
+/// Records the tier and the exit code of the command that the current request has followed to its end.
+pub(crate) fn set_command_end(tier: TierName, exit_code: Option<u8>) {
+    record(|details| {
+        details.tier = Some(tier);
+        details.exit_code = exit_code;
+    });
 }
 
 /// Records how the current request's job or cell ended. Nothing that the job wrote or raised

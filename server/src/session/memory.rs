@@ -35,7 +35,7 @@ impl Admitted {
     }
 
     /// Reserves what the contexts in wasm may grow to beside a VM, and returns whether there was room.
-    pub(super) fn reserve_for_wasm(&self) -> bool {
+    pub(crate) fn reserve_for_wasm(&self) -> bool {
         if !self.has_vm() {
             // The cell may climb, and so start a VM beside the other contexts.
             self.set_room_beside_vm(self.has_room_for_vm());

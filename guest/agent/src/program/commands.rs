@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
-use rung_wire::agent::{Command, Listed};
+use rung_wire::agent::{Command, Listed, long_script};
 use rung_wire::{Ending, FromGuest, Program, Window};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -22,7 +22,7 @@ use super::group_entry::check_root;
 use super::log::{Log, Reader};
 use super::pipes::{CONTROL_D, Output};
 use super::run::ending;
-use super::spawn::{Launch, Place, long_script};
+use super::spawn::{Launch, Place};
 use super::{Sandbox, terminal};
 
 const MAX_RUNNING: usize = 64;
@@ -124,7 +124,9 @@ impl Sandbox {
         setup.env.push(("PWD".into(), folder.clone()));
         setup.env.extend(command.terminal.map(|_| ("TERM".into(), "xterm-256color".into())));
         setup.env.extend(command.env.clone());
-        let words = long_script::take_words(&mut command.words);
+        let shown = long_script::shown(&command.words);
+        let words = std::mem::replace(&mut command.words, shown);
+        let words = words.into_iter().map(String::into_bytes).collect();
         let program = match command.terminal {
             Some(window) => Program::Terminal(words, window),
             None if command.has_input => Program::Command(words),

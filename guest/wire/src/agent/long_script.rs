@@ -6,6 +6,9 @@
 /// Linux's limit on one argument or variable, less its NUL.
 pub const MAX_WORD: usize = (128 << 10) - 1;
 
+/// The bytes of a long script that a list of commands shows.
+const SHOWN: usize = 4096;
+
 const SHELLS: [&[u8]; 3] = [b"bash", b"dash", b"sh"];
 
 /// Returns the index in a command line of a script that is over [`MAX_WORD`], as in `bash -c SCRIPT`,
@@ -29,6 +32,19 @@ pub fn position(words: &[impl AsRef<[u8]>]) -> Option<usize> {
         name == b"node" && matches!(options.next_back()?, b"-e" | b"--eval" | b"-p" | b"--print")
     };
     is_script.then_some(index)
+}
+
+/// Returns a command line as a list of commands shows it: with a long script cut short.
+pub fn shown(words: &[String]) -> Vec<String> {
+    let position = position(words);
+    let show = |(index, word): (usize, &String)| {
+        if Some(index) != position {
+            return word.clone();
+        }
+        let end = (0..=SHOWN).rfind(|end| word.is_char_boundary(*end)).unwrap_or(0);
+        format!("{}...", &word[..end])
+    };
+    words.iter().enumerate().map(show).collect()
 }
 
 #[cfg(test)]

@@ -292,7 +292,7 @@ impl<'a> CellRun<'a> {
         } else if cell.avoids_wasm {
             Some(UnmetNeed::new(Need::Memory, NO_ROOM))
         } else if self.language == Language::Bash {
-            Some(UnmetNeed::new(Need::Process, "a shell needs processes"))
+            Some(UnmetNeed::new(Need::Linux, "a shell that stays needs Linux"))
         } else {
             None
         };

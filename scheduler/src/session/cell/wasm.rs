@@ -26,7 +26,7 @@ impl CellRun<'_> {
     ) -> Result<Attempted> {
         let session = self.session;
         let id = &self.context.id;
-        let neighbour = session.find_neighbour(turn, id, attempts.interrupts.clone()).await;
+        let neighbour = session.find_neighbour(turn, Some(id), attempts.interrupts.clone()).await;
         let wasm_cell = WasmCell {
             settings: attempts.settings,
             script: &session.script,
@@ -97,7 +97,7 @@ impl CellRun<'_> {
             } else {
                 return None;
             };
-            Some(UnmetNeed::new(Need::Process, reason))
+            Some(UnmetNeed::new(Need::Linux, reason))
         }
     }
 
@@ -127,10 +127,8 @@ impl CellRun<'_> {
     /// Takes in what the host, commands and other contexts have changed since the last cell.
     fn catch_up(&self, turn: &mut Turn<'_>) {
         turn.refresh_files();
-        turn.collect_tmp_changes(&self.context.id, &self.session.settings);
-        if turn.sandboxes.vm.is_some() {
-            turn.collect_changes(None);
-        }
+        turn.collect_tmp_changes(Some(&self.context.id), &self.session.settings);
+        turn.collect_foreign_changes();
         if let Some(wasm) = turn.sandboxes.wasm.get_mut(&self.context.id)
             && !wasm.foreign_changes.is_empty()
         {

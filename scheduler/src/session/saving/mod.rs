@@ -159,9 +159,7 @@ impl Session {
     }
 
     fn history_of(&self, turn: &mut Turn<'_>, id: &ContextId) -> History {
-        if turn.sandboxes.vm.is_some() {
-            turn.collect_changes(None);
-        }
+        turn.collect_foreign_changes();
         let Some(wasm) = turn.sandboxes.wasm.get_mut(id) else { return History::default() };
         let mounts = self.settings.mounts();
         block_in_place(|| wasm.record_foreign_changes(&mut turn.files.workspace, &mounts));

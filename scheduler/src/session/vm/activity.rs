@@ -19,6 +19,7 @@ struct Counts {
     running_cells: usize,
     wasm_cells: usize,
     waits_for_vm: usize,
+    waits_for_command: usize,
 }
 
 /// A kind of work in or beside the VM.
@@ -30,10 +31,12 @@ pub(crate) enum Activity {
     Cell,
     /// The agent reads or writes a file for a caller.
     FileRequest,
-    /// A cell runs in wasm, on the workspace that the VM has mounted.
+    /// A cell or a command runs in wasm, on the workspace that the VM has mounted.
     WasmCell,
-    /// A command or a cell waits for the turn, in order to start the VM.
+    /// A command or a cell waits for the turn, and may have to start the VM.
     WaitForVm,
+    /// Work that takes no turn waits until no command runs in wasm.
+    WaitForCommand,
 }
 
 /// Counts one activity until it is dropped.
@@ -44,7 +47,7 @@ pub(crate) struct ActivityGuard {
 
 impl Activity {
     fn uses_vm(self) -> bool {
-        !matches!(self, Self::WasmCell | Self::WaitForVm)
+        !matches!(self, Self::WasmCell | Self::WaitForVm | Self::WaitForCommand)
     }
 }
 
@@ -56,6 +59,7 @@ impl VmActivity {
             Activity::Cell => counts.running_cells += 1,
             Activity::WasmCell => counts.wasm_cells += 1,
             Activity::WaitForVm => counts.waits_for_vm += 1,
+            Activity::WaitForCommand => counts.waits_for_command += 1,
             Activity::FileRequest => {}
         }
         counts.processes_begun += u64::from(matches!(activity, Activity::Command | Activity::Cell));
@@ -82,6 +86,10 @@ impl VmActivity {
         self.0.lock().waits_for_vm > 0
     }
 
+    pub fn is_command_awaited(&self) -> bool {
+        self.0.lock().waits_for_command > 0
+    }
+
     pub fn has_wasm_cell(&self) -> bool {
         self.0.lock().wasm_cells > 0
     }
@@ -95,6 +103,7 @@ impl Drop for ActivityGuard {
             Activity::Cell => counts.running_cells -= 1,
             Activity::WasmCell => counts.wasm_cells -= 1,
             Activity::WaitForVm => counts.waits_for_vm -= 1,
+            Activity::WaitForCommand => counts.waits_for_command -= 1,
             Activity::FileRequest => {}
         }
         counts.uses += u64::from(self.activity.uses_vm());

@@ -1,4 +1,5 @@
-//! A cell in wasm, beside a VM that has mounted the same workspace.
+//! A cell in wasm, beside a VM that has mounted the same workspace. All that is said here of a cell
+//! holds for a command too.
 //!
 //! The cell may yet be abandoned, which takes the workspace back to its last checkpoint. That must
 //! undo none of the VM's writes, and the VM must never have seen the cell's. So:
@@ -26,6 +27,7 @@ use tokio::time::timeout;
 use tracing::{debug, warn};
 
 use super::activity::ActivityGuard;
+use super::tmp::TMP;
 use super::{Activity, Vm};
 use crate::moving::{self, interruptible};
 use crate::session::{ContextId, Session, Turn};
@@ -63,6 +65,8 @@ pub(in crate::session) struct Neighbour {
     pub state: LinuxState,
     /// How many commands and cells had begun in the VM, if none of them was still alive.
     idle_after: Option<u64>,
+    /// Whether the workspace's `/tmp` is [as the VM's is](super::tmp), and may be used.
+    pub(super) has_copy_of_tmp: bool,
 }
 
 /// Serves the VM while one cell runs in wasm.
@@ -72,32 +76,47 @@ pub(in crate::session) struct Server {
     _running: ActivityGuard,
 }
 
+impl Neighbour {
+    fn new(state: LinuxState, idle_after: Option<u64>) -> Self {
+        Self { state, idle_after, has_copy_of_tmp: false }
+    }
+
+    /// Whether the VM has said that it has a `/tmp` of its own.
+    pub(super) fn owns_tmp(&self) -> bool {
+        self.state.changed_paths.iter().any(|path| path == TMP.as_bytes())
+    }
+
+    /// Lets the next command use the workspace's `/tmp`, which is a copy of the VM's.
+    pub fn share_tmp(&mut self) {
+        self.state.changed_paths.retain(|path| path != TMP.as_bytes());
+        self.has_copy_of_tmp = true;
+    }
+}
+
 impl Session {
-    /// Finds out what the next program of the wasm context `id` must climb for, if anything. An
-    /// interrupt cuts the wait for the VM's answer short.
+    /// Finds out what the next program of the wasm context `id`, or else the next command, must climb
+    /// for, if anything. An interrupt cuts the wait for the VM's answer short.
     pub(in crate::session) async fn find_neighbour(
         &self,
         turn: &mut Turn<'_>,
-        id: &ContextId,
+        id: Option<&ContextId>,
         interrupts: Option<Interrupts>,
     ) -> Option<Neighbour> {
         if !self.status.borrow().has_used_linux() {
             // Any state at all makes a cell climb for a database.
-            let shares_database = !self.find_database_users(turn, Some(id)).await.is_empty();
-            let state = LinuxState::default();
-            return shares_database.then_some(Neighbour { state, idle_after: None });
+            let shares_database = !self.find_database_users(turn, id).await.is_empty();
+            return shares_database.then(|| Neighbour::new(LinuxState::default(), None));
         }
         self.collect_executed_programs(turn).await;
         let link = self.reach_vm(turn).await;
         let processes_begun = self.activity.processes_begun();
         let (Some(link), Some(vm)) = (link, &mut turn.sandboxes.vm) else {
-            let state = LinuxState { changed_paths: vec![b"/tmp".into()], has_processes: false };
-            return Some(Neighbour { state, idle_after: processes_begun });
+            let state = LinuxState { changed_paths: vec![TMP.into()], has_processes: false };
+            return Some(Neighbour::new(state, processes_begun));
         };
 
         let uses = self.activity.uses();
-        // An idle interpreter may have timers and threads.
-        let may_change_unasked = self.contexts.all().iter().any(|context| context.is_in_linux());
+        let may_change_unasked = self.may_vm_change_unasked();
         let mut state = match &vm.known_state {
             Some((state, then)) if *then == uses && !state.has_processes && !may_change_unasked => {
                 state.clone()
@@ -117,7 +136,12 @@ impl Session {
         vm.known_state = Some((state.clone(), uses));
         state.has_processes |= processes_begun.is_none();
         let idle_after = processes_begun.filter(|_| !state.has_processes);
-        Some(Neighbour { state, idle_after })
+        Some(Neighbour::new(state, idle_after))
+    }
+
+    /// Whether the VM's files may change without a request: an idle interpreter may have timers and threads.
+    pub(super) fn may_vm_change_unasked(&self) -> bool {
+        self.contexts.all().iter().any(|context| context.is_in_linux())
     }
 
     /// Has the next program on `streams` share the workspace with `vm`. When it is over, call
@@ -174,13 +198,20 @@ impl Session {
         id: &ContextId,
         mut sandbox: Sandbox,
     ) {
-        let workspace = &mut turn.files.workspace;
-        workspace.roll_back();
-        if let Some(vm) = &mut turn.sandboxes.vm {
-            vm.undo_wasm_cell(workspace);
-        }
-        if moving::rewind(&mut sandbox, &self.settings, workspace).await {
+        turn.undo_wasm_changes();
+        if moving::rewind(&mut sandbox, &self.settings, &mut turn.files.workspace).await {
             turn.wasm_context(id).sandbox = Some(sandbox);
+        }
+    }
+}
+
+impl Turn<'_> {
+    /// Takes the files back to before a wasm program that was abandoned.
+    pub(in crate::session) fn undo_wasm_changes(&mut self) {
+        let workspace = &mut self.files.workspace;
+        workspace.roll_back();
+        if let Some(vm) = &mut self.sandboxes.vm {
+            vm.undo_wasm_cell(workspace);
         }
     }
 }

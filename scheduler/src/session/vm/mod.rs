@@ -2,6 +2,8 @@
 
 mod activity;
 mod beside;
+mod placing;
+mod tmp;
 
 use std::future::pending;
 use std::time::Duration;
@@ -13,9 +15,10 @@ use rung_tiers::{
 };
 use tracing::warn;
 
-pub(crate) use self::activity::{Activity, VmActivity};
+pub(crate) use self::activity::{Activity, ActivityGuard, VmActivity};
 pub(super) use self::beside::Neighbour;
 use self::beside::SharedFiles;
+use self::tmp::TmpCopy;
 use super::serving::STOPPED_BETWEEN_CELLS;
 use super::status::{VmLink, VmStatus};
 use super::{Session, Turn};
@@ -34,11 +37,12 @@ pub(crate) struct Vm {
     known_state: Option<(LinuxState, u64)>,
     /// Set while a wasm cell uses the workspace.
     wasm_cell: Option<SharedFiles>,
+    tmp: TmpCopy,
 }
 
 impl Vm {
     pub fn new(sandbox: Sandbox) -> Self {
-        Self { sandbox, agent: None, known_state: None, wasm_cell: None }
+        Self { sandbox, agent: None, known_state: None, wasm_cell: None, tmp: TmpCopy::default() }
     }
 
     /// Starts a VM that may use `memory`. A session's first VM gets a copy of the workspace's `/tmp`.
@@ -195,11 +199,14 @@ impl Session {
         self.reach_vm(turn).await.ok_or_else(rung_tiers::unanswered)
     }
 
-    /// Has a VM that is about to get the workspace keep asking what has changed there, if a context in
+    /// Has a VM that is about to get the workspace keep asking what has changed there, if work in
     /// wasm could change it.
     pub(super) fn prepare_workspace_for_vm(&self, workspace: &mut Workspace) {
         let starts_in_wasm = |language| !self.scheduler.tiers.is_linux(self.first_tier(language));
-        if starts_in_wasm(Language::Python) || starts_in_wasm(Language::JavaScript) {
+        if starts_in_wasm(Language::Python)
+            || starts_in_wasm(Language::JavaScript)
+            || self.lower_tier_of_commands().is_some()
+        {
             workspace.share_between_tiers();
         }
     }

@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rung_tiers::file::{self, NodeId, Place, Reply, Request};
-use rung_tiers::{Ending, FromGuest, Program};
+use rung_tiers::{Ending, FromGuest, LinuxState, Program};
 use rung_wire::Caller;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{mpsc, oneshot};
@@ -43,6 +43,7 @@ pub struct Interpreter {
     pub id: String,
     /// The variables that a rewind goes back to.
     pub before_cell: Arc<Mutex<Variables>>,
+    pub linux_state: LinuxState,
     pub files: mpsc::UnboundedSender<FileCall>,
     pub said: mpsc::UnboundedSender<FromGuest>,
 }
@@ -52,6 +53,9 @@ impl Interpreter {
         let (request, is_cell) = match program {
             Program::Python(request) => (records(&request), false),
             Program::Cell(request) | Program::CellOf(_, request) => (records(&request), true),
+            Program::Command(words) | Program::CommandWithoutInput(words) => {
+                return self.run_command(str::from_utf8(&words[0]).unwrap()).await;
+            }
             Program::Rewind => return self.replace(self.before_cell.lock().clone()),
             Program::EndContext | Program::BeginReplay => return self.replace(Variables::new()),
             Program::FindDatabases => {
@@ -81,6 +85,15 @@ impl Interpreter {
             }
             None => Ending::Code(0),
         }
+    }
+
+    /// Runs a command in wasm, which cannot use a `/tmp` that the VM has.
+    async fn run_command(&self, source: &str) -> Ending {
+        if source.contains("/tmp/") && !self.linux_state.changed_paths.is_empty() {
+            self.say(FromGuest::Need(rung_wire::Need::Files));
+            return Ending::Escalate("/tmp needs Linux".into());
+        }
+        self.execute(source).await.unwrap_or(Ending::Code(0))
     }
 
     /// Returns an ending if the code does not run to its end.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rung_tiers::agent::{AgentRequest, Output, Report};
-use rung_tiers::{Ending, Exit, FromGuest, MemoryGuest, Program, TierName, ToGuest};
+use rung_tiers::{Ending, Exit, FromGuest, LinuxState, MemoryGuest, Program, TierName, ToGuest};
 use rung_wire::{Receiver, Sender};
 use tokio::io::DuplexStream;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -163,6 +163,10 @@ impl Guest {
                             measures += 1;
                             self.world.raise(&format!("measured-{measures}"));
                         }
+                        ToGuest::Measure if !self.is_linux() => {
+                            drop(interpreter.said.send(FromGuest::Cpu(Duration::ZERO)));
+                        }
+                        ToGuest::LinuxState(state) => interpreter.linux_state = state,
                         ToGuest::Detach if !running.is_empty() => {
                             self.detached.lock().insert(id.into(), (running, interpreter, to_send));
                             sender.send(&FromGuest::Parked).await.ok()?;
@@ -187,19 +191,39 @@ impl Guest {
         mut sender: Sender<Report>,
         mut receiver: Receiver<AgentRequest>,
     ) -> Option<()> {
-        let AgentRequest::Start(command) = receiver.receive().await.ok()?? else { return None };
+        let command = match receiver.receive().await.ok()?? {
+            AgentRequest::Start(command) => command,
+            other => return sender.send(&self.answer(other)?).await.ok(),
+        };
         self.commands.fetch_add(1, SeqCst);
         sender.send(&Report::Started(1, 0)).await.ok()?;
         let (said, mut output) = mpsc::unbounded_channel();
         self.interpreter(COMMAND, said).execute(&command.words[0]).await;
         self.commands.fetch_sub(1, SeqCst);
-        while let Ok(FromGuest::Stdout(bytes)) = output.try_recv() {
+        while let Ok(message) = output.try_recv() {
+            let FromGuest::Stdout(bytes) = message else { continue };
             sender
                 .send(&Report::Output(Output { position: 0, is_stderr: false, bytes }))
                 .await
                 .ok()?;
         }
         sender.send(&Report::Exited(Ending::Code(0))).await.ok()
+    }
+
+    /// Answers a request about `/tmp`, or for the list of commands.
+    fn answer(&self, request: AgentRequest) -> Option<Report> {
+        let mut tmp = self.world.vm_tmp.lock();
+        match request {
+            AgentRequest::Commands => Some(Report::Commands(Vec::new())),
+            AgentRequest::ReadTmp(_) => Some(Report::Tmp(Some(tmp.clone()))),
+            AgentRequest::WriteTmp(changes) => {
+                let written = || changes.written.iter().map(|entry| &entry.path);
+                tmp.retain(|old| changes.removed.iter().chain(written()).all(|it| *it != old.path));
+                tmp.extend(changes.written);
+                Some(Report::Done)
+            }
+            _ => None,
+        }
     }
 
     fn interpreter(
@@ -211,6 +235,7 @@ impl Guest {
             guest: self.clone(),
             id: id.into(),
             before_cell: Arc::default(),
+            linux_state: LinuxState::default(),
             files: self.files.clone(),
             said,
         }

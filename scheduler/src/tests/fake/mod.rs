@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use rung_tiers::agent::tmp;
 use rung_tiers::{
     AgentClient, Backend, Connection, ContextHost, ContextSpec, Error, Hint, JobContext,
     JobNetwork, JobSettings, Language, LinuxState, NamedParts, Need, RestoreScope, Result, Sandbox,
@@ -36,6 +37,10 @@ pub struct World {
     pub agent_is_old: AtomicBool,
     /// Whether a cell that waits seems to use its processor.
     pub cells_compute: AtomicBool,
+    /// Whether the lower tier runs commands.
+    pub has_shell: AtomicBool,
+    /// The VM's own `/tmp`, which only the copies for commands use.
+    pub vm_tmp: Mutex<Vec<tmp::Entry>>,
     /// Whether the lower tier has an upgrade to give, and whether it has given that.
     pub has_upgrade: AtomicBool,
     pub is_upgraded: AtomicBool,
@@ -102,11 +107,12 @@ impl Tier for FakeTier {
     }
 
     fn runs(&self, language: Language) -> bool {
-        language == Language::Python || self.name != TierName::Wasm
+        matches!(language, Language::Python | Language::Bash) || self.name != TierName::Wasm
     }
 
-    fn supports(&self, _: &Need) -> bool {
-        self.name != TierName::Wasm
+    fn supports(&self, need: &Need) -> bool {
+        let is_shells = matches!(need, Need::Process | Need::Program(_));
+        self.name != TierName::Wasm || (is_shells && self.world.has_shell.load(SeqCst))
     }
 
     fn remedy(&self, need: &Need) -> Option<Hint> {
@@ -189,6 +195,6 @@ impl ContextHost for FakeBackend {
 
     async fn linux_state(&self, _: &AgentClient) -> Result<Option<LinuxState>> {
         let has_processes = self.0.commands.load(SeqCst) > 0;
-        Ok(Some(LinuxState { changed_paths: Vec::new(), has_processes }))
+        Ok(Some(LinuxState { changed_paths: vec!["/tmp".into()], has_processes }))
     }
 }

@@ -4,7 +4,7 @@ from dataclasses import replace
 from signal import SIGTERM
 
 from rung._host import Host, OnEvent, OnText
-from rung._types import CommandResult, Event
+from rung._types import CommandResult, Event, build
 
 _MOST_KEPT = 16 << 20
 _SIGKILL = 9
@@ -24,7 +24,9 @@ class Transcript:
         end = await self._host.api.stream(method, path, body, self._on, "exited")
         stdout, stderr = ("".join(texts) for texts in self._kept.values())
         is_cut = self._is_cut or end.get("truncated", False)
-        return CommandResult(self._pid, end["exit_code"], end["timed_out"], stdout, stderr, is_cut)
+        return build(
+            CommandResult, end, pid=self._pid, stdout=stdout, stderr=stderr, truncated=is_cut
+        )
 
     async def _on(self, event: Event) -> None:
         kind = event["type"]

@@ -182,6 +182,8 @@ class CommandResult:
     stdout: str
     stderr: str
     truncated: bool
+    tier: str | None = None
+    escalation: dict[str, str] | None = None
 
     @property
     def ok(self) -> bool:

@@ -1,4 +1,4 @@
-//! Commands, which run in the session's VM and leave its interpreters where they are.
+//! Commands, which run in wasm or in the session's VM, and leave its interpreters where they are.
 
 use std::time::Duration;
 
@@ -62,7 +62,7 @@ impl ToolRun<'_> {
         self.answer.section(Some("stderr"), &text.stderr);
         let ending = ending?;
         let problem = self.take_package_problem();
-        self.answer.details.set_command_end(&ending, problem.as_ref());
+        self.answer.details.set_command_end(&ending, run.tier(), problem.as_ref());
         if let Some(problem) = problem {
             self.answer.note(hints::next_step(&problem));
         }

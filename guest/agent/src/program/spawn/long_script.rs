@@ -16,8 +16,6 @@ const LIBRARY: &str = "/usr/lib/rung/long_script.so";
 const PRELOAD: &str = "LD_PRELOAD";
 /// Stands in for the script. It is a syntax error in every language, should the library not load.
 const PLACEHOLDER: &str = ") rung passes a long script on descriptor ";
-/// The bytes of a long script that a list of commands shows.
-const SHOWN: usize = 4096;
 
 /// Returns the command for `words` and `env`, and the file of a long script, which it must inherit.
 pub fn command(
@@ -50,18 +48,4 @@ fn nameless_file() -> io::Result<File> {
     let file = File::create_new(&path)?;
     fs::remove_file(path)?;
     Ok(file)
-}
-
-/// Takes the words of a command line, and leaves a copy in which a long script is cut short.
-pub fn take_words(words: &mut Vec<String>) -> Vec<Vec<u8>> {
-    let position = long_script::position(words);
-    let show = |(index, word): (usize, &String)| {
-        if Some(index) != position {
-            return word.clone();
-        }
-        let end = (0..=SHOWN).rfind(|end| word.is_char_boundary(*end)).unwrap_or(0);
-        format!("{}...", &word[..end])
-    };
-    let shown = words.iter().enumerate().map(show).collect();
-    std::mem::replace(words, shown).into_iter().map(String::into_bytes).collect()
 }

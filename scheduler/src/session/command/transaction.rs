@@ -1,0 +1,206 @@
+//! One run of a command in wasm, which takes effect whole or not at all.
+//!
+//! The command holds the session's turn, and serves no caller's visit, so uploads, downloads, cells and other
+//! commands come before it or after it. Its output is kept back. If any of those waits too long, or
+//! the command meets a need, the workspace is rolled back, and it is as if it had not begun.
+
+use std::borrow::Cow;
+use std::future::pending;
+use std::io::Cursor;
+use std::time::Duration;
+
+use rung_tiers::agent::Output;
+use rung_tiers::{
+    Interrupter, Interrupts, JobSettings, Limits, Need, Program, Ran, Rerun, Result, Sandbox,
+    Stdin, Streams, Tier, ToGuest, UnmetNeed, Visit,
+};
+use tokio::sync::mpsc;
+use tracing::info_span;
+
+use super::patience::{Patience, Waiter};
+use super::watch::{Stop, Watch};
+use crate::attempt::{Attempts, step};
+use crate::session::vm::Neighbour;
+use crate::session::{Session, Turn};
+
+/// A command for [`Session::transact`].
+pub(in crate::session) struct Transaction<'a> {
+    pub tier: &'a dyn Tier,
+    /// The session's settings, with the command's variables.
+    pub settings: &'a JobSettings,
+    pub words: Vec<Vec<u8>>,
+    /// The absolute path at which the command starts.
+    pub folder: String,
+    pub input: Input,
+    pub pid: u32,
+    pub time: Duration,
+    pub patience: Patience,
+    pub may_climb: bool,
+    /// Hears when the command is to be killed, which keeps what it has done.
+    pub kill: Option<Interrupts>,
+}
+
+/// A command's standard input.
+pub(in crate::session) enum Input {
+    /// `/dev/null`.
+    None,
+    /// A pipe that nobody writes to, since nobody knows of the command yet.
+    Open,
+    /// A pipe with these bytes.
+    Bytes(Vec<u8>),
+}
+
+/// How a transaction ended.
+pub(in crate::session) enum Transacted {
+    /// The command's changes are final, and it wrote this.
+    Ended(Box<Ran>, Vec<Output>),
+    /// The command has left no trace. It `made_way` if that was for other work's sake.
+    Abandoned { unmet: UnmetNeed, made_way: bool },
+}
+
+impl Session {
+    /// Runs a command in wasm. Once it has ended, `review` may still find a need in how it did, and may
+    /// edit its output.
+    pub(in crate::session) async fn transact(
+        &self,
+        turn: &mut Turn<'_>,
+        transaction: &Transaction<'_>,
+        attempts: &mut Attempts<'_>,
+        mut review: impl FnMut(&Ran, &mut Vec<Output>) -> Option<UnmetNeed> + Send,
+    ) -> Result<Transacted> {
+        let mut neighbour = self.find_neighbour(turn, None, attempts.interrupts.clone()).await;
+        if neighbour.as_ref().is_some_and(|neighbour| neighbour.state.has_processes) {
+            let unmet = UnmetNeed::new(Need::Linux, "running beside a process needs Linux");
+            return Ok(Transacted::Abandoned { unmet, made_way: true });
+        }
+        turn.collect_tmp_changes(None, &self.settings);
+        let shares_tmp = self.has_copy_of_tmp(turn);
+        if shares_tmp && let Some(neighbour) = &mut neighbour {
+            neighbour.share_tmp();
+        }
+        let first = self.try_once(turn, transaction, neighbour.as_ref(), attempts, &mut review);
+        let first = first.await?;
+
+        // Most commands do without `/tmp`, so it is copied only for one that may have missed it.
+        if !shares_tmp
+            && matches!(&first, Transacted::Abandoned { unmet, .. } if unmet.need == Need::Files)
+            && let Some(neighbour) = &mut neighbour
+            && self.copy_tmp_from_vm(turn, neighbour).await
+        {
+            neighbour.share_tmp();
+            return self.try_once(turn, transaction, Some(neighbour), attempts, &mut review).await;
+        }
+        Ok(first)
+    }
+
+    async fn try_once(
+        &self,
+        turn: &mut Turn<'_>,
+        transaction: &Transaction<'_>,
+        neighbour: Option<&Neighbour>,
+        attempts: &mut Attempts<'_>,
+        review: &mut (impl FnMut(&Ran, &mut Vec<Output>) -> Option<UnmetNeed> + Send),
+    ) -> Result<Transacted> {
+        let mut sandbox = self.open_for(turn, transaction, neighbour, attempts).await?;
+        let policy = &transaction.settings.policy;
+        let (_silent_writer, open_input) = tokio::io::duplex(1);
+        let mut stdin = match &transaction.input {
+            Input::None => Stdin::absent(),
+            Input::Open => Stdin::new(Box::pin(open_input), policy),
+            Input::Bytes(bytes) => Stdin::new(Box::pin(Cursor::new(bytes.clone())), policy),
+        };
+        stdin.stop_recording();
+        let watch = Watch::default();
+        let mut events = |event| watch.capture(event);
+        let (driver, mut visits) = mpsc::unbounded_channel();
+        let job_context = attempts.streams.job_context.clone();
+        let mut streams =
+            Streams::for_job(policy, &mut stdin, &mut events, job_context, Interrupter::default());
+        streams.visits = Some(&mut visits);
+        streams.on_measure = Some(Box::new(watch.measurer(self, transaction)));
+        streams.uncap_output();
+        streams.begin_attempt(if transaction.may_climb { Rerun::InLinux } else { Rerun::Never });
+
+        turn.files.workspace.keep_changes();
+        turn.refresh_files();
+        turn.files.has_run_commands = true;
+        turn.files.workspace.checkpoint();
+        let running =
+            self.run_transaction(turn, &mut sandbox, transaction, neighbour, &mut streams, &driver);
+        let ran = step(info_span!("run"), running).await;
+        drop(sandbox);
+        let mut ran = ran.inspect_err(|_| turn.undo_wasm_changes())?;
+
+        let (mut output, stop) = watch.finish(&mut ran);
+        let unmet = ran.need.take().or_else(|| review(&ran, &mut output));
+        match unmet.map_or_else(|| self.find_tmp_changes(turn, neighbour), Err) {
+            Ok(tmp_changes) => {
+                turn.files.workspace.keep_changes();
+                self.publish_wasm_changes(turn).await;
+                self.copy_tmp_to_vm(turn, tmp_changes).await?;
+                Ok(Transacted::Ended(ran.into(), output))
+            }
+            Err(unmet) => {
+                turn.undo_wasm_changes();
+                streams.discard_output();
+                let made_way = stop == Some(Stop::KeptWaiting(Waiter::OtherWork));
+                Ok(Transacted::Abandoned { unmet, made_way })
+            }
+        }
+    }
+
+    /// Opens a sandbox in which the command can start.
+    async fn open_for(
+        &self,
+        turn: &mut Turn<'_>,
+        transaction: &Transaction<'_>,
+        neighbour: Option<&Neighbour>,
+        attempts: &mut Attempts<'_>,
+    ) -> Result<Sandbox> {
+        let mut settings = Cow::Borrowed(transaction.settings);
+        // The command shares the session's memory with its contexts in wasm.
+        if let taken @ 1.. = turn.sandboxes.wasm_heaps(None) {
+            let memory = &mut settings.to_mut().policy.memory.0;
+            *memory = memory.saturating_sub(taken);
+        }
+        let mut sandbox = attempts.open(transaction.tier, &settings, None).await?;
+        if let Some(neighbour) = neighbour {
+            sandbox.queue(&ToGuest::LinuxState(neighbour.state.clone()))?;
+        }
+        sandbox.queue(&ToGuest::Folder(transaction.folder.clone()))?;
+        sandbox.queue(&ToGuest::Pid(transaction.pid))?;
+        Ok(sandbox)
+    }
+
+    /// Runs the command's program, and meanwhile serves any VM through `driver`.
+    async fn run_transaction(
+        &self,
+        turn: &mut Turn<'_>,
+        sandbox: &mut Sandbox,
+        transaction: &Transaction<'_>,
+        neighbour: Option<&Neighbour>,
+        streams: &mut Streams<'_>,
+        driver: &mpsc::UnboundedSender<Visit>,
+    ) -> Result<Ran> {
+        let words = transaction.words.clone();
+        streams.expect_command(&words);
+        let program = match transaction.input {
+            Input::None => Program::CommandWithoutInput(words),
+            Input::Open | Input::Bytes(_) => Program::Command(words),
+        };
+        let beside = neighbour.zip(turn.sandboxes.vm.as_mut());
+        let server = beside.map(|(neighbour, vm)| (self.share_files(vm, neighbour, streams), vm));
+        let serving = async {
+            match server {
+                Some((server, vm)) => server.serve(vm, driver).await,
+                None => pending().await,
+            }
+        };
+        let limits = Limits::new(transaction.time, &transaction.settings.policy);
+        tokio::select! {
+            biased;
+            ran = sandbox.run(program, limits, &mut turn.files.workspace, streams) => ran,
+            never = serving => match never {},
+        }
+    }
+}
