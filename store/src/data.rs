@@ -57,7 +57,7 @@ pub struct Slot {
 
 impl Data {
     /// The format of a paused session.
-    pub const SESSION: Format = Format { kind: "session", version: 4 };
+    pub const SESSION: Format = Format { kind: "session", version: 5 };
     /// The format of a named template.
     pub const TEMPLATE: Format = Format { kind: "template", version: 1 };
 
