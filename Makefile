@@ -22,6 +22,8 @@ demo: build
 	$(RUNG) run --verbose --file examples/sales.csv examples/revenue.py
 	@printf '\n2. A job that installs a native extension\n'
 	$(RUNG) run --verbose --file examples/sales.csv --pip xxhash examples/fingerprint.py
+	@printf '\n3. A shell pipeline, on real bash and GNU tools in wasm\n'
+	$(RUNG) exec --verbose --file examples/sales.csv -- bash -c 'tail -n +2 sales.csv | cut -d, -f3 | sort | uniq -c'
 
 # The quick loop: the unit tests, and the end-to-end tests that need only the wasm tier.
 check: packages

@@ -1,6 +1,7 @@
 """Makes the release archive and the wheel: `package.py RUNG FOLDER`. `make dist` runs it.
 
-Both hold one tree, with `bin` and `share`. rung looks for its runtimes in `share/rung`.
+Both hold one tree, with `bin` and `share`. rung looks for its runtimes in `share/rung`. A third
+file has the source of the shell's programs, which the GPL requires to be published beside them.
 """
 
 import json
@@ -15,11 +16,15 @@ ROOT = Path(__file__).resolve().parent.parent
 TARGET = "x86_64-unknown-linux-gnu"
 PLATFORMS = "manylinux_2_17_x86_64.musllinux_1_2_x86_64"
 # An older processor than the builder's compiles its own native code from these.
-ENGINES = ("cpython", "quickjs")
-PACKAGES = ("environment",)
-INTERPRETERS = ("python", "javascript", "packages")
-# The entries whose `licenses` have the terms of what is built into the interpreters.
-LICENSED = (*ENGINES, "wasm_link")
+ENGINES = ("cpython", "quickjs", "shell_modules")
+PACKAGES = ("environment", "system_base")
+INTERPRETERS = ("python", "javascript", "packages", "shell")
+# The entries whose `licenses` have the terms of what is built into the interpreters and the shell.
+LICENSED = (*ENGINES, "system_base", "wasm_link")
+# Debian's copyright files point to these in /usr/share/common-licenses.
+COMMON_LICENSES = ("Apache-2.0", "GFDL-1.3", "GPL-2", "GPL-3", "LGPL-2.1", "LGPL-3")
+# The scripts that build the shell's programs, which are part of their source.
+SHELL_RECIPES = ("wasm-runtimes/shell", "wasm-runtimes/recipes")
 COMPLETIONS = {
     "bash": "bash-completion/completions/rung",
     "fish": "fish/vendor_completions.d/rung.fish",
@@ -81,13 +86,30 @@ def add_program_licenses(folder: Path) -> None:
             sections.append("\n\n".join([heading, *crate["authors"], *texts]))
     write(folder / "crates", "\n\n".join(sections))
     shutil.copy("/usr/share/doc/libc6/copyright", folder / "glibc")
-    for name in ("Apache-2.0", "LGPL-2.1"):
+    for name in COMMON_LICENSES:
         shutil.copy(f"/usr/share/common-licenses/{name}", folder)
 
 
-def make_tree(program: Path, tree: Path) -> None:
+def make_shell_sources(rung: Path, tree: Path) -> None:
+    """Debian's source packages that the shell was built from, and rung's build scripts."""
+    cache = json.loads(run(rung, "cache", "--json"))
+    for entry in cache["entries"]:
+        sources = Path(cache["folder"], "entries", entry["name"], "sources")
+        if entry["kind"].startswith("shell_") and sources.is_dir():
+            shutil.copytree(sources, tree / "debian", dirs_exist_ok=True)
+    if not any((tree / "debian").glob("bash_*.dsc")):
+        sys.exit("the cache has the shell without its sources; delete it, and run this again")
+    for name in SHELL_RECIPES:
+        shutil.copytree(ROOT / name, tree / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("docs/shell-build.md", "LICENSE"):
+        shutil.copy(ROOT / name, tree)
+
+
+def make_tree(program: Path, tree: Path, sources: str) -> None:
     share, docs = tree / "share", tree / "share/doc/rung"
     add_runtimes(program, share)
+    notice = (ROOT / "scripts/shell-sources.txt").read_text()
+    write(docs / "licenses/shell-sources", notice.format(archive=f"{sources}.tar.gz"))
     add_program_licenses(docs / "licenses")
     for name in ("README.md", "CHANGELOG.md", "SECURITY.md", "ARCHITECTURE.md", "LICENSE"):
         shutil.copy(ROOT / name, docs)
@@ -112,14 +134,25 @@ def make_wheel(tree: Path, work: Path, out: Path) -> str:
     return run(*wheel, "tags", "--remove", f"--platform-tag={PLATFORMS}", out / plain.name).strip()
 
 
+def make_archive(tree: Path, out: Path) -> Path:
+    archive = out / f"{tree.name}.tar.gz"
+    owners = ("--owner=0", "--group=0", "--mode=go=rX")
+    run("tar", *owners, "-C", tree.parent, "-czf", archive, tree.name)
+    return archive
+
+
 def main(program: Path, out: Path) -> None:
     os.environ["RUNG_HOME"] = str(out / "cache")
-    name = f"rung-{run(program, '--version').split()[1]}-x86_64-linux"
+    version = run(program, "--version").split()[1]
     with tempfile.TemporaryDirectory(dir=out) as folder:
-        work, archive = Path(folder), out / f"{name}.tar.gz"
-        make_tree(program, work / name)
-        run("tar", "--owner=0", "--group=0", "--mode=go=rX", "-C", work, "-czf", archive, name)
-        print(archive, out / make_wheel(work / name, work, out), sep="\n")
+        work = Path(folder)
+        tree = work / f"rung-{version}-x86_64-linux"
+        sources = work / f"rung-{version}-shell-sources"
+        make_tree(program, tree, sources.name)
+        make_shell_sources(program, sources)
+        print(make_archive(tree, out))
+        print(make_archive(sources, out))
+        print(out / make_wheel(tree, work, out))
 
 
 if __name__ == "__main__":

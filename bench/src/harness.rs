@@ -18,6 +18,7 @@ use crate::figure::{MS, Table};
 use crate::host::{self, Python};
 use crate::image::Image;
 use crate::runner::{self, Runner};
+use crate::serve::Server;
 use crate::subject::Subject;
 use crate::{Group, Plan};
 
@@ -63,7 +64,7 @@ impl<'a> Harness<'a> {
         plan: &'a Plan,
         step: &'a dyn Fn(&str),
     ) -> Result<Self> {
-        let is_short = plan.groups == [Group::Basics];
+        let is_short = plan.groups.iter().all(|it| matches!(it, Group::Basics | Group::Shell));
         let mut unavailable = Vec::new();
         for tier in TIERS {
             let is_unused = is_short && matches!(tier, TierName::Process | TierName::Gvisor);
@@ -126,6 +127,11 @@ impl<'a> Harness<'a> {
         let mut command = Command::new(self.rung);
         command.args(arguments);
         command
+    }
+
+    /// Starts a private `rung serve`.
+    pub async fn server(&self) -> Result<Server> {
+        Server::start(self.rung).await
     }
 
     /// Returns a runner of `python3 -c`, on the host's Python.

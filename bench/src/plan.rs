@@ -39,11 +39,13 @@ pub enum Group {
     Libraries,
     /// Varied jobs, under `auto` and on one tier alone.
     Mix,
+    /// Everyday commands, and a search of many files.
+    Shell,
 }
 
 impl Group {
     /// Every group with its name, in the order in which they run.
-    pub const NAMED: [(&str, Self); 16] = [
+    pub const NAMED: [(&str, Self); 17] = [
         ("basics", Self::Basics),
         ("proxy", Self::Proxy),
         ("start", Self::Start),
@@ -59,6 +61,7 @@ impl Group {
         ("throughput", Self::Throughput),
         ("scaling", Self::Scaling),
         ("libraries", Self::Libraries),
+        ("shell", Self::Shell),
         ("mix", Self::Mix),
     ];
 

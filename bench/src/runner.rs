@@ -14,12 +14,15 @@ use tokio::sync::Mutex;
 
 use crate::memory;
 use crate::peers::Driver;
+use crate::serve::{self, Server};
 
 pub enum Runner {
     /// A whole process, from spawn to exit, with a file as its input.
     Process(Box<tokio::process::Command>, Option<PathBuf>),
     /// A call to a running scheduler, from the request to the outcome, which must end in that tier.
     Sandbox(Scheduler, Box<Job>, TierName),
+    /// A request to a running server for this job, in JSON, which must stay in wasm.
+    Server(Rc<Server>, String),
     /// One more cell of a session that has started.
     Cell(Rc<Mutex<Session>>, TierName, &'static str),
     /// The second of two cells of a new session, which takes it out of wasm.
@@ -69,6 +72,10 @@ impl Runner {
                 let time = start.elapsed();
                 check(&outcome, *tier)?;
                 (time, outcome.stdout, outcome.backend)
+            }
+            Self::Server(server, job) => {
+                let stdout = serve::run_in_wasm(server, job.clone()).await?;
+                (start.elapsed(), stdout, Some(Backend::Wasmtime))
             }
             Self::Cell(session, tier, code) => {
                 let outcome = session.lock().await.run(&Cell::new(*code), &mut drop).await;

@@ -3,11 +3,11 @@
 use serde::Serialize;
 
 use crate::figure::Table;
-use crate::groups::DIMENSIONS;
+use crate::groups::{BASH, DIMENSIONS, SERVER};
 use crate::harness::UNSANDBOXED;
 
 /// A table, a row, the row that it is divided by, and the most that the ratio may be.
-const RATIOS: [(&str, &str, &str, f64); 17] = [
+const RATIOS: [(&str, &str, &str, f64); 19] = [
     ("start", "wasm", "Monty", 1.0),
     ("start", "wasm", "pyeryx", 1.0 / 5.0),
     ("start", "wasm", "python3 -c", 1.0 / 30.0),
@@ -25,6 +25,8 @@ const RATIOS: [(&str, &str, &str, f64); 17] = [
     ("libraries", "fresh JS sandbox", "node -e", 1.0 / 40.0),
     ("libraries", "sympy, wasm", "sympy, unsandboxed", 1.0 / 20.0),
     ("libraries", "numpy, wasm", "numpy, unsandboxed", 1.0 / 10.0),
+    ("shell", SERVER, BASH, 1.0),
+    ("shell-search", "wasm", BASH, 5.0),
 ];
 /// A table, a row, and the most that its median may be.
 const LIMITS: [(&str, &str, f64); 2] = [("memory", "wasm", 1.5), ("chart", "vm", 4000.0)];

@@ -30,7 +30,7 @@ pub enum Command {
     /// Run a notebook, or a script in Python, JavaScript, TypeScript or bash
     #[command(override_usage = "rung run [OPTIONS] (FILE | -c CODE | -) [-- ARGS...]")]
     Run(Run),
-    /// Run a native command in the VM
+    /// Run a command: in wasm if its programs are there, else in the VM
     Exec(Exec),
     /// Run Python a cell at a time, from a prompt
     Repl(Repl),

@@ -84,6 +84,7 @@ pub async fn run(scheduler: &Scheduler, doctor: &args::Doctor) -> Result<u8> {
         let missing = Error::unsupported("this build has no Linux tier, so no job can climb");
         Finding::new("vm", Err(missing), Level::Warning)
     });
+    findings.push(try_shell(scheduler).await);
     let pack = describe_data_pack(scheduler.data_pack().state());
     findings.push(Finding::new("data-pack", pack, Level::Warning));
     for (tier, cost) in CHOICES {
@@ -154,15 +155,36 @@ async fn try_tier(scheduler: &Scheduler, tier: TierName) -> Finding {
         }
         Err(error) => return Finding::new(check, Err(error), Level::Error),
     }
-    let mut job = Job::new(Work::Python(Script::inline(include_str!("version.py"))));
+    let work = Work::Python(Script::inline(include_str!("version.py")));
+    Finding::new(check, report_version(scheduler, tier, "Python", work).await, Level::Error)
+}
+
+async fn try_shell(scheduler: &Scheduler) -> Finding {
+    if !scheduler.shell().is_ready() || !scheduler.is_set_up(TierName::Wasm).unwrap_or(false) {
+        let error = Error::failed("not built yet, so every command needs Linux");
+        return Finding::new("shell", Err(error.hint("`rung setup` builds it")), Level::Warning);
+    }
+    let work = Work::Bash(Script::inline(include_str!("version.sh")));
+    let found = report_version(scheduler, TierName::Wasm, "bash", work).await;
+    Finding::new("shell", found, Level::Error)
+}
+
+/// Runs `work`, which prints the version of the program `name`, and says how that went.
+async fn report_version(
+    scheduler: &Scheduler,
+    tier: TierName,
+    name: &str,
+    work: Work,
+) -> Result<String> {
+    let mut job = Job::new(work);
     job.tier = Some(tier);
     let outcome = scheduler.run(&job).await.outcome;
-    let found = match (outcome.error, outcome.backend) {
+    match (outcome.error, outcome.backend) {
         (None, Some(backend)) if outcome.exit_code == Some(0) => {
             let version = String::from_utf8_lossy(&outcome.stdout);
             let lacks = outcome.weakened.iter().map(|layer| format!(", without {}", layer.name()));
             Ok(format!(
-                "ran Python {} on {} in {:.1?}{}",
+                "ran {name} {} on {} in {:.1?}{}",
                 version.trim(),
                 backend.as_str(),
                 outcome.usage.wall,
@@ -179,8 +201,7 @@ async fn try_tier(scheduler: &Scheduler, tier: TierName) -> Finding {
                 ..Error::failed(cause)
             })
         }
-    };
-    Finding::new(check, found, Level::Error)
+    }
 }
 
 fn show(finding: &Finding) {

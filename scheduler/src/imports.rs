@@ -3,14 +3,17 @@
 //! A miss here costs only an abandoned attempt in wasm, so this looks for what is nearly certain
 //! and leaves the rest to run time.
 
+mod programs;
+
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use ruff_python_ast::visitor::{self, Visitor};
-use ruff_python_ast::{Expr, Stmt};
+use ruff_python_ast::{Expr, ExprCall, Stmt};
 use rung_tier_wasm::native_needs;
 use rung_tiers::{Need, UnmetNeed};
 
+use crate::languages::shell::command_need;
 use crate::syntax;
 
 /// Deeper nodes are not visited.
@@ -18,12 +21,13 @@ const MAX_DEPTH: usize = 100;
 
 /// Dotted names, and what importing or naming them needs. A name covers all that is inside it, and
 /// one that ends in `*` is a prefix. What a package needs comes from the environment's lock.
-static NEEDS: [(Need, &str, &str); 4] = [
+static NEEDS: [(Need, &str, &str); 5] = [
+    (Need::Process, "a process", "subprocess os.system os.popen os.posix_spawn"),
     (
-        Need::Process,
+        Need::Linux,
         "a process",
-        "subprocess multiprocessing pty os.system os.popen os.fork os.forkpty os.exec* os.spawn* \
-         os.posix_spawn* asyncio.create_subprocess_* concurrent.futures.ProcessPoolExecutor",
+        "multiprocessing pty os.fork os.forkpty os.exec* os.spawn* \
+         os.posix_spawnp asyncio.create_subprocess_* concurrent.futures.ProcessPoolExecutor",
     ),
     (
         Need::Socket,
@@ -122,6 +126,17 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// Looks for a program that a call plainly starts, and that only Linux has.
+    fn check_call(&mut self, call: &ExprCall) {
+        let Some(function) = self.resolve(&call.func) else { return };
+        let module = function.split('.').next().unwrap_or(&function);
+        if self.found.is_none()
+            && let Some(words) = programs::command_line(&function, call)
+        {
+            self.found = command_need(&words, &|need| (self.is_met)(module, need));
+        }
+    }
+
     /// Returns the dotted name that an expression such as `os.path.join` stands for.
     fn resolve(&self, mut expression: &Expr) -> Option<String> {
         let mut attributes = Vec::new();
@@ -180,6 +195,9 @@ impl<'a> Visitor<'a> for Search<'a> {
             Some(name) => self.check("", &name),
             None => self.descend(|search| visitor::walk_expr(search, expression)),
         }
+        if let Expr::Call(call) = expression {
+            self.check_call(call);
+        }
     }
 
     fn visit_annotation(&mut self, _: &'a Expr) {}
@@ -235,6 +253,31 @@ mod tests {
             "import subprocess\nthis is not python(",
         ] {
             assert_eq!(need(source), None, "{source}");
+        }
+    }
+
+    #[test]
+    fn a_program_that_only_linux_has_is_named() {
+        let is_met = |_: &str, need: &Need| match need {
+            Need::Program(name) => name != "git" && name != "pip",
+            other => *other == Need::Process,
+        };
+        for (call, program) in [
+            ("subprocess.run(['git', 'status'])", Some("git")),
+            ("subprocess.Popen(('git', name))", Some("git")),
+            ("subprocess.check_output('ls | git apply', shell=True)", Some("git")),
+            ("subprocess.call(['bash', '-c', 'git log'])", Some("git")),
+            ("subprocess.check_call([sys.executable, '-m', 'pip', 'list'])", Some("pip")),
+            ("os.system(f'git add {name}')", Some("git")),
+            ("os.system(f'git{name}')", None),
+            ("os.popen('ls git').read()", None),
+            ("subprocess.run(['ls', 'git'])", None),
+            ("subprocess.run([name, 'git'])", None),
+            ("print('git')", None),
+        ] {
+            let source = format!("import os, subprocess, sys\n{call}");
+            let need = super::need(source.as_bytes(), is_met).map(|unmet| unmet.need);
+            assert_eq!(need, program.map(|name| Need::Program(name.into())), "{call}");
         }
     }
 

@@ -83,7 +83,7 @@ impl Scheduler {
         self.tiers.named(tier)?.prepare(&Policy::default()).await
     }
 
-    /// Builds the tiers below Linux for every language, side by side.
+    /// Builds the tiers below Linux for every language and for commands, side by side.
     pub async fn set_up_languages(&self) -> Result<()> {
         let policy = Policy::default();
         try_join_all(self.tiers.all_lower().map(|tier| tier.prepare(&policy))).await.map(drop)

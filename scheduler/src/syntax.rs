@@ -9,6 +9,9 @@ use ruff_python_parser::{
 };
 use rung_tiers::{Need, UnmetNeed};
 
+use crate::escalation::Supports;
+use crate::languages::shell::command_need;
+
 /// Longer sources are not parsed.
 pub const MAX_SOURCE: usize = 256 << 10;
 /// A source is not parsed either if its length times its count of `{` is more: the parser goes over each part of an
@@ -16,10 +19,11 @@ pub const MAX_SOURCE: usize = 256 << 10;
 const MAX_WORK: usize = 64 << 20;
 /// A tree can be as deep as its source is long, and dropping it recurses.
 const STACK_PER_BYTE: usize = 512;
-/// IPython's common line magics and cell magics that run a program.
-const PROCESS_MAGICS: [&str; 10] =
-    ["cat", "cp", "ls", "mkdir", "mv", "pip", "rm", "sx", "system", "uv"];
-const PROCESS_CELL_MAGICS: [&str; 5] = ["%%bash", "%%python", "%%python3", "%%script", "%%sh"];
+/// IPython's common line magics that run a program of the shell.
+const PROCESS_MAGICS: [&str; 8] = ["cat", "cp", "ls", "mkdir", "mv", "rm", "sx", "system"];
+/// The line magics and the cell magics that run one in a way that only Linux can.
+const LINUX_MAGICS: [&str; 2] = ["pip", "uv"];
+const LINUX_CELL_MAGICS: [&str; 5] = ["%%bash", "%%python", "%%python3", "%%script", "%%sh"];
 
 /// Shows `look` the tree of `source`, errors and all. A notebook's `!` and `%` lines are no error.
 pub fn inspect<T>(source: &str, look: impl FnOnce(&Parsed<Mod>) -> T) -> Option<T> {
@@ -30,17 +34,19 @@ pub fn inspect<T>(source: &str, look: impl FnOnce(&Parsed<Mod>) -> T) -> Option<
         .then(|| stacker::maybe_grow(stack, stack, parse))
 }
 
-/// Returns the need of a cell whose notebook syntax plainly starts a process. In wasm it would load
-/// IPython only to climb.
-pub fn process_need(source: &[u8]) -> Option<UnmetNeed> {
+/// Returns the need of a cell whose notebook syntax plainly starts a process that a tier does not
+/// support. In wasm it would load IPython only to climb.
+pub fn process_need(source: &[u8], supports: Supports<'_>) -> Option<UnmetNeed> {
     if !source.contains(&b'!') && !source.contains(&b'%') {
         return None;
     }
     let source = str::from_utf8(source).ok()?;
-    let needs = |what: &str| UnmetNeed::new(Need::Process, format!("{what} needs a process"));
+    let needs = |need, what: &str| {
+        (!supports(&need)).then(|| UnmetNeed::new(need, format!("{what} needs a process")))
+    };
     if source.trim_start().starts_with("%%") {
         let name = source.split_whitespace().next()?;
-        return PROCESS_CELL_MAGICS.contains(&name).then(|| needs(name));
+        return needs(Need::Linux, name).filter(|_| LINUX_CELL_MAGICS.contains(&name));
     }
     if !source.lines().any(|line| line.starts_with(['!', '%'])) {
         return None;
@@ -50,10 +56,14 @@ pub fn process_need(source: &[u8]) -> Option<UnmetNeed> {
         let body = &parsed.syntax().as_module()?.body;
         let mut commands = body.iter().filter_map(Stmt::as_ipy_escape_command_stmt);
         commands.find_map(|command| match command.kind {
-            IpyEscapeKind::Shell | IpyEscapeKind::ShCap => Some(needs("a line with !")),
+            IpyEscapeKind::Shell | IpyEscapeKind::ShCap => needs(Need::Process, "a line with !")
+                .or_else(|| command_need(&["bash", "-c", &command.value], supports)),
             IpyEscapeKind::Magic => {
                 let name = command.value.split_whitespace().next()?;
-                PROCESS_MAGICS.contains(&name).then(|| needs(&format!("%{name}")))
+                if LINUX_MAGICS.contains(&name) {
+                    return needs(Need::Linux, &format!("%{name}"));
+                }
+                needs(Need::Process, &format!("%{name}")).filter(|_| PROCESS_MAGICS.contains(&name))
             }
             _ => None,
         })
@@ -117,8 +127,23 @@ mod tests {
             ("print('''\n!ls''', 7\n%pip)", None),
             ("def f():\n    !ls\n%pwd", None),
         ] {
-            let reason = process_need(source.as_bytes()).map(|unmet| unmet.reason);
+            let reason = process_need(source.as_bytes(), &|_| false).map(|unmet| unmet.reason);
             assert_eq!(reason, what.map(|what| format!("{what} needs a process")), "{source}");
+        }
+    }
+
+    #[test]
+    fn with_a_shell_only_what_it_lacks_is_needed() {
+        let git = Need::Program("git".into());
+        let supports = |need: &Need| *need != git && *need != Need::Linux;
+        for (source, need) in [
+            ("!ls | wc\n%cat a", None),
+            ("!ls\n!git status", Some(git.clone())),
+            ("%pip list", Some(Need::Linux)),
+            ("%%bash\nls", Some(Need::Linux)),
+        ] {
+            let found = process_need(source.as_bytes(), &supports).map(|unmet| unmet.need);
+            assert_eq!(found, need, "{source}");
         }
     }
 }

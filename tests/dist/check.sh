@@ -9,7 +9,7 @@ chmod 755 "$work"
 install -m 644 "$(dirname "$0")/chart.py" "$work"
 
 mkdir "$work/archive"
-tar -xzf "$dist"/rung-*.tar.gz -C "$work/archive" --strip-components=1
+tar -xzf "$dist"/rung-*-linux.tar.gz -C "$work/archive" --strip-components=1
 /usr/bin/python3 -m venv "$work/wheel"
 "$work/wheel/bin/pip" install --quiet --disable-pip-version-check "$dist"/*.whl
 
@@ -38,12 +38,18 @@ for prefix in archive wheel; do
     check "$work/$prefix/bin/rung" run --lang js -c 'console.log(6 * 7)'
     check "$work/$prefix/bin/rung" run -c 'import yaml; print(yaml.safe_load("0x2a"))'
     check "$work/$prefix/bin/rung" run "$work/chart.py"
+    check "$work/$prefix/bin/rung" run --lang bash -c 'seq 50 | grep 42 | python3 -c "print(input())"'
     for file in man/man1/rung.1 doc/rung/licenses/cpython doc/rung/licenses/python-packages \
-        bash-completion/completions/rung; do
+        doc/rung/licenses/bash doc/rung/licenses/coreutils doc/rung/licenses/GPL-3 \
+        doc/rung/licenses/shell-sources bash-completion/completions/rung; do
         test -s "$work/$prefix/share/$file"
     done
     for package in cxx numpy pandas matplotlib contourpy kiwisolver pillow lxml pyyaml; do
         test -n "$(find "$work/$prefix/share/doc/rung/licenses/$package" -type f -size +0)"
     done
+done
+tar -tzf "$dist"/rung-*-shell-sources.tar.gz >"$work/sources"
+for file in debian/bash_ debian/coreutils_ debian/musl_ wasm-runtimes/shell/bash/; do
+    grep -q "/$file" "$work/sources"
 done
 check "$work/wheel/bin/python" -c 'import rung; print(rung.run("6 * 7").value)'

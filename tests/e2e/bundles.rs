@@ -97,7 +97,7 @@ fn a_session_takes_its_packages_state_along() {
                  page = jinja2.Template('{{ n | twice }}')\nsheet = openpyxl.Workbook().active\n\
                  sheet['A1'] = yaml.safe_load('2')\npage.render(n=1)";
     let later = "page.render(n=__import__('tabulate').tabulate([[1]], tablefmt='plain'))\n\
-                 # %%\nimport subprocess; page.render(n=sheet['A1'].value)";
+                 # %%\nimport socket; page.render(n=sheet['A1'].value)";
     let expected = |linux| {
         json!([
             {"tier": "wasm", "value": "'2'"},
@@ -162,7 +162,7 @@ fn a_paused_session_keeps_the_requirements_that_were_satisfied() {
     assert_includes(&run(&["-c", "kept"]), &json!({"tier": "wasm", "value": "1"}));
     assert_includes(&run(&["--restart", "-c", "2"]), &json!({"tier": "wasm", "value": "2"}));
     assert_eq!(stored()["layout"]["packages"]["pip"], json!(["jinja2==3.1.4"]));
-    let climbed = run(&["-c", "import jinja2, subprocess; jinja2.__version__"]);
+    let climbed = run(&["-c", "import jinja2, socket; jinja2.__version__"]);
     assert_includes(&climbed, &json!({"tier": "vm", "value": "'3.1.4'"}));
 }
 
@@ -196,7 +196,7 @@ fn a_template_of_pure_packages_starts_in_wasm_with_its_modules() {
 
     run(&["--session", "dated", "--template", "dates", "-c", "from dateutil.parser import parse"]);
     assert_says(&rung(["template", "remove", "dates"]).run(), 0, &[]);
-    let code = "parse('1 June 2021').month\n# %%\nimport subprocess; parse('1 July 2021').month";
+    let code = "parse('1 June 2021').month\n# %%\nimport socket; parse('1 July 2021').month";
     let cells =
         json_lines(&rung(["run", "--json", "--session", "dated", "--cells", "-c", code]).run());
     let expected = json!([{"tier": "wasm", "value": "6"}, {"tier": "vm", "value": "7"}]);

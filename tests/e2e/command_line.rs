@@ -104,7 +104,7 @@ fn bad_requests_name_their_cause() {
         ("run -c 1 --dir . --mount .:/workspace/Cargo.toml/a", &["in the way"]),
         ("run -c ls --lang bash --cells", &["a bash job cannot run as a session"]),
         ("run missing.ipynb", &["missing.ipynb", "No such file"]),
-        ("exec --tier wasm -- ls", &["needs a process", "--tier auto"]),
+        ("exec --tier wasm -- git", &["git", "--tier auto"]),
     ] {
         assert_says(&rung(arguments.split(' ')).run(), 125, phrases);
     }
@@ -195,15 +195,16 @@ fn explain_gives_the_tier_and_why() {
     assert!(explain(&["-c", "'import socket'"]).starts_with("wasm: "));
     assert_eq!(explain(&["-c", "import socket"]), "vm: import socket needs a socket\n");
     assert_eq!(explain(&["--tier", "vm", "-c", "1"]), "vm: --tier says so\n");
-    let expected = "{\"reason\":\"a shell script needs processes\",\"tier\":\"vm\"}\n";
-    assert_eq!(explain(&["--json", "--lang", "bash", "-c", "ls"]), expected);
+    let expected = "{\"reason\":\"git needs Linux\",\"tier\":\"vm\"}\n";
+    assert_eq!(explain(&["--json", "--lang", "bash", "-c", "ls; git status"]), expected);
+    assert!(explain(&["--lang", "bash", "-c", "ls"]).starts_with("wasm: "));
 }
 
 fn doctor_tries_both_tiers() {
     let output = rung(["doctor"]).run();
     let findings = text(&output.stdout);
     assert_says(&output, 0, &[]);
-    for phrase in ["on wasmtime", "on emulated", "RUNG_EMULATE is set"] {
+    for phrase in ["on wasmtime", "ran bash 5.", "on emulated", "RUNG_EMULATE is set"] {
         assert!(findings.contains(phrase), "{findings}");
     }
 }

@@ -21,7 +21,7 @@ pub fn trials() -> Vec<Trial> {
 
 /// Returns `rung exec` of a bash script, in which `releases.py` is at hand.
 fn exec(native: &str, options: &[&str], script: &str) -> Command {
-    let mut command = rung(["exec", AMPLE_TIME, "--native", native, "--file"]);
+    let mut command = rung(["exec", AMPLE_TIME, "--tier", native, "--file"]);
     command.arg(format!("{TESTS}/fixtures/environment/releases.py"));
     command.args(options).args(["--", "bash", "-ec", script]).env_remove("RUNG_PIP_INDEX");
     command

@@ -28,6 +28,7 @@ mod policy;
 mod rung;
 mod sessions;
 mod setup;
+mod shell;
 mod shell_cases;
 mod snapshots;
 mod templates;
@@ -91,6 +92,7 @@ fn main() {
             snapshots::trials(),
             lifetime::trials(),
             setup::trials(),
+            shell::trials(),
             mounts::trials(),
             sessions::trials(),
             conformance::trials(),

@@ -58,7 +58,7 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn shell(tier: &str, options: &[&str], script: &str) -> Command {
-    let mut command = rung(["exec", "--native", tier, AMPLE_TIME]);
+    let mut command = rung(["exec", "--tier", tier, AMPLE_TIME]);
     command.args(options).args(["--", "bash", "-c", script, "bash"]);
     command
 }

@@ -236,7 +236,7 @@ fn files_roll_back_to_a_checkpoint_across_a_climb() {
         spoil,
         "%rollback",
         "look()",
-        &format!("import subprocess; {spoil}"),
+        &format!("import socket; {spoil}"),
         "%rollback",
         "look()",
         "%rollback other",

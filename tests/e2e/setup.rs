@@ -7,10 +7,11 @@ use std::process::Command;
 
 use libtest_mimic::Trial;
 use rustix::process::Signal;
+use serde_json::json;
 
 use crate::index::Server;
 use crate::lifetime::{children, eventually, is_gone};
-use crate::rung::{Run, assert_says, finish, json, rung, signal, text};
+use crate::rung::{Run, assert_includes, assert_says, finish, json, rung, signal, text};
 
 pub fn trials() -> Vec<Trial> {
     crate::trials!("setup::":
@@ -21,6 +22,7 @@ pub fn trials() -> Vec<Trial> {
         doctor_builds_nothing,
         the_data_pack_is_built_last_unless_it_is_left_out,
         a_job_says_that_it_lacks_the_data_pack,
+        without_the_shell_commands_climb_and_say_so,
         an_exported_cache_runs_a_job_with_nothing_to_download,
         the_manual_and_the_completions_have_every_command,
     )
@@ -101,19 +103,24 @@ fn doctor_builds_nothing() {
     let home = tempfile::tempdir().unwrap();
     let output = rung(["doctor"]).env("RUNG_HOME", home.path()).run();
     assert_says(&output, 0, &[]);
-    assert_eq!(text(&output.stdout).matches("not built yet").count(), 2);
+    assert_eq!(text(&output.stdout).matches("not built yet").count(), 3);
     assert_eq!(entries(home.path()), 0);
 }
 
 /// Returns a cache that has the wasm tier, and nothing of the data pack.
 fn without_the_data_pack() -> tempfile::TempDir {
+    cache_with(&["part of a tier", "part of the shell"])
+}
+
+/// Returns a cache that has those of the shared one's entries that are described in these words.
+fn cache_with(descriptions: &[&str]) -> tempfile::TempDir {
     let home = tempfile::tempdir().unwrap();
     let entries = home.path().join("entries");
     fs::DirBuilder::new().mode(0o700).create(&entries).unwrap();
     let cache = json(&rung(["cache", "--json"]).run());
     let shared = Path::new(cache["folder"].as_str().unwrap()).join("entries");
     let all = cache["entries"].as_array().unwrap().iter();
-    for entry in all.filter(|entry| entry["about"] == "part of a tier") {
+    for entry in all.filter(|entry| descriptions.iter().any(|about| entry["about"] == *about)) {
         let name = entry["name"].as_str().unwrap();
         std::os::unix::fs::symlink(shared.join(name), entries.join(name)).unwrap();
     }
@@ -150,6 +157,22 @@ fn a_job_says_that_it_lacks_the_data_pack() {
     assert!(hint("import numpy") && hint("__import__('numpy')"));
     assert!(!hint("import scipy") && !hint("import numpy, scipy"));
     assert_eq!(entries(home.path()), before);
+}
+
+fn without_the_shell_commands_climb_and_say_so() {
+    let home = cache_with(&["part of a tier"]);
+    let mirror = Server::start(|_| None);
+    let run = |words: &[&str]| {
+        let mut command = rung(words);
+        command.env("RUNG_HOME", home.path()).env("RUNG_DEBIAN_MIRROR", &mirror.url).run()
+    };
+    let child = "import subprocess; subprocess.run(['echo', 'a'])";
+    for words in [["exec", "--json", "echo", "a"], ["run", "--json", "-c", child]] {
+        let expected = json!({"stdout": "a\n", "tier": "vm", "hint": "wasm lacks the shell…"});
+        assert_includes(&json(&run(&words)), &expected);
+    }
+    assert_eq!(mirror.requests().len(), 0);
+    assert_says(&run(&["exec", "--tier=wasm", "true"]), 125, &["cannot download"]);
 }
 
 fn an_exported_cache_runs_a_job_with_nothing_to_download() {

@@ -42,7 +42,7 @@ const SNAPSHOTS: &[(&str, &[&[&str]])] = &[
             &["run", "--timeout", "200ms", "-c", "import time; time.sleep(60)"],
             &["run", "--tier", "wasm", "--memory", "32M", "-c", "bytearray(1 << 30)"],
             &["run", "--disk", "1K", "-c", "open('big', 'wb', 0).write(bytes(1 << 20))"],
-            &["run", "--tier", "wasm", "-c", "import subprocess; subprocess.run('ls')"],
+            &["run", "--tier", "wasm", "-c", "import os; os.fork()"],
         ],
     ),
     (

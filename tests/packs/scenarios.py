@@ -50,10 +50,10 @@ class Scenarios(unittest.TestCase):
             self.assertRegex(done.stderr, r"^rung: tier wasm .*: it did not climb\n$")
 
     def test_a_climb_after_a_late_import_repeats_no_effect(self) -> None:
-        code = f"{EFFECTS}print(getattr(os, 'system')('true'))"
+        code = f"{EFFECTS}print(getattr(os, 'system')('perl -e 1'))"
         done = self.rung("run", "-v", "--native=process", "-c", code, stdin="read\n")
         self.assertEqual(len(done.stdout.splitlines()), 4, done.stdout)
-        self.assertRegex(done.stderr, r"(?m)^rung: tier process .*os.system needs a process$")
+        self.assertRegex(done.stderr, r"(?m)^rung: tier process .*perl needs Linux$")
 
     def test_a_job_with_a_bundle_has_the_pack(self) -> None:
         options = ["--native=process", "--pip=cowsay==6.1"]

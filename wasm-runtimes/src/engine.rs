@@ -8,6 +8,12 @@ const WASM_STACK: usize = 32 << 20;
 const HOST_STACK: usize = 1 << 20;
 /// The functions whose address an engine takes.
 const TABLE: usize = 100_000;
+/// The native stack of one of the shell's programs.
+pub const PROGRAM_STACK: usize = 2 << 20;
+/// The functions whose address such a program takes.
+const PROGRAM_TABLE: usize = 8192;
+/// The memories that are kept mapped, each for the program that had it last.
+const WARM_PROGRAMS: u32 = 24;
 
 /// Returns the settings that compiled code depends on.
 pub fn config() -> wasmtime::Result<Config> {
@@ -47,10 +53,31 @@ pub fn pooled(capacity: u32) -> wasmtime::Result<Engine> {
         .total_stacks(capacity)
         .table_elements(TABLE)
         .table_keep_resident(TABLE * size_of::<usize>());
-    // Where the kernel can list the pages that a job wrote, rewriting those is cheaper than letting
-    // the next job fault them in. Elsewhere this setting would rewrite pages that are clean.
-    if PoolingAllocationConfig::is_pagemap_scan_available() {
-        pool.pagemap_scan(Enabled::Auto).linear_memory_keep_resident(4 << 20);
-    }
+    keep_written_pages(&mut pool, 4 << 20);
     Engine::new(config()?.allocation_strategy(pool))
+}
+
+/// Returns an engine that can hold `capacity` instances of the shell's programs at once.
+pub fn for_programs(capacity: u32) -> wasmtime::Result<Engine> {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_core_instances(capacity)
+        .total_memories(capacity)
+        .total_gc_heaps(0)
+        .total_tables(capacity)
+        .total_stacks(capacity)
+        .table_elements(PROGRAM_TABLE)
+        .table_keep_resident(PROGRAM_TABLE * size_of::<usize>())
+        .max_unused_warm_slots(WARM_PROGRAMS);
+    keep_written_pages(&mut pool, 1 << 20);
+    let mut config = config()?;
+    config.max_wasm_stack(PROGRAM_STACK).async_stack_size(PROGRAM_STACK + HOST_STACK);
+    Engine::new(config.allocation_strategy(pool))
+}
+
+/// Where the kernel can list the pages that an instance wrote, rewriting `bytes` of those is cheaper
+/// than letting the next one fault them in. Elsewhere that would rewrite pages that are clean.
+fn keep_written_pages(pool: &mut PoolingAllocationConfig, bytes: usize) {
+    if PoolingAllocationConfig::is_pagemap_scan_available() {
+        pool.pagemap_scan(Enabled::Auto).linear_memory_keep_resident(bytes);
+    }
 }

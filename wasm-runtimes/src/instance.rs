@@ -25,6 +25,8 @@ const WRITTEN_MIB: u64 = 28;
 
 pub struct Instance<'a> {
     shared: &'a Shared,
+    /// The worker's own interpreter, unless this is `node` in a command.
+    interpreter: &'a Linked,
     pub store: Store<Host>,
     entry: Option<TypedFunc<u32, u32>>,
     rewind_log: RewindLog,
@@ -54,8 +56,13 @@ struct RecordedCell {
 impl<'a> Instance<'a> {
     /// A new instance, which takes no slot of the pool until its first call.
     pub fn new(shared: &'a Shared, host: Host) -> Self {
-        let store = host.into_store(shared.interpreter.code.engine());
-        Self { shared, store, entry: None, rewind_log: RewindLog::default() }
+        Self::of(shared, &shared.interpreter, host)
+    }
+
+    /// A new instance of any `interpreter`. Only one of the worker's own can be copied or rewound.
+    pub fn of(shared: &'a Shared, interpreter: &'a Linked, host: Host) -> Self {
+        let store = host.into_store(interpreter.code.engine());
+        Self { shared, interpreter, store, entry: None, rewind_log: RewindLog::default() }
     }
 
     /// Takes over a store that was made ahead of need.
@@ -64,7 +71,8 @@ impl<'a> Instance<'a> {
         let host = store.data_mut();
         host.linear_memory = detached.linear_memory;
         host.interrupt_words = detached.interrupt_words;
-        Self { shared, store, entry: Some(entry), rewind_log: RewindLog::default() }
+        let interpreter = &shared.interpreter;
+        Self { shared, interpreter, store, entry: Some(entry), rewind_log: RewindLog::default() }
     }
 
     /// Serves a request, and returns its status.
@@ -90,6 +98,7 @@ impl<'a> Instance<'a> {
             Journal::Writing(Vec::new(), request.len() + changes.size);
         let status = self.call(request.clone(), changes.clone()).await?;
         let host = self.store.data_mut();
+        host.finish_cell()?;
         let journal = std::mem::take(host.journal());
         let spent = host.cpu.used();
         let most_written = WRITTEN_MIB + (host.memory.peak() >> 20);
@@ -179,7 +188,7 @@ impl<'a> Instance<'a> {
         if let Some(entry) = &self.entry {
             return Ok(entry.clone());
         }
-        let (instance, memory) = self.shared.interpreter.instantiate(store).await?;
+        let (instance, memory) = self.interpreter.instantiate(store).await?;
         let words = instance.get_global(&mut *store, "rung_interrupt_words");
         let words = words.and_then(|address| address.get(&mut *store).i32());
         let host = store.data_mut();

@@ -1,11 +1,11 @@
-//! One sandbox: an instance, and the stream on which the parent drives it.
+//! One sandbox: an interpreter's instance or a command's processes, and the stream on which the parent
+//! drives it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use rung_wire::file::{self, NodeId};
 use rung_wire::{
-    CodecError, Ending, Exit, FromGuest, MAX_CHUNK, Need, Program, Receiver, Sender, Stream,
+    CodecError, Ending, Exit, FromGuest, MAX_CHUNK, Program, Receiver, Sender, Setup, Stream,
     ToGuest,
 };
 use tokio::sync::mpsc;
@@ -13,29 +13,31 @@ use wasmtime::Trap;
 
 use crate::host::{Climb, Halt, Host, InstanceSender, LinuxChanges, ParentLink};
 use crate::instance::{Instance, Spare};
+use crate::kernel::{self, Kernel, Settings};
+use crate::relay::{forward, listen, queue_all};
 use crate::state::State;
 use crate::worker::Shared;
 
 /// The most files that are closed for a cell that exits. The parent takes only so many requests
 /// whose answers are not waited for.
 const MAX_CLOSED_AT_EXIT: usize = 48;
-/// The turns that an interrupted cell still gets after a stop. If the thread was held up, the two
-/// arrive together, and the cell has had no chance to end in a way that spares its session.
-const GRACE_TURNS: u32 = 20;
-const TURN: Duration = Duration::from_millis(10);
 
 /// Serves one stream to its end.
-pub async fn serve(shared: &Shared, stream: Stream) {
+pub async fn serve(shared: &Arc<Shared>, stream: Stream) {
     let (sender, mut receiver) = rung_wire::split(stream);
     let Ok(Some(ToGuest::Open(setup))) = receiver.receive().await else { return };
     let (link, outgoing, to_instance) = ParentLink::new();
-    let host = Host::new(&setup, shared.pack.clone(), link);
-    let instance = match shared.spare.lock().await.take() {
-        Some(spare) => Instance::from_spare(shared, spare, host),
-        None => Instance::new(shared, host),
+    let settings = Settings {
+        setup: setup.into(),
+        linux_changes: Arc::default(),
+        folder: None,
+        pid: None,
+        cpus: 1,
     };
     // If the stream breaks, there is nobody left to tell.
-    let _ = SandboxStream { sender, receiver, outgoing, to_instance }.serve(shared, instance).await;
+    let _ = SandboxStream { sender, receiver, outgoing, to_instance, settings }
+        .serve(shared, link)
+        .await;
     // Now it gets the slot that has just been reset, whose pages are still mapped.
     if let Ok(mut spare) = shared.spare.try_lock()
         && spare.is_none()
@@ -50,52 +52,61 @@ struct SandboxStream {
     receiver: Receiver<ToGuest>,
     outgoing: mpsc::Receiver<FromGuest>,
     to_instance: InstanceSender,
+    settings: Settings,
 }
 
 impl SandboxStream {
-    async fn serve(mut self, shared: &Shared, instance: Instance<'_>) -> Result<(), CodecError> {
+    async fn serve(mut self, shared: &Arc<Shared>, link: ParentLink) -> Result<(), CodecError> {
         self.sender.queue(&FromGuest::Ready)?;
-        let cpu = instance.store.data().cpu.clone();
-        let mut instance = Some(instance);
+        let kernels_link = link.share();
+        // The link, until the first program that needs an interpreter.
+        let mut unused_link = Some(link);
+        let mut instance: Option<Instance<'_>> = None;
         // An interpreter's state, on its way in.
         let mut state = Vec::new();
-        // What the session's VM has changed, for the next program only.
-        let mut next_changes = None;
         while let Some(message) = self.receiver.receive().await? {
-            let program = match message {
-                ToGuest::Run(program) => program,
-                ToGuest::Open(setup) => {
-                    if let Some(instance) = &mut instance {
-                        instance.store.data_mut().memory.set(setup.memory);
-                    }
-                    continue;
-                }
-                ToGuest::LinuxState(linux) => {
-                    next_changes = Some(Arc::new(LinuxChanges::new(&linux, &shared.pack)));
-                    continue;
-                }
-                other => {
-                    self.to_instance.deliver(other);
-                    continue;
-                }
+            let Some(program) = self.take_message(shared, message, instance.as_mut()) else {
+                continue;
             };
-            let changes = next_changes.take().unwrap_or_default();
+            let is_command =
+                matches!(program, Program::Command(_) | Program::CommandWithoutInput(_));
+            if let Some(link) = unused_link.take_if(|_| !is_command) {
+                instance = Some(new_instance(shared, &self.settings.setup, link).await);
+            }
+            let has_no_input =
+                program.declares_no_input() || matches!(program, Program::CommandWithoutInput(_));
+            let kernel = Kernel::new(
+                shared.clone(),
+                self.take_settings(),
+                kernels_link.share(),
+                has_no_input,
+            );
             self.to_instance.forget_interrupt();
             let is_saving = program == Program::Save;
             let is_cell = program.is_cell();
             if program == Program::FindOpenFiles {
                 self.report_open_files(instance.as_ref())?;
             }
-            let before = cpu.used();
+            let own_cpu =
+                instance.as_ref().map(|it| it.store.data().cpu.clone()).unwrap_or_default();
+            let before = own_cpu.used();
+            let cpu = || own_cpu.used() - before + kernel.cpu();
             let _running = shared.ticker.run();
             // Output waits while the instance runs, and goes in one write when it yields.
             let result = tokio::select! {
                 biased;
-                () = listen(&mut self.receiver, &self.to_instance, || cpu.used() - before) => Ok(Ending::Stopped),
-                result = run(&mut instance, program, changes, &mut state) => result,
+                () = listen(&mut self.receiver, &self.to_instance, cpu, || kernel.interrupt()) => Ok(Ending::Stopped),
+                result = run(&kernel, &mut instance, program, &mut state) => result,
                 error = forward(&mut self.outgoing, &mut self.sender) => return Err(error),
             };
+            leave_kernel(&mut instance);
             queue_all(None, &mut self.outgoing, &mut self.sender)?;
+            for message in self.to_instance.take_deferred() {
+                self.sender.queue(&message)?;
+            }
+            if kernel.has_refused_fork() {
+                self.sender.queue(&FromGuest::Report(b"hit_pids 0\n".into()))?;
+            }
             let mut ending = match result {
                 Ok(ending) => ending,
                 Err(Climb { need, reason }) => {
@@ -119,6 +130,7 @@ impl SandboxStream {
             }
             let host = instance.as_mut().map(|instance| instance.store.data_mut());
             let peak_memory = host.as_ref().map_or(0, |host| host.memory.peak());
+            let peak_memory = peak_memory.max(kernel.memory.peak());
             if let (Some(host), Ending::Returned(_) | Ending::Escalate(_) | Ending::Stopped) =
                 (host, &ending)
             {
@@ -126,10 +138,48 @@ impl SandboxStream {
                     self.sender.queue(&FromGuest::Readings(piece.into()))?;
                 }
             }
-            let exit = Exit { ending, cpu: cpu.used() - before, peak_memory };
+            let exit = Exit { ending, cpu: cpu(), peak_memory };
             self.sender.send(&FromGuest::Ended(exit)).await?;
         }
         Ok(())
+    }
+
+    /// Acts on a message that comes between programs, and returns the next program if it names that.
+    fn take_message(
+        &mut self,
+        shared: &Shared,
+        message: ToGuest,
+        instance: Option<&mut Instance<'_>>,
+    ) -> Option<Program> {
+        let settings = &mut self.settings;
+        match message {
+            ToGuest::Run(program) => return Some(program),
+            ToGuest::Open(setup) => {
+                if let Some(instance) = instance {
+                    instance.store.data_mut().memory.set(setup.memory);
+                }
+                settings.setup = setup.into();
+            }
+            ToGuest::LinuxState(linux) => {
+                settings.linux_changes = LinuxChanges::new(&linux, &shared.pack).into();
+            }
+            ToGuest::Folder(folder) => settings.folder = Some(folder),
+            ToGuest::Pid(pid) => settings.pid = Some(pid),
+            ToGuest::Cpus(cpus) => settings.cpus = cpus,
+            other => self.to_instance.deliver(other),
+        }
+        None
+    }
+
+    /// Returns the next program's settings, and forgets those that hold for it alone.
+    fn take_settings(&mut self) -> Settings {
+        Settings {
+            setup: self.settings.setup.clone(),
+            linux_changes: std::mem::take(&mut self.settings.linux_changes),
+            folder: self.settings.folder.take(),
+            pid: self.settings.pid.take(),
+            cpus: self.settings.cpus,
+        }
     }
 
     fn report_open_files(&mut self, instance: Option<&Instance<'_>>) -> Result<(), CodecError> {
@@ -163,19 +213,62 @@ fn open_nodes(instance: Option<&Instance<'_>>) -> Vec<NodeId> {
     instance.map(|instance| instance.store.data().open_nodes()).unwrap_or_default()
 }
 
-/// Runs one program. `state` collects the pieces of an interpreter that is being loaded.
+async fn new_instance<'a>(shared: &'a Shared, setup: &Setup, link: ParentLink) -> Instance<'a> {
+    let host = Host::new(setup, shared.pack.clone(), link);
+    match shared.spare.lock().await.take() {
+        Some(spare) => Instance::from_spare(shared, spare, host),
+        None => Instance::new(shared, host),
+    }
+}
+
+/// Ends the process that an interpreter has been in its program's kernel, if it has been one.
+fn leave_kernel(slot: &mut Option<Instance<'_>>) {
+    if let Some(instance) = slot {
+        instance.store.data_mut().set_kernel(None);
+    }
+}
+
+/// Runs one program, and the processes that it starts.
 async fn run(
+    kernel: &Arc<Kernel>,
     slot: &mut Option<Instance<'_>>,
     program: Program,
-    changes: Arc<LinuxChanges>,
+    state: &mut Vec<u8>,
+) -> Result<Ending, Climb> {
+    let result = kernel.run(async {
+        if let Program::Command(words) | Program::CommandWithoutInput(words) = program {
+            return kernel.run_command(words).await;
+        }
+        let ending = run_interpreter(kernel, slot, program, state).await?;
+        leave_kernel(slot);
+        if matches!(ending, Ending::Code(_)) {
+            kernel.wait_for_others().await?;
+        }
+        Ok(ending)
+    });
+    match result.await.flatten() {
+        Ok(ending) => Ok(ending),
+        Err(kernel::Error::Climb(climb)) => Err(climb),
+        Err(error) => Ok(Ending::Failed(error.to_string())),
+    }
+}
+
+/// Runs a program of the sandbox's own interpreter. `state` collects the pieces of one that is being
+/// loaded.
+async fn run_interpreter(
+    kernel: &Arc<Kernel>,
+    slot: &mut Option<Instance<'_>>,
+    program: Program,
     state: &mut Vec<u8>,
 ) -> Result<Ending, Climb> {
     const DONE: Ending = Ending::Returned(0);
+    let changes = kernel.linux_changes.clone();
     let result = async {
         let gone = || wasmtime::format_err!("the interpreter is gone");
         let instance = slot.as_mut().ok_or_else(gone)?;
         if program.is_cell() || matches!(program, Program::Python(_) | Program::JavaScript(..)) {
-            instance.store.data_mut().set_no_input(program.declares_no_input());
+            instance.store.data_mut().set_no_input(kernel.has_no_input);
+            instance.store.data_mut().set_kernel(Some(kernel.clone()));
         }
         match program {
             Program::Python(mut request) | Program::JavaScript(_, mut request) => {
@@ -198,7 +291,7 @@ async fn run(
                 *slot = Some(slot.take().ok_or_else(gone)?.load(state).await?);
             }
             _ => {
-                let climb = Climb::new(Need::Process, "a native program needs a Linux kernel");
+                let climb = Climb::other("a native program needs a Linux kernel");
                 return Err(Halt::Climb(climb).into());
             }
         }
@@ -215,78 +308,7 @@ fn explain(error: &wasmtime::Error, instance: Option<&Instance<'_>>) -> Result<E
         _ if instance.is_some_and(|instance| instance.store.data().memory.was_refused()) => {
             Ok(Ending::OutOfMemory)
         }
-        // What the program does on Linux is the answer, be that a crash or not.
-        (_, Some(Trap::StackOverflow)) => {
-            Err(Climb::new(Need::Memory, "deep recursion needs a larger stack"))
-        }
-        (_, Some(trap)) => Err(Climb::other(format!("the interpreter stopped on a {trap}"))),
+        (_, Some(trap)) => Err(Climb::for_trap(*trap)),
         (None, None) => Ok(Ending::Failed(format!("{error:#}"))),
     }
-}
-
-/// Passes the parent's messages to the instance, until it says to stop or goes away.
-pub async fn listen(
-    receiver: &mut Receiver<ToGuest>,
-    to_instance: &InstanceSender,
-    cpu: impl Fn() -> Duration,
-) {
-    let mut was_interrupted = false;
-    while let Ok(Some(message)) = receiver.receive().await {
-        was_interrupted |= message == ToGuest::Interrupt;
-        match message {
-            ToGuest::Stop if was_interrupted => return grace_turns(receiver, to_instance).await,
-            ToGuest::Stop => return,
-            ToGuest::Measure => to_instance.send_to_parent(FromGuest::Cpu(cpu())).await,
-            other => to_instance.deliver(other),
-        }
-    }
-}
-
-/// Goes on passing the parent's answers for [`GRACE_TURNS`].
-async fn grace_turns(receiver: &mut Receiver<ToGuest>, to_instance: &InstanceSender) {
-    for _ in 0..GRACE_TURNS {
-        let deliver = async {
-            while let Ok(Some(message)) = receiver.receive().await {
-                to_instance.deliver(message);
-            }
-        };
-        let _ = tokio::time::timeout(TURN, deliver).await;
-    }
-}
-
-/// Passes on the instance's messages, for as long as the stream lasts.
-pub async fn forward(
-    outgoing: &mut mpsc::Receiver<FromGuest>,
-    sender: &mut Sender<FromGuest>,
-) -> CodecError {
-    loop {
-        let first = outgoing.recv().await;
-        if let Err(error) = queue_all(first, outgoing, sender) {
-            return error;
-        }
-        if let Err(error) = sender.flush().await {
-            return error;
-        }
-    }
-}
-
-/// Queues `first` and all that is waiting, with neighbouring writes to one stream joined.
-pub fn queue_all(
-    first: Option<FromGuest>,
-    outgoing: &mut mpsc::Receiver<FromGuest>,
-    sender: &mut Sender<FromGuest>,
-) -> Result<(), CodecError> {
-    let mut held = first;
-    while let Ok(next) = outgoing.try_recv() {
-        match (&mut held, next) {
-            (Some(FromGuest::Stdout(bytes)), FromGuest::Stdout(more))
-            | (Some(FromGuest::Stderr(bytes)), FromGuest::Stderr(more))
-                if bytes.len() + more.len() <= MAX_CHUNK =>
-            {
-                bytes.extend(more);
-            }
-            (_, next) => held.replace(next).map_or(Ok(()), |message| sender.queue(&message))?,
-        }
-    }
-    held.map_or(Ok(()), |message| sender.queue(&message))
 }

@@ -11,6 +11,7 @@ use wasmtime::Module;
 
 use crate::host::Host;
 use crate::instance::{BaselineMemory, Spare};
+use crate::kernel::{MAX_INTERPRETERS, Shell, ShellFiles};
 use crate::linked::Linked;
 use crate::pack::Pack;
 use crate::page_map::PageMap;
@@ -35,6 +36,7 @@ pub enum WorkerError {
 pub struct Worker {
     interpreter: Linked,
     pack: Arc<Pack>,
+    shell: Option<Shell>,
     page_map: PageMap,
     capacity: u32,
 }
@@ -49,12 +51,15 @@ pub struct WorkerFiles {
     pub stdlib: File,
     /// The packs of Python's packages: any bundle of the job's, and then the environment's.
     pub packages: Vec<File>,
+    /// What commands run with. Without it, starting any program climbs.
+    pub shell: Option<ShellFiles>,
 }
 
 /// What the sandboxes of one worker share.
 pub(crate) struct Shared {
     pub interpreter: Linked,
     pub pack: Arc<Pack>,
+    pub shell: Option<Shell>,
     pub page_map: PageMap,
     pub ticker: Ticker,
     pub baseline: Mutex<BaselineMemory>,
@@ -66,27 +71,34 @@ impl Worker {
     /// Maps an interpreter's files, and reserves room for `capacity` sandboxes. It starts no thread,
     /// and afterwards the worker opens no file.
     pub fn load(files: WorkerFiles, capacity: u32) -> Result<Self, WorkerError> {
-        let WorkerFiles { code, memory, stdlib, packages } = files;
+        let WorkerFiles { code, memory, stdlib, packages, shell } = files;
+        let instances = if shell.is_some() { 1 + MAX_INTERPRETERS } else { 1 };
         let load = || {
             // The baseline memory and the spare instance have a slot each.
-            let engine = engine::pooled(capacity + 2)?;
+            let engine = engine::pooled(capacity * instances + 2)?;
             // SAFETY: the files are wasmtime's own output, from a cache that only this user can
             // write and whose entries are never changed.
             let map = |file| unsafe { Module::deserialize_open_file(&engine, file) };
             Linked::new(map(code)?, map(memory)?)
         };
         let interpreter = load().map_err(WorkerError::Load)?;
-        let pack = Arc::new(Pack::map(&stdlib, &packages)?);
-        Ok(Self { interpreter, pack, page_map: PageMap::open(), capacity })
+        let mut pack = Pack::map(&stdlib, &packages)?;
+        if let Some(shell) = &shell {
+            pack = pack.with_system(&shell.system)?;
+        }
+        let shell =
+            shell.map(|files| Shell::new(files, capacity, interpreter.code.engine().clone()));
+        Ok(Self { interpreter, pack: pack.into(), shell, page_map: PageMap::open(), capacity })
     }
 
     /// Serves until the parent closes the channel.
     pub fn serve(self, parent: UnixStream) -> Result<(), WorkerError> {
-        let Self { interpreter, pack, page_map, capacity } = self;
+        let Self { interpreter, pack, shell, page_map, capacity } = self;
         let ticker = Ticker::start(interpreter.code.engine().clone())?;
         let baseline = BaselineMemory::new(&interpreter, Host::detached(pack.clone())).into();
         let spare = None.into();
-        let shared = Arc::new(Shared { interpreter, pack, page_map, ticker, baseline, spare });
+        let shared =
+            Arc::new(Shared { interpreter, pack, shell, page_map, ticker, baseline, spare });
         parent.set_nonblocking(true)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let slots = Arc::new(tokio::sync::Semaphore::new(capacity as usize));

@@ -7,6 +7,7 @@ mod packages;
 mod proxy;
 mod scaling;
 mod sessions;
+mod shell;
 mod start;
 mod throughput;
 mod work;
@@ -15,6 +16,7 @@ use rung_scheduler::{Error, Result};
 
 pub use self::mix::Mix;
 pub use self::scaling::DIMENSIONS;
+pub use self::shell::{BASH, SERVER};
 use crate::harness::Harness;
 use crate::{Group, Report, memory};
 
@@ -50,6 +52,7 @@ pub async fn measure(harness: &Harness<'_>, report: &mut Report) -> Result<()> {
             Group::Throughput => throughput::measure(harness).await,
             Group::Scaling => scaling::measure(harness, &idle).await?,
             Group::Libraries => vec![packages::libraries(harness).await],
+            Group::Shell => shell::measure(harness).await?,
             Group::Mix => mix::measure(harness, report).await?,
         };
         report.tables.extend(tables);

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
 pub use self::server::Footprint;
-use self::server::Server;
+pub(crate) use self::server::Server;
 use crate::Row;
 use crate::host::{self, Host};
 
@@ -95,6 +95,16 @@ pub async fn run(rung: &Path, jobs: u32, mut step: impl FnMut(&str)) -> Result<R
         sessions,
         mib_per_session,
     })
+}
+
+/// Returns what a job printed, which must have succeeded in wasm.
+pub(crate) async fn run_in_wasm(server: &Server, job: String) -> Result<Vec<u8>> {
+    let response = server.post("/v1/run", job).await?;
+    let result: serde_json::Value = serde_json::from_slice(response.body()).unwrap_or_default();
+    match result["stdout"].as_str() {
+        Some(stdout) if result["status"] == "ok" && result["tier"] == "wasm" => Ok(stdout.into()),
+        _ => Err(Error::failed(format!("the server answered {response:?}"))),
+    }
 }
 
 /// Returns whether the code ran in wasm and printed 2, rather than being shed.

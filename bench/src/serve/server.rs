@@ -55,7 +55,7 @@ impl Server {
     }
 
     /// Sends a request on an idle connection, or else on a new one.
-    pub async fn post(&self, path: &str, body: &'static str) -> Result<Response<Bytes>> {
+    pub async fn post(&self, path: &str, body: impl Into<Bytes>) -> Result<Response<Bytes>> {
         let send = async {
             let idle = self.idle.lock().pop();
             let mut connection = match idle.filter(|connection| !connection.is_closed()) {
@@ -71,7 +71,7 @@ impl Server {
             let request = Request::post(path).header("host", "rung").header("x-api-key", &self.key);
             connection.ready().await?;
             let (head, body) =
-                connection.send_request(request.body(body.into())?).await?.into_parts();
+                connection.send_request(request.body(Full::new(body.into()))?).await?.into_parts();
             let response = Response::from_parts(head, body.collect().await?.to_bytes());
             self.idle.lock().push(connection);
             Ok::<_, Box<dyn std::error::Error + Send + Sync>>(response)

@@ -1,5 +1,6 @@
 //! rung's Linux tiers, and what only its VM tier does: snapshots and templates.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rung_store::{Slot, Store};
@@ -28,8 +29,8 @@ impl LinuxTiers {
         Self { vm: Some(vm) }
     }
 
-    pub fn root_id(store: &Store) -> Option<String> {
-        VmTier::root_id(store)
+    pub fn root_disk(store: &Store) -> Option<PathBuf> {
+        rung_image::find_root(store).ok()?
     }
 
     fn vm(&self) -> Result<&VmTier> {
@@ -84,10 +85,13 @@ impl Scheduler {
         {
             settings.packages = Packages::default();
             settings.template = Some(template.clone());
-            // A session and a script may start from different snapshots.
-            lower.prepare_packages(&settings, vm.installer(), &mut streams).await?;
-            streams.job_context = JobContext::for_one_run(&settings, self.config());
-            let unmet = lower.prepare_packages(&settings, vm.installer(), &mut streams).await?;
+            // With the data pack, a session and a script preload the modules into different snapshots.
+            let of_session = streams.job_context.clone();
+            let mut unmet = None;
+            for job_context in [of_session, JobContext::for_one_run(&settings, self.config())] {
+                streams.job_context = job_context;
+                unmet = lower.prepare_packages(&settings, vm.installer(), &mut streams).await?;
+            }
             if let Some(unmet) = unmet {
                 let note = format!("its jobs will start in the VM: {}", unmet.reason);
                 streams.tell(Event::Note(note));

@@ -9,6 +9,7 @@ mod linux;
 use std::sync::Arc;
 
 use rung_store::{Progress, Silent, Store};
+use rung_tier_wasm::Shell;
 use rung_tiers::{Config, Result, TierServices};
 
 pub(crate) use self::linux::LinuxTiers;
@@ -32,7 +33,7 @@ impl Scheduler {
     /// nothing until the first job.
     pub fn new(store: Store, config: Arc<Config>, progress: Arc<dyn Progress>) -> Self {
         let services = TierServices::new(store, config, progress);
-        let mut tiers = rung_tier_wasm::tiers(&services, LinuxTiers::root_id);
+        let mut tiers = rung_tier_wasm::tiers(&services, LinuxTiers::root_disk);
         let builtin_linux = LinuxTiers::add_to(&mut tiers, &services);
         Self { builtin_linux, ..Self::with_tiers(services, tiers) }
     }
@@ -40,5 +41,10 @@ impl Scheduler {
     /// Returns the data pack of the scheduler's cache.
     pub fn data_pack(&self) -> DataPack {
         DataPack::new(&self.services)
+    }
+
+    /// Returns the shell for wasm of the scheduler's cache.
+    pub fn shell(&self) -> Shell {
+        Shell::new(&self.services, LinuxTiers::root_disk)
     }
 }

@@ -2,6 +2,7 @@
 
 #![expect(clippy::unused_async, reason = "the signatures are those of a build with the feature")]
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rung_store::{Slot, Store};
@@ -24,7 +25,7 @@ impl LinuxTiers {
         Self
     }
 
-    pub fn root_id(_store: &Store) -> Option<String> {
+    pub fn root_disk(_store: &Store) -> Option<PathBuf> {
         None
     }
 

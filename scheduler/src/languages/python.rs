@@ -18,7 +18,7 @@ impl LanguageDriver for Python {
         source: &[u8],
         supports: Supports<'_>,
     ) -> Option<UnmetNeed> {
-        if let Some(unmet) = syntax::process_need(source).filter(|it| !supports(&it.need)) {
+        if let Some(unmet) = syntax::process_need(source, supports) {
             return Some(unmet);
         }
         // A module in the working directory hides the one that has the need.

@@ -12,7 +12,7 @@ cell = sheet["B2"]
 winter = datetime.datetime(2024, 1, 1, tzinfo=dateutil.tz.gettz("Europe/Paris"))
 
 # %% {"stdout": "7 182 days, 0:00:00 -----\n", "moved": {"by": "transfer", "whole": true}}
-import subprocess  # noqa: F401
+import socket  # noqa: F401
 
 cell.value = 7
 summer = datetime.datetime(2024, 7, 1, tzinfo=dateutil.tz.gettz("Europe/Paris"))

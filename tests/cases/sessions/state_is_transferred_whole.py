@@ -147,7 +147,7 @@ shared.append(3)
 print(input())
 with open("note.txt", "a") as again:
     again.write("!")
-getattr(os, "sys" + "tem")("true")
+getattr(os, "sys" + "tem")("perl -e 1")
 assert shared == [1, 2, 3] and pathlib.Path("note.txt").read_text() == "once!"
 
 # %% {"escalation": null, "moved": null, "stdout": "three\n", "files": []}

@@ -41,4 +41,4 @@ assert database.execute("select * from t").fetchall() == [(seen + folder.name,)]
 assert alias is addresses and str(addresses) == text
 log.write("second")
 log.close()
-assert subprocess.check_output(["cat", "log.txt"]) == b"first second"
+assert subprocess.check_output(["perl", "-pe", "", "log.txt"]) == b"first second"

@@ -1,5 +1,5 @@
 # {"stdin": "one\ntwo\n", "stdout": "one\nfrom a shell\ntwo\n", "stderr": "once\n",
-#  "escalation": {"when": "during", "reason": "subprocess.run needs a process"},
+#  "escalation": {"when": "during", "reason": "perl needs Linux"},
 #  "files": [{"path": "log.txt", "change": "created", "size": 5}]}
 import sys
 
@@ -8,7 +8,7 @@ print("once", file=sys.stderr)
 with open("log.txt", "a") as log:
     log.write("once\n")
 try:
-    __import__("sub" + "process").run(["echo", "from a shell"])
+    __import__("sub" + "process").run("echo from a shell; perl -e 1", shell=True)
 except BaseException:
     print("swallowed")
 print(input())

@@ -71,7 +71,7 @@ fn unread_input_stays_in_every_tier() {
     }
     let cells = "import socket\n# %%\nprint(0)";
     assert_eq!(printed(&input, &["run", "--native=process", "--cells", "-c", cells]), "0\n");
-    let climbs = "import os; os.write(1, os.read(0, 2)); os.system('head -c 2')";
+    let climbs = "import os; os.write(1, os.read(0, 2)); os.system('perl -e 1; head -c 2')";
     assert_eq!(printed(&input, &["run", "--native=process", "-c", climbs]), "1\n2\n");
     assert_eq!(io::read_to_string(input).unwrap(), "3\n4\n");
 }

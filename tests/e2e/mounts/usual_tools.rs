@@ -113,11 +113,11 @@ fn files_that_were_open_in_wasm_free_their_quota() {
     let fill = "import os; file = open('big', 'wb'); file.write(b'x' * 10_000_000); file.flush()\n\
         print('full', flush=True)";
     let free = "rm big && head -c 10000000 /dev/urandom >big && rm big && echo freed";
-    session.expect("run_command", "echo started", "started");
+    session.expect("run_command", "perl -e 1; echo started", "started");
     session.expect("run_code", &format!("{fill}; os._exit(0)"), "full");
     session.expect("run_command", free, "freed");
     session.expect("run_code", fill, "full");
-    session.expect("run_code", "os.system('true'); file.close(); print('closed')", "closed");
+    session.expect("run_code", "os.system('perl -e 1'); file.close(); print('closed')", "closed");
     session.expect("run_command", free, "freed");
     session.finish();
 }

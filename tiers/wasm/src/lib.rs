@@ -1,4 +1,5 @@
-//! The wasm tier: Python, JavaScript and anyone's WASI program, on wasmtime in jailed processes.
+//! The wasm tier: Python, JavaScript, commands and anyone's WASI program, on wasmtime in jailed
+//! processes.
 //!
 //! This crate is the parent's side. It has `rung-wasm-recipes` build the interpreters, starts the
 //! child processes in which `rung-wasm-runtimes` runs them, and saves and restores their state.
@@ -10,8 +11,10 @@
 
 mod data_pack;
 mod interpreter;
+mod shell;
 mod wasi;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rung_store::Store;
@@ -21,19 +24,25 @@ pub use rung_wasm_recipes::native_needs;
 
 pub use crate::data_pack::{DataPack, DataPackState};
 use crate::interpreter::InterpreterTier;
+pub use crate::shell::Shell;
+use crate::shell::ShellTier;
 pub use crate::wasi::{WasiTier, wasi_program};
 
 /// The kinds of child process that this tier starts, for [`rung_tiers::run_child`].
 pub const ROLES: &[Role] = &[interpreter::WORKER, wasi::COMPILER, wasi::RUNNER];
 
-/// Returns the id of the root disk of this rung's Linux image, if the cache has that.
-pub type RootId = fn(&Store) -> Option<String>;
+/// Returns the root disk of this rung's Linux image, if the cache has that.
+pub type RootDisk = fn(&Store) -> Option<PathBuf>;
 
 /// Returns the wasm tier of each language, Python's first. Nothing is started until the first job.
-pub fn tiers(services: &TierServices, root_id: RootId) -> Vec<Arc<dyn Tier>> {
+pub fn tiers(services: &TierServices, find_root: RootDisk) -> Vec<Arc<dyn Tier>> {
+    let shell = Shell::new(services, find_root);
+    let tier = |engine| InterpreterTier::new(services.clone(), engine, shell.clone(), find_root);
+    let python = Arc::new(tier(Engine::Python));
     vec![
-        Arc::new(InterpreterTier::new(services.clone(), Engine::Python, root_id)),
-        Arc::new(InterpreterTier::new(services.clone(), Engine::JavaScript, root_id)),
+        python.clone(),
+        Arc::new(tier(Engine::JavaScript)),
+        Arc::new(ShellTier::new(shell.clone(), python)),
         Arc::new(WasiTier::new(services.clone())),
     ]
 }

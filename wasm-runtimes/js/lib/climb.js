@@ -4,7 +4,6 @@ const climb = (what) => host.climb(`${what} needs node`);
 
 // The kind of need that each of these modules stands for. src/host/climb.rs reads it.
 const MODULE_NEEDS = new Map([
-  ...["child_process", "cluster"].map((name) => [name, "process\x1f"]),
   ...["dgram", "dns", "http", "http2", "https", "net", "tls"].map((name) => [name, "socket\x1f"]),
   ["worker_threads", "thread\x1f"],
 ]);

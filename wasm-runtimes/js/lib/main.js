@@ -3,6 +3,7 @@ const assert = require("./assert.js");
 const { Buffer } = require("./buffer.js");
 const { watchBuiltins, noteChange } = require("./builtins.js");
 const { climb, climbForModule, need, partial, define } = require("./climb.js");
+const { parseCommand } = require("./command.js");
 const console = require("./console.js");
 const crypto = require("./crypto.js");
 const { toUtf8, fromUtf8, globals: codecs } = require("./encodings.js");
@@ -26,6 +27,8 @@ const { structuredClone } = require("./values.js");
 const MAX_CALL = 4 << 20;
 // node calls a tool over HTTP, which takes longer than a file call.
 const TOOL_STEPS = 8;
+// Whether this is `node` in a command, which loads nothing of rung's ahead of its program.
+let isCommand = false;
 const { builtins } = modules;
 Object.assign(builtins, { assert, console, crypto, fs, os, path, process, readline, url, util }, {
   "assert/strict": assert.strict,
@@ -114,33 +117,40 @@ function startFile(source, name, isStripped) {
   for (const name of IN_EVAL) delete globalThis[name];
   const typed = { ".mts": "module", ".cts": "commonjs" }[path.extname(file)];
   const format = isStripped ? typed : modules.formatOf(file);
-  globalThis.require = modules.makeRequire(file);
+  if (!isCommand) globalThis.require = modules.makeRequire(file);
   const code = format !== "module" && modules.compileCommonJs(source, file);
   if (code) return modules.runCommonJs(code, file, true);
+  // node warns of a module whose package does not say that it is one.
+  need(format || !isCommand, "a module that is not declared as one");
   return format === "commonjs" ? climb("a syntax error") : startModule(source, file);
 }
 
-function startSnippet(source, folder) {
-  const file = `${folder}/[eval]`;
-  globalThis.require = modules.makeRequire(file);
+function startSnippet(source, folder, { name = "[eval]", prints = false } = {}) {
+  const file = `${folder}/${name}`;
   const code = host.compile(source, file, false);
-  if (!code) return startModule(source, file);
+  if (code || !isCommand) globalThis.require = modules.makeRequire(file);
+  if (!code) return isCommand ? climb("a snippet that is not a script") : startModule(source, file);
   const exports = {};
   const module = partial("module", { exports });
-  Object.assign(globalThis, { __filename: "[eval]", module, exports, __dirname: "." });
-  if (!/\bcrypto\b/.test(source)) return void host.run(code);
+  Object.assign(globalThis, { __filename: name, module, exports, __dirname: "." });
+  if (!/\bcrypto\b/.test(source)) {
+    const value = host.run(code);
+    return void (prints && console.log(value));
+  }
+  need(name === "[eval]" && !prints, "this snippet");
   // node does the same, from before it had a global of this name.
   const wrapped = host.compile(`(crypto=>{{${source}}})`, file, false) ?? climb("this snippet");
   host.run(wrapped)(crypto);
 }
 
-function runJob(request, script, folder) {
+// `snippet` has the options of `startSnippet`.
+function runJob(request, script, folder, snippet) {
   const text = request.source[0].replace(/^\ufeff/, "");
   noteSource(script ?? `${folder}/[eval]`, text);
   try {
-    const promise = script ? startFile(text, script, "stripped" in request) : startSnippet(text, folder);
+    const promise = script ? startFile(text, script, "stripped" in request) : startSnippet(text, folder, snippet);
     // node runs a module when it has read its file, and those that it imports.
-    runToEnd(Boolean(promise) && (Boolean(script) || hasReadFile()));
+    runToEnd(snippet?.isRead || (Boolean(promise) && (Boolean(script) || hasReadFile())));
     need(!promise || host.promiseState(promise)[0] !== 0, "an await that never ends");
     finish(0);
     // node still runs the callbacks of the promises that a listener for `exit` settles.
@@ -151,12 +161,23 @@ function runJob(request, script, folder) {
   }
 }
 
+// Runs as `node` in a command does. src/kernel/interpreters sends the request.
+function runCommand(request) {
+  const [folder] = request.folder;
+  isCommand = true;
+  begin(folder, []);
+  const { script, source, snippet, args } = parseCommand(request);
+  begin(folder, ["/usr/bin/node", ...(script ? [script] : []), ...args]);
+  return runJob({ source: [source] }, script, folder, snippet);
+}
+
 let hasBegun = false;
 
 function serve(bytes) {
   const request = parseRequest(bytes);
   host.setPatience(request.patience?.[0] ?? 0);
   setMayClimb("patience" in request);
+  if (request.action?.[0] === "command") return runCommand(request);
   if (request.action) return session.act(request.action[0]);
   const [[file], [folder] = ["/workspace"], [name, ...args]] = [request.filename, request.folder, request.argument];
   const script = file[0] === "/" ? path.resolve(folder, name) : undefined;

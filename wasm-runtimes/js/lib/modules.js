@@ -138,5 +138,5 @@ function describeModule(name, meta) {
   for (const key of unknown) host.absent(meta, key, `import.meta.${key} needs node`, true);
 }
 
-module.exports = { builtins, formatOf, compileCommonJs, runCommonJs, makeRequire, createRequire };
+module.exports = { builtins, formatOf, compileCommonJs, runCommonJs, makeRequire, createRequire, readText };
 module.exports.hooks = { resolveModule, readModule, describeModule, importLater: (name, from) => importLater(name, from, findModule) };

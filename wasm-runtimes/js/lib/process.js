@@ -4,7 +4,7 @@ const { noteReading } = require("./clocks.js");
 const { emitterOf } = require("./events.js");
 const loop = require("./loop.js");
 const { needNoChanges } = require("./pending.js");
-const { stdin, stdout, stderr } = require("./streams.js");
+const { stdin, stdout, stderr, needNothingQueued } = require("./streams.js");
 
 // With a listener for one of the last two, an uncaught error climbs.
 const EVENTS = ["exit", "beforeExit", "uncaughtException", "unhandledRejection"];
@@ -56,7 +56,9 @@ const process = {
   cwd: () => folder,
   exit(code) {
     if (code !== undefined) process.exitCode = code;
-    host.exit(finish(0));
+    const status = finish(0);
+    needNothingQueued();
+    host.exit(status);
   },
   get env() {
     return (environment ??= readEnvironment());

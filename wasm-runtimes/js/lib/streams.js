@@ -7,6 +7,13 @@ const { nextTick, setReader } = require("./loop.js");
 
 const CHUNK = 65536;
 
+// What only `node` in a command must mind, whose streams are as it finds them.
+const command = { isOne: false, hasPipedInput: true, hasReadInput: false };
+const written = [0, 0, 0];
+
+// node queues what a pipe will not take at once, and drops that at an exit.
+const needNothingQueued = () => need(!command.isOne || written[1] + written[2] <= CHUNK, "an exit after so much output");
+
 // Gives the error's number if it fails.
 function writeAll(fd, bytes) {
   for (let rest = bytes; rest.length > 0; ) {
@@ -20,7 +27,9 @@ function writeAll(fd, bytes) {
 function output(title, fd) {
   function write(data, ...more) {
     const callback = typeof more.at(-1) === "function" && more.pop();
-    need(writeAll(fd, bytesOf(data, more[0])) >= 0, "a failed write");
+    const count = writeAll(fd, bytesOf(data, more[0]));
+    need(count >= 0, "a failed write");
+    written[fd] += count;
     if (callback) nextTick(callback, null);
     return true;
   }
@@ -71,7 +80,12 @@ function makeQueue(stop) {
 
 let [decode, isPaused, hasEnded] = [undefined, false, false];
 const flow = () => setReader(isPaused || hasEnded ? undefined : readPiece);
-const events = emitterOf("process.stdin", ["data", "end", "close", "error"], () => stdin, (name) => name === "data" && flow());
+const events = emitterOf("process.stdin", ["data", "end", "close", "error"], () => stdin, noteListener);
+
+function noteListener(name) {
+  need(!command.hasReadInput && (command.hasPipedInput || name !== "close"), "this use of process.stdin");
+  if (name === "data") flow();
+}
 
 function readPiece() {
   const room = new Uint8Array(CHUNK);
@@ -107,4 +121,4 @@ const stdin = partial("process.stdin", {
 });
 
 const [stdout, stderr] = [output("process.stdout", 1), output("process.stderr", 2)];
-module.exports = { stdin, stdout, stderr, writeAll, makeDecoder, makeQueue };
+module.exports = { stdin, stdout, stderr, writeAll, makeDecoder, makeQueue, command, needNothingQueued };

@@ -48,7 +48,7 @@ def prepare() -> Callable[[bytes], int]:
     library.preload(linux)
     generators.watch()
 
-    from rung_wasm import baseline, installed, native, process
+    from rung_wasm import baseline, command, installed, native
 
     _load_adaptations()
     sys.path[:] = PATH
@@ -61,7 +61,7 @@ def prepare() -> Callable[[bytes], int]:
     hidden.install(at_start, adapted=[*linux["modules"], "_csv", "_random"])
     del linux
 
-    serve = process.Process().serve
+    serve = command.CommandProcess().serve
     with hidden.shown():
         baseline.note_all()
     return serve

@@ -21,7 +21,7 @@ SOCKET = "a socket"
 THREAD = "a thread"
 PACKAGE = "a package of the VM's image"
 # What the host is told ahead of the reason. src/host/climb.rs reads it.
-KINDS = {PROCESS: "process\x1f", SOCKET: "socket\x1f", THREAD: "thread\x1f"}
+KINDS = {SOCKET: "socket\x1f", THREAD: "thread\x1f"}
 
 # Modules probe the system while they are preloaded, and are then told that the call is missing.
 preloading = True

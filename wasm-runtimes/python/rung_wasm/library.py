@@ -3,16 +3,16 @@ without."""
 
 from __future__ import annotations
 
+import posix
 import sys
 
-import _rung
-from rung_wasm import digests
+from rung_wasm import children, digests, kernel
 from rung_wasm.climbing import climb
 from rung_wasm.shadows import as_builtin
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, NoReturn
+    from typing import Any
 
 # They cost a job nothing until it uses them: their pages are shared with the snapshot. hidden.py
 # keeps them out of sight until then.
@@ -45,6 +45,7 @@ def preload(linux: dict[str, Any]) -> None:
     # `types` would get it from a socket.
     vars(sys.modules["types"]).update(CapsuleType=type(sys.modules["datetime"].datetime_CAPI))
     _copy_files_plainly()
+    _start_programs()
     _run_asyncio_without_sockets()
     _record_seeds()
     _clamp_limits()
@@ -59,6 +60,13 @@ def _copy_files_plainly() -> None:
     )
 
 
+def _start_programs() -> None:
+    module = vars(sys.modules["_posixsubprocess"])
+    doc = module["fork_exec"].__doc__
+    module["fork_exec"] = as_builtin(children.fork_exec, "_posixsubprocess", "fork_exec", doc)
+    vars(sys.modules["subprocess"]).update(_fork_exec=module["fork_exec"], _time=kernel.monotonic)
+
+
 def _run_asyncio_without_sockets() -> None:
     """The loop's socket pair is for waking it, which only an interrupt's handler can do here."""
     import selectors
@@ -66,22 +74,37 @@ def _run_asyncio_without_sockets() -> None:
 
     wakes: set[object] = set()
 
-    class TimersOnly(selectors.SelectSelector):
-        def register(self, *args: object, **kwargs: object) -> NoReturn:
-            climb("waiting on a descriptor", "a Linux kernel")
+    class PipesOnly(selectors.PollSelector):
+        """Stands for Linux's epoll, which refuses a file and forgets a closed descriptor."""
+
+        def register(self, fileobj: Any, events: int, data: Any = None) -> selectors.SelectorKey:
+            key = super().register(fileobj, events, data)
+            if not _is_pipe(key.fd):
+                climb("waiting on this descriptor", "a Linux kernel")
+            return key
 
         def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
             left = float("inf") if timeout is None else timeout
             wakes.clear()
-            while left > 0 and not wakes:
-                _rung.wait(int(min(left, GLANCE) * 1e9) + 1)
+            if not all(map(_is_pipe, self.get_map())):
+                climb("waiting on a closed descriptor", "a Linux kernel")
+            while not (ready := super().select(min(left, GLANCE))):
                 left -= GLANCE
-            return []
+                if left <= 0 or wakes:
+                    break
+            return ready
 
-    vars(selectors).update(DefaultSelector=TimersOnly)
+    vars(selectors).update(DefaultSelector=PipesOnly)
     loop: Any = selector_events.BaseSelectorEventLoop
     loop._make_self_pipe = loop._close_self_pipe = lambda self: None
     loop._write_to_self = lambda self: wakes.add(None)
+
+
+def _is_pipe(fd: Any) -> bool:
+    try:
+        return bool(sys.modules["stat"].S_ISFIFO(posix.fstat(fd).st_mode))
+    except OSError:
+        return False
 
 
 def _record_seeds() -> None:

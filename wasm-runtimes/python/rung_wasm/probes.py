@@ -7,7 +7,8 @@ import shutil
 from typing import Any
 
 from rung_wasm import optional
-from rung_wasm.adapting import Load, around, replaced
+from rung_wasm.adapting import Load, after, around, replaced
+from rung_wasm.packages import FOLDERS
 
 
 @around("urllib3.util.connection")
@@ -24,3 +25,10 @@ def _without_search_for_programs(module: Any, load: Load) -> None:
     which = shutil.which
     with replaced("shutil", "which", lambda program: which(program, path="/usr/bin")):
         load()
+
+
+@after("_pytest.assertion.rewrite")
+def _without_caching_plugins(module: Any) -> None:
+    """pytest would keep the bytecode of installed plugins beside them, where only the VM can."""
+    make_folder = module.try_makedirs
+    module.try_makedirs = lambda path: not str(path).startswith(FOLDERS) and make_folder(path)

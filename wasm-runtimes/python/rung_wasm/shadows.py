@@ -33,7 +33,7 @@ MODULE_NEEDS = {
     "_ssl": SOCKET,
     "_thread": THREAD,
 }
-PROCESS_CALLS = ("exec", "fork", "kill", "pipe", "posix_spawn", "system", "wait")
+PROCESS_CALLS = ("fork", "posix_spawn", "wait")
 
 
 def need_of(module: str, name: str) -> str:

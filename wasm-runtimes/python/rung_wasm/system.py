@@ -8,7 +8,7 @@ import sys
 import time
 
 import _rung
-from rung_wasm import locales
+from rung_wasm import children, descriptors, locales, signals
 from rung_wasm.climbing import climb, climber
 from rung_wasm.shadows import as_builtin, shadow_function
 
@@ -38,7 +38,8 @@ def install(linux: dict[str, Any]) -> None:
     vars(sys).update(_stdlib_dir=LIBRARY, getsizeof=getsizeof)
     for name in ("abc", "codecs", "io", "zipimport"):
         vars(sys.modules[name]).update(__file__=f"{LIBRARY}/{name}.py")
-    _adapt_signals(sys.modules["_signal"])
+    for part in children, descriptors, signals:
+        part.install()
 
     libc = {"CS_GNU_LIBC_VERSION": linux["libc"]}
     constants = {
@@ -50,11 +51,10 @@ def install(linux: dict[str, Any]) -> None:
         **dict.fromkeys(("getuid", "geteuid", "getgid", "getegid"), lambda: JOB_USER),
         **constants,
         open=_open_with_linux_flags(constants),
-        **{name: shadow_function("posix", name) for name in ("dup", "times")},
+        times=shadow_function("posix", "times"),
         access=access,
         cpu_count=cpu_count,
         sched_getaffinity=lambda pid, /: set(range(cpu_count())),
-        waitpid=waitpid,
         confstr=lambda name, /: libc.get(name) or climb("os.confstr", "Linux's C library"),
         sysconf=sysconf,
         uname=lambda: Uname(),
@@ -82,28 +82,6 @@ def install(linux: dict[str, Any]) -> None:
         get_native_id=posix.getpid,
     )
     locales.install()
-
-
-def _adapt_signals(module: Any) -> None:
-    """In WASI, SIG_IGN is a function's address. The shadows give the constant Linux's 1."""
-    ignore, set_handler, get_handler = module.SIG_IGN, module.signal, module.getsignal
-    send = module.raise_signal
-
-    def on_linux(handler: object) -> object:
-        return 1 if handler == ignore else handler
-
-    def signal(signalnum: int, handler: object, /) -> object:
-        return on_linux(set_handler(signalnum, ignore if handler == 1 else handler))
-
-    def raise_signal(signalnum: int, /) -> None:
-        if not callable(get_handler(signalnum)):
-            climb("a signal's default action", "a Linux kernel")
-        send(signalnum)
-
-    vars(module).update(signal=signal, getsignal=lambda number, /: on_linux(get_handler(number)))
-    vars(module).update(
-        raise_signal=raise_signal, strsignal=shadow_function("_signal", "strsignal")
-    )
 
 
 def _open_with_linux_flags(linux: dict[str, int]) -> Callable[..., int]:
@@ -170,11 +148,6 @@ class Uname:
 def cpu_count() -> int:
     """The VM's."""
     return int(sys.modules["rung_cell.runner"].State.request.fields.get(b"cpus", 1))
-
-
-def waitpid(pid: int, options: int, /) -> NoReturn:
-    """Starting a child would have climbed."""
-    raise OSError(errno.ECHILD, posix.strerror(errno.ECHILD))
 
 
 def sysconf(name: str, /) -> int:

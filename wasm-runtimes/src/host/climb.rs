@@ -1,6 +1,7 @@
 //! Why an instance has to be abandoned for a Linux tier.
 
 use rung_wire::Need;
+use wasmtime::Trap;
 use wasmtime_wasi::p1::types;
 
 use super::Halt;
@@ -30,6 +31,14 @@ impl Climb {
         Self { need: None, reason: reason.into() }
     }
 
+    /// The climb of an interpreter that has crashed. What the program does on Linux is the answer.
+    pub fn for_trap(trap: Trap) -> Self {
+        match trap {
+            Trap::StackOverflow => Self::new(Need::Memory, "deep recursion needs a larger stack"),
+            trap => Self::other(format!("the interpreter stopped on a {trap}")),
+        }
+    }
+
     /// Reads what an interpreter has passed to the host's `climb`: a reason, which a need and
     /// [`SEPARATOR`] may precede. `python/rung_wasm/climbing.py`, `python/c/memory.c` and
     /// `js/lib/climb.js` write needs.
@@ -46,6 +55,7 @@ impl Climb {
 
 fn decode_need(text: &str) -> Option<Need> {
     match text {
+        // Only an interpreter that an earlier rung has saved says this.
         "process" => Some(Need::Process),
         "socket" => Some(Need::Socket),
         "thread" => Some(Need::Thread),

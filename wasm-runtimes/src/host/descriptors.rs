@@ -75,6 +75,23 @@ impl Descriptors {
         }
     }
 
+    /// Makes `fd` stand for `open`, or for nothing. It closes no node.
+    pub fn set(&mut self, fd: u32, open: Option<OpenFile>) {
+        if fd < ROOT_FD {
+            self.table.resize(self.table.len().max(fd as usize + 1), None);
+            self.table[fd as usize] = open;
+        }
+    }
+
+    /// Forgets every descriptor. It closes no node.
+    pub fn clear(&mut self) {
+        self.table.clear();
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (u32, &OpenFile)> {
+        (0..).zip(&self.table).filter_map(|(fd, slot)| Some((fd, slot.as_ref()?)))
+    }
+
     /// Returns the lowest free descriptor under `limit`, and its slot.
     pub fn vacant(&mut self, limit: usize) -> Result<(Fd, &mut Option<OpenFile>)> {
         if self.table.len() < limit && self.table.iter().all(Option::is_some) {
@@ -129,6 +146,9 @@ impl Host {
     }
 
     pub(super) async fn close(&mut self, fd: Fd) -> Result<()> {
+        if self.is_in_kernel(fd) {
+            return self.close_in_kernel(fd).await;
+        }
         let open = self.descriptors.table.get_mut(u32::from(fd) as usize).and_then(Option::take);
         self.preopens.retain(|(preopen, _)| *preopen != fd);
         match open.ok_or(Errno::Badf)?.node {
@@ -181,6 +201,7 @@ impl Host {
     }
 
     pub(super) fn describe(&mut self, fd: Fd) -> Result<Fdstat> {
+        self.refresh(fd)?;
         let open = self.descriptors.get(fd)?;
         let mut rights = Rights::all();
         rights.set(Rights::FD_READ | Rights::FD_READDIR, open.readable);
@@ -204,6 +225,9 @@ impl Host {
         length: u32,
         offset: Option<u64>,
     ) -> Result<Vec<u8>> {
+        if self.is_in_kernel(fd) {
+            return self.read_in_kernel(fd, length, offset).await;
+        }
         let open = self.descriptors.get(fd)?;
         let start = offset.unwrap_or(open.offset);
         let may_not_wait = self.is_command && open.flags().contains(Fdflags::NONBLOCK);
@@ -272,6 +296,9 @@ impl Host {
     }
 
     pub(super) async fn seek(&mut self, fd: Fd, distance: i64, whence: Whence) -> Result<u64> {
+        if self.is_in_kernel(fd) {
+            return self.seek_in_kernel(fd, distance, whence).await;
+        }
         let open = self.descriptors.get(fd)?;
         let base = match whence {
             _ if self.tree.is_pipe(open.node) => return Err(Errno::Spipe.into()),
@@ -285,6 +312,7 @@ impl Host {
     }
 
     pub(super) fn tell(&mut self, fd: Fd) -> Result<u64> {
+        self.refresh(fd)?;
         let open = self.descriptors.get(fd)?;
         if self.tree.is_pipe(open.node) { Err(Errno::Spipe.into()) } else { Ok(open.offset) }
     }

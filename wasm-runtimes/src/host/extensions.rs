@@ -3,9 +3,11 @@
 use rung_wire::file::{AttrChange, Timestamp};
 use rung_wire::{FromGuest, MAX_CALL, MAX_CHUNK};
 use wasmtime::{Caller, Extern, Linker, Result, format_err};
+use wasmtime_wasi::p1::types;
 use wiggle::GuestMemory;
 
 use super::climb::MAX_MESSAGE;
+use super::process::KernelRequest;
 use super::readings::Source;
 use super::search::Search;
 use super::wasi::CHUNK;
@@ -34,9 +36,12 @@ pub fn add_to_linker(linker: &mut Linker<Host>) -> Result<()> {
             wasmtime::ensure!(size as usize <= MAX_CALL, "a call to a tool is too long");
             let request = bytes(&mut caller, start, size)?.to_vec();
             let host = caller.data_mut();
-            let answer = match Search::parse(&request) {
-                Some(search) => Some(vec![host.may_find(search).await?.into()]),
-                None => host.tree.link.call(request).await?,
+            let answer = if let Some(search) = Search::parse(&request) {
+                Some(vec![host.may_find(search).await.map_err(into_trap)?.into()])
+            } else if let Some(request) = KernelRequest::parse(&request) {
+                Some(host.ask_kernel(request).await.map_err(into_trap)?)
+            } else {
+                host.tree.link.call(request).await?
             };
             let size = answer.as_ref().map_or(Ok(-1), |answer| i32::try_from(answer.len()))?;
             let (memory, host) = memory(&mut caller)?;
@@ -71,7 +76,10 @@ fn add_readings(linker: &mut Linker<Host>) -> Result<()> {
         })
     })?;
     linker.func_wrap(MODULE, "note_sleep", |mut caller: Caller<'_, Host>| {
-        caller.data_mut().readings.keep(Source::Sleep, b".");
+        // A rerun must not skip a sleep during which a child may have been at work.
+        if !caller.data().has_had_child() {
+            caller.data_mut().readings.keep(Source::Sleep, b".");
+        }
     })?;
     linker.func_wrap_async(MODULE, "wait", |mut caller, (nanoseconds,): (i64,)| {
         Box::new(async move {
@@ -148,6 +156,11 @@ fn error_number(result: super::Result<()>) -> Result<i32> {
         Ok(()) => Ok(0),
         Err(error) => error.downcast().map(u16::from).map(i32::from),
     }
+}
+
+/// Returns the halt that an error holds, so that whoever runs the instance can tell it.
+fn into_trap(error: types::Error) -> wasmtime::Error {
+    error.downcast().map_or_else(|trap| trap, |errno| format_err!("a host call failed: {errno}"))
 }
 
 fn permission_bits(mode: u32) -> u16 {

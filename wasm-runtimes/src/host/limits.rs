@@ -6,26 +6,42 @@ use std::time::Duration;
 use rustix::time::{ClockId, clock_gettime};
 use wasmtime::ResourceLimiter;
 
+use crate::kernel::{self, Reservation};
+
 /// Caps what an instance adds to the memory that it starts with, which it shares with the snapshot.
 pub struct MemoryLimit {
     limit: u64,
     grown: u64,
     refused: bool,
+    /// The instance's part of the job's memory, while it shares that with other processes.
+    part: Option<Reservation>,
 }
 
 impl MemoryLimit {
     pub fn new(limit: u64) -> Self {
-        Self { limit, grown: 0, refused: false }
+        Self { limit, grown: 0, refused: false, part: None }
     }
 
     /// Starts the count afresh, for a new instance.
     pub fn reset(&mut self) {
-        *self = Self::new(self.limit);
+        self.grown = 0;
+        self.refused = false;
     }
 
     /// Changes the cap on further growth.
     pub fn set(&mut self, limit: u64) {
         self.limit = limit;
+    }
+
+    /// Adds what the instance has grown by to `part`, and all that it grows by from now on.
+    pub fn share(&mut self, mut part: Reservation) -> kernel::Result<()> {
+        part.resize(part.bytes() + self.grown)?;
+        self.part = Some(part);
+        Ok(())
+    }
+
+    pub fn stop_sharing(&mut self) {
+        self.part = None;
     }
 
     /// Returns the most that the memory has grown by, which is its present growth: it never shrinks.
@@ -49,8 +65,10 @@ impl ResourceLimiter for MemoryLimit {
         if from == 0 {
             return Ok(true);
         }
-        let grown = self.grown.saturating_add((to - from) as u64);
-        if grown > self.limit {
+        let more = (to - from) as u64;
+        let grown = self.grown.saturating_add(more);
+        let is_over_part = |part: &mut Reservation| part.resize(part.bytes() + more).is_err();
+        if grown > self.limit || self.part.as_mut().is_some_and(is_over_part) {
             self.refused = true;
             return Ok(false);
         }
@@ -74,7 +92,7 @@ impl CommandLimits {
 
     /// Grants `bytes` more if the limit allows. `fits` is whether the memory or table can hold them.
     fn take(&mut self, bytes: usize, fits: bool) -> bool {
-        let Self(MemoryLimit { limit, grown, refused }) = self;
+        let Self(MemoryLimit { limit, grown, refused, .. }) = self;
         let sum = grown.saturating_add(bytes as u64);
         *refused |= sum > *limit;
         let is_granted = fits && sum <= *limit;

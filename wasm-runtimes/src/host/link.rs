@@ -1,75 +1,92 @@
-//! An instance's connection to the parent: output, input and the workspace.
+//! A sandbox's connection to the parent: output, input and the workspace.
+//!
+//! An interpreter has one [`ParentLink`], and [shares](ParentLink::share) it with the processes that
+//! it starts. Any holder may be dropped in the middle of any call.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+mod cache;
+mod requests;
+mod state;
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
-use rung_wire::file::{self, Attr, NodeId, Reply, Request};
-use rung_wire::{FromGuest, Need, ToGuest};
-use tokio::sync::{mpsc, watch};
+use parking_lot::Mutex;
+use rung_wire::{FromGuest, ToGuest};
+use tokio::sync::{Notify, mpsc};
 use wasmtime_wasi::p1::types::{self, Errno};
 
-use super::input::{Input, InputState};
+pub use self::cache::Purpose;
+use self::state::State;
+use super::input::Input;
 use super::interrupt::Interrupt;
 use super::journal::{Journal, JournalEntry};
-use super::{Climb, LinuxChanges, Result};
+use super::{LinuxChanges, Result};
 
 /// The messages that may wait for the parent before the instance is held up.
 const BACKLOG: usize = 64;
-/// The attributes that are cached.
-const MAX_CACHED: usize = 1024;
 
-/// The instance's end of the channels to and from its parent.
-pub struct ParentLink {
+/// What every handle on one stream has in common.
+struct Shared {
     outgoing: mpsc::Sender<FromGuest>,
-    answers: mpsc::UnboundedReceiver<file::Result>,
-    input: mpsc::UnboundedReceiver<Vec<u8>>,
-    results: mpsc::UnboundedReceiver<(u32, Vec<u8>)>,
-    /// The number of the last call to a tool.
-    calls: u32,
-    /// File requests whose answers have not been taken.
-    unanswered: usize,
+    input: Input,
+    state: Mutex<State>,
+    /// Tells of each answer to a file request or to a call.
+    answered: Notify,
+}
+
+/// One handle on the channels to and from the parent.
+pub struct ParentLink {
+    shared: Arc<Shared>,
     pub(super) interrupt: Arc<Interrupt>,
     pub(super) journal: Journal,
-    /// Cached attributes, which hold until the instance changes something.
-    attributes: HashMap<NodeId, Attr>,
-    /// False once others may change the workspace too.
-    caches_files: bool,
-    /// False while others are doing so. Each step of a path needs a folder's attributes.
-    caches_folders: bool,
-    /// Once the VM has taken `/tmp` over: the nodes that are known to lie elsewhere.
-    outside_tmp: Option<HashSet<NodeId>>,
-    /// Input that the instance has not read yet.
-    pub(super) stdin: VecDeque<u8>,
-    input_state: watch::Sender<InputState>,
+    /// Whether this handle was shared from another. It then batches file requests, which depends on
+    /// timing, and so keeps no journal.
+    is_shared: bool,
+    /// What the names that are looked up next are wanted for.
+    pub purpose: Purpose,
 }
 
 /// Delivers the parent's messages to an instance.
 pub struct InstanceSender {
-    outgoing: mpsc::Sender<FromGuest>,
-    answers: mpsc::UnboundedSender<file::Result>,
-    input: mpsc::UnboundedSender<Vec<u8>>,
-    results: mpsc::UnboundedSender<(u32, Vec<u8>)>,
+    shared: Arc<Shared>,
     interrupt: Arc<Interrupt>,
-    input_state: watch::Sender<InputState>,
 }
 
 impl InstanceSender {
     pub fn deliver(&self, message: ToGuest) {
+        let shared = &self.shared;
         match message {
-            ToGuest::File(answer) => drop(self.answers.send(answer)),
-            ToGuest::Stdin(bytes) => {
-                let _ = self.input.send(bytes);
-                self.input_state.send_replace(InputState::Ready);
+            ToGuest::File(answer) => {
+                shared.state.lock().take_answer(answer);
+                shared.answered.notify_waiters();
             }
-            ToGuest::Result(number, bytes) => drop(self.results.send((number, bytes))),
-            ToGuest::Interrupt => self.interrupt.raise(),
+            ToGuest::Stdin(bytes) => {
+                // Whoever sends input may have changed files before.
+                shared.state.lock().cache.expire();
+                shared.input.deliver(bytes);
+            }
+            ToGuest::Result(number, bytes) => {
+                shared.state.lock().note_call_result(number, bytes);
+                shared.answered.notify_waiters();
+            }
+            ToGuest::Interrupt => {
+                self.interrupt.raise();
+                shared.input.lapse();
+            }
             _ => {}
         }
     }
 
     /// Sends the parent a message on the instance's behalf.
     pub async fn send_to_parent(&self, message: FromGuest) {
-        let _ = self.outgoing.send(message).await;
+        let _ = self.shared.outgoing.send(message).await;
+    }
+
+    /// After a program, whose processes have been dropped: returns the file requests that they have
+    /// put off. These must be sent next after all that is waiting.
+    pub fn take_deferred(&self) -> Vec<FromGuest> {
+        self.shared.state.lock().end_program().into_iter().map(FromGuest::File).collect()
     }
 
     /// Waits until the parent has asked for an interrupt.
@@ -85,72 +102,69 @@ impl InstanceSender {
 impl ParentLink {
     /// Returns a link, the messages that the instance sends on it, and the way back to the instance.
     pub fn new() -> (Self, mpsc::Receiver<FromGuest>, InstanceSender) {
-        let (outgoing_sender, outgoing) = mpsc::channel(BACKLOG);
-        let (answer_sender, answers) = mpsc::unbounded_channel();
-        let (input_sender, input) = mpsc::unbounded_channel();
-        let (result_sender, results) = mpsc::unbounded_channel();
-        let interrupt = Arc::new(Interrupt::default());
-        let input_state = watch::Sender::new(InputState::None);
-        let to_instance = InstanceSender {
-            outgoing: outgoing_sender.clone(),
-            answers: answer_sender,
-            input: input_sender,
-            results: result_sender,
-            interrupt: interrupt.clone(),
-            input_state: input_state.clone(),
-        };
-        let link = Self {
-            outgoing: outgoing_sender,
-            answers,
-            input,
-            results,
-            calls: 0,
-            unanswered: 0,
-            interrupt,
-            journal: Journal::Off,
-            attributes: HashMap::new(),
-            caches_files: true,
-            caches_folders: true,
-            outside_tmp: None,
-            stdin: VecDeque::new(),
-            input_state,
-        };
-        (link, outgoing, to_instance)
+        let (outgoing, messages) = mpsc::channel(BACKLOG);
+        let input = Input::new(outgoing.clone());
+        let shared = Shared { outgoing, input, state: Mutex::default(), answered: Notify::new() };
+        let link = Self::on(Arc::new(shared), false);
+        let to_instance =
+            InstanceSender { shared: link.shared.clone(), interrupt: link.interrupt.clone() };
+        (link, messages, to_instance)
     }
 
-    /// Gets ready for a request, with nothing cached: the host may have changed files, and a journal
-    /// is true to a new instance only if both start alike.
-    pub(super) fn begin(&mut self, changes: &LinuxChanges) {
-        self.attributes.clear();
-        self.caches_files = !changes.shares_workspace;
-        self.caches_folders = !changes.has_processes;
-        self.outside_tmp = changes.owns_tmp.then(HashSet::new);
+    fn on(shared: Arc<Shared>, is_shared: bool) -> Self {
+        let interrupt = Arc::default();
+        Self { shared, interrupt, journal: Journal::Off, is_shared, purpose: Purpose::Inspect }
     }
 
-    /// Forgets the file requests of an abandoned cell. The parent may have left some unanswered, and
+    /// Returns another handle on the same stream, input and caches, which no interrupt reaches. What
+    /// it does cannot be repeated from this handle's journal.
+    pub fn share(&self) -> Self {
+        Self::on(self.shared.clone(), true)
+    }
+
+    /// Whether this handle was [shared](Self::share) from another.
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    /// Gets ready for a program, with nothing cached: the host may have changed files, and a journal
+    /// is true to a new instance only if both start alike. A shared handle belongs to a program that
+    /// has begun already, and does nothing.
+    pub fn begin(&self, changes: &LinuxChanges) {
+        if !self.is_shared {
+            self.shared.state.lock().begin(changes);
+            self.shared.input.lapse();
+        }
+    }
+
+    /// Gets ready for a command, on any handle. Nothing is owed to an earlier program any more.
+    pub fn begin_command(&self, changes: &LinuxChanges) {
+        self.drop_pending_requests();
+        Self::on(self.shared.clone(), false).begin(changes);
+    }
+
+    /// Forgets the file requests of an abandoned program. The parent may have left some unanswered, and
     /// the answers to the others have all come.
-    pub(super) fn drop_pending_requests(&mut self) {
-        while self.answers.try_recv().is_ok() {}
-        self.unanswered = 0;
+    pub fn drop_pending_requests(&self) {
+        self.shared.state.lock().drop_pending_requests();
     }
 
-    pub(super) async fn send(&mut self, message: FromGuest) -> Result<()> {
+    /// Sends a message that is no file request. Cancelling it sends nothing.
+    pub async fn send(&self, message: FromGuest) -> Result<()> {
         if self.journal.is_reading() {
             return Ok(());
         }
-        self.outgoing.send(message).await.map_err(|_| protocol_error())
+        self.shared.outgoing.send(message).await.map_err(|_| protocol_error())
     }
 
     /// Returns at most `length` bytes of standard input, and none only at its end.
     pub(super) async fn read_stdin(&mut self, length: usize) -> Result<Vec<u8>> {
-        if self.stdin.is_empty() {
-            self.stdin = self.next_input().await?.into();
+        if !self.shared.input.has_unread()
+            && let Some(piece) = self.next_input().await?
+        {
+            self.shared.input.set_unread(piece);
         }
-        let stdin = &mut self.stdin;
-        let bytes: Vec<u8> = stdin.drain(..length.min(stdin.len())).collect();
-        if stdin.is_empty() && self.input.is_empty() {
-            self.input_state.send_replace(InputState::None);
-        }
+        let bytes = self.shared.input.take(length);
         if let Ok(count @ 1..) = u32::try_from(bytes.len()) {
             self.send(FromGuest::StdinRead(count)).await?;
         }
@@ -159,35 +173,38 @@ impl ParentLink {
 
     /// Returns the input that has come and has not been read.
     pub fn unread_input(&self) -> Vec<u8> {
-        self.stdin.clone().into()
+        self.shared.input.unread()
     }
 
-    pub fn set_unread_input(&mut self, bytes: Vec<u8>) {
-        self.stdin = bytes.into();
+    pub fn set_unread_input(&self, bytes: Vec<u8>) {
+        self.shared.input.set_unread(bytes);
     }
 
-    pub(super) fn input(&self) -> Input {
-        Input { outgoing: self.outgoing.clone(), input_state: self.input_state.clone() }
+    pub fn input(&self) -> Input {
+        self.shared.input.clone()
     }
 
-    async fn next_input(&mut self) -> Result<Vec<u8>> {
+    /// Waits for the next piece of input. Returns `None` if another process has begun to read it.
+    async fn next_input(&mut self) -> Result<Option<Vec<u8>>> {
         if let Some(JournalEntry::Bytes(bytes)) = self.journal.replay() {
-            return Ok(bytes);
+            return Ok(Some(bytes));
         }
-        // An interrupted read's answer may have come since.
-        if self.input.is_empty() {
-            self.send(FromGuest::WantStdin).await?;
-        }
-        let bytes = tokio::select! {
+        let input = &self.shared.input;
+        tokio::select! {
             biased;
-            bytes = self.input.recv() => bytes.ok_or_else(protocol_error)?,
+            () = input.ready() => {}
             () = self.interrupt.pending() => {
                 self.send(FromGuest::WantNoStdin).await?;
+                input.lapse();
                 return Err(Errno::Intr.into());
             }
-        };
+        }
+        if input.has_unread() {
+            return Ok(None);
+        }
+        let bytes = input.next_piece().ok_or_else(protocol_error)?;
         self.journal.record(|| JournalEntry::Bytes(bytes.clone()));
-        Ok(bytes)
+        Ok(Some(bytes))
     }
 
     /// Calls a tool and returns its answer, unless an interrupt comes first.
@@ -195,163 +212,24 @@ impl ParentLink {
         if let Some(JournalEntry::Bytes(bytes)) = self.journal.replay() {
             return Ok(Some(bytes));
         }
-        self.calls = self.calls.wrapping_add(1);
-        self.send(FromGuest::Call(self.calls, request)).await?;
+        let number = self.shared.state.lock().next_call();
+        self.shared.answered.notify_waiters();
+        self.send(FromGuest::Call(number, request)).await?;
         loop {
-            let (number, bytes) = tokio::select! {
-                result = self.results.recv() => result.ok_or_else(protocol_error)?,
-                () = self.interrupt.pending() => return Ok(None),
-            };
-            // Any other is for a call that was interrupted.
-            if number == self.calls {
+            let answered = self.shared.answered.notified();
+            let result = self.shared.state.lock().take_call_result(number)?;
+            if let Some(bytes) = result {
                 self.journal.record(|| JournalEntry::Bytes(bytes.clone()));
                 return Ok(Some(bytes));
             }
-        }
-    }
-
-    /// Makes a request of the workspace, and waits for its answer.
-    pub(super) async fn request(&mut self, request: Request) -> Result<Reply> {
-        if self.outside_tmp.is_some()
-            && let Some(node) = subject(&request)
-        {
-            self.require_outside_tmp(node).await?;
-        }
-        self.exchange(request).await
-    }
-
-    /// Climbs for a node in `/tmp`, which a descriptor or the working directory can still lead to.
-    async fn require_outside_tmp(&mut self, node: NodeId) -> Result<()> {
-        if self.outside_tmp.as_ref().is_none_or(|nodes| nodes.contains(&node)) {
-            return Ok(());
-        }
-        let Reply::Attr(attr) = self.exchange(Request::GetAttr(node)).await? else {
-            return Err(protocol_error());
-        };
-        if attr.root == NodeId::TMP {
-            return Err(Climb::new(Need::Files, "/tmp needs the VM's files").into());
-        }
-        if let Some(nodes) = &mut self.outside_tmp {
-            if nodes.len() >= MAX_CACHED {
-                nodes.clear();
-            }
-            nodes.insert(node);
-        }
-        Ok(())
-    }
-
-    async fn exchange(&mut self, request: Request) -> Result<Reply> {
-        if request.changes_state() || self.attributes.len() >= MAX_CACHED {
-            self.attributes.clear();
-        }
-        let reply = match self.journal.replay() {
-            Some(JournalEntry::File(result)) => result,
-            _ if self.journal.is_reading() => return Err(protocol_error()),
-            _ => {
-                self.notify(request).await?;
-                let result = self.drain_to(0).await?.ok_or_else(protocol_error)?;
-                self.journal.record(|| JournalEntry::File(result.clone()));
-                result
-            }
-        };
-        let reply = reply.map_err(wasi_errno)?;
-        if let Reply::Attr(attr) = reply {
-            let is_folder = attr.kind == file::Kind::Directory;
-            if self.caches_files || (is_folder && self.caches_folders) {
-                self.attributes.insert(attr.node, attr);
+            tokio::select! {
+                () = answered => {}
+                () = self.interrupt.pending() => return Ok(None),
             }
         }
-        Ok(reply)
-    }
-
-    /// Makes a request that changes no attribute, without waiting for its answer.
-    pub(super) async fn notify(&mut self, request: Request) -> Result<()> {
-        if !self.journal.is_reading() {
-            self.drain_to(BACKLOG).await?;
-            self.send(FromGuest::File(request)).await?;
-            self.unanswered += 1;
-        }
-        Ok(())
-    }
-
-    /// Takes answers until at most `count` are due, and returns the last.
-    async fn drain_to(&mut self, count: usize) -> Result<Option<file::Result>> {
-        let mut last = None;
-        while self.unanswered > count {
-            last = Some(self.answers.recv().await.ok_or_else(protocol_error)?);
-            self.unanswered -= 1;
-        }
-        Ok(last)
-    }
-
-    pub(super) async fn request_attr(&mut self, request: Request) -> Result<Attr> {
-        if let Request::GetAttr(node) = request
-            && let Some(attr) = self.attributes.get(&node)
-        {
-            return Ok(*attr);
-        }
-        match self.request(request).await? {
-            Reply::Attr(attr) => Ok(attr),
-            _ => Err(protocol_error()),
-        }
-    }
-
-    pub(super) async fn request_data(&mut self, request: Request) -> Result<Vec<u8>> {
-        match self.request(request).await? {
-            Reply::Data(bytes) => Ok(bytes),
-            _ => Err(protocol_error()),
-        }
-    }
-
-    pub(super) async fn list(&mut self, node: NodeId, cursor: u64) -> Result<Vec<file::Entry>> {
-        match self.request(Request::List { node, cursor }).await? {
-            Reply::Entries(entries) => Ok(entries),
-            _ => Err(protocol_error()),
-        }
-    }
-}
-
-/// Returns the node that a request reads or changes. Any second node is in the same mount.
-fn subject(request: &Request) -> Option<NodeId> {
-    match request {
-        Request::GetAttr(node)
-        | Request::SetAttr(node, _)
-        | Request::ReadLink(node)
-        | Request::Link { node, .. }
-        | Request::Read { node, .. }
-        | Request::Write { node, .. }
-        | Request::LookupAny { parent: node, .. }
-        | Request::List { node, .. } => Some(*node),
-        Request::Lookup(place)
-        | Request::Create { place, .. }
-        | Request::MakeDirectory { place, .. }
-        | Request::Symlink { place, .. }
-        | Request::Unlink(place)
-        | Request::RemoveDirectory(place)
-        | Request::Rename { from: place, .. } => Some(place.parent),
-        _ => None,
     }
 }
 
 fn protocol_error() -> types::Error {
     types::Error::trap(wasmtime::format_err!("the worker's parent sent the wrong kind of answer"))
-}
-
-fn wasi_errno(errno: file::Errno) -> Errno {
-    match errno {
-        file::Errno::NotPermitted => Errno::Perm,
-        file::Errno::NotFound => Errno::Noent,
-        file::Errno::Io => Errno::Io,
-        file::Errno::Busy => Errno::Busy,
-        file::Errno::Exists => Errno::Exist,
-        file::Errno::CrossDevice => Errno::Xdev,
-        file::Errno::NotDirectory => Errno::Notdir,
-        file::Errno::IsDirectory => Errno::Isdir,
-        file::Errno::Invalid => Errno::Inval,
-        file::Errno::TooBig => Errno::Fbig,
-        file::Errno::NoSpace => Errno::Nospc,
-        file::Errno::ReadOnly => Errno::Rofs,
-        file::Errno::NameTooLong => Errno::Nametoolong,
-        file::Errno::NotEmpty => Errno::Notempty,
-    }
 }

@@ -16,8 +16,13 @@ const PACKAGE_FOLDERS: [&[u8]; 2] = [b"dist-packages", b"site-packages"];
 const STANDARD_LIBRARY: &str = "/usr/lib/python3.13";
 /// Python adds the user's packages below this folder to its path, if they are there when it starts.
 const USER_LIBRARY: [&[u8]; 4] = [b"home", b"user", b".local", b"lib"];
+/// The folders whose packages Python has on its path when it starts.
+const SITE_FOLDERS: [&str; 2] =
+    ["/usr/lib/python3/dist-packages", "/usr/local/lib/python3.13/dist-packages"];
+/// How the names start of the modules that Python imports from a package folder as it starts.
+const START_HOOKS: [&[u8]; 3] = [b"sitecustomize", b"usercustomize", b"apport_python_hook"];
 /// How the names end that SQLite looks for before each transaction on a file.
-const SQLITE_SUFFIXES: [&[u8]; 2] = [b"-journal", b"-wal"];
+pub(super) const SQLITE_SUFFIXES: [&[u8]; 2] = [b"-journal", b"-wal"];
 
 /// A [`LinuxState`], in terms of one pack's records. The default has no changes.
 #[derive(Debug, Default)]
@@ -26,12 +31,17 @@ pub struct LinuxChanges {
     entries: HashMap<Record, HashSet<Vec<u8>>>,
     /// The files of the pack that have changed.
     files: HashSet<Record>,
+    /// The folders of the pack that have a change anywhere below them.
+    folders: HashSet<Record>,
     /// Whether any of the VM's files may have changed.
     is_unknown: bool,
     /// [`STANDARD_LIBRARY`], if Python's packages have changed.
     import_trigger: Option<Record>,
     /// Whether a Python that started now would find other packages than the snapshot did.
     pub affects_start: bool,
+    /// Whether a `python3` that starts now would do anything else than the snapshot did, before its
+    /// first import.
+    pub affects_python_command: bool,
     /// Whether others may hold locks in the workspace, or may start to use it at any time.
     pub shares_workspace: bool,
     /// Whether others are using the workspace already.
@@ -62,16 +72,26 @@ impl LinuxChanges {
         let is_user_library = names.iter().zip(USER_LIBRARY).all(|(name, own)| *name == own);
         self.affects_start |= self.import_trigger.is_some()
             || (is_user_library && pack.at(Record::ROOT, STANDARD_LIBRARY).is_some());
+        self.affects_python_command |= is_user_library || is_read_as_python_starts(&names);
         self.owns_tmp |= names.first().is_none_or(|top| *top == b"tmp");
+        for root in [Record::ROOT].into_iter().chain(pack.system_root()) {
+            self.add_below(root, &names, pack);
+        }
+    }
+
+    fn add_below(&mut self, root: Record, names: &[&[u8]], pack: &Pack) {
         let Some((last, folders)) = names.split_last() else {
             self.is_unknown = true;
             return;
         };
-        let mut folder = Record::ROOT;
+        let mut folder = root;
         let mut changed = last;
         for name in folders {
             match pack.find(folder, name).filter(|record| pack.kind(*record).is_folder()) {
-                Some(record) => folder = record,
+                Some(record) => {
+                    folder = record;
+                    self.folders.insert(record);
+                }
                 None => {
                     changed = name;
                     break;
@@ -95,6 +115,11 @@ impl LinuxChanges {
         self.is_unknown || self.files.contains(&file)
     }
 
+    /// Whether only the VM knows the times and the count of links of a folder other than the root.
+    pub fn affects_attributes(&self, folder: Record) -> bool {
+        self.folders.contains(&folder)
+    }
+
     /// Whether only the VM can list `folder`.
     pub fn affects_listing(&self, folder: Record) -> bool {
         self.is_unknown || self.entries.contains_key(&folder)
@@ -111,6 +136,21 @@ impl LinuxChanges {
     pub fn needs_locks(&self, name: &[u8]) -> bool {
         self.shares_workspace && SQLITE_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
     }
+}
+
+/// Whether a change to the path of these `names` touches a file that Python reads as it starts.
+fn is_read_as_python_starts(names: &[&[u8]]) -> bool {
+    let split = |path: &'static str| path.split('/').skip(1).map(str::as_bytes).collect::<Vec<_>>();
+    let overlaps = |path| names.iter().zip(split(path)).all(|(name, own)| *name == own);
+    let is_hook = match names {
+        [.., folder, name] if PACKAGE_FOLDERS.contains(folder) => {
+            name.ends_with(b".pth") || START_HOOKS.iter().any(|hook| name.starts_with(hook))
+        }
+        _ => names.last().is_some_and(|name| PACKAGE_FOLDERS.contains(name)),
+    };
+    is_hook
+        || SITE_FOLDERS.into_iter().any(|folder| split(folder).starts_with(names))
+        || [STANDARD_LIBRARY, "/etc/python3.13"].into_iter().any(overlaps)
 }
 
 #[cfg(test)]
@@ -178,6 +218,25 @@ mod tests {
         let changes = changes(&["/usr/local/lib/python3.13/dist-packages/six.py"], &pack);
         assert!(changes.affects_import(pack.at(Record::ROOT, STANDARD_LIBRARY).unwrap()));
         assert!(!affects(&changes, &pack, "/usr/lib/python3.13/os.py"));
+    }
+
+    #[test]
+    fn a_python_command_starts_alike_after_an_ordinary_install() {
+        let pack = pack();
+        let site = SITE_FOLDERS[1];
+        for (path, is_affected) in [
+            (&format!("{site}/six.py")[..], false),
+            ("/usr/local/bin/six", false),
+            ("/home/user/.cache/pip", false),
+            (&format!("{site}/editable.pth"), true),
+            (site, true),
+            ("/usr/local/lib", true),
+            ("/etc/python3.13/sitecustomize.py", true),
+            ("/home/user/.local", true),
+            ("/", true),
+        ] {
+            assert_eq!(changes(&[path], &pack).affects_python_command, is_affected, "{path}");
+        }
     }
 
     #[test]

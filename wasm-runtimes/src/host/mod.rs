@@ -17,6 +17,7 @@ mod mounts;
 mod paths;
 mod poll;
 pub mod preview2;
+mod process;
 mod readings;
 mod search;
 pub(crate) mod tree;
@@ -42,7 +43,10 @@ use self::limits::MemoryLimit;
 pub use self::link::{InstanceSender, ParentLink};
 pub use self::linux_changes::LinuxChanges;
 use self::readings::Readings;
+pub use self::readings::record;
 use self::tree::Tree;
+use crate::kernel::Kernel;
+use crate::kernel::interpreters::InterpreterProcess;
 use crate::pack::Pack;
 
 /// A WASI error number for the guest, or a [`Halt`].
@@ -75,6 +79,10 @@ pub struct Host {
     pub linear_memory: Option<Memory>,
     /// Where the guest lists what an interrupt must write.
     pub interrupt_words: u32,
+    /// The kernel of the running script or cell.
+    kernel: Option<Arc<Kernel>>,
+    /// The interpreter's process, while it is one.
+    process: Option<Box<InterpreterProcess>>,
 }
 
 /// What a [`Host`] holds of its instance's state between two cells.
@@ -105,6 +113,8 @@ impl Host {
             readings: Readings::new(),
             linear_memory: None,
             interrupt_words: 0,
+            kernel: None,
+            process: None,
         }
     }
 

@@ -8,10 +8,14 @@ use super::tree::{Node, Tree};
 use crate::pack::{self, Pack, Record};
 
 /// Entries that are added to folders, or that hide theirs.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Mounts {
     entries: Vec<(Node, Vec<u8>, Node)>,
     read_only: Vec<NodeId>,
+    /// The folders of the system tree that entries on the way to a mount stand for.
+    records_under: Vec<(usize, Record)>,
+    /// The entries that the image has no folder for, so that the VM makes one.
+    made: Vec<usize>,
 }
 
 impl Mounts {
@@ -33,7 +37,10 @@ impl Mounts {
     fn attach(&mut self, path: &str, top: Node, pack: &Pack) {
         let mut names = path.split('/').skip(1).map(str::as_bytes).peekable();
         let mut folder = Tree::ROOT;
+        let mut under = pack.system_root();
         while let Some(name) = names.next() {
+            under = (under.and_then(|record| pack.find(record, name)))
+                .filter(|record| pack.kind(*record).is_folder());
             let packed = match folder {
                 Node::System(record) => pack.find(record, name),
                 _ => None,
@@ -48,6 +55,10 @@ impl Mounts {
                     }
                     (None, _) => Node::MountParent(self.entries.len()),
                 };
+            match under {
+                Some(record) => self.records_under.push((self.entries.len(), record)),
+                None => self.made.push(self.entries.len()),
+            }
             self.entries.push((folder, name.into(), made));
             folder = made;
         }
@@ -65,6 +76,17 @@ impl Mounts {
 
     pub fn adds_to(&self, folder: Node) -> bool {
         self.entries.iter().any(|entry| entry.0 == folder)
+    }
+
+    /// Returns the system tree's folder that a [`Node::MountParent`] stands for.
+    pub fn record_under(&self, index: usize) -> Option<Record> {
+        self.records_under.iter().find(|under| under.0 == index).map(|under| under.1)
+    }
+
+    /// Whether the VM makes a folder anywhere below `folder`, to mount something there.
+    pub fn makes_folders_in(&self, folder: Node) -> bool {
+        self.in_folder(folder)
+            .any(|(place, _, node)| self.made.contains(&place) || self.makes_folders_in(node))
     }
 
     pub fn is_read_only(&self, root: NodeId) -> bool {

@@ -5,11 +5,12 @@
 
 mod replay;
 
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use wasmtime_wasi::p1::types::Errno;
 
-use self::replay::{Replay, record};
+use self::replay::Replay;
+pub use self::replay::record;
 use super::journal::JournalEntry;
 use super::limits::CpuClock;
 use super::{Host, Result};
@@ -125,6 +126,12 @@ impl Host {
     /// Lets a new sandbox's clocks go on from another's.
     pub fn continue_clocks(&mut self, from: [i64; 2]) {
         self.readings.earlier = from;
+    }
+
+    /// Starts a process's monotonic clock at the time for which its command has run.
+    pub fn continue_from_uptime(&mut self, uptime: Duration) {
+        let uptime = uptime.as_nanos().try_into().unwrap_or(i64::MAX);
+        self.continue_clocks([UPTIME.saturating_add(uptime), 0]);
     }
 
     /// Fills a buffer that is short enough to hold no other instance up.

@@ -1,19 +1,24 @@
 //! The one file tree that an instance sees: the pack, with the workspace mounted in it.
 
+mod entries;
+mod listing;
+mod system;
+
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use bincode::{Decode, Encode};
 use rung_wire::file::{self, NodeId, Place, Request, Timestamp};
+use rung_wire::layout::USER_ID;
 use rung_wire::{Mount, Need};
 use wasmtime_wasi::p1::types::{Errno, Filestat, Filetype};
 
+pub use self::entries::Opening;
 use super::mounts::Mounts;
 use super::{Climb, LinuxChanges, ParentLink, Result};
 use crate::pack::{INSTALLED_AT, Kind, Pack, Record};
 
 const MAX_NAME: usize = 255;
-/// In a listing, mounts come after every record of the pack.
-const FIRST_MOUNT: u64 = 1 << 32;
 /// `st_dev` for the pack. `python/c/files.c` tells owners apart by it.
 const SYSTEM_DEVICE: u64 = 1;
 /// `st_dev` for the pack's installed packages, which are thus the job's.
@@ -30,6 +35,17 @@ pub enum Node {
     MountParent(usize),
 }
 
+impl Node {
+    /// Whether an interpreter that holds this node can be saved, and go on with another image.
+    pub fn can_be_saved(self) -> bool {
+        match self {
+            Self::System(record) => !record.is_system(),
+            Self::Device(device) => !matches!(device, Device::BlockingRandom | Device::Full),
+            Self::Work(..) | Self::MountParent(_) => true,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub enum Device {
     Stdin,
@@ -37,7 +53,18 @@ pub enum Device {
     Stderr,
     Null,
     Zero,
+    /// `/dev/urandom`, and for an interpreter `/dev/random` too.
     Random,
+    /// `/dev/random`. Only commands have this and the rest.
+    BlockingRandom,
+    Full,
+    Terminal,
+    /// `/proc/self`
+    Process,
+    /// `/proc/self/fd`
+    Descriptors,
+    /// A link in `/proc/self/fd`, which the caller follows.
+    Descriptor(u32),
 }
 
 /// A directory, after those that lead to it from the root.
@@ -61,7 +88,11 @@ pub struct LastRead {
 pub struct Tree {
     pub pack: Arc<Pack>,
     pub link: ParentLink,
-    mounts: Mounts,
+    pub(crate) mounts: Mounts,
+    /// Whether the system tree stands in place of the interpreter's pack.
+    is_for_commands: bool,
+    /// The names under which the workspace's folders were last found.
+    folder_names: HashMap<NodeId, Vec<u8>>,
     pub last_read: LastRead,
     /// The permission bits for what the guest makes next.
     pub creation_mode: u16,
@@ -78,17 +109,37 @@ impl Tree {
 
     pub fn new(pack: Arc<Pack>, link: ParentLink, mounts: &[Mount]) -> Self {
         let mounts = Mounts::new(mounts, &pack);
+        Self::with_mounts(pack, link, mounts)
+    }
+
+    fn with_mounts(pack: Arc<Pack>, link: ParentLink, mounts: Mounts) -> Self {
         let last_read = LastRead { node: Self::ROOT, mode: 0, times: Default::default() };
         Self {
             pack,
             link,
             mounts,
+            is_for_commands: false,
+            folder_names: HashMap::new(),
             last_read,
             creation_mode: 0o755,
             has_no_vm: false,
             has_no_input: false,
             linux_changes: Arc::default(),
         }
+    }
+
+    /// Returns an interpreter's view of the same files, on a [shared](ParentLink::share) link.
+    pub fn share(&self) -> Self {
+        Self {
+            has_no_input: self.has_no_input,
+            linux_changes: self.linux_changes.clone(),
+            ..Self::with_mounts(self.pack.clone(), self.link.share(), self.mounts.clone())
+        }
+    }
+
+    /// Turns this into a command's view, in which the system tree replaces the interpreter's pack.
+    pub fn for_commands(self) -> Self {
+        Self { is_for_commands: true, ..self }
     }
 
     /// Looks up `name` in the folder at the end of `trail`. `path` is for the reason of a climb.
@@ -98,10 +149,19 @@ impl Tree {
         name: &[u8],
         path: &[u8],
     ) -> Result<Option<Node>> {
-        if let Some(node) = trail.last().and_then(|folder| self.mounts.find(*folder, name)) {
-            return Ok(Some(node));
+        match trail.last().and_then(|folder| self.mounts.find(*folder, name)) {
+            Some(Node::System(_)) if self.is_for_commands => return Err(needs_vm(path)),
+            Some(node) => return Ok(Some(node)),
+            None => {}
+        }
+        if let Some(folder) = trail.last().and_then(|folder| self.system_record(*folder)) {
+            return self.lookup_in_system(folder, name, path);
         }
         match trail.last().copied() {
+            Some(Node::Device(folder @ (Device::Process | Device::Descriptors))) => {
+                system::lookup_in_process(folder, name, path)
+            }
+            Some(Node::System(_)) if self.is_for_commands => Err(needs_vm(path)),
             Some(Node::MountParent(_) | Node::System(_)) if name.len() > MAX_NAME => {
                 Err(Errno::Nametoolong.into())
             }
@@ -116,11 +176,16 @@ impl Tree {
                     None if self.pack.kind(folder) == Kind::Folder => Ok(None),
                     Some(Kind::Absent) => Ok(None),
                     None | Some(Kind::VmOnly) if self.has_no_vm => Ok(None),
-                    None | Some(Kind::VmOnly) => Err(needs_vm(path)),
+                    None | Some(Kind::VmOnly) => match self.pack.program_folder(folder, name) {
+                        Some(folder) => self.lookup_in_system(folder, name, path),
+                        None => Err(needs_vm(path)),
+                    },
                     Some(_) => Ok(record.map(|record| self.system_node(record))),
                 }
             }
-            Some(Node::Work(..)) if self.linux_changes.needs_locks(name) => {
+            Some(Node::Work(..))
+                if !self.is_for_commands && self.linux_changes.needs_locks(name) =>
+            {
                 Err(Climb::other("a database that other processes may use needs file locks").into())
             }
             Some(Node::Work(parent, _)) => {
@@ -133,7 +198,12 @@ impl Tree {
                     Ok(attr) if attr.kind.is_special() => {
                         Err(Climb::other("a FIFO or a socket needs a Linux kernel").into())
                     }
-                    Ok(attr) => Ok(Some(Node::Work(attr.node, attr.kind))),
+                    Ok(attr) => {
+                        if self.is_for_commands && attr.kind == file::Kind::Directory {
+                            self.remember_name(attr.node, name);
+                        }
+                        Ok(Some(Node::Work(attr.node, attr.kind)))
+                    }
                     Err(error) if error.downcast_ref() == Some(&Errno::Noent) => Ok(None),
                     Err(error) => Err(error),
                 }
@@ -152,6 +222,10 @@ impl Tree {
                 b"stderr" => Device::Stderr,
                 b"null" => Device::Null,
                 b"zero" => Device::Zero,
+                b"full" => Device::Full,
+                b"tty" => Device::Terminal,
+                b"self" => Device::Process,
+                b"random" if record.is_system() => Device::BlockingRandom,
                 _ => Device::Random,
             }),
             _ => Node::System(record),
@@ -181,25 +255,35 @@ impl Tree {
 
     /// Fails unless the job has the owner's permission `bits` on `node`.
     pub async fn permit(&mut self, node: Node, bits: u16) -> Result<()> {
+        let is_change = bits & 0o200 != 0;
+        let is_in_system = self.system_record(node).is_some();
         let granted = match node {
+            _ if is_in_system => self.attributes(node).as_ref().map_or(0, Self::system_permissions),
             Node::Work(node, _) => {
                 let attr = self.link.request_attr(Request::GetAttr(node)).await?;
-                if bits & 0o200 != 0 && self.mounts.is_read_only(attr.root) {
+                if is_change && self.mounts.is_read_only(attr.root) {
                     return Err(Errno::Rofs.into());
                 }
                 attr.mode
             }
             Node::System(record)
-                if bits & 0o200 != 0 && self.pack.is_installed(record) && !self.has_no_vm =>
+                if is_change && self.pack.is_installed(record) && !self.has_no_vm =>
             {
                 let reason = "changing an installed package needs the VM's files";
                 return Err(Climb::new(Need::Files, reason).into());
             }
             Node::System(_) | Node::MountParent(_) => 0o500,
+            Node::Device(Device::Process | Device::Descriptors) if is_change => {
+                return Err(needs_vm(b"/proc"));
+            }
+            Node::Device(Device::Process | Device::Descriptors) => 0o500,
             Node::Device(_) => 0o600,
         };
         if bits & !granted != 0 {
             return Err(Errno::Acces.into());
+        } else if is_change && is_in_system {
+            let reason = "changing files outside the workspace and /tmp needs the VM's files";
+            return Err(Climb::new(Need::Files, reason).into());
         }
         Ok(())
     }
@@ -230,6 +314,7 @@ impl Tree {
             Node::Work(_, file::Kind::Fifo | file::Kind::Socket) => Filetype::Unknown,
             // WASI has no type for a pipe.
             Node::Device(Device::Stdin | Device::Stdout | Device::Stderr) => Filetype::Unknown,
+            Node::Device(Device::Process | Device::Descriptors) => Filetype::Directory,
             Node::Device(_) => Filetype::CharacterDevice,
         }
     }
@@ -258,6 +343,18 @@ impl Tree {
                 times = [attr.accessed, attr.modified];
                 attr.mode
             }
+            (Node::System(record), _) if record.is_system() => {
+                let known = self.attributes(node).filter(|attributes| attributes.is_exact);
+                let known = known.ok_or_else(|| needs_vm(self.pack.name(record)))?;
+                let [accessed, modified, changed, _] = known.times;
+                stat.dev = if known.owner == USER_ID { PACKAGES_DEVICE } else { SYSTEM_DEVICE };
+                stat.nlink = known.links.into();
+                stat.size = known.size;
+                [stat.atim, stat.mtim, stat.ctim] =
+                    [accessed, modified, changed].map(i64::cast_unsigned);
+                times = [accessed, modified].map(Timestamp);
+                known.mode
+            }
             (Node::System(record), _) if self.linux_changes.affects_import(record) => {
                 let reason = "an import after an install needs the VM's packages";
                 return Err(Climb::new(Need::Files, reason).into());
@@ -280,59 +377,25 @@ impl Tree {
             _ => Err(Errno::Inval.into()),
         }
     }
-
-    /// Returns the next few entries after `cursor`, and none at the end.
-    pub async fn list(&mut self, node: Node, cursor: u64) -> Result<Vec<DirEntry>> {
-        let in_the_vm =
-            || Err(Climb::new(Need::Files, "listing a system folder needs the VM's files").into());
-        let mounted = (self.mounts.in_folder(node))
-            .map(|(place, name, node)| (FIRST_MOUNT + place as u64, name, node))
-            .filter(|entry| entry.0 > cursor)
-            .map(|(cursor, name, node)| DirEntry { name: name.into(), node, cursor })
-            .collect::<Vec<_>>();
-        match node {
-            _ if self.mounts.adds_to(node) && !self.has_no_vm => in_the_vm(),
-            Node::MountParent(_) => Ok(mounted),
-            Node::Work(node, _) => Ok((self.link.list(node, cursor).await?.into_iter())
-                .map(|entry| DirEntry {
-                    name: entry.name,
-                    node: Node::Work(entry.node, entry.kind),
-                    cursor: entry.cursor,
-                })
-                .collect()),
-            Node::System(folder) if self.linux_changes.affects_listing(folder) => in_the_vm(),
-            Node::System(folder) => match self.pack.kind(folder) {
-                Kind::Folder => Ok((self.pack.children(folder))
-                    .filter(|record| record.0 as u64 > cursor)
-                    .filter(|record| self.pack.kind(*record) != Kind::Absent)
-                    .filter(|record| self.mounts.find(node, self.pack.name(*record)).is_none())
-                    .map(|record| DirEntry {
-                        name: self.pack.name(record).into(),
-                        node: self.system_node(record),
-                        cursor: record.0 as u64,
-                    })
-                    .chain(mounted)
-                    .take(256)
-                    .collect()),
-                Kind::PartialFolder => in_the_vm(),
-                _ => Err(Errno::Notdir.into()),
-            },
-            Node::Device(_) => Err(Errno::Notdir.into()),
-        }
-    }
 }
 
 /// Returns a node's inode number. It is never zero, which the C library takes to mean unknown.
 pub fn inode(node: Node) -> u64 {
     match node {
         Node::Work(node, _) => node.0,
-        Node::Device(device) => 1 + device as u64,
+        Node::Device(Device::Stdin) => 1,
+        Node::Device(Device::Stdout) => 2,
+        Node::Device(Device::Stderr) => 3,
+        Node::Device(Device::Null) => 4,
+        Node::Device(Device::Zero) => 5,
+        Node::Device(_) => 6,
         Node::System(record) => 16 + record.0 as u64,
         Node::MountParent(index) => (1 << 32) + index as u64,
     }
 }
 
-fn needs_vm(path: &[u8]) -> wasmtime_wasi::p1::types::Error {
+/// Returns the climb for a path that only the VM can answer for.
+pub fn needs_vm(path: &[u8]) -> wasmtime_wasi::p1::types::Error {
     let reason = format!("{} needs the VM's files", String::from_utf8_lossy(path));
     Climb::new(Need::Files, reason).into()
 }

@@ -3,7 +3,7 @@
 use wasmtime_wasi::p1::types::{Errno, Filetype};
 
 use super::Result;
-use super::tree::{Node, Trail, Tree};
+use super::tree::{Device, Node, Trail, Tree, needs_vm};
 
 const MAX_PATH: usize = 4095;
 const MAX_LINKS: usize = 40;
@@ -29,6 +29,11 @@ impl Parent {
     /// Whether the last name is one that could be made or removed.
     pub fn names_an_entry(&self) -> bool {
         !matches!(&self.name[..], b"" | b"." | b"..")
+    }
+
+    /// Returns the whole path, for the reason of a climb.
+    pub fn shown(&self) -> &[u8] {
+        &self.shown
     }
 
     fn go_up(&mut self) {
@@ -69,6 +74,7 @@ pub fn check_path(path: &[u8]) -> Result<()> {
 impl Tree {
     /// Walks all of `path` but its last name, from the folder at the end of `trail`.
     pub async fn parent(&mut self, trail: Trail, path: &[u8]) -> Result<Parent> {
+        let trail = self.link.follow_moves(trail);
         let is_from_root = trail.len() == 1 && !path.starts_with(b"/");
         let shown = [if is_from_root { &b"/"[..] } else { b"" }, path].concat();
         let mut parent =
@@ -85,6 +91,23 @@ impl Tree {
     /// Takes the last step. A link there is followed if `follow` is set, or a slash comes after it.
     /// `may_create` is for an `open` that would make a file, whose name no slash can follow.
     pub async fn finish(
+        &mut self,
+        parent: Parent,
+        follow: bool,
+        may_create: bool,
+    ) -> Result<Found> {
+        let found = self.take_last_step(parent, follow, may_create).await?;
+        // Of `/proc/self`, only the way through a descriptor's link to its file is known.
+        match found.node {
+            Some(Node::Device(Device::Descriptor(_))) if follow => Ok(found),
+            Some(Node::Device(Device::Process | Device::Descriptors | Device::Descriptor(_))) => {
+                Err(needs_vm(found.parent.shown()))
+            }
+            _ => Ok(found),
+        }
+    }
+
+    async fn take_last_step(
         &mut self,
         mut parent: Parent,
         follow: bool,
@@ -103,7 +126,7 @@ impl Tree {
                     self.walk(&mut parent, &target).await?;
                 }
                 kind if kind != Filetype::Directory && parent.wants_directory => {
-                    return Err(Errno::Notdir.into());
+                    return Err(not_a_directory(node, &parent));
                 }
                 _ => return Ok(Found { parent, node: Some(node) }),
             }
@@ -135,7 +158,7 @@ impl Tree {
                         let target = self.follow_link(parent, node).await?;
                         push_path(&mut pending, &mut parent.trail, &target)?;
                     }
-                    _ => return Err(Errno::Notdir.into()),
+                    _ => return Err(not_a_directory(node, parent)),
                 }
             }
         }
@@ -149,6 +172,14 @@ impl Tree {
             return Err(Errno::Loop.into());
         }
         self.read_link(link).await
+    }
+}
+
+/// Returns the error for a path that goes on after `node`. A descriptor may be a folder's.
+fn not_a_directory(node: Node, parent: &Parent) -> wasmtime_wasi::p1::types::Error {
+    match node {
+        Node::Device(Device::Descriptor(_)) => needs_vm(parent.shown()),
+        _ => Errno::Notdir.into(),
     }
 }
 

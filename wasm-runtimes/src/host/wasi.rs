@@ -123,7 +123,7 @@ impl Host {
     /// Writes the buffers in turn. An error after some bytes is left for the next call to meet.
     async fn gather(
         &mut self,
-        memory: &Memory<'_>,
+        memory: &mut Memory<'_>,
         fd: Fd,
         buffers: CiovecArray,
         offset: Option<u64>,
@@ -135,11 +135,21 @@ impl Host {
                 let count = CHUNK.min(buffer.buf_len - done);
                 let bytes = memory.to_vec(buffer.buf.add(done)?.as_array(count))?;
                 let offset = offset.map(|start| start.saturating_add(total.into()));
-                match self.write(fd, bytes, offset).await {
+                let written = if self.is_in_kernel(fd) {
+                    let written = self.write_in_kernel(fd, &bytes, offset).await;
+                    self.deliver_interrupt(memory);
+                    written
+                } else {
+                    self.write(fd, bytes, offset).await.map(|()| count)
+                };
+                let written = match written {
                     Err(error) if total > 0 && error.downcast_ref().is_some() => return Ok(total),
                     written => written?,
+                };
+                total = total.saturating_add(written);
+                if written < count {
+                    return Ok(total);
                 }
-                total = total.saturating_add(count);
                 tokio::task::coop::consume_budget().await;
             }
         }
@@ -280,6 +290,9 @@ impl WasiSnapshotPreview1 for Host {
     }
 
     fn fd_fdstat_set_flags(&mut self, _: &mut Memory<'_>, fd: Fd, flags: Fdflags) -> Result<()> {
+        if self.is_in_kernel(fd) {
+            return self.set_flags_in_kernel(fd, flags);
+        }
         if flags.contains(Fdflags::NONBLOCK) && !self.is_command && self.tell(fd).is_err() {
             return Err(Climb::other("a non-blocking pipe needs a Linux kernel").into());
         }
@@ -297,7 +310,7 @@ impl WasiSnapshotPreview1 for Host {
     }
 
     async fn fd_filestat_get(&mut self, _: &mut Memory<'_>, fd: Fd) -> Result<Filestat> {
-        self.tree.stat(self.descriptors.get(fd)?.node).await
+        self.stat_open(fd).await
     }
 
     async fn fd_filestat_set_size(&mut self, _: &mut Memory<'_>, fd: Fd, size: u64) -> Result<()> {
@@ -425,8 +438,13 @@ impl WasiSnapshotPreview1 for Host {
         flags: Lookupflags,
         path: Text,
     ) -> Result<Filestat> {
-        let node = self.find(&at(memory, fd, path)?, follows(flags)).await?.existing()?;
-        self.tree.stat(node).await
+        let at = at(memory, fd, path)?;
+        self.check_locks(&at.path)?;
+        let node = self.find(&at, follows(flags)).await?.existing()?;
+        match self.stream_of(node) {
+            Some(fd) => self.stat_open(fd).await,
+            None => self.tree.stat(node).await,
+        }
     }
 
     async fn path_filestat_set_times(
@@ -466,7 +484,16 @@ impl WasiSnapshotPreview1 for Host {
         _: Rights,
         flags: Fdflags,
     ) -> Result<Fd> {
-        self.open(&at(memory, fd, path)?, follows(lookup), how, rights, flags).await
+        let at = at(memory, fd, path)?;
+        self.check_locks(&at.path)?;
+        if self.process.is_some() && at.path.starts_with(b"/dev/fd/") {
+            return self.reopen(&at.path, how, rights, flags).await;
+        }
+        let fd = self.open(&at, follows(lookup), how, rights, flags).await?;
+        let node = self.descriptors.get(fd)?.node;
+        let Some(stream) = self.stream_of(node) else { return Ok(fd) };
+        self.close(fd).await?;
+        self.reopen(format!("/dev/fd/{}", u32::from(stream)).as_bytes(), how, rights, flags).await
     }
 
     async fn path_readlink(

@@ -2,8 +2,11 @@
 //!
 //! The folders of Python's packages are grafted on from a second pack: the default environment's, or
 //! else a job's bundle, which lists those folders whole and may inherit entries from the environment.
+//! A worker that runs commands also has the [system tree](system), which has a root of its own.
 
 mod bundle;
+mod programs;
+mod system;
 mod tree;
 
 use std::collections::HashMap;
@@ -15,6 +18,9 @@ use memmap2::Mmap;
 use rung_wire::layout::HOME;
 
 pub use self::bundle::{MAX_BUNDLE, pack_bundle};
+pub use self::programs::{SystemProgram, SystemPrograms};
+use self::system::System;
+pub use self::system::{Attributes, SystemTreeWriter, system_fingerprint};
 use self::tree::RECORD;
 pub use self::tree::{Kind, Tree};
 
@@ -54,6 +60,7 @@ pub(crate) struct Pack {
     inherited: HashMap<Record, Record>,
     /// The numbers of the records of pip's folder, of [`JOBS_FOLDERS`] and of all inside them.
     installed: Vec<Range<usize>>,
+    system: Option<System>,
 }
 
 impl Pack {
@@ -62,8 +69,13 @@ impl Pack {
         // SAFETY: cache entries are never changed once they are in place.
         let map = |file: &File| unsafe { Mmap::map(file) };
         let files = [file].into_iter().chain(packages).map(map).collect::<io::Result<_>>()?;
-        let mut pack =
-            Self { files, grafts: Vec::new(), inherited: HashMap::new(), installed: Vec::new() };
+        let mut pack = Self {
+            files,
+            grafts: Vec::new(),
+            inherited: HashMap::new(),
+            installed: Vec::new(),
+            system: None,
+        };
         let both = |path| pack.at(Record::ROOT, path).zip(pack.at(GRAFTED, path));
         pack.grafts = GRAFTS.into_iter().filter_map(both).collect();
         pack.inherited = GRAFTS.into_iter().flat_map(|path| pack.inherited_in(path)).collect();
@@ -107,7 +119,10 @@ impl Pack {
     }
 
     fn file(&self, record: Record) -> &[u8] {
-        self.files.get(record.0 / SPAN).map_or(&[], |file| file)
+        match &self.system {
+            Some(system) if record.is_system() => &system.file,
+            _ => self.files.get(record.0 / SPAN).map_or(&[], |file| file),
+        }
     }
 
     fn field(&self, record: Record, index: usize) -> usize {

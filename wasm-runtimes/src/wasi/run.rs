@@ -16,7 +16,7 @@ use wasmtime_wasi::I32Exit;
 use super::{Compiled, Linked};
 use crate::WorkerError;
 use crate::host::{Command, Halt, ParentLink};
-use crate::sandbox::{forward, listen, queue_all};
+use crate::relay::{forward, listen, queue_all};
 use crate::ticker::Ticker;
 
 /// A component's handles, and what the host keeps for them.
@@ -76,7 +76,7 @@ async fn serve_stream(engine: &Engine, linked: &Linked, stream: Stream) -> Resul
         let mut running = pin!(run(linked, &mut store, &setup));
         tokio::select! {
             biased;
-            () = listen(&mut receiver, &to_instance, || cpu.used()) => Ok(Ending::Stopped),
+            () = listen(&mut receiver, &to_instance, || cpu.used(), || ()) => Ok(Ending::Stopped),
             () = to_instance.interrupted() => Ok(Ending::Signal(SIGINT)),
             ended = poll_fn(|context| cpu.measure(|| running.as_mut().poll(context))) => ended,
             error = forward(&mut outgoing, &mut sender) => return Err(error.into()),

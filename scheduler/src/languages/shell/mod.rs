@@ -24,7 +24,7 @@ impl LanguageDriver for Shell {
     }
 
     fn why_it_starts_low(&self) -> &'static str {
-        "it plainly runs no program that only Linux has"
+        "nothing in the script plainly needs Linux"
     }
 
     fn program(&self, job: &Job, code: &[u8], _: Rung<'_>) -> Result<Program> {

@@ -23,10 +23,8 @@ pub fn unmet_need(engine: Engine, settings: &JobSettings) -> Option<UnmetNeed> {
     if engine == Engine::JavaScript && settings.terminal.is_some() {
         return Some(UnmetNeed::new(Need::Terminal, "a terminal needs node"));
     }
-    let memory = settings.policy.memory;
-    if memory > ByteSize(MAX_MEMORY) {
-        let reason = format!("{memory} of memory needs 64-bit addresses");
-        return Some(UnmetNeed::new(Need::Memory, reason));
+    if let Some(unmet) = memory(settings) {
+        return Some(unmet);
     }
     // The interpreter in wasm had started before the job's environment variables were known.
     let (is_read, interpreter): (fn(&str) -> bool, _) = match engine {
@@ -36,6 +34,13 @@ pub fn unmet_need(engine: Engine, settings: &JobSettings) -> Option<UnmetNeed> {
     let name = settings.policy.env.keys().find(|name| is_read(name))?;
     let reason = format!("the variable {name} needs a newly started {interpreter}");
     Some(UnmetNeed::new(Need::Other, reason))
+}
+
+/// Returns the need of a job that may have more memory than wasm can address.
+pub fn memory(settings: &JobSettings) -> Option<UnmetNeed> {
+    let memory = settings.policy.memory;
+    let reason = || format!("{memory} of memory needs 64-bit addresses");
+    (memory > ByteSize(MAX_MEMORY)).then(|| UnmetNeed::new(Need::Memory, reason()))
 }
 
 /// Returns the need of a job whose packages only a Linux tier can install.

@@ -68,7 +68,7 @@ impl InterpreterTier {
         let mut settings = JobSettings::default();
         // Every tenant gets the snapshot, so no job may have been in this worker.
         settings.tenant = format!("for {}", recipe.key()).into();
-        let mut sandbox = self.start(runtime.clone().into(), &settings).await?;
+        let mut sandbox = self.start(runtime.clone().into(), None, &settings).await?;
         let scratch = self.services.store.scratch_path();
         let mut files = Workspace::new(&Grants::default(), settings.policy.quota(), scratch);
         let program = Program::Cell(Request::preload(modules).into_bytes());

@@ -15,6 +15,7 @@ use rung_wire::Channel;
 use tokio::sync::Mutex;
 
 use super::Runtime;
+use crate::shell::{self, MappedShell};
 
 /// The sandboxes of one worker. Each slot costs a little at every start, so more jobs than this get
 /// more workers.
@@ -42,10 +43,16 @@ pub struct WorkerPool {
     workers: Mutex<Vec<PooledWorker>>,
 }
 
+/// What a worker maps, and whose sandboxes it holds.
+pub struct WorkerKind {
+    pub runtime: Arc<Runtime>,
+    pub shell: Option<Arc<MappedShell>>,
+    pub tenant: Arc<str>,
+}
+
 /// A worker process, and what it serves.
 struct PooledWorker {
-    runtime: Arc<Runtime>,
-    tenant: Arc<str>,
+    kind: WorkerKind,
     capacity: u32,
     link: Arc<Link>,
     /// The number of its [`WorkerLease`]s.
@@ -71,15 +78,36 @@ impl Drop for WorkerLease {
     }
 }
 
+impl WorkerKind {
+    fn is_the_same(&self, other: &Self) -> bool {
+        let has_same_shell = match (&self.shell, &other.shell) {
+            (Some(own), Some(other)) => Arc::ptr_eq(own, other) || own.maps_the_same(other),
+            (own, other) => own.is_none() && other.is_none(),
+        };
+        self.tenant == other.tenant && self.runtime.maps_the_same(&other.runtime) && has_same_shell
+    }
+
+    /// Returns the files to map, in the order in which [`serve`] takes them.
+    fn descriptors(&self) -> Result<Vec<OwnedFd>> {
+        let Runtime { code, memory, stdlib, .. } = &*self.runtime;
+        let parts = [&code.native, &memory.native, stdlib].into_iter();
+        let files = parts.chain(self.runtime.packages()).map(|part| Ok(part.reopen()?.into()));
+        let mut descriptors = files.collect::<Result<Vec<_>>>()?;
+        if let Some(shell) = &self.shell {
+            descriptors.extend(shell.descriptors()?);
+        }
+        Ok(descriptors)
+    }
+}
+
 impl PooledWorker {
-    async fn spawn(children: &Children, runtime: &Arc<Runtime>, tenant: &Arc<str>) -> Result<Self> {
-        let capacity = capacity_for(&runtime.code.native.reopen()?)?;
-        let (child, pipe) = children.spawn(WORKER, &[], descriptors(runtime)?, BUDGET).await?;
+    async fn spawn(children: &Children, kind: WorkerKind) -> Result<Self> {
+        let capacity = capacity_for(&kind.runtime.code.native.reopen()?)?;
+        let (child, pipe) = children.spawn(WORKER, &[], kind.descriptors()?, BUDGET).await?;
         // Streams that the worker opens are refused: wasm has no way out.
         let (channel, _) = Channel::host(pipe, MAX_STREAMS);
         Ok(Self {
-            runtime: runtime.clone(),
-            tenant: tenant.clone(),
+            kind,
             capacity,
             link: Link::new(child.into(), channel),
             sandboxes: Arc::default(),
@@ -101,19 +129,14 @@ impl PooledWorker {
 impl WorkerPool {
     /// Takes room for a sandbox: in the longest idle worker, else in a new one while there are
     /// processors for it, else in the least busy.
-    pub async fn lease(
-        &self,
-        children: &Children,
-        runtime: &Arc<Runtime>,
-        tenant: &Arc<str>,
-    ) -> Result<WorkerLease> {
+    pub async fn lease(&self, children: &Children, kind: WorkerKind) -> Result<WorkerLease> {
         let mut workers = self.workers.lock().await;
         self.evict(&mut workers);
-        let mut worker = match self.choose(&workers, runtime, tenant) {
+        let mut worker = match self.choose(&workers, &kind) {
             Some(index) => workers.remove(index),
             None => {
                 tracing::debug!(running = workers.len(), "starting a wasm worker");
-                PooledWorker::spawn(children, runtime, tenant).await?
+                PooledWorker::spawn(children, kind).await?
             }
         };
         let lease = worker.lease();
@@ -127,12 +150,11 @@ impl WorkerPool {
     }
 
     /// Returns the index of the worker for a new sandbox, unless another should be started.
-    fn choose(&self, workers: &[PooledWorker], runtime: &Runtime, tenant: &str) -> Option<usize> {
-        let suitable = workers.iter().enumerate().filter(|(_, worker)| {
-            *worker.tenant == *tenant
-                && worker.runtime.maps_the_same(runtime)
-                && worker.load() < worker.capacity
-        });
+    fn choose(&self, workers: &[PooledWorker], kind: &WorkerKind) -> Option<usize> {
+        let suitable = workers
+            .iter()
+            .enumerate()
+            .filter(|(_, worker)| worker.kind.is_the_same(kind) && worker.load() < worker.capacity);
         let (load, index) = suitable.clone().map(|(index, worker)| (worker.load(), index)).min()?;
         // A worker that has just answered is still resetting that instance, so two take turns.
         let wanted = if load == 0 { self.processors().min(2) } else { self.processors() };
@@ -152,7 +174,7 @@ impl WorkerPool {
         let mut excess = idle.saturating_sub(IDLE_WORKERS * self.processors());
         workers.retain(|worker| {
             let is_stale =
-                || !worker.runtime.is_default && worker.last_used.elapsed() > IDLE_TIMEOUT;
+                || !worker.kind.runtime.is_default && worker.last_used.elapsed() > IDLE_TIMEOUT;
             let is_evicted = worker.load() == 0 && (excess > 0 || is_stale());
             if is_evicted {
                 tracing::debug!("ending an idle wasm worker");
@@ -173,23 +195,17 @@ fn capacity_for(code: &File) -> Result<u32> {
     Ok(if size > LARGE_CODE { LARGE_CAPACITY } else { CAPACITY })
 }
 
-/// Returns a runtime's files, in the order in which [`serve`] takes them.
-fn descriptors(runtime: &Runtime) -> Result<Vec<OwnedFd>> {
-    let parts = [&runtime.code.native, &runtime.memory.native, &runtime.stdlib];
-    parts.into_iter().chain(runtime.packages()).map(|part| Ok(part.reopen()?.into())).collect()
-}
-
 /// The worker process. It has no arguments, so that it can be started before its job is known.
 fn serve(_: Vec<OsString>) -> Result<()> {
     let mut inherited = rung_jail::inherit_all()?.into_iter();
     let mut next = || inherited.next().ok_or(rung_jail::Error::NotAChild);
     let parent = UnixStream::from(next()?);
-    let files = WorkerFiles {
-        code: next()?.into(),
-        memory: next()?.into(),
-        stdlib: next()?.into(),
-        packages: inherited.map(File::from).collect(),
-    };
+    let code = next()?.into();
+    let memory = next()?.into();
+    let stdlib = next()?.into();
+    let mut packages = inherited.map(File::from).collect();
+    let shell = shell::inherit(&mut packages)?;
+    let files = WorkerFiles { code, memory, stdlib, packages, shell };
     let capacity = capacity_for(&files.code)?;
     let worker = Worker::load(files, capacity).map_err(Error::failed)?;
     enter_jail(&parent, &Profile::worker())?;

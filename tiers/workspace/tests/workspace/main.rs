@@ -20,6 +20,7 @@ mod kills;
 mod logged;
 mod pause;
 mod quota;
+mod read_ahead;
 mod refresh;
 mod save;
 mod semantics;

@@ -11,6 +11,7 @@
 mod downloads;
 mod modules;
 mod package;
+pub mod system;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
