@@ -180,6 +180,7 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=1, help="scripts at once")
     parser.add_argument("--linux", metavar="RUNG", help="another program, for the Linux side")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep Linux's answers for reuse")
+    parser.add_argument("--verbose", action="store_true", help="list what climbs or varies")
     options = parser.parse_args()
     cases = []
     for path in options.files:
@@ -196,6 +197,8 @@ def main() -> int:
             verdicts.append(verdict)
             if verdict.faults:
                 print(f"FAILED {verdict.case.title}", *verdict.faults, sep="\n  ", flush=True)
+            elif options.verbose and (verdict.reason or verdict.varies):
+                print(f"{verdict.reason or 'varies'}: {verdict.case.title}", flush=True)
     summarise(verdicts)
     return any(it.faults for it in verdicts)
 
