@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <utmpx.h>
 
 int rpmatch(const char *answer) {
     switch (answer[0]) {
@@ -50,3 +51,17 @@ int getloadavg(double *loads, int count) {
 long gethostid(void) {
     __rung_climb("a program asks for the host's number");
 }
+
+// musl has no record of logins, where glibc reads a file.
+
+struct utmpx *getutxent(void) {
+    __rung_climb("a program asks who has logged in");
+}
+
+int utmpxname(const char *path) {
+    return 0;
+}
+
+void setutxent(void) {}
+
+void endutxent(void) {}

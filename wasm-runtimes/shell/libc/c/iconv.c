@@ -30,6 +30,11 @@ static bool is_utf8(const char *name, size_t length) {
 }
 
 iconv_t iconv_open(const char *to, const char *from) {
+    // bash tries the name of its locale, before ASCII.
+    if (strcmp(to, "C") == 0 || strcmp(to, "POSIX") == 0) {
+        errno = EINVAL;
+        return (iconv_t)-1;
+    }
     const char *suffix = strchrnul(to, '/');
     if (suffix[0] && strcmp(suffix, "//TRANSLIT") != 0) {
         other_conversion();

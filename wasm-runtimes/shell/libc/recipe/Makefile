@@ -37,8 +37,9 @@ musl/mended:
 	python3.13 recipe/mend.py
 	touch $@
 
-# Linux's own headers come too, as gnulib takes them for granted.
+# Linux's own headers come too, as gnulib takes them for granted. wasm-cc looks in `libc`.
 $(OUT)/include: musl/mended gnu/regex.c
+	ln -sfn $(OUT) libc
 	$(MAKE) -s -C musl ARCH=wasm64 includedir=$(abspath $@) install-headers
 	cp -r include/. gnu/regex.h $@
 	cp -rL $(addprefix debian/usr/include/,linux asm-generic x86_64-linux-gnu/asm) $@

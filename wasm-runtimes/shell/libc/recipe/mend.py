@@ -30,6 +30,8 @@ apply(
             (r"^\tf = __nscd_query.*\n.*$", "resp[INITGRFOUND] = 0;", 1),
             (r"^\tfclose\(f\);$", "", 1),
         ],
+        # A variable's name may be empty.
+        "env/putenv.c": [(r"!l \|\| ", "", 1)],
         "process/system.c": [END_OF_OPTIONS],
         "stdio/popen.c": [END_OF_OPTIONS],
         # What was read ahead from a pipe belongs to the old file.
