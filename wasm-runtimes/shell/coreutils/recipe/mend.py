@@ -10,6 +10,9 @@ PROCESSOR_DEBUG = [CLIMBS, climb_at("DEBUG_PROGRAM_OPTION", "--debug")]
 apply(
     "coreutils",
     {
+        # No file that wasm sees has an access list, so `ls -l` need not ask.
+        "lib/acl.h": [(r"\bHAVE_LISTXATTR\b", "0", 2)],
+        "lib/file-has-acl.c": [(r"\bHAVE_LISTXATTR\b", "0", 1)],
         "lib/fts.c": [NO_FILE_SYSTEM_TYPE],
         "lib/se-selinux.in.h": selinux_climbs(27),
         "lib/fadvise.c": [(r"^#if HAVE_POSIX_FADVISE", "#if 0", 1)],

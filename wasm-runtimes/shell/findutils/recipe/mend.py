@@ -6,6 +6,8 @@ from gnulib import NO_FILE_SYSTEM_TYPE, selinux_climbs
 apply(
     "findutils",
     {
+        # find would look at the kernel's release, which wasm does not know.
+        "find/util.c": [(r"= check_nofollow \(\);", "= true;", 1)],
         "gl/lib/fts.c": [NO_FILE_SYSTEM_TYPE],
         "gl/lib/se-selinux.in.h": selinux_climbs(27),
         # The limit on arguments is sysconf's, as with glibc, and not this old constant.
