@@ -37,3 +37,8 @@ int isatty(int descriptor) {
     struct termios settings;
     return tcgetattr(descriptor, &settings) == 0;
 }
+
+// musl's may fork, which would make Asyncify rewrite each of its callers.
+int faccessat(int folder, const char *path, int mode, int flags) {
+    return syscall(flags ? SYS_faccessat2 : SYS_faccessat, folder, path, mode, flags);
+}
