@@ -197,18 +197,28 @@ impl<'a> Attempts<'a> {
 
         let elapsed = start.elapsed();
         let waited = self.streams.job_context.waited() - waited_before;
-        self.time_spent += elapsed.saturating_sub(waited);
-        let usage = &mut self.outcome.usage;
-        usage.wall += elapsed;
-        if let Ok(ran) = &ran {
-            usage.cpu += ran.cpu;
-            usage.peak_memory = usage.peak_memory.max(ran.peak_memory);
-        }
+        self.time_spent = self.time_spent.saturating_add(elapsed.saturating_sub(waited));
+        self.count_usage(elapsed, ran.as_ref().ok());
         ran
     }
 
+    /// Counts a run of the work's own code that has gone through other streams.
+    pub fn count_run(&mut self, elapsed: Duration, ran: &Ran) {
+        self.time_spent = self.time_spent.saturating_add(elapsed);
+        self.count_usage(elapsed, Some(ran));
+    }
+
+    fn count_usage(&mut self, elapsed: Duration, ran: Option<&Ran>) {
+        let usage = &mut self.outcome.usage;
+        usage.wall += elapsed;
+        if let Some(ran) = ran {
+            usage.cpu += ran.cpu;
+            usage.peak_memory = usage.peak_memory.max(ran.peak_memory);
+        }
+    }
+
     /// Returns what is left of the work's limits. An abandoned attempt's time is not given back.
-    fn limits(&self, sandbox: &Sandbox, now: Instant) -> Limits {
+    pub fn limits(&self, sandbox: &Sandbox, now: Instant) -> Limits {
         let policy = &self.settings.policy;
         let backend = sandbox.backend();
         let mut time = policy.timeout_on(backend).saturating_sub(self.time_spent);

@@ -50,7 +50,7 @@ pub use handle::{CommandEvent, Download, Files, Follower, SessionHandle, Upload}
 pub use handover::{Handover, LinuxPlacement, Placed};
 pub use placement::Route;
 pub use rung_store::{Data, Format, PathContext, Progress, Silent, Slot, Store};
-pub use rung_tier_wasm::{DataPack, DataPackState, WasiTier};
+pub use rung_tier_wasm::{DataPack, DataPackState, Shell, WasiTier};
 pub use rung_tiers::agent::{Command, FileInfo, FileKind, Gauges, Listed, MAX_PIECE, Output};
 pub use rung_tiers::{
     Access, Applied, Approval, ApprovalMode, Approver, Audit, Backend, Backlog, Blueprint,

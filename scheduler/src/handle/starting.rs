@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
 
 use rung_tiers::agent::long_script::{self, MAX_WORD};
 use rung_tiers::agent::{AgentRequest, Command};
@@ -12,10 +11,8 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::unconstrained;
 
 use super::{Follower, SessionHandle};
-use crate::session::{Activity, ActivityGuard, CommandOptions, CommandPlace};
+use crate::session::{Activity, ActivityGuard, CommandOptions, CommandPlace, TURN_WAIT};
 
-/// How long a command waits for the turn, if the VM could run it at once.
-const TURN_WAIT: Duration = Duration::from_millis(200);
 /// The bytes of a whole command, apart from a long script, so that a list of them fits in one message.
 const MAX_COMMAND: usize = 256 << 10;
 

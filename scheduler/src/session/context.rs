@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use rung_tiers::{Error, Escalation, Language, Moved, Result, Sandbox, Stdin, TierName};
 use serde::{Deserialize, Serialize};
 
+use super::cell::BashState;
 use crate::languages;
 
 /// The most contexts that one session can have.
@@ -52,6 +53,8 @@ pub(super) struct ContextState {
     /// The language of the last cell, which the next has unless it names one.
     pub language: Language,
     pub place: Place,
+    /// What a bash context's cells have left in wasm, until a bash in the VM has it.
+    pub bash: Option<BashState>,
     /// How many cells have begun.
     pub cells: usize,
     /// From a restore until the next cell: a seed for the random generators, or no bytes to leave them.
@@ -213,6 +216,7 @@ impl Context {
         let state = ContextState {
             language,
             place: Place::Wasm,
+            bash: None,
             cells: 0,
             restored: None,
             has_lost_variables: false,

@@ -33,14 +33,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use rung_tiers::{
-    Error, Event, Input, Interrupter, Job, JobContext, JobSettings, JobUsage, Language, Need,
-    Outcome, Result, Script, Stdin, TierName, UnmetNeed, Visit, Workspace,
+    Error, Event, Input, Interrupter, Job, JobContext, JobSettings, JobUsage, Language, Outcome,
+    Result, Script, Stdin, TierName, Visit, Workspace,
 };
 use tokio::sync::{mpsc, watch};
 
 pub(crate) use self::cell::CellOptions;
 pub use self::command::CommandOptions;
-pub(crate) use self::command::{CommandPlace, EndedCommand, EndedCommands, KeptOutput};
+pub(crate) use self::command::{CommandPlace, EndedCommand, EndedCommands, KeptOutput, TURN_WAIT};
 pub(crate) use self::context::Contexts;
 pub use self::context::{ContextId, ContextStatus, MAX_CONTEXTS};
 use self::lease::Lease;
@@ -85,12 +85,6 @@ impl Scheduler {
         self.session_after(job, input, JobUsage::default())
     }
 
-    /// Returns the tier on which a new context in `language` starts.
-    fn first_tier_of_context(&self, settings: &JobSettings, language: Language) -> TierName {
-        let need = (language == Language::Bash).then(|| UnmetNeed::new(Need::Linux, ""));
-        self.tiers.ladder(settings, language, need).first_tier()
-    }
-
     /// Returns a session that has already used `usage` of its quotas.
     fn session_after(&self, job: Job, input: Input, usage: JobUsage) -> Result<Session> {
         let job_context = JobContext::new(&job, self.config(), usage);
@@ -122,7 +116,7 @@ impl Session {
         job_context: JobContext,
         input: Input,
     ) -> Self {
-        let tier = scheduler.first_tier_of_context(&settings, language);
+        let tier = scheduler.tiers.ladder(&settings, language, None).first_tier();
         let stdin =
             if settings.has_input { Stdin::new(input, &settings.policy) } else { Stdin::absent() };
         let contexts = Contexts::new(language, tier, stdin);
@@ -217,7 +211,7 @@ impl Session {
 
     /// Returns the tier on which a new context in `language` starts.
     pub(crate) fn first_tier(&self, language: Language) -> TierName {
-        self.scheduler.first_tier_of_context(&self.settings, language)
+        self.scheduler.tiers.ladder(&self.settings, language, None).first_tier()
     }
 
     /// Returns the session's Linux tier, whether or not it has started.

@@ -101,6 +101,7 @@ impl Session {
         streams: &mut Streams<'_>,
     ) {
         turn.files.workspace.keep_changes();
+        context.state.lock().bash = None;
         let ended = if context.is_in_linux() {
             Box::pin(self.end_in_linux(turn, context, streams)).await
         } else {

@@ -10,8 +10,8 @@ use rung_tiers::{Ending, Timestamp};
 
 use super::{Bench, command, finish, job, run, seen, start, tiers};
 use crate::{
-    CommandEvent, CommandOptions, Follower, Interrupter, Means, SessionHandle, Status, TierName,
-    When,
+    CommandEvent, CommandOptions, Follower, Interrupter, Means, Paused, RestoreScope,
+    SessionHandle, Status, TierName, When,
 };
 
 fn bench() -> Bench {
@@ -203,5 +203,21 @@ async fn a_tmp_that_makes_no_sense_stays_in_the_vm() {
         command(&session, "need").await;
         *bench.world.vm_tmp.lock() = vec![entry];
         assert_eq!(placed(&session, "cat /tmp/a").await.0, Vm);
+    }
+}
+
+#[tokio::test]
+async fn a_fork_and_a_resumed_session_remember_the_commands_that_ended_in_wasm() {
+    let bench = bench();
+    let session = bench.session();
+    let pid = start(&session, "say a").await.pid();
+    let fork = session.fork(vec![|_: &mut _| ()]).await.unwrap().remove(0);
+    session.pause(bench.slot("paused"), String::new()).await.unwrap();
+    let paused = Paused::open(&bench.data(), "paused").unwrap();
+    let input = Box::pin(tokio::io::empty());
+    let resumed = bench.scheduler.resume(paused, job(""), input, RestoreScope::Whole).await;
+    for copy in [fork, SessionHandle::new(resumed.unwrap())] {
+        assert_eq!(finish(copy.follow(pid, Some(0)).await.unwrap()).await, "a\n");
+        assert_ne!(start(&copy, "").await.pid(), pid);
     }
 }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use rung_tiers::{ContextSpec, Ending, Error, Ran, Result, Sandbox, Tier, unanswered};
+use rung_tiers::{
+    ContextSpec, Ending, Error, Means, Moved, Ran, Result, Sandbox, Tier, unanswered,
+};
 use tokio::time::timeout;
 
 use super::{CellRun, finish_visits};
@@ -124,7 +126,8 @@ impl CellRun<'_> {
         ContextSpec {
             id: self.context.id.to_string(),
             language: self.language,
-            cwd: self.cell.cwd.clone(),
+            // A state from wasm brings its own working directory.
+            cwd: self.cell.cwd.clone().filter(|_| self.context.state.lock().bash.is_none()),
             as_root: self.cell.as_root,
         }
     }
@@ -144,6 +147,12 @@ impl CellRun<'_> {
             if self.context.in_linux(|linux| linux.interpreter) == Some(Interpreter::Busy) {
                 end_context(&mut sandbox).await?;
                 self.set_interpreter(Interpreter::Absent);
+            }
+            if self.context.state.lock().bash.is_some() {
+                self.set_interpreter(Interpreter::Busy);
+                self.restore_bash_state(&mut sandbox).await?;
+                attempts.outcome.moved =
+                    Some(Moved { by: Means::Transfer, whole: true, lost: Vec::new() });
             }
             attempts.check_interrupts()?;
         }
@@ -192,7 +201,7 @@ impl CellRun<'_> {
         stays
     }
 
-    fn set_interpreter(&self, state: Interpreter) {
+    pub(super) fn set_interpreter(&self, state: Interpreter) {
         self.context.in_linux(|linux| linux.interpreter = state);
     }
 }

@@ -1,5 +1,6 @@
 //! Running one cell of a session, wherever its context is.
 
+mod bash;
 mod linux;
 mod restart;
 mod wasm;
@@ -17,6 +18,7 @@ use rung_tiers::{
 use tokio::sync::{OwnedMutexGuard, mpsc};
 use tracing::{Instrument, info_span};
 
+pub(super) use self::bash::BashState;
 use super::checkpoints::CheckpointCommand;
 use super::climb::NO_ROOM;
 use super::context::{Context, Interpreter};
@@ -32,7 +34,7 @@ use crate::{Cell, Placed, expected_imports};
 pub(crate) struct QueuedCell<'a> {
     context: Arc<Context>,
     input: OwnedMutexGuard<Stdin>,
-    /// `None` if the cell is expected to run in the VM, where it needs no turn.
+    /// `None` if the cell is expected to run in the VM, where it needs no turn, or may go there to do without.
     turn: Option<Turn<'a>>,
 }
 
@@ -71,7 +73,9 @@ impl Session {
             if !self.contexts.get(&id).is_some_and(|current| Arc::ptr_eq(&current, &context)) {
                 continue;
             }
-            let needs_turn = !self.scheduler.tiers.is_linux(context.status().tier)
+            let status = context.status();
+            let needs_turn = (!self.scheduler.tiers.is_linux(status.tier)
+                && status.language != Language::Bash)
                 || context.is_on_vm_stream()
                 || CheckpointCommand::parse(&cell.source).is_some();
             let turn = if needs_turn { Some(self.take_turn().await) } else { None };
@@ -252,6 +256,9 @@ impl<'a> CellRun<'a> {
     }
 
     fn has_interpreter(&self) -> bool {
+        if self.context.state.lock().bash.is_some() {
+            return true;
+        }
         let in_linux = self.context.in_linux(|linux| linux.interpreter == Interpreter::Idle);
         in_linux.unwrap_or_else(|| {
             let wasm =
@@ -291,8 +298,6 @@ impl<'a> CellRun<'a> {
             Some(UnmetNeed::new(Need::Other, "running as root needs Linux"))
         } else if cell.avoids_wasm {
             Some(UnmetNeed::new(Need::Memory, NO_ROOM))
-        } else if self.language == Language::Bash {
-            Some(UnmetNeed::new(Need::Linux, "a shell that stays needs Linux"))
         } else {
             None
         };
@@ -358,8 +363,15 @@ impl Placeable for CellRun<'_> {
     }
 
     fn source_need(&self, supports: Supports<'_>) -> Option<UnmetNeed> {
+        if self.language == Language::Bash {
+            return bash::source_need(self.cell, supports);
+        }
         let driver = languages::driver(self.language);
         driver.source_need(&self.session.settings, &self.cell.source, supports)
+    }
+
+    fn can_start_over(&self) -> bool {
+        self.language == Language::Bash
     }
 
     fn expected_imports(&self) -> Vec<String> {
@@ -375,6 +387,9 @@ impl Placeable for CellRun<'_> {
 
     async fn attempt(&mut self, rung: Rung<'_>, attempts: &mut Attempts<'_>) -> Result<Attempted> {
         match rung {
+            Rung::Lower { tier, may_climb } if self.language == Language::Bash => {
+                Box::pin(self.run_bash_in_wasm(tier, may_climb, attempts)).await
+            }
             Rung::Lower { tier, may_climb } => {
                 let mut turn = self.take_turn().await;
                 let attempted = self.run_in_wasm(&mut turn, tier, may_climb, attempts).await;
@@ -388,8 +403,9 @@ impl Placeable for CellRun<'_> {
     }
 
     async fn climb(&mut self, linux: &dyn Tier, attempts: &mut Attempts<'_>) -> Result<()> {
-        // Without the turn, the context is one that never starts in wasm.
-        let Some(mut turn) = self.turn.take() else { return Ok(()) };
+        // Without the turn, the context is one that never starts in wasm. bash's state goes with its cell.
+        let turn = self.turn.take_if(|_| self.language != Language::Bash);
+        let Some(mut turn) = turn else { return Ok(()) };
         let climbing = async {
             self.session.make_way_for_vm(&mut turn, linux, Some(&self.context.id)).await?;
             self.session.move_to_linux(&mut turn, self.context, linux, attempts).await

@@ -1,26 +1,34 @@
 //! The last commands that ended in wasm, which callers can list and follow as they can the VM's.
 
 use std::collections::VecDeque;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
 
+use bincode::config::standard;
 use bincode::{Decode, Encode};
 use parking_lot::Mutex;
-use rung_tiers::Ending;
+use rung_store::PathContext;
 use rung_tiers::agent::{Command, Listed, Output, long_script};
+use rung_tiers::{Doing, Ending, Result};
 
 /// The commands that are remembered after their end, on all tiers together.
 const MAX_ENDED: usize = 16;
 /// The room for the last output of each.
 const KEPT: usize = 512 << 10;
+/// The most bytes that a stored table takes once it is read.
+const MAX_STORED: usize = 256 << 20;
 /// The process ids of commands in wasm: within Linux's range, and far above those of a VM.
 const FIRST_PID: u32 = 3_000_000;
 const PIDS: u32 = 1_000_000;
 
 /// A session's table of the commands that ended in wasm.
 #[derive(Default)]
-pub(crate) struct EndedCommands(Mutex<Table>);
+pub(crate) struct EndedCommands(Mutex<CommandTable>);
 
-#[derive(Clone, Default)]
-struct Table {
+/// The contents of [`EndedCommands`]. Paused sessions store it as bincode, so its fields must not change.
+#[derive(Clone, Default, Encode, Decode)]
+pub(in crate::session) struct CommandTable {
     /// The oldest first, each after the process id of the VM's last command before it.
     commands: VecDeque<(Option<u32>, EndedCommand)>,
     last_in_vm: Option<u32>,
@@ -29,7 +37,7 @@ struct Table {
 }
 
 /// A command that has run in wasm.
-#[derive(Clone)]
+#[derive(Clone, Encode, Decode)]
 pub(crate) struct EndedCommand {
     pub pid: u32,
     /// What it was started with. A long script is cut short.
@@ -54,7 +62,36 @@ impl EndedCommand {
     }
 }
 
+impl CommandTable {
+    /// Reads a stored table. Without a file it is empty. This blocks.
+    pub fn read(path: &Path) -> Result<Self> {
+        let bytes = match fs::read(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
+            read => read.at("read", path)?,
+        };
+        let decoded = bincode::decode_from_slice(&bytes, standard().with_limit::<MAX_STORED>());
+        Ok(decoded.map_err(std::io::Error::other).at("read", path)?.0)
+    }
+
+    /// Stores the table, unless it is empty. This blocks.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        if self.commands.is_empty() {
+            return Ok(());
+        }
+        let encoded = bincode::encode_to_vec(self, standard()).doing("encode the commands")?;
+        Ok(fs::write(path, encoded).at("write", path)?)
+    }
+}
+
 impl EndedCommands {
+    pub(in crate::session) fn table(&self) -> CommandTable {
+        self.0.lock().clone()
+    }
+
+    pub(in crate::session) fn restore(&self, table: CommandTable) {
+        *self.0.lock() = table;
+    }
+
     /// Returns the process id for the next command in wasm.
     pub fn next_pid(&self) -> u32 {
         let mut table = self.0.lock();

@@ -18,6 +18,7 @@ use rung_tiers::{
     TierName, UnmetNeed, os_error,
 };
 
+pub(super) use self::ended::CommandTable;
 pub(crate) use self::ended::{EndedCommand, EndedCommands, KeptOutput};
 pub(super) use self::patience::Patience;
 pub(super) use self::transaction::{Input, Transacted, Transaction};
@@ -26,6 +27,8 @@ use crate::attempt::Attempts;
 use crate::escalation::{Attempted, Placeable, Rung, Supports};
 use crate::languages::shell::command_need;
 
+/// How long a command waits for the turn, if the VM could run it at once.
+pub(crate) const TURN_WAIT: Duration = Duration::from_millis(200);
 /// Stands for the time limit of a command that has none.
 const NO_LIMIT: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
@@ -160,14 +163,14 @@ impl CommandRun<'_, '_> {
             folder: session.folder_of(command.folder.as_deref()),
             input: if command.has_input { Input::Open } else { Input::None },
             pid: self.pid,
-            time: self.time_left().unwrap_or(NO_LIMIT),
+            time: Some(self.time_left().unwrap_or(NO_LIMIT)),
             patience: self.patience(may_climb),
             may_climb,
             kill: self.options.hang_up.clone(),
         };
         let start = Instant::now();
         match session.transact(self.turn, &transaction, attempts, |_, _| None).await? {
-            Transacted::Ended(ran, output) => {
+            Transacted::Ended { ran, output, .. } => {
                 if let Some(why) = refusal(&command.words[0], &ran.ending, &output) {
                     return Err(os_error(Errno::EINVAL.0, why));
                 }

@@ -7,12 +7,12 @@
 use std::borrow::Cow;
 use std::future::pending;
 use std::io::Cursor;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rung_tiers::agent::Output;
 use rung_tiers::{
     Interrupter, Interrupts, JobSettings, Limits, Need, Program, Ran, Rerun, Result, Sandbox,
-    Stdin, Streams, Tier, ToGuest, UnmetNeed, Visit,
+    Stdin, Streams, Tier, ToGuest, UnmetNeed,
 };
 use tokio::sync::mpsc;
 use tracing::info_span;
@@ -33,7 +33,8 @@ pub(in crate::session) struct Transaction<'a> {
     pub folder: String,
     pub input: Input,
     pub pid: u32,
-    pub time: Duration,
+    /// The time limit. With `None` it is what is left of the work's own limits.
+    pub time: Option<Duration>,
     pub patience: Patience,
     pub may_climb: bool,
     /// Hears when the command is to be killed, which keeps what it has done.
@@ -52,8 +53,8 @@ pub(in crate::session) enum Input {
 
 /// How a transaction ended.
 pub(in crate::session) enum Transacted {
-    /// The command's changes are final, and it wrote this.
-    Ended(Box<Ran>, Vec<Output>),
+    /// The command's changes are final.
+    Ended { ran: Box<Ran>, output: Vec<Output>, sandbox: Box<Sandbox> },
     /// The command has left no trace. It `made_way` if that was for other work's sake.
     Abandoned { unmet: UnmetNeed, made_way: bool },
 }
@@ -125,11 +126,30 @@ impl Session {
         turn.refresh_files();
         turn.files.has_run_commands = true;
         turn.files.workspace.checkpoint();
+        let start = Instant::now();
+        let limits = match transaction.time {
+            Some(time) => Limits::new(time, policy),
+            None => attempts.limits(&sandbox, start),
+        };
+        let beside = neighbour.zip(turn.sandboxes.vm.as_mut());
+        let server =
+            beside.map(|(neighbour, vm)| (self.share_files(vm, neighbour, &mut streams), vm));
+        let serving = async {
+            match server {
+                Some((server, vm)) => server.serve(vm, &driver).await,
+                None => pending().await,
+            }
+        };
+        streams.expect_command(&transaction.words);
         let running =
-            self.run_transaction(turn, &mut sandbox, transaction, neighbour, &mut streams, &driver);
-        let ran = step(info_span!("run"), running).await;
-        drop(sandbox);
+            sandbox.run(transaction.program(), limits, &mut turn.files.workspace, &mut streams);
+        let ran = tokio::select! {
+            biased;
+            ran = step(info_span!("run"), running) => ran,
+            never = serving => match never {},
+        };
         let mut ran = ran.inspect_err(|_| turn.undo_wasm_changes())?;
+        attempts.count_run(start.elapsed(), &ran);
 
         let (mut output, stop) = watch.finish(&mut ran);
         let unmet = ran.need.take().or_else(|| review(&ran, &mut output));
@@ -138,7 +158,7 @@ impl Session {
                 turn.files.workspace.keep_changes();
                 self.publish_wasm_changes(turn).await;
                 self.copy_tmp_to_vm(turn, tmp_changes).await?;
-                Ok(Transacted::Ended(ran.into(), output))
+                Ok(Transacted::Ended { ran: ran.into(), output, sandbox: sandbox.into() })
             }
             Err(unmet) => {
                 turn.undo_wasm_changes();
@@ -171,36 +191,13 @@ impl Session {
         sandbox.queue(&ToGuest::Pid(transaction.pid))?;
         Ok(sandbox)
     }
+}
 
-    /// Runs the command's program, and meanwhile serves any VM through `driver`.
-    async fn run_transaction(
-        &self,
-        turn: &mut Turn<'_>,
-        sandbox: &mut Sandbox,
-        transaction: &Transaction<'_>,
-        neighbour: Option<&Neighbour>,
-        streams: &mut Streams<'_>,
-        driver: &mpsc::UnboundedSender<Visit>,
-    ) -> Result<Ran> {
-        let words = transaction.words.clone();
-        streams.expect_command(&words);
-        let program = match transaction.input {
-            Input::None => Program::CommandWithoutInput(words),
-            Input::Open | Input::Bytes(_) => Program::Command(words),
-        };
-        let beside = neighbour.zip(turn.sandboxes.vm.as_mut());
-        let server = beside.map(|(neighbour, vm)| (self.share_files(vm, neighbour, streams), vm));
-        let serving = async {
-            match server {
-                Some((server, vm)) => server.serve(vm, driver).await,
-                None => pending().await,
-            }
-        };
-        let limits = Limits::new(transaction.time, &transaction.settings.policy);
-        tokio::select! {
-            biased;
-            ran = sandbox.run(program, limits, &mut turn.files.workspace, streams) => ran,
-            never = serving => match never {},
+impl Transaction<'_> {
+    fn program(&self) -> Program {
+        match self.input {
+            Input::None => Program::CommandWithoutInput(self.words.clone()),
+            Input::Open | Input::Bytes(_) => Program::Command(self.words.clone()),
         }
     }
 }

@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 use tracing::warn;
 
 pub use self::paused::Paused;
+use super::cell::BashState;
+use super::command::CommandTable;
 use super::context::{Context, Interpreter, Place};
 use super::status::VmStatus;
 use super::wasm_context::WasmContext;
@@ -26,6 +28,7 @@ struct SavedSession {
     linux_memory: Option<ByteSize>,
     /// The session's own context is the first.
     contexts: Vec<SavedContext>,
+    commands: CommandTable,
 }
 
 struct SavedContext {
@@ -48,6 +51,9 @@ struct ContextRecord {
     wasm_memory: u64,
     /// `None` unless the context has climbed.
     linux: Option<LinuxRecord>,
+    /// `None` before version 5.
+    #[serde(default)]
+    bash: Option<BashState>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -76,12 +82,18 @@ impl Session {
         let has_sandbox =
             sandboxes.vm.is_some() || sandboxes.wasm.values().any(|wasm| wasm.sandbox.is_some());
         // A new interpreter would wait for a detached cell whose VM has died.
-        if has_sandbox || self.has_detached_cells() {
+        if has_sandbox || self.has_detached_cells() || self.is_bash_in_wasm() {
             return Ok(turn);
         }
         drop(turn);
         Box::pin(self.start_interpreter()).await?;
         Ok(self.take_turn().await)
+    }
+
+    /// Whether the session's own context is one that keeps no sandbox between its cells.
+    fn is_bash_in_wasm(&self) -> bool {
+        self.language == Language::Bash
+            && !self.scheduler.tiers.is_linux(self.contexts.own().status().tier)
     }
 
     /// Saves every sandbox. The VM's files go in `folder` itself, or else those of the first wasm
@@ -114,7 +126,7 @@ impl Session {
             context.sandbox = Some(result?);
         }
         saved.vm = self.save_vm(turn, folder).await?;
-        if saved.vm.is_none() && is_top_free {
+        if saved.vm.is_none() && is_top_free && !self.is_bash_in_wasm() {
             return Err(Error::failed("the sandbox has ended"));
         }
         Ok(saved)
@@ -155,6 +167,7 @@ impl Session {
             has_used_linux: status.has_used_linux(),
             linux_memory: status.linux_memory,
             contexts,
+            commands: self.ended_commands.table(),
         }
     }
 
@@ -190,6 +203,7 @@ impl Session {
             has_lost_variables: state.has_lost_variables,
             wasm_memory: turn.sandboxes.wasm.get(&context.id).map_or(0, WasmContext::heap),
             linux,
+            bash: state.bash.clone(),
         }
     }
 

@@ -2,7 +2,8 @@
 //!
 //! The top of the stored folder has the workspace, the history of the session's own context, and one
 //! sandbox: the VM, or else the first in wasm. That is all that versions 1 and 2 have. Any other
-//! context's sandbox and history are in `contexts/N`.
+//! context's sandbox and history are in `contexts/N`. From version 5, `commands` has any commands that
+//! ended in wasm.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -21,10 +22,12 @@ use super::{ContextRecord, LinuxRecord, SavedContext, SavedSession, context_fold
 use crate::Scheduler;
 use crate::handover::PINNED_TO_LINUX;
 use crate::history::History;
+use crate::session::command::CommandTable;
 use crate::session::context::Interpreter;
 use crate::session::{ContextId, Session, Turn};
 
 const FILES: &str = "files";
+const COMMANDS: &str = "commands";
 const HISTORY: &str = "history";
 
 /// A paused session whose files have been checked.
@@ -159,6 +162,7 @@ impl Paused {
                 has_lost_variables: false,
                 wasm_memory: 0,
                 linux: is_top_linux.then_some(linux),
+                bash: None,
             };
             let is_in_wasm = !is_top_linux && metadata.sandbox.has_sandbox();
             let sandbox = is_in_wasm.then_some(StoredSandbox::Top);
@@ -196,6 +200,7 @@ impl Paused {
             has_used_linux: layout.has_used_linux,
             linux_memory: metadata.linux_memory,
             contexts,
+            commands: CommandTable::read(&self.folder.join(COMMANDS))?,
         };
         Ok((saved, top))
     }
@@ -312,6 +317,7 @@ impl Session {
             self.collect_executed_programs(&mut turn).await;
             let mut saved = self.describe(&mut turn).await;
             for context in &mut saved.contexts {
+                context.record.bash = None;
                 if turn.sandboxes.wasm.get(&context.record.id).is_some_and(|wasm| wasm.has_started)
                 {
                     context.history.start_over();
@@ -371,6 +377,7 @@ impl Session {
         let path = top.join(FILES);
         let mut file = BufWriter::new(File::create(&path).at("create", &path)?);
         workspace.write_to(&mut file).and_then(|()| file.flush()).at("write", &path)?;
+        saved.commands.write(&top.join(COMMANDS))?;
 
         let has_rw_mount = self.settings.grants.mounts().iter().any(|mount| mount.writable);
         for (index, SavedContext { history, .. }) in saved.contexts.iter_mut().enumerate() {
@@ -483,5 +490,6 @@ mod tests {
         assert_eq!(python.record.wasm_memory, 65536);
         assert!(layout.packages.is_empty());
         assert_eq!(bash.record.linux.unwrap().interpreter, Interpreter::Idle);
+        assert_eq!(bash.record.bash, None);
     }
 }

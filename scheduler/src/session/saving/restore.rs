@@ -20,6 +20,7 @@ impl Session {
         self.turns.files_mut().workspace = workspace;
         let mut turn = self.take_turn().await;
         turn.sandboxes.wasm.clear();
+        self.ended_commands.restore(saved.commands.clone());
         match &saved.vm {
             Some(vm) => self.restore_vm(&mut turn, vm, saved, scope).await?,
             None if saved.has_used_linux => {
@@ -113,6 +114,8 @@ impl Session {
         let seed = if record.is_copy { entropy::<32>()?.into() } else { Vec::new() };
         let mut state = context.state.lock();
         state.place = place;
+        state.bash = record.bash.clone().filter(|_| scope == RestoreScope::Whole);
+        self.status.send_modify(|status| status.has_started |= state.bash.is_some());
         state.language = record.language;
         state.cells = record.cells;
         state.has_lost_variables = record.has_lost_variables;

@@ -69,12 +69,6 @@ impl VmTier {
         Ok(())
     }
 
-    /// Returns the id of the root disk of this rung's image, if the cache has that. This blocks.
-    pub fn root_id(store: &rung_store::Store) -> Option<String> {
-        let image = Image::find(store).ok()??;
-        Some(Part::open(image.root()).ok()?.id().into())
-    }
-
     /// Builds a template's disks in `folder`. The output of a step that fails goes to `streams`.
     pub async fn build_template(
         &self,
