@@ -16,8 +16,9 @@ unpack:
 	for source in $(SOURCES); do $(call unpack_debian,$$source) || exit; done
 	$(if $(wildcard recipe/mend.py),python3.13 recipe/mend.py)
 
+# A cast of a number that is too large then gives the type's least value, as on x86-64.
 %.o: %.c
-	wasm-cc -std=gnu17 -w $(CFLAGS) -c -o $@ $<
+	wasm-cc -std=gnu17 -w -mno-nontrapping-fptoint $(CFLAGS) -c -o $@ $<
 
 # clang makes a function of that name, which traps, for a direct call with the wrong signature.
 linked.wasm: $(OBJECTS) libc/lib/libc.a

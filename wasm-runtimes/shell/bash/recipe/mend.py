@@ -13,7 +13,7 @@ def climbs_in(function: str, reason: str) -> Edit:
 apply(
     "bash",
     {
-        # A handler runs only when the process looks, and a loop of builtins makes no system call.
+        # Signals are taken after each system call, and a loop of builtins makes none.
         "quit.h": [
             (r"(define QUIT \\\n.*\{)", r"\1 if (__rung_signal_word) __rung_take_signals ();", 1)
         ],

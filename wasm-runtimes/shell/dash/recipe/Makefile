@@ -7,8 +7,9 @@ SOURCES := dash
 WRITTEN := alias arith_yacc arith_yylex cd error eval exec expand histedit input jobs mail main \
     memalloc miscbltin mystring options parser priv redir show trap output bltin/printf system \
     bltin/test bltin/times var
-OBJECTS := $(patsubst %,dash/src/%.o,$(WRITTEN) builtins init nodes signames syntax)
-CFLAGS := -Os -include include/config.h -include rung.h -Idash/src
+OBJECTS := $(patsubst %,dash/src/%.o,$(WRITTEN) builtins init nodes signames syntax) c/segments.o
+CFLAGS := -O2 -include include/config.h -include rung.h -Idash/src -Iunwind
+LDFLAGS := -Wl,--wrap=evalbltin,--wrap=evalfun,--wrap=redirectsafe
 
 include shared/program.mk
 

@@ -10,7 +10,7 @@ JQ := builtin bytecode compile execute jq_test jv jv_alloc jv_aux jv_dtoa jv_dto
 ONIGURUMA := ascii onig_init regcomp regenc regerror regexec regparse regsyntax st unicode \
     unicode_fold1_key unicode_fold2_key unicode_fold3_key unicode_unfold_key utf8
 OBJECTS := $(JQ:%=jq/src/%.o) $(ONIGURUMA:%=libonig/src/%.o)
-CFLAGS := -Os -include include/config.h -include maths.h -Iinclude -Ijq -Ijq/src -Ilibonig/src
+CFLAGS := -O2 -include include/config.h -include maths.h -Iinclude -Ijq -Ijq/src -Ilibonig/src
 
 include shared/program.mk
 
