@@ -2,7 +2,7 @@
 
 Each runs on the folder of tree.py. A file of cases has a line `## stays: title` or
 `## climbs: title` before each script. With --lines, each line of the file is a script that may do
-either, and one whose answer varies between two runs in Linux is not judged.
+either, and one whose answer varies between runs in Linux is not judged.
 
 Linux is `--tier process`, which is quick. Where wasm disagrees with that, the VM decides.
 """
@@ -34,6 +34,8 @@ NETWORK = re.compile(
 COMPARED = ("status", "exit_code", "stdout", "stderr", "files", "saved")
 # The lines of one difference that are shown.
 MOST_LINES = 12
+# The runs in which Linux may show that an answer varies, as when two programs race to write.
+RERUNS = 8
 
 Answer = dict[str, Any]
 
@@ -103,20 +105,20 @@ class Runner:
     def judge_again(self, verdict: Verdict, ours: Answer) -> None:
         """Compares `ours` with fresh runs: in the VM, or on the tier that it has climbed to."""
         script = verdict.case.script
-        tiers = ["--tier=process"] if verdict.reason else ["--tier=process", "--tier=vm"]
-        for tier in tiers:
+        for tier in ["--tier=process"] if verdict.reason else ["--tier=process", "--tier=vm"]:
             first = self.run(self.linux, tier, script)
             verdict.faults = differences(ours, first)
+            if verdict.faults and not verdict.case.place and self.varies(tier, script, first):
+                verdict.faults, verdict.varies = [], True
             if not verdict.faults:
                 return
-            if not verdict.case.place:
-                # A second apart, so that a reading of the clock shows.
-                time.sleep(1)
-                others = [self.run(self.linux, tier, script)]
-                others += [self.in_linux(script)] if tier == "--tier=process" else []
-                if any(differences(first, other) for other in others):
-                    verdict.faults, verdict.varies = [], True
-                    return
+
+    def varies(self, tier: str, script: str, first: Answer) -> bool:
+        if tier == "--tier=process" and differences(first, self.in_linux(script)):
+            return True
+        # The wait makes a reading of the clock show.
+        time.sleep(1)
+        return any(differences(first, self.run(self.linux, tier, script)) for _ in range(RERUNS))
 
 
 def describe_files(out: Path) -> list[str]:
