@@ -31,11 +31,14 @@ static int is_surrogate(uint32_t code) {
 }
 
 static size_t decode(wchar_t *result, const unsigned char *bytes, size_t size, Partial *state) {
+    if (MB_CUR_MAX == 1) {
+        return invalid();
+    }
     Partial partial = *state;
     size_t used = 0;
     if (partial.missing == 0) {
         unsigned first = bytes[used++];
-        if (MB_CUR_MAX == 1 || first < 0xc2 || first > 0xfd) {
+        if (first < 0xc2 || first > 0xfd) {
             return invalid();
         }
         partial.length = __builtin_clz(~first << 24);
@@ -72,7 +75,7 @@ size_t mbrtowc(wchar_t *result, const char *text, size_t size, mbstate_t *state)
         return INCOMPLETE;
     }
     const unsigned char *bytes = (const unsigned char *)text;
-    if (bytes[0] >= 0x80 || partial->missing > 0) {
+    if (bytes[0] >= 0x80 || (partial->missing > 0 && MB_CUR_MAX > 1)) {
         return decode(result, bytes, size, partial);
     }
     if (result) {
@@ -85,11 +88,22 @@ size_t mbrtoc32(char32_t *result, const char *text, size_t size, mbstate_t *stat
     return mbrtowc((wchar_t *)result, text, size, state);
 }
 
+// An incomplete character stays in its state, and spoils the next ones. bash shows that.
 int mbtowc(wchar_t *result, const char *text, size_t size) {
+    static mbstate_t state;
     if (!text) {
+        state = (mbstate_t){0};
         return 0;
     }
-    size_t used = mbrtowc(result, text, text[0] ? size : 1, &(mbstate_t){0});
+    if (text[0] == '\0') {
+        return mbrtowc(result, text, 1, &(mbstate_t){0});
+    }
+    size_t used = mbrtowc(result, text, size, &state);
+    return used == INCOMPLETE ? -1 : (int)used;
+}
+
+int mblen(const char *text, size_t size) {
+    size_t used = text && text[0] ? mbrtowc(NULL, text, size, &(mbstate_t){0}) : 0;
     return used == INCOMPLETE ? -1 : (int)used;
 }
 
