@@ -13,9 +13,13 @@ apply(
         "lib/fts.c": [NO_FILE_SYSTEM_TYPE],
         "lib/sigsegv.c": [EMPTIED],
         "src/grep.c": [NO_STACK_HANDLER, (r"^#ifdef SPLICE_F_MOVE", "#if 0", 1)],
-        # The image's PCRE2 compiles patterns to machine code, which meets its limits elsewhere.
         "src/pcresearch.c": [
             CLIMBS,
+            # The image's grep was compiled with PCRE2 10.42's header. So its \w and \b know only
+            # ASCII, and it steps over invalid UTF-8 by itself.
+            (r"^#ifndef (PCRE2_EXTRA_ASCII_BSD)", r"#undef \1\n\g<0>", 1),
+            (r"\bPCRE2_MINOR\b", "42", 1),
+            # The image's PCRE2 makes machine code, which meets its limits elsewhere.
             (
                 r"^ *case PCRE2_ERROR_(NOMEMORY|MATCHLIMIT|DEPTHLIMIT|HEAPLIMIT|RECURSELOOP):",
                 rf"\g<0> {climb('this pattern')}",
