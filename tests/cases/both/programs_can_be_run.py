@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 
+assert os.popen("pwd").read() == "/workspace\n"
 print("before")
 assert os.system("echo child; echo apart >&2; exit 3") == 3 << 8
 print("after")

@@ -71,6 +71,10 @@ for (const name of IN_EVAL) {
   });
 }
 
+function dropEvalGlobals() {
+  for (const name of IN_EVAL) delete globalThis[name];
+}
+
 // The values of each key. guest/python/rung_cell/records.py describes the format.
 function parseRequest(bytes) {
   const request = { argument: [], tool: [] };
@@ -114,7 +118,7 @@ function startModule(source, file) {
 function startFile(source, name, isStripped) {
   const file = host.realpath(name);
   need(typeof file === "string", "a script that is not there");
-  for (const name of IN_EVAL) delete globalThis[name];
+  dropEvalGlobals();
   const typed = { ".mts": "module", ".cts": "commonjs" }[path.extname(file)];
   const format = isStripped ? typed : modules.formatOf(file);
   if (!isCommand) globalThis.require = modules.makeRequire(file);
@@ -127,6 +131,7 @@ function startFile(source, name, isStripped) {
 
 function startSnippet(source, folder, { name = "[eval]", prints = false } = {}) {
   const file = `${folder}/${name}`;
+  if (name !== "[eval]") dropEvalGlobals();
   const code = host.compile(source, file, false);
   if (code || !isCommand) globalThis.require = modules.makeRequire(file);
   if (!code) return isCommand ? climb("a snippet that is not a script") : startModule(source, file);

@@ -80,6 +80,8 @@ class Child:
         self.has_started = False
 
     def __enter__(self) -> Child:
+        # The C library tells the host of the working directory only at the first relative path.
+        posix.access(".", posix.F_OK)
         self.pid = kernel.call(kernel.VFORK, _umask())
         return self
 

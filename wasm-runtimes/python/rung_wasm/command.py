@@ -6,6 +6,7 @@ src/kernel/interpreters sends the request. The program's first frame is the bott
 import atexit
 import builtins
 import linecache
+import logging
 import os
 import sys
 import traceback
@@ -44,12 +45,18 @@ class CommandProcess(Process):
         line = CommandLine(words[:])
         command_start.configure(words, line)
         status = _show_version(line) if "V" in line.switches else _run(line, words[0])
+        if "logging" not in sys.modules:
+            # It was registered for the snapshot.
+            atexit.unregister(logging.shutdown)
         atexit._run_exitfuncs()
         sys.settrace(None)
         sys.setprofile(None)
         is_flushed = _flush_streams()
         for name in ("last_exc", "last_type", "last_value", "last_traceback"):
             vars(sys).pop(name, None)
+        # Nothing can be imported from here on, and so a warning is shown in its plainest form.
+        vars(sys).update(meta_path=None)
+        sys.modules.pop("warnings", None)
         self._finalise()
         runner.flush((sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__))
         if status == INTERRUPTED:
@@ -156,11 +163,19 @@ def _compile(source: bytes, path: str) -> CodeType:
     try:
         return compile(source, path, "exec", dont_inherit=True)
     except SyntaxError as error:
-        # From a file, the tokenizer has other text to show for an error that spans lines.
-        is_at_end = error.lineno is None or error.offset is None or error.offset < 1
-        if is_at_end or "\n" in (error.text or "").rstrip("\n") or error.end_lineno != error.lineno:
+        if not _is_shown_alike(error, source):
             climb("this syntax error", NEED)
         raise
+
+
+def _is_shown_alike(error: SyntaxError, source: bytes) -> bool:
+    """From a file, an error looks different if it spans lines or is at the very end."""
+    if not error.lineno or not error.offset or error.end_lineno != error.lineno:
+        return False
+    text = (error.text or "").rstrip("\r\n")
+    is_on_last_line = error.lineno > source.rstrip().count(b"\n")
+    is_at_end = is_on_last_line and error.text is not None and not 0 < error.offset <= len(text)
+    return not is_at_end and "\n" not in text
 
 
 @unseen

@@ -160,7 +160,7 @@ def _show_all(modules: dict[str, ModuleType], findable: frozenset[str]) -> bool:
 
 
 def _has_another_finder() -> bool:
-    for finder in sys.meta_path:
+    for finder in sys.meta_path or ():
         if finder is _path_finder:
             return False
         if not str(getattr(finder, "__module__", "")).startswith(KNOWN_FINDERS):

@@ -4,6 +4,7 @@ Each probe would climb, for an answer that few jobs use.
 """
 
 import shutil
+from importlib import machinery
 from typing import Any
 
 from rung_wasm import optional
@@ -29,6 +30,16 @@ def _without_search_for_programs(module: Any, load: Load) -> None:
 
 @after("_pytest.assertion.rewrite")
 def _without_caching_plugins(module: Any) -> None:
-    """pytest would keep the bytecode of installed plugins beside them, where only the VM can."""
-    make_folder = module.try_makedirs
+    """pytest would keep the bytecode of installed plugins beside them, where only the VM can.
+
+    Rewriting them all at every run would double its time, and most have no assertion to rewrite.
+    """
+    make_folder, read_cached = module.try_makedirs, module._read_pyc
+
+    def _read_pyc(source: Any, *rest: object) -> object:
+        if str(source).startswith(FOLDERS) and b"assert" not in source.read_bytes():
+            return machinery.SourceFileLoader("plugin", str(source)).get_code("plugin")
+        return read_cached(source, *rest)
+
     module.try_makedirs = lambda path: not str(path).startswith(FOLDERS) and make_folder(path)
+    module._read_pyc = _read_pyc

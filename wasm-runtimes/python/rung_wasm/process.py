@@ -1,10 +1,12 @@
 """What starting and ending a process does on Linux, for an interpreter started from a snapshot."""
 
 import atexit
+import contextlib
 import gc
 import io
 import logging
 import os
+import subprocess
 import sys
 from typing import Any
 
@@ -12,8 +14,13 @@ import _rung
 from rung_cell import generators, preloading, runner
 from rung_cell.records import Request
 from rung_wasm import baseline, hidden, installed, packages, packing, rehearsal, system
+from rung_wasm.frames import unseen
 
 FILE_LAYERS = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO}
+# Each `Popen` that was dropped before its child had ended, as after `os.popen(...).read()`.
+_DROPPED_CHILDREN: list[subprocess.Popen[bytes]] = vars(subprocess)["_active"]
+# How long such a child may take to end after its cell, in seconds.
+LINGER = 0.1
 
 
 class Process:
@@ -55,7 +62,11 @@ class Process:
                 _require_folder(request)
                 baseline.note_later_imports()
         status = runner.serve(request, _rung.report)
-        return status if request.is_cell else self._end(status)
+        if not request.is_cell:
+            return self._end(status)
+        if _DROPPED_CHILDREN:
+            _reap_dropped_children()
+        return status
 
     def _preload(self, request: Request) -> int:
         """For a template, whose snapshot is taken when this returns."""
@@ -100,6 +111,7 @@ class Process:
                 name, _, value = variable.partition(b"=")
                 os.environb[name] = value
 
+    @unseen
     def _finalise(self) -> None:
         """Drops the job's modules, so that `__del__` runs and files left open are written out."""
         # The collector finalises in any order, so a file could close under a buffer that has data.
@@ -116,6 +128,14 @@ class Process:
                     del sys.modules[name]
         gc.collect()
         runner.flush(buffers)
+
+
+def _reap_dropped_children() -> None:
+    """A child that is left, even one that has ended, would make its cell climb."""
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        while _DROPPED_CHILDREN:
+            _DROPPED_CHILDREN[-1].wait(LINGER)
+            _DROPPED_CHILDREN.pop()
 
 
 def _load_stack(request: Request) -> int:

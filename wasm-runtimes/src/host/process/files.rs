@@ -4,6 +4,7 @@ use rung_wire::Need;
 use wasmtime_wasi::p1::types::{Errno, Fd, Fdflags, Filestat, Oflags, Rights, Whence};
 
 use super::from_kernel;
+use crate::host::linux_changes::SQLITE_SUFFIXES;
 use crate::host::tree::{Device, Node};
 use crate::host::{Climb, Host, Result};
 use crate::kernel::{Call, ProcessMemory};
@@ -154,7 +155,7 @@ impl Host {
     /// Climbs at the look for a journal with which SQLite begins a transaction, if another interpreter
     /// may have the database open. Its locks hold only within one instance.
     pub(in crate::host) fn check_locks(&self, path: &[u8]) -> Result<()> {
-        let is_journal = path.ends_with(b"-journal") || path.ends_with(b"-wal");
+        let is_journal = SQLITE_SUFFIXES.iter().any(|suffix| path.ends_with(suffix));
         if is_journal && self.process.as_ref().is_some_and(|attached| attached.has_neighbour()) {
             return Err(
                 Climb::other("a database that other processes may use needs file locks").into()

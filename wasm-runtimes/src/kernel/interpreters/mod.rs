@@ -37,7 +37,7 @@ pub async fn run(mut process: Process, interpreter: Interpreter, image: Image) -
     let kernel = process.kernel.clone();
     let worker = &kernel.worker;
     let (linked, pack) = match interpreter {
-        Interpreter::Python if kernel.linux_changes.affects_start => {
+        Interpreter::Python if kernel.linux_changes.affects_python_command => {
             let reason = "a new Python after this install needs the VM's packages";
             return Err(Error::needs(Need::Files, reason));
         }

@@ -1,8 +1,6 @@
 //! An interpreter's process, and the child that it is preparing.
 
-use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
 
 use crate::host::tree::{Trail, Tree};
 use crate::kernel::exec::read_words;
@@ -55,25 +53,11 @@ impl InterpreterProcess {
 
     /// Returns the flags of the file that `fd` has open.
     pub fn flags(&mut self, fd: u32) -> Result<i32> {
-        self.fcntl(fd, libc::F_GETFL, 0).map(int)
+        self.process.files.fcntl(fd.into(), libc::F_GETFL, 0).map(int)
     }
 
     pub fn set_flags(&mut self, fd: u32, flags: i32) -> Result<()> {
-        self.fcntl(fd, libc::F_SETFL, flags).map(drop)
-    }
-
-    /// WASI gets and sets flags in calls that cannot wait, and `fcntl` does not need to.
-    fn fcntl(&mut self, fd: u32, command: i32, argument: i32) -> Result<u64> {
-        let [command, argument] = [command, argument].map(|it| it.cast_unsigned().into());
-        let call =
-            Call { number: libc::SYS_fcntl, arguments: [fd.into(), command, argument, 0, 0, 0] };
-        let mut memory = ProcessMemory(&mut []);
-        let call = pin!(self.process.syscall(&mut memory, call));
-        match call.poll(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(result) => result,
-            // A signal is about to end the process.
-            Poll::Pending => Err(Errno::BADF.into()),
-        }
+        self.process.files.fcntl(fd.into(), libc::F_SETFL, flags.cast_unsigned().into()).map(drop)
     }
 
     /// Makes a system call from the working directory at the end of `folder`. The one argument of
