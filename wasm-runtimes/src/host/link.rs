@@ -127,6 +127,11 @@ impl ParentLink {
         self.is_shared
     }
 
+    /// Whether someone waits for the answer to a file request.
+    pub fn awaits_answer(&self) -> bool {
+        self.shared.state.lock().unanswered.iter().any(Option::is_some)
+    }
+
     /// Gets ready for a program, with nothing cached: the host may have changed files, and a journal
     /// is true to a new instance only if both start alike. A shared handle belongs to a program that
     /// has begun already, and does nothing.

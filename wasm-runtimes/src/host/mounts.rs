@@ -83,6 +83,11 @@ impl Mounts {
         self.records_under.iter().find(|under| under.0 == index).map(|under| under.1)
     }
 
+    /// Whether the VM makes a folder right in `folder`, to mount something there.
+    pub fn makes_name_in(&self, folder: Node) -> bool {
+        self.in_folder(folder).any(|(place, ..)| self.made.contains(&place))
+    }
+
     /// Whether the VM makes a folder anywhere below `folder`, to mount something there.
     pub fn makes_folders_in(&self, folder: Node) -> bool {
         self.in_folder(folder)

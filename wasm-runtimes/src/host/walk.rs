@@ -75,8 +75,8 @@ impl Tree {
     /// Walks all of `path` but its last name, from the folder at the end of `trail`.
     pub async fn parent(&mut self, trail: Trail, path: &[u8]) -> Result<Parent> {
         let trail = self.link.follow_moves(trail);
-        let is_from_root = trail.len() == 1 && !path.starts_with(b"/");
-        let shown = [if is_from_root { &b"/"[..] } else { b"" }, path].concat();
+        let mut shown = if path.starts_with(b"/") { Vec::new() } else { self.system_path(&trail) };
+        shown.extend(path);
         let mut parent =
             Parent { trail, name: Vec::new(), wants_directory: false, shown, links: 0 };
         self.walk(&mut parent, path).await?;

@@ -65,11 +65,13 @@ fn encoding() -> impl bincode::config::Config {
     bincode::config::legacy()
 }
 
+/// The names that lead to an entry, after their count. This sorts as a pack's records do.
+type Key = (usize, Vec<String>);
+
 /// A system tree on its way to becoming a file.
 #[derive(Default)]
 pub struct SystemTreeWriter {
-    /// By the names that lead to each entry, after their count: the order of a pack's records.
-    entries: BTreeMap<(usize, Vec<String>), (Kind, Attributes, Vec<u8>)>,
+    entries: BTreeMap<Key, (Kind, Attributes, Vec<u8>)>,
 }
 
 impl SystemTreeWriter {
@@ -109,7 +111,7 @@ impl SystemTreeWriter {
     }
 }
 
-fn key(path: &str) -> (usize, Vec<String>) {
+fn key(path: &str) -> Key {
     let names: Vec<_> = path.split('/').filter(|name| !name.is_empty()).map(String::from).collect();
     (names.len(), names)
 }

@@ -25,12 +25,12 @@ fn contents(all: Vec<Found>) -> Vec<Option<String>> {
 fn small_files_come_as_they_are_now_until_a_name_is_missing() {
     let mut guest = Guest::over("d/ f=one g=two l->f");
     guest.run("append g !").unwrap();
-    guest.stat("f").unwrap();
     tick();
-    fs::write(guest.host("granted/f"), "newer").unwrap();
+    assert_eq!(contents(fetch(&mut guest, "f").unwrap()), [Some("one".into())]);
+    fs::write(guest.host("granted/f"), "ONE").unwrap();
     fs::write(guest.host("granted/large"), vec![0; MAX_CHUNK + 1]).unwrap();
     let all = fetch(&mut guest, "f d g l large missing f").unwrap();
-    assert_eq!(contents(all), [Some("newer".into()), None, Some("two!".into()), None, None]);
+    assert_eq!(contents(all), [Some("ONE".into()), None, Some("two!".into()), None, None]);
     assert_eq!(fetch(&mut guest, "missing f"), Err(Errno::NotFound));
 }
 

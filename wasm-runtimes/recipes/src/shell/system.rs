@@ -44,6 +44,8 @@ const MOUNTED: [(&str, Kind, u16, &str); 18] = [
     ("/sys", Kind::PartialFolder, 0o555, ""),
     ("/usr/lib/rung", Kind::VmOnly, 0o755, ""),
 ];
+/// Above the inode numbers of the image.
+const FIRST_MOUNTED_INODE: u32 = 1 << 23;
 /// The largest file whose contents the tree has, apart from [`LARGE_FILES`].
 const MAX_CONTENTS: u64 = 96 << 10;
 const LARGE_FILES: [&str; 2] = ["/usr/lib/file/magic.mgc", "/usr/share/zoneinfo/tzdata.zi"];
@@ -120,10 +122,20 @@ fn bare_recipe() -> Recipe {
 }
 
 fn write(build: &Build<'_>, mut tree: SystemTreeWriter) -> Result<()> {
-    for (path, kind, mode, target) in MOUNTED {
-        // The VM sets the rest as it starts.
-        let position = tree.get(path).map_or(0, |(_, attributes)| attributes.position);
-        let attributes = Attributes { mode, position, inode: 1, ..Attributes::default() };
+    let started = tree.get("/").map(|(_, root)| root.times).unwrap_or_default();
+    for ((path, kind, mode, target), inode) in MOUNTED.into_iter().zip(FIRST_MOUNTED_INODE..) {
+        let under = tree.get(path).map(|(_, attributes)| attributes).unwrap_or_default();
+        // The VM makes these as it starts. Its folders' sizes and counts of links vary.
+        let attributes = Attributes {
+            mode,
+            links: 1,
+            inode,
+            size: target.len() as u64,
+            times: started,
+            position: under.position,
+            is_exact: kind == Kind::Symlink,
+            ..Attributes::default()
+        };
         tree.set(path, kind, attributes, target.into());
     }
     let path = build.out().join(FILE);

@@ -20,6 +20,10 @@ impl Tree {
             .filter(|entry| entry.0 > cursor)
             .map(|(cursor, name, node)| DirEntry { name: name.into(), node, cursor })
             .collect::<Vec<_>>();
+        if let Some(folder) = self.system_record(node).filter(|_| !self.mounts.makes_name_in(node))
+        {
+            return self.list_system(folder, cursor).map_or_else(in_the_vm, Ok);
+        }
         match node {
             _ if self.mounts.adds_to(node) && !self.has_no_vm => in_the_vm(),
             Node::MountParent(_) => Ok(mounted),
@@ -30,12 +34,7 @@ impl Tree {
                     cursor: entry.cursor,
                 })
                 .collect()),
-            Node::System(_) if self.is_for_commands || self.system_record(node).is_some() => {
-                let folder = self.system_record(node);
-                folder
-                    .and_then(|folder| self.list_system(folder, cursor))
-                    .map_or_else(in_the_vm, Ok)
-            }
+            Node::System(_) if self.is_for_commands => in_the_vm(),
             Node::System(folder) if self.linux_changes.affects_listing(folder) => in_the_vm(),
             Node::System(folder) => match self.pack.kind(folder) {
                 Kind::Folder => Ok((self.pack.children(folder))

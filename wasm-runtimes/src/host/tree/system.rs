@@ -98,6 +98,18 @@ impl Tree {
         Ok(converted)
     }
 
+    /// Returns the path of the folder at the end of `trail` with a slash after it, or nothing if the way
+    /// leads through a mount.
+    pub(in crate::host) fn system_path(&self, trail: &Trail) -> Vec<u8> {
+        let mut path = Vec::new();
+        for node in trail {
+            let Node::System(record) = node else { return Vec::new() };
+            path.extend(self.pack.name(*record));
+            path.push(b'/');
+        }
+        path
+    }
+
     pub(super) fn remember_name(&mut self, folder: NodeId, name: &[u8]) {
         if self.folder_names.len() >= MAX_FOLDER_NAMES {
             self.folder_names.clear();

@@ -18,7 +18,7 @@ pub const SET_ID_BITS: u16 = 0o6000;
 pub const BLOCK: u64 = 4096;
 const NANOSECONDS: i64 = 1_000_000_000;
 
-/// The file that a call changes.
+/// The file that a call is about.
 pub enum Subject {
     Descriptor(u64),
     /// A path, with `AT_SYMLINK_NOFOLLOW` or `AT_EMPTY_PATH`.
@@ -58,7 +58,7 @@ pub fn check_no_hole(attr: &Attr, size: u64) -> Result<()> {
 }
 
 impl ProcessFiles {
-    async fn subject(&self, tree: &mut Tree, subject: &Subject) -> Result<Object> {
+    pub(super) async fn subject(&self, tree: &mut Tree, subject: &Subject) -> Result<Object> {
         match subject {
             Subject::Descriptor(fd) => Ok(self.file(*fd)?.object.clone()),
             Subject::Path(at, flags) => {

@@ -149,6 +149,16 @@ impl ProcessFiles {
             libc::SYS_fchownat => self.chown(path(a, b, int(e))?, c, d).await,
             libc::SYS_truncate => self.truncate(path(CWD, a, 0)?, b).await,
             libc::SYS_utimensat => self.set_times(memory, path(a, b, int(d))?, c).await,
+            libc::SYS_listxattr => self.list_extended(path(CWD, a, 0)?).await,
+            libc::SYS_llistxattr => self.list_extended(path(CWD, a, NOFOLLOW)?).await,
+            libc::SYS_flistxattr => self.list_extended(Subject::Descriptor(a)).await,
+            libc::SYS_getxattr => self.get_extended(path(CWD, a, 0)?, &memory.path(b)?).await,
+            libc::SYS_lgetxattr => {
+                self.get_extended(path(CWD, a, NOFOLLOW)?, &memory.path(b)?).await
+            }
+            libc::SYS_fgetxattr => {
+                self.get_extended(Subject::Descriptor(a), &memory.path(b)?).await
+            }
             libc::SYS_mknod | libc::SYS_mknodat => Err(Error::unsupported("a FIFO or a device")),
             libc::SYS_flock => Err(Error::unsupported("a file lock")),
             _ => Err(call.unknown()),

@@ -1,7 +1,8 @@
-//! `fcntl`, `ioctl`, and the calls that only advise.
+//! `fcntl`, `ioctl`, extended attributes, and the calls that only advise.
 
 use rung_wire::file::NodeId;
 
+use super::attributes::Subject;
 use super::open_file::{Object, OpenFile};
 use super::{ProcessFiles, check_flags, pipe, table};
 use crate::host::tree::{Device, Node, Tree};
@@ -123,6 +124,32 @@ impl ProcessFiles {
             Errno::BADF
         } else {
             Errno::OPNOTSUPP
+        })
+    }
+
+    /// Lists a file's extended attributes. The workspace can have none, and the image has none.
+    pub(super) async fn list_extended(&self, subject: Subject) -> Result<u64> {
+        let tree = &mut *self.system.tree().await;
+        let object = self.subject(tree, &subject).await?;
+        match volume_of(tree, &object).await? {
+            Volume::Fuse(_) => Err(Errno::OPNOTSUPP.into()),
+            _ => Ok(0),
+        }
+    }
+
+    /// Fails to get a file's access control list or security label.
+    pub(super) async fn get_extended(&self, subject: Subject, name: &[u8]) -> Result<u64> {
+        let tree = &mut *self.system.tree().await;
+        let object = self.subject(tree, &subject).await?;
+        let is_link = matches!(object, Object::Node(node) if tree.is_symlink(node));
+        let is_list = matches!(name, b"system.posix_acl_access" | b"system.posix_acl_default");
+        let is_label = matches!(name, b"security.selinux" | b"security.capability");
+        Err(match volume_of(tree, &object).await? {
+            _ if !is_list && !is_label => Error::unsupported("an extended attribute"),
+            _ if is_list && is_link => Errno::OPNOTSUPP.into(),
+            Volume::Pipes => Errno::OPNOTSUPP.into(),
+            Volume::Fuse(_) if is_label => Errno::OPNOTSUPP.into(),
+            _ => Errno::NODATA.into(),
         })
     }
 

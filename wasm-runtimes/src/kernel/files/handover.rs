@@ -33,7 +33,7 @@ impl ProcessFiles {
 
     /// Makes `fd` stand for a file that an interpreter has opened.
     pub fn adopt(&mut self, fd: u32, open: Handover) -> Result<()> {
-        let trail = self.system.0.system.trail_in_system(&open.trail)?;
+        let trail = self.system.0.view.trail_in_system(&open.trail)?;
         let node = trail.last().copied().unwrap_or(open.node);
         if trail.is_empty() && matches!(node, Node::System(record) if !record.is_system()) {
             let reason = "passing on one of the interpreter's own files needs the VM's files";
@@ -76,13 +76,8 @@ impl ProcessFiles {
         Some(open)
     }
 
-    /// Returns the way to the working directory, which holds in any interpreter's tree.
-    pub fn working_folder(&self) -> Trail {
-        self.folder.trail()
-    }
-
     pub fn set_working_folder(&mut self, trail: &Trail) -> Result<()> {
-        let trail = self.system.0.system.trail_in_system(trail)?;
+        let trail = self.system.0.view.trail_in_system(trail)?;
         self.folder = OpenFile::working_folder(&self.system, trail)?;
         Ok(())
     }

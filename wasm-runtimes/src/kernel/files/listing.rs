@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 
-use rung_wire::file::{Kind, NodeId, Request};
+use rung_wire::file::{Kind, NodeId};
 use wasmtime_wasi::p1::types::Filetype;
 
 use super::ProcessFiles;
 use super::open_file::OpenFile;
+use super::queries::attributes_of;
 use super::status::listed_inode;
 use crate::host::tree::{DirEntry, Node, Tree};
 use crate::kernel::{Errno, ProcessMemory, Result};
@@ -28,11 +29,10 @@ impl ProcessFiles {
         let tree = &mut *self.system.tree().await;
         let mut is_in_tmp = false;
         if let Node::Work(node, _) = node {
-            let attr = tree.link.request_attr(Request::GetAttr(node)).await?;
-            if attr.links == 0 {
-                return Err(Errno::NOENT.into());
-            }
-            is_in_tmp = attr.root == NodeId::TMP;
+            is_in_tmp = attributes_of(tree, node).await?.root == NodeId::TMP;
+        }
+        if is_in_tmp || !matches!(node, Node::Work(..)) {
+            self.check_hides_inodes()?;
         }
         if file.unlisted.lock().is_empty() {
             file.keep_unlisted(next_entries(tree, file, node).await?)?;

@@ -10,6 +10,7 @@ mod control;
 mod entries;
 mod errors;
 mod handover;
+mod inodes;
 mod listing;
 mod open_file;
 mod paths;
@@ -49,10 +50,8 @@ pub struct FileSystem(Arc<Common>);
 struct Common {
     /// A call holds this lock for as long as it waits for the workspace, and so is atomic.
     tree: Mutex<Tree>,
-    /// An interpreter's view of the same files, which is only ever shared or looked into.
+    /// The same tree, for what needs no request.
     view: Tree,
-    /// The commands' view, for what needs no request.
-    system: Tree,
     budget: Arc<MemoryBudget>,
     pipes_made: AtomicU64,
 }
@@ -71,8 +70,7 @@ impl FileSystem {
     fn of(tree: &Tree, budget: Arc<MemoryBudget>) -> Self {
         Self(Arc::new(Common {
             tree: Mutex::new(tree.share().for_commands()),
-            view: tree.share(),
-            system: tree.share().for_commands(),
+            view: tree.share().for_commands(),
             budget,
             pipes_made: AtomicU64::new(0),
         }))
@@ -102,6 +100,7 @@ pub struct ProcessFiles {
     /// The soft value of `RLIMIT_NOFILE`.
     open_files_limit: u32,
     is_shell: bool,
+    shows_inodes: bool,
 }
 
 impl ProcessFiles {
@@ -131,10 +130,11 @@ impl ProcessFiles {
         Ok(Self {
             system: system.clone(),
             table: Table::default(),
-            folder: OpenFile::working_folder(system, system.0.system.trail_in_system(trail)?)?,
+            folder: OpenFile::working_folder(system, system.0.view.trail_in_system(trail)?)?,
             umask,
             open_files_limit: SOFT_OPEN_FILES,
             is_shell: false,
+            shows_inodes: false,
         })
     }
 
@@ -158,11 +158,6 @@ impl ProcessFiles {
 
     pub fn link(&self) -> &ParentLink {
         self.system.link()
-    }
-
-    /// Returns an interpreter's view of the files.
-    pub fn tree(&self) -> Tree {
-        self.system.0.view.share()
     }
 
     /// Returns what a descriptor stands for, which may be a mere path.

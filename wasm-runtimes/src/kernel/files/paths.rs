@@ -173,7 +173,11 @@ impl ProcessFiles {
         let found = self.find(tree, at, how.follow).await?;
         let node = found.existing()?;
         match node {
-            Node::Device(Device::Descriptor(_)) => return Err(needs_vm(&at.path).into()),
+            Node::Device(Device::Descriptor(fd))
+                if self.behind_link(fd)?.is_folder() || !how.must_be_directory =>
+            {
+                return Err(needs_vm(&at.path).into());
+            }
             _ if how.must_be_directory && !tree.is_directory(node) => {
                 return Err(Errno::NOTDIR.into());
             }

@@ -1,7 +1,7 @@
 //! The calls that ask about a file: `stat`, `access` and `statfs`.
 
 use rung_wire::Need;
-use rung_wire::file::{NodeId, Reply, Request};
+use rung_wire::file::{Attr, Kind, NodeId, Reply, Request};
 use wasmtime_wasi::p1::types::Filetype;
 
 use super::attributes::{BLOCK, timestamp};
@@ -15,6 +15,16 @@ use crate::pack::Attributes;
 
 const PATH_FLAGS: i32 = libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH | libc::AT_NO_AUTOMOUNT;
 
+/// Returns a node's attributes. Whether the VM still has those of a removed folder depends on what its
+/// kernel has cached.
+pub async fn attributes_of(tree: &mut Tree, node: NodeId) -> Result<Attr> {
+    let attr = tree.link.request_attr(Request::GetAttr(node)).await?;
+    if attr.kind == Kind::Directory && attr.links == 0 {
+        return Err(Error::unsupported("a folder that has been removed"));
+    }
+    Ok(attr)
+}
+
 impl ProcessFiles {
     pub(super) async fn status(&self, tree: &mut Tree, object: &Object) -> Result<Status> {
         let started = || tree.attributes(Tree::ROOT).map_or(0, |root| root.times[1]);
@@ -22,15 +32,26 @@ impl ProcessFiles {
             Object::Pipe(ref pipe) => Ok(Status::of_pipe(3 + pipe.number, timestamp(pipe.made).0)),
             Object::Node(Node::Device(device)) => Ok(Status::of_device(device, started())),
             Object::Node(Node::Work(node, _)) => {
-                Ok(Status::of_work(&tree.link.request_attr(Request::GetAttr(node)).await?))
+                let attr = attributes_of(tree, node).await?;
+                if attr.root == NodeId::TMP {
+                    self.check_hides_inodes()?;
+                }
+                Ok(Status::of_work(&attr))
+            }
+            Object::Node(node) if node != Tree::ROOT && tree.is_directory(node) => {
+                self.check_hides_inodes()?;
+                self.system_status(tree, node)
             }
             Object::Node(node) => self.system_status(tree, node),
         }
     }
 
     fn system_status(&self, tree: &Tree, node: Node) -> Result<Status> {
-        let unknown =
-            || Error::needs(Need::Files, "a system file's size or time needs the VM's files");
+        let unknown = || {
+            let name = tree.system_record(node).map_or(&b"a folder"[..], |it| tree.pack.name(it));
+            let name = String::from_utf8_lossy(name);
+            Error::needs(Need::Files, format!("the size and time of {name} need the VM's files"))
+        };
         let mut attributes = match (node, tree.system_record(node)) {
             (_, Some(record)) => {
                 let attributes = tree.pack.attributes(record).ok_or_else(unknown)?;
