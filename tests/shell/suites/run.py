@@ -97,7 +97,7 @@ def prepare(name: str, suite: Suite, sources: Path, scratch: Path) -> tuple[Path
 def use_default_locale(folder: Path) -> None:
     for path in folder.rglob("*"):
         if path.is_file():
-            path.write_bytes(path.read_bytes().replace(b"en_US.UTF-8", b"C.UTF-8"))
+            path.write_bytes(re.sub(rb"en_US\.(UTF-8|utf8)", b"C.UTF-8", path.read_bytes()))
 
 
 def summarise(name: str, outcomes: list[Outcome], faults: int) -> None:

@@ -17,15 +17,15 @@ class Suite:
     list_tests: Callable[[Path], list[str]]
 
 
-def automake_list(makefile: str, variable: str) -> Callable[[Path], list[str]]:
-    """Returns a function that reads the plain words of a Makefile's variable."""
+def gnu_suite(makefile: str, variable: str, *kept: str) -> Suite:
+    """Returns a suite whose tests are the plain words of a variable in an automake file."""
 
-    def read(source: Path) -> list[str]:
+    def list_tests(source: Path) -> list[str]:
         text = (source / makefile).read_text().replace("\\\n", " ")
         values = re.findall(rf"(?m)^{variable} \+?=(.*)", text)
         return [word for value in values for word in value.split() if "$" not in word]
 
-    return read
+    return Suite("gnu.sh", (".tarball-version", *kept), list_tests)
 
 
 def bash_tests(source: Path) -> list[str]:
@@ -35,17 +35,11 @@ def bash_tests(source: Path) -> list[str]:
 
 SUITES = {
     "bash": Suite("bash.sh", ("tests",), bash_tests),
-    "coreutils": Suite(
-        "gnu.sh",
-        ("tests", "init.cfg", ".tarball-version"),
-        automake_list("tests/local.mk", "all_tests"),
-    ),
-    "grep": Suite(
-        "gnu.sh", ("tests", ".tarball-version"), automake_list("tests/Makefile.am", "TESTS")
-    ),
-    "sed": Suite(
-        "gnu.sh",
-        ("testsuite", "init.cfg", ".tarball-version"),
-        automake_list("testsuite/local.mk", "T"),
-    ),
+    "coreutils": gnu_suite("tests/local.mk", "all_tests", "tests", "init.cfg"),
+    "diffutils": gnu_suite("tests/Makefile.am", "TESTS", "tests"),
+    "findutils": gnu_suite("tests/local.mk", "sh_tests", "tests", "init.cfg"),
+    "grep": gnu_suite("tests/Makefile.am", "TESTS", "tests"),
+    "gzip": gnu_suite("tests/Makefile.am", "TESTS", "tests"),
+    "patch": gnu_suite("tests/Makefile.am", "TESTS", "tests"),
+    "sed": gnu_suite("testsuite/local.mk", "T", "testsuite", "init.cfg"),
 }

@@ -12,28 +12,36 @@ export abs_top_builddir=$PWD abs_top_srcdir=$PWD srcdir=. top_srcdir=.
 # This folder stands in for the programs that `make check` would compile.
 PATH=$PWD/guest:$PATH
 
+# The tests look for the programs where they would have been built.
+ln -s /usr/bin src
 case $package in
     coreutils)
-        ln -s /usr/bin src
-        # `install` is built under another name. The image's `kill` and `uptime` are not these.
+        # `install` is built under another name.
         printf '#!/bin/sh\nexec install "$@"\n' > guest/ginstall
         chmod +x guest/ginstall
-        built_programs=$(paste -s -d ' ' guest/coreutils.txt)
-        modules=tests ;;
-    grep)
-        ln -s /usr/bin src
-        cd tests || exit
-        built_programs='grep egrep fgrep'
-        export PCRE_WORKS=1 top_srcdir=..
-        modules=. ;;
+        built_programs=$(paste -s -d ' ' guest/coreutils.txt) ;;
+    diffutils) built_programs='cmp diff diff3 sdiff' ;;
+    findutils)
+        mv src find
+        ln -s /usr/bin xargs
+        built_programs='find xargs' ;;
+    grep) built_programs='grep egrep fgrep' ;;
+    gzip) built_programs='gzip gunzip zcat zcmp zdiff zegrep zfgrep zforce zgrep znew' ;;
     sed)
-        ln -s /usr/bin sed
-        built_programs=sed
-        modules=testsuite ;;
+        mv src sed
+        built_programs=sed ;;
 esac
-export built_programs abs_srcdir=$PWD
+
+# A test that is named without a folder runs in `tests`.
+folder=${test%%/*}
+if [ "$folder" = "$test" ]; then
+    cd tests || exit
+    folder=.
+    top_srcdir=..
+fi
+export built_programs abs_srcdir=$PWD PCRE_WORKS=1
 
 case $test in
-    *.pl) exec perl -w "-I$modules" -MCuSkip -MCoreutils "-MCuTmpdir qw($test)" "./$test" 9>&2 ;;
+    *.pl) exec perl -w "-I$folder" -MCuSkip -MCoreutils "-MCuTmpdir qw($test)" "./$test" 9>&2 ;;
     *) exec sh "./$test" 9>&2 ;;
 esac

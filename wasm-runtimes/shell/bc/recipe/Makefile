@@ -4,7 +4,7 @@ MODULE := bc
 SOURCES := bc
 FILES := $(patsubst %,bc/bc/%.c,bc execute global load main scan storage util warranty) bc/lib/number.c
 OBJECTS := $(FILES:.c=.o) c/readline.o
-COMMON := -DHAVE_CONFIG_H -DDOT_IS_LAST -DDONTEXIT -Ibc -Ibc/bc -Ibc/h
+COMMON := -funsigned-char -DHAVE_CONFIG_H -DDOT_IS_LAST -DDONTEXIT -Ibc -Ibc/bc -Ibc/h
 CFLAGS := -O2 -DREADLINE -Iinclude $(COMMON)
 
 include shared/program.mk
