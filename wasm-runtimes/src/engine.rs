@@ -14,6 +14,8 @@ pub const PROGRAM_STACK: usize = 2 << 20;
 const PROGRAM_TABLE: usize = 8192;
 /// The memories that are kept mapped, each for the program that had it last.
 const WARM_PROGRAMS: u32 = 24;
+/// The bytes of a program's native stack that stay mapped for the next.
+const WARM_STACK: usize = 32 << 10;
 
 /// Returns the settings that compiled code depends on.
 pub fn config() -> wasmtime::Result<Config> {
@@ -67,10 +69,13 @@ pub fn for_programs(capacity: u32) -> wasmtime::Result<Engine> {
         .total_stacks(capacity)
         .table_elements(PROGRAM_TABLE)
         .table_keep_resident(PROGRAM_TABLE * size_of::<usize>())
+        .async_stack_keep_resident(WARM_STACK)
         .max_unused_warm_slots(WARM_PROGRAMS);
     keep_written_pages(&mut pool, 1 << 20);
     let mut config = config()?;
     config.max_wasm_stack(PROGRAM_STACK).async_stack_size(PROGRAM_STACK + HOST_STACK);
+    // Only this makes the pool give back the pages of a deep recursion.
+    config.async_stack_zeroing(true);
     Engine::new(config.allocation_strategy(pool))
 }
 

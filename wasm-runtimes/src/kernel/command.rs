@@ -4,18 +4,14 @@ use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
 
 use rung_wire::agent::long_script;
 use rung_wire::{Ending, FromGuest};
 
 use super::exec::needs_linux;
 use super::files::ProcessFiles;
-use super::table::{ProcessTable, Status};
-use super::{Errno, Error, Image, Kernel, Process, Result, scheduler};
-
-/// How long other processes may take to end after the first has.
-const LINGER: Duration = Duration::from_millis(100);
+use super::table::Status;
+use super::{Call, Errno, Error, Image, Kernel, Process, Result, int};
 
 impl Kernel {
     /// Runs a command line, whose program is looked up on the job's `PATH`. It is a `main` for
@@ -40,7 +36,7 @@ impl Kernel {
             }
             Err(other) => return Err(other),
         }
-        let status = self.watch(ProcessTable::first_status).await;
+        let status = self.first_status().await;
         self.wait_for_others().await?;
         Ok(match status {
             Status::Exited(code) => Ending::Code(code),
@@ -51,31 +47,43 @@ impl Kernel {
     /// Lets the processes end that are about to, such as one whose pipe has just been closed. One
     /// that is left running climbs. The first process must be gone.
     pub async fn wait_for_others(&self) -> Result<()> {
-        if self.table.lock().running() == 0 {
-            return Ok(());
+        if self.table.lock().running() > 0 {
+            self.scheduler.let_others_run().await;
         }
-        // A process that has been killed is still taken to sleep until it has had its turn.
-        scheduler::pass().await;
-        let have_ended = self.watch(|table| match (table.running(), table.sleeping) {
-            (0, _) => Some(true),
-            (_, 0) => None,
-            _ => Some(false),
-        });
-        if tokio::time::timeout(LINGER, have_ended).await != Ok(true) {
-            return Err(Error::unsupported("a process that is left running"));
+        if self.table.lock().running() > 0 {
+            return Err(left_running());
         }
         Ok(())
     }
 
-    /// Waits until `look` finds something in the table.
-    async fn watch<T>(&self, look: impl Fn(&ProcessTable) -> Option<T>) -> T {
+    async fn first_status(&self) -> Status {
         poll_fn(|context| {
             let mut table = self.table.lock();
             table.watcher = Some(context.waker().clone());
-            look(&table).map_or(Poll::Pending, Poll::Ready)
+            table.first_status().map_or(Poll::Pending, Poll::Ready)
         })
         .await
     }
+}
+
+impl Process {
+    /// Climbs for a file call that could leave a trace after the first process has ended. In Linux
+    /// this process may have been killed by then.
+    pub(super) fn check_not_left_running(&self, call: Call) -> Result<()> {
+        if !self.kernel.table.lock().has_first_ended() {
+            return Ok(());
+        }
+        let is_pipe = || self.files.describe(int(call.arguments[0]).cast_unsigned()).is_none();
+        match call.number {
+            libc::SYS_close | libc::SYS_fstat | libc::SYS_lseek | libc::SYS_read => Ok(()),
+            libc::SYS_write | libc::SYS_writev if is_pipe() => Ok(()),
+            _ => Err(left_running()),
+        }
+    }
+}
+
+pub fn left_running() -> Error {
+    Error::unsupported("a process that is left running")
 }
 
 /// Finds a command's program as glibc's `execvp` does.

@@ -1,5 +1,7 @@
 //! `execve`, up to the point at which it can no longer fail.
 
+use std::borrow::Cow;
+
 use rung_wire::FromGuest;
 use rung_wire::agent::long_script::MAX_WORD;
 
@@ -9,6 +11,8 @@ use crate::host::Climb;
 
 /// Linux's room for arguments, variables and the pointers to them: a quarter of the stack's limit.
 const MAX_ARGUMENTS: usize = 2 << 20;
+/// The bytes that the worker needs for an argument or a variable, beside its text.
+const WORD_OVERHEAD: usize = size_of::<Vec<u8>>() + 32;
 /// How many scripts may be each other's interpreters.
 const MAX_SCRIPTS: usize = 5;
 /// The arguments of a program that the parent is told of, and the bytes of each.
@@ -67,6 +71,8 @@ impl Process {
         environment: Vec<Vec<u8>>,
         long_script: Option<usize>,
     ) -> Result<Image> {
+        let overhead = WORD_OVERHEAD * (arguments.len() + environment.len());
+        let _waiting = self.kernel.memory.reserve(overhead as u64)?;
         let found = files::find_executable(self, &path).await;
         let is_absent = found.as_ref().is_err_and(|error| error.is(Errno::NOENT));
         if !(is_absent && path.starts_with(b"/")) {
@@ -90,7 +96,7 @@ impl Process {
                 && let Some(executable) = self.find_code(&system_path)?
             {
                 check_environment(&environment)?;
-                let _memory = self.kernel.memory.reserve(size as u64)?;
+                let _memory = self.kernel.memory.reserve((size + overhead) as u64)?;
                 return Ok(Image { executable, system_path, arguments, environment, _memory });
             }
             let head = file.head.filter(|head| !head.starts_with(b"\x7fELF"));
@@ -161,9 +167,13 @@ fn check_environment(environment: &[Vec<u8>]) -> Result<()> {
     Ok(())
 }
 
-/// Returns the climb for a program, which is named as a user would type it.
+/// Returns the climb for a program.
 pub fn needs_linux(path: &[u8]) -> Error {
+    Climb::other(format!("{} needs Linux", short_name(path))).into()
+}
+
+/// Returns a program's name as a user would type it.
+pub fn short_name(path: &[u8]) -> Cow<'_, str> {
     let folders: [&[u8]; 3] = [b"/usr/local/bin/", b"/usr/bin/", b"/bin/"];
-    let name = folders.iter().find_map(|folder| path.strip_prefix(*folder)).unwrap_or(path);
-    Climb::other(format!("{} needs Linux", String::from_utf8_lossy(name))).into()
+    String::from_utf8_lossy(folders.iter().find_map(|it| path.strip_prefix(*it)).unwrap_or(path))
 }

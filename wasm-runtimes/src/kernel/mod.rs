@@ -23,7 +23,7 @@ mod signals;
 mod table;
 mod timers;
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -81,8 +81,6 @@ pub struct Kernel {
     table: Mutex<ProcessTable>,
     scheduler: Scheduler,
     started: Instant,
-    /// The processor time of all the processes that it has scheduled, in nanoseconds.
-    cpu: AtomicU64,
     /// The processes that are interpreters now.
     interpreters: AtomicU32,
 }
@@ -108,7 +106,6 @@ impl Kernel {
             folder,
             file_system: OnceLock::new(),
             started: Instant::now(),
-            cpu: AtomicU64::new(0),
             interpreters: AtomicU32::new(0),
         })
     }
@@ -134,9 +131,9 @@ impl Kernel {
     }
 
     /// Runs `main`, and beside it every process that is started meanwhile. They are all gone when it
-    /// returns or is dropped.
+    /// returns or is dropped. The caller must poll this after it delivers any answer to the link.
     pub async fn run<T>(&self, main: impl Future<Output = T>) -> Result<T> {
-        self.scheduler.run(main).await
+        self.scheduler.run(main, || self.link.awaits_answer()).await
     }
 
     /// Makes the interpreter of a script or a cell the first process. It goes on running by itself.
@@ -157,7 +154,7 @@ impl Kernel {
 
     /// Returns the processor time of every process but an adopted one.
     pub fn cpu(&self) -> Duration {
-        Duration::from_nanos(self.cpu.load(Relaxed))
+        self.scheduler.cpu()
     }
 
     /// Whether a fork has failed at the job's limit on processes.

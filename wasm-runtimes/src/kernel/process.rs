@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
+use super::command::left_running;
 use super::files::ProcessFiles;
 use super::interpreters::{self, Interpreter};
 use super::limits::Limits;
@@ -125,6 +126,7 @@ impl Process {
     fn into_exec(mut self, image: &Image) -> Self {
         let is_module = matches!(image.executable, Executable::Module(_));
         self.files.close_on_exec(if is_module { &image.system_path } else { b"" });
+        self.files.note_command_line(&image.system_path, &image.arguments);
         self.signals.reset_handlers();
         self.timers.delete_created();
         self.shows_release = image.shows_release();
@@ -133,11 +135,23 @@ impl Process {
     }
 
     async fn execute(self, image: Image) -> Result<Outcome> {
+        // In Linux a program takes longer to load than a shell takes to fork the rest of a pipeline and
+        // to open its files. `cat f | sort > f` shows that.
+        self.kernel.scheduler.let_others_run().await;
         match image.executable {
             Executable::Module(index) => program::run(self, index, image).await,
             Executable::Interpreter(interpreter) => {
                 let _slot = InterpreterSlot::take(&self.kernel, interpreter)?;
-                Box::pin(interpreters::run(self, interpreter, image)).await
+                let kernel = self.kernel.clone();
+                let mut running = Box::pin(interpreters::run(self, interpreter, image));
+                // An interpreter's files do not all go through the kernel, so it may do nothing late.
+                poll_fn(|context| {
+                    if kernel.table.lock().has_first_ended() {
+                        return Poll::Ready(Err(left_running()));
+                    }
+                    running.as_mut().poll(context)
+                })
+                .await
             }
         }
     }
@@ -150,12 +164,7 @@ async fn run_programs(first: impl Future<Output = Result<Outcome>>) -> Result<St
             Outcome::Exited(code) => return Ok(Status::Exited(code)),
             Outcome::Exec(next) => *next,
         };
-        let process = process.into_exec(&image);
-        // A signal that lost its handler may be fatal now, and a chain of programs must yield too.
-        if process.signals.has_fatal() || process.kernel.scheduler.is_turn_over() {
-            super::scheduler::pass().await;
-        }
-        outcome = process.execute(image).await?;
+        outcome = process.into_exec(&image).execute(image).await?;
     }
 }
 
@@ -173,14 +182,14 @@ impl Task {
     pub fn run(mut self, first: impl Future<Output = Result<Outcome>> + Send + 'static) {
         self.unstarted.0 = None;
         let programs = Box::pin(run_programs(first));
-        self.kernel.clone().scheduler.spawn(async move {
+        self.kernel.clone().scheduler.spawn(self.cpu.clone(), async move {
             let status = self.supervise(programs).await?;
             self.kernel.table.lock().exit(self.pid, status, self.cpu.used());
             Ok(())
         });
     }
 
-    /// Runs the `programs` and counts their time, until they end or a signal kills them.
+    /// Runs the `programs` until they end or a signal kills them.
     async fn supervise(
         &self,
         mut programs: impl Future<Output = Result<Status>> + Unpin,
@@ -189,10 +198,7 @@ impl Task {
             if let Poll::Ready(signal) = self.signals.poll_fatal(context) {
                 return Poll::Ready(signal.map(Status::Signalled));
             }
-            let before = self.cpu.nanos();
-            let poll = self.cpu.measure(|| Pin::new(&mut programs).poll(context));
-            self.kernel.cpu.fetch_add(self.cpu.nanos() - before, Relaxed);
-            poll
+            Pin::new(&mut programs).poll(context)
         })
         .await
     }

@@ -9,9 +9,10 @@ use rung_wire::Need;
 use wasmtime::{Instance, Memory, ResourceLimiter, Store, StoreContextMut, Trap, UpdateDeadline};
 
 pub use self::imports::linker;
-use super::exec::needs_linux;
+use super::exec::{needs_linux, short_name};
 use super::{Error, Image, Outcome, Process, ProcessMemory, Reservation, Result, scheduler};
 use crate::engine::PROGRAM_STACK;
+use crate::host::Climb;
 
 /// The turns for which a program may compute while one of its handlers is due. Linux would have
 /// interrupted it, and it may be waiting for that.
@@ -66,9 +67,10 @@ impl Running {
             Some(Trap::StackOverflow) => {
                 Error::needs(Need::Memory, "deep recursion needs a larger stack")
             }
-            Some(trap) => needs_linux(
-                &[&self.system_path[..], format!(", after a {trap},").as_bytes()].concat(),
-            ),
+            Some(trap) => {
+                Climb::other(format!("{} stopped on a {trap}", short_name(&self.system_path)))
+                    .into()
+            }
             None => Error::Failed(format!("{error:#}")),
         }
     }

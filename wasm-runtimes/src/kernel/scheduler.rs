@@ -2,83 +2,64 @@
 //!
 //! They share a turn, which ends at the next tick of the worker's clock. So a job has the same share
 //! of the thread however many processes it starts.
+//!
+//! A task runs until it blocks, or has had its [`SLICE`]. Neither the end of a turn nor a file request
+//! lets another in, so the processes of a short command always run in the same order.
+
+mod queue;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::task::{Context, Poll, Wake, Waker};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::task::Poll;
+use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 
+use self::queue::{RunQueue, TaskWaker};
 use super::{Error, Result};
+use crate::host::CpuClock;
 use crate::ticker::Ticks;
 
 /// A task's number, which is never used again.
-type TaskId = u64;
-/// A task that fails ends all the others.
-type TaskFuture = Pin<Box<dyn Future<Output = Result<()>> + Send>>;
+pub type TaskId = u64;
 
 /// The future that [`Scheduler::run`] is given.
 const MAIN: TaskId = 0;
+/// The processor time for which a task may keep the others waiting.
+const SLICE: Duration = Duration::from_millis(10);
 
 pub struct Scheduler {
-    queue: Arc<Mutex<RunQueue>>,
-    /// The tasks that are not being polled.
-    tasks: Mutex<BTreeMap<TaskId, Task>>,
-    last_id: AtomicU64,
+    queue: Arc<RunQueue>,
+    state: Mutex<State>,
     ticks: Ticks,
     /// The tick in which the present turn began.
     turn: AtomicU64,
 }
 
-struct Task {
-    future: TaskFuture,
-    waker: Arc<TaskWaker>,
-}
-
 #[derive(Default)]
-struct RunQueue {
-    ready: VecDeque<TaskId>,
-    /// The sandbox's waker, while no turn is going on.
-    sandbox: Option<Waker>,
-    /// Whether the last turn was used up, and Tokio has not yet served the other sandboxes.
-    is_yielding: bool,
+struct State {
+    /// The tasks that are not being polled.
+    tasks: BTreeMap<TaskId, Task>,
+    last_id: TaskId,
+    /// The task that ran last, and the time at which its slice ends.
+    current: Option<(TaskId, Duration)>,
+    /// The tasks that let the others go first, each with the time at which it stops doing so.
+    deferring: VecDeque<(oneshot::Sender<()>, Duration)>,
+    /// The processor time that tasks have had while there was more than one.
+    time: Duration,
+    /// The processor time of all tasks but the main one.
+    cpu: Duration,
 }
 
-struct TaskWaker {
-    id: TaskId,
-    is_queued: AtomicBool,
-    queue: Arc<Mutex<RunQueue>>,
-}
-
-impl Wake for TaskWaker {
-    fn wake(self: Arc<Self>) {
-        if self.is_queued.swap(true, Relaxed) {
-            return;
-        }
-        let mut queue = self.queue.lock();
-        queue.ready.push_back(self.id);
-        if !queue.is_yielding
-            && let Some(sandbox) = queue.sandbox.take()
-        {
-            sandbox.wake();
-        }
-    }
-}
-
-/// Ends a yield.
-struct NextTurn(Arc<Mutex<RunQueue>>);
-
-impl Wake for NextTurn {
-    fn wake(self: Arc<Self>) {
-        let mut queue = self.0.lock();
-        queue.is_yielding = false;
-        if let Some(sandbox) = queue.sandbox.take() {
-            sandbox.wake();
-        }
-    }
+struct Task {
+    /// If it fails, all the others end.
+    future: Pin<Box<dyn Future<Output = Result<()>> + Send>>,
+    waker: Arc<TaskWaker>,
+    clock: Arc<CpuClock>,
 }
 
 /// Drops every task. They hold the kernel, which would otherwise never be freed.
@@ -86,104 +67,145 @@ struct EndTasks<'a>(&'a Scheduler);
 
 impl Drop for EndTasks<'_> {
     fn drop(&mut self) {
-        let tasks = std::mem::take(&mut *self.0.tasks.lock());
+        let tasks = std::mem::take(&mut self.0.state.lock().tasks);
         drop(tasks);
     }
 }
 
 impl Scheduler {
     pub fn new(ticks: Ticks) -> Self {
-        Self {
-            queue: Arc::default(),
-            tasks: Mutex::default(),
-            last_id: AtomicU64::new(MAIN),
-            ticks,
-            turn: AtomicU64::new(0),
-        }
+        Self { queue: Arc::default(), state: Mutex::default(), ticks, turn: AtomicU64::new(0) }
     }
 
-    /// Adds a task, which runs after those that are ready now.
-    pub fn spawn(&self, future: impl Future<Output = Result<()>> + Send + 'static) -> TaskId {
-        let id = self.last_id.fetch_add(1, Relaxed) + 1;
-        let task = Task { future: Box::pin(future), waker: self.enqueue(id) };
-        self.tasks.lock().insert(id, task);
+    /// Adds a task, which runs after those that are ready now. `clock` counts its time.
+    pub fn spawn(
+        &self,
+        clock: Arc<CpuClock>,
+        future: impl Future<Output = Result<()>> + Send + 'static,
+    ) -> TaskId {
+        let mut state = self.state.lock();
+        state.last_id += 1;
+        let id = state.last_id;
+        // Tokio's own budget would switch tasks at moments that depend on the other sandboxes.
+        let future = Box::pin(tokio::task::coop::unconstrained(future));
+        state.tasks.insert(id, Task { future, waker: self.queue.add(id), clock });
         id
     }
 
     /// Drops another task than the running one.
     pub fn cancel(&self, id: TaskId) {
-        let task = self.tasks.lock().remove(&id);
+        let task = self.state.lock().tasks.remove(&id);
         drop(task);
     }
 
-    /// Whether the running task should yield.
+    /// Whether the running task should [pass].
     pub fn is_turn_over(&self) -> bool {
         self.ticks.count() != self.turn.load(Relaxed)
     }
 
-    /// Runs the tasks until `main` ends, or one of them fails.
-    pub async fn run<T>(&self, main: impl Future<Output = T>) -> Result<T> {
+    /// Returns the processor time of all tasks but the main one.
+    pub fn cpu(&self) -> Duration {
+        self.state.lock().cpu
+    }
+
+    /// Waits until every other task has blocked or waits so too, or until they have had two slices.
+    pub async fn let_others_run(&self) {
+        let (release, released) = oneshot::channel();
+        {
+            let mut state = self.state.lock();
+            let deadline = state.time + 2 * SLICE;
+            state.deferring.push_back((release, deadline));
+            state.current = None;
+        }
+        let _ = released.await;
+    }
+
+    /// Runs the tasks until `main` ends, or one of them fails. `awaits_file` tells whether a task is
+    /// in a file request.
+    pub async fn run<T>(
+        &self,
+        main: impl Future<Output = T>,
+        awaits_file: impl Fn() -> bool,
+    ) -> Result<T> {
         let _end_tasks = EndTasks(self);
         let mut main = pin!(main);
-        let main_waker = self.enqueue(MAIN);
+        let main_waker = self.queue.add(MAIN);
+        let main_clock = CpuClock::default();
         poll_fn(|context| {
             self.turn.store(self.ticks.count(), Relaxed);
-            while let Some(id) = self.next_ready(context) {
-                if id != MAIN {
-                    self.poll_task(id)?;
-                } else if let Poll::Ready(value) = main_waker.poll(main.as_mut()) {
+            self.queue.set_sandbox(None);
+            while !self.queue.is_yielding()
+                && let Some(id) = self.choose(&awaits_file)
+            {
+                let mut poll_main = || main_waker.poll(main.as_mut());
+                let poll = match id {
+                    MAIN if self.state.lock().tasks.is_empty() => poll_main(),
+                    MAIN => self.measure(id, &main_clock, poll_main),
+                    _ => self.poll_task(id).map(|()| Poll::Pending)?,
+                };
+                if let Poll::Ready(value) = poll {
                     return Poll::Ready(Ok::<T, Error>(value));
                 }
                 if self.is_turn_over() {
-                    self.begin_yield();
+                    self.queue.begin_yield();
                 }
             }
+            self.queue.set_sandbox(Some(context.waker()));
             Poll::Pending
         })
         .await
     }
 
-    fn enqueue(&self, id: TaskId) -> Arc<TaskWaker> {
-        let waker = Arc::new(TaskWaker { id, is_queued: false.into(), queue: self.queue.clone() });
-        waker.wake_by_ref();
-        waker
-    }
-
-    /// Returns the next task of this turn, or arranges for the sandbox to be woken.
-    fn next_ready(&self, context: &Context<'_>) -> Option<TaskId> {
-        let mut queue = self.queue.lock();
-        let next = if queue.is_yielding { None } else { queue.ready.pop_front() };
-        queue.sandbox = next.is_none().then(|| context.waker().clone());
-        next
+    /// Returns the task to poll next, if any.
+    fn choose(&self, awaits_file: impl Fn() -> bool) -> Option<TaskId> {
+        let mut state = self.state.lock();
+        let now = state.time;
+        if let Some((id, _)) = state.current.filter(|(_, end)| now < *end) {
+            if self.queue.take(id) {
+                return Some(id);
+            }
+            if awaits_file() {
+                return None;
+            }
+        }
+        while let Some((release, _)) = state.deferring.pop_front_if(|(_, end)| *end <= now) {
+            let _ = release.send(());
+        }
+        loop {
+            if let Some(id) = self.queue.take_first() {
+                state.current = Some((id, now + SLICE));
+                return Some(id);
+            }
+            let (release, _) = state.deferring.pop_front_if(|_| !awaits_file())?;
+            let _ = release.send(());
+        }
     }
 
     fn poll_task(&self, id: TaskId) -> Result<()> {
         // No lock is held while it runs, since it may add or cancel others.
-        let Some(mut task) = self.tasks.lock().remove(&id) else { return Ok(()) };
-        if let Poll::Ready(result) = task.waker.poll(task.future.as_mut()) {
+        let Some(mut task) = self.state.lock().tasks.remove(&id) else { return Ok(()) };
+        let poll = self.measure(id, &task.clock, || task.waker.poll(task.future.as_mut()));
+        if let Poll::Ready(result) = poll {
             return result;
         }
-        self.tasks.lock().insert(id, task);
+        self.state.lock().tasks.insert(id, task);
         Ok(())
     }
 
-    /// Holds every task until Tokio has polled the worker's channel, and run the other sandboxes. A
-    /// plain `yield_now` would end as soon as anything else woke the sandbox.
-    fn begin_yield(&self) {
-        self.queue.lock().is_yielding = true;
-        let waker = Waker::from(Arc::new(NextTurn(self.queue.clone())));
-        let _ = pin!(tokio::task::yield_now()).poll(&mut Context::from_waker(&waker));
+    fn measure<T>(&self, id: TaskId, clock: &CpuClock, poll: impl FnOnce() -> T) -> T {
+        let before = clock.used();
+        let result = clock.measure(poll);
+        let spent = clock.used() - before;
+        let mut state = self.state.lock();
+        state.time += spent;
+        if id != MAIN {
+            state.cpu += spent;
+        }
+        result
     }
 }
 
-impl TaskWaker {
-    fn poll<F: Future + ?Sized>(self: &Arc<Self>, future: Pin<&mut F>) -> Poll<F::Output> {
-        self.is_queued.store(false, Relaxed);
-        future.poll(&mut Context::from_waker(&Waker::from(self.clone())))
-    }
-}
-
-/// Lets the kernel's other tasks that are ready run first.
+/// Lets the scheduler end the turn or the task's slice, if either is over.
 pub async fn pass() {
     let mut has_passed = false;
     poll_fn(|context| {
@@ -197,52 +219,4 @@ pub async fn pass() {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Runs `count` tasks that each use up a tick, `rounds` times, and notes who had the tick.
-    async fn job(name: char, count: usize, rounds: usize, ticks: Ticks, log: Arc<Mutex<String>>) {
-        let scheduler = Scheduler::new(ticks.clone());
-        let (running, mut all_ended) = tokio::sync::mpsc::channel::<()>(1);
-        for (running, ticks, log) in vec![(running, ticks, log); count] {
-            scheduler.spawn(async move {
-                for _ in 0..rounds {
-                    log.lock().push(name);
-                    ticks.advance();
-                    pass().await;
-                }
-                drop(running);
-                Ok(())
-            });
-        }
-        scheduler.run(all_ended.recv()).await.unwrap();
-    }
-
-    #[tokio::test]
-    async fn a_job_of_many_tasks_gets_no_more_turns_than_a_job_of_one() {
-        let ticks = Ticks::default();
-        let log = Arc::new(Mutex::new(String::new()));
-        let many = tokio::spawn(job('m', 20, 5, ticks.clone(), log.clone()));
-        let one = tokio::spawn(job('1', 1, 100, ticks, log.clone()));
-        many.await.unwrap();
-        one.await.unwrap();
-        let log = log.lock();
-        assert_eq!(log.len(), 200);
-        assert!(!log.contains("mmm"), "{log}");
-    }
-
-    #[tokio::test]
-    async fn a_task_that_fails_ends_the_others() {
-        let scheduler = Scheduler::new(Ticks::default());
-        let held = Arc::new(());
-        let copy = held.clone();
-        scheduler.spawn(async move {
-            let _copy = copy;
-            std::future::pending().await
-        });
-        scheduler.spawn(async { Err(Error::unsupported("this")) });
-        let result = scheduler.run(std::future::pending::<()>()).await;
-        assert!(matches!(result, Err(Error::Climb(_))));
-        assert_eq!(Arc::strong_count(&held), 1);
-    }
-}
+mod tests;

@@ -1,12 +1,14 @@
 //! One process's signals: what it does on each, which it blocks, and which are pending.
 
+mod action;
+
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
-use rung_wire::layout::USER_ID;
 
+pub use self::action::{Action, Delivery, SignalInfo};
 use super::{Error, Result};
 
 /// The highest signal.
@@ -24,68 +26,6 @@ const fn bit(signal: i32) -> u64 {
     1 << (signal - 1)
 }
 
-/// Linux's `struct sigaction`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Action {
-    pub handler: u64,
-    pub flags: u64,
-    pub restorer: u64,
-    pub mask: u64,
-}
-
-impl Action {
-    pub const DEFAULT: Self = Self { handler: 0, flags: 0, restorer: 0, mask: 0 };
-    pub const IGNORE: Self = Self { handler: 1, ..Self::DEFAULT };
-    /// For a process that finds its handlers by itself.
-    pub const CAUGHT: Self = Self { handler: 2, ..Self::DEFAULT };
-
-    pub fn is_ignored(&self) -> bool {
-        self.handler == Self::IGNORE.handler
-    }
-
-    pub fn is_caught(&self) -> bool {
-        self.handler > Self::IGNORE.handler
-    }
-
-    pub fn has_flag(&self, flag: i32) -> bool {
-        self.flags & u64::from(flag.cast_unsigned()) != 0
-    }
-}
-
-/// A signal, and where it comes from.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct SignalInfo {
-    pub signal: i32,
-    /// `si_code`.
-    pub code: i32,
-    /// The sender or the child, or else a timer's number.
-    pub source: i32,
-    /// A child's status, or a timer's value.
-    pub value: u64,
-}
-
-impl SignalInfo {
-    /// Returns Linux's `siginfo_t`.
-    pub fn encode(&self) -> [u8; 128] {
-        let has_user = !matches!(self.code, libc::SI_KERNEL | libc::SI_TIMER);
-        let mut bytes = [0; 128];
-        bytes[..4].copy_from_slice(&self.signal.to_le_bytes());
-        bytes[8..12].copy_from_slice(&self.code.to_le_bytes());
-        bytes[16..20].copy_from_slice(&self.source.to_le_bytes());
-        bytes[20..24].copy_from_slice(&(if has_user { USER_ID } else { 0 }).to_le_bytes());
-        bytes[24..32].copy_from_slice(&self.value.to_le_bytes());
-        bytes
-    }
-}
-
-/// A signal whose handler is to run now.
-pub struct Delivery {
-    pub info: SignalInfo,
-    pub action: Action,
-    /// The mask to restore after the handler.
-    pub old_mask: u64,
-}
-
 pub struct Signals(Mutex<State>);
 
 struct State {
@@ -95,6 +35,8 @@ struct State {
     saved_mask: Option<u64>,
     /// In the order of their numbers. None is both ignored and unblocked.
     pending: Vec<SignalInfo>,
+    /// Whether the process is in a call that no signal may cut short.
+    is_in_file_call: bool,
     waker: Option<Waker>,
 }
 
@@ -150,8 +92,14 @@ impl Signals {
     }
 
     fn with(actions: [Action; MAX_SIGNAL as usize], blocked: u64) -> Self {
-        let pending = Vec::new();
-        Self(Mutex::new(State { actions, blocked, saved_mask: None, pending, waker: None }))
+        Self(Mutex::new(State {
+            actions,
+            blocked,
+            saved_mask: None,
+            pending: Vec::new(),
+            is_in_file_call: false,
+            waker: None,
+        }))
     }
 
     /// Returns a child's signals, of which none is pending.
@@ -303,6 +251,16 @@ impl Signals {
         Some(delivery.info.signal)
     }
 
+    /// Keeps signals from killing the process, or lets them again. Linux too finishes a call on a
+    /// file first, whose offset other processes may share.
+    pub fn set_in_file_call(&self, is_in_file_call: bool) {
+        let mut state = self.0.lock();
+        state.is_in_file_call = is_in_file_call;
+        if !is_in_file_call && state.find(false).is_some() {
+            state.wake();
+        }
+    }
+
     /// Whether a signal's default action is due, so that the process must run no further.
     pub(super) fn has_fatal(&self) -> bool {
         self.0.lock().find(false).is_some()
@@ -314,6 +272,7 @@ impl Signals {
         state.register(context);
         match state.find(false).map(|place| state.pending[place].signal) {
             None => Poll::Pending,
+            Some(_) if state.is_in_file_call => Poll::Pending,
             Some(signal) if STOPPING & bit(signal) != 0 => {
                 Poll::Ready(Err(Error::unsupported("stopping a process")))
             }

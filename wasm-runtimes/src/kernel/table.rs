@@ -3,6 +3,7 @@
 mod groups;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
@@ -17,10 +18,10 @@ pub type Pid = i32;
 const INIT: Pid = 1;
 /// The parent of the first process.
 const AGENT: Pid = 41;
-/// The VM's `pid_max`. The ids from here on are never those of its processes.
-const FIRST_OWN: Pid = 32768;
-/// The most that `pid_max` can be.
-const PID_LIMIT: Pid = 4 << 20;
+/// The ids below the VM's `pid_max`.
+const VM_PIDS: Range<Pid> = 1..32768;
+/// The ids that are given out here. They end at the most that `pid_max` can be.
+const OWN_PIDS: Range<Pid> = 1_000_000..4 << 20;
 
 /// How a process ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,31 +79,31 @@ pub struct ProcessTable {
     /// The job's limit on processes, zombies included.
     limit: u32,
     running: u32,
-    next: Pid,
+    /// The id that was given out last.
+    last: Option<Pid>,
+    /// The id that the parent has chosen for a command.
+    chosen: Option<Pid>,
     first: Option<Pid>,
     /// Whether the first process is an interpreter that runs by itself.
     is_first_adopted: bool,
     /// Whether an interrupt has come before there was a process.
     is_interrupted: bool,
-    /// The processes that wait for time to pass.
-    pub sleeping: u32,
     pub has_refused_fork: bool,
-    /// Who is told when a process ends or goes to sleep.
+    /// Who is told when the first process ends.
     pub watcher: Option<Waker>,
 }
 
 impl ProcessTable {
     pub fn new(limit: u32, first_pid: Option<u32>) -> Self {
-        let first_pid = first_pid.map(u32::cast_signed);
         Self {
             entries: BTreeMap::new(),
             limit,
             running: 0,
-            next: first_pid.filter(|pid| (AGENT + 1..PID_LIMIT).contains(pid)).unwrap_or(FIRST_OWN),
+            last: None,
+            chosen: first_pid.map(u32::cast_signed).filter(|pid| *pid > AGENT),
             first: None,
             is_first_adopted: false,
             is_interrupted: false,
-            sleeping: 0,
             has_refused_fork: false,
             watcher: None,
         }
@@ -115,7 +116,7 @@ impl ProcessTable {
         signals: Arc<Signals>,
         memory: Reservation,
     ) -> Pid {
-        let pid = adopted.unwrap_or_else(|| self.new_pid());
+        let pid = adopted.or(self.chosen).unwrap_or_else(|| self.new_pid());
         self.insert(pid, [AGENT, pid, pid], signals, memory);
         self.first = Some(pid);
         self.is_first_adopted = adopted.is_some();
@@ -159,29 +160,20 @@ impl ProcessTable {
         self.running += 1;
     }
 
+    /// The ids count up from a random one, so that `$$` makes names that differ between commands.
     fn new_pid(&mut self) -> Pid {
-        loop {
-            let pid = self.next;
-            self.next = if pid + 1 < PID_LIMIT { pid + 1 } else { FIRST_OWN };
-            if !self.entries.contains_key(&pid) {
-                return pid;
-            }
-        }
+        let random = || {
+            let count = (OWN_PIDS.end - OWN_PIDS.start).cast_unsigned();
+            OWN_PIDS.start + (getrandom::u32().unwrap_or(0) % count).cast_signed()
+        };
+        let start = self.last.map_or_else(random, |last| last + 1);
+        let mut ids = (start..OWN_PIDS.end).chain(OWN_PIDS);
+        // The limit on processes is far below the number of ids.
+        *self.last.insert(ids.find(|pid| !self.entries.contains_key(pid)).unwrap_or(start))
     }
 
-    /// Returns a process's entry. For an id that may be one of the VM's own processes, it climbs.
     fn entry(&self, pid: Pid) -> Result<&Entry> {
-        self.entries.get(&pid).ok_or_else(|| self.no_such(pid))
-    }
-
-    fn no_such(&self, pid: Pid) -> Error {
-        let was_own = self
-            .first
-            .is_some_and(|first| !self.is_first_adopted && (first..self.next).contains(&pid));
-        if (INIT..FIRST_OWN).contains(&pid) && !was_own {
-            return Error::unsupported(format_args!("the process {pid}"));
-        }
-        Errno::SRCH.into()
+        self.entries.get(&pid).ok_or_else(|| no_such(pid))
     }
 
     /// Takes out a process that never ran.
@@ -190,7 +182,6 @@ impl ProcessTable {
             self.running -= 1;
         }
         self.leave_orphans(pid);
-        self.wake_watcher();
     }
 
     pub fn note_exec(&mut self, pid: Pid) {
@@ -206,7 +197,9 @@ impl ProcessTable {
         let parent = entry.parent;
         self.running -= 1;
         self.leave_orphans(pid);
-        self.wake_watcher();
+        if let Some(watcher) = self.watcher.take_if(|_| parent == AGENT) {
+            watcher.wake();
+        }
         let mut is_waited_for = parent == AGENT;
         if let Some(Entry { life: Life::Running(signals), .. }) = self.entries.get(&parent) {
             let action = signals.action(libc::SIGCHLD);
@@ -232,12 +225,6 @@ impl ProcessTable {
         });
     }
 
-    pub fn wake_watcher(&mut self) {
-        if let Some(watcher) = self.watcher.take() {
-            watcher.wake();
-        }
-    }
-
     /// Returns a child that has ended, and takes it out unless it is to be `kept`. Returns `None` if
     /// every child that is meant is still running.
     pub fn reap(&mut self, parent: Pid, target: Target, is_kept: bool) -> Result<Option<Ended>> {
@@ -258,6 +245,10 @@ impl ProcessTable {
     /// Returns how the first process ended, once it has.
     pub fn first_status(&self) -> Option<Status> {
         Some(self.entries.get(&self.first?)?.ended()?.status)
+    }
+
+    pub fn has_first_ended(&self) -> bool {
+        self.first.is_some_and(|pid| self.entries.get(&pid).is_none_or(|it| it.ended().is_some()))
     }
 
     pub fn running(&self) -> u32 {
@@ -284,6 +275,14 @@ impl Entry {
             Life::Zombie(ended) => Some(ended),
         }
     }
+}
+
+/// Returns the error for an id that no process here has. It climbs if one of the VM's own may.
+fn no_such(pid: Pid) -> Error {
+    if VM_PIDS.contains(&pid) {
+        return Error::unsupported(format_args!("the process {pid}"));
+    }
+    Errno::SRCH.into()
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
+use super::scheduler::TaskId;
 use super::signals::SignalInfo;
 use super::{Errno, Error, Kernel, Result, Signals};
 
@@ -29,7 +30,7 @@ pub struct Timer {
 /// A timer's task, until this is dropped.
 struct Armed {
     kernel: Arc<Kernel>,
-    task: u64,
+    task: TaskId,
     first: Instant,
     interval: Duration,
 }
@@ -53,7 +54,7 @@ impl Timer {
         self.armed = (!new.left.is_zero()).then(|| {
             let first = Instant::now() + new.left;
             let fire = fire(signals.clone(), self.info, first, new.interval);
-            let task = kernel.scheduler.spawn(fire);
+            let task = kernel.scheduler.spawn(Arc::default(), fire);
             Armed { kernel: kernel.clone(), task, first, interval: new.interval }
         });
         old

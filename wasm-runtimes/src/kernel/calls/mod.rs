@@ -8,7 +8,7 @@ mod time;
 use libc::*;
 use rung_wire::layout::USER_ID;
 
-use super::{Call, Errno, Error, Pid, Process, ProcessMemory, Result, files, int, scheduler};
+use super::{Call, Errno, Error, Pid, Process, ProcessMemory, Result, files, int};
 
 impl Process {
     /// Makes any system call but `fork`, `execve` and `exit`. If a signal is to kill the process
@@ -47,7 +47,7 @@ impl Process {
             SYS_getpriority => self.getpriority(a, b),
             SYS_setpriority => done(self.setpriority(a, b, int(c))),
             SYS_sched_yield => {
-                scheduler::pass().await;
+                self.kernel.scheduler.let_others_run().await;
                 Ok(0)
             }
 
@@ -95,7 +95,10 @@ impl Process {
             // Only `/proc` and a core dump would show either.
             SYS_prctl if matches!(int(a), PR_SET_NAME | PR_SET_DUMPABLE) => Ok(0),
 
-            _ => files::syscall(self, memory, call).await,
+            _ => {
+                self.check_not_left_running(call)?;
+                files::syscall(self, memory, call).await
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::kernel::signals::MAX_SIGNAL;
 use crate::kernel::timers::Setting;
-use crate::kernel::{Errno, Error, Kernel, Process, ProcessMemory, Result};
+use crate::kernel::{Errno, Error, Process, ProcessMemory, Result};
 
 /// Where the monotonic clock starts. Programs take zero to mean long ago.
 const UPTIME: Duration = Duration::from_secs(1);
@@ -14,24 +14,6 @@ const UPTIME: Duration = Duration::from_secs(1);
 const CLOCK_TICK: Duration = Duration::from_millis(10);
 /// The bytes of `struct rusage`.
 const RUSAGE: usize = 144;
-
-/// Counts a process as sleeping, until it is dropped.
-struct Sleeping<'a>(&'a Kernel);
-
-impl<'a> Sleeping<'a> {
-    fn new(kernel: &'a Kernel) -> Self {
-        let mut table = kernel.table.lock();
-        table.sleeping += 1;
-        table.wake_watcher();
-        Self(kernel)
-    }
-}
-
-impl Drop for Sleeping<'_> {
-    fn drop(&mut self) {
-        self.0.table.lock().sleeping -= 1;
-    }
-}
 
 impl Process {
     pub(super) fn read_clock(&self, clock: i32) -> Result<Duration> {
@@ -111,7 +93,6 @@ impl Process {
             return Ok(());
         }
         let deadline = Instant::now() + time;
-        let _sleeping = Sleeping::new(&self.kernel);
         let slept = self.signals.interruptible(sleep_until(deadline)).await;
         if slept.is_err() && !is_absolute && left != 0 {
             memory.write_timespec(left, deadline - Instant::now())?;

@@ -53,6 +53,16 @@ fn an_exec_forgets_handlers_and_keeps_what_is_ignored() {
 }
 
 #[test]
+fn a_call_on_a_file_ends_before_its_process_is_killed() {
+    let signals = Signals::new();
+    signals.set_in_file_call(true);
+    signals.raise(SIGKILL);
+    assert!(fatal(&signals).is_none());
+    signals.set_in_file_call(false);
+    assert!(matches!(fatal(&signals), Some(Ok(SIGKILL))));
+}
+
+#[test]
 fn stopping_and_queueing_climb() {
     let signals = Signals::new();
     let queued = SignalInfo { signal: 40, ..SignalInfo::default() };

@@ -1,6 +1,6 @@
 //! Process groups and sessions, and sending signals to them.
 
-use super::{Entry, Life, Pid, ProcessTable};
+use super::{Entry, Life, Pid, ProcessTable, no_such};
 use crate::kernel::signals::SignalInfo;
 use crate::kernel::{Errno, Error, Result};
 
@@ -41,7 +41,7 @@ impl ProcessTable {
         };
         let mut receivers =
             self.entries.iter().filter(|(pid, entry)| target.includes(**pid, entry)).peekable();
-        receivers.peek().ok_or_else(|| self.no_such(id))?;
+        receivers.peek().ok_or_else(|| no_such(id))?;
         for (pid, entry) in receivers {
             let Life::Running(signals) = &entry.life else { continue };
             if info.signal == 0 || signals.discards(info.signal) {
