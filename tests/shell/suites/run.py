@@ -65,7 +65,9 @@ class Runner:
         ours = self.run(self.options.rung, "--native=process", test)
         if ours.result == "passed":
             return ours, None
-        for tier in ["process"] if ours.reason else ["process", "vm"]:
+        # An emulated VM runs out of time too easily to excuse that in wasm.
+        vm_decides = not ours.reason and ours.result != "timed out"
+        for tier in ["process", "vm"] if vm_decides else ["process"]:
             theirs = self.run(self.options.linux or self.options.rung, f"--tier={tier}", test)
             if theirs.result == ours.result:
                 return ours, None

@@ -1,5 +1,11 @@
-# Builds a GNU package that carries gnulib. Its Makefile sets NAME, OPTIONS and CONFIGURED, includes
-# this file, and gives each module its linked program.
+# Builds a GNU package that carries gnulib. Its Makefile sets these, includes this file, and gives
+# `compile`:
+#   NAME           Debian's source package
+#   MODULES        the modules that it makes
+#   OPTIONS        what it adds to configure's options
+#   CONFIGURED     the Makefiles and headers that configure must write
+#   PROGRAM        a module's linked program, in which $* is the module's name
+#   FORKS_THROUGH  the functions whose calls through a pointer may lead to fork
 
 include shared/tools.mk
 
@@ -30,7 +36,7 @@ OPTIMISE := -O2
 WARNINGS := -Werror=incompatible-function-pointer-types -Wcast-function-type -Wno-format \
     -Wno-include-next-absolute-path
 # $(call make_in,FOLDER,TARGETS) runs the package's own Makefile.
-make_in = $(MAKE) -s -C $(NAME)/$(1) V=1 CFLAGS='$(OPTIMISE) $(WARNINGS) $(DEFINES)' $(2)
+make_in = +$(MAKE) -s -C $(NAME)/$(1) V=1 CFLAGS='$(OPTIMISE) $(WARNINGS)' $(2)
 # $(call make_headers_in,FOLDER) writes what that Makefile's objects include.
 make_headers_in = $(call make_in,$(1),-f Makefile -f $(RUNG_WORK)/gnulib/headers.mk headers)
 
@@ -38,9 +44,8 @@ install: $(MODULES:%=$(OUT)/%.wasm)
 	mkdir -p $(OUT)/licenses
 	cp $(NAME)/debian/copyright $(OUT)/licenses/$(NAME)
 
-# PROGRAM is the linked program. FORKING lists the functions that reach fork through a pointer.
 # clang makes a function that traps, named as below, for a direct call with the wrong signature.
 $(OUT)/%.wasm: compile
 	! grep -ao '[[:alnum:]_]*_bitcast_invalid' $(NAME)/$(PROGRAM)
-	sh unwind/asyncify.sh $(NAME)/$(PROGRAM) $*.unwinding $(FORKING)
+	sh unwind/asyncify.sh $(NAME)/$(PROGRAM) $*.unwinding $(FORKS_THROUGH)
 	wasm-finish $*.unwinding $@

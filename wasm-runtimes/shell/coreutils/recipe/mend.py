@@ -38,6 +38,8 @@ apply(
             (r"^#if \(__GLIBC__ == 2.*", "#if 1", 1),
             climb_at("'I'", "the flag I"),
         ],
+        # Direct I/O changes nothing that a job can see.
+        "src/shred.c": [(r"if \(O_DIRECT\)", "if (0)", 1)],
         # All of a buffer counts as used memory here. Longer input is merged from files in /tmp.
         "src/sort.c": [
             (r"size_bound = default_sort_size \(\);", "size_bound = 64 << 20;", 1),

@@ -8,7 +8,7 @@ include gnulib/gnulib.mk
 
 OPTIMISE := -Os
 PROGRAM := src/tar
-FORKING := read_and extract_archive
+FORKS_THROUGH := read_and extract_archive
 compile:
 	$(call make_in,gnu,all)
 	$(call make_in,lib,all)
