@@ -140,12 +140,12 @@ pub(crate) fn refusal(why: &str) -> Vec<u8> {
 }
 
 impl ToolDispatcher {
-    pub fn has_any(&self) -> bool {
-        self.tools.is_some()
-    }
-
     pub fn new(tools: Option<Tools>) -> Self {
         Self { tools, ..Self::default() }
+    }
+
+    pub fn has_any(&self) -> bool {
+        self.tools.is_some()
     }
 
     /// Answers the next calls of `context` from `replay`, in place of any earlier one.

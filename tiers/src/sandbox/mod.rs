@@ -5,6 +5,7 @@ mod backend;
 mod files;
 mod link;
 mod run;
+mod run_state;
 mod serve;
 #[cfg(test)]
 mod tests;
@@ -21,7 +22,7 @@ pub use self::backend::{ContextHost, ContextSpec, SandboxBackend, index_failure}
 pub use self::files::serve_file_request;
 pub use self::link::{Connection, Link, MemoryGuest};
 pub use self::run::{Limits, Ran};
-pub(crate) use self::serve::DetachedProgram;
+pub(crate) use self::run_state::DetachedProgram;
 use crate::{Backend, Error, Layer, Result, SavedSandbox};
 
 /// A place to run programs in, one at a time. Dropping it ends them.

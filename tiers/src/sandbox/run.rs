@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use rung_wire::{Exit, ToGuest};
 use tokio::time::timeout;
 
-use super::serve::{Interruption, RunState, Served};
+use super::run_state::RunState;
+use super::serve::{Interruption, Served};
 use super::{Sandbox, printable};
 use crate::runner::add_readings;
 use crate::{
@@ -54,6 +55,9 @@ pub struct Ran {
     pub need: Option<UnmetNeed>,
     /// Whether the program's time ran out. A cell may still have returned.
     pub timed_out: bool,
+    /// Whether the program had a need once its time had run out. Its ending is [`Ending::Stopped`], and
+    /// its sandbox is as after [`Ending::Escalate`].
+    pub had_late_need: bool,
     /// Whether the time that ran out was its processor time.
     pub out_of_cpu: bool,
     /// Whether the program was sent an interrupt.
@@ -83,6 +87,7 @@ impl Ran {
             ending,
             need,
             timed_out: false,
+            had_late_need: false,
             out_of_cpu: false,
             interrupted: false,
             effects: EffectLog::default(),
@@ -163,8 +168,9 @@ impl Sandbox {
         };
 
         let mut need = state.need.unwrap_or(Need::Other);
+        let had_late_need = timed_out && matches!(exit.ending, Ending::Escalate(_));
         let ending = match (exit.ending, state.abandoned_for) {
-            (Ending::Escalate(_), _) if timed_out => Ending::Stopped,
+            _ if had_late_need => Ending::Stopped,
             (Ending::Escalate(reason), _) => Ending::Escalate(printable(&reason, MAX_REASON)),
             (Ending::Failed(reason), _) => Ending::Failed(printable(&reason, MAX_REASON)),
             (Ending::Stopped, Some(unmet)) if !timed_out => {
@@ -191,6 +197,7 @@ impl Sandbox {
             need: ran.need.map(|unmet| UnmetNeed { need, ..unmet }),
             ending: ran.ending,
             timed_out,
+            had_late_need,
             out_of_cpu: timed_out && state.cpu >= limits.cpu,
             interrupted: state.interrupted || timed_out,
             effects: state.effects,

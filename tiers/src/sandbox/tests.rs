@@ -8,7 +8,7 @@ use rung_wire::{Ending, Exit, Program, Receiver, Sender};
 use tokio::sync::oneshot;
 
 use super::*;
-use crate::{Grants, Need, NewCalls, Policy, Stdin, Streams, UnmetNeed, Workspace};
+use crate::{Grants, Need, NewCalls, Policy, Rerun, Stdin, Streams, UnmetNeed, Workspace};
 
 const AMPLE_TIME: Duration = Duration::from_secs(60);
 
@@ -113,8 +113,26 @@ async fn a_cell_that_is_out_of_time_is_interrupted_then_stopped_and_never_climbs
     };
     let time = Duration::from_millis(1);
     let ran = run_cell(time, &mut workspace(), &mut streams, play).await.unwrap();
-    assert!(ran.timed_out);
+    assert!(ran.timed_out && ran.had_late_need);
     assert_eq!((ran.ending, ran.need), (Ending::Stopped, None));
+}
+
+#[tokio::test]
+async fn a_tool_is_not_called_after_a_program_that_a_rerun_would_not_repeat() {
+    let mut stdin = Stdin::empty();
+    let mut events = drop;
+    let mut streams = Streams::new(&Policy::default(), &mut stdin, &mut events);
+    streams.is_shown = true;
+    streams.begin_attempt(Rerun::InLinux);
+    let play = async |guest: &mut Guest| {
+        guest.expect(cell(b"")).await;
+        guest.send(FromGuest::Executed(vec![b"/usr/bin/date".into()])).await;
+        guest.send(FromGuest::Call(1, Vec::new())).await;
+        guest.expect(ToGuest::Stop).await;
+        guest.end(Ending::Stopped).await;
+    };
+    let ran = run_cell(AMPLE_TIME, &mut workspace(), &mut streams, play).await.unwrap();
+    assert_eq!(ran.need.unwrap().reason, "calling a tool after `date` needs Linux");
 }
 
 #[tokio::test]

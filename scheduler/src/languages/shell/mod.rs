@@ -3,6 +3,7 @@
 mod scan;
 mod tokens;
 
+use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
 
 use rung_tiers::{
@@ -12,6 +13,9 @@ use rung_tiers::{
 
 use super::{CellDriver, LanguageDriver};
 use crate::escalation::{Rung, Supports};
+
+/// The different names in a script that a tier is asked about.
+const MAX_PROGRAMS: usize = 100;
 
 pub struct Shell;
 
@@ -71,9 +75,10 @@ pub(crate) fn command_need(
 
 fn programs_need(names: Vec<&str>, supports: Supports<'_>) -> Option<UnmetNeed> {
     if !supports(&Need::Process) {
-        return Some(UnmetNeed::new(Need::Process, "a command needs processes"));
+        return Some(UnmetNeed::new(Need::Process, "without the shell, a command needs Linux"));
     }
-    names.into_iter().find_map(|name| {
+    let mut seen = HashSet::new();
+    names.into_iter().filter(|name| seen.insert(*name)).take(MAX_PROGRAMS).find_map(|name| {
         let need = Need::Program(name.into());
         (!supports(&need)).then(|| UnmetNeed::new(need, format!("{name} needs Linux")))
     })
