@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, panic, thread};
 
@@ -19,8 +20,12 @@ const JOB_MIB: u64 = 300;
 const LICENSES: &str = "licenses";
 
 pub fn recipe() -> Recipe {
-    let recipe = Recipe::new("shell_modules", "the shell for wasm", 100);
-    PACKAGES.iter().map(|package| package.recipe().key()).fold(recipe, Recipe::input)
+    // It hashes every package's files, and a command asks for it several times.
+    static RECIPE: LazyLock<Recipe> = LazyLock::new(|| {
+        let recipe = Recipe::new("shell_modules", "the shell for wasm", 100);
+        PACKAGES.iter().map(|package| package.recipe().key()).fold(recipe, Recipe::input)
+    });
+    RECIPE.clone()
 }
 
 /// Returns roughly the processor time that [`ensure`] would take.
