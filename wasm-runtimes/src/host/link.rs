@@ -4,6 +4,7 @@
 //! it starts. Any holder may be dropped in the middle of any call.
 
 mod cache;
+mod opens;
 mod requests;
 mod state;
 #[cfg(test)]

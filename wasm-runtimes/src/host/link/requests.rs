@@ -55,54 +55,6 @@ impl ParentLink {
         Ok(entries)
     }
 
-    /// Opens or closes a node, without waiting for the answer.
-    pub async fn notify(&mut self, request: Request) -> Result<()> {
-        match request {
-            _ if self.journal.is_reading() => {}
-            Request::Open(node) if self.is_shared => self.open_node(node),
-            Request::Close(node) if self.is_shared => self.close_node(node),
-            request => _ = self.submit(request, None).await?,
-        }
-        Ok(())
-    }
-
-    /// Keeps `node` alive. The parent is told before it hears of anything else.
-    pub fn open_node(&self, node: NodeId) {
-        let mut state = self.shared.state.lock();
-        state.deferred.open(node);
-        if state.has_neighbours {
-            self.send_deferred(&mut state);
-        }
-    }
-
-    /// Undoes one open of `node`. The parent is told before it hears of anything else.
-    pub fn close_node(&self, node: NodeId) {
-        let mut state = self.shared.state.lock();
-        state.deferred.close(node);
-        if state.has_neighbours || state.deferred.has_many_closes() {
-            self.send_deferred(&mut state);
-        }
-    }
-
-    /// Tells the parent of the files that are open, if it can be told without waiting. They may stay
-    /// so for long, and others could remove them meanwhile.
-    pub fn confirm_opens(&self) {
-        let mut state = self.shared.state.lock();
-        if state.deferred.has_opens() {
-            self.send_deferred(&mut state);
-        }
-    }
-
-    fn send_deferred(&self, state: &mut State) {
-        while state.unanswered.len() < BACKLOG
-            && let Ok(permit) = self.shared.outgoing.try_reserve()
-            && let Some(request) = state.deferred.next()
-        {
-            state.unanswered.push_back(None);
-            permit.send(FromGuest::File(request));
-        }
-    }
-
     /// Notes that the folder `moved` is now in the one at the end of `above`.
     pub(in crate::host) fn note_move(&self, moved: Node, above: &Trail) -> Result<()> {
         let mut state = self.shared.state.lock();
@@ -241,7 +193,7 @@ impl ParentLink {
     }
 
     /// Sends all that has been put off, and then `request`. Returns the count of changes so far.
-    async fn submit(&self, request: Request, waiter: Option<Waiter>) -> Result<u64> {
+    pub(super) async fn submit(&self, request: Request, waiter: Option<Waiter>) -> Result<u64> {
         loop {
             let permit = self.room_for_request().await?;
             let mut state = self.shared.state.lock();

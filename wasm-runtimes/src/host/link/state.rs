@@ -6,14 +6,12 @@ use rung_wire::file::{self, Attr, MAX_NAMES, NodeId, Reply, Request};
 use tokio::sync::oneshot;
 
 use super::cache::Cache;
+use super::opens::Opens;
 use crate::host::tree::Node;
 use crate::host::{Climb, LinuxChanges, Result};
 
 /// The attributes that an unshared handle caches.
 const MAX_CACHED: usize = 1024;
-/// The most requests that are sent for a program that is over. The parent takes only so many whose
-/// answers are not waited for.
-const MAX_AT_END: usize = 48;
 
 /// Whoever waits for the answer to a request.
 pub(super) struct Waiter {
@@ -52,10 +50,6 @@ impl Deferred {
         self.opens.pop().map(Request::Open).or_else(|| self.closes.pop().map(Request::Close))
     }
 
-    pub fn has_many_closes(&self) -> bool {
-        self.closes.len() > MAX_AT_END / 2
-    }
-
     pub fn has_opens(&self) -> bool {
         !self.opens.is_empty()
     }
@@ -66,6 +60,7 @@ pub(super) struct State {
     /// The file requests that have no answer yet, oldest first.
     pub unanswered: VecDeque<Option<Waiter>>,
     pub deferred: Deferred,
+    pub opens: Opens,
     /// How many changes have been asked for. An answer from before a change is not cached.
     pub changes: u64,
     /// What shared handles have cached.
@@ -98,8 +93,7 @@ impl State {
     /// Frees the cache, and returns what has been put off, which from now on counts as sent.
     pub fn end_program(&mut self) -> Vec<Request> {
         self.cache = Cache::default();
-        let requests: Vec<_> =
-            std::iter::from_fn(|| self.deferred.next()).take(MAX_AT_END).collect();
+        let requests: Vec<_> = std::iter::from_fn(|| self.deferred.next()).collect();
         self.unanswered.extend(requests.iter().map(|_| None));
         requests
     }
@@ -107,6 +101,7 @@ impl State {
     pub fn drop_pending_requests(&mut self) {
         self.unanswered.clear();
         self.deferred = Deferred::default();
+        self.opens = Opens::default();
     }
 
     /// Forgets what `request`, which is being sent, makes untrue.

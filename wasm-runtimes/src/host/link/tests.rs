@@ -102,6 +102,18 @@ fn only_a_file_that_is_read_is_reported_as_read() {
 }
 
 #[test]
+fn every_file_that_is_open_at_the_end_is_closed() {
+    let (link, _messages, parent) = ParentLink::new();
+    for node in (100..1100).map(NodeId) {
+        link.note_created(node, true);
+        assert!(link.may_be_open_for_writing(node));
+        link.close_node(node);
+        assert!(!link.may_be_open_for_writing(node));
+    }
+    assert_eq!(parent.take_deferred().len(), 1000);
+}
+
+#[test]
 fn each_byte_of_input_goes_to_one_reader() {
     let (mut link, mut messages, parent) = ParentLink::new();
     let input = link.share().input();

@@ -42,7 +42,10 @@ impl Tree {
         if let (None, Some(mode)) = (found.node, how.create) {
             let place = self.place_of(&found.parent).await?;
             match self.link.request_attr(Request::Create { place, mode }).await {
-                Ok(attr) => return Ok((Node::Work(attr.node, file::Kind::File), Vec::new())),
+                Ok(attr) => {
+                    self.link.note_created(attr.node, how.write);
+                    return Ok((Node::Work(attr.node, file::Kind::File), Vec::new()));
+                }
                 // Another process has made it since the lookup.
                 Err(error) if error.downcast_ref() == Some(&Errno::Exist) && !must_be_new => {
                     found = self.find_to_open(found.parent, how, false).await?;
@@ -101,7 +104,11 @@ impl Tree {
             let change = AttrChange { size: Some(0), ..AttrChange::default() };
             self.link.request(Request::SetAttr(id, change)).await?;
         }
-        self.link.notify(Request::Open(id)).await
+        self.link.notify(Request::Open(id)).await?;
+        if how.write {
+            self.link.note_writer(id);
+        }
+        Ok(())
     }
 
     async fn place_of(&mut self, parent: &Parent) -> Result<Place> {

@@ -4,13 +4,29 @@ use super::attributes::{Subject, permissions};
 use super::paths::{At, CWD};
 use super::poll::Limit;
 use super::{ProcessFiles, table};
+use crate::host::tree::Node;
 use crate::kernel::{Call, Errno, Error, Process, ProcessMemory, Result, Signals, int};
 
 const NOFOLLOW: i32 = libc::AT_SYMLINK_NOFOLLOW;
 const CREATE: i32 = libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC;
 
-/// Serves a call on paths or descriptors, and climbs for any other. Dropping the future is safe at
-/// any time.
+/// Keeps a signal from killing a process, until this is dropped.
+struct Unkillable<'a>(&'a Signals);
+
+impl<'a> Unkillable<'a> {
+    fn new(signals: &'a Signals) -> Self {
+        signals.set_in_file_call(true);
+        Self(signals)
+    }
+}
+
+impl Drop for Unkillable<'_> {
+    fn drop(&mut self) {
+        self.0.set_in_file_call(false);
+    }
+}
+
+/// Serves a call on paths or descriptors, and climbs for any other.
 pub async fn syscall(
     process: &mut Process,
     memory: &mut ProcessMemory<'_>,
@@ -30,10 +46,27 @@ pub async fn syscall(
         _ => return Err(Errno::INVAL.into()),
     }
     process.files.open_files_limit = process.limits.open_files().try_into().unwrap_or(u32::MAX);
+    // The parent carries out what it has been asked, so the call must get to note that: other
+    // processes share a file's offset.
+    let _unkillable = (!process.files.may_block(call)).then(|| Unkillable::new(&process.signals));
     process.files.serve(&process.signals, memory, call).await
 }
 
 impl ProcessFiles {
+    /// Whether `call` may wait for anything but the workspace.
+    fn may_block(&self, call: Call) -> bool {
+        let node = || self.file(call.arguments[0]).ok()?.node();
+        match call.number {
+            libc::SYS_poll | libc::SYS_ppoll | libc::SYS_select | libc::SYS_pselect6 => true,
+            libc::SYS_read
+            | libc::SYS_readv
+            | libc::SYS_pread64
+            | libc::SYS_write
+            | libc::SYS_writev => !matches!(node(), Some(Node::Work(..))),
+            _ => false,
+        }
+    }
+
     pub(super) async fn serve(
         &mut self,
         signals: &Signals,

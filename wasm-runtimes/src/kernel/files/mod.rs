@@ -10,13 +10,13 @@ mod control;
 mod entries;
 mod errors;
 mod handover;
-mod inodes;
 mod listing;
 mod open_file;
 mod paths;
 mod pipe;
 mod poll;
 mod queries;
+mod shown;
 mod status;
 mod table;
 #[cfg(test)]
@@ -34,13 +34,14 @@ pub use self::calls::syscall;
 pub use self::handover::Handover;
 use self::open_file::OpenFile;
 pub use self::paths::ExecutableFile;
+use self::shown::Shown;
 use self::table::Table;
 use super::{Errno, Error, Kernel, MemoryBudget, Process, Result};
 use crate::host::ParentLink;
 use crate::host::tree::{Device, Node, Trail, Tree};
 
-/// The programs that show no attribute of a file but its kind and permissions, and that search for
-/// other programs before the image has been built.
+/// The programs that may have the status of a file whose size and times are unknown. They ask for it to
+/// search for a program, also before the image has been built.
 const SHELLS: [&[u8]; 2] = [b"/usr/bin/bash", b"/usr/bin/dash"];
 
 /// The files of one command, which all its processes share.
@@ -100,7 +101,7 @@ pub struct ProcessFiles {
     /// The soft value of `RLIMIT_NOFILE`.
     open_files_limit: u32,
     is_shell: bool,
-    shows_inodes: bool,
+    shown: Shown,
 }
 
 impl ProcessFiles {
@@ -134,7 +135,7 @@ impl ProcessFiles {
             umask,
             open_files_limit: SOFT_OPEN_FILES,
             is_shell: false,
-            shows_inodes: false,
+            shown: Shown::default(),
         })
     }
 

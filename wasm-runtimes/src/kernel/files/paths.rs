@@ -241,6 +241,10 @@ impl ProcessFiles {
         }
         tree.permit(node, 0o100).await?;
         match node {
+            // Linux gives `ETXTBSY` for as long as a writer is left, or else runs it.
+            Node::Work(node, _) if tree.link.may_be_open_for_writing(node) => {
+                Err(Error::unsupported("running a file that is open for writing"))
+            }
             Node::Work(node, file::Kind::File) => {
                 let start = tree.link.request_data(Request::Read { node, offset: 0, length: HEAD });
                 Ok(ExecutableFile { system_path: None, head: Some(start.await?) })

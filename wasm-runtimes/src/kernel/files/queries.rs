@@ -36,6 +36,9 @@ impl ProcessFiles {
                 if attr.root == NodeId::TMP {
                     self.check_hides_inodes()?;
                 }
+                if attr.root == NodeId::TMP && attr.kind == Kind::Directory {
+                    self.check_folder_size(tree, node).await?;
+                }
                 Ok(Status::of_work(&attr))
             }
             Object::Node(node) if node != Tree::ROOT && tree.is_directory(node) => {
@@ -55,9 +58,8 @@ impl ProcessFiles {
         let mut attributes = match (node, tree.system_record(node)) {
             (_, Some(record)) => {
                 let attributes = tree.pack.attributes(record).ok_or_else(unknown)?;
-                let is_known =
-                    attributes.is_exact && !tree.linux_changes.affects_attributes(record);
-                if !is_known && !self.is_shell {
+                let is_enough = attributes.is_exact || self.is_shell;
+                if !is_enough || tree.linux_changes.affects_attributes(record) {
                     return Err(unknown());
                 }
                 attributes
