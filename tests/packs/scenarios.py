@@ -55,6 +55,19 @@ class Scenarios(unittest.TestCase):
         self.assertEqual(len(done.stdout.splitlines()), 4, done.stdout)
         self.assertRegex(done.stderr, r"(?m)^rung: tier process .*perl needs Linux$")
 
+    def test_a_command_starts_over_with_the_pack_and_repeats_no_effect(self) -> None:
+        plot = "import pandas; pandas.Series([1, 2]).plot(); from matplotlib import pyplot as it"
+        fonts = "from matplotlib.font_manager import fontManager as fonts"
+        code = f"{plot}; it.show(); {fonts}; print(it.get_fignums(), len(fonts.ttflist))"
+        script = f"echo once >> log; python3 -c '{code}'; cat log"
+        options = ["--json", "--lang=bash", "-c", script]
+        ours, linux = (
+            json.loads(self.rung("run", option, *options).stdout)
+            for option in ("--native=process", "--tier=process")
+        )
+        self.assertEqual((ours["tier"], ours["stderr"]), ("wasm", linux["stderr"]))
+        self.assertEqual(ours["stdout"], linux["stdout"])
+
     def test_a_job_with_a_bundle_has_the_pack(self) -> None:
         options = ["--native=process", "--pip=cowsay==6.1"]
         self.assert_in_wasm(options, f"import cowsay, pandas, pkgutil\nint({LATE_IMPORT})", "3")

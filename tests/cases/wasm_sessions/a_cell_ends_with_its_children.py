@@ -12,3 +12,11 @@ subprocess.run("echo started; sleep 60; echo late", shell=True, stdout=log)
 # %% {"value": "(1, 'started\\nafter\\n')"}
 log.write("after\n")
 kept, os.popen("cat log.txt").read()
+
+# %% {"status": "timeout", "restarted": false}
+kept = 2
+child = subprocess.Popen("echo unread; exec sleep 60", shell=True, stdout=subprocess.PIPE)
+child.wait()
+
+# %% {"value": "(2, (b'unread\\n', None), -2)"}
+kept, child.communicate(), child.returncode

@@ -29,6 +29,7 @@ class CommandLine:
         # Each option without a value, as often as it was given.
         self.switches = ""
         self.warnings: list[str] = []
+        self.has_fault_handler = False
         # One of `-c`, `-m`, `file` and `stdin`, and the text, module or file that goes with it.
         self.mode, self.subject = "stdin", ""
         self.argv = self._parse(words[1:]) or [""]
@@ -52,11 +53,16 @@ class CommandLine:
             self.switches += letters.removesuffix(rest)
             if not rest:
                 continue
-            if rest[0] not in "cmW" or not (rest[1:] or words):
+            if rest[0] not in "cmWX" or not (rest[1:] or words):
                 climb(f"python3 {word}", NEED)
             value = rest[1:] or words.pop(0)
             if rest[0] == "W":
                 self.warnings.append(value)
+                continue
+            if rest[0] == "X":
+                if value != "faulthandler":
+                    climb(f"python3 -X {value}", NEED)
+                self.has_fault_handler = True
                 continue
             self.mode, self.subject = f"-{rest[0]}", value
             return [self.mode, *words]

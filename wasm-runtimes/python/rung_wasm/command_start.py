@@ -2,7 +2,9 @@
 
 import builtins
 import codecs
+import contextlib
 import errno
+import faulthandler
 import io
 import os
 import posix
@@ -14,7 +16,7 @@ import _rung
 from rung_cell import fonts, import_hooks
 from rung_cell.records import Request
 from rung_wasm import adapting, baseline, hidden, kernel, packages, signals
-from rung_wasm.climbing import climb
+from rung_wasm.climbing import climb, climber
 from rung_wasm.command_line import NEED, CommandLine
 from rung_wasm.shadows import as_builtin
 
@@ -33,13 +35,26 @@ START_MODULES = "apport_python_hook encodings linecache sitecustomize usercustom
 SITE_BUILT_INS = ("copyright", "credits", "exit", "help", "license", "quit")
 FIGURES, FONTS = "matplotlib.backend_bases", "matplotlib.font_manager"
 
-_process_ids = {
-    name: as_builtin(function, "posix", name, str(getattr(posix, name).__doc__))
-    for name, function in [
-        ("getpid", lambda: kernel.call(kernel.GETPID)),
-        ("getppid", lambda: kernel.call(kernel.GETPPID)),
-    ]
-}
+_enable_fault_handler = faulthandler.enable
+
+
+def _enable(*args: Any, **options: Any) -> None:
+    _enable_fault_handler(*args, **options)
+    signals.watch_faults()
+
+
+def _stand_in(module: Any, name: str, function: Any) -> tuple[Any, str, object]:
+    doc = str(getattr(module, name).__doc__)
+    return module, name, as_builtin(function, module.__name__, name, doc)
+
+
+# The functions that differ in a process, each with its module and name.
+_STAND_INS = [
+    _stand_in(posix, "getpid", lambda: kernel.call(kernel.GETPID)),
+    _stand_in(posix, "getppid", lambda: kernel.call(kernel.GETPPID)),
+    _stand_in(faulthandler, "enable", _enable),
+    _stand_in(faulthandler, "register", climber("faulthandler.register", "signals")),
+]
 
 
 class Matplotlib:
@@ -56,8 +71,9 @@ def _note_show(module: Any) -> None:
 def become_process(request: Request) -> None:
     """Takes on what a process inherits, beside its variables and descriptors."""
     kernel.is_command = True
-    for module in posix, os:
-        vars(module).update(_process_ids)
+    for module, name, function in _STAND_INS:
+        setattr(module, name, function)
+    vars(os).update(getpid=posix.getpid, getppid=posix.getppid)
     vars(sys.modules["_thread"]).update(get_native_id=posix.getpid)
     signals.start_process([int(number) for number in request.values(b"ignored")])
     posix.umask(int(request.fields[b"umask"]))
@@ -80,6 +96,9 @@ def configure(words: list[str], line: CommandLine) -> None:
     sys.dont_write_bytecode = "B" in line.switches
     _open_streams(line)
     _set_path(line)
+    if line.has_fault_handler:
+        sys._xoptions["faulthandler"] = True
+        __import__("faulthandler").enable()
     if line.warnings:
         sys.warnoptions[:] = line.warnings
         __import__("warnings")._processoptions(line.warnings)
@@ -108,7 +127,9 @@ def _executable(name: str) -> str:
     for path in candidates:
         if os.path.dirname(path) == FOLDER and os.path.basename(path).startswith("python"):
             return path
-        if os.access(path, os.X_OK):
+        # After an install the kernel still knows which names a folder of programs lacks.
+        with contextlib.suppress(OSError):
+            kernel.call(kernel.ACCESS, os.fsencode(path), os.X_OK)
             break
     climb(f"Python started as {name}", NEED)
 

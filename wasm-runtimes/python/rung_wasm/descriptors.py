@@ -26,12 +26,14 @@ LONGEST_WAIT = 2_000_000
 
 _select: Any = __import__("select")
 _wasi_select = _select.select
+# What shows that `select.poll` is making an object, which nobody else can.
+_PRIVATE = object()
 
 
 def install() -> None:
     vars(posix).update(pipe=pipe, pipe2=pipe2, dup=dup, dup2=dup2)
     vars(posix).update(get_inheritable=get_inheritable, set_inheritable=set_inheritable)
-    vars(sys.modules["select"]).update(select=select, poll=lambda: poll())
+    vars(sys.modules["select"]).update(select=select, poll=lambda: poll(_PRIVATE))
 
 
 def pipe() -> tuple[int, int]:
@@ -94,7 +96,9 @@ class poll:
     __module__ = "select"
     __slots__ = ("_events",)
 
-    def __init__(self) -> None:
+    def __init__(self, key: object = None) -> None:
+        if key is not _PRIVATE:
+            raise TypeError("cannot create 'select.poll' instances")
         self._events: dict[int, int] = {}
 
     def register(self, fd: Any, eventmask: int = USUAL_EVENTS, /) -> None:

@@ -1,26 +1,20 @@
 """What starting and ending a process does on Linux, for an interpreter started from a snapshot."""
 
 import atexit
-import contextlib
 import gc
 import io
 import logging
 import os
-import subprocess
 import sys
 from typing import Any
 
 import _rung
 from rung_cell import generators, preloading, runner
 from rung_cell.records import Request
-from rung_wasm import baseline, hidden, installed, packages, packing, rehearsal, system
+from rung_wasm import baseline, hidden, installed, leftovers, packages, packing, rehearsal, system
 from rung_wasm.frames import unseen
 
 FILE_LAYERS = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO}
-# Each `Popen` that was dropped before its child had ended, as after `os.popen(...).read()`.
-_DROPPED_CHILDREN: list[subprocess.Popen[bytes]] = vars(subprocess)["_active"]
-# How long such a child may take to end after its cell, in seconds.
-LINGER = 0.1
 
 
 class Process:
@@ -64,8 +58,10 @@ class Process:
         status = runner.serve(request, _rung.report)
         if not request.is_cell:
             return self._end(status)
-        if _DROPPED_CHILDREN:
-            _reap_dropped_children()
+        if leftovers.dropped:
+            leftovers.reap_dropped()
+        if status == runner.INTERRUPTED:
+            leftovers.settle_interrupted()
         return status
 
     def _preload(self, request: Request) -> int:
@@ -128,14 +124,6 @@ class Process:
                     del sys.modules[name]
         gc.collect()
         runner.flush(buffers)
-
-
-def _reap_dropped_children() -> None:
-    """A child that is left, even one that has ended, would make its cell climb."""
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        while _DROPPED_CHILDREN:
-            _DROPPED_CHILDREN[-1].wait(LINGER)
-            _DROPPED_CHILDREN.pop()
 
 
 def _load_stack(request: Request) -> int:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 ITIMER_REAL = 0
+# SIGILL, SIGABRT, SIGBUS, SIGFPE and SIGSEGV.
+FAULTS = (4, 6, 7, 8, 11)
 
 _module: Any = sys.modules["_signal"]
 # In WASI, SIG_IGN is a function's address. The shadows give the constant Linux's 1.
@@ -33,12 +35,25 @@ def install() -> None:
 
 
 def start_process(inherited_as_ignored: list[int]) -> None:
-    """Sets the handlers as a starting Python does. The host has told the kernel the same."""
+    """Notes the signals that the process ignores, as a starting Python does."""
     for number in inherited_as_ignored:
         signal(number, kernel.IGNORED)
 
 
+def watch_faults() -> None:
+    """Has the signals climb that `faulthandler` catches. The host cannot call a handler in C."""
+    for number in FAULTS:
+        _wasi_signal(number, _climb_for_fault)
+        _tell_kernel(number, kernel.CAUGHT)
+
+
+def _climb_for_fault(number: int, frame: object) -> None:
+    climb("faulthandler's report", "signals")
+
+
 def _on_linux(handler: object) -> object:
+    if handler is _climb_for_fault:
+        return kernel.DEFAULT
     return kernel.IGNORED if handler == _WASI_IGNORE else handler
 
 

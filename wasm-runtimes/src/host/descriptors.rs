@@ -290,9 +290,17 @@ impl Host {
                 if offset.is_none() {
                     open.offset = start.map_or(attr.size, |start| start + length);
                 }
-                Ok(())
+                self.check_keeps_mode(attr.mode)
             }
         }
+    }
+
+    /// Climbs if changing a file of this `mode` may take a bit out of it on Linux.
+    fn check_keeps_mode(&self, mode: u16) -> Result<()> {
+        if u32::from(mode) & (libc::S_ISUID | libc::S_ISGID) != 0 && !self.is_command {
+            return Err(Climb::other("changing a set-id file needs a Linux kernel").into());
+        }
+        Ok(())
     }
 
     pub(super) async fn seek(&mut self, fd: Fd, distance: i64, whence: Whence) -> Result<u64> {
@@ -320,7 +328,9 @@ impl Host {
     pub(super) async fn truncate(&mut self, fd: Fd, size: u64) -> Result<()> {
         let open = self.descriptors.get(fd)?;
         match open.node {
-            node @ Node::Work(..) if open.writable => {
+            node @ Node::Work(id, _) if open.writable => {
+                let attr = self.tree.link.request_attr(Request::GetAttr(id)).await?;
+                self.check_keeps_mode(attr.mode)?;
                 self.change(node, AttrChange { size: Some(size), ..AttrChange::default() }).await
             }
             _ => Err(Errno::Inval.into()),

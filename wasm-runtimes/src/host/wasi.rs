@@ -440,7 +440,13 @@ impl WasiSnapshotPreview1 for Host {
     ) -> Result<Filestat> {
         let at = at(memory, fd, path)?;
         self.check_locks(&at.path)?;
+        if let Some(fd) = self.descriptor_at(&at.path).filter(|_| follows(flags)) {
+            return self.stat_open(fd).await;
+        }
         let node = self.find(&at, follows(flags)).await?.existing()?;
+        if !follows(flags) {
+            self.refuse_stream_link(node)?;
+        }
         match self.stream_of(node) {
             Some(fd) => self.stat_open(fd).await,
             None => self.tree.stat(node).await,
@@ -505,6 +511,7 @@ impl WasiSnapshotPreview1 for Host {
         length: u32,
     ) -> Result<u32> {
         let node = self.find(&at(memory, fd, path)?, false).await?.existing()?;
+        self.refuse_stream_link(node)?;
         let target = self.tree.read_link(node).await?;
         fill(memory, buffer, length, &target)
     }

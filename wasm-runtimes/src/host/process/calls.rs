@@ -24,7 +24,8 @@ const DESCRIPTOR_CALLS: [i64; 9] = [
 ];
 /// The calls that an interpreter may make beside those. Any other could change the kernel's table
 /// behind the host's.
-const OTHER_CALLS: [i64; 9] = [
+const OTHER_CALLS: [i64; 10] = [
+    libc::SYS_access,
     libc::SYS_alarm,
     libc::SYS_getpgid,
     libc::SYS_getpid,
@@ -34,6 +35,21 @@ const OTHER_CALLS: [i64; 9] = [
     libc::SYS_setitimer,
     libc::SYS_umask,
     libc::SYS_wait4,
+];
+/// The calls that prepare a child. Its one `write` is a few bytes to a new pipe.
+const CHILDS_CALLS: [i64; 12] = [
+    libc::SYS_chdir,
+    libc::SYS_close,
+    libc::SYS_close_range,
+    libc::SYS_dup2,
+    libc::SYS_execve,
+    libc::SYS_exit,
+    libc::SYS_fcntl,
+    libc::SYS_rt_sigaction,
+    libc::SYS_setpgid,
+    libc::SYS_setsid,
+    libc::SYS_umask,
+    libc::SYS_write,
 ];
 
 /// What an interpreter asks of the kernel.
@@ -79,6 +95,7 @@ impl Host {
         let mut memory = ProcessMemory(&mut bytes);
         let call = parse_call(memory.0).ok_or(wasmtime_wasi::p1::types::Errno::Inval)?;
         let result = match &mut self.process {
+            _ if !is_own && !CHILDS_CALLS.contains(&call.number) => Err(call.unknown()),
             Some(attached) if !is_own => attached.call_in_child(&mut memory, call).await,
             _ if OTHER_CALLS.contains(&call.number) => self.syscall(&mut memory, call).await,
             _ if DESCRIPTOR_CALLS.contains(&call.number) => {
@@ -125,12 +142,16 @@ impl Host {
             interrupt.pending().await;
             interrupt.take();
             signals.raise(libc::SIGINT);
+            // The handler's exception would lose the status of a child that the same interrupt ends.
+            if call.number == libc::SYS_wait4 && signals.has_caught() {
+                return Err(kernel::Error::Interrupted);
+            }
             pending().await
         };
         tokio::select! {
             biased;
+            result = pass_interrupt => result,
             result = attached.call(memory, call, folder) => result,
-            never = pass_interrupt => never,
         }
     }
 }

@@ -95,8 +95,7 @@ impl Host {
 
     pub(in crate::host) fn set_flags_in_kernel(&mut self, fd: Fd, flags: Fdflags) -> Result<()> {
         let attached = self.process.as_mut().ok_or(Errno::Badf)?;
-        let bits = FLAGS.iter().filter(|(flag, _)| flags.contains(*flag)).map(|(_, bit)| bit).sum();
-        attached.set_flags(fd.into(), bits).map_err(from_kernel)
+        attached.set_flags(fd.into(), linux_flags(flags)).map_err(from_kernel)
     }
 
     /// Returns the attributes of the file that `fd` has open.
@@ -120,6 +119,21 @@ impl Host {
         let streams = [Device::Stdin, Device::Stdout, Device::Stderr];
         let fd = (0_u32..).zip(streams).find(|(_, device)| node == Node::Device(*device))?.0;
         self.process.is_some().then_some(fd.into())
+    }
+
+    /// Returns the open descriptor that `path` names in `/dev/fd`.
+    pub(in crate::host) fn descriptor_at(&self, path: &[u8]) -> Option<Fd> {
+        let digits = path.strip_prefix(b"/dev/fd/")?;
+        let fd: u32 = str::from_utf8(digits).ok()?.parse().ok()?;
+        (fd.to_string().as_bytes() == digits && self.is_in_kernel(fd.into())).then_some(fd.into())
+    }
+
+    /// Climbs at a look at `/dev/stdin` or its like as the link that it is in Linux.
+    pub(in crate::host) fn refuse_stream_link(&self, node: Node) -> Result<()> {
+        if self.stream_of(node).is_some() {
+            return Err(Climb::new(Need::Files, "a stream's link needs the VM's files").into());
+        }
+        Ok(())
     }
 
     /// Opens one of the process's descriptors again, by its path in `/dev/fd`.
@@ -163,6 +177,10 @@ impl Host {
         }
         Ok(())
     }
+}
+
+pub(super) fn linux_flags(flags: Fdflags) -> i32 {
+    FLAGS.iter().filter(|(flag, _)| flags.contains(*flag)).map(|(_, bit)| bit).sum()
 }
 
 fn with_buffer(bytes: &[u8]) -> Vec<u8> {

@@ -22,8 +22,10 @@ use crate::kernel::files::Handover;
 use crate::kernel::interpreters::InterpreterProcess;
 use crate::kernel::{self, Kernel};
 
-/// What a process's interpreter is taken to write of its snapshot.
+/// What an interpreter is taken to write of its snapshot and its stack. As in a script, those of a
+/// job's only one hardly count.
 const WRITTEN_BYTES: u64 = 4 << 20;
+const WRITTEN_BYTES_BESIDE_ANOTHER: u64 = 32 << 20;
 /// How the mirror of one of the kernel's pipes appears.
 const PIPE: Node = Node::Device(Device::Stdout);
 
@@ -38,7 +40,9 @@ impl Host {
 
     /// Makes this the host of `python3` or `node` in a command, with the descriptors of `process`.
     pub fn become_process(&mut self, process: InterpreterProcess) -> kernel::Result<()> {
-        self.memory.share(process.process.kernel.memory.reserve(WRITTEN_BYTES)?)?;
+        let bytes =
+            if process.has_neighbour() { WRITTEN_BYTES_BESIDE_ANOTHER } else { WRITTEN_BYTES };
+        self.memory.share(process.process.kernel.memory.reserve(bytes)?)?;
         self.descriptors.clear();
         self.process = Some(process.into());
         self.mirror();
@@ -92,9 +96,8 @@ impl Host {
     /// Moves the interpreter's own descriptors to the kernel.
     fn hand_over(&mut self) -> Result<()> {
         let Some(attached) = &mut self.process else { return Ok(()) };
-        let files = &mut attached.process.files;
         for (fd, open) in self.descriptors.iter() {
-            if !files.is_open(fd) {
+            if !attached.process.files.is_open(fd) {
                 let OpenFile { node, offset, readable, writable, .. } = *open;
                 let handover = Handover {
                     node,
@@ -105,7 +108,12 @@ impl Host {
                     append: open.flags().contains(Fdflags::APPEND),
                     close_on_exec: !is_standard(fd, node),
                 };
-                files.adopt(fd, handover).map_err(from_kernel)?;
+                attached.process.files.adopt(fd, handover).map_err(from_kernel)?;
+                if open.flags().contains(Fdflags::NONBLOCK) {
+                    attached
+                        .set_flags(fd, files::linux_flags(open.flags()))
+                        .map_err(from_kernel)?;
+                }
             }
         }
         Ok(())
@@ -136,8 +144,13 @@ impl Host {
             if is_no_input && self.tree.has_no_input && !handover.writable {
                 handover.node = Node::Device(Device::Stdin);
             }
-            is_whole &= is_blocking && handover.close_on_exec != is_standard(fd, handover.node);
-            self.descriptors.set(fd, Some(opened(handover)));
+            is_whole &= handover.close_on_exec != is_standard(fd, handover.node);
+            is_whole &= is_blocking || !self.tree.is_pipe(handover.node);
+            let mut open = opened(handover);
+            if !is_blocking {
+                open.set_flags(open.flags() | Fdflags::NONBLOCK);
+            }
+            self.descriptors.set(fd, Some(open));
         }
         if let Ok(folder) = self.descriptors.get(ROOT_FD.into()) {
             folder.trail = self.tree.link.follow_moves(std::mem::take(&mut folder.trail));

@@ -7,9 +7,6 @@ use crate::kernel::exec::read_words;
 use crate::kernel::files::ProcessFiles;
 use crate::kernel::{Call, Errno, Error, Image, Kernel, Process, ProcessMemory, Result, int};
 
-/// Linux's limit on a path, with its NUL.
-const MAX_PATH: usize = 4096;
-
 /// The kernel's side of an interpreter.
 ///
 /// An interpreter's memory is never copied. Its `vfork` makes a child that does not run, in which it
@@ -123,7 +120,7 @@ async fn prepare_exec(
     memory: &ProcessMemory<'_>,
     Call { arguments: [path, arguments, environment, ..], .. }: Call,
 ) -> Result<Image> {
-    let path = memory.string(path, MAX_PATH)?.ok_or(Errno::NAMETOOLONG)?.to_vec();
+    let path = memory.path(path)?;
     let arguments = read_words(memory, arguments)?;
     process.prepare_exec(path, arguments, read_words(memory, environment)?).await
 }
