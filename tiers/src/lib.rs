@@ -27,6 +27,7 @@ mod runner;
 mod sandbox;
 mod saved_sandbox;
 mod services;
+mod shell_syntax;
 mod stdin;
 mod streams;
 mod template;
@@ -76,12 +77,13 @@ pub use sandbox::{
 };
 pub use saved_sandbox::{Foundations, NamedParts, SavedDescription, SavedSandbox};
 pub use services::TierServices;
+pub use shell_syntax::{command_names, shell_script};
 pub use stdin::{Input, Stdin};
 pub use streams::{FileCheck, Streams, Visit};
 pub use template::{Blueprint, Template, TemplateInfo};
 pub use tier::{Installer, RestoreScope, Tier, UnmetNeed, tier_cannot};
 pub use tools::{ToolCall, ToolHandler, ToolResult, Tools};
-pub use work::{Origin, Script, Work, command_line, shell_script};
+pub use work::{Origin, Script, Work, command_line};
 
 /// Returns random bytes from the host's kernel.
 pub fn entropy<const N: usize>() -> Result<[u8; N]> {

@@ -117,32 +117,6 @@ impl Script {
     }
 }
 
-/// Returns the script in a command line such as `bash -lc SCRIPT`.
-pub fn shell_script<W: AsRef<[u8]>>(words: &[W]) -> Option<&[u8]> {
-    let mut words = words.iter().map(AsRef::as_ref);
-    let program = words.next()?;
-    let name = [&b"/usr/bin/"[..], b"/bin/"].iter().find_map(|it| program.strip_prefix(*it));
-    if !matches!(name.unwrap_or(program), b"bash" | b"dash" | b"sh") {
-        return None;
-    }
-    let mut has_script = false;
-    while let Some(word) = words.next() {
-        match word {
-            b"--" => return words.next().filter(|_| has_script),
-            b"--login" | b"--noprofile" | b"--norc" => {}
-            [b'-', b'-', ..] | [b'+', ..] => return None,
-            [b'-', letters @ ..] => {
-                has_script |= letters.contains(&b'c');
-                if letters.ends_with(b"o") || letters.ends_with(b"O") {
-                    words.next();
-                }
-            }
-            script => return has_script.then_some(script),
-        }
-    }
-    None
-}
-
 /// Returns a program's name and arguments, if a guest can take them. A script for `bash -c` and its
 /// like may be as long as any source.
 pub fn command_line<'a>(words: impl Iterator<Item = &'a [u8]>) -> Result<Vec<Vec<u8>>> {
@@ -162,26 +136,4 @@ pub fn command_line<'a>(words: impl Iterator<Item = &'a [u8]>) -> Result<Vec<Vec
         }
     }
     Ok(words)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_shells_script_is_found_among_its_options() {
-        for (line, has_script) in [
-            ("bash -c -- SCRIPT bash", true),
-            ("/bin/bash -l -c SCRIPT", true),
-            ("sh -ec SCRIPT argument", true),
-            ("bash --norc -euo pipefail -c SCRIPT", true),
-            ("bash -- SCRIPT", false),
-            ("bash job.sh -c SCRIPT", false),
-            ("./bash -c SCRIPT", false),
-            ("grep -c SCRIPT", false),
-        ] {
-            let words: Vec<_> = line.split(' ').collect();
-            assert_eq!(shell_script(&words), has_script.then_some(&b"SCRIPT"[..]), "{line}");
-        }
-    }
 }

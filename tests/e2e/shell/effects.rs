@@ -38,7 +38,10 @@ fn files_and_input_are_used_once() {
 }
 
 fn output_that_varies_comes_only_from_the_rerun() {
-    for value in ["$(date +%N)", "$(mktemp)", "$RANDOM$RANDOM", "$$", "$(seq 99999 | shuf -n 1)"] {
+    let listing = "$(mkdir /tmp/d; touch /tmp/d/{b,a,c}; find /tmp/d | paste -s)";
+    for value in
+        [listing, "$(date +%N)", "$(mktemp)", "$RANDOM$RANDOM", "$$", "$(seq 99999 | shuf -n 1)"]
+    {
         let script = format!("a={value}; echo $a; echo $a >&2; sleep 0.3; {CLIMB}; echo $a");
         let output = bash(&[], &script).run();
         assert_says(&output, 0, &[]);

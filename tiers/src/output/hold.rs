@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::repeatable::{varying_program, varying_script};
+use super::repeatable::{reads_profile, varying_program, varying_script};
 use crate::{Need, UnmetNeed, printable};
 
 /// How long all output waits after an attempt's first program starts. Most climbs come within that.
@@ -76,7 +76,19 @@ impl Hold {
     pub fn expect_script(&mut self, script: &[u8]) {
         if self.rerun == Rerun::InLinux {
             self.knows_script = true;
-            self.cause = varying_script(script).map(String::from);
+            self.cause = self.cause.take().or_else(|| varying_script(script).map(quoted));
+        }
+    }
+
+    /// Whether the attempt has run programs and may climb, and all that it has done can be repeated.
+    pub fn is_repeatable(&self) -> bool {
+        self.rerun == Rerun::InLinux && self.first_wait_ends.is_some() && self.cause.is_none()
+    }
+
+    /// Takes note of something besides a program that may make a rerun's output differ.
+    pub fn note_varying(&mut self, cause: &str) {
+        if self.rerun == Rerun::InLinux {
+            self.cause.get_or_insert_with(|| cause.into());
         }
     }
 
@@ -86,9 +98,9 @@ impl Hold {
             return;
         }
         self.first_wait_ends.get_or_insert(now + FIRST_WAIT);
-        let is_known = std::mem::take(&mut self.knows_script);
+        let is_known = std::mem::take(&mut self.knows_script) && !reads_profile(words);
         if self.rerun == Rerun::InLinux && self.cause.is_none() && !is_known {
-            self.cause = varying_program(words).map(|name| printable(&name, MAX_NAME));
+            self.cause = varying_program(words).map(|name| quoted(&name));
         }
     }
 
@@ -151,7 +163,7 @@ impl Hold {
     /// that in another way.
     pub fn need(&self, doing: &str) -> Option<UnmetNeed> {
         let cause = self.cause.as_ref()?;
-        Some(UnmetNeed::new(Need::Other, format!("{doing} after `{cause}` needs Linux")))
+        Some(UnmetNeed::new(Need::Other, format!("{doing} after {cause} needs Linux")))
     }
 
     /// Returns all that is held, and holds nothing from now on.
@@ -160,6 +172,10 @@ impl Hold {
         repeatable.append(&mut varying);
         repeatable
     }
+}
+
+fn quoted(name: &str) -> String {
+    format!("`{}`", printable(name, MAX_NAME))
 }
 
 #[cfg(test)]

@@ -3,18 +3,22 @@
 //! Linux's programs cannot be given an attempt's clock readings, entropy or process ids. So all that is
 //! not known to do without those, and without a race, is taken to vary.
 
+use crate::{command_names, shell_script};
+
 /// The programs whose output depends only on their arguments, their input and what files contain.
 const REPEATABLE: &str = "[ b2sum base32 base64 basename cat chmod cksum cmp comm cp csplit cut dirname \
     echo egrep env expand expr factor false fgrep fmt fold grep head id join ln md5sum mkdir mv nl \
     numfmt od paste printenv printf pwd readlink realpath rm rmdir sed seq sha1sum sha256sum sha512sum \
     sleep split tac tail tee test touch tr true truncate tsort unexpand uniq wc whoami yes";
 /// What a shell's script names a varying value with, or starts a race with.
-const VARYING_TEXTS: [&str; 14] = [
-    "RANDOM", "/urandom", "/random", "$$", "${$", "$!", "${!", "BASHPID", "PPID", "SECONDS",
-    "EPOCH", "%(", "<(", ">(",
+const VARYING_TEXTS: [&str; 15] = [
+    "BASH_ENV", "RANDOM", "/urandom", "/random", "$$", "${$", "$!", "${!", "BASHPID", "PPID",
+    "SECONDS", "EPOCH", "%(", "<(", ">(",
 ];
 /// The shell's own commands that read a clock, or run text that is not in the script.
-const VARYING_COMMANDS: [&str; 7] = [".", "coproc", "eval", "jobs", "source", "time", "times"];
+const VARYING_COMMANDS: [&str; 11] = [
+    ".", "alias", "builtin", "command", "coproc", "eval", "jobs", "source", "time", "times", "trap",
+];
 /// The most arguments that a guest tells of, and the most bytes of each.
 const MAX_TOLD_ARGUMENTS: usize = 32;
 const MAX_TOLD_BYTES: usize = 256;
@@ -36,8 +40,10 @@ pub fn varying_program(words: &[Vec<u8>]) -> Option<String> {
         arguments.iter().any(|word| word.starts_with('-') && word.contains(is_it))
     };
     let varies = match name {
-        "bash" | "dash" | "sh" => match crate::shell_script(words) {
-            Some(script) if is_whole => return varying_script(script).map(String::from),
+        "bash" | "dash" | "sh" => match shell_script(words) {
+            Some(script) if is_whole && !reads_profile(words) => {
+                return varying_script(script).map(String::from);
+            }
             _ => true,
         },
         "awk" | "mawk" => mentions(&["rand", "time", "-f"]),
@@ -68,10 +74,18 @@ pub fn varying_script(script: &[u8]) -> Option<&'static str> {
     if script.contains('|') && [">&2", "/dev/stderr"].iter().any(|text| script.contains(text)) {
         return Some(">&2");
     }
-    let commands = script.split([';', '|', '&', '(', ')', '{', '`', '\n']);
-    let is_keyword = |word: &&str| ["!", "do", "else", "if", "then", "while"].contains(word);
-    let mut names = commands.filter_map(|it| it.split_whitespace().find(|word| !is_keyword(word)));
-    names.find_map(|name| VARYING_COMMANDS.into_iter().find(|known| *known == name))
+    command_names(&script).find_map(|name| VARYING_COMMANDS.into_iter().find(|it| *it == name))
+}
+
+/// Whether a shell that has been executed with these words first reads a profile.
+pub fn reads_profile(words: &[Vec<u8>]) -> bool {
+    let script = shell_script(words);
+    let mut options = words.iter().take_while(|word| script.is_some_and(|it| it != *word));
+    options.any(|option| match &option[..] {
+        [b'-', b'-', name @ ..] => name == b"login",
+        [b'-', letters @ ..] => letters.contains(&b'l') || letters.contains(&b'i'),
+        _ => false,
+    })
 }
 
 #[cfg(test)]
@@ -86,6 +100,8 @@ mod tests {
             ("/usr/bin/find,.,-name,*.py", None),
             ("/bin/sh,-c,echo a && echo b", None),
             ("/bin/sh,-c,echo $$", Some("$$")),
+            ("/usr/bin/bash,-lc,echo a", Some("bash")),
+            ("/usr/bin/bash,-c,echo a,bash,-l", None),
             ("/usr/bin/bash,job.sh", Some("bash")),
             ("/usr/bin/cat,/dev/urandom", Some("cat")),
             ("/usr/bin/date", Some("date")),
@@ -116,7 +132,7 @@ mod tests {
             ("tee >(wc -l)", Some(">(")),
             ("echo a >&2 | echo b >&2", Some(">&2")),
             ("if true; then time sleep 1; fi", Some("time")),
-            ("cd a; . ./settings", Some(".")),
+            ("if false; then :; elif . ./settings; then :; fi", Some(".")),
         ] {
             assert_eq!(varying_script(script.as_bytes()), expected, "{script}");
         }

@@ -147,6 +147,15 @@ impl<'a> RunState<'a> {
             self.held_requests.push(request);
             return self.abandon(need);
         }
+        // A Linux tier has a `/tmp` of its own, whose folders are listed in another order.
+        if let file::Request::List { node, .. } = request
+            && streams.hold.is_repeatable()
+            && let Ok(file::Reply::Attr(folder)) =
+                serve_file_request(workspace, file::Request::GetAttr(node))
+            && folder.root == file::NodeId::TMP
+        {
+            streams.note_varying("a listing under /tmp");
+        }
         Some(ToGuest::File(serve_file_request(workspace, request)))
     }
 

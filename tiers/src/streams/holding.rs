@@ -28,6 +28,11 @@ impl Streams<'_> {
         self.hold.expect_script(script);
     }
 
+    /// Says that `cause` may make a rerun's output differ from this attempt's.
+    pub fn note_varying(&mut self, cause: &str) {
+        self.hold.note_varying(cause);
+    }
+
     /// Passes on all that has been kept back, since no further attempt will be made.
     pub fn release(&mut self) {
         let mut pieces = std::mem::take(&mut self.withheld);

@@ -14,8 +14,8 @@ use super::{InterpreterTier, Runtime, stacks};
 use crate::DataPackState;
 use crate::shell::{self, MappedShell};
 
-/// What a script that starts processes is likely to have in its source.
-const STARTS_PROCESSES: [&str; 3] = ["subprocess", "system(", "popen("];
+/// What a script that starts or looks for programs is likely to have in its source.
+const STARTS_PROCESSES: [&str; 4] = ["subprocess", "system(", "popen(", "which("];
 
 /// What has been settled about the Python of one job or session.
 #[derive(Default)]

@@ -72,6 +72,12 @@ impl InterpreterTier {
         }
     }
 
+    /// Whether the runtime that has no native package has been built, or has come with this release.
+    pub(crate) fn needs_no_build(&self) -> bool {
+        self.plain.initialized()
+            || block_in_place(|| self.plain_key.needs_no_build(&self.services.store))
+    }
+
     /// Returns the runtime that has no native package, which is built first if need be.
     async fn plain(&self) -> Result<&Arc<Runtime>> {
         let open = || async {
@@ -166,7 +172,7 @@ impl Tier for InterpreterTier {
 
     fn remedy(&self, need: &Need) -> Option<Hint> {
         if self.engine == Engine::Python && *need == Need::Process {
-            return (!self.shell.is_built()).then(|| CommandHint::BuildShell.into());
+            return (!self.shell.is_ready()).then(|| CommandHint::BuildShell.into());
         }
         let state = self.data_pack_for(need)?;
         let is_missing = matches!(state, DataPackState::Unbuilt | DataPackState::LeftOut);

@@ -9,8 +9,8 @@ use std::sync::{Arc, LazyLock};
 use async_trait::async_trait;
 use rung_store::CacheEntry;
 use rung_tiers::{
-    Hint, JobContext, JobSettings, Language, Need, Policy, Result, Sandbox, Streams, Tier,
-    TierName, UnmetNeed, Work,
+    CommandHint, Hint, JobContext, JobSettings, Language, Need, Policy, Result, Sandbox, Streams,
+    Tier, TierName, UnmetNeed, Work,
 };
 use rung_wasm_recipes::shell::ShellPrograms;
 
@@ -42,16 +42,19 @@ impl Tier for ShellTier {
         language == Language::Bash
     }
 
-    /// Work that may climb does not wait for the shell to be built.
+    /// Work that may climb does not wait for the shell, or for its interpreters, to be built.
     fn supports(&self, need: &Need) -> bool {
         match need {
-            Need::Process => self.shell.is_built(),
+            Need::Process => self.python.needs_no_build() && self.shell.is_ready(),
             _ => self.python.supports(need),
         }
     }
 
     fn remedy(&self, need: &Need) -> Option<Hint> {
-        self.python.remedy(need)
+        match need {
+            Need::Process => (!self.supports(need)).then(|| CommandHint::BuildShell.into()),
+            _ => self.python.remedy(need),
+        }
     }
 
     fn may_upgrade(&self, job_context: &JobContext) -> bool {
