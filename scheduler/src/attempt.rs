@@ -202,9 +202,10 @@ impl<'a> Attempts<'a> {
         ran
     }
 
-    /// Counts a run of the work's own code that has gone through other streams.
-    pub fn count_run(&mut self, elapsed: Duration, ran: &Ran) {
-        self.time_spent = self.time_spent.saturating_add(elapsed);
+    /// Counts a run of the work's own code that has gone through other streams. It takes `charged` off
+    /// the time limit.
+    pub fn count_run(&mut self, elapsed: Duration, charged: Duration, ran: &Ran) {
+        self.time_spent = self.time_spent.saturating_add(charged);
         self.count_usage(elapsed, Some(ran));
     }
 

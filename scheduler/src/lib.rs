@@ -65,4 +65,6 @@ pub use rung_tiers::{
     block_in_place, blocking, entropy, journal, parse_duration,
 };
 pub use scheduler::{Finished, Scheduler};
-pub use session::{CommandOptions, ContextId, ContextStatus, MAX_CONTEXTS, Paused, Session};
+pub use session::{
+    CommandOptions, ContextId, ContextStatus, Following, MAX_CONTEXTS, Paused, Session,
+};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rung_scheduler::{
     ByteSize, Clipped, Command, CommandEvent, CommandOptions, Ending, Escalation, Follower,
-    Interrupter, Output, TierName,
+    Following, Interrupter, Output, TierName,
 };
 
 use crate::{
@@ -51,14 +51,6 @@ pub struct CommandText {
     pub truncated: bool,
 }
 
-/// How the request that starts a command takes part in it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Following {
-    Collected,
-    Streamed,
-    Background,
-}
-
 /// Tells a command that is still being placed when its request has ended.
 #[derive(Default)]
 struct HangUp(Interrupter);
@@ -73,31 +65,35 @@ impl ServerSession {
     /// Starts a command in the foreground, for a caller that needs nothing of it before its end.
     /// Dropping the run, or this future, kills the command.
     pub async fn run_command(self: &Arc<Self>, command: Command) -> Result<CommandRun> {
-        self.begin_command(command, Following::Collected).await
+        self.begin_command(command, Following::AtEnd, true).await
     }
 
     /// Does as [`run_command`](Self::run_command) does, for a caller that shows the output as it comes.
     pub async fn stream_command(self: &Arc<Self>, command: Command) -> Result<CommandRun> {
-        self.begin_command(command, Following::Streamed).await
+        self.begin_command(command, Following::Live, true).await
     }
 
     /// Starts a command in the background. Dropping the run leaves the command running.
-    pub async fn start_command(self: &Arc<Self>, command: Command) -> Result<CommandRun> {
-        self.begin_command(command, Following::Background).await
+    pub async fn start_command(
+        self: &Arc<Self>,
+        command: Command,
+        following: Following,
+    ) -> Result<CommandRun> {
+        self.begin_command(command, following, false).await
     }
 
     async fn begin_command(
         self: &Arc<Self>,
         command: Command,
         following: Following,
+        is_foreground: bool,
     ) -> Result<CommandRun> {
         let admitted = self.admit().await?;
         // Only the command's run shows whether it needs the VM.
         admitted.reserve_for_vm()?;
-        let is_foreground = following != Following::Background;
         let hang_up = HangUp::default();
         let mut options = CommandOptions::default();
-        options.is_collected = following == Following::Collected;
+        options.following = following;
         options.avoids_wasm = admitted.has_vm() && !admitted.reserve_for_wasm();
         options.hang_up = is_foreground.then(|| hang_up.0.listen());
         let listener = self.listen();

@@ -11,7 +11,7 @@ from cluster import PASSWORD, Cluster
 from test_http import events, eventually, fault, ok
 
 JOBS = int(os.environ.get("RUNG_TEST_JOBS", 300))
-HIDDEN_NEED = "__import__('sub' + 'process').getoutput('cat note')"
+HIDDEN_NEED = "__import__('sub' + 'process').getoutput('perl -pe 1 note')"
 
 
 @pytest.fixture
@@ -50,8 +50,17 @@ def test_work_climbs_from_a_wasm_worker_to_one_with_a_vm(cluster):
     result, _ = cell(one, session, HIDDEN_NEED)
     assert "no worker has a VM" in result["error"]["message"]
 
+    commanded = open_session(one)
+    stays = one.post(f"{commanded}/commands", json={"command": "echo once >> log"})
+    assert (ok(stays)["tier"], stays.headers["Rung-Worker"]) == ("wasm", "cheap")
+
     cluster.worker("big-1", "vm")
     cluster.worker("big-2", "vm")
+    line = "echo again >> log; $(echo perl) -pe 1 log"
+    climbs = ok(two.post(f"{commanded}/commands", json={"command": line}))
+    assert (climbs["tier"], climbs["stdout"]) == ("vm", "once\nagain\n")
+    assert len(ok(one.get(f"{commanded}/commands"))["commands"]) == 2
+    ok(one.delete(commanded), 204)
     result, worker = cell(one, session, f"rows.append(3)\nprint('once')\nrows, {HIDDEN_NEED}")
     assert (result["value"], result["stdout"]) == ("([1, 2, 3], 'kept')", "once\n"), result
     assert (result["tier"], result["moved"]["whole"], worker[:3]) == ("vm", True, "big")

@@ -27,7 +27,7 @@ if os.path.exists("called"):
     while not os.path.exists("late"):
         time.sleep(0.05)
 answer = f(1)
-__import__("sub" + "process").run("true")
+__import__("sub" + "process").run(["perl", "-e", "1"])
 answer
 """
 

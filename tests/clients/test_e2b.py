@@ -45,7 +45,7 @@ def vm() -> Iterator[Sandbox]:
     options: dict[str, Any] = {"envs": {"OWN": "1"}, "network": {"allow_public_traffic": False}}
     with Sandbox.create(timeout=3 * SLOW, request_timeout=SLOW, **options) as made:
         made.run_code("kept = 41", timeout=SLOW)
-        made.commands.run("true", timeout=SLOW)
+        made.commands.run("perl -e 1", timeout=SLOW)
         yield made
 
 
@@ -97,6 +97,17 @@ def test_cells_and_uploads_stay_in_wasm(sandbox: Sandbox) -> None:
     sandbox.restart_code_context(sandbox.list_code_contexts()[0])
     assert sandbox.run_code("'A' in dir()").text == "False"
     assert sandbox.commands.list() == []
+    assert tier(sandbox) == "wasm"
+
+
+def test_commands_with_the_shells_programs_stay_in_wasm(sandbox: Sandbox) -> None:
+    sandbox.files.write("/tmp/in", "b\na\n")
+    line = "sort /tmp/in | tee ~/out; echo $A $PWD"
+    assert sandbox.commands.run(line, envs={"A": "1"}, cwd="/tmp").stdout == "a\nb\n1 /tmp\n"
+    assert sandbox.commands.run("cat out", background=True).wait().stdout == "a\nb\n"
+    with pytest.raises(CommandExitException) as failed:
+        sandbox.commands.run("python3 -c 'exit(\"no\")'")
+    assert (failed.value.exit_code, failed.value.stderr) == (1, "no\n")
     assert tier(sandbox) == "wasm"
 
 

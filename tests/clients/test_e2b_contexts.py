@@ -64,7 +64,7 @@ def start(sandbox: Sandbox, language: str, cwd: str | None = None) -> Iterator[C
         sandbox.remove_code_context(context.context)
 
 
-def test_contexts_of_every_language_but_bash_need_no_vm() -> None:
+def test_contexts_of_every_language_need_no_vm() -> None:
     with Sandbox.create(timeout=SLOW, request_timeout=SLOW) as fresh:
         with start(fresh, "python", "/tmp") as python, start(fresh, "typescript") as typed:
             fresh.run_code("own = 'default'", timeout=SLOW)
@@ -74,6 +74,9 @@ def test_contexts_of_every_language_but_bash_need_no_vm() -> None:
             fresh.restart_code_context(typed.context)
             assert typed.ok("typeof own") == "undefined"
             assert fresh.run_code("own").text == "default"
+        with start(fresh, "bash", "/tmp") as bash:
+            bash.ok("own=$PWD; cd")
+            assert bash.ok("echo $own $PWD") == "/tmp /home/user\n"
         assert tier(fresh) == "wasm"
         assert context_tiers(fresh) == {"python": "wasm", "javascript": "wasm"}
 
@@ -186,7 +189,7 @@ def test_a_javascript_context_keeps_what_cells_declare(sandbox: Sandbox) -> None
         assert node.run("let x: = 1").error.name == "SyntaxError"
 
 
-@pytest.mark.parametrize("first", ["", "child_process.execSync('true');"], ids=["wasm", "vm"])
+@pytest.mark.parametrize("first", ["", "child_process.execSync('perl -e 1');"], ids=["wasm", "vm"])
 def test_a_javascript_context_outlives_errors_and_interrupts(sandbox: Sandbox, first: str) -> None:
     with start(sandbox, "javascript") as node:
         failed = node.run(f"{first}let x = 41\nthrow new RangeError('far')")

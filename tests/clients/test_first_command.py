@@ -1,4 +1,4 @@
-"""A session's first command, which starts its Linux sandbox."""
+"""A session's first command that needs Linux, and so starts its sandbox there."""
 
 import os
 from pathlib import Path
@@ -15,4 +15,5 @@ async def test_the_first_command_enters_a_folder_that_the_host_has_just_changed(
             async with over_stdio("--native", "process", "--dir", project) as client:
                 Path(project, "data.csv").write_text("just written\n")
                 os.utime(project)
-                assert "just written" in await works(client, "run_command", command="cat data.csv")
+                read = "perl -pe 1 data.csv"
+                assert "just written" in await works(client, "run_command", command=read)

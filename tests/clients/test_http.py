@@ -272,18 +272,23 @@ def test_a_session_starts_a_vm_for_a_command_and_keeps_it_through_a_pause():
     cell(session, "numbers = iter(it for it in [int(open('n').read())])")
     ok(session.put("/files", params={"path": "n"}, content=b"later"), 204)
     assert ok(session.get("/commands")) == {"commands": []}
-    result = command(session, "cat n; echo $A >&2; exit 3", env={"A": "b"})
+    result = command(session, "perl -pe 1 n; echo $A >&2; exit 3", env={"A": "b"})
     assert (result["stdout"], result["stderr"], result["exit_code"]) == ("later", "b\n", 3)
     assert cell(session, "open('n').read()")["tier"] == "wasm"
-    result = cell(session, "import subprocess; subprocess.run(['true']); next(numbers)")
+    result = cell(session, "import subprocess; subprocess.run(['perl', '-e', '1']); next(numbers)")
     assert (result["value"], result["tier"], result["moved"]["by"]) == ("20", "vm", "replay")
     try_the_files(session)
 
-    assert command(session, "sleep 100", timeout=0.2)["timed_out"]
-    assert len(command(session, "head -c 3000000 /dev/zero | tr '\\0' a")["stdout"]) == 3000000
+    for start, tier in ("", "wasm"), ("perl -e 1; ", "vm"):
+        late = command(session, f"{start}sleep 100", timeout=0.2)
+        assert (late["timed_out"], late["tier"]) == (True, tier)
+        long = command(session, f"{start}head -c 3000000 /dev/zero | tr '\\0' a")
+        assert (len(long["stdout"]), long["tier"]) == (3000000, tier)
     assert command(session, ["id", "-u"], root=True)["stdout"] == "0\n"
     assert command(session, "stty size", terminal={"rows": 5, "columns": 7})["stdout"] == "5 7\r\n"
-    fault(session.post("/commands", json={"command": ["nope"]}), 400, "command not found")
+    for as_root in False, True:
+        missing = session.post("/commands", json={"command": ["nope"], "root": as_root})
+        fault(missing, 400, "command not found")
     fault(session.post("/commands", json={"command": "ls", "cwd": "nope"}), 400, "nope")
     fault(session.put("/files", params={"path": "/etc/a"}), 403, "permission denied")
     fault(session.get("/files", params={"path": "/dev/zero"}), 400, "not a regular file")

@@ -142,7 +142,7 @@ def test_a_tier_that_cannot_pause_keeps_the_files_of_an_idle_session(operator):
     key = operator.key("new", "k", policy="native = 'process'").stdout
     operator.serve()
     api = operator.client(key)
-    code = "import subprocess; log = open('work.txt', 'w'); log.write('not flushed')"
+    code = "import socket; log = open('work.txt', 'w'); log.write('not flushed')"
     session = at_work(api, code, policy={"idle_timeout": 0.3})
     assert "without its process sandbox" in once_paused(api, session)["warnings"][0]
     result = cell(api, session, "open('work.txt').read()")

@@ -222,6 +222,8 @@ async def test_a_command_leaves_python_and_javascript_in_wasm() -> None:
     async with over_http() as client:
         id = await mark(client, "three-ways-mark")
         await works(client, code="kept = 41; open('from-python', 'w').write('p')")
+        assert await works(client, "run_command", command="tr p q < from-python") == "q"
+        assert ids_of("three-ways-mark") == [id]
         line = "git --version; cat from-python; printf c >from-command"
         assert re.fullmatch(r"git version \S+\np", await works(client, "run_command", command=line))
         js = """
@@ -247,7 +249,7 @@ async def test_each_call_is_logged_under_its_id_without_its_text(tmp_path: Path)
     with (tmp_path / "log").open("w") as log:
         async with Client(stdio_client(command, errlog=log)) as client:
             raised = await call(client, code="raise KeyError('private' + ' words')")
-            refused = await call(client, "run_command", command="echo private words")
+            refused = await call(client, "run_command", command="perl -e 'private words'")
     text = (tmp_path / "log").read_text()
     assert "private" not in text
     lines = [line for line in text.splitlines() if "tool call ended" in line]
@@ -263,8 +265,8 @@ async def test_errors_say_what_to_do_next() -> None:
         cases: list[tuple[dict[str, Any], str]] = [
             ({"code": "while True: pass", "timeout": 0.2}, "a larger `timeout`"),
             ({"code": "bytes(200 << 20)"}, "smaller pieces"),
-            ({"code": "import os; os.system('true')"}, "only Python and JavaScript"),
-            ({"code": "echo", "language": "bash"}, "only Python"),
+            ({"code": "import os; os.system('perl -e 1')"}, "only Python, JavaScript"),
+            ({"code": "git --version", "language": "bash"}, "only Python, JavaScript"),
             ({"code": "raise ModuleNotFoundError(\"No module named 'fitz'\")"}, '["pymupdf"]'),
             ({"code": "import os; os._exit(3)"}, "variables are gone"),
             ({"code": "1", "timeout": -1}, "above 0"),

@@ -5,7 +5,7 @@ from test_http import api, cell, events, open_session
 
 # An address has 32 bits only in wasm.
 CODE = """print(len(repr(object()).split()[-1]) < 12)
-__import__('sub' + 'process').run(['true']) and None"""
+__import__('sub' + 'process').run(['perl', '-e', '1']) and None"""
 
 
 def test_a_streamed_job_or_cell_fails():

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import rung
 
 ROOT = Path(__file__).parents[2]
-CLIMB = "__import__('os').system('true')"
+CLIMB = "__import__('os').system('perl -e 1')"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -293,7 +293,9 @@ def test_a_session_in_the_vm(monkeypatch: pytest.MonkeyPatch) -> None:
 def check_commands(session: "rung.Session") -> None:
     result = session.exec("echo $A; pwd >&2; exit 3", env={"A": "a"}, cwd="/tmp")
     assert (result.stdout, result.stderr, result.exit_code) == ("a\n", "/tmp\n", 3)
-    assert session.exec(["id", "-u"], root=True).check().stdout == "0\n"
+    assert (result.tier, result.escalation) == ("wasm", None)
+    as_root = session.exec(["id", "-u"], root=True).check()
+    assert (as_root.stdout, as_root.tier) == ("0\n", "vm")
     assert session.exec("sleep 999", timeout=0.5).timed_out
 
     cat = session.start(["cat"], open_stdin=True)

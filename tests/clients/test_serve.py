@@ -223,7 +223,7 @@ def test_wasm_beside_a_vm_is_counted_and_climbs_if_it_has_no_room(
     api = operator.client(key)
     at = f"/v1/sessions/{ok(api.post('/v1/sessions'), 201)['id']}"
     ok(api.post(f"{at}/run", json={"code": "kept = bytearray(20 << 20)"}))
-    assert ok(api.post(f"{at}/commands", json={"command": "true"}))["exit_code"] == 0
+    assert ok(api.post(f"{at}/commands", json={"command": "perl -e 1"}))["exit_code"] == 0
     eventually(lambda: least < reserved(api) < most)
     ok(api.post(f"{at}/pause"))
     ok(api.post(f"{at}/resume"))

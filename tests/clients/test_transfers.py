@@ -52,9 +52,9 @@ class Sandbox:
         self.run("import os")
         # With "agent" Python is in the VM, and with "beside" it stays in wasm.
         if tier != "wasm":
-            command(self.session, "true")
+            command(self.session, "perl -e 1")
         if tier == "agent":
-            self.run("os.system('true')")
+            self.run("os.system('perl -e 1')")
 
     def close(self):
         ok(self.session.delete(str(self.session.base_url).rstrip("/")), 204)

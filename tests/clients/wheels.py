@@ -42,7 +42,7 @@ def wheel(name: str, version: str, files: dict[str, str]) -> bytes:
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as writer:
         for path, text in files.items():
-            writer.writestr(path, text)
+            writer.writestr(zipfile.ZipInfo(path), text)
     return archive.getvalue()
 
 

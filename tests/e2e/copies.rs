@@ -146,7 +146,7 @@ fn a_paused_wasm_session_needs_no_cache_and_can_still_climb() {
     let elsewhere = json(&cell("w1", &file, "len(list(rows))").env("RUNG_HOME", home.path()).run());
     assert_includes(&elsewhere, &json!({"value": "2", "tier": "wasm"}));
 
-    let climbed = json(&cell("w2", "", "import subprocess; len(list(rows))").run());
+    let climbed = json(&cell("w2", "", "import socket; len(list(rows))").run());
     assert_includes(&climbed, &json!({"value": "2", "tier": "vm", "moved": {"by": "replay"}}));
     assert_says(&rung(["session", "remove", "w", "w1", "w2"]).run(), 0, &[]);
     assert!(!text(&rung(["session", "list"]).run().stdout).contains("w1"));

@@ -53,7 +53,7 @@ fn a_session_with_ipython_is_paused_and_climbs() {
     assert_includes(&cell(define), &json!({"status": "ok", "tier": "wasm"}));
     assert_includes(&cell("%shout a{Out[1]}"), &json!({"value": "'A42'", "tier": "wasm"}));
     let climbed = json!({"stdout": "A42\n", "tier": "vm", "moved": {"whole": true}});
-    assert_includes(&cell("!echo {_}"), &climbed);
+    assert_includes(&cell("!perl -le 'print q({_})'"), &climbed);
     assert_includes(&cell("%shout {In[2][:3]}"), &json!({"value": "'GET'", "tier": "vm"}));
 }
 

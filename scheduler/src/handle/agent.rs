@@ -78,6 +78,7 @@ impl SessionHandle {
             self.0.job_context.network().log_in_current_span();
         }
         let _active = activity.map(|activity| self.0.session.activity.begin(activity));
+        self.0.session.activity.wait_for_tmp().await;
         // A command's input waits for room.
         let limit =
             if matches!(request, AgentRequest::Input(..)) { Duration::MAX } else { ANSWER_TIMEOUT };

@@ -39,7 +39,7 @@ use rung_tiers::{
 use tokio::sync::{mpsc, watch};
 
 pub(crate) use self::cell::CellOptions;
-pub use self::command::CommandOptions;
+pub use self::command::{CommandOptions, Following};
 pub(crate) use self::command::{CommandPlace, EndedCommand, EndedCommands, KeptOutput, TURN_WAIT};
 pub(crate) use self::context::Contexts;
 pub use self::context::{ContextId, ContextStatus, MAX_CONTEXTS};

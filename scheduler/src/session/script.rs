@@ -19,6 +19,9 @@ use crate::handover::{Handover, OnHandover};
 use crate::languages::{self, LanguageDriver};
 use crate::{Finished, Placed, Scheduler, expected_imports};
 
+/// The variable that names a file which every bash runs before its script.
+const BASH_ENV: &str = "BASH_ENV";
+
 struct ScriptRun<'a> {
     scheduler: &'a Scheduler,
     job: &'a Job,
@@ -130,6 +133,9 @@ impl Placeable for ScriptRun<'_> {
                 attempts.streams.expect_command(words);
             }
             _ => {}
+        }
+        if languages::of(&job.work) == Language::Bash && job.policy.env.contains_key(BASH_ENV) {
+            attempts.streams.note_varying(BASH_ENV);
         }
         let mut ran = attempts.run(&mut sandbox, program, Some(self.workspace)).await?;
         if let Some(unmet) = ran.need.take() {

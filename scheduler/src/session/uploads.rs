@@ -20,8 +20,11 @@ impl Session {
         let mounts = self.settings.mounts();
         let done = block_in_place(|| turn.files.workspace.act(&mounts, path, action));
         let is_in_tmp = is_in_tmp(path) || matches!(action, Action::Rename(to) if is_in_tmp(to));
-        self.record_upload(turn, is_in_tmp, |history| {
-            if done.is_ok() {
+        self.record_upload(turn, |history| {
+            if is_in_tmp {
+                // A replay's `/tmp` can be given only whole files.
+                history.start_over();
+            } else if done.is_ok() {
                 history.add_upload(path.into(), action.clone());
             }
         });
@@ -38,7 +41,7 @@ impl Session {
         self.begin_upload(turn)?;
         block_in_place(|| {
             turn.files.workspace.replace_file(&self.settings.mounts(), path, file)?;
-            self.record_upload(turn, is_in_tmp(path), |history| history.add_file(path, file));
+            self.record_upload(turn, |history| history.add_file(path, file));
             Ok(())
         })
     }
@@ -52,19 +55,9 @@ impl Session {
     }
 
     /// Adds an upload to the history of each context in wasm.
-    fn record_upload(
-        &self,
-        turn: &mut Turn<'_>,
-        is_in_tmp: bool,
-        mut add: impl FnMut(&mut History),
-    ) {
+    fn record_upload(&self, turn: &mut Turn<'_>, mut add: impl FnMut(&mut History)) {
         for context in turn.sandboxes.wasm.values_mut() {
-            if is_in_tmp {
-                // A replay has Linux's own `/tmp`.
-                context.history.start_over();
-            } else {
-                add(&mut context.history);
-            }
+            add(&mut context.history);
         }
         if self.status.borrow().wasm_memory.is_some() {
             self.count_memory(turn);

@@ -10,7 +10,7 @@ use rung_tiers::{Ending, Timestamp};
 
 use super::{Bench, command, finish, job, run, seen, start, tiers};
 use crate::{
-    CommandEvent, CommandOptions, Follower, Interrupter, Means, Paused, RestoreScope,
+    CommandEvent, CommandOptions, Follower, Following, Interrupter, Means, Paused, RestoreScope,
     SessionHandle, Status, TierName, When,
 };
 
@@ -38,7 +38,8 @@ fn collect(
 ) -> impl Future<Output = Follower> + use<> {
     let session = session.clone();
     let hang_up = Some(hang_up.listen());
-    let options = CommandOptions { is_collected: true, hang_up, ..CommandOptions::default() };
+    let options =
+        CommandOptions { following: Following::AtEnd, hang_up, ..CommandOptions::default() };
     let task = tokio::spawn(async move { session.start_with(command, options).await.unwrap() });
     async { task.await.unwrap() }
 }
@@ -90,6 +91,15 @@ async fn a_command_that_waits_climbs_for_its_caller_and_others_follow_it() {
     assert_eq!(placed(&session, "append stop 1").await.0, Vm);
     assert_eq!(finish(waiting).await, "a\n");
     assert_eq!(placed(&session, "cat stop").await, (Wasm, "1\n".into()));
+}
+
+#[tokio::test]
+async fn a_command_that_climbs_for_its_caller_has_all_its_time() {
+    let bench = bench();
+    let timeout = Some(Duration::from_secs(100));
+    let waiting = Command { timeout, ..words("linux raise climbed; await climbed") };
+    finish(bench.session().start(waiting).await.unwrap()).await;
+    assert_eq!(*bench.world.last_timeout.lock(), timeout);
 }
 
 #[tokio::test]
@@ -164,7 +174,8 @@ async fn a_replay_finds_what_commands_wrote_in_wasm() {
     let session = bench.session();
     run(&session, "python", "set opaque 1").await;
     command(&session, "append input a; append /tmp/input b").await;
-    let outcome = run(&session, "python", "poll input; poll /tmp/input").await;
+    session.files().write("/tmp/uploaded", b"").await.unwrap();
+    let outcome = run(&session, "python", "poll input; poll /tmp/input; poll /tmp/uploaded").await;
     assert_eq!(outcome.files.len(), 1);
     let outcome = run(&session, "python", "need").await;
     assert_eq!(outcome.moved.map(|moved| (moved.by, moved.whole)), Some((Means::Replay, true)));

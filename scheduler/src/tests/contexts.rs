@@ -60,7 +60,7 @@ async fn a_failed_climb_leaves_the_context_in_wasm() {
 async fn variables_that_cannot_be_moved_are_given_up_only_at_the_second_try() {
     let bench = Bench::new();
     let session = bench.session();
-    session.files().write("/tmp/prevents-a-replay", b"").await.unwrap();
+    session.files().make_folder("/tmp/prevents-a-replay").await.unwrap();
     run(&session, "python", "set x 1").await;
     command(&session, "").await;
     bench.world.vm_fails_to_unpack.store(true, SeqCst);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use rung_api::{Errno, Error};
-use rung_scheduler::{Command, Files, Listed, RestoreScope, SessionHandle};
+use rung_scheduler::{Command, Files, Following, Listed, RestoreScope, SessionHandle};
 use rung_server::{Admitted, App, CommandRun, SIGKILL, ServerSession, to_the_end};
 
 use crate::failure::{Failure, Result};
@@ -104,7 +104,9 @@ impl Sandbox {
         }
         env.extend(command.env);
         command.env = env.into_iter().collect();
-        let run = self.session.start_command(command).await.map_err(Failure::from_sandbox)?;
+        // A request does not say whether its client runs the command in the background.
+        let run = self.session.start_command(command, Following::Live).await;
+        let run = run.map_err(Failure::from_sandbox)?;
         Ok(run.without_prompts())
     }
 

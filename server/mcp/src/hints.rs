@@ -29,11 +29,12 @@ pub fn render(hint: &Hint) -> String {
         Hint::PassValueAsFile | Hint::PassDataAsFile => {
             "save the data with write_file, and have the code read that file".into()
         }
-        Hint::UnpinTier => "this server runs only Python and JavaScript, with no commands, \
-                            processes, threads, sockets, native packages or installs; do it that way"
+        Hint::UnpinTier => "this server runs only Python, JavaScript, bash and the common GNU tools, with no \
+                            other programs, background processes, threads, sockets or installs; do it \
+                            that way"
             .into(),
         Hint::RunOnceInVm => {
-            "import subprocess in a call of its own, and then run the code again".into()
+            "import socket in a call of its own, and then run the code again".into()
         }
         Hint::RestartContext(packages) => format!(
             "{}; call restart_interpreter, and then define your variables again",
@@ -118,7 +119,7 @@ mod tests {
             (Hint::raise_from(Limit::Memory, ByteSize::mib(512)), "the limit is 512M"),
             (Hint::raise(Limit::Timeout), "a larger `timeout`"),
             (Hint::reached(Limit::Disk, ByteSize::mib(1024)), "limit of 1G; use less"),
-            (Hint::UnpinTier, "only Python and JavaScript"),
+            (Hint::UnpinTier, "only Python, JavaScript, bash"),
             (denied.clone(), "a:443 was denied: only the user can"),
             (Hint::raise(Limit::Timeout).and(denied), "tell them: grant it with --allow-net a"),
             ("name a folder".into(), "Next: name a folder."),

@@ -8,7 +8,7 @@ use rung_api::http::{
     CommandInfo, CommandInput, CommandResult, CommandSignal, CommandStarted, Commands, NewCommand,
     StreamEvent, TerminalSize, Words,
 };
-use rung_scheduler::{ByteSize, Command, Ending, Listed, Window};
+use rung_scheduler::{ByteSize, Command, Ending, Following, Listed, Window};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -79,7 +79,7 @@ pub async fn start(
     // A key whose buffers are full gets no more output.
     key.buffers.take(0)?;
     let run = if new.background {
-        session.start_command(command).await?
+        session.start_command(command, Following::Later).await?
     } else if new.stream {
         session.stream_command(command).await?
     } else {

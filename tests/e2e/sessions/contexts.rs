@@ -7,7 +7,7 @@ use rung_scheduler::Language::{Bash, JavaScript, Python};
 use rung_scheduler::TierName::{Vm, Wasm};
 use rung_scheduler::{
     Cell, Command, CommandEvent, Data, Ending, Job, JobSettings, Language, Means, Outcome, Paused,
-    RestoreScope, Scheduler, Script, SessionHandle, TierName, Work,
+    RestoreScope, Scheduler, Script, SessionHandle, Status, TierName, Work,
 };
 use tokio::io::AsyncReadExt;
 
@@ -28,6 +28,7 @@ pub fn trials() -> Vec<Trial> {
         a_restart_writes_out_open_files_where_commands_see_them,
         a_command_respects_a_cells_open_transaction,
         a_cell_and_a_command_see_each_others_commits,
+        a_cell_that_cannot_end_in_time_costs_no_earlier_variables,
     )
 }
 
@@ -64,8 +65,13 @@ impl Session {
         assert_eq!(seen, (Some(tier), printed.into()), "{code}: {:?}", outcome.escalation);
     }
 
-    /// Runs a shell command, which must succeed, and returns its output.
+    /// Runs a shell command in the VM, and returns its output. It must succeed.
     async fn shell(&self, script: &str) -> String {
+        self.command(&format!("perl -e 1; {script}")).await
+    }
+
+    /// Runs a shell command on whichever tier can, and returns its output. It must succeed.
+    async fn command(&self, script: &str) -> String {
         let words = ["bash", "-c", script].map(String::from).into();
         let mut command = self.0.start(Command { words, ..Command::default() }).await.unwrap();
         let mut output = Vec::new();
@@ -99,7 +105,7 @@ fn a_command_leaves_both_interpreters_in_wasm() {
         let look = "console.log(++count, fs.readFileSync('p', 'utf8'))";
         session.expect(JavaScript, look, Wasm, "2 again\n").await;
 
-        session.expect(Python, "import subprocess; print(next(steps))", Vm, "2\n").await;
+        session.expect(Python, "import socket; print(next(steps))", Vm, "2\n").await;
         let write = "fs.writeFileSync('j', String(++count))";
         session.expect(JavaScript, write, Wasm, "").await;
         session.expect(Python, "print(open('j').read())", Vm, "3\n").await;
@@ -175,7 +181,7 @@ import importlib, os, time
 while not os.path.exists('theirs'):
     time.sleep(0.05)
 open('mine', 'a').write('once')
-importlib.import_module('subprocess').run(['cat', 'theirs', 'mine'])";
+importlib.import_module('subprocess').run(['perl', '-pe1', 'theirs', 'mine'])";
     with_scheduler(async |scheduler| {
         let session = Session::open(scheduler);
         session.shell(":").await;
@@ -198,7 +204,7 @@ open('log', 'a').write(next(rows))";
             "exec 3>> count; n=0; until [ -e stop ]; do echo $((++n)) >&3; sleep 0.05; done";
         session.shell(&format!("setsid bash -c '{writer}' >/dev/null 2>&1 &")).await;
 
-        let climbed = session.run(Python, "import subprocess; print(next(rows))").await;
+        let climbed = session.run(Python, "import socket; print(next(rows))").await;
         assert_eq!(text(&climbed.stdout), "b\n");
         assert_eq!(climbed.moved.map(|moved| moved.by), Some(Means::Replay));
         let check = "touch stop; sleep 1; seq $(wc -l < count) | cmp - count && cat log /tmp/kept";
@@ -210,11 +216,12 @@ fn a_pause_and_a_fork_keep_every_context() {
     async fn count(session: &Session, expected: &str) {
         session.expect(Python, "n += 1; print(n)", Wasm, expected).await;
         session.expect(JavaScript, "console.log(++n)", Wasm, expected).await;
-        session.expect(Bash, "echo $((++n))", Vm, expected).await;
+        session.expect(Bash, "f", Vm, expected).await;
     }
     with_scheduler(async |scheduler| {
         let session = Session::open(scheduler);
-        for (language, code) in [(Python, "n = 0"), (JavaScript, "let n = 0"), (Bash, "n=0")] {
+        let bash = "n=0; f() { echo $((++n)); }";
+        for (language, code) in [(Python, "n = 0"), (JavaScript, "let n = 0"), (Bash, bash)] {
             session.run(language, code).await;
         }
         let fork = Session(session.0.fork(vec![|_: &mut JobSettings| {}]).await.unwrap().remove(0));
@@ -231,7 +238,7 @@ fn a_pause_and_a_fork_keep_every_context() {
             scheduler.resume(paused, job(), Box::pin(tokio::io::empty()), RestoreScope::Whole);
         let session = Session(SessionHandle::new(resumed.await.unwrap()));
         count(&session, "2\n").await;
-        session.expect(Python, "import subprocess; print(n)", Vm, "2\n").await;
+        session.expect(Python, "import socket; print(n)", Vm, "2\n").await;
     });
 }
 
@@ -303,7 +310,7 @@ db.execute('insert into t values (1)')";
     with_scheduler(async |scheduler| {
         let session = Session::open(scheduler);
         session.expect(Python, BEGIN, Wasm, "").await;
-        assert_eq!(session.shell(WRITE).await, "sqlite3.OperationalError: database is locked\n");
+        assert_eq!(session.command(WRITE).await, "sqlite3.OperationalError: database is locked\n");
         let commit = "db.commit(); print(db.execute('select * from t').fetchall())";
         session.expect(Python, commit, Vm, "[(1,)]\n").await;
     });
@@ -322,8 +329,21 @@ db.executescript('pragma journal_mode = wal; create table t (n); insert into t v
     with_scheduler(async |scheduler| {
         let session = Session::open(scheduler);
         session.expect(Python, CONNECT, Wasm, "").await;
-        assert_eq!(session.shell(&command).await, "3\n");
+        assert_eq!(session.command(&command).await, "3\n");
         session.expect(Python, ADD, Vm, "6\n").await;
-        assert_eq!(session.shell(&command).await, "10\n");
+        assert_eq!(session.command(&command).await, "10\n");
+    });
+}
+
+fn a_cell_that_cannot_end_in_time_costs_no_earlier_variables() {
+    with_scheduler(async |scheduler| {
+        let session = Session::open(scheduler);
+        session.expect(Python, "import subprocess; kept = 1", Wasm, "").await;
+        let mut cell =
+            Cell::new("subprocess.Popen(['sleep', '999'], start_new_session=True).wait()");
+        cell.timeout = Some(Duration::from_secs(1));
+        let late = session.0.run(cell, drop).await.into_result().unwrap();
+        assert_eq!((late.status, late.restarted), (Status::Timeout, false));
+        assert_eq!(text(&session.run(Python, "print(kept)").await.stdout), "1\n");
     });
 }

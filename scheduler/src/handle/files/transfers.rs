@@ -55,6 +55,7 @@ impl Files {
         let too_slow = |_| silence(ANSWER_TIMEOUT);
         for _ in 0..ATTEMPTS {
             let agent = self.session.agent().await?;
+            self.session.0.session.activity.wait_for_tmp().await;
             let mut stream =
                 timeout(ANSWER_TIMEOUT, agent.send(request)).await.map_err(too_slow)??;
             match timeout(ANSWER_TIMEOUT, stream.receive()).await.map_err(too_slow)? {

@@ -30,6 +30,7 @@ impl CellRun<'_> {
         let mut link = self.reach_vm(tier, attempts).await?;
         self.join_vm(tier, &link);
         let _running = session.activity.begin(Activity::Cell);
+        session.activity.wait_for_tmp().await;
         if self.context.is_on_vm_stream() {
             let mut turn = self.take_turn().await;
             let ran = self.run_on_vm_stream(&mut turn, attempts).await;

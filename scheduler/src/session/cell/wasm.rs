@@ -62,6 +62,15 @@ impl CellRun<'_> {
             session.undo_wasm_program(turn, id, sandbox).await;
             return Ok(Attempted::Abandoned(unmet, ran.effects));
         }
+        if ran.had_late_need {
+            // The cell can neither climb nor return, and only undoing it spares the earlier variables.
+            attempts.streams.rewind_input(&ran.effects)?;
+            attempts.judge(ran, &sandbox, Some(&mut turn.files.workspace));
+            let warning = "the cell could not be ended in wasm, so its variables and its changes to files were undone";
+            attempts.streams.job_context.record().warnings.push(warning.into());
+            session.undo_wasm_program(turn, id, sandbox).await;
+            return Ok(Attempted::Finished);
+        }
 
         let stays = matches!(ran.ending, Ending::Returned(_));
         self.context.state.lock().restored = None;

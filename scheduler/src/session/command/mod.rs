@@ -9,7 +9,7 @@ mod transaction;
 mod watch;
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use rung_tiers::agent::{Command, Output};
@@ -36,13 +36,24 @@ const NO_LIMIT: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct CommandOptions {
-    /// Whether the caller has no use for the process id or the output before the command's end. Such a
-    /// command may take all its time in wasm.
-    pub is_collected: bool,
+    /// When the caller needs the command's process id and its output.
+    pub following: Following,
     /// Whether the command must not run in wasm, since the host has no memory for that beside the VM.
     pub avoids_wasm: bool,
     /// Hears when the caller has gone. A command that is still in wasm is then killed.
     pub hang_up: Option<Interrupts>,
+}
+
+/// When the caller of a command needs its process id and its output, and so how long it may stay in wasm.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Following {
+    /// At the command's end. It may take all its time in wasm.
+    AtEnd,
+    /// While the command runs. It climbs once it waits, or has computed for some seconds.
+    #[default]
+    Live,
+    /// At once, since the caller has other things to do. It climbs unless it ends in a moment.
+    Later,
 }
 
 /// Where a command has got to, once it has been placed.
@@ -140,11 +151,12 @@ impl CommandRun<'_, '_> {
         let command = self.command;
         // With nowhere to climb to, a command that is sure to end is better late than refused.
         if !may_climb && command.timeout.is_some() && !command.has_input {
-            Patience::unlimited()
-        } else if self.options.is_collected {
-            Patience::of_other_work()
-        } else {
-            Patience::of_caller(command.timeout)
+            return Patience::unlimited();
+        }
+        match self.options.following {
+            Following::AtEnd => Patience::of_other_work(),
+            Following::Later if may_climb => Patience::of_busy_caller(),
+            Following::Live | Following::Later => Patience::of_caller(command.timeout),
         }
     }
 
@@ -168,7 +180,6 @@ impl CommandRun<'_, '_> {
             may_climb,
             kill: self.options.hang_up.clone(),
         };
-        let start = Instant::now();
         match session.transact(self.turn, &transaction, attempts, |_, _| None).await? {
             Transacted::Ended { ran, output, .. } => {
                 if let Some(why) = refusal(&command.words[0], &ran.ending, &output) {
@@ -177,11 +188,8 @@ impl CommandRun<'_, '_> {
                 self.ended = Some(EndedCommand::new(self.pid, command, output, ran.ending));
                 Ok(Attempted::Finished)
             }
-            Transacted::Abandoned { unmet, made_way } => {
-                // A command that makes way for other work is as one that has started later.
-                if !made_way {
-                    self.time_spent += start.elapsed();
-                }
+            Transacted::Abandoned { unmet, charged } => {
+                self.time_spent += charged;
                 Ok(Attempted::Abandoned(unmet, EffectLog::default()))
             }
         }

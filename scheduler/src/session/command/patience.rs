@@ -1,5 +1,6 @@
 //! How long a command may stay in wasm while others wait for it.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use rung_tiers::{Need, UnmetNeed};
@@ -12,10 +13,14 @@ const CALLER_SHARE: u32 = 5;
 const LEAST_CALLER_WAIT: Duration = Duration::from_secs(1);
 /// How long a command that computes keeps other work from the workspace.
 const OTHER_WORK_WAIT: Duration = Duration::from_secs(2);
-/// A command is idle after so many readings in a row, each with less than this much more processor
-/// time. A worker that is short of processors gives no readings, so it does not seem idle.
-const IDLE_READINGS: u32 = 3;
-const IDLE_CPU: Duration = Duration::from_millis(1);
+/// A command is idle if it has used under so much processor time over so many readings: it sleeps or
+/// waits for input, or else it polls.
+const IDLENESS: [(usize, Duration); 2] =
+    [(3, Duration::from_millis(3)), (MAX_READINGS, Duration::from_millis(150))];
+const MAX_READINGS: usize = 15;
+/// A worker that is starting, or short of processors, gives no readings and then several at once. Those
+/// that come closer together than this do not count.
+const LEAST_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Decides when a command must climb, from readings of its processor time.
 #[derive(Debug, Clone, Default)]
@@ -23,8 +28,8 @@ pub(in crate::session) struct Patience {
     /// How long the caller waits for a command that computes. `None` if it waits for any command's end.
     caller_wait: Option<Duration>,
     gives_way: bool,
-    cpu: Option<Duration>,
-    idle_readings: u32,
+    /// The command's age and processor time at its last readings, the newest first.
+    readings: VecDeque<(Duration, Duration)>,
     /// When other work began to wait, from the command's start.
     awaited_since: Option<Duration>,
 }
@@ -54,6 +59,11 @@ impl Patience {
         Self { caller_wait, ..Self::of_other_work() }
     }
 
+    /// Has a command climb at its first reading, for a caller that only wants to start it.
+    pub fn of_busy_caller() -> Self {
+        Self { caller_wait: Some(Duration::ZERO), ..Self::of_other_work() }
+    }
+
     /// Takes the processor time that the command has used in its first `age`, and whether other work
     /// waits for it. Returns who it must climb for.
     pub(super) fn check(
@@ -62,10 +72,14 @@ impl Patience {
         cpu: Duration,
         is_awaited: bool,
     ) -> Option<Waiter> {
-        let has_rested =
-            self.cpu.replace(cpu).is_some_and(|before| cpu.saturating_sub(before) < IDLE_CPU);
-        self.idle_readings = if has_rested { self.idle_readings.saturating_add(1) } else { 0 };
-        let is_idle = self.idle_readings >= IDLE_READINGS;
+        if self.readings.front().is_none_or(|(then, _)| age.saturating_sub(*then) >= LEAST_INTERVAL)
+        {
+            self.readings.truncate(MAX_READINGS);
+            self.readings.push_front((age, cpu));
+        }
+        let is_idle = IDLENESS.into_iter().any(|(count, most)| {
+            self.readings.get(count).is_some_and(|(_, then)| cpu.saturating_sub(*then) < most)
+        });
 
         self.awaited_since =
             (self.gives_way && is_awaited).then(|| self.awaited_since.unwrap_or(age));
@@ -95,16 +109,27 @@ mod tests {
     const TENTH: Duration = Duration::from_millis(100);
 
     #[test]
+    fn a_burst_of_late_readings_is_no_sign_of_rest() {
+        let mut patience = Patience::of_caller(None);
+        assert_eq!((0..9).find_map(|_| patience.check(9 * TENTH, Duration::ZERO, false)), None);
+    }
+
+    #[test]
     fn a_command_climbs_when_someone_has_waited_too_long() {
         let limited = |seconds| Patience::of_caller(Some(Duration::from_secs(seconds)));
-        let (idle, busy, never) = (Duration::ZERO, TENTH, u32::MAX);
+        let idle = Duration::ZERO;
+        let polling = TENTH / 20;
+        let busy = TENTH;
+        let never = u32::MAX;
         for (mut patience, cpu_per_tenth, awaited_from, expected) in [
             (Patience::unlimited(), idle, 0, None),
             (Patience::of_other_work(), idle, never, None),
             (Patience::of_other_work(), idle, 50, Some((50, OtherWork))),
             (Patience::of_other_work(), busy, 50, Some((70, OtherWork))),
             (Patience::of_caller(None), idle, never, Some((4, Caller))),
+            (Patience::of_caller(None), polling, never, Some((16, Caller))),
             (Patience::of_caller(None), busy, never, Some((100, Caller))),
+            (Patience::of_busy_caller(), busy, never, Some((1, Caller))),
             (limited(10), busy, never, Some((20, Caller))),
             (limited(1), busy, never, Some((10, Caller))),
         ] {

@@ -17,7 +17,7 @@ use rung_tiers::{
 use tokio::sync::mpsc;
 use tracing::info_span;
 
-use super::patience::{Patience, Waiter};
+use super::patience::Patience;
 use super::watch::{Stop, Watch};
 use crate::attempt::{Attempts, step};
 use crate::session::vm::Neighbour;
@@ -55,8 +55,8 @@ pub(in crate::session) enum Input {
 pub(in crate::session) enum Transacted {
     /// The command's changes are final.
     Ended { ran: Box<Ran>, output: Vec<Output>, sandbox: Box<Sandbox> },
-    /// The command has left no trace. It `made_way` if that was for other work's sake.
-    Abandoned { unmet: UnmetNeed, made_way: bool },
+    /// The command has left no trace. So much time is `charged` against its limit.
+    Abandoned { unmet: UnmetNeed, charged: Duration },
 }
 
 impl Session {
@@ -72,7 +72,7 @@ impl Session {
         let mut neighbour = self.find_neighbour(turn, None, attempts.interrupts.clone()).await;
         if neighbour.as_ref().is_some_and(|neighbour| neighbour.state.has_processes) {
             let unmet = UnmetNeed::new(Need::Linux, "running beside a process needs Linux");
-            return Ok(Transacted::Abandoned { unmet, made_way: true });
+            return Ok(Transacted::Abandoned { unmet, charged: Duration::ZERO });
         }
         turn.collect_tmp_changes(None, &self.settings);
         let shares_tmp = self.has_copy_of_tmp(turn);
@@ -149,9 +149,12 @@ impl Session {
             never = serving => match never {},
         };
         let mut ran = ran.inspect_err(|_| turn.undo_wasm_changes())?;
-        attempts.count_run(start.elapsed(), &ran);
 
         let (mut output, stop) = watch.finish(&mut ran);
+        // A command that only the host has stopped is as one that starts later.
+        let is_put_off = ran.timed_out || matches!(stop, Some(Stop::KeptWaiting(_)));
+        let charged = if is_put_off { Duration::ZERO } else { start.elapsed() };
+        attempts.count_run(start.elapsed(), charged, &ran);
         let unmet = ran.need.take().or_else(|| review(&ran, &mut output));
         match unmet.map_or_else(|| self.find_tmp_changes(turn, neighbour), Err) {
             Ok(tmp_changes) => {
@@ -162,9 +165,11 @@ impl Session {
             }
             Err(unmet) => {
                 turn.undo_wasm_changes();
-                streams.discard_output();
-                let made_way = stop == Some(Stop::KeptWaiting(Waiter::OtherWork));
-                Ok(Transacted::Abandoned { unmet, made_way })
+                if transaction.may_climb {
+                    // The audit log gets the rerun's programs.
+                    streams.discard_output();
+                }
+                Ok(Transacted::Abandoned { unmet, charged })
             }
         }
     }

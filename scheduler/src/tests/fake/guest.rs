@@ -195,6 +195,7 @@ impl Guest {
             AgentRequest::Start(command) => command,
             other => return sender.send(&self.answer(other)?).await.ok(),
         };
+        *self.world.last_timeout.lock() = command.timeout;
         self.commands.fetch_add(1, SeqCst);
         sender.send(&Report::Started(1, 0)).await.ok()?;
         let (said, mut output) = mpsc::unbounded_channel();

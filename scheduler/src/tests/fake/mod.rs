@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -39,6 +40,8 @@ pub struct World {
     pub cells_compute: AtomicBool,
     /// Whether the lower tier runs commands.
     pub has_shell: AtomicBool,
+    /// The time limit of the last command that the VM has started.
+    pub last_timeout: Mutex<Option<Duration>>,
     /// The VM's own `/tmp`, which only the copies for commands use.
     pub vm_tmp: Mutex<Vec<tmp::Entry>>,
     /// Whether the lower tier has an upgrade to give, and whether it has given that.

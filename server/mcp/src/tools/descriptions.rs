@@ -8,6 +8,8 @@ use rung_server::Key;
 const TOOLS: &str = include_str!("tools.json");
 const PROGRAMS: &str =
     "git, curl, wget, gcc, make, jq, rg, patch, file, tree, zip, unzip, sqlite3, uv, node and npm";
+const WASM_PROGRAMS: &str =
+    "bash, coreutils, grep, sed, find, diff, awk, patch, tar, gzip, jq, python3 and node";
 const TEMPLATE: &str = "The server's template decides what is installed.";
 
 /// Returns the JSON of the tools, as they are for `key`.
@@ -33,7 +35,7 @@ fn packages(key: &Key) -> String {
 
 fn programs(key: &Key) -> String {
     if key.top_tier() == TierName::Wasm {
-        "This server runs no commands.".into()
+        format!("Only {WASM_PROGRAMS} run here, and nothing in the background.")
     } else if key.has_template() {
         TEMPLATE.into()
     } else {

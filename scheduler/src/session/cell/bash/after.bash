@@ -2,7 +2,7 @@
 # error, each before a NUL, between two copies of the mark.
 {
     set +e
-    printf '%s\0' "$__rung_mark" "$__rung_status" "$__rung_start"
+    printf '%s\0' "$__rung_mark" "$__rung_status"
     declare -p
     printf '\0%s\0' "$PWD"
     hash -l

@@ -1,3 +1,7 @@
-# What bash reads in wasm before a context's state. `guest/python/shell.py` sets the same option.
+# What bash reads in wasm before a context's state. `guest/python/shell.py` sets the same option. A
+# new bash's variables go to standard error, after the mark and before a NUL.
 shopt -s expand_aliases
-__rung_start=$(declare -p)
+{
+    declare -p
+    printf '\0'
+} >&2

@@ -8,10 +8,14 @@
 mod scan;
 mod state;
 
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
 use rung_tiers::agent::Output;
+use rung_tiers::file::{self, NodeId, Place, Reply};
 use rung_tiers::{
     EffectLog, Ending, Error, Event, Field, Limits, Need, Policy, Ran, Request, Result, Sandbox,
-    Stdin, Streams, Tier, UnmetNeed, entropy,
+    Stdin, Streams, Tier, UnmetNeed, Workspace, entropy, serve_file_request,
 };
 use tokio::time::timeout;
 
@@ -92,7 +96,10 @@ impl CellRun<'_> {
             // A cell that nobody has seen anything of can be interrupted before its start.
             if interrupts.as_ref().is_some_and(|interrupts| interrupts.have_come()) {
                 return Some(UnmetNeed::new(Need::Other, "the cell was interrupted"));
+            } else if ran.timed_out && may_climb {
+                return Some(UnmetNeed::new(Need::Linux, "interrupting a bash cell needs Linux"));
             } else if ran.timed_out {
+                state::take_start(output, &mark);
                 return None;
             }
             let taken = BashState::take_from(output, &mark);
@@ -116,11 +123,16 @@ impl CellRun<'_> {
                 attempts.streams.write_stdout(bytes);
             }
         }
-        if let Some((status, _)) = &after {
-            ran.ending = Ending::Returned(*status);
+        if let Some((status, mut state)) = after {
+            ran.ending = Ending::Returned(status);
+            let path = Path::new(state.folder()).strip_prefix(session.settings.policy.folder());
+            state.inode = path.ok().and_then(|path| find_inode(&mut turn.files.workspace, path));
+            self.context.state.lock().bash = Some(state);
+        } else {
+            let warning =
+                "bash's variables and working directory are as they were before this cell";
+            attempts.streams.job_context.record().warnings.push(warning.into());
         }
-        attempts.outcome.restarted |= after.is_none();
-        self.context.state.lock().bash = after.map(|(_, state)| state);
         session.status.send_modify(|status| status.has_started = true);
         attempts.judge(*ran, &sandbox, Some(&mut turn.files.workspace));
         attempts.outcome.files = turn.report_changes(&self.context.id);
@@ -137,14 +149,18 @@ impl CellRun<'_> {
         let cell = format!(
             "exec {CELL}<<'{mark}'\n{source}\n{mark}\n{variables}. /dev/fd/{CELL} </dev/null"
         );
-        format!("{BEFORE}{state}{cell}\n__rung_status=$? __rung_mark={mark}\n{AFTER}").into()
+        format!(
+            "printf {mark} >&2\n{BEFORE}{state}{cell}\n__rung_status=$? __rung_mark={mark}\n{AFTER}"
+        )
+        .into()
     }
 
     /// Gives the context's new bash in the VM any state that its cells left in wasm.
     pub(super) async fn restore_bash_state(&self, sandbox: &mut Sandbox) -> Result<()> {
         let Some(state) = self.context.state.lock().bash.clone() else { return Ok(()) };
         let settings = &self.session.settings;
-        let request = Request::default().with(Field::Source(state.script().as_bytes()));
+        let request = Request::default()
+            .with(Field::Source(state.script(settings.policy.folder()).as_bytes()));
         let program = self.driver.program(request.into_bytes());
         let limits = Limits::new(step_time(settings, sandbox), &settings.policy);
         let mut stdin = Stdin::absent();
@@ -159,9 +175,20 @@ impl CellRun<'_> {
         if status != 0 {
             let folder = state.folder();
             let message =
-                format!("the cell was not run: bash's working directory {folder} is gone");
+                format!("the cell was not run: bash cannot enter its working directory {folder}");
             return Err(Error::denied(message).hint("`cd` to the right one in the next cell"));
         }
         Ok(())
     }
+}
+
+/// Returns the inode number of what is at `path` from the working directory, if no link is on the way.
+fn find_inode(workspace: &mut Workspace, path: &Path) -> Option<u64> {
+    let mut node = NodeId::WORKSPACE;
+    for name in path {
+        let lookup = file::Request::Lookup(Place { parent: node, name: name.as_bytes().into() });
+        let Ok(Reply::Attr(attr)) = serve_file_request(workspace, lookup) else { return None };
+        node = attr.node;
+    }
+    Some(node.0)
 }

@@ -1,6 +1,6 @@
 //! What a bash cell's source shows that only a bash which stays can do.
 
-use rung_tiers::{Need, UnmetNeed};
+use rung_tiers::{Need, UnmetNeed, command_names};
 
 use crate::Cell;
 use crate::escalation::Supports;
@@ -13,10 +13,8 @@ const COMMANDS: [&str; 18] = [
     "fc", "getopts", "hash", "history", "source", "times", "trap", "ulimit",
 ];
 /// What names a value that belongs to one bash, or opens a descriptor that stays.
-const TEXTS: [&str; 9] =
-    ["$$", "${$", "BASHPID", "PPID", "RANDOM", "SECONDS", "__rung", "}<", "}>"];
-/// The words after which a command's name is still to come.
-const KEYWORDS: [&str; 9] = ["!", "do", "elif", "else", "if", "then", "time", "until", "while"];
+const TEXTS: [&str; 10] =
+    ["$$", "${$", "BASH_ARGV0", "BASHPID", "PPID", "RANDOM", "SECONDS", "__rung", "}<", "}>"];
 
 /// Returns why a cell cannot run in wasm, as far as can be told beforehand.
 pub(in crate::session) fn source_need(cell: &Cell, supports: Supports<'_>) -> Option<UnmetNeed> {
@@ -38,14 +36,7 @@ pub(in crate::session) fn source_need(cell: &Cell, supports: Supports<'_>) -> Op
 /// Returns the first thing in `source` that a new bash for each cell would not do in the same way.
 fn lasting_use(source: &str) -> Option<&str> {
     let is_odd = |c: char| c.is_ascii_control() && !"\t\n\r".contains(c);
-    let comes_before_name = |word: &&str| KEYWORDS.contains(word) || word.contains('=');
-    let commands = source.split([';', '|', '&', '(', ')', '{', '`', '\n']);
-    let mut names = commands.filter_map(|command| {
-        let mut words = command.split_whitespace().skip_while(comes_before_name);
-        let name = words.next()?.trim_matches(['\\', '\'', '"']);
-        // `command -v` only looks a name up.
-        (name != "command" || words.next() != Some("-v")).then_some(name)
-    });
+    let mut names = command_names(source);
     let text = TEXTS.into_iter().find(|text| source.contains(text));
     text.or_else(|| source.matches(is_odd).next())
         .or_else(|| names.find(|name| COMMANDS.contains(name)))
@@ -61,6 +52,7 @@ mod tests {
             ("cd a && find . -exec grep exit {} +; command -v git", None),
             ("export A=b; for n in 1 2; do echo $n; done", None),
             ("if true; then A=b exec >log; fi", Some("exec")),
+            ("> log 2>&1 ulimit -n 50", Some("ulimit")),
             ("cd a\n. ./settings", Some(".")),
             ("\\trap : EXIT", Some("trap")),
             ("echo a {out}>log", Some("}>")),

@@ -7,28 +7,11 @@ use serde::{Deserialize, Serialize};
 
 /// The most bytes of a state.
 const MAX_STATE: usize = 256 << 10;
-/// The variables that bash keeps up itself, beside those that start with `BASH`.
-const OWN: [&str; 17] = [
-    "COMP_WORDBREAKS",
-    "DIRSTACK",
-    "EPOCHREALTIME",
-    "EPOCHSECONDS",
-    "EUID",
-    "FUNCNAME",
-    "GROUPS",
-    "HISTCMD",
-    "LINENO",
-    "PIPESTATUS",
-    "PPID",
-    "RANDOM",
-    "SECONDS",
-    "SHELLOPTS",
-    "SRANDOM",
-    "UID",
-    "_",
-];
-/// The variables that start with `BASH`, and that a cell may set.
-const SETTABLE: [&str; 4] = ["BASH_COMPAT", "BASH_ENV", "BASH_REMATCH", "BASH_XTRACEFD"];
+const ENTER: &str = include_str!("enter.bash");
+/// The variables that bash keeps up itself.
+const OWN: &str = "_ BASH_ALIASES BASH_ARGC BASH_ARGV BASH_ARGV0 BASH_CMDS BASH_COMMAND BASH_LINENO \
+    BASH_SOURCE BASH_SUBSHELL BASH_VERSINFO BASHOPTS BASHPID COMP_WORDBREAKS DIRSTACK EPOCHREALTIME \
+    EPOCHSECONDS EUID FUNCNAME GROUPS HISTCMD LINENO PIPESTATUS PPID RANDOM SECONDS SHELLOPTS SRANDOM UID";
 /// The options of `set` that do nothing to the lines which restore a state, and write one down.
 const HARMLESS_OPTIONS: [&str; 7] = [
     "braceexpand",
@@ -45,6 +28,9 @@ const HARMLESS_OPTIONS: [&str; 7] = [
 pub(in crate::session) struct BashState {
     /// The working directory.
     folder: String,
+    /// That folder's inode number, if it is in the session's working directory.
+    #[serde(default)]
+    pub(super) inode: Option<u64>,
     /// The commands that set all the rest.
     settings: String,
 }
@@ -61,20 +47,23 @@ impl BashState {
         &self.settings
     }
 
-    /// Returns a cell that gives a new bash this state, and fails if the working directory is gone.
-    pub(super) fn script(&self) -> String {
-        let folder = quote(&self.folder);
-        let undo = "{ PWD=$(pwd -P); false; }";
-        format!("cd -- {folder}\n{}[[ . -ef {folder} ]] || {undo}\n", self.settings)
+    /// Returns a cell that gives a new bash this state, and fails if it cannot enter the folder. `top` is
+    /// the session's working directory.
+    pub(super) fn script(&self, top: &str) -> String {
+        let inode = self.inode.map(|inode| inode.to_string()).unwrap_or_default();
+        let place =
+            format!("__rung_folder={} __rung_inode={inode} __rung_top={top}", quote(&self.folder));
+        format!("{place}\n{ENTER}{}((__rung_entered == 0))\n", self.settings)
     }
 
-    /// Takes what `after.bash` has written off the end of a cell's output. Returns the cell's status and
+    /// Takes what `before.bash` and `after.bash` have written off a cell's output. Returns the cell's status and
     /// the state, or else what the context has that no state can hold.
     pub(super) fn take_from(
         output: &mut Vec<Output>,
         mark: &str,
     ) -> Result<(u8, Self), &'static str> {
         const ENDED: &str = "a cell that ends bash";
+        let before = take_start(output, mark).ok_or("a bash that writes as it starts")?;
         // Nothing goes to standard output once the cell is over.
         let first = output.iter().rposition(|piece| !piece.is_stderr).map_or(0, |last| last + 1);
         let position = output.get(first).ok_or(ENDED)?.position;
@@ -85,19 +74,31 @@ impl BashState {
 
         let written = str::from_utf8(&written).map_err(|_| "a name that is not UTF-8")?;
         let sections: Vec<_> = written.split('\0').collect();
-        let [_, status, before, after, folder, table, rest, end, ""] = sections[..] else {
+        let [_, status, after, folder, table, rest, end, ""] = sections[..] else {
             return Err(ENDED);
         };
         let status = status.parse().ok().filter(|_| end == mark).ok_or(ENDED)?;
         if !rest.is_empty() {
             return Err("a function, an alias, a trap, arguments, a job or a stack of folders");
         }
-        let settings = settings(&variables(before)?, &variables(after)?, table)?;
+        let settings = settings(&variables(&before)?, &variables(after)?, table)?;
         if settings.len() + folder.len() > MAX_STATE {
             return Err("over 256K of variables");
         }
-        Ok((status, Self { folder: folder.into(), settings }))
+        Ok((status, Self { folder: folder.into(), inode: None, settings }))
     }
+}
+
+/// Takes what `before.bash` has written off the start of the output, and returns the variables in it.
+pub(super) fn take_start(output: &mut Vec<Output>, mark: &str) -> Option<String> {
+    let last = output.iter().position(|piece| piece.bytes.contains(&0))?;
+    let end = output[last].bytes.iter().position(|byte| *byte == 0)?;
+    let whole_pieces = output[..last].iter().map(|piece| &piece.bytes[..]);
+    let start = whole_pieces.chain([&output[last].bytes[..end]]).collect::<Vec<_>>().concat();
+    let variables = String::from_utf8(start.strip_prefix(mark.as_bytes())?.into()).ok()?;
+    output[last].bytes.drain(..=end);
+    output.drain(..last);
+    Some(variables)
 }
 
 /// Returns `text` as one word of a script.
@@ -117,11 +118,8 @@ fn variables(declared: &str) -> Result<Variables<'_>, &'static str> {
 /// Returns the commands that take a bash from the variables `before` to those `after`, and set its
 /// options. `table` has the lines of `hash -l` and `umask -p`.
 fn settings(before: &Variables, after: &Variables, table: &str) -> Result<String, &'static str> {
-    let is_carried = |name: &str| {
-        let is_own = OWN.contains(&name) || name == "BASH" || name.starts_with("BASH_");
-        let is_own = is_own || ["BASHOPTS", "BASHPID"].contains(&name);
-        (!is_own || SETTABLE.contains(&name)) && !name.starts_with("__rung")
-    };
+    let is_carried =
+        |name: &str| OWN.split(' ').all(|own| own != name) && !name.starts_with("__rung");
     // A new bash has these two from the folder in which it starts.
     let differs = |name: &str| {
         is_carried(name)
@@ -169,8 +167,8 @@ mod tests {
     fn take(after: &str, rest: &str) -> Result<(u8, BashState, Vec<u8>), &'static str> {
         let table = "hash: hash table empty\numask 0022\n";
         let stderr = format!(
-            "warning{}\0",
-            ["MARK", "3", BEFORE, after, "/a", table, rest, "MARK"].join("\0")
+            "MARK{BEFORE}\0warning{}\0",
+            ["MARK", "3", after, "/a", table, rest, "MARK"].join("\0")
         );
         let pieces = stderr.as_bytes().chunks(5);
         let mut output: Vec<_> = pieces
@@ -186,7 +184,7 @@ mod tests {
                      declare -i RANDOM=\"7\"\ndeclare -r SHELLOPTS=\"hashall:pipefail\"\ndeclare -- a=\"b\"\n";
         let settings = "unset -v LANG\ndeclare -- a=\"b\"\numask 0022\n\
                         shopt -s nullglob\nshopt -u cmdhist\nset -o pipefail\n";
-        let state = BashState { folder: "/a".into(), settings: settings.into() };
+        let state = BashState { folder: "/a".into(), inode: None, settings: settings.into() };
         assert_eq!(take(after, ""), Ok((3, state, "warning".into())));
     }
 

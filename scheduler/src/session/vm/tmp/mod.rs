@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use rung_tiers::agent::tmp::{Changes, Version};
 use rung_tiers::agent::{AgentRequest, Report};
 use rung_tiers::{AgentClient, Error, Need, Result, UnmetNeed, block_in_place};
+use tokio::sync::OwnedMutexGuard;
 use tokio::time::timeout;
 use tracing::debug;
 
@@ -34,6 +35,7 @@ pub(super) struct TmpCopy {
 pub(in crate::session) struct TmpChanges {
     changes: Changes,
     listing: Listing,
+    _hold: OwnedMutexGuard<()>,
 }
 
 impl Session {
@@ -89,10 +91,10 @@ impl Session {
         let (changes, listing) = found.ok_or_else(|| need("a large or special file in /tmp"))?;
         if changes == Changes::default() {
             return Ok(None);
-        } else if vm.tmp.fresh_at != Some(self.activity.uses()) {
-            return Err(need("changing /tmp beside the session's other work"));
         }
-        Ok(Some(TmpChanges { changes, listing }))
+        let hold = self.activity.hold_for_tmp(vm.tmp.fresh_at);
+        let _hold = hold.ok_or_else(|| need("changing /tmp beside the session's other work"))?;
+        Ok(Some(TmpChanges { changes, listing, _hold }))
     }
 
     /// Makes a command's changes in the VM's `/tmp` too.
@@ -101,7 +103,7 @@ impl Session {
         turn: &mut Turn<'_>,
         changes: Option<TmpChanges>,
     ) -> Result<()> {
-        let Some(TmpChanges { changes, listing }) = changes else { return Ok(()) };
+        let Some(TmpChanges { changes, listing, _hold }) = changes else { return Ok(()) };
         let failure = |cause: Error| {
             Error::failed(format!("the command ran, and /tmp lacks its changes: {}", cause.message))
         };
