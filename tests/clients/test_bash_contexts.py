@@ -10,13 +10,13 @@ from test_serve import Operator, operator  # noqa: F401
 SET_UP = [
     "mkdir -p \"in 'x'\"; cd in*; text=$'a\\n\\'b\\' é\\xff'; list=(1 'b c' [7]=d); declare -i n=2",
     "export SHOWN=$text EMPTY; unset LANG; export -n USER; declare -n ref=n; readonly FIXED=1",
-    "umask 027; shopt -s nullglob extglob; set -o pipefail; [[ abc =~ (b) ]]; IFS=:; BASH_OWN=1; ls",
+    "umask 027; shopt -s nullglob extglob; set -o pipefail; [[ abc =~ (b) ]]; IFS=:; BASH_A=1; ls",
     "nope; echo $?; false",
     "echo 'open",
     "cat; echo ${ONCE-unset}",
 ]
 LOOK = """\
-ref+=1; declare -p text list n ref SHOWN EMPTY LANG USER FIXED BASH_REMATCH IFS ONCE BASH_OWN
+ref+=1; declare -p text list n ref SHOWN EMPTY LANG USER FIXED BASH_REMATCH IFS ONCE BASH_A
 pwd; echo "$OLDPWD" $0 $# $- $SHLVL none*; umask; type ls; shopt extglob; false | true"""
 # Each leaves what only a bash that stays can keep, and then shows it.
 LASTING = [

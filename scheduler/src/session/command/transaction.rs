@@ -1,4 +1,4 @@
-//! One run of a command in wasm, which takes effect whole or not at all.
+//! One run of a command in wasm, which can be taken back until it has ended.
 //!
 //! The command holds the session's turn, and serves no caller's visit, so uploads, downloads, cells and other
 //! commands come before it or after it. Its output is kept back. If any of those waits too long, or
