@@ -9,6 +9,7 @@ PYTHON_SOURCE := guest/python wasm-runtimes/python $(wildcard wasm-runtimes/pack
 	scripts sdk/python/src server/e2b/guest tiers/linux/src
 # Their files share names, so mypy takes them one at a time.
 PACKAGE_RECIPES := $(sort $(dir $(wildcard wasm-runtimes/packages/*/recipe/*.py)))
+SHELL_RECIPES := $(sort $(dir $(wildcard wasm-runtimes/shell/*/recipe/*.py)))
 
 .PHONY: demo check test end-to-end-tests other-tests test-kvm test-packs test-pack-suites \
 	test-upgrade python-profile lint style bench peers conformance dist test-dist data-pack build packages
@@ -94,6 +95,11 @@ style: packages $(LINTERS)/mypy
 	$(LINTERS)/mypy tests/packs/runner
 	for recipe in $(PACKAGE_RECIPES); do \
 	    $(LINTERS)/mypy wasm-runtimes/packages/shared $$recipe || exit; \
+	done
+	$(LINTERS)/mypy $(wildcard tests/shell/*.py)
+	@# ask_glibc.py has syntax that mypy parses only on Python 3.12 and later.
+	for recipe in $(SHELL_RECIPES); do \
+	    $(LINTERS)/mypy --exclude ask_glibc wasm-runtimes/shell/shared wasm-runtimes/shell/gnulib $$recipe || exit; \
 	done
 
 bench: data-pack peers

@@ -83,7 +83,7 @@ class Runner:
     def in_linux(self, script: str) -> Answer:
         record = self.folder / hashlib.sha256(script.encode()).hexdigest()
         if record.exists():
-            return json.loads(record.read_text())
+            return dict(json.loads(record.read_text()))
         answer = self.run(self.linux, "--tier=process", script)
         record.write_text(json.dumps(answer))
         return answer

@@ -40,7 +40,7 @@ def _labels(function: FunctionType) -> tuple[object, ...]:
 def changes() -> list[str]:
     """The dotted names of the changed attributes. What the library itself sets does not count."""
     assigned = marks.assigned_attributes()
-    found = []
+    found: list[str] = []
     for function, (labels, members) in _noted.items() if assigned else ():
         before = dict(zip(LABELS, labels, strict=True)) | (members or {})
         now = dict(zip(LABELS, _labels(function), strict=True)) | vars(function)
