@@ -1,3 +1,4 @@
+# {}
 # %% {"tier": "wasm"}
 import json
 import textwrap
