@@ -1,5 +1,4 @@
 # {"plain": true, "stdout": "False False\nmine mine\n"}
-import shutil
 import sys
 import time
 
@@ -9,4 +8,4 @@ for name in "random", "datetime":
     with open(f"{name}.py", "w") as file:
         file.write("owner = 'mine'")
 print(__import__("random").owner, __import__("datetime").owner)
-shutil.which("git")
+open("/etc/passwd").close()
