@@ -21,6 +21,7 @@ pub fn trials() -> Vec<Trial> {
     let climbing = crate::trials!("shell::":
         what_plainly_needs_linux_climbs_beforehand,
         a_program_that_no_tier_has_is_not_found_in_wasm,
+        uname_gives_the_kernel_of_the_vm_in_wasm,
     );
     [in_wasm, climbing, effects::trials(), limits::trials()].into_iter().flatten().collect()
 }
@@ -51,6 +52,12 @@ fn a_command_has_its_arguments_input_status_and_usage() {
     for figure in ["wall_ms", "cpu_ms", "peak_memory_bytes"] {
         assert!(result["usage"][figure].as_f64().unwrap() > 0.0, "{result}");
     }
+}
+
+fn uname_gives_the_kernel_of_the_vm_in_wasm() {
+    let [in_vm, in_wasm] = ["--tier=vm", "--tier=wasm"]
+        .map(|tier| json(&rung(["exec", "--json", AMPLE_TIME, tier, "--", "uname", "-a"]).run()));
+    assert_includes(&in_wasm, &json!({"status": "ok", "stdout": in_vm["stdout"]}));
 }
 
 fn a_pinned_command_names_what_it_needs() {

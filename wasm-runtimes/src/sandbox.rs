@@ -19,10 +19,6 @@ use crate::kernel::{Kernel, Settings};
 use crate::relay::{forward, listen, queue_all};
 use crate::worker::Shared;
 
-/// The most files that are closed for a cell that exits. The parent takes only so many requests
-/// whose answers are not waited for.
-const MAX_CLOSED_AT_EXIT: usize = 48;
-
 /// Serves one stream to its end.
 pub async fn serve(shared: &Arc<Shared>, stream: Stream) {
     let (sender, mut receiver) = rung_wire::split(stream);
@@ -34,6 +30,7 @@ pub async fn serve(shared: &Arc<Shared>, stream: Stream) {
         folder: None,
         pid: None,
         cpus: 1,
+        kernel_names: None,
     };
     // If the stream breaks, there is nobody left to tell.
     let _ = SandboxStream { sender, receiver, outgoing, to_instance, settings }
@@ -119,7 +116,7 @@ impl SandboxStream {
             };
             // As when a process exits. Nothing can rewind to before a cell that has ended so.
             if is_cell && matches!(ending, Ending::Code(_)) {
-                for node in open_nodes(instance.as_ref()).into_iter().take(MAX_CLOSED_AT_EXIT) {
+                for node in open_nodes(instance.as_ref()) {
                     self.sender.queue(&FromGuest::File(file::Request::Close(node)))?;
                 }
             }
@@ -167,6 +164,7 @@ impl SandboxStream {
             ToGuest::Folder(folder) => settings.folder = Some(folder),
             ToGuest::Pid(pid) => settings.pid = Some(pid),
             ToGuest::Cpus(cpus) => settings.cpus = cpus,
+            ToGuest::KernelNames(names) => settings.kernel_names = Some(names.into()),
             other => self.to_instance.deliver(other),
         }
         None
@@ -180,6 +178,7 @@ impl SandboxStream {
             folder: self.settings.folder.take(),
             pid: self.settings.pid.take(),
             cpus: self.settings.cpus,
+            kernel_names: self.settings.kernel_names.clone(),
         }
     }
 

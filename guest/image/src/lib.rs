@@ -13,6 +13,7 @@ mod root;
 pub mod runsc;
 mod spare_ipython;
 mod tree;
+mod uname;
 
 use std::path::{Path, PathBuf};
 
@@ -22,6 +23,7 @@ pub use archive::Initramfs;
 pub use kernel::Kernel;
 pub use root::ImageAge;
 pub use tree::Tree;
+pub use uname::find_kernel_names;
 
 /// The kernel command line that the guest wants on every back end, which may add to it.
 pub const COMMAND_LINE: &str = concat!(
@@ -81,9 +83,11 @@ impl Image {
 
     /// The names of the cache entries that this rung builds the image in.
     pub fn entries(store: &Store) -> Result<Vec<String>> {
-        let initramfs = Kernel::find(store)?.as_ref().map(initramfs::recipe).transpose()?;
+        let kernel = Kernel::find(store)?;
+        let initramfs = kernel.as_ref().map(initramfs::recipe).transpose()?;
+        let uname = kernel.as_ref().map(uname::recipe).transpose()?;
         let recipes = [root::recipe(), Registries::recipe(), Kernel::recipe()];
-        let recipes = recipes.into_iter().chain(initramfs);
+        let recipes = recipes.into_iter().chain(initramfs).chain(uname);
         Ok(recipes.map(|recipe| recipe.key()).collect())
     }
 

@@ -77,6 +77,9 @@ pub enum ToGuest {
     Pid(u32),
     /// Between programs, to a wasm sandbox: the processors that its programs are told of, if not one.
     Cpus(u8),
+    /// Between programs, to a wasm sandbox: the release and the version of the kernel that its job
+    /// would climb to.
+    KernelNames([String; 2]),
 }
 
 /// What a guest says.

@@ -33,6 +33,10 @@ impl LinuxTiers {
         rung_image::find_root(store).ok()?
     }
 
+    pub fn kernel_names(store: &Store) -> Option<[String; 2]> {
+        rung_image::find_kernel_names(store).ok()?
+    }
+
     fn vm(&self) -> Result<&VmTier> {
         self.vm.as_deref().ok_or_else(|| Error::unsupported("this scheduler has no VM tier"))
     }

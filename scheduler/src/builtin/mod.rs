@@ -33,7 +33,8 @@ impl Scheduler {
     /// nothing until the first job.
     pub fn new(store: Store, config: Arc<Config>, progress: Arc<dyn Progress>) -> Self {
         let services = TierServices::new(store, config, progress);
-        let mut tiers = rung_tier_wasm::tiers(&services, LinuxTiers::root_disk);
+        let mut tiers =
+            rung_tier_wasm::tiers(&services, LinuxTiers::root_disk, LinuxTiers::kernel_names);
         let builtin_linux = LinuxTiers::add_to(&mut tiers, &services);
         Self { builtin_linux, ..Self::with_tiers(services, tiers) }
     }
@@ -45,6 +46,6 @@ impl Scheduler {
 
     /// Returns the shell for wasm of the scheduler's cache.
     pub fn shell(&self) -> Shell {
-        Shell::new(&self.services, LinuxTiers::root_disk)
+        Shell::new(&self.services, LinuxTiers::root_disk, LinuxTiers::kernel_names)
     }
 }

@@ -25,6 +25,10 @@ impl LinuxTiers {
         Self
     }
 
+    pub fn kernel_names(_store: &Store) -> Option<[String; 2]> {
+        None
+    }
+
     pub fn root_disk(_store: &Store) -> Option<PathBuf> {
         None
     }

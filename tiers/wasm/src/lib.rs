@@ -34,9 +34,16 @@ pub const ROLES: &[Role] = &[interpreter::WORKER, wasi::COMPILER, wasi::RUNNER];
 /// Returns the root disk of this rung's Linux image, if the cache has that.
 pub type RootDisk = fn(&Store) -> Option<PathBuf>;
 
+/// Returns the release and the version of the kernel of this rung's VM, if the cache has that.
+pub type KernelNames = fn(&Store) -> Option<[String; 2]>;
+
 /// Returns the wasm tier of each language, Python's first. Nothing is started until the first job.
-pub fn tiers(services: &TierServices, find_root: RootDisk) -> Vec<Arc<dyn Tier>> {
-    let shell = Shell::new(services, find_root);
+pub fn tiers(
+    services: &TierServices,
+    find_root: RootDisk,
+    find_kernel: KernelNames,
+) -> Vec<Arc<dyn Tier>> {
+    let shell = Shell::new(services, find_root, find_kernel);
     let tier = |engine| InterpreterTier::new(services.clone(), engine, shell.clone(), find_root);
     let python = Arc::new(tier(Engine::Python));
     vec![

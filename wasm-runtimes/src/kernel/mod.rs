@@ -64,6 +64,8 @@ pub struct Settings {
     pub pid: Option<u32>,
     /// The processors that the job's VM has.
     pub cpus: u8,
+    /// The release and the version of that VM's kernel, if the parent knows them.
+    pub kernel_names: Option<Arc<[String; 2]>>,
 }
 
 /// The kernel of one command, script or cell. It costs little until it has a process.
@@ -76,6 +78,7 @@ pub struct Kernel {
     pub has_no_input: bool,
     pub memory: Arc<MemoryBudget>,
     pub cpus: u8,
+    kernel_names: Option<Arc<[String; 2]>>,
     folder: Option<String>,
     file_system: OnceLock<FileSystem>,
     table: Mutex<ProcessTable>,
@@ -92,7 +95,7 @@ impl Kernel {
         link: ParentLink,
         has_no_input: bool,
     ) -> Arc<Self> {
-        let Settings { setup, linux_changes, folder, pid, cpus } = settings;
+        let Settings { setup, linux_changes, folder, pid, cpus, kernel_names } = settings;
         Arc::new(Self {
             memory: MemoryBudget::new(setup.memory),
             table: Mutex::new(ProcessTable::new(setup.pids, pid)),
@@ -103,6 +106,7 @@ impl Kernel {
             link,
             has_no_input,
             cpus,
+            kernel_names,
             folder,
             file_system: OnceLock::new(),
             started: Instant::now(),

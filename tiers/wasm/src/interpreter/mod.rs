@@ -115,6 +115,9 @@ impl InterpreterTier {
         settings: &JobSettings,
     ) -> Result<Sandbox> {
         let has_shell = shell.is_some();
+        // The other Linux tiers show another kernel.
+        let of_the_vm = shell.as_ref().filter(|_| settings.native == TierName::Vm);
+        let kernel_names = of_the_vm.and_then(|shell| shell.kernel_names.clone());
         let kind = WorkerKind { runtime: runtime.clone(), shell, tenant: settings.tenant.clone() };
         let lease = self.workers.lease(&self.services.children, kind).await?;
         let link = lease.link().clone();
@@ -125,6 +128,9 @@ impl InterpreterTier {
         sandbox.queue(&ToGuest::Open(setup))?;
         if has_shell && settings.policy.cpus != 1 {
             sandbox.queue(&ToGuest::Cpus(settings.policy.cpus))?;
+        }
+        if let Some(names) = kernel_names {
+            sandbox.queue(&ToGuest::KernelNames(names))?;
         }
         Ok(sandbox)
     }

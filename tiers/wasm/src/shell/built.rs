@@ -13,7 +13,7 @@ use rung_wasm_recipes::shell::system::SystemTree;
 use rung_wasm_recipes::{BuiltRuntime, Engine, RuntimeKey};
 
 use super::MappedShell;
-use crate::RootDisk;
+use crate::{KernelNames, RootDisk};
 
 /// How often a shell that was opened before the image was built looks for that.
 const IMAGE_INTERVAL: Duration = Duration::from_secs(5);
@@ -24,6 +24,7 @@ const IMAGE_INTERVAL: Duration = Duration::from_secs(5);
 pub struct Shell {
     services: TierServices,
     find_root: RootDisk,
+    find_kernel: KernelNames,
     javascript: Arc<RuntimeKey>,
     opened: Arc<Mutex<Option<Opened>>>,
 }
@@ -37,9 +38,15 @@ struct Opened {
 
 impl Shell {
     /// Reads nothing yet.
-    pub fn new(services: &TierServices, find_root: RootDisk) -> Self {
+    pub fn new(services: &TierServices, find_root: RootDisk, find_kernel: KernelNames) -> Self {
         let javascript = RuntimeKey::plain(Engine::JavaScript).into();
-        Self { services: services.clone(), find_root, javascript, opened: Arc::default() }
+        Self {
+            services: services.clone(),
+            find_root,
+            find_kernel,
+            javascript,
+            opened: Arc::default(),
+        }
     }
 
     /// Whether the programs have been built, or have come with this release of rung.
@@ -127,7 +134,8 @@ impl Shell {
         let image = (self.find_root)(store);
         // This takes only a moment, and comes with whichever job is the first after the image's build.
         let system = SystemTree::ensure(store, &Silent, image.as_deref())?;
-        let shell = Arc::new(MappedShell::open(programs, &system, javascript)?);
+        let shell =
+            Arc::new(MappedShell::open(programs, &system, javascript, (self.find_kernel)(store))?);
         let image_missed = image.is_none().then(Instant::now);
         *self.opened.lock() = Some(Opened { shell: shell.clone(), image_missed });
         Ok(shell)

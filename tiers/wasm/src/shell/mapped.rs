@@ -27,6 +27,8 @@ pub struct MappedShell {
     /// JavaScript's native code, its native memory, and its library.
     javascript: [Part; 3],
     in_image: SystemPrograms,
+    /// The release and the version of the VM's kernel, if that has been downloaded.
+    pub kernel_names: Option<[String; 2]>,
 }
 
 impl MappedShell {
@@ -34,6 +36,7 @@ impl MappedShell {
         programs: &ShellPrograms,
         system: &Path,
         javascript: &BuiltRuntime,
+        kernel_names: Option<[String; 2]>,
     ) -> rung_store::Result<Self> {
         let modules = programs.modules.iter();
         let programs = modules.map(|module| Ok((module.paths.clone(), Part::open(&module.code)?)));
@@ -43,6 +46,7 @@ impl MappedShell {
             programs: programs.collect::<rung_store::Result<_>>()?,
             in_image: SystemPrograms::open(&system.reopen()?).at("read", system.path())?,
             system,
+            kernel_names,
             javascript: [
                 open(RuntimeFile::NativeCode)?,
                 open(RuntimeFile::NativeMemory)?,

@@ -10,12 +10,16 @@ const NAME_FIELD: usize = 65;
 const ENTROPY_PIECE: usize = 64 << 10;
 
 impl Process {
-    /// Leaves the release and the version empty, and climbs for a program that would show them.
+    /// A release and a version that are unknown stay empty, and a program that would show them climbs.
     pub(super) fn uname(&self, memory: &mut ProcessMemory<'_>, address: u64) -> Result<()> {
-        if self.shows_release {
-            return Err(Error::unsupported("the kernel's release"));
-        }
-        let names = ["Linux", HOSTNAME, "", "", "x86_64", "(none)"];
+        let [release, version] = match self.kernel.kernel_names.as_deref() {
+            Some([release, version]) if release.len().max(version.len()) < NAME_FIELD => {
+                [release.as_str(), version]
+            }
+            _ if self.shows_release => return Err(Error::unsupported("the kernel's release")),
+            _ => ["", ""],
+        };
+        let names = ["Linux", HOSTNAME, release, version, "x86_64", "(none)"];
         let fields = memory.bytes_mut(address, (names.len() * NAME_FIELD) as u64)?;
         fields.fill(0);
         for (field, name) in fields.chunks_mut(NAME_FIELD).zip(names) {
