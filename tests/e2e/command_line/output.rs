@@ -19,7 +19,7 @@ pub fn trials() -> Vec<Trial> {
 }
 
 /// A statement that needs Linux, and that the source does not give away.
-const CLIMB: &str = "__import__('sub' + 'process').run(['true'])";
+const CLIMB: &str = "__import__('sub' + 'process').run(['perl', '-e', '1'])";
 /// Tells the tiers apart by an address, which in wasm has 32 bits.
 const TELL_TIER: &str = "import sys; in_wasm = len(repr(object()).split()[-1]) < 12";
 
