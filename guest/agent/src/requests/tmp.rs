@@ -118,23 +118,44 @@ fn timestamp(seconds: i64, nanoseconds: i64) -> Timestamp {
     Timestamp(seconds.saturating_mul(1_000_000_000).saturating_add(nanoseconds))
 }
 
+/// New contents are written aside first, so that a full disk costs no file that is there.
 fn write(top: &Path, changes: &Changes) -> io::Result<()> {
+    let stamp = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
+    let drafts: Vec<_> = (0..changes.written.len())
+        .map(|index| top.join(format!(".rung-{stamp}-{index}")))
+        .collect();
+    let result = (changes.written.iter().zip(&drafts))
+        .try_for_each(|(entry, draft)| write_draft(entry, draft))
+        .and_then(|()| put_in_place(top, changes, &drafts));
+    if result.is_err() {
+        for draft in drafts {
+            let _ = fs::remove_file(draft);
+        }
+    }
+    result
+}
+
+fn write_draft(entry: &Entry, draft: &Path) -> io::Result<()> {
+    match &entry.contents {
+        Some(target) if entry.kind == Kind::Symlink => symlink(OsStr::from_bytes(target), draft),
+        Some(contents) => File::create_new(draft)?.write_all(contents),
+        None => Ok(()),
+    }
+}
+
+fn put_in_place(top: &Path, changes: &Changes, drafts: &[PathBuf]) -> io::Result<()> {
     let below = |path: &[u8]| top.join(OsStr::from_bytes(path));
     for path in &changes.removed {
         remove(&below(path))?;
     }
-    for Entry { path, kind, contents, .. } in &changes.written {
+    for (Entry { path, contents, .. }, draft) in changes.written.iter().zip(drafts) {
         let path = below(path);
-        let Some(contents) = contents else {
+        if contents.is_none() {
             fs::create_dir_all(&path)?;
             continue;
-        };
-        remove(&path)?;
-        if *kind == Kind::Symlink {
-            symlink(OsStr::from_bytes(contents), &path)?;
-        } else {
-            File::create_new(&path)?.write_all(contents)?;
         }
+        remove(&path)?;
+        fs::rename(draft, &path)?;
     }
     // Filling a folder moves its time.
     for Entry { path, kind, mode, modified, .. } in changes.written.iter().rev() {
@@ -188,6 +209,21 @@ mod tests {
         write(top.path(), &changes).unwrap();
         let sent = read_sorted(top.path(), &known).into_iter().map(|it| it.contents.is_some());
         assert!(sent.eq([false, false, true]));
+    }
+
+    #[test]
+    fn contents_that_cannot_be_written_cost_no_old_file() {
+        let top = tempfile::tempdir().unwrap();
+        for name in ["moved", "replaced"] {
+            fs::write(top.path().join(name), "old").unwrap();
+        }
+        let written = vec![
+            entry("replaced", Kind::File, 0o644, Some("new")),
+            entry("link", Kind::Symlink, 0o777, Some(&"x".repeat(5000))),
+        ];
+        write(top.path(), &Changes { removed: vec!["moved".into()], written }).unwrap_err();
+        let left = read_sorted(top.path(), &Versions::new()).into_iter().map(|it| it.contents);
+        assert!(left.eq([Some("old".into()), Some("old".into())]));
     }
 
     #[test]
