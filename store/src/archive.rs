@@ -144,9 +144,9 @@ fn version(first: Option<io::Result<tar::Entry<'_, impl Read>>>) -> io::Result<u
 
 fn entry_name(member: &[u8]) -> io::Result<String> {
     let name = String::from_utf8_lossy(member).split('/').next().unwrap_or_default().to_owned();
-    if !name.is_empty()
-        && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '-')
-    {
+    let is_allowed =
+        |character: char| character.is_ascii_alphanumeric() || "-_".contains(character);
+    if !name.is_empty() && name.chars().all(is_allowed) {
         Ok(name)
     } else {
         Err(io::Error::other(format!("{name:?} is no entry's name")))
@@ -183,7 +183,7 @@ mod tests {
     fn entries_arrive_as_the_same_parts_or_not_at_all() {
         let folder = tempfile::tempdir().unwrap();
         let [here, there] = ["a", "b"].map(|name| Store::at(folder.path().join(name)).unwrap());
-        let recipes = ["one", "two"].map(|name| Recipe::new(name, "", 0));
+        let recipes = ["one", "wasm_two"].map(|name| Recipe::new(name, "", 0));
         for recipe in &recipes {
             let fill = |build: &crate::Build<'_>| {
                 let disk = File::create(build.out().join("disk")).unwrap();
